@@ -1,0 +1,252 @@
+/* libaccel: machine-learning kernels that give one answer on every device.
+ *
+ * Inputs are never written to. The caller owns every output buffer; after a failed call its
+ * contents are as they were before the call. The library never aborts, exits or prints unasked. */
+#ifndef ACCEL_H
+#define ACCEL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define ACCEL_API __attribute__((visibility("default")))
+#else
+#define ACCEL_API
+#endif
+
+typedef enum accel_status {
+    ACCEL_OK = 0,
+    ACCEL_INVALID_ARGUMENT = 1, /* wrong on every device */
+    ACCEL_UNSUPPORTED = 2,      /* valid, but this target or release cannot do it */
+    ACCEL_NO_SUCH_DEVICE = 3,
+    ACCEL_OUT_OF_MEMORY = 4, /* host memory */
+    ACCEL_DEVICE_FAILURE = 5,
+    ACCEL_CANCELLED = 6,
+    ACCEL_BAD_FILE = 7
+} accel_status;
+
+/* The library's version, as "major.minor.patch". */
+ACCEL_API const char *accel_version(void);
+
+/* A few words for any status; accel_context_error() has the details. */
+ACCEL_API const char *accel_status_string(accel_status status);
+
+/* ---- Contexts ------------------------------------------------------------------------------ */
+
+/* Settings, and the outcome of the last call. One thread uses a context at a time. */
+typedef struct accel_context accel_context;
+
+/* Cheap, and opens no driver. The defaults come from ACCEL_TARGET, ACCEL_VERBOSE,
+ * ACCEL_NUM_THREADS and ACCEL_ISA; a malformed one fails each computation that would use it. */
+ACCEL_API accel_status accel_context_create(accel_context **context);
+ACCEL_API void accel_context_destroy(accel_context *context);
+
+/* Why the last call failed, or "". Valid until the next call on this context. */
+ACCEL_API const char *accel_context_error(const accel_context *context);
+
+/* "auto", "cpu", "gpu", "gpu:N", or "BACKEND:TYPE:N" such as "opencl:gpu:0". Only the spelling is
+ * checked here; a missing device is ACCEL_NO_SUCH_DEVICE from the call that needs it. */
+ACCEL_API accel_status accel_context_set_target(accel_context *context, const char *target);
+
+/* Whether a call that its named target cannot run goes to the CPU kernels. Off by default. */
+ACCEL_API accel_status accel_context_set_host_fallback(accel_context *context, bool allowed);
+
+/* The most threads that a call uses. 0 restores the default: every usable core. */
+ACCEL_API accel_status accel_context_set_threads(accel_context *context, int threads);
+
+/* Callbacks run on the thread that made the call, and must not use its context. A null callback
+ * switches the feature off. */
+
+typedef enum accel_log_level {
+    ACCEL_LOG_INFO = 1, /* one line for each computation */
+    ACCEL_LOG_DEBUG = 2 /* also why other devices lost, and where the time went */
+} accel_log_level;
+typedef void (*accel_log_callback)(void *user, accel_log_level level, const char *line);
+ACCEL_API accel_status accel_context_set_log(accel_context *context, accel_log_level level,
+                                             accel_log_callback callback, void *user);
+
+typedef enum accel_event {
+    ACCEL_EVENT_STARTED = 0,         /* a run has its starting point */
+    ACCEL_EVENT_ITERATION = 1,       /* `value` is the objective: for k-means, the inertia */
+    ACCEL_EVENT_STABLE = 2,          /* the run ended because nothing changed */
+    ACCEL_EVENT_WITHIN_TOLERANCE = 3 /* the run ended because the change, `value`, is <= `limit` */
+} accel_event;
+typedef struct accel_progress {
+    accel_event event;      /* later releases may add events: ignore unknown ones */
+    int64_t run, iteration; /* both from 0 */
+    double value, limit;
+} accel_progress;
+typedef void (*accel_progress_callback)(void *user, const accel_progress *progress);
+/* Computing the objective costs a pass over the data each iteration. */
+ACCEL_API accel_status accel_context_set_progress(accel_context *context,
+                                                  accel_progress_callback callback, void *user);
+
+/* Asked as a computation starts and about every 50 ms after; true ends it with ACCEL_CANCELLED. */
+typedef bool (*accel_cancel_callback)(void *user);
+ACCEL_API accel_status accel_context_set_cancel(accel_context *context,
+                                                accel_cancel_callback callback, void *user);
+
+/* Where a computation ran, as reported by the code that ran it. */
+typedef struct accel_run {
+    const char *device;      /* "cpu", or a filter string such as "opencl:gpu:0" */
+    const char *description; /* "CPU [cpu, avx2, 8 threads]", "GPU [opencl:gpu:0, Arc A770]" */
+    const char *reason;      /* "requested", "no GPU found", ... */
+    double seconds;
+} accel_run;
+
+/* Null unless the last computation succeeded. Valid until the next one on this context. */
+ACCEL_API const accel_run *accel_context_last_run(const accel_context *context);
+
+/* ---- Devices ------------------------------------------------------------------------------- */
+
+typedef struct accel_device {
+    const char *filter_string; /* the target that names it */
+    const char *name, *vendor, *driver;
+    uint64_t memory; /* bytes */
+    bool fp64;
+} accel_device;
+
+/* Device 0 is "cpu"; an index past the last gives ACCEL_NO_SUCH_DEVICE. Opens the drivers.
+ * `*device` lives as long as the process. */
+ACCEL_API accel_status accel_get_device(accel_context *context, size_t index,
+                                        const accel_device **device);
+
+/* ---- Data ---------------------------------------------------------------------------------- */
+
+typedef enum accel_type {
+    ACCEL_FLOAT32 = 1,
+    ACCEL_FLOAT64 = 2
+} accel_type;
+
+/* A view of finite, naturally aligned values with at most 2^31 - 1 rows and as many columns.
+ * Strides count elements and may be negative; a column stride other than 1 costs a copy. */
+typedef struct accel_matrix {
+    const void *data;
+    accel_type type;
+    int64_t rows, columns;
+    int64_t row_stride, column_stride;
+} accel_matrix;
+
+static inline accel_matrix accel_matrix_f32(const float *data, int64_t rows, int64_t columns)
+{
+    accel_matrix view = {data, ACCEL_FLOAT32, rows, columns, columns, 1};
+    return view;
+}
+
+static inline accel_matrix accel_matrix_f64(const double *data, int64_t rows, int64_t columns)
+{
+    accel_matrix view = {data, ACCEL_FLOAT64, rows, columns, columns, 1};
+    return view;
+}
+
+/* Compressed sparse rows. Row i is entries row_starts[i] to row_starts[i + 1] - 1, with strictly
+ * increasing column indices; `entries` is the length of `values` and of `indices`. */
+typedef struct accel_csr {
+    const void *values;
+    accel_type type;
+    int64_t rows, columns, entries;
+    const int64_t *row_starts; /* rows + 1 */
+    const int32_t *indices;
+} accel_csr;
+
+/* ---- k-means ------------------------------------------------------------------------------- */
+
+typedef enum accel_kmeans_init {
+    ACCEL_KMEANS_PLUS_PLUS = 0, /* greedy k-means++, from `draws` or else from `seed` */
+    ACCEL_KMEANS_RANDOM = 1,    /* distinct rows, drawn by weight from `seed` */
+    ACCEL_KMEANS_CENTERS = 2,   /* `initial_centers` */
+    ACCEL_KMEANS_ROWS = 3       /* `initial_rows` */
+} accel_kmeans_init;
+
+typedef struct accel_kmeans_options {
+    size_t size;
+    int64_t clusters; /* default 8; at most the number of rows */
+    int64_t max_iter; /* default 300; 0 returns the starting centres */
+    int64_t n_init;   /* default 1; of this many runs, the one of least inertia is kept */
+    double tol;       /* default 1e-4; stop when the centres' squared shifts sum to at most this
+                         times the mean column variance */
+    accel_kmeans_init init;
+    uint64_t seed;
+    const double *weights;         /* one for each row, or null; negative ones need given starts */
+    const double *initial_centers; /* n_init x clusters x columns */
+    const int64_t *initial_rows;   /* n_init x clusters */
+    /* Numbers in [0, 1) that replace the built-in generator in k-means++. Each run takes one for
+     * its first centre, and 2 + floor(ln(clusters)) for each other centre. */
+    const double *draws;
+    int64_t draw_count;
+} accel_kmeans_options;
+
+typedef struct accel_kmeans_summary {
+    double inertia;
+    double tolerance; /* `tol` times the mean column variance */
+    int64_t iterations;
+    int64_t distinct_clusters; /* how many labels occur */
+} accel_kmeans_summary;
+
+/* Pass sizeof *options: a program built against an older header then keeps working. */
+ACCEL_API accel_status accel_kmeans_options_init(accel_kmeans_options *options, size_t size);
+
+/* `centers` receives clusters x columns values of X's type; `labels`, one for each row. `labels`
+ * and `summary` may be null. Values so large that squared distances overflow float64 are
+ * ACCEL_UNSUPPORTED, here and below, and so is CSR input on any device but "cpu". */
+ACCEL_API accel_status accel_kmeans_fit(accel_context *context, const accel_matrix *X,
+                                        const accel_kmeans_options *options, void *centers,
+                                        int32_t *labels, accel_kmeans_summary *summary);
+ACCEL_API accel_status accel_kmeans_fit_csr(accel_context *context, const accel_csr *X,
+                                            const accel_kmeans_options *options, void *centers,
+                                            int32_t *labels, accel_kmeans_summary *summary);
+
+/* Each row's nearest centre (the lowest of equals), and the weighted sum of the squared distances
+ * to them. `centers` may be of either type. `weights`, and one of the outputs, may be null. */
+ACCEL_API accel_status accel_kmeans_predict(accel_context *context, const accel_matrix *X,
+                                            const accel_matrix *centers, const double *weights,
+                                            int32_t *labels, double *inertia);
+ACCEL_API accel_status accel_kmeans_predict_csr(accel_context *context, const accel_csr *X,
+                                                const accel_matrix *centers, const double *weights,
+                                                int32_t *labels, double *inertia);
+
+/* `distances` receives rows x clusters values of X's type. They are computed in float64, so this
+ * runs on "cpu" under any target that exists. A cancelled call leaves them partly written. */
+ACCEL_API accel_status accel_kmeans_transform(accel_context *context, const accel_matrix *X,
+                                              const accel_matrix *centers, void *distances);
+ACCEL_API accel_status accel_kmeans_transform_csr(accel_context *context, const accel_csr *X,
+                                                  const accel_matrix *centers, void *distances);
+
+/* ---- DBSCAN -------------------------------------------------------------------------------- */
+
+typedef enum accel_metric {
+    ACCEL_EUCLIDEAN = 0,
+    ACCEL_MANHATTAN = 1,
+    ACCEL_CHEBYSHEV = 2,
+    ACCEL_MINKOWSKI = 3,
+    ACCEL_COSINE = 4,
+    ACCEL_HAVERSINE = 5 /* two columns: latitude and longitude, in radians */
+} accel_metric;
+
+typedef struct accel_dbscan_options {
+    size_t size;
+    double eps;          /* default 0.5; rows at exactly this distance are neighbours */
+    int64_t min_samples; /* default 5; a row counts as its own neighbour */
+    accel_metric metric;
+    double p;              /* default 2; the Minkowski power: at least 1, or INFINITY */
+    const double *weights; /* one for each row, of either sign, or null */
+} accel_dbscan_options;
+
+ACCEL_API accel_status accel_dbscan_options_init(accel_dbscan_options *options, size_t size);
+
+/* `labels` receives each row's cluster, or -1 for noise; `is_core`, which may be null, 1 or 0.
+ * Clusters are numbered by their lowest core row; a border row joins its lowest adjacent one. */
+ACCEL_API accel_status accel_dbscan(accel_context *context, const accel_matrix *X,
+                                    const accel_dbscan_options *options, int64_t *labels,
+                                    uint8_t *is_core);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,56 @@
+project(
+  'accel',
+  'c',
+  version: '0.1.0',
+  meson_version: '>=1.0.0',
+  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2'],
+)
+
+cc = meson.get_compiler('c')
+
+# The float64 definitions must round alike on every processor, so nothing is fused unasked.
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-ffp-contract=off',
+  '-fno-math-errno',
+  cc.get_supported_arguments('-Wshadow', '-Wvla', '-Wstrict-prototypes'),
+  language: 'c',
+)
+
+opencl_headers = dependency('OpenCL', required: get_option('opencl'))
+hwloc = dependency('hwloc', version: '>=2.0', required: get_option('hwloc'))
+tbbmalloc = cc.find_library(
+  'tbbmalloc',
+  has_headers: 'tbb/scalable_allocator.h',
+  required: get_option('tbbmalloc'),
+)
+system_dependencies = [
+  dependency('threads'),
+  dependency('dl'),
+  cc.find_library('m'),
+  hwloc,
+  tbbmalloc,
+  # The loader is opened at run time, so only its headers are used.
+  opencl_headers.partial_dependency(compile_args: true, includes: true),
+]
+
+build_config = configuration_data()
+build_config.set_quoted('ACCEL_VERSION', meson.project_version())
+build_config.set10('ACCEL_HAVE_OPENCL', opencl_headers.found())
+build_config.set10('ACCEL_HAVE_HWLOC', hwloc.found())
+build_config.set10('ACCEL_HAVE_TBBMALLOC', tbbmalloc.found())
+build_config.set10('ACCEL_HAVE_X86', host_machine.cpu_family() == 'x86_64')
+configure_file(output: 'build_config.h', configuration: build_config)
+
+public_includes = include_directories('libaccel/include')
+private_includes = [public_includes, include_directories('.')]
+
+subdir('libaccel')
+subdir('dispatch')
+
+if get_option('python').allowed()
+  subdir('python')
+endif
+if get_option('tests').allowed()
+  subdir('tests/c')
+endif
