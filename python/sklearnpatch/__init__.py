@@ -1,0 +1,23 @@
+"""Run scikit-learn's estimators on libaccel's kernels, on the device of your choice."""
+
+from . import _native
+from ._config import config_context, get_config, set_config
+from ._devices import devices
+from ._errors import OffloadError
+from ._patching import get_patch_names, patch_sklearn, sklearn_is_patched, unpatch_sklearn
+from ._profile import profile
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "OffloadError",
+    "config_context",
+    "devices",
+    "get_config",
+    "get_patch_names",
+    "patch_sklearn",
+    "profile",
+    "set_config",
+    "sklearn_is_patched",
+    "unpatch_sklearn",
+]

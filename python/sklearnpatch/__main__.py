@@ -1,0 +1,117 @@
+"""python -m sklearnpatch: run an unchanged program with scikit-learn patched."""
+
+import argparse
+import importlib.util
+import logging
+import os
+import runpy
+import sys
+from pathlib import Path
+
+from . import _native, devices, patch_sklearn, profile
+from ._log import log_to_stderr
+from ._text import format_table
+
+_USAGE = """\
+%(prog)s [-v] [--target T] [--profile] (script.py | -m module) [args]
+       %(prog)s --devices"""
+
+
+def _make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m sklearnpatch",
+        usage=_USAGE,
+        description="Run a script or a module with scikit-learn accelerated.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("script", nargs="?", help="the script to run; what follows it is its own")
+    add("-m", dest="module", metavar="module", help="the module to run, in place of a script")
+    add("-v", "--verbose", action="count", default=0, help="log each call; twice for details")
+    add("--target", metavar="T", help="auto, cpu, gpu, gpu:N, or a target that --devices lists")
+    add("--profile", action="store_true", help="print a table of the calls at the end")
+    add("--devices", action="store_true", help="list the devices and exit")
+    return parser
+
+
+def _count_own_arguments(arguments: list[str]) -> int:
+    """Ours end with the name of the script or module, as the interpreter's do."""
+    previous = ""
+    for count, argument in enumerate(arguments, start=1):
+        is_operand = not argument.startswith("-") and previous != "--target"
+        if is_operand or (argument.startswith("-m") and argument != "-m"):
+            return count
+        previous = argument
+    return len(arguments)
+
+
+def _device_table() -> str:
+    rows = [
+        (
+            device.filter_string,
+            device.name,
+            device.vendor,
+            f"{device.memory / 2**30:.1f} GiB",
+            "yes" if device.fp64 else "no",
+            device.driver,
+        )
+        for device in devices()
+    ]
+    header = ("target", "name", "vendor", "memory", "float64", "driver")
+    return format_table([header, *rows], right_aligned=(3,))
+
+
+def _run_program(script: str | None, module: str, arguments: list[str]) -> None:
+    sys.argv = [script or module, *arguments]
+    if script is None:
+        runpy.run_module(module, run_name="__main__", alter_sys=True)
+        return
+    if not sys.flags.safe_path:
+        sys.path[0] = str(Path(script).resolve().parent)
+    runpy.run_path(script, run_name="__main__")
+
+
+def _module_exists(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except (ImportError, ValueError):
+        return False
+
+
+def main(arguments: list[str]) -> None:
+    parser = _make_parser()
+    own_count = _count_own_arguments(arguments)
+    options = parser.parse_args(arguments[:own_count])
+    if options.devices:
+        print(_device_table())
+        return
+    if options.script is None and options.module is None:
+        parser.error("give a script, -m module, or --devices")
+    if options.script is not None and not Path(options.script).exists():
+        parser.error(f"cannot open {options.script!r}: no such file")
+    if options.target is not None:
+        try:
+            _native.check_target(options.target)
+        except ValueError as error:
+            parser.error(str(error))
+        # Unlike set_config, the environment also reaches the program's other threads.
+        os.environ["ACCEL_TARGET"] = options.target
+    if options.verbose:
+        log_to_stderr(logging.INFO if options.verbose == 1 else logging.DEBUG)
+
+    patch_sklearn(verbose=False)
+    # Finding a module runs its parent packages, so this comes after the patch.
+    if options.module is not None and not _module_exists(options.module):
+        parser.error(f"no module named {options.module!r}")
+    if not options.profile:
+        _run_program(options.script, options.module, arguments[own_count:])
+        return
+    with profile() as report:
+        try:
+            _run_program(options.script, options.module, arguments[own_count:])
+        finally:
+            print(report, file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,1 @@
+"""One module for each estimator family. Each lists its accelerated methods as METHODS."""

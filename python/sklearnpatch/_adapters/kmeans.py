@@ -1,0 +1,125 @@
+"""KMeans on dense and CSR input."""
+
+import functools
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from .. import _native, _stock
+from .._inputs import FLOAT_TYPES, as_count, as_floats, as_weights, is_float_matrix, validated
+from .._offload import Method, refuse_overrides, run
+from .._randomness import rewound_on_failure
+from .kmeans_starts import choose_starts
+
+_CONVERSION: dict[str, Any] = {
+    "accept_sparse": "csr",
+    "accept_large_sparse": False,
+    "dtype": FLOAT_TYPES,
+    "order": "C",
+}
+
+
+@_stock.fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    refuse_overrides(self, KMeans, _stock.KMEANS_FIT_STEPS)
+    with validated(self, X, reset=True, **_CONVERSION) as data:
+        n_init, algorithm = _stock.resolve_kmeans_params(self, data)
+        sample_weight = _checked_weights(sample_weight, data)
+        centers = np.empty((self.n_clusters, data.shape[1]), dtype=data.dtype)
+        labels = np.empty(data.shape[0], dtype=np.int32)
+        with rewound_on_failure(self.random_state) as random_state:
+            inertia, tolerance, iterations, distinct_clusters = run(
+                _native.kmeans_fit,
+                data,
+                centers=centers,
+                labels=labels,
+                weights=as_weights(sample_weight),
+                clusters=self.n_clusters,
+                max_iter=as_count(self.max_iter),
+                n_init=n_init,
+                tol=self.tol,
+                progress=functools.partial(_print_progress, algorithm) if self.verbose else None,
+                **choose_starts(self, data, sample_weight, n_init, random_state),
+            )
+    if distinct_clusters < self.n_clusters:
+        warnings.warn(
+            f"Number of distinct clusters ({distinct_clusters}) found smaller than n_clusters "
+            f"({self.n_clusters}). Possibly due to duplicate points in X.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    self.cluster_centers_ = centers
+    self.labels_ = labels
+    self.inertia_ = inertia
+    self.n_iter_ = iterations
+    _stock.set_kmeans_private_state(
+        self,
+        n_init=n_init,
+        algorithm=algorithm,
+        tolerance=tolerance,
+        threads=_stock.openmp_threads(),
+    )
+    return self
+
+
+def predict(self: Any, X: Any) -> NDArray[np.int32]:
+    refuse_overrides(self, KMeans, _stock.KMEANS_PREDICT_STEPS)
+    check_is_fitted(self)
+    with validated(self, X, reset=False, **_CONVERSION) as data:
+        labels = np.empty(data.shape[0], dtype=np.int32)
+        run(_native.kmeans_predict, data, centers=as_floats(self.cluster_centers_), labels=labels)
+    return labels
+
+
+def score(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    refuse_overrides(self, KMeans, _stock.KMEANS_PREDICT_STEPS)
+    check_is_fitted(self)
+    with validated(self, X, reset=False, **_CONVERSION) as data:
+        weights = as_weights(_checked_weights(sample_weight, data))
+        centers = as_floats(self.cluster_centers_)
+        return -run(_native.kmeans_inertia, data, centers=centers, weights=weights)
+
+
+def distances_to_centers(self: Any, X: Any) -> NDArray[np.floating[Any]]:
+    """X is known to be valid, but `fit_transform` passes it as the user did."""
+    if not is_float_matrix(X):
+        X = check_array(X, ensure_all_finite=False, **_CONVERSION)
+    centers = as_floats(self.cluster_centers_)
+    X = X.astype(np.promote_types(X.dtype, centers.dtype), copy=False)
+    distances = np.empty((X.shape[0], len(centers)), dtype=X.dtype)
+    run(_native.kmeans_transform, X, centers=centers, distances=distances)
+    return distances
+
+
+def _checked_weights(sample_weight: Any, X: Any) -> Any:
+    if sample_weight is None:
+        return None
+    return _stock.check_sample_weight(sample_weight, X, dtype=X.dtype)
+
+
+def _print_progress(algorithm: str, event: int, iteration: int, value: float, limit: float) -> None:
+    if event == _native.EVENT_STARTED:
+        print("Initialization complete")
+    elif event == _native.EVENT_ITERATION:
+        print(f"Iteration {iteration}, inertia {value}{'.' if algorithm == 'lloyd' else ''}")
+    elif event == _native.EVENT_STABLE:
+        print(f"Converged at iteration {iteration}: strict convergence.")
+    elif event == _native.EVENT_WITHIN_TOLERANCE:
+        print(f"Converged at iteration {iteration}: center shift {value} within tolerance {limit}.")
+
+
+METHODS = (
+    Method("fit", fit, fits=True),
+    Method("predict", predict),
+    Method("score", score),
+    Method(_stock.KMEANS_DISTANCES, distances_to_centers),
+    Method("transform"),
+    Method("fit_predict"),
+    Method("fit_transform"),
+)

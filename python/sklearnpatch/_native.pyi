@@ -1,0 +1,87 @@
+"""libaccel's C API, over the buffer protocol.
+
+A computation takes its settings and the data, releases the GIL, writes into the caller's
+C-contiguous outputs, and returns where it ran with its scalar results. Nothing is converted: each
+buffer must have the element type and length that accel.h asks for.
+"""
+
+from collections.abc import Callable
+from typing import Any, Final, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Settings: TypeAlias = tuple[
+    str,  # the target
+    bool,  # whether the CPU kernels may stand in for it
+    int,  # the thread limit; 0 keeps libaccel's default
+    bool,  # whether to run signal handlers
+    bool,  # whether Python's log replaces libaccel's
+    Callable[[str], object] | None,  # takes the DEBUG lines, if it does
+]
+_Run: TypeAlias = tuple[str, str, str]  # device, description, reason
+_Floats: TypeAlias = NDArray[np.floating[Any]]
+_Csr: TypeAlias = tuple[_Floats, NDArray[np.int32], NDArray[np.int64], int]
+
+VERSION: Final[str]
+
+EUCLIDEAN: Final[int]
+MANHATTAN: Final[int]
+CHEBYSHEV: Final[int]
+MINKOWSKI: Final[int]
+COSINE: Final[int]
+HAVERSINE: Final[int]
+
+EVENT_STARTED: Final[int]
+EVENT_ITERATION: Final[int]
+EVENT_STABLE: Final[int]
+EVENT_WITHIN_TOLERANCE: Final[int]
+
+def check_target(target: str, /) -> None:
+    """Raise ValueError for a misspelt target."""
+
+def devices() -> list[tuple[str, str, str, str, int, bool]]:
+    """Return each device's filter string, name, vendor, driver, memory and float64 support."""
+
+def kmeans_fit(
+    settings: _Settings,
+    X: _Floats | _Csr,
+    /,
+    centers: _Floats,
+    labels: NDArray[np.int32],
+    weights: NDArray[np.float64] | None,
+    clusters: int,
+    max_iter: int,
+    n_init: int,
+    tol: float,
+    progress: Callable[[int, int, float, float], object] | None = None,
+    draws: NDArray[np.float64] | None = None,
+    initial_rows: NDArray[np.int64] | None = None,
+    initial_centers: NDArray[np.float64] | None = None,
+) -> tuple[_Run, tuple[float, float, int, int]]:
+    """Return the inertia, the tolerance, the iterations and the number of distinct labels.
+
+    Give exactly one of the last three. `progress` takes the event, iteration, value and limit.
+    """
+
+def kmeans_predict(
+    settings: _Settings, X: _Floats | _Csr, /, centers: _Floats, labels: NDArray[np.int32]
+) -> tuple[_Run, None]: ...
+def kmeans_inertia(
+    settings: _Settings, X: _Floats | _Csr, /, centers: _Floats, weights: NDArray[np.float64] | None
+) -> tuple[_Run, float]: ...
+def kmeans_transform(
+    settings: _Settings, X: _Floats | _Csr, /, centers: _Floats, distances: _Floats
+) -> tuple[_Run, None]: ...
+def dbscan(
+    settings: _Settings,
+    X: _Floats,
+    /,
+    labels: NDArray[np.int64],
+    is_core: NDArray[np.uint8],
+    weights: NDArray[np.float64] | None,
+    eps: float,
+    min_samples: int,
+    metric: int,
+    p: float,
+) -> tuple[_Run, None]: ...

@@ -1,0 +1,61 @@
+/* Views of Python buffers in libaccel's terms. Nothing is copied.
+ * Each function that returns false has set a Python exception. */
+#ifndef SKLEARNPATCH_BUFFERS_H
+#define SKLEARNPATCH_BUFFERS_H
+
+#include <Python.h>
+
+#include <accel.h>
+
+enum {
+    ANY_LENGTH = -1
+};
+
+/* The buffers that one call holds. */
+typedef struct buffers buffers;
+
+/* Runs `function`, then releases every buffer that it viewed. */
+PyObject *with_buffers(PyObject *(*function)(buffers *owner, PyObject *args, PyObject *keywords),
+                       PyObject *args, PyObject *keywords);
+
+typedef enum element {
+    ELEMENT_FLOAT32,
+    ELEMENT_FLOAT64,
+    ELEMENT_INT32,
+    ELEMENT_INT64,
+    ELEMENT_UINT8
+} element;
+
+typedef enum usage {
+    READ = 0,
+    WRITE = 1,
+    OR_NONE = 2 /* None gives a null pointer */
+} usage;
+
+/* A C-contiguous array of any shape. */
+typedef struct flat_array {
+    void *data;
+    int64_t length;
+} flat_array;
+
+typedef struct dense_or_csr {
+    bool is_csr;
+    accel_matrix dense;
+    accel_csr csr;
+    int64_t rows, columns;
+    element type;
+} dense_or_csr;
+
+/* `use` combines usage flags; `length` counts elements, and may be ANY_LENGTH. */
+bool view_flat(buffers *owner, PyObject *object, const char *name, int use, element type,
+               int64_t length, flat_array *array);
+
+bool view_matrix(buffers *owner, PyObject *object, const char *name, accel_matrix *matrix);
+
+/* `object` is a two-dimensional buffer, or the tuple (values, indices, row_starts, columns). */
+bool view_dense_or_csr(buffers *owner, PyObject *object, dense_or_csr *X);
+
+/* The length of a rows x columns array; one that no buffer has, if the shape is impossible. */
+int64_t element_count(int64_t rows, int64_t columns);
+
+#endif

@@ -1,0 +1,143 @@
+#include "call.h"
+
+#include <string.h>
+
+static PyObject *exception_type(accel_status status)
+{
+    if (status == ACCEL_INVALID_ARGUMENT)
+        return Py_NewRef(PyExc_ValueError);
+    if (status == ACCEL_OUT_OF_MEMORY)
+        return Py_NewRef(PyExc_MemoryError);
+
+    PyObject *errors = PyImport_ImportModule("sklearnpatch._errors");
+    if (!errors)
+        return NULL;
+    const char *name = status == ACCEL_UNSUPPORTED ? "UnsupportedError" : "OffloadError";
+    PyObject *type = PyObject_GetAttrString(errors, name);
+    Py_DECREF(errors);
+    return type;
+}
+
+PyObject *raise_status(const accel_context *context, accel_status status)
+{
+    const char *details = context ? accel_context_error(context) : "";
+    PyObject *type = exception_type(status);
+    if (type) {
+        PyErr_Format(type, "%s", *details ? details : accel_status_string(status));
+        Py_DECREF(type);
+    }
+    return NULL;
+}
+
+/* Callbacks run on the calling thread, so they resume its own thread state. After one has raised,
+ * no more Python runs, and the next cancel check ends the computation. */
+static bool enter_python(native_call *call)
+{
+    if (call->raised)
+        return false;
+    PyEval_RestoreThread(call->thread);
+    return true;
+}
+
+static void leave_python(native_call *call)
+{
+    call->raised = PyErr_Occurred() != NULL;
+    call->thread = PyEval_SaveThread();
+}
+
+static bool should_cancel(void *user)
+{
+    native_call *call = user;
+    if (call->interruptible && enter_python(call)) {
+        PyErr_CheckSignals();
+        leave_python(call);
+    }
+    return call->raised;
+}
+
+/* The INFO line is dropped: Python writes its own, under the estimator's name. */
+static void forward_debug_line(void *user, accel_log_level level, const char *line)
+{
+    native_call *call = user;
+    if (level == ACCEL_LOG_DEBUG && enter_python(call)) {
+        Py_XDECREF(PyObject_CallFunction(call->debug, "N", decode(line)));
+        leave_python(call);
+    }
+}
+
+static void forward_progress(void *user, const accel_progress *progress)
+{
+    native_call *call = user;
+    if (enter_python(call)) {
+        Py_XDECREF(PyObject_CallFunction(call->progress, "iLdd", (int)progress->event,
+                                         (long long)progress->iteration, progress->value,
+                                         progress->limit));
+        leave_python(call);
+    }
+}
+
+static accel_status configure(native_call *call, const char *target, bool host_fallback,
+                              int threads, bool python_logs)
+{
+    accel_context *context = call->context;
+    accel_status status = accel_context_set_target(context, target);
+    if (status == ACCEL_OK)
+        status = accel_context_set_host_fallback(context, host_fallback);
+    if (status == ACCEL_OK && threads != 0)
+        status = accel_context_set_threads(context, threads);
+    if (status == ACCEL_OK && python_logs)
+        status = accel_context_set_log(context, ACCEL_LOG_DEBUG,
+                                       call->debug == Py_None ? NULL : forward_debug_line, call);
+    if (status == ACCEL_OK && call->progress != Py_None)
+        status = accel_context_set_progress(context, forward_progress, call);
+    if (status == ACCEL_OK)
+        status = accel_context_set_cancel(context, should_cancel, call);
+    return status;
+}
+
+bool begin_call(native_call *call, PyObject *settings, PyObject *progress)
+{
+    *call = (native_call){.progress = progress};
+    const char *target;
+    int host_fallback, threads, interruptible, python_logs;
+    if (!PyArg_ParseTuple(settings, "spippO", &target, &host_fallback, &threads, &interruptible,
+                          &python_logs, &call->debug))
+        return false;
+    call->interruptible = interruptible;
+
+    accel_status status = accel_context_create(&call->context);
+    if (status != ACCEL_OK) {
+        raise_status(NULL, status);
+        return false;
+    }
+    status = configure(call, target, host_fallback, threads, python_logs);
+    if (status != ACCEL_OK) {
+        raise_status(call->context, status);
+        accel_context_destroy(call->context);
+        return false;
+    }
+    call->thread = PyEval_SaveThread();
+    return true;
+}
+
+static PyObject *describe_last_run(const accel_context *context)
+{
+    const accel_run *run = accel_context_last_run(context);
+    return Py_BuildValue("sNN", run->device, decode(run->description), decode(run->reason));
+}
+
+PyObject *end_call(native_call *call, accel_status status)
+{
+    PyEval_RestoreThread(call->thread);
+    PyObject *run = NULL;
+    if (!call->raised)
+        run = status == ACCEL_OK ? describe_last_run(call->context)
+                                 : raise_status(call->context, status);
+    accel_context_destroy(call->context);
+    return run;
+}
+
+PyObject *decode(const char *text)
+{
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+}

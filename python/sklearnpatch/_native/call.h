@@ -1,0 +1,31 @@
+/* One computation: its context, its callbacks into Python, and the GIL around it. */
+#ifndef SKLEARNPATCH_CALL_H
+#define SKLEARNPATCH_CALL_H
+
+#include <Python.h>
+
+#include <accel.h>
+
+typedef struct native_call {
+    accel_context *context;
+    PyThreadState *thread;
+    PyObject *debug, *progress; /* borrowed from the arguments */
+    bool interruptible;
+    bool raised; /* a callback left an exception pending */
+} native_call;
+
+/* Makes a context from the settings tuple, and releases the GIL; `progress` is a callable or None.
+ * On failure it keeps the GIL, sets an exception and leaves nothing to end. */
+bool begin_call(native_call *call, PyObject *settings, PyObject *progress);
+
+/* Takes the GIL back and destroys the context. Returns (device, description, reason), or null with
+ * the exception for `status` set. */
+PyObject *end_call(native_call *call, accel_status status);
+
+/* Sets the exception for a failed status, and returns null. `context` may be null. */
+PyObject *raise_status(const accel_context *context, accel_status status);
+
+/* Never fails on bad UTF-8: device names come from drivers, which promise no encoding. */
+PyObject *decode(const char *text);
+
+#endif

@@ -1,0 +1,42 @@
+#include "buffers.h"
+#include "call.h"
+#include "functions.h"
+
+static PyObject *dbscan(buffers *owner, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"",       "",  "labels", "is_core", "weights", "eps", "min_samples",
+                            "metric", "p", NULL};
+    accel_dbscan_options options;
+    accel_dbscan_options_init(&options, sizeof options);
+    PyObject *settings, *data, *labels_object, *is_core_object, *weights_object;
+    long long min_samples;
+    int metric;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOOOdLid:dbscan", names, &PyTuple_Type,
+                                     &settings, &data, &labels_object, &is_core_object,
+                                     &weights_object, &options.eps, &min_samples, &metric,
+                                     &options.p))
+        return NULL;
+
+    accel_matrix X;
+    flat_array labels, is_core, weights;
+    if (!view_matrix(owner, data, "X", &X) ||
+        !view_flat(owner, labels_object, "labels", WRITE, ELEMENT_INT64, X.rows, &labels) ||
+        !view_flat(owner, is_core_object, "is_core", WRITE, ELEMENT_UINT8, X.rows, &is_core) ||
+        !view_flat(owner, weights_object, "weights", OR_NONE, ELEMENT_FLOAT64, X.rows, &weights))
+        return NULL;
+    options.min_samples = min_samples;
+    options.metric = (accel_metric)metric;
+    options.weights = weights.data;
+
+    native_call call;
+    if (!begin_call(&call, settings, Py_None))
+        return NULL;
+    accel_status status = accel_dbscan(call.context, &X, &options, labels.data, is_core.data);
+    PyObject *run = end_call(&call, status);
+    return run ? Py_BuildValue("NO", run, Py_None) : NULL;
+}
+
+PyObject *py_dbscan(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+    return with_buffers(dbscan, args, keywords);
+}

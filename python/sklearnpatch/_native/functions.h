@@ -1,0 +1,17 @@
+/* The module's functions. _native.pyi has their signatures and contracts. */
+#ifndef SKLEARNPATCH_FUNCTIONS_H
+#define SKLEARNPATCH_FUNCTIONS_H
+
+#include <Python.h>
+
+PyObject *py_check_target(PyObject *module, PyObject *args);
+PyObject *py_devices(PyObject *module, PyObject *args);
+
+PyObject *py_kmeans_fit(PyObject *module, PyObject *args, PyObject *keywords);
+PyObject *py_kmeans_predict(PyObject *module, PyObject *args, PyObject *keywords);
+PyObject *py_kmeans_inertia(PyObject *module, PyObject *args, PyObject *keywords);
+PyObject *py_kmeans_transform(PyObject *module, PyObject *args, PyObject *keywords);
+
+PyObject *py_dbscan(PyObject *module, PyObject *args, PyObject *keywords);
+
+#endif

@@ -1,0 +1,177 @@
+#include "buffers.h"
+#include "call.h"
+#include "functions.h"
+
+/* Exactly one is not None, and it picks the kind of initialisation. */
+typedef struct start_objects {
+    PyObject *draws, *rows, *centers;
+} start_objects;
+
+static bool view_starts(buffers *owner, const start_objects *starts, int64_t columns,
+                        accel_kmeans_options *options)
+{
+    if ((starts->draws != Py_None) + (starts->rows != Py_None) + (starts->centers != Py_None) !=
+        1) {
+        PyErr_SetString(PyExc_TypeError, "give one of draws, initial_rows and initial_centers");
+        return false;
+    }
+    int64_t count = element_count(options->n_init, options->clusters);
+    flat_array draws, rows, centers;
+    if (!view_flat(owner, starts->draws, "draws", OR_NONE, ELEMENT_FLOAT64, ANY_LENGTH, &draws) ||
+        !view_flat(owner, starts->rows, "initial_rows", OR_NONE, ELEMENT_INT64, count, &rows) ||
+        !view_flat(owner, starts->centers, "initial_centers", OR_NONE, ELEMENT_FLOAT64,
+                   element_count(count, columns), &centers))
+        return false;
+
+    options->init = ACCEL_KMEANS_PLUS_PLUS;
+    if (starts->rows != Py_None)
+        options->init = ACCEL_KMEANS_ROWS;
+    if (starts->centers != Py_None)
+        options->init = ACCEL_KMEANS_CENTERS;
+    options->draws = draws.data;
+    options->draw_count = draws.length;
+    options->initial_rows = rows.data;
+    options->initial_centers = centers.data;
+    return true;
+}
+
+static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {
+        "",       "",    "centers",  "labels", "weights",      "clusters",        "max_iter",
+        "n_init", "tol", "progress", "draws",  "initial_rows", "initial_centers", NULL};
+    accel_kmeans_options options;
+    accel_kmeans_options_init(&options, sizeof options);
+    PyObject *settings, *data, *centers_object, *labels_object, *weights_object;
+    PyObject *progress = Py_None;
+    start_objects starts = {Py_None, Py_None, Py_None};
+    long long clusters, max_iter, n_init;
+    if (!PyArg_ParseTupleAndKeywords(
+            args, keywords, "O!OOOOLLLd|OOOO:kmeans_fit", names, &PyTuple_Type, &settings, &data,
+            &centers_object, &labels_object, &weights_object, &clusters, &max_iter, &n_init,
+            &options.tol, &progress, &starts.draws, &starts.rows, &starts.centers))
+        return NULL;
+    options.clusters = clusters;
+    options.max_iter = max_iter;
+    options.n_init = n_init;
+
+    dense_or_csr X;
+    flat_array centers, labels, weights;
+    if (!view_dense_or_csr(owner, data, &X) ||
+        !view_flat(owner, centers_object, "centers", WRITE, X.type,
+                   element_count(clusters, X.columns), &centers) ||
+        !view_flat(owner, labels_object, "labels", WRITE, ELEMENT_INT32, X.rows, &labels) ||
+        !view_flat(owner, weights_object, "weights", OR_NONE, ELEMENT_FLOAT64, X.rows, &weights) ||
+        !view_starts(owner, &starts, X.columns, &options))
+        return NULL;
+    options.weights = weights.data;
+
+    native_call call;
+    if (!begin_call(&call, settings, progress))
+        return NULL;
+    accel_kmeans_summary summary = {0};
+    accel_status status = X.is_csr ? accel_kmeans_fit_csr(call.context, &X.csr, &options,
+                                                          centers.data, labels.data, &summary)
+                                   : accel_kmeans_fit(call.context, &X.dense, &options,
+                                                      centers.data, labels.data, &summary);
+    PyObject *run = end_call(&call, status);
+    if (!run)
+        return NULL;
+    return Py_BuildValue("N(ddLL)", run, summary.inertia, summary.tolerance,
+                         (long long)summary.iterations, (long long)summary.distinct_clusters);
+}
+
+static PyObject *predict(buffers *owner, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"", "", "centers", "labels", NULL};
+    PyObject *settings, *data, *centers_object, *labels_object;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOO:kmeans_predict", names, &PyTuple_Type,
+                                     &settings, &data, &centers_object, &labels_object))
+        return NULL;
+
+    dense_or_csr X;
+    accel_matrix centers;
+    flat_array labels;
+    native_call call;
+    if (!view_dense_or_csr(owner, data, &X) ||
+        !view_matrix(owner, centers_object, "centers", &centers) ||
+        !view_flat(owner, labels_object, "labels", WRITE, ELEMENT_INT32, X.rows, &labels) ||
+        !begin_call(&call, settings, Py_None))
+        return NULL;
+    accel_status status =
+        X.is_csr ? accel_kmeans_predict_csr(call.context, &X.csr, &centers, NULL, labels.data, NULL)
+                 : accel_kmeans_predict(call.context, &X.dense, &centers, NULL, labels.data, NULL);
+    PyObject *run = end_call(&call, status);
+    return run ? Py_BuildValue("NO", run, Py_None) : NULL;
+}
+
+static PyObject *inertia(buffers *owner, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"", "", "centers", "weights", NULL};
+    PyObject *settings, *data, *centers_object, *weights_object;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOO:kmeans_inertia", names, &PyTuple_Type,
+                                     &settings, &data, &centers_object, &weights_object))
+        return NULL;
+
+    dense_or_csr X;
+    accel_matrix centers;
+    flat_array weights;
+    native_call call;
+    if (!view_dense_or_csr(owner, data, &X) ||
+        !view_matrix(owner, centers_object, "centers", &centers) ||
+        !view_flat(owner, weights_object, "weights", OR_NONE, ELEMENT_FLOAT64, X.rows, &weights) ||
+        !begin_call(&call, settings, Py_None))
+        return NULL;
+    double sum = 0;
+    accel_status status =
+        X.is_csr
+            ? accel_kmeans_predict_csr(call.context, &X.csr, &centers, weights.data, NULL, &sum)
+            : accel_kmeans_predict(call.context, &X.dense, &centers, weights.data, NULL, &sum);
+    PyObject *run = end_call(&call, status);
+    return run ? Py_BuildValue("Nd", run, sum) : NULL;
+}
+
+static PyObject *transform(buffers *owner, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"", "", "centers", "distances", NULL};
+    PyObject *settings, *data, *centers_object, *distances_object;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOO:kmeans_transform", names, &PyTuple_Type,
+                                     &settings, &data, &centers_object, &distances_object))
+        return NULL;
+
+    dense_or_csr X;
+    accel_matrix centers;
+    flat_array distances;
+    native_call call;
+    if (!view_dense_or_csr(owner, data, &X) ||
+        !view_matrix(owner, centers_object, "centers", &centers) ||
+        !view_flat(owner, distances_object, "distances", WRITE, X.type,
+                   element_count(X.rows, centers.rows), &distances) ||
+        !begin_call(&call, settings, Py_None))
+        return NULL;
+    accel_status status =
+        X.is_csr ? accel_kmeans_transform_csr(call.context, &X.csr, &centers, distances.data)
+                 : accel_kmeans_transform(call.context, &X.dense, &centers, distances.data);
+    PyObject *run = end_call(&call, status);
+    return run ? Py_BuildValue("NO", run, Py_None) : NULL;
+}
+
+PyObject *py_kmeans_fit(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+    return with_buffers(fit, args, keywords);
+}
+
+PyObject *py_kmeans_predict(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+    return with_buffers(predict, args, keywords);
+}
+
+PyObject *py_kmeans_inertia(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+    return with_buffers(inertia, args, keywords);
+}
+
+PyObject *py_kmeans_transform(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+    return with_buffers(transform, args, keywords);
+}

@@ -1,0 +1,59 @@
+#include "functions.h"
+
+#include <accel.h>
+
+#define WITH_KEYWORDS(function) \
+    (PyCFunction)(void (*)(void))(function), METH_VARARGS | METH_KEYWORDS
+
+static PyMethodDef functions[] = {
+    {"check_target", py_check_target, METH_VARARGS, NULL},
+    {"devices", py_devices, METH_NOARGS, NULL},
+    {"kmeans_fit", WITH_KEYWORDS(py_kmeans_fit), NULL},
+    {"kmeans_predict", WITH_KEYWORDS(py_kmeans_predict), NULL},
+    {"kmeans_inertia", WITH_KEYWORDS(py_kmeans_inertia), NULL},
+    {"kmeans_transform", WITH_KEYWORDS(py_kmeans_transform), NULL},
+    {"dbscan", WITH_KEYWORDS(py_dbscan), NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static const struct {
+    const char *name;
+    int value;
+} constants[] = {
+    {"EUCLIDEAN", ACCEL_EUCLIDEAN},
+    {"MANHATTAN", ACCEL_MANHATTAN},
+    {"CHEBYSHEV", ACCEL_CHEBYSHEV},
+    {"MINKOWSKI", ACCEL_MINKOWSKI},
+    {"COSINE", ACCEL_COSINE},
+    {"HAVERSINE", ACCEL_HAVERSINE},
+    {"EVENT_STARTED", ACCEL_EVENT_STARTED},
+    {"EVENT_ITERATION", ACCEL_EVENT_ITERATION},
+    {"EVENT_STABLE", ACCEL_EVENT_STABLE},
+    {"EVENT_WITHIN_TOLERANCE", ACCEL_EVENT_WITHIN_TOLERANCE},
+};
+
+static int add_constants(PyObject *module)
+{
+    for (size_t i = 0; i < sizeof constants / sizeof *constants; i++)
+        if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0)
+            return -1;
+    return PyModule_AddStringConstant(module, "VERSION", accel_version());
+}
+
+static PyModuleDef_Slot slots[] = {
+    {Py_mod_exec, (void *)add_constants},
+    {0, NULL},
+};
+
+static PyModuleDef definition = {
+    .m_base = PyModuleDef_HEAD_INIT,
+    .m_name = "sklearnpatch._native",
+    .m_doc = "libaccel's C API, over the buffer protocol.",
+    .m_methods = functions,
+    .m_slots = slots,
+};
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    return PyModuleDef_Init(&definition);
+}

@@ -1,0 +1,175 @@
+"""What every accelerated method shares: run natively or fall back, then log and profile it once.
+
+An adapter is a function with the signature of the method that it replaces. It computes through
+`run`, and raises UnsupportedError for what the kernels cannot do.
+"""
+
+import functools
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from . import _config, _profile
+from ._errors import OffloadError, UnsupportedError
+from ._inputs import binding_view
+from ._log import logger
+from ._text import format_duration
+from ._threads import thread_limit
+
+Function = Callable[..., Any]
+Result = TypeVar("Result")
+
+_STOCK_DEVICE = "sklearn"
+
+
+@dataclass(frozen=True)
+class Method:
+    """How to accelerate one method of an estimator."""
+
+    name: str
+    adapter: Function | None = None
+    """None keeps stock's code, where that only calls other accelerated methods."""
+    fits: bool = False
+    """Whether it changes the estimator, and so must be undone when it fails."""
+
+
+class _Outcome(NamedTuple):
+    device: str
+    reason: str
+    description: str = ""
+    shape: tuple[int, ...] = ()
+    dtype: object = None
+
+
+@dataclass(slots=True)
+class _UserCall:
+    """A call from outside. Those that it makes on the same estimator are part of it."""
+
+    name: str
+    estimator: Any
+    outcome: _Outcome | None = None
+
+    @property
+    def fell_back(self) -> bool:
+        return self.outcome is not None and self.outcome.device == _STOCK_DEVICE
+
+
+class _ThreadState(threading.local):
+    call: _UserCall | None = None
+
+
+_thread = _ThreadState()
+
+
+def accelerate(name: str, method: Method, stock: Function) -> Function:
+    """Return the replacement for `stock`, with its signature. `name` is what the log calls it."""
+    attempt = _undone_on_failure if method.fits else lambda function: function
+    adapter = attempt(method.adapter) if method.adapter else None
+    fallback = attempt(stock)
+
+    def compute(call: _UserCall, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if adapter is not None:
+            try:
+                return adapter(call.estimator, *args, **kwargs)
+            except UnsupportedError as unsupported:
+                reason = str(unsupported)
+            _fall_back(call, reason)
+        return fallback(call.estimator, *args, **kwargs)
+
+    @functools.wraps(stock)
+    def accelerated(self: Any, *args: Any, **kwargs: Any) -> Any:
+        outer = _thread.call
+        if outer is not None and outer.fell_back:
+            return stock(self, *args, **kwargs)
+        if outer is not None and outer.estimator is self:
+            return compute(outer, args, kwargs)
+
+        call = _UserCall(name, self)
+        started = time.perf_counter()
+        try:
+            _thread.call = call
+            result = compute(call, args, kwargs)
+        finally:
+            _thread.call = outer
+        _report(call, time.perf_counter() - started)
+        return result
+
+    return accelerated
+
+
+def run(
+    function: Callable[..., tuple[tuple[str, str, str], Result]],
+    X: Any,
+    /,
+    n_jobs: int | None = None,
+    **arguments: Any,
+) -> Result:
+    """Call a computation of the binding on X, a float array or CSR matrix, and note where it ran.
+
+    Of several computations in one call, the first is the one reported.
+    """
+    settings = (
+        _config.current.target,
+        _config.current.allow_fallback_to_host,
+        thread_limit(n_jobs),
+        threading.current_thread() is threading.main_thread(),
+        logger.isEnabledFor(logging.INFO),
+        logger.debug if logger.isEnabledFor(logging.DEBUG) else None,
+    )
+    (device, description, reason), result = function(settings, binding_view(X), **arguments)
+    call = _thread.call
+    if call is not None and call.outcome is None:
+        call.outcome = _Outcome(device, reason, description, X.shape, X.dtype)
+    return result
+
+
+def refuse_overrides(estimator: Any, stock_class: type, steps: tuple[str, ...]) -> None:
+    """Leave a subclass to stock if it overrides a step that the adapter would not call."""
+    for step in steps:
+        if getattr(type(estimator), step) is not getattr(stock_class, step):
+            raise UnsupportedError(f"{type(estimator).__name__} overrides {step}")
+
+
+def _undone_on_failure(fit: Function) -> Function:
+    def attempt(estimator: Any, /, *args: Any, **kwargs: Any) -> Any:
+        state = vars(estimator)
+        before = state.copy()
+        try:
+            return fit(estimator, *args, **kwargs)
+        except BaseException:
+            state.clear()
+            state.update(before)
+            raise
+
+    return attempt
+
+
+def _fall_back(call: _UserCall, reason: str) -> None:
+    config = _config.current
+    if config.target != "auto" and not config.allow_fallback_to_host:
+        raise OffloadError(
+            f"{call.name} cannot run on {config.target!r}: {reason}. To let it run elsewhere, set "
+            "allow_fallback_to_host=True or target_offload='auto'."
+        )
+    call.outcome = _Outcome(_STOCK_DEVICE, reason)
+    logger.info("%s: fallback to original Scikit-learn (%s)", call.name, reason)
+
+
+def _report(call: _UserCall, seconds: float) -> None:
+    outcome = call.outcome
+    if outcome is None:  # A subclass replaced every method that computes.
+        return
+    _profile.record(call.name, outcome.device, outcome.reason, seconds)
+    if not call.fell_back and logger.isEnabledFor(logging.INFO):
+        logger.info(
+            "%s: running accelerated version on %s (%s) %s %s, %s",
+            call.name,
+            outcome.description,
+            outcome.reason,
+            "x".join(map(str, outcome.shape)),
+            outcome.dtype,
+            format_duration(seconds),
+        )

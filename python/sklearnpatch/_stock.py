@@ -1,0 +1,70 @@
+"""Every private scikit-learn name that the package relies on, as of versions 1.7 to 1.9.
+
+Helpers are looked up on first use, so importing this module never fails. `moved_names` must find
+nothing amiss before an estimator's adapter is imported.
+"""
+
+import pkgutil
+from typing import Any
+
+_SHARED_HELPERS = {
+    "check_sample_weight": "sklearn.utils.validation:_check_sample_weight",
+    "fit_context": "sklearn.base:_fit_context",
+    "openmp_enabled": "sklearn.utils._openmp_helpers:_openmp_parallelism_enabled",
+    "openmp_threads": "sklearn.utils._openmp_helpers:_openmp_effective_n_threads",
+}
+_ESTIMATOR_HELPERS = {
+    "DBSCAN": {},
+    "KMeans": {
+        "is_array_like": "sklearn.utils.validation:_is_arraylike_not_scalar",
+        "kmeans_check_center_shape": "sklearn.cluster:KMeans._validate_center_shape",
+        "kmeans_check_params": "sklearn.cluster:KMeans._check_params_vs_input",
+        "kmeans_check_test_data": "sklearn.cluster:KMeans._check_test_data",
+        "kmeans_distances": "sklearn.cluster:KMeans._transform",
+        "kmeans_initial_centers": "sklearn.cluster:KMeans._init_centroids",
+    },
+}
+
+# The method through which `transform` and `fit_transform` compute.
+KMEANS_DISTANCES = "_transform"
+# Steps of stock's methods that the adapter does its own way, and so must not be overridden.
+KMEANS_FIT_STEPS = ("_check_params_vs_input", "_init_centroids", "_validate_center_shape")
+KMEANS_PREDICT_STEPS = ("_check_test_data",)
+
+
+def moved_names(estimator_name: str) -> list[str]:
+    """Return what that estimator's adapter needs and the installed scikit-learn lacks."""
+    moved = []
+    for path in (_SHARED_HELPERS | _ESTIMATOR_HELPERS[estimator_name]).values():
+        try:
+            pkgutil.resolve_name(path)
+        except (ImportError, AttributeError):
+            moved.append(path.replace(":", "."))
+    return moved
+
+
+def __getattr__(name: str) -> Any:
+    for helpers in (_SHARED_HELPERS, *_ESTIMATOR_HELPERS.values()):
+        if name in helpers:
+            return globals().setdefault(name, pkgutil.resolve_name(helpers[name]))
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def resolve_kmeans_params(kmeans: Any, X: Any) -> tuple[int, str]:
+    """Check the parameters against X, and return the number of runs and the algorithm."""
+    # With any other tol, stock takes the variance of X: slow, and a temporary as large as X.
+    stand_in = object.__new__(type(kmeans))
+    vars(stand_in).update(vars(kmeans), tol=0)
+    stand_in._check_params_vs_input(X)
+    return stand_in._n_init, stand_in._algorithm
+
+
+def set_kmeans_private_state(
+    kmeans: Any, *, n_init: int, algorithm: str, tolerance: float, threads: int
+) -> None:
+    """Complete a fitted KMeans, so that stock's own methods work on it."""
+    kmeans._n_init = n_init
+    kmeans._algorithm = algorithm
+    kmeans._tol = tolerance
+    kmeans._n_threads = threads
+    kmeans._n_features_out = kmeans.cluster_centers_.shape[0]

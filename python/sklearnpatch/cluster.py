@@ -1,0 +1,19 @@
+"""Accelerated clustering, for code that wants no global patch."""
+
+import sklearn.cluster
+
+from . import _registry
+
+__all__ = ["DBSCAN", "KMeans"]
+
+
+class DBSCAN(sklearn.cluster.DBSCAN):  # type: ignore[misc]
+    """`sklearn.cluster.DBSCAN` on libaccel's kernels, with the same parameters and attributes."""
+
+
+class KMeans(sklearn.cluster.KMeans):  # type: ignore[misc]
+    """`sklearn.cluster.KMeans` on libaccel's kernels, with the same parameters and attributes."""
+
+
+_registry.accelerate_subclass(DBSCAN, _registry.DBSCAN)
+_registry.accelerate_subclass(KMeans, _registry.KMEANS)
