@@ -1,0 +1,1 @@
+"""Races sklearnpatch against its peers. Run `python -m bench --help`."""

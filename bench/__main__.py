@@ -1,0 +1,107 @@
+"""Races sklearnpatch against its peers.
+
+The ratio is the fastest peer's time over ours. The exit status is 1 if ours failed or disagreed
+with stock; a missed target is only shown.
+"""
+
+import argparse
+import json
+import os
+import sys
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from bench import report
+from bench.contenders import CONTENDERS, OURS, STOCK
+from bench.datasets import DEBIAN_FASHION_FOLDER, Folders
+from bench.race import Settings, race
+from bench.workloads import SUITES, Suite, Workload
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def contender_list(text: str) -> list[str]:
+    names = text.split(",")
+    if not set(names) <= set(CONTENDERS):
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(CONTENDERS)}")
+    return names
+
+
+def create_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    add = parser.add_argument
+    add(
+        "workloads",
+        nargs="*",
+        default=["main"],
+        help=f"suites ({', '.join(SUITES)}), workloads, or patterns like 'kmeans-*'; default: main",
+    )
+    add("--list", action="store_true", help="show the chosen workloads, and stop")
+    add(
+        "--contenders",
+        type=contender_list,
+        help=f"some of {','.join(CONTENDERS)}; default: all for main, else {STOCK},{OURS}",
+    )
+    add("--target", default="auto", help="where ours runs, such as cpu or gpu:0; default: auto")
+    add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: all cores")
+    add("--repeats", type=positive, default=3, help="the best time counts; default: 3")
+    add("--timeout", type=positive, default=1800, help="seconds for each process; default: 1800")
+    add(
+        "--cache",
+        type=Path,
+        default=Path(__file__).parent.parent / "build" / "bench-data",
+        help="the folder of generated data; default: build/bench-data",
+    )
+    add(
+        "--fashion",
+        type=Path,
+        default=DEBIAN_FASHION_FOLDER,
+        help="the folder of Fashion-MNIST's .gz files; default: %(default)s",
+    )
+    add("--json", type=Path, help="also write the figures to this file")
+    return parser
+
+
+def select(pattern: str) -> list[tuple[Suite, Workload]]:
+    return [
+        (suite, workload)
+        for name, suite in SUITES.items()
+        for workload in suite.workloads
+        if pattern == name or fnmatchcase(workload.name, pattern)
+    ]
+
+
+def main() -> int:
+    parser = create_parser()
+    options = parser.parse_intermixed_args()
+    chosen = []
+    for pattern in options.workloads:
+        chosen += select(pattern) or parser.error(
+            f"no workload matches {pattern!r}; see --list '*'"
+        )
+    if options.list:
+        for _, workload in chosen:
+            print(f"{workload.name:<28} {workload.data.name:<48} {workload.parameters}")
+        return 0
+
+    folders = Folders(options.cache, options.fashion)
+    settings = Settings(options.target, options.threads, options.repeats, options.timeout, folders)
+    setup = report.describe_setup(settings)
+    print(report.format_heading(setup), flush=True)
+    races = []
+    for suite, workload in chosen:
+        contenders = options.contenders or ([STOCK, OURS] if suite.stock_only else list(CONTENDERS))
+        races.append(race(workload, contenders, settings))
+        print(report.format_race(races[-1]), flush=True)
+        if options.json:
+            options.json.write_text(json.dumps(report.as_json(setup, races), indent=2) + "\n")
+    ours = [finished.ours for finished in races if finished.ours]
+    return int(any(entry.failure or entry.agrees is False for entry in ours))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,75 @@
+"""What a call's result is, and whether it matches stock's."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bench.workloads import Workload
+
+Result = Mapping[str, Any]
+
+# About the spread of stock's own inertia over seeds.
+INERTIA_TOLERANCE = 0.02
+OUTPUT_ROWS_KEPT = 100_000
+
+
+class Verdict(NamedTuple):
+    agrees: bool
+    detail: str
+
+
+def compare_dbscan(result: Result, stock: Result) -> Verdict:
+    core = stock["core_sample_indices_"]
+    if unshared := len(np.setxor1d(result["core_sample_indices_"], core)):
+        return Verdict(False, f"{unshared} core rows differ")
+    labels, expected = result["labels_"], stock["labels_"]
+    if np.array_equal(labels, expected):
+        return Verdict(True, "equal")
+    pairs = len(set(zip(labels[core], expected[core], strict=True)))
+    same_clusters = pairs == len(set(labels[core])) == len(set(expected[core]))
+    if same_clusters and np.array_equal(labels < 0, expected < 0):
+        return Verdict(True, "same cores and noise")
+    return Verdict(False, "other clusters")
+
+
+def compare_kmeans(result: Result, stock: Result) -> Verdict:
+    if np.array_equal(result["labels_"], stock["labels_"]):
+        return Verdict(True, "equal")
+    excess = float(result["inertia_"] / stock["inertia_"]) - 1
+    return Verdict(excess <= INERTIA_TOLERANCE, f"inertia {excess:+.3%}")
+
+
+def compare_outputs(result: Result, stock: Result) -> Verdict:
+    """Stock's distances carry rounding errors, which also turn a few near-ties the other way."""
+    output, expected = result["output"], stock["output"]
+    if np.array_equal(output, expected):
+        return Verdict(True, "equal")
+    if expected.dtype.kind == "f":
+        error = float(np.abs(output - expected).max() / np.abs(expected).max())
+        return Verdict(error <= 1e-3, f"within {error:.0e}")
+    differing = int(np.count_nonzero(output != expected))
+    return Verdict(differing <= 1e-3 * len(expected), f"{differing} of {len(expected)} rows differ")
+
+
+class FitCheck(NamedTuple):
+    attributes: tuple[str, ...]
+    compare: Callable[[Result, Result], Verdict]
+
+
+FIT_CHECKS = {
+    "cluster.DBSCAN": FitCheck(("labels_", "core_sample_indices_"), compare_dbscan),
+    "cluster.KMeans": FitCheck(("labels_", "inertia_", "n_iter_"), compare_kmeans),
+}
+
+
+def extract(workload: Workload, returned: Any) -> Result:
+    if workload.method != "fit":
+        return {"output": np.atleast_1d(returned)[:OUTPUT_ROWS_KEPT]}
+    return {name: getattr(returned, name) for name in FIT_CHECKS[workload.estimator].attributes}
+
+
+def compare(workload: Workload, result: Result, stock: Result) -> Verdict:
+    if workload.method != "fit":
+        return compare_outputs(result, stock)
+    return FIT_CHECKS[workload.estimator].compare(result, stock)

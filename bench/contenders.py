@@ -1,0 +1,99 @@
+"""Who races. Each library is imported only inside its own contender's process."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from bench.datasets import Matrix
+from bench.workloads import Workload
+
+
+@dataclass(frozen=True)
+class Contender:
+    distribution: str  # its name on PyPI
+    create: Callable[[Workload], Any]  # an unfitted object with scikit-learn's interface
+    enters: Callable[[Workload, Matrix], bool] = lambda workload, X: True
+
+
+def estimator_from(package: str) -> Callable[[Workload], Any]:
+    def create(workload: Workload) -> Any:
+        module, name = f"{package}.{workload.estimator}".rsplit(".", 1)
+        return getattr(importlib.import_module(module), name)(**workload.parameters)
+
+    return create
+
+
+class GridDbscan:
+    """Wang, Gu and Shun's parallel DBSCAN."""
+
+    def __init__(self, workload: Workload) -> None:
+        self.run = importlib.import_module("dbscan").DBSCAN
+        self.eps = workload.parameters["eps"]
+        self.min_samples = workload.parameters.get("min_samples", 5)
+
+    @staticmethod
+    def enters(workload: Workload, X: Matrix) -> bool:
+        return (
+            workload.estimator == "cluster.DBSCAN"
+            and "metric" not in workload.parameters
+            and not workload.weighted
+            and 2 <= X.shape[1] <= 20
+        )
+
+    def fit(self, X: Matrix) -> Self:
+        self.labels_, is_core = self.run(X, eps=self.eps, min_samples=self.min_samples)
+        self.core_sample_indices_ = np.flatnonzero(is_core)
+        return self
+
+
+class FaissKMeans:
+    """k-means++, then Lloyd's iterations over every row until the objective stops changing.
+
+    By default FAISS starts at random and runs 25 iterations on a sample, which is a smaller job.
+    """
+
+    def __init__(self, workload: Workload) -> None:
+        self.faiss = importlib.import_module("faiss")
+        self.clusters = workload.parameters["n_clusters"]
+
+    @staticmethod
+    def enters(workload: Workload, X: Matrix) -> bool:
+        return (
+            (workload.estimator, workload.method) == ("cluster.KMeans", "fit")
+            and not workload.weighted
+            and isinstance(X, np.ndarray)
+            and X.dtype == np.float32
+        )
+
+    def fit(self, X: Matrix) -> Self:
+        model = self.faiss.Kmeans(
+            X.shape[1],
+            self.clusters,
+            niter=300,
+            seed=0,
+            init_method=self.faiss.ClusteringInitMethod_KMEANS_PLUS_PLUS,
+            early_stop_threshold=0.0,
+            min_points_per_centroid=1,
+            max_points_per_centroid=len(X),
+        )
+        model.train(X)
+        squared_distances, self.labels_ = model.assign(X)
+        self.inertia_ = squared_distances.sum(dtype=np.float64)
+        self.n_iter_ = len(model.obj)
+        return self
+
+
+STOCK = "stock"
+OURS = "ours"
+
+# Stock runs first, since the others' results are compared with its own.
+CONTENDERS = {
+    STOCK: Contender("scikit-learn", estimator_from("sklearn")),
+    "intel": Contender("scikit-learn-intelex", estimator_from("sklearnex")),
+    "dbscan": Contender("dbscan", GridDbscan, GridDbscan.enters),
+    "faiss": Contender("faiss-cpu", FaissKMeans, FaissKMeans.enters),
+    OURS: Contender("sklearnpatch", estimator_from("sklearnpatch")),
+}

@@ -1,0 +1,125 @@
+"""The data of every workload, cached on disk so that a contender only has to load it."""
+
+import gzip
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+from sklearn.datasets import load_sample_image, make_blobs
+
+Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR matrix
+
+DEBIAN_FASHION_FOLDER = Path("/usr/share/datasets/fashion-mnist")
+
+
+@dataclass(frozen=True)
+class Folders:
+    cache: Path
+    fashion: Path
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str  # names the cached file, so it must change when the data does
+    make: Callable[[Folders], Matrix]
+
+    def cached(self, folders: Folders) -> Path:
+        """The file that holds the data, which is made on first use."""
+        for suffix in (".npy", ".npz"):
+            if (path := folders.cache / (self.name + suffix)).exists():
+                return path
+        X = self.make(folders)
+        folders.cache.mkdir(parents=True, exist_ok=True)
+        path = folders.cache / (self.name + (".npz" if sparse.issparse(X) else ".npy"))
+        unfinished = path.with_suffix(".part")
+        with unfinished.open("wb") as file:
+            if sparse.issparse(X):
+                sparse.save_npz(file, X, compressed=False)
+            else:
+                np.save(file, X)
+        return unfinished.replace(path)
+
+
+def load(path: Path) -> Matrix:
+    return sparse.load_npz(path) if path.suffix == ".npz" else np.load(path)
+
+
+def blobs(rows: int, columns: int, centers: int, sd: float = 1, dtype: str = "float64") -> Dataset:
+    def make(_: Folders) -> Matrix:
+        X = make_blobs(rows, columns, centers=centers, cluster_std=sd, random_state=0)[0]
+        return X.astype(dtype)
+
+    return Dataset(f"blobs-{rows}x{columns}-{centers}-sd{sd:g}-{dtype}", make)
+
+
+def fashion(rows: int) -> Dataset:
+    def make(folders: Folders) -> Matrix:
+        with gzip.open(folders.fashion / "train-images-idx3-ubyte.gz") as file:
+            pixels = np.frombuffer(file.read(), np.uint8, offset=16)
+        return pixels.reshape(-1, 28 * 28)[:rows].astype(np.float32) / 255
+
+    return Dataset(f"fashion-{rows}", make)
+
+
+def photo() -> Dataset:
+    return Dataset("china", lambda _: load_sample_image("china.jpg").reshape(-1, 3) / 255)
+
+
+def noise(rows: int, columns: int) -> Dataset:
+    """Isotropic: no bound, tree or projection has anything to hold on to."""
+    return Dataset(
+        f"noise-{rows}x{columns}",
+        lambda _: np.random.default_rng(0).standard_normal((rows, columns), np.float32),
+    )
+
+
+def repeated(base: Dataset, distinct: int) -> Dataset:
+    def make(folders: Folders) -> Matrix:
+        X = base.make(folders)
+        return X[np.random.default_rng(0).integers(distinct, size=len(X))]
+
+    return Dataset(f"{base.name}-{distinct}-distinct", make)
+
+
+def rounded(base: Dataset) -> Dataset:
+    return Dataset(f"{base.name}-rounded", lambda folders: np.rint(base.make(folders)))
+
+
+def with_outliers(base: Dataset) -> Dataset:
+    """One row in a thousand lies 10 to 10,000 times further out."""
+
+    def make(folders: Folders) -> Matrix:
+        X = base.make(folders)
+        outliers = X[::1000]
+        outliers *= 10 ** np.random.default_rng(0).uniform(1, 4, (len(outliers), 1))
+        return X
+
+    return Dataset(f"{base.name}-outliers", make)
+
+
+def places(rows: int) -> Dataset:
+    """Latitudes and longitudes, in radians, around 200 towns."""
+
+    def make(_: Folders) -> Matrix:
+        random = np.random.default_rng(0)
+        towns = random.uniform((-1.2, -3), (1.2, 3), (200, 2))
+        return towns[random.integers(len(towns), size=rows)] + random.normal(0, 0.002, (rows, 2))
+
+    return Dataset(f"places-{rows}", make)
+
+
+def documents(rows: int, words: int) -> Dataset:
+    """Unit-length CSR word counts. Half of each row's 80 words come from one of 50 topics."""
+
+    def make(_: Folders) -> Matrix:
+        random = np.random.default_rng(0)
+        drawn = random.zipf(1.3, (rows, 80)) % words
+        drawn[:, :40] += random.integers(50, size=(rows, 1)) * (words // 50)
+        position = np.arange(rows).repeat(80), drawn.ravel() % words
+        counts = sparse.csr_matrix((np.ones(drawn.size), position), shape=(rows, words))
+        return sparse.csr_matrix(counts.multiply(1 / np.sqrt(counts.power(2).sum(axis=1))))
+
+    return Dataset(f"documents-{rows}x{words}", make)

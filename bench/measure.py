@@ -1,0 +1,99 @@
+"""The process of one contender on one workload. bench.race starts it."""
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import json
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench import agreement, datasets
+from bench.contenders import CONTENDERS, OURS, Contender
+from bench.datasets import Matrix
+from bench.workloads import WORKLOADS, Workload
+
+WARM_UP_ROWS = 1000
+LEAST_SECONDS = 0.3  # a quick call is repeated for this long, since a few timings would be noise
+
+
+def prepare_call(contender: Contender, workload: Workload, X: Matrix) -> Callable[[], Any]:
+    model = contender.create(workload)
+    weights = {}
+    if workload.weighted:
+        weights["sample_weight"] = np.random.default_rng(0).uniform(0.5, 2, X.shape[0])
+    if workload.method == "fit":
+        return partial(model.fit, X, **weights)
+    # Every contender must query the same model, so each fits one whose centres are given rows.
+    rows = np.random.default_rng(0).choice(X.shape[0], model.n_clusters, replace=False)
+    centers = X[rows] + np.random.default_rng(0).normal(0, 1e-3, X[rows].shape).astype(X.dtype)
+    model.set_params(init=centers, n_init=1).fit(centers.repeat(2, axis=0))
+    return partial(getattr(model, workload.method), X[: workload.query_rows], **weights)
+
+
+def status_bytes(field: str) -> int:
+    status = Path("/proc/self/status").read_text()
+    return int(status.split(f"{field}:")[1].split()[0]) * 1024
+
+
+def reset_peak_memory() -> int | None:
+    """Returns the resident size, or None where the kernel cannot reset its high-water mark."""
+    gc.collect()
+    # Freed pages that stayed resident would let the call allocate unseen.
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
+    try:
+        Path("/proc/self/clear_refs").write_text("5")
+    except OSError:
+        return None
+    return status_bytes("VmRSS")
+
+
+def timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    started = time.perf_counter()
+    returned = call()
+    return time.perf_counter() - started, returned
+
+
+def measure(job: dict[str, Any]) -> dict[str, Any]:
+    contender, workload = CONTENDERS[job["contender"]], WORKLOADS[job["workload"]]
+    X = datasets.load(Path(job["data"]))
+    recording: Any = contextlib.nullcontext()
+    if job["contender"] == OURS:
+        sklearnpatch = importlib.import_module("sklearnpatch")
+        sklearnpatch.set_config(target_offload=job["target"])
+        recording = sklearnpatch.profile()
+
+    # Lazy imports, thread pools and kernel compilation are not the call's own time or memory.
+    prepare_call(contender, workload, X[:WARM_UP_ROWS])()
+    call = prepare_call(contender, workload, X)
+
+    # Memory comes from the first call: later ones reuse what the allocator kept.
+    resident = reset_peak_memory()
+    with recording as report:
+        seconds, returned = timed(call)
+    extra_bytes = None if resident is None else max(0, status_bytes("VmHWM") - resident)
+    result = agreement.extract(workload, returned)
+    np.savez(job["result"], **result)
+
+    timings, total = [seconds], seconds
+    while len(timings) < job["repeats"] or total < LEAST_SECONDS:
+        timings.append(timed(call)[0])
+        total += timings[-1]
+    return {
+        "seconds": min(timings),
+        "extra_bytes": extra_bytes,
+        "iterations": int(result["n_iter_"]) if "n_iter_" in result else None,
+        "device": None if report is None else report.calls[-1].device,
+    }
+
+
+if __name__ == "__main__":
+    request = json.loads(sys.argv[1])
+    Path(request["figures"]).write_text(json.dumps(measure(request)))

@@ -1,0 +1,129 @@
+"""Runs each contender on a workload in a process of its own, on the same cores."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench import agreement, datasets
+from bench.contenders import CONTENDERS, OURS, STOCK
+from bench.workloads import Workload
+
+THREAD_LIMITS = [
+    "ACCEL_NUM_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+    "MKL_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "PARLAY_NUM_THREADS",
+]
+
+
+@dataclass(frozen=True)
+class Settings:
+    target: str
+    threads: int
+    repeats: int
+    timeout: float
+    folders: datasets.Folders
+
+
+@dataclass
+class Entry:
+    contender: str
+    failure: str | None = None
+    seconds: float | None = None
+    extra_bytes: int | None = None
+    iterations: int | None = None
+    device: str | None = None
+    agrees: bool | None = None  # with stock, where it ran
+    agreement: str | None = None
+
+
+@dataclass(frozen=True)
+class Race:
+    workload: str
+    goal: float
+    entries: list[Entry]
+
+    @property
+    def ours(self) -> Entry | None:
+        return next((entry for entry in self.entries if entry.contender == OURS), None)
+
+    @property
+    def fastest_peer(self) -> Entry | None:
+        peers = [entry for entry in self.entries if entry.contender != OURS and entry.seconds]
+        return min(peers, key=lambda entry: entry.seconds or 0, default=None)
+
+    @property
+    def ratio(self) -> float | None:
+        ours, peer = self.ours, self.fastest_peer
+        return (
+            peer.seconds / ours.seconds if ours and ours.seconds and peer and peer.seconds else None
+        )
+
+
+def run_process(job: dict[str, Any], settings: Settings) -> str | None:
+    """Returns why the process failed, if it did."""
+    # Affinity also holds the libraries that read none of the variables.
+    cores = sorted(os.sched_getaffinity(0))[: settings.threads]
+    try:
+        process = subprocess.run(
+            [sys.executable, "-m", "bench.measure", json.dumps(job)],
+            cwd=Path(__file__).parent.parent,
+            env=os.environ | dict.fromkeys(THREAD_LIMITS, str(settings.threads)),
+            preexec_fn=lambda: os.sched_setaffinity(0, cores),
+            capture_output=True,
+            text=True,
+            timeout=settings.timeout,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        return f"still running after {settings.timeout:g} s"
+    if process.returncode < 0:
+        return str(signal.strsignal(-process.returncode))
+    if process.returncode > 0:
+        return process.stderr.strip().rpartition("\n")[2] or f"exit status {process.returncode}"
+    return None
+
+
+def run_entry(name: str, workload: Workload, data: Path, settings: Settings, folder: Path) -> Entry:
+    figures, result = folder / f"{name}.json", folder / f"{name}.npz"
+    job = {
+        "contender": name,
+        "workload": workload.name,
+        "data": str(data.resolve()),
+        "target": settings.target,
+        "repeats": settings.repeats,
+        "figures": str(figures),
+        "result": str(result),
+    }
+    if failure := run_process(job, settings):
+        return Entry(name, failure)
+    entry = Entry(name, **json.loads(figures.read_text()))
+    if name != STOCK and (stock_result := folder / f"{STOCK}.npz").exists():
+        with np.load(result) as found, np.load(stock_result) as expected:
+            entry.agrees, entry.agreement = agreement.compare(workload, found, expected)
+    return entry
+
+
+def race(workload: Workload, contenders: list[str], settings: Settings) -> Race:
+    try:
+        data = workload.data.cached(settings.folders)
+    except FileNotFoundError as error:
+        entries = [Entry(name, f"no data: {error.filename} is missing") for name in contenders]
+        return Race(workload.name, workload.goal, entries)
+    X = datasets.load(data)
+    entrants = [
+        name for name in CONTENDERS if name in contenders and CONTENDERS[name].enters(workload, X)
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        entries = [run_entry(name, workload, data, settings, Path(folder)) for name in entrants]
+    return Race(workload.name, workload.goal, entries)
