@@ -1,0 +1,157 @@
+#include "dispatch/computation.h"
+
+#include "dispatch/automatic.h"
+#include "libaccel/cpu/cpu.h"
+#include "libaccel/cpu/pool.h"
+#include "libaccel/opencl/device.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    MOST_THREADS = 1024
+};
+
+typedef struct {
+    accel_context *context;
+    const algorithm *algorithm;
+    void *arguments;
+    table X;
+} call;
+
+static accel_status start_job(accel_context *c)
+{
+    TRY(environment_check(c));
+    const int asked = c->threads ? c->threads : c->default_threads;
+    job *j = &c->job;
+    j->kernels = c->kernels;
+    j->threads = (int)least(asked ? asked : pool_usable_cores(), MOST_THREADS);
+    j->run_tasks = pool_run;
+    j->callbacks = c->callbacks;
+    j->next_poll = 0;
+    j->cancelled = false;
+    return job_check_cancel(j);
+}
+
+static accel_status run_on_cpu(const call *k)
+{
+    accel_context *c = k->context;
+    job *j = &c->job;
+    j->backend = &cpu_backend;
+    TRY(k->algorithm->run(j, &k->X, k->arguments));
+    c->run.device = "cpu";
+    (void)snprintf(c->description, sizeof c->description, "CPU [cpu, %s, %d thread%s]",
+                   j->kernels->isa, j->threads, j->threads == 1 ? "" : "s");
+    return ACCEL_OK;
+}
+
+static accel_status run_in_session(const call *k, const offload_device *device)
+{
+    job *j = &k->context->job;
+    const double start = seconds_now();
+    TRY(device->open(j, device));
+    device_session *s = j->session;
+    if (k->context->max_buffer)
+        s->largest_buffer = least(s->largest_buffer, k->context->max_buffer);
+    j->backend = &device_backend;
+    TRY(k->algorithm->run(j, &k->X, k->arguments));
+    const double host =
+        seconds_now() - start - s->compile_seconds - s->copy_seconds - s->kernel_seconds;
+    job_log(j, ACCEL_LOG_DEBUG, "%s: compile %.1f ms, copy %.1f ms, kernel %.1f ms, host %.1f ms",
+            device->info.filter_string, 1e3 * s->compile_seconds, 1e3 * s->copy_seconds,
+            1e3 * s->kernel_seconds, 1e3 * host);
+    return ACCEL_OK;
+}
+
+static bool blames_device(accel_status status)
+{
+    return status == ACCEL_UNSUPPORTED || status == ACCEL_NO_SUCH_DEVICE ||
+           status == ACCEL_DEVICE_FAILURE;
+}
+
+static accel_status run_on_device(const call *k, const offload_device *device)
+{
+    accel_context *c = k->context;
+    job *j = &c->job;
+    const accel_status status = run_in_session(k, device);
+    if (j->session)
+        j->session->ops->close(j->session);
+    j->session = NULL;
+    if (blames_device(status)) {
+        char cause[MESSAGE_BYTES];
+        memcpy(cause, j->error, sizeof cause);
+        job_set_error(j, "%s: %s", device->info.filter_string, cause);
+    }
+    TRY(status);
+    c->run.device = device->info.filter_string;
+    (void)snprintf(c->description, sizeof c->description, "%s [%s, %.200s]",
+                   device->is_gpu ? "GPU" : "CPU", c->run.device, device->info.name);
+    return ACCEL_OK;
+}
+
+static accel_status place_and_run(const call *k)
+{
+    accel_context *c = k->context;
+    job *j = &c->job;
+    const offload_device *device = NULL;
+    accel_status status = ACCEL_OK;
+    c->run.reason = "requested";
+    if (c->target.kind == TARGET_AUTO)
+        device = choose_automatically(j, k->algorithm, &k->X, k->arguments, &c->run.reason);
+    else if (c->target.kind != TARGET_CPU)
+        status = target_find(j, &c->target, &device);
+
+    if (device && !k->algorithm->spared_terms) {
+        device = NULL;
+        c->run.reason = "no device step";
+    }
+    if (status == ACCEL_OK && !device)
+        return run_on_cpu(k);
+    if (status == ACCEL_OK)
+        status = run_on_device(k, device);
+    if (!blames_device(status) || !(c->host_fallback || c->target.kind == TARGET_AUTO))
+        return status;
+
+    (void)snprintf(c->reason, sizeof c->reason, "fallback: %s", j->error);
+    c->run.reason = c->reason;
+    j->error[0] = '\0';
+    return run_on_cpu(k);
+}
+
+static accel_status check_and_run(call *k, arena *memory, input rows)
+{
+    job *j = &k->context->job;
+    TRY(start_job(k->context));
+    if (k->algorithm->prepare)
+        TRY(k->algorithm->prepare(j, k->arguments));
+    TRY(rows.sparse ? table_from_csr(j, rows.sparse, &k->X)
+                    : table_from_matrix(j, memory, "X", rows.dense, &k->X));
+    return place_and_run(k);
+}
+
+static void log_run(const call *k)
+{
+    const accel_run *run = &k->context->run;
+    const bool brief = run->seconds < 1;
+    job_log(&k->context->job, ACCEL_LOG_INFO,
+            "%s: running on %s (%s) %" PRId64 "x%" PRId64 " %s, %.1f %s", k->algorithm->name,
+            run->description, run->reason, k->X.rows, k->X.columns,
+            k->X.type == ACCEL_FLOAT32 ? "float32" : "float64",
+            brief ? 1e3 * run->seconds : run->seconds, brief ? "ms" : "s");
+}
+
+accel_status compute(accel_context *context, const algorithm *a, input rows, void *arguments)
+{
+    TRY(context_enter(context));
+    const double start = seconds_now();
+    context->run = (accel_run){.description = context->description};
+    arena memory = {0};
+    call k = {.context = context, .algorithm = a, .arguments = arguments};
+    const accel_status status = check_and_run(&k, &memory, rows);
+    arena_release(&memory);
+    TRY(status);
+    context->run.seconds = seconds_now() - start;
+    log_run(&k);
+    return ACCEL_OK;
+}

@@ -1,0 +1,50 @@
+#ifndef ACCEL_CONTEXT_H
+#define ACCEL_CONTEXT_H
+
+#include "dispatch/target.h"
+
+/* The environment variables that a context reads. */
+typedef enum variable {
+    VARIABLE_TARGET,
+    VARIABLE_VERBOSE,
+    VARIABLE_THREADS,
+    VARIABLE_ISA,
+    VARIABLE_MAX_BUFFER,
+    VARIABLE_COUNT
+} variable;
+
+enum {
+    QUOTED_BYTES = 64
+};
+
+struct accel_context {
+    target target;
+    bool host_fallback;
+    int threads, default_threads; /* 0 where not set */
+    int64_t max_buffer;           /* likewise */
+    const struct host_kernels *kernels;
+    job_callbacks callbacks;
+    /* The values that could not be understood; "" for all others. */
+    char malformed[VARIABLE_COUNT][QUOTED_BYTES];
+
+    job job; /* the current or last computation; it also holds the last error */
+    accel_run run;
+    char description[256], reason[MESSAGE_BYTES + 64];
+};
+
+/* Sets a new context's defaults. */
+void environment_read(accel_context *c);
+
+/* Fails if a malformed variable is still in force. */
+accel_status environment_check(accel_context *c);
+
+/* The first step of every public function: rejects a null context, and clears the last error. */
+static inline accel_status context_enter(accel_context *c)
+{
+    if (!c)
+        return ACCEL_INVALID_ARGUMENT;
+    c->job.error[0] = '\0';
+    return ACCEL_OK;
+}
+
+#endif

@@ -1,0 +1,53 @@
+/* The public DBSCAN functions. */
+#include "libaccel/dbscan/dbscan.h"
+
+#include "dispatch/computation.h"
+#include "dispatch/options.h"
+
+static const accel_dbscan_options defaults = {
+    .size = sizeof defaults, .eps = 0.5, .min_samples = 5, .metric = ACCEL_EUCLIDEAN, .p = 2};
+
+accel_status accel_dbscan_options_init(accel_dbscan_options *options, size_t size)
+{
+    return options_init(options, size, &defaults);
+}
+
+typedef struct {
+    const accel_dbscan_options *given;
+    accel_dbscan_options options;
+    int64_t *labels;
+    uint8_t *is_core;
+} dbscan_call;
+
+static accel_status prepare(job *j, void *arguments)
+{
+    dbscan_call *c = arguments;
+    return options_read(j, c->given, &defaults, &c->options);
+}
+
+static accel_status run(job *j, const table *X, void *arguments)
+{
+    const dbscan_call *c = arguments;
+    return dbscan_fit(j, X, &c->options, c->labels, c->is_core);
+}
+
+/* On narrower rows the CPU tests a pair of leaves faster than a device's answer comes back. */
+#define NARROW_COLUMNS 32
+/* The share of all pairs that the tree typically leaves to test on wider ones. */
+#define TESTED_SHARE 0.25
+
+static double spared_terms(const table *X, const void *arguments)
+{
+    (void)arguments;
+    const double pairs = TESTED_SHARE * (double)X->rows * (double)X->rows;
+    return pairs * (double)greatest(0, X->columns - NARROW_COLUMNS);
+}
+
+static const algorithm dbscan = {"accel_dbscan", prepare, run, spared_terms};
+
+accel_status accel_dbscan(accel_context *context, const accel_matrix *X,
+                          const accel_dbscan_options *options, int64_t *labels, uint8_t *is_core)
+{
+    dbscan_call c = {.given = options, .labels = labels, .is_core = is_core};
+    return compute(context, &dbscan, (input){.dense = X}, &c);
+}

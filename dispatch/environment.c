@@ -1,0 +1,85 @@
+/* The defaults that come from environment variables. */
+#include "dispatch/context.h"
+#include "libaccel/cpu/cpu.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static bool read_target(accel_context *c, const char *value)
+{
+    return target_parse(value, &c->target);
+}
+
+static void print_line(void *user, accel_log_level level, const char *line)
+{
+    (void)user;
+    (void)level;
+    (void)fprintf(stderr, "%s\n", line);
+}
+
+static bool read_verbose(accel_context *c, const char *value)
+{
+    const bool debug = strcasecmp(value, "DEBUG") == 0;
+    if (!debug && strcasecmp(value, "INFO") != 0)
+        return false;
+    c->callbacks.log = print_line;
+    c->callbacks.log_level = debug ? ACCEL_LOG_DEBUG : ACCEL_LOG_INFO;
+    return true;
+}
+
+static bool read_threads(accel_context *c, const char *value)
+{
+    c->default_threads = (int)clamp(parse_count(value), 0, INT_MAX);
+    return c->default_threads > 0;
+}
+
+static bool read_isa(accel_context *c, const char *value)
+{
+    for (int i = 0; cpu_kernels(i); i++)
+        if (strcmp(cpu_kernels(i)->isa, value) == 0) {
+            c->kernels = cpu_kernels(i);
+            return true;
+        }
+    return false;
+}
+
+static bool read_max_buffer(accel_context *c, const char *value)
+{
+    c->max_buffer = greatest(0, parse_count(value));
+    return c->max_buffer > 0;
+}
+
+static const struct {
+    const char *name, *expected;
+    bool (*read)(accel_context *c, const char *value);
+} variables[VARIABLE_COUNT] = {
+    [VARIABLE_TARGET] = {"ACCEL_TARGET", TARGET_FORMS, read_target},
+    [VARIABLE_VERBOSE] = {"ACCEL_VERBOSE", "INFO or DEBUG", read_verbose},
+    [VARIABLE_THREADS] = {"ACCEL_NUM_THREADS", "a positive whole number", read_threads},
+    [VARIABLE_ISA] = {"ACCEL_ISA", "one of baseline, avx2 and avx512 that this processor has",
+                      read_isa},
+    [VARIABLE_MAX_BUFFER] = {"ACCEL_DEVICE_MAX_BUFFER", "a positive number of bytes",
+                             read_max_buffer},
+};
+
+void environment_read(accel_context *c)
+{
+    c->kernels = cpu_kernels(0);
+    for (int i = 0; i < VARIABLE_COUNT; i++) {
+        const char *value = getenv(variables[i].name);
+        if (value && *value && !variables[i].read(c, value))
+            (void)snprintf(c->malformed[i], QUOTED_BYTES, "%s", value);
+    }
+}
+
+accel_status environment_check(accel_context *c)
+{
+    for (int i = 0; i < VARIABLE_COUNT; i++)
+        if (c->malformed[i][0] && !(i == VARIABLE_THREADS && c->threads > 0))
+            return job_reject(&c->job, "%s is '%s'; it must be %s", variables[i].name,
+                              c->malformed[i], variables[i].expected);
+    return ACCEL_OK;
+}

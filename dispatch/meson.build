@@ -1,0 +1,56 @@
+accel_static = static_library(
+  'accel_internal',
+  library_sources,
+  files(
+    'automatic.c',
+    'computation.c',
+    'context.c',
+    'dbscan.c',
+    'devices.c',
+    'environment.c',
+    'kmeans.c',
+    'options.c',
+    'target.c',
+  ),
+  objects: kernel_objects,
+  include_directories: private_includes,
+  dependencies: system_dependencies,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+
+# The pool's threads run the library's code until the process ends, so it is never unloaded.
+stay_loaded = cc.get_supported_link_arguments('-Wl,-z,nodelete')
+
+accel_shared = shared_library(
+  'accel',
+  link_whole: accel_static,
+  link_args: stay_loaded,
+  dependencies: system_dependencies,
+  version: meson.project_version(),
+  soversion: 0,
+  install: true,
+)
+
+accel_static_dep = declare_dependency(
+  link_with: accel_static,
+  link_args: stay_loaded,
+  include_directories: public_includes,
+  dependencies: system_dependencies,
+)
+accel_shared_dep = declare_dependency(link_with: accel_shared, include_directories: public_includes)
+
+executable(
+  'accel-info',
+  'accel_info.c',
+  include_directories: private_includes,
+  dependencies: accel_shared_dep,
+  install: true,
+  install_rpath: '$ORIGIN/..' / get_option('libdir'),
+)
+
+import('pkgconfig').generate(
+  name: 'accel',
+  description: 'Machine-learning kernels that give one answer on every device',
+  libraries: ['-L${libdir}', '-laccel'],
+)

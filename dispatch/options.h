@@ -1,0 +1,13 @@
+/* Option structs start with their size, so that programs and the library may differ in age. */
+#ifndef ACCEL_OPTIONS_H
+#define ACCEL_OPTIONS_H
+
+#include "libaccel/job.h"
+
+/* Fills the caller's `size` bytes: with the defaults, and with zeros past their end. */
+accel_status options_init(void *options, size_t size, const void *defaults);
+
+/* Copies the caller's options to `complete`, with defaults for the fields that they lack. */
+accel_status options_read(job *j, const void *options, const void *defaults, void *complete);
+
+#endif

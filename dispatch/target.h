@@ -1,0 +1,31 @@
+/* Target strings: their spelling, and the devices that they name. */
+#ifndef ACCEL_TARGET_H
+#define ACCEL_TARGET_H
+
+#include "libaccel/opencl/runtime.h"
+
+typedef enum target_kind {
+    TARGET_AUTO,
+    TARGET_CPU,
+    TARGET_GPU,   /* the GPU at `index`, by any backend */
+    TARGET_DEVICE /* the device whose filter string is `text` */
+} target_kind;
+
+typedef struct target {
+    target_kind kind;
+    int index;
+    char text[32];
+} target;
+
+#define TARGET_FORMS "auto, cpu, gpu, gpu:N, opencl:gpu:N, opencl:cpu:N or level_zero:gpu:N"
+
+/* Leaves `out` as it was if the text is malformed. */
+bool target_parse(const char *text, target *out);
+
+/* For a GPU or a device target. Opens the drivers; the error lists the devices that exist. */
+accel_status target_find(job *j, const target *wanted, const offload_device **device);
+
+/* A whole number of at most 18 digits, with no sign or spaces; else -1. */
+int64_t parse_count(const char *text);
+
+#endif

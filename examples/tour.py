@@ -1,0 +1,79 @@
+"""Times each algorithm on data that ships with scikit-learn, first as it is and then patched."""
+
+import sys
+import time
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.cluster import DBSCAN, KMeans
+from sklearn.datasets import load_digits, load_sample_image
+
+from sklearnpatch import devices, patch_sklearn, profile, unpatch_sklearn
+
+ROW = "{:<38} {:>9} {:>9} {:>9}  {:<13} {}"
+
+
+def timed_fit(estimator: Any, X: Any) -> tuple[float, Any]:
+    """The better of two fits, since the first also pays for starting threads or a device."""
+    timings = []
+    for _ in range(2):
+        started = time.perf_counter()
+        fitted = clone(estimator).fit(X)
+        timings.append(time.perf_counter() - started)
+    return min(timings), fitted
+
+
+def compare(ours: Any, stock: Any) -> tuple[bool, str]:
+    if np.array_equal(ours.labels_, stock.labels_):
+        return True, "equal labels"
+    if isinstance(stock, KMeans):
+        # Many pixels lie exactly between two centres, and stock's rounding decides their side.
+        excess = ours.inertia_ / stock.inertia_ - 1
+        return abs(excess) < 0.01, f"inertia {excess:+.3%}"
+    return False, f"{np.count_nonzero(ours.labels_ != stock.labels_)} labels differ"
+
+
+def show(title: str, estimator: Any, X: Any) -> bool:
+    stock_seconds, stock = timed_fit(estimator, X)
+    patch_sklearn(verbose=False)
+    with profile() as report:
+        our_seconds, ours = timed_fit(estimator, X)
+    unpatch_sklearn()
+
+    agrees, detail = compare(ours, stock)
+    print(
+        ROW.format(
+            f"{type(estimator).__name__}, {title} {X.shape[0]}x{X.shape[1]}",
+            f"{stock_seconds:.3f} s",
+            f"{our_seconds:.3f} s",
+            f"{stock_seconds / our_seconds:.1f}x",
+            report.calls[-1].device,
+            f"{'yes' if agrees else 'NO'}, {detail}",
+        ),
+        flush=True,
+    )
+    return agrees
+
+
+def main() -> int:
+    print("Devices:")
+    for device in devices():
+        print(f"  {device.filter_string:<14} {device.name}")
+    print()
+
+    colours = load_sample_image("china.jpg").reshape(-1, 3) / 255
+    digits = load_digits().data
+    print(ROW.format("", "stock", "patched", "speed-up", "device", "results agree"))
+    agreed = [
+        show("a photo's colours", KMeans(64, random_state=0), colours),
+        show("digits", KMeans(10, n_init=10, random_state=0), digits),
+        show("a photo's colours", DBSCAN(eps=0.015, min_samples=10, n_jobs=-1), colours[::5]),
+        show("digits", DBSCAN(eps=20.5, n_jobs=-1), digits),
+    ]
+    print("\nTo accelerate a script of your own, unchanged:  scripts/run my_script.py")
+    return 0 if all(agreed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,63 @@
+/* What a backend does for the drivers: the bulk of the distance work, a whole pass or a batch of
+ * tree nodes at a time. `open` allocates its state from the driver's arena; `close` frees the rest,
+ * and is called whenever `open` set the state, even if it then failed. */
+#ifndef ACCEL_BACKEND_H
+#define ACCEL_BACKEND_H
+
+#include "libaccel/centres.h"
+#include "libaccel/kernels.h"
+
+typedef struct nearest_problem {
+    const table *X;
+    int64_t centres;
+    double magnitude; /* of the largest value expected in a row or a centre */
+    bool once;        /* there will be a single `assign`, so nothing is worth keeping */
+} nearest_problem;
+
+/* One step of k-means++: which rows could move from their seed to one of a few candidates? */
+typedef struct seeding_step {
+    const centres *seeds;
+    int64_t chosen; /* how many of `seeds` are set */
+    const centres *candidates;
+    const int32_t *owners; /* each row's nearest seed */
+    const double *closest; /* and its squared distance */
+} seeding_step;
+
+enum {
+    MOST_CANDIDATES = 32
+};
+
+typedef struct nearest_ops {
+    accel_status (*open)(job *j, arena *memory, const nearest_problem *problem, void **state);
+    /* Sets each row's label to centres_nearest()'s. With `resume`, `labels` still holds the last
+     * call's result, which a backend may build on. */
+    accel_status (*assign)(job *j, void *state, const centres *c, bool resume, int32_t *labels);
+    /* Sets bit i of a row's mask if candidate i is nearer than its seed, and perhaps if not.
+     * Every step has the same number of candidates. */
+    accel_status (*screen)(job *j, void *state, const seeding_step *step, uint32_t *masks);
+    void (*close)(void *state);
+} nearest_ops;
+
+typedef struct leaf_pair {
+    int32_t queries, targets; /* leaves of the tree */
+    panel_mask asked;         /* the queries that need an answer */
+} leaf_pair;
+
+struct tree;
+
+typedef struct radius_ops {
+    /* `*batch` is the most pairs that `test` takes. If it is 1, `test` cannot fail, and every
+     * worker thread may call it; otherwise only the job's own thread does. */
+    accel_status (*open)(job *j, arena *memory, const struct tree *t, void **state, int64_t *batch);
+    accel_status (*test)(job *j, void *state, const leaf_pair *pairs, int64_t count,
+                         radius_answer *answers);
+    void (*close)(void *state);
+} radius_ops;
+
+typedef struct backend {
+    const nearest_ops *dense_nearest;
+    const nearest_ops *sparse_nearest; /* null where sparse rows are not supported */
+    const radius_ops *radius;
+} backend;
+
+#endif

@@ -1,0 +1,112 @@
+#include "libaccel/centres.h"
+
+centres centres_create(arena *memory, const table *X, int64_t count)
+{
+    centres c = {.count = count, .columns = X->columns};
+    c.values = arena_take_zeroed(memory, count, (size_t)X->columns * sizeof(double));
+    if (X->row_starts) {
+        c.squares = arena_take_zeroed(memory, count, sizeof(double));
+        c.nonzeros = arena_take_zeroed(memory, count, sizeof(int64_t));
+    }
+    return c;
+}
+
+void centres_refresh(const centres *c, int64_t index)
+{
+    if (!c->squares)
+        return;
+    const double *centre = centre_at(c, index);
+    double squares[4] = {0};
+    int64_t nonzeros = 0, column = 0;
+    for (; column + 4 <= c->columns; column += 4)
+        for (int i = 0; i < 4; i++) {
+            squares[i] += centre[column + i] * centre[column + i];
+            nonzeros += centre[column + i] != 0;
+        }
+    for (; column < c->columns; column++) {
+        squares[0] += centre[column] * centre[column];
+        nonzeros += centre[column] != 0;
+    }
+    c->squares[index] = (squares[0] + squares[1]) + (squares[2] + squares[3]);
+    c->nonzeros[index] = nonzeros;
+}
+
+double sparse_distance(const table *X, int64_t row, const centres *c, int64_t index)
+{
+    const double *centre = centre_at(c, index);
+    const int64_t begin = X->row_starts[row], end = X->row_starts[row + 1];
+    double stored = 0, covered = 0;
+    int64_t covered_nonzeros = 0;
+    for (int64_t e = begin; e < end; e++) {
+        const double value = centre[X->indices[e]];
+        const double difference = load_value(X->data, X->type, e) - value;
+        stored += difference * difference;
+        covered += value * value;
+        covered_nonzeros += value != 0;
+    }
+    if (covered_nonzeros == c->nonzeros[index])
+        return stored;
+    const double distance = stored + (c->squares[index] - covered);
+    if (survives_cancellation(distance, c->squares[index]))
+        return distance;
+
+    double rest = 0;
+    for (int64_t column = 0, e = begin; column < X->columns; column++) {
+        if (e < end && X->indices[e] == column)
+            e++;
+        else
+            rest += centre[column] * centre[column];
+    }
+    return stored + rest;
+}
+
+nearest_two centres_nearest(const job *j, const table *X, int64_t row, const centres *c)
+{
+    if (!X->row_starts)
+        return kernels_for(j, X->type)->nearest(table_row(X, row), c->values, c->count, X->columns);
+    nearest_two found = NEAREST_NONE;
+    for (int32_t index = 0; index < c->count; index++)
+        nearest_offer(&found, index, sparse_distance(X, row, c, index));
+    return found;
+}
+
+typedef struct {
+    const job *job;
+    const table *X;
+    const row_weights *weights;
+    const centres *centres;
+    const int32_t *labels;
+    exact_sum *sums; /* one for each worker */
+} inertia_pass;
+
+static void add_inertia(void *work, int64_t begin, int64_t end, int worker)
+{
+    const inertia_pass *p = work;
+    exact_sum sum = {0};
+    for (int64_t row = begin; row < end; row++) {
+        const int32_t label = p->labels ? p->labels[row] : 0;
+        exact_add(&sum, weight_of(p->weights, row) *
+                            centres_distance(p->job, p->X, row, p->centres, label));
+    }
+    exact_merge(&p->sums[worker], &sum);
+}
+
+accel_status centres_inertia(job *j, const table *X, const row_weights *weights, const centres *c,
+                             const int32_t *labels, double *inertia)
+{
+    const int64_t step = step_for_cost(table_row_cost(X));
+    const int workers = job_workers(j, X->rows, step);
+    arena memory = {0};
+    inertia_pass p = {j, X, weights, c, labels, NULL};
+    p.sums = arena_take_zeroed(&memory, workers, sizeof(exact_sum));
+    TRY(job_check_memory(j, &memory));
+    const accel_status status = job_parallel(j, X->rows, step, add_inertia, &p);
+    exact_sum total = {0};
+    for (int w = 0; w < workers; w++)
+        exact_merge(&total, &p.sums[w]);
+    arena_release(&memory);
+    TRY(status);
+    TRY(exact_total(j, &total, 1));
+    *inertia = exact_value(&total);
+    return ACCEL_OK;
+}

@@ -1,0 +1,352 @@
+/* Labels one block of rows, as libaccel/cpu/nearest.h describes. Stale rows are first measured
+ * against the centres whose bounds failed; those with too many such centres go through the tile,
+ * and any whose best two stay too close to call are settled in float64. */
+#include "libaccel/cpu/kernels/routines.h"
+#include "libaccel/cpu/kernels/tile.h"
+
+/* Up to this width the tile subtracts, which is more precise; past it, it only multiplies. */
+enum {
+    DIRECT_COLUMNS = 12
+};
+
+/* Each makes up for the rounding of one addition to a bound. */
+#define ROUND_UP (1 + 0x1p-22F)
+#define ROUND_DOWN (1 - 0x1p-22F)
+
+typedef uint16_t row_index;
+
+static const float *image_of(const nearest_centres *c, const nearest_block *b, int row)
+{
+    return b->images + row * c->columns;
+}
+
+static void settle(const nearest_centres *c, const nearest_block *b, int row)
+{
+    const nearest_two found = centres_nearest(c->job, c->X, b->first_row + row, c->exact);
+    const double squared_scale = c->scale * c->scale;
+    const float second = (float)fmin(found.second * squared_scale, 0x1p100);
+    b->labels[row] = found.index;
+    b->upper[row] = filter_upper((float)(found.best * squared_scale), c->relative, FILTER_FLOOR);
+    for (int64_t g = 0; g < c->bounds_size; g++)
+        b->lower[row * c->bounds_size + g] =
+            g < c->groups ? filter_lower(second, c->relative, FILTER_FLOOR) : INFINITY;
+}
+
+/* ---- The tile: PANEL rows against every centre ---- */
+
+typedef struct {
+    floats best[PANEL_VECTORS], second[PANEL_VECTORS];
+    ints index[PANEL_VECTORS];
+} standings;
+
+/* Takes scores[centre][lane] for `count` centres from `first` on. */
+INLINE void rank_centres(standings *s, const float *scores, int64_t first, int64_t count)
+{
+    for (int v = 0; v < PANEL_VECTORS; v += 2) {
+        floats best[2] = {s->best[v], s->best[v + 1]};
+        floats second[2] = {s->second[v], s->second[v + 1]};
+        ints index[2] = {s->index[v], s->index[v + 1]};
+        ints centre = (int32_t)first + (ints){0};
+        for (int64_t i = 0; i < count; i++, centre += 1) {
+            UNROLL
+            for (int h = 0; h < 2; h++) {
+                const floats score = load_floats(scores + i * PANEL + (v + h) * FLOATS);
+                index[h] = choose(score < best[h], centre, index[h]);
+                second[h] = smaller(second[h], larger(best[h], score));
+                best[h] = smaller(best[h], score);
+            }
+        }
+        UNROLL
+        for (int h = 0; h < 2; h++) {
+            s->best[v + h] = best[h];
+            s->second[v + h] = second[h];
+            s->index[v + h] = index[h];
+        }
+    }
+}
+
+/* In |y|^2 - 2 y.c + |c|^2 rounding errs by under `relative` x 2 (|y|^2 + |c|^2). Taking that off
+ * both squares makes each score a lower bound, with a slack that depends on its own centre. */
+INLINE float deflation(const nearest_centres *c)
+{
+    return 1 - 2 * c->relative;
+}
+
+static void score_centres(const nearest_centres *c, const float *panel, int64_t first,
+                          int64_t count, float *scores)
+{
+    const float *images = c->images + first * c->columns;
+    if (c->columns <= DIRECT_COLUMNS) {
+        tile_points(TERM_SQUARE, panel, PANEL, c->columns, images, count, PANEL, scores);
+        return;
+    }
+    PER_ISA(multiply)(panel, PANEL, c->columns, images, count, scores);
+    for (int64_t i = 0; i < count; i++) {
+        const floats square = splat(c->squares[first + i] * deflation(c));
+        UNROLL
+        for (float *at = scores + i * PANEL; at < scores + (i + 1) * PANEL; at += FLOATS)
+            store_floats(at, multiply_add(load_floats(at), splat(-2), square));
+    }
+}
+
+static void lower_group_scores(const nearest_centres *c, const float *scores, int64_t first,
+                               int64_t count, float *group_scores)
+{
+    int64_t group = first / c->group_size, member = first % c->group_size;
+    for (int64_t i = 0; i < count; i++) {
+        UNROLL
+        for (int lane = 0; lane < PANEL; lane += FLOATS) {
+            float *lowest = group_scores + group * PANEL + lane;
+            const floats score = load_floats(scores + i * PANEL + lane);
+            store_floats(lowest, member == 0 ? score : smaller(score, load_floats(lowest)));
+        }
+        if (++member == c->group_size) {
+            member = 0;
+            group++;
+        }
+    }
+}
+
+INLINE floats lower_bounds(const nearest_centres *c, floats squared, floats slack)
+{
+    return square_root(larger(squared, splat(0))) * (1 - c->relative) - slack;
+}
+
+/* Turns scores into bounds: upper[lane], second[lane], and group_scores in place. */
+static void bound_scores(const nearest_centres *c, const standings *s, const float *norms,
+                         float *upper, float *second, float *group_scores)
+{
+    for (int v = 0; v < PANEL_VECTORS; v++) {
+        const floats norm = load_floats(norms + v * FLOATS);
+        const floats slack = norm * FILTER_PER_NORM + FILTER_FLOOR;
+        floats base = {0}, spread = {0};
+        if (c->columns > DIRECT_COLUMNS) {
+            for (int lane = 0; lane < FLOATS; lane++)
+                spread[lane] = c->squares[s->index[v][lane]];
+            base = norm * norm * deflation(c);
+            spread = (spread + norm * norm) * (4 * c->relative);
+        }
+        const floats best = larger(s->best[v] + base + spread, splat(0));
+        store_floats(upper + v * FLOATS, square_root(best) * (1 + c->relative) + slack);
+        store_floats(second + v * FLOATS, lower_bounds(c, s->second[v] + base, slack));
+        for (int64_t g = 0; c->groups > 1 && g < c->groups; g++) {
+            float *at = group_scores + g * PANEL + v * FLOATS;
+            store_floats(at, lower_bounds(c, load_floats(at) + base, slack));
+        }
+    }
+}
+
+static void run_tile(const nearest_centres *c, const nearest_block *b, const row_index *rows,
+                     int count)
+{
+    float *panel = b->scratch, *scores = panel + PANEL * c->columns;
+    float *group_scores = scores + (int64_t)PANEL * TILE_CENTRES;
+    const float *images[PANEL];
+    float norms[PANEL], upper[PANEL], second[PANEL];
+    for (int lane = 0; lane < PANEL; lane++) {
+        images[lane] = image_of(c, b, rows[least(lane, count - 1)]);
+        norms[lane] = b->norms[rows[least(lane, count - 1)]];
+    }
+    PER_ISA(transpose)(images, c->columns, panel);
+
+    standings s;
+    for (int v = 0; v < PANEL_VECTORS; v++) {
+        s.best[v] = s.second[v] = splat(INFINITY);
+        s.index[v] = (ints){0};
+    }
+    for (int64_t first = 0; first < c->count; first += TILE_CENTRES) {
+        const int64_t chunk = least(TILE_CENTRES, c->count - first);
+        score_centres(c, panel, first, chunk, scores);
+        rank_centres(&s, scores, first, chunk);
+        if (c->groups > 1)
+            lower_group_scores(c, scores, first, chunk, group_scores);
+    }
+    bound_scores(c, &s, norms, upper, second, group_scores);
+
+    int32_t labels[PANEL];
+    memcpy(labels, s.index, sizeof labels);
+    for (int lane = 0; lane < count; lane++) {
+        const int row = rows[lane];
+        if (!(upper[lane] < second[lane] && upper[lane] < FILTER_CEILING)) {
+            settle(c, b, row);
+            continue;
+        }
+        b->labels[row] = labels[lane];
+        b->upper[row] = upper[lane];
+        if (c->groups == 1) {
+            b->lower[row] = second[lane];
+            continue;
+        }
+        float *lower = b->lower + row * c->bounds_size;
+        for (int64_t g = 0; g < c->bounds_size; g++)
+            lower[g] = g < c->groups ? group_scores[g * PANEL + lane] : INFINITY;
+        lower[labels[lane] / (int32_t)c->group_size] = c->group_size > 1 ? second[lane] : INFINITY;
+    }
+}
+
+/* ---- Single rows ---- */
+
+/* Squared distances from one image to `count` centres: a constant, 1 or 4. */
+INLINE void measure(const nearest_centres *c, const float *image, const int32_t *indices, int count,
+                    float *squared)
+{
+    const int64_t columns = c->columns;
+    const float *others[4];
+    floats sums[4] = {0};
+    UNROLL
+    for (int i = 0; i < count; i++)
+        others[i] = c->images + indices[i] * columns;
+    int64_t column = 0;
+    for (; count == 1 && column + 4 * FLOATS <= columns; column += 4 * FLOATS) {
+        UNROLL
+        for (int i = 0; i < 4; i++) {
+            const int64_t at = column + i * FLOATS;
+            const floats gap = load_floats(image + at) - load_floats(others[0] + at);
+            sums[i] = multiply_add(gap, gap, sums[i]);
+        }
+    }
+    for (; column + FLOATS <= columns; column += FLOATS) {
+        UNROLL
+        for (int i = 0; i < count; i++) {
+            const floats gap = load_floats(image + column) - load_floats(others[i] + column);
+            sums[i] = multiply_add(gap, gap, sums[i]);
+        }
+    }
+    const ints inside = lane_numbers() < (int32_t)(columns - column);
+    UNROLL
+    for (int i = 0; i < count; i++) {
+        const floats whole = load_floats(image + column) - load_floats(others[i] + column);
+        const floats gap = (floats)((ints)whole & inside);
+        sums[i] = multiply_add(gap, gap, sums[i]);
+    }
+    if (count > 1)
+        transpose_quads(sums);
+    floats total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    if (count == 1) {
+        *squared = sum_of(total);
+        return;
+    }
+    UNROLL
+    for (int distance = FLOATS / 2; distance >= 4; distance /= 2)
+        total += swap_lanes(total, distance);
+    memcpy(squared, &total, 4 * sizeof *squared);
+}
+
+/* Measures a row against the groups whose bounds failed, given the squared distance to its own
+ * centre. Declines if the tile would be quicker. */
+static bool refine(const nearest_centres *c, const nearest_block *b, int row, float own)
+{
+    const int64_t room = round_up(c->count + 4, PANEL);
+    const int32_t size = (int32_t)c->group_size, label = b->labels[row];
+    float *squared = b->scratch + nearest_scratch(c) - 3 * room;
+    int32_t *rivals = (int32_t *)(squared + room), *failed = rivals + room;
+    float *lower = b->lower + row * c->bounds_size;
+    int failures = 0, count = 0;
+    for (int32_t first = 0; first < c->groups; first += FLOATS)
+        for (uint32_t mask = at_most(load_floats(lower + first), splat(b->upper[row])); mask;)
+            failed[failures++] = first + take_lane(&mask);
+    if (isinf(b->upper[row]) || (int64_t)failures * size > greatest(c->count / 2, 8))
+        return false;
+    for (int f = 0; f < failures; f++)
+        for (int32_t i = failed[f] * size; i < least((int64_t)(failed[f] + 1) * size, c->count); i++)
+            rivals[count++] = i;
+    for (int i = 0; i < 3; i++)
+        rivals[count + i] = label;
+    for (int i = 0; i < count; i += 4)
+        measure(c, image_of(c, b, row), rivals + i, 4, squared + i);
+
+    float best = own, second = INFINITY;
+    int32_t winner = label;
+    for (int i = 0; i < count; i++) {
+        const float rival = rivals[i] == label ? INFINITY : squared[i];
+        const float loser = rival < best ? best : rival;
+        second = loser < second ? loser : second;
+        winner = rival < best ? rivals[i] : winner;
+        best = rival < best ? rival : best;
+    }
+    const float slack = filter_slack(b->norms[row]);
+    b->labels[row] = winner;
+    b->upper[row] = filter_upper(best, c->relative, slack);
+    if (!(b->upper[row] < filter_lower(second, c->relative, slack))) {
+        settle(c, b, row);
+        return true;
+    }
+    for (int f = 0; f < failures; f++) {
+        float lowest = INFINITY;
+        for (int i = f * size; i < least((int64_t)(f + 1) * size, count); i++) {
+            const float rival = rivals[i] == winner ? INFINITY : squared[i];
+            lowest = rival < lowest ? rival : lowest;
+        }
+        lower[failed[f]] = filter_lower(lowest, c->relative, slack);
+    }
+    if (winner != label)
+        lower[label / size] = fminf(lower[label / size], filter_lower(own, c->relative, slack));
+    return true;
+}
+
+/* Loosens the bounds by the centres' moves. Lists the rows whose bounds now cross, and writes each
+ * row's least lower bound. */
+static int loosen_bounds(const nearest_centres *c, const nearest_block *b, row_index *stale,
+                         float *lowest)
+{
+    float *restrict upper = b->upper, *restrict lower = b->lower;
+    const int rows = b->count;
+    if (c->groups == 1) {
+        const float drift = c->group_drifts[0];
+        for (int row = 0; row < rows; row++)
+            lowest[row] = lower[row] = (lower[row] - drift) * ROUND_DOWN;
+    } else {
+        for (int row = 0; row < rows; row++, lower += c->bounds_size) {
+            floats low = splat(INFINITY);
+            for (int64_t g = 0; g < c->bounds_size; g += FLOATS) {
+                const floats bounds =
+                    (load_floats(lower + g) - load_floats(c->group_drifts + g)) * ROUND_DOWN;
+                store_floats(lower + g, bounds);
+                low = smaller(low, bounds);
+            }
+            lowest[row] = least_of(low);
+        }
+    }
+    int count = 0;
+    for (int row = 0; row < rows; row++) {
+        upper[row] = (upper[row] + c->drifts[b->labels[row]]) * ROUND_UP;
+        stale[count] = (row_index)row;
+        count += !(upper[row] < lowest[row]);
+    }
+    return count;
+}
+
+/* Leaves in `rows` those that need the tile. */
+static int revisit(const nearest_centres *c, const nearest_block *b, row_index *rows)
+{
+    float lowest[MOST_BLOCK_ROWS];
+    const int stale = loosen_bounds(c, b, rows, lowest);
+    int kept = 0;
+    for (int i = 0; i < stale; i++) {
+        const int row = rows[i];
+        prefetch_bytes(image_of(c, b, rows[least(i + 2, stale - 1)]),
+                       c->columns * (int64_t)sizeof(float));
+        float own;
+        measure(c, image_of(c, b, row), &b->labels[row], 1, &own);
+        b->upper[row] = filter_upper(own, c->relative, filter_slack(b->norms[row]));
+        bool crossed = !(b->upper[row] < lowest[row]);
+        if (c->groups > 1 && crossed)
+            crossed = !refine(c, b, row, own);
+        rows[kept] = (row_index)row;
+        kept += crossed;
+    }
+    return kept;
+}
+
+void PER_ISA(assign)(const nearest_centres *c, const nearest_block *block, bool resume)
+{
+    row_index rows[MOST_BLOCK_ROWS];
+    int count = block->count;
+    if (resume)
+        count = revisit(c, block, rows);
+    else
+        for (int row = 0; row < count; row++)
+            rows[row] = (row_index)row;
+    for (int first = 0; first < count; first += PANEL)
+        run_tile(c, block, rows + first, (int)least(PANEL, count - first));
+}

@@ -1,0 +1,21 @@
+/* One instruction set's routines, each described with the table that holds it. */
+#ifndef ACCEL_ROUTINES_H
+#define ACCEL_ROUTINES_H
+
+#include "libaccel/cpu/kernels/vector.h"
+#include "libaccel/cpu/nearest.h"
+
+extern const typed_kernels PER_ISA(typed_float), PER_ISA(typed_double);
+
+void PER_ISA(transpose)(const float *const *rows, int64_t columns, float *panel);
+void PER_ISA(multiply)(const float *panel, int64_t stride, int64_t columns, const float *vectors,
+                       int64_t count, float *out);
+void PER_ISA(bound_panel)(const float *panel, int64_t columns, float *box);
+panel_mask PER_ISA(reach_box)(const radius_queries *queries, const float *box);
+void PER_ISA(radius_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
+                          radius_answer *answer);
+void PER_ISA(assign)(const nearest_centres *c, const nearest_block *block, bool resume);
+void PER_ISA(screen)(const screen_candidates *c, const nearest_block *block,
+                     const seeding_step *step, uint32_t *masks);
+
+#endif

@@ -1,0 +1,53 @@
+/* One sweep scores all of a k-means++ step's candidates, which sit in the lanes. */
+#include "libaccel/cpu/kernels/routines.h"
+#include "libaccel/cpu/kernels/tile.h"
+
+enum {
+    ROWS = 8
+};
+
+void PER_ISA(screen)(const screen_candidates *c, const nearest_block *block,
+                     const seeding_step *step, uint32_t *masks)
+{
+    const double *closest = step->closest + block->first_row;
+    const int32_t *owners = step->owners + block->first_row;
+    uint16_t exposed[MOST_BLOCK_ROWS + 2 * ROWS];
+    int count = 0;
+    for (int i = 0; i < block->count; i++) {
+        exposed[count] = (uint16_t)i;
+        count += closest[i] > c->safe[owners[i]];
+    }
+    memset(masks, 0, (size_t)block->count * sizeof *masks);
+    for (int i = 0; i < 2 * ROWS && count > 0; i++)
+        exposed[count + i] = exposed[count - 1];
+
+    const int64_t columns = c->columns;
+    const tile_shape shape = {TERM_SQUARE, ROWS, 1, c->lanes, 1, 0};
+    const uint32_t real_lanes = (uint32_t)(((uint64_t)1 << c->count) - 1);
+    const double squared_scale = c->scale * c->scale;
+    for (const uint16_t *batch = exposed; batch < exposed + count; batch += ROWS) {
+        const float *rows[ROWS];
+        float reach[ROWS], slack[ROWS];
+        UNROLL
+        for (int r = 0; r < ROWS; r++) {
+            rows[r] = block->images + batch[r] * columns;
+            reach[r] = (float)(closest[batch[r]] * squared_scale);
+            slack[r] = block->norms[batch[r]];
+        }
+        for (int r = 0; r < ROWS; r++)
+            reach[r] = filter_reach(sqrtf(reach[r]), c->relative, filter_slack(slack[r]));
+
+        for (int lane = 0; lane < c->lanes; lane += FLOATS) {
+            floats sums[ROWS] = {0};
+            for (int64_t begin = 0; begin < columns; begin += 16) {
+                UNROLL
+                for (int r = 0; r < ROWS; r++)
+                    __builtin_prefetch(block->images + batch[ROWS + r] * columns + begin);
+                tile_add(shape, c->by_column + lane, rows, begin, least(begin + 16, columns), sums);
+            }
+            UNROLL
+            for (int r = 0; r < ROWS; r++)
+                masks[batch[r]] |= at_most(sums[r], splat(reach[r])) << lane & real_lanes;
+        }
+    }
+}

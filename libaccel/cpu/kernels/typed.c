@@ -1,0 +1,268 @@
+/* The routines that read the caller's values, compiled for each ACCEL_REAL: float and double. */
+#include "libaccel/cpu/kernels/routines.h"
+
+typedef ACCEL_REAL real;
+typedef real reals __attribute__((vector_size(sizeof(floats))));
+typedef __typeof__(_Generic((real)0, float: (int32_t)0, double: (int64_t)0)) real_word;
+typedef real_word real_bits __attribute__((vector_size(sizeof(reals))));
+
+enum {
+    REALS = sizeof(reals) / sizeof(real),
+    SINGLE = sizeof(real) == sizeof(float)
+};
+
+INLINE reals load_reals(const real *from)
+{
+    reals v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE doubles load_widened(const real *from)
+{
+    return SINGLE ? widen_floats((const float *)from) : load_doubles((const double *)from);
+}
+
+INLINE reals smaller_reals(reals a, reals b)
+{
+    return SINGLE ? (reals)smaller((floats)a, (floats)b)
+                  : (reals)smaller_doubles((doubles)a, (doubles)b);
+}
+
+INLINE reals larger_reals(reals a, reals b)
+{
+    return SINGLE ? (reals)larger((floats)a, (floats)b)
+                  : (reals)larger_doubles((doubles)a, (doubles)b);
+}
+
+static void survey(const void *data, int64_t count, value_range *range)
+{
+    const real *values = data;
+    const reals zero = {0};
+    const real_bits sign = (real_bits)-zero;
+    reals smallest = zero + INFINITY, largest = zero;
+    real_bits poisoned = {0};
+    for (int64_t i = 0; i < count; i += REALS) {
+        reals v = zero;
+        if (i + REALS <= count)
+            v = load_reals(values + i);
+        else
+            memcpy(&v, values + i, (size_t)(count - i) * sizeof(real));
+        const reals size = (reals)((real_bits)v & ~sign);
+        /* Setting all bits makes a zero NaN, which the minimum passes over. */
+        smallest = smaller_reals((reals)((real_bits)size | (size == zero)), smallest);
+        largest = larger_reals(size, largest);
+        poisoned |= ~(size < zero + INFINITY);
+    }
+    for (int lane = 0; lane < REALS; lane++) {
+        range->smallest = smallest[lane] < range->smallest ? smallest[lane] : range->smallest;
+        range->largest = largest[lane] > range->largest ? largest[lane] : range->largest;
+        range->finite &= !poisoned[lane];
+    }
+}
+
+INLINE double squared_distance(const real *row, const double *centre, int64_t columns)
+{
+    enum {
+        VECTORS = 8 / DOUBLES
+    };
+    double total = 0;
+    int64_t c = 0;
+    if (columns >= 8) {
+        doubles sums[VECTORS] = {0};
+        for (; c + 8 <= columns; c += 8) {
+            UNROLL
+            for (int v = 0; v < VECTORS; v++) {
+                const int64_t at = c + v * DOUBLES;
+                const doubles gap = load_widened(row + at) - load_doubles(centre + at);
+                sums[v] += gap * gap;
+            }
+        }
+        double s[8];
+        memcpy(s, sums, sizeof s);
+        total = ((s[0] + s[4]) + (s[2] + s[6])) + ((s[1] + s[5]) + (s[3] + s[7]));
+    }
+    for (int tail = 0; tail < (int)(columns & 7); tail++)
+        total += (row[c + tail] - centre[c + tail]) * (row[c + tail] - centre[c + tail]);
+    return total;
+}
+
+static double distance(const void *row, const double *centre, int64_t columns)
+{
+    return squared_distance(row, centre, columns);
+}
+
+static nearest_two nearest(const void *row, const double *points, int64_t count, int64_t columns)
+{
+    nearest_two found = NEAREST_NONE;
+    for (int32_t i = 0; i < count; i++)
+        nearest_offer(&found, i, squared_distance(row, points + i * columns, columns));
+    return found;
+}
+
+static void accumulate(const void *data, int64_t columns, double weight, const slicing *slices,
+                       double *sums)
+{
+    const real *row = data;
+    const int cuts = slices->count - 1;
+    int64_t c = 0;
+    for (; c + DOUBLES <= columns; c += DOUBLES) {
+        doubles rest = load_widened(row + c) * weight;
+        double *sum = sums + c;
+        for (int s = 0; s < cuts; s++, sum += columns) {
+            const doubles slice = (rest + slices->cuts[s]) - slices->cuts[s];
+            store_doubles(sum, load_doubles(sum) + slice);
+            rest -= slice;
+        }
+        store_doubles(sum, load_doubles(sum) + rest);
+    }
+    for (; c < columns; c++)
+        slices_add(slices, sums + c, columns, row[c] * weight);
+}
+
+static float embed(const void *data, int64_t columns, double factor, const frame *f, float *image)
+{
+    const real *row = data;
+    const double *origin = f->origin, scale = f->scale;
+    doubles squares[2] = {0};
+    int64_t c = 0;
+    for (; c + FLOATS <= columns; c += FLOATS) {
+        UNROLL
+        for (int h = 0; h < 2; h++) {
+            const int64_t at = c + h * DOUBLES;
+            doubles v = (load_widened(row + at) * factor - load_doubles(origin + at)) * scale;
+            v = smaller_doubles(larger_doubles(v, splat_double(-IMAGE_CLAMP)),
+                                splat_double(IMAGE_CLAMP));
+            squares[h] += v * v;
+            const half_floats rounded = __builtin_convertvector(v, half_floats);
+            memcpy(image + at, &rounded, sizeof rounded);
+        }
+    }
+    double total = 0;
+    for (int lane = 0; c > 0 && lane < DOUBLES; lane++)
+        total += squares[0][lane] + squares[1][lane];
+    for (int tail = 0; tail < (int)(columns & (FLOATS - 1)); tail++, c++) {
+        double v = (row[c] * factor - origin[c]) * scale;
+        v = fabs(v) < IMAGE_CLAMP ? v : copysign(IMAGE_CLAMP, v);
+        total += v * v;
+        image[c] = (float)v;
+    }
+    return (float)sqrt(total);
+}
+
+INLINE double sum_of_reals(reals v)
+{
+    if (SINGLE)
+        return sum_of((floats)v);
+    double total = 0;
+    UNROLL
+    for (int lane = 0; lane < REALS; lane++)
+        total += v[lane];
+    return total;
+}
+
+static double rough_distance(const void *first, double a_factor, const void *second,
+                             double b_factor, int64_t columns, double limit)
+{
+    enum {
+        STRIDE = 4 * REALS,
+        CHECK_COLUMNS = 128
+    };
+    const real *a = first, *b = second, fa = (real)a_factor, fb = (real)b_factor;
+    reals sums[4] = {0};
+    int64_t c = 0;
+    while (c + STRIDE <= columns) {
+        UNROLL
+        for (int v = 0; v < 4; v++, c += REALS) {
+            const reals gap = load_reals(a + c) * fa - load_reals(b + c) * fb;
+            sums[v] += gap * gap;
+        }
+        if (c % CHECK_COLUMNS == 0) {
+            const double partial = sum_of_reals((sums[0] + sums[1]) + (sums[2] + sums[3]));
+            if (partial > limit)
+                return partial;
+        }
+    }
+    for (; c + REALS <= columns; c += REALS) {
+        const reals gap = load_reals(a + c) * fa - load_reals(b + c) * fb;
+        sums[0] += gap * gap;
+    }
+    double total = sum_of_reals((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    for (; c < columns; c++) {
+        const double gap = a[c] * fa - b[c] * fb;
+        total += gap * gap;
+    }
+    return total;
+}
+
+enum {
+    TRANSFORM_ROWS = 4,
+    TRANSFORM_LANES = 2 * DOUBLES
+};
+
+INLINE void transform_tile(const table *X, int64_t first_row, int64_t end, const double *lanes,
+                           int64_t lane_count, real *out, int64_t out_stride)
+{
+    const real *rows[TRANSFORM_ROWS];
+    doubles sums[TRANSFORM_ROWS][2] = {0};
+    UNROLL
+    for (int r = 0; r < TRANSFORM_ROWS; r++)
+        rows[r] = table_row(X, least(first_row + r, end - 1));
+    for (int64_t c = 0; c < X->columns; c++) {
+        UNROLL
+        for (int i = 0; i < 2 * TRANSFORM_ROWS; i++) {
+            const doubles gap = rows[i / 2][c] - load_doubles(lanes + c * STRIP + i % 2 * DOUBLES);
+            sums[i / 2][i % 2] += gap * gap;
+        }
+    }
+    UNROLL
+    for (int r = 0; r < TRANSFORM_ROWS; r++) {
+        typedef real narrowed __attribute__((vector_size(DOUBLES * sizeof(real))));
+        const narrowed roots[2] = {
+            __builtin_convertvector(square_root_doubles(sums[r][0]), narrowed),
+            __builtin_convertvector(square_root_doubles(sums[r][1]), narrowed)};
+        real *to = out + least(first_row + r, end - 1) * out_stride;
+        if (lane_count >= TRANSFORM_LANES)
+            memcpy(to, roots, sizeof roots);
+        else
+            memcpy(to, roots, (size_t)lane_count * sizeof(real));
+    }
+}
+
+static void transform(const table *X, int64_t begin, int64_t end, const double *strips,
+                      int64_t count, void *distances)
+{
+    for (int64_t first = 0; first < count; first += TRANSFORM_LANES) {
+        const double *lanes = strips + first / STRIP * STRIP * X->columns + first % STRIP;
+        for (int64_t row = begin; row < end; row += TRANSFORM_ROWS)
+            transform_tile(X, row, end, lanes, count - first, (real *)distances + first, count);
+    }
+}
+
+static void sparse_products(const table *X, int64_t row, const double *matrix, int64_t width,
+                            double *products)
+{
+    const real *values = (const real *)X->data;
+    const int64_t begin = X->row_starts[row], end = X->row_starts[row + 1];
+    for (int64_t first = 0; first < width; first += STRIP) {
+        doubles sums[STRIP / DOUBLES] = {0};
+        for (int64_t e = begin; e < end; e++) {
+            const double *lanes = matrix + X->indices[e] * width + first;
+            UNROLL
+            for (int v = 0; v < STRIP / DOUBLES; v++)
+                sums[v] += (double)values[e] * load_doubles(lanes + v * DOUBLES);
+        }
+        memcpy(products + first, sums, sizeof sums);
+    }
+}
+
+const typed_kernels PER_ISA(GLUE(typed, ACCEL_REAL)) = {
+    .survey = survey,
+    .distance = distance,
+    .nearest = nearest,
+    .accumulate = accumulate,
+    .embed = embed,
+    .rough_distance = rough_distance,
+    .transform = transform,
+    .sparse_products = sparse_products,
+};

@@ -1,0 +1,256 @@
+/* The vector layer. Every file in this folder is compiled once for each instruction set, with
+ * ACCEL_ISA naming it. Arithmetic is the compiler's vector extension; only what that cannot say is
+ * spelt out below, each with a portable form that serves NEON and any other processor. */
+#ifndef ACCEL_VECTOR_H
+#define ACCEL_VECTOR_H
+
+#include "libaccel/kernels.h"
+
+#include <string.h>
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#endif
+
+#define GLUE_TOKENS(a, b) a##_##b
+#define GLUE(a, b) GLUE_TOKENS(a, b)
+#define PER_ISA(name) GLUE(name, ACCEL_ISA)
+
+/* For helpers whose constant arguments must fold, and whose arrays must stay in registers. */
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+#if defined(__AVX512F__)
+#define FLOATS 16
+#define X86(operation) _mm512_##operation
+#elif defined(__AVX2__)
+#define FLOATS 8
+#define X86(operation) _mm256_##operation
+#elif defined(__SSE2__)
+#define FLOATS 4
+#define X86(operation) _mm_##operation
+#else
+#define FLOATS 4
+#endif
+
+enum {
+    DOUBLES = FLOATS / 2,
+    PANEL_VECTORS = PANEL / FLOATS
+};
+
+typedef float floats __attribute__((vector_size(4 * FLOATS)));
+typedef float half_floats __attribute__((vector_size(2 * FLOATS)));
+typedef int32_t ints __attribute__((vector_size(4 * FLOATS)));
+typedef double doubles __attribute__((vector_size(4 * FLOATS)));
+typedef int64_t longs __attribute__((vector_size(4 * FLOATS)));
+
+INLINE floats load_floats(const float *from)
+{
+    floats v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE void store_floats(float *to, floats v)
+{
+    memcpy(to, &v, sizeof v);
+}
+
+INLINE doubles load_doubles(const double *from)
+{
+    doubles v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE void store_doubles(double *to, doubles v)
+{
+    memcpy(to, &v, sizeof v);
+}
+
+INLINE doubles widen_floats(const float *from)
+{
+    half_floats v;
+    memcpy(&v, from, sizeof v);
+#if FLOATS > 4
+    return X86(cvtps_pd)(v);
+#else
+    return __builtin_convertvector(v, doubles);
+#endif
+}
+
+/* Subtracting zero changes no value, so it compiles to a plain broadcast. */
+INLINE floats splat(float value)
+{
+    return value - (floats){0};
+}
+
+INLINE doubles splat_double(double value)
+{
+    return value - (doubles){0};
+}
+
+INLINE ints lane_numbers(void)
+{
+    ints lanes;
+    UNROLL
+    for (int lane = 0; lane < FLOATS; lane++)
+        lanes[lane] = lane;
+    return lanes;
+}
+
+INLINE ints choose(ints mask, ints yes, ints no)
+{
+    return (mask & yes) | (~mask & no);
+}
+
+INLINE floats absolute(floats v)
+{
+    return (floats)((ints)v & INT32_MAX);
+}
+
+/* Fused where the processor can, so only for filters. */
+INLINE floats multiply_add(floats a, floats b, floats c)
+{
+#if defined(__FMA__)
+    return X86(fmadd_ps)(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+/* These four give `b` when either argument is NaN. */
+INLINE floats smaller(floats a, floats b)
+{
+#ifdef X86
+    return X86(min_ps)(a, b);
+#else
+    return (floats)choose(a < b, (ints)a, (ints)b);
+#endif
+}
+
+INLINE floats larger(floats a, floats b)
+{
+#ifdef X86
+    return X86(max_ps)(a, b);
+#else
+    return (floats)choose(a > b, (ints)a, (ints)b);
+#endif
+}
+
+INLINE doubles smaller_doubles(doubles a, doubles b)
+{
+#ifdef X86
+    return X86(min_pd)(a, b);
+#else
+    return (doubles)choose((ints)(a < b), (ints)a, (ints)b);
+#endif
+}
+
+INLINE doubles larger_doubles(doubles a, doubles b)
+{
+#ifdef X86
+    return X86(max_pd)(a, b);
+#else
+    return (doubles)choose((ints)(a > b), (ints)a, (ints)b);
+#endif
+}
+
+INLINE floats square_root(floats v)
+{
+#ifdef X86
+    return X86(sqrt_ps)(v);
+#else
+    for (int lane = 0; lane < FLOATS; lane++)
+        v[lane] = sqrtf(v[lane]);
+    return v;
+#endif
+}
+
+INLINE doubles square_root_doubles(doubles v)
+{
+#ifdef X86
+    return X86(sqrt_pd)(v);
+#else
+    return (doubles){sqrt(v[0]), sqrt(v[1])};
+#endif
+}
+
+/* Bit i is set where a[i] <= b[i]. */
+INLINE uint32_t at_most(floats a, floats b)
+{
+#if FLOATS == 16
+    return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ);
+#elif defined(X86)
+    return (uint32_t)X86(movemask_ps)((floats)(a <= b));
+#else
+    const ints bits = (a <= b) & (ints){1, 2, 4, 8};
+    return (uint32_t)(bits[0] | bits[1] | bits[2] | bits[3]);
+#endif
+}
+
+#if defined(__clang__)
+/* Clang's shuffle takes only literal lanes, but it recognises this loop. */
+INLINE floats shuffle(floats a, floats b, ints lanes)
+{
+    floats result;
+    UNROLL
+    for (int i = 0; i < FLOATS; i++)
+        result[i] = lanes[i] < FLOATS ? a[lanes[i] % FLOATS] : b[lanes[i] % FLOATS];
+    return result;
+}
+#else
+#define shuffle __builtin_shuffle
+#endif
+
+/* Exchanges lanes `distance` apart. */
+INLINE floats swap_lanes(floats v, int distance)
+{
+    return shuffle(v, v, lane_numbers() ^ distance);
+}
+
+#define DEFINE_REDUCTION(name, combined)                         \
+    INLINE float name(floats v)                                  \
+    {                                                            \
+        UNROLL                                                   \
+        for (int distance = FLOATS / 2; distance; distance /= 2) { \
+            const floats other = swap_lanes(v, distance);        \
+            v = combined;                                        \
+        }                                                        \
+        return v[0];                                             \
+    }
+DEFINE_REDUCTION(sum_of, v + other)
+DEFINE_REDUCTION(least_of, smaller(v, other))
+DEFINE_REDUCTION(greatest_of, larger(v, other))
+
+/* Transposes each 4x4 block that the four vectors form, which needs no shuffle across blocks. */
+INLINE void transpose_quads(floats v[4])
+{
+    const ints lane = lane_numbers(), block = lane & ~3;
+    const ints zip = block + ((lane & 3) >> 1) + (lane & 1) * FLOATS;
+    const ints halves = block + (lane & 1) + ((lane & 2) >> 1) * FLOATS;
+    const floats low01 = shuffle(v[0], v[1], zip), high01 = shuffle(v[0], v[1], zip + 2);
+    const floats low23 = shuffle(v[2], v[3], zip), high23 = shuffle(v[2], v[3], zip + 2);
+    v[0] = shuffle(low01, low23, halves);
+    v[1] = shuffle(low01, low23, halves + 2);
+    v[2] = shuffle(high01, high23, halves);
+    v[3] = shuffle(high01, high23, halves + 2);
+}
+
+/* Four floats from each of rows[0], rows[4], rows[8] and so on. */
+INLINE floats load_quads(const float *const *rows, int64_t column)
+{
+#if FLOATS == 4
+    return load_floats(rows[0] + column);
+#else
+    const __m256 low = _mm256_loadu2_m128(rows[4] + column, rows[0] + column);
+#if FLOATS == 8
+    return low;
+#else
+    const __m256 high = _mm256_loadu2_m128(rows[12] + column, rows[8] + column);
+    return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
+#endif
+#endif
+}
+
+#endif

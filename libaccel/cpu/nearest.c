@@ -1,0 +1,217 @@
+#include "libaccel/cpu/nearest.h"
+
+#include "libaccel/cpu/cpu.h"
+
+/* For this few rows, preparing the centres' images would cost more than it saves. */
+enum {
+    FEW_ROWS = 4
+};
+
+typedef struct {
+    nearest_centres centres;
+    frame frame;
+    bool once;
+    int64_t block_rows;
+    /* For each row; or, if `once`, for each row of each worker's block. */
+    float *images, *norms, *upper, *lower;
+    float *scratch;
+    double *previous; /* the centres of the last pass */
+    float *candidate_image, *candidates_by_column;
+    double *safe;
+
+    /* The arguments of the pass under way. */
+    bool resume;
+    int32_t *labels;
+    screen_candidates candidates;
+    const seeding_step *step;
+    uint32_t *masks;
+} dense_nearest;
+
+static int64_t first_slot(const dense_nearest *n, int64_t begin, int worker)
+{
+    return n->once ? worker * n->block_rows : begin;
+}
+
+static void embed_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    const dense_nearest *n = work;
+    const table *X = n->centres.X;
+    const typed_kernels *kernels = kernels_for(n->centres.job, X->type);
+    for (int64_t row = begin, slot = first_slot(n, begin, worker); row < end; row++, slot++)
+        n->norms[slot] = kernels->embed(table_row(X, row), X->columns, 1, &n->frame,
+                                        n->images + slot * X->columns);
+}
+
+static void choose_groups(nearest_centres *c, bool once)
+{
+    /* The bounds take at most a quarter of the images' memory. */
+    const int64_t lanes = c->job->kernels->nearest->vector_floats;
+    const int64_t room = once || c->columns < 24 ? 1 : round_up(c->columns / 4, lanes);
+    c->group_size = divide_up(c->count, room);
+    if (room > 1 && c->group_size > 2)
+        c->group_size = round_up(c->group_size, 4);
+    c->groups = divide_up(c->count, c->group_size);
+    c->bounds_size = c->groups > 1 ? round_up(c->groups, lanes) : 1;
+}
+
+static accel_status open_dense(job *j, arena *memory, const nearest_problem *problem, void **state)
+{
+    const table *X = problem->X;
+    const int64_t columns = X->columns, count = problem->centres;
+    dense_nearest *n = *state = arena_take_zeroed(memory, 1, sizeof *n);
+    TRY(job_check_memory(j, memory));
+    nearest_centres *c = &n->centres;
+    *c = (nearest_centres){.job = j, .X = X, .count = count, .columns = columns};
+    n->once = problem->once;
+    if (n->once && X->rows <= FEW_ROWS)
+        return ACCEL_OK;
+
+    TRY(frame_for_table(j, memory, X, problem->magnitude, &n->frame));
+    c->scale = n->frame.scale;
+    c->relative = filter_relative(columns);
+    choose_groups(c, n->once);
+    const int64_t cached = (n->once ? 1 << 15 : 1 << 19) / columns;
+    const int64_t prompt = ((int64_t)1 << 29) / (columns * count);
+    n->block_rows = clamp(round_up(least(cached, prompt), PANEL), PANEL, MOST_BLOCK_ROWS);
+    const int workers = job_workers(j, X->rows, n->block_rows);
+    const int64_t slots = n->once ? workers * least(n->block_rows, X->rows) : X->rows;
+
+    n->images = arena_take(memory, slots * columns + WIDEST_VECTOR, sizeof(float));
+    n->norms = arena_take(memory, slots, sizeof(float));
+    n->upper = arena_take(memory, slots, sizeof(float));
+    n->lower = arena_take(memory, slots, (size_t)c->bounds_size * sizeof(float));
+    n->scratch = arena_take(memory, workers, (size_t)nearest_scratch(c) * sizeof(float));
+    c->images = arena_take(memory, count * columns + WIDEST_VECTOR, sizeof(float));
+    c->squares = arena_take(memory, count, sizeof(float));
+    if (n->once)
+        return job_check_memory(j, memory);
+
+    n->previous = arena_take(memory, count, (size_t)columns * sizeof(double));
+    c->drifts = arena_take(memory, count, sizeof(float));
+    c->group_drifts = arena_take(memory, c->bounds_size, sizeof(float));
+    n->candidate_image = arena_take(memory, columns, sizeof(float));
+    n->candidates_by_column = arena_take_zeroed(memory, columns, MOST_CANDIDATES * sizeof(float));
+    n->safe = arena_take(memory, count, sizeof(double));
+    TRY(job_check_memory(j, memory));
+    return job_parallel(j, X->rows, n->block_rows, embed_rows, n);
+}
+
+static void load_centres(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const dense_nearest *n = work;
+    const nearest_centres *c = &n->centres;
+    const typed_kernels *kernels = kernels_for(c->job, ACCEL_FLOAT64);
+    for (int64_t i = begin; i < end; i++) {
+        const double *centre = centre_at(c->exact, i);
+        if (!n->once) {
+            double *previous = n->previous + i * c->columns;
+            const size_t bytes = (size_t)c->columns * sizeof *previous;
+            c->drifts[i] = 0;
+            if (n->resume && memcmp(centre, previous, bytes) == 0)
+                continue;
+            if (n->resume) {
+                const double moved = sqrt(kernels->distance(centre, previous, c->columns));
+                c->drifts[i] = (float)(moved * c->scale) * (1 + c->relative) + FILTER_FLOOR;
+            }
+            memcpy(previous, centre, bytes);
+        }
+        const float norm =
+            kernels->embed(centre, c->columns, 1, &n->frame, c->images + i * c->columns);
+        c->squares[i] = norm * norm;
+    }
+}
+
+static nearest_block block_at(const dense_nearest *n, int64_t begin, int64_t end, int worker)
+{
+    const nearest_centres *c = &n->centres;
+    const int64_t slot = first_slot(n, begin, worker);
+    return (nearest_block){.first_row = begin,
+                           .count = (int)(end - begin),
+                           .images = n->images + slot * c->columns,
+                           .norms = n->norms + slot,
+                           .upper = n->upper + slot,
+                           .lower = n->lower + slot * c->bounds_size,
+                           .scratch = n->scratch + worker * nearest_scratch(c)};
+}
+
+static void assign_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    const dense_nearest *n = work;
+    if (n->once)
+        embed_rows(work, begin, end, worker);
+    nearest_block block = block_at(n, begin, end, worker);
+    block.labels = n->labels + begin;
+    n->centres.job->kernels->nearest->assign(&n->centres, &block, n->resume);
+}
+
+static accel_status assign(job *j, void *state, const centres *exact, bool resume, int32_t *labels)
+{
+    dense_nearest *n = state;
+    nearest_centres *c = &n->centres;
+    if (!n->images) {
+        for (int64_t row = 0; row < c->X->rows; row++)
+            labels[row] = centres_nearest(j, c->X, row, exact).index;
+        return ACCEL_OK;
+    }
+    c->exact = exact;
+    n->resume = resume;
+    n->labels = labels;
+    TRY(job_parallel(j, c->count, step_for_cost(2 * c->columns), load_centres, n));
+    if (resume) {
+        memset(c->group_drifts, 0, (size_t)c->bounds_size * sizeof(float));
+        for (int64_t i = 0; i < c->count; i++) {
+            float *drift = &c->group_drifts[i / c->group_size];
+            *drift = fmaxf(*drift, c->drifts[i]);
+        }
+    }
+    return job_parallel(j, c->X->rows, n->block_rows, assign_rows, n);
+}
+
+/* A candidate at distance t from a seed wins none of the seed's rows that lie within t / 2. */
+static void find_safe_radii(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const dense_nearest *n = work;
+    const centres *candidates = n->step->candidates;
+    const typed_kernels *kernels = kernels_for(n->centres.job, ACCEL_FLOAT64);
+    const bool repays = n->step->chosen * 8 <= n->centres.X->rows;
+    for (int64_t seed = begin; seed < end; seed++) {
+        const double gap = repays ? kernels->nearest(centre_at(n->step->seeds, seed),
+                                                     candidates->values, candidates->count,
+                                                     candidates->columns)
+                                        .best
+                                  : 0;
+        /* The margins cover float64's own rounding and underflow. */
+        n->safe[seed] = gap > 0x1p-900 ? gap * (0.25 - 0x1p-20) : 0;
+    }
+}
+
+static void screen_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    const dense_nearest *n = work;
+    const nearest_block block = block_at(n, begin, end, worker);
+    n->centres.job->kernels->nearest->screen(&n->candidates, &block, n->step, n->masks + begin);
+}
+
+static accel_status screen(job *j, void *state, const seeding_step *step, uint32_t *masks)
+{
+    dense_nearest *n = state;
+    const nearest_centres *c = &n->centres;
+    const int64_t count = step->candidates->count;
+    const int64_t lanes = round_up(count, j->kernels->nearest->vector_floats);
+    for (int64_t i = 0; i < count; i++) {
+        (void)kernels_for(j, ACCEL_FLOAT64)
+            ->embed(centre_at(step->candidates, i), c->columns, 1, &n->frame, n->candidate_image);
+        for (int64_t column = 0; column < c->columns; column++)
+            n->candidates_by_column[column * lanes + i] = n->candidate_image[column];
+    }
+    n->candidates = (screen_candidates){
+        count, c->columns, n->candidates_by_column, lanes, c->scale, c->relative, n->safe};
+    n->step = step;
+    n->masks = masks;
+    TRY(job_parallel(j, step->chosen, step_for_cost(count * c->columns), find_safe_radii, n));
+    return job_parallel(j, c->X->rows, n->block_rows, screen_rows, n);
+}
+
+const nearest_ops cpu_dense_nearest = {open_dense, assign, screen, NULL};

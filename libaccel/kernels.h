@@ -1,0 +1,113 @@
+/* The host's vector routines, which drivers use under every backend. Those in float64 give the
+ * same bits on every instruction set; those in float32 only filter. */
+#ifndef ACCEL_KERNELS_H
+#define ACCEL_KERNELS_H
+
+#include "libaccel/filter.h"
+#include "libaccel/slices.h"
+
+typedef struct nearest_two {
+    int32_t index;
+    double best, second; /* squared distances */
+} nearest_two;
+
+#define NEAREST_NONE ((nearest_two){0, INFINITY, INFINITY})
+
+/* Of equals, the first offered stays the nearest. */
+static inline void nearest_offer(nearest_two *found, int32_t index, double distance)
+{
+    const double loser = distance < found->best ? found->best : distance;
+    found->second = loser < found->second ? loser : found->second;
+    found->index = distance < found->best ? index : found->index;
+    found->best = distance < found->best ? distance : found->best;
+}
+
+/* Routines that read the caller's element type. */
+typedef struct typed_kernels {
+    /* Widens `range` to cover `count` values. */
+    void (*survey)(const void *values, int64_t count, value_range *range);
+    /* The squared distance that defines k-means: column c of each whole block of eight goes to
+     * partial sum c mod 8, those are added pairwise, and the last columns follow in order. */
+    double (*distance)(const void *row, const double *centre, int64_t columns);
+    nearest_two (*nearest)(const void *row, const double *centres, int64_t count, int64_t columns);
+    /* Adds weight x row to sums[slice][column]. */
+    void (*accumulate)(const void *row, int64_t columns, double weight, const slicing *slices,
+                       double *sums);
+    /* Writes the image of factor x row, and returns its Euclidean norm. */
+    float (*embed)(const void *row, int64_t columns, double factor, const frame *f, float *image);
+    /* |a_factor a - b_factor b|^2 in the element type, or a partial sum once that passes `limit`. */
+    double (*rough_distance)(const void *a, double a_factor, const void *b, double b_factor,
+                             int64_t columns, double limit);
+    /* Writes the distances from rows [begin, end) to `count` centres, adding columns in order.
+     * `strips` holds the centres as [strip][column][STRIP]. */
+    void (*transform)(const table *X, int64_t begin, int64_t end, const double *strips,
+                      int64_t count, void *distances);
+    /* products[i] = a sparse row times column i of `matrix`, whose width is a multiple of STRIP. */
+    void (*sparse_products)(const table *X, int64_t row, const double *matrix, int64_t width,
+                            double *products);
+} typed_kernels;
+
+enum {
+    STRIP = 16
+};
+
+/* What a radius search asks of a panel of queries: each has its own two limits, in the units of
+ * the norm's sums. A pair at or under `inner` is near; one over `outer` is not. */
+typedef struct radius_queries {
+    const float *panel, *inner, *outer;
+    int64_t columns;
+    filter_norm norm;
+    float power;
+} radius_queries;
+
+typedef struct radius_answer {
+    panel_mask near[PANEL];     /* for each query, the targets that surely are neighbours */
+    panel_mask possible[PANEL]; /* and those that may be, the former included */
+    panel_mask hit;             /* the queries that have any */
+} radius_answer;
+
+typedef struct host_kernels {
+    const char *isa;
+    const typed_kernels *f32, *f64;
+    /* Lays PANEL rows out as a panel. */
+    void (*transpose)(const float *const *rows, int64_t columns, float *panel);
+    /* out[v][lane] = the sum over c of panel[c x stride + lane] x vectors[v x columns + c]. */
+    void (*multiply)(const float *panel, int64_t stride, int64_t columns, const float *vectors,
+                     int64_t count, float *out);
+    /* Writes the box around a panel: `columns` lows, then as many highs. */
+    void (*bound_panel)(const float *panel, int64_t columns, float *box);
+    /* The queries whose outer limit reaches a box. */
+    panel_mask (*reach_box)(const radius_queries *queries, const float *box);
+    /* Fills in the answers of the queries in `asked`. */
+    void (*radius_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
+                        radius_answer *answer);
+    const struct nearest_kernels *nearest; /* private to the CPU backend */
+} host_kernels;
+
+static inline const typed_kernels *kernels_for(const job *j, accel_type type)
+{
+    return type == ACCEL_FLOAT32 ? j->kernels->f32 : j->kernels->f64;
+}
+
+/* Removes and returns the lowest lane of a mask that is not empty. */
+static inline int take_lane(panel_mask *mask)
+{
+    const int lane = __builtin_ctz(*mask);
+    *mask &= *mask - 1;
+    return lane;
+}
+
+/* The baseline instruction set has no population count, and the compiler's stand-in is a call. */
+static inline int count_lanes(panel_mask mask)
+{
+    mask -= mask >> 1 & 0x55555555;
+    mask = (mask & 0x33333333) + (mask >> 2 & 0x33333333);
+    return (int)(((mask + (mask >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24);
+}
+
+static inline panel_mask lane_bit(int lane)
+{
+    return (panel_mask)1 << lane;
+}
+
+#endif

@@ -1,0 +1,123 @@
+/* What fitted centres say about new rows. */
+#include "libaccel/kmeans/kmeans.h"
+#include "libaccel/kmeans/problem.h"
+#include "libaccel/sparse_scan.h"
+
+#include <inttypes.h>
+
+static accel_status load_centres(kmeans_problem *p, job *j, arena *memory, const table *X,
+                                 const accel_matrix *view, const double *weights, centres *c)
+{
+    table given;
+    TRY(table_from_matrix(j, memory, "centers", view, &given));
+    if (given.columns != X->columns)
+        return job_reject(j, "X has %" PRId64 " columns, but centers has %" PRId64, X->columns,
+                          given.columns);
+    TRY(problem_init(p, j, X, weights, given.rows, given.range.largest));
+    *c = centres_create(memory, X, given.rows);
+    TRY(job_check_memory(j, memory));
+    for (int64_t i = 0; i < given.rows; i++) {
+        table_read_row(&given, i, centre_at(c, i));
+        centres_refresh(c, i);
+    }
+    return ACCEL_OK;
+}
+
+static accel_status label_rows(kmeans_problem *p, arena *memory, const centres *c, int32_t *labels,
+                               double *inertia)
+{
+    int32_t *found = arena_take(memory, p->X->rows, sizeof *found);
+    TRY(job_check_memory(p->job, memory));
+    TRY(problem_open_backend(p, memory, true));
+    TRY(problem_assign(p, c, false, found));
+    if (inertia)
+        TRY(centres_inertia(p->job, p->X, &p->weights, c, found, inertia));
+    if (labels)
+        memcpy(labels, found, (size_t)p->X->rows * sizeof *labels);
+    return ACCEL_OK;
+}
+
+accel_status kmeans_predict(job *j, const table *X, const accel_matrix *centers,
+                            const double *weights, int32_t *labels, double *inertia)
+{
+    if (!labels && !inertia)
+        return job_reject(j, "labels and inertia are both null");
+    arena memory = {0};
+    kmeans_problem p = {0};
+    centres c;
+    accel_status status = load_centres(&p, j, &memory, X, centers, weights, &c);
+    if (status == ACCEL_OK)
+        status = label_rows(&p, &memory, &c, labels, inertia);
+    problem_close_backend(&p);
+    arena_release(&memory);
+    return status;
+}
+
+typedef struct {
+    const job *job;
+    const table *X;
+    const centres *centres;
+    void *distances;
+    double *strips;
+    sparse_scan scan;
+} transformation;
+
+static void transform_dense(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const transformation *t = work;
+    kernels_for(t->job, t->X->type)
+        ->transform(t->X, begin, end, t->strips, t->centres->count, t->distances);
+}
+
+static void transform_sparse(void *work, int64_t begin, int64_t end, int worker)
+{
+    const transformation *t = work;
+    const centres *c = t->centres;
+    for (int64_t row = begin; row < end; row++) {
+        double squares;
+        const double *estimates = sparse_scan_row(&t->scan, row, worker, &squares);
+        for (int64_t i = 0; i < c->count; i++) {
+            const double distance = survives_cancellation(estimates[i], squares + c->squares[i])
+                                        ? estimates[i]
+                                        : sparse_distance(t->X, row, c, i);
+            store_value(t->distances, t->X->type, row * c->count + i, sqrt(distance));
+        }
+    }
+}
+
+static accel_status transform(job *j, arena *memory, transformation *t)
+{
+    const table *X = t->X;
+    const centres *c = t->centres;
+    if (X->row_starts) {
+        TRY(sparse_scan_create(&t->scan, j, memory, X, c->count));
+        TRY(sparse_scan_load(&t->scan, c));
+        return job_parallel(j, X->rows, t->scan.step, transform_sparse, t);
+    }
+    t->strips = arena_take_zeroed(memory, round_up(c->count, STRIP),
+                                  (size_t)c->columns * sizeof(double));
+    TRY(job_check_memory(j, memory));
+    for (int64_t i = 0; i < c->count; i++) {
+        double *lane = t->strips + i / STRIP * STRIP * c->columns + i % STRIP;
+        for (int64_t column = 0; column < c->columns; column++)
+            lane[column * STRIP] = centre_at(c, i)[column];
+    }
+    const int64_t step = round_up(4 * step_for_cost(c->count * (c->columns + 4)), 48);
+    return job_parallel(j, X->rows, step, transform_dense, t);
+}
+
+accel_status kmeans_transform(job *j, const table *X, const accel_matrix *centers, void *distances)
+{
+    if (!distances)
+        return job_reject(j, "distances is null");
+    arena memory = {0};
+    kmeans_problem p;
+    centres c;
+    transformation t = {.job = j, .X = X, .centres = &c, .distances = distances};
+    accel_status status = load_centres(&p, j, &memory, X, centers, NULL, &c);
+    if (status == ACCEL_OK)
+        status = transform(j, &memory, &t);
+    arena_release(&memory);
+    return status;
+}

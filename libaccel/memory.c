@@ -1,0 +1,97 @@
+#include "libaccel/memory.h"
+
+#include "build_config.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* AddressSanitizer sees only the C library's allocator. */
+#ifdef __SANITIZE_ADDRESS__
+#define USE_TBBMALLOC 0
+#define MAPPED_BYTES SIZE_MAX
+#else
+#define USE_TBBMALLOC ACCEL_HAVE_TBBMALLOC
+/* Blocks this large are mapped, so they get huge pages and go back to the system when released. */
+#define MAPPED_BYTES ((size_t)4 << 20)
+#endif
+
+#if USE_TBBMALLOC
+#include <tbb/scalable_allocator.h>
+#endif
+
+enum {
+    ALIGNMENT = 64
+};
+
+typedef struct arena_block {
+    struct arena_block *next;
+    size_t bytes;
+} arena_block;
+
+static void *allocate(size_t bytes)
+{
+    void *block = NULL;
+    if (bytes >= MAPPED_BYTES) {
+        block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (block == MAP_FAILED)
+            return NULL;
+#ifdef MADV_HUGEPAGE
+        (void)madvise(block, bytes, MADV_HUGEPAGE);
+#endif
+        return block;
+    }
+#if USE_TBBMALLOC
+    return scalable_aligned_malloc(bytes, ALIGNMENT);
+#else
+    return posix_memalign(&block, ALIGNMENT, bytes) == 0 ? block : NULL;
+#endif
+}
+
+static void deallocate(arena_block *block)
+{
+    if (block->bytes >= MAPPED_BYTES) {
+        (void)munmap(block, block->bytes);
+        return;
+    }
+#if USE_TBBMALLOC
+    scalable_aligned_free(block);
+#else
+    free(block);
+#endif
+}
+
+void *arena_take(arena *memory, int64_t rows, size_t row_bytes)
+{
+    size_t bytes = 0;
+    arena_block *block = NULL;
+    if (!__builtin_mul_overflow(rows, row_bytes, &bytes) && bytes < PTRDIFF_MAX - ALIGNMENT)
+        block = allocate(bytes + ALIGNMENT);
+    if (!block) {
+        memory->failed = true;
+        return NULL;
+    }
+    *block = (arena_block){memory->blocks, bytes + ALIGNMENT};
+    memory->blocks = block;
+    return (char *)block + ALIGNMENT;
+}
+
+void *arena_take_zeroed(arena *memory, int64_t rows, size_t row_bytes)
+{
+    void *data = arena_take(memory, rows, row_bytes);
+    if (data && memory->blocks->bytes < MAPPED_BYTES)
+        memset(data, 0, (size_t)rows * row_bytes);
+    return data;
+}
+
+void arena_release(arena *memory)
+{
+    /* The arena may itself live in one of its blocks. */
+    arena_block *block = memory->blocks;
+    *memory = (arena){0};
+    while (block) {
+        arena_block *next = block->next;
+        deallocate(block);
+        block = next;
+    }
+}

@@ -1,0 +1,19 @@
+/* All of the library's memory comes from arenas: take many blocks, check once, release together. */
+#ifndef ACCEL_MEMORY_H
+#define ACCEL_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct arena {
+    struct arena_block *blocks;
+    bool failed; /* some request returned null */
+} arena;
+
+/* A block of rows x row_bytes, aligned to 64 bytes. Never null for a size of zero. */
+void *arena_take(arena *memory, int64_t rows, size_t row_bytes);
+void *arena_take_zeroed(arena *memory, int64_t rows, size_t row_bytes);
+void arena_release(arena *memory);
+
+#endif

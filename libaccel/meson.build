@@ -1,0 +1,71 @@
+library_sources = files(
+  'centres.c',
+  'cpu/cpu.c',
+  'cpu/nearest.c',
+  'cpu/pool.c',
+  'cpu/sparse_nearest.c',
+  'dbscan/borders.c',
+  'dbscan/cores.c',
+  'dbscan/dbscan.c',
+  'dbscan/links.c',
+  'exact_sum.c',
+  'filter.c',
+  'job.c',
+  'kmeans/fit.c',
+  'kmeans/predict.c',
+  'kmeans/problem.c',
+  'kmeans/seeding.c',
+  'kmeans/sums.c',
+  'kmeans/top_rows.c',
+  'memory.c',
+  'search/metric.c',
+  'search/partition.c',
+  'search/projection.c',
+  'search/search.c',
+  'search/tree.c',
+  'slices.c',
+  'sparse_scan.c',
+  'table.c',
+)
+
+instruction_sets = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  avx2_flags = ['-mavx2', '-mfma', '-mbmi']
+  instruction_sets += {
+    'avx2': avx2_flags,
+    'avx512': avx2_flags + ['-mavx512f', '-mavx512dq', '-mavx512vl'],
+  }
+endif
+
+# The kernels are compiled once for each instruction set; typed.c, also for each element type.
+kernel_parts = {
+  'common': [
+    [],
+    files(
+      'cpu/kernels/assign.c',
+      'cpu/kernels/panels.c',
+      'cpu/kernels/radius.c',
+      'cpu/kernels/screen.c',
+      'cpu/kernels/table.c',
+    ),
+  ],
+  'f32': [['-DACCEL_REAL=float'], files('cpu/kernels/typed.c')],
+  'f64': [['-DACCEL_REAL=double'], files('cpu/kernels/typed.c')],
+}
+kernel_objects = []
+foreach isa, isa_flags : instruction_sets
+  foreach part_name, part : kernel_parts
+    kernel_objects += static_library(
+      'kernels_@0@_@1@'.format(isa, part_name),
+      part[1],
+      c_args: ['-DACCEL_ISA=' + isa, isa_flags, part[0]],
+      include_directories: private_includes,
+      gnu_symbol_visibility: 'hidden',
+      pic: true,
+    ).extract_all_objects(recursive: false)
+  endforeach
+endforeach
+
+subdir('opencl')
+
+install_headers('include/accel.h')

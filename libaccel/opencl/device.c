@@ -1,0 +1,13 @@
+#include "libaccel/opencl/device.h"
+
+#include "build_config.h"
+
+const backend device_backend = {&device_nearest, NULL, &device_radius};
+
+#if !ACCEL_HAVE_OPENCL
+const device_list *opencl_devices(void)
+{
+    static const device_list none = {.problem = "this libaccel was built without OpenCL"};
+    return &none;
+}
+#endif

@@ -1,0 +1,15 @@
+/* The backend for every device that runs OpenCL C, whichever API drives it. */
+#ifndef ACCEL_DEVICE_H
+#define ACCEL_DEVICE_H
+
+#include "libaccel/backend.h"
+#include "libaccel/opencl/runtime.h"
+
+extern const backend device_backend;
+extern const nearest_ops device_nearest;
+extern const radius_ops device_radius;
+
+/* Loads the OpenCL drivers on the first call. */
+const device_list *opencl_devices(void);
+
+#endif

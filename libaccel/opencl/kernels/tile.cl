@@ -1,0 +1,94 @@
+/* The distances between two panels of 32 rows, by one work-group. A panel is stored column by
+ * column, so the group's reads are contiguous; each work-item keeps 4 x 4 sums in registers.
+ * The constants are those of filter.h and runtime.h. */
+#define PANEL 32
+#define GROUP_SIZE 64
+#define FILTER_CEILING 0x1p44f
+#define NORM_L2 0
+#define NORM_L1 1
+#define NORM_MAX 2
+#define NORM_LP 3
+
+#define QUADS (PANEL / 4)
+/* How many columns of each panel are in local memory at a time. */
+#define CHUNK 16
+#define STAGE (2 * CHUNK * QUADS)
+
+#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+
+/* This work-item has rows 4 x row_quad() + i of the first panel, and likewise of the second. */
+int row_quad(void)
+{
+    return get_local_id(0) / QUADS;
+}
+
+int lane_quad(void)
+{
+    return get_local_id(0) % QUADS;
+}
+
+int4 own_lanes(void)
+{
+    return 4 * lane_quad() + (int4)(0, 1, 2, 3);
+}
+
+float4 add_term(int norm, float power, float4 sum, float4 gap)
+{
+    if (norm == NORM_L2)
+        return sum + gap * gap;
+    if (norm == NORM_L1)
+        return sum + fabs(gap);
+    if (norm == NORM_MAX)
+        return fmax(sum, fabs(gap));
+    return sum + pow(fabs(gap), (float4)power);
+}
+
+/* sums[i] holds row i's sums with this work-item's four lanes of `b`. */
+__attribute__((always_inline)) void measure_tile(int norm, float power, __global const float4 *a,
+                                                 __global const float4 *b, int columns,
+                                                 __local float4 *stage, float4 sums[4])
+{
+    for (int i = 0; i < 4; i++)
+        sums[i] = 0;
+    for (int left = columns; left > 0; left -= CHUNK, a += CHUNK * QUADS, b += CHUNK * QUADS) {
+        const int count = min(left, CHUNK);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int i = get_local_id(0); i < count * QUADS; i += GROUP_SIZE) {
+            stage[i] = a[i];
+            stage[CHUNK * QUADS + i] = b[i];
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int c = 0; c < count; c++) {
+            const float4 rows = stage[c * QUADS + row_quad()];
+            const float4 lanes = stage[(CHUNK + c) * QUADS + lane_quad()];
+            sums[0] = add_term(norm, power, sums[0], rows.x - lanes);
+            sums[1] = add_term(norm, power, sums[1], rows.y - lanes);
+            sums[2] = add_term(norm, power, sums[2], rows.z - lanes);
+            sums[3] = add_term(norm, power, sums[3], rows.w - lanes);
+        }
+    }
+}
+
+/* Each work-item has a cell for each of its rows. The odd pitch avoids bank conflicts. */
+#define CELL_PITCH (QUADS + 1)
+#define CELLS (PANEL * CELL_PITCH)
+
+int own_cell(int i)
+{
+    return (4 * row_quad() + i) * CELL_PITCH + lane_quad();
+}
+
+/* This work-item's part of a row's mask: its lanes whose sums are at most `limit`. */
+uint lanes_within(float4 sums, float limit)
+{
+    const int4 bits = (sums <= limit) & (int4)(1, 2, 4, 8);
+    return (uint)(bits.x | bits.y | bits.z | bits.w) << 4 * lane_quad();
+}
+
+uint join_cells(__local const uint *cells, int row)
+{
+    uint mask = 0;
+    for (int quad = 0; quad < QUADS; quad++)
+        mask |= cells[row * CELL_PITCH + quad];
+    return mask;
+}

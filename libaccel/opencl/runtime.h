@@ -1,0 +1,72 @@
+/* What the device operations need from a driver API: buffers, copies and kernel launches. */
+#ifndef ACCEL_RUNTIME_H
+#define ACCEL_RUNTIME_H
+
+#include "libaccel/job.h"
+
+/* Every kernel runs in one-dimensional groups of this many work-items. */
+enum {
+    GROUP_SIZE = 64
+};
+
+/* A buffer lasts until its session closes. */
+typedef struct device_buffer device_buffer;
+
+/* A buffer if `buffer` is set, else a 32-bit scalar. */
+typedef struct kernel_argument {
+    device_buffer *buffer;
+    union {
+        int32_t integer;
+        float real;
+    };
+} kernel_argument;
+
+typedef struct kernel_launch {
+    const char *name;
+    int64_t groups;
+    const kernel_argument *arguments;
+    int argument_count;
+} kernel_launch;
+
+/* Each acts on the job's session, from the job's own thread, and has finished when it returns. */
+typedef struct runtime_ops {
+    accel_status (*allocate)(job *j, int64_t bytes, device_buffer **buffer);
+    accel_status (*write)(job *j, device_buffer *to, int64_t offset, const void *from,
+                          int64_t bytes);
+    accel_status (*read)(job *j, device_buffer *from, void *to, int64_t bytes);
+    accel_status (*launch)(job *j, const kernel_launch *launch);
+    void (*close)(struct device_session *session);
+} runtime_ops;
+
+/* One computation's use of a device. */
+typedef struct device_session {
+    const runtime_ops *ops;
+    int64_t free_bytes, largest_buffer;
+    double compile_seconds, copy_seconds, kernel_seconds;
+} device_session;
+
+typedef struct offload_device {
+    accel_device info;
+    bool is_gpu;
+    /* Sets the job's session. The caller closes it if it is set, even after a failure. */
+    accel_status (*open)(job *j, const struct offload_device *device);
+} offload_device;
+
+/* A driver API's devices. The list lives as long as the process. */
+typedef struct device_list {
+    const offload_device **devices;
+    int count;
+    const char *problem; /* why there are none, or null */
+} device_list;
+
+/* The OpenCL C source of all kernels. */
+extern const char device_program[];
+
+/* The session's operations, with their limits checked and their time counted. */
+accel_status device_allocate(job *j, const char *purpose, int64_t bytes, device_buffer **buffer);
+accel_status device_write(job *j, device_buffer *to, int64_t offset, const void *from,
+                          int64_t bytes);
+accel_status device_read(job *j, device_buffer *from, void *to, int64_t bytes);
+accel_status device_launch(job *j, const kernel_launch *launch);
+
+#endif

@@ -1,0 +1,143 @@
+#include "libaccel/search/tree.h"
+
+typedef struct {
+    tree *tree;
+    const job *job;
+    float *keys, *norms; /* in row order */
+    float *scratch;      /* for each worker */
+    int64_t scratch_size;
+} builder;
+
+static void compute_keys(void *work, int64_t begin, int64_t end, int worker)
+{
+    const builder *b = work;
+    const tree *t = b->tree;
+    for (int64_t first = begin * PANEL; first < least(end * PANEL, t->rows); first += PANEL) {
+        const int count = (int)least(PANEL, t->rows - first);
+        int32_t rows[PANEL];
+        for (int lane = 0; lane < count; lane++)
+            rows[lane] = (int32_t)(first + lane);
+        if (t->projection.count)
+            projection_apply(&t->projection, b->job, t->metric, rows, count,
+                             b->keys + first * t->columns, b->norms + first,
+                             b->scratch + worker * b->scratch_size);
+        else
+            for (int lane = 0; lane < count; lane++)
+                b->norms[rows[lane]] =
+                    metric_embed(t->metric, rows[lane], b->keys + rows[lane] * t->columns);
+    }
+}
+
+/* The last leaf repeats its last row in the spare lanes, which leaves its box as it is. */
+static int64_t row_in_lane(const tree *t, int64_t leaf, int lane)
+{
+    return t->order[least(leaf * PANEL + lane, t->rows - 1)];
+}
+
+void tree_image_panel(const tree *t, const job *j, int64_t leaf, float *panel, float *scratch)
+{
+    const metric *m = t->metric;
+    float *limits = panel + m->width * PANEL;
+    const float *lanes[PANEL];
+    for (int lane = 0; lane < PANEL; lane++) {
+        table_prefetch(m->X, row_in_lane(t, leaf, lane + 4));
+        float *image = scratch + lane * m->width;
+        const float norm = metric_embed(m, row_in_lane(t, leaf, lane), image);
+        metric_limits(m, norm, &limits[lane], &limits[PANEL + lane]);
+        lanes[lane] = image;
+    }
+    j->kernels->transpose(lanes, m->width, panel);
+}
+
+static void gather_panel(const builder *b, int64_t leaf, float *panel)
+{
+    const tree *t = b->tree;
+    float *limits = panel + t->columns * PANEL;
+    const float *lanes[PANEL];
+    for (int lane = 0; lane < PANEL; lane++) {
+        const int64_t row = row_in_lane(t, leaf, lane);
+        lanes[lane] = b->keys + row * t->columns;
+        if (t->projection.count) {
+            limits[lane] = -1;
+            limits[PANEL + lane] = projection_limit(&t->projection, t->metric, b->norms[row]);
+        } else {
+            metric_limits(t->metric, b->norms[row], &limits[lane], &limits[PANEL + lane]);
+        }
+    }
+    b->job->kernels->transpose(lanes, t->columns, panel);
+}
+
+static void fill_leaves(void *work, int64_t begin, int64_t end, int worker)
+{
+    const builder *b = work;
+    const tree *t = b->tree;
+    for (int64_t leaf = begin; leaf < end; leaf++) {
+        float *panel = tree_panel(t, leaf);
+        if (b->keys)
+            gather_panel(b, leaf, panel);
+        else
+            tree_image_panel(t, b->job, leaf, panel, b->scratch + worker * b->scratch_size);
+        b->job->kernels->bound_panel(panel, t->columns,
+                                     tree_box(t, (node){(int32_t)leaf, (int32_t)leaf + 1}));
+    }
+}
+
+static void merge_boxes(const tree *t, node n)
+{
+    if (node_is_leaf(n))
+        return;
+    merge_boxes(t, node_left(n));
+    merge_boxes(t, node_right(n));
+    const float *left = tree_box(t, node_left(n)), *right = tree_box(t, node_right(n));
+    float *box = tree_box(t, n);
+    for (int64_t c = 0; c < t->columns; c++)
+        box[c] = left[c] < right[c] ? left[c] : right[c];
+    for (int64_t c = t->columns; c < 2 * t->columns; c++)
+        box[c] = left[c] > right[c] ? left[c] : right[c];
+}
+
+static accel_status build(tree *t, job *j, arena *memory, arena *keys, arena *scratch)
+{
+    enum {
+        NARROW = 8
+    };
+    const int64_t step = step_for_cost(PANEL * (t->metric->width + 16));
+    builder b = {.tree = t, .job = j, .scratch_size = projection_scratch(t->metric)};
+    b.scratch = arena_take(scratch, job_workers(j, t->leaves, step),
+                           (size_t)b.scratch_size * sizeof(float));
+    b.keys = arena_take(keys, t->rows, (size_t)t->columns * sizeof(float));
+    b.norms = arena_take(keys, t->rows, sizeof(float));
+    t->order = arena_take(memory, t->rows, sizeof *t->order);
+    TRY(job_check_memory(j, scratch));
+    TRY(job_check_memory(j, keys));
+    TRY(job_check_memory(j, memory));
+    TRY(job_parallel(j, t->leaves, step, compute_keys, &b));
+    TRY(partition_rows(j, b.keys, t->rows, t->columns, t->order));
+
+    /* Wide images are computed again, so that two copies never exist at once. */
+    if (!t->projection.count && t->columns > NARROW) {
+        arena_release(keys);
+        b.keys = NULL;
+    }
+    t->panels =
+        arena_take(memory, t->leaves, (size_t)(t->columns + LIMIT_COLUMNS) * PANEL * sizeof(float));
+    t->boxes = arena_take(memory, 2 * (int64_t)t->leaves, 2 * (size_t)t->columns * sizeof(float));
+    TRY(job_check_memory(j, memory));
+    TRY(job_parallel(j, t->leaves, step, fill_leaves, &b));
+    merge_boxes(t, tree_root(t));
+    return ACCEL_OK;
+}
+
+accel_status tree_build(tree *t, job *j, arena *memory, const metric *m)
+{
+    *t = (tree){.metric = m, .rows = m->X->rows, .leaves = (int32_t)divide_up(m->X->rows, PANEL)};
+    TRY(projection_choose(&t->projection, j, memory, m));
+    t->columns = t->projection.count ? t->projection.count : m->width;
+    if (t->projection.count)
+        job_log(j, ACCEL_LOG_DEBUG, "searching along %d principal directions", (int)t->columns);
+    arena keys = {0}, scratch = {0};
+    const accel_status status = build(t, j, memory, &keys, &scratch);
+    arena_release(&keys);
+    arena_release(&scratch);
+    return status;
+}

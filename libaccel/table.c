@@ -1,0 +1,198 @@
+#include "libaccel/table.h"
+
+#include "libaccel/kernels.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+static const value_range empty_range = {INFINITY, 0, true};
+
+typedef struct {
+    const typed_kernels *kernels;
+    const table *X;
+    value_range *ranges; /* one for each worker */
+} survey;
+
+static void survey_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    const survey *s = work;
+    const table *X = s->X;
+    value_range range = s->ranges[worker];
+    if (X->row_bytes == X->columns * (int64_t)type_bytes(X->type))
+        s->kernels->survey(table_row(X, begin), (end - begin) * X->columns, &range);
+    else
+        for (int64_t row = begin; row < end; row++)
+            s->kernels->survey(table_row(X, row), X->columns, &range);
+    s->ranges[worker] = range;
+}
+
+/* Finds the range of a dense table, and rejects NaN and infinity. */
+static accel_status measure(job *j, const char *name, const table *X, value_range *range)
+{
+    const int64_t step = divide_up(1 << 18, X->columns);
+    const int workers = job_workers(j, X->rows, step);
+    arena memory = {0};
+    survey s = {kernels_for(j, X->type), X, arena_take(&memory, workers, sizeof(value_range))};
+    TRY(job_check_memory(j, &memory));
+    for (int w = 0; w < workers; w++)
+        s.ranges[w] = empty_range;
+    const accel_status status = job_parallel(j, X->rows, step, survey_rows, &s);
+    *range = empty_range;
+    for (int w = 0; w < workers; w++) {
+        range->smallest = fmin(range->smallest, s.ranges[w].smallest);
+        range->largest = fmax(range->largest, s.ranges[w].largest);
+        range->finite &= s.ranges[w].finite;
+    }
+    arena_release(&memory);
+    TRY(status);
+
+    for (int64_t row = 0; !range->finite && row < X->rows; row++)
+        for (int64_t column = 0; column < X->columns; column++) {
+            const double value = load_value(table_row(X, row), X->type, column);
+            if (!isfinite(value))
+                return job_reject(j, "%s contains %s, at index %" PRId64, name,
+                                  isnan(value) ? "NaN" : "infinity", row * X->columns + column);
+        }
+    return ACCEL_OK;
+}
+
+static accel_status measure_values(job *j, const char *name, const void *values, accel_type type,
+                                   int64_t count, value_range *range)
+{
+    const table column = {.data = values,
+                          .type = type,
+                          .rows = count,
+                          .columns = 1,
+                          .row_bytes = (int64_t)type_bytes(type)};
+    return measure(j, name, &column, range);
+}
+
+static accel_status check_shape(job *j, const char *name, const void *data, accel_type type,
+                                int64_t rows, int64_t columns)
+{
+    if (type != ACCEL_FLOAT32 && type != ACCEL_FLOAT64)
+        return job_reject(j, "%s has an unknown element type, %d", name, (int)type);
+    const int64_t fewest_rows = j->shards ? 0 : 1;
+    if (rows < fewest_rows || columns < 1)
+        return job_reject(j, "%s needs at least one row and one column, not %" PRId64 "x%" PRId64,
+                          name, rows, columns);
+    if (rows > INT32_MAX || columns > INT32_MAX)
+        return job_fail(j, ACCEL_UNSUPPORTED,
+                        "%s is %" PRId64 "x%" PRId64 ", over the limit of %d rows or columns", name,
+                        rows, columns, INT32_MAX);
+    if ((uintptr_t)data % type_bytes(type) != 0)
+        return job_reject(j, "the data of %s is not aligned for its type", name);
+    return ACCEL_OK;
+}
+
+typedef struct {
+    const accel_matrix *view;
+    void *copy;
+} repacking;
+
+static void repack_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const repacking *r = work;
+    const accel_matrix v = *r->view;
+    for (int64_t row = begin; row < end; row++)
+        for (int64_t column = 0; column < v.columns; column++)
+            store_value(r->copy, v.type, row * v.columns + column,
+                        load_value(v.data, v.type, row * v.row_stride + column * v.column_stride));
+}
+
+accel_status table_from_matrix(job *j, arena *memory, const char *name, const accel_matrix *view,
+                               table *out)
+{
+    if (!view)
+        return job_reject(j, "%s is null", name);
+    TRY(check_shape(j, name, view->data, view->type, view->rows, view->columns));
+    if (!view->data)
+        return job_reject(j, "the data of %s is null", name);
+    const int64_t bytes = (int64_t)type_bytes(view->type);
+    const double span = fabs((double)view->row_stride) * (double)(view->rows - 1) +
+                        fabs((double)view->column_stride) * (double)(view->columns - 1);
+    if (span > 0x1p56)
+        return job_reject(j, "the strides of %s reach beyond any address", name);
+
+    *out = (table){.data = view->data,
+                   .type = view->type,
+                   .rows = view->rows,
+                   .columns = view->columns,
+                   .row_bytes = view->rows > 1 ? view->row_stride * bytes : 0};
+    if (view->column_stride != 1 && view->columns > 1) {
+        out->row_bytes = view->columns * bytes;
+        repacking r = {view, arena_take(memory, view->rows, (size_t)out->row_bytes)};
+        TRY(job_check_memory(j, memory));
+        TRY(job_parallel(j, view->rows, step_for_cost(view->columns), repack_rows, &r));
+        out->data = r.copy;
+    }
+    return measure(j, name, out, &out->range);
+}
+
+static accel_status check_structure(job *j, const accel_csr *X)
+{
+    if (X->row_starts[0] != 0)
+        return job_reject(j, "row_starts of X must begin with 0");
+    for (int64_t row = 0; row < X->rows; row++) {
+        const int64_t begin = X->row_starts[row], end = X->row_starts[row + 1];
+        if (end < begin || end > X->entries)
+            return job_reject(j, "row_starts of X decreases or passes entries at row %" PRId64, row);
+        int32_t previous = -1;
+        for (int64_t e = begin; e < end; previous = X->indices[e++])
+            if (X->indices[e] <= previous || X->indices[e] >= X->columns)
+                return job_reject(j,
+                                  "the column indices of X must increase strictly and lie in [0, "
+                                  "%" PRId64 "), but row %" PRId64 " has %d",
+                                  X->columns, row, X->indices[e]);
+    }
+    return ACCEL_OK;
+}
+
+accel_status table_from_csr(job *j, const accel_csr *view, table *out)
+{
+    if (!view)
+        return job_reject(j, "X is null");
+    TRY(check_shape(j, "X", view->values, view->type, view->rows, view->columns));
+    if (view->entries < 0)
+        return job_reject(j, "X has a negative number of entries");
+    if (!view->row_starts || (view->entries > 0 && (!view->values || !view->indices)))
+        return job_reject(j, "the values, indices or row_starts of X are null");
+    TRY(check_structure(j, view));
+    *out = (table){.data = view->values,
+                   .type = view->type,
+                   .rows = view->rows,
+                   .columns = view->columns,
+                   .row_starts = view->row_starts,
+                   .indices = view->indices};
+    return measure_values(j, "X", view->values, view->type, view->row_starts[view->rows],
+                          &out->range);
+}
+
+accel_status weights_check(job *j, const double *values, int64_t rows, row_weights *out)
+{
+    *out = (row_weights){NULL, {1, 1, true}, false};
+    if (!values)
+        return ACCEL_OK;
+    TRY(measure_values(j, "weights", values, ACCEL_FLOAT64, rows, &out->range));
+    bool all_one = true;
+    for (int64_t row = 0; row < rows; row++) {
+        all_one &= values[row] == 1;
+        out->negative |= values[row] < 0;
+    }
+    out->values = all_one ? NULL : values;
+    return ACCEL_OK;
+}
+
+void table_read_row(const table *X, int64_t row, double *out)
+{
+    if (X->row_starts) {
+        memset(out, 0, (size_t)X->columns * sizeof *out);
+        for (int64_t e = X->row_starts[row]; e < X->row_starts[row + 1]; e++)
+            out[X->indices[e]] = load_value(X->data, X->type, e);
+        return;
+    }
+    for (int64_t column = 0; column < X->columns; column++)
+        out[column] = load_value(table_row(X, row), X->type, column);
+}

@@ -1,0 +1,25 @@
+criterion = dependency('criterion', required: get_option('tests'))
+if not criterion.found()
+  subdir_done()
+endif
+
+test_support = static_library(
+  'test_support',
+  'oracles.c',
+  'support.c',
+  dependencies: [accel_shared_dep, criterion],
+  build_by_default: false,
+)
+
+foreach name : ['bad_input', 'callbacks', 'context', 'dbscan', 'kmeans', 'options']
+  program = executable(
+    'test_' + name,
+    'test_' + name + '.c',
+    link_with: test_support,
+    dependencies: [accel_shared_dep, criterion, cc.find_library('m')],
+    build_by_default: false,
+  )
+  test(name, program, timeout: 180)
+endforeach
+
+subdir('internal')

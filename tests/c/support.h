@@ -1,0 +1,60 @@
+/* Contexts, data and assertions shared by the tests of the public API. */
+#ifndef TESTS_SUPPORT_H
+#define TESTS_SUPPORT_H
+
+#include <accel.h>
+#include <criterion/criterion.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define MISSING_DEVICE "opencl:gpu:99"
+
+/* Made before each test, with no ACCEL_ defaults in the environment and the target "cpu". */
+extern accel_context *context;
+void set_up(void);
+void tear_down(void);
+
+/* Replaces `context` by a new one, which reads the environment again. */
+void renew_context(void);
+
+/* "opencl:cpu:0", or ACCEL_TEST_DEVICE if that is set. */
+const char *test_device(void);
+
+/* Switches `context` to the CPU kernels (0) or to the test device (1), and returns the target. */
+enum {
+    TARGET_COUNT = 2
+};
+const char *use_target(int index);
+
+void assert_status(accel_status status, accel_status expected, const char *file, int line);
+/* A failure must also leave a message. */
+#define ASSERT_STATUS(call, expected) assert_status(call, expected, __FILE__, __LINE__)
+#define ASSERT_OK(call) ASSERT_STATUS(call, ACCEL_OK)
+#define ASSERT_INVALID(call) ASSERT_STATUS(call, ACCEL_INVALID_ARGUMENT)
+
+void assert_ran_on(const char *device);
+bool same_bytes(const void *a, const void *b, size_t size);
+
+/* Zeroed, of exactly this size so that ASan sees any overrun, and freed after the test. */
+void *scratch(int64_t count, size_t size);
+
+/* In [0, 1). Each test sees the same sequence. */
+double uniform(void);
+
+/* Rows scattered by up to `spread` in each column around `groups` points of [0, 10)^columns. */
+accel_matrix blobs(accel_type type, int64_t rows, int64_t columns, int groups, double spread);
+
+typedef enum layout {
+    PADDED_ROWS,
+    COLUMN_MAJOR,
+    REVERSED_ROWS,
+    REVERSED_BOTH,
+    LAYOUT_COUNT
+} layout;
+
+/* The same values, stored another way. Any gaps hold NaN. */
+accel_matrix with_layout(const accel_matrix *X, layout how);
+
+/* X with about two values in three, and all of the first row, set to zero: dense and as CSR. */
+accel_matrix sparsify(const accel_matrix *X, accel_csr *csr);
+
+#endif

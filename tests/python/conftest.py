@@ -1,0 +1,70 @@
+"""Shared fixtures. Nothing here patches scikit-learn unless a test asks for `patched`."""
+
+import logging
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+# The tests state their own settings. This comes first because the package reads one at import.
+for variable in ("ACCEL_TARGET", "ACCEL_VERBOSE", "ACCEL_NUM_THREADS", "SKLEARNPATCH_VERBOSE"):
+    os.environ.pop(variable, None)
+
+import sklearnpatch  # noqa: E402
+
+
+@pytest.fixture
+def patched():
+    sklearnpatch.patch_sklearn(verbose=False)
+    yield
+    sklearnpatch.unpatch_sklearn()
+
+
+@pytest.fixture
+def six_points():
+    """With eps=3 and min_samples=2, DBSCAN labels them 0, 0, 0, 1, 1, -1."""
+    return np.array([[1, 2], [2, 2], [2, 3], [8, 7], [8, 8], [25, 80]], dtype=np.float32)
+
+
+@pytest.fixture
+def three_blobs():
+    generator = np.random.default_rng(0)
+    return generator.normal(size=(300, 4)) + 6 * generator.integers(3, size=(300, 1))
+
+
+@pytest.fixture
+def log(caplog):
+    """pytest's `caplog`, with the package's INFO lines switched on."""
+    caplog.set_level(logging.INFO, logger="sklearnpatch")
+    return caplog
+
+
+@pytest.fixture
+def run_python():
+    """Run a fresh interpreter with these arguments and extra environment variables."""
+
+    def run(*arguments, status=0, cwd=None, **environment):
+        process = subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            env=os.environ | {name: str(value) for name, value in environment.items()},
+            cwd=cwd,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            check=False,
+        )
+        assert process.returncode == status, process.stdout + process.stderr
+        return process
+
+    return run
+
+
+@pytest.fixture
+def run_code(run_python):
+    """Like `run_python`, for indented source text."""
+    return lambda code, *arguments, **options: run_python(
+        "-c", textwrap.dedent(code), *arguments, **options
+    )

@@ -1,0 +1,65 @@
+"""The ways of running a call that must not change its result."""
+
+import contextlib
+import functools
+import os
+from dataclasses import dataclass, field
+from unittest import mock
+
+import pytest
+
+from sklearnpatch import config_context
+from sklearnpatch.cluster import DBSCAN
+
+DEVICE = os.environ.get("ACCEL_TEST_DEVICE", "opencl:cpu:0")
+
+
+@dataclass(frozen=True)
+class Mode:
+    target: str = "cpu"
+    environment: dict[str, str] = field(default_factory=dict)
+
+    def __str__(self):
+        return ",".join([self.target, *(f"{k}={v}" for k, v in self.environment.items())])
+
+    @contextlib.contextmanager
+    def active(self):
+        with (
+            mock.patch.dict(os.environ, self.environment),
+            config_context(target_offload=self.target, allow_fallback_to_host=False),
+        ):
+            yield
+
+
+CPU = Mode()
+ON_DEVICE = Mode(DEVICE)
+TARGETS = [CPU, ON_DEVICE]
+
+each_target = pytest.mark.parametrize("mode", TARGETS, ids=str)
+
+
+def small_buffers(largest):
+    return Mode(DEVICE, {"ACCEL_DEVICE_MAX_BUFFER": str(largest)})
+
+
+def is_available(mode):
+    try:
+        with mode.active():
+            DBSCAN().fit([[0.0]])
+    except (ValueError, RuntimeError) as error:
+        if "ACCEL_ISA" not in str(error):
+            raise
+        return False
+    return True
+
+
+@functools.cache
+def cpu_modes():
+    """Each thread count, and each instruction set that this processor has."""
+    threads = [Mode("cpu", {"ACCEL_NUM_THREADS": count}) for count in ("1", "2", "5")]
+    baseline, *wider = (Mode("cpu", {"ACCEL_ISA": isa}) for isa in ("baseline", "avx2", "avx512"))
+    return (*threads, baseline, *filter(is_available, wider))
+
+
+def every_mode():
+    return (*cpu_modes(), ON_DEVICE)

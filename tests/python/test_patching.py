@@ -1,0 +1,266 @@
+"""Patched classes are scikit-learn's own, and behave as they did."""
+
+import inspect
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.cluster import DBSCAN, BisectingKMeans, KMeans, MiniBatchKMeans, dbscan, k_means
+from sklearn.mixture import GaussianMixture
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+import sklearnpatch.cluster
+from sklearnpatch import (
+    get_patch_names,
+    patch_sklearn,
+    profile,
+    sklearn_is_patched,
+    unpatch_sklearn,
+)
+
+
+@pytest.fixture(autouse=True)
+def unpatch_afterwards():
+    yield
+    unpatch_sklearn()
+
+
+def devices_used(function, *arguments):
+    with profile() as report:
+        function(*arguments)
+    return [call.device for call in report.calls]
+
+
+def test_patch_reaches_earlier_imports_and_one_unpatch_undoes_two(six_points):
+    model = KMeans(2)
+    before = dict(vars(KMeans)), dict(vars(DBSCAN))
+    patch_sklearn(verbose=False)
+    patch_sklearn(verbose=False)
+    assert sklearn_is_patched()
+    assert devices_used(model.fit, six_points) == ["cpu"]
+
+    unpatch_sklearn()
+    assert not sklearn_is_patched()
+    assert devices_used(model.predict, six_points) == []
+    assert (dict(vars(KMeans)), dict(vars(DBSCAN))) == before
+
+
+@pytest.mark.parametrize("name", ["KMeans", "kmeans", "sklearn.cluster.KMeans", ["KMeans"]])
+def test_patch_by_name(six_points, name):
+    patch_sklearn(name, verbose=False)
+    assert sklearn_is_patched(name)
+    assert not sklearn_is_patched()
+    assert sklearn_is_patched(return_map=True) == {
+        "sklearn.cluster.DBSCAN": False,
+        "sklearn.cluster.KMeans": True,
+    }
+    assert devices_used(DBSCAN().fit, six_points) == []
+
+
+def test_unpatch_by_name():
+    patch_sklearn(get_patch_names(), verbose=False)
+    unpatch_sklearn("DBSCAN")
+    assert sklearn_is_patched("KMeans")
+    assert not sklearn_is_patched("DBSCAN")
+
+
+def test_unknown_name_patches_nothing():
+    with pytest.raises(ValueError, match=r"no patch for 'SVC'.*KMeans"):
+        patch_sklearn(["KMeans", "SVC"])
+    assert not sklearn_is_patched("KMeans")
+
+
+def test_patch_announces_itself_unless_told_not_to(capsys):
+    patch_sklearn(verbose=False)
+    assert capsys.readouterr() == ("", "")
+    patch_sklearn()
+    assert capsys.readouterr() == ("", "sklearnpatch: accelerating DBSCAN, KMeans\n")
+
+
+def test_accelerated_classes_need_no_patch_and_ignore_it(six_points):
+    model = clone(sklearnpatch.cluster.KMeans(2))
+    assert isinstance(model, KMeans)
+    assert devices_used(KMeans(2).fit, six_points) == []
+    assert devices_used(model.fit_transform, six_points) == ["cpu"]
+    patch_sklearn(verbose=False)
+    assert devices_used(model.fit_transform, six_points) == ["cpu"]
+    unpatch_sklearn()
+    assert devices_used(pickle.loads(pickle.dumps(model)).predict, six_points) == ["cpu"]
+
+
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize("relative", [MiniBatchKMeans, BisectingKMeans])
+def test_other_kmeans_classes_stay_stock(three_blobs, relative):
+    model = relative(3, random_state=0)
+    for method in (model.fit_transform, model.predict, model.transform, model.score):
+        assert devices_used(method, three_blobs) == []
+
+
+@pytest.mark.usefixtures("patched")
+def test_functions_and_estimators_built_on_the_classes_are_accelerated(three_blobs):
+    assert devices_used(k_means, three_blobs, 3) == ["cpu"]
+    assert devices_used(dbscan, three_blobs) == ["cpu"]
+    assert devices_used(GaussianMixture(3, random_state=0).fit, three_blobs) == ["cpu"]
+
+
+@pytest.mark.parametrize("model", [DBSCAN(eps=2), KMeans(3, random_state=0)], ids=repr)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+def test_fitted_state_has_stock_names_and_types(three_blobs, model, dtype):
+    def layout(fitted):
+        return {
+            name: (value.dtype, value.shape) if isinstance(value, np.ndarray) else np.ndim(value)
+            for name, value in vars(fitted).items()
+        }
+
+    frame = pd.DataFrame(three_blobs.astype(dtype), columns=list("abcd"))
+    stock = clone(model).fit(frame)
+    patch_sklearn(verbose=False)
+    assert layout(clone(model).fit(frame)) == layout(stock)
+
+
+@pytest.mark.parametrize("parameters", [{}, {"init": "random", "algorithm": "elkan", "tol": 0}])
+def test_private_kmeans_state_has_stock_values(three_blobs, parameters):
+    stock = KMeans(3, **parameters).fit(three_blobs)
+    ours = sklearnpatch.cluster.KMeans(3, **parameters).fit(three_blobs)
+    for name in ("_tol", "_n_init", "_algorithm", "_n_threads", "_n_features_out"):
+        assert getattr(ours, name) == pytest.approx(getattr(stock, name))
+
+
+@pytest.mark.usefixtures("patched")
+def test_pickle_works_without_the_package(three_blobs, run_code, tmp_path):
+    kmeans = KMeans(3, random_state=0).fit(three_blobs)
+    path = tmp_path / "models.pickle"
+    path.write_bytes(pickle.dumps((kmeans, DBSCAN(eps=2).fit(three_blobs), three_blobs)))
+    process = run_code(
+        """
+        import pickle, sys
+        sys.modules["sklearnpatch"] = None
+        with open(sys.argv[1], "rb") as file:
+            kmeans, dbscan, X = pickle.load(file)
+        assert (dbscan.labels_ == dbscan.fit_predict(X)).all()
+        assert (kmeans.transform(X).argmin(axis=1) == kmeans.labels_).all()
+        print(kmeans.predict(X).tolist())
+        """,
+        path,
+    )
+    assert process.stdout.strip() == str(kmeans.predict(three_blobs).tolist())
+    assert process.stderr == ""
+
+
+@pytest.mark.usefixtures("patched")
+def test_patched_methods_pickle_by_name():
+    assert pickle.loads(pickle.dumps(KMeans.predict)) is KMeans.predict
+
+
+class Doubling(KMeans):
+    def fit(self, X, y=None, sample_weight=None):
+        return super().fit(2 * X, sample_weight=sample_weight)
+
+    def _transform(self, X):
+        return super()._transform(2 * X)
+
+
+class FirstRows(KMeans):
+    def _init_centroids(self, X, **ignored):
+        return X[: self.n_clusters].copy()
+
+
+class Unclustered(DBSCAN):
+    def fit(self, X, y=None, sample_weight=None):
+        self.labels_ = np.full(len(X), -1)
+        return self
+
+
+@pytest.mark.parametrize(
+    ("model", "method", "devices"),
+    [
+        (Doubling(3, random_state=0), "fit_transform", ["cpu"]),
+        (FirstRows(3), "fit_transform", ["sklearn"]),
+        (Unclustered(), "fit_predict", []),
+    ],
+    ids=["extends", "replaces-a-step", "replaces-fit"],
+)
+def test_subclass_overrides_take_effect(three_blobs, model, method, devices):
+    expected = getattr(model, method)(three_blobs)
+    patch_sklearn(verbose=False)
+    with profile() as report:
+        assert_allclose(getattr(model, method)(three_blobs), expected)
+    assert [call.device for call in report.calls] == devices
+
+
+@pytest.mark.parametrize("cls", [KMeans, sklearnpatch.cluster.KMeans])
+def test_set_output(three_blobs, cls):
+    frame = pd.DataFrame(three_blobs, columns=list("abcd"), index=np.arange(300) + 5)
+    expected = KMeans(3, random_state=0).set_output(transform="pandas").fit_transform(frame)
+    patch_sklearn(verbose=False)
+    model = cls(3, random_state=0).set_output(transform="pandas")
+    pd.testing.assert_frame_equal(model.fit_transform(frame), expected)
+    pd.testing.assert_frame_equal(model.transform(X=frame), expected)
+
+
+@pytest.mark.parametrize("cls", [DBSCAN, KMeans])
+def test_signatures_and_documentation_are_unchanged(cls):
+    def interface():
+        methods = inspect.getmembers(cls, inspect.isfunction)
+        return {name: (inspect.signature(method), method.__doc__) for name, method in methods}
+
+    before = interface()
+    patch_sklearn(verbose=False)
+    assert interface() == before
+
+
+@pytest.mark.usefixtures("patched")
+def test_metadata_routing_delivers_sample_weight(six_points):
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(DBSCAN(3, min_samples=4).set_fit_request(sample_weight=True))
+        labels = pipeline.fit_predict(six_points, sample_weight=[1, 1, 1, 1, 1, 4])
+    assert_array_equal(labels, [-1, -1, -1, -1, -1, 0])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("model", [DBSCAN(), KMeans(2, n_init=2)], ids=repr)
+def test_estimator_checks_pass_wherever_stock_passes(model):
+    def failures():
+        results = check_estimator(model, on_fail=None, on_skip=None)
+        return {row["check_name"]: row["exception"] for row in results if row["status"] == "failed"}
+
+    stock_failures = failures()
+    patch_sklearn(verbose=False)
+    with profile() as report:
+        ours = failures()
+    assert {name: error for name, error in ours.items() if name not in stock_failures} == {}
+    assert sum(call.device == "cpu" for call in report.calls) > 20
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ("del KMeans.__base__._init_centroids", "KMeans._init_centroids"),
+        ("KMeans.fit = lambda self, X, y=None, sample_weight=None, new=None: self", "KMeans.fit"),
+    ],
+    ids=["moved", "new-parameter"],
+)
+def test_estimator_stays_stock_with_one_warning_if_scikit_learn_changed(run_code, change, named):
+    process = run_code(
+        f"""
+        import warnings
+        from sklearn.cluster import KMeans
+        {change}
+        stock_fit = KMeans.fit
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            import sklearnpatch.cluster
+            sklearnpatch.patch_sklearn()
+        assert KMeans.fit is stock_fit is sklearnpatch.cluster.KMeans.fit
+        assert not sklearnpatch.sklearn_is_patched("KMeans")
+        print(*(warning.message for warning in caught), sep="\\n")
+        """
+    )
+    [warning] = process.stdout.splitlines()
+    assert named in warning
+    assert process.stderr == "sklearnpatch: accelerating DBSCAN\n"

@@ -1,0 +1,82 @@
+"""A pytest plugin that runs scikit-learn's own tests under the patch. From the repository root:
+
+python -m pytest -p tests.upstream.plugin --pyargs \
+    sklearn.cluster.tests.test_dbscan sklearn.cluster.tests.test_k_means
+
+ACCEL_TARGET=opencl:cpu:0 runs them on that device. The run fails if one of those modules passed
+without using the native code, or if a call fell back for a reason that is not listed here.
+"""
+
+import re
+from collections import Counter
+
+import pytest
+
+import sklearnpatch
+
+# Each is a test's name, with or without its parameters, and why it concerns only stock's internals.
+EXPECTED_FAILURES: dict[str, str] = {}
+
+# The method that each module must have run natively.
+MUST_RUN_NATIVELY = {
+    "test_dbscan.py": "sklearn.cluster.DBSCAN.fit",
+    "test_k_means.py": "sklearn.cluster.KMeans.fit",
+}
+EXPECTED_FALLBACKS = re.compile(r"metric is (a callable|'precomputed')|X is sparse")
+
+_native_calls = Counter()
+_fallbacks = Counter()
+_must_have_run = set()
+
+
+def pytest_configure(config):
+    sklearnpatch.patch_sklearn(verbose=False)
+    config.add_cleanup(sklearnpatch.unpatch_sklearn)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        reason = EXPECTED_FAILURES.get(item.name) or EXPECTED_FAILURES.get(item.name.split("[")[0])
+        if reason:
+            item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    if item.path.name in MUST_RUN_NATIVELY:
+        _must_have_run.add(MUST_RUN_NATIVELY[item.path.name])
+    with sklearnpatch.config_context(allow_fallback_to_host=True), sklearnpatch.profile() as report:
+        try:
+            return (yield)
+        finally:
+            for call in report.calls:
+                if call.device == "sklearn":
+                    _fallbacks[call.name, call.reason] += 1
+                else:
+                    _native_calls[call.name, call.device] += 1
+
+
+def _problems():
+    target = sklearnpatch.get_config()["target_offload"]
+    # Host fallback is on, so a run on the CPU counts only if no device was asked for.
+    ran = {name for name, device in _native_calls if device != "cpu" or target in ("auto", "cpu")}
+    return [f"{name} never ran natively on {target}" for name in sorted(_must_have_run - ran)] + [
+        f"{name} fell back unexpectedly: {reason}"
+        for name, reason in _fallbacks
+        if not EXPECTED_FALLBACKS.fullmatch(reason)
+    ]
+
+
+def pytest_sessionfinish(session):
+    if _problems() and session.exitstatus == pytest.ExitCode.OK:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.section("sklearnpatch")
+    for (name, device), count in sorted(_native_calls.items()):
+        terminalreporter.line(f"{count:5} {name} on {device}")
+    for (name, reason), count in sorted(_fallbacks.items()):
+        terminalreporter.line(f"{count:5} {name} fell back: {reason}")
+    for problem in _problems():
+        terminalreporter.line(f"FAILED {problem}", red=True)
