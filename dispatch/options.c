@@ -41,7 +41,8 @@ accel_status options_read(job *j, const void *options, const void *defaults, voi
         return job_reject(j, "options.size is %zu; call the options' init function first", size);
     for (size_t i = size_of(defaults); i < size; i++)
         if (((const char *)options)[i])
-            return job_fail(j, ACCEL_UNSUPPORTED, "options sets a field that libaccel %s lacks",
+            return job_fail(j, ACCEL_UNSUPPORTED,
+                            "options.size is %zu, and a field that libaccel %s lacks is set", size,
                             accel_version());
     memcpy(complete, defaults, size_of(defaults));
     memcpy(complete, options, shared_bytes(size, defaults));

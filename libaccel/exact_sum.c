@@ -67,7 +67,7 @@ accel_status exact_total(job *j, exact_sum *sums, int64_t count)
     if (!j->shards)
         return ACCEL_OK;
     arena memory = {0};
-    double(*digits)[EXACT_DIGITS] = arena_take(&memory, count, sizeof *digits);
+    double (*digits)[EXACT_DIGITS] = arena_take(&memory, count, sizeof *digits);
     TRY(job_check_memory(j, &memory));
     for (int64_t s = 0; s < count; s++) {
         exact_carry(&sums[s]);

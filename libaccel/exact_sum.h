@@ -22,7 +22,8 @@ static inline void exact_add(exact_sum *sum, double value)
     memcpy(&bits, &value, sizeof bits);
     const unsigned exponent = (unsigned)(bits >> 52) & 0x7FF;
     const unsigned position = exponent - (exponent != 0);
-    const int64_t magnitude = (int64_t)((bits & (UINT64_MAX >> 12)) | (uint64_t)(exponent != 0) << 52);
+    const int64_t magnitude =
+        (int64_t)((bits & (UINT64_MAX >> 12)) | (uint64_t)(exponent != 0) << 52);
     const int64_t mantissa = bits >> 63 ? -magnitude : magnitude;
     const unsigned shift = position % 32;
     const int64_t upper = mantissa >> (32 - shift);

@@ -6,11 +6,11 @@
 #include "libaccel/memory.h"
 #include "libaccel/numbers.h"
 
-#define TRY(call)                         \
-    do {                                  \
-        const accel_status tried = call;  \
-        if (tried != ACCEL_OK)            \
-            return tried;                 \
+#define TRY(call)                        \
+    do {                                 \
+        const accel_status tried = call; \
+        if (tried != ACCEL_OK)           \
+            return tried;                \
     } while (0)
 
 enum {

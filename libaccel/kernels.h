@@ -35,7 +35,8 @@ typedef struct typed_kernels {
                        double *sums);
     /* Writes the image of factor x row, and returns its Euclidean norm. */
     float (*embed)(const void *row, int64_t columns, double factor, const frame *f, float *image);
-    /* |a_factor a - b_factor b|^2 in the element type, or a partial sum once that passes `limit`. */
+    /* |a_factor a - b_factor b|^2 in the element type, or a partial sum once that passes `limit`.
+     */
     double (*rough_distance)(const void *a, double a_factor, const void *b, double b_factor,
                              int64_t columns, double limit);
     /* Writes the distances from rows [begin, end) to `count` centres, adding columns in order.

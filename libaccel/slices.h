@@ -16,7 +16,8 @@ typedef struct slicing {
     double cuts[MOST_SLICES];
 } slicing;
 
-/* For up to `rows` values of `precision` bits whose sizes are zero or within [smallest, largest]. */
+/* For up to `rows` values of `precision` bits whose sizes are zero or within [smallest, largest].
+ */
 void slicing_init(slicing *s, double smallest, double largest, int precision, int64_t rows);
 
 /* The slices of one sum lie `stride` apart. */

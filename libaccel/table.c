@@ -138,7 +138,8 @@ static accel_status check_structure(job *j, const accel_csr *X)
     for (int64_t row = 0; row < X->rows; row++) {
         const int64_t begin = X->row_starts[row], end = X->row_starts[row + 1];
         if (end < begin || end > X->entries)
-            return job_reject(j, "row_starts of X decreases or passes entries at row %" PRId64, row);
+            return job_reject(j, "row_starts of X decreases or passes entries at row %" PRId64,
+                              row);
         int32_t previous = -1;
         for (int64_t e = begin; e < end; previous = X->indices[e++])
             if (X->indices[e] <= previous || X->indices[e] >= X->columns)

@@ -177,11 +177,12 @@ static void find_safe_radii(void *work, int64_t begin, int64_t end, int worker)
     const typed_kernels *kernels = kernels_for(n->centres.job, ACCEL_FLOAT64);
     const bool repays = n->step->chosen * 8 <= n->centres.X->rows;
     for (int64_t seed = begin; seed < end; seed++) {
-        const double gap = repays ? kernels->nearest(centre_at(n->step->seeds, seed),
-                                                     candidates->values, candidates->count,
-                                                     candidates->columns)
-                                        .best
-                                  : 0;
+        const double gap = repays
+                               ? kernels
+                                     ->nearest(centre_at(n->step->seeds, seed), candidates->values,
+                                               candidates->count, candidates->columns)
+                                     .best
+                               : 0;
         /* The margins cover float64's own rounding and underflow. */
         n->safe[seed] = gap > 0x1p-900 ? gap * (0.25 - 0x1p-20) : 0;
     }

@@ -28,11 +28,10 @@ typedef struct {
     _Alignas(64) _Atomic unsigned postings;
 } pool_state;
 
-#define EMPTY_POOL                                                              \
-    {                                                                           \
-        .lock = PTHREAD_MUTEX_INITIALIZER, .posted = PTHREAD_COND_INITIALIZER, \
-        .finished = PTHREAD_COND_INITIALIZER                                    \
-    }
+#define EMPTY_POOL                       \
+    {.lock = PTHREAD_MUTEX_INITIALIZER,  \
+     .posted = PTHREAD_COND_INITIALIZER, \
+     .finished = PTHREAD_COND_INITIALIZER}
 
 static pool_state pool = EMPTY_POOL;
 

@@ -27,9 +27,9 @@ static inline void set_join(set_parent *parents, int32_t a, int32_t b)
         b = set_find(parents, b);
         int32_t higher = a > b ? a : b;
         const int32_t lower = a > b ? b : a;
-        if (a == b || atomic_compare_exchange_weak_explicit(
-                          &parents[higher], &higher, lower, memory_order_relaxed,
-                          memory_order_relaxed))
+        if (a == b ||
+            atomic_compare_exchange_weak_explicit(&parents[higher], &higher, lower,
+                                                  memory_order_relaxed, memory_order_relaxed))
             return;
     }
 }

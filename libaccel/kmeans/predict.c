@@ -95,8 +95,8 @@ static accel_status transform(job *j, arena *memory, transformation *t)
         TRY(sparse_scan_load(&t->scan, c));
         return job_parallel(j, X->rows, t->scan.step, transform_sparse, t);
     }
-    t->strips = arena_take_zeroed(memory, round_up(c->count, STRIP),
-                                  (size_t)c->columns * sizeof(double));
+    t->strips =
+        arena_take_zeroed(memory, round_up(c->count, STRIP), (size_t)c->columns * sizeof(double));
     TRY(job_check_memory(j, memory));
     for (int64_t i = 0; i < c->count; i++) {
         double *lane = t->strips + i / STRIP * STRIP * c->columns + i % STRIP;

@@ -23,8 +23,9 @@ static accel_status share_ranges(kmeans_problem *p)
 {
     const value_range values = p->X->range;
     const value_range weights = p->X->rows ? p->weights.range : (value_range){INFINITY, 0, true};
-    double most[] = {-values.smallest, values.largest,           -weights.smallest,
-                     weights.largest,  p->weights.values != NULL, p->weights.negative};
+    double most[] = {-values.smallest,          values.largest,
+                     -weights.smallest,         weights.largest,
+                     p->weights.values != NULL, p->weights.negative};
     TRY(shards_max(p->job, most, sizeof most / sizeof *most));
     p->value_range = (value_range){-most[0], most[1], true};
     p->weight_range = (value_range){-most[2], most[3], true};

@@ -28,8 +28,8 @@ const char *opencl_load(void)
         return problem;
     }
     const char *missing = NULL;
-#define FIND(name)                                                                                 \
-    opencl.name = (__typeof__(opencl.name))dlsym(loader, "cl" #name);                              \
+#define FIND(name)                                                    \
+    opencl.name = (__typeof__(opencl.name))dlsym(loader, "cl" #name); \
     missing = opencl.name ? missing : "cl" #name;
     OPENCL_FUNCTIONS(FIND)
 #undef FIND

@@ -6,26 +6,26 @@
 #include <CL/cl.h>
 #include <stdbool.h>
 
-#define OPENCL_FUNCTIONS(EACH)                                                                     \
-    EACH(GetPlatformIDs)                                                                           \
-    EACH(GetDeviceIDs)                                                                             \
-    EACH(GetDeviceInfo)                                                                            \
-    EACH(CreateContext)                                                                            \
-    EACH(CreateProgramWithSource)                                                                  \
-    EACH(BuildProgram)                                                                             \
-    EACH(GetProgramBuildInfo)                                                                      \
-    EACH(ReleaseProgram)                                                                           \
-    EACH(CreateCommandQueue)                                                                       \
-    EACH(ReleaseCommandQueue)                                                                      \
-    EACH(CreateBuffer)                                                                             \
-    EACH(ReleaseMemObject)                                                                         \
-    EACH(EnqueueWriteBuffer)                                                                       \
-    EACH(EnqueueReadBuffer)                                                                        \
-    EACH(CreateKernel)                                                                             \
-    EACH(ReleaseKernel)                                                                            \
-    EACH(SetKernelArg)                                                                             \
-    EACH(EnqueueNDRangeKernel)                                                                     \
-    EACH(WaitForEvents)                                                                            \
+#define OPENCL_FUNCTIONS(EACH)    \
+    EACH(GetPlatformIDs)          \
+    EACH(GetDeviceIDs)            \
+    EACH(GetDeviceInfo)           \
+    EACH(CreateContext)           \
+    EACH(CreateProgramWithSource) \
+    EACH(BuildProgram)            \
+    EACH(GetProgramBuildInfo)     \
+    EACH(ReleaseProgram)          \
+    EACH(CreateCommandQueue)      \
+    EACH(ReleaseCommandQueue)     \
+    EACH(CreateBuffer)            \
+    EACH(ReleaseMemObject)        \
+    EACH(EnqueueWriteBuffer)      \
+    EACH(EnqueueReadBuffer)       \
+    EACH(CreateKernel)            \
+    EACH(ReleaseKernel)           \
+    EACH(SetKernelArg)            \
+    EACH(EnqueueNDRangeKernel)    \
+    EACH(WaitForEvents)           \
     EACH(ReleaseEvent)
 
 typedef struct opencl_api {

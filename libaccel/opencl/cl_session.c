@@ -70,9 +70,9 @@ static accel_status run_kernel(job *j, cl_kernel kernel, const kernel_launch *la
     }
     const size_t group = GROUP_SIZE, items = (size_t)launch->groups * group;
     cl_event done;
-    TRY(check(j, "start a kernel",
-              opencl.EnqueueNDRangeKernel(s->queue, kernel, 1, NULL, &items, &group, 0, NULL,
-                                          &done)));
+    TRY(check(
+        j, "start a kernel",
+        opencl.EnqueueNDRangeKernel(s->queue, kernel, 1, NULL, &items, &group, 0, NULL, &done)));
     /* Unlike clFinish, this reports a kernel that ended abnormally. */
     const cl_int error = opencl.WaitForEvents(1, &done);
     opencl.ReleaseEvent(done);

@@ -43,8 +43,8 @@ static accel_status open_tree(job *j, arena *memory, const tree *t, void **state
     *d = (device_tree){.job = j, .tree = t};
     *state = d;
     const int64_t answer_bytes = sizeof(radius_answer), width = t->metric->width;
-    const int64_t wanted = least(least(MOST_PAIRS, BATCH_COLUMNS / width),
-                                 (int64_t)t->leaves * t->leaves);
+    const int64_t wanted =
+        least(least(MOST_PAIRS, BATCH_COLUMNS / width), (int64_t)t->leaves * t->leaves);
     *batch = greatest(2, least(wanted, j->session->largest_buffer / answer_bytes));
     TRY(slabs_create(&d->leaves, j, memory, t->leaves, width + LIMIT_COLUMNS, t->leaves));
     TRY(device_allocate(j, "the pairs", *batch * (int64_t)sizeof(leaf_pair), &d->pairs));

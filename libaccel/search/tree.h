@@ -52,8 +52,8 @@ static inline float *tree_box(const tree *t, node n)
 static inline radius_queries tree_queries(const tree *t, int64_t leaf)
 {
     const float *panel = tree_panel(t, leaf), *limits = panel + t->columns * PANEL;
-    return (radius_queries){
-        panel, limits, limits + PANEL, t->columns, t->metric->norm, (float)t->metric->power};
+    return (radius_queries){panel,      limits,          limits + PANEL,
+                            t->columns, t->metric->norm, (float)t->metric->power};
 }
 
 #endif

@@ -248,7 +248,8 @@ static bool refine(const nearest_centres *c, const nearest_block *b, int row, fl
     if (isinf(b->upper[row]) || (int64_t)failures * size > greatest(c->count / 2, 8))
         return false;
     for (int f = 0; f < failures; f++)
-        for (int32_t i = failed[f] * size; i < least((int64_t)(failed[f] + 1) * size, c->count); i++)
+        for (int32_t i = failed[f] * size; i < least((int64_t)(failed[f] + 1) * size, c->count);
+             i++)
             rivals[count++] = i;
     for (int i = 0; i < 3; i++)
         rivals[count + i] = label;

@@ -7,7 +7,7 @@ enum {
     CHECK_COLUMNS = 32
 };
 
-#define FOR_NORM(norm, function, ...)                     \
+#define FOR_NORM(norm, function, ...)                          \
     ((norm) == NORM_L2    ? function(TERM_SQUARE, __VA_ARGS__) \
      : (norm) == NORM_L1  ? function(TERM_GAP, __VA_ARGS__)    \
      : (norm) == NORM_MAX ? function(TERM_MAX, __VA_ARGS__)    \

@@ -25,8 +25,8 @@ INLINE floats raise(floats gap, float power)
     const ints exponent = ((ints)gap - 0x3F3504F3) >> 23;
     const floats m = (floats)((ints)gap - exponent * (1 << 23));
     const floats t = (m - 1) / (m + 1), tt = t * t;
-    const floats series = multiply_add(
-        tt, multiply_add(tt, splat(0.57707802F), splat(0.96179669F)), splat(2.88539008F));
+    const floats series = multiply_add(tt, multiply_add(tt, splat(0.57707802F), splat(0.96179669F)),
+                                       splat(2.88539008F));
     const floats log2 = multiply_add(t, series, __builtin_convertvector(exponent, floats));
 
     /* 2^y = 2^round(y) x e^(f ln 2), by Taylor's series. */

@@ -209,15 +209,15 @@ INLINE floats swap_lanes(floats v, int distance)
     return shuffle(v, v, lane_numbers() ^ distance);
 }
 
-#define DEFINE_REDUCTION(name, combined)                         \
-    INLINE float name(floats v)                                  \
-    {                                                            \
-        UNROLL                                                   \
+#define DEFINE_REDUCTION(name, combined)                           \
+    INLINE float name(floats v)                                    \
+    {                                                              \
+        UNROLL                                                     \
         for (int distance = FLOATS / 2; distance; distance /= 2) { \
-            const floats other = swap_lanes(v, distance);        \
-            v = combined;                                        \
-        }                                                        \
-        return v[0];                                             \
+            const floats other = swap_lanes(v, distance);          \
+            v = combined;                                          \
+        }                                                          \
+        return v[0];                                               \
     }
 DEFINE_REDUCTION(sum_of, v + other)
 DEFINE_REDUCTION(least_of, smaller(v, other))

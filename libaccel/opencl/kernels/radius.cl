@@ -50,14 +50,14 @@ __attribute__((always_inline)) void test_pair(int norm, float power, __global co
         answer->hit = scratch->hit;
 }
 
-#define RADIUS_KERNEL(name, norm)                                                                \
-    KERNEL void name(__global const float4 *queries, __global const float4 *targets,             \
-                     int per_slab, int columns, float power, __global const leaf_pair *pairs,    \
-                     __global radius_answer *answers)                                            \
-    {                                                                                            \
-        __local radius_scratch scratch;                                                          \
-        test_pair(norm, power, queries, targets, per_slab, columns, pairs + get_group_id(0),     \
-                  answers + get_group_id(0), &scratch);                                          \
+#define RADIUS_KERNEL(name, norm)                                                                  \
+    KERNEL void name(__global const float4 *queries, __global const float4 *targets, int per_slab, \
+                     int columns, float power, __global const leaf_pair *pairs,                    \
+                     __global radius_answer *answers)                                              \
+    {                                                                                              \
+        __local radius_scratch scratch;                                                            \
+        test_pair(norm, power, queries, targets, per_slab, columns, pairs + get_group_id(0),       \
+                  answers + get_group_id(0), &scratch);                                            \
     }
 
 RADIUS_KERNEL(radius_l2, NORM_L2)
