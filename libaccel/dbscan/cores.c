@@ -87,6 +87,10 @@ static void fix_weights(census *c, const row_weights *weights)
 accel_status find_cores(const clustering *c, arena *scratch, const row_weights *weights,
                         int64_t min_samples)
 {
+    /* Past this, the fixed point would hold fewer than 53 bits under min_samples. */
+    if (weights->negative && weights->range.largest > 0x1p40 * (double)min_samples)
+        return job_fail(c->search->job, ACCEL_UNSUPPORTED,
+                        "some weights are negative, and some exceed 2^40 times min_samples");
     census state = {.clustering = c, .min_samples = min_samples, .may_stop = !weights->negative};
     if (weights->values) {
         state.weights = arena_take(scratch, c->tree->rows, sizeof(tally));

@@ -1,4 +1,4 @@
-"""Each algorithm straight from its float64 definition: every pair, in column order."""
+"""Each algorithm straight from its float64 definition, over every pair."""
 
 import math
 
@@ -14,7 +14,7 @@ def fold_columns(A, B, term, combine=np.add):
     """Combines term(a - b) over the columns, for each row a of A and b of B."""
     A, columns_of_B = as_float64(A), np.ascontiguousarray(as_float64(B).T)
     total = np.zeros((len(A), columns_of_B.shape[1]))
-    block = max(1, 2**15 // total.shape[1])
+    block = max(1, 2**15 // max(1, total.shape[1]))
     for start in range(0, len(A), block):
         part = total[start : start + block]
         for a, b in zip(A[start : start + block].T, columns_of_B, strict=True):
@@ -26,9 +26,20 @@ def squared_distances(A, B):
     return fold_columns(A, B, np.square)
 
 
+def center_distances(X, centers):
+    """Squared, in k-means' order: eight partial sums joined pairwise, then the last columns."""
+    X, centers = as_float64(X), as_float64(centers)
+    whole = X.shape[1] // 8 * 8
+    s = [squared_distances(X[:, i:whole:8], centers[:, i:whole:8]) for i in range(8)]
+    total = ((s[0] + s[4]) + (s[2] + s[6])) + ((s[1] + s[5]) + (s[3] + s[7]))
+    for column in range(whole, X.shape[1]):
+        total += np.square(X[:, column, None] - centers[:, column])
+    return total
+
+
 def assign(X, centers, weights=None):
     """Each row's nearest centre, the lowest of equals, and the inertia."""
-    distances = squared_distances(X, centers)
+    distances = center_distances(X, centers)
     terms = distances.min(axis=1) * (1 if weights is None else as_float64(weights))
     return distances.argmin(axis=1), math.fsum(terms)
 
@@ -37,7 +48,7 @@ def lloyd_step(X, centers, weights=None):
     """The next centres, and a bound on each coordinate's rounding error."""
     X = as_float64(X)
     weights = np.ones(len(X)) if weights is None else as_float64(weights)
-    distances = squared_distances(X, centers)
+    distances = center_distances(X, centers)
     labels, to_nearest = distances.argmin(axis=1), distances.min(axis=1)
 
     def cluster_weights():

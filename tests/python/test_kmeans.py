@@ -13,7 +13,7 @@ from sklearn.mixture import GaussianMixture
 
 import oracles
 from run_modes import CPU, cpu_modes, each_target, every_mode, small_buffers
-from sklearnpatch import patch_sklearn, profile, unpatch_sklearn
+from sklearnpatch import OffloadError, patch_sklearn, profile, unpatch_sklearn
 from sklearnpatch.cluster import KMeans
 
 each_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -320,7 +320,7 @@ def test_half_a_million_rows_in_an_unlucky_order(order):
     ("rows", "columns", "k", "largest_buffer"),
     [
         (3000, 100, 10, 200_000),
-        (600, 100, 550, 200_000),
+        (600, 100, 480, 200_000),
         pytest.param(250_000, 100, 20, 16_000_000, marks=pytest.mark.slow),
     ],
 )
@@ -331,6 +331,12 @@ def test_input_larger_than_the_devices_largest_buffer(rows, columns, k, largest_
     assert_identical(tiled, fit(CPU, X, **parameters))
     with mode.active():
         assert_array_equal(tiled.predict(X), tiled.labels_)
+
+
+def test_centers_larger_than_the_devices_largest_buffer_are_refused():
+    X = overlapping_blobs(600, 100, np.float32)
+    with pytest.raises(OffloadError, match="the centres need a buffer of 230400 bytes"):
+        fit(small_buffers(200_000), X, n_clusters=550)
 
 
 @pytest.mark.slow

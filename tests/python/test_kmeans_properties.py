@@ -18,6 +18,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 CLUSTERS = st.integers(1, 12) | st.sampled_from([15, 16, 17, 31, 32, 33, 63, 64, 65, 150, 300])
 POSITIVE_WEIGHTS = ("whole", "tenths", "spread")
 STARTS = st.sampled_from(["rows", "repeated rows", "midpoints", "some far away"])
+# A sparse row's squared distance is found by subtraction, and keeps at least 33 bits.
+SPARSE_ERROR = 1e-9
 
 
 def make_start(kind, X, k, seed):
@@ -44,12 +46,31 @@ def fit(mode, X, weights, **parameters):
 def assert_inertia(found, X, centers, weights):
     expected = oracles.assign(X, centers, weights)[1]
     magnitude = expected if weights is None else oracles.assign(X, centers, np.abs(weights))[1]
-    assert abs(found - expected) <= 1e-14 * magnitude
+    assert abs(found - expected) <= (SPARSE_ERROR if sparse.issparse(X) else 1e-14) * magnitude
+
+
+def assert_nearest(labels, X, centers):
+    distances = oracles.center_distances(X, centers)
+    if sparse.issparse(X):
+        chosen = distances[np.arange(len(labels)), labels]
+        assert_allclose(chosen, distances.min(axis=1), rtol=SPARSE_ERROR)
+    else:
+        assert_array_equal(labels, distances.argmin(axis=1))
+
+
+def rounding_decides(X, centers, weights):
+    """Whether the next step hangs on a tie: for a row's centre, or for an empty cluster's row."""
+    distances = oracles.center_distances(X, centers)
+    nearest = distances.min(axis=1)
+    contested = (distances <= nearest[:, None] * (1 + SPARSE_ERROR)).sum(axis=1) > 1
+    empty = (np.bincount(distances.argmin(axis=1), weights, len(centers)) == 0).sum()
+    farthest = np.sort(nearest)[::-1][: empty + 1]
+    return contested.any() or (farthest[1:] >= farthest[:-1] * (1 - SPARSE_ERROR)).any()
 
 
 def fit_everywhere(modes, X, weights, **parameters):
     first = fit(modes[0], X, weights, **parameters)
-    assert_array_equal(first.labels_, oracles.assign(X, first.cluster_centers_)[0])
+    assert_nearest(first.labels_, X, first.cluster_centers_)
     assert_inertia(first.inertia_, X, first.cluster_centers_, weights)
     for mode in modes[1:]:
         model = fit(mode, X, weights, **parameters)
@@ -73,7 +94,10 @@ def check_each_step(recipe, k, start_kind, weight_kind, steps, modes, convert=np
             assert_array_equal(model.cluster_centers_, centers)
             break
         expected, error = oracles.lloyd_step(X, centers, weights)
+        undefined = sparse.issparse(wide) and rounding_decides(X, centers, weights)
         centers = model.cluster_centers_
+        if undefined:
+            continue
         wrong = np.argwhere(np.abs(centers - expected) > error)
         assert not wrong.size, f"step {step}: {centers[*wrong[0]]!r} != {expected[*wrong[0]]!r}"
 
@@ -114,9 +138,8 @@ def test_each_step_on_csr(recipe, k, start_kind, weight_kind):
 def test_seeding_gives_one_result_everywhere(recipe, k, weight_kind):
     X, weights = recipe.make(), weights_for(weight_kind, recipe)
     parameters = {"n_clusters": min(k, len(X)), "random_state": recipe.seed, "max_iter": 3}
-    dense = fit_everywhere(every_mode(), X, weights, **parameters)
-    from_csr = fit(CPU, sparse.csr_matrix(X), weights, **parameters)
-    assert_array_equal(from_csr.cluster_centers_, dense.cluster_centers_)
+    fit_everywhere(every_mode(), X, weights, **parameters)
+    fit_everywhere(cpu_modes(), sparse.csr_matrix(X), weights, **parameters)
 
 
 @examples(150)
@@ -129,17 +152,17 @@ def test_predict_score_and_transform(recipe, k, start_kind, weight_kind):
     squared = oracles.squared_distances(X, centers)
     precision = np.finfo(X.dtype)
 
-    scores = set()
+    scores = []
     for mode, rows in [*((mode, X) for mode in every_mode()), (CPU, sparse.csr_matrix(X))]:
         with mode.active():
-            assert_array_equal(model.predict(rows), squared.argmin(axis=1), err_msg=str(mode))
-            scores.add(model.score(rows, sample_weight=weights))
+            assert_nearest(model.predict(rows), rows, centers)
+            scores.append(model.score(rows, sample_weight=weights))
+            assert_inertia(-scores[-1], rows, centers, weights)
             assert_allclose(
                 model.transform(rows),
                 np.sqrt(squared),
-                rtol=max(precision.eps, 1e-13),
+                rtol=max(precision.eps, SPARSE_ERROR if sparse.issparse(rows) else 1e-13),
                 atol=precision.smallest_subnormal,
                 err_msg=str(mode),
             )
-    assert len(scores) == 1
-    assert_inertia(-scores.pop(), X, centers, weights)
+    assert len(set(scores[:-1])) == 1
