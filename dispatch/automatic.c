@@ -8,7 +8,7 @@
 /* Measured figures; see "How auto chooses" in docs/devices.md. */
 #define TERMS_PER_THREAD_SECOND 1.5e10
 #define COPIED_BYTES_PER_SECOND 3e9
-#define FIRST_USE_SECONDS 1.0
+#define FIRST_USE_SECONDS 2.0
 #define LATER_USE_SECONDS 0.02
 
 static bool has_gpu_node;

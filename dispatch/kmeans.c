@@ -13,7 +13,7 @@ accel_status accel_kmeans_options_init(accel_kmeans_options *options, size_t siz
 }
 
 /* The CPU's bounds skip most rows in most iterations: a run costs about this many whole passes. */
-#define PASSES_PER_RUN 10
+#define PASSES_PER_RUN 20
 
 static double pass_terms(const table *X, int64_t clusters)
 {

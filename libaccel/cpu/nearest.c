@@ -201,14 +201,15 @@ static accel_status screen(job *j, void *state, const seeding_step *step, uint32
     const nearest_centres *c = &n->centres;
     const int64_t count = step->candidates->count;
     const int64_t lanes = round_up(count, j->kernels->nearest->vector_floats);
+    n->candidates = (screen_candidates){
+        count, c->columns, n->candidates_by_column, lanes, c->scale, c->relative, n->safe, {0}};
     for (int64_t i = 0; i < count; i++) {
-        (void)kernels_for(j, ACCEL_FLOAT64)
-            ->embed(centre_at(step->candidates, i), c->columns, 1, &n->frame, n->candidate_image);
+        const float norm = j->kernels->f64->embed(centre_at(step->candidates, i), c->columns, 1,
+                                                  &n->frame, n->candidate_image);
+        n->candidates.squares[i] = norm * norm;
         for (int64_t column = 0; column < c->columns; column++)
             n->candidates_by_column[column * lanes + i] = n->candidate_image[column];
     }
-    n->candidates = (screen_candidates){
-        count, c->columns, n->candidates_by_column, lanes, c->scale, c->relative, n->safe};
     n->step = step;
     n->masks = masks;
     TRY(job_parallel(j, step->chosen, step_for_cost(count * c->columns), find_safe_radii, n));

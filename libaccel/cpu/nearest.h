@@ -54,6 +54,7 @@ typedef struct screen_candidates {
     float relative;
     /* For each seed: its rows within this squared distance, in X's units, cannot change hands. */
     const double *safe;
+    float squares[MOST_CANDIDATES]; /* of their images' norms */
 } screen_candidates;
 
 typedef struct nearest_kernels {

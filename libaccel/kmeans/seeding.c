@@ -163,6 +163,7 @@ static void adopt_winner(void *work, int64_t begin, int64_t end, int worker)
     int32_t rows[LARGEST_BLOCK];
     const int count = list_rows(s, begin, end, lane_bit(s->winner), rows);
     exact_sum change = {0};
+    // NOLINTBEGIN(clang-analyzer-core.*): it loses count in a list built without branches
     for (int i = 0; i < count; i++) {
         const int64_t row = rows[i];
         table_prefetch(p->X, rows[least(i + 4, count - 1)]);
@@ -171,6 +172,7 @@ static void adopt_winner(void *work, int64_t begin, int64_t end, int worker)
         s->owners[row] = (int32_t)s->chosen;
         exact_add(&change, mass(s, row));
     }
+    // NOLINTEND(clang-analyzer-core.*)
     exact_merge(&s->block_mass[begin / s->block], &change);
 }
 

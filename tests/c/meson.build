@@ -23,3 +23,11 @@ foreach name : ['bad_input', 'callbacks', 'context', 'dbscan', 'kmeans', 'option
 endforeach
 
 subdir('internal')
+
+# Gives clang-tidy its flags; the Python tests build it against the installed library.
+executable(
+  'cluster',
+  '../../examples/cluster.c',
+  dependencies: accel_shared_dep,
+  build_by_default: false,
+)

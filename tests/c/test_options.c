@@ -68,7 +68,7 @@ Test(options, a_newer_struct_works_until_it_sets_an_unknown_field)
         accel_kmeans_options known;
         int64_t added;
     } kmeans = {.added = -1};
-    ASSERT_OK(accel_kmeans_options_init(&kmeans.known, sizeof kmeans));
+    cr_assert_eq(accel_kmeans_options_init(&kmeans.known, sizeof kmeans), ACCEL_OK);
     ASSERT_OK(run_kmeans(&kmeans));
     kmeans.added = 1;
     ASSERT_STATUS(run_kmeans(&kmeans), ACCEL_UNSUPPORTED);

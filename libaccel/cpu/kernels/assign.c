@@ -4,11 +4,6 @@
 #include "libaccel/cpu/kernels/routines.h"
 #include "libaccel/cpu/kernels/tile.h"
 
-/* Up to this width the tile subtracts, which is more precise; past it, it only multiplies. */
-enum {
-    DIRECT_COLUMNS = 12
-};
-
 /* Each makes up for the rounding of one addition to a bound. */
 #define ROUND_UP (1 + 0x1p-22F)
 #define ROUND_DOWN (1 - 0x1p-22F)
@@ -65,13 +60,6 @@ INLINE void rank_centres(standings *s, const float *scores, int64_t first, int64
     }
 }
 
-/* In |y|^2 - 2 y.c + |c|^2 rounding errs by under `relative` x 2 (|y|^2 + |c|^2). Taking that off
- * both squares makes each score a lower bound, with a slack that depends on its own centre. */
-INLINE float deflation(const nearest_centres *c)
-{
-    return 1 - 2 * c->relative;
-}
-
 static void score_centres(const nearest_centres *c, const float *panel, int64_t first,
                           int64_t count, float *scores)
 {
@@ -82,7 +70,7 @@ static void score_centres(const nearest_centres *c, const float *panel, int64_t 
     }
     PER_ISA(multiply)(panel, PANEL, c->columns, images, count, scores);
     for (int64_t i = 0; i < count; i++) {
-        const floats square = splat(c->squares[first + i] * deflation(c));
+        const floats square = splat(c->squares[first + i] * deflation(c->relative));
         UNROLL
         for (float *at = scores + i * PANEL; at < scores + (i + 1) * PANEL; at += FLOATS)
             store_floats(at, multiply_add(load_floats(at), splat(-2), square));
@@ -123,7 +111,7 @@ static void bound_scores(const nearest_centres *c, const standings *s, const flo
         if (c->columns > DIRECT_COLUMNS) {
             for (int lane = 0; lane < FLOATS; lane++)
                 spread[lane] = c->squares[s->index[v][lane]];
-            base = norm * norm * deflation(c);
+            base = norm * norm * deflation(c->relative);
             spread = (spread + norm * norm) * (4 * c->relative);
         }
         const floats best = larger(s->best[v] + base + spread, splat(0));
@@ -324,9 +312,11 @@ static int revisit(const nearest_centres *c, const nearest_block *b, row_index *
     const int stale = loosen_bounds(c, b, rows, lowest);
     int kept = 0;
     for (int i = 0; i < stale; i++) {
+        // NOLINTBEGIN(clang-analyzer-core.*): it loses count in a list built without branches
         const int row = rows[i];
         prefetch_bytes(image_of(c, b, rows[least(i + 2, stale - 1)]),
                        c->columns * (int64_t)sizeof(float));
+        // NOLINTEND(clang-analyzer-core.*)
         float own;
         measure(c, image_of(c, b, row), &b->labels[row], 1, &own);
         b->upper[row] = filter_upper(own, c->relative, filter_slack(b->norms[row]));

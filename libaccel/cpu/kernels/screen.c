@@ -6,8 +6,8 @@ enum {
     ROWS = 8
 };
 
-void PER_ISA(screen)(const screen_candidates *c, const nearest_block *block,
-                     const seeding_step *step, uint32_t *masks)
+INLINE void screen_block(tile_term term, const screen_candidates *c, const nearest_block *block,
+                         const seeding_step *step, uint32_t *masks)
 {
     const double *closest = step->closest + block->first_row;
     const int32_t *owners = step->owners + block->first_row;
@@ -22,20 +22,20 @@ void PER_ISA(screen)(const screen_candidates *c, const nearest_block *block,
         exposed[count + i] = exposed[count - 1];
 
     const int64_t columns = c->columns;
-    const tile_shape shape = {TERM_SQUARE, ROWS, 1, c->lanes, 1, 0};
+    const tile_shape shape = {term, ROWS, 1, c->lanes, 1, 0};
     const uint32_t real_lanes = (uint32_t)(((uint64_t)1 << c->count) - 1);
     const double squared_scale = c->scale * c->scale;
     for (const uint16_t *batch = exposed; batch < exposed + count; batch += ROWS) {
         const float *rows[ROWS];
-        float reach[ROWS], slack[ROWS];
+        float reach[ROWS], norms[ROWS];
         UNROLL
         for (int r = 0; r < ROWS; r++) {
             rows[r] = block->images + batch[r] * columns;
             reach[r] = (float)(closest[batch[r]] * squared_scale);
-            slack[r] = block->norms[batch[r]];
+            norms[r] = block->norms[batch[r]];
         }
         for (int r = 0; r < ROWS; r++)
-            reach[r] = filter_reach(sqrtf(reach[r]), c->relative, filter_slack(slack[r]));
+            reach[r] = filter_reach(sqrtf(reach[r]), c->relative, filter_slack(norms[r]));
 
         for (int lane = 0; lane < c->lanes; lane += FLOATS) {
             floats sums[ROWS] = {0};
@@ -45,9 +45,24 @@ void PER_ISA(screen)(const screen_candidates *c, const nearest_block *block,
                     __builtin_prefetch(block->images + batch[ROWS + r] * columns + begin);
                 tile_add(shape, c->by_column + lane, rows, begin, least(begin + 16, columns), sums);
             }
+            const floats squares = load_floats(c->squares + lane);
             UNROLL
-            for (int r = 0; r < ROWS; r++)
+            for (int r = 0; r < ROWS; r++) {
+                if (term == TERM_PRODUCT)
+                    sums[r] =
+                        multiply_add(sums[r], splat(-2),
+                                     (squares + norms[r] * norms[r]) * deflation(c->relative));
                 masks[batch[r]] |= at_most(sums[r], splat(reach[r])) << lane & real_lanes;
+            }
         }
     }
+}
+
+void PER_ISA(screen)(const screen_candidates *c, const nearest_block *block,
+                     const seeding_step *step, uint32_t *masks)
+{
+    if (c->columns <= DIRECT_COLUMNS)
+        screen_block(TERM_SQUARE, c, block, step, masks);
+    else
+        screen_block(TERM_PRODUCT, c, block, step, masks);
 }

@@ -10,6 +10,18 @@ enum {
     TILE_SUMS = 12
 };
 
+/* Up to this width Euclidean tiles subtract, which is more precise; past it, they only multiply. */
+enum {
+    DIRECT_COLUMNS = 12
+};
+
+/* In |y|^2 - 2 y.c + |c|^2 rounding errs by under `relative` x 2 (|y|^2 + |c|^2). Taking that off
+ * both squares makes the result a lower bound, with a slack that depends on its own pair. */
+INLINE float deflation(float relative)
+{
+    return 1 - 2 * relative;
+}
+
 typedef enum {
     TERM_SQUARE = NORM_L2,
     TERM_GAP = NORM_L1,

@@ -1,0 +1,13 @@
+# These link the library's hidden functions, to reach what the public API cannot.
+foreach name : ['exact_sums', 'shards']
+  program = executable(
+    'test_' + name,
+    'test_' + name + '.c',
+    '../oracles.c',
+    '../support.c',
+    include_directories: private_includes,
+    dependencies: [accel_static_dep, criterion],
+    build_by_default: false,
+  )
+  test(name, program, timeout: 180)
+endforeach
