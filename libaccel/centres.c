@@ -1,14 +1,49 @@
 #include "libaccel/centres.h"
 
-centres centres_create(arena *memory, const table *X, int64_t count)
+enum {
+    FEW_ROWS = 16
+};
+
+centres centres_around(arena *memory, const table *X, int64_t count, double *values)
 {
-    centres c = {.count = count, .columns = X->columns};
-    c.values = arena_take_zeroed(memory, count, (size_t)X->columns * sizeof(double));
+    centres c = {.count = count, .columns = X->columns, .values = values};
     if (X->row_starts) {
         c.squares = arena_take_zeroed(memory, count, sizeof(double));
         c.nonzeros = arena_take_zeroed(memory, count, sizeof(int64_t));
+        if (X->rows > FEW_ROWS)
+            c.exact_squares = arena_take_zeroed(memory, count, sizeof(exact_sum));
     }
     return c;
+}
+
+centres centres_create(arena *memory, const table *X, int64_t count)
+{
+    return centres_around(memory, X, count,
+                          arena_take_zeroed(memory, count, (size_t)X->columns * sizeof(double)));
+}
+
+static exact_sum sum_squares(const double *values, int64_t count)
+{
+    enum {
+        BLOCK = 512
+    };
+    exact_sum sum = {0};
+    for (int64_t first = 0; first < count; first += BLOCK) {
+        double nonzero[BLOCK];
+        int kept = 0;
+        for (int64_t i = first; i < least(first + BLOCK, count); i++) {
+            nonzero[kept] = values[i];
+            kept += values[i] != 0;
+        }
+        while (kept-- > 0)
+            // NOLINTNEXTLINE(clang-analyzer-core.*): it loses count in a list built without
+            // branches
+            exact_add(&sum, nonzero[kept] * nonzero[kept]);
+        if (first % (1 << 29) == 0)
+            exact_carry(&sum);
+    }
+    exact_carry(&sum);
+    return sum;
 }
 
 void centres_refresh(const centres *c, int64_t index)
@@ -29,6 +64,8 @@ void centres_refresh(const centres *c, int64_t index)
     }
     c->squares[index] = (squares[0] + squares[1]) + (squares[2] + squares[3]);
     c->nonzeros[index] = nonzeros;
+    if (c->exact_squares)
+        c->exact_squares[index] = sum_squares(centre, c->columns);
 }
 
 double sparse_distance(const table *X, int64_t row, const centres *c, int64_t index)
@@ -47,17 +84,14 @@ double sparse_distance(const table *X, int64_t row, const centres *c, int64_t in
     if (covered_nonzeros == c->nonzeros[index])
         return stored;
     const double distance = stored + (c->squares[index] - covered);
-    if (survives_cancellation(distance, c->squares[index]))
+    if (survives_cancellation(X, row, distance, c->squares[index]))
         return distance;
 
-    double rest = 0;
-    for (int64_t column = 0, e = begin; column < X->columns; column++) {
-        if (e < end && X->indices[e] == column)
-            e++;
-        else
-            rest += centre[column] * centre[column];
-    }
-    return stored + rest;
+    exact_sum rest = c->exact_squares ? c->exact_squares[index] : sum_squares(centre, c->columns);
+    for (int64_t e = begin; e < end; e++)
+        exact_add(&rest, -(centre[X->indices[e]] * centre[X->indices[e]]));
+    exact_carry(&rest);
+    return stored + exact_value(&rest);
 }
 
 nearest_two centres_nearest(const job *j, const table *X, int64_t row, const centres *c)

@@ -11,10 +11,14 @@ typedef struct centres {
     /* Kept only for use with sparse rows: each centre's squared norm and its nonzero count. */
     double *squares;
     int64_t *nonzeros;
+    exact_sum *exact_squares; /* null where there are too few rows to repay them */
 } centres;
 
 /* Room for `count` centres of rows like X's. Check the arena afterwards. */
 centres centres_create(arena *memory, const table *X, int64_t count);
+
+/* The same, over contiguous float64 values that the caller keeps. */
+centres centres_around(arena *memory, const table *X, int64_t count, double *values);
 
 static inline double *centre_at(const centres *c, int64_t index)
 {
@@ -24,10 +28,13 @@ static inline double *centre_at(const centres *c, int64_t index)
 /* Call after writing to a centre. */
 void centres_refresh(const centres *c, int64_t index);
 
-/* Whether a squared distance found by subtracting from `squares` kept at least 33 bits. */
-static inline bool survives_cancellation(double distance, double squares)
+/* Whether a sparse row's squared distance, found by subtracting from `squares`, kept some 30 bits.
+ * Each of the row's entries adds a rounding. */
+static inline bool survives_cancellation(const table *X, int64_t row, double distance,
+                                         double squares)
 {
-    return distance >= 0x1p-20 * squares;
+    return distance >=
+           0x1p-23 * (double)(X->row_starts[row + 1] - X->row_starts[row] + 8) * squares;
 }
 
 double sparse_distance(const table *X, int64_t row, const centres *c, int64_t index);

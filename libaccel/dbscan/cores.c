@@ -1,21 +1,36 @@
 /* A row is core when its neighbourhood, itself included, weighs at least min_samples. */
 #include "libaccel/dbscan/passes.h"
 
-/* Fixed point, with 94 bits under the largest weight and room above it for 2^31 rows. */
-typedef __int128 tally;
+#include <float.h>
 
 typedef struct {
     const clustering *clustering;
     int64_t min_samples;
-    int32_t *counts;         /* for each position, without weights */
-    tally *weights, *totals; /* for each position, with them */
-    tally threshold;
+    int32_t *counts;          /* for each position, without weights */
+    double *weights, *totals; /* for each position, with them; a total is exact, in slices */
+    slicing slices;
     bool may_stop; /* at the threshold, because no weight is negative */
 } census;
 
+static double *total_at(const census *c, int64_t position)
+{
+    return c->totals + position * c->slices.count;
+}
+
+/* A sum that rounds to min_samples in float64 is enough, as three thirds are. */
 static bool has_enough(const census *c, int64_t position)
 {
-    return c->weights ? c->totals[position] >= c->threshold : c->counts[position] >= c->min_samples;
+    if (!c->weights)
+        return c->counts[position] >= c->min_samples;
+    return slices_quotient(&c->slices, total_at(c, position), 1, 1) >= (double)c->min_samples;
+}
+
+static void count_row(const census *c, int64_t position, int64_t neighbour)
+{
+    if (c->weights)
+        slices_add(&c->slices, total_at(c, position), 1, c->weights[neighbour]);
+    else
+        c->counts[position]++;
 }
 
 static panel_mask start_counting(void *state, int32_t leaf)
@@ -26,10 +41,7 @@ static panel_mask start_counting(void *state, int32_t leaf)
     for (panel_mask rest = lanes; rest;) {
         const int lane = take_lane(&rest);
         const int64_t position = (int64_t)leaf * PANEL + lane;
-        if (c->weights)
-            c->totals[position] = c->weights[position];
-        else
-            c->counts[position] = 1;
+        count_row(c, position, position);
         cores |= has_enough(c, position) ? lane_bit(lane) : 0;
     }
     c->clustering->cores[leaf] = cores;
@@ -55,10 +67,7 @@ static panel_mask count_neighbours(void *state, const leaf_pair *pair, const rad
             if (!search_confirm(c->clustering->tree, pair, answer, query, target))
                 continue;
             found |= lane_bit(target);
-            if (c->weights)
-                c->totals[position] += c->weights[(int64_t)pair->targets * PANEL + target];
-            else
-                c->counts[position]++;
+            count_row(c, position, (int64_t)pair->targets * PANEL + target);
         }
         sociable |= (panel_mask)(found != 0) << query;
         cores = (cores & ~lane_bit(query)) | (panel_mask)has_enough(c, position) << query;
@@ -68,39 +77,33 @@ static panel_mask count_neighbours(void *state, const leaf_pair *pair, const rad
     return c->may_stop ? cores : 0;
 }
 
-static void fix_weights(census *c, const row_weights *weights)
+static accel_status load_weights(census *c, arena *scratch, const row_weights *weights)
 {
     const tree *t = c->clustering->tree;
-    const double needed = (double)c->min_samples;
+    job *j = c->clustering->search->job;
     /* With no negative weight, any weight past the threshold is as good as the threshold. */
-    const double largest = c->may_stop ? needed : fmax(needed, weights->range.largest);
-    const double scale = ldexp(1, 93 - ilogb(largest));
-    for (int64_t position = 0; position < t->rows; position++) {
-        const double weight = weights->values[t->order[position]];
-        c->weights[position] = (tally)((weight < largest ? weight : largest) * scale);
-    }
-    /* A sum that rounds to min_samples in float64 is enough, as three thirds are. */
-    c->threshold = (tally)(needed * scale) - (tally)((needed - nextafter(needed, 0)) * scale / 2);
-    c->threshold += c->threshold == 0;
+    const double cap = c->may_stop ? (double)c->min_samples : INFINITY;
+    const double largest = fmin(weights->range.largest, cap);
+    if (largest > 0x1p900)
+        return job_fail(j, ACCEL_UNSUPPORTED, "sums of these weights could overflow float64");
+    slicing_init(&c->slices, fmin(weights->range.smallest, cap), largest, DBL_MANT_DIG, t->rows);
+    c->weights = arena_take(scratch, t->rows, sizeof(double));
+    c->totals = arena_take_zeroed(scratch, t->rows, (size_t)c->slices.count * sizeof(double));
+    TRY(job_check_memory(j, scratch));
+    for (int64_t position = 0; position < t->rows; position++)
+        c->weights[position] = fmin(weights->values[t->order[position]], cap);
+    return ACCEL_OK;
 }
 
 accel_status find_cores(const clustering *c, arena *scratch, const row_weights *weights,
                         int64_t min_samples)
 {
-    /* Past this, the fixed point would hold fewer than 53 bits under min_samples. */
-    if (weights->negative && weights->range.largest > 0x1p40 * (double)min_samples)
-        return job_fail(c->search->job, ACCEL_UNSUPPORTED,
-                        "some weights are negative, and some exceed 2^40 times min_samples");
     census state = {.clustering = c, .min_samples = min_samples, .may_stop = !weights->negative};
-    if (weights->values) {
-        state.weights = arena_take(scratch, c->tree->rows, sizeof(tally));
-        state.totals = arena_take(scratch, c->tree->rows, sizeof(tally));
-    } else {
-        state.counts = arena_take(scratch, c->tree->rows, sizeof(int32_t));
-    }
-    TRY(job_check_memory(c->search->job, scratch));
     if (weights->values)
-        fix_weights(&state, weights);
+        TRY(load_weights(&state, scratch, weights));
+    else
+        state.counts = arena_take_zeroed(scratch, c->tree->rows, sizeof(int32_t));
+    TRY(job_check_memory(c->search->job, scratch));
     const visitor v = {&state, start_counting, NULL, count_neighbours};
     return search_run(c->search, &v);
 }

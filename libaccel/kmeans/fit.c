@@ -51,6 +51,9 @@ static accel_status update_centres(fit *f, double *shift)
         }
         TRY(sums_share(&f->sums));
     }
+    for (int32_t cluster = 0; cluster < p->clusters; cluster++)
+        if (sums_weight(&f->sums, cluster) < 0)
+            return job_fail(p->job, ACCEL_UNSUPPORTED, "a cluster's total weight is negative");
     TRY(sums_place_centres(&f->sums, &f->current.centres, shift));
     for (int64_t i = 0; i < loans; i++) {
         const int64_t row = problem_local_row(p, f->farthest[i].row);

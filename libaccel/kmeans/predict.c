@@ -5,6 +5,22 @@
 
 #include <inttypes.h>
 
+typedef struct {
+    const table *given; /* null when the centres are used in place */
+    const centres *centres;
+} loading;
+
+static void load_range(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const loading *l = work;
+    for (int64_t i = begin; i < end; i++) {
+        if (l->given)
+            table_read_row(l->given, i, centre_at(l->centres, i));
+        centres_refresh(l->centres, i);
+    }
+}
+
 static accel_status load_centres(kmeans_problem *p, job *j, arena *memory, const table *X,
                                  const accel_matrix *view, const double *weights, centres *c)
 {
@@ -14,13 +30,13 @@ static accel_status load_centres(kmeans_problem *p, job *j, arena *memory, const
         return job_reject(j, "X has %" PRId64 " columns, but centers has %" PRId64, X->columns,
                           given.columns);
     TRY(problem_init(p, j, X, weights, given.rows, given.range.largest));
-    *c = centres_create(memory, X, given.rows);
+    const bool in_place =
+        given.type == ACCEL_FLOAT64 && given.row_bytes == X->columns * (int64_t)sizeof(double);
+    *c = in_place ? centres_around(memory, X, given.rows, (double *)given.data)
+                  : centres_create(memory, X, given.rows);
     TRY(job_check_memory(j, memory));
-    for (int64_t i = 0; i < given.rows; i++) {
-        table_read_row(&given, i, centre_at(c, i));
-        centres_refresh(c, i);
-    }
-    return ACCEL_OK;
+    loading l = {in_place ? NULL : &given, c};
+    return job_parallel(j, given.rows, step_for_cost(X->columns), load_range, &l);
 }
 
 static accel_status label_rows(kmeans_problem *p, arena *memory, const centres *c, int32_t *labels,
@@ -78,9 +94,10 @@ static void transform_sparse(void *work, int64_t begin, int64_t end, int worker)
         double squares;
         const double *estimates = sparse_scan_row(&t->scan, row, worker, &squares);
         for (int64_t i = 0; i < c->count; i++) {
-            const double distance = survives_cancellation(estimates[i], squares + c->squares[i])
-                                        ? estimates[i]
-                                        : sparse_distance(t->X, row, c, i);
+            const double distance =
+                survives_cancellation(t->X, row, estimates[i], squares + c->squares[i])
+                    ? estimates[i]
+                    : sparse_distance(t->X, row, c, i);
             store_value(t->distances, t->X->type, row * c->count + i, sqrt(distance));
         }
     }

@@ -8,7 +8,8 @@
 enum {
     MOST_PAIRS = 65536,
     /* Wide rows take smaller batches, so that a launch stays short. */
-    BATCH_COLUMNS = 1 << 24
+    BATCH_COLUMNS = 1 << 24,
+    POWER_COST = 32
 };
 
 _Static_assert(sizeof(radius_answer) == (2 * PANEL + 1) * sizeof(uint32_t), "as the kernel writes");
@@ -43,8 +44,9 @@ static accel_status open_tree(job *j, arena *memory, const tree *t, void **state
     *d = (device_tree){.job = j, .tree = t};
     *state = d;
     const int64_t answer_bytes = sizeof(radius_answer), width = t->metric->width;
+    const int64_t cost = t->metric->norm == NORM_LP ? POWER_COST * width : width;
     const int64_t wanted =
-        least(least(MOST_PAIRS, BATCH_COLUMNS / width), (int64_t)t->leaves * t->leaves);
+        least(least(MOST_PAIRS, BATCH_COLUMNS / cost), (int64_t)t->leaves * t->leaves);
     *batch = greatest(2, least(wanted, j->session->largest_buffer / answer_bytes));
     TRY(slabs_create(&d->leaves, j, memory, t->leaves, width + LIMIT_COLUMNS, t->leaves));
     TRY(device_allocate(j, "the pairs", *batch * (int64_t)sizeof(leaf_pair), &d->pairs));

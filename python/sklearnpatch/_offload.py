@@ -150,6 +150,7 @@ def _undone_on_failure(fit: Function) -> Function:
 def _fall_back(call: _UserCall, reason: str) -> None:
     config = _config.current
     if config.target != "auto" and not config.allow_fallback_to_host:
+        reason = reason.removeprefix(f"{config.target}: ")
         raise OffloadError(
             f"{call.name} cannot run on {config.target!r}: {reason}. To let it run elsewhere, set "
             "allow_fallback_to_host=True or target_offload='auto'."

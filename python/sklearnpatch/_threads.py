@@ -23,9 +23,10 @@ def thread_limit(n_jobs: int | None) -> int:
 
     spared = -1 - int(n_jobs) if n_jobs else 0
     limit = _stock.openmp_threads(only_physical_cores=False) if _stock.openmp_enabled() else cores
-    if limit >= cores and not spared:
-        return LIBRARY_DEFAULT
     setting = os.environ.get("ACCEL_NUM_THREADS", "")
+    # The library's default follows the affinity mask, but not a container's quota.
+    if limit >= cores and not spared and (setting or cores >= len(os.sched_getaffinity(0))):
+        return LIBRARY_DEFAULT
     if setting.isdecimal() and int(setting) > 0:
         limit = min(limit, int(setting))
     return max(1, int(min(limit, cores)) - spared)

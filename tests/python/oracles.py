@@ -44,6 +44,10 @@ def assign(X, centers, weights=None):
     return distances.argmin(axis=1), math.fsum(terms)
 
 
+class NegativeClusterError(Exception):
+    """A cluster's total weight is negative, so it has no meaningful centre."""
+
+
 def lloyd_step(X, centers, weights=None):
     """The next centres, and a bound on each coordinate's rounding error."""
     X = as_float64(X)
@@ -59,6 +63,8 @@ def lloyd_step(X, centers, weights=None):
         labels[np.argsort(to_nearest, kind="stable")[::-1][: len(empty)]] = empty
 
     totals = cluster_weights()
+    if (totals < 0).any():
+        raise NegativeClusterError
     moved, error = np.zeros((2, *np.shape(centers)))
     for j in np.flatnonzero(totals > 0):
         terms = X[labels == j] * weights[labels == j, None]

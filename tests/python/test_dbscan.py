@@ -149,16 +149,16 @@ def test_rows_at_exactly_eps_are_neighbors(metric, p, far, eps):
 
 @pytest.mark.parametrize(
     ("weights", "label"),
-    [([0.1] * 10, 0), ([1e12, 1e-6, 1 - 1e-6, -1e12], 0), ([1, -1e-10], -1), ([5, 5, -9.5], -1)],
+    [([0.1] * 10, 0), ([1e30, 1, -1e30], 0), ([1, -1e-10], -1), ([5, 5, -9.5], -1)],
 )
 def test_weights_are_summed_exactly(weights, label):
     X = np.zeros((len(weights), 2))
     assert set(assert_matches_oracle(X, np.array(weights), eps=1, min_samples=1)) == {label}
 
 
-def test_signed_weights_too_large_to_sum_exactly_are_refused():
+def test_signed_weights_whose_sums_could_overflow_are_refused():
     with CPU.active(), pytest.raises(OffloadError, match="weights"):
-        DBSCAN().fit(np.zeros((3, 2)), sample_weight=[1e30, 1, -1e30])
+        DBSCAN().fit(np.zeros((3, 2)), sample_weight=[1e308, 1, -1e308])
 
 
 def test_cosine_puts_zero_rows_at_distance_one_and_equal_rows_at_zero():

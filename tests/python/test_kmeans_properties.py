@@ -10,6 +10,7 @@ from scipy import sparse
 import oracles
 from awkward_data import examples, make_weights, recipes, weight_kinds
 from run_modes import CPU, TARGETS, cpu_modes, every_mode
+from sklearnpatch import OffloadError
 from sklearnpatch.cluster import KMeans
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -18,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 CLUSTERS = st.integers(1, 12) | st.sampled_from([15, 16, 17, 31, 32, 33, 63, 64, 65, 150, 300])
 POSITIVE_WEIGHTS = ("whole", "tenths", "spread")
 STARTS = st.sampled_from(["rows", "repeated rows", "midpoints", "some far away"])
-# A sparse row's squared distance is found by subtraction, and keeps at least 33 bits.
+# A sparse row's squared distance is found by subtraction, and keeps nine digits.
 SPARSE_ERROR = 1e-9
 
 
@@ -89,15 +90,21 @@ def check_each_step(recipe, k, start_kind, weight_kind, steps, modes, convert=np
 
     centers, wide = start, convert(X.astype(np.float64))
     for step in range(1, steps + 1):
-        model = fit(CPU, wide, weights, max_iter=step, **parameters)
+        undefined = sparse.issparse(wide) and rounding_decides(X, centers, weights)
+        try:
+            model = fit(CPU, wide, weights, max_iter=step, **parameters)
+        except OffloadError:
+            assume(not undefined)
+            with pytest.raises(oracles.NegativeClusterError):
+                oracles.lloyd_step(X, centers, weights)
+            return
         if model.n_iter_ < step:
             assert_array_equal(model.cluster_centers_, centers)
             break
-        expected, error = oracles.lloyd_step(X, centers, weights)
-        undefined = sparse.issparse(wide) and rounding_decides(X, centers, weights)
-        centers = model.cluster_centers_
+        previous, centers = centers, model.cluster_centers_
         if undefined:
             continue
+        expected, error = oracles.lloyd_step(X, previous, weights)
         wrong = np.argwhere(np.abs(centers - expected) > error)
         assert not wrong.size, f"step {step}: {centers[*wrong[0]]!r} != {expected[*wrong[0]]!r}"
 
