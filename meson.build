@@ -18,6 +18,10 @@ add_project_arguments(
 )
 
 opencl_headers = dependency('OpenCL', required: get_option('opencl'))
+have_clblast = opencl_headers.found() and cc.has_header(
+  'clblast_c.h',
+  required: get_option('clblast'),
+)
 hwloc = dependency('hwloc', version: '>=2.0', required: get_option('hwloc'))
 tbbmalloc = cc.find_library(
   'tbbmalloc',
@@ -37,6 +41,7 @@ system_dependencies = [
 build_config = configuration_data()
 build_config.set_quoted('ACCEL_VERSION', meson.project_version())
 build_config.set10('ACCEL_HAVE_OPENCL', opencl_headers.found())
+build_config.set10('ACCEL_HAVE_CLBLAST', have_clblast)
 build_config.set10('ACCEL_HAVE_HWLOC', hwloc.found())
 build_config.set10('ACCEL_HAVE_TBBMALLOC', tbbmalloc.found())
 build_config.set10('ACCEL_HAVE_X86', host_machine.cpu_family() == 'x86_64')

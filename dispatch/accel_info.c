@@ -22,9 +22,9 @@ int main(int argc, char **argv)
         (void)fprintf(stderr, "accel-info: %s\n", accel_status_string(status));
         return 1;
     }
-    printf("libaccel %s\nbuilt with opencl: %s, hwloc: %s, tbbmalloc: %s\n", accel_version(),
-           yes_or_no(ACCEL_HAVE_OPENCL), yes_or_no(ACCEL_HAVE_HWLOC),
-           yes_or_no(ACCEL_HAVE_TBBMALLOC));
+    printf("libaccel %s\nbuilt with opencl: %s, clblast: %s, hwloc: %s, tbbmalloc: %s\n",
+           accel_version(), yes_or_no(ACCEL_HAVE_OPENCL), yes_or_no(ACCEL_HAVE_CLBLAST),
+           yes_or_no(ACCEL_HAVE_HWLOC), yes_or_no(ACCEL_HAVE_TBBMALLOC));
     size_t count = 0;
     for (const accel_device *d; accel_get_device(context, count, &d) == ACCEL_OK; count++)
         printf("\n%s\n  name:    %s\n  vendor:  %s\n  driver:  %s\n  memory:  %.1f GiB\n"

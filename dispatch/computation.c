@@ -54,6 +54,7 @@ static accel_status run_in_session(const call *k, const offload_device *device)
     device_session *s = j->session;
     if (k->context->max_buffer)
         s->largest_buffer = least(s->largest_buffer, k->context->max_buffer);
+    s->route = k->context->route;
     j->backend = &device_backend;
     TRY(k->algorithm->run(j, &k->X, k->arguments));
     const double host =
@@ -125,8 +126,12 @@ static accel_status check_and_run(call *k, arena *memory, input rows)
     TRY(start_job(k->context));
     if (k->algorithm->prepare)
         TRY(k->algorithm->prepare(j, k->arguments));
-    TRY(rows.sparse ? table_from_csr(j, rows.sparse, &k->X)
-                    : table_from_matrix(j, memory, "X", rows.dense, &k->X));
+    if (rows.checked)
+        k->X = *rows.checked;
+    else if (rows.sparse)
+        TRY(table_from_csr(j, rows.sparse, &k->X));
+    else
+        TRY(table_from_matrix(j, memory, rows.name ? rows.name : "X", rows.dense, &k->X));
     return place_and_run(k);
 }
 

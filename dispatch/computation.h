@@ -20,6 +20,8 @@ typedef struct algorithm {
 typedef struct input {
     const accel_matrix *dense;
     const accel_csr *sparse;
+    const table *checked;
+    const char *name; /* of a dense one, if not "X" */
 } input;
 
 accel_status compute(accel_context *context, const algorithm *a, input rows, void *arguments);

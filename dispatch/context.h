@@ -10,6 +10,7 @@ typedef enum variable {
     VARIABLE_THREADS,
     VARIABLE_ISA,
     VARIABLE_MAX_BUFFER,
+    VARIABLE_PRODUCTS,
     VARIABLE_COUNT
 } variable;
 
@@ -22,6 +23,7 @@ struct accel_context {
     bool host_fallback;
     int threads, default_threads; /* 0 where not set */
     int64_t max_buffer;           /* likewise */
+    product_route route;
     const struct host_kernels *kernels;
     job_callbacks callbacks;
     /* The values that could not be understood; "" for all others. */

@@ -52,6 +52,14 @@ static bool read_max_buffer(accel_context *c, const char *value)
     return c->max_buffer > 0;
 }
 
+static bool read_products(accel_context *c, const char *value)
+{
+    c->route = strcmp(value, "tile") == 0      ? ROUTE_TILE
+               : strcmp(value, "clblast") == 0 ? ROUTE_CLBLAST
+                                               : ROUTE_FASTER;
+    return c->route != ROUTE_FASTER;
+}
+
 static const struct {
     const char *name, *expected;
     bool (*read)(accel_context *c, const char *value);
@@ -63,6 +71,7 @@ static const struct {
                       read_isa},
     [VARIABLE_MAX_BUFFER] = {"ACCEL_DEVICE_MAX_BUFFER", "a positive number of bytes",
                              read_max_buffer},
+    [VARIABLE_PRODUCTS] = {"ACCEL_DEVICE_PRODUCTS", "tile or clblast", read_products},
 };
 
 void environment_read(accel_context *c)

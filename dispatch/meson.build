@@ -9,6 +9,7 @@ accel_static = static_library(
     'devices.c',
     'environment.c',
     'kmeans.c',
+    'neighbors.c',
     'options.c',
     'target.c',
   ),

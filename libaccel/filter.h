@@ -63,6 +63,18 @@ static inline float filter_reach(float distance, float relative, float slack)
     return reach * reach;
 }
 
+/* Up to this width Euclidean tiles subtract, which is more precise; past it, they only multiply. */
+enum {
+    DIRECT_COLUMNS = 12
+};
+
+/* In |y|^2 - 2 y.c + |c|^2 rounding errs by under `relative` x 2 (|y|^2 + |c|^2). Taking that off
+ * both squares makes the result a lower bound, with a slack that depends on its own pair. */
+static inline float deflation(float relative)
+{
+    return 1 - 2 * relative;
+}
+
 typedef struct frame {
     double *origin;
     double scale;

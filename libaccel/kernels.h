@@ -39,6 +39,9 @@ typedef struct typed_kernels {
      */
     double (*rough_distance)(const void *a, double a_factor, const void *b, double b_factor,
                              int64_t columns, double limit);
+    /* |factor x row - point|^2 in float64, in any order, or a partial sum past `limit`. */
+    double (*point_distance)(const void *row, double factor, const double *point, int64_t columns,
+                             double limit);
     /* Writes the distances from rows [begin, end) to `count` centres, adding columns in order.
      * `strips` holds the centres as [strip][column][STRIP]. */
     void (*transform)(const table *X, int64_t begin, int64_t end, const double *strips,
@@ -49,7 +52,9 @@ typedef struct typed_kernels {
 } typed_kernels;
 
 enum {
-    STRIP = 16
+    STRIP = 16,
+    /* Sums only grow, so a tile ends once all are past their limits. It checks this often. */
+    STAGE_COLUMNS = 32
 };
 
 /* What a radius search asks of a panel of queries: each has its own two limits, in the units of
@@ -82,6 +87,12 @@ typedef struct host_kernels {
     /* Fills in the answers of the queries in `asked`. */
     void (*radius_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
                         radius_answer *answer);
+    /* Appends a column for each stage: half the deflated squared norms up to its end. */
+    void (*square_panel)(float *panel, int64_t columns, float relative);
+    /* As radius_tile() for NORM_L2, at half the cost, on panels that have their squares. It leaves
+     * `near` unset, and its error grows with the norms. */
+    void (*product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
+                         radius_answer *answer);
     const struct nearest_kernels *nearest; /* private to the CPU backend */
 } host_kernels;
 
@@ -109,6 +120,12 @@ static inline int count_lanes(panel_mask mask)
 static inline panel_mask lane_bit(int lane)
 {
     return (panel_mask)1 << lane;
+}
+
+/* All lanes, if `count` is PANEL or more. */
+static inline panel_mask first_lanes(int64_t count)
+{
+    return count >= PANEL ? ~(panel_mask)0 : lane_bit((int)count) - 1;
 }
 
 #endif

@@ -102,20 +102,25 @@ static void repack_rows(void *work, int64_t begin, int64_t end, int worker)
                         load_value(v.data, v.type, row * v.row_stride + column * v.column_stride));
 }
 
-accel_status table_from_matrix(job *j, arena *memory, const char *name, const accel_matrix *view,
-                               table *out)
+accel_status table_check_view(job *j, const char *name, const accel_matrix *view)
 {
     if (!view)
         return job_reject(j, "%s is null", name);
     TRY(check_shape(j, name, view->data, view->type, view->rows, view->columns));
     if (!view->data)
         return job_reject(j, "the data of %s is null", name);
-    const int64_t bytes = (int64_t)type_bytes(view->type);
     const double span = fabs((double)view->row_stride) * (double)(view->rows - 1) +
                         fabs((double)view->column_stride) * (double)(view->columns - 1);
     if (span > 0x1p56)
         return job_reject(j, "the strides of %s reach beyond any address", name);
+    return ACCEL_OK;
+}
 
+accel_status table_from_matrix(job *j, arena *memory, const char *name, const accel_matrix *view,
+                               table *out)
+{
+    TRY(table_check_view(j, name, view));
+    const int64_t bytes = (int64_t)type_bytes(view->type);
     *out = (table){.data = view->data,
                    .type = view->type,
                    .rows = view->rows,

@@ -29,6 +29,8 @@ typedef struct row_weights {
 /* These reject what the public header rules out, naming the argument. */
 accel_status table_from_matrix(job *j, arena *memory, const char *name, const accel_matrix *view,
                                table *out);
+/* Checks all but the values. */
+accel_status table_check_view(job *j, const char *name, const accel_matrix *view);
 accel_status table_from_csr(job *j, const accel_csr *view, table *out);
 accel_status weights_check(job *j, const double *values, int64_t rows, row_weights *out);
 

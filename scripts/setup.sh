@@ -29,7 +29,7 @@ may_sudo() {
 # Installs those of the build's packages, and of the ones named, that are missing.
 install_system_packages() {
     local wanted=(gcc libc6-dev meson ninja-build python3-dev python3-venv ocl-icd-opencl-dev
-        pocl-opencl-icd libhwloc-dev libtbb-dev libcriterion-dev "$@")
+        pocl-opencl-icd libclblast-dev libhwloc-dev libtbb-dev libcriterion-dev "$@")
     # Either of two packages provides it, and on some releases they conflict.
     command -v pkg-config >/dev/null || wanted+=(pkgconf)
 

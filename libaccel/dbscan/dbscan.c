@@ -7,6 +7,7 @@
 typedef struct {
     arena memory, scratch;
     metric metric;
+    ball ball;
     tree tree;
     search search;
     clustering clustering;
@@ -16,8 +17,9 @@ static accel_status cluster(fit *f, job *j, const table *X, const accel_dbscan_o
 {
     row_weights weights;
     TRY(weights_check(j, o->weights, X->rows, &weights));
-    TRY(metric_create(&f->metric, j, &f->memory, X, o->metric, o->p, o->eps));
-    TRY(tree_build(&f->tree, j, &f->memory, &f->metric));
+    TRY(metric_create(&f->metric, j, &f->memory, X, o->metric, o->p));
+    TRY(ball_create(&f->ball, j, &f->metric, o->eps));
+    TRY(tree_build(&f->tree, j, &f->memory, &f->metric, &f->ball));
     TRY(search_open(&f->search, j, &f->memory, &f->tree));
 
     clustering *c = &f->clustering;

@@ -1,7 +1,8 @@
 /* libaccel: machine-learning kernels that give one answer on every device.
  *
  * Inputs are never written to. The caller owns every output buffer; after a failed call its
- * contents are as they were before the call. The library never aborts, exits or prints unasked. */
+ * contents are as they were before the call, except where noted. The library never aborts, exits or
+ * prints unasked. */
 #ifndef ACCEL_H
 #define ACCEL_H
 
@@ -154,6 +155,15 @@ typedef struct accel_csr {
     const int32_t *indices;
 } accel_csr;
 
+typedef enum accel_metric {
+    ACCEL_EUCLIDEAN = 0,
+    ACCEL_MANHATTAN = 1,
+    ACCEL_CHEBYSHEV = 2,
+    ACCEL_MINKOWSKI = 3,
+    ACCEL_COSINE = 4,
+    ACCEL_HAVERSINE = 5 /* two columns: latitude and longitude, in radians */
+} accel_metric;
+
 /* ---- k-means ------------------------------------------------------------------------------- */
 
 typedef enum accel_kmeans_init {
@@ -219,15 +229,6 @@ ACCEL_API accel_status accel_kmeans_transform_csr(accel_context *context, const 
 
 /* ---- DBSCAN -------------------------------------------------------------------------------- */
 
-typedef enum accel_metric {
-    ACCEL_EUCLIDEAN = 0,
-    ACCEL_MANHATTAN = 1,
-    ACCEL_CHEBYSHEV = 2,
-    ACCEL_MINKOWSKI = 3,
-    ACCEL_COSINE = 4,
-    ACCEL_HAVERSINE = 5 /* two columns: latitude and longitude, in radians */
-} accel_metric;
-
 typedef struct accel_dbscan_options {
     size_t size;
     double eps;          /* default 0.5; rows at exactly this distance are neighbours */
@@ -244,6 +245,79 @@ ACCEL_API accel_status accel_dbscan_options_init(accel_dbscan_options *options, 
 ACCEL_API accel_status accel_dbscan(accel_context *context, const accel_matrix *X,
                                     const accel_dbscan_options *options, int64_t *labels,
                                     uint8_t *is_core);
+
+/* ---- Nearest neighbours -------------------------------------------------------------------- */
+
+/* Immutable: any threads and contexts may share one, under any target. */
+typedef struct accel_index accel_index;
+
+typedef struct accel_index_options {
+    size_t size;
+    accel_metric metric;
+    bool borrow; /* use X's memory, not a copy: it must then outlast the index, unchanged */
+    double p;    /* default 2; the Minkowski power: at least 1, or INFINITY */
+} accel_index_options;
+
+ACCEL_API accel_status accel_index_options_init(accel_index_options *options, size_t size);
+
+/* Runs on "cpu" under any target that exists. */
+ACCEL_API accel_status accel_index_create(accel_context *context, const accel_matrix *X,
+                                          const accel_index_options *options, accel_index **index);
+ACCEL_API void accel_index_destroy(accel_index *index);
+
+/* In the searches below, `queries` may be of either type. If it is null, each of the index's rows
+ * is a query, and is not its own neighbour. Of rows equally far, the lower is the nearer. Results
+ * are written as they are found, so a search that fails part-way leaves its outputs partly written.
+ */
+
+/* Each output receives queries x k values, nearest first. One of them may be null. */
+ACCEL_API accel_status accel_index_nearest(accel_context *context, const accel_index *index,
+                                           const accel_matrix *queries, int64_t k, int64_t *indices,
+                                           double *distances);
+
+typedef enum accel_weighting {
+    ACCEL_UNIFORM = 0,
+    ACCEL_INVERSE_DISTANCE = 1 /* if some neighbours are at distance 0, only they count, equally */
+} accel_weighting;
+
+/* `labels` has one in [0, classes) for each of the index's rows. `predicted` receives the heaviest
+ * class among each query's k nearest, the lowest of equals; `probabilities`, queries x classes
+ * shares. One of them may be null. */
+ACCEL_API accel_status accel_index_classify(accel_context *context, const accel_index *index,
+                                            const accel_matrix *queries, int64_t k,
+                                            accel_weighting weighting, const int64_t *labels,
+                                            int64_t classes, int64_t *predicted,
+                                            double *probabilities);
+
+/* `targets` has a row for each of the index's. `predictions` receives the weighted mean of each
+ * query's k nearest: queries x targets->columns values. */
+ACCEL_API accel_status accel_index_regress(accel_context *context, const accel_index *index,
+                                           const accel_matrix *queries, int64_t k,
+                                           accel_weighting weighting, const accel_matrix *targets,
+                                           double *predictions);
+
+/* A list of neighbours for each query. It does not refer to the index. */
+typedef struct accel_lists accel_lists;
+
+typedef enum accel_order {
+    ACCEL_BY_ROW = 0,
+    ACCEL_BY_DISTANCE = 1
+} accel_order;
+
+/* Finds the rows at or within a radius. `radius_count` is 1, or the number of queries. */
+ACCEL_API accel_status accel_index_within(accel_context *context, const accel_index *index,
+                                          const accel_matrix *queries, const double *radii,
+                                          int64_t radius_count, accel_order order,
+                                          accel_lists **lists);
+
+/* The length of all the lists together. */
+ACCEL_API int64_t accel_lists_entries(const accel_lists *lists);
+
+/* Query i's list is entries starts[i] to starts[i + 1] - 1, so `starts` receives queries + 1
+ * values. Any output may be null. */
+ACCEL_API accel_status accel_lists_copy(const accel_lists *lists, int64_t *starts, int64_t *indices,
+                                        double *distances);
+ACCEL_API void accel_lists_destroy(accel_lists *lists);
 
 #ifdef __cplusplus
 }

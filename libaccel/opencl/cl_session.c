@@ -1,5 +1,7 @@
 #include "libaccel/opencl/cl_session.h"
 
+#include "libaccel/opencl/cl_blast.h"
+
 enum {
     /* The most local memory that any kernel declares, rounded up. */
     LOCAL_BYTES = 8192
@@ -59,6 +61,14 @@ static accel_status read_buffer(job *j, device_buffer *from, void *to, int64_t b
                                           NULL, NULL));
 }
 
+/* Unlike clFinish, this reports a kernel that ended abnormally. */
+static accel_status await(job *j, cl_event done)
+{
+    const cl_int error = opencl.WaitForEvents(1, &done);
+    opencl.ReleaseEvent(done);
+    return check(j, "run a kernel", error);
+}
+
 static accel_status run_kernel(job *j, cl_kernel kernel, const kernel_launch *launch)
 {
     const opencl_session *s = (opencl_session *)j->session;
@@ -73,10 +83,7 @@ static accel_status run_kernel(job *j, cl_kernel kernel, const kernel_launch *la
     TRY(check(
         j, "start a kernel",
         opencl.EnqueueNDRangeKernel(s->queue, kernel, 1, NULL, &items, &group, 0, NULL, &done)));
-    /* Unlike clFinish, this reports a kernel that ended abnormally. */
-    const cl_int error = opencl.WaitForEvents(1, &done);
-    opencl.ReleaseEvent(done);
-    return check(j, "run a kernel", error);
+    return await(j, done);
 }
 
 static accel_status launch_kernel(job *j, const kernel_launch *launch)
@@ -90,6 +97,16 @@ static accel_status launch_kernel(job *j, const kernel_launch *launch)
     return status;
 }
 
+static accel_status multiply(job *j, const matrix_product *p)
+{
+    opencl_session *s = (opencl_session *)j->session;
+    cl_event done;
+    TRY(check(
+        j, "run CLBlast",
+        clblast_multiply(&s->queue, p, p->left->handle, p->right->handle, p->out->handle, &done)));
+    return await(j, done);
+}
+
 static void close_session(device_session *session)
 {
     opencl_session *s = (opencl_session *)session;
@@ -101,8 +118,8 @@ static void close_session(device_session *session)
     arena_release(&memory);
 }
 
-static const runtime_ops operations = {allocate, write_buffer, read_buffer, launch_kernel,
-                                       close_session};
+static const runtime_ops operations = {allocate,     write_buffer, read_buffer,  launch_kernel,
+                                       clblast_load, multiply,     close_session};
 
 static accel_status report_build(job *j, const opencl_device *d, cl_program program, cl_int error)
 {
@@ -163,6 +180,8 @@ accel_status opencl_open(job *j, const offload_device *device)
     *s = (opencl_session){.base = {.ops = &operations,
                                    .free_bytes = (int64_t)device->info.memory,
                                    .largest_buffer = (int64_t)d->largest_buffer,
+                                   .launch_terms = (int64_t)1 << (device->is_gpu ? 36 : 30),
+                                   .is_gpu = device->is_gpu,
                                    .compile_seconds = seconds_now() - start},
                           .device = d,
                           .memory = memory};

@@ -4,10 +4,7 @@
 
 #include <string.h>
 
-/* A launch is kept short, for cancelling and for display watchdogs, yet fills a large GPU. */
-#define LAUNCH_TERMS ((int64_t)1 << 34)
 enum {
-    LAUNCH_PANELS = 4096,
     UNDECIDED = -1
 };
 
@@ -67,7 +64,7 @@ static accel_status open_rows(job *j, arena *memory, const nearest_problem *prob
     *state = d;
     TRY(frame_for_table(j, memory, X, problem->magnitude, &d->frame));
     TRY(slabs_create(&d->rows, j, memory, divide_up(X->rows, PANEL), X->columns + 1,
-                     greatest(LAUNCH_PANELS, LAUNCH_TERMS / PANEL / lanes / X->columns)));
+                     j->session->launch_terms / PANEL / lanes / X->columns));
 
     const int64_t slab_rows = d->rows.per_slab * PANEL, word = sizeof(float);
     TRY(device_allocate(j, "the centres", lanes * X->columns * word, &d->points));

@@ -8,8 +8,7 @@
 enum {
     MOST_PAIRS = 65536,
     /* Wide rows take smaller batches, so that a launch stays short. */
-    BATCH_COLUMNS = 1 << 24,
-    POWER_COST = 32
+    BATCH_COLUMNS = 1 << 24
 };
 
 _Static_assert(sizeof(radius_answer) == (2 * PANEL + 1) * sizeof(uint32_t), "as the kernel writes");

@@ -40,3 +40,12 @@ accel_status device_launch(job *j, const kernel_launch *launch)
     j->session->kernel_seconds += seconds_now() - start;
     return status;
 }
+
+accel_status device_multiply(job *j, const matrix_product *product)
+{
+    TRY(job_check_cancel(j));
+    const double start = seconds_now();
+    const accel_status status = j->session->ops->multiply(j, product);
+    j->session->kernel_seconds += seconds_now() - start;
+    return status;
+}

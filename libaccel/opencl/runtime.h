@@ -6,7 +6,9 @@
 
 /* Every kernel runs in one-dimensional groups of this many work-items. */
 enum {
-    GROUP_SIZE = 64
+    GROUP_SIZE = 64,
+    /* A term of a Minkowski distance costs about this many plain ones. */
+    POWER_COST = 32
 };
 
 /* A buffer lasts until its session closes. */
@@ -28,6 +30,19 @@ typedef struct kernel_launch {
     int argument_count;
 } kernel_launch;
 
+/* out[l][r] = the sum over d of left[d][l] x right[d][r]. */
+typedef struct matrix_product {
+    device_buffer *left, *right, *out;
+    int64_t left_count, right_count, depth;
+} matrix_product;
+
+/* How wide Euclidean distances are computed. */
+typedef enum product_route {
+    ROUTE_FASTER,
+    ROUTE_TILE,
+    ROUTE_CLBLAST
+} product_route;
+
 /* Each acts on the job's session, from the job's own thread, and has finished when it returns. */
 typedef struct runtime_ops {
     accel_status (*allocate)(job *j, int64_t bytes, device_buffer **buffer);
@@ -35,6 +50,9 @@ typedef struct runtime_ops {
                           int64_t bytes);
     accel_status (*read)(job *j, device_buffer *from, void *to, int64_t bytes);
     accel_status (*launch)(job *j, const kernel_launch *launch);
+    /* Loads the matrix library. Returns null, or why `multiply` cannot be used. */
+    const char *(*load_multiply)(void);
+    accel_status (*multiply)(job *j, const matrix_product *product);
     void (*close)(struct device_session *session);
 } runtime_ops;
 
@@ -42,6 +60,10 @@ typedef struct runtime_ops {
 typedef struct device_session {
     const runtime_ops *ops;
     int64_t free_bytes, largest_buffer;
+    /* The most terms for one launch: few enough for cancelling and for display watchdogs. */
+    int64_t launch_terms;
+    bool is_gpu;
+    product_route route;
     double compile_seconds, copy_seconds, kernel_seconds;
 } device_session;
 
@@ -68,5 +90,6 @@ accel_status device_write(job *j, device_buffer *to, int64_t offset, const void 
                           int64_t bytes);
 accel_status device_read(job *j, device_buffer *from, void *to, int64_t bytes);
 accel_status device_launch(job *j, const kernel_launch *launch);
+accel_status device_multiply(job *j, const matrix_product *product);
 
 #endif

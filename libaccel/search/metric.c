@@ -10,12 +10,7 @@ static double value_at(const metric *m, const void *row, int64_t column)
     return load_value(row, m->X->type, column);
 }
 
-static double cosine_factor(const metric *m, int64_t row)
-{
-    return m->row_squares[row] > 0 ? m->row_units[row] / sqrt(m->row_squares[row]) : 0;
-}
-
-static void unit_vector(const metric *m, int64_t row, double *out)
+void metric_point(const metric *m, int64_t row, double *out)
 {
     const void *values = table_row(m->X, row);
     if (m->kind == ACCEL_HAVERSINE) {
@@ -24,22 +19,14 @@ static void unit_vector(const metric *m, int64_t row, double *out)
         out[2] = sin(value_at(m, values, 0));
         return;
     }
+    const double factor = metric_factor(m, row);
     for (int64_t c = 0; c < m->width; c++)
-        out[c] = value_at(m, values, c) * cosine_factor(m, row);
-}
-
-static bool is_angular(const metric *m)
-{
-    return m->kind == ACCEL_COSINE || m->kind == ACCEL_HAVERSINE;
+        out[c] = value_at(m, values, c) * factor;
 }
 
 static void read_point(const void *source, int64_t row, double *out)
 {
-    const metric *m = source;
-    if (is_angular(m))
-        unit_vector(m, row, out);
-    else
-        table_read_row(m->X, row, out);
+    metric_point(source, row, out);
 }
 
 static void prepare_rows(void *work, int64_t begin, int64_t end, int worker)
@@ -63,178 +50,176 @@ static void prepare_rows(void *work, int64_t begin, int64_t end, int worker)
     }
 }
 
-/* The definition's own rounding can move a squared chord by `error`. */
-static void set_chord(metric *m, double squared, double error)
+accel_status metric_extend(metric *m, const metric *base, job *j, arena *memory, const table *X)
 {
-    m->inner = sqrt(fmax(squared - error, 0));
-    m->outer = sqrt(squared + error);
-}
-
-static accel_status define_angular(metric *m, job *j, arena *memory, double eps)
-{
-    const table *X = m->X;
+    *m = *base;
+    m->X = X;
+    m->kernels = kernels_for(j, X->type);
+    m->point_kernels = kernels_for(j, ACCEL_FLOAT64);
     if (m->kind == ACCEL_HAVERSINE) {
-        if (X->columns != 2)
-            return job_reject(j, "haversine needs 2 columns, but X has %" PRId64, X->columns);
-        m->width = 3;
-        m->limit = eps < M_PI ? sin(0.5 * eps) * sin(0.5 * eps) : INFINITY;
-        set_chord(m, 4 * fmin(m->limit, 2), 0x1p-47 * (1 + X->range.largest));
+        m->chord_error = fmax(m->chord_error, 0x1p-47 * (1 + X->range.largest));
         m->row_cosines = arena_take(memory, X->rows, sizeof(double));
-    } else {
-        m->limit = eps < 2 ? eps : INFINITY;
-        set_chord(m, 2 * fmin(m->limit, 4), (double)(X->columns + 8) * 0x1p-49);
+    } else if (m->kind == ACCEL_COSINE) {
+        m->chord_error = (double)(X->columns + 8) * 0x1p-49;
         m->row_units = arena_take(memory, X->rows, sizeof(double));
         m->row_squares = arena_take(memory, X->rows, sizeof(double));
+    } else {
+        return ACCEL_OK;
     }
     TRY(job_check_memory(j, memory));
     return job_parallel(j, X->rows, step_for_cost(4 * X->columns + 32), prepare_rows, m);
 }
 
-static void define_minkowski(metric *m, double eps)
+/* From the median, over a sample, of a point's largest coordinate, where that is not zero. */
+static double find_scale(const metric *m, double *point)
 {
-    m->norm = m->power == 2     ? NORM_L2
-              : m->power == 1   ? NORM_L1
-              : isinf(m->power) ? NORM_MAX
-                                : NORM_LP;
-    m->limit = m->norm == NORM_L2 ? eps * eps : m->norm == NORM_LP ? pow(eps, m->power) : eps;
-    if (m->norm != NORM_L1 && m->norm != NORM_MAX && !(m->limit > 1e-290 && m->limit < 1e290)) {
-        m->unit = 1 / eps;
-        m->limit = 1;
+    double sizes[ORIGIN_SAMPLE];
+    int count = 0;
+    for (int s = 0; s < ORIGIN_SAMPLE; s++) {
+        metric_point(m, random_below(3, (uint64_t)s, m->X->rows), point);
+        double size = 0;
+        for (int64_t c = 0; c < m->width; c++)
+            size = fmax(size, fabs(point[c] - m->frame.origin[c]));
+        if (size == 0)
+            continue;
+        int at = count++;
+        for (; at > 0 && sizes[at - 1] > size; at--)
+            sizes[at] = sizes[at - 1];
+        sizes[at] = size;
     }
-    m->inner = m->outer = eps;
-}
-
-/* Differences of rows scaled by a power of two carry only relative error; those of rows scaled to
- * unit length also carry the rounding of each row. */
-static void set_rough_limits(metric *m)
-{
-    const bool repays = m->norm == NORM_L2 && m->width >= 16;
-    if (!repays || m->outer < 0x1p-80 || m->outer > 0x1p80)
-        return;
-    m->rough_unit = ldexp(1, -ilogb(m->outer));
-    const double relative = m->relative;
-    const double slack = FILTER_FLOOR + (is_angular(m) ? 0x1p-21 * m->rough_unit : 0);
-    const double inner = (m->inner * m->rough_unit - slack) * (1 - relative);
-    const double outer = (m->outer * m->rough_unit + slack) * (1 + relative);
-    m->rough_inner = inner > 0 ? inner * inner : -1;
-    m->rough_outer = outer * outer;
+    const double spread = count ? sizes[count / 2] : metric_is_angular(m) ? 1 : m->X->range.largest;
+    return ldexp(1, -ilogb(fmin(fmax(spread, 0x1p-900), 0x1p900)));
 }
 
 accel_status metric_create(metric *m, job *j, arena *memory, const table *X, accel_metric kind,
-                           double p, double eps)
+                           double p)
 {
     if ((unsigned)kind > ACCEL_HAVERSINE)
         return job_reject(j, "metric is unknown: %d", (int)kind);
-    if (!(eps > 0) || isinf(eps))
-        return job_reject(j, "eps must be positive and finite, not %g", eps);
-    if (eps < 0x1p-1000)
-        return job_fail(j, ACCEL_UNSUPPORTED, "eps is under %g", 0x1p-1000);
     if (kind == ACCEL_MINKOWSKI && !(p >= 1))
         return job_reject(j, "p must be at least 1, not %g", p);
-    *m = (metric){.X = X, .kernels = kernels_for(j, X->type), .kind = kind, .unit = 1};
-    m->point_kernels = kernels_for(j, ACCEL_FLOAT64);
-    m->width = X->columns;
-    m->power = kind == ACCEL_MINKOWSKI   ? p
-               : kind == ACCEL_MANHATTAN ? 1
-               : kind == ACCEL_CHEBYSHEV ? INFINITY
-                                         : 2;
-    if (is_angular(m))
-        TRY(define_angular(m, j, memory, eps));
-    else
-        define_minkowski(m, eps);
-    m->relative = filter_relative(m->width) + (m->norm == NORM_LP ? POWER_ERROR : 0);
-    set_rough_limits(m);
+    if (kind == ACCEL_HAVERSINE && X->columns != 2)
+        return job_reject(j, "haversine needs 2 columns, but X has %" PRId64, X->columns);
+    metric base = {.kind = kind, .width = kind == ACCEL_HAVERSINE ? 3 : X->columns};
+    base.power = kind == ACCEL_MINKOWSKI   ? p
+                 : kind == ACCEL_MANHATTAN ? 1
+                 : kind == ACCEL_CHEBYSHEV ? INFINITY
+                                           : 2;
+    base.norm = base.power == 2     ? NORM_L2
+                : base.power == 1   ? NORM_L1
+                : isinf(base.power) ? NORM_MAX
+                                    : NORM_LP;
+    base.relative = filter_relative(base.width) + (base.norm == NORM_LP ? POWER_ERROR : 0);
+    if (base.norm == NORM_L2 || base.norm == NORM_LP)
+        base.underflow = pow((double)base.width * 0x1p-1020, 1 / base.power);
+    TRY(metric_extend(m, &base, j, memory, X));
 
-    /* The outer radius becomes 1, so powers of distances near it stay in range. */
-    m->frame.scale = 1 / m->outer;
-    m->inner /= m->outer;
-    m->outer = 1;
-    m->frame.origin = arena_take(memory, m->width, sizeof(double));
+    m->frame.origin = arena_take(memory, 2 * m->width, sizeof(double));
     TRY(job_check_memory(j, memory));
-    return frame_find_origin(j, read_point, m, X->rows, m->width, m->frame.origin);
+    TRY(frame_find_origin(j, read_point, m, X->rows, m->width, m->frame.origin));
+    m->frame.scale = find_scale(m, m->frame.origin + m->width);
+    return ACCEL_OK;
 }
 
-static bool within_minkowski(const metric *m, const void *a, const void *b)
+static inline __attribute__((always_inline)) double sum_terms(filter_norm norm, const metric *m,
+                                                              const void *a, const metric *other,
+                                                              const void *b, double unit,
+                                                              double stop)
 {
+    const accel_type a_type = m->X->type, b_type = other->X->type;
     double sum = 0;
-    for (int64_t c = 0; c < m->width && sum <= m->limit; c++) {
-        const double gap = fabs(value_at(m, a, c) - value_at(m, b, c)) * m->unit;
-        switch (m->norm) {
-        case NORM_L2:
-            sum += gap * gap;
-            break;
-        case NORM_L1:
-            sum += gap;
-            break;
-        case NORM_MAX:
-            sum = gap;
-            break;
-        case NORM_LP:
-            sum += pow(gap, m->power);
-            break;
+    for (int64_t first = 0; first < m->width && sum <= stop; first += 16)
+        for (int64_t c = first; c < least(first + 16, m->width); c++) {
+            const double gap = fabs(load_value(a, a_type, c) - load_value(b, b_type, c)) * unit;
+            sum = norm == NORM_L2    ? sum + gap * gap
+                  : norm == NORM_L1  ? sum + gap
+                  : norm == NORM_MAX ? (gap > sum ? gap : sum)
+                                     : sum + pow(gap, m->power);
         }
-    }
-    return sum <= m->limit;
+    return sum;
 }
 
-static bool within_cosine(const metric *m, int64_t a, int64_t b)
+static double cosine(const metric *m, int64_t row, const metric *other, int64_t other_row)
 {
-    const double squares = m->row_squares[a] * m->row_squares[b];
+    const double squares = m->row_squares[row] * other->row_squares[other_row];
     if (squares == 0)
-        return 1 <= m->limit;
+        return 1;
+    const void *a = table_row(m->X, row), *b = table_row(other->X, other_row);
+    const double a_unit = m->row_units[row], b_unit = other->row_units[other_row];
     double product = 0;
     for (int64_t c = 0; c < m->width; c++)
-        product += (value_at(m, table_row(m->X, a), c) * m->row_units[a]) *
-                   (value_at(m, table_row(m->X, b), c) * m->row_units[b]);
-    return 1 - product / sqrt(squares) <= m->limit;
+        product += (value_at(m, a, c) * a_unit) * (value_at(other, b, c) * b_unit);
+    return fmin(fmax(1 - product / sqrt(squares), 0), 2);
 }
 
-static bool within_haversine(const metric *m, int64_t a, int64_t b)
+static double haversine(const metric *m, int64_t row, const metric *other, int64_t other_row)
 {
-    const void *first = table_row(m->X, a), *second = table_row(m->X, b);
-    const double north = sin(0.5 * (value_at(m, first, 0) - value_at(m, second, 0)));
-    const double east = sin(0.5 * (value_at(m, first, 1) - value_at(m, second, 1)));
-    return north * north + m->row_cosines[a] * m->row_cosines[b] * east * east <= m->limit;
+    const void *a = table_row(m->X, row), *b = table_row(other->X, other_row);
+    const double north = sin(0.5 * (value_at(m, a, 0) - value_at(other, b, 0)));
+    const double east = sin(0.5 * (value_at(m, a, 1) - value_at(other, b, 1)));
+    const double narrowing = m->row_cosines[row] * other->row_cosines[other_row];
+    return fmax(north * north + narrowing * east * east, 0);
 }
 
-static bool fits_float32(double factor)
+double metric_reduced(const metric *m, int64_t row, const metric *other, int64_t other_row,
+                      double unit, double stop)
 {
-    return factor > 0x1p-100 && factor < 0x1p100;
-}
-
-bool metric_neighbours(const metric *m, int64_t a, int64_t b)
-{
-    const void *first = table_row(m->X, a), *second = table_row(m->X, b);
-    if (m->rough_unit > 0) {
-        const double a_factor = m->rough_unit * (is_angular(m) ? cosine_factor(m, a) : 1);
-        const double b_factor = m->rough_unit * (is_angular(m) ? cosine_factor(m, b) : 1);
-        if (fits_float32(a_factor) && fits_float32(b_factor)) {
-            const double rough = m->kernels->rough_distance(first, a_factor, second, b_factor,
-                                                            m->width, m->rough_outer);
-            if (rough > m->rough_outer || rough <= m->rough_inner)
-                return rough <= m->rough_inner;
-        }
-    }
     if (m->kind == ACCEL_COSINE)
-        return within_cosine(m, a, b);
+        return cosine(m, row, other, other_row);
     if (m->kind == ACCEL_HAVERSINE)
-        return within_haversine(m, a, b);
-    return within_minkowski(m, first, second);
+        return haversine(m, row, other, other_row);
+    const void *a = table_row(m->X, row), *b = table_row(other->X, other_row);
+    return m->norm == NORM_L2    ? sum_terms(NORM_L2, m, a, other, b, unit, stop)
+           : m->norm == NORM_L1  ? sum_terms(NORM_L1, m, a, other, b, unit, stop)
+           : m->norm == NORM_MAX ? sum_terms(NORM_MAX, m, a, other, b, unit, stop)
+                                 : sum_terms(NORM_LP, m, a, other, b, unit, stop);
+}
+
+/* A distance in the units of the norm's sums. */
+static double to_sum(const metric *m, double distance)
+{
+    return m->norm == NORM_L2   ? distance * distance
+           : m->norm == NORM_LP ? pow(distance, m->power)
+                                : distance;
+}
+
+double metric_reduce(const metric *m, double distance)
+{
+    if (m->kind == ACCEL_HAVERSINE)
+        return distance < M_PI ? sin(0.5 * distance) * sin(0.5 * distance) : INFINITY;
+    return m->kind == ACCEL_COSINE ? distance : to_sum(m, distance);
+}
+
+double metric_distance(const metric *m, double reduced)
+{
+    if (m->kind == ACCEL_HAVERSINE)
+        return 2 * asin(sqrt(fmin(reduced, 1)));
+    if (m->kind == ACCEL_COSINE)
+        return reduced;
+    return m->norm == NORM_L2   ? sqrt(reduced)
+           : m->norm == NORM_LP ? pow(reduced, 1 / m->power)
+                                : reduced;
+}
+
+double metric_reach(const metric *m, double reduced)
+{
+    if (metric_is_angular(m))
+        return sqrt(metric_squared_chord(m, reduced) + m->chord_error);
+    return metric_distance(m, reduced) + m->underflow;
 }
 
 float metric_embed(const metric *m, int64_t row, float *image)
 {
-    const void *values = table_row(m->X, row);
     if (m->kind == ACCEL_HAVERSINE) {
         double point[3];
-        unit_vector(m, row, point);
+        metric_point(m, row, point);
         return m->point_kernels->embed(point, 3, 1, &m->frame, image);
     }
-    const double factor = m->kind == ACCEL_COSINE ? cosine_factor(m, row) : 1;
-    const float norm = m->kernels->embed(values, m->width, factor, &m->frame, image);
-    if (factor == 0 && m->limit < 1) {
-        /* A zero row is at cosine distance 1 from all others. From eps = 1 up, the centre of the
-         * sphere is rightly near everything; below that, the row goes out of everyone's reach. */
+    /* A zero row is at cosine distance 1 from all others. Its point is the centre of the sphere,
+     * which is nearer than that to every row, and so keeps lower bounds true. */
+    const double factor = metric_factor(m, row);
+    const float norm = m->kernels->embed(table_row(m->X, row), m->width, factor, &m->frame, image);
+    if (factor == 0 && m->exiles_zero_rows) {
         image[0] += (float)(4 * m->frame.scale);
         return -1;
     }
@@ -247,20 +232,22 @@ float metric_embed(const metric *m, int64_t row, float *image)
     return (float)sum;
 }
 
-void metric_limits(const metric *m, float norm, float *inner, float *outer)
+void metric_panel(const metric *m, const job *j, const int32_t *rows, float *panel, float *norms,
+                  float *scratch)
 {
-    const double relative = m->relative;
-    double low = (m->inner - filter_slack(norm)) * (1 - relative);
-    double high = (m->outer + filter_slack(norm)) * (1 + relative);
-    const bool settles = low > 0 && relative < 1;
-    if (m->norm == NORM_L2) {
-        low *= low;
-        high *= high;
-    } else if (m->norm == NORM_LP) {
-        low = settles ? pow(low, m->power) : 0;
-        high = pow(high, m->power);
+    const float *lanes[PANEL];
+    for (int lane = 0; lane < PANEL; lane++) {
+        table_prefetch(m->X, rows[least(lane + 4, PANEL - 1)]);
+        lanes[lane] = scratch + lane * m->width;
+        norms[lane] = metric_embed(m, rows[lane], scratch + lane * m->width);
     }
-    /* Terms that underflow could matter to a smaller sum. */
-    *inner = norm >= 0 && settles && low > 0x1p-60 ? (float)low : -1;
-    *outer = norm < 0 ? -1 : high < 0x1p120 ? (float)high : INFINITY;
+    j->kernels->transpose(lanes, m->width, panel);
+}
+
+float metric_outer_limit(const metric *m, float norm, double reach)
+{
+    const double limit = to_sum(m, (reach + filter_slack(norm)) * (1 + (double)m->relative));
+    /* The CPU's powers stop short of underflow, at 2^-125 for each column. */
+    const double lowest = (double)m->width * 0x1p-100;
+    return limit < lowest ? (float)lowest : limit < 0x1p120 ? (float)limit : INFINITY;
 }

@@ -1,4 +1,7 @@
-/* "Within eps" for each metric: its float64 definition, and the images that approximate it. */
+/* Distances between rows: each metric's float64 definition, and the images that approximate it.
+ *
+ * A definition gives a *reduced* distance, which orders pairs as the distance does and is cheaper:
+ * the sum before its root, or the haversine of the angle. */
 #ifndef ACCEL_METRIC_H
 #define ACCEL_METRIC_H
 
@@ -7,35 +10,71 @@
 typedef struct metric {
     const table *X;
     const typed_kernels *kernels, *point_kernels; /* for X's type, and for float64 */
-    float relative;                               /* the error of a distance between images */
     accel_metric kind;
     double power;
-    double unit;  /* multiplies differences where eps^power would leave float64's range; else 1 */
-    double limit; /* what the definition's sum is compared with */
     /* For each row. Cosine: a power of two that keeps its squares in range, and its squared norm
      * when so scaled. Haversine: the cosine of its latitude. */
     double *row_units, *row_squares, *row_cosines;
 
-    /* Under `norm`, rows within `inner` of each other before rounding to images are neighbours,
-     * and rows beyond `outer` are not. Cosine and haversine are chords between unit vectors. */
+    /* Images are compared under `norm`. Cosine and haversine are chords between unit vectors. */
     filter_norm norm;
     int64_t width;
     frame frame;
-    double inner, outer;
-    /* The same for rough_distance(), squared, and its power of two; 0 where it does not apply. */
-    double rough_unit, rough_inner, rough_outer;
+    float relative;     /* the error of a distance between images */
+    double chord_error; /* how far the definition's own rounding can move a squared chord */
+    double underflow;   /* a distance that the definition may round to zero */
+    bool exiles_zero_rows;
 } metric;
 
+/* The frame's scale is a power of two near the inverse of the rows' spread. */
 accel_status metric_create(metric *m, job *j, arena *memory, const table *X, accel_metric kind,
-                           double p, double eps);
+                           double p);
 
-/* The definition, for two different rows. */
-bool metric_neighbours(const metric *m, int64_t a, int64_t b);
+/* The same metric and frame, over other rows of the same width. */
+accel_status metric_extend(metric *m, const metric *base, job *j, arena *memory, const table *X);
 
-/* Writes a row's image, and returns its norm; or -1 if the row is known to have no neighbours. */
+static inline bool metric_is_angular(const metric *m)
+{
+    return m->kind == ACCEL_COSINE || m->kind == ACCEL_HAVERSINE;
+}
+
+/* What makes a row a unit vector, for cosine; else 1. */
+static inline double metric_factor(const metric *m, int64_t row)
+{
+    if (m->kind != ACCEL_COSINE)
+        return 1;
+    return m->row_squares[row] > 0 ? m->row_units[row] / sqrt(m->row_squares[row]) : 0;
+}
+
+/* Writes the `width` coordinates among which `norm` applies. */
+void metric_point(const metric *m, int64_t row, double *out);
+
+/* The definition, between a row of each table, or some value over `stop` if it is. Minkowski
+ * differences are first multiplied by `unit`. */
+double metric_reduced(const metric *m, int64_t row, const metric *other, int64_t other_row,
+                      double unit, double stop);
+
+double metric_reduce(const metric *m, double distance);
+double metric_distance(const metric *m, double reduced);
+
+/* For cosine and haversine, were there no rounding. */
+static inline double metric_squared_chord(const metric *m, double reduced)
+{
+    return m->kind == ACCEL_COSINE ? 2 * fmin(reduced, 4) : 4 * fmin(reduced, 2);
+}
+
+/* No two points whose reduced distance is at most this lie farther apart under `norm`. */
+double metric_reach(const metric *m, double reduced);
+
+/* Writes a row's image, and returns its norm; or -1 for a zero row that is exiled. */
 float metric_embed(const metric *m, int64_t row, float *image);
 
-/* The limits of radius_queries, for an image of this norm. */
-void metric_limits(const metric *m, float norm, float *inner, float *outer);
+/* Writes the images of PANEL rows as a panel, and their norms. `scratch` holds PANEL images. */
+void metric_panel(const metric *m, const job *j, const int32_t *rows, float *panel, float *norms,
+                  float *scratch);
+
+/* From an image of this norm, no row within `reach`, in image units, has a computed sum above
+ * this. */
+float metric_outer_limit(const metric *m, float norm, double reach);
 
 #endif

@@ -9,6 +9,7 @@ typedef struct {
     const float *keys;
     int64_t rows, columns;
     entry *entries;
+    split *splits;
     float *moments; /* scratch for each worker */
     int64_t moments_size;
     int depth;  /* of the nodes that are this pass's tasks */
@@ -98,20 +99,22 @@ static void select_rank(entry *entries, int64_t count, int64_t rank)
     }
 }
 
-static void split(const partition *p, node n, int worker)
+static void divide(const partition *p, node n, int worker)
 {
     if (node_is_leaf(n))
         return;
     entry *entries = p->entries + (int64_t)n.first * PANEL;
     const int64_t count = least((int64_t)n.end * PANEL, p->rows) - (int64_t)n.first * PANEL;
-    const float *column = p->keys + widest_column(p, entries, count, worker);
+    const int64_t widest = widest_column(p, entries, count, worker);
+    p->splits[split_index(n)].column = (int32_t)widest;
+    const float *column = p->keys + widest;
     const int64_t columns = p->columns;
     for (int64_t i = 0; i < count; i++)
         entries[i] = make_entry(column[(uint32_t)entries[i] * columns], (uint32_t)entries[i]);
     select_rank(entries, count, (int64_t)(node_left(n).end - n.first) * PANEL);
     if (p->whole) {
-        split(p, node_left(n), worker);
-        split(p, node_right(n), worker);
+        divide(p, node_left(n), worker);
+        divide(p, node_right(n), worker);
     }
 }
 
@@ -122,18 +125,18 @@ static void split_nodes(void *work, int64_t begin, int64_t end, int worker)
         node n = {0, (int32_t)divide_up(p->rows, PANEL)};
         for (int level = p->depth - 1; level >= 0; level--)
             n = path >> level & 1 ? node_right(n) : node_left(n);
-        split(p, n, worker);
+        divide(p, n, worker);
     }
 }
 
 accel_status partition_rows(job *j, const float *keys, int64_t rows, int64_t columns,
-                            int32_t *order)
+                            int32_t *order, split *splits)
 {
     enum {
         TASK_ROWS = 2048
     };
     arena memory = {0};
-    partition p = {.keys = keys, .rows = rows, .columns = columns};
+    partition p = {.keys = keys, .rows = rows, .columns = columns, .splits = splits};
     p.entries = arena_take(&memory, rows, sizeof(entry));
     p.moments_size = round_up(2 * columns, 32);
     p.moments = arena_take(&memory, job_workers(j, rows, TASK_ROWS / 4),

@@ -30,8 +30,21 @@ static inline int64_t node_index(node n)
     return node_is_leaf(n) ? 2 * (int64_t)n.first : 2 * (int64_t)node_left(n).end - 1;
 }
 
-/* Splits each node at the median of the column of keys[row][column] that varies most. */
+/* Between an inner node's children. */
+typedef struct split {
+    int32_t column;
+    float value;
+} split;
+
+/* Under the number of leaves. */
+static inline int32_t split_index(node n)
+{
+    return node_left(n).end;
+}
+
+/* Splits each node at the median of the column of keys[row][column] that varies most, and sets
+ * that split's column. Of equal keys, the lower rows go left. */
 accel_status partition_rows(job *j, const float *keys, int64_t rows, int64_t columns,
-                            int32_t *order);
+                            int32_t *order, split *splits);
 
 #endif

@@ -41,13 +41,13 @@ void projection_apply(const projection *p, const job *j, const metric *m, const 
             keys[lane * p->count + d] = out[d * PANEL + lane];
 }
 
-float projection_limit(const projection *p, const metric *m, float norm)
+float projection_limit(const projection *p, const metric *m, float norm, double reach)
 {
     if (norm < 0)
         return -1;
     /* Each key of an image y is off by at most relative x |y|, and a neighbour's norm is at most
      * |y| + reach. */
-    const double reach = (m->outer + filter_slack(norm)) * (1 + m->relative);
+    reach = (reach + filter_slack(norm)) * (1 + m->relative);
     const double error = sqrt((double)p->count) * m->relative * (2 * norm + reach);
     const double limit = (reach + error) * p->stretch * (1 + m->relative);
     return (float)(limit * limit);
@@ -133,9 +133,30 @@ static accel_status find_directions(projection *p, job *j, arena *memory, const 
     return ACCEL_OK;
 }
 
+/* The distance from each trial row to the nearest other that is not a copy, in image units. */
+static accel_status find_trial_reaches(job *j, arena *memory, const metric *m, const int32_t *rows,
+                                       double *reaches)
+{
+    float *images = arena_take(memory, TRIAL_ROWS, (size_t)m->width * sizeof(float));
+    TRY(job_check_memory(j, memory));
+    for (int a = 0; a < TRIAL_ROWS; a++) {
+        (void)metric_embed(m, rows[a], images + a * m->width);
+        reaches[a] = INFINITY;
+        for (int b = 0; b < a; b++) {
+            const double distance = sqrt(j->kernels->f32->rough_distance(
+                images + a * m->width, 1, images + b * m->width, 1, m->width, INFINITY));
+            if (distance > 0) {
+                reaches[a] = fmin(reaches[a], distance);
+                reaches[b] = fmin(reaches[b], distance);
+            }
+        }
+    }
+    return ACCEL_OK;
+}
+
 /* Keeps as many directions as make a pair of fresh rows cheapest to decide: perhaps none. */
 static accel_status trim_directions(projection *p, job *j, arena *memory, const metric *m,
-                                    float *scratch)
+                                    bool fixed_radius, float *scratch)
 {
     float *keys = arena_take(memory, TRIAL_ROWS, (size_t)p->count * sizeof(float));
     TRY(job_check_memory(j, memory));
@@ -147,9 +168,13 @@ static accel_status trim_directions(projection *p, job *j, arena *memory, const 
         projection_apply(p, j, m, rows + first, PANEL, keys + first * p->count, norms + first,
                          scratch);
 
+    double reaches[TRIAL_ROWS];
+    if (!fixed_radius)
+        TRY(find_trial_reaches(j, memory, m, rows, reaches));
+
     int64_t survivors[MOST_DIRECTIONS / DIRECTION_STEP] = {0};
     for (int a = 0; a < TRIAL_ROWS; a++) {
-        const float limit = projection_limit(p, m, norms[a]);
+        const float limit = projection_limit(p, m, norms[a], fixed_radius ? 1 : reaches[a]);
         for (int b = 0; b < a; b++) {
             float sum = 0;
             for (int64_t d = 0; d < p->count && sum <= limit; d++) {
@@ -176,7 +201,8 @@ static accel_status trim_directions(projection *p, job *j, arena *memory, const 
     return ACCEL_OK;
 }
 
-accel_status projection_choose(projection *p, job *j, arena *memory, const metric *m)
+accel_status projection_choose(projection *p, job *j, arena *memory, const metric *m,
+                               bool fixed_radius)
 {
     *p = (projection){0};
     if (m->norm != NORM_L2 || m->width < FEWEST_COLUMNS || m->X->rows < FEWEST_ROWS)
@@ -192,7 +218,7 @@ accel_status projection_choose(projection *p, job *j, arena *memory, const metri
     if (status == ACCEL_OK)
         status = find_directions(p, j, &temporary, m, scratch);
     if (status == ACCEL_OK)
-        status = trim_directions(p, j, &temporary, m, scratch);
+        status = trim_directions(p, j, &temporary, m, fixed_radius, scratch);
     arena_release(&temporary);
     return status;
 }

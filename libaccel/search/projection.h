@@ -11,7 +11,9 @@ typedef struct projection {
     double stretch;    /* the most by which the rounded directions lengthen a vector */
 } projection;
 
-accel_status projection_choose(projection *p, job *j, arena *memory, const metric *m);
+/* For searches out to 1 in image units if `fixed_radius`, and else for nearest neighbours. */
+accel_status projection_choose(projection *p, job *j, arena *memory, const metric *m,
+                               bool fixed_radius);
 
 /* Scratch for projection_apply(), in floats. */
 int64_t projection_scratch(const metric *m);
@@ -20,7 +22,7 @@ int64_t projection_scratch(const metric *m);
 void projection_apply(const projection *p, const job *j, const metric *m, const int32_t *rows,
                       int count, float *keys, float *norms, float *scratch);
 
-/* radius_queries' outer limit among keys, for an image of this norm. */
-float projection_limit(const projection *p, const metric *m, float norm);
+/* As metric_outer_limit(), among keys. */
+float projection_limit(const projection *p, const metric *m, float norm, double reach);
 
 #endif

@@ -1,8 +1,6 @@
 #include "libaccel/search/search.h"
 
 enum {
-    /* A tree of 2^31 rows is 26 levels deep, and a walk holds at most a node for each. */
-    DEEPEST = 30,
     /* Pairs times columns that one task tests before the job may be cancelled. */
     TASK_COLUMNS = 1 << 17,
     MOST_WALKS = 16384
@@ -15,7 +13,7 @@ typedef struct {
     struct {
         node node;
         panel_mask queries;
-    } pending[DEEPEST];
+    } pending[TREE_DEPTH];
     int64_t quota, first_pair, pair_count; /* its share of a device's batch */
 } walk;
 

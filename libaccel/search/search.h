@@ -35,8 +35,8 @@ static inline bool search_confirm(const tree *t, const leaf_pair *pair, const ra
                                   int query, int target)
 {
     return (answer->near[query] & lane_bit(target)) ||
-           metric_neighbours(t->metric, t->order[(int64_t)pair->queries * PANEL + query],
-                             t->order[(int64_t)pair->targets * PANEL + target]);
+           ball_holds(t->ball, t->order[(int64_t)pair->queries * PANEL + query],
+                      t->order[(int64_t)pair->targets * PANEL + target]);
 }
 
 #endif

@@ -8,6 +8,16 @@ typedef struct {
     int64_t scratch_size;
 } builder;
 
+void tree_keys(const tree *t, const job *j, const metric *m, const int32_t *rows, int count,
+               float *keys, float *norms, float *scratch)
+{
+    if (t->projection.count)
+        projection_apply(&t->projection, j, m, rows, count, keys, norms, scratch);
+    else
+        for (int lane = 0; lane < count; lane++)
+            norms[lane] = metric_embed(m, rows[lane], keys + lane * t->columns);
+}
+
 static void compute_keys(void *work, int64_t begin, int64_t end, int worker)
 {
     const builder *b = work;
@@ -17,14 +27,8 @@ static void compute_keys(void *work, int64_t begin, int64_t end, int worker)
         int32_t rows[PANEL];
         for (int lane = 0; lane < count; lane++)
             rows[lane] = (int32_t)(first + lane);
-        if (t->projection.count)
-            projection_apply(&t->projection, b->job, t->metric, rows, count,
-                             b->keys + first * t->columns, b->norms + first,
-                             b->scratch + worker * b->scratch_size);
-        else
-            for (int lane = 0; lane < count; lane++)
-                b->norms[rows[lane]] =
-                    metric_embed(t->metric, rows[lane], b->keys + rows[lane] * t->columns);
+        tree_keys(t, b->job, t->metric, rows, count, b->keys + first * t->columns, b->norms + first,
+                  b->scratch + worker * b->scratch_size);
     }
 }
 
@@ -36,17 +40,13 @@ static int64_t row_in_lane(const tree *t, int64_t leaf, int lane)
 
 void tree_image_panel(const tree *t, const job *j, int64_t leaf, float *panel, float *scratch)
 {
-    const metric *m = t->metric;
-    float *limits = panel + m->width * PANEL;
-    const float *lanes[PANEL];
-    for (int lane = 0; lane < PANEL; lane++) {
-        table_prefetch(m->X, row_in_lane(t, leaf, lane + 4));
-        float *image = scratch + lane * m->width;
-        const float norm = metric_embed(m, row_in_lane(t, leaf, lane), image);
-        metric_limits(m, norm, &limits[lane], &limits[PANEL + lane]);
-        lanes[lane] = image;
-    }
-    j->kernels->transpose(lanes, m->width, panel);
+    int32_t rows[PANEL];
+    float norms[PANEL], *limits = panel + t->metric->width * PANEL;
+    for (int lane = 0; lane < PANEL; lane++)
+        rows[lane] = (int32_t)row_in_lane(t, leaf, lane);
+    metric_panel(t->metric, j, rows, panel, norms, scratch);
+    for (int lane = 0; t->ball && lane < PANEL; lane++)
+        ball_limits(t->ball, norms[lane], &limits[lane], &limits[PANEL + lane]);
 }
 
 static void gather_panel(const builder *b, int64_t leaf, float *panel)
@@ -55,16 +55,19 @@ static void gather_panel(const builder *b, int64_t leaf, float *panel)
     float *limits = panel + t->columns * PANEL;
     const float *lanes[PANEL];
     for (int lane = 0; lane < PANEL; lane++) {
-        const int64_t row = row_in_lane(t, leaf, lane);
-        lanes[lane] = b->keys + row * t->columns;
-        if (t->projection.count) {
-            limits[lane] = -1;
-            limits[PANEL + lane] = projection_limit(&t->projection, t->metric, b->norms[row]);
-        } else {
-            metric_limits(t->metric, b->norms[row], &limits[lane], &limits[PANEL + lane]);
-        }
+        __builtin_prefetch(b->keys + row_in_lane(t, leaf + 1, lane) * t->columns);
+        lanes[lane] = b->keys + row_in_lane(t, leaf, lane) * t->columns;
     }
     b->job->kernels->transpose(lanes, t->columns, panel);
+    for (int lane = 0; t->ball && lane < PANEL; lane++) {
+        const float norm = b->norms[row_in_lane(t, leaf, lane)];
+        if (t->projection.count) {
+            limits[lane] = -1;
+            limits[PANEL + lane] = tree_outer_limit(t, norm, 1);
+        } else {
+            ball_limits(t->ball, norm, &limits[lane], &limits[PANEL + lane]);
+        }
+    }
 }
 
 static void fill_leaves(void *work, int64_t begin, int64_t end, int worker)
@@ -77,6 +80,8 @@ static void fill_leaves(void *work, int64_t begin, int64_t end, int worker)
             gather_panel(b, leaf, panel);
         else
             tree_image_panel(t, b->job, leaf, panel, b->scratch + worker * b->scratch_size);
+        if (!t->ball && t->extra)
+            b->job->kernels->square_panel(panel, t->columns, t->metric->relative);
         b->job->kernels->bound_panel(panel, t->columns,
                                      tree_box(t, (node){(int32_t)leaf, (int32_t)leaf + 1}));
     }
@@ -90,6 +95,8 @@ static void merge_boxes(const tree *t, node n)
     merge_boxes(t, node_right(n));
     const float *left = tree_box(t, node_left(n)), *right = tree_box(t, node_right(n));
     float *box = tree_box(t, n);
+    split *s = &t->splits[split_index(n)];
+    s->value = 0.5F * (left[t->columns + s->column] + right[s->column]);
     for (int64_t c = 0; c < t->columns; c++)
         box[c] = left[c] < right[c] ? left[c] : right[c];
     for (int64_t c = t->columns; c < 2 * t->columns; c++)
@@ -108,19 +115,19 @@ static accel_status build(tree *t, job *j, arena *memory, arena *keys, arena *sc
     b.keys = arena_take(keys, t->rows, (size_t)t->columns * sizeof(float));
     b.norms = arena_take(keys, t->rows, sizeof(float));
     t->order = arena_take(memory, t->rows, sizeof *t->order);
+    t->splits = arena_take(memory, t->leaves, sizeof *t->splits);
     TRY(job_check_memory(j, scratch));
     TRY(job_check_memory(j, keys));
     TRY(job_check_memory(j, memory));
     TRY(job_parallel(j, t->leaves, step, compute_keys, &b));
-    TRY(partition_rows(j, b.keys, t->rows, t->columns, t->order));
+    TRY(partition_rows(j, b.keys, t->rows, t->columns, t->order, t->splits));
 
     /* Wide images are computed again, so that two copies never exist at once. */
     if (!t->projection.count && t->columns > NARROW) {
         arena_release(keys);
         b.keys = NULL;
     }
-    t->panels =
-        arena_take(memory, t->leaves, (size_t)(t->columns + LIMIT_COLUMNS) * PANEL * sizeof(float));
+    t->panels = arena_take(memory, t->leaves, (size_t)tree_panel_size(t) * sizeof(float));
     t->boxes = arena_take(memory, 2 * (int64_t)t->leaves, 2 * (size_t)t->columns * sizeof(float));
     TRY(job_check_memory(j, memory));
     TRY(job_parallel(j, t->leaves, step, fill_leaves, &b));
@@ -128,11 +135,18 @@ static accel_status build(tree *t, job *j, arena *memory, arena *keys, arena *sc
     return ACCEL_OK;
 }
 
-accel_status tree_build(tree *t, job *j, arena *memory, const metric *m)
+accel_status tree_build(tree *t, job *j, arena *memory, const metric *m, const ball *b)
 {
-    *t = (tree){.metric = m, .rows = m->X->rows, .leaves = (int32_t)divide_up(m->X->rows, PANEL)};
-    TRY(projection_choose(&t->projection, j, memory, m));
+    *t = (tree){.metric = m,
+                .ball = b,
+                .rows = m->X->rows,
+                .leaves = (int32_t)divide_up(m->X->rows, PANEL)};
+    TRY(projection_choose(&t->projection, j, memory, m, b != NULL));
     t->columns = t->projection.count ? t->projection.count : m->width;
+    if (b)
+        t->extra = LIMIT_COLUMNS;
+    else if (m->norm == NORM_L2 && t->columns > DIRECT_COLUMNS)
+        t->extra = divide_up(t->columns, STAGE_COLUMNS);
     if (t->projection.count)
         job_log(j, ACCEL_LOG_DEBUG, "searching along %d principal directions", (int)t->columns);
     arena keys = {0}, scratch = {0};

@@ -3,29 +3,49 @@
 #ifndef ACCEL_TREE_H
 #define ACCEL_TREE_H
 
+#include "libaccel/search/ball.h"
 #include "libaccel/search/partition.h"
 #include "libaccel/search/projection.h"
 
 typedef struct tree {
     const metric *metric;
+    const ball *ball; /* the radius of a search among its own rows; null in an index */
     projection projection;
     int64_t rows;
     int32_t leaves;
     int32_t *order;  /* the row at each position */
     int64_t columns; /* of a key */
-    float *panels;   /* for each leaf: its keys, then the inner and the outer limits */
-    float *boxes;    /* for each node: lows, then highs */
+    /* Each leaf's keys, then `extra` columns. With a ball, those are the inner and the outer
+     * limits; in an index, the squares that product_tile() reads, if it applies. */
+    float *panels;
+    int64_t extra;
+    float *boxes;  /* for each node: lows, then highs */
+    split *splits; /* for each inner node */
 } tree;
 
-/* A leaf's panel has these two columns of limits after its keys. */
 enum {
-    LIMIT_COLUMNS = 2
+    LIMIT_COLUMNS = 2,
+    /* A tree of 2^31 rows is 26 levels deep, and a walk holds at most a node for each. */
+    TREE_DEPTH = 30
 };
 
-accel_status tree_build(tree *t, job *j, arena *memory, const metric *m);
+accel_status tree_build(tree *t, job *j, arena *memory, const metric *m, const ball *b);
 
-/* Writes a leaf's whole images and their limits, as a panel. `scratch` holds PANEL images. */
+/* Writes keys[row][column] and the images' norms for up to PANEL rows of `m`, which is the tree's
+ * metric or an extension of it. `scratch` holds projection_scratch() floats. */
+void tree_keys(const tree *t, const job *j, const metric *m, const int32_t *rows, int count,
+               float *keys, float *norms, float *scratch);
+
+/* Writes a leaf's whole images as a panel, and after them its limits if the tree has a ball.
+ * `scratch` holds PANEL images. */
 void tree_image_panel(const tree *t, const job *j, int64_t leaf, float *panel, float *scratch);
+
+/* The outer limit among keys, from an image of this norm to rows within `reach`, in image units. */
+static inline float tree_outer_limit(const tree *t, float norm, double reach)
+{
+    return t->projection.count ? projection_limit(&t->projection, t->metric, norm, reach)
+                               : metric_outer_limit(t->metric, norm, reach);
+}
 
 static inline node tree_root(const tree *t)
 {
@@ -35,18 +55,29 @@ static inline node tree_root(const tree *t)
 /* The lanes that hold rows: all of them, except in the last leaf. */
 static inline panel_mask tree_lanes(const tree *t, int64_t leaf)
 {
-    const int64_t count = t->rows - leaf * PANEL;
-    return count >= PANEL ? ~(panel_mask)0 : lane_bit((int)count) - 1;
+    return first_lanes(t->rows - leaf * PANEL);
+}
+
+static inline int64_t tree_panel_size(const tree *t)
+{
+    return (t->columns + t->extra) * PANEL;
 }
 
 static inline float *tree_panel(const tree *t, int64_t leaf)
 {
-    return t->panels + leaf * (t->columns + LIMIT_COLUMNS) * PANEL;
+    return t->panels + leaf * tree_panel_size(t);
 }
 
 static inline float *tree_box(const tree *t, node n)
 {
     return t->boxes + node_index(n) * 2 * t->columns;
+}
+
+/* Whether a key belongs with an inner node's right child. */
+static inline bool tree_sends_right(const tree *t, node n, const float *key)
+{
+    const split s = t->splits[split_index(n)];
+    return key[s.column] > s.value;
 }
 
 static inline radius_queries tree_queries(const tree *t, int64_t leaf)

@@ -85,3 +85,56 @@ def dbscan(
     metric: int,
     p: float,
 ) -> tuple[_Run, None]: ...
+
+# An index, which keeps X alive. With `among_themselves` its own rows are the queries, not X.
+_Index: TypeAlias = object
+_Lists: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64] | None]
+
+def index_create(
+    settings: _Settings, X: _Floats, /, metric: int, p: float
+) -> tuple[_Run, _Index]: ...
+def index_nearest(
+    settings: _Settings,
+    X: _Floats,
+    /,
+    index: _Index,
+    among_themselves: bool,
+    k: int,
+    indices: NDArray[np.int64],
+    distances: NDArray[np.float64] | None,
+) -> tuple[_Run, None]: ...
+def index_classify(
+    settings: _Settings,
+    X: _Floats,
+    /,
+    index: _Index,
+    among_themselves: bool,
+    k: int,
+    by_distance: bool,
+    labels: NDArray[np.int64],
+    classes: int,
+    predicted: NDArray[np.int64] | None,
+    probabilities: NDArray[np.float64] | None,
+) -> tuple[_Run, None]: ...
+def index_regress(
+    settings: _Settings,
+    X: _Floats,
+    /,
+    index: _Index,
+    among_themselves: bool,
+    k: int,
+    by_distance: bool,
+    targets: _Floats,
+    predictions: NDArray[np.float64],
+) -> tuple[_Run, None]: ...
+def index_within(
+    settings: _Settings,
+    X: _Floats,
+    /,
+    index: _Index,
+    among_themselves: bool,
+    radii: NDArray[np.float64],
+    by_distance: bool,
+    allocate: Callable[[int], _Lists],
+) -> tuple[_Run, _Lists]:
+    """Return the starts, indices and distances that `allocate` made for that many entries."""

@@ -42,6 +42,7 @@ class _Outcome(NamedTuple):
     description: str = ""
     shape: tuple[int, ...] = ()
     dtype: object = None
+    preparatory: bool = False
 
 
 @dataclass(slots=True)
@@ -105,11 +106,12 @@ def run(
     X: Any,
     /,
     n_jobs: int | None = None,
+    preparatory: bool = False,
     **arguments: Any,
 ) -> Result:
     """Call a computation of the binding on X, a float array or CSR matrix, and note where it ran.
 
-    Of several computations in one call, the first is the one reported.
+    Of several computations in one call, the one reported is the first that is not preparatory.
     """
     settings = (
         _config.current.target,
@@ -121,8 +123,8 @@ def run(
     )
     (device, description, reason), result = function(settings, binding_view(X), **arguments)
     call = _thread.call
-    if call is not None and call.outcome is None:
-        call.outcome = _Outcome(device, reason, description, X.shape, X.dtype)
+    if call is not None and (call.outcome is None or call.outcome.preparatory):
+        call.outcome = _Outcome(device, reason, description, X.shape, X.dtype, preparatory)
     return result
 
 

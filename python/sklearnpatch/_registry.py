@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import sklearn
+from sklearn.utils.metaestimators import available_if
 
 from . import _stock
 from ._offload import Function, Method, accelerate
@@ -19,7 +20,7 @@ class Estimator:
     package: str
     name: str
     adapter_module: str
-    """The module of `_adapters` that lists the estimator's METHODS."""
+    """The module of `_adapters` whose METHODS lists the estimator's, under its name."""
 
     @property
     def full_name(self) -> str:
@@ -33,7 +34,20 @@ class Estimator:
 
 DBSCAN = Estimator("sklearn.cluster", "DBSCAN", "dbscan")
 KMEANS = Estimator("sklearn.cluster", "KMeans", "kmeans")
-ESTIMATORS = (DBSCAN, KMEANS)
+NEIGHBORS = tuple(
+    Estimator("sklearn.neighbors", name, "neighbors")
+    for name in (
+        "NearestNeighbors",
+        "KNeighborsClassifier",
+        "KNeighborsRegressor",
+        "KNeighborsTransformer",
+        "LocalOutlierFactor",
+        "RadiusNeighborsClassifier",
+        "RadiusNeighborsRegressor",
+        "RadiusNeighborsTransformer",
+    )
+)
+ESTIMATORS = (DBSCAN, KMEANS, *NEIGHBORS)
 
 
 @functools.cache
@@ -44,10 +58,10 @@ def accelerated_methods(estimator: Estimator) -> Mapping[str, Function]:
     """
     stock_class = estimator.stock_class
     methods: tuple[Method, ...] = ()
-    changed = _stock.moved_names(estimator.name)
+    changed = _stock.moved_names(estimator.adapter_module)
     if not changed:
         adapters = importlib.import_module(f"._adapters.{estimator.adapter_module}", __package__)
-        methods = adapters.METHODS
+        methods = adapters.METHODS[estimator.name]
         changed = [
             f"{estimator.full_name}.{method.name}"
             for method in methods
@@ -63,11 +77,17 @@ def accelerated_methods(estimator: Estimator) -> Mapping[str, Function]:
 
     replacements = {}
     for method in methods:
-        stock = getattr(stock_class, method.name)
-        replacement = accelerate(f"{estimator.full_name}.{method.name}", method, stock)
+        stock = inspect.getattr_static(stock_class, method.name)
+        # A method that exists only for some parameters must stay so.
+        condition = getattr(stock, "check", None)
+        replacement = accelerate(
+            f"{estimator.full_name}.{method.name}", method, stock.fn if condition else stock
+        )
         # Pickle finds a function by this name, and stock's may be that of a base class.
         replacement.__qualname__ = f"{estimator.name}.{method.name}"
-        replacements[method.name] = replacement
+        replacements[method.name] = (
+            available_if(condition)(replacement) if condition else replacement
+        )
     return replacements
 
 

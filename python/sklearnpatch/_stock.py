@@ -13,15 +13,24 @@ _SHARED_HELPERS = {
     "openmp_enabled": "sklearn.utils._openmp_helpers:_openmp_parallelism_enabled",
     "openmp_threads": "sklearn.utils._openmp_helpers:_openmp_effective_n_threads",
 }
-_ESTIMATOR_HELPERS = {
-    "DBSCAN": {},
-    "KMeans": {
+_ADAPTER_HELPERS = {
+    "dbscan": {},
+    "kmeans": {
         "is_array_like": "sklearn.utils.validation:_is_arraylike_not_scalar",
         "kmeans_check_center_shape": "sklearn.cluster:KMeans._validate_center_shape",
         "kmeans_check_params": "sklearn.cluster:KMeans._check_params_vs_input",
         "kmeans_check_test_data": "sklearn.cluster:KMeans._check_test_data",
         "kmeans_distances": "sklearn.cluster:KMeans._transform",
         "kmeans_initial_centers": "sklearn.cluster:KMeans._init_centroids",
+    },
+    "neighbors": {
+        "kneighbors": "sklearn.neighbors._base:KNeighborsMixin.kneighbors",
+        "neighbors_base": "sklearn.neighbors._base:NeighborsBase",
+        "neighbors_check_metric": "sklearn.neighbors._base:NeighborsBase._check_algorithm_metric",
+        "neighbors_fit": "sklearn.neighbors._base:NeighborsBase._fit",
+        "neighbors_shortcut": "sklearn.neighbors._classification:ArgKminClassMode",
+        "radius_neighbors": "sklearn.neighbors._base:RadiusNeighborsMixin.radius_neighbors",
+        "radius_shortcut": "sklearn.neighbors._classification:RadiusNeighborsClassMode",
     },
 }
 
@@ -31,11 +40,16 @@ KMEANS_DISTANCES = "_transform"
 KMEANS_FIT_STEPS = ("_check_params_vs_input", "_init_centroids", "_validate_center_shape")
 KMEANS_PREDICT_STEPS = ("_check_test_data",)
 
+# The method through which every neighbours estimator's `fit` stores its data.
+NEIGHBORS_FIT = "_fit"
+# The globals through which the classifiers' brute force bypasses their own search.
+NEIGHBORS_SHORTCUTS = ("ArgKminClassMode", "RadiusNeighborsClassMode")
 
-def moved_names(estimator_name: str) -> list[str]:
-    """Return what that estimator's adapter needs and the installed scikit-learn lacks."""
+
+def moved_names(adapter_module: str) -> list[str]:
+    """Return what that adapter needs and the installed scikit-learn lacks."""
     moved = []
-    for path in (_SHARED_HELPERS | _ESTIMATOR_HELPERS[estimator_name]).values():
+    for path in (_SHARED_HELPERS | _ADAPTER_HELPERS[adapter_module]).values():
         try:
             pkgutil.resolve_name(path)
         except (ImportError, AttributeError):
@@ -44,7 +58,7 @@ def moved_names(estimator_name: str) -> list[str]:
 
 
 def __getattr__(name: str) -> Any:
-    for helpers in (_SHARED_HELPERS, *_ESTIMATOR_HELPERS.values()):
+    for helpers in (_SHARED_HELPERS, *_ADAPTER_HELPERS.values()):
         if name in helpers:
             return globals().setdefault(name, pkgutil.resolve_name(helpers[name]))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -68,3 +82,12 @@ def set_kmeans_private_state(
     kmeans._tol = tolerance
     kmeans._n_threads = threads
     kmeans._n_features_out = kmeans.cluster_centers_.shape[0]
+
+
+def fitted_rows(neighbors: Any) -> Any:
+    return neighbors._fit_X
+
+
+def fitted_targets(neighbors: Any) -> Any:
+    """A regressor's targets, or a classifier's indices into `classes_`."""
+    return neighbors._y

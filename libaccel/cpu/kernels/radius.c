@@ -2,11 +2,6 @@
 #include "libaccel/cpu/kernels/routines.h"
 #include "libaccel/cpu/kernels/tile.h"
 
-/* Sums only grow, so a test ends once all are past their limits. It checks this often. */
-enum {
-    CHECK_COLUMNS = 32
-};
-
 #define FOR_NORM(norm, function, ...)                          \
     ((norm) == NORM_L2    ? function(TERM_SQUARE, __VA_ARGS__) \
      : (norm) == NORM_L1  ? function(TERM_GAP, __VA_ARGS__)    \
@@ -18,8 +13,8 @@ INLINE panel_mask reach(tile_term term, const radius_queries *q, const float *bo
 {
     floats sums[PANEL_VECTORS] = {0};
     panel_mask reached = ~(panel_mask)0;
-    for (int64_t begin = 0; begin < q->columns && reached; begin += CHECK_COLUMNS) {
-        for (int64_t c = begin; c < least(begin + CHECK_COLUMNS, q->columns); c++) {
+    for (int64_t begin = 0; begin < q->columns && reached; begin += STAGE_COLUMNS) {
+        for (int64_t c = begin; c < least(begin + STAGE_COLUMNS, q->columns); c++) {
             const floats low = splat(box[c]), high = splat(box[q->columns + c]);
             UNROLL
             for (int v = 0; v < PANEL_VECTORS; v++) {
@@ -77,8 +72,8 @@ INLINE void test_pairs(tile_term term, const radius_queries *q, panel_mask asked
         }
         floats sums[QUERIES * PANEL_VECTORS] = {0};
         bool alive = true;
-        for (int64_t begin = 0; begin < q->columns && alive; begin += CHECK_COLUMNS) {
-            tile_add(shape, targets, points, begin, least(begin + CHECK_COLUMNS, q->columns), sums);
+        for (int64_t begin = 0; begin < q->columns && alive; begin += STAGE_COLUMNS) {
+            tile_add(shape, targets, points, begin, least(begin + STAGE_COLUMNS, q->columns), sums);
             alive = false;
             UNROLL
             for (int p = 0; p < QUERIES; p++)

@@ -14,6 +14,9 @@ void PER_ISA(bound_panel)(const float *panel, int64_t columns, float *box);
 panel_mask PER_ISA(reach_box)(const radius_queries *queries, const float *box);
 void PER_ISA(radius_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
                           radius_answer *answer);
+void PER_ISA(square_panel)(float *panel, int64_t columns, float relative);
+void PER_ISA(product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
+                           radius_answer *answer);
 void PER_ISA(assign)(const nearest_centres *c, const nearest_block *block, bool resume);
 void PER_ISA(screen)(const screen_candidates *c, const nearest_block *block,
                      const seeding_step *step, uint32_t *masks);

@@ -5,22 +5,10 @@
 
 #include "libaccel/cpu/kernels/vector.h"
 
-/* A tile has TILE_SUMS accumulators: two vectors of lanes by six points, or four by three. */
+/* Sixteen registers hold this many sums: two vectors of lanes by six points, or four by three. */
 enum {
     TILE_SUMS = 12
 };
-
-/* Up to this width Euclidean tiles subtract, which is more precise; past it, they only multiply. */
-enum {
-    DIRECT_COLUMNS = 12
-};
-
-/* In |y|^2 - 2 y.c + |c|^2 rounding errs by under `relative` x 2 (|y|^2 + |c|^2). Taking that off
- * both squares makes the result a lower bound, with a slack that depends on its own pair. */
-INLINE float deflation(float relative)
-{
-    return 1 - 2 * relative;
-}
 
 typedef enum {
     TERM_SQUARE = NORM_L2,
@@ -68,7 +56,7 @@ INLINE floats add_gap(tile_term term, floats sum, floats gap, float power)
 
 typedef struct {
     tile_term term;
-    int points, vectors; /* constants, whose product is at most TILE_SUMS */
+    int points, vectors; /* constants, so that the sums stay in registers */
     int64_t panel_stride, point_stride;
     float power;
 } tile_shape;

@@ -195,6 +195,35 @@ static double rough_distance(const void *first, double a_factor, const void *sec
     return total;
 }
 
+static double point_distance(const void *data, double factor, const double *point, int64_t columns,
+                             double limit)
+{
+    enum {
+        STRIDE = 4 * DOUBLES,
+        CHECK_COLUMNS = 256
+    };
+    const real *row = data;
+    double total = 0;
+    int64_t c = 0;
+    while (c + STRIDE <= columns && total <= limit) {
+        doubles sums[4] = {0};
+        for (const int64_t end = least(c + CHECK_COLUMNS, columns); c + STRIDE <= end;) {
+            UNROLL
+            for (int v = 0; v < 4; v++, c += DOUBLES) {
+                const doubles gap = load_widened(row + c) * factor - load_doubles(point + c);
+                sums[v] += gap * gap;
+            }
+        }
+        const doubles sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        UNROLL
+        for (int lane = 0; lane < DOUBLES; lane++)
+            total += sum[lane];
+    }
+    for (; c < columns && total <= limit; c++)
+        total += (row[c] * factor - point[c]) * (row[c] * factor - point[c]);
+    return total;
+}
+
 enum {
     TRANSFORM_ROWS = 4,
     TRANSFORM_LANES = 2 * DOUBLES
@@ -263,6 +292,7 @@ const typed_kernels PER_ISA(GLUE(typed, ACCEL_REAL)) = {
     .accumulate = accumulate,
     .embed = embed,
     .rough_distance = rough_distance,
+    .point_distance = point_distance,
     .transform = transform,
     .sparse_products = sparse_products,
 };

@@ -1,1 +1,1 @@
-"""One module for each estimator family. Each lists its accelerated methods as METHODS."""
+"""One module for each estimator family. Its METHODS lists the accelerated ones of each class."""

@@ -12,19 +12,7 @@ from .. import _native, _stock
 from .._errors import UnsupportedError
 from .._inputs import as_count, as_floats, as_weights, validated
 from .._offload import Method, run
-
-_METRICS = {
-    "euclidean": _native.EUCLIDEAN,
-    "l2": _native.EUCLIDEAN,
-    "manhattan": _native.MANHATTAN,
-    "cityblock": _native.MANHATTAN,
-    "l1": _native.MANHATTAN,
-    "chebyshev": _native.CHEBYSHEV,
-    "minkowski": _native.MINKOWSKI,
-    "cosine": _native.COSINE,
-    "haversine": _native.HAVERSINE,
-}
-_MINKOWSKI_SPECIAL_CASES = {1: _native.MANHATTAN, 2: _native.EUCLIDEAN, np.inf: _native.CHEBYSHEV}
+from .metrics import Metric, native_metric
 
 # From this many rows on, stock's algorithm="auto" makes the same choice as for all of them.
 _TRIAL_ROWS = 12
@@ -56,40 +44,28 @@ def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
     return self
 
 
-def _native_metric(dbscan: Any, X: Any) -> tuple[int, float]:
-    """Return libaccel's metric and Minkowski power. Stock's objections come before ours."""
-    name = dbscan.metric
-    if callable(name):
-        raise UnsupportedError("metric is a callable")
-    if dbscan.algorithm != "auto" and name not in VALID_METRICS[dbscan.algorithm]:
-        _try_stock_search(dbscan, X)
-    if name not in _METRICS:
-        raise UnsupportedError(f"metric is {name!r}")
+def _native_metric(dbscan: Any, X: Any) -> Metric:
+    """Stock's objections to the parameters come before ours."""
+    name, parameters = dbscan.metric, dbscan.metric_params or {}
+    if isinstance(name, str):
+        unsuited = dbscan.algorithm != "auto" and name not in VALID_METRICS[dbscan.algorithm]
+        if unsuited or (name == "minkowski" and not _stock_takes_power(dbscan)):
+            _try_stock_search(dbscan, X)
+    metric = native_metric(name, parameters, dbscan.p)
     if issparse(X):
         raise UnsupportedError("X is sparse")
-
-    parameters = dict(dbscan.metric_params or {})
     two_powers = "p" in parameters and dbscan.p is not None
-    power: Any = 2
-    if name == "minkowski":
-        power = parameters.pop("p", dbscan.p)
-        if parameters.get("w") is None:
-            parameters.pop("w", None)
-    if parameters:
-        raise UnsupportedError(f"metric_params has {', '.join(map(repr, parameters))}")
-
-    if not (isinstance(power, Real) and float(power) >= 1):
-        valid_for_brute_force = isinstance(power, Real) and float(power) > 0
-        if not (valid_for_brute_force and dbscan.algorithm in ("auto", "brute")):
-            _try_stock_search(dbscan, X)
-        raise UnsupportedError(f"p is {power}, not 1 or more")
     wrong_width = name == "haversine" and X.shape[1] != 2
     if two_powers or wrong_width or dbscan.p == 0 or dbscan.n_jobs == 0:
         _try_stock_search(dbscan, X)
+    return metric
 
-    if name == "minkowski" and power in _MINKOWSKI_SPECIAL_CASES:
-        return _MINKOWSKI_SPECIAL_CASES[float(power)], 2.0
-    return _METRICS[name], float(power)
+
+def _stock_takes_power(dbscan: Any) -> bool:
+    power = (dbscan.metric_params or {}).get("p", dbscan.p)
+    if not isinstance(power, Real):
+        return False
+    return float(power) >= 1 or (float(power) > 0 and dbscan.algorithm in ("auto", "brute"))
 
 
 def _try_stock_search(dbscan: Any, X: Any) -> None:
@@ -106,4 +82,4 @@ def _copy_rows(X: NDArray[Any], rows: NDArray[np.intp]) -> NDArray[Any]:
     return X.take(rows, axis=0) if X.flags.c_contiguous and X.flags.aligned else X[rows]
 
 
-METHODS = (Method("fit", fit, fits=True), Method("fit_predict"))
+METHODS = {"DBSCAN": (Method("fit", fit, fits=True), Method("fit_predict"))}

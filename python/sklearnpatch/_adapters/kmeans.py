@@ -114,12 +114,14 @@ def _print_progress(algorithm: str, event: int, iteration: int, value: float, li
         print(f"Converged at iteration {iteration}: center shift {value} within tolerance {limit}.")
 
 
-METHODS = (
-    Method("fit", fit, fits=True),
-    Method("predict", predict),
-    Method("score", score),
-    Method(_stock.KMEANS_DISTANCES, distances_to_centers),
-    Method("transform"),
-    Method("fit_predict"),
-    Method("fit_transform"),
-)
+METHODS = {
+    "KMeans": (
+        Method("fit", fit, fits=True),
+        Method("predict", predict),
+        Method("score", score),
+        Method(_stock.KMEANS_DISTANCES, distances_to_centers),
+        Method("transform"),
+        Method("fit_predict"),
+        Method("fit_transform"),
+    )
+}

@@ -13,6 +13,11 @@ static PyMethodDef functions[] = {
     {"kmeans_inertia", WITH_KEYWORDS(py_kmeans_inertia), NULL},
     {"kmeans_transform", WITH_KEYWORDS(py_kmeans_transform), NULL},
     {"dbscan", WITH_KEYWORDS(py_dbscan), NULL},
+    {"index_create", WITH_KEYWORDS(py_index_create), NULL},
+    {"index_nearest", WITH_KEYWORDS(py_index_nearest), NULL},
+    {"index_classify", WITH_KEYWORDS(py_index_classify), NULL},
+    {"index_regress", WITH_KEYWORDS(py_index_regress), NULL},
+    {"index_within", WITH_KEYWORDS(py_index_within), NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -1,0 +1,182 @@
+/* The public nearest-neighbour functions. */
+#include "libaccel/neighbors/neighbors.h"
+
+#include "dispatch/computation.h"
+#include "dispatch/options.h"
+
+static const accel_index_options defaults = {
+    .size = sizeof defaults, .metric = ACCEL_EUCLIDEAN, .p = 2};
+
+accel_status accel_index_options_init(accel_index_options *options, size_t size)
+{
+    return options_init(options, size, &defaults);
+}
+
+typedef struct {
+    const accel_matrix *view;
+    const accel_index_options *given;
+    accel_index_options options;
+    accel_index **index;
+} create_call;
+
+static accel_status prepare_create(job *j, void *arguments)
+{
+    create_call *c = arguments;
+    return options_read(j, c->given, &defaults, &c->options);
+}
+
+static accel_status run_create(job *j, const table *X, void *arguments)
+{
+    const create_call *c = arguments;
+    /* A view that had to be repacked lasts only for this call. */
+    const bool borrow = c->options.borrow && X->data == c->view->data;
+    return index_create(j, X, borrow, c->options.metric, c->options.p, c->index);
+}
+
+accel_status accel_index_create(accel_context *context, const accel_matrix *X,
+                                const accel_index_options *options, accel_index **index)
+{
+    static const algorithm create = {"accel_index_create", prepare_create, run_create, NULL};
+    create_call c = {.view = X, .given = options, .index = index};
+    return compute(context, &create, (input){.dense = X}, &c);
+}
+
+void accel_index_destroy(accel_index *index)
+{
+    if (index)
+        index_destroy(index);
+}
+
+/* The arguments of any search. Each function sets those that it takes. */
+typedef struct {
+    request request;
+    accel_weighting weighting;
+    const int64_t *labels;
+    int64_t classes;
+    const accel_matrix *targets;
+    int64_t *integers; /* the outputs */
+    double *reals;
+    accel_lists **lists;
+} search_call;
+
+static accel_status prepare_search(job *j, void *arguments)
+{
+    return ((const search_call *)arguments)->request.index ? ACCEL_OK
+                                                           : job_reject(j, "index is null");
+}
+
+/* On narrower keys the tree skips nearly every pair, and a device skips none. */
+#define NARROW_COLUMNS 12
+/* Euclidean tiles multiply, and run about this many times as fast as those that subtract. */
+#define PRODUCT_SPEEDUP 4
+/* Sending a value to a device takes as long as the CPU needs for this many terms. */
+#define TERMS_PER_SENT_VALUE 100
+
+static double spared_terms(const table *queries, const void *arguments)
+{
+    const tree *t = &((const search_call *)arguments)->request.index->tree;
+    const double columns = (double)greatest(0, t->columns - NARROW_COLUMNS);
+    const double terms = (double)queries->rows * columns / (t->extra ? PRODUCT_SPEEDUP : 1);
+    return (double)t->rows * (terms - TERMS_PER_SENT_VALUE * (double)t->metric->width);
+}
+
+static accel_status run_search(accel_context *context, const char *name,
+                               accel_status (*run)(job *, const table *, void *),
+                               const accel_matrix *queries, search_call c)
+{
+    const algorithm search = {name, prepare_search, run, spared_terms};
+    const accel_index *index = c.request.index;
+    c.request.among_themselves = !queries;
+    const input rows = {
+        .dense = queries, .checked = index && !queries ? &index->X : NULL, .name = "queries"};
+    return compute(context, &search, rows, &c);
+}
+
+static search_call *with_queries(void *arguments, const table *queries)
+{
+    search_call *c = arguments;
+    c->request.queries = queries;
+    return c;
+}
+
+static accel_status run_nearest(job *j, const table *queries, void *arguments)
+{
+    const search_call *c = with_queries(arguments, queries);
+    return find_nearest(j, &c->request, c->integers, c->reals);
+}
+
+accel_status accel_index_nearest(accel_context *context, const accel_index *index,
+                                 const accel_matrix *queries, int64_t k, int64_t *indices,
+                                 double *distances)
+{
+    const search_call c = {{.index = index, .k = k}, .integers = indices, .reals = distances};
+    return run_search(context, __func__, run_nearest, queries, c);
+}
+
+static accel_status run_classify(job *j, const table *queries, void *arguments)
+{
+    const search_call *c = with_queries(arguments, queries);
+    return classify(j, &c->request, c->weighting, c->labels, c->classes, c->integers, c->reals);
+}
+
+accel_status accel_index_classify(accel_context *context, const accel_index *index,
+                                  const accel_matrix *queries, int64_t k, accel_weighting weighting,
+                                  const int64_t *labels, int64_t classes, int64_t *predicted,
+                                  double *probabilities)
+{
+    const search_call c = {{.index = index, .k = k}, .weighting = weighting,
+                           .labels = labels,         .classes = classes,
+                           .integers = predicted,    .reals = probabilities};
+    return run_search(context, __func__, run_classify, queries, c);
+}
+
+static accel_status run_regress(job *j, const table *queries, void *arguments)
+{
+    const search_call *c = with_queries(arguments, queries);
+    return regress(j, &c->request, c->weighting, c->targets, c->reals);
+}
+
+accel_status accel_index_regress(accel_context *context, const accel_index *index,
+                                 const accel_matrix *queries, int64_t k, accel_weighting weighting,
+                                 const accel_matrix *targets, double *predictions)
+{
+    const search_call c = {
+        {.index = index, .k = k}, .weighting = weighting, .targets = targets, .reals = predictions};
+    return run_search(context, __func__, run_regress, queries, c);
+}
+
+static accel_status run_within(job *j, const table *queries, void *arguments)
+{
+    const search_call *c = with_queries(arguments, queries);
+    return find_within(j, &c->request, c->lists);
+}
+
+accel_status accel_index_within(accel_context *context, const accel_index *index,
+                                const accel_matrix *queries, const double *radii,
+                                int64_t radius_count, accel_order order, accel_lists **lists)
+{
+    const search_call c = {
+        {.index = index, .radii = radii, .radius_count = radius_count, .order = order},
+        .lists = lists};
+    return run_search(context, __func__, run_within, queries, c);
+}
+
+int64_t accel_lists_entries(const accel_lists *lists)
+{
+    return lists ? lists_entries(lists) : 0;
+}
+
+accel_status accel_lists_copy(const accel_lists *lists, int64_t *starts, int64_t *indices,
+                              double *distances)
+{
+    if (!lists)
+        return ACCEL_INVALID_ARGUMENT;
+    lists_copy(lists, starts, indices, distances);
+    return ACCEL_OK;
+}
+
+void accel_lists_destroy(accel_lists *lists)
+{
+    if (lists)
+        lists_destroy(lists);
+}

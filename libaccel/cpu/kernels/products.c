@@ -1,0 +1,86 @@
+/* Euclidean radius tests by products. |y - c|^2 <= limit is y.c - |c|^2 / 2 >= (|y|^2 - limit) / 2,
+ * and deflating both squares makes up for the rounding. */
+#include "libaccel/cpu/kernels/routines.h"
+#include "libaccel/cpu/kernels/tile.h"
+
+void PER_ISA(square_panel)(float *panel, int64_t columns, float relative)
+{
+    float *out = panel + columns * PANEL;
+    double squares[PANEL] = {0};
+    for (int64_t begin = 0; begin < columns; begin += STAGE_COLUMNS, out += PANEL) {
+        for (int64_t c = begin; c < least(begin + STAGE_COLUMNS, columns); c++)
+            for (int lane = 0; lane < PANEL; lane++)
+                squares[lane] += (double)panel[c * PANEL + lane] * panel[c * PANEL + lane];
+        for (int lane = 0; lane < PANEL; lane++)
+            out[lane] = (float)(0.5 * squares[lane] * deflation(relative));
+    }
+}
+
+enum {
+    /* As many as the registers hold. */
+    MOST_QUERIES = FLOATS == 16 ? 8 : TILE_SUMS / PANEL_VECTORS
+};
+
+/* Tests the lowest `count` queries of `asked`, a constant number, and returns the others. */
+INLINE panel_mask test_queries(int count, const radius_queries *q, panel_mask asked,
+                               const float *targets, radius_answer *answer)
+{
+    const tile_shape shape = {TERM_PRODUCT, count, PANEL_VECTORS, PANEL, PANEL, 0};
+    const float *points[MOST_QUERIES];
+    UNROLL
+    for (int p = 0; p < count; p++)
+        points[p] = p == 0 || asked ? q->panel + take_lane(&asked) : points[0];
+
+    floats sums[MOST_QUERIES * PANEL_VECTORS] = {0};
+    for (int64_t begin = 0, squares = q->columns * PANEL;; squares += PANEL) {
+        const int64_t end = least(begin + STAGE_COLUMNS, q->columns);
+        tile_add(shape, targets, points, begin, end, sums);
+        begin = end;
+
+        float floors[MOST_QUERIES];
+        floats margin = splat(-INFINITY);
+        UNROLL
+        for (int p = 0; p < count; p++) {
+            floors[p] = points[p][squares] - 0.5F * q->outer[points[p] - q->panel];
+            floats best = splat(-INFINITY);
+            UNROLL
+            for (int v = 0; v < PANEL_VECTORS; v++) {
+                const floats score =
+                    sums[p * PANEL_VECTORS + v] - load_floats(targets + squares + v * FLOATS);
+                best = v ? larger(best, score) : score;
+            }
+            margin = larger(margin, best - floors[p]);
+        }
+        if (!at_most(splat(0), margin))
+            return asked;
+        if (end < q->columns)
+            continue;
+
+        UNROLL
+        for (int p = 0; p < count; p++) {
+            panel_mask possible = 0;
+            UNROLL
+            for (int v = 0; v < PANEL_VECTORS; v++) {
+                const floats score =
+                    sums[p * PANEL_VECTORS + v] - load_floats(targets + squares + v * FLOATS);
+                possible |= at_most(splat(floors[p]), score) << v * FLOATS;
+            }
+            answer->possible[points[p] - q->panel] = possible;
+            answer->hit |= (panel_mask)(possible != 0) << (points[p] - q->panel);
+        }
+        return asked;
+    }
+}
+
+void PER_ISA(product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
+                           radius_answer *answer)
+{
+    enum {
+        FEW_QUERIES = (MOST_QUERIES + 1) / 2
+    };
+    answer->hit = 0;
+    for (int left = count_lanes(asked); left > FEW_QUERIES; left -= MOST_QUERIES)
+        asked = test_queries(MOST_QUERIES, queries, asked, targets, answer);
+    if (asked)
+        (void)test_queries(FEW_QUERIES, queries, asked, targets, answer);
+}

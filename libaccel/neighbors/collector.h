@@ -1,0 +1,65 @@
+/* One query's neighbours so far. Whatever a filter lets through is measured by the definition at
+ * once, so the limit that the filters work to is always exact, and needs no upper bounds. */
+#ifndef ACCEL_COLLECTOR_H
+#define ACCEL_COLLECTOR_H
+
+#include "libaccel/neighbors/neighbors.h"
+
+/* What one worker allocates as it goes. */
+typedef struct workspace {
+    _Alignas(64) arena memory;
+    neighbour *spare; /* for sorting */
+    int64_t spare_room;
+    bool came_short;
+} workspace;
+
+/* A request under way, for one span of its queries. */
+typedef struct hunt {
+    job *job;
+    const request *request;
+    const tree *tree;
+    const metric *queries;
+    int64_t first_query; /* the request's number for row 0 of `queries` */
+    int64_t k;           /* 0 in a search by radius */
+    /* Only this many leaves of repeated rows can matter: the rest lose the tie. */
+    int32_t telling_leaves;
+    list_taker take;
+    void *taker;
+    workspace *workspaces;
+} hunt;
+
+typedef struct collector {
+    int32_t query;       /* a row of the hunt's queries */
+    neighbour bar;       /* a row must come before this to get in; distances are reduced */
+    const double *point; /* the query's, for a quick test before the definition; may be null */
+    neighbour *list;     /* zeroed memory at first, and kept from one query to the next */
+    int64_t count, room;
+} collector;
+
+void collector_start(collector *c, const hunt *h, int32_t query, const double *point);
+
+/* Offers the rows in some lanes of a leaf, and says whether the bar moved. */
+bool collector_offer(collector *c, const hunt *h, int64_t leaf, panel_mask lanes, int worker);
+
+/* Brings the bar up to date: for a large k it lags. */
+void collector_tighten(collector *c, const hunt *h, int worker);
+
+/* Empties the list, so that its rows can be offered again, but keeps what the bar has learnt. */
+void collector_forget(collector *c);
+
+/* Every row that could still get in lies within this, in image units. */
+static inline double collector_reach(const collector *c, const hunt *h)
+{
+    return metric_reach(h->queries, c->bar.distance) * h->queries->frame.scale;
+}
+
+void collector_finish(collector *c, const hunt *h, int worker);
+
+/* By distance and then row, or by row alone. Does nothing if memory fails, which `w` records. */
+void sort_neighbours(neighbour *list, int64_t count, accel_order order, workspace *w);
+
+/* The two ways of finding a hunt's candidates: the host's kernels, and a backend's sweep_ops. */
+accel_status hunt_by_walking(const hunt *h, arena *memory);
+accel_status hunt_by_sweeping(const hunt *h, arena *memory);
+
+#endif

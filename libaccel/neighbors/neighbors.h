@@ -1,0 +1,53 @@
+/* The neighbour drivers. Arguments are as in the public header, with the rows already checked. */
+#ifndef ACCEL_NEIGHBORS_H
+#define ACCEL_NEIGHBORS_H
+
+#include "libaccel/search/tree.h"
+
+struct accel_index {
+    arena memory; /* it holds this struct too */
+    table X;
+    metric metric;
+    tree tree;
+    bool *repeats; /* for each node: all its rows are one, bit for bit */
+};
+
+accel_status index_create(job *j, const table *X, bool borrow, accel_metric kind, double p,
+                          accel_index **out);
+void index_destroy(accel_index *index);
+
+typedef struct neighbour {
+    double distance;
+    int32_t row;
+} neighbour;
+
+typedef struct request {
+    const accel_index *index;
+    const table *queries;
+    bool among_themselves; /* the queries are the index's rows, and skip themselves */
+    int64_t k;             /* for a search that has no radii */
+    const double *radii;
+    int64_t radius_count;
+    accel_order order;
+} request;
+
+/* Takes one query's finished list. Several workers call it at once. */
+typedef void (*list_taker)(void *state, int64_t query, const neighbour *list, int64_t count,
+                           int worker);
+
+accel_status request_check(job *j, const request *r);
+/* For a request that has passed its check. */
+accel_status request_run(job *j, const request *r, list_taker take, void *taker);
+
+accel_status find_nearest(job *j, const request *r, int64_t *indices, double *distances);
+accel_status find_within(job *j, const request *r, accel_lists **lists);
+accel_status classify(job *j, const request *r, accel_weighting weighting, const int64_t *labels,
+                      int64_t classes, int64_t *predicted, double *probabilities);
+accel_status regress(job *j, const request *r, accel_weighting weighting,
+                     const accel_matrix *targets, double *predictions);
+
+int64_t lists_entries(const accel_lists *lists);
+void lists_copy(const accel_lists *lists, int64_t *starts, int64_t *indices, double *distances);
+void lists_destroy(accel_lists *lists);
+
+#endif

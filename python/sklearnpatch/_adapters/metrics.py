@@ -1,0 +1,44 @@
+"""scikit-learn's names for the metrics that libaccel has."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+from .. import _native
+from .._errors import UnsupportedError
+
+_METRICS = {
+    "euclidean": _native.EUCLIDEAN,
+    "l2": _native.EUCLIDEAN,
+    "manhattan": _native.MANHATTAN,
+    "cityblock": _native.MANHATTAN,
+    "l1": _native.MANHATTAN,
+    "chebyshev": _native.CHEBYSHEV,
+    "minkowski": _native.MINKOWSKI,
+    "cosine": _native.COSINE,
+    "haversine": _native.HAVERSINE,
+}
+
+
+class Metric(NamedTuple):
+    kind: int
+    power: float
+
+
+def native_metric(name: Any, parameters: Mapping[str, Any] | None, p: Any = None) -> Metric:
+    """A `p` among the parameters replaces the argument, as in stock."""
+    if callable(name):
+        raise UnsupportedError("metric is a callable")
+    if not isinstance(name, str) or name not in _METRICS:
+        raise UnsupportedError(f"metric is {name!r}")
+    others = dict(parameters or {})
+    power: Any = 2
+    if name == "minkowski":
+        power = others.pop("p", p)
+        if others.get("w") is None:
+            others.pop("w", None)
+    if others:
+        raise UnsupportedError(f"metric_params has {', '.join(map(repr, others))}")
+    if not (isinstance(power, Real) and float(power) >= 1):
+        raise UnsupportedError(f"p is {power}, not 1 or more")
+    return Metric(_METRICS[name], float(power))

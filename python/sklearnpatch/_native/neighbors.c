@@ -1,0 +1,224 @@
+#include "buffers.h"
+#include "call.h"
+#include "functions.h"
+
+#define INDEX_NAME "sklearnpatch.index"
+
+/* The index borrows its rows, so their buffer is held for as long. */
+typedef struct {
+    accel_index *index;
+    int64_t rows;
+    Py_buffer borrowed;
+} held_index;
+
+static void release_index(held_index *held)
+{
+    accel_index_destroy(held->index);
+    PyBuffer_Release(&held->borrowed);
+    PyMem_Free(held);
+}
+
+static void destroy_capsule(PyObject *capsule)
+{
+    release_index(PyCapsule_GetPointer(capsule, INDEX_NAME));
+}
+
+static PyObject *create(buffers *owner, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"", "", "metric", "p", NULL};
+    accel_index_options options;
+    accel_index_options_init(&options, sizeof options);
+    PyObject *settings, *data;
+    int metric;
+    accel_matrix X;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!Oid:index_create", names, &PyTuple_Type,
+                                     &settings, &data, &metric, &options.p) ||
+        !view_matrix(owner, data, "X", &X))
+        return NULL;
+    options.metric = (accel_metric)metric;
+    options.borrow = true;
+
+    held_index *held = PyMem_Calloc(1, sizeof *held);
+    if (!held)
+        return PyErr_NoMemory();
+    held->rows = X.rows;
+    PyObject *capsule = PyCapsule_New(held, INDEX_NAME, destroy_capsule);
+    if (!capsule) {
+        release_index(held);
+        return NULL;
+    }
+    native_call call;
+    PyObject *run = NULL;
+    if (PyObject_GetBuffer(data, &held->borrowed, PyBUF_RECORDS_RO) == 0 &&
+        begin_call(&call, settings, Py_None))
+        run = end_call(&call, accel_index_create(call.context, &X, &options, &held->index));
+    if (run)
+        return Py_BuildValue("NN", run, capsule);
+    Py_DECREF(capsule);
+    return NULL;
+}
+
+/* The arguments that every search starts with. */
+typedef struct {
+    PyObject *settings, *data, *capsule;
+    int among_themselves;
+    const held_index *held;
+    accel_matrix view;
+    const accel_matrix *queries;
+    int64_t rows;
+} search;
+
+#define SEARCH_NAMES "", "", "index", "among_themselves"
+#define SEARCH_FORMAT "O!OOp"
+#define SEARCH_FIELDS(s) \
+    &PyTuple_Type, &(s).settings, &(s).data, &(s).capsule, &(s).among_themselves
+
+static bool view_search(buffers *owner, search *s)
+{
+    s->held = PyCapsule_GetPointer(s->capsule, INDEX_NAME);
+    if (!s->held || !view_matrix(owner, s->data, "X", &s->view))
+        return false;
+    s->queries = s->among_themselves ? NULL : &s->view;
+    s->rows = s->among_themselves ? s->held->rows : s->view.rows;
+    return true;
+}
+
+static PyObject *without_result(PyObject *run)
+{
+    return run ? Py_BuildValue("NO", run, Py_None) : NULL;
+}
+
+static PyObject *nearest(buffers *owner, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {SEARCH_NAMES, "k", "indices", "distances", NULL};
+    search s;
+    long long k;
+    PyObject *indices_object, *distances_object;
+    flat_array indices, distances;
+    native_call call;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, SEARCH_FORMAT "LOO:index_nearest", names,
+                                     SEARCH_FIELDS(s), &k, &indices_object, &distances_object) ||
+        !view_search(owner, &s) ||
+        !view_flat(owner, indices_object, "indices", WRITE, ELEMENT_INT64, element_count(s.rows, k),
+                   &indices) ||
+        !view_flat(owner, distances_object, "distances", WRITE | OR_NONE, ELEMENT_FLOAT64,
+                   indices.length, &distances) ||
+        !begin_call(&call, s.settings, Py_None))
+        return NULL;
+    const accel_status status = accel_index_nearest(call.context, s.held->index, s.queries, k,
+                                                    indices.data, distances.data);
+    return without_result(end_call(&call, status));
+}
+
+static PyObject *classify(buffers *owner, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {SEARCH_NAMES, "k",         "by_distance",   "labels",
+                            "classes",    "predicted", "probabilities", NULL};
+    search s;
+    long long k, classes;
+    int by_distance;
+    PyObject *labels_object, *predicted_object, *probabilities_object;
+    flat_array labels, predicted, probabilities;
+    native_call call;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, SEARCH_FORMAT "LpOLOO:index_classify", names,
+                                     SEARCH_FIELDS(s), &k, &by_distance, &labels_object, &classes,
+                                     &predicted_object, &probabilities_object) ||
+        !view_search(owner, &s) ||
+        !view_flat(owner, labels_object, "labels", READ, ELEMENT_INT64, s.held->rows, &labels) ||
+        !view_flat(owner, predicted_object, "predicted", WRITE | OR_NONE, ELEMENT_INT64, s.rows,
+                   &predicted) ||
+        !view_flat(owner, probabilities_object, "probabilities", WRITE | OR_NONE, ELEMENT_FLOAT64,
+                   element_count(s.rows, classes), &probabilities) ||
+        !begin_call(&call, s.settings, Py_None))
+        return NULL;
+    const accel_status status =
+        accel_index_classify(call.context, s.held->index, s.queries, k,
+                             by_distance ? ACCEL_INVERSE_DISTANCE : ACCEL_UNIFORM, labels.data,
+                             classes, predicted.data, probabilities.data);
+    return without_result(end_call(&call, status));
+}
+
+static PyObject *regress(buffers *owner, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {SEARCH_NAMES, "k", "by_distance", "targets", "predictions", NULL};
+    search s;
+    long long k;
+    int by_distance;
+    PyObject *targets_object, *predictions_object;
+    accel_matrix targets;
+    flat_array predictions;
+    native_call call;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, SEARCH_FORMAT "LpOO:index_regress", names,
+                                     SEARCH_FIELDS(s), &k, &by_distance, &targets_object,
+                                     &predictions_object) ||
+        !view_search(owner, &s) || !view_matrix(owner, targets_object, "targets", &targets) ||
+        !view_flat(owner, predictions_object, "predictions", WRITE, ELEMENT_FLOAT64,
+                   element_count(s.rows, targets.columns), &predictions) ||
+        !begin_call(&call, s.settings, Py_None))
+        return NULL;
+    const accel_status status = accel_index_regress(
+        call.context, s.held->index, s.queries, k,
+        by_distance ? ACCEL_INVERSE_DISTANCE : ACCEL_UNIFORM, &targets, predictions.data);
+    return without_result(end_call(&call, status));
+}
+
+/* Has `allocate` make the (starts, indices, distances) arrays, and returns them filled. */
+static PyObject *export_lists(buffers *owner, const accel_lists *lists, int64_t queries,
+                              PyObject *allocate)
+{
+    const int64_t entries = accel_lists_entries(lists);
+    PyObject *arrays = PyObject_CallFunction(allocate, "L", (long long)entries);
+    PyObject *starts_object, *indices_object, *distances_object;
+    flat_array starts, indices, distances;
+    if (!arrays ||
+        !PyArg_ParseTuple(arrays, "OOO", &starts_object, &indices_object, &distances_object) ||
+        !view_flat(owner, starts_object, "starts", WRITE, ELEMENT_INT64, queries + 1, &starts) ||
+        !view_flat(owner, indices_object, "indices", WRITE, ELEMENT_INT64, entries, &indices) ||
+        !view_flat(owner, distances_object, "distances", WRITE | OR_NONE, ELEMENT_FLOAT64, entries,
+                   &distances)) {
+        Py_XDECREF(arrays);
+        return NULL;
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    (void)accel_lists_copy(lists, starts.data, indices.data, distances.data);
+    PyEval_RestoreThread(thread);
+    return arrays;
+}
+
+static PyObject *within(buffers *owner, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {SEARCH_NAMES, "radii", "by_distance", "allocate", NULL};
+    search s;
+    int by_distance;
+    PyObject *radii_object, *allocate;
+    flat_array radii;
+    native_call call;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, SEARCH_FORMAT "OpO:index_within", names,
+                                     SEARCH_FIELDS(s), &radii_object, &by_distance, &allocate) ||
+        !view_search(owner, &s) ||
+        !view_flat(owner, radii_object, "radii", READ, ELEMENT_FLOAT64, ANY_LENGTH, &radii) ||
+        !begin_call(&call, s.settings, Py_None))
+        return NULL;
+    accel_lists *lists = NULL;
+    const accel_status status =
+        accel_index_within(call.context, s.held->index, s.queries, radii.data, radii.length,
+                           by_distance ? ACCEL_BY_DISTANCE : ACCEL_BY_ROW, &lists);
+    PyObject *run = end_call(&call, status);
+    PyObject *arrays = run ? export_lists(owner, lists, s.rows, allocate) : NULL;
+    accel_lists_destroy(lists);
+    if (arrays)
+        return Py_BuildValue("NN", run, arrays);
+    Py_XDECREF(run);
+    return NULL;
+}
+
+#define EXPORT(name)                                                                           \
+    PyObject *py_index_##name(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) \
+    {                                                                                          \
+        return with_buffers(name, args, keywords);                                             \
+    }
+EXPORT(create)
+EXPORT(nearest)
+EXPORT(classify)
+EXPORT(regress)
+EXPORT(within)
