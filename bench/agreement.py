@@ -52,6 +52,14 @@ def compare_outputs(result: Result, stock: Result) -> Verdict:
     return Verdict(differing <= 1e-3 * len(expected), f"{differing} of {len(expected)} rows differ")
 
 
+def compare_neighbors(result: Result, stock: Result) -> Verdict:
+    """Rows that are equally far, to within float32's rounding of the norms, may change places."""
+    if np.array_equal(result["indices"], stock["indices"]):
+        return Verdict(True, "equal")
+    error = np.abs(result["distances"] - stock["distances"]).max() / (stock["distances"].max() or 1)
+    return Verdict(bool(error <= 1e-3), f"distances within {error:.0e}")
+
+
 class FitCheck(NamedTuple):
     attributes: tuple[str, ...]
     compare: Callable[[Result, Result], Verdict]
@@ -64,12 +72,18 @@ FIT_CHECKS = {
 
 
 def extract(workload: Workload, returned: Any) -> Result:
+    if workload.method == "kneighbors":
+        return dict(zip(("distances", "indices"), returned, strict=True))
+    if workload.method == "radius_neighbors":
+        return {"output": np.array([rows.sum() for rows in returned[1]])}
     if workload.method != "fit":
         return {"output": np.atleast_1d(returned)[:OUTPUT_ROWS_KEPT]}
     return {name: getattr(returned, name) for name in FIT_CHECKS[workload.estimator].attributes}
 
 
 def compare(workload: Workload, result: Result, stock: Result) -> Verdict:
+    if workload.method == "kneighbors":
+        return compare_neighbors(result, stock)
     if workload.method != "fit":
         return compare_outputs(result, stock)
     return FIT_CHECKS[workload.estimator].compare(result, stock)

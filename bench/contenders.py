@@ -86,6 +86,49 @@ class FaissKMeans:
         return self
 
 
+def is_plain_search(workload: Workload) -> bool:
+    return workload.method == "kneighbors" and not {"metric", "p"} & set(workload.parameters)
+
+
+class FaissSearch:
+    """The exact, flat index. It is float32, whatever the data."""
+
+    def __init__(self, workload: Workload) -> None:
+        self.faiss = importlib.import_module("faiss")
+        self.k = workload.parameters.get("n_neighbors", 5)
+
+    @staticmethod
+    def enters(workload: Workload, X: Matrix) -> bool:
+        # Brute force takes minutes on the narrow workloads, which are a million rows long.
+        return is_plain_search(workload) and X.shape[1] > 3
+
+    def fit(self, X: Matrix, y: Any) -> Self:
+        self.index = self.faiss.IndexFlatL2(X.shape[1])
+        self.index.add(X)
+        return self
+
+    def kneighbors(self, X: Matrix) -> tuple[Any, Any]:
+        squared_distances, indices = self.index.search(X, self.k)
+        return np.sqrt(squared_distances), indices
+
+
+class KdTreeSearch:
+    def __init__(self, workload: Workload) -> None:
+        self.tree_class = importlib.import_module("pykdtree.kdtree").KDTree
+        self.k = workload.parameters.get("n_neighbors", 5)
+
+    @staticmethod
+    def enters(workload: Workload, X: Matrix) -> bool:
+        return is_plain_search(workload) and X.shape[1] <= 127
+
+    def fit(self, X: Matrix, y: Any) -> Self:
+        self.tree = self.tree_class(X)
+        return self
+
+    def kneighbors(self, X: Matrix) -> Any:
+        return self.tree.query(X, k=self.k)
+
+
 STOCK = "stock"
 OURS = "ours"
 
@@ -94,6 +137,11 @@ CONTENDERS = {
     STOCK: Contender("scikit-learn", estimator_from("sklearn")),
     "intel": Contender("scikit-learn-intelex", estimator_from("sklearnex")),
     "dbscan": Contender("dbscan", GridDbscan, GridDbscan.enters),
-    "faiss": Contender("faiss-cpu", FaissKMeans, FaissKMeans.enters),
+    "faiss": Contender(
+        "faiss-cpu",
+        lambda workload: (FaissSearch if workload.searches else FaissKMeans)(workload),
+        lambda workload, X: FaissKMeans.enters(workload, X) or FaissSearch.enters(workload, X),
+    ),
+    "pykdtree": Contender("pykdtree", KdTreeSearch, KdTreeSearch.enters),
     OURS: Contender("sklearnpatch", estimator_from("sklearnpatch")),
 }

@@ -55,13 +55,27 @@ def blobs(rows: int, columns: int, centers: int, sd: float = 1, dtype: str = "fl
     return Dataset(f"blobs-{rows}x{columns}-{centers}-sd{sd:g}-{dtype}", make)
 
 
-def fashion(rows: int) -> Dataset:
-    def make(folders: Folders) -> Matrix:
-        with gzip.open(folders.fashion / "train-images-idx3-ubyte.gz") as file:
-            pixels = np.frombuffer(file.read(), np.uint8, offset=16)
-        return pixels.reshape(-1, 28 * 28)[:rows].astype(np.float32) / 255
+def fashion(rows: int, test_rows: int = 0) -> Dataset:
+    """The first training images, followed by the first test images."""
 
-    return Dataset(f"fashion-{rows}", make)
+    def read(path: Path, count: int) -> Matrix:
+        with gzip.open(path) as file:
+            pixels = np.frombuffer(file.read(), np.uint8, offset=16)
+        return pixels.reshape(-1, 28 * 28)[:count].astype(np.float32) / 255
+
+    def make(folders: Folders) -> Matrix:
+        parts = {"train": rows, "t10k": test_rows}
+        return np.vstack(
+            [read(folders.fashion / f"{s}-images-idx3-ubyte.gz", n) for s, n in parts.items() if n]
+        )
+
+    return Dataset(f"fashion-{rows}+{test_rows}" if test_rows else f"fashion-{rows}", make)
+
+
+def uniform(rows: int, columns: int) -> Dataset:
+    return Dataset(
+        f"uniform-{rows}x{columns}", lambda _: np.random.default_rng(0).random((rows, columns))
+    )
 
 
 def photo() -> Dataset:

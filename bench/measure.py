@@ -23,8 +23,19 @@ WARM_UP_ROWS = 1000
 LEAST_SECONDS = 0.3  # a quick call is repeated for this long, since a few timings would be noise
 
 
+def prepare_search(model: Any, workload: Workload, X: Matrix) -> Callable[[], Any]:
+    split = len(X) - min(workload.query_rows or 0, len(X) // 2)
+    rows, queries = X[:split], X[split:]
+    y = np.random.default_rng(0).integers(10, size=split)
+    if workload.times_fit:
+        return lambda: getattr(model.fit(rows, y), workload.method)(queries)
+    return partial(getattr(model.fit(rows, y), workload.method), queries)
+
+
 def prepare_call(contender: Contender, workload: Workload, X: Matrix) -> Callable[[], Any]:
     model = contender.create(workload)
+    if workload.searches:
+        return prepare_search(model, workload, X)
     weights = {}
     if workload.weighted:
         weights["sample_weight"] = np.random.default_rng(0).uniform(0.5, 2, X.shape[0])
@@ -71,7 +82,9 @@ def measure(job: dict[str, Any]) -> dict[str, Any]:
         recording = sklearnpatch.profile()
 
     # Lazy imports, thread pools and kernel compilation are not the call's own time or memory.
-    prepare_call(contender, workload, X[:WARM_UP_ROWS])()
+    prepare_call(
+        contender, workload, X[: WARM_UP_ROWS + 2 * workload.parameters.get("n_neighbors", 0)]
+    )()
     call = prepare_call(contender, workload, X)
 
     # Memory comes from the first call: later ones reuse what the allocator kept.

@@ -13,6 +13,7 @@ from bench.datasets import (
     places,
     repeated,
     rounded,
+    uniform,
     with_outliers,
 )
 
@@ -27,6 +28,12 @@ class Workload:
     method: str = "fit"
     query_rows: int | None = None  # for methods other than fit; None is all of them
     weighted: bool = False
+    # A neighbours estimator is fitted on all but the last `query_rows`, within the timing or not.
+    times_fit: bool = True
+
+    @property
+    def searches(self) -> bool:
+        return self.estimator.startswith("neighbors.")
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,29 @@ def kmeans(name: str, data: Dataset, goal: float, k: int, **call: Any) -> Worklo
     return Workload(f"kmeans-{name}", "cluster.KMeans", parameters, data, goal, **call)
 
 
+def knn(
+    name: str,
+    data: Dataset,
+    goal: float,
+    queries: int,
+    call: str = "NearestNeighbors.kneighbors",
+    **parameters: Any,
+) -> Workload:
+    """One query is timed alone, with the default `n_jobs`; more are timed with the fit."""
+    estimator, method = call.split(".")
+    parameters = {"n_jobs": -1 if queries > 1 else None, **parameters}
+    return Workload(
+        f"knn-{name}",
+        f"neighbors.{estimator}",
+        parameters,
+        data,
+        goal,
+        method,
+        queries,
+        times_fit=queries > 1,
+    )
+
+
 BLOBS_50D = blobs(500_000, 50, 100, sd=8, dtype="float32")
 
 MAIN = [
@@ -56,6 +86,9 @@ MAIN = [
     kmeans("photo", photo(), 4, k=64),
     kmeans("50d", BLOBS_50D, 3, k=100),
     kmeans("fashion", fashion(60_000), 3, k=100),
+    knn("3d", uniform(1_200_000, 3), 2, 200_000, n_neighbors=10),
+    knn("32d", uniform(110_000, 32), 2.5, 10_000, n_neighbors=10),
+    knn("fashion", fashion(60_000, 5000), 3, 5000, n_neighbors=5),
 ]
 
 SMALL_SHAPES = [(rows, columns) for rows in (100, 300, 1000) for columns in (2, 16, 200)]
@@ -69,6 +102,13 @@ SMALL = [
         for method in METHODS
         for d, k in [(16, 8), (200, 100)]
     ),
+    *(knn(f"{n}x{d}", blobs(n, d, 5), 1, n // 4, n_jobs=None) for n, d in SMALL_SHAPES),
+    knn("one-1000x16", blobs(1000, 16, 5), 2, 1),
+    knn("one-3d", uniform(1_200_000, 3), 2, 1),
+    knn("one-32d", uniform(110_000, 32), 2, 1),
+    knn("one-fashion", fashion(60_000, 5000), 2, 1),
+    knn("one-class", blobs(10_000, 8, 20), 2, 1, "KNeighborsClassifier.predict"),
+    knn("one-value", blobs(10_000, 8, 20), 2, 1, "KNeighborsRegressor.predict"),
 ]
 
 TABLE = blobs(30_000, 8, 20)
@@ -95,6 +135,28 @@ OTHER = [
     kmeans("csr", documents(30_000, 20_000), 1.5, k=50),
     *(kmeans(f"{method}-50d", BLOBS_50D, 1.5, k=100, method=method) for method in METHODS),
     *(kmeans(f"{method}-photo", photo(), 1.5, k=64, method=method) for method in METHODS),
+    knn("repeats", repeated(TABLE, 1000), 1.5, 10_000),
+    knn("integers", rounded(TABLE), 1.5, 10_000),
+    knn("outliers", with_outliers(TABLE), 1.5, 10_000),
+    knn("10k", blobs(10_000, 20, 10), 1.5, 2500),
+    knn("noise", noise(30_000, 128), 1.5, 5000),
+    knn("k1000", OVERLAPPING, 1.5, 2000, n_neighbors=1000),
+    knn("manhattan", OVERLAPPING, 1.5, 2000, metric="manhattan"),
+    knn("chebyshev", OVERLAPPING, 1.5, 2000, metric="chebyshev"),
+    knn("minkowski", blobs(10_000, 8, 20), 1.5, 2000, p=3),
+    knn("cosine", blobs(15_000, 64, 20, sd=3), 1.5, 3000, metric="cosine"),
+    knn("haversine", places(50_000), 1.5, 10_000, metric="haversine"),
+    knn("classes", TABLE, 1.5, 10_000, "KNeighborsClassifier.predict_proba", weights="distance"),
+    knn("radius", TABLE, 1.5, 10_000, "NearestNeighbors.radius_neighbors", radius=2.5),
+    knn(
+        "radius-3d",
+        uniform(1_200_000, 3),
+        1.5,
+        20_000,
+        "NearestNeighbors.radius_neighbors",
+        radius=0.05,
+    ),
+    knn("outlier-factor", TABLE, 1.5, 10_000, "LocalOutlierFactor.score_samples", novelty=True),
 ]
 
 SUITES = {

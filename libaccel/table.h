@@ -62,6 +62,7 @@ static inline void prefetch_bytes(const void *start, int64_t bytes)
 {
     for (int64_t offset = 0; offset < least(bytes, 512); offset += 64)
         __builtin_prefetch((const char *)start + offset);
+    __builtin_prefetch((const char *)start + least(bytes, 512) - 1);
 }
 
 static inline void table_prefetch(const table *X, int64_t row)

@@ -112,40 +112,65 @@ static void insert(collector *c, int64_t k, neighbour found)
         c->bar = c->list[k - 1];
 }
 
-/* The margin is far wider than the rounding of float64 sums in any order. */
-static bool plainly_too_far(const collector *c, const hunt *h, int32_t row)
+static inline void offer_row(collector *c, const hunt *h, int32_t row)
+{
+    if (h->request->among_themselves && row == c->query)
+        return;
+    const neighbour found = {
+        metric_reduced(h->queries, c->query, h->tree->metric, row, 1, c->bar.distance), row};
+    if (!precedes(found, c->bar))
+        return;
+    if (stays_sorted(h))
+        insert(c, h->k, found);
+    else
+        c->list[c->count++] = found;
+}
+
+/* On point_distance(). The margin is far wider than the rounding of float64 sums in any order. */
+static double quick_limit(const collector *c, const hunt *h)
+{
+    const double reach = metric_reach(h->queries, c->bar.distance) * (1 + 0x1p-16);
+    return reach < 0x1p500 ? reach * reach : INFINITY;
+}
+
+/* The definition's sum cannot use vectors, so wide rows are first ranked by one that does. */
+static void offer_nearest_first(collector *c, const hunt *h, const int32_t *rows, panel_mask lanes)
 {
     const metric *m = h->tree->metric;
-    const double reach = metric_reach(h->queries, c->bar.distance) * (1 + (double)m->relative);
     const typed_kernels *kernels = kernels_for(h->job, m->X->type);
-    return reach < 0x1p500 &&
-           kernels->point_distance(table_row(m->X, row), metric_factor(m, row), c->point, m->width,
-                                   reach * reach) > reach * reach;
+    double limit = quick_limit(c, h);
+    neighbour ranked[PANEL];
+    int count = 0;
+    while (lanes) {
+        const int32_t row = rows[take_lane(&lanes)];
+        const double quick = kernels->point_distance(table_row(m->X, row), metric_factor(m, row),
+                                                     c->point, m->width, limit);
+        if (quick > limit)
+            continue;
+        int at = count++;
+        for (; at > 0 && quick < ranked[at - 1].distance; at--)
+            ranked[at] = ranked[at - 1];
+        ranked[at] = (neighbour){quick, row};
+    }
+    for (int i = 0; i < count && !(ranked[i].distance > limit); i++) {
+        offer_row(c, h, ranked[i].row);
+        limit = quick_limit(c, h);
+    }
 }
 
 bool collector_offer(collector *c, const hunt *h, int64_t leaf, panel_mask lanes, int worker)
 {
-    const metric *m = h->tree->metric;
     const int32_t *rows = h->tree->order + leaf * PANEL;
-    const int32_t self = h->request->among_themselves ? (int32_t)h->first_query + c->query : -1;
     const double before = c->bar.distance;
     if (!make_room(c, h, worker))
         return false;
     lanes &= tree_lanes(h->tree, leaf);
-    for (panel_mask rest = lanes; rest;)
-        table_prefetch(m->X, rows[take_lane(&rest)]);
-    while (lanes) {
-        neighbour found = {.row = rows[take_lane(&lanes)]};
-        if (found.row == self || (c->point && plainly_too_far(c, h, found.row)))
-            continue;
-        found.distance = metric_reduced(h->queries, c->query, m, found.row, 1, c->bar.distance);
-        if (!precedes(found, c->bar))
-            continue;
-        if (stays_sorted(h))
-            insert(c, h->k, found);
-        else
-            c->list[c->count++] = found;
-    }
+    /* A lone row that passed a tile of whole images is almost sure to get in. */
+    if (c->point && (h->tree->projection.count || (h->k && lanes & (lanes - 1))))
+        offer_nearest_first(c, h, rows, lanes);
+    else
+        while (lanes)
+            offer_row(c, h, rows[take_lane(&lanes)]);
     if (c->count >= 2 * h->k || c->bar.row == INT32_MAX)
         collector_tighten(c, h, worker);
     return c->bar.distance < before;

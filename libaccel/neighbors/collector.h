@@ -36,6 +36,12 @@ typedef struct collector {
     int64_t count, room;
 } collector;
 
+static inline void hunt_prefetch(const hunt *h, int64_t leaf, panel_mask lanes)
+{
+    for (lanes &= tree_lanes(h->tree, leaf); lanes;)
+        table_prefetch(h->tree->metric->X, h->tree->order[leaf * PANEL + take_lane(&lanes)]);
+}
+
 void collector_start(collector *c, const hunt *h, int32_t query, const double *point);
 
 /* Offers the rows in some lanes of a leaf, and says whether the bar moved. */

@@ -47,9 +47,8 @@ static void elect(void *state, int64_t query, const neighbour *list, int64_t k, 
             return;
         }
         tallies[label] += weight_at(e->weighting, list, i);
-        total += weight_at(e->weighting, list, i);
     }
-    if (total == 0)
+    if (weight_at(e->weighting, list, 0) == 0)
         e->weightless = true;
     int64_t winner = e->labels[list[0].row];
     for (int64_t i = 1; i < k; i++) {
@@ -60,6 +59,8 @@ static void elect(void *state, int64_t query, const neighbour *list, int64_t k, 
     }
     if (e->predicted)
         e->predicted[query] = winner;
+    for (int64_t label = 0; e->probabilities && label < e->classes; label++)
+        total += tallies[label];
     for (int64_t label = 0; e->probabilities && label < e->classes; label++)
         e->probabilities[query * e->classes + label] = tallies[label] / total;
     for (int64_t i = 0; i < k; i++)

@@ -14,6 +14,9 @@ enum {
     BOX_COST = 4,
     /* A node of this many leaves is always worth that. */
     LARGE_NODE = 16,
+    /* From this width, ranking rows by a vector sum saves more than it costs. */
+    QUICK_COLUMNS = 48,
+    PREFETCHED_FLOATS = (STAGE_COLUMNS + 1) * PANEL,
     POLL_COLUMNS = 1 << 17
 };
 
@@ -29,6 +32,11 @@ typedef struct {
     float *scratch;         /* likewise */
 } chunk;
 
+typedef struct {
+    int32_t lane, leaf;
+    panel_mask rows;
+} hit;
+
 typedef struct packet {
     _Alignas(64) float limits[MOST_LANES];
     float norms[MOST_LANES];
@@ -37,6 +45,8 @@ typedef struct packet {
     radius_queries panels[MOST_PANELS];
     panel_mask by_products[MOST_PANELS]; /* the lanes whose limits dwarf product_tile()'s error */
     int panel_count;
+    hit waiting[PANEL];
+    int waiting_count;
     float *keys;
     double *points;
     const hunt *hunt;
@@ -118,8 +128,11 @@ static void start_query(packet *p, const chunk *c, int lane, int32_t index)
     collector_start(found, h, query_at(c, index), point);
     p->norms[lane] = c->norms[index];
     p->homes[lane] = h->k ? c->homes[index] : (node){0, 0};
-    for (int32_t leaf = p->homes[lane].first; leaf < p->homes[lane].end; leaf++)
+    for (int32_t leaf = p->homes[lane].first; leaf < p->homes[lane].end; leaf++) {
+        if (lane == 0 || p->homes[lane].first != p->homes[lane - 1].first)
+            hunt_prefetch(h, leaf, ~(panel_mask)0);
         (void)collector_offer(found, h, leaf, ~(panel_mask)0, p->worker);
+    }
     collector_tighten(found, h, p->worker);
     update_limit(p, lane);
 }
@@ -147,22 +160,36 @@ static visit start_packet(packet *p, const chunk *c, const int32_t *members, int
     return root;
 }
 
+static void take_waiting(packet *p)
+{
+    for (const hit *w = p->waiting; w < p->waiting + p->waiting_count; w++)
+        if (collector_offer(&p->collectors[w->lane], p->hunt, w->leaf, w->rows, p->worker))
+            update_limit(p, w->lane);
+    p->waiting_count = 0;
+}
+
+/* A tile's hits wait until the next tile is done, by when their rows are in the cache. */
 static void take_answer(packet *p, int panel, int32_t leaf, const radius_answer *answer)
 {
+    take_waiting(p);
     for (panel_mask rest = answer->hit; rest;) {
         const int query = take_lane(&rest), lane = panel * PANEL + query;
-        const bool at_home = leaf >= p->homes[lane].first && leaf < p->homes[lane].end;
-        if (!at_home && collector_offer(&p->collectors[lane], p->hunt, leaf,
-                                        answer->possible[query], p->worker))
-            update_limit(p, lane);
+        if (leaf >= p->homes[lane].first && leaf < p->homes[lane].end)
+            continue;
+        p->waiting[p->waiting_count++] = (hit){lane, leaf, answer->possible[query]};
+        hunt_prefetch(p->hunt, leaf, answer->possible[query]);
     }
 }
 
-static void test_leaf(packet *p, int32_t leaf, const panel_mask *asked)
+/* Fetches a share of leaf `next` while each panel is tested. */
+static void test_leaf(packet *p, int32_t leaf, int32_t next, const panel_mask *asked)
 {
     const tree *t = p->hunt->tree;
     const host_kernels *kernels = p->hunt->job->kernels;
+    const int64_t share = least(tree_panel_size(t), PREFETCHED_FLOATS) / p->panel_count;
     for (int i = 0; i < p->panel_count; i++) {
+        for (int64_t at = i * share; t->extra && at < (i + 1) * share; at += 16)
+            __builtin_prefetch(tree_panel(t, next) + at, 0, 2);
         const panel_mask by_products = asked[i] & p->by_products[i];
         radius_answer answer;
         if (by_products) {
@@ -204,6 +231,13 @@ static bool narrow(packet *p, visit *v)
     return remaining != 0;
 }
 
+static int32_t first_leaf(const tree *t, node n, const float *guide)
+{
+    while (t->extra && !node_is_leaf(n))
+        n = tree_sends_right(t, n, guide) ? node_right(n) : node_left(n);
+    return n.first;
+}
+
 /* Takes the side of each split that `guide` lies on first. False if the job was cancelled. */
 static bool walk(packet *p, visit root, const float *guide)
 {
@@ -224,7 +258,8 @@ static bool walk(packet *p, visit root, const float *guide)
             continue;
         }
         for (int32_t leaf = n.first; leaf < least(n.end, n.first + h->telling_leaves); leaf++) {
-            test_leaf(p, leaf, v.asked);
+            test_leaf(p, leaf, depth ? first_leaf(h->tree, pending[depth - 1].node, guide) : leaf,
+                      v.asked);
             if (p->unpolled < POLL_COLUMNS)
                 continue;
             p->unpolled = 0;
@@ -232,6 +267,7 @@ static bool walk(packet *p, visit root, const float *guide)
                 return false;
         }
     }
+    take_waiting(p);
     return true;
 }
 
@@ -261,8 +297,7 @@ static accel_status create_packets(chunk *c, arena *memory, int workers)
         p->worker = w;
         p->keys = arena_take(memory, divide_up(c->lanes, PANEL),
                              (size_t)tree_panel_size(t) * sizeof(float));
-        /* A projection lets through many rows that are too far. */
-        if (t->projection.count)
+        if (t->metric->norm == NORM_L2 && t->metric->width >= QUICK_COLUMNS)
             p->points = arena_take(memory, c->lanes, (size_t)t->metric->width * sizeof(double));
     }
     return job_check_memory(h->job, memory);

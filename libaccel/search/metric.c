@@ -78,8 +78,10 @@ static double find_scale(const metric *m, double *point)
     for (int s = 0; s < ORIGIN_SAMPLE; s++) {
         metric_point(m, random_below(3, (uint64_t)s, m->X->rows), point);
         double size = 0;
-        for (int64_t c = 0; c < m->width; c++)
-            size = fmax(size, fabs(point[c] - m->frame.origin[c]));
+        for (int64_t c = 0; c < m->width; c++) {
+            const double gap = fabs(point[c] - m->frame.origin[c]);
+            size = gap > size ? gap : size;
+        }
         if (size == 0)
             continue;
         int at = count++;

@@ -89,14 +89,16 @@ def lloyd(X, centers, weights=None, max_iter=300, tol=1e-4):
     return centers.astype(X.dtype), iterations
 
 
-def cosine_distances(X):
-    largest = np.abs(X).max(axis=1)
-    nonzero = largest > 0
-    unit = X[nonzero] / largest[nonzero, None]
-    unit /= np.linalg.norm(unit, axis=1, keepdims=True)
-    distances = np.ones((len(X), len(X)))
+def cosine_distances(A, B):
+    def directions(X):
+        largest = np.abs(X).max(axis=1)
+        unit = X[largest > 0] / largest[largest > 0, None]
+        return largest > 0, unit / np.linalg.norm(unit, axis=1, keepdims=True)
+
+    (in_A, unit_A), (in_B, unit_B) = directions(A), directions(B)
+    distances = np.ones((len(A), len(B)))
     # For unit rows this is 1 - dot, without the cancellation.
-    distances[np.ix_(nonzero, nonzero)] = squared_distances(unit, unit) / 2
+    distances[np.ix_(in_A, in_B)] = squared_distances(unit_A, unit_B) / 2
     return distances
 
 
@@ -104,23 +106,24 @@ def haversine(angle):
     return np.sin(angle / 2) ** 2
 
 
-def reduced_distances(X, metric="euclidean", p=None):
-    """The left side of each pair's radius test."""
+def reduced_distances(X, metric="euclidean", p=None, queries=None):
+    """The left side of each pair's radius test: from the queries, or X's own rows, to X."""
     X = as_float64(X)
+    Q = X if queries is None else as_float64(queries)
     match metric:
         case "euclidean":
-            return squared_distances(X, X)
+            return squared_distances(Q, X)
         case "manhattan":
-            return fold_columns(X, X, np.abs)
+            return fold_columns(Q, X, np.abs)
         case "chebyshev":
-            return fold_columns(X, X, np.abs, np.maximum)
+            return fold_columns(Q, X, np.abs, np.maximum)
         case "minkowski":
-            return fold_columns(X, X, lambda difference: np.abs(difference) ** p)
+            return fold_columns(Q, X, lambda difference: np.abs(difference) ** p)
         case "cosine":
-            return cosine_distances(X)
+            return cosine_distances(Q, X)
         case "haversine":
-            narrowing = np.outer(np.cos(X[:, 0]), np.cos(X[:, 0]))
-            north, east = (fold_columns(column, column, haversine) for column in np.hsplit(X, 2))
+            narrowing = np.outer(np.cos(Q[:, 0]), np.cos(X[:, 0]))
+            north, east = (fold_columns(Q[:, [c]], X[:, [c]], haversine) for c in (0, 1))
             return north + narrowing * east
     raise ValueError(metric)
 

@@ -33,6 +33,7 @@ class Mode:
 
 CPU = Mode()
 ON_DEVICE = Mode(DEVICE)
+ROUTES = [Mode(DEVICE, {"ACCEL_DEVICE_PRODUCTS": route}) for route in ("tile", "clblast")]
 TARGETS = [CPU, ON_DEVICE]
 
 each_target = pytest.mark.parametrize("mode", TARGETS, ids=str)

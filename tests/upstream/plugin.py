@@ -1,7 +1,7 @@
 """A pytest plugin that runs scikit-learn's own tests under the patch. From the repository root:
 
 python -m pytest -p tests.upstream.plugin --pyargs \
-    sklearn.cluster.tests.test_dbscan sklearn.cluster.tests.test_k_means
+    sklearn.cluster.tests.test_dbscan sklearn.cluster.tests.test_k_means sklearn.neighbors.tests
 
 ACCEL_TARGET=opencl:cpu:0 runs them on that device. The run fails if one of those modules passed
 without using the native code, or if a call fell back for a reason that is not listed here.
@@ -14,15 +14,26 @@ import pytest
 
 import sklearnpatch
 
-# Each is a test's name, with or without its parameters, and why it concerns only stock's internals.
-EXPECTED_FAILURES: dict[str, str] = {}
+# Each is a test's name, with or without its parameters, and the internal detail that it relies on.
+EXPECTED_FAILURES = {
+    "test_k_and_radius_neighbors_duplicates": "expects stock's order of ties, not the lowest row",
+    "test_auto_algorithm[X3-euclidean-None-kd_tree]": "reads _fit_method; stock's tree is not built",
+}
 
 # The method that each module must have run natively.
 MUST_RUN_NATIVELY = {
     "test_dbscan.py": "sklearn.cluster.DBSCAN.fit",
     "test_k_means.py": "sklearn.cluster.KMeans.fit",
+    "test_neighbors.py": "sklearn.neighbors.NearestNeighbors.kneighbors",
+    "test_lof.py": "sklearn.neighbors.LocalOutlierFactor.fit",
+    "test_graph.py": "sklearn.neighbors.KNeighborsTransformer.transform",
 }
-EXPECTED_FALLBACKS = re.compile(r"metric is (a callable|'precomputed')|X is sparse")
+EXPECTED_FALLBACKS = re.compile(
+    r"metric is a \w+"
+    r"|metric is '(?!euclidean|l[12]|manhattan|cityblock|chebyshev|minkowski|cosine|haversine)\w+'"
+    r"|X is (sparse|a \w+)|haversine needs 2 columns"
+    r"|metric_params has 'w'|p is 0.\d, not 1 or more"
+)
 
 _native_calls = Counter()
 _fallbacks = Counter()

@@ -29,7 +29,9 @@ def native_metric(name: Any, parameters: Mapping[str, Any] | None, p: Any = None
     """A `p` among the parameters replaces the argument, as in stock."""
     if callable(name):
         raise UnsupportedError("metric is a callable")
-    if not isinstance(name, str) or name not in _METRICS:
+    if not isinstance(name, str):
+        raise UnsupportedError(f"metric is a {type(name).__name__}")
+    if name not in _METRICS:
         raise UnsupportedError(f"metric is {name!r}")
     others = dict(parameters or {})
     power: Any = 2

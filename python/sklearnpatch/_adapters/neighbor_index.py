@@ -54,6 +54,8 @@ def index_of(estimator: Any) -> Index:
     metric = native_metric(estimator.effective_metric_, parameters)
     if not isinstance(rows, np.ndarray):
         raise UnsupportedError("X is sparse" if issparse(rows) else "X is a tree")
+    if metric.kind == _native.HAVERSINE and rows.shape[1] != 2:
+        raise UnsupportedError("haversine needs 2 columns")
     floats = as_floats(rows)
     handle = run(
         _native.index_create,
@@ -108,12 +110,22 @@ def searching(estimator: Any, X: Any) -> Iterator[Search]:
     if X is None:
         yield Search(index, index.rows, True, estimator.n_jobs)
         return
-    refuse_sparse(X)
+    refuse_sparse_queries(estimator, X)
     with validated(estimator, X, reset=False, accept_sparse="csr", order="C") as queries:
-        refuse_sparse(queries)
+        refuse_sparse_queries(estimator, queries)
         yield Search(index, as_floats(queries), False, estimator.n_jobs)
 
 
 def refuse_sparse(X: Any) -> None:
     if issparse(X):
         raise UnsupportedError("X is sparse")
+
+
+def refuse_sparse_queries(estimator: Any, X: Any) -> None:
+    """The fitted state would let stock's brute force answer, where its trees would refuse."""
+    if issparse(X) and estimator.algorithm in ("kd_tree", "ball_tree"):
+        raise ValueError(
+            f"{estimator.algorithm} does not work with sparse queries: pass a dense array, or use "
+            "algorithm='brute'"
+        )
+    refuse_sparse(X)

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .. import _native, _stock
 from .._inputs import FLOAT_TYPES, as_flat
 from .._offload import Function
-from .neighbor_index import index_of, refuse_sparse, searching
+from .neighbor_index import index_of, refuse_sparse_queries, searching
 from .neighbor_search import checked_count
 
 
@@ -27,7 +27,7 @@ def _over_our_search(stock: Any) -> Function:
         # Input that falls back should do so whole, and keep the shortcuts.
         check_is_fitted(self)
         index_of(self)
-        refuse_sparse(X)
+        refuse_sparse_queries(self, X)
         return function(self, X)
 
     return method

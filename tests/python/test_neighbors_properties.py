@@ -1,0 +1,162 @@
+"""Searches equal the oracle on awkward data. Each test leans on one way of skipping work."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import oracles
+from awkward_data import examples, rarely, recipes
+from run_modes import CPU, ON_DEVICE, ROUTES, cpu_modes, every_mode, small_buffers
+from sklearnpatch.neighbors import NearestNeighbors
+
+# Anything above the number of rows means all of them.
+COUNTS = st.integers(1, 12) | st.sampled_from([31, 32, 33, 48, 49, 64, 65, 150, 300])
+QUERIES = st.sampled_from(["none", "rows", "midpoints", "far away", "other type"])
+LONG = st.integers(1000, 3000)
+
+
+def make_queries(kind, X, seed):
+    random = np.random.default_rng(seed)
+    a, b = (X[random.integers(len(X), size=70)] for _ in range(2))
+    if kind == "other type" and np.abs(X).max() < 1e30:
+        return a.astype(np.float32 if X.dtype == np.float64 else np.float64)
+    if kind == "far away":
+        return a * 10.0 ** random.integers(0, 25, (len(a), 1))
+    return {"none": None, "midpoints": a / 2 + b / 2}.get(kind, a)
+
+
+def search_everywhere(modes, X, queries, k, radius, **parameters):
+    results = []
+    for mode in modes:
+        with mode.active():
+            model = NearestNeighbors(**parameters).fit(X)
+            distances, indices = model.kneighbors(queries, k)
+            lists = model.radius_neighbors(queries, radius, sort_results=True)[1]
+        results.append((distances, indices, [list(rows) for rows in lists]))
+        assert_array_equal(indices, results[0][1], err_msg=str(mode))
+        assert_array_equal(distances, results[0][0], err_msg=str(mode))
+        assert results[-1][2] == results[0][2], mode
+    return results[0]
+
+
+def ranked_distances(X, queries, k, metric, p=None):
+    reduced = oracles.reduced_distances(X, metric, p, queries)
+    if queries is None:
+        np.fill_diagonal(reduced, np.nan)
+    k = min(k, len(X) - (queries is None))
+    return reduced, np.argsort(reduced, axis=1, kind="stable"), k
+
+
+def check_exactly(modes, recipe, query_kind, k, metric="euclidean"):
+    """The radius is one of the distances, so some pair lies on it."""
+    X = recipe.make()
+    queries = make_queries(query_kind if len(X) > 1 else "rows", X, recipe.seed)
+    reduced, order, k = ranked_distances(X, queries, k, metric)
+    nearest = np.take_along_axis(reduced, order[:, :k], axis=1)
+    expected = np.sqrt(nearest) if metric == "euclidean" else nearest
+    radius = np.sort(expected[:, -1])[len(expected) // 3]
+
+    distances, indices, lists = search_everywhere(modes, X, queries, k, radius, metric=metric)
+    assert_array_equal(indices, order[:, :k])
+    assert_array_equal(distances, expected)
+    counts = (reduced <= oracles.reduced_radius(radius, metric)).sum(axis=1)
+    assert lists == [list(rows[:count]) for rows, count in zip(order, counts, strict=True)]
+
+
+def check_to_rounding(X, queries, k, metric, error, p=2):
+    """NumPy's powers and sines may differ from the C library's in the last place."""
+    reduced, order, k = ranked_distances(X, queries, k, metric, p)
+    nearest = np.take_along_axis(reduced, order[:, :k], axis=1)
+    limit = np.median(nearest[:, -1]).clip(0)
+    radius = limit if metric == "cosine" else limit ** (1 / p)
+    if metric == "haversine":
+        radius = 2 * np.arcsin(min(1, radius))
+    _, indices, lists = search_everywhere(every_mode(), X, queries, k, radius, metric=metric, p=p)
+
+    assert all(len(set(rows)) == k for rows in indices)
+    assert_allclose(np.take_along_axis(reduced, indices, axis=1), nearest, rtol=1e-12, atol=error)
+    margin = 1e-12 * limit + error
+    for distances, rows in zip(reduced, lists, strict=True):
+        assert set(np.flatnonzero(distances < limit - margin)) <= set(rows)
+        assert (distances[rows] <= limit + margin).all()
+
+
+@examples(120)
+@given(recipes(), QUERIES, COUNTS)
+def test_euclidean(recipe, query_kind, k):
+    check_exactly([*cpu_modes(), *ROUTES], recipe, query_kind, k)
+
+
+@examples(60)
+@given(recipes(), QUERIES, COUNTS, st.sampled_from(["manhattan", "chebyshev"]))
+def test_manhattan_and_chebyshev(recipe, query_kind, k, metric):
+    check_exactly(every_mode(), recipe, query_kind, k, metric)
+
+
+@examples(25)
+@given(recipes(rows=LONG, columns=st.integers(1, 6)), QUERIES, COUNTS)
+def test_boxes_of_a_deep_tree(recipe, query_kind, k):
+    check_exactly([CPU, ON_DEVICE], recipe, query_kind, k)
+
+
+@examples(30)
+@given(recipes(rows=LONG, columns=st.sampled_from([13, 31, 32, 33, 47])), QUERIES, COUNTS)
+def test_products(recipe, query_kind, k):
+    check_exactly([*cpu_modes()[2:], *ROUTES], recipe, query_kind.replace("none", "rows"), k)
+
+
+@examples(25)
+@given(
+    recipes(
+        rows=st.integers(2048, 6000),
+        columns=st.sampled_from([48, 100, 257]),
+        shapes=("low_rank", "low_rank_grid", "line", "blobs", "duplicates"),
+    ),
+    QUERIES,
+    COUNTS,
+)
+def test_projections(recipe, query_kind, k):
+    check_exactly(cpu_modes()[2:], recipe, query_kind.replace("none", "rows"), k)
+
+
+@examples(25)
+@given(recipes(rows=LONG, columns=st.integers(1, 20), shapes=("duplicates",)), QUERIES, COUNTS)
+def test_repeated_rows(recipe, query_kind, k):
+    check_exactly([CPU, ON_DEVICE], recipe, query_kind.replace("none", "rows"), k)
+
+
+@examples(20)
+@given(recipes(rows=LONG, columns=st.integers(1, 40)), QUERIES, st.integers(1, 20))
+def test_a_device_with_small_buffers(recipe, query_kind, k):
+    check_exactly([small_buffers(30_000)], recipe, query_kind.replace("none", "rows"), k)
+
+
+@examples(40)
+@given(
+    recipes(columns=st.integers(1, 40), extreme=()).filter(lambda r: r.outlier < 1e19),
+    st.sampled_from(["none", "rows", "midpoints"]),
+    COUNTS,
+    st.sampled_from([1.01, 1.5, 3, 7.5]),
+)
+def test_minkowski(recipe, query_kind, k, p):
+    X = recipe.make()
+    queries = make_queries(query_kind if len(X) > 1 else "rows", X, recipe.seed)
+    check_to_rounding(X, queries, k, "minkowski", 1e-300, p)
+
+
+@examples(50)
+@given(recipes(), QUERIES, COUNTS, rarely(1, 3, usually=0))
+def test_cosine(recipe, query_kind, k, zero_rows):
+    X = recipe.make()
+    X[:zero_rows] = 0
+    queries = make_queries(query_kind if len(X) > 1 else "rows", X, recipe.seed)
+    check_to_rounding(X, queries, k, "cosine", 1e-13)
+
+
+@examples(40)
+@given(recipes(columns=st.just(2)), st.sampled_from(["none", "rows", "midpoints"]), COUNTS)
+def test_haversine(recipe, query_kind, k):
+    X = np.fmod(recipe.make(), [np.pi / 2, np.pi]).astype(recipe.dtype).clip(-1.57, 1.57) * [1, 2]
+    queries = make_queries(query_kind if len(X) > 1 else "rows", X, recipe.seed)
+    check_to_rounding(X, queries, k, "haversine", 1e-300)
