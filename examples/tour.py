@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN, KMeans
 from sklearn.datasets import load_digits, load_sample_image
+from sklearn.neighbors import LocalOutlierFactor
 
 from sklearnpatch import devices, patch_sklearn, profile, unpatch_sklearn
 
@@ -25,6 +26,9 @@ def timed_fit(estimator: Any, X: Any) -> tuple[float, Any]:
 
 
 def compare(ours: Any, stock: Any) -> tuple[bool, str]:
+    if isinstance(stock, LocalOutlierFactor):
+        error = np.abs(ours.negative_outlier_factor_ - stock.negative_outlier_factor_).max()
+        return bool(error < 1e-9), f"scores within {error:.0e}"
     if np.array_equal(ours.labels_, stock.labels_):
         return True, "equal labels"
     if isinstance(stock, KMeans):
@@ -63,6 +67,8 @@ def main() -> int:
     print()
 
     colours = load_sample_image("china.jpg").reshape(-1, 3) / 255
+    # Without ties, every library must find the same neighbours.
+    dithered = colours + np.random.default_rng(0).random(colours.shape) / 255
     digits = load_digits().data
     print(ROW.format("", "stock", "patched", "speed-up", "device", "results agree"))
     agreed = [
@@ -70,6 +76,7 @@ def main() -> int:
         show("digits", KMeans(10, n_init=10, random_state=0), digits),
         show("a photo's colours", DBSCAN(eps=0.015, min_samples=10, n_jobs=-1), colours[::5]),
         show("digits", DBSCAN(eps=20.5, n_jobs=-1), digits),
+        show("colours", LocalOutlierFactor(n_jobs=-1), dithered[::2]),
     ]
     print("\nTo accelerate a script of your own, unchanged:  scripts/run my_script.py")
     return 0 if all(agreed) else 1

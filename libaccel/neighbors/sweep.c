@@ -41,12 +41,18 @@ static void set_bar(const sweep *s, int64_t query, int worker)
     collector *c = &s->collectors[query];
     const nominee *nominees = s->nominees + query * s->shape.nominees;
     neighbour *ranked = s->ranked + worker * s->shape.nominees;
-    int64_t count = 0;
-    for (int64_t i = 0; i < s->shape.nominees; i++)
-        if (nominees[i].place >= 0)
-            ranked[count++] = (neighbour){nominees[i].sum, nominees[i].place};
+    /* A device may use many more groups than are needed, to keep busy. Those are merged. */
+    const int64_t count = least(s->shape.nominees, round_up(4 * h->k, PANEL));
+    for (int64_t group = 0; group < count; group++)
+        ranked[group] = (neighbour){INFINITY, INT32_MAX};
+    for (int64_t first = 0; first < s->shape.nominees; first += count)
+        for (int64_t group = 0; group < least(count, s->shape.nominees - first); group++) {
+            const nominee n = nominees[first + group];
+            if (n.place >= 0 && n.sum <= ranked[group].distance)
+                ranked[group] = (neighbour){n.sum, n.place};
+        }
     sort_neighbours(ranked, count, ACCEL_BY_DISTANCE, &h->workspaces[worker]);
-    for (int64_t i = 0; i < count && c->count < h->k; i++)
+    for (int64_t i = 0; i < count && ranked[i].row != INT32_MAX && c->count < h->k; i++)
         (void)collector_offer(c, h, s->leaves[ranked[i].row / PANEL],
                               lane_bit(ranked[i].row % PANEL), worker);
     collector_forget(c);

@@ -78,8 +78,8 @@ def test_unknown_name_patches_nothing():
 def test_patch_announces_itself_unless_told_not_to(capsys):
     patch_sklearn(verbose=False)
     assert capsys.readouterr() == ("", "")
-    patch_sklearn()
-    assert capsys.readouterr() == ("", f"sklearnpatch: accelerating {names}\n")
+    patch_sklearn(["DBSCAN", "KMeans"])
+    assert capsys.readouterr() == ("", "sklearnpatch: accelerating DBSCAN, KMeans\n")
 
 
 def test_accelerated_classes_need_no_patch_and_ignore_it(six_points):
