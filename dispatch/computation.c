@@ -120,6 +120,13 @@ static accel_status place_and_run(const call *k)
     return run_on_cpu(k);
 }
 
+static accel_status take_shape(job *j, const accel_matrix *view, table *X)
+{
+    TRY(table_check_view(j, "X", view));
+    *X = (table){.type = view->type, .rows = view->rows, .columns = view->columns};
+    return ACCEL_OK;
+}
+
 static accel_status check_and_run(call *k, arena *memory, input rows)
 {
     job *j = &k->context->job;
@@ -128,6 +135,8 @@ static accel_status check_and_run(call *k, arena *memory, input rows)
         TRY(k->algorithm->prepare(j, k->arguments));
     if (rows.checked)
         k->X = *rows.checked;
+    else if (rows.unread)
+        TRY(take_shape(j, rows.unread, &k->X));
     else if (rows.sparse)
         TRY(table_from_csr(j, rows.sparse, &k->X));
     else

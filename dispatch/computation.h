@@ -21,6 +21,7 @@ typedef struct input {
     const accel_matrix *dense;
     const accel_csr *sparse;
     const table *checked;
+    const accel_matrix *unread; /* may hold NaN: the table gets only its shape and type */
     const char *name; /* of a dense one, if not "X" */
 } input;
 

@@ -8,6 +8,8 @@ accel_static = static_library(
     'dbscan.c',
     'devices.c',
     'environment.c',
+    'forest.c',
+    'forest_fit.c',
     'kmeans.c',
     'neighbors.c',
     'options.c',

@@ -84,6 +84,16 @@ void *arena_take_zeroed(arena *memory, int64_t rows, size_t row_bytes)
     return data;
 }
 
+void arena_adopt(arena *memory, arena *other)
+{
+    arena_block **end = &other->blocks;
+    while (*end)
+        end = &(*end)->next;
+    *end = memory->blocks;
+    *memory = (arena){other->blocks, memory->failed || other->failed};
+    *other = (arena){0};
+}
+
 void arena_release(arena *memory)
 {
     /* The arena may itself live in one of its blocks. */

@@ -14,6 +14,8 @@ typedef struct arena {
 /* A block of rows x row_bytes, aligned to 64 bytes. Never null for a size of zero. */
 void *arena_take(arena *memory, int64_t rows, size_t row_bytes);
 void *arena_take_zeroed(arena *memory, int64_t rows, size_t row_bytes);
+/* Moves every block of `other`, and its failure if any, into `memory`. */
+void arena_adopt(arena *memory, arena *other);
 void arena_release(arena *memory);
 
 #endif

@@ -75,6 +75,8 @@ foreach isa, isa_flags : instruction_sets
   endforeach
 endforeach
 
+subdir('forest')
 subdir('opencl')
+subdir('trees')
 
 install_headers('include/accel.h')

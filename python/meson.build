@@ -8,6 +8,8 @@ if meson.version().version_compare('>=1.3.0')
       'sklearnpatch/_native/call.c',
       'sklearnpatch/_native/dbscan.c',
       'sklearnpatch/_native/devices.c',
+      'sklearnpatch/_native/forest.c',
+      'sklearnpatch/_native/forest_fit.c',
       'sklearnpatch/_native/kmeans.c',
       'sklearnpatch/_native/module.c',
       'sklearnpatch/_native/neighbors.c',

@@ -319,6 +319,93 @@ ACCEL_API accel_status accel_lists_copy(const accel_lists *lists, int64_t *start
                                         double *distances);
 ACCEL_API void accel_lists_destroy(accel_lists *lists);
 
+/* ---- Trees --------------------------------------------------------------------------------- */
+
+/* Trees see each value of X rounded to float32. NaN means missing, and infinity is an error. */
+
+typedef struct accel_node {
+    int64_t left, right; /* later nodes of the same tree; both -1 in a leaf */
+    int64_t feature;     /* -2 in a leaf */
+    double threshold;    /* a row goes left if its value is at most this; -2 in a leaf */
+    double impurity;
+    int64_t rows; /* the distinct training rows that reached it */
+    double weight;
+    uint8_t missing_left;
+} accel_node;
+
+typedef struct accel_tree {
+    const accel_node *nodes; /* the root is first */
+    const double *values;    /* for each node, outputs x classes shares, or `outputs` means */
+    int64_t node_count;
+} accel_tree;
+
+/* A view of some trees, whose prediction is the mean of their leaves' values. */
+typedef struct accel_ensemble {
+    size_t size;
+    const accel_tree *trees;
+    int64_t tree_count;
+    int64_t features, outputs;
+    int64_t classes; /* the most that any output has; 0 for regression */
+} accel_ensemble;
+
+/* Owns an ensemble. Immutable: any threads and contexts may share one, under any target. */
+typedef struct accel_forest accel_forest;
+
+/* Valid for as long as the forest. Null for a null forest. */
+ACCEL_API const accel_ensemble *accel_forest_ensemble(const accel_forest *forest);
+ACCEL_API void accel_forest_destroy(accel_forest *forest);
+
+/* ---- Growing trees ------------------------------------------------------------------------- */
+
+/* The columns of an X, sorted once for any number of fits. Immutable; it does not refer to X. */
+typedef struct accel_columns accel_columns;
+
+/* Runs on "cpu" under any target that exists. */
+ACCEL_API accel_status accel_columns_create(accel_context *context, const accel_matrix *X,
+                                            accel_columns **columns);
+ACCEL_API void accel_columns_destroy(accel_columns *columns);
+
+typedef enum accel_criterion {
+    ACCEL_GINI = 0, /* for this and the next, y holds class numbers, from 0 */
+    ACCEL_ENTROPY = 1,
+    ACCEL_SQUARED_ERROR = 2,
+    ACCEL_POISSON = 3
+} accel_criterion;
+
+typedef enum accel_splitter {
+    ACCEL_BEST_SPLITS = 0,
+    ACCEL_RANDOM_SPLITS = 1 /* one random threshold for each feature drawn: extra trees */
+} accel_splitter;
+
+typedef struct accel_forest_options {
+    size_t size;
+    accel_criterion criterion;
+    accel_splitter splitter;
+    int64_t trees;          /* default 100 */
+    int64_t bootstrap_rows; /* drawn for each tree; default -1: as many as X has; 0: no bootstrap */
+    int64_t max_features;   /* drawn at each node; default 0: the square root of their number for
+                               classes, and all of them for regression */
+    int64_t max_depth, max_leaf_nodes; /* default 0: no limit. Limited leaves grow best-first */
+    int64_t min_samples_split;         /* default 2 */
+    int64_t min_samples_leaf;          /* default 1 */
+    double min_weight_fraction_leaf, min_impurity_decrease;
+    uint64_t seed;
+    const double *weights; /* one for each row, none negative, or null */
+    /* One of -1, 0 and 1 for each feature, or null: the direction in which a node's first value
+     * must follow it. That is the mean of the one output, or the share of class 0 of two. */
+    const int8_t *monotonic;
+    /* Each, unless null, replaces what `seed` would give. */
+    const double *tree_weights; /* trees x rows, in place of the bootstrap and `weights` */
+    const uint32_t *tree_seeds; /* for each tree, the state of the generator that draws features */
+} accel_forest_options;
+
+ACCEL_API accel_status accel_forest_options_init(accel_forest_options *options, size_t size);
+
+/* `y` has a row for each of X's, and a column for each output. */
+ACCEL_API accel_status accel_forest_fit(accel_context *context, const accel_columns *X,
+                                        const accel_matrix *y, const accel_forest_options *options,
+                                        accel_forest **forest);
+
 #ifdef __cplusplus
 }
 #endif

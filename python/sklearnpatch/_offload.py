@@ -34,6 +34,8 @@ class Method:
     """None keeps stock's code, where that only calls other accelerated methods."""
     fits: bool = False
     """Whether it changes the estimator, and so must be undone when it fails."""
+    owns_helpers: bool = False
+    """Whether its calls on other estimators, such as a forest's own trees, are part of it."""
 
 
 class _Outcome(NamedTuple):
@@ -51,6 +53,7 @@ class _UserCall:
 
     name: str
     estimator: Any
+    owns_helpers: bool
     outcome: _Outcome | None = None
 
     @property
@@ -71,28 +74,28 @@ def accelerate(name: str, method: Method, stock: Function) -> Function:
     adapter = attempt(method.adapter) if method.adapter else None
     fallback = attempt(stock)
 
-    def compute(call: _UserCall, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def compute(call: _UserCall, self: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if adapter is not None:
             try:
-                return adapter(call.estimator, *args, **kwargs)
+                return adapter(self, *args, **kwargs)
             except UnsupportedError as unsupported:
                 reason = str(unsupported)
             _fall_back(call, reason)
-        return fallback(call.estimator, *args, **kwargs)
+        return fallback(self, *args, **kwargs)
 
     @functools.wraps(stock)
     def accelerated(self: Any, *args: Any, **kwargs: Any) -> Any:
         outer = _thread.call
         if outer is not None and outer.fell_back:
             return stock(self, *args, **kwargs)
-        if outer is not None and outer.estimator is self:
-            return compute(outer, args, kwargs)
+        if outer is not None and (outer.estimator is self or outer.owns_helpers):
+            return compute(outer, self, args, kwargs)
 
-        call = _UserCall(name, self)
+        call = _UserCall(name, self, method.owns_helpers)
         started = time.perf_counter()
         try:
             _thread.call = call
-            result = compute(call, args, kwargs)
+            result = compute(call, self, args, kwargs)
         finally:
             _thread.call = outer
         _report(call, time.perf_counter() - started)

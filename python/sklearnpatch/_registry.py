@@ -47,7 +47,22 @@ NEIGHBORS = tuple(
         "RadiusNeighborsTransformer",
     )
 )
-ESTIMATORS = (DBSCAN, KMEANS, *NEIGHBORS)
+TREES = tuple(
+    Estimator("sklearn.tree", name, "trees")
+    for name in ("DecisionTreeClassifier", "DecisionTreeRegressor")
+)
+ENSEMBLES = tuple(
+    Estimator("sklearn.ensemble", name, "trees")
+    for name in (
+        "ExtraTreesClassifier",
+        "ExtraTreesRegressor",
+        "RandomForestClassifier",
+        "RandomForestRegressor",
+        "GradientBoostingClassifier",
+        "GradientBoostingRegressor",
+    )
+)
+ESTIMATORS = (DBSCAN, KMEANS, *NEIGHBORS, *TREES, *ENSEMBLES)
 
 
 @functools.cache

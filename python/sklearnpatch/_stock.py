@@ -23,6 +23,7 @@ _ADAPTER_HELPERS = {
         "kmeans_distances": "sklearn.cluster:KMeans._transform",
         "kmeans_initial_centers": "sklearn.cluster:KMeans._init_centroids",
     },
+    "trees": {},
     "neighbors": {
         "kneighbors": "sklearn.neighbors._base:KNeighborsMixin.kneighbors",
         "neighbors_base": "sklearn.neighbors._base:NeighborsBase",

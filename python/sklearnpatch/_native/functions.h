@@ -4,6 +4,9 @@
 
 #include <Python.h>
 
+#define WITH_KEYWORDS(function) \
+    (PyCFunction)(void (*)(void))(function), METH_VARARGS | METH_KEYWORDS
+
 PyObject *py_check_target(PyObject *module, PyObject *args);
 PyObject *py_devices(PyObject *module, PyObject *args);
 
@@ -19,5 +22,7 @@ PyObject *py_index_nearest(PyObject *module, PyObject *args, PyObject *keywords)
 PyObject *py_index_classify(PyObject *module, PyObject *args, PyObject *keywords);
 PyObject *py_index_regress(PyObject *module, PyObject *args, PyObject *keywords);
 PyObject *py_index_within(PyObject *module, PyObject *args, PyObject *keywords);
+
+extern PyMethodDef forest_functions[], forest_fit_functions[];
 
 #endif

@@ -2,9 +2,6 @@
 
 #include <accel.h>
 
-#define WITH_KEYWORDS(function) \
-    (PyCFunction)(void (*)(void))(function), METH_VARARGS | METH_KEYWORDS
-
 static PyMethodDef functions[] = {
     {"check_target", py_check_target, METH_VARARGS, NULL},
     {"devices", py_devices, METH_NOARGS, NULL},
@@ -45,8 +42,16 @@ static int add_constants(PyObject *module)
     return PyModule_AddStringConstant(module, "VERSION", accel_version());
 }
 
+static int add_forests(PyObject *module)
+{
+    const bool failed = PyModule_AddFunctions(module, forest_functions) < 0 ||
+                        PyModule_AddFunctions(module, forest_fit_functions) < 0;
+    return failed ? -1 : 0;
+}
+
 static PyModuleDef_Slot slots[] = {
     {Py_mod_exec, (void *)add_constants},
+    {Py_mod_exec, (void *)add_forests},
     {0, NULL},
 };
 

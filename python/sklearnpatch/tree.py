@@ -1,0 +1,22 @@
+"""Accelerated decision trees, for code that wants no global patch.
+
+Each class has the parameters and attributes of its namesake in `sklearn.tree`.
+"""
+
+import sklearn.tree
+
+from . import _registry
+
+__all__ = ["DecisionTreeClassifier", "DecisionTreeRegressor"]
+
+
+class DecisionTreeClassifier(sklearn.tree.DecisionTreeClassifier):  # type: ignore[misc]
+    """`sklearn.tree.DecisionTreeClassifier` on libaccel's kernels."""
+
+
+class DecisionTreeRegressor(sklearn.tree.DecisionTreeRegressor):  # type: ignore[misc]
+    """`sklearn.tree.DecisionTreeRegressor` on libaccel's kernels."""
+
+
+for _estimator in _registry.TREES:
+    _registry.accelerate_subclass(globals()[_estimator.name], _estimator)
