@@ -1,1 +1,97 @@
+/* The public functions that grow trees. */
 #include "dispatch/computation.h"
+#include "dispatch/options.h"
+#include "libaccel/trees/fit.h"
+
+#include <math.h>
+
+typedef struct {
+    const accel_matrix *X;
+    accel_columns **columns;
+} columns_call;
+
+static accel_status run_columns(job *j, const table *shape, void *arguments)
+{
+    (void)shape;
+    const columns_call *c = arguments;
+    return c->columns ? columns_create(j, c->X, c->columns) : job_reject(j, "columns is null");
+}
+
+accel_status accel_columns_create(accel_context *context, const accel_matrix *X,
+                                  accel_columns **columns)
+{
+    static const algorithm create = {"accel_columns_create", NULL, run_columns, NULL};
+    columns_call c = {X, columns};
+    return compute(context, &create, (input){.unread = X}, &c);
+}
+
+void accel_columns_destroy(accel_columns *columns)
+{
+    if (columns)
+        arena_release(&columns->memory);
+}
+
+static const accel_forest_options defaults = {.size = sizeof defaults,
+                                              .trees = 100,
+                                              .bootstrap_rows = -1,
+                                              .min_samples_split = 2,
+                                              .min_samples_leaf = 1};
+
+accel_status accel_forest_options_init(accel_forest_options *options, size_t size)
+{
+    return options_init(options, size, &defaults);
+}
+
+typedef struct {
+    const accel_matrix *X, *y;
+    const accel_forest_options *given;
+    accel_forest **forest;
+    accel_forest_options options;
+    algorithm algorithm;
+} fit_call;
+
+static accel_status prepare_fit(job *j, void *arguments)
+{
+    fit_call *c = arguments;
+    TRY(options_read(j, c->given, &defaults, &c->options));
+    /* A random split needs no search. */
+    if (c->options.splitter == ACCEL_RANDOM_SPLITS)
+        c->algorithm.spared_terms = NULL;
+    return ACCEL_OK;
+}
+
+static accel_status run_fit(job *j, const table *shape, void *arguments)
+{
+    (void)shape;
+    const fit_call *c = arguments;
+    return forest_fit(j, c->X, c->y, &c->options, c->forest);
+}
+
+/* Counting a key costs the CPU this many terms. */
+#define TERMS_PER_KEY 30
+/* Sending a node's rows takes one thread as long as counting this many features would. */
+#define SENT_FEATURES 64
+#define LARGE_NODE_ROWS 1e4
+
+static double spared_terms(const table *X, const void *arguments)
+{
+    const accel_forest_options *o = &((const fit_call *)arguments)->options;
+    const double columns = (double)X->columns, rows = (double)X->rows;
+    const double drawn = o->max_features > 0              ? fmin((double)o->max_features, columns)
+                         : o->criterion <= ACCEL_ENTROPY ? sqrt(columns)
+                                                          : columns;
+    const double levels =
+        fmin(log2(fmax(rows / LARGE_NODE_ROWS, 1)), o->max_depth ? (double)o->max_depth : 64);
+    return TERMS_PER_KEY * (double)o->trees * rows * levels * (drawn - SENT_FEATURES);
+}
+
+accel_status accel_forest_fit(accel_context *context, const accel_matrix *X, const accel_matrix *y,
+                              const accel_forest_options *options, accel_forest **forest)
+{
+    fit_call c = {.X = X,
+                  .y = y,
+                  .given = options,
+                  .forest = forest,
+                  .algorithm = {__func__, prepare_fit, run_fit, spared_terms}};
+    return compute(context, &c.algorithm, (input){.unread = X}, &c);
+}

@@ -6,6 +6,7 @@
 
 #include "libaccel/centres.h"
 #include "libaccel/kernels.h"
+#include "libaccel/trees/histograms.h"
 
 typedef struct nearest_problem {
     const table *X;
@@ -96,6 +97,7 @@ typedef struct sweep_ops {
 } sweep_ops;
 
 typedef struct backend {
+    const histogram_ops *histograms;
     const nearest_ops *dense_nearest;
     const nearest_ops *sparse_nearest; /* null where sparse rows are not supported */
     const radius_ops *radius;

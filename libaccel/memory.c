@@ -10,10 +10,12 @@
 #ifdef __SANITIZE_ADDRESS__
 #define USE_TBBMALLOC 0
 #define MAPPED_BYTES SIZE_MAX
+#define RETURNED_BYTES SIZE_MAX
 #else
 #define USE_TBBMALLOC ACCEL_HAVE_TBBMALLOC
 /* Blocks this large are mapped, so they get huge pages and go back to the system when released. */
 #define MAPPED_BYTES ((size_t)4 << 20)
+#define RETURNED_BYTES ((size_t)64 << 10)
 #endif
 
 #if USE_TBBMALLOC
@@ -27,17 +29,19 @@ enum {
 typedef struct arena_block {
     struct arena_block *next;
     size_t bytes;
+    bool mapped;
 } arena_block;
 
-static void *allocate(size_t bytes)
+static void *allocate(size_t bytes, bool mapped)
 {
     void *block = NULL;
-    if (bytes >= MAPPED_BYTES) {
+    if (mapped) {
         block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (block == MAP_FAILED)
             return NULL;
 #ifdef MADV_HUGEPAGE
-        (void)madvise(block, bytes, MADV_HUGEPAGE);
+        if (bytes >= MAPPED_BYTES)
+            (void)madvise(block, bytes, MADV_HUGEPAGE);
 #endif
         return block;
     }
@@ -50,7 +54,7 @@ static void *allocate(size_t bytes)
 
 static void deallocate(arena_block *block)
 {
-    if (block->bytes >= MAPPED_BYTES) {
+    if (block->mapped) {
         (void)munmap(block, block->bytes);
         return;
     }
@@ -64,14 +68,15 @@ static void deallocate(arena_block *block)
 void *arena_take(arena *memory, int64_t rows, size_t row_bytes)
 {
     size_t bytes = 0;
-    arena_block *block = NULL;
-    if (!__builtin_mul_overflow(rows, row_bytes, &bytes) && bytes < PTRDIFF_MAX - ALIGNMENT)
-        block = allocate(bytes + ALIGNMENT);
+    const bool possible =
+        !__builtin_mul_overflow(rows, row_bytes, &bytes) && bytes < PTRDIFF_MAX - ALIGNMENT;
+    const bool mapped = bytes >= (memory->returns_pages ? RETURNED_BYTES : MAPPED_BYTES);
+    arena_block *block = possible ? allocate(bytes + ALIGNMENT, mapped) : NULL;
     if (!block) {
         memory->failed = true;
         return NULL;
     }
-    *block = (arena_block){memory->blocks, bytes + ALIGNMENT};
+    *block = (arena_block){memory->blocks, bytes + ALIGNMENT, mapped};
     memory->blocks = block;
     return (char *)block + ALIGNMENT;
 }
@@ -79,7 +84,7 @@ void *arena_take(arena *memory, int64_t rows, size_t row_bytes)
 void *arena_take_zeroed(arena *memory, int64_t rows, size_t row_bytes)
 {
     void *data = arena_take(memory, rows, row_bytes);
-    if (data && memory->blocks->bytes < MAPPED_BYTES)
+    if (data && !memory->blocks->mapped)
         memset(data, 0, (size_t)rows * row_bytes);
     return data;
 }
@@ -90,7 +95,8 @@ void arena_adopt(arena *memory, arena *other)
     while (*end)
         end = &(*end)->next;
     *end = memory->blocks;
-    *memory = (arena){other->blocks, memory->failed || other->failed};
+    memory->blocks = other->blocks;
+    memory->failed |= other->failed;
     *other = (arena){0};
 }
 

@@ -9,6 +9,8 @@
 typedef struct arena {
     struct arena_block *blocks;
     bool failed; /* some request returned null */
+    /* Even blocks of moderate size go back to the system when released, not to the allocator. */
+    bool returns_pages;
 } arena;
 
 /* A block of rows x row_bytes, aligned to 64 bytes. Never null for a size of zero. */

@@ -1,6 +1,7 @@
 library_sources = files(
   'centres.c',
   'cpu/cpu.c',
+  'cpu/histograms.c',
   'cpu/nearest.c',
   'cpu/pool.c',
   'cpu/sparse_nearest.c',
@@ -55,6 +56,7 @@ kernel_parts = {
       'cpu/kernels/products.c',
       'cpu/kernels/radius.c',
       'cpu/kernels/screen.c',
+      'cpu/kernels/splits.c',
       'cpu/kernels/table.c',
     ),
   ],

@@ -357,7 +357,8 @@ ACCEL_API void accel_forest_destroy(accel_forest *forest);
 
 /* ---- Growing trees ------------------------------------------------------------------------- */
 
-/* The columns of an X, sorted once for any number of fits. Immutable; it does not refer to X. */
+/* The columns of an X, sorted once for many fits, as boosting needs. Immutable; it does not refer
+ * to X. */
 typedef struct accel_columns accel_columns;
 
 /* Runs on "cpu" under any target that exists. */
@@ -377,6 +378,12 @@ typedef enum accel_splitter {
     ACCEL_RANDOM_SPLITS = 1 /* one random threshold for each feature drawn: extra trees */
 } accel_splitter;
 
+/* Writes a tree's weight for each row, and the state of the generator that draws its features. Unlike
+ * other callbacks it runs on several threads at once. It may be asked twice for the same tree. */
+typedef bool (*accel_tree_sampler)(void *user, int64_t index, double *weights, uint32_t *seed);
+/* Is shown each tree in turn, once all have grown. The tree's arrays last only for the call. */
+typedef bool (*accel_tree_taker)(void *user, int64_t index, const accel_tree *tree, int64_t depth);
+
 typedef struct accel_forest_options {
     size_t size;
     accel_criterion criterion;
@@ -394,15 +401,18 @@ typedef struct accel_forest_options {
     /* One of -1, 0 and 1 for each feature, or null: the direction in which a node's first value
      * must follow it. That is the mean of the one output, or the share of class 0 of two. */
     const int8_t *monotonic;
-    /* Each, unless null, replaces what `seed` would give. */
-    const double *tree_weights; /* trees x rows, in place of the bootstrap and `weights` */
-    const uint32_t *tree_seeds; /* for each tree, the state of the generator that draws features */
+    const accel_columns *columns; /* made from this X, or null */
+    /* Each may be null, and cancels the fit by returning false. */
+    accel_tree_sampler sampler; /* replaces `seed`, the bootstrap and `weights` */
+    accel_tree_taker taker;
+    void *user;
 } accel_forest_options;
 
 ACCEL_API accel_status accel_forest_options_init(accel_forest_options *options, size_t size);
 
-/* `y` has a row for each of X's, and a column for each output. */
-ACCEL_API accel_status accel_forest_fit(accel_context *context, const accel_columns *X,
+/* `y` has a row for each of X's, and a column for each output. With a taker, `forest` may be
+ * null. */
+ACCEL_API accel_status accel_forest_fit(accel_context *context, const accel_matrix *X,
                                         const accel_matrix *y, const accel_forest_options *options,
                                         accel_forest **forest);
 

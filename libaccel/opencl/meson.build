@@ -1,5 +1,6 @@
 library_sources += files(
   'device.c',
+  'histograms.c',
   'nearest.c',
   'products.c',
   'radius.c',
@@ -12,6 +13,7 @@ library_sources += custom_target(
   'device_program',
   input: [
     'kernels/tile.cl',
+    'kernels/histograms.cl',
     'kernels/products.cl',
     'kernels/nearest.cl',
     'kernels/radius.cl',

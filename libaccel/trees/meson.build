@@ -1,0 +1,16 @@
+library_sources += files(
+  'columns.c',
+  'criteria.c',
+  'fit.c',
+  'frontier.c',
+  'grower.c',
+  'image.c',
+  'large_nodes.c',
+  'ledger.c',
+  'problem.c',
+  'random_splits.c',
+  'record.c',
+  'search.c',
+  'small_nodes.c',
+  'sorting.c',
+)

@@ -32,6 +32,13 @@ MINKOWSKI: Final[int]
 COSINE: Final[int]
 HAVERSINE: Final[int]
 
+GINI: Final[int]
+ENTROPY: Final[int]
+SQUARED_ERROR: Final[int]
+POISSON: Final[int]
+BEST_SPLITS: Final[int]
+RANDOM_SPLITS: Final[int]
+
 EVENT_STARTED: Final[int]
 EVENT_ITERATION: Final[int]
 EVENT_STABLE: Final[int]
@@ -72,6 +79,19 @@ def kmeans_inertia(
 ) -> tuple[_Run, float]: ...
 def kmeans_transform(
     settings: _Settings, X: _Floats | _Csr, /, centers: _Floats, distances: _Floats
+) -> tuple[_Run, None]: ...
+def columns_create(settings: _Settings, X: _Floats, /) -> tuple[_Run, object]: ...
+def forest_fit(
+    settings: _Settings,
+    X: _Floats,
+    /,
+    y: _Floats,
+    columns: object,
+    rules: tuple[int, int, int, int, int, int, int, float, float, NDArray[np.uint8] | None],
+    trees: int,
+    sample: Callable[[int], tuple[NDArray[np.float64], int]],
+    take: Callable[[int, bytes, bytes, int], object],
+    values_per_node: int,
 ) -> tuple[_Run, None]: ...
 def dbscan(
     settings: _Settings,

@@ -36,6 +36,8 @@ class Method:
     """Whether it changes the estimator, and so must be undone when it fails."""
     owns_helpers: bool = False
     """Whether its calls on other estimators, such as a forest's own trees, are part of it."""
+    leaves_alone: Callable[[Any], bool] | None = None
+    """Picks out instances of subclasses that are estimators of their own, and are not patched."""
 
 
 class _Outcome(NamedTuple):
@@ -87,6 +89,8 @@ def accelerate(name: str, method: Method, stock: Function) -> Function:
     def accelerated(self: Any, *args: Any, **kwargs: Any) -> Any:
         outer = _thread.call
         if outer is not None and outer.fell_back:
+            return stock(self, *args, **kwargs)
+        if method.leaves_alone is not None and method.leaves_alone(self):
             return stock(self, *args, **kwargs)
         if outer is not None and (outer.estimator is self or outer.owns_helpers):
             return compute(outer, self, args, kwargs)

@@ -109,7 +109,12 @@ def accelerated_methods(estimator: Estimator) -> Mapping[str, Function]:
 def _matches(method: Method, stock: Function | None) -> bool:
     if stock is None:
         return False
-    return method.adapter is None or _parameters(method.adapter) == _parameters(stock)
+    if method.adapter is None:
+        return True
+    ours, theirs = _parameters(method.adapter), _parameters(stock)
+    # An adapter may hand on the arguments that it does not name.
+    named = ours.index("args") if "args" in ours else None
+    return ours[:named] == theirs[:named]
 
 
 def _parameters(function: Function) -> list[str]:

@@ -4,8 +4,10 @@
 
 #include "libaccel/cpu/kernels/vector.h"
 #include "libaccel/cpu/nearest.h"
+#include "libaccel/trees/screen.h"
 
 extern const typed_kernels PER_ISA(typed_float), PER_ISA(typed_double);
+extern const tree_kernels PER_ISA(trees);
 
 void PER_ISA(transpose)(const float *const *rows, int64_t columns, float *panel);
 void PER_ISA(multiply)(const float *panel, int64_t stride, int64_t columns, const float *vectors,

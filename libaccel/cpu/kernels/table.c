@@ -9,6 +9,7 @@ const host_kernels PER_ISA(kernels) = {
     .isa = QUOTE(ACCEL_ISA),
     .f32 = &PER_ISA(typed_float),
     .f64 = &PER_ISA(typed_double),
+    .trees = &PER_ISA(trees),
     .transpose = PER_ISA(transpose),
     .multiply = PER_ISA(multiply),
     .bound_panel = PER_ISA(bound_panel),

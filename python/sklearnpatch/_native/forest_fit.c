@@ -1,3 +1,166 @@
+#include "buffers.h"
+#include "call.h"
 #include "functions.h"
 
-PyMethodDef forest_fit_functions[] = {{NULL, NULL, 0, NULL}};
+#include <string.h>
+
+#define COLUMNS_NAME "sklearnpatch.columns"
+
+static void destroy_columns(PyObject *capsule)
+{
+    accel_columns_destroy(PyCapsule_GetPointer(capsule, COLUMNS_NAME));
+}
+
+static PyObject *create_columns(buffers *owner, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *settings, *data;
+    accel_matrix X;
+    native_call call;
+    if (!PyArg_ParseTuple(args, "O!O:columns_create", &PyTuple_Type, &settings, &data) ||
+        !view_matrix(owner, data, "X", &X) || !begin_call(&call, settings, Py_None))
+        return NULL;
+    accel_columns *columns = NULL;
+    PyObject *run = end_call(&call, accel_columns_create(call.context, &X, &columns));
+    PyObject *capsule = run ? PyCapsule_New(columns, COLUMNS_NAME, destroy_columns) : NULL;
+    if (capsule)
+        return Py_BuildValue("NN", run, capsule);
+    accel_columns_destroy(columns);
+    Py_XDECREF(run);
+    return NULL;
+}
+
+/* The Python ends of a fit's callbacks. Any thread may run them, so each takes the GIL itself, and
+ * the first exception waits here for the calling thread. */
+typedef struct {
+    PyObject *sample, *take;
+    int64_t rows, values_per_node;
+    PyObject *error_type, *error, *traceback;
+} tree_hooks;
+
+static bool leave_hook(tree_hooks *h, PyGILState_STATE gil, PyObject *result)
+{
+    if (!result && !h->error_type)
+        PyErr_Fetch(&h->error_type, &h->error, &h->traceback);
+    PyErr_Clear();
+    Py_XDECREF(result);
+    PyGILState_Release(gil);
+    return result != NULL;
+}
+
+static bool copy_sample(PyObject *sample, int64_t rows, double *weights, uint32_t *seed)
+{
+    Py_buffer view;
+    unsigned int number;
+    if (!PyArg_ParseTuple(sample, "y*I", &view, &number))
+        return false;
+    const bool fits = view.len == rows * (int64_t)sizeof *weights;
+    if (fits)
+        memcpy(weights, view.buf, (size_t)view.len);
+    else
+        PyErr_SetString(PyExc_ValueError, "a tree needs one float64 weight for each row");
+    *seed = number;
+    PyBuffer_Release(&view);
+    return fits;
+}
+
+static bool sample_tree(void *user, int64_t index, double *weights, uint32_t *seed)
+{
+    tree_hooks *h = user;
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *sample = PyObject_CallFunction(h->sample, "L", (long long)index);
+    if (sample && !copy_sample(sample, h->rows, weights, seed))
+        Py_CLEAR(sample);
+    return leave_hook(h, gil, sample);
+}
+
+/* Python gets copies, since a traceback could keep a view alive after the call. */
+static bool take_tree(void *user, int64_t index, const accel_tree *tree, int64_t depth)
+{
+    tree_hooks *h = user;
+    const Py_ssize_t count = tree->node_count;
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *nodes =
+        PyBytes_FromStringAndSize((const char *)tree->nodes, count * (Py_ssize_t)sizeof(accel_node));
+    PyObject *values =
+        nodes ? PyBytes_FromStringAndSize((const char *)tree->values,
+                                          count * h->values_per_node * (Py_ssize_t)sizeof(double))
+              : NULL;
+    PyObject *result = values ? PyObject_CallFunction(h->take, "LOOL", (long long)index, nodes,
+                                                      values, (long long)depth)
+                              : NULL;
+    Py_XDECREF(nodes);
+    Py_XDECREF(values);
+    return leave_hook(h, gil, result);
+}
+
+static bool read_rules(buffers *owner, PyObject *rules, int64_t features, accel_forest_options *o)
+{
+    int criterion, splitter;
+    long long counts[5];
+    PyObject *monotonic_object;
+    flat_array monotonic;
+    if (!PyArg_ParseTuple(rules, "iiLLLLLddO", &criterion, &splitter, &counts[0], &counts[1],
+                          &counts[2], &counts[3], &counts[4], &o->min_weight_fraction_leaf,
+                          &o->min_impurity_decrease, &monotonic_object) ||
+        !view_flat(owner, monotonic_object, "monotonic", READ | OR_NONE, ELEMENT_UINT8, features,
+                   &monotonic))
+        return false;
+    o->criterion = (accel_criterion)criterion;
+    o->splitter = (accel_splitter)splitter;
+    o->max_features = counts[0];
+    o->max_depth = counts[1];
+    o->max_leaf_nodes = counts[2];
+    o->min_samples_split = counts[3];
+    o->min_samples_leaf = counts[4];
+    o->monotonic = monotonic.data;
+    return true;
+}
+
+static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"",      "",       "y",    "columns",         "rules",
+                            "trees", "sample", "take", "values_per_node", NULL};
+    accel_forest_options options;
+    accel_forest_options_init(&options, sizeof options);
+    tree_hooks hooks = {0};
+    PyObject *settings, *data, *y_object, *columns, *rules;
+    long long trees, values_per_node;
+    accel_matrix X, y;
+    native_call call;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOOO!LOOL:forest_fit", names, &PyTuple_Type,
+                                     &settings, &data, &y_object, &columns, &PyTuple_Type, &rules,
+                                     &trees, &hooks.sample, &hooks.take, &values_per_node) ||
+        !view_matrix(owner, data, "X", &X) || !view_matrix(owner, y_object, "y", &y) ||
+        !read_rules(owner, rules, X.columns, &options) ||
+        (columns != Py_None && !(options.columns = PyCapsule_GetPointer(columns, COLUMNS_NAME))) ||
+        !begin_call(&call, settings, Py_None))
+        return NULL;
+    hooks.rows = X.rows;
+    hooks.values_per_node = values_per_node;
+    options.trees = trees;
+    options.sampler = sample_tree;
+    options.taker = take_tree;
+    options.user = &hooks;
+    PyObject *run = end_call(&call, accel_forest_fit(call.context, &X, &y, &options, NULL));
+    if (!hooks.error_type)
+        return run ? Py_BuildValue("NO", run, Py_None) : NULL;
+    Py_XDECREF(run);
+    PyErr_Restore(hooks.error_type, hooks.error, hooks.traceback);
+    return NULL;
+}
+
+static PyObject *py_columns_create(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return with_buffers(create_columns, args, NULL);
+}
+
+static PyObject *py_forest_fit(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+    return with_buffers(fit, args, keywords);
+}
+
+PyMethodDef forest_fit_functions[] = {
+    {"columns_create", py_columns_create, METH_VARARGS, NULL},
+    {"forest_fit", WITH_KEYWORDS(py_forest_fit), NULL},
+    {NULL, NULL, 0, NULL},
+};

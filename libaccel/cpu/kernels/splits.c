@@ -1,0 +1,385 @@
+/* The screens of libaccel/trees/screen.h. */
+#include "libaccel/cpu/kernels/routines.h"
+#include "libaccel/trees/sorting.h"
+
+enum {
+    /* Vectors of a small node that are screened together. */
+    TOGETHER = 3,
+    BLOCK_ROWS = 256
+};
+
+typedef uint32_t unsigneds __attribute__((vector_size(4 * FLOATS)));
+
+INLINE ints load_ints(const int32_t *from)
+{
+    ints v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE void store_ints(int32_t *to, ints v)
+{
+    memcpy(to, &v, sizeof v);
+}
+
+INLINE ints splat_int(int32_t value)
+{
+    return value + (ints){0};
+}
+
+INLINE floats to_floats(ints v)
+{
+    return __builtin_convertvector(v, floats);
+}
+
+INLINE floats keep_if(ints condition, floats gain)
+{
+    return (floats)choose(condition, (ints)gain, (ints)splat(-1));
+}
+
+/* Bit i is set where a[i] < b[i]. */
+INLINE uint32_t under(ints a, ints b)
+{
+#if FLOATS == 16
+    return _mm512_cmplt_epi32_mask((__m512i)a, (__m512i)b);
+#elif defined(X86)
+    return (uint32_t)X86(movemask_ps)((floats)(a < b));
+#else
+    return at_most(to_floats(a < b), splat(-1));
+#endif
+}
+
+/* Adds `amount` in the lanes where key <= limits. */
+INLINE ints add_up_to(ints sum, ints limits, int32_t key, ints amount)
+{
+#if FLOATS == 16
+    const __mmask16 reached = _mm512_cmpge_epi32_mask((__m512i)limits, _mm512_set1_epi32(key));
+    return (ints)_mm512_mask_add_epi32((__m512i)sum, reached, (__m512i)sum, (__m512i)amount);
+#else
+    return sum + (~(splat_int(key) > limits) & amount);
+#endif
+}
+
+/* Each lane's sum with those before it, and with `*carry`, which becomes the last. */
+INLINE ints running_sums(ints v, int32_t *carry)
+{
+    const ints lane = lane_numbers();
+    UNROLL
+    for (int distance = 1; distance < FLOATS; distance *= 2)
+        v += (ints)shuffle((floats){0}, (floats)v, lane + (FLOATS - distance));
+    v += *carry;
+    *carry = v[FLOATS - 1];
+    return v;
+}
+
+#define GATHER(type)                                                      \
+    _Pragma("GCC unroll 4") for (int32_t i = 0; i < count; i++) keys[i] = \
+        ((const type *)source.keys)[rows[i] * stride]
+
+INLINE void gather_by(key_source source, int64_t stride, const int32_t *restrict rows,
+                      int32_t count, int32_t *restrict keys)
+{
+    if (source.key_bytes == 1)
+        GATHER(uint8_t);
+    else if (source.key_bytes == 2)
+        GATHER(uint16_t);
+    else
+        GATHER(int32_t);
+}
+
+/* Hardware gathers are no faster, and far slower where their microcode has been patched. */
+__attribute__((optimize("no-tree-vectorize"))) static void
+read_keys(const key_source *source, const int32_t *rows, int32_t count, int32_t *keys)
+{
+    if (source->stride == 1)
+        gather_by(*source, 1, rows, count, keys);
+    else
+        gather_by(*source, source->stride, rows, count, keys);
+}
+
+static void gather(const key_source *source, const int32_t *rows, int32_t count, int32_t *keys)
+{
+    read_keys(source, rows, count, keys);
+    const int32_t missing_key = source->missing_key;
+    for (int32_t i = 0; missing_key && i < count; i++)
+        keys[i] = keys[i] ? keys[i] : missing_key;
+}
+
+static key_range find_range(int32_t *keys, int32_t count)
+{
+    const int32_t padded = (int32_t)round_up(count, FLOATS);
+    store_ints(keys + count, splat_int(keys[0]));
+    int32_t lowest = INT32_MAX, highest = 0;
+    for (int32_t i = 0; i < padded; i++) {
+        lowest = keys[i] < lowest ? keys[i] : lowest;
+        highest = keys[i] > highest ? keys[i] : highest;
+    }
+    return (key_range){lowest, highest};
+}
+
+/* The gain of a sum of scaled squares, when the lighter side has this weight. */
+INLINE floats gain(const node_image *image, floats squares, floats lighter)
+{
+    return squares * (image->weight * image->margin) / (lighter * (image->weight - lighter)) +
+           image->absolute_margin;
+}
+
+INLINE ints heavy_enough(const node_image *image, ints amount)
+{
+    return to_floats(amount) + image->weight_slack >= image->least_weight;
+}
+
+INLINE floats lightest_possible(const node_image *image, ints left, ints right)
+{
+    return larger(smaller(to_floats(left), to_floats(right)) - image->weight_slack,
+                  splat(image->least_weight));
+}
+
+typedef struct {
+    const int32_t *keys[TOGETHER]; /* of each vector's whole ordering */
+    ints limits[TOGETHER];
+} row_vectors;
+
+INLINE void sum_members(const row_vectors *v, uint32_t members, const int32_t *amounts, ints *sums)
+{
+    UNROLL
+    for (int i = 0; i < TOGETHER; i++)
+        sums[i] = (ints){0};
+    while (members) {
+        const int row = take_lane(&members);
+        const ints amount = splat_int(amounts[row]);
+        UNROLL
+        for (int i = 0; i < TOGETHER; i++)
+            sums[i] = add_up_to(sums[i], v->limits[i], v->keys[i][row], amount);
+    }
+}
+
+INLINE void bound_vectors(const node_image *image, const row_vectors *v, floats *bounds)
+{
+    const uint32_t all = first_lanes(image->count);
+    ints left[TOGETHER], sums[TOGETHER];
+    floats squares[TOGETHER] = {{0}};
+    sum_members(v, all, image->amounts, left);
+    for (const channel *c = image->channels; c < image->channels + image->channel_count; c++) {
+        sum_members(v, c->members, image->amounts + c->layer * image->stride, sums);
+        UNROLL
+        for (int i = 0; i < TOGETHER; i++) {
+            const floats d = absolute(to_floats(sums[i]) - c->share * to_floats(left[i])) + c->slack;
+            squares[i] += c->scale * d * d;
+        }
+    }
+    if (image->count_plane != NO_PLANE)
+        sum_members(v, all, image->amounts + (image->layers - 1) * image->stride, sums);
+    UNROLL
+    for (int i = 0; i < TOGETHER; i++) {
+        const ints right = image->total_amount - left[i];
+        ints possible = (right > 0) & heavy_enough(image, left[i]) & heavy_enough(image, right);
+        if (image->count_plane != NO_PLANE)
+            possible &=
+                (sums[i] >= image->fewest_rows) & (image->count - sums[i] >= image->fewest_rows);
+        const floats lighter =
+            smaller(lightest_possible(image, left[i], right), splat(image->weight / 2));
+        bounds[i] = keep_if(possible, gain(image, squares[i], lighter));
+    }
+}
+
+static float bound_rows(const node_image *shared, const int32_t *keys, int32_t orderings,
+                        float *bounds)
+{
+    const node_image image = *shared;
+    floats highest = splat(-1);
+    for (int32_t next = 0, end = orderings * SMALL_NODE; next < end;) {
+        row_vectors v;
+        int32_t places[TOGETHER];
+        UNROLL
+        for (int i = 0; i < TOGETHER; i++) {
+            places[i] = next < end ? next : places[0];
+            const int32_t lane = places[i] % SMALL_NODE;
+            v.keys[i] = keys + places[i] - lane;
+            /* A spare lane has every row on its left. */
+            v.limits[i] = choose(lane_numbers() < image.count - lane, load_ints(keys + places[i]),
+                                 splat_int(INT32_MAX));
+            next += lane + FLOATS < image.count ? FLOATS : SMALL_NODE - lane;
+        }
+        floats found[TOGETHER];
+        bound_vectors(&image, &v, found);
+        UNROLL
+        for (int i = 0; i < TOGETHER; i++) {
+            store_floats(bounds + places[i], found[i]);
+            highest = larger(highest, found[i]);
+        }
+    }
+    return greatest_of(highest);
+}
+
+static uint32_t reaching(const float *bounds, int32_t count, float floor)
+{
+    uint32_t mask = 0;
+    for (int lane = 0; lane < count; lane += FLOATS)
+        mask |= at_most(splat(floor), load_floats(bounds + lane)) << lane;
+    return mask;
+}
+
+static uint32_t up_to(const int32_t *keys, int32_t count, int32_t key)
+{
+    uint32_t mask = 0;
+    for (int lane = 0; lane < count; lane += FLOATS)
+        mask |= under(load_ints(keys + lane), splat_int(key + 1)) << lane;
+    return mask & first_lanes(count);
+}
+
+static void fill_histogram(const node_image *shared, const int32_t *keys, key_range range,
+                           int32_t *histogram)
+{
+    const node_image image = *shared;
+    const bucket_map map = map_buckets(range, image.bucket_bits);
+    for (int64_t cell = 0; cell < histogram_cells(&image); cell += FLOATS)
+        store_ints(histogram + cell, (ints){0});
+    for (int32_t first = 0; first < image.count; first += BLOCK_ROWS)
+        for (int32_t layer = 0; layer < image.layers; layer++) {
+            const int32_t count = (int32_t)least(BLOCK_ROWS, image.count - first);
+            const int32_t *planes = image.planes + layer * image.stride + first;
+            const int32_t *amounts = image.amounts + layer * image.stride + first;
+            _Alignas(64) int32_t cells[BLOCK_ROWS];
+            for (int32_t i = 0; i < count; i += FLOATS) {
+                const ints steps = (load_ints(keys + first + i) - map.lowest) >> map.shift;
+                store_ints(cells + i, (steps * map.factor >> 16) +
+                                          (ints)((unsigneds)load_ints(planes + i)
+                                                 << image.bucket_bits));
+            }
+#pragma GCC unroll 4
+            for (int32_t i = 0; i < count; i++)
+                histogram[cells[i]] += amounts[i];
+        }
+}
+
+static bucket_summary bound_buckets(const node_image *shared, const int32_t *histogram,
+                                    key_range range, int32_t *carries, float *bounds,
+                                    int32_t *weights)
+{
+    const node_image image = *shared;
+    const int bits = image.bucket_bits;
+    const int32_t span = range.highest - range.lowest;
+    const bool single_keys = span >> bits == 0;
+    floats highest = splat(-1), likely = highest;
+    int32_t weight_carry = 0, count_carry = 0;
+    for (int32_t first = 0; first < buckets_used(range, bits); first += FLOATS) {
+        const int32_t *cells = histogram + first;
+        ints own = {0};
+        for (int32_t plane = 0; plane < image.weight_planes; plane++)
+            own += load_ints(cells + (plane << bits));
+        const ints left = running_sums(own, &weight_carry), right = image.total_amount - left;
+        const floats left_weight = to_floats(left), own_weight = to_floats(own);
+
+        /* Within a bucket, d can pass its value at either end by what the bucket's rows raise. */
+        floats edge = {0}, inner = {0};
+        for (int32_t i = 0; i < image.channel_count; i++) {
+            const channel *c = &image.channels[i];
+            const ints rising = load_ints(cells + (c->rising_plane << bits));
+            ints net = rising;
+            if (c->falling_plane != NO_PLANE)
+                net += load_ints(cells + (c->falling_plane << bits));
+            int32_t carry = first ? carries[i] : 0;
+            const floats after = to_floats(running_sums(net, &carry)) - c->share * left_weight;
+            carries[i] = carry;
+            const floats before = after - (to_floats(net) - c->share * own_weight);
+            const floats d = c->slack + (single_keys ? absolute(after)
+                                                     : to_floats(rising) * (1 - c->share) +
+                                                           larger(before, -after));
+            edge += c->scale * after * after;
+            inner += c->scale * d * d;
+        }
+
+        const ints least_left = single_keys ? left : left - own;
+        ints possible = (own > 0) & heavy_enough(&image, left) &
+                        heavy_enough(&image, image.total_amount - least_left);
+        ints edge_possible = possible & (right > 0) & heavy_enough(&image, right);
+        if (image.count_plane != NO_PLANE) {
+            const ints own_rows = load_ints(cells + (image.count_plane << bits));
+            const ints rows = running_sums(own_rows, &count_carry);
+            possible &=
+                (rows >= image.fewest_rows) & (image.count - rows + own_rows > image.fewest_rows);
+            edge_possible &= possible & (image.count - rows >= image.fewest_rows);
+        }
+        const floats lighter = larger(lightest_possible(&image, least_left, right),
+                                      square_root(inner) * image.weight_per_d);
+        const floats bound = keep_if(single_keys ? edge_possible : possible,
+                                     gain(&image, inner, smaller(lighter, splat(image.weight / 2))));
+        store_floats(bounds + first, bound);
+        store_ints(weights + first, left);
+        highest = larger(highest, bound);
+        const floats product = larger(left_weight * to_floats(right), splat(1));
+        likely = larger(keep_if(edge_possible, edge / product), likely);
+    }
+    return (bucket_summary){greatest_of(highest), greatest_of(likely) * image.weight};
+}
+
+static int32_t select_range(const int32_t *keys, int32_t count, key_range range, keyed *items)
+{
+    int32_t found = 0;
+    for (int32_t first = 0; first < count; first += ROW_PADDING) {
+        uint32_t inside = 0;
+        UNROLL
+        for (int lane = 0; lane < ROW_PADDING; lane += FLOATS) {
+            const ints v = load_ints(keys + first + lane);
+            inside |= (under(v, splat_int(range.highest + 1)) & ~under(v, splat_int(range.lowest)))
+                      << lane;
+        }
+        for (inside &= first_lanes(count - first); inside;) {
+            const int32_t row = first + take_lane(&inside);
+            items[found++] = keyed_make((uint32_t)(keys[row] - range.lowest), row);
+        }
+    }
+    return found;
+}
+
+static int64_t sum_up_to(const int32_t *keys, int32_t count, int32_t key, const int64_t *amounts)
+{
+    int64_t sum = 0;
+    for (int32_t i = 0; i < count; i++)
+        sum += amounts[i] & -(int64_t)(keys[i] <= key);
+    return sum;
+}
+
+static int64_t sum_marked_up_to(const int32_t *keys, int32_t count, int32_t key,
+                                const int64_t *amounts, const int32_t *marks)
+{
+    int64_t sum = 0;
+    for (int32_t i = 0; i < count; i++)
+        sum += amounts[i] & -(int64_t)((keys[i] <= key) & marks[i]);
+    return sum;
+}
+
+static int32_t count_up_to(const int32_t *keys, int32_t count, int32_t key)
+{
+    int32_t found = 0;
+    for (int32_t i = 0; i < count; i++)
+        found += keys[i] <= key;
+    return found;
+}
+
+static int32_t key_after(const int32_t *keys, int32_t count, int32_t key)
+{
+    /* Lower keys wrap around to large gaps. */
+    uint32_t gap = UINT32_MAX;
+    for (int32_t i = 0; i < count; i++) {
+        const uint32_t own = (uint32_t)(keys[i] - key - 1);
+        gap = own < gap ? own : gap;
+    }
+    return gap > INT32_MAX ? INT32_MAX : key + 1 + (int32_t)gap;
+}
+
+const tree_kernels PER_ISA(trees) = {
+    .gather = gather,
+    .find_range = find_range,
+    .bound_rows = bound_rows,
+    .reaching = reaching,
+    .up_to = up_to,
+    .fill_histogram = fill_histogram,
+    .bound_buckets = bound_buckets,
+    .select = select_range,
+    .sum_up_to = sum_up_to,
+    .sum_marked_up_to = sum_marked_up_to,
+    .count_up_to = count_up_to,
+    .key_after = key_after,
+};

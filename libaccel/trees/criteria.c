@@ -1,0 +1,141 @@
+#include "libaccel/trees/criteria.h"
+
+static inline double gini(const ledger *l, const double *weights, double total)
+{
+    double impurity = 0;
+    for (int32_t output = 0, slot = 0; output < l->problem->outputs; output++) {
+        double squares = 0;
+        for (; slot < l->output_ends[output]; slot++)
+            squares += weights[slot] * weights[slot];
+        impurity += 1 - squares / (total * total);
+    }
+    return impurity;
+}
+
+static double entropy(const ledger *l, const double *weights, double total)
+{
+    double impurity = 0;
+    for (int32_t slot = 0; slot < l->slots; slot++)
+        if (weights[slot] > 0 && weights[slot] != total) {
+            const double share = weights[slot] / total;
+            impurity -= share * (log(share) / M_LN2);
+        }
+    return impurity;
+}
+
+inline double class_impurity(const ledger *l, const double *weights, double total)
+{
+    const tree_problem *p = l->problem;
+    const double sum =
+        p->options.criterion == ACCEL_GINI ? gini(l, weights, total) : entropy(l, weights, total);
+    return p->outputs == 1 ? sum : sum / p->outputs;
+}
+
+static inline double n_log_n(const ledger *l, int64_t n)
+{
+    return n < TABULATED_COUNTS ? l->problem->n_log_n[n] : (double)n * log((double)n);
+}
+
+/* The same score from a table, with room for far more than its rounding. */
+static bool entropy_falls_short(const ledger *l, const tally *left, double bar)
+{
+    const int32_t outputs = l->problem->outputs;
+    double nats = -outputs * (n_log_n(l, left->weight) + n_log_n(l, l->total.weight - left->weight));
+    const double room = 0x1p-44 * (l->slots + 16) * (outputs * (double)l->total.weight - nats);
+    for (int32_t slot = 0; slot < l->slots; slot++)
+        nats += n_log_n(l, left->sums[slot]) + n_log_n(l, l->total.sums[slot] - left->sums[slot]);
+    return nats + room < bar * M_LN2 * outputs;
+}
+
+static verdict judge_classes(const ledger *l, const tally *left, double bar, double *scratch)
+{
+    if (l->problem->options.criterion == ACCEL_ENTROPY && l->whole &&
+        entropy_falls_short(l, left, bar))
+        return (verdict){.score = -INFINITY};
+    double *lefts = scratch, *rights = scratch + l->slots;
+    for (int32_t slot = 0; slot < l->slots; slot++) {
+        lefts[slot] = (double)left->sums[slot];
+        rights[slot] = (double)(l->total.sums[slot] - left->sums[slot]);
+    }
+    const double left_weight = (double)left->weight;
+    const double right_weight = (double)(l->total.weight - left->weight);
+    verdict v = {.left_impurity = class_impurity(l, lefts, left_weight),
+                 .right_impurity = class_impurity(l, rights, right_weight)};
+    v.score = -right_weight * v.right_impurity - left_weight * v.left_impurity;
+    return v;
+}
+
+/* These two are gains, and give a split and its mirror image the same bits. */
+
+static double squared_error_gain(const ledger *l, const tally *left)
+{
+    const double left_weight = (double)left->weight;
+    const double right_weight = (double)(l->total.weight - left->weight);
+    double squares = 0;
+    for (int32_t slot = 0; slot < l->slots; slot++) {
+        const double gap = (double)left->sums[slot] * right_weight -
+                           (double)(l->total.sums[slot] - left->sums[slot]) * left_weight;
+        squares += gap * gap;
+    }
+    return squares / (left_weight * right_weight * (double)l->total.weight);
+}
+
+static double poisson_gain(const ledger *l, const tally *left)
+{
+    const double left_weight = (double)left->weight;
+    const double right_weight = (double)(l->total.weight - left->weight);
+    double gain = 0;
+    for (int32_t slot = 0; slot < l->slots; slot++) {
+        const double left_sum = (double)left->sums[slot];
+        const double right_sum = (double)(l->total.sums[slot] - left->sums[slot]);
+        if (left_sum * l->sum_unit <= POISSON_ZERO || right_sum * l->sum_unit <= POISSON_ZERO)
+            return -INFINITY;
+        const double mean = (double)l->total.sums[slot] / (double)l->total.weight;
+        gain += left_sum * log(left_sum / (left_weight * mean)) +
+                right_sum * log(right_sum / (right_weight * mean));
+    }
+    return gain;
+}
+
+verdict judge_split(const ledger *l, const tally *left, double bar, double *scratch)
+{
+    if (l->problem->classes)
+        return judge_classes(l, left, bar, scratch);
+    const bool poisson = l->problem->options.criterion == ACCEL_POISSON;
+    return (verdict){.score = poisson ? poisson_gain(l, left) : squared_error_gain(l, left)};
+}
+
+double screened_gain(const ledger *l, double score)
+{
+    const double unsplit = l->problem->classes ? -l->impurity * (double)l->total.weight : 0;
+    return (score - unsplit) * l->screen_per_gain;
+}
+
+double split_improvement(const ledger *l, verdict v, int64_t left_weight)
+{
+    const tree_problem *p = l->problem;
+    if (!p->classes) {
+        const double unit = p->options.criterion == ACCEL_POISSON
+                                ? l->sum_unit
+                                : l->sum_unit / l->weight_unit * l->sum_unit;
+        return fmax(v.score, 0) * unit / (p->outputs * l->tree_weight);
+    }
+    const double total = (double)l->total.weight;
+    const double right = (double)(l->total.weight - left_weight) / total * v.right_impurity;
+    const double left = (double)left_weight / total * v.left_impurity;
+    const double fall = l->impurity - right - left;
+    /* With rounded weights, a split that gains nothing must not look like a loss. */
+    return l->weight / l->tree_weight * (l->whole ? fall : fmax(fall, 0));
+}
+
+void side_values(const ledger *l, const tally *left, double values[2])
+{
+    const tree_problem *p = l->problem;
+    values[0] = (double)left->sums[0] / (double)left->weight;
+    values[1] = (double)(l->total.sums[0] - left->sums[0]) / (double)(l->total.weight - left->weight);
+    for (int side = 0; !p->classes && side < 2; side++) {
+        values[side] *= l->sum_unit / l->weight_unit;
+        if (p->options.criterion != ACCEL_POISSON)
+            values[side] = l->summaries->origin + (l->summaries->offset + values[side]);
+    }
+}

@@ -1,0 +1,263 @@
+/* The driver of a fit. Each *seat* grows one tree after another. All seats advance in rounds, and
+ * between rounds the backend fills the histograms that they wait for. */
+#include "libaccel/trees/fit.h"
+
+#include "libaccel/forest/forest.h"
+#include "libaccel/trees/grower.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <string.h>
+
+/* Only the calling thread can notice a cancellation, so no round is much longer than this. */
+#define ROUND_SECONDS 0.2
+/* A device takes this share of a tree however small, so that a named device always has work. */
+#define DEVICE_SHARE 0.5
+
+enum {
+    DEVICE_SEATS = 8,
+    /* From these many keys, a node repays a device's round trip, and waking threads. */
+    DEVICE_KEYS = 1 << 17,
+    THREAD_KEYS = 1 << 15,
+    DEVICE_ROWS = 1024,
+    NO_TREE = -1
+};
+
+typedef struct {
+    _Alignas(64) grower grower;
+    arena memory;
+    int64_t tree;
+    growth last;
+    accel_status status;
+    const char *fault;
+} seat;
+
+typedef struct {
+    tree_problem problem;
+    seat *seats;
+    int64_t seat_count;
+    tree_record *records;
+    _Atomic int64_t next_tree;
+    int64_t large_rows;
+    double large_share, deadline;
+} fit;
+
+static void draw_bootstrap(const accel_forest_options *o, int64_t rows, uint64_t seed,
+                           double *weights)
+{
+    memset(weights, 0, (size_t)rows * sizeof *weights);
+    for (int64_t draw = 0; draw < o->bootstrap_rows;) {
+        const int64_t row = random_below(seed, (uint64_t)draw++, rows);
+        weights[row] += o->weights ? o->weights[row] : 1;
+    }
+}
+
+static bool start_tree(fit *f, seat *s)
+{
+    const accel_forest_options *o = &f->problem.options;
+    const int64_t rows = f->problem.X->rows;
+    double *own = grower_weights(&s->grower);
+    const double *weights = o->sampler || o->bootstrap_rows ? own : o->weights;
+    uint32_t seed = (uint32_t)random_bits(o->seed, 2 * (uint64_t)s->tree);
+    if (o->sampler) {
+        s->status = ACCEL_CANCELLED;
+        s->fault = o->sampler(o->user, s->tree, own, &seed) ? weights_fault(own, rows, &s->status)
+                                                            : "cancelled by the sampler";
+    } else if (o->bootstrap_rows) {
+        /* Where most weights are zero, a sample can miss all the others. */
+        uint64_t stream = random_bits(o->seed, 2 * (uint64_t)s->tree + 1);
+        do
+            draw_bootstrap(o, rows, stream = random_bits(stream, 0), own);
+        while (o->weights && weights_fault(own, rows, &s->status) &&
+               s->status == ACCEL_INVALID_ARGUMENT);
+    }
+    if (!s->fault)
+        grower_start(&s->grower, weights, seed, f->large_rows, f->large_share);
+    return !s->fault;
+}
+
+static void advance_seat(void *work, int64_t index, int64_t end, int worker)
+{
+    (void)end, (void)worker;
+    fit *f = work;
+    seat *s = &f->seats[index];
+    const int64_t trees = f->problem.options.trees;
+    do {
+        if (s->tree == NO_TREE) {
+            const int64_t tree = atomic_fetch_add(&f->next_tree, 1);
+            s->tree = tree < trees ? tree : NO_TREE;
+            if (s->tree == NO_TREE || !start_tree(f, s))
+                return;
+        }
+        s->last = grower_advance(&s->grower, f->deadline);
+        if (s->last != GROWTH_DONE)
+            return;
+        if (!record_keep(&f->records[s->tree], &s->grower.record, trees > 1)) {
+            s->status = ACCEL_OUT_OF_MEMORY;
+            s->fault = "out of host memory";
+            return;
+        }
+        s->tree = NO_TREE;
+    } while (seconds_now() < f->deadline);
+}
+
+static accel_status create_seats(fit *f, arena *memory)
+{
+    const tree_problem *p = &f->problem;
+    job *j = p->job;
+    const int64_t trees = p->options.trees, features = p->options.max_features;
+    f->large_rows = INT64_MAX;
+    f->large_share = 2;
+    if (j->session) {
+        f->large_rows = greatest(DEVICE_ROWS, DEVICE_KEYS / features);
+        f->large_share = DEVICE_SHARE;
+    } else if (2 * trees <= j->threads) {
+        f->large_rows = greatest(SMALL_NODE + 1, THREAD_KEYS / least(features, GROUP_ORDERINGS));
+    }
+    const int64_t count = least(trees, j->session ? greatest(j->threads, DEVICE_SEATS) : j->threads);
+    f->seats = arena_take_zeroed(memory, count, sizeof *f->seats);
+    TRY(job_check_memory(j, memory));
+    for (seat *s = f->seats; s < f->seats + count; s++) {
+        f->seat_count++;
+        s->tree = NO_TREE;
+        s->memory.returns_pages = trees > 1;
+        grower_create(&s->grower, p, &s->memory);
+        TRY(job_check_memory(j, &s->memory));
+    }
+    return ACCEL_OK;
+}
+
+static accel_status grow(fit *f, arena *memory)
+{
+    const tree_problem *p = &f->problem;
+    job *j = p->job;
+    TRY(create_seats(f, memory));
+    const histogram_request **requests = arena_take(memory, f->seat_count, sizeof *requests);
+    TRY(job_check_memory(j, memory));
+    const histogram_ops *ops = j->backend->histograms;
+    const histogram_problem problem = {p->X, most_layers(p), f->seat_count, group_cell_room(p)};
+    void *state = NULL;
+    if (f->large_rows < INT64_MAX)
+        TRY(ops->open(j, memory, &problem, &state));
+
+    for (bool growing = true; growing;) {
+        f->deadline = seconds_now() + ROUND_SECONDS;
+        TRY(job_parallel(j, f->seat_count, 1, advance_seat, f));
+        growing = f->next_tree < p->options.trees;
+        int64_t count = 0;
+        for (const seat *s = f->seats; s < f->seats + f->seat_count; s++) {
+            if (s->fault)
+                return job_fail(j, s->status, "%s", s->fault);
+            growing |= s->tree != NO_TREE;
+            if (s->last == GROWTH_NEEDS_HISTOGRAMS)
+                requests[count++] = &s->grower.search.group;
+        }
+        if (count)
+            TRY(ops->fill(j, state, requests, count));
+    }
+    return ACCEL_OK;
+}
+
+static accel_status rank_and_grow(fit *f, const accel_matrix *X)
+{
+    accel_columns *own = NULL;
+    f->problem.X = f->problem.options.columns;
+    if (!f->problem.X) {
+        TRY(columns_create(f->problem.job, X, &own));
+        f->problem.X = own;
+    }
+    arena memory = {0};
+    const accel_status status = grow(f, &memory);
+    for (int64_t i = 0; i < f->seat_count; i++)
+        arena_release(&f->seats[i].memory);
+    arena_release(&memory);
+    if (own)
+        arena_release(&own->memory);
+    f->problem.X = NULL;
+    return status;
+}
+
+/* With `trees`, each is expanded into memory of its own; otherwise all share the largest's room. */
+static accel_status deliver(fit *f, arena *memory, accel_tree *trees)
+{
+    const tree_problem *p = &f->problem;
+    int64_t most_nodes = 0;
+    for (int64_t t = 0; t < p->options.trees; t++)
+        most_nodes = greatest(most_nodes, f->records[t].node_count);
+    accel_node *nodes = NULL;
+    double *values = NULL;
+    for (int64_t t = 0; t < p->options.trees; t++) {
+        tree_record *r = &f->records[t];
+        if (trees || !nodes) {
+            const int64_t room = trees ? r->node_count : most_nodes;
+            nodes = arena_take(memory, room, sizeof *nodes);
+            values = arena_take(memory, room, (size_t)problem_width(p) * sizeof *values);
+            TRY(job_check_memory(p->job, memory));
+        }
+        record_expand(r, p, nodes, values);
+        const accel_tree tree = {nodes, values, r->node_count};
+        const int64_t depth = r->depth;
+        arena_release(&r->memory);
+        if (trees)
+            trees[t] = tree;
+        if (p->options.taker && !p->options.taker(p->options.user, t, &tree, depth))
+            return job_fail(p->job, ACCEL_CANCELLED, "cancelled by the taker");
+        TRY(job_check_cancel(p->job));
+    }
+    return ACCEL_OK;
+}
+
+static accel_status make_forest(fit *f, int64_t features, accel_forest **out)
+{
+    const tree_problem *p = &f->problem;
+    arena memory = {0};
+    accel_forest *forest = arena_take_zeroed(&memory, 1, sizeof *forest);
+    accel_tree *trees = arena_take(&memory, p->options.trees, sizeof *trees);
+    accel_status status = job_check_memory(p->job, &memory);
+    if (status == ACCEL_OK)
+        status = deliver(f, &memory, trees);
+    if (status != ACCEL_OK) {
+        arena_release(&memory);
+        return status;
+    }
+    forest->memory = memory;
+    forest->ensemble = (accel_ensemble){.size = sizeof forest->ensemble,
+                                        .trees = trees,
+                                        .tree_count = p->options.trees,
+                                        .features = features,
+                                        .outputs = p->outputs,
+                                        .classes = p->classes};
+    *out = forest;
+    return ACCEL_OK;
+}
+
+static accel_status run(fit *f, arena *memory, const accel_matrix *X, accel_forest **forest)
+{
+    const int64_t trees = f->problem.options.trees;
+    f->records = arena_take_zeroed(memory, trees, sizeof *f->records);
+    TRY(job_check_memory(f->problem.job, memory));
+    accel_status status = rank_and_grow(f, X);
+    if (status == ACCEL_OK)
+        status = forest ? make_forest(f, X->columns, forest) : deliver(f, memory, NULL);
+    for (int64_t t = 0; t < least(trees, f->next_tree); t++)
+        arena_release(&f->records[t].memory);
+    return status;
+}
+
+accel_status forest_fit(job *j, const accel_matrix *X, const accel_matrix *y,
+                        const accel_forest_options *options, accel_forest **forest)
+{
+    const accel_columns *columns = options->columns;
+    if (!forest && !options->taker)
+        return job_reject(j, "forest is null");
+    if (columns && (columns->rows != X->rows || columns->count != X->columns))
+        return job_reject(j, "columns was made from a %" PRId64 "x%" PRId64 " matrix, not from X",
+                          columns->rows, columns->count);
+    arena memory = {.returns_pages = options->trees > 1};
+    fit f = {0};
+    accel_status status = problem_create(&f.problem, j, &memory, X->rows, X->columns, y, options);
+    if (status == ACCEL_OK)
+        status = run(&f, &memory, X, forest);
+    arena_release(&memory);
+    return status;
+}

@@ -1,0 +1,227 @@
+#include "libaccel/trees/grower.h"
+
+#include <string.h>
+
+enum {
+    /* Rows times features between looks at the clock. */
+    CLOCK_WORK = 1 << 16
+};
+
+void grower_create(grower *g, const tree_problem *p, arena *memory)
+{
+    const accel_forest_options *o = &p->options;
+    const int64_t rows = p->X->rows;
+    int64_t leaves = least(rows / o->min_samples_leaf, (int64_t)1 << least(o->max_depth, 31));
+    leaves = o->max_leaf_nodes ? least(leaves, o->max_leaf_nodes) : leaves;
+    *g = (grower){.problem = p};
+    search_create(&g->search, p, memory);
+    g->samples = arena_take(memory, rows + 1, sizeof *g->samples);
+    g->spare_samples = arena_take(memory, rows + 1, sizeof *g->spare_samples);
+    g->pending = arena_take(memory, least(leaves, o->max_depth) + 2, sizeof *g->pending);
+    g->frontier.buds = arena_take(memory, o->max_leaf_nodes ? leaves : 0, sizeof(bud));
+    g->record.nodes = arena_take(memory, 2 * leaves, sizeof(brief_node));
+    g->record.totals =
+        arena_take(memory, least(leaves * problem_width(p), rows * p->outputs), sizeof(leaf_total));
+    if (o->monotonic)
+        g->record.first_values = arena_take(memory, 2 * leaves, sizeof(double));
+}
+
+void grower_start(grower *g, const double *weights, uint32_t seed, int64_t large_rows,
+                  double large_share)
+{
+    const tree_problem *p = g->problem;
+    int32_t count = 0;
+    for (int64_t row = 0; row < p->X->rows; row++) {
+        const double weight = weights ? weights[row] : 1;
+        g->samples[count] =
+            (sample){(int32_t)row, p->labels ? p->labels[row * p->outputs] : 0, weight};
+        count += weight > 0;
+    }
+    ledger_start_tree(&g->search.ledger, g->samples, count);
+    draws_start_tree(&g->search.draws, seed);
+    g->record.node_count = g->record.total_count = g->record.depth = g->frontier.count = 0;
+    g->splits_left = p->options.max_leaf_nodes - 1;
+    g->large_rows = least(large_rows, (int64_t)(large_share * count));
+    g->pending[0] = (branch){.end = count, .parent = -1, .allowed = {-INFINITY, INFINITY}};
+    g->pending_count = 1;
+}
+
+static void measure(grower *g, const branch *b)
+{
+    ledger_measure(&g->search.ledger, g->samples + b->begin, b->end - b->begin);
+}
+
+/* These take their facts from the ledger. */
+
+static int32_t record_node(grower *g, const branch *b)
+{
+    const ledger *l = &g->search.ledger;
+    tree_record *r = &g->record;
+    r->nodes[r->node_count] = (brief_node){.impurity = l->impurity, .parent = b->parent};
+    r->depth = greatest(r->depth, b->depth);
+    if (r->first_values) {
+        const double value = l->slot_values[0] == 0 ? l->totals[0] / l->weight : 0;
+        r->first_values[r->node_count] = fmin(fmax(value, b->allowed.lower), b->allowed.upper);
+    }
+    return (int32_t)r->node_count++;
+}
+
+static void record_leaf(grower *g, int32_t node)
+{
+    const ledger *l = &g->search.ledger;
+    tree_record *r = &g->record;
+    r->nodes[node].threshold_or_weight = l->weight;
+    r->nodes[node].split_or_rows = -l->count;
+    for (int32_t slot = 0; slot < l->slots; slot++)
+        r->totals[r->total_count++] = (leaf_total){node, l->slot_values[slot], l->totals[slot]};
+}
+
+static bool may_split(const grower *g, const branch *b)
+{
+    const ledger *l = &g->search.ledger;
+    const accel_forest_options *o = &g->problem->options;
+    return b->depth < o->max_depth && l->count >= o->min_samples_split &&
+           l->weight >= 2 * l->min_leaf_weight && l->impurity > DBL_EPSILON &&
+           l->impurity < INFINITY;
+}
+
+/* Keeps each side in row order, so that columns are read forwards. Returns the left's size. */
+static int32_t partition(sample *samples, sample *restrict spare, const int32_t *restrict keys,
+                         int32_t count, int32_t key)
+{
+    sample *left = samples, *right = spare;
+    for (int32_t i = 0; i < count; i++) {
+        const bool goes_left = keys[i] <= key;
+        const sample own = samples[i];
+        memcpy(left, &own, sizeof own);
+        memcpy(right, &own, sizeof own);
+        left += goes_left;
+        right += !goes_left;
+    }
+    memcpy(left, spare, (size_t)(right - spare) * sizeof *spare);
+    return (int32_t)(left - samples);
+}
+
+/* Returns the left side's size. */
+static int32_t apply_split(grower *g, const branch *b, brief_node *node)
+{
+    split_search *s = &g->search;
+    const tree_kernels *kernels = g->problem->kernels;
+    const int32_t count = s->ledger.count, key = s->best.key;
+    const int32_t *keys = search_keys(s, s->best.ordering);
+    const ordering by = s->orderings[s->best.ordering];
+    const column *c = &g->problem->X->columns[by.feature];
+    const int32_t left = partition(g->samples + b->begin, g->spare_samples, keys, count, key);
+
+    bool missing_left = left > count - left;
+    if (c->has_missing && by.missing_key == 0 && kernels->count_up_to(keys, count, 0) > 0)
+        missing_left = true;
+    else if (c->has_missing && kernels->count_up_to(keys, count, c->distinct) < count)
+        missing_left = false;
+    node->split_or_rows = 2 * by.feature + missing_left;
+    node->threshold_or_weight =
+        g->problem->options.splitter == ACCEL_RANDOM_SPLITS
+            ? s->best.threshold
+            : c->values[key] / 2.0 + c->values[kernels->key_after(keys, count, key)] / 2.0;
+    return left;
+}
+
+static void sprout(grower *g, const bud *parent)
+{
+    const accel_forest_options *o = &g->problem->options;
+    branch left = parent->branch;
+    left.parent = parent->node;
+    left.depth++;
+    left.known_constants = o->max_leaf_nodes ? 0 : g->search.draws.constants;
+    branch right = left;
+    left.end = right.begin = parent->middle_place;
+    const int32_t feature = g->record.nodes[parent->node].split_or_rows / 2;
+    if (o->monotonic && o->monotonic[feature] > 0)
+        left.allowed.upper = right.allowed.lower = parent->middle_value;
+    else if (o->monotonic && o->monotonic[feature] < 0)
+        left.allowed.lower = right.allowed.upper = parent->middle_value;
+    g->pending[g->pending_count++] = right;
+    g->pending[g->pending_count++] = left;
+}
+
+static void finish_node(grower *g, bool searched)
+{
+    const accel_forest_options *o = &g->problem->options;
+    const best_split *best = &g->search.best;
+    bud b = {.branch = g->pending[--g->pending_count]};
+    b.node = record_node(g, &b.branch);
+    if (searched && best->ordering >= 0) {
+        const double improvement =
+            split_improvement(&g->search.ledger, best->verdict, best->left_weight);
+        if (improvement + DBL_EPSILON >= o->min_impurity_decrease) {
+            b.middle_place = b.branch.begin + apply_split(g, &b.branch, &g->record.nodes[b.node]);
+            b.improvement = improvement;
+            b.middle_value = best->middle;
+        }
+    }
+    if (!b.middle_place)
+        record_leaf(g, b.node);
+    if (o->max_leaf_nodes)
+        frontier_push(&g->frontier, b);
+    else if (b.middle_place)
+        sprout(g, &b);
+}
+
+static void take_from_frontier(grower *g)
+{
+    const bud b = frontier_pop(&g->frontier);
+    if (b.middle_place && g->splits_left > 0) {
+        g->splits_left--;
+        sprout(g, &b);
+    } else if (b.middle_place) {
+        measure(g, &b.branch);
+        record_leaf(g, b.node);
+    }
+}
+
+static void start_node(grower *g)
+{
+    const branch *b = &g->pending[g->pending_count - 1];
+    measure(g, b);
+    /* Once a best-first tree has all its splits, its last two nodes can only be leaves. */
+    if (!may_split(g, b) || g->splits_left == 0) {
+        finish_node(g, false);
+        return;
+    }
+    draws_start_node(&g->search.draws, b->known_constants);
+    g->searching = search_start(&g->search, b->allowed, b->end - b->begin >= g->large_rows);
+    if (!g->searching)
+        finish_node(g, true);
+}
+
+growth grower_advance(grower *g, double deadline)
+{
+    split_search *s = &g->search;
+    if (g->awaiting)
+        search_settle_group(s);
+    g->awaiting = false;
+    for (int64_t work = 0;; work += (s->ledger.count + 16) * (int64_t)(s->ordering_count + 1)) {
+        if (work > CLOCK_WORK) {
+            if (seconds_now() > deadline)
+                return GROWTH_OUT_OF_TIME;
+            work = 0;
+        }
+        if (!g->searching) {
+            if (g->pending_count)
+                start_node(g);
+            else if (g->frontier.count)
+                take_from_frontier(g);
+            else
+                return GROWTH_DONE;
+        } else if (!search_next_group(s)) {
+            g->searching = false;
+            finish_node(g, true);
+        } else if (s->ledger.count >= g->large_rows) {
+            g->awaiting = true;
+            return GROWTH_NEEDS_HISTOGRAMS;
+        } else {
+            search_fill_group(s);
+            search_settle_group(s);
+        }
+    }
+}

@@ -1,0 +1,41 @@
+/* Grows one tree at a time, and can pause so that a backend fills a large node's histograms. */
+#ifndef ACCEL_GROWER_H
+#define ACCEL_GROWER_H
+
+#include "libaccel/trees/frontier.h"
+#include "libaccel/trees/record.h"
+
+typedef struct grower {
+    const tree_problem *problem;
+    split_search search;
+    sample *samples, *spare_samples;
+    branch *pending;
+    int64_t pending_count;
+    frontier frontier;
+    int64_t splits_left;
+    tree_record record;
+    int64_t large_rows; /* it pauses at nodes of this many rows */
+    bool searching;     /* the last of `pending` is part-way through its groups */
+    bool awaiting;      /* and the backend is filling one */
+} grower;
+
+typedef enum growth {
+    GROWTH_DONE,
+    GROWTH_NEEDS_HISTOGRAMS, /* fill `search.group`, and go on */
+    GROWTH_OUT_OF_TIME
+} growth;
+
+void grower_create(grower *g, const tree_problem *p, arena *memory);
+
+/* Room for a tree's weights, until it is started. */
+static inline double *grower_weights(const grower *g)
+{
+    return (double *)g->spare_samples;
+}
+
+/* The backend is given the nodes with at least `large_rows` rows, or with `large_share` of all. */
+void grower_start(grower *g, const double *weights, uint32_t seed, int64_t large_rows,
+                  double large_share);
+growth grower_advance(grower *g, double deadline);
+
+#endif

@@ -1,0 +1,136 @@
+/* Searching a node by buckets of keys: only those whose bounds reach the best split are sorted. */
+#include "libaccel/trees/search.h"
+
+enum {
+    /* Two runs of buckets are scanned as one if under this share of the weight lies between. */
+    GAP_SHARE = 24
+};
+
+bool search_next_group(split_search *s)
+{
+    histogram_request *group = &s->group;
+    const int64_t fitting = s->cell_room / histogram_cells(&s->ledger.image);
+    s->group_start += group->count;
+    group->image = &s->ledger.image;
+    group->orderings = s->orderings + s->group_start;
+    group->count =
+        (int32_t)least(least(GROUP_ORDERINGS, fitting), s->ordering_count - s->group_start);
+    return group->count > 0;
+}
+
+void search_fill_group(split_search *s)
+{
+    s->key_stride = s->ledger.image.stride + ROW_PADDING;
+    const bool fits = s->group.count * s->key_stride <= s->key_room;
+    for (int32_t i = 0; i < s->group.count; i++)
+        request_fill(s->problem->kernels, s->problem->X, &s->group, i,
+                     s->keys + (fits ? i * s->key_stride : 0));
+    s->cached_start = s->group_start + (fits ? 0 : s->group.count - 1);
+    s->cached_count = fits ? s->group.count : 1;
+}
+
+static int64_t sum_cells(const int32_t *cells, int32_t count)
+{
+    int32_t sum = 0;
+    for (int32_t i = 0; i < count; i++)
+        sum += cells[i];
+    return sum;
+}
+
+/* With whole weights, a histogram of classes is exact. */
+static void tally_buckets(split_search *s, int32_t member, int32_t end)
+{
+    const node_image *image = &s->ledger.image;
+    const int32_t *cells = s->group.histograms + member * histogram_cells(image);
+    const int bits = image->bucket_bits;
+    for (int32_t slot = 0; slot < s->ledger.slots; slot++)
+        s->left.sums[slot] = sum_cells(cells + (slot << bits), end);
+    s->left.weight = end ? s->bucket_weights[(member << bits) + end - 1] : 0;
+    if (image->count_plane != NO_PLANE)
+        s->left.rows = sum_cells(cells + (image->count_plane << bits), end);
+}
+
+/* Offers the split after every key in the buckets from `first` to `last`. */
+static void scan_buckets(split_search *s, int32_t member, int32_t first, int32_t last)
+{
+    const ledger *l = &s->ledger;
+    const int32_t index = s->group_start + member, *keys = search_keys(s, index);
+    const key_range whole = s->group.ranges[member];
+    const bucket_map map = map_buckets(whole, l->image.bucket_bits);
+    const key_range range = {(int32_t)first_key_of(map, first),
+                             (int32_t)least(first_key_of(map, last + 1) - 1, whole.highest)};
+    const bool one_key = range.lowest == range.highest;
+    if (l->whole && s->problem->classes)
+        tally_buckets(s, member, one_key ? last + 1 : first);
+    else
+        tally_up_to(&s->left, l, keys, range.lowest - !one_key);
+    if (one_key) {
+        (void)search_offer(s, index, keys, range.lowest, UNKNOWN_KEY);
+        return;
+    }
+    const int32_t count = s->problem->kernels->select(keys, l->count, range, s->items);
+    const keyed *items =
+        sort_keyed(s->items, s->spare_items, count, (uint32_t)(range.highest - range.lowest));
+    for (int32_t i = 0; i < count; i++) {
+        tally_add(&s->left, l, keyed_owner(items[i]));
+        const int32_t key = range.lowest + (int32_t)keyed_key(items[i]);
+        const int32_t next =
+            i + 1 < count ? range.lowest + (int32_t)keyed_key(items[i + 1]) : UNKNOWN_KEY;
+        if (next != key || i + 1 == count)
+            (void)search_offer(s, index, keys, key, next);
+    }
+}
+
+/* Scans an ordering's buckets whose bounds reach a floor, and marks them as done. */
+static void scan_reaching(split_search *s, int32_t member, float floor)
+{
+    const node_image *image = &s->ledger.image;
+    float *bounds = s->bounds + (member << image->bucket_bits);
+    const int32_t *weights = s->bucket_weights + (member << image->bucket_bits);
+    const int32_t used = buckets_used(s->group.ranges[member], image->bucket_bits);
+    int32_t first = -1, last = -1;
+    for (int32_t block = 0; block < used; block += SMALL_NODE) {
+        const int32_t count = (int32_t)least(SMALL_NODE, used - block);
+        for (uint32_t rest = s->problem->kernels->reaching(bounds + block, count, floor); rest;) {
+            const int32_t bucket = block + take_lane(&rest);
+            if (first >= 0 &&
+                weights[bucket - 1] - weights[last] > image->total_amount / GAP_SHARE) {
+                scan_buckets(s, member, first, last);
+                first = -1;
+            }
+            first = first < 0 ? bucket : first;
+            last = bucket;
+            bounds[bucket] = -1;
+        }
+    }
+    if (first >= 0)
+        scan_buckets(s, member, first, last);
+}
+
+static void scan_group(split_search *s, float guess)
+{
+    for (int32_t i = 0; i < s->group.count; i++) {
+        const float floor = fmaxf(guess, search_floor(s));
+        if (s->summaries[i].bound >= floor)
+            scan_reaching(s, i, floor);
+    }
+}
+
+/* The best split between buckets is a guess at the best gain. It proves too high if that split is
+ * not allowed, or if the screen only bounds this criterion; then the true best sets the floor. */
+void search_settle_group(split_search *s)
+{
+    const node_image *image = &s->ledger.image;
+    int32_t likeliest = 0;
+    for (int32_t i = 0; i < s->group.count; i++) {
+        s->summaries[i] = s->problem->kernels->bound_buckets(
+            image, s->group.histograms + i * histogram_cells(image), s->group.ranges[i], s->carries,
+            s->bounds + (i << image->bucket_bits), s->bucket_weights + (i << image->bucket_bits));
+        likeliest = s->summaries[i].likely > s->summaries[likeliest].likely ? i : likeliest;
+    }
+    const float guess = GUESS_SHARE * s->summaries[likeliest].likely;
+    scan_reaching(s, likeliest, fmaxf(guess, search_floor(s)));
+    scan_group(s, guess);
+    if (search_floor(s) < guess)
+        scan_group(s, 0);
+}

@@ -1,0 +1,293 @@
+#include "libaccel/trees/ledger.h"
+
+#include "libaccel/trees/criteria.h"
+
+#include <string.h>
+
+enum {
+    /* Consecutive rows add to different copies of the class weights, so that none waits. */
+    COPIES = 4
+};
+
+void ledger_create(ledger *l, const tree_problem *p, arena *memory)
+{
+    const int64_t width = problem_width(p), stride = p->X->rows + 2 * ROW_PADDING;
+    *l = (ledger){.problem = p};
+    l->totals = arena_take(memory, width, sizeof *l->totals);
+    l->slot_values = arena_take(memory, width, sizeof *l->slot_values);
+    l->value_slots = arena_take(memory, width, sizeof *l->value_slots);
+    l->output_ends = arena_take(memory, p->outputs, sizeof *l->output_ends);
+    l->class_weights = arena_take_zeroed(memory, COPIES * p->classes, sizeof *l->class_weights);
+    l->summaries = arena_take(memory, p->outputs, sizeof *l->summaries);
+    l->total.sums = arena_take(memory, width, sizeof *l->total.sums);
+    l->row_weights = arena_take(memory, stride, sizeof *l->row_weights);
+    l->row_sums = arena_take(memory, p->classes ? 0 : stride * p->outputs, sizeof *l->row_sums);
+    l->image.rows = arena_take(memory, stride * (1 + 2 * most_layers(p)), sizeof(int32_t));
+    l->image.channels = arena_take(memory, width, sizeof *l->image.channels);
+}
+
+void ledger_start_tree(ledger *l, const sample *samples, int32_t count)
+{
+    double total = 0, lightest = INFINITY;
+    bool whole = true;
+    for (const sample *s = samples; s < samples + count; s++) {
+        total += s->weight;
+        lightest = s->weight < lightest ? s->weight : lightest;
+        whole &= s->weight < 0x1p30 && s->weight == (int32_t)s->weight;
+    }
+    l->whole = whole && total < 0x1p30;
+    l->tree_weight = total;
+    l->lightest_row = lightest;
+    l->min_leaf_weight = l->problem->options.min_weight_fraction_leaf * total;
+}
+
+static inline int32_t label_of(const ledger *l, const sample *s, int32_t output)
+{
+    return output ? l->problem->labels[(int64_t)s->row * l->problem->outputs + output] : s->label;
+}
+
+static inline double target_of(const ledger *l, const sample *s, int32_t output)
+{
+    return l->problem->targets[(int64_t)s->row * l->problem->outputs + output];
+}
+
+static void weigh_classes(ledger *l, int32_t output)
+{
+    const int32_t classes = l->problem->classes;
+    const sample *s = l->samples, *end = s + l->count;
+    double *weights = l->class_weights;
+    if (l->count > 2 * COPIES * classes) {
+        for (; s + COPIES <= end; s += COPIES)
+            for (int copy = 0; copy < COPIES; copy++)
+                weights[copy * classes + label_of(l, s + copy, output)] += s[copy].weight;
+        for (int copy = 1; copy < COPIES; copy++)
+            for (int32_t c = 0; c < classes; c++) {
+                weights[c] += weights[copy * classes + c];
+                weights[copy * classes + c] = 0;
+            }
+    }
+    for (; s < end; s++)
+        weights[label_of(l, s, output)] += s->weight;
+
+    int32_t slot = l->slots;
+    for (int32_t c = 0; c < classes; c++) {
+        l->value_slots[output * classes + c] = slot;
+        l->slot_values[slot] = output * classes + c;
+        l->totals[slot] = weights[c];
+        slot += weights[c] > 0;
+        weights[c] = 0;
+    }
+    l->output_ends[output] = l->slots = slot;
+}
+
+static void measure_classes(ledger *l)
+{
+    l->slots = 0;
+    for (int32_t output = 0; output < l->problem->outputs; output++)
+        weigh_classes(l, output);
+    l->weight = 0;
+    for (int32_t slot = 0; slot < l->output_ends[0]; slot++)
+        l->weight += l->totals[slot];
+    l->impurity = class_impurity(l, l->totals, l->weight);
+}
+
+/* Returns the sum of weighted squared deviations. Differences from the first row keep the digits
+ * that a large mean would take, and are exactly zero in a pure node. */
+static double summarise_output(ledger *l, int32_t output)
+{
+    const double origin = target_of(l, l->samples, output);
+    const sample *end = l->samples + l->count;
+    double weight = 0, shifted = 0, sum = 0;
+    for (const sample *s = l->samples; s < end; s++) {
+        const double y = target_of(l, s, output);
+        weight += s->weight;
+        shifted += s->weight * (y - origin);
+        sum += s->weight * y;
+    }
+    const double offset = shifted / weight;
+    double squares = 0, deviations = 0, widest = 0;
+    for (const sample *s = l->samples; s < end; s++) {
+        const double gap = fabs((target_of(l, s, output) - origin) - offset);
+        deviations += s->weight * gap;
+        squares += s->weight * gap * gap;
+        widest = gap > widest ? gap : widest;
+    }
+    l->weight = weight;
+    l->totals[output] = sum;
+    l->slot_values[output] = output;
+    l->summaries[output] = (output_summary){origin, offset, deviations, widest};
+    return squares;
+}
+
+static double poisson_deviance(const ledger *l)
+{
+    double deviance = 0;
+    for (int32_t output = 0; output < l->slots; output++) {
+        if (l->totals[output] <= POISSON_ZERO)
+            return INFINITY;
+        deviance -= l->totals[output] * log(l->totals[output] / l->weight);
+    }
+    for (const sample *s = l->samples; s < l->samples + l->count; s++)
+        deviance += s->weight * l->problem->y_log_y[s->row];
+    return deviance;
+}
+
+static void measure_targets(ledger *l)
+{
+    double loss = 0;
+    l->slots = l->problem->outputs;
+    for (int32_t output = 0; output < l->slots; output++)
+        loss += summarise_output(l, output);
+    if (l->problem->options.criterion == ACCEL_POISSON) {
+        const double deviance = poisson_deviance(l);
+        loss = loss > 0 || isinf(deviance) ? fmax(deviance, 0) : 0;
+    }
+    l->impurity = loss / (l->weight * l->slots);
+}
+
+void ledger_measure(ledger *l, const sample *samples, int32_t count)
+{
+    l->samples = samples;
+    l->count = count;
+    if (l->problem->classes)
+        measure_classes(l);
+    else
+        measure_targets(l);
+}
+
+/* The power of two that brings a positive number to [2^61, 2^62), or as near as float64 allows. */
+static double scale_for(double total)
+{
+    uint64_t bits;
+    memcpy(&bits, &total, sizeof bits);
+    bits = (uint64_t)least(2 * 1023 + 61 - (int64_t)(bits >> 52), 2000) << 52;
+    double scale;
+    memcpy(&scale, &bits, sizeof scale);
+    return scale;
+}
+
+static void quantise_weights(ledger *l)
+{
+    const sample *samples = l->samples;
+    const int32_t count = l->count;
+    int32_t *restrict rows = l->image.rows, *restrict amounts = l->image.amounts;
+    int64_t *restrict weights = l->row_weights;
+    if (l->whole) {
+        for (int32_t i = 0; i < count; i++) {
+            rows[i] = samples[i].row;
+            weights[i] = amounts[i] = (int32_t)samples[i].weight;
+        }
+        l->weight_unit = 1;
+        l->total.weight = l->image.total_amount = (int32_t)l->weight;
+        return;
+    }
+    const double scale = scale_for(l->weight);
+    int64_t total = 0;
+    int32_t total_amount = 0;
+    for (int32_t i = 0; i < count; i++) {
+        rows[i] = samples[i].row;
+        total += weights[i] = greatest(1, (int64_t)(samples[i].weight * scale));
+        total_amount += amounts[i] = (int32_t)(weights[i] >> 32) + 1;
+    }
+    l->weight_unit = 1 / scale;
+    l->total.weight = total;
+    l->image.total_amount = total_amount;
+}
+
+static void quantise_classes(ledger *l)
+{
+    const node_image *image = &l->image;
+    const int32_t count = l->count;
+    for (int32_t slot = 0; slot < l->slots; slot++)
+        l->total.sums[slot] = l->whole ? (int64_t)l->totals[slot] : 0;
+    for (int32_t output = 0; output < l->problem->outputs; output++) {
+        const int32_t *slots = l->value_slots + output * l->problem->classes;
+        int32_t *restrict planes = image->planes + output * image->stride;
+        for (int32_t i = 0; i < count; i++)
+            planes[i] = slots[label_of(l, l->samples + i, output)];
+        for (int32_t i = 0; !l->whole && i < count; i++)
+            l->total.sums[planes[i]] += l->row_weights[i];
+        if (output)
+            memcpy(image->amounts + output * image->stride, image->amounts,
+                   (size_t)count * sizeof(int32_t));
+    }
+}
+
+static void quantise_targets(ledger *l)
+{
+    const node_image *image = &l->image;
+    const int32_t count = l->count;
+    /* Poisson must know when a side's sum is zero, so its sums are not centred. */
+    const bool centred = l->problem->options.criterion != ACCEL_POISSON;
+    double deviations = 0, largest = 0;
+    for (int32_t output = 0; output < l->slots; output++) {
+        deviations = fmax(deviations, l->summaries[output].deviations);
+        largest = fmax(largest, l->totals[output]);
+    }
+    const double scale = scale_for(centred ? deviations : largest);
+    const double amount_scale = scale_for(deviations) * 0x1p-32;
+    l->sum_unit = 1 / scale;
+    l->amount_scale = amount_scale;
+    memset(image->planes, 0, (size_t)count * sizeof(int32_t));
+    for (int32_t output = 0; output < l->slots; output++) {
+        const output_summary summary = l->summaries[output];
+        int64_t *restrict sums = l->row_sums + output * image->stride, total = 0;
+        int32_t *restrict planes = image->planes + (output + 1) * image->stride;
+        int32_t *restrict amounts = image->amounts + (output + 1) * image->stride;
+        for (int32_t i = 0; i < count; i++) {
+            const sample *s = l->samples + i;
+            const double y = target_of(l, s, output);
+            const double deviation = s->weight * ((y - summary.origin) - summary.offset);
+            total += sums[i] = (int64_t)((centred ? deviation : s->weight * y) * scale);
+            amounts[i] = (int32_t)(deviation * amount_scale);
+            planes[i] = 1 + 2 * output + (amounts[i] < 0);
+        }
+        l->total.sums[output] = total;
+    }
+}
+
+void ledger_quantise(ledger *l)
+{
+    node_image *image = &l->image;
+    image->count = l->count;
+    image->layers = most_layers(l->problem);
+    image->stride = round_up(l->count + 1, ROW_PADDING);
+    image->planes = image->rows + image->stride;
+    image->amounts = image->planes + image->layers * image->stride;
+    l->total.rows = l->count;
+    quantise_weights(l);
+    if (l->problem->classes)
+        quantise_classes(l);
+    else
+        quantise_targets(l);
+}
+
+void tally_up_to(tally *t, const ledger *l, const int32_t *keys, int32_t key)
+{
+    const tree_problem *p = l->problem;
+    const int32_t count = l->count;
+    const int64_t *weights = l->row_weights;
+    t->rows = p->options.min_samples_leaf > 1 ? p->kernels->count_up_to(keys, count, key) : 0;
+    if (!p->classes) {
+        t->weight = p->kernels->sum_up_to(keys, count, key, weights);
+        for (int32_t output = 0; output < p->outputs; output++)
+            t->sums[output] =
+                p->kernels->sum_up_to(keys, count, key, l->row_sums + output * l->image.stride);
+        return;
+    }
+    int64_t *restrict sums = t->sums;
+    memset(sums, 0, (size_t)l->slots * sizeof *sums);
+    for (int32_t output = 0; output < p->outputs; output++) {
+        const int32_t *slots = l->image.planes + output * l->image.stride;
+        if (l->slots == 2 && p->outputs == 1) {
+            sums[1] = p->kernels->sum_marked_up_to(keys, count, key, weights, slots);
+            sums[0] = p->kernels->sum_up_to(keys, count, key, weights) - sums[1];
+        } else {
+            for (int32_t i = 0; i < count; i++)
+                sums[slots[i]] += weights[i] & -(int64_t)(keys[i] <= key);
+        }
+    }
+    t->weight = 0;
+    for (int32_t slot = 0; slot < l->output_ends[0]; slot++)
+        t->weight += sums[slot];
+}

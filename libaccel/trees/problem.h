@@ -1,0 +1,37 @@
+/* What all the trees of one fit share. */
+#ifndef ACCEL_TREE_PROBLEM_H
+#define ACCEL_TREE_PROBLEM_H
+
+#include "libaccel/trees/columns.h"
+
+enum {
+    TABULATED_COUNTS = 2048
+};
+
+typedef struct tree_problem {
+    job *job;
+    const tree_kernels *kernels;
+    const accel_columns *X;
+    accel_forest_options options; /* with every default resolved */
+    int32_t outputs;
+    int32_t classes;       /* 0 in regression */
+    const int32_t *labels; /* rows x outputs */
+    const double *targets; /* likewise */
+    const double *y_log_y; /* for Poisson: each row's sum over outputs */
+    const double *n_log_n; /* for entropy: of each whole number under TABULATED_COUNTS */
+} tree_problem;
+
+/* The number of values that a node has. */
+static inline int64_t problem_width(const tree_problem *p)
+{
+    return p->outputs * greatest(p->classes, 1);
+}
+
+/* Checks y and the options, and fills in all but X. */
+accel_status problem_create(tree_problem *p, job *j, arena *memory, int64_t rows, int64_t features,
+                            const accel_matrix *y, const accel_forest_options *options);
+
+/* Why a tree cannot have these weights, or null. Any thread may call it. */
+const char *weights_fault(const double *weights, int64_t rows, accel_status *status);
+
+#endif

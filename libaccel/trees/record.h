@@ -1,0 +1,35 @@
+/* A grown tree, in under half the room of its accel_nodes. Trees wait in this form until the fit's
+ * working memory is released, so that the peak is little more than the result. */
+#ifndef ACCEL_RECORD_H
+#define ACCEL_RECORD_H
+
+#include "libaccel/trees/problem.h"
+
+typedef struct brief_node {
+    double impurity;
+    double threshold_or_weight; /* the latter in a leaf */
+    int32_t parent;             /* the first node to name it is its left child */
+    /* Twice the feature, plus 1 if missing values go left. In a leaf, minus its rows. */
+    int32_t split_or_rows;
+} brief_node;
+
+/* One of a leaf's values, before dividing by its weight. Inner nodes' values are their sums. */
+typedef struct leaf_total {
+    int32_t node, value;
+    double total;
+} leaf_total;
+
+typedef struct tree_record {
+    arena memory;
+    brief_node *nodes;
+    leaf_total *totals;
+    double *first_values; /* for each node, under monotonic constraints */
+    int64_t node_count, total_count, depth;
+} tree_record;
+
+/* Copies a record into memory of its own size. False if there is none. */
+bool record_keep(tree_record *kept, const tree_record *grown, bool returns_pages);
+
+void record_expand(const tree_record *r, const tree_problem *p, accel_node *nodes, double *values);
+
+#endif

@@ -1,0 +1,153 @@
+#include "libaccel/trees/search.h"
+
+enum {
+    CACHED_KEYS = 1 << 16,
+    GROUP_CELLS = 1 << 17
+};
+
+void search_create(split_search *s, const tree_problem *p, arena *memory)
+{
+    const int64_t rows = p->X->rows, width = problem_width(p);
+    const int64_t group = least(GROUP_ORDERINGS, 2 * p->options.max_features);
+    *s = (split_search){.problem = p};
+    ledger_create(&s->ledger, p, memory);
+    draws_create(&s->draws, p, memory);
+    s->orderings = arena_take(memory, 2 * p->options.max_features, sizeof *s->orderings);
+    s->cell_room = group_cell_room(p);
+    s->group.histograms = arena_take(memory, s->cell_room, sizeof(int32_t));
+    s->group.ranges = arena_take(memory, group, sizeof *s->group.ranges);
+    s->summaries = arena_take(memory, group, sizeof *s->summaries);
+    s->bounds = arena_take(memory, group << MOST_BUCKET_BITS, sizeof *s->bounds);
+    s->bucket_weights = arena_take(memory, group << MOST_BUCKET_BITS, sizeof *s->bucket_weights);
+    s->carries = arena_take(memory, width, sizeof *s->carries);
+    s->key_room = greatest(CACHED_KEYS, rows + 2 * ROW_PADDING);
+    s->keys = arena_take(memory, s->key_room, sizeof *s->keys);
+    s->left.sums = arena_take(memory, width, sizeof *s->left.sums);
+    s->items = arena_take(memory, rows, sizeof *s->items);
+    s->spare_items = arena_take(memory, rows, sizeof *s->spare_items);
+    s->scratch = arena_take(memory, 2 * width, sizeof *s->scratch);
+}
+
+int64_t group_cell_room(const tree_problem *p)
+{
+    return greatest(GROUP_CELLS, most_planes(p) << FEWEST_BUCKET_BITS);
+}
+
+int32_t *search_keys(split_search *s, int32_t index)
+{
+    if (index < s->cached_start || index >= s->cached_start + s->cached_count) {
+        const node_image *image = &s->ledger.image;
+        const key_source source = columns_source(s->problem->X, s->orderings[index], image->count);
+        s->problem->kernels->gather(&source, image->rows, image->count, s->keys);
+        s->cached_start = index;
+        s->cached_count = 1;
+    }
+    return s->keys + (index - s->cached_start) * s->key_stride;
+}
+
+static bool sides_are_large_enough(const split_search *s)
+{
+    const ledger *l = &s->ledger;
+    const int64_t fewest = s->problem->options.min_samples_leaf;
+    const int64_t lighter = least(s->left.weight, l->total.weight - s->left.weight);
+    return lighter > 0 && (double)lighter * l->weight_unit >= l->min_leaf_weight &&
+           (fewest == 1 || least(s->left.rows, l->count - s->left.rows) >= fewest);
+}
+
+static bool is_monotonic(const split_search *s, int32_t feature, double *middle)
+{
+    const int8_t *directions = s->problem->options.monotonic;
+    if (!directions || !directions[feature])
+        return true;
+    double values[2];
+    side_values(&s->ledger, &s->left, values);
+    *middle = values[0] / 2 + values[1] / 2;
+    return fmin(values[0], values[1]) >= s->allowed.lower &&
+           fmax(values[0], values[1]) <= s->allowed.upper &&
+           (values[0] - values[1]) * directions[feature] <= 0;
+}
+
+/* Missing values alone on the left are the mirror image of a split that is tried earlier. */
+static bool has_gap(const split_search *s, int32_t feature, const int32_t *keys, int32_t key,
+                    int32_t next_key)
+{
+    const column *c = &s->problem->X->columns[feature];
+    if (key == 0)
+        return false;
+    if (next_key != UNKNOWN_KEY)
+        return keys_are_apart(c, key, next_key);
+    return keys_are_apart(c, key, key + 1) ||
+           keys_are_apart(c, key, s->problem->kernels->key_after(keys, s->ledger.count, key));
+}
+
+bool search_offer(split_search *s, int32_t index, const int32_t *keys, int32_t key,
+                  int32_t next_key)
+{
+    best_split *best = &s->best;
+    if (!sides_are_large_enough(s))
+        return false;
+    const verdict v = judge_split(&s->ledger, &s->left, best->verdict.score, s->scratch);
+    const bool earlier = index < best->ordering || (index == best->ordering && key < best->key);
+    if (!(v.score > best->verdict.score || (v.score == best->verdict.score && earlier)))
+        return false;
+    const int32_t feature = s->orderings[index].feature;
+    double middle = 0;
+    if (!is_monotonic(s, feature, &middle) ||
+        (s->problem->options.splitter == ACCEL_BEST_SPLITS &&
+         !has_gap(s, feature, keys, key, next_key)))
+        return false;
+    *best = (best_split){v, index, key, s->left.weight, 0, middle};
+    return true;
+}
+
+/* Most features show at once that they vary, so this seldom reads many rows. */
+static bool is_constant(const split_search *s, int32_t feature)
+{
+    const node_image *image = &s->ledger.image;
+    const column *c = &s->problem->X->columns[feature];
+    if (c->distinct + c->has_missing == 1)
+        return true;
+    const key_source source = columns_source(s->problem->X, (ordering){feature, 0}, image->count);
+    int32_t lowest = source_key(&source, image->rows[0]), highest = lowest;
+    for (int32_t i = 1; i < image->count; i++) {
+        const int32_t key = source_key(&source, image->rows[i]);
+        lowest = key < lowest ? key : lowest;
+        highest = key > highest ? key : highest;
+        if (highest - lowest > c->reach)
+            return false;
+    }
+    return highest == lowest || !keys_are_apart(c, lowest, highest);
+}
+
+static void draw_orderings(split_search *s)
+{
+    for (int32_t feature; (feature = draws_next(&s->draws)) >= 0;) {
+        const bool constant = is_constant(s, feature);
+        draws_report(&s->draws, constant);
+        if (constant)
+            continue;
+        const column *c = &s->problem->X->columns[feature];
+        s->orderings[s->ordering_count++] = (ordering){feature, c->distinct + 1};
+        if (c->has_missing)
+            s->orderings[s->ordering_count++] = (ordering){feature, 0};
+    }
+}
+
+bool search_start(split_search *s, interval allowed, bool by_buckets)
+{
+    s->allowed = allowed;
+    s->best = (best_split){.verdict.score = -INFINITY, .ordering = -1};
+    s->ordering_count = s->cached_count = s->group_start = s->group.count = 0;
+    ledger_quantise(&s->ledger);
+    if (s->problem->options.splitter == ACCEL_RANDOM_SPLITS) {
+        search_at_random(s);
+        return false;
+    }
+    draw_orderings(s);
+    if (s->ledger.count <= SMALL_NODE && !by_buckets) {
+        search_small_node(s);
+        return false;
+    }
+    ledger_describe(&s->ledger);
+    return true;
+}

@@ -1,0 +1,90 @@
+/* Finding one node's split. Screens only nominate: every candidate goes through search_offer(). */
+#ifndef ACCEL_TREE_SEARCH_H
+#define ACCEL_TREE_SEARCH_H
+
+#include "libaccel/backend.h"
+#include "libaccel/trees/criteria.h"
+#include "libaccel/trees/draws.h"
+#include "libaccel/trees/sorting.h"
+
+typedef struct interval {
+    double lower, upper;
+} interval;
+
+typedef struct best_split {
+    verdict verdict;
+    int32_t ordering; /* an index into the search's, or -1 */
+    int32_t key;      /* the highest that goes left */
+    int64_t left_weight;
+    double threshold; /* only for a random split */
+    double middle;    /* between the sides' first values; only under monotonic constraints */
+} best_split;
+
+typedef struct split_search {
+    const tree_problem *problem;
+    ledger ledger;
+    feature_draws draws;
+    interval allowed; /* for the sides' first values */
+    ordering *orderings;
+    int32_t ordering_count;
+    best_split best;
+
+    /* A large node's orderings are screened in groups. This is the current one. */
+    histogram_request group;
+    int32_t group_start;
+    int64_t cell_room;
+    bucket_summary *summaries;
+    float *bounds;
+    int32_t *bucket_weights, *carries;
+
+    /* Keys of `cached_count` orderings, from `cached_start` on. */
+    int32_t *keys;
+    int64_t key_room, key_stride;
+    int32_t cached_start, cached_count;
+
+    tally left;
+    keyed *items, *spare_items;
+    double *scratch;
+} split_search;
+
+enum {
+    /* Orderings that are screened at a time. */
+    GROUP_ORDERINGS = 64,
+    UNKNOWN_KEY = 0
+};
+
+/* A screen's best guess is lowered by this factor, so that rounding seldom leaves it unmet. */
+#define GUESS_SHARE 0.999F
+
+/* The most cells in a group's histograms. */
+int64_t group_cell_room(const tree_problem *p);
+
+void search_create(split_search *s, const tree_problem *p, arena *memory);
+
+/* Starts on the ledger's measured node. True if it must now be searched group by group, which
+ * `by_buckets` asks for however small it is; otherwise the search is complete. */
+bool search_start(split_search *s, interval allowed, bool by_buckets);
+
+/* Sets `group` to the next one, if there is any. Fill its histograms, then settle it. */
+bool search_next_group(split_search *s);
+void search_fill_group(split_search *s);
+void search_settle_group(split_search *s);
+
+void search_small_node(split_search *s);
+void search_at_random(split_search *s);
+
+/* The keys of one of the orderings, valid until the next call. */
+int32_t *search_keys(split_search *s, int32_t index);
+
+/* Takes the split of `s->left` if it is allowed, and better than the best or equal and earlier. */
+bool search_offer(split_search *s, int32_t index, const int32_t *keys, int32_t key,
+                  int32_t next_key);
+
+/* No split with a lower bound than this can be taken. */
+static inline float search_floor(const split_search *s)
+{
+    const double gain = screened_gain(&s->ledger, s->best.verdict.score);
+    return gain > 0 ? (float)(gain * (1 - 0x1p-20)) : 0;
+}
+
+#endif
