@@ -95,11 +95,30 @@ typedef struct sweep_ops {
     accel_status (*screen)(job *j, void *state, const float *limits, hit_taker take, void *taker);
 } sweep_ops;
 
+/* Walks of packed trees (forest/walk.h), for a group of trees and a batch of rows at a time. */
+typedef struct descent_shape {
+    int64_t columns;
+    int64_t rows;         /* the most in a batch */
+    int64_t trees, nodes; /* the most in a group */
+} descent_shape;
+
+struct packed_tree;
+
+typedef struct descent_ops {
+    /* May lower the shape's rows and trees. */
+    accel_status (*open)(job *j, arena *memory, descent_shape *shape, void **state);
+    accel_status (*load_trees)(job *j, void *state, const struct packed_tree *trees, int64_t count);
+    accel_status (*load_rows)(job *j, void *state, const float *rows, int64_t count);
+    /* Writes leaves[tree][row], for the trees and rows last loaded. */
+    accel_status (*descend)(job *j, void *state, int32_t *leaves);
+} descent_ops;
+
 typedef struct backend {
     const nearest_ops *dense_nearest;
     const nearest_ops *sparse_nearest; /* null where sparse rows are not supported */
     const radius_ops *radius;
     const sweep_ops *sweep; /* null where the host's kernels walk the index */
+    const descent_ops *descent; /* null where the host walks fitted trees */
 } backend;
 
 #endif

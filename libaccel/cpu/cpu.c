@@ -45,4 +45,4 @@ static accel_status test_radius(job *j, void *state, const leaf_pair *pairs, int
 
 static const radius_ops cpu_radius = {open_radius, test_radius, NULL};
 
-const backend cpu_backend = {&cpu_dense_nearest, &cpu_sparse_nearest, &cpu_radius, NULL};
+const backend cpu_backend = {&cpu_dense_nearest, &cpu_sparse_nearest, &cpu_radius, NULL, NULL};

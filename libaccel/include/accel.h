@@ -339,18 +339,51 @@ typedef struct accel_tree {
     int64_t node_count;
 } accel_tree;
 
-/* A view of some trees, whose prediction is the mean of their leaves' values. */
+/* How a row's leaves become its prediction. Both add in float64, in the order of the trees. */
+typedef enum accel_combination {
+    ACCEL_MEAN = 0, /* the mean of the leaves' values */
+    /* Scores, for one output: one for each class if there are over two, else a single one. A node
+     * has one value, and tree t adds `rate` times its leaf's to score t mod their number. */
+    ACCEL_BOOSTED = 1
+} accel_combination;
+
+/* A view of some trees. Set `size` to the struct's, and leave unused fields zero. */
 typedef struct accel_ensemble {
     size_t size;
     const accel_tree *trees;
     int64_t tree_count;
     int64_t features, outputs;
     int64_t classes; /* the most that any output has; 0 for regression */
+    accel_combination combination;
+    double rate;         /* boosted only */
+    const double *start; /* boosted only: each score before the first tree, or null for zeros */
 } accel_ensemble;
+
+/* These two read the trees afresh, and reject a malformed node if they come to it. A call that
+ * fails part-way leaves its outputs partly written. */
+
+/* For each row, `values` receives as many shares or means as a node has, or the scores; `classes`,
+ * for each output, the class of the first greatest (with a single score, 1 unless it is negative).
+ * One of them may be null. `starts` is null, or gives boosted trees a `start` for each row. */
+ACCEL_API accel_status accel_ensemble_predict(accel_context *context,
+                                              const accel_ensemble *ensemble, const accel_matrix *X,
+                                              const double *starts, double *values,
+                                              int64_t *classes);
+
+/* `leaves` receives tree_count x rows node numbers. */
+ACCEL_API accel_status accel_ensemble_apply(accel_context *context, const accel_ensemble *ensemble,
+                                            const accel_matrix *X, int64_t *leaves);
+
+/* Writes a model file, which replaces any other at `path` whole or not at all. This and
+ * accel_forest_load() give ACCEL_BAD_FILE for any fault in a file or in reaching it. */
+ACCEL_API accel_status accel_ensemble_save(accel_context *context, const accel_ensemble *ensemble,
+                                           const char *path);
 
 /* Owns an ensemble. Immutable: any threads and contexts may share one, under any target. */
 typedef struct accel_forest accel_forest;
 
+ACCEL_API accel_status accel_forest_load(accel_context *context, const char *path,
+                                         accel_forest **forest);
 /* Valid for as long as the forest. Null for a null forest. */
 ACCEL_API const accel_ensemble *accel_forest_ensemble(const accel_forest *forest);
 ACCEL_API void accel_forest_destroy(accel_forest *forest);

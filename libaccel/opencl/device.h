@@ -9,6 +9,7 @@ extern const backend device_backend;
 extern const nearest_ops device_nearest;
 extern const radius_ops device_radius;
 extern const sweep_ops device_sweep;
+extern const descent_ops device_descent;
 
 /* Loads the OpenCL drivers on the first call. */
 const device_list *opencl_devices(void);

@@ -1,4 +1,5 @@
 library_sources += files(
+  'descent.c',
   'device.c',
   'nearest.c',
   'products.c',
@@ -12,6 +13,7 @@ library_sources += custom_target(
   'device_program',
   input: [
     'kernels/tile.cl',
+    'kernels/descent.cl',
     'kernels/products.cl',
     'kernels/nearest.cl',
     'kernels/radius.cl',

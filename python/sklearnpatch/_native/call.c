@@ -8,6 +8,8 @@ static PyObject *exception_type(accel_status status)
         return Py_NewRef(PyExc_ValueError);
     if (status == ACCEL_OUT_OF_MEMORY)
         return Py_NewRef(PyExc_MemoryError);
+    if (status == ACCEL_BAD_FILE)
+        return Py_NewRef(PyExc_OSError);
 
     PyObject *errors = PyImport_ImportModule("sklearnpatch._errors");
     if (!errors)

@@ -1,3 +1,181 @@
+/* Fitted trees, viewed in their owners' memory for the length of one call. */
+#include "buffers.h"
+#include "call.h"
 #include "functions.h"
 
-PyMethodDef forest_functions[] = {{NULL, NULL, 0, NULL}};
+#include <stdalign.h>
+
+typedef struct {
+    accel_ensemble ensemble;
+    int64_t node_width, row_width; /* in values */
+    accel_tree *trees;
+    Py_buffer *held; /* two for each tree */
+    Py_ssize_t held_count;
+} held_ensemble;
+
+static void release_ensemble(held_ensemble *h)
+{
+    for (Py_ssize_t i = 0; i < h->held_count; i++)
+        PyBuffer_Release(&h->held[i]);
+    PyMem_Free(h->held);
+    PyMem_Free(h->trees);
+}
+
+/* The format is not asked for: NumPy takes longer to write one than a row takes to walk. */
+static const Py_buffer *hold(held_ensemble *h, PyObject *array, const char *name, size_t item_size)
+{
+    Py_buffer *view = &h->held[h->held_count];
+    if (PyObject_GetBuffer(array, view, PyBUF_ND) < 0)
+        return NULL;
+    h->held_count++;
+    if ((size_t)view->itemsize == item_size && (uintptr_t)view->buf % alignof(accel_node) == 0)
+        return view;
+    PyErr_Format(PyExc_TypeError, "%s must be aligned items of %zu bytes", name, item_size);
+    return NULL;
+}
+
+static bool view_tree(held_ensemble *h, PyObject *nodes_object, PyObject *values_object,
+                      accel_tree *tree)
+{
+    const Py_buffer *nodes = hold(h, nodes_object, "nodes", sizeof(accel_node));
+    const Py_buffer *values = nodes ? hold(h, values_object, "values", sizeof(double)) : NULL;
+    if (!values)
+        return false;
+    *tree = (accel_tree){nodes->buf, values->buf, nodes->len / nodes->itemsize};
+    if (values->len / values->itemsize == element_count(tree->node_count, h->node_width))
+        return true;
+    PyErr_Format(PyExc_ValueError, "each node must have %lld values", (long long)h->node_width);
+    return false;
+}
+
+/* `model` is the _Ensemble of _native.pyi. The caller releases `h`, even after a failure. */
+static bool view_ensemble(buffers *owner, PyObject *model, held_ensemble *h)
+{
+    PyObject *nodes, *values, *rate, *start_object;
+    long long features, outputs, classes;
+    if (!PyArg_ParseTuple(model, "O!O!LLLOO:ensemble", &PyTuple_Type, &nodes, &PyTuple_Type,
+                          &values, &features, &outputs, &classes, &rate, &start_object))
+        return false;
+    const Py_ssize_t count = PyTuple_Size(nodes);
+    if (PyTuple_Size(values) != count) {
+        PyErr_SetString(PyExc_ValueError, "each tree must have both nodes and values");
+        return false;
+    }
+    const bool boosted = rate != Py_None;
+    h->node_width = boosted ? 1 : element_count(outputs, classes ? classes : 1);
+    h->row_width = boosted && classes > 2 ? classes : h->node_width;
+    h->trees = PyMem_Calloc((size_t)count, sizeof *h->trees);
+    h->held = PyMem_Calloc(2 * (size_t)count, sizeof *h->held);
+    if (!h->trees || !h->held) {
+        PyErr_NoMemory();
+        return false;
+    }
+    for (Py_ssize_t t = 0; t < count; t++)
+        if (!view_tree(h, PyTuple_GetItem(nodes, t), PyTuple_GetItem(values, t), &h->trees[t]))
+            return false;
+    flat_array start;
+    if (!view_flat(owner, start_object, "start", READ | OR_NONE, ELEMENT_FLOAT64, h->row_width,
+                   &start))
+        return false;
+    h->ensemble = (accel_ensemble){.size = sizeof h->ensemble,
+                                   .trees = h->trees,
+                                   .tree_count = count,
+                                   .features = features,
+                                   .outputs = outputs,
+                                   .classes = classes,
+                                   .combination = boosted ? ACCEL_BOOSTED : ACCEL_MEAN,
+                                   .rate = boosted ? PyFloat_AsDouble(rate) : 0,
+                                   .start = start.data};
+    return !PyErr_Occurred();
+}
+
+static PyObject *without_result(PyObject *run)
+{
+    return run ? Py_BuildValue("NO", run, Py_None) : NULL;
+}
+
+static PyObject *predict(buffers *owner, held_ensemble *h, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"", "", "ensemble", "starts", "values", "classes", NULL};
+    PyObject *settings, *data, *model, *starts_object, *values_object, *classes_object;
+    accel_matrix X;
+    flat_array starts, values, classes;
+    native_call call;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OO!OOO:ensemble_predict", names,
+                                     &PyTuple_Type, &settings, &data, &PyTuple_Type, &model,
+                                     &starts_object, &values_object, &classes_object) ||
+        !view_matrix(owner, data, "X", &X) || !view_ensemble(owner, model, h) ||
+        !view_flat(owner, starts_object, "starts", READ | OR_NONE, ELEMENT_FLOAT64,
+                   element_count(X.rows, h->row_width), &starts) ||
+        !view_flat(owner, values_object, "values", WRITE | OR_NONE, ELEMENT_FLOAT64,
+                   element_count(X.rows, h->row_width), &values) ||
+        !view_flat(owner, classes_object, "classes", WRITE | OR_NONE, ELEMENT_INT64,
+                   element_count(X.rows, h->ensemble.outputs), &classes) ||
+        !begin_call(&call, settings, Py_None))
+        return NULL;
+    const accel_status status = accel_ensemble_predict(call.context, &h->ensemble, &X, starts.data,
+                                                       values.data, classes.data);
+    return without_result(end_call(&call, status));
+}
+
+static PyObject *apply(buffers *owner, held_ensemble *h, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"", "", "ensemble", "leaves", NULL};
+    PyObject *settings, *data, *model, *leaves_object;
+    accel_matrix X;
+    flat_array leaves;
+    native_call call;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OO!O:ensemble_apply", names, &PyTuple_Type,
+                                     &settings, &data, &PyTuple_Type, &model, &leaves_object) ||
+        !view_matrix(owner, data, "X", &X) || !view_ensemble(owner, model, h) ||
+        !view_flat(owner, leaves_object, "leaves", WRITE, ELEMENT_INT64,
+                   element_count(h->ensemble.tree_count, X.rows), &leaves) ||
+        !begin_call(&call, settings, Py_None))
+        return NULL;
+    const accel_status status = accel_ensemble_apply(call.context, &h->ensemble, &X, leaves.data);
+    return without_result(end_call(&call, status));
+}
+
+static PyObject *save(buffers *owner, held_ensemble *h, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"ensemble", "path", NULL};
+    PyObject *model;
+    const char *path;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!y:ensemble_save", names, &PyTuple_Type,
+                                     &model, &path) ||
+        !view_ensemble(owner, model, h))
+        return NULL;
+    accel_context *context;
+    accel_status status = accel_context_create(&context);
+    if (status != ACCEL_OK)
+        return raise_status(NULL, status);
+    PyThreadState *thread = PyEval_SaveThread();
+    status = accel_ensemble_save(context, &h->ensemble, path);
+    PyEval_RestoreThread(thread);
+    PyObject *result = status == ACCEL_OK ? Py_NewRef(Py_None) : raise_status(context, status);
+    accel_context_destroy(context);
+    return result;
+}
+
+#define EXPORT(name)                                                                            \
+    static PyObject *name##_and_release(buffers *owner, PyObject *args, PyObject *keywords)     \
+    {                                                                                           \
+        held_ensemble h = {0};                                                                  \
+        PyObject *result = name(owner, &h, args, keywords);                                     \
+        release_ensemble(&h);                                                                   \
+        return result;                                                                          \
+    }                                                                                           \
+    static PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) \
+    {                                                                                           \
+        return with_buffers(name##_and_release, args, keywords);                                \
+    }
+EXPORT(predict)
+EXPORT(apply)
+EXPORT(save)
+
+PyMethodDef forest_functions[] = {
+    {"ensemble_predict", WITH_KEYWORDS(py_predict), NULL},
+    {"ensemble_apply", WITH_KEYWORDS(py_apply), NULL},
+    {"ensemble_save", WITH_KEYWORDS(py_save), NULL},
+    {NULL, NULL, 0, NULL},
+};
