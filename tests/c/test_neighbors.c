@@ -53,8 +53,10 @@ static void check_searches(const accel_index *index, const accel_matrix *X,
         for (int64_t row = 0; row < X->rows; row++) {
             const bool self = !queries && row == q;
             squared[row] = self ? NAN : squared_distance(queries ? queries : X, q, X, row);
-            if (squared[row] <= radius * radius)
-                wrong += at >= starts[count] || members[at++] != row;
+            if (squared[row] <= radius * radius) {
+                wrong += at >= starts[count] || members[at] != row;
+                at++;
+            }
         }
         wrong += starts[q + 1] != at;
         for (int64_t i = 0, row = -1; i < k; i++) {

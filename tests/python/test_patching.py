@@ -56,8 +56,7 @@ def test_patch_by_name(six_points, name):
     assert sklearn_is_patched(name)
     assert not sklearn_is_patched()
     assert sklearn_is_patched(return_map=True) == {
-        "sklearn.cluster.DBSCAN": False,
-        "sklearn.cluster.KMeans": True,
+        other: other == "sklearn.cluster.KMeans" for other in get_patch_names()
     }
     assert devices_used(DBSCAN().fit, six_points) == []
 
@@ -255,7 +254,7 @@ def test_estimator_stays_stock_with_one_warning_if_scikit_learn_changed(run_code
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             import sklearnpatch.cluster
-            sklearnpatch.patch_sklearn()
+            sklearnpatch.patch_sklearn(["DBSCAN", "KMeans"])
         assert KMeans.fit is stock_fit is sklearnpatch.cluster.KMeans.fit
         assert not sklearnpatch.sklearn_is_patched("KMeans")
         print(*(warning.message for warning in caught), sep="\\n")

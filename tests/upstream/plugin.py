@@ -17,7 +17,7 @@ import sklearnpatch
 # Each is a test's name, with or without its parameters, and the internal detail that it relies on.
 EXPECTED_FAILURES = {
     "test_k_and_radius_neighbors_duplicates": "expects stock's order of ties, not the lowest row",
-    "test_auto_algorithm[X3-euclidean-None-kd_tree]": "reads _fit_method; stock's tree is not built",
+    "test_auto_algorithm[X3-euclidean-None-kd_tree]": "reads _fit_method; no tree is built",
 }
 
 # The method that each module must have run natively.

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
@@ -86,7 +86,8 @@ def _forgetting(key: int) -> Callable[[object], None]:
     return forget
 
 
-class Search(NamedTuple):
+@dataclass(slots=True)
+class Search:
     index: Index
     queries: Any
     among_themselves: bool
@@ -105,7 +106,7 @@ class Search(NamedTuple):
 
 @contextmanager
 def searching(estimator: Any, X: Any) -> Iterator[Search]:
-    """Validate the queries of a fitted estimator. None stands for the rows that it was fitted on."""
+    """Validate the queries of a fitted estimator. None stands for its training rows."""
     index = index_of(estimator)
     if X is None:
         yield Search(index, index.rows, True, estimator.n_jobs)

@@ -51,10 +51,10 @@ def kneighbors(
 
 def checked_count(estimator: Any, X: Any, n_neighbors: Any) -> int:
     k = estimator.n_neighbors if n_neighbors is None else n_neighbors
-    if isinstance(k, Integral) and 1 <= int(k) <= estimator.n_samples_fit_ - (X is None):
-        return int(k)
-    _stock.kneighbors(estimator, X, n_neighbors)
-    _refuse("n_neighbors", k)
+    if not (isinstance(k, Integral) and 1 <= int(k) <= estimator.n_samples_fit_ - (X is None)):
+        _stock.kneighbors(estimator, X, n_neighbors)
+        _refuse("n_neighbors", k)
+    return int(k)
 
 
 def radius_neighbors(

@@ -212,13 +212,27 @@ static PyObject *within(buffers *owner, PyObject *args, PyObject *keywords)
     return NULL;
 }
 
-#define EXPORT(name)                                                                           \
-    PyObject *py_index_##name(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) \
-    {                                                                                          \
-        return with_buffers(name, args, keywords);                                             \
-    }
-EXPORT(create)
-EXPORT(nearest)
-EXPORT(classify)
-EXPORT(regress)
-EXPORT(within)
+PyObject *py_index_create(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+    return with_buffers(create, args, keywords);
+}
+
+PyObject *py_index_nearest(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+    return with_buffers(nearest, args, keywords);
+}
+
+PyObject *py_index_classify(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+    return with_buffers(classify, args, keywords);
+}
+
+PyObject *py_index_regress(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+    return with_buffers(regress, args, keywords);
+}
+
+PyObject *py_index_within(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+    return with_buffers(within, args, keywords);
+}
