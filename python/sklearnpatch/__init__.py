@@ -4,6 +4,7 @@ from . import _native
 from ._config import config_context, get_config, set_config
 from ._devices import devices
 from ._errors import OffloadError
+from ._export import export_forest
 from ._patching import get_patch_names, patch_sklearn, sklearn_is_patched, unpatch_sklearn
 from ._profile import profile
 
@@ -13,6 +14,7 @@ __all__ = [
     "OffloadError",
     "config_context",
     "devices",
+    "export_forest",
     "get_config",
     "get_patch_names",
     "patch_sklearn",

@@ -138,3 +138,29 @@ def index_within(
     allocate: Callable[[int], _Lists],
 ) -> tuple[_Run, _Lists]:
     """Return the starts, indices and distances that `allocate` made for that many entries."""
+
+# Each tree's nodes, each one's values, features, outputs, classes, and boosting's rate and start.
+_Ensemble: TypeAlias = tuple[
+    tuple[NDArray[np.void], ...],
+    tuple[NDArray[np.float64], ...],
+    int,
+    int,
+    int,
+    float | None,
+    NDArray[np.float64] | None,
+]
+
+def ensemble_predict(
+    settings: _Settings,
+    X: _Floats,
+    /,
+    ensemble: _Ensemble,
+    starts: NDArray[np.float64] | None,
+    values: NDArray[np.float64] | None,
+    classes: NDArray[np.int64] | None,
+) -> tuple[_Run, None]: ...
+def ensemble_apply(
+    settings: _Settings, X: _Floats, /, ensemble: _Ensemble, leaves: NDArray[np.int64]
+) -> tuple[_Run, None]: ...
+def ensemble_save(ensemble: _Ensemble, path: bytes) -> None:
+    """Raise OSError if the file cannot be written."""

@@ -7,6 +7,8 @@ nothing amiss before an estimator's adapter is imported.
 import pkgutil
 from typing import Any
 
+import numpy as np
+
 _SHARED_HELPERS = {
     "check_sample_weight": "sklearn.utils.validation:_check_sample_weight",
     "fit_context": "sklearn.base:_fit_context",
@@ -23,7 +25,17 @@ _ADAPTER_HELPERS = {
         "kmeans_distances": "sklearn.cluster:KMeans._transform",
         "kmeans_initial_centers": "sklearn.cluster:KMeans._init_centroids",
     },
-    "trees": {},
+    "trees": {
+        "boosting_init": "sklearn.ensemble._gb:_init_raw_predictions",
+        "boosting_predict": "sklearn.ensemble:GradientBoostingRegressor._raw_predict",
+        "boosting_starts": "sklearn.ensemble:GradientBoostingRegressor._raw_predict_init",
+        "forest_check_rows": "sklearn.ensemble:RandomForestRegressor._validate_X_predict",
+        "forest_classifier": "sklearn.ensemble._forest:ForestClassifier",
+        "tree_check_rows": "sklearn.tree:DecisionTreeRegressor._validate_X_predict",
+        "tree_node_type": "sklearn.tree._tree:NODE_DTYPE",
+        "tree_nan_support": "sklearn.tree:DecisionTreeRegressor._support_missing_values",
+        "tree_structure": "sklearn.tree._tree:Tree",
+    },
     "neighbors": {
         "kneighbors": "sklearn.neighbors._base:KNeighborsMixin.kneighbors",
         "neighbors_base": "sklearn.neighbors._base:NeighborsBase",
@@ -46,6 +58,24 @@ NEIGHBORS_FIT = "_fit"
 # The globals through which the classifiers' brute force bypasses their own search.
 NEIGHBORS_SHORTCUTS = ("ArgKminClassMode", "RadiusNeighborsClassMode")
 
+# The method through which a tree or a forest checks the rows that it is to predict.
+TREE_CHECK_ROWS = "_validate_X_predict"
+BOOSTING_PREDICT_STEPS = ("_raw_predict", "_raw_predict_init")
+# accel_node, under scikit-learn's names.
+_NODE_TYPE = np.dtype(
+    [
+        ("left_child", np.int64),
+        ("right_child", np.int64),
+        ("feature", np.int64),
+        ("threshold", np.float64),
+        ("impurity", np.float64),
+        ("n_node_samples", np.int64),
+        ("weighted_n_node_samples", np.float64),
+        ("missing_go_to_left", np.uint8),
+    ],
+    align=True,
+)
+
 
 def moved_names(adapter_module: str) -> list[str]:
     """Return what that adapter needs and the installed scikit-learn lacks."""
@@ -55,6 +85,8 @@ def moved_names(adapter_module: str) -> list[str]:
             pkgutil.resolve_name(path)
         except (ImportError, AttributeError):
             moved.append(path.replace(":", "."))
+    if adapter_module == "trees" and not moved and __getattr__("tree_node_type") != _NODE_TYPE:
+        moved.append("the layout of sklearn.tree._tree.NODE_DTYPE")
     return moved
 
 
@@ -83,6 +115,21 @@ def set_kmeans_private_state(
     kmeans._tol = tolerance
     kmeans._n_threads = threads
     kmeans._n_features_out = kmeans.cluster_centers_.shape[0]
+
+
+def tree_arrays(structures: list[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """Return each `tree_`'s nodes, and each one's values: views of its memory, not copies."""
+    states = [structure.__getstate__() for structure in structures]
+    return tuple([state["nodes"] for state in states]), tuple([state["values"] for state in states])
+
+
+def tree_takes_nan(tree: Any, X: Any) -> bool:
+    return bool(tree._support_missing_values(X))
+
+
+def boosting_start(booster: Any, X: Any, classifies: bool) -> Any:
+    """Return the scores that the `init_` estimator gives rows which are already checked."""
+    return __getattr__("boosting_init")(X, booster.init_, booster._loss, classifies)
 
 
 def fitted_rows(neighbors: Any) -> Any:

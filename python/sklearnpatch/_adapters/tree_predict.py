@@ -1,12 +1,211 @@
-from .._offload import Method
+"""Predictions of trees, forests and gradient boosting.
+
+`check_input=False` marks a call from inside another estimator, with rows that may be infinite and
+often on a worker thread. It is no call of the user's, so it runs stock's code and logs nothing.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .. import _native, _stock
+from .._errors import UnsupportedError
+from .._inputs import as_flat, is_float_matrix
+from .._offload import Function, Method, refuse_overrides, run
+from . import tree_models
+from .tree_models import Ensemble
+
+_unchecked_predict = DecisionTreeClassifier.predict
+_unchecked_probabilities = DecisionTreeClassifier.predict_proba
+_unchecked_apply = DecisionTreeClassifier.apply
+
+
+@contextmanager
+def _rows(
+    estimator: Any, X: Any, stock_check: Callable[[Any], Any], *, allow_nan: bool
+) -> Iterator[Any]:
+    """Give the block X as `stock_check` would, but leave a float matrix for the kernels to round.
+
+    They reject infinity as they read, so stock's pass is needed only to word an error.
+    """
+    try:
+        if is_float_matrix(X):
+            rows = validate_data(estimator, np.asarray(X), reset=False, skip_check_array=True)
+        else:
+            rows = X if issparse(X) else stock_check(X)
+        if issparse(rows):
+            raise UnsupportedError("X is sparse")
+        if not allow_nan and np.isnan(rows.min()):
+            raise ValueError("Input X contains NaN.")
+        yield rows
+    except ValueError:
+        if is_float_matrix(X):
+            try:
+                stock_check(X)
+            except ValueError as stock_error:
+                raise stock_error from None
+        raise
+
+
+def _tree_rows(tree: Any, X: Any) -> AbstractContextManager[Any]:
+    check_is_fitted(tree)
+    refuse_overrides(tree, DecisionTreeClassifier, (_stock.TREE_CHECK_ROWS,))
+    check = getattr(tree, _stock.TREE_CHECK_ROWS)
+    return _rows(tree, X, lambda rows: check(rows, True), allow_nan=_stock.tree_takes_nan(tree, X))
+
+
+def _forest_rows(forest: Any, X: Any) -> AbstractContextManager[Any]:
+    check_is_fitted(forest)
+    refuse_overrides(forest, RandomForestRegressor, (_stock.TREE_CHECK_ROWS,))
+    allow_nan = _stock.tree_takes_nan(forest.estimators_[0], X)
+    return _rows(forest, X, getattr(forest, _stock.TREE_CHECK_ROWS), allow_nan=allow_nan)
+
+
+def _predict(
+    estimator: Any,
+    X: Any,
+    ensemble: Ensemble,
+    starts: Any = None,
+    values: Any = None,
+    classes: Any = None,
+) -> None:
+    run(
+        _native.ensemble_predict,
+        X,
+        getattr(estimator, "n_jobs", None),
+        ensemble=ensemble,
+        starts=starts,
+        values=values,
+        classes=classes,
+    )
+
+
+def _means(estimator: Any, X: Any, ensemble: Ensemble) -> NDArray[np.float64]:
+    values = np.empty(len(X) if ensemble.outputs == 1 else (len(X), ensemble.outputs))
+    _predict(estimator, X, ensemble, values=values)
+    return values
+
+
+def _shares(estimator: Any, X: Any, ensemble: Ensemble) -> Any:
+    if ensemble.outputs == 1:
+        shares = np.empty((len(X), ensemble.classes))
+        _predict(estimator, X, ensemble, values=shares)
+        return shares
+    padded = np.empty((len(X), ensemble.outputs, ensemble.classes))
+    _predict(estimator, X, ensemble, values=padded)
+    return [padded[:, output, :count].copy() for output, count in enumerate(estimator.n_classes_)]
+
+
+def _leaves(estimator: Any, X: Any, ensemble: Ensemble) -> NDArray[np.int64]:
+    """Return trees x rows node numbers."""
+    leaves = np.empty((len(ensemble.nodes), len(X)), dtype=np.int64)
+    n_jobs = getattr(estimator, "n_jobs", None)
+    run(_native.ensemble_apply, X, n_jobs, ensemble=ensemble, leaves=leaves)
+    return leaves
+
+
+def _labels(tree: Any, X: Any, ensemble: Ensemble) -> Any:
+    numbers = np.empty((len(X), ensemble.outputs), dtype=np.int64)
+    _predict(tree, X, ensemble, classes=numbers)
+    if ensemble.outputs == 1:
+        return tree.classes_.take(numbers[:, 0], axis=0)
+    labels = np.empty(numbers.shape, dtype=tree.classes_[0].dtype)
+    for output, classes in enumerate(tree.classes_):
+        labels[:, output] = classes.take(numbers[:, output], axis=0)
+    return labels
+
+
+def _of_tree(name: str, compute: Callable[[Any, Any, Ensemble], Any], stock: Function) -> Method:
+    def adapter(self: Any, X: Any, check_input: bool = True) -> Any:
+        if not check_input:
+            return stock(self, X, check_input)
+        with _tree_rows(self, X) as rows:
+            return compute(self, rows, tree_models.of_tree(self, rows.shape[1]))
+
+    return Method(name, adapter)
+
+
+def _of_forest(name: str, compute: Callable[[Any, Any, Ensemble], Any]) -> Method:
+    def adapter(self: Any, X: Any) -> Any:
+        with _forest_rows(self, X) as rows:
+            return compute(self, rows, tree_models.of_forest(self, rows.shape[1]))
+
+    return Method(name, adapter)
+
+
+def _boosted_scores(self: Any, X: Any) -> Any:
+    def stock_check(rows: Any) -> Any:
+        return validate_data(self, rows, dtype=np.float32, accept_sparse="csr", reset=False)
+
+    check_is_fitted(self)
+    refuse_overrides(self, GradientBoostingRegressor, _stock.BOOSTING_PREDICT_STEPS)
+    with _rows(self, X, stock_check, allow_nan=False) as rows:
+        ensemble, starts = tree_models.of_boosting(self, rows.shape[1]), None
+        if tree_models.starts_alike(self):
+            ensemble = tree_models.with_common_start(ensemble, self)
+        else:
+            starts = _stock.boosting_starts(self, np.ascontiguousarray(rows, dtype=np.float32))
+            starts = as_flat(starts, np.float64)
+        scores = np.empty((len(rows), ensemble.classes) if ensemble.classes > 2 else len(rows))
+        _predict(self, rows, ensemble, starts, values=scores)
+    return scores
+
+
+def _boosted_leaves(self: Any, X: Any) -> Any:
+    check_is_fitted(self)
+    with _tree_rows(self.estimators_[0, 0], X) as rows:
+        leaves = _leaves(self, rows, tree_models.of_boosting(self, rows.shape[1]))
+    # Stock gives these as floats.
+    numbers = leaves.T.astype(np.float64, order="C")
+    if isinstance(self, GradientBoostingRegressor):
+        return numbers
+    return numbers.reshape(-1, *self.estimators_.shape)
+
+
+def _delegating(*names: str) -> tuple[Method, ...]:
+    return tuple(Method(name, owns_helpers=True) for name in names)
+
+
+_TREE_APPLY = _of_tree("apply", lambda *arguments: _leaves(*arguments)[0], _unchecked_apply)
+_FOREST_APPLY = _of_forest("apply", lambda *arguments: _leaves(*arguments).T)
+_FOREST_CLASSIFIER = (
+    _of_forest("predict_proba", _shares),
+    _FOREST_APPLY,
+    *_delegating("predict", "predict_log_proba", "score"),
+)
+_FOREST_REGRESSOR = (_of_forest("predict", _means), _FOREST_APPLY, *_delegating("score"))
 
 METHODS: dict[str, tuple[Method, ...]] = {
-    "DecisionTreeClassifier": (),
-    "DecisionTreeRegressor": (),
-    "ExtraTreesClassifier": (),
-    "ExtraTreesRegressor": (),
-    "RandomForestClassifier": (),
-    "RandomForestRegressor": (),
-    "GradientBoostingClassifier": (),
-    "GradientBoostingRegressor": (),
+    "DecisionTreeClassifier": (
+        _of_tree("predict", _labels, _unchecked_predict),
+        _of_tree("predict_proba", _shares, _unchecked_probabilities),
+        _TREE_APPLY,
+        *_delegating("predict_log_proba", "score"),
+    ),
+    "DecisionTreeRegressor": (
+        _of_tree("predict", _means, _unchecked_predict),
+        _TREE_APPLY,
+        *_delegating("score"),
+    ),
+    "ExtraTreesClassifier": _FOREST_CLASSIFIER,
+    "ExtraTreesRegressor": _FOREST_REGRESSOR,
+    "RandomForestClassifier": _FOREST_CLASSIFIER,
+    "RandomForestRegressor": _FOREST_REGRESSOR,
+    "GradientBoostingClassifier": (
+        Method("decision_function", _boosted_scores, owns_helpers=True),
+        Method("apply", _boosted_leaves),
+        *_delegating("predict", "predict_proba", "predict_log_proba", "score"),
+    ),
+    "GradientBoostingRegressor": (
+        Method("predict", _boosted_scores, owns_helpers=True),
+        Method("apply", _boosted_leaves),
+        *_delegating("score"),
+    ),
 }

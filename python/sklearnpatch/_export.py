@@ -1,0 +1,35 @@
+"""Fitted trees, written to libaccel's model file."""
+
+import os
+from typing import Any
+
+import sklearn
+from sklearn.utils.validation import check_is_fitted
+
+from . import _native, _registry, _stock
+from ._errors import UnsupportedError
+
+
+def export_forest(estimator: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted tree, forest or gradient-boosting model for C's `accel_forest_load`.
+
+    The file numbers the classes from 0, in the order of `classes_`. It replaces any other at
+    `path` whole or not at all. The estimator need not have been fitted under the patch.
+    """
+    supported = (*_registry.TREES, *_registry.ENSEMBLES)
+    if not isinstance(estimator, tuple(known.stock_class for known in supported)):
+        names = ", ".join(known.name for known in supported)
+        raise TypeError(f"cannot export a {type(estimator).__name__}, only one of {names}")
+    check_is_fitted(estimator)
+    if changed := _stock.moved_names("trees"):
+        raise RuntimeError(
+            f"scikit-learn {sklearn.__version__} has moved or changed {', '.join(changed)}"
+        )
+
+    from ._adapters import tree_models
+
+    try:
+        ensemble = tree_models.of_estimator(estimator)
+    except UnsupportedError as reason:
+        raise ValueError(f"cannot export this {type(estimator).__name__}: {reason}") from None
+    _native.ensemble_save(ensemble, os.fsencode(path))
