@@ -10,6 +10,7 @@ extern const histogram_ops device_histograms;
 extern const nearest_ops device_nearest;
 extern const radius_ops device_radius;
 extern const sweep_ops device_sweep;
+extern const descent_ops device_descent;
 
 /* Loads the OpenCL drivers on the first call. */
 const device_list *opencl_devices(void);

@@ -1,4 +1,5 @@
 library_sources += files(
+  'descent.c',
   'device.c',
   'histograms.c',
   'nearest.c',
@@ -14,6 +15,7 @@ library_sources += custom_target(
   input: [
     'kernels/tile.cl',
     'kernels/histograms.cl',
+    'kernels/descent.cl',
     'kernels/products.cl',
     'kernels/nearest.cl',
     'kernels/radius.cl',

@@ -5,7 +5,10 @@ nothing amiss before an estimator's adapter is imported.
 """
 
 import pkgutil
+from types import FunctionType
 from typing import Any
+
+import numpy as np
 
 _SHARED_HELPERS = {
     "check_sample_weight": "sklearn.utils.validation:_check_sample_weight",
@@ -23,7 +26,24 @@ _ADAPTER_HELPERS = {
         "kmeans_distances": "sklearn.cluster:KMeans._transform",
         "kmeans_initial_centers": "sklearn.cluster:KMeans._init_centroids",
     },
-    "trees": {},
+    "trees": {
+        "boosting_init": "sklearn.ensemble._gb:_init_raw_predictions",
+        "boosting_predict": "sklearn.ensemble:GradientBoostingRegressor._raw_predict",
+        "boosting_stage": "sklearn.ensemble._gb:BaseGradientBoosting._fit_stage",
+        "boosting_stages": "sklearn.ensemble._gb:BaseGradientBoosting._fit_stages",
+        "boosting_starts": "sklearn.ensemble:GradientBoostingRegressor._raw_predict_init",
+        "forest_check_rows": "sklearn.ensemble:RandomForestRegressor._validate_X_predict",
+        "forest_classifier": "sklearn.ensemble._forest:ForestClassifier",
+        "tree_check_rows": "sklearn.tree:DecisionTreeRegressor._validate_X_predict",
+        "tree_builder": "sklearn.tree._classes:DepthFirstTreeBuilder",
+        "tree_builder_by_gain": "sklearn.tree._classes:BestFirstTreeBuilder",
+        "tree_fit": "sklearn.tree._classes:BaseDecisionTree._fit",
+        "tree_prune": "sklearn.tree._classes:BaseDecisionTree._prune_tree",
+        "tree_splitters": "sklearn.tree._classes:DENSE_SPLITTERS",
+        "tree_node_type": "sklearn.tree._tree:NODE_DTYPE",
+        "tree_nan_support": "sklearn.tree:DecisionTreeRegressor._support_missing_values",
+        "tree_structure": "sklearn.tree._tree:Tree",
+    },
     "neighbors": {
         "kneighbors": "sklearn.neighbors._base:KNeighborsMixin.kneighbors",
         "neighbors_base": "sklearn.neighbors._base:NeighborsBase",
@@ -46,6 +66,27 @@ NEIGHBORS_FIT = "_fit"
 # The globals through which the classifiers' brute force bypasses their own search.
 NEIGHBORS_SHORTCUTS = ("ArgKminClassMode", "RadiusNeighborsClassMode")
 
+# The methods through which gradient boosting fits all its stages, and one.
+BOOSTING_STAGES = "_fit_stages"
+BOOSTING_STAGE = "_fit_stage"
+# The method through which a tree or a forest checks the rows that it is to predict.
+TREE_CHECK_ROWS = "_validate_X_predict"
+BOOSTING_PREDICT_STEPS = ("_raw_predict", "_raw_predict_init")
+# accel_node, under scikit-learn's names.
+_NODE_TYPE = np.dtype(
+    [
+        ("left_child", np.int64),
+        ("right_child", np.int64),
+        ("feature", np.int64),
+        ("threshold", np.float64),
+        ("impurity", np.float64),
+        ("n_node_samples", np.int64),
+        ("weighted_n_node_samples", np.float64),
+        ("missing_go_to_left", np.uint8),
+    ],
+    align=True,
+)
+
 
 def moved_names(adapter_module: str) -> list[str]:
     """Return what that adapter needs and the installed scikit-learn lacks."""
@@ -55,6 +96,8 @@ def moved_names(adapter_module: str) -> list[str]:
             pkgutil.resolve_name(path)
         except (ImportError, AttributeError):
             moved.append(path.replace(":", "."))
+    if adapter_module == "trees" and not moved and __getattr__("tree_node_type") != _NODE_TYPE:
+        moved.append("the layout of sklearn.tree._tree.NODE_DTYPE")
     return moved
 
 
@@ -63,6 +106,12 @@ def __getattr__(name: str) -> Any:
         if name in helpers:
             return globals().setdefault(name, pkgutil.resolve_name(helpers[name]))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def with_globals(function: Any, **replacements: Any) -> Any:
+    """Return a function with the same code, which sees other values for some global names."""
+    names = function.__globals__ | replacements
+    return FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
 
 
 def resolve_kmeans_params(kmeans: Any, X: Any) -> tuple[int, str]:
@@ -83,6 +132,25 @@ def set_kmeans_private_state(
     kmeans._tol = tolerance
     kmeans._n_threads = threads
     kmeans._n_features_out = kmeans.cluster_centers_.shape[0]
+
+
+def tree_arrays(structures: list[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """Return each `tree_`'s nodes, and each one's values: views of its memory, not copies."""
+    states = [structure.__getstate__() for structure in structures]
+    return tuple([state["nodes"] for state in states]), tuple([state["values"] for state in states])
+
+
+def tree_takes_nan(tree: Any, X: Any) -> bool:
+    return bool(tree._support_missing_values(X))
+
+
+def boosting_generator(booster: Any) -> Any:
+    return booster._rng
+
+
+def boosting_start(booster: Any, X: Any, classifies: bool) -> Any:
+    """Return the scores that the `init_` estimator gives rows which are already checked."""
+    return __getattr__("boosting_init")(X, booster.init_, booster._loss, classifies)
 
 
 def fitted_rows(neighbors: Any) -> Any:
