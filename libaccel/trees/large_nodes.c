@@ -57,8 +57,8 @@ static void scan_buckets(split_search *s, int32_t member, int32_t first, int32_t
     const int32_t index = s->group_start + member, *keys = search_keys(s, index);
     const key_range whole = s->group.ranges[member];
     const bucket_map map = map_buckets(whole, l->image.bucket_bits);
-    const key_range range = {(int32_t)first_key_of(map, first),
-                             (int32_t)least(first_key_of(map, last + 1) - 1, whole.highest)};
+    const key_range range = {first ? (int32_t)last_key_of(map, first - 1) + 1 : whole.lowest,
+                             (int32_t)least(last_key_of(map, last), whole.highest)};
     const bool one_key = range.lowest == range.highest;
     if (l->whole && s->problem->classes)
         tally_buckets(s, member, one_key ? last + 1 : first);
@@ -88,13 +88,13 @@ static void scan_reaching(split_search *s, int32_t member, float floor)
     float *bounds = s->bounds + (member << image->bucket_bits);
     const int32_t *weights = s->bucket_weights + (member << image->bucket_bits);
     const int32_t used = buckets_used(s->group.ranges[member], image->bucket_bits);
+    const int32_t widest_gap = image->total_amount / GAP_SHARE;
     int32_t first = -1, last = -1;
     for (int32_t block = 0; block < used; block += SMALL_NODE) {
         const int32_t count = (int32_t)least(SMALL_NODE, used - block);
         for (uint32_t rest = s->problem->kernels->reaching(bounds + block, count, floor); rest;) {
             const int32_t bucket = block + take_lane(&rest);
-            if (first >= 0 &&
-                weights[bucket - 1] - weights[last] > image->total_amount / GAP_SHARE) {
+            if (last == 0 || (first >= 0 && weights[bucket - 1] - weights[last] > widest_gap)) {
                 scan_buckets(s, member, first, last);
                 first = -1;
             }

@@ -39,7 +39,8 @@ typedef struct key_range {
     int32_t lowest, highest;
 } key_range;
 
-/* A key's bucket is ((key - lowest) >> shift) x factor >> 16. histograms.cl has the same map. */
+/* A key's bucket is (key - lowest) / 2^shift x factor / 2^16, with both quotients rounded up. So the
+ * lowest key, which is often most rows' zero, has a bucket to itself. histograms.cl does the same. */
 typedef struct bucket_map {
     int32_t lowest, shift, factor;
 } bucket_map;
@@ -48,8 +49,8 @@ static inline bucket_map map_buckets(key_range range, int bucket_bits)
 {
     const uint32_t span = (uint32_t)(range.highest - range.lowest);
     const int32_t shift = span >> 13 ? 19 - __builtin_clz(span) : 0;
-    const uint32_t factor = (1U << (16 + bucket_bits)) / ((span >> shift) + 1);
-    return (bucket_map){range.lowest, shift, (int32_t)least(factor, 1 << 16)};
+    const uint32_t steps = (span + (1U << shift) - 1) >> shift, last = (1U << bucket_bits) - 1;
+    return (bucket_map){range.lowest, shift, steps > last ? (int32_t)((last << 16) / steps) : 1 << 16};
 }
 
 /* A multiple of every vector's length. */
@@ -59,10 +60,9 @@ static inline int32_t buckets_used(key_range range, int bucket_bits)
     return (int32_t)least(1 << bucket_bits, round_up(keys, 1 << FEWEST_BUCKET_BITS));
 }
 
-static inline int64_t first_key_of(bucket_map map, int32_t bucket)
+static inline int64_t last_key_of(bucket_map map, int32_t bucket)
 {
-    const uint32_t steps = (((uint32_t)bucket << 16) + (uint32_t)map.factor - 1) / map.factor;
-    return map.lowest + ((int64_t)steps << map.shift);
+    return map.lowest + ((int64_t)(((uint32_t)bucket << 16) / (uint32_t)map.factor) << map.shift);
 }
 
 typedef struct channel {

@@ -233,6 +233,7 @@ static void fill_histogram(const node_image *shared, const int32_t *keys, key_ra
 {
     const node_image image = *shared;
     const bucket_map map = map_buckets(range, image.bucket_bits);
+    const int32_t base = map.lowest - ((1 << map.shift) - 1);
     for (int64_t cell = 0; cell < histogram_cells(&image); cell += FLOATS)
         store_ints(histogram + cell, (ints){0});
     for (int32_t first = 0; first < image.count; first += BLOCK_ROWS)
@@ -242,8 +243,8 @@ static void fill_histogram(const node_image *shared, const int32_t *keys, key_ra
             const int32_t *amounts = image.amounts + layer * image.stride + first;
             _Alignas(64) int32_t cells[BLOCK_ROWS];
             for (int32_t i = 0; i < count; i += FLOATS) {
-                const ints steps = (load_ints(keys + first + i) - map.lowest) >> map.shift;
-                store_ints(cells + i, (steps * map.factor >> 16) +
+                const ints steps = (load_ints(keys + first + i) - base) >> map.shift;
+                store_ints(cells + i, ((steps * map.factor + 0xFFFF) >> 16) +
                                           (ints)((unsigneds)load_ints(planes + i)
                                                  << image.bucket_bits));
             }
@@ -260,11 +261,11 @@ static bucket_summary bound_buckets(const node_image *shared, const int32_t *his
     const node_image image = *shared;
     const int bits = image.bucket_bits;
     const int32_t span = range.highest - range.lowest;
-    const bool single_keys = span >> bits == 0;
     floats highest = splat(-1), likely = highest;
     int32_t weight_carry = 0, count_carry = 0;
     for (int32_t first = 0; first < buckets_used(range, bits); first += FLOATS) {
         const int32_t *cells = histogram + first;
+        const ints one_key = span >> bits ? lane_numbers() == -first : splat_int(-1);
         ints own = {0};
         for (int32_t plane = 0; plane < image.weight_planes; plane++)
             own += load_ints(cells + (plane << bits));
@@ -283,14 +284,13 @@ static bucket_summary bound_buckets(const node_image *shared, const int32_t *his
             const floats after = to_floats(running_sums(net, &carry)) - c->share * left_weight;
             carries[i] = carry;
             const floats before = after - (to_floats(net) - c->share * own_weight);
-            const floats d = c->slack + (single_keys ? absolute(after)
-                                                     : to_floats(rising) * (1 - c->share) +
-                                                           larger(before, -after));
+            const floats extent = to_floats(rising) * (1 - c->share) + larger(before, -after);
+            const floats d = c->slack + (floats)choose(one_key, (ints)absolute(after), (ints)extent);
             edge += c->scale * after * after;
             inner += c->scale * d * d;
         }
 
-        const ints least_left = single_keys ? left : left - own;
+        const ints least_left = left - (own & ~one_key);
         ints possible = (own > 0) & heavy_enough(&image, left) &
                         heavy_enough(&image, image.total_amount - least_left);
         ints edge_possible = possible & (right > 0) & heavy_enough(&image, right);
@@ -303,7 +303,7 @@ static bucket_summary bound_buckets(const node_image *shared, const int32_t *his
         }
         const floats lighter = larger(lightest_possible(&image, least_left, right),
                                       square_root(inner) * image.weight_per_d);
-        const floats bound = keep_if(single_keys ? edge_possible : possible,
+        const floats bound = keep_if(choose(one_key, edge_possible, possible),
                                      gain(&image, inner, smaller(lighter, splat(image.weight / 2))));
         store_floats(bounds + first, bound);
         store_ints(weights + first, left);

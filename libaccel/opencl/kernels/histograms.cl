@@ -62,12 +62,14 @@ KERNEL void count_buckets(__global const piece *pieces, __global const uchar *ke
     const int lowest = INT_MAX - results[p.result];
     const uint span = results[p.result + 1] - lowest;
     const int shift = span >> 13 ? 19 - clz(span) : 0;
-    const int factor = min((1u << (16 + p.bucket_bits)) / ((span >> shift) + 1), 1u << 16);
+    const int spare = (1 << shift) - 1, last = (1 << p.bucket_bits) - 1;
+    const int steps = (span + spare) >> shift;
+    const int factor = steps > last ? (last << 16) / steps : 1 << 16;
     __global const int *planes = images + p.image + p.stride;
     __global const int *amounts = planes + p.layers * p.stride;
     for (int i = p.begin + own; i < p.end; i += GROUP_SIZE) {
         const int key = read_key(keys, key_bytes, rows, p, images[p.image + i]);
-        const int bucket = ((key - lowest) >> shift) * factor >> 16;
+        const int bucket = (((key - lowest + spare) >> shift) * factor + 0xFFFF) >> 16;
         for (int at = i; at < p.layers * p.stride; at += p.stride) {
             const int cell = (planes[at] << p.bucket_bits) + bucket;
             if (cell < LOCAL_CELLS)
