@@ -3,7 +3,7 @@
 
 enum {
     /* Two runs of buckets are scanned as one if under this share of the weight lies between. */
-    GAP_SHARE = 24
+    GAP_SHARE = 48
 };
 
 bool search_next_group(split_search *s)
