@@ -75,6 +75,9 @@ static accel_status prepare_search(job *j, void *arguments)
 static double spared_terms(const table *queries, const void *arguments)
 {
     const tree *t = &((const search_call *)arguments)->request.index->tree;
+    /* A device sweeps in one frame, where these rows blur and the host must measure them all. */
+    if (t->zooms)
+        return 0;
     const double columns = (double)greatest(0, t->columns - NARROW_COLUMNS);
     const double terms = (double)queries->rows * columns / (t->extra ? PRODUCT_SPEEDUP : 1);
     return (double)t->rows * (terms - TERMS_PER_SENT_VALUE * (double)t->metric->width);

@@ -202,3 +202,20 @@ void table_read_row(const table *X, int64_t row, double *out)
     for (int64_t column = 0; column < X->columns; column++)
         out[column] = load_value(table_row(X, row), X->type, column);
 }
+
+bool table_rows_equal(const table *X, int64_t row, int64_t other)
+{
+    const size_t bytes = (size_t)X->columns * type_bytes(X->type);
+    return memcmp(table_row(X, row), table_row(X, other), bytes) == 0;
+}
+
+bool table_row_is_whole(const table *X, int64_t row)
+{
+    const void *values = table_row(X, row);
+    for (int64_t c = 0; c < X->columns; c++) {
+        const double value = load_value(values, X->type, c);
+        if (!(fabs(value) <= INT32_MAX) || (int32_t)value != value)
+            return false;
+    }
+    return true;
+}

@@ -80,6 +80,12 @@ static inline int64_t table_row_cost(const table *X)
 /* Writes a row, dense or sparse, as X->columns float64 values. */
 void table_read_row(const table *X, int64_t row, double *out);
 
+/* Whether two dense rows are the same, bit for bit. */
+bool table_rows_equal(const table *X, int64_t row, int64_t other);
+
+/* Whether a dense row holds only whole numbers that fit in 32 bits. */
+bool table_row_is_whole(const table *X, int64_t row);
+
 static inline double weight_of(const row_weights *weights, int64_t row)
 {
     return weights->values ? weights->values[row] : 1;

@@ -60,6 +60,8 @@ void collector_start(collector *c, const hunt *h, int32_t query, const double *p
     c->query = query;
     c->point = point;
     c->count = 0;
+    c->lost_ties = 0;
+    c->twin = NULL;
     c->bar = (neighbour){INFINITY, INT32_MAX};
     if (r->radii)
         c->bar.distance =
@@ -118,8 +120,10 @@ static inline void offer_row(collector *c, const hunt *h, int32_t row)
         return;
     const neighbour found = {
         metric_reduced(h->queries, c->query, h->tree->metric, row, 1, c->bar.distance), row};
-    if (!precedes(found, c->bar))
+    if (!precedes(found, c->bar)) {
+        c->lost_ties += found.distance == c->bar.distance;
         return;
+    }
     if (stays_sorted(h))
         insert(c, h->k, found);
     else
@@ -179,13 +183,15 @@ bool collector_offer(collector *c, const hunt *h, int64_t leaf, panel_mask lanes
 void collector_finish(collector *c, const hunt *h, int worker)
 {
     workspace *w = &h->workspaces[worker];
-    if (h->k == 0)
-        sort_neighbours(c->list, c->count, h->request->order, w);
-    collector_tighten(c, h, worker);
-    w->came_short |= c->count < h->k;
-    if (w->came_short || w->memory.failed)
-        return;
-    for (int64_t i = 0; i < c->count; i++)
-        c->list[i].distance = metric_distance(h->queries, c->list[i].distance);
-    h->take(h->taker, h->first_query + c->query, c->list, c->count, worker);
+    if (!c->twin) {
+        if (h->k == 0)
+            sort_neighbours(c->list, c->count, h->request->order, w);
+        collector_tighten(c, h, worker);
+        for (int64_t i = 0; i < c->count; i++)
+            c->list[i].distance = metric_distance(h->queries, c->list[i].distance);
+    }
+    const collector *found = c->twin ? c->twin : c;
+    w->came_short |= found->count < h->k;
+    if (!w->came_short && !w->memory.failed)
+        h->take(h->taker, h->first_query + c->query, found->list, found->count, worker);
 }

@@ -23,8 +23,7 @@ static void copy_rows(void *work, int64_t begin, int64_t end, int worker)
 static bool same_row(const accel_index *index, int64_t position, int64_t other)
 {
     const int32_t *order = index->tree.order;
-    return memcmp(table_row(&index->X, order[position]), table_row(&index->X, order[other]),
-                  row_size(&index->X)) == 0;
+    return table_rows_equal(&index->X, order[position], order[other]);
 }
 
 static bool mark_repeats(const accel_index *index, node n)
@@ -45,6 +44,51 @@ static bool mark_repeats(const accel_index *index, node n)
     return index->repeats[node_index(n)] = repeats;
 }
 
+static int32_t mark_lowest_rows(const accel_index *index, node n)
+{
+    const tree *t = &index->tree;
+    int64_t lowest = INT32_MAX;
+    if (node_is_leaf(n))
+        for (panel_mask lanes = tree_lanes(t, n.first); lanes;)
+            lowest = least(lowest, t->order[(int64_t)n.first * PANEL + take_lane(&lanes)]);
+    else
+        lowest =
+            least(mark_lowest_rows(index, node_left(n)), mark_lowest_rows(index, node_right(n)));
+    return index->lowest_rows[node_index(n)] = (int32_t)lowest;
+}
+
+typedef struct {
+    const table *X;
+    _Atomic bool whole;
+} wholeness;
+
+static void check_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    wholeness *w = work;
+    for (int64_t row = begin; row < end && w->whole; row++)
+        if (!table_row_is_whole(w->X, row))
+            w->whole = false;
+}
+
+/* A projection's bounds are too loose to tell a tie from a win. */
+static accel_status prepare_for_ties(accel_index *index, job *j)
+{
+    const table *X = &index->X;
+    if (metric_is_angular(&index->metric) || index->metric.norm == NORM_LP ||
+        index->tree.projection.count || !table_row_is_whole(X, 0))
+        return ACCEL_OK;
+    wholeness w = {X, true};
+    TRY(job_parallel(j, X->rows, 4 * step_for_cost(X->columns), check_rows, &w));
+    if (!w.whole)
+        return ACCEL_OK;
+    index->lowest_rows =
+        arena_take(&index->memory, 2 * (int64_t)index->tree.leaves, sizeof(int32_t));
+    TRY(job_check_memory(j, &index->memory));
+    (void)mark_lowest_rows(index, tree_root(&index->tree));
+    return ACCEL_OK;
+}
+
 static accel_status build(accel_index *index, job *j, bool borrow, accel_metric kind, double p)
 {
     table *X = &index->X;
@@ -60,7 +104,7 @@ static accel_status build(accel_index *index, job *j, bool borrow, accel_metric 
     index->repeats = arena_take(&index->memory, 2 * (int64_t)index->tree.leaves, sizeof(bool));
     TRY(job_check_memory(j, &index->memory));
     (void)mark_repeats(index, tree_root(&index->tree));
-    return ACCEL_OK;
+    return prepare_for_ties(index, j);
 }
 
 accel_status index_create(job *j, const table *X, bool borrow, accel_metric kind, double p,

@@ -9,7 +9,8 @@ struct accel_index {
     table X;
     metric metric;
     tree tree;
-    bool *repeats; /* for each node: all its rows are one, bit for bit */
+    bool *repeats;        /* for each node: all its rows are one, bit for bit */
+    int32_t *lowest_rows; /* for each node; null unless distances among the rows are whole */
 };
 
 accel_status index_create(job *j, const table *X, bool borrow, accel_metric kind, double p,

@@ -67,7 +67,8 @@ static void start_queries(void *work, int64_t begin, int64_t end, int worker)
         collector_start(c, h, (int32_t)(s->first + query), NULL);
         if (s->nominees)
             set_bar(s, query, worker);
-        s->limits[query] = metric_outer_limit(h->queries, s->norms[query], collector_reach(c, h));
+        const double reach = metric_image_reach(h->queries, c->bar.distance);
+        s->limits[query] = metric_outer_limit(h->queries, s->norms[query], reach);
     }
 }
 

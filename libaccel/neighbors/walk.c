@@ -1,6 +1,6 @@
 /* Searching an index on the host. Queries are sorted by the part of the tree that they fall in,
  * start with the rows there, and then walk the tree in packets that share each box and leaf. */
-#include "libaccel/neighbors/collector.h"
+#include "libaccel/neighbors/chunk.h"
 
 #include <string.h>
 
@@ -8,7 +8,6 @@ enum {
     /* Wide leaves come from far in the cache, so several panels of queries share each. */
     MOST_PANELS = 4,
     MOST_LANES = MOST_PANELS * PANEL,
-    CHUNK_BYTES = 8 << 20,
     PACKET_NEIGHBOURS = 1 << 18,
     /* Testing a box costs about as much as testing this many queries against a leaf. */
     BOX_COST = 4,
@@ -16,21 +15,11 @@ enum {
     LARGE_NODE = 16,
     /* From this width, ranking rows by a vector sum saves more than it costs. */
     QUICK_COLUMNS = 48,
+    /* A query that has measured this many rows only to lose a tie looks for a way to skip them. */
+    MANY_TIES = 64,
     PREFETCHED_FLOATS = (STAGE_COLUMNS + 1) * PANEL,
     POLL_COLUMNS = 1 << 17
 };
-
-/* The queries that are sorted together. */
-typedef struct {
-    const hunt *hunt;
-    int64_t first, count;
-    float *keys, *norms;
-    node *homes;
-    int32_t *sorted, *bucket_starts;
-    int64_t lanes;          /* to a packet */
-    struct packet *packets; /* for each worker */
-    float *scratch;         /* likewise */
-} chunk;
 
 typedef struct {
     int32_t lane, leaf;
@@ -48,6 +37,19 @@ typedef struct packet {
     hit waiting[PANEL];
     int waiting_count;
     float *keys;
+    float *guide; /* the key of the query whose side of each split is taken first */
+    int guide_lane;
+
+    lens *lens;
+    const zoom *zoom;              /* the frame of the guide, and of... */
+    panel_mask keyed[MOST_PANELS]; /* ...these lanes' keys, norms and limits */
+
+    bool met_ties;
+    panel_mask retired[MOST_PANELS]; /* the lanes that have twins */
+    /* These lanes switch between two limits: one lets rows at the bar through, one does not. */
+    panel_mask tied[MOST_PANELS];
+    float tying_limits[MOST_LANES], winning_limits[MOST_LANES];
+
     double *points;
     const hunt *hunt;
     int worker;
@@ -58,64 +60,92 @@ typedef struct packet {
 typedef struct {
     node node;
     panel_mask asked[MOST_PANELS];
+    const zoom *zoom; /* the frame of the node's box */
 } visit;
-
-static int32_t query_at(const chunk *c, int64_t index)
-{
-    const hunt *h = c->hunt;
-    return h->request->among_themselves ? h->tree->order[c->first + index]
-                                        : (int32_t)(c->first + index);
-}
-
-/* The smallest node on a key's path that has enough rows to start from. */
-static node find_home(const hunt *h, const float *key)
-{
-    const int32_t enough = h->k ? h->telling_leaves : 1;
-    node n = tree_root(h->tree);
-    while (n.end - n.first >= 2 * enough)
-        n = tree_sends_right(h->tree, n, key) ? node_right(n) : node_left(n);
-    return n;
-}
-
-static void locate(void *work, int64_t begin, int64_t end, int worker)
-{
-    const chunk *c = work;
-    const hunt *h = c->hunt;
-    for (int64_t first = begin; first < end; first += PANEL) {
-        const int count = (int)least(PANEL, end - first);
-        int32_t rows[PANEL];
-        for (int lane = 0; lane < count; lane++)
-            rows[lane] = query_at(c, first + lane);
-        tree_keys(h->tree, h->job, h->queries, rows, count, c->keys + first * h->tree->columns,
-                  c->norms + first, c->scratch + worker * projection_scratch(h->queries));
-        for (int64_t i = first; i < first + count; i++)
-            c->homes[i] = find_home(h, c->keys + i * h->tree->columns);
-    }
-}
-
-static void sort_by_home(const chunk *c)
-{
-    int shift = 0;
-    while (c->hunt->tree->leaves >> shift > 2 * c->count)
-        shift++;
-    const int32_t buckets = (c->hunt->tree->leaves >> shift) + 1;
-    memset(c->bucket_starts, 0, (size_t)(buckets + 1) * sizeof *c->bucket_starts);
-    for (int64_t i = 0; i < c->count; i++)
-        c->bucket_starts[(c->homes[i].first >> shift) + 1]++;
-    for (int32_t b = 0; b < buckets; b++)
-        c->bucket_starts[b + 1] += c->bucket_starts[b];
-    for (int64_t i = 0; i < c->count; i++)
-        c->sorted[c->bucket_starts[c->homes[i].first >> shift]++] = (int32_t)i;
-}
 
 static void update_limit(packet *p, int lane)
 {
     const tree *t = p->hunt->tree;
     const float norm = p->norms[lane];
-    p->limits[lane] = tree_outer_limit(t, norm, collector_reach(&p->collectors[lane], p->hunt));
+    const metric *queries = p->zoom ? &p->lens->queries : p->hunt->queries;
+    const double bar = p->collectors[lane].bar.distance;
+    p->limits[lane] = tree_outer_limit(t, norm, metric_image_reach(queries, bar));
+    if (p->tied[lane / PANEL] & lane_bit(lane % PANEL)) {
+        p->tying_limits[lane] = p->limits[lane];
+        p->winning_limits[lane] =
+            bar < 1 ? -1 : tree_outer_limit(t, norm, metric_image_reach(queries, bar - 1));
+    }
     const bool precise = t->extra && 128 * t->metric->relative * norm * norm < p->limits[lane];
     panel_mask *mask = &p->by_products[lane / PANEL];
     *mask = (*mask & ~lane_bit(lane % PANEL)) | (precise ? lane_bit(lane % PANEL) : 0);
+}
+
+static int first_twin(const packet *p, int lane)
+{
+    const table *queries = p->hunt->queries->X;
+    int twin = 0;
+    while (!table_rows_equal(queries, p->collectors[twin].query, p->collectors[lane].query))
+        twin++;
+    return twin;
+}
+
+/* A copy of an earlier query leaves the walk, and takes that one's answer. And between rows of
+ * whole numbers reduced distances are whole, so a row that would lose a tie must be nearer than
+ * the bar by 1, which a filter can tell. */
+static void avoid_ties(packet *p, int lane)
+{
+    const hunt *h = p->hunt;
+    collector *c = &p->collectors[lane];
+    const int twin = h->request->among_themselves ? lane : first_twin(p, lane);
+    c->lost_ties = INT32_MIN;
+    if (twin < lane) {
+        c->twin = &p->collectors[twin];
+        p->retired[lane / PANEL] |= lane_bit(lane % PANEL);
+    } else if (h->request->index->lowest_rows && table_row_is_whole(h->queries->X, c->query)) {
+        p->tied[lane / PANEL] |= lane_bit(lane % PANEL);
+        update_limit(p, lane);
+    }
+    p->met_ties = true;
+}
+
+static void skip_ties(packet *p, visit *v)
+{
+    const int32_t *lowest_rows = p->hunt->request->index->lowest_rows;
+    for (int i = 0; i < p->panel_count; i++) {
+        v->asked[i] &= ~p->retired[i];
+        for (panel_mask rest = p->tied[i] & v->asked[i]; rest;) {
+            const int lane = i * PANEL + take_lane(&rest);
+            const bool loses = lowest_rows[node_index(v->node)] >= p->collectors[lane].bar.row;
+            p->limits[lane] = loses ? p->winning_limits[lane] : p->tying_limits[lane];
+        }
+    }
+}
+
+/* Brings the guide and a visit's queries into its frame. */
+static void enter_frame(packet *p, const visit *v)
+{
+    const tree *t = p->hunt->tree;
+    lens *l = p->lens;
+    if (p->zoom != v->zoom) {
+        p->zoom = v->zoom;
+        lens_focus(l, p->hunt, v->zoom);
+        (void)metric_embed(&l->queries, p->collectors[p->guide_lane].query, p->guide);
+        memset(p->keyed, 0, sizeof p->keyed);
+    }
+    for (int i = 0; i < p->panel_count; i++) {
+        float *panel = p->keys + i * tree_panel_size(t);
+        const panel_mask stale = v->asked[i] & ~p->keyed[i];
+        for (panel_mask rest = stale; rest;) {
+            const int query = take_lane(&rest), lane = i * PANEL + query;
+            p->norms[lane] = metric_embed(&l->queries, p->collectors[lane].query, l->image);
+            for (int64_t c = 0; c < t->columns; c++)
+                panel[c * PANEL + query] = l->image[c];
+            update_limit(p, lane);
+        }
+        if (stale && t->extra)
+            p->hunt->job->kernels->square_panel(panel, t->columns, t->metric->relative);
+        p->keyed[i] |= stale;
+    }
 }
 
 static void start_query(packet *p, const chunk *c, int lane, int32_t index)
@@ -124,8 +154,8 @@ static void start_query(packet *p, const chunk *c, int lane, int32_t index)
     collector *found = &p->collectors[lane];
     double *point = p->points ? p->points + lane * h->queries->width : NULL;
     if (point)
-        metric_point(h->queries, query_at(c, index), point);
-    collector_start(found, h, query_at(c, index), point);
+        metric_point(h->queries, chunk_query(c, index), point);
+    collector_start(found, h, chunk_query(c, index), point);
     p->norms[lane] = c->norms[index];
     p->homes[lane] = h->k ? c->homes[index] : (node){0, 0};
     for (int32_t leaf = p->homes[lane].first; leaf < p->homes[lane].end; leaf++) {
@@ -143,6 +173,11 @@ static visit start_packet(packet *p, const chunk *c, const int32_t *members, int
     const host_kernels *kernels = p->hunt->job->kernels;
     visit root = {.node = tree_root(t)};
     p->panel_count = (int)divide_up(count, PANEL);
+    p->guide_lane = count / 2;
+    memcpy(p->guide, c->keys + members[p->guide_lane] * t->columns,
+           (size_t)t->columns * sizeof *p->guide);
+    p->zoom = NULL;
+    p->met_ties = false;
     for (int i = 0; i < p->panel_count; i++) {
         float *panel = p->keys + i * tree_panel_size(t), *limits = p->limits + i * PANEL;
         const float *keys[PANEL];
@@ -153,7 +188,8 @@ static visit start_packet(packet *p, const chunk *c, const int32_t *members, int
             kernels->square_panel(panel, t->columns, t->metric->relative);
         p->panels[i] = (radius_queries){panel,      limits,          limits,
                                         t->columns, t->metric->norm, (float)t->metric->power};
-        root.asked[i] = first_lanes(count - i * PANEL);
+        root.asked[i] = p->keyed[i] = first_lanes(count - i * PANEL);
+        p->tied[i] = p->retired[i] = 0;
     }
     for (int lane = 0; lane < count; lane++)
         start_query(p, c, lane, members[lane]);
@@ -162,9 +198,13 @@ static visit start_packet(packet *p, const chunk *c, const int32_t *members, int
 
 static void take_waiting(packet *p)
 {
-    for (const hit *w = p->waiting; w < p->waiting + p->waiting_count; w++)
-        if (collector_offer(&p->collectors[w->lane], p->hunt, w->leaf, w->rows, p->worker))
+    for (const hit *w = p->waiting; w < p->waiting + p->waiting_count; w++) {
+        collector *c = &p->collectors[w->lane];
+        if (collector_offer(c, p->hunt, w->leaf, w->rows, p->worker))
             update_limit(p, w->lane);
+        if (c->lost_ties >= MANY_TIES)
+            avoid_ties(p, w->lane);
+    }
     p->waiting_count = 0;
 }
 
@@ -238,17 +278,26 @@ static int32_t first_leaf(const tree *t, node n, const float *guide)
     return n.first;
 }
 
-/* Takes the side of each split that `guide` lies on first. False if the job was cancelled. */
-static bool walk(packet *p, visit root, const float *guide)
+/* False if the job was cancelled. */
+static bool walk(packet *p, visit root)
 {
     const hunt *h = p->hunt;
+    const float *guide = p->guide;
     visit pending[TREE_DEPTH];
     int depth = 0;
     for (pending[depth++] = root; depth > 0;) {
         visit v = pending[--depth];
+        if (p->lens)
+            enter_frame(p, &v);
+        if (p->met_ties)
+            skip_ties(p, &v);
         if (!narrow(p, &v))
             continue;
         const node n = v.node;
+        if (tree_zoom(h->tree, n)) {
+            v.zoom = tree_zoom(h->tree, n);
+            enter_frame(p, &v);
+        }
         if (!node_is_leaf(n) && !h->request->index->repeats[node_index(n)]) {
             const bool right_first = tree_sends_right(h->tree, n, guide);
             v.node = right_first ? node_left(n) : node_right(n);
@@ -271,34 +320,42 @@ static bool walk(packet *p, visit root, const float *guide)
     return true;
 }
 
+typedef struct {
+    chunk chunk;
+    int64_t lanes;   /* to a packet */
+    packet *packets; /* for each worker */
+} walkers;
+
 static void search_packets(void *work, int64_t begin, int64_t end, int worker)
 {
-    const chunk *c = work;
-    packet *p = &c->packets[worker];
-    for (int64_t first = begin; first < end; first += c->lanes) {
-        const int count = (int)least(c->lanes, end - first);
-        const visit root = start_packet(p, c, c->sorted + first, count);
-        if (!walk(p, root, c->keys + c->sorted[first + count / 2] * p->hunt->tree->columns))
+    const walkers *w = work;
+    packet *p = &w->packets[worker];
+    for (int64_t first = begin; first < end; first += w->lanes) {
+        const int count = (int)least(w->lanes, end - first);
+        if (!walk(p, start_packet(p, &w->chunk, w->chunk.sorted + first, count)))
             return;
         for (int lane = 0; lane < count; lane++)
             collector_finish(&p->collectors[lane], p->hunt, worker);
     }
 }
 
-static accel_status create_packets(chunk *c, arena *memory, int workers)
+static accel_status create_packets(walkers *w, arena *memory)
 {
-    const hunt *h = c->hunt;
+    const hunt *h = w->chunk.hunt;
     const tree *t = h->tree;
-    c->packets = arena_take_zeroed(memory, workers, sizeof *c->packets);
+    const int workers = job_workers(h->job, w->chunk.room, w->lanes);
+    w->packets = arena_take_zeroed(memory, workers, sizeof *w->packets);
     TRY(job_check_memory(h->job, memory));
-    for (int w = 0; w < workers; w++) {
-        packet *p = &c->packets[w];
+    for (int worker = 0; worker < workers; worker++) {
+        packet *p = &w->packets[worker];
         p->hunt = h;
-        p->worker = w;
-        p->keys = arena_take(memory, divide_up(c->lanes, PANEL),
+        p->worker = worker;
+        p->lens = t->zooms ? &w->chunk.lenses[worker] : NULL;
+        p->guide = arena_take(memory, t->columns, sizeof(float));
+        p->keys = arena_take(memory, divide_up(w->lanes, PANEL),
                              (size_t)tree_panel_size(t) * sizeof(float));
         if (t->metric->norm == NORM_L2 && t->metric->width >= QUICK_COLUMNS)
-            p->points = arena_take(memory, c->lanes, (size_t)t->metric->width * sizeof(double));
+            p->points = arena_take(memory, w->lanes, (size_t)t->metric->width * sizeof(double));
     }
     return job_check_memory(h->job, memory);
 }
@@ -307,29 +364,18 @@ accel_status hunt_by_walking(const hunt *h, arena *memory)
 {
     job *j = h->job;
     const tree *t = h->tree;
-    const int64_t queries = h->queries->X->rows, key_bytes = t->columns * (int64_t)sizeof(float);
-    const int64_t room = least(queries, greatest(CHUNK_BYTES / (key_bytes + 24), 1024));
-    const int64_t widest = t->columns > DIRECT_COLUMNS ? MOST_LANES : PANEL;
+    walkers w;
+    TRY(chunk_create(&w.chunk, h, memory));
+    const int64_t room = w.chunk.room, widest = t->columns > DIRECT_COLUMNS ? MOST_LANES : PANEL;
     /* Few queries are split among the threads, unless the index is small too. */
     const int64_t share =
         greatest(divide_up(room, j->threads), step_for_cost(t->leaves * t->columns));
-    chunk c = {.hunt = h};
-    c.lanes = clamp(PACKET_NEIGHBOURS / greatest(h->k, 1), 1, least(least(widest, share), room));
-    const int64_t locate_step = round_up(step_for_cost(4 * t->metric->width + 64), PANEL);
-    c.keys = arena_take(memory, room, (size_t)key_bytes);
-    c.norms = arena_take(memory, room, sizeof *c.norms);
-    c.homes = arena_take(memory, room, sizeof *c.homes);
-    c.sorted = arena_take(memory, room, sizeof *c.sorted);
-    c.bucket_starts = arena_take(memory, least(2 * room, t->leaves) + 2, sizeof *c.bucket_starts);
-    c.scratch = arena_take(memory, t->projection.count ? job_workers(j, room, locate_step) : 0,
-                           (size_t)projection_scratch(t->metric) * sizeof(float));
-    TRY(create_packets(&c, memory, job_workers(j, room, c.lanes)));
+    w.lanes = clamp(PACKET_NEIGHBOURS / greatest(h->k, 1), 1, least(least(widest, share), room));
+    TRY(create_packets(&w, memory));
 
-    for (; c.first < queries; c.first += room) {
-        c.count = least(room, queries - c.first);
-        TRY(job_parallel(j, c.count, locate_step, locate, &c));
-        sort_by_home(&c);
-        TRY(job_parallel(j, c.count, c.lanes, search_packets, &c));
+    for (int64_t first = 0; first < h->queries->X->rows; first += room) {
+        TRY(chunk_load(&w.chunk, first));
+        TRY(job_parallel(j, w.chunk.count, w.lanes, search_packets, &w));
     }
     return ACCEL_OK;
 }

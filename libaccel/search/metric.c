@@ -90,7 +90,7 @@ static double find_scale(const metric *m, double *point)
         sizes[at] = size;
     }
     const double spread = count ? sizes[count / 2] : metric_is_angular(m) ? 1 : m->X->range.largest;
-    return ldexp(1, -ilogb(fmin(fmax(spread, 0x1p-900), 0x1p900)));
+    return scale_for_spread(spread);
 }
 
 accel_status metric_create(metric *m, job *j, arena *memory, const table *X, accel_metric kind,

@@ -30,6 +30,11 @@ typedef struct metric {
 accel_status metric_create(metric *m, job *j, arena *memory, const table *X, accel_metric kind,
                            double p);
 
+static inline double scale_for_spread(double spread)
+{
+    return ldexp(1, -ilogb(fmin(fmax(spread, 0x1p-900), 0x1p900)));
+}
+
 /* The same metric and frame, over other rows of the same width. */
 accel_status metric_extend(metric *m, const metric *base, job *j, arena *memory, const table *X);
 
@@ -65,6 +70,11 @@ static inline double metric_squared_chord(const metric *m, double reduced)
 
 /* No two points whose reduced distance is at most this lie farther apart under `norm`. */
 double metric_reach(const metric *m, double reduced);
+
+static inline double metric_image_reach(const metric *m, double reduced)
+{
+    return metric_reach(m, reduced) * m->frame.scale;
+}
 
 /* Writes a row's image, and returns its norm; or -1 for a zero row that is exiled. */
 float metric_embed(const metric *m, int64_t row, float *image);

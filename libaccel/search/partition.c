@@ -2,14 +2,13 @@
 
 #include <string.h>
 
-/* A key's bits above its row's, so entries compare as integers and no two are equal. */
-typedef uint64_t entry;
-
 typedef struct {
     const float *keys;
     int64_t rows, columns;
     entry *entries;
     split *splits;
+    node_hook hook;
+    void *hook_state;
     float *moments; /* scratch for each worker */
     int64_t moments_size;
     int depth;  /* of the nodes that are this pass's tasks */
@@ -105,6 +104,8 @@ static void divide(const partition *p, node n, int worker)
         return;
     entry *entries = p->entries + (int64_t)n.first * PANEL;
     const int64_t count = least((int64_t)n.end * PANEL, p->rows) - (int64_t)n.first * PANEL;
+    if (p->hook)
+        p->hook(p->hook_state, n, entries, count, worker);
     const int64_t widest = widest_column(p, entries, count, worker);
     p->splits[split_index(n)].column = (int32_t)widest;
     const float *column = p->keys + widest;
@@ -130,13 +131,18 @@ static void split_nodes(void *work, int64_t begin, int64_t end, int worker)
 }
 
 accel_status partition_rows(job *j, const float *keys, int64_t rows, int64_t columns,
-                            int32_t *order, split *splits)
+                            int32_t *order, split *splits, node_hook hook, void *hook_state)
 {
     enum {
         TASK_ROWS = 2048
     };
     arena memory = {0};
-    partition p = {.keys = keys, .rows = rows, .columns = columns, .splits = splits};
+    partition p = {.keys = keys,
+                   .rows = rows,
+                   .columns = columns,
+                   .splits = splits,
+                   .hook = hook,
+                   .hook_state = hook_state};
     p.entries = arena_take(&memory, rows, sizeof(entry));
     p.moments_size = round_up(2 * columns, 32);
     p.moments = arena_take(&memory, job_workers(j, rows, TASK_ROWS / 4),
@@ -150,7 +156,7 @@ accel_status partition_rows(job *j, const float *keys, int64_t rows, int64_t col
             status = job_parallel(j, (int64_t)1 << p.depth, 1, split_nodes, &p);
         }
         for (int64_t i = 0; i < rows; i++)
-            order[i] = (int32_t)(uint32_t)p.entries[i];
+            order[i] = entry_row(p.entries[i]);
     }
     arena_release(&memory);
     return status;

@@ -42,9 +42,20 @@ static inline int32_t split_index(node n)
     return node_left(n).end;
 }
 
+/* A key's bits above its row's, so entries compare as integers and no two are equal. */
+typedef uint64_t entry;
+
+static inline int32_t entry_row(entry e)
+{
+    return (int32_t)(uint32_t)e;
+}
+
+/* Sees each inner node's rows before they are split, and may replace their keys. */
+typedef void (*node_hook)(void *state, node n, const entry *entries, int64_t count, int worker);
+
 /* Splits each node at the median of the column of keys[row][column] that varies most, and sets
- * that split's column. Of equal keys, the lower rows go left. */
+ * that split's column. Of equal keys, the lower rows go left. `hook` may be null. */
 accel_status partition_rows(job *j, const float *keys, int64_t rows, int64_t columns,
-                            int32_t *order, split *splits);
+                            int32_t *order, split *splits, node_hook hook, void *hook_state);
 
 #endif

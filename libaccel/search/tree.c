@@ -6,6 +6,9 @@ typedef struct {
     float *keys, *norms; /* in row order */
     float *scratch;      /* for each worker */
     int64_t scratch_size;
+    double *points; /* two for each thread, `points_size` apart */
+    int64_t points_size;
+    _Atomic bool zoomed;
 } builder;
 
 void tree_keys(const tree *t, const job *j, const metric *m, const int32_t *rows, int count,
@@ -30,6 +33,59 @@ static void compute_keys(void *work, int64_t begin, int64_t end, int worker)
         tree_keys(t, b->job, t->metric, rows, count, b->keys + first * t->columns, b->norms + first,
                   b->scratch + worker * b->scratch_size);
     }
+}
+
+static void bound_rows(const builder *b, const entry *entries, int64_t count, float *box)
+{
+    const int64_t columns = b->tree->columns;
+    float *highs = box + columns;
+    for (int64_t i = 0; i < count; i++) {
+        const float *key = b->keys + entry_row(entries[i]) * columns;
+        for (int64_t c = 0; c < columns; c++) {
+            box[c] = i > 0 && box[c] < key[c] ? box[c] : key[c];
+            highs[c] = i > 0 && highs[c] > key[c] ? highs[c] : key[c];
+        }
+    }
+}
+
+static void zoom_if_blurred(void *state, node n, const entry *entries, int64_t count, int worker)
+{
+    builder *b = state;
+    const tree *t = b->tree;
+    double *points = b->points + worker * b->points_size;
+    const zoom z = zoom_choose(t->metric, b->keys, b->norms, entries, count, points);
+    if (z.scale == 0)
+        return;
+    t->zooms[split_index(n)] = z;
+    b->zoomed = true;
+    bound_rows(b, entries, count, tree_box(t, n));
+    const metric zoomed = zoom_metric(t->metric, t->metric, z, points);
+    for (int64_t i = 0; i < count; i++) {
+        const int32_t row = entry_row(entries[i]);
+        b->norms[row] = metric_embed(&zoomed, row, b->keys + row * t->columns);
+    }
+}
+
+/* A projection is kept only if it filters well as it is, and the rounding of an angle's own
+ * definition is as coarse as any blur. */
+static accel_status order_rows(builder *b, job *j, arena *memory, arena *scratch)
+{
+    tree *t = b->tree;
+    const bool may_zoom = !t->ball && !t->projection.count && !metric_is_angular(t->metric);
+    if (may_zoom) {
+        t->zooms = arena_take_zeroed(memory, t->leaves, sizeof *t->zooms);
+        b->points_size = round_up(2 * t->columns, 8);
+        b->points = arena_take(scratch, j->threads, (size_t)b->points_size * sizeof(double));
+        TRY(job_check_memory(j, memory));
+        TRY(job_check_memory(j, scratch));
+    }
+    TRY(partition_rows(j, b->keys, t->rows, t->columns, t->order, t->splits,
+                       may_zoom ? zoom_if_blurred : NULL, b));
+    if (b->zoomed)
+        job_log(j, ACCEL_LOG_DEBUG, "rows far from the others have frames of their own");
+    else
+        t->zooms = NULL;
+    return ACCEL_OK;
 }
 
 /* The last leaf repeats its last row in the spare lanes, which leaves its box as it is. */
@@ -96,7 +152,13 @@ static void merge_boxes(const tree *t, node n)
     const float *left = tree_box(t, node_left(n)), *right = tree_box(t, node_right(n));
     float *box = tree_box(t, n);
     split *s = &t->splits[split_index(n)];
-    s->value = 0.5F * (left[t->columns + s->column] + right[s->column]);
+    const float top = left[t->columns + s->column], bottom = right[s->column];
+    s->value = 0.5F * (top + bottom);
+    /* A key that both sides hold belongs with the side that holds no other. */
+    if (top == right[t->columns + s->column] && left[s->column] < top)
+        s->value = nextafterf(top, -INFINITY);
+    if (tree_zoom(t, n))
+        return;
     for (int64_t c = 0; c < t->columns; c++)
         box[c] = left[c] < right[c] ? left[c] : right[c];
     for (int64_t c = t->columns; c < 2 * t->columns; c++)
@@ -116,19 +178,19 @@ static accel_status build(tree *t, job *j, arena *memory, arena *keys, arena *sc
     b.norms = arena_take(keys, t->rows, sizeof(float));
     t->order = arena_take(memory, t->rows, sizeof *t->order);
     t->splits = arena_take(memory, t->leaves, sizeof *t->splits);
+    t->boxes = arena_take(memory, 2 * (int64_t)t->leaves, 2 * (size_t)t->columns * sizeof(float));
     TRY(job_check_memory(j, scratch));
     TRY(job_check_memory(j, keys));
     TRY(job_check_memory(j, memory));
     TRY(job_parallel(j, t->leaves, step, compute_keys, &b));
-    TRY(partition_rows(j, b.keys, t->rows, t->columns, t->order, t->splits));
+    TRY(order_rows(&b, j, memory, scratch));
 
     /* Wide images are computed again, so that two copies never exist at once. */
-    if (!t->projection.count && t->columns > NARROW) {
+    if (!t->projection.count && !t->zooms && t->columns > NARROW) {
         arena_release(keys);
         b.keys = NULL;
     }
     t->panels = arena_take(memory, t->leaves, (size_t)tree_panel_size(t) * sizeof(float));
-    t->boxes = arena_take(memory, 2 * (int64_t)t->leaves, 2 * (size_t)t->columns * sizeof(float));
     TRY(job_check_memory(j, memory));
     TRY(job_parallel(j, t->leaves, step, fill_leaves, &b));
     merge_boxes(t, tree_root(t));

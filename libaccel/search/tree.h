@@ -6,6 +6,7 @@
 #include "libaccel/search/ball.h"
 #include "libaccel/search/partition.h"
 #include "libaccel/search/projection.h"
+#include "libaccel/search/zoom.h"
 
 typedef struct tree {
     const metric *metric;
@@ -21,6 +22,9 @@ typedef struct tree {
     int64_t extra;
     float *boxes;  /* for each node: lows, then highs */
     split *splits; /* for each inner node */
+    /* Likewise, or null if no node zooms. A zooming node's box is in the frame outside it; its
+     * split, and the keys and boxes below it, are in its own. */
+    zoom *zooms;
 } tree;
 
 enum {
@@ -36,8 +40,8 @@ accel_status tree_build(tree *t, job *j, arena *memory, const metric *m, const b
 void tree_keys(const tree *t, const job *j, const metric *m, const int32_t *rows, int count,
                float *keys, float *norms, float *scratch);
 
-/* Writes a leaf's whole images as a panel, and after them its limits if the tree has a ball.
- * `scratch` holds PANEL images. */
+/* Writes a leaf's whole images, in the metric's own frame, as a panel, and after them its limits
+ * if the tree has a ball. `scratch` holds PANEL images. */
 void tree_image_panel(const tree *t, const job *j, int64_t leaf, float *panel, float *scratch);
 
 /* The outer limit among keys, from an image of this norm to rows within `reach`, in image units. */
@@ -71,6 +75,13 @@ static inline float *tree_panel(const tree *t, int64_t leaf)
 static inline float *tree_box(const tree *t, node n)
 {
     return t->boxes + node_index(n) * 2 * t->columns;
+}
+
+/* Null unless the node zooms. */
+static inline const zoom *tree_zoom(const tree *t, node n)
+{
+    const bool zooms = t->zooms && !node_is_leaf(n) && t->zooms[split_index(n)].scale > 0;
+    return zooms ? &t->zooms[split_index(n)] : NULL;
 }
 
 /* Whether a key belongs with an inner node's right child. */

@@ -219,6 +219,16 @@ def test_the_debug_log_names_the_route(mode, words, caplog):
     assert words in caplog.text
 
 
+@pytest.mark.parametrize("sentinel", [-9, -9_999_999_999])
+def test_only_blurred_rows_get_their_own_frames(sentinel, caplog):
+    caplog.set_level(logging.DEBUG, logger="sklearnpatch")
+    rows = X.copy()
+    rows[:150, 0] = sentinel
+    for mode in TARGETS:
+        assert_true_neighbours(mode, rows, rows[::3], 5)
+    assert ("frames of their own" in caplog.text) == (sentinel < -9)
+
+
 def test_fit_has_no_device_step_unless_it_searches():
     with ON_DEVICE.active(), profile() as report:
         NearestNeighbors().fit(X)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import oracles
-from awkward_data import examples, rarely, recipes
+from awkward_data import SEEDS, examples, rarely, recipes
 from run_modes import CPU, ON_DEVICE, ROUTES, cpu_modes, every_mode, small_buffers
 from sklearnpatch.neighbors import NearestNeighbors
 
@@ -49,9 +49,13 @@ def ranked_distances(X, queries, k, metric, p=None):
 
 
 def check_exactly(modes, recipe, query_kind, k, metric="euclidean"):
-    """The radius is one of the distances, so some pair lies on it."""
     X = recipe.make()
     queries = make_queries(query_kind if len(X) > 1 else "rows", X, recipe.seed)
+    check_rows(modes, X, queries, k, metric)
+
+
+def check_rows(modes, X, queries, k, metric):
+    """The radius is one of the distances, so some pair lies on it."""
     reduced, order, k = ranked_distances(X, queries, k, metric)
     nearest = np.take_along_axis(reduced, order[:, :k], axis=1)
     expected = np.sqrt(nearest) if metric == "euclidean" else nearest
@@ -160,3 +164,53 @@ def test_haversine(recipe, query_kind, k):
     X = np.fmod(recipe.make(), [np.pi / 2, np.pi]).astype(recipe.dtype).clip(-1.57, 1.57) * [1, 2]
     queries = make_queries(query_kind if len(X) > 1 else "rows", X, recipe.seed)
     check_to_rounding(X, queries, k, "haversine", 1e-300)
+
+
+def far_apart(X, kind, distance, random):
+    """Moves some of the rows, or some of their values, far from the others."""
+    rows, columns = X.shape
+    if kind == "sentinel":
+        return np.where(random.random(X.shape) < 0.4 / columns**0.5, -distance, X)
+    if kind == "timestamps":
+        return np.column_stack([distance * (9 + random.integers(12, size=rows)), X[:, 1:]])
+    for size in {"clusters": [1], "nested clusters": [1, 1e-7]}[kind]:
+        X = X + size * distance * random.normal(size=(3, columns))[random.integers(3, size=rows)]
+    return X
+
+
+@examples(60)
+@given(
+    recipes(rows=LONG, columns=st.sampled_from([1, 2, 3, 8, 9, 13, 33, 50]), extreme=()),
+    st.sampled_from(["sentinel", "timestamps", "clusters", "nested clusters"]),
+    st.sampled_from([1e5, 1e7, 1e10, 1e15, 1e30]),
+    QUERIES,
+    COUNTS,
+    st.sampled_from(["euclidean", "euclidean", "manhattan", "chebyshev"]),
+)
+def test_local_frames(recipe, kind, distance, query_kind, k, metric):
+    X = far_apart(recipe.make(), kind, distance, np.random.default_rng(recipe.seed))
+    X = X.astype(recipe.dtype)
+    queries = make_queries(query_kind, X, recipe.seed)
+    check_rows(cpu_modes()[2:], X, queries, k, metric)
+
+
+@examples(40)
+@given(
+    SEEDS,
+    st.sampled_from([(3, 4), (12, 1), (8, 3), (40, 1), (30, 2)]),
+    st.sampled_from([1, 1, 3, 0.3]),
+    st.sampled_from([0, 0, 0.25, -5]),
+    rarely(True, usually=False),
+    COUNTS,
+    st.sampled_from(["euclidean", "euclidean", "manhattan", "chebyshev"]),
+)
+def test_many_ties(seed, features, unit, shift, among_themselves, k, metric):
+    """One-hot rows, with a few that beat the tie by the least that they can, at any place."""
+    random, (levels, count) = np.random.default_rng(seed), features
+
+    def one_hot(rows, missing):
+        codes = np.eye(levels)[random.integers(levels, size=(rows, count))]
+        return unit * (codes * (random.random((rows, count, 1)) > missing)).reshape(rows, -1)
+
+    queries = None if among_themselves else one_hot(70, 0.8) + shift
+    check_rows(cpu_modes()[2:], one_hot(700, 0.002), queries, k, metric)
