@@ -135,6 +135,6 @@ def index_within(
     among_themselves: bool,
     radii: NDArray[np.float64],
     by_distance: bool,
-    allocate: Callable[[int], _Lists],
+    allocate: Callable[[int, int], _Lists],
 ) -> tuple[_Run, _Lists]:
-    """Return the starts, indices and distances that `allocate` made for that many entries."""
+    """Return the starts, indices and distances that `allocate` made for (queries, entries)."""

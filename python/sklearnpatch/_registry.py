@@ -78,6 +78,9 @@ def accelerated_methods(estimator: Estimator) -> Mapping[str, Function]:
     replacements = {}
     for method in methods:
         stock = inspect.getattr_static(stock_class, method.name)
+        if method.adapter:
+            # Python's complaints about arguments use this name.
+            inspect.unwrap(method.adapter).__qualname__ = getattr(stock, "fn", stock).__qualname__
         # A method that exists only for some parameters must stay so.
         condition = getattr(stock, "check", None)
         replacement = accelerate(

@@ -5,6 +5,7 @@ nothing amiss before an estimator's adapter is imported.
 """
 
 import pkgutil
+from types import FunctionType
 from typing import Any
 
 _SHARED_HELPERS = {
@@ -64,6 +65,12 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
+def with_globals(function: Any, **replacements: Any) -> Any:
+    """Return stock's function, with some of the module-level names that it uses replaced."""
+    names = function.__globals__ | replacements
+    return FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+
+
 def resolve_kmeans_params(kmeans: Any, X: Any) -> tuple[int, str]:
     """Check the parameters against X, and return the number of runs and the algorithm."""
     # With any other tol, stock takes the variance of X: slow, and a temporary as large as X.
@@ -86,6 +93,11 @@ def set_kmeans_private_state(
 
 def fitted_rows(neighbors: Any) -> Any:
     return neighbors._fit_X
+
+
+def fitted_tree(neighbors: Any) -> Any:
+    """None for brute force."""
+    return neighbors._tree
 
 
 def fitted_targets(neighbors: Any) -> Any:

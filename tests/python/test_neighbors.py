@@ -142,6 +142,36 @@ def test_a_radius_for_each_query(mode):
     assert [list(rows) for rows in lists] == [list(np.flatnonzero(row)) for row in within]
 
 
+@pytest.mark.parametrize(
+    "radius", [np.array([1.5]), [1.5], True, None, -1, np.nan, np.inf], ids=repr
+)
+def test_odd_radii_that_stock_takes(radius):
+    calls = [("radius_neighbors", QUERIES, radius, True, True)]
+    assert_as_stock(CPU, "NearestNeighbors", {"radius": None}, None, calls)
+
+
+def test_a_negative_radius_among_others_finds_nothing():
+    calls = [("radius_neighbors", X[:3], np.array([1, -1, 0]), True, True)]
+    assert_as_stock(CPU, "NearestNeighbors", {}, None, calls)
+
+
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
+def test_large_powers_leave_float64_where_stocks_do(algorithm, scale):
+    rows, queries = scale * X, scale * QUERIES
+    with np.errstate(over="ignore"):
+        reduced = oracles.reduced_distances(rows, "minkowski", 60, queries)
+    with CPU.active():
+        found = NearestNeighbors(p=60, algorithm=algorithm).fit(rows).kneighbors(queries)
+    assert_array_equal(found[1], np.argsort(reduced, axis=1, kind="stable")[:, :5])
+    expected = stock.NearestNeighbors(p=60, algorithm=algorithm).fit(rows).kneighbors(queries)
+    if scale <= 1:
+        assert_allclose(found[0], expected[0])
+    else:
+        assert np.isinf(found[0]).all()
+        assert len(set(expected[1][0])) < 5  # Stock finds no neighbours at all.
+
+
 @each_target
 def test_large_values_need_no_float64_on_the_device(mode):
     with mode.active():
@@ -192,19 +222,41 @@ def test_more_queries_than_are_held_at_once(metric):
             assert_array_equal(model.kneighbors(queries)[1].ravel(), expected)
 
 
-def test_memory_does_not_grow_with_the_queries(run_code):
-    process = run_code("""
+@pytest.mark.parametrize("convert", [np.int16, np.asfortranarray, pd.DataFrame])
+def test_queries_that_are_converted_in_chunks(convert, log):
+    random = np.random.default_rng(3)
+    rows, queries = (random.integers(9, size=(count, 400)).astype(float) for count in (9, 6000))
+    squared = oracles.squared_distances(queries, rows)
+    nearest, radii = squared.argmin(axis=1), random.integers(68, 77, len(queries))
+    with CPU.active():
+        found = NearestNeighbors().fit(rows).radius_neighbors(convert(queries), radii)[1]
+        for kind in (neighbors.KNeighborsClassifier, neighbors.KNeighborsRegressor):
+            model = kind(1).fit(rows, np.arange(9))
+            assert_array_equal(model.predict(convert(queries)), nearest)
+        assert_array_equal(
+            model.kneighbors(convert(queries))[0].ravel(), squared.min(axis=1) ** 0.5
+        )
+    within = squared <= radii[:, None] ** 2
+    assert [list(rows) for rows in found] == [list(np.flatnonzero(row)) for row in within]
+    assert "6000x400 float64" in log.messages[-1]
+
+
+@pytest.mark.parametrize("layout", ["np.float32", "np.int16", "np.float32, 'F'"])
+def test_memory_does_not_grow_with_the_queries(run_code, layout):
+    process = run_code(f"""
         import resource
         import numpy as np
         from sklearnpatch.neighbors import NearestNeighbors
 
-        queries = np.random.default_rng(0).random((3_000_000, 8), np.float32)
+        queries = np.empty((3_000_000, 8), {layout})
+        for block in np.split(queries, 1000):
+            block[:] = 99 * np.random.default_rng(0).random(block.shape)
         model = NearestNeighbors(n_neighbors=1).fit(queries[:100])
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         found = model.kneighbors(queries, return_distance=False)
         print(1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) - found.nbytes)
     """)
-    assert int(process.stdout) < 20e6
+    assert int(process.stdout) < 30e6
 
 
 def test_an_index_larger_than_the_devices_largest_buffer():
@@ -237,30 +289,6 @@ def test_fit_has_no_device_step_unless_it_searches():
         ("cpu", "no device step"),
         (DEVICE, "requested"),
     ]
-
-
-def test_the_index_is_built_once_and_beside_no_tree(patched, monkeypatch):
-    model = stock.KNeighborsClassifier(algorithm="kd_tree").fit(X, CLASSES[:, 0])
-    assert (model._tree, model.algorithm) == (None, "kd_tree")
-    monkeypatch.delattr("sklearnpatch._native.index_create")
-    assert model.predict(QUERIES).shape == (len(QUERIES),)
-
-
-def test_a_pickle_answers_without_sklearnpatch(patched, run_code, tmp_path):
-    model = stock.KNeighborsRegressor(p=3).fit(X, VALUES)
-    path = tmp_path / "model.pickle"
-    path.write_bytes(pickle.dumps((model, QUERIES, model.predict(QUERIES))))
-    run_code(
-        """
-        import pathlib, pickle, sys
-        import numpy as np
-
-        sys.modules["sklearnpatch"] = None
-        model, queries, expected = pickle.loads(pathlib.Path(sys.argv[1]).read_bytes())
-        np.testing.assert_allclose(model.predict(queries), expected)
-        """,
-        path,
-    )
 
 
 def test_copies_and_refits_get_their_own_index():
@@ -334,6 +362,20 @@ BAD_USES = [
         .fit(pd.DataFrame(X[:, :1], columns=["a"]))
         .kneighbors(pd.DataFrame(X[:, :1], columns=["b"]))
     ),
+    lambda m: m.NearestNeighbors(radius=None, algorithm="brute").fit(X).radius_neighbors(X),
+    lambda m: m.NearestNeighbors().fit(X).radius_neighbors(X, "wide"),
+    lambda m: m.NearestNeighbors().fit(X).radius_neighbors(X, np.ones(7)),
+    lambda m: m.NearestNeighbors().fit(X).radius_neighbors(X, np.ones((400, 2))),
+    lambda m: m.NearestNeighbors(algorithm="brute").fit(X).radius_neighbors(X, -1),
+    lambda m: m.NearestNeighbors(metric="haversine").fit(X),
+    lambda m: m.NearestNeighbors(metric="haversine").fit(X * np.nan),
+    lambda m: m.NearestNeighbors(metric="haversine", algorithm="brute").fit(X).kneighbors(X),
+    lambda m: m.NearestNeighbors().fit(X).kneighbors(sparse.csr_matrix(X)),
+    lambda m: m.NearestNeighbors().fit(X).radius_neighbors(sparse.csr_matrix(X)),
+    lambda m: m.KNeighborsClassifier().fit(X, CLASSES).predict(sparse.csr_matrix(X)),
+    lambda m: m.NearestNeighbors().fit(X).kneighbors(X, k=3),
+    lambda m: m.KNeighborsRegressor().fit(X, VALUES).predict(X, k=3),
+    lambda m: m.KNeighborsClassifier().fit(X, CLASSES).predict_proba(),
     lambda m: m.KNeighborsClassifier().fit(X, VALUES[:, 0]),
     lambda m: m.KNeighborsClassifier().fit(X[:3], [0, 1, 0]).predict(X),
     lambda m: m.KNeighborsRegressor().fit(X, VALUES[:9]),

@@ -17,7 +17,6 @@ import sklearnpatch
 # Each is a test's name, with or without its parameters, and the internal detail that it relies on.
 EXPECTED_FAILURES = {
     "test_k_and_radius_neighbors_duplicates": "expects stock's order of ties, not the lowest row",
-    "test_auto_algorithm[X3-euclidean-None-kd_tree]": "reads _fit_method; no tree is built",
 }
 
 # The method that each module must have run natively.
@@ -31,7 +30,7 @@ MUST_RUN_NATIVELY = {
 EXPECTED_FALLBACKS = re.compile(
     r"metric is a \w+"
     r"|metric is '(?!euclidean|l[12]|manhattan|cityblock|chebyshev|minkowski|cosine|haversine)\w+'"
-    r"|X is (sparse|a \w+)|haversine needs 2 columns"
+    r"|X is (sparse|a \w+)"
     r"|metric_params has 'w'|p is 0.\d, not 1 or more"
 )
 

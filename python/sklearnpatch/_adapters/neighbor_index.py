@@ -1,25 +1,23 @@
 """The native index of a fitted neighbours estimator.
 
-The estimator holds stock's brute-force state and no handle, so it pickles as stock's does. Its
-index lives here for as long as it does, and is built again when its fitted state is replaced.
+The estimator holds stock's state and no handle, so it pickles as stock's does. Its index lives here
+for as long as it does, and is built again when its fitted state is replaced.
 """
 
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.metrics import DistanceMetric
 
 from .. import _native, _stock
 from .._errors import UnsupportedError
-from .._inputs import as_floats, validated
+from .._inputs import as_floats
 from .._offload import run
 from .metrics import Metric, native_metric
-
-Result = TypeVar("Result")
 
 
 @dataclass(slots=True)
@@ -30,33 +28,27 @@ class Index:
     # Every fit makes a new dictionary of parameters, even one on the same array.
     fitted_rows: object
     fitted_parameters: object
-    converted_targets: tuple[object, Any] = (None, None)
-
-    def float_targets(self, y: Any) -> Any:
-        """Convert a regressor's targets once, so that a query need not read them all."""
-        if self.converted_targets[0] is not y:
-            self.converted_targets = y, as_floats(y)
-        return self.converted_targets[1]
 
 
 _indices: dict[int, Index] = {}
 _watchers: dict[int, weakref.ref[Any]] = {}
 
 
-def index_of(estimator: Any) -> Index:
+def index_of(estimator: Any, metric: Metric | None = None) -> Index:
+    """`metric` replaces the estimator's own, if the index has yet to be built."""
     rows, parameters = _stock.fitted_rows(estimator), estimator.effective_metric_params_
-    key = id(estimator)
-    index = _indices.get(key)
+    index = _indices.get(id(estimator))
     if index and index.fitted_rows is rows and index.fitted_parameters is parameters:
         return index
 
     forget_index(estimator)
-    metric = native_metric(estimator.effective_metric_, parameters)
+    metric = metric or metric_of(estimator)
     if not isinstance(rows, np.ndarray):
         raise UnsupportedError("X is sparse" if issparse(rows) else "X is a tree")
-    if metric.kind == _native.HAVERSINE and rows.shape[1] != 2:
-        raise UnsupportedError("haversine needs 2 columns")
-    floats = as_floats(rows)
+    if misses_columns(estimator):
+        DistanceMetric.get_metric("haversine").pairwise(rows[:1])  # This raises stock's error.
+    tree = _stock.fitted_tree(estimator)
+    floats = as_floats(rows if tree is None else tree.data)
     handle = run(
         _native.index_create,
         floats,
@@ -65,10 +57,21 @@ def index_of(estimator: Any) -> Index:
         metric=metric.kind,
         p=metric.power,
     )
+    key = id(estimator)
     if key not in _watchers:
         _watchers[key] = weakref.ref(estimator, _forgetting(key))
     index = _indices[key] = Index(handle, floats, metric, rows, parameters)
     return index
+
+
+def metric_of(estimator: Any) -> Metric:
+    return native_metric(estimator.effective_metric_, estimator.effective_metric_params_)
+
+
+def misses_columns(estimator: Any) -> bool:
+    """Whether the rows are not the two columns that the haversine metric needs."""
+    rows = _stock.fitted_rows(estimator)
+    return bool(estimator.effective_metric_ == "haversine" and rows.shape[1] != 2)
 
 
 def forget_index(estimator: Any) -> None:
@@ -84,49 +87,3 @@ def _forgetting(key: int) -> Callable[[object], None]:
         watchers.pop(key, None)
 
     return forget
-
-
-@dataclass(slots=True)
-class Search:
-    index: Index
-    queries: Any
-    among_themselves: bool
-    n_jobs: int | None
-
-    def run(self, function: Callable[..., tuple[Any, Result]], **arguments: Any) -> Result:
-        return run(
-            function,
-            self.queries,
-            n_jobs=self.n_jobs,
-            index=self.index.handle,
-            among_themselves=self.among_themselves,
-            **arguments,
-        )
-
-
-@contextmanager
-def searching(estimator: Any, X: Any) -> Iterator[Search]:
-    """Validate the queries of a fitted estimator. None stands for its training rows."""
-    index = index_of(estimator)
-    if X is None:
-        yield Search(index, index.rows, True, estimator.n_jobs)
-        return
-    refuse_sparse_queries(estimator, X)
-    with validated(estimator, X, reset=False, accept_sparse="csr", order="C") as queries:
-        refuse_sparse_queries(estimator, queries)
-        yield Search(index, as_floats(queries), False, estimator.n_jobs)
-
-
-def refuse_sparse(X: Any) -> None:
-    if issparse(X):
-        raise UnsupportedError("X is sparse")
-
-
-def refuse_sparse_queries(estimator: Any, X: Any) -> None:
-    """The fitted state would let stock's brute force answer, where its trees would refuse."""
-    if issparse(X) and estimator.algorithm in ("kd_tree", "ball_tree"):
-        raise ValueError(
-            f"{estimator.algorithm} does not work with sparse queries: pass a dense array, or use "
-            "algorithm='brute'"
-        )
-    refuse_sparse(X)

@@ -6,34 +6,57 @@ from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.neighbors import VALID_METRICS, BallTree, KDTree
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _native, _stock
 from .._errors import UnsupportedError
-from .._inputs import as_flat
+from .._inputs import as_flat, is_float_matrix, require_finite
+from .deferred_tree import DeferredBallTree, DeferredKDTree
 from .metrics import native_metric
-from .neighbor_index import Search, forget_index, index_of, refuse_sparse, searching
+from .neighbor_index import forget_index, index_of, metric_of, misses_columns
+from .neighbor_queries import Search, searching
+
+
+def _validate(estimator: Any, X: Any, *y: Any, **checks: Any) -> Any:
+    """Spare a plain float matrix stock's checks: the index rejects NaN and infinity itself."""
+    if y or not (is_float_matrix(X) and X.flags.c_contiguous):
+        return validate_data(estimator, X, *y, **checks)
+    return validate_data(estimator, np.asarray(X), skip_check_array=True)
+
+
+_store = _stock.with_globals(
+    _stock.neighbors_fit, KDTree=DeferredKDTree, BallTree=DeferredBallTree, validate_data=_validate
+)
 
 
 def fit(self: Any, X: Any, y: Any = None) -> Any:
-    algorithm = self.algorithm
     named = isinstance(self.metric, str)
-    if named and algorithm != "auto" and self.metric not in VALID_METRICS[algorithm]:
+    if named and self.algorithm != "auto" and self.metric not in VALID_METRICS[self.algorithm]:
         _stock.neighbors_check_metric(self)
     forget_index(self)
     native_metric(self.metric, self.metric_params, self.p)
-    refuse_sparse(X)
-    if isinstance(X, (KDTree, BallTree, _stock.neighbors_base)):
+    if issparse(X):
+        raise UnsupportedError("X is sparse")
+    if isinstance(X, (KDTree, BallTree)):
         raise UnsupportedError(f"X is a {type(X).__name__}")
 
-    # For brute force, stock validates and stores the data, and builds nothing.
-    self.algorithm = "brute"
+    _store(self, X, y)
+    tree = _stock.fitted_tree(self)
+    if misses_columns(self) and tree is None:  # Stock's brute force raises only when it searches.
+        require_finite(self, _stock.fitted_rows(self))
+        return self
+    # As in stock, another estimator's tree brings its metric with it.
+    inherits = tree is not None and isinstance(X, _stock.neighbors_base)
     try:
-        _stock.neighbors_fit(self, X, y)
-    finally:
-        self.algorithm = algorithm
-    index_of(self)
+        index_of(self, metric_of(X) if inherits else None)
+    except ValueError:
+        try:
+            require_finite(self, _stock.fitted_rows(self))
+        except ValueError as stock_error:
+            raise stock_error from None
+        raise
     return self
 
 
@@ -45,7 +68,7 @@ def kneighbors(
     with searching(self, X) as search:
         indices = np.empty((len(search.queries), k), dtype=np.int64)
         distances = np.empty(indices.shape) if return_distance else None
-        search.run(_native.index_nearest, k=k, indices=indices, distances=distances)
+        search.run(_native.index_nearest, {"indices": indices, "distances": distances}, k=k)
     return indices if distances is None else (_as_stock_type(distances, search), indices)
 
 
@@ -69,38 +92,60 @@ def radius_neighbors(
         _stock.radius_neighbors(self, X, radius, return_distance, sort_results)
     radius = self.radius if radius is None else radius
     with searching(self, X) as search:
-        count = len(search.queries)
-        radii = np.asarray(radius)
-        usable = radii.dtype.kind in "iuf" and radii.shape in ((), (count,))
-        if not (usable and (radii >= 0).all()):
-            _refuse("radius", radius)
+        radii = _checked_radii(self, X, radius, len(search.queries))
+        reaches_nothing = ~(radii >= 0)
+        given = {"radii": np.where(reaches_nothing, 0, radii)}
+        by_query, shared = (given, {}) if len(radii) > 1 else ({}, given)
 
-        def allocate(entries: int) -> tuple[Any, Any, Any]:
-            starts, indices = (np.empty(size, dtype=np.int64) for size in (count + 1, entries))
+        def allocate(queries: int, entries: int) -> tuple[Any, Any, Any]:
+            starts, indices = (np.empty(size, dtype=np.int64) for size in (queries + 1, entries))
             return starts, indices, np.empty(entries) if return_distance else None
 
-        starts, indices, distances = search.run(
+        chunks = search.run(
             _native.index_within,
-            radii=as_flat(radii, np.float64),
+            by_query,
             by_distance=bool(sort_results),
             allocate=allocate,
+            **shared,
         )
-    if distances is None:
-        return _split(indices, starts)
-    return _split(_as_stock_type(distances, search), starts), _split(indices, starts)
+    indices = _split([(starts, rows) for starts, rows, _ in chunks], reaches_nothing)
+    if not return_distance:
+        return indices
+    distances = [(starts, _as_stock_type(values, search)) for starts, _, values in chunks]
+    return _split(distances, reaches_nothing), indices
+
+
+def _checked_radii(estimator: Any, X: Any, radius: Any, count: int) -> NDArray[np.float64]:
+    """Return one radius, or one for each query. Stock is the judge of an odd one."""
+    radii = np.asarray(radius)
+    usable = radii.size == 1 or radii.shape == (count,)
+    if not (usable and radii.dtype.kind in "iuf" and (radii >= 0).all()):
+        _stock.radius_neighbors(estimator, X, radius, False)
+    if not usable:
+        _refuse("radius", radius)
+    return as_flat(radii, np.float64).ravel()
 
 
 def _refuse(name: str, value: Any) -> NoReturn:
     raise UnsupportedError(f"{name} is {value if np.ndim(value) == 0 else 'an unusual array'}")
 
 
-def _split(values: NDArray[Any], starts: NDArray[np.int64]) -> NDArray[np.object_]:
-    pieces = (values[begin:end] for begin, end in itertools.pairwise(starts.tolist()))
-    return np.fromiter(pieces, dtype=object, count=len(starts) - 1)
+def _split(chunks: list[tuple[Any, Any]], emptied: NDArray[np.bool_]) -> NDArray[np.object_]:
+    """Make an array for each query from chunks of starts and values."""
+    pieces = (
+        values[begin:end]
+        for starts, values in chunks
+        for begin, end in itertools.pairwise(starts.tolist())
+    )
+    lists = np.fromiter(pieces, dtype=object, count=sum(len(starts) - 1 for starts, _ in chunks))
+    if emptied.any():
+        for query in np.flatnonzero(np.broadcast_to(emptied, lists.shape)):
+            lists[query] = lists[query][:0]
+    return lists
 
 
-def _as_stock_type(distances: NDArray[np.float64], search: Search) -> NDArray[Any]:
+def _as_stock_type(distances: Any, search: Search) -> Any:
     """Stock's distances are float64, but for cosine they have the data's type."""
     if search.index.metric.kind != _native.COSINE:
         return distances
-    return distances.astype(np.result_type(search.index.rows, search.queries), copy=False)
+    return distances.astype(np.result_type(search.index.rows, search.float_type), copy=False)

@@ -4,7 +4,7 @@ The common cases vote in C. The others run stock's own code over the accelerated
 the brute-force shortcuts by which it would bypass that search.
 """
 
-from types import FunctionType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,19 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, RadiusN
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _native, _stock
-from .._inputs import FLOAT_TYPES, as_flat
+from .._inputs import FLOAT_TYPES, as_flat, as_floats
 from .._offload import Function
-from .neighbor_index import index_of, refuse_sparse_queries, searching
+from .neighbor_index import index_of
+from .neighbor_queries import refuse_sparse_queries, searching
 from .neighbor_search import checked_count
+
+# About as many targets are converted in the time that one query takes.
+_TARGETS_PER_QUERY = 1000
 
 
 def _over_our_search(stock: Any) -> Function:
     never_usable = SimpleNamespace(is_usable_for=lambda *arguments: False)
-    names = stock.__globals__ | dict.fromkeys(_stock.NEIGHBORS_SHORTCUTS, never_usable)
-    function = FunctionType(stock.__code__, names, closure=stock.__closure__)
+    function = _stock.with_globals(stock, **dict.fromkeys(_stock.NEIGHBORS_SHORTCUTS, never_usable))
 
     def method(self: Any, X: Any) -> Any:
         # Input that falls back should do so whole, and keep the shortcuts.
@@ -47,17 +50,17 @@ def _votes_natively(estimator: Any) -> bool:
 
 def _classify(classifier: Any, X: Any, *, probabilities: bool) -> Any:
     k, classes = checked_count(classifier, X, None), len(classifier.classes_)
+    output = "probabilities" if probabilities else "predicted"
     with searching(classifier, X) as search:
         count = len(search.queries)
         result = np.empty((count, classes)) if probabilities else np.empty(count, dtype=np.int64)
         search.run(
             _native.index_classify,
+            {"predicted": None, "probabilities": None} | {output: result},
             k=k,
             by_distance=classifier.weights == "distance",
             labels=as_flat(_stock.fitted_targets(classifier), np.int64),
             classes=classes,
-            predicted=None if probabilities else result,
-            probabilities=result if probabilities else None,
         )
     return result
 
@@ -74,19 +77,25 @@ def probabilities(self: Any, X: Any) -> Any:
     return _classify(self, X, probabilities=True)
 
 
+def _repays_converting(y: Any, X: Any) -> bool:
+    """Whole-number targets are converted in each call, since they may have changed."""
+    queries = len(y) if X is None else (getattr(X, "shape", None) or (1,))[0]
+    return y.dtype.kind in "iub" and len(y) <= _TARGETS_PER_QUERY * (queries + 100)
+
+
 def values(self: Any, X: Any) -> Any:
     y = _stock.fitted_targets(self) if _votes_natively(self) else None
-    if not (isinstance(y, np.ndarray) and (y.dtype in FLOAT_TYPES or y.dtype.kind in "iub")):
+    if not (isinstance(y, np.ndarray) and (y.dtype in FLOAT_TYPES or _repays_converting(y, X))):
         return _general_values(self, X)
     k, by_distance = checked_count(self, X, None), self.weights == "distance"
     with searching(self, X) as search:
         predictions = np.empty((len(search.queries), *y.shape[1:]))
         search.run(
             _native.index_regress,
+            {"predictions": predictions},
             k=k,
             by_distance=by_distance,
-            targets=search.index.float_targets(y).reshape(len(y), -1),
-            predictions=predictions,
+            targets=as_floats(y).reshape(len(y), -1),
         )
     # Stock's plain mean keeps a float target's type.
     keeps_type = y.dtype in FLOAT_TYPES and not by_distance

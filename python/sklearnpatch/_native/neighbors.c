@@ -167,7 +167,8 @@ static PyObject *export_lists(buffers *owner, const accel_lists *lists, int64_t 
                               PyObject *allocate)
 {
     const int64_t entries = accel_lists_entries(lists);
-    PyObject *arrays = PyObject_CallFunction(allocate, "L", (long long)entries);
+    PyObject *arrays =
+        PyObject_CallFunction(allocate, "LL", (long long)queries, (long long)entries);
     PyObject *starts_object, *indices_object, *distances_object;
     flat_array starts, indices, distances;
     if (!arrays ||

@@ -1,0 +1,82 @@
+"""Queries on their way to an index: validated as stock would, and converted a chunk at a time."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.sparse import issparse
+
+from .. import _stock
+from .._errors import UnsupportedError
+from .._inputs import FLOAT_TYPES, as_flat, validated
+from .._offload import run
+from .neighbor_index import Index, index_of
+
+Result = TypeVar("Result")
+
+_CHUNK_VALUES = 2**20
+_FEWEST_CHUNK_ROWS = 2048
+
+
+@dataclass(slots=True)
+class Search:
+    index: Index
+    queries: Any
+    among_themselves: bool
+    n_jobs: int | None
+
+    @property
+    def float_type(self) -> Any:
+        dtype = self.queries.dtype
+        return dtype if dtype in FLOAT_TYPES else np.dtype(np.float64)
+
+    def run(
+        self,
+        function: Callable[..., tuple[Any, Result]],
+        by_query: Mapping[str, Any],
+        **arguments: Any,
+    ) -> list[Result]:
+        """Return a result for each chunk. `by_query` has the arrays with a row for each query."""
+        arguments |= {"index": self.index.handle, "among_themselves": self.among_themselves}
+        queries = self.queries
+        rows_are_flat = queries.strides[1] == queries.itemsize and queries.flags.aligned
+        if self.among_themselves or (queries.dtype in FLOAT_TYPES and rows_are_flat):
+            return [run(function, queries, n_jobs=self.n_jobs, **by_query, **arguments)]
+
+        def in_chunks(settings: Any, _: Any) -> tuple[Any, list[Result]]:
+            step = max(_CHUNK_VALUES // queries.shape[1], _FEWEST_CHUNK_ROWS)
+            outcomes = []
+            for start in range(0, len(queries), step):
+                rows = slice(start, start + step)
+                parts = {name: a if a is None else a[rows] for name, a in by_query.items()}
+                chunk = as_flat(queries[rows], self.float_type)
+                outcomes.append(function(settings, chunk, **parts, **arguments))
+            return outcomes[0][0], [result for _, result in outcomes]
+
+        # The log gives the shape and type of all the queries, which this has without their memory.
+        outline = np.broadcast_to(self.float_type.type(0), queries.shape)
+        return run(in_chunks, outline, n_jobs=self.n_jobs)
+
+
+@contextmanager
+def searching(estimator: Any, X: Any) -> Iterator[Search]:
+    """Validate the queries of a fitted estimator. None stands for its training rows."""
+    index = index_of(estimator)
+    if X is None:
+        yield Search(index, index.rows, True, estimator.n_jobs)
+        return
+    refuse_sparse_queries(estimator, X)
+    with validated(estimator, X, reset=False, accept_sparse="csr") as queries:
+        refuse_sparse_queries(estimator, queries)
+        yield Search(index, queries, False, estimator.n_jobs)
+
+
+def refuse_sparse_queries(estimator: Any, X: Any) -> None:
+    """Stock's brute force takes them, and its trees raise: here, before one is built."""
+    if not issparse(X):
+        return
+    if _stock.fitted_tree(estimator) is not None:
+        _stock.kneighbors(estimator, X, 1)
+    raise UnsupportedError("X is sparse")
