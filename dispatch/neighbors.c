@@ -68,7 +68,7 @@ static accel_status prepare_search(job *j, void *arguments)
 /* On narrower keys the tree skips nearly every pair, and a device skips none. */
 #define NARROW_COLUMNS 12
 /* Euclidean tiles multiply, and run about this many times as fast as those that subtract. */
-#define PRODUCT_SPEEDUP 4
+#define PRODUCT_SPEEDUP 2
 /* Sending a value to a device takes as long as the CPU needs for this many terms. */
 #define TERMS_PER_SENT_VALUE 100
 

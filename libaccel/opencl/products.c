@@ -9,13 +9,24 @@ enum {
     MOST_OUT_BYTES = 256 << 20
 };
 
-static bool clblast_is_faster(const job *j, int64_t columns, int64_t lefts, int64_t rights)
+/* From the figures under "CLBlast" in docs/performance.md. */
+#define WIDE_COLUMNS 512
+#define LONG_SIDE 4096
+#define TERMS_THAT_REPAY_COMPILING 3e13
+
+static _Atomic bool clblast_compiled;
+
+static bool clblast_is_faster(const job *j, int64_t columns, int64_t lefts, int64_t rights,
+                              int64_t batches)
 {
-    (void)j, (void)columns, (void)lefts, (void)rights;
-    return false;
+    const double terms = (double)(lefts * PANEL * batches) * (double)(rights * PANEL * columns);
+    return j->session->is_gpu && columns >= WIDE_COLUMNS &&
+           least(lefts, rights) * PANEL >= LONG_SIDE &&
+           (clblast_compiled || terms >= TERMS_THAT_REPAY_COMPILING);
 }
 
-accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, int64_t rights)
+accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, int64_t rights,
+                           int64_t batches)
 {
     const device_session *s = j->session;
     *p = (products){.matrices.depth = round_up(columns + 2, DEPTH_STEP), .columns = columns};
@@ -29,7 +40,7 @@ accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, 
     const char *obstacle = NULL;
     if (s->route == ROUTE_TILE)
         obstacle = "ACCEL_DEVICE_PRODUCTS asks for it";
-    else if (!forced && !clblast_is_faster(j, columns, lefts, rights))
+    else if (!forced && !clblast_is_faster(j, columns, lefts, rights, batches))
         obstacle = "it is faster at this size";
     else if (most < 1 || lefts * side_bytes > s->largest_buffer)
         obstacle = "CLBlast's matrices would not fit in a buffer";
@@ -42,6 +53,7 @@ accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, 
         return ACCEL_OK;
     }
     job_log(j, ACCEL_LOG_DEBUG, "distances by CLBlast");
+    clblast_compiled = true;
     p->most_right = least(most, rights);
     TRY(device_allocate(j, "the factors", lefts * side_bytes, &p->matrices.left));
     TRY(device_allocate(j, "the factors", p->most_right * side_bytes, &p->matrices.right));

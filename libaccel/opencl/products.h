@@ -11,9 +11,10 @@ typedef struct products {
     int64_t most_right; /* panels */
 } products;
 
-/* Chooses the route for `lefts` panels against `rights`, and logs it. For CLBlast it allocates room
- * for all the former, and for as many of the latter as the limits allow. */
-accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, int64_t rights);
+/* Chooses the route for `batches` times `lefts` panels against `rights`, and logs it. For CLBlast
+ * it allocates room for one batch, and for as many of the rights as the limits allow. */
+accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, int64_t rights,
+                           int64_t batches);
 
 /* Each takes a run of panels, of `p->columns` columns and no more, from a buffer. */
 accel_status products_set_left(products *p, job *j, device_buffer *panels, int64_t count);

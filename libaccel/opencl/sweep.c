@@ -88,7 +88,7 @@ static accel_status open_index(job *j, arena *memory, const sweep_problem *probl
     TRY(job_check_memory(j, memory));
 
     if (m->norm == NORM_L2)
-        TRY(products_open(&d->products, j, m->width, panels, count));
+        TRY(products_open(&d->products, j, m->width, panels, count, divide_up(m->X->rows, lanes)));
     /* The floor on a pair's cost also keeps the count of hits within 32 bits. */
     const int64_t cost = greatest(16, m->norm == NORM_LP ? POWER_COST * m->width : m->width);
     d->longest_run = d->products.matrices.out
