@@ -63,6 +63,8 @@ static inline void prefetch_bytes(const void *start, int64_t bytes)
     for (int64_t offset = 0; offset < least(bytes, 512); offset += 64)
         __builtin_prefetch((const char *)start + offset);
     __builtin_prefetch((const char *)start + least(bytes, 512) - 1);
+    /* GCC drops calls to a function that does nothing but prefetch. */
+    __asm__ volatile("");
 }
 
 static inline void table_prefetch(const table *X, int64_t row)
