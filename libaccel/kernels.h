@@ -72,6 +72,18 @@ typedef struct radius_answer {
     panel_mask hit;             /* the queries that have any */
 } radius_answer;
 
+/* The bits of a sum, rounded down to make room for a lane. */
+typedef uint32_t ranked_lane;
+
+static inline float ranked_sum(ranked_lane ranked)
+{
+    const union {
+        uint32_t bits;
+        float sum;
+    } value = {ranked - ranked % PANEL};
+    return value.sum;
+}
+
 typedef struct host_kernels {
     const char *isa;
     const typed_kernels *f32, *f64;
@@ -87,6 +99,9 @@ typedef struct host_kernels {
     /* Fills in the answers of the queries in `asked`. */
     void (*radius_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
                         radius_answer *answer);
+    /* Lists all lanes of `targets`, the nearest to one of the queries first. */
+    void (*rank_panel)(const radius_queries *queries, int query, const float *targets,
+                       ranked_lane *ranked);
     /* Appends a column for each stage: half the deflated squared norms up to its end. */
     void (*square_panel)(float *panel, int64_t columns, float relative);
     /* As radius_tile() for NORM_L2, at half the cost, on panels that have their squares. It leaves

@@ -180,6 +180,13 @@ bool collector_offer(collector *c, const hunt *h, int64_t leaf, panel_mask lanes
     return c->bar.distance < before;
 }
 
+void collector_offer_rows(collector *c, const hunt *h, const int32_t *rows, int count, int worker)
+{
+    if (make_room(c, h, worker))
+        for (int i = 0; i < count; i++)
+            offer_row(c, h, rows[i]);
+}
+
 void collector_finish(collector *c, const hunt *h, int worker)
 {
     workspace *w = &h->workspaces[worker];

@@ -49,6 +49,9 @@ void collector_start(collector *c, const hunt *h, int32_t query, const double *p
 /* Offers the rows in some lanes of a leaf, and says whether the bar moved. */
 bool collector_offer(collector *c, const hunt *h, int64_t leaf, panel_mask lanes, int worker);
 
+/* Offers rows that are likely to get in, the likeliest first: at most PANEL. */
+void collector_offer_rows(collector *c, const hunt *h, const int32_t *rows, int count, int worker);
+
 /* Brings the bar up to date: for a large k it lags. */
 void collector_tighten(collector *c, const hunt *h, int worker);
 

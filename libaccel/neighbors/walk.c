@@ -50,6 +50,7 @@ typedef struct packet {
     panel_mask tied[MOST_PANELS];
     float tying_limits[MOST_LANES], winning_limits[MOST_LANES];
 
+    ranked_lane *ranked; /* each lane's home; null unless ranks_homes() */
     double *points;
     const hunt *hunt;
     int worker;
@@ -148,16 +149,50 @@ static void enter_frame(packet *p, const visit *v)
     }
 }
 
-static void start_query(packet *p, const chunk *c, int lane, int32_t index)
+/* Whether each home is one leaf, whose keys rank its rows well. */
+static bool ranks_homes(const hunt *h)
+{
+    return h->k && h->telling_leaves == 1 && !h->tree->projection.count && !h->tree->zooms;
+}
+
+/* Notes the order of the rows in a lane's home, and fetches those that should get in. */
+static void rank_home(packet *p, int lane)
+{
+    const hunt *h = p->hunt;
+    const int32_t leaf = p->homes[lane].first;
+    ranked_lane *ranked = p->ranked + lane * PANEL;
+    h->job->kernels->rank_panel(&p->panels[lane / PANEL], lane % PANEL, tree_panel(h->tree, leaf),
+                                ranked);
+    panel_mask nearest = 0;
+    for (int i = 0; i < h->k + h->request->among_themselves; i++)
+        nearest |= lane_bit((int)(ranked[i] % PANEL));
+    hunt_prefetch(h, leaf, nearest);
+}
+
+static void offer_ranked_home(packet *p, int lane)
+{
+    const hunt *h = p->hunt;
+    const int64_t leaf = p->homes[lane].first;
+    const ranked_lane *ranked = p->ranked + lane * PANEL, *end = ranked + PANEL;
+    int32_t rows[PANEL];
+    int count = 0;
+    for (; ranked < end && count < h->k + h->request->among_themselves; ranked++)
+        if (leaf * PANEL + *ranked % PANEL < h->tree->rows)
+            rows[count++] = h->tree->order[leaf * PANEL + *ranked % PANEL];
+    collector_offer_rows(&p->collectors[lane], h, rows, count, p->worker);
+    update_limit(p, lane);
+
+    panel_mask rivals = 0;
+    for (; ranked < end && ranked_sum(*ranked) <= p->limits[lane]; ranked++)
+        rivals |= lane_bit((int)(*ranked % PANEL));
+    if (rivals && collector_offer(&p->collectors[lane], h, leaf, rivals, p->worker))
+        update_limit(p, lane);
+}
+
+static void offer_whole_home(packet *p, int lane)
 {
     const hunt *h = p->hunt;
     collector *found = &p->collectors[lane];
-    double *point = p->points ? p->points + lane * h->queries->width : NULL;
-    if (point)
-        metric_point(h->queries, chunk_query(c, index), point);
-    collector_start(found, h, chunk_query(c, index), point);
-    p->norms[lane] = c->norms[index];
-    p->homes[lane] = h->k ? c->homes[index] : (node){0, 0};
     for (int32_t leaf = p->homes[lane].first; leaf < p->homes[lane].end; leaf++) {
         if (lane == 0 || p->homes[lane].first != p->homes[lane - 1].first)
             hunt_prefetch(h, leaf, ~(panel_mask)0);
@@ -165,6 +200,20 @@ static void start_query(packet *p, const chunk *c, int lane, int32_t index)
     }
     collector_tighten(found, h, p->worker);
     update_limit(p, lane);
+}
+
+static void start_query(packet *p, const chunk *c, int lane, int32_t index)
+{
+    const hunt *h = p->hunt;
+    const int32_t query = chunk_query(c, index);
+    double *point = p->points ? p->points + lane * h->queries->width : NULL;
+    if (point)
+        metric_point(h->queries, query, point);
+    else
+        table_prefetch(h->queries->X, query);
+    collector_start(&p->collectors[lane], h, query, point);
+    p->norms[lane] = c->norms[index];
+    p->homes[lane] = h->k ? c->homes[index] : (node){0, 0};
 }
 
 static visit start_packet(packet *p, const chunk *c, const int32_t *members, int count)
@@ -193,6 +242,10 @@ static visit start_packet(packet *p, const chunk *c, const int32_t *members, int
     }
     for (int lane = 0; lane < count; lane++)
         start_query(p, c, lane, members[lane]);
+    for (int lane = 0; p->ranked && lane < count; lane++)
+        rank_home(p, lane);
+    for (int lane = 0; lane < count; lane++)
+        (p->ranked ? offer_ranked_home : offer_whole_home)(p, lane);
     return root;
 }
 
@@ -354,6 +407,8 @@ static accel_status create_packets(walkers *w, arena *memory)
         p->guide = arena_take(memory, t->columns, sizeof(float));
         p->keys = arena_take(memory, divide_up(w->lanes, PANEL),
                              (size_t)tree_panel_size(t) * sizeof(float));
+        if (ranks_homes(h))
+            p->ranked = arena_take(memory, w->lanes, PANEL * sizeof *p->ranked);
         if (t->metric->norm == NORM_L2 && t->metric->width >= QUICK_COLUMNS)
             p->points = arena_take(memory, w->lanes, (size_t)t->metric->width * sizeof(double));
     }

@@ -1,5 +1,6 @@
 /* Euclidean radius tests by products. |y - c|^2 <= limit is y.c - |c|^2 / 2 >= (|y|^2 - limit) / 2,
- * and deflating both squares makes up for the rounding. */
+ * and deflating both squares makes up for the rounding. That holds though the sums start from
+ * -|c|^2 / 2: they stay under 0.81 (|y|^2 + |c|^2), and a stage adds only two roundings. */
 #include "libaccel/cpu/kernels/routines.h"
 #include "libaccel/cpu/kernels/tile.h"
 
@@ -31,40 +32,44 @@ INLINE panel_mask test_queries(int count, const radius_queries *q, panel_mask as
     for (int p = 0; p < count; p++)
         points[p] = p == 0 || asked ? q->panel + take_lane(&asked) : points[0];
 
-    floats sums[MOST_QUERIES * PANEL_VECTORS] = {0};
-    for (int64_t begin = 0, squares = q->columns * PANEL;; squares += PANEL) {
+    floats sums[MOST_QUERIES * PANEL_VECTORS];
+    const float *squares = targets + q->columns * PANEL;
+    UNROLL
+    for (int i = 0; i < count * PANEL_VECTORS; i++)
+        sums[i] = -load_floats(squares + i % PANEL_VECTORS * FLOATS);
+    for (int64_t begin = 0;; squares += PANEL) {
         const int64_t end = least(begin + STAGE_COLUMNS, q->columns);
         tile_add(shape, targets, points, begin, end, sums);
         begin = end;
 
         float floors[MOST_QUERIES];
-        floats margin = splat(-INFINITY);
+        floats margin = {0};
         UNROLL
         for (int p = 0; p < count; p++) {
-            floors[p] = points[p][squares] - 0.5F * q->outer[points[p] - q->panel];
-            floats best = splat(-INFINITY);
+            floors[p] = points[p][squares - targets] - 0.5F * q->outer[points[p] - q->panel];
+            floats best = sums[p * PANEL_VECTORS];
             UNROLL
-            for (int v = 0; v < PANEL_VECTORS; v++) {
-                const floats score =
-                    sums[p * PANEL_VECTORS + v] - load_floats(targets + squares + v * FLOATS);
-                best = v ? larger(best, score) : score;
-            }
-            margin = larger(margin, best - floors[p]);
+            for (int v = 1; v < PANEL_VECTORS; v++)
+                best = larger(best, sums[p * PANEL_VECTORS + v]);
+            margin = p ? larger(margin, best - floors[p]) : best - floors[p];
         }
         if (!at_most(splat(0), margin))
             return asked;
-        if (end < q->columns)
+        if (end < q->columns) {
+            UNROLL
+            for (int i = 0; i < count * PANEL_VECTORS; i++) {
+                const float *before = squares + i % PANEL_VECTORS * FLOATS;
+                sums[i] += load_floats(before) - load_floats(before + PANEL);
+            }
             continue;
+        }
 
         UNROLL
         for (int p = 0; p < count; p++) {
             panel_mask possible = 0;
             UNROLL
-            for (int v = 0; v < PANEL_VECTORS; v++) {
-                const floats score =
-                    sums[p * PANEL_VECTORS + v] - load_floats(targets + squares + v * FLOATS);
-                possible |= at_most(splat(floors[p]), score) << v * FLOATS;
-            }
+            for (int v = 0; v < PANEL_VECTORS; v++)
+                possible |= at_most(splat(floors[p]), sums[p * PANEL_VECTORS + v]) << v * FLOATS;
             answer->possible[points[p] - q->panel] = possible;
             answer->hit |= (panel_mask)(possible != 0) << (points[p] - q->panel);
         }

@@ -97,3 +97,34 @@ void PER_ISA(radius_tile)(const radius_queries *queries, panel_mask asked, const
 {
     FOR_NORM(queries->norm, test_pairs, queries, asked, targets, answer);
 }
+
+INLINE void measure_panel(tile_term term, const radius_queries *q, int query, const float *targets,
+                          floats *sums)
+{
+    const tile_shape shape = {term, 1, PANEL_VECTORS, PANEL, PANEL, q->power};
+    const float *point = q->panel + query;
+    tile_add(shape, targets, &point, 0, q->columns, sums);
+}
+
+/* Sums are not negative, so their bits order as they do. With the lane in the lowest bits no two
+ * are equal, and each one's place is the number that are smaller. */
+void PER_ISA(rank_panel)(const radius_queries *queries, int query, const float *targets,
+                         ranked_lane *ranked)
+{
+    floats sums[PANEL_VECTORS] = {0};
+    FOR_NORM(queries->norm, measure_panel, queries, query, targets, sums);
+    ints keys[PANEL_VECTORS], places[PANEL_VECTORS] = {0};
+    UNROLL
+    for (int v = 0; v < PANEL_VECTORS; v++)
+        keys[v] = ((ints)sums[v] & -PANEL) | (lane_numbers() + v * FLOATS);
+    int32_t key_of[PANEL], place_of[PANEL];
+    memcpy(key_of, keys, sizeof keys);
+    for (int lane = 0; lane < PANEL; lane++) {
+        UNROLL
+        for (int v = 0; v < PANEL_VECTORS; v++)
+            places[v] -= (key_of[lane] - keys[v]) >> 31;
+    }
+    memcpy(place_of, places, sizeof places);
+    for (int lane = 0; lane < PANEL; lane++)
+        ranked[place_of[lane]] = (ranked_lane)key_of[lane];
+}

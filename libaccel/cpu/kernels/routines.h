@@ -14,6 +14,8 @@ void PER_ISA(bound_panel)(const float *panel, int64_t columns, float *box);
 panel_mask PER_ISA(reach_box)(const radius_queries *queries, const float *box);
 void PER_ISA(radius_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
                           radius_answer *answer);
+void PER_ISA(rank_panel)(const radius_queries *queries, int query, const float *targets,
+                         ranked_lane *ranked);
 void PER_ISA(square_panel)(float *panel, int64_t columns, float relative);
 void PER_ISA(product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
                            radius_answer *answer);

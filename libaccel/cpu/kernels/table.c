@@ -14,6 +14,7 @@ const host_kernels PER_ISA(kernels) = {
     .bound_panel = PER_ISA(bound_panel),
     .reach_box = PER_ISA(reach_box),
     .radius_tile = PER_ISA(radius_tile),
+    .rank_panel = PER_ISA(rank_panel),
     .square_panel = PER_ISA(square_panel),
     .product_tile = PER_ISA(product_tile),
     .nearest = &nearest,
