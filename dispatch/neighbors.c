@@ -68,13 +68,16 @@ static accel_status prepare_search(job *j, void *arguments)
 /* On narrower keys the tree skips nearly every pair, and a device skips none. */
 #define NARROW_COLUMNS 12
 /* Euclidean tiles multiply, and run about this many times as fast as those that subtract. */
-#define PRODUCT_SPEEDUP 4
+#define PRODUCT_SPEEDUP 2
 /* Sending a value to a device takes as long as the CPU needs for this many terms. */
 #define TERMS_PER_SENT_VALUE 100
 
 static double spared_terms(const table *queries, const void *arguments)
 {
     const tree *t = &((const search_call *)arguments)->request.index->tree;
+    /* A device sweeps in one frame, where these rows blur and the host must measure them all. */
+    if (t->zooms)
+        return 0;
     const double columns = (double)greatest(0, t->columns - NARROW_COLUMNS);
     const double terms = (double)queries->rows * columns / (t->extra ? PRODUCT_SPEEDUP : 1);
     return (double)t->rows * (terms - TERMS_PER_SENT_VALUE * (double)t->metric->width);

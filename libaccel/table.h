@@ -63,6 +63,8 @@ static inline void prefetch_bytes(const void *start, int64_t bytes)
     for (int64_t offset = 0; offset < least(bytes, 512); offset += 64)
         __builtin_prefetch((const char *)start + offset);
     __builtin_prefetch((const char *)start + least(bytes, 512) - 1);
+    /* GCC drops calls to a function that does nothing but prefetch. */
+    __asm__ volatile("");
 }
 
 static inline void table_prefetch(const table *X, int64_t row)
@@ -79,6 +81,12 @@ static inline int64_t table_row_cost(const table *X)
 
 /* Writes a row, dense or sparse, as X->columns float64 values. */
 void table_read_row(const table *X, int64_t row, double *out);
+
+/* Whether two dense rows are the same, bit for bit. */
+bool table_rows_equal(const table *X, int64_t row, int64_t other);
+
+/* Whether a dense row holds only whole numbers that fit in 32 bits. */
+bool table_row_is_whole(const table *X, int64_t row);
 
 static inline double weight_of(const row_weights *weights, int64_t row)
 {

@@ -30,10 +30,12 @@ typedef struct hunt {
 
 typedef struct collector {
     int32_t query;       /* a row of the hunt's queries */
+    int32_t lost_ties;   /* rows that were measured, and lay at the bar but after it */
     neighbour bar;       /* a row must come before this to get in; distances are reduced */
     const double *point; /* the query's, for a quick test before the definition; may be null */
     neighbour *list;     /* zeroed memory at first, and kept from one query to the next */
     int64_t count, room;
+    const struct collector *twin; /* if not null, an equal query's, which is finished first */
 } collector;
 
 static inline void hunt_prefetch(const hunt *h, int64_t leaf, panel_mask lanes)
@@ -47,17 +49,14 @@ void collector_start(collector *c, const hunt *h, int32_t query, const double *p
 /* Offers the rows in some lanes of a leaf, and says whether the bar moved. */
 bool collector_offer(collector *c, const hunt *h, int64_t leaf, panel_mask lanes, int worker);
 
+/* Offers rows that are likely to get in, the likeliest first: at most PANEL. */
+void collector_offer_rows(collector *c, const hunt *h, const int32_t *rows, int count, int worker);
+
 /* Brings the bar up to date: for a large k it lags. */
 void collector_tighten(collector *c, const hunt *h, int worker);
 
 /* Empties the list, so that its rows can be offered again, but keeps what the bar has learnt. */
 void collector_forget(collector *c);
-
-/* Every row that could still get in lies within this, in image units. */
-static inline double collector_reach(const collector *c, const hunt *h)
-{
-    return metric_reach(h->queries, c->bar.distance) * h->queries->frame.scale;
-}
 
 void collector_finish(collector *c, const hunt *h, int worker);
 

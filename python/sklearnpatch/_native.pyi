@@ -155,9 +155,9 @@ def index_within(
     among_themselves: bool,
     radii: NDArray[np.float64],
     by_distance: bool,
-    allocate: Callable[[int], _Lists],
+    allocate: Callable[[int, int], _Lists],
 ) -> tuple[_Run, _Lists]:
-    """Return the starts, indices and distances that `allocate` made for that many entries."""
+    """Return the starts, indices and distances that `allocate` made for (queries, entries)."""
 
 # Each tree's nodes, each one's values, features, outputs, classes, and boosting's rate and start.
 _Ensemble: TypeAlias = tuple[

@@ -109,7 +109,7 @@ def __getattr__(name: str) -> Any:
 
 
 def with_globals(function: Any, **replacements: Any) -> Any:
-    """Return a function with the same code, which sees other values for some global names."""
+    """Return stock's function, with some of the module-level names that it uses replaced."""
     names = function.__globals__ | replacements
     return FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
 
@@ -155,6 +155,11 @@ def boosting_start(booster: Any, X: Any, classifies: bool) -> Any:
 
 def fitted_rows(neighbors: Any) -> Any:
     return neighbors._fit_X
+
+
+def fitted_tree(neighbors: Any) -> Any:
+    """None for brute force."""
+    return neighbors._tree
 
 
 def fitted_targets(neighbors: Any) -> Any:
