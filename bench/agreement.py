@@ -11,12 +11,25 @@ Result = Mapping[str, Any]
 
 # About the spread of stock's own inertia over seeds.
 INERTIA_TOLERANCE = 0.02
+# Likewise for the held-out error of trees.
+ERROR_TOLERANCE = 0.03
 OUTPUT_ROWS_KEPT = 100_000
 
 
 class Verdict(NamedTuple):
     agrees: bool
     detail: str
+
+
+class Fitted(NamedTuple):
+    model: Any
+    held_out: Any
+    targets: Any
+
+
+class Predicted(NamedTuple):
+    output: Any
+    targets: Any
 
 
 def compare_dbscan(result: Result, stock: Result) -> Verdict:
@@ -60,6 +73,21 @@ def compare_neighbors(result: Result, stock: Result) -> Verdict:
     return Verdict(bool(error <= 1e-3), f"distances within {error:.0e}")
 
 
+def compare_trees(result: Result, stock: Result) -> Verdict:
+    if np.array_equal(result["output"], stock["output"]):
+        return Verdict(True, "equal")
+    excess = float(result["error"] / stock["error"]) - 1
+    return Verdict(excess <= ERROR_TOLERANCE, f"held-out error {excess:+.2%}")
+
+
+def extract_trees(workload: Workload, returned: Fitted | Predicted) -> Result:
+    fitted = isinstance(returned, Fitted)
+    output = returned[0].predict(returned[1]) if fitted else returned[0]
+    misses = output - returned.targets
+    classifies = workload.estimator.endswith("Classifier")
+    return {"output": output, "error": np.mean(misses != 0 if classifies else misses**2)}
+
+
 class FitCheck(NamedTuple):
     attributes: tuple[str, ...]
     compare: Callable[[Result, Result], Verdict]
@@ -72,6 +100,8 @@ FIT_CHECKS = {
 
 
 def extract(workload: Workload, returned: Any) -> Result:
+    if workload.has_trees:
+        return extract_trees(workload, returned)
     if workload.method == "kneighbors":
         return dict(zip(("distances", "indices"), returned, strict=True))
     if workload.method == "radius_neighbors":
@@ -82,6 +112,8 @@ def extract(workload: Workload, returned: Any) -> Result:
 
 
 def compare(workload: Workload, result: Result, stock: Result) -> Verdict:
+    if workload.has_trees:
+        return compare_trees(result, stock)
     if workload.method == "kneighbors":
         return compare_neighbors(result, stock)
     if workload.method != "fit":

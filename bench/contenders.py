@@ -26,6 +26,10 @@ def estimator_from(package: str) -> Callable[[Workload], Any]:
     return create
 
 
+def intel_has(workload: Workload, X: Matrix) -> bool:
+    return not workload.estimator.startswith(("tree.", "ensemble.GradientBoosting"))
+
+
 class GridDbscan:
     """Wang, Gu and Shun's parallel DBSCAN."""
 
@@ -135,7 +139,7 @@ OURS = "ours"
 # Stock runs first, since the others' results are compared with its own.
 CONTENDERS = {
     STOCK: Contender("scikit-learn", estimator_from("sklearn")),
-    "intel": Contender("scikit-learn-intelex", estimator_from("sklearnex")),
+    "intel": Contender("scikit-learn-intelex", estimator_from("sklearnex"), intel_has),
     "dbscan": Contender("dbscan", GridDbscan, GridDbscan.enters),
     "faiss": Contender(
         "faiss-cpu",

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.datasets import load_sample_image, make_blobs
+from sklearn.datasets import load_sample_image, make_blobs, make_classification, make_friedman1
 
 Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR matrix
 
@@ -137,3 +137,62 @@ def documents(rows: int, words: int) -> Dataset:
         return sparse.csr_matrix(counts.multiply(1 / np.sqrt(counts.power(2).sum(axis=1))))
 
     return Dataset(f"documents-{rows}x{words}", make)
+
+
+# In the tables below, the last column is the target.
+
+
+def classes(rows: int, columns: int, informative: int, count: int = 2) -> Dataset:
+    def make(_: Folders) -> Matrix:
+        X, y = make_classification(
+            rows, columns, n_informative=informative, n_classes=count, random_state=0
+        )
+        return np.column_stack([X, y]).astype(np.float32)
+
+    return Dataset(f"classes-{rows}x{columns}-{informative}-{count}", make)
+
+
+def friedman(rows: int, columns: int) -> Dataset:
+    return Dataset(
+        f"friedman-{rows}x{columns}",
+        lambda _: np.column_stack(make_friedman1(rows, columns, noise=1, random_state=0)),
+    )
+
+
+def labelled_fashion(rows: int, test_rows: int) -> Dataset:
+    def read(path: Path, count: int) -> Matrix:
+        with gzip.open(path) as file:
+            return np.frombuffer(file.read(), np.uint8, count, offset=8)
+
+    def make(folders: Folders) -> Matrix:
+        parts = {"train": rows, "t10k": test_rows}
+        y = [read(folders.fashion / f"{s}-labels-idx1-ubyte.gz", n) for s, n in parts.items()]
+        return np.column_stack([fashion(rows, test_rows).make(folders), np.concatenate(y)])
+
+    return Dataset(f"labelled-fashion-{rows}+{test_rows}", make)
+
+
+def with_features(base: Dataset, name: str, change: Callable[[Matrix], Matrix]) -> Dataset:
+    def make(folders: Folders) -> Matrix:
+        table = base.make(folders)
+        table[:, :-1] = change(table[:, :-1])
+        return table
+
+    return Dataset(f"{base.name}-{name}", make)
+
+
+def counts(base: Dataset) -> Dataset:
+    def make(folders: Folders) -> Matrix:
+        table = base.make(folders)
+        table[:, -1] = np.random.default_rng(0).poisson(np.abs(table[:, -1]))
+        return table
+
+    return Dataset(f"{base.name}-counts", make)
+
+
+def with_gaps(X: Matrix) -> Matrix:
+    return np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+
+
+def mostly_constant(X: Matrix) -> Matrix:
+    return np.where(np.arange(X.shape[1]) % 10, 1, X)

@@ -32,10 +32,21 @@ def prepare_search(model: Any, workload: Workload, X: Matrix) -> Callable[[], An
     return partial(getattr(model.fit(rows, y), workload.method), queries)
 
 
+def prepare_trees(model: Any, workload: Workload, table: Matrix) -> Callable[[], Any]:
+    split = len(table) - min(workload.query_rows or 0, len(table) // 2)
+    X, y = np.ascontiguousarray(table[:, :-1]), np.ascontiguousarray(table[:, -1])
+    if workload.method == "fit":
+        return lambda: agreement.Fitted(model.fit(X[:split], y[:split]), X[split:], y[split:])
+    predict = getattr(model.fit(X[:split], y[:split]), workload.method)
+    return lambda: agreement.Predicted(predict(X[split:]), y[split:])
+
+
 def prepare_call(contender: Contender, workload: Workload, X: Matrix) -> Callable[[], Any]:
     model = contender.create(workload)
     if workload.searches:
         return prepare_search(model, workload, X)
+    if workload.has_trees:
+        return prepare_trees(model, workload, X)
     weights = {}
     if workload.weighted:
         weights["sample_weight"] = np.random.default_rng(0).uniform(0.5, 2, X.shape[0])

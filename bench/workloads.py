@@ -3,17 +3,26 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from bench.datasets import (
     Dataset,
     blobs,
+    classes,
+    counts,
     documents,
     fashion,
+    friedman,
+    labelled_fashion,
+    mostly_constant,
     noise,
     photo,
     places,
     repeated,
     rounded,
     uniform,
+    with_features,
+    with_gaps,
     with_outliers,
 )
 
@@ -28,12 +37,16 @@ class Workload:
     method: str = "fit"
     query_rows: int | None = None  # for methods other than fit; None is all of them
     weighted: bool = False
-    # A neighbours estimator is fitted on all but the last `query_rows`, within the timing or not.
+    # Neighbours and trees are fitted on all but the last `query_rows`, within the timing or not.
     times_fit: bool = True
 
     @property
     def searches(self) -> bool:
         return self.estimator.startswith("neighbors.")
+
+    @property
+    def has_trees(self) -> bool:
+        return self.estimator.startswith(("ensemble.", "tree."))
 
 
 @dataclass(frozen=True)
@@ -77,6 +90,27 @@ def knn(
     )
 
 
+def trees(
+    name: str,
+    data: Dataset,
+    goal: float,
+    held_out: int,
+    call: str = "RandomForestClassifier.fit",
+    **parameters: Any,
+) -> Workload:
+    estimator, method = call.split(".")
+    package = "tree" if estimator.startswith("Decision") else "ensemble"
+    threads = {"n_jobs": -1} if estimator.startswith(("Random", "Extra")) else {}
+    parameters = {"random_state": 0, **threads, **parameters}
+    return Workload(name, f"{package}.{estimator}", parameters, data, goal, method, held_out)
+
+
+FRIEDMAN = friedman(62_500, 20)
+FORESTS = {
+    "28d": (classes(125_000, 28, 14), 25_000, "RandomForestClassifier"),
+    "friedman": (FRIEDMAN, 12_500, "RandomForestRegressor"),
+    "fashion": (labelled_fashion(30_000, 10_000), 10_000, "RandomForestClassifier"),
+}
 BLOBS_50D = blobs(500_000, 50, 100, sd=8, dtype="float32")
 
 MAIN = [
@@ -89,10 +123,17 @@ MAIN = [
     knn("3d", uniform(1_200_000, 3), 2, 200_000, n_neighbors=10),
     knn("32d", uniform(110_000, 32), 2.5, 10_000, n_neighbors=10),
     knn("fashion", fashion(60_000, 5000), 3, 5000, n_neighbors=5),
+    *(trees(f"forest-{n}", data, 2.5, rest, f"{e}.fit") for n, (data, rest, e) in FORESTS.items()),
+    *(
+        trees(f"predict-forest-{name}", data, 3, rest, f"{estimator}.predict")
+        for name, (data, rest, estimator) in FORESTS.items()
+    ),
+    trees("gbdt-exact", FRIEDMAN, 20, 12_500, "GradientBoostingRegressor.fit"),
 ]
 
 SMALL_SHAPES = [(rows, columns) for rows in (100, 300, 1000) for columns in (2, 16, 200)]
 METHODS = ["predict", "transform", "score"]
+SMALL_MODELS = {"tree": "DecisionTree", "forest": "RandomForest", "gbdt-exact": "GradientBoosting"}
 
 SMALL = [
     *(dbscan(f"{n}x{d}", blobs(n, d, 5), 1, eps=d**0.5, n_jobs=None) for n, d in SMALL_SHAPES),
@@ -109,10 +150,25 @@ SMALL = [
     knn("one-fashion", fashion(60_000, 5000), 2, 1),
     knn("one-class", blobs(10_000, 8, 20), 2, 1, "KNeighborsClassifier.predict"),
     knn("one-value", blobs(10_000, 8, 20), 2, 1, "KNeighborsRegressor.predict"),
+    *(
+        trees(f"{name}-{n}x{d}", classes(n + 100, d, 5), 1, 100, f"{estimator}Classifier.fit")
+        for name, estimator in SMALL_MODELS.items()
+        for n, d in [(100, 10), (1000, 200)]
+    ),
+    trees(
+        "predict-forest-one",
+        classes(10_001, 20, 10),
+        10,
+        1,
+        "RandomForestClassifier.predict",
+        n_jobs=None,
+    ),
 ]
 
 TABLE = blobs(30_000, 8, 20)
 OVERLAPPING = blobs(100_000, 12, 30, sd=4)
+LABELLED = classes(12_000, 20, 12)
+VALUED = friedman(12_000, 10)
 
 OTHER = [
     dbscan("repeats", repeated(TABLE, 1000), 1.5, eps=2),
@@ -157,6 +213,34 @@ OTHER = [
         radius=0.05,
     ),
     knn("outlier-factor", TABLE, 1.5, 10_000, "LocalOutlierFactor.score_samples", novelty=True),
+    trees("forest-10k", LABELLED, 1.5, 2000),
+    trees(
+        "forest-integers", with_features(classes(12_000, 20, 12, 26), "rounded", np.rint), 1.5, 2000
+    ),
+    trees("forest-outliers", with_features(LABELLED, "sinh", np.sinh), 1.5, 2000),
+    trees("forest-missing", with_features(LABELLED, "gaps", with_gaps), 1.5, 2000),
+    trees("forest-200-classes", classes(7000, 20, 12, 200), 1.5, 2000, n_estimators=20),
+    trees(
+        "forest-constants",
+        with_features(classes(3500, 10_000, 500), "constant", mostly_constant),
+        1.5,
+        500,
+    ),
+    trees("forest-entropy", classes(12_000, 20, 12, 5), 1.5, 2000, criterion="entropy"),
+    trees("forest-leaves", LABELLED, 1.5, 2000, min_samples_leaf=5, class_weight="balanced"),
+    trees(
+        "forest-poisson",
+        counts(VALUED),
+        1.5,
+        2000,
+        "RandomForestRegressor.fit",
+        criterion="poisson",
+        n_estimators=30,
+    ),
+    trees("forest-extra", LABELLED, 1.5, 2000, "ExtraTreesClassifier.fit"),
+    trees("forest-extra-values", VALUED, 1.5, 2000, "ExtraTreesRegressor.fit"),
+    trees("tree-10k", LABELLED, 1.5, 2000, "DecisionTreeClassifier.fit"),
+    trees("gbdt-exact-classes", LABELLED, 1.5, 2000, "GradientBoostingClassifier.fit"),
 ]
 
 SUITES = {

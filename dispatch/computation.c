@@ -59,7 +59,8 @@ static accel_status run_in_session(const call *k, const offload_device *device)
     TRY(k->algorithm->run(j, &k->X, k->arguments));
     const double host =
         seconds_now() - start - s->compile_seconds - s->copy_seconds - s->kernel_seconds;
-    job_log(j, ACCEL_LOG_DEBUG, "%s: compile %.1f ms, copy %.1f ms, kernel %.1f ms, host %.1f ms (%.0f%%)",
+    job_log(j, ACCEL_LOG_DEBUG,
+            "%s: compile %.1f ms, copy %.1f ms, kernel %.1f ms, host %.1f ms (%.0f%%)",
             device->info.filter_string, 1e3 * s->compile_seconds, 1e3 * s->copy_seconds,
             1e3 * s->kernel_seconds, 1e3 * host, 100 * host / (seconds_now() - start));
     return ACCEL_OK;

@@ -22,7 +22,7 @@ typedef struct input {
     const accel_csr *sparse;
     const table *checked;
     const accel_matrix *unread; /* may hold NaN: the table gets only its shape and type */
-    const char *name; /* of a dense one, if not "X" */
+    const char *name;           /* of a dense one, if not "X" */
 } input;
 
 accel_status compute(accel_context *context, const algorithm *a, input rows, void *arguments);

@@ -77,9 +77,9 @@ static double spared_terms(const table *X, const void *arguments)
 {
     const accel_forest_options *o = &((const fit_call *)arguments)->options;
     const double columns = (double)X->columns, rows = (double)X->rows;
-    const double drawn = o->max_features > 0              ? fmin((double)o->max_features, columns)
+    const double drawn = o->max_features > 0             ? fmin((double)o->max_features, columns)
                          : o->criterion <= ACCEL_ENTROPY ? sqrt(columns)
-                                                          : columns;
+                                                         : columns;
     const double levels =
         fmin(log2(fmax(rows / LARGE_NODE_ROWS, 1)), o->max_depth ? (double)o->max_depth : 64);
     return TERMS_PER_KEY * (double)o->trees * rows * levels * (drawn - SENT_FEATURES);

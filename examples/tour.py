@@ -5,27 +5,38 @@ import time
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.cluster import DBSCAN, KMeans
-from sklearn.datasets import load_digits, load_sample_image
+from sklearn.datasets import load_diabetes, load_digits, load_sample_image
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 from sklearn.neighbors import LocalOutlierFactor
 
 from sklearnpatch import devices, patch_sklearn, profile, unpatch_sklearn
 
-ROW = "{:<38} {:>9} {:>9} {:>9}  {:<13} {}"
+ROW = "{:<44} {:>9} {:>9} {:>9}  {:<13} {}"
 
 
-def timed_fit(estimator: Any, X: Any) -> tuple[float, Any]:
+def timed_fit(estimator: Any, X: Any, y: Any) -> tuple[float, Any]:
     """The better of two fits, since the first also pays for starting threads or a device."""
     timings = []
     for _ in range(2):
         started = time.perf_counter()
-        fitted = clone(estimator).fit(X)
+        fitted = clone(estimator).fit(X, y)
         timings.append(time.perf_counter() - started)
     return min(timings), fitted
 
 
 def compare(ours: Any, stock: Any) -> tuple[bool, str]:
+    if is_classifier(stock):
+        same = sum(
+            np.array_equal(a.tree_.feature, b.tree_.feature)
+            and np.array_equal(a.tree_.threshold, b.tree_.threshold)
+            for a, b in zip(ours, stock, strict=True)
+        )
+        return same == len(stock), f"{same} of {len(stock)} trees equal"
+    if isinstance(stock, GradientBoostingRegressor):
+        excess = ours.train_score_[-1] / stock.train_score_[-1] - 1
+        return abs(excess) < 0.01, f"loss {excess:+.3%}"
     if isinstance(stock, LocalOutlierFactor):
         error = np.abs(ours.negative_outlier_factor_ - stock.negative_outlier_factor_).max()
         return bool(error < 1e-9), f"scores within {error:.0e}"
@@ -38,11 +49,11 @@ def compare(ours: Any, stock: Any) -> tuple[bool, str]:
     return False, f"{np.count_nonzero(ours.labels_ != stock.labels_)} labels differ"
 
 
-def show(title: str, estimator: Any, X: Any) -> bool:
-    stock_seconds, stock = timed_fit(estimator, X)
+def show(title: str, estimator: Any, X: Any, y: Any = None) -> bool:
+    stock_seconds, stock = timed_fit(estimator, X, y)
     patch_sklearn(verbose=False)
     with profile() as report:
-        our_seconds, ours = timed_fit(estimator, X)
+        our_seconds, ours = timed_fit(estimator, X, y)
     unpatch_sklearn()
 
     agrees, detail = compare(ours, stock)
@@ -69,7 +80,7 @@ def main() -> int:
     colours = load_sample_image("china.jpg").reshape(-1, 3) / 255
     # Without ties, every library must find the same neighbours.
     dithered = colours + np.random.default_rng(0).random(colours.shape) / 255
-    digits = load_digits().data
+    digits, labels = load_digits(return_X_y=True)
     print(ROW.format("", "stock", "patched", "speed-up", "device", "results agree"))
     agreed = [
         show("a photo's colours", KMeans(64, random_state=0), colours),
@@ -77,6 +88,10 @@ def main() -> int:
         show("a photo's colours", DBSCAN(eps=0.015, min_samples=10, n_jobs=-1), colours[::5]),
         show("digits", DBSCAN(eps=20.5, n_jobs=-1), digits),
         show("colours", LocalOutlierFactor(n_jobs=-1), dithered[::2]),
+        show("digits", RandomForestClassifier(random_state=0, n_jobs=-1), digits, labels),
+        show(
+            "diabetes", GradientBoostingRegressor(random_state=0), *load_diabetes(return_X_y=True)
+        ),
     ]
     print("\nTo accelerate a script of your own, unchanged:  scripts/run my_script.py")
     return 0 if all(agreed) else 1

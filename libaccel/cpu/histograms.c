@@ -15,8 +15,8 @@ static accel_status open_histograms(job *j, arena *memory, const histogram_probl
 {
     const int64_t stride = round_up(problem->X->rows, ROW_PADDING) + ROW_PADDING;
     filling *f = *state = arena_take(memory, 1, sizeof *f);
-    int32_t *keys = arena_take(memory, job_workers(j, 2 * problem->X->count, 1),
-                               (size_t)stride * sizeof *keys);
+    int32_t *keys =
+        arena_take(memory, job_workers(j, 2 * problem->X->count, 1), (size_t)stride * sizeof *keys);
     TRY(job_check_memory(j, memory));
     *f = (filling){j->kernels->trees, problem->X, keys, stride, NULL};
     return ACCEL_OK;

@@ -118,8 +118,8 @@ static void finish_sums(const predictor *p, int64_t begin, int64_t end)
         return;
     const bool single_score = e->combination == ACCEL_BOOSTED && p->width == 1;
     for (int64_t i = begin * e->outputs; i < end * e->outputs; i++)
-        p->asked.classes[i] = single_score ? p->sums[i] >= 0
-                                           : first_greatest(p->sums + i * e->classes, e->classes);
+        p->asked.classes[i] =
+            single_score ? p->sums[i] >= 0 : first_greatest(p->sums + i * e->classes, e->classes);
 }
 
 static void enter_span(const predictor *p, int64_t begin, int64_t end)
@@ -209,7 +209,8 @@ static void walk_span(void *work, int64_t begin, int64_t end, int worker)
 {
     predictor *p = work;
     const accel_matrix *X = p->asked.X;
-    const rounded_rows span = round_rows(X, begin, end, p->room + worker * p->span_rows * X->columns);
+    const rounded_rows span =
+        round_rows(X, begin, end, p->room + worker * p->span_rows * X->columns);
     if (span.infinite)
         p->infinite = true;
     enter_span(p, begin, end);
@@ -281,7 +282,8 @@ static void stage_rows(void *work, int64_t begin, int64_t end, int worker)
     (void)worker;
     predictor *p = work;
     float *room = p->room + begin * p->asked.X->columns;
-    const rounded_rows rows = round_rows(p->asked.X, p->first_row + begin, p->first_row + end, room);
+    const rounded_rows rows =
+        round_rows(p->asked.X, p->first_row + begin, p->first_row + end, room);
     if (rows.values != room)
         memcpy(room, rows.values, (size_t)(rows.count * rows.columns) * sizeof *room);
     if (rows.infinite)

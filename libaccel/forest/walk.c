@@ -36,10 +36,10 @@ bool pack_tree(const accel_tree *tree, int64_t features, int32_t *links, packed_
         if (is_split > split_is_sound(i, left, right, feature, node_count, features))
             return false;
         links[i] = (int32_t)((count & mask) | (~i & ~mask));
-        splits[count] = (packed_split){round_down(nodes[i].threshold),
-                                       2 * (uint32_t)feature + (nodes[i].missing_left != 0),
-                                       {links[i + ((left - i) & mask)],
-                                        links[i + ((right - i) & mask)]}};
+        splits[count] =
+            (packed_split){round_down(nodes[i].threshold),
+                           2 * (uint32_t)feature + (nodes[i].missing_left != 0),
+                           {links[i + ((left - i) & mask)], links[i + ((right - i) & mask)]}};
         count += (int32_t)is_split;
     }
     packed->count = count;
@@ -126,7 +126,8 @@ bool walk_in_place(const accel_tree *trees, int64_t tree_count, const rounded_ro
                                 features))
                 return false;
             const float value = walks[w].row[feature];
-            const bool left = (value <= n->threshold) | ((isnan(value) != 0) & (n->missing_left != 0));
+            const bool left =
+                (value <= n->threshold) | ((isnan(value) != 0) & (n->missing_left != 0));
             leaves[w] = (int32_t)children[!left];
             prefetch_node(&tree->nodes[leaves[w]]);
         }

@@ -411,8 +411,9 @@ typedef enum accel_splitter {
     ACCEL_RANDOM_SPLITS = 1 /* one random threshold for each feature drawn: extra trees */
 } accel_splitter;
 
-/* Writes a tree's weight for each row, and the state of the generator that draws its features. Unlike
- * other callbacks it runs on several threads at once. It may be asked twice for the same tree. */
+/* Writes a tree's weight for each row, and the state of the generator that draws its features.
+ * Unlike other callbacks it runs on several threads at once. It may be asked twice for the same
+ * tree. */
 typedef bool (*accel_tree_sampler)(void *user, int64_t index, double *weights, uint32_t *seed);
 /* Is shown each tree in turn, once all have grown. The tree's arrays last only for the call. */
 typedef bool (*accel_tree_taker)(void *user, int64_t index, const accel_tree *tree, int64_t depth);

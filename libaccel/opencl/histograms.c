@@ -65,7 +65,8 @@ static accel_status open_histograms(job *j, arena *memory, const histogram_probl
     if (image > INT32_MAX)
         return job_fail(j, ACCEL_UNSUPPORTED, "a tree's rows need over 2^31 words on the device");
     b->image_room = greatest(image, least(most_words, image * problem->most_requests));
-    b->result_room = least(most_words, (problem->most_cells + RANGE_WORDS) * problem->most_requests);
+    b->result_room =
+        least(most_words, (problem->most_cells + RANGE_WORDS) * problem->most_requests);
     b->entry_room = b->result_room / (RANGE_WORDS + (1 << FEWEST_BUCKET_BITS)) + 1;
     b->piece_room = clamp(most_words * WORD / (int64_t)sizeof(piece), 1, MOST_PIECES);
     b->entries = arena_take(memory, b->entry_room, sizeof *b->entries);

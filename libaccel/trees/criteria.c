@@ -40,7 +40,8 @@ static inline double n_log_n(const ledger *l, int64_t n)
 static bool entropy_falls_short(const ledger *l, const tally *left, double bar)
 {
     const int32_t outputs = l->problem->outputs;
-    double nats = -outputs * (n_log_n(l, left->weight) + n_log_n(l, l->total.weight - left->weight));
+    double nats =
+        -outputs * (n_log_n(l, left->weight) + n_log_n(l, l->total.weight - left->weight));
     const double room = 0x1p-44 * (l->slots + 16) * (outputs * (double)l->total.weight - nats);
     for (int32_t slot = 0; slot < l->slots; slot++)
         nats += n_log_n(l, left->sums[slot]) + n_log_n(l, l->total.sums[slot] - left->sums[slot]);
@@ -132,7 +133,8 @@ void side_values(const ledger *l, const tally *left, double values[2])
 {
     const tree_problem *p = l->problem;
     values[0] = (double)left->sums[0] / (double)left->weight;
-    values[1] = (double)(l->total.sums[0] - left->sums[0]) / (double)(l->total.weight - left->weight);
+    values[1] =
+        (double)(l->total.sums[0] - left->sums[0]) / (double)(l->total.weight - left->weight);
     for (int side = 0; !p->classes && side < 2; side++) {
         values[side] *= l->sum_unit / l->weight_unit;
         if (p->options.criterion != ACCEL_POISSON)

@@ -1,5 +1,6 @@
-/* The float64 definitions of impurity and of a split's score. The class criteria keep scikit-learn's
- * order of operations, because rounding decides which of two equally good splits it takes. */
+/* The float64 definitions of impurity and of a split's score. The class criteria keep
+ * scikit-learn's order of operations, because rounding decides which of two equally good splits it
+ * takes. */
 #ifndef ACCEL_CRITERIA_H
 #define ACCEL_CRITERIA_H
 

@@ -114,7 +114,8 @@ static accel_status create_seats(fit *f, arena *memory)
     } else if (2 * trees <= j->threads) {
         f->large_rows = greatest(SMALL_NODE + 1, THREAD_KEYS / least(features, GROUP_ORDERINGS));
     }
-    const int64_t count = least(trees, j->session ? greatest(j->threads, DEVICE_SEATS) : j->threads);
+    const int64_t count =
+        least(trees, j->session ? greatest(j->threads, DEVICE_SEATS) : j->threads);
     f->seats = arena_take_zeroed(memory, count, sizeof *f->seats);
     TRY(job_check_memory(j, memory));
     for (seat *s = f->seats; s < f->seats + count; s++) {

@@ -32,9 +32,8 @@ static double describe_classes(ledger *l, double amount_per_weight)
         for (int32_t i = 0; i < present; i++) {
             const double share = (double)l->total.sums[first + i] * per_weight;
             const double slack = 4 * image->weight_slack + ROUNDING * share * image->weight;
-            channels[i] = (channel){first + i,    NO_PLANE,
-                                    output,       0,
-                                    (float)share, entropy ? (float)(1 / share) : 1,
+            channels[i] = (channel){first + i,   NO_PLANE,     output,
+                                    0,           (float)share, entropy ? (float)(1 / share) : 1,
                                     (float)slack};
             rarest = share < rarest ? share : rarest;
             squares += share * share;
@@ -70,13 +69,16 @@ static double describe_targets(ledger *l, double amount_per_weight)
         const output_summary s = l->summaries[output];
         const double scale = poisson ? fmax(least_total / l->totals[output], 0x1p-100) : 1;
         /* The mean's own error, and that of Poisson's uncentred sums, shift d by under this. */
-        const double drift = 0x1p-50 * (l->count + 16) *
-                             (poisson ? l->totals[output] : l->weight * fabs(s.offset));
-        const double slack =
-            2 * l->count + (ROUNDING * s.deviations + drift) * l->amount_scale;
-        image->channels[output] =
-            (channel){1 + 2 * output, 2 + 2 * output, output + 1,  first_lanes(l->count), 0,
-                      (float)scale,   (float)fmin(slack, 0x1p40)};
+        const double drift =
+            0x1p-50 * (l->count + 16) * (poisson ? l->totals[output] : l->weight * fabs(s.offset));
+        const double slack = 2 * l->count + (ROUNDING * s.deviations + drift) * l->amount_scale;
+        image->channels[output] = (channel){1 + 2 * output,
+                                            2 + 2 * output,
+                                            output + 1,
+                                            first_lanes(l->count),
+                                            0,
+                                            (float)scale,
+                                            (float)fmin(slack, 0x1p40)};
         steepest += scale * (s.widest * slope) * (s.widest * slope);
     }
     image->weight_planes = 1;
@@ -85,8 +87,7 @@ static double describe_targets(ledger *l, double amount_per_weight)
     const double amount_per_sum = l->amount_scale * l->sum_unit;
     l->screen_per_gain = poisson ? amount_per_sum * slope * least_total / l->weight
                                  : amount_per_sum * amount_per_sum / amount_per_weight;
-    image->absolute_margin =
-        poisson ? (float)(0x1p12 * l->slots * l->screen_per_gain) : 0;
+    image->absolute_margin = poisson ? (float)(0x1p12 * l->slots * l->screen_per_gain) : 0;
     /* With a rounded weight, a very light row's deviation is not in proportion to it. */
     return l->whole ? steepest : 4 * steepest;
 }
@@ -113,9 +114,8 @@ void ledger_describe(ledger *l)
 
     image->fewest_rows = (int32_t)p->options.min_samples_leaf;
     const double least_weight = fmax(l->min_leaf_weight, image->fewest_rows * l->lightest_row);
-    image->least_weight =
-        (float)fmax(0.999 * least_weight / l->weight_unit * amount_per_weight - image->weight_slack,
-                    0x1p-33);
+    image->least_weight = (float)fmax(
+        0.999 * least_weight / l->weight_unit * amount_per_weight - image->weight_slack, 0x1p-33);
     image->count_plane = NO_PLANE;
     if (image->fewest_rows > 1) {
         image->count_plane = image->plane_count++;

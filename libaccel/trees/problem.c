@@ -96,7 +96,8 @@ static accel_status read_targets(tree_problem *p, arena *memory, const table *y)
             const double value = load_value(table_row(y, row), y->type, output);
             targets[row * y->columns + output] = value;
             if (counts && value < 0)
-                return job_reject(j, "y is negative in row %" PRId64 ", which Poisson forbids", row);
+                return job_reject(j, "y is negative in row %" PRId64 ", which Poisson forbids",
+                                  row);
             if (counts && value > 0)
                 y_log_y[row] += value * log(value);
         }

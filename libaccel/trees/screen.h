@@ -39,8 +39,9 @@ typedef struct key_range {
     int32_t lowest, highest;
 } key_range;
 
-/* A key's bucket is (key - lowest) / 2^shift x factor / 2^16, with both quotients rounded up. So the
- * lowest key, which is often most rows' zero, has a bucket to itself. histograms.cl does the same. */
+/* A key's bucket is (key - lowest) / 2^shift x factor / 2^16, with both quotients rounded up. So
+ * the lowest key, which is often most rows' zero, has a bucket to itself. histograms.cl does the
+ * same. */
 typedef struct bucket_map {
     int32_t lowest, shift, factor;
 } bucket_map;
@@ -50,7 +51,8 @@ static inline bucket_map map_buckets(key_range range, int bucket_bits)
     const uint32_t span = (uint32_t)(range.highest - range.lowest);
     const int32_t shift = span >> 13 ? 19 - __builtin_clz(span) : 0;
     const uint32_t steps = (span + (1U << shift) - 1) >> shift, last = (1U << bucket_bits) - 1;
-    return (bucket_map){range.lowest, shift, steps > last ? (int32_t)((last << 16) / steps) : 1 << 16};
+    return (bucket_map){range.lowest, shift,
+                        steps > last ? (int32_t)((last << 16) / steps) : 1 << 16};
 }
 
 /* A multiple of every vector's length. */
@@ -109,8 +111,8 @@ typedef struct tree_kernels {
     void (*gather)(const key_source *source, const int32_t *rows, int32_t count, int32_t *keys);
     /* Also pads the keys with some in that range, as fill_histogram() needs. */
     key_range (*find_range)(int32_t *keys, int32_t count);
-    /* For keys[ordering][SMALL_NODE], bounds the gain of splitting after each row's key. Returns the
-     * highest bound. */
+    /* For keys[ordering][SMALL_NODE], bounds the gain of splitting after each row's key. Returns
+     * the highest bound. */
     float (*bound_rows)(const node_image *image, const int32_t *keys, int32_t orderings,
                         float *bounds);
     /* Among up to SMALL_NODE values, those at or over a floor, and those at or under a key. */
@@ -125,7 +127,8 @@ typedef struct tree_kernels {
                                     int32_t *weights);
     /* Lists the rows with keys in a range, each as key - lowest, owned by its place in the node. */
     int32_t (*select)(const int32_t *keys, int32_t count, key_range range, uint64_t *items);
-    /* The sum of the amounts, or the number, of the rows with keys up to `key`. A mark is 0 or 1. */
+    /* The sum of the amounts, or the number, of the rows with keys up to `key`. A mark is 0 or 1.
+     */
     int64_t (*sum_up_to)(const int32_t *keys, int32_t count, int32_t key, const int64_t *amounts);
     int64_t (*sum_marked_up_to)(const int32_t *keys, int32_t count, int32_t key,
                                 const int64_t *amounts, const int32_t *marks);

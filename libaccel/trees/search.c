@@ -92,9 +92,8 @@ bool search_offer(split_search *s, int32_t index, const int32_t *keys, int32_t k
         return false;
     const int32_t feature = s->orderings[index].feature;
     double middle = 0;
-    if (!is_monotonic(s, feature, &middle) ||
-        (s->problem->options.splitter == ACCEL_BEST_SPLITS &&
-         !has_gap(s, feature, keys, key, next_key)))
+    if (!is_monotonic(s, feature, &middle) || (s->problem->options.splitter == ACCEL_BEST_SPLITS &&
+                                               !has_gap(s, feature, keys, key, next_key)))
         return false;
     *best = (best_split){v, index, key, s->left.weight, 0, middle};
     return true;

@@ -11,7 +11,7 @@ test_support = static_library(
   build_by_default: false,
 )
 
-foreach name : ['bad_input', 'callbacks', 'context', 'dbscan', 'kmeans', 'neighbors', 'options']
+foreach name : ['bad_input', 'callbacks', 'context', 'dbscan', 'forest_fit', 'kmeans', 'neighbors', 'options']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',

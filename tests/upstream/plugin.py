@@ -1,7 +1,4 @@
-"""A pytest plugin that runs scikit-learn's own tests under the patch. From the repository root:
-
-python -m pytest -p tests.upstream.plugin --pyargs \
-    sklearn.cluster.tests.test_dbscan sklearn.cluster.tests.test_k_means sklearn.neighbors.tests
+"""A pytest plugin that runs scikit-learn's own tests under the patch: `scripts/test upstream`.
 
 ACCEL_TARGET=opencl:cpu:0 runs them on that device. The run fails if one of those modules passed
 without using the native code, or if a call fell back for a reason that is not listed here.
@@ -26,6 +23,10 @@ MUST_RUN_NATIVELY = {
     "test_neighbors.py": "sklearn.neighbors.NearestNeighbors.kneighbors",
     "test_lof.py": "sklearn.neighbors.LocalOutlierFactor.fit",
     "test_graph.py": "sklearn.neighbors.KNeighborsTransformer.transform",
+    "test_tree.py": "sklearn.tree.DecisionTreeClassifier.fit",
+    "test_monotonic_tree.py": "sklearn.ensemble.RandomForestRegressor.fit",
+    "test_forest.py": "sklearn.ensemble.RandomForestClassifier.fit",
+    "test_gradient_boosting.py": "sklearn.ensemble.GradientBoostingRegressor.fit",
 }
 EXPECTED_FALLBACKS = re.compile(
     r"metric is a \w+"

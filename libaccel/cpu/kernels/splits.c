@@ -164,7 +164,8 @@ INLINE void bound_vectors(const node_image *image, const row_vectors *v, floats 
         sum_members(v, c->members, image->amounts + c->layer * image->stride, sums);
         UNROLL
         for (int i = 0; i < TOGETHER; i++) {
-            const floats d = absolute(to_floats(sums[i]) - c->share * to_floats(left[i])) + c->slack;
+            const floats d =
+                absolute(to_floats(sums[i]) - c->share * to_floats(left[i])) + c->slack;
             squares[i] += c->scale * d * d;
         }
     }
@@ -244,9 +245,9 @@ static void fill_histogram(const node_image *shared, const int32_t *keys, key_ra
             _Alignas(64) int32_t cells[BLOCK_ROWS];
             for (int32_t i = 0; i < count; i += FLOATS) {
                 const ints steps = (load_ints(keys + first + i) - base) >> map.shift;
-                store_ints(cells + i, ((steps * map.factor + 0xFFFF) >> 16) +
-                                          (ints)((unsigneds)load_ints(planes + i)
-                                                 << image.bucket_bits));
+                store_ints(cells + i,
+                           ((steps * map.factor + 0xFFFF) >> 16) +
+                               (ints)((unsigneds)load_ints(planes + i) << image.bucket_bits));
             }
 #pragma GCC unroll 4
             for (int32_t i = 0; i < count; i++)
@@ -285,7 +286,8 @@ static bucket_summary bound_buckets(const node_image *shared, const int32_t *his
             carries[i] = carry;
             const floats before = after - (to_floats(net) - c->share * own_weight);
             const floats extent = to_floats(rising) * (1 - c->share) + larger(before, -after);
-            const floats d = c->slack + (floats)choose(one_key, (ints)absolute(after), (ints)extent);
+            const floats d =
+                c->slack + (floats)choose(one_key, (ints)absolute(after), (ints)extent);
             edge += c->scale * after * after;
             inner += c->scale * d * d;
         }
@@ -303,8 +305,9 @@ static bucket_summary bound_buckets(const node_image *shared, const int32_t *his
         }
         const floats lighter = larger(lightest_possible(&image, least_left, right),
                                       square_root(inner) * image.weight_per_d);
-        const floats bound = keep_if(choose(one_key, edge_possible, possible),
-                                     gain(&image, inner, smaller(lighter, splat(image.weight / 2))));
+        const floats bound =
+            keep_if(choose(one_key, edge_possible, possible),
+                    gain(&image, inner, smaller(lighter, splat(image.weight / 2))));
         store_floats(bounds + first, bound);
         store_ints(weights + first, left);
         highest = larger(highest, bound);

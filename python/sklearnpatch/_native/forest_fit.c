@@ -79,8 +79,8 @@ static bool take_tree(void *user, int64_t index, const accel_tree *tree, int64_t
     tree_hooks *h = user;
     const Py_ssize_t count = tree->node_count;
     const PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *nodes =
-        PyBytes_FromStringAndSize((const char *)tree->nodes, count * (Py_ssize_t)sizeof(accel_node));
+    PyObject *nodes = PyBytes_FromStringAndSize((const char *)tree->nodes,
+                                                count * (Py_ssize_t)sizeof(accel_node));
     PyObject *values =
         nodes ? PyBytes_FromStringAndSize((const char *)tree->values,
                                           count * h->values_per_node * (Py_ssize_t)sizeof(double))

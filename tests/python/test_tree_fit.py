@@ -1,0 +1,305 @@
+"""Fitting trees, forests and gradient boosting, against stock."""
+
+import pickle
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.ensemble as stock
+import sklearn.tree
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.datasets import make_classification, make_friedman1
+from sklearn.inspection import partial_dependence
+from sklearn.metrics import f1_score
+
+from run_modes import CPU, DEVICE, ON_DEVICE, each_target, small_buffers
+from sklearnpatch import OffloadError, config_context, ensemble, profile
+from sklearnpatch.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from tree_cases import assert_same_trees, trees_of
+
+
+@pytest.fixture(autouse=True)
+def no_fallback():
+    with CPU.active():
+        yield
+
+
+def table(rows=600, classes=3, **others):
+    return make_classification(
+        rows, 12, n_informative=8, n_classes=classes, flip_y=0.1, random_state=0, **others
+    )
+
+
+def fit_both(name, X, y, weights=None, **parameters):
+    parameters = {"n_estimators": 5, "random_state": 0, **parameters}
+    return [getattr(module, name)(**parameters).fit(X, y, weights) for module in (ensemble, stock)]
+
+
+@each_target
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"criterion": "log_loss", "max_features": "log2"},
+        {"class_weight": {0: 20, 1: 1, 2: 1}, "bootstrap": False},
+        {"class_weight": {0: 20, 1: 1, 2: 1}},
+        {"max_samples": 0.5, "min_weight_fraction_leaf": 0.1},
+        {"max_leaf_nodes": 8},
+        {"max_leaf_nodes": 64},
+        {"max_leaf_nodes": 10**6, "max_depth": 10**9, "max_features": 0.5},
+    ],
+    ids=str,
+)
+def test_forests_equal_stocks(mode, parameters):
+    with mode.active():
+        ours, expected = fit_both("RandomForestClassifier", *table(), **parameters)
+    assert_same_trees(ours, expected)
+    assert_array_equal(ours.feature_importances_, expected.feature_importances_)
+    assert_array_equal(ours.estimators_samples_, expected.estimators_samples_)
+
+
+@each_target
+@pytest.mark.parametrize("distinct", [200, 3000, 70_000])
+def test_keys_of_every_width(mode, distinct):
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.integers(3, size=70_000), random.permutation(70_000) % distinct])
+    y = (np.sin(X[:, 1] * 20 / distinct) + X[:, 0] + random.normal(size=len(X))) > 1
+    with mode.active():
+        ours = DecisionTreeClassifier(max_depth=9, random_state=0).fit(X, y)
+    assert_same_trees(
+        ours, sklearn.tree.DecisionTreeClassifier(max_depth=9, random_state=0).fit(X, y)
+    )
+
+
+def test_a_device_with_small_buffers_gives_the_same_trees():
+    X, y = make_classification(3000, 200, random_state=0)
+    with small_buffers(50_000).active():
+        assert_same_trees(*fit_both("RandomForestClassifier", X, y, max_depth=4, max_features=90))
+
+
+@each_target
+def test_two_hundred_classes_take_no_more_bytes(mode):
+    X = np.random.default_rng(0).normal(size=(3000, 4))
+    y = (X[:, 0] * 300).astype(int) % 200
+    with mode.active():
+        ours, expected = fit_both("RandomForestClassifier", X, y, n_estimators=2)
+    assert_same_trees(ours, expected)
+    sizes = [len(pickle.dumps(trees_of(model))) for model in (ours, expected)]
+    assert sizes[0] <= sizes[1]
+
+
+def test_nine_columns_in_ten_constant():
+    X = np.random.default_rng(0).random((300, 2000), np.float32)
+    X[:, np.arange(2000) % 10 > 0] = 1
+    assert_same_trees(*fit_both("RandomForestClassifier", X, X[:, 0] + X[:, 10] > 1))
+
+
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "ExtraTreesClassifier"])
+def test_fitted_state_is_stocks(name):
+    X, y = table()
+    frame = pd.DataFrame(X, columns=list("abcdefghijkl"))
+    ours, expected = fit_both(name, frame, np.array(["x", "y", "z"])[y])
+    assert vars(ours).keys() == vars(expected).keys()
+    for tree, other in zip(ours, expected, strict=True):
+        assert type(tree) is type(other)
+        assert vars(tree).keys() == vars(other).keys()
+        for key in vars(tree).keys() - {"tree_"}:
+            assert type(vars(tree)[key]) is type(vars(other)[key])
+            assert_array_equal(vars(tree)[key], vars(other)[key])
+    assert sklearn.tree.export_text(ours[0]) == sklearn.tree.export_text(expected[0])
+
+
+def test_a_refit_forgets_feature_names():
+    X, y = table()
+    model = DecisionTreeClassifier().fit(pd.DataFrame(X, columns=list("abcdefghijkl")), y)
+    assert list(model.feature_names_in_[:2]) == ["a", "b"]
+    assert not hasattr(model.fit(X, y), "feature_names_in_")
+
+
+@pytest.mark.parametrize("score", [True, lambda *a: f1_score(*a, average="macro")])
+def test_out_of_bag_scores_equal_stocks(score):
+    ours, expected = fit_both("RandomForestClassifier", *table(), n_estimators=30, oob_score=score)
+    assert ours.oob_score_ == expected.oob_score_
+    assert_array_equal(ours.oob_decision_function_, expected.oob_decision_function_)
+
+
+@pytest.mark.parametrize("name", ["RandomForestRegressor", "GradientBoostingRegressor"])
+def test_a_warm_start_continues_the_same_model(name):
+    X, y = make_friedman1(300, random_state=0)
+    model = getattr(ensemble, name)(n_estimators=3, warm_start=True, random_state=0).fit(X, y)
+    whole = getattr(ensemble, name)(n_estimators=7, random_state=0).fit(X, y)
+    assert_same_trees(model.set_params(n_estimators=7).fit(X, y), whole)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", "balanced_subsample"])
+def test_rare_classes_are_found_as_often_as_by_stock(class_weight):
+    X, y = table(3000, weights=[0.9, 0.07, 0.03])
+    parameters = {"class_weight": class_weight, "min_samples_leaf": 5, "n_estimators": 20}
+    models = fit_both("RandomForestClassifier", X[:2000], y[:2000], **parameters)
+    scores = [f1_score(y[2000:], model.predict(X[2000:]), average="macro") for model in models]
+    assert scores[0] == pytest.approx(scores[1], abs=0.03)
+    assert_allclose(models[0].predict_proba(X).sum(axis=1), 1, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("RandomForestRegressor", {}),
+        ("RandomForestRegressor", {"criterion": "poisson", "max_features": 3}),
+        ("ExtraTreesRegressor", {}),
+        ("GradientBoostingRegressor", {"subsample": 0.5}),
+    ],
+    ids=str,
+)
+def test_regression_error_is_within_stocks_spread_over_seeds(name, parameters):
+    X, y = make_friedman1(2000, noise=1, random_state=0)
+    errors = np.array(
+        [
+            np.mean((model.predict(X[600:]) - y[600:]) ** 2)
+            for seed in range(6)
+            for model in fit_both(
+                name, X[:600], np.abs(y[:600]), n_estimators=15, random_state=seed, **parameters
+            )
+        ]
+    )
+    assert errors[1::2].min() <= errors[::2].mean() <= errors[1::2].max()
+
+
+@each_target
+@pytest.mark.parametrize(
+    ("loss", "classes"),
+    [
+        *((loss, 0) for loss in ("squared_error", "absolute_error", "huber", "quantile")),
+        *(("log_loss", 2), ("log_loss", 3), ("exponential", 2)),
+    ],
+)
+def test_boosting_follows_stocks_loss(mode, loss, classes):
+    X, y = table(800, classes) if classes else make_friedman1(800, noise=1, random_state=0)
+    name = "GradientBoostingClassifier" if classes else "GradientBoostingRegressor"
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    with mode.active(), profile() as report:
+        ours, expected = fit_both(name, X, y, weights, loss=loss, n_estimators=12)
+    assert [call.device for call in report.calls] == [mode.target]
+    assert_allclose(ours.train_score_, expected.train_score_, rtol=1e-3)
+    assert vars(ours[0][0]).keys() == vars(expected[0][0]).keys()
+
+
+def test_boosting_stops_early_and_reports_as_stock_does():
+    X, y = make_friedman1(500, noise=3, random_state=0)
+    parameters = {"n_estimators": 300, "n_iter_no_change": 3, "min_samples_leaf": 20}
+    ours, expected = fit_both("GradientBoostingRegressor", X, y, **parameters)
+    assert ours.n_estimators_ == expected.n_estimators_ < 300
+    curves = [partial_dependence(m, X, [3], method="recursion").average for m in (ours, expected)]
+    assert_allclose(*curves, atol=1e-9)
+
+
+def test_targets_far_from_zero_give_the_same_splits():
+    X, y = make_friedman1(500, random_state=0)
+    near, far = (DecisionTreeRegressor(random_state=0).fit(X, y.round() + k) for k in (0, 2.0**45))
+    assert_array_equal(far.tree_.threshold, near.tree_.threshold)
+
+
+def test_a_shared_generator_is_left_where_stock_leaves_it():
+    states = [np.random.RandomState(0) for _ in range(2)]
+    for module, state in zip((ensemble, stock), states, strict=True):
+        module.RandomForestClassifier(2, random_state=state).fit(*table())
+        module.GradientBoostingClassifier(n_estimators=2, random_state=state).fit(*table())
+    assert states[0].random() == states[1].random()
+
+
+@pytest.mark.parametrize("name", ["RandomForestRegressor", "GradientBoostingRegressor"])
+@pytest.mark.parametrize("reason", ["X is sparse", "a weight is negative"])
+def test_unsupported_input_falls_back_to_stocks_own_model(name, reason):
+    X, y = make_friedman1(100, random_state=0)
+    weights = np.where(np.arange(100) == 7, -0.1 if "weight" in reason else 1, 1)
+    X = sparse.csr_matrix(X) if "sparse" in reason else X
+    parameters = {"n_estimators": 3} | ({"bootstrap": False} if "Forest" in name else {})
+    ours, expected = (
+        getattr(module, name)(random_state=np.random.RandomState(0), **parameters)
+        for module in (ensemble, stock)
+    )
+    with pytest.raises(OffloadError, match=reason):
+        ours.fit(X, y, weights)
+    assert not hasattr(ours, "estimators_")
+    with config_context(target_offload="auto"), profile() as report:
+        ours.fit(X, y, weights)
+    assert [(call.device, call.reason) for call in report.calls] == [("sklearn", reason)]
+    assert_same_trees(ours, expected.fit(X, y, weights))
+
+
+def test_absolute_error_falls_back():
+    with pytest.raises(OffloadError, match="criterion is 'absolute_error'"):
+        DecisionTreeRegressor(criterion="absolute_error").fit(*table())
+
+
+GOOD = np.arange(12.0).reshape(6, 2), np.arange(6) % 2
+
+
+@pytest.mark.parametrize(
+    "name", ["RandomForestClassifier", "ExtraTreesRegressor", "GradientBoostingRegressor"]
+)
+@pytest.mark.parametrize(
+    ("arguments", "parameters"),
+    [
+        ((np.where(GOOD[0] == 3, np.inf, GOOD[0]), GOOD[1]), {}),
+        ((GOOD[0], GOOD[1][:5]), {}),
+        ((GOOD[0], np.full(6, np.nan)), {}),
+        ((GOOD[0][:0], GOOD[1][:0]), {}),
+        ((*GOOD, np.ones(5)), {}),
+        ((*GOOD, np.zeros(6)), {}),
+        (GOOD, {"max_depth": 0}),
+        (GOOD, {"criterion": "none"}),
+    ],
+)
+def test_bad_input_gets_stocks_error(name, arguments, parameters):
+    with pytest.raises(ValueError) as expected:  # noqa: PT011
+        getattr(stock, name)(**parameters).fit(*arguments)
+    model = getattr(ensemble, name)(**parameters)
+    with pytest.raises(expected.type, match=re.escape(str(expected.value)[:40])):
+        model.fit(*arguments)
+    assert not hasattr(model, "estimators_")
+
+
+def test_an_error_in_another_threads_sampling_reaches_the_caller(monkeypatch):
+    calls = iter(range(1000))
+
+    def failing(*arguments):
+        if next(calls) >= 5:
+            raise ZeroDivisionError
+        return np.arange(600)
+
+    monkeypatch.setattr("sklearn.ensemble._forest._generate_sample_indices", failing)
+    with pytest.raises(ZeroDivisionError):
+        ensemble.RandomForestClassifier(n_jobs=2).fit(*table())
+
+
+def test_the_log_says_where_trees_grew_and_the_hosts_share(log):
+    log.set_level("DEBUG", logger="sklearnpatch")
+    with ON_DEVICE.active(), profile() as report:
+        ensemble.RandomForestClassifier(30, oob_score=True, random_state=0).fit(*table())
+        ensemble.ExtraTreesClassifier(3).fit(*table())
+    outcomes = [(call.device, call.reason) for call in report.calls]
+    assert outcomes == [(DEVICE, "requested"), ("cpu", "no device step")]
+    assert re.search(r"host [\d.]+ ms \(\d+%\)", log.text)
+
+
+def test_other_ensembles_work_under_the_patch(patched):
+    X, y = table()
+    with profile() as report:
+        stock.IsolationForest(n_estimators=3).fit(X)
+        stock.RandomTreesEmbedding(3).fit(X)
+    assert not [call for call in report.calls if call.name.endswith(".fit")]
+    with profile() as report:
+        assert stock.AdaBoostClassifier(n_estimators=20).fit(X, y).score(X, y) > 0.5
+        assert stock.BaggingClassifier(n_estimators=5).fit(X, y).score(X, y) > 0.9
+    assert sum(call.name.endswith(".fit") for call in report.calls) == 25
+
+
+@pytest.mark.parametrize("levels", [5000, pytest.param(100_000, marks=pytest.mark.slow)])
+def test_a_very_deep_tree_needs_no_stack(levels):
+    X = np.arange(levels + 1.0)[:, None]
+    y = np.arange(levels + 1) % 2
+    model = DecisionTreeClassifier().fit(X, y)
+    assert model.get_depth() == levels
+    assert_array_equal(model.predict(X[::97]), y[::97])

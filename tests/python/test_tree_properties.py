@@ -1,0 +1,163 @@
+"""On awkward problems, classifiers are stock's trees, and every other split is a best one."""
+
+import numpy as np
+import pytest
+import sklearn.ensemble
+import sklearn.tree
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import tree_cases as cases
+from awkward_data import SEEDS, examples
+from run_modes import CPU, each_target, every_mode, small_buffers
+from sklearnpatch import ensemble, tree
+from tree_cases import assert_same_trees, pick
+
+KINDS = st.sampled_from(cases.FEATURE_KINDS)
+ROWS = st.sampled_from([2, 5, 31, 32, 33, 100, 400, 1500, 4000])
+CLASSIFIERS = st.sampled_from(["RandomForest", "ExtraTrees", "DecisionTree"])
+
+pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
+
+
+def both_classes(name):
+    if name.startswith("Decision"):
+        return getattr(tree, name), getattr(sklearn.tree, name)
+    return getattr(ensemble, name), getattr(sklearn.ensemble, name)
+
+
+@each_target
+@examples(150)
+@given(SEEDS, CLASSIFIERS, KINDS, ROWS)
+def test_classifiers_are_stocks_node_for_node(mode, seed, name, kind, rows):
+    random = np.random.default_rng(seed)
+    columns = pick(random, 1, 3, 8, 20, 150 if rows <= 400 else 5)
+    classes, outputs = pick(random, 2, 2, 3, 7, 40), pick(random, 1, 1, 1, 2)
+    X, signal = cases.features(random, kind, rows, columns)
+    y = cases.labels(random, signal, classes, outputs)
+    weights = pick(random, None, random.integers(0, 4, rows) + (np.arange(rows) == 0))
+    parameters = cases.limits(random) | {
+        "criterion": pick(random, "gini", "gini", "entropy"),
+        "max_features": pick(random, "sqrt", None, 1),
+        "min_impurity_decrease": pick(random, 0, 0, 0, 0.003),
+        "ccp_alpha": pick(random, 0, 0, 0, 0.002),
+        "random_state": seed,
+    }
+    if outputs == 1 and len(set(y)) == 2:
+        parameters["monotonic_cst"] = pick(random, None, random.integers(-1, 2, columns))
+    if name != "DecisionTree":
+        parameters["n_estimators"] = 3
+    ours, stock = both_classes(f"{name}Classifier")
+    with mode.active():
+        model = ours(**parameters).fit(X, y, weights)
+    assert_same_trees(model, stock(**parameters).fit(X, y, weights))
+
+
+def awkward_weights(random, rows):
+    whole = random.integers(0, 4, rows) + (np.arange(rows) == 0)
+    spread = 10 ** random.uniform(-4, 4, rows)
+    return pick(random, np.ones(rows), whole, whole * 2.0**40, random.random(rows), spread * 1e-30)
+
+
+def awkward_targets(random, criterion, signal):
+    outputs = pick(random, 1, 1, 3)
+    noisy = signal[:, None] + random.normal(size=(len(signal), outputs)) * pick(random, 0.01, 1, 9)
+    if criterion == "poisson":
+        y = random.poisson(np.abs(noisy) * pick(random, 0.2, 3, 1000)).astype(float)
+        y[0] += 1
+        return y
+    return pick(random, noisy, np.round(noisy), noisy + 1e9, noisy**7, noisy * 1e30)
+
+
+def check_node(structure, node, criterion, X, y, weights, fewest_rows):
+    """Its statistics are its rows', and it is split as well as it can be."""
+    total = weights.sum()
+    mean = y[0] + weights @ (y - y[0]) / total
+    assert structure.n_node_samples[node] == len(X)
+    assert_allclose(structure.weighted_n_node_samples[node], total, rtol=1e-12)
+    assert_allclose(structure.value[node].ravel(), mean, rtol=0, atol=1e-12 * np.abs(y).max())
+    if criterion == "squared_error":
+        y = y - y[0]
+        y = y - weights @ y / total
+        assert_allclose(structure.impurity[node], (weights @ y**2).mean() / total, rtol=1e-9)
+    amounts = y * weights[:, None]
+    best = cases.best_score(criterion, X, amounts, weights, fewest_rows)
+    if structure.feature[node] < 0:
+        assert best == -np.inf or not 1e-9 < structure.impurity[node] < np.inf
+        return
+    values = X[:, structure.feature[node]].astype(np.float64)
+    missing_left = bool(structure.missing_go_to_left[node])
+    left = np.where(np.isnan(values), missing_left, values <= structure.threshold[node])
+    found = sum(
+        cases.side_scores(criterion, amounts[side].sum(0), weights[side].sum())
+        for side in (left, ~left)
+    )
+    size = (amounts * y).sum() if criterion == "squared_error" else 20 * amounts.sum()
+    assert min(left.sum(), (~left).sum()) >= fewest_rows
+    assert found >= best - 1e-12 * size
+
+
+@each_target
+@examples(60)
+@given(SEEDS, st.sampled_from(["squared_error", "poisson", "gini", "entropy"]), KINDS, ROWS)
+def test_every_split_is_a_best_one(mode, seed, criterion, kind, rows):
+    random = np.random.default_rng(seed)
+    X, signal = cases.features(random, kind, rows, pick(random, 1, 3, 6))
+    weights, fewest_rows = awkward_weights(random, rows), pick(random, 1, 1, 4)
+    if criterion == "poisson":
+        # Stock's limit on a side's sum is absolute, and the oracle's is zero.
+        weights = weights / weights[weights > 0].min()
+    if criterion in ("gini", "entropy"):
+        estimator, y = tree.DecisionTreeClassifier, cases.labels(random, signal, pick(random, 2, 9))
+        columns = (y[:, None] == np.unique(y)).astype(float)
+    else:
+        estimator, y = tree.DecisionTreeRegressor, awkward_targets(random, criterion, signal)
+        columns = y
+    with mode.active():
+        model = estimator(criterion=criterion, min_samples_leaf=fewest_rows, random_state=seed)
+        structure = model.fit(X, y, weights).tree_
+    for node, own in cases.node_rows(structure, X, weights):
+        if len(own) > rows / 20 or node % 16 == 0:
+            check_node(
+                structure, node, criterion, X[own], columns[own], weights[own] * 1.0, fewest_rows
+            )
+
+
+@examples(25)
+@given(SEEDS, st.sampled_from(["squared_error", "poisson", "gini", "entropy"]), KINDS)
+def test_one_model_on_any_threads_instruction_set_and_device(seed, criterion, kind):
+    random = np.random.default_rng(seed)
+    rows = pick(random, 20, 300, 6000)
+    X, signal = cases.features(random, kind, rows, pick(random, 2, 12))
+    weights = awkward_weights(random, rows)
+    if criterion in ("gini", "entropy"):
+        estimator, y = ensemble.RandomForestClassifier, cases.labels(random, signal, 5)
+    else:
+        estimator, y = ensemble.RandomForestRegressor, awkward_targets(random, criterion, signal)
+    parameters = cases.limits(random) | {
+        "n_estimators": pick(random, 1, 3),
+        "bootstrap": pick(random, False, True),
+        "criterion": criterion,
+        "random_state": seed,
+    }
+    with CPU.active():
+        expected = estimator(**parameters).fit(X, np.squeeze(y), weights)
+    for mode in (*every_mode(), small_buffers(300_000)):
+        with mode.active():
+            assert_same_trees(estimator(**parameters).fit(X, np.squeeze(y), weights), expected)
+
+
+@examples(30)
+@given(SEEDS, st.sampled_from(["RandomForest", "ExtraTrees"]), st.sampled_from([None, 20]))
+def test_regressors_follow_their_monotonic_constraints(seed, name, leaves):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(400, 3))
+    y = np.sin(3 * X[:, 0]) + X[:, 0] - X[:, 1] + random.normal(size=400)
+    ours = getattr(ensemble, f"{name}Regressor")
+    with CPU.active():
+        model = ours(3, monotonic_cst=[1, -1, 0], max_leaf_nodes=leaves, random_state=seed)
+        base = model.fit(X, y).predict(X)
+        assert np.corrcoef(base, y)[0, 1] > 0.4
+        for step in ([0.3, 0, 0], [0, -0.3, 0]):
+            assert (model.predict(X + step) >= base).all()

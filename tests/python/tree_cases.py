@@ -1,0 +1,102 @@
+"""Awkward training sets and parameters for trees, and the checks that their tests share."""
+
+import numpy as np
+from numpy.testing import assert_array_equal
+
+FEATURE_KINDS = ["continuous", "integers", "close", "rare", "missing", "heavy tails", "constants"]
+NODE_FIELDS = (
+    *("max_depth", "children_left", "children_right", "feature", "threshold"),
+    *("n_node_samples", "weighted_n_node_samples", "impurity", "value"),
+)
+
+
+def pick(random, *choices):
+    return choices[random.integers(len(choices))]
+
+
+def features(random, kind, rows, columns):
+    """Return X, and a signal that depends on its first and last columns."""
+    X = random.normal(size=(rows, columns))
+    signal = X[:, 0] + np.abs(X[:, -1])
+    if kind == "integers":
+        X = np.round(X * pick(random, 0.5, 2, 30))
+    elif kind == "close":
+        X *= pick(random, 1e-7, 1e-6, 1e-4)
+    elif kind == "rare":
+        X[:, ::2] = X[:, ::2] > 1.5
+    elif kind == "missing":
+        X = pick(random, X, np.round(X))
+        X[random.random(X.shape) < pick(random, 0.01, 0.3, 0.9)] = np.nan
+    elif kind == "heavy tails":
+        X = np.sinh(8 * X)
+    elif kind == "constants":
+        X[:, 1:-1] = 3
+    return X.astype(np.float32), signal
+
+
+def labels(random, signal, classes, outputs=1):
+    noise = random.normal(size=(len(signal), outputs)) * pick(random, 0.1, 1, 5)
+    y = (np.abs(signal[:, None] * classes / 2 + noise) % classes).astype(int)
+    return y[:, 0] if outputs == 1 else y
+
+
+def limits(random):
+    return {
+        "min_samples_leaf": pick(random, 1, 1, 2, 7, 0.02),
+        "min_samples_split": pick(random, 2, 2, 9, 0.05),
+        "max_leaf_nodes": pick(random, None, None, 5, 40),
+        "max_depth": pick(random, None, None, 4),
+        "min_weight_fraction_leaf": pick(random, 0, 0, 0, 0.05),
+    }
+
+
+def trees_of(model):
+    return [tree.tree_ for tree in np.ravel(getattr(model, "estimators_", [model]))]
+
+
+def assert_same_trees(model, expected):
+    for tree, other in zip(trees_of(model), trees_of(expected), strict=True):
+        for field in NODE_FIELDS:
+            assert_array_equal(getattr(tree, field), getattr(other, field), err_msg=field)
+        inner = tree.feature >= 0
+        assert_array_equal(tree.missing_go_to_left[inner], other.missing_go_to_left[inner])
+
+
+def node_rows(tree, X, weights):
+    """Yield each node with the rows of positive weight that reach it."""
+    pending = [(0, np.flatnonzero(weights))]
+    while pending:
+        node, rows = pending.pop()
+        yield node, rows
+        if tree.feature[node] >= 0:
+            values = X[rows, tree.feature[node]].astype(np.float64)
+            missing_left = bool(tree.missing_go_to_left[node])
+            left = np.where(np.isnan(values), missing_left, values <= tree.threshold[node])
+            pending += [(tree.children_left[node], rows[left])]
+            pending += [(tree.children_right[node], rows[~left])]
+
+
+def side_scores(criterion, sums, weights):
+    """Minus each side's weighted impurity, up to a constant. `sums` has a column per output."""
+    if criterion in ("gini", "squared_error"):
+        return (sums**2).sum(axis=-1) / weights
+    with np.errstate(divide="ignore", invalid="ignore"):
+        terms = sums * np.log(sums / weights[..., None])
+    return np.where(sums > 0, terms, -np.inf if criterion == "poisson" else 0).sum(axis=-1)
+
+
+def best_score(criterion, X, amounts, weights, fewest_rows=1):
+    """Try every split of every column, with missing values on each side."""
+    best, count = -np.inf, len(X)
+    sizes = np.arange(1, count)
+    for column in X.T:
+        for missing in (np.inf, -np.inf):
+            values = np.where(np.isnan(column), np.float32(missing), column)
+            order = np.argsort(values)
+            values, sums, w = values[order], amounts[order], weights[order]
+            scores = side_scores(criterion, sums.cumsum(0)[:-1], w.cumsum()[:-1])
+            scores += side_scores(criterion, sums[::-1].cumsum(0)[-2::-1], w[::-1].cumsum()[-2::-1])
+            allowed = values[1:] > values[:-1] + np.float32(1e-7)
+            allowed &= np.minimum(sizes, count - sizes) >= fewest_rows
+            best = scores[allowed].max(initial=best)
+    return best
