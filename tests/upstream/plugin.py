@@ -14,6 +14,11 @@ import sklearnpatch
 # Each is a test's name, with or without its parameters, and the internal detail that it relies on.
 EXPECTED_FAILURES = {
     "test_k_and_radius_neighbors_duplicates": "expects stock's order of ties, not the lowest row",
+    "test_huge_allocations": "expects room for max_leaf_nodes leaves to be allocated, and to fail",
+    "test_backend_respected": "expects trees to be built by joblib's workers",
+    "test_estimators_samples[ExtraTreesRegressor-False-1]": (
+        "expects a regression tree's ties to fall as in ExtraTreeRegressor, which is not patched"
+    ),
 }
 
 # The method that each module must have run natively.
@@ -31,6 +36,7 @@ MUST_RUN_NATIVELY = {
 EXPECTED_FALLBACKS = re.compile(
     r"metric is a \w+"
     r"|metric is '(?!euclidean|l[12]|manhattan|cityblock|chebyshev|minkowski|cosine|haversine)\w+'"
+    r"|criterion is ('absolute_error'|a \w+)"
     r"|X is (sparse|a \w+)"
     r"|metric_params has 'w'|p is 0.\d, not 1 or more"
 )
