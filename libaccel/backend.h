@@ -95,11 +95,11 @@ typedef struct sweep_ops {
     accel_status (*screen)(job *j, void *state, const float *limits, hit_taker take, void *taker);
 } sweep_ops;
 
-/* Walks of packed trees (forest/walk.h), for a group of trees and a batch of rows at a time. */
+/* Walks of packed trees (forest/pack.h), for a group of trees and a batch of rows at a time. */
 typedef struct descent_shape {
-    int64_t columns;
-    int64_t rows;         /* the most in a batch */
-    int64_t trees, nodes; /* the most in a group */
+    int64_t panel_keys;
+    int64_t rows;         /* the most in a batch: a multiple of PANEL */
+    int64_t trees, pairs; /* the most in a group */
 } descent_shape;
 
 struct packed_tree;
@@ -108,7 +108,7 @@ typedef struct descent_ops {
     /* May lower the shape's rows and trees. */
     accel_status (*open)(job *j, arena *memory, descent_shape *shape, void **state);
     accel_status (*load_trees)(job *j, void *state, const struct packed_tree *trees, int64_t count);
-    accel_status (*load_rows)(job *j, void *state, const float *rows, int64_t count);
+    accel_status (*load_rows)(job *j, void *state, const uint32_t *panels, int64_t count);
     /* Writes leaves[tree][row], for the trees and rows last loaded. */
     accel_status (*descend)(job *j, void *state, int32_t *leaves);
 } descent_ops;

@@ -1,9 +1,10 @@
 library_sources += files(
   'checksum.c',
   'ensemble.c',
+  'keys.c',
   'model_file.c',
+  'pack.c',
   'predict.c',
-  'rows.c',
   'storage.c',
   'walk.c',
 )

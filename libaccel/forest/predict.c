@@ -7,18 +7,17 @@
 #include "libaccel/forest/walk.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <string.h>
 
 enum {
-    /* A span's rows and sums stay in a core's cache while the trees pass through. */
+    /* A span's keys and sums stay in a core's cache while the trees pass through. */
     SPAN_BYTES = 384 << 10,
-    FEWEST_SPAN_ROWS = 16,
     /* Likewise a group's packed trees, in the shared cache. */
     GROUP_NODES = 1 << 20,
-    /* A packed step saves about as much time as packing this many nodes takes. */
-    NODES_PER_STEP = 1,
-    STEP_COST = 8
+    /* Relative times: of a step in place and a packed one, of packing a node, of making a key. */
+    IN_PLACE_COST = 24,
+    STEP_COST = 4,
+    PACK_COST = 16,
+    KEY_COST = 2
 };
 
 typedef struct {
@@ -28,20 +27,21 @@ typedef struct {
     int64_t width; /* the values of a row */
     double *sums;
 
+    key_layout layout;
     int64_t span_rows;
-    float *room; /* for rounded rows: a span for each worker, or a device's batch */
+    row_key *keys; /* a span's for each worker, or a device's batch */
 
     int64_t most_trees, most_nodes; /* in a group */
     int64_t largest_tree;
     int64_t first_tree, tree_count; /* the group */
-    packed_tree *packed;            /* null if the trees are walked in place */
-    packed_split *splits;
-    int32_t *links; /* largest_tree for each worker */
+    packed_tree *packed;
+    uint32_t *words;
+    loose_node *scratch; /* largest_tree for each worker */
 
     int64_t first_row, row_count; /* a device's batch */
     int32_t *found;               /* and its leaves */
 
-    _Atomic bool malformed, infinite;
+    _Atomic bool malformed;
 } predictor;
 
 double ensemble_steps(const accel_ensemble *e)
@@ -134,10 +134,8 @@ static void leave_span(const predictor *p, int64_t begin, int64_t end)
         finish_sums(p, begin, end);
 }
 
-static accel_status check_findings(const predictor *p)
+static accel_status check_nodes_met(const predictor *p)
 {
-    if (p->infinite)
-        return reject_infinity(p->job, p->asked.X);
     if (!p->malformed)
         return ACCEL_OK;
     TRY(ensemble_check_nodes(p->job, p->ensemble));
@@ -153,16 +151,21 @@ static void plan_groups(predictor *p)
         p->largest_tree = greatest(p->largest_tree, e->trees[t].node_count);
     /* Each group reads X again, which should cost less than the group's walks. */
     const int64_t trees = greatest(p->job->threads, e->features / 8);
-    p->most_nodes = least(ensemble_nodes(e), greatest(GROUP_NODES, trees * p->largest_tree));
+    p->most_nodes = least(ensemble_nodes(e), clamp(trees * p->largest_tree, GROUP_NODES, MOST_PACKED_NODES));
     p->most_trees = e->tree_count;
+}
+
+static bool can_pack(const predictor *p)
+{
+    return p->largest_tree <= MOST_PACKED_NODES && p->ensemble->features <= MOST_PACKED_FEATURES;
 }
 
 static accel_status allocate_groups(predictor *p, arena *memory)
 {
     p->packed = arena_take(memory, p->most_trees, sizeof *p->packed);
-    p->splits = arena_take(memory, p->most_nodes, sizeof *p->splits);
-    p->links = arena_take(memory, job_workers(p->job, p->most_trees, 1),
-                          (size_t)p->largest_tree * sizeof *p->links);
+    p->words = arena_take(memory, p->most_nodes, PAIR_WORDS * sizeof *p->words);
+    p->scratch = arena_take(memory, job_workers(p->job, p->most_trees, 1),
+                            (size_t)p->largest_tree * sizeof *p->scratch);
     return job_check_memory(p->job, memory);
 }
 
@@ -170,8 +173,8 @@ static void pack_trees(void *work, int64_t begin, int64_t end, int worker)
 {
     predictor *p = work;
     for (int64_t t = begin; t < end; t++)
-        if (!pack_tree(&p->ensemble->trees[p->first_tree + t], p->ensemble->features,
-                       p->links + worker * p->largest_tree, &p->packed[t]))
+        if (!pack_tree(&p->ensemble->trees[p->first_tree + t], p->layout,
+                       p->scratch + worker * p->largest_tree, &p->packed[t]))
             p->malformed = true;
 }
 
@@ -182,12 +185,12 @@ static accel_status pack_next_group(predictor *p)
     const int64_t most = least(p->most_trees, p->ensemble->tree_count - p->first_tree);
     int64_t count = 0, nodes = 0;
     for (; count < most && nodes + trees[count].node_count <= p->most_nodes; count++) {
-        p->packed[count].splits = p->splits + nodes;
+        p->packed[count].words = p->words + nodes * PAIR_WORDS;
         nodes += trees[count].node_count;
     }
     p->tree_count = count;
-    TRY(job_parallel(p->job, count, step_for_cost(STEP_COST * p->largest_tree), pack_trees, p));
-    return check_findings(p);
+    TRY(job_parallel(p->job, count, step_for_cost(PACK_COST * p->largest_tree), pack_trees, p));
+    return check_nodes_met(p);
 }
 
 static bool groups_remain(const predictor *p)
@@ -197,95 +200,96 @@ static bool groups_remain(const predictor *p)
 
 /* ---- On the host ---- */
 
-static rounded_rows some_rows(const rounded_rows *rows, int64_t first, int64_t most)
-{
-    rounded_rows some = *rows;
-    some.values += first * rows->columns;
-    some.count = least(most, rows->count - first);
-    return some;
-}
-
-static void walk_span(void *work, int64_t begin, int64_t end, int worker)
+static void walk_span_in_place(void *work, int64_t begin, int64_t end, int worker)
 {
     predictor *p = work;
-    const accel_matrix *X = p->asked.X;
-    const rounded_rows span = round_rows(X, begin, end, p->room + worker * p->span_rows * X->columns);
-    if (span.infinite)
-        p->infinite = true;
-    enter_span(p, begin, end);
-    const int64_t block_rows = divide_up(span.count, divide_up(span.count, WALKS));
-    const int64_t together = p->packed ? 1 : WALKS / block_rows;
+    const int64_t block_rows = least(WALKS, end - begin), together = WALKS / block_rows;
     int32_t leaves[WALKS];
-    for (int64_t t = 0; t < p->tree_count; t += together) {
-        if (p->infinite || p->malformed || job_should_stop(p->job, worker))
-            return;
-        const int64_t tree = p->first_tree + t, trees = least(together, p->tree_count - t);
-        for (int64_t first = 0; first < span.count; first += block_rows) {
-            const rounded_rows block = some_rows(&span, first, block_rows);
-            if (p->packed) {
-                walk_packed(&p->packed[t], &block, leaves);
-            } else if (!walk_in_place(p->ensemble->trees + tree, trees, &block, leaves)) {
+    enter_span(p, begin, end);
+    for (int64_t tree = 0; tree < p->tree_count; tree += together)
+        for (int64_t first = begin; first < end; first += block_rows) {
+            const int64_t trees = least(together, p->tree_count - tree);
+            const int64_t rows = least(block_rows, end - first);
+            if (p->malformed || job_should_stop(p->job, worker))
+                return;
+            if (!walk_in_place(p->ensemble->trees + tree, trees, p->asked.X, first, first + rows,
+                               leaves)) {
                 p->malformed = true;
                 return;
             }
-            for (int64_t i = 0; i < trees; i++)
-                take_leaves(p, tree + i, begin + first, block.count, leaves + i * block.count);
+            for (int64_t t = 0; t < trees; t++)
+                take_leaves(p, tree + t, first, rows, leaves + t * rows);
         }
-    }
     leave_span(p, begin, end);
 }
 
-/* Spans of one length, as many as keeps the threads evenly busy. */
-static int64_t plan_spans(const predictor *p, int64_t rows, double steps)
+static void walk_span_packed(void *work, int64_t begin, int64_t end, int worker)
 {
-    const int64_t columns = p->ensemble->features, threads = p->job->threads;
-    const int64_t row_bytes = columns * (int64_t)sizeof(float) + p->width * (int64_t)sizeof(double);
-    const int64_t longest = greatest(FEWEST_SPAN_ROWS, SPAN_BYTES / row_bytes);
-    const int64_t shortest = least(longest, step_for_cost(STEP_COST * (int64_t)steps + columns));
-    const int64_t even = divide_up(rows, round_up(divide_up(rows, longest), threads));
-    return least(rows, greatest(even, shortest));
+    const predictor *p = work;
+    const int64_t panel_keys = keys_per_panel(p->layout);
+    row_key *keys = p->keys + worker * (p->span_rows / PANEL) * panel_keys;
+    keys_write(p->job, p->asked.X, p->layout, begin, end, keys);
+    int32_t leaves[WALKS];
+    enter_span(p, begin, end);
+    for (int64_t t = 0; t < p->tree_count && !job_should_stop(p->job, worker); t++)
+        for (int64_t first = begin; first < end; first += WALKS) {
+            const int64_t rows = least(WALKS, end - first);
+            walk_packed(&p->packed[t], keys + (first - begin) / PANEL * panel_keys, panel_keys, rows,
+                        leaves);
+            take_leaves(p, p->first_tree + t, first, rows, leaves);
+        }
+    leave_span(p, begin, end);
 }
 
-static accel_status walk_spans(predictor *p)
+/* A length for spans that fit the cache, repay a thread, and keep the threads evenly busy. */
+static int64_t span_length(const predictor *p, int64_t rows, double row_cost)
 {
-    TRY(job_parallel(p->job, p->asked.X->rows, p->span_rows, walk_span, p));
-    return check_findings(p);
+    const int64_t row_bytes = keys_per_panel(p->layout) / PANEL * (int64_t)sizeof(row_key) +
+                              p->width * (int64_t)sizeof(double);
+    const int64_t longest = divide_up(SPAN_BYTES, row_bytes);
+    const int64_t even = divide_up(rows, round_up(divide_up(rows, longest), p->job->threads));
+    return clamp(step_for_cost((int64_t)row_cost), even, rows);
+}
+
+static bool packing_pays(const predictor *p, double steps)
+{
+    const double rows = (double)p->asked.X->rows, keys = (double)keys_per_panel(p->layout) / PANEL;
+    return rows * steps * IN_PLACE_COST >
+           (rows + PANEL) * (steps * STEP_COST + keys * KEY_COST) +
+               (double)ensemble_nodes(p->ensemble) * PACK_COST;
 }
 
 static accel_status predict_on_host(predictor *p, arena *memory)
 {
-    const accel_ensemble *e = p->ensemble;
+    job *j = p->job;
     const int64_t rows = p->asked.X->rows;
-    const double steps = ensemble_steps(e);
-    p->span_rows = plan_spans(p, rows, steps);
-    p->room = arena_take(memory, job_workers(p->job, rows, p->span_rows) * p->span_rows,
-                         (size_t)e->features * sizeof *p->room);
-    TRY(job_check_memory(p->job, memory));
-    if (NODES_PER_STEP * (double)rows * steps < (double)ensemble_nodes(e)) {
-        p->tree_count = e->tree_count;
-        return walk_spans(p);
+    const double steps = ensemble_steps(p->ensemble);
+    if (!can_pack(p) || !packing_pays(p, steps)) {
+        p->tree_count = p->ensemble->tree_count;
+        TRY(job_parallel(j, rows, span_length(p, rows, steps * IN_PLACE_COST), walk_span_in_place,
+                         p));
+        return check_nodes_met(p);
     }
-    plan_groups(p);
+    p->span_rows = round_up(span_length(p, rows, steps * STEP_COST), PANEL);
+    p->keys = arena_take(memory, job_workers(j, rows, p->span_rows) * (p->span_rows / PANEL),
+                         (size_t)keys_per_panel(p->layout) * sizeof *p->keys);
     TRY(allocate_groups(p, memory));
     while (groups_remain(p)) {
         TRY(pack_next_group(p));
-        TRY(walk_spans(p));
+        TRY(job_parallel(j, rows, p->span_rows, walk_span_packed, p));
     }
     return ACCEL_OK;
 }
 
 /* ---- With a backend's descents ---- */
 
-static void stage_rows(void *work, int64_t begin, int64_t end, int worker)
+static void stage_panels(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    predictor *p = work;
-    float *room = p->room + begin * p->asked.X->columns;
-    const rounded_rows rows = round_rows(p->asked.X, p->first_row + begin, p->first_row + end, room);
-    if (rows.values != room)
-        memcpy(room, rows.values, (size_t)(rows.count * rows.columns) * sizeof *room);
-    if (rows.infinite)
-        p->infinite = true;
+    const predictor *p = work;
+    keys_write(p->job, p->asked.X, p->layout, p->first_row + begin * PANEL,
+               p->first_row + least(end * PANEL, p->row_count),
+               p->keys + begin * keys_per_panel(p->layout));
 }
 
 static void take_found(void *work, int64_t begin, int64_t end, int worker)
@@ -303,13 +307,14 @@ static void take_found(void *work, int64_t begin, int64_t end, int worker)
 static accel_status predict_on_device(predictor *p, arena *memory, const descent_ops *ops)
 {
     job *j = p->job;
-    const int64_t rows = p->asked.X->rows, columns = p->ensemble->features;
-    plan_groups(p);
-    descent_shape shape = {columns, rows, p->most_trees, p->most_nodes};
+    if (!can_pack(p))
+        return job_fail(j, ACCEL_UNSUPPORTED, "the trees have too many nodes or features");
+    const int64_t rows = p->asked.X->rows, panel_keys = keys_per_panel(p->layout);
+    descent_shape shape = {panel_keys, round_up(rows, PANEL), p->most_trees, p->most_nodes};
     void *state = NULL;
     TRY(ops->open(j, memory, &shape, &state));
     p->most_trees = shape.trees;
-    p->room = arena_take(memory, shape.rows, (size_t)columns * sizeof *p->room);
+    p->keys = arena_take(memory, shape.rows / PANEL, (size_t)panel_keys * sizeof *p->keys);
     p->found = arena_take(memory, shape.rows, (size_t)shape.trees * sizeof *p->found);
     TRY(allocate_groups(p, memory));
     while (groups_remain(p)) {
@@ -319,12 +324,12 @@ static accel_status predict_on_device(predictor *p, arena *memory, const descent
             p->row_count = least(shape.rows, rows - p->first_row);
             /* A single batch stays on the device for every group. */
             if (p->first_tree == 0 || shape.rows < rows) {
-                TRY(job_parallel(j, p->row_count, step_for_cost(columns), stage_rows, p));
-                TRY(check_findings(p));
-                TRY(ops->load_rows(j, state, p->room, p->row_count));
+                TRY(job_parallel(j, divide_up(p->row_count, PANEL), step_for_cost(panel_keys),
+                                 stage_panels, p));
+                TRY(ops->load_rows(j, state, p->keys, p->row_count));
             }
             TRY(ops->descend(j, state, p->found));
-            TRY(job_parallel(j, p->row_count, plan_spans(p, p->row_count, (double)p->tree_count),
+            TRY(job_parallel(j, p->row_count, span_length(p, p->row_count, (double)p->tree_count * STEP_COST),
                              take_found, p));
         }
     }
@@ -333,6 +338,8 @@ static accel_status predict_on_device(predictor *p, arena *memory, const descent
 
 static accel_status predict(predictor *p, arena *memory)
 {
+    TRY(keys_survey(p->job, p->asked.X, &p->layout));
+    plan_groups(p);
     if (p->asked.classes && !p->sums)
         p->sums = arena_take(memory, p->asked.X->rows, (size_t)p->width * sizeof *p->sums);
     TRY(job_check_memory(p->job, memory));

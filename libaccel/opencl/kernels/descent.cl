@@ -1,40 +1,31 @@
-/* Walks packed trees, whose splits forest/walk.h describes. */
+/* Walks packed trees. The layout and its constants are those of forest/pack.h. */
+#define LIMIT 0
+#define COLUMN 2
+#define NEXT 4
 
-/* Integers in the order of the floats, so that a device which flushes subnormals agrees. */
-int float_order(int bits)
-{
-    return bits < 0 ? -(bits & INT_MAX) : bits;
-}
-
-bool is_nan_bits(int bits)
-{
-    return (bits & INT_MAX) > 0x7F800000;
-}
-
-/* A work-item takes one row down one tree, and a split is one 16-byte load. Neighbouring items
- * share a tree's upper splits, and neighbouring groups share rows.
+/* A work-item takes one row down one tree. Neighbouring items share a tree and a panel, so near the
+ * root their reads are contiguous; neighbouring groups share rows.
  *
- * `splits` holds those of all the trees from number `first_split` on. Links lead to lower numbers,
- * so a walk that leaves this slab waits in `leaves`, as the complement of its link, for the next.
- * Each of `trees` is the number of a tree's first split, and its root's link. */
-KERNEL void descend(__global const int4 *splits, int first_split, int resume,
-                    __global const int2 *trees, int tree_count, __global const int *rows,
-                    int row_count, int columns, __global int *leaves)
+ * `words` is the slab of all the trees' words that starts at `first_word`. A walk that leaves it
+ * waits in `leaves`, as the complement of its place, for the slab before. Each of `trees` is a
+ * tree's first word, and its root's place. */
+KERNEL void descend(__global const uint *words, int first_word, int word_count, int resume,
+                    __global const int2 *trees, int tree_count, __global const uint *keys,
+                    int row_count, int panel_keys, __global int *leaves)
 {
     const int tree = get_group_id(0) % tree_count;
     const int row = get_group_id(0) / tree_count * GROUP_SIZE + get_local_id(0);
     if (row >= row_count)
         return;
-    rows += (size_t)row * columns;
+    keys += (size_t)(row / PANEL) * panel_keys + row % PANEL;
     leaves += (size_t)tree * row_count + row;
 
-    const int offset = trees[tree].x - first_split;
-    int link = resume ? ~*leaves : trees[tree].y;
-    while (link >= 0 && link + offset >= 0) {
-        const int4 split = splits[link + offset];
-        const int value = rows[(uint)split.y / 2];
-        const bool at_most = !is_nan_bits(split.x) && float_order(value) <= float_order(split.x);
-        link = (is_nan_bits(value) ? split.y & 1 : at_most) ? split.z : split.w;
+    const int offset = trees[tree].x - first_word;
+    int state = resume ? *leaves : ~trees[tree].y;
+    while (state < 0 && (uint)(~state + offset) < (uint)word_count) {
+        __global const uint *node = words + (~state + offset);
+        const uint limit = node[LIMIT], column = node[COLUMN];
+        state = column ? ~(node[NEXT] + (keys[column] > limit)) : limit;
     }
-    *leaves = ~link;
+    *leaves = state;
 }
