@@ -10,7 +10,7 @@
 
 enum {
     /* A span's keys and sums stay in a core's cache while the trees pass through. */
-    SPAN_BYTES = 384 << 10,
+    SPAN_BYTES = 512 << 10,
     /* Likewise a group's packed trees, in the shared cache. */
     GROUP_NODES = 1 << 20,
     /* Relative times: of a step in place and a packed one, of packing a node, of making a key. */
@@ -231,13 +231,15 @@ static void walk_span_packed(void *work, int64_t begin, int64_t end, int worker)
     keys_write(p->job, p->asked.X, p->layout, begin, end, keys);
     int32_t leaves[WALKS];
     enter_span(p, begin, end);
-    for (int64_t t = 0; t < p->tree_count && !job_should_stop(p->job, worker); t++)
+    for (int64_t t = 0; t < p->tree_count && !job_should_stop(p->job, worker); t++) {
+        prefetch_packed(&p->packed[t], end - begin);
         for (int64_t first = begin; first < end; first += WALKS) {
             const int64_t rows = least(WALKS, end - first);
             walk_packed(&p->packed[t], keys + (first - begin) / PANEL * panel_keys, panel_keys, rows,
                         leaves);
             take_leaves(p, p->first_tree + t, first, rows, leaves);
         }
+    }
     leave_span(p, begin, end);
 }
 

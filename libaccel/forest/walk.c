@@ -6,8 +6,21 @@
 
 enum {
     /* As many places as stay in registers. */
-    LANES = 8
+    LANES = 8,
+    LINE_WORDS = 16,
+    /* A walk misses the cache a few times, and each miss costs as much as streaming a few lines. */
+    LINES_PER_ROW = 16,
+    /* Any more would push the first out of a core's cache. */
+    MOST_PREFETCHED_WORDS = 1 << 18
 };
+
+void prefetch_packed(const packed_tree *tree, int64_t rows)
+{
+    const int64_t words = tree->pairs * PAIR_WORDS;
+    if (words <= least(MOST_PREFETCHED_WORDS, rows * LINES_PER_ROW * LINE_WORDS))
+        for (int64_t word = 0; word < words; word += LINE_WORDS)
+            __builtin_prefetch(tree->words + word, 0, 2);
+}
 
 /* Returns 0 if every lane was already at a leaf. */
 static inline uint32_t step(const uint32_t *words, const row_key *keys, size_t places[LANES])

@@ -10,6 +10,9 @@ enum {
     WALKS = 256
 };
 
+/* Starts loading a tree, if that many rows will visit enough of it. */
+void prefetch_packed(const packed_tree *tree, int64_t rows);
+
 /* Writes a node number for each row, and for up to a panel's spare lanes. */
 void walk_packed(const packed_tree *tree, const row_key *panels, int64_t panel_keys, int64_t rows,
                  int32_t *leaves);
