@@ -117,7 +117,7 @@ typedef struct backend {
     const nearest_ops *dense_nearest;
     const nearest_ops *sparse_nearest; /* null where sparse rows are not supported */
     const radius_ops *radius;
-    const sweep_ops *sweep; /* null where the host's kernels walk the index */
+    const sweep_ops *sweep;     /* null where the host's kernels walk the index */
     const descent_ops *descent; /* null where the host walks fitted trees */
 } backend;
 

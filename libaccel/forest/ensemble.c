@@ -55,13 +55,12 @@ accel_status ensemble_check_nodes(job *j, const accel_ensemble *e)
             const accel_node *n = &tree->nodes[i];
             if (n->left != NO_CHILD &&
                 !split_is_sound(i, n->left, n->right, n->feature, tree->node_count, e->features))
-                return job_reject(j,
-                                  "node %" PRId64 " of tree %" PRId64 " has children %" PRId64
-                                  " and %" PRId64 " and feature %" PRId64
-                                  ", but needs two later nodes of the %" PRId64
-                                  " and one of the %" PRId64 " features",
-                                  i, t, n->left, n->right, n->feature, tree->node_count,
-                                  e->features);
+                return job_reject(
+                    j,
+                    "node %" PRId64 " of tree %" PRId64 " has children %" PRId64 " and %" PRId64
+                    " and feature %" PRId64 ", but needs two later nodes of the %" PRId64
+                    " and one of the %" PRId64 " features",
+                    i, t, n->left, n->right, n->feature, tree->node_count, e->features);
         }
     }
     return ACCEL_OK;

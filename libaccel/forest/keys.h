@@ -2,7 +2,8 @@
  * one unsigned comparison makes any split, on any device.
  *
  * A panel holds PANEL rows, column by column. Column 0 is all zeros, and column 1 + f has feature
- * f, with NaN as the greatest key. If X has a NaN, the features follow again with it as the least. */
+ * f, with NaN as the greatest key. If X has a NaN, the features follow again with it as the least.
+ */
 #ifndef ACCEL_FOREST_KEYS_H
 #define ACCEL_FOREST_KEYS_H
 

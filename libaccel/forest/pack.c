@@ -4,8 +4,10 @@
 
 enum {
     /* Nodes are sorted into leaves and splits this many at a time, so that no branch tells them
-     * apart. The run before is fetched meanwhile. */
-    RUN = 32
+     * apart. */
+    RUN = 32,
+    NODES_AHEAD = 64,
+    DEEPEST_GUESS = 64
 };
 
 static inline void settle(uint32_t *words, uint32_t place, loose_node node)
@@ -20,18 +22,21 @@ bool pack_tree(const accel_tree *tree, key_layout layout, loose_node *scratch, p
     const accel_node *nodes = tree->nodes;
     const int64_t node_count = tree->node_count;
     uint32_t *words = packed->words, place = 0;
+    uint64_t training_steps = 0;
     /* Backwards, so that each split finds its children done. */
     for (int64_t end = node_count; end > 0; end -= RUN) {
-        const int64_t begin = greatest(0, end - RUN), ahead = least(begin, 2 * RUN);
+        const int64_t begin = greatest(0, end - RUN);
         int64_t splits[RUN], count = 0;
         for (int64_t i = end - 1; i >= begin; i--) {
-            __builtin_prefetch(nodes + i - ahead);
             scratch[i] = (loose_node){(uint32_t)i, 0, UINT32_MAX};
             splits[count] = i;
             count += nodes[i].left != NO_CHILD;
         }
         for (int64_t s = 0; s < count; s++, place += PAIR_WORDS) {
-            const int64_t i = splits[s];
+            /* Every other node is a split. */
+            const int64_t ahead = greatest(0, end - NODES_AHEAD - 2 * s), i = splits[s];
+            __builtin_prefetch(nodes + ahead);
+            __builtin_prefetch(nodes + greatest(0, ahead - 1));
             const int64_t left = nodes[i].left, right = nodes[i].right, feature = nodes[i].feature;
             if (!split_is_sound(i, left, right, feature, node_count, layout.features))
                 return false;
@@ -40,10 +45,13 @@ bool pack_tree(const accel_tree *tree, key_layout layout, loose_node *scratch, p
             const int64_t column = key_column(layout, feature, nodes[i].missing_left);
             scratch[i] =
                 (loose_node){threshold_key(nodes[i].threshold), (uint32_t)column * PANEL, place};
+            training_steps += (uint64_t)nodes[i].rows;
         }
     }
     settle(words, place, scratch[0]);
     settle(words, place + 1, scratch[0]);
     packed->pairs = place / PAIR_WORDS + 1;
+    const uint64_t rows = (uint64_t)greatest(1, nodes[0].rows);
+    packed->depth = clamp((int64_t)((training_steps + rows / 2) / rows), 1, DEEPEST_GUESS);
     return true;
 }

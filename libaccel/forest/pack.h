@@ -5,8 +5,8 @@
  *
  *     place = words[place + NEXT] + (panel[words[place + COLUMN] + lane] > words[place + LIMIT]).
  *
- * A split leads to lower places. A leaf reads the column of zeros and leads to itself, and its limit
- * is its node number. */
+ * A split leads to lower places. A leaf reads the column of zeros and leads to itself, and its
+ * limit is its node number. */
 #ifndef ACCEL_FOREST_PACK_H
 #define ACCEL_FOREST_PACK_H
 
@@ -25,6 +25,7 @@ enum {
 typedef struct packed_tree {
     uint32_t *words;
     int64_t pairs; /* the last starts with the root */
+    int64_t depth; /* of the average training row's leaf; only speed depends on it */
 } packed_tree;
 
 typedef struct loose_node {

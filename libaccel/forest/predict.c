@@ -118,8 +118,8 @@ static void finish_sums(const predictor *p, int64_t begin, int64_t end)
         return;
     const bool single_score = e->combination == ACCEL_BOOSTED && p->width == 1;
     for (int64_t i = begin * e->outputs; i < end * e->outputs; i++)
-        p->asked.classes[i] = single_score ? p->sums[i] >= 0
-                                           : first_greatest(p->sums + i * e->classes, e->classes);
+        p->asked.classes[i] =
+            single_score ? p->sums[i] >= 0 : first_greatest(p->sums + i * e->classes, e->classes);
 }
 
 static void enter_span(const predictor *p, int64_t begin, int64_t end)
@@ -151,7 +151,8 @@ static void plan_groups(predictor *p)
         p->largest_tree = greatest(p->largest_tree, e->trees[t].node_count);
     /* Each group reads X again, which should cost less than the group's walks. */
     const int64_t trees = greatest(p->job->threads, e->features / 8);
-    p->most_nodes = least(ensemble_nodes(e), clamp(trees * p->largest_tree, GROUP_NODES, MOST_PACKED_NODES));
+    p->most_nodes =
+        least(ensemble_nodes(e), clamp(trees * p->largest_tree, GROUP_NODES, MOST_PACKED_NODES));
     p->most_trees = e->tree_count;
 }
 
@@ -235,8 +236,8 @@ static void walk_span_packed(void *work, int64_t begin, int64_t end, int worker)
         prefetch_packed(&p->packed[t], end - begin);
         for (int64_t first = begin; first < end; first += WALKS) {
             const int64_t rows = least(WALKS, end - first);
-            walk_packed(&p->packed[t], keys + (first - begin) / PANEL * panel_keys, panel_keys, rows,
-                        leaves);
+            walk_packed(&p->packed[t], keys + (first - begin) / PANEL * panel_keys, panel_keys,
+                        rows, leaves);
             take_leaves(p, p->first_tree + t, first, rows, leaves);
         }
     }
@@ -256,9 +257,8 @@ static int64_t span_length(const predictor *p, int64_t rows, double row_cost)
 static bool packing_pays(const predictor *p, double steps)
 {
     const double rows = (double)p->asked.X->rows, keys = (double)keys_per_panel(p->layout) / PANEL;
-    return rows * steps * IN_PLACE_COST >
-           (rows + PANEL) * (steps * STEP_COST + keys * KEY_COST) +
-               (double)ensemble_nodes(p->ensemble) * PACK_COST;
+    return rows * steps * IN_PLACE_COST > (rows + PANEL) * (steps * STEP_COST + keys * KEY_COST) +
+                                              (double)ensemble_nodes(p->ensemble) * PACK_COST;
 }
 
 static accel_status predict_on_host(predictor *p, arena *memory)
@@ -331,7 +331,8 @@ static accel_status predict_on_device(predictor *p, arena *memory, const descent
                 TRY(ops->load_rows(j, state, p->keys, p->row_count));
             }
             TRY(ops->descend(j, state, p->found));
-            TRY(job_parallel(j, p->row_count, span_length(p, p->row_count, (double)p->tree_count * STEP_COST),
+            TRY(job_parallel(j, p->row_count,
+                             span_length(p, p->row_count, (double)p->tree_count * STEP_COST),
                              take_found, p));
         }
     }

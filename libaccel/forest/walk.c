@@ -2,7 +2,7 @@
 
 #include "libaccel/forest/ensemble.h"
 
-#define EACH_LANE _Pragma("GCC unroll 8") for (int lane = 0; lane < LANES; lane++)
+#define UNROLL_LANES _Pragma("GCC unroll 8")
 
 enum {
     /* As many places as stay in registers. */
@@ -22,31 +22,60 @@ void prefetch_packed(const packed_tree *tree, int64_t rows)
             __builtin_prefetch(tree->words + word, 0, 2);
 }
 
-/* Returns 0 if every lane was already at a leaf. */
-static inline uint32_t step(const uint32_t *words, const row_key *keys, size_t places[LANES])
+static inline uint32_t step(const uint32_t *words, size_t place, const row_key *lane_keys)
 {
-    uint32_t columns = 0;
-    EACH_LANE {
-        const uint32_t *node = words + places[lane];
-        const size_t column = node[COLUMN];
-        columns |= (uint32_t)column;
-        places[lane] = node[NEXT] + (node[LIMIT] < keys[column + lane]);
-    }
-    return columns;
+    const uint32_t *node = words + place;
+    return node[NEXT] + (node[LIMIT] < lane_keys[node[COLUMN]]);
 }
 
+/* Every row first takes as many steps as the average one needs, with no tests between. Those that
+ * go deeper then stay on a list until they reach their leaves. */
 void walk_packed(const packed_tree *tree, const row_key *panels, int64_t panel_keys, int64_t rows,
                  int32_t *leaves)
 {
     const uint32_t *words = tree->words;
-    for (int64_t row = 0; row < rows; row += LANES) {
-        const row_key *keys = panels + row / PANEL * panel_keys + row % PANEL;
-        size_t places[LANES];
-        EACH_LANE places[lane] = packed_root(tree);
-        do
-            (void)step(words, keys, places);
-        while (step(words, keys, places));
-        EACH_LANE leaves[row + lane] = (int32_t)words[places[lane] + LIMIT];
+    const uint32_t root = packed_root(tree);
+    const int64_t depth = tree->depth;
+    uint32_t places[WALKS], walking[WALKS];
+    const row_key *row_keys[WALKS];
+    size_t count = 0;
+    for (size_t first = 0; first < (size_t)rows; first += LANES) {
+        const row_key *keys = panels + first / PANEL * panel_keys + first % PANEL;
+        size_t at[LANES];
+        UNROLL_LANES
+        for (int lane = 0; lane < LANES; lane++)
+            at[lane] = root;
+        for (int64_t level = depth; level > 0; level--) {
+            UNROLL_LANES
+            for (int lane = 0; lane < LANES; lane++)
+                at[lane] = step(words, at[lane], keys + lane);
+        }
+        uint32_t unfinished = 0;
+        UNROLL_LANES
+        for (int lane = 0; lane < LANES; lane++) {
+            leaves[first + lane] = (int32_t)words[at[lane] + LIMIT];
+            unfinished |= words[at[lane] + COLUMN];
+        }
+        if (!unfinished)
+            continue;
+        UNROLL_LANES
+        for (int lane = 0; lane < LANES; lane++) {
+            places[count] = (uint32_t)at[lane];
+            row_keys[count] = keys + lane;
+            walking[count] = (uint32_t)(first + lane);
+            count += words[at[lane] + COLUMN] != 0;
+        }
+    }
+    for (size_t kept; count; count = kept) {
+        for (size_t i = 0; i < count; i++)
+            places[i] = step(words, step(words, places[i], row_keys[i]), row_keys[i]);
+        kept = 0;
+        for (size_t i = 0; i < count; i++) {
+            const uint32_t place = places[kept] = places[i], row = walking[kept] = walking[i];
+            row_keys[kept] = row_keys[i];
+            leaves[row] = (int32_t)words[place + LIMIT];
+            kept += words[place + COLUMN] != 0;
+        }
     }
 }
 
