@@ -58,4 +58,5 @@ if get_option('python').allowed()
 endif
 if get_option('tests').allowed()
   subdir('tests/c')
+  subdir('tests/fuzz')
 endif

@@ -22,10 +22,27 @@ void prefetch_packed(const packed_tree *tree, int64_t rows)
             __builtin_prefetch(tree->words + word, 0, 2);
 }
 
-static inline uint32_t step(const uint32_t *words, size_t place, const row_key *lane_keys)
+static inline size_t step(const uint32_t *words, size_t place, const row_key *lane_keys)
 {
     const uint32_t *node = words + place;
     return node[NEXT] + (node[LIMIT] < lane_keys[node[COLUMN]]);
+}
+
+/* Kept apart from its caller, so that the lanes have the registers to themselves. */
+static __attribute__((noinline)) void walk_lanes(const packed_tree *tree, const row_key *keys,
+                                                 size_t *places)
+{
+    const uint32_t *words = tree->words;
+    size_t at[LANES];
+    UNROLL_LANES
+    for (int lane = 0; lane < LANES; lane++)
+        at[lane] = packed_root(tree);
+    for (int64_t level = tree->depth; level > 0; level--) {
+        UNROLL_LANES
+        for (int lane = 0; lane < LANES; lane++)
+            at[lane] = step(words, at[lane], keys + lane);
+    }
+    memcpy(places, at, sizeof at);
 }
 
 /* Every row first takes as many steps as the average one needs, with no tests between. Those that
@@ -34,56 +51,33 @@ void walk_packed(const packed_tree *tree, const row_key *panels, int64_t panel_k
                  int32_t *leaves)
 {
     const uint32_t *words = tree->words;
-    const uint32_t root = packed_root(tree);
-    const int64_t depth = tree->depth;
-    uint32_t places[WALKS], walking[WALKS];
     const row_key *row_keys[WALKS];
-    size_t count = 0;
+    size_t places[WALKS], walking[WALKS], count = 0;
     for (size_t first = 0; first < (size_t)rows; first += LANES) {
         const row_key *keys = panels + first / PANEL * panel_keys + first % PANEL;
-        size_t at[LANES];
-        UNROLL_LANES
+        walk_lanes(tree, keys, places + first);
         for (int lane = 0; lane < LANES; lane++)
-            at[lane] = root;
-        for (int64_t level = depth; level > 0; level--) {
-            UNROLL_LANES
-            for (int lane = 0; lane < LANES; lane++)
-                at[lane] = step(words, at[lane], keys + lane);
-        }
-        uint32_t unfinished = 0;
-        UNROLL_LANES
-        for (int lane = 0; lane < LANES; lane++) {
-            leaves[first + lane] = (int32_t)words[at[lane] + LIMIT];
-            unfinished |= words[at[lane] + COLUMN];
-        }
-        if (!unfinished)
-            continue;
-        UNROLL_LANES
-        for (int lane = 0; lane < LANES; lane++) {
-            places[count] = (uint32_t)at[lane];
-            row_keys[count] = keys + lane;
-            walking[count] = (uint32_t)(first + lane);
-            count += words[at[lane] + COLUMN] != 0;
-        }
+            row_keys[first + lane] = keys + lane;
+    }
+    UNROLL_LANES
+    for (size_t row = 0; row < (size_t)rows; row++) {
+        const uint32_t *node = words + places[row];
+        leaves[row] = (int32_t)node[LIMIT];
+        walking[count] = row;
+        count += node[COLUMN] != 0;
     }
     for (size_t kept; count; count = kept) {
-        for (size_t i = 0; i < count; i++)
-            places[i] = step(words, step(words, places[i], row_keys[i]), row_keys[i]);
         kept = 0;
         for (size_t i = 0; i < count; i++) {
-            const uint32_t place = places[kept] = places[i], row = walking[kept] = walking[i];
-            row_keys[kept] = row_keys[i];
-            leaves[row] = (int32_t)words[place + LIMIT];
-            kept += words[place + COLUMN] != 0;
+            const size_t row = walking[i];
+            places[row] = step(words, step(words, places[row], row_keys[row]), row_keys[row]);
+        }
+        for (size_t i = 0; i < count; i++) {
+            const size_t row = walking[kept] = walking[i];
+            leaves[row] = (int32_t)words[places[row] + LIMIT];
+            kept += words[places[row] + COLUMN] != 0;
         }
     }
-}
-
-/* A node may straddle two cache lines. */
-static inline void prefetch_node(const accel_node *node)
-{
-    __builtin_prefetch(&node->left);
-    __builtin_prefetch(&node->missing_left);
 }
 
 bool walk_in_place(const accel_tree *trees, int64_t tree_count, const accel_matrix *X,
@@ -120,7 +114,7 @@ bool walk_in_place(const accel_tree *trees, int64_t tree_count, const accel_matr
                 (float)load_value(v.data, v.type, walks[w].row_start + feature * v.column_stride);
             const bool left = isnan(value) ? n->missing_left : value <= n->threshold;
             leaves[w] = (int32_t)children[!left];
-            prefetch_node(&tree->nodes[leaves[w]]);
+            prefetch_bytes(&tree->nodes[leaves[w]], sizeof *n);
         }
     }
     return true;

@@ -14,6 +14,12 @@ for variable in ("ACCEL_TARGET", "ACCEL_VERBOSE", "ACCEL_NUM_THREADS", "SKLEARNP
     os.environ.pop(variable, None)
 
 import sklearnpatch  # noqa: E402
+from installation import Installation  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    return Installation(tmp_path_factory.mktemp("full"), "enabled")
 
 
 @pytest.fixture
