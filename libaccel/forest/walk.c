@@ -1,135 +1,120 @@
-/* Many walks advance a level at a time, and those that end drop out of the list. No branch depends
- * on a row, so the processor overlaps their loads. */
 #include "libaccel/forest/walk.h"
 
 #include "libaccel/forest/ensemble.h"
 
-#include <math.h>
-#include <string.h>
+#define UNROLL_LANES _Pragma("GCC unroll 8")
 
 enum {
-    NODES_AHEAD = 32
+    /* As many places as stay in registers. */
+    LANES = 8,
+    LINE_WORDS = 16,
+    /* A walk misses the cache a few times, and each miss costs as much as streaming a few lines. */
+    LINES_PER_ROW = 16,
+    /* Any more would push the first out of a core's cache. */
+    MOST_PREFETCHED_WORDS = 1 << 18
 };
 
-/* A float32 is at most the threshold exactly when it is at most this. */
-static inline float round_down(double threshold)
+void prefetch_packed(const packed_tree *tree, int64_t rows)
 {
-    float nearest = (float)threshold;
-    int32_t bits;
-    memcpy(&bits, &nearest, sizeof bits);
-    bits -= (nearest > threshold) * (bits < 0 ? -1 : 1);
-    memcpy(&nearest, &bits, sizeof bits);
-    return nearest;
+    const int64_t words = tree->pairs * PAIR_WORDS;
+    if (words <= least(MOST_PREFETCHED_WORDS, rows * LINES_PER_ROW * LINE_WORDS))
+        for (int64_t word = 0; word < words; word += LINE_WORDS)
+            __builtin_prefetch(tree->words + word, 0, 2);
 }
 
-bool pack_tree(const accel_tree *tree, int64_t features, int32_t *links, packed_tree *packed)
+static inline size_t step(const uint32_t *words, size_t place, const row_key *lane_keys)
 {
-    const accel_node *nodes = tree->nodes;
-    const int64_t node_count = tree->node_count;
-    packed_split *splits = packed->splits;
-    int32_t count = 0;
-    /* Backwards, so that children have their links. A leaf's entry is overwritten by the next. */
-    for (int64_t i = node_count - 1; i >= 0; i--) {
-        __builtin_prefetch(nodes + greatest(0, i - NODES_AHEAD));
-        const int64_t left = nodes[i].left, right = nodes[i].right, feature = nodes[i].feature;
-        const int64_t is_split = left != NO_CHILD, mask = -is_split;
-        if (is_split > split_is_sound(i, left, right, feature, node_count, features))
-            return false;
-        links[i] = (int32_t)((count & mask) | (~i & ~mask));
-        splits[count] =
-            (packed_split){round_down(nodes[i].threshold),
-                           2 * (uint32_t)feature + (nodes[i].missing_left != 0),
-                           {links[i + ((left - i) & mask)], links[i + ((right - i) & mask)]}};
-        count += (int32_t)is_split;
-    }
-    packed->count = count;
-    packed->root = links[0];
-    return true;
+    const uint32_t *node = words + place;
+    return node[NEXT] + (node[LIMIT] < lane_keys[node[COLUMN]]);
 }
 
-static inline __attribute__((always_inline)) void
-walk_splits(const packed_tree *tree, const rounded_rows *rows, bool missing, int32_t *leaves)
+/* Kept apart from its caller, so that the lanes have the registers to themselves. */
+static __attribute__((noinline)) void walk_lanes(const packed_tree *tree, const row_key *keys,
+                                                 size_t *places)
 {
-    const packed_split *splits = tree->splits;
-    const float *values = rows->values;
-    const uint64_t columns = (uint64_t)rows->columns;
-    uint32_t walking[WALKS];
-    for (int64_t row = 0; row < rows->count; row++) {
-        walking[row] = (uint32_t)row;
-        leaves[row] = tree->root;
+    const uint32_t *words = tree->words;
+    size_t at[LANES];
+    UNROLL_LANES
+    for (int lane = 0; lane < LANES; lane++)
+        at[lane] = packed_root(tree);
+    for (int64_t level = tree->depth; level > 0; level--) {
+        UNROLL_LANES
+        for (int lane = 0; lane < LANES; lane++)
+            at[lane] = step(words, at[lane], keys + lane);
     }
-    for (uint64_t count = tree->root < 0 ? 0 : (uint64_t)rows->count, kept; count; count = kept) {
+    memcpy(places, at, sizeof at);
+}
+
+/* Every row first takes as many steps as the average one needs, with no tests between. Those that
+ * go deeper then stay on a list until they reach their leaves. */
+void walk_packed(const packed_tree *tree, const row_key *panels, int64_t panel_keys, int64_t rows,
+                 int32_t *leaves)
+{
+    const uint32_t *words = tree->words;
+    const row_key *row_keys[WALKS];
+    size_t places[WALKS], walking[WALKS], count = 0;
+    for (size_t first = 0; first < (size_t)rows; first += LANES) {
+        const row_key *keys = panels + first / PANEL * panel_keys + first % PANEL;
+        walk_lanes(tree, keys, places + first);
+        for (int lane = 0; lane < LANES; lane++)
+            row_keys[first + lane] = keys + lane;
+    }
+    UNROLL_LANES
+    for (size_t row = 0; row < (size_t)rows; row++) {
+        const uint32_t *node = words + places[row];
+        leaves[row] = (int32_t)node[LIMIT];
+        walking[count] = row;
+        count += node[COLUMN] != 0;
+    }
+    for (size_t kept; count; count = kept) {
         kept = 0;
-#pragma GCC unroll 4
-        for (uint64_t i = 0; i < count; i++) {
-            const uint32_t row = walking[i];
-            const packed_split *s = &splits[leaves[row]];
-            const float value = values[row * columns + s->test / 2];
-            bool left = value <= s->threshold;
-            if (missing)
-                left |= (isnan(value) != 0) & s->test;
-            const int32_t link = s->links[!left];
-            leaves[row] = link;
-            walking[kept] = row;
-            kept += link >= 0;
+        for (size_t i = 0; i < count; i++) {
+            const size_t row = walking[i];
+            places[row] = step(words, step(words, places[row], row_keys[row]), row_keys[row]);
+        }
+        for (size_t i = 0; i < count; i++) {
+            const size_t row = walking[kept] = walking[i];
+            leaves[row] = (int32_t)words[places[row] + LIMIT];
+            kept += words[places[row] + COLUMN] != 0;
         }
     }
-    for (int64_t row = 0; row < rows->count; row++)
-        leaves[row] = ~leaves[row];
 }
 
-void walk_packed(const packed_tree *tree, const rounded_rows *rows, int32_t *leaves)
+bool walk_in_place(const accel_tree *trees, int64_t tree_count, const accel_matrix *X,
+                   int64_t begin, int64_t end, int32_t *leaves)
 {
-    if (rows->missing)
-        walk_splits(tree, rows, true, leaves);
-    else
-        walk_splits(tree, rows, false, leaves);
-}
-
-/* A node may straddle two cache lines. */
-static inline void prefetch_node(const accel_node *node)
-{
-    __builtin_prefetch(&node->left);
-    __builtin_prefetch(&node->missing_left);
-}
-
-bool walk_in_place(const accel_tree *trees, int64_t tree_count, const rounded_rows *rows,
-                   int32_t *leaves)
-{
+    const accel_matrix v = *X;
     struct {
         const accel_tree *tree;
-        const float *row;
+        int64_t row_start;
     } walks[WALKS];
-    uint32_t walking[WALKS];
-    uint32_t count = 0, started = 0;
+    int32_t walking[WALKS], count = 0;
     for (const accel_tree *tree = trees; tree < trees + tree_count; tree++)
-        for (int64_t row = 0; row < rows->count; row++, started++) {
-            walks[started].tree = tree;
-            walks[started].row = rows->values + row * rows->columns;
-            leaves[started] = 0;
-            walking[count++] = started;
+        for (int64_t row = begin; row < end; row++, count++) {
+            walks[count].tree = tree;
+            walks[count].row_start = row * v.row_stride;
+            leaves[count] = 0;
+            walking[count] = count;
         }
-    const int64_t features = rows->columns;
-    for (uint32_t kept; count; count = kept) {
-        /* Leaves drop out in a pass of their own, which also waits for the nodes to arrive. */
+    for (int32_t kept; count; count = kept) {
         kept = 0;
-        for (uint32_t i = 0; i < count; i++) {
-            const uint32_t w = walking[kept] = walking[i];
+        for (int32_t i = 0; i < count; i++) {
+            const int32_t w = walking[kept] = walking[i];
             kept += walks[w].tree->nodes[leaves[w]].left != NO_CHILD;
         }
-        for (uint32_t i = 0; i < kept; i++) {
-            const uint32_t w = walking[i];
+        for (int32_t i = 0; i < kept; i++) {
+            const int32_t w = walking[i];
             const accel_tree *tree = walks[w].tree;
             const accel_node *n = &tree->nodes[leaves[w]];
             const int64_t children[2] = {n->left, n->right}, feature = n->feature;
             if (!split_is_sound(leaves[w], children[0], children[1], feature, tree->node_count,
-                                features))
+                                v.columns))
                 return false;
-            const float value = walks[w].row[feature];
-            const bool left =
-                (value <= n->threshold) | ((isnan(value) != 0) & (n->missing_left != 0));
+            const float value =
+                (float)load_value(v.data, v.type, walks[w].row_start + feature * v.column_stride);
+            const bool left = isnan(value) ? n->missing_left : value <= n->threshold;
             leaves[w] = (int32_t)children[!left];
-            prefetch_node(&tree->nodes[leaves[w]]);
+            prefetch_bytes(&tree->nodes[leaves[w]], sizeof *n);
         }
     }
     return true;

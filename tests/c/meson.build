@@ -22,12 +22,27 @@ foreach name : ['bad_input', 'callbacks', 'context', 'dbscan', 'forest_fit', 'km
   test(name, program, timeout: 180)
 endforeach
 
+foreach name : ['ensemble', 'model_file']
+  program = executable(
+    'test_' + name,
+    'test_' + name + '.c',
+    'grove.c',
+    c_args: '-DFIXTURES="@0@"'.format(meson.project_source_root() / 'tests/fixtures'),
+    link_with: test_support,
+    dependencies: [accel_shared_dep, criterion, cc.find_library('m')],
+    build_by_default: false,
+  )
+  test(name, program, timeout: 180)
+endforeach
+
 subdir('internal')
 
-# Gives clang-tidy its flags; the Python tests build it against the installed library.
-executable(
-  'cluster',
-  '../../examples/cluster.c',
-  dependencies: accel_shared_dep,
-  build_by_default: false,
-)
+# Gives clang-tidy their flags; the Python tests build them against the installed library.
+foreach name : ['cluster', 'serve']
+  executable(
+    name,
+    '../../examples' / name + '.c',
+    dependencies: accel_shared_dep,
+    build_by_default: false,
+  )
+endforeach

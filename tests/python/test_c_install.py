@@ -1,56 +1,11 @@
 """The installed C library, used as a C programmer would use it."""
 
-import os
 import re
-import shlex
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
+from installation import Installation, run
 from run_modes import DEVICE
-
-ROOT = Path(__file__).parents[2]
-
-
-def run(*command, check=True, **environment):
-    result = subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, check=False
-    )
-    assert not check or result.returncode == 0, result.stdout + result.stderr
-    return result
-
-
-class Installation:
-    def __init__(self, folder, features):
-        self.prefix, self.example, build = folder / "prefix", folder / "cluster", folder / "build"
-        self.libraries = self.prefix / "lib"
-        # The distribution's Meson, which is the oldest that has to work.
-        meson = shutil.which("meson", path=f"/usr/bin:{os.environ['PATH']}")
-        options = [f"--prefix={self.prefix}", "--libdir=lib", f"--auto-features={features}"]
-        run(meson, "setup", build, ROOT, "--buildtype=plain", *options)
-        run(meson, "install", "-C", build)
-        shutil.rmtree(build)
-
-        source, strict = ROOT / "examples" / "cluster.c", ["-Wall", "-Wextra", "-Wpedantic"]
-        flags = shlex.split(self.pkg_config("--cflags", "--libs"))
-        run("cc", "-std=c11", "-Werror", *strict, source, "-o", self.example, *flags)
-
-    def pkg_config(self, *options):
-        folder = str(self.libraries / "pkgconfig")
-        return run("pkg-config", *options, "accel", PKG_CONFIG_PATH=folder).stdout
-
-    def run_example(self, target, check=True):
-        return run(self.example, target, check=check, LD_LIBRARY_PATH=str(self.libraries))
-
-    def info(self):
-        return run(self.prefix / "bin" / "accel-info", LD_LIBRARY_PATH=str(self.libraries)).stdout
-
-
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    return Installation(tmp_path_factory.mktemp("full"), "enabled")
 
 
 @pytest.mark.parametrize("target", ["cpu", DEVICE])

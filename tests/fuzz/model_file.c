@@ -1,0 +1,95 @@
+/* A libFuzzer target for the loader. It mends each input's length and checksum, so that mutations
+ * reach the parser, and predicts with whatever loads. `scripts/test fuzz` builds and runs it. */
+#include "libaccel/forest/checksum.h"
+
+#include <accel.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    LENGTH_OFFSET = 12,
+    SMALLEST_SEALED = 24,
+    /* Enough to have the trees packed. */
+    ROWS = 200,
+    MOST_FEATURES = 64
+};
+
+static accel_context *context;
+static int file;
+static char path[64];
+static float cells[ROWS * MOST_FEATURES];
+
+static void require(bool condition)
+{
+    if (!condition)
+        abort();
+}
+
+static void set_up(void)
+{
+    require(accel_context_create(&context) == ACCEL_OK &&
+            accel_context_set_target(context, "cpu") == ACCEL_OK &&
+            accel_context_set_threads(context, 1) == ACCEL_OK);
+    require((file = memfd_create("model", 0)) >= 0);
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    for (int i = 0; i < ROWS * MOST_FEATURES; i++)
+        cells[i] = i % 11 == 10 ? NAN : (float)(i * 7 % 23) - 8;
+}
+
+static void put(uint8_t *to, uint64_t value, int bytes)
+{
+    for (int i = 0; i < bytes; i++)
+        to[i] = (uint8_t)(value >> 8 * i);
+}
+
+/* A row gets the same leaves alone, when it is walked in place, as among many. */
+static void predict_with(const accel_ensemble *e)
+{
+    const accel_matrix many = accel_matrix_f32(cells, ROWS, e->features);
+    const accel_matrix one = accel_matrix_f32(cells, 1, e->features);
+    const size_t trees = (size_t)e->tree_count, outputs = (size_t)e->outputs;
+    int64_t *leaves = calloc(trees * ROWS, sizeof *leaves), *first = calloc(trees, sizeof *first);
+    int64_t *classes = e->classes ? calloc(ROWS * outputs, sizeof *classes) : NULL;
+    double *values = calloc(ROWS * outputs * (e->classes ? e->classes : 1), sizeof *values);
+    require(accel_ensemble_predict(context, e, &many, NULL, values, classes) == ACCEL_OK &&
+            accel_ensemble_apply(context, e, &many, leaves) == ACCEL_OK &&
+            accel_ensemble_apply(context, e, &one, first) == ACCEL_OK);
+    for (size_t t = 0; t < trees; t++)
+        require(first[t] == leaves[t * ROWS]);
+    free(leaves);
+    free(first);
+    free(classes);
+    free(values);
+}
+
+static void load(const uint8_t *bytes, size_t size)
+{
+    require(ftruncate(file, 0) == 0 && pwrite(file, bytes, size, 0) == (ssize_t)size);
+    accel_forest *forest = NULL;
+    const accel_status status = accel_forest_load(context, path, &forest);
+    require(forest ? status == ACCEL_OK
+                   : status == ACCEL_BAD_FILE && *accel_context_error(context));
+    if (forest && accel_forest_ensemble(forest)->features <= MOST_FEATURES)
+        predict_with(accel_forest_ensemble(forest));
+    accel_forest_destroy(forest);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    if (!context)
+        set_up();
+    load(bytes, size);
+    uint8_t *sealed = size < SMALLEST_SEALED ? NULL : malloc(size);
+    if (sealed) {
+        memcpy(sealed, bytes, size);
+        put(sealed + LENGTH_OFFSET, size, 8);
+        put(sealed + size - 4, checksum(0, sealed, size - 4), 4);
+        load(sealed, size);
+        free(sealed);
+    }
+    return 0;
+}

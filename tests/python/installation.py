@@ -1,0 +1,53 @@
+"""Builds and installs the C library in a folder of its own."""
+
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, check=True, **environment):
+    result = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, check=False
+    )
+    assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+class Installation:
+    def __init__(self, folder, features):
+        self.prefix, build = folder / "prefix", folder / "build"
+        self.libraries = self.prefix / "lib"
+        # The distribution's Meson, which is the oldest that has to work.
+        meson = shutil.which("meson", path=f"/usr/bin:{os.environ['PATH']}")
+        options = [f"--prefix={self.prefix}", "--libdir=lib", f"--auto-features={features}"]
+        run(meson, "setup", build, ROOT, "--buildtype=plain", *options)
+        run(meson, "install", "-C", build)
+        shutil.rmtree(build)
+        self.example = self.compile("cluster")
+
+    def compile(self, example):
+        source, program = ROOT / "examples" / f"{example}.c", self.prefix.parent / example
+        strict = ["-std=c11", "-Werror", "-Wall", "-Wextra", "-Wpedantic"]
+        run(
+            "cc",
+            *strict,
+            source,
+            "-o",
+            program,
+            *shlex.split(self.pkg_config("--cflags", "--libs")),
+        )
+        return program
+
+    def pkg_config(self, *options):
+        folder = str(self.libraries / "pkgconfig")
+        return run("pkg-config", *options, "accel", PKG_CONFIG_PATH=folder).stdout
+
+    def run_example(self, target, check=True):
+        return run(self.example, target, check=check, LD_LIBRARY_PATH=str(self.libraries))
+
+    def info(self):
+        return run(self.prefix / "bin" / "accel-info", LD_LIBRARY_PATH=str(self.libraries)).stdout

@@ -1,0 +1,134 @@
+"""Models exported from Python, and served by examples/serve.c."""
+
+import io
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn import ensemble
+from sklearn.base import is_classifier
+from sklearn.cluster import KMeans
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression
+from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
+
+from model_format import FIXTURES, LEAF, model, sealed, split, stump, tree
+from sklearnpatch import export_forest
+
+FOLDER = Path(__file__).parents[1] / "fixtures"
+X = np.random.default_rng(0).normal(size=(200, 4))
+VALUES = X[:, 0] * X[:, 1] + X[:, 2]
+LABELS = np.array(["low", "middle", "high"])[np.digitize(VALUES, [-0.5, 0.5])]
+
+
+@pytest.fixture(scope="module")
+def serve(installed):
+    program = installed.compile("serve")
+
+    def run(path, rows=""):
+        environment = {"LD_LIBRARY_PATH": str(installed.libraries)}
+        return subprocess.run(
+            [program, path],
+            input=rows,
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=60,
+            check=False,
+        )
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("estimator", "y"),
+    [
+        (DecisionTreeClassifier(max_depth=4), LABELS),
+        (ExtraTreeRegressor(), VALUES),
+        (ensemble.RandomForestClassifier(10), LABELS),
+        (ensemble.ExtraTreesRegressor(10), np.c_[VALUES, -VALUES]),
+        (ensemble.GradientBoostingClassifier(n_estimators=5), LABELS),
+        (ensemble.GradientBoostingClassifier(n_estimators=5, init="zero"), VALUES > 0),
+        (ensemble.GradientBoostingRegressor(n_estimators=5, loss="huber"), VALUES),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_c_serves_an_exported_model_with_stocks_bits(serve, tmp_path, estimator, y):
+    estimator.set_params(random_state=0).fit(X[:150], y[:150])
+    export_forest(estimator, tmp_path / "model")
+    result = serve(tmp_path / "model", "\n".join(" ".join(map(repr, row)) for row in X.tolist()))
+    assert (result.returncode, result.stderr) == (0, "")
+    printed = np.loadtxt(io.StringIO(result.stdout), ndmin=2)
+    if is_classifier(estimator):
+        labels, printed = estimator.classes_[printed[:, 0].astype(int)], printed[:, 1:]
+        np.testing.assert_array_equal(labels, estimator.predict(X))
+    methods = ("decision_function", "predict_proba", "predict")
+    method = next(getattr(estimator, name) for name in methods if hasattr(estimator, name))
+    np.testing.assert_array_equal(printed, method(X).reshape(len(X), -1))
+
+
+def test_an_export_follows_the_documented_format(tmp_path):
+    fitted = DecisionTreeClassifier().fit([[1], [1], [2], [2]], [0, 0, 1, 1])
+    fitted.tree_.missing_go_to_left[:] = 0
+    export_forest(fitted, str(tmp_path / "model"))
+    expected = model([stump(0, 1.5, [0.5, 0.5, 1, 0, 0, 1])], features=1, classes=2)
+    assert (tmp_path / "model").read_bytes() == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "printed"),
+    [
+        ("forest-1.accel", ["0 1 0", "1 0.125 0.875", "0 0.5 0.5"]),
+        ("boosted-1.accel", ["1 0.5 1 -1", "2 1.5 1 3", "2 1.5 1 3"]),
+    ],
+)
+def test_files_of_format_1_still_predict(serve, name, printed):
+    assert (FOLDER / name).read_bytes() == FIXTURES[name]
+    assert serve(FOLDER / name, "0 0\n3 9\nnan nan\n").stdout.splitlines() == printed
+
+
+STUMP = stump(0, 1.0, [0, 1, 2])
+HUGE = 2**31 - 1
+WELL_SEALED = {
+    "newer release": sealed(b"", version=2),
+    "1 header": sealed(bytes(27)),
+    "combination, 2": model([STUMP], features=1, combination=2),
+    "tree_count": model([], features=1),
+    "features must": model([STUMP], features=-1),
+    f"{HUGE} trees": model([STUMP], features=1, count=HUGE),
+    "1 trees": model([STUMP], features=1, outputs=HUGE),
+    "outputs x classes": model([STUMP], features=1, outputs=HUGE, classes=HUGE),
+    "starting scores": model([STUMP], features=1, combination=1, classes=HUGE, count=HUGE),
+    f"{HUGE} nodes": model([tree([LEAF], [0], count=HUGE)], features=1),
+    "-1 nodes": model([tree([LEAF], [0], count=-1)], features=1),
+    "has 0 nodes": model([STUMP, tree([], [])], features=1),
+    "more trees": model([STUMP], features=1, count=2),
+    "follow its last tree": model([STUMP, STUMP], features=1, count=1),
+    "children 0 and 2": model([tree([split(0, 2, 0, 1.0), LEAF, LEAF], [0] * 3)], features=1),
+    "children 1 and 3": model([tree([split(1, 3, 0, 1.0), LEAF, LEAF], [0] * 3)], features=1),
+    "feature 1": model([stump(1, 1.0, [0] * 3)], features=1),
+}
+
+
+@pytest.mark.parametrize("words", WELL_SEALED)
+def test_a_right_checksum_does_not_excuse_wrong_contents(serve, tmp_path, words):
+    (tmp_path / "model").write_bytes(WELL_SEALED[words])
+    result = serve(tmp_path / "model", "0")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.startswith(f"{tmp_path / 'model'}: the file ")
+    assert words in result.stderr
+
+
+def test_export_says_why_it_cannot(tmp_path):
+    path = tmp_path / "model"
+    with pytest.raises(TypeError, match="KMeans"):
+        export_forest(KMeans(), path)
+    with pytest.raises(NotFittedError):
+        export_forest(ensemble.RandomForestRegressor(), path)
+    booster = ensemble.GradientBoostingRegressor(n_estimators=2, init=LinearRegression())
+    with pytest.raises(ValueError, match="init"):
+        export_forest(booster.fit(X, VALUES), path)
+    with pytest.raises(OSError, match="No such file"):
+        export_forest(booster.estimators_[0, 0], path / "model")
+    assert not any(tmp_path.iterdir())
