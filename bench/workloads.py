@@ -239,6 +239,15 @@ OTHER = [
     ),
     trees("forest-extra", LABELLED, 1.5, 2000, "ExtraTreesClassifier.fit"),
     trees("forest-extra-values", VALUED, 1.5, 2000, "ExtraTreesRegressor.fit"),
+    trees(
+        "tree-stump",
+        classes(12_000, 500, 50),
+        1,
+        2000,
+        "DecisionTreeClassifier.fit",
+        max_depth=1,
+        max_features="sqrt",
+    ),
     trees("tree-10k", LABELLED, 1.5, 2000, "DecisionTreeClassifier.fit"),
     trees("gbdt-exact-classes", LABELLED, 1.5, 2000, "GradientBoostingClassifier.fit"),
 ]

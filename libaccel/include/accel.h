@@ -422,8 +422,10 @@ typedef struct accel_forest_options {
     size_t size;
     accel_criterion criterion;
     accel_splitter splitter;
+    int64_t classes;        /* default 0: one more than the highest in y */
     int64_t trees;          /* default 100 */
-    int64_t bootstrap_rows; /* drawn for each tree; default -1: as many as X has; 0: no bootstrap */
+    int64_t bootstrap_rows; /* drawn for each tree, evenly among the rows that have weight;
+                               default -1: as many as those are; 0: no bootstrap */
     int64_t max_features;   /* drawn at each node; default 0: the square root of their number for
                                classes, and all of them for regression */
     int64_t max_depth, max_leaf_nodes; /* default 0: no limit. Limited leaves grow best-first */

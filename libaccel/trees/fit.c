@@ -42,12 +42,13 @@ typedef struct {
     double large_share, deadline;
 } fit;
 
-static void draw_bootstrap(const accel_forest_options *o, int64_t rows, uint64_t seed,
-                           double *weights)
+static void draw_bootstrap(const tree_problem *p, uint64_t seed, double *weights)
 {
-    memset(weights, 0, (size_t)rows * sizeof *weights);
-    for (int64_t draw = 0; draw < o->bootstrap_rows;) {
-        const int64_t row = random_below(seed, (uint64_t)draw++, rows);
+    const accel_forest_options *o = &p->options;
+    memset(weights, 0, (size_t)p->X->rows * sizeof *weights);
+    for (int64_t draw = 0; draw < o->bootstrap_rows; draw++) {
+        const int64_t choice = random_below(seed, (uint64_t)draw, p->weighted_count);
+        const int64_t row = o->weights ? p->weighted_rows[choice] : choice;
         weights[row] += o->weights ? o->weights[row] : 1;
     }
 }
@@ -64,12 +65,7 @@ static bool start_tree(fit *f, seat *s)
         s->fault = o->sampler(o->user, s->tree, own, &seed) ? weights_fault(own, rows, &s->status)
                                                             : "cancelled by the sampler";
     } else if (o->bootstrap_rows) {
-        /* Where most weights are zero, a sample can miss all the others. */
-        uint64_t stream = random_bits(o->seed, 2 * (uint64_t)s->tree + 1);
-        do
-            draw_bootstrap(o, rows, stream = random_bits(stream, 0), own);
-        while (o->weights && weights_fault(own, rows, &s->status) &&
-               s->status == ACCEL_INVALID_ARGUMENT);
+        draw_bootstrap(&f->problem, random_bits(o->seed, 2 * (uint64_t)s->tree + 1), own);
     }
     if (!s->fault)
         grower_start(&s->grower, weights, seed, f->large_rows, f->large_share);
@@ -159,12 +155,21 @@ static accel_status grow(fit *f, arena *memory)
     return ACCEL_OK;
 }
 
+/* A device is sent every column. */
+static bool draws_few_features(const tree_problem *p, const accel_matrix *X)
+{
+    const accel_forest_options *o = &p->options;
+    const double splits = (double)o->trees * (double)(most_leaves(o, X->rows) - 1);
+    return !p->job->session && 2 * splits * (double)o->max_features < (double)X->columns;
+}
+
 static accel_status rank_and_grow(fit *f, const accel_matrix *X)
 {
     accel_columns *own = NULL;
     f->problem.X = f->problem.options.columns;
     if (!f->problem.X) {
-        TRY(columns_create(f->problem.job, X, &own));
+        TRY((draws_few_features(&f->problem, X) ? columns_create_lazily
+                                                : columns_create)(f->problem.job, X, &own));
         f->problem.X = own;
     }
     arena memory = {0};

@@ -11,8 +11,7 @@ void grower_create(grower *g, const tree_problem *p, arena *memory)
 {
     const accel_forest_options *o = &p->options;
     const int64_t rows = p->X->rows;
-    int64_t leaves = least(rows / o->min_samples_leaf, (int64_t)1 << least(o->max_depth, 31));
-    leaves = o->max_leaf_nodes ? least(leaves, o->max_leaf_nodes) : leaves;
+    const int64_t leaves = most_leaves(o, rows);
     *g = (grower){.problem = p};
     search_create(&g->search, p, memory);
     g->samples = arena_take(memory, rows + 1, sizeof *g->samples);

@@ -50,8 +50,21 @@ static void tally_buckets(split_search *s, int32_t member, int32_t end)
         s->left.rows = sum_cells(cells + (image->count_plane << bits), end);
 }
 
-/* Offers the split after every key in the buckets from `first` to `last`. */
-static void scan_buckets(split_search *s, int32_t member, int32_t first, int32_t last)
+/* The screen's bound for one split, where the image's amounts are the tally's own. */
+static inline bool falls_short(const node_image *image, const tally *left, float floor)
+{
+    const float weight = (float)left->weight;
+    float squares = 0;
+    for (const channel *c = image->channels; c < image->channels + image->channel_count; c++) {
+        const float d = fabsf((float)left->sums[c->rising_plane] - c->share * weight) + c->slack;
+        squares += c->scale * d * d;
+    }
+    return squares * image->weight * image->margin <
+           (floor - image->absolute_margin) * weight * (float)(image->total_amount - left->weight);
+}
+
+/* Offers each split that may reach a floor, in the buckets from `first` to `last`. */
+static void scan_buckets(split_search *s, int32_t member, int32_t first, int32_t last, float floor)
 {
     const ledger *l = &s->ledger;
     const int32_t index = s->group_start + member, *keys = search_keys(s, index);
@@ -60,7 +73,8 @@ static void scan_buckets(split_search *s, int32_t member, int32_t first, int32_t
     const key_range range = {first ? (int32_t)last_key_of(map, first - 1) + 1 : whole.lowest,
                              (int32_t)least(last_key_of(map, last), whole.highest)};
     const bool one_key = range.lowest == range.highest;
-    if (l->whole && s->problem->classes)
+    const bool exact_image = l->whole && s->problem->classes;
+    if (exact_image)
         tally_buckets(s, member, one_key ? last + 1 : first);
     else
         tally_up_to(&s->left, l, keys, range.lowest - !one_key);
@@ -76,16 +90,17 @@ static void scan_buckets(split_search *s, int32_t member, int32_t first, int32_t
         const int32_t key = range.lowest + (int32_t)keyed_key(items[i]);
         const int32_t next =
             i + 1 < count ? range.lowest + (int32_t)keyed_key(items[i + 1]) : UNKNOWN_KEY;
-        if (next != key || i + 1 == count)
+        const bool ends_key = next != key || i + 1 == count;
+        if (ends_key && !(exact_image && falls_short(&l->image, &s->left, floor)))
             (void)search_offer(s, index, keys, key, next);
     }
 }
 
-/* Scans an ordering's buckets whose bounds reach a floor, and marks them as done. */
+/* Scans an ordering's buckets whose bounds reach a floor. */
 static void scan_reaching(split_search *s, int32_t member, float floor)
 {
     const node_image *image = &s->ledger.image;
-    float *bounds = s->bounds + (member << image->bucket_bits);
+    const float *bounds = s->bounds + (member << image->bucket_bits);
     const int32_t *weights = s->bucket_weights + (member << image->bucket_bits);
     const int32_t used = buckets_used(s->group.ranges[member], image->bucket_bits);
     const int32_t widest_gap = image->total_amount / GAP_SHARE;
@@ -95,24 +110,25 @@ static void scan_reaching(split_search *s, int32_t member, float floor)
         for (uint32_t rest = s->problem->kernels->reaching(bounds + block, count, floor); rest;) {
             const int32_t bucket = block + take_lane(&rest);
             if (last == 0 || (first >= 0 && weights[bucket - 1] - weights[last] > widest_gap)) {
-                scan_buckets(s, member, first, last);
+                scan_buckets(s, member, first, last, floor);
                 first = -1;
             }
             first = first < 0 ? bucket : first;
             last = bucket;
-            bounds[bucket] = -1;
         }
     }
     if (first >= 0)
-        scan_buckets(s, member, first, last);
+        scan_buckets(s, member, first, last, floor);
 }
 
-static void scan_group(split_search *s, float guess)
+/* The likeliest ordering goes first, so that its best split raises the floor for the others. */
+static void scan_group(split_search *s, int32_t likeliest, float guess)
 {
     for (int32_t i = 0; i < s->group.count; i++) {
-        const float floor = fmaxf(guess, search_floor(s));
-        if (s->summaries[i].bound >= floor)
-            scan_reaching(s, i, floor);
+        const int32_t member = i == 0 ? likeliest : i == likeliest ? 0 : i;
+        const float floor = higher(guess, s->best.floor);
+        if (s->summaries[member].bound >= floor)
+            scan_reaching(s, member, floor);
     }
 }
 
@@ -129,8 +145,7 @@ void search_settle_group(split_search *s)
         likeliest = s->summaries[i].likely > s->summaries[likeliest].likely ? i : likeliest;
     }
     const float guess = GUESS_SHARE * s->summaries[likeliest].likely;
-    scan_reaching(s, likeliest, fmaxf(guess, search_floor(s)));
-    scan_group(s, guess);
-    if (search_floor(s) < guess)
-        scan_group(s, 0);
+    scan_group(s, likeliest, guess);
+    if (s->best.floor < guess)
+        scan_group(s, likeliest, 0);
 }

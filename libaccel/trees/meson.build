@@ -9,6 +9,7 @@ library_sources += files(
   'ledger.c',
   'problem.c',
   'random_splits.c',
+  'ranks.c',
   'record.c',
   'search.c',
   'small_nodes.c',

@@ -42,6 +42,7 @@ static accel_status check_options(job *j, const accel_forest_options *o, int64_t
         return job_reject(j, "splitter is unknown: %d", (int)o->splitter);
     TRY(require(j, "trees", o->trees, 1));
     TRY(require(j, "bootstrap_rows", o->bootstrap_rows, -1));
+    TRY(require(j, "classes", o->classes, 0));
     TRY(require(j, "max_features", o->max_features, 0));
     TRY(require(j, "max_depth", o->max_depth, 0));
     TRY(require(j, "max_leaf_nodes", o->max_leaf_nodes, o->max_leaf_nodes ? 2 : 0));
@@ -66,10 +67,12 @@ static accel_status read_labels(tree_problem *p, arena *memory, const table *y)
     int32_t *labels = arena_take(memory, y->rows * y->columns, sizeof *labels);
     double *n_log_n = arena_take(memory, TABULATED_COUNTS, sizeof *n_log_n);
     TRY(job_check_memory(j, memory));
+    p->classes = (int32_t)least(p->options.classes, MOST_VALUES + 1);
+    const int32_t limit = p->classes ? p->classes : MOST_VALUES;
     for (int64_t row = 0; row < y->rows; row++)
         for (int64_t output = 0; output < y->columns; output++) {
             const double label = load_value(table_row(y, row), y->type, output);
-            if (!(label >= 0 && label < MOST_VALUES && label == (int32_t)label))
+            if (!(label >= 0 && label < limit && label == (int32_t)label))
                 return job_reject(j, "y has %g in row %" PRId64 ", which is not a class number",
                                   label, row);
             labels[row * y->columns + output] = (int32_t)label;
@@ -117,6 +120,19 @@ static accel_status check_monotonic(const tree_problem *p, int64_t features)
     return ACCEL_OK;
 }
 
+static accel_status list_weighted_rows(tree_problem *p, arena *memory, int64_t rows)
+{
+    const double *weights = p->options.weights;
+    int32_t *listed = arena_take(memory, weights ? rows : 0, sizeof *listed);
+    TRY(job_check_memory(p->job, memory));
+    p->weighted_rows = listed;
+    p->weighted_count = weights ? 0 : rows;
+    for (int64_t row = 0; weights && row < rows; row++)
+        if (weights[row] > 0)
+            listed[p->weighted_count++] = (int32_t)row;
+    return ACCEL_OK;
+}
+
 accel_status problem_create(tree_problem *p, job *j, arena *memory, int64_t rows, int64_t features,
                             const accel_matrix *y_view, const accel_forest_options *options)
 {
@@ -132,10 +148,11 @@ accel_status problem_create(tree_problem *p, job *j, arena *memory, int64_t rows
     if (problem_width(p) > MOST_VALUES)
         return job_fail(j, ACCEL_UNSUPPORTED, "a node would have over %d values", MOST_VALUES);
     TRY(check_monotonic(p, features));
+    TRY(list_weighted_rows(p, memory, rows));
 
     accel_forest_options *o = &p->options;
     if (o->bootstrap_rows < 0)
-        o->bootstrap_rows = rows;
+        o->bootstrap_rows = p->weighted_count;
     if (o->max_features == 0)
         o->max_features = p->classes ? (int64_t)sqrt((double)features) : features;
     o->max_features = least(o->max_features, features);

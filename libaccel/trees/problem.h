@@ -19,12 +19,21 @@ typedef struct tree_problem {
     const double *targets; /* likewise */
     const double *y_log_y; /* for Poisson: each row's sum over outputs */
     const double *n_log_n; /* for entropy: of each whole number under TABULATED_COUNTS */
+    /* The rows that a bootstrap draws from; listed only if there are weights. */
+    const int32_t *weighted_rows;
+    int64_t weighted_count;
 } tree_problem;
 
 /* The number of values that a node has. */
 static inline int64_t problem_width(const tree_problem *p)
 {
     return p->outputs * greatest(p->classes, 1);
+}
+
+static inline int64_t most_leaves(const accel_forest_options *o, int64_t rows)
+{
+    const int64_t leaves = least(rows / o->min_samples_leaf, (int64_t)1 << least(o->max_depth, 31));
+    return o->max_leaf_nodes ? least(leaves, o->max_leaf_nodes) : leaves;
 }
 
 /* Checks y and the options, and fills in all but X. */

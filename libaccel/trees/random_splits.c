@@ -26,7 +26,7 @@ void search_at_random(split_search *s)
     const tree_problem *p = s->problem;
     const int32_t count = s->ledger.count;
     for (int32_t feature; (feature = draws_next(&s->draws)) >= 0;) {
-        const column *c = &p->X->columns[feature];
+        const column *c = columns_draw(p->X, feature);
         const int32_t index = s->ordering_count;
         s->orderings[index] = (ordering){feature, 0};
         int32_t *keys = search_keys(s, index);

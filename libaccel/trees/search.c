@@ -95,7 +95,9 @@ bool search_offer(split_search *s, int32_t index, const int32_t *keys, int32_t k
     if (!is_monotonic(s, feature, &middle) || (s->problem->options.splitter == ACCEL_BEST_SPLITS &&
                                                !has_gap(s, feature, keys, key, next_key)))
         return false;
-    *best = (best_split){v, index, key, s->left.weight, 0, middle};
+    const double gain = screened_gain(&s->ledger, v.score);
+    const float floor = gain > 0 ? (float)(gain * (1 - 0x1p-20)) : 0;
+    *best = (best_split){v, index, key, s->left.weight, floor, 0, middle};
     return true;
 }
 
@@ -103,7 +105,7 @@ bool search_offer(split_search *s, int32_t index, const int32_t *keys, int32_t k
 static bool is_constant(const split_search *s, int32_t feature)
 {
     const node_image *image = &s->ledger.image;
-    const column *c = &s->problem->X->columns[feature];
+    const column *c = columns_draw(s->problem->X, feature);
     if (c->distinct + c->has_missing == 1)
         return true;
     const key_source source = columns_source(s->problem->X, (ordering){feature, 0}, image->count);

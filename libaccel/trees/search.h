@@ -16,6 +16,7 @@ typedef struct best_split {
     int32_t ordering; /* an index into the search's, or -1 */
     int32_t key;      /* the highest that goes left */
     int64_t left_weight;
+    float floor;      /* no split with a lower bound than this can replace it */
     double threshold; /* only for a random split */
     double middle;    /* between the sides' first values; only under monotonic constraints */
 } best_split;
@@ -53,6 +54,11 @@ enum {
     UNKNOWN_KEY = 0
 };
 
+static inline float higher(float a, float b)
+{
+    return a > b ? a : b;
+}
+
 /* A screen's best guess is lowered by this factor, so that rounding seldom leaves it unmet. */
 #define GUESS_SHARE 0.999F
 
@@ -79,12 +85,5 @@ int32_t *search_keys(split_search *s, int32_t index);
 /* Takes the split of `s->left` if it is allowed, and better than the best or equal and earlier. */
 bool search_offer(split_search *s, int32_t index, const int32_t *keys, int32_t key,
                   int32_t next_key);
-
-/* No split with a lower bound than this can be taken. */
-static inline float search_floor(const split_search *s)
-{
-    const double gain = screened_gain(&s->ledger, s->best.verdict.score);
-    return gain > 0 ? (float)(gain * (1 - 0x1p-20)) : 0;
-}
 
 #endif

@@ -38,7 +38,7 @@ static void offer_reaching(split_search *s, float floor, uint32_t *best_side)
             rows &= ~side | kernels->up_to(keys, count, keys[row] - 1);
             if (offer_side(s, index, keys, keys[row], side)) {
                 *best_side = side;
-                floor = fmaxf(floor, search_floor(s));
+                floor = higher(floor, s->best.floor);
             }
         }
     }
@@ -64,8 +64,8 @@ void search_small_node(split_search *s)
         }
         const float guess =
             GUESS_SHARE * p->kernels->bound_rows(image, s->keys, s->cached_count, s->bounds);
-        offer_reaching(s, fmaxf(guess, search_floor(s)), &best_side);
-        if (search_floor(s) < guess)
-            offer_reaching(s, search_floor(s), &best_side);
+        offer_reaching(s, higher(guess, s->best.floor), &best_side);
+        if (s->best.floor < guess)
+            offer_reaching(s, s->best.floor, &best_side);
     }
 }

@@ -91,7 +91,7 @@ def forest_fit(
     trees: int,
     sample: Callable[[int], tuple[NDArray[np.float64], int]],
     take: Callable[[int, bytes, bytes, int], object],
-    values_per_node: int,
+    classes: int,
 ) -> tuple[_Run, None]: ...
 def dbscan(
     settings: _Settings,

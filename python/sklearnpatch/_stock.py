@@ -34,6 +34,7 @@ _ADAPTER_HELPERS = {
         "boosting_starts": "sklearn.ensemble:GradientBoostingRegressor._raw_predict_init",
         "forest_check_rows": "sklearn.ensemble:RandomForestRegressor._validate_X_predict",
         "forest_classifier": "sklearn.ensemble._forest:ForestClassifier",
+        "forest_make_tree": "sklearn.ensemble:BaseEnsemble._make_estimator",
         "tree_check_rows": "sklearn.tree:DecisionTreeRegressor._validate_X_predict",
         "tree_builder": "sklearn.tree._classes:DepthFirstTreeBuilder",
         "tree_builder_by_gain": "sklearn.tree._classes:BestFirstTreeBuilder",
@@ -69,6 +70,7 @@ NEIGHBORS_SHORTCUTS = ("ArgKminClassMode", "RadiusNeighborsClassMode")
 # The methods through which gradient boosting fits all its stages, and one.
 BOOSTING_STAGES = "_fit_stages"
 BOOSTING_STAGE = "_fit_stage"
+FOREST_MAKE_TREE = "_make_estimator"
 # The method through which a tree or a forest checks the rows that it is to predict.
 TREE_CHECK_ROWS = "_validate_X_predict"
 BOOSTING_PREDICT_STEPS = ("_raw_predict", "_raw_predict_init")

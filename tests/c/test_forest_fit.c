@@ -213,6 +213,7 @@ Test(forest_fit, bad_arguments_are_named)
 {
     accel_forest_options options = make_problem(ACCEL_GINI);
     ASSERT_FIELD_REFUSED(trees, 0);
+    ASSERT_FIELD_REFUSED(classes, -1);
     ASSERT_FIELD_REFUSED(bootstrap_rows, -2);
     ASSERT_FIELD_REFUSED(max_features, -1);
     ASSERT_FIELD_REFUSED(max_depth, -1);

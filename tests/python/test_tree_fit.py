@@ -110,6 +110,26 @@ def test_fitted_state_is_stocks(name):
     assert sklearn.tree.export_text(ours[0]) == sklearn.tree.export_text(expected[0])
 
 
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "ExtraTreesClassifier"])
+def test_a_few_stumps_on_wide_data(name):
+    """Only the columns that are drawn get ranked."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1500, 400)).round(2)
+    X[random.random(X.shape) < 0.1] = np.nan
+    X[:, ::3] = 0
+    assert_same_trees(*fit_both(name, X, X[:, 1] > 0, max_depth=2, max_features=8, n_estimators=8))
+
+
+def test_rows_without_weight_still_count_for_classes_and_fractions():
+    X, y = table()
+    weights = (np.arange(600) % 6 == 0) & (y < 2)
+    ours, expected = (
+        estimator(min_samples_leaf=0.01, random_state=0).fit(X, y, weights)
+        for estimator in (DecisionTreeClassifier, sklearn.tree.DecisionTreeClassifier)
+    )
+    assert_same_trees(ours, expected)
+
+
 def test_a_refit_forgets_feature_names():
     X, y = table()
     model = DecisionTreeClassifier().fit(pd.DataFrame(X, columns=list("abcdefghijkl")), y)

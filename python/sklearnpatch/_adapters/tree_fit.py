@@ -3,7 +3,8 @@
 Forests and boosting run stock's own code, with the one step that builds trees replaced.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from inspect import unwrap
 from typing import Any
@@ -22,7 +23,7 @@ from .. import _native, _stock
 from .._errors import UnsupportedError
 from .._offload import Method, run
 from .._randomness import rewound_on_failure
-from .tree_growing import grow, grow_one, plan_tree, refuse_unsupported, splitter_seed
+from .tree_growing import draw_seed, grow, grow_one, plan_tree, refuse_unsupported, shallow_copy
 
 _STOCK_TREES = (
     DecisionTreeClassifier,
@@ -52,9 +53,29 @@ def fit_forest(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
     def parallel(**_: Any) -> Any:
         return partial(_build_trees, self.n_jobs)
 
-    with rewound_on_failure(self.random_state):
+    with rewound_on_failure(self.random_state), _copying_trees(self):
         fit = _stock.with_globals(_forest_fit, Parallel=parallel, delayed=_deferred)
         return fit(self, X, y, sample_weight)
+
+
+@contextmanager
+def _copying_trees(forest: Any) -> Iterator[None]:
+    """Stock takes longer to make a tree estimator than a small one takes to grow, so copy one."""
+    make = getattr(forest, _stock.FOREST_MAKE_TREE)
+    first: list[Any] = []
+
+    def make_or_copy(append: bool, random_state: RandomState) -> Any:
+        if not first:
+            first.append(make(append=append, random_state=random_state))
+            return first[0]
+        return shallow_copy(first[0], random_state=draw_seed(random_state))
+
+    if make.__func__ is _stock.forest_make_tree:
+        setattr(forest, _stock.FOREST_MAKE_TREE, make_or_copy)
+    try:
+        yield
+    finally:
+        vars(forest).pop(_stock.FOREST_MAKE_TREE, None)
 
 
 def _deferred(function: Any) -> Any:
@@ -89,7 +110,7 @@ def _build_trees(n_jobs: int | None, deferred: Iterable[partial[Any]]) -> list[A
         recorder.random_state.seed(seed)
         task.func(recorder, *task.args[1:], **task.keywords)
         recorder.random_state.seed(seed)
-        result = recorder.arguments.pop("sample_weight"), splitter_seed(recorder.random_state)
+        result = recorder.arguments.pop("sample_weight"), draw_seed(recorder.random_state)
         idle.append(recorder)
         return result
 

@@ -6,7 +6,7 @@ notes what it was asked. The trees are then grown to that plan.
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -73,6 +73,12 @@ def refuse_unsupported(estimator: Any, X: Any) -> None:
         raise UnsupportedError("min_impurity_decrease is set with 'friedman_mse'")
 
 
+def shallow_copy(estimator: Any, **changes: Any) -> Any:
+    twin = object.__new__(type(estimator))
+    vars(twin).update(vars(estimator), **changes)
+    return twin
+
+
 def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
     """Run stock's `_fit` with these arguments on a copy of an unfitted tree."""
     asked = SimpleNamespace()
@@ -85,15 +91,13 @@ def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
         asked.limits = (depth, others[0] if len(others) > 1 else 0, split, leaf)
         return SimpleNamespace(build=lambda _, *data: setattr(asked, "data", data[:3]))
 
-    stand_in = object.__new__(type(tree))
-    vars(stand_in).update(vars(tree), ccp_alpha=0.0)
+    stand_in = shallow_copy(tree, ccp_alpha=0.0)
     _stock.with_globals(
         _stock.tree_fit,
         DENSE_SPLITTERS={name: partial(splitter, kind) for name, kind in _SPLITTERS.items()},
         DepthFirstTreeBuilder=builder,
         BestFirstTreeBuilder=builder,
     )(stand_in, X, y, **arguments)
-    stand_in.ccp_alpha = tree.ccp_alpha
 
     X, y, weights = asked.data
     if issparse(X):
@@ -117,7 +121,7 @@ def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
     return Plan(rules, rows, y, weights, asked.random_state, fitted)
 
 
-def splitter_seed(random_state: RandomState) -> int:
+def draw_seed(random_state: RandomState) -> int:
     return int(random_state.randint(0, 2**31 - 1))
 
 
@@ -159,10 +163,15 @@ def grow(
         trees=len(trees),
         sample=sample_floats,
         take=take,
-        values_per_node=value_shape[0] * value_shape[1],
+        classes=value_shape[1],
     )
 
 
 def grow_one(tree: Any, plan: Plan, columns: object = None) -> None:
-    sample = plan.weights, splitter_seed(plan.random_state)
+    # Bagging gives most rows no weight, and ranking those could cost more than the tree.
+    weighted = len(plan.y) if plan.weights is None else np.count_nonzero(plan.weights)
+    if columns is None and 0 < 4 * weighted < len(plan.y):
+        kept = np.flatnonzero(plan.weights)
+        plan = replace(plan, X=plan.X[kept], y=plan.y[kept], weights=plan.weights[kept])
+    sample = plan.weights, draw_seed(plan.random_state)
     grow([tree], plan, lambda _: sample, columns=columns)

@@ -118,25 +118,26 @@ static bool read_rules(buffers *owner, PyObject *rules, int64_t features, accel_
 
 static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"",      "",       "y",    "columns",         "rules",
-                            "trees", "sample", "take", "values_per_node", NULL};
+    static char *names[] = {"",      "",       "y",    "columns", "rules",
+                            "trees", "sample", "take", "classes", NULL};
     accel_forest_options options;
     accel_forest_options_init(&options, sizeof options);
     tree_hooks hooks = {0};
     PyObject *settings, *data, *y_object, *columns, *rules;
-    long long trees, values_per_node;
+    long long trees, classes;
     accel_matrix X, y;
     native_call call;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOOO!LOOL:forest_fit", names, &PyTuple_Type,
                                      &settings, &data, &y_object, &columns, &PyTuple_Type, &rules,
-                                     &trees, &hooks.sample, &hooks.take, &values_per_node) ||
+                                     &trees, &hooks.sample, &hooks.take, &classes) ||
         !view_matrix(owner, data, "X", &X) || !view_matrix(owner, y_object, "y", &y) ||
         !read_rules(owner, rules, X.columns, &options) ||
         (columns != Py_None && !(options.columns = PyCapsule_GetPointer(columns, COLUMNS_NAME))) ||
         !begin_call(&call, settings, Py_None))
         return NULL;
     hooks.rows = X.rows;
-    hooks.values_per_node = values_per_node;
+    options.classes = classes > 1 ? classes : 1;
+    hooks.values_per_node = y.columns * (options.criterion <= ACCEL_ENTROPY ? options.classes : 1);
     options.trees = trees;
     options.sampler = sample_tree;
     options.taker = take_tree;

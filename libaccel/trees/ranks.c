@@ -1,0 +1,135 @@
+#include "libaccel/trees/ranks.h"
+
+#include "libaccel/table.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    /* Up to this many distinct values are found by hashing, and only they are sorted. */
+    FEW_VALUES = 1024,
+    HASH_BITS = 12,
+    TILE_ROWS = 64
+};
+
+#define SIGN_BIT 0x80000000U
+#define MISSING_CODE 0U
+
+/* Codes are ordered as their values are. Adding zero makes the two zeros one. */
+static inline uint32_t encode(float value)
+{
+    uint32_t bits;
+    value += 0.0F;
+    memcpy(&bits, &value, sizeof bits);
+    return isnan(value) ? MISSING_CODE : bits ^ ((0U - (bits >> 31)) | SIGN_BIT);
+}
+
+static float decode(uint32_t code)
+{
+    const uint32_t bits = code & SIGN_BIT ? code ^ SIGN_BIT : ~code;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+void ranker_create(ranker *r, arena *memory, int64_t rows, int64_t most_columns)
+{
+    *r = (ranker){.rows = rows,
+                  .codes = arena_take(memory, most_columns * rows, sizeof *r->codes),
+                  .items = arena_take(memory, rows, sizeof *r->items),
+                  .spare = arena_take(memory, rows, sizeof *r->spare)};
+}
+
+bool ranker_read(ranker *r, const accel_matrix *X, int64_t begin, int64_t end)
+{
+    const accel_matrix v = *X;
+    bool infinite = false;
+    for (int64_t first = 0; first < v.rows; first += TILE_ROWS)
+        for (int64_t c = begin; c < end; c++) {
+            uint32_t *codes = r->codes + (c - begin) * v.rows;
+            for (int64_t row = first; row < least(first + TILE_ROWS, v.rows); row++) {
+                const float value =
+                    (float)load_value(v.data, v.type, row * v.row_stride + c * v.column_stride);
+                infinite |= fabsf(value) == INFINITY;
+                codes[row] = encode(value);
+            }
+        }
+    return !infinite;
+}
+
+/* Lists the distinct codes, each owned by its slot, and replaces `codes` with slots. Gives up,
+ * changing no code, if they are many. */
+static int64_t list_few(ranker *w, uint32_t *codes, int64_t rows)
+{
+    uint32_t seen[1 << HASH_BITS], *slots = (uint32_t *)w->spare;
+    memset(seen, 0xFF, sizeof seen); /* the code of a NaN, which encode() never gives */
+    int64_t count = 0, probes = 0;
+    for (int64_t row = 0; row < rows; row++) {
+        uint32_t slot = codes[row] * 0x9E3779B1U >> (32 - HASH_BITS);
+        for (; seen[slot] != codes[row] && seen[slot] != UINT32_MAX; probes++)
+            slot = (slot + 1) % (1 << HASH_BITS);
+        if (seen[slot] == UINT32_MAX) {
+            seen[slot] = codes[row];
+            w->items[count++] = keyed_make(codes[row], slot);
+        }
+        if (count > FEW_VALUES || probes > 4 * rows)
+            return 0;
+        slots[row] = slot;
+    }
+    memcpy(codes, slots, (size_t)rows * sizeof *codes);
+    return count;
+}
+
+void ranker_sort(ranker *r, int64_t index, column *c)
+{
+    r->current = r->codes + index * r->rows;
+    const int64_t few = r->rows > FEW_VALUES ? list_few(r, r->current, r->rows) : 0;
+    for (int64_t row = 0; !few && row < r->rows; row++)
+        r->items[row] = keyed_make(r->current[row], row);
+    r->sorted_count = few ? few : r->rows;
+    r->sorted = sort_keyed(r->items, r->spare, r->sorted_count, UINT32_MAX);
+    *c = (column){.has_missing = keyed_key(r->sorted[0]) == MISSING_CODE};
+    int32_t distinct = !c->has_missing;
+    for (int64_t i = 1; i < r->sorted_count; i++)
+        distinct += keyed_key(r->sorted[i]) != keyed_key(r->sorted[i - 1]);
+    c->distinct = distinct;
+}
+
+static inline void store_key(void *keys, int bytes, int64_t at, int32_t key)
+{
+    if (bytes == 1)
+        ((uint8_t *)keys)[at] = (uint8_t)key;
+    else if (bytes == 2)
+        ((uint16_t *)keys)[at] = (uint16_t)key;
+    else
+        ((int32_t *)keys)[at] = key;
+}
+
+static void describe(column *c, float *values)
+{
+    values[0] = -INFINITY;
+    values[c->distinct + 1] = INFINITY;
+    c->values = values;
+    for (int32_t low = 1, high = 1; high <= c->distinct; high++) {
+        while (values[high] > values[low] + SPLIT_GAP)
+            low++;
+        c->reach = (int32_t)greatest(c->reach, high - low);
+    }
+}
+
+void ranker_write(const ranker *r, column *c, float *values, void *keys, int key_bytes)
+{
+    const bool few = r->sorted_count < r->rows;
+    int32_t slot_keys[1 << HASH_BITS], key = 0;
+    for (int64_t i = 0; i < r->sorted_count; i++) {
+        key += keyed_key(r->sorted[i]) != (i ? keyed_key(r->sorted[i - 1]) : MISSING_CODE);
+        values[key] = decode(keyed_key(r->sorted[i]));
+        if (few)
+            slot_keys[keyed_owner(r->sorted[i])] = key;
+        else
+            store_key(keys, key_bytes, keyed_owner(r->sorted[i]), key);
+    }
+    for (int64_t row = 0; few && row < r->rows; row++)
+        store_key(keys, key_bytes, row, slot_keys[r->current[row]]);
+    describe(c, values);
+}
