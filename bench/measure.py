@@ -33,7 +33,9 @@ def prepare_search(model: Any, workload: Workload, X: Matrix) -> Callable[[], An
 
 
 def prepare_trees(model: Any, workload: Workload, table: Matrix) -> Callable[[], Any]:
-    split = len(table) - min(workload.query_rows or 0, len(table) // 2)
+    # The warm-up has only a part of the table.
+    held_out = workload.query_rows or 0
+    split = len(table) - held_out if len(table) > held_out else len(table) // 2
     X, y = np.ascontiguousarray(table[:, :-1]), np.ascontiguousarray(table[:, -1])
     if workload.method == "fit":
         return lambda: agreement.Fitted(model.fit(X[:split], y[:split]), X[split:], y[split:])

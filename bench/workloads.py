@@ -151,7 +151,7 @@ SMALL = [
     knn("one-class", blobs(10_000, 8, 20), 2, 1, "KNeighborsClassifier.predict"),
     knn("one-value", blobs(10_000, 8, 20), 2, 1, "KNeighborsRegressor.predict"),
     *(
-        trees(f"{name}-{n}x{d}", classes(n + 100, d, 5), 1, 100, f"{estimator}Classifier.fit")
+        trees(f"{name}-{n}x{d}", classes(n + 5000, d, 5), 1, 5000, f"{estimator}Classifier.fit")
         for name, estimator in SMALL_MODELS.items()
         for n, d in [(100, 10), (1000, 200)]
     ),

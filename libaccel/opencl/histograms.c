@@ -43,11 +43,11 @@ static accel_status send_keys(batch *b, job *j, arena *memory)
     const accel_columns *X = b->X;
     const int64_t column_bytes = X->rows * X->key_bytes;
     b->slab_columns = greatest(1, j->session->largest_buffer / column_bytes);
-    b->slab_count = divide_up(X->count, b->slab_columns);
+    b->slab_count = divide_up(X->stored, b->slab_columns);
     b->slabs = arena_take(memory, b->slab_count, sizeof(device_buffer *));
     TRY(job_check_memory(j, memory));
     for (int64_t slab = 0, first = 0; slab < b->slab_count; slab++, first += b->slab_columns) {
-        const int64_t bytes = least(b->slab_columns, X->count - first) * column_bytes;
+        const int64_t bytes = least(b->slab_columns, X->stored - first) * column_bytes;
         TRY(device_allocate(j, "the ranks of X", bytes, &b->slabs[slab]));
         TRY(device_write(j, b->slabs[slab], 0, X->by_column + first * column_bytes, bytes));
     }
@@ -105,7 +105,8 @@ static accel_status run_slab(const batch *b, job *j, int64_t slab)
     for (const entry *e = b->entries; e < b->entries + b->entry_count; e++) {
         const node_image *image = e->request->image;
         const ordering by = e->request->orderings[e->index];
-        if (by.feature / b->slab_columns != slab)
+        const int32_t place = b->X->columns[by.feature].place;
+        if (place / b->slab_columns != slab)
             continue;
         const int64_t step = greatest(PIECE_ROWS, divide_up(image->count, b->piece_room));
         if (count + divide_up(image->count, step) > b->piece_room) {
@@ -118,7 +119,7 @@ static accel_status run_slab(const batch *b, job *j, int64_t slab)
                                                 .layers = image->layers,
                                                 .begin = (int32_t)begin,
                                                 .end = (int32_t)least(begin + step, image->count),
-                                                .column = (int32_t)(by.feature % b->slab_columns),
+                                                .column = (int32_t)(place % b->slab_columns),
                                                 .missing_key = by.missing_key,
                                                 .bucket_bits = image->bucket_bits,
                                                 .cell_count = (int32_t)histogram_cells(image),

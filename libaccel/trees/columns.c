@@ -11,6 +11,7 @@ enum {
     /* Columns are read this many at a time, so that a row-major X is read in whole cache lines. */
     BLOCK_COLUMNS = 16,
     BLOCK_BYTES = 8 << 20,
+    LONGEST_ROW_BYTES = 1024,
     TILE = 64
 };
 
@@ -20,13 +21,14 @@ typedef struct {
     accel_columns *X;
     ranker *rankers; /* for each worker */
     arena *values;   /* likewise */
+    _Atomic int32_t stored;
     _Atomic int needed_bytes;
     _Atomic bool infinite;
 } ranking;
 
-static char *keys_of(const accel_columns *X, int64_t index)
+static char *keys_of(const accel_columns *X, const column *c)
 {
-    return X->by_column + index * X->rows * X->key_bytes;
+    return X->by_column + c->place * X->rows * X->key_bytes;
 }
 
 static void rank_block(void *work, int64_t begin, int64_t end, int worker)
@@ -42,9 +44,12 @@ static void rank_block(void *work, int64_t begin, int64_t end, int worker)
             r->needed_bytes |= key_bytes_for(c->distinct);
             return;
         }
+        if (column_is_constant(c))
+            continue;
+        c->place = r->stored++;
         float *values = arena_take(&r->values[worker], c->distinct + 2, sizeof *values);
         if (values)
-            ranker_write(&r->rankers[worker], c, values, keys_of(X, i), X->key_bytes);
+            ranker_write(&r->rankers[worker], c, values, keys_of(X, c), X->key_bytes);
     }
 }
 
@@ -52,10 +57,10 @@ static inline __attribute__((always_inline)) void
 transpose_tile(const accel_columns *X, size_t bytes, int64_t begin, int64_t end)
 {
     const accel_columns x = *X;
-    for (int64_t c = 0; c < x.count; c++)
+    for (int64_t c = 0; c < x.stored; c++)
         for (int64_t row = begin; row < end; row++)
-            memcpy(x.by_row + (row * x.count + c) * bytes, x.by_column + (c * x.rows + row) * bytes,
-                   bytes);
+            memcpy(x.by_row + (row * x.stored + c) * bytes,
+                   x.by_column + (c * x.rows + row) * bytes, bytes);
 }
 
 static void transpose_rows(void *work, int64_t begin, int64_t end, int worker)
@@ -102,6 +107,7 @@ static accel_status rank_all(ranking *r, arena *scratch)
     const accel_status status = job_parallel(j, X->count, step, rank_block, r);
     for (int w = 0; w < workers; w++)
         arena_adopt(&X->memory, &r->values[w]);
+    X->stored = r->stored;
     TRY(status);
     TRY(job_check_memory(j, &X->memory));
     return r->infinite ? reject_infinity(j, r->view) : ACCEL_OK;
@@ -109,9 +115,11 @@ static accel_status rank_all(ranking *r, arena *scratch)
 
 static accel_status copy_by_row(job *j, accel_columns *X)
 {
-    X->by_row = arena_take(&X->memory, X->rows, (size_t)(X->count * X->key_bytes));
+    if (X->stored * X->key_bytes > LONGEST_ROW_BYTES)
+        return ACCEL_OK;
+    X->by_row = arena_take(&X->memory, X->rows, (size_t)(X->stored * X->key_bytes));
     TRY(job_check_memory(j, &X->memory));
-    return job_parallel(j, X->rows, round_up(step_for_cost(X->count), TILE), transpose_rows, X);
+    return job_parallel(j, X->rows, round_up(step_for_cost(X->stored), TILE), transpose_rows, X);
 }
 
 static accel_status allocate(job *j, const accel_matrix *view, int key_bytes, accel_columns **out)
@@ -127,7 +135,8 @@ static accel_status allocate(job *j, const accel_matrix *view, int key_bytes, ac
         arena_release(&memory);
         return status;
     }
-    *X = (accel_columns){memory, view->rows, view->columns, key_bytes, keys, NULL, columns, NULL};
+    *X =
+        (accel_columns){memory, view->rows, view->columns, 0, key_bytes, keys, NULL, columns, NULL};
     *out = X;
     return ACCEL_OK;
 }
@@ -162,6 +171,7 @@ typedef struct lazy_ranking {
     pthread_mutex_t lock;
     ranker ranker;
     _Atomic bool *ranked;
+    int32_t stored;
     float *values; /* room for every column's, of which only the part in use is ever touched */
 } lazy_ranking;
 
@@ -194,7 +204,8 @@ void columns_rank_now(const accel_columns *X, int32_t index)
         column *c = &X->columns[index];
         (void)ranker_read(&lazy->ranker, &lazy->view, index, index + 1);
         ranker_sort(&lazy->ranker, 0, c);
-        ranker_write(&lazy->ranker, c, lazy->values, keys_of(X, index), X->key_bytes);
+        c->place = lazy->stored++;
+        ranker_write(&lazy->ranker, c, lazy->values, keys_of(X, c), X->key_bytes);
         lazy->values += c->distinct + 2;
         lazy->ranked[index] = true;
     }

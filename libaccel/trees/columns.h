@@ -7,12 +7,13 @@
 
 struct accel_columns {
     arena memory; /* it holds this struct too */
-    int64_t rows, count;
+    int64_t rows, count, stored;
     int key_bytes;
-    /* The same keys twice: large nodes stream columns, and small ones keep their rows in cache. */
+    /* The same keys twice: large nodes stream columns, and small ones keep their rows in cache.
+     * There is no `by_row` if rows are too long for that, or if ranking is lazy. */
     char *by_column, *by_row;
     column *columns;
-    struct lazy_ranking *lazy; /* if set, there is no `by_row` */
+    struct lazy_ranking *lazy;
 };
 
 accel_status columns_create(job *j, const accel_matrix *X, accel_columns **out);
@@ -43,9 +44,9 @@ static inline key_source columns_source(const accel_columns *X, ordering by, int
         CACHED_BYTES = 512 << 10
     };
     const int32_t missing_key = X->columns[by.feature].has_missing ? by.missing_key : 0;
-    const int64_t offset = (int64_t)by.feature * X->key_bytes;
-    if (X->by_row && rows * X->count * X->key_bytes <= CACHED_BYTES && rows * 16 <= X->rows)
-        return (key_source){X->by_row + offset, X->count, X->key_bytes, missing_key};
+    const int64_t offset = (int64_t)X->columns[by.feature].place * X->key_bytes;
+    if (X->by_row && rows * X->stored * X->key_bytes <= CACHED_BYTES && rows * 16 <= X->rows)
+        return (key_source){X->by_row + offset, X->stored, X->key_bytes, missing_key};
     return (key_source){X->by_column + offset * X->rows, 1, X->key_bytes, missing_key};
 }
 

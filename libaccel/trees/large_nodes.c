@@ -50,17 +50,40 @@ static void tally_buckets(split_search *s, int32_t member, int32_t end)
         s->left.rows = sum_cells(cells + (image->count_plane << bits), end);
 }
 
-/* The screen's bound for one split, where the image's amounts are the tally's own. */
-static inline bool falls_short(const node_image *image, const tally *left, float floor)
+/* For gini with one output and whole weights: each side's sum of squared class weights, kept up to
+ * date row by row, so that most splits are ruled out in a time that no class adds to. */
+typedef struct {
+    int64_t left, right;
+    double bar; /* what left / its weight + right / its weight must reach */
+} gini_squares;
+
+static gini_squares start_squares(const ledger *l, const tally *left, float floor)
 {
-    const float weight = (float)left->weight;
-    float squares = 0;
-    for (const channel *c = image->channels; c < image->channels + image->channel_count; c++) {
-        const float d = fabsf((float)left->sums[c->rising_plane] - c->share * weight) + c->slack;
-        squares += c->scale * d * d;
+    gini_squares squares = {0};
+    int64_t unsplit = 0;
+    for (int32_t slot = 0; slot < l->slots; slot++) {
+        const int64_t own = left->sums[slot], all = l->total.sums[slot];
+        squares.left += own * own;
+        squares.right += (all - own) * (all - own);
+        unsplit += all * all;
     }
-    return squares * image->weight * image->margin <
-           (floor - image->absolute_margin) * weight * (float)(image->total_amount - left->weight);
+    squares.bar = ((double)unsplit / l->weight + floor - l->image.absolute_margin) * (1 - 0x1p-48);
+    return squares;
+}
+
+/* Moves a row left, and says whether the split after it may reach the bar. */
+static inline bool move_row(gini_squares *squares, const ledger *l, tally *left, int32_t place)
+{
+    const int64_t weight = l->row_weights[place], slot = l->image.planes[place];
+    const int64_t before = left->sums[slot];
+    squares->left += weight * (2 * before + weight);
+    squares->right -= weight * (2 * (l->total.sums[slot] - before) - weight);
+    left->sums[slot] += weight;
+    left->weight += weight;
+    left->rows++;
+    const double left_weight = (double)left->weight, right_weight = l->weight - left_weight;
+    return (double)squares->left * right_weight + (double)squares->right * left_weight >=
+           squares->bar * left_weight * right_weight;
 }
 
 /* Offers each split that may reach a floor, in the buckets from `first` to `last`. */
@@ -73,8 +96,7 @@ static void scan_buckets(split_search *s, int32_t member, int32_t first, int32_t
     const key_range range = {first ? (int32_t)last_key_of(map, first - 1) + 1 : whole.lowest,
                              (int32_t)least(last_key_of(map, last), whole.highest)};
     const bool one_key = range.lowest == range.highest;
-    const bool exact_image = l->whole && s->problem->classes;
-    if (exact_image)
+    if (l->whole && s->problem->classes)
         tally_buckets(s, member, one_key ? last + 1 : first);
     else
         tally_up_to(&s->left, l, keys, range.lowest - !one_key);
@@ -85,13 +107,18 @@ static void scan_buckets(split_search *s, int32_t member, int32_t first, int32_t
     const int32_t count = s->problem->kernels->select(keys, l->count, range, s->items);
     const keyed *items =
         sort_keyed(s->items, s->spare_items, count, (uint32_t)(range.highest - range.lowest));
+    const bool by_squares =
+        l->whole && s->problem->options.criterion == ACCEL_GINI && s->problem->outputs == 1;
+    gini_squares squares = by_squares ? start_squares(l, &s->left, floor) : (gini_squares){0};
     for (int32_t i = 0; i < count; i++) {
-        tally_add(&s->left, l, keyed_owner(items[i]));
+        if (!by_squares)
+            tally_add(&s->left, l, keyed_owner(items[i]));
+        else if (!move_row(&squares, l, &s->left, keyed_owner(items[i])))
+            continue;
         const int32_t key = range.lowest + (int32_t)keyed_key(items[i]);
         const int32_t next =
             i + 1 < count ? range.lowest + (int32_t)keyed_key(items[i + 1]) : UNKNOWN_KEY;
-        const bool ends_key = next != key || i + 1 == count;
-        if (ends_key && !(exact_image && falls_short(&l->image, &s->left, floor)))
+        if (next != key || i + 1 == count)
             (void)search_offer(s, index, keys, key, next);
     }
 }

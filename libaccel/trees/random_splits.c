@@ -1,57 +1,110 @@
-/* Extra trees: one random threshold for each feature drawn. */
+/* Extra trees: one random threshold for each feature drawn. Several are drawn before any is turned
+ * into a key, so that their searches wait for memory together. */
 #include "libaccel/trees/search.h"
 
-/* A key that sends the same rows left as a threshold in the node's range does. */
-static int32_t key_for(const column *c, const int32_t *keys, int32_t count, key_range range,
-                       double threshold)
+enum {
+    TOGETHER = 16,
+    FEW_ROWS = 8
+};
+
+typedef struct {
+    const float *values;
+    int32_t key, span; /* the highest key at or under the threshold is among these */
+    uint32_t number;
+    double threshold;
+} cut;
+
+/* False if the feature is constant. Leaves the new ordering's keys in `keys`. */
+static bool draw_cut(split_search *s, int32_t feature, int32_t *keys, cut *out)
 {
-    enum {
-        FEW_ROWS = 24
-    };
-    int32_t key = range.lowest;
-    if (count <= FEW_ROWS) {
-        for (int32_t i = 0; i < count; i++) {
-            const int32_t passing = c->values[keys[i]] <= threshold ? keys[i] : 0;
-            key = passing > key ? passing : key;
-        }
-        return key;
+    const tree_problem *p = s->problem;
+    const node_image *image = &s->ledger.image;
+    const column *c = columns_draw(p->X, feature);
+    if (column_is_constant(c))
+        return false;
+    ordering by = {feature, 0};
+    key_source source = columns_source(p->X, by, image->count);
+    p->kernels->gather(&source, image->rows, image->count, keys);
+    key_range range = p->kernels->find_range(keys, image->count);
+    if (range.lowest == range.highest || !keys_are_apart(c, range.lowest, range.highest))
+        return false;
+
+    const uint32_t number = draws_number(&s->draws);
+    if (range.lowest == 0) {
+        range.lowest = p->kernels->key_after(keys, image->count, 0);
+        source.missing_key = by.missing_key = draws_number(&s->draws) % 2 ? 0 : c->distinct + 1;
+        if (by.missing_key)
+            p->kernels->gather(&source, image->rows, image->count, keys);
     }
-    for (int32_t span = range.highest - key + 1; span > 1; span -= span / 2)
-        key += c->values[key + span / 2] <= threshold ? span / 2 : 0;
-    return key;
+    __builtin_prefetch(c->values + range.lowest);
+    __builtin_prefetch(c->values + range.highest);
+    s->orderings[s->ordering_count++] = by;
+    *out = (cut){c->values, range.lowest, range.highest - range.lowest + 1, number, 0};
+    return true;
+}
+
+/* Any key will do that sends the same rows left as the threshold. */
+static void place_among_rows(cut *c, const int32_t *keys, int32_t count)
+{
+    for (int32_t i = 0; i < count; i++) {
+        const int32_t passing = keys[i] & -(int32_t)(c->values[keys[i]] <= c->threshold);
+        c->key = passing > c->key ? passing : c->key;
+    }
+}
+
+static void place_by_halving(cut *cuts, int32_t count)
+{
+    for (int32_t spans = 2; spans > 1;) {
+        spans = 0;
+        for (cut *c = cuts; c < cuts + count; c++) {
+            const int32_t half = c->span / 2;
+            c->key += half & -(int32_t)(c->values[c->key + half] <= c->threshold);
+            spans |= c->span -= half;
+        }
+    }
+}
+
+/* The cuts are those of the last orderings. */
+static void offer_cuts(split_search *s, cut *cuts, int32_t count)
+{
+    const int32_t rows = s->ledger.count;
+    for (cut *c = cuts; c < cuts + count; c++) {
+        const double low = c->values[c->key], high = c->values[c->key + c->span - 1];
+        c->threshold = (high - low) * c->number / DRAW_LIMIT + low;
+        c->threshold = c->threshold == high ? low : c->threshold;
+    }
+    if (rows > FEW_ROWS)
+        place_by_halving(cuts, count);
+    s->cached_start = s->ordering_count - count;
+    s->cached_count = count;
+    for (int32_t i = 0, index = s->cached_start; i < count; i++, index++) {
+        const int32_t *keys = search_keys(s, index);
+        if (rows <= FEW_ROWS)
+            place_among_rows(&cuts[i], keys, rows);
+        tally_up_to(&s->left, &s->ledger, keys, cuts[i].key);
+        if (search_offer(s, index, keys, cuts[i].key, UNKNOWN_KEY))
+            s->best.threshold = cuts[i].threshold;
+        /* All splits of two rows score the same. */
+        if (rows == 2 && s->best.ordering >= 0)
+            break;
+    }
 }
 
 void search_at_random(split_search *s)
 {
-    const tree_problem *p = s->problem;
-    const int32_t count = s->ledger.count;
+    s->key_stride = s->ledger.image.stride + ROW_PADDING;
+    const int64_t room = least(TOGETHER, s->key_room / s->key_stride);
+    cut cuts[TOGETHER];
+    int32_t count = 0;
     for (int32_t feature; (feature = draws_next(&s->draws)) >= 0;) {
-        const column *c = columns_draw(p->X, feature);
-        const int32_t index = s->ordering_count;
-        s->orderings[index] = (ordering){feature, 0};
-        int32_t *keys = search_keys(s, index);
         s->cached_count = 0;
-        key_range range = p->kernels->find_range(keys, count);
-        const bool constant =
-            range.lowest == range.highest || !keys_are_apart(c, range.lowest, range.highest);
-        draws_report(&s->draws, constant);
-        if (constant)
-            continue;
-
-        const bool has_missing = range.lowest == 0;
-        if (has_missing)
-            range.lowest = p->kernels->key_after(keys, count, 0);
-        const double low = c->values[range.lowest], high = c->values[range.highest];
-        double threshold = (high - low) * draws_number(&s->draws) / DRAW_LIMIT + low;
-        threshold = threshold == high ? low : threshold;
-        const int32_t key = key_for(c, keys, count, range, threshold);
-        if (has_missing && draws_number(&s->draws) % 2 == 0) {
-            s->orderings[index].missing_key = c->distinct + 1;
-            keys = search_keys(s, index);
+        const bool varies = draw_cut(s, feature, s->keys + count * s->key_stride, &cuts[count]);
+        draws_report(&s->draws, !varies);
+        count += varies;
+        if (count == room) {
+            offer_cuts(s, cuts, count);
+            count = 0;
         }
-        s->ordering_count++;
-        tally_up_to(&s->left, &s->ledger, keys, key);
-        if (search_offer(s, index, keys, key, UNKNOWN_KEY))
-            s->best.threshold = threshold;
     }
+    offer_cuts(s, cuts, count);
 }

@@ -13,8 +13,14 @@ typedef struct column {
     const float *values; /* by key, with infinity after the last */
     int32_t distinct;
     int32_t reach; /* keys that differ by more than this are more than SPLIT_GAP apart */
+    int32_t place; /* among the columns whose keys are stored; a constant one has none */
     bool has_missing;
 } column;
+
+static inline bool column_is_constant(const column *c)
+{
+    return c->distinct + c->has_missing == 1;
+}
 
 static inline bool keys_are_apart(const column *c, int32_t low, int32_t high)
 {

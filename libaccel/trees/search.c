@@ -106,7 +106,7 @@ static bool is_constant(const split_search *s, int32_t feature)
 {
     const node_image *image = &s->ledger.image;
     const column *c = columns_draw(s->problem->X, feature);
-    if (c->distinct + c->has_missing == 1)
+    if (column_is_constant(c))
         return true;
     const key_source source = columns_source(s->problem->X, (ordering){feature, 0}, image->count);
     int32_t lowest = source_key(&source, image->rows[0]), highest = lowest;

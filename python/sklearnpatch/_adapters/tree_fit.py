@@ -5,6 +5,7 @@ Forests and boosting run stock's own code, with the one step that builds trees r
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from inspect import unwrap
 from typing import Any
@@ -21,9 +22,18 @@ from sklearn.tree import (
 
 from .. import _native, _stock
 from .._errors import UnsupportedError
+from .._inputs import as_floats
 from .._offload import Method, run
-from .._randomness import rewound_on_failure
-from .tree_growing import draw_seed, grow, grow_one, plan_tree, refuse_unsupported, shallow_copy
+from .._randomness import rewound_on_failure, seeded
+from .tree_growing import (
+    Plan,
+    draw_seed,
+    grow,
+    grow_one,
+    plan_tree,
+    refuse_unsupported,
+    shallow_copy,
+)
 
 _STOCK_TREES = (
     DecisionTreeClassifier,
@@ -38,8 +48,9 @@ _validating = _stock.fit_context(prefer_skip_nested_validation=True)
 @_validating  # type: ignore[untyped-decorator]
 def fit_tree(self: Any, X: Any, y: Any, sample_weight: Any = None, check_input: Any = True) -> Any:
     refuse_unsupported(self, X)
-    with rewound_on_failure(self.random_state):
-        plan = plan_tree(self, X, y, sample_weight=sample_weight, check_input=check_input)
+    with rewound_on_failure(self.random_state) as random_state:
+        tree = shallow_copy(self, random_state=random_state)
+        plan = plan_tree(tree, X, y, sample_weight=sample_weight, check_input=check_input)
         if check_input and "feature_names_in_" not in plan.fitted:
             vars(self).pop("feature_names_in_", None)
         grow_one(self, plan)
@@ -82,11 +93,11 @@ def _deferred(function: Any) -> Any:
     return lambda *args, **kwargs: partial(function, *args, **kwargs)
 
 
+@dataclass
 class _Recorder:
     """Stands in for a tree, to learn what stock would fit it on."""
 
-    def __init__(self) -> None:
-        self.random_state = RandomState()
+    random_state: RandomState
 
     def _fit(self, X: Any, y: Any, **arguments: Any) -> None:
         self.data, self.arguments = (X, y), arguments
@@ -98,50 +109,63 @@ def _build_trees(n_jobs: int | None, deferred: Iterable[partial[Any]]) -> list[A
     trees = [task.args[0] for task in tasks]
     if type(trees[0]) not in _STOCK_TREES:
         raise UnsupportedError(f"the trees are of class {type(trees[0]).__name__}")
-    # A new generator costs far more than seeding an old one.
-    idle = [_Recorder()]
+
+    def record(index: int) -> _Recorder:
+        task = tasks[index]
+        with seeded(trees[index].random_state) as random_state:
+            recorder = _Recorder(random_state)
+            task.func(recorder, *task.args[1:], **task.keywords)
+        return recorder
+
+    first = record(0)
 
     def sample(index: int) -> tuple[Any, int]:
-        try:
-            recorder = idle.pop()
-        except IndexError:
-            recorder = _Recorder()
-        task, seed = tasks[index], trees[index].random_state
-        recorder.random_state.seed(seed)
-        task.func(recorder, *task.args[1:], **task.keywords)
-        recorder.random_state.seed(seed)
-        result = recorder.arguments.pop("sample_weight"), draw_seed(recorder.random_state)
-        idle.append(recorder)
-        return result
+        weights = (record(index) if index else first).arguments["sample_weight"]
+        with seeded(trees[index].random_state) as random_state:
+            return weights, draw_seed(random_state)
 
-    first = sample(0)
-    plan = plan_tree(trees[0], *idle[0].data, sample_weight=first[0], **idle[0].arguments)
-    grow(trees, plan, lambda index: sample(index) if index else first, n_jobs=n_jobs)
+    grow(trees, plan_tree(trees[0], *first.data, **first.arguments), sample, n_jobs=n_jobs)
     return trees
 
 
-# The sorted columns of each boosting fit under way, by the estimator's identity.
-_columns: dict[int, object] = {}
+@dataclass
+class _Boosting:
+    """What the stages of one fit share."""
+
+    columns: object = None
+    parameters: dict[str, Any] | None = None
+    plan: Plan | None = None
+
+
+# The fits under way, by the estimator's identity.
+_boostings: dict[int, _Boosting] = {}
 
 
 def fit_stages(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
     if issparse(X):
         raise UnsupportedError("X is sparse")
-    _columns[id(self)] = run(_native.columns_create, X, preparatory=True)
+    _boostings[id(self)] = _Boosting(run(_native.columns_create, X, preparatory=True))
     try:
         return _stock.boosting_stages(self, X, *args, **kwargs)
     finally:
-        del _columns[id(self)]
+        del _boostings[id(self)]
 
 
 def fit_stage(self: Any, *args: Any, **kwargs: Any) -> Any:
+    shared = _boostings.get(id(self), _Boosting())
+
     def make_tree(**parameters: Any) -> Any:
         tree = DecisionTreeRegressor(**parameters)
 
-        def fit_once(X: Any, y: Any, **arguments: Any) -> None:
+        def fit_once(X: Any, y: Any, sample_weight: Any, **arguments: Any) -> None:
             del tree.fit
-            refuse_unsupported(tree, X)
-            grow_one(tree, plan_tree(tree, X, y, **arguments), _columns.get(id(self)))
+            # A monitor may have changed the parameters.
+            if shared.plan is None or parameters != shared.parameters:
+                refuse_unsupported(tree, X)
+                shared.plan = plan_tree(tree, X, y, sample_weight=sample_weight, **arguments)
+                shared.parameters = parameters
+            plan = replace(shared.plan, y=as_floats(y).reshape(-1, 1), weights=sample_weight)
+            grow_one(tree, plan, shared.columns)
 
         tree.fit = fit_once
         return tree
