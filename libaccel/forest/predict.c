@@ -232,9 +232,11 @@ static void walk_span_packed(void *work, int64_t begin, int64_t end, int worker)
     keys_write(p->job, p->asked.X, p->layout, begin, end, keys);
     int32_t leaves[WALKS];
     enter_span(p, begin, end);
-    for (int64_t t = 0; t < p->tree_count && !job_should_stop(p->job, worker); t++) {
+    for (int64_t t = 0; t < p->tree_count; t++) {
         prefetch_packed(&p->packed[t], end - begin);
         for (int64_t first = begin; first < end; first += WALKS) {
+            if (job_should_stop(p->job, worker))
+                return;
             const int64_t rows = least(WALKS, end - first);
             walk_packed(&p->packed[t], keys + (first - begin) / PANEL * panel_keys, panel_keys,
                         rows, leaves);

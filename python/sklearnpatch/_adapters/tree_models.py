@@ -101,8 +101,9 @@ def _arrays(
 
 def _refuse_foreign(trees: Sequence[Any], kind: type, features: int) -> None:
     """Stock asks each member to predict, which only plain trees of the right width do our way."""
-    for member in set(map(type, trees)):
-        if not (issubclass(member, kind) and _predicts_as_stock(member)):
+    members: set[Any] = set(map(type, trees))
+    for member in members:
+        if not (_predicts_as_stock(member) and issubclass(member, kind)):
             raise UnsupportedError(f"estimators_ holds a {member.__name__}")
     for state in map(vars, trees):
         if state.get("n_features_in_", features) != features:
