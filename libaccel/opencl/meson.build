@@ -1,6 +1,7 @@
 library_sources += files(
   'descent.c',
   'device.c',
+  'histograms.c',
   'nearest.c',
   'products.c',
   'radius.c',
@@ -13,6 +14,7 @@ library_sources += custom_target(
   'device_program',
   input: [
     'kernels/tile.cl',
+    'kernels/histograms.cl',
     'kernels/descent.cl',
     'kernels/products.cl',
     'kernels/nearest.cl',

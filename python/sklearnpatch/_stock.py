@@ -29,10 +29,18 @@ _ADAPTER_HELPERS = {
     "trees": {
         "boosting_init": "sklearn.ensemble._gb:_init_raw_predictions",
         "boosting_predict": "sklearn.ensemble:GradientBoostingRegressor._raw_predict",
+        "boosting_stage": "sklearn.ensemble._gb:BaseGradientBoosting._fit_stage",
+        "boosting_stages": "sklearn.ensemble._gb:BaseGradientBoosting._fit_stages",
         "boosting_starts": "sklearn.ensemble:GradientBoostingRegressor._raw_predict_init",
         "forest_check_rows": "sklearn.ensemble:RandomForestRegressor._validate_X_predict",
         "forest_classifier": "sklearn.ensemble._forest:ForestClassifier",
+        "forest_make_tree": "sklearn.ensemble:BaseEnsemble._make_estimator",
         "tree_check_rows": "sklearn.tree:DecisionTreeRegressor._validate_X_predict",
+        "tree_builder": "sklearn.tree._classes:DepthFirstTreeBuilder",
+        "tree_builder_by_gain": "sklearn.tree._classes:BestFirstTreeBuilder",
+        "tree_fit": "sklearn.tree._classes:BaseDecisionTree._fit",
+        "tree_prune": "sklearn.tree._classes:BaseDecisionTree._prune_tree",
+        "tree_splitters": "sklearn.tree._classes:DENSE_SPLITTERS",
         "tree_node_type": "sklearn.tree._tree:NODE_DTYPE",
         "tree_nan_support": "sklearn.tree:DecisionTreeRegressor._support_missing_values",
         "tree_structure": "sklearn.tree._tree:Tree",
@@ -59,6 +67,10 @@ NEIGHBORS_FIT = "_fit"
 # The globals through which the classifiers' brute force bypasses their own search.
 NEIGHBORS_SHORTCUTS = ("ArgKminClassMode", "RadiusNeighborsClassMode")
 
+# The methods through which gradient boosting fits all its stages, and one.
+BOOSTING_STAGES = "_fit_stages"
+BOOSTING_STAGE = "_fit_stage"
+FOREST_MAKE_TREE = "_make_estimator"
 # The method through which a tree or a forest checks the rows that it is to predict.
 TREE_CHECK_ROWS = "_validate_X_predict"
 BOOSTING_PREDICT_STEPS = ("_raw_predict", "_raw_predict_init")
@@ -132,6 +144,10 @@ def tree_arrays(structures: list[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]
 
 def tree_takes_nan(tree: Any, X: Any) -> bool:
     return bool(tree._support_missing_values(X))
+
+
+def boosting_generator(booster: Any) -> Any:
+    return booster._rng
 
 
 def boosting_start(booster: Any, X: Any, classifies: bool) -> Any:

@@ -1,7 +1,4 @@
-"""A pytest plugin that runs scikit-learn's own tests under the patch. From the repository root:
-
-python -m pytest -p tests.upstream.plugin --pyargs \
-    sklearn.cluster.tests.test_dbscan sklearn.cluster.tests.test_k_means sklearn.neighbors.tests
+"""A pytest plugin that runs scikit-learn's own tests under the patch: `scripts/test upstream`.
 
 ACCEL_TARGET=opencl:cpu:0 runs them on that device. The run fails if one of those modules passed
 without using the native code, or if a call fell back for a reason that is not listed here.
@@ -17,6 +14,11 @@ import sklearnpatch
 # Each is a test's name, with or without its parameters, and the internal detail that it relies on.
 EXPECTED_FAILURES = {
     "test_k_and_radius_neighbors_duplicates": "expects stock's order of ties, not the lowest row",
+    "test_huge_allocations": "expects room for max_leaf_nodes leaves to be allocated, and to fail",
+    "test_backend_respected": "expects trees to be built by joblib's workers",
+    "test_estimators_samples[ExtraTreesRegressor-False-1]": (
+        "expects a regression tree's ties to fall as in ExtraTreeRegressor, which is not patched"
+    ),
 }
 
 # The method that each module must have run natively.
@@ -26,10 +28,15 @@ MUST_RUN_NATIVELY = {
     "test_neighbors.py": "sklearn.neighbors.NearestNeighbors.kneighbors",
     "test_lof.py": "sklearn.neighbors.LocalOutlierFactor.fit",
     "test_graph.py": "sklearn.neighbors.KNeighborsTransformer.transform",
+    "test_tree.py": "sklearn.tree.DecisionTreeClassifier.fit",
+    "test_monotonic_tree.py": "sklearn.ensemble.RandomForestRegressor.fit",
+    "test_forest.py": "sklearn.ensemble.RandomForestClassifier.fit",
+    "test_gradient_boosting.py": "sklearn.ensemble.GradientBoostingRegressor.fit",
 }
 EXPECTED_FALLBACKS = re.compile(
     r"metric is a \w+"
     r"|metric is '(?!euclidean|l[12]|manhattan|cityblock|chebyshev|minkowski|cosine|haversine)\w+'"
+    r"|criterion is ('absolute_error'|a \w+)"
     r"|X is (sparse|a \w+)"
     r"|metric_params has 'w'|p is 0.\d, not 1 or more"
 )

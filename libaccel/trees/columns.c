@@ -1,0 +1,202 @@
+#include "libaccel/trees/columns.h"
+
+#include "libaccel/table.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <pthread.h>
+#include <string.h>
+
+enum {
+    /* Columns are read this many at a time, so that a row-major X is read in whole cache lines. */
+    BLOCK_COLUMNS = 16,
+    BLOCK_BYTES = 8 << 20,
+    TILE = 64
+};
+
+typedef struct {
+    job *job;
+    const accel_matrix *view;
+    accel_columns *X;
+    ranker *rankers; /* for each worker */
+    arena *values;   /* likewise */
+    _Atomic int needed_bytes;
+    _Atomic bool infinite;
+} ranking;
+
+static char *keys_of(const accel_columns *X, int64_t index)
+{
+    return X->by_column + index * X->rows * X->key_bytes;
+}
+
+static void rank_block(void *work, int64_t begin, int64_t end, int worker)
+{
+    ranking *r = work;
+    const accel_columns *X = r->X;
+    if (!r->needed_bytes && !ranker_read(&r->rankers[worker], r->view, begin, end))
+        r->infinite = true;
+    for (int64_t i = begin; i < end && !r->needed_bytes && !job_should_stop(r->job, worker); i++) {
+        column *c = &X->columns[i];
+        ranker_sort(&r->rankers[worker], i - begin, c);
+        if (key_bytes_for(c->distinct) > X->key_bytes) {
+            r->needed_bytes |= key_bytes_for(c->distinct);
+            return;
+        }
+        float *values = arena_take(&r->values[worker], c->distinct + 2, sizeof *values);
+        if (values)
+            ranker_write(&r->rankers[worker], c, values, keys_of(X, i), X->key_bytes);
+    }
+}
+
+static inline __attribute__((always_inline)) void
+transpose_tile(const accel_columns *X, size_t bytes, int64_t begin, int64_t end)
+{
+    const accel_columns x = *X;
+    for (int64_t c = 0; c < x.count; c++)
+        for (int64_t row = begin; row < end; row++)
+            memcpy(x.by_row + (row * x.count + c) * bytes, x.by_column + (c * x.rows + row) * bytes,
+                   bytes);
+}
+
+static void transpose_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const accel_columns *X = work;
+    for (int64_t first = begin; first < end; first += TILE)
+        if (X->key_bytes == 1)
+            transpose_tile(X, 1, first, least(first + TILE, end));
+        else if (X->key_bytes == 2)
+            transpose_tile(X, 2, first, least(first + TILE, end));
+        else
+            transpose_tile(X, 4, first, least(first + TILE, end));
+}
+
+static accel_status reject_infinity(job *j, const accel_matrix *v)
+{
+    for (int64_t row = 0; row < v->rows; row++)
+        for (int64_t c = 0; c < v->columns; c++)
+            if (isinf((float)load_value(v->data, v->type,
+                                        row * v->row_stride + c * v->column_stride)))
+                return job_reject(
+                    j, "X contains infinity or a value too large for float32, at index %" PRId64,
+                    row * v->columns + c);
+    return ACCEL_OK;
+}
+
+static accel_status rank_all(ranking *r, arena *scratch)
+{
+    job *j = r->job;
+    accel_columns *X = r->X;
+    const int64_t fitting = BLOCK_BYTES / (X->rows * (int64_t)sizeof(uint32_t));
+    const int64_t share = greatest(X->count / (2 * j->threads), step_for_cost(8 * X->rows));
+    const int64_t step = clamp(least(fitting, share), 1, least(BLOCK_COLUMNS, X->count));
+    const int workers = job_workers(j, X->count, step);
+    r->rankers = arena_take(scratch, workers, sizeof *r->rankers);
+    r->values = arena_take(scratch, workers, sizeof *r->values);
+    TRY(job_check_memory(j, scratch));
+    for (int w = 0; w < workers; w++) {
+        r->values[w] = (arena){.returns_pages = true};
+        ranker_create(&r->rankers[w], scratch, X->rows, step);
+    }
+    TRY(job_check_memory(j, scratch));
+    const accel_status status = job_parallel(j, X->count, step, rank_block, r);
+    for (int w = 0; w < workers; w++)
+        arena_adopt(&X->memory, &r->values[w]);
+    TRY(status);
+    TRY(job_check_memory(j, &X->memory));
+    return r->infinite ? reject_infinity(j, r->view) : ACCEL_OK;
+}
+
+static accel_status copy_by_row(job *j, accel_columns *X)
+{
+    X->by_row = arena_take(&X->memory, X->rows, (size_t)(X->count * X->key_bytes));
+    TRY(job_check_memory(j, &X->memory));
+    return job_parallel(j, X->rows, round_up(step_for_cost(X->count), TILE), transpose_rows, X);
+}
+
+static accel_status allocate(job *j, const accel_matrix *view, int key_bytes, accel_columns **out)
+{
+    if (greatest(view->rows, view->columns) > MOST_TREE_ROWS)
+        return job_fail(j, ACCEL_UNSUPPORTED, "X has over %d rows or columns", MOST_TREE_ROWS);
+    arena memory = {.returns_pages = true};
+    accel_columns *X = arena_take(&memory, 1, sizeof *X);
+    column *columns = arena_take(&memory, view->columns, sizeof *columns);
+    char *keys = arena_take(&memory, view->columns, (size_t)(view->rows * key_bytes));
+    const accel_status status = job_check_memory(j, &memory);
+    if (status != ACCEL_OK) {
+        arena_release(&memory);
+        return status;
+    }
+    *X = (accel_columns){memory, view->rows, view->columns, key_bytes, keys, NULL, columns, NULL};
+    *out = X;
+    return ACCEL_OK;
+}
+
+static accel_status keep_or_release(accel_status status, accel_columns *X, accel_columns **out)
+{
+    if (status == ACCEL_OK)
+        *out = X;
+    else
+        arena_release(&X->memory);
+    return status;
+}
+
+/* Keys are as narrow as will do: a column that needs wider ones starts the work again. */
+accel_status columns_create(job *j, const accel_matrix *view, accel_columns **out)
+{
+    for (int bytes = 1;;) {
+        ranking r = {.job = j, .view = view};
+        TRY(allocate(j, view, bytes, &r.X));
+        arena scratch = {.returns_pages = true};
+        const accel_status status = rank_all(&r, &scratch);
+        arena_release(&scratch);
+        if (status != ACCEL_OK || !r.needed_bytes)
+            return keep_or_release(status == ACCEL_OK ? copy_by_row(j, r.X) : status, r.X, out);
+        arena_release(&r.X->memory);
+        bytes = r.needed_bytes & 4 ? 4 : 2;
+    }
+}
+
+typedef struct lazy_ranking {
+    accel_matrix view;
+    pthread_mutex_t lock;
+    ranker ranker;
+    _Atomic bool *ranked;
+    float *values; /* room for every column's, of which only the part in use is ever touched */
+} lazy_ranking;
+
+static accel_status prepare_lazily(job *j, const accel_matrix *view, accel_columns *X)
+{
+    lazy_ranking *lazy = X->lazy = arena_take(&X->memory, 1, sizeof *lazy);
+    TRY(job_check_memory(j, &X->memory));
+    *lazy = (lazy_ranking){.view = *view, .lock = PTHREAD_MUTEX_INITIALIZER};
+    ranker_create(&lazy->ranker, &X->memory, X->rows, 1);
+    lazy->ranked = arena_take_zeroed(&X->memory, X->count, sizeof *lazy->ranked);
+    lazy->values = arena_take(&X->memory, X->count, (size_t)(X->rows + 2) * sizeof(float));
+    TRY(job_check_memory(j, &X->memory));
+    return reject_infinity(j, view);
+}
+
+accel_status columns_create_lazily(job *j, const accel_matrix *view, accel_columns **out)
+{
+    accel_columns *X;
+    TRY(allocate(j, view, key_bytes_for(view->rows), &X));
+    return keep_or_release(prepare_lazily(j, view, X), X, out);
+}
+
+void columns_rank_now(const accel_columns *X, int32_t index)
+{
+    lazy_ranking *lazy = X->lazy;
+    if (lazy->ranked[index])
+        return;
+    pthread_mutex_lock(&lazy->lock);
+    if (!lazy->ranked[index]) {
+        column *c = &X->columns[index];
+        (void)ranker_read(&lazy->ranker, &lazy->view, index, index + 1);
+        ranker_sort(&lazy->ranker, 0, c);
+        ranker_write(&lazy->ranker, c, lazy->values, keys_of(X, index), X->key_bytes);
+        lazy->values += c->distinct + 2;
+        lazy->ranked[index] = true;
+    }
+    pthread_mutex_unlock(&lazy->lock);
+}

@@ -1,0 +1,52 @@
+/* All of X as keys. */
+#ifndef ACCEL_COLUMNS_H
+#define ACCEL_COLUMNS_H
+
+#include "libaccel/trees/ranks.h"
+#include "libaccel/trees/screen.h"
+
+struct accel_columns {
+    arena memory; /* it holds this struct too */
+    int64_t rows, count;
+    int key_bytes;
+    /* The same keys twice: large nodes stream columns, and small ones keep their rows in cache. */
+    char *by_column, *by_row;
+    column *columns;
+    struct lazy_ranking *lazy; /* if set, there is no `by_row` */
+};
+
+accel_status columns_create(job *j, const accel_matrix *X, accel_columns **out);
+
+/* For a fit that will draw few of the features: each is ranked when first drawn, so the result
+ * refers to X. */
+accel_status columns_create_lazily(job *j, const accel_matrix *X, accel_columns **out);
+void columns_rank_now(const accel_columns *X, int32_t index);
+
+/* Any thread calls this before it first uses a column. */
+static inline const column *columns_draw(const accel_columns *X, int32_t index)
+{
+    if (X->lazy)
+        columns_rank_now(X, index);
+    return &X->columns[index];
+}
+
+/* One way to order a node's rows: by a feature, with missing values first or last. */
+typedef struct ordering {
+    int32_t feature;
+    int32_t missing_key; /* 0, or the column's `distinct` + 1 */
+} ordering;
+
+/* Where a node of `rows` rows should read an ordering's keys. */
+static inline key_source columns_source(const accel_columns *X, ordering by, int64_t rows)
+{
+    enum {
+        CACHED_BYTES = 512 << 10
+    };
+    const int32_t missing_key = X->columns[by.feature].has_missing ? by.missing_key : 0;
+    const int64_t offset = (int64_t)by.feature * X->key_bytes;
+    if (X->by_row && rows * X->count * X->key_bytes <= CACHED_BYTES && rows * 16 <= X->rows)
+        return (key_source){X->by_row + offset, X->count, X->key_bytes, missing_key};
+    return (key_source){X->by_column + offset * X->rows, 1, X->key_bytes, missing_key};
+}
+
+#endif
