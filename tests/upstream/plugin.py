@@ -16,9 +16,6 @@ EXPECTED_FAILURES = {
     "test_k_and_radius_neighbors_duplicates": "expects stock's order of ties, not the lowest row",
     "test_huge_allocations": "expects room for max_leaf_nodes leaves to be allocated, and to fail",
     "test_backend_respected": "expects trees to be built by joblib's workers",
-    "test_estimators_samples[ExtraTreesRegressor-False-1]": (
-        "expects a regression tree's ties to fall as in ExtraTreeRegressor, which is not patched"
-    ),
 }
 
 # The method that each module must have run natively.

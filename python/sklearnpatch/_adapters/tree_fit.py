@@ -175,11 +175,12 @@ def fit_stage(self: Any, *args: Any, **kwargs: Any) -> Any:
         return stage(self, *args, **kwargs)
 
 
-def _is_extra_tree(tree: Any) -> bool:
-    return isinstance(tree, (ExtraTreeClassifier, ExtraTreeRegressor))
+def _never_searches(tree: Any) -> bool:
+    """IsolationForest's trees draw one split and take it, so ranking X would only slow them."""
+    return type(tree) is ExtraTreeRegressor and repr(tree.max_features) == "1"
 
 
-_TREE = (Method("fit", fit_tree, fits=True, leaves_alone=_is_extra_tree),)
+_TREE = (Method("fit", fit_tree, fits=True, leaves_alone=_never_searches),)
 _FOREST = (Method("fit", fit_forest, fits=True, owns_helpers=True),)
 _BOOSTING = (
     Method("fit", fits=True),
