@@ -4,10 +4,12 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <time.h>
 #include <unistd.h>
 
 /* Long enough to bridge the serial steps between a fit's loops, and no longer. */
 #define SPIN_SECONDS 200e-6
+#define WAIT_NANOSECONDS 50000000
 
 typedef struct loop {
     job *job;
@@ -158,8 +160,19 @@ static void withdraw(loop *l)
     if (!l->working)
         return;
     lock_pool();
-    while (l->working)
-        pthread_cond_wait(&pool.finished, &pool.lock);
+    /* Only this thread can learn that the job is cancelled, and the others may be in long tasks. */
+    while (l->working) {
+        struct timespec until;
+        clock_gettime(CLOCK_MONOTONIC, &until);
+        until.tv_nsec += WAIT_NANOSECONDS;
+        until.tv_sec += until.tv_nsec / 1000000000;
+        until.tv_nsec %= 1000000000;
+        if (pthread_cond_clockwait(&pool.finished, &pool.lock, CLOCK_MONOTONIC, &until) == 0)
+            continue;
+        pthread_mutex_unlock(&pool.lock);
+        (void)job_should_stop(l->job, 0);
+        lock_pool();
+    }
     pthread_mutex_unlock(&pool.lock);
 }
 

@@ -16,11 +16,11 @@ struct accel_columns {
     struct lazy_ranking *lazy;
 };
 
-accel_status columns_create(job *j, const accel_matrix *X, accel_columns **out);
+accel_status columns_create(job *j, const accel_matrix *view, accel_columns **out);
 
 /* For a fit that will draw few of the features: each is ranked when first drawn, so the result
  * refers to X. */
-accel_status columns_create_lazily(job *j, const accel_matrix *X, accel_columns **out);
+accel_status columns_create_lazily(job *j, const accel_matrix *view, accel_columns **out);
 void columns_rank_now(const accel_columns *X, int32_t index);
 
 /* Any thread calls this before it first uses a column. */

@@ -1,5 +1,7 @@
 #include "libaccel/trees/criteria.h"
 
+#include "libaccel/trees/estimate.h"
+
 static inline double gini(const ledger *l, const double *weights, double total)
 {
     double impurity = 0;
@@ -31,28 +33,14 @@ inline double class_impurity(const ledger *l, const double *weights, double tota
     return p->outputs == 1 ? sum : sum / p->outputs;
 }
 
-static inline double n_log_n(const ledger *l, int64_t n)
-{
-    return n < TABULATED_COUNTS ? l->problem->n_log_n[n] : (double)n * log((double)n);
-}
-
-/* The same score from a table, with room for far more than its rounding. */
-static bool entropy_falls_short(const ledger *l, const tally *left, double bar)
-{
-    const int32_t outputs = l->problem->outputs;
-    double nats =
-        -outputs * (n_log_n(l, left->weight) + n_log_n(l, l->total.weight - left->weight));
-    const double room = 0x1p-44 * (l->slots + 16) * (outputs * (double)l->total.weight - nats);
-    for (int32_t slot = 0; slot < l->slots; slot++)
-        nats += n_log_n(l, left->sums[slot]) + n_log_n(l, l->total.sums[slot] - left->sums[slot]);
-    return nats + room < bar * M_LN2 * outputs;
-}
-
 static verdict judge_classes(const ledger *l, const tally *left, double bar, double *scratch)
 {
-    if (l->problem->options.criterion == ACCEL_ENTROPY && l->whole &&
-        entropy_falls_short(l, left, bar))
-        return (verdict){.score = -INFINITY};
+    /* Whole weights find their logarithms in a table. */
+    if (l->problem->options.criterion == ACCEL_ENTROPY && l->whole) {
+        const estimate e = estimate_start(l, left, 0);
+        if (estimate_falls_short(&e, l, left, bar))
+            return (verdict){.score = -INFINITY};
+    }
     double *lefts = scratch, *rights = scratch + l->slots;
     for (int32_t slot = 0; slot < l->slots; slot++) {
         lefts[slot] = (double)left->sums[slot];
@@ -106,10 +94,19 @@ verdict judge_split(const ledger *l, const tally *left, double bar, double *scra
     return (verdict){.score = poisson ? poisson_gain(l, left) : squared_error_gain(l, left)};
 }
 
+static double unsplit_score(const ledger *l)
+{
+    return l->problem->classes ? -l->impurity * (double)l->total.weight : 0;
+}
+
 double screened_gain(const ledger *l, double score)
 {
-    const double unsplit = l->problem->classes ? -l->impurity * (double)l->total.weight : 0;
-    return (score - unsplit) * l->screen_per_gain;
+    return (score - unsplit_score(l)) * l->screen_per_gain;
+}
+
+double score_with_gain(const ledger *l, double gain)
+{
+    return unsplit_score(l) + gain / l->screen_per_gain;
 }
 
 double split_improvement(const ledger *l, verdict v, int64_t left_weight)

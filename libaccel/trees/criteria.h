@@ -24,8 +24,9 @@ double class_impurity(const ledger *l, const double *weights, double total);
  * for each slot. */
 verdict judge_split(const ledger *l, const tally *left, double bar, double *scratch);
 
-/* What a score gains on the unsplit node, as a screen measures it. */
+/* What a score gains on the unsplit node, as a screen measures it, and the inverse. */
 double screened_gain(const ledger *l, double score);
+double score_with_gain(const ledger *l, double gain);
 
 /* The fall in the whole tree's mean impurity. */
 double split_improvement(const ledger *l, verdict v, int64_t left_weight);

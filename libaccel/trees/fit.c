@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-/* Only the calling thread can notice a cancellation, so no round is much longer than this. */
+/* Small nodes do not ask about cancelling, so no round is much longer than this. */
 #define ROUND_SECONDS 0.2
 /* A device takes this share of a tree however small, so that a named device always has work. */
 #define DEVICE_SHARE 0.5
@@ -74,7 +74,7 @@ static bool start_tree(fit *f, seat *s)
 
 static void advance_seat(void *work, int64_t index, int64_t end, int worker)
 {
-    (void)end, (void)worker;
+    (void)end;
     fit *f = work;
     seat *s = &f->seats[index];
     const int64_t trees = f->problem.options.trees;
@@ -85,7 +85,7 @@ static void advance_seat(void *work, int64_t index, int64_t end, int worker)
             if (s->tree == NO_TREE || !start_tree(f, s))
                 return;
         }
-        s->last = grower_advance(&s->grower, f->deadline);
+        s->last = grower_advance(&s->grower, worker, f->deadline);
         if (s->last != GROWTH_DONE)
             return;
         if (!record_keep(&f->records[s->tree], &s->grower.record, trees > 1)) {

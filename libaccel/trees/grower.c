@@ -193,15 +193,16 @@ static void start_node(grower *g)
         finish_node(g, true);
 }
 
-growth grower_advance(grower *g, double deadline)
+growth grower_advance(grower *g, int worker, double deadline)
 {
     split_search *s = &g->search;
+    s->worker = worker;
     if (g->awaiting)
         search_settle_group(s);
     g->awaiting = false;
     for (int64_t work = 0;; work += (s->ledger.count + 16) * (int64_t)(s->ordering_count + 1)) {
         if (work > CLOCK_WORK) {
-            if (seconds_now() > deadline)
+            if (seconds_now() > deadline || g->problem->job->cancelled)
                 return GROWTH_OUT_OF_TIME;
             work = 0;
         }

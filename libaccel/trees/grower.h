@@ -36,6 +36,6 @@ static inline double *grower_weights(const grower *g)
 /* The backend is given the nodes with at least `large_rows` rows, or with `large_share` of all. */
 void grower_start(grower *g, const double *weights, uint32_t seed, int64_t large_rows,
                   double large_share);
-growth grower_advance(grower *g, double deadline);
+growth grower_advance(grower *g, int worker, double deadline);
 
 #endif

@@ -7,9 +7,12 @@
 
 enum {
     ROWS_PER_BUCKET = 4,
-    /* A histogram with many planes stays within this many cells for each row, and in all. */
+    /* A histogram with many planes stays within this many cells for each row. */
     CELLS_PER_ROW = 4,
-    MOST_CELLS = 4096
+    /* It stays in the first cache, unless that leaves too few buckets for tight bounds. */
+    NEAR_CELLS = 4096,
+    MOST_CELLS = 32768,
+    ENOUGH_BUCKETS = 256
 };
 
 /* Each returns the most that one unit of weight adds to the root of the sum of scale x d^2,
@@ -94,7 +97,9 @@ static double describe_targets(ledger *l, double amount_per_weight)
 
 static int32_t choose_bucket_bits(const node_image *image)
 {
-    const int64_t cells = least((int64_t)CELLS_PER_ROW * image->count, MOST_CELLS);
+    const int64_t room =
+        clamp((int64_t)ENOUGH_BUCKETS * image->plane_count, NEAR_CELLS, MOST_CELLS);
+    const int64_t cells = least((int64_t)CELLS_PER_ROW * image->count, room);
     const int64_t wanted = least(image->count / ROWS_PER_BUCKET, cells / image->plane_count);
     return (int32_t)clamp(63 - __builtin_clzll((uint64_t)wanted | 1), FEWEST_BUCKET_BITS,
                           MOST_BUCKET_BITS);

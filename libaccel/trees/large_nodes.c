@@ -1,9 +1,11 @@
 /* Searching a node by buckets of keys: only those whose bounds reach the best split are sorted. */
+#include "libaccel/trees/estimate.h"
 #include "libaccel/trees/search.h"
 
 enum {
     /* Two runs of buckets are scanned as one if under this share of the weight lies between. */
-    GAP_SHARE = 48
+    GAP_SHARE = 48,
+    POLL_ROWS = 1024
 };
 
 bool search_next_group(split_search *s)
@@ -22,9 +24,12 @@ void search_fill_group(split_search *s)
 {
     s->key_stride = s->ledger.image.stride + ROW_PADDING;
     const bool fits = s->group.count * s->key_stride <= s->key_room;
-    for (int32_t i = 0; i < s->group.count; i++)
+    for (int32_t i = 0; i < s->group.count; i++) {
+        if (search_should_stop(s))
+            return;
         request_fill(s->problem->kernels, s->problem->X, &s->group, i,
                      s->keys + (fits ? i * s->key_stride : 0));
+    }
     s->cached_start = s->group_start + (fits ? 0 : s->group.count - 1);
     s->cached_count = fits ? s->group.count : 1;
 }
@@ -50,40 +55,30 @@ static void tally_buckets(split_search *s, int32_t member, int32_t end)
         s->left.rows = sum_cells(cells + (image->count_plane << bits), end);
 }
 
-/* For gini with one output and whole weights: each side's sum of squared class weights, kept up to
- * date row by row, so that most splits are ruled out in a time that no class adds to. */
-typedef struct {
-    int64_t left, right;
-    double bar; /* what left / its weight + right / its weight must reach */
-} gini_squares;
-
-static gini_squares start_squares(const ledger *l, const tally *left, float floor)
+/* Offers the split after each key of some sorted rows, whose keys count from `lowest`. */
+static void scan_rows(split_search *s, int32_t index, const int32_t *keys, const keyed *items,
+                      int32_t count, int32_t lowest, float floor)
 {
-    gini_squares squares = {0};
-    int64_t unsplit = 0;
-    for (int32_t slot = 0; slot < l->slots; slot++) {
-        const int64_t own = left->sums[slot], all = l->total.sums[slot];
-        squares.left += own * own;
-        squares.right += (all - own) * (all - own);
-        unsplit += all * all;
+    const ledger *l = &s->ledger;
+    const bool classes = s->problem->classes > 0;
+    estimate e = classes ? estimate_start(l, &s->left, count) : (estimate){0};
+    /* For entropy a guessed floor is a loose bound, which no score would reach. */
+    const double bar = e.entropy ? -INFINITY : score_with_gain(l, floor - l->image.absolute_margin);
+    for (int32_t i = 0; i < count; i++) {
+        if (i % POLL_ROWS == POLL_ROWS - 1 && job_should_stop(s->problem->job, s->worker))
+            return;
+        if (classes)
+            estimate_add(&e, l, &s->left, keyed_owner(items[i]));
+        else
+            tally_add(&s->left, l, keyed_owner(items[i]));
+        const int32_t key = lowest + (int32_t)keyed_key(items[i]);
+        const int32_t next =
+            i + 1 < count ? lowest + (int32_t)keyed_key(items[i + 1]) : UNKNOWN_KEY;
+        const double best = s->best.verdict.score;
+        if ((next != key || i + 1 == count) &&
+            !(classes && estimate_falls_short(&e, l, &s->left, best > bar ? best : bar)))
+            (void)search_offer(s, index, keys, key, next);
     }
-    squares.bar = ((double)unsplit / l->weight + floor - l->image.absolute_margin) * (1 - 0x1p-48);
-    return squares;
-}
-
-/* Moves a row left, and says whether the split after it may reach the bar. */
-static inline bool move_row(gini_squares *squares, const ledger *l, tally *left, int32_t place)
-{
-    const int64_t weight = l->row_weights[place], slot = l->image.planes[place];
-    const int64_t before = left->sums[slot];
-    squares->left += weight * (2 * before + weight);
-    squares->right -= weight * (2 * (l->total.sums[slot] - before) - weight);
-    left->sums[slot] += weight;
-    left->weight += weight;
-    left->rows++;
-    const double left_weight = (double)left->weight, right_weight = l->weight - left_weight;
-    return (double)squares->left * right_weight + (double)squares->right * left_weight >=
-           squares->bar * left_weight * right_weight;
 }
 
 /* Offers each split that may reach a floor, in the buckets from `first` to `last`. */
@@ -107,20 +102,7 @@ static void scan_buckets(split_search *s, int32_t member, int32_t first, int32_t
     const int32_t count = s->problem->kernels->select(keys, l->count, range, s->items);
     const keyed *items =
         sort_keyed(s->items, s->spare_items, count, (uint32_t)(range.highest - range.lowest));
-    const bool by_squares =
-        l->whole && s->problem->options.criterion == ACCEL_GINI && s->problem->outputs == 1;
-    gini_squares squares = by_squares ? start_squares(l, &s->left, floor) : (gini_squares){0};
-    for (int32_t i = 0; i < count; i++) {
-        if (!by_squares)
-            tally_add(&s->left, l, keyed_owner(items[i]));
-        else if (!move_row(&squares, l, &s->left, keyed_owner(items[i])))
-            continue;
-        const int32_t key = range.lowest + (int32_t)keyed_key(items[i]);
-        const int32_t next =
-            i + 1 < count ? range.lowest + (int32_t)keyed_key(items[i + 1]) : UNKNOWN_KEY;
-        if (next != key || i + 1 == count)
-            (void)search_offer(s, index, keys, key, next);
-    }
+    scan_rows(s, index, keys, items, count, range.lowest, floor);
 }
 
 /* Scans an ordering's buckets whose bounds reach a floor. */
@@ -151,7 +133,7 @@ static void scan_reaching(split_search *s, int32_t member, float floor)
 /* The likeliest ordering goes first, so that its best split raises the floor for the others. */
 static void scan_group(split_search *s, int32_t likeliest, float guess)
 {
-    for (int32_t i = 0; i < s->group.count; i++) {
+    for (int32_t i = 0; i < s->group.count && !s->problem->job->cancelled; i++) {
         const int32_t member = i == 0 ? likeliest : i == likeliest ? 0 : i;
         const float floor = higher(guess, s->best.floor);
         if (s->summaries[member].bound >= floor)
@@ -164,6 +146,8 @@ static void scan_group(split_search *s, int32_t likeliest, float guess)
 void search_settle_group(split_search *s)
 {
     const node_image *image = &s->ledger.image;
+    if (s->problem->job->cancelled)
+        return;
     int32_t likeliest = 0;
     for (int32_t i = 0; i < s->group.count; i++) {
         s->summaries[i] = s->problem->kernels->bound_buckets(

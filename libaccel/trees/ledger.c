@@ -119,17 +119,36 @@ static double summarise_output(ledger *l, int32_t output)
     return squares;
 }
 
-static double poisson_deviance(const ledger *l)
+/* Term by term, with a logarithm for each row. */
+static double careful_deviance(const ledger *l)
 {
     double deviance = 0;
     for (int32_t output = 0; output < l->slots; output++) {
+        const double mean = l->totals[output] / l->weight;
+        for (const sample *s = l->samples; s < l->samples + l->count; s++) {
+            const double y = target_of(l, s, output), excess = (y - mean) / mean;
+            deviance +=
+                s->weight * mean * (excess > -1 ? (1 + excess) * log1p(excess) - excess : 1);
+        }
+    }
+    return deviance;
+}
+
+static double poisson_deviance(const ledger *l, bool pure)
+{
+    double deviance = 0, size = 0;
+    for (int32_t output = 0; output < l->slots; output++) {
         if (l->totals[output] <= POISSON_ZERO)
             return INFINITY;
-        deviance -= l->totals[output] * log(l->totals[output] / l->weight);
+        const double term = l->totals[output] * log(l->totals[output] / l->weight);
+        deviance -= term;
+        size += fabs(term) + l->totals[output];
     }
+    if (pure)
+        return 0;
     for (const sample *s = l->samples; s < l->samples + l->count; s++)
         deviance += s->weight * l->problem->y_log_y[s->row];
-    return deviance;
+    return deviance > 0x1p-20 * size ? deviance : fmax(careful_deviance(l), 0);
 }
 
 static void measure_targets(ledger *l)
@@ -138,10 +157,8 @@ static void measure_targets(ledger *l)
     l->slots = l->problem->outputs;
     for (int32_t output = 0; output < l->slots; output++)
         loss += summarise_output(l, output);
-    if (l->problem->options.criterion == ACCEL_POISSON) {
-        const double deviance = poisson_deviance(l);
-        loss = loss > 0 || isinf(deviance) ? fmax(deviance, 0) : 0;
-    }
+    if (l->problem->options.criterion == ACCEL_POISSON)
+        loss = poisson_deviance(l, loss == 0);
     l->impurity = loss / (l->weight * l->slots);
 }
 
@@ -217,8 +234,10 @@ static void quantise_targets(ledger *l)
 {
     const node_image *image = &l->image;
     const int32_t count = l->count;
-    /* Poisson must know when a side's sum is zero, so its sums are not centred. */
+    /* Poisson must know when a side's sum is zero, so its sums are not centred, and no positive
+     * one rounds to zero. */
     const bool centred = l->problem->options.criterion != ACCEL_POISSON;
+    const int64_t outputs = l->slots;
     double deviations = 0, largest = 0;
     for (int32_t output = 0; output < l->slots; output++) {
         deviations = fmax(deviations, l->summaries[output].deviations);
@@ -231,14 +250,15 @@ static void quantise_targets(ledger *l)
     memset(image->planes, 0, (size_t)count * sizeof(int32_t));
     for (int32_t output = 0; output < l->slots; output++) {
         const output_summary summary = l->summaries[output];
-        int64_t *restrict sums = l->row_sums + output * image->stride, total = 0;
+        int64_t *restrict sums = l->row_sums + output, total = 0;
         int32_t *restrict planes = image->planes + (output + 1) * image->stride;
         int32_t *restrict amounts = image->amounts + (output + 1) * image->stride;
         for (int32_t i = 0; i < count; i++) {
             const sample *s = l->samples + i;
             const double y = target_of(l, s, output);
             const double deviation = s->weight * ((y - summary.origin) - summary.offset);
-            total += sums[i] = (int64_t)((centred ? deviation : s->weight * y) * scale);
+            const int64_t sum = (int64_t)((centred ? deviation : s->weight * y) * scale);
+            total += sums[i * outputs] = sum + (!centred && sum == 0 && y > 0);
             amounts[i] = (int32_t)(deviation * amount_scale);
             planes[i] = 1 + 2 * output + (amounts[i] < 0);
         }
@@ -267,27 +287,24 @@ void tally_up_to(tally *t, const ledger *l, const int32_t *keys, int32_t key)
     const tree_problem *p = l->problem;
     const int32_t count = l->count;
     const int64_t *weights = l->row_weights;
-    t->rows = p->options.min_samples_leaf > 1 ? p->kernels->count_up_to(keys, count, key) : 0;
-    if (!p->classes) {
-        t->weight = p->kernels->sum_up_to(keys, count, key, weights);
-        for (int32_t output = 0; output < p->outputs; output++)
-            t->sums[output] =
-                p->kernels->sum_up_to(keys, count, key, l->row_sums + output * l->image.stride);
+    tally_clear(t, l);
+    if (p->outputs > 1) {
+        for (int32_t i = 0; i < count; i++)
+            if (keys[i] <= key)
+                tally_add(t, l, i);
         return;
     }
+    t->rows = p->options.min_samples_leaf > 1 ? p->kernels->count_up_to(keys, count, key) : 0;
+    t->weight = p->kernels->sum_up_to(keys, count, key, weights);
     int64_t *restrict sums = t->sums;
-    memset(sums, 0, (size_t)l->slots * sizeof *sums);
-    for (int32_t output = 0; output < p->outputs; output++) {
-        const int32_t *slots = l->image.planes + output * l->image.stride;
-        if (l->slots == 2 && p->outputs == 1) {
-            sums[1] = p->kernels->sum_marked_up_to(keys, count, key, weights, slots);
-            sums[0] = p->kernels->sum_up_to(keys, count, key, weights) - sums[1];
-        } else {
-            for (int32_t i = 0; i < count; i++)
-                sums[slots[i]] += weights[i] & -(int64_t)(keys[i] <= key);
-        }
+    const int32_t *slots = l->image.planes;
+    if (!p->classes) {
+        sums[0] = p->kernels->sum_up_to(keys, count, key, l->row_sums);
+    } else if (l->slots == 2) {
+        sums[1] = p->kernels->sum_marked_up_to(keys, count, key, weights, slots);
+        sums[0] = t->weight - sums[1];
+    } else {
+        for (int32_t i = 0; i < count; i++)
+            sums[slots[i]] += weights[i] & -(int64_t)(keys[i] <= key);
     }
-    t->weight = 0;
-    for (int32_t slot = 0; slot < l->output_ends[0]; slot++)
-        t->weight += sums[slot];
 }

@@ -39,7 +39,7 @@ typedef struct ledger {
     /* Set by ledger_quantise(). */
     tally total;
     int64_t *row_weights;
-    int64_t *row_sums;            /* in regression, for each output: image.stride numbers */
+    int64_t *row_sums;            /* in regression: rows x outputs */
     double weight_unit, sum_unit; /* what 1 stands for */
     double amount_scale;          /* from a weighted deviation to its amount in the image */
     double screen_per_gain;
@@ -76,11 +76,14 @@ static inline void tally_add(tally *t, const ledger *l, int32_t place)
     const tree_problem *p = l->problem;
     t->rows++;
     t->weight += l->row_weights[place];
-    for (int64_t output = 0, at = place; output < p->outputs; output++, at += l->image.stride)
-        if (p->classes)
-            t->sums[l->image.planes[at]] += l->row_weights[place];
-        else
-            t->sums[output] += l->row_sums[at];
+    const int64_t outputs = p->outputs;
+    int64_t *restrict sums = t->sums;
+    if (p->classes)
+        for (int64_t output = 0; output < outputs; output++)
+            sums[l->image.planes[output * l->image.stride + place]] += l->row_weights[place];
+    else
+        for (int64_t output = 0; output < outputs; output++)
+            sums[output] += l->row_sums[place * outputs + output];
 }
 
 static inline void tally_clear(tally *t, const ledger *l)

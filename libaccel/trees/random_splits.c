@@ -96,7 +96,7 @@ void search_at_random(split_search *s)
     const int64_t room = least(TOGETHER, s->key_room / s->key_stride);
     cut cuts[TOGETHER];
     int32_t count = 0;
-    for (int32_t feature; (feature = draws_next(&s->draws)) >= 0;) {
+    for (int32_t feature; !search_should_stop(s) && (feature = draws_next(&s->draws)) >= 0;) {
         s->cached_count = 0;
         const bool varies = draw_cut(s, feature, s->keys + count * s->key_stride, &cuts[count]);
         draws_report(&s->draws, !varies);

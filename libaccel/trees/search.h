@@ -23,6 +23,7 @@ typedef struct best_split {
 
 typedef struct split_search {
     const tree_problem *problem;
+    int worker; /* the thread that is searching */
     ledger ledger;
     feature_draws draws;
     interval allowed; /* for the sides' first values */
@@ -61,6 +62,17 @@ static inline float higher(float a, float b)
 
 /* A screen's best guess is lowered by this factor, so that rounding seldom leaves it unmet. */
 #define GUESS_SHARE 0.999F
+
+/* To ask between passes over a node. A cancelled search ends early, with any split or none. */
+static inline bool search_should_stop(const split_search *s)
+{
+    enum {
+        LONG_PASS = 1 << 15
+    };
+    const node_image *image = &s->ledger.image;
+    return (int64_t)image->count * image->layers > LONG_PASS &&
+           job_should_stop(s->problem->job, s->worker);
+}
 
 /* The most cells in a group's histograms. */
 int64_t group_cell_room(const tree_problem *p);

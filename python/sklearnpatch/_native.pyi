@@ -90,7 +90,7 @@ def forest_fit(
     rules: tuple[int, int, int, int, int, int, int, float, float, NDArray[np.uint8] | None],
     trees: int,
     sample: Callable[[int], tuple[NDArray[np.float64], int]],
-    take: Callable[[int, bytes, bytes, int], object],
+    take: Callable[[int, memoryview, memoryview, int], object],
     classes: int,
 ) -> tuple[_Run, None]: ...
 def dbscan(

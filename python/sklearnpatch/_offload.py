@@ -37,7 +37,7 @@ class Method:
     owns_helpers: bool = False
     """Whether its calls on other estimators, such as a forest's own trees, are part of it."""
     leaves_alone: Callable[[Any], bool] | None = None
-    """Picks out the inner parts of unpatched estimators, which keep stock's code and log nothing."""
+    """Picks out the parts of unpatched estimators, which keep stock's code and log nothing."""
 
 
 class _Outcome(NamedTuple):

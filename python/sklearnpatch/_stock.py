@@ -70,6 +70,7 @@ NEIGHBORS_SHORTCUTS = ("ArgKminClassMode", "RadiusNeighborsClassMode")
 # The methods through which gradient boosting fits all its stages, and one.
 BOOSTING_STAGES = "_fit_stages"
 BOOSTING_STAGE = "_fit_stage"
+TREE_FIT_STEPS = ("_prune_tree",)
 FOREST_MAKE_TREE = "_make_estimator"
 # The method through which a tree or a forest checks the rows that it is to predict.
 TREE_CHECK_ROWS = "_validate_X_predict"

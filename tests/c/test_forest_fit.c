@@ -193,6 +193,25 @@ Test(forest_fit, a_bootstrap_finds_the_one_row_with_weight)
     accel_forest_destroy(forest);
 }
 
+static bool cancel_on_second_call(void *user)
+{
+    return ++*(int *)user > 1;
+}
+
+Test(forest_fit, a_long_fit_can_be_cancelled)
+{
+    accel_forest_options options = make_problem(ACCEL_ENTROPY);
+    options.trees = 1000000;
+    for (int t = 0; t < TARGET_COUNT; t++) {
+        int calls = 0;
+        accel_forest *forest = NULL;
+        use_target(t);
+        ASSERT_OK(accel_context_set_cancel(context, cancel_on_second_call, &calls));
+        ASSERT_STATUS(accel_forest_fit(context, &X, &y, &options, &forest), ACCEL_CANCELLED);
+        cr_assert_null(forest);
+    }
+}
+
 static void assert_refused(const accel_forest_options *options, const char *cause)
 {
     accel_forest *forest = NULL;

@@ -294,6 +294,53 @@ def test_an_error_in_another_threads_sampling_reaches_the_caller(monkeypatch):
         ensemble.RandomForestClassifier(n_jobs=2).fit(*table())
 
 
+def test_a_tree_without_weight_is_left_to_stock():
+    X, y = table(classes=2)
+    model = DecisionTreeClassifier(class_weight={0: 0, 1: 1})
+    with config_context(target_offload="auto"), profile() as report:
+        model.fit(X, y, sample_weight=y == 0)
+    assert [call.reason for call in report.calls] == ["all of a tree's weights are zero"]
+
+
+def test_poisson_on_outputs_of_any_size():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    y = np.exp(X[:, :1]) * [1e19, 1]
+    assert DecisionTreeRegressor(criterion="poisson").fit(X, y).get_n_leaves() == 300
+    y = 1e8 + X[:, 0]
+    root = DecisionTreeRegressor(criterion="poisson", max_depth=1).fit(X, y).tree_.impurity[0]
+    assert root == pytest.approx(y.var() / (2 * y.mean()), rel=1e-6)
+
+
+def test_a_subclass_keeps_its_own_attributes_and_steps():
+    class Pruning(DecisionTreeClassifier):
+        def _prune_tree(self):
+            pass
+
+    model = DecisionTreeClassifier()
+    model.notes_ = notes = []
+    assert model.fit(*table()).notes_ is notes
+    with pytest.raises(OffloadError, match="overrides _prune_tree"):
+        Pruning().fit(*table())
+
+
+def test_a_failed_warm_start_changes_nothing():
+    def fail(*arguments):
+        raise ZeroDivisionError
+
+    X, y = make_friedman1(200, random_state=0)
+    forest = ensemble.RandomForestRegressor(20, warm_start=True, random_state=0).fit(X, y)
+    with pytest.raises(ZeroDivisionError):
+        forest.set_params(n_estimators=40, oob_score=fail).fit(X, y)
+    assert len(forest) == 20
+
+    parameters = {"subsample": 0.5, "random_state": 0, "warm_start": True}
+    model = ensemble.GradientBoostingRegressor(n_estimators=5, **parameters).fit(X, y)
+    with pytest.raises(ZeroDivisionError):
+        model.set_params(n_estimators=9).fit(X, y, monitor=fail)
+    whole = ensemble.GradientBoostingRegressor(n_estimators=9, **parameters).fit(X, y)
+    assert_same_trees(model.fit(X, y), whole)
+
+
 def test_the_log_says_where_trees_grew_and_the_hosts_share(log):
     log.set_level("DEBUG", logger="sklearnpatch")
     with ON_DEVICE.active(), profile() as report:

@@ -23,7 +23,7 @@ from sklearn.tree import (
 from .. import _native, _stock
 from .._errors import UnsupportedError
 from .._inputs import as_floats
-from .._offload import Method, run
+from .._offload import Method, refuse_overrides, run
 from .._randomness import rewound_on_failure, seeded
 from .tree_growing import (
     Plan,
@@ -48,6 +48,7 @@ _validating = _stock.fit_context(prefer_skip_nested_validation=True)
 @_validating  # type: ignore[untyped-decorator]
 def fit_tree(self: Any, X: Any, y: Any, sample_weight: Any = None, check_input: Any = True) -> Any:
     refuse_unsupported(self, X)
+    refuse_overrides(self, DecisionTreeRegressor, _stock.TREE_FIT_STEPS)
     with rewound_on_failure(self.random_state) as random_state:
         tree = shallow_copy(self, random_state=random_state)
         plan = plan_tree(tree, X, y, sample_weight=sample_weight, check_input=check_input)
@@ -60,6 +61,10 @@ def fit_tree(self: Any, X: Any, y: Any, sample_weight: Any = None, check_input: 
 @_validating  # type: ignore[untyped-decorator]
 def fit_forest(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
     refuse_unsupported(self, X)
+
+    if hasattr(self, "estimators_"):
+        # A warm start extends this list, and a failure must restore the old one.
+        self.estimators_ = list(self.estimators_)
 
     def parallel(**_: Any) -> Any:
         return partial(_build_trees, self.n_jobs)
@@ -146,7 +151,8 @@ def fit_stages(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         raise UnsupportedError("X is sparse")
     _boostings[id(self)] = _Boosting(run(_native.columns_create, X, preparatory=True))
     try:
-        return _stock.boosting_stages(self, X, *args, **kwargs)
+        with rewound_on_failure(_stock.boosting_generator(self)):
+            return _stock.boosting_stages(self, X, *args, **kwargs)
     finally:
         del _boostings[id(self)]
 

@@ -92,6 +92,7 @@ def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
         return SimpleNamespace(build=lambda _, *data: setattr(asked, "data", data[:3]))
 
     stand_in = shallow_copy(tree, ccp_alpha=0.0)
+    before = vars(stand_in).copy()
     _stock.with_globals(
         _stock.tree_fit,
         DENSE_SPLITTERS={name: partial(splitter, kind) for name, kind in _SPLITTERS.items()},
@@ -117,7 +118,9 @@ def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
     )
     # Stock rounds any other type to float32, and so does libaccel with float64.
     rows = X if X.dtype == np.float64 else np.asarray(X, dtype=np.float32)
-    fitted = {name: value for name, value in vars(stand_in).items() if name.endswith("_")}
+    fitted = {
+        name: value for name, value in vars(stand_in).items() if before.get(name) is not value
+    }
     return Plan(rules, rows, y, weights, asked.random_state, fitted)
 
 
@@ -141,30 +144,41 @@ def grow(
         weights, seed = sample(index)
         return np.ones(len(plan.y)) if weights is None else as_flat(weights, np.float64), seed
 
-    def take(index: int, node_bytes: bytes, value_bytes: bytes, depth: int) -> None:
-        nodes = np.frombuffer(node_bytes, dtype=empty["nodes"].dtype)
-        values = np.frombuffer(value_bytes).reshape(len(nodes), *value_shape)
+    def take(index: int, nodes: memoryview, values: memoryview, depth: int) -> None:
         estimator = trees[index]
         for name, value in plan.fitted.items():
             setattr(estimator, name, make_tree(*shape) if name == "tree_" else copy(value))
+        # The views last only for this call, so no variable may hold an array over them.
         estimator.tree_.__setstate__(
-            {"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values}
+            {
+                "max_depth": depth,
+                "node_count": len(nodes) // empty["nodes"].itemsize,
+                "nodes": np.frombuffer(nodes, dtype=empty["nodes"].dtype),
+                "values": np.frombuffer(values).reshape(-1, *value_shape),
+            }
         )
         if estimator.ccp_alpha:
             _stock.tree_prune(estimator)
 
-    run(
-        _native.forest_fit,
-        plan.X,
-        n_jobs=n_jobs,
-        y=plan.y,
-        columns=columns,
-        rules=plan.rules,
-        trees=len(trees),
-        sample=sample_floats,
-        take=take,
-        classes=value_shape[1],
-    )
+    try:
+        run(
+            _native.forest_fit,
+            plan.X,
+            n_jobs=n_jobs,
+            y=plan.y,
+            columns=columns,
+            rules=plan.rules,
+            trees=len(trees),
+            sample=sample_floats,
+            take=take,
+            classes=value_shape[1],
+        )
+    except ValueError as error:
+        # Stock has checked the data, and has its own way with what it let through, such as a
+        # tree without weight. A malformed environment variable stays an error.
+        if "ACCEL_" in str(error):
+            raise
+        raise UnsupportedError(str(error)) from None
 
 
 def grow_one(tree: Any, plan: Plan, columns: object = None) -> None:

@@ -73,23 +73,34 @@ static bool sample_tree(void *user, int64_t index, double *weights, uint32_t *se
     return leave_hook(h, gil, sample);
 }
 
-/* Python gets copies, since a traceback could keep a view alive after the call. */
+static PyObject *view_of(const void *data, int64_t count, size_t size)
+{
+    return PyMemoryView_FromMemory((char *)data, count * (Py_ssize_t)size, PyBUF_READ);
+}
+
+/* A traceback may keep the view, but its memory is about to be reused. */
+static void revoke_view(PyObject *view)
+{
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    if (view)
+        Py_XDECREF(PyObject_CallMethod(view, "release", NULL));
+    Py_XDECREF(view);
+    PyErr_Restore(type, error, traceback);
+}
+
 static bool take_tree(void *user, int64_t index, const accel_tree *tree, int64_t depth)
 {
     tree_hooks *h = user;
-    const Py_ssize_t count = tree->node_count;
     const PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *nodes = PyBytes_FromStringAndSize((const char *)tree->nodes,
-                                                count * (Py_ssize_t)sizeof(accel_node));
+    PyObject *nodes = view_of(tree->nodes, tree->node_count, sizeof(accel_node));
     PyObject *values =
-        nodes ? PyBytes_FromStringAndSize((const char *)tree->values,
-                                          count * h->values_per_node * (Py_ssize_t)sizeof(double))
-              : NULL;
+        nodes ? view_of(tree->values, tree->node_count * h->values_per_node, sizeof(double)) : NULL;
     PyObject *result = values ? PyObject_CallFunction(h->take, "LOOL", (long long)index, nodes,
                                                       values, (long long)depth)
                               : NULL;
-    Py_XDECREF(nodes);
-    Py_XDECREF(values);
+    revoke_view(nodes);
+    revoke_view(values);
     return leave_hook(h, gil, result);
 }
 
