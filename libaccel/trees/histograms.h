@@ -25,16 +25,22 @@ typedef struct histogram_ops {
                          int64_t count);
 } histogram_ops;
 
-/* One ordering's results, on the host. Leaves its keys in `keys`. */
+/* One ordering's results, from its keys. */
+static inline void request_count(const tree_kernels *kernels, const histogram_request *r,
+                                 int32_t index, int32_t *keys)
+{
+    r->ranges[index] = kernels->find_range(keys, r->image->count);
+    kernels->fill_histogram(r->image, keys, r->ranges[index],
+                            r->histograms + index * histogram_cells(r->image));
+}
+
+/* The same, after reading them into `keys`. */
 static inline void request_fill(const tree_kernels *kernels, const accel_columns *X,
                                 const histogram_request *r, int32_t index, int32_t *keys)
 {
-    const node_image *image = r->image;
-    const key_source source = columns_source(X, r->orderings[index], image->count);
-    kernels->gather(&source, image->rows, image->count, keys);
-    r->ranges[index] = kernels->find_range(keys, image->count);
-    kernels->fill_histogram(image, keys, r->ranges[index],
-                            r->histograms + index * histogram_cells(image));
+    const key_source source = columns_source(X, r->orderings[index], r->image->count);
+    kernels->gather(&source, r->image->rows, r->image->count, keys);
+    request_count(kernels, r, index, keys);
 }
 
 #endif

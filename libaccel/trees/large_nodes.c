@@ -5,7 +5,8 @@
 enum {
     /* Two runs of buckets are scanned as one if under this share of the weight lies between. */
     GAP_SHARE = 48,
-    POLL_ROWS = 1024
+    POLL_ROWS = 1024,
+    BLOCK_ROWS = 64
 };
 
 bool search_next_group(split_search *s)
@@ -20,15 +21,35 @@ bool search_next_group(split_search *s)
     return group->count > 0;
 }
 
+/* Reads all of the group's keys from a few rows while those are in the first cache. */
+static void gather_by_rows(split_search *s)
+{
+    const node_image *image = &s->ledger.image;
+    key_source sources[GROUP_ORDERINGS];
+    for (int32_t i = 0; i < s->group.count; i++)
+        sources[i] = columns_source(s->problem->X, s->group.orderings[i], image->count);
+    for (int32_t first = 0; first < image->count; first += BLOCK_ROWS)
+        for (int32_t i = 0; i < s->group.count; i++)
+            s->problem->kernels->gather(&sources[i], image->rows + first,
+                                        (int32_t)least(BLOCK_ROWS, image->count - first),
+                                        s->keys + i * s->key_stride + first);
+}
+
 void search_fill_group(split_search *s)
 {
+    const tree_problem *p = s->problem;
     s->key_stride = s->ledger.image.stride + ROW_PADDING;
     const bool fits = s->group.count * s->key_stride <= s->key_room;
-    for (int32_t i = 0; i < s->group.count; i++) {
-        if (search_should_stop(s))
-            return;
-        request_fill(s->problem->kernels, s->problem->X, &s->group, i,
-                     s->keys + (fits ? i * s->key_stride : 0));
+    const bool by_rows =
+        fits && columns_source(p->X, *s->group.orderings, s->ledger.count).stride > 1;
+    if (by_rows)
+        gather_by_rows(s);
+    for (int32_t i = 0; i < s->group.count && !search_should_stop(s); i++) {
+        int32_t *keys = s->keys + (fits ? i * s->key_stride : 0);
+        if (by_rows)
+            request_count(p->kernels, &s->group, i, keys);
+        else
+            request_fill(p->kernels, p->X, &s->group, i, keys);
     }
     s->cached_start = s->group_start + (fits ? 0 : s->group.count - 1);
     s->cached_count = fits ? s->group.count : 1;
