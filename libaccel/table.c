@@ -116,6 +116,16 @@ accel_status table_check_view(job *j, const char *name, const accel_matrix *view
     return ACCEL_OK;
 }
 
+int64_t table_find_float32_infinity(const accel_matrix *view)
+{
+    const accel_matrix v = *view;
+    for (int64_t row = 0; row < v.rows; row++)
+        for (int64_t c = 0; c < v.columns; c++)
+            if (isinf((float)load_value(v.data, v.type, row * v.row_stride + c * v.column_stride)))
+                return row * v.columns + c;
+    return -1;
+}
+
 accel_status table_from_matrix(job *j, arena *memory, const char *name, const accel_matrix *view,
                                table *out)
 {

@@ -31,6 +31,8 @@ accel_status table_from_matrix(job *j, arena *memory, const char *name, const ac
                                table *out);
 /* Checks all but the values. */
 accel_status table_check_view(job *j, const char *name, const accel_matrix *view);
+/* The first value that rounds to an infinite float32, as row x columns + column; or -1. */
+int64_t table_find_float32_infinity(const accel_matrix *view);
 accel_status table_from_csr(job *j, const accel_csr *view, table *out);
 accel_status weights_check(job *j, const double *values, int64_t rows, row_weights *out);
 

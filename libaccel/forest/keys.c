@@ -47,15 +47,13 @@ static void survey_rows(void *work, int64_t begin, int64_t end, int worker)
 
 static accel_status reject_infinity(job *j, const accel_matrix *X)
 {
-    for (int64_t row = 0; row < X->rows; row++)
-        for (int64_t c = 0; c < X->columns; c++)
-            if (isinf((float)load_value(X->data, X->type,
-                                        row * X->row_stride + c * X->column_stride)))
-                return job_reject(j,
-                                  "X contains infinity, or a value too large for float32, in row "
-                                  "%" PRId64 ", column %" PRId64,
-                                  row, c);
-    return job_reject(j, "X changed during the call");
+    const int64_t at = table_find_float32_infinity(X);
+    if (at < 0)
+        return job_reject(j, "X changed during the call");
+    return job_reject(j,
+                      "X contains infinity, or a value too large for float32, in row "
+                      "%" PRId64 ", column %" PRId64,
+                      at / X->columns, at % X->columns);
 }
 
 accel_status keys_survey(job *j, const accel_matrix *X, key_layout *layout)

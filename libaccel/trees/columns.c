@@ -3,7 +3,6 @@
 #include "libaccel/table.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -76,16 +75,13 @@ static void transpose_rows(void *work, int64_t begin, int64_t end, int worker)
             transpose_tile(X, 4, first, least(first + TILE, end));
 }
 
-static accel_status reject_infinity(job *j, const accel_matrix *v)
+static accel_status reject_infinity(job *j, const accel_matrix *view)
 {
-    for (int64_t row = 0; row < v->rows; row++)
-        for (int64_t c = 0; c < v->columns; c++)
-            if (isinf((float)load_value(v->data, v->type,
-                                        row * v->row_stride + c * v->column_stride)))
-                return job_reject(
-                    j, "X contains infinity or a value too large for float32, at index %" PRId64,
-                    row * v->columns + c);
-    return ACCEL_OK;
+    const int64_t at = table_find_float32_infinity(view);
+    if (at < 0)
+        return ACCEL_OK;
+    return job_reject(j, "X contains infinity or a value too large for float32, at index %" PRId64,
+                      at);
 }
 
 static accel_status rank_all(ranking *r, arena *scratch)

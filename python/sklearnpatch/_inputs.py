@@ -6,11 +6,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import validate_data
 
+from ._errors import UnsupportedError
+
 FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 _INT64_MAX = 2**63 - 1
+
+
+def refuse_sparse(X: Any) -> None:
+    if issparse(X):
+        raise UnsupportedError("X is sparse")
 
 
 def is_float_matrix(X: Any) -> bool:

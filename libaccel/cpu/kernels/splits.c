@@ -10,23 +10,6 @@ enum {
 
 typedef uint32_t unsigneds __attribute__((vector_size(4 * FLOATS)));
 
-INLINE ints load_ints(const int32_t *from)
-{
-    ints v;
-    memcpy(&v, from, sizeof v);
-    return v;
-}
-
-INLINE void store_ints(int32_t *to, ints v)
-{
-    memcpy(to, &v, sizeof v);
-}
-
-INLINE ints splat_int(int32_t value)
-{
-    return value + (ints){0};
-}
-
 INLINE floats to_floats(ints v)
 {
     return __builtin_convertvector(v, floats);

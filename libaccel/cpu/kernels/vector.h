@@ -90,6 +90,23 @@ INLINE doubles splat_double(double value)
     return value - (doubles){0};
 }
 
+INLINE ints load_ints(const int32_t *from)
+{
+    ints v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE void store_ints(int32_t *to, ints v)
+{
+    memcpy(to, &v, sizeof v);
+}
+
+INLINE ints splat_int(int32_t value)
+{
+    return value + (ints){0};
+}
+
 INLINE ints lane_numbers(void)
 {
     ints lanes;

@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 from sklearn.neighbors import VALID_METRICS, NearestNeighbors
 
 from .. import _native, _stock
-from .._errors import UnsupportedError
-from .._inputs import as_count, as_floats, as_weights, validated
+from .._inputs import as_count, as_floats, as_weights, refuse_sparse, validated
 from .._offload import Method, run
 from .metrics import Metric, native_metric
 
@@ -52,8 +50,7 @@ def _native_metric(dbscan: Any, X: Any) -> Metric:
         if unsuited or (name == "minkowski" and not _stock_takes_power(dbscan)):
             _try_stock_search(dbscan, X)
     metric = native_metric(name, parameters, dbscan.p)
-    if issparse(X):
-        raise UnsupportedError("X is sparse")
+    refuse_sparse(X)
     two_powers = "p" in parameters and dbscan.p is not None
     wrong_width = name == "haversine" and X.shape[1] != 2
     if two_powers or wrong_width or dbscan.p == 0 or dbscan.n_jobs == 0:

@@ -6,13 +6,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 from sklearn.neighbors import VALID_METRICS, BallTree, KDTree
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _native, _stock
 from .._errors import UnsupportedError
-from .._inputs import as_flat, is_float_matrix, require_finite
+from .._inputs import as_flat, is_float_matrix, refuse_sparse, require_finite
 from .deferred_tree import DeferredBallTree, DeferredKDTree
 from .metrics import native_metric
 from .neighbor_index import forget_index, index_of, metric_of, misses_columns
@@ -37,8 +36,7 @@ def fit(self: Any, X: Any, y: Any = None) -> Any:
         _stock.neighbors_check_metric(self)
     forget_index(self)
     native_metric(self.metric, self.metric_params, self.p)
-    if issparse(X):
-        raise UnsupportedError("X is sparse")
+    refuse_sparse(X)
     if isinstance(X, (KDTree, BallTree)):
         raise UnsupportedError(f"X is a {type(X).__name__}")
 

@@ -11,7 +11,6 @@ from inspect import unwrap
 from typing import Any
 
 from numpy.random import RandomState
-from scipy.sparse import issparse
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import (
     DecisionTreeClassifier,
@@ -22,7 +21,7 @@ from sklearn.tree import (
 
 from .. import _native, _stock
 from .._errors import UnsupportedError
-from .._inputs import as_floats
+from .._inputs import as_floats, refuse_sparse
 from .._offload import Method, refuse_overrides, run
 from .._randomness import rewound_on_failure, seeded
 from .tree_growing import (
@@ -147,8 +146,7 @@ _boostings: dict[int, _Boosting] = {}
 
 
 def fit_stages(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
-    if issparse(X):
-        raise UnsupportedError("X is sparse")
+    refuse_sparse(X)
     _boostings[id(self)] = _Boosting(run(_native.columns_create, X, preparatory=True))
     try:
         with rewound_on_failure(_stock.boosting_generator(self)):

@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import RandomState
-from scipy.sparse import issparse
 
 from .. import _native, _stock
 from .._errors import UnsupportedError
-from .._inputs import as_count, as_flat
+from .._inputs import as_count, as_flat, refuse_sparse
 from .._offload import run
 
 Sampler = Callable[[int], tuple[Any, int]]
@@ -61,8 +60,7 @@ class Plan:
 
 
 def refuse_unsupported(estimator: Any, X: Any) -> None:
-    if issparse(X):
-        raise UnsupportedError("X is sparse")
+    refuse_sparse(X)
     for name, known in (("criterion", _CRITERIA), ("splitter", _SPLITTERS)):
         value = getattr(estimator, name, None)
         if value is not None and not (isinstance(value, str) and value in known):
@@ -101,8 +99,7 @@ def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
     )(stand_in, X, y, **arguments)
 
     X, y, weights = asked.data
-    if issparse(X):
-        raise UnsupportedError("X is sparse")
+    refuse_sparse(X)
     depth, leaves, split, leaf = map(as_count, asked.limits)
     rules = Rules(
         _CRITERIA[tree.criterion],

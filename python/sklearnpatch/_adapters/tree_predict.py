@@ -16,8 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _native, _stock
-from .._errors import UnsupportedError
-from .._inputs import as_flat, is_float_matrix
+from .._inputs import as_flat, is_float_matrix, refuse_sparse
 from .._offload import Function, Method, refuse_overrides, run
 from . import tree_models
 from .tree_models import Ensemble
@@ -40,8 +39,7 @@ def _rows(
             rows = validate_data(estimator, np.asarray(X), reset=False, skip_check_array=True)
         else:
             rows = X if issparse(X) else stock_check(X)
-        if issparse(rows):
-            raise UnsupportedError("X is sparse")
+        refuse_sparse(rows)
         if not allow_nan and np.isnan(rows.min()):
             raise ValueError("Input X contains NaN.")
         yield rows

@@ -139,6 +139,11 @@ PyObject *end_call(native_call *call, accel_status status)
     return run;
 }
 
+PyObject *without_result(PyObject *run)
+{
+    return run ? Py_BuildValue("NO", run, Py_None) : NULL;
+}
+
 PyObject *decode(const char *text)
 {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");

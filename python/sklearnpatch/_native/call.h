@@ -22,6 +22,9 @@ bool begin_call(native_call *call, PyObject *settings, PyObject *progress);
  * the exception for `status` set. */
 PyObject *end_call(native_call *call, accel_status status);
 
+/* Turns what end_call() returned into (run, None), or passes its failure on. */
+PyObject *without_result(PyObject *run);
+
 /* Sets the exception for a failed status, and returns null. `context` may be null. */
 PyObject *raise_status(const accel_context *context, accel_status status);
 

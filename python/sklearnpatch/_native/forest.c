@@ -89,11 +89,6 @@ static bool view_ensemble(buffers *owner, PyObject *model, held_ensemble *h)
     return !PyErr_Occurred();
 }
 
-static PyObject *without_result(PyObject *run)
-{
-    return run ? Py_BuildValue("NO", run, Py_None) : NULL;
-}
-
 static PyObject *predict(buffers *owner, held_ensemble *h, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {"", "", "ensemble", "starts", "values", "classes", NULL};

@@ -155,7 +155,7 @@ static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
     options.user = &hooks;
     PyObject *run = end_call(&call, accel_forest_fit(call.context, &X, &y, &options, NULL));
     if (!hooks.error_type)
-        return run ? Py_BuildValue("NO", run, Py_None) : NULL;
+        return without_result(run);
     Py_XDECREF(run);
     PyErr_Restore(hooks.error_type, hooks.error, hooks.traceback);
     return NULL;

@@ -83,11 +83,6 @@ static bool view_search(buffers *owner, search *s)
     return true;
 }
 
-static PyObject *without_result(PyObject *run)
-{
-    return run ? Py_BuildValue("NO", run, Py_None) : NULL;
-}
-
 static PyObject *nearest(buffers *owner, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {SEARCH_NAMES, "k", "indices", "distances", NULL};
