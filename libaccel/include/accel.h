@@ -321,7 +321,8 @@ ACCEL_API void accel_lists_destroy(accel_lists *lists);
 
 /* ---- Trees --------------------------------------------------------------------------------- */
 
-/* Trees see each value of X rounded to float32. NaN means missing, and infinity is an error. */
+/* Trees see each value of X rounded to float32, and infinity is an error; but see `unrounded`.
+ * NaN means missing. */
 
 typedef struct accel_node {
     int64_t left, right; /* later nodes of the same tree; both -1 in a leaf */
@@ -347,6 +348,17 @@ typedef enum accel_combination {
     ACCEL_BOOSTED = 1
 } accel_combination;
 
+/* Up to 255 ascending values of a feature: the edges between its bins, or its categories. */
+typedef struct accel_bins {
+    int64_t count;
+    double values[255];
+} accel_bins;
+
+/* Bit i % 32 of word i / 32 stands for a feature's category number i. */
+typedef struct accel_category_set {
+    uint32_t words[8];
+} accel_category_set;
+
 /* A view of some trees. Set `size` to the struct's, and leave unused fields zero. */
 typedef struct accel_ensemble {
     size_t size;
@@ -357,6 +369,15 @@ typedef struct accel_ensemble {
     accel_combination combination;
     double rate;         /* boosted only */
     const double *start; /* boosted only: each score before the first tree, or null for zeros */
+
+    /* The rest are for histogram boosting. Its trees are boosted and `unrounded`: they see X as it
+     * is, infinity included. */
+    bool unrounded;
+    /* Null, or for each feature its categories: null if it is a number. Any other value of such a
+     * feature is missing. A split on one sends left the set that its `threshold` numbers. */
+    const accel_bins *const *categories;
+    const accel_category_set *sets;
+    int64_t set_count;
 } accel_ensemble;
 
 /* These two read the trees afresh, and reject a malformed node if they come to it. A call that
