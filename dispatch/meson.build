@@ -3,6 +3,7 @@ accel_static = static_library(
   library_sources,
   files(
     'automatic.c',
+    'boost_fit.c',
     'computation.c',
     'context.c',
     'dbscan.c',

@@ -4,6 +4,7 @@
 #ifndef ACCEL_BACKEND_H
 #define ACCEL_BACKEND_H
 
+#include "libaccel/boost/histogram.h"
 #include "libaccel/centres.h"
 #include "libaccel/kernels.h"
 #include "libaccel/trees/histograms.h"
@@ -121,6 +122,7 @@ typedef struct backend {
     const radius_ops *radius;
     const sweep_ops *sweep;     /* null where the host's kernels walk the index */
     const descent_ops *descent; /* null where the host walks fitted trees */
+    const boost_ops *boost;
 } backend;
 
 #endif

@@ -64,20 +64,7 @@ double exact_value(const exact_sum *sum)
 
 accel_status exact_total(job *j, exact_sum *sums, int64_t count)
 {
-    if (!j->shards)
-        return ACCEL_OK;
-    arena memory = {0};
-    double (*digits)[EXACT_DIGITS] = arena_take(&memory, count, sizeof *digits);
-    TRY(job_check_memory(j, &memory));
-    for (int64_t s = 0; s < count; s++) {
+    for (int64_t s = 0; j->shards && s < count; s++)
         exact_carry(&sums[s]);
-        for (int i = 0; i < EXACT_DIGITS; i++)
-            digits[s][i] = (double)sums[s].digits[i];
-    }
-    const accel_status status = shards_sum(j, digits[0], count * EXACT_DIGITS);
-    for (int64_t s = 0; s < count; s++)
-        for (int i = 0; i < EXACT_DIGITS; i++)
-            sums[s].digits[i] = (int64_t)digits[s][i];
-    arena_release(&memory);
-    return status;
+    return shards_sum_integers(j, (int64_t *)sums, count * EXACT_DIGITS);
 }

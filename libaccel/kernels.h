@@ -88,6 +88,7 @@ typedef struct host_kernels {
     const char *isa;
     const typed_kernels *f32, *f64;
     const struct tree_kernels *trees;
+    const struct boost_kernels *boost;
     /* Lays PANEL rows out as a panel. */
     void (*transpose)(const float *const *rows, int64_t columns, float *panel);
     /* out[v][lane] = the sum over c of panel[c x stride + lane] x vectors[v x columns + c]. */

@@ -89,6 +89,18 @@ void *arena_take_zeroed(arena *memory, int64_t rows, size_t row_bytes)
     return data;
 }
 
+void *arena_reserve(arena *memory, void *block, int64_t *capacity, int64_t wanted,
+                    size_t item_bytes)
+{
+    if (block && wanted <= *capacity)
+        return block;
+    void *larger = arena_take(memory, 2 * wanted, item_bytes);
+    if (larger && block)
+        memcpy(larger, block, (size_t)*capacity * item_bytes);
+    *capacity = larger ? 2 * wanted : 0;
+    return larger;
+}
+
 void arena_adopt(arena *memory, arena *other)
 {
     arena_block **end = &other->blocks;

@@ -16,6 +16,10 @@ typedef struct arena {
 /* A block of rows x row_bytes, aligned to 64 bytes. Never null for a size of zero. */
 void *arena_take(arena *memory, int64_t rows, size_t row_bytes);
 void *arena_take_zeroed(arena *memory, int64_t rows, size_t row_bytes);
+/* Returns `block`, or a larger copy if it has no room for `wanted` items; null on failure. The old
+ * one stays in the arena. */
+void *arena_reserve(arena *memory, void *block, int64_t *capacity, int64_t wanted,
+                    size_t item_bytes);
 /* Moves every block of `other`, and its failure if any, into `memory`. */
 void arena_adopt(arena *memory, arena *other);
 void arena_release(arena *memory);

@@ -1,5 +1,6 @@
 library_sources = files(
   'centres.c',
+  'cpu/boost.c',
   'cpu/cpu.c',
   'cpu/histograms.c',
   'cpu/nearest.c',
@@ -11,6 +12,7 @@ library_sources = files(
   'dbscan/links.c',
   'exact_sum.c',
   'filter.c',
+  'frontier.c',
   'job.c',
   'kmeans/fit.c',
   'kmeans/predict.c',
@@ -54,6 +56,9 @@ kernel_parts = {
     [],
     files(
       'cpu/kernels/assign.c',
+      'cpu/kernels/boost_losses.c',
+      'cpu/kernels/boost_rows.c',
+      'cpu/kernels/boost_scan.c',
       'cpu/kernels/panels.c',
       'cpu/kernels/products.c',
       'cpu/kernels/radius.c',
@@ -79,6 +84,7 @@ foreach isa, isa_flags : instruction_sets
   endforeach
 endforeach
 
+subdir('boost')
 subdir('forest')
 subdir('opencl')
 subdir('trees')

@@ -15,6 +15,7 @@ typedef struct shards {
     accel_status (*max)(job *j, double *values, int64_t count);
     /* Puts every shard's `bytes` into `all`, by rank. */
     accel_status (*gather)(job *j, const void *mine, size_t bytes, void *all);
+    accel_status (*sum_integers)(job *j, int64_t *values, int64_t count);
 } shards;
 
 static inline int shards_count(const job *j)
@@ -30,6 +31,11 @@ static inline int shards_rank(const job *j)
 static inline accel_status shards_sum(job *j, double *values, int64_t count)
 {
     return j->shards ? j->shards->sum(j, values, count) : ACCEL_OK;
+}
+
+static inline accel_status shards_sum_integers(job *j, int64_t *values, int64_t count)
+{
+    return j->shards ? j->shards->sum_integers(j, values, count) : ACCEL_OK;
 }
 
 static inline accel_status shards_max(job *j, double *values, int64_t count)

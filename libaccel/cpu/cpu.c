@@ -48,4 +48,5 @@ static const radius_ops cpu_radius = {open_radius, test_radius, NULL};
 const backend cpu_backend = {.histograms = &cpu_histograms,
                              .dense_nearest = &cpu_dense_nearest,
                              .sparse_nearest = &cpu_sparse_nearest,
-                             .radius = &cpu_radius};
+                             .radius = &cpu_radius,
+                             .boost = &cpu_boost};

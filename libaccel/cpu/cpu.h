@@ -6,6 +6,7 @@
 
 extern const backend cpu_backend;
 extern const histogram_ops cpu_histograms;
+extern const boost_ops cpu_boost;
 extern const nearest_ops cpu_dense_nearest, cpu_sparse_nearest;
 
 /* The kernels that this processor can run, widest first; null past the last. */

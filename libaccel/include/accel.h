@@ -473,6 +473,101 @@ ACCEL_API accel_status accel_forest_fit(accel_context *context, const accel_matr
                                         const accel_matrix *y, const accel_forest_options *options,
                                         accel_forest **forest);
 
+/* ---- Histogram gradient boosting ----------------------------------------------------------- */
+
+typedef enum accel_loss {
+    ACCEL_LOSS_SQUARED = 0,
+    ACCEL_LOSS_ABSOLUTE = 1,
+    ACCEL_LOSS_QUANTILE = 2,
+    ACCEL_LOSS_POISSON = 3, /* for this and the next, a score is the logarithm of a prediction */
+    ACCEL_LOSS_GAMMA = 4,
+    ACCEL_LOSS_LOG = 5 /* y holds class numbers, from 0 */
+} accel_loss;
+
+typedef struct accel_examples {
+    const accel_matrix *X; /* may hold NaN and infinity; no strides cost a copy */
+    const double *y;
+    const double *weights; /* one for each row, or null */
+    /* Null, or rows x scores values that replace the options' `start`: the scores of an earlier
+     * model, say. Give them to accel_ensemble_predict() too. */
+    const double *starts;
+} accel_examples;
+
+/* A fit so far. All that it points to lasts only for the call. */
+typedef struct accel_round {
+    int64_t number; /* the rounds done. It begins at 0, and again after a device has failed */
+    const accel_ensemble *ensemble;
+    /* Score s of a row is at [s x stride + row], counting only the rows of each kind. */
+    const double *training_scores, *validation_scores;
+    int64_t training_rows, validation_rows, stride;
+    double training_loss, validation_loss; /* weighted means, or NaN if not measured */
+} accel_round;
+
+/* Returning false ends the fit, which succeeds with the trees so far. */
+typedef bool (*accel_round_watcher)(void *user, const accel_round *round);
+/* Clears the flags of the features that a node is not to try. `path` has those split on above it,
+ * from the root down. Returning false cancels the fit. */
+typedef bool (*accel_feature_sampler)(void *user, const int64_t *path, int64_t depth,
+                                      uint8_t *flags);
+
+typedef struct accel_boosting_options {
+    size_t size;
+    accel_loss loss;
+    double quantile;          /* default 0.5; for ACCEL_LOSS_QUANTILE */
+    int64_t classes;          /* default 0: one more than the highest in y, and at least 2 */
+    int64_t rounds;           /* default 100; each grows a tree for each score */
+    double rate;              /* default 0.1 */
+    int64_t max_leaf_nodes;   /* default 31; 0: no limit */
+    int64_t max_depth;        /* default 0: no limit */
+    int64_t min_samples_leaf; /* default 20 */
+    double l2_regularization;
+    double max_features; /* default 1: the share of its features that a node tries */
+    uint64_t seed;
+    const double *start; /* one for each score; default null: the constant of least loss */
+
+    int64_t max_bins;           /* default 255, which is the most; missing values get another */
+    const uint8_t *categorical; /* a flag for each feature, or null */
+    const accel_bins *bins;     /* one for each feature; default null: accel_boosting_bins()'s */
+    /* The rows whose quantiles are the edges, unweighted. By default, all training rows with their
+     * weights, or 200,000 of them drawn from `seed`. */
+    const int64_t *edge_rows;
+    int64_t edge_row_count;
+
+    const int8_t *monotonic; /* one of -1, 0 and 1 for each feature, or null; for a single score */
+    /* The features split on along any path all lie in one group, or all in none. Group i is
+     * group_features[group_starts[i]] up to that of group_starts[i + 1], ascending. */
+    const int64_t *group_starts, *group_features;
+    int64_t group_count;
+
+    /* Validation rows are other examples, or else some distinct rows of X, held out. */
+    const accel_examples *validation;
+    const int64_t *held_out;
+    int64_t held_out_count;
+    /* Stops when the last `patience` losses, on the validation rows if there are any, are none of
+     * them lower by over `tol` than the one before. Default 0: never. */
+    int64_t patience;
+    double tol;          /* default 1e-7 */
+    bool measure_losses; /* for the watcher; `patience` and a progress callback imply it */
+
+    accel_round_watcher watcher;   /* may be null */
+    accel_feature_sampler sampler; /* replaces `max_features`; may be null */
+    void *user;
+} accel_boosting_options;
+
+ACCEL_API accel_status accel_boosting_options_init(accel_boosting_options *options, size_t size);
+
+/* `bins` receives each feature's edges, or its categories: all its values in X, held out or not.
+ * A value is in the first bin whose edge is not below it. Runs on "cpu" under any target. */
+ACCEL_API accel_status accel_boosting_bins(accel_context *context, const accel_examples *examples,
+                                           const accel_boosting_options *options, accel_bins *bins);
+
+/* Reports each round's training loss as progress. In the trees, a node's `impurity` is the gain of
+ * its best split, or -1, and its `weight` is the sum of its hessians. With a watcher, `forest` may
+ * be null. */
+ACCEL_API accel_status accel_boosting_fit(accel_context *context, const accel_examples *examples,
+                                          const accel_boosting_options *options,
+                                          accel_forest **forest);
+
 #ifdef __cplusplus
 }
 #endif

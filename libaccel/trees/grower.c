@@ -17,7 +17,8 @@ void grower_create(grower *g, const tree_problem *p, arena *memory)
     g->samples = arena_take(memory, rows + 1, sizeof *g->samples);
     g->spare_samples = arena_take(memory, rows + 1, sizeof *g->spare_samples);
     g->pending = arena_take(memory, least(leaves, o->max_depth) + 2, sizeof *g->pending);
-    g->frontier.buds = arena_take(memory, o->max_leaf_nodes ? leaves : 0, sizeof(bud));
+    g->frontier.heap = arena_take(memory, o->max_leaf_nodes ? leaves : 0, sizeof(prospect));
+    g->buds = arena_take(memory, o->max_leaf_nodes ? 2 * leaves : 0, sizeof(bud));
     g->record.nodes = arena_take(memory, 2 * leaves, sizeof(brief_node));
     g->record.totals =
         arena_take(memory, least(leaves * problem_width(p), rows * p->outputs), sizeof(leaf_total));
@@ -160,15 +161,17 @@ static void finish_node(grower *g, bool searched)
     }
     if (!b.middle_place)
         record_leaf(g, b.node);
-    if (o->max_leaf_nodes)
-        frontier_push(&g->frontier, b);
-    else if (b.middle_place)
+    if (o->max_leaf_nodes) {
+        g->buds[b.node] = b;
+        frontier_push(&g->frontier, b.node, b.improvement);
+    } else if (b.middle_place) {
         sprout(g, &b);
+    }
 }
 
 static void take_from_frontier(grower *g)
 {
-    const bud b = frontier_pop(&g->frontier);
+    const bud b = g->buds[frontier_pop(&g->frontier)];
     if (b.middle_place && g->splits_left > 0) {
         g->splits_left--;
         sprout(g, &b);

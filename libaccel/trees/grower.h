@@ -2,8 +2,25 @@
 #ifndef ACCEL_GROWER_H
 #define ACCEL_GROWER_H
 
-#include "libaccel/trees/frontier.h"
+#include "libaccel/frontier.h"
 #include "libaccel/trees/record.h"
+#include "libaccel/trees/search.h"
+
+/* A run of the tree's samples that is, or will be, a node. */
+typedef struct branch {
+    int32_t begin, end;
+    int32_t parent, depth;
+    int32_t known_constants;
+    interval allowed;
+} branch;
+
+/* A node that has been searched. */
+typedef struct bud {
+    branch branch;
+    int32_t node;
+    int32_t middle_place; /* where its right side's samples begin; 0 if it cannot be split */
+    double improvement, middle_value;
+} bud;
 
 typedef struct grower {
     const tree_problem *problem;
@@ -12,6 +29,7 @@ typedef struct grower {
     branch *pending;
     int64_t pending_count;
     frontier frontier;
+    bud *buds; /* by node, when growing best-first */
     int64_t splits_left;
     tree_record record;
     int64_t large_rows; /* it pauses at nodes of this many rows */

@@ -2,7 +2,6 @@ library_sources += files(
   'columns.c',
   'criteria.c',
   'fit.c',
-  'frontier.c',
   'grower.c',
   'image.c',
   'large_nodes.c',

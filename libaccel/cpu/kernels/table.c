@@ -1,3 +1,4 @@
+#include "libaccel/cpu/kernels/boost_routines.h"
 #include "libaccel/cpu/kernels/routines.h"
 
 #define QUOTE_TOKEN(token) #token
@@ -5,11 +6,25 @@
 
 static const nearest_kernels nearest = {FLOATS, PER_ISA(assign), PER_ISA(screen)};
 
+static const boost_kernels boost = {
+    .bin_values = PER_ISA(bin_values),
+    .differentiate = PER_ISA(differentiate),
+    .measure_losses = PER_ISA(measure_losses),
+    .survey = PER_ISA(survey_slopes),
+    .weigh = PER_ISA(weigh_slopes),
+    .partition = PER_ISA(partition_rows),
+    .count = PER_ISA(count_rows),
+    .drain = PER_ISA(drain_cells),
+    .add = PER_ISA(add_histogram),
+    .scan = PER_ISA(scan_band),
+};
+
 const host_kernels PER_ISA(kernels) = {
     .isa = QUOTE(ACCEL_ISA),
     .f32 = &PER_ISA(typed_float),
     .f64 = &PER_ISA(typed_double),
     .trees = &PER_ISA(trees),
+    .boost = &boost,
     .transpose = PER_ISA(transpose),
     .multiply = PER_ISA(multiply),
     .bound_panel = PER_ISA(bound_panel),

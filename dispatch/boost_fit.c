@@ -1,0 +1,95 @@
+/* The public functions of histogram gradient boosting. */
+#include "dispatch/computation.h"
+#include "dispatch/options.h"
+#include "libaccel/boost/fit.h"
+
+#include <math.h>
+
+static const accel_boosting_options defaults = {.size = sizeof defaults,
+                                                .quantile = 0.5,
+                                                .rounds = 100,
+                                                .rate = 0.1,
+                                                .max_leaf_nodes = 31,
+                                                .min_samples_leaf = 20,
+                                                .max_features = 1,
+                                                .max_bins = 255,
+                                                .tol = 1e-7};
+
+accel_status accel_boosting_options_init(accel_boosting_options *options, size_t size)
+{
+    return options_init(options, size, &defaults);
+}
+
+typedef struct {
+    const accel_examples *examples;
+    const accel_boosting_options *given;
+    accel_bins *bins;
+    accel_forest **forest;
+    accel_boosting_options options;
+} boosting_call;
+
+static accel_status prepare(job *j, void *arguments)
+{
+    boosting_call *c = arguments;
+    if (!c->examples || !c->examples->X)
+        return job_reject(j, "examples, or its X, is null");
+    return options_read(j, c->given, &defaults, &c->options);
+}
+
+static input input_of(const accel_examples *examples)
+{
+    return (input){.unread = examples ? examples->X : NULL};
+}
+
+static accel_status run_bins(job *j, const table *shape, void *arguments)
+{
+    (void)shape;
+    const boosting_call *c = arguments;
+    return c->bins ? boost_find_bins(j, c->examples, &c->options, c->bins)
+                   : job_reject(j, "bins is null");
+}
+
+accel_status accel_boosting_bins(accel_context *context, const accel_examples *examples,
+                                 const accel_boosting_options *options, accel_bins *bins)
+{
+    const algorithm find = {__func__, prepare, run_bins, NULL};
+    boosting_call c = {examples, options, .bins = bins};
+    return compute(context, &find, input_of(examples), &c);
+}
+
+static accel_status run_fit(job *j, const table *shape, void *arguments)
+{
+    (void)shape;
+    const boosting_call *c = arguments;
+    if (!c->forest && !c->options.watcher)
+        return job_reject(j, "forest is null, and there is no watcher");
+    return boost_fit(j, c->examples, &c->options, c->forest);
+}
+
+/* Counting a cell costs the CPU this many terms, and a tree counts each cell about twice. */
+#define TERMS_PER_CELL 12
+/* Sending a row's slope and fetching its leaf take as long as counting this many features. */
+#define SENT_FEATURES 4
+/* Fetching a split's histogram takes as long as counting this many rows, and waiting for the device
+ * as long as this many terms. */
+#define FETCHED_ROWS 8000
+#define TERMS_PER_SPLIT 1e7
+
+static double spared_terms(const table *X, const void *arguments)
+{
+    const accel_boosting_options *o = &((const boosting_call *)arguments)->options;
+    const double rows = (double)X->rows, columns = (double)X->columns;
+    const double trees = (double)o->rounds * (o->classes > 2 ? (double)o->classes : 1);
+    const double leaves = fmin(o->max_leaf_nodes ? (double)o->max_leaf_nodes : rows,
+                               o->max_depth ? exp2((double)o->max_depth) : rows);
+    const double cells = 2 * rows * (columns - SENT_FEATURES) - leaves * FETCHED_ROWS * columns;
+    return trees * (TERMS_PER_CELL * cells - leaves * TERMS_PER_SPLIT);
+}
+
+accel_status accel_boosting_fit(accel_context *context, const accel_examples *examples,
+                                const accel_boosting_options *options, accel_forest **forest)
+{
+    const algorithm fit = {__func__, prepare, run_fit, spared_terms};
+    boosting_call c = {examples, options, .forest = forest};
+    return compute(context, &fit, input_of(examples), &c);
+}

@@ -1,0 +1,24 @@
+/* The fixed-point units of a tree's sums. They depend on all rows' slopes, but not on their order.
+ */
+#ifndef ACCEL_BOOST_UNITS_H
+#define ACCEL_BOOST_UNITS_H
+
+#include "libaccel/boost/kernels.h"
+
+#define EMPTY_SLOPE_RANGE ((slope_range){0, 0, INT32_MAX})
+
+void slope_range_widen(slope_range *range, const slope_range *other);
+
+static inline bool slope_range_is_finite(const slope_range *range)
+{
+    return greatest(range->largest_gradient, range->largest_hessian) < 0x7F800000;
+}
+
+/* Replaces each range by that of every shard's rows. */
+accel_status slope_ranges_total(job *j, slope_range *ranges, int64_t count);
+
+/* `range` is finite, and covers the `all_rows` of every shard. */
+accel_status units_choose(job *j, const slope *slopes, int64_t rows, int64_t all_rows,
+                          const slope_range *range, slope_units *units);
+
+#endif

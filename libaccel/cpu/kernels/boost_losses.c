@@ -1,0 +1,183 @@
+/* Losses and their derivatives. The order of operations is scikit-learn's, so that the slopes round
+ * to the same float32 values. */
+#include "libaccel/cpu/kernels/boost_routines.h"
+#include "libaccel/cpu/kernels/wide.h"
+
+typedef struct {
+    doubles gradient, hessian;
+} derivatives;
+
+INLINE doubles weights_at(const loss_block *b, int64_t row)
+{
+    return b->weights ? load_doubles(b->weights + row) : splat_double(1);
+}
+
+INLINE void store_slopes(slope *to, derivatives d, doubles weights)
+{
+    const half_floats gradients = __builtin_convertvector(d.gradient * weights, half_floats);
+    const half_floats hessians = __builtin_convertvector(d.hessian * weights, half_floats);
+#if FLOATS == 16
+    const floats low = _mm512_castps256_ps512(gradients), high = _mm512_castps256_ps512(hessians);
+#elif FLOATS == 8
+    const floats low = _mm256_castps128_ps256(gradients), high = _mm256_castps128_ps256(hessians);
+#else
+    const floats low = {gradients[0], gradients[1]}, high = {hessians[0], hessians[1]};
+#endif
+    const ints lane = lane_numbers();
+    store_floats((float *)to, shuffle(low, high, (lane >> 1) + (lane & 1) * FLOATS));
+}
+
+INLINE derivatives logistic_derivatives(doubles y, doubles score)
+{
+    /* Below this the odds against would lose the answer, and may overflow. */
+    const longs remote = score <= -37;
+    const doubles odds = exponential(choose_doubles(remote, score, -score)), all = 1 + odds;
+    return (derivatives){choose_doubles(remote, odds - y, (1 - y - y * odds) / all),
+                         odds / (all * all)};
+}
+
+INLINE derivatives derivatives_of(accel_loss loss, double quantile, doubles y, doubles score)
+{
+    const doubles one = splat_double(1);
+    switch (loss) {
+    case ACCEL_LOSS_SQUARED:
+        return (derivatives){score - y, one};
+    case ACCEL_LOSS_ABSOLUTE:
+        return (derivatives){choose_doubles(score > y, one, -one), one};
+    case ACCEL_LOSS_QUANTILE:
+        return (derivatives){choose_doubles(y >= score, splat_double(-quantile), one - quantile),
+                             one};
+    case ACCEL_LOSS_POISSON: {
+        const doubles mean = exponential(score);
+        return (derivatives){mean - y, mean};
+    }
+    case ACCEL_LOSS_GAMMA: {
+        const doubles ratio = y * exponential(-score);
+        return (derivatives){1 - ratio, ratio};
+    }
+    default:
+        return logistic_derivatives(y, score);
+    }
+}
+
+INLINE doubles softplus(doubles x)
+{
+    const doubles small = exponential(-absolute_doubles(x)), rounded = 1 + small;
+    return larger_doubles(splat_double(0), x) + (logarithm(rounded) + (small - (rounded - 1)));
+}
+
+INLINE doubles loss_of(accel_loss loss, double quantile, doubles y, doubles score)
+{
+    const doubles excess = score - y;
+    switch (loss) {
+    case ACCEL_LOSS_SQUARED:
+        return 0.5 * excess * excess;
+    case ACCEL_LOSS_ABSOLUTE:
+        return absolute_doubles(excess);
+    case ACCEL_LOSS_QUANTILE:
+        return choose_doubles(y >= score, -quantile * excess, (1 - quantile) * excess);
+    case ACCEL_LOSS_POISSON:
+        return exponential(score) - y * score;
+    case ACCEL_LOSS_GAMMA:
+        return score + y * exponential(-score);
+    default:
+        return softplus(score) - y * score;
+    }
+}
+
+/* Leaves exp(score - top) for each class in the scratch, and returns their sum. */
+INLINE doubles exponentiate_classes(const loss_block *b, int64_t row, doubles *top)
+{
+    *top = load_doubles(b->scores + row);
+    for (int64_t s = 1; s < b->scores_per_row; s++)
+        *top = larger_doubles(load_doubles(b->scores + s * b->stride + row), *top);
+    doubles sum = {0};
+    for (int64_t s = 0; s < b->scores_per_row; s++) {
+        const doubles odds = exponential(load_doubles(b->scores + s * b->stride + row) - *top);
+        store_doubles(b->scratch + s * DOUBLES, odds);
+        sum += odds;
+    }
+    return sum;
+}
+
+static void differentiate_classes(const loss_block *b, slope *slopes)
+{
+    for (int64_t row = 0; row < b->count; row += DOUBLES) {
+        doubles top;
+        const doubles sum = exponentiate_classes(b, row, &top);
+        const doubles y = load_doubles(b->y + row), weights = weights_at(b, row);
+        for (int64_t s = 0; s < b->scores_per_row; s++) {
+            const doubles share = load_doubles(b->scratch + s * DOUBLES) / sum;
+            const derivatives d = {choose_doubles(y == (double)s, share - 1, share),
+                                   share * (1 - share)};
+            store_slopes(slopes + s * b->stride + row, d, weights);
+        }
+    }
+}
+
+void PER_ISA(differentiate)(const loss_block *block, slope *slopes)
+{
+    const loss_block b = *block;
+    if (b.scores_per_row > 1) {
+        differentiate_classes(&b, slopes);
+        return;
+    }
+    for (int64_t row = 0; row < b.count; row += DOUBLES) {
+        const derivatives d = derivatives_of(b.loss, b.quantile, load_doubles(b.y + row),
+                                             load_doubles(b.scores + row));
+        store_slopes(slopes + row, d, weights_at(&b, row));
+    }
+}
+
+INLINE doubles class_loss(const loss_block *b, int64_t row)
+{
+    doubles top, own;
+    const doubles sum = exponentiate_classes(b, row, &top);
+    for (int lane = 0; lane < DOUBLES; lane++)
+        own[lane] = b->scores[(int64_t)b->y[row + lane] * b->stride + row + lane];
+    return logarithm(sum) + top - own;
+}
+
+void PER_ISA(measure_losses)(const loss_block *block, double *losses)
+{
+    const loss_block b = *block;
+    for (int64_t row = 0; row < b.count; row += DOUBLES) {
+        const doubles loss = b.scores_per_row > 1
+                                 ? class_loss(&b, row)
+                                 : loss_of(b.loss, b.quantile, load_doubles(b.y + row),
+                                           load_doubles(b.scores + row));
+        store_doubles(losses + row, loss * weights_at(&b, row));
+    }
+}
+
+/* These two are plain loops over both halves of the slopes, which compilers vectorise. */
+
+void PER_ISA(survey_slopes)(const slope *slopes, int64_t count, slope_range *range)
+{
+    slope_range r = *range;
+    for (int64_t row = 0; row < count; row++) {
+        int32_t gradient, hessian;
+        memcpy(&gradient, &slopes[row].gradient, sizeof gradient);
+        memcpy(&hessian, &slopes[row].hessian, sizeof hessian);
+        r.least_hessian = hessian < r.least_hessian ? hessian : r.least_hessian;
+        gradient &= INT32_MAX;
+        hessian &= INT32_MAX;
+        r.largest_gradient = gradient > r.largest_gradient ? gradient : r.largest_gradient;
+        r.largest_hessian = hessian > r.largest_hessian ? hessian : r.largest_hessian;
+    }
+    *range = r;
+}
+
+void PER_ISA(weigh_slopes)(const slope *slopes, int64_t count, const float scales[2],
+                           int64_t sums[2])
+{
+    for (int64_t first = 0; first < count; first += 1024) {
+        int32_t gradients = 0, hessians = 0;
+        for (int64_t row = first; row < least(first + 1024, count); row++) {
+            gradients += (int32_t)(fabsf(slopes[row].gradient) * scales[0]);
+            hessians += (int32_t)(fabsf(slopes[row].hessian) * scales[1]);
+        }
+        sums[0] += gradients;
+        sums[1] += hessians;
+    }
+}

@@ -1,0 +1,239 @@
+/* Passes over rows: binning, partitioning, and counting into histograms. */
+#include "libaccel/cpu/kernels/boost_routines.h"
+#include "libaccel/cpu/kernels/wide.h"
+
+/* How many of 16 ascending images, the last of which is not, lie below one. */
+INLINE int images_below(const float *images, floats image)
+{
+    uint32_t reached = 0;
+    UNROLL
+    for (int i = 0; i < 16; i += FLOATS)
+        reached |= at_most(image, load_floats(images + i)) << i;
+    return __builtin_ctz(reached | 1U << 15);
+}
+
+void PER_ISA(bin_values)(const edge_finder *f, const double *values, int64_t count, int missing,
+                         uint8_t *bins)
+{
+    const double origin = f->origin;
+    for (int64_t i = 0; i < count; i++) {
+        const double value = values[i];
+        const floats image = splat(edge_image(value, origin));
+        int bin = 16 * images_below(f->coarse, image);
+        bin += images_below(f->fine + bin, image);
+        /* Edges with the same image as the value. */
+        while (f->edges[bin] < value)
+            bin++;
+        bins[i] = (uint8_t)(value == value ? bin : missing);
+    }
+}
+
+#if defined(__SSSE3__)
+/* Moves 32 rows. Their sides are all looked up first, so no load waits for a store's address. */
+INLINE void partition_block(const uint16_t *rows, const uint8_t *column, const uint32_t *goes_left,
+                            const compaction_table *compactions, uint16_t **left, uint16_t **right)
+{
+    uint32_t masks[4] = {0};
+    UNROLL
+    for (int i = 7; i >= 0; i--) {
+        UNROLL
+        for (int part = 0; part < 4; part++)
+            masks[part] = 2 * masks[part] + goes_left[column[rows[8 * part + i]]];
+    }
+    UNROLL
+    for (int part = 0; part < 4; part++) {
+        const uint32_t mask = masks[part];
+        const __m128i eight = _mm_loadu_si128((const __m128i *)rows + part);
+        const __m128i *orders = (const __m128i *)compactions->bytes;
+        _mm_storeu_si128((__m128i *)*left, _mm_shuffle_epi8(eight, _mm_loadu_si128(orders + mask)));
+        _mm_storeu_si128((__m128i *)*right,
+                         _mm_shuffle_epi8(eight, _mm_loadu_si128(orders + (mask ^ 255))));
+        *left += __builtin_popcount(mask);
+        *right += 8 - __builtin_popcount(mask);
+    }
+}
+#endif
+
+int64_t PER_ISA(partition_rows)(uint16_t *rows, int64_t count, const uint8_t *column,
+                                const uint32_t *goes_left, const compaction_table *compactions,
+                                uint16_t *spare)
+{
+    uint16_t *left = rows, *right = spare;
+    int64_t i = 0;
+#if defined(__SSSE3__)
+    for (; i + 32 <= count; i += 32)
+        partition_block(rows + i, column, goes_left, compactions, &left, &right);
+#else
+    (void)compactions;
+#endif
+    for (; i < count; i++) {
+        const uint16_t row = rows[i];
+        const uint32_t side = goes_left[column[row]];
+        *left = *right = row;
+        left += side;
+        right += 1 - side;
+    }
+    memcpy(left, spare, (size_t)(right - spare) * sizeof *spare);
+    return left - rows;
+}
+
+INLINE longs alternating(int64_t even, int64_t odd)
+{
+    longs v;
+    UNROLL
+    for (int lane = 0; lane < DOUBLES; lane++)
+        v[lane] = lane % 2 ? odd : even;
+    return v;
+}
+
+/* Rows past `count`, up to a whole number of vectors, add nothing. */
+static void make_addends(const count_problem *p, const int32_t *places, int64_t count)
+{
+    const doubles scales = choose_doubles(alternating(-1, 0), splat_double(p->gradient_scale),
+                                          splat_double(p->hessian_scale));
+    const words shifts = (words)alternating(0, p->count_bits);
+    const words one_row = (words)alternating(0, p->count_bits > 0);
+    const slope *slopes = p->slopes;
+    cell *addends = p->scratch->addends;
+    for (int64_t i = 0; i < count; i += DOUBLES / 2) {
+        int64_t pairs __attribute__((vector_size(2 * FLOATS)));
+        UNROLL
+        for (int row = 0; row < DOUBLES / 2; row++) {
+            int64_t pair;
+            memcpy(&pair, slopes + places[i + row], sizeof pair);
+            pairs[row] = pair;
+        }
+        const longs counted = round_to_longs(widen_floats((const float *)&pairs) * scales);
+        store_longs(addends + i, (longs)(((words)counted << shifts) + one_row));
+    }
+    for (int64_t i = count; i % PLACE_PADDING; i++)
+        addends[i] = (cell){0};
+}
+
+/* Lays out the rows' bins quad by quad. */
+static void gather_quads(const count_problem *p, const int32_t *places, int64_t count)
+{
+    const uint8_t *bins = p->bins;
+    const int64_t stride = p->stride, quads = p->quads;
+    count_scratch *scratch = p->scratch;
+    for (int64_t i = 0; i < count; i += FLOATS) {
+        const float *rows[FLOATS];
+        UNROLL
+        for (int row = 0; row < FLOATS; row++)
+            rows[row] = (const float *)(bins + places[i + row] * stride);
+        for (int64_t quad = 0; quad < quads; quad += 4) {
+            floats v[4];
+            UNROLL
+            for (int k = 0; k < 4; k++)
+                v[k] = load_quads(rows + k, quad);
+            transpose_quads(v);
+            UNROLL
+            for (int k = 0; k < 4; k++)
+                store_floats((float *)&scratch->quads[quad + k][i], v[k]);
+        }
+    }
+}
+
+/* Counts eight rows. `ahead` holds the next two rows' bins: loading them early keeps the cells'
+ * addresses from waiting on earlier stores. */
+INLINE void count_eight(char *cells, const cell *addends, const uint8_t *bins,
+                        size_t ahead[2 * QUAD])
+{
+    UNROLL
+    for (int row = 0; row < 8; row++) {
+        const cell addend = addends[row];
+        UNROLL
+        for (int feature = 0; feature < QUAD; feature++) {
+            size_t *bin = &ahead[row % 2 * QUAD + feature];
+            size_t offset = *bin * QUAD * sizeof(cell);
+            /* Or the compiler folds the feature into the offset, at an instruction's cost. */
+            __asm__("" : "+r"(offset));
+            *(cell *)(cells + offset + feature * sizeof(cell)) += addend;
+            *bin = bins[(row + 2) * QUAD + feature];
+        }
+    }
+}
+
+/* A quad's cells take 16 kB, so they stay in the first cache for a chunk of rows. The next chunk's
+ * rows are fetched meanwhile, a few at a time. */
+static void count_chunk(const count_problem *p, int64_t count, const int32_t *next,
+                        const int32_t *end)
+{
+    const int64_t fetched = divide_up(8, p->quads), stride = p->stride;
+    const uint8_t *rows = p->bins;
+    const slope *slopes = p->slopes;
+    const cell *addends = p->scratch->addends;
+    for (int64_t quad = 0; quad < p->quads; quad++) {
+        char *cells = (char *)p->cells[quad];
+        const uint8_t *bins = (const uint8_t *)p->scratch->quads[quad];
+        size_t ahead[2 * QUAD];
+        UNROLL
+        for (int i = 0; i < 2 * QUAD; i++)
+            ahead[i] = bins[i];
+        for (int64_t i = 0; i < count; i += 8) {
+            if (next < end)
+                for (const int32_t *stop = next + fetched; next < stop; next++) {
+                    __builtin_prefetch(rows + *next * stride, 0, 2);
+                    __builtin_prefetch(slopes + *next, 0, 2);
+                }
+            count_eight(cells, addends + i, bins + i * QUAD, ahead);
+        }
+    }
+}
+
+void PER_ISA(count_rows)(const count_problem *p, const int32_t *places, int64_t count)
+{
+    for (int64_t first = 0; first < count; first += COUNT_CHUNK) {
+        const int64_t rows = least(COUNT_CHUNK, count - first);
+        make_addends(p, places + first, rows);
+        gather_quads(p, places + first, round_up(rows, 8));
+        count_chunk(p, rows, places + first + rows,
+                    places + least(count, first + rows + COUNT_CHUNK));
+    }
+}
+
+INLINE void settle(int64_t *to, longs sums, bool adds)
+{
+    store_longs(to, adds ? load_longs(to) + sums : sums);
+}
+
+INLINE void drain(cell (*cells)[MOST_BINS][QUAD], int count_bits, bool adds, histogram_line *lines,
+                  int64_t count)
+{
+    const int64_t count_mask = ((int64_t)1 << count_bits) - 1;
+    for (int64_t bin = 0; bin < count; bin++) {
+        UNROLL
+        for (int lane = 0; lane < BAND_FEATURES; lane += DOUBLES) {
+            const int later = lane + DOUBLES / 2;
+            cell *low = &cells[lane / QUAD][bin][lane % QUAD];
+            cell *high = &cells[later / QUAD][bin][later % QUAD];
+            const longs a = load_longs(low), b = load_longs(high),
+                        packed = alternate_longs(a, b, 1);
+            store_longs(low, (longs){0});
+            store_longs(high, (longs){0});
+            settle(lines[bin].gradients + lane, alternate_longs(a, b, 0), adds);
+            settle(lines[bin].hessians + lane, (longs)((words)packed >> count_bits), adds);
+            settle(lines[bin].rows + lane, packed & count_mask, adds);
+        }
+    }
+}
+
+void PER_ISA(drain_cells)(cell (*cells)[MOST_BINS][QUAD], int count_bits, bool adds,
+                          histogram_line *lines, int64_t count)
+{
+    if (adds)
+        drain(cells, count_bits, true, lines, count);
+    else
+        drain(cells, count_bits, false, lines, count);
+}
+
+void PER_ISA(add_histogram)(histogram_line *lines, const histogram_line *other, int64_t count,
+                            bool subtracts)
+{
+    char *to = (char *)lines;
+    const char *from = (const char *)other;
+    for (size_t i = 0; i < count * sizeof *lines; i += sizeof(longs)) {
+        const longs sums = load_longs(to + i), change = load_longs(from + i);
+        store_longs(to + i, subtracts ? sums - change : sums + change);
+    }
+}

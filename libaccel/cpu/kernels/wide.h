@@ -1,0 +1,154 @@
+/* The vector layer's 64-bit lanes. Every form of a function gives the same bits. */
+#ifndef ACCEL_WIDE_H
+#define ACCEL_WIDE_H
+
+#include "libaccel/cpu/kernels/vector.h"
+
+typedef uint64_t words __attribute__((vector_size(4 * FLOATS)));
+
+/* Adding this to a number under 2^51 leaves it, rounded, as an integer in the low bits. */
+#define ROUNDER 0x1.8p52
+
+INLINE longs load_longs(const void *from)
+{
+    longs v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE void store_longs(void *to, longs v)
+{
+    memcpy(to, &v, sizeof v);
+}
+
+INLINE longs splat_long(int64_t value)
+{
+    return value + (longs){0};
+}
+
+INLINE longs choose_longs(longs mask, longs yes, longs no)
+{
+    return (mask & yes) | (~mask & no);
+}
+
+INLINE doubles choose_doubles(longs mask, doubles yes, doubles no)
+{
+    return (doubles)choose_longs(mask, (longs)yes, (longs)no);
+}
+
+INLINE doubles absolute_doubles(doubles v)
+{
+    return (doubles)((longs)v & INT64_MAX);
+}
+
+INLINE bool any_lane(longs mask)
+{
+#if FLOATS == 16
+    return _mm512_movepi64_mask((__m512i)mask);
+#elif defined(X86)
+    return X86(movemask_pd)((doubles)mask);
+#else
+    return mask[0] | mask[1];
+#endif
+}
+
+INLINE bool any_at_least(doubles a, doubles b)
+{
+#if FLOATS == 16
+    return _mm512_cmp_pd_mask(a, b, _CMP_GE_OQ);
+#else
+    return any_lane(a >= b);
+#endif
+}
+
+/* Puts the greatest value in every lane. */
+INLINE doubles spread_greatest(doubles v)
+{
+    UNROLL
+    for (int distance = FLOATS / 2; distance > 1; distance /= 2)
+        v = larger_doubles(v, (doubles)swap_lanes((floats)v, distance));
+    return v;
+}
+
+/* Lanes `first`, `first` + 2 and so on, of `a` and then `b`. */
+INLINE longs alternate_longs(longs a, longs b, int first)
+{
+    longs picked;
+#if defined(__clang__)
+    UNROLL
+    for (int lane = 0; lane < DOUBLES; lane++)
+        picked[lane] = (2 * lane < DOUBLES ? a : b)[(2 * lane + first) % DOUBLES];
+    return picked;
+#else
+    UNROLL
+    for (int lane = 0; lane < DOUBLES; lane++)
+        picked[lane] = 2 * lane + first;
+    return __builtin_shuffle(a, b, picked);
+#endif
+}
+
+INLINE doubles longs_to_doubles(longs v)
+{
+#if defined(X86) && FLOATS < 16
+    /* Each half becomes the mantissa of a power of two; only the last addition rounds. */
+    const doubles high = (doubles)((words)v >> 32 ^ 0x4530000080000000U);
+    const doubles low = (doubles)(((words)v & UINT32_MAX) | 0x4330000000000000U);
+    return high - (0x1p84 + 0x1p63 + 0x1p52) + low;
+#else
+    return __builtin_convertvector(v, doubles);
+#endif
+}
+
+/* To the nearest, or the even one. No magnitude is over 2^62. */
+INLINE longs round_to_longs(doubles v)
+{
+#if FLOATS == 16
+    return (longs)_mm512_cvtpd_epi64(v);
+#else
+    const doubles high = v * 0x1p-32 + ROUNDER, low = v - (high - ROUNDER) * 0x1p32 + ROUNDER;
+    return (longs)(((words)high << 32) + (words)low - (words)splat_double(ROUNDER));
+#endif
+}
+
+/* For whole numbers that are exponents of normal numbers. */
+INLINE doubles power_of_two(doubles exponent)
+{
+    return (doubles)((words)(exponent + (ROUNDER + 1023)) << 52);
+}
+
+/* The first has 32 bits, so its products with exponents are exact. */
+#define LOG_TWO_HIGH 0x1.62e42feep-1
+#define LOG_TWO_LOW 0x1.a39ef35793c76p-33
+
+/* Within an ulp, by Taylor's series on what is left after a power of two. */
+INLINE doubles exponential(doubles x)
+{
+    static const double inverse_factorials[] = {
+        1.0 / 479001600, 1.0 / 39916800, 1.0 / 3628800, 1.0 / 362880, 1.0 / 40320, 1.0 / 5040,
+        1.0 / 720,       1.0 / 120,      1.0 / 24,      1.0 / 6,      1.0 / 2};
+    x = smaller_doubles(splat_double(710), larger_doubles(splat_double(-750), x));
+    const doubles twos = x * 0x1.71547652b82fep0 + ROUNDER - ROUNDER;
+    const doubles rest = x - twos * LOG_TWO_HIGH - twos * LOG_TWO_LOW;
+    doubles series = splat_double(1.0 / 6227020800);
+    UNROLL
+    for (int term = 0; term < 11; term++)
+        series = series * rest + inverse_factorials[term];
+    const doubles half = twos * 0.5 + ROUNDER - ROUNDER;
+    return (1 + (rest + rest * rest * series)) * power_of_two(half) * power_of_two(twos - half);
+}
+
+/* Of finite numbers from 1 up, by the series for 2 atanh((m - 1) / (m + 1)). NaN stays NaN. */
+INLINE doubles logarithm(doubles x)
+{
+    const words exponent = ((words)x - (words)splat_double(0x1.6a09e667f3bcdp-1)) >> 52;
+    const doubles mantissa = (doubles)((words)x - (exponent << 52));
+    const doubles ratio = (mantissa - 1) / (mantissa + 1), square = ratio * ratio;
+    doubles series = x - x;
+    UNROLL
+    for (int power = 21; power > 1; power -= 2)
+        series = (series + 2.0 / power) * square;
+    const doubles twos = longs_to_doubles((longs)exponent);
+    return twos * LOG_TWO_HIGH + (2 * ratio + (ratio * series + twos * LOG_TWO_LOW));
+}
+
+#endif
