@@ -1,6 +1,7 @@
 """Who races. Each library is imported only inside its own contender's process."""
 
 import importlib
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -27,7 +28,7 @@ def estimator_from(package: str) -> Callable[[Workload], Any]:
 
 
 def intel_has(workload: Workload, X: Matrix) -> bool:
-    return not workload.estimator.startswith(("tree.", "ensemble.GradientBoosting"))
+    return not (workload.estimator.startswith("tree.") or "Boosting" in workload.estimator)
 
 
 class GridDbscan:
@@ -133,6 +134,56 @@ class KdTreeSearch:
         return self.tree.query(X, k=self.k)
 
 
+class PeerBooster:
+    """A peer's estimator with stock's settings: best-first trees, 255 bins, a rate of 0.1."""
+
+    def __init__(self, workload: Workload) -> None:
+        self.kind = "Classifier" if workload.estimator.endswith("Classifier") else "Regressor"
+        self.leaves = workload.parameters.get("max_leaf_nodes", 31)
+        self.categorical = workload.parameters.get("categorical_features", [])
+        self.settings = {
+            "n_estimators": workload.parameters.get("max_iter", 100),
+            "learning_rate": 0.1,
+            "max_bin": 255,
+            "random_state": 0,
+            "n_jobs": len(os.sched_getaffinity(0)),
+        }
+        self.model: Any = None
+
+    @staticmethod
+    def enters(workload: Workload, X: Matrix) -> bool:
+        limited = workload.parameters.get("max_leaf_nodes", 31) is not None
+        return limited and workload.estimator.startswith("ensemble.HistGradientBoosting")
+
+    def predict(self, X: Matrix) -> Any:
+        return self.model.predict(X)
+
+
+class LightGbm(PeerBooster):
+    def fit(self, X: Matrix, y: Any) -> Self:
+        create = getattr(importlib.import_module("lightgbm"), f"LGBM{self.kind}")
+        self.model = create(num_leaves=self.leaves, verbose=-1, **self.settings)
+        self.model.fit(X, y, categorical_feature=self.categorical or "auto")
+        return self
+
+
+class XgBoost(PeerBooster):
+    def fit(self, X: Matrix, y: Any) -> Self:
+        create = getattr(importlib.import_module("xgboost"), f"XGB{self.kind}")
+        types = ["c" if column in self.categorical else "q" for column in range(X.shape[1])]
+        self.model = create(
+            tree_method="hist",
+            grow_policy="lossguide",
+            max_leaves=self.leaves,
+            max_depth=0,
+            enable_categorical=bool(self.categorical),
+            feature_types=types if self.categorical else None,
+            **self.settings,
+        )
+        self.model.fit(X, y)
+        return self
+
+
 STOCK = "stock"
 OURS = "ours"
 
@@ -147,5 +198,7 @@ CONTENDERS = {
         lambda workload, X: FaissKMeans.enters(workload, X) or FaissSearch.enters(workload, X),
     ),
     "pykdtree": Contender("pykdtree", KdTreeSearch, KdTreeSearch.enters),
+    "lightgbm": Contender("lightgbm", LightGbm, PeerBooster.enters),
+    "xgboost": Contender("xgboost-cpu", XgBoost, PeerBooster.enters),
     OURS: Contender("sklearnpatch", estimator_from("sklearnpatch")),
 }

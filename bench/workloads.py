@@ -21,6 +21,7 @@ from bench.datasets import (
     repeated,
     rounded,
     uniform,
+    with_categories,
     with_features,
     with_gaps,
     with_outliers,
@@ -105,12 +106,23 @@ def trees(
     return Workload(name, f"{package}.{estimator}", parameters, data, goal, method, held_out)
 
 
+def boosted(
+    name: str, data: Dataset, goal: float, held_out: int, call: str, **parameters: Any
+) -> Workload:
+    prefix = "gbdt" if call.endswith(".fit") else "predict-gbdt"
+    call = f"HistGradientBoosting{call}"
+    return trees(f"{prefix}-{name}", data, goal, held_out, call, early_stopping=False, **parameters)
+
+
 FRIEDMAN = friedman(62_500, 20)
 FORESTS = {
     "28d": (classes(125_000, 28, 14), 25_000, "RandomForestClassifier"),
     "friedman": (FRIEDMAN, 12_500, "RandomForestRegressor"),
     "fashion": (labelled_fashion(30_000, 10_000), 10_000, "RandomForestClassifier"),
 }
+BOOSTED_28D = classes(1_250_000, 28, 14)
+BOOSTED_FRIEDMAN = friedman(250_000, 100)
+BOOSTED_FASHION = labelled_fashion(20_000, 10_000)
 BLOBS_50D = blobs(500_000, 50, 100, sd=8, dtype="float32")
 
 MAIN = [
@@ -129,6 +141,13 @@ MAIN = [
         for name, (data, rest, estimator) in FORESTS.items()
     ),
     trees("gbdt-exact", FRIEDMAN, 20, 12_500, "GradientBoostingRegressor.fit"),
+    boosted("28d", BOOSTED_28D, 2, 250_000, "Classifier.fit"),
+    boosted("friedman", BOOSTED_FRIEDMAN, 1.5, 50_000, "Regressor.fit"),
+    boosted("fashion", BOOSTED_FASHION, 1.5, 10_000, "Classifier.fit", max_iter=10),
+    boosted("classes", classes(12_500, 30, 15, 20), 1.5, 2500, "Classifier.fit"),
+    boosted("28d", BOOSTED_28D, 2, 250_000, "Classifier.predict"),
+    boosted("friedman", BOOSTED_FRIEDMAN, 2, 50_000, "Regressor.predict"),
+    boosted("fashion", BOOSTED_FASHION, 2, 10_000, "Classifier.predict", max_iter=10),
 ]
 
 SMALL_SHAPES = [(rows, columns) for rows in (100, 300, 1000) for columns in (2, 16, 200)]
@@ -163,12 +182,15 @@ SMALL = [
         "RandomForestClassifier.predict",
         n_jobs=None,
     ),
+    boosted("one", classes(10_001, 20, 10), 10, 1, "Classifier.predict"),
+    boosted("one-classes", classes(10_001, 30, 15, 20), 10, 1, "Classifier.predict"),
 ]
 
 TABLE = blobs(30_000, 8, 20)
 OVERLAPPING = blobs(100_000, 12, 30, sd=4)
 LABELLED = classes(12_000, 20, 12)
 VALUED = friedman(12_000, 10)
+CATEGORICAL = with_categories(classes(125_000, 20, 12), 6)
 
 OTHER = [
     dbscan("repeats", repeated(TABLE, 1000), 1.5, eps=2),
@@ -250,6 +272,12 @@ OTHER = [
     ),
     trees("tree-10k", LABELLED, 1.5, 2000, "DecisionTreeClassifier.fit"),
     trees("gbdt-exact-classes", LABELLED, 1.5, 2000, "GradientBoostingClassifier.fit"),
+    boosted("10k", LABELLED, 1.5, 2000, "Classifier.fit"),
+    *(
+        boosted("categories", CATEGORICAL, 1.5, 25_000, call, categorical_features=[*range(6)])
+        for call in ("Classifier.fit", "Classifier.predict")
+    ),
+    boosted("deep", FRIEDMAN, 1.5, 12_500, "Regressor.predict", max_leaf_nodes=None, max_iter=30),
 ]
 
 SUITES = {

@@ -62,7 +62,11 @@ ENSEMBLES = tuple(
         "GradientBoostingRegressor",
     )
 )
-ESTIMATORS = (DBSCAN, KMEANS, *NEIGHBORS, *TREES, *ENSEMBLES)
+HIST_BOOSTING = tuple(
+    Estimator("sklearn.ensemble", name, "hist_boosting")
+    for name in ("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")
+)
+ESTIMATORS = (DBSCAN, KMEANS, *NEIGHBORS, *TREES, *ENSEMBLES, *HIST_BOOSTING)
 
 
 @functools.cache

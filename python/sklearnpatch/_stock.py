@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+_HIST = "sklearn.ensemble._hist_gradient_boosting"
 _SHARED_HELPERS = {
     "check_sample_weight": "sklearn.utils.validation:_check_sample_weight",
     "fit_context": "sklearn.base:_fit_context",
@@ -44,6 +45,12 @@ _ADAPTER_HELPERS = {
         "tree_node_type": "sklearn.tree._tree:NODE_DTYPE",
         "tree_nan_support": "sklearn.tree:DecisionTreeRegressor._support_missing_values",
         "tree_structure": "sklearn.tree._tree:Tree",
+    },
+    "hist_boosting": {
+        "hist_base": f"{_HIST}.gradient_boosting:BaseHistGradientBoosting",
+        "hist_encode": f"{_HIST}.gradient_boosting:BaseHistGradientBoosting._preprocess_X",
+        "hist_node_type": f"{_HIST}.common:PREDICTOR_RECORD_DTYPE",
+        "hist_predictor": f"{_HIST}.predictor:TreePredictor",
     },
     "neighbors": {
         "kneighbors": "sklearn.neighbors._base:KNeighborsMixin.kneighbors",

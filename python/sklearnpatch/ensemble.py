@@ -12,6 +12,8 @@ __all__ = [
     "ExtraTreesRegressor",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
 ]
@@ -33,6 +35,14 @@ class GradientBoostingRegressor(sklearn.ensemble.GradientBoostingRegressor):  # 
     """`sklearn.ensemble.GradientBoostingRegressor` on libaccel's kernels."""
 
 
+class HistGradientBoostingClassifier(sklearn.ensemble.HistGradientBoostingClassifier):  # type: ignore[misc]
+    """`sklearn.ensemble.HistGradientBoostingClassifier` on libaccel's kernels."""
+
+
+class HistGradientBoostingRegressor(sklearn.ensemble.HistGradientBoostingRegressor):  # type: ignore[misc]
+    """`sklearn.ensemble.HistGradientBoostingRegressor` on libaccel's kernels."""
+
+
 class RandomForestClassifier(sklearn.ensemble.RandomForestClassifier):  # type: ignore[misc]
     """`sklearn.ensemble.RandomForestClassifier` on libaccel's kernels."""
 
@@ -41,5 +51,5 @@ class RandomForestRegressor(sklearn.ensemble.RandomForestRegressor):  # type: ig
     """`sklearn.ensemble.RandomForestRegressor` on libaccel's kernels."""
 
 
-for _estimator in _registry.ENSEMBLES:
+for _estimator in (*_registry.ENSEMBLES, *_registry.HIST_BOOSTING):
     _registry.accelerate_subclass(globals()[_estimator.name], _estimator)
