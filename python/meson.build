@@ -4,6 +4,8 @@ if meson.version().version_compare('>=1.3.0')
   python.extension_module(
     '_native',
     files(
+      'sklearnpatch/_native/boost_fit.c',
+      'sklearnpatch/_native/boost_hooks.c',
       'sklearnpatch/_native/buffers.c',
       'sklearnpatch/_native/call.c',
       'sklearnpatch/_native/dbscan.c',

@@ -135,7 +135,7 @@ static accel_status count_whole(job *j, boost_grower *g, grown_node *node)
     const size_t bytes = g->pool.lines * sizeof(histogram_line);
     if (j->shards)
         memset(node->histogram, 0, bytes);
-    TRY(g->ops->count(j, g->state, &(tally){node->leaf, g->wanted, .into = node->histogram}));
+    TRY(g->ops->count(j, g->state, &(count_request){node->leaf, g->wanted, .into = node->histogram}));
     return shards_sum_integers(j, (int64_t *)node->histogram, (int64_t)(bytes / sizeof(int64_t)));
 }
 
@@ -149,7 +149,7 @@ static accel_status count_and_search(job *j, boost_grower *g, grown_node *node, 
     if (repays_keeping(g, node) && g->pool.lent < g->pool.most_kept)
         TRY(borrow_histogram(j, g, node));
     return g->ops->count(j, g->state,
-                         &(tally){node->leaf, g->wanted, node->histogram, take_band, &w});
+                         &(count_request){node->leaf, g->wanted, node->histogram, take_band, &w});
 }
 
 /* Sets the features that a node, and so its sibling, may use. */

@@ -80,14 +80,14 @@ static inline void set_add(accel_category_set *set, int member)
 typedef void (*band_visitor)(void *user, int64_t band, const histogram_line *lines, int worker);
 
 /* A request for the histogram of a leaf's training rows. */
-typedef struct tally {
+typedef struct count_request {
     int32_t leaf;
     const bool *wanted; /* for each band; the others' lines may be left with anything in them */
     /* Only a backend `on_host` gets a visitor, and then perhaps nothing to write into. */
     histogram_line *into;
     band_visitor visit;
     void *user;
-} tally;
+} count_request;
 
 /* A backend keeps the rows of each leaf of the tree that is growing. */
 typedef struct boost_ops {
@@ -101,7 +101,7 @@ typedef struct boost_ops {
     /* Moves the rows whose bins are not in `left` to a new leaf, which takes the next number. */
     accel_status (*split)(job *j, void *state, int32_t leaf, int64_t feature,
                           const accel_category_set *left);
-    accel_status (*count)(job *j, void *state, const tally *t);
+    accel_status (*count)(job *j, void *state, const count_request *t);
     /* Writes the leaf at each place; at those between the two kinds of row, 0 or nothing. */
     accel_status (*label)(job *j, void *state, int32_t *leaves);
 } boost_ops;

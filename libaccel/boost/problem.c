@@ -199,6 +199,12 @@ static accel_status check_groups(job *j, const boost_problem *p)
     return ACCEL_OK;
 }
 
+/* Equal edges only leave a bin empty. */
+static bool in_order(const boost_problem *p, int64_t feature, const double pair[2])
+{
+    return is_categorical(p, feature) ? pair[0] < pair[1] : pair[0] <= pair[1];
+}
+
 static accel_status check_bins(job *j, const boost_problem *p)
 {
     for (int64_t feature = 0; feature < p->features; feature++) {
@@ -206,7 +212,7 @@ static accel_status check_bins(job *j, const boost_problem *p)
         TRY(check_range(j, "the count of a feature's bins", bins->count, 0,
                         p->options.max_bins - !is_categorical(p, feature)));
         for (int64_t i = 0; i < bins->count; i++)
-            if (isnan(bins->values[i]) || (i > 0 && bins->values[i] <= bins->values[i - 1]))
+            if (isnan(bins->values[i]) || (i > 0 && !in_order(p, feature, bins->values + i - 1)))
                 return job_reject(j, "the bins of feature %" PRId64 " do not ascend", feature);
     }
     return ACCEL_OK;

@@ -174,10 +174,10 @@ static accel_status split_leaf(job *j, void *state, int32_t leaf, int64_t featur
     return job_parallel(j, s->segments, greatest(1, s->segments / tasks), split_segments, &p);
 }
 
-/* A tally, cut into tasks: each has a part of the rows, and a span of the bands. */
+/* A request, cut into tasks: each has a part of the rows, and a span of the bands. */
 typedef struct {
     const leaf_rows *state;
-    const tally *tally;
+    const count_request *request;
     histogram_line *into;
     int64_t rows, parts, span_bands;
 } counting;
@@ -224,8 +224,8 @@ static void meet(const counting *c, int64_t band, const histogram_line *part, in
     m->parts_done = (m->parts_done + 1) % c->parts;
     const bool last = m->parts_done == 0;
     atomic_flag_clear_explicit(&m->busy, memory_order_release);
-    if (last && c->tally->visit)
-        c->tally->visit(c->tally->user, band, lines, worker);
+    if (last && c->request->visit)
+        c->request->visit(c->request->user, band, lines, worker);
 }
 
 /* One task: bands [first, end) of one strip. */
@@ -251,12 +251,12 @@ static void count_block(span *t, count_problem *p, int64_t rows, bool last)
                                                          : w->lines + index * MOST_BINS;
         s->kernels->drain(w->cells + 2 * index, p->count_bits, t->drained, lines,
                           band_lines(b, band));
-        if (!last || !c->tally->wanted[band])
+        if (!last || !c->request->wanted[band])
             continue;
         if (c->parts > 1)
             meet(c, band, lines, t->worker);
-        else if (c->tally->visit)
-            c->tally->visit(c->tally->user, band, lines, t->worker);
+        else if (c->request->visit)
+            c->request->visit(c->request->user, band, lines, t->worker);
     }
     t->drained = true;
 }
@@ -282,7 +282,7 @@ static void count_span(span *t, int64_t begin, int64_t end)
     rows_alone.count_bits = MOST_COUNT_BITS;
 
     const int64_t block = (1 << (s->count_bits ? s->count_bits : MOST_COUNT_BITS)) - 1;
-    cursor position = {runs_of(s, t->counting->tally->leaf), 0, begin};
+    cursor position = {runs_of(s, t->counting->request->leaf), 0, begin};
     do {
         const int64_t rows = least(block, end - begin);
         begin += rows;
@@ -299,9 +299,9 @@ static void count_task(void *work, int64_t index, int64_t unused, int worker)
     const counting *c = work;
     const int64_t part = index % c->parts, first = index / c->parts * c->span_bands;
     span t = {c, first, least(first + c->span_bands, c->state->rows->bands), worker, false};
-    while (t.first < t.end && !c->tally->wanted[t.first])
+    while (t.first < t.end && !c->request->wanted[t.first])
         t.first++;
-    while (t.first < t.end && !c->tally->wanted[t.end - 1])
+    while (t.first < t.end && !c->request->wanted[t.end - 1])
         t.end--;
     if (t.first < t.end)
         count_span(&t, c->rows * part / c->parts, c->rows * (part + 1) / c->parts);
@@ -327,7 +327,7 @@ static void plan_tasks(counting *c, int threads)
         c->span_bands /= 2;
 }
 
-static accel_status count_leaf(job *j, void *state, const tally *t)
+static accel_status count_leaf(job *j, void *state, const count_request *t)
 {
     leaf_rows *s = state;
     const binned_rows *b = s->rows;

@@ -39,6 +39,12 @@ POISSON: Final[int]
 BEST_SPLITS: Final[int]
 RANDOM_SPLITS: Final[int]
 
+LOSS_SQUARED: Final[int]
+LOSS_ABSOLUTE: Final[int]
+LOSS_QUANTILE: Final[int]
+LOSS_POISSON: Final[int]
+LOSS_GAMMA: Final[int]
+LOSS_LOG: Final[int]
 EVENT_STARTED: Final[int]
 EVENT_ITERATION: Final[int]
 EVENT_STABLE: Final[int]
@@ -109,6 +115,37 @@ def dbscan(
 # An index, which keeps X alive. With `among_themselves` its own rows are the queries, not X.
 _Index: TypeAlias = object
 _Lists: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64] | None]
+
+
+_Doubles: TypeAlias = NDArray[np.float64]
+_Rows: TypeAlias = NDArray[np.int64]
+# Each feature's accel_bins, max_bins, a flag for each categorical feature, edge_rows and held_out.
+_Binning: TypeAlias = tuple[NDArray[np.int64], int, NDArray[np.uint8], _Rows | None, _Rows | None]
+# y, weights and starts.
+_Targets: TypeAlias = tuple[_Doubles, _Doubles | None, _Doubles | None]
+
+def boosting_bins(
+    settings: _Settings, X: _Floats, /, weights: _Doubles | None, binning: _Binning
+) -> tuple[_Run, None]: ...
+def boosting_fit(
+    settings: _Settings,
+    X: _Floats,
+    /,
+    targets: _Targets,
+    validation: tuple[_Floats, _Targets] | None,
+    binning: _Binning,
+    rules: tuple[object, ...],
+    probe: tuple[_Rows, _Doubles, _Doubles] | None,
+    watch: Callable[[list[tuple[bytearray, bytearray]], float, float], bool],
+    sample: Callable[[bytes], NDArray[np.bool_]] | None,
+) -> tuple[_Run, None]:
+    """Show `watch` each round's trees, as scikit-learn's nodes and sets, and its two losses.
+
+    `rules` has these options: loss, quantile, classes, rounds, rate, max_leaf_nodes, max_depth,
+    min_samples_leaf, l2_regularization, measure_losses, start, monotonic, group_starts and
+    group_features. Before each round is shown, the second array of `probe` receives the scores of
+    the training rows in the first, and the third those of the validation rows, a score at a time.
+    """
 
 def index_create(
     settings: _Settings, X: _Floats, /, metric: int, p: float

@@ -1,5 +1,8 @@
 """The accelerated methods of each histogram-boosting estimator."""
 
-from . import hist_predict
+from .._offload import Method
+from . import hist_fit, hist_predict
 
-METHODS = {name: (*methods,) for name, methods in hist_predict.METHODS.items()}
+_FIT = Method("fit", hist_fit.fit, fits=True)
+
+METHODS = {name: (_FIT, *methods) for name, methods in hist_predict.METHODS.items()}

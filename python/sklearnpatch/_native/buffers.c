@@ -3,7 +3,7 @@
 #include <string.h>
 
 enum {
-    MAX_BUFFERS = 12
+    MAX_BUFFERS = 20
 };
 
 struct buffers {

@@ -31,9 +31,7 @@ PyObject *raise_status(const accel_context *context, accel_status status)
     return NULL;
 }
 
-/* Callbacks run on the calling thread, so they resume its own thread state. After one has raised,
- * no more Python runs, and the next cancel check ends the computation. */
-static bool enter_python(native_call *call)
+bool enter_python(native_call *call)
 {
     if (call->raised)
         return false;
@@ -41,7 +39,7 @@ static bool enter_python(native_call *call)
     return true;
 }
 
-static void leave_python(native_call *call)
+void leave_python(native_call *call)
 {
     call->raised = PyErr_Occurred() != NULL;
     call->thread = PyEval_SaveThread();

@@ -18,6 +18,11 @@ typedef struct native_call {
  * On failure it keeps the GIL, sets an exception and leaves nothing to end. */
 bool begin_call(native_call *call, PyObject *settings, PyObject *progress);
 
+/* Callbacks run on the calling thread, so they resume its own thread state. After one has raised,
+ * no more Python runs, and the next cancel check ends the computation. */
+bool enter_python(native_call *call);
+void leave_python(native_call *call);
+
 /* Takes the GIL back and destroys the context. Returns (device, description, reason), or null with
  * the exception for `status` set. */
 PyObject *end_call(native_call *call, accel_status status);

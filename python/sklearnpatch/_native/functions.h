@@ -23,6 +23,6 @@ PyObject *py_index_classify(PyObject *module, PyObject *args, PyObject *keywords
 PyObject *py_index_regress(PyObject *module, PyObject *args, PyObject *keywords);
 PyObject *py_index_within(PyObject *module, PyObject *args, PyObject *keywords);
 
-extern PyMethodDef forest_functions[], forest_fit_functions[];
+extern PyMethodDef forest_functions[], forest_fit_functions[], boost_fit_functions[];
 
 #endif

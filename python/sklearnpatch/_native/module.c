@@ -34,6 +34,12 @@ static const struct {
     {"POISSON", ACCEL_POISSON},
     {"BEST_SPLITS", ACCEL_BEST_SPLITS},
     {"RANDOM_SPLITS", ACCEL_RANDOM_SPLITS},
+    {"LOSS_SQUARED", ACCEL_LOSS_SQUARED},
+    {"LOSS_ABSOLUTE", ACCEL_LOSS_ABSOLUTE},
+    {"LOSS_QUANTILE", ACCEL_LOSS_QUANTILE},
+    {"LOSS_POISSON", ACCEL_LOSS_POISSON},
+    {"LOSS_GAMMA", ACCEL_LOSS_GAMMA},
+    {"LOSS_LOG", ACCEL_LOSS_LOG},
     {"EVENT_STARTED", ACCEL_EVENT_STARTED},
     {"EVENT_ITERATION", ACCEL_EVENT_ITERATION},
     {"EVENT_STABLE", ACCEL_EVENT_STABLE},
@@ -51,7 +57,8 @@ static int add_constants(PyObject *module)
 static int add_forests(PyObject *module)
 {
     const bool failed = PyModule_AddFunctions(module, forest_functions) < 0 ||
-                        PyModule_AddFunctions(module, forest_fit_functions) < 0;
+                        PyModule_AddFunctions(module, forest_fit_functions) < 0 ||
+ PyModule_AddFunctions(module, boost_fit_functions) < 0;
     return failed ? -1 : 0;
 }
 

@@ -1,0 +1,73 @@
+"""Each feature's bins: found by libaccel, and kept in scikit-learn's own bin mapper."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _native, _stock_boosting
+from .._offload import run
+from .._randomness import seeded
+
+_Rows = NDArray[np.int64]
+# An accel_bins is a count and 255 values.
+_BINS_WORDS = 256
+
+
+class Split(NamedTuple):
+    """The rows of X that train and those that validate, each in scikit-learn's order."""
+
+    training: _Rows | None = None
+    """None for all."""
+    held_out: _Rows | None = None
+
+    def of_training(self, values: Any) -> Any:
+        return values if values is None or self.training is None else values[self.training]
+
+
+class Binning(NamedTuple):
+    """The _Binning of `_native.pyi`."""
+
+    bins: NDArray[np.int64]
+    max_bins: int
+    categorical: NDArray[np.uint8]
+    edge_rows: _Rows | None
+    held_out: _Rows | None
+
+
+def fit_mapper(mapper: Any, X: Any, weights: Any, split: Split) -> Binning:
+    """Fit scikit-learn's bin mapper on the training rows."""
+    features = X.shape[1]
+    categorical = np.zeros(features, np.uint8)
+    if mapper.is_categorical is not None:
+        categorical[:] = mapper.is_categorical
+    bins = np.zeros((features, _BINS_WORDS), np.int64)
+    counts, values = bins[:, 0], bins[:, 1:].view(np.float64)
+    binning = Binning(bins, mapper.n_bins - 1, categorical, None, split.held_out)
+
+    if not _stock_boosting.bins_as_libaccel_does():
+        for feature, edges in enumerate(mapper.fit(split.of_training(X)).bin_thresholds_):
+            known = edges[~np.isnan(edges)]
+            counts[feature] = len(known)
+            values[feature, : len(known)] = known
+        return binning
+
+    sampled = binning._replace(edge_rows=_sample_rows(mapper, len(X), weights, split))
+    run(_native.boosting_bins, X, preparatory=True, weights=weights, binning=sampled)
+    mapper.is_categorical_ = categorical
+    mapper.missing_values_bin_idx_ = binning.max_bins
+    mapper.bin_thresholds_ = [row[:count].copy() for row, count in zip(values, counts, strict=True)]
+    mapper.n_bins_non_missing_ = (counts + 1 - categorical).astype(np.uint32)
+    return binning
+
+
+def _sample_rows(mapper: Any, rows: int, weights: Any, split: Split) -> _Rows | None:
+    """The rows that scikit-learn would draw to find the edges, ascending; None if it takes all."""
+    count = rows if split.training is None else len(split.training)
+    if count <= mapper.subsample:
+        return None
+    weights = split.of_training(weights)
+    with seeded(mapper.random_state) as generator:
+        shares = None if weights is None else weights / weights.sum()
+        drawn = generator.choice(count, mapper.subsample, p=shares)
+    return np.sort(drawn if split.training is None else split.training[drawn])

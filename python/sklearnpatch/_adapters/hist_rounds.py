@@ -1,0 +1,83 @@
+"""What happens after each round of histogram boosting: its trees, its scores and its line."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from .. import _stock, _stock_boosting
+from .hist_scoring import Scoring
+
+_SET_WORDS = 8
+
+
+class Rounds:
+    """Is called with each round, and answers whether to go on. It is first called with no trees,
+    and again so if a device fails."""
+
+    def __init__(
+        self, booster: Any, baseline: Any, scoring: Scoring | None, *, validates: bool
+    ) -> None:
+        self._booster = booster
+        self._baseline = baseline
+        self._scoring = scoring
+        self._validates = validates
+        self._resumes = _stock_boosting.resumes(booster)
+        self._generator = _stock_boosting.feature_generator(booster)
+        self._earlier_stages = _stock.hist_model(booster)[0] if self._resumes else []
+        self._earlier_scores = (
+            (booster.train_score_.tolist(), booster.validation_score_.tolist())
+            if self._resumes
+            else ([], [])
+        )
+        self.restart()
+
+    def restart(self) -> None:
+        """Nothing of an earlier fit is changed in place, so a failure can put it back."""
+        booster = self._booster
+        self.stages = list(self._earlier_stages)
+        _stock_boosting.set_model(booster, self.stages, self._baseline)
+        booster.train_score_, booster.validation_score_ = map(list, self._earlier_scores)
+        if booster.max_features < 1:
+            _stock_boosting.branch_feature_generator(booster, self._generator)
+
+    def __call__(
+        self, trees: list[tuple[bytearray, bytearray]], training_loss: float, validation_loss: float
+    ) -> bool:
+        booster = self._booster
+        if trees:
+            self.stages.append([_predictor(*tree, booster.max_bins) for tree in trees])
+        else:
+            self.restart()
+        judges = booster.do_early_stopping_ and (trees or not self._resumes)
+        stalled = judges and self._judge(training_loss, validation_loss)
+        if trees and booster.verbose >= 2:
+            print(f"[{len(self.stages)}/{booster.max_iter}] ", end="")
+            _stock_boosting.print_round(booster, self._round_started)
+        self._round_started: float = time.time()
+        return not (trees and stalled)
+
+    def _judge(self, training_loss: float, validation_loss: float) -> bool:
+        booster = self._booster
+        if self._scoring:
+            return self._scoring.score()
+        booster.train_score_.append(-training_loss)
+        if self._validates:
+            booster.validation_score_.append(-validation_loss)
+        watched = booster.validation_score_ if self._validates else booster.train_score_
+        return _stock_boosting.has_stalled(booster, watched)
+
+    def finish(self) -> None:
+        booster = self._booster
+        booster.train_score_ = np.asarray(booster.train_score_)
+        booster.validation_score_ = np.asarray(booster.validation_score_)
+
+
+def _predictor(records: bytearray, sets: bytearray, missing_bin: int) -> Any:
+    nodes = np.frombuffer(records, _stock.hist_node_type).copy()
+    raw_sets = np.ndarray((len(sets) // (4 * _SET_WORDS), _SET_WORDS), np.uint32, sets).copy()
+    binned_sets = raw_sets.copy()
+    if sets:
+        missing_left = nodes["missing_go_to_left"][nodes["is_categorical"] == 1]
+        binned_sets[:, missing_bin // 32] |= missing_left.astype(np.uint32) << missing_bin % 32
+    return _stock.hist_predictor(nodes, binned_sets, raw_sets)

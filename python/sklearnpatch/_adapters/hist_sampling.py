@@ -1,0 +1,41 @@
+"""The features that each node of a histogram-boosted tree tries, drawn as scikit-learn does."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _stock_boosting
+
+
+def feature_sampler(
+    booster: Any, features: int, groups: list[set[int]] | None
+) -> Callable[[bytes], NDArray[np.bool_]] | None:
+    """Return a function from the int64 features split on above a node to its flags."""
+    if booster.max_features >= 1:
+        return None
+
+    @functools.lru_cache(maxsize=1024)
+    def allowed_below(path: frozenset[int]) -> NDArray[np.intp]:
+        """In the order of a Python set that takes in each group in turn, as stock's does."""
+        allowed: set[int] = set()
+        for group in groups or ():
+            if path <= group:
+                allowed.update(group)
+        return np.fromiter(allowed, np.intp)
+
+    def draw(path: bytes) -> NDArray[np.bool_]:
+        allowed = allowed_below(frozenset(memoryview(path).cast("q"))) if groups else None
+        drawn = np.zeros(features if allowed is None else len(allowed), bool)
+        drawn[: max(1, math.ceil(booster.max_features * len(drawn)))] = True
+        _stock_boosting.feature_generator(booster).shuffle(drawn)
+        if allowed is None:
+            return drawn
+        flags = np.zeros(features, bool)
+        flags[allowed] = drawn
+        return flags
+
+    return draw

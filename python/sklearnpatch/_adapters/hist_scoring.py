@@ -1,0 +1,80 @@
+"""Early stopping by a scorer. It sees binned rows, as in scikit-learn, whose scores libaccel has."""
+
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _stock_boosting
+from .hist_bins import Split
+
+
+class Examples(NamedTuple):
+    X: Any = None
+    y: Any = None
+    weights: Any = None
+
+    def subset(self, rows: Any) -> "Examples":
+        return Examples(*(None if part is None else part[rows] for part in self))
+
+
+class _ThreadState(threading.local):
+    scoring: "Scoring | None" = None
+
+
+_thread = _ThreadState()
+
+
+class Scoring:
+    def __init__(
+        self, booster: Any, mapper: Any, data: Examples, split: Split, validation: Examples | None
+    ) -> None:
+        self.booster = booster
+        self._built_in = _stock_boosting.scorer_is_built_in(booster)
+        rows = np.arange(len(data.X)) if split.training is None else split.training
+        rows, y, weights = _stock_boosting.scored_training_rows(
+            booster, rows, split.of_training(data.y), split.of_training(data.weights)
+        )
+        if split.held_out is not None:
+            validation = data.subset(split.held_out)
+        self.examples = (
+            self._binned(mapper, Examples(data.X[rows], y, weights)),
+            self._binned(mapper, validation) if validation else Examples(),
+        )
+        # libaccel numbers the training rows in the order of X.
+        places = rows if split.training is None else np.searchsorted(np.sort(split.training), rows)
+        width = booster.n_trees_per_iteration_
+        self._scores = (
+            np.empty((width, len(rows))),
+            np.empty((width, len(validation.X) if validation else 0)),
+        )
+        self.probe = (places, *self._scores)
+
+    def _binned(self, mapper: Any, examples: Examples) -> Examples:
+        # A built-in scorer only hands X on to the estimator.
+        if self._built_in:
+            return examples._replace(X=np.broadcast_to(np.uint8(0), examples.X.shape))
+        return examples._replace(X=np.ascontiguousarray(mapper.transform(examples.X)))
+
+    def score(self) -> bool:
+        """Record the round's scores, and return whether to stop."""
+        given = (self._scores[0].T, self._scores[1].T) if self._built_in else (None, None)
+        outer, _thread.scoring = _thread.scoring, self
+        try:
+            return _stock_boosting.score_round(self.booster, *self.examples, given)
+        finally:
+            _thread.scoring = outer
+
+    def scores_of(self, X: Any) -> Any:
+        for examples, scores in zip(self.examples, self._scores, strict=True):
+            if X is examples.X:
+                return scores.copy().T
+        return None
+
+
+def known_scores(booster: Any, X: Any) -> Any:
+    """Return the scores of X if it is what a running scorer was given, and else None."""
+    scoring = _thread.scoring
+    if not scoring or scoring.booster is not booster:
+        return None
+    return None if _stock_boosting.has_own_scores_method(booster) else scoring.scores_of(X)

@@ -1,0 +1,161 @@
+"""The private steps and attributes of scikit-learn's histogram-boosting `fit`.
+
+This continues `_stock`, whose `moved_names` checks for them.
+"""
+
+import copy
+import functools
+import inspect
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import validate_data
+
+from . import _stock
+from ._inputs import FLOAT_TYPES
+
+# Steps that the adapter does its own way, and so must not be overridden.
+FIT_STEPS = ("_bin_data", "_check_early_stopping_loss", "_preprocess_X", "_raw_predict")
+_SEED_LIMIT = 2**32 - 1
+
+
+def _validate_keeping_float32(booster: Any, X: Any, **checks: Any) -> Any:
+    return validate_data(booster, X, **checks | {"dtype": list(FLOAT_TYPES)})
+
+
+@functools.cache
+def _encoder(dtype: type) -> Any:
+    stock = _stock.hist_encode
+    return _stock.with_globals(stock, validate_data=_validate_keeping_float32, X_DTYPE=dtype)
+
+
+def encode_training_rows(booster: Any, X: Any, *, as_float32: bool) -> tuple[Any, Any]:
+    """Return X with its categories coded and moved to the front, and each feature's codes."""
+    encoded: tuple[Any, Any] = _encoder(np.float32 if as_float32 else np.float64)(
+        booster, X, reset=True
+    )
+    if as_float32 and booster._preprocessor is not None:
+        # Later rows may be float64.
+        for steps in (booster._preprocessor.transformers, booster._preprocessor.transformers_):
+            (_, categories, _), (_, numbers, _) = steps[:2]
+            categories.dtype = np.float64
+            numbers.func.keywords["dtype"] = [np.float64]
+    return encoded
+
+
+def encode_rows(booster: Any, X: Any) -> Any:
+    return _encoder(np.float64)(booster, X, reset=False)
+
+
+def encode_targets(booster: Any, y: Any, *, training: bool) -> Any:
+    encode = booster._encode_y if training else booster._encode_y_val
+    return encode(_stock.check_y(y, estimator=booster))
+
+
+def training_weights(booster: Any, sample_weight: Any, X: Any, y: Any) -> Any:
+    """Return the weights times those of the classes."""
+    if sample_weight is not None:
+        sample_weight = _stock.check_sample_weight(sample_weight, X, dtype=np.float64)
+        booster._fitted_with_sw = True
+    return booster._finalize_sample_weight(sample_weight, y)
+
+
+def resumes(booster: Any) -> bool:
+    return bool(booster.warm_start and booster._is_fitted())
+
+
+def settle_seed(booster: Any, random_state: Any) -> Any:
+    """Return the seed of the validation split and the binning. A resumed fit keeps its own."""
+    if not resumes(booster):
+        booster._random_seed = random_state.randint(_SEED_LIMIT, dtype="u8")
+        feature_seed = random_state.randint(_SEED_LIMIT, dtype="u8")
+        booster._feature_subsample_rng = np.random.default_rng(feature_seed)
+    return booster._random_seed
+
+
+def feature_generator(booster: Any) -> np.random.Generator:
+    generator: np.random.Generator = booster._feature_subsample_rng
+    return generator
+
+
+def branch_feature_generator(booster: Any, origin: np.random.Generator) -> None:
+    booster._feature_subsample_rng = copy.deepcopy(origin)
+
+
+def constraints(booster: Any, features: int) -> tuple[NDArray[np.int8], list[set[int]] | None]:
+    """Return each encoded feature's direction, and the groups of features that may interact."""
+    booster._validate_parameters()
+    directions = _stock.check_monotonic(booster, booster.monotonic_cst)
+    if booster.is_categorical_ is not None:
+        directions = directions[np.argsort(~booster.is_categorical_, kind="stable")]
+    booster._n_features = features
+    return directions, booster._check_interaction_cst(features)
+
+
+def begin_fit(booster: Any, weights: Any, *, validates: bool) -> Any:
+    """Return the loss."""
+    booster._in_fit = True
+    booster._use_validation_data = validates
+    booster._loss = booster._get_loss(sample_weight=weights)
+    return booster._loss
+
+
+def end_fit(booster: Any) -> None:
+    del booster._in_fit
+
+
+def make_bin_mapper(booster: Any, known_categories: Any) -> Any:
+    booster._bin_mapper = _stock.hist_bin_mapper(
+        n_bins=booster.max_bins + 1,
+        is_categorical=booster._is_categorical_remapped,
+        known_categories=known_categories,
+        random_state=booster._random_seed,
+        n_threads=_stock.openmp_threads(),
+    )
+    return booster._bin_mapper
+
+
+@functools.cache
+def bins_as_libaccel_does() -> bool:
+    """The version that weighs its bins is also the first with libaccel's quantiles."""
+    return "sample_weight" in inspect.signature(_stock.hist_bin_mapper.fit).parameters
+
+
+def set_model(booster: Any, stages: list[list[Any]], baseline: Any) -> None:
+    booster._predictors = stages
+    booster._baseline_prediction = baseline
+
+
+def set_scorer(booster: Any, *, uses_one: bool) -> None:
+    # The name is looked up in stock's module, where stock's own `fit` would find it.
+    check_scoring = _stock.hist_module.check_scoring
+    booster._scorer = check_scoring(booster, booster.scoring) if uses_one else None
+
+
+def scorer_is_built_in(booster: Any) -> bool:
+    return isinstance(booster.scoring, str) and booster.scoring in _stock.scorers
+
+
+def scored_training_rows(booster: Any, rows: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
+    """Return the part of each that a scorer is given."""
+    return tuple(booster._get_small_trainset(rows, y, weights, booster._random_seed)[:3])
+
+
+def score_round(booster: Any, training: Any, validation: Any, scores: tuple[Any, Any]) -> bool:
+    """Append the scorer's verdicts on two (X, y, weights), and return whether to stop."""
+    return bool(booster._check_early_stopping_scorer(*training, *validation, *scores))
+
+
+def has_own_scores_method(booster: Any) -> bool:
+    """Whether something has replaced, on this instance, the method behind all predictions."""
+    method = vars(booster).get("_raw_predict")
+    return method is not None and getattr(method, "__func__", None) is not _stock.hist_predict
+
+
+def has_stalled(booster: Any, scores: list[float]) -> bool:
+    return bool(booster._should_stop(scores))
+
+
+def print_round(booster: Any, started: float) -> None:
+    booster._print_iteration_stats(started)
