@@ -4,6 +4,7 @@
 #include "libaccel/forest/ensemble.h"
 #include "libaccel/forest/model_file.h"
 #include "libaccel/forest/predict.h"
+#include "libaccel/forest/sieve.h"
 
 /* Copies and checks a view, whose struct may be older or newer than ours. */
 static accel_status read_ensemble(job *j, const accel_ensemble *given, accel_ensemble *e)
@@ -64,6 +65,9 @@ static accel_status run_prediction(job *j, const table *shape, void *arguments)
 static double spared_terms(const table *X, const void *arguments)
 {
     const accel_ensemble *e = &((const predict_call *)arguments)->ensemble;
+    /* The CPU sifts a row through a small tree in less time than it could fetch the leaf. */
+    if (e->unrounded && ensemble_nodes(e) <= e->tree_count * MOST_SIEVE_NODES)
+        return 0;
     const double per_row = TERMS_PER_STEP * ensemble_steps(e) -
                            TERMS_PER_FETCHED_LEAF * (double)e->tree_count -
                            TERMS_PER_STAGED_VALUE * (double)X->columns;

@@ -99,8 +99,9 @@ typedef struct sweep_ops {
 /* Walks of packed trees (forest/pack.h), for a group of trees and a batch of rows at a time. */
 typedef struct descent_shape {
     int64_t panel_keys;
-    int64_t rows;         /* the most in a batch: a multiple of PANEL */
-    int64_t trees, pairs; /* the most in a group */
+    int64_t rows;                  /* the most in a batch: a multiple of PANEL */
+    int64_t trees, pairs;          /* the most in a group */
+    const struct ranking *ranking; /* of unrounded trees, for its sets; else null */
 } descent_shape;
 
 struct packed_tree;

@@ -86,6 +86,7 @@ static inline float ranked_sum(ranked_lane ranked)
 
 typedef struct host_kernels {
     const char *isa;
+    const struct forest_kernels *forest;
     const typed_kernels *f32, *f64;
     const struct tree_kernels *trees;
     /* Lays PANEL rows out as a panel. */

@@ -44,7 +44,7 @@ if host_machine.cpu_family() == 'x86_64'
   avx2_flags = ['-mavx2', '-mfma', '-mbmi']
   instruction_sets += {
     'avx2': avx2_flags,
-    'avx512': avx2_flags + ['-mavx512f', '-mavx512dq', '-mavx512vl'],
+    'avx512': avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl'],
   }
 endif
 
@@ -54,6 +54,7 @@ kernel_parts = {
     [],
     files(
       'cpu/kernels/assign.c',
+      'cpu/kernels/forest.c',
       'cpu/kernels/panels.c',
       'cpu/kernels/products.c',
       'cpu/kernels/radius.c',

@@ -13,7 +13,7 @@ const host_kernels *cpu_kernels(int index)
     const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                       __builtin_cpu_supports("bmi");
     if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl"))
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
         usable[count++] = &kernels_avx512;
     if (avx2)
         usable[count++] = &kernels_avx2;

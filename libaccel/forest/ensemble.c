@@ -17,6 +17,8 @@ accel_status ensemble_check_shape(job *j, const accel_ensemble *e)
     TRY(check_count(j, "outputs", e->outputs, 1));
     TRY(check_count(j, "classes", e->classes, 0));
     TRY(check_count(j, "outputs x classes", e->outputs * e->classes, 0));
+    if (e->combination == ACCEL_MEAN && e->unrounded)
+        return job_reject(j, "only a boosted ensemble may be unrounded");
     if (e->combination == ACCEL_MEAN)
         return e->rate == 0 && !e->start
                    ? ACCEL_OK
@@ -31,14 +33,43 @@ accel_status ensemble_check_shape(job *j, const accel_ensemble *e)
     return ACCEL_OK;
 }
 
+static accel_status check_categories(job *j, int64_t feature, const accel_bins *categories)
+{
+    if (categories->count < 0 || categories->count > MOST_CATEGORIES)
+        return job_reject(j, "feature %" PRId64 " has %" PRId64 " categories, not 0 to %d", feature,
+                          categories->count, MOST_CATEGORIES);
+    const double *values = categories->values;
+    for (int64_t i = 0; i < categories->count; i++)
+        if (isnan(values[i]) || (i > 0 && values[i] <= values[i - 1]))
+            return job_reject(j,
+                              "the categories of feature %" PRId64
+                              " must ascend, but number %" PRId64 " is %g",
+                              feature, i, values[i]);
+    return ACCEL_OK;
+}
+
+static accel_status check_unrounded_fields(job *j, const accel_ensemble *e)
+{
+    if (!e->unrounded && (e->categories || e->sets || e->set_count || e->reader))
+        return job_reject(j, "only an unrounded ensemble has categories, sets or a reader");
+    TRY(check_count(j, "set_count", e->set_count, 0));
+    if (e->set_count && !e->sets)
+        return job_reject(j, "the ensemble's sets are null");
+    for (int64_t f = 0; e->categories && f < e->features; f++)
+        if (e->categories[f])
+            TRY(check_categories(j, f, e->categories[f]));
+    return ACCEL_OK;
+}
+
 accel_status ensemble_check(job *j, const accel_ensemble *e)
 {
     TRY(ensemble_check_shape(j, e));
+    TRY(check_unrounded_fields(j, e));
     if (!e->trees)
         return job_reject(j, "the ensemble's trees are null");
     for (int64_t t = 0; t < e->tree_count; t++) {
         const accel_tree *tree = &e->trees[t];
-        if (!tree->nodes || !tree->values)
+        if (!e->reader && (!tree->nodes || !tree->values))
             return job_reject(j, "the nodes or values of tree %" PRId64 " are null", t);
         if (tree->node_count < 1 || tree->node_count > INT32_MAX)
             return job_reject(j, "tree %" PRId64 " has %" PRId64 " nodes, not 1 to %d", t,
@@ -47,23 +78,40 @@ accel_status ensemble_check(job *j, const accel_ensemble *e)
     return ACCEL_OK;
 }
 
+static accel_status check_split(job *j, const accel_ensemble *e, int64_t t, int64_t i,
+                                const accel_node *n)
+{
+    const int64_t node_count = e->trees[t].node_count;
+    if (!split_is_sound(i, n->left, n->right, n->feature, node_count, e->features))
+        return job_reject(j,
+                          "node %" PRId64 " of tree %" PRId64 " has children %" PRId64
+                          " and %" PRId64 " and feature %" PRId64 ", but needs two later nodes of "
+                          "the %" PRId64 " and one of the %" PRId64 " features",
+                          i, t, n->left, n->right, n->feature, node_count, e->features);
+    if (categories_of(e, n->feature) && !numbers_a_set(e, n->threshold))
+        return job_reject(j,
+                          "node %" PRId64 " of tree %" PRId64 " splits categories, so its "
+                          "threshold must number one of the %" PRId64 " sets, not be %g",
+                          i, t, e->set_count, n->threshold);
+    return ACCEL_OK;
+}
+
 accel_status ensemble_check_nodes(job *j, const accel_ensemble *e)
 {
-    for (int64_t t = 0; t < e->tree_count; t++) {
-        const accel_tree *tree = &e->trees[t];
-        for (int64_t i = 0; i < tree->node_count; i++) {
-            const accel_node *n = &tree->nodes[i];
-            if (n->left != NO_CHILD &&
-                !split_is_sound(i, n->left, n->right, n->feature, tree->node_count, e->features))
-                return job_reject(
-                    j,
-                    "node %" PRId64 " of tree %" PRId64 " has children %" PRId64 " and %" PRId64
-                    " and feature %" PRId64 ", but needs two later nodes of the %" PRId64
-                    " and one of the %" PRId64 " features",
-                    i, t, n->left, n->right, n->feature, tree->node_count, e->features);
+    for (int64_t t = 0; t < e->tree_count; t++)
+        for (int64_t i = 0; i < e->trees[t].node_count; i++) {
+            accel_node n;
+            (void)ensemble_read(e, t, i, &n);
+            if (n.left != NO_CHILD)
+                TRY(check_split(j, e, t, i, &n));
         }
-    }
     return ACCEL_OK;
+}
+
+accel_status ensemble_blame_nodes(job *j, const accel_ensemble *e)
+{
+    TRY(ensemble_check_nodes(j, e));
+    return job_reject(j, "the trees changed during the call");
 }
 
 int64_t ensemble_nodes(const accel_ensemble *e)

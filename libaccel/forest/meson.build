@@ -5,6 +5,9 @@ library_sources += files(
   'model_file.c',
   'pack.c',
   'predict.c',
+  'ranking.c',
+  'results.c',
+  'sieve.c',
   'storage.c',
   'walk.c',
 )

@@ -17,6 +17,16 @@ static inline void settle(uint32_t *words, uint32_t place, loose_node node)
     words[place + NEXT] = node.next < place ? node.next : place;
 }
 
+static void settle_root(packed_tree *packed, uint32_t place, loose_node root, int64_t root_rows,
+                        uint64_t training_steps)
+{
+    settle(packed->words, place, root);
+    settle(packed->words, place + 1, root);
+    packed->pairs = place / PAIR_WORDS + 1;
+    const uint64_t rows = (uint64_t)greatest(1, root_rows);
+    packed->depth = clamp((int64_t)((training_steps + rows / 2) / rows), 1, DEEPEST_GUESS);
+}
+
 bool pack_tree(const accel_tree *tree, key_layout layout, loose_node *scratch, packed_tree *packed)
 {
     const accel_node *nodes = tree->nodes;
@@ -48,10 +58,32 @@ bool pack_tree(const accel_tree *tree, key_layout layout, loose_node *scratch, p
             training_steps += (uint64_t)nodes[i].rows;
         }
     }
-    settle(words, place, scratch[0]);
-    settle(words, place + 1, scratch[0]);
-    packed->pairs = place / PAIR_WORDS + 1;
-    const uint64_t rows = (uint64_t)greatest(1, nodes[0].rows);
-    packed->depth = clamp((int64_t)((training_steps + rows / 2) / rows), 1, DEEPEST_GUESS);
+    packed->values = tree->values;
+    settle_root(packed, place, scratch[0], nodes[0].rows, training_steps);
+    return true;
+}
+
+bool pack_ranked_tree(const accel_ensemble *e, int64_t tree, const ranking *r, loose_node *scratch,
+                      double *values, packed_tree *packed)
+{
+    uint32_t place = 0;
+    uint64_t training_steps = 0;
+    accel_node n = {0};
+    for (int64_t i = e->trees[tree].node_count - 1; i >= 0; i--) {
+        values[i] = ensemble_read(e, tree, i, &n);
+        scratch[i] = (loose_node){(uint32_t)i, 0, UINT32_MAX};
+        if (n.left == NO_CHILD)
+            continue;
+        ranked_split split;
+        if (!ranking_translate(r, e, tree, i, &n, &split))
+            return false;
+        settle(packed->words, place, scratch[split.left]);
+        settle(packed->words, place + 1, scratch[split.right]);
+        scratch[i] = (loose_node){split.limit, split.column * PANEL, place};
+        training_steps += (uint64_t)n.rows;
+        place += PAIR_WORDS;
+    }
+    packed->values = values;
+    settle_root(packed, place, scratch[0], n.rows, training_steps);
     return true;
 }

@@ -4,6 +4,8 @@
 
 #include "libaccel/backend.h"
 #include "libaccel/forest/ensemble.h"
+#include "libaccel/forest/kernels.h"
+#include "libaccel/forest/results.h"
 #include "libaccel/forest/walk.h"
 
 #include <inttypes.h>
@@ -17,18 +19,21 @@ enum {
     IN_PLACE_COST = 24,
     STEP_COST = 4,
     PACK_COST = 16,
-    KEY_COST = 2
+    KEY_COST = 2,
+    /* Of ranking and packing an unrounded node, and of sifting a row through a tree. */
+    RANK_COST = 48,
+    SIFT_COST = 2
 };
 
 typedef struct {
-    prediction asked;
+    results out;
     job *job;
     const accel_ensemble *ensemble;
-    int64_t width; /* the values of a row */
-    double *sums;
+    const accel_matrix *X;
 
     key_layout layout;
-    int64_t span_rows;
+    const ranking *ranking; /* which takes its place for unrounded trees */
+    int64_t panel_keys, span_rows;
     row_key *keys; /* a span's for each worker, or a device's batch */
 
     int64_t most_trees, most_nodes; /* in a group */
@@ -36,7 +41,11 @@ typedef struct {
     int64_t first_tree, tree_count; /* the group */
     packed_tree *packed;
     uint32_t *words;
+    double *values;      /* of unrounded trees, whose own may not be in arrays */
     loose_node *scratch; /* largest_tree for each worker */
+
+    const sieve_tree *sieve;
+    int8_t *blocks; /* one for each worker */
 
     int64_t first_row, row_count; /* a device's batch */
     int32_t *found;               /* and its leaves */
@@ -49,97 +58,41 @@ double ensemble_steps(const accel_ensemble *e)
     return (double)e->tree_count * log2(1 + (double)ensemble_nodes(e) / (double)e->tree_count);
 }
 
-/* ---- From leaves to results ---- */
-
-static void start_sums(const predictor *p, int64_t begin, int64_t end)
-{
-    const size_t bytes = (size_t)p->width * sizeof(double);
-    double *sums = p->sums + begin * p->width;
-    if (p->asked.starts)
-        memmove(sums, p->asked.starts + begin * p->width, (size_t)(end - begin) * bytes);
-    else if (!p->ensemble->start)
-        memset(sums, 0, (size_t)(end - begin) * bytes);
-    else
-        for (int64_t row = begin; row < end; row++, sums += p->width)
-            memcpy(sums, p->ensemble->start, bytes);
-}
-
-static inline void add_leaves(double *restrict sums, const double *restrict values, int64_t width,
-                              const int32_t *leaves, int64_t count)
-{
-    for (int64_t row = 0; row < count; row++)
-        for (int64_t k = 0; k < width; k++)
-            sums[row * width + k] += values[leaves[row] * width + k];
-}
-
-static void take_leaves(const predictor *p, int64_t tree, int64_t first_row, int64_t count,
-                        const int32_t *leaves)
-{
-    if (p->asked.leaves) {
-        int64_t *out = p->asked.leaves + tree * p->asked.X->rows + first_row;
-        for (int64_t row = 0; row < count; row++)
-            out[row] = leaves[row];
-        return;
-    }
-    const int64_t width = p->width;
-    const double *values = p->ensemble->trees[tree].values;
-    double *sums = p->sums + first_row * width;
-    if (p->ensemble->combination == ACCEL_BOOSTED) {
-        const double rate = p->ensemble->rate;
-        sums += tree % width;
-        for (int64_t row = 0; row < count; row++)
-            sums[row * width] += rate * values[leaves[row]];
-    } else if (width == 1) {
-        add_leaves(sums, values, 1, leaves, count);
-    } else if (width == 2) {
-        add_leaves(sums, values, 2, leaves, count);
-    } else {
-        for (int64_t row = 0; row < count; row++)
-            prefetch_bytes(values + leaves[row] * width, width * (int64_t)sizeof *values);
-        add_leaves(sums, values, width, leaves, count);
-    }
-}
-
-static int64_t first_greatest(const double *values, int64_t count)
-{
-    int64_t best = 0;
-    for (int64_t k = 1; k < count; k++)
-        best = values[k] > values[best] ? k : best;
-    return best;
-}
-
-static void finish_sums(const predictor *p, int64_t begin, int64_t end)
-{
-    const accel_ensemble *e = p->ensemble;
-    if (e->combination == ACCEL_MEAN)
-        for (int64_t i = begin * p->width; i < end * p->width; i++)
-            p->sums[i] /= (double)e->tree_count;
-    if (!p->asked.classes)
-        return;
-    const bool single_score = e->combination == ACCEL_BOOSTED && p->width == 1;
-    for (int64_t i = begin * e->outputs; i < end * e->outputs; i++)
-        p->asked.classes[i] =
-            single_score ? p->sums[i] >= 0 : first_greatest(p->sums + i * e->classes, e->classes);
-}
-
 static void enter_span(const predictor *p, int64_t begin, int64_t end)
 {
-    if (p->sums && p->first_tree == 0)
-        start_sums(p, begin, end);
+    if (p->first_tree == 0)
+        results_start(&p->out, begin, end);
 }
 
 static void leave_span(const predictor *p, int64_t begin, int64_t end)
 {
-    if (p->sums && p->first_tree + p->tree_count == p->ensemble->tree_count)
-        finish_sums(p, begin, end);
+    if (p->first_tree + p->tree_count == p->ensemble->tree_count)
+        results_finish(&p->out, begin, end);
 }
 
 static accel_status check_nodes_met(const predictor *p)
 {
-    if (!p->malformed)
-        return ACCEL_OK;
-    TRY(ensemble_check_nodes(p->job, p->ensemble));
-    return job_reject(p->job, "the trees changed during the call");
+    return p->malformed ? ensemble_blame_nodes(p->job, p->ensemble) : ACCEL_OK;
+}
+
+/* ---- Keys ---- */
+
+static accel_status rank_thresholds(predictor *p, arena *memory)
+{
+    ranking *r = arena_take(memory, 1, sizeof *r);
+    TRY(job_check_memory(p->job, memory));
+    TRY(ranking_create(p->job, memory, p->ensemble, r));
+    p->ranking = r;
+    p->panel_keys = r->columns * PANEL;
+    return ACCEL_OK;
+}
+
+static void write_keys(const predictor *p, int64_t begin, int64_t end, row_key *panels)
+{
+    if (p->ranking)
+        p->job->kernels->forest->rank_panels(p->ranking, p->X, begin, end, panels);
+    else
+        keys_write(p->job, p->X, p->layout, begin, end, panels);
 }
 
 /* ---- Groups of packed trees ---- */
@@ -158,24 +111,33 @@ static void plan_groups(predictor *p)
 
 static bool can_pack(const predictor *p)
 {
-    return p->largest_tree <= MOST_PACKED_NODES && p->ensemble->features <= MOST_PACKED_FEATURES;
+    return p->largest_tree <= MOST_PACKED_NODES && p->ensemble->features <= MOST_PACKED_FEATURES &&
+           p->ensemble->set_count <= MOST_PACKED_SETS;
 }
 
 static accel_status allocate_groups(predictor *p, arena *memory)
 {
     p->packed = arena_take(memory, p->most_trees, sizeof *p->packed);
     p->words = arena_take(memory, p->most_nodes, PAIR_WORDS * sizeof *p->words);
+    p->values = arena_take(memory, p->ranking ? p->most_nodes : 0, sizeof *p->values);
     p->scratch = arena_take(memory, job_workers(p->job, p->most_trees, 1),
                             (size_t)p->largest_tree * sizeof *p->scratch);
     return job_check_memory(p->job, memory);
+}
+
+static bool pack_one(const predictor *p, int64_t tree, loose_node *scratch, packed_tree *packed)
+{
+    if (!p->ranking)
+        return pack_tree(&p->ensemble->trees[tree], p->layout, scratch, packed);
+    double *values = p->values + (packed->words - p->words) / PAIR_WORDS;
+    return pack_ranked_tree(p->ensemble, tree, p->ranking, scratch, values, packed);
 }
 
 static void pack_trees(void *work, int64_t begin, int64_t end, int worker)
 {
     predictor *p = work;
     for (int64_t t = begin; t < end; t++)
-        if (!pack_tree(&p->ensemble->trees[p->first_tree + t], p->layout,
-                       p->scratch + worker * p->largest_tree, &p->packed[t]))
+        if (!pack_one(p, p->first_tree + t, p->scratch + worker * p->largest_tree, &p->packed[t]))
             p->malformed = true;
 }
 
@@ -201,11 +163,28 @@ static bool groups_remain(const predictor *p)
 
 /* ---- On the host ---- */
 
+static bool take_walks(const predictor *p, int64_t tree, int64_t trees, int64_t first, int64_t rows)
+{
+    const accel_ensemble *e = p->ensemble;
+    int32_t leaves[WALKS];
+    double values[WALKS];
+    if (e->unrounded ? !walk_unrounded(e, tree, trees, p->X, first, first + rows, leaves, values)
+                     : !walk_in_place(e->trees + tree, trees, p->X, first, first + rows, leaves))
+        return false;
+    for (int64_t t = 0; t < trees; t++)
+        if (e->unrounded)
+            results_take_valued(&p->out, tree + t, values + t * rows, first, rows,
+                                leaves + t * rows);
+        else
+            results_take(&p->out, tree + t, e->trees[tree + t].values, first, rows,
+                         leaves + t * rows);
+    return true;
+}
+
 static void walk_span_in_place(void *work, int64_t begin, int64_t end, int worker)
 {
     predictor *p = work;
     const int64_t block_rows = least(WALKS, end - begin), together = WALKS / block_rows;
-    int32_t leaves[WALKS];
     enter_span(p, begin, end);
     for (int64_t tree = 0; tree < p->tree_count; tree += together)
         for (int64_t first = begin; first < end; first += block_rows) {
@@ -213,13 +192,10 @@ static void walk_span_in_place(void *work, int64_t begin, int64_t end, int worke
             const int64_t rows = least(block_rows, end - first);
             if (p->malformed || job_should_stop(p->job, worker))
                 return;
-            if (!walk_in_place(p->ensemble->trees + tree, trees, p->asked.X, first, first + rows,
-                               leaves)) {
+            if (!take_walks(p, tree, trees, first, rows)) {
                 p->malformed = true;
                 return;
             }
-            for (int64_t t = 0; t < trees; t++)
-                take_leaves(p, tree + t, first, rows, leaves + t * rows);
         }
     leave_span(p, begin, end);
 }
@@ -227,9 +203,9 @@ static void walk_span_in_place(void *work, int64_t begin, int64_t end, int worke
 static void walk_span_packed(void *work, int64_t begin, int64_t end, int worker)
 {
     const predictor *p = work;
-    const int64_t panel_keys = keys_per_panel(p->layout);
+    const int64_t panel_keys = p->panel_keys;
     row_key *keys = p->keys + worker * (p->span_rows / PANEL) * panel_keys;
-    keys_write(p->job, p->asked.X, p->layout, begin, end, keys);
+    write_keys(p, begin, end, keys);
     int32_t leaves[WALKS];
     enter_span(p, begin, end);
     for (int64_t t = 0; t < p->tree_count; t++) {
@@ -238,19 +214,74 @@ static void walk_span_packed(void *work, int64_t begin, int64_t end, int worker)
             if (job_should_stop(p->job, worker))
                 return;
             const int64_t rows = least(WALKS, end - first);
-            walk_packed(&p->packed[t], keys + (first - begin) / PANEL * panel_keys, panel_keys,
-                        rows, leaves);
-            take_leaves(p, p->first_tree + t, first, rows, leaves);
+            walk_packed(&p->packed[t], p->ranking, keys + (first - begin) / PANEL * panel_keys,
+                        panel_keys, rows, leaves);
+            results_take(&p->out, p->first_tree + t, p->packed[t].values, first, rows, leaves);
         }
     }
     leave_span(p, begin, end);
 }
 
+static void sift_for_leaves(const predictor *p, const int8_t *block, int64_t first, int64_t rows)
+{
+    _Alignas(64) uint8_t labels[SIEVE_ROWS];
+    int32_t leaves[SIEVE_ROWS];
+    for (int64_t t = 0; t < p->ensemble->tree_count; t++) {
+        p->job->kernels->forest->sift(&p->sieve[t], block, labels);
+        for (int64_t row = 0; row < rows; row++)
+            leaves[row] = p->sieve[t].nodes[labels[row]];
+        results_take(&p->out, t, NULL, first, rows, leaves);
+    }
+}
+
+/* A score at a time, so that its sums lie together. */
+static void sift_for_sums(const predictor *p, const int8_t *block, int64_t first, int64_t rows)
+{
+    const forest_kernels *kernels = p->job->kernels->forest;
+    const int64_t width = p->out.width;
+    _Alignas(64) uint8_t labels[SIEVE_ROWS];
+    _Alignas(64) double sums[SIEVE_ROWS] = {0};
+    for (int64_t score = 0; score < width; score++) {
+        double *out = p->out.sums + first * width + score;
+        for (int64_t row = 0; row < rows; row++)
+            sums[row] = out[row * width];
+        for (int64_t t = score; t < p->ensemble->tree_count; t += width) {
+            kernels->sift(&p->sieve[t], block, labels);
+            kernels->add_values(&p->sieve[t], labels, rows, sums);
+        }
+        for (int64_t row = 0; row < rows; row++)
+            out[row * width] = sums[row];
+    }
+}
+
+static void sift_span(void *work, int64_t begin, int64_t end, int worker)
+{
+    const predictor *p = work;
+    int8_t *block = p->blocks + worker * p->ranking->columns * SIEVE_ROWS;
+    for (int64_t first = begin; first < end; first += SIEVE_ROWS) {
+        const int64_t rows = least(SIEVE_ROWS, end - first);
+        p->job->kernels->forest->rank_block(p->ranking, p->X, first, first + rows, block);
+        results_start(&p->out, first, first + rows);
+        (p->out.sums ? sift_for_sums : sift_for_leaves)(p, block, first, rows);
+        results_finish(&p->out, first, first + rows);
+    }
+}
+
+static accel_status predict_by_sieve(predictor *p, arena *memory)
+{
+    const int64_t row_cost = SIFT_COST * p->ensemble->tree_count + KEY_COST * p->ranking->columns;
+    const int64_t span = round_up(step_for_cost(row_cost), SIEVE_ROWS);
+    p->blocks = arena_take_zeroed(memory, job_workers(p->job, p->X->rows, span),
+                                  (size_t)p->ranking->columns * SIEVE_ROWS);
+    TRY(job_check_memory(p->job, memory));
+    return job_parallel(p->job, p->X->rows, span, sift_span, p);
+}
+
 /* A length for spans that fit the cache, repay a thread, and keep the threads evenly busy. */
 static int64_t span_length(const predictor *p, int64_t rows, double row_cost)
 {
-    const int64_t row_bytes = keys_per_panel(p->layout) / PANEL * (int64_t)sizeof(row_key) +
-                              p->width * (int64_t)sizeof(double);
+    const int64_t row_bytes =
+        p->panel_keys / PANEL * (int64_t)sizeof(row_key) + p->out.width * (int64_t)sizeof(double);
     const int64_t longest = divide_up(SPAN_BYTES, row_bytes);
     const int64_t even = divide_up(rows, round_up(divide_up(rows, longest), p->job->threads));
     return clamp(step_for_cost((int64_t)row_cost), even, rows);
@@ -258,15 +289,16 @@ static int64_t span_length(const predictor *p, int64_t rows, double row_cost)
 
 static bool packing_pays(const predictor *p, double steps)
 {
-    const double rows = (double)p->asked.X->rows, keys = (double)keys_per_panel(p->layout) / PANEL;
+    const double rows = (double)p->X->rows, keys = (double)p->panel_keys / PANEL;
     return rows * steps * IN_PLACE_COST > (rows + PANEL) * (steps * STEP_COST + keys * KEY_COST) +
-                                              (double)ensemble_nodes(p->ensemble) * PACK_COST;
+                                              (double)ensemble_nodes(p->ensemble) *
+                                                  (p->ensemble->unrounded ? RANK_COST : PACK_COST);
 }
 
 static accel_status predict_on_host(predictor *p, arena *memory)
 {
     job *j = p->job;
-    const int64_t rows = p->asked.X->rows;
+    const int64_t rows = p->X->rows;
     const double steps = ensemble_steps(p->ensemble);
     if (!can_pack(p) || !packing_pays(p, steps)) {
         p->tree_count = p->ensemble->tree_count;
@@ -274,9 +306,15 @@ static accel_status predict_on_host(predictor *p, arena *memory)
                          p));
         return check_nodes_met(p);
     }
+    if (p->ensemble->unrounded) {
+        TRY(rank_thresholds(p, memory));
+        TRY(sieve_create(j, memory, p->ensemble, p->ranking, &p->sieve));
+        if (p->sieve)
+            return predict_by_sieve(p, memory);
+    }
     p->span_rows = round_up(span_length(p, rows, steps * STEP_COST), PANEL);
     p->keys = arena_take(memory, job_workers(j, rows, p->span_rows) * (p->span_rows / PANEL),
-                         (size_t)keys_per_panel(p->layout) * sizeof *p->keys);
+                         (size_t)p->panel_keys * sizeof *p->keys);
     TRY(allocate_groups(p, memory));
     while (groups_remain(p)) {
         TRY(pack_next_group(p));
@@ -291,9 +329,8 @@ static void stage_panels(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const predictor *p = work;
-    keys_write(p->job, p->asked.X, p->layout, p->first_row + begin * PANEL,
-               p->first_row + least(end * PANEL, p->row_count),
-               p->keys + begin * keys_per_panel(p->layout));
+    write_keys(p, p->first_row + begin * PANEL, p->first_row + least(end * PANEL, p->row_count),
+               p->keys + begin * p->panel_keys);
 }
 
 static void take_found(void *work, int64_t begin, int64_t end, int worker)
@@ -303,8 +340,8 @@ static void take_found(void *work, int64_t begin, int64_t end, int worker)
     enter_span(p, p->first_row + begin, p->first_row + end);
     for (int64_t t = 0; t < p->tree_count; t++)
         for (int64_t first = begin; first < end; first += WALKS)
-            take_leaves(p, p->first_tree + t, p->first_row + first, least(WALKS, end - first),
-                        p->found + t * p->row_count + first);
+            results_take(&p->out, p->first_tree + t, p->packed[t].values, p->first_row + first,
+                         least(WALKS, end - first), p->found + t * p->row_count + first);
     leave_span(p, p->first_row + begin, p->first_row + end);
 }
 
@@ -312,9 +349,12 @@ static accel_status predict_on_device(predictor *p, arena *memory, const descent
 {
     job *j = p->job;
     if (!can_pack(p))
-        return job_fail(j, ACCEL_UNSUPPORTED, "the trees have too many nodes or features");
-    const int64_t rows = p->asked.X->rows, panel_keys = keys_per_panel(p->layout);
-    descent_shape shape = {panel_keys, round_up(rows, PANEL), p->most_trees, p->most_nodes};
+        return job_fail(j, ACCEL_UNSUPPORTED, "the trees have too many nodes, features or sets");
+    if (p->ensemble->unrounded)
+        TRY(rank_thresholds(p, memory));
+    const int64_t rows = p->X->rows, panel_keys = p->panel_keys;
+    descent_shape shape = {panel_keys, round_up(rows, PANEL), p->most_trees, p->most_nodes,
+                           p->ranking};
     void *state = NULL;
     TRY(ops->open(j, memory, &shape, &state));
     p->most_trees = shape.trees;
@@ -343,10 +383,12 @@ static accel_status predict_on_device(predictor *p, arena *memory, const descent
 
 static accel_status predict(predictor *p, arena *memory)
 {
-    TRY(keys_survey(p->job, p->asked.X, &p->layout));
+    if (!p->ensemble->unrounded)
+        TRY(keys_survey(p->job, p->X, &p->layout));
+    p->panel_keys = keys_per_panel(p->layout);
     plan_groups(p);
-    if (p->asked.classes && !p->sums)
-        p->sums = arena_take(memory, p->asked.X->rows, (size_t)p->width * sizeof *p->sums);
+    if (p->out.asked.classes && !p->out.sums)
+        p->out.sums = arena_take(memory, p->X->rows, (size_t)p->out.width * sizeof(double));
     TRY(job_check_memory(p->job, memory));
     const descent_ops *ops = p->job->backend->descent;
     return ops ? predict_on_device(p, memory, ops) : predict_on_host(p, memory);
@@ -358,11 +400,7 @@ accel_status ensemble_predict(job *j, const prediction *asked)
     if (asked->X->columns != e->features)
         return job_reject(j, "X has %" PRId64 " columns, but the trees have %" PRId64 " features",
                           asked->X->columns, e->features);
-    predictor p = {.asked = *asked,
-                   .job = j,
-                   .ensemble = e,
-                   .width = values_per_row(e),
-                   .sums = asked->values};
+    predictor p = {{*asked, values_per_row(e), asked->values}, j, e, .X = asked->X};
     arena memory = {0};
     const accel_status status = predict(&p, &memory);
     arena_release(&memory);

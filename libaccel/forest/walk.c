@@ -3,6 +3,7 @@
 #include "libaccel/forest/ensemble.h"
 
 #define UNROLL_LANES _Pragma("GCC unroll 8")
+#define SPECIALISED static inline __attribute__((always_inline))
 
 enum {
     /* As many places as stay in registers. */
@@ -22,15 +23,21 @@ void prefetch_packed(const packed_tree *tree, int64_t rows)
             __builtin_prefetch(tree->words + word, 0, 2);
 }
 
-static inline size_t step(const uint32_t *words, size_t place, const row_key *lane_keys)
+/* `r` is null if no split has a set. */
+SPECIALISED size_t step(const uint32_t *words, const ranking *r, size_t place,
+                        const row_key *lane_keys)
 {
     const uint32_t *node = words + place;
-    return node[NEXT] + (node[LIMIT] < lane_keys[node[COLUMN]]);
+    const row_key key = lane_keys[node[COLUMN]];
+    if (!r)
+        return node[NEXT] + (node[LIMIT] < key);
+    const uint32_t by_set = -(uint32_t)(node[COLUMN] >= r->first_set_column * PANEL);
+    const uint32_t member = set_has(&r->sets[node[LIMIT] & by_set], (uint8_t)key);
+    return node[NEXT] + ((member & by_set) | ((node[LIMIT] < key) & ~by_set));
 }
 
-/* Kept apart from its caller, so that the lanes have the registers to themselves. */
-static __attribute__((noinline)) void walk_lanes(const packed_tree *tree, const row_key *keys,
-                                                 size_t *places)
+SPECIALISED void step_lanes(const packed_tree *tree, const ranking *r, const row_key *keys,
+                            size_t *places)
 {
     const uint32_t *words = tree->words;
     size_t at[LANES];
@@ -40,22 +47,32 @@ static __attribute__((noinline)) void walk_lanes(const packed_tree *tree, const 
     for (int64_t level = tree->depth; level > 0; level--) {
         UNROLL_LANES
         for (int lane = 0; lane < LANES; lane++)
-            at[lane] = step(words, at[lane], keys + lane);
+            at[lane] = step(words, r, at[lane], keys + lane);
     }
     memcpy(places, at, sizeof at);
 }
 
+/* Kept apart from its caller, so that the lanes have the registers to themselves. */
+static __attribute__((noinline)) void walk_lanes(const packed_tree *tree, const ranking *r,
+                                                 const row_key *keys, size_t *places)
+{
+    if (r)
+        step_lanes(tree, r, keys, places);
+    else
+        step_lanes(tree, NULL, keys, places);
+}
+
 /* Every row first takes as many steps as the average one needs, with no tests between. Those that
  * go deeper then stay on a list until they reach their leaves. */
-void walk_packed(const packed_tree *tree, const row_key *panels, int64_t panel_keys, int64_t rows,
-                 int32_t *leaves)
+SPECIALISED void walk_rows(const packed_tree *tree, const ranking *r, const row_key *panels,
+                           int64_t panel_keys, int64_t rows, int32_t *leaves)
 {
     const uint32_t *words = tree->words;
     const row_key *row_keys[WALKS];
     size_t places[WALKS], walking[WALKS], count = 0;
     for (size_t first = 0; first < (size_t)rows; first += LANES) {
         const row_key *keys = panels + first / PANEL * panel_keys + first % PANEL;
-        walk_lanes(tree, keys, places + first);
+        walk_lanes(tree, r, keys, places + first);
         for (int lane = 0; lane < LANES; lane++)
             row_keys[first + lane] = keys + lane;
     }
@@ -70,7 +87,7 @@ void walk_packed(const packed_tree *tree, const row_key *panels, int64_t panel_k
         kept = 0;
         for (size_t i = 0; i < count; i++) {
             const size_t row = walking[i];
-            places[row] = step(words, step(words, places[row], row_keys[row]), row_keys[row]);
+            places[row] = step(words, r, step(words, r, places[row], row_keys[row]), row_keys[row]);
         }
         for (size_t i = 0; i < count; i++) {
             const size_t row = walking[kept] = walking[i];
@@ -78,6 +95,15 @@ void walk_packed(const packed_tree *tree, const row_key *panels, int64_t panel_k
             kept += words[places[row] + COLUMN] != 0;
         }
     }
+}
+
+void walk_packed(const packed_tree *tree, const ranking *r, const row_key *panels,
+                 int64_t panel_keys, int64_t rows, int32_t *leaves)
+{
+    if (r && r->set_count)
+        walk_rows(tree, r, panels, panel_keys, rows, leaves);
+    else
+        walk_rows(tree, NULL, panels, panel_keys, rows, leaves);
 }
 
 bool walk_in_place(const accel_tree *trees, int64_t tree_count, const accel_matrix *X,
@@ -115,6 +141,57 @@ bool walk_in_place(const accel_tree *trees, int64_t tree_count, const accel_matr
             const bool left = isnan(value) ? n->missing_left : value <= n->threshold;
             leaves[w] = (int32_t)children[!left];
             prefetch_bytes(&tree->nodes[leaves[w]], sizeof *n);
+        }
+    }
+    return true;
+}
+
+static inline bool goes_left(const accel_ensemble *e, const accel_node *n, double value)
+{
+    const accel_bins *categories = categories_of(e, n->feature);
+    if (!categories)
+        return (value <= n->threshold) | (isnan(value) & (n->missing_left != 0));
+    const int64_t rank = count_below(categories->values, categories->count, value);
+    const int64_t number = category_at(categories->values, categories->count, rank, value);
+    return number == NO_CATEGORY ? n->missing_left
+                                 : set_has(&e->sets[(int64_t)n->threshold], (uint32_t)number);
+}
+
+bool walk_unrounded(const accel_ensemble *e, int64_t first_tree, int64_t tree_count,
+                    const accel_matrix *X, int64_t begin, int64_t end, int32_t *leaves,
+                    double *values)
+{
+    const accel_matrix v = *X;
+    struct {
+        int64_t tree, row_start;
+        accel_node node;
+    } walks[WALKS];
+    int32_t walking[WALKS], count = 0;
+    for (int64_t tree = first_tree; tree < first_tree + tree_count; tree++)
+        for (int64_t row = begin; row < end; row++, count++) {
+            walks[count].tree = tree;
+            walks[count].row_start = row * v.row_stride;
+            leaves[count] = 0;
+            walking[count] = count;
+        }
+    for (int32_t kept; count; count = kept) {
+        kept = 0;
+        for (int32_t i = 0; i < count; i++) {
+            const int32_t w = walking[i];
+            values[w] = ensemble_read(e, walks[w].tree, leaves[w], &walks[w].node);
+        }
+        for (int32_t i = 0; i < count; i++) {
+            const int32_t w = walking[kept] = walking[i];
+            kept += walks[w].node.left != NO_CHILD;
+        }
+        for (int32_t i = 0; i < kept; i++) {
+            const int32_t w = walking[i];
+            const accel_node *n = &walks[w].node;
+            if (!unrounded_split_is_sound(e, walks[w].tree, leaves[w], n))
+                return false;
+            const int64_t children[2] = {n->right, n->left};
+            const int64_t at = walks[w].row_start + n->feature * v.column_stride;
+            leaves[w] = (int32_t)children[goes_left(e, n, load_value(v.data, v.type, at))];
         }
     }
     return true;

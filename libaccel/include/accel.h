@@ -359,6 +359,11 @@ typedef struct accel_category_set {
     uint32_t words[8];
 } accel_category_set;
 
+/* Writes a node that the caller keeps in a form of its own, and returns the node's value. It runs
+ * on several threads at once, and only for the nodes that a call needs. */
+typedef double (*accel_node_reader)(const void *user, int64_t tree, int64_t index,
+                                    accel_node *node);
+
 /* A view of some trees. Set `size` to the struct's, and leave unused fields zero. */
 typedef struct accel_ensemble {
     size_t size;
@@ -378,14 +383,17 @@ typedef struct accel_ensemble {
     const accel_bins *const *categories;
     const accel_category_set *sets;
     int64_t set_count;
+    accel_node_reader reader; /* if not null, only the node_count of each of `trees` is used */
+    const void *user;
 } accel_ensemble;
 
 /* These two read the trees afresh, and reject a malformed node if they come to it. A call that
  * fails part-way leaves its outputs partly written. */
 
 /* For each row, `values` receives as many shares or means as a node has, or the scores; `classes`,
- * for each output, the class of the first greatest (with a single score, 1 unless it is negative).
- * One of them may be null. `starts` is null, or gives boosted trees a `start` for each row. */
+ * for each output, the class of the first greatest. A single score means class 1 if it is positive,
+ * or is zero and the trees are not `unrounded`. One of the two may be null. `starts` is null, or
+ * gives boosted trees a `start` for each row. */
 ACCEL_API accel_status accel_ensemble_predict(accel_context *context,
                                               const accel_ensemble *ensemble, const accel_matrix *X,
                                               const double *starts, double *values,

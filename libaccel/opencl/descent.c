@@ -14,11 +14,20 @@ typedef struct {
 
 typedef struct {
     int64_t panel_keys, slab_words;
-    device_buffer **slabs, *trees, *keys, *leaves;
+    int64_t first_set_key; /* in a panel */
+    device_buffer **slabs, *trees, *sets, *keys, *leaves;
     uint32_t *staged_words; /* a slab's */
     tree_entry *staged_trees;
     int64_t word_count, tree_count, row_count; /* those loaded */
 } device_forest;
+
+static accel_status load_sets(job *j, const ranking *r, device_forest *d)
+{
+    const int64_t bytes = r ? r->set_count * (int64_t)sizeof *r->sets : 0;
+    d->first_set_key = bytes ? r->first_set_column * PANEL : d->panel_keys;
+    TRY(device_allocate(j, "the sets of categories", greatest(bytes, WORD), &d->sets));
+    return bytes ? device_write(j, d->sets, 0, r->sets, bytes) : ACCEL_OK;
+}
 
 static accel_status open_forest(job *j, arena *memory, descent_shape *shape, void **state)
 {
@@ -38,6 +47,7 @@ static accel_status open_forest(job *j, arena *memory, descent_shape *shape, voi
     d->staged_trees = arena_take(memory, shape->trees, sizeof *d->staged_trees);
     TRY(job_check_memory(j, memory));
     TRY(device_allocate(j, "the trees", shape->trees * (int64_t)sizeof(tree_entry), &d->trees));
+    TRY(load_sets(j, shape->ranking, d));
     TRY(device_allocate(j, "the rows", panels * shape->panel_keys * WORD, &d->keys));
     return device_allocate(j, "the leaves", shape->rows * shape->trees * WORD, &d->leaves);
 }
@@ -96,6 +106,8 @@ static accel_status descend(job *j, void *state, int32_t *leaves)
             {.integer = slab < last_slab(d)},
             {.buffer = d->trees},
             {.integer = (int32_t)d->tree_count},
+            {.buffer = d->sets},
+            {.integer = (int32_t)d->first_set_key},
             {.buffer = d->keys},
             {.integer = (int32_t)d->row_count},
             {.integer = (int32_t)d->panel_keys},

@@ -3,13 +3,15 @@
 import difflib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import sklearn
 
 from . import _native
+
+Result = TypeVar("Result")
 
 
 class _ThreadConfig(threading.local):
@@ -22,6 +24,21 @@ class _ThreadConfig(threading.local):
 
 
 current = _ThreadConfig()
+
+
+def bound_to_settings(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Return a function that runs under the present target, whenever it is called."""
+    settings = current.target, current.allow_fallback_to_host
+
+    def bound(*arguments: Any) -> Result:
+        previous = current.chosen_target, current.allow_fallback_to_host
+        try:
+            current.chosen_target, current.allow_fallback_to_host = settings
+            return function(*arguments)
+        finally:
+            current.chosen_target, current.allow_fallback_to_host = previous
+
+    return bound
 
 
 def get_config() -> dict[str, Any]:

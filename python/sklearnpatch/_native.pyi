@@ -169,12 +169,21 @@ _Ensemble: TypeAlias = tuple[
     float | None,
     NDArray[np.float64] | None,
 ]
+# Each tree's sets of categories; the column of X for each of the trees' features, if they differ;
+# each column's number of categories, or -1; and all those categories.
+_Encoding: TypeAlias = tuple[
+    tuple[NDArray[np.uint32], ...], NDArray[np.int64] | None, NDArray[np.int64], NDArray[np.float64]
+]
+# Histogram boosting: each tree's records, features, classes, the start, and any categories.
+_Boosted: TypeAlias = tuple[
+    tuple[NDArray[np.void], ...], int, int, NDArray[np.float64] | None, _Encoding | None
+]
 
 def ensemble_predict(
     settings: _Settings,
     X: _Floats,
     /,
-    ensemble: _Ensemble,
+    ensemble: _Ensemble | _Boosted,
     starts: NDArray[np.float64] | None,
     values: NDArray[np.float64] | None,
     classes: NDArray[np.int64] | None,
@@ -182,5 +191,5 @@ def ensemble_predict(
 def ensemble_apply(
     settings: _Settings, X: _Floats, /, ensemble: _Ensemble, leaves: NDArray[np.int64]
 ) -> tuple[_Run, None]: ...
-def ensemble_save(ensemble: _Ensemble, path: bytes) -> None:
+def ensemble_save(ensemble: _Ensemble | _Boosted, path: bytes) -> None:
     """Raise OSError if the file cannot be written."""

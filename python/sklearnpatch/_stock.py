@@ -49,6 +49,9 @@ _ADAPTER_HELPERS = {
     "hist_boosting": {
         "hist_base": f"{_HIST}.gradient_boosting:BaseHistGradientBoosting",
         "hist_encode": f"{_HIST}.gradient_boosting:BaseHistGradientBoosting._preprocess_X",
+        "hist_add_trees": f"{_HIST}.gradient_boosting:BaseHistGradientBoosting._predict_iterations",
+        "hist_predict": f"{_HIST}.gradient_boosting:BaseHistGradientBoosting._raw_predict",
+        "hist_stages": f"{_HIST}.gradient_boosting:BaseHistGradientBoosting._staged_raw_predict",
         "hist_node_type": f"{_HIST}.common:PREDICTOR_RECORD_DTYPE",
         "hist_predictor": f"{_HIST}.predictor:TreePredictor",
     },
@@ -97,6 +100,26 @@ _NODE_TYPE = np.dtype(
     align=True,
 )
 
+HIST_PREDICT_STEPS = ("_predict_iterations", "_preprocess_X", "_raw_predict", "_staged_raw_predict")
+# The binding's node_record, under scikit-learn's names.
+_HIST_NODE_TYPE = np.dtype(
+    [
+        ("value", np.float64),
+        ("count", np.uint32),
+        ("feature_idx", np.int64),
+        ("num_threshold", np.float64),
+        ("missing_go_to_left", np.uint8),
+        ("left", np.uint32),
+        ("right", np.uint32),
+        ("gain", np.float64),
+        ("depth", np.uint32),
+        ("is_leaf", np.uint8),
+        ("bin_threshold", np.uint8),
+        ("is_categorical", np.uint8),
+        ("bitset_idx", np.uint32),
+    ]
+)
+
 
 def moved_names(adapter_module: str) -> list[str]:
     """Return what that adapter needs and the installed scikit-learn lacks."""
@@ -108,6 +131,9 @@ def moved_names(adapter_module: str) -> list[str]:
             moved.append(path.replace(":", "."))
     if adapter_module == "trees" and not moved and __getattr__("tree_node_type") != _NODE_TYPE:
         moved.append("the layout of sklearn.tree._tree.NODE_DTYPE")
+    is_hist = adapter_module == "hist_boosting"
+    if is_hist and not moved and __getattr__("hist_node_type") != _HIST_NODE_TYPE:
+        moved.append(f"the layout of {_HIST}.common.PREDICTOR_RECORD_DTYPE")
     return moved
 
 
@@ -161,6 +187,48 @@ def boosting_generator(booster: Any) -> Any:
 def boosting_start(booster: Any, X: Any, classifies: bool) -> Any:
     """Return the scores that the `init_` estimator gives rows which are already checked."""
     return __getattr__("boosting_init")(X, booster.init_, booster._loss, classifies)
+
+
+def hist_is_fitted(booster: Any) -> bool:
+    return hasattr(booster, "_predictors")
+
+
+def hist_is_fitting(booster: Any) -> bool:
+    return getattr(booster, "_in_fit", False)
+
+
+def hist_stock_scores(booster: Any, X: Any) -> Any:
+    return booster._raw_predict(X)
+
+
+def hist_model(booster: Any) -> tuple[Any, Any]:
+    """Return the trees of each round, and the scores before the first."""
+    return booster._predictors, booster._baseline_prediction
+
+
+def hist_loss(booster: Any) -> Any:
+    return booster._loss
+
+
+def hist_nodes(trees: list[Any]) -> tuple[Any, ...]:
+    return tuple([tree.nodes for tree in trees])
+
+
+def hist_sets(trees: list[Any]) -> tuple[Any, ...]:
+    """Return, for each tree, the codes that each of its splits on categories sends left."""
+    return tuple([tree.raw_left_cat_bitsets for tree in trees])
+
+
+def hist_levels(booster: Any) -> Any:
+    """Return each categorical column's sorted categories, NaN last; or None if there are none."""
+    if booster._preprocessor is None:
+        return None
+    return booster._preprocessor.named_transformers_["encoder"].categories_
+
+
+def hist_encoded_mask(booster: Any) -> Any:
+    """Return which columns are categorical, once they are encoded."""
+    return booster._is_categorical_remapped
 
 
 def fitted_rows(neighbors: Any) -> Any:

@@ -7,6 +7,7 @@ static const nearest_kernels nearest = {FLOATS, PER_ISA(assign), PER_ISA(screen)
 
 const host_kernels PER_ISA(kernels) = {
     .isa = QUOTE(ACCEL_ISA),
+    .forest = &PER_ISA(forest),
     .f32 = &PER_ISA(typed_float),
     .f64 = &PER_ISA(typed_double),
     .trees = &PER_ISA(trees),

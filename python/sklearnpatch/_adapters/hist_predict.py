@@ -1,8 +1,132 @@
-"""Predictions of histogram boosting."""
+"""Predictions of histogram boosting: libaccel adds up the trees, and stock's loss links them."""
 
-from .._offload import Method
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .. import _config, _native, _stock
+from .._inputs import FLOAT_TYPES, is_float_matrix
+from .._offload import Method, refuse_overrides, run
+from . import hist_models
+from .hist_models import Boosted, Columns, Stages
+
+Scores = NDArray[np.float64]
+"""Rows x scores."""
+Finish = Callable[[Any, Scores], Any]
+
+
+def raw_scores(stages: Stages, baseline: Any, X: Any, is_categorical: Any = None) -> Scores:
+    """Return the baseline plus the trees, in C order, for a float32 or float64 X.
+
+    X is already encoded as the trees expect, and `is_categorical` is a mask of its columns. The
+    call is preparatory: the log names the device of whatever is computed next.
+    """
+    columns = hist_models.encoded_columns(is_categorical)
+    model = hist_models.of_stages(stages, baseline, X.shape[1], columns)
+    return _add_trees(model, X, preparatory=True)
+
+
+def _add_trees(
+    model: Boosted, X: Any, starts: Scores | None = None, *, preparatory: bool = False
+) -> Scores:
+    scores = np.empty((len(X), model.classes or 1))
+    run(
+        _native.ensemble_predict,
+        X,
+        preparatory=preparatory,
+        ensemble=model,
+        starts=starts,
+        values=scores,
+        classes=None,
+    )
+    return scores
+
+
+def _rows(estimator: Any, X: Any) -> tuple[Any, Columns | None]:
+    """Check X as stock does, but leave a float matrix as it is wherever the kernels can read it."""
+    if not _stock.hist_is_fitted(estimator):
+        check_is_fitted(estimator)
+    refuse_overrides(estimator, _stock.hist_base, _stock.HIST_PREDICT_STEPS)
+    is_plain = (
+        is_float_matrix(X)
+        and X.shape[1] == estimator.n_features_in_
+        and not hasattr(estimator, "feature_names_in_")
+    )
+    if _stock.hist_levels(estimator) is None:
+        if not is_plain:
+            types = list(FLOAT_TYPES)
+            X = validate_data(estimator, X, reset=False, dtype=types, ensure_all_finite=False)
+        return X, None
+    # Stock's encoder has an error for an infinite category.
+    if is_plain and not np.isinf(X[:, estimator.is_categorical_]).any():
+        columns = hist_models.users_columns(estimator)
+        if columns is not None:
+            return X, columns
+    encoded = _stock.hist_encode(estimator, X, reset=False)
+    return encoded, hist_models.encoded_columns(_stock.hist_encoded_mask(estimator))
+
+
+def _scores_during_fit(estimator: Any, X: Any) -> Any:
+    """A scorer, called by `fit` for early stopping, passes rows that are already binned."""
+    return _stock.hist_stock_scores(estimator, X)
+
+
+def _scores(estimator: Any, X: Any) -> Any:
+    if _stock.hist_is_fitting(estimator):
+        return _scores_during_fit(estimator, X)
+    rows, columns = _rows(estimator, X)
+    model = hist_models.of_stages(*_stock.hist_model(estimator), rows.shape[1], columns)
+    return _add_trees(model, rows)
+
+
+def _staged_scores(estimator: Any, X: Any) -> Iterator[Scores]:
+    """The first stage is computed at once, and logged. The others follow on the same target."""
+    rows, columns = _rows(estimator, X)
+    whole = hist_models.of_stages(*_stock.hist_model(estimator), rows.shape[1], columns)
+    stages = hist_models.each_stage(whole)
+    add_stage = _config.bound_to_settings(lambda scores, stage: _add_trees(stage, rows, scores))
+    totals = accumulate(stages, add_stage, initial=_add_trees(next(stages), rows))
+    return (scores.copy(order="F") for scores in totals)
+
+
+def _values(estimator: Any, scores: Scores) -> Any:
+    return _stock.hist_loss(estimator).link.inverse(scores.ravel())
+
+
+def _labels(estimator: Any, scores: Scores) -> Any:
+    numbers = (scores[:, 0] > 0).view(np.uint8) if scores.shape[1] == 1 else scores.argmax(axis=1)
+    return estimator.classes_.take(numbers, axis=0)
+
+
+def _shares(estimator: Any, scores: Scores) -> Any:
+    # NumPy's order of addition, and so the last bit of a softmax, follows the order in memory.
+    return _stock.hist_loss(estimator).predict_proba(np.asfortranarray(scores))
+
+
+def _decisions(estimator: Any, scores: Scores) -> Any:
+    return scores.ravel() if scores.shape[1] == 1 else np.asfortranarray(scores)
+
+
+def _plain_and_staged(name: str, finish: Finish) -> tuple[Method, Method]:
+    def plain(self: Any, X: Any) -> Any:
+        return finish(self, _scores(self, X))
+
+    def staged(self: Any, X: Any) -> Iterator[Any]:
+        return (finish(self, scores) for scores in _staged_scores(self, X))
+
+    return Method(name, plain), Method(f"staged_{name}", staged)
+
 
 METHODS: dict[str, tuple[Method, ...]] = {
-    "HistGradientBoostingClassifier": (),
-    "HistGradientBoostingRegressor": (),
+    "HistGradientBoostingClassifier": (
+        *_plain_and_staged("predict", _labels),
+        *_plain_and_staged("predict_proba", _shares),
+        *_plain_and_staged("decision_function", _decisions),
+        Method("score"),
+    ),
+    "HistGradientBoostingRegressor": (*_plain_and_staged("predict", _values), Method("score")),
 }

@@ -2,15 +2,21 @@
 #include "buffers.h"
 #include "call.h"
 #include "functions.h"
+#include "records.h"
 
 #include <stdalign.h>
+
+enum {
+    BOOSTED_FIELDS = 5
+};
 
 typedef struct {
     accel_ensemble ensemble;
     int64_t node_width, row_width; /* in values */
     accel_tree *trees;
-    Py_buffer *held; /* two for each tree */
+    Py_buffer *held; /* up to two for each tree */
     Py_ssize_t held_count;
+    record_trees records;
 } held_ensemble;
 
 static void release_ensemble(held_ensemble *h)
@@ -19,16 +25,18 @@ static void release_ensemble(held_ensemble *h)
         PyBuffer_Release(&h->held[i]);
     PyMem_Free(h->held);
     PyMem_Free(h->trees);
+    release_records(&h->records);
 }
 
 /* The format is not asked for: NumPy takes longer to write one than a row takes to walk. */
-static const Py_buffer *hold(held_ensemble *h, PyObject *array, const char *name, size_t item_size)
+static const Py_buffer *hold(held_ensemble *h, PyObject *array, const char *name, size_t item_size,
+                             size_t alignment)
 {
     Py_buffer *view = &h->held[h->held_count];
     if (PyObject_GetBuffer(array, view, PyBUF_ND) < 0)
         return NULL;
     h->held_count++;
-    if ((size_t)view->itemsize == item_size && (uintptr_t)view->buf % alignof(accel_node) == 0)
+    if ((size_t)view->itemsize == item_size && (uintptr_t)view->buf % alignment == 0)
         return view;
     PyErr_Format(PyExc_TypeError, "%s must be aligned items of %zu bytes", name, item_size);
     return NULL;
@@ -37,8 +45,10 @@ static const Py_buffer *hold(held_ensemble *h, PyObject *array, const char *name
 static bool view_tree(held_ensemble *h, PyObject *nodes_object, PyObject *values_object,
                       accel_tree *tree)
 {
-    const Py_buffer *nodes = hold(h, nodes_object, "nodes", sizeof(accel_node));
-    const Py_buffer *values = nodes ? hold(h, values_object, "values", sizeof(double)) : NULL;
+    const Py_buffer *nodes =
+        hold(h, nodes_object, "nodes", sizeof(accel_node), alignof(accel_node));
+    const Py_buffer *values =
+        nodes ? hold(h, values_object, "values", sizeof(double), alignof(double)) : NULL;
     if (!values)
         return false;
     *tree = (accel_tree){nodes->buf, values->buf, nodes->len / nodes->itemsize};
@@ -48,9 +58,49 @@ static bool view_tree(held_ensemble *h, PyObject *nodes_object, PyObject *values
     return false;
 }
 
-/* `model` is the _Ensemble of _native.pyi. The caller releases `h`, even after a failure. */
+static bool view_boosted(buffers *owner, PyObject *model, held_ensemble *h)
+{
+    PyObject *nodes, *start_object, *encoding;
+    long long features, classes;
+    if (!PyArg_ParseTuple(model, "O!LLOO:ensemble", &PyTuple_Type, &nodes, &features, &classes,
+                          &start_object, &encoding))
+        return false;
+    const Py_ssize_t count = PyTuple_Size(nodes);
+    h->row_width = classes > 2 ? classes : 1;
+    h->trees = PyMem_Calloc((size_t)count, sizeof *h->trees);
+    h->held = PyMem_Calloc((size_t)count, sizeof *h->held);
+    h->records.trees = PyMem_Calloc((size_t)count, sizeof *h->records.trees);
+    if (!h->trees || !h->held || !h->records.trees)
+        return PyErr_NoMemory();
+    for (Py_ssize_t t = 0; t < count; t++) {
+        const Py_buffer *view = hold(h, PyTuple_GetItem(nodes, t), "nodes", sizeof(node_record), 1);
+        if (!view)
+            return false;
+        h->records.trees[t].nodes = view->buf;
+        h->trees[t].node_count = view->len / (Py_ssize_t)sizeof(node_record);
+    }
+    flat_array start;
+    if (!view_flat(owner, start_object, "start", READ | OR_NONE, ELEMENT_FLOAT64, h->row_width,
+                   &start))
+        return false;
+    h->ensemble = (accel_ensemble){.size = sizeof h->ensemble,
+                                   .trees = h->trees,
+                                   .tree_count = count,
+                                   .features = features,
+                                   .outputs = 1,
+                                   .classes = classes,
+                                   .combination = ACCEL_BOOSTED,
+                                   .rate = 1,
+                                   .start = start.data};
+    return view_records(owner, encoding, &h->records, &h->ensemble);
+}
+
+/* `model` is the _Ensemble or _Boosted of _native.pyi. The caller releases `h`, even after a
+ * failure. */
 static bool view_ensemble(buffers *owner, PyObject *model, held_ensemble *h)
 {
+    if (PyTuple_Size(model) == BOOSTED_FIELDS)
+        return view_boosted(owner, model, h);
     PyObject *nodes, *values, *rate, *start_object;
     long long features, outputs, classes;
     if (!PyArg_ParseTuple(model, "O!O!LLLOO:ensemble", &PyTuple_Type, &nodes, &PyTuple_Type,

@@ -1,0 +1,68 @@
+/* The vector layer's bytes. */
+#ifndef ACCEL_BYTES_H
+#define ACCEL_BYTES_H
+
+#include "libaccel/cpu/kernels/vector.h"
+
+enum {
+    BYTES = 4 * FLOATS
+};
+
+typedef int8_t bytes __attribute__((vector_size(BYTES)));
+typedef uint8_t unsigned_bytes __attribute__((vector_size(BYTES)));
+
+INLINE bytes load_bytes(const void *from)
+{
+    bytes v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE bytes splat_byte(int8_t value)
+{
+    return value + (bytes){0};
+}
+
+/* Replaces `old` by `fresh` in the lanes of `v` where `keys` exceeds `limit`. */
+INLINE bytes replace_if_over(bytes v, bytes old, bytes fresh, bytes keys, bytes limit)
+{
+#if FLOATS == 16
+    const __mmask64 over = _mm512_cmpgt_epi8_mask((__m512i)keys, (__m512i)limit);
+    const __mmask64 both = _mm512_mask_cmpeq_epi8_mask(over, (__m512i)v, (__m512i)old);
+    return (bytes)_mm512_mask_mov_epi8((__m512i)v, both, (__m512i)fresh);
+#else
+    return v ^ ((v == old) & (keys > limit) & (old ^ fresh));
+#endif
+}
+
+#if FLOATS > 4
+/* Each lane's entry of 16, by the low half of its index; or 0 if the index is negative. */
+INLINE bytes look_up(const void *entries, bytes indices)
+{
+    const __m128i quarter = _mm_loadu_si128(entries);
+#if FLOATS == 16
+    return (bytes)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(quarter), (__m512i)indices);
+#else
+    return (bytes)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(quarter), (__m256i)indices);
+#endif
+}
+#endif
+
+/* -1 in each lane whose number, read as unsigned, is in a set of 256 bits; 0 in the others. */
+INLINE bytes members_of(const uint32_t *set, const int8_t *numbers)
+{
+#if FLOATS > 4
+    static const uint8_t bits[16] = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+    const bytes v = load_bytes(numbers), bit = look_up(bits, v & 7);
+    const bytes place = (bytes)((unsigned_bytes)v >> 3) | (v & INT8_MIN);
+    return ((look_up(set, place) | look_up(set + 4, place ^ INT8_MIN)) & bit) == bit;
+#else
+    int8_t found[BYTES];
+    UNROLL
+    for (int lane = 0; lane < BYTES; lane++)
+        found[lane] = (int8_t)-(set[(uint8_t)numbers[lane] / 32] >> (numbers[lane] & 31) & 1);
+    return load_bytes(found);
+#endif
+}
+
+#endif
