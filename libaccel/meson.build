@@ -46,7 +46,7 @@ if host_machine.cpu_family() == 'x86_64'
   avx2_flags = ['-mavx2', '-mfma', '-mbmi']
   instruction_sets += {
     'avx2': avx2_flags,
-    'avx512': avx2_flags + ['-mavx512f', '-mavx512dq', '-mavx512vl'],
+    'avx512': avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl'],
   }
 endif
 
@@ -59,6 +59,7 @@ kernel_parts = {
       'cpu/kernels/boost_losses.c',
       'cpu/kernels/boost_rows.c',
       'cpu/kernels/boost_scan.c',
+      'cpu/kernels/forest.c',
       'cpu/kernels/panels.c',
       'cpu/kernels/products.c',
       'cpu/kernels/radius.c',

@@ -21,6 +21,7 @@ static const boost_kernels boost = {
 
 const host_kernels PER_ISA(kernels) = {
     .isa = QUOTE(ACCEL_ISA),
+    .forest = &PER_ISA(forest),
     .f32 = &PER_ISA(typed_float),
     .f64 = &PER_ISA(typed_double),
     .trees = &PER_ISA(trees),
