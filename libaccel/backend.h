@@ -7,7 +7,6 @@
 #include "libaccel/boost/histogram.h"
 #include "libaccel/centres.h"
 #include "libaccel/kernels.h"
-#include "libaccel/trees/histograms.h"
 
 typedef struct nearest_problem {
     const table *X;
@@ -117,7 +116,7 @@ typedef struct descent_ops {
 } descent_ops;
 
 typedef struct backend {
-    const histogram_ops *histograms;
+    const struct histogram_ops *histograms;
     const nearest_ops *dense_nearest;
     const nearest_ops *sparse_nearest; /* null where sparse rows are not supported */
     const radius_ops *radius;

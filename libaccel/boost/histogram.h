@@ -2,7 +2,7 @@
 #ifndef ACCEL_BOOST_HISTOGRAM_H
 #define ACCEL_BOOST_HISTOGRAM_H
 
-#include "libaccel/job.h"
+#include "libaccel/forest/ensemble.h"
 
 enum {
     MOST_BINS = 256,    /* of a feature, with the one for missing values */
@@ -65,11 +65,6 @@ typedef struct slope_units {
 typedef struct histogram_line {
     int64_t gradients[BAND_FEATURES], hessians[BAND_FEATURES], rows[BAND_FEATURES];
 } histogram_line;
-
-static inline bool set_has(const accel_category_set *set, int member)
-{
-    return set->words[member / 32] >> member % 32 & 1;
-}
 
 static inline void set_add(accel_category_set *set, int member)
 {

@@ -5,7 +5,7 @@
 #include "libaccel/backend.h"
 
 extern const backend cpu_backend;
-extern const histogram_ops cpu_histograms;
+extern const struct histogram_ops cpu_histograms;
 extern const boost_ops cpu_boost;
 extern const nearest_ops cpu_dense_nearest, cpu_sparse_nearest;
 

@@ -1,4 +1,5 @@
 /* Shares a large node's orderings among threads that have no tree of their own. */
+#include "libaccel/trees/histograms.h"
 #include "libaccel/cpu/cpu.h"
 #include "libaccel/kernels.h"
 

@@ -6,7 +6,7 @@
 #include "libaccel/opencl/runtime.h"
 
 extern const backend device_backend;
-extern const histogram_ops device_histograms;
+extern const struct histogram_ops device_histograms;
 extern const nearest_ops device_nearest;
 extern const radius_ops device_radius;
 extern const sweep_ops device_sweep;

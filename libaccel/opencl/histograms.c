@@ -1,5 +1,6 @@
 /* Large nodes' histograms on a device, which holds the keys for the whole fit. Requests gather in a
  * batch until a buffer is full. */
+#include "libaccel/trees/histograms.h"
 #include "libaccel/opencl/device.h"
 
 #include <string.h>

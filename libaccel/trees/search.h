@@ -5,6 +5,7 @@
 #include "libaccel/backend.h"
 #include "libaccel/trees/criteria.h"
 #include "libaccel/trees/draws.h"
+#include "libaccel/trees/histograms.h"
 #include "libaccel/trees/sorting.h"
 
 typedef struct interval {

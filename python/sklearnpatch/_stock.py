@@ -11,6 +11,22 @@ from typing import Any
 import numpy as np
 
 _HIST = "sklearn.ensemble._hist_gradient_boosting"
+# What `_stock_boosting` calls on an estimator, or stands in for.
+_HIST_STEPS = (
+    "_bin_data",
+    "_check_early_stopping_loss",
+    "_check_early_stopping_scorer",
+    "_check_interaction_cst",
+    "_encode_y",
+    "_encode_y_val",
+    "_finalize_sample_weight",
+    "_get_loss",
+    "_get_small_trainset",
+    "_is_fitted",
+    "_print_iteration_stats",
+    "_should_stop",
+    "_validate_parameters",
+)
 _SHARED_HELPERS = {
     "check_sample_weight": "sklearn.utils.validation:_check_sample_weight",
     "fit_context": "sklearn.base:_fit_context",
@@ -52,6 +68,15 @@ _ADAPTER_HELPERS = {
         "hist_add_trees": f"{_HIST}.gradient_boosting:BaseHistGradientBoosting._predict_iterations",
         "hist_predict": f"{_HIST}.gradient_boosting:BaseHistGradientBoosting._raw_predict",
         "hist_stages": f"{_HIST}.gradient_boosting:BaseHistGradientBoosting._staged_raw_predict",
+        "hist_module": f"{_HIST}.gradient_boosting",
+        "hist_bin_mapper": f"{_HIST}.binning:_BinMapper",
+        "check_monotonic": "sklearn.utils.validation:_check_monotonic_cst",
+        "check_y": "sklearn.utils.validation:_check_y",
+        "scorers": "sklearn.metrics._scorer:_SCORERS",
+        **{
+            step: f"{_HIST}.gradient_boosting:BaseHistGradientBoosting.{step}"
+            for step in _HIST_STEPS
+        },
         "hist_node_type": f"{_HIST}.common:PREDICTOR_RECORD_DTYPE",
         "hist_predictor": f"{_HIST}.predictor:TreePredictor",
     },

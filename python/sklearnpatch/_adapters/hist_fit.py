@@ -2,8 +2,9 @@
 
 import copy
 import time
+from contextlib import suppress
 from itertools import chain
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -63,21 +64,13 @@ def fit(
     refuse_overrides(self, _stock.hist_base, _stock_boosting.FIT_STEPS)
     started = time.perf_counter()
     given = Examples(X, y, sample_weight), Examples(X_val, y_val, sample_weight_val)
-    try:
-        with rewound_on_failure(self.random_state) as random_state:
-            stages = _boost(self, _check(self, *given, random_state))
-    except _ContradictionError:
-        pass
-    else:
+    with suppress(_ContradictionError), rewound_on_failure(self.random_state) as random_state:
+        stages = _boost(self, _check(self, *given, random_state))
         if self.verbose:
             _print_summary(stages, time.perf_counter() - started)
         return self
-    _let_stock_object(self, *given)
-
-
-def _let_stock_object(booster: Any, data: Examples, validation: Examples) -> NoReturn:
-    names = ("X_val", "y_val", "sample_weight_val")
-    _stock.hist_base.fit(copy.copy(booster), *data, **dict(zip(names, validation, strict=True)))
+    validation = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
+    _stock.hist_base.fit(copy.copy(self), X, y, sample_weight, **validation)
     raise UnsupportedError("scikit-learn accepts arguments that contradict each other")
 
 

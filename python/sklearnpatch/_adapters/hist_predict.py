@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .. import _config, _native, _stock
 from .._inputs import FLOAT_TYPES, is_float_matrix
 from .._offload import Method, refuse_overrides, run
-from . import hist_models
+from . import hist_models, hist_scoring
 from .hist_models import Boosted, Columns, Stages
 
 Scores = NDArray[np.float64]
@@ -72,7 +72,8 @@ def _rows(estimator: Any, X: Any) -> tuple[Any, Columns | None]:
 
 def _scores_during_fit(estimator: Any, X: Any) -> Any:
     """A scorer, called by `fit` for early stopping, passes rows that are already binned."""
-    return _stock.hist_stock_scores(estimator, X)
+    known = hist_scoring.known_scores(estimator, X)
+    return _stock.hist_stock_scores(estimator, X) if known is None else known
 
 
 def _scores(estimator: Any, X: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Early stopping by a scorer. It sees binned rows, as in scikit-learn, whose scores libaccel has."""
+"""Early stopping by a scorer. It sees binned rows; libaccel has their scores."""
 
 import threading
 from typing import Any, NamedTuple
