@@ -60,9 +60,11 @@ static accel_status run_in_session(const call *k, const offload_device *device)
     const double host =
         seconds_now() - start - s->compile_seconds - s->copy_seconds - s->kernel_seconds;
     job_log(j, ACCEL_LOG_DEBUG,
-            "%s: compile %.1f ms, copy %.1f ms, kernel %.1f ms, host %.1f ms (%.0f%%)",
+            "%s: compile %.1f ms, copy %.1f ms, kernel %.1f ms, host %.1f ms (%.0f%%); "
+            "sent %" PRId64 " bytes, fetched %" PRId64 " bytes, %" PRId64 " launches",
             device->info.filter_string, 1e3 * s->compile_seconds, 1e3 * s->copy_seconds,
-            1e3 * s->kernel_seconds, 1e3 * host, 100 * host / (seconds_now() - start));
+            1e3 * s->kernel_seconds, 1e3 * host, 100 * host / (seconds_now() - start),
+            s->bytes_sent, s->bytes_fetched, s->launches);
     return ACCEL_OK;
 }
 

@@ -20,6 +20,7 @@ accel_status device_write(job *j, device_buffer *to, int64_t offset, const void 
 {
     const double start = seconds_now();
     const accel_status status = j->session->ops->write(j, to, offset, from, bytes);
+    j->session->bytes_sent += bytes;
     j->session->copy_seconds += seconds_now() - start;
     return status;
 }
@@ -28,6 +29,7 @@ accel_status device_read(job *j, device_buffer *from, void *to, int64_t bytes)
 {
     const double start = seconds_now();
     const accel_status status = j->session->ops->read(j, from, to, bytes);
+    j->session->bytes_fetched += bytes;
     j->session->copy_seconds += seconds_now() - start;
     return status;
 }
@@ -37,6 +39,7 @@ accel_status device_launch(job *j, const kernel_launch *launch)
     TRY(job_check_cancel(j));
     const double start = seconds_now();
     const accel_status status = j->session->ops->launch(j, launch);
+    j->session->launches++;
     j->session->kernel_seconds += seconds_now() - start;
     return status;
 }
@@ -46,6 +49,7 @@ accel_status device_multiply(job *j, const matrix_product *product)
     TRY(job_check_cancel(j));
     const double start = seconds_now();
     const accel_status status = j->session->ops->multiply(j, product);
+    j->session->launches++;
     j->session->kernel_seconds += seconds_now() - start;
     return status;
 }

@@ -65,6 +65,7 @@ typedef struct device_session {
     bool is_gpu;
     product_route route;
     double compile_seconds, copy_seconds, kernel_seconds;
+    int64_t bytes_sent, bytes_fetched, launches;
 } device_session;
 
 typedef struct offload_device {
