@@ -17,6 +17,7 @@ add_project_arguments(
   language: 'c',
 )
 
+python3 = find_program('python3')
 opencl_headers = dependency('OpenCL', required: get_option('opencl'))
 have_clblast = opencl_headers.found() and cc.has_header(
   'clblast_c.h',
@@ -45,18 +46,21 @@ build_config.set10('ACCEL_HAVE_CLBLAST', have_clblast)
 build_config.set10('ACCEL_HAVE_HWLOC', hwloc.found())
 build_config.set10('ACCEL_HAVE_TBBMALLOC', tbbmalloc.found())
 build_config.set10('ACCEL_HAVE_X86', host_machine.cpu_family() == 'x86_64')
-configure_file(output: 'build_config.h', configuration: build_config)
 
 public_includes = include_directories('libaccel/include')
 private_includes = [public_includes, include_directories('.')]
 
 subdir('libaccel')
+build_config.set10('ACCEL_HAVE_LEVEL_ZERO', have_level_zero)
+configure_file(output: 'build_config.h', configuration: build_config)
+
 subdir('dispatch')
 
 if get_option('python').allowed()
   subdir('python')
 endif
 if get_option('tests').allowed()
+  subdir('tests/drivers')
   subdir('tests/c')
   subdir('tests/fuzz')
 endif

@@ -1,9 +1,7 @@
 #include "dispatch/automatic.h"
 
-#include "libaccel/opencl/device.h"
-
-#include <glob.h>
-#include <pthread.h>
+#include "dispatch/device_files.h"
+#include "dispatch/roster.h"
 
 /* Measured figures; see "How auto chooses" in docs/devices.md. */
 #define TERMS_PER_THREAD_SECOND 1.5e10
@@ -11,36 +9,25 @@
 #define FIRST_USE_SECONDS 2.0
 #define LATER_USE_SECONDS 0.02
 
-static bool has_gpu_node;
-static _Atomic bool gpu_chosen_before;
-
-/* Every Linux GPU driver has one of these files, and looking costs far less than loading one. */
-static void look_for_gpu_nodes(void)
-{
-    glob_t nodes = {0};
-    has_gpu_node = glob("/dev/{dri/renderD*,nvidiactl,kfd,dxg,mali*,kgsl-*}",
-                        GLOB_BRACE | GLOB_NOSORT, NULL, &nodes) == 0;
-    globfree(&nodes);
-}
-
 static const offload_device *first_gpu(const job *j)
 {
-    const device_list *list = opencl_devices();
-    if (list->problem)
-        job_log(j, ACCEL_LOG_DEBUG, "auto: %s", list->problem);
-    for (int i = 0; i < list->count; i++) {
-        if (list->devices[i]->is_gpu)
-            return list->devices[i];
-        job_log(j, ACCEL_LOG_DEBUG, "auto: %s is not a GPU", list->devices[i]->info.filter_string);
-    }
-    return NULL;
+    const offload_device *gpu = roster_gpu(0), *other;
+    char problems[MESSAGE_BYTES];
+    roster_explain(NULL, problems, sizeof problems);
+    if (*problems)
+        job_log(j, ACCEL_LOG_DEBUG, "auto: %s", problems);
+    for (size_t i = 0; (other = roster_device(i)); i++)
+        if (other != gpu)
+            job_log(j, ACCEL_LOG_DEBUG, "auto: %s is not %s", other->info.filter_string,
+                    other->is_gpu ? "gpu:0" : "a GPU");
+    return gpu;
 }
 
 static bool repays_a_gpu(const job *j, const table *X, double spared_terms)
 {
     const double saved = spared_terms / (TERMS_PER_THREAD_SECOND * j->threads);
     const double bytes = (double)X->rows * (double)X->columns * sizeof(float);
-    const double spent = (gpu_chosen_before ? LATER_USE_SECONDS : FIRST_USE_SECONDS) +
+    const double spent = (a_gpu_is_ready() ? LATER_USE_SECONDS : FIRST_USE_SECONDS) +
                          bytes / COPIED_BYTES_PER_SECOND;
     job_log(j, ACCEL_LOG_DEBUG, "auto: a GPU would save about %.3g s, and cost %.3g s", saved,
             spent);
@@ -50,10 +37,8 @@ static bool repays_a_gpu(const job *j, const table *X, double spared_terms)
 const offload_device *choose_automatically(const job *j, const algorithm *a, const table *X,
                                            const void *arguments, const char **reason)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, look_for_gpu_nodes);
     const offload_device *gpu = NULL;
-    if (!has_gpu_node) {
+    if (!has_gpu_device_file()) {
         job_log(j, ACCEL_LOG_DEBUG, "auto: /dev has no GPU's device file, so no driver was opened");
         *reason = "no GPU found";
     } else if (!a->spared_terms) {
@@ -64,7 +49,6 @@ const offload_device *choose_automatically(const job *j, const algorithm *a, con
         *reason = "too little work for a GPU";
     } else {
         gpu = first_gpu(j);
-        gpu_chosen_before = true;
         *reason = gpu ? "enough work for a GPU" : "no GPU found";
     }
     return gpu;

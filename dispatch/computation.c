@@ -50,7 +50,7 @@ static accel_status run_in_session(const call *k, const offload_device *device)
 {
     job *j = &k->context->job;
     const double start = seconds_now();
-    TRY(device->open(j, device));
+    TRY(device_open(j, device));
     device_session *s = j->session;
     if (k->context->max_buffer)
         s->largest_buffer = least(s->largest_buffer, k->context->max_buffer);
@@ -79,9 +79,7 @@ static accel_status run_on_device(const call *k, const offload_device *device)
     accel_context *c = k->context;
     job *j = &c->job;
     const accel_status status = run_in_session(k, device);
-    if (j->session)
-        j->session->ops->close(j->session);
-    j->session = NULL;
+    device_close(j, status);
     if (blames_device(status)) {
         char cause[MESSAGE_BYTES];
         memcpy(cause, j->error, sizeof cause);

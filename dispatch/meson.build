@@ -7,6 +7,7 @@ accel_static = static_library(
     'computation.c',
     'context.c',
     'dbscan.c',
+    'device_files.c',
     'devices.c',
     'environment.c',
     'forest.c',
@@ -14,7 +15,9 @@ accel_static = static_library(
     'kmeans.c',
     'neighbors.c',
     'options.c',
+    'roster.c',
     'target.c',
+    'topology.c',
   ),
   objects: kernel_objects,
   include_directories: private_includes,
@@ -44,13 +47,13 @@ accel_static_dep = declare_dependency(
 )
 accel_shared_dep = declare_dependency(link_with: accel_shared, include_directories: public_includes)
 
+# It reports more than the public API gives, so it has its own copy of the library.
 executable(
   'accel-info',
   'accel_info.c',
   include_directories: private_includes,
-  dependencies: accel_shared_dep,
+  dependencies: accel_static_dep,
   install: true,
-  install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )
 
 import('pkgconfig').generate(

@@ -1,13 +1,11 @@
 #include "dispatch/target.h"
 
-#include "libaccel/opencl/device.h"
+#include "dispatch/roster.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define LEVEL_ZERO "level_zero:"
 
 int64_t parse_count(const char *text)
 {
@@ -27,7 +25,7 @@ bool target_parse(const char *text, target *out)
     static const target numbered[] = {{TARGET_GPU, 0, "gpu:"},
                                       {TARGET_DEVICE, 0, "opencl:gpu:"},
                                       {TARGET_DEVICE, 0, "opencl:cpu:"},
-                                      {TARGET_DEVICE, 0, LEVEL_ZERO "gpu:"}};
+                                      {TARGET_DEVICE, 0, "level_zero:gpu:"}};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         if (strcmp(text, words[i].text) == 0) {
             *out = words[i];
@@ -46,32 +44,26 @@ bool target_parse(const char *text, target *out)
     return false;
 }
 
-static accel_status report_missing(job *j, const target *wanted, const device_list *list)
+static accel_status report_missing(job *j, const target *wanted, const driver_api *api)
 {
-    char existing[MESSAGE_BYTES / 2] = "cpu";
-    for (int i = 0; i < list->count; i++) {
+    char existing[MESSAGE_BYTES / 2] = "cpu", cause[MESSAGE_BYTES];
+    const offload_device *device;
+    for (size_t i = 0; (device = roster_device(i)); i++) {
         const size_t used = strlen(existing);
         (void)snprintf(existing + used, sizeof existing - used, ", %s (%s)",
-                       list->devices[i]->info.filter_string, list->devices[i]->info.name);
+                       device->info.filter_string, device->info.name);
     }
-    const char *cause = starts_with(wanted->text, LEVEL_ZERO)
-                            ? "this libaccel was built without Level Zero"
-                            : list->problem;
+    roster_explain(api, cause, sizeof cause);
     return job_fail(j, ACCEL_NO_SUCH_DEVICE, "no device matches '%s'%s%s; the devices are: %s",
-                    wanted->text, cause ? ": " : "", cause ? cause : "", existing);
+                    wanted->text, *cause ? ": " : "", cause, existing);
 }
 
 accel_status target_find(job *j, const target *wanted, const offload_device **device)
 {
-    const device_list *list = opencl_devices();
-    int gpus = 0;
-    for (int i = 0; i < list->count; i++) {
-        const offload_device *candidate = list->devices[i];
-        if (wanted->kind == TARGET_GPU ? candidate->is_gpu && gpus++ == wanted->index
-                                       : strcmp(candidate->info.filter_string, wanted->text) == 0) {
-            *device = candidate;
-            return ACCEL_OK;
-        }
-    }
-    return report_missing(j, wanted, list);
+    const driver_api *api = NULL;
+    for (int i = 0; i < API_COUNT; i++)
+        if (starts_with(wanted->text, driver_apis[i].name))
+            api = &driver_apis[i];
+    *device = api ? roster_find(api, wanted->text) : roster_gpu(wanted->index);
+    return *device ? ACCEL_OK : report_missing(j, wanted, api);
 }

@@ -2,6 +2,8 @@
 
 #include "build_config.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -99,6 +101,21 @@ void *arena_reserve(arena *memory, void *block, int64_t *capacity, int64_t wante
         memcpy(larger, block, (size_t)*capacity * item_bytes);
     *capacity = larger ? 2 * wanted : 0;
     return larger;
+}
+
+char *arena_format(arena *memory, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const size_t bytes = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+    char *text = arena_take(memory, 1, bytes);
+    if (!text)
+        return NULL;
+    va_start(arguments, format);
+    (void)vsnprintf(text, bytes, format, arguments);
+    va_end(arguments);
+    return text;
 }
 
 void arena_adopt(arena *memory, arena *other)

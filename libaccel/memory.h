@@ -20,6 +20,8 @@ void *arena_take_zeroed(arena *memory, int64_t rows, size_t row_bytes);
  * one stays in the arena. */
 void *arena_reserve(arena *memory, void *block, int64_t *capacity, int64_t wanted,
                     size_t item_bytes);
+/* The text that printf would give; null on failure. */
+char *arena_format(arena *memory, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Moves every block of `other`, and its failure if any, into `memory`. */
 void arena_adopt(arena *memory, arena *other);
 void arena_release(arena *memory);

@@ -88,6 +88,7 @@ endforeach
 subdir('boost')
 subdir('forest')
 subdir('opencl')
+subdir('level_zero')
 subdir('trees')
 
 install_headers('include/accel.h')

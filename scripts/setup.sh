@@ -6,6 +6,10 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
 build=$root/build/main
 
+# Level Zero is packaged for x86-64 only.
+level_zero=disabled
+[[ $HOSTTYPE == x86_64 ]] && level_zero=enabled
+
 say() { printf '%s\n' "$*" >&2; }
 
 die() {
@@ -26,10 +30,16 @@ may_sudo() {
     command -v sudo >/dev/null && { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }
 }
 
+# A release of LLVM whose SPIR-V translator this distribution has.
+llvm_release() {
+    [[ -r /etc/os-release && $(</etc/os-release) =~ bookworm|noble ]] && echo 15 || echo 19
+}
+
 # Installs those of the build's packages, and of the ones named, that are missing.
 install_system_packages() {
     local wanted=(gcc libc6-dev meson ninja-build python3-dev python3-venv ocl-icd-opencl-dev
         pocl-opencl-icd libclblast-dev libhwloc-dev libtbb-dev libcriterion-dev "$@")
+    [[ $level_zero == enabled ]] && wanted+=(libze-dev {clang,llvm-spirv}-"$(llvm_release)")
     # Either of two packages provides it, and on some releases they conflict.
     command -v pkg-config >/dev/null || wanted+=(pkgconf)
 
@@ -106,7 +116,8 @@ system_ninja() { PATH=/usr/bin:$PATH ninja "$@"; }
 configure() {
     [[ -f $2/build.ninja ]] && return
     say "Building in $2"
-    quietly "$1" setup "$2" "$root" --auto-features=enabled -Dtests=enabled "${@:3}"
+    quietly "$1" setup "$2" "$root" --auto-features=enabled -Dlevel_zero="$level_zero" \
+        -Dtests=enabled "${@:3}"
 }
 
 # Builds the library and the binding, and copies sklearnpatch into the virtual environment.

@@ -2,16 +2,19 @@
 #include "libaccel/opencl/cl_session.h"
 #include "libaccel/opencl/device.h"
 
+#include <dirent.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum {
     MOST_PLATFORMS = 32,
-    MOST_DEVICES = 128,
-    FILTER_STRING_BYTES = 32
+    /* From cl_khr_device_uuid and cl_khr_pci_bus_info, which older headers lack. */
+    DEVICE_UUID = 0x106A,
+    DEVICE_PCI_ADDRESS = 0x410F
 };
 
-static const offload_device *found[MOST_DEVICES];
-static device_list list = {.devices = found};
+static device_list list;
 static arena storage;
 
 /* `value` is left as it was if the driver does not answer. */
@@ -31,41 +34,98 @@ static const char *query_text(cl_device_id id, cl_device_info what)
     return text;
 }
 
-static void add_device(cl_device_id id)
+static int64_t query_bytes(cl_device_id id, cl_device_info what)
+{
+    cl_ulong bytes = 0;
+    query(id, what, sizeof bytes, &bytes);
+    return (int64_t)bytes;
+}
+
+static int count_devices(bool gpus)
+{
+    int count = 0;
+    for (int i = 0; i < list.count; i++)
+        count += list.devices[i]->is_gpu == gpus;
+    return count;
+}
+
+static void describe(offload_device *d, cl_device_id id)
+{
+    cl_device_fp_config doubles = 0;
+    cl_bool shares_memory = CL_FALSE;
+    size_t largest_group = 0;
+    query(id, CL_DEVICE_DOUBLE_FP_CONFIG, sizeof doubles, &doubles);
+    query(id, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof shares_memory, &shares_memory);
+    query(id, CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof largest_group, &largest_group);
+    query(id, DEVICE_UUID, sizeof d->card.uuid, d->card.uuid);
+    query(id, DEVICE_PCI_ADDRESS, sizeof d->card.pci_address, d->card.pci_address);
+    d->info = (accel_device){.filter_string =
+                                 arena_format(&storage, "opencl:%s:%d", d->is_gpu ? "gpu" : "cpu",
+                                              count_devices(d->is_gpu)),
+                             .name = query_text(id, CL_DEVICE_NAME),
+                             .vendor = query_text(id, CL_DEVICE_VENDOR),
+                             .driver = query_text(id, CL_DRIVER_VERSION),
+                             .memory = (uint64_t)query_bytes(id, CL_DEVICE_GLOBAL_MEM_SIZE),
+                             .fp64 = doubles != 0};
+    d->is_integrated = d->is_gpu && shares_memory;
+    d->largest_buffer = query_bytes(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+    d->local_bytes = query_bytes(id, CL_DEVICE_LOCAL_MEM_SIZE);
+    d->largest_group = (int64_t)largest_group;
+}
+
+static void add_device(cl_platform_id platform, cl_device_id id)
 {
     cl_device_type type = 0;
     query(id, CL_DEVICE_TYPE, sizeof type, &type);
     if (!(type & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU)))
         return;
-    opencl_device *d = arena_take_zeroed(&storage, 1, sizeof *d);
-    char *filter_string = arena_take(&storage, 1, FILTER_STRING_BYTES);
-    if (!d || !filter_string)
+    opencl_device *d = arena_take(&storage, 1, sizeof *d);
+    if (!d)
         return;
-
     /* Simulators claim to be both. */
-    const bool is_gpu = !(type & CL_DEVICE_TYPE_CPU);
-    int index = 0;
-    for (int i = 0; i < list.count; i++)
-        index += found[i]->is_gpu == is_gpu;
-    (void)snprintf(filter_string, FILTER_STRING_BYTES, "opencl:%s:%d", is_gpu ? "gpu" : "cpu",
-                   index);
-    cl_ulong memory = 0;
-    cl_device_fp_config doubles = 0;
-    query(id, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof memory, &memory);
-    query(id, CL_DEVICE_DOUBLE_FP_CONFIG, sizeof doubles, &doubles);
-    query(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof d->largest_buffer, &d->largest_buffer);
-    query(id, CL_DEVICE_LOCAL_MEM_SIZE, sizeof d->local_bytes, &d->local_bytes);
-    query(id, CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof d->largest_group, &d->largest_group);
-    const accel_device info = {filter_string,
-                               query_text(id, CL_DEVICE_NAME),
-                               query_text(id, CL_DEVICE_VENDOR),
-                               query_text(id, CL_DRIVER_VERSION),
-                               memory,
-                               doubles != 0};
-    d->base = (offload_device){info, is_gpu, opencl_open};
-    d->id = id;
-    pthread_mutex_init(&d->lock, NULL);
-    found[list.count++] = &d->base;
+    *d = (opencl_device){
+        .base = {.is_gpu = !(type & CL_DEVICE_TYPE_CPU), .ops = &opencl_runtime, .slot = &d->slot},
+        .platform = platform,
+        .id = id,
+        .slot = {.ops = &opencl_program, .lock = PTHREAD_MUTEX_INITIALIZER}};
+    describe(&d->base, id);
+    const accel_device *info = &d->base.info;
+    d->slot.key = (program_key){arena_format(&storage, "%s\n%s\n%s\n%s\n" OPENCL_BUILD_OPTIONS,
+                                             query_text(id, CL_DEVICE_VERSION), info->vendor,
+                                             info->name, info->driver),
+                                {(const uint8_t *)device_program, strlen(device_program)}};
+    if (!storage.failed)
+        list.devices[list.count++] = &d->base;
+}
+
+static int is_vendor_file(const struct dirent *entry)
+{
+    const char *extension = strrchr(entry->d_name, '.');
+    return extension && strcmp(extension, ".icd") == 0;
+}
+
+/* Each vendor's driver is named by a file in one folder. */
+static const char *explain_no_gpu(cl_uint platforms)
+{
+    const char *chosen = secure_getenv("OCL_ICD_VENDORS");
+    const char *folder = chosen && *chosen ? chosen : "/etc/OpenCL/vendors";
+    const char *finding =
+        platforms ? "no OpenCL platform has a GPU" : "no OpenCL platform is installed";
+    struct dirent **files = NULL;
+    const int count = scandir(folder, &files, is_vendor_file, alphasort);
+    char names[128] = "";
+    for (int i = 0; i < count; i++) {
+        const size_t used = strlen(names);
+        (void)snprintf(names + used, sizeof names - used, "%s%.32s", i ? ", " : "",
+                       files[i]->d_name);
+        free(files[i]);
+    }
+    free(files);
+    const char *problem =
+        count > 0
+            ? arena_format(&storage, "%s (the vendor files in %s are %s)", finding, folder, names)
+            : arena_format(&storage, "%s (no vendor file in %s)", finding, folder);
+    return problem ? problem : finding;
 }
 
 static void enumerate(void)
@@ -84,11 +144,10 @@ static void enumerate(void)
             CL_SUCCESS)
             continue;
         for (int64_t i = 0; i < least(count, MOST_DEVICES) && list.count < MOST_DEVICES; i++)
-            add_device(ids[i]);
+            add_device(platforms[p], ids[i]);
     }
-    if (list.count == 0)
-        list.problem = platform_count == 0 ? "no OpenCL platform is installed"
-                                           : "no OpenCL platform has a device";
+    if (count_devices(true) == 0)
+        list.problem = explain_no_gpu(platform_count);
 }
 
 const device_list *opencl_devices(void)

@@ -1,40 +1,42 @@
 #include "libaccel/opencl/cl_loader.h"
 
-#include <dlfcn.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
+#include "libaccel/opencl/loader.h"
 
 opencl_api opencl;
-static _Atomic pid_t loading_process;
-
-bool opencl_inherited(void)
-{
-    return loading_process != 0 && loading_process != getpid();
-}
 
 const char *opencl_load(void)
 {
-    static char problem[512];
-    if (opencl_inherited())
-        return "this process was forked while the OpenCL drivers were loading";
-    loading_process = getpid();
+#define LIST(name) {"cl" #name, &opencl.name},
+    static const loader_function functions[] = {OPENCL_FUNCTIONS(LIST)};
+#undef LIST
+    static loader l = {.api = "OpenCL",
+                       .library = "libOpenCL.so.1",
+                       .variable = "ACCEL_OPENCL_LOADER",
+                       .functions = functions,
+                       .function_count = sizeof functions / sizeof *functions};
+    return loader_open(&l);
+}
 
-    const char *chosen = secure_getenv("ACCEL_OPENCL_LOADER");
-    const char *path = chosen && *chosen ? chosen : "libOpenCL.so.1";
-    void *loader = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!loader) {
-        (void)snprintf(problem, sizeof problem, "no OpenCL loader (%s)", dlerror());
-        return problem;
+static const char *explain(cl_int error)
+{
+    switch (error) {
+    case CL_MEM_OBJECT_ALLOCATION_FAILURE:
+    case CL_OUT_OF_HOST_MEMORY:
+        return " (out of memory)";
+    case CL_OUT_OF_RESOURCES:
+        return " (out of resources, or the device was lost)";
+    case CL_DEVICE_NOT_AVAILABLE:
+    case CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST:
+        return " (the device was lost, or is not available)";
+    default:
+        return "";
     }
-    const char *missing = NULL;
-#define FIND(name)                                                    \
-    opencl.name = (__typeof__(opencl.name))dlsym(loader, "cl" #name); \
-    missing = opencl.name ? missing : "cl" #name;
-    OPENCL_FUNCTIONS(FIND)
-#undef FIND
-    if (!missing)
-        return NULL;
-    (void)snprintf(problem, sizeof problem, "the OpenCL loader %s has no %s", path, missing);
-    return problem;
+}
+
+accel_status opencl_check(job *j, const char *action, cl_int error)
+{
+    if (error == CL_SUCCESS)
+        return ACCEL_OK;
+    return job_fail(j, ACCEL_DEVICE_FAILURE, "OpenCL could not %s: error %d%s", action, error,
+                    explain(error));
 }

@@ -2,17 +2,21 @@
 #ifndef ACCEL_CL_LOADER_H
 #define ACCEL_CL_LOADER_H
 
+#include "libaccel/job.h"
+
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
-#include <stdbool.h>
 
 #define OPENCL_FUNCTIONS(EACH)    \
     EACH(GetPlatformIDs)          \
     EACH(GetDeviceIDs)            \
     EACH(GetDeviceInfo)           \
     EACH(CreateContext)           \
+    EACH(ReleaseContext)          \
     EACH(CreateProgramWithSource) \
+    EACH(CreateProgramWithBinary) \
     EACH(BuildProgram)            \
+    EACH(GetProgramInfo)          \
     EACH(GetProgramBuildInfo)     \
     EACH(ReleaseProgram)          \
     EACH(CreateCommandQueue)      \
@@ -22,6 +26,7 @@
     EACH(EnqueueWriteBuffer)      \
     EACH(EnqueueReadBuffer)       \
     EACH(CreateKernel)            \
+    EACH(GetKernelWorkGroupInfo)  \
     EACH(ReleaseKernel)           \
     EACH(SetKernelArg)            \
     EACH(EnqueueNDRangeKernel)    \
@@ -40,8 +45,7 @@ extern opencl_api opencl;
 /* Call once. Returns null, or why there is no usable loader. */
 const char *opencl_load(void);
 
-/* Whether the drivers were loaded by a process that this one was forked from. Their threads did not
- * survive the fork, so a call into them could hang. */
-bool opencl_inherited(void);
+/* Any error is ACCEL_DEVICE_FAILURE: "OpenCL could not ACTION". */
+accel_status opencl_check(job *j, const char *action, cl_int error);
 
 #endif

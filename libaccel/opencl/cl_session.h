@@ -5,19 +5,17 @@
 #include "libaccel/opencl/cl_loader.h"
 #include "libaccel/opencl/runtime.h"
 
-#include <pthread.h>
+/* Some drivers print their warnings, and the library must stay silent. */
+#define OPENCL_BUILD_OPTIONS "-w"
 
 typedef struct opencl_device {
     offload_device base;
+    cl_platform_id platform;
     cl_device_id id;
-    cl_ulong largest_buffer, local_bytes;
-    size_t largest_group;
-    /* Made by the first session, under the lock, and kept for the life of the process. */
-    pthread_mutex_t lock;
-    cl_context context;
-    cl_program program;
+    program_slot slot;
 } opencl_device;
 
-accel_status opencl_open(job *j, const offload_device *device);
+extern const runtime_ops opencl_runtime;
+extern const program_ops opencl_program;
 
 #endif

@@ -2,29 +2,27 @@ library_sources += files(
   'descent.c',
   'device.c',
   'histograms.c',
+  'loader.c',
   'nearest.c',
   'products.c',
+  'program.c',
+  'program_cache.c',
   'radius.c',
   'runtime.c',
   'slabs.c',
   'sweep.c',
 )
 
+subdir('kernels')
+
+embed = [python3, files('embed.py')]
 library_sources += custom_target(
   'device_program',
-  input: [
-    'kernels/tile.cl',
-    'kernels/histograms.cl',
-    'kernels/descent.cl',
-    'kernels/products.cl',
-    'kernels/nearest.cl',
-    'kernels/radius.cl',
-    'kernels/sweep.cl',
-  ],
+  input: kernel_sources,
   output: 'device_program.c',
-  command: [find_program('python3'), files('embed.py'), '@OUTPUT@', '@INPUT@'],
+  command: [embed, '@OUTPUT@', 'char', 'device_program', '@INPUT@'],
 )
 
 if opencl_headers.found()
-  library_sources += files('cl_blast.c', 'cl_devices.c', 'cl_loader.c', 'cl_session.c')
+  library_sources += files('cl_blast.c', 'cl_devices.c', 'cl_loader.c', 'cl_program.c', 'cl_session.c')
 endif

@@ -3,6 +3,7 @@
 #define ACCEL_RUNTIME_H
 
 #include "libaccel/job.h"
+#include "libaccel/opencl/program.h"
 
 /* Every kernel runs in one-dimensional groups of this many work-items. */
 enum {
@@ -12,7 +13,19 @@ enum {
 };
 
 /* A buffer lasts until its session closes. */
-typedef struct device_buffer device_buffer;
+typedef struct device_buffer {
+    void *handle;
+    struct device_buffer *next;
+} device_buffer;
+
+/* A kernel holds its arguments, so each session has its own. */
+typedef struct device_kernel {
+    void *handle;
+    const char *name;
+    /* As the driver compiled it: what a group uses, and the most work-items that it may have. */
+    int64_t local_bytes, largest_group;
+    struct device_kernel *next;
+} device_kernel;
 
 /* A buffer if `buffer` is set, else a 32-bit scalar. */
 typedef struct kernel_argument {
@@ -43,22 +56,34 @@ typedef enum product_route {
     ROUTE_CLBLAST
 } product_route;
 
-/* Each acts on the job's session, from the job's own thread, and has finished when it returns. */
+/* Each acts on the job's session, from the job's own thread, and has finished when it returns.
+ * No size or count is zero. A handle that is set gets released, even after a failure. */
 typedef struct runtime_ops {
-    accel_status (*allocate)(job *j, int64_t bytes, device_buffer **buffer);
+    size_t session_bytes; /* of the API's own struct, which starts with a device_session */
+    accel_status (*start)(job *j);
+    accel_status (*allocate)(job *j, int64_t bytes, device_buffer *buffer);
     accel_status (*write)(job *j, device_buffer *to, int64_t offset, const void *from,
                           int64_t bytes);
     accel_status (*read)(job *j, device_buffer *from, void *to, int64_t bytes);
-    accel_status (*launch)(job *j, const kernel_launch *launch);
+    accel_status (*create_kernel)(job *j, device_kernel *kernel);
+    accel_status (*launch)(job *j, const device_kernel *kernel, const kernel_launch *launch);
     /* Loads the matrix library. Returns null, or why `multiply` cannot be used. */
     const char *(*load_multiply)(void);
     accel_status (*multiply)(job *j, const matrix_product *product);
-    void (*close)(struct device_session *session);
+    void (*release_buffer)(job *j, device_buffer *buffer);
+    void (*release_kernel)(device_kernel *kernel);
+    /* Undoes as much as `start` did. */
+    void (*stop)(job *j);
 } runtime_ops;
 
 /* One computation's use of a device. */
 typedef struct device_session {
     const runtime_ops *ops;
+    const struct offload_device *device;
+    built_program *program;
+    device_buffer *buffers;
+    device_kernel *kernels;
+    arena memory; /* it holds the session itself */
     int64_t free_bytes, largest_buffer;
     /* The most terms for one launch: few enough for cancelling and for display watchdogs. */
     int64_t launch_terms;
@@ -68,22 +93,38 @@ typedef struct device_session {
     int64_t bytes_sent, bytes_fetched, launches;
 } device_session;
 
+/* What tells that two APIs see one card. Each part is all zero if the driver does not give it. */
+typedef struct card_identity {
+    uint8_t uuid[16];
+    uint32_t pci_address[4]; /* domain, bus, device, function */
+} card_identity;
+
 typedef struct offload_device {
     accel_device info;
-    bool is_gpu;
-    /* Sets the job's session. The caller closes it if it is set, even after a failure. */
-    accel_status (*open)(job *j, const struct offload_device *device);
+    bool is_gpu, is_integrated;
+    card_identity card;
+    int64_t largest_buffer, local_bytes, largest_group;
+    const runtime_ops *ops;
+    program_slot *slot;
 } offload_device;
 
 /* A driver API's devices. The list lives as long as the process. */
+enum {
+    MOST_DEVICES = 128
+};
 typedef struct device_list {
-    const offload_device **devices;
+    const offload_device *devices[MOST_DEVICES];
     int count;
-    const char *problem; /* why there are none, or null */
+    const char *problem; /* why none is a GPU, or null */
 } device_list;
 
 /* The OpenCL C source of all kernels. */
 extern const char device_program[];
+
+/* Sets the job's session, which must then be closed, even after a failure. */
+accel_status device_open(job *j, const offload_device *device);
+/* After ACCEL_DEVICE_FAILURE the device may have been reset, so the next session starts afresh. */
+void device_close(job *j, accel_status outcome);
 
 /* The session's operations, with their limits checked and their time counted. */
 accel_status device_allocate(job *j, const char *purpose, int64_t bytes, device_buffer **buffer);

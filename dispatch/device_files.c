@@ -1,0 +1,60 @@
+#include "dispatch/device_files.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <grp.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool any_found;
+
+/* Every Linux GPU driver has one of these. The caller frees `files` in any case. */
+static bool find_files(glob_t *files)
+{
+    *files = (glob_t){0};
+    return glob("/dev/{dri/renderD*,nvidiactl,kfd,dxg,mali*,kgsl-*}", GLOB_BRACE, NULL, files) == 0;
+}
+
+static void look(void)
+{
+    glob_t files;
+    any_found = find_files(&files);
+    globfree(&files);
+}
+
+bool has_gpu_device_file(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, look);
+    return any_found;
+}
+
+static void explain_refusal(const char *path, char *text, size_t bytes)
+{
+    const mode_t read_write = S_IRGRP | S_IWGRP;
+    struct stat status;
+    struct group entry, *group = NULL;
+    char strings[4096];
+    if (stat(path, &status) == 0 && (status.st_mode & read_write) == read_write)
+        getgrgid_r(status.st_gid, &entry, strings, sizeof strings, &group);
+    if (group)
+        (void)snprintf(text, bytes, "no permission on %s (it is for the group %s)", path,
+                       group->gr_name);
+    else
+        (void)snprintf(text, bytes, "no permission on %s", path);
+}
+
+void explain_device_files(char *text, size_t bytes)
+{
+    glob_t files;
+    *text = '\0';
+    if (!find_files(&files))
+        (void)snprintf(text, bytes,
+                       "/dev has no GPU's device file, such as the render node dri/renderD128");
+    for (size_t i = 0; i < files.gl_pathc && !*text; i++)
+        if (faccessat(AT_FDCWD, files.gl_pathv[i], R_OK | W_OK, AT_EACCESS) != 0)
+            explain_refusal(files.gl_pathv[i], text, bytes);
+    globfree(&files);
+}

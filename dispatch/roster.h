@@ -1,0 +1,33 @@
+/* The devices of all driver APIs together. Each function opens the drivers that it needs. */
+#ifndef ACCEL_ROSTER_H
+#define ACCEL_ROSTER_H
+
+#include "libaccel/opencl/runtime.h"
+
+typedef struct driver_api {
+    const char *name; /* as in filter strings */
+    const device_list *(*devices)(void);
+} driver_api;
+
+enum {
+    API_COUNT = 2
+};
+
+/* A card that several see is driven by the first. */
+extern const driver_api driver_apis[API_COUNT];
+
+/* Each returns null if there is no such device. */
+
+/* Lists a card under each API that sees it. */
+const offload_device *roster_device(size_t index);
+const offload_device *roster_find(const driver_api *api, const char *filter_string);
+/* The device of "gpu:index". Each card counts once, and discrete ones come first. */
+const offload_device *roster_gpu(int index);
+
+/* The index that roster_gpu() gives the card that `device` is, or -1. */
+int roster_gpu_index(const offload_device *device);
+
+/* Writes what is known to keep GPUs from one API, or from all if `api` is null; else "". */
+void roster_explain(const driver_api *api, char *text, size_t bytes);
+
+#endif

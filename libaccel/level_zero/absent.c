@@ -1,0 +1,8 @@
+/* Stands in for the runtime in a build without it. */
+#include "libaccel/level_zero/devices.h"
+
+const device_list *level_zero_devices(void)
+{
+    static const device_list none = {.problem = "this libaccel was built without Level Zero"};
+    return &none;
+}

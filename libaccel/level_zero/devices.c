@@ -1,0 +1,175 @@
+/* Lists the Level Zero GPUs, once for the process. */
+#include "libaccel/level_zero/devices.h"
+
+#include "libaccel/level_zero/session.h"
+
+#include <string.h>
+
+enum {
+    MOST_DRIVERS = 32,
+    MOST_QUEUE_GROUPS = 16,
+    INTEL = 0x8086
+};
+
+/* Unless a module is built to do otherwise, its kernels address a buffer with 32-bit offsets. */
+#define ADDRESSABLE_BYTES (((int64_t)4 << 30) - (64 << 10))
+
+static device_list list;
+static arena storage;
+
+static bool find_queue_group(level_zero_device *d)
+{
+    ze_command_queue_group_properties_t groups[MOST_QUEUE_GROUPS];
+    uint32_t count = MOST_QUEUE_GROUPS;
+    for (uint32_t i = 0; i < count; i++)
+        groups[i] = (ze_command_queue_group_properties_t){
+            .stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_GROUP_PROPERTIES};
+    if (ze.DeviceGetCommandQueueGroupProperties(d->handle, &count, groups) != ZE_RESULT_SUCCESS)
+        return false;
+    const ze_command_queue_group_property_flags_t needed =
+        ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY;
+    for (d->queue_group = 0; d->queue_group < least(count, MOST_QUEUE_GROUPS); d->queue_group++)
+        if ((groups[d->queue_group].flags & needed) == needed)
+            return true;
+    return false;
+}
+
+/* Buffers come from the first of a device's memories. */
+static uint64_t query_memory(ze_device_handle_t handle)
+{
+    ze_device_memory_properties_t memory = {.stype = ZE_STRUCTURE_TYPE_DEVICE_MEMORY_PROPERTIES};
+    uint32_t count = 1;
+    ze.DeviceGetMemoryProperties(handle, &count, &memory);
+    return memory.totalSize;
+}
+
+static card_identity identify(ze_device_handle_t handle, const ze_device_uuid_t *uuid)
+{
+    ze_pci_ext_properties_t pci = {.stype = ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES};
+    const ze_pci_address_ext_t at = ze.DevicePciGetPropertiesExt(handle, &pci) == ZE_RESULT_SUCCESS
+                                        ? pci.address
+                                        : (ze_pci_address_ext_t){0};
+    card_identity card = {.pci_address = {at.domain, at.bus, at.device, at.function}};
+    memcpy(card.uuid, uuid->id, sizeof card.uuid);
+    return card;
+}
+
+/* The specification leaves a version's fields to the vendor; these are Intel's. */
+static const char *format_version(ze_driver_handle_t driver)
+{
+    ze_driver_properties_t properties = {.stype = ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES};
+    ze.DriverGetProperties(driver, &properties);
+    const uint32_t version = properties.driverVersion;
+    return arena_format(&storage, "%u.%u.%u", version >> 24, version >> 16 & 0xFF,
+                        version & 0xFFFF);
+}
+
+static const char *format_setting(const accel_device *info, uint32_t model,
+                                  const ze_native_kernel_uuid_t *binary_format)
+{
+    unsigned long long halves[2];
+    memcpy(halves, binary_format->id, sizeof halves);
+    return arena_format(&storage, "Level Zero\n%s\n%s %#x\n%s %llx %llx\n" LEVEL_ZERO_BUILD_OPTIONS,
+                        info->vendor, info->name, model, info->driver, halves[0], halves[1]);
+}
+
+/* Returns null, or why the device cannot be used. */
+static const char *describe(level_zero_device *d, const ze_device_properties_t *general)
+{
+    ze_device_compute_properties_t compute = {.stype = ZE_STRUCTURE_TYPE_DEVICE_COMPUTE_PROPERTIES};
+    ze_device_module_properties_t module = {.stype = ZE_STRUCTURE_TYPE_DEVICE_MODULE_PROPERTIES};
+    if (ze.DeviceGetComputeProperties(d->handle, &compute) != ZE_RESULT_SUCCESS ||
+        ze.DeviceGetModuleProperties(d->handle, &module) != ZE_RESULT_SUCCESS)
+        return "a Level Zero GPU did not give its properties";
+    if (module.spirvVersionSupported == 0)
+        return "a Level Zero GPU does not take SPIR-V";
+    if (!find_queue_group(d))
+        return "a Level Zero GPU has no queue that both computes and copies";
+
+    const accel_device info = {
+        .filter_string = arena_format(&storage, "level_zero:gpu:%d", list.count),
+        .name = arena_format(&storage, "%.*s", ZE_MAX_DEVICE_NAME, general->name),
+        .vendor = general->vendorId == INTEL ? "Intel(R) Corporation"
+                                             : arena_format(&storage, "%#x", general->vendorId),
+        .driver = format_version(d->driver),
+        .memory = query_memory(d->handle),
+        .fp64 = module.flags & ZE_DEVICE_MODULE_FLAG_FP64};
+    if (storage.failed)
+        return "out of host memory";
+    d->base = (offload_device){
+        .info = info,
+        .is_gpu = true,
+        .is_integrated = general->flags & ZE_DEVICE_PROPERTY_FLAG_INTEGRATED,
+        .card = identify(d->handle, &general->uuid),
+        /* An allocation must be smaller than the stated maximum. */
+        .largest_buffer = least((int64_t)general->maxMemAllocSize - 1, ADDRESSABLE_BYTES),
+        .local_bytes = compute.maxSharedLocalMemory,
+        .largest_group = least(compute.maxTotalGroupSize, compute.maxGroupSizeX),
+        .ops = &level_zero_runtime,
+        .slot = &d->slot};
+    d->most_groups = compute.maxGroupCountX;
+    d->slot = (program_slot){
+        .ops = &level_zero_program,
+        .key = {format_setting(&info, general->deviceId, &module.nativeKernelSupported),
+                {device_spirv, device_spirv_bytes}},
+        .lock = PTHREAD_MUTEX_INITIALIZER};
+    return storage.failed ? "out of host memory" : NULL;
+}
+
+static void add_device(ze_driver_handle_t driver, ze_device_handle_t handle)
+{
+    ze_device_properties_t general = {.stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES};
+    if (ze.DeviceGetProperties(handle, &general) != ZE_RESULT_SUCCESS ||
+        general.type != ZE_DEVICE_TYPE_GPU)
+        return;
+    level_zero_device *d = arena_take(&storage, 1, sizeof *d);
+    if (!d)
+        return;
+    *d = (level_zero_device){.driver = driver, .handle = handle};
+    const char *obstacle = describe(d, &general);
+    if (obstacle)
+        list.problem = obstacle;
+    else
+        list.devices[list.count++] = &d->base;
+}
+
+static void add_devices(ze_driver_handle_t driver)
+{
+    ze_device_handle_t handles[MOST_DEVICES];
+    uint32_t count = 0;
+    if (ze.DeviceGet(driver, &count, NULL) != ZE_RESULT_SUCCESS || count == 0)
+        return;
+    count = (uint32_t)least(count, MOST_DEVICES);
+    if (ze.DeviceGet(driver, &count, handles) != ZE_RESULT_SUCCESS)
+        return;
+    for (uint32_t i = 0; i < count && list.count < MOST_DEVICES; i++)
+        add_device(driver, handles[i]);
+}
+
+static void enumerate(void)
+{
+    list.problem = level_zero_load();
+    if (list.problem)
+        return;
+    /* The loader gives one error whether it has no driver, or its drivers have no device. */
+    list.problem = "no Level Zero driver found a GPU (Intel's driver is libze_intel_gpu.so.1)";
+    ze_driver_handle_t drivers[MOST_DRIVERS];
+    uint32_t count = 0;
+    if (ze.Init(ZE_INIT_FLAG_GPU_ONLY) != ZE_RESULT_SUCCESS ||
+        ze.DriverGet(&count, NULL) != ZE_RESULT_SUCCESS || count == 0)
+        return;
+    count = (uint32_t)least(count, MOST_DRIVERS);
+    if (ze.DriverGet(&count, drivers) != ZE_RESULT_SUCCESS)
+        return;
+    for (uint32_t i = 0; i < count; i++)
+        add_devices(drivers[i]);
+    if (list.count > 0)
+        list.problem = NULL;
+}
+
+const device_list *level_zero_devices(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, enumerate);
+    return &list;
+}

@@ -1,0 +1,51 @@
+# The loader is opened at run time, so only its headers are used.
+level_zero_option = get_option('level_zero')
+have_level_zero = level_zero_option.allowed() and cc.has_header_symbol(
+  'level_zero/ze_api.h',
+  'zeDevicePciGetPropertiesExt',
+  required: level_zero_option,
+)
+
+# Clang and the translator must be of one release, so a pair counts only if it builds the kernels.
+compile_spirv = []
+complaint = 'no pair was found'
+foreach suffix : have_level_zero ? ['-15', '-16', '-17', '-18', '-19', '-20', '-21', '-14', ''] : []
+  spirv_translator = find_program('llvm-spirv' + suffix, required: false, native: true)
+  if not spirv_translator.found()
+    continue
+  endif
+  clang = find_program('clang' + suffix, required: false, native: true)
+  if not clang.found()
+    continue
+  endif
+  command = [python3, files('spirv.py'), clang.full_path(), spirv_translator.full_path()]
+  trial = run_command(command, '/dev/null', kernel_sources, check: false)
+  if trial.returncode() == 0
+    compile_spirv = command
+    break
+  endif
+  complaint = trial.stderr()
+endforeach
+
+have_level_zero = have_level_zero and level_zero_option.require(
+  compile_spirv.length() > 0,
+  error_message: 'clang and llvm-spirv must compile the kernels: ' + complaint,
+).allowed()
+if not have_level_zero
+  library_sources += files('absent.c')
+  subdir_done()
+endif
+
+device_spirv = custom_target(
+  'device_spirv',
+  input: kernel_sources,
+  output: 'kernels.spv',
+  command: [compile_spirv, '@OUTPUT@', '@INPUT@'],
+)
+library_sources += custom_target(
+  'embedded_spirv',
+  input: device_spirv,
+  output: 'device_spirv.c',
+  command: [embed, '@OUTPUT@', 'unsigned char', 'device_spirv', '@INPUT@'],
+)
+library_sources += files('api.c', 'devices.c', 'module.c', 'session.c')

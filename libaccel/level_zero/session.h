@@ -1,0 +1,26 @@
+/* The runtime interface over Level Zero. */
+#ifndef ACCEL_LEVEL_ZERO_SESSION_H
+#define ACCEL_LEVEL_ZERO_SESSION_H
+
+#include "libaccel/level_zero/api.h"
+#include "libaccel/opencl/runtime.h"
+
+#define LEVEL_ZERO_BUILD_OPTIONS ""
+
+typedef struct level_zero_device {
+    offload_device base;
+    ze_driver_handle_t driver;
+    ze_device_handle_t handle;
+    uint32_t queue_group; /* the ordinal of one that both computes and copies */
+    int64_t most_groups;  /* in a launch */
+    program_slot slot;
+} level_zero_device;
+
+extern const runtime_ops level_zero_runtime;
+extern const program_ops level_zero_program;
+
+/* All kernels, as SPIR-V 1.0. */
+extern const uint8_t device_spirv[];
+extern const size_t device_spirv_bytes;
+
+#endif

@@ -1,0 +1,10 @@
+# Every runtime builds these as one program, in this order.
+kernel_sources = files(
+  'tile.cl',
+  'histograms.cl',
+  'descent.cl',
+  'products.cl',
+  'nearest.cl',
+  'radius.cl',
+  'sweep.cl',
+)
