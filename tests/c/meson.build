@@ -35,6 +35,7 @@ foreach name : ['ensemble', 'model_file']
   test(name, program, timeout: 180)
 endforeach
 
+subdir('drivers')
 subdir('internal')
 
 # Gives clang-tidy their flags; the Python tests build them against the installed library.

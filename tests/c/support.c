@@ -16,6 +16,7 @@ void set_up(void)
     unsetenv("ACCEL_TARGET");
     unsetenv("ACCEL_VERBOSE");
     unsetenv("ACCEL_NUM_THREADS");
+    setenv("ACCEL_CACHE_DIR", "/dev/null", 1);
     renew_context();
     use_target(0);
 }

@@ -8,7 +8,8 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define MISSING_DEVICE "opencl:gpu:99"
 
-/* Made before each test, with no ACCEL_ defaults in the environment and the target "cpu". */
+/* Made before each test, with no ACCEL_ defaults in the environment, no program cache, and the
+ * target "cpu". */
 extern accel_context *context;
 void set_up(void);
 void tear_down(void);

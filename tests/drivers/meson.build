@@ -1,0 +1,39 @@
+# Stand-ins for a GPU's drivers. None is ever installed. The Python tests load them from here.
+stand_in = {'gnu_symbol_visibility': 'hidden', 'name_prefix': ''}
+opencl_shim = disabler()
+level_zero_driver = disabler()
+
+shared_library('device_files', 'device_files.c', dependencies: dependency('dl'), kwargs: stand_in)
+
+if not opencl_headers.found()
+  subdir_done()
+endif
+
+opencl_shim = shared_library(
+  'opencl_shim',
+  'harness.c',
+  'opencl_shim.c',
+  dependencies: [opencl_headers, dependency('dl'), dependency('threads')],
+  # It names none of the loader's functions, yet must pass them on.
+  link_args: ['-Wl,--no-as-needed', '-lOpenCL'],
+  kwargs: stand_in,
+)
+
+if have_level_zero
+  level_zero_driver = shared_library(
+    'level_zero_driver',
+    'harness.c',
+    'level_zero/devices.c',
+    'level_zero/empty_tables.c',
+    'level_zero/engine.c',
+    'level_zero/lists.c',
+    'level_zero/memory.c',
+    'level_zero/modules.c',
+    'level_zero/objects.c',
+    'level_zero/queues.c',
+    'level_zero/spirv.c',
+    c_args: '-DTRANSLATOR="@0@"'.format(spirv_translator.full_path()),
+    dependencies: [opencl_headers, dependency('threads')],
+    kwargs: stand_in,
+  )
+endif

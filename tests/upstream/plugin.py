@@ -4,12 +4,15 @@ ACCEL_TARGET=opencl:cpu:0 runs them on that device. The run fails if one of thos
 without using the native code, or if a call fell back for a reason that is not listed here.
 """
 
+import os
 import re
 from collections import Counter
 
 import pytest
 
 import sklearnpatch
+
+os.environ["ACCEL_CACHE_DIR"] = os.devnull
 
 # Each is a test's name, with or without its parameters, and the internal detail that it relies on.
 EXPECTED_FAILURES = {

@@ -1,0 +1,29 @@
+# These run on the stand-in drivers of tests/drivers.
+if is_disabler(level_zero_driver)
+  subdir_done()
+endif
+
+probe = custom_target(
+  'probe',
+  input: 'probe.cl',
+  output: 'probe.spv',
+  command: [compile_spirv, '@OUTPUT@', '@INPUT@'],
+)
+paths = [
+  '-DLEVEL_ZERO_DRIVER="@0@"'.format(level_zero_driver.full_path()),
+  '-DOPENCL_SHIM="@0@"'.format(opencl_shim.full_path()),
+  '-DPROBE="@0@"'.format(probe.full_path()),
+]
+
+foreach name, loader : {'faults': [], 'strictness': [cc.find_library('ze_loader')]}
+  program = executable(
+    'test_' + name,
+    'test_' + name + '.c',
+    'stand_ins.c',
+    c_args: paths,
+    link_with: test_support,
+    dependencies: [accel_shared_dep, criterion, dependency('dl'), dependency('threads'), loader],
+    build_by_default: false,
+  )
+  test(name, program, depends: [level_zero_driver, opencl_shim, probe], timeout: 180)
+endforeach

@@ -1,0 +1,96 @@
+#include "harness.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    MOST_STEP_NAMES = 64
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static char doomed_step[64];
+static int steps_to_skip = -1;
+static struct {
+    const char *step;
+    int count;
+} tally[MOST_STEP_NAMES];
+static _Atomic int live_objects, violations;
+
+static bool matches(const char *wanted, const char *step)
+{
+    return !*wanted || strcmp(wanted, step) == 0;
+}
+
+bool harness_fail(const char *step, int skip)
+{
+    pthread_mutex_lock(&lock);
+    const bool was_waiting = steps_to_skip >= 0;
+    (void)snprintf(doomed_step, sizeof doomed_step, "%s", step);
+    steps_to_skip = skip;
+    pthread_mutex_unlock(&lock);
+    return was_waiting;
+}
+
+int harness_steps(const char *step)
+{
+    int count = 0;
+    pthread_mutex_lock(&lock);
+    for (int i = 0; i < MOST_STEP_NAMES && tally[i].step; i++)
+        count += matches(step, tally[i].step) ? tally[i].count : 0;
+    pthread_mutex_unlock(&lock);
+    return count;
+}
+
+int harness_live_objects(void)
+{
+    return live_objects;
+}
+
+int harness_violations(void)
+{
+    return violations;
+}
+
+bool step_fails(const char *step)
+{
+    forbid_forked_use();
+    pthread_mutex_lock(&lock);
+    int i = 0;
+    while (i < MOST_STEP_NAMES - 1 && tally[i].step && strcmp(tally[i].step, step) != 0)
+        i++;
+    tally[i].step = step;
+    tally[i].count++;
+    const bool fails = steps_to_skip >= 0 && matches(doomed_step, step) && steps_to_skip-- == 0;
+    pthread_mutex_unlock(&lock);
+    return fails;
+}
+
+void forbid_forked_use(void)
+{
+    static _Atomic pid_t user;
+    if (user != 0 && user != getpid()) {
+        report_violation("a forked child", "it must not call its parent's driver");
+        _exit(EXIT_FAILURE);
+    }
+    user = getpid();
+}
+
+void count_objects(int change)
+{
+    live_objects += change;
+}
+
+void report_violation(const char *function, const char *rule)
+{
+    violations++;
+    (void)fprintf(stderr, "test driver: %s: %s\n", function, rule);
+}
+
+long setting(const char *variable, long usual)
+{
+    const char *value = getenv(variable);
+    return value && *value ? strtol(value, NULL, 0) : usual;
+}

@@ -1,0 +1,31 @@
+/* What the two stand-in drivers share: faults on request, and a tally of what they are asked. */
+#ifndef TESTS_HARNESS_H
+#define TESTS_HARNESS_H
+
+#include <stdbool.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/* ---- For tests, which find them in the driver's library ---- */
+
+/* After `skip` more steps of this name, or of any if it is "", the next one fails. A negative
+ * `skip` withdraws the request. Returns whether the last request was still waiting. */
+EXPORTED bool harness_fail(const char *step, int skip);
+/* How many steps of this name, or of any, have been taken. */
+EXPORTED int harness_steps(const char *step);
+EXPORTED int harness_live_objects(void);
+/* How often a rule was broken. Each time is also printed. */
+EXPORTED int harness_violations(void);
+
+/* ---- For the drivers ---- */
+
+/* Counts a step that can fail, and says whether it must. `step` must outlive the process. */
+bool step_fails(const char *step);
+/* Ends the process if it was forked from one that had used the driver. */
+void forbid_forked_use(void);
+void count_objects(int change);
+void report_violation(const char *function, const char *rule);
+/* A number from the environment, by which a test changes the pretended device. */
+long setting(const char *variable, long usual);
+
+#endif

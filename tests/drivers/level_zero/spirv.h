@@ -1,0 +1,34 @@
+/* Reads from a SPIR-V module what a driver checks calls against. */
+#ifndef TESTS_SPIRV_H
+#define TESTS_SPIRV_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    MOST_PARAMETERS = 40
+};
+
+typedef struct spirv_module {
+    const uint32_t *words;
+    size_t count;
+} spirv_module;
+
+typedef struct spirv_kernel {
+    uint32_t parameter_count;
+    struct {
+        uint32_t bytes;
+        bool is_pointer;
+    } parameters[MOST_PARAMETERS];
+    uint32_t required_group[3]; /* or zeros */
+    uint32_t local_bytes;
+} spirv_kernel;
+
+/* Null if every Level Zero device must take the module; else why not. */
+const char *spirv_objection(spirv_module module);
+
+/* For a module without objection. False if it has no such kernel. */
+bool spirv_find_kernel(spirv_module module, const char *name, spirv_kernel *found);
+
+#endif
