@@ -61,8 +61,12 @@ int64_t PER_ISA(partition_rows)(uint16_t *rows, int64_t count, const uint8_t *co
     uint16_t *left = rows, *right = spare;
     int64_t i = 0;
 #if defined(__SSSE3__)
-    for (; i + 32 <= count; i += 32)
+    for (; i + 32 <= count; i += 32) {
+        /* Rows ascend, so a few of them name most of the lines to come. */
+        for (int64_t later = i + 192; later < least(i + 224, count); later += 8)
+            __builtin_prefetch(column + rows[later]);
         partition_block(rows + i, column, goes_left, compactions, &left, &right);
+    }
 #else
     (void)compactions;
 #endif
@@ -134,50 +138,53 @@ static void gather_quads(const count_problem *p, const int32_t *places, int64_t 
     }
 }
 
-/* Counts eight rows. `ahead` holds the next two rows' bins: loading them early keeps the cells'
+/* Counts eight rows. `ahead` holds the next row's bins: loading them early keeps the cells'
  * addresses from waiting on earlier stores. */
-INLINE void count_eight(char *cells, const cell *addends, const uint8_t *bins,
-                        size_t ahead[2 * QUAD])
+INLINE void count_eight(cell (*cells)[QUAD], const cell *addends, const uint8_t *bins,
+                        size_t ahead[QUAD])
 {
     UNROLL
     for (int row = 0; row < 8; row++) {
         const cell addend = addends[row];
         UNROLL
         for (int feature = 0; feature < QUAD; feature++) {
-            size_t *bin = &ahead[row % 2 * QUAD + feature];
-            size_t offset = *bin * QUAD * sizeof(cell);
-            /* Or the compiler folds the feature into the offset, at an instruction's cost. */
-            __asm__("" : "+r"(offset));
-            *(cell *)(cells + offset + feature * sizeof(cell)) += addend;
-            *bin = bins[(row + 2) * QUAD + feature];
+            cell *line = cells[ahead[feature]];
+            /* Or the compiler spends a register, or an addition, on each feature's offset. */
+            __asm__ volatile("" : "+r"(line));
+            line[feature] += addend;
+            ahead[feature] = bins[(row + 1) * QUAD + feature];
         }
     }
 }
 
-/* A quad's cells take 16 kB, so they stay in the first cache for a chunk of rows. The next chunk's
- * rows are fetched meanwhile, a few at a time. */
-static void count_chunk(const count_problem *p, int64_t count, const int32_t *next,
-                        const int32_t *end)
+/* A quad's cells take 16 kB, so they stay in the first cache for a chunk of rows. Meanwhile this
+ * fetches `fetched` rows of the next chunk for each eight of its own. */
+static __attribute__((noinline)) void count_quad(const count_problem *p, int64_t quad,
+                                                 int64_t count, const int32_t *next,
+                                                 int64_t fetched)
 {
-    const int64_t fetched = divide_up(8, p->quads), stride = p->stride;
-    const uint8_t *rows = p->bins;
-    const slope *slopes = p->slopes;
-    const cell *addends = p->scratch->addends;
-    for (int64_t quad = 0; quad < p->quads; quad++) {
-        char *cells = (char *)p->cells[quad];
-        const uint8_t *bins = (const uint8_t *)p->scratch->quads[quad];
-        size_t ahead[2 * QUAD];
-        UNROLL
-        for (int i = 0; i < 2 * QUAD; i++)
-            ahead[i] = bins[i];
-        for (int64_t i = 0; i < count; i += 8) {
-            if (next < end)
-                for (const int32_t *stop = next + fetched; next < stop; next++) {
-                    __builtin_prefetch(rows + *next * stride, 0, 2);
-                    __builtin_prefetch(slopes + *next, 0, 2);
-                }
-            count_eight(cells, addends + i, bins + i * QUAD, ahead);
+    cell(*cells)[QUAD] = p->cells[quad];
+    __asm__("" : "+r"(cells));
+    const uint8_t *bins = (const uint8_t *)p->scratch->quads[quad];
+    size_t ahead[QUAD] = {bins[0], bins[1], bins[2], bins[3]};
+    for (const cell *addends = p->scratch->addends, *end = addends + count; addends < end;
+         addends += 8, bins += 8 * QUAD) {
+        for (const int32_t *stop = next + fetched; next < stop; next++) {
+            __builtin_prefetch(p->bins + *next * p->stride, 0, 2);
+            __builtin_prefetch(p->slopes + *next, 0, 2);
         }
+        count_eight(cells, addends, bins, ahead);
+    }
+}
+
+static void count_chunk(const count_problem *p, int64_t count, const int32_t *next, int64_t coming)
+{
+    const int64_t eights = divide_up(count, 8);
+    for (int64_t quad = 0, left = coming / eights; quad < p->quads; quad++) {
+        const int64_t fetched = divide_up(left, p->quads - quad);
+        count_quad(p, quad, count, next, fetched);
+        next += fetched * eights;
+        left -= fetched;
     }
 }
 
@@ -187,8 +194,7 @@ void PER_ISA(count_rows)(const count_problem *p, const int32_t *places, int64_t 
         const int64_t rows = least(COUNT_CHUNK, count - first);
         make_addends(p, places + first, rows);
         gather_quads(p, places + first, round_up(rows, 8));
-        count_chunk(p, rows, places + first + rows,
-                    places + least(count, first + rows + COUNT_CHUNK));
+        count_chunk(p, rows, places + first + rows, least(count - first - rows, COUNT_CHUNK));
     }
 }
 
