@@ -135,7 +135,8 @@ static accel_status count_whole(job *j, boost_grower *g, grown_node *node)
     const size_t bytes = g->pool.lines * sizeof(histogram_line);
     if (j->shards)
         memset(node->histogram, 0, bytes);
-    TRY(g->ops->count(j, g->state, &(count_request){node->leaf, g->wanted, .into = node->histogram}));
+    TRY(g->ops->count(j, g->state,
+                      &(count_request){node->leaf, g->wanted, .into = node->histogram}));
     return shards_sum_integers(j, (int64_t *)node->histogram, (int64_t)(bytes / sizeof(int64_t)));
 }
 

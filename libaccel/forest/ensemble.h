@@ -80,7 +80,7 @@ static inline int64_t count_below(const double *edges, int64_t count, double val
         return 0;
     const double *at = edges;
     for (; count > 1; count -= count / 2)
-        at = at[count / 2 - 1] < value ? at + count / 2 : at;
+        at += count / 2 & -(int64_t)(at[count / 2 - 1] < value);
     return at - edges + (*at < value);
 }
 
@@ -93,7 +93,7 @@ static inline int64_t category_at(const double *categories, int64_t count, int64
     return within & (categories[within ? rank : 0] == value) ? rank : NO_CATEGORY;
 }
 
-static inline bool set_has(const accel_category_set *set, uint32_t number)
+static inline bool is_in_set(const accel_category_set *set, uint32_t number)
 {
     return set->words[number / 32] >> number % 32 & 1;
 }

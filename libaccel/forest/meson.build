@@ -4,6 +4,7 @@ library_sources += files(
   'keys.c',
   'model_file.c',
   'pack.c',
+  'parties.c',
   'predict.c',
   'ranking.c',
   'results.c',

@@ -5,6 +5,7 @@
 #include "libaccel/backend.h"
 #include "libaccel/forest/ensemble.h"
 #include "libaccel/forest/kernels.h"
+#include "libaccel/forest/parties.h"
 #include "libaccel/forest/results.h"
 #include "libaccel/forest/walk.h"
 
@@ -20,9 +21,7 @@ enum {
     STEP_COST = 4,
     PACK_COST = 16,
     KEY_COST = 2,
-    /* Of ranking and packing an unrounded node, and of sifting a row through a tree. */
-    RANK_COST = 48,
-    SIFT_COST = 2
+    SIFT_COST = 2 /* and of sifting a row through a tree */
 };
 
 typedef struct {
@@ -165,26 +164,33 @@ static bool groups_remain(const predictor *p)
 
 static bool take_walks(const predictor *p, int64_t tree, int64_t trees, int64_t first, int64_t rows)
 {
-    const accel_ensemble *e = p->ensemble;
+    const accel_tree *walked = p->ensemble->trees + tree;
     int32_t leaves[WALKS];
-    double values[WALKS];
-    if (e->unrounded ? !walk_unrounded(e, tree, trees, p->X, first, first + rows, leaves, values)
-                     : !walk_in_place(e->trees + tree, trees, p->X, first, first + rows, leaves))
+    if (!walk_in_place(walked, trees, p->X, first, first + rows, leaves))
         return false;
     for (int64_t t = 0; t < trees; t++)
-        if (e->unrounded)
-            results_take_valued(&p->out, tree + t, values + t * rows, first, rows,
-                                leaves + t * rows);
-        else
-            results_take(&p->out, tree + t, e->trees[tree + t].values, first, rows,
-                         leaves + t * rows);
+        results_take(&p->out, tree + t, walked[t].values, first, rows, leaves + t * rows);
+    return true;
+}
+
+static bool take_parties(const predictor *p, int64_t tree, int64_t trees, int64_t first,
+                         int64_t rows)
+{
+    int32_t leaves[PARTY_WALKS];
+    double values[PARTY_WALKS];
+    if (!walk_in_parties(p->ensemble, tree, trees, p->X, first, first + rows, leaves, values))
+        return false;
+    for (int64_t t = 0; t < trees; t++)
+        results_take_valued(&p->out, tree + t, values + t * rows, first, rows, leaves + t * rows);
     return true;
 }
 
 static void walk_span_in_place(void *work, int64_t begin, int64_t end, int worker)
 {
     predictor *p = work;
-    const int64_t block_rows = least(WALKS, end - begin), together = WALKS / block_rows;
+    const bool unrounded = p->ensemble->unrounded;
+    const int64_t walks = unrounded ? PARTY_WALKS : WALKS;
+    const int64_t block_rows = least(walks, end - begin), together = walks / block_rows;
     enter_span(p, begin, end);
     for (int64_t tree = 0; tree < p->tree_count; tree += together)
         for (int64_t first = begin; first < end; first += block_rows) {
@@ -192,7 +198,7 @@ static void walk_span_in_place(void *work, int64_t begin, int64_t end, int worke
             const int64_t rows = least(block_rows, end - first);
             if (p->malformed || job_should_stop(p->job, worker))
                 return;
-            if (!take_walks(p, tree, trees, first, rows)) {
+            if (!(unrounded ? take_parties : take_walks)(p, tree, trees, first, rows)) {
                 p->malformed = true;
                 return;
             }
@@ -289,10 +295,12 @@ static int64_t span_length(const predictor *p, int64_t rows, double row_cost)
 
 static bool packing_pays(const predictor *p, double steps)
 {
+    /* Ranking a node takes about as long as a row in a party spends in a tree. */
+    if (p->ensemble->unrounded)
+        return p->X->rows > ensemble_nodes(p->ensemble) / p->ensemble->tree_count;
     const double rows = (double)p->X->rows, keys = (double)p->panel_keys / PANEL;
     return rows * steps * IN_PLACE_COST > (rows + PANEL) * (steps * STEP_COST + keys * KEY_COST) +
-                                              (double)ensemble_nodes(p->ensemble) *
-                                                  (p->ensemble->unrounded ? RANK_COST : PACK_COST);
+                                              (double)ensemble_nodes(p->ensemble) * PACK_COST;
 }
 
 static accel_status predict_on_host(predictor *p, arena *memory)

@@ -7,16 +7,11 @@ enum {
     FIRST_SLOTS = 1 << 10
 };
 
-typedef struct {
+typedef struct edge {
     double threshold;
-    int64_t feature; /* plus one: 0 marks a free slot */
+    uint32_t feature; /* plus one: 0 marks a free slot */
+    uint32_t rank;
 } edge;
-
-/* The distinct edges, in an open hash table that is at most a quarter full. */
-typedef struct {
-    edge *slots;
-    int64_t capacity, count;
-} edge_set;
 
 typedef struct {
     int64_t edge_count;
@@ -37,11 +32,17 @@ static inline bool sends_nan_left(const accel_node *n)
 
 /* ---- Collecting the edges ---- */
 
+/* Adding zero makes both zeros one. */
+static inline edge edge_of(const accel_node *n)
+{
+    return (edge){n->threshold + 0.0, .feature = (uint32_t)n->feature + 1};
+}
+
 static inline edge *find_slot(const edge_set *set, edge wanted)
 {
     uint64_t bits;
     memcpy(&bits, &wanted.threshold, sizeof bits);
-    for (uint64_t at = random_bits(bits, (uint64_t)wanted.feature);; at++) {
+    for (uint64_t at = random_bits(bits, wanted.feature);; at++) {
         edge *slot = &set->slots[at & (uint64_t)(set->capacity - 1)];
         if (!slot->feature ||
             (slot->feature == wanted.feature && slot->threshold == wanted.threshold))
@@ -49,19 +50,19 @@ static inline edge *find_slot(const edge_set *set, edge wanted)
     }
 }
 
-static accel_status grow(job *j, arena *scratch, edge_set *set)
+static accel_status grow(job *j, arena *memory, edge_set *set)
 {
     const edge_set old = *set;
     set->capacity = greatest(FIRST_SLOTS, 4 * old.capacity);
-    set->slots = arena_take_zeroed(scratch, set->capacity, sizeof *set->slots);
-    TRY(job_check_memory(j, scratch));
+    set->slots = arena_take_zeroed(memory, set->capacity, sizeof *set->slots);
+    TRY(job_check_memory(j, memory));
     for (int64_t i = 0; i < old.capacity; i++)
         if (old.slots[i].feature)
             *find_slot(set, old.slots[i]) = old.slots[i];
     return ACCEL_OK;
 }
 
-static accel_status survey_tree(job *j, arena *scratch, const accel_ensemble *e, int64_t tree,
+static accel_status survey_tree(job *j, arena *memory, const accel_ensemble *e, int64_t tree,
                                 edge_set *set, feature_use *uses)
 {
     for (int64_t i = 0; i < e->trees[tree].node_count; i++) {
@@ -74,10 +75,9 @@ static accel_status survey_tree(job *j, arena *scratch, const accel_ensemble *e,
         uses[n.feature].sends_nan[sends_nan_left(&n)] = true;
         if (categories_of(e, n.feature) || !(n.threshold < INFINITY))
             continue;
-        if (4 * set->count >= set->capacity)
-            TRY(grow(j, scratch, set));
-        /* Adding zero makes both zeros one. */
-        const edge met = {n.threshold + 0.0, n.feature + 1};
+        if (2 * set->count >= set->capacity)
+            TRY(grow(j, memory, set));
+        const edge met = edge_of(&n);
         edge *slot = find_slot(set, met);
         if (!slot->feature) {
             *slot = met;
@@ -175,14 +175,21 @@ static accel_status create(job *j, arena *memory, arena *scratch, const accel_en
     feature_use *uses = arena_take_zeroed(scratch, e->features, sizeof *uses);
     TRY(job_check_memory(j, scratch));
     edge_set set = {0};
+    TRY(grow(j, memory, &set));
     for (int64_t t = 0; t < e->tree_count; t++) {
         TRY(job_check_cancel(j));
-        TRY(survey_tree(j, scratch, e, t, &set, uses));
+        TRY(survey_tree(j, memory, e, t, &set, uses));
     }
-    *r = (ranking){.features = arena_take(memory, e->features, sizeof *r->features),
+    *r = (ranking){.thresholds = set,
+                   .features = arena_take(memory, e->features, sizeof *r->features),
                    .places = arena_take(memory, e->features, sizeof *r->places)};
     TRY(deal_edges(j, memory, &set, uses, e->features));
     list_features(e, uses, r);
+    for (edge *slot = set.slots; slot < set.slots + set.capacity; slot++)
+        if (slot->feature) {
+            const feature_use *use = &uses[slot->feature - 1];
+            slot->rank = (uint32_t)count_below(use->edges, use->edge_count, slot->threshold);
+        }
     TRY(round_edges(j, memory, r));
     return invert_sets(j, memory, e, r);
 }
@@ -206,7 +213,9 @@ bool ranking_translate(const ranking *r, const accel_ensemble *e, int64_t tree, 
         split->limit = 2 * (uint32_t)n->threshold + !n->missing_left;
     else if (is_mirrored(n))
         *split = (ranked_split){n->right, n->left, split->column, (uint32_t)f->edge_count};
+    else if (n->threshold == INFINITY)
+        split->limit = (uint32_t)f->edge_count;
     else
-        split->limit = (uint32_t)count_below(f->edges, f->edge_count, n->threshold);
+        split->limit = find_slot(&r->thresholds, edge_of(n))->rank;
     return split->column != 0;
 }

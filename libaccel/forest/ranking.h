@@ -18,7 +18,14 @@ typedef struct ranked_feature {
     bool categorical;
 } ranked_feature;
 
+/* The distinct thresholds and their ranks, in an open hash table that is at most half full. */
+typedef struct edge_set {
+    struct edge *slots;
+    int64_t capacity, count;
+} edge_set;
+
 typedef struct ranking {
+    edge_set thresholds;
     ranked_feature *features; /* only those that some split reads, in order */
     int64_t feature_count;
     int32_t *places; /* of each of the ensemble's features among those, or -1 */
@@ -38,7 +45,7 @@ typedef struct ranked_split {
 /* Reads every node, and rejects a malformed one. */
 accel_status ranking_create(job *j, arena *memory, const accel_ensemble *e, ranking *r);
 
-/* False if the split is malformed, or is not one that the ranking was made from. */
+/* False if the split is malformed, or needs a column that the ranking lacks. */
 bool ranking_translate(const ranking *r, const accel_ensemble *e, int64_t tree, int64_t index,
                        const accel_node *n, ranked_split *split);
 

@@ -73,7 +73,7 @@ accel_status sieve_create(job *j, arena *memory, const accel_ensemble *e, const 
     }
     builder b = {e, r, .trees = arena_take(memory, e->tree_count, sizeof *b.trees)};
     sieve_split *splits = arena_take(memory, leaves, sizeof *splits);
-    double *values = arena_take_zeroed(memory, leaves + READABLE_VALUES, sizeof *values);
+    double *values = arena_take(memory, leaves, sizeof *values);
     int32_t *nodes = arena_take(memory, leaves, sizeof *nodes);
     TRY(job_check_memory(j, memory));
     for (int64_t t = 0, first = 0; t < e->tree_count; first += most_leaves(&e->trees[t++]))

@@ -15,9 +15,7 @@ enum {
     /* A byte holds each rank, and NaN above them. */
     MOST_SIEVE_EDGES = 254,
     /* Ranks are stored less this, since most processors compare only signed bytes. */
-    RANK_BIAS = 128,
-    /* A kernel may read this many values of any tree. */
-    READABLE_VALUES = 32
+    RANK_BIAS = 128
 };
 
 typedef struct sieve_split {

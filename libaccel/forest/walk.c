@@ -32,7 +32,7 @@ SPECIALISED size_t step(const uint32_t *words, const ranking *r, size_t place,
     if (!r)
         return node[NEXT] + (node[LIMIT] < key);
     const uint32_t by_set = -(uint32_t)(node[COLUMN] >= r->first_set_column * PANEL);
-    const uint32_t member = set_has(&r->sets[node[LIMIT] & by_set], (uint8_t)key);
+    const uint32_t member = is_in_set(&r->sets[node[LIMIT] & by_set], (uint8_t)key);
     return node[NEXT] + ((member & by_set) | ((node[LIMIT] < key) & ~by_set));
 }
 
@@ -141,57 +141,6 @@ bool walk_in_place(const accel_tree *trees, int64_t tree_count, const accel_matr
             const bool left = isnan(value) ? n->missing_left : value <= n->threshold;
             leaves[w] = (int32_t)children[!left];
             prefetch_bytes(&tree->nodes[leaves[w]], sizeof *n);
-        }
-    }
-    return true;
-}
-
-static inline bool goes_left(const accel_ensemble *e, const accel_node *n, double value)
-{
-    const accel_bins *categories = categories_of(e, n->feature);
-    if (!categories)
-        return (value <= n->threshold) | (isnan(value) & (n->missing_left != 0));
-    const int64_t rank = count_below(categories->values, categories->count, value);
-    const int64_t number = category_at(categories->values, categories->count, rank, value);
-    return number == NO_CATEGORY ? n->missing_left
-                                 : set_has(&e->sets[(int64_t)n->threshold], (uint32_t)number);
-}
-
-bool walk_unrounded(const accel_ensemble *e, int64_t first_tree, int64_t tree_count,
-                    const accel_matrix *X, int64_t begin, int64_t end, int32_t *leaves,
-                    double *values)
-{
-    const accel_matrix v = *X;
-    struct {
-        int64_t tree, row_start;
-        accel_node node;
-    } walks[WALKS];
-    int32_t walking[WALKS], count = 0;
-    for (int64_t tree = first_tree; tree < first_tree + tree_count; tree++)
-        for (int64_t row = begin; row < end; row++, count++) {
-            walks[count].tree = tree;
-            walks[count].row_start = row * v.row_stride;
-            leaves[count] = 0;
-            walking[count] = count;
-        }
-    for (int32_t kept; count; count = kept) {
-        kept = 0;
-        for (int32_t i = 0; i < count; i++) {
-            const int32_t w = walking[i];
-            values[w] = ensemble_read(e, walks[w].tree, leaves[w], &walks[w].node);
-        }
-        for (int32_t i = 0; i < count; i++) {
-            const int32_t w = walking[kept] = walking[i];
-            kept += walks[w].node.left != NO_CHILD;
-        }
-        for (int32_t i = 0; i < kept; i++) {
-            const int32_t w = walking[i];
-            const accel_node *n = &walks[w].node;
-            if (!unrounded_split_is_sound(e, walks[w].tree, leaves[w], n))
-                return false;
-            const int64_t children[2] = {n->right, n->left};
-            const int64_t at = walks[w].row_start + n->feature * v.column_stride;
-            leaves[w] = (int32_t)children[goes_left(e, n, load_value(v.data, v.type, at))];
         }
     }
     return true;

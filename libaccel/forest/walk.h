@@ -20,9 +20,5 @@ void walk_packed(const packed_tree *tree, const ranking *r, const row_key *panel
 /* Writes leaves[tree][row] for rows [begin, end). False if a walk met a malformed node. */
 bool walk_in_place(const accel_tree *trees, int64_t tree_count, const accel_matrix *X,
                    int64_t begin, int64_t end, int32_t *leaves);
-/* The same for unrounded trees, with each leaf's value too. */
-bool walk_unrounded(const accel_ensemble *e, int64_t first_tree, int64_t tree_count,
-                    const accel_matrix *X, int64_t begin, int64_t end, int32_t *leaves,
-                    double *values);
 
 #endif

@@ -116,7 +116,6 @@ def dbscan(
 _Index: TypeAlias = object
 _Lists: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64] | None]
 
-
 _Doubles: TypeAlias = NDArray[np.float64]
 _Rows: TypeAlias = NDArray[np.int64]
 # Each feature's accel_bins, max_bins, a flag for each categorical feature, edge_rows and held_out.

@@ -1,6 +1,6 @@
 /* Ranks of rows, and the sieve: see forest/ranking.h and forest/sieve.h. */
 #include "libaccel/cpu/kernels/bytes.h"
-#include "libaccel/cpu/kernels/routines.h"
+#include "libaccel/forest/kernels.h"
 
 #define UNROLL_PANEL _Pragma("GCC unroll 32")
 
@@ -67,7 +67,7 @@ INLINE void search_edges(const ranked_feature *f, const panel_column *values, ac
         for (int64_t left = f->edge_count; left > 1; left -= left / 2) {
             UNROLL
             for (int i = 0; i < ABREAST; i++)
-                at[i] = at[i][left / 2 - 1] < value[i] ? at[i] + left / 2 : at[i];
+                at[i] += left / 2 & -(int64_t)(at[i][left / 2 - 1] < value[i]);
         }
         UNROLL
         for (int i = 0; i < ABREAST; i++)

@@ -4,10 +4,9 @@
 
 #include "libaccel/cpu/kernels/vector.h"
 #include "libaccel/cpu/nearest.h"
-#include "libaccel/forest/kernels.h"
 #include "libaccel/trees/screen.h"
 
-extern const forest_kernels PER_ISA(forest);
+extern const struct forest_kernels PER_ISA(forest);
 extern const typed_kernels PER_ISA(typed_float), PER_ISA(typed_double);
 extern const tree_kernels PER_ISA(trees);
 

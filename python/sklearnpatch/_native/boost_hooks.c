@@ -86,7 +86,8 @@ static uint32_t write_records(const boost_hooks *h, const accel_tree *tree, node
     return sets;
 }
 
-static PyObject *describe_tree(const boost_hooks *h, const accel_ensemble *e, const accel_tree *tree)
+static PyObject *describe_tree(const boost_hooks *h, const accel_ensemble *e,
+                               const accel_tree *tree)
 {
     PyObject *records =
         PyByteArray_FromStringAndSize(NULL, tree->node_count * (Py_ssize_t)sizeof(node_record));
@@ -95,9 +96,10 @@ static PyObject *describe_tree(const boost_hooks *h, const accel_ensemble *e, co
     int64_t first_set = 0;
     const uint32_t sets =
         write_records(h, tree, (node_record *)PyByteArray_AsString(records), &first_set);
-    return Py_BuildValue("NN", records,
-                         PyByteArray_FromStringAndSize(sets ? (const char *)&e->sets[first_set] : "",
-                                                       sets * (Py_ssize_t)sizeof *e->sets));
+    return Py_BuildValue(
+        "NN", records,
+        PyByteArray_FromStringAndSize(sets ? (const char *)&e->sets[first_set] : "",
+                                      sets * (Py_ssize_t)sizeof *e->sets));
 }
 
 static PyObject *describe_round(const boost_hooks *h, const accel_round *round)

@@ -58,7 +58,7 @@ static int add_forests(PyObject *module)
 {
     const bool failed = PyModule_AddFunctions(module, forest_functions) < 0 ||
                         PyModule_AddFunctions(module, forest_fit_functions) < 0 ||
- PyModule_AddFunctions(module, boost_fit_functions) < 0;
+                        PyModule_AddFunctions(module, boost_fit_functions) < 0;
     return failed ? -1 : 0;
 }
 
