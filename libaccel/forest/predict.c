@@ -295,9 +295,9 @@ static int64_t span_length(const predictor *p, int64_t rows, double row_cost)
 
 static bool packing_pays(const predictor *p, double steps)
 {
-    /* Ranking a node takes about as long as a row in a party spends in a tree. */
+    /* Ranking a node takes about as long as two rows in parties spend in a tree. */
     if (p->ensemble->unrounded)
-        return p->X->rows > ensemble_nodes(p->ensemble) / p->ensemble->tree_count;
+        return p->X->rows > 2 * ensemble_nodes(p->ensemble) / p->ensemble->tree_count;
     const double rows = (double)p->X->rows, keys = (double)p->panel_keys / PANEL;
     return rows * steps * IN_PLACE_COST > (rows + PANEL) * (steps * STEP_COST + keys * KEY_COST) +
                                               (double)ensemble_nodes(p->ensemble) * PACK_COST;

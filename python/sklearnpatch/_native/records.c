@@ -7,12 +7,21 @@ enum {
     MOST_CATEGORIES = sizeof((accel_bins){0}.values) / sizeof(double)
 };
 
+static inline void prefetch_record(const node_record *n)
+{
+    __builtin_prefetch(n);
+    __builtin_prefetch(&n->set);
+}
+
 /* A record that contradicts the rest of the model becomes a node that libaccel rejects. */
 static double read_record(const void *user, int64_t tree, int64_t index, accel_node *node)
 {
     const record_trees *r = user;
     const record_tree *t = &r->trees[tree];
     const node_record *n = &t->nodes[index];
+    /* Whoever reads a node goes on to its children, or through the tree in order. */
+    prefetch_record(n + 1);
+    prefetch_record(t->nodes + n->right);
     /* No branch tells a leaf from a split, since none could be predicted. */
     const int64_t leaf = -(int64_t)(n->is_leaf != 0), feature = n->feature;
     const double thresholds[2] = {n->threshold, -2};
