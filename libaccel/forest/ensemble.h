@@ -93,7 +93,7 @@ static inline int64_t category_at(const double *categories, int64_t count, int64
     return within & (categories[within ? rank : 0] == value) ? rank : NO_CATEGORY;
 }
 
-static inline bool is_in_set(const accel_category_set *set, uint32_t number)
+static inline bool set_has(const accel_category_set *set, uint32_t number)
 {
     return set->words[number / 32] >> number % 32 & 1;
 }

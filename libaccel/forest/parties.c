@@ -29,7 +29,7 @@ static inline bool goes_left(const accel_node *n, const accel_bins *categories,
         return (value <= n->threshold) | (isnan(value) & (n->missing_left != 0));
     const int64_t rank = count_below(categories->values, categories->count, value);
     const int64_t number = category_at(categories->values, categories->count, rank, value);
-    return number == NO_CATEGORY ? n->missing_left : is_in_set(set, (uint32_t)number);
+    return number == NO_CATEGORY ? n->missing_left : set_has(set, (uint32_t)number);
 }
 
 /* Moves the rows that go left to the front, with no branch, and returns where the others begin. */

@@ -32,7 +32,7 @@ SPECIALISED size_t step(const uint32_t *words, const ranking *r, size_t place,
     if (!r)
         return node[NEXT] + (node[LIMIT] < key);
     const uint32_t by_set = -(uint32_t)(node[COLUMN] >= r->first_set_column * PANEL);
-    const uint32_t member = is_in_set(&r->sets[node[LIMIT] & by_set], (uint8_t)key);
+    const uint32_t member = set_has(&r->sets[node[LIMIT] & by_set], (uint8_t)key);
     return node[NEXT] + ((member & by_set) | ((node[LIMIT] < key) & ~by_set));
 }
 

@@ -53,13 +53,18 @@ def of_stages(stages: Stages, baseline: Any, features: int, columns: Columns | N
     return Boosted(_stock.hist_nodes(trees), features, classes, start, encoding)
 
 
-def each_stage(model: Boosted) -> Iterator[Boosted]:
-    width = model.classes or 1
-    nodes, features, classes, start, encoding = model
-    for first in range(0, len(nodes), width):
-        trees = slice(first, first + width)
+def trees_apart(model: Boosted, stages_together: int) -> Iterator[Boosted]:
+    """Cut a model into runs of stages, in which each tree has a score of its own, from zero."""
+    nodes, features, classes, _, encoding = model
+    first = 0
+    while first < len(nodes):
+        count = min(stages_together * (classes or 1), len(nodes) - first)
+        # No model has two scores.
+        count = 1 if count == 2 else count
+        trees = slice(first, first + count)
         part = encoding and (encoding[0][trees], *encoding[1:])
-        yield Boosted(nodes[trees], features, classes, start, part)
+        yield Boosted(nodes[trees], features, count if count > 1 else 0, None, part)
+        first += count
 
 
 def for_export(estimator: Any) -> Boosted:

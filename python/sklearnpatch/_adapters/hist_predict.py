@@ -1,7 +1,7 @@
 """Predictions of histogram boosting: libaccel adds up the trees, and stock's loss links them."""
 
 from collections.abc import Callable, Iterator
-from itertools import accumulate
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .. import _config, _native, _stock
 from .._inputs import FLOAT_TYPES, is_float_matrix
 from .._offload import Method, refuse_overrides, run
-from . import hist_models, hist_scoring
+from . import hist_frames, hist_models, hist_scoring
 from .hist_models import Boosted, Columns, Stages
 
 Scores = NDArray[np.float64]
 """Rows x scores."""
 Finish = Callable[[Any, Scores], Any]
+
+# Staged predictions take as many trees in one call as give this many values, which a cache holds.
+_STAGED_VALUES = 1 << 16
 
 
 def raw_scores(stages: Stages, baseline: Any, X: Any, is_categorical: Any = None) -> Scores:
@@ -30,16 +33,14 @@ def raw_scores(stages: Stages, baseline: Any, X: Any, is_categorical: Any = None
     return _add_trees(model, X, preparatory=True)
 
 
-def _add_trees(
-    model: Boosted, X: Any, starts: Scores | None = None, *, preparatory: bool = False
-) -> Scores:
+def _add_trees(model: Boosted, X: Any, *, preparatory: bool = False) -> Scores:
     scores = np.empty((len(X), model.classes or 1))
     run(
         _native.ensemble_predict,
         X,
         preparatory=preparatory,
         ensemble=model,
-        starts=starts,
+        starts=None,
         values=scores,
         classes=None,
     )
@@ -51,6 +52,8 @@ def _rows(estimator: Any, X: Any) -> tuple[Any, Columns | None]:
     if not _stock.hist_is_fitted(estimator):
         check_is_fitted(estimator)
     refuse_overrides(estimator, _stock.hist_base, _stock.HIST_PREDICT_STEPS)
+    if (encoded := hist_frames.encode(estimator, X)) is not None:
+        return encoded, hist_models.encoded_columns(_stock.hist_encoded_mask(estimator))
     is_plain = (
         is_float_matrix(X)
         and X.shape[1] == estimator.n_features_in_
@@ -85,13 +88,21 @@ def _scores(estimator: Any, X: Any) -> Any:
 
 
 def _staged_scores(estimator: Any, X: Any) -> Iterator[Scores]:
-    """The first stage is computed at once, and logged. The others follow on the same target."""
+    """The first stages are computed at once, and logged. The rest follow on the same target."""
     rows, columns = _rows(estimator, X)
     whole = hist_models.of_stages(*_stock.hist_model(estimator), rows.shape[1], columns)
-    stages = hist_models.each_stage(whole)
-    add_stage = _config.bound_to_settings(lambda scores, stage: _add_trees(stage, rows, scores))
-    totals = accumulate(stages, add_stage, initial=_add_trees(next(stages), rows))
-    return (scores.copy(order="F") for scores in totals)
+    width = whole.classes or 1
+    runs = hist_models.trees_apart(whole, max(1, _STAGED_VALUES // (len(rows) * width)))
+    leaf_values = map(_config.bound_to_settings(lambda model: _add_trees(model, rows)), runs)
+
+    def running_totals(blocks: Iterator[Scores]) -> Iterator[Scores]:
+        totals = np.full((len(rows), width), whole.start, order="F")
+        for block in blocks:
+            for first in range(0, block.shape[1], width):
+                totals += block[:, first : first + width]
+                yield totals.copy(order="F")
+
+    return running_totals(chain([next(leaf_values)], leaf_values))
 
 
 def _values(estimator: Any, scores: Scores) -> Any:

@@ -1,0 +1,58 @@
+"""Plain pandas frames as arrays. Stock's checks and encoder take far longer than the trees do."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _stock
+
+
+def encode(estimator: Any, X: Any) -> NDArray[Any] | None:
+    """Return the values that stock's trees would see, or None if X is not plainly right."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None or type(X) is not pandas.DataFrame or not len(X):
+        return None
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is None or X.columns.tolist() != names.tolist():
+        return None
+    if (levels := _stock.hist_levels(estimator)) is None:
+        dtype = _lossless_float(set(X.dtypes.tolist()))
+        return None if dtype is None else np.asarray(X.to_numpy(dtype))
+
+    categorical: list[Any] = []
+    numeric: list[Any] = []
+    for is_categorical, (_, column) in zip(estimator.is_categorical_, X.items(), strict=True):
+        (categorical if is_categorical else numeric).append(column)
+    dtype = _lossless_float({column.dtype for column in numeric})
+    if dtype is None or any(type(c.dtype) is not pandas.CategoricalDtype for c in categorical):
+        return None
+    codes = [_codes(c.array, known) for c, known in zip(categorical, levels, strict=True)]
+    if any(column is None for column in codes):
+        return None
+    return np.array([*codes, *(column.to_numpy() for column in numeric)], dtype).T
+
+
+def _lossless_float(dtypes: set[Any]) -> np.dtype[Any] | None:
+    if all(isinstance(t, np.dtype) and t.kind in "biuf" and t.itemsize <= 8 for t in dtypes):
+        return np.result_type(np.float32, *dtypes)
+    return None
+
+
+def _codes(column: Any, known: NDArray[Any]) -> NDArray[np.float32] | None:
+    """Only strings and small integers are sure to match as they do in stock's encoder."""
+    levels = column.categories.tolist()
+    if known.dtype.kind == "O":
+        is_plain = all(type(level) is str for level in levels)
+    else:
+        is_plain = known.dtype.kind in "iuf" and all(
+            type(level) is int and abs(level) < 2**24 for level in levels
+        )
+    if not is_plain:
+        return None
+    code_of = {level: code for code, level in enumerate(known.tolist())}
+    # pandas gives a missing value the code -1, which picks the last entry.
+    table = np.array([*(code_of.get(level, np.nan) for level in levels), np.nan], np.float32)
+    codes: NDArray[np.float32] = table.take(column.codes)
+    return codes
