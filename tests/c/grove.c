@@ -51,6 +51,58 @@ accel_ensemble random_ensemble(accel_ensemble shape, int64_t most_splits)
     return shape;
 }
 
+static const accel_bins *random_categories(int64_t count)
+{
+    accel_bins *categories = scratch(1, sizeof *categories);
+    categories->count = count;
+    const int64_t step = count > 100 ? 1 : 3;
+    for (int64_t i = 0; i < count; i++)
+        categories->values[i] = (double)(i * step) / 32;
+    return categories;
+}
+
+accel_ensemble random_unrounded(accel_ensemble shape, int64_t most_splits, int edges)
+{
+    enum {
+        SETS = 40
+    };
+    shape.outputs = 1;
+    shape.combination = ACCEL_BOOSTED;
+    shape.unrounded = true;
+    accel_ensemble e = random_ensemble(shape, most_splits);
+    const accel_bins **categories = scratch(e.features, sizeof(accel_bins *));
+    for (int64_t f = 2; f < e.features; f += 3) {
+        categories[f] = random_categories((const int[]){255, 70, 0, 1}[f / 3 % 4]);
+        e.categories = categories;
+    }
+    accel_category_set *sets = scratch(SETS, sizeof *sets);
+    for (int i = 0; i < SETS * 8; i++)
+        sets[i / 8].words[i % 8] = (uint32_t)(uniform() * 0x1p32);
+    e.sets = sets;
+    e.set_count = SETS;
+    for (const accel_tree *t = e.trees; t < e.trees + e.tree_count; t++)
+        for (accel_node *n = (accel_node *)t->nodes; n < t->nodes + t->node_count; n++)
+            if (n->left >= 0)
+                n->threshold = categories[n->feature] ? floor(SETS * uniform())
+                                                      : floor(edges * uniform()) * 10 / edges;
+    return e;
+}
+
+accel_matrix awkward_rows(accel_type type, int64_t rows, int64_t columns)
+{
+    const accel_matrix X = blobs(type, rows, columns, 1, 1);
+    for (int64_t i = 0; i < rows * columns; i++) {
+        const double odd[] = {NAN, -NAN, INFINITY, -INFINITY, -0.0, 10 * uniform()};
+        const size_t kind = (size_t)(30 * uniform());
+        const double value = kind < COUNT(odd) ? odd[kind] : floor(320 * uniform()) / 32;
+        if (type == ACCEL_FLOAT32)
+            ((float *)X.data)[i] = (float)value;
+        else
+            ((double *)X.data)[i] = value;
+    }
+    return X;
+}
+
 accel_ensemble chain(int64_t depth)
 {
     const int64_t count = 2 * depth + 1;
@@ -68,17 +120,27 @@ accel_ensemble chain(int64_t depth)
     return (accel_ensemble){sizeof(accel_ensemble), tree, 1, .features = 1, .outputs = 1};
 }
 
-static int64_t leaf_of(const accel_tree *tree, const accel_matrix *X, int64_t row)
+static bool goes_left(const accel_ensemble *e, const accel_node *n, double value)
 {
-    const accel_node *n = tree->nodes;
+    const accel_bins *categories = e->categories ? e->categories[n->feature] : NULL;
+    if (!categories)
+        return isnan(value) ? n->missing_left : value <= n->threshold;
+    for (int i = 0; i < categories->count; i++)
+        if (categories->values[i] == value)
+            return e->sets[(int)n->threshold].words[i / 32] >> i % 32 & 1;
+    return n->missing_left;
+}
+
+static int64_t leaf_of(const accel_ensemble *e, int64_t tree, const accel_matrix *X, int64_t row)
+{
+    const accel_node *nodes = e->trees[tree].nodes, *n = nodes;
     while (n->left >= 0) {
         const int64_t at = row * X->row_stride + n->feature * X->column_stride;
-        const float value = X->type == ACCEL_FLOAT32 ? ((const float *)X->data)[at]
-                                                     : (float)((const double *)X->data)[at];
-        const bool left = isnan(value) ? n->missing_left : value <= n->threshold;
-        n = &tree->nodes[left ? n->left : n->right];
+        const double value =
+            X->type == ACCEL_FLOAT32 ? ((const float *)X->data)[at] : ((const double *)X->data)[at];
+        n = &nodes[goes_left(e, n, e->unrounded ? value : (float)value) ? n->left : n->right];
     }
-    return n - tree->nodes;
+    return n - nodes;
 }
 
 static void combine(const accel_ensemble *e, const int64_t *leaves, int64_t stride, double *out)
@@ -103,7 +165,7 @@ static void check_classes(const accel_ensemble *e, const accel_matrix *X, const 
     ASSERT_OK(accel_ensemble_predict(context, e, X, NULL, NULL, classes));
     const int64_t width = row_width(e) / e->outputs;
     for (int64_t i = 0; i < X->rows * e->outputs; i++, values += width) {
-        int64_t best = width < e->classes && values[0] >= 0;
+        int64_t best = width < e->classes && (e->unrounded ? values[0] > 0 : values[0] >= 0);
         for (int64_t k = 1; k < width; k++)
             best = values[k] > values[best] ? k : best;
         wrong += classes[i] != best;
@@ -117,7 +179,7 @@ void check_predictions(const accel_ensemble *e, const accel_matrix *X)
     int64_t *leaves = scratch(e->tree_count * rows, sizeof *leaves), wrong = 0;
     ASSERT_OK(accel_ensemble_apply(context, e, X, leaves));
     for (int64_t i = 0; i < e->tree_count * rows; i++)
-        wrong += leaves[i] != leaf_of(&e->trees[i / rows], X, i % rows);
+        wrong += leaves[i] != leaf_of(e, i / rows, X, i % rows);
     cr_assert_eq(wrong, 0);
 
     double *values = scratch(rows * width, sizeof *values);

@@ -8,6 +8,13 @@
  * in [0, 10). Their arrays may be written to. */
 accel_ensemble random_ensemble(accel_ensemble shape, int64_t most_splits);
 
+/* The same, unrounded. Every third feature has categories, which are multiples of 1/32, and the
+ * others' thresholds are multiples of 10 / `edges`. */
+accel_ensemble random_unrounded(accel_ensemble shape, int64_t most_splits, int edges);
+
+/* Multiples of 1/32 in [0, 10), other numbers, NaN and infinity. */
+accel_matrix awkward_rows(accel_type type, int64_t rows, int64_t columns);
+
 /* One tree on one feature, whose split at level d sends values up to d to a leaf of value d. */
 accel_ensemble chain(int64_t depth);
 

@@ -22,7 +22,7 @@ foreach name : ['bad_input', 'callbacks', 'context', 'dbscan', 'forest_fit', 'km
   test(name, program, timeout: 180)
 endforeach
 
-foreach name : ['ensemble', 'model_file']
+foreach name : ['ensemble', 'model_file', 'unrounded']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',

@@ -43,9 +43,9 @@ Test(ensemble, every_kind_matches_the_definition)
         {.tree_count = 300, .features = 7, .outputs = 3},
         {.tree_count = 9, .features = 40, .outputs = 1, .classes = 2},
         {.tree_count = 9, .features = 5, .outputs = 2, .classes = 7},
-        {0, NULL, 8, 5, 1, 0, ACCEL_BOOSTED, 0.1, NULL},
-        {0, NULL, 8, 5, 1, 2, ACCEL_BOOSTED, 0.7, start + 2},
-        {0, NULL, 12, 5, 1, 4, ACCEL_BOOSTED, 0.3, start},
+        {0, NULL, 8, 5, 1, 0, ACCEL_BOOSTED, 0.1, .start = NULL},
+        {0, NULL, 8, 5, 1, 2, ACCEL_BOOSTED, 0.7, .start = start + 2},
+        {0, NULL, 12, 5, 1, 4, ACCEL_BOOSTED, 0.3, .start = start},
     };
     for (size_t s = 0; s < COUNT(shapes); s++) {
         const accel_ensemble e = random_ensemble(shapes[s], 200);

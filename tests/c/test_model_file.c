@@ -72,8 +72,8 @@ Test(model_file, a_loaded_forest_is_the_one_saved)
     const accel_ensemble shapes[] = {
         {.tree_count = 1, .features = 1, .outputs = 1},
         {.tree_count = 9, .features = 5, .outputs = 2, .classes = 7},
-        {0, NULL, 8, 5, 1, 2, ACCEL_BOOSTED, 0.7, NULL},
-        {0, NULL, 12, 5, 1, 3, ACCEL_BOOSTED, 0.3, (const double[]){1, 2, 3}},
+        {0, NULL, 8, 5, 1, 2, ACCEL_BOOSTED, 0.7, .start = NULL},
+        {0, NULL, 12, 5, 1, 3, ACCEL_BOOSTED, 0.3, .start = (const double[]){1, 2, 3}},
     };
     for (size_t s = 0; s < COUNT(shapes); s++) {
         const accel_ensemble e = random_ensemble(shapes[s], 300);
@@ -116,6 +116,50 @@ Test(model_file, the_format_1_fixture_loads_predicts_and_saves_as_it_was)
     uint8_t before[1024], after[1024];
     const size_t size = read_file(FIXTURES "/forest-1.accel", before, sizeof before);
     cr_assert(read_file(path, after, sizeof after) == size && same_bytes(before, after, size));
+}
+
+static void assert_saves_as(const accel_ensemble *e, const char *fixture)
+{
+    ASSERT_OK(accel_ensemble_save(context, e, path));
+    uint8_t before[4096], after[4096];
+    const size_t size = read_file(fixture, before, sizeof before);
+    cr_assert(read_file(path, after, sizeof after) == size && same_bytes(before, after, size));
+}
+
+Test(model_file, each_fixture_saves_in_its_own_format)
+{
+    const char *fixtures[] = {FIXTURES "/boosted-1.accel", FIXTURES "/unrounded-2.accel"};
+    for (size_t i = 0; i < COUNT(fixtures); i++) {
+        accel_forest *forest = NULL;
+        ASSERT_OK(accel_forest_load(context, fixtures[i], &forest));
+        cr_assert_eq(accel_forest_ensemble(forest)->unrounded, i == 1);
+        assert_saves_as(accel_forest_ensemble(forest), fixtures[i]);
+        accel_forest_destroy(forest);
+    }
+}
+
+Test(model_file, unrounded_trees_predict_alike_once_loaded)
+{
+    enum {
+        ROWS = 300,
+        CLASSES = 3
+    };
+    for (int64_t features = 2; features < 20; features += 11) {
+        const accel_ensemble e = random_unrounded(
+            (accel_ensemble){.tree_count = 9, .features = features, .classes = CLASSES, .rate = 1},
+            40, 99);
+        accel_forest *forest = NULL;
+        ASSERT_OK(accel_ensemble_save(context, &e, path));
+        ASSERT_OK(accel_forest_load(context, path, &forest));
+        const accel_ensemble *got = accel_forest_ensemble(forest);
+        cr_assert(got->unrounded && !got->categories == !e.categories);
+        const accel_matrix X = awkward_rows(ACCEL_FLOAT64, ROWS, features);
+        double before[ROWS * CLASSES], after[ROWS * CLASSES];
+        ASSERT_OK(accel_ensemble_predict(context, &e, &X, NULL, before, NULL));
+        ASSERT_OK(accel_ensemble_predict(context, got, &X, NULL, after, NULL));
+        cr_assert(same_bytes(before, after, sizeof after));
+        accel_forest_destroy(forest);
+    }
 }
 
 Test(model_file, every_truncation_and_every_altered_byte_is_refused)

@@ -13,7 +13,7 @@
 enum {
     LENGTH_OFFSET = 12,
     SMALLEST_SEALED = 24,
-    /* Enough to have the trees packed. */
+    /* Enough to have the trees packed, or sifted. */
     ROWS = 200,
     MOST_FEATURES = 64
 };

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import ensemble
 from sklearn.base import is_classifier
@@ -13,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
 
-from model_format import FIXTURES, LEAF, model, sealed, split, stump, tree
+from model_format import FIXTURES, LEAF, feature, model, sealed, split, stump, tree, unrounded
 from sklearnpatch import export_forest
 
 FOLDER = Path(__file__).parents[1] / "fixtures"
@@ -51,6 +52,9 @@ def serve(installed):
         (ensemble.GradientBoostingClassifier(n_estimators=5), LABELS),
         (ensemble.GradientBoostingClassifier(n_estimators=5, init="zero"), VALUES > 0),
         (ensemble.GradientBoostingRegressor(n_estimators=5, loss="huber"), VALUES),
+        (ensemble.HistGradientBoostingClassifier(max_iter=5), LABELS),
+        (ensemble.HistGradientBoostingClassifier(max_iter=5), VALUES > 0),
+        (ensemble.HistGradientBoostingRegressor(max_iter=5), VALUES),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -66,6 +70,21 @@ def test_c_serves_an_exported_model_with_stocks_bits(serve, tmp_path, estimator,
     methods = ("decision_function", "predict_proba", "predict")
     method = next(getattr(estimator, name) for name in methods if hasattr(estimator, name))
     np.testing.assert_array_equal(printed, method(X).reshape(len(X), -1))
+
+
+def test_c_takes_the_users_columns_and_categories(serve, tmp_path):
+    words = np.array(["pear", "apple", "fig", "lime"])
+    drawn = np.digitize(X[:, 2], [-1, 0, 1])
+    numbers = np.where(X[:, 3] > 1, np.nan, np.rint(2 * X[:, 1]) / 2)
+    frame = pd.DataFrame({"a": X[:, 0], "b": numbers, "c": X[:, 3], "d": words[drawn]})
+    booster = ensemble.HistGradientBoostingRegressor(
+        max_iter=9, min_samples_leaf=2, categorical_features=["b", "d"]
+    )
+    export_forest(booster.fit(frame[:150], VALUES[:150]), tmp_path / "model")
+    frame.loc[::9, "b"] = 0.25
+    rows = frame.assign(d=words.argsort().argsort()[drawn]).to_numpy().tolist()
+    result = serve(tmp_path / "model", "\n".join(" ".join(map(repr, row)) for row in rows))
+    np.testing.assert_array_equal(np.loadtxt(io.StringIO(result.stdout)), booster.predict(frame))
 
 
 def test_an_export_follows_the_documented_format(tmp_path):
@@ -88,10 +107,17 @@ def test_files_of_format_1_still_predict(serve, name, printed):
     assert serve(FOLDER / name, "0 0\n3 9\nnan nan\n").stdout.splitlines() == printed
 
 
+def test_files_of_format_2_still_predict(serve):
+    path = FOLDER / "unrounded-2.accel"
+    assert path.read_bytes() == FIXTURES[path.name]
+    rows = "0.1 -8\n0.10000000000000002 7\ninf 0.5\nnan 3\n"
+    assert serve(path, rows).stdout.splitlines() == ["0 -2", "0 0", "1 2", "1 8"]
+
+
 STUMP = stump(0, 1.0, [0, 1, 2])
 HUGE = 2**31 - 1
 WELL_SEALED = {
-    "newer release": sealed(b"", version=2),
+    "newer release": sealed(b"", version=3),
     "1 header": sealed(bytes(27)),
     "combination, 2": model([STUMP], features=1, combination=2),
     "tree_count": model([], features=1),
@@ -108,6 +134,14 @@ WELL_SEALED = {
     "children 0 and 2": model([tree([split(0, 2, 0, 1.0), LEAF, LEAF], [0] * 3)], features=1),
     "children 1 and 3": model([tree([split(1, 3, 0, 1.0), LEAF, LEAF], [0] * 3)], features=1),
     "feature 1": model([stump(1, 1.0, [0] * 3)], features=1),
+    "may be unrounded": unrounded([STUMP], [feature()], combination=0),
+    "999 features": unrounded([STUMP], [b""] * 999),
+    "list of categories": unrounded([STUMP], [bytes(4)]),
+    "256 categories": unrounded([STUMP], [feature([1], count=256)]),
+    "-2 categories": unrounded([STUMP], [feature([1], count=-2)]),
+    "must ascend": unrounded([STUMP], [feature([1, 1])]),
+    f"{HUGE} sets": unrounded([STUMP], [feature()], set_count=HUGE),
+    "one of the 1 sets": unrounded([STUMP], [feature([1, 2])], [[0]]),
 }
 
 

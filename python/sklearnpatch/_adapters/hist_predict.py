@@ -96,11 +96,11 @@ def _staged_scores(estimator: Any, X: Any) -> Iterator[Scores]:
     leaf_values = map(_config.bound_to_settings(lambda model: _add_trees(model, rows)), runs)
 
     def running_totals(blocks: Iterator[Scores]) -> Iterator[Scores]:
-        totals = np.full((len(rows), width), whole.start, order="F")
+        totals = np.full((len(rows), width), whole.start)
         for block in blocks:
             for first in range(0, block.shape[1], width):
                 totals += block[:, first : first + width]
-                yield totals.copy(order="F")
+                yield totals.copy()
 
     return running_totals(chain([next(leaf_values)], leaf_values))
 
@@ -115,17 +115,18 @@ def _labels(estimator: Any, scores: Scores) -> Any:
 
 
 def _shares(estimator: Any, scores: Scores) -> Any:
-    # NumPy's order of addition, and so the last bit of a softmax, follows the order in memory.
-    return _stock.hist_loss(estimator).predict_proba(np.asfortranarray(scores))
+    return _stock.hist_loss(estimator).predict_proba(scores)
 
 
 def _decisions(estimator: Any, scores: Scores) -> Any:
-    return scores.ravel() if scores.shape[1] == 1 else np.asfortranarray(scores)
+    return scores.ravel() if scores.shape[1] == 1 else scores
 
 
 def _plain_and_staged(name: str, finish: Finish) -> tuple[Method, Method]:
     def plain(self: Any, X: Any) -> Any:
-        return finish(self, _scores(self, X))
+        scores = _scores(self, X)
+        # Stock's are stored by column, and the last bit of a softmax depends on that.
+        return finish(self, scores if finish is _labels else np.asfortranarray(scores))
 
     def staged(self: Any, X: Any) -> Iterator[Any]:
         return (finish(self, scores) for scores in _staged_scores(self, X))
