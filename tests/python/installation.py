@@ -1,6 +1,7 @@
 """Builds and installs the C library in a folder of its own."""
 
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -24,6 +25,8 @@ class Installation:
         # The distribution's Meson, which is the oldest that has to work.
         meson = shutil.which("meson", path=f"/usr/bin:{os.environ['PATH']}")
         options = [f"--prefix={self.prefix}", "--libdir=lib", f"--auto-features={features}"]
+        if platform.machine() != "x86_64":  # As in scripts/setup.sh.
+            options.append("-Dlevel_zero=disabled")
         run(meson, "setup", build, ROOT, "--buildtype=plain", *options)
         run(meson, "install", "-C", build)
         shutil.rmtree(build)

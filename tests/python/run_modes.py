@@ -33,7 +33,10 @@ class Mode:
 
 CPU = Mode()
 ON_DEVICE = Mode(DEVICE)
-ROUTES = [Mode(DEVICE, {"ACCEL_DEVICE_PRODUCTS": route}) for route in ("tile", "clblast")]
+ROUTES = [
+    Mode(DEVICE, {"ACCEL_DEVICE_PRODUCTS": route})
+    for route in (("tile", "clblast") if DEVICE.startswith("opencl") else ("tile",))
+]
 TARGETS = [CPU, ON_DEVICE]
 
 each_target = pytest.mark.parametrize("mode", TARGETS, ids=str)

@@ -37,10 +37,11 @@ def test_exports_exactly_the_functions_of_its_one_header(installed):
     assert {line.split()[-1] for line in symbols.splitlines()} == set(declared)
 
 
-def test_has_a_versioned_soname_and_needs_no_opencl_loader(installed):
+def test_has_a_versioned_soname_and_needs_no_loader(installed):
     dynamic = run("readelf", "--dynamic", installed.libraries / "libaccel.so").stdout
     assert re.search(r"\(SONAME\).*\[libaccel\.so\.\d", dynamic)
     assert "libOpenCL" not in dynamic
+    assert "libze" not in dynamic
 
 
 def test_a_build_without_the_optional_libraries_works_and_says_so(tmp_path):
@@ -50,3 +51,6 @@ def test_a_build_without_the_optional_libraries_works_and_says_so(tmp_path):
     info = bare.info()
     assert DEVICE not in info
     assert all(library in info.lower() for library in ("opencl", "hwloc", "tbbmalloc"))
+    for reason in ("built without OpenCL", "built without Level Zero"):
+        assert reason in info
+        assert reason in bare.run_example("gpu", check=False).stderr

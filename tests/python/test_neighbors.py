@@ -264,7 +264,9 @@ def test_an_index_larger_than_the_devices_largest_buffer():
     assert_true_neighbours(small_buffers(200_000), rows, rows[:700], 5)
 
 
-@pytest.mark.parametrize(("mode", "words"), [(ROUTES[0], "own tile"), (ROUTES[1], "by CLBlast")])
+@pytest.mark.parametrize(
+    ("mode", "words"), list(zip(ROUTES, ["own tile", "by CLBlast"], strict=False))
+)
 def test_the_debug_log_names_the_route(mode, words, caplog):
     caplog.set_level(logging.DEBUG, logger="sklearnpatch")
     assert_true_neighbours(mode, X, QUERIES, 5)

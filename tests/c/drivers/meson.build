@@ -15,14 +15,17 @@ paths = [
   '-DPROBE="@0@"'.format(probe.full_path()),
 ]
 
-foreach name, loader : {'faults': [], 'strictness': [cc.find_library('ze_loader')]}
+libraries = [dependency('dl'), dependency('threads'), cc.find_library('m')]
+loader = cc.find_library('ze_loader')
+
+foreach name : ['faults', 'program_cache', 'strictness']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',
     'stand_ins.c',
     c_args: paths,
     link_with: test_support,
-    dependencies: [accel_shared_dep, criterion, dependency('dl'), dependency('threads'), loader],
+    dependencies: [accel_shared_dep, criterion, libraries, name == 'strictness' ? loader : []],
     build_by_default: false,
   )
   test(name, program, depends: [level_zero_driver, opencl_shim, probe], timeout: 180)

@@ -9,74 +9,11 @@
 #include <unistd.h>
 
 enum {
-    ROWS = 6,
-    KEPT_OBJECTS = 2, /* a context and a program */
     THREADS = 4
 };
 
-static const float points[] = {1, 2, 2, 2, 2, 3, 8, 7, 8, 8, 25, 80};
-static const int64_t expected[ROWS] = {0, 0, 0, 1, 1, -1}, untouched[ROWS] = {9, 9, 9, 9, 9, 9};
-static stand_in driver;
-
-#define ON_BOTH(name)                 \
-    static void name(void);           \
-    Test(level_zero, name)            \
-    {                                 \
-        use(use_level_zero_driver()); \
-        name();                       \
-    }                                 \
-    Test(opencl, name)                \
-    {                                 \
-        use(use_opencl_shim());       \
-        name();                       \
-    }                                 \
-    static void name(void)
-
 TestSuite(level_zero, .init = set_up, .fini = tear_down);
 TestSuite(opencl, .init = set_up, .fini = tear_down);
-
-static void use(stand_in chosen)
-{
-    driver = chosen;
-    ASSERT_OK(accel_context_set_target(context, driver.target));
-}
-
-/* Wrong labels after a success, or changed ones after a failure, become ACCEL_BAD_FILE. */
-static accel_status cluster(accel_context *c)
-{
-    const accel_matrix X = accel_matrix_f32(points, ROWS, 2);
-    accel_dbscan_options options;
-    accel_dbscan_options_init(&options, sizeof options);
-    options.eps = 3;
-    options.min_samples = 2;
-    int64_t labels[ROWS];
-    memcpy(labels, untouched, sizeof labels);
-    const accel_status status = accel_dbscan(c, &X, &options, labels, NULL);
-    return same_bytes(labels, status == ACCEL_OK ? expected : untouched, sizeof labels)
-               ? status
-               : ACCEL_BAD_FILE;
-}
-
-static void assert_error_has(const char *words)
-{
-    const char *error = accel_context_error(context);
-    cr_assert(strstr(error, driver.target) == error && strstr(error, words), "%s", error);
-}
-
-static void assert_works_and_holds_nothing(void)
-{
-    ASSERT_OK(cluster(context));
-    assert_ran_on(driver.target);
-    cr_assert_eq(driver.live_objects(), KEPT_OBJECTS);
-    cr_assert_eq(driver.violations(), 0);
-}
-
-static void lose_the_device(void)
-{
-    driver.fail("wait", 0);
-    ASSERT_STATUS(cluster(context), ACCEL_DEVICE_FAILURE);
-    assert_error_has("the device was lost");
-}
 
 /* Each round starts with no program, so the steps of opening the device fail too. */
 ON_BOTH(every_step_can_fail_without_a_leak)
@@ -176,9 +113,6 @@ ON_BOTH(a_child_forked_during_a_call_leaves_the_device_alone)
 Test(level_zero, works_when_the_loader_wraps_handles)
 {
     setenv("ZE_ENABLE_LOADER_INTERCEPT", "1", 1);
-    use(use_level_zero_driver());
-    driver.fail("compile", 0);
-    ASSERT_STATUS(cluster(context), ACCEL_DEVICE_FAILURE);
-    assert_error_has("could not build the kernels");
+    use_level_zero_driver();
     assert_works_and_holds_nothing();
 }

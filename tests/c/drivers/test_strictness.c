@@ -18,7 +18,6 @@ enum {
 #define OK(call) cr_assert_eq(call, ZE_RESULT_SUCCESS)
 #define REFUSED(call, error) cr_assert_eq(call, ZE_RESULT_ERROR_##error)
 
-static stand_in driver;
 static ze_device_handle_t device;
 static ze_context_handle_t context;
 static ze_command_queue_handle_t queue;
@@ -44,7 +43,7 @@ static ze_result_t allocate(size_t bytes, void *address)
 static void open_device(void)
 {
     cr_redirect_stderr();
-    driver = use_level_zero_driver();
+    use_level_zero_driver();
     ze_driver_handle_t handle;
     uint32_t one = 1;
     OK(zeInit(ZE_INIT_FLAG_GPU_ONLY));

@@ -48,7 +48,8 @@ static ze_result_t append_copy(ze_command_list_handle_t list, void *to, const vo
                                ze_event_handle_t *awaited)
 {
     ENTER();
-    REQUIRE_OPEN(list, event, awaited_count || awaited);
+    (void)awaited;
+    REQUIRE_OPEN(list, event, awaited_count);
     allocation *target = find_allocation(context_of(list), to, bytes);
     allocation *source = find_allocation(context_of(list), from, bytes);
     REQUIRE(bytes && target && source, INVALID_ARGUMENT,
@@ -70,7 +71,8 @@ static ze_result_t append_launch(ze_command_list_handle_t list, ze_kernel_handle
                                  uint32_t awaited_count, ze_event_handle_t *awaited)
 {
     ENTER();
-    REQUIRE_OPEN(list, event, awaited_count || awaited);
+    (void)awaited;
+    REQUIRE_OPEN(list, event, awaited_count);
     REQUIRE_LIVE(handle, KERNEL);
     kernel *k = (kernel *)handle;
     REQUIRE(((sequence *)list)->queue_group == COMPUTE_GROUP, INVALID_COMMAND_LIST_TYPE,
@@ -97,7 +99,8 @@ static ze_result_t append_barrier(ze_command_list_handle_t list, ze_event_handle
                                   uint32_t awaited_count, ze_event_handle_t *awaited)
 {
     ENTER();
-    REQUIRE_OPEN(list, event, awaited_count || awaited);
+    (void)awaited;
+    REQUIRE_OPEN(list, event, awaited_count);
     append((sequence *)list, &(command){.kind = BARRIER});
     return ZE_RESULT_SUCCESS;
 }

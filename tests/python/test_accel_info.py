@@ -1,0 +1,150 @@
+"""accel-info, the numbering of cards, and the reasons for an absent GPU."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from installation import run
+from sklearnpatch import OffloadError, config_context, devices, profile
+from sklearnpatch.cluster import DBSCAN
+from stand_ins import (
+    BUILD,
+    LEVEL_ZERO,
+    NO_LOADERS,
+    OPENCL,
+    add_render_node,
+    needs_stand_ins,
+    showing_as_dev,
+    worker,
+)
+
+pytestmark = needs_stand_ins
+
+ACCEL_INFO = BUILD / "dispatch" / "accel-info"
+BOTH = LEVEL_ZERO.variables | OPENCL.variables
+NOBODY = 65534
+
+
+def info(**variables):
+    """The JSON report, once it is seen that the plain one says the same."""
+    text, data = (run(ACCEL_INFO, *flag, **NO_LOADERS | variables) for flag in ([], ["--json"]))
+    assert text.stderr == data.stderr == ""
+    report = json.loads(data.stdout)
+    for device in report["devices"]:
+        assert f"\n{device['filter_string']}\n  name:    {device['name']}\n" in text.stdout
+    for problem in filter(None, report["problems"].values()):
+        assert f"\n  {problem}\n" in text.stdout
+    return report
+
+
+def cards(report):
+    return {device["filter_string"]: device["gpu"] for device in report["devices"][1:]}
+
+
+def test_lists_the_topology_and_each_device():
+    report = info(**BOTH)
+    assert all(report["features"].values())
+    topology = report["topology"]
+    assert 1 <= topology["packages"] <= topology["cores"] <= topology["threads"] <= os.cpu_count()
+    cpu, level_zero, opencl = report["devices"]
+    assert cpu["filter_string"] == "cpu"
+    assert (level_zero["memory"], level_zero["fp64"]) == (16 << 30, False)
+    assert level_zero["largest_buffer"] < (4 << 30) - 8192
+    assert (opencl["name"], opencl["local_memory"]) == ('Test "card"', 64 << 10)
+
+
+def test_refuses_other_arguments():
+    result = run(ACCEL_INFO, "--jsno", check=False)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "usage" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("identity", "number"),
+    [
+        ({}, 0),
+        ({"TEST_OPENCL_PCI_BUS": "0", "TEST_OPENCL_GIVES_UUID": "1"}, 0),
+        ({"TEST_OPENCL_PCI_BUS": "4"}, 1),
+    ],
+    ids=["same address", "same UUID", "another card"],
+)
+def test_a_card_is_listed_under_both_backends_and_numbered_once(identity, number):
+    assert cards(info(**BOTH, **identity)) == {"level_zero:gpu:0": 0, "opencl:gpu:0": number}
+
+
+def device_or_error(target):
+    try:
+        with config_context(target_offload=target), profile() as report:
+            DBSCAN().fit([[0.0]])
+    except OffloadError as error:
+        return str(error)
+    return report.calls[0].device
+
+
+def test_gpu_0_is_the_discrete_card_by_level_zero():
+    with worker(**BOTH, TEST_INTEGRATED_GPU="1") as call:
+        assert [device.name for device in call(devices)[1:]] == [
+            "Test integrated GPU",
+            "Test card",
+            'Test "card"',
+        ]
+        assert call(device_or_error, "gpu:0") == "level_zero:gpu:1"
+        assert call(device_or_error, "gpu:1") == "level_zero:gpu:0"
+        assert "no device matches 'gpu:2'" in call(device_or_error, "gpu:2")
+
+
+def test_explains_missing_loaders_and_device_files(tmp_path):
+    problems = info(**showing_as_dev(tmp_path))["problems"]
+    assert problems["opencl"].startswith("no OpenCL loader")
+    assert problems["level_zero"].startswith("no Level Zero loader")
+    assert "no GPU's device file" in problems["device_files"]
+
+
+def without_drivers(vendors):
+    return {
+        "ACCEL_OPENCL_LOADER": "",
+        "ACCEL_LEVEL_ZERO_LOADER": "",
+        "OCL_ICD_VENDORS": str(vendors),
+        "OCL_ICD_FILENAMES": "",
+        "ZE_ENABLE_ALT_DRIVERS": str(vendors / "nothing.so"),
+    }
+
+
+def test_explains_missing_drivers(tmp_path):
+    add_render_node(tmp_path)
+    problems = info(**without_drivers(tmp_path), **showing_as_dev(tmp_path))["problems"]
+    assert f"no vendor file in {tmp_path}" in problems["opencl"]
+    assert "no Level Zero driver" in problems["level_zero"]
+    assert problems["device_files"] is None
+
+    (tmp_path / "broken.icd").write_text("nothing.so\n")
+    assert "are broken.icd" in info(**without_drivers(tmp_path))["problems"]["opencl"]
+
+
+def errors_without_privilege():
+    devices()
+    if os.geteuid() == 0:
+        os.setgroups([])
+        os.setegid(NOBODY)
+        os.seteuid(NOBODY)
+    return [device_or_error(target) for target in ("gpu:0", "level_zero:gpu:0")]
+
+
+def test_offload_error_gives_the_same_reasons_and_a_lack_of_permission():
+    # Unlike tmp_path, this can be opened to other users.
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        node = add_render_node(folder)
+        node.chmod(0o060)
+        variables = without_drivers(folder) | showing_as_dev(folder)
+        with worker(**variables) as call:
+            any_gpu, level_zero = call(errors_without_privilege)
+        problems = info(**variables)["problems"]
+        refusal = f"no permission on {node} (it is for the group {node.group()})"
+    assert all(why in any_gpu for why in (refusal, problems["opencl"], problems["level_zero"]))
+    assert all(why in level_zero for why in (refusal, problems["level_zero"]))
+    assert "OpenCL" not in level_zero

@@ -1,0 +1,224 @@
+"""Every algorithm on a card that works, fails or is inherited, through Level Zero and OpenCL.
+
+The functions that are not tests run in the process that has the card.
+"""
+
+import logging
+import os
+import pickle
+import re
+from unittest import mock
+
+import numpy as np
+import pytest
+from numpy.testing import assert_equal
+from sklearn.base import clone
+
+from sklearnpatch import OffloadError, config_context, profile
+from sklearnpatch.cluster import DBSCAN, KMeans
+from sklearnpatch.ensemble import (
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
+from sklearnpatch.neighbors import NearestNeighbors
+from stand_ins import LEVEL_ZERO, OPENCL, add_render_node, needs_stand_ins, showing_as_dev, worker
+
+pytestmark = needs_stand_ins
+
+GENERATOR = np.random.default_rng(0)
+X = GENERATOR.normal(size=(700, 20)) + 3 * GENERATOR.integers(3, size=(700, 1))
+Y = (X[:, 0] + X[:, 1] > 6).astype(int) + (X[:, 2] > X[:, 3])
+
+# Each has a model, and what a fitted one answers.
+ALGORITHMS = {
+    "DBSCAN": (DBSCAN(4.5), lambda m: (m.labels_, m.core_sample_indices_)),
+    "KMeans": (KMeans(5, random_state=0), lambda m: (m.cluster_centers_, m.inertia_, m.predict(X))),
+    "neighbours": (NearestNeighbors(), lambda m: m.kneighbors(X[:99] + 0.1)),
+    "forest": (RandomForestClassifier(3, random_state=0), lambda m: m.predict_proba(X + 0.1)),
+    "boosting": (GradientBoostingRegressor(n_estimators=3, random_state=0), lambda m: m.predict(X)),
+    "histogram boosting": (
+        HistGradientBoostingClassifier(
+            max_iter=3, max_leaf_nodes=6, max_features=0.5, random_state=0
+        ),
+        lambda m: m.predict_proba(X + 0.1),
+    ),
+}
+FAULTS = {
+    "compile": "could not build the kernels.*was asked to fail this build",
+    "allocate": "could not allocate a buffer.*out of memory",
+    "wait": "the device was lost",
+}
+
+each_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
+
+
+@pytest.fixture(scope="module", params=[LEVEL_ZERO, OPENCL], ids=str)
+def on_card(request, tmp_path_factory):
+    """Calls `function(driver, *arguments)` in a process that has one card and its render node."""
+    driver, dev = request.param, tmp_path_factory.mktemp("dev")
+    add_render_node(dev)
+    with worker(**driver.variables, **showing_as_dev(dev), ACCEL_NUM_THREADS="1") as call:
+        yield lambda function, *arguments: call(checked, function, driver, *arguments)
+
+
+def checked(function, driver, *arguments):
+    result = function(driver, *arguments)
+    assert_equal(driver.harness.harness_violations(), 0)
+    assert driver.harness.harness_live_objects() in (0, 2), "only a context and a program may stay"
+    return result
+
+
+def answer(algorithm, target, **config):
+    model, read = ALGORITHMS[algorithm]
+    with config_context(target_offload=target, **config), profile() as report:
+        return read(clone(model).fit(X, Y)), report.calls
+
+
+def compare_with_the_cpu(driver, algorithm):
+    expected, _ = answer(algorithm, "cpu")
+    for target in (driver.target, "gpu:0"):
+        before = driver.steps("launch")
+        result, calls = answer(algorithm, target)
+        assert_equal(result, expected)
+        assert driver.steps("launch") > before
+        assert_equal({c.device for c in calls if c.reason != "no device step"}, {driver.target})
+
+
+@each_algorithm
+def test_the_card_gives_the_cpus_results(on_card, algorithm):
+    on_card(compare_with_the_cpu, algorithm)
+
+
+def copy_more_than_is_staged_at_once(driver):
+    rows = np.random.default_rng(0).random((1_100_000, 2), dtype=np.float32)
+    model = KMeans(5, random_state=0).fit(rows[:100])
+    with config_context(target_offload="cpu"):
+        expected = model.predict(rows)
+    with config_context(target_offload=driver.target):
+        assert_equal(model.predict(rows), expected)
+
+
+def test_large_copies_arrive_whole(on_card):
+    on_card(copy_more_than_is_staged_at_once)
+
+
+def lose_the_card(driver):
+    """The next call has to build the kernels."""
+    with driver.failing("wait"), pytest.raises(OffloadError):
+        answer("DBSCAN", driver.target)
+
+
+def fail_on_a_named_target(driver, algorithm, step):
+    model = clone(ALGORITHMS[algorithm][0])
+    compute = model.fit
+    if algorithm == "neighbours":
+        compute = lambda X, _: model.kneighbors(X)  # noqa: E731
+        model.fit(X)
+    with config_context(target_offload=driver.target):
+        # The last such step comes when the most has been done.
+        lose_the_card(driver)
+        unfitted, before = pickle.dumps(model), driver.steps(step)
+        trial = pickle.loads(unfitted)
+        trial.kneighbors(X) if algorithm == "neighbours" else trial.fit(X, Y)
+        last = driver.steps(step) - before - 1
+        lose_the_card(driver)
+        with (
+            driver.failing(step, last),
+            pytest.raises(OffloadError, match=f"{driver.target}: .*{FAULTS[step]}"),
+        ):
+            compute(X, Y)
+    assert pickle.dumps(model) == unfitted
+    assert_equal(driver.harness.harness_live_objects(), 0)
+
+    with driver.failing(step, last):
+        result, _ = answer(algorithm, driver.target, allow_fallback_to_host=True)
+    assert_equal(result, answer(algorithm, "cpu")[0])
+
+
+@each_algorithm
+@pytest.mark.parametrize("step", FAULTS)
+def test_a_fault_raises_and_changes_nothing_or_falls_back(on_card, algorithm, step):
+    on_card(fail_on_a_named_target, algorithm, step)
+
+
+def fit_automatically(rows):
+    """A fit that looks long, but that is over in two passes."""
+    centres = 100 * np.eye(256, dtype=np.float32)
+    labels = np.arange(rows) % 256
+    logger = logging.getLogger("sklearnpatch")
+    logger.setLevel(logging.INFO)
+    with mock.patch.object(logger, "handle") as handle:
+        assert_equal(KMeans(256, init=centres).fit(centres[labels]).labels_, labels)
+    logger.setLevel(logging.NOTSET)
+    [call] = handle.call_args_list
+    return call.args[0].getMessage()
+
+
+def choose_automatically(driver):
+    lose_the_card(driver)
+    cold = fit_automatically(2_000)
+    answer("DBSCAN", driver.target)
+    return driver.target, cold, fit_automatically(2_000)
+
+
+def test_auto_counts_start_up_only_while_the_card_is_not_ready(on_card):
+    target, cold, ready = on_card(choose_automatically)
+    assert "on CPU [cpu, " in cold
+    assert "(too little work for a GPU)" in cold
+    assert f"on GPU [{target}, " in ready
+    assert "(enough work for a GPU)" in ready
+
+
+def fail_under_auto(driver, step):
+    if step == "compile":
+        lose_the_card(driver)
+    else:
+        answer("DBSCAN", driver.target)
+    with driver.failing(step):
+        return fit_automatically(50_000 if step == "compile" else 2_000)
+
+
+@pytest.mark.parametrize("step", FAULTS)
+def test_a_fault_under_auto_is_a_logged_fallback(on_card, step):
+    line = on_card(fail_under_auto, step)
+    assert re.search(rf"on CPU \[cpu, .*\(fallback: \w+:gpu:0: .*{FAULTS[step]}", line)
+
+
+def fork_and_compute(driver):
+    """A stand-in ends any child that calls it, with a status of 1."""
+    expected, _ = answer("DBSCAN", driver.target)
+    child = os.fork()
+    if child == 0:
+        status = 2
+        try:
+            for target in (driver.target, "gpu"):
+                with pytest.raises(OffloadError, match="forked"):
+                    answer("DBSCAN", target)
+            assert re.search(r"on CPU .*fallback: .*forked", fit_automatically(2_000))
+            status = 0
+        finally:
+            os._exit(status)
+    assert_equal(os.waitpid(child, 0)[1], 0)
+    assert_equal(answer("DBSCAN", driver.target)[0], expected)
+
+
+def test_a_forked_child_leaves_the_card_to_its_parent(on_card):
+    on_card(fork_and_compute)
+
+
+@pytest.mark.slow
+def test_a_real_opencl_binary_is_cached_and_runs(run_code, tmp_path):
+    code = """
+        from sklearnpatch.cluster import DBSCAN
+        print(DBSCAN(min_samples=2).fit_predict([[0.0], [0.1], [9.0]]))
+        """
+    variables = {
+        "ACCEL_TARGET": OPENCL.target,
+        "SKLEARNPATCH_VERBOSE": "DEBUG",
+        "TEST_OPENCL_REAL_BINARIES": 1,
+    }
+    for origin in ("compiled and cached", "loaded from the cache"):
+        process = run_code(code, ACCEL_CACHE_DIR=tmp_path, **variables, **OPENCL.variables)
+        assert process.stdout == "[ 0  0 -1]\n"
+        assert origin in process.stderr
