@@ -5,6 +5,8 @@
 #include "libaccel/forest/ensemble.h"
 
 enum {
+    /* With more, a word has room to count so few rows that counting them apart is quicker. */
+    SHARED_HESSIAN_BITS = 41,
     MOST_BINS = 256,    /* of a feature, with the one for missing values */
     BAND_FEATURES = 8,  /* share a histogram's lines, and are searched together */
     STRIP_FEATURES = 32 /* are stored together, row by row */

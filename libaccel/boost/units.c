@@ -13,7 +13,7 @@ enum {
     LEAST_UNIT = -120,
     /* A unit this fine gives 26 bits to the least hessian that a leaf may have. */
     LEAF_HESSIAN_UNIT = -36,
-    LEAST_HESSIAN_BITS = 34
+    MEAN_HESSIAN_BITS = 32
 };
 
 void slope_range_widen(slope_range *range, const slope_range *other)
@@ -60,6 +60,17 @@ static void weigh_rows(void *work, int64_t begin, int64_t end, int worker)
     w->sums[1] += sums[1];
 }
 
+/* Hessians share a word with a count if they can, so they take no more bits than they need. Those
+ * that need too many are mostly tiny, as with rare classes, and then get all that there are. */
+static int hessian_unit(const slope_range *range, double mean, int finest)
+{
+    const int lossless = exponent_above(range->least_hessian) - FLT_MANT_DIG;
+    const int64_t enough =
+        greatest(lossless, least(LEAF_HESSIAN_UNIT, ilogb(mean) - MEAN_HESSIAN_BITS));
+    const bool shares = exponent_above(range->largest_hessian) - enough <= SHARED_HESSIAN_BITS;
+    return shares ? (int)greatest(enough, finest) : finest;
+}
+
 /* The unit comes from the sum of the magnitudes, not from the largest, so an outlier costs the
  * other rows no bits that float64 would keep. */
 accel_status units_choose(job *j, const slope *slopes, int64_t rows, int64_t all_rows,
@@ -81,13 +92,10 @@ accel_status units_choose(job *j, const slope *slopes, int64_t rows, int64_t all
         finest[i] = (int)greatest(coarse[i] + bits - 62, LEAST_UNIT);
     }
 
-    /* Hessians share a word with a count if they can, so they take no more bits than they need. */
     const bool negative = range->least_hessian < 0;
-    const int lossless = exponent_above(range->least_hessian) - FLT_MANT_DIG;
-    const int64_t enough =
-        greatest(lossless, least(LEAF_HESSIAN_UNIT, tops[1] - LEAST_HESSIAN_BITS));
-    const int hessian_unit = negative ? finest[1] : (int)greatest(finest[1], enough);
-    *units = (slope_units){ldexp(1, -finest[0]), ldexp(1, -hessian_unit),
-                           negative ? 64 : (int)greatest(tops[1] - hessian_unit, 0)};
+    const double mean = ldexp((double)(sums[1] + all_rows) / (double)all_rows, coarse[1]);
+    const int unit = negative ? finest[1] : hessian_unit(range, mean, finest[1]);
+    *units = (slope_units){ldexp(1, -finest[0]), ldexp(1, -unit),
+                           negative ? 64 : (int)greatest(tops[1] - unit, 0)};
     return ACCEL_OK;
 }

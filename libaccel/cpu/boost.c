@@ -11,8 +11,6 @@ enum {
     SEGMENT_ROWS = 16384,
     STRIP_BANDS = STRIP_FEATURES / BAND_FEATURES,
     MOST_COUNT_BITS = 14,
-    /* With fewer, draining the cells so often costs more than counting the rows apart. */
-    LEAST_COUNT_BITS = 11,
     /* Fewer rows do not repay a histogram of their own. */
     PART_ROWS = 4096,
     /* Nor does less work repay another thread. */
@@ -133,7 +131,7 @@ static accel_status start_tree(job *j, void *state, const slope *slopes, const s
     s->units = *units;
     /* Under 2^bits rows fill `bits` with their count, and add as many to their hessians. */
     const int bits = (int)least((63 - units->hessian_bits) / 2, MOST_COUNT_BITS);
-    s->count_bits = bits < LEAST_COUNT_BITS ? 0 : bits;
+    s->count_bits = units->hessian_bits > SHARED_HESSIAN_BITS ? 0 : bits;
     s->leaves = 0;
     TRY(add_leaf(j, s));
     return job_parallel(j, s->segments, 8, reset_segments, s);

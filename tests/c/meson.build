@@ -5,13 +5,14 @@ endif
 
 test_support = static_library(
   'test_support',
+  'boosting.c',
   'oracles.c',
   'support.c',
   dependencies: [accel_shared_dep, criterion],
   build_by_default: false,
 )
 
-foreach name : ['bad_input', 'callbacks', 'context', 'dbscan', 'forest_fit', 'kmeans', 'neighbors', 'options']
+foreach name : ['bad_input', 'boosting_fit', 'callbacks', 'context', 'dbscan', 'forest_fit', 'kmeans', 'neighbors', 'options']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',

@@ -1,10 +1,12 @@
 # These link the library's hidden functions, to reach what the public API cannot.
-foreach name : ['exact_sums', 'shards']
+foreach name : ['boost_shards', 'exact_sums', 'shards']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',
+    '../boosting.c',
     '../oracles.c',
     '../support.c',
+    'cluster.c',
     include_directories: private_includes,
     dependencies: [accel_static_dep, criterion],
     build_by_default: false,

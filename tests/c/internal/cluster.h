@@ -1,0 +1,15 @@
+/* Shards for tests: threads that meet at a barrier. */
+#ifndef TESTS_CLUSTER_H
+#define TESTS_CLUSTER_H
+
+#include "libaccel/job.h"
+
+enum {
+    SHARDS = 4
+};
+
+/* Runs `work` on every shard at once, and asserts that all succeed. Shards differ in their threads
+ * and instruction sets. */
+void run_on_shards(accel_status (*work)(job *j, int rank, void *user), void *user);
+
+#endif

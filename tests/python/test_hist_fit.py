@@ -1,0 +1,347 @@
+"""Histogram boosting's fit, feature by feature, against stock."""
+
+import copy
+import pickle
+import re
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn._loss import HalfSquaredError
+from sklearn.inspection import partial_dependence
+from sklearn.metrics import log_loss, mean_squared_error
+
+import hist_cases as cases
+from hist_cases import assert_stocks_model, both_classes, classes_of, fit_both, table
+from run_modes import CPU, each_target
+from sklearnpatch import OffloadError, profile
+from sklearnpatch.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+X, Y = table()
+LABELS = classes_of(Y, 2)
+WEIGHTS = np.random.default_rng(1).uniform(0.1, 3, len(Y))
+GAPPY = np.where(np.random.default_rng(2).random(X.shape) < 0.15, np.nan, X)
+
+
+@pytest.fixture(autouse=True)
+def never_falls_back():
+    with CPU.active():
+        yield
+
+
+@each_target
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
+@pytest.mark.parametrize("loss", cases.REGRESSION_LOSSES)
+def test_every_loss_gives_stocks_trees_and_scores(mode, loss, weights):
+    parameters = {"loss": loss, "quantile": 0.3, "early_stopping": True, "max_bins": 24}
+    with mode.active():
+        assert_stocks_model(*fit_both("Regressor", X, Y, {"sample_weight": weights}, **parameters))
+
+
+@each_target
+@pytest.mark.parametrize(
+    ("classes", "parameters"),
+    [
+        (2, {}),
+        (7, {"min_samples_leaf": 5, "max_iter": 3}),
+        (3, {"class_weight": "balanced", "max_bins": 24}),
+        (2, {"class_weight": {0: 1, 1: 20}, "max_bins": 24}),
+        (3, {"max_features": 0.3}),
+        (2, {"max_features": 0.5, "interaction_cst": [[0, 8], [8, 1, 10, 2]]}),
+        (2, {"interaction_cst": "no_interactions"}),
+        (2, {"monotonic_cst": [1, -1, 0, 1, 0, 0, 0, 0, 0, 0, -1]}),
+        (2, {"l2_regularization": 7, "max_depth": 3}),
+        (2, {"max_leaf_nodes": None, "max_iter": 2}),
+    ],
+)
+def test_classifiers_are_stocks(mode, classes, parameters):
+    labels = np.array(list("gfedcba"))[classes_of(Y, classes)]
+    with mode.active(), profile() as report:
+        model, stock = fit_both("Classifier", GAPPY, labels, **parameters)
+    assert [call.device for call in report.calls] == [mode.target]
+    assert_stocks_model(model, stock)
+    shares = model.predict_proba(GAPPY)
+    assert_allclose(shares.sum(axis=1), 1, rtol=1e-12)
+    assert_array_equal(model.classes_[shares.argmax(axis=1)], stock.predict(GAPPY))
+
+
+def category_frames():
+    random = np.random.default_rng(3)
+    towns = random.choice([f"town {i}" for i in range(40)], len(Y))
+    y = Y + np.array([int(town[5:]) % 3 for town in towns])
+    towns = np.where(random.random(len(Y)) < 0.1, None, towns).tolist()
+    numbers = X[:, 0].astype(np.float32)
+    shuffled = pd.CategoricalDtype(random.permutation(sorted(set(towns) - {None})))
+    return y, {
+        "pandas": pd.DataFrame({"x": numbers, "town": pd.Series(towns, dtype=shuffled)}),
+        "pandas64": pd.DataFrame({"x": X[:, 0], "town": pd.Series(towns, dtype="category")}),
+        "polars": pl.DataFrame({"x": numbers, "town": pl.Series(towns, dtype=pl.Categorical)}),
+    }
+
+
+@each_target
+@pytest.mark.parametrize("kind", ["pandas", "pandas64", "polars"])
+def test_categories_from_dtypes(mode, kind):
+    y, frames = category_frames()
+    with mode.active():
+        model, stock = fit_both("Regressor", frames[kind], y, early_stopping=True)
+    assert_stocks_model(model, stock)
+    assert any(tree.nodes["is_categorical"].any() for tree in cases.trees_of(model))
+    encoded = [m._preprocessor.transform(frames[kind]) for m in (model, stock)]
+    assert_array_equal(*encoded, strict=True)
+
+
+def test_255_categories_fit_and_256_are_stocks_error():
+    codes = np.arange(256 * 12) % 256 * 3.0
+    y = np.sin(codes) + np.random.default_rng(0).normal(size=len(codes))
+    fewer = np.where(codes == 0, np.nan, codes)[:, None]
+    assert_stocks_model(*fit_both("Regressor", fewer, y, categorical_features=[0], max_iter=2))
+    with pytest.raises(ValueError, match="cardinality of 256"):
+        HistGradientBoostingRegressor(categorical_features=[0]).fit(codes[:, None], y)
+
+
+def accuracy_of_a_copy(estimator, rows, y):
+    """Takes the binned rows down the trees so far, and keeps a checkpoint."""
+    assert rows.dtype == np.uint8
+    score = estimator.score(rows, y)
+    assert pickle.loads(pickle.dumps(estimator._predictors)) is not None
+    assert estimator.score(rows.copy(), y) == score
+    return score
+
+
+@each_target
+@pytest.mark.parametrize("scoring", ["loss", "roc_auc", None, accuracy_of_a_copy])
+@pytest.mark.parametrize("validation", ["split", "given", "none"])
+def test_early_stopping_stops_where_stock_does(mode, scoring, validation):
+    given = {"X_val": GAPPY[:300], "y_val": LABELS[:300]} if validation == "given" else {}
+    with mode.active():
+        model, stock = fit_both(
+            "Classifier",
+            X[300:],
+            LABELS[300:],
+            given,
+            early_stopping=True,
+            scoring=scoring,
+            validation_fraction=0.2 if validation == "split" else None,
+            n_iter_no_change=2,
+            tol=0.03,
+            max_iter=40,
+            max_leaf_nodes=8,
+        )
+    assert model.n_iter_ < 40
+    assert_stocks_model(model, stock)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_large_tables_sample_stocks_rows_for_edges_and_scorers(weighted):
+    rows, y = table(225_000, 2)
+    fit = {"sample_weight": np.resize(WEIGHTS, len(y)) if weighted else None}
+    assert_stocks_model(*fit_both("Regressor", rows, y, fit, max_iter=2, scoring="r2"))
+
+
+@each_target
+@pytest.mark.parametrize("second", [GAPPY, 2 * GAPPY[::-1]], ids=["same rows", "other rows"])
+def test_warm_start_goes_on_as_stock_does(mode, second):
+    parameters = {"warm_start": True, "max_features": 0.5, "early_stopping": True, "max_iter": 3}
+    with mode.active():
+        models = fit_both("Classifier", GAPPY, classes_of(Y, 3), **parameters)
+        for rounds in (5, 5):
+            for model in models:
+                cases.fit(model.set_params(max_iter=rounds), second, classes_of(Y, 3))
+            assert_stocks_model(*models)
+
+
+def test_verbose_prints_stocks_lines_for_the_rounds(capsys):
+    printed = []
+    for cls in both_classes("Classifier"):
+        cases.fit(
+            cls(verbose=2, max_iter=3, early_stopping=True, random_state=0), X, classes_of(Y, 3)
+        )
+        lines = re.sub(r"in [\d.]+ ?s", "", capsys.readouterr().out).splitlines()
+        printed.append([line for line in lines if line.startswith(("[", "Fit"))])
+    assert printed[0] == printed[1]
+    assert len(printed[0]) == 5
+
+
+def rare_positives(random):
+    rows = random.normal(size=(24_000, 5))
+    y = np.zeros(len(rows), int)
+    y[np.argsort(rows[:, 0] + random.normal(size=len(rows)))[-6:]] = 1
+    return "Classifier", rows, y, None
+
+
+def spread_weights(random):
+    return "Regressor", *table(6000, 5), 10 ** random.uniform(-6, 6, 6000)
+
+
+def distant_targets(random):
+    rows, y = table(6000, 5)
+    return "Regressor", rows, 1e12 + y, None
+
+
+def one_distant_target(random):
+    rows, y = table(6000, 5)
+    y[0] = 1e12
+    return "Regressor", rows, y, None
+
+
+def heavy_tails(random):
+    rows, y = table(6000, 5)
+    return "Regressor", np.sinh(5 * rows), y**12, None
+
+
+PROBLEMS = [rare_positives, spread_weights, distant_targets, one_distant_target, heavy_tails]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_a_whole_fit_has_stocks_loss(problem):
+    random = np.random.default_rng(0)
+    kind, rows, y, weights = problem(random)
+
+    def loss_of(cls, order):
+        train, test = slice(0, None, 2), slice(1, None, 2)
+        columns = rows[:, order]
+        model = cls(early_stopping=False, max_bins=255 if weights is None else 40)
+        kept = None if weights is None else weights[train]
+        cases.fit(model, columns[train], y[train], sample_weight=kept)
+        if kind == "Classifier":
+            return log_loss(y[test], model.predict_proba(columns[test]))
+        return mean_squared_error(y[test], model.predict(columns[test]))
+
+    ours, theirs = both_classes(kind)
+    loss, expected = loss_of(ours, np.arange(5)), loss_of(theirs, np.arange(5))
+    if abs(loss - expected) > 0.005 * expected:
+        spread = [expected, *(loss_of(theirs, random.permutation(5)) for _ in range(8))]
+        assert abs(loss - np.mean(spread)) <= 3 * np.std(spread)
+
+
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_extreme_problems_begin_with_stocks_splits(problem):
+    kind, rows, y, weights = problem(np.random.default_rng(0))
+    models = fit_both(kind, rows, y, {"sample_weight": weights}, max_bins=40, early_stopping=False)
+    cases.assert_stocks_splits(*models)
+
+
+def test_a_column_with_no_values_and_infinite_values_are_ordinary():
+    rows = np.column_stack([np.full(len(Y), np.nan), np.where(LABELS, np.inf, X[:, 0]), X[:, 1]])
+    rows[::7, 2] = -np.inf
+    model = HistGradientBoostingClassifier(max_iter=20).fit(rows, LABELS)
+    assert model.score(rows, LABELS) > 0.99
+    assert not any(np.isnan(edges).any() for edges in model._bin_mapper.bin_thresholds_)
+
+
+def test_mostly_constant_wide_table():
+    rows = np.zeros((300, 2000))
+    rows[:, ::10] = np.random.default_rng(0).normal(size=(300, 200))
+    assert_stocks_model(*fit_both("Regressor", rows, rows[:, 1990] + rows[:, 0], max_iter=2))
+
+
+def test_many_classes_pickle_no_larger_than_stock():
+    labels = np.arange(len(Y)) % 200
+    model, stock = fit_both("Classifier", X[:, :3], labels, max_iter=1, max_leaf_nodes=4)
+    assert len(pickle.dumps(vars(model))) <= len(pickle.dumps(vars(stock)))
+
+
+@pytest.mark.parametrize("categories", [None, [1]])
+def test_float32_input_is_not_copied_to_float64(categories):
+    rows = np.random.default_rng(0).normal(size=(20_000, 100)).astype(np.float32)
+    rows[:, 1] = rows[:, 1] > 0
+    model = HistGradientBoostingRegressor(max_iter=1, categorical_features=categories)
+    tracemalloc.start()
+    model.fit(rows, rows[:, 0])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    # scikit-learn's encoder takes the numeric columns out, and stacks them behind the codes.
+    assert peak < (2.5 if categories else 0.5) * rows.nbytes
+
+
+@pytest.mark.parametrize(
+    "view", [np.asfortranarray, lambda rows: rows[::-1, ::-1].copy()[::-1, ::-1]]
+)
+def test_strides_change_nothing(view):
+    models = [HistGradientBoostingRegressor(max_iter=3).fit(rows, Y) for rows in (X, view(X))]
+    cases.assert_same_bytes(*models)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "arguments"),
+    [
+        ({"max_bins": 256}, {}),
+        ({"loss": "quantile"}, {}),
+        ({"loss": "gamma"}, {"y": -Y}),
+        ({}, {"y": Y[:-1]}),
+        ({}, {"y": np.where(LABELS, np.nan, Y)}),
+        ({}, {"X": X[:0], "y": Y[:0]}),
+        ({}, {"X": X.astype(str).astype(object) + "x"}),
+        ({}, {"sample_weight": WEIGHTS[:5]}),
+        ({}, {"sample_weight": 0 * WEIGHTS}),
+        ({}, {"X_val": X}),
+        ({}, {"y_val": Y}),
+        ({"early_stopping": False}, {"X_val": X, "y_val": Y}),
+        ({"early_stopping": True}, {"X_val": X[:, :2], "y_val": Y}),
+        ({"early_stopping": True, "validation_fraction": 5000}, {}),
+        ({"early_stopping": True, "scoring": "nonsense"}, {}),
+        ({"monotonic_cst": [1]}, {}),
+        ({"monotonic_cst": [1], "categorical_features": [0]}, {"X": LABELS[:, None]}),
+        ({"interaction_cst": [[0, 99]]}, {}),
+        ({"warm_start": True, "max_iter": 1}, {}),
+    ],
+)
+def test_bad_input_gets_stocks_exception_and_changes_nothing(parameters, arguments):
+    model, stock = fit_both("Regressor", X, Y, max_iter=2)
+    with pytest.raises((ValueError, TypeError)) as expected:
+        stock.set_params(**parameters).fit(**{"X": X, "y": Y} | arguments)
+    before = dict(vars(model.set_params(**parameters)))
+    with pytest.raises(expected.type) as raised:
+        model.fit(**{"X": X, "y": Y} | arguments)
+    assert str(raised.value) == str(expected.value)
+    assert vars(model).keys() == before.keys()
+    assert all(vars(model)[name] is value for name, value in before.items())
+
+
+def test_a_scorer_that_raises_leaves_a_resumable_model():
+    def fails_later(estimator, rows, y):
+        return 1 / (len(estimator._predictors) - 4)
+
+    parameters = {"warm_start": True, "max_features": 0.5, "early_stopping": True, "max_iter": 2}
+    model = HistGradientBoostingRegressor(scoring=fails_later, **parameters).fit(X, Y)
+    untouched = copy.deepcopy(model)
+    with pytest.raises(ZeroDivisionError):
+        model.set_params(max_iter=6).fit(X, Y)
+    cases.assert_same_bytes(*(m.set_params(max_iter=3).fit(X, Y) for m in (model, untouched)))
+
+
+def test_only_a_loss_object_is_left_to_stock():
+    with pytest.raises(OffloadError, match="loss is a HalfSquaredError"):
+        HistGradientBoostingRegressor(loss=HalfSquaredError()).fit(X, Y)
+
+
+def test_a_pickle_needs_only_scikit_learn(patched, run_code, tmp_path):
+    y, frames = category_frames()
+    model = both_classes("Regressor")[1](max_iter=5, early_stopping=True, scoring="r2")
+    model.fit(frames["pandas"], y)
+    (tmp_path / "model").write_bytes(
+        pickle.dumps((model, frames["pandas"], model.predict(frames["pandas"])))
+    )
+    run_code(
+        """
+        import pickle, sys
+        sys.modules["sklearnpatch"] = None
+        model, X, expected = pickle.load(open(sys.argv[1], "rb"))
+        assert (model.predict(X) == expected).all()
+        """,
+        tmp_path / "model",
+    )
+
+
+@pytest.mark.parametrize("method", ["recursion", "brute"])
+def test_partial_dependence_is_stocks(method):
+    ours, theirs = (
+        partial_dependence(model, X, [0, 1], method=method, grid_resolution=4)["average"]
+        for model in fit_both("Regressor", X, Y)
+    )
+    assert_allclose(ours, theirs)

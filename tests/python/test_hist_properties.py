@@ -1,0 +1,65 @@
+"""On awkward problems, histogram boosting has stock's splits, and one model in every mode."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hist_cases as cases
+from awkward_data import SEEDS, examples
+from run_modes import CPU, every_mode
+from tree_cases import FEATURE_KINDS, pick
+
+KINDS = st.sampled_from(FEATURE_KINDS)
+
+pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
+
+
+@examples(60)
+@given(SEEDS, KINDS, st.sampled_from([3, 17, 100, 400, 1500]))
+def test_each_split_is_stocks_or_tied_with_it(seed, kind, rows):
+    name, X, y, weights, parameters = cases.random_problem(np.random.default_rng(seed), kind, rows)
+    with CPU.active():
+        model, stock = cases.fit_both(name, X, y, {"sample_weight": weights}, **parameters)
+    cases.assert_stocks_splits(model, stock)
+
+
+@examples(25)
+@given(SEEDS, KINDS, st.sampled_from([40, 400, 3000, 20_000]))
+def test_threads_instruction_sets_and_devices_give_one_model(seed, kind, rows):
+    random = np.random.default_rng(seed)
+    name, X, y, weights, parameters = cases.random_problem(random, kind, rows)
+    if name == "Regressor":
+        parameters |= {"early_stopping": True, "validation_fraction": pick(random, 0.3, None)}
+    else:
+        parameters["early_stopping"] = False
+    if weights is not None:
+        weights = (weights + 1) * pick(random, 1, 1e-3, 10 ** random.uniform(-6, 6, rows))
+    models = []
+    for mode in every_mode():
+        with mode.active():
+            models.append(cases.both_classes(name)[0](**parameters).fit(X, y, weights))
+        cases.assert_same_bytes(models[-1], models[0])
+
+
+@examples(30)
+@given(SEEDS, st.sampled_from([2, 255, 256, 257, 510, 1020, 3001]))
+def test_edges_are_stocks(seed, rows):
+    random = np.random.default_rng(seed)
+    noise = random.normal(size=rows)
+    X = np.column_stack(
+        [
+            1.7e9 + noise * 1e-4,
+            np.where(noise > 0, 1e12 + noise, noise * 1e-12),
+            random.permutation(rows) % pick(random, 1, 254, 255, 256),
+            np.sinh(100 * noise),
+            np.where(noise > 1, noise, pick(random, 0.0, -0.0)),
+        ]
+    )
+    weights = pick(random, None, None, random.integers(1, 3, rows))
+    max_bins = pick(random, 2, 7, 30) if weights is not None else pick(random, 3, 100, 255)
+    with CPU.active():
+        model, stock = cases.fit_both(
+            "Regressor", X, noise, {"sample_weight": weights}, max_bins=max_bins, max_iter=1
+        )
+    cases.assert_stocks_splits(model, stock)
