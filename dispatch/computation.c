@@ -54,6 +54,9 @@ static accel_status run_in_session(const call *k, const offload_device *device)
     device_session *s = j->session;
     if (k->context->max_buffer)
         s->largest_buffer = least(s->largest_buffer, k->context->max_buffer);
+    if (k->context->max_memory)
+        s->free_bytes = least(s->free_bytes, k->context->max_memory);
+    s->is_gpu |= k->context->gpu_kernels;
     s->route = k->context->route;
     j->backend = &device_backend;
     TRY(k->algorithm->run(j, &k->X, k->arguments));

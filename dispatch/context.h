@@ -10,6 +10,8 @@ typedef enum variable {
     VARIABLE_THREADS,
     VARIABLE_ISA,
     VARIABLE_MAX_BUFFER,
+    VARIABLE_MAX_MEMORY,
+    VARIABLE_KERNELS,
     VARIABLE_PRODUCTS,
     VARIABLE_COUNT
 } variable;
@@ -21,8 +23,9 @@ enum {
 struct accel_context {
     target target;
     bool host_fallback;
-    int threads, default_threads; /* 0 where not set */
-    int64_t max_buffer;           /* likewise */
+    int threads, default_threads;   /* 0 where not set */
+    int64_t max_buffer, max_memory; /* likewise */
+    bool gpu_kernels;               /* on a CPU device too */
     product_route route;
     const struct host_kernels *kernels;
     job_callbacks callbacks;

@@ -52,6 +52,18 @@ static bool read_max_buffer(accel_context *c, const char *value)
     return c->max_buffer > 0;
 }
 
+static bool read_max_memory(accel_context *c, const char *value)
+{
+    c->max_memory = greatest(0, parse_count(value));
+    return c->max_memory > 0;
+}
+
+static bool read_kernels(accel_context *c, const char *value)
+{
+    c->gpu_kernels = strcmp(value, "gpu") == 0;
+    return c->gpu_kernels;
+}
+
 static bool read_products(accel_context *c, const char *value)
 {
     c->route = strcmp(value, "tile") == 0      ? ROUTE_TILE
@@ -71,6 +83,9 @@ static const struct {
                       read_isa},
     [VARIABLE_MAX_BUFFER] = {"ACCEL_DEVICE_MAX_BUFFER", "a positive number of bytes",
                              read_max_buffer},
+    [VARIABLE_MAX_MEMORY] = {"ACCEL_DEVICE_MAX_MEMORY", "a positive number of bytes",
+                             read_max_memory},
+    [VARIABLE_KERNELS] = {"ACCEL_DEVICE_KERNELS", "gpu", read_kernels},
     [VARIABLE_PRODUCTS] = {"ACCEL_DEVICE_PRODUCTS", "tile or clblast", read_products},
 };
 

@@ -11,6 +11,12 @@ extern const nearest_ops device_nearest;
 extern const radius_ops device_radius;
 extern const sweep_ops device_sweep;
 extern const descent_ops device_descent;
+extern const boost_ops device_boost;
+
+/* device_launch() with every member of an array of arguments. */
+#define LAUNCH(j, name, groups, arguments) \
+    device_launch(                         \
+        j, &(kernel_launch){name, groups, arguments, sizeof(arguments) / sizeof *(arguments)})
 
 /* Loads the OpenCL drivers on the first call. */
 const device_list *opencl_devices(void);

@@ -1,4 +1,5 @@
 library_sources += files(
+  'boost.c',
   'descent.c',
   'device.c',
   'histograms.c',
@@ -15,6 +16,7 @@ library_sources += custom_target(
   input: [
     'kernels/tile.cl',
     'kernels/histograms.cl',
+    'kernels/boost.cl',
     'kernels/descent.cl',
     'kernels/products.cl',
     'kernels/nearest.cl',

@@ -27,9 +27,10 @@ static void lay_out(const job *j, const float *images, int64_t count, int64_t co
     j->kernels->transpose(lanes, columns, panel);
 }
 
-static void write_row_panel(const void *source, int64_t index, float *panel, float *scratch)
+static void write_row_panel(const void *source, int64_t index, void *item, void *spare)
 {
     const device_rows *d = source;
+    float *panel = item, *scratch = spare;
     const int64_t columns = d->X->columns, count = least(PANEL, d->X->rows - index * PANEL);
     const typed_kernels *kernels = kernels_for(d->job, d->X->type);
     float slacks[PANEL] = {0};
@@ -63,11 +64,18 @@ static accel_status open_rows(job *j, arena *memory, const nearest_problem *prob
     *d = (device_rows){.job = j, .X = X};
     *state = d;
     TRY(frame_for_table(j, memory, X, problem->magnitude, &d->frame));
-    TRY(slabs_create(&d->rows, j, memory, divide_up(X->rows, PANEL), X->columns + 1,
-                     j->session->launch_terms / PANEL / lanes / X->columns));
-
-    const int64_t slab_rows = d->rows.per_slab * PANEL, word = sizeof(float);
+    const int64_t word = sizeof(float);
     TRY(device_allocate(j, "the centres", lanes * X->columns * word, &d->points));
+    const slab_plan plan = {"the rows",
+                            divide_up(X->rows, PANEL),
+                            panel_bytes(X->columns + 1),
+                            write_row_panel,
+                            d,
+                            .most_per_slab =
+                                j->session->launch_terms / PANEL / lanes / X->columns + 1};
+    TRY(slabs_create(&d->rows, j, memory, &plan));
+
+    const int64_t slab_rows = d->rows.per_slab * PANEL;
     TRY(device_allocate(j, "the labels", slab_rows * word, &d->results));
     if (!problem->once) {
         TRY(device_allocate(j, "the distances", slab_rows * word, &d->closest));
@@ -75,8 +83,7 @@ static accel_status open_rows(job *j, arena *memory, const nearest_problem *prob
     }
     d->point_panels = arena_take(memory, lanes, (size_t)(X->columns * word));
     d->scratch = arena_take(memory, PANEL, (size_t)(X->columns * word));
-    TRY(job_check_memory(j, memory));
-    return slabs_fill(&d->rows, j, write_row_panel, d);
+    return job_check_memory(j, memory);
 }
 
 static int64_t first_row(const device_rows *d, int64_t slab)
@@ -93,8 +100,10 @@ static int64_t rows_in(const device_rows *d, int64_t slab)
 static accel_status sweep(const device_rows *d, const char *kernel, int64_t slab, int64_t points,
                           device_buffer *extra, void *results)
 {
+    device_buffer *rows;
+    TRY(slabs_fetch(&d->rows, d->job, slab, &rows));
     const kernel_argument arguments[] = {
-        {.buffer = d->rows.buffers[slab]},
+        {.buffer = rows},
         {.buffer = d->points},
         {.integer = (int32_t)d->X->columns},
         {.integer = (int32_t)points},
@@ -102,8 +111,7 @@ static accel_status sweep(const device_rows *d, const char *kernel, int64_t slab
         {.buffer = d->results},
         {.buffer = extra},
     };
-    const kernel_launch launch = {kernel, slabs_panels_in(&d->rows, slab), arguments,
-                                  extra ? 7 : 6};
+    const kernel_launch launch = {kernel, slabs_items_in(&d->rows, slab), arguments, extra ? 7 : 6};
     TRY(device_launch(d->job, &launch));
     return device_read(d->job, d->results, results, rows_in(d, slab) * (int64_t)sizeof(int32_t));
 }

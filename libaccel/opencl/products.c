@@ -1,6 +1,6 @@
 #include "libaccel/opencl/products.h"
 
-#include "libaccel/filter.h"
+#include "libaccel/opencl/slabs.h"
 
 enum {
     /* CLBlast copies a matrix unless its sides are multiples of its tiles'. */
@@ -32,7 +32,7 @@ accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, 
     *p = (products){.matrices.depth = round_up(columns + 2, DEPTH_STEP), .columns = columns};
     const int64_t word = sizeof(float), side_bytes = p->matrices.depth * PANEL * word;
     const int64_t out_bytes = lefts * PANEL * PANEL * word;
-    int64_t most = least(least(s->largest_buffer, MOST_OUT_BYTES) / greatest(out_bytes, side_bytes),
+    int64_t most = least(least(device_room(j), MOST_OUT_BYTES) / greatest(out_bytes, side_bytes),
                          s->launch_terms / (out_bytes / word * p->matrices.depth) + 1);
     most -= most > PANEL_STEP ? most % PANEL_STEP : 0;
 
@@ -42,7 +42,7 @@ accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, 
         obstacle = "ACCEL_DEVICE_PRODUCTS asks for it";
     else if (!forced && !clblast_is_faster(j, columns, lefts, rights, batches))
         obstacle = "it is faster at this size";
-    else if (most < 1 || lefts * side_bytes > s->largest_buffer)
+    else if (greatest(out_bytes, lefts * side_bytes) > s->largest_buffer)
         obstacle = "CLBlast's matrices would not fit in a buffer";
     else
         obstacle = s->ops->load_multiply();
@@ -54,7 +54,7 @@ accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, 
     }
     job_log(j, ACCEL_LOG_DEBUG, "distances by CLBlast");
     clblast_compiled = true;
-    p->most_right = least(most, rights);
+    p->most_right = clamp(most, 1, rights);
     TRY(device_allocate(j, "the factors", lefts * side_bytes, &p->matrices.left));
     TRY(device_allocate(j, "the factors", p->most_right * side_bytes, &p->matrices.right));
     return device_allocate(j, "the products", p->most_right * out_bytes, &p->matrices.out);

@@ -1,67 +1,103 @@
 #include "libaccel/opencl/slabs.h"
 
+#include <inttypes.h>
+
 enum {
-    /* Images are made and sent this much at a time, so the host never holds them all. */
+    /* Items are made and sent this much at a time, so the host never holds them all. */
     STAGE_BYTES = 8 << 20
 };
 
-static int64_t panel_bytes(const slabs *s)
+static void cut_slabs(slabs *s, const job *j)
 {
-    return s->columns * PANEL * (int64_t)sizeof(float);
+    const slab_plan *p = &s->plan;
+    const int64_t fitting = device_room(j) / greatest(p->item_bytes, p->extra_bytes);
+    const int64_t most = p->most_per_slab ? least(p->most_per_slab, p->items) : p->items;
+    s->per_slab = greatest(1, least(fitting, most));
+    s->seats = s->resident = s->count = divide_up(p->items, s->per_slab);
+    /* The rest is for the driver, the display and the caller's other buffers. */
+    const int64_t kept_items = j->session->free_bytes / 4 * 3 / (p->item_bytes + p->extra_bytes);
+    const int windows = 1 + p->extra_windows;
+    if (p->items <= kept_items || s->count <= windows)
+        return;
+    s->resident = greatest(0, kept_items / s->per_slab - windows);
+    s->seats = s->resident + windows;
+    job_log(j, ACCEL_LOG_DEBUG,
+            "%s are streamed: the device keeps %" PRId64 " of %" PRId64 " parts", p->purpose,
+            s->resident, s->count);
 }
 
-accel_status slabs_create(slabs *s, job *j, arena *memory, int64_t panels, int64_t columns,
-                          int64_t most_per_slab)
+static int64_t writing_step(const slabs *s)
 {
-    *s = (slabs){.panels = panels, .columns = columns};
-    const int64_t fitting = j->session->largest_buffer / panel_bytes(s);
-    s->per_slab = greatest(1, least(panels, least(fitting, most_per_slab)));
-    s->count = divide_up(panels, s->per_slab);
-    s->buffers = arena_take(memory, s->count, sizeof(device_buffer *));
+    return step_for_cost(s->plan.item_bytes / (int64_t)sizeof(float));
+}
+
+accel_status slabs_create(slabs *s, job *j, arena *memory, const slab_plan *plan)
+{
+    *s = (slabs){.plan = *plan};
+    cut_slabs(s, j);
+    s->buffers = arena_take(memory, s->seats, sizeof(device_buffer *));
+    s->held = arena_take(memory, s->seats, sizeof *s->held);
+    if (plan->write) {
+        s->staged_items = clamp(STAGE_BYTES / plan->item_bytes, 1, s->per_slab);
+        s->stage = arena_take(memory, s->staged_items, (size_t)plan->item_bytes);
+        s->scratch = arena_take(memory, job_workers(j, s->staged_items, writing_step(s)),
+                                (size_t)plan->item_bytes);
+    }
     TRY(job_check_memory(j, memory));
-    for (int64_t slab = 0; slab < s->count; slab++)
-        TRY(device_allocate(j, "the rows", slabs_panels_in(s, slab) * panel_bytes(s),
-                            &s->buffers[slab]));
+    slabs_renew(s, plan->items);
+    for (int64_t seat = 0; seat < s->seats; seat++)
+        TRY(device_allocate(j, plan->purpose, slabs_items_in(s, seat) * plan->item_bytes,
+                            &s->buffers[seat]));
     return ACCEL_OK;
 }
 
+/* Items from `first` on; or, if there is a list, from that place in it. */
 typedef struct {
-    panel_writer write;
-    const void *source;
-    int64_t panel_floats, first;
-    float *stage, *scratch;
+    const slabs *slabs;
+    const int32_t *list;
+    int64_t first;
 } filling;
 
-static void write_panels(void *work, int64_t begin, int64_t end, int worker)
+static void write_items(void *work, int64_t begin, int64_t end, int worker)
 {
     const filling *f = work;
+    const slab_plan *p = &f->slabs->plan;
     for (int64_t i = begin; i < end; i++)
-        f->write(f->source, f->first + i, f->stage + i * f->panel_floats,
-                 f->scratch + worker * f->panel_floats);
+        p->write(p->source, f->list ? f->list[f->first + i] : f->first + i,
+                 f->slabs->stage + i * p->item_bytes, f->slabs->scratch + worker * p->item_bytes);
 }
 
-static accel_status fill(const slabs *s, job *j, arena *memory, filling *f)
+static accel_status fill(job *j, filling f, int64_t count, device_buffer *buffer)
 {
-    const int64_t bytes = panel_bytes(s), staged = clamp(STAGE_BYTES / bytes, 1, s->per_slab);
-    const int64_t step = step_for_cost(f->panel_floats);
-    f->stage = arena_take(memory, staged, (size_t)bytes);
-    f->scratch = arena_take(memory, job_workers(j, staged, step), (size_t)bytes);
-    TRY(job_check_memory(j, memory));
-    for (int64_t slab = 0; slab < s->count; slab++)
-        for (int64_t done = 0; done < slabs_panels_in(s, slab); done += staged) {
-            const int64_t count = least(staged, slabs_panels_in(s, slab) - done);
-            f->first = slab * s->per_slab + done;
-            TRY(job_parallel(j, count, step, write_panels, f));
-            TRY(device_write(j, s->buffers[slab], done * bytes, f->stage, count * bytes));
-        }
+    const slabs *s = f.slabs;
+    const int64_t bytes = s->plan.item_bytes;
+    if (!s->plan.write)
+        return device_write(j, buffer, 0, (const char *)s->plan.source + f.first * bytes,
+                            count * bytes);
+    for (int64_t done = 0, staged; done < count; done += staged, f.first += staged) {
+        staged = least(s->staged_items, count - done);
+        TRY(job_parallel(j, staged, writing_step(s), write_items, &f));
+        TRY(device_write(j, buffer, done * bytes, s->stage, staged * bytes));
+    }
     return ACCEL_OK;
 }
 
-accel_status slabs_fill(const slabs *s, job *j, panel_writer write, const void *source)
+accel_status slabs_fetch(const slabs *s, job *j, int64_t slab, device_buffer **buffer)
 {
-    arena memory = {0};
-    filling f = {.write = write, .source = source, .panel_floats = s->columns * PANEL};
-    const accel_status status = fill(s, j, &memory, &f);
-    arena_release(&memory);
-    return status;
+    const int64_t seat = slabs_seat(s, slab);
+    *buffer = s->buffers[seat];
+    if (s->held[seat] == slab)
+        return ACCEL_OK;
+    s->held[seat] = -1;
+    TRY(fill(j, (filling){s, NULL, slab * s->per_slab}, slabs_items_in(s, slab), *buffer));
+    s->held[seat] = slab;
+    return ACCEL_OK;
+}
+
+accel_status slabs_gather(const slabs *s, job *j, int window, const int32_t *items, int64_t count,
+                          device_buffer **buffer)
+{
+    *buffer = s->buffers[s->resident + window];
+    s->held[s->resident + window] = -1;
+    return fill(j, (filling){s, items, 0}, count, *buffer);
 }

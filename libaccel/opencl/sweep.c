@@ -26,17 +26,18 @@ typedef struct {
     device_buffer *nominees, *limits, *hits, *found;
     sweep_hit *staged_hits;
 
-    int64_t first_query, query_count; /* the batch */
+    int64_t first_query, query_count, query_panels; /* the batch */
+    device_buffer *query_buffer;
     float *norms;
 } device_index;
 
-static void write_leaf(const void *source, int64_t index, float *panel, float *scratch)
+static void write_leaf(const void *source, int64_t index, void *panel, void *scratch)
 {
     const device_index *d = source;
     tree_image_panel(d->problem.tree, d->job, d->problem.leaves[index], panel, scratch);
 }
 
-static void write_queries(const void *source, int64_t index, float *panel, float *scratch)
+static void write_queries(const void *source, int64_t index, void *panel, void *scratch)
 {
     const device_index *d = source;
     int32_t rows[PANEL];
@@ -47,15 +48,14 @@ static void write_queries(const void *source, int64_t index, float *panel, float
 
 /* Returns the panels in a batch. With three nominees for each neighbour wanted, few of the nearest
  * rows hide behind another in their group. */
-static int64_t plan_batch(device_index *d, const device_session *s)
+static int64_t plan_batch(device_index *d, const job *j)
 {
     const sweep_problem *p = &d->problem;
-    const int64_t room = least(s->largest_buffer, BATCH_BYTES);
+    const int64_t room = least(device_room(j), BATCH_BYTES);
     const int64_t set_bytes = (int64_t)sizeof(nominee) * PANEL * PANEL;
     const int64_t sets = clamp(divide_up(3 * p->wanted, PANEL), 1, p->leaf_count);
-    const int64_t panel_bytes =
-        greatest(sets * set_bytes, p->queries->width * PANEL * (int64_t)sizeof(float));
-    const int64_t panels = clamp(room / panel_bytes, 1, divide_up(p->most_queries, PANEL));
+    const int64_t bytes = greatest(sets * set_bytes, panel_bytes(p->queries->width));
+    const int64_t panels = clamp(room / bytes, 1, divide_up(p->most_queries, PANEL));
     d->nominee_sets = clamp(least(BUSY_GROUPS, room / set_bytes) / panels, sets, p->leaf_count);
     d->hit_room = greatest(panels * PANEL * HITS_PER_LEAF,
                            least(least(MOST_HITS, room / (int64_t)sizeof(sweep_hit)),
@@ -70,14 +70,16 @@ static accel_status open_index(job *j, arena *memory, const sweep_problem *probl
     TRY(job_check_memory(j, memory));
     *d = (device_index){.job = j, .problem = *problem};
     const metric *m = problem->queries;
-    const int64_t count = problem->leaf_count, panels = plan_batch(d, j->session);
+    const int64_t count = problem->leaf_count, panels = plan_batch(d, j);
     const int64_t lanes = panels * PANEL, word = sizeof(float);
     d->places = (int32_t)((count - 1) * PANEL +
                           count_lanes(tree_lanes(problem->tree, problem->leaves[count - 1])));
     *shape = (sweep_shape){least(lanes, problem->most_queries), d->nominee_sets * PANEL};
 
-    TRY(slabs_create(&d->leaves, j, memory, count, m->width, count));
-    TRY(slabs_create(&d->queries, j, memory, panels, m->width, panels));
+    /* This comes first, while the device has room to make it one slab. */
+    const slab_plan queries = {"the queries", panels, panel_bytes(m->width), write_queries,
+                               .source = d};
+    TRY(slabs_create(&d->queries, j, memory, &queries));
     if (problem->wanted)
         TRY(device_allocate(j, "the nominees", lanes * shape->nominees * (int64_t)sizeof(nominee),
                             &d->nominees));
@@ -94,7 +96,8 @@ static accel_status open_index(job *j, arena *memory, const sweep_problem *probl
     d->longest_run = d->products.matrices.out
                          ? d->products.most_right
                          : greatest(1, j->session->launch_terms / (lanes * PANEL * cost));
-    return slabs_fill(&d->leaves, j, write_leaf, d);
+    const slab_plan leaves = {"the rows", count, panel_bytes(m->width), write_leaf, .source = d};
+    return slabs_create(&d->leaves, j, memory, &leaves);
 }
 
 static accel_status load(job *j, void *state, int64_t first, int64_t count, float *norms)
@@ -103,18 +106,19 @@ static accel_status load(job *j, void *state, int64_t first, int64_t count, floa
     d->first_query = first;
     d->query_count = count;
     d->norms = norms;
-    d->queries.panels = divide_up(count, PANEL);
-    TRY(slabs_fill(&d->queries, j, write_queries, d));
+    d->query_panels = divide_up(count, PANEL);
+    slabs_renew(&d->queries, d->query_panels);
+    TRY(slabs_fetch(&d->queries, j, 0, &d->query_buffer));
     if (!d->products.matrices.out)
         return ACCEL_OK;
-    return products_set_left(&d->products, j, d->queries.buffers[0], d->queries.panels);
+    return products_set_left(&d->products, j, d->query_buffer, d->query_panels);
 }
 
 /* A run ends with its slab. */
 static int64_t run_length(const device_index *d, int64_t first, int64_t wanted)
 {
     const int64_t per_slab = d->leaves.per_slab;
-    return least(wanted, slabs_panels_in(&d->leaves, first / per_slab) - first % per_slab);
+    return least(wanted, slabs_items_in(&d->leaves, first / per_slab) - first % per_slab);
 }
 
 enum {
@@ -129,12 +133,12 @@ static accel_status sweep_run(job *j, device_index *d, const char *action, int64
     static const char *const norms[] = {
         [NORM_L2] = "l2", [NORM_L1] = "l1", [NORM_MAX] = "max", [NORM_LP] = "lp"};
     const metric *m = d->problem.queries;
-    device_buffer *slab = d->leaves.buffers[first / d->leaves.per_slab];
-    device_buffer *product = d->products.matrices.out;
+    device_buffer *slab, *product = d->products.matrices.out;
+    TRY(slabs_fetch(&d->leaves, j, first / d->leaves.per_slab, &slab));
     if (product)
         TRY(products_compute(&d->products, j, slab, first % d->leaves.per_slab, count));
     kernel_argument arguments[RUN_ARGUMENTS + MOST_OWN_ARGUMENTS] = {
-        {.buffer = d->queries.buffers[0]},
+        {.buffer = d->query_buffer},
         {.buffer = product ? product : slab},
         {.integer = (int32_t)first},
         {.integer = (int32_t)count},
@@ -147,7 +151,7 @@ static accel_status sweep_run(job *j, device_index *d, const char *action, int64
     memcpy(arguments + RUN_ARGUMENTS, own, (size_t)own_count * sizeof *own);
     char name[32];
     (void)snprintf(name, sizeof name, "%s_%s", action, product ? "product" : norms[m->norm]);
-    const kernel_launch launch = {name, d->queries.panels * sets, arguments,
+    const kernel_launch launch = {name, d->query_panels * sets, arguments,
                                   RUN_ARGUMENTS + own_count};
     return device_launch(j, &launch);
 }
@@ -156,7 +160,7 @@ static accel_status nominate(job *j, void *state, nominee *nominees)
 {
     device_index *d = state;
     const kernel_argument own = {.buffer = d->nominees};
-    for (int64_t first = 0, count; first < d->leaves.panels; first += count) {
+    for (int64_t first = 0, count; first < d->problem.leaf_count; first += count) {
         count = run_length(d, first, d->longest_run);
         TRY(sweep_run(j, d, "nominate", first, count, d->nominee_sets, &own, 1));
     }
@@ -171,10 +175,10 @@ static accel_status screen(job *j, void *state, const float *limits, hit_taker t
                                    {.buffer = d->hits},
                                    {.integer = (int32_t)d->hit_room},
                                    {.buffer = d->found}};
-    TRY(device_write(j, d->limits, 0, limits, d->queries.panels * PANEL * (int64_t)sizeof *limits));
-    for (int64_t first = 0, wanted = d->longest_run; first < d->leaves.panels;) {
+    TRY(device_write(j, d->limits, 0, limits, d->query_panels * PANEL * (int64_t)sizeof *limits));
+    for (int64_t first = 0, wanted = d->longest_run; first < d->problem.leaf_count;) {
         const int64_t count = run_length(d, first, wanted);
-        const int64_t sets = least(count, divide_up(4 * BUSY_GROUPS, d->queries.panels));
+        const int64_t sets = least(count, divide_up(4 * BUSY_GROUPS, d->query_panels));
         int32_t found = 0;
         TRY(device_write(j, d->found, 0, &found, sizeof found));
         TRY(sweep_run(j, d, "screen", first, count, sets, own, 4));
