@@ -113,8 +113,7 @@ INLINE void write_columns(const ranked_feature *f, const panel_column *values, a
         store_keys(keys, narrow, f->columns[true], ranks, RANK_BIAS);
     if (f->columns[false]) {
         for (int lane = 0; lane < PANEL; lane++)
-            ranks[lane] |= type == ACCEL_FLOAT32 ? -(values->f32[lane] != values->f32[lane])
-                                                 : -(values->f64[lane] != values->f64[lane]);
+            ranks[lane] |= -(isnan(load_value(values, type, lane)) != 0);
         store_keys(keys, narrow, f->columns[false], ranks, RANK_BIAS);
     }
 }
