@@ -8,12 +8,16 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.cluster import DBSCAN, KMeans
 from sklearn.datasets import load_diabetes, load_digits, load_sample_image
-from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
+from sklearn.ensemble import (
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.neighbors import LocalOutlierFactor
 
 from sklearnpatch import devices, patch_sklearn, profile, unpatch_sklearn
 
-ROW = "{:<44} {:>9} {:>9} {:>9}  {:<13} {}"
+ROW = "{:<48} {:>9} {:>9} {:>9}  {:<13} {}"
 
 
 def timed_fit(estimator: Any, X: Any, y: Any) -> tuple[float, Any]:
@@ -27,6 +31,9 @@ def timed_fit(estimator: Any, X: Any, y: Any) -> tuple[float, Any]:
 
 
 def compare(ours: Any, stock: Any) -> tuple[bool, str]:
+    if isinstance(stock, HistGradientBoostingClassifier):
+        gap = np.abs(ours.train_score_ / stock.train_score_ - 1).max()
+        return bool(gap < 0.005), f"every round's loss within {gap:.0e}"
     if is_classifier(stock):
         same = sum(
             np.array_equal(a.tree_.feature, b.tree_.feature)
@@ -81,6 +88,7 @@ def main() -> int:
     # Without ties, every library must find the same neighbours.
     dithered = colours + np.random.default_rng(0).random(colours.shape) / 255
     digits, labels = load_digits(return_X_y=True)
+    boosting = HistGradientBoostingClassifier(max_iter=20, early_stopping=True, random_state=0)
     print(ROW.format("", "stock", "patched", "speed-up", "device", "results agree"))
     agreed = [
         show("a photo's colours", KMeans(64, random_state=0), colours),
@@ -92,6 +100,7 @@ def main() -> int:
         show(
             "diabetes", GradientBoostingRegressor(random_state=0), *load_diabetes(return_X_y=True)
         ),
+        show("digits", boosting, digits, labels),
     ]
     print("\nTo accelerate a script of your own, unchanged:  scripts/run my_script.py")
     return 0 if all(agreed) else 1

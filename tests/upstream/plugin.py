@@ -28,12 +28,17 @@ MUST_RUN_NATIVELY = {
     "test_tree.py": "sklearn.tree.DecisionTreeClassifier.fit",
     "test_monotonic_tree.py": "sklearn.ensemble.RandomForestRegressor.fit",
     "test_forest.py": "sklearn.ensemble.RandomForestClassifier.fit",
-    "test_gradient_boosting.py": "sklearn.ensemble.GradientBoostingRegressor.fit",
+    "ensemble/tests/test_gradient_boosting.py": "sklearn.ensemble.GradientBoostingRegressor.fit",
+    "_hist_gradient_boosting/tests/test_gradient_boosting.py": (
+        "sklearn.ensemble.HistGradientBoostingRegressor.fit"
+    ),
+    "test_warm_start.py": "sklearn.ensemble.HistGradientBoostingClassifier.fit",
 }
 EXPECTED_FALLBACKS = re.compile(
     r"metric is a \w+"
     r"|metric is '(?!euclidean|l[12]|manhattan|cityblock|chebyshev|minkowski|cosine|haversine)\w+'"
     r"|criterion is ('absolute_error'|a \w+)"
+    r"|loss is a \w+"
     r"|X is (sparse|a \w+)"
     r"|metric_params has 'w'|p is 0.\d, not 1 or more"
 )
@@ -57,8 +62,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    if item.path.name in MUST_RUN_NATIVELY:
-        _must_have_run.add(MUST_RUN_NATIVELY[item.path.name])
+    _must_have_run.update(name for path, name in MUST_RUN_NATIVELY.items() if item.path.match(path))
     with sklearnpatch.config_context(allow_fallback_to_host=True), sklearnpatch.profile() as report:
         try:
             return (yield)

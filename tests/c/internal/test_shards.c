@@ -4,6 +4,8 @@
 #include "libaccel/kmeans/kmeans.h"
 #include "libaccel/table.h"
 
+#include <math.h>
+
 TestSuite(shards, .init = set_up, .fini = tear_down, .timeout = 120);
 
 enum {
