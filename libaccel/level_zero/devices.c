@@ -118,7 +118,8 @@ static const char *describe(level_zero_device *d, const ze_device_properties_t *
 
 static void add_device(ze_driver_handle_t driver, ze_device_handle_t handle)
 {
-    ze_device_properties_t general = {.stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES};
+    ze_device_properties_t general = {.stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES,
+                                      .type = ZE_DEVICE_TYPE_CPU};
     if (ze.DeviceGetProperties(handle, &general) != ZE_RESULT_SUCCESS ||
         general.type != ZE_DEVICE_TYPE_GPU)
         return;

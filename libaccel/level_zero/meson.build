@@ -31,8 +31,8 @@ have_level_zero = have_level_zero and level_zero_option.require(
   compile_spirv.length() > 0,
   error_message: 'clang and llvm-spirv must compile the kernels: ' + complaint,
 ).allowed()
+library_sources += files('absent.c')
 if not have_level_zero
-  library_sources += files('absent.c')
   subdir_done()
 endif
 

@@ -1,4 +1,5 @@
 library_sources += files(
+  'boost.c',
   'descent.c',
   'device.c',
   'histograms.c',

@@ -63,7 +63,9 @@ bool step_fails(const char *step)
         i++;
     tally[i].step = step;
     tally[i].count++;
-    const bool fails = steps_to_skip >= 0 && matches(doomed_step, step) && steps_to_skip-- == 0;
+    const bool counts = steps_to_skip >= 0 && matches(doomed_step, step);
+    const bool fails = counts && steps_to_skip == 0;
+    steps_to_skip -= counts;
     pthread_mutex_unlock(&lock);
     return fails;
 }

@@ -2,6 +2,7 @@
 kernel_sources = files(
   'tile.cl',
   'histograms.cl',
+  'boost.cl',
   'descent.cl',
   'products.cl',
   'nearest.cl',

@@ -15,8 +15,13 @@ enum {
     BYTES = VALUES * sizeof(int)
 };
 
-#define OK(call) cr_assert_eq(call, ZE_RESULT_SUCCESS)
-#define REFUSED(call, error) cr_assert_eq(call, ZE_RESULT_ERROR_##error)
+static void expect(ze_result_t result, ze_result_t wanted, int line)
+{
+    cr_assert_eq(result, wanted, "line %d: %#x, not %#x", line, result, wanted);
+}
+
+#define OK(call) expect(call, ZE_RESULT_SUCCESS, __LINE__)
+#define REFUSED(call, error) expect(call, ZE_RESULT_ERROR_##error, __LINE__)
 
 static ze_device_handle_t device;
 static ze_context_handle_t context;
@@ -109,10 +114,12 @@ Test(strictness, host_and_device_reach_only_their_own_memory)
 
     REFUSED(copy(own, on_device, BYTES), INVALID_ARGUMENT);
     REFUSED(copy(out, on_device + 1, BYTES), INVALID_ARGUMENT);
-    ze_device_properties_t properties = {.stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES};
+    ze_device_properties_t properties = {.stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES,
+                                         .type = ZE_DEVICE_TYPE_CPU};
     OK(zeDeviceGetProperties(device, &properties));
     REFUSED(allocate(properties.maxMemAllocSize, &on_device), UNSUPPORTED_SIZE);
-    REFUSED(zeDeviceGetProperties(device, &(ze_device_properties_t){0}), INVALID_ARGUMENT);
+    properties.stype = ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES;
+    REFUSED(zeDeviceGetProperties(device, &properties), INVALID_ARGUMENT);
     cr_assert_eq(driver.violations(), 4);
 }
 

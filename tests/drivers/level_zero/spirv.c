@@ -31,9 +31,9 @@ typedef enum opcode {
 /* An instruction is a word that holds its length and opcode, then its operands. */
 #define OPCODE(at) ((at)[0] & 0xFFFF)
 #define LENGTH(at) ((at)[0] >> 16)
-#define FOR_INSTRUCTIONS(at, module)                                                               \
-    for (const uint32_t *at = (module).words + HEADER_WORDS; at < (module).words + (module).count; \
-         at += LENGTH(at))
+#define FOR_INSTRUCTIONS(at, module)                           \
+    for (const uint32_t *(at) = (module).words + HEADER_WORDS; \
+         (at) < (module).words + (module).count; (at) += LENGTH(at))
 
 static bool is_required_capability(uint32_t capability)
 {
@@ -90,7 +90,7 @@ typedef struct {
 
 static uint32_t align(uint32_t offset, uint32_t alignment)
 {
-    return (offset + alignment - 1) / alignment * alignment;
+    return (offset + alignment - 1) & -alignment;
 }
 
 static layout layout_of(spirv_module module, uint32_t type)
