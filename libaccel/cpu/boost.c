@@ -14,7 +14,7 @@ enum {
     /* Fewer rows do not repay a histogram of their own. */
     PART_ROWS = 4096,
     /* Nor does less work repay another thread. */
-    TASK_CELLS = 32768
+    TASK_CELLS = 16384
 };
 
 /* A leaf's share of a segment's order. */
@@ -23,7 +23,8 @@ typedef struct {
 } run;
 
 typedef struct {
-    cell cells[STRIP_FEATURES / QUAD][MOST_BINS][QUAD]; /* zero between tasks */
+    bool is_clean; /* it is cleared on first use, which a small fit may never make */
+    _Alignas(64) cell cells[STRIP_FEATURES / QUAD][MOST_BINS][QUAD]; /* zero between tasks */
     count_scratch scratch;
     histogram_line lines[STRIP_BANDS * MOST_BINS];
     int32_t places[(1 << MOST_COUNT_BITS) + 2 * PLACE_PADDING];
@@ -96,7 +97,9 @@ static accel_status open_rows(job *j, arena *memory, const binned_rows *rows, in
     s->segments =
         s->training_segments + divide_up(rows->places - rows->validation_begin, SEGMENT_ROWS);
     s->order = arena_take(memory, rows->places, sizeof *s->order);
-    s->workspaces = arena_take_zeroed(memory, j->threads, sizeof *s->workspaces);
+    s->workspaces = arena_take(memory, j->threads, sizeof *s->workspaces);
+    for (int worker = 0; worker < j->threads && s->workspaces; worker++)
+        s->workspaces[worker].is_clean = false;
     s->meetings = arena_take_zeroed(memory, rows->bands, sizeof *s->meetings);
     list_compactions(&s->compactions);
     return job_check_memory(j, memory);
@@ -264,6 +267,11 @@ static void count_span(span *t, int64_t begin, int64_t end)
     const leaf_rows *s = t->counting->state;
     const binned_rows *b = s->rows;
     workspace *w = &s->workspaces[t->worker];
+    if (!w->is_clean) {
+        memset(w->cells, 0, sizeof w->cells);
+        memset(&w->scratch, 0, sizeof w->scratch);
+        w->is_clean = true;
+    }
     const int64_t feature = t->first * BAND_FEATURES, strip = feature / STRIP_FEATURES;
     count_problem sums = {.bins = b->strips + strip_offset(b, strip) + feature % STRIP_FEATURES,
                           .stride = strip_width(b, strip),
@@ -319,9 +327,11 @@ static void plan_tasks(counting *c, int threads)
         const int64_t spare = clamp(c->rows / (needed * 4 * PART_ROWS), 1, 4);
         c->parts = least(needed * spare, c->rows / PART_ROWS);
     }
-    const int64_t band_cells = (c->rows / c->parts + 4 * band_lines(b, 0)) * BAND_FEATURES;
+    /* With few bands, sharing their lines gains no more than moving them between caches costs. */
+    const int64_t line_rows = b->bands > 2 ? 4 * b->band_starts[b->bands] / b->bands : 0;
+    const int64_t band_cells = (c->rows / c->parts + line_rows) * BAND_FEATURES;
     while (c->span_bands > 1 && divide_up(b->bands, c->span_bands) * c->parts < threads &&
-           c->span_bands * band_cells >= TASK_CELLS)
+           least(c->span_bands, b->bands) / 2 * band_cells >= TASK_CELLS)
         c->span_bands /= 2;
 }
 
