@@ -327,9 +327,11 @@ static void plan_tasks(counting *c, int threads)
         const int64_t spare = clamp(c->rows / (needed * 4 * PART_ROWS), 1, 4);
         c->parts = least(needed * spare, c->rows / PART_ROWS);
     }
-    /* With few bands, sharing their lines gains no more than moving them between caches costs. */
-    const int64_t line_rows = b->bands > 2 ? 4 * b->band_starts[b->bands] / b->bands : 0;
-    const int64_t band_cells = (c->rows / c->parts + line_rows) * BAND_FEATURES;
+    /* Sharing out so few bands gains less than moving their lines between caches costs. */
+    if (b->bands <= 2)
+        return;
+    const int64_t lines = b->band_starts[b->bands] / b->bands;
+    const int64_t band_cells = (c->rows / c->parts + 4 * lines) * BAND_FEATURES;
     while (c->span_bands > 1 && divide_up(b->bands, c->span_bands) * c->parts < threads &&
            least(c->span_bands, b->bands) / 2 * band_cells >= TASK_CELLS)
         c->span_bands /= 2;
