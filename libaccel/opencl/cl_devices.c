@@ -121,10 +121,14 @@ static const char *explain_no_gpu(cl_uint platforms)
         free(files[i]);
     }
     free(files);
-    const char *problem =
-        count > 0
-            ? arena_format(&storage, "%s (the vendor files in %s are %s)", finding, folder, names)
-            : arena_format(&storage, "%s (no vendor file in %s)", finding, folder);
+    const char *problem;
+    if (count > 0)
+        problem =
+            arena_format(&storage, "%s (the vendor files in %s are %s)", finding, folder, names);
+    else if (count < 0 && folder == chosen) /* It may name one driver. */
+        problem = arena_format(&storage, "%s (OCL_ICD_VENDORS is %s)", finding, chosen);
+    else
+        problem = arena_format(&storage, "%s (no vendor file in %s)", finding, folder);
     return problem ? problem : finding;
 }
 
