@@ -58,6 +58,8 @@ static void *cluster_often(void *unused)
 ON_BOTH(threads_share_a_program_and_outlive_its_loss)
 {
     pthread_t threads[THREADS];
+    /* LLVM gives the thread that starts it a signal stack, which ASan cannot free as it ends. */
+    lose_the_device();
     driver.fail("wait", 50);
     for (int i = 0; i < THREADS; i++)
         cr_assert_eq(pthread_create(&threads[i], NULL, cluster_often, NULL), 0);
@@ -66,7 +68,7 @@ ON_BOTH(threads_share_a_program_and_outlive_its_loss)
     cr_assert_eq(wrong_calls, 0);
     cr_assert(failed_calls >= 1 && failed_calls <= THREADS, "%d", failed_calls);
     assert_works_and_holds_nothing();
-    cr_assert_eq(driver.steps("compile"), 2);
+    cr_assert_eq(driver.steps("compile"), 3);
 }
 
 ON_BOTH(a_kernel_is_held_to_its_own_limits)
