@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import dataclasses
 import gc
 import importlib
 import json
@@ -14,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import agreement, datasets
+from bench import agreement, datasets, device_work
 from bench.contenders import CONTENDERS, OURS, Contender
 from bench.datasets import Matrix
 from bench.workloads import WORKLOADS, Workload
@@ -112,11 +113,14 @@ def measure(job: dict[str, Any]) -> dict[str, Any]:
     while len(timings) < job["repeats"] or total < LEAST_SECONDS:
         timings.append(timed(call)[0])
         total += timings[-1]
+    device = None if report is None else report.calls[-1].device
+    offloaded = device not in (None, "cpu", "sklearn")
     return {
         "seconds": min(timings),
         "extra_bytes": extra_bytes,
         "iterations": int(result["n_iter_"]) if "n_iter_" in result else None,
-        "device": None if report is None else report.calls[-1].device,
+        "device": device,
+        "device_work": dataclasses.asdict(device_work.watch(call)) if offloaded else None,
     }
 
 

@@ -43,6 +43,7 @@ class Entry:
     extra_bytes: int | None = None
     iterations: int | None = None
     device: str | None = None
+    device_work: dict[str, Any] | None = None  # the fields of a DeviceWork
     agrees: bool | None = None  # with stock, where it ran
     agreement: str | None = None
 

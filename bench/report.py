@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.contenders import CONTENDERS
+from bench.device_work import DeviceWork
 from bench.race import Entry, Race, Settings
 
 ROW = "{:<28} {:<9} {:>10} {:>5} {:>9}  {:<28} {}"
@@ -66,7 +67,10 @@ def format_entry(race: Race, entry: Entry) -> str:
 
 
 def format_race(race: Race) -> str:
-    return "\n".join(format_entry(race, entry) for entry in race.entries)
+    lines = [format_entry(race, entry) for entry in race.entries]
+    if race.ours and race.ours.device_work:
+        lines.append(f"{'':<28} {DeviceWork(**race.ours.device_work)}")
+    return "\n".join(lines)
 
 
 def as_json(setup: dict[str, Any], races: list[Race]) -> dict[str, Any]:

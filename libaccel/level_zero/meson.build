@@ -7,9 +7,11 @@ have_level_zero = level_zero_option.allowed() and cc.has_header_symbol(
 )
 
 # Clang and the translator must be of one release, so a pair counts only if it builds the kernels.
+prebuilt_spirv = get_option('spirv')
 compile_spirv = []
 complaint = 'no pair was found'
-foreach suffix : have_level_zero ? ['-15', '-16', '-17', '-18', '-19', '-20', '-21', '-14', ''] : []
+releases = ['-15', '-16', '-17', '-18', '-19', '-20', '-21', '-14', '']
+foreach suffix : have_level_zero and prebuilt_spirv == '' ? releases : []
   spirv_translator = find_program('llvm-spirv' + suffix, required: false, native: true)
   if not spirv_translator.found()
     continue
@@ -28,7 +30,7 @@ foreach suffix : have_level_zero ? ['-15', '-16', '-17', '-18', '-19', '-20', '-
 endforeach
 
 have_level_zero = have_level_zero and level_zero_option.require(
-  compile_spirv.length() > 0,
+  compile_spirv.length() > 0 or prebuilt_spirv != '',
   error_message: 'clang and llvm-spirv must compile the kernels: ' + complaint,
 ).allowed()
 library_sources += files('absent.c')
@@ -36,12 +38,19 @@ if not have_level_zero
   subdir_done()
 endif
 
-device_spirv = custom_target(
-  'device_spirv',
-  input: kernel_sources,
-  output: 'kernels.spv',
-  command: [compile_spirv, '@OUTPUT@', '@INPUT@'],
-)
+if prebuilt_spirv != ''
+  if get_option('tests').enabled()
+    error('The tests compile kernels of their own, so they cannot be built with -Dspirv.')
+  endif
+  device_spirv = files(prebuilt_spirv)
+else
+  device_spirv = custom_target(
+    'device_spirv',
+    input: kernel_sources,
+    output: 'kernels.spv',
+    command: [compile_spirv, '@OUTPUT@', '@INPUT@'],
+  )
+endif
 library_sources += custom_target(
   'embedded_spirv',
   input: device_spirv,

@@ -1,12 +1,15 @@
 """scripts/, the tour and the race. System packages are only ever installed into mocks."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from run_modes import DEVICE
 
 ROOT = Path(__file__).parents[2]
 INSTALL = "apt-get install --no-install-recommends"
@@ -136,6 +139,33 @@ def test_the_race_compares_ours_with_stock(tmp_path):
         stock, ours = finished["entries"]
         assert (ours["device"], ours["agreement"]) == ("cpu", "equal")
         assert finished["ratio"] == stock["seconds"] / ours["seconds"]
+
+
+def test_the_race_shows_a_devices_work(tmp_path):
+    result, (finished,) = race(tmp_path, "kmeans-100x2", "--contenders=ours", f"--target={DEVICE}")
+    work = finished["entries"][0]["device_work"]
+    assert work["bytes_sent"] >= 100 * 2 * 4
+    assert work["bytes_fetched"] > 0
+    assert f"in {work['launches']} launches" in result.stdout
+    assert 0 < work["host_share"] < 1
+
+
+@pytest.mark.slow
+def test_the_gpu_check_builds_from_a_kit_and_reports(tmp_path):
+    script, kit, report = ROOT / "scripts" / "gpu-check", tmp_path / "kit", tmp_path / "report.md"
+    prepared = run(script, "--prepare", kit)
+    assert prepared.returncode == 0, prepared.stderr
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    options = ["--quick", "--device", DEVICE, "--report", report]
+    result = run(script, kit, *options, env=os.environ | {"PATH": path})
+    assert result.returncode == 0, result.stdout + result.stderr
+    text = report.read_text()
+    assert f"- passed: Tests on {DEVICE}" in text
+    assert "launches; copies" in text
+    assert ("which is not a GPU" in text) == (":cpu:" in DEVICE)
+
+    (kit / "kernels.sha256").write_text("of other kernels")
+    assert "Prepare it again" in run(script, kit, *options).stderr
 
 
 def test_the_race_shows_failures_and_carries_on(tmp_path):

@@ -1,0 +1,89 @@
+"""Every cell of docs/support.md, checked by making the call."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn._loss import HuberLoss
+from sklearn.base import is_classifier
+
+import sklearnpatch
+from run_modes import DEVICE
+from sklearnpatch import cluster, config_context, ensemble, neighbors, profile, tree
+from stand_ins import LEVEL_ZERO, needs_stand_ins, worker
+
+PAGE = Path(__file__).parents[2] / "docs" / "support.md"
+BACKENDS = ["CPU", "OpenCL", "Level Zero"]
+NAMES = {
+    name: getattr(module, name)
+    for module in (cluster, ensemble, neighbors, tree)
+    for name in module.__all__
+} | {"HuberLoss": HuberLoss}
+
+RANDOM = np.random.default_rng(0)
+X = np.column_stack([RANDOM.random(120), RANDOM.integers(1, 5, 120) / 4])
+Y = 1 + X.sum(axis=1)
+INPUTS = {
+    "dense": X,
+    "weighted": X,
+    "sparse": csr_array(X),
+    "NaN": np.where(RANDOM.random(X.shape) < 0.1, np.nan, X),
+}
+
+
+def table_rows():
+    """Yield each row's estimators, calls, inputs, and cells by backend."""
+    for line in PAGE.read_text().splitlines():
+        if line.startswith("| `"):
+            estimators, calls, inputs, *cells = (cell.strip() for cell in line.split("|")[1:-1])
+            quoted = [re.findall("`(.*?)`", cell) for cell in (estimators, calls)]
+            yield *quoted, inputs.split(", "), dict(zip(BACKENDS, cells, strict=True))
+
+
+def outcome(source, call, kind, target):
+    model = eval(source, NAMES.copy())
+    model.set_params(**{name: 2 for name in model.get_params() if name in ("n_estimators", "max_iter")})
+    rows, y = INPUTS[kind], Y > 2 if is_classifier(model) else Y
+    weights = {"sample_weight": Y} if kind == "weighted" else {}
+    if not call.startswith("fit"):
+        model.fit(rows, y, **weights)
+    with config_context(target_offload=target, allow_fallback_to_host=True), profile() as report:
+        if call.startswith("fit"):
+            getattr(model, call)(rows, y, **weights)
+        else:
+            getattr(model, call)(rows)
+    (made,) = report.calls
+    if made.device == "cpu" and target != "cpu":
+        return "host" if made.reason == "no device step" else "CPU only"
+    return {target: "yes", "sklearn": "no"}[made.device]
+
+
+def wrong_cells(backend, target):
+    return [
+        f"{source}.{call} on {kind} input is '{found}'"
+        for estimators, calls, inputs, cells in table_rows()
+        for source in estimators
+        for call in calls
+        for kind in inputs
+        if (found := outcome(source, call, kind, target)) != cells[backend]
+    ]
+
+
+def test_every_estimator_is_listed():
+    listed = {source.partition("(")[0] for row in table_rows() for source in row[0]}
+    assert listed == {name.rpartition(".")[2] for name in sklearnpatch.get_patch_names()}
+
+
+def test_the_cpus_column():
+    assert wrong_cells("CPU", "cpu") == []
+
+
+def test_opencls_column():
+    assert wrong_cells("OpenCL", DEVICE) == []
+
+
+@needs_stand_ins
+def test_level_zeros_column():
+    with worker(**LEVEL_ZERO.variables) as call:
+        assert call(wrong_cells, "Level Zero", LEVEL_ZERO.target) == []
