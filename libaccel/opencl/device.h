@@ -18,6 +18,13 @@ extern const boost_ops device_boost;
     device_launch(                         \
         j, &(kernel_launch){name, groups, arguments, sizeof(arguments) / sizeof *(arguments)})
 
+typedef struct kernel_name {
+    char text[32];
+} kernel_name;
+
+/* The kernel for an action under a norm, in the shape that suits the session's device. */
+kernel_name kernel_for(const job *j, const char *action, filter_norm norm);
+
 /* Loads the OpenCL drivers on the first call. */
 const device_list *opencl_devices(void);
 

@@ -97,7 +97,7 @@ static int64_t rows_in(const device_rows *d, int64_t slab)
 }
 
 /* Runs a kernel over a slab and the points last sent, and reads a 32-bit result for each row. */
-static accel_status sweep(const device_rows *d, const char *kernel, int64_t slab, int64_t points,
+static accel_status sweep(const device_rows *d, const char *action, int64_t slab, int64_t points,
                           device_buffer *extra, void *results)
 {
     device_buffer *rows;
@@ -111,7 +111,9 @@ static accel_status sweep(const device_rows *d, const char *kernel, int64_t slab
         {.buffer = d->results},
         {.buffer = extra},
     };
-    const kernel_launch launch = {kernel, slabs_items_in(&d->rows, slab), arguments, extra ? 7 : 6};
+    const kernel_name name = kernel_for(d->job, action, NORM_L2);
+    const kernel_launch launch = {name.text, slabs_items_in(&d->rows, slab), arguments,
+                                  extra ? 7 : 6};
     TRY(device_launch(d->job, &launch));
     return device_read(d->job, d->results, results, rows_in(d, slab) * (int64_t)sizeof(int32_t));
 }

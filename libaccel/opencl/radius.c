@@ -99,10 +99,6 @@ static accel_status fetch_side(job *j, device_tree *d, int side, int32_t leaf,
 static accel_status test_together(job *j, device_tree *d, const leaf_pair *pairs, int64_t count,
                                   radius_answer *answers)
 {
-    static const char *const kernels[] = {[NORM_L2] = "radius_l2",
-                                          [NORM_L1] = "radius_l1",
-                                          [NORM_MAX] = "radius_max",
-                                          [NORM_LP] = "radius_lp"};
     const metric *m = d->tree->metric;
     device_buffer *queries, *targets;
     TRY(fetch_side(j, d, 0, pairs->queries, &queries));
@@ -117,7 +113,8 @@ static accel_status test_together(job *j, device_tree *d, const leaf_pair *pairs
         {.buffer = d->answers},
     };
     TRY(device_write(j, d->pairs, 0, pairs, count * (int64_t)sizeof *pairs));
-    TRY(LAUNCH(j, kernels[m->norm], count, arguments));
+    const kernel_name name = kernel_for(j, "radius", m->norm);
+    TRY(LAUNCH(j, name.text, count, arguments));
     return device_read(j, d->answers, answers, count * (int64_t)sizeof *answers);
 }
 

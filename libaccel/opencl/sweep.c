@@ -130,8 +130,6 @@ static accel_status sweep_run(job *j, device_index *d, const char *action, int64
                               int64_t count, int64_t sets, const kernel_argument *own,
                               int own_count)
 {
-    static const char *const norms[] = {
-        [NORM_L2] = "l2", [NORM_L1] = "l1", [NORM_MAX] = "max", [NORM_LP] = "lp"};
     const metric *m = d->problem.queries;
     device_buffer *slab, *product = d->products.matrices.out;
     TRY(slabs_fetch(&d->leaves, j, first / d->leaves.per_slab, &slab));
@@ -149,9 +147,10 @@ static accel_status sweep_run(job *j, device_index *d, const char *action, int64
         {.real = (float)m->power},
     };
     memcpy(arguments + RUN_ARGUMENTS, own, (size_t)own_count * sizeof *own);
-    char name[32];
-    (void)snprintf(name, sizeof name, "%s_%s", action, product ? "product" : norms[m->norm]);
-    const kernel_launch launch = {name, d->query_panels * sets, arguments,
+    kernel_name name = kernel_for(j, action, m->norm);
+    if (product)
+        (void)snprintf(name.text, sizeof name.text, "%s_product", action);
+    const kernel_launch launch = {name.text, d->query_panels * sets, arguments,
                                   RUN_ARGUMENTS + own_count};
     return device_launch(j, &launch);
 }

@@ -19,9 +19,15 @@ nearest_two offer(nearest_two found, float sum, int index)
     return merge(found, one);
 }
 
+/* These are for scalars and vectors alike. */
+#define IS_CERTAIN(best, second, relative, slack)                                           \
+    (sqrt(best) * (1 + (relative)) + (slack) < sqrt(second) * (1 - (relative)) - (slack) && \
+     sqrt(best) * (1 + (relative)) + (slack) < FILTER_CEILING)
+#define REACH(closest, relative, slack) ((sqrt(closest) + (slack)) * (1 + (relative)))
+
 /* Writes each row's nearest centre, or -1 where the bounds of the nearest two overlap. */
-KERNEL void label_rows(__global const float4 *rows, __global const float4 *centres, int columns,
-                       int count, float relative, __global int *labels)
+KERNEL void label_rows_l2(__global const float4 *rows, __global const float4 *centres, int columns,
+                          int count, float relative, __global int *labels)
 {
     __local float4 stage[STAGE];
     __local nearest_two cells[CELLS];
@@ -49,17 +55,15 @@ KERNEL void label_rows(__global const float4 *rows, __global const float4 *centr
         for (int quad = 0; quad < QUADS; quad++)
             all = merge(all, cells[row * CELL_PITCH + quad]);
         const float slack = ((__global const float *)rows)[(size_t)columns * PANEL + row];
-        const float upper = sqrt(all.best) * (1 + relative) + slack;
-        const float lower = sqrt(all.second) * (1 - relative) - slack;
         labels[get_group_id(0) * PANEL + row] =
-            upper < lower && upper < FILTER_CEILING ? all.index : -1;
+            IS_CERTAIN(all.best, all.second, relative, slack) ? all.index : -1;
     }
 }
 
 /* Sets bit i of a row's mask if candidate i may lie within its `closest` squared distance. */
-KERNEL void screen_rows(__global const float4 *rows, __global const float4 *candidates, int columns,
-                        int count, float relative, __global uint *masks,
-                        __global const float *closest)
+KERNEL void screen_rows_l2(__global const float4 *rows, __global const float4 *candidates,
+                           int columns, int count, float relative, __global uint *masks,
+                           __global const float *closest)
 {
     __local float4 stage[STAGE];
     __local uint cells[CELLS];
@@ -71,7 +75,7 @@ KERNEL void screen_rows(__global const float4 *rows, __global const float4 *cand
     __global const float *slacks = (__global const float *)rows + (size_t)columns * PANEL;
     for (int i = 0; i < 4; i++) {
         const int row = 4 * row_quad() + i;
-        const float reach = (sqrt(closest[row]) + slacks[row]) * (1 + relative);
+        const float reach = REACH(closest[row], relative, slacks[row]);
         cells[own_cell(i)] = lanes_within(sums[i], reach * reach);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -79,4 +83,61 @@ KERNEL void screen_rows(__global const float4 *rows, __global const float4 *cand
     const int row = get_local_id(0);
     if (row < PANEL)
         masks[get_group_id(0) * PANEL + row] = join_cells(cells, row) & ~0U >> (PANEL - count);
+}
+
+/* The same two for a CPU, with the rows in the lanes. */
+KERNEL void label_rows_l2_cpu(__global const float16 *rows, __global const float *centres,
+                              int columns, int count, float relative, __global int16 *labels)
+{
+    if (get_local_id(0) != 0)
+        return;
+    rows += get_group_id(0) * ((size_t)columns + 1) * 2;
+    float16 best[2] = {INFINITY, INFINITY}, second[2] = {INFINITY, INFINITY};
+    int16 nearest[2] = {0, 0};
+    for (int first = 0; first < count; first += BLOCK) {
+        float16 sums[BLOCK][2];
+        measure_block(centres + (size_t)(first / PANEL) * columns * PANEL + first % PANEL, rows,
+                      columns, sums);
+#pragma unroll
+        for (int i = 0; i < 2 * BLOCK; i++) {
+            const int centre = first + i / 2, side = i % 2;
+            const float16 sum = centre < count ? sums[i / 2][side] : INFINITY;
+            const int16 nearer = sum < best[side];
+            const float16 loser = nearer ? best[side] : sum;
+            second[side] = loser < second[side] ? loser : second[side];
+            best[side] = nearer ? sum : best[side];
+            nearest[side] = nearer ? centre : nearest[side];
+        }
+    }
+#pragma unroll
+    for (int side = 0; side < 2; side++) {
+        const float16 slacks = rows[2 * (size_t)columns + side];
+        labels[2 * get_group_id(0) + side] =
+            IS_CERTAIN(best[side], second[side], relative, slacks) ? nearest[side] : -1;
+    }
+}
+
+KERNEL void screen_rows_l2_cpu(__global const float16 *rows, __global const float *candidates,
+                               int columns, int count, float relative, __global uint16 *masks,
+                               __global const float16 *closest)
+{
+    if (get_local_id(0) != 0)
+        return;
+    rows += get_group_id(0) * ((size_t)columns + 1) * 2;
+    closest += 2 * get_group_id(0);
+    masks += 2 * get_group_id(0);
+    __global const float16 *slacks = rows + 2 * (size_t)columns;
+    const float16 reach[2] = {REACH(closest[0], relative, slacks[0]),
+                              REACH(closest[1], relative, slacks[1])};
+    uint16 within[2] = {0, 0};
+    for (int first = 0; first < count; first += BLOCK) {
+        float16 sums[BLOCK][2];
+        measure_block(candidates + first, rows, columns, sums);
+#pragma unroll
+        for (int i = 0; i < 2 * BLOCK; i++)
+            within[i % 2] |= as_uint16(sums[i / 2][i % 2] <= reach[i % 2] * reach[i % 2]) &
+                             1U << (first + i / 2);
+    }
+    masks[0] = within[0] & ~0U >> (PANEL - count);
+    masks[1] = within[1] & ~0U >> (PANEL - count);
 }

@@ -61,6 +61,7 @@ __attribute__((always_inline)) void test_pair(int norm, float power, __global co
     }
 
 RADIUS_KERNEL(radius_l2, NORM_L2)
+RADIUS_KERNEL(radius_l2_cpu, NORM_L2_CPU)
 RADIUS_KERNEL(radius_l1, NORM_L1)
 RADIUS_KERNEL(radius_max, NORM_MAX)
 RADIUS_KERNEL(radius_lp, NORM_LP)

@@ -2,7 +2,7 @@
  * `sets`, and a work-group takes one panel and one set. The structs are those of backend.h. */
 
 /* A pseudo-norm: `leaves` is the run's product with the queries. */
-#define NORM_PRODUCT 4
+#define NORM_PRODUCT 5
 
 typedef struct {
     int query, leaf;
@@ -117,6 +117,7 @@ __attribute__((always_inline)) void screen(int norm, leaf_run run, __global cons
     }
 
 SWEEP_KERNELS(l2, NORM_L2)
+SWEEP_KERNELS(l2_cpu, NORM_L2_CPU)
 SWEEP_KERNELS(l1, NORM_L1)
 SWEEP_KERNELS(max, NORM_MAX)
 SWEEP_KERNELS(lp, NORM_LP)

@@ -8,6 +8,8 @@
 #define NORM_L1 1
 #define NORM_MAX 2
 #define NORM_LP 3
+/* Euclidean too, but measured in the way that suits a CPU. */
+#define NORM_L2_CPU 4
 
 #define QUADS (PANEL / 4)
 /* How many columns of each panel are in local memory at a time. */
@@ -43,11 +45,56 @@ float4 add_term(int norm, float power, float4 sum, float4 gap)
     return sum + pow(fabs(gap), (float4)power);
 }
 
+/* A CPU runs a group's items in turn, each in vectors of its own. So in the kernels that end in
+ * _cpu one item measures for all: a *block* of rows from `a` at a time, against every lane of `b`.
+ */
+#define BLOCK 8
+
+__attribute__((always_inline)) void measure_block(__global const float *a,
+                                                  __global const float16 *b, int columns,
+                                                  float16 sums[BLOCK][2])
+{
+#pragma unroll
+    for (int i = 0; i < BLOCK; i++)
+        sums[i][0] = sums[i][1] = 0;
+    for (int c = 0; c < columns; c++, a += PANEL, b += 2) {
+#pragma unroll
+        for (int i = 0; i < BLOCK; i++) {
+            const float16 low = a[i] - b[0], high = a[i] - b[1];
+            sums[i][0] += low * low;
+            sums[i][1] += high * high;
+        }
+    }
+}
+
+/* Leaves the tile as [row][lane]. */
+void measure_alone(__global const float *a, __global const float16 *b, int columns,
+                   __local float *tile)
+{
+    for (int first = 0; first < PANEL; first += BLOCK) {
+        float16 sums[BLOCK][2];
+        measure_block(a + first, b, columns, sums);
+#pragma unroll
+        for (int i = 0; i < 2 * BLOCK; i++)
+            vstore16(sums[i / 2][i % 2], 2 * first + i, tile);
+    }
+}
+
 /* sums[i] holds row i's sums with this work-item's four lanes of `b`. */
 __attribute__((always_inline)) void measure_tile(int norm, float power, __global const float4 *a,
                                                  __global const float4 *b, int columns,
                                                  __local float4 *stage, float4 sums[4])
 {
+    if (norm == NORM_L2_CPU) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (get_local_id(0) == 0)
+            measure_alone((__global const float *)a, (__global const float16 *)b, columns,
+                          (__local float *)stage);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int i = 0; i < 4; i++)
+            sums[i] = stage[(4 * row_quad() + i) * QUADS + lane_quad()];
+        return;
+    }
     for (int i = 0; i < 4; i++)
         sums[i] = 0;
     for (int left = columns; left > 0; left -= CHUNK, a += CHUNK * QUADS, b += CHUNK * QUADS) {
