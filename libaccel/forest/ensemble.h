@@ -80,7 +80,7 @@ static inline int64_t count_below(const double *edges, int64_t count, double val
         return 0;
     const double *at = edges;
     for (; count > 1; count -= count / 2)
-        at = at[count / 2 - 1] < value ? at + count / 2 : at;
+        at += count / 2 & -(int64_t)(at[count / 2 - 1] < value);
     return at - edges + (*at < value);
 }
 

@@ -1,6 +1,6 @@
 /* Ranks of rows, and the sieve: see forest/ranking.h and forest/sieve.h. */
 #include "libaccel/cpu/kernels/bytes.h"
-#include "libaccel/cpu/kernels/routines.h"
+#include "libaccel/forest/kernels.h"
 
 #define UNROLL_PANEL _Pragma("GCC unroll 32")
 
@@ -67,7 +67,7 @@ INLINE void search_edges(const ranked_feature *f, const panel_column *values, ac
         for (int64_t left = f->edge_count; left > 1; left -= left / 2) {
             UNROLL
             for (int i = 0; i < ABREAST; i++)
-                at[i] = at[i][left / 2 - 1] < value[i] ? at[i] + left / 2 : at[i];
+                at[i] += left / 2 & -(int64_t)(at[i][left / 2 - 1] < value[i]);
         }
         UNROLL
         for (int i = 0; i < ABREAST; i++)
@@ -113,8 +113,7 @@ INLINE void write_columns(const ranked_feature *f, const panel_column *values, a
         store_keys(keys, narrow, f->columns[true], ranks, RANK_BIAS);
     if (f->columns[false]) {
         for (int lane = 0; lane < PANEL; lane++)
-            ranks[lane] |= type == ACCEL_FLOAT32 ? -(values->f32[lane] != values->f32[lane])
-                                                 : -(values->f64[lane] != values->f64[lane]);
+            ranks[lane] |= -(isnan(load_value(values, type, lane)) != 0);
         store_keys(keys, narrow, f->columns[false], ranks, RANK_BIAS);
     }
 }
