@@ -12,6 +12,9 @@ enum {
     SPLIT_ROWS = 16 * GROUP_SIZE, /* as in boost.cl */
     PIECE_ROWS = 4096,
     MOST_PIECES = 1 << 15,
+    /* Long columns suit a CPU's prefetching. */
+    MOST_PANEL_BITS = 12,
+    MOST_PANEL_BYTES = 1 << 20,
     MOST_SLAB_ROWS = 1 << 26,
     TERMS_PER_CELL = 16,
     /* Parts of a leaf are counted apart, to make this many groups, unless they would be shorter. */
@@ -38,8 +41,8 @@ typedef struct {
 typedef struct {
     const binned_rows *rows;
     arena *memory;
-    int64_t quads;
-    slabs bins; /* panels, with a column for each quad of features */
+    int64_t quads, panel_bits, slab_rows;
+    slabs bins; /* panels of 2^panel_bits rows, with a column for each quad of features */
     seat *seats;
     int32_t *streamed_orders; /* wait here between their turns in the window */
     run *runs;                /* [leaf][slab] */
@@ -59,11 +62,12 @@ static void write_bins(const void *source, int64_t index, void *panel, void *scr
     (void)scratch;
     const leaf_rows *s = source;
     const binned_rows *b = s->rows;
-    const int64_t count = least(PANEL, b->places - index * PANEL);
-    uint32_t *words = memset(panel, 0, (size_t)panel_bytes(s->quads));
+    const int64_t first = index << s->panel_bits,
+                  count = least(1 << s->panel_bits, b->places - first);
+    uint32_t *words = memset(panel, 0, (size_t)s->bins.plan.item_bytes);
     for (int64_t feature = 0; feature < b->features; feature++) {
-        const uint8_t *bins = b->columns + feature * b->places + index * PANEL;
-        uint32_t *column = words + feature / QUAD_FEATURES * PANEL;
+        const uint8_t *bins = b->columns + feature * b->places + first;
+        uint32_t *column = words + (feature / QUAD_FEATURES << s->panel_bits);
         for (int64_t lane = 0; lane < count; lane++)
             column[lane] |= (uint32_t)bins[lane] << feature % QUAD_FEATURES * 8;
     }
@@ -71,13 +75,13 @@ static void write_bins(const void *source, int64_t index, void *panel, void *scr
 
 static int64_t first_place(const leaf_rows *s, int64_t slab)
 {
-    return slab * s->bins.per_slab * PANEL;
+    return slab * s->slab_rows;
 }
 
 /* How many of a slab's places come before `limit`. */
 static int32_t places_before(const leaf_rows *s, int64_t slab, int64_t limit)
 {
-    return (int32_t)clamp(limit - first_place(s, slab), 0, s->bins.per_slab * PANEL);
+    return (int32_t)clamp(limit - first_place(s, slab), 0, s->slab_rows);
 }
 
 static int32_t places_in(const leaf_rows *s, int64_t slab)
@@ -131,14 +135,20 @@ static accel_status open_seats(job *j, leaf_rows *s)
 {
     const int64_t most_rows =
         least(MOST_SLAB_ROWS, j->session->launch_terms / TERMS_PER_CELL / s->rows->features);
+    const int64_t row_bytes = s->quads * WORD, extra_bytes = sizeof(slope) + 2 * WORD;
+    const int64_t fitting =
+        least(device_room(j), MOST_PANEL_BYTES) / greatest(row_bytes, extra_bytes);
+    while (s->panel_bits < MOST_PANEL_BITS && 2 << s->panel_bits <= least(fitting, s->rows->places))
+        s->panel_bits++;
     const slab_plan plan = {"the binned rows",
-                            divide_up(s->rows->places, PANEL),
-                            panel_bytes(s->quads),
+                            divide_up(s->rows->places, 1 << s->panel_bits),
+                            row_bytes << s->panel_bits,
                             write_bins,
                             s,
-                            .most_per_slab = most_rows / PANEL + 1,
-                            .extra_bytes = PANEL * (sizeof(slope) + 2 * WORD)};
+                            .most_per_slab = (most_rows >> s->panel_bits) + 1,
+                            .extra_bytes = extra_bytes << s->panel_bits};
     TRY(slabs_create(&s->bins, j, s->memory, &plan));
+    s->slab_rows = s->bins.per_slab << s->panel_bits;
     const int64_t streamed = s->rows->places - first_place(s, s->bins.resident);
     s->seats = arena_take(s->memory, s->bins.seats, sizeof *s->seats);
     s->streamed_orders = arena_take(s->memory, greatest(streamed, 0), 2 * WORD);
@@ -148,7 +158,7 @@ static accel_status open_seats(job *j, leaf_rows *s)
         TRY(device_allocate(j, "the slopes", places * (int64_t)sizeof(slope), &s->seats[i].slopes));
         TRY(device_allocate(j, "the leaves' rows", 2 * places * WORD, &s->seats[i].order));
     }
-    return device_allocate(j, "the leaves", s->bins.per_slab * PANEL * WORD, &s->labels);
+    return device_allocate(j, "the leaves", s->slab_rows * WORD, &s->labels);
 }
 
 static accel_status open_rows(job *j, arena *memory, const binned_rows *rows, int64_t most_leaves,
@@ -232,11 +242,12 @@ static accel_status split_run(job *j, leaf_rows *s, int64_t slab, int64_t featur
     TRY(slabs_fetch(&s->bins, j, slab, &bins));
     TRY(restore_order(j, s, slab));
     enum {
-        LEADING = 10
+        LEADING = 11
     };
     kernel_argument arguments[LEADING + SET_WORDS] = {
         {.buffer = bins},
         {.integer = (int32_t)s->quads},
+        {.integer = (int32_t)s->panel_bits},
         {.integer = (int32_t)feature},
         {.buffer = seat_of(s, slab)->order},
         {.integer = left->begin},
@@ -294,6 +305,7 @@ static accel_status count_run(job *j, const leaf_rows *s, int32_t leaf, int64_t 
     const kernel_argument arguments[] = {
         {.buffer = bins},
         {.integer = (int32_t)s->quads},
+        {.integer = (int32_t)s->panel_bits},
         {.buffer = seat_of(s, slab)->slopes},
         {.real = (float)s->units.gradient_scale},
         {.real = (float)s->units.hessian_scale},

@@ -2,6 +2,7 @@
  * batch until a buffer is full. */
 #include "libaccel/trees/histograms.h"
 #include "libaccel/opencl/device.h"
+#include "libaccel/opencl/slabs.h"
 
 #include <string.h>
 

@@ -6,15 +6,17 @@
 #define LINE_QUADS (3 * BAND_QUADS)
 #define QUAD_CELLS (MOST_BINS * QUAD_FEATURES)
 #define ITEM_ROWS 16
+#define GATHERED_ROWS 256
 
 typedef struct {
     int begin, end, leaf;
 } leaf_piece;
 
-/* `column` points into the first panel. Each byte of the result is a feature's bin. */
-uint read_quad(__global const uint *column, int quads, uint row)
+/* Each byte of the result is a feature's bin. */
+uint read_quad(__global const uint *bins, int quads, int panel_bits, int quad, uint row)
 {
-    return column[(size_t)(row / PANEL) * quads * PANEL + row % PANEL];
+    const size_t column = (size_t)(row >> panel_bits) * quads + quad;
+    return bins[(column << panel_bits) + (row & ((1 << panel_bits) - 1))];
 }
 
 KERNEL void list_rows(__global int *order, int count)
@@ -25,10 +27,10 @@ KERNEL void list_rows(__global int *order, int count)
 
 /* Moves `count` rows of the order to `to`: the left ones fill that run from its start, and the
  * right ones from its end. A group claims room for its rows, and keeps their order. */
-KERNEL void split_rows(__global const uint *bins, int quads, int feature, __global int *order,
-                       int from, int count, int to, __global uint *tallies, uint lefts_before,
-                       uint rights_before, uint set0, uint set1, uint set2, uint set3, uint set4,
-                       uint set5, uint set6, uint set7)
+KERNEL void split_rows(__global const uint *bins, int quads, int panel_bits, int feature,
+                       __global int *order, int from, int count, int to, __global uint *tallies,
+                       uint lefts_before, uint rights_before, uint set0, uint set1, uint set2,
+                       uint set3, uint set4, uint set5, uint set6, uint set7)
 {
     __local uint left_bins[MOST_BINS / 32];
     __local int lefts_ahead[GROUP_SIZE], starts[2];
@@ -38,10 +40,10 @@ KERNEL void split_rows(__global const uint *bins, int quads, int feature, __glob
         vstore8((uint8)(set0, set1, set2, set3, set4, set5, set6, set7), 0, left_bins);
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    bins += (size_t)(feature / QUAD_FEATURES) * PANEL;
     uint goes_left = 0;
     for (int i = 0; i < own_count; i++) {
-        const uint quad = read_quad(bins, quads, order[from + first + i]);
+        const uint quad =
+            read_quad(bins, quads, panel_bits, feature / QUAD_FEATURES, order[from + first + i]);
         const uint bin = quad >> feature % QUAD_FEATURES * 8 & 0xFF;
         goes_left |= (left_bins[bin / 32] >> bin % 32 & 1) << i;
     }
@@ -89,23 +91,9 @@ void add_long_atomically(__local uint *words, long addend)
         atomic_add(&words[1], high);
 }
 
-__attribute__((always_inline)) void add_row(bool shared, __local quad_cells *cells, uint quad,
-                                            long2 addend)
+uint cell_of(uint quad, uint feature)
 {
-#pragma unroll
-    for (uint i = 0; i < QUAD_FEATURES; i++) {
-        /* Work-items start on different features, so fewer meet in a cell. */
-        const uint feature = shared ? (i + get_local_id(0)) % QUAD_FEATURES : i;
-        const uint cell = (quad >> feature * 8 & 0xFF) * QUAD_FEATURES + feature;
-        if (shared) {
-            add_long_atomically(cells->slopes.words[cell], addend.x);
-            add_long_atomically(cells->slopes.words[cell] + 2, addend.y);
-            atomic_inc(&cells->rows[cell]);
-        } else {
-            cells->slopes.whole[cell] += addend;
-            cells->rows[cell]++;
-        }
-    }
+    return (quad >> feature * 8 & 0xFF) * QUAD_FEATURES + feature;
 }
 
 void write_line(__local const quad_cells *cells, int bin, int adds, __global long4 *line)
@@ -117,64 +105,116 @@ void write_line(__local const quad_cells *cells, int bin, int adds, __global lon
     line[2 * BAND_QUADS] = adds ? line[2 * BAND_QUADS] + rows : rows;
 }
 
-#define COUNT_PARAMETERS                                                                       \
-    __global const uint *bins, int quads, __global const float2 *slopes, float gradient_scale, \
-        float hessian_scale, int training, __global const int *order, int begin, int end,      \
-        __global const int *band_starts, __global const uchar *wanted, int first_band,         \
-        int end_band, int adds, __global long4 *lines
-#define COUNT_ARGUMENTS                                                                           \
-    bins, quads, slopes, gradient_scale, hessian_scale, training, order, begin, end, band_starts, \
-        wanted, first_band, end_band, adds, lines
-
 /* A group takes one quad of features and one part of the rows, and each part has its own copy of
- * the bands' lines. `workers` of its items share the work. */
-__attribute__((always_inline)) void count_quad(int workers, __local quad_cells *cells,
-                                               COUNT_PARAMETERS)
+ * the bands' lines. */
+typedef struct {
+    int quad, line_count;
+    int begin, end; /* in the order */
+    size_t first_line;
+} count_task;
+
+count_task find_task(int quads, int begin, int end, __global const int *band_starts,
+                     __global const uchar *wanted, int first_band, int end_band)
 {
-    const int own = get_local_id(0), span_quads = (end_band - first_band) * BAND_QUADS;
+    const int span_quads = (end_band - first_band) * BAND_QUADS;
     const int part = get_group_id(0) / span_quads, parts = get_num_groups(0) / span_quads;
-    const int quad = first_band * BAND_QUADS + get_group_id(0) % span_quads;
-    const int band = quad / BAND_QUADS, line_count = band_starts[band + 1] - band_starts[band];
-    for (int cell = own; cell < line_count * QUAD_FEATURES; cell += workers) {
+    const int quad = first_band * BAND_QUADS + get_group_id(0) % span_quads,
+              band = quad / BAND_QUADS;
+    const int share = wanted[band] && quad < quads ? (end - begin + parts - 1) / parts : 0;
+    const int span_start = band_starts[first_band], span_lines = band_starts[end_band] - span_start;
+    const count_task task = {quad, band_starts[band + 1] - band_starts[band], begin + part * share,
+                             min(end, begin + (part + 1) * share),
+                             (size_t)part * span_lines + band_starts[band] - span_start};
+    return task;
+}
+
+/* These two are shared among `workers` of the group's items. */
+void clear_cells(__local quad_cells *cells, int line_count, int workers)
+{
+    for (int cell = get_local_id(0); cell < line_count * QUAD_FEATURES; cell += workers) {
         cells->slopes.whole[cell] = 0;
         cells->rows[cell] = 0;
     }
-    if (workers > 1)
-        barrier(CLK_LOCAL_MEM_FENCE);
-
-    const int share = wanted[band] && quad < quads ? (end - begin + parts - 1) / parts : 0;
-    begin += part * share;
-    end = min(end, begin + share);
-    bins += (size_t)quad * PANEL;
-    for (int i = begin + own; i < end; i += workers) {
-        const int row = order[i];
-        if (row >= training)
-            continue;
-        /* The scales are powers of two, so the products are exact. */
-        const float2 scaled = slopes[row] * (float2)(gradient_scale, hessian_scale);
-        add_row(workers > 1, cells, read_quad(bins, quads, row), convert_long2(rint(scaled)));
-    }
-    if (workers > 1)
-        barrier(CLK_LOCAL_MEM_FENCE);
-
-    const int span_start = band_starts[first_band], span_lines = band_starts[end_band] - span_start;
-    lines += ((size_t)part * span_lines + band_starts[band] - span_start) * LINE_QUADS;
-    for (int bin = own; bin < line_count; bin += workers)
-        write_line(cells, bin, adds, lines + bin * LINE_QUADS + quad % BAND_QUADS);
 }
+
+void write_lines(__local const quad_cells *cells, count_task task, int workers, int adds,
+                 __global long4 *lines)
+{
+    lines += task.first_line * LINE_QUADS + task.quad % BAND_QUADS;
+    for (int bin = get_local_id(0); bin < task.line_count; bin += workers)
+        write_line(cells, bin, adds, lines + bin * LINE_QUADS);
+}
+
+/* The scales are powers of two, so their products are exact. Rows from `training` on are skipped.
+ */
+#define COUNT_PARAMETERS                                                                    \
+    __global const uint *bins, int quads, int panel_bits, __global const float2 *slopes,    \
+        float gradient_scale, float hessian_scale, int training, __global const int *order, \
+        int begin, int end, __global const int *band_starts, __global const uchar *wanted,  \
+        int first_band, int end_band, int adds, __global long4 *lines
 
 KERNEL void count_bins(COUNT_PARAMETERS)
 {
     __local quad_cells cells;
-    count_quad(GROUP_SIZE, &cells, COUNT_ARGUMENTS);
+    const count_task task = find_task(quads, begin, end, band_starts, wanted, first_band, end_band);
+    clear_cells(&cells, task.line_count, GROUP_SIZE);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int i = task.begin + get_local_id(0); i < task.end; i += GROUP_SIZE) {
+        const int row = order[i];
+        if (row >= training)
+            continue;
+        const uint quad = read_quad(bins, quads, panel_bits, task.quad, row);
+        const long2 addend =
+            convert_long2(rint(slopes[row] * (float2)(gradient_scale, hessian_scale)));
+        for (int turn = 0; turn < QUAD_FEATURES; turn++) {
+            /* Work-items start on different features, so fewer meet in a cell. */
+            const int cell = cell_of(quad, (turn + get_local_id(0)) % QUAD_FEATURES);
+            add_long_atomically(cells.slopes.words[cell], addend.x);
+            add_long_atomically(cells.slopes.words[cell] + 2, addend.y);
+            atomic_inc(&cells.rows[cell]);
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    write_lines(&cells, task, GROUP_SIZE, adds, lines);
 }
 
-/* A CPU runs a group's items in turn, so one item alone is as fast, and needs no atomics. */
+/* As rint(), which a CPU's driver may leave as a call. Float32 has no fractions from 2^23 on. */
+float2 round_to_even(float2 value)
+{
+    const float2 shift = as_float2(as_uint2(value) & 0x80000000 | as_uint(0x1p23f));
+    return value * value < 0x1p46f ? value + shift - shift : value;
+}
+
+/* One item alone needs no atomics. It gathers rows first, so that their cache misses overlap. */
 KERNEL void count_bins_cpu(COUNT_PARAMETERS)
 {
     __local quad_cells cells;
-    if (get_local_id(0) == 0)
-        count_quad(1, &cells, COUNT_ARGUMENTS);
+    __local uint near_quads[GATHERED_ROWS];
+    __local float2 near_slopes[GATHERED_ROWS];
+    if (get_local_id(0) != 0)
+        return;
+    const count_task task = find_task(quads, begin, end, band_starts, wanted, first_band, end_band);
+    clear_cells(&cells, task.line_count, 1);
+    for (int first = task.begin; first < task.end; first += GATHERED_ROWS) {
+        int count = 0;
+        for (int i = first, last = min(first + GATHERED_ROWS, task.end); i < last; i++) {
+            const int row = order[i];
+            near_quads[count] = read_quad(bins, quads, panel_bits, task.quad, row);
+            near_slopes[count] = slopes[row < training ? row : 0];
+            count += row < training;
+        }
+        for (int i = 0; i < count; i++) {
+            const uint quad = near_quads[i];
+            const long2 addend = convert_long2(
+                round_to_even(near_slopes[i] * (float2)(gradient_scale, hessian_scale)));
+#pragma unroll
+            for (int feature = 0; feature < QUAD_FEATURES; feature++) {
+                cells.slopes.whole[cell_of(quad, feature)] += addend;
+                cells.rows[cell_of(quad, feature)]++;
+            }
+        }
+    }
+    write_lines(&cells, task, 1, adds, lines);
 }
 
 /* Adds the later parts' sums to the first's. */
