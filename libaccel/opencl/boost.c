@@ -320,7 +320,7 @@ static accel_status count_run(job *j, const leaf_rows *s, int32_t leaf, int64_t 
         {.integer = span->started},
         {.buffer = s->lines},
     };
-    return LAUNCH(j, j->session->is_gpu ? "count_bins" : "count_bins_cpu",
+    return LAUNCH(j, j->session->is_gpu ? "count_bins_gpu" : "count_bins_cpu",
                   span->parts * (span->end - span->first) * BAND_QUADS, arguments);
 }
 

@@ -1,6 +1,7 @@
 /* Walks of packed trees on a device. A group's trees lie end to end, cut into slabs. */
 #include "libaccel/forest/pack.h"
 #include "libaccel/opencl/device.h"
+#include "libaccel/opencl/slabs.h"
 
 enum {
     /* For a slab, a batch's keys, and its leaves. That many walks also suit one launch. */
@@ -13,12 +14,13 @@ typedef struct {
 } tree_entry;
 
 typedef struct {
-    int64_t panel_keys, slab_words;
+    int64_t panel_keys;
     int64_t first_set_key; /* in a panel */
-    device_buffer **slabs, *trees, *sets, *keys, *leaves;
-    uint32_t *staged_words; /* a slab's */
+    slabs pairs;
+    device_buffer *trees, *sets, *keys, *leaves;
+    uint32_t *staged_words; /* a group's */
     tree_entry *staged_trees;
-    int64_t word_count, tree_count, row_count; /* those loaded */
+    int64_t tree_count, row_count; /* those loaded */
 } device_forest;
 
 static accel_status load_sets(job *j, const ranking *r, device_forest *d)
@@ -31,60 +33,39 @@ static accel_status load_sets(job *j, const ranking *r, device_forest *d)
 
 static accel_status open_forest(job *j, arena *memory, descent_shape *shape, void **state)
 {
-    const int64_t room = least(j->session->largest_buffer, BUFFER_BYTES) / WORD;
+    const int64_t room = least(device_room(j), BUFFER_BYTES) / WORD;
     shape->trees = clamp(room / GROUP_SIZE, 1, shape->trees);
     const int64_t panels =
         clamp(room / greatest(shape->panel_keys, shape->trees * PANEL), 1, shape->rows / PANEL);
     shape->rows = panels * PANEL;
-    const int64_t slab_pairs = clamp(room / PAIR_WORDS, 1, shape->pairs);
 
     device_forest *d = *state = arena_take(memory, 1, sizeof *d);
     TRY(job_check_memory(j, memory));
-    *d = (device_forest){.panel_keys = shape->panel_keys, .slab_words = slab_pairs * PAIR_WORDS};
-    d->slabs =
-        arena_take_zeroed(memory, divide_up(shape->pairs, slab_pairs), sizeof(device_buffer *));
-    d->staged_words = arena_take(memory, d->slab_words, WORD);
+    *d = (device_forest){.panel_keys = shape->panel_keys};
+    d->staged_words = arena_take(memory, shape->pairs, PAIR_WORDS * WORD);
     d->staged_trees = arena_take(memory, shape->trees, sizeof *d->staged_trees);
     TRY(job_check_memory(j, memory));
     TRY(device_allocate(j, "the trees", shape->trees * (int64_t)sizeof(tree_entry), &d->trees));
     TRY(load_sets(j, shape->ranking, d));
     TRY(device_allocate(j, "the rows", panels * shape->panel_keys * WORD, &d->keys));
-    return device_allocate(j, "the leaves", shape->rows * shape->trees * WORD, &d->leaves);
-}
-
-static int64_t last_slab(const device_forest *d)
-{
-    return (d->word_count - 1) / d->slab_words;
-}
-
-static accel_status send_last_slab(job *j, device_forest *d)
-{
-    const int64_t slab = last_slab(d);
-    if (!d->slabs[slab])
-        TRY(device_allocate(j, "the trees", d->slab_words * WORD, &d->slabs[slab]));
-    return device_write(j, d->slabs[slab], 0, d->staged_words,
-                        (d->word_count - slab * d->slab_words) * WORD);
+    TRY(device_allocate(j, "the leaves", shape->rows * shape->trees * WORD, &d->leaves));
+    const slab_plan plan = {"the trees", shape->pairs, PAIR_WORDS * WORD, .source = d->staged_words,
+                            .most_per_slab = BUFFER_BYTES / WORD / PAIR_WORDS};
+    return slabs_create(&d->pairs, j, memory, &plan);
 }
 
 static accel_status load_trees(job *j, void *state, const packed_tree *trees, int64_t count)
 {
     device_forest *d = state;
     d->tree_count = count;
-    d->word_count = 0;
-    for (int64_t t = 0; t < count; t++) {
-        d->staged_trees[t] = (tree_entry){(int32_t)d->word_count, (int32_t)packed_root(&trees[t])};
-        const int64_t words = trees[t].pairs * PAIR_WORDS;
-        for (int64_t done = 0, run; done < words; done += run) {
-            const int64_t used = d->word_count % d->slab_words;
-            run = least(words - done, d->slab_words - used);
-            memcpy(d->staged_words + used, trees[t].words + done, (size_t)run * WORD);
-            d->word_count += run;
-            if (used + run == d->slab_words)
-                TRY(send_last_slab(j, d));
-        }
+    int64_t pairs = 0;
+    for (int64_t t = 0; t < count; pairs += trees[t++].pairs) {
+        d->staged_trees[t] =
+            (tree_entry){(int32_t)(pairs * PAIR_WORDS), (int32_t)packed_root(&trees[t])};
+        memcpy(d->staged_words + pairs * PAIR_WORDS, trees[t].words,
+               (size_t)trees[t].pairs * PAIR_WORDS * WORD);
     }
-    if (d->word_count % d->slab_words != 0)
-        TRY(send_last_slab(j, d));
+    slabs_renew(&d->pairs, pairs);
     return device_write(j, d->trees, 0, d->staged_trees, count * (int64_t)sizeof(tree_entry));
 }
 
@@ -98,12 +79,16 @@ static accel_status load_rows(job *j, void *state, const uint32_t *panels, int64
 static accel_status descend(job *j, void *state, int32_t *leaves)
 {
     const device_forest *d = state;
-    for (int64_t slab = last_slab(d); slab >= 0; slab--) {
+    const int64_t last = (d->pairs.plan.items - 1) / d->pairs.per_slab,
+                  slab_words = d->pairs.per_slab * PAIR_WORDS;
+    for (int64_t slab = last; slab >= 0; slab--) {
+        device_buffer *words;
+        TRY(slabs_fetch(&d->pairs, j, slab, &words));
         const kernel_argument arguments[] = {
-            {.buffer = d->slabs[slab]},
-            {.integer = (int32_t)(slab * d->slab_words)},
-            {.integer = (int32_t)d->slab_words},
-            {.integer = slab < last_slab(d)},
+            {.buffer = words},
+            {.integer = (int32_t)(slab * slab_words)},
+            {.integer = (int32_t)slab_words},
+            {.integer = slab < last},
             {.buffer = d->trees},
             {.integer = (int32_t)d->tree_count},
             {.buffer = d->sets},
@@ -113,10 +98,7 @@ static accel_status descend(job *j, void *state, int32_t *leaves)
             {.integer = (int32_t)d->panel_keys},
             {.buffer = d->leaves},
         };
-        const kernel_launch launch = {"descend",
-                                      divide_up(d->row_count, GROUP_SIZE) * d->tree_count,
-                                      arguments, sizeof arguments / sizeof *arguments};
-        TRY(device_launch(j, &launch));
+        TRY(LAUNCH(j, "descend", divide_up(d->row_count, GROUP_SIZE) * d->tree_count, arguments));
     }
     return device_read(j, d->leaves, leaves, d->tree_count * d->row_count * WORD);
 }

@@ -23,37 +23,32 @@ typedef struct {
     int32_t result;
 } piece;
 
+/* Where some of a node's rows are on the device, with their planes and amounts. */
+typedef struct {
+    int32_t start, count, stride;
+} sent_image;
+
 /* One ordering of one request. */
 typedef struct {
     const histogram_request *request;
-    int32_t index, image, result;
+    sent_image image;
+    int32_t index, result;
 } entry;
 
 typedef struct {
     const accel_columns *X;
-    int64_t slab_columns, slab_count;
-    device_buffer **slabs, *images, *pieces, *results;
+    slabs keys; /* by column */
+    device_buffer *images, *pieces, *results;
     int64_t image_room, piece_room, result_room, entry_room;
-    int64_t image_words, result_words, entry_count;
+    int64_t used_words, result_words, entry_count;
     entry *entries;
     piece *staged_pieces;
     int32_t *staged_results;
 } batch;
 
-static accel_status send_keys(batch *b, job *j, arena *memory)
+static int64_t image_arrays(int64_t layers)
 {
-    const accel_columns *X = b->X;
-    const int64_t column_bytes = X->rows * X->key_bytes;
-    b->slab_columns = greatest(1, j->session->largest_buffer / column_bytes);
-    b->slab_count = divide_up(X->stored, b->slab_columns);
-    b->slabs = arena_take(memory, b->slab_count, sizeof(device_buffer *));
-    TRY(job_check_memory(j, memory));
-    for (int64_t slab = 0, first = 0; slab < b->slab_count; slab++, first += b->slab_columns) {
-        const int64_t bytes = least(b->slab_columns, X->stored - first) * column_bytes;
-        TRY(device_allocate(j, "the ranks of X", bytes, &b->slabs[slab]));
-        TRY(device_write(j, b->slabs[slab], 0, X->by_column + first * column_bytes, bytes));
-    }
-    return ACCEL_OK;
+    return 1 + 2 * layers;
 }
 
 static accel_status open_histograms(job *j, arena *memory, const histogram_problem *problem,
@@ -62,11 +57,14 @@ static accel_status open_histograms(job *j, arena *memory, const histogram_probl
     batch *b = *state = arena_take_zeroed(memory, 1, sizeof *b);
     TRY(job_check_memory(j, memory));
     b->X = problem->X;
-    const int64_t most_words = least(j->session->largest_buffer / WORD, BATCH_WORDS);
-    const int64_t image = (1 + 2 * problem->layers) * round_up(b->X->rows + 1, ROW_PADDING);
-    if (image > INT32_MAX)
-        return job_fail(j, ACCEL_UNSUPPORTED, "a tree's rows need over 2^31 words on the device");
-    b->image_room = greatest(image, least(most_words, image * problem->most_requests));
+    const int64_t room = least(device_room(j) / WORD, INT32_MAX),
+                  most_words = least(room, BATCH_WORDS);
+    const int64_t arrays = image_arrays(problem->layers);
+    const int64_t image = arrays * round_up(b->X->rows + 1, ROW_PADDING);
+    /* A node that is sent in parts is sent twice, so a whole one may have more room than a batch.
+     */
+    b->image_room = greatest(greatest(arrays, least(image, room)),
+                             least(most_words, image * problem->most_requests));
     b->result_room =
         least(most_words, (problem->most_cells + RANGE_WORDS) * problem->most_requests);
     b->entry_room = b->result_room / (RANGE_WORDS + (1 << FEWEST_BUCKET_BITS)) + 1;
@@ -78,50 +76,51 @@ static accel_status open_histograms(job *j, arena *memory, const histogram_probl
     TRY(device_allocate(j, "a tree's rows", b->image_room * WORD, &b->images));
     TRY(device_allocate(j, "the histograms", b->result_room * WORD, &b->results));
     TRY(device_allocate(j, "the work list", b->piece_room * (int64_t)sizeof(piece), &b->pieces));
-    return send_keys(b, j, memory);
+    const slab_plan plan = {"the ranks of X", b->X->stored, b->X->rows * b->X->key_bytes,
+                            .source = b->X->by_column};
+    return slabs_create(&b->keys, j, memory, &plan);
 }
 
 /* `kernels` ends with a null. */
 static accel_status launch_pieces(const batch *b, job *j, const char *const *kernels, int64_t slab,
                                   int64_t count)
 {
+    device_buffer *keys;
+    TRY(slabs_fetch(&b->keys, j, slab, &keys));
     const kernel_argument arguments[] = {
-        {.buffer = b->pieces},        {.buffer = b->slabs[slab]},
+        {.buffer = b->pieces},        {.buffer = keys},
         {.integer = b->X->key_bytes}, {.integer = (int32_t)b->X->rows},
         {.buffer = b->images},        {.buffer = b->results},
     };
     TRY(device_write(j, b->pieces, 0, b->staged_pieces, count * (int64_t)sizeof(piece)));
-    for (; *kernels; kernels++) {
-        const kernel_launch launch = {*kernels, count, arguments, 6};
-        TRY(device_launch(j, &launch));
-    }
+    for (; *kernels; kernels++)
+        TRY(LAUNCH(j, *kernels, count, arguments));
     return ACCEL_OK;
 }
 
-/* Runs both kernels on the entries whose keys are in a slab. An entry's range must be complete
+/* Runs kernels on the entries whose keys are in a slab. An entry's range must be complete
  * before any of its buckets is counted, so its pieces stay in one launch. */
-static accel_status run_slab(const batch *b, job *j, int64_t slab)
+static accel_status run_slab(const batch *b, job *j, const char *const *kernels, int64_t slab)
 {
-    static const char *const kernels[] = {"find_key_ranges", "count_buckets", NULL};
     int64_t count = 0;
     for (const entry *e = b->entries; e < b->entries + b->entry_count; e++) {
         const node_image *image = e->request->image;
         const ordering by = e->request->orderings[e->index];
         const int32_t place = b->X->columns[by.feature].place;
-        if (place / b->slab_columns != slab)
+        if (place / b->keys.per_slab != slab)
             continue;
-        const int64_t step = greatest(PIECE_ROWS, divide_up(image->count, b->piece_room));
-        if (count + divide_up(image->count, step) > b->piece_room) {
+        const int64_t step = greatest(PIECE_ROWS, divide_up(e->image.count, b->piece_room));
+        if (count + divide_up(e->image.count, step) > b->piece_room) {
             TRY(launch_pieces(b, j, kernels, slab, count));
             count = 0;
         }
-        for (int64_t begin = 0; begin < image->count; begin += step)
-            b->staged_pieces[count++] = (piece){.image = e->image,
-                                                .stride = (int32_t)image->stride,
+        for (int64_t begin = 0; begin < e->image.count; begin += step)
+            b->staged_pieces[count++] = (piece){.image = e->image.start,
+                                                .stride = e->image.stride,
                                                 .layers = image->layers,
                                                 .begin = (int32_t)begin,
-                                                .end = (int32_t)least(begin + step, image->count),
-                                                .column = (int32_t)(place % b->slab_columns),
+                                                .end = (int32_t)least(begin + step, e->image.count),
+                                                .column = (int32_t)(place % b->keys.per_slab),
                                                 .missing_key = by.missing_key,
                                                 .bucket_bits = image->bucket_bits,
                                                 .cell_count = (int32_t)histogram_cells(image),
@@ -130,17 +129,52 @@ static accel_status run_slab(const batch *b, job *j, int64_t slab)
     return count ? launch_pieces(b, j, kernels, slab, count) : ACCEL_OK;
 }
 
+static accel_status run_slabs(const batch *b, job *j, const char *const *kernels)
+{
+    for (int64_t slab = 0; slab < b->keys.count; slab++)
+        TRY(run_slab(b, j, kernels, slab));
+    return ACCEL_OK;
+}
+
+static int64_t image_words(const node_image *image)
+{
+    return image_arrays(image->layers) * image->stride;
+}
+
+/* For a batch whose entries all belong to one node, which is too large for the buffer. */
+static accel_status run_in_parts(batch *b, job *j, const char *kernel)
+{
+    const node_image *image = b->entries->request->image;
+    const int64_t arrays = image_arrays(image->layers), stride = b->image_room / arrays;
+    for (int64_t first = 0; first < image->count; first += stride) {
+        const int64_t count = least(stride, image->count - first);
+        for (int64_t i = 0; i < arrays; i++)
+            TRY(device_write(j, b->images, i * stride * WORD,
+                             image->rows + i * image->stride + first, count * WORD));
+        for (entry *e = b->entries; e < b->entries + b->entry_count; e++)
+            e->image = (sent_image){0, (int32_t)count, (int32_t)stride};
+        TRY(run_slabs(b, j, (const char *[]){kernel, NULL}));
+    }
+    return ACCEL_OK;
+}
+
+static accel_status run_entries(batch *b, job *j)
+{
+    static const char *const kernels[] = {"find_key_ranges", "count_buckets", NULL};
+    if (image_words(b->entries->request->image) <= b->image_room)
+        return run_slabs(b, j, kernels);
+    TRY(run_in_parts(b, j, kernels[0]));
+    return run_in_parts(b, j, kernels[1]);
+}
+
 static accel_status flush(batch *b, job *j)
 {
     if (b->entry_count == 0)
         return ACCEL_OK;
     const kernel_argument arguments[] = {{.buffer = b->results},
                                          {.integer = (int32_t)b->result_words}};
-    const kernel_launch clear = {"clear_results", divide_up(b->result_words, 16 * GROUP_SIZE),
-                                 arguments, 2};
-    TRY(device_launch(j, &clear));
-    for (int64_t slab = 0; slab < b->slab_count; slab++)
-        TRY(run_slab(b, j, slab));
+    TRY(LAUNCH(j, "clear_results", divide_up(b->result_words, 16 * GROUP_SIZE), arguments));
+    TRY(run_entries(b, j));
     TRY(device_read(j, b->results, b->staged_results, b->result_words * WORD));
     for (const entry *e = b->entries; e < b->entries + b->entry_count; e++) {
         const int32_t *result = b->staged_results + e->result;
@@ -155,23 +189,24 @@ static accel_status flush(batch *b, job *j)
 
 static accel_status add_request(batch *b, job *j, const histogram_request *r)
 {
-    const int64_t words = (1 + 2 * r->image->layers) * r->image->stride;
+    const int64_t words = image_words(r->image);
     const int64_t result_words = RANGE_WORDS + histogram_cells(r->image);
     if (result_words > b->result_room)
         return job_fail(j, ACCEL_UNSUPPORTED, "a histogram does not fit in a buffer");
-    if (b->image_words + words > b->image_room) {
+    if (b->used_words + words > b->image_room) {
         TRY(flush(b, j));
-        b->image_words = 0;
+        b->used_words = 0;
     }
-    TRY(device_write(j, b->images, b->image_words * WORD, r->image->rows, words * WORD));
+    if (words <= b->image_room)
+        TRY(device_write(j, b->images, b->used_words * WORD, r->image->rows, words * WORD));
+    const sent_image image = {(int32_t)b->used_words, r->image->count, (int32_t)r->image->stride};
     for (int32_t i = 0; i < r->count; i++) {
         if (b->result_words + result_words > b->result_room)
             TRY(flush(b, j));
-        b->entries[b->entry_count++] =
-            (entry){r, i, (int32_t)b->image_words, (int32_t)b->result_words};
+        b->entries[b->entry_count++] = (entry){r, image, i, (int32_t)b->result_words};
         b->result_words += result_words;
     }
-    b->image_words += words;
+    b->used_words += words;
     return ACCEL_OK;
 }
 
@@ -179,7 +214,7 @@ static accel_status fill(job *j, void *state, const histogram_request *const *re
                          int64_t count)
 {
     batch *b = state;
-    b->image_words = 0;
+    b->used_words = 0;
     for (int64_t i = 0; i < count; i++)
         TRY(add_request(b, j, requests[i]));
     return flush(b, j);

@@ -169,7 +169,9 @@ static accel_status screen(job *j, void *state, const seeding_step *step, uint32
         const int64_t first = first_row(d, slab), count = rows_in(d, slab);
         rescaling r = {step->closest + first, d->frame.scale, d->staged_closest};
         TRY(job_parallel(j, count, 8 * step_for_cost(0), rescale, &r));
-        TRY(device_write(j, d->closest, 0, r.out, count * (int64_t)sizeof(float)));
+        const int64_t lanes = round_up(count, PANEL);
+        memset(r.out + count, 0, (size_t)(lanes - count) * sizeof(float));
+        TRY(device_write(j, d->closest, 0, r.out, lanes * (int64_t)sizeof(float)));
         TRY(sweep(d, "screen_rows", slab, step->candidates->count, d->closest, masks + first));
     }
     return ACCEL_OK;

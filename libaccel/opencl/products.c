@@ -1,5 +1,6 @@
 #include "libaccel/opencl/products.h"
 
+#include "libaccel/opencl/device.h"
 #include "libaccel/opencl/slabs.h"
 
 enum {
@@ -73,8 +74,7 @@ static accel_status unpack(const products *p, job *j, device_buffer *panels, int
         {.integer = is_right},
         {.buffer = is_right ? p->matrices.right : p->matrices.left},
     };
-    const kernel_launch launch = {"unpack_panels", count, arguments, 7};
-    return device_launch(j, &launch);
+    return LAUNCH(j, "unpack_panels", count, arguments);
 }
 
 accel_status products_set_left(products *p, job *j, device_buffer *panels, int64_t count)

@@ -35,12 +35,17 @@ CPU = Mode()
 ON_DEVICE = Mode(DEVICE)
 ROUTES = [Mode(DEVICE, {"ACCEL_DEVICE_PRODUCTS": route}) for route in ("tile", "clblast")]
 TARGETS = [CPU, ON_DEVICE]
+GPU_KERNELS = Mode(DEVICE, {"ACCEL_DEVICE_KERNELS": "gpu"})
 
 each_target = pytest.mark.parametrize("mode", TARGETS, ids=str)
 
 
 def small_buffers(largest):
     return Mode(DEVICE, {"ACCEL_DEVICE_MAX_BUFFER": str(largest)})
+
+
+def small_memory(total):
+    return Mode(DEVICE, {"ACCEL_DEVICE_MAX_MEMORY": str(total)})
 
 
 def is_available(mode):
@@ -63,4 +68,4 @@ def cpu_modes():
 
 
 def every_mode():
-    return (*cpu_modes(), ON_DEVICE)
+    return (*cpu_modes(), ON_DEVICE, GPU_KERNELS)

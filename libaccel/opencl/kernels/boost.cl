@@ -153,7 +153,7 @@ void write_lines(__local const quad_cells *cells, count_task task, int workers, 
         int begin, int end, __global const int *band_starts, __global const uchar *wanted,  \
         int first_band, int end_band, int adds, __global long4 *lines
 
-KERNEL void count_bins(COUNT_PARAMETERS)
+KERNEL void count_bins_gpu(COUNT_PARAMETERS)
 {
     __local quad_cells cells;
     const count_task task = find_task(quads, begin, end, band_starts, wanted, first_band, end_band);

@@ -1,0 +1,88 @@
+"""One check of each device operation, at any size. Each runs in a mode, and asserts its result."""
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import cluster as stock_cluster
+from sklearn import ensemble as stock_ensemble
+from sklearn import neighbors as stock_neighbors
+from sklearn.metrics import pairwise_distances
+
+from run_modes import CPU
+from sklearnpatch import cluster, ensemble, neighbors
+
+
+def table(rows, columns):
+    """Overlapping groups, and each row's group."""
+    random = np.random.default_rng(0)
+    groups = random.integers(5, size=rows)
+    return random.normal(size=(5, columns))[groups] + random.normal(size=(rows, columns)), groups
+
+
+def check_kmeans(mode, rows, columns, k=35):
+    X, _ = table(rows, columns)
+    parameters = {"n_clusters": k, "max_iter": 2, "random_state": 0}
+    with mode.active():
+        ours = cluster.KMeans(**parameters).fit(X)
+    expected = stock_cluster.KMeans(**parameters).fit(X)
+    assert_array_equal(ours.labels_, expected.labels_)
+    assert_allclose(ours.cluster_centers_, expected.cluster_centers_, atol=1e-12)
+
+
+def check_dbscan(mode, rows, columns, p=2):
+    X, _ = table(rows, columns)
+    distances = pairwise_distances(X[:31], X, "minkowski", p=p)
+    eps = 1.001 * np.median(np.sort(distances)[:, 4])
+    with mode.active():
+        ours = cluster.DBSCAN(eps, metric="minkowski", p=p).fit(X)
+    expected = stock_cluster.DBSCAN(eps, metric="minkowski", p=p, algorithm="kd_tree").fit(X)
+    assert 0 < len(expected.core_sample_indices_) < rows
+    assert_array_equal(ours.core_sample_indices_, expected.core_sample_indices_)
+    assert_array_equal(ours.labels_, expected.labels_)
+
+
+def check_neighbors(mode, rows, columns, p=2, queries=70):
+    X, Q = np.split(table(rows + queries, columns)[0], [rows])
+    with mode.active():
+        ours = neighbors.NearestNeighbors(p=p).fit(X).kneighbors(Q)
+    expected = stock_neighbors.NearestNeighbors(p=p, algorithm="kd_tree").fit(X).kneighbors(Q)
+    assert_array_equal(ours[1], expected[1])
+
+
+def check_forest(mode, rows, columns, **parameters):
+    X, y = table(rows, columns)
+    parameters = {"n_estimators": 2, "random_state": 0, **parameters}
+    with mode.active():
+        ours = ensemble.RandomForestClassifier(**parameters).fit(X, y)
+        leaves = ours.apply(X)
+    expected = stock_ensemble.RandomForestClassifier(**parameters).fit(X, y)
+    for tree, stocks in zip(ours, expected, strict=True):
+        assert_array_equal(tree.tree_.threshold, stocks.tree_.threshold)
+    assert_array_equal(leaves, expected.apply(X))
+
+
+def check_boosting(mode, rows, columns, **parameters):
+    """With gaps, categories, validation rows, and weights of both signs and many sizes."""
+    X, groups = table(rows, columns)
+    random = np.random.default_rng(1)
+    y = X[:, -1] + groups % 2 + random.normal(size=rows)
+    X[:, 0] = groups
+    X[random.random(X.shape) < 0.05] = np.nan
+    weights = 10 ** random.uniform(-3, 3, rows) - 0.01
+    parameters = {
+        "max_iter": 2,
+        "max_leaf_nodes": 6,
+        "early_stopping": True,
+        "categorical_features": [0],
+        "random_state": 0,
+        **parameters,
+    }
+    models = []
+    for each in (mode, CPU):
+        with each.active():
+            model = ensemble.HistGradientBoostingRegressor(**parameters)
+            models.append(model.fit(X, y, sample_weight=weights))
+    ours, expected = models
+    assert_array_equal(ours.validation_score_, expected.validation_score_)
+    for (tree,), (hosts,) in zip(ours._predictors, expected._predictors, strict=True):
+        assert len(tree.nodes) > 3
+        assert tree.nodes.tobytes() == hosts.nodes.tobytes()

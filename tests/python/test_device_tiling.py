@@ -1,0 +1,88 @@
+"""Input larger than a device's buffers or memory gives the same results, and the rest is sent once."""
+
+import logging
+import re
+
+import pytest
+
+from device_checks import (
+    check_boosting,
+    check_dbscan,
+    check_forest,
+    check_kmeans,
+    check_neighbors,
+)
+from run_modes import DEVICE, GPU_KERNELS, ON_DEVICE, ROUTES, Mode, small_buffers, small_memory
+from sklearnpatch import OffloadError
+
+
+@pytest.fixture
+def debug(caplog):
+    caplog.set_level(logging.DEBUG, logger="sklearnpatch")
+    return caplog
+
+
+def bytes_sent(debug):
+    return sum(map(int, re.findall(r"sent (\d+) bytes", debug.text)))
+
+
+@pytest.mark.parametrize(
+    ("check", "rows", "columns", "memory", "streamed"),
+    [
+        (check_kmeans, 3000, 20, 100_000, "the rows"),
+        (check_dbscan, 1500, 20, 100_000, "the rows"),
+        (check_dbscan, 400, 100, 30_000, "the rows"),  # none is resident
+        (check_neighbors, 3000, 20, 150_000, "the rows"),
+        (check_forest, 3000, 100, 400_000, "the ranks of X"),
+        (check_forest, 20_000, 3, 400_000, "the trees"),  # and a node goes in parts
+        (check_boosting, 6000, 40, 200_000, "the binned rows"),
+        (check_boosting, 30_000, 2, 200_000, "the binned rows"),
+    ],
+)
+def test_input_larger_than_the_devices_memory(check, rows, columns, memory, streamed, debug):
+    check(small_memory(memory), rows, columns)
+    assert f"{streamed} are streamed" in debug.text
+
+
+@pytest.mark.slow
+def test_each_route_streams(debug):
+    for route in ROUTES:
+        debug.clear()
+        environment = route.environment | small_memory(300_000).environment
+        check_neighbors(Mode(DEVICE, environment), 4000, 20)
+        assert "the rows are streamed" in debug.text
+
+
+@pytest.mark.parametrize("shape", [ON_DEVICE, GPU_KERNELS], ids=str)
+@pytest.mark.parametrize(
+    ("rows", "columns", "largest", "parameters"),
+    [
+        (60_000, 3, 400_000, {}),  # several slabs, each counted in parts
+        (7000, 70, 50_000, {"interaction_cst": [[0, 69], [0, 30]]}),  # one band at a time
+        (700, 5, 4000, {"max_bins": 16, "max_leaf_nodes": None, "min_samples_leaf": 2}),
+        (4000, 1, 4000, {"max_bins": 16, "validation_fraction": 0.6}),
+    ],
+)
+def test_binned_rows_larger_than_a_buffer(shape, rows, columns, largest, parameters, debug):
+    environment = shape.environment | small_buffers(largest).environment
+    check_boosting(Mode(DEVICE, environment), rows, columns, **parameters)
+    assert "streamed" not in debug.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "check", [check_kmeans, check_neighbors, check_forest, check_boosting, check_dbscan]
+)
+def test_every_amount_of_memory_gives_the_result(check):
+    for memory in range(400_000, 2_400_000, 270_001):
+        check(small_memory(memory), 3000, 120)
+
+
+def test_too_little_memory_for_one_panel_is_refused():
+    with pytest.raises(OffloadError, match="do not fit in the device's memory"):
+        check_dbscan(small_memory(5000), 100, 100)
+
+
+def test_a_malformed_cap_is_rejected():
+    with pytest.raises(ValueError, match="ACCEL_DEVICE_MAX_MEMORY is '1GB'"):
+        check_kmeans(small_memory("1GB"), 100, 2)
