@@ -50,7 +50,7 @@ static accel_status run_in_session(const call *k, const offload_device *device)
 {
     job *j = &k->context->job;
     const double start = seconds_now();
-    TRY(device->open(j, device));
+    TRY(device_open(j, device));
     device_session *s = j->session;
     if (k->context->max_buffer)
         s->largest_buffer = least(s->largest_buffer, k->context->max_buffer);
@@ -63,9 +63,11 @@ static accel_status run_in_session(const call *k, const offload_device *device)
     const double host =
         seconds_now() - start - s->compile_seconds - s->copy_seconds - s->kernel_seconds;
     job_log(j, ACCEL_LOG_DEBUG,
-            "%s: compile %.1f ms, copy %.1f ms, kernel %.1f ms, host %.1f ms (%.0f%%)",
+            "%s: compile %.1f ms, copy %.1f ms, kernel %.1f ms, host %.1f ms (%.0f%%); "
+            "sent %" PRId64 " bytes, fetched %" PRId64 " bytes, %" PRId64 " launches",
             device->info.filter_string, 1e3 * s->compile_seconds, 1e3 * s->copy_seconds,
-            1e3 * s->kernel_seconds, 1e3 * host, 100 * host / (seconds_now() - start));
+            1e3 * s->kernel_seconds, 1e3 * host, 100 * host / (seconds_now() - start),
+            s->bytes_sent, s->bytes_fetched, s->launches);
     return ACCEL_OK;
 }
 
@@ -80,9 +82,7 @@ static accel_status run_on_device(const call *k, const offload_device *device)
     accel_context *c = k->context;
     job *j = &c->job;
     const accel_status status = run_in_session(k, device);
-    if (j->session)
-        j->session->ops->close(j->session);
-    j->session = NULL;
+    device_close(j, status);
     if (blames_device(status)) {
         char cause[MESSAGE_BYTES];
         memcpy(cause, j->error, sizeof cause);
