@@ -52,7 +52,7 @@ static accel_status run_bins(job *j, const table *shape, void *arguments)
 accel_status accel_boosting_bins(accel_context *context, const accel_examples *examples,
                                  const accel_boosting_options *options, accel_bins *bins)
 {
-    const algorithm find = {__func__, prepare, run_bins, NULL};
+    const algorithm find = {__func__, prepare, run_bins, .spared_terms = NULL};
     boosting_call c = {examples, options, .bins = bins};
     return compute(context, &find, input_of(examples), &c);
 }
@@ -89,7 +89,7 @@ static double spared_terms(const table *X, const void *arguments)
 accel_status accel_boosting_fit(accel_context *context, const accel_examples *examples,
                                 const accel_boosting_options *options, accel_forest **forest)
 {
-    const algorithm fit = {__func__, prepare, run_fit, spared_terms};
+    const algorithm fit = {__func__, prepare, run_fit, .spared_terms = spared_terms};
     boosting_call c = {examples, options, .forest = forest};
     return compute(context, &fit, input_of(examples), &c);
 }

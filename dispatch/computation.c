@@ -50,16 +50,10 @@ static accel_status run_in_session(const call *k, const offload_device *device)
 {
     job *j = &k->context->job;
     const double start = seconds_now();
-    TRY(device_open(j, device));
-    device_session *s = j->session;
-    if (k->context->max_buffer)
-        s->largest_buffer = least(s->largest_buffer, k->context->max_buffer);
-    if (k->context->max_memory)
-        s->free_bytes = least(s->free_bytes, k->context->max_memory);
-    s->is_gpu |= k->context->gpu_kernels;
-    s->route = k->context->route;
+    TRY(session_begin(j, device, k->context->device_settings, k->algorithm->spot));
     j->backend = &device_backend;
     TRY(k->algorithm->run(j, &k->X, k->arguments));
+    const device_session *s = j->session;
     const double host =
         seconds_now() - start - s->compile_seconds - s->copy_seconds - s->kernel_seconds;
     job_log(j, ACCEL_LOG_DEBUG,
@@ -82,7 +76,7 @@ static accel_status run_on_device(const call *k, const offload_device *device)
     accel_context *c = k->context;
     job *j = &c->job;
     const accel_status status = run_in_session(k, device);
-    device_close(j, status);
+    session_end(j, status, k->algorithm->spot);
     if (blames_device(status)) {
         char cause[MESSAGE_BYTES];
         memcpy(cause, j->error, sizeof cause);

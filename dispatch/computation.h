@@ -3,6 +3,7 @@
 #define ACCEL_COMPUTATION_H
 
 #include "dispatch/context.h"
+#include "libaccel/opencl/parking.h"
 #include "libaccel/table.h"
 
 typedef struct algorithm {
@@ -14,6 +15,7 @@ typedef struct algorithm {
     /* How many float32 terms a GPU would spare the CPU kernels, net of the host work that it adds.
      * Null if the algorithm has no device step. */
     double (*spared_terms)(const table *X, const void *arguments);
+    parking_spot *spot; /* optional: where its session waits for the next call */
 } algorithm;
 
 /* Exactly one is set, unless the caller passed null. */

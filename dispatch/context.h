@@ -23,10 +23,8 @@ enum {
 struct accel_context {
     target target;
     bool host_fallback;
-    int threads, default_threads;   /* 0 where not set */
-    int64_t max_buffer, max_memory; /* likewise */
-    bool gpu_kernels;               /* on a CPU device too */
-    product_route route;
+    int threads, default_threads; /* 0 where not set */
+    session_settings device_settings;
     const struct host_kernels *kernels;
     job_callbacks callbacks;
     /* The values that could not be understood; "" for all others. */

@@ -47,7 +47,7 @@ static double spared_terms(const table *X, const void *arguments)
     return pairs * (double)greatest(0, columns - NARROW_COLUMNS);
 }
 
-static const algorithm dbscan = {"accel_dbscan", prepare, run, spared_terms};
+static const algorithm dbscan = {"accel_dbscan", prepare, run, .spared_terms = spared_terms};
 
 accel_status accel_dbscan(accel_context *context, const accel_matrix *X,
                           const accel_dbscan_options *options, int64_t *labels, uint8_t *is_core)

@@ -48,28 +48,28 @@ static bool read_isa(accel_context *c, const char *value)
 
 static bool read_max_buffer(accel_context *c, const char *value)
 {
-    c->max_buffer = greatest(0, parse_count(value));
-    return c->max_buffer > 0;
+    c->device_settings.max_buffer = greatest(0, parse_count(value));
+    return c->device_settings.max_buffer > 0;
 }
 
 static bool read_max_memory(accel_context *c, const char *value)
 {
-    c->max_memory = greatest(0, parse_count(value));
-    return c->max_memory > 0;
+    c->device_settings.max_memory = greatest(0, parse_count(value));
+    return c->device_settings.max_memory > 0;
 }
 
 static bool read_kernels(accel_context *c, const char *value)
 {
-    c->gpu_kernels = strcmp(value, "gpu") == 0;
-    return c->gpu_kernels;
+    c->device_settings.gpu_kernels = strcmp(value, "gpu") == 0;
+    return c->device_settings.gpu_kernels;
 }
 
 static bool read_products(accel_context *c, const char *value)
 {
-    c->route = strcmp(value, "tile") == 0      ? ROUTE_TILE
-               : strcmp(value, "clblast") == 0 ? ROUTE_CLBLAST
-                                               : ROUTE_FASTER;
-    return c->route != ROUTE_FASTER;
+    c->device_settings.route = strcmp(value, "tile") == 0      ? ROUTE_TILE
+                               : strcmp(value, "clblast") == 0 ? ROUTE_CLBLAST
+                                                               : ROUTE_FASTER;
+    return c->device_settings.route != ROUTE_FASTER;
 }
 
 static const struct {

@@ -78,7 +78,8 @@ accel_status accel_ensemble_predict(accel_context *context, const accel_ensemble
                                     const accel_matrix *X, const double *starts, double *values,
                                     int64_t *classes)
 {
-    const algorithm predict = {__func__, prepare_predict, run_prediction, spared_terms};
+    const algorithm predict = {__func__, prepare_predict, run_prediction,
+                               .spared_terms = spared_terms};
     predict_call c = {ensemble,
                       .asked = {.X = X, .starts = starts, .values = values, .classes = classes}};
     return compute(context, &predict, (input){.unread = X}, &c);
@@ -87,7 +88,7 @@ accel_status accel_ensemble_predict(accel_context *context, const accel_ensemble
 accel_status accel_ensemble_apply(accel_context *context, const accel_ensemble *ensemble,
                                   const accel_matrix *X, int64_t *leaves)
 {
-    const algorithm apply = {__func__, prepare_apply, run_prediction, spared_terms};
+    const algorithm apply = {__func__, prepare_apply, run_prediction, .spared_terms = spared_terms};
     predict_call c = {ensemble, .asked = {.X = X, .leaves = leaves}};
     return compute(context, &apply, (input){.unread = X}, &c);
 }

@@ -1,6 +1,7 @@
 /* The public functions that grow trees. */
 #include "dispatch/computation.h"
 #include "dispatch/options.h"
+#include "libaccel/trees/columns.h"
 #include "libaccel/trees/fit.h"
 
 #include <math.h>
@@ -20,15 +21,18 @@ static accel_status run_columns(job *j, const table *shape, void *arguments)
 accel_status accel_columns_create(accel_context *context, const accel_matrix *X,
                                   accel_columns **columns)
 {
-    static const algorithm create = {"accel_columns_create", NULL, run_columns, NULL};
+    static const algorithm create = {"accel_columns_create", NULL, run_columns,
+                                     .spared_terms = NULL};
     columns_call c = {X, columns};
     return compute(context, &create, (input){.unread = X}, &c);
 }
 
 void accel_columns_destroy(accel_columns *columns)
 {
-    if (columns)
-        arena_release(&columns->memory);
+    if (!columns)
+        return;
+    parking_clear(columns->parked);
+    arena_release(&columns->memory);
 }
 
 static const accel_forest_options defaults = {.size = sizeof defaults,
@@ -57,6 +61,8 @@ static accel_status prepare_fit(job *j, void *arguments)
     /* A random split needs no search. */
     if (c->options.splitter == ACCEL_RANDOM_SPLITS)
         c->algorithm.spared_terms = NULL;
+    if (c->options.columns)
+        c->algorithm.spot = c->options.columns->parked;
     return ACCEL_OK;
 }
 
@@ -92,6 +98,6 @@ accel_status accel_forest_fit(accel_context *context, const accel_matrix *X, con
                   .y = y,
                   .given = options,
                   .forest = forest,
-                  .algorithm = {__func__, prepare_fit, run_fit, spared_terms}};
+                  .algorithm = {__func__, prepare_fit, run_fit, .spared_terms = spared_terms}};
     return compute(context, &c.algorithm, (input){.unread = X}, &c);
 }

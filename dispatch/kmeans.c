@@ -47,7 +47,7 @@ static double fit_terms(const table *X, const void *arguments)
            (double)(1 + least(o->max_iter, PASSES_PER_RUN));
 }
 
-static const algorithm fit = {"accel_kmeans_fit", prepare_fit, run_fit, fit_terms};
+static const algorithm fit = {"accel_kmeans_fit", prepare_fit, run_fit, .spared_terms = fit_terms};
 
 accel_status accel_kmeans_fit(accel_context *context, const accel_matrix *X,
                               const accel_kmeans_options *options, void *centers, int32_t *labels,
@@ -84,7 +84,8 @@ static double predict_terms(const table *X, const void *arguments)
     return centers ? pass_terms(X, centers->rows) : 0;
 }
 
-static const algorithm predict = {"accel_kmeans_predict", NULL, run_predict, predict_terms};
+static const algorithm predict = {"accel_kmeans_predict", NULL, run_predict,
+                                  .spared_terms = predict_terms};
 
 accel_status accel_kmeans_predict(accel_context *context, const accel_matrix *X,
                                   const accel_matrix *centers, const double *weights,
@@ -113,7 +114,8 @@ static accel_status run_transform(job *j, const table *X, void *arguments)
     return kmeans_transform(j, X, c->centers, c->distances);
 }
 
-static const algorithm transform = {"accel_kmeans_transform", NULL, run_transform, NULL};
+static const algorithm transform = {"accel_kmeans_transform", NULL, run_transform,
+                                    .spared_terms = NULL};
 
 accel_status accel_kmeans_transform(accel_context *context, const accel_matrix *X,
                                     const accel_matrix *centers, void *distances)

@@ -36,7 +36,8 @@ static accel_status run_create(job *j, const table *X, void *arguments)
 accel_status accel_index_create(accel_context *context, const accel_matrix *X,
                                 const accel_index_options *options, accel_index **index)
 {
-    static const algorithm create = {"accel_index_create", prepare_create, run_create, NULL};
+    static const algorithm create = {"accel_index_create", prepare_create, run_create,
+                                     .spared_terms = NULL};
     create_call c = {.view = X, .given = options, .index = index};
     return compute(context, &create, (input){.dense = X}, &c);
 }
@@ -87,7 +88,7 @@ static accel_status run_search(accel_context *context, const char *name,
                                accel_status (*run)(job *, const table *, void *),
                                const accel_matrix *queries, search_call c)
 {
-    const algorithm search = {name, prepare_search, run, spared_terms};
+    const algorithm search = {name, prepare_search, run, .spared_terms = spared_terms};
     const accel_index *index = c.request.index;
     c.request.among_themselves = !queries;
     const input rows = {

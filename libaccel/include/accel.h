@@ -420,7 +420,7 @@ ACCEL_API void accel_forest_destroy(accel_forest *forest);
 /* ---- Growing trees ------------------------------------------------------------------------- */
 
 /* The columns of an X, sorted once for many fits, as boosting needs. Immutable; it does not refer
- * to X. */
+ * to X. After a fit on a device, it keeps memory there for the next, until it is destroyed. */
 typedef struct accel_columns accel_columns;
 
 /* Runs on "cpu" under any target that exists. */

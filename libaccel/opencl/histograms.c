@@ -1,7 +1,8 @@
-/* Large nodes' histograms on a device, which holds the keys for the whole fit. Requests gather in a
- * batch until a buffer is full. */
+/* Large nodes' histograms on a device, which holds the keys for as long as the session lasts.
+ * Requests gather in a batch until a buffer is full. */
 #include "libaccel/trees/histograms.h"
 #include "libaccel/opencl/device.h"
+#include "libaccel/opencl/parking.h"
 #include "libaccel/opencl/slabs.h"
 
 #include <string.h>
@@ -36,7 +37,7 @@ typedef struct {
 } entry;
 
 typedef struct {
-    const accel_columns *X;
+    histogram_problem problem;
     slabs keys; /* by column */
     device_buffer *images, *pieces, *results;
     int64_t image_room, piece_room, result_room, entry_room;
@@ -51,16 +52,16 @@ static int64_t image_arrays(int64_t layers)
     return 1 + 2 * layers;
 }
 
-static accel_status open_histograms(job *j, arena *memory, const histogram_problem *problem,
-                                    void **state)
+static accel_status create_batch(job *j, const histogram_problem *problem)
 {
-    batch *b = *state = arena_take_zeroed(memory, 1, sizeof *b);
+    arena *memory = &j->session->memory;
+    batch *b = j->session->kept = arena_take_zeroed(memory, 1, sizeof *b);
     TRY(job_check_memory(j, memory));
-    b->X = problem->X;
+    b->problem = *problem;
     const int64_t room = least(device_room(j) / WORD, INT32_MAX),
                   most_words = least(room, BATCH_WORDS);
     const int64_t arrays = image_arrays(problem->layers);
-    const int64_t image = arrays * round_up(b->X->rows + 1, ROW_PADDING);
+    const int64_t image = arrays * round_up(b->problem.X->rows + 1, ROW_PADDING);
     /* A node that is sent in parts is sent twice, so a whole one may have more room than a batch.
      */
     b->image_room = greatest(greatest(arrays, least(image, room)),
@@ -76,9 +77,30 @@ static accel_status open_histograms(job *j, arena *memory, const histogram_probl
     TRY(device_allocate(j, "a tree's rows", b->image_room * WORD, &b->images));
     TRY(device_allocate(j, "the histograms", b->result_room * WORD, &b->results));
     TRY(device_allocate(j, "the work list", b->piece_room * (int64_t)sizeof(piece), &b->pieces));
-    const slab_plan plan = {"the ranks of X", b->X->stored, b->X->rows * b->X->key_bytes,
-                            .source = b->X->by_column};
+    const slab_plan plan = {"the ranks of X", b->problem.X->stored,
+                            b->problem.X->rows * b->problem.X->key_bytes,
+                            .source = b->problem.X->by_column};
     return slabs_create(&b->keys, j, memory, &plan);
+}
+
+static bool same_problem(const histogram_problem *a, const histogram_problem *b)
+{
+    return a->X == b->X && a->layers == b->layers && a->most_requests == b->most_requests &&
+           a->most_cells == b->most_cells;
+}
+
+/* The batch belongs to the session, so a later fit that resumes that sends no keys. */
+static accel_status open_histograms(job *j, arena *memory, const histogram_problem *problem,
+                                    void **state)
+{
+    (void)memory;
+    const batch *kept = j->session->kept;
+    if (kept && !same_problem(&kept->problem, problem))
+        TRY(session_restart(j));
+    if (!j->session->kept)
+        TRY(create_batch(j, problem));
+    *state = j->session->kept;
+    return ACCEL_OK;
 }
 
 /* `kernels` ends with a null. */
@@ -88,9 +110,12 @@ static accel_status launch_pieces(const batch *b, job *j, const char *const *ker
     device_buffer *keys;
     TRY(slabs_fetch(&b->keys, j, slab, &keys));
     const kernel_argument arguments[] = {
-        {.buffer = b->pieces},        {.buffer = keys},
-        {.integer = b->X->key_bytes}, {.integer = (int32_t)b->X->rows},
-        {.buffer = b->images},        {.buffer = b->results},
+        {.buffer = b->pieces},
+        {.buffer = keys},
+        {.integer = b->problem.X->key_bytes},
+        {.integer = (int32_t)b->problem.X->rows},
+        {.buffer = b->images},
+        {.buffer = b->results},
     };
     TRY(device_write(j, b->pieces, 0, b->staged_pieces, count * (int64_t)sizeof(piece)));
     for (; *kernels; kernels++)
@@ -106,7 +131,7 @@ static accel_status run_slab(const batch *b, job *j, const char *const *kernels,
     for (const entry *e = b->entries; e < b->entries + b->entry_count; e++) {
         const node_image *image = e->request->image;
         const ordering by = e->request->orderings[e->index];
-        const int32_t place = b->X->columns[by.feature].place;
+        const int32_t place = b->problem.X->columns[by.feature].place;
         if (place / b->keys.per_slab != slab)
             continue;
         const int64_t step = greatest(PIECE_ROWS, divide_up(e->image.count, b->piece_room));

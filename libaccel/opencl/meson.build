@@ -5,6 +5,7 @@ library_sources += files(
   'histograms.c',
   'loader.c',
   'nearest.c',
+  'parking.c',
   'products.c',
   'program.c',
   'program_cache.c',

@@ -37,9 +37,9 @@ accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, 
                          s->launch_terms / (out_bytes / word * p->matrices.depth) + 1);
     most -= most > PANEL_STEP ? most % PANEL_STEP : 0;
 
-    const bool forced = s->route == ROUTE_CLBLAST;
+    const bool forced = s->settings.route == ROUTE_CLBLAST;
     const char *obstacle = NULL;
-    if (s->route == ROUTE_TILE)
+    if (s->settings.route == ROUTE_TILE)
         obstacle = "ACCEL_DEVICE_PRODUCTS asks for it";
     else if (!forced && !clblast_is_faster(j, columns, lefts, rights, batches))
         obstacle = "it is faster at this size";

@@ -56,6 +56,13 @@ typedef enum product_route {
     ROUTE_CLBLAST
 } product_route;
 
+/* What the environment asks of a session. */
+typedef struct session_settings {
+    int64_t max_buffer, max_memory; /* 0 where not set */
+    bool gpu_kernels;               /* on a CPU device too */
+    product_route route;
+} session_settings;
+
 /* Each acts on the job's session, from the job's own thread, and has finished when it returns.
  * No size or count is zero. A handle that is set gets released, even after a failure. */
 typedef struct runtime_ops {
@@ -88,7 +95,8 @@ typedef struct device_session {
     /* The most terms for one launch: few enough for cancelling and for display watchdogs. */
     int64_t launch_terms;
     bool is_gpu;
-    product_route route;
+    session_settings settings;
+    void *kept; /* what an operation left in `memory` for the next call (parking.h) */
     double compile_seconds, copy_seconds, kernel_seconds;
     int64_t bytes_sent, bytes_fetched, launches;
 } device_session;

@@ -126,13 +126,14 @@ static accel_status allocate(job *j, const accel_matrix *view, int key_bytes, ac
     accel_columns *X = arena_take(&memory, 1, sizeof *X);
     column *columns = arena_take(&memory, view->columns, sizeof *columns);
     char *keys = arena_take(&memory, view->columns, (size_t)(view->rows * key_bytes));
+    void *parked = arena_take_zeroed(&memory, 1, sizeof *X->parked);
     const accel_status status = job_check_memory(j, &memory);
     if (status != ACCEL_OK) {
         arena_release(&memory);
         return status;
     }
-    *X =
-        (accel_columns){memory, view->rows, view->columns, 0, key_bytes, keys, NULL, columns, NULL};
+    *X = (accel_columns){memory, view->rows, view->columns, 0,    key_bytes,
+                         keys,   NULL,       columns,       NULL, parked};
     *out = X;
     return ACCEL_OK;
 }

@@ -14,6 +14,8 @@ struct accel_columns {
     char *by_column, *by_row;
     column *columns;
     struct lazy_ranking *lazy;
+    /* The one part that changes: the session of the last fit on a device, which holds the keys. */
+    _Atomic(struct device_session *) *parked;
 };
 
 accel_status columns_create(job *j, const accel_matrix *view, accel_columns **out);

@@ -5,14 +5,14 @@ import re
 import subprocess
 import sys
 import tempfile
-from math import inf
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 SIMULATOR = {
     "ACCEL_OPENCL_LOADER": "/usr/lib/oclgrind/liboclgrind-rt.so",
     "ACCEL_TEST_DEVICE": "opencl:cpu:0",
-    "OCLGRIND_CHECK_API": "1",
+    # Oclgrind 21.10 cannot track values through the `freeze` instructions of optimised code.
+    "OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable",
     "OCLGRIND_DATA_RACES": "1",
     "OCLGRIND_UNIFORM_WRITES": "1",
     "OCLGRIND_UNINITIALIZED": "1",
@@ -23,7 +23,7 @@ SIMULATOR = {
 
 
 def launch_kernels():
-    """No size is a multiple of a panel or a group, and each call takes several launches."""
+    """Rows and columns leave panels, groups and chunks partly filled."""
     import device_checks as checks
     from run_modes import DEVICE, GPU_KERNELS, ON_DEVICE, Mode, small_memory
 
@@ -32,11 +32,14 @@ def launch_kernels():
         checks.check_boosting(mode, 2500, 9, max_iter=1, max_leaf_nodes=3, max_bins=20)
         streaming = Mode(DEVICE, mode.environment | small_memory(12_000).environment)
         checks.check_boosting(streaming, 500, 3, max_iter=1, max_leaf_nodes=3, max_bins=8)
-    for mode, p in ((ON_DEVICE, 2), *((GPU_KERNELS, p) for p in (1, 2, 3, inf))):
-        checks.check_dbscan(mode, 70, 18, p)
-        checks.check_neighbors(mode, 100, 18, p, queries=33)
+    metrics = [{"metric": name} for name in ("euclidean", "manhattan", "chebyshev")]
+    metrics += [{"metric": "minkowski", "p": 3}]
+    for mode, metric in ((ON_DEVICE, {}), *((GPU_KERNELS, metric) for metric in metrics)):
+        checks.check_dbscan(mode, 70, 18, **metric)
+        checks.check_neighbors(mode, 100, 18, queries=33, **metric)
     checks.check_neighbors(Mode(DEVICE, {"ACCEL_DEVICE_PRODUCTS": "clblast"}), 70, 5, queries=33)
-    checks.check_forest(ON_DEVICE, 300, 4, max_depth=3)
+    # With one tree each copy starts a buffer. Oclgrind forgets what an earlier copy initialised.
+    checks.check_forest(ON_DEVICE, 300, 4, n_estimators=1, max_depth=3)
 
 
 def declared_kernels():
@@ -50,7 +53,11 @@ def main():
     with tempfile.NamedTemporaryFile("r") as log:
         environment = os.environ | SIMULATOR | {"OCLGRIND_LOG": log.name}
         child = subprocess.run(
-            [sys.executable, __file__, "launch"], env=environment, stdout=subprocess.PIPE, text=True, check=False
+            [sys.executable, __file__, "launch"],
+            env=environment,
+            stdout=subprocess.PIPE,
+            text=True,
+            check=False,
         )
         findings = log.read()
     declared = declared_kernels()

@@ -28,23 +28,23 @@ def check_kmeans(mode, rows, columns, k=35):
     assert_allclose(ours.cluster_centers_, expected.cluster_centers_, atol=1e-12)
 
 
-def check_dbscan(mode, rows, columns, p=2):
+def check_dbscan(mode, rows, columns, **metric):
     X, _ = table(rows, columns)
-    distances = pairwise_distances(X[:31], X, "minkowski", p=p)
+    distances = pairwise_distances(X[:31], X, **metric)
     eps = 1.001 * np.median(np.sort(distances)[:, 4])
     with mode.active():
-        ours = cluster.DBSCAN(eps, metric="minkowski", p=p).fit(X)
-    expected = stock_cluster.DBSCAN(eps, metric="minkowski", p=p, algorithm="kd_tree").fit(X)
+        ours = cluster.DBSCAN(eps, **metric).fit(X)
+    expected = stock_cluster.DBSCAN(eps, algorithm="kd_tree", **metric).fit(X)
     assert 0 < len(expected.core_sample_indices_) < rows
     assert_array_equal(ours.core_sample_indices_, expected.core_sample_indices_)
     assert_array_equal(ours.labels_, expected.labels_)
 
 
-def check_neighbors(mode, rows, columns, p=2, queries=70):
+def check_neighbors(mode, rows, columns, queries=70, **metric):
     X, Q = np.split(table(rows + queries, columns)[0], [rows])
     with mode.active():
-        ours = neighbors.NearestNeighbors(p=p).fit(X).kneighbors(Q)
-    expected = stock_neighbors.NearestNeighbors(p=p, algorithm="kd_tree").fit(X).kneighbors(Q)
+        ours = neighbors.NearestNeighbors(**metric).fit(X).kneighbors(Q)
+    expected = stock_neighbors.NearestNeighbors(algorithm="kd_tree", **metric).fit(X).kneighbors(Q)
     assert_array_equal(ours[1], expected[1])
 
 

@@ -1,8 +1,9 @@
-"""Input larger than a device's buffers or memory gives the same results, and the rest is sent once."""
+"""Input larger than a device's buffers or memory gives the same results; what fits is sent once."""
 
 import logging
 import re
 
+import numpy as np
 import pytest
 
 from device_checks import (
@@ -14,16 +15,18 @@ from device_checks import (
 )
 from run_modes import DEVICE, GPU_KERNELS, ON_DEVICE, ROUTES, Mode, small_buffers, small_memory
 from sklearnpatch import OffloadError
+from sklearnpatch.cluster import DBSCAN, KMeans
+from sklearnpatch.ensemble import (
+    GradientBoostingRegressor,
+    HistGradientBoostingRegressor,
+    RandomForestRegressor,
+)
 
 
 @pytest.fixture
 def debug(caplog):
     caplog.set_level(logging.DEBUG, logger="sklearnpatch")
     return caplog
-
-
-def bytes_sent(debug):
-    return sum(map(int, re.findall(r"sent (\d+) bytes", debug.text)))
 
 
 @pytest.mark.parametrize(
@@ -86,3 +89,24 @@ def test_too_little_memory_for_one_panel_is_refused():
 def test_a_malformed_cap_is_rejected():
     with pytest.raises(ValueError, match="ACCEL_DEVICE_MAX_MEMORY is '1GB'"):
         check_kmeans(small_memory("1GB"), 100, 2)
+
+
+def test_the_training_matrix_is_sent_once(debug):
+    """It is wide, so that it far outweighs all else that is sent."""
+    X = np.random.default_rng(0).random((4000, 500), np.float32)
+    y = X[:, 0] + X[:, 1]
+
+    def sent_by(model):
+        debug.clear()
+        with ON_DEVICE.active():
+            model.fit(X, y)
+        return sum(map(int, re.findall(r"sent (\d+) bytes", debug.text)))
+
+    for value_bytes, model in (
+        (4, KMeans(2, n_init=2, max_iter=3)),
+        (4, DBSCAN(0.1)),
+        (2, RandomForestRegressor(3, max_depth=1)),
+        (2, GradientBoostingRegressor(n_estimators=4, max_depth=1)),
+        (1, HistGradientBoostingRegressor(max_iter=3, max_leaf_nodes=3)),
+    ):
+        assert 1 <= sent_by(model) / (value_bytes * X.size) < 2, model

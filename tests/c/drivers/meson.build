@@ -18,7 +18,7 @@ paths = [
 libraries = [dependency('dl'), dependency('threads'), cc.find_library('m')]
 loader = cc.find_library('ze_loader')
 
-foreach name : ['faults', 'program_cache', 'strictness']
+foreach name : ['faults', 'parking', 'program_cache', 'strictness']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',
