@@ -97,7 +97,7 @@ static int64_t rows_in(const device_rows *d, int64_t slab)
 }
 
 /* Runs a kernel over a slab and the points last sent, and reads a 32-bit result for each row. */
-static accel_status sweep(const device_rows *d, const char *kernel, int64_t slab, int64_t points,
+static accel_status sweep(const device_rows *d, const char *action, int64_t slab, int64_t points,
                           device_buffer *extra, void *results)
 {
     device_buffer *rows;
@@ -111,7 +111,9 @@ static accel_status sweep(const device_rows *d, const char *kernel, int64_t slab
         {.buffer = d->results},
         {.buffer = extra},
     };
-    const kernel_launch launch = {kernel, slabs_items_in(&d->rows, slab), arguments, extra ? 7 : 6};
+    const kernel_name name = kernel_for(d->job, action, NORM_L2);
+    const kernel_launch launch = {name.text, slabs_items_in(&d->rows, slab), arguments,
+                                  extra ? 7 : 6};
     TRY(device_launch(d->job, &launch));
     return device_read(d->job, d->results, results, rows_in(d, slab) * (int64_t)sizeof(int32_t));
 }
@@ -167,7 +169,9 @@ static accel_status screen(job *j, void *state, const seeding_step *step, uint32
         const int64_t first = first_row(d, slab), count = rows_in(d, slab);
         rescaling r = {step->closest + first, d->frame.scale, d->staged_closest};
         TRY(job_parallel(j, count, 8 * step_for_cost(0), rescale, &r));
-        TRY(device_write(j, d->closest, 0, r.out, count * (int64_t)sizeof(float)));
+        const int64_t lanes = round_up(count, PANEL);
+        memset(r.out + count, 0, (size_t)(lanes - count) * sizeof(float));
+        TRY(device_write(j, d->closest, 0, r.out, lanes * (int64_t)sizeof(float)));
         TRY(sweep(d, "screen_rows", slab, step->candidates->count, d->closest, masks + first));
     }
     return ACCEL_OK;

@@ -38,12 +38,17 @@ ROUTES = [
     for route in (("tile", "clblast") if DEVICE.startswith("opencl") else ("tile",))
 ]
 TARGETS = [CPU, ON_DEVICE]
+GPU_KERNELS = Mode(DEVICE, {"ACCEL_DEVICE_KERNELS": "gpu"})
 
 each_target = pytest.mark.parametrize("mode", TARGETS, ids=str)
 
 
 def small_buffers(largest):
     return Mode(DEVICE, {"ACCEL_DEVICE_MAX_BUFFER": str(largest)})
+
+
+def small_memory(total):
+    return Mode(DEVICE, {"ACCEL_DEVICE_MAX_MEMORY": str(total)})
 
 
 def is_available(mode):
@@ -66,4 +71,4 @@ def cpu_modes():
 
 
 def every_mode():
-    return (*cpu_modes(), ON_DEVICE)
+    return (*cpu_modes(), ON_DEVICE, GPU_KERNELS)
