@@ -110,25 +110,23 @@ def lose_the_card(driver):
 
 
 def fail_on_a_named_target(driver, algorithm, step):
-    model = clone(ALGORITHMS[algorithm][0])
-    compute = model.fit
+    model, method, arguments = clone(ALGORITHMS[algorithm][0]), "fit", (X, Y)
     if algorithm == "neighbours":
-        compute = lambda X, _: model.kneighbors(X)  # noqa: E731
-        model.fit(X)
+        model, method, arguments = model.fit(X), "kneighbors", (X[:99] + 0.1,)
+    untouched = pickle.dumps(model)
     with config_context(target_offload=driver.target):
         # The last such step comes when the most has been done.
         lose_the_card(driver)
-        unfitted, before = pickle.dumps(model), driver.steps(step)
-        trial = pickle.loads(unfitted)
-        trial.kneighbors(X) if algorithm == "neighbours" else trial.fit(X, Y)
+        before = driver.steps(step)
+        getattr(pickle.loads(untouched), method)(*arguments)
         last = driver.steps(step) - before - 1
         lose_the_card(driver)
         with (
             driver.failing(step, last),
             pytest.raises(OffloadError, match=f"{driver.target}: .*{FAULTS[step]}"),
         ):
-            compute(X, Y)
-    assert pickle.dumps(model) == unfitted
+            getattr(model, method)(*arguments)
+    assert pickle.dumps(model) == untouched
     assert_equal(driver.harness.harness_live_objects(), 0)
 
     with driver.failing(step, last):
