@@ -7,6 +7,7 @@ import logging
 import os
 import pickle
 import re
+import sys
 from unittest import mock
 
 import numpy as np
@@ -14,6 +15,7 @@ import pytest
 from numpy.testing import assert_equal
 from sklearn.base import clone
 
+from installation import run
 from sklearnpatch import OffloadError, config_context, profile
 from sklearnpatch.cluster import DBSCAN, KMeans
 from sklearnpatch.ensemble import (
@@ -206,17 +208,16 @@ def test_a_forked_child_leaves_the_card_to_its_parent(on_card):
 
 
 @pytest.mark.slow
-def test_a_real_opencl_binary_is_cached_and_runs(run_code, tmp_path):
-    code = """
-        from sklearnpatch.cluster import DBSCAN
-        print(DBSCAN(min_samples=2).fit_predict([[0.0], [0.1], [9.0]]))
-        """
-    variables = {
+def test_a_real_opencl_binary_is_cached_and_runs(tmp_path):
+    code = "from sklearnpatch.cluster import DBSCAN; print(DBSCAN(min_samples=2).fit_predict(%s))"
+    variables = OPENCL.variables | {
+        "ACCEL_CACHE_DIR": str(tmp_path),
         "ACCEL_TARGET": OPENCL.target,
         "SKLEARNPATCH_VERBOSE": "DEBUG",
-        "TEST_OPENCL_REAL_BINARIES": 1,
+        "TEST_OPENCL_REAL_BINARIES": "1",
     }
     for origin in ("compiled and cached", "loaded from the cache"):
-        process = run_code(code, ACCEL_CACHE_DIR=tmp_path, **variables, **OPENCL.variables)
+        # With no time limit, since PoCL can take minutes to give its binary.
+        process = run(sys.executable, "-c", code % [[0.0], [0.1], [9.0]], **variables)
         assert process.stdout == "[ 0  0 -1]\n"
         assert origin in process.stderr
