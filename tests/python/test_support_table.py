@@ -43,7 +43,9 @@ def table_rows():
 
 def outcome(source, call, kind, target):
     model = eval(source, NAMES.copy())
-    model.set_params(**{name: 2 for name in model.get_params() if name in ("n_estimators", "max_iter")})
+    model.set_params(
+        **{name: 2 for name in model.get_params() if name in ("n_estimators", "max_iter")}
+    )
     rows, y = INPUTS[kind], Y > 2 if is_classifier(model) else Y
     weights = {"sample_weight": Y} if kind == "weighted" else {}
     if not call.startswith("fit"):
