@@ -58,12 +58,11 @@ static accel_status create_batch(job *j, const histogram_problem *problem)
     batch *b = j->session->kept = arena_take_zeroed(memory, 1, sizeof *b);
     TRY(job_check_memory(j, memory));
     b->problem = *problem;
-    const int64_t room = least(device_room(j) / WORD, INT32_MAX),
-                  most_words = least(room, BATCH_WORDS);
-    const int64_t arrays = image_arrays(problem->layers);
-    const int64_t image = arrays * round_up(b->problem.X->rows + 1, ROW_PADDING);
-    /* A node that is sent in parts is sent twice, so a whole one may have more room than a batch.
-     */
+    const accel_columns *X = problem->X;
+    const int64_t room = least(device_room(j) / WORD, INT32_MAX);
+    const int64_t most_words = least(room, BATCH_WORDS), arrays = image_arrays(problem->layers);
+    const int64_t image = arrays * round_up(X->rows + 1, ROW_PADDING);
+    /* A node that goes in parts is sent twice, so a whole one may have more room than a batch. */
     b->image_room = greatest(greatest(arrays, least(image, room)),
                              least(most_words, image * problem->most_requests));
     b->result_room =
@@ -77,9 +76,8 @@ static accel_status create_batch(job *j, const histogram_problem *problem)
     TRY(device_allocate(j, "a tree's rows", b->image_room * WORD, &b->images));
     TRY(device_allocate(j, "the histograms", b->result_room * WORD, &b->results));
     TRY(device_allocate(j, "the work list", b->piece_room * (int64_t)sizeof(piece), &b->pieces));
-    const slab_plan plan = {"the ranks of X", b->problem.X->stored,
-                            b->problem.X->rows * b->problem.X->key_bytes,
-                            .source = b->problem.X->by_column};
+    const slab_plan plan = {"the ranks of X", X->stored, X->rows * X->key_bytes,
+                            .source = X->by_column};
     return slabs_create(&b->keys, j, memory, &plan);
 }
 

@@ -18,9 +18,9 @@ def table(rows, columns):
     return random.normal(size=(5, columns))[groups] + random.normal(size=(rows, columns)), groups
 
 
-def check_kmeans(mode, rows, columns, k=35):
+def check_kmeans(mode, rows, columns, k=35, init="k-means++"):
     X, _ = table(rows, columns)
-    parameters = {"n_clusters": k, "max_iter": 2, "random_state": 0}
+    parameters = {"n_clusters": k, "init": init, "n_init": 1, "max_iter": 2, "random_state": 0}
     with mode.active():
         ours = cluster.KMeans(**parameters).fit(X)
     expected = stock_cluster.KMeans(**parameters).fit(X)
