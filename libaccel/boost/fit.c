@@ -6,13 +6,14 @@
 #include "libaccel/boost/record.h"
 #include "libaccel/boost/rows.h"
 
-/* Up to this many cells, a tree is too quick to share among threads, or to need cancelling. */
+/* Up to this many cells, a tree is too quick to share among threads. */
 #define SMALL_TABLE_CELLS 8e6
 
 /* What grows one tree at a time. Several work side by side if each has a job of its own. */
 typedef struct {
     _Alignas(64) job own_job;
-    job *job;
+    job *job, *fit_job;
+    int worker;
     accel_status status;
     boost_grower grower;
     arena trees;
@@ -50,6 +51,12 @@ static accel_status failure_of(job *j, const crew *c)
     return c->status;
 }
 
+static bool fit_is_cancelled(void *user)
+{
+    const crew *c = user;
+    return job_should_stop(c->fit_job, c->worker);
+}
+
 static accel_status open_crews(job *j, boosting *b)
 {
     const int count = count_crews(j, &b->problem);
@@ -57,7 +64,10 @@ static accel_status open_crews(job *j, boosting *b)
     TRY(job_check_memory(j, &b->memory));
     b->crew_count = count;
     for (crew *c = b->crews; c < b->crews + count; c++) {
-        c->own_job = (job){j->kernels, j->backend, .threads = 1, .run_tasks = j->run_tasks};
+        c->own_job = (job){j->kernels, j->backend, .threads = 1, .run_tasks = j->run_tasks,
+                           .callbacks = {.cancel = fit_is_cancelled, .cancel_user = c}};
+        c->fit_job = j;
+        c->worker = (int)(c - b->crews);
         c->job = count > 1 ? &c->own_job : j;
         c->leaves = arena_take_zeroed(&b->memory, b->rows.places, sizeof *c->leaves);
         c->status = boost_grower_open(c->job, &c->grower, &b->problem, &b->rows);

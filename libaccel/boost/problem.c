@@ -234,7 +234,7 @@ accel_status boost_problem_complete(job *j, boost_problem *p)
     o->max_leaf_nodes = o->max_leaf_nodes ? least(o->max_leaf_nodes, most_leaves) : most_leaves;
     o->max_depth = o->max_depth ? least(o->max_depth, o->max_leaf_nodes) : o->max_leaf_nodes;
     if (o->max_depth < 31)
-        o->max_leaf_nodes = least(o->max_leaf_nodes, 2 << o->max_depth);
+        o->max_leaf_nodes = least(o->max_leaf_nodes, (int64_t)2 << o->max_depth);
     o->measure_losses |= o->patience || j->callbacks.progress;
     return ACCEL_OK;
 }

@@ -36,7 +36,9 @@ typedef struct {
 static int64_t weight_at(const selecting *s, int64_t row)
 {
     const double *weights = s->residuals->weights;
-    return weights ? (int64_t)(weights[row] * s->weight_scale + 0.5) : 1;
+    /* No weight rounds to nothing, or a leaf of light rows would have no quantile. */
+    return weights ? greatest((int64_t)(weights[row] * s->weight_scale + 0.5), weights[row] > 0)
+                   : 1;
 }
 
 static void list_candidates(void *work, int64_t begin, int64_t end, int worker)

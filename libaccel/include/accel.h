@@ -511,7 +511,8 @@ typedef struct accel_round {
     double training_loss, validation_loss; /* weighted means, or NaN if not measured */
 } accel_round;
 
-/* Returning false ends the fit, which succeeds with the trees so far. */
+/* Returning false ends the fit, which succeeds with the trees so far; before the first, it is
+ * cancelled. */
 typedef bool (*accel_round_watcher)(void *user, const accel_round *round);
 /* Clears the flags of the features that a node is not to try. `path` has those split on above it,
  * from the root down. Returning false cancels the fit. */

@@ -235,6 +235,31 @@ Test(boosting_fit, callbacks_end_a_fit)
     accel_forest_destroy(forest);
 }
 
+static bool note_start(void *user, const accel_round *round)
+{
+    *(int64_t *)user = round->number;
+    return true;
+}
+
+static bool cancel_once_started(void *user)
+{
+    return *(const int64_t *)user >= 0;
+}
+
+Test(boosting_fit, cancelling_reaches_the_trees_that_grow_side_by_side)
+{
+    boosting_case *c = boosting_problem(100000, ACCEL_LOSS_LOG, 3);
+    int64_t rounds = -1;
+    c->options.max_leaf_nodes = 0;
+    c->options.min_samples_leaf = 1;
+    c->options.watcher = note_start;
+    c->options.user = &rounds;
+    accel_context_set_threads(context, 3);
+    accel_context_set_cancel(context, cancel_once_started, &rounds);
+    ASSERT_STATUS(accel_boosting_fit(context, &c->examples, &c->options, NULL), ACCEL_CANCELLED);
+    cr_assert_eq(rounds, 0);
+}
+
 Test(boosting_fit, slopes_that_overflow_give_empty_trees)
 {
     boosting_case *c = boosting_problem(100, ACCEL_LOSS_SQUARED, 0);

@@ -234,6 +234,33 @@ def test_a_column_with_no_values_and_infinite_values_are_ordinary():
     assert not any(np.isnan(edges).any() for edges in model._bin_mapper.bin_thresholds_)
 
 
+def test_every_limit_on_a_trees_size_is_reached():
+    for limit in range(3, 70):
+        for parameters, leaves in [
+            ({"max_leaf_nodes": limit, "min_samples_leaf": 1}, limit),
+            ({"max_depth": limit, "max_leaf_nodes": 4}, 4),
+            ({"min_samples_leaf": len(Y) // limit, "max_leaf_nodes": 2}, 2),
+        ]:
+            model = HistGradientBoostingRegressor(max_iter=1, **parameters).fit(X, Y)
+            assert cases.trees_of(model)[0].get_n_leaf_nodes() == leaves
+
+
+def test_a_leaf_of_light_rows_has_a_median():
+    weights = np.append(1e19, np.full(len(Y) - 1, 3.0))
+    model = HistGradientBoostingRegressor(loss="absolute_error", max_bins=8, max_iter=5)
+    assert np.isfinite(model.fit(X, Y, weights).predict(X)).all()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "rows", "classes"),
+    [({}, X, 3), ({}, X[:, :1], 2), ({"categorical_features": [0]}, np.round(X), 2)],
+)
+def test_warm_start_on_another_problem_is_refused(parameters, rows, classes):
+    model = HistGradientBoostingClassifier(max_iter=2, warm_start=True).fit(X, LABELS)
+    with pytest.raises(ValueError, match="warm_start needs"):
+        model.set_params(max_iter=3, **parameters).fit(rows, classes_of(Y, classes))
+
+
 def test_mostly_constant_wide_table():
     rows = np.zeros((300, 2000))
     rows[:, ::10] = np.random.default_rng(0).normal(size=(300, 200))

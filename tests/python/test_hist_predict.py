@@ -192,6 +192,25 @@ def test_polars_categories():
     assert_predicts_alike(model, polars_frame(FRESH), TARGETS)
 
 
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+def test_rows_one_by_one_are_encoded_as_stock_does(library):
+    def named(rows):
+        words = [None if np.isnan(level) else f"level {level}" for level in rows[:, 1]]
+        counts = np.nan_to_num(rows[:, 4]).astype(int)
+        return library.DataFrame({"a": rows[:, 0], "b": words, "c": rows[:, 4], "d": counts})
+
+    model = fit(Regressor(categorical_features=["b", "c", "d"]), named(X), Y)
+    rows = named(FRESH[:40])
+    for form in (rows[:16], *(rows[row : row + 1] for row in range(40))):
+        assert_predicts_alike(model, form)
+
+
+def test_a_row_of_integers_or_a_list_is_encoded_as_stock_does():
+    rows = np.nan_to_num(FRESH[:5], posinf=9, neginf=-9).astype(int)
+    assert_predicts_alike(fitted("categories"), rows)
+    assert_predicts_alike(fitted("values"), FRESH[:5].tolist())
+
+
 def outcome(call, rows):
     try:
         return call(rows).tolist()

@@ -153,6 +153,8 @@ def _boost(booster: Any, problem: _Problem) -> list[list[Any]]:
     uses_scorer = bool(stops and booster.scoring != "loss")
     if _stock_boosting.resumes(booster):
         stages, baseline = _stock.hist_model(booster)
+        if baseline.size != booster.n_trees_per_iteration_:
+            raise ValueError("warm_start needs as many classes as the last fit had")
         earlier = _with_new_edges(stages, mapper)
     else:
         weights = split.of_training(data.weights)
@@ -193,8 +195,12 @@ def _with_new_edges(stages: list[list[Any]], mapper: Any) -> list[list[Any]]:
 
     def moved(tree: Any) -> Any:
         nodes = tree.nodes.copy()
-        if nodes["feature_idx"].max() >= len(edges):
-            raise ValueError("warm_start needs an X with the features of the last fit")
+        splits = nodes[nodes["is_leaf"] == 0]
+        features = splits["feature_idx"]
+        if (features >= len(edges)).any() or (
+            splits["is_categorical"] != mapper.is_categorical_[features]
+        ).any():
+            raise ValueError("warm_start needs the features of the last fit, of the same kinds")
         nodes["num_threshold"] = edges[nodes["feature_idx"], nodes["bin_threshold"]]
         return _stock.hist_predictor(nodes, tree.binned_left_cat_bitsets, tree.raw_left_cat_bitsets)
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .. import _config, _native, _stock
 from .._inputs import FLOAT_TYPES, is_float_matrix
 from .._offload import Method, refuse_overrides, run
-from . import hist_frames, hist_models, hist_scoring
+from . import hist_frames, hist_models, hist_records, hist_scoring
 from .hist_models import Boosted, Columns, Stages
 
 Scores = NDArray[np.float64]
@@ -52,8 +52,9 @@ def _rows(estimator: Any, X: Any) -> tuple[Any, Columns | None]:
     if not _stock.hist_is_fitted(estimator):
         check_is_fitted(estimator)
     refuse_overrides(estimator, _stock.hist_base, _stock.HIST_PREDICT_STEPS)
-    if (encoded := hist_frames.encode(estimator, X)) is not None:
-        return encoded, hist_models.encoded_columns(_stock.hist_encoded_mask(estimator))
+    for encode in (hist_records.encode, hist_frames.encode):
+        if (encoded := encode(estimator, X)) is not None:
+            return encoded, hist_models.encoded_columns(_stock.hist_encoded_mask(estimator))
     is_plain = (
         is_float_matrix(X)
         and X.shape[1] == estimator.n_features_in_

@@ -1,0 +1,68 @@
+"""A few rows, encoded value by value. Stock's checks and encoder take far longer than the trees."""
+
+import math
+import sys
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _stock
+
+_MOST_ROWS = 16
+_NUMBERS = {float, int, bool}
+# Up to this, integers and floats compare in Python as they do in NumPy.
+_EXACT_LIMIT = 2**53
+
+
+def encode(estimator: Any, X: Any) -> NDArray[np.float64] | None:
+    """Return the values that stock's trees would see, if X is small and plainly right."""
+    levels = _stock.hist_levels(estimator)
+    rows = _records(X, getattr(estimator, "feature_names_in_", None), coded=levels is not None)
+    if not rows or any(len(row) != estimator.n_features_in_ for row in rows):
+        return None
+    if levels is None:
+        return _as_floats(rows)
+    categorical, numeric = estimator.is_categorical_.tolist(), (~estimator.is_categorical_).tolist()
+    columns = zip(*(compress(row, categorical) for row in rows), strict=True)
+    codes = [_codes(values, known) for values, known in zip(columns, levels, strict=True)]
+    numbers = _as_floats([list(compress(row, numeric)) for row in rows])
+    if numbers is None or None in codes:
+        return None
+    return np.concatenate([np.array(codes).T, numbers], axis=1)
+
+
+def _is_frame(X: Any, library: str) -> bool:
+    return type(X) is getattr(sys.modules.get(library), "DataFrame", None)
+
+
+def _records(X: Any, names: Any, *, coded: bool) -> Any:
+    """None also where whole arrays are converted sooner."""
+    if names is None:
+        if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "iu" and len(X) <= _MOST_ROWS:
+            return X.tolist()
+        is_plain = type(X) is list and len(X) <= _MOST_ROWS and set(map(type, X)) == {list}
+        return X if is_plain and not coded else None
+    if _is_frame(X, "polars") and len(X) <= _MOST_ROWS and X.columns == names.tolist():
+        return X.rows()
+    if coded and _is_frame(X, "pandas") and len(X) <= _MOST_ROWS:
+        return X.to_numpy(object).tolist() if X.columns.tolist() == names.tolist() else None
+    return None
+
+
+def _as_floats(rows: Any) -> NDArray[np.float64] | None:
+    is_plain = all(_NUMBERS.issuperset(map(type, row)) for row in rows)
+    return np.array(rows, np.float64) if is_plain else None
+
+
+def _codes(values: tuple[Any, ...], known: NDArray[Any]) -> list[float] | None:
+    """Only strings and finite numbers are sure to match as they do in stock's encoder."""
+    if known.dtype.kind in "iuf":
+        is_plain = all(type(v) in _NUMBERS and not abs(v) >= _EXACT_LIMIT for v in values)
+    else:
+        is_plain = all(type(value) is str for value in values)
+    if not is_plain:
+        return None
+    code_of = {level: code for code, level in enumerate(known.tolist())}
+    return [code_of.get(value, math.nan) for value in values]
