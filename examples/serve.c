@@ -32,10 +32,10 @@ static int64_t read_row(double *row, int64_t columns)
 /* Returns what went wrong, or null. */
 static const char *serve(accel_context *context, const accel_ensemble *model)
 {
-    const int64_t width = values_per_row(model);
+    const int64_t width = values_per_row(model), outputs = model->outputs;
     double *row = calloc((size_t)model->features, sizeof *row);
     double *values = calloc((size_t)width, sizeof *values);
-    int64_t *classes = calloc((size_t)model->outputs, sizeof *classes), count;
+    int64_t *classes = calloc((size_t)outputs, sizeof *classes), count;
     const accel_matrix X = accel_matrix_f64(row, 1, model->features);
     const char *problem = row && values && classes ? NULL : "out of memory";
     while (!problem && (count = read_row(row, model->features)) != 0) {
@@ -45,7 +45,7 @@ static const char *serve(accel_context *context, const accel_ensemble *model)
                                           model->classes ? classes : NULL) != ACCEL_OK) {
             problem = accel_context_error(context);
         } else {
-            for (int64_t output = 0; model->classes && output < model->outputs; output++)
+            for (int64_t output = 0; model->classes && output < outputs; output++)
                 printf("%" PRId64 " ", classes[output]);
             for (int64_t i = 0; i < width; i++)
                 printf("%.17g%c", values[i], i + 1 < width ? ' ' : '\n');

@@ -64,8 +64,10 @@ static accel_status open_crews(job *j, boosting *b)
     TRY(job_check_memory(j, &b->memory));
     b->crew_count = count;
     for (crew *c = b->crews; c < b->crews + count; c++) {
-        c->own_job = (job){j->kernels, j->backend, .threads = 1, .run_tasks = j->run_tasks,
-                           .callbacks = {.cancel = fit_is_cancelled, .cancel_user = c}};
+        c->own_job =
+            (job){j->kernels, j->backend, .threads = 1, .run_tasks = j->run_tasks,
+                  .callbacks = {
+                      .log_level = ACCEL_LOG_INFO, .cancel = fit_is_cancelled, .cancel_user = c}};
         c->fit_job = j;
         c->worker = (int)(c - b->crews);
         c->job = count > 1 ? &c->own_job : j;

@@ -26,10 +26,10 @@ accel_status record_tree(job *j, arena *memory, const boost_grower *g, const dou
     int64_t sets = 0;
     for (int64_t i = 0; i < g->node_count; i++)
         sets += grown[i].left && is_categorical(g->problem, grown[i].split.feature);
-    *tree = (recorded_tree){arena_take_zeroed(memory, g->node_count, sizeof *tree->nodes),
-                            arena_take(memory, g->node_count, sizeof *tree->values),
-                            sets ? arena_take(memory, sets, sizeof *tree->sets) : NULL,
-                            .node_count = g->node_count};
+    *tree =
+        (recorded_tree){arena_take_zeroed(memory, g->node_count, sizeof *tree->nodes),
+                        arena_take(memory, g->node_count, sizeof *tree->values),
+                        arena_take(memory, sets, sizeof *tree->sets), .node_count = g->node_count};
     TRY(job_check_memory(j, memory));
 
     /* Until its right child is reached, a split's `right` links it to the last one still waiting,

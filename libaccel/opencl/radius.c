@@ -68,7 +68,7 @@ static accel_status open_tree(job *j, arena *memory, const tree *t, void **state
     }
     for (int side = 0; side < 2 && d->leaves.resident < d->leaves.count; side++)
         d->guests[side] = (guest_list){arena_take(memory, d->leaves.per_slab, sizeof(int32_t)),
-                                       arena_take_zeroed(memory, t->leaves, sizeof(int32_t))};
+                                       arena_take_zeroed(memory, t->leaves, sizeof(int32_t)), 0};
     return job_check_memory(j, memory);
 }
 

@@ -20,7 +20,7 @@ foreach name : ['bad_input', 'boosting_fit', 'callbacks', 'context', 'dbscan', '
     dependencies: [accel_shared_dep, criterion, cc.find_library('m')],
     build_by_default: false,
   )
-  test(name, program, timeout: 180)
+  test(name, program, timeout: 180, suite: name == 'neighbors' ? ['slow_to_sanitize'] : [])
 endforeach
 
 foreach name : ['ensemble', 'model_file', 'unrounded']

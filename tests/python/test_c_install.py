@@ -44,6 +44,7 @@ def test_has_a_versioned_soname_and_needs_no_loader(installed):
     assert "libze" not in dynamic
 
 
+@pytest.mark.slow
 def test_a_build_without_the_optional_libraries_works_and_says_so(tmp_path):
     bare = Installation(tmp_path, "disabled")
     assert "labels 0 0 0 1 1 -1" in bare.run_example("cpu").stdout

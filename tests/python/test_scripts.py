@@ -119,8 +119,9 @@ def test_runs_a_users_script_accelerated_and_otherwise_as_python_would(tmp_path)
 def test_the_tour_agrees_with_stock():
     result = run(sys.executable, ROOT / "examples" / "tour.py")
     assert result.returncode == 0, result.stdout + result.stderr
-    rows = [line for line in result.stdout.splitlines() if line.startswith(("KMeans", "DBSCAN"))]
-    assert len(rows) == 4
+    families = ("KMeans", "DBSCAN", "HistGradientBoosting")
+    rows = [line for line in result.stdout.splitlines() if line.startswith(families)]
+    assert len(rows) == 5
     assert all("yes" in row and "sklearn" not in row for row in rows)
 
 
@@ -131,6 +132,7 @@ def race(folder, *arguments):
     return result, json.loads(figures.read_text())["races"]
 
 
+@pytest.mark.slow
 def test_the_race_compares_ours_with_stock(tmp_path):
     result, races = race(tmp_path, "dbscan-100x2", "kmeans-100x2", "--target=cpu")
     assert result.returncode == 0, result.stdout + result.stderr

@@ -143,7 +143,7 @@ INLINE doubles logarithm(doubles x)
     const words exponent = ((words)x - (words)splat_double(0x1.6a09e667f3bcdp-1)) >> 52;
     const doubles mantissa = (doubles)((words)x - (exponent << 52));
     const doubles ratio = (mantissa - 1) / (mantissa + 1), square = ratio * ratio;
-    doubles series = x - x;
+    doubles series = 0 * x;
     UNROLL
     for (int power = 21; power > 1; power -= 2)
         series = (series + 2.0 / power) * square;

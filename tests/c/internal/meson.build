@@ -11,5 +11,5 @@ foreach name : ['boost_shards', 'exact_sums', 'shards']
     dependencies: [accel_static_dep, criterion],
     build_by_default: false,
   )
-  test(name, program, timeout: 180)
+  test(name, program, timeout: 180, suite: name.endswith('shards') ? ['slow_to_sanitize'] : [])
 endforeach
