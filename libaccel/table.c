@@ -98,8 +98,7 @@ static void repack_rows(void *work, int64_t begin, int64_t end, int worker)
     const accel_matrix v = *r->view;
     for (int64_t row = begin; row < end; row++)
         for (int64_t column = 0; column < v.columns; column++)
-            store_value(r->copy, v.type, row * v.columns + column,
-                        load_value(v.data, v.type, row * v.row_stride + column * v.column_stride));
+            store_value(r->copy, v.type, row * v.columns + column, matrix_value(&v, row, column));
 }
 
 accel_status table_check_view(job *j, const char *name, const accel_matrix *view)
@@ -121,7 +120,7 @@ int64_t table_find_float32_infinity(const accel_matrix *view)
     const accel_matrix v = *view;
     for (int64_t row = 0; row < v.rows; row++)
         for (int64_t c = 0; c < v.columns; c++)
-            if (isinf((float)load_value(v.data, v.type, row * v.row_stride + c * v.column_stride)))
+            if (isinf((float)matrix_value(&v, row, c)))
                 return row * v.columns + c;
     return -1;
 }

@@ -46,6 +46,11 @@ static inline double load_value(const void *values, accel_type type, int64_t ind
     return type == ACCEL_FLOAT32 ? ((const float *)values)[index] : ((const double *)values)[index];
 }
 
+static inline double matrix_value(const accel_matrix *X, int64_t row, int64_t feature)
+{
+    return load_value(X->data, X->type, row * X->row_stride + feature * X->column_stride);
+}
+
 static inline void store_value(void *values, accel_type type, int64_t index, double value)
 {
     if (type == ACCEL_FLOAT32)

@@ -16,11 +16,6 @@ static inline int64_t chosen_row(const row_choice *c, int64_t index)
     return c->rows ? c->rows[index] : index;
 }
 
-static inline double matrix_value(const accel_matrix *X, int64_t row, int64_t feature)
-{
-    return load_value(X->data, X->type, row * X->row_stride + feature * X->column_stride);
-}
-
 typedef struct boost_problem {
     accel_boosting_options options; /* with no 0 for a limit, and the real number of classes */
     int64_t features, scores;

@@ -110,8 +110,7 @@ static void average(void *state, int64_t query, const neighbour *list, int64_t k
         const double weight = weight_at(a->weighting, list, i);
         total += weight;
         for (int64_t c = 0; c < y->columns; c++) {
-            const double value =
-                load_value(y->data, y->type, list[i].row * y->row_stride + c * y->column_stride);
+            const double value = matrix_value(y, list[i].row, c);
             if (!isfinite(value))
                 a->bad_row = list[i].row;
             sums[c] += value * weight;

@@ -48,8 +48,7 @@ bool ranker_read(ranker *r, const accel_matrix *X, int64_t begin, int64_t end)
         for (int64_t c = begin; c < end; c++) {
             uint32_t *codes = r->codes + (c - begin) * v.rows;
             for (int64_t row = first; row < least(first + TILE_ROWS, v.rows); row++) {
-                const float value =
-                    (float)load_value(v.data, v.type, row * v.row_stride + c * v.column_stride);
+                const float value = (float)matrix_value(&v, row, c);
                 infinite |= fabsf(value) == INFINITY;
                 codes[row] = encode(value);
             }
