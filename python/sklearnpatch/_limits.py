@@ -1,0 +1,46 @@
+"""The kernels' limits on sizes, checked before anything reads or copies the data."""
+
+from typing import Any, NamedTuple
+
+from ._errors import UnsupportedError
+
+_INT32_MAX = 2**31 - 1
+_TREE_SIDE = 2**30 - 1
+_BOOSTING_ROWS = 2**31 - 65
+
+
+class Limits(NamedTuple):
+    rows: int = _INT32_MAX
+    columns: int = _INT32_MAX
+    refusal: type[Exception] = UnsupportedError
+    """ValueError where stock counts rows in 32 bits too, so that a fallback would overflow."""
+    counts: tuple[str, ...] = ()
+    """The estimator's parameters that must fit in 32 bits."""
+
+    def check(self, estimator: Any, X: Any) -> None:
+        """Anything without a plain shape, such as a list, is left for libaccel to refuse."""
+        shape = getattr(X, "shape", None)
+        if type(shape) is tuple and len(shape) == 2:
+            rows, columns = shape
+            if type(rows) is int and rows > self.rows:
+                raise self.refusal(f"X has {rows} rows, over the limit of {self.rows}")
+            if type(columns) is int and columns > self.columns:
+                raise self.refusal(f"X has {columns} columns, over the limit of {self.columns}")
+        for name in self.counts:
+            count = getattr(estimator, name, None)
+            if type(count) is int and count > _INT32_MAX:
+                raise UnsupportedError(f"{name} is {count}, over the limit of {_INT32_MAX}")
+
+
+def limits_of(name: str) -> Limits:
+    """`name` is a method's in full, such as "sklearn.cluster.KMeans.fit"."""
+    package, estimator, method = name.split(".")[-3:]
+    fits = method.startswith("fit")
+    if estimator == "KMeans" and method.lstrip("_") != "transform":
+        return Limits(refusal=ValueError, counts=("n_init",) if fits else ())
+    if estimator.startswith("HistGradientBoosting"):
+        return Limits(_BOOSTING_ROWS if fits else _INT32_MAX, refusal=ValueError)
+    if fits and package in ("tree", "ensemble"):
+        is_forest = package == "ensemble" and not estimator.startswith("GradientBoosting")
+        return Limits(_TREE_SIDE, _TREE_SIDE, counts=("n_estimators",) if is_forest else ())
+    return Limits()
