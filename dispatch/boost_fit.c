@@ -2,6 +2,7 @@
 #include "dispatch/computation.h"
 #include "dispatch/options.h"
 #include "libaccel/boost/fit.h"
+#include "libaccel/size_limits.h"
 
 #include <math.h>
 
@@ -33,7 +34,21 @@ static accel_status prepare(job *j, void *arguments)
     boosting_call *c = arguments;
     if (!c->examples || !c->examples->X)
         return job_reject(j, "examples, or its X, is null");
-    return options_read(j, c->given, &defaults, &c->options);
+    TRY(options_read(j, c->given, &defaults, &c->options));
+    const accel_boosting_options *o = &c->options;
+    TRY(table_check_view(j, "X", c->examples->X));
+    if (o->validation)
+        TRY(table_check_view(j, "the validation X", o->validation->X));
+    const int64_t rows = c->examples->X->rows + (o->validation ? o->validation->X->rows : 0);
+    TRY(check_limit(j, ACCEL_INVALID_ARGUMENT, "the number of rows", rows, MOST_BOOSTING_ROWS));
+    return check_limit(j, ACCEL_INVALID_ARGUMENT, "edge_row_count", o->edge_row_count, INT32_MAX);
+}
+
+static accel_status prepare_fit(job *j, void *arguments)
+{
+    TRY(prepare(j, arguments));
+    const int64_t classes = ((const boosting_call *)arguments)->options.classes;
+    return check_limit(j, ACCEL_INVALID_ARGUMENT, "classes", classes, MOST_BOOSTING_CLASSES);
 }
 
 static input input_of(const accel_examples *examples)
@@ -89,7 +104,7 @@ static double spared_terms(const table *X, const void *arguments)
 accel_status accel_boosting_fit(accel_context *context, const accel_examples *examples,
                                 const accel_boosting_options *options, accel_forest **forest)
 {
-    const algorithm fit = {__func__, prepare, run_fit, .spared_terms = spared_terms};
+    const algorithm fit = {__func__, prepare_fit, run_fit, .spared_terms = spared_terms};
     boosting_call c = {examples, options, .forest = forest};
     return compute(context, &fit, input_of(examples), &c);
 }

@@ -1,15 +1,29 @@
 /* The public functions that grow trees. */
 #include "dispatch/computation.h"
 #include "dispatch/options.h"
+#include "libaccel/size_limits.h"
 #include "libaccel/trees/columns.h"
 #include "libaccel/trees/fit.h"
+#include "libaccel/trees/screen.h"
 
 #include <math.h>
+
+static accel_status check_shape(job *j, const accel_matrix *X)
+{
+    TRY(table_check_view(j, "X", X));
+    TRY(check_limit(j, ACCEL_UNSUPPORTED, "the number of rows", X->rows, MOST_TREE_ROWS));
+    return check_limit(j, ACCEL_UNSUPPORTED, "the number of columns", X->columns, MOST_TREE_ROWS);
+}
 
 typedef struct {
     const accel_matrix *X;
     accel_columns **columns;
 } columns_call;
+
+static accel_status prepare_columns(job *j, void *arguments)
+{
+    return check_shape(j, ((const columns_call *)arguments)->X);
+}
 
 static accel_status run_columns(job *j, const table *shape, void *arguments)
 {
@@ -21,7 +35,7 @@ static accel_status run_columns(job *j, const table *shape, void *arguments)
 accel_status accel_columns_create(accel_context *context, const accel_matrix *X,
                                   accel_columns **columns)
 {
-    static const algorithm create = {"accel_columns_create", NULL, run_columns,
+    static const algorithm create = {"accel_columns_create", prepare_columns, run_columns,
                                      .spared_terms = NULL};
     columns_call c = {X, columns};
     return compute(context, &create, (input){.unread = X}, &c);
@@ -54,10 +68,24 @@ typedef struct {
     algorithm algorithm;
 } fit_call;
 
+static accel_status check_sizes(job *j, const fit_call *c)
+{
+    const accel_forest_options *o = &c->options;
+    TRY(check_shape(j, c->X));
+    TRY(table_check_view(j, "y", c->y));
+    TRY(check_limit(j, ACCEL_UNSUPPORTED, "trees", o->trees, INT32_MAX));
+    TRY(check_limit(j, ACCEL_UNSUPPORTED, "bootstrap_rows", o->bootstrap_rows, INT32_MAX));
+    const int64_t classes = o->criterion <= ACCEL_ENTROPY ? greatest(o->classes, 1) : 1;
+    TRY(check_limit(j, ACCEL_UNSUPPORTED, "classes", classes, MOST_NODE_VALUES));
+    return check_limit(j, ACCEL_UNSUPPORTED, "the number of values in a node",
+                       c->y->columns * classes, MOST_NODE_VALUES);
+}
+
 static accel_status prepare_fit(job *j, void *arguments)
 {
     fit_call *c = arguments;
     TRY(options_read(j, c->given, &defaults, &c->options));
+    TRY(check_sizes(j, c));
     /* A random split needs no search. */
     if (c->options.splitter == ACCEL_RANDOM_SPLITS)
         c->algorithm.spared_terms = NULL;

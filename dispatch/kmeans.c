@@ -3,6 +3,7 @@
 
 #include "dispatch/computation.h"
 #include "dispatch/options.h"
+#include "libaccel/size_limits.h"
 
 static const accel_kmeans_options defaults = {
     .size = sizeof defaults, .clusters = 8, .max_iter = 300, .n_init = 1, .tol = 1e-4};
@@ -31,7 +32,9 @@ typedef struct {
 static accel_status prepare_fit(job *j, void *arguments)
 {
     fit_call *c = arguments;
-    return options_read(j, c->given, &defaults, &c->options);
+    TRY(options_read(j, c->given, &defaults, &c->options));
+    TRY(check_limit(j, ACCEL_INVALID_ARGUMENT, "clusters", c->options.clusters, INT32_MAX));
+    return check_limit(j, ACCEL_INVALID_ARGUMENT, "n_init", c->options.n_init, INT32_MAX);
 }
 
 static accel_status run_fit(job *j, const table *X, void *arguments)
@@ -72,6 +75,11 @@ typedef struct {
     double *inertia;
 } predict_call;
 
+static accel_status prepare_predict(job *j, void *arguments)
+{
+    return table_check_view(j, "centers", ((const predict_call *)arguments)->centers);
+}
+
 static accel_status run_predict(job *j, const table *X, void *arguments)
 {
     const predict_call *c = arguments;
@@ -80,11 +88,10 @@ static accel_status run_predict(job *j, const table *X, void *arguments)
 
 static double predict_terms(const table *X, const void *arguments)
 {
-    const accel_matrix *centers = ((const predict_call *)arguments)->centers;
-    return centers ? pass_terms(X, centers->rows) : 0;
+    return pass_terms(X, ((const predict_call *)arguments)->centers->rows);
 }
 
-static const algorithm predict = {"accel_kmeans_predict", NULL, run_predict,
+static const algorithm predict = {"accel_kmeans_predict", prepare_predict, run_predict,
                                   .spared_terms = predict_terms};
 
 accel_status accel_kmeans_predict(accel_context *context, const accel_matrix *X,
@@ -108,13 +115,18 @@ typedef struct {
     void *distances;
 } transform_call;
 
+static accel_status prepare_transform(job *j, void *arguments)
+{
+    return table_check_view(j, "centers", ((const transform_call *)arguments)->centers);
+}
+
 static accel_status run_transform(job *j, const table *X, void *arguments)
 {
     const transform_call *c = arguments;
     return kmeans_transform(j, X, c->centers, c->distances);
 }
 
-static const algorithm transform = {"accel_kmeans_transform", NULL, run_transform,
+static const algorithm transform = {"accel_kmeans_transform", prepare_transform, run_transform,
                                     .spared_terms = NULL};
 
 accel_status accel_kmeans_transform(accel_context *context, const accel_matrix *X,

@@ -3,6 +3,7 @@
 
 #include "dispatch/computation.h"
 #include "dispatch/options.h"
+#include "libaccel/size_limits.h"
 
 static const accel_index_options defaults = {
     .size = sizeof defaults, .metric = ACCEL_EUCLIDEAN, .p = 2};
@@ -62,8 +63,12 @@ typedef struct {
 
 static accel_status prepare_search(job *j, void *arguments)
 {
-    return ((const search_call *)arguments)->request.index ? ACCEL_OK
-                                                           : job_reject(j, "index is null");
+    const search_call *c = arguments;
+    if (!c->request.index)
+        return job_reject(j, "index is null");
+    TRY(check_limit(j, ACCEL_INVALID_ARGUMENT, "k", c->request.k, INT32_MAX));
+    TRY(check_limit(j, ACCEL_INVALID_ARGUMENT, "classes", c->classes, INT32_MAX));
+    return c->targets ? table_check_view(j, "targets", c->targets) : ACCEL_OK;
 }
 
 /* On narrower keys the tree skips nearly every pair, and a device skips none. */

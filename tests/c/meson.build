@@ -3,6 +3,10 @@ if not criterion.found()
   subdir_done()
 endif
 
+# The suite `slow` runs only with --setup=all.
+add_test_setup('quick', exclude_suites: 'slow', is_default: true)
+add_test_setup('all')
+
 test_support = static_library(
   'test_support',
   'boosting.c',
@@ -12,7 +16,7 @@ test_support = static_library(
   build_by_default: false,
 )
 
-foreach name : ['bad_input', 'boosting_fit', 'callbacks', 'context', 'dbscan', 'forest_fit', 'kmeans', 'neighbors', 'options']
+foreach name : ['bad_input', 'boosting_fit', 'callbacks', 'context', 'dbscan', 'forest_fit', 'kmeans', 'neighbors', 'options', 'size_limits']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',
