@@ -1,10 +1,12 @@
 """Races sklearnpatch against its peers.
 
 The ratio is the fastest peer's time over ours. The exit status is 1 if ours failed or disagreed
-with stock; a missed target is only shown.
+with stock; a missed target is only shown. `sweep --help` and `growth --help` describe two other
+commands, which vary the size of the data.
 """
 
 import argparse
+import importlib
 import json
 import os
 import sys
@@ -16,6 +18,8 @@ from bench.contenders import CONTENDERS, OURS, STOCK
 from bench.datasets import DEBIAN_FASHION_FOLDER, Folders
 from bench.race import Settings, race
 from bench.workloads import SUITES, Suite, Workload
+
+COMMANDS = {"sweep": "bench.sweep.compare", "growth": "bench.sweep.growth"}
 
 
 def positive(text: str) -> int:
@@ -76,6 +80,8 @@ def select(pattern: str) -> list[tuple[Suite, Workload]]:
 
 
 def main() -> int:
+    if sys.argv[1:] and sys.argv[1] in COMMANDS:
+        return int(importlib.import_module(COMMANDS[sys.argv[1]]).main(sys.argv[2:]))
     parser = create_parser()
     options = parser.parse_intermixed_args()
     chosen = []

@@ -1,0 +1,1 @@
+"""Ours against stock over a grid of sizes, and ours against itself at ten times the rows."""

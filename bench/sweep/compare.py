@@ -1,0 +1,109 @@
+"""Times ours against stock on 100 to 100,000 rows of 2 to 1,000 columns.
+
+A call is too slow if it takes both 10% and 0.1 ms longer than stock's, and the exit status is then
+1. A ratio is stock's time over ours; ">" marks one where stock was stopped. Calls that the results
+file already holds are not timed again.
+"""
+
+import argparse
+import itertools
+import math
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import sklearnpatch
+from bench.sweep import options, results
+from bench.sweep.grid import Case, all_cases
+from bench.sweep.models import Call
+from bench.sweep.results import Result
+from bench.sweep.tables import Table
+from bench.sweep.worker import Request, Subject, Worker
+
+BURST_SECONDS = 0.003
+STOCK_PATIENCE = 1.5  # Stock is stopped at this many times ours, plus the seconds below.
+STOCK_GRACE_SECONDS = 0.2
+CLOSE_RATIO = 1.25
+COLD_SECONDS = 0.1
+MOST_ROUNDS = 6
+MOST_SECONDS = 2  # after which no third round starts
+
+
+def compare(case: Case, call: Call, ours: Worker, stock: Worker) -> Result:
+    """The sides take turns, for more rounds if the race is close, and each one's best counts."""
+    result = Result(case.name(call), math.inf, math.inf, stock_stopped=False)
+    request = Request(case.model, call, BURST_SECONDS)
+    for rounds in range(1, MOST_ROUNDS + 1):
+        result = replace(result, ours=min(result.ours, ours.time(request).seconds))
+        limit = STOCK_PATIENCE * result.ours + STOCK_GRACE_SECONDS
+        theirs = stock.time(replace(request, limit=limit))
+        if theirs.seconds < result.stock:
+            result = replace(result, stock=theirs.seconds, stock_stopped=theirs.stopped)
+        # A first call is cold, which only matters if it is short.
+        if result.ratio >= CLOSE_RATIO and (rounds > 1 or result.stock > COLD_SECONDS):
+            break
+        if rounds > 1 and rounds * (result.ours + result.stock) > MOST_SECONDS:
+            break
+    return result
+
+
+def measure(cases: list[Case], clock: str, deadline: float) -> Iterator[Result]:
+    for layout, group in itertools.groupby(cases, lambda case: case.layout):
+        table, on_table = Table(layout), list(group)
+        # What each worker would compute, it inherits instead.
+        for case in on_table:
+            case.model.create(table)
+        if any(call.rows for case in on_table for call in case.calls):
+            _ = table.fresh
+        with (
+            Worker(Subject(table, True, clock)) as ours,
+            Worker(Subject(table, False, clock)) as stock,
+        ):
+            for case in on_table:
+                for call in case.calls:
+                    yield compare(case, call, ours, stock)
+                if time.monotonic() > deadline:
+                    return
+
+
+def create_parser() -> argparse.ArgumentParser:
+    parser = options.create_parser("sweep", __doc__)
+    add = parser.add_argument
+    add("--results", type=Path, help="default: build/sweep-THREADS-CLOCK.jsonl")
+    add("--seconds", type=float, default=math.inf, help="start no new case after this long")
+    add("--again", type=float, default=0, metavar="RATIO", help="repeat calls that were below this")
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    chosen = options.parse(create_parser(), arguments)
+    build = Path(__file__).parents[2] / "build"
+    path = chosen.results or build / f"sweep-{chosen.threads}-{chosen.clock}.jsonl"
+    known = results.load(path)
+
+    names, pending = [], []
+    for case in all_cases():
+        calls = {case.name(c): c for c in case.calls if re.search(chosen.pattern, case.name(c))}
+        names += calls
+        due = [
+            c for name, c in calls.items() if name not in known or known[name].ratio < chosen.again
+        ]
+        if due:
+            pending.append(replace(case, calls=due))
+    if chosen.list:
+        print(*names, sep="\n")
+        return 0
+
+    # The workers inherit the imports that patching makes.
+    sklearnpatch.patch_sklearn(verbose=False)
+    sklearnpatch.unpatch_sklearn()
+    print(results.HEADING, flush=True)
+    for result in measure(pending, chosen.clock, time.monotonic() + chosen.seconds):
+        results.append(path, result)
+        known[result.name] = result
+        print(result, flush=True)
+    found = [known[name] for name in names if name in known]
+    print(f"\n{results.summarise(found)}\n{len(found)} of {len(names)} calls are in {path}")
+    return int(any(result.too_slow for result in found))

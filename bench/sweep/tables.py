@@ -1,0 +1,128 @@
+"""Tables of any shape. They are quick to make, so none is stored."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from scipy import sparse
+from sklearn.metrics import pairwise_distances
+
+from bench.datasets import Matrix, with_gaps
+
+CLUSTERS = 20
+NEIGHBOURS_IN_REACH = 10
+
+
+def noise(random: Generator, rows: int, columns: int) -> Matrix:
+    return random.standard_normal((rows, columns), np.float32)
+
+
+def clusters(random: Generator, rows: int, columns: int) -> Matrix:
+    centers = 3 * noise(np.random.default_rng(0), CLUSTERS, columns)
+    X = noise(random, rows, columns)
+    X += centers[random.integers(CLUSTERS, size=rows)]
+    return X
+
+
+def duplicates(random: Generator, rows: int, columns: int) -> Matrix:
+    return noise(np.random.default_rng(0), 50, columns)[random.integers(50, size=rows)]
+
+
+def one_dense_cluster(random: Generator, rows: int, columns: int) -> Matrix:
+    X = clusters(random, rows, columns)
+    X[: rows * 9 // 10] *= 1e-4
+    return X
+
+
+def sparse_rows(random: Generator, rows: int, columns: int) -> Matrix:
+    return np.abs(clusters(random, rows, columns)) * (random.random((rows, columns)) < 0.05)
+
+
+def timestamped(random: Generator, rows: int, columns: int) -> Matrix:
+    X = sparse_rows(random, rows, columns).astype(np.float64)
+    X[:, 0] = 1.7e9 + random.uniform(0, 1e5, rows)
+    return X
+
+
+def categories(random: Generator, rows: int, columns: int) -> Matrix:
+    X = clusters(random, rows, columns)
+    X[:, :2] = random.integers(250, size=(rows, 2))
+    return X
+
+
+KINDS: dict[str, Callable[[Generator, int, int], Matrix]] = {
+    "noise": noise,
+    "clusters": clusters,
+    "duplicates": duplicates,
+    "sorted": lambda *arguments: np.sort(clusters(*arguments), axis=0),
+    "dense": one_dense_cluster,
+    "integers": lambda *arguments: np.rint(clusters(*arguments)),
+    "gaps": lambda *arguments: with_gaps(clusters(*arguments)),
+    "places": lambda *arguments: clusters(*arguments) / 10,
+    "sparse": sparse_rows,
+    "timestamped": timestamped,
+    "categories": categories,
+}
+
+
+def as_frame(X: Matrix) -> Any:
+    import pandas as pd
+
+    return pd.DataFrame(X.astype(np.float64), columns=[f"x{c}" for c in range(X.shape[1])])
+
+
+FORMS: dict[str, Callable[[Matrix], Any]] = {
+    "float64": lambda X: X.astype(np.float64),
+    "float32": lambda X: X.astype(np.float32, copy=False),
+    "int64": lambda X: X.astype(np.int64),
+    "fortran": lambda X: X.astype(np.float64, order="F"),
+    "csr": lambda X: sparse.csr_matrix(X, dtype=np.float64),
+    "frame": as_frame,
+}
+
+
+@dataclass(frozen=True, order=True)
+class Layout:
+    rows: int
+    columns: int
+    kind: str
+    form: str
+
+    def __str__(self) -> str:
+        return f"{self.rows}x{self.columns} {self.kind} {self.form}"
+
+
+class Table:
+    """Training rows, as many fresh ones, and targets. On noise, the targets are noise too."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        random = np.random.default_rng(1)
+        plain = KINDS[layout.kind](random, layout.rows, layout.columns)
+        self.X = FORMS[layout.form](plain)
+        self.values = random.standard_normal(layout.rows)
+        if layout.kind != "noise":
+            self.values += np.nan_to_num(plain[:, :5]).sum(axis=1)
+        self.weights = random.uniform(0.5, 2, layout.rows)
+        self._reaches: dict[str, float] = {}
+
+    @cached_property
+    def fresh(self) -> Any:
+        layout = self.layout
+        rows = KINDS[layout.kind](np.random.default_rng(2), layout.rows, layout.columns)
+        return FORMS[layout.form](rows)
+
+    def labels(self, classes: int) -> Matrix:
+        return self.values.argsort().argsort() * classes // len(self.values)
+
+    def reach(self, metric: str, **parameters: Any) -> float:
+        """A distance within which a typical row has about NEIGHBOURS_IN_REACH others."""
+        if metric not in self._reaches:
+            X = np.asarray(self.X)
+            distances = pairwise_distances(X[:: len(X) // 8], X, metric, **parameters)
+            last = np.partition(distances, NEIGHBOURS_IN_REACH)[:, NEIGHBOURS_IN_REACH]
+            self._reaches[metric] = max(float(np.median(last)), 1e-6)
+        return self._reaches[metric]
