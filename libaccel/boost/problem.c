@@ -2,13 +2,10 @@
 
 #include "libaccel/boost/histogram.h"
 #include "libaccel/shards.h"
+#include "libaccel/size_limits.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-enum {
-    MOST_CLASSES = 1 << 24
-};
 
 static accel_status check_range(job *j, const char *name, int64_t value, int64_t low, int64_t high)
 {
@@ -66,7 +63,6 @@ static accel_status choose_rows(job *j, arena *memory, boost_problem *p)
     if (o->held_out_count)
         TRY(hold_rows_out(j, memory, p));
     if (o->validation) {
-        TRY(table_check_view(j, "the validation X", o->validation->X));
         if (o->validation->X->columns != p->features)
             return job_reject(j, "the validation X has %" PRId64 " columns, but X has %" PRId64,
                               o->validation->X->columns, p->features);
@@ -76,9 +72,7 @@ static accel_status choose_rows(job *j, arena *memory, boost_problem *p)
     TRY(shards_sum_integers(j, counts, 2));
     p->all_training = counts[0];
     p->all_validation = counts[1];
-    TRY(check_range(j, "the number of training rows", p->all_training, 1, INT64_MAX));
-    return check_range(j, "the number of rows", p->training.count + p->validation.count, 0,
-                       INT32_MAX - 64);
+    return check_range(j, "the number of training rows", p->all_training, 1, INT64_MAX);
 }
 
 accel_status boost_problem_open(job *j, arena *memory, const accel_examples *examples,
@@ -90,7 +84,6 @@ accel_status boost_problem_open(job *j, arena *memory, const accel_examples *exa
     TRY(check_range(j, "max_bins", options->max_bins, 2, MOST_BINS - 1));
     TRY(check_finite(j, "weights", examples->weights, rows));
     TRY(check_list(j, "edge_rows", options->edge_rows, options->edge_row_count));
-    TRY(check_range(j, "edge_row_count", options->edge_row_count, 0, INT32_MAX));
     for (int64_t i = 0; i < options->edge_row_count; i++)
         TRY(check_range(j, "a row of edge_rows", options->edge_rows[i], 0, rows - 1));
     return choose_rows(j, memory, p);
@@ -99,7 +92,7 @@ accel_status boost_problem_open(job *j, arena *memory, const accel_examples *exa
 static accel_status check_settings(job *j, const accel_boosting_options *o)
 {
     TRY(check_range(j, "loss", (int)o->loss, ACCEL_LOSS_SQUARED, ACCEL_LOSS_LOG));
-    TRY(check_range(j, "classes", o->classes, 0, MOST_CLASSES));
+    TRY(check_range(j, "classes", o->classes, 0, INT64_MAX));
     TRY(check_range(j, "rounds", o->rounds, 1, INT64_MAX));
     if (o->max_leaf_nodes)
         TRY(check_range(j, "max_leaf_nodes", o->max_leaf_nodes, 2, INT64_MAX));
@@ -128,7 +121,7 @@ static const char *fault_of(const accel_boosting_options *o, double y)
         return "numbers that are not negative";
     if (o->loss == ACCEL_LOSS_GAMMA && y <= 0)
         return "positive numbers";
-    const double classes = o->classes ? (double)o->classes : MOST_CLASSES;
+    const double classes = o->classes ? (double)o->classes : MOST_BOOSTING_CLASSES;
     if (o->loss == ACCEL_LOSS_LOG && (y < 0 || y >= classes || y != (int32_t)y))
         return "whole numbers from 0, under the number of classes";
     return NULL;

@@ -14,7 +14,8 @@ enum {
 
 static accel_status system_failure(job *j, const char *action)
 {
-    return job_fail(j, ACCEL_BAD_FILE, "cannot %s: %m", action);
+    const accel_status status = errno == ENOMEM ? ACCEL_OUT_OF_MEMORY : ACCEL_BAD_FILE;
+    return job_fail(j, status, "cannot %s: %m", action);
 }
 
 static accel_status refuse_special_file(job *j)

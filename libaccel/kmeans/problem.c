@@ -51,13 +51,13 @@ accel_status problem_init(kmeans_problem *p, job *j, const table *X, const doubl
 
 static accel_status check_options(job *j, const accel_kmeans_options *o)
 {
-    if (o->clusters < 1 || o->clusters > INT32_MAX)
+    if (o->clusters < 1)
         return job_reject(j, "clusters must be from 1 to the number of rows, not %" PRId64,
                           o->clusters);
     if (o->max_iter < 0)
         return job_reject(j, "max_iter must not be negative, but is %" PRId64, o->max_iter);
-    if (o->n_init < 1 || o->n_init > INT32_MAX)
-        return job_reject(j, "n_init must be from 1 to %d, not %" PRId64, INT32_MAX, o->n_init);
+    if (o->n_init < 1)
+        return job_reject(j, "n_init must be at least 1, not %" PRId64, o->n_init);
     if (!(o->tol >= 0) || isinf(o->tol))
         return job_reject(j, "tol must be finite and not negative, but is %g", o->tol);
     if ((unsigned)o->init > ACCEL_KMEANS_ROWS)

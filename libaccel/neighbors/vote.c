@@ -73,8 +73,8 @@ accel_status classify(job *j, const request *r, accel_weighting weighting, const
     TRY(check_vote(j, r, weighting));
     if (!labels)
         return job_reject(j, "labels is null");
-    if (classes < 1 || classes > INT32_MAX)
-        return job_reject(j, "classes is %" PRId64 "; it must be from 1 to 2^31 - 1", classes);
+    if (classes < 1)
+        return job_reject(j, "classes is %" PRId64 "; it must be at least 1", classes);
     if (!predicted && !probabilities)
         return job_reject(j, "predicted and probabilities are both null");
     arena memory = {0};

@@ -120,8 +120,6 @@ static accel_status copy_by_row(job *j, accel_columns *X)
 
 static accel_status allocate(job *j, const accel_matrix *view, int key_bytes, accel_columns **out)
 {
-    if (greatest(view->rows, view->columns) > MOST_TREE_ROWS)
-        return job_fail(j, ACCEL_UNSUPPORTED, "X has over %d rows or columns", MOST_TREE_ROWS);
     arena memory = {.returns_pages = true};
     accel_columns *X = arena_take(&memory, 1, sizeof *X);
     column *columns = arena_take(&memory, view->columns, sizeof *columns);

@@ -1,13 +1,9 @@
 #include "libaccel/trees/problem.h"
 
 #include "libaccel/kernels.h"
+#include "libaccel/size_limits.h"
 
 #include <inttypes.h>
-
-enum {
-    /* With this many values in a node, the cells of a histogram still fit in 32 bits. */
-    MOST_VALUES = 1 << 24
-};
 
 const char *weights_fault(const double *weights, int64_t rows, accel_status *status)
 {
@@ -48,8 +44,6 @@ static accel_status check_options(job *j, const accel_forest_options *o, int64_t
     TRY(require(j, "max_leaf_nodes", o->max_leaf_nodes, o->max_leaf_nodes ? 2 : 0));
     TRY(require(j, "min_samples_split", o->min_samples_split, 2));
     TRY(require(j, "min_samples_leaf", o->min_samples_leaf, 1));
-    if (o->bootstrap_rows > INT32_MAX)
-        return job_fail(j, ACCEL_UNSUPPORTED, "bootstrap_rows is over %d", INT32_MAX);
     if (!(o->min_weight_fraction_leaf >= 0 && o->min_weight_fraction_leaf <= 0.5))
         return job_reject(j, "min_weight_fraction_leaf must be from 0 to 0.5, not %g",
                           o->min_weight_fraction_leaf);
@@ -67,14 +61,15 @@ static accel_status read_labels(tree_problem *p, arena *memory, const table *y)
     int32_t *labels = arena_take(memory, y->rows * y->columns, sizeof *labels);
     double *n_log_n = arena_take(memory, TABULATED_COUNTS, sizeof *n_log_n);
     TRY(job_check_memory(j, memory));
-    p->classes = (int32_t)least(p->options.classes, MOST_VALUES + 1);
-    const int32_t limit = p->classes ? p->classes : MOST_VALUES;
+    p->classes = (int32_t)p->options.classes;
+    const int32_t limit = p->classes ? p->classes : MOST_NODE_VALUES;
     for (int64_t row = 0; row < y->rows; row++)
         for (int64_t output = 0; output < y->columns; output++) {
             const double label = load_value(table_row(y, row), y->type, output);
             if (!(label >= 0 && label < limit && label == (int32_t)label))
-                return job_reject(j, "y has %g in row %" PRId64 ", which is not a class number",
-                                  label, row);
+                return job_reject(
+                    j, "y has %g in row %" PRId64 ", which is not a class number under %d", label,
+                    row, limit);
             labels[row * y->columns + output] = (int32_t)label;
             p->classes = (int32_t)greatest(p->classes, (int32_t)label + 1);
         }
@@ -145,8 +140,8 @@ accel_status problem_create(tree_problem *p, job *j, arena *memory, int64_t rows
         .job = j, .kernels = j->kernels->trees, .options = *options, .outputs = (int32_t)y.columns};
     TRY(options->criterion <= ACCEL_ENTROPY ? read_labels(p, memory, &y)
                                             : read_targets(p, memory, &y));
-    if (problem_width(p) > MOST_VALUES)
-        return job_fail(j, ACCEL_UNSUPPORTED, "a node would have over %d values", MOST_VALUES);
+    TRY(check_limit(j, ACCEL_UNSUPPORTED, "the number of values in a node", problem_width(p),
+                    MOST_NODE_VALUES));
     TRY(check_monotonic(p, features));
     TRY(list_weighted_rows(p, memory, rows));
 
