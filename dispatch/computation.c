@@ -1,6 +1,7 @@
 #include "dispatch/computation.h"
 
 #include "dispatch/automatic.h"
+#include "libaccel/cpu/cores.h"
 #include "libaccel/cpu/cpu.h"
 #include "libaccel/cpu/pool.h"
 #include "libaccel/opencl/device.h"
@@ -9,10 +10,6 @@
 #include <stdio.h>
 #include <string.h>
 
-enum {
-    MOST_THREADS = 1024
-};
-
 typedef struct {
     accel_context *context;
     const algorithm *algorithm;
@@ -20,13 +17,22 @@ typedef struct {
     table X;
 } call;
 
+static void share_threads(accel_context *c)
+{
+    int budget = c->thread_budget;
+    if (!budget)
+        budget =
+            (int)greatest(c->threads, c->default_threads ? c->default_threads : cores_usable());
+    c->job.thread_budget = (int)least(budget, POOL_MOST_THREADS);
+    c->job.threads = (int)least(c->threads ? c->threads : budget, c->job.thread_budget);
+}
+
 static accel_status start_job(accel_context *c)
 {
     TRY(environment_check(c));
-    const int asked = c->threads ? c->threads : c->default_threads;
+    share_threads(c);
     job *j = &c->job;
     j->kernels = c->kernels;
-    j->threads = (int)least(asked ? asked : pool_usable_cores(), MOST_THREADS);
     j->run_tasks = pool_run;
     j->callbacks = c->callbacks;
     j->next_poll = 0;
@@ -160,7 +166,9 @@ accel_status compute(accel_context *context, const algorithm *a, input rows, voi
     context->run = (accel_run){.description = context->description};
     arena memory = {0};
     call k = {.context = context, .algorithm = a, .arguments = arguments};
+    pool_enter();
     const accel_status status = check_and_run(&k, &memory, rows);
+    pool_leave();
     arena_release(&memory);
     TRY(status);
     context->run.seconds = seconds_now() - start;

@@ -1,6 +1,7 @@
 #include "dispatch/context.h"
 
 #include "build_config.h"
+#include "libaccel/cpu/cores.h"
 
 #include <stdlib.h>
 
@@ -75,6 +76,21 @@ accel_status accel_context_set_threads(accel_context *context, int threads)
         return job_reject(&context->job, "threads is %d; it must be at least 0", threads);
     context->threads = threads;
     return ACCEL_OK;
+}
+
+accel_status accel_context_set_thread_budget(accel_context *context, int threads)
+{
+    TRY(context_enter(context));
+    if (threads < 0)
+        return job_reject(&context->job, "the budget is %d threads; it must be at least 0",
+                          threads);
+    context->thread_budget = threads;
+    return ACCEL_OK;
+}
+
+int accel_usable_cores(void)
+{
+    return cores_usable();
 }
 
 accel_status accel_context_set_log(accel_context *context, accel_log_level level,

@@ -23,7 +23,7 @@ enum {
 struct accel_context {
     target target;
     bool host_fallback;
-    int threads, default_threads; /* 0 where not set */
+    int threads, default_threads, thread_budget; /* 0 where not set */
     session_settings device_settings;
     const struct host_kernels *kernels;
     job_callbacks callbacks;

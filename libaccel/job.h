@@ -33,6 +33,7 @@ typedef struct job {
     struct device_session *session; /* the backend's open device, if it has one */
     const struct shards *shards;    /* null when all rows are here */
     int threads;
+    int thread_budget; /* for all of the process's jobs together; 0 for none */
     /* Runs the tasks on up to `threads` threads, until job_should_stop(). */
     void (*run_tasks)(struct job *job, int64_t count, void (*task)(void *, int64_t, int),
                       void *work);

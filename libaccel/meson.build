@@ -1,6 +1,7 @@
 library_sources = files(
   'centres.c',
   'cpu/boost.c',
+  'cpu/cores.c',
   'cpu/cpu.c',
   'cpu/histograms.c',
   'cpu/nearest.c',

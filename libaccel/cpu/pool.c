@@ -1,11 +1,9 @@
 #include "libaccel/cpu/pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <time.h>
-#include <unistd.h>
 
 /* Long enough to bridge the serial steps between a fit's loops, and no longer. */
 #define SPIN_SECONDS 200e-6
@@ -17,6 +15,8 @@ typedef struct loop {
     void *work;
     int64_t count;
     int seats, seated; /* for workers, the caller being number 0 */
+    int budget;
+    uint64_t taken[POOL_MOST_THREADS / 64]; /* a bit for each seat */
     struct loop *next;
     _Atomic int working;
     _Alignas(64) _Atomic int64_t next_task;
@@ -28,6 +28,7 @@ typedef struct {
     loop *loops;
     int threads, sleeping;
     _Alignas(64) _Atomic unsigned postings;
+    _Alignas(64) _Atomic int busy; /* callers, and workers that have a seat */
 } pool_state;
 
 #define EMPTY_POOL                       \
@@ -36,6 +37,7 @@ typedef struct {
      .finished = PTHREAD_COND_INITIALIZER}
 
 static pool_state pool = EMPTY_POOL;
+static _Thread_local int calls_entered;
 
 static void relax(void)
 {
@@ -55,25 +57,69 @@ static void lock_pool(void)
     pthread_mutex_lock(&pool.lock);
 }
 
-static void work_on(loop *l, int worker)
+/* Of several workers that see the excess, only as many leave as must. */
+static bool gives_way(const loop *l)
 {
-    while (!job_should_stop(l->job, worker)) {
-        const int64_t index = atomic_fetch_add_explicit(&l->next_task, 1, memory_order_relaxed);
-        if (index >= l->count)
-            return;
-        l->task(l->work, index, worker);
-    }
+    for (int busy = pool.busy; busy > l->budget;)
+        if (atomic_compare_exchange_weak(&pool.busy, &busy, busy - 1))
+            return true;
+    return false;
 }
 
-/* Called and left with the lock held. */
-static void await_posting(void)
+/* Returns whether the worker gave way, and so no longer counts as busy. */
+static bool work_on(loop *l, int worker)
+{
+    while (!job_should_stop(l->job, worker)) {
+        if (worker > 0 && gives_way(l))
+            return true;
+        const int64_t index = atomic_fetch_add_explicit(&l->next_task, 1, memory_order_relaxed);
+        if (index >= l->count)
+            break;
+        l->task(l->work, index, worker);
+    }
+    return false;
+}
+
+/* How many more workers the loop can use now. This and the next three need the lock. */
+static int vacancies(const loop *l)
+{
+    if (l->next_task >= l->count || l->job->cancelled)
+        return 0;
+    return (int)greatest(0, least(l->seats - l->seated, l->budget - pool.busy));
+}
+
+static int take_seat(loop *l)
+{
+    int word = 0;
+    while (!~l->taken[word])
+        word++;
+    const int bit = __builtin_ctzll(~l->taken[word]);
+    l->taken[word] |= UINT64_C(1) << bit;
+    l->seated++;
+    l->working++;
+    pool.busy++;
+    return 64 * word + bit;
+}
+
+static void free_seat(loop *l, int worker)
+{
+    l->taken[worker / 64] &= ~(UINT64_C(1) << worker % 64);
+    l->seated--;
+    /* The loop lives on its caller's stack, and may be gone right after this. */
+    if (--l->working == 0)
+        pthread_cond_broadcast(&pool.finished);
+}
+
+static void await_posting(bool spin)
 {
     const unsigned seen = pool.postings;
-    pthread_mutex_unlock(&pool.lock);
-    for (const double end = seconds_now() + SPIN_SECONDS;
-         pool.postings == seen && seconds_now() < end;)
-        relax();
-    lock_pool();
+    if (spin) {
+        pthread_mutex_unlock(&pool.lock);
+        for (const double end = seconds_now() + SPIN_SECONDS;
+             pool.postings == seen && seconds_now() < end;)
+            relax();
+        lock_pool();
+    }
     pool.sleeping++;
     if (pool.postings == seen)
         pthread_cond_wait(&pool.posted, &pool.lock);
@@ -83,23 +129,22 @@ static void await_posting(void)
 static void *serve(void *unused)
 {
     lock_pool();
-    for (;;) {
+    /* Spinning takes a core too, so it needs room in the budget last worked under. */
+    for (int budget = 0;;) {
         loop *l = pool.loops;
-        while (l && (l->seated == l->seats || l->next_task >= l->count))
+        while (l && !vacancies(l))
             l = l->next;
         if (!l) {
-            await_posting();
+            await_posting(pool.busy < budget);
             continue;
         }
-        const int worker = l->seated++;
-        l->working++;
+        budget = l->budget;
+        const int worker = take_seat(l);
         pthread_mutex_unlock(&pool.lock);
-        work_on(l, worker);
-        /* The loop lives on its caller's stack, and may be gone right after this. */
-        const bool last = --l->working == 0;
+        if (!work_on(l, worker))
+            pool.busy--;
         lock_pool();
-        if (last)
-            pthread_cond_broadcast(&pool.finished);
+        free_seat(l, worker);
     }
     return unused;
 }
@@ -108,11 +153,18 @@ static void *serve(void *unused)
 static void forget_threads(void)
 {
     pool = (pool_state)EMPTY_POOL;
+    pool.busy = calls_entered > 0;
+}
+
+static void register_for_forks(void)
+{
+    (void)pthread_atfork(NULL, NULL, forget_threads);
 }
 
 static void watch_forks(void)
 {
-    (void)pthread_atfork(NULL, NULL, forget_threads);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_for_forks);
 }
 
 static void start_threads(int wanted)
@@ -129,20 +181,35 @@ static void start_threads(int wanted)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-static void post(loop *l)
+/* Finds workers for every vacancy, and releases the lock. */
+static void recruit(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
-    lock_pool();
-    if (pool.threads < l->seats - 1)
-        start_threads(l->seats - 1);
-    l->next = pool.loops;
-    pool.loops = l;
-    pool.postings++;
-    const int awake = pool.threads - pool.sleeping, missing = l->seats - 1 - (l->next ? 0 : awake);
+    int wanted = 0, seated = 0, budget = 0;
+    for (const loop *l = pool.loops; l; l = l->next) {
+        wanted += vacancies(l);
+        seated += l->seated - 1;
+        budget = (int)greatest(budget, l->budget);
+    }
+    wanted = (int)least(wanted, budget - pool.busy);
+    int missing = 0;
+    if (wanted > 0) {
+        if (pool.threads < seated + wanted)
+            start_threads((int)least(seated + wanted, POOL_MOST_THREADS));
+        pool.postings++;
+        missing = wanted - (int)greatest(0, pool.threads - pool.sleeping - seated);
+    }
     pthread_mutex_unlock(&pool.lock);
     for (int i = 0; i < missing; i++)
         pthread_cond_signal(&pool.posted);
+}
+
+static void post(loop *l)
+{
+    watch_forks();
+    lock_pool();
+    l->next = pool.loops;
+    pool.loops = l;
+    recruit();
 }
 
 static void withdraw(loop *l)
@@ -176,23 +243,32 @@ static void withdraw(loop *l)
     pthread_mutex_unlock(&pool.lock);
 }
 
+void pool_enter(void)
+{
+    watch_forks();
+    if (calls_entered++ == 0)
+        pool.busy++;
+}
+
+void pool_leave(void)
+{
+    if (--calls_entered > 0)
+        return;
+    pool.busy--;
+    lock_pool();
+    recruit();
+}
+
 void pool_run(job *j, int64_t count, void (*task)(void *, int64_t, int), void *work)
 {
-    loop l = {.job = j, .task = task, .work = work, .count = count, .seated = 1};
+    loop l = {.job = j, .task = task, .work = work, .count = count, .seated = 1, .taken = {1}};
     l.seats = job_workers(j, count, 1);
+    l.budget = j->thread_budget ? j->thread_budget : POOL_MOST_THREADS;
     if (l.seats == 1) {
-        work_on(&l, 0);
+        (void)work_on(&l, 0);
         return;
     }
     post(&l);
-    work_on(&l, 0);
+    (void)work_on(&l, 0);
     withdraw(&l);
-}
-
-int pool_usable_cores(void)
-{
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        return CPU_COUNT(&allowed);
-    return (int)greatest(1, sysconf(_SC_NPROCESSORS_ONLN));
 }

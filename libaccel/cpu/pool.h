@@ -4,10 +4,17 @@
 
 #include "libaccel/job.h"
 
-/* A job's run_tasks. The caller works too, so the loop ends even if no thread can be started. */
-void pool_run(job *j, int64_t count, void (*task)(void *, int64_t, int), void *work);
+enum {
+    POOL_MOST_THREADS = 1024
+};
 
-/* How many cores this thread may run on. */
-int pool_usable_cores(void);
+/* Between these, the calling thread counts against every job's thread budget. They nest. */
+void pool_enter(void);
+void pool_leave(void);
+
+/* A job's run_tasks. The caller always works, so the loop ends even if no thread can be started.
+ * Workers join it only while the process's busy threads, callers included, fit the job's budget,
+ * and leave between tasks once they do not. */
+void pool_run(job *j, int64_t count, void (*task)(void *, int64_t, int), void *work);
 
 #endif

@@ -60,6 +60,14 @@ ACCEL_API accel_status accel_context_set_host_fallback(accel_context *context, b
 /* The most threads that a call uses. 0 restores the default: every usable core. */
 ACCEL_API accel_status accel_context_set_threads(accel_context *context, int threads);
 
+/* Concurrent calls share the process's threads. A call's own thread always works; others help it
+ * only while no more than `threads` are busy in libaccel, callers included. 0 restores the default:
+ * every usable core, or the call's own limit if that is higher. */
+ACCEL_API accel_status accel_context_set_thread_budget(accel_context *context, int threads);
+
+/* The cores in the calling thread's affinity mask, or fewer under a container's CPU quota. */
+ACCEL_API int accel_usable_cores(void);
+
 /* Callbacks run on the thread that made the call, and must not use its context. A null callback
  * switches the feature off. */
 

@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 class _ThreadConfig(threading.local):
     chosen_target: str | None = None
     allow_fallback_to_host: bool = False
+    thread_share: int | None = None
 
     @property
     def target(self) -> str:

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 _Settings: TypeAlias = tuple[
     str,  # the target
     bool,  # whether the CPU kernels may stand in for it
-    int,  # the thread limit; 0 keeps libaccel's default
-    bool,  # whether to run signal handlers
+    tuple[int, int],  # the thread limit and budget; 0 keeps libaccel's default
+    bool | bytearray,  # whether to run signal handlers; or a flag that ends the call once it is set
     bool,  # whether Python's log replaces libaccel's
     Callable[[str], object] | None,  # takes the DEBUG lines, if it does
 ]
@@ -56,6 +56,7 @@ def check_target(target: str, /) -> None:
 def devices() -> list[tuple[str, str, str, str, int, bool]]:
     """Return each device's filter string, name, vendor, driver, memory and float64 support."""
 
+def usable_cores() -> int: ...
 def kmeans_fit(
     settings: _Settings,
     X: _Floats | _Csr,

@@ -6,18 +6,19 @@ An adapter is a function with the signature of the method that it replaces. It c
 
 import functools
 import logging
+import sys
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from . import _config, _profile
+from . import _config, _profile, _stock
 from ._errors import OffloadError, UnsupportedError
 from ._inputs import binding_view
 from ._log import logger
 from ._text import format_duration
-from ._threads import thread_limit
+from ._threads import thread_limits
 
 Function = Callable[..., Any]
 Result = TypeVar("Result")
@@ -123,7 +124,7 @@ def run(
     settings = (
         _config.current.target,
         _config.current.allow_fallback_to_host,
-        thread_limit(n_jobs),
+        thread_limits(n_jobs, _openmp_limit()),
         threading.current_thread() is threading.main_thread(),
         logger.isEnabledFor(logging.INFO),
         logger.debug if logger.isEnabledFor(logging.DEBUG) else None,
@@ -133,6 +134,10 @@ def run(
     if call is not None and (call.outcome is None or call.outcome.preparatory):
         call.outcome = _Outcome(device, reason, description, X.shape, X.dtype, preparatory)
     return result
+
+
+def _openmp_limit() -> int:
+    return _stock.openmp_threads(None, False) if _stock.openmp_enabled() else sys.maxsize
 
 
 def refuse_overrides(estimator: Any, stock_class: type, steps: tuple[str, ...]) -> None:

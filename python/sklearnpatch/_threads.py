@@ -1,37 +1,71 @@
-"""How many threads a call may use."""
+"""How many threads a call may use, and threadpoolctl's hold on that."""
 
-import functools
+import ctypes
 import os
+from pathlib import Path
 
-import joblib
+import threadpoolctl
 
-from . import _stock
+from . import _config, _native
 
-LIBRARY_DEFAULT = 0
+_LIBRARY_DEFAULTS = (0, 0)
+_chosen_budget: int | None = None
 
 
-def thread_limit(n_jobs: int | None) -> int:
-    """Return the limit for libaccel, or LIBRARY_DEFAULT where nothing here lowers its own.
+def thread_limits(n_jobs: int | None, openmp_limit: int) -> tuple[int, int]:
+    """Return the most threads for one call, and for all of the process's calls together.
 
-    A positive `n_jobs` is taken at its word, up to the usable cores. Otherwise the lower of
-    OpenMP's limit (which OMP_NUM_THREADS, threadpoolctl and joblib's workers set) and
-    ACCEL_NUM_THREADS applies, and an `n_jobs` below -1 counts down from there.
+    The budget is the lowest of the limits in force. A positive `n_jobs` is taken at its word, up
+    to the usable cores; one below -1 counts down from the budget.
     """
-    cores = _usable_cores()
-    if n_jobs is not None and n_jobs > 0:
-        return int(min(n_jobs, cores))
+    cores = _native.usable_cores()
+    setting = os.environ.get("ACCEL_NUM_THREADS")
+    budget = _positive(setting) if setting else cores
+    is_explicit = n_jobs is not None and n_jobs > 0
+    if budget is None and not is_explicit:
+        return _LIBRARY_DEFAULTS  # libaccel names the malformed variable.
 
-    spared = -1 - int(n_jobs) if n_jobs else 0
-    limit = _stock.openmp_threads(only_physical_cores=False) if _stock.openmp_enabled() else cores
-    setting = os.environ.get("ACCEL_NUM_THREADS", "")
-    # The library's default follows the affinity mask, but not a container's quota.
-    if limit >= cores and not spared and (setting or cores >= len(os.sched_getaffinity(0))):
-        return LIBRARY_DEFAULT
-    if setting.isdecimal() and int(setting) > 0:
-        limit = min(limit, int(setting))
-    return max(1, int(min(limit, cores)) - spared)
+    budget = budget or cores
+    if openmp_limit < cores:
+        budget = min(budget, openmp_limit)
+    budget = min(budget, _chosen_budget or budget, _config.current.thread_share or budget)
+    if not n_jobs:
+        return budget, budget
+    threads = int(min(n_jobs, cores) if is_explicit else max(1, budget + 1 + n_jobs))
+    return threads, max(threads, budget)
 
 
-@functools.cache
-def _usable_cores() -> int:
-    return int(joblib.cpu_count())
+def _positive(text: str) -> int | None:
+    return min(int(text), 2**31 - 1) if text.isascii() and text.isdecimal() and int(text) else None
+
+
+def _default_budget() -> int:
+    budget = _positive(os.environ.get("ACCEL_NUM_THREADS", "")) or _native.usable_cores()
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(budget, _positive(outermost) or budget)
+
+
+class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
+    user_api = "accel"
+    internal_api = "libaccel"
+    filename_prefixes = (Path(_native.__file__).name.lower(),)
+    check_symbols = ("sklearnpatch_version",)
+
+    def get_num_threads(self) -> int:
+        return _chosen_budget or _default_budget()
+
+    def set_num_threads(self, num_threads: int) -> None:
+        # Every threadpoolctl block ends by setting what it read, which must not fix the default.
+        global _chosen_budget  # noqa: PLW0603
+        is_limit = num_threads > 0 and num_threads != _default_budget()
+        _chosen_budget = int(num_threads) if is_limit else None
+
+    def get_version(self) -> str | None:
+        version = getattr(self.dynlib, "sklearnpatch_version", None)
+        if version is None:
+            return None
+        version.restype = ctypes.c_char_p
+        return str(version().decode())
+
+
+threadpoolctl.register(_Controller)

@@ -7,7 +7,7 @@ import pytest
 
 from sklearnpatch import _native
 
-SETTINGS = ("cpu", False, 0, True, False, None)
+SETTINGS = ("cpu", False, (0, 0), True, False, None)
 X = np.array([[0.0, 0.0], [0.0, 1.0], [9.0, 0.0], [9.0, 1.0]])
 VALUES, INDICES, ROW_STARTS = X.ravel(), np.int32([0, 1] * 4), np.int64([0, 2, 4, 6, 8])
 

@@ -52,7 +52,7 @@ static bool should_cancel(void *user)
         PyErr_CheckSignals();
         leave_python(call);
     }
-    return call->raised;
+    return call->raised || (call->abandoned && *call->abandoned);
 }
 
 /* The INFO line is dropped: Python writes its own, under the estimator's name. */
@@ -77,14 +77,16 @@ static void forward_progress(void *user, const accel_progress *progress)
 }
 
 static accel_status configure(native_call *call, const char *target, bool host_fallback,
-                              int threads, bool python_logs)
+                              int threads, int budget, bool python_logs)
 {
     accel_context *context = call->context;
     accel_status status = accel_context_set_target(context, target);
     if (status == ACCEL_OK)
         status = accel_context_set_host_fallback(context, host_fallback);
-    if (status == ACCEL_OK && threads != 0)
+    if (status == ACCEL_OK)
         status = accel_context_set_threads(context, threads);
+    if (status == ACCEL_OK)
+        status = accel_context_set_thread_budget(context, budget);
     if (status == ACCEL_OK && python_logs)
         status = accel_context_set_log(context, ACCEL_LOG_DEBUG,
                                        call->debug == Py_None ? NULL : forward_debug_line, call);
@@ -99,18 +101,21 @@ bool begin_call(native_call *call, PyObject *settings, PyObject *progress)
 {
     *call = (native_call){.progress = progress};
     const char *target;
-    int host_fallback, threads, interruptible, python_logs;
-    if (!PyArg_ParseTuple(settings, "spippO", &target, &host_fallback, &threads, &interruptible,
-                          &python_logs, &call->debug))
+    int host_fallback, threads, budget, python_logs;
+    PyObject *interruption;
+    if (!PyArg_ParseTuple(settings, "sp(ii)OpO", &target, &host_fallback, &threads, &budget,
+                          &interruption, &python_logs, &call->debug))
         return false;
-    call->interruptible = interruptible;
+    call->interruptible = interruption == Py_True;
+    if (PyByteArray_Check(interruption))
+        call->abandoned = PyByteArray_AsString(interruption);
 
     accel_status status = accel_context_create(&call->context);
     if (status != ACCEL_OK) {
         raise_status(NULL, status);
         return false;
     }
-    status = configure(call, target, host_fallback, threads, python_logs);
+    status = configure(call, target, host_fallback, threads, budget, python_logs);
     if (status != ACCEL_OK) {
         raise_status(call->context, status);
         accel_context_destroy(call->context);
@@ -130,6 +135,10 @@ PyObject *end_call(native_call *call, accel_status status)
 {
     PyEval_RestoreThread(call->thread);
     PyObject *run = NULL;
+    if (!call->raised && status == ACCEL_CANCELLED && call->abandoned && *call->abandoned) {
+        PyErr_SetNone(PyExc_KeyboardInterrupt);
+        call->raised = true;
+    }
     if (!call->raised)
         run = status == ACCEL_OK ? describe_last_run(call->context)
                                  : raise_status(call->context, status);

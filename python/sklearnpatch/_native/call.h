@@ -11,7 +11,8 @@ typedef struct native_call {
     PyThreadState *thread;
     PyObject *debug, *progress; /* borrowed from the arguments */
     bool interruptible;
-    bool raised; /* a callback left an exception pending */
+    const volatile char *abandoned; /* set by another thread, in a bytearray of the arguments */
+    bool raised;                    /* a callback left an exception pending */
 } native_call;
 
 /* Makes a context from the settings tuple, and releases the GIL; `progress` is a callable or None.

@@ -2,7 +2,19 @@
 
 #include <accel.h>
 
+/* threadpoolctl tells this library from others of the same file name by an exported symbol. */
+Py_EXPORTED_SYMBOL const char *sklearnpatch_version(void)
+{
+    return accel_version();
+}
+
+static PyObject *py_usable_cores(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments))
+{
+    return PyLong_FromLong(accel_usable_cores());
+}
+
 static PyMethodDef functions[] = {
+    {"usable_cores", py_usable_cores, METH_NOARGS, NULL},
     {"check_target", py_check_target, METH_VARARGS, NULL},
     {"devices", py_devices, METH_NOARGS, NULL},
     {"kmeans_fit", WITH_KEYWORDS(py_kmeans_fit), NULL},

@@ -1,5 +1,5 @@
 # These link the library's hidden functions, to reach what the public API cannot.
-foreach name : ['boost_shards', 'exact_sums', 'shards']
+foreach name : ['boost_shards', 'budget', 'exact_sums', 'shards']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',

@@ -1,0 +1,12 @@
+/* How many cores the system lets this process use. */
+#ifndef ACCEL_CORES_H
+#define ACCEL_CORES_H
+
+/* Those in the calling thread's affinity mask, or fewer under a CPU quota. */
+int cores_usable(void);
+
+/* The lowest quota of the process's control groups and their ancestors, rounded up to whole cores;
+ * INT_MAX for none. `root` is the folder that holds proc/ and sys/. */
+int cores_in_quota(const char *root);
+
+#endif
