@@ -5,6 +5,8 @@ from ._config import config_context, get_config, set_config
 from ._devices import devices
 from ._errors import OffloadError
 from ._export import export_forest
+from ._ipython import load_ipython_extension as load_ipython_extension
+from ._ipython import unload_ipython_extension as unload_ipython_extension
 from ._patching import get_patch_names, patch_sklearn, sklearn_is_patched, unpatch_sklearn
 from ._profile import profile
 

@@ -3,9 +3,11 @@
 import argparse
 import importlib.util
 import logging
+import multiprocessing.util
 import os
 import runpy
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 from . import _native, devices, patch_sklearn, profile
@@ -71,6 +73,19 @@ def _run_program(script: str | None, module: str, arguments: list[str]) -> None:
     runpy.run_path(script, run_name="__main__")
 
 
+def _profile_until_exit() -> None:
+    """The table comes once the program's own threads and processes have ended."""
+    recording = ExitStack()
+    report = recording.enter_context(profile())
+
+    def finish() -> None:
+        recording.close()
+        print(report, file=sys.stderr)
+
+    # A negative priority runs after the children are joined, and only in this process.
+    multiprocessing.util.Finalize(None, finish, exitpriority=-1)
+
+
 def _module_exists(module: str) -> bool:
     try:
         return importlib.util.find_spec(module) is not None
@@ -103,14 +118,9 @@ def main(arguments: list[str]) -> None:
     # Finding a module runs its parent packages, so this comes after the patch.
     if options.module is not None and not _module_exists(options.module):
         parser.error(f"no module named {options.module!r}")
-    if not options.profile:
-        _run_program(options.script, options.module, arguments[own_count:])
-        return
-    with profile() as report:
-        try:
-            _run_program(options.script, options.module, arguments[own_count:])
-        finally:
-            print(report, file=sys.stderr)
+    if options.profile:
+        _profile_until_exit()
+    _run_program(options.script, options.module, arguments[own_count:])
 
 
 if __name__ == "__main__":

@@ -1,23 +1,29 @@
 """Settings, which belong to a thread as scikit-learn's do."""
 
 import difflib
+import importlib
 import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
-
-import sklearn
+from typing import Any, NamedTuple, TypeVar
 
 from . import _native
 
 Result = TypeVar("Result")
 
 
+class Settings(NamedTuple):
+    chosen_target: str | None
+    allow_fallback_to_host: bool
+    thread_share: int | None
+
+
 class _ThreadConfig(threading.local):
     chosen_target: str | None = None
     allow_fallback_to_host: bool = False
     thread_share: int | None = None
+    """In a worker process, its part of the cores."""
 
     @property
     def target(self) -> str:
@@ -27,25 +33,46 @@ class _ThreadConfig(threading.local):
 current = _ThreadConfig()
 
 
+def snapshot() -> Settings:
+    """Return this thread's settings, in a form that no longer depends on the environment."""
+    return Settings(current.target, current.allow_fallback_to_host, current.thread_share)
+
+
+def adopt(settings: Settings) -> None:
+    current.chosen_target, current.allow_fallback_to_host, current.thread_share = settings
+
+
+@contextmanager
+def applied(settings: Settings | None = None) -> Iterator[None]:
+    """Adopt the settings, if any, and undo that and any other change as the block ends."""
+    previous = Settings(current.chosen_target, current.allow_fallback_to_host, current.thread_share)
+    try:
+        adopt(settings or previous)
+        yield
+    finally:
+        adopt(previous)
+
+
 def bound_to_settings(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Return a function that runs under the present target, whenever it is called."""
-    settings = current.target, current.allow_fallback_to_host
+    """Return a function that runs under the present settings, whenever it is called."""
+    settings = snapshot()
 
     def bound(*arguments: Any) -> Result:
-        previous = current.chosen_target, current.allow_fallback_to_host
-        try:
-            current.chosen_target, current.allow_fallback_to_host = settings
+        with applied(settings):
             return function(*arguments)
-        finally:
-            current.chosen_target, current.allow_fallback_to_host = previous
 
     return bound
+
+
+def _sklearn() -> Any:
+    """Importing this package leaves scikit-learn unloaded, for workers that have no use for it."""
+    return importlib.import_module("sklearn")
 
 
 def get_config() -> dict[str, Any]:
     """Return this thread's settings, scikit-learn's included."""
     return {
-        **sklearn.get_config(),
+        **_sklearn().get_config(),
         "target_offload": current.target,
         "allow_fallback_to_host": current.allow_fallback_to_host,
     }
@@ -76,7 +103,7 @@ def set_config(
     if allow_fallback_to_host not in (None, True, False):
         raise TypeError(f"allow_fallback_to_host must be a bool, not {allow_fallback_to_host!r}")
 
-    sklearn.set_config(**sklearn_settings)
+    _sklearn().set_config(**sklearn_settings)
     if target_offload is not None:
         current.chosen_target = target_offload
     if allow_fallback_to_host is not None:
@@ -91,17 +118,13 @@ def config_context(
     **sklearn_settings: Any,
 ) -> Iterator[None]:
     """Apply `set_config` for the length of a `with` block."""
-    previous = current.chosen_target, current.allow_fallback_to_host
-    with sklearn.config_context():
-        try:
-            set_config(
-                target_offload=target_offload,
-                allow_fallback_to_host=allow_fallback_to_host,
-                **sklearn_settings,
-            )
-            yield
-        finally:
-            current.chosen_target, current.allow_fallback_to_host = previous
+    with _sklearn().config_context(), applied():
+        set_config(
+            target_offload=target_offload,
+            allow_fallback_to_host=allow_fallback_to_host,
+            **sklearn_settings,
+        )
+        yield
 
 
 def _check_target(target: object) -> None:

@@ -3,10 +3,7 @@
 import os
 from typing import Any
 
-import sklearn
-from sklearn.utils.validation import check_is_fitted
-
-from . import _native, _registry, _stock
+from . import _native, _registry
 from ._errors import UnsupportedError
 
 
@@ -20,16 +17,19 @@ def export_forest(estimator: Any, path: str | os.PathLike[str]) -> None:
     values if they are numbers, and otherwise as their positions, from 0, among the column's sorted
     categories.
     """
+    import sklearn
+    from sklearn.utils.validation import check_is_fitted
+
+    from ._replacements import misfit_of
+
     supported = (*_registry.TREES, *_registry.ENSEMBLES, *_registry.HIST_BOOSTING)
     kind = next((known for known in supported if isinstance(estimator, known.stock_class)), None)
     if kind is None:
         names = ", ".join(known.name for known in supported)
         raise TypeError(f"cannot export a {type(estimator).__name__}, only one of {names}")
     check_is_fitted(estimator)
-    if changed := _stock.moved_names(kind.adapter_module):
-        raise RuntimeError(
-            f"scikit-learn {sklearn.__version__} has moved or changed {', '.join(changed)}"
-        )
+    if misfit := misfit_of(kind.adapter_module):
+        raise RuntimeError(f"scikit-learn {sklearn.__version__} {misfit}")
 
     from ._adapters import hist_models, tree_models
 

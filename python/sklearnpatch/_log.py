@@ -15,6 +15,10 @@ def log_to_stderr(level: int) -> None:
     logger.propagate = False
 
 
+def goes_to_stderr() -> bool:
+    return _stderr_handler in logger.handlers
+
+
 def _follow_environment() -> None:
     name = os.environ.get("SKLEARNPATCH_VERBOSE")
     if not name:

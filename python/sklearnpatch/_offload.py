@@ -11,9 +11,10 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from . import _config, _profile, _stock
+from ._calls import STOCK_DEVICE, Outcome, UserCall, thread
 from ._errors import OffloadError, UnsupportedError
 from ._inputs import binding_view
 from ._log import logger
@@ -22,8 +23,6 @@ from ._threads import thread_limits
 
 Function = Callable[..., Any]
 Result = TypeVar("Result")
-
-_STOCK_DEVICE = "sklearn"
 
 
 @dataclass(frozen=True)
@@ -41,43 +40,13 @@ class Method:
     """Picks out the parts of unpatched estimators, which keep stock's code and log nothing."""
 
 
-class _Outcome(NamedTuple):
-    device: str
-    reason: str
-    description: str = ""
-    shape: tuple[int, ...] = ()
-    dtype: object = None
-    preparatory: bool = False
-
-
-@dataclass(slots=True)
-class _UserCall:
-    """A call from outside. Those that it makes on the same estimator are part of it."""
-
-    name: str
-    estimator: Any
-    owns_helpers: bool
-    outcome: _Outcome | None = None
-
-    @property
-    def fell_back(self) -> bool:
-        return self.outcome is not None and self.outcome.device == _STOCK_DEVICE
-
-
-class _ThreadState(threading.local):
-    call: _UserCall | None = None
-
-
-_thread = _ThreadState()
-
-
 def accelerate(name: str, method: Method, stock: Function) -> Function:
     """Return the replacement for `stock`, with its signature. `name` is what the log calls it."""
     attempt = _undone_on_failure if method.fits else lambda function: function
     adapter = attempt(method.adapter) if method.adapter else None
     fallback = attempt(stock)
 
-    def compute(call: _UserCall, self: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def compute(call: UserCall, self: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if adapter is not None:
             try:
                 return adapter(self, *args, **kwargs)
@@ -88,7 +57,7 @@ def accelerate(name: str, method: Method, stock: Function) -> Function:
 
     @functools.wraps(stock)
     def accelerated(self: Any, *args: Any, **kwargs: Any) -> Any:
-        outer = _thread.call
+        outer = thread.call
         if outer is not None and outer.fell_back:
             return stock(self, *args, **kwargs)
         if method.leaves_alone is not None and method.leaves_alone(self):
@@ -96,13 +65,13 @@ def accelerate(name: str, method: Method, stock: Function) -> Function:
         if outer is not None and (outer.estimator is self or outer.owns_helpers):
             return compute(outer, self, args, kwargs)
 
-        call = _UserCall(name, self, method.owns_helpers)
+        call = UserCall(name, self, method.owns_helpers)
         started = time.perf_counter()
         try:
-            _thread.call = call
+            thread.call = call
             result = compute(call, self, args, kwargs)
         finally:
-            _thread.call = outer
+            thread.call = outer
         _report(call, time.perf_counter() - started)
         return result
 
@@ -125,14 +94,14 @@ def run(
         _config.current.target,
         _config.current.allow_fallback_to_host,
         thread_limits(n_jobs, _openmp_limit()),
-        threading.current_thread() is threading.main_thread(),
+        thread.abandoned or threading.current_thread() is threading.main_thread(),
         logger.isEnabledFor(logging.INFO),
         logger.debug if logger.isEnabledFor(logging.DEBUG) else None,
     )
     (device, description, reason), result = function(settings, binding_view(X), **arguments)
-    call = _thread.call
+    call = thread.call
     if call is not None and (call.outcome is None or call.outcome.preparatory):
-        call.outcome = _Outcome(device, reason, description, X.shape, X.dtype, preparatory)
+        call.outcome = Outcome(device, reason, description, X.shape, X.dtype, preparatory)
     return result
 
 
@@ -161,7 +130,7 @@ def _undone_on_failure(fit: Function) -> Function:
     return attempt
 
 
-def _fall_back(call: _UserCall, reason: str) -> None:
+def _fall_back(call: UserCall, reason: str) -> None:
     config = _config.current
     if config.target != "auto" and not config.allow_fallback_to_host:
         reason = reason.removeprefix(f"{config.target}: ")
@@ -169,11 +138,11 @@ def _fall_back(call: _UserCall, reason: str) -> None:
             f"{call.name} cannot run on {config.target!r}: {reason}. To let it run elsewhere, set "
             "allow_fallback_to_host=True or target_offload='auto'."
         )
-    call.outcome = _Outcome(_STOCK_DEVICE, reason)
+    call.outcome = Outcome(STOCK_DEVICE, reason)
     logger.info("%s: fallback to original Scikit-learn (%s)", call.name, reason)
 
 
-def _report(call: _UserCall, seconds: float) -> None:
+def _report(call: UserCall, seconds: float) -> None:
     outcome = call.outcome
     if outcome is None:  # A subclass replaced every method that computes.
         return

@@ -1,18 +1,14 @@
-"""Put the accelerated methods on scikit-learn's own classes, and take them off."""
+"""The public patching functions."""
 
 import sys
-import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal, overload
 
-from ._offload import Function
-from ._registry import ESTIMATORS, Estimator, accelerated_methods
+from . import _stock_classes
+from ._child_processes import reach_workers
+from ._registry import ESTIMATORS, Estimator
 
 Names = str | Iterable[str] | None
-
-_lock = threading.Lock()
-# What each patched class itself defined; None for a method that it inherited.
-_displaced: dict[Estimator, dict[str, Function | None]] = {}
 
 
 def get_patch_names() -> list[str]:
@@ -21,7 +17,9 @@ def get_patch_names() -> list[str]:
 
 
 def patch_sklearn(name: Names = None, verbose: bool = True) -> None:
-    """Accelerate scikit-learn's classes in this process, whether or not they are imported yet.
+    """Accelerate scikit-learn's classes, whether or not they are imported yet.
+
+    The patch also reaches joblib's workers and `multiprocessing`'s children.
 
     Parameters
     ----------
@@ -32,25 +30,16 @@ def patch_sklearn(name: Names = None, verbose: bool = True) -> None:
         Whether to say on standard error what is now accelerated.
     """
     estimators = _select(name)
-    with _lock:
-        for estimator in estimators:
-            if estimator not in _displaced:
-                _patch(estimator)
-        patched = [estimator.name for estimator in estimators if estimator in _displaced]
+    _stock_classes.patch(estimators)
+    reach_workers()
+    patched = [estimator.name for estimator in estimators if _stock_classes.is_patched(estimator)]
     if verbose and patched:
         print(f"sklearnpatch: accelerating {', '.join(patched)}", file=sys.stderr)
 
 
 def unpatch_sklearn(name: Names = None) -> None:
     """Undo `patch_sklearn`, however often it was called. Fitted estimators keep working."""
-    estimators = _select(name)
-    with _lock:
-        for estimator in estimators:
-            for method, original in _displaced.pop(estimator, {}).items():
-                if original is None:
-                    delattr(estimator.stock_class, method)
-                else:
-                    setattr(estimator.stock_class, method, original)
+    _stock_classes.unpatch(_select(name))
 
 
 @overload
@@ -61,18 +50,21 @@ def sklearn_is_patched(name: Names = None, *, return_map: Literal[True]) -> dict
 def sklearn_is_patched(name: Names, return_map: bool) -> bool | dict[str, bool]: ...
 def sklearn_is_patched(name: Names = None, return_map: bool = False) -> bool | dict[str, bool]:
     """Say whether all the named estimators are patched; with `return_map`, whether each is."""
-    patched = {estimator.full_name: estimator in _displaced for estimator in _select(name)}
+    patched = {known.full_name: _stock_classes.is_patched(known) for known in _select(name)}
     return patched if return_map else all(patched.values())
 
 
-def _patch(estimator: Estimator) -> None:
-    replacements = accelerated_methods(estimator)
-    if not replacements:
-        return
-    stock_class = estimator.stock_class
-    _displaced[estimator] = {method: vars(stock_class).get(method) for method in replacements}
-    for method, replacement in replacements.items():
-        setattr(stock_class, method, replacement)
+def accelerate_subclasses(subclasses: Mapping[Estimator, type]) -> None:
+    """Give each subclass the replacements, and leave the stock classes alone.
+
+    This follows the class statement, in which scikit-learn would wrap `transform` a second time.
+    """
+    from ._replacements import accelerated_methods
+
+    for estimator, replacements in accelerated_methods(subclasses).items():
+        for name, replacement in replacements.items():
+            setattr(subclasses[estimator], name, replacement)
+    reach_workers()
 
 
 def _select(names: Names) -> list[Estimator]:

@@ -9,7 +9,8 @@ import threadpoolctl
 from . import _config, _native
 
 _LIBRARY_DEFAULTS = (0, 0)
-_chosen_budget: int | None = None
+chosen_budget: int | None = None
+"""What threadpoolctl has set, for the whole process."""
 
 
 def thread_limits(n_jobs: int | None, openmp_limit: int) -> tuple[int, int]:
@@ -28,11 +29,23 @@ def thread_limits(n_jobs: int | None, openmp_limit: int) -> tuple[int, int]:
     budget = budget or cores
     if openmp_limit < cores:
         budget = min(budget, openmp_limit)
-    budget = min(budget, _chosen_budget or budget, _config.current.thread_share or budget)
+    budget = min(budget, chosen_budget or budget, _config.current.thread_share or budget)
     if not n_jobs:
         return budget, budget
     threads = int(min(n_jobs, cores) if is_explicit else max(1, budget + 1 + n_jobs))
     return threads, max(threads, budget)
+
+
+def worker_share(n_jobs: int, caller_budget: int | None) -> int | None:
+    """Return the threads for one of joblib's `n_jobs` worker processes, or None for no new limit.
+
+    Most backends divide the cores themselves, through OMP_NUM_THREADS.
+    """
+    if caller_budget is None and os.environ.get("OMP_NUM_THREADS"):
+        return None
+    cores = _native.usable_cores()
+    workers = n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+    return max(1, min(cores, caller_budget or cores) // workers)
 
 
 def _positive(text: str) -> int | None:
@@ -52,13 +65,13 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
     check_symbols = ("sklearnpatch_version",)
 
     def get_num_threads(self) -> int:
-        return _chosen_budget or _default_budget()
+        return chosen_budget or _default_budget()
 
     def set_num_threads(self, num_threads: int) -> None:
         # Every threadpoolctl block ends by setting what it read, which must not fix the default.
-        global _chosen_budget  # noqa: PLW0603
+        global chosen_budget  # noqa: PLW0603
         is_limit = num_threads > 0 and num_threads != _default_budget()
-        _chosen_budget = int(num_threads) if is_limit else None
+        chosen_budget = int(num_threads) if is_limit else None
 
     def get_version(self) -> str | None:
         version = getattr(self.dynlib, "sklearnpatch_version", None)

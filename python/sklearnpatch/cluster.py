@@ -2,7 +2,7 @@
 
 import sklearn.cluster
 
-from . import _registry
+from . import _patching, _registry
 
 __all__ = ["DBSCAN", "KMeans"]
 
@@ -15,5 +15,4 @@ class KMeans(sklearn.cluster.KMeans):  # type: ignore[misc]
     """`sklearn.cluster.KMeans` on libaccel's kernels, with the same parameters and attributes."""
 
 
-_registry.accelerate_subclass(DBSCAN, _registry.DBSCAN)
-_registry.accelerate_subclass(KMeans, _registry.KMEANS)
+_patching.accelerate_subclasses({_registry.DBSCAN: DBSCAN, _registry.KMEANS: KMeans})

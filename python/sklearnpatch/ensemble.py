@@ -5,7 +5,7 @@ Each class has the parameters and attributes of its namesake in `sklearn.ensembl
 
 import sklearn.ensemble
 
-from . import _registry
+from . import _patching, _registry
 
 __all__ = [
     "ExtraTreesClassifier",
@@ -51,5 +51,6 @@ class RandomForestRegressor(sklearn.ensemble.RandomForestRegressor):  # type: ig
     """`sklearn.ensemble.RandomForestRegressor` on libaccel's kernels."""
 
 
-for _estimator in (*_registry.ENSEMBLES, *_registry.HIST_BOOSTING):
-    _registry.accelerate_subclass(globals()[_estimator.name], _estimator)
+_patching.accelerate_subclasses(
+    {known: globals()[known.name] for known in (*_registry.ENSEMBLES, *_registry.HIST_BOOSTING)}
+)

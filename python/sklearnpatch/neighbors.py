@@ -5,7 +5,7 @@ Each class has the parameters and attributes of its namesake in `sklearn.neighbo
 
 import sklearn.neighbors
 
-from . import _registry
+from . import _patching, _registry
 
 __all__ = [
     "KNeighborsClassifier",
@@ -51,5 +51,4 @@ class RadiusNeighborsTransformer(sklearn.neighbors.RadiusNeighborsTransformer): 
     """`sklearn.neighbors.RadiusNeighborsTransformer` on libaccel's kernels."""
 
 
-for _estimator in _registry.NEIGHBORS:
-    _registry.accelerate_subclass(globals()[_estimator.name], _estimator)
+_patching.accelerate_subclasses({known: globals()[known.name] for known in _registry.NEIGHBORS})

@@ -5,7 +5,7 @@ Each class has the parameters and attributes of its namesake in `sklearn.tree`.
 
 import sklearn.tree
 
-from . import _registry
+from . import _patching, _registry
 
 __all__ = ["DecisionTreeClassifier", "DecisionTreeRegressor"]
 
@@ -18,5 +18,4 @@ class DecisionTreeRegressor(sklearn.tree.DecisionTreeRegressor):  # type: ignore
     """`sklearn.tree.DecisionTreeRegressor` on libaccel's kernels."""
 
 
-for _estimator in _registry.TREES:
-    _registry.accelerate_subclass(globals()[_estimator.name], _estimator)
+_patching.accelerate_subclasses({known: globals()[known.name] for known in _registry.TREES})

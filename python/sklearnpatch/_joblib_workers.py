@@ -1,0 +1,151 @@
+"""Carry the patch and the settings to joblib's workers, and their log lines and calls back.
+
+Each task takes the caller's state along, so it does not matter when its worker was started.
+"""
+
+import functools
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from . import _calls, _config, _news, _profile, _stock_classes, _threads
+from ._inheritance import Inheritance, bequeath
+
+_Job = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
+
+
+@functools.cache
+def install() -> None:
+    """Wrap `joblib.Parallel`. This lasts, as running workers must also hear of an unpatching."""
+    import joblib
+
+    run_jobs = joblib.Parallel.__call__
+
+    @functools.wraps(run_jobs)
+    def run_jobs_with_inheritance(self: Any, iterable: Iterable[_Job]) -> Any:
+        caller = _Caller(self.n_jobs)
+        jobs = (_CountedJobs if isinstance(iterable, Sized) else _Jobs)(iterable, caller)
+        try:
+            return run_jobs(self, jobs)
+        except KeyboardInterrupt:
+            caller.abandoned[0] = True
+            raise
+
+    joblib.Parallel.__call__ = run_jobs_with_inheritance
+
+
+class _Caller:
+    """The state of the thread that called `Parallel`, as tasks in its own process see it."""
+
+    def __init__(self, n_jobs: int) -> None:
+        self.n_jobs = n_jobs
+        self.inheritance = bequeath()
+        self.call = _calls.thread.call
+        self.abandoned = _calls.thread.abandoned or bytearray(1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fallback = self.call.outcome if self.call and self.call.fell_back else None
+        return _RemoteCaller, (
+            _news.process_identity(),
+            self.inheritance,
+            _profile.is_recording(),
+            fallback,
+            self.n_jobs,
+            _threads.chosen_budget,
+        )
+
+    def run(self, task: Callable[[], Any]) -> Any:
+        with _working_for(self.inheritance.settings, self.call, self.abandoned):
+            return task()
+
+
+@dataclass
+class _RemoteCaller:
+    """The same, as tasks in another process see it."""
+
+    identity: str
+    inheritance: Inheritance
+    profiles: bool
+    fallback: _calls.Outcome | None
+    """Set where the task is a part of scikit-learn's own method, which must stay stock."""
+    n_jobs: int
+    budget: int | None
+
+    def __post_init__(self) -> None:
+        # A bound method in the task is looked up as it is unpickled, which comes next.
+        self._lend_patch()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _RemoteCaller, tuple(vars(self).values())
+
+    def _lend_patch(self) -> None:
+        if self.identity != _news.process_identity():
+            _stock_classes.borrow(self.inheritance.patched)
+
+    def run(self, task: Callable[[], Any]) -> Any:
+        call = self.fallback and _calls.UserCall("", None, False, self.fallback)
+        settings = self.inheritance.settings
+        if self.identity == _news.process_identity():
+            with _working_for(settings, call, None):
+                return task()
+
+        install()
+        self._lend_patch()
+        share = _threads.worker_share(self.n_jobs, self.budget)
+        with _working_for(settings._replace(thread_share=share), call, None):
+            return _news.run_and_enclose(
+                task, self.identity, self.inheritance.log_level, profiles=self.profiles
+            )
+
+
+@contextmanager
+def _working_for(
+    settings: _config.Settings, call: _calls.UserCall | None, abandoned: bytearray | None
+) -> Iterator[None]:
+    state = _calls.thread
+    previous = state.call, state.abandoned
+    try:
+        # The main thread hears Ctrl-C itself, and may carry on after it.
+        is_main = threading.current_thread() is threading.main_thread()
+        state.call, state.abandoned = call, None if is_main else abandoned
+        with _config.applied(settings):
+            yield
+    finally:
+        state.call, state.abandoned = previous
+
+
+class _Task:
+    """Stands in for a job's function. The arguments stay where joblib can memory-map them."""
+
+    def __init__(self, caller: _Caller | _RemoteCaller, function: Callable[..., Any]) -> None:
+        self.caller, self.function = caller, function
+        # Dask's backend names its tasks by this.
+        self.__name__ = getattr(function, "__name__", type(function).__name__)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Task, (self.caller, self.function)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.caller.run(functools.partial(self.function, *args, **kwargs))
+
+
+@dataclass
+class _Jobs:
+    jobs: Any
+    caller: _Caller
+
+    def __iter__(self) -> Iterator[_Job]:
+        return map(self._wrap, self.jobs)
+
+    def _wrap(self, job: _Job) -> _Job:
+        function, args, kwargs = job
+        return _Task(self.caller, function), args, kwargs
+
+
+class _CountedJobs(_Jobs):
+    """joblib's progress lines give the total if it can be known."""
+
+    def __len__(self) -> int:
+        return len(self.jobs)

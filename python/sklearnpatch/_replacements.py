@@ -1,0 +1,120 @@
+"""Each estimator's accelerated methods, if the installed scikit-learn is one that they fit."""
+
+import functools
+import importlib
+import inspect
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+import sklearn
+from sklearn.utils.metaestimators import available_if
+
+from . import _stock
+from ._offload import Function, Method, accelerate
+from ._registry import Estimator
+
+# Another version may compute something else under the same names, so only these are patched.
+_KNOWN_VERSIONS = ("1.7", "1.8", "1.9")
+
+_built: dict[Estimator, Mapping[str, Function]] = {}
+
+
+class _MisfitError(Exception):
+    """The message says how the installed scikit-learn differs."""
+
+
+def accelerated_methods(estimators: Iterable[Estimator]) -> dict[Estimator, Mapping[str, Function]]:
+    """Return the replacements by name, for those that fit. One warning names the others, once.
+
+    They are built once, before any patch, so each falls back to the true stock method.
+    """
+    wanted = list(estimators)
+    misfits = defaultdict(list)
+    for estimator in wanted:
+        if estimator not in _built:
+            try:
+                _built[estimator] = _build(estimator)
+            except _MisfitError as misfit:
+                _built[estimator] = {}
+                misfits[str(misfit)].append(estimator.name)
+    if misfits:
+        causes = (
+            f"{', '.join(names)}: scikit-learn {sklearn.__version__} {cause}"
+            for cause, names in misfits.items()
+        )
+        warnings.warn(f"sklearnpatch does not accelerate {'; or '.join(causes)}", stacklevel=1)
+    return {estimator: _built[estimator] for estimator in wanted if _built[estimator]}
+
+
+def misfit_of(adapter_module: str) -> str | None:
+    """Say how the installed scikit-learn differs from what that adapter needs, if it does."""
+    release = re.match(r"\d+\.\d+", sklearn.__version__)
+    if release is None or release[0] not in _KNOWN_VERSIONS:
+        return f"is not one of the tested versions, {_KNOWN_VERSIONS[0]} to {_KNOWN_VERSIONS[-1]}"
+    moved = _stock.moved_names(adapter_module)
+    return _has_changed(moved) if moved else None
+
+
+def _has_changed(names: list[str]) -> str:
+    return f"has moved or changed {', '.join(names)}"
+
+
+@functools.cache
+def _adapters(module: str) -> Mapping[str, tuple[Method, ...]]:
+    if misfit := misfit_of(module):
+        raise _MisfitError(misfit)
+    try:
+        adapters = importlib.import_module(f"._adapters.{module}", __package__)
+    except (ImportError, AttributeError) as error:
+        raise _MisfitError(f"has changed: {error}") from None
+    methods: Mapping[str, tuple[Method, ...]] = adapters.METHODS
+    return methods
+
+
+def _build(estimator: Estimator) -> Mapping[str, Function]:
+    methods = _adapters(estimator.adapter_module)[estimator.name]
+    try:
+        stock_class = estimator.stock_class
+    except (ImportError, AttributeError):
+        raise _MisfitError(_has_changed([estimator.full_name])) from None
+    changed = [
+        f"{estimator.full_name}.{method.name}"
+        for method in methods
+        if not _matches(method, getattr(stock_class, method.name, None))
+    ]
+    if changed:
+        raise _MisfitError(_has_changed(changed))
+    return {method.name: _replace(estimator, stock_class, method) for method in methods}
+
+
+def _replace(estimator: Estimator, stock_class: type, method: Method) -> Function:
+    stock = inspect.getattr_static(stock_class, method.name)
+    if method.adapter:
+        # Python's complaints about arguments use this name.
+        inspect.unwrap(method.adapter).__qualname__ = getattr(stock, "fn", stock).__qualname__
+    # A method that exists only for some parameters must stay so.
+    condition = getattr(stock, "check", None)
+    replacement = accelerate(
+        f"{estimator.full_name}.{method.name}", method, stock.fn if condition else stock
+    )
+    # Pickle finds a function by this name, and stock's may be that of a base class.
+    replacement.__qualname__ = f"{estimator.name}.{method.name}"
+    return available_if(condition)(replacement) if condition else replacement
+
+
+def _matches(method: Method, stock: Function | None) -> bool:
+    if stock is None:
+        return False
+    if method.adapter is None:
+        return True
+    ours, theirs = _parameters(method.adapter), _parameters(stock)
+    # An adapter may hand on the arguments that it does not name.
+    named = ours.index("args") if "args" in ours else None
+    return ours[:named] == theirs[:named]
+
+
+@functools.cache
+def _parameters(function: Function) -> list[str]:
+    return list(inspect.signature(function).parameters)[1:]

@@ -1,0 +1,183 @@
+"""The patch, the settings, the log and the profile, in joblib's workers and other children."""
+
+import os
+import re
+import textwrap
+
+import joblib
+import pytest
+from joblib import Parallel, delayed
+from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array
+from sklearn.cluster import DBSCAN
+from sklearn.datasets import make_classification
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.neighbors import KNeighborsClassifier
+from threadpoolctl import threadpool_limits
+
+import sklearnpatch.cluster
+from sklearnpatch import OffloadError, config_context, patch_sklearn, profile, unpatch_sklearn
+
+X, y = make_classification(120, 6, random_state=0)
+
+
+@pytest.fixture(autouse=True)
+def _unpatch():
+    yield
+    unpatch_sklearn()
+
+
+@pytest.fixture(params=["loky", "threading", "multiprocessing"])
+def backend(request):
+    with joblib.parallel_config(backend=request.param):
+        yield request.param
+
+
+def devices_of(report):
+    return [call.device for call in report.calls]
+
+
+def test_running_workers_follow_patch_and_unpatch():
+    def state():
+        is_stock = not hasattr(DBSCAN.fit_predict, "__wrapped__")
+        return os.getpid(), is_stock
+
+    with Parallel(2) as parallel:
+        before = dict(parallel(delayed(state)() for _ in range(4)))
+        patch_sklearn("DBSCAN", verbose=False)
+        with profile() as report:
+            # A bound method is looked up afresh as the worker unpickles it.
+            parallel(delayed(DBSCAN().fit)(X) for _ in range(4))
+            parallel([delayed(KNeighborsClassifier().fit)(X, y)])
+        unpatch_sklearn()
+        after = dict(parallel(delayed(state)() for _ in range(4)))
+    assert all(before.values())
+    assert all(after.values())
+    assert len(before | after) <= 2
+    assert [call.name for call in report.calls] == ["sklearn.cluster.DBSCAN.fit"] * 4
+
+
+def test_search_gives_stock_scores_and_reports_each_call_once(backend, log):
+    forest = RandomForestClassifier(5, random_state=0)
+    search = GridSearchCV(forest, {"max_depth": [2, 4]}, cv=2, n_jobs=2, refit=False)
+    expected = search.fit(X, y).cv_results_["mean_test_score"]
+    patch_sklearn(verbose=False)
+    with config_context(target_offload="cpu"), profile() as report:
+        assert_array_equal(search.fit(X, y).cv_results_["mean_test_score"], expected)
+    assert [(call.device, call.reason) for call in report.calls] == [("cpu", "requested")] * 8
+    assert sum(".fit: running accelerated" in line for line in log.messages) == 4
+    assert len(log.messages) == 8
+    assert (os.getpid() in {record.process for record in log.records}) == (backend == "threading")
+
+
+@pytest.mark.usefixtures("backend")
+def test_named_target_is_a_promise_in_workers_without_any_patch():
+    jobs = [delayed(sklearnpatch.cluster.DBSCAN().fit)(X)] * 2
+    with config_context(target_offload="gpu:99"):
+        with pytest.raises(OffloadError, match="gpu:99"):
+            Parallel(2)(jobs)
+        with config_context(allow_fallback_to_host=True), profile() as report:
+            Parallel(2)(jobs)
+    assert [call.reason[:8] for call in report.calls] == ["fallback"] * 2
+
+
+@pytest.mark.usefixtures("backend", "patched")
+def test_a_fallback_is_one_call_though_stock_spreads_it_over_workers():
+    with profile() as report:
+        RandomForestClassifier(4, n_jobs=2).fit(csr_array(X), y)
+    assert devices_of(report) == ["sklearn"]
+
+
+def cross_validate_with_threads():
+    with joblib.parallel_config(backend="threading"):
+        cross_validate(KNeighborsClassifier(), X, y, cv=2, n_jobs=2)
+
+
+@pytest.mark.usefixtures("patched")
+def test_nested_workers_are_reached():
+    task = cross_validate_with_threads
+    with config_context(target_offload="cpu"), profile() as report:
+        Parallel(2)(delayed(task)() for _ in range(2))
+    assert [call.reason for call in report.calls] == ["requested"] * 8
+
+
+@pytest.mark.usefixtures("patched")
+def test_calls_before_an_error_are_reported():
+    def fit_then_fail():
+        DBSCAN().fit(X)
+        raise LookupError("mine")
+
+    with profile() as report, pytest.raises(LookupError, match="mine"):
+        Parallel(2)([delayed(fit_then_fail)()])
+    assert devices_of(report) == ["cpu"]
+
+
+@pytest.mark.usefixtures("patched")
+def test_joblib_behaves_as_before(capsys):
+    with profile():
+        results = Parallel(2, return_as="generator")(
+            delayed(DBSCAN(9).fit_predict)(X=X[:rows]) for rows in range(5, 9)
+        )
+        assert [len(labels) for labels in results] == [5, 6, 7, 8]
+    assert Parallel(1, verbose=1)([delayed(dict)(self=1)] * 3) == [{"self": 1}] * 3
+    assert "3 out of 3" in re.sub(" +", " ", capsys.readouterr().err)
+
+
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing"], indirect=True)
+@pytest.mark.usefixtures("patched", "backend")
+def test_worker_processes_divide_the_threads(log):
+    jobs = [delayed(DBSCAN().fit)(X)] * 2
+    Parallel(2)(jobs)
+    with threadpool_limits(2):
+        Parallel(2)(jobs)
+    threads = [int(re.search(r"(\d+) threads?\]", line)[1]) for line in log.messages]
+    assert threads == [max(1, joblib.cpu_count() // 2)] * 2 + [1, 1]
+
+
+def test_worker_loads_scikit_learn_only_if_its_task_does(run_code):
+    process = run_code(
+        """
+        import sys
+        from joblib import Parallel, delayed
+        from sklearnpatch import patch_sklearn
+
+        def fit():
+            from sklearn.cluster import DBSCAN
+            DBSCAN().fit([[0.0]])
+
+        patch_sklearn(verbose=False)
+        print(Parallel(2)([delayed(lambda: "sklearn" in sys.modules)()]))
+        Parallel(2)([delayed(fit)()])
+        """,
+        SKLEARNPATCH_VERBOSE="INFO",
+    )
+    assert process.stdout == "[False]\n"
+    assert process.stderr.count("DBSCAN.fit: running accelerated") == 1
+
+
+@pytest.mark.parametrize(
+    "method", ["fork", "spawn", pytest.param("forkserver", marks=pytest.mark.slow)]
+)
+def test_command_line_reaches_multiprocessing_children(run_python, tmp_path, method):
+    script = tmp_path / "program.py"
+    source = """
+        import multiprocessing, sys
+        from sklearn.cluster import DBSCAN
+
+        def fit(rows):
+            return DBSCAN(min_samples=1).fit_predict([[row] for row in range(rows)]).tolist()
+
+        if __name__ == "__main__":
+            with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
+                print(pool.map(fit, [1, 2, 3]))
+        """
+    script.write_text(textwrap.dedent(source))
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    options = ("-v", "--target", "cpu", "--profile")
+    process = run_python("-m", "sklearnpatch", *options, script, method, TMPDIR=scratch)
+    assert process.stdout == "[[0], [0, 1], [0, 1, 2]]\n"
+    assert len(re.findall(r"fit_predict: running accel.*\(requested\)", process.stderr)) == 3
+    assert re.search(r"DBSCAN.fit_predict +cpu +3 ", process.stderr)
+    assert not list(scratch.iterdir())
