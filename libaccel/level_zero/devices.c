@@ -15,7 +15,7 @@ enum {
 #define ADDRESSABLE_BYTES (((int64_t)4 << 30) - (64 << 10))
 
 static device_list list;
-static arena storage;
+static level_zero_device devices[MOST_DEVICES];
 
 static bool find_queue_group(level_zero_device *d)
 {
@@ -55,22 +55,23 @@ static card_identity identify(ze_device_handle_t handle, const ze_device_uuid_t 
 }
 
 /* The specification leaves a version's fields to the vendor; these are Intel's. */
-static const char *format_version(ze_driver_handle_t driver)
+static const char *format_version(level_zero_device *d)
 {
     ze_driver_properties_t properties = {.stype = ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES};
-    ze.DriverGetProperties(driver, &properties);
+    ze.DriverGetProperties(d->driver, &properties);
     const uint32_t version = properties.driverVersion;
-    return arena_format(&storage, "%u.%u.%u", version >> 24, version >> 16 & 0xFF,
-                        version & 0xFFFF);
+    return FORMAT_INTO(d->texts.driver, "%u.%u.%u", version >> 24, version >> 16 & 0xFF,
+                       version & 0xFFFF);
 }
 
-static const char *format_setting(const accel_device *info, uint32_t model,
+static const char *format_setting(device_texts *texts, const accel_device *info, uint32_t model,
                                   const ze_native_kernel_uuid_t *binary_format)
 {
     unsigned long long halves[2];
     memcpy(halves, binary_format->id, sizeof halves);
-    return arena_format(&storage, "Level Zero\n%s\n%s %#x\n%s %llx %llx\n" LEVEL_ZERO_BUILD_OPTIONS,
-                        info->vendor, info->name, model, info->driver, halves[0], halves[1]);
+    return FORMAT_INTO(texts->setting,
+                       "Level Zero\n%s\n%s %#x\n%s %llx %llx\n" LEVEL_ZERO_BUILD_OPTIONS,
+                       info->vendor, info->name, model, info->driver, halves[0], halves[1]);
 }
 
 /* Returns null, or why the device cannot be used. */
@@ -87,15 +88,14 @@ static const char *describe(level_zero_device *d, const ze_device_properties_t *
         return "a Level Zero GPU has no queue that both computes and copies";
 
     const accel_device info = {
-        .filter_string = arena_format(&storage, "level_zero:gpu:%d", list.count),
-        .name = arena_format(&storage, "%.*s", ZE_MAX_DEVICE_NAME, general->name),
-        .vendor = general->vendorId == INTEL ? "Intel(R) Corporation"
-                                             : arena_format(&storage, "%#x", general->vendorId),
-        .driver = format_version(d->driver),
+        .filter_string = FORMAT_INTO(d->texts.filter_string, "level_zero:gpu:%d", list.count),
+        .name = FORMAT_INTO(d->texts.name, "%.*s", ZE_MAX_DEVICE_NAME, general->name),
+        .vendor = general->vendorId == INTEL
+                      ? "Intel(R) Corporation"
+                      : FORMAT_INTO(d->texts.vendor, "%#x", general->vendorId),
+        .driver = format_version(d),
         .memory = query_memory(d->handle),
         .fp64 = module.flags & ZE_DEVICE_MODULE_FLAG_FP64};
-    if (storage.failed)
-        return "out of host memory";
     d->base = (offload_device){
         .info = info,
         .is_gpu = true,
@@ -110,10 +110,10 @@ static const char *describe(level_zero_device *d, const ze_device_properties_t *
     d->most_groups = compute.maxGroupCountX;
     d->slot = (program_slot){
         .ops = &level_zero_program,
-        .key = {format_setting(&info, general->deviceId, &module.nativeKernelSupported),
+        .key = {format_setting(&d->texts, &info, general->deviceId, &module.nativeKernelSupported),
                 {device_spirv, device_spirv_bytes}},
         .lock = PTHREAD_MUTEX_INITIALIZER};
-    return storage.failed ? "out of host memory" : NULL;
+    return NULL;
 }
 
 static void add_device(ze_driver_handle_t driver, ze_device_handle_t handle)
@@ -123,9 +123,7 @@ static void add_device(ze_driver_handle_t driver, ze_device_handle_t handle)
     if (ze.DeviceGetProperties(handle, &general) != ZE_RESULT_SUCCESS ||
         general.type != ZE_DEVICE_TYPE_GPU)
         return;
-    level_zero_device *d = arena_take(&storage, 1, sizeof *d);
-    if (!d)
-        return;
+    level_zero_device *d = &devices[list.count];
     *d = (level_zero_device){.driver = driver, .handle = handle};
     const char *obstacle = describe(d, &general);
     if (obstacle)

@@ -14,6 +14,7 @@ typedef struct level_zero_device {
     uint32_t queue_group; /* the ordinal of one that both computes and copies */
     int64_t most_groups;  /* in a launch */
     program_slot slot;
+    device_texts texts;
 } level_zero_device;
 
 extern const runtime_ops level_zero_runtime;

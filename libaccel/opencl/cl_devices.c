@@ -15,7 +15,7 @@ enum {
 };
 
 static device_list list;
-static arena storage;
+static opencl_device devices[MOST_DEVICES];
 
 /* `value` is left as it was if the driver does not answer. */
 static void query(cl_device_id id, cl_device_info what, size_t bytes, void *value)
@@ -23,15 +23,14 @@ static void query(cl_device_id id, cl_device_info what, size_t bytes, void *valu
     opencl.GetDeviceInfo(id, what, bytes, value, NULL);
 }
 
-static const char *query_text(cl_device_id id, cl_device_info what)
+/* A driver answers only if its whole text fits. */
+static const char *query_text(cl_device_id id, cl_device_info what, char *text, size_t bytes)
 {
-    size_t bytes = 0;
-    opencl.GetDeviceInfo(id, what, 0, NULL, &bytes);
-    char *text = arena_take_zeroed(&storage, 1, bytes + 1);
-    if (!text)
-        return "";
-    query(id, what, bytes, text);
-    return text;
+    char whole[8192] = "";
+    query(id, what, sizeof whole - 1, whole);
+    const size_t length = strnlen(whole, bytes - 1);
+    text[length] = '\0';
+    return memcpy(text, whole, length);
 }
 
 static int64_t query_bytes(cl_device_id id, cl_device_info what)
@@ -49,7 +48,7 @@ static int count_devices(bool gpus)
     return count;
 }
 
-static void describe(offload_device *d, cl_device_id id)
+static void describe(offload_device *d, cl_device_id id, device_texts *t)
 {
     cl_device_fp_config doubles = 0;
     cl_bool shares_memory = CL_FALSE;
@@ -59,14 +58,14 @@ static void describe(offload_device *d, cl_device_id id)
     query(id, CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof largest_group, &largest_group);
     query(id, DEVICE_UUID, sizeof d->card.uuid, d->card.uuid);
     query(id, DEVICE_PCI_ADDRESS, sizeof d->card.pci_address, d->card.pci_address);
-    d->info = (accel_device){.filter_string =
-                                 arena_format(&storage, "opencl:%s:%d", d->is_gpu ? "gpu" : "cpu",
-                                              count_devices(d->is_gpu)),
-                             .name = query_text(id, CL_DEVICE_NAME),
-                             .vendor = query_text(id, CL_DEVICE_VENDOR),
-                             .driver = query_text(id, CL_DRIVER_VERSION),
-                             .memory = (uint64_t)query_bytes(id, CL_DEVICE_GLOBAL_MEM_SIZE),
-                             .fp64 = doubles != 0};
+    d->info = (accel_device){
+        .filter_string = FORMAT_INTO(t->filter_string, "opencl:%s:%d", d->is_gpu ? "gpu" : "cpu",
+                                     count_devices(d->is_gpu)),
+        .name = query_text(id, CL_DEVICE_NAME, t->name, sizeof t->name),
+        .vendor = query_text(id, CL_DEVICE_VENDOR, t->vendor, sizeof t->vendor),
+        .driver = query_text(id, CL_DRIVER_VERSION, t->driver, sizeof t->driver),
+        .memory = (uint64_t)query_bytes(id, CL_DEVICE_GLOBAL_MEM_SIZE),
+        .fp64 = doubles != 0};
     d->is_integrated = d->is_gpu && shares_memory;
     d->largest_buffer = query_bytes(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     d->local_bytes = query_bytes(id, CL_DEVICE_LOCAL_MEM_SIZE);
@@ -79,23 +78,22 @@ static void add_device(cl_platform_id platform, cl_device_id id)
     query(id, CL_DEVICE_TYPE, sizeof type, &type);
     if (!(type & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU)))
         return;
-    opencl_device *d = arena_take(&storage, 1, sizeof *d);
-    if (!d)
-        return;
+    opencl_device *d = &devices[list.count];
     /* Simulators claim to be both. */
     *d = (opencl_device){
         .base = {.is_gpu = !(type & CL_DEVICE_TYPE_CPU), .ops = &opencl_runtime, .slot = &d->slot},
         .platform = platform,
         .id = id,
         .slot = {.ops = &opencl_program, .lock = PTHREAD_MUTEX_INITIALIZER}};
-    describe(&d->base, id);
+    describe(&d->base, id, &d->texts);
+    char version[256];
+    query_text(id, CL_DEVICE_VERSION, version, sizeof version);
     const accel_device *info = &d->base.info;
-    d->slot.key = (program_key){arena_format(&storage, "%s\n%s\n%s\n%s\n" OPENCL_BUILD_OPTIONS,
-                                             query_text(id, CL_DEVICE_VERSION), info->vendor,
-                                             info->name, info->driver),
-                                {(const uint8_t *)device_program, strlen(device_program)}};
-    if (!storage.failed)
-        list.devices[list.count++] = &d->base;
+    d->slot.key =
+        (program_key){FORMAT_INTO(d->texts.setting, "%s\n%s\n%s\n%s\n" OPENCL_BUILD_OPTIONS,
+                                  version, info->vendor, info->name, info->driver),
+                      {(const uint8_t *)device_program, strlen(device_program)}};
+    list.devices[list.count++] = &d->base;
 }
 
 static int is_vendor_file(const struct dirent *entry)
@@ -121,15 +119,12 @@ static const char *explain_no_gpu(cl_uint platforms)
         free(files[i]);
     }
     free(files);
-    const char *problem;
+    static char problem[MESSAGE_BYTES];
     if (count > 0)
-        problem =
-            arena_format(&storage, "%s (the vendor files in %s are %s)", finding, folder, names);
-    else if (count < 0 && folder == chosen) /* It may name one driver. */
-        problem = arena_format(&storage, "%s (OCL_ICD_VENDORS is %s)", finding, chosen);
-    else
-        problem = arena_format(&storage, "%s (no vendor file in %s)", finding, folder);
-    return problem ? problem : finding;
+        return FORMAT_INTO(problem, "%s (the vendor files in %s are %s)", finding, folder, names);
+    if (count < 0 && folder == chosen) /* It may name one driver. */
+        return FORMAT_INTO(problem, "%s (OCL_ICD_VENDORS is %s)", finding, chosen);
+    return FORMAT_INTO(problem, "%s (no vendor file in %s)", finding, folder);
 }
 
 static void enumerate(void)

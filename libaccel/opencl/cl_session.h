@@ -13,6 +13,7 @@ typedef struct opencl_device {
     cl_platform_id platform;
     cl_device_id id;
     program_slot slot;
+    device_texts texts;
 } opencl_device;
 
 extern const runtime_ops opencl_runtime;

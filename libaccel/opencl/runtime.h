@@ -5,6 +5,8 @@
 #include "libaccel/job.h"
 #include "libaccel/opencl/program.h"
 
+#include <stdio.h>
+
 /* Every kernel runs in one-dimensional groups of this many work-items. */
 enum {
     GROUP_SIZE = 64,
@@ -115,6 +117,15 @@ typedef struct offload_device {
     const runtime_ops *ops;
     program_slot *slot;
 } offload_device;
+
+/* Devices are listed once, so listing them allocates nothing: a shortage of memory at that moment
+ * would hide them for good. Longer texts than these are cut. */
+typedef struct device_texts {
+    char filter_string[32], name[512], vendor[256], driver[256];
+    char setting[1536]; /* of the program's key */
+} device_texts;
+
+#define FORMAT_INTO(array, ...) ((void)snprintf(array, sizeof(array), __VA_ARGS__), (array))
 
 /* A driver API's devices. The list lives as long as the process. */
 enum {
