@@ -42,6 +42,7 @@ endforeach
 
 subdir('drivers')
 subdir('internal')
+subdir('stress')
 
 # Gives clang-tidy their flags; the Python tests build them against the installed library.
 foreach name : ['cluster', 'serve']

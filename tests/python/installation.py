@@ -10,12 +10,17 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 
-def run(*command, check=True, **environment):
+def run(*command, check=True, cwd=None, **environment):
     result = subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, check=False
+        command, env=os.environ | environment, cwd=cwd, capture_output=True, text=True, check=False
     )
     assert not check or result.returncode == 0, result.stdout + result.stderr
     return result
+
+
+def exported_symbols(library):
+    listing = run("nm", "--dynamic", "--defined-only", library).stdout
+    return sorted(line.split()[-1] for line in listing.splitlines())
 
 
 class Installation:

@@ -4,8 +4,9 @@ import re
 
 import pytest
 
-from installation import Installation, run
+from installation import ROOT, Installation, exported_symbols, run
 from run_modes import DEVICE
+from sklearnpatch import _native
 
 
 @pytest.mark.parametrize("target", ["cpu", DEVICE])
@@ -30,11 +31,16 @@ def test_accel_info_lists_the_version_and_the_devices(installed):
     assert DEVICE in info
 
 
-def test_exports_exactly_the_functions_of_its_one_header(installed):
+def test_exports_exactly_the_listed_symbols_which_its_one_header_declares(installed):
+    listed = (ROOT / "libaccel" / "exported-symbols.txt").read_text().split()
     (header,) = (installed.prefix / "include").rglob("*.h")
     declared = re.findall(r"^ACCEL_API [^(]*\b(accel_\w+)\(", header.read_text(), re.MULTILINE)
-    symbols = run("nm", "-D", "--defined-only", installed.libraries / "libaccel.so").stdout
-    assert {line.split()[-1] for line in symbols.splitlines()} == set(declared)
+    assert exported_symbols(installed.libraries / "libaccel.so") == listed == sorted(declared)
+
+
+def test_the_binding_keeps_its_copy_of_the_library_private():
+    # threadpoolctl knows the binding by the second.
+    assert exported_symbols(_native.__file__) == ["PyInit__native", "sklearnpatch_version"]
 
 
 def test_has_a_versioned_soname_and_needs_no_loader(installed):

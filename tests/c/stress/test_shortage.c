@@ -1,0 +1,159 @@
+/* Every request for memory or for a thread is refused in turn. */
+#include "shortage.h"
+#include "workloads.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+TestSuite(cpu, .init = set_up, .fini = tear_down_workloads);
+TestSuite(further, .init = set_up, .fini = tear_down_workloads);
+TestSuite(device, .init = set_up, .fini = tear_down_workloads);
+TestSuite(threads, .init = set_up, .fini = tear_down_workloads);
+
+typedef struct {
+    const workload *workload;
+    int number; /* in its list */
+    const void *expected;
+    char *out;
+    const char *target;
+    int threads;
+    bool lasting;
+} trial;
+
+/* Criterion reports even a passed assertion to its runner, which is slow. */
+#define REQUIRE(condition)                                                                       \
+    do {                                                                                         \
+        if (!(condition))                                                                        \
+            cr_assert_fail("%s (%d) on %s, %d threads, request %d%s: not %s; the error is '%s'", \
+                           t->workload->name, t->number, t->target, t->threads, granted,         \
+                           t->lasting ? " onwards" : "", #condition,                             \
+                           accel_context_error(context));                                        \
+    } while (0)
+
+static bool is_unwritten(const char *out, size_t bytes)
+{
+    return (uint8_t)out[0] == UNWRITTEN && same_bytes(out, out + 1, bytes - 1);
+}
+
+/* Returns whether the call made as many requests as that. */
+static bool refuse_request(const trial *t, int granted)
+{
+    const workload *w = t->workload;
+    const int64_t live = live_blocks();
+    memset(t->out, UNWRITTEN, w->output_bytes);
+    begin_shortage(granted, t->lasting);
+    const accel_status status = w->call(context, w, t->out);
+    const bool refused = end_shortage();
+    if (status == ACCEL_OK) {
+        if (w->digest)
+            w->digest(context, w, t->out);
+        REQUIRE(same_bytes(t->out, t->expected, w->output_bytes));
+    } else {
+        REQUIRE(refused && status == ACCEL_OUT_OF_MEMORY);
+        REQUIRE(strstr(accel_context_error(context), "memory"));
+        REQUIRE(w->writes_as_it_goes || is_unwritten(t->out, w->output_bytes));
+        REQUIRE(w->path || !accel_context_last_run(context));
+    }
+    REQUIRE(live_blocks() == live);
+    return refused;
+}
+
+static void refuse_each_request(trial *t, const char *target, int threads, bool lasting)
+{
+    *t = (trial){t->workload, t->number, t->expected, t->out, target, threads, lasting};
+    ASSERT_OK(accel_context_set_target(context, target));
+    ASSERT_OK(accel_context_set_threads(context, threads));
+    /* A device keeps its program after the first call. */
+    ASSERT_OK(workload_run(context, t->workload, t->out));
+    int granted = 0;
+    while (refuse_request(t, granted))
+        granted++;
+    /* Only a prediction from trees can do without memory. */
+    REQUIRE(granted > 0 || t->workload->ensemble);
+}
+
+static trial trial_of(const workload *w, int number)
+{
+    return (trial){w, number, workload_result(w), scratch(1, w->output_bytes), .target = "cpu"};
+}
+
+static void check_the_cpu(const workload *list)
+{
+    for (int number = 0; list; list = list->next, number++) {
+        trial t = trial_of(list, number);
+        refuse_each_request(&t, "cpu", 2, false);
+    }
+}
+FOR_EACH_FAMILY(cpu, check_the_cpu)
+
+static void check_the_cpu_further(const workload *list)
+{
+    for (int number = 0; list; list = list->next, number++) {
+        trial t = trial_of(list, number);
+        refuse_each_request(&t, "cpu", 1, false);
+        refuse_each_request(&t, "cpu", 2, true);
+    }
+}
+FOR_EACH_FAMILY(further, check_the_cpu_further)
+
+/* The kernels in a GPU's shapes, and buffers so small that they take turns, have other requests. */
+static void check_the_device(const workload *list)
+{
+    for (int number = 0; list; list = list->next, number++) {
+        if (list->cpu_only)
+            continue;
+        trial t = trial_of(list, number);
+        refuse_each_request(&t, test_device(), 1, false);
+        setenv("ACCEL_DEVICE_KERNELS", "gpu", 1);
+        setenv("ACCEL_DEVICE_MAX_BUFFER", "200000", 1);
+        renew_context();
+        refuse_each_request(&t, test_device(), 2, true);
+        unsetenv("ACCEL_DEVICE_KERNELS");
+        unsetenv("ACCEL_DEVICE_MAX_BUFFER");
+        renew_context();
+    }
+}
+FOR_EACH_FAMILY(device, check_the_device)
+
+Test(cpu, context)
+{
+    accel_context *made = context;
+    begin_shortage(0, true);
+    const accel_status status = accel_context_create(&made);
+    cr_assert(end_shortage() && status == ACCEL_OUT_OF_MEMORY && !made);
+}
+
+/* Devices are listed once, and their programs built once, so each is a chance to fail for good. */
+Test(device, first_use)
+{
+    const workload *w = dbscan_workloads();
+    const trial t = trial_of(w, 0);
+    use_target(1);
+    accel_status status = ACCEL_OUT_OF_MEMORY;
+    for (int granted = 0; status == ACCEL_OUT_OF_MEMORY; granted++) {
+        begin_shortage(granted, true);
+        status = workload_run(context, w, t.out);
+        cr_assert(end_shortage() || granted > 0);
+    }
+    ASSERT_OK(status);
+    assert_ran_on(test_device());
+    cr_assert(same_bytes(t.out, t.expected, w->output_bytes));
+}
+
+static void check_without_threads(const workload *list)
+{
+    for (int granted = 0; granted <= 1; granted++) {
+        ration_threads(granted);
+        for (const workload *w = list; w; w = w->next) {
+            const trial t = trial_of(w, 0);
+            ASSERT_OK(accel_context_set_threads(context, 4));
+            ASSERT_OK(workload_run(context, w, t.out));
+            cr_assert(same_bytes(t.out, t.expected, w->output_bytes), "%s", w->name);
+        }
+    }
+    cr_assert_gt(refused_threads(), 0);
+}
+
+#define CHECK_WITHOUT_THREADS(list) (ration_threads(0), check_without_threads(list))
+FOR_EACH_FAMILY(threads, CHECK_WITHOUT_THREADS)
