@@ -17,6 +17,7 @@ from . import _config, _profile, _stock
 from ._calls import STOCK_DEVICE, Outcome, UserCall, thread
 from ._errors import OffloadError, UnsupportedError
 from ._inputs import binding_view
+from ._limits import limits_of
 from ._log import logger
 from ._text import format_duration
 from ._threads import thread_limits
@@ -45,13 +46,17 @@ def accelerate(name: str, method: Method, stock: Function) -> Function:
     attempt = _undone_on_failure if method.fits else lambda function: function
     adapter = attempt(method.adapter) if method.adapter else None
     fallback = attempt(stock)
+    check_sizes = limits_of(name).check
 
     def compute(call: UserCall, self: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if adapter is not None:
-            try:
+        reason = None
+        try:
+            check_sizes(self, args[0] if args else kwargs.get("X"))
+            if adapter is not None:
                 return adapter(self, *args, **kwargs)
-            except UnsupportedError as unsupported:
-                reason = str(unsupported)
+        except UnsupportedError as unsupported:
+            reason = str(unsupported)
+        if reason is not None:
             _fall_back(call, reason)
         return fallback(self, *args, **kwargs)
 

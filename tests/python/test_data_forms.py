@@ -1,0 +1,270 @@
+"""Data as people hold it gives the result of a clean array, natively, and is left unchanged."""
+
+import copy
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import cluster, ensemble, neighbors, tree
+from sklearn.base import clone
+from sklearn.model_selection import cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearnpatch import config_context, patch_sklearn, profile, unpatch_sklearn
+
+# Small whole numbers, which every type below holds exactly. The last column is 0 or 1.
+_generator = np.random.default_rng(0)
+X = np.c_[_generator.integers(100, size=(90, 3)), _generator.integers(2, size=90)].astype(float)
+y = ((X[:, 0] + X[:, 1] + _generator.integers(40, size=90)) // 85).astype(float)
+WEIGHTS = _generator.integers(1, 4, size=90).astype(float)
+NAMES = list("abcd")
+
+MODELS = [
+    (cluster.DBSCAN(20, min_samples=3), ["labels_", "components_"]),
+    (cluster.KMeans(3, init=X[:3]), ["cluster_centers_", "predict", "transform"]),
+    (neighbors.NearestNeighbors(), ["kneighbors"]),
+    (neighbors.KNeighborsClassifier(algorithm="brute"), ["predict", "predict_proba"]),
+    (neighbors.KNeighborsRegressor(weights="distance"), ["predict"]),
+    (neighbors.RadiusNeighborsRegressor(30), ["predict"]),
+    (neighbors.RadiusNeighborsClassifier(30, algorithm="brute"), ["predict_proba"]),
+    (neighbors.LocalOutlierFactor(novelty=True), ["score_samples"]),
+    (tree.DecisionTreeClassifier(random_state=0), ["predict", "apply"]),
+    (ensemble.RandomForestClassifier(3, random_state=0), ["predict_proba", "apply"]),
+    (ensemble.ExtraTreesRegressor(3, max_depth=3, random_state=0), ["predict"]),
+    (ensemble.GradientBoostingRegressor(n_estimators=3, random_state=0), ["predict", "apply"]),
+    (ensemble.HistGradientBoostingClassifier(max_iter=3), ["predict_proba"]),
+    (ensemble.HistGradientBoostingRegressor(max_iter=3, categorical_features=[3]), ["predict"]),
+]
+each_model = pytest.mark.parametrize(
+    ("model", "outputs"), MODELS, ids=[type(model).__name__ for model, _ in MODELS]
+)
+
+
+def reversed_view(array):
+    return np.flip(np.flip(array).copy())
+
+
+def every_other(array):
+    return np.repeat(array, 2, axis=-1)[..., ::2]
+
+
+def unaligned(array):
+    moved = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
+    moved[:] = array
+    return moved
+
+
+def field_of_records(array):
+    records = np.zeros(array.shape, [("tag", np.uint8), ("value", array.dtype)])
+    records["value"] = array
+    return records["value"]
+
+
+def read_only(array):
+    return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)
+
+
+def with_pandas(array, dtype=None):
+    held = pd.DataFrame(array, columns=NAMES) if array.ndim == 2 else pd.Series(array)
+    held.index = held.index[::-1] + 7
+    return held if dtype is None else held.astype(dtype)
+
+
+def with_polars(array, dtype=pl.Float64):
+    held = pl.DataFrame(array, NAMES, orient="row") if array.ndim == 2 else pl.Series(array)
+    return held.cast(dtype)
+
+
+FORMS = {
+    "list": np.ndarray.tolist,
+    "tuple": lambda array: tuple(array.astype(int).tolist()),
+    **{
+        name: lambda array, name=name: array.astype(name)
+        for name in ("i1", "u1", "i4", "i8", "u8", "f2", "f4", ">f4", ">f8", ">i4", "longdouble")
+    },
+    "Fortran": np.asfortranarray,
+    "reversed": reversed_view,
+    "reversed f4": lambda array: reversed_view(array.astype(np.float32)),
+    "strided": every_other,
+    "unaligned": unaligned,
+    "unaligned f4": lambda array: unaligned(array.astype(np.float32)),
+    "field": field_of_records,
+    "read-only": read_only,
+    "masked": np.ma.masked_array,
+    "pandas": with_pandas,
+    "pandas Int64": lambda array: with_pandas(array, "Int64"),
+    "pandas Float32": lambda array: with_pandas(array, "Float32"),
+    "polars": with_polars,
+    "polars Int16": lambda array: with_polars(array, pl.Int16),
+}
+TABLE_FORMS = {
+    "object": lambda array: array.astype(object),
+    "pandas mixed": lambda array: with_pandas(
+        array, {"a": "int32", "b": "Float64", "c": "float32", "d": "bool"}
+    ),
+    "pandas nullable": lambda array: with_pandas(
+        array, {"a": "UInt8", "b": "object", "c": "Int64", "d": "boolean"}
+    ),
+    "polars mixed": lambda array: with_polars(
+        array, {"a": pl.UInt8, "b": pl.Float32, "c": pl.Int64, "d": pl.Boolean}
+    ),
+}
+
+
+@pytest.fixture
+def forms(tmp_path):
+    def mapped(array):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.npy"
+        np.save(path, array)
+        return np.load(path, mmap_mode="r")
+
+    return FORMS | {"mapped": mapped}
+
+
+@pytest.fixture(autouse=True)
+def _unpatch():
+    yield
+    unpatch_sklearn()
+
+
+def results(model, outputs, rows, targets=y, weights=WEIGHTS):
+    weighted = sklearn.utils.validation.has_fit_parameter(model, "sample_weight")
+    fitted = clone(model).fit(rows, targets, **{"sample_weight": weights} if weighted else {})
+    found = [getattr(fitted, name) for name in outputs]
+    return [output(rows) if callable(output) else output for output in found]
+
+
+def native_results(*arguments):
+    patch_sklearn(verbose=False)
+    with config_context(target_offload="cpu"), profile() as report:
+        found = results(*arguments)
+    unpatch_sklearn()
+    assert {call.device for call in report.calls} == {"cpu"}
+    return found
+
+
+def assert_like_clean_or_refused_as_by_stock(name, clean, model, outputs, *data):
+    before = pickle.dumps(copy.deepcopy(data))
+    try:
+        found = native_results(model, outputs, *data)
+    except (ValueError, TypeError, AttributeError, Warning) as error:
+        unpatch_sklearn()
+        refusal = type(error)
+    else:
+        for ours, expected in zip(found, clean, strict=True):
+            # Narrow input may give float32 output, as in stock.
+            assert_allclose(np.asarray(ours, float), expected, rtol=1e-5, atol=1e-5, err_msg=name)
+        assert pickle.dumps(copy.deepcopy(data)) == before, name
+        return
+    with pytest.raises(refusal):
+        results(model, outputs, *data)
+
+
+@each_model
+def test_rows_in_any_form(model, outputs, forms):
+    clean = native_results(model, outputs, X)
+    for name, form in (forms | TABLE_FORMS).items():
+        assert_like_clean_or_refused_as_by_stock(name, clean, model, outputs, form(X))
+
+
+@pytest.mark.slow
+@each_model
+def test_targets_and_weights_in_any_form(model, outputs, forms):
+    clean = native_results(model, outputs, X)
+    for name, form in forms.items():
+        data = X, form(y), form(WEIGHTS)
+        assert_like_clean_or_refused_as_by_stock(name, clean, model, outputs, *data)
+
+
+@pytest.mark.slow
+@each_model
+def test_results_have_the_types_that_stock_gives(model, outputs, forms):
+    for name, form in (forms | TABLE_FORMS).items():
+        try:
+            expected = results(model, outputs, form(X))
+        except (ValueError, TypeError, AttributeError, Warning):
+            continue
+        for ours, theirs in zip(native_results(model, outputs, form(X)), expected, strict=True):
+            assert isinstance(ours, tuple) == isinstance(theirs, tuple), name
+            pairs = zip(ours, theirs, strict=True) if isinstance(ours, tuple) else [(ours, theirs)]
+            for one, other in pairs:
+                assert (one.dtype, one.shape) == (other.dtype, other.shape), name
+
+
+@pytest.mark.parametrize("model", [model for model, _ in MODELS[8:11] + MODELS[12:]], ids=repr)
+def test_missing_values_of_frames_are_nan(model):
+    gappy = np.where(np.arange(X.size).reshape(X.shape) % 7 == 0, np.nan, X)
+    clean = native_results(model, ["predict"], gappy)
+    nullable = with_pandas(gappy, {"a": "Int64", "b": "Float32", "c": "float64", "d": "Int8"})
+    for frame in (nullable, with_polars(gappy).fill_nan(None)):
+        assert_like_clean_or_refused_as_by_stock("gaps", clean, model, ["predict"], frame)
+
+
+def complaint(function, *arguments):
+    try:
+        function(*arguments)
+    except (ValueError, TypeError, AttributeError, Warning) as error:
+        return type(error), str(error)
+    return None
+
+
+@each_model
+def test_feature_names_are_kept_and_checked_as_by_stock(model, outputs):
+    def behaviour():
+        frame = with_pandas(X)
+        named, unnamed = clone(model).fit(frame, y), clone(model).fit(frame, y).fit(X, y)
+        wrong = (X, frame[NAMES[::-1]], frame.iloc[:, :3], frame.rename(columns={"a": 0}))
+        methods = [name for name in outputs if not name.endswith("_")]
+        return [
+            list(named.feature_names_in_),
+            hasattr(unnamed, "feature_names_in_"),
+            *(complaint(getattr(named, name), rows) for name in methods for rows in wrong),
+            *(complaint(getattr(unnamed, name), frame) for name in methods),
+        ]
+
+    expected = behaviour()
+    patch_sklearn(verbose=False)
+    assert behaviour() == expected
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_set_output_through_a_pipeline(library):
+    def transformed():
+        pipeline = make_pipeline(StandardScaler(), cluster.KMeans(3, random_state=0))
+        with sklearn.config_context(transform_output=library):
+            return pipeline.fit_transform(with_pandas(X)), pipeline.transform(with_pandas(X))
+
+    expected = transformed()
+    patch_sklearn(verbose=False)
+    for ours, theirs in zip(transformed(), expected, strict=True):
+        assert type(ours) is type(theirs)
+        assert list(ours.columns) == list(theirs.columns)
+        assert_array_equal(getattr(ours, "index", 0), getattr(theirs, "index", 0))
+        assert_allclose(ours.to_numpy(), theirs.to_numpy())
+
+
+@each_model
+def test_metadata_requests_are_those_of_stock(model, outputs):
+    expected = str(clone(model).get_metadata_routing())
+    patch_sklearn(verbose=False)
+    assert str(clone(model).get_metadata_routing()) == expected
+
+
+def test_routed_weights_reach_fit_and_score():
+    def scores():
+        with sklearn.config_context(enable_metadata_routing=True):
+            forest = ensemble.RandomForestClassifier(3, random_state=0)
+            forest.set_fit_request(sample_weight="to_fit").set_score_request(sample_weight=True)
+            routed = {"to_fit": WEIGHTS, "sample_weight": WEIGHTS[::-1]}
+            return cross_validate(forest, X, y, cv=2, params=routed)["test_score"]
+
+    expected = scores()
+    patch_sklearn(verbose=False)
+    with config_context(target_offload="cpu"), profile() as report:
+        assert_array_equal(scores(), expected)
+    assert len(report.calls) == 4
