@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -148,28 +149,40 @@ def native_results(*arguments):
     return found
 
 
-def assert_like_clean_or_refused_as_by_stock(name, clean, model, outputs, *data):
+def assert_like_clean(name, clean, model, outputs, *data):
     before = pickle.dumps(copy.deepcopy(data))
-    try:
+    with warnings.catch_warnings():
+        # Stock's own outlier scores and boosting leaves lose the names on the way, and say so.
+        if isinstance(model, neighbors.LocalOutlierFactor | ensemble.GradientBoostingRegressor):
+            warnings.filterwarnings("ignore", "X .* feature names")
         found = native_results(model, outputs, *data)
-    except (ValueError, TypeError, AttributeError, Warning) as error:
-        unpatch_sklearn()
-        refusal = type(error)
-    else:
-        for ours, expected in zip(found, clean, strict=True):
-            # Narrow input may give float32 output, as in stock.
-            assert_allclose(np.asarray(ours, float), expected, rtol=1e-5, atol=1e-5, err_msg=name)
-        assert pickle.dumps(copy.deepcopy(data)) == before, name
-        return
-    with pytest.raises(refusal):
-        results(model, outputs, *data)
+    for ours, expected in zip(found, clean, strict=True):
+        # Narrow input may give narrow output, as in stock.
+        tolerance = 1e-3 if np.asarray(ours).dtype == np.float16 else 1e-5
+        assert_allclose(ours, expected, rtol=tolerance, atol=1e-5, err_msg=name)
+    assert pickle.dumps(copy.deepcopy(data)) == before, name
+
+
+def forms_of_rows(model, forms):
+    """Stock takes categories by position only from something with a shape."""
+    refused = ("list", "tuple") if getattr(model, "categorical_features", None) == [3] else ()
+    return [(name, form(X)) for name, form in (forms | TABLE_FORMS).items() if name not in refused]
 
 
 @each_model
 def test_rows_in_any_form(model, outputs, forms):
     clean = native_results(model, outputs, X)
-    for name, form in (forms | TABLE_FORMS).items():
-        assert_like_clean_or_refused_as_by_stock(name, clean, model, outputs, form(X))
+    for name, rows in forms_of_rows(model, forms):
+        assert_like_clean(name, clean, model, outputs, rows)
+
+
+@pytest.mark.slow
+@each_model
+def test_boolean_rows(model, outputs):
+    bits = np.c_[X[:, :3] > 40, X[:, 3] > 0]
+    clean = native_results(model, outputs, bits.astype(float))
+    for rows in (bits, with_pandas(bits, "boolean"), with_polars(bits, pl.Boolean)):
+        assert_like_clean(type(rows).__name__, clean, model, outputs, rows)
 
 
 @pytest.mark.slow
@@ -178,18 +191,16 @@ def test_targets_and_weights_in_any_form(model, outputs, forms):
     clean = native_results(model, outputs, X)
     for name, form in forms.items():
         data = X, form(y), form(WEIGHTS)
-        assert_like_clean_or_refused_as_by_stock(name, clean, model, outputs, *data)
+        assert_like_clean(name, clean, model, outputs, *data)
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:X .* feature names")
 @each_model
 def test_results_have_the_types_that_stock_gives(model, outputs, forms):
-    for name, form in (forms | TABLE_FORMS).items():
-        try:
-            expected = results(model, outputs, form(X))
-        except (ValueError, TypeError, AttributeError, Warning):
-            continue
-        for ours, theirs in zip(native_results(model, outputs, form(X)), expected, strict=True):
+    for name, rows in forms_of_rows(model, forms):
+        expected = results(model, outputs, rows)
+        for ours, theirs in zip(native_results(model, outputs, rows), expected, strict=True):
             assert isinstance(ours, tuple) == isinstance(theirs, tuple), name
             pairs = zip(ours, theirs, strict=True) if isinstance(ours, tuple) else [(ours, theirs)]
             for one, other in pairs:
@@ -202,7 +213,7 @@ def test_missing_values_of_frames_are_nan(model):
     clean = native_results(model, ["predict"], gappy)
     nullable = with_pandas(gappy, {"a": "Int64", "b": "Float32", "c": "float64", "d": "Int8"})
     for frame in (nullable, with_polars(gappy).fill_nan(None)):
-        assert_like_clean_or_refused_as_by_stock("gaps", clean, model, ["predict"], frame)
+        assert_like_clean("gaps", clean, model, ["predict"], frame)
 
 
 def complaint(function, *arguments):
