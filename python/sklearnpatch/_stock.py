@@ -70,6 +70,7 @@ _ADAPTER_HELPERS = {
         "hist_stages": f"{_HIST}.gradient_boosting:BaseHistGradientBoosting._staged_raw_predict",
         "hist_module": f"{_HIST}.gradient_boosting",
         "hist_bin_mapper": f"{_HIST}.binning:_BinMapper",
+        "hist_column_edges": f"{_HIST}.binning:_find_binning_thresholds",
         "check_monotonic": "sklearn.utils.validation:_check_monotonic_cst",
         "check_y": "sklearn.utils.validation:_check_y",
         "scorers": "sklearn.metrics._scorer:_SCORERS",

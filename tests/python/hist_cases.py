@@ -3,6 +3,8 @@
 import functools
 
 import numpy as np
+import polars as pl
+import pytest
 import sklearn.ensemble
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import ThreadpoolController
@@ -12,6 +14,11 @@ from sklearnpatch import ensemble
 from tree_cases import pick
 
 REGRESSION_LOSSES = ["squared_error", "absolute_error", "quantile", "poisson", "gamma"]
+
+needs_polars_categories = pytest.mark.skipif(
+    tree_cases.BEFORE_1_9 and not hasattr(pl.DataFrame, "__dataframe__"),
+    reason="this scikit-learn finds categories through a protocol that this polars has dropped",
+)
 
 
 def both_classes(kind):

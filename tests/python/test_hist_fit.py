@@ -83,7 +83,9 @@ def category_frames():
 
 
 @each_target
-@pytest.mark.parametrize("kind", ["pandas", "pandas64", "polars"])
+@pytest.mark.parametrize(
+    "kind", ["pandas", "pandas64", pytest.param("polars", marks=cases.needs_polars_categories)]
+)
 def test_categories_from_dtypes(mode, kind):
     y, frames = category_frames()
     with mode.active():
@@ -320,7 +322,8 @@ def test_strides_change_nothing(view):
 )
 def test_bad_input_gets_stocks_exception_and_changes_nothing(parameters, arguments):
     model, stock = fit_both("Regressor", X, Y, max_iter=2)
-    with pytest.raises((ValueError, TypeError)) as expected:
+    # Before 1.9, stock divides by the sum of the weights without checking it.
+    with pytest.raises((ValueError, TypeError, ZeroDivisionError)) as expected:
         stock.set_params(**parameters).fit(**{"X": X, "y": Y} | arguments)
     before = dict(vars(model.set_params(**parameters)))
     with pytest.raises(expected.type) as raised:

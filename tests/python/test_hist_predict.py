@@ -16,6 +16,7 @@ from sklearn._loss import HalfTweedieLoss
 from sklearn.exceptions import NotFittedError
 from threadpoolctl import ThreadpoolController
 
+from hist_cases import needs_polars_categories
 from run_modes import CPU, DEVICE, ON_DEVICE, TARGETS, each_target, every_mode, small_buffers
 from sklearnpatch import OffloadError, ensemble, profile
 from sklearnpatch._adapters.hist_predict import raw_scores
@@ -182,6 +183,7 @@ def test_numeric_frames_lose_no_precision():
         assert_predicts_alike(model, form)
 
 
+@needs_polars_categories
 def test_polars_categories():
     def polars_frame(rows):
         names = [None if np.isnan(level) else f"level {level}" for level in rows[:, 1]]

@@ -1,6 +1,7 @@
 """Awkward training sets and parameters for trees, and the checks that their tests share."""
 
 import numpy as np
+import sklearn
 from numpy.testing import assert_array_equal
 
 FEATURE_KINDS = ["continuous", "integers", "close", "rare", "missing", "heavy tails", "constants"]
@@ -8,6 +9,8 @@ NODE_FIELDS = (
     *("max_depth", "children_left", "children_right", "feature", "threshold"),
     *("n_node_samples", "weighted_n_node_samples", "impurity", "value"),
 )
+
+BEFORE_1_9 = sklearn.__version__.startswith(("1.7.", "1.8."))
 
 
 def pick(random, *choices):

@@ -1,17 +1,20 @@
 """Each feature's bins: found by libaccel, and kept in scikit-learn's own bin mapper."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _native, _stock_boosting
+from .. import _native, _stock, _stock_boosting
 from .._offload import run
 from .._randomness import seeded
 
 _Rows = NDArray[np.int64]
 # An accel_bins is a count and 255 values.
 _BINS_WORDS = 256
+# Shorter columns spend their time in Python, which threads cannot share.
+_ROWS_WORTH_THREADS = 10_000
 
 
 class Split(NamedTuple):
@@ -45,15 +48,14 @@ def fit_mapper(mapper: Any, X: Any, weights: Any, split: Split) -> Binning:
     counts, values = bins[:, 0], bins[:, 1:].view(np.float64)
     binning = Binning(bins, mapper.n_bins - 1, categorical, None, split.held_out)
 
-    if not _stock_boosting.bins_as_libaccel_does():
-        for feature, edges in enumerate(mapper.fit(split.of_training(X)).bin_thresholds_):
-            known = edges[~np.isnan(edges)]
-            counts[feature] = len(known)
-            values[feature, : len(known)] = known
-        return binning
-
-    sampled = binning._replace(edge_rows=_sample_rows(mapper, len(X), weights, split))
-    run(_native.boosting_bins, X, preparatory=True, weights=weights, binning=sampled)
+    rows = _sample_rows(mapper, len(X), weights, split)
+    if _stock_boosting.bins_as_libaccel_does():
+        sampled = binning._replace(edge_rows=rows)
+        run(_native.boosting_bins, X, preparatory=True, weights=weights, binning=sampled)
+    else:
+        for feature, edges in enumerate(_older_edges(mapper, X, rows, split, categorical)):
+            counts[feature] = len(edges)
+            values[feature, : len(edges)] = edges
     mapper.is_categorical_ = categorical
     mapper.missing_values_bin_idx_ = binning.max_bins
     mapper.bin_thresholds_ = [row[:count].copy() for row, count in zip(values, counts, strict=True)]
@@ -68,6 +70,30 @@ def _sample_rows(mapper: Any, rows: int, weights: Any, split: Split) -> _Rows | 
         return None
     weights = split.of_training(weights)
     with seeded(mapper.random_state) as generator:
-        shares = None if weights is None else weights / weights.sum()
-        drawn = generator.choice(count, mapper.subsample, p=shares)
+        if _stock_boosting.bins_as_libaccel_does():
+            shares = None if weights is None else weights / weights.sum()
+            drawn = generator.choice(count, mapper.subsample, p=shares)
+        else:
+            drawn = generator.choice(count, mapper.subsample, replace=False)
     return np.sort(drawn if split.training is None else split.training[drawn])
+
+
+def _older_edges(
+    mapper: Any, X: Any, sample: _Rows | None, split: Split, categorical: NDArray[np.uint8]
+) -> list[NDArray[np.float64]]:
+    """The edges of releases before 1.9, a column at a time: their mapper would copy all of X."""
+
+    def edges_of(feature: int) -> Any:
+        if categorical[feature]:
+            return mapper.known_categories[feature]
+        column = split.of_training(X[:, feature]) if sample is None else X[sample, feature]
+        # A quantile between two infinite values is NaN, and is no edge.
+        with np.errstate(invalid="ignore"):
+            edges = _stock.hist_column_edges(column.astype(np.float64), mapper.n_bins - 1)
+        return edges[~np.isnan(edges)]
+
+    features = range(X.shape[1])
+    if len(X) < _ROWS_WORTH_THREADS:
+        return list(map(edges_of, features))
+    with ThreadPoolExecutor(mapper.n_threads) as threads:
+        return list(threads.map(edges_of, features))
