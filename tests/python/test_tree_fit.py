@@ -17,7 +17,7 @@ from sklearn.metrics import f1_score
 from run_modes import CPU, DEVICE, ON_DEVICE, each_target, small_buffers
 from sklearnpatch import OffloadError, config_context, ensemble, profile
 from sklearnpatch.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from tree_cases import assert_same_trees, trees_of
+from tree_cases import BEFORE_1_9, assert_same_trees, trees_of
 
 
 @pytest.fixture(autouse=True)
@@ -115,9 +115,28 @@ def test_a_few_stumps_on_wide_data(name):
     """Only the columns that are drawn get ranked."""
     random = np.random.default_rng(0)
     X = random.normal(size=(1500, 400)).round(2)
-    X[random.random(X.shape) < 0.1] = np.nan
+    X[random.random(X.shape) < 0.1] = 9 if BEFORE_1_9 else np.nan
     X[:, ::3] = 0
     assert_same_trees(*fit_both(name, X, X[:, 1] > 0, max_depth=2, max_features=8, n_estimators=8))
+
+
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "ExtraTreesClassifier"])
+def test_nan_gives_the_installed_releases_trees(name):
+    X, y = table()
+    X[np.random.default_rng(0).random(X.shape) < 0.3] = np.nan
+    with config_context(allow_fallback_to_host=True), profile() as report:
+        assert_same_trees(*fit_both(name, X, y))
+    assert [call.device for call in report.calls] == ["sklearn" if BEFORE_1_9 else "cpu"]
+
+
+@pytest.mark.parametrize("size", [1e-30, 1e-8, 1e-6])
+@pytest.mark.parametrize("name", ["ExtraTreesClassifier", "GradientBoostingRegressor"])
+def test_tiny_values_are_split_where_the_installed_release_splits_them(name, size):
+    X, y = make_friedman1(600, 5, random_state=0)
+    X[:, :4] *= size
+    ours, expected = fit_both(name, X, y > 14 if "Classifier" in name else y, max_depth=2)
+    for tree, other in zip(trees_of(ours), trees_of(expected), strict=True):
+        assert_array_equal(tree.threshold, other.threshold)
 
 
 def test_rows_without_weight_still_count_for_classes_and_fractions():
@@ -267,7 +286,11 @@ GOOD = np.arange(12.0).reshape(6, 2), np.arange(6) % 2
         ((GOOD[0], np.full(6, np.nan)), {}),
         ((GOOD[0][:0], GOOD[1][:0]), {}),
         ((*GOOD, np.ones(5)), {}),
-        ((*GOOD, np.zeros(6)), {}),
+        pytest.param(
+            (*GOOD, np.zeros(6)),
+            {},
+            marks=pytest.mark.skipif(BEFORE_1_9, reason="stock lets it by"),
+        ),
         (GOOD, {"max_depth": 0}),
         (GOOD, {"criterion": "none"}),
     ],

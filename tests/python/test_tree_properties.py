@@ -14,7 +14,8 @@ from run_modes import CPU, each_target, every_mode, small_buffers
 from sklearnpatch import ensemble, tree
 from tree_cases import assert_same_trees, pick
 
-KINDS = st.sampled_from(cases.FEATURE_KINDS)
+# Older releases keep NaN for themselves.
+KINDS = st.sampled_from([k for k in cases.FEATURE_KINDS if k != "missing" or not cases.BEFORE_1_9])
 ROWS = st.sampled_from([2, 5, 31, 32, 33, 100, 400, 1500, 4000])
 CLASSIFIERS = st.sampled_from(["RandomForest", "ExtraTrees", "DecisionTree"])
 
@@ -37,6 +38,8 @@ def test_classifiers_are_stocks_node_for_node(mode, seed, name, kind, rows):
     X, signal = cases.features(random, kind, rows, columns)
     y = cases.labels(random, signal, classes, outputs)
     weights = pick(random, None, random.integers(0, 4, rows) + (np.arange(rows) == 0))
+    if cases.BEFORE_1_9 and weights is not None and rows <= 5:
+        weights += 1  # Its bootstrap ignores weights, and a tree that has none is left to stock.
     parameters = cases.limits(random) | {
         "criterion": pick(random, "gini", "gini", "entropy"),
         "max_features": pick(random, "sqrt", None, 1),

@@ -33,6 +33,7 @@ from .tree_growing import (
     refuse_unsupported,
     shallow_copy,
 )
+from .tree_releases import magnified
 
 _STOCK_TREES = (
     DecisionTreeClassifier,
@@ -147,7 +148,7 @@ _boostings: dict[int, _Boosting] = {}
 
 def fit_stages(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
     refuse_sparse(X)
-    _boostings[id(self)] = _Boosting(run(_native.columns_create, X, preparatory=True))
+    _boostings[id(self)] = _Boosting(run(_native.columns_create, magnified(X)[0], preparatory=True))
     try:
         with rewound_on_failure(_stock.boosting_generator(self)):
             return _stock.boosting_stages(self, X, *args, **kwargs)

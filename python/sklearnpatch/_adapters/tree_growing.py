@@ -16,8 +16,9 @@ from numpy.random import RandomState
 
 from .. import _native, _stock
 from .._errors import UnsupportedError
-from .._inputs import as_count, as_flat, refuse_sparse
+from .._inputs import as_count, as_flat, as_floats, refuse_sparse
 from .._offload import run
+from .tree_releases import magnified, refuse_nan
 
 Sampler = Callable[[int], tuple[Any, int]]
 """From a tree's number to its rows' weights, or None, and its splitter's seed."""
@@ -52,6 +53,8 @@ class Rules(NamedTuple):
 class Plan:
     rules: Rules
     X: Any
+    scale: float
+    """What X has been multiplied by."""
     y: Any
     weights: Any
     random_state: RandomState
@@ -87,7 +90,7 @@ def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
 
     def builder(_: Any, split: int, leaf: int, __: float, depth: int, *others: Any) -> Any:
         asked.limits = (depth, others[0] if len(others) > 1 else 0, split, leaf)
-        return SimpleNamespace(build=lambda _, *data: setattr(asked, "data", data[:3]))
+        return SimpleNamespace(build=lambda _, *data: setattr(asked, "data", data[:4]))
 
     stand_in = shallow_copy(tree, ccp_alpha=0.0)
     before = vars(stand_in).copy()
@@ -98,8 +101,9 @@ def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
         BestFirstTreeBuilder=builder,
     )(stand_in, X, y, **arguments)
 
-    X, y, weights = asked.data
+    X, y, weights, columns_with_nan = asked.data
     refuse_sparse(X)
+    refuse_nan(columns_with_nan)
     depth, leaves, split, leaf = map(as_count, asked.limits)
     rules = Rules(
         _CRITERIA[tree.criterion],
@@ -118,7 +122,7 @@ def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
     fitted = {
         name: value for name, value in vars(stand_in).items() if before.get(name) is not value
     }
-    return Plan(rules, rows, y, weights, asked.random_state, fitted)
+    return Plan(rules, *magnified(rows), as_floats(y), weights, asked.random_state, fitted)
 
 
 def draw_seed(random_state: RandomState) -> int:
@@ -154,6 +158,8 @@ def grow(
                 "values": np.frombuffer(values).reshape(-1, *value_shape),
             }
         )
+        if plan.scale != 1:
+            estimator.tree_.threshold[estimator.tree_.feature >= 0] /= plan.scale
         if estimator.ccp_alpha:
             _stock.tree_prune(estimator)
 
