@@ -1,0 +1,39 @@
+"""A model that was fitted under the patch loads, and answers alike, without the package."""
+
+import pickle
+
+import pytest
+
+from every_estimator import NAMES, QUERIES, X, answers, configured, stock_class, targets_for
+from run_modes import CPU
+from sklearnpatch import get_patch_names, profile
+
+
+@pytest.mark.usefixtures("patched")
+def test_every_estimator_loads_where_only_scikit_learn_is_installed(run_code, tmp_path):
+    models = [configured(stock_class(name)) for name in NAMES]
+    with CPU.active(), profile() as report:
+        cases = [(model.fit(X, targets_for(model)), answers(model)) for model in models]
+    fits = {call.name for call in report.calls if call.device == "cpu"}
+    assert fits >= {f"{name}.fit" for name in get_patch_names()}
+    path = tmp_path / "models"
+    path.write_bytes(pickle.dumps((cases, QUERIES)))
+    process = run_code(
+        """
+        import pickle, sys
+        from numpy.testing import assert_allclose
+
+        sys.modules["sklearnpatch"] = None
+        with open(sys.argv[1], "rb") as file:
+            cases, queries = pickle.load(file)
+        for model, answers in cases:
+            for name, expected in answers.items():
+                answer = getattr(model, name)
+                answer = answer(queries) if callable(answer) else answer
+                if hasattr(answer, "toarray"):
+                    answer = answer.toarray()
+                assert_allclose(answer, expected, atol=1e-12, err_msg=f"{model}.{name}")
+        """,
+        path,
+    )
+    assert process.stderr == ""
