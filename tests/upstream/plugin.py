@@ -1,103 +1,142 @@
 """A pytest plugin that runs scikit-learn's own tests under the patch: `scripts/test upstream`.
 
-ACCEL_TARGET=opencl:cpu:0 runs them on that device. The run fails if one of those modules passed
-without using the native code, or if a call fell back for a reason that is not listed here.
+ACCEL_TARGET=opencl:cpu:0 runs them on that device. Tests that fail are run again unpatched, and
+count only if they pass there. The run also fails if a module passed without the native call that
+`expected` lists for it, or if a call fell back for a reason that is not listed there.
 """
 
+import json
 import os
-import re
+import subprocess
+import sys
+import tempfile
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 import sklearnpatch
 
+from . import expected
+
 os.environ["ACCEL_CACHE_DIR"] = os.devnull
 
-# Each is a test's name, with or without its parameters, and the internal detail that it relies on.
-EXPECTED_FAILURES = {
-    "test_k_and_radius_neighbors_duplicates": "expects stock's order of ties, not the lowest row",
-    "test_huge_allocations": "expects room for max_leaf_nodes leaves to be allocated, and to fail",
-    "test_backend_respected": "expects trees to be built by joblib's workers",
-}
-
-# The method that each module must have run natively.
-MUST_RUN_NATIVELY = {
-    "test_dbscan.py": "sklearn.cluster.DBSCAN.fit",
-    "test_k_means.py": "sklearn.cluster.KMeans.fit",
-    "test_neighbors.py": "sklearn.neighbors.NearestNeighbors.kneighbors",
-    "test_lof.py": "sklearn.neighbors.LocalOutlierFactor.fit",
-    "test_graph.py": "sklearn.neighbors.KNeighborsTransformer.transform",
-    "test_tree.py": "sklearn.tree.DecisionTreeClassifier.fit",
-    "test_monotonic_tree.py": "sklearn.ensemble.RandomForestRegressor.fit",
-    "test_forest.py": "sklearn.ensemble.RandomForestClassifier.fit",
-    "ensemble/tests/test_gradient_boosting.py": "sklearn.ensemble.GradientBoostingRegressor.fit",
-    "_hist_gradient_boosting/tests/test_gradient_boosting.py": (
-        "sklearn.ensemble.HistGradientBoostingRegressor.fit"
-    ),
-    "test_warm_start.py": "sklearn.ensemble.HistGradientBoostingClassifier.fit",
-}
-EXPECTED_FALLBACKS = re.compile(
-    r"metric is a \w+"
-    r"|metric is '(?!euclidean|l[12]|manhattan|cityblock|chebyshev|minkowski|cosine|haversine)\w+'"
-    r"|criterion is ('absolute_error'|a \w+)"
-    r"|loss is a \w+"
-    r"|X is (sparse|a \w+)"
-    r"|metric_params has 'w'|p is 0.\d, not 1 or more"
-)
-
-_native_calls = Counter()
-_fallbacks = Counter()
-_must_have_run = set()
+_STOCK = "sklearn"
+_calls_key = pytest.StashKey[Counter]()
 
 
 def pytest_configure(config):
     sklearnpatch.patch_sklearn(verbose=False)
     config.add_cleanup(sklearnpatch.unpatch_sklearn)
+    if not sklearnpatch.sklearn_is_patched():
+        raise pytest.UsageError("some estimators could not be patched")
+    sklearnpatch.set_config(allow_fallback_to_host=True)
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Verdict())
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        reason = EXPECTED_FAILURES.get(item.name) or EXPECTED_FAILURES.get(item.name.split("[")[0])
-        if reason:
-            item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+        for name in (item.name, item.name.partition("[")[0]):
+            if reason := expected.FAILURES.get(f"{item.path.name}::{name}"):
+                item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    _must_have_run.update(name for path, name in MUST_RUN_NATIVELY.items() if item.path.match(path))
-    with sklearnpatch.config_context(allow_fallback_to_host=True), sklearnpatch.profile() as report:
+    with sklearnpatch.profile() as profile:
         try:
             return (yield)
         finally:
-            for call in report.calls:
-                if call.device == "sklearn":
-                    _fallbacks[call.name, call.reason] += 1
-                else:
-                    _native_calls[call.name, call.device] += 1
+            item.stash[_calls_key] = Counter((c.name, c.device, c.reason) for c in profile.calls)
 
 
-def _problems():
-    target = sklearnpatch.get_config()["target_offload"]
-    # Host fallback is on, so a run on the CPU counts only if no device was asked for.
-    ran = {name for name, device in _native_calls if device != "cpu" or target in ("auto", "cpu")}
-    return [f"{name} never ran natively on {target}" for name in sorted(_must_have_run - ran)] + [
-        f"{name} fell back unexpectedly: {reason}"
-        for name, reason in _fallbacks
-        if not EXPECTED_FALLBACKS.fullmatch(reason)
-    ]
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A report's attributes are what pytest-xdist brings back from its workers."""
+    report = yield
+    if call.when == "call":
+        report.patched_calls = list(item.stash[_calls_key].items())
+    return report
 
 
-def pytest_sessionfinish(session):
-    if _problems() and session.exitstatus == pytest.ExitCode.OK:
-        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+def failures_of_stock(config, tests):
+    """Return those of the tests that also fail in a new process, with no patch."""
+    with tempfile.TemporaryDirectory() as folder:
+        listing, record = Path(folder, "tests"), Path(folder, "v", "cache", "lastfailed")
+        listing.write_text("".join(f"{config.rootpath}/{test}\n" for test in tests))
+        options = ["-c", config.inipath, "--rootdir", config.rootpath, "-o", f"cache_dir={folder}"]
+        command = [sys.executable, "-m", "pytest", *options, f"@{listing}"]
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=False)
+        return tests & set(json.loads(record.read_text())) if record.exists() else set()
 
 
-def pytest_terminal_summary(terminalreporter):
-    terminalreporter.section("sklearnpatch")
-    for (name, device), count in sorted(_native_calls.items()):
-        terminalreporter.line(f"{count:5} {name} on {device}")
-    for (name, reason), count in sorted(_fallbacks.items()):
-        terminalreporter.line(f"{count:5} {name} fell back: {reason}")
-    for problem in _problems():
-        terminalreporter.line(f"FAILED {problem}", red=True)
+class Verdict:
+    """Gathers the reports of every worker."""
+
+    def __init__(self):
+        self.native, self.fallbacks = Counter(), Counter()
+        self.failed, self.stock_failed, self.excused, self.required = set(), set(), set(), set()
+
+    def pytest_collectreport(self, report):
+        if report.failed:
+            self.failed.add(report.nodeid)
+
+    def pytest_runtest_logreport(self, report):
+        if report.failed:
+            self.failed.add(report.nodeid)
+        if report.when != "call":
+            return
+        if getattr(report, "wasxfail", None) in expected.FAILURES.values():
+            self.excused.add(report.nodeid)
+        module = Path(report.fspath)
+        self.required.update(n for path, n in expected.NATIVE_CALLS.items() if module.match(path))
+        for (name, device, reason), count in report.patched_calls:
+            if device == _STOCK:
+                self.fallbacks[name, reason] += count
+            else:
+                self.native[name, device] += count
+
+    def problems(self):
+        target = sklearnpatch.get_config()["target_offload"]
+        # Host fallback is on, so a run on the CPU counts only if no device was asked for.
+        ran = {name for name, device in self.native if device != "cpu" or target in ("auto", "cpu")}
+        return [
+            *(f"{test} passes unpatched" for test in sorted(self.failed - self.stock_failed)),
+            *(f"{name} never ran natively on {target}" for name in sorted(self.required - ran)),
+            *(
+                f"{name} fell back unexpectedly: {reason}"
+                for name, reason in self.fallbacks
+                if not expected.FALLBACKS.fullmatch(reason)
+            ),
+        ]
+
+    def pytest_sessionfinish(self, session):
+        if session.exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
+            return
+        if self.failed:
+            self.stock_failed = failures_of_stock(session.config, self.failed)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED if self.problems() else pytest.ExitCode.OK
+
+    def pytest_terminal_summary(self, terminalreporter):
+        terminalreporter.section("sklearnpatch")
+        native, reasons = Counter(), Counter()
+        for (name, device), count in self.native.items():
+            native[f"{name.split('.')[-2]} on {device}"] += count
+        for (_, reason), count in self.fallbacks.items():
+            reasons[reason] += count
+        for title, counts in (
+            ("calls ran natively", native),
+            ("calls fell back", reasons),
+            ("cases failed as expected", by_function(self.excused)),
+            ("cases fail unpatched too, and do not count", by_function(self.stock_failed)),
+        ):
+            terminalreporter.line(f"{counts.total()} {title}", bold=True)
+            for label, count in counts.most_common():
+                terminalreporter.line(f"{count:9} {label}")
+        for problem in self.problems():
+            terminalreporter.line(f"FAILED {problem}", red=True)
+
+
+def by_function(tests):
+    return Counter(test.partition("[")[0] for test in sorted(tests))

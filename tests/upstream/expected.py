@@ -1,0 +1,40 @@
+"""What scikit-learn's tests are known to do under the patch."""
+
+import re
+
+# Each is a test, with or without its parameters, and the internal detail that it relies on.
+FAILURES = {
+    "test_neighbors.py::test_k_and_radius_neighbors_duplicates": (
+        "expects stock's order of ties, not the lowest row"
+    ),
+    "test_tree.py::test_huge_allocations": (
+        "expects room for max_leaf_nodes leaves to be allocated, and to fail"
+    ),
+    "test_forest.py::test_backend_respected": "expects trees to be built by joblib's workers",
+}
+
+# The method that each module must have run natively.
+NATIVE_CALLS = {
+    "test_dbscan.py": "sklearn.cluster.DBSCAN.fit",
+    "test_k_means.py": "sklearn.cluster.KMeans.fit",
+    "test_neighbors.py": "sklearn.neighbors.NearestNeighbors.kneighbors",
+    "test_lof.py": "sklearn.neighbors.LocalOutlierFactor.fit",
+    "test_graph.py": "sklearn.neighbors.KNeighborsTransformer.transform",
+    "test_tree.py": "sklearn.tree.DecisionTreeClassifier.fit",
+    "test_monotonic_tree.py": "sklearn.ensemble.RandomForestRegressor.fit",
+    "test_forest.py": "sklearn.ensemble.RandomForestClassifier.fit",
+    "ensemble/tests/test_gradient_boosting.py": "sklearn.ensemble.GradientBoostingRegressor.fit",
+    "_hist_gradient_boosting/tests/test_gradient_boosting.py": (
+        "sklearn.ensemble.HistGradientBoostingRegressor.fit"
+    ),
+    "test_warm_start.py": "sklearn.ensemble.HistGradientBoostingClassifier.fit",
+}
+FALLBACKS = re.compile(
+    r"metric is a \w+"
+    r"|metric is '(?!euclidean|l[12]|manhattan|cityblock|chebyshev|minkowski|cosine|haversine)\w+'"
+    r"|criterion is ('absolute_error'|a \w+)"
+    r"|loss is a \w+"
+    r"|X has NaN, which scikit-learn splits otherwise before 1.9"
+    r"|X is (sparse|a \w+)"
+    r"|metric_params has 'w'|p is 0.\d, not 1 or more"
+)
