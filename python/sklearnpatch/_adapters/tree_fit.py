@@ -33,6 +33,7 @@ from .tree_growing import (
     refuse_unsupported,
     shallow_copy,
 )
+from .tree_progress import TreeProgress
 from .tree_releases import magnified
 
 _STOCK_TREES = (
@@ -67,7 +68,7 @@ def fit_forest(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
         self.estimators_ = list(self.estimators_)
 
     def parallel(**_: Any) -> Any:
-        return partial(_build_trees, self.n_jobs)
+        return partial(_build_trees, self)
 
     with rewound_on_failure(self.random_state), _copying_trees(self):
         fit = _stock.with_globals(_forest_fit, Parallel=parallel, delayed=_deferred)
@@ -108,7 +109,7 @@ class _Recorder:
         self.data, self.arguments = (X, y), arguments
 
 
-def _build_trees(n_jobs: int | None, deferred: Iterable[partial[Any]]) -> list[Any]:
+def _build_trees(forest: Any, deferred: Iterable[partial[Any]]) -> list[Any]:
     """Each task would draw one tree's bootstrap and fit it. The tree is its first argument."""
     tasks = list(deferred)
     trees = [task.args[0] for task in tasks]
@@ -123,13 +124,18 @@ def _build_trees(n_jobs: int | None, deferred: Iterable[partial[Any]]) -> list[A
         return recorder
 
     first = record(0)
+    progress = TreeProgress(type(forest).__name__, len(trees)) if forest.verbose else None
 
     def sample(index: int) -> tuple[Any, int]:
+        if progress:
+            progress.begin_tree()
         weights = (record(index) if index else first).arguments["sample_weight"]
         with seeded(trees[index].random_state) as random_state:
             return weights, draw_seed(random_state)
 
-    grow(trees, plan_tree(trees[0], *first.data, **first.arguments), sample, n_jobs=n_jobs)
+    grow(trees, plan_tree(trees[0], *first.data, **first.arguments), sample, n_jobs=forest.n_jobs)
+    if progress:
+        progress.finish()
     return trees
 
 
