@@ -185,6 +185,8 @@ def test_boolean_rows(model, outputs):
         assert_like_clean(type(rows).__name__, clean, model, outputs, rows)
 
 
+# Stock's radius regressor fills an array of y's type with NaN, in case a row has no neighbours.
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 @pytest.mark.slow
 @each_model
 def test_targets_and_weights_in_any_form(model, outputs, forms):
@@ -199,6 +201,8 @@ def test_targets_and_weights_in_any_form(model, outputs, forms):
 @each_model
 def test_results_have_the_types_that_stock_gives(model, outputs, forms):
     for name, rows in forms_of_rows(model, forms):
+        if isinstance(model, ensemble.GradientBoostingRegressor) and not hasattr(rows, "shape"):
+            continue  # Stock's `apply` needs one.
         expected = results(model, outputs, rows)
         for ours, theirs in zip(native_results(model, outputs, rows), expected, strict=True):
             assert isinstance(ours, tuple) == isinstance(theirs, tuple), name
