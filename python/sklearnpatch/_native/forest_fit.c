@@ -34,7 +34,9 @@ static PyObject *create_columns(buffers *owner, PyObject *args, PyObject *Py_UNU
 typedef struct {
     PyObject *sample, *take;
     int64_t rows, values_per_node;
+    PyInterpreterState *interpreter;
     PyObject *error_type, *error, *traceback;
+    _Atomic bool lacks_memory; /* for a thread's state, without which nothing can be raised */
 } tree_hooks;
 
 static bool leave_hook(tree_hooks *h, PyGILState_STATE gil, PyObject *result)
@@ -63,14 +65,31 @@ static bool copy_sample(PyObject *sample, int64_t rows, double *weights, uint32_
     return fits;
 }
 
-static bool sample_tree(void *user, int64_t index, double *weights, uint32_t *seed)
+static bool call_sampler(tree_hooks *h, int64_t index, double *weights, uint32_t *seed)
 {
-    tree_hooks *h = user;
     const PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *sample = PyObject_CallFunction(h->sample, "L", (long long)index);
     if (sample && !copy_sample(sample, h->rows, weights, seed))
         Py_CLEAR(sample);
     return leave_hook(h, gil, sample);
+}
+
+/* A pool thread gets its state here, since PyGILState_Ensure() aborts if it cannot make one. */
+static bool sample_tree(void *user, int64_t index, double *weights, uint32_t *seed)
+{
+    tree_hooks *h = user;
+    if (PyGILState_GetThisThreadState())
+        return call_sampler(h, index, weights, seed);
+    PyThreadState *state = PyThreadState_New(h->interpreter);
+    if (!state) {
+        h->lacks_memory = true;
+        return false;
+    }
+    PyEval_RestoreThread(state);
+    const bool sampled = call_sampler(h, index, weights, seed);
+    PyThreadState_Clear(state);
+    PyThreadState_Delete(PyEval_SaveThread());
+    return sampled;
 }
 
 static PyObject *view_of(const void *data, int64_t count, size_t size)
@@ -133,7 +152,7 @@ static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
                             "trees", "sample", "take", "classes", NULL};
     accel_forest_options options;
     accel_forest_options_init(&options, sizeof options);
-    tree_hooks hooks = {0};
+    tree_hooks hooks = {.interpreter = PyInterpreterState_Get()};
     PyObject *settings, *data, *y_object, *columns, *rules;
     long long trees, classes;
     accel_matrix X, y;
@@ -155,7 +174,7 @@ static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
     options.user = &hooks;
     PyObject *run = end_call(&call, accel_forest_fit(call.context, &X, &y, &options, NULL));
     if (!hooks.error_type)
-        return without_result(run);
+        return hooks.lacks_memory && !call.raised ? PyErr_NoMemory() : without_result(run);
     Py_XDECREF(run);
     PyErr_Restore(hooks.error_type, hooks.error, hooks.traceback);
     return NULL;
