@@ -2,6 +2,7 @@
 #include "dispatch/computation.h"
 #include "dispatch/options.h"
 #include "libaccel/boost/fit.h"
+#include "libaccel/boost/histogram.h"
 #include "libaccel/size_limits.h"
 
 #include <math.h>
@@ -41,6 +42,7 @@ static accel_status prepare(job *j, void *arguments)
         TRY(table_check_view(j, "the validation X", o->validation->X));
     const int64_t rows = c->examples->X->rows + (o->validation ? o->validation->X->rows : 0);
     TRY(check_limit(j, ACCEL_INVALID_ARGUMENT, "the number of rows", rows, MOST_BOOSTING_ROWS));
+    TRY(check_limit(j, ACCEL_INVALID_ARGUMENT, "max_bins", o->max_bins, MOST_BINS - 1));
     return check_limit(j, ACCEL_INVALID_ARGUMENT, "edge_row_count", o->edge_row_count, INT32_MAX);
 }
 

@@ -145,10 +145,8 @@ Test(size_limits, of_boosting)
     ASSERT_OUT_OF_RANGE(BOOST(most_rows, o.validation = &validation), "rows");
     ASSERT_OUT_OF_RANGE(BOOST(5, o.classes = PAST_CLASSES), "classes");
     ASSERT_OUT_OF_RANGE(BOOST(5, o.edge_row_count = PAST_INT32), "edge_row_count");
+    ASSERT_OUT_OF_RANGE(BOOST(5, o.max_bins = 256), "max_bins");
     ASSERT_STATUS(BOOST(most_rows, o.classes = PAST_CLASSES - 1), ACCEL_NO_SUCH_DEVICE);
-    use_target(0);
-    ASSERT_INVALID(BOOST(5, o.max_bins = 256));
-    cr_assert(strstr(accel_context_error(context), "at most 255"));
 }
 
 Test(size_limits, of_an_ensemble)
