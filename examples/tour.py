@@ -70,7 +70,7 @@ def show(title: str, estimator: Any, X: Any, y: Any = None) -> bool:
             f"{stock_seconds:.3f} s",
             f"{our_seconds:.3f} s",
             f"{stock_seconds / our_seconds:.1f}x",
-            report.calls[-1].device,
+            report.calls[-1].device if report.calls else "sklearn",
             f"{'yes' if agrees else 'NO'}, {detail}",
         ),
         flush=True,
