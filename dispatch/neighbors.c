@@ -30,8 +30,9 @@ static accel_status run_create(job *j, const table *X, void *arguments)
 {
     const create_call *c = arguments;
     /* A view that had to be repacked lasts only for this call. */
-    const bool borrow = c->options.borrow && X->data == c->view->data;
-    return index_create(j, X, borrow, c->options.metric, c->options.p, c->index);
+    accel_index_options options = c->options;
+    options.borrow &= X->data == c->view->data;
+    return index_create(j, X, &options, c->index);
 }
 
 accel_status accel_index_create(accel_context *context, const accel_matrix *X,
@@ -52,6 +53,7 @@ void accel_index_destroy(accel_index *index)
 /* The arguments of any search. Each function sets those that it takes. */
 typedef struct {
     request request;
+    const accel_matrix *queries;
     accel_weighting weighting;
     const int64_t *labels;
     int64_t classes;
@@ -63,12 +65,14 @@ typedef struct {
 
 static accel_status prepare_search(job *j, void *arguments)
 {
-    const search_call *c = arguments;
+    search_call *c = arguments;
     if (!c->request.index)
         return job_reject(j, "index is null");
     TRY(check_limit(j, ACCEL_INVALID_ARGUMENT, "k", c->request.k, INT32_MAX));
     TRY(check_limit(j, ACCEL_INVALID_ARGUMENT, "classes", c->classes, INT32_MAX));
-    return c->targets ? table_check_view(j, "targets", c->targets) : ACCEL_OK;
+    if (c->targets)
+        TRY(table_check_view(j, "targets", c->targets));
+    return index_choose(j, &c->request.index, c->queries, c->request.k);
 }
 
 /* On narrower keys the tree skips nearly every pair, and a device skips none. */
@@ -80,7 +84,10 @@ static accel_status prepare_search(job *j, void *arguments)
 
 static double spared_terms(const table *queries, const void *arguments)
 {
-    const tree *t = &((const search_call *)arguments)->request.index->tree;
+    const accel_index *index = ((const search_call *)arguments)->request.index;
+    const tree *t = &index->tree;
+    if (index->deferral)
+        return 0;
     /* A device sweeps in one frame, where these rows blur and the host must measure them all. */
     if (t->zooms)
         return 0;
@@ -95,6 +102,7 @@ static accel_status run_search(accel_context *context, const char *name,
 {
     const algorithm search = {name, prepare_search, run, .spared_terms = spared_terms};
     const accel_index *index = c.request.index;
+    c.queries = queries;
     c.request.among_themselves = !queries;
     const input rows = {
         .dense = queries, .checked = index && !queries ? &index->X : NULL, .name = "queries"};

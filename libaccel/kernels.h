@@ -72,6 +72,25 @@ typedef struct radius_answer {
     panel_mask hit;             /* the queries that have any */
 } radius_answer;
 
+enum {
+    PAIRS = 8
+};
+
+typedef enum pair_term {
+    PAIR_SQUARES = NORM_L2,
+    PAIR_GAPS = NORM_L1,
+    PAIR_WIDEST = NORM_MAX,
+    PAIR_PRODUCTS /* of the values times their rows' units */
+} pair_term;
+
+/* Rows of at least PAIRS columns. If their types differ, the `a` rows are the float32 ones. */
+typedef struct row_pairs {
+    const void *a[PAIRS], *b[PAIRS];
+    double a_units[PAIRS], b_units[PAIRS];
+    accel_type a_type, b_type;
+    int64_t columns;
+} row_pairs;
+
 /* The bits of a sum, rounded down to make room for a lane. */
 typedef uint32_t ranked_lane;
 
@@ -99,7 +118,7 @@ typedef struct host_kernels {
     void (*bound_panel)(const float *panel, int64_t columns, float *box);
     /* The queries whose outer limit reaches a box. */
     panel_mask (*reach_box)(const radius_queries *queries, const float *box);
-    /* Fills in the answers of the queries in `asked`. */
+    /* Sets `hit`, and fills in the answers of the queries in `asked` and no others. */
     void (*radius_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
                         radius_answer *answer);
     /* Lists all lanes of `targets`, the nearest to one of the queries first. */
@@ -111,6 +130,8 @@ typedef struct host_kernels {
      * `near` unset, and its error grows with the norms. */
     void (*product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
                          radius_answer *answer);
+    /* Each pair's float64 sum, in column order. */
+    void (*sum_pairs)(pair_term term, const row_pairs *pairs, double *sums);
     const struct nearest_kernels *nearest; /* private to the CPU backend */
 } host_kernels;
 
@@ -138,6 +159,11 @@ static inline int count_lanes(panel_mask mask)
 static inline panel_mask lane_bit(int lane)
 {
     return (panel_mask)1 << lane;
+}
+
+static inline void set_lane(panel_mask *mask, int lane, bool value)
+{
+    *mask = (*mask & ~lane_bit(lane)) | (value ? lane_bit(lane) : 0);
 }
 
 /* All lanes, if `count` is PANEL or more. */

@@ -264,6 +264,9 @@ typedef struct accel_index_options {
     accel_metric metric;
     bool borrow; /* use X's memory, not a copy: it must then outlast the index, unchanged */
     double p;    /* default 2; the Minkowski power: at least 1, or INFINITY */
+    /* Leave the building to a search. Until about 500 queries or 16 searches have been made, each
+     * reads all rows instead. The answers are the same, and threads may still share the index. */
+    bool lazy;
 } accel_index_options;
 
 ACCEL_API accel_status accel_index_options_init(accel_index_options *options, size_t size);

@@ -73,11 +73,40 @@ static bool stays_sorted(const hunt *h)
     return h->k > 0 && h->k <= SORTED_K;
 }
 
-void collector_tighten(collector *c, const hunt *h, int worker)
+static void exchange(neighbour *a, neighbour *b)
+{
+    const neighbour kept = *a;
+    *a = *b;
+    *b = kept;
+}
+
+/* Quickselect: puts the neighbour of this rank in its place, with the nearer ones before it. */
+static void place_rank(neighbour *list, int64_t count, int64_t rank)
+{
+    for (uint64_t round = 0; count > 1; round++) {
+        exchange(&list[random_below((uint64_t)list[0].row, round, count)], &list[count - 1]);
+        const neighbour pivot = list[count - 1];
+        int64_t below = 0;
+        for (int64_t i = 0; i < count - 1; i++) {
+            const bool nearer = precedes(list[i], pivot);
+            exchange(&list[i], &list[below]);
+            below += nearer;
+        }
+        exchange(&list[below], &list[count - 1]);
+        if (rank == below)
+            return;
+        const int64_t skipped = rank > below ? below + 1 : 0;
+        count = rank > below ? count - skipped : below;
+        list += skipped;
+        rank -= skipped;
+    }
+}
+
+void collector_tighten(collector *c, const hunt *h)
 {
     if (h->k == 0 || stays_sorted(h) || c->count < h->k)
         return;
-    sort_neighbours(c->list, c->count, ACCEL_BY_DISTANCE, &h->workspaces[worker]);
+    place_rank(c->list, c->count, h->k - 1);
     c->count = h->k;
     c->bar = c->list[h->k - 1];
 }
@@ -88,12 +117,9 @@ void collector_forget(collector *c)
     c->bar.row += c->bar.row < INT32_MAX;
 }
 
-/* Makes room for a leaf's rows. */
-static bool make_room(collector *c, const hunt *h, int worker)
+static bool grow(collector *c, const hunt *h, int worker)
 {
-    if (c->count + PANEL <= c->room)
-        return true;
-    const int64_t room = h->k ? (stays_sorted(h) ? 1 : 2) * h->k + PANEL : 2 * c->room + PANEL;
+    const int64_t room = h->k ? (stays_sorted(h) ? 1 : 2) * h->k + 1 : 2 * c->room + PANEL;
     neighbour *list = arena_take(&h->workspaces[worker].memory, room, sizeof *list);
     if (!list)
         return false;
@@ -114,20 +140,63 @@ static void insert(collector *c, int64_t k, neighbour found)
         c->bar = c->list[k - 1];
 }
 
-static inline void offer_row(collector *c, const hunt *h, int32_t row)
+static inline void consider(collector *c, const hunt *h, neighbour found, int worker)
 {
-    if (h->request->among_themselves && row == c->query)
-        return;
-    const neighbour found = {
-        metric_reduced(h->queries, c->query, h->tree->metric, row, 1, c->bar.distance), row};
     if (!precedes(found, c->bar)) {
         c->lost_ties += found.distance == c->bar.distance;
         return;
     }
-    if (stays_sorted(h))
+    if (c->count == c->room && !grow(c, h, worker))
+        return;
+    if (stays_sorted(h)) {
         insert(c, h->k, found);
-    else
-        c->list[c->count++] = found;
+        return;
+    }
+    c->list[c->count++] = found;
+    if (c->count == (c->bar.row == INT32_MAX ? 1 : 2) * h->k)
+        collector_tighten(c, h);
+}
+
+static inline void measure_alone(collector *c, const hunt *h, int32_t row, int worker)
+{
+    const double reduced =
+        metric_reduced(h->queries, c->query, h->tree->metric, row, 1, c->bar.distance);
+    consider(c, h, (neighbour){reduced, row}, worker);
+}
+
+void collectors_settle(const hunt *h, int worker)
+{
+    workspace *w = &h->workspaces[worker];
+    const int count = w->offer_count;
+    w->offer_count = 0;
+    if (count == 1)
+        measure_alone(w->offered_to[0], h, w->offered_rows[0], worker);
+    if (count <= 1)
+        return;
+    int32_t queries[PAIRS], rows[PAIRS];
+    double reduced[PAIRS];
+    for (int i = 0; i < PAIRS; i++) {
+        queries[i] = w->offered_to[i < count ? i : 0]->query;
+        rows[i] = w->offered_rows[i < count ? i : 0];
+    }
+    metric_reduced_pairs(h->job, h->queries, queries, h->tree->metric, rows, reduced);
+    for (int i = 0; i < count; i++)
+        consider(w->offered_to[i], h, (neighbour){reduced[i], rows[i]}, worker);
+}
+
+void collector_offer_row(collector *c, const hunt *h, int32_t row, int worker)
+{
+    if (h->request->among_themselves && row == c->query)
+        return;
+    if (!metric_prefers_pairs(h->queries)) {
+        measure_alone(c, h, row, worker);
+        return;
+    }
+    workspace *w = &h->workspaces[worker];
+    w->offered_to[w->offer_count] = c;
+    w->offered_rows[w->offer_count++] = row;
+    if (w->offer_count == PAIRS)
+        collectors_settle(h, worker);
 }
 
 /* On point_distance(). The margin is far wider than the rounding of float64 sums in any order. */
@@ -137,63 +206,38 @@ static double quick_limit(const collector *c, const hunt *h)
     return reach < 0x1p500 ? reach * reach : INFINITY;
 }
 
-/* The definition's sum cannot use vectors, so wide rows are first ranked by one that does. */
-static void offer_nearest_first(collector *c, const hunt *h, const int32_t *rows, panel_mask lanes)
+/* Most rows that a projection lets through are far, which a part of a plain vector sum shows. */
+static bool is_surely_beyond(const collector *c, const hunt *h, int32_t row)
 {
     const metric *m = h->tree->metric;
-    const typed_kernels *kernels = kernels_for(h->job, m->X->type);
-    double limit = quick_limit(c, h);
-    neighbour ranked[PANEL];
-    int count = 0;
-    while (lanes) {
-        const int32_t row = rows[take_lane(&lanes)];
-        const double quick = kernels->point_distance(table_row(m->X, row), metric_factor(m, row),
-                                                     c->point, m->width, limit);
-        if (quick > limit)
-            continue;
-        int at = count++;
-        for (; at > 0 && quick < ranked[at - 1].distance; at--)
-            ranked[at] = ranked[at - 1];
-        ranked[at] = (neighbour){quick, row};
-    }
-    for (int i = 0; i < count && !(ranked[i].distance > limit); i++) {
-        offer_row(c, h, ranked[i].row);
-        limit = quick_limit(c, h);
+    const double limit = quick_limit(c, h);
+    return limit < INFINITY &&
+           m->kernels->point_distance(table_row(m->X, row), metric_factor(m, row), c->point,
+                                      m->width, limit) > limit;
+}
+
+void collector_offer(collector *c, const hunt *h, int64_t leaf, panel_mask lanes, int worker)
+{
+    for (lanes &= tree_lanes(h->tree, leaf); lanes;) {
+        const int32_t row = h->tree->order[leaf * PANEL + take_lane(&lanes)];
+        if (!c->point || !is_surely_beyond(c, h, row))
+            collector_offer_row(c, h, row, worker);
     }
 }
 
-bool collector_offer(collector *c, const hunt *h, int64_t leaf, panel_mask lanes, int worker)
+void collector_absorb(collector *c, const hunt *h, const collector *other, int worker)
 {
-    const int32_t *rows = h->tree->order + leaf * PANEL;
-    const double before = c->bar.distance;
-    if (!make_room(c, h, worker))
-        return false;
-    lanes &= tree_lanes(h->tree, leaf);
-    /* A lone row that passed a tile of whole images is almost sure to get in. */
-    if (c->point && (h->tree->projection.count || (h->k && lanes & (lanes - 1))))
-        offer_nearest_first(c, h, rows, lanes);
-    else
-        while (lanes)
-            offer_row(c, h, rows[take_lane(&lanes)]);
-    if (c->count >= 2 * h->k || c->bar.row == INT32_MAX)
-        collector_tighten(c, h, worker);
-    return c->bar.distance < before;
-}
-
-void collector_offer_rows(collector *c, const hunt *h, const int32_t *rows, int count, int worker)
-{
-    if (make_room(c, h, worker))
-        for (int i = 0; i < count; i++)
-            offer_row(c, h, rows[i]);
+    for (int64_t i = 0; i < other->count; i++)
+        consider(c, h, other->list[i], worker);
 }
 
 void collector_finish(collector *c, const hunt *h, int worker)
 {
     workspace *w = &h->workspaces[worker];
     if (!c->twin) {
-        if (h->k == 0)
-            sort_neighbours(c->list, c->count, h->request->order, w);
-        collector_tighten(c, h, worker);
+        collector_tighten(c, h);
+        if (!stays_sorted(h))
+            sort_neighbours(c->list, c->count, h->k ? ACCEL_BY_DISTANCE : h->request->order, w);
         for (int64_t i = 0; i < c->count; i++)
             c->list[i].distance = metric_distance(h->queries, c->list[i].distance);
     }

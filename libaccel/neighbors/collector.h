@@ -1,5 +1,5 @@
-/* One query's neighbours so far. Whatever a filter lets through is measured by the definition at
- * once, so the limit that the filters work to is always exact, and needs no upper bounds. */
+/* One query's neighbours so far. Whatever a filter lets through is measured by the definition, so
+ * the limit that the filters work to is always exact, and needs no upper bounds. */
 #ifndef ACCEL_COLLECTOR_H
 #define ACCEL_COLLECTOR_H
 
@@ -11,6 +11,10 @@ typedef struct workspace {
     neighbour *spare; /* for sorting */
     int64_t spare_room;
     bool came_short;
+    /* Offers that wait to be measured together. */
+    struct collector *offered_to[PAIRS];
+    int32_t offered_rows[PAIRS];
+    int offer_count;
 } workspace;
 
 /* A request under way, for one span of its queries. */
@@ -46,14 +50,17 @@ static inline void hunt_prefetch(const hunt *h, int64_t leaf, panel_mask lanes)
 
 void collector_start(collector *c, const hunt *h, int32_t query, const double *point);
 
-/* Offers the rows in some lanes of a leaf, and says whether the bar moved. */
-bool collector_offer(collector *c, const hunt *h, int64_t leaf, panel_mask lanes, int worker);
+/* An offer may wait until its worker's next collectors_settle(), which must come before a list is
+ * read. */
+void collector_offer_row(collector *c, const hunt *h, int32_t row, int worker);
+void collector_offer(collector *c, const hunt *h, int64_t leaf, panel_mask lanes, int worker);
+void collectors_settle(const hunt *h, int worker);
 
-/* Offers rows that are likely to get in, the likeliest first: at most PANEL. */
-void collector_offer_rows(collector *c, const hunt *h, const int32_t *rows, int count, int worker);
+/* Takes what another collector has found for the same query, among other rows. */
+void collector_absorb(collector *c, const hunt *h, const collector *other, int worker);
 
 /* Brings the bar up to date: for a large k it lags. */
-void collector_tighten(collector *c, const hunt *h, int worker);
+void collector_tighten(collector *c, const hunt *h);
 
 /* Empties the list, so that its rows can be offered again, but keeps what the bar has learnt. */
 void collector_forget(collector *c);
@@ -63,7 +70,9 @@ void collector_finish(collector *c, const hunt *h, int worker);
 /* By distance and then row, or by row alone. Does nothing if memory fails, which `w` records. */
 void sort_neighbours(neighbour *list, int64_t count, accel_order order, workspace *w);
 
-/* The two ways of finding a hunt's candidates: the host's kernels, and a backend's sweep_ops. */
+/* The ways of finding a hunt's candidates: on the host, with no tree or with one, and by a
+ * backend's sweep_ops. */
+accel_status hunt_by_scanning(const hunt *h, arena *memory);
 accel_status hunt_by_walking(const hunt *h, arena *memory);
 accel_status hunt_by_sweeping(const hunt *h, arena *memory);
 

@@ -89,17 +89,29 @@ static accel_status prepare_for_ties(accel_index *index, job *j)
     return ACCEL_OK;
 }
 
-static accel_status build(accel_index *index, job *j, bool borrow, accel_metric kind, double p)
+static accel_status defer(accel_index *index, job *j, const accel_index_options *options)
+{
+    TRY(metric_check(j, &index->X, options->metric, options->p));
+    index->deferral = arena_take(&index->memory, 1, sizeof *index->deferral);
+    TRY(job_check_memory(j, &index->memory));
+    *index->deferral =
+        (deferral){.options = {.metric = options->metric, .borrow = true, .p = options->p}};
+    return ACCEL_OK;
+}
+
+static accel_status build(accel_index *index, job *j, const accel_index_options *options)
 {
     table *X = &index->X;
-    if (!borrow) {
+    if (!options->borrow) {
         copying c = {X, arena_take(&index->memory, X->rows, row_size(X))};
         TRY(job_check_memory(j, &index->memory));
         TRY(job_parallel(j, X->rows, 4 * step_for_cost(X->columns), copy_rows, &c));
         X->data = c.to;
         X->row_bytes = (int64_t)row_size(X);
     }
-    TRY(metric_create(&index->metric, j, &index->memory, X, kind, p));
+    if (options->lazy)
+        return defer(index, j, options);
+    TRY(metric_create(&index->metric, j, &index->memory, X, options->metric, options->p));
     TRY(tree_build(&index->tree, j, &index->memory, &index->metric, NULL));
     index->repeats = arena_take(&index->memory, 2 * (int64_t)index->tree.leaves, sizeof(bool));
     TRY(job_check_memory(j, &index->memory));
@@ -107,7 +119,7 @@ static accel_status build(accel_index *index, job *j, bool borrow, accel_metric 
     return prepare_for_ties(index, j);
 }
 
-accel_status index_create(job *j, const table *X, bool borrow, accel_metric kind, double p,
+accel_status index_create(job *j, const table *X, const accel_index_options *options,
                           accel_index **out)
 {
     if (!out)
@@ -116,7 +128,7 @@ accel_status index_create(job *j, const table *X, bool borrow, accel_metric kind
     accel_index *index = arena_take(&memory, 1, sizeof *index);
     TRY(job_check_memory(j, &memory));
     *index = (accel_index){.memory = memory, .X = *X};
-    const accel_status status = build(index, j, borrow, kind, p);
+    const accel_status status = build(index, j, options);
     if (status == ACCEL_OK)
         *out = index;
     else
@@ -126,5 +138,7 @@ accel_status index_create(job *j, const table *X, bool borrow, accel_metric kind
 
 void index_destroy(accel_index *index)
 {
+    if (index->deferral && index->deferral->built)
+        index_destroy(index->deferral->built);
     arena_release(&index->memory);
 }

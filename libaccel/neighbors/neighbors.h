@@ -4,18 +4,35 @@
 
 #include "libaccel/search/tree.h"
 
+#include <sys/types.h>
+
+/* What a lazy index has in place of all but its rows. It is the one part that changes. */
+typedef struct deferral {
+    accel_index_options options; /* for the index that is built, which borrows the rows */
+    _Atomic(accel_index *) built;
+    _Atomic pid_t builder;
+    _Atomic int64_t scanned;
+} deferral;
+
 struct accel_index {
     arena memory; /* it holds this struct too */
     table X;
+    deferral *deferral; /* null unless it is lazy */
     metric metric;
     tree tree;
     bool *repeats;        /* for each node: all its rows are one, bit for bit */
     int32_t *lowest_rows; /* for each node; null unless distances among the rows are whole */
 };
 
-accel_status index_create(job *j, const table *X, bool borrow, accel_metric kind, double p,
+accel_status index_create(job *j, const table *X, const accel_index_options *options,
                           accel_index **out);
 void index_destroy(accel_index *index);
+
+/* Replaces a lazy index with the built one, which it owns. */
+accel_status index_complete(job *j, const accel_index **index);
+/* Does so unless these queries, still unchecked, are better served by a scan. Takes any index. */
+accel_status index_choose(job *j, const accel_index **index, const accel_matrix *queries,
+                          int64_t k);
 
 typedef struct neighbour {
     double distance;

@@ -40,15 +40,16 @@ static accel_status run_span(hunt h, arena *memory, int64_t count)
     table rows = *r->queries;
     rows.data = table_row(&rows, h.first_query);
     rows.rows = count;
-    metric queries = r->index->metric;
+    metric queries = *h.tree->metric;
     if (!r->among_themselves)
-        TRY(metric_extend(&queries, &r->index->metric, h.job, memory, &rows));
+        TRY(metric_extend(&queries, h.tree->metric, h.job, memory, &rows));
     h.queries = &queries;
     h.workspaces = arena_take_zeroed(memory, h.job->threads, sizeof *h.workspaces);
     TRY(job_check_memory(h.job, memory));
 
-    accel_status status =
-        h.job->backend->sweep ? hunt_by_sweeping(&h, memory) : hunt_by_walking(&h, memory);
+    accel_status status = r->index->deferral      ? hunt_by_scanning(&h, memory)
+                          : h.job->backend->sweep ? hunt_by_sweeping(&h, memory)
+                                                  : hunt_by_walking(&h, memory);
     bool came_short = false;
     for (workspace *w = h.workspaces; w < h.workspaces + h.job->threads; w++) {
         if (status == ACCEL_OK)
@@ -61,13 +62,13 @@ static accel_status run_span(hunt h, arena *memory, int64_t count)
                       : ACCEL_OK;
 }
 
-accel_status request_run(job *j, const request *r, list_taker take, void *taker)
+static accel_status run_spans(job *j, const request *r, const tree *t, list_taker take, void *taker)
 {
-    hunt h = {.job = j, .request = r, .tree = &r->index->tree, .take = take, .taker = taker};
+    hunt h = {.job = j, .request = r, .tree = t, .take = take, .taker = taker};
     h.k = r->radii ? 0 : r->k;
     h.telling_leaves = h.k ? (int32_t)divide_up(h.k + r->among_themselves, PANEL) : h.tree->leaves;
     const int64_t rows = r->queries->rows;
-    const bool extends = metric_is_angular(&r->index->metric) && !r->among_themselves;
+    const bool extends = metric_is_angular(t->metric) && !r->among_themselves;
     const int64_t span = extends ? ANGULAR_SPAN : rows;
     for (; h.first_query < rows; h.first_query += span) {
         arena memory = {0};
@@ -76,4 +77,27 @@ accel_status request_run(job *j, const request *r, list_taker take, void *taker)
         TRY(status);
     }
     return ACCEL_OK;
+}
+
+static accel_status run_unbuilt(job *j, const request *r, list_taker take, void *taker)
+{
+    const accel_index_options *options = &r->index->deferral->options;
+    arena memory = {0};
+    metric m;
+    accel_status status = metric_create(&m, j, &memory, &r->index->X, options->metric, options->p);
+    if (status == ACCEL_OK) {
+        const tree outline = tree_outline(&m);
+        status = run_spans(j, r, &outline, take, taker);
+    }
+    arena_release(&memory);
+    return status;
+}
+
+accel_status request_run(job *j, const request *r, list_taker take, void *taker)
+{
+    request own = *r;
+    if (own.index->deferral && j->backend->sweep)
+        TRY(index_complete(j, &own.index));
+    return own.index->deferral ? run_unbuilt(j, &own, take, taker)
+                               : run_spans(j, &own, &own.index->tree, take, taker);
 }

@@ -52,9 +52,13 @@ static void set_bar(const sweep *s, int64_t query, int worker)
                 ranked[group] = (neighbour){n.sum, n.place};
         }
     sort_neighbours(ranked, count, ACCEL_BY_DISTANCE, &h->workspaces[worker]);
-    for (int64_t i = 0; i < count && ranked[i].row != INT32_MAX && c->count < h->k; i++)
-        (void)collector_offer(c, h, s->leaves[ranked[i].row / PANEL],
-                              lane_bit(ranked[i].row % PANEL), worker);
+    for (int64_t i = 0; i < count && ranked[i].row != INT32_MAX && c->count < h->k; i++) {
+        collector_offer(c, h, s->leaves[ranked[i].row / PANEL], lane_bit(ranked[i].row % PANEL),
+                        worker);
+        if (i + 1 >= h->k)
+            collectors_settle(h, worker);
+    }
+    collectors_settle(h, worker);
     collector_forget(c);
 }
 
@@ -79,11 +83,12 @@ static void offer_hits(void *work, int64_t begin, int64_t end, int worker)
     for (int64_t i = 0; i < s->hit_count; i++) {
         const sweep_hit hit = s->hits[i];
         if (hit.query >= begin && hit.query < end)
-            (void)collector_offer(&s->collectors[hit.query], s->hunt, s->leaves[hit.leaf],
-                                  hit.lanes, worker);
+            collector_offer(&s->collectors[hit.query], s->hunt, s->leaves[hit.leaf], hit.lanes,
+                            worker);
         if (i % 4096 == 0 && job_should_stop(s->hunt->job, worker))
-            return;
+            break;
     }
+    collectors_settle(s->hunt, worker);
 }
 
 static accel_status take_hits(void *state, const sweep_hit *hits, int64_t count)

@@ -13,8 +13,6 @@ enum {
     BOX_COST = 4,
     /* A node of this many leaves is always worth that. */
     LARGE_NODE = 16,
-    /* From this width, ranking rows by a vector sum saves more than it costs. */
-    QUICK_COLUMNS = 48,
     /* A query that has measured this many rows only to lose a tie looks for a way to skip them. */
     MANY_TIES = 64,
     PREFETCHED_FLOATS = (STAGE_COLUMNS + 1) * PANEL,
@@ -24,6 +22,7 @@ enum {
 typedef struct {
     int32_t lane, leaf;
     panel_mask rows;
+    double bar; /* before they were offered */
 } hit;
 
 typedef struct packet {
@@ -76,9 +75,8 @@ static void update_limit(packet *p, int lane)
         p->winning_limits[lane] =
             bar < 1 ? -1 : tree_outer_limit(t, norm, metric_image_reach(queries, bar - 1));
     }
-    const bool precise = t->extra && 128 * t->metric->relative * norm * norm < p->limits[lane];
-    panel_mask *mask = &p->by_products[lane / PANEL];
-    *mask = (*mask & ~lane_bit(lane % PANEL)) | (precise ? lane_bit(lane % PANEL) : 0);
+    set_lane(&p->by_products[lane / PANEL], lane % PANEL,
+             tree_trusts_products(t, norm, p->limits[lane]));
 }
 
 static int first_twin(const packet *p, int lane)
@@ -169,37 +167,59 @@ static void rank_home(packet *p, int lane)
     hunt_prefetch(h, leaf, nearest);
 }
 
-static void offer_ranked_home(packet *p, int lane)
+/* Offers the rows that should get in, and returns the place of the next. */
+static int offer_likeliest(packet *p, int lane)
 {
     const hunt *h = p->hunt;
-    const int64_t leaf = p->homes[lane].first;
-    const ranked_lane *ranked = p->ranked + lane * PANEL, *end = ranked + PANEL;
-    int32_t rows[PANEL];
-    int count = 0;
-    for (; ranked < end && count < h->k + h->request->among_themselves; ranked++)
-        if (leaf * PANEL + *ranked % PANEL < h->tree->rows)
-            rows[count++] = h->tree->order[leaf * PANEL + *ranked % PANEL];
-    collector_offer_rows(&p->collectors[lane], h, rows, count, p->worker);
-    update_limit(p, lane);
-
-    panel_mask rivals = 0;
-    for (; ranked < end && ranked_sum(*ranked) <= p->limits[lane]; ranked++)
-        rivals |= lane_bit((int)(*ranked % PANEL));
-    if (rivals && collector_offer(&p->collectors[lane], h, leaf, rivals, p->worker))
-        update_limit(p, lane);
+    const int64_t first = (int64_t)p->homes[lane].first * PANEL;
+    int place = 0;
+    for (int64_t wanted = h->k + h->request->among_themselves; place < PANEL && wanted; place++) {
+        const int64_t position = first + p->ranked[lane * PANEL + place] % PANEL;
+        if (position >= h->tree->rows)
+            continue;
+        collector_offer_row(&p->collectors[lane], h, h->tree->order[position], p->worker);
+        wanted--;
+    }
+    return place;
 }
 
-static void offer_whole_home(packet *p, int lane)
+static void offer_ranked_homes(packet *p, int count)
 {
     const hunt *h = p->hunt;
-    collector *found = &p->collectors[lane];
-    for (int32_t leaf = p->homes[lane].first; leaf < p->homes[lane].end; leaf++) {
-        if (lane == 0 || p->homes[lane].first != p->homes[lane - 1].first)
-            hunt_prefetch(h, leaf, ~(panel_mask)0);
-        (void)collector_offer(found, h, leaf, ~(panel_mask)0, p->worker);
+    int places[MOST_LANES];
+    for (int lane = 0; lane < count; lane++)
+        rank_home(p, lane);
+    for (int lane = 0; lane < count; lane++)
+        places[lane] = offer_likeliest(p, lane);
+    collectors_settle(h, p->worker);
+    for (int lane = 0; lane < count; lane++) {
+        update_limit(p, lane);
+        const ranked_lane *ranked = p->ranked + lane * PANEL;
+        panel_mask rivals = 0;
+        for (int i = places[lane]; i < PANEL && ranked_sum(ranked[i]) <= p->limits[lane]; i++)
+            rivals |= lane_bit((int)(ranked[i] % PANEL));
+        if (!rivals)
+            continue;
+        collector_offer(&p->collectors[lane], h, p->homes[lane].first, rivals, p->worker);
+        collectors_settle(h, p->worker);
+        update_limit(p, lane);
     }
-    collector_tighten(found, h, p->worker);
-    update_limit(p, lane);
+}
+
+static void offer_whole_homes(packet *p, int count)
+{
+    const hunt *h = p->hunt;
+    for (int lane = 0; lane < count; lane++)
+        for (int32_t leaf = p->homes[lane].first; leaf < p->homes[lane].end; leaf++) {
+            if (lane == 0 || p->homes[lane].first != p->homes[lane - 1].first)
+                hunt_prefetch(h, leaf, ~(panel_mask)0);
+            collector_offer(&p->collectors[lane], h, leaf, ~(panel_mask)0, p->worker);
+        }
+    collectors_settle(h, p->worker);
+    for (int lane = 0; lane < count; lane++) {
+        collector_tighten(&p->collectors[lane], h);
+        update_limit(p, lane);
+    }
 }
 
 static void start_query(packet *p, const chunk *c, int lane, int32_t index)
@@ -235,25 +255,26 @@ static visit start_packet(packet *p, const chunk *c, const int32_t *members, int
         kernels->transpose(keys, t->columns, panel);
         if (t->extra)
             kernels->square_panel(panel, t->columns, t->metric->relative);
-        p->panels[i] = (radius_queries){panel,      limits,          limits,
-                                        t->columns, t->metric->norm, (float)t->metric->power};
+        p->panels[i] = tree_packet(t, panel, limits);
         root.asked[i] = p->keyed[i] = first_lanes(count - i * PANEL);
         p->tied[i] = p->retired[i] = 0;
     }
     for (int lane = 0; lane < count; lane++)
         start_query(p, c, lane, members[lane]);
-    for (int lane = 0; p->ranked && lane < count; lane++)
-        rank_home(p, lane);
-    for (int lane = 0; lane < count; lane++)
-        (p->ranked ? offer_ranked_home : offer_whole_home)(p, lane);
+    (p->ranked ? offer_ranked_homes : offer_whole_homes)(p, count);
     return root;
 }
 
 static void take_waiting(packet *p)
 {
+    if (!p->waiting_count)
+        return;
+    for (const hit *w = p->waiting; w < p->waiting + p->waiting_count; w++)
+        collector_offer(&p->collectors[w->lane], p->hunt, w->leaf, w->rows, p->worker);
+    collectors_settle(p->hunt, p->worker);
     for (const hit *w = p->waiting; w < p->waiting + p->waiting_count; w++) {
-        collector *c = &p->collectors[w->lane];
-        if (collector_offer(c, p->hunt, w->leaf, w->rows, p->worker))
+        const collector *c = &p->collectors[w->lane];
+        if (c->bar.distance < w->bar)
             update_limit(p, w->lane);
         if (c->lost_ties >= MANY_TIES)
             avoid_ties(p, w->lane);
@@ -269,7 +290,8 @@ static void take_answer(packet *p, int panel, int32_t leaf, const radius_answer 
         const int query = take_lane(&rest), lane = panel * PANEL + query;
         if (leaf >= p->homes[lane].first && leaf < p->homes[lane].end)
             continue;
-        p->waiting[p->waiting_count++] = (hit){lane, leaf, answer->possible[query]};
+        p->waiting[p->waiting_count++] =
+            (hit){lane, leaf, answer->possible[query], p->collectors[lane].bar.distance};
         hunt_prefetch(p->hunt, leaf, answer->possible[query]);
     }
 }
@@ -409,7 +431,7 @@ static accel_status create_packets(walkers *w, arena *memory)
                              (size_t)tree_panel_size(t) * sizeof(float));
         if (ranks_homes(h))
             p->ranked = arena_take(memory, w->lanes, PANEL * sizeof *p->ranked);
-        if (t->metric->norm == NORM_L2 && t->metric->width >= QUICK_COLUMNS)
+        if (t->projection.count)
             p->points = arena_take(memory, w->lanes, (size_t)t->metric->width * sizeof(double));
     }
     return job_check_memory(h->job, memory);

@@ -93,8 +93,7 @@ static double find_scale(const metric *m, double *point)
     return scale_for_spread(spread);
 }
 
-accel_status metric_create(metric *m, job *j, arena *memory, const table *X, accel_metric kind,
-                           double p)
+accel_status metric_check(job *j, const table *X, accel_metric kind, double p)
 {
     if ((unsigned)kind > ACCEL_HAVERSINE)
         return job_reject(j, "metric is unknown: %d", (int)kind);
@@ -102,6 +101,13 @@ accel_status metric_create(metric *m, job *j, arena *memory, const table *X, acc
         return job_reject(j, "p must be at least 1, not %g", p);
     if (kind == ACCEL_HAVERSINE && X->columns != 2)
         return job_reject(j, "haversine needs 2 columns, but X has %" PRId64, X->columns);
+    return ACCEL_OK;
+}
+
+accel_status metric_create(metric *m, job *j, arena *memory, const table *X, accel_metric kind,
+                           double p)
+{
+    TRY(metric_check(j, X, kind, p));
     metric base = {.kind = kind, .width = kind == ACCEL_HAVERSINE ? 3 : X->columns};
     base.power = kind == ACCEL_MINKOWSKI   ? p
                  : kind == ACCEL_MANHATTAN ? 1
@@ -141,17 +147,19 @@ static inline __attribute__((always_inline)) double sum_terms(filter_norm norm, 
     return sum;
 }
 
+static double cosine_of_product(double product, double squares)
+{
+    return squares == 0 ? 1 : fmin(fmax(1 - product / sqrt(squares), 0), 2);
+}
+
 static double cosine(const metric *m, int64_t row, const metric *other, int64_t other_row)
 {
-    const double squares = m->row_squares[row] * other->row_squares[other_row];
-    if (squares == 0)
-        return 1;
     const void *a = table_row(m->X, row), *b = table_row(other->X, other_row);
     const double a_unit = m->row_units[row], b_unit = other->row_units[other_row];
     double product = 0;
     for (int64_t c = 0; c < m->width; c++)
         product += (value_at(m, a, c) * a_unit) * (value_at(other, b, c) * b_unit);
-    return fmin(fmax(1 - product / sqrt(squares), 0), 2);
+    return cosine_of_product(product, m->row_squares[row] * other->row_squares[other_row]);
 }
 
 static double haversine(const metric *m, int64_t row, const metric *other, int64_t other_row)
@@ -175,6 +183,30 @@ double metric_reduced(const metric *m, int64_t row, const metric *other, int64_t
            : m->norm == NORM_L1  ? sum_terms(NORM_L1, m, a, other, b, unit, stop)
            : m->norm == NORM_MAX ? sum_terms(NORM_MAX, m, a, other, b, unit, stop)
                                  : sum_terms(NORM_LP, m, a, other, b, unit, stop);
+}
+
+void metric_reduced_pairs(const job *j, const metric *m, const int32_t *rows, const metric *other,
+                          const int32_t *other_rows, double *reduced)
+{
+    if (m->X->type == ACCEL_FLOAT64 && other->X->type == ACCEL_FLOAT32) {
+        metric_reduced_pairs(j, other, other_rows, m, rows, reduced);
+        return;
+    }
+    const bool by_angle = m->kind == ACCEL_COSINE;
+    row_pairs pairs;
+    pairs.a_type = m->X->type;
+    pairs.b_type = other->X->type;
+    pairs.columns = m->width;
+    for (int i = 0; i < PAIRS; i++) {
+        pairs.a[i] = table_row(m->X, rows[i]);
+        pairs.b[i] = table_row(other->X, other_rows[i]);
+        pairs.a_units[i] = by_angle ? m->row_units[rows[i]] : 1;
+        pairs.b_units[i] = by_angle ? other->row_units[other_rows[i]] : 1;
+    }
+    j->kernels->sum_pairs(by_angle ? PAIR_PRODUCTS : (pair_term)m->norm, &pairs, reduced);
+    for (int i = 0; by_angle && i < PAIRS; i++)
+        reduced[i] = cosine_of_product(reduced[i],
+                                       m->row_squares[rows[i]] * other->row_squares[other_rows[i]]);
 }
 
 /* A distance in the units of the norm's sums. */
@@ -228,8 +260,14 @@ float metric_embed(const metric *m, int64_t row, float *image)
     if (m->power >= 2)
         return norm;
     /* The 1-norm bounds every other. */
-    double sum = 0;
-    for (int64_t c = 0; c < m->width; c++)
+    double sums[8] = {0}, sum = 0;
+    int64_t c = 0;
+    for (; c + 8 <= m->width; c += 8)
+        for (int lane = 0; lane < 8; lane++)
+            sums[lane] += fabsf(image[c + lane]);
+    for (int lane = 0; c > 0 && lane < 8; lane++)
+        sum += sums[lane];
+    for (; c < m->width; c++)
         sum += fabsf(image[c]);
     return (float)sum;
 }

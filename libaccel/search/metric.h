@@ -26,6 +26,8 @@ typedef struct metric {
     bool exiles_zero_rows;
 } metric;
 
+accel_status metric_check(job *j, const table *X, accel_metric kind, double p);
+
 /* The frame's scale is a power of two near the inverse of the rows' spread. */
 accel_status metric_create(metric *m, job *j, arena *memory, const table *X, accel_metric kind,
                            double p);
@@ -58,6 +60,16 @@ void metric_point(const metric *m, int64_t row, double *out);
  * differences are first multiplied by `unit`. */
 double metric_reduced(const metric *m, int64_t row, const metric *other, int64_t other_row,
                       double unit, double stop);
+
+/* Whether pairs are measured faster PAIRS at a time. */
+static inline bool metric_prefers_pairs(const metric *m)
+{
+    return m->width >= 2 * PAIRS && m->norm != NORM_LP;
+}
+
+/* For such a metric, the definition between rows[i] and other_rows[i], for each i under PAIRS. */
+void metric_reduced_pairs(const job *j, const metric *m, const int32_t *rows, const metric *other,
+                          const int32_t *other_rows, double *reduced);
 
 double metric_reduce(const metric *m, double distance);
 double metric_distance(const metric *m, double reduced);

@@ -197,18 +197,30 @@ static accel_status build(tree *t, job *j, arena *memory, arena *keys, arena *sc
     return ACCEL_OK;
 }
 
+static int64_t columns_of_squares(const tree *t)
+{
+    const bool multiplies = t->metric->norm == NORM_L2 && t->columns > DIRECT_COLUMNS;
+    return multiplies ? divide_up(t->columns, STAGE_COLUMNS) : 0;
+}
+
+tree tree_outline(const metric *m)
+{
+    tree t = {.metric = m,
+              .rows = m->X->rows,
+              .leaves = (int32_t)divide_up(m->X->rows, PANEL),
+              .columns = m->width};
+    t.extra = columns_of_squares(&t);
+    return t;
+}
+
 accel_status tree_build(tree *t, job *j, arena *memory, const metric *m, const ball *b)
 {
-    *t = (tree){.metric = m,
-                .ball = b,
-                .rows = m->X->rows,
-                .leaves = (int32_t)divide_up(m->X->rows, PANEL)};
+    *t = tree_outline(m);
+    t->ball = b;
     TRY(projection_choose(&t->projection, j, memory, m, b != NULL));
-    t->columns = t->projection.count ? t->projection.count : m->width;
-    if (b)
-        t->extra = LIMIT_COLUMNS;
-    else if (m->norm == NORM_L2 && t->columns > DIRECT_COLUMNS)
-        t->extra = divide_up(t->columns, STAGE_COLUMNS);
+    if (t->projection.count)
+        t->columns = t->projection.count;
+    t->extra = b ? LIMIT_COLUMNS : columns_of_squares(t);
     if (t->projection.count)
         job_log(j, ACCEL_LOG_DEBUG, "searching along %d principal directions", (int)t->columns);
     arena keys = {0}, scratch = {0};

@@ -35,6 +35,9 @@ enum {
 
 accel_status tree_build(tree *t, job *j, arena *memory, const metric *m, const ball *b);
 
+/* The shape of an index's tree over `m`, with no projection and no contents. */
+tree tree_outline(const metric *m);
+
 /* Writes keys[row][column] and the images' norms for up to PANEL rows of `m`, which is the tree's
  * metric or an extension of it. `scratch` holds projection_scratch() floats. */
 void tree_keys(const tree *t, const job *j, const metric *m, const int32_t *rows, int count,
@@ -49,6 +52,19 @@ static inline float tree_outer_limit(const tree *t, float norm, double reach)
 {
     return t->projection.count ? projection_limit(&t->projection, t->metric, norm, reach)
                                : metric_outer_limit(t->metric, norm, reach);
+}
+
+/* Whether a query's limit dwarfs product_tile()'s error. */
+static inline bool tree_trusts_products(const tree *t, float norm, float limit)
+{
+    return t->extra && 128 * t->metric->relative * norm * norm < limit;
+}
+
+/* A panel of an index's queries, each with one limit. */
+static inline radius_queries tree_packet(const tree *t, const float *panel, const float *limits)
+{
+    return (radius_queries){panel,      limits,          limits,
+                            t->columns, t->metric->norm, (float)t->metric->power};
 }
 
 static inline node tree_root(const tree *t)

@@ -148,7 +148,7 @@ def boosting_fit(
     """
 
 def index_create(
-    settings: _Settings, X: _Floats, /, metric: int, p: float
+    settings: _Settings, X: _Floats, /, metric: int, p: float, lazy: bool = ...
 ) -> tuple[_Run, _Index]: ...
 def index_nearest(
     settings: _Settings,

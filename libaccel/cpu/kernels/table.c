@@ -34,5 +34,6 @@ const host_kernels PER_ISA(kernels) = {
     .rank_panel = PER_ISA(rank_panel),
     .square_panel = PER_ISA(square_panel),
     .product_tile = PER_ISA(product_tile),
+    .sum_pairs = PER_ISA(sum_pairs),
     .nearest = &nearest,
 };

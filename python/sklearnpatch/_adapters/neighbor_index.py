@@ -56,12 +56,28 @@ def index_of(estimator: Any, metric: Metric | None = None) -> Index:
         preparatory=True,
         metric=metric.kind,
         p=metric.power,
+        lazy=tree is None,  # Stock's brute force builds nothing either.
     )
     key = id(estimator)
     if key not in _watchers:
         _watchers[key] = weakref.ref(estimator, _forgetting(key))
     index = _indices[key] = Index(handle, floats, metric, rows, parameters)
     return index
+
+
+def prepare_index(estimator: Any, metric: Metric | None) -> None:
+    """Whole numbers that stock's brute force only stores are converted by the first search."""
+    rows = _stock.fitted_rows(estimator)
+    stored = isinstance(rows, np.ndarray) and _stock.fitted_tree(estimator) is None
+    if not (stored and rows.dtype.kind in "iub"):
+        index_of(estimator, metric)
+        return
+
+    def check_target(settings: Any, _: Any) -> tuple[Any, object]:
+        kind, power = metric_of(estimator)
+        return _native.index_create(settings, as_floats(rows[:1]), kind, power, lazy=True)
+
+    run(check_target, np.broadcast_to(0.0, rows.shape), preparatory=True)
 
 
 def metric_of(estimator: Any) -> Metric:

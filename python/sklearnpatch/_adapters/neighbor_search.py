@@ -7,22 +7,29 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.neighbors import VALID_METRICS, BallTree, KDTree
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from .. import _native, _stock
 from .._errors import UnsupportedError
 from .._inputs import as_flat, is_float_matrix, refuse_sparse, require_finite
 from .deferred_tree import DeferredBallTree, DeferredKDTree
 from .metrics import native_metric
-from .neighbor_index import forget_index, index_of, metric_of, misses_columns
+from .neighbor_index import forget_index, metric_of, misses_columns, prepare_index
 from .neighbor_queries import Search, searching
 
 
 def _validate(estimator: Any, X: Any, *y: Any, **checks: Any) -> Any:
-    """Spare a plain float matrix stock's checks: the index rejects NaN and infinity itself."""
-    if y or not (is_float_matrix(X) and X.flags.c_contiguous):
-        return validate_data(estimator, X, *y, **checks)
-    return validate_data(estimator, np.asarray(X), skip_check_array=True)
+    """Spare X stock's search for NaN, which the index makes, and a plain one its other checks."""
+    try:
+        if not (is_float_matrix(X) and X.flags.c_contiguous):
+            return validate_data(estimator, X, *y, **checks | {"ensure_all_finite": False})
+        targets = [validate_data(estimator, y=given, multi_output=True) for given in y]
+        rows = validate_data(estimator, np.asarray(X), skip_check_array=True)
+        if targets and targets[0].shape[0] != len(rows):
+            check_consistent_length(rows, *targets)
+        return (rows, *targets) if y else rows
+    except ValueError:
+        return validate_data(estimator, X, *y, **checks)  # This words the error, and orders it.
 
 
 _store = _stock.with_globals(
@@ -48,7 +55,7 @@ def fit(self: Any, X: Any, y: Any = None) -> Any:
     # As in stock, another estimator's tree brings its metric with it.
     inherits = tree is not None and isinstance(X, _stock.neighbors_base)
     try:
-        index_of(self, metric_of(X) if inherits else None)
+        prepare_index(self, metric_of(X) if inherits else None)
     except ValueError:
         try:
             require_finite(self, _stock.fitted_rows(self))

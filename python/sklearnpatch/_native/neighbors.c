@@ -25,18 +25,19 @@ static void destroy_capsule(PyObject *capsule)
 
 static PyObject *create(buffers *owner, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"", "", "metric", "p", NULL};
+    static char *names[] = {"", "", "metric", "p", "lazy", NULL};
     accel_index_options options;
     accel_index_options_init(&options, sizeof options);
     PyObject *settings, *data;
-    int metric;
+    int metric, lazy = 0;
     accel_matrix X;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!Oid:index_create", names, &PyTuple_Type,
-                                     &settings, &data, &metric, &options.p) ||
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!Oid|p:index_create", names, &PyTuple_Type,
+                                     &settings, &data, &metric, &options.p, &lazy) ||
         !view_matrix(owner, data, "X", &X))
         return NULL;
     options.metric = (accel_metric)metric;
     options.borrow = true;
+    options.lazy = lazy;
 
     held_index *held = PyMem_Calloc(1, sizeof *held);
     if (!held)
