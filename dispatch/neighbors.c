@@ -72,6 +72,8 @@ static accel_status prepare_search(job *j, void *arguments)
     TRY(check_limit(j, ACCEL_INVALID_ARGUMENT, "classes", c->classes, INT32_MAX));
     if (c->targets)
         TRY(table_check_view(j, "targets", c->targets));
+    if (c->queries)
+        TRY(table_check_view(j, "queries", c->queries));
     return index_choose(j, &c->request.index, c->queries, c->request.k);
 }
 

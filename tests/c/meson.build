@@ -3,6 +3,11 @@ if not criterion.found()
   subdir_done()
 endif
 
+plain_runner = static_library('plain_runner', 'plain_runner/runner.c', build_by_default: false)
+if get_option('b_sanitize') == 'thread'
+  criterion = declare_dependency(link_with: plain_runner, include_directories: 'plain_runner')
+endif
+
 # The suite `slow` runs only with --setup=all.
 add_test_setup('quick', exclude_suites: 'slow', is_default: true)
 add_test_setup('all')

@@ -215,6 +215,43 @@ static void add_other_searches(workload **list, workload search, int64_t rows)
     w->output_bytes = 16 * rows * w->k;
 }
 
+/* An index of its own is as lazy in each call. */
+static accel_status create_and_search(accel_context *c, const workload *w, void *out)
+{
+    accel_index *index = NULL;
+    accel_status status = accel_index_create(c, &w->other, &w->index_options, &index);
+    workload search = *w;
+    search.index = index;
+    if (status == ACCEL_OK)
+        status = (w->digest ? find_within : find_nearest)(c, &search, out);
+    accel_index_destroy(index);
+    return status;
+}
+
+static void add_lazy_searches(workload **list, accel_matrix X, accel_metric metric, double radius)
+{
+    workload w = {"scanning", create_and_search, 8,      digest_lists,
+                  .X = X,     .other = X,        .k = 5, .radius = radius};
+    accel_index_options_init(&w.index_options, sizeof w.index_options);
+    w.index_options.metric = metric;
+    w.index_options.lazy = true;
+    w.X.rows = QUERIES;
+    add_workload(list, w);
+    w.digest = NULL;
+    w.writes_as_it_goes = true;
+    w.output_bytes = 16 * X.rows * w.k;
+    add_workload(list, w);
+
+    w.name = "built by a search";
+    w.X.rows = X.rows;
+    add_workload(list, w);
+    accel_index *shared;
+    ASSERT_OK(accel_index_create(context, &X, &w.index_options, &shared));
+    w.index = keep_index(shared);
+    w.call = find_nearest;
+    add_workload(list, w);
+}
+
 /* Half of the rows lie together and far away, where float32 cannot tell them apart. */
 static accel_matrix with_a_blur(accel_matrix X)
 {
@@ -232,6 +269,7 @@ workload *neighbour_workloads(void)
     add_index(&list, "cosine", blobs(ACCEL_FLOAT32, 300, 20, 4, 1), ACCEL_COSINE, 0.003);
     add_index(&list, "manhattan", blobs(ACCEL_FLOAT32, 300, 20, 4, 1), ACCEL_MANHATTAN, 8);
     add_index(&list, "projected", blobs(ACCEL_FLOAT32, 2100, 64, 200, 1), ACCEL_EUCLIDEAN, 4.5);
+    add_lazy_searches(&list, blobs(ACCEL_FLOAT32, 560, 20, 20, 1), ACCEL_COSINE, 0.003);
     add_index(&list, "copies", blobs(ACCEL_FLOAT32, 300, 3, 2, 0), ACCEL_EUCLIDEAN, 0);
     add_index(&list, "blurred", with_a_blur(blobs(ACCEL_FLOAT64, 3000, 3, 1, 1)), ACCEL_EUCLIDEAN,
               0.1);
