@@ -26,7 +26,7 @@ typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t posted, finished;
     loop *loops;
-    int threads, sleeping;
+    int threads, sleeping, seated;
     _Alignas(64) _Atomic unsigned postings;
     _Alignas(64) _Atomic int busy; /* callers, and workers that have a seat */
 } pool_state;
@@ -96,6 +96,7 @@ static int take_seat(loop *l)
     const int bit = __builtin_ctzll(~l->taken[word]);
     l->taken[word] |= UINT64_C(1) << bit;
     l->seated++;
+    pool.seated++;
     l->working++;
     pool.busy++;
     return 64 * word + bit;
@@ -105,6 +106,7 @@ static void free_seat(loop *l, int worker)
 {
     l->taken[worker / 64] &= ~(UINT64_C(1) << worker % 64);
     l->seated--;
+    pool.seated--;
     /* The loop lives on its caller's stack, and may be gone right after this. */
     if (--l->working == 0)
         pthread_cond_broadcast(&pool.finished);
@@ -184,19 +186,19 @@ static void start_threads(int wanted)
 /* Finds workers for every vacancy, and releases the lock. */
 static void recruit(void)
 {
-    int wanted = 0, seated = 0, budget = 0;
+    int wanted = 0, budget = 0;
     for (const loop *l = pool.loops; l; l = l->next) {
         wanted += vacancies(l);
-        seated += l->seated - 1;
         budget = (int)greatest(budget, l->budget);
     }
     wanted = (int)least(wanted, budget - pool.busy);
     int missing = 0;
     if (wanted > 0) {
-        if (pool.threads < seated + wanted)
-            start_threads((int)least(seated + wanted, POOL_MOST_THREADS));
+        const int needed = (int)least(pool.seated + wanted, budget - 1);
+        if (pool.threads < needed)
+            start_threads(needed);
         pool.postings++;
-        missing = wanted - (int)greatest(0, pool.threads - pool.sleeping - seated);
+        missing = wanted - (int)greatest(0, pool.threads - pool.sleeping - pool.seated);
     }
     pthread_mutex_unlock(&pool.lock);
     for (int i = 0; i < missing; i++)

@@ -3,10 +3,11 @@
 import logging
 import re
 from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
 
 import pytest
 
-from sklearnpatch import config_context, profile
+from sklearnpatch import config_context, ensemble, profile
 from sklearnpatch.cluster import DBSCAN, KMeans
 
 KMEANS_METHODS = ["fit", "fit_predict", "fit_transform", "predict", "transform", "score"]
@@ -110,3 +111,32 @@ def test_report_prints_as_a_table_that_adds_up_repeated_calls(six_points):
         ["sklearn.cluster.DBSCAN.fit", "cpu", "2", "requested"],
         ["sklearn.cluster.DBSCAN.fit", "sklearn", "1", "metric is 'canberra'"],
     ]
+
+
+def test_report_is_a_table_in_a_notebook(six_points):
+    odd_metric = type("<b>", (), {"__call__": lambda *_: 1.0})()
+    with profile() as report:
+        for metric in ("euclidean", "euclidean", odd_metric):
+            DBSCAN(metric=metric).fit(six_points)
+    table = ElementTree.fromstring(report._repr_html_())
+    header, native, fallback = ([cell.text for cell in row] for row in table.iter("tr"))
+    assert header == ["method", "device", "calls", "time", "reason"]
+    assert native[:3] == ["sklearn.cluster.DBSCAN.fit", "cpu", "2"]
+    assert fallback[-1] == report.calls[-1].reason
+
+
+@pytest.mark.parametrize(
+    ("model", "progress"),
+    [
+        (KMeans(3, verbose=1), r"Iteration \d"),
+        (ensemble.RandomForestClassifier(40, verbose=1), r"growing tree 21 of 40(?s:.*)done 40"),
+        (ensemble.ExtraTreesRegressor(3, verbose=2), r"building tree 3 of 3"),
+        (ensemble.GradientBoostingRegressor(n_estimators=3, verbose=1), r"Train Loss(?s:.*) 3 "),
+        (ensemble.HistGradientBoostingRegressor(max_iter=3, verbose=2), r"\[3/3\]"),
+    ],
+    ids=lambda case: type(case).__name__,
+)
+def test_verbose_fits_show_progress(three_blobs, capsys, model, progress):
+    with config_context(target_offload="cpu"):
+        model.fit(three_blobs, three_blobs[:, 0] > 6)
+    assert re.search(progress, "".join(capsys.readouterr()))

@@ -263,3 +263,88 @@ def test_estimator_stays_stock_with_one_warning_if_scikit_learn_changed(run_code
     [warning] = process.stdout.splitlines()
     assert named in warning
     assert process.stderr == "sklearnpatch: accelerating DBSCAN\n"
+
+
+def test_unknown_version_leaves_everything_stock_with_one_warning(run_code):
+    process = run_code(
+        """
+        import warnings
+        import sklearn
+        sklearn.__version__ = "1.70.0"
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            import sklearnpatch
+            sklearnpatch.patch_sklearn()
+            sklearnpatch.patch_sklearn()
+            from sklearnpatch.cluster import DBSCAN
+        assert not any(sklearnpatch.sklearn_is_patched(return_map=True).values())
+        with sklearnpatch.profile() as report:
+            assert DBSCAN(min_samples=1).fit_predict([[0.0]]) == [0]
+        assert not report.calls
+        print(*(warning.message for warning in caught), sep="\\n")
+        """
+    )
+    [warning] = process.stdout.splitlines()
+    assert "1.70.0 is not one of the tested versions" in warning
+    assert process.stderr == ""
+
+
+@pytest.mark.slow
+def test_each_private_name_may_move_and_only_its_estimators_stay_stock(run_code):
+    process = run_code(
+        """
+        import os, pkgutil, warnings
+        import sklearn.cluster, sklearn.ensemble
+        import sklearnpatch
+        from sklearnpatch import _registry, _stock
+
+        def unpatched_without(path):
+            module, _, attribute = path.partition(":")
+            *holders, name = attribute.split(".")
+            holder = pkgutil.resolve_name(f"{module}:{'.'.join(holders)}")
+            for owner in getattr(holder, "__mro__", [holder]):
+                if name in vars(owner):
+                    delattr(owner, name)
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                sklearnpatch.patch_sklearn(verbose=False)
+            assert len(caught) == 1 and name in str(caught[0].message), path
+            stock = [e for e in _registry.ESTIMATORS if not sklearnpatch.sklearn_is_patched(e.name)]
+            return {estimator.adapter_module for estimator in stock}
+
+        for adapter, helpers in _stock._ADAPTER_HELPERS.items():
+            for path in [path for path in helpers.values() if ":" in path]:
+                if (child := os.fork()) == 0:
+                    assert unpatched_without(path) == {adapter}, path
+                    os._exit(0)
+                assert os.waitpid(child, 0)[1] == 0
+                print(path, flush=True)
+        """
+    )
+    assert len(process.stdout.splitlines()) > 40
+
+
+@pytest.mark.slow
+def test_ipython_extension(run_code, tmp_path):
+    process = run_code(
+        """
+        from IPython.core.interactiveshell import InteractiveShell
+
+        shell = InteractiveShell.instance()
+        shell.display_formatter.active_types = ["text/plain", "text/html"]
+        shell.run_cell('''
+        %load_ext sklearnpatch
+        import sklearnpatch
+        from sklearn.cluster import DBSCAN
+        with sklearnpatch.profile() as report:
+            DBSCAN().fit([[0.0]])
+        %unload_ext sklearnpatch
+        print(sklearnpatch.sklearn_is_patched("DBSCAN"))
+        ''').raise_error()
+        print(shell.display_formatter.format(shell.user_ns["report"])[0]["text/html"])
+        """,
+        IPYTHONDIR=tmp_path,
+    )
+    is_patched, table = process.stdout.splitlines()
+    assert is_patched == "False"
+    assert ">sklearn.cluster.DBSCAN.fit</td>" in table

@@ -1,5 +1,6 @@
 """Life in a real process: threads, fork, signals and memory."""
 
+import os
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,8 +9,9 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
+import sklearnpatch
 from sklearnpatch import config_context
 from sklearnpatch.cluster import DBSCAN, KMeans
 
@@ -171,3 +173,145 @@ def test_memory_stays_flat_over_many_rounds(run_code):
         """
     )
     assert int(process.stdout) < 3_000
+
+
+def our_pools():
+    return [pool for pool in threadpool_info() if pool["internal_api"] == "libaccel"]
+
+
+@needs_two_cores
+def test_threadpoolctl_lists_and_limits_the_pool(cloud, log):
+    [pool] = our_pools()
+    assert (pool["user_api"], pool["version"]) == ("accel", sklearnpatch.__version__)
+    with threadpool_limits(1, user_api="accel"):
+        assert our_pools()[0]["num_threads"] == 1
+        DBSCAN(0.1).fit(cloud)
+    with threadpool_limits(1, user_api="openmp"):
+        DBSCAN(0.1).fit(cloud)
+    with threadpool_limits(1, user_api="blas"):
+        DBSCAN(0.1).fit(cloud)
+    assert our_pools() == [pool]
+    assert [threads_named(line) for line in log.messages] == [1, 1, pool["num_threads"]]
+
+
+@needs_two_cores
+def test_affinity_is_followed_as_it_changes(cloud, log):
+    cores = os.sched_getaffinity(0)
+    with threadpool_limits(1, user_api="blas"):
+        os.sched_setaffinity(0, {min(cores)})
+    try:
+        DBSCAN(0.1, n_jobs=2).fit(cloud)
+        DBSCAN(0.1).fit(cloud)
+    finally:
+        os.sched_setaffinity(0, cores)
+    DBSCAN(0.1).fit(cloud)
+    assert [threads_named(line) for line in log.messages] == [1, 1, our_pools()[0]["num_threads"]]
+
+
+@pytest.mark.slow
+def test_concurrent_calls_share_one_budget(run_code):
+    process = run_code(
+        """
+        import os, threading
+        import numpy as np
+        from threadpoolctl import threadpool_limits
+        from sklearnpatch.cluster import DBSCAN
+
+        X = np.random.default_rng(0).normal(size=(50_000, 3))
+        before = len(os.listdir("/proc/self/task"))
+        callers = [threading.Thread(target=DBSCAN(0.1).fit, args=[X]) for _ in range(4)]
+        with threadpool_limits(3, user_api="accel"):
+            for step in (threading.Thread.start, threading.Thread.join):
+                for caller in callers:
+                    step(caller)
+        ending = {str(caller.native_id) for caller in callers}
+        print(len(set(os.listdir("/proc/self/task")) - ending) - before)
+        """,
+        ACCEL_NUM_THREADS=16,
+    )
+    assert 1 <= int(process.stdout) <= 2
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_calls_of_every_kind(run_code):
+    process = run_code(
+        """
+        import os, signal, threading
+        import joblib
+        import numpy as np
+        import sklearnpatch
+        from sklearn.ensemble import *
+        from sklearn.neighbors import NearestNeighbors
+
+        sklearnpatch.patch_sklearn(verbose=False)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        X = np.random.default_rng(0).random((200_000, 64), dtype=np.float32)
+        y = X[:, 0] * X[:, 1]
+        slow_search = NearestNeighbors(p=3.5).fit(X)
+        forest = RandomForestRegressor(1).fit(X[:5_000], y[:5_000])
+        forest.estimators_ *= 200_000
+        ended = threading.Semaphore(0)
+
+        def in_thread():
+            try:
+                slow_search.kneighbors(X)
+            finally:
+                ended.release()
+
+        def in_joblib_threads():
+            try:
+                joblib.Parallel(2, backend="threading")([joblib.delayed(in_thread)()] * 2)
+            finally:
+                assert ended.acquire(timeout=60) and ended.acquire(timeout=60)
+
+        for call in (
+            lambda: slow_search.kneighbors(X),
+            lambda: slow_search.radius_neighbors(X, 0.9),
+            lambda: RandomForestRegressor(2_000).fit(X, y),
+            lambda: forest.predict(X),
+            lambda: GradientBoostingRegressor(n_estimators=10**6).fit(X, y),
+            lambda: HistGradientBoostingRegressor(max_iter=10**7, early_stopping=False).fit(X, y),
+            in_joblib_threads,
+        ):
+            threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+            try:
+                call()
+            except KeyboardInterrupt:
+                print("ended")
+        print(slow_search.kneighbors(X[7:8], 1)[1])
+        """,
+        ACCEL_TARGET="cpu",
+    )
+    assert process.stdout == "ended\n" * 7 + "[[7]]\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["cpu", "opencl:cpu:0"])
+def test_memory_stays_flat_for_neighbours_and_trees(run_code, target):
+    process = run_code(
+        """
+        import gc, resource
+        import numpy as np
+        from sklearnpatch import ensemble, neighbors
+
+        X = np.random.default_rng(0).normal(size=(300, 4))
+        y = X[:, 0] > X[:, 1]
+        def peak_kib_after(rounds):
+            for _ in range(rounds):
+                for model in (
+                    neighbors.KNeighborsClassifier(),
+                    neighbors.RadiusNeighborsClassifier(),
+                    ensemble.RandomForestClassifier(2),
+                    ensemble.GradientBoostingClassifier(n_estimators=2),
+                    ensemble.HistGradientBoostingClassifier(max_iter=1, max_leaf_nodes=3),
+                ):
+                    model.fit(X.copy(), y).predict(X.copy())
+                gc.collect(1)
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+        warm = peak_kib_after(100)
+        print(peak_kib_after(1_000) - warm)
+        """,
+        ACCEL_TARGET=target,
+    )
+    assert int(process.stdout) < 5_000
