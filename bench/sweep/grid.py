@@ -175,6 +175,11 @@ def trees() -> Iterator[Case]:
     yield from variant("RandomForestRegressor", methods, max_leaf_nodes=8)
     yield from variant("ExtraTreesClassifier", "fit", max_depth=3)
     yield from variant("GradientBoostingClassifier", methods, classes=5, max_depth=1)
+    whole = [(100, 2), (1000, 10)]
+    yield from variant("GradientBoostingRegressor", "predict", shapes=whole, n_estimators=100)
+    yield from variant(
+        "GradientBoostingClassifier", "predict", shapes=whole, n_estimators=100, classes=10
+    )
     yield from variant("GradientBoostingRegressor", "fit", loss="huber", subsample=0.5)
 
 
@@ -183,6 +188,7 @@ def histogram_boosting() -> Iterator[Case]:
     methods = "fit predict"
     yield from variant(classifier, methods, classes=20)
     yield from variant(classifier, methods, "gaps float64", early_stopping=True, weighted=True)
+    yield from variant(classifier, "predict", shapes=[(1000, 10)], classes=10, max_iter=100)
     yield from variant(classifier, "fit", max_features=0.5)
     yield from variant(regressor, methods, max_depth=1, max_iter=100)
     yield from variant(regressor, "fit", loss="quantile", quantile=0.9)

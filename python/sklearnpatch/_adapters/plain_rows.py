@@ -1,0 +1,60 @@
+"""Queries that are plainly right, as floats. Stock's checks take longer than a small model does."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import validate_data
+
+from .._inputs import FLOAT_TYPES, validated
+
+
+def plain_rows(estimator: Any, X: Any, float_type: type[np.floating[Any]]) -> NDArray[Any] | None:
+    """Return an array or pandas frame of numbers whose columns are the fitted ones, or else None.
+
+    Numbers that are neither float32 nor float64 become `float_type`. None is checked to be finite.
+    """
+    names = getattr(estimator, "feature_names_in_", None)
+    if type(X) is np.ndarray:
+        width = getattr(estimator, "n_features_in_", None)
+        rows = X if names is None and X.shape[1:] == (width,) and _is_number(X.dtype) else None
+    else:
+        rows = None if names is None else _frame_values(X, names)
+    if rows is None or not rows.size:
+        return None
+    return rows if rows.dtype in FLOAT_TYPES else rows.astype(float_type)
+
+
+@contextmanager
+def query_rows(estimator: Any, X: Any, **conversion: Any) -> Iterator[Any]:
+    """As `validated`, for a fitted estimator that turns whole numbers into float64."""
+    rows = plain_rows(estimator, X, np.float64)
+    if rows is None:
+        with validated(estimator, X, reset=False, **conversion) as data:
+            yield data
+        return
+    try:
+        yield rows
+    except ValueError:
+        try:
+            validate_data(estimator, X, reset=False, **conversion)
+        except ValueError as stock_error:
+            raise stock_error from None
+        raise
+
+
+def _is_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and (dtype.kind in "biu" or dtype in FLOAT_TYPES)
+
+
+def _frame_values(X: Any, names: NDArray[Any]) -> NDArray[Any] | None:
+    pandas = sys.modules.get("pandas")
+    if pandas is None or type(X) is not pandas.DataFrame or X.columns.tolist() != names.tolist():
+        return None
+    dtypes = set(X.dtypes.tolist())
+    if not all(map(_is_number, dtypes)):
+        return None
+    return np.asarray(X.to_numpy(np.result_type(*dtypes)))
