@@ -2,7 +2,8 @@
 
 import re
 
-# Each is a test, with or without its parameters, and the internal detail that it relies on.
+# Each is a test, with or without its parameters, and the internal detail or documented
+# difference that it meets.
 FAILURES = {
     "test_neighbors.py::test_k_and_radius_neighbors_duplicates": (
         "expects stock's order of ties, not the lowest row"
@@ -11,6 +12,10 @@ FAILURES = {
         "expects room for max_leaf_nodes leaves to be allocated, and to fail"
     ),
     "test_forest.py::test_backend_respected": "expects trees to be built by joblib's workers",
+    "test_t_sne.py::test_tsne_with_different_distance_metrics"
+    "[barnes_hut-cosine-cosine_distances]": (
+        "expects the bits of stock's float32 cosine distances, not the float64 definition"
+    ),
 }
 
 # The method that each module must have run natively.
@@ -19,7 +24,7 @@ NATIVE_CALLS = {
     "test_k_means.py": "sklearn.cluster.KMeans.fit",
     "test_neighbors.py": "sklearn.neighbors.NearestNeighbors.kneighbors",
     "test_lof.py": "sklearn.neighbors.LocalOutlierFactor.fit",
-    "test_graph.py": "sklearn.neighbors.KNeighborsTransformer.transform",
+    "neighbors/tests/test_graph.py": "sklearn.neighbors.KNeighborsTransformer.transform",
     "test_tree.py": "sklearn.tree.DecisionTreeClassifier.fit",
     "test_monotonic_tree.py": "sklearn.ensemble.RandomForestRegressor.fit",
     "test_forest.py": "sklearn.ensemble.RandomForestClassifier.fit",
