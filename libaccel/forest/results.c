@@ -5,9 +5,17 @@
 
 #include <string.h>
 
+/* The mean of one tree is its leaf, with nothing to clear, add or divide. */
+static bool copies_leaves(const results *r)
+{
+    const accel_ensemble *e = r->asked.ensemble;
+    return e->combination == ACCEL_MEAN && e->tree_count == 1 && !e->start && !r->asked.starts &&
+           r->width > 2;
+}
+
 void results_start(const results *r, int64_t begin, int64_t end)
 {
-    if (!r->sums)
+    if (!r->sums || copies_leaves(r))
         return;
     const double *start = r->asked.ensemble->start;
     const size_t bytes = (size_t)r->width * sizeof(double);
@@ -58,6 +66,9 @@ void results_take(const results *r, int64_t tree, const double *values, int64_t 
         add_leaves(sums, values, 1, leaves, count);
     } else if (width == 2) {
         add_leaves(sums, values, 2, leaves, count);
+    } else if (copies_leaves(r)) {
+        for (int64_t row = 0; row < count; row++)
+            memcpy(sums + row * width, values + leaves[row] * width, (size_t)width * sizeof *sums);
     } else {
         for (int64_t row = 0; row < count; row++)
             prefetch_bytes(values + leaves[row] * width, width * (int64_t)sizeof *values);
@@ -89,7 +100,7 @@ static int64_t first_greatest(const double *values, int64_t count)
 void results_finish(const results *r, int64_t begin, int64_t end)
 {
     const accel_ensemble *e = r->asked.ensemble;
-    if (r->sums && e->combination == ACCEL_MEAN)
+    if (r->sums && e->combination == ACCEL_MEAN && e->tree_count > 1)
         for (int64_t i = begin * r->width; i < end * r->width; i++)
             r->sums[i] /= (double)e->tree_count;
     if (!r->sums || !r->asked.classes)

@@ -39,6 +39,8 @@ static void rank_block(void *work, int64_t begin, int64_t end, int worker)
     for (int64_t i = begin; i < end && !r->needed_bytes && !job_should_stop(r->job, worker); i++) {
         column *c = &X->columns[i];
         ranker_sort(&r->rankers[worker], i - begin, c);
+        if (r->job->cancelled)
+            return;
         if (key_bytes_for(c->distinct) > X->key_bytes) {
             r->needed_bytes |= key_bytes_for(c->distinct);
             return;
@@ -98,6 +100,8 @@ static accel_status rank_all(ranking *r, arena *scratch)
     for (int w = 0; w < workers; w++) {
         r->values[w] = (arena){.returns_pages = true};
         ranker_create(&r->rankers[w], scratch, X->rows, step);
+        r->rankers[w].job = j;
+        r->rankers[w].worker = w;
     }
     TRY(job_check_memory(j, scratch));
     const accel_status status = job_parallel(j, X->count, step, rank_block, r);
@@ -161,8 +165,65 @@ accel_status columns_create(job *j, const accel_matrix *view, accel_columns **ou
     }
 }
 
+typedef struct {
+    const accel_matrix *view;
+    const accel_columns *X;
+    _Atomic bool missing, infinite;
+} coding;
+
+/* Codes some rows of a column, and notes what it met. */
+static void code_rows(coding *c, int64_t index, int64_t begin, int64_t end, int32_t *keys)
+{
+    const accel_matrix v = *c->view;
+    int missing = 0, infinite = 0;
+    for (int64_t first = begin; first < end; first += TILE) {
+        float values[TILE];
+        const int64_t count = least(TILE, end - first);
+        for (int64_t i = 0; i < count; i++)
+            values[i] = (float)matrix_value(&v, first + i, index);
+        for (int64_t i = 0; i < count; i++) {
+            keys[first + i] = code_of(values[i]);
+            missing |= isnan(values[i]);
+            infinite |= fabsf(values[i]) == INFINITY;
+        }
+    }
+    if (missing && !c->missing)
+        c->missing = true;
+    if (infinite)
+        c->infinite = true;
+}
+
+static void code_tiles(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    coding *c = work;
+    for (int64_t first = begin; first < end; first += TILE)
+        for (int64_t i = 0; i < c->X->count; i++)
+            code_rows(c, i, first, least(first + TILE, end),
+                      (int32_t *)c->X->by_column + i * c->X->rows);
+}
+
+static accel_status code_all(job *j, const accel_matrix *view, bool deep, accel_columns *X)
+{
+    coding c = {.view = view, .X = X};
+    TRY(job_parallel(j, X->rows, round_up(step_for_cost(X->count), TILE), code_tiles, &c));
+    if (c.infinite)
+        TRY(reject_infinity(j, view));
+    for (; X->stored < X->count; X->stored++)
+        X->columns[X->stored] = coded_column((int32_t)X->stored, c.missing);
+    return deep ? copy_by_row(j, X) : ACCEL_OK;
+}
+
+accel_status columns_create_coded(job *j, const accel_matrix *view, bool deep, accel_columns **out)
+{
+    accel_columns *X;
+    TRY(allocate(j, view, sizeof(int32_t), &X));
+    return keep_or_release(code_all(j, view, deep, X), X, out);
+}
+
 typedef struct lazy_ranking {
     accel_matrix view;
+    bool coded;
     pthread_mutex_t lock;
     ranker ranker;
     _Atomic bool *ranked;
@@ -170,23 +231,45 @@ typedef struct lazy_ranking {
     float *values; /* room for every column's, of which only the part in use is ever touched */
 } lazy_ranking;
 
-static accel_status prepare_lazily(job *j, const accel_matrix *view, accel_columns *X)
+static accel_status prepare_lazily(job *j, const accel_matrix *view, bool coded, accel_columns *X)
 {
     lazy_ranking *lazy = X->lazy = arena_take(&X->memory, 1, sizeof *lazy);
     TRY(job_check_memory(j, &X->memory));
-    *lazy = (lazy_ranking){.view = *view, .lock = PTHREAD_MUTEX_INITIALIZER};
-    ranker_create(&lazy->ranker, &X->memory, X->rows, 1);
+    *lazy = (lazy_ranking){.view = *view, .coded = coded, .lock = PTHREAD_MUTEX_INITIALIZER};
     lazy->ranked = arena_take_zeroed(&X->memory, X->count, sizeof *lazy->ranked);
-    lazy->values = arena_take(&X->memory, X->count, (size_t)(X->rows + 2) * sizeof(float));
+    if (!coded) {
+        ranker_create(&lazy->ranker, &X->memory, X->rows, 1);
+        lazy->values = arena_take(&X->memory, X->count, (size_t)(X->rows + 2) * sizeof(float));
+    }
     TRY(job_check_memory(j, &X->memory));
     return reject_infinity(j, view);
 }
 
-accel_status columns_create_lazily(job *j, const accel_matrix *view, accel_columns **out)
+accel_status columns_create_lazily(job *j, const accel_matrix *view, bool coded,
+                                   accel_columns **out)
 {
     accel_columns *X;
-    TRY(allocate(j, view, key_bytes_for(view->rows), &X));
-    return keep_or_release(prepare_lazily(j, view, X), X, out);
+    TRY(allocate(j, view, coded ? (int)sizeof(int32_t) : key_bytes_for(view->rows), &X));
+    return keep_or_release(prepare_lazily(j, view, coded, X), X, out);
+}
+
+static void rank_lazily(const accel_columns *X, int32_t index)
+{
+    lazy_ranking *lazy = X->lazy;
+    column *c = &X->columns[index];
+    (void)ranker_read(&lazy->ranker, &lazy->view, index, index + 1);
+    ranker_sort(&lazy->ranker, 0, c);
+    c->place = lazy->stored++;
+    ranker_write(&lazy->ranker, c, lazy->values, keys_of(X, c), X->key_bytes);
+    lazy->values += c->distinct + 2;
+}
+
+static void code_lazily(const accel_columns *X, int32_t index)
+{
+    coding c = {.view = &X->lazy->view, .X = X};
+    const int32_t place = X->lazy->stored++;
+    code_rows(&c, index, 0, X->rows, (int32_t *)X->by_column + place * X->rows);
+    X->columns[index] = coded_column(place, c.missing);
 }
 
 void columns_rank_now(const accel_columns *X, int32_t index)
@@ -196,12 +279,7 @@ void columns_rank_now(const accel_columns *X, int32_t index)
         return;
     pthread_mutex_lock(&lazy->lock);
     if (!lazy->ranked[index]) {
-        column *c = &X->columns[index];
-        (void)ranker_read(&lazy->ranker, &lazy->view, index, index + 1);
-        ranker_sort(&lazy->ranker, 0, c);
-        c->place = lazy->stored++;
-        ranker_write(&lazy->ranker, c, lazy->values, keys_of(X, c), X->key_bytes);
-        lazy->values += c->distinct + 2;
+        (lazy->coded ? code_lazily : rank_lazily)(X, index);
         lazy->ranked[index] = true;
     }
     pthread_mutex_unlock(&lazy->lock);

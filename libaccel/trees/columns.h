@@ -20,9 +20,13 @@ struct accel_columns {
 
 accel_status columns_create(job *j, const accel_matrix *view, accel_columns **out);
 
-/* For a fit that will draw few of the features: each is ranked when first drawn, so the result
- * refers to X. */
-accel_status columns_create_lazily(job *j, const accel_matrix *view, accel_columns **out);
+/* For random splits on the host. A fit that is `deep` repays a copy by rows. */
+accel_status columns_create_coded(job *j, const accel_matrix *view, bool deep, accel_columns **out);
+
+/* For a fit that will draw few of the features: each is ranked or coded when first drawn, so the
+ * result refers to X. */
+accel_status columns_create_lazily(job *j, const accel_matrix *view, bool coded,
+                                   accel_columns **out);
 void columns_rank_now(const accel_columns *X, int32_t index);
 
 /* Any thread calls this before it first uses a column. */
@@ -36,7 +40,7 @@ static inline const column *columns_draw(const accel_columns *X, int32_t index)
 /* One way to order a node's rows: by a feature, with missing values first or last. */
 typedef struct ordering {
     int32_t feature;
-    int32_t missing_key; /* 0, or the column's `distinct` + 1 */
+    int32_t missing_key; /* first_key(), or the column's `distinct` + 1 */
 } ordering;
 
 /* Where a node of `rows` rows should read an ordering's keys. */

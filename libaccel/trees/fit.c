@@ -163,13 +163,32 @@ static bool draws_few_features(const tree_problem *p, const accel_matrix *X)
     return !p->job->session && 2 * splits * (double)o->max_features < (double)X->columns;
 }
 
+/* Random splits need no ranks. But a wide X may have ranks of one byte, which many passes over it
+ * would repay. */
+static accel_status make_columns(const tree_problem *p, const accel_matrix *X, accel_columns **out)
+{
+    enum {
+        WIDE = 64,
+        MANY_PASSES = 64,
+        DEEP = 8
+    };
+    const accel_forest_options *o = &p->options;
+    const double depth = fmin((double)o->max_depth, log2((double)most_leaves(o, X->rows)));
+    const double passes = (double)o->trees * depth * (double)o->max_features / (double)X->columns;
+    const bool coded = o->splitter == ACCEL_RANDOM_SPLITS && !p->job->session &&
+                       (X->columns <= WIDE || passes <= MANY_PASSES);
+    if (draws_few_features(p, X))
+        return columns_create_lazily(p->job, X, coded, out);
+    return coded ? columns_create_coded(p->job, X, depth > DEEP, out)
+                 : columns_create(p->job, X, out);
+}
+
 static accel_status rank_and_grow(fit *f, const accel_matrix *X)
 {
     accel_columns *own = NULL;
     f->problem.X = f->problem.options.columns;
     if (!f->problem.X) {
-        TRY((draws_few_features(&f->problem, X) ? columns_create_lazily
-                                                : columns_create)(f->problem.job, X, &own));
+        TRY(make_columns(&f->problem, X, &own));
         f->problem.X = own;
     }
     arena memory = {0};

@@ -114,7 +114,8 @@ static int32_t apply_split(grower *g, const branch *b, brief_node *node)
     const int32_t left = partition(g->samples + b->begin, g->spare_samples, keys, count, key);
 
     bool missing_left = left > count - left;
-    if (c->has_missing && by.missing_key == 0 && kernels->count_up_to(keys, count, 0) > 0)
+    if (c->has_missing && by.missing_key == first_key(c) &&
+        kernels->count_up_to(keys, count, first_key(c)) > 0)
         missing_left = true;
     else if (c->has_missing && kernels->count_up_to(keys, count, c->distinct) < count)
         missing_left = false;

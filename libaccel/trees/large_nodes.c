@@ -102,8 +102,32 @@ static void scan_rows(split_search *s, int32_t index, const int32_t *keys, const
     }
 }
 
-/* Offers each split that may reach a floor, in the buckets from `first` to `last`. */
-static void scan_buckets(split_search *s, int32_t member, int32_t first, int32_t last, float floor)
+void search_by_sorting(split_search *s)
+{
+    const tree_kernels *kernels = s->problem->kernels;
+    for (int32_t index = 0; index < s->ordering_count && !search_should_stop(s); index++) {
+        int32_t *keys = search_keys(s, index);
+        const key_range range = kernels->find_range(keys, s->ledger.count);
+        const int32_t count = kernels->select(keys, s->ledger.count, range, s->items);
+        const keyed *items =
+            sort_keyed(s->items, s->spare_items, count, (uint32_t)(range.highest - range.lowest));
+        tally_clear(&s->left, &s->ledger);
+        scan_rows(s, index, keys, items, count, range.lowest, 0);
+    }
+}
+
+/* Adds the rows whose keys lie in a range, which may be empty. */
+static void tally_range(split_search *s, const int32_t *keys, key_range range)
+{
+    const int32_t count = s->problem->kernels->select(keys, s->ledger.count, range, s->items);
+    for (int32_t i = 0; i < count; i++)
+        tally_add(&s->left, &s->ledger, keyed_owner(s->items[i]));
+}
+
+/* Offers each split that may reach a floor, in the buckets from `first` to `last`. The left side
+ * holds the rows up to the key `tallied`, if that is not negative. Returns its new value. */
+static int32_t scan_buckets(split_search *s, int32_t member, int32_t first, int32_t last,
+                            float floor, int32_t tallied)
 {
     const ledger *l = &s->ledger;
     const int32_t index = s->group_start + member, *keys = search_keys(s, index);
@@ -114,16 +138,19 @@ static void scan_buckets(split_search *s, int32_t member, int32_t first, int32_t
     const bool one_key = range.lowest == range.highest;
     if (l->whole && s->problem->classes)
         tally_buckets(s, member, one_key ? last + 1 : first);
+    else if (s->problem->outputs > 1 && tallied >= 0)
+        tally_range(s, keys, (key_range){tallied + 1, range.lowest - !one_key});
     else
         tally_up_to(&s->left, l, keys, range.lowest - !one_key);
     if (one_key) {
         (void)search_offer(s, index, keys, range.lowest, UNKNOWN_KEY);
-        return;
+        return range.highest;
     }
     const int32_t count = s->problem->kernels->select(keys, l->count, range, s->items);
     const keyed *items =
         sort_keyed(s->items, s->spare_items, count, (uint32_t)(range.highest - range.lowest));
     scan_rows(s, index, keys, items, count, range.lowest, floor);
+    return range.highest;
 }
 
 /* Scans an ordering's buckets whose bounds reach a floor. */
@@ -134,13 +161,13 @@ static void scan_reaching(split_search *s, int32_t member, float floor)
     const int32_t *weights = s->bucket_weights + (member << image->bucket_bits);
     const int32_t used = buckets_used(s->group.ranges[member], image->bucket_bits);
     const int32_t widest_gap = image->total_amount / GAP_SHARE;
-    int32_t first = -1, last = -1;
+    int32_t first = -1, last = -1, tallied = -1;
     for (int32_t block = 0; block < used; block += SMALL_NODE) {
         const int32_t count = (int32_t)least(SMALL_NODE, used - block);
         for (uint32_t rest = s->problem->kernels->reaching(bounds + block, count, floor); rest;) {
             const int32_t bucket = block + take_lane(&rest);
             if (last == 0 || (first >= 0 && weights[bucket - 1] - weights[last] > widest_gap)) {
-                scan_buckets(s, member, first, last, floor);
+                tallied = scan_buckets(s, member, first, last, floor, tallied);
                 first = -1;
             }
             first = first < 0 ? bucket : first;
@@ -148,7 +175,7 @@ static void scan_reaching(split_search *s, int32_t member, float floor)
         }
     }
     if (first >= 0)
-        scan_buckets(s, member, first, last, floor);
+        (void)scan_buckets(s, member, first, last, floor, tallied);
 }
 
 /* The likeliest ordering goes first, so that its best split raises the floor for the others. */

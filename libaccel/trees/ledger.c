@@ -6,7 +6,9 @@
 
 enum {
     /* Consecutive rows add to different copies of the class weights, so that none waits. */
-    COPIES = 4
+    COPIES = 4,
+    /* A row's outputs lie together, so all take their turn at this many rows. */
+    BLOCK_ROWS = 128
 };
 
 void ledger_create(ledger *l, const tree_problem *p, arena *memory)
@@ -91,32 +93,58 @@ static void measure_classes(ledger *l)
     l->impurity = class_impurity(l, l->totals, l->weight);
 }
 
-/* Returns the sum of weighted squared deviations. Differences from the first row keep the digits
- * that a large mean would take, and are exactly zero in a pure node. */
-static double summarise_output(ledger *l, int32_t output)
+/* Differences from the first row keep the digits that a large mean would take, and are exactly zero
+ * in a pure node. Returns `weight` plus that of the rows. */
+static inline double add_targets(ledger *l, int32_t output, const sample *s, const sample *end,
+                                 double weight)
 {
-    const double origin = target_of(l, l->samples, output);
-    const sample *end = l->samples + l->count;
-    double weight = 0, shifted = 0, sum = 0;
-    for (const sample *s = l->samples; s < end; s++) {
+    output_summary *summary = &l->summaries[output];
+    const double origin = summary->origin;
+    double shifted = summary->shifted, sum = l->totals[output];
+    for (; s < end; s++) {
         const double y = target_of(l, s, output);
         weight += s->weight;
         shifted += s->weight * (y - origin);
         sum += s->weight * y;
     }
-    const double offset = shifted / weight;
-    double squares = 0, deviations = 0, widest = 0;
-    for (const sample *s = l->samples; s < end; s++) {
-        const double gap = fabs((target_of(l, s, output) - origin) - offset);
-        deviations += s->weight * gap;
-        squares += s->weight * gap * gap;
-        widest = gap > widest ? gap : widest;
-    }
-    l->weight = weight;
+    summary->shifted = shifted;
     l->totals[output] = sum;
-    l->slot_values[output] = output;
-    l->summaries[output] = (output_summary){origin, offset, deviations, widest};
-    return squares;
+    return weight;
+}
+
+static inline void add_deviations(ledger *l, int32_t output, const sample *s, const sample *end)
+{
+    output_summary own = l->summaries[output];
+    for (; s < end; s++) {
+        const double gap = fabs((target_of(l, s, output) - own.origin) - own.offset);
+        own.deviations += s->weight * gap;
+        own.squares += s->weight * gap * gap;
+        own.widest = gap > own.widest ? gap : own.widest;
+    }
+    l->summaries[output] = own;
+}
+
+static void summarise_outputs(ledger *l)
+{
+    const sample *samples = l->samples;
+    for (int32_t output = 0; output < l->slots; output++) {
+        l->summaries[output] = (output_summary){.origin = target_of(l, samples, output)};
+        l->totals[output] = 0;
+        l->slot_values[output] = output;
+    }
+    l->weight = 0;
+    for (int32_t first = 0; first < l->count; first += BLOCK_ROWS) {
+        const sample *end = samples + least(first + BLOCK_ROWS, l->count);
+        l->weight = add_targets(l, 0, samples + first, end, l->weight);
+        for (int32_t output = 1; output < l->slots; output++)
+            (void)add_targets(l, output, samples + first, end, 0);
+    }
+    for (int32_t output = 0; output < l->slots; output++)
+        l->summaries[output].offset = l->summaries[output].shifted / l->weight;
+    for (int32_t first = 0; first < l->count; first += BLOCK_ROWS)
+        for (int32_t output = 0; output < l->slots; output++)
+            add_deviations(l, output, samples + first,
+                           samples + least(first + BLOCK_ROWS, l->count));
 }
 
 /* Term by term, with a logarithm for each row. */
@@ -155,8 +183,9 @@ static void measure_targets(ledger *l)
 {
     double loss = 0;
     l->slots = l->problem->outputs;
+    summarise_outputs(l);
     for (int32_t output = 0; output < l->slots; output++)
-        loss += summarise_output(l, output);
+        loss += l->summaries[output].squares;
     if (l->problem->options.criterion == ACCEL_POISSON)
         loss = poisson_deviance(l, loss == 0);
     l->impurity = loss / (l->weight * l->slots);
@@ -248,22 +277,25 @@ static void quantise_targets(ledger *l)
     l->sum_unit = 1 / scale;
     l->amount_scale = amount_scale;
     memset(image->planes, 0, (size_t)count * sizeof(int32_t));
-    for (int32_t output = 0; output < l->slots; output++) {
-        const output_summary summary = l->summaries[output];
-        int64_t *restrict sums = l->row_sums + output, total = 0;
-        int32_t *restrict planes = image->planes + (output + 1) * image->stride;
-        int32_t *restrict amounts = image->amounts + (output + 1) * image->stride;
-        for (int32_t i = 0; i < count; i++) {
-            const sample *s = l->samples + i;
-            const double y = target_of(l, s, output);
-            const double deviation = s->weight * ((y - summary.origin) - summary.offset);
-            const int64_t sum = (int64_t)((centred ? deviation : s->weight * y) * scale);
-            total += sums[i * outputs] = sum + (!centred && sum == 0 && y > 0);
-            amounts[i] = (int32_t)(deviation * amount_scale);
-            planes[i] = 1 + 2 * output + (amounts[i] < 0);
+    for (int32_t output = 0; output < l->slots; output++)
+        l->total.sums[output] = 0;
+    for (int32_t first = 0; first < count; first += BLOCK_ROWS)
+        for (int32_t output = 0; output < l->slots; output++) {
+            const output_summary summary = l->summaries[output];
+            int64_t *restrict sums = l->row_sums + output, total = 0;
+            int32_t *restrict planes = image->planes + (output + 1) * image->stride;
+            int32_t *restrict amounts = image->amounts + (output + 1) * image->stride;
+            for (int32_t i = first; i < least(first + BLOCK_ROWS, count); i++) {
+                const sample *s = l->samples + i;
+                const double y = target_of(l, s, output);
+                const double deviation = s->weight * ((y - summary.origin) - summary.offset);
+                const int64_t sum = (int64_t)((centred ? deviation : s->weight * y) * scale);
+                total += sums[i * outputs] = sum + (!centred && sum == 0 && y > 0);
+                amounts[i] = (int32_t)(deviation * amount_scale);
+                planes[i] = 1 + 2 * output + (amounts[i] < 0);
+            }
+            l->total.sums[output] += total;
         }
-        l->total.sums[output] = total;
-    }
 }
 
 void ledger_quantise(ledger *l)

@@ -48,7 +48,7 @@ typedef struct ledger {
 
 typedef struct output_summary {
     double origin, offset; /* their sum is the mean, more precisely than one number could be */
-    double deviations, widest;
+    double shifted, squares, deviations, widest;
 } output_summary;
 
 /* Returns with `memory` failed if it could not. */

@@ -11,8 +11,17 @@ typedef struct {
     const float *values;
     int32_t key, span; /* the highest key at or under the threshold is among these */
     uint32_t number;
+    double low, high; /* the values at the ends; for a ranked column, fetched later */
     double threshold;
 } cut;
+
+static bool varies(const column *c, key_range range)
+{
+    if (range.lowest == range.highest)
+        return false;
+    return c->values ? keys_are_apart(c, range.lowest, range.highest)
+                     : value_of_code(range.highest) > value_of_code(range.lowest) + SPLIT_GAP;
+}
 
 /* False if the feature is constant. Leaves the new ordering's keys in `keys`. */
 static bool draw_cut(split_search *s, int32_t feature, int32_t *keys, cut *out)
@@ -22,25 +31,48 @@ static bool draw_cut(split_search *s, int32_t feature, int32_t *keys, cut *out)
     const column *c = columns_draw(p->X, feature);
     if (column_is_constant(c))
         return false;
-    ordering by = {feature, 0};
+    ordering by = {feature, first_key(c)};
     key_source source = columns_source(p->X, by, image->count);
     p->kernels->gather(&source, image->rows, image->count, keys);
     key_range range = p->kernels->find_range(keys, image->count);
-    if (range.lowest == range.highest || !keys_are_apart(c, range.lowest, range.highest))
+    if (!varies(c, range))
         return false;
 
     const uint32_t number = draws_number(&s->draws);
-    if (range.lowest == 0) {
-        range.lowest = p->kernels->key_after(keys, image->count, 0);
-        source.missing_key = by.missing_key = draws_number(&s->draws) % 2 ? 0 : c->distinct + 1;
-        if (by.missing_key)
+    if (range.lowest == first_key(c)) {
+        range.lowest = p->kernels->key_after(keys, image->count, range.lowest);
+        if (draws_number(&s->draws) % 2 == 0) {
+            source.missing_key = by.missing_key = c->distinct + 1;
             p->kernels->gather(&source, image->rows, image->count, keys);
+        }
     }
-    __builtin_prefetch(c->values + range.lowest);
-    __builtin_prefetch(c->values + range.highest);
     s->orderings[s->ordering_count++] = by;
-    *out = (cut){c->values, range.lowest, range.highest - range.lowest + 1, number, 0};
+    *out = (cut){.values = c->values, .key = range.lowest, .number = number};
+    if (c->values) {
+        __builtin_prefetch(c->values + range.lowest);
+        __builtin_prefetch(c->values + range.highest);
+        out->span = range.highest - range.lowest + 1;
+    } else {
+        out->low = value_of_code(range.lowest);
+        out->high = value_of_code(range.highest);
+    }
     return true;
+}
+
+static void draw_threshold(cut *c)
+{
+    if (c->values) {
+        c->low = c->values[c->key];
+        c->high = c->values[c->key + c->span - 1];
+    }
+    c->threshold = (c->high - c->low) * c->number / DRAW_LIMIT + c->low;
+    c->threshold = c->threshold == c->high ? c->low : c->threshold;
+}
+
+static void place_by_code(cut *c)
+{
+    const float nearest = (float)c->threshold;
+    c->key = code_of(nearest) - (nearest > c->threshold);
 }
 
 /* Any key will do that sends the same rows left as the threshold. */
@@ -68,18 +100,18 @@ static void place_by_halving(cut *cuts, int32_t count)
 static void offer_cuts(split_search *s, cut *cuts, int32_t count)
 {
     const int32_t rows = s->ledger.count;
-    for (cut *c = cuts; c < cuts + count; c++) {
-        const double low = c->values[c->key], high = c->values[c->key + c->span - 1];
-        c->threshold = (high - low) * c->number / DRAW_LIMIT + low;
-        c->threshold = c->threshold == high ? low : c->threshold;
-    }
-    if (rows > FEW_ROWS)
+    const bool coded = count > 0 && !cuts->values;
+    for (cut *c = cuts; c < cuts + count; c++)
+        draw_threshold(c);
+    if (!coded && rows > FEW_ROWS)
         place_by_halving(cuts, count);
     s->cached_start = s->ordering_count - count;
     s->cached_count = count;
     for (int32_t i = 0, index = s->cached_start; i < count; i++, index++) {
         const int32_t *keys = search_keys(s, index);
-        if (rows <= FEW_ROWS)
+        if (coded)
+            place_by_code(&cuts[i]);
+        else if (rows <= FEW_ROWS)
             place_among_rows(&cuts[i], keys, rows);
         tally_up_to(&s->left, &s->ledger, keys, cuts[i].key);
         if (search_offer(s, index, keys, cuts[i].key, UNKNOWN_KEY))
@@ -98,9 +130,9 @@ void search_at_random(split_search *s)
     int32_t count = 0;
     for (int32_t feature; !search_should_stop(s) && (feature = draws_next(&s->draws)) >= 0;) {
         s->cached_count = 0;
-        const bool varies = draw_cut(s, feature, s->keys + count * s->key_stride, &cuts[count]);
-        draws_report(&s->draws, !varies);
-        count += varies;
+        const bool drawn = draw_cut(s, feature, s->keys + count * s->key_stride, &cuts[count]);
+        draws_report(&s->draws, !drawn);
+        count += drawn;
         if (count == room) {
             offer_cuts(s, cuts, count);
             count = 0;

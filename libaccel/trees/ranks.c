@@ -2,14 +2,12 @@
 
 #include "libaccel/table.h"
 
-#include <math.h>
-#include <string.h>
-
 enum {
     /* Up to this many distinct values are found by hashing, and only they are sorted. */
     FEW_VALUES = 1024,
     HASH_BITS = 12,
-    TILE_ROWS = 64
+    TILE_ROWS = 64,
+    POLL_ROWS = 1 << 20
 };
 
 #define SIGN_BIT 0x80000000U
@@ -86,7 +84,8 @@ void ranker_sort(ranker *r, int64_t index, column *c)
     for (int64_t row = 0; !few && row < r->rows; row++)
         r->items[row] = keyed_make(r->current[row], row);
     r->sorted_count = few ? few : r->rows;
-    r->sorted = sort_keyed(r->items, r->spare, r->sorted_count, UINT32_MAX);
+    r->sorted = sort_keyed_in_job(r->items, r->spare, r->sorted_count, UINT32_MAX,
+                                  r->rows > POLL_ROWS ? r->job : NULL, r->worker);
     *c = (column){.has_missing = keyed_key(r->sorted[0]) == MISSING_CODE};
     int32_t distinct = !c->has_missing;
     for (int64_t i = 1; i < r->sorted_count; i++)
@@ -121,6 +120,8 @@ void ranker_write(const ranker *r, column *c, float *values, void *keys, int key
     const bool few = r->sorted_count < r->rows;
     int32_t slot_keys[1 << HASH_BITS], key = 0;
     for (int64_t i = 0; i < r->sorted_count; i++) {
+        if (i % POLL_ROWS == POLL_ROWS - 1 && r->job && job_should_stop(r->job, r->worker))
+            return;
         key += keyed_key(r->sorted[i]) != (i ? keyed_key(r->sorted[i - 1]) : MISSING_CODE);
         values[key] = decode(keyed_key(r->sorted[i]));
         if (few)

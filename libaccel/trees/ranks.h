@@ -1,21 +1,56 @@
 /* Turning one column of X into keys. A value's *key* is its place among its column's distinct
- * values, from 1; a missing value's is 0. */
+ * values, from 1; a missing value's is 0.
+ *
+ * Random splits need only the order of values, so their columns may instead be *coded*: a key is
+ * then the value's own bits, as a signed number that is never 0, and nothing is sorted. */
 #ifndef ACCEL_RANKS_H
 #define ACCEL_RANKS_H
 
 #include "libaccel/job.h"
 #include "libaccel/trees/sorting.h"
 
+#include <math.h>
+#include <string.h>
+
 /* No split falls between float32 values this close. */
 #define SPLIT_GAP 1e-7F
 
 typedef struct column {
-    const float *values; /* by key, with infinity after the last */
+    const float *values; /* by key, with infinity after the last; null if coded */
     int32_t distinct;
     int32_t reach; /* keys that differ by more than this are more than SPLIT_GAP apart */
     int32_t place; /* among the columns whose keys are stored; a constant one has none */
     bool has_missing;
 } column;
+
+/* Coding does not count the values, so this describes a column that may have any. */
+static inline column coded_column(int32_t place, bool has_missing)
+{
+    return (column){.distinct = INT32_MAX - 1, .place = place, .has_missing = has_missing};
+}
+
+static inline int32_t code_of(float value)
+{
+    int32_t bits;
+    value += 0.0F;
+    memcpy(&bits, &value, sizeof bits);
+    return isnan(value) ? 0 : bits < 0 ? INT32_MIN - bits : bits + 1;
+}
+
+/* What missing values become when they go first. When they go last, it is `distinct` + 1. */
+static inline int32_t first_key(const column *c)
+{
+    return c->values ? 0 : INT32_MIN;
+}
+
+/* For any key but that of missing values that go last. */
+static inline float value_of_code(int32_t code)
+{
+    const int32_t bits = code < 0 ? INT32_MIN - code : code - 1;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return code == INT32_MIN ? -INFINITY : value;
+}
 
 static inline bool column_is_constant(const column *c)
 {
@@ -34,6 +69,8 @@ static inline int key_bytes_for(int64_t distinct)
 
 /* One thread's room for ranking, and the column that it has sorted. */
 typedef struct ranker {
+    job *job; /* if not null, its cancelling cuts the work on a column short */
+    int worker;
     int64_t rows;
     uint32_t *codes; /* of the columns read, in the order of their values */
     keyed *items, *spare;

@@ -2,7 +2,10 @@
 
 enum {
     CACHED_KEYS = 1 << 16,
-    GROUP_CELLS = 1 << 17
+    GROUP_CELLS = 1 << 17,
+    /* With this many regression outputs and no more rows than this, buckets rule too little out. */
+    MANY_OUTPUTS = 16,
+    FEW_ROWS = 256
 };
 
 void search_create(split_search *s, const tree_problem *p, arena *memory)
@@ -150,5 +153,9 @@ bool search_start(split_search *s, interval allowed, bool by_buckets)
         return false;
     }
     ledger_describe(&s->ledger);
-    return true;
+    const tree_problem *p = s->problem;
+    if (by_buckets || p->classes || p->outputs < MANY_OUTPUTS || s->ledger.count > FEW_ROWS)
+        return true;
+    search_by_sorting(s);
+    return false;
 }

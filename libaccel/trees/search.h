@@ -90,6 +90,7 @@ void search_fill_group(split_search *s);
 void search_settle_group(split_search *s);
 
 void search_small_node(split_search *s);
+void search_by_sorting(split_search *s);
 void search_at_random(split_search *s);
 
 /* The keys of one of the orderings, valid until the next call. */

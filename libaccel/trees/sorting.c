@@ -1,7 +1,5 @@
 #include "libaccel/trees/sorting.h"
 
-#include "libaccel/numbers.h"
-
 #include <string.h>
 
 enum {
@@ -44,6 +42,12 @@ static void sort_by_digit(const keyed *items, keyed *sorted, int64_t count, int 
 
 keyed *sort_keyed(keyed *items, keyed *spare, int64_t count, uint32_t highest)
 {
+    return sort_keyed_in_job(items, spare, count, highest, NULL, 0);
+}
+
+keyed *sort_keyed_in_job(keyed *items, keyed *spare, int64_t count, uint32_t highest, job *j,
+                         int worker)
+{
     const int bits = bit_count(highest);
     if (bits == 0)
         return items;
@@ -53,7 +57,7 @@ keyed *sort_keyed(keyed *items, keyed *spare, int64_t count, uint32_t highest)
     }
     const int64_t passes = divide_up(bits, clamp(bit_count((uint32_t)count), 5, WIDEST_DIGIT));
     const int digit_bits = (int)divide_up(bits, passes);
-    for (int done = 0; done < bits; done += digit_bits) {
+    for (int done = 0; done < bits && !(j && job_should_stop(j, worker)); done += digit_bits) {
         sort_by_digit(items, spare, count, 32 + done, digit_bits);
         keyed *sorted = spare;
         spare = items;

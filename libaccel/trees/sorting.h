@@ -1,7 +1,7 @@
 #ifndef ACCEL_SORTING_H
 #define ACCEL_SORTING_H
 
-#include <stdint.h>
+#include "libaccel/job.h"
 
 /* A key in the high half, and its owner's number in the low. */
 typedef uint64_t keyed;
@@ -24,5 +24,8 @@ static inline int32_t keyed_owner(keyed item)
 /* Sorts by key, stably, and returns whichever array then holds the items. No key is over
  * `highest`. */
 keyed *sort_keyed(keyed *items, keyed *spare, int64_t count, uint32_t highest);
+/* The same, but it gives up between passes if the job, which may be null, is cancelled. */
+keyed *sort_keyed_in_job(keyed *items, keyed *spare, int64_t count, uint32_t highest, job *j,
+                         int worker);
 
 #endif

@@ -92,7 +92,7 @@ static key_range find_range(int32_t *keys, int32_t count)
 {
     const int32_t padded = (int32_t)round_up(count, FLOATS);
     store_ints(keys + count, splat_int(keys[0]));
-    int32_t lowest = INT32_MAX, highest = 0;
+    int32_t lowest = INT32_MAX, highest = INT32_MIN;
     for (int32_t i = 0; i < padded; i++) {
         lowest = keys[i] < lowest ? keys[i] : lowest;
         highest = keys[i] > highest ? keys[i] : highest;
@@ -349,10 +349,10 @@ static int32_t key_after(const int32_t *keys, int32_t count, int32_t key)
     /* Lower keys wrap around to large gaps. */
     uint32_t gap = UINT32_MAX;
     for (int32_t i = 0; i < count; i++) {
-        const uint32_t own = (uint32_t)(keys[i] - key - 1);
+        const uint32_t own = (uint32_t)keys[i] - (uint32_t)key - 1;
         gap = own < gap ? own : gap;
     }
-    return gap > INT32_MAX ? INT32_MAX : key + 1 + (int32_t)gap;
+    return (int32_t)least((int64_t)key + 1 + gap, INT32_MAX);
 }
 
 const tree_kernels PER_ISA(trees) = {
