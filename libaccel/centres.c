@@ -1,15 +1,14 @@
 #include "libaccel/centres.h"
 
 enum {
-    FEW_ROWS = 16
+    FEW_ROWS = 256
 };
 
 centres centres_around(arena *memory, const table *X, int64_t count, double *values)
 {
     centres c = {.count = count, .columns = X->columns, .values = values};
     if (X->row_starts) {
-        c.squares = arena_take_zeroed(memory, count, sizeof(double));
-        c.nonzeros = arena_take_zeroed(memory, count, sizeof(int64_t));
+        c.norms = arena_take_zeroed(memory, count, sizeof *c.norms);
         if (X->rows > FEW_ROWS)
             c.exact_squares = arena_take_zeroed(memory, count, sizeof(exact_sum));
     }
@@ -46,9 +45,27 @@ static exact_sum sum_squares(const double *values, int64_t count)
     return sum;
 }
 
+/* Adds up the squares that are at most `most`, and counts the others. */
+static double sum_squares_up_to(const double *values, int64_t count, double most, int64_t *larger)
+{
+    double sums[4] = {0};
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        for (int lane = 0; lane < 4; lane++) {
+            const double square = values[i + lane] * values[i + lane];
+            sums[lane] += square > most ? 0 : square;
+            *larger += square > most;
+        }
+    for (; i < count; i++) {
+        sums[0] += values[i] * values[i] > most ? 0 : values[i] * values[i];
+        *larger += values[i] * values[i] > most;
+    }
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
 void centres_refresh(const centres *c, int64_t index)
 {
-    if (!c->squares)
+    if (!c->norms)
         return;
     const double *centre = centre_at(c, index);
     double squares[4] = {0};
@@ -62,8 +79,13 @@ void centres_refresh(const centres *c, int64_t index)
         squares[0] += centre[column] * centre[column];
         nonzeros += centre[column] != 0;
     }
-    c->squares[index] = (squares[0] + squares[1]) + (squares[2] + squares[3]);
-    c->nonzeros[index] = nonzeros;
+    centre_norms *norms = &c->norms[index];
+    int64_t heavies = 0;
+    norms->squares = (squares[0] + squares[1]) + (squares[2] + squares[3]);
+    norms->light_squares =
+        sum_squares_up_to(centre, c->columns, HEAVY_SHARE * norms->squares, &heavies);
+    norms->nonzeros = (double)nonzeros;
+    norms->heavies = (double)heavies;
     if (c->exact_squares)
         c->exact_squares[index] = sum_squares(centre, c->columns);
 }
@@ -72,20 +94,27 @@ double sparse_distance(const table *X, int64_t row, const centres *c, int64_t in
 {
     const double *centre = centre_at(c, index);
     const int64_t begin = X->row_starts[row], end = X->row_starts[row + 1];
-    double stored = 0, covered = 0;
-    int64_t covered_nonzeros = 0;
+    const centre_norms norms = c->norms[index];
+    double stored = 0, covered = 0, covered_light = 0;
+    int64_t nonzeros = 0, heavies = 0;
     for (int64_t e = begin; e < end; e++) {
-        const double value = centre[X->indices[e]];
+        const double value = centre[X->indices[e]], square = value * value;
         const double difference = load_value(X->data, X->type, e) - value;
+        const bool heavy = square > HEAVY_SHARE * norms.squares;
         stored += difference * difference;
-        covered += value * value;
-        covered_nonzeros += value != 0;
+        covered += square;
+        covered_light += square * !heavy;
+        nonzeros += value != 0;
+        heavies += heavy;
     }
-    if (covered_nonzeros == c->nonzeros[index])
+    if ((double)nonzeros == norms.nonzeros)
         return stored;
-    const double distance = stored + (c->squares[index] - covered);
-    if (survives_cancellation(X, row, distance, c->squares[index]))
-        return distance;
+    const double share = surviving_share(X, row), plain = stored + (norms.squares - covered);
+    if (plain >= share * norms.squares)
+        return plain;
+    const double light = stored + (norms.light_squares - covered_light);
+    if ((double)heavies == norms.heavies && light >= share * norms.light_squares)
+        return light;
 
     exact_sum rest = c->exact_squares ? c->exact_squares[index] : sum_squares(centre, c->columns);
     for (int64_t e = begin; e < end; e++)

@@ -8,9 +8,7 @@
 typedef struct centres {
     int64_t count, columns;
     double *values;
-    /* Kept only for use with sparse rows: each centre's squared norm and its nonzero count. */
-    double *squares;
-    int64_t *nonzeros;
+    centre_norms *norms;      /* kept only for use with sparse rows, like the next */
     exact_sum *exact_squares; /* null where there are too few rows to repay them */
 } centres;
 
@@ -28,15 +26,7 @@ static inline double *centre_at(const centres *c, int64_t index)
 /* Call after writing to a centre. */
 void centres_refresh(const centres *c, int64_t index);
 
-/* Whether a sparse row's squared distance, found by subtracting from `squares`, kept some 30 bits.
- * Each of the row's entries adds a rounding. */
-static inline bool survives_cancellation(const table *X, int64_t row, double distance,
-                                         double squares)
-{
-    return distance >=
-           0x1p-23 * (double)(X->row_starts[row + 1] - X->row_starts[row] + 8) * squares;
-}
-
+/* The sparse_roots() kernel follows the same steps. */
 double sparse_distance(const table *X, int64_t row, const centres *c, int64_t index);
 
 /* Squared. */

@@ -22,6 +22,30 @@ static inline void nearest_offer(nearest_two *found, int32_t index, double dista
     found->best = distance < found->best ? distance : found->best;
 }
 
+/* What a sparse row's distance needs to know of a centre. A column is *heavy* if it holds so much
+ * of the squared norm, as a timestamp does, that subtracting it would leave little but rounding. */
+typedef struct centre_norms {
+    double squares, light_squares; /* of all columns, and of those that are not heavy */
+    double nonzeros, heavies;      /* counts of columns */
+} centre_norms;
+
+#define HEAVY_SHARE 0x1p-12
+
+/* A sparse row's squared distance, found by subtracting from a sum of squares, keeps some 30 bits
+ * if it is at least this share of that sum. Each of the row's entries adds a rounding. */
+static inline double surviving_share(const table *X, int64_t row)
+{
+    return 0x1p-23 * (double)(X->row_starts[row + 1] - X->row_starts[row] + 8);
+}
+
+/* Centres side by side, for sparse rows. Each array has `width` lanes, a multiple of SPARSE_LANES,
+ * and a spare lane is a centre that is far from every row. */
+typedef struct centre_lanes {
+    int64_t count, width;
+    double *by_column; /* [column][lane] */
+    double *squares, *light_squares, *nonzeros, *heavies;
+} centre_lanes;
+
 /* Routines that read the caller's element type. */
 typedef struct typed_kernels {
     /* Widens `range` to cover `count` values. */
@@ -46,13 +70,26 @@ typedef struct typed_kernels {
      * `strips` holds the centres as [strip][column][STRIP]. */
     void (*transform)(const table *X, int64_t begin, int64_t end, const double *strips,
                       int64_t count, void *distances);
-    /* products[i] = a sparse row times column i of `matrix`, whose width is a multiple of STRIP. */
-    void (*sparse_products)(const table *X, int64_t row, const double *matrix, int64_t width,
-                            double *products);
+    /* As nearest(), for each of rows [begin, end), which have under 8 columns. */
+    void (*label_narrow)(const table *X, int64_t begin, int64_t end, const double *centres,
+                         int64_t count, int32_t *labels);
+    /* Writes |x|^2 - 2 x.c + |c|^2 for each lane, adding a row's entries in order. Returns |x|^2.
+     */
+    double (*sparse_estimates)(const table *X, int64_t row, const centre_lanes *c,
+                               double *estimates);
+    /* Labels each of rows [begin, end) with the one centre whose estimate, give or take `error`
+     * times |x|^2 + |c|^2 and then `floor`, could be the least; or with -1, if several could. */
+    void (*sparse_labels)(const table *X, int64_t begin, int64_t end, const centre_lanes *c,
+                          double error, double floor, double *scratch, int32_t *labels);
+    /* Writes a row's distances: an estimate's root if that survives, or else sparse_distance()'s.
+     * False if some need exact sums; those are NaN. `scratch` holds a lane for each centre. */
+    bool (*sparse_roots)(const table *X, int64_t row, const centre_lanes *c, double *scratch,
+                         void *distances);
 } typed_kernels;
 
 enum {
     STRIP = 16,
+    SPARSE_LANES = 8,
     /* Sums only grow, so a tile ends once all are past their limits. It checks this often. */
     STAGE_COLUMNS = 32
 };

@@ -3,11 +3,18 @@
 accel_status sparse_scan_create(sparse_scan *scan, job *j, arena *memory, const table *X,
                                 int64_t count)
 {
-    *scan = (sparse_scan){.job = j, .X = X, .width = round_up(count, STRIP)};
+    *scan = (sparse_scan){.job = j, .X = X};
     scan->step = 4 * step_for_cost(count * (table_row_cost(X) + 4));
-    const size_t bytes = (size_t)scan->width * sizeof(double);
-    if (X->row_starts[X->rows] > X->columns && count > 4)
-        scan->by_column = arena_take_zeroed(memory, X->columns, bytes);
+    centre_lanes *lanes = &scan->lanes;
+    *lanes = (centre_lanes){.count = count, .width = round_up(count, SPARSE_LANES)};
+    const size_t bytes = (size_t)lanes->width * sizeof(double);
+    if (X->row_starts[X->rows] + X->rows > X->columns && (count > 4 || X->columns < X->rows)) {
+        lanes->by_column = arena_take_zeroed(memory, X->columns, bytes);
+        lanes->squares = arena_take_zeroed(memory, 1, bytes);
+        lanes->light_squares = arena_take_zeroed(memory, 1, bytes);
+        lanes->nonzeros = arena_take_zeroed(memory, 1, bytes);
+        lanes->heavies = arena_take_zeroed(memory, 1, bytes);
+    }
     scan->estimates = arena_take(memory, job_workers(j, X->rows, scan->step), bytes);
     return job_check_memory(j, memory);
 }
@@ -19,14 +26,24 @@ static void transpose_columns(void *work, int64_t begin, int64_t end, int worker
     for (int64_t first = begin; first < end; first += 32)
         for (int64_t i = 0; i < scan->centres->count; i++)
             for (int64_t column = first; column < least(first + 32, end); column++)
-                scan->by_column[column * scan->width + i] = centre_at(scan->centres, i)[column];
+                scan->lanes.by_column[column * scan->lanes.width + i] =
+                    centre_at(scan->centres, i)[column];
 }
 
 accel_status sparse_scan_load(sparse_scan *scan, const centres *c)
 {
     scan->centres = c;
-    if (!scan->by_column)
+    const centre_lanes *lanes = &scan->lanes;
+    if (!lanes->by_column)
         return ACCEL_OK;
+    for (int64_t i = 0; i < lanes->width; i++) {
+        /* No problem has squares over 1e290. */
+        const centre_norms norms = i < c->count ? c->norms[i] : (centre_norms){.squares = 1e300};
+        lanes->squares[i] = norms.squares;
+        lanes->light_squares[i] = norms.light_squares;
+        lanes->nonzeros[i] = norms.nonzeros;
+        lanes->heavies[i] = norms.heavies;
+    }
     return job_parallel(scan->job, c->columns, round_up(step_for_cost(c->count), 32),
                         transpose_columns, scan);
 }
@@ -36,23 +53,21 @@ const double *sparse_scan_row(const sparse_scan *scan, int64_t row, int worker, 
     const table *X = scan->X;
     const centres *c = scan->centres;
     const int64_t begin = X->row_starts[row], end = X->row_starts[row + 1];
-    double *estimates = scan->estimates + worker * scan->width, sum = 0;
+    double *estimates = sparse_scan_scratch(scan, worker), sum = 0;
+    if (scan->lanes.by_column) {
+        *squares =
+            kernels_for(scan->job, X->type)->sparse_estimates(X, row, &scan->lanes, estimates);
+        return estimates;
+    }
+    /* The kernel too adds a row's entries in order, so both give the same bits. */
     for (int64_t e = begin; e < end; e++)
         sum += load_value(X->data, X->type, e) * load_value(X->data, X->type, e);
-
-    /* Both routes add a row's entries in order, so they give the same bits. */
-    if (scan->by_column)
-        kernels_for(scan->job, X->type)
-            ->sparse_products(X, row, scan->by_column, scan->width, estimates);
-    else
-        for (int64_t i = 0; i < c->count; i++) {
-            double product = 0;
-            for (int64_t e = begin; e < end; e++)
-                product += load_value(X->data, X->type, e) * centre_at(c, i)[X->indices[e]];
-            estimates[i] = product;
-        }
-    for (int64_t i = 0; i < c->count; i++)
-        estimates[i] = (sum + c->squares[i]) - 2 * estimates[i];
+    for (int64_t i = 0; i < c->count; i++) {
+        double product = 0;
+        for (int64_t e = begin; e < end; e++)
+            product += load_value(X->data, X->type, e) * centre_at(c, i)[X->indices[e]];
+        estimates[i] = (sum + c->norms[i].squares) - 2 * product;
+    }
     *squares = sum;
     return estimates;
 }

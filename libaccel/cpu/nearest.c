@@ -54,6 +54,13 @@ static void choose_groups(nearest_centres *c, bool once)
     c->bounds_size = c->groups > 1 ? round_up(c->groups, lanes) : 1;
 }
 
+/* Then measuring every distance in float64 takes less than making a row's image. */
+static bool is_narrow(const nearest_centres *c)
+{
+    return c->columns < 8 &&
+           c->count * (c->columns + 1) <= 16 * c->job->kernels->nearest->vector_floats;
+}
+
 static accel_status open_dense(job *j, arena *memory, const nearest_problem *problem, void **state)
 {
     const table *X = problem->X;
@@ -63,7 +70,7 @@ static accel_status open_dense(job *j, arena *memory, const nearest_problem *pro
     nearest_centres *c = &n->centres;
     *c = (nearest_centres){.job = j, .X = X, .count = count, .columns = columns};
     n->once = problem->once;
-    if (n->once && X->rows <= FEW_ROWS)
+    if (n->once && (X->rows <= FEW_ROWS || is_narrow(c)))
         return ACCEL_OK;
 
     TRY(frame_for_table(j, memory, X, problem->magnitude, &n->frame));
@@ -145,18 +152,29 @@ static void assign_rows(void *work, int64_t begin, int64_t end, int worker)
     n->centres.job->kernels->nearest->assign(&n->centres, &block, n->resume);
 }
 
+static void label_exactly(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const dense_nearest *n = work;
+    const nearest_centres *c = &n->centres;
+    if (is_narrow(c))
+        kernels_for(c->job, c->X->type)
+            ->label_narrow(c->X, begin, end, c->exact->values, c->count, n->labels);
+    else
+        for (int64_t row = begin; row < end; row++)
+            n->labels[row] = centres_nearest(c->job, c->X, row, c->exact).index;
+}
+
 static accel_status assign(job *j, void *state, const centres *exact, bool resume, int32_t *labels)
 {
     dense_nearest *n = state;
     nearest_centres *c = &n->centres;
-    if (!n->images) {
-        for (int64_t row = 0; row < c->X->rows; row++)
-            labels[row] = centres_nearest(j, c->X, row, exact).index;
-        return ACCEL_OK;
-    }
     c->exact = exact;
     n->resume = resume;
     n->labels = labels;
+    if (!n->images)
+        return job_parallel(j, c->X->rows, 4 * step_for_cost(c->count * c->columns), label_exactly,
+                            n);
     TRY(job_parallel(j, c->count, step_for_cost(2 * c->columns), load_centres, n));
     if (resume) {
         memset(c->group_drifts, 0, (size_t)c->bounds_size * sizeof(float));

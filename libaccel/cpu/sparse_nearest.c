@@ -25,7 +25,7 @@ static int32_t nearest_centre(const sparse_scan *scan, int64_t row, int worker)
     double squares, ceiling = INFINITY;
     const double *estimates = sparse_scan_row(scan, row, worker, &squares);
     for (int64_t i = 0; i < c->count; i++) {
-        const double upper = estimates[i] + error * (squares + c->squares[i]);
+        const double upper = estimates[i] + error * (squares + c->norms[i].squares);
         ceiling = upper < ceiling ? upper : ceiling;
     }
     ceiling += SPARSE_SCAN_FLOOR;
@@ -34,7 +34,7 @@ static int32_t nearest_centre(const sparse_scan *scan, int64_t row, int worker)
     int32_t first = -1;
     nearest_two found = NEAREST_NONE;
     for (int32_t i = 0; i < c->count; i++) {
-        if (estimates[i] - error * (squares + c->squares[i]) > ceiling)
+        if (estimates[i] - error * (squares + c->norms[i].squares) > ceiling)
             continue;
         if (first < 0) {
             found.index = first = i;
@@ -50,8 +50,14 @@ static int32_t nearest_centre(const sparse_scan *scan, int64_t row, int worker)
 static void assign_rows(void *work, int64_t begin, int64_t end, int worker)
 {
     const sparse_nearest *s = work;
+    const sparse_scan *scan = &s->to_centres;
+    if (scan->lanes.by_column)
+        kernels_for(scan->job, scan->X->type)
+            ->sparse_labels(scan->X, begin, end, &scan->lanes, sparse_scan_error(scan),
+                            SPARSE_SCAN_FLOOR, sparse_scan_scratch(scan, worker), s->labels);
     for (int64_t row = begin; row < end; row++)
-        s->labels[row] = nearest_centre(&s->to_centres, row, worker);
+        if (!scan->lanes.by_column || s->labels[row] < 0)
+            s->labels[row] = nearest_centre(scan, row, worker);
 }
 
 static accel_status assign(job *j, void *state, const centres *c, bool resume, int32_t *labels)
@@ -74,7 +80,8 @@ static void screen_rows(void *work, int64_t begin, int64_t end, int worker)
         const double limit = s->step->closest[row] + SPARSE_SCAN_FLOOR;
         uint32_t mask = 0;
         for (int i = 0; i < c->count; i++)
-            mask |= (uint32_t)(estimates[i] - error * (squares + c->squares[i]) <= limit) << i;
+            mask |= (uint32_t)(estimates[i] - error * (squares + c->norms[i].squares) <= limit)
+                    << i;
         s->masks[row] = mask;
     }
 }

@@ -74,7 +74,9 @@ static accel_status iterate(fit *f, int64_t run)
 {
     const kmeans_problem *p = &f->problem;
     solution *s = &f->current;
+    TRY(job_check_cancel(p->job));
     sums_clear(&f->sums);
+    TRY(job_check_cancel(p->job));
     for (s->iterations = 0; s->iterations < f->options->max_iter;) {
         const int64_t iteration = s->iterations++;
         TRY(problem_assign(p, &s->centres, iteration > 0, s->labels));

@@ -91,14 +91,20 @@ static void transform_sparse(void *work, int64_t begin, int64_t end, int worker)
     const transformation *t = work;
     const centres *c = t->centres;
     for (int64_t row = begin; row < end; row++) {
+        void *distances = (char *)t->distances + row * c->count * (int64_t)type_bytes(t->X->type);
+        if (t->scan.lanes.by_column &&
+            kernels_for(t->job, t->X->type)
+                ->sparse_roots(t->X, row, &t->scan.lanes, sparse_scan_scratch(&t->scan, worker),
+                               distances))
+            continue;
         double squares;
         const double *estimates = sparse_scan_row(&t->scan, row, worker, &squares);
         for (int64_t i = 0; i < c->count; i++) {
             const double distance =
-                survives_cancellation(t->X, row, estimates[i], squares + c->squares[i])
+                estimates[i] >= surviving_share(t->X, row) * (squares + c->norms[i].squares)
                     ? estimates[i]
                     : sparse_distance(t->X, row, c, i);
-            store_value(t->distances, t->X->type, row * c->count + i, sqrt(distance));
+            store_value(distances, t->X->type, i, sqrt(distance));
         }
     }
 }

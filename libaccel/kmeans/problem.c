@@ -134,6 +134,7 @@ accel_status problem_fetch_rows(const kmeans_problem *p, const int64_t *rows, in
                                 const centres *out)
 {
     for (int64_t i = 0; i < count; i++) {
+        TRY(job_check_cancel(p->job));
         const int64_t row = problem_local_row(p, rows[i]);
         if (row >= 0)
             table_read_row(p->X, row, centre_at(out, i));
@@ -141,7 +142,9 @@ accel_status problem_fetch_rows(const kmeans_problem *p, const int64_t *rows, in
             memset(centre_at(out, i), 0, (size_t)out->columns * sizeof(double));
     }
     TRY(shards_sum(p->job, out->values, count * out->columns));
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
+        TRY(job_check_cancel(p->job));
         centres_refresh(out, i);
+    }
     return ACCEL_OK;
 }

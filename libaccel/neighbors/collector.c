@@ -3,8 +3,9 @@
 #include <string.h>
 
 enum {
-    /* Up to this k a list stays sorted. A longer one grows to twice k, and is then cut back. */
-    SORTED_K = 48
+    /* Up to this k a list stays sorted. A longer one is a heap once it is full. */
+    SORTED_K = 48,
+    POLL_NEIGHBOURS = 1 << 16
 };
 
 static inline bool precedes(neighbour a, neighbour b)
@@ -32,8 +33,9 @@ merge_runs(accel_order order, const neighbour *from, int64_t count, int64_t run,
     }
 }
 
-void sort_neighbours(neighbour *list, int64_t count, accel_order order, workspace *w)
+void sort_neighbours(neighbour *list, int64_t count, accel_order order, const hunt *h, int worker)
 {
+    workspace *w = &h->workspaces[worker];
     if (count > w->spare_room) {
         w->spare = arena_take(&w->memory, 2 * count, sizeof *w->spare);
         w->spare_room = w->spare ? 2 * count : 0;
@@ -42,6 +44,8 @@ void sort_neighbours(neighbour *list, int64_t count, accel_order order, workspac
     }
     neighbour *from = list, *to = w->spare;
     for (int64_t run = 1; run < count; run *= 2) {
+        if (count > POLL_NEIGHBOURS && job_should_stop(h->job, worker))
+            break;
         if (order == ACCEL_BY_ROW)
             merge_runs(ACCEL_BY_ROW, from, count, run, to);
         else
@@ -73,42 +77,30 @@ static bool stays_sorted(const hunt *h)
     return h->k > 0 && h->k <= SORTED_K;
 }
 
-static void exchange(neighbour *a, neighbour *b)
+/* Puts a neighbour at or below a place of a heap, whose farthest is on top. */
+static void sink(neighbour *heap, int64_t count, int64_t at, neighbour sinking)
 {
-    const neighbour kept = *a;
-    *a = *b;
-    *b = kept;
-}
-
-/* Quickselect: puts the neighbour of this rank in its place, with the nearer ones before it. */
-static void place_rank(neighbour *list, int64_t count, int64_t rank)
-{
-    for (uint64_t round = 0; count > 1; round++) {
-        exchange(&list[random_below((uint64_t)list[0].row, round, count)], &list[count - 1]);
-        const neighbour pivot = list[count - 1];
-        int64_t below = 0;
-        for (int64_t i = 0; i < count - 1; i++) {
-            const bool nearer = precedes(list[i], pivot);
-            exchange(&list[i], &list[below]);
-            below += nearer;
-        }
-        exchange(&list[below], &list[count - 1]);
-        if (rank == below)
-            return;
-        const int64_t skipped = rank > below ? below + 1 : 0;
-        count = rank > below ? count - skipped : below;
-        list += skipped;
-        rank -= skipped;
+    for (int64_t child; (child = 2 * at + 1) < count; at = child) {
+        child += precedes(heap[child], heap[least(child + 1, count - 1)]);
+        if (precedes(heap[child], sinking))
+            break;
+        heap[at] = heap[child];
     }
+    heap[at] = sinking;
 }
 
-void collector_tighten(collector *c, const hunt *h)
+static void add_to_heap(collector *c, int64_t k, neighbour found)
 {
-    if (h->k == 0 || stays_sorted(h) || c->count < h->k)
-        return;
-    place_rank(c->list, c->count, h->k - 1);
-    c->count = h->k;
-    c->bar = c->list[h->k - 1];
+    if (c->count == k) {
+        sink(c->list, k, 0, found);
+    } else {
+        c->list[c->count++] = found;
+        if (c->count < k)
+            return;
+        for (int64_t at = k / 2; at-- > 0;)
+            sink(c->list, k, at, c->list[at]);
+    }
+    c->bar = c->list[0];
 }
 
 void collector_forget(collector *c)
@@ -119,7 +111,7 @@ void collector_forget(collector *c)
 
 static bool grow(collector *c, const hunt *h, int worker)
 {
-    const int64_t room = h->k ? (stays_sorted(h) ? 1 : 2) * h->k + 1 : 2 * c->room + PANEL;
+    const int64_t room = h->k ? h->k + 1 : 2 * c->room + PANEL;
     neighbour *list = arena_take(&h->workspaces[worker].memory, room, sizeof *list);
     if (!list)
         return false;
@@ -148,13 +140,12 @@ static inline void consider(collector *c, const hunt *h, neighbour found, int wo
     }
     if (c->count == c->room && !grow(c, h, worker))
         return;
-    if (stays_sorted(h)) {
+    if (stays_sorted(h))
         insert(c, h->k, found);
-        return;
-    }
-    c->list[c->count++] = found;
-    if (c->count == (c->bar.row == INT32_MAX ? 1 : 2) * h->k)
-        collector_tighten(c, h);
+    else if (h->k)
+        add_to_heap(c, h->k, found);
+    else
+        c->list[c->count++] = found;
 }
 
 static inline void measure_alone(collector *c, const hunt *h, int32_t row, int worker)
@@ -235,9 +226,9 @@ void collector_finish(collector *c, const hunt *h, int worker)
 {
     workspace *w = &h->workspaces[worker];
     if (!c->twin) {
-        collector_tighten(c, h);
         if (!stays_sorted(h))
-            sort_neighbours(c->list, c->count, h->k ? ACCEL_BY_DISTANCE : h->request->order, w);
+            sort_neighbours(c->list, c->count, h->k ? ACCEL_BY_DISTANCE : h->request->order, h,
+                            worker);
         for (int64_t i = 0; i < c->count; i++)
             c->list[i].distance = metric_distance(h->queries, c->list[i].distance);
     }

@@ -59,16 +59,14 @@ void collectors_settle(const hunt *h, int worker);
 /* Takes what another collector has found for the same query, among other rows. */
 void collector_absorb(collector *c, const hunt *h, const collector *other, int worker);
 
-/* Brings the bar up to date: for a large k it lags. */
-void collector_tighten(collector *c, const hunt *h);
-
 /* Empties the list, so that its rows can be offered again, but keeps what the bar has learnt. */
 void collector_forget(collector *c);
 
 void collector_finish(collector *c, const hunt *h, int worker);
 
-/* By distance and then row, or by row alone. Does nothing if memory fails, which `w` records. */
-void sort_neighbours(neighbour *list, int64_t count, accel_order order, workspace *w);
+/* By distance and then row, or by row alone. Gives up if the job is cancelled, or if memory fails,
+ * which the worker's workspace records. */
+void sort_neighbours(neighbour *list, int64_t count, accel_order order, const hunt *h, int worker);
 
 /* The ways of finding a hunt's candidates: on the host, with no tree or with one, and by a
  * backend's sweep_ops. */

@@ -13,6 +13,7 @@ typedef struct {
     float *limits;
     panel_mask *by_products; /* for each panel of queries */
     float *panel, *scratch;
+    bool started;
 } scanner;
 
 typedef struct {
@@ -45,6 +46,23 @@ static void update_limit(const scan *s, scanner *own, int64_t query)
              s->squares && tree_trusts_products(h->tree, norm, own->limits[query]));
 }
 
+/* While a query has no bar, every row would pass its filter. So the likeliest few go first. Returns
+ * their lanes. */
+static panel_mask offer_likeliest(const scan *s, const radius_queries *queries, int64_t query,
+                                  const int32_t *rows, panel_mask lanes, int worker)
+{
+    const hunt *h = s->hunt;
+    scanner *own = &s->scanners[worker];
+    ranked_lane ranked[PANEL];
+    h->job->kernels->rank_panel(queries, (int)(query % PANEL), own->panel, ranked);
+    panel_mask offered = 0;
+    for (int i = 0; i < least(PANEL, h->k + h->request->among_themselves); i++)
+        offered |= lane_bit((int)(ranked[i] % PANEL)) & lanes;
+    for (panel_mask rest = offered; rest;)
+        collector_offer_row(&own->collectors[query], h, rows[take_lane(&rest)], worker);
+    return offered;
+}
+
 static void test_panel(const scan *s, int64_t index, const int32_t *rows, panel_mask lanes,
                        int worker)
 {
@@ -53,16 +71,24 @@ static void test_panel(const scan *s, int64_t index, const int32_t *rows, panel_
     const int64_t first = index * PANEL;
     const radius_queries queries =
         tree_packet(h->tree, s->panels + index * tree_panel_size(h->tree), own->limits + first);
+    const int count = (int)least(PANEL, s->count - first);
+    panel_mask offered[PANEL] = {0};
+    if (!own->started && h->k && h->k < PANEL) {
+        for (int query = 0; query < count; query++)
+            offered[query] = offer_likeliest(s, &queries, first + query, rows, lanes, worker);
+        collectors_settle(h, worker);
+        for (int query = 0; query < count; query++)
+            update_limit(s, own, first + query);
+    }
     const panel_mask by_products = own->by_products[index];
     radius_answer answer;
     h->job->kernels->product_tile(&queries, by_products, own->panel, &answer);
     const panel_mask hit_by_products = answer.hit;
-    h->job->kernels->radius_tile(&queries, first_lanes(s->count - first) & ~by_products, own->panel,
-                                 &answer);
+    h->job->kernels->radius_tile(&queries, first_lanes(count) & ~by_products, own->panel, &answer);
     answer.hit |= hit_by_products;
     for (panel_mask rest = answer.hit; rest;) {
         const int query = take_lane(&rest);
-        for (panel_mask found = answer.possible[query] & lanes; found;)
+        for (panel_mask found = answer.possible[query] & lanes & ~offered[query]; found;)
             collector_offer_row(&own->collectors[first + query], h, rows[take_lane(&found)],
                                 worker);
     }
@@ -75,13 +101,14 @@ static void scan_leaves(void *work, int64_t begin, int64_t end, int worker)
 {
     const scan *s = work;
     const tree *t = s->hunt->tree;
-    const scanner *own = &s->scanners[worker];
+    scanner *own = &s->scanners[worker];
     for (int64_t leaf = begin; leaf < end; leaf++) {
         int32_t rows[PANEL];
-        float norms[PANEL];
-        image_rows(s, t->metric, leaf * PANEL, rows, own->panel, norms, own->scratch);
-        for (int64_t i = 0; i < s->panel_count; i++)
+        image_rows(s, t->metric, leaf * PANEL, rows, own->panel, NULL, own->scratch);
+        for (int64_t i = 0;
+             i < s->panel_count && (i == 0 || !job_should_stop(s->hunt->job, worker)); i++)
             test_panel(s, i, rows, tree_lanes(t, leaf), worker);
+        own->started = true;
     }
 }
 
@@ -99,7 +126,7 @@ static void finish_queries(void *work, int64_t begin, int64_t end, int worker)
 static accel_status create_scanners(scan *s, arena *memory)
 {
     const tree *t = s->hunt->tree;
-    s->scanners = arena_take(memory, s->workers, sizeof *s->scanners);
+    s->scanners = arena_take_zeroed(memory, s->workers, sizeof *s->scanners);
     TRY(job_check_memory(s->hunt->job, memory));
     for (scanner *own = s->scanners; own < s->scanners + s->workers; own++) {
         own->collectors = arena_take_zeroed(memory, s->count, sizeof *own->collectors);

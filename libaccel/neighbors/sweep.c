@@ -51,7 +51,7 @@ static void set_bar(const sweep *s, int64_t query, int worker)
             if (n.place >= 0 && n.sum <= ranked[group].distance)
                 ranked[group] = (neighbour){n.sum, n.place};
         }
-    sort_neighbours(ranked, count, ACCEL_BY_DISTANCE, &h->workspaces[worker]);
+    sort_neighbours(ranked, count, ACCEL_BY_DISTANCE, h, worker);
     for (int64_t i = 0; i < count && ranked[i].row != INT32_MAX && c->count < h->k; i++) {
         collector_offer(c, h, s->leaves[ranked[i].row / PANEL], lane_bit(ranked[i].row % PANEL),
                         worker);

@@ -63,6 +63,24 @@ typedef struct {
     const zoom *zoom; /* the frame of the node's box */
 } visit;
 
+/* Counts work, in columns of a tile, and says whether the job goes on. */
+static bool spend(packet *p, int64_t columns)
+{
+    p->unpolled += columns;
+    if (p->unpolled < POLL_COLUMNS)
+        return true;
+    if (job_should_stop(p->hunt->job, p->worker))
+        return false;
+    p->unpolled = 0;
+    return true;
+}
+
+/* At most what measuring a leaf's rows by the definition costs, in those columns. */
+static int64_t measuring_cost(const packet *p)
+{
+    return 4 * p->hunt->queries->width;
+}
+
 static void update_limit(packet *p, int lane)
 {
     const tree *t = p->hunt->tree;
@@ -210,16 +228,15 @@ static void offer_whole_homes(packet *p, int count)
 {
     const hunt *h = p->hunt;
     for (int lane = 0; lane < count; lane++)
-        for (int32_t leaf = p->homes[lane].first; leaf < p->homes[lane].end; leaf++) {
+        for (int32_t leaf = p->homes[lane].first;
+             leaf < p->homes[lane].end && spend(p, measuring_cost(p)); leaf++) {
             if (lane == 0 || p->homes[lane].first != p->homes[lane - 1].first)
                 hunt_prefetch(h, leaf, ~(panel_mask)0);
             collector_offer(&p->collectors[lane], h, leaf, ~(panel_mask)0, p->worker);
         }
     collectors_settle(h, p->worker);
-    for (int lane = 0; lane < count; lane++) {
-        collector_tighten(&p->collectors[lane], h);
+    for (int lane = 0; lane < count; lane++)
         update_limit(p, lane);
-    }
 }
 
 static void start_query(packet *p, const chunk *c, int lane, int32_t index)
@@ -269,7 +286,8 @@ static void take_waiting(packet *p)
 {
     if (!p->waiting_count)
         return;
-    for (const hit *w = p->waiting; w < p->waiting + p->waiting_count; w++)
+    for (const hit *w = p->waiting;
+         w < p->waiting + p->waiting_count && spend(p, measuring_cost(p)); w++)
         collector_offer(&p->collectors[w->lane], p->hunt, w->leaf, w->rows, p->worker);
     collectors_settle(p->hunt, p->worker);
     for (const hit *w = p->waiting; w < p->waiting + p->waiting_count; w++) {
@@ -317,7 +335,6 @@ static void test_leaf(packet *p, int32_t leaf, int32_t next, const panel_mask *a
             take_answer(p, i, leaf, &answer);
         }
     }
-    p->unpolled += p->panel_count * (t->metric->width + 16);
 }
 
 /* Drops the queries that cannot reach a node's box, and says whether any remain. Where boxes rule
@@ -384,10 +401,7 @@ static bool walk(packet *p, visit root)
         for (int32_t leaf = n.first; leaf < least(n.end, n.first + h->telling_leaves); leaf++) {
             test_leaf(p, leaf, depth ? first_leaf(h->tree, pending[depth - 1].node, guide) : leaf,
                       v.asked);
-            if (p->unpolled < POLL_COLUMNS)
-                continue;
-            p->unpolled = 0;
-            if (job_should_stop(h->job, p->worker))
+            if (!spend(p, p->panel_count * (h->tree->metric->width + 16)))
                 return false;
         }
     }
@@ -409,7 +423,7 @@ static void search_packets(void *work, int64_t begin, int64_t end, int worker)
         const int count = (int)least(w->lanes, end - first);
         if (!walk(p, start_packet(p, &w->chunk, w->chunk.sorted + first, count)))
             return;
-        for (int lane = 0; lane < count; lane++)
+        for (int lane = 0; lane < count && spend(p, p->collectors[lane].count); lane++)
             collector_finish(&p->collectors[lane], p->hunt, worker);
     }
 }

@@ -1,6 +1,7 @@
 #include "libaccel/search/metric.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* How far the float32 powers of the CPU and of any OpenCL device may move a Minkowski distance. */
 #define POWER_ERROR 0x1p-13F
@@ -29,6 +30,33 @@ static void read_point(const void *source, int64_t row, double *out)
     metric_point(source, row, out);
 }
 
+static double largest_magnitude(const metric *m, const void *values)
+{
+    enum {
+        FEW_COLUMNS = 32
+    };
+    value_range range = {INFINITY, 0, true};
+    if (m->width > FEW_COLUMNS)
+        m->kernels->survey(values, m->width, &range);
+    for (int64_t c = 0; m->width <= FEW_COLUMNS && c < m->width; c++) {
+        const double size = fabs(value_at(m, values, c));
+        range.largest = size > range.largest ? size : range.largest;
+    }
+    return range.largest;
+}
+
+/* The power of two that brings a size to [1, 2), or a tiny one nearer to that. */
+static double unit_for(double size)
+{
+    if (!(size >= 0x1p-900 && size <= 0x1p900))
+        return ldexp(1, -ilogb(fmax(size, 0x1p-900)));
+    uint64_t bits;
+    memcpy(&bits, &size, sizeof bits);
+    bits = (2 * UINT64_C(1023) - (bits >> 52)) << 52;
+    memcpy(&size, &bits, sizeof size);
+    return size;
+}
+
 static void prepare_rows(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
@@ -39,9 +67,7 @@ static void prepare_rows(void *work, int64_t begin, int64_t end, int worker)
             m->row_cosines[row] = cos(value_at(m, values, 0));
             continue;
         }
-        value_range range = {INFINITY, 0, true};
-        m->kernels->survey(values, m->width, &range);
-        const double unit = ldexp(1, -ilogb(fmax(range.largest, 0x1p-900)));
+        const double unit = unit_for(largest_magnitude(m, values));
         double squares = 0;
         for (int64_t c = 0; c < m->width; c++)
             squares += (value_at(m, values, c) * unit) * (value_at(m, values, c) * unit);
@@ -242,7 +268,8 @@ double metric_reach(const metric *m, double reduced)
     return metric_distance(m, reduced) + m->underflow;
 }
 
-float metric_embed(const metric *m, int64_t row, float *image)
+/* As metric_embed(), but the norm is Euclidean. */
+static float write_image(const metric *m, int64_t row, float *image)
 {
     if (m->kind == ACCEL_HAVERSINE) {
         double point[3];
@@ -257,6 +284,12 @@ float metric_embed(const metric *m, int64_t row, float *image)
         image[0] += (float)(4 * m->frame.scale);
         return -1;
     }
+    return norm;
+}
+
+float metric_embed(const metric *m, int64_t row, float *image)
+{
+    const float norm = write_image(m, row, image);
     if (m->power >= 2)
         return norm;
     /* The 1-norm bounds every other. */
@@ -279,7 +312,10 @@ void metric_panel(const metric *m, const job *j, const int32_t *rows, float *pan
     for (int lane = 0; lane < PANEL; lane++) {
         table_prefetch(m->X, rows[least(lane + 4, PANEL - 1)]);
         lanes[lane] = scratch + lane * m->width;
-        norms[lane] = metric_embed(m, rows[lane], scratch + lane * m->width);
+        if (norms)
+            norms[lane] = metric_embed(m, rows[lane], scratch + lane * m->width);
+        else
+            (void)write_image(m, rows[lane], scratch + lane * m->width);
     }
     j->kernels->transpose(lanes, m->width, panel);
 }

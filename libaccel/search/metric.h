@@ -91,7 +91,8 @@ static inline double metric_image_reach(const metric *m, double reduced)
 /* Writes a row's image, and returns its norm; or -1 for a zero row that is exiled. */
 float metric_embed(const metric *m, int64_t row, float *image);
 
-/* Writes the images of PANEL rows as a panel, and their norms. `scratch` holds PANEL images. */
+/* Writes the images of PANEL rows as a panel, and their norms unless that is null. `scratch` holds
+ * PANEL images. */
 void metric_panel(const metric *m, const job *j, const int32_t *rows, float *panel, float *norms,
                   float *scratch);
 

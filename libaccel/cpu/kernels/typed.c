@@ -1,5 +1,6 @@
 /* The routines that read the caller's values, compiled for each ACCEL_REAL: float and double. */
 #include "libaccel/cpu/kernels/routines.h"
+#include "libaccel/cpu/kernels/wide.h"
 
 typedef ACCEL_REAL real;
 typedef real reals __attribute__((vector_size(sizeof(floats))));
@@ -8,7 +9,9 @@ typedef real_word real_bits __attribute__((vector_size(sizeof(reals))));
 
 enum {
     REALS = sizeof(reals) / sizeof(real),
-    SINGLE = sizeof(real) == sizeof(float)
+    SINGLE = sizeof(real) == sizeof(float),
+    /* A pass over memory asks for the values this far ahead: the processor stops at each page. */
+    AHEAD = 2048 / sizeof(real)
 };
 
 INLINE reals load_reals(const real *from)
@@ -43,6 +46,7 @@ static void survey(const void *data, int64_t count, value_range *range)
     reals smallest = zero + INFINITY, largest = zero;
     real_bits poisoned = {0};
     for (int64_t i = 0; i < count; i += REALS) {
+        __builtin_prefetch(values + i + AHEAD);
         reals v = zero;
         if (i + REALS <= count)
             v = load_reals(values + i);
@@ -130,6 +134,7 @@ static float embed(const void *data, int64_t columns, double factor, const frame
         UNROLL
         for (int h = 0; h < 2; h++) {
             const int64_t at = c + h * DOUBLES;
+            __builtin_prefetch(row + at + AHEAD / 4);
             doubles v = (load_widened(row + at) * factor - load_doubles(origin + at)) * scale;
             v = smaller_doubles(larger_doubles(v, splat_double(-IMAGE_CLAMP)),
                                 splat_double(IMAGE_CLAMP));
@@ -268,21 +273,135 @@ static void transform(const table *X, int64_t begin, int64_t end, const double *
     }
 }
 
-static void sparse_products(const table *X, int64_t row, const double *matrix, int64_t width,
-                            double *products)
+static void label_narrow(const table *X, int64_t begin, int64_t end, const double *points,
+                         int64_t count, int32_t *labels)
+{
+    enum {
+        ROWS = 8 * DOUBLES
+    };
+    const int64_t columns = X->columns;
+    for (int64_t first = begin; first < end; first += ROWS) {
+        _Alignas(64) double values[7][ROWS];
+        for (int64_t i = 0; i < ROWS; i++) {
+            const real *row = table_row(X, least(first + i, end - 1));
+            for (int64_t c = 0; c < columns; c++)
+                values[c][i] = row[c];
+        }
+        for (int64_t at = 0; at < least(ROWS, end - first); at += DOUBLES) {
+            doubles best = splat_double(INFINITY);
+            longs label = {0};
+            for (int64_t i = 0; i < count; i++) {
+                doubles total = {0};
+                for (int64_t c = 0; c < columns; c++) {
+                    const doubles gap = load_doubles(values[c] + at) - points[i * columns + c];
+                    total += gap * gap;
+                }
+                label = choose_longs(total < best, splat_long(i), label);
+                best = smaller_doubles(total, best);
+            }
+            for (int lane = 0; lane < least(DOUBLES, end - first - at); lane++)
+                labels[first + at + lane] = (int32_t)label[lane];
+        }
+    }
+}
+
+/* For a constant number of lanes from `first` on. */
+INLINE double estimate_lanes(int lanes, const table *X, int64_t row, const centre_lanes *c,
+                             int64_t first, double *estimates)
 {
     const real *values = (const real *)X->data;
-    const int64_t begin = X->row_starts[row], end = X->row_starts[row + 1];
-    for (int64_t first = 0; first < width; first += STRIP) {
-        doubles sums[STRIP / DOUBLES] = {0};
-        for (int64_t e = begin; e < end; e++) {
-            const double *lanes = matrix + X->indices[e] * width + first;
-            UNROLL
-            for (int v = 0; v < STRIP / DOUBLES; v++)
-                sums[v] += (double)values[e] * load_doubles(lanes + v * DOUBLES);
-        }
-        memcpy(products + first, sums, sizeof sums);
+    doubles products[2 * SPARSE_LANES / DOUBLES] = {0};
+    double squares = 0;
+    for (int64_t e = X->row_starts[row]; e < X->row_starts[row + 1]; e++) {
+        const double value = values[e], *column = c->by_column + X->indices[e] * c->width + first;
+        squares += value * value;
+        UNROLL
+        for (int v = 0; v < lanes / DOUBLES; v++)
+            products[v] += value * load_doubles(column + v * DOUBLES);
     }
+    UNROLL
+    for (int v = 0; v < lanes / DOUBLES; v++)
+        store_doubles(estimates + first + v * DOUBLES,
+                      (squares + load_doubles(c->squares + first + v * DOUBLES)) - 2 * products[v]);
+    return squares;
+}
+
+static inline double sparse_estimates(const table *X, int64_t row, const centre_lanes *c,
+                                      double *estimates)
+{
+    double squares = 0;
+    int64_t first = 0;
+    for (; first + 2 * SPARSE_LANES <= c->width; first += 2 * SPARSE_LANES)
+        squares = estimate_lanes(2 * SPARSE_LANES, X, row, c, first, estimates);
+    return first < c->width ? estimate_lanes(SPARSE_LANES, X, row, c, first, estimates) : squares;
+}
+
+static void sparse_labels(const table *X, int64_t begin, int64_t end, const centre_lanes *c,
+                          double error, double floor, double *estimates, int32_t *labels)
+{
+    for (int64_t row = begin; row < end; row++) {
+        const double squares = sparse_estimates(X, row, c, estimates);
+        doubles ceiling = splat_double(INFINITY);
+        for (int64_t i = 0; i < c->width; i += DOUBLES) {
+            const doubles slack = error * (squares + load_doubles(c->squares + i));
+            ceiling = smaller_doubles(load_doubles(estimates + i) + slack, ceiling);
+        }
+        ceiling = floor - spread_greatest(-ceiling);
+        int64_t contenders = 0, last = 0;
+        for (int64_t i = 0; i < c->width; i += DOUBLES) {
+            const doubles slack = error * (squares + load_doubles(c->squares + i));
+            const uint32_t lanes = doubles_at_most(load_doubles(estimates + i) - slack, ceiling);
+            contenders += (lanes != 0) + ((lanes & (lanes - 1)) != 0);
+            last += (i + __builtin_ctz(lanes | 1U << DOUBLES)) & -(int64_t)(lanes != 0);
+        }
+        labels[row] = contenders == 1 ? (int32_t)last : -1;
+    }
+}
+
+/* As sparse_distance(), with NaN where that would turn to exact sums. */
+static doubles define_lanes(const table *X, int64_t row, const centre_lanes *c, int64_t first)
+{
+    const real *values = (const real *)X->data;
+    const doubles squares = load_doubles(c->squares + first), zero = {0}, one = splat_double(1);
+    doubles stored = zero, covered = zero, covered_light = zero, nonzeros = zero, heavies = zero;
+    for (int64_t e = X->row_starts[row]; e < X->row_starts[row + 1]; e++) {
+        const doubles value = load_doubles(c->by_column + X->indices[e] * c->width + first);
+        const doubles difference = (double)values[e] - value, square = value * value;
+        const longs heavy = square > HEAVY_SHARE * squares;
+        stored += difference * difference;
+        covered += square;
+        covered_light += choose_doubles(heavy, zero, square);
+        nonzeros += choose_doubles(value != zero, one, zero);
+        heavies += choose_doubles(heavy, one, zero);
+    }
+    const double share = surviving_share(X, row);
+    const doubles light_squares = load_doubles(c->light_squares + first);
+    const doubles plain = stored + (squares - covered),
+                  light = stored + (light_squares - covered_light);
+    const longs light_serves =
+        (heavies == load_doubles(c->heavies + first)) & (light >= share * light_squares);
+    const doubles partly = choose_doubles(plain >= share * squares, plain,
+                                          choose_doubles(light_serves, light, splat_double(NAN)));
+    return choose_doubles(nonzeros == load_doubles(c->nonzeros + first), stored, partly);
+}
+
+static bool sparse_roots(const table *X, int64_t row, const centre_lanes *c, double *estimates,
+                         void *distances)
+{
+    const double squares = sparse_estimates(X, row, c, estimates), share = surviving_share(X, row);
+    bool settled = true;
+    for (int64_t first = 0; first < c->count; first += DOUBLES) {
+        doubles found = load_doubles(estimates + first);
+        const longs lost = found < share * (squares + load_doubles(c->squares + first));
+        if (any_lane(lost)) {
+            found = choose_doubles(lost, define_lanes(X, row, c, first), found);
+            settled &= !any_lane(~(found >= 0));
+        }
+        store_doubles(estimates + first, square_root_doubles(found));
+    }
+    for (int64_t i = 0; i < c->count; i++)
+        ((real *)distances)[i] = (real)estimates[i];
+    return settled;
 }
 
 const typed_kernels PER_ISA(GLUE(typed, ACCEL_REAL)) = {
@@ -294,5 +413,8 @@ const typed_kernels PER_ISA(GLUE(typed, ACCEL_REAL)) = {
     .rough_distance = rough_distance,
     .point_distance = point_distance,
     .transform = transform,
-    .sparse_products = sparse_products,
+    .label_narrow = label_narrow,
+    .sparse_estimates = sparse_estimates,
+    .sparse_labels = sparse_labels,
+    .sparse_roots = sparse_roots,
 };

@@ -61,6 +61,18 @@ INLINE bool any_at_least(doubles a, doubles b)
 #endif
 }
 
+/* Bit i is set where a[i] <= b[i]. */
+INLINE uint32_t doubles_at_most(doubles a, doubles b)
+{
+#if FLOATS == 16
+    return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ);
+#elif defined(X86)
+    return (uint32_t)X86(movemask_pd)((doubles)(a <= b));
+#else
+    return (uint32_t)(a[0] <= b[0]) | (uint32_t)(a[1] <= b[1]) << 1;
+#endif
+}
+
 /* Puts the greatest value in every lane. */
 INLINE doubles spread_greatest(doubles v)
 {
