@@ -16,6 +16,7 @@ from .._inputs import FLOAT_TYPES, as_count, as_floats, as_weights, is_float_mat
 from .._offload import Method, refuse_overrides, run
 from .._randomness import rewound_on_failure
 from .kmeans_starts import choose_starts
+from .plain_rows import query_rows
 
 _CONVERSION: dict[str, Any] = {
     "accept_sparse": "csr",
@@ -71,7 +72,7 @@ def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
 def predict(self: Any, X: Any) -> NDArray[np.int32]:
     refuse_overrides(self, KMeans, _stock.KMEANS_PREDICT_STEPS)
     check_is_fitted(self)
-    with validated(self, X, reset=False, **_CONVERSION) as data:
+    with query_rows(self, X, **_CONVERSION) as data:
         labels = np.empty(data.shape[0], dtype=np.int32)
         run(_native.kmeans_predict, data, centers=as_floats(self.cluster_centers_), labels=labels)
     return labels
@@ -80,7 +81,7 @@ def predict(self: Any, X: Any) -> NDArray[np.int32]:
 def score(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
     refuse_overrides(self, KMeans, _stock.KMEANS_PREDICT_STEPS)
     check_is_fitted(self)
-    with validated(self, X, reset=False, **_CONVERSION) as data:
+    with query_rows(self, X, **_CONVERSION) as data:
         weights = as_weights(_checked_weights(sample_weight, data))
         centers = as_floats(self.cluster_centers_)
         return -run(_native.kmeans_inertia, data, centers=centers, weights=weights)

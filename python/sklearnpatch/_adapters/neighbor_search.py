@@ -21,7 +21,8 @@ from .neighbor_queries import Search, searching
 def _validate(estimator: Any, X: Any, *y: Any, **checks: Any) -> Any:
     """Spare X stock's search for NaN, which the index makes, and a plain one its other checks."""
     try:
-        if not (is_float_matrix(X) and X.flags.c_contiguous):
+        is_whole = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "iu"
+        if not ((is_whole or is_float_matrix(X)) and X.flags.c_contiguous):
             return validate_data(estimator, X, *y, **checks | {"ensure_all_finite": False})
         targets = [validate_data(estimator, y=given, multi_output=True) for given in y]
         rows = validate_data(estimator, np.asarray(X), skip_check_array=True)

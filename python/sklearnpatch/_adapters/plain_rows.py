@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, csr_matrix
 from sklearn.utils.validation import validate_data
 
 from .._inputs import FLOAT_TYPES, validated
@@ -30,8 +31,8 @@ def plain_rows(estimator: Any, X: Any, float_type: type[np.floating[Any]]) -> ND
 
 @contextmanager
 def query_rows(estimator: Any, X: Any, **conversion: Any) -> Iterator[Any]:
-    """As `validated`, for a fitted estimator that turns whole numbers into float64."""
-    rows = plain_rows(estimator, X, np.float64)
+    """As `validated`, for a fitted estimator that takes CSR and makes whole numbers float64."""
+    rows = X if _is_plain_csr(estimator, X) else plain_rows(estimator, X, np.float64)
     if rows is None:
         with validated(estimator, X, reset=False, **conversion) as data:
             yield data
@@ -44,6 +45,17 @@ def query_rows(estimator: Any, X: Any, **conversion: Any) -> Iterator[Any]:
         except ValueError as stock_error:
             raise stock_error from None
         raise
+
+
+def _is_plain_csr(estimator: Any, X: Any) -> bool:
+    return bool(
+        type(X) in (csr_array, csr_matrix)
+        and X.dtype in FLOAT_TYPES
+        and X.indices.dtype == X.indptr.dtype == np.int32
+        and X.shape[0]
+        and X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
+        and not hasattr(estimator, "feature_names_in_")
+    )
 
 
 def _is_number(dtype: Any) -> bool:

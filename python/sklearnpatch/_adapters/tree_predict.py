@@ -19,6 +19,7 @@ from .. import _native, _stock
 from .._inputs import as_flat, is_float_matrix, refuse_sparse
 from .._offload import Function, Method, refuse_overrides, run
 from . import tree_models
+from .plain_rows import plain_rows
 from .tree_models import Ensemble
 
 _unchecked_predict = DecisionTreeClassifier.predict
@@ -34,8 +35,11 @@ def _rows(
 
     They reject infinity as they read, so stock's pass is needed only to word an error.
     """
+    plain = plain_rows(estimator, X, np.float32)
     try:
-        if is_float_matrix(X):
+        if plain is not None:
+            rows = plain
+        elif is_float_matrix(X):
             rows = validate_data(estimator, np.asarray(X), reset=False, skip_check_array=True)
         else:
             rows = X if issparse(X) else stock_check(X)
@@ -44,7 +48,7 @@ def _rows(
             raise ValueError("Input X contains NaN.")
         yield rows
     except ValueError:
-        if is_float_matrix(X):
+        if plain is not None or is_float_matrix(X):
             try:
                 stock_check(X)
             except ValueError as stock_error:

@@ -1,0 +1,114 @@
+"""The routes that keep small calls quick give the answers of the routes that they bypass."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import cluster as stock_cluster
+from sklearn import tree as stock_tree
+
+import oracles
+from run_modes import CPU, cpu_modes
+from sklearnpatch._adapters.tree_layout import tree_layout
+from sklearnpatch.cluster import KMeans
+from sklearnpatch.neighbors import NearestNeighbors
+from sklearnpatch.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+RANDOM = np.random.default_rng(0)
+FLAT = RANDOM.normal(size=(2100, 3)) @ RANDOM.normal(size=(3, 50))  # Its tree is logged.
+
+
+def trees_built(caplog):
+    return caplog.text.count("principal directions")
+
+
+def test_brute_force_builds_a_tree_only_once_that_pays(caplog):
+    with CPU.active(), caplog.at_level(logging.DEBUG, logger="sklearnpatch"):
+        model = NearestNeighbors().fit(FLAT)
+        scanned = model.kneighbors(FLAT[:3])
+        assert trees_built(caplog) == 0
+        for _ in range(20):
+            assert_array_equal(model.kneighbors(FLAT[:3]), scanned)
+        assert trees_built(caplog) == 1
+
+
+def test_threads_that_search_at_once_build_one_tree(caplog):
+    with CPU.active(), caplog.at_level(logging.DEBUG, logger="sklearnpatch"):
+        model = NearestNeighbors(n_neighbors=1).fit(FLAT)
+        with ThreadPoolExecutor(4) as pool:
+            answers = list(pool.map(model.kneighbors, [FLAT[:600]] * 4))
+    assert trees_built(caplog) == 1
+    for _, indices in answers:
+        assert_array_equal(indices[:, 0], np.arange(600))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine"])
+def test_a_scan_shared_among_threads_finds_the_true_neighbours(metric):
+    rows = np.rint(3 * RANDOM.normal(size=(4000, 19))).astype(np.float32)
+    queries = rows[:35].astype(np.float64)
+    reduced = oracles.reduced_distances(rows, metric, queries=queries)
+    if metric == "cosine":  # These sums are exact, so ties fall as in the documented formula.
+        squares = (rows.astype(np.float64) ** 2).sum(axis=1)
+        reduced = 1 - queries @ rows.T / np.sqrt(np.outer(squares[:35], squares))
+    order = np.argsort(reduced, axis=1, kind="stable")
+    for mode in cpu_modes():
+        with mode.active():
+            model = NearestNeighbors(metric=metric).fit(rows)
+            for k in (5, 70):
+                assert_array_equal(model.kneighbors(queries, k)[1], order[:, :k], str(mode))
+
+
+def test_this_versions_trees_can_be_read_in_place():
+    assert tree_layout() is not None
+
+
+@pytest.mark.parametrize("max_features", [None, 1])
+@pytest.mark.parametrize("depth", [2, None])
+def test_random_splits_without_ranks_are_stocks(depth, max_features):
+    X = RANDOM.normal(size=(600, 12)) * [1e-45, 1e-8, 1e30, *[1] * 9]
+    X[:, 3], X[:, 4], X[::7, 5] = np.sign(X[:, 3]) * 0.0, -np.abs(X[:, 4]), np.nan
+    y = RANDOM.integers(3, size=len(X))
+    parameters = {"splitter": "random", "max_depth": depth, "max_features": max_features}
+    expected = stock_tree.DecisionTreeClassifier(random_state=0, **parameters).fit(X, y).tree_
+    with CPU.active():
+        found = DecisionTreeClassifier(random_state=0, **parameters).fit(X, y).tree_
+    for name in ("feature", "threshold", "n_node_samples"):
+        assert_array_equal(getattr(found, name), getattr(expected, name))
+
+
+def test_sparse_rows_with_a_timestamp_keep_nine_digits_in_any_batch():
+    X = RANDOM.normal(size=(300, 40)) * (RANDOM.random((300, 40)) < 0.1)
+    X[5:, 0] = 1.7e9 + RANDOM.uniform(0, 30, len(X) - 5)
+    rows = sparse.csr_array(X)
+    for mode in cpu_modes():
+        with mode.active():
+            model = KMeans(11, random_state=0).fit(rows)
+            distances = model.transform(rows)
+            assert_array_equal(model.transform(rows[7:8]), distances[7:8])
+        exact = oracles.squared_distances(X, model.cluster_centers_)
+        assert_allclose(distances**2, exact, rtol=1e-9)
+        assert_array_equal(model.labels_, exact.argmin(axis=1))
+
+
+@pytest.mark.parametrize(
+    "types", [["int64"] * 3, ["bool", "int8", "float32"], ["uint8", "float64", "int32"]], ids=str
+)
+def test_plain_frames_skip_checks_but_not_stocks_answers_or_errors(types):
+    frame = pd.DataFrame(RANDOM.uniform(0, 99, (60, 3)), columns=list("abc"))
+    frame = frame.astype(dict(zip("abc", types, strict=True)))
+    y = RANDOM.normal(size=len(frame))
+    for ours, stock in (
+        (KMeans(4, random_state=0), stock_cluster.KMeans),
+        (DecisionTreeRegressor(random_state=0), stock_tree.DecisionTreeRegressor),
+    ):
+        with CPU.active():
+            ours.fit(frame, y)
+            assert_array_equal(ours.predict(frame), stock.predict(ours, frame))
+            with pytest.raises(ValueError, match="feature names"):
+                ours.predict(frame[list("bac")])
+            with pytest.raises(ValueError, match="Input X contains infinity"):
+                ours.predict(frame.assign(c=np.inf))
