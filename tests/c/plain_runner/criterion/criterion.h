@@ -35,6 +35,7 @@ void plain_register(const char *name, const plain_suite *suite, void (*body)(voi
         }                                                                           \
     } while (0)
 
+#define cr_assert_fail(...) cr_assert(false, __VA_ARGS__)
 #define cr_assert_eq(a, b, ...) cr_assert((a) == (b), __VA_ARGS__)
 #define cr_assert_gt(a, b, ...) cr_assert((a) > (b), __VA_ARGS__)
 #define cr_assert_lt(a, b, ...) cr_assert((a) < (b), __VA_ARGS__)
