@@ -35,13 +35,19 @@ static bool passes(const test *t)
         exit(EXIT_SUCCESS);
     }
     int status;
-    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+    cr_assert(child > 0 && waitpid(child, &status, 0) == child);
+    if (WIFSIGNALED(status))
+        (void)fprintf(stderr, "%s\n", strsignal(WTERMSIG(status)));
+    return status == 0;
 }
 
-int main(void)
+/* With an argument, runs only the tests whose names contain it. */
+int main(int argc, char **argv)
 {
     bool all_passed = test_count > 0;
     for (const test *t = tests; t < tests + test_count; t++) {
+        if (argc > 1 && !strstr(t->name, argv[1]))
+            continue;
         const bool passed = passes(t);
         (void)fprintf(stderr, "[%s] %s\n", passed ? "PASS" : "FAIL", t->name);
         all_passed &= passed;

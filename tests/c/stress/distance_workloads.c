@@ -223,20 +223,21 @@ static accel_status create_and_search(accel_context *c, const workload *w, void 
     workload search = *w;
     search.index = index;
     if (status == ACCEL_OK)
-        status = (w->digest ? find_within : find_nearest)(c, &search, out);
+        status = (w->k ? find_nearest : find_within)(c, &search, out);
     accel_index_destroy(index);
     return status;
 }
 
 static void add_lazy_searches(workload **list, accel_matrix X, accel_metric metric, double radius)
 {
-    workload w = {"scanning", create_and_search, 8,      digest_lists,
-                  .X = X,     .other = X,        .k = 5, .radius = radius};
+    workload w = {"scanning", create_and_search, 8, digest_lists, .X = X,
+                  .other = X, .radius = radius};
     accel_index_options_init(&w.index_options, sizeof w.index_options);
     w.index_options.metric = metric;
     w.index_options.lazy = true;
     w.X.rows = QUERIES;
     add_workload(list, w);
+    w.k = 5;
     w.digest = NULL;
     w.writes_as_it_goes = true;
     w.output_bytes = 16 * X.rows * w.k;
@@ -273,5 +274,30 @@ workload *neighbour_workloads(void)
     add_index(&list, "copies", blobs(ACCEL_FLOAT32, 300, 3, 2, 0), ACCEL_EUCLIDEAN, 0);
     add_index(&list, "blurred", with_a_blur(blobs(ACCEL_FLOAT64, 3000, 3, 1, 1)), ACCEL_EUCLIDEAN,
               0.1);
+    return list;
+}
+
+workload *large_distance_workloads(void)
+{
+    workload *list = NULL;
+    const accel_matrix X = blobs(ACCEL_FLOAT32, 20000, 16, 30, 3);
+    workload *w = add_kmeans(&list, "tall, by column", with_layout(&X, COLUMN_MAJOR), 12);
+    add_uses_of_centres(&list, w);
+    w = add_kmeans(&list, "tall, with empty clusters", X, 4);
+    w->kmeans.init = ACCEL_KMEANS_CENTERS;
+    w->kmeans.initial_centers = scratch(4 * X.columns, sizeof(double));
+    w = add_kmeans(&list, "tall and sparse", X, 4);
+    (void)sparsify(&X, &w->csr);
+    w->cpu_only = true;
+    add_uses_of_centres(&list, w);
+    add_uses_of_centres(
+        &list, add_kmeans(&list, "many centres", blobs(ACCEL_FLOAT32, 300, 600, 9, 3), 128));
+
+    add_index(&list, "tall", X, ACCEL_MANHATTAN, 15);
+    workload *lazy = NULL;
+    add_lazy_searches(&lazy, X, ACCEL_EUCLIDEAN, 5);
+    for (; lazy; lazy = lazy->next)
+        if (lazy->X.rows == QUERIES)
+            add_workload(&list, *lazy);
     return list;
 }

@@ -190,6 +190,8 @@ static void check_alone(const workload *w)
     }
 }
 FOR_EACH_FAMILY(alone, check_alone)
+TEST_FAMILY(alone, check_alone, large_distance)
+TEST_FAMILY(alone, check_alone, large_tree)
 
 /* They share the inputs, and any index or forest. */
 static void check_together(const workload *w)

@@ -96,6 +96,8 @@ static void check_the_cpu_further(const workload *list)
     }
 }
 FOR_EACH_FAMILY(further, check_the_cpu_further)
+TEST_FAMILY(further, check_the_cpu, large_distance)
+TEST_FAMILY(further, check_the_cpu, large_tree)
 
 /* The kernels in a GPU's shapes, and buffers so small that they take turns, have other requests. */
 static void check_the_device(const workload *list)

@@ -230,3 +230,15 @@ workload *prediction_workloads(void)
         add_uses_of_model(&list, w);
     return list;
 }
+
+workload *large_tree_workloads(void)
+{
+    workload *list = NULL;
+    add_uses_of_model(&list, add_boosting(&list, "very tall", 70000, ACCEL_LOSS_QUANTILE, 0));
+    add_boosting(&list, "very tall, with classes", 30000, ACCEL_LOSS_LOG, 3)->boosting.rounds = 1;
+    const accel_matrix X = blobs(ACCEL_FLOAT32, 20000, 16, 5, 3);
+    workload *w = add_forest(&list, "tall", X, ACCEL_GINI, 6, 1);
+    w->forest.max_depth = 12;
+    add_uses_of_model(&list, w);
+    return list;
+}

@@ -42,6 +42,9 @@ workload *neighbour_workloads(void);
 workload *forest_workloads(void);
 workload *boosting_workloads(void);
 workload *prediction_workloads(void);
+/* Large enough for even the cheapest loops to be shared among threads. */
+workload *large_distance_workloads(void);
+workload *large_tree_workloads(void);
 
 /* Defines a test of `check` in `suite` for each family. */
 #define FOR_EACH_FAMILY(suite, check)    \
