@@ -15,8 +15,15 @@ from . import _stock
 from ._offload import Function, Method, accelerate
 from ._registry import Estimator
 
-# Another version may compute something else under the same names, so only these are patched.
-_KNOWN_VERSIONS = ("1.7", "1.8", "1.9")
+# Another release may compute something else under the same names, so only tested ones are patched.
+_OLDEST_RELEASE = (1, 7)
+_NEWEST_RELEASES = {
+    "dbscan": (1, 10),
+    "kmeans": (1, 10),
+    "neighbors": (1, 10),
+    "trees": (1, 9),
+    "hist_boosting": (1, 9),
+}
 
 _built: dict[Estimator, Mapping[str, Function]] = {}
 
@@ -50,9 +57,9 @@ def accelerated_methods(estimators: Iterable[Estimator]) -> dict[Estimator, Mapp
 
 def misfit_of(adapter_module: str) -> str | None:
     """Say how the installed scikit-learn differs from what that adapter needs, if it does."""
-    release = re.match(r"\d+\.\d+", sklearn.__version__)
-    if release is None or release[0] not in _KNOWN_VERSIONS:
-        return f"is not one of the tested versions, {_KNOWN_VERSIONS[0]} to {_KNOWN_VERSIONS[-1]}"
+    release = tuple(map(int, re.findall(r"\d+", sklearn.__version__)[:2]))
+    if not _OLDEST_RELEASE <= release <= _NEWEST_RELEASES[adapter_module]:
+        return "is not a version that they were tested with"
     moved = _stock.moved_names(adapter_module)
     return _has_changed(moved) if moved else None
 
