@@ -197,9 +197,10 @@ def index_within(
     """Return the starts, indices and distances that `allocate` made for (queries, entries)."""
 
 # Each tree's nodes, each one's values, features, outputs, classes, and boosting's rate and start.
+# The first two may instead be `tree_` objects and their TreeLayout.
 _Ensemble: TypeAlias = tuple[
-    tuple[NDArray[np.void], ...],
-    tuple[NDArray[np.float64], ...],
+    tuple[Any, ...],
+    tuple[NDArray[np.float64], ...] | tuple[type, int, int, int, int],
     int,
     int,
     int,
