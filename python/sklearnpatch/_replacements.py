@@ -58,8 +58,9 @@ def accelerated_methods(estimators: Iterable[Estimator]) -> dict[Estimator, Mapp
 def misfit_of(adapter_module: str) -> str | None:
     """Say how the installed scikit-learn differs from what that adapter needs, if it does."""
     release = tuple(map(int, re.findall(r"\d+", sklearn.__version__)[:2]))
-    if not _OLDEST_RELEASE <= release <= _NEWEST_RELEASES[adapter_module]:
-        return "is not a version that they were tested with"
+    newest = _NEWEST_RELEASES[adapter_module]
+    if not _OLDEST_RELEASE <= release <= newest:
+        return "is outside the tested range, {}.{} to {}.{}".format(*_OLDEST_RELEASE, *newest)
     moved = _stock.moved_names(adapter_module)
     return _has_changed(moved) if moved else None
 

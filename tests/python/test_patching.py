@@ -285,7 +285,7 @@ def test_unknown_version_leaves_everything_stock_with_one_warning(run_code):
         """
     )
     [warning] = process.stdout.splitlines()
-    assert "1.70.0 is not a version that they were tested with" in warning
+    assert "1.70.0 is outside the tested range, 1.7 to" in warning
     assert process.stderr == ""
 
 
