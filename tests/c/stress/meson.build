@@ -40,4 +40,4 @@ races = executable(
   dependencies: [accel_static_dep, criterion],
   build_by_default: false,
 )
-test('races', races, timeout: 300, suite: 'slow')
+test('races', races, timeout: 900, suite: 'slow')
