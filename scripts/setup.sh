@@ -93,7 +93,7 @@ import sys, tomllib
 with open(sys.argv[1], "rb") as file:
     config = tomllib.load(file)
 project = config["project"]
-# Pillow decodes the tour's photo. A newer scikit-learn would be left unpatched.
+# Pillow decodes the tour's photo. A newer scikit-learn would be patched only in part.
 base = [*config["build-system"]["requires"], *project["dependencies"], "pillow", "scikit-learn<1.10"]
 groups = {"base": base, **project["optional-dependencies"]}
 print(*groups[sys.argv[2]], sep="\n")

@@ -38,6 +38,7 @@ FALLBACKS = re.compile(
     r"metric is a \w+"
     r"|metric is '(?!euclidean|l[12]|manhattan|cityblock|chebyshev|minkowski|cosine|haversine)\w+'"
     r"|criterion is ('absolute_error'|a \w+)"
+    r"|min_impurity_decrease is set with 'friedman_mse'"
     r"|loss is a \w+"
     r"|X has NaN, which scikit-learn splits otherwise before 1.9"
     r"|X is (sparse|a \w+)"
