@@ -28,15 +28,24 @@ def make_queries(kind, X, seed):
 
 def search_everywhere(modes, X, queries, k, radius, **parameters):
     results = []
-    for mode in modes:
-        with mode.active():
-            model = NearestNeighbors(**parameters).fit(X)
-            distances, indices = model.kneighbors(queries, k)
-            lists = model.radius_neighbors(queries, radius, sort_results=True)[1]
+
+    def search(model, mode):
+        distances, indices = model.kneighbors(queries, k)
+        lists = model.radius_neighbors(queries, radius, sort_results=True)[1]
         results.append((distances, indices, [list(rows) for rows in lists]))
         assert_array_equal(indices, results[0][1], err_msg=str(mode))
         assert_array_equal(distances, results[0][0], err_msg=str(mode))
         assert results[-1][2] == results[0][2], mode
+
+    for mode in modes:
+        with mode.active():
+            model = NearestNeighbors(**parameters).fit(X)
+            search(model, mode)
+            # Brute force scans for its first 16 searches, and then builds the tree.
+            if mode.target == "cpu" and model._fit_method == "brute":
+                for _ in range(14):
+                    model.kneighbors(X[:1], 1)
+                search(model, mode)
     return results[0]
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .. import _stock
 
 _MOST_ROWS = 16
+_MOST_UNCODED_VALUES = 500
 _NUMBERS = {float, int, bool}
 # Up to this, integers and floats compare in Python as they do in NumPy.
 _EXACT_LIMIT = 2**53
@@ -40,8 +41,9 @@ def _is_frame(X: Any, library: str) -> bool:
 def _records(X: Any, names: Any, *, coded: bool) -> Any:
     """None also where whole arrays are converted sooner."""
     if names is None:
-        if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "iu" and len(X) <= _MOST_ROWS:
-            return X.tolist()
+        if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "iu":
+            is_small = len(X) <= _MOST_ROWS and (coded or X.size <= _MOST_UNCODED_VALUES)
+            return X.tolist() if is_small else None
         is_plain = type(X) is list and len(X) <= _MOST_ROWS and set(map(type, X)) == {list}
         return X if is_plain and not coded else None
     if _is_frame(X, "polars") and len(X) <= _MOST_ROWS and X.columns == names.tolist():

@@ -14,15 +14,16 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from .. import _stock
 from .._errors import UnsupportedError
 from .._inputs import as_flat
+from .tree_layout import TreeLayout, tree_layout
 
 _TREE_METHODS = frozenset({"apply", "predict", "predict_proba", _stock.TREE_CHECK_ROWS})
 
 
 class Ensemble(NamedTuple):
-    """The fields of accel_ensemble. A rate means boosting."""
+    """The fields of accel_ensemble. A rate means boosting; with a layout, `nodes` has `tree_`s."""
 
-    nodes: tuple[NDArray[np.void], ...]
-    values: tuple[NDArray[np.float64], ...]
+    nodes: tuple[Any, ...]
+    values: tuple[NDArray[np.float64], ...] | TreeLayout
     features: int
     outputs: int
     classes: int
@@ -53,14 +54,20 @@ def of_forest(forest: Any, features: int) -> Ensemble:
     return _averaged(forest, forest.estimators_, features)
 
 
-def of_boosting(booster: Any, features: int) -> Ensemble:
-    """The trees and the rate, with no start."""
+def of_boosting(booster: Any, features: int, *, in_place: bool = False) -> Ensemble:
+    """The trees and the rate, with no start.
+
+    `in_place` is for scores, which stock takes from each `tree_` without asking its estimator.
+    """
     trees = booster.estimators_.ravel().tolist()
-    _refuse_foreign(trees, DecisionTreeRegressor, features)
     classes = getattr(booster, "n_classes_", 0)
     if booster.estimators_.shape[1] != (classes if classes > 2 else 1):
         raise UnsupportedError("estimators_ does not have a column for each score")
-    return Ensemble(*_arrays(trees, (1, 1)), features, 1, classes, float(booster.learning_rate))
+    rest = features, 1, classes, float(booster.learning_rate)
+    if in_place and (layout := tree_layout()):
+        return Ensemble(_structures(trees), layout, *rest)
+    _refuse_foreign(trees, DecisionTreeRegressor, features)
+    return Ensemble(*_arrays(trees, (1, 1)), *rest)
 
 
 def starts_alike(booster: Any) -> bool:
@@ -87,13 +94,17 @@ def _averaged(estimator: Any, trees: Sequence[Any], features: int) -> Ensemble:
     return Ensemble(*_arrays(trees, (outputs, classes or 1)), features, outputs, classes)
 
 
+def _structures(trees: Sequence[Any]) -> tuple[Any, ...]:
+    structures = tuple([getattr(tree, "tree_", None) for tree in trees])
+    if set(map(type, structures)) != {_stock.tree_structure}:
+        raise UnsupportedError("a tree_ is missing, or is not scikit-learn's")
+    return structures
+
+
 def _arrays(
     trees: Sequence[Any], node_shape: tuple[int, int]
 ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-    structures = [getattr(tree, "tree_", None) for tree in trees]
-    if set(map(type, structures)) != {_stock.tree_structure}:
-        raise UnsupportedError("a tree_ is missing, or is not scikit-learn's")
-    nodes, values = _stock.tree_arrays(structures)
+    nodes, values = _stock.tree_arrays(list(_structures(trees)))
     if {array.shape[1:] for array in values} != {node_shape}:
         raise UnsupportedError("a tree's outputs or classes are not the estimator's")
     return nodes, values

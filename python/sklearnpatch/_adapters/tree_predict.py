@@ -149,7 +149,7 @@ def _boosted_scores(self: Any, X: Any) -> Any:
     check_is_fitted(self)
     refuse_overrides(self, GradientBoostingRegressor, _stock.BOOSTING_PREDICT_STEPS)
     with _rows(self, X, stock_check, allow_nan=False) as rows:
-        ensemble, starts = tree_models.of_boosting(self, rows.shape[1]), None
+        ensemble, starts = tree_models.of_boosting(self, rows.shape[1], in_place=True), None
         if tree_models.starts_alike(self):
             ensemble = tree_models.with_common_start(ensemble, self)
         else:
