@@ -63,11 +63,11 @@ def of_boosting(booster: Any, features: int, *, in_place: bool = False) -> Ensem
     classes = getattr(booster, "n_classes_", 0)
     if booster.estimators_.shape[1] != (classes if classes > 2 else 1):
         raise UnsupportedError("estimators_ does not have a column for each score")
-    rest = features, 1, classes, float(booster.learning_rate)
+    rate = float(booster.learning_rate)
     if in_place and (layout := tree_layout()):
-        return Ensemble(_structures(trees), layout, *rest)
+        return Ensemble(_structures(trees), layout, features, 1, classes, rate)
     _refuse_foreign(trees, DecisionTreeRegressor, features)
-    return Ensemble(*_arrays(trees, (1, 1)), *rest)
+    return Ensemble(*_arrays(trees, (1, 1)), features, 1, classes, rate)
 
 
 def starts_alike(booster: Any) -> bool:
