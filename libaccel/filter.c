@@ -3,7 +3,8 @@
 accel_status frame_find_origin(job *j, row_reader read, const void *source, int64_t rows,
                                int64_t columns, double *origin)
 {
-    const int64_t count = least(rows, ORIGIN_SAMPLE);
+    /* The sort is quadratic, and should cost less than a pass over the rows. */
+    const int64_t count = least(rows, clamp(rows / 32, 5, ORIGIN_SAMPLE));
     arena memory = {0};
     double *sample = arena_take_zeroed(&memory, count + 1, (size_t)columns * sizeof(double));
     TRY(job_check_memory(j, &memory));

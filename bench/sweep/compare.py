@@ -27,8 +27,9 @@ STOCK_PATIENCE = 1.5  # Stock is stopped at this many times ours, plus the secon
 STOCK_GRACE_SECONDS = 0.2
 CLOSE_RATIO = 1.25
 COLD_SECONDS = 0.1
-MOST_ROUNDS = 6
-MOST_SECONDS = 2  # after which no third round starts
+CLOSE_ROUNDS = 4
+MOST_ROUNDS = 40  # for a call that seems too slow
+MOST_SECONDS = 3  # after which no third round starts
 
 
 def compare(case: Case, call: Call, ours: Worker, stock: Worker) -> Result:
@@ -43,6 +44,8 @@ def compare(case: Case, call: Call, ours: Worker, stock: Worker) -> Result:
             result = replace(result, stock=theirs.seconds, stock_stopped=theirs.stopped)
         # A first call is cold, which only matters if it is short.
         if result.ratio >= CLOSE_RATIO and (rounds > 1 or result.stock > COLD_SECONDS):
+            break
+        if rounds >= CLOSE_ROUNDS and not result.too_slow:
             break
         if rounds > 1 and rounds * (result.ours + result.stock) > MOST_SECONDS:
             break
@@ -83,7 +86,8 @@ def main(arguments: list[str]) -> int:
     path = chosen.results or build / f"sweep-{chosen.threads}-{chosen.clock}.jsonl"
     known = results.load(path)
 
-    names, pending = [], []
+    names: list[str] = []
+    pending = []
     for case in all_cases():
         calls = {case.name(c): c for c in case.calls if re.search(chosen.pattern, case.name(c))}
         names += calls

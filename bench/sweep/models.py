@@ -50,7 +50,7 @@ class Model:
         """The estimator, with rounds and trees cut to what keeps a fit to seconds."""
         estimator = CLASSES[self.estimator]()
         values = table.layout.rows * table.layout.columns
-        economies = {
+        economies: dict[str, Any] = {
             "random_state": 0,
             "n_estimators": 10 if values <= 10**6 else 2,
             "max_iter": 10 if values <= 10**7 else 2,

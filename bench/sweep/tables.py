@@ -1,5 +1,6 @@
 """Tables of any shape. They are quick to make, so none is stored."""
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -69,9 +70,8 @@ KINDS: dict[str, Callable[[Generator, int, int], Matrix]] = {
 
 
 def as_frame(X: Matrix) -> Any:
-    import pandas as pd
-
-    return pd.DataFrame(X.astype(np.float64), columns=[f"x{c}" for c in range(X.shape[1])])
+    pandas = importlib.import_module("pandas")
+    return pandas.DataFrame(X.astype(np.float64), columns=[f"x{c}" for c in range(X.shape[1])])
 
 
 FORMS: dict[str, Callable[[Matrix], Any]] = {

@@ -101,7 +101,7 @@ static double find_scale(const metric *m, double *point)
 {
     double sizes[ORIGIN_SAMPLE];
     int count = 0;
-    for (int s = 0; s < ORIGIN_SAMPLE; s++) {
+    for (int s = 0; s < ORIGIN_SAMPLE && (count < 5 || count < m->X->rows / 32); s++) {
         metric_point(m, random_below(3, (uint64_t)s, m->X->rows), point);
         double size = 0;
         for (int64_t c = 0; c < m->width; c++) {
@@ -312,7 +312,11 @@ void metric_panel(const metric *m, const job *j, const int32_t *rows, float *pan
     for (int lane = 0; lane < PANEL; lane++) {
         table_prefetch(m->X, rows[least(lane + 4, PANEL - 1)]);
         lanes[lane] = scratch + lane * m->width;
-        if (norms)
+        if (lane > 0 && rows[lane] == rows[lane - 1]) {
+            lanes[lane] = lanes[lane - 1];
+            if (norms)
+                norms[lane] = norms[lane - 1];
+        } else if (norms)
             norms[lane] = metric_embed(m, rows[lane], scratch + lane * m->width);
         else
             (void)write_image(m, rows[lane], scratch + lane * m->width);

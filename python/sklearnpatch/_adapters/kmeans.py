@@ -16,7 +16,7 @@ from .._inputs import FLOAT_TYPES, as_count, as_floats, as_weights, is_float_mat
 from .._offload import Method, refuse_overrides, run
 from .._randomness import rewound_on_failure
 from .kmeans_starts import choose_starts
-from .plain_rows import query_rows
+from .plain_rows import is_plain_csr, query_rows
 
 _CONVERSION: dict[str, Any] = {
     "accept_sparse": "csr",
@@ -89,7 +89,7 @@ def score(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
 
 def distances_to_centers(self: Any, X: Any) -> NDArray[np.floating[Any]]:
     """X is known to be valid, but `fit_transform` passes it as the user did."""
-    if not is_float_matrix(X):
+    if not (is_float_matrix(X) or is_plain_csr(self, X)):
         X = check_array(X, ensure_all_finite=False, **_CONVERSION)
     centers = as_floats(self.cluster_centers_)
     X = X.astype(np.promote_types(X.dtype, centers.dtype), copy=False)

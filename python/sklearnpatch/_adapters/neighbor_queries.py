@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._errors import UnsupportedError
 from .._inputs import FLOAT_TYPES, as_flat, validated
 from .._offload import run
 from .neighbor_index import Index, index_of
+from .plain_rows import query_rows
 
 Result = TypeVar("Result")
 
@@ -68,7 +70,9 @@ def searching(estimator: Any, X: Any) -> Iterator[Search]:
         yield Search(index, index.rows, True, estimator.n_jobs)
         return
     refuse_sparse_queries(estimator, X)
-    with validated(estimator, X, reset=False, accept_sparse="csr") as queries:
+    # An array of whole numbers is converted a chunk at a time.
+    checked = partial(validated, reset=False) if isinstance(X, np.ndarray) else query_rows
+    with checked(estimator, X, accept_sparse="csr") as queries:
         refuse_sparse_queries(estimator, queries)
         yield Search(index, queries, False, estimator.n_jobs)
 

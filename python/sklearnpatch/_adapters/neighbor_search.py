@@ -7,27 +7,40 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.neighbors import VALID_METRICS, BallTree, KDTree
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _native, _stock
 from .._errors import UnsupportedError
-from .._inputs import as_flat, is_float_matrix, refuse_sparse, require_finite
+from .._inputs import FLOAT_TYPES, as_flat, refuse_sparse, require_finite
 from .deferred_tree import DeferredBallTree, DeferredKDTree
 from .metrics import native_metric
 from .neighbor_index import forget_index, metric_of, misses_columns, prepare_index
 from .neighbor_queries import Search, searching
+from .plain_rows import frame_values
+
+
+def _is_plain(array: Any, dimensions: int) -> bool:
+    is_array = type(array) in (np.ndarray, np.memmap) and array.ndim == dimensions and array.size
+    return bool(is_array and (array.dtype.kind in "iu" or array.dtype in FLOAT_TYPES))
+
+
+def _checked_targets(estimator: Any, y: Any, count: int) -> Any:
+    if not (_is_plain(y, 1) and np.isfinite(y).all()):
+        y = validate_data(estimator, y=y, multi_output=True)
+    if y.shape[0] != count:
+        raise ValueError("X and y differ in length")
+    return np.asarray(y) if isinstance(y, np.memmap) else y
 
 
 def _validate(estimator: Any, X: Any, *y: Any, **checks: Any) -> Any:
     """Spare X stock's search for NaN, which the index makes, and a plain one its other checks."""
     try:
-        is_whole = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "iu"
-        if not ((is_whole or is_float_matrix(X)) and X.flags.c_contiguous):
+        rows = X if isinstance(X, np.ndarray) else frame_values(X)
+        if not _is_plain(rows, 2):
             return validate_data(estimator, X, *y, **checks | {"ensure_all_finite": False})
-        targets = [validate_data(estimator, y=given, multi_output=True) for given in y]
-        rows = validate_data(estimator, np.asarray(X), skip_check_array=True)
-        if targets and targets[0].shape[0] != len(rows):
-            check_consistent_length(rows, *targets)
+        rows = np.ascontiguousarray(rows)
+        targets = [_checked_targets(estimator, given, len(rows)) for given in y]
+        validate_data(estimator, X, skip_check_array=True)
         return (rows, *targets) if y else rows
     except ValueError:
         return validate_data(estimator, X, *y, **checks)  # This words the error, and orders it.

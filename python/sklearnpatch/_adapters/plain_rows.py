@@ -23,7 +23,8 @@ def plain_rows(estimator: Any, X: Any, float_type: type[np.floating[Any]]) -> ND
         width = getattr(estimator, "n_features_in_", None)
         rows = X if names is None and X.shape[1:] == (width,) and _is_number(X.dtype) else None
     else:
-        rows = None if names is None else _frame_values(X, names)
+        is_named = _is_frame(X) and names is not None and X.columns.tolist() == names.tolist()
+        rows = frame_values(X) if is_named else None
     if rows is None or not rows.size:
         return None
     return rows if rows.dtype in FLOAT_TYPES else rows.astype(float_type)
@@ -32,7 +33,7 @@ def plain_rows(estimator: Any, X: Any, float_type: type[np.floating[Any]]) -> ND
 @contextmanager
 def query_rows(estimator: Any, X: Any, **conversion: Any) -> Iterator[Any]:
     """As `validated`, for a fitted estimator that takes CSR and makes whole numbers float64."""
-    rows = X if _is_plain_csr(estimator, X) else plain_rows(estimator, X, np.float64)
+    rows = X if is_plain_csr(estimator, X) else plain_rows(estimator, X, np.float64)
     if rows is None:
         with validated(estimator, X, reset=False, **conversion) as data:
             yield data
@@ -47,7 +48,7 @@ def query_rows(estimator: Any, X: Any, **conversion: Any) -> Iterator[Any]:
         raise
 
 
-def _is_plain_csr(estimator: Any, X: Any) -> bool:
+def is_plain_csr(estimator: Any, X: Any) -> bool:
     return bool(
         type(X) in (csr_array, csr_matrix)
         and X.dtype in FLOAT_TYPES
@@ -62,9 +63,13 @@ def _is_number(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and (dtype.kind in "biu" or dtype in FLOAT_TYPES)
 
 
-def _frame_values(X: Any, names: NDArray[Any]) -> NDArray[Any] | None:
-    pandas = sys.modules.get("pandas")
-    if pandas is None or type(X) is not pandas.DataFrame or X.columns.tolist() != names.tolist():
+def _is_frame(X: Any) -> bool:
+    return type(X) is getattr(sys.modules.get("pandas"), "DataFrame", None)
+
+
+def frame_values(X: Any) -> NDArray[Any] | None:
+    """Return a pandas frame of plain numbers in their common type, or else None."""
+    if not (_is_frame(X) and X.size):
         return None
     dtypes = set(X.dtypes.tolist())
     if not all(map(_is_number, dtypes)):
