@@ -57,7 +57,7 @@ static void choose_groups(nearest_centres *c, bool once)
 /* Then measuring every distance in float64 takes less than making a row's image. */
 static bool is_narrow(const nearest_centres *c)
 {
-    return c->columns < 8 &&
+    return c->columns < 16 &&
            c->count * (c->columns + 1) <= 16 * c->job->kernels->nearest->vector_floats;
 }
 

@@ -3,7 +3,10 @@
 #include <inttypes.h>
 
 enum {
-    SURVEY_VALUES = 1 << 17
+    SURVEY_VALUES = 1 << 17,
+    /* The processor's own prefetching stops at each page, so each block asks for a later one. */
+    BLOCK_BYTES = 512,
+    AHEAD_BYTES = 2048
 };
 
 typedef struct {
@@ -16,10 +19,15 @@ static inline void survey_run(survey *s, accel_type type, int64_t first, int64_t
 {
     const void *data = s->X.data;
     int32_t missing = 0, infinite = 0;
-    for (int64_t i = 0; i < count; i++) {
-        const int32_t bits = float_bits((float)load_value(data, type, first + i * stride));
-        missing |= -(int32_t)bits_are_nan(bits);
-        infinite |= -((bits & INT32_MAX) == INFINITY_BITS);
+    const int64_t bytes = (int64_t)type_bytes(type), block = BLOCK_BYTES / bytes;
+    for (int64_t begin = 0; begin < count; begin += block) {
+        if (stride == 1 && (count - begin) * bytes > AHEAD_BYTES + BLOCK_BYTES)
+            prefetch_bytes((const char *)data + (first + begin) * bytes + AHEAD_BYTES, BLOCK_BYTES);
+        for (int64_t i = begin; i < least(begin + block, count); i++) {
+            const int32_t bits = float_bits((float)load_value(data, type, first + i * stride));
+            missing |= -(int32_t)bits_are_nan(bits);
+            infinite |= -((bits & INT32_MAX) == INFINITY_BITS);
+        }
     }
     if (missing && !s->missing)
         s->missing = true;

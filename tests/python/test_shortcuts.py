@@ -112,3 +112,13 @@ def test_plain_frames_skip_checks_but_not_stocks_answers_or_errors(types):
                 ours.predict(frame[list("bac")])
             with pytest.raises(ValueError, match="Input X contains infinity"):
                 ours.predict(frame.assign(c=np.inf))
+
+
+@pytest.mark.parametrize("columns", [1, 7, 8, 11, 15])
+def test_narrow_rows_are_labelled_as_the_fit_labels_them(columns):
+    X = RANDOM.integers(3, size=(203, columns)) / 10
+    for mode in cpu_modes():
+        with mode.active():
+            model = KMeans(3, random_state=0, max_iter=1).fit(X)
+            assert_array_equal(model.predict(X), model.labels_)
+        assert_array_equal(model.labels_, oracles.assign(X, model.cluster_centers_)[0])

@@ -273,6 +273,28 @@ static void transform(const table *X, int64_t begin, int64_t end, const double *
     }
 }
 
+/* As squared_distance(), for under 16 columns, with a row in each lane. */
+INLINE doubles squared_distances(const double *lanes, int64_t stride, const double *centre,
+                                 int64_t columns)
+{
+    doubles total = {0};
+    int64_t c = 0;
+    if (columns >= 8) {
+        doubles s[8];
+        UNROLL
+        for (; c < 8; c++) {
+            const doubles gap = load_doubles(lanes + c * stride) - centre[c];
+            s[c] = gap * gap;
+        }
+        total = ((s[0] + s[4]) + (s[2] + s[6])) + ((s[1] + s[5]) + (s[3] + s[7]));
+    }
+    for (; c < columns; c++) {
+        const doubles gap = load_doubles(lanes + c * stride) - centre[c];
+        total += gap * gap;
+    }
+    return total;
+}
+
 static void label_narrow(const table *X, int64_t begin, int64_t end, const double *points,
                          int64_t count, int32_t *labels)
 {
@@ -281,21 +303,18 @@ static void label_narrow(const table *X, int64_t begin, int64_t end, const doubl
     };
     const int64_t columns = X->columns;
     for (int64_t first = begin; first < end; first += ROWS) {
-        _Alignas(64) double values[7][ROWS];
+        _Alignas(64) double values[15 * ROWS];
         for (int64_t i = 0; i < ROWS; i++) {
             const real *row = table_row(X, least(first + i, end - 1));
             for (int64_t c = 0; c < columns; c++)
-                values[c][i] = row[c];
+                values[c * ROWS + i] = row[c];
         }
         for (int64_t at = 0; at < least(ROWS, end - first); at += DOUBLES) {
             doubles best = splat_double(INFINITY);
             longs label = {0};
             for (int64_t i = 0; i < count; i++) {
-                doubles total = {0};
-                for (int64_t c = 0; c < columns; c++) {
-                    const doubles gap = load_doubles(values[c] + at) - points[i * columns + c];
-                    total += gap * gap;
-                }
+                const doubles total =
+                    squared_distances(values + at, ROWS, points + i * columns, columns);
                 label = choose_longs(total < best, splat_long(i), label);
                 best = smaller_doubles(total, best);
             }
