@@ -1,6 +1,6 @@
 """Run scikit-learn's estimators on libaccel's kernels, on the device of your choice."""
 
-from . import _native
+from . import _native, _threads  # noqa: F401 (threadpoolctl learns of the pool)
 from ._config import config_context, get_config, set_config
 from ._devices import devices
 from ._errors import OffloadError

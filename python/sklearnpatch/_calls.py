@@ -16,7 +16,7 @@ class Outcome(NamedTuple):
     preparatory: bool = False
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class UserCall:
     """A call from outside. Those that it makes on the same estimator are part of it."""
 

@@ -2,10 +2,9 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 
 def when_imported(package: str, action: Callable[[], None]) -> None:
@@ -17,8 +16,7 @@ def when_imported(package: str, action: Callable[[], None]) -> None:
         sys.meta_path.insert(0, watcher)
 
 
-@dataclass(frozen=True)
-class _Watcher:
+class _Watcher(NamedTuple):
     package: str
     action: Callable[[], None]
 
@@ -33,10 +31,9 @@ class _Watcher:
         return None
 
 
-@dataclass(frozen=True)
 class _WatchedLoader:
-    loader: Any
-    watcher: _Watcher
+    def __init__(self, loader: Any, watcher: _Watcher) -> None:
+        self.loader, self.watcher = loader, watcher
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.loader, name)

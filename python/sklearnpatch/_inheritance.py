@@ -1,11 +1,12 @@
 """What a worker takes over from the thread that gives it work."""
 
 import logging
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from . import _config, _stock_classes
+from . import _config, _log, _profile, _stock_classes
 from ._log import logger
 from ._registry import Estimator
+from ._worker_hooks import reach_workers
 
 
 class Inheritance(NamedTuple):
@@ -20,3 +21,19 @@ def bequeath() -> Inheritance:
     if log_level == logging.NOTSET:  # On a worker's logger, that would mean "ask the root".
         log_level = logging.DEBUG
     return Inheritance(_stock_classes.to_lend(), _config.snapshot(), log_level)
+
+
+class Will:
+    """Unpickling this gives a new child process the state of the thread that pickled it."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _inherit, (bequeath(), _log.goes_to_stderr(), _profile.journals())
+
+
+def _inherit(inheritance: Inheritance, logs_to_stderr: bool, journals: list[str]) -> None:
+    _stock_classes.borrow(inheritance.patched)
+    _config.adopt(inheritance.settings)
+    if inheritance.log_level is not None:
+        (_log.log_to_stderr if logs_to_stderr else logger.setLevel)(inheritance.log_level)
+    _profile.inherited_journals.extend(journals)
+    reach_workers()

@@ -12,28 +12,20 @@ from typing import Any
 
 from . import _calls, _config, _news, _profile, _stock_classes, _threads
 from ._inheritance import Inheritance, bequeath
+from ._worker_hooks import reach_workers
 
 _Job = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 
 
-@functools.cache
-def install() -> None:
-    """Wrap `joblib.Parallel`. This lasts, as running workers must also hear of an unpatching."""
-    import joblib
-
-    run_jobs = joblib.Parallel.__call__
-
-    @functools.wraps(run_jobs)
-    def run_jobs_with_inheritance(self: Any, iterable: Iterable[_Job]) -> Any:
-        caller = _Caller(self.n_jobs)
-        jobs = (_CountedJobs if isinstance(iterable, Sized) else _Jobs)(iterable, caller)
-        try:
-            return run_jobs(self, jobs)
-        except KeyboardInterrupt:
-            caller.abandoned[0] = True
-            raise
-
-    joblib.Parallel.__call__ = run_jobs_with_inheritance
+@contextmanager
+def accompanied(jobs: Iterable[_Job], n_jobs: int) -> Iterator[Iterable[_Job]]:
+    """Give the block the jobs, each with this thread's state."""
+    caller = _Caller(n_jobs)
+    try:
+        yield (_CountedJobs if isinstance(jobs, Sized) else _Jobs)(jobs, caller)
+    except KeyboardInterrupt:
+        caller.abandoned[0] = True
+        raise
 
 
 class _Caller:
@@ -91,7 +83,7 @@ class _RemoteCaller:
             with _working_for(settings, call, None):
                 return task()
 
-        install()
+        reach_workers()
         self._lend_patch()
         share = _threads.worker_share(self.n_jobs, self.budget)
         with _working_for(settings._replace(thread_share=share), call, None):

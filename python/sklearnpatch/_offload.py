@@ -10,8 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from . import _config, _profile, _stock
 from ._calls import STOCK_DEVICE, Outcome, UserCall, thread
@@ -26,8 +25,7 @@ Function = Callable[..., Any]
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
-class Method:
+class Method(NamedTuple):
     """How to accelerate one method of an estimator."""
 
     name: str

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, overload
 
 from . import _stock_classes
-from ._child_processes import reach_workers
 from ._registry import ESTIMATORS, Estimator
+from ._worker_hooks import reach_workers
 
 Names = str | Iterable[str] | None
 

@@ -1,11 +1,10 @@
 """The estimators that have adapters."""
 
 import pkgutil
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Estimator:
+class Estimator(NamedTuple):
     package: str
     name: str
     adapter_module: str

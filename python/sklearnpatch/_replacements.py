@@ -113,16 +113,20 @@ def _replace(estimator: Estimator, stock_class: type, method: Method) -> Functio
 
 
 def _matches(method: Method, stock: Function | None) -> bool:
-    if stock is None:
+    if stock is None or method.adapter is None:
+        return stock is not None
+    if not hasattr(inspect.unwrap(stock), "__code__"):
         return False
-    if method.adapter is None:
-        return True
     ours, theirs = _parameters(method.adapter), _parameters(stock)
     # An adapter may hand on the arguments that it does not name.
     named = ours.index("args") if "args" in ours else None
     return ours[:named] == theirs[:named]
 
 
-@functools.cache
-def _parameters(function: Function) -> list[str]:
-    return list(inspect.signature(function).parameters)[1:]
+def _parameters(function: Function) -> tuple[str, ...]:
+    """Those after `self`. A signature object would take ten times as long."""
+    code = inspect.unwrap(function).__code__
+    variadic = sum(
+        bool(code.co_flags & flag) for flag in (inspect.CO_VARARGS, inspect.CO_VARKEYWORDS)
+    )
+    return tuple(code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount + variadic])

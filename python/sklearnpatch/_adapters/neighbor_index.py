@@ -20,7 +20,7 @@ from .._offload import run
 from .metrics import Metric, native_metric
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Index:
     handle: object
     rows: Any

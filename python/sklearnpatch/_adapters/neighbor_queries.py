@@ -22,7 +22,7 @@ _CHUNK_VALUES = 2**20
 _FEWEST_CHUNK_ROWS = 2048
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Search:
     index: Index
     queries: Any

@@ -5,7 +5,6 @@ Forests and boosting run stock's own code, with the one step that builds trees r
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from functools import partial
 from inspect import unwrap
 from typing import Any
@@ -99,11 +98,11 @@ def _deferred(function: Any) -> Any:
     return lambda *args, **kwargs: partial(function, *args, **kwargs)
 
 
-@dataclass
 class _Recorder:
     """Stands in for a tree, to learn what stock would fit it on."""
 
-    random_state: RandomState
+    def __init__(self, random_state: RandomState) -> None:
+        self.random_state = random_state
 
     def _fit(self, X: Any, y: Any, **arguments: Any) -> None:
         self.data, self.arguments = (X, y), arguments
@@ -139,13 +138,13 @@ def _build_trees(forest: Any, deferred: Iterable[partial[Any]]) -> list[Any]:
     return trees
 
 
-@dataclass
 class _Boosting:
     """What the stages of one fit share."""
 
-    columns: object = None
-    parameters: dict[str, Any] | None = None
-    plan: Plan | None = None
+    def __init__(self, columns: object = None) -> None:
+        self.columns = columns
+        self.parameters: dict[str, Any] | None = None
+        self.plan: Plan | None = None
 
 
 # The fits under way, by the estimator's identity.
@@ -175,7 +174,7 @@ def fit_stage(self: Any, *args: Any, **kwargs: Any) -> Any:
                 refuse_unsupported(tree, X)
                 shared.plan = plan_tree(tree, X, y, sample_weight=sample_weight, **arguments)
                 shared.parameters = parameters
-            plan = replace(shared.plan, y=as_floats(y).reshape(-1, 1), weights=sample_weight)
+            plan = shared.plan._replace(y=as_floats(y).reshape(-1, 1), weights=sample_weight)
             grow_one(tree, plan, shared.columns)
 
         tree.fit = fit_once

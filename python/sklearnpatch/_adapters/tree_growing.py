@@ -6,7 +6,6 @@ notes what it was asked. The trees are then grown to that plan.
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -49,8 +48,7 @@ class Rules(NamedTuple):
     monotonic: Any
 
 
-@dataclass
-class Plan:
+class Plan(NamedTuple):
     rules: Rules
     X: Any
     scale: float
@@ -189,6 +187,6 @@ def grow_one(tree: Any, plan: Plan, columns: object = None) -> None:
     weighted = len(plan.y) if plan.weights is None else np.count_nonzero(plan.weights)
     if columns is None and 0 < 4 * weighted < len(plan.y):
         kept = np.flatnonzero(plan.weights)
-        plan = replace(plan, X=plan.X[kept], y=plan.y[kept], weights=plan.weights[kept])
+        plan = plan._replace(X=plan.X[kept], y=plan.y[kept], weights=plan.weights[kept])
     sample = plan.weights, draw_seed(plan.random_state)
     grow([tree], plan, lambda _: sample, columns=columns)
