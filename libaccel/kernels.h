@@ -70,7 +70,7 @@ typedef struct typed_kernels {
      * `strips` holds the centres as [strip][column][STRIP]. */
     void (*transform)(const table *X, int64_t begin, int64_t end, const double *strips,
                       int64_t count, void *distances);
-    /* As nearest(), for each of rows [begin, end), which have under 8 columns. */
+    /* As nearest(), for each of rows [begin, end), which have under 16 columns. */
     void (*label_narrow)(const table *X, int64_t begin, int64_t end, const double *centres,
                          int64_t count, int32_t *labels);
     /* Writes |x|^2 - 2 x.c + |c|^2 for each lane, adding a row's entries in order. Returns |x|^2.

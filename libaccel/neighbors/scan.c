@@ -71,7 +71,7 @@ static void test_panel(const scan *s, int64_t index, const int32_t *rows, panel_
     const int64_t first = index * PANEL;
     const radius_queries queries =
         tree_packet(h->tree, s->panels + index * tree_panel_size(h->tree), own->limits + first);
-    const int count = (int)least(PANEL, s->count - first);
+    const int count = (int)clamp(s->count - first, 0, PANEL);
     panel_mask offered[PANEL] = {0};
     if (!own->started && h->k && h->k < PANEL) {
         for (int query = 0; query < count; query++)
