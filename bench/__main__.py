@@ -19,7 +19,11 @@ from bench.datasets import DEBIAN_FASHION_FOLDER, Folders
 from bench.race import Settings, race
 from bench.workloads import SUITES, Suite, Workload
 
-COMMANDS = {"sweep": "bench.sweep.compare", "growth": "bench.sweep.growth"}
+COMMANDS = {
+    "sweep": "bench.sweep.compare",
+    "growth": "bench.sweep.growth",
+    "startup": "bench.startup",
+}
 
 
 def positive(text: str) -> int:

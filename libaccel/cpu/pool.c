@@ -236,8 +236,7 @@ static void withdraw(loop *l)
         until.tv_nsec += WAIT_NANOSECONDS;
         until.tv_sec += until.tv_nsec / 1000000000;
         until.tv_nsec %= 1000000000;
-        if (pthread_cond_clockwait(&pool.finished, &pool.lock, CLOCK_MONOTONIC, &until) == 0)
-            continue;
+        (void)pthread_cond_clockwait(&pool.finished, &pool.lock, CLOCK_MONOTONIC, &until);
         pthread_mutex_unlock(&pool.lock);
         (void)job_should_stop(l->job, 0);
         lock_pool();

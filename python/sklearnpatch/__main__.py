@@ -1,16 +1,14 @@
 """python -m sklearnpatch: run an unchanged program with scikit-learn patched."""
 
 import argparse
-import importlib.util
 import logging
 import multiprocessing.util
 import os
-import runpy
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import _native, devices, patch_sklearn, profile
+from . import _native, _program, devices, patch_sklearn, profile
 from ._log import log_to_stderr
 from ._text import format_table
 
@@ -63,16 +61,6 @@ def _device_table() -> str:
     return format_table([header, *rows], right_aligned=(3,))
 
 
-def _run_program(script: str | None, module: str, arguments: list[str]) -> None:
-    sys.argv = [script or module, *arguments]
-    if script is None:
-        runpy.run_module(module, run_name="__main__", alter_sys=True)
-        return
-    if not sys.flags.safe_path:
-        sys.path[0] = str(Path(script).resolve().parent)
-    runpy.run_path(script, run_name="__main__")
-
-
 def _profile_until_exit() -> None:
     """The table comes once the program's own threads and processes have ended."""
     recording = ExitStack()
@@ -84,13 +72,6 @@ def _profile_until_exit() -> None:
 
     # A negative priority runs after the children are joined, and only in this process.
     multiprocessing.util.Finalize(None, finish, exitpriority=-1)
-
-
-def _module_exists(module: str) -> bool:
-    try:
-        return importlib.util.find_spec(module) is not None
-    except (ImportError, ValueError):
-        return False
 
 
 def main(arguments: list[str]) -> None:
@@ -116,11 +97,21 @@ def main(arguments: list[str]) -> None:
 
     patch_sklearn(verbose=False)
     # Finding a module runs its parent packages, so this comes after the patch.
-    if options.module is not None and not _module_exists(options.module):
-        parser.error(f"no module named {options.module!r}")
+    if options.script is None:
+        program, missing = (
+            _program.from_module(options.module),
+            f"no module named {options.module!r}",
+        )
+    else:
+        program, missing = (
+            _program.from_script(options.script),
+            f"no __main__ in {options.script!r}",
+        )
+    if program is None:
+        parser.error(missing)
     if options.profile:
         _profile_until_exit()
-    _run_program(options.script, options.module, arguments[own_count:])
+    program.run(arguments[own_count:])
 
 
 if __name__ == "__main__":

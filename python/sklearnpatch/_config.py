@@ -19,11 +19,19 @@ class Settings(NamedTuple):
     thread_share: int | None
 
 
+# The attributes of the main thread's settings, once it has any.
+_main_thread: list[dict[str, Any]] = []
+
+
 class _ThreadConfig(threading.local):
     chosen_target: str | None = None
     allow_fallback_to_host: bool = False
     thread_share: int | None = None
     """In a worker process, its part of the cores."""
+
+    def __init__(self) -> None:
+        if threading.current_thread() is threading.main_thread():
+            _main_thread[:] = [vars(self)]
 
     @property
     def target(self) -> str:
@@ -34,8 +42,24 @@ current = _ThreadConfig()
 
 
 def snapshot() -> Settings:
-    """Return this thread's settings, in a form that no longer depends on the environment."""
-    return Settings(current.target, current.allow_fallback_to_host, current.thread_share)
+    return Settings(current.chosen_target, current.allow_fallback_to_host, current.thread_share)
+
+
+def for_child() -> Settings:
+    """A pool replaces its workers from a thread of its own, which stands for the main one."""
+    own = snapshot()
+    if any(own) or not _main_thread:
+        return own
+    return Settings._make(map(_main_thread[0].get, Settings._fields, own))
+
+
+def _pass_to_forked_child() -> None:
+    adopt(for_child())
+    _main_thread[:] = [vars(current)]
+
+
+# The forking thread is the child's main one, so its settings must exist before that.
+os.register_at_fork(before=snapshot, after_in_child=_pass_to_forked_child)
 
 
 def adopt(settings: Settings) -> None:
@@ -45,7 +69,7 @@ def adopt(settings: Settings) -> None:
 @contextmanager
 def applied(settings: Settings | None = None) -> Iterator[None]:
     """Adopt the settings, if any, and undo that and any other change as the block ends."""
-    previous = Settings(current.chosen_target, current.allow_fallback_to_host, current.thread_share)
+    previous = snapshot()
     try:
         adopt(settings or previous)
         yield
@@ -55,7 +79,7 @@ def applied(settings: Settings | None = None) -> Iterator[None]:
 
 def bound_to_settings(function: Callable[..., Result]) -> Callable[..., Result]:
     """Return a function that runs under the present settings, whenever it is called."""
-    settings = snapshot()
+    settings = snapshot()._replace(chosen_target=current.target)
 
     def bound(*arguments: Any) -> Result:
         with applied(settings):

@@ -1,5 +1,6 @@
 """What a worker takes over from the thread that gives it work."""
 
+import importlib
 import logging
 from typing import Any, NamedTuple
 
@@ -16,21 +17,24 @@ class Inheritance(NamedTuple):
     """None while the log is off."""
 
 
-def bequeath() -> Inheritance:
+def bequeath(settings: _config.Settings) -> Inheritance:
     log_level = logger.getEffectiveLevel() if logger.isEnabledFor(logging.INFO) else None
     if log_level == logging.NOTSET:  # On a worker's logger, that would mean "ask the root".
         log_level = logging.DEBUG
-    return Inheritance(_stock_classes.to_lend(), _config.snapshot(), log_level)
+    return Inheritance(_stock_classes.to_lend(), settings, log_level)
 
 
 class Will:
     """Unpickling this gives a new child process the state of the thread that pickled it."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _inherit, (bequeath(), _log.goes_to_stderr(), _profile.journals())
+        return _inherit, (bequeath(_config.for_child()), _log.goes_to_stderr(), _profile.journals())
 
 
 def _inherit(inheritance: Inheritance, logs_to_stderr: bool, journals: list[str]) -> None:
+    if inheritance.patched:
+        # Patching as the program imports it could deadlock, if several threads import at once.
+        importlib.import_module("sklearn")
     _stock_classes.borrow(inheritance.patched)
     _config.adopt(inheritance.settings)
     if inheritance.log_level is not None:

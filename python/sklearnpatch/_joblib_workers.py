@@ -3,10 +3,11 @@
 Each task takes the caller's state along, so it does not matter when its worker was started.
 """
 
+import contextvars
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,12 +18,11 @@ from ._worker_hooks import reach_workers
 _Job = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 
 
-@contextmanager
-def accompanied(jobs: Iterable[_Job], n_jobs: int) -> Iterator[Iterable[_Job]]:
-    """Give the block the jobs, each with this thread's state."""
+def run_accompanied(run_jobs: Callable[..., Any], jobs: Iterable[_Job], n_jobs: int) -> Any:
+    """Run the jobs, each with this thread's state."""
     caller = _Caller(n_jobs)
     try:
-        yield (_CountedJobs if isinstance(jobs, Sized) else _Jobs)(jobs, caller)
+        return run_jobs((_CountedJobs if isinstance(jobs, Sized) else _Jobs)(jobs, caller))
     except KeyboardInterrupt:
         caller.abandoned[0] = True
         raise
@@ -33,14 +33,18 @@ class _Caller:
 
     def __init__(self, n_jobs: int) -> None:
         self.n_jobs = n_jobs
-        self.inheritance = bequeath()
+        # A worker that is already running has not seen later changes to the environment.
+        settings = _config.snapshot()
+        target = settings.chosen_target or os.environ.get("ACCEL_TARGET")
+        self.inheritance = bequeath(settings._replace(chosen_target=target))
+        self.context = contextvars.copy_context()
         self.call = _calls.thread.call
         self.abandoned = _calls.thread.abandoned or bytearray(1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         fallback = self.call.outcome if self.call and self.call.fell_back else None
         return _RemoteCaller, (
-            _news.process_identity(),
+            _news.address_of(self.context),
             self.inheritance,
             _profile.is_recording(),
             fallback,
@@ -49,15 +53,14 @@ class _Caller:
         )
 
     def run(self, task: Callable[[], Any]) -> Any:
-        with _working_for(self.inheritance.settings, self.call, self.abandoned):
-            return task()
+        return _run_under(task, self.inheritance.settings, self.call, self.abandoned)
 
 
 @dataclass
 class _RemoteCaller:
     """The same, as tasks in another process see it."""
 
-    identity: str
+    address: _news.Address
     inheritance: Inheritance
     profiles: bool
     fallback: _calls.Outcome | None
@@ -73,39 +76,44 @@ class _RemoteCaller:
         return _RemoteCaller, tuple(vars(self).values())
 
     def _lend_patch(self) -> None:
-        if self.identity != _news.process_identity():
+        if self.address.process != _news.process_identity():
             _stock_classes.borrow(self.inheritance.patched)
 
     def run(self, task: Callable[[], Any]) -> Any:
         call = self.fallback and _calls.UserCall("", None, False, self.fallback)
         settings = self.inheritance.settings
-        if self.identity == _news.process_identity():
-            with _working_for(settings, call, None):
-                return task()
+        if self.address.process == _news.process_identity():
+            return _run_under(task, settings, call, None)
 
         reach_workers()
         self._lend_patch()
         share = _threads.worker_share(self.n_jobs, self.budget)
-        with _working_for(settings._replace(thread_share=share), call, None):
-            return _news.run_and_enclose(
-                task, self.identity, self.inheritance.log_level, profiles=self.profiles
-            )
+        task = functools.partial(
+            _run_under, task, settings._replace(thread_share=share), call, None
+        )
+        return _news.run_and_enclose(
+            task, self.address, self.inheritance.log_level, profiles=self.profiles
+        )
 
 
-@contextmanager
-def _working_for(
-    settings: _config.Settings, call: _calls.UserCall | None, abandoned: bytearray | None
-) -> Iterator[None]:
+def _run_under(
+    task: Callable[[], Any],
+    settings: _config.Settings,
+    call: _calls.UserCall | None,
+    abandoned: bytearray | None,
+) -> Any:
+    """No `contextmanager` here: it assigns to an exception, which a frozen one forbids."""
     state = _calls.thread
-    previous = state.call, state.abandoned
+    previous, previous_settings = (state.call, state.abandoned), _config.snapshot()
     try:
         # The main thread hears Ctrl-C itself, and may carry on after it.
         is_main = threading.current_thread() is threading.main_thread()
         state.call, state.abandoned = call, None if is_main else abandoned
-        with _config.applied(settings):
-            yield
+        _config.adopt(settings)
+        return task()
     finally:
         state.call, state.abandoned = previous
+        _config.adopt(previous_settings)
 
 
 class _Task:

@@ -1,11 +1,14 @@
 """A worker process's log lines and profiled calls, sent home with each task's result."""
 
+import contextvars
 import logging
 import os
 import threading
+import traceback
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _profile
 from ._log import logger
@@ -26,8 +29,6 @@ class _Outbox:
     def begin_task(self, log_level: int | None, *, profiles: bool) -> None:
         with self._lock:
             self._tasks += 1
-            # A forked worker would otherwise report each call twice.
-            _profile.inherited_journals.clear()
             if profiles:
                 _profile.forward = self._news.append
             if log_level is not None and self._own_level is None:
@@ -74,10 +75,24 @@ def process_identity() -> str:
     return _outbox.identity
 
 
+class Address(NamedTuple):
+    process: str
+    context: int
+
+
+_contexts: weakref.WeakValueDictionary[int, contextvars.Context] = weakref.WeakValueDictionary()
+
+
+def address_of(context: contextvars.Context) -> Address:
+    """Log handlers will see this context, for as long as its owner keeps it."""
+    _contexts[id(context)] = context
+    return Address(process_identity(), id(context))
+
+
 def run_and_enclose(
-    task: Callable[[], Any], addressee: str, log_level: int | None, *, profiles: bool
+    task: Callable[[], Any], addressee: Address, log_level: int | None, *, profiles: bool
 ) -> Any:
-    """Return what becomes the task's result once the process of that identity unpickles it."""
+    """Return what becomes the task's result once the addressee unpickles it."""
     outbox = _outbox
     outbox.begin_task(log_level, profiles=profiles)
     try:
@@ -92,7 +107,7 @@ def run_and_enclose(
 
 @dataclass
 class _Parcel:
-    addressee: str
+    addressee: Address
     news: _News
     result: Any
 
@@ -100,13 +115,24 @@ class _Parcel:
         return _deliver, (self.addressee, self.news, self.result)
 
 
-def _deliver(addressee: str, news: _News, result: Any) -> Any:
+def _deliver(addressee: Address, news: _News, result: Any) -> Any:
     """Unpickling is the one moment, under every backend, at which a single result comes home."""
-    if addressee != process_identity():
+    if addressee.process != process_identity():
         return _Parcel(addressee, news, result)
+    context = _contexts.get(addressee.context, contextvars.Context()).copy()
     for item in news:
         if isinstance(item, logging.LogRecord):
-            logger.handle(item)
+            context.run(_log_here, item)
         else:
             _profile.record(item.name, item.device, item.reason, item.seconds)
     return result
+
+
+def _log_here(sent: logging.LogRecord) -> None:
+    try:
+        # The program's own record factory may add fields.
+        record = logger.makeRecord(logger.name, sent.levelno, "", 0, "", (), None)
+        vars(record).update(vars(sent))
+        logger.handle(record)
+    except Exception:  # noqa: BLE001 (one that escaped unpickling would break the whole pool)
+        traceback.print_exc()

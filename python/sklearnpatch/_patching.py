@@ -59,11 +59,12 @@ def accelerate_subclasses(subclasses: Mapping[Estimator, type]) -> None:
 
     This follows the class statement, in which scikit-learn would wrap `transform` a second time.
     """
-    from ._replacements import accelerated_methods
+    from ._replacements import accelerated_methods, those_that_fit
 
-    for estimator, replacements in accelerated_methods(subclasses).items():
-        for name, replacement in replacements.items():
-            setattr(subclasses[estimator], name, replacement)
+    for estimator in those_that_fit(subclasses):
+        subclass = subclasses[estimator]
+        for name, replacement in accelerated_methods(estimator, subclass).items():
+            setattr(subclass, name, replacement)
     reach_workers()
 
 

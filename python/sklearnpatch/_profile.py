@@ -97,6 +97,7 @@ def record(name: str, device: str, reason: str, seconds: float) -> None:
         report.calls.append(call)
     if take := forward:
         take(call)
+        return
     for journal in inherited_journals:
         with suppress(OSError):  # The file is gone once its block has ended.
             _append(journal, json.dumps(astuple(call)) + "\n")

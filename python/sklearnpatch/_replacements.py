@@ -7,6 +7,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import sklearn
 from sklearn.utils.metaestimators import available_if
@@ -25,26 +26,24 @@ _NEWEST_RELEASES = {
     "hist_boosting": (1, 9),
 }
 
-_built: dict[Estimator, Mapping[str, Function]] = {}
+# Each method with stock's own, which is read before any patch. Empty for an estimator that misfits.
+_pairs: dict[Estimator, list[tuple[Method, Any]]] = {}
 
 
 class _MisfitError(Exception):
     """The message says how the installed scikit-learn differs."""
 
 
-def accelerated_methods(estimators: Iterable[Estimator]) -> dict[Estimator, Mapping[str, Function]]:
-    """Return the replacements by name, for those that fit. One warning names the others, once.
-
-    They are built once, before any patch, so each falls back to the true stock method.
-    """
+def those_that_fit(estimators: Iterable[Estimator]) -> list[Estimator]:
+    """One warning names the others, once."""
     wanted = list(estimators)
     misfits = defaultdict(list)
     for estimator in wanted:
-        if estimator not in _built:
+        if estimator not in _pairs:
             try:
-                _built[estimator] = _build(estimator)
+                _pairs[estimator] = _pair_with_stock(estimator)
             except _MisfitError as misfit:
-                _built[estimator] = {}
+                _pairs[estimator] = []
                 misfits[str(misfit)].append(estimator.name)
     if misfits:
         causes = (
@@ -52,7 +51,16 @@ def accelerated_methods(estimators: Iterable[Estimator]) -> dict[Estimator, Mapp
             for cause, names in misfits.items()
         )
         warnings.warn(f"sklearnpatch does not accelerate {'; or '.join(causes)}", stacklevel=1)
-    return {estimator: _built[estimator] for estimator in wanted if _built[estimator]}
+    return [estimator for estimator in wanted if _pairs[estimator]]
+
+
+@functools.cache
+def accelerated_methods(estimator: Estimator, owner: type) -> Mapping[str, Function]:
+    """Return the replacements by name, for the class of an estimator that fits, or a subclass."""
+    return {
+        method.name: _replace(estimator, owner, method, stock)
+        for method, stock in _pairs[estimator]
+    }
 
 
 def misfit_of(adapter_module: str) -> str | None:
@@ -81,7 +89,7 @@ def _adapters(module: str) -> Mapping[str, tuple[Method, ...]]:
     return methods
 
 
-def _build(estimator: Estimator) -> Mapping[str, Function]:
+def _pair_with_stock(estimator: Estimator) -> list[tuple[Method, Any]]:
     methods = _adapters(estimator.adapter_module)[estimator.name]
     try:
         stock_class = estimator.stock_class
@@ -94,11 +102,10 @@ def _build(estimator: Estimator) -> Mapping[str, Function]:
     ]
     if changed:
         raise _MisfitError(_has_changed(changed))
-    return {method.name: _replace(estimator, stock_class, method) for method in methods}
+    return [(method, inspect.getattr_static(stock_class, method.name)) for method in methods]
 
 
-def _replace(estimator: Estimator, stock_class: type, method: Method) -> Function:
-    stock = inspect.getattr_static(stock_class, method.name)
+def _replace(estimator: Estimator, owner: type, method: Method, stock: Any) -> Function:
     if method.adapter:
         # Python's complaints about arguments use this name.
         inspect.unwrap(method.adapter).__qualname__ = getattr(stock, "fn", stock).__qualname__
@@ -107,8 +114,12 @@ def _replace(estimator: Estimator, stock_class: type, method: Method) -> Functio
     replacement = accelerate(
         f"{estimator.full_name}.{method.name}", method, stock.fn if condition else stock
     )
-    # Pickle finds a function by this name, and stock's may be that of a base class.
-    replacement.__qualname__ = f"{estimator.name}.{method.name}"
+    # Pickle finds a function by these, and stock's may be a base class's. Through its class, a
+    # conditional method gives a new wrapper each time.
+    replacement.__module__ = owner.__module__
+    replacement.__qualname__ = (
+        f"{owner.__name__}.{method.name}{'.__wrapped__' if condition else ''}"
+    )
     return available_if(condition)(replacement) if condition else replacement
 
 

@@ -52,15 +52,16 @@ def to_lend() -> tuple[Estimator, ...]:
 def _apply() -> None:
     # This first, as its import may come back here.
     importlib.import_module("sklearn")
-    from ._replacements import accelerated_methods
+    from ._replacements import accelerated_methods, those_that_fit
 
     with _lock:
         _remove_unwanted()
         wanted = (_requested | _lent) - _displaced.keys()
-        fitting = accelerated_methods(known for known in ESTIMATORS if known in wanted)
-        _requested.difference_update(wanted - fitting.keys())
-        for estimator, replacements in fitting.items():
+        fitting = those_that_fit(known for known in ESTIMATORS if known in wanted)
+        _requested.difference_update(wanted.difference(fitting))
+        for estimator in fitting:
             stock_class = estimator.stock_class
+            replacements = accelerated_methods(estimator, stock_class)
             _displaced[estimator] = {name: vars(stock_class).get(name) for name in replacements}
             for name, replacement in replacements.items():
                 setattr(stock_class, name, replacement)

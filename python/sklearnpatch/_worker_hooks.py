@@ -5,6 +5,7 @@ They last, as running workers must also hear of an unpatching. What they call lo
 
 import functools
 import multiprocessing.spawn
+import sys
 from typing import Any
 
 from ._import_hook import when_imported
@@ -23,12 +24,21 @@ def _wrap_parallel() -> None:
 
     @functools.wraps(run_jobs)
     def run_jobs_with_inheritance(self: Any, iterable: Any) -> Any:
-        from ._joblib_workers import accompanied
+        from ._joblib_workers import run_accompanied
 
-        with accompanied(iterable, self.n_jobs) as jobs:
-            return run_jobs(self, jobs)
+        return run_accompanied(functools.partial(run_jobs, self), iterable, self.n_jobs)
 
     joblib.Parallel.__call__ = run_jobs_with_inheritance
+
+
+class _SearchPath:
+    """Unpickling this sets `sys.path`, on which the child may need to find this package."""
+
+    def __init__(self, folders: list[str]) -> None:
+        self.folders = folders
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return multiprocessing.spawn.prepare, ({"sys_path": self.folders},)
 
 
 def _wrap_spawning() -> None:
@@ -39,6 +49,7 @@ def _wrap_spawning() -> None:
     def prepare_with_inheritance(*args: Any, **kwargs: Any) -> dict[str, Any]:
         from ._inheritance import Will
 
-        return {**prepare(*args, **kwargs), "sklearnpatch": Will()}
+        data = prepare(*args, **kwargs)
+        return {**data, "sklearnpatch": (_SearchPath(data.get("sys_path", sys.path)), Will())}
 
     multiprocessing.spawn.get_preparation_data = prepare_with_inheritance

@@ -1,9 +1,15 @@
 """The patch, the settings, the log and the profile, in joblib's workers and other children."""
 
+import inspect
 import os
+import pickle
+import pkgutil
 import re
 import textwrap
+from contextvars import ContextVar
+from unittest import mock
 
+import cloudpickle
 import joblib
 import pytest
 from joblib import Parallel, delayed
@@ -181,3 +187,76 @@ def test_command_line_reaches_multiprocessing_children(run_python, tmp_path, met
     assert len(re.findall(r"fit_predict: running accel.*\(requested\)", process.stderr)) == 3
     assert re.search(r"DBSCAN.fit_predict +cpu +3 ", process.stderr)
     assert not list(scratch.iterdir())
+
+
+@pytest.mark.usefixtures("patched")
+def test_handlers_see_the_callers_context_and_cannot_break_the_pool(log, capsys):
+    request, seen = ContextVar("request"), []
+
+    def note_and_fail(_):
+        seen.append(request.get())
+        raise LookupError("my filter")
+
+    request.set("mine")
+    log.handler.addFilter(note_and_fail)
+    try:
+        assert len(Parallel(2)([delayed(DBSCAN().fit)(X)] * 2)) == 2
+    finally:
+        log.handler.removeFilter(note_and_fail)
+    assert seen == ["mine"] * 2
+    assert "my filter" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("patched")
+def test_a_worker_may_name_its_own_target():
+    def fit_on_a_missing_device():
+        with mock.patch.dict(os.environ, ACCEL_TARGET="gpu:99"):
+            DBSCAN().fit(X)
+
+    with pytest.raises(OffloadError):
+        Parallel(2)([delayed(fit_on_a_missing_device)()])
+
+
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize("full_name", sklearnpatch.get_patch_names())
+def test_bound_methods_survive_cloudpickle(full_name):
+    for package in ("sklearn", "sklearnpatch"):
+        model = pkgutil.resolve_name(full_name.replace("sklearn", package))()
+        for name in list(vars(type(model))):
+            method = getattr(model, name, None)
+            if inspect.ismethod(method) and "_offload" in method.__code__.co_filename:
+                assert pickle.loads(cloudpickle.dumps(method)).__func__ is method.__func__
+
+
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
+def test_a_pools_replacement_workers_keep_the_target(run_code, method):
+    process = run_code(
+        f"""
+        import multiprocessing
+        from sklearnpatch import get_config, patch_sklearn, set_config
+
+        patch_sklearn("DBSCAN")
+        set_config(target_offload="gpu:99")
+        with multiprocessing.get_context("{method}").Pool(1, maxtasksperchild=1) as pool:
+            print(*(pool.apply(get_config)["target_offload"] for _ in range(2)))
+        """
+    )
+    assert process.stdout == "gpu:99 gpu:99\n"
+
+
+@pytest.mark.slow
+def test_program_stays_main_for_work_that_outlives_its_last_line(run_python, tmp_path):
+    source = """
+        import atexit, os, pickle
+
+        class Mine:
+            pass
+
+        print(os.path.isabs(__file__))
+        atexit.register(lambda: print(type(pickle.loads(pickle.dumps(Mine()))).__name__))
+        """
+    (tmp_path / "folder").mkdir()
+    for name in ("program.py", "folder/__main__.py"):
+        (tmp_path / name).write_text(textwrap.dedent(source))
+    for program in (["program.py"], ["-m", "program"], ["folder"], ["-m", "folder"]):
+        assert run_python("-m", "sklearnpatch", *program, cwd=tmp_path).stdout == "True\nMine\n"
