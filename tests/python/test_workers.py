@@ -5,8 +5,10 @@ import os
 import pickle
 import pkgutil
 import re
+import tempfile
 import textwrap
 from contextvars import ContextVar
+from pathlib import Path
 from unittest import mock
 
 import cloudpickle
@@ -141,6 +143,7 @@ def test_worker_processes_divide_the_threads(log):
     assert threads == [max(1, joblib.cpu_count() // 2)] * 2 + [1, 1]
 
 
+@pytest.mark.slow
 def test_worker_loads_scikit_learn_only_if_its_task_does(run_code):
     process = run_code(
         """
@@ -163,7 +166,8 @@ def test_worker_loads_scikit_learn_only_if_its_task_does(run_code):
 
 
 @pytest.mark.parametrize(
-    "method", ["fork", "spawn", pytest.param("forkserver", marks=pytest.mark.slow)]
+    "method",
+    ["fork", *(pytest.param(name, marks=pytest.mark.slow) for name in ("spawn", "forkserver"))],
 )
 def test_command_line_reaches_multiprocessing_children(run_python, tmp_path, method):
     script = tmp_path / "program.py"
@@ -179,14 +183,14 @@ def test_command_line_reaches_multiprocessing_children(run_python, tmp_path, met
                 print(pool.map(fit, [1, 2, 3]))
         """
     script.write_text(textwrap.dedent(source))
-    scratch = tmp_path / "scratch"
-    scratch.mkdir()
     options = ("-v", "--target", "cpu", "--profile")
-    process = run_python("-m", "sklearnpatch", *options, script, method, TMPDIR=scratch)
+    # tmp_path is too long for the fork server's socket.
+    with tempfile.TemporaryDirectory() as scratch:
+        process = run_python("-m", "sklearnpatch", *options, script, method, TMPDIR=scratch)
+        assert not list(Path(scratch).iterdir())
     assert process.stdout == "[[0], [0, 1], [0, 1, 2]]\n"
     assert len(re.findall(r"fit_predict: running accel.*\(requested\)", process.stderr)) == 3
     assert re.search(r"DBSCAN.fit_predict +cpu +3 ", process.stderr)
-    assert not list(scratch.iterdir())
 
 
 @pytest.mark.usefixtures("patched")
