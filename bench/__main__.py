@@ -1,8 +1,8 @@
 """Races sklearnpatch against its peers.
 
 The ratio is the fastest peer's time over ours. The exit status is 1 if ours failed or disagreed
-with stock; a missed target is only shown. `sweep --help` and `growth --help` describe two other
-commands, which vary the size of the data.
+with stock; a missed target is only shown. The commands `sweep` and `growth` vary the size of the
+data, and `startup` times the import; each has a --help.
 """
 
 import argparse

@@ -12,12 +12,15 @@ endif
 add_test_setup('quick', exclude_suites: 'slow', is_default: true)
 add_test_setup('all')
 
+# Each program chooses the shared library or the static one.
 test_support = static_library(
   'test_support',
   'boosting.c',
+  'grove.c',
   'oracles.c',
   'support.c',
-  dependencies: [accel_shared_dep, criterion],
+  include_directories: public_includes,
+  dependencies: criterion,
   build_by_default: false,
 )
 
@@ -36,7 +39,6 @@ foreach name : ['ensemble', 'model_file', 'unrounded']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',
-    'grove.c',
     c_args: '-DFIXTURES="@0@"'.format(meson.project_source_root() / 'tests/fixtures'),
     link_with: test_support,
     dependencies: [accel_shared_dep, criterion, cc.find_library('m')],

@@ -122,3 +122,14 @@ def test_narrow_rows_are_labelled_as_the_fit_labels_them(columns):
             model = KMeans(3, random_state=0, max_iter=1).fit(X)
             assert_array_equal(model.predict(X), model.labels_)
         assert_array_equal(model.labels_, oracles.assign(X, model.cluster_centers_)[0])
+
+
+def test_a_large_integer_beside_a_boolean_column_is_rounded_once():
+    def frame(numbers):
+        return pd.DataFrame({"a": numbers, "b": 0.0, "c": True})
+
+    training, query = frame([2**60, 2**60 + 2**37]), frame([2**60 + 2**36 + 1])
+    expected = stock_tree.DecisionTreeClassifier().fit(training, [0, 1]).predict(query)
+    with CPU.active():
+        found = DecisionTreeClassifier().fit(training, [0, 1]).predict(query)
+    assert found.tolist() == expected.tolist() == [1]

@@ -74,4 +74,7 @@ def frame_values(X: Any) -> NDArray[Any] | None:
     dtypes = set(X.dtypes.tolist())
     if not all(map(_is_number, dtypes)):
         return None
-    return np.asarray(X.to_numpy(np.result_type(*dtypes)))
+    values = np.asarray(X.to_numpy(np.result_type(*dtypes)))
+    # Beside a boolean column, stock takes each integer straight to float32, rounding it only once.
+    may_be_rounded = np.dtype(bool) in dtypes and values.dtype == np.float64
+    return None if may_be_rounded and (np.abs(values) >= 2**53).any() else values

@@ -18,13 +18,21 @@ paths = [
 libraries = [dependency('dl'), dependency('threads'), cc.find_library('m')]
 loader = cc.find_library('ze_loader')
 
+stand_ins = static_library(
+  'stand_ins',
+  'stand_ins.c',
+  c_args: paths,
+  include_directories: public_includes,
+  dependencies: criterion,
+  build_by_default: false,
+)
+
 foreach name : ['faults', 'parking', 'program_cache', 'strictness']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',
-    'stand_ins.c',
     c_args: paths,
-    link_with: test_support,
+    link_with: [stand_ins, test_support],
     dependencies: [accel_shared_dep, criterion, libraries, name == 'strictness' ? loader : []],
     build_by_default: false,
   )

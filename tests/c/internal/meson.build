@@ -1,12 +1,17 @@
+test_cluster = static_library(
+  'test_cluster',
+  'cluster.c',
+  include_directories: private_includes,
+  dependencies: criterion,
+  build_by_default: false,
+)
+
 # These link the library's hidden functions, to reach what the public API cannot.
 foreach name : ['boost_shards', 'budget', 'exact_sums', 'shards']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',
-    '../boosting.c',
-    '../oracles.c',
-    '../support.c',
-    'cluster.c',
+    link_with: [test_cluster, test_support],
     include_directories: private_includes,
     dependencies: [accel_static_dep, criterion],
     build_by_default: false,

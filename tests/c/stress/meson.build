@@ -4,9 +4,7 @@ workloads = static_library(
   'distance_workloads.c',
   'tree_workloads.c',
   'workloads.c',
-  '../boosting.c',
-  '../oracles.c',
-  '../support.c',
+  link_with: test_support,
   dependencies: [accel_static_dep, criterion],
   build_by_default: false,
 )
