@@ -123,7 +123,7 @@ Test(budget, workers_give_way_to_a_new_caller_and_come_back)
     pthread_t other;
     cr_assert_eq(pthread_create(&other, NULL, crowd, &j.cancelled), 0);
     pool_enter();
-    pool_run(&j, INT64_MAX, count_and_nap, NULL);
+    pool_run(&j, INT32_MAX, count_and_nap, NULL);
     pool_leave();
     pthread_join(other, NULL);
     cr_assert_eq(running_when_crowded, 3);
