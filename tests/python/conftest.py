@@ -1,7 +1,9 @@
 """Shared fixtures. Nothing here patches scikit-learn unless a test asks for `patched`."""
 
+import fcntl
 import logging
 import os
+import pickle
 import subprocess
 import sys
 import textwrap
@@ -20,7 +22,18 @@ from installation import Installation  # noqa: E402
 
 @pytest.fixture(scope="session")
 def installed(tmp_path_factory):
-    return Installation(tmp_path_factory.mktemp("full"), "enabled")
+    """The first of pytest-xdist's workers to ask builds it for all."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "installed"
+    folder.mkdir(exist_ok=True)
+    with (folder / "installation.pickle").open("a+b") as record:
+        fcntl.flock(record, fcntl.LOCK_EX)
+        record.seek(0)
+        if pickled := record.read():
+            return pickle.loads(pickled)
+        installation = Installation(folder, "enabled")
+        pickle.dump(installation, record)
+        return installation
 
 
 @pytest.fixture

@@ -107,7 +107,7 @@ def test_child_fits_after_fork(run_code):
 @pytest.mark.parametrize(
     "model", ["KMeans(200, n_init=2_000, tol=0)", "DBSCAN(1.2, metric='minkowski', p=3.5)"]
 )
-@pytest.mark.parametrize("target", ["cpu", "opencl:cpu:0"])
+@pytest.mark.parametrize("target", ["cpu", pytest.param("opencl:cpu:0", marks=pytest.mark.slow)])
 def test_ctrl_c_ends_a_fit_that_would_take_hours(run_code, target, model):
     process = run_code(
         f"""

@@ -143,6 +143,7 @@ def test_the_race_compares_ours_with_stock(tmp_path):
         assert finished["ratio"] == stock["seconds"] / ours["seconds"]
 
 
+@pytest.mark.slow
 def test_the_race_shows_a_devices_work(tmp_path):
     result, (finished,) = race(tmp_path, "kmeans-100x2", "--contenders=ours", f"--target={DEVICE}")
     work = finished["entries"][0]["device_work"]
@@ -170,6 +171,7 @@ def test_the_gpu_check_builds_from_a_kit_and_reports(tmp_path):
     assert "Prepare it again" in run(script, kit, *options).stderr
 
 
+@pytest.mark.slow
 def test_the_race_shows_failures_and_carries_on(tmp_path):
     arguments = ["dbscan-fashion", "dbscan-100x2", "--contenders=ours", "--target=opencl:gpu:99"]
     result, _ = race(tmp_path, *arguments)

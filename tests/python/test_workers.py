@@ -122,6 +122,7 @@ def test_calls_before_an_error_are_reported():
 
 
 @pytest.mark.usefixtures("patched")
+@pytest.mark.slow
 def test_joblib_behaves_as_before(capsys):
     with profile():
         results = Parallel(2, return_as="generator")(
