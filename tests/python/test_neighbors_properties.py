@@ -1,6 +1,7 @@
 """Searches equal the oracle on awkward data. Each test leans on one way of skipping work."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -187,6 +188,7 @@ def far_apart(X, kind, distance, random):
     return X
 
 
+@pytest.mark.slow
 @examples(60)
 @given(
     recipes(rows=LONG, columns=st.sampled_from([1, 2, 3, 8, 9, 13, 33, 50]), extreme=()),
