@@ -17,6 +17,7 @@ from sklearnpatch._adapters.tree_layout import tree_layout
 from sklearnpatch.cluster import KMeans
 from sklearnpatch.neighbors import NearestNeighbors
 from sklearnpatch.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from tree_cases import BEFORE_1_9
 
 RANDOM = np.random.default_rng(0)
 FLAT = RANDOM.normal(size=(2100, 3)) @ RANDOM.normal(size=(3, 50))  # Its tree is logged.
@@ -69,8 +70,12 @@ def test_this_versions_trees_can_be_read_in_place():
 @pytest.mark.parametrize("max_features", [None, 1])
 @pytest.mark.parametrize("depth", [2, None])
 def test_random_splits_without_ranks_are_stocks(depth, max_features):
-    X = RANDOM.normal(size=(600, 12)) * [1e-45, 1e-8, 1e30, *[1] * 9]
-    X[:, 3], X[:, 4], X[::7, 5] = np.sign(X[:, 3]) * 0.0, -np.abs(X[:, 4]), np.nan
+    # With 1.7, values as tiny as 1e-45 beside ones of 1e30 are a documented difference.
+    scales = [1e-20, 1e-8, 1e10] if BEFORE_1_9 else [1e-45, 1e-8, 1e30]
+    X = RANDOM.normal(size=(600, 12)) * [*scales, *[1] * 9]
+    X[:, 3], X[:, 4] = np.sign(X[:, 3]) * 0.0, -np.abs(X[:, 4])
+    if not BEFORE_1_9:
+        X[::7, 5] = np.nan
     y = RANDOM.integers(3, size=len(X))
     parameters = {"splitter": "random", "max_depth": depth, "max_features": max_features}
     expected = stock_tree.DecisionTreeClassifier(random_state=0, **parameters).fit(X, y).tree_
