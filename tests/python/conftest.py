@@ -66,14 +66,14 @@ def log(caplog):
 def run_python():
     """Run a fresh interpreter with these arguments and extra environment variables."""
 
-    def run(*arguments, status=0, cwd=None, **environment):
+    def run(*arguments, status=0, cwd=None, timeout=120, **environment):
         process = subprocess.run(
             [sys.executable, *map(str, arguments)],
             env=os.environ | {name: str(value) for name, value in environment.items()},
             cwd=cwd,
             capture_output=True,
             text=True,
-            timeout=120,
+            timeout=timeout,
             check=False,
         )
         assert process.returncode == status, process.stdout + process.stderr

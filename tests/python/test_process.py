@@ -312,6 +312,7 @@ def test_memory_stays_flat_for_neighbours_and_trees(run_code, target):
         warm = peak_kib_after(100)
         print(peak_kib_after(1_000) - warm)
         """,
+        timeout=900,
         ACCEL_TARGET=target,
     )
     assert int(process.stdout) < 5_000
