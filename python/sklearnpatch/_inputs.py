@@ -1,6 +1,7 @@
 """From what users pass to what the binding takes, with stock's errors and the fewest copies."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,6 +22,11 @@ def refuse_sparse(X: Any) -> None:
         raise UnsupportedError("X is sparse")
 
 
+def is_frame(X: Any, library: str = "pandas") -> bool:
+    """Whether X is exactly that library's DataFrame. It is never imported for this."""
+    return type(X) is getattr(sys.modules.get(library), "DataFrame", None)
+
+
 def is_float_matrix(X: Any) -> bool:
     """Whether X is a plain array that needs no conversion, and no check but for finite values."""
     return type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype in FLOAT_TYPES
@@ -39,11 +45,16 @@ def validated(estimator: Any, X: Any, *, reset: bool, **conversion: Any) -> Iter
     try:
         yield validate_data(estimator, np.asarray(X), reset=reset, skip_check_array=True)
     except ValueError:
-        try:
-            require_finite(estimator, X)
-        except ValueError as stock_error:
-            raise stock_error from None
+        raise_stock_error(require_finite, estimator, X)
         raise
+
+
+def raise_stock_error(check: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+    """While handling an error of ours, raise that of stock's check in its place, if it has one."""
+    try:
+        check(*args, **kwargs)
+    except ValueError as stock_error:
+        raise stock_error from None
 
 
 def require_finite(estimator: Any, X: Any) -> None:

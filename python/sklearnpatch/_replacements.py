@@ -3,7 +3,6 @@
 import functools
 import importlib
 import inspect
-import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -65,9 +64,8 @@ def accelerated_methods(estimator: Estimator, owner: type) -> Mapping[str, Funct
 
 def misfit_of(adapter_module: str) -> str | None:
     """Say how the installed scikit-learn differs from what that adapter needs, if it does."""
-    release = tuple(map(int, re.findall(r"\d+", sklearn.__version__)[:2]))
     newest = _NEWEST_RELEASES[adapter_module]
-    if not _OLDEST_RELEASE <= release <= newest:
+    if not _OLDEST_RELEASE <= _stock.RELEASE <= newest:
         return "is outside the tested range, {}.{} to {}.{}".format(*_OLDEST_RELEASE, *newest)
     moved = _stock.moved_names(adapter_module)
     return _has_changed(moved) if moved else None

@@ -1,14 +1,18 @@
-"""Every private scikit-learn name that the package relies on, as of versions 1.7 to 1.9.
+"""Every private scikit-learn name that the package relies on, as of versions 1.7 to 1.10.
 
 Helpers are looked up on first use, so importing this module never fails. `moved_names` must find
 nothing amiss before an estimator's adapter is imported.
 """
 
 import pkgutil
+import re
 from types import FunctionType
 from typing import Any
 
 import numpy as np
+import sklearn
+
+RELEASE = tuple(map(int, re.findall(r"\d+", sklearn.__version__)[:2]))
 
 _HIST = "sklearn.ensemble._hist_gradient_boosting"
 # What `_stock_boosting` calls on an estimator, or stands in for.

@@ -1,7 +1,6 @@
 """A few rows, encoded value by value. Stock's checks and encoder take far longer than the trees."""
 
 import math
-import sys
 from itertools import compress
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _stock
+from .._inputs import is_frame
 
 _MOST_ROWS = 16
 _MOST_UNCODED_VALUES = 500
@@ -34,10 +34,6 @@ def encode(estimator: Any, X: Any) -> NDArray[np.float64] | None:
     return np.concatenate([np.array(codes).T, numbers], axis=1)
 
 
-def _is_frame(X: Any, library: str) -> bool:
-    return type(X) is getattr(sys.modules.get(library), "DataFrame", None)
-
-
 def _records(X: Any, names: Any, *, coded: bool) -> Any:
     """None also where whole arrays are converted sooner."""
     if names is None:
@@ -46,9 +42,9 @@ def _records(X: Any, names: Any, *, coded: bool) -> Any:
             return X.tolist() if is_small else None
         is_plain = type(X) is list and len(X) <= _MOST_ROWS and set(map(type, X)) == {list}
         return X if is_plain and not coded else None
-    if _is_frame(X, "polars") and len(X) <= _MOST_ROWS and X.columns == names.tolist():
+    if is_frame(X, "polars") and len(X) <= _MOST_ROWS and X.columns == names.tolist():
         return X.rows()
-    if coded and _is_frame(X, "pandas") and len(X) <= _MOST_ROWS:
+    if coded and is_frame(X, "pandas") and len(X) <= _MOST_ROWS:
         return X.to_numpy(object).tolist() if X.columns.tolist() == names.tolist() else None
     return None
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _native, _stock
 from .._errors import UnsupportedError
-from .._inputs import FLOAT_TYPES, as_flat, refuse_sparse, require_finite
+from .._inputs import FLOAT_TYPES, as_flat, raise_stock_error, refuse_sparse, require_finite
 from .deferred_tree import DeferredBallTree, DeferredKDTree
 from .metrics import native_metric
 from .neighbor_index import forget_index, metric_of, misses_columns, prepare_index
@@ -71,10 +71,7 @@ def fit(self: Any, X: Any, y: Any = None) -> Any:
     try:
         prepare_index(self, metric_of(X) if inherits else None)
     except ValueError:
-        try:
-            require_finite(self, _stock.fitted_rows(self))
-        except ValueError as stock_error:
-            raise stock_error from None
+        raise_stock_error(require_finite, self, _stock.fitted_rows(self))
         raise
     return self
 

@@ -1,6 +1,5 @@
 """Queries that are plainly right, as floats. Stock's checks take longer than a small model does."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, csr_matrix
 from sklearn.utils.validation import validate_data
 
-from .._inputs import FLOAT_TYPES, validated
+from .._inputs import FLOAT_TYPES, is_frame, raise_stock_error, validated
 
 
 def plain_rows(estimator: Any, X: Any, float_type: type[np.floating[Any]]) -> NDArray[Any] | None:
@@ -23,7 +22,7 @@ def plain_rows(estimator: Any, X: Any, float_type: type[np.floating[Any]]) -> ND
         width = getattr(estimator, "n_features_in_", None)
         rows = X if names is None and X.shape[1:] == (width,) and _is_number(X.dtype) else None
     else:
-        is_named = _is_frame(X) and names is not None and X.columns.tolist() == names.tolist()
+        is_named = is_frame(X) and names is not None and X.columns.tolist() == names.tolist()
         rows = frame_values(X) if is_named else None
     if rows is None or not rows.size:
         return None
@@ -41,10 +40,7 @@ def query_rows(estimator: Any, X: Any, **conversion: Any) -> Iterator[Any]:
     try:
         yield rows
     except ValueError:
-        try:
-            validate_data(estimator, X, reset=False, **conversion)
-        except ValueError as stock_error:
-            raise stock_error from None
+        raise_stock_error(validate_data, estimator, X, reset=False, **conversion)
         raise
 
 
@@ -63,13 +59,9 @@ def _is_number(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and (dtype.kind in "biu" or dtype in FLOAT_TYPES)
 
 
-def _is_frame(X: Any) -> bool:
-    return type(X) is getattr(sys.modules.get("pandas"), "DataFrame", None)
-
-
 def frame_values(X: Any) -> NDArray[Any] | None:
     """Return a pandas frame of plain numbers in their common type, or else None."""
-    if not (_is_frame(X) and X.size):
+    if not (is_frame(X) and X.size):
         return None
     dtypes = set(X.dtypes.tolist())
     if not all(map(_is_number, dtypes)):

@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _native, _stock
-from .._inputs import as_flat, is_float_matrix, refuse_sparse
+from .._inputs import as_flat, is_float_matrix, raise_stock_error, refuse_sparse
 from .._offload import Function, Method, refuse_overrides, run
 from . import tree_models
 from .plain_rows import plain_rows
@@ -49,10 +49,7 @@ def _rows(
         yield rows
     except ValueError:
         if plain is not None or is_float_matrix(X):
-            try:
-                stock_check(X)
-            except ValueError as stock_error:
-                raise stock_error from None
+            raise_stock_error(stock_check, X)
         raise
 
 

@@ -5,13 +5,12 @@ import math
 from typing import Any
 
 import numpy as np
-import sklearn
 from sklearn.tree import DecisionTreeRegressor
 
 from .. import _stock
 from .._errors import UnsupportedError
 
-_SPLITS_NAN_OTHERWISE = sklearn.__version__.startswith(("1.7.", "1.8."))
+_SPLITS_NAN_OTHERWISE = _stock.RELEASE < (1, 9)
 # Magnified values stay under this power of two, well inside float32.
 _TOP_EXPONENT = 120
 
