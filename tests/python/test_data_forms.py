@@ -128,8 +128,9 @@ def forms(tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def _unpatch():
-    yield
+def _force_the_cpu_and_unpatch():
+    with config_context(target_offload="cpu"):
+        yield
     unpatch_sklearn()
 
 
