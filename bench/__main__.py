@@ -2,7 +2,8 @@
 
 The ratio is the fastest peer's time over ours. The exit status is 1 if ours failed or disagreed
 with stock; a missed target is only shown. The commands `sweep` and `growth` vary the size of the
-data, and `startup` times the import; each has a --help.
+data, `startup` times the import, and `cluster`, `storage` and `memory` fit on Dask; each has a
+--help.
 """
 
 import argparse
@@ -23,6 +24,9 @@ COMMANDS = {
     "sweep": "bench.sweep.compare",
     "growth": "bench.sweep.growth",
     "startup": "bench.startup",
+    "cluster": "bench.cluster.scaling",
+    "storage": "bench.cluster.storage",
+    "memory": "bench.cluster.memory",
 }
 
 

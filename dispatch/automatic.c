@@ -9,9 +9,9 @@
 #define FIRST_USE_SECONDS 2.0
 #define LATER_USE_SECONDS 0.02
 
-static const offload_device *first_gpu(const job *j)
+static const offload_device *own_gpu(const job *j, int turn)
 {
-    const offload_device *gpu = roster_gpu(0), *other;
+    const offload_device *gpu = roster_gpu_in_turn(turn), *other;
     char problems[MESSAGE_BYTES];
     roster_explain(NULL, problems, sizeof problems);
     if (*problems)
@@ -19,7 +19,9 @@ static const offload_device *first_gpu(const job *j)
     for (size_t i = 0; (other = roster_device(i)); i++)
         if (other != gpu)
             job_log(j, ACCEL_LOG_DEBUG, "auto: %s is not %s", other->info.filter_string,
-                    other->is_gpu ? "gpu:0" : "a GPU");
+                    !other->is_gpu ? "a GPU"
+                    : turn         ? "this shard's"
+                                   : "gpu:0");
     return gpu;
 }
 
@@ -35,7 +37,7 @@ static bool repays_a_gpu(const job *j, const table *X, double spared_terms)
 }
 
 const offload_device *choose_automatically(const job *j, const algorithm *a, const table *X,
-                                           const void *arguments, const char **reason)
+                                           const void *arguments, int gpu_turn, const char **reason)
 {
     const offload_device *gpu = NULL;
     if (!has_gpu_device_file()) {
@@ -48,7 +50,7 @@ const offload_device *choose_automatically(const job *j, const algorithm *a, con
     } else if (!repays_a_gpu(j, X, a->spared_terms(X, arguments))) {
         *reason = "too little work for a GPU";
     } else {
-        gpu = first_gpu(j);
+        gpu = own_gpu(j, gpu_turn);
         *reason = gpu ? "enough work for a GPU" : "no GPU found";
     }
     return gpu;

@@ -6,6 +6,7 @@
 
 /* Returns a GPU, or null for the CPU kernels, and a static reason for either. */
 const offload_device *choose_automatically(const job *j, const algorithm *a, const table *X,
-                                           const void *arguments, const char **reason);
+                                           const void *arguments, int gpu_turn,
+                                           const char **reason);
 
 #endif

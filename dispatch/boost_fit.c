@@ -27,6 +27,7 @@ typedef struct {
     const accel_boosting_options *given;
     accel_bins *bins;
     accel_forest **forest;
+    const accel_row_reader *reader;
     accel_boosting_options options;
 } boosting_call;
 
@@ -80,7 +81,7 @@ static accel_status run_fit(job *j, const table *shape, void *arguments)
     const boosting_call *c = arguments;
     if (!c->forest && !c->options.watcher)
         return job_reject(j, "forest is null, and there is no watcher");
-    return boost_fit(j, c->examples, &c->options, c->forest);
+    return boost_fit(j, c->examples, &c->options, c->reader, c->forest);
 }
 
 /* Counting a cell costs the CPU this many terms, and a tree counts each cell about twice. */
@@ -108,5 +109,14 @@ accel_status accel_boosting_fit(accel_context *context, const accel_examples *ex
 {
     const algorithm fit = {__func__, prepare_fit, run_fit, .spared_terms = spared_terms};
     boosting_call c = {examples, options, .forest = forest};
+    return compute(context, &fit, input_of(examples), &c);
+}
+
+accel_status accel_boosting_fit_blocks(accel_context *context, const accel_examples *examples,
+                                       const accel_boosting_options *options,
+                                       const accel_row_reader *reader)
+{
+    const algorithm fit = {__func__, prepare_fit, run_fit, .spared_terms = spared_terms};
+    boosting_call c = {examples, options, .reader = reader};
     return compute(context, &fit, input_of(examples), &c);
 }

@@ -35,6 +35,7 @@ static accel_status start_job(accel_context *c)
     j->kernels = c->kernels;
     j->run_tasks = pool_run;
     j->callbacks = c->callbacks;
+    j->shards = c->shard.count > 1 ? &c->shard : NULL;
     j->next_poll = 0;
     j->cancelled = false;
     return job_check_cancel(j);
@@ -103,9 +104,10 @@ static accel_status place_and_run(const call *k)
     accel_status status = ACCEL_OK;
     c->run.reason = "requested";
     if (c->target.kind == TARGET_AUTO)
-        device = choose_automatically(j, k->algorithm, &k->X, k->arguments, &c->run.reason);
+        device = choose_automatically(j, k->algorithm, &k->X, k->arguments, c->shard.gpu_turn,
+                                      &c->run.reason);
     else if (c->target.kind != TARGET_CPU)
-        status = target_find(j, &c->target, &device);
+        status = target_find(j, &c->target, c->shard.gpu_turn, &device);
 
     if (device && !k->algorithm->spared_terms) {
         device = NULL;
@@ -113,6 +115,8 @@ static accel_status place_and_run(const call *k)
     }
     if (status == ACCEL_OK && !device)
         return run_on_cpu(k);
+    if (status == ACCEL_OK && j->shards)
+        return run_on_device(k, device);
     if (status == ACCEL_OK)
         status = run_on_device(k, device);
     if (!blames_device(status) || !(c->host_fallback || c->target.kind == TARGET_AUTO))

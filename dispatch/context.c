@@ -88,6 +88,12 @@ accel_status accel_context_set_thread_budget(accel_context *context, int threads
     return ACCEL_OK;
 }
 
+void accel_context_set_shard(accel_context *context, const accel_shard *shard)
+{
+    context->shard = *shard;
+    context->callbacks.brief_progress = shard->brief_progress;
+}
+
 int accel_usable_cores(void)
 {
     return cores_usable();

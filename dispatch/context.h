@@ -1,6 +1,7 @@
 #ifndef ACCEL_CONTEXT_H
 #define ACCEL_CONTEXT_H
 
+#include "accel_cluster.h"
 #include "dispatch/target.h"
 
 /* The environment variables that a context reads. */
@@ -27,6 +28,7 @@ struct accel_context {
     session_settings device_settings;
     const struct host_kernels *kernels;
     job_callbacks callbacks;
+    accel_shard shard; /* all zero where not set */
     /* The values that could not be understood; "" for all others. */
     char malformed[VARIABLE_COUNT][QUOTED_BYTES];
 

@@ -65,6 +65,14 @@ const offload_device *roster_gpu(int index)
     return NULL;
 }
 
+const offload_device *roster_gpu_in_turn(int turn)
+{
+    int cards = 1;
+    while (cards <= turn && roster_gpu(cards))
+        cards++;
+    return roster_gpu(turn % cards);
+}
+
 int roster_gpu_index(const offload_device *device)
 {
     const offload_device *wanted = preferred_for(device), *gpu;

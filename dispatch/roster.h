@@ -23,6 +23,8 @@ const offload_device *roster_device(size_t index);
 const offload_device *roster_find(const driver_api *api, const char *filter_string);
 /* The device of "gpu:index". Each card counts once, and discrete ones come first. */
 const offload_device *roster_gpu(int index);
+/* The same, counting the cards round and round. */
+const offload_device *roster_gpu_in_turn(int turn);
 
 /* The index that roster_gpu() gives the card that `device` is, or -1. */
 int roster_gpu_index(const offload_device *device);

@@ -58,12 +58,16 @@ static accel_status report_missing(job *j, const target *wanted, const driver_ap
                     wanted->text, *cause ? ": " : "", cause, existing);
 }
 
-accel_status target_find(job *j, const target *wanted, const offload_device **device)
+accel_status target_find(job *j, const target *wanted, int gpu_turn, const offload_device **device)
 {
     const driver_api *api = NULL;
     for (int i = 0; i < API_COUNT; i++)
         if (starts_with(wanted->text, driver_apis[i].name))
             api = &driver_apis[i];
-    *device = api ? roster_find(api, wanted->text) : roster_gpu(wanted->index);
+    if (api)
+        *device = roster_find(api, wanted->text);
+    else
+        *device =
+            strchr(wanted->text, ':') ? roster_gpu(wanted->index) : roster_gpu_in_turn(gpu_turn);
     return *device ? ACCEL_OK : report_missing(j, wanted, api);
 }

@@ -23,7 +23,7 @@ typedef struct target {
 bool target_parse(const char *text, target *out);
 
 /* For a GPU or a device target. Opens the drivers; the error lists the devices that exist. */
-accel_status target_find(job *j, const target *wanted, const offload_device **device);
+accel_status target_find(job *j, const target *wanted, int gpu_turn, const offload_device **device);
 
 /* A whole number of at most 18 digits, with no sign or spaces; else -1. */
 int64_t parse_count(const char *text);

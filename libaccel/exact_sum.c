@@ -22,6 +22,14 @@ void exact_merge(exact_sum *sum, const exact_sum *other)
     exact_carry(sum);
 }
 
+exact_sum exact_difference(const exact_sum *a, const exact_sum *b)
+{
+    exact_sum difference;
+    for (int i = 0; i < EXACT_DIGITS; i++)
+        difference.digits[i] = a->digits[i] - b->digits[i];
+    return difference;
+}
+
 int exact_sign(const exact_sum *sum)
 {
     int64_t carried = 0;
@@ -36,9 +44,7 @@ int exact_sign(const exact_sum *sum)
 
 int exact_compare(const exact_sum *a, const exact_sum *b)
 {
-    exact_sum difference;
-    for (int i = 0; i < EXACT_DIGITS; i++)
-        difference.digits[i] = a->digits[i] - b->digits[i];
+    const exact_sum difference = exact_difference(a, b);
     return exact_sign(&difference);
 }
 

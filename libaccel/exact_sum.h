@@ -39,6 +39,7 @@ void exact_carry(exact_sum *sum);
 void exact_merge(exact_sum *sum, const exact_sum *other);
 /* -1, 0 or 1. */
 int exact_sign(const exact_sum *sum);
+exact_sum exact_difference(const exact_sum *a, const exact_sum *b);
 int exact_compare(const exact_sum *a, const exact_sum *b);
 /* The nearest float64. */
 double exact_value(const exact_sum *sum);

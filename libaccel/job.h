@@ -23,6 +23,7 @@ typedef struct job_callbacks {
     accel_log_level log_level;
     accel_progress_callback progress;
     void *progress_user;
+    bool brief_progress; /* spares the passes that only measure what is reported */
     accel_cancel_callback cancel;
     void *cancel_user;
 } job_callbacks;
@@ -30,8 +31,8 @@ typedef struct job_callbacks {
 typedef struct job {
     const struct host_kernels *kernels; /* the host's share of the work, under any backend */
     const struct backend *backend;
-    struct device_session *session; /* the backend's open device, if it has one */
-    const struct shards *shards;    /* null when all rows are here */
+    struct device_session *session;   /* the backend's open device, if it has one */
+    const struct accel_shard *shards; /* null when all rows are here */
     int threads;
     int thread_budget; /* for all of the process's jobs together; 0 for none */
     /* Runs the tasks on up to `threads` threads, until job_should_stop(). */

@@ -1,22 +1,12 @@
 /* The hook through which a driver combines rows that live in several processes. Every shard makes
- * the same calls in the same order; shards hold consecutive rows, in order of rank. */
+ * the same calls in the same order. */
 #ifndef ACCEL_SHARDS_H
 #define ACCEL_SHARDS_H
 
+#include "accel_cluster.h"
 #include "libaccel/job.h"
 
 #include <string.h>
-
-typedef struct shards {
-    void *user;
-    int rank, count;
-    /* In place. Drivers pass only values whose sums are exact, so any order of adding will do. */
-    accel_status (*sum)(job *j, double *values, int64_t count);
-    accel_status (*max)(job *j, double *values, int64_t count);
-    /* Puts every shard's `bytes` into `all`, by rank. */
-    accel_status (*gather)(job *j, const void *mine, size_t bytes, void *all);
-    accel_status (*sum_integers)(job *j, int64_t *values, int64_t count);
-} shards;
 
 static inline int shards_count(const job *j)
 {
@@ -28,27 +18,35 @@ static inline int shards_rank(const job *j)
     return j->shards ? j->shards->rank : 0;
 }
 
+static inline accel_status shards_reduce(job *j, accel_reduction how, void *values, size_t bytes)
+{
+    if (!j->shards || j->shards->reduce(j->shards->user, how, values, bytes))
+        return ACCEL_OK;
+    return job_fail(j, ACCEL_CANCELLED, "an exchange with the other shards failed");
+}
+
+/* Drivers pass only values whose sums are exact. */
 static inline accel_status shards_sum(job *j, double *values, int64_t count)
 {
-    return j->shards ? j->shards->sum(j, values, count) : ACCEL_OK;
+    return shards_reduce(j, ACCEL_SUM_FLOAT64, values, (size_t)count * sizeof *values);
 }
 
 static inline accel_status shards_sum_integers(job *j, int64_t *values, int64_t count)
 {
-    return j->shards ? j->shards->sum_integers(j, values, count) : ACCEL_OK;
+    return shards_reduce(j, ACCEL_SUM_INT64, values, (size_t)count * sizeof *values);
 }
 
 static inline accel_status shards_max(job *j, double *values, int64_t count)
 {
-    return j->shards ? j->shards->max(j, values, count) : ACCEL_OK;
+    return shards_reduce(j, ACCEL_MAX_FLOAT64, values, (size_t)count * sizeof *values);
 }
 
+/* Puts every shard's `bytes` into `all`, by rank. */
 static inline accel_status shards_gather(job *j, const void *mine, size_t bytes, void *all)
 {
-    if (j->shards)
-        return j->shards->gather(j, mine, bytes, all);
-    memcpy(all, mine, bytes);
-    return ACCEL_OK;
+    memset(all, 0, (size_t)shards_count(j) * bytes);
+    memcpy((char *)all + (size_t)shards_rank(j) * bytes, mine, bytes);
+    return shards_reduce(j, ACCEL_OR_BYTES, all, (size_t)shards_count(j) * bytes);
 }
 
 #endif

@@ -29,7 +29,13 @@ if meson.version().version_compare('>=1.3.0')
   install_subdir(
     'sklearnpatch',
     install_dir: python.get_install_dir(),
-    exclude_directories: ['_native', '__pycache__', '_adapters/__pycache__'],
+    exclude_directories: [
+      '_native',
+      '__pycache__',
+      '_adapters/__pycache__',
+      '_cluster/__pycache__',
+      '_dask/__pycache__',
+    ],
     install_tag: 'python-runtime',
   )
 else

@@ -102,14 +102,14 @@ static accel_status add_tree(const boosting *b, crew *c, int64_t score)
     const objective *o = &b->objective;
     TRY(boost_grower_grow(j, g, o->slopes + score * o->stride, &o->ranges[score],
                           b->model.forest->ensemble.tree_count + score));
-    c->leaf_values = arena_reserve(&g->memory, c->leaf_values, &c->leaf_capacity, grown_leaves(g),
+    c->leaf_values = arena_reserve(&g->memory, c->leaf_values, &c->leaf_capacity, g->leaves,
                                    sizeof *c->leaf_values);
     TRY(job_check_memory(j, &g->memory));
     for (const grown_node *node = g->nodes; node < g->nodes + g->node_count; node++)
-        if (!node->left)
+        if (node->is_in_tree && !node->left)
             c->leaf_values[node->leaf] = node->value * b->problem.options.rate;
-    TRY(g->ops->label(j, g->state, c->leaves));
-    TRY(objective_refit_leaves(j, o, c->leaves, grown_leaves(g), c->leaf_values));
+    TRY(boost_grower_label(j, g, c->leaves));
+    TRY(objective_refit_leaves(j, o, c->leaves, g->leaves, c->leaf_values));
     TRY(objective_advance(j, o, score, c->leaves, c->leaf_values));
     return record_tree(j, &c->trees, g, c->leaf_values, &b->fresh[score]);
 }
@@ -193,10 +193,12 @@ static accel_status run_rounds(job *j, boosting *b)
 }
 
 accel_status boost_fit(job *j, const accel_examples *examples,
-                       const accel_boosting_options *options, accel_forest **forest)
+                       const accel_boosting_options *options, const accel_row_reader *reader,
+                       accel_forest **forest)
 {
     boosting b = {0};
     accel_status status = boost_problem_open(j, &b.memory, examples, options, &b.problem);
+    b.problem.reader = reader;
     if (status == ACCEL_OK)
         status = run_rounds(j, &b);
     for (int i = 0; i < b.crew_count; i++) {

@@ -8,7 +8,7 @@
 #define LEAST_LEAF_HESSIAN 1e-3
 
 enum {
-    /* Kept histograms may take this much, or as much as the binned rows. */
+    /* Kept histograms may take this much, or as much as the binned rows if they are all at hand. */
     KEPT_BYTES = 64 << 20,
     /* Past this size a histogram is kept in memory, not in the cache. */
     CACHED_BYTES = 1 << 19
@@ -26,11 +26,12 @@ static void size_pool(const job *j, boost_grower *g)
     histogram_pool *pool = &g->pool;
     pool->lines = g->rows->band_starts[g->rows->bands];
     const int64_t bytes = pool->lines * (int64_t)sizeof(histogram_line);
-    const int64_t budget = greatest(KEPT_BYTES, p->all_training * p->features);
+    const int64_t budget =
+        greatest(KEPT_BYTES, j->shards || p->reader ? 0 : p->all_training * p->features);
     pool->most_kept = clamp(budget / bytes, 1, p->options.max_leaf_nodes);
     if (g->ops->on_host && !j->shards)
         pool->least_kept_rows = pool->lines / g->rows->bands * (bytes > CACHED_BYTES ? 6 : 1);
-    pool->idle = arena_take(&g->memory, pool->most_kept + 2, sizeof *pool->idle);
+    pool->idle = arena_take(&g->memory, pool->most_kept + MOST_EXCHANGED + 2, sizeof *pool->idle);
 }
 
 accel_status boost_grower_open(job *j, boost_grower *g, const boost_problem *p,
@@ -47,6 +48,11 @@ accel_status boost_grower_open(job *j, boost_grower *g, const boost_problem *p,
         c->bests = arena_take(memory, j->threads, sizeof *c->bests);
         c->search = (node_search){j->kernels->boost, p, rows, .tried = c->tried};
     }
+    if (j->shards)
+        g->exchange = exchange_create(memory, rows);
+    /* Features are drawn for the nodes in their order. */
+    if (j->shards && !p->options.sampler && p->options.max_features == 1)
+        g->lookahead.bars = arena_take_zeroed(memory, p->scores, sizeof(double));
     TRY(job_check_memory(j, memory));
     return g->ops->open(j, memory, rows, p->options.max_leaf_nodes, &g->state);
 }
@@ -74,7 +80,7 @@ static bool may_split(const boost_grower *g, const grown_node *node)
 {
     const accel_boosting_options *o = &g->problem->options;
     return node->total.rows >= 2 * o->min_samples_leaf && node->depth < o->max_depth &&
-           grown_leaves(g) < o->max_leaf_nodes;
+           g->leaves < o->max_leaf_nodes;
 }
 
 /* Whether its children could be searched, and it has rows enough. */
@@ -82,7 +88,7 @@ static bool repays_keeping(const boost_grower *g, const grown_node *node)
 {
     const accel_boosting_options *o = &g->problem->options;
     return node->total.rows >= greatest(g->pool.least_kept_rows, 3 * o->min_samples_leaf) &&
-           node->depth + 1 < o->max_depth && grown_leaves(g) + 1 < o->max_leaf_nodes;
+           node->depth + 1 < o->max_depth && g->leaves + 1 < o->max_leaf_nodes;
 }
 
 static split_terms terms_of(const boost_grower *g, const grown_node *node)
@@ -129,21 +135,22 @@ static accel_status take_histogram(job *j, const boost_grower *g, band_work *w)
     return job_parallel(j, g->rows->bands, 2, take_bands, w);
 }
 
+/* With shards, the histogram is whole only after the next exchange. */
 static accel_status count_whole(job *j, boost_grower *g, grown_node *node)
 {
     TRY(borrow_histogram(j, g, node));
-    const size_t bytes = g->pool.lines * sizeof(histogram_line);
-    if (j->shards)
-        memset(node->histogram, 0, bytes);
     TRY(g->ops->count(j, g->state,
                       &(count_request){node->leaf, g->wanted, .into = node->histogram}));
-    return shards_sum_integers(j, (int64_t *)node->histogram, (int64_t)(bytes / sizeof(int64_t)));
+    if (j->shards)
+        exchange_add(&g->exchange, node->histogram, g->wanted);
+    return ACCEL_OK;
 }
 
 static accel_status count_and_search(job *j, boost_grower *g, grown_node *node, band_work w)
 {
     if (j->shards || !g->ops->on_host) {
-        TRY(count_whole(j, g, node));
+        if (!j->shards)
+            TRY(count_whole(j, g, node));
         w.counted = node->histogram;
         return take_histogram(j, g, &w);
     }
@@ -183,13 +190,15 @@ static accel_status begin_search(job *j, boost_grower *g, const grown_node *node
     return ACCEL_OK;
 }
 
-static void end_search(const job *j, boost_grower *g, grown_node *node, const child_search *c)
+static accel_status end_search(job *j, boost_grower *g, grown_node *node, const child_search *c)
 {
     for (const worker_best *best = c->bests; best < c->bests + j->threads; best++)
         if (split_beats(best->split.gain, best->split.feature, &node->split))
             node->split = best->split;
-    if (node->split.gain > 0)
-        frontier_push(&g->frontier, (int32_t)(node - g->nodes), node->split.gain);
+    if (node->split.gain == 0)
+        return ACCEL_OK;
+    node->reach = fmin(node->reach, node->split.gain);
+    return lookahead_offer(j, &g->memory, &g->lookahead, (int32_t)(node - g->nodes), node->reach);
 }
 
 static void settle_histogram(boost_grower *g, grown_node *node)
@@ -198,10 +207,28 @@ static void settle_histogram(boost_grower *g, grown_node *node)
         return_histogram(&g->pool, node);
 }
 
+static int smaller_of(const grown_node children[2])
+{
+    return children[0].total.rows >= children[1].total.rows;
+}
+
+/* Counts, for the next exchange, the children that search_children() will read. */
+static accel_status count_children(job *j, boost_grower *g, const grown_node *parent)
+{
+    grown_node *children = &g->nodes[parent->left];
+    const int small = smaller_of(children), large = !small;
+    if (!may_split(g, &children[large]))
+        return ACCEL_OK;
+    TRY(allow_features(j, g, children));
+    if (parent->histogram || may_split(g, &children[small]))
+        TRY(count_whole(j, g, &children[small]));
+    return parent->histogram ? ACCEL_OK : count_whole(j, g, &children[large]);
+}
+
 static accel_status search_children(job *j, boost_grower *g, grown_node *parent)
 {
     grown_node *children = &g->nodes[parent->left];
-    const int small = children[0].total.rows >= children[1].total.rows, large = !small;
+    const int small = smaller_of(children), large = !small;
     if (!may_split(g, &children[large]))
         return ACCEL_OK;
     TRY(allow_features(j, g, children));
@@ -213,7 +240,8 @@ static accel_status search_children(job *j, boost_grower *g, grown_node *parent)
         }
 
     band_work w = {g, searches[small], .parents = parent->histogram};
-    children[large].histogram = parent->histogram;
+    if (w.parents)
+        children[large].histogram = w.parents;
     parent->histogram = NULL;
     w.sibling = w.parents ? searches[large] : NULL;
     if (w.own || w.sibling)
@@ -222,10 +250,15 @@ static accel_status search_children(job *j, boost_grower *g, grown_node *parent)
         TRY(count_and_search(j, g, &children[large], (band_work){g, .own = searches[large]}));
     for (int side = 0; side < 2; side++)
         if (searches[side])
-            end_search(j, g, &children[side], searches[side]);
+            TRY(end_search(j, g, &children[side], searches[side]));
     settle_histogram(g, &children[small]);
     settle_histogram(g, &children[large]);
     return ACCEL_OK;
+}
+
+static int64_t backend_leaves(const boost_grower *g)
+{
+    return (g->node_count + 1) / 2;
 }
 
 static void add_children(boost_grower *g, int32_t index)
@@ -240,7 +273,8 @@ static void add_children(boost_grower *g, int32_t index)
                                       .high = parent->high,
                                       .parent = index,
                                       .depth = parent->depth + 1,
-                                      .leaf = side ? (int32_t)grown_leaves(g) : parent->leaf};
+                                      .leaf = side ? (int32_t)backend_leaves(g) : parent->leaf,
+                                      .reach = parent->reach};
     const int direction = direction_of(g->problem, parent->split.feature);
     if (direction) {
         const double middle = (children[0].value + children[1].value) / 2;
@@ -259,10 +293,9 @@ static accel_status make_room(job *j, boost_grower *g)
     return job_check_memory(j, &g->memory);
 }
 
-static accel_status split_best_leaf(job *j, boost_grower *g)
+static accel_status split_rows(job *j, boost_grower *g, int32_t index)
 {
     TRY(make_room(j, g));
-    const int32_t index = frontier_pop(&g->frontier);
     grown_node *node = &g->nodes[index];
     bin_split *split = &node->split;
     /* With no missing value to learn from, those met later follow the majority. */
@@ -270,8 +303,78 @@ static accel_status split_best_leaf(job *j, boost_grower *g)
         set_add(&split->left_bins, missing_bin(g->rows, split->feature));
     TRY(g->ops->split(j, g->state, node->leaf, split->feature, &split->left_bins));
     add_children(g, index);
-    TRY(search_children(j, g, node));
-    return_histogram(&g->pool, node);
+    return j->shards ? count_children(j, g, node) : ACCEL_OK;
+}
+
+/* Returns a node to split along with a batch of others, or -1. */
+static int32_t next_ahead(boost_grower *g, int batch)
+{
+    const int64_t left = g->problem->options.max_leaf_nodes - g->leaves;
+    if (batch == MOST_EXCHANGED || g->exchange.count + 2 > g->exchange.room)
+        return -1;
+    int32_t node;
+    do
+        node = lookahead_next(&g->lookahead, left, backend_leaves(g) - g->leaves, batch - 1);
+    while (node >= 0 && g->nodes[node].left);
+    return node;
+}
+
+/* Gives the node its children, with their own best splits; and perhaps some other nodes too. */
+static accel_status expand(job *j, boost_grower *g, int32_t index)
+{
+    int32_t batch[MOST_EXCHANGED];
+    int count = 0;
+    for (; index >= 0; index = next_ahead(g, count)) {
+        TRY(split_rows(j, g, index));
+        batch[count++] = index;
+    }
+    TRY(exchange_sum(j, &g->exchange));
+    for (int i = 0; i < count; i++) {
+        TRY(search_children(j, g, &g->nodes[batch[i]]));
+        return_histogram(&g->pool, &g->nodes[batch[i]]);
+    }
+    return ACCEL_OK;
+}
+
+static void take_into_tree(boost_grower *g, int32_t index)
+{
+    grown_node *node = &g->nodes[index];
+    node->is_in_tree = true;
+    /* The last split's children have no search, unless it was made ahead. */
+    if (index > 0 && g->leaves == g->problem->options.max_leaf_nodes)
+        node->split = (bin_split){0};
+    if (node->split.gain > 0)
+        frontier_push(&g->frontier, index, node->split.gain);
+}
+
+static accel_status split_best_leaf(job *j, boost_grower *g)
+{
+    TRY(make_room(j, g));
+    const int32_t index = frontier_pop(&g->frontier);
+    g->leaves++;
+    if (!g->nodes[index].left)
+        TRY(expand(j, g, index));
+    g->lookahead.least_reach = fmin(g->lookahead.least_reach, g->nodes[index].reach);
+    for (int side = 0; side < 2; side++)
+        take_into_tree(g, g->nodes[index].left + side);
+    return ACCEL_OK;
+}
+
+/* Undoes the splits made ahead that the tree never came to, and numbers its leaves anew. */
+static accel_status drop_unused_splits(job *j, boost_grower *g)
+{
+    g->final_leaves = arena_reserve(&g->memory, g->final_leaves, &g->final_leaf_capacity,
+                                    backend_leaves(g), sizeof *g->final_leaves);
+    TRY(job_check_memory(j, &g->memory));
+    int32_t numbered = 0;
+    for (grown_node *node = g->nodes; node < g->nodes + g->node_count; node++) {
+        if (node->left && g->nodes[node->left].is_in_tree)
+            continue;
+        const int32_t leaf = node->is_in_tree ? numbered++ : g->nodes[node->parent].leaf;
+        g->final_leaves[node->leaf] = leaf;
+        node->leaf = leaf;
+        node->left = 0;
+    }
     return ACCEL_OK;
 }
 
@@ -280,13 +383,14 @@ static accel_status search_root(job *j, boost_grower *g)
     grown_node *root = g->nodes;
     TRY(allow_features(j, g, root));
     TRY(count_whole(j, g, root));
+    TRY(exchange_sum(j, &g->exchange));
     root->total = (node_sums){0};
     for (int64_t bin = 0; bin < band_lines(g->rows, 0); bin++)
         sums_add(&root->total, &root->histogram[bin], 0);
     if (may_split(g, root) && root->total.hessian >= g->terms.least_hessian) {
         TRY(begin_search(j, g, root, g->searches));
         TRY(take_histogram(j, g, &(band_work){g, g->searches, .counted = root->histogram}));
-        end_search(j, g, root, g->searches);
+        TRY(end_search(j, g, root, g->searches));
     }
     settle_histogram(g, root);
     return ACCEL_OK;
@@ -314,15 +418,42 @@ accel_status boost_grower_grow(job *j, boost_grower *g, const slope *slopes,
         TRY(units_choose(j, slopes, g->rows->training, p->all_training, range, &units));
     set_terms(g, &units);
     g->stream = random_bits(~p->options.seed, tree);
-    g->node_count = 1;
+    g->node_count = g->leaves = 1;
+    g->frontier.count = 0;
+    lookahead_start_tree(&g->lookahead, tree % p->scores);
     TRY(make_room(j, g));
-    g->nodes[0] = (grown_node){{.rows = p->all_training}, .low = -INFINITY, .high = INFINITY};
+    g->nodes[0] = (grown_node){
+        {.rows = p->all_training}, .low = -INFINITY, .high = INFINITY, .reach = INFINITY};
     TRY(g->ops->start_tree(j, g->state, slopes, &units));
     if (slope_range_is_finite(range))
         TRY(search_root(j, g));
-    while (g->frontier.count > 0 && grown_leaves(g) < p->options.max_leaf_nodes)
+    take_into_tree(g, 0);
+    while (g->frontier.count > 0 && g->leaves < p->options.max_leaf_nodes)
         TRY(split_best_leaf(j, g));
-    for (; g->frontier.count > 0; g->frontier.count--)
-        return_histogram(&g->pool, &g->nodes[g->frontier.heap[g->frontier.count - 1].node]);
-    return ACCEL_OK;
+    lookahead_end_tree(&g->lookahead, g->leaves == p->options.max_leaf_nodes);
+    for (grown_node *node = g->nodes; node < g->nodes + g->node_count; node++)
+        return_histogram(&g->pool, node);
+    return backend_leaves(g) > g->leaves ? drop_unused_splits(j, g) : ACCEL_OK;
+}
+
+typedef struct {
+    int32_t *leaves;
+    const int32_t *final_leaves;
+} renumbering;
+
+static void renumber_leaves(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const renumbering r = *(const renumbering *)work;
+    for (int64_t place = begin; place < end; place++)
+        r.leaves[place] = r.final_leaves[r.leaves[place]];
+}
+
+accel_status boost_grower_label(job *j, const boost_grower *g, int32_t *leaves)
+{
+    TRY(g->ops->label(j, g->state, leaves));
+    if (backend_leaves(g) == g->leaves)
+        return ACCEL_OK;
+    return job_parallel(j, g->rows->places, 1 << 16, renumber_leaves,
+                        &(renumbering){leaves, g->final_leaves});
 }

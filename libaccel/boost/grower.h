@@ -2,6 +2,8 @@
 #ifndef ACCEL_BOOST_GROWER_H
 #define ACCEL_BOOST_GROWER_H
 
+#include "libaccel/boost/exchange.h"
+#include "libaccel/boost/lookahead.h"
 #include "libaccel/boost/search.h"
 #include "libaccel/frontier.h"
 
@@ -11,7 +13,9 @@ typedef struct grown_node {
     bin_split split;
     int32_t parent, left; /* the right child follows the left; `left` is 0 in a leaf */
     int32_t depth;
-    int32_t leaf;              /* the backend's number for its rows, while it is one */
+    int32_t leaf;              /* the number of its rows, while it is one */
+    bool is_in_tree;           /* false below a split that was only tried ahead */
+    double reach;              /* the least gain on the way down to its own split */
     histogram_line *histogram; /* while it waits to be split, if that repays keeping it */
 } grown_node;
 
@@ -36,7 +40,12 @@ typedef struct boost_grower {
     arena memory;
     grown_node *nodes;
     int64_t node_count, node_capacity, prospect_capacity, path_capacity;
+    int64_t leaves;        /* of the tree, so without those tried ahead */
+    int32_t *final_leaves; /* by the backend's number, if some of its splits went unused */
+    int64_t final_leaf_capacity;
     frontier frontier;
+    lookahead lookahead;
+    histogram_exchange exchange;
     histogram_pool pool;
     split_terms terms; /* those that the tree's nodes share */
     uint64_t stream;
@@ -55,9 +64,7 @@ accel_status boost_grower_open(job *j, boost_grower *g, const boost_problem *p,
 accel_status boost_grower_grow(job *j, boost_grower *g, const slope *slopes,
                                const slope_range *range, int64_t tree);
 
-static inline int64_t grown_leaves(const boost_grower *g)
-{
-    return (g->node_count + 1) / 2;
-}
+/* Writes the leaf of the tree at each place. */
+accel_status boost_grower_label(job *j, const boost_grower *g, int32_t *leaves);
 
 #endif

@@ -21,10 +21,13 @@ typedef struct binned_rows {
      * its finest feature, and then the one that all its features use for missing values. */
     const int64_t *band_starts;
     const int64_t *has_missing; /* by feature: whether any shard has a training row that lacks it */
-    const uint8_t *columns;     /* [feature][place] */
-    /* The training rows again, as [strip][place][strip_width()]. Features past the last hold 0,
-     * and 32 bytes past the end can be read. */
+    /* The bins, in one or both of two layouts. A device reads the first and the CPU needs the
+     * second, though it splits leaves sooner with both. */
+    const uint8_t *columns; /* [feature][place] */
+    /* [strip][place][strip_width()]. Features past the last hold 0, and 32 bytes past the end can
+     * be read. */
     const uint8_t *strips;
+    int64_t strip_places; /* all places, or only the training rows if there are columns too */
 } binned_rows;
 
 static inline int64_t band_lines(const binned_rows *b, int64_t band)
@@ -48,7 +51,7 @@ static inline int64_t strip_width(const binned_rows *b, int64_t strip)
 
 static inline int64_t strip_offset(const binned_rows *b, int64_t strip)
 {
-    return strip * b->training * STRIP_FEATURES;
+    return strip * b->strip_places * STRIP_FEATURES;
 }
 
 /* The first two derivatives of a row's weighted loss. */
@@ -90,7 +93,7 @@ typedef struct count_request {
 typedef struct boost_ops {
     /* Whether several states can be used at once, each through a job of its own. */
     bool on_host;
-    /* No tree has more than `most_leaves`. There may be no rows, of either kind. */
+    /* Trees have about `most_leaves` at most. There may be no rows, of either kind. */
     accel_status (*open)(job *j, arena *memory, const binned_rows *rows, int64_t most_leaves,
                          void **state);
     /* Puts all rows in leaf 0. `slopes` has one for each training row, and outlasts the tree. */

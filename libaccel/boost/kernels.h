@@ -61,6 +61,12 @@ typedef struct count_problem {
     count_scratch *scratch;
 } count_problem;
 
+/* One feature's bins. */
+typedef struct spaced_bins {
+    const uint8_t *bins;
+    int64_t stride;
+} spaced_bins;
+
 /* For each mask of eight rows, the bytes that bring those rows' 16-bit numbers to the front. */
 typedef struct compaction_table {
     uint8_t bytes[256][16];
@@ -110,7 +116,7 @@ typedef struct boost_kernels {
     void (*weigh)(const slope *slopes, int64_t count, const float scales[2], int64_t sums[2]);
     /* Brings the rows that `goes_left` of their bins to the front, and returns their number. Both
      * sides keep their order. `spare` has room for 8 more than `count`. */
-    int64_t (*partition)(uint16_t *rows, int64_t count, const uint8_t *column,
+    int64_t (*partition)(uint16_t *rows, int64_t count, spaced_bins column,
                          const uint32_t *goes_left, const compaction_table *compactions,
                          uint16_t *spare);
     /* `places` is followed by 2 x PLACE_PADDING more that exist. */

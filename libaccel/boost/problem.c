@@ -211,6 +211,15 @@ static accel_status check_bins(job *j, const boost_problem *p)
     return ACCEL_OK;
 }
 
+static accel_status check_read_in_order(job *j, const accel_boosting_options *o)
+{
+    bool ascending = !o->validation;
+    for (int64_t i = 1; i < o->held_out_count; i++)
+        ascending &= o->held_out[i - 1] < o->held_out[i];
+    return ascending ? ACCEL_OK
+                     : job_reject(j, "blocks need their validation rows held out, ascending");
+}
+
 accel_status boost_problem_complete(job *j, boost_problem *p)
 {
     accel_boosting_options *o = &p->options;
@@ -220,10 +229,12 @@ accel_status boost_problem_complete(job *j, boost_problem *p)
     TRY(check_groups(j, p));
     if (o->bins)
         TRY(check_bins(j, p));
-    else if (j->shards)
-        return job_reject(j, "shards must be given their bins");
+    else if (j->shards || p->reader)
+        return job_reject(j, "rows in shards or blocks must be given their bins");
+    if (p->reader)
+        TRY(check_read_in_order(j, o));
     o->min_samples_leaf = least(o->min_samples_leaf, p->all_training);
-    const int64_t most_leaves = least(p->all_training / o->min_samples_leaf, INT32_MAX / 2);
+    const int64_t most_leaves = least(p->all_training / o->min_samples_leaf, INT32_MAX / 8);
     o->max_leaf_nodes = o->max_leaf_nodes ? least(o->max_leaf_nodes, most_leaves) : most_leaves;
     o->max_depth = o->max_depth ? least(o->max_depth, o->max_leaf_nodes) : o->max_leaf_nodes;
     if (o->max_depth < 31)

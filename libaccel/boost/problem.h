@@ -2,6 +2,7 @@
 #ifndef ACCEL_BOOST_PROBLEM_H
 #define ACCEL_BOOST_PROBLEM_H
 
+#include "accel_cluster.h"
 #include "libaccel/table.h"
 
 /* Some rows of some examples. */
@@ -20,6 +21,7 @@ typedef struct boost_problem {
     accel_boosting_options options; /* with no 0 for a limit, and the real number of classes */
     int64_t features, scores;
     row_choice training, validation;
+    const accel_row_reader *reader;       /* if set, X has only its shape */
     int64_t all_training, all_validation; /* the rows of every shard */
 } boost_problem;
 

@@ -23,19 +23,19 @@ accel_status record_tree(job *j, arena *memory, const boost_grower *g, const dou
                          recorded_tree *tree)
 {
     const grown_node *grown = g->nodes;
+    const int64_t count = 2 * g->leaves - 1;
     int64_t sets = 0;
     for (int64_t i = 0; i < g->node_count; i++)
         sets += grown[i].left && is_categorical(g->problem, grown[i].split.feature);
-    *tree =
-        (recorded_tree){arena_take_zeroed(memory, g->node_count, sizeof *tree->nodes),
-                        arena_take(memory, g->node_count, sizeof *tree->values),
-                        arena_take(memory, sets, sizeof *tree->sets), .node_count = g->node_count};
+    *tree = (recorded_tree){arena_take_zeroed(memory, count, sizeof *tree->nodes),
+                            arena_take(memory, count, sizeof *tree->values),
+                            arena_take(memory, sets, sizeof *tree->sets), .node_count = count};
     TRY(job_check_memory(j, memory));
 
     /* Until its right child is reached, a split's `right` links it to the last one still waiting,
      * and its `left` names that child among the grown nodes. */
     int64_t waiting = -1;
-    for (int64_t place = 0, next = 0; place < g->node_count; place++) {
+    for (int64_t place = 0, next = 0; place < count; place++) {
         const grown_node *from = &grown[next];
         accel_node *node = &tree->nodes[place];
         node->impurity = from->split.gain > 0 ? from->split.gain : -1;

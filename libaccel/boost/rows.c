@@ -1,9 +1,11 @@
 #include "libaccel/boost/rows.h"
 
+#include "libaccel/backend.h"
 #include "libaccel/boost/kernels.h"
 #include "libaccel/kernels.h"
 #include "libaccel/shards.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 enum {
@@ -17,8 +19,10 @@ typedef struct {
     const binned_rows *rows;
     uint8_t *columns, *strips;
     edge_finder *finders;
-    const row_choice *chosen; /* the kind of row in hand */
-    int64_t first_place, tasks_per_strip;
+    /* In hand: the chosen rows [begin, end) of one kind, in a block that starts at `first_row`. */
+    accel_matrix block;
+    const row_choice *chosen;
+    int64_t first_row, begin, end, first_place, tasks_per_strip;
     int64_t *has_missing;
 } binner;
 
@@ -38,76 +42,102 @@ static void prepare_finders(void *work, int64_t begin, int64_t end, int worker)
     }
 }
 
-static void read_column(const row_choice *chosen, int64_t first, int64_t count, int64_t feature,
+static void read_column(const binner *b, int64_t first, int64_t count, int64_t feature,
                         double *values)
 {
-    const accel_matrix X = *chosen->examples->X;
-    const row_choice rows = *chosen;
+    const accel_matrix X = b->block;
+    const row_choice rows = *b->chosen;
+    const int64_t first_row = b->first_row;
     for (int64_t i = 0; i < count; i++)
-        values[i] = matrix_value(&X, chosen_row(&rows, first + i), feature);
+        values[i] = matrix_value(&X, chosen_row(&rows, first + i) - first_row, feature);
 }
 
-static void bin_column(const binner *b, int64_t first, int64_t count, int64_t feature)
+static void bin_column(const binner *b, int64_t first, int64_t count, int64_t feature,
+                       uint8_t *bins)
 {
     double values[TILE_ROWS];
-    read_column(b->chosen, first, count, feature, values);
-    uint8_t *bins = b->columns + feature * b->rows->places + b->first_place + first;
+    read_column(b, first, count, feature, values);
     const int missing = missing_bin(b->rows, feature);
     b->kernels->bin_values(&b->finders[feature], values, count, missing, bins);
-    if (!is_categorical(b->problem, feature))
-        return;
     const accel_bins *known = &b->problem->options.bins[feature];
-    for (int64_t i = 0; i < count; i++)
-        if (bins[i] >= known->count || known->values[bins[i]] != values[i])
-            bins[i] = (uint8_t)missing;
+    if (is_categorical(b->problem, feature))
+        for (int64_t i = 0; i < count; i++)
+            if (bins[i] >= known->count || known->values[bins[i]] != values[i])
+                bins[i] = (uint8_t)missing;
+    int64_t *has_missing = &b->has_missing[feature];
+    if (b->chosen == &b->problem->training && !__atomic_load_n(has_missing, __ATOMIC_RELAXED) &&
+        memchr(bins, missing, (size_t)count))
+        __atomic_store_n(has_missing, 1, __ATOMIC_RELAXED);
 }
 
-/* Copies the bins of some training rows from their columns into a strip. */
-static void fill_strip(const binner *b, int64_t strip, int64_t first, int64_t count)
+static void store_bins(const binner *b, int64_t place, int64_t count, int64_t feature,
+                       const uint8_t *bins)
 {
     const binned_rows *rows = b->rows;
-    const int64_t width = strip_width(rows, strip), begin = strip * STRIP_FEATURES;
-    uint8_t *to = b->strips + strip_offset(rows, strip) + first * width;
-    for (int64_t feature = begin; feature < least(begin + width, rows->features); feature++) {
-        const uint8_t *bins = b->columns + feature * rows->places + first;
-        for (int64_t i = 0; i < count; i++)
-            to[i * width + feature - begin] = bins[i];
-    }
+    if (b->columns)
+        memcpy(b->columns + feature * rows->places + place, bins, (size_t)count);
+    if (place >= rows->strip_places)
+        return;
+    const int64_t strip = feature / STRIP_FEATURES, width = strip_width(rows, strip);
+    uint8_t *to = b->strips + strip_offset(rows, strip) + place * width + feature % STRIP_FEATURES;
+    for (int64_t i = 0; i < count; i++)
+        to[i * width] = bins[i];
 }
 
-static void bin_block(void *work, int64_t task, int64_t unused, int worker)
+static void bin_task(void *work, int64_t task, int64_t unused, int worker)
 {
     (void)unused;
     (void)worker;
     const binner *b = work;
-    const int64_t strip = task / b->tasks_per_strip, begin = task % b->tasks_per_strip * TASK_ROWS;
-    const int64_t end = least(begin + TASK_ROWS, b->chosen->count);
+    const int64_t strip = task / b->tasks_per_strip;
+    const int64_t begin = b->begin + task % b->tasks_per_strip * TASK_ROWS;
+    const int64_t end = least(begin + TASK_ROWS, b->end);
     const int64_t features_end = least((strip + 1) * STRIP_FEATURES, b->rows->features);
     for (int64_t first = begin; first < end; first += TILE_ROWS) {
         const int64_t count = least(TILE_ROWS, end - first);
-        for (int64_t feature = strip * STRIP_FEATURES; feature < features_end; feature++)
-            bin_column(b, first, count, feature);
-        if (b->chosen == &b->problem->training)
-            fill_strip(b, strip, first, count);
+        for (int64_t feature = strip * STRIP_FEATURES; feature < features_end; feature++) {
+            uint8_t bins[TILE_ROWS];
+            bin_column(b, first, count, feature, bins);
+            store_bins(b, b->first_place + first, count, feature, bins);
+        }
     }
 }
 
-static accel_status bin_kind(job *j, binner *b, const row_choice *chosen, int64_t first_place)
+static accel_status bin_chosen(job *j, binner *b, const row_choice *chosen, int64_t begin,
+                               int64_t end)
 {
     b->chosen = chosen;
-    b->first_place = first_place;
-    b->tasks_per_strip = divide_up(chosen->count, TASK_ROWS);
+    b->begin = begin;
+    b->end = end;
+    b->first_place = chosen == &b->problem->training ? 0 : b->rows->validation_begin;
+    b->tasks_per_strip = divide_up(end - begin, TASK_ROWS);
     const int64_t strips = divide_up(b->rows->features, STRIP_FEATURES);
-    return job_parallel(j, strips * b->tasks_per_strip, 1, bin_block, b);
+    return job_parallel(j, strips * b->tasks_per_strip, 1, bin_task, b);
 }
 
-static void look_for_missing(void *work, int64_t begin, int64_t end, int worker)
+static accel_status bin_whole(job *j, binner *b, const row_choice *chosen)
 {
-    (void)worker;
-    const binner *b = work;
-    for (int64_t feature = begin; feature < end; feature++)
-        b->has_missing[feature] = memchr(b->columns + feature * b->rows->places,
-                                         missing_bin(b->rows, feature), b->rows->training) != NULL;
+    b->block = *chosen->examples->X;
+    return bin_chosen(j, b, chosen, 0, chosen->count);
+}
+
+static accel_status bin_blocks(job *j, binner *b)
+{
+    const boost_problem *p = b->problem;
+    const int64_t rows = p->training.examples->X->rows;
+    for (int64_t held = 0; b->first_row < rows; b->first_row += b->block.rows) {
+        if (!p->reader->read(p->reader->user, b->first_row, &b->block))
+            return job_fail(j, ACCEL_CANCELLED, "cancelled by the reader");
+        TRY(table_check_view(j, "a block", &b->block));
+        const int64_t end = b->first_row + b->block.rows, held_before = held;
+        if (b->block.columns != p->features || end == b->first_row || end > rows)
+            return job_reject(j, "the block at row %" PRId64 " does not fit X", b->first_row);
+        while (held < p->validation.count && p->validation.rows[held] < end)
+            held++;
+        TRY(bin_chosen(j, b, &p->training, b->first_row - held_before, end - held));
+        TRY(bin_chosen(j, b, &p->validation, held_before, held));
+    }
+    return ACCEL_OK;
 }
 
 static void lay_out_bands(const boost_problem *p, int64_t bands, int64_t *starts)
@@ -127,9 +157,12 @@ static accel_status bin_all(job *j, arena *scratch, binner *b)
     b->finders = arena_take(scratch, p->features, sizeof *b->finders);
     TRY(job_check_memory(j, scratch));
     TRY(job_parallel(j, p->features, step_for_cost(MOST_BINS), prepare_finders, b));
-    TRY(bin_kind(j, b, &p->training, 0));
-    TRY(bin_kind(j, b, &p->validation, b->rows->validation_begin));
-    TRY(job_parallel(j, p->features, step_for_cost(p->training.count / 16), look_for_missing, b));
+    if (p->reader) {
+        TRY(bin_blocks(j, b));
+    } else {
+        TRY(bin_whole(j, b, &p->training));
+        TRY(bin_whole(j, b, &p->validation));
+    }
     return shards_sum_integers(j, b->has_missing, p->features);
 }
 
@@ -141,17 +174,19 @@ accel_status rows_bin(job *j, arena *memory, const boost_problem *p, binned_rows
                           .training = p->training.count,
                           .validation_begin = validation_begin,
                           .places = validation_begin + p->validation.count};
+    const bool has_strips = j->backend->boost->on_host, has_columns = !has_strips || !p->reader;
+    rows->strip_places = !has_strips ? 0 : has_columns ? rows->training : rows->places;
     const int64_t last = (p->features - 1) / STRIP_FEATURES;
     /* Place 0 is read even if there is no such row. */
-    const int64_t strip_bytes =
-        strip_offset(rows, last) + rows->training * strip_width(rows, last) + 2 * STRIP_FEATURES;
+    const int64_t strip_bytes = strip_offset(rows, last) +
+                                rows->strip_places * strip_width(rows, last) + 2 * STRIP_FEATURES;
     int64_t *band_starts = arena_take(memory, rows->bands + 1, sizeof *band_starts);
     binner b = {j->kernels->boost,
                 p,
                 rows,
-                arena_take_zeroed(memory, p->features, rows->places),
+                has_columns ? arena_take_zeroed(memory, p->features, rows->places) : NULL,
                 arena_take_zeroed(memory, strip_bytes, 1),
-                .has_missing = arena_take(memory, p->features, sizeof *b.has_missing)};
+                .has_missing = arena_take_zeroed(memory, p->features, sizeof *b.has_missing)};
     TRY(job_check_memory(j, memory));
     lay_out_bands(p, rows->bands, band_starts);
     rows->band_starts = band_starts;

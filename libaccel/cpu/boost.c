@@ -143,7 +143,7 @@ static accel_status start_tree(job *j, void *state, const slope *slopes, const s
 typedef struct {
     const leaf_rows *state;
     run *left, *right;
-    const uint8_t *column;
+    spaced_bins column;
     uint32_t goes_left[MOST_BINS];
 } parting;
 
@@ -154,12 +154,22 @@ static void split_segments(void *work, int64_t begin, int64_t end, int worker)
     for (int64_t segment = begin; segment < end; segment++) {
         const int64_t first = segment_begin(s, segment);
         const run whole = p->left[segment];
-        const int64_t kept = s->kernels->partition(
-            s->order + first + whole.begin, whole.end - whole.begin, p->column + first,
-            p->goes_left, &s->compactions, s->workspaces[worker].spare);
+        const spaced_bins column = {p->column.bins + first * p->column.stride, p->column.stride};
+        const int64_t kept =
+            s->kernels->partition(s->order + first + whole.begin, whole.end - whole.begin, column,
+                                  p->goes_left, &s->compactions, s->workspaces[worker].spare);
         p->left[segment].end = (uint16_t)(whole.begin + kept);
         p->right[segment] = (run){p->left[segment].end, whole.end};
     }
+}
+
+static spaced_bins column_of(const binned_rows *b, int64_t feature)
+{
+    if (b->columns)
+        return (spaced_bins){b->columns + feature * b->places, 1};
+    const int64_t strip = feature / STRIP_FEATURES;
+    return (spaced_bins){b->strips + strip_offset(b, strip) + feature % STRIP_FEATURES,
+                         strip_width(b, strip)};
 }
 
 static accel_status split_leaf(job *j, void *state, int32_t leaf, int64_t feature,
@@ -168,7 +178,7 @@ static accel_status split_leaf(job *j, void *state, int32_t leaf, int64_t featur
     leaf_rows *s = state;
     TRY(add_leaf(j, s));
     parting p = {s, runs_of(s, leaf), runs_of(s, s->leaves - 1),
-                 .column = s->rows->columns + feature * s->rows->places};
+                 .column = column_of(s->rows, feature)};
     for (int bin = 0; bin < MOST_BINS; bin++)
         p.goes_left[bin] = set_has(left, bin);
     const int64_t tasks = 1 + rows_in(p.left, s->segments) / (2 * PART_ROWS);

@@ -81,7 +81,9 @@ static accel_status iterate(fit *f, int64_t run)
         const int64_t iteration = s->iterations++;
         TRY(problem_assign(p, &s->centres, iteration > 0, s->labels));
         if (p->job->callbacks.progress) {
-            TRY(measure_inertia(f));
+            s->inertia = NAN;
+            if (!p->job->callbacks.brief_progress)
+                TRY(measure_inertia(f));
             job_report(p->job,
                        (accel_progress){ACCEL_EVENT_ITERATION, run, iteration, s->inertia, 0});
         }

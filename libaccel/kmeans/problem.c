@@ -4,19 +4,28 @@
 
 #include <inttypes.h>
 
-static accel_status count_rows(kmeans_problem *p)
+int64_t problem_local_row(const kmeans_problem *p, int64_t row)
 {
-    arena memory = {0};
-    int64_t *counts = arena_take_zeroed(&memory, shards_count(p->job), sizeof *counts);
-    TRY(job_check_memory(p->job, &memory));
-    const accel_status status = shards_gather(p->job, &p->X->rows, sizeof *counts, counts);
-    for (int shard = 0; shard < shards_count(p->job); shard++) {
-        if (shard == shards_rank(p->job))
-            p->first_row = p->total_rows;
-        p->total_rows += counts[shard];
+    for (int64_t i = 0; i < problem_stretch_count(p); i++) {
+        const accel_stretch s = problem_stretch(p, i);
+        if (row >= s.first_row && row - s.first_row < s.end - s.begin)
+            return s.begin + row - s.first_row;
     }
-    arena_release(&memory);
-    return status;
+    return -1;
+}
+
+int64_t problem_global_row(const kmeans_problem *p, int64_t row)
+{
+    int64_t low = 0;
+    for (int64_t high = problem_stretch_count(p); high - low > 1;) {
+        const int64_t middle = (low + high) / 2;
+        if (problem_stretch(p, middle).begin <= row)
+            low = middle;
+        else
+            high = middle;
+    }
+    const accel_stretch s = problem_stretch(p, low);
+    return s.first_row + row - s.begin;
 }
 
 static accel_status share_ranges(kmeans_problem *p)
@@ -37,9 +46,9 @@ static accel_status share_ranges(kmeans_problem *p)
 accel_status problem_init(kmeans_problem *p, job *j, const table *X, const double *weights,
                           int64_t clusters, double given)
 {
-    *p = (kmeans_problem){.job = j, .X = X, .clusters = clusters};
+    *p = (kmeans_problem){.job = j, .X = X, .clusters = clusters, .total_rows = X->rows};
     TRY(weights_check(j, weights, X->rows, &p->weights));
-    TRY(count_rows(p));
+    TRY(shards_sum_integers(j, &p->total_rows, 1));
     TRY(share_ranges(p));
     p->magnitude = fmax(p->value_range.largest, given);
     const double size = fmax(p->magnitude, 1), cells = (double)p->total_rows * (double)X->columns;

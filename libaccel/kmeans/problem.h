@@ -2,6 +2,7 @@
 #ifndef ACCEL_KMEANS_PROBLEM_H
 #define ACCEL_KMEANS_PROBLEM_H
 
+#include "accel_cluster.h"
 #include "libaccel/backend.h"
 
 typedef struct kmeans_problem {
@@ -10,7 +11,7 @@ typedef struct kmeans_problem {
     row_weights weights;
     int64_t clusters;
     /* Over all shards. */
-    int64_t first_row, total_rows;
+    int64_t total_rows;
     value_range value_range, weight_range;
     bool unit_weights, negative_weights;
     double magnitude; /* of the largest value in a row or a given centre */
@@ -34,11 +35,19 @@ static inline accel_status problem_assign(const kmeans_problem *p, const centres
     return p->ops->assign(p->job, p->backend_state, c, resume, labels);
 }
 
-/* The index in this shard of a global row, or -1. */
-static inline int64_t problem_local_row(const kmeans_problem *p, int64_t row)
+static inline int64_t problem_stretch_count(const kmeans_problem *p)
 {
-    return row >= p->first_row && row < p->first_row + p->X->rows ? row - p->first_row : -1;
+    return p->job->shards ? p->job->shards->own_stretches : 1;
 }
+
+static inline accel_stretch problem_stretch(const kmeans_problem *p, int64_t index)
+{
+    return p->job->shards ? p->job->shards->stretches[index] : (accel_stretch){.end = p->X->rows};
+}
+
+/* The index in this shard of a global row, or -1. */
+int64_t problem_local_row(const kmeans_problem *p, int64_t row);
+int64_t problem_global_row(const kmeans_problem *p, int64_t row);
 
 /* Copies global rows into the first `count` of `out`, on every shard. */
 accel_status problem_fetch_rows(const kmeans_problem *p, const int64_t *rows, int64_t count,

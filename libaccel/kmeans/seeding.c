@@ -17,8 +17,9 @@ typedef struct {
     uint32_t *masks;
     int64_t block, blocks; /* rows to a block */
     exact_sum *block_mass;
-    exact_sum *running_mass; /* of all rows before each block, and then of all this shard's too */
-    exact_sum *shard_mass;
+    exact_sum *running_mass; /* of this shard's rows before each block, and then of them all */
+    exact_sum *stretch_mass; /* of every shard's rows up to the end of each stretch */
+    int64_t stretches;
     exact_sum *gains; /* [worker][candidate] */
 } seeding;
 
@@ -42,35 +43,43 @@ static void weigh_block(void *work, int64_t begin, int64_t end, int worker)
     s->block_mass[begin / s->block] = sum;
 }
 
+/* Of this shard's rows. */
+static exact_sum mass_before(const seeding *s, int64_t end)
+{
+    if (end == s->problem->X->rows)
+        return s->running_mass[s->blocks];
+    exact_sum sum = s->running_mass[end / s->block];
+    for (int64_t row = end - end % s->block; row < end; row++)
+        exact_add(&sum, mass(s, row));
+    return sum;
+}
+
 static accel_status total_mass(const seeding *s, double *total)
 {
-    job *j = s->problem->job;
-    exact_sum sum = {0};
-    if (j->shards)
-        for (int64_t b = 0; b < s->blocks; b++)
-            exact_merge(&sum, &s->block_mass[b]);
-    TRY(shards_gather(j, &sum, sizeof sum, s->shard_mass));
-    sum = (exact_sum){0};
-    for (int shard = 0; shard < shards_rank(j); shard++)
-        exact_merge(&sum, &s->shard_mass[shard]);
-    s->running_mass[0] = sum;
+    const kmeans_problem *p = s->problem;
+    s->running_mass[0] = (exact_sum){0};
     for (int64_t b = 0; b < s->blocks; b++) {
-        exact_merge(&sum, &s->block_mass[b]);
-        s->running_mass[b + 1] = sum;
+        s->running_mass[b + 1] = s->running_mass[b];
+        exact_merge(&s->running_mass[b + 1], &s->block_mass[b]);
     }
-    for (int shard = shards_rank(j) + 1; shard < shards_count(j); shard++)
-        exact_merge(&sum, &s->shard_mass[shard]);
-    *total = exact_value(&sum);
+    memset(s->stretch_mass, 0, (size_t)s->stretches * sizeof *s->stretch_mass);
+    exact_sum before = {0};
+    for (int64_t i = 0; i < problem_stretch_count(p); i++) {
+        const accel_stretch stretch = problem_stretch(p, i);
+        const exact_sum through = mass_before(s, stretch.end);
+        s->stretch_mass[stretch.number] = exact_difference(&through, &before);
+        before = through;
+    }
+    TRY(exact_total(p->job, s->stretch_mass, s->stretches));
+    for (int64_t i = 1; i < s->stretches; i++)
+        exact_merge(&s->stretch_mass[i], &s->stretch_mass[i - 1]);
+    *total = exact_value(&s->stretch_mass[s->stretches - 1]);
     return ACCEL_OK;
 }
 
-/* The first row of this shard by which the running mass reaches `target`, or -1. */
-static int64_t find_row(const seeding *s, double target)
+/* The first row by which this shard's own running mass reaches a goal that it does reach. */
+static int64_t find_own_row(const seeding *s, exact_sum goal)
 {
-    exact_sum goal = {0};
-    exact_add(&goal, target);
-    if (s->blocks == 0 || exact_compare(&s->running_mass[s->blocks], &goal) < 0)
-        return -1;
     int64_t low = 0, high = s->blocks;
     while (high - low > 1) {
         const int64_t middle = (low + high) / 2;
@@ -97,6 +106,25 @@ static int64_t find_row(const seeding *s, double target)
     return low;
 }
 
+/* The first global row that is this shard's and by which the running mass of all rows reaches
+ * `target`, or else the last of all. */
+static int64_t find_row(const seeding *s, double target)
+{
+    const kmeans_problem *p = s->problem;
+    exact_sum goal = {0};
+    exact_add(&goal, target);
+    for (int64_t i = 0; i < problem_stretch_count(p); i++) {
+        const accel_stretch stretch = problem_stretch(p, i);
+        const exact_sum surplus = exact_difference(&s->stretch_mass[stretch.number], &goal);
+        if (exact_sign(&surplus) < 0)
+            continue;
+        const exact_sum through = mass_before(s, stretch.end);
+        const int64_t row = find_own_row(s, exact_difference(&through, &surplus));
+        return stretch.first_row + greatest(row - stretch.begin, 0);
+    }
+    return p->total_rows - 1;
+}
+
 static accel_status draw_candidates(const seeding *s, const double *draws, int64_t count)
 {
     const kmeans_problem *p = s->problem;
@@ -105,8 +133,7 @@ static accel_status draw_candidates(const seeding *s, const double *draws, int64
     for (int64_t i = 0; i < count; i++) {
         /* The first draw must pass its target, so that it never takes a row of no weight. */
         const double target = draws[i] * total;
-        const int64_t row = find_row(s, s->chosen ? target : nextafter(target, INFINITY));
-        negated_rows[i] = -(double)(row >= 0 ? p->first_row + row : p->total_rows - 1);
+        negated_rows[i] = -(double)find_row(s, s->chosen ? target : nextafter(target, INFINITY));
     }
     TRY(shards_max(p->job, negated_rows, count));
     int64_t rows[MOST_CANDIDATES];
@@ -215,7 +242,8 @@ static accel_status seed_plus_plus(const kmeans_problem *p, arena *memory, const
     s.masks = arena_take(memory, rows, sizeof *s.masks);
     s.block_mass = arena_take(memory, s.blocks, sizeof(exact_sum));
     s.running_mass = arena_take(memory, s.blocks + 1, sizeof(exact_sum));
-    s.shard_mass = arena_take(memory, shards_count(j), sizeof(exact_sum));
+    s.stretches = j->shards ? j->shards->all_stretches : 1;
+    s.stretch_mass = arena_take(memory, s.stretches, sizeof(exact_sum));
     s.gains = arena_take(memory, job_workers(j, rows, s.block) * trials, sizeof(exact_sum));
     TRY(job_check_memory(j, memory));
 
@@ -244,7 +272,7 @@ static double lottery_score(const void *context, int64_t row)
 {
     const lottery *l = context;
     const double weight = weight_of(&l->problem->weights, row);
-    const double unit = 1 - random_unit(l->stream, (uint64_t)(l->problem->first_row + row));
+    const double unit = 1 - random_unit(l->stream, (uint64_t)problem_global_row(l->problem, row));
     return weight > 0 ? log(unit) / (weight / l->problem->weight_range.largest) : -INFINITY;
 }
 

@@ -44,7 +44,7 @@ static void rank_rows(void *work, int64_t begin, int64_t end, int worker)
     const ranking *r = work;
     for (int64_t row = begin; row < end; row++)
         offer(r->heaps + worker * r->count, r->count,
-              (scored_row){r->score(r->context, row), r->problem->first_row + row});
+              (scored_row){r->score(r->context, row), problem_global_row(r->problem, row)});
 }
 
 static accel_status rank(ranking *r, arena *memory, scored_row *top)

@@ -1,6 +1,7 @@
 """The user's call that each thread is inside."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -30,10 +31,26 @@ class UserCall:
         return self.outcome is not None and self.outcome.device == STOCK_DEVICE
 
 
+class Shard(NamedTuple):
+    """A worker's part in a fit on a cluster: the fields of accel_shard."""
+
+    rank: int
+    ranks: int
+    reduce: Callable[[int, bytearray], None]
+    stretches: bytes
+    all_stretches: int
+    gpu_turn: int
+    brief_progress: bool
+
+
 class _ThreadState(threading.local):
     call: UserCall | None = None
     abandoned: bytearray | None = None
     """In a joblib thread: one byte, set once Ctrl-C has reached whoever waits for the task."""
+    shard: Shard | None = None
+    """On a cluster's worker: for the computations that are not preparatory."""
+    threads: int | None = None
+    """On a cluster's worker: replaces `n_jobs`."""
 
 
 thread = _ThreadState()

@@ -11,6 +11,8 @@ from typing import Any, Final, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+# The fields of accel_shard, in order, with its stretches as bytes.
+_Shard: TypeAlias = tuple[int, int, Callable[[int, bytearray], None], bytes, int, int, bool]
 _Settings: TypeAlias = tuple[
     str,  # the target
     bool,  # whether the CPU kernels may stand in for it
@@ -18,6 +20,7 @@ _Settings: TypeAlias = tuple[
     bool | bytearray,  # whether to run signal handlers; or a flag that ends the call once it is set
     bool,  # whether Python's log replaces libaccel's
     Callable[[str], object] | None,  # takes the DEBUG lines, if it does
+    _Shard | None,
 ]
 _Run: TypeAlias = tuple[str, str, str]  # device, description, reason
 _Floats: TypeAlias = NDArray[np.floating[Any]]
@@ -38,6 +41,11 @@ SQUARED_ERROR: Final[int]
 POISSON: Final[int]
 BEST_SPLITS: Final[int]
 RANDOM_SPLITS: Final[int]
+
+SUM_INT64: Final[int]
+SUM_FLOAT64: Final[int]
+MAX_FLOAT64: Final[int]
+OR_BYTES: Final[int]
 
 LOSS_SQUARED: Final[int]
 LOSS_ABSOLUTE: Final[int]
@@ -138,6 +146,7 @@ def boosting_fit(
     probe: tuple[_Rows, _Doubles, _Doubles] | None,
     watch: Callable[[list[tuple[bytearray, bytearray]], float, float], bool],
     sample: Callable[[bytes], NDArray[np.bool_]] | None,
+    read: Callable[[int], _Floats] = ...,
 ) -> tuple[_Run, None]:
     """Show `watch` each round's trees, as scikit-learn's nodes and sets, and its two losses.
 
@@ -145,6 +154,7 @@ def boosting_fit(
     min_samples_leaf, l2_regularization, measure_losses, start, monotonic, group_starts and
     group_features. Before each round is shown, the second array of `probe` receives the scores of
     the training rows in the first, and the third those of the validation rows, a score at a time.
+    With `read`, X gives only its shape, and `read(row)` gives a block of rows from that one on.
     """
 
 def index_create(

@@ -41,7 +41,7 @@ class Method(NamedTuple):
 
 def accelerate(name: str, method: Method, stock: Function) -> Function:
     """Return the replacement for `stock`, with its signature. `name` is what the log calls it."""
-    attempt = _undone_on_failure if method.fits else lambda function: function
+    attempt = undone_on_failure if method.fits else lambda function: function
     adapter = attempt(method.adapter) if method.adapter else None
     fallback = attempt(stock)
     check_sizes = limits_of(name).check
@@ -96,10 +96,11 @@ def run(
     settings = (
         _config.current.target,
         _config.current.allow_fallback_to_host,
-        thread_limits(n_jobs, _openmp_limit()),
+        thread_limits(thread.threads or n_jobs, _openmp_limit()),
         thread.abandoned or threading.current_thread() is threading.main_thread(),
         logger.isEnabledFor(logging.INFO),
         logger.debug if logger.isEnabledFor(logging.DEBUG) else None,
+        None if preparatory else thread.shard,
     )
     (device, description, reason), result = function(settings, binding_view(X), **arguments)
     call = thread.call
@@ -119,7 +120,7 @@ def refuse_overrides(estimator: Any, stock_class: type, steps: tuple[str, ...]) 
             raise UnsupportedError(f"{type(estimator).__name__} overrides {step}")
 
 
-def _undone_on_failure(fit: Function) -> Function:
+def undone_on_failure(fit: Function) -> Function:
     def attempt(estimator: Any, /, *args: Any, **kwargs: Any) -> Any:
         state = vars(estimator)
         before = state.copy()

@@ -34,6 +34,7 @@ _HIST_STEPS = (
 _SHARED_HELPERS = {
     "check_sample_weight": "sklearn.utils.validation:_check_sample_weight",
     "fit_context": "sklearn.base:_fit_context",
+    "params_check": "sklearn.base:BaseEstimator._validate_params",
     "openmp_enabled": "sklearn.utils._openmp_helpers:_openmp_parallelism_enabled",
     "openmp_threads": "sklearn.utils._openmp_helpers:_openmp_effective_n_threads",
 }
@@ -178,6 +179,10 @@ def with_globals(function: Any, **replacements: Any) -> Any:
     """Return stock's function, with some of the module-level names that it uses replaced."""
     names = function.__globals__ | replacements
     return FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+
+
+def validate_parameters(estimator: Any) -> None:
+    estimator._validate_params()
 
 
 def resolve_kmeans_params(kmeans: Any, X: Any) -> tuple[int, str]:

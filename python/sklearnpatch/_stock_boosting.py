@@ -74,6 +74,11 @@ def settle_seed(booster: Any, random_state: Any) -> Any:
     return booster._random_seed
 
 
+def replace_seed(booster: Any, seed: int) -> Any:
+    booster._random_seed = np.uint64(seed)
+    return booster._random_seed
+
+
 def feature_generator(booster: Any) -> np.random.Generator:
     generator: np.random.Generator = booster._feature_subsample_rng
     return generator

@@ -1,4 +1,4 @@
-"""Durations and tables, as the log, the profile and the command line show them."""
+"""Durations, sizes and tables, as the log, the profile and the command line show them."""
 
 from collections.abc import Collection, Sequence
 
@@ -7,6 +7,13 @@ def format_duration(seconds: float) -> str:
     if seconds >= 1:
         return f"{seconds:.1f} s"
     return f"{seconds * 1e3:.{1 if seconds >= 1e-3 else 2}f} ms"
+
+
+def format_bytes(count: float) -> str:
+    for unit, size in (("GB", 1e9), ("MB", 1e6)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count / 1e3:.1f} kB"
 
 
 def format_table(rows: Sequence[Sequence[str]], right_aligned: Collection[int] = ()) -> str:

@@ -12,7 +12,7 @@ void PER_ISA(measure_losses)(const loss_block *b, double *losses);
 void PER_ISA(survey_slopes)(const slope *slopes, int64_t count, slope_range *range);
 void PER_ISA(weigh_slopes)(const slope *slopes, int64_t count, const float scales[2],
                            int64_t sums[2]);
-int64_t PER_ISA(partition_rows)(uint16_t *rows, int64_t count, const uint8_t *column,
+int64_t PER_ISA(partition_rows)(uint16_t *rows, int64_t count, spaced_bins column,
                                 const uint32_t *goes_left, const compaction_table *compactions,
                                 uint16_t *spare);
 void PER_ISA(count_rows)(const count_problem *p, const int32_t *places, int64_t count);

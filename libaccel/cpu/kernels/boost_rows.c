@@ -30,7 +30,7 @@ void PER_ISA(bin_values)(const edge_finder *f, const double *values, int64_t cou
 
 #if defined(__SSSE3__)
 /* Moves 32 rows. Their sides are all looked up first, so no load waits for a store's address. */
-INLINE void partition_block(const uint16_t *rows, const uint8_t *column, const uint32_t *goes_left,
+INLINE void partition_block(const uint16_t *rows, spaced_bins column, const uint32_t *goes_left,
                             const compaction_table *compactions, uint16_t **left, uint16_t **right)
 {
     uint32_t masks[4] = {0};
@@ -38,7 +38,8 @@ INLINE void partition_block(const uint16_t *rows, const uint8_t *column, const u
     for (int i = 7; i >= 0; i--) {
         UNROLL
         for (int part = 0; part < 4; part++)
-            masks[part] = 2 * masks[part] + goes_left[column[rows[8 * part + i]]];
+            masks[part] =
+                2 * masks[part] + goes_left[column.bins[rows[8 * part + i] * column.stride]];
     }
     UNROLL
     for (int part = 0; part < 4; part++) {
@@ -54,17 +55,18 @@ INLINE void partition_block(const uint16_t *rows, const uint8_t *column, const u
 }
 #endif
 
-int64_t PER_ISA(partition_rows)(uint16_t *rows, int64_t count, const uint8_t *column,
-                                const uint32_t *goes_left, const compaction_table *compactions,
-                                uint16_t *spare)
+INLINE int64_t partition(uint16_t *rows, int64_t count, spaced_bins column,
+                         const uint32_t *goes_left, const compaction_table *compactions,
+                         uint16_t *spare)
 {
     uint16_t *left = rows, *right = spare;
     int64_t i = 0;
 #if defined(__SSSE3__)
     for (; i + 32 <= count; i += 32) {
-        /* Rows ascend, so a few of them name most of the lines to come. */
-        for (int64_t later = i + 192; later < least(i + 224, count); later += 8)
-            __builtin_prefetch(column + rows[later]);
+        /* Rows ascend, so in a packed column a few of them name most of the lines to come. */
+        const int64_t lead = column.stride == 1 ? 192 : 64, step = column.stride == 1 ? 8 : 1;
+        for (int64_t later = i + lead; later < least(i + lead + 32, count); later += step)
+            __builtin_prefetch(column.bins + rows[later] * column.stride);
         partition_block(rows + i, column, goes_left, compactions, &left, &right);
     }
 #else
@@ -72,13 +74,22 @@ int64_t PER_ISA(partition_rows)(uint16_t *rows, int64_t count, const uint8_t *co
 #endif
     for (; i < count; i++) {
         const uint16_t row = rows[i];
-        const uint32_t side = goes_left[column[row]];
+        const uint32_t side = goes_left[column.bins[row * column.stride]];
         *left = *right = row;
         left += side;
         right += 1 - side;
     }
     memcpy(left, spare, (size_t)(right - spare) * sizeof *spare);
     return left - rows;
+}
+
+int64_t PER_ISA(partition_rows)(uint16_t *rows, int64_t count, spaced_bins column,
+                                const uint32_t *goes_left, const compaction_table *compactions,
+                                uint16_t *spare)
+{
+    if (column.stride == 1)
+        return partition(rows, count, (spaced_bins){column.bins, 1}, goes_left, compactions, spare);
+    return partition(rows, count, column, goes_left, compactions, spare);
 }
 
 INLINE longs alternating(int64_t even, int64_t odd)

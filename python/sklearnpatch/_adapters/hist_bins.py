@@ -39,7 +39,10 @@ class Binning(NamedTuple):
 
 
 def fit_mapper(mapper: Any, X: Any, weights: Any, split: Split) -> Binning:
-    """Fit scikit-learn's bin mapper on the training rows."""
+    """Fit scikit-learn's bin mapper on the training rows.
+
+    X is an array, or stands for rows held elsewhere and fetches those that it is indexed with.
+    """
     features = X.shape[1]
     categorical = np.zeros(features, np.uint8)
     if mapper.is_categorical is not None:
@@ -49,9 +52,17 @@ def fit_mapper(mapper: Any, X: Any, weights: Any, split: Split) -> Binning:
     binning = Binning(bins, mapper.n_bins - 1, categorical, None, split.held_out)
 
     rows = _sample_rows(mapper, len(X), weights, split)
+    if not isinstance(X, np.ndarray) and rows is None:
+        X = X[np.arange(len(X))]
+    elif not isinstance(X, np.ndarray) and rows is not None:
+        X, rows, weights, split = X[rows], np.arange(len(rows)), None, Split()
     if _stock_boosting.bins_as_libaccel_does():
-        sampled = binning._replace(edge_rows=rows)
+        sampled = binning._replace(edge_rows=rows, held_out=split.held_out)
         run(_native.boosting_bins, X, preparatory=True, weights=weights, binning=sampled)
+        # Fetched rows may lack some categories.
+        for feature in np.flatnonzero(categorical).tolist():
+            known = mapper.known_categories[feature]
+            counts[feature], values[feature, : len(known)] = len(known), known
     else:
         for feature, edges in enumerate(_older_edges(mapper, X, rows, split, categorical)):
             counts[feature] = len(edges)

@@ -1,51 +1,21 @@
-"""The fit of histogram boosting: scikit-learn's checks and random draws, then one native call."""
+"""The fit of histogram boosting: a plan, then one native call."""
 
 import copy
 import time
 from contextlib import suppress
+from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
-
-import numpy as np
-from sklearn.base import is_classifier
-from sklearn.model_selection import train_test_split
-from sklearn.utils.validation import check_consistent_length
+from typing import Any
 
 from .. import _native, _stock, _stock_boosting
 from .._errors import UnsupportedError
-from .._inputs import as_count, as_flat, as_floats, as_weights
-from .._offload import refuse_overrides, run
+from .._inputs import as_floats
+from .._offload import run
 from .._randomness import rewound_on_failure
-from . import hist_bins, hist_predict
-from .hist_bins import Split
-from .hist_rounds import Rounds
+from . import hist_plan, hist_predict
+from .hist_plan import ContradictionError, Plan
 from .hist_sampling import feature_sampler
-from .hist_scoring import Examples, Scoring
-
-_LOSSES = {
-    "HalfSquaredError": _native.LOSS_SQUARED,
-    "AbsoluteError": _native.LOSS_ABSOLUTE,
-    "PinballLoss": _native.LOSS_QUANTILE,
-    "HalfPoissonLoss": _native.LOSS_POISSON,
-    "HalfGammaLoss": _native.LOSS_GAMMA,
-    "HalfBinomialLoss": _native.LOSS_LOG,
-    "HalfMultinomialLoss": _native.LOSS_LOG,
-}
-# With early_stopping="auto", more rows than this stop early.
-_AUTO_STOPPING_ROWS = 10_000
-
-
-class _Problem(NamedTuple):
-    data: Examples
-    validation: Examples | None
-    known_categories: Any
-    directions: Any
-    groups: list[set[int]] | None
-    seed: Any
-
-
-class _ContradictionError(Exception):
-    """The arguments are at odds in a way for which stock's `fit` has its own error."""
+from .hist_scoring import Examples
 
 
 @_stock.fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
@@ -59,175 +29,61 @@ def fit(
     y_val: Any = None,
     sample_weight_val: Any = None,
 ) -> Any:
-    if not isinstance(self.loss, str):
-        raise UnsupportedError(f"loss is a {type(self.loss).__name__}")
-    refuse_overrides(self, _stock.hist_base, _stock_boosting.FIT_STEPS)
+    hist_plan.refuse_unsupported(self)
     started = time.perf_counter()
-    given = Examples(X, y, sample_weight), Examples(X_val, y_val, sample_weight_val)
-    with suppress(_ContradictionError), rewound_on_failure(self.random_state) as random_state:
-        stages = _boost(self, _check(self, *given, random_state))
-        if self.verbose:
-            _print_summary(stages, time.perf_counter() - started)
+    with suppress(ContradictionError), rewound_on_failure(self.random_state) as random_state:
+        encoded, known_categories = _stock_boosting.encode_training_rows(
+            self, X, as_float32=hist_plan.holds_only_float32(self, X)
+        )
+        problem = hist_plan.check(
+            self,
+            Examples(as_floats(encoded), y, sample_weight),
+            known_categories,
+            Examples(X_val, y_val, sample_weight_val),
+            lambda rows: as_floats(_stock_boosting.encode_rows(self, rows)),
+            random_state,
+        )
+        plan = hist_plan.make_plan(self, problem)
+        if self.max_iter > len(plan.earlier):
+            _boost(self, plan)
+        finish(self, plan, started)
         return self
     validation = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
     _stock.hist_base.fit(copy.copy(self), X, y, sample_weight, **validation)
     raise UnsupportedError("scikit-learn accepts arguments that contradict each other")
 
 
-def _holds_only_float32(booster: Any, X: Any) -> bool:
-    """Whether every column is float32 or will be coded, so that float32 loses nothing."""
-    if isinstance(X, np.ndarray):
-        return bool(X.dtype == np.float32)
-    by_dtype = isinstance(booster.categorical_features, str)
-    exact = ("float32", "categor", "enum") if by_dtype else ("float32",)
-    dtypes = getattr(X, "dtypes", None) if getattr(X, "columns", None) is not None else None
-    return dtypes is not None and all(str(dtype).lower().startswith(exact) for dtype in dtypes)
-
-
-def _check(booster: Any, data: Examples, given: Examples, random_state: Any) -> _Problem:
-    X, known_categories = _stock_boosting.encode_training_rows(
-        booster, data.X, as_float32=_holds_only_float32(booster, data.X)
-    )
-    y = _stock_boosting.encode_targets(booster, data.y, training=True)
-    check_consistent_length(X, y)
-    weights = _stock_boosting.training_weights(booster, data.weights, X, y)
-    validation = _check_validation(booster, given)
-    seed = _stock_boosting.settle_seed(booster, random_state)
-    directions, groups = _stock_boosting.constraints(booster, X.shape[1])
-    categorical = _stock.hist_encoded_mask(booster)
-    if categorical is not None and directions[categorical].any():
-        raise _ContradictionError
-    if _stock_boosting.resumes(booster) and booster.max_iter < booster.n_iter_:
-        raise _ContradictionError
-    checked = Examples(as_floats(X), as_flat(y, np.float64), as_weights(weights))
-    return _Problem(checked, validation, known_categories, directions, groups, seed)
-
-
-def _check_validation(booster: Any, given: Examples) -> Examples | None:
-    if given.X is None and given.y is None:
-        return None
-    if given.X is None or given.y is None or booster.early_stopping is False:
-        raise _ContradictionError
-    X = _stock_boosting.encode_rows(booster, given.X)
-    y = _stock_boosting.encode_targets(booster, given.y, training=False)
-    check_consistent_length(X, y)
-    weights = given.weights
-    if weights is not None:
-        weights = _stock.check_sample_weight(weights, X, dtype=np.float64)
-    return Examples(as_floats(X), as_flat(y, np.float64), as_weights(weights))
-
-
-def _split(booster: Any, problem: _Problem) -> Split:
-    if not booster.do_early_stopping_ or problem.validation or booster.validation_fraction is None:
-        return Split()
-    y = problem.data.y
-    parts = train_test_split(
-        np.arange(len(y)),
-        test_size=booster.validation_fraction,
-        stratify=y if is_classifier(booster) else None,
-        random_state=problem.seed,
-    )
-    return Split(*parts)
-
-
-def _boost(booster: Any, problem: _Problem) -> list[list[Any]]:
-    data = problem.data
-    validates = booster.validation_fraction is not None or problem.validation is not None
-    loss = _stock_boosting.begin_fit(booster, data.weights, validates=validates)
-    if type(loss).__name__ not in _LOSSES or not type(loss).__module__.startswith("sklearn."):
-        raise UnsupportedError(f"loss is a {type(loss).__name__}")
-    automatic = booster.early_stopping == "auto"
-    stops = len(data.X) > _AUTO_STOPPING_ROWS if automatic else booster.early_stopping
-    booster.do_early_stopping_ = stops
-    validation = problem.validation if stops else None
-    split = _split(booster, problem)
-
-    mapper = _stock_boosting.make_bin_mapper(booster, problem.known_categories)
-    started = time.perf_counter()
-    binning = hist_bins.fit_mapper(mapper, data.X, data.weights, split)
-    if booster.verbose:
-        seconds = time.perf_counter() - started
-        print(f"Binning {data.X.nbytes / 1e9:.3f} GB of training data: {seconds:.3f} s")
-        print("Fitting gradient boosted rounds:")
-
-    uses_scorer = bool(stops and booster.scoring != "loss")
-    if _stock_boosting.resumes(booster):
-        stages, baseline = _stock.hist_model(booster)
-        if baseline.size != booster.n_trees_per_iteration_:
-            raise ValueError("warm_start needs as many classes as the last fit had")
-        earlier = _with_new_edges(stages, mapper)
-    else:
-        weights = split.of_training(data.weights)
-        baseline = loss.fit_intercept_only(split.of_training(data.y), weights).reshape(1, -1)
-        earlier = []
-        _stock_boosting.set_scorer(booster, uses_one=uses_scorer)
+def _boost(booster: Any, plan: Plan) -> None:
+    data, validation = plan.problem.data, plan.problem.validation
 
     def targets_of(rows: Examples) -> tuple[Any, Any, Any]:
-        if not earlier:
+        if not plan.earlier:
             return rows.y, rows.weights, None
-        starts = hist_predict.raw_scores(earlier, baseline, rows.X, binning.categorical)
+        categorical = plan.binning.categorical
+        starts = hist_predict.raw_scores(plan.earlier, plan.baseline, rows.X, categorical)
         return rows.y, rows.weights, starts
 
-    scoring = Scoring(booster, mapper, data, split, validation) if uses_scorer else None
-    rounds = Rounds(booster, baseline, scoring, validates=validates)
-    if booster.max_iter > len(earlier):
-        run(
-            _native.boosting_fit,
-            data.X,
-            targets=targets_of(data),
-            validation=validation and (validation.X, targets_of(validation)),
-            binning=binning,
-            rules=_rules(booster, problem, _LOSSES[type(loss).__name__], baseline, len(earlier)),
-            probe=scoring and scoring.probe,
-            watch=rounds,
-            sample=feature_sampler(booster, data.X.shape[1], problem.groups),
-        )
-    rounds.finish()
-    _stock_boosting.end_fit(booster)
-    return rounds.stages
-
-
-def _with_new_edges(stages: list[list[Any]], mapper: Any) -> list[list[Any]]:
-    """A resumed fit bins its rows anew, and scikit-learn sends them down the old trees by bin."""
-    edges = np.full((len(mapper.bin_thresholds_), 256), np.inf)
-    for row, thresholds in zip(edges, mapper.bin_thresholds_, strict=True):
-        row[: len(thresholds)] = thresholds
-
-    def moved(tree: Any) -> Any:
-        nodes = tree.nodes.copy()
-        splits = nodes[nodes["is_leaf"] == 0]
-        features = splits["feature_idx"]
-        if (features >= len(edges)).any() or (
-            splits["is_categorical"] != mapper.is_categorical_[features]
-        ).any():
-            raise ValueError("warm_start needs the features of the last fit, of the same kinds")
-        nodes["num_threshold"] = edges[nodes["feature_idx"], nodes["bin_threshold"]]
-        return _stock.hist_predictor(nodes, tree.binned_left_cat_bitsets, tree.raw_left_cat_bitsets)
-
-    return [[moved(tree) for tree in stage] for stage in stages]
-
-
-def _rules(booster: Any, problem: _Problem, loss: int, baseline: Any, done: int) -> tuple[Any, ...]:
-    groups = problem.groups or []
-    return (
-        loss,
-        booster.quantile if loss == _native.LOSS_QUANTILE else 0.5,
-        booster.n_trees_per_iteration_,
-        as_count(booster.max_iter - done),
-        booster.learning_rate,
-        as_count(booster.max_leaf_nodes or 0),
-        as_count(booster.max_depth or 0),
-        as_count(booster.min_samples_leaf),
-        booster.l2_regularization,
-        booster.do_early_stopping_ and booster.scoring == "loss",
-        as_flat(baseline, np.float64),
-        as_flat(problem.directions, np.int8).view(np.uint8),
-        np.cumsum([0, *map(len, groups)], dtype=np.int64),
-        np.fromiter(chain.from_iterable(map(sorted, groups)), np.int64),
+    generator = partial(_stock_boosting.feature_generator, booster)
+    run(
+        _native.boosting_fit,
+        data.X,
+        targets=targets_of(data),
+        validation=validation and (validation.X, targets_of(validation)),
+        binning=plan.binning,
+        rules=hist_plan.rules(booster, plan, len(plan.earlier)),
+        probe=plan.scoring and plan.scoring.probe,
+        watch=plan.rounds,
+        sample=feature_sampler(
+            booster.max_features, generator, data.X.shape[1], plan.problem.groups
+        ),
     )
 
 
-def _print_summary(stages: list[list[Any]], seconds: float) -> None:
-    trees = list(chain.from_iterable(stages))
-    leaves = sum(tree.get_n_leaf_nodes() for tree in trees)
-    print(f"Fit {len(trees)} trees in {seconds:.3f} s, ({leaves} total leaves)")
+def finish(booster: Any, plan: Plan, started: float) -> None:
+    plan.rounds.finish()
+    _stock_boosting.end_fit(booster)
+    if booster.verbose:
+        trees = list(chain.from_iterable(plan.rounds.stages))
+        leaves = sum(tree.get_n_leaf_nodes() for tree in trees)
+        seconds = time.perf_counter() - started
+        print(f"Fit {len(trees)} trees in {seconds:.3f} s, ({leaves} total leaves)")

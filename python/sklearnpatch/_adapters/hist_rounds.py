@@ -38,6 +38,7 @@ class Rounds:
         self.stages = list(self._earlier_stages)
         _stock_boosting.set_model(booster, self.stages, self._baseline)
         booster.train_score_, booster.validation_score_ = map(list, self._earlier_scores)
+        self._round_started = time.time()
         if booster.max_features < 1:
             _stock_boosting.branch_feature_generator(booster, self._generator)
 
@@ -54,7 +55,7 @@ class Rounds:
         if trees and booster.verbose >= 2:
             print(f"[{len(self.stages)}/{booster.max_iter}] ", end="")
             _stock_boosting.print_round(booster, self._round_started)
-        self._round_started: float = time.time()
+        self._round_started = time.time()
         return not (trees and stalled)
 
     def _judge(self, training_loss: float, validation_loss: float) -> bool:

@@ -3,19 +3,19 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _stock_boosting
-
 
 def feature_sampler(
-    booster: Any, features: int, groups: list[set[int]] | None
+    share: float,
+    generator: Callable[[], np.random.Generator],
+    features: int,
+    groups: list[set[int]] | None,
 ) -> Callable[[bytes], NDArray[np.bool_]] | None:
     """Return a function from the int64 features split on above a node to its flags."""
-    if booster.max_features >= 1:
+    if share >= 1:
         return None
 
     @functools.lru_cache(maxsize=1024)
@@ -30,8 +30,8 @@ def feature_sampler(
     def draw(path: bytes) -> NDArray[np.bool_]:
         allowed = allowed_below(frozenset(memoryview(path).cast("q"))) if groups else None
         drawn = np.zeros(features if allowed is None else len(allowed), bool)
-        drawn[: max(1, math.ceil(booster.max_features * len(drawn)))] = True
-        _stock_boosting.feature_generator(booster).shuffle(drawn)
+        drawn[: max(1, math.ceil(share * len(drawn)))] = True
+        generator().shuffle(drawn)
         if allowed is None:
             return drawn
         flags = np.zeros(features, bool)

@@ -14,9 +14,6 @@ class Examples(NamedTuple):
     y: Any = None
     weights: Any = None
 
-    def subset(self, rows: Any) -> "Examples":
-        return Examples(*(None if part is None else part[rows] for part in self))
-
 
 class _ThreadState(threading.local):
     scoring: "Scoring | None" = None
@@ -35,26 +32,27 @@ class Scoring:
         rows, y, weights = _stock_boosting.scored_training_rows(
             booster, rows, split.of_training(data.y), split.of_training(data.weights)
         )
-        if split.held_out is not None:
-            validation = data.subset(split.held_out)
-        self.examples = (
-            self._binned(mapper, Examples(data.X[rows], y, weights)),
-            self._binned(mapper, validation) if validation else Examples(),
-        )
+        held_out = Examples()
+        if validation or split.held_out is not None:
+            X, *targets = validation or data
+            chosen = np.arange(len(X)) if split.held_out is None else split.held_out
+            parts = (None if part is None else part[chosen] for part in targets)
+            held_out = Examples(self._binned(mapper, X, chosen), *parts)
+        self.examples = Examples(self._binned(mapper, data.X, rows), y, weights), held_out
         # libaccel numbers the training rows in the order of X.
         places = rows if split.training is None else np.searchsorted(np.sort(split.training), rows)
         width = booster.n_trees_per_iteration_
         self._scores = (
             np.empty((width, len(rows))),
-            np.empty((width, len(validation.X) if validation else 0)),
+            np.empty((width, 0 if held_out.y is None else len(held_out.y))),
         )
         self.probe = (places, *self._scores)
 
-    def _binned(self, mapper: Any, examples: Examples) -> Examples:
+    def _binned(self, mapper: Any, X: Any, rows: Any) -> Any:
         # A built-in scorer only hands X on to the estimator.
         if self._built_in:
-            return examples._replace(X=np.broadcast_to(np.uint8(0), examples.X.shape))
-        return examples._replace(X=np.ascontiguousarray(mapper.transform(examples.X)))
+            return np.broadcast_to(np.uint8(0), (len(rows), X.shape[1]))
+        return np.ascontiguousarray(mapper.transform(X[rows]))
 
     def score(self) -> bool:
         """Record the round's scores, and return whether to stop."""

@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,43 +31,46 @@ _CONVERSION: dict[str, Any] = {
 def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
     refuse_overrides(self, KMeans, _stock.KMEANS_FIT_STEPS)
     with validated(self, X, reset=True, **_CONVERSION) as data:
-        n_init, algorithm = _stock.resolve_kmeans_params(self, data)
-        sample_weight = _checked_weights(sample_weight, data)
-        centers = np.empty((self.n_clusters, data.shape[1]), dtype=data.dtype)
-        labels = np.empty(data.shape[0], dtype=np.int32)
-        with rewound_on_failure(self.random_state) as random_state:
-            inertia, tolerance, iterations, distinct_clusters = run(
-                _native.kmeans_fit,
-                data,
-                centers=centers,
-                labels=labels,
-                weights=as_weights(sample_weight),
-                clusters=self.n_clusters,
-                max_iter=as_count(self.max_iter),
-                n_init=n_init,
-                tol=self.tol,
-                progress=functools.partial(_print_progress, algorithm) if self.verbose else None,
-                **choose_starts(self, data, sample_weight, n_init, random_state),
-            )
-    if distinct_clusters < self.n_clusters:
+        fit_checked(self, data, sample_weight, functools.partial(run, _native.kmeans_fit, data))
+    return self
+
+
+def fit_checked(kmeans: Any, X: Any, sample_weight: Any, solve: Callable[..., Any]) -> None:
+    """`solve` takes the keywords of `_native.kmeans_fit`. Only a callable `init` reads X."""
+    n_init, algorithm = _stock.resolve_kmeans_params(kmeans, X)
+    sample_weight = _checked_weights(sample_weight, X)
+    centers = np.empty((kmeans.n_clusters, X.shape[1]), dtype=X.dtype)
+    labels = np.empty(X.shape[0], dtype=np.int32)
+    with rewound_on_failure(kmeans.random_state) as random_state:
+        inertia, tolerance, iterations, distinct_clusters = solve(
+            centers=centers,
+            labels=labels,
+            weights=as_weights(sample_weight),
+            clusters=kmeans.n_clusters,
+            max_iter=as_count(kmeans.max_iter),
+            n_init=n_init,
+            tol=kmeans.tol,
+            progress=functools.partial(_print_progress, algorithm) if kmeans.verbose else None,
+            **choose_starts(kmeans, X, sample_weight, n_init, random_state),
+        )
+    if distinct_clusters < kmeans.n_clusters:
         warnings.warn(
             f"Number of distinct clusters ({distinct_clusters}) found smaller than n_clusters "
-            f"({self.n_clusters}). Possibly due to duplicate points in X.",
+            f"({kmeans.n_clusters}). Possibly due to duplicate points in X.",
             ConvergenceWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
-    self.cluster_centers_ = centers
-    self.labels_ = labels
-    self.inertia_ = inertia
-    self.n_iter_ = iterations
+    kmeans.cluster_centers_ = centers
+    kmeans.labels_ = labels
+    kmeans.inertia_ = inertia
+    kmeans.n_iter_ = iterations
     _stock.set_kmeans_private_state(
-        self,
+        kmeans,
         n_init=n_init,
         algorithm=algorithm,
         tolerance=tolerance,
         threads=_stock.openmp_threads(),
     )
-    return self
 
 
 def predict(self: Any, X: Any) -> NDArray[np.int32]:

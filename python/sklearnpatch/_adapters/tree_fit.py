@@ -3,7 +3,7 @@
 Forests and boosting run stock's own code, with the one step that builds trees replaced.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from inspect import unwrap
@@ -35,6 +35,9 @@ from .tree_growing import (
 from .tree_progress import TreeProgress
 from .tree_releases import magnified
 
+TreeTasks = list[partial[Any]]
+"""Each would draw one tree's bootstrap and fit it. The tree is its first argument."""
+
 _STOCK_TREES = (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -60,18 +63,32 @@ def fit_tree(self: Any, X: Any, y: Any, sample_weight: Any = None, check_input: 
 
 @_validating  # type: ignore[untyped-decorator]
 def fit_forest(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
-    refuse_unsupported(self, X)
+    def build(tasks: TreeTasks) -> list[Any]:
+        progress = TreeProgress(type(self).__name__, len(tasks)) if self.verbose else None
+        trees = build_trees(self, tasks, progress.begin_tree if progress else None)
+        if progress:
+            progress.finish()
+        return trees
 
-    if hasattr(self, "estimators_"):
+    return fit_forest_by(self, X, y, sample_weight, build)
+
+
+def fit_forest_by(
+    forest: Any, X: Any, y: Any, sample_weight: Any, build: Callable[[TreeTasks], list[Any]]
+) -> Any:
+    """Run stock's `fit`, with `build` in place of its parallel loop over the new trees."""
+    refuse_unsupported(forest, X)
+
+    if hasattr(forest, "estimators_"):
         # A warm start extends this list, and a failure must restore the old one.
-        self.estimators_ = list(self.estimators_)
+        forest.estimators_ = list(forest.estimators_)
 
     def parallel(**_: Any) -> Any:
-        return partial(_build_trees, self)
+        return lambda deferred: build(list(deferred))
 
-    with rewound_on_failure(self.random_state), _copying_trees(self):
+    with rewound_on_failure(forest.random_state), _copying_trees(forest):
         fit = _stock.with_globals(_forest_fit, Parallel=parallel, delayed=_deferred)
-        return fit(self, X, y, sample_weight)
+        return fit(forest, X, y, sample_weight)
 
 
 @contextmanager
@@ -108,9 +125,7 @@ class _Recorder:
         self.data, self.arguments = (X, y), arguments
 
 
-def _build_trees(forest: Any, deferred: Iterable[partial[Any]]) -> list[Any]:
-    """Each task would draw one tree's bootstrap and fit it. The tree is its first argument."""
-    tasks = list(deferred)
+def build_trees(forest: Any, tasks: TreeTasks, begin_tree: Callable[[], None] | None) -> list[Any]:
     trees = [task.args[0] for task in tasks]
     if type(trees[0]) not in _STOCK_TREES:
         raise UnsupportedError(f"the trees are of class {type(trees[0]).__name__}")
@@ -123,18 +138,15 @@ def _build_trees(forest: Any, deferred: Iterable[partial[Any]]) -> list[Any]:
         return recorder
 
     first = record(0)
-    progress = TreeProgress(type(forest).__name__, len(trees)) if forest.verbose else None
 
     def sample(index: int) -> tuple[Any, int]:
-        if progress:
-            progress.begin_tree()
+        if begin_tree:
+            begin_tree()
         weights = (record(index) if index else first).arguments["sample_weight"]
         with seeded(trees[index].random_state) as random_state:
             return weights, draw_seed(random_state)
 
     grow(trees, plan_tree(trees[0], *first.data, **first.arguments), sample, n_jobs=forest.n_jobs)
-    if progress:
-        progress.finish()
     return trees
 
 

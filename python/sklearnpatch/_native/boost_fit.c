@@ -2,6 +2,8 @@
 #include "boost_hooks.h"
 #include "functions.h"
 
+#include <accel_cluster.h>
+
 static bool read_examples(buffers *owner, PyObject *targets, const accel_matrix *X, int64_t scores,
                           accel_examples *examples)
 {
@@ -135,19 +137,20 @@ static bool read_validation(buffers *owner, PyObject *validation, int64_t scores
 
 static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"",      "",      "targets", "validation", "binning",
-                            "rules", "probe", "watch",   "sample",     NULL};
+    static char *names[] = {"",      "",      "targets", "validation", "binning", "rules",
+                            "probe", "watch", "sample",  "read",       NULL};
     PyObject *settings, *data, *targets, *validation_object, *binning, *rules, *probe;
     accel_matrix X, validation_X;
     accel_examples examples, validation;
     accel_boosting_options options;
     accel_bins *bins;
     native_call call;
-    boost_hooks hooks = {.call = &call, .options = &options};
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OO!OO!O!OOO:boosting_fit", names,
+    buffers block = {.count = 0};
+    boost_hooks hooks = {.call = &call, .options = &options, .block = &block};
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OO!OO!O!OOO|O:boosting_fit", names,
                                      &PyTuple_Type, &settings, &data, &PyTuple_Type, &targets,
                                      &validation_object, &PyTuple_Type, &binning, &PyTuple_Type,
-                                     &rules, &probe, &hooks.watch, &hooks.sample) ||
+                                     &rules, &probe, &hooks.watch, &hooks.sample, &hooks.read) ||
         !view_matrix(owner, data, "X", &X) ||
         !read_binning(owner, binning, X.columns, READ, &options, &bins) ||
         !read_rules(owner, rules, X.columns, &options) ||
@@ -167,8 +170,12 @@ static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
     options.user = &hooks;
     if (!read_probe(owner, probe, X.rows, &hooks) || !begin_call(&call, settings, Py_None))
         return NULL;
-    return without_result(
-        end_call(&call, accel_boosting_fit(call.context, &examples, &options, NULL)));
+    const accel_row_reader reader = {read_block, &hooks};
+    PyObject *run = end_call(
+        &call, hooks.read ? accel_boosting_fit_blocks(call.context, &examples, &options, &reader)
+                          : accel_boosting_fit(call.context, &examples, &options, NULL));
+    release_buffers(&block);
+    return without_result(run);
 }
 
 static PyObject *py_boosting_bins(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)

@@ -131,6 +131,20 @@ bool watch_round(void *user, const accel_round *round)
     return goes_on;
 }
 
+bool read_block(void *user, int64_t first, accel_matrix *block)
+{
+    const boost_hooks *h = user;
+    if (!enter_python(h->call))
+        return false;
+    release_buffers(h->block);
+    PyObject *rows = PyObject_CallFunction(h->read, "L", (long long)first);
+    if (rows)
+        view_matrix(h->block, rows, "a block", block);
+    Py_XDECREF(rows);
+    leave_python(h->call);
+    return !h->call->raised;
+}
+
 static void copy_flags(PyObject *drawn, int64_t features, uint8_t *flags)
 {
     Py_buffer view;

@@ -2,15 +2,6 @@
 
 #include <string.h>
 
-enum {
-    MAX_BUFFERS = 20
-};
-
-struct buffers {
-    Py_buffer held[MAX_BUFFERS];
-    int count;
-};
-
 static const struct {
     const char *name;
     const char *format_codes;
@@ -158,13 +149,18 @@ bool view_dense_or_csr(buffers *owner, PyObject *object, dense_or_csr *X)
     return true;
 }
 
+void release_buffers(buffers *owner)
+{
+    for (; owner->count > 0; owner->count--)
+        PyBuffer_Release(&owner->held[owner->count - 1]);
+}
+
 PyObject *with_buffers(PyObject *(*function)(buffers *owner, PyObject *args, PyObject *keywords),
                        PyObject *args, PyObject *keywords)
 {
     buffers owner = {.count = 0};
     PyObject *result = function(&owner, args, keywords);
-    for (int i = 0; i < owner.count; i++)
-        PyBuffer_Release(&owner.held[i]);
+    release_buffers(&owner);
     return result;
 }
 

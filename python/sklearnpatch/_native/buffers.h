@@ -8,11 +8,17 @@
 #include <accel.h>
 
 enum {
-    ANY_LENGTH = -1
+    ANY_LENGTH = -1,
+    MAX_BUFFERS = 20
 };
 
 /* The buffers that one call holds. */
-typedef struct buffers buffers;
+typedef struct buffers {
+    Py_buffer held[MAX_BUFFERS];
+    int count;
+} buffers;
+
+void release_buffers(buffers *owner);
 
 /* Runs `function`, then releases every buffer that it viewed. */
 PyObject *with_buffers(PyObject *(*function)(buffers *owner, PyObject *args, PyObject *keywords),

@@ -1,5 +1,6 @@
 #include "call.h"
 
+#include <accel_cluster.h>
 #include <string.h>
 
 static PyObject *exception_type(accel_status status)
@@ -76,6 +77,43 @@ static void forward_progress(void *user, const accel_progress *progress)
     }
 }
 
+static bool reduce_in_python(void *user, accel_reduction how, void *values, size_t bytes)
+{
+    native_call *call = user;
+    if (!enter_python(call))
+        return false;
+    /* A traceback may keep what Python was given, so that is not the library's own memory. */
+    PyObject *copy = PyByteArray_FromStringAndSize(values, (Py_ssize_t)bytes);
+    PyObject *done = copy ? PyObject_CallFunction(call->reduce, "iO", (int)how, copy) : NULL;
+    if (done && PyByteArray_Size(copy) == (Py_ssize_t)bytes)
+        memcpy(values, PyByteArray_AsString(copy), bytes);
+    else if (done)
+        PyErr_SetString(PyExc_ValueError, "a reduction must keep its length");
+    Py_XDECREF(done);
+    Py_XDECREF(copy);
+    leave_python(call);
+    return !call->raised;
+}
+
+/* The stretches stay in their bytes object, which the settings hold for the call. */
+static bool read_shard(native_call *call, PyObject *described, accel_shard *shard)
+{
+    *shard = (accel_shard){.reduce = reduce_in_python, .user = call};
+    if (described == Py_None)
+        return true;
+    PyObject *stretches;
+    long long all_stretches;
+    int brief;
+    if (!PyArg_ParseTuple(described, "iiOSLip", &shard->rank, &shard->count, &call->reduce,
+                          &stretches, &all_stretches, &shard->gpu_turn, &brief))
+        return false;
+    shard->stretches = (const accel_stretch *)PyBytes_AsString(stretches);
+    shard->own_stretches = PyBytes_Size(stretches) / (Py_ssize_t)sizeof(accel_stretch);
+    shard->all_stretches = all_stretches;
+    shard->brief_progress = brief;
+    return true;
+}
+
 static accel_status configure(native_call *call, const char *target, bool host_fallback,
                               int threads, int budget, bool python_logs)
 {
@@ -102,9 +140,11 @@ bool begin_call(native_call *call, PyObject *settings, PyObject *progress)
     *call = (native_call){.progress = progress};
     const char *target;
     int host_fallback, threads, budget, python_logs;
-    PyObject *interruption;
-    if (!PyArg_ParseTuple(settings, "sp(ii)OpO", &target, &host_fallback, &threads, &budget,
-                          &interruption, &python_logs, &call->debug))
+    PyObject *interruption, *described_shard = Py_None;
+    accel_shard shard;
+    if (!PyArg_ParseTuple(settings, "sp(ii)OpO|O", &target, &host_fallback, &threads, &budget,
+                          &interruption, &python_logs, &call->debug, &described_shard) ||
+        !read_shard(call, described_shard, &shard))
         return false;
     call->interruptible = interruption == Py_True;
     if (PyByteArray_Check(interruption))
@@ -115,6 +155,7 @@ bool begin_call(native_call *call, PyObject *settings, PyObject *progress)
         raise_status(NULL, status);
         return false;
     }
+    accel_context_set_shard(call->context, &shard);
     status = configure(call, target, host_fallback, threads, budget, python_logs);
     if (status != ACCEL_OK) {
         raise_status(call->context, status);

@@ -9,7 +9,7 @@
 typedef struct native_call {
     accel_context *context;
     PyThreadState *thread;
-    PyObject *debug, *progress; /* borrowed from the arguments */
+    PyObject *debug, *progress, *reduce; /* borrowed from the arguments */
     bool interruptible;
     const volatile char *abandoned; /* set by another thread, in a bytearray of the arguments */
     bool raised;                    /* a callback left an exception pending */

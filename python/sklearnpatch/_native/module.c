@@ -1,6 +1,6 @@
 #include "functions.h"
 
-#include <accel.h>
+#include <accel_cluster.h>
 
 /* threadpoolctl tells this library from others of the same file name by an exported symbol. */
 Py_EXPORTED_SYMBOL const char *sklearnpatch_version(void)
@@ -52,6 +52,10 @@ static const struct {
     {"LOSS_POISSON", ACCEL_LOSS_POISSON},
     {"LOSS_GAMMA", ACCEL_LOSS_GAMMA},
     {"LOSS_LOG", ACCEL_LOSS_LOG},
+    {"SUM_INT64", ACCEL_SUM_INT64},
+    {"SUM_FLOAT64", ACCEL_SUM_FLOAT64},
+    {"MAX_FLOAT64", ACCEL_MAX_FLOAT64},
+    {"OR_BYTES", ACCEL_OR_BYTES},
     {"EVENT_STARTED", ACCEL_EVENT_STARTED},
     {"EVENT_ITERATION", ACCEL_EVENT_ITERATION},
     {"EVENT_STABLE", ACCEL_EVENT_STABLE},

@@ -5,82 +5,68 @@
 #include "libaccel/shards.h"
 
 #include <criterion/criterion.h>
+#include <math.h>
 #include <pthread.h>
+#include <stdlib.h>
 
 static pthread_barrier_t barrier;
 static const void *offered[SHARDS];
+static _Atomic int64_t exchanges;
 
-static accel_status gather(job *j, const void *mine, size_t bytes, void *all)
+static void combine(accel_reduction how, void *values, const void *other, size_t bytes)
 {
-    offered[j->shards->rank] = mine;
-    pthread_barrier_wait(&barrier);
-    for (int rank = 0; rank < SHARDS; rank++)
-        memcpy((char *)all + rank * bytes, offered[rank], bytes);
-    pthread_barrier_wait(&barrier);
-    return ACCEL_OK;
+    for (size_t i = 0; how == ACCEL_OR_BYTES && i < bytes; i++)
+        ((uint8_t *)values)[i] |= ((const uint8_t *)other)[i];
+    for (size_t i = 0; how == ACCEL_SUM_INT64 && i < bytes / 8; i++)
+        ((uint64_t *)values)[i] += ((const uint64_t *)other)[i];
+    for (size_t i = 0; how == ACCEL_SUM_FLOAT64 && i < bytes / 8; i++)
+        ((double *)values)[i] += ((const double *)other)[i];
+    for (size_t i = 0; how == ACCEL_MAX_FLOAT64 && i < bytes / 8; i++)
+        ((double *)values)[i] = fmax(((double *)values)[i], ((const double *)other)[i]);
 }
 
 /* Each shard starts from its own values, so each adds in a different order. */
-static accel_status reduce(job *j, double *values, int64_t count, bool add)
+static bool reduce(void *user, accel_reduction how, void *values, size_t bytes)
 {
-    arena memory = {0};
-    double *all = arena_take(&memory, SHARDS * count, sizeof *all);
-    TRY(job_check_memory(j, &memory));
-    (void)gather(j, values, (size_t)count * sizeof *values, all);
+    const accel_shard *hook = user;
+    void *copy = malloc(bytes + 1);
+    if (!copy)
+        return false;
+    offered[hook->rank] = memcpy(copy, values, bytes);
+    exchanges += hook->rank == 0 ? 1 : 0;
+    pthread_barrier_wait(&barrier);
     for (int step = 1; step < SHARDS; step++)
-        for (int64_t i = 0; i < count; i++) {
-            const double other = all[(j->shards->rank + step) % SHARDS * count + i];
-            values[i] = add ? values[i] + other : fmax(values[i], other);
-        }
-    arena_release(&memory);
-    return ACCEL_OK;
-}
-
-static accel_status sum(job *j, double *values, int64_t count)
-{
-    return reduce(j, values, count, true);
-}
-
-static accel_status max(job *j, double *values, int64_t count)
-{
-    return reduce(j, values, count, false);
-}
-
-static accel_status sum_integers(job *j, int64_t *values, int64_t count)
-{
-    arena memory = {0};
-    int64_t *all = arena_take(&memory, SHARDS * count, sizeof *all);
-    TRY(job_check_memory(j, &memory));
-    (void)gather(j, values, (size_t)count * sizeof *values, all);
-    for (int step = 1; step < SHARDS; step++)
-        for (int64_t i = 0; i < count; i++)
-            values[i] += all[(j->shards->rank + step) % SHARDS * count + i];
-    arena_release(&memory);
-    return ACCEL_OK;
+        combine(how, values, offered[(hook->rank + step) % SHARDS], bytes);
+    pthread_barrier_wait(&barrier);
+    free(copy);
+    return true;
 }
 
 typedef struct {
-    shards hook;
+    accel_shard hook;
     job job;
     accel_status (*work)(job *j, int rank, void *user);
+    void *user;
     accel_status status;
 } shard;
 
 static void *run_shard(void *argument)
 {
     shard *s = argument;
-    s->status = s->work(&s->job, s->hook.rank, s->hook.user);
+    s->status = s->work(&s->job, s->hook.rank, s->user);
     return NULL;
 }
 
-void run_on_shards(accel_status (*work)(job *j, int rank, void *user), void *user)
+int64_t run_on_shards(accel_status (*work)(job *j, int rank, void *user), void *user)
 {
     shard all[SHARDS];
     pthread_t threads[SHARDS];
+    exchanges = 0;
     pthread_barrier_init(&barrier, NULL, SHARDS);
     for (int rank = 0; rank < SHARDS; rank++) {
         shard *s = &all[rank];
-        s->hook = (shards){user, rank, SHARDS, sum, max, gather, sum_integers};
+        s->hook = (accel_shard){rank, SHARDS, reduce, .user = &s->hook};
+        s->user = user;
         s->job = (job){.kernels = cpu_kernels(rank) ? cpu_kernels(rank) : cpu_kernels(0),
                        .backend = &cpu_backend,
                        .shards = &s->hook,
@@ -94,4 +80,5 @@ void run_on_shards(accel_status (*work)(job *j, int rank, void *user), void *use
     pthread_barrier_destroy(&barrier);
     for (int rank = 0; rank < SHARDS; rank++)
         cr_assert_eq(all[rank].status, ACCEL_OK, "%s", all[rank].job.error);
+    return exchanges;
 }

@@ -9,7 +9,7 @@ enum {
 };
 
 /* Runs `work` on every shard at once, and asserts that all succeed. Shards differ in their threads
- * and instruction sets. */
-void run_on_shards(accel_status (*work)(job *j, int rank, void *user), void *user);
+ * and instruction sets. Returns the number of exchanges. */
+int64_t run_on_shards(accel_status (*work)(job *j, int rank, void *user), void *user);
 
 #endif

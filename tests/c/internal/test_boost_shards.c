@@ -27,10 +27,20 @@ static bool note_losses(void *user, const accel_round *round)
     return true;
 }
 
+static bool read_block(void *user, int64_t first, accel_matrix *block)
+{
+    const accel_matrix *X = user;
+    *block = accel_matrix_f64((const double *)X->data + first * X->columns,
+                              least(333, X->rows - first), X->columns);
+    return true;
+}
+
+/* Half of the shards read their rows in blocks. */
 static accel_status fit_shard(job *j, int rank, void *all)
 {
     shard *s = (shard *)all + rank;
-    return boost_fit(j, &s->examples, &s->options, &s->forest);
+    const accel_row_reader reader = {read_block, &s->X};
+    return boost_fit(j, &s->examples, &s->options, rank % 3 ? NULL : &reader, &s->forest);
 }
 
 static void take_rows(const boosting_case *c, int64_t begin, int64_t end, shard *s)
@@ -49,8 +59,10 @@ static void take_rows(const boosting_case *c, int64_t begin, int64_t end, shard 
     s->options.held_out_count = count;
 }
 
-static void check_splits(boosting_case *c)
+/* Returns the number of exchanges in a fit. */
+static int64_t check_splits(boosting_case *c)
 {
+    int64_t exchanges = 0;
     static const int64_t splits[][SHARDS + 1] = {
         {0, 1, 40, 2777, ROWS}, {0, 0, 500, 500, ROWS}, {0, ROWS - 1, ROWS, ROWS, ROWS}};
     accel_bins *bins = scratch(BOOSTING_COLUMNS, sizeof *bins);
@@ -67,7 +79,7 @@ static void check_splits(boosting_case *c)
         shard *all = scratch(SHARDS, sizeof *all);
         for (int rank = 0; rank < SHARDS; rank++)
             take_rows(c, splits[i][rank], splits[i][rank + 1], &all[rank]);
-        run_on_shards(fit_shard, all);
+        exchanges = run_on_shards(fit_shard, all);
         for (shard *s = all; s < all + SHARDS; s++) {
             assert_same_model(s->forest, expected);
             cr_assert(same_bytes(s->losses, losses, sizeof s->losses));
@@ -75,6 +87,7 @@ static void check_splits(boosting_case *c)
         }
     }
     accel_forest_destroy(expected);
+    return exchanges;
 }
 
 Test(boost_shards, every_loss_with_and_without_weights_of_many_sizes)
@@ -114,4 +127,17 @@ Test(boost_shards, early_stopping_with_all_validation_rows_on_one_shard)
     c->options.patience = 2;
     c->options.tol = 0.02;
     check_splits(c);
+}
+
+Test(boost_shards, splits_made_ahead_spare_exchanges_and_change_no_tree)
+{
+    static const int64_t leaves[] = {2, 3, 7, 31, 0};
+    for (size_t i = 0; i < COUNT(leaves); i++) {
+        boosting_case *c = boosting_problem(ROWS, ACCEL_LOSS_SQUARED, 0);
+        c->options.rounds = 6;
+        c->options.max_leaf_nodes = leaves[i];
+        const int64_t exchanges = check_splits(c);
+        if (leaves[i] == 31)
+            cr_assert_lt(exchanges, 6 * 22);
+    }
 }

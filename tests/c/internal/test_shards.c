@@ -1,5 +1,6 @@
 /* k-means over shards gives the bits of a single fit. */
 #include "../support.h"
+#include "accel_cluster.h"
 #include "cluster.h"
 #include "libaccel/kmeans/kmeans.h"
 #include "libaccel/table.h"
@@ -11,7 +12,8 @@ TestSuite(shards, .init = set_up, .fini = tear_down, .timeout = 120);
 enum {
     ROWS = 3000,
     COLUMNS = 29,
-    CLUSTERS = 13
+    CLUSTERS = 13,
+    STRETCHES = 6
 };
 
 typedef struct {
@@ -20,52 +22,88 @@ typedef struct {
     double centers[CLUSTERS * COLUMNS];
     int32_t *labels;
     accel_kmeans_summary summary;
+    accel_stretch stretches[STRETCHES];
+    int64_t stretch_count;
 } shard;
+
+/* Stretch i has the rows from starts[i], and lies on ranks[i]. */
+typedef struct {
+    int64_t starts[STRETCHES + 1];
+    int ranks[STRETCHES];
+} placement;
 
 static accel_status fit_shard(job *j, int rank, void *all)
 {
     shard *s = (shard *)all + rank;
+    accel_shard hook = *j->shards;
+    hook.stretches = s->stretches;
+    hook.own_stretches = s->stretch_count;
+    hook.all_stretches = STRETCHES;
+    job own = *j;
+    own.shards = &hook;
+    j = &own;
     table X;
     TRY(table_from_matrix(j, NULL, "X", &s->X, &X));
     return kmeans_fit(j, &X, &s->options, s->centers, s->labels, &s->summary);
 }
 
+static void take_rows(const accel_matrix *X, const double *weights, const placement *l, int rank,
+                      shard *s)
+{
+    const size_t row_bytes = COLUMNS * type_bytes(X->type);
+    char *rows = scratch(ROWS, row_bytes);
+    double *own_weights = scratch(ROWS, sizeof *own_weights);
+    s->X = *X;
+    s->X.data = rows;
+    s->X.rows = 0;
+    s->options.weights = weights ? own_weights : NULL;
+    s->labels = scratch(ROWS, sizeof *s->labels);
+    for (int i = 0; i < STRETCHES; i++) {
+        if (l->ranks[i] != rank)
+            continue;
+        const int64_t first = l->starts[i], count = l->starts[i + 1] - first, at = s->X.rows;
+        memcpy(rows + at * row_bytes, (const char *)X->data + first * row_bytes, count * row_bytes);
+        if (weights)
+            memcpy(own_weights + at, weights + first, count * sizeof *weights);
+        s->stretches[s->stretch_count++] = (accel_stretch){at, at + count, first, i};
+        s->X.rows += count;
+    }
+}
+
 static void assert_split_changes_nothing(const accel_matrix *X, const accel_kmeans_options *options,
-                                         const int64_t starts[SHARDS + 1])
+                                         const placement *l)
 {
     double *centers = scratch(CLUSTERS * COLUMNS, sizeof *centers);
-    int32_t *expected = scratch(ROWS, sizeof *expected), *labels = scratch(ROWS, sizeof *labels);
+    int32_t *expected = scratch(ROWS, sizeof *expected);
     accel_kmeans_summary summary;
     ASSERT_OK(accel_kmeans_fit(context, X, options, centers, expected, &summary));
 
     shard *all = scratch(SHARDS, sizeof *all);
     for (int rank = 0; rank < SHARDS; rank++) {
-        shard *s = &all[rank];
-        s->X = *X;
-        s->X.data = (const char *)X->data + starts[rank] * COLUMNS * type_bytes(X->type);
-        s->X.rows = starts[rank + 1] - starts[rank];
-        s->options = *options;
-        s->options.weights = options->weights ? options->weights + starts[rank] : NULL;
-        s->labels = labels + starts[rank];
+        all[rank] = (shard){.options = *options};
+        take_rows(X, options->weights, l, rank, &all[rank]);
     }
     run_on_shards(fit_shard, all);
 
     for (const shard *s = all; s < all + SHARDS; s++) {
         cr_assert(same_bytes(s->centers, centers, sizeof s->centers));
         cr_assert(same_bytes(&s->summary, &summary, sizeof summary));
+        for (const accel_stretch *t = s->stretches; t < s->stretches + s->stretch_count; t++)
+            cr_assert(same_bytes(s->labels + t->begin, expected + t->first_row,
+                                 (t->end - t->begin) * sizeof *expected));
     }
-    cr_assert(same_bytes(labels, expected, ROWS * sizeof *labels));
 }
 
 static void check_splits(const accel_kmeans_options *options)
 {
-    static const int64_t splits[][SHARDS + 1] = {
-        {0, 1, 40, 2777, ROWS}, {0, 0, 1501, 1501, ROWS}, {0, 2995, ROWS, ROWS, ROWS}};
+    static const placement splits[] = {{{0, 1, 40, 41, 900, 2777, ROWS}, {0, 1, 2, 2, 2, 3}},
+                                       {{0, 300, 1501, 1502, 2000, 2999, ROWS}, {3, 1, 3, 1, 3, 1}},
+                                       {{0, 1, 2, 3, 4, 2995, ROWS}, {0, 0, 0, 0, 0, 1}}};
     for (accel_type type = ACCEL_FLOAT32; type <= ACCEL_FLOAT64; type++) {
         const accel_matrix X = blobs(type, ROWS, COLUMNS, 9, 12);
         store_value((void *)X.data, type, 2000 * COLUMNS, 1e12);
         for (size_t i = 0; i < COUNT(splits); i++)
-            assert_split_changes_nothing(&X, options, splits[i]);
+            assert_split_changes_nothing(&X, options, &splits[i]);
     }
 }
 

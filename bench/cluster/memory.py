@@ -1,0 +1,44 @@
+"""Histogram boosting on float64 data of twice the size of two workers' memory limits together."""
+
+import argparse
+import resource
+import time
+
+import dask.array as da
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+import sklearnpatch.dask
+from bench.cluster.setup import cluster_of
+
+WORKERS = 2
+PARTITION_BYTES = 32e6
+
+
+def peak_bytes() -> int:
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="scripts/bench memory", description=__doc__)
+    parser.add_argument("--limit", type=float, default=1.5e9, help="a worker's, in bytes")
+    parser.add_argument("--columns", type=int, default=28)
+    parser.add_argument("--rounds", type=int, default=10)
+    chosen = parser.parse_args(arguments)
+    row_bytes = 8 * chosen.columns
+    rows = -int(-2 * WORKERS * chosen.limit // row_bytes)
+    X = da.random.default_rng(0).random(
+        (rows, chosen.columns), chunks=(int(PARTITION_BYTES // row_bytes), -1)
+    )
+    model = HistGradientBoostingClassifier(max_iter=chosen.rounds, early_stopping=False)
+    with cluster_of(WORKERS, chosen.limit) as client:
+        before = client.run(peak_bytes)
+        started = time.perf_counter()
+        sklearnpatch.dask.fit(model, X, X[:, 0] * X[:, 1] > X[:, 2])
+        seconds = time.perf_counter() - started
+        after = client.run(peak_bytes)
+    peaks = " and ".join(f"{peak / 1e9:.2f}" for peak in after.values())
+    print(
+        f"{rows}x{chosen.columns} float64 ({X.nbytes / 1e9:.1f} GB), {model.n_iter_} rounds: "
+        f"{seconds:.1f} s; the workers peaked at {peaks} GB, under limits of {chosen.limit / 1e9:g} GB"
+    )
+    return int(before.keys() != after.keys())

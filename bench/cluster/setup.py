@@ -1,0 +1,48 @@
+"""What the benchmarks on Dask share: a cluster on loopback, and the fit's own log."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from distributed import Client, LocalCluster
+
+BUILD = Path(__file__).parents[2] / "build"
+
+
+@contextmanager
+def cluster_of(workers: int, memory_limit: float = 0) -> Iterator[Any]:
+    """Yield a client of that many processes, with one thread each."""
+    with (
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=memory_limit,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            silence_logs=logging.ERROR,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+class _Lines(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.lines.append(record.getMessage().partition(": ")[2])
+
+
+@contextmanager
+def logged_lines() -> Iterator[list[str]]:
+    logger, handler = logging.getLogger("sklearnpatch"), _Lines()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield handler.lines
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,212 @@
+"""All that comes before histogram boosting's rounds: scikit-learn's checks and random draws.
+
+X is an encoded array, or stands for one that is held elsewhere: see `hist_bins.fit_mapper`.
+"""
+
+import time
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.model_selection import train_test_split
+from sklearn.utils.validation import check_consistent_length
+
+from .. import _native, _stock, _stock_boosting
+from .._errors import UnsupportedError
+from .._inputs import as_count, as_flat, as_weights
+from .._offload import refuse_overrides
+from . import hist_bins
+from .hist_bins import Binning, Split
+from .hist_rounds import Rounds
+from .hist_scoring import Examples, Scoring
+
+_LOSSES = {
+    "HalfSquaredError": _native.LOSS_SQUARED,
+    "AbsoluteError": _native.LOSS_ABSOLUTE,
+    "PinballLoss": _native.LOSS_QUANTILE,
+    "HalfPoissonLoss": _native.LOSS_POISSON,
+    "HalfGammaLoss": _native.LOSS_GAMMA,
+    "HalfBinomialLoss": _native.LOSS_LOG,
+    "HalfMultinomialLoss": _native.LOSS_LOG,
+}
+# With early_stopping="auto", more rows than this stop early.
+_AUTO_STOPPING_ROWS = 10_000
+
+
+class Problem(NamedTuple):
+    data: Examples
+    validation: Examples | None
+    known_categories: Any
+    directions: Any
+    groups: list[set[int]] | None
+    seed: Any
+
+
+class Plan(NamedTuple):
+    problem: Problem
+    """Without validation rows if the fit will not stop early."""
+    split: Split
+    binning: Binning
+    loss: int
+    baseline: Any
+    earlier: list[list[Any]]
+    """The stages of the fit that this one resumes, as the rows go down them now."""
+    scoring: Scoring | None
+    rounds: Rounds
+
+
+class ContradictionError(ValueError):
+    """The arguments are at odds in a way for which stock's `fit` has its own error."""
+
+
+def refuse_unsupported(booster: Any) -> None:
+    if not isinstance(booster.loss, str):
+        raise UnsupportedError(f"loss is a {type(booster.loss).__name__}")
+    refuse_overrides(booster, _stock.hist_base, _stock_boosting.FIT_STEPS)
+
+
+def holds_only_float32(booster: Any, X: Any) -> bool:
+    """Whether every column is float32 or will be coded, so that float32 loses nothing."""
+    if isinstance(X, np.ndarray):
+        return bool(X.dtype == np.float32)
+    by_dtype = isinstance(booster.categorical_features, str)
+    exact = ("float32", "categor", "enum") if by_dtype else ("float32",)
+    dtypes = getattr(X, "dtypes", None) if getattr(X, "columns", None) is not None else None
+    return dtypes is not None and all(str(dtype).lower().startswith(exact) for dtype in dtypes)
+
+
+def check(
+    booster: Any,
+    data: Examples,
+    known_categories: Any,
+    given: Examples,
+    encode: Callable[[Any], Any],
+    random_state: Any,
+) -> Problem:
+    """`given` has the validation rows, whose X has yet to go through `encode`."""
+    X = data.X
+    y = _stock_boosting.encode_targets(booster, data.y, training=True)
+    check_consistent_length(X, y)
+    weights = _stock_boosting.training_weights(booster, data.weights, X, y)
+    validation = _check_validation(booster, given, encode)
+    seed = _stock_boosting.settle_seed(booster, random_state)
+    directions, groups = _stock_boosting.constraints(booster, X.shape[1])
+    categorical = _stock.hist_encoded_mask(booster)
+    if categorical is not None and directions[categorical].any():
+        raise ContradictionError("a categorical feature cannot have a monotonic constraint")
+    if _stock_boosting.resumes(booster) and booster.max_iter < booster.n_iter_:
+        raise ContradictionError(f"max_iter is below the {booster.n_iter_} rounds to be resumed")
+    checked = Examples(X, as_flat(y, np.float64), as_weights(weights))
+    return Problem(checked, validation, known_categories, directions, groups, seed)
+
+
+def _check_validation(
+    booster: Any, given: Examples, encode: Callable[[Any], Any]
+) -> Examples | None:
+    if given.X is None and given.y is None:
+        return None
+    if given.X is None or given.y is None or booster.early_stopping is False:
+        raise ContradictionError("X_val and y_val need each other, and early stopping")
+    X = encode(given.X)
+    y = _stock_boosting.encode_targets(booster, given.y, training=False)
+    check_consistent_length(X, y)
+    weights = given.weights
+    if weights is not None:
+        weights = _stock.check_sample_weight(weights, X, dtype=np.float64)
+    return Examples(X, as_flat(y, np.float64), as_weights(weights))
+
+
+def _split(booster: Any, problem: Problem) -> Split:
+    if not booster.do_early_stopping_ or problem.validation or booster.validation_fraction is None:
+        return Split()
+    y = problem.data.y
+    parts = train_test_split(
+        np.arange(len(y)),
+        test_size=booster.validation_fraction,
+        stratify=y if is_classifier(booster) else None,
+        random_state=problem.seed,
+    )
+    return Split(*parts)
+
+
+def make_plan(booster: Any, problem: Problem) -> Plan:
+    data = problem.data
+    validates = booster.validation_fraction is not None or problem.validation is not None
+    loss = _stock_boosting.begin_fit(booster, data.weights, validates=validates)
+    if type(loss).__name__ not in _LOSSES or not type(loss).__module__.startswith("sklearn."):
+        raise UnsupportedError(f"loss is a {type(loss).__name__}")
+    automatic = booster.early_stopping == "auto"
+    stops = len(data.X) > _AUTO_STOPPING_ROWS if automatic else booster.early_stopping
+    booster.do_early_stopping_ = stops
+    validation = problem.validation if stops else None
+    split = _split(booster, problem)
+
+    mapper = _stock_boosting.make_bin_mapper(booster, problem.known_categories)
+    started = time.perf_counter()
+    binning = hist_bins.fit_mapper(mapper, data.X, data.weights, split)
+    if booster.verbose:
+        seconds = time.perf_counter() - started
+        print(f"Binning {data.X.nbytes / 1e9:.3f} GB of training data: {seconds:.3f} s")
+        print("Fitting gradient boosted rounds:")
+
+    uses_scorer = bool(stops and booster.scoring != "loss")
+    if _stock_boosting.resumes(booster):
+        stages, baseline = _stock.hist_model(booster)
+        if baseline.size != booster.n_trees_per_iteration_:
+            raise ValueError("warm_start needs as many classes as the last fit had")
+        earlier = _with_new_edges(stages, mapper)
+    else:
+        weights = split.of_training(data.weights)
+        baseline = loss.fit_intercept_only(split.of_training(data.y), weights).reshape(1, -1)
+        earlier = []
+        _stock_boosting.set_scorer(booster, uses_one=uses_scorer)
+
+    scoring = Scoring(booster, mapper, data, split, validation) if uses_scorer else None
+    rounds = Rounds(booster, baseline, scoring, validates=validates)
+    problem = problem._replace(validation=validation)
+    code = _LOSSES[type(loss).__name__]
+    return Plan(problem, split, binning, code, baseline, earlier, scoring, rounds)
+
+
+def _with_new_edges(stages: list[list[Any]], mapper: Any) -> list[list[Any]]:
+    """A resumed fit bins its rows anew, and scikit-learn sends them down the old trees by bin."""
+    edges = np.full((len(mapper.bin_thresholds_), 256), np.inf)
+    for row, thresholds in zip(edges, mapper.bin_thresholds_, strict=True):
+        row[: len(thresholds)] = thresholds
+
+    def moved(tree: Any) -> Any:
+        nodes = tree.nodes.copy()
+        splits = nodes[nodes["is_leaf"] == 0]
+        features = splits["feature_idx"]
+        if (features >= len(edges)).any() or (
+            splits["is_categorical"] != mapper.is_categorical_[features]
+        ).any():
+            raise ValueError("warm_start needs the features of the last fit, of the same kinds")
+        nodes["num_threshold"] = edges[nodes["feature_idx"], nodes["bin_threshold"]]
+        return _stock.hist_predictor(nodes, tree.binned_left_cat_bitsets, tree.raw_left_cat_bitsets)
+
+    return [[moved(tree) for tree in stage] for stage in stages]
+
+
+def rules(booster: Any, plan: Plan, done: int) -> tuple[Any, ...]:
+    """The argument of `_native.boosting_fit`, for the rounds that are left."""
+    problem, loss, baseline = plan.problem, plan.loss, plan.baseline
+    groups = problem.groups or []
+    return (
+        loss,
+        booster.quantile if loss == _native.LOSS_QUANTILE else 0.5,
+        booster.n_trees_per_iteration_,
+        as_count(booster.max_iter - done),
+        booster.learning_rate,
+        as_count(booster.max_leaf_nodes or 0),
+        as_count(booster.max_depth or 0),
+        as_count(booster.min_samples_leaf),
+        booster.l2_regularization,
+        booster.do_early_stopping_ and booster.scoring == "loss",
+        as_flat(baseline, np.float64),
+        as_flat(problem.directions, np.int8).view(np.uint8),
+        np.cumsum([0, *map(len, groups)], dtype=np.int64),
+        np.fromiter(chain.from_iterable(map(sorted, groups)), np.int64),
+    )

@@ -1,0 +1,93 @@
+"""From a partition as the user has it to a float matrix, with scikit-learn's checks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.utils import check_array
+
+from .. import _stock_boosting
+from .spill import MISSING_CODE
+
+
+class Specimen(NamedTuple):
+    """A few rows as the user has them, which show the partition's columns and all its categories.
+
+    The lead fits scikit-learn's own encoder on these, and so gets that of a fit on all rows.
+    """
+
+    rows: Any
+    is_categorical: NDArray[np.bool_] | None = None
+    codes: NDArray[Any] | None = None
+    """Those of the categorical columns, as the partition alone numbers them."""
+
+    def recoding(self, booster: Any) -> NDArray[np.float32] | None:
+        """Return `Spill.codes`, given the estimator that has met every specimen."""
+        if self.codes is None:
+            return None
+        encoded = _stock_boosting.encode_rows(booster, self.rows)
+        table = np.full((self.codes.shape[1], MISSING_CODE + 1), np.nan, np.float32)
+        for column, own in enumerate(self.codes.T):
+            table[column, np.nan_to_num(own, nan=MISSING_CODE).astype(np.intp)] = encoded[:, column]
+        return table
+
+
+class Numbers(NamedTuple):
+    estimator_name: str
+    dtypes: tuple[str, ...]
+    requires_finite: bool
+
+    def __call__(self, X: Any) -> tuple[NDArray[Any], Specimen]:
+        values = check_array(
+            _dense(X),
+            dtype=list(self.dtypes),
+            ensure_all_finite=self.requires_finite,
+            estimator=self.estimator_name,
+            input_name="X",
+        )
+        return values, Specimen(_first_row(X, 1))
+
+
+class NumbersAndCategories(NamedTuple):
+    """As histogram boosting codes them: categorical columns come first."""
+
+    categorical_features: Any
+    max_bins: int
+
+    def __call__(self, X: Any) -> tuple[NDArray[Any], Specimen]:
+        from .._adapters.hist_plan import holds_only_float32
+
+        booster = HistGradientBoostingRegressor(**self._asdict())
+        as_float32 = holds_only_float32(booster, _dense(X))
+        values, _ = _stock_boosting.encode_training_rows(booster, X, as_float32=as_float32)
+        if booster.is_categorical_ is None:
+            return values, Specimen(_first_row(X, 1))
+
+        columns = np.flatnonzero(booster.is_categorical_)
+        firsts = [np.unique(values[:, i], return_index=True)[1] for i in range(len(columns))]
+        count = max(map(len, firsts))
+        rows, codes = _first_row(X, count), np.empty((count, len(columns)))
+        for i, column in enumerate(columns):
+            shown = np.resize(firsts[i], count)
+            codes[:, i] = values[shown, i]
+            if hasattr(X, "iloc"):
+                rows.isetitem(column, X.iloc[shown, column].array)
+            else:
+                rows[:, column] = X[shown, column]
+        return values, Specimen(rows, booster.is_categorical_, codes)
+
+
+Encoding = Numbers | NumbersAndCategories
+
+
+def _dense(X: Any) -> Any:
+    if issparse(X):
+        raise TypeError("a fit on partitions takes dense X, but they are sparse")
+    return X
+
+
+def _first_row(X: Any, times: int) -> Any:
+    rows = np.zeros(times, np.intp)
+    return X.iloc[rows].reset_index(drop=True) if hasattr(X, "iloc") else np.asarray(X)[rows]

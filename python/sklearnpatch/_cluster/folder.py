@@ -1,0 +1,45 @@
+"""A temporary folder that a later fit removes if its process was killed."""
+
+import fcntl
+import os
+import shutil
+import socket
+import tempfile
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+
+class Folder:
+    """Its owner holds a lock on it. Locks may not reach other hosts, so each tends its own."""
+
+    def __init__(self, parent: Path) -> None:
+        prefix = f"sklearnpatch-{zlib.crc32(socket.gethostname().encode()):08x}-"
+        parent.mkdir(parents=True, exist_ok=True)
+        for other in parent.glob(f"{prefix}*"):
+            with suppress(OSError):
+                descriptor = _lock(other)
+                shutil.rmtree(other, ignore_errors=True)
+                os.close(descriptor)
+        # It gets the prefix only once it is locked.
+        unlocked = Path(tempfile.mkdtemp(prefix="new-", dir=parent))
+        self._descriptor: int | None = None
+        with suppress(OSError):  # Some mounted stores have no locks.
+            self._descriptor = _lock(unlocked)
+        is_locked = self._descriptor is not None
+        self.path = unlocked.rename(parent / f"{prefix}{unlocked.name}") if is_locked else unlocked
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+
+
+def _lock(folder: Path) -> int:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor

@@ -1,0 +1,1 @@
+"""Dask's side of `_cluster`: its collections, its workers and its connections."""

@@ -1,0 +1,186 @@
+"""The two places where a fit can run: a Dask cluster's workers, or the calling process."""
+
+import asyncio
+import pickle
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from concurrent.futures import wait
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import dask
+
+from .._cluster.collective import Effort
+from .._cluster.errors import WorkerLostError
+from .._cluster.member import Job, Member, Reply, Request
+from . import worker as hosting
+from .memory import RESERVATION, Reservation, free_memory
+
+# A worker that says nothing for this long is lost. A large request is given more.
+_SILENCE_SECONDS = 15
+_SLOWEST_BYTES_PER_SECOND = 1e6
+_ROLL_CALL_SECONDS = 1
+_URGENT = 1 << 20
+_FAREWELL = Reply([], is_busy=False, beats=0, effort=Effort())
+
+
+class DaskCluster:
+    """The client reaches workers through the scheduler, as it may have no route to them."""
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        self.fit = uuid.uuid4().hex
+        self._attendances: dict[str, Any] = {}
+        self._reservations: dict[str, Any] = {}
+
+    def names(self) -> list[str]:
+        addresses = self._sync(lambda: self.client.nthreads(), _SILENCE_SECONDS)  # noqa: PLW0108
+        return [f"worker {address}" for address in sorted(addresses)]
+
+    def call(self, name: str, request: Request | None) -> Reply:
+        address = name.removeprefix("worker ")
+        try:
+            if name not in self._attendances:
+                self._enlist(name, address)
+            if request is not None:
+                pickled: Any = {
+                    number: cloudpickle.dumps(work) for number, work in request.start.items()
+                }
+                request = request._replace(start=pickled)
+            message = {"op": hosting.CALL, "fit": self.fit, "request": pickle.dumps(request)}
+            seconds = _SILENCE_SECONDS + len(message["request"]) / _SLOWEST_BYTES_PER_SECOND
+            answer = self._ask(name, lambda: self._broadcast(address, message), seconds)
+            if request is not None and answer["reply"] is None:
+                raise WorkerLostError(f"{name} was lost: it has dropped the fit")
+        except BaseException:
+            self._release(name)
+            raise
+        if request is None:
+            self._release(name)
+            return _FAREWELL
+        reply: Reply = pickle.loads(answer["reply"])
+        return reply
+
+    def reserve(self, name: str, size: int) -> None:
+        self._reservations.pop(name, None)
+        if size:
+            key = f"{RESERVATION}-{uuid.uuid4().hex}"
+            self._reservations[name] = self._submit(name, key, Reservation, size)
+
+    def _enlist(self, name: str, address: str) -> None:
+        self._ask(
+            name,
+            lambda: self.client.run(hosting.enlist, fit=self.fit, workers=[address]),
+            _SILENCE_SECONDS,
+        )
+        key = f"sklearnpatch-fit-{uuid.uuid4().hex}"
+        self._attendances[name] = self._submit(name, key, hosting.attend, self.fit, key.encode())
+
+    def _submit(self, name: str, key: str, *call: Any) -> Any:
+        address = name.removeprefix("worker ")
+        return self.client.submit(*call, key=key, workers=[address], priority=_URGENT)
+
+    def _release(self, name: str) -> None:
+        for futures in (self._attendances, self._reservations):
+            if future := futures.pop(name, None):
+                future.release()
+
+    async def _broadcast(self, address: str, message: dict[str, Any]) -> Any:
+        scheduler = self.client.scheduler
+        answers = await scheduler.broadcast(
+            msg=message, workers=[address], on_error="return_pickle"
+        )
+        if isinstance(answers[address], bytes):
+            raise pickle.loads(answers[address])
+        return answers[address]
+
+    def _ask(self, name: str, question: Callable[[], Awaitable[Any]], seconds: float) -> Any:
+        async def ask() -> Any:
+            asking = asyncio.ensure_future(question())
+            deadline = time.monotonic() + seconds
+            try:
+                while not (await asyncio.wait([asking], timeout=_ROLL_CALL_SECONDS))[0]:
+                    if name.removeprefix("worker ") not in await self.client.nthreads():
+                        raise ConnectionError("it has left the cluster")
+                    if time.monotonic() > deadline:
+                        raise TimeoutError(f"it gave no answer for {seconds:.0f} s")
+                return asking.result()
+            finally:
+                asking.cancel()
+
+        try:
+            return self._sync(ask, seconds + 2 * _ROLL_CALL_SECONDS + 1)
+        except OSError as error:
+            raise WorkerLostError(f"{name} was lost: {_cause(error)}") from None
+
+    def _sync(self, start: Callable[[], Awaitable[Any]], seconds: float) -> Any:
+        """In its own loop, the client's methods return awaitables."""
+
+        async def run() -> Any:
+            return await start()
+
+        self._require_client()
+        running = asyncio.run_coroutine_threadsafe(run(), self.client.loop.asyncio_loop)
+        try:
+            if wait([running], seconds).done:
+                return running.result()
+        except Exception:
+            self._require_client()
+            raise
+        finally:
+            running.cancel()
+        self._require_client()
+        raise RuntimeError(f"the scheduler gave no answer for {seconds:.0f} s")
+
+    def _require_client(self) -> None:
+        if self.client.status != "running":
+            raise RuntimeError(
+                f"the fit cannot go on, because its Dask client is {self.client.status}"
+            )
+
+
+def _cause(error: OSError) -> str:
+    is_closed = type(error).__name__ == "CommClosedError"
+    return (
+        "its connection closed, as when it is killed or runs out of memory"
+        if is_closed
+        else str(error)
+    )
+
+
+class OwnProcess:
+    """A cluster of one, and that member's `Site`."""
+
+    name = "this process"
+    threads: int | None = None
+
+    def __init__(self) -> None:
+        self.scratch = Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
+        self._has_news = threading.Event()
+        self._member = Member(self, self._has_news.set)
+
+    def names(self) -> list[str]:
+        return [self.name]
+
+    def call(self, name: str, request: Request | None) -> Reply:
+        if request is None:
+            self._member.close()
+            return _FAREWELL
+        self._has_news.clear()
+        self._member.obey(request)
+        if not self._member.should_reply:
+            self._has_news.wait(hosting.REPLY_SECONDS)
+        return self._member.reply()
+
+    def reserve(self, name: str, size: int) -> None:
+        """There is no scheduler to tell."""
+
+    def free_memory(self) -> int:
+        return free_memory(None)
+
+    def link(self, job: Job, session: str, names: list[str], rank: int, timeout: float) -> None:
+        """A single rank exchanges nothing."""

@@ -1,0 +1,27 @@
+"""What a fit may take of a process's memory, and how Dask learns of it."""
+
+import sys
+
+import psutil
+from distributed.system import MEMORY_LIMIT
+
+RESERVATION = "sklearnpatch-memory"
+# By default, a nanny ends its worker at 0.95 of the limit.
+_USABLE_SHARE = 0.9
+
+
+class Reservation:
+    """Stands for native memory among a worker's data, so that Dask counts it as managed."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def __sizeof__(self) -> int:
+        return self.size
+
+
+def free_memory(limit: int | None, movable: int = 0) -> int:
+    if pyarrow := sys.modules.get("pyarrow"):
+        pyarrow.default_memory_pool().release_unused()
+    taken: int = psutil.Process().memory_info().rss - movable
+    return max(0, int(_USABLE_SHARE * (limit or MEMORY_LIMIT)) - taken)

@@ -1,0 +1,106 @@
+"""Fitting and predicting on Dask arrays and frames, with a cluster or without one."""
+
+import math
+import os
+from typing import Any, TypeVar
+
+import numpy as np
+
+try:
+    import distributed
+
+    from ._dask.clusters import DaskCluster, OwnProcess
+    from ._dask.predict import predict_lazily
+    from ._dask.source import DaskSource, Table
+except ModuleNotFoundError as missing:
+    missing.add_note("sklearnpatch.dask needs: pip install 'sklearnpatch[dask]'")
+    raise
+from ._cluster import fit as _fit
+
+__all__ = ["fit", "predict", "predict_proba"]
+
+_Estimator = TypeVar("_Estimator")
+_Path = str | os.PathLike[str]
+
+
+def fit(
+    estimator: _Estimator,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    X_val: Any = None,
+    y_val: Any = None,
+    sample_weight_val: Any = None,
+    client: Any = None,
+    checkpoint: _Path | None = None,
+    cache_dir: _Path | None = None,
+    streams: int | None = None,
+    timeout: float = 600,
+    progress: bool = False,
+) -> _Estimator:
+    """Fit the estimator as its own `fit` would on the rows in partition order, and return it.
+
+    If the fit fails, the estimator is left as it was.
+
+    Parameters
+    ----------
+    estimator
+        Histogram gradient boosting, KMeans, a random forest or extra trees.
+    X
+        A Dask array or DataFrame.
+    y, sample_weight
+        Dask collections, or arrays in memory. They are gathered on the client.
+    X_val, y_val, sample_weight_val
+        For histogram boosting: validation rows, in the same forms.
+    client
+        The default is the current `distributed.Client`. With none, this process does the fit.
+    checkpoint
+        For histogram boosting: a file on the client, which keeps the rounds as they finish. A fit
+        resumes from it, or refuses it if it was made from other data or parameters.
+    cache_dir
+        A folder on each worker for its partitions. Those read from files stay there for later fits.
+        The default is the worker's scratch folder, where nothing outlasts the fit.
+    streams
+        How many partitions a worker reads at once. The default is its number of threads, and for
+        files at least 4.
+    timeout
+        The seconds for which the fit may make no progress.
+    progress
+        Whether to draw a bar on standard error.
+    """
+    _fit.kind_of(estimator)
+    if streams is not None and not (isinstance(streams, int | np.integer) and streams > 0):
+        raise ValueError(f"streams must be a positive integer or None, not {streams!r}")
+    if not (isinstance(timeout, int | float | np.number) and 0 < timeout < math.inf):
+        raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
+    client = _current_client() if client is None else client
+    if client is not None and not isinstance(client, distributed.Client):
+        raise TypeError(f"client must be a distributed.Client, not {type(client).__name__}")
+    if client is not None and client.asynchronous:
+        raise TypeError("fit waits for its result, so it cannot use an asynchronous client")
+
+    validation = Table(X_val, y_val, sample_weight_val)
+    folder = None if cache_dir is None else os.fspath(cache_dir)
+    source = DaskSource(Table(X, y, sample_weight), validation, folder, streams)
+    has_validation = any(part is not None for part in validation)
+    options = _fit.Options(checkpoint, timeout, progress, has_validation)
+    _fit.fit(estimator, OwnProcess() if client is None else DaskCluster(client), source, options)
+    return estimator
+
+
+def predict(estimator: Any, X: Any) -> Any:
+    """Return a lazy Dask array of any fitted estimator's `predict`, with X's partitions."""
+    return predict_lazily(estimator, "predict", X)
+
+
+def predict_proba(estimator: Any, X: Any) -> Any:
+    """Like `predict`. A classifier of several outputs gives a list of arrays, as it does itself."""
+    return predict_lazily(estimator, "predict_proba", X)
+
+
+def _current_client() -> Any:
+    try:
+        return distributed.get_client()
+    except ValueError:
+        return None

@@ -1,0 +1,356 @@
+"""Fits on a cluster of three processes give the single machine's model."""
+
+import copy
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.cluster import DBSCAN, KMeans
+from sklearn.ensemble import (
+    ExtraTreesRegressor,
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+)
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import dask_cases as cases
+from dask_cases import (
+    assert_same_boosting,
+    assert_same_forest,
+    assert_same_kmeans,
+    chunked,
+    on_one_machine,
+    placed,
+)
+from run_modes import ON_DEVICE
+from sklearnpatch import OffloadError, config_context, profile
+from sklearnpatch.dask import fit, predict, predict_proba
+
+pytestmark = cases.tolerates_dask
+
+X, Y = cases.table()
+LABELS = np.digitize(Y, [-0.5, 0.5])
+WEIGHTS = np.random.default_rng(1).uniform(0.1, 3, len(Y))
+REGRESSOR = HistGradientBoostingRegressor(max_iter=5, max_bins=40, random_state=0)
+CLASSIFIER = HistGradientBoostingClassifier(max_iter=3, max_bins=40, random_state=0)
+STOPPING = {"early_stopping": True, "max_iter": 500, "learning_rate": 0.7, "n_iter_no_change": 2}
+
+
+@pytest.fixture(scope="module")
+def client():
+    with cases.cluster_of(3) as client:
+        yield client
+
+
+def like(model, **changes):
+    return clone(model).set_params(**changes)
+
+
+def closeness(model, X, y, sample_weight):
+    return -np.average(abs(model.predict(X) - y), weights=sample_weight)
+
+
+def check_boosting(client, model, X, y, weights=None, sizes=5):
+    lazy = [None if part is None else chunked(part, sizes) for part in (X, y, weights)]
+    fitted = fit(clone(model), *lazy, client=client)
+    assert_same_boosting(fitted, on_one_machine(model, X, y, weights))
+    return fitted
+
+
+def test_the_result_is_the_ordinary_estimator_with_stocks_predictions(client):
+    frame = dd.from_pandas(pd.DataFrame(X[:1000, :3], columns=list("abc")).assign(y=Y[:1000]), 4)
+    model = clone(REGRESSOR)
+    assert fit(model, frame[list("abc")], frame[["y"]], client=client) is model
+    rows = frame[list("abc")].compute()
+    assert_array_equal(model.predict(rows), clone(REGRESSOR).fit(rows, Y[:1000]).predict(rows))
+    assert model.feature_names_in_.tolist() == list("abc")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"max_leaf_nodes": None, "max_iter": 2},
+        {"max_depth": 3, "max_leaf_nodes": 6, "l2_regularization": 2},
+        {"loss": "absolute_error", "max_iter": 2},
+        {"loss": "quantile", "quantile": 0.2, "max_iter": 2},
+        {"max_features": 0.5, "interaction_cst": [[0, 1, 2], [2, 3]]},
+        {"monotonic_cst": [1, 0, -1, 0, 0, 0], "interaction_cst": "pairwise"},
+        STOPPING | {"max_features": 0.7, "max_leaf_nodes": 8},
+        STOPPING | {"scoring": "r2"},
+        STOPPING | {"scoring": closeness},
+        STOPPING | {"validation_fraction": None, "tol": 0.01, "scoring": "r2"},
+    ],
+    ids=",".join,
+)
+def test_boosting_parameters(client, changes):
+    gappy = np.where(np.random.default_rng(2).random(X.shape) < 0.1, np.nan, X)
+    model = check_boosting(client, like(REGRESSOR, **changes), gappy, Y, WEIGHTS)
+    assert model.n_iter_ < 500
+
+
+@pytest.mark.parametrize("sizes", [1, (0, 500, 0, 1), (1, 1, 499), 23], ids=str)
+def test_any_partitioning_of_sorted_rows(client, sizes):
+    for order in (np.argsort(LABELS[:501]), np.argsort(X[:501, 0])):
+        names = np.array(["low", "middle", "high"])[LABELS[order]]
+        model = like(CLASSIFIER, class_weight="balanced", max_iter=2, early_stopping=True)
+        check_boosting(client, model, X[order].astype(np.float32), names, sizes=sizes)
+
+
+def test_one_positive_in_4000_rows(client):
+    check_boosting(client, CLASSIFIER, cases.table(4000)[0], np.arange(4000) == 3999)
+
+
+def test_edges_come_from_stocks_sample_of_many_rows(client):
+    X, y = cases.table(230_000, 3)
+    X[:, 0] = np.arange(len(X)) % 5
+    X[-1, 0] = 7
+    model = like(REGRESSOR, max_iter=2, max_bins=255, categorical_features=[0])
+    check_boosting(client, model, X, y, np.abs(y) + 0.1)
+
+
+def test_partitions_list_their_levels_in_different_orders(client):
+    parts = []
+    for i, levels in enumerate(["abc", "dcb", "ea", "a"]):
+        rows = slice(500 * i, 500 * i + 500)
+        kind = pd.Categorical.from_codes(LABELS[rows] % (len(levels) + 1) - 1, list(levels))
+        parts.append(pd.DataFrame({"u": X[rows, 0], "kind": kind, "n": LABELS[rows], "y": Y[rows]}))
+    frame, whole = cases.frame_of(parts), pd.concat(parts).astype({"kind": "category"})
+    for chosen in ("from_dtype", ["n", "kind"]):
+        model = like(REGRESSOR, categorical_features=chosen)
+        expected = on_one_machine(model, whole.iloc[:, :3], whole.y)
+        assert_same_boosting(
+            fit(model, frame[["u", "kind", "n"]], frame.y, client=client), expected
+        )
+        assert_array_equal(model.predict(whole.iloc[:, :3]), expected.predict(whole.iloc[:, :3]))
+
+
+@pytest.mark.parametrize("scoring", ["loss", "accuracy"])
+def test_all_validation_rows_on_one_worker_and_a_worker_with_none(client, log, scoring):
+    model = like(CLASSIFIER, scoring=scoring, max_leaf_nodes=5, **STOPPING)
+    expected = on_one_machine(model, X[:2500], LABELS[:2500], X_val=X[2500:], y_val=LABELS[2500:])
+    training = placed(client, X[:2500], [2000, 500], [0, 0])
+    validation = placed(client, X[2500:], [500], [2])
+    fit(model, training, LABELS[:2500], X_val=validation, y_val=LABELS[2500:], client=client)
+    assert_same_boosting(model, expected)
+    assert sorted(cases.devices_in(log)) == sorted(client.nthreads())[::2]
+
+
+def test_a_warm_start_goes_on_from_the_earlier_trees(client):
+    model = on_one_machine(like(REGRESSOR, warm_start=True), X[:900], Y[:900]).set_params(
+        max_iter=8
+    )
+    expected = copy.deepcopy(model).fit(X, Y)
+    assert_same_boosting(fit(model, chunked(X), chunked(Y, 7), client=client), expected)
+
+
+@pytest.mark.parametrize(
+    "init", ["k-means++", "random", X[[0, 0, 0, 1, 2]]], ids=lambda i: str(i)[:9]
+)
+def test_kmeans_does_not_depend_on_the_partitions_or_where_they_lie(client, init):
+    model = KMeans(5, init=init, n_init=1 + isinstance(init, str), max_iter=15, random_state=0)
+    scattered = placed(client, X, [1, 999, 0, 1500, 500], [2, 0, 1, 2, 0])
+    expected = on_one_machine(model, X, None, WEIGHTS)
+    assert_same_kmeans(fit(clone(model), scattered, None, WEIGHTS, client=client), expected)
+    assert_array_equal(expected.labels_, clone(model).fit(X, None, WEIGHTS).labels_)
+    narrow = X.astype(np.float32)
+    lazy = da.from_array(narrow, (400, 4))
+    assert_same_kmeans(fit(clone(model), lazy, client=client), on_one_machine(model, narrow))
+
+
+def test_forests_divide_their_trees(client, log):
+    model = RandomForestClassifier(25, oob_score=True, class_weight="balanced", random_state=0)
+    expected = clone(model).fit(X[:600], LABELS[:600])
+    fit(model, chunked(X[:600], 2), chunked(LABELS[:600], 2), client=client)
+    assert_same_forest(model, expected)
+    assert model.oob_score_ == expected.oob_score_
+    assert len(cases.devices_in(log)) == 3
+
+
+def test_a_forest_of_two_outputs_draws_from_its_generator_and_starts_warm(client):
+    targets = np.column_stack([Y, LABELS])
+    model = ExtraTreesRegressor(
+        2, max_depth=5, warm_start=True, random_state=np.random.RandomState(0)
+    )
+    expected = on_one_machine(model, X, targets, WEIGHTS)
+    fit(model, chunked(X), chunked(targets), chunked(WEIGHTS), client=client)
+    fit(model.set_params(n_estimators=6), chunked(X), targets, client=client)
+    assert_same_forest(model, expected.set_params(n_estimators=6).fit(X, targets))
+    assert model.random_state.rand() == expected.random_state.rand()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "y", "assert_same"),
+    [
+        (like(CLASSIFIER, early_stopping=True), LABELS, assert_same_boosting),
+        (KMeans(4, random_state=0), None, assert_same_kmeans),
+        (RandomForestClassifier(3, random_state=0), LABELS, assert_same_forest),
+    ],
+    ids=["boosting", "kmeans", "forest"],
+)
+def test_on_devices(client, log, model, y, assert_same):
+    with ON_DEVICE.active():
+        fitted = fit(clone(model), chunked(X), y, client=client)
+    assert list(cases.devices_in(log).values()) == [ON_DEVICE.target] * 3
+    assert_same(fitted, on_one_machine(model, X, y))
+
+
+def test_each_worker_has_its_own_target(client, log):
+    first, *others = sorted(client.nthreads())
+    client.run(lambda: os.environ.update(ACCEL_TARGET=ON_DEVICE.target), workers=[first])
+    try:
+        with profile() as report:
+            model = fit(clone(REGRESSOR), chunked(X), Y, client=client)
+    finally:
+        client.run(lambda: os.environ.pop("ACCEL_TARGET", None))
+    assert cases.devices_in(log) == {first: ON_DEVICE.target} | dict.fromkeys(others, "cpu")
+    assert sorted(call.device for call in report.calls) == ["cpu", "cpu", ON_DEVICE.target]
+    assert_same_boosting(model, on_one_machine(REGRESSOR, X, Y))
+
+
+def test_a_missing_device_is_an_error_unless_the_host_may_stand_in(client, log):
+    with config_context(target_offload="opencl:gpu:9"):
+        with pytest.raises(OffloadError, match=r"worker tcp://.*no device matches 'opencl:gpu:9'"):
+            fit(clone(REGRESSOR), chunked(X), Y, client=client)
+        with config_context(allow_fallback_to_host=True):
+            fit(clone(REGRESSOR), chunked(X), Y, client=client)
+    assert sum("(fallback: no device matches" in line for line in log.messages) == 3
+
+
+def test_the_log_and_the_bar_show_rounds_and_times(client, log, capsys):
+    fit(clone(REGRESSOR), chunked(X), Y, client=client, progress=True)
+    status = r"5/5 rounds, computing [\d.]+ m?s, exchanging [\d.]+ m?s, waiting for data [\d.]+ m?s"
+    assert re.search(status, log.messages[-1])
+    assert re.search(r"\[#{20}\] " + status, capsys.readouterr().err)
+    exchanges = int(re.search(r"(\d+) exchanges", log.messages[-2])[1])
+    assert 0 < exchanges < 5 * 20
+
+
+def _listening_ports():
+    return {c.laddr.port for c in psutil.Process().net_connections() if c.status == "LISTEN"}
+
+
+def test_five_fits_at_once_finish_and_leave_nothing_behind(client):
+    ports = client.run(_listening_ports)
+    models = [like(REGRESSOR, max_iter=3 + i) for i in range(5)]
+    with (
+        ThreadPoolExecutor(5) as threads,
+        cases.at_round(2, lambda: during.update(client.run(_listening_ports))),
+    ):
+        during = {}
+        fitted = list(threads.map(lambda m: fit(clone(m), chunked(X), Y, client=client), models))
+    for ours, model in zip(fitted, models, strict=True):
+        assert_same_boosting(ours, on_one_machine(model, X, Y))
+    cases.assert_workers_are_free(client)
+    assert client.run(_listening_ports) == during == ports
+
+
+def test_an_interrupted_fit_frees_the_workers_and_leaves_the_estimator(client):
+    def managed():
+        return [w["metrics"]["managed_bytes"] for w in client.scheduler_info()["workers"].values()]
+
+    def interrupt():
+        cases.wait_until(lambda: min(managed()) > 16e6)
+        raise KeyboardInterrupt
+
+    model = like(REGRESSOR, max_iter=10**8)
+    with cases.at_round(2, interrupt), pytest.raises(KeyboardInterrupt):
+        fit(model, chunked(X), Y, client=client)
+    assert vars(model) == model.get_params()
+    cases.assert_workers_are_free(client)
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_task_that_raises_gives_its_own_error(client, is_shared):
+    def fail(block):
+        raise ZeroDivisionError("the user's own")
+
+    lazy = chunked(X) - chunked(X).mean() if is_shared else chunked(X)
+    with pytest.raises(ZeroDivisionError, match="the user's own"):
+        fit(clone(REGRESSOR), lazy.map_blocks(fail, meta=X[:0]), Y, client=client)
+    cases.assert_workers_are_free(client)
+
+
+@pytest.mark.parametrize("model", [REGRESSOR, KMeans(), RandomForestClassifier()], ids=str)
+def test_too_much_data_is_refused_with_the_bytes_needed(client, model):
+    huge = da.zeros((10**9, 100), chunks=(10**8, 100))
+    with pytest.raises(MemoryError, match=r"needs at least \d{11,} bytes .* worker tcp://"):
+        fit(clone(model), huge, huge[:, 0], client=client)
+
+
+def test_predictions_are_lazy_and_equal_the_estimators_own(client):
+    names = np.array(["low", "middle", "high"])[LABELS]
+    model = clone(CLASSIFIER).fit(X, names)
+    lazy = chunked(X, (0, 2999, 1))
+    labels, chances = predict(model, lazy), predict_proba(model, lazy)
+    assert (labels.shape, labels.dtype, chances.shape) == ((3000,), names.dtype, (3000, 3))
+    assert_array_equal(client.compute(labels).result(), model.predict(X))
+    assert_array_equal(client.compute(chances).result(), model.predict_proba(X))
+
+
+def test_any_estimator_predicts_on_a_frame():
+    rows = pd.DataFrame({"kind": np.array(list("xyz"))[LABELS]})
+    pipeline = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(rows, Y > 0)
+    chances = predict_proba(pipeline, dd.from_pandas(rows, 3))
+    assert chances.shape[1] == 2
+    assert_array_equal(chances.compute(), pipeline.predict_proba(rows))
+    forest = RandomForestClassifier(2).fit(X, np.column_stack([LABELS, Y > 0]))
+    for lazy, own in zip(predict_proba(forest, chunked(X)), forest.predict_proba(X), strict=True):
+        assert_array_equal(lazy.compute(), own)
+
+
+class OwnFit(KMeans):
+    def fit(self, X, y=None):
+        return self
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: fit(DBSCAN(), chunked(X)), TypeError, "cannot fit a DBSCAN"),
+        (
+            lambda: fit(GradientBoostingRegressor(), chunked(X), Y),
+            TypeError,
+            "a GradientBoostingReg",
+        ),
+        (lambda: fit(OwnFit(), chunked(X)), TypeError, "overrides fit"),
+        (lambda: fit(KMeans(), X), TypeError, "X must be a Dask array or DataFrame, not ndarray"),
+        (lambda: fit(KMeans(), chunked(Y)), ValueError, "2 dimensions"),
+        (lambda: fit(KMeans(), chunked(X[:0], 1)), ValueError, "no rows"),
+        (lambda: fit(KMeans(0), chunked(X)), ValueError, "'n_clusters' parameter"),
+        (lambda: fit(KMeans(init=print), chunked(X)), ValueError, "init is a callable"),
+        (lambda: fit(KMeans(), chunked(X * np.nan)), ValueError, "contains NaN"),
+        (lambda: fit(KMeans(), chunked(X), checkpoint="c"), ValueError, "takes no checkpoint"),
+        (lambda: fit(KMeans(), chunked(X), streams=0), ValueError, "streams must be"),
+        (lambda: fit(clone(REGRESSOR), chunked(X), Y[1:]), ValueError, "inconsistent numbers"),
+        (lambda: fit(clone(REGRESSOR), chunked(X)), ValueError, "y should be"),
+        (lambda: fit(clone(REGRESSOR), chunked(X), Y, y_val=Y), ValueError, "X_val and y_val"),
+        (
+            lambda: fit(ExtraTreesRegressor(criterion="absolute_error"), chunked(X), Y),
+            ValueError,
+            "criterion is 'absolute_error'",
+        ),
+        (lambda: predict(KMeans(), chunked(X)), NotFittedError, "KMeans"),
+        (
+            lambda: predict_proba(KMeans(2).fit(X), chunked(X)),
+            TypeError,
+            "KMeans has no predict_proba",
+        ),
+    ],
+)
+def test_refusals_name_their_cause(call, error, message):
+    with pytest.raises(error, match=message):
+        call()

@@ -1,0 +1,270 @@
+"""Workers that are really killed, frozen, short of memory, or given stand-in GPUs."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.cluster import KMeans
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+
+import dask_cases as cases
+from dask_cases import assert_same_boosting, at_round, chunked, on_one_machine, signal_worker
+from sklearnpatch import OffloadError, config_context
+from sklearnpatch.dask import fit
+from stand_ins import NO_LOADERS, OPENCL, needs_stand_ins
+
+pytestmark = [cases.tolerates_dask, pytest.mark.slow]
+
+X, Y = cases.table(40_000)
+X[:, 5] = np.digitize(Y, [-1, 0, 1]) * (np.arange(len(Y)) % 3)
+X[::7, 1] = np.nan
+BOOSTER = HistGradientBoostingRegressor(
+    max_iter=400,
+    learning_rate=0.01,
+    early_stopping=False,
+    max_features=0.8,
+    max_leaf_nodes=8,
+    categorical_features=[5],
+    random_state=0,
+)
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return on_one_machine(BOOSTER, X, Y)
+
+
+@pytest.fixture(scope="module")
+def pair():
+    with cases.cluster_of(2) as client:
+        yield client
+
+
+@pytest.fixture
+def client(pair):
+    """A nanny gives up if its new worker is killed before it has seen it start."""
+
+    def is_whole():
+        processes = [nanny.process for nanny in pair.cluster.workers.values()]
+        started = {p.worker_address for p in processes if p and p.status.name == "running"}
+        return len(started) == 2 and started == set(pair.nthreads())
+
+    cases.wait_until(is_whole)
+    return pair
+
+
+def persisted(client):
+    """Half on each worker, where Dask can compute them again."""
+    halves = [
+        client.submit(np.copy, half, workers=[worker], allow_other_workers=True, pure=False)
+        for half, worker in zip(np.split(X, 2), client.nthreads(), strict=True)
+    ]
+    cases.wait_until(lambda: all(half.done() for half in halves))
+    return da.concatenate([da.from_delayed(half, (len(X) // 2, 6), float) for half in halves])
+
+
+def losses_in(log):
+    return [line for line in log.messages if "was lost" in line]
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+@pytest.mark.parametrize("is_persisted", [False, True])
+def test_a_worker_killed_during_boosting(client, expected, log, rank, is_persisted):
+    lazy = persisted(client) if is_persisted else chunked(X, 6)
+    with at_round(3, lambda: signal_worker(client, rank)):
+        model = fit(clone(BOOSTER), lazy, Y, client=client)
+    assert losses_in(log)
+    assert_same_boosting(model, expected)
+    cases.assert_workers_are_free(client)
+
+
+def test_a_worker_killed_just_before_the_fit(client, expected):
+    lazy = persisted(client)
+    signal_worker(client)
+    assert_same_boosting(fit(clone(BOOSTER), lazy, Y, client=client), expected)
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_worker_killed_while_it_loads(client, expected, tmp_path, is_shared):
+    def die_once(block, block_id=None):
+        if block_id[0] == 4 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
+    lazy = chunked(X, 6) + (chunked(Y).mean() * 0 if is_shared else 0)
+    model = fit(clone(BOOSTER), lazy.map_blocks(die_once, meta=X[:0]), Y, client=client)
+    assert (tmp_path / "died").exists()
+    assert_same_boosting(model, expected)
+
+
+@pytest.mark.parametrize(
+    ("model", "assert_same"),
+    [
+        (KMeans(60, tol=0, random_state=0), cases.assert_same_kmeans),
+        (RandomForestRegressor(40, random_state=0), cases.assert_same_forest),
+    ],
+    ids=["kmeans", "forest"],
+)
+def test_a_worker_killed_during_another_fit(client, log, model, assert_same):
+    rows = np.nan_to_num(X)
+    with at_round(1, lambda: signal_worker(client, 1)):
+        fitted = fit(clone(model), chunked(rows), Y, client=client)
+    assert losses_in(log)
+    assert_same(fitted, on_one_machine(model, rows, Y))
+
+
+def test_a_frozen_worker_is_left_behind(client, expected, log):
+    frozen = []
+    try:
+        with at_round(3, lambda: frozen.extend(signal_worker(client, 1, signal.SIGSTOP))):
+            model = fit(clone(BOOSTER), chunked(X), Y, client=client)
+    finally:
+        os.kill(frozen[1], signal.SIGKILL)
+        cases.wait_until(lambda: frozen[0] not in client.nthreads())
+    assert f"{frozen[0]} was lost: it gave no answer" in losses_in(log)[0]
+    assert_same_boosting(model, expected)
+
+
+def fails_soon_after_a_kill(client, lazy, cause):
+    killed = []
+    with (
+        at_round(3, lambda: killed.extend([signal_worker(client)[0], time.monotonic()])),
+        pytest.raises(RuntimeError, match=cause) as raised,
+    ):
+        fit(clone(BOOSTER), lazy, Y, client=client)
+    assert f"worker {killed[0]} was lost" in str(raised.value)
+    assert time.monotonic() - killed[1] < 30
+
+
+def test_scattered_rows_cannot_be_rebuilt(client):
+    lazy = cases.placed(client, X, [20_000, 20_000], [0, 1])
+    fails_soon_after_a_kill(client, lazy, "cannot be rebuilt")
+
+
+def test_rows_that_differ_when_read_again_are_refused(client):
+    lazy = chunked(X).map_blocks(lambda block: np.random.default_rng().permutation(block))
+    fails_soon_after_a_kill(client, lazy, "gave other rows")
+
+
+def test_the_last_worker_is_lost(tmp_path):
+    with cases.cluster_of(0) as client:
+        command = ["-m", "distributed.cli.dask_worker", client.scheduler.address, "--no-nanny"]
+        options = ["--host=127.0.0.1", "--no-dashboard", f"--local-directory={tmp_path}"]
+        with subprocess.Popen([sys.executable, *command, *options]) as process:
+            try:
+                fails_soon_after_a_kill(client, chunked(X), "no other worker is left")
+            finally:
+                process.kill()
+
+
+def test_a_partition_that_kills_every_worker_ends_the_fit(client):
+    lazy = chunked(X, 1).map_blocks(lambda _: os.kill(os.getpid(), signal.SIGKILL), meta=X[:0])
+    with pytest.raises(RuntimeError, match=r"gave up after 4 tries: worker tcp://\S+ was lost"):
+        fit(clone(BOOSTER), lazy, Y, client=client)
+
+
+def test_a_read_that_hangs_meets_the_deadline(client):
+    lazy = chunked(X, 1).map_blocks(lambda _: time.sleep(60), meta=X[:0])
+    fit(KMeans(2), chunked(Y[:, None]), client=client)
+    with pytest.raises(TimeoutError, match="no progress for 3 s, waiting for worker tcp://"):
+        fit(clone(BOOSTER), lazy, Y, client=client, timeout=3)
+    client.restart()
+
+
+def test_a_cluster_without_workers_meets_the_deadline():
+    with cases.cluster_of(0) as client, pytest.raises(TimeoutError, match="no worker for 1 s"):
+        fit(KMeans(), chunked(X), client=client, timeout=1)
+
+
+def test_five_fits_at_once_while_every_slot_is_taken(client):
+    model = clone(BOOSTER).set_params(max_iter=5)
+    sleepers = [client.submit(time.sleep, 20, workers=[w], pure=False) for w in client.nthreads()]
+    with ThreadPoolExecutor(5) as threads:
+        fits = list(
+            threads.map(lambda _: fit(clone(model), chunked(X), Y, client=client), range(5))
+        )
+    assert not any(sleeper.done() for sleeper in sleepers)
+    for fitted in fits:
+        assert_same_boosting(fitted, on_one_machine(model, X, Y))
+    client.restart()
+
+
+KILLED_CLIENT = """
+import sys
+from distributed import Client
+from sklearnpatch.dask import fit
+from test_dask_failures import *
+
+with Client(sys.argv[1]), at_round(20, lambda: os.kill(os.getpid(), signal.SIGKILL)):
+    fit(clone(BOOSTER).set_params(max_iter=int(sys.argv[3])), chunked(X), Y, checkpoint=sys.argv[2])
+"""
+
+
+def test_a_killed_client_frees_the_workers_and_a_new_one_resumes(
+    client, expected, run_code, tmp_path
+):
+    def kill_a_client(path, rounds):
+        folder = os.fspath(Path(__file__).parent)
+        address = client.scheduler.address
+        run_code(KILLED_CLIENT, address, path, rounds, status=-signal.SIGKILL, PYTHONPATH=folder)
+
+    kill_a_client(tmp_path / "endless", 10**8)
+    cases.assert_workers_are_free(client)
+    kill_a_client(tmp_path / "rounds", BOOSTER.max_iter)
+    assert (tmp_path / "rounds").exists()
+    model = fit(clone(BOOSTER), chunked(X, 3), Y, client=client, checkpoint=tmp_path / "rounds")
+    assert_same_boosting(model, expected)
+
+
+def test_workers_that_share_a_process(expected):
+    with cases.cluster_of(2, processes=False, protocol="tcp") as client:
+        assert_same_boosting(fit(clone(BOOSTER), chunked(X), Y, client=client), expected)
+
+
+def test_float64_data_of_twice_the_workers_memory(log):
+    generator = da.random.default_rng(0)
+    rows = generator.random((2_800_000, 125), chunks=(20_000, 125))
+    assert rows.nbytes == 2 * 2 * 700e6
+    model = HistGradientBoostingRegressor(max_iter=3, max_leaf_nodes=4, learning_rate=1)
+    with cases.cluster_of(2, memory_limit=700e6) as client:
+        fit(model, rows, (rows[:, 7] > 0.5) * 1.0, client=client)
+        unknown = rows[rows[:, 0] >= 0]
+        with pytest.raises(MemoryError, match=r"needs \d+ bytes .* on worker tcp://"):
+            fit(KMeans(), unknown.partitions[:60], client=client)
+    assert not losses_in(log)
+    fresh = np.random.default_rng(1).random((1000, 125))
+    assert model.score(fresh, fresh[:, 7] > 0.5) > 0.95
+
+
+def _fail_next_wait():
+    ctypes.CDLL(str(OPENCL.library)).harness_fail(b"wait", 5)
+
+
+@needs_stand_ins
+def test_workers_on_one_host_take_different_cards_and_may_lose_one(log):
+    model = clone(BOOSTER).set_params(max_iter=3)
+    two_cards = NO_LOADERS | OPENCL.variables | {"POCL_DEVICES": "pthread pthread"}
+    with cases.cluster_of(2, env=two_cards) as client, config_context(target_offload="gpu"):
+        fitted = fit(clone(model), chunked(X), Y, client=client)
+        assert sorted(cases.devices_in(log).values()) == ["opencl:gpu:0", "opencl:gpu:1"]
+        assert_same_boosting(fitted, on_one_machine(model, X, Y))
+
+        last = max(client.nthreads())
+        client.run(_fail_next_wait, workers=[last])
+        with pytest.raises(OffloadError, match=f"worker {last}: opencl:gpu:1"):
+            fit(clone(model), chunked(X), Y, client=client)
+        client.run(_fail_next_wait, workers=[last])
+        with config_context(allow_fallback_to_host=True):
+            fitted = fit(clone(model), chunked(X), Y, client=client)
+        assert sorted(cases.devices_in(log).values()) == ["cpu", "opencl:gpu:0"]
+        assert_same_boosting(fitted, on_one_machine(model, X, Y))
