@@ -1,6 +1,7 @@
 library_sources = files(
   'centres.c',
   'cpu/boost.c',
+  'cpu/column_cache.c',
   'cpu/cores.c',
   'cpu/cpu.c',
   'cpu/histograms.c',

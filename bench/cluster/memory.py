@@ -39,6 +39,6 @@ def main(arguments: list[str]) -> int:
     peaks = " and ".join(f"{peak / 1e9:.2f}" for peak in after.values())
     print(
         f"{rows}x{chosen.columns} float64 ({X.nbytes / 1e9:.1f} GB), {model.n_iter_} rounds: "
-        f"{seconds:.1f} s; the workers peaked at {peaks} GB, under limits of {chosen.limit / 1e9:g} GB"
+        f"{seconds:.1f} s; the workers peaked at {peaks} GB, of {chosen.limit / 1e9:g} GB each"
     )
     return int(before.keys() != after.keys())

@@ -94,8 +94,8 @@ def measure(name: str, workers: int, table: Any, rounds: int, repeats: int) -> T
 def describe_traffic(lines: list[str], rounds: int) -> str:
     found = re.search(r"(\d+) exchanges, ([\d.]+) (\w+) sent", "\n".join(lines))
     assert found
-    sent = float(found[2]) * SIZES[found[3]]
-    return f"each round: {int(found[1]) / rounds:.1f} exchanges, {sent / rounds / 1e6:.2f} MB sent by a worker"
+    exchanges, sent = int(found[1]) / rounds, float(found[2]) * SIZES[found[3]] / rounds
+    return f"each round: {exchanges:.1f} exchanges, {sent / 1e6:.2f} MB sent by a worker"
 
 
 def main(arguments: list[str]) -> int:
@@ -130,8 +130,6 @@ def main(arguments: list[str]) -> int:
     pair = timings.pop(("ours", 2))
     print(describe_traffic(pair.lines, chosen.rounds))
     for (name, workers), timing in timings.items():
-        target = 1.6 if name == "ours" else 1.5
-        print(
-            f"ours on 2 is {timing.seconds / pair.seconds:.2f}x {name} on {workers} (target {target}x)"
-        )
+        ratio, target = timing.seconds / pair.seconds, 1.6 if name == "ours" else 1.5
+        print(f"ours on 2 is {ratio:.2f}x {name} on {workers} (target {target}x)")
     return int(not np.array_equal(pair.predictions, timings["ours", 1].predictions))

@@ -27,7 +27,8 @@ typedef struct binned_rows {
     /* [strip][place][strip_width()]. Features past the last hold 0, and 32 bytes past the end can
      * be read. */
     const uint8_t *strips;
-    int64_t strip_places; /* all places, or only the training rows if there are columns too */
+    int64_t strip_places;  /* all places, or only the training rows if there are columns too */
+    int64_t spare_columns; /* without columns: how many features the CPU may copy into one */
 } binned_rows;
 
 static inline int64_t band_lines(const binned_rows *b, int64_t band)

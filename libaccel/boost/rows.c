@@ -176,6 +176,7 @@ accel_status rows_bin(job *j, arena *memory, const boost_problem *p, binned_rows
                           .places = validation_begin + p->validation.count};
     const bool has_strips = j->backend->boost->on_host, has_columns = !has_strips || !p->reader;
     rows->strip_places = !has_strips ? 0 : has_columns ? rows->training : rows->places;
+    rows->spare_columns = has_columns ? 0 : clamp(p->reader->spare_columns, 0, p->features);
     const int64_t last = (p->features - 1) / STRIP_FEATURES;
     /* Place 0 is read even if there is no such row. */
     const int64_t strip_bytes = strip_offset(rows, last) +

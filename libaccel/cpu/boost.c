@@ -1,6 +1,7 @@
 /* Histogram boosting's rows on the CPU. Places are cut into segments, and each segment keeps its
  * own rows ordered by leaf, so a split moves nothing between threads. */
 #include "libaccel/boost/kernels.h"
+#include "libaccel/cpu/column_cache.h"
 #include "libaccel/cpu/cpu.h"
 
 #include <sched.h>
@@ -41,6 +42,7 @@ typedef struct {
     const boost_kernels *kernels;
     const binned_rows *rows;
     arena *memory;
+    column_cache columns;
     int64_t training_segments, segments;
     uint16_t *order; /* by place: rows' numbers within their segments */
     run *runs;       /* [leaf][segment] */
@@ -93,6 +95,7 @@ static accel_status open_rows(job *j, arena *memory, const binned_rows *rows, in
     s->kernels = j->kernels->boost;
     s->rows = rows;
     s->memory = memory;
+    s->columns = column_cache_create(memory, rows);
     s->training_segments = divide_up(rows->training, SEGMENT_ROWS);
     s->segments =
         s->training_segments + divide_up(rows->places - rows->validation_begin, SEGMENT_ROWS);
@@ -136,6 +139,7 @@ static accel_status start_tree(job *j, void *state, const slope *slopes, const s
     const int bits = (int)least((63 - units->hessian_bits) / 2, MOST_COUNT_BITS);
     s->count_bits = units->hessian_bits > SHARED_HESSIAN_BITS ? 0 : bits;
     s->leaves = 0;
+    column_cache_start_tree(&s->columns);
     TRY(add_leaf(j, s));
     return job_parallel(j, s->segments, 8, reset_segments, s);
 }
@@ -163,25 +167,17 @@ static void split_segments(void *work, int64_t begin, int64_t end, int worker)
     }
 }
 
-static spaced_bins column_of(const binned_rows *b, int64_t feature)
-{
-    if (b->columns)
-        return (spaced_bins){b->columns + feature * b->places, 1};
-    const int64_t strip = feature / STRIP_FEATURES;
-    return (spaced_bins){b->strips + strip_offset(b, strip) + feature % STRIP_FEATURES,
-                         strip_width(b, strip)};
-}
-
 static accel_status split_leaf(job *j, void *state, int32_t leaf, int64_t feature,
                                const accel_category_set *left)
 {
     leaf_rows *s = state;
     TRY(add_leaf(j, s));
-    parting p = {s, runs_of(s, leaf), runs_of(s, s->leaves - 1),
-                 .column = column_of(s->rows, feature)};
+    parting p = {s, runs_of(s, leaf), .right = runs_of(s, s->leaves - 1)};
+    const int64_t rows = rows_in(p.left, s->segments);
+    TRY(column_cache_fetch(j, &s->columns, feature, rows, &p.column));
     for (int bin = 0; bin < MOST_BINS; bin++)
         p.goes_left[bin] = set_has(left, bin);
-    const int64_t tasks = 1 + rows_in(p.left, s->segments) / (2 * PART_ROWS);
+    const int64_t tasks = 1 + rows / (2 * PART_ROWS);
     return job_parallel(j, s->segments, greatest(1, s->segments / tasks), split_segments, &p);
 }
 

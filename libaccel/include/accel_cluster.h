@@ -42,6 +42,8 @@ typedef struct accel_row_reader {
     /* Shows one or more rows, from `first` on, until the next call. Returning false cancels. */
     bool (*read)(void *user, int64_t first, accel_matrix *block);
     void *user;
+    /* The CPU may keep a second byte of this many features, those that it splits on most. */
+    int64_t spare_columns;
 } accel_row_reader;
 
 /* As accel_boosting_fit() with no forest, but X gives only its shape: the reader has the rows, and

@@ -36,7 +36,7 @@ class Shard(NamedTuple):
 
     rank: int
     ranks: int
-    reduce: Callable[[int, bytearray], None]
+    reduce: Callable[[int, memoryview], None]
     stretches: bytes
     all_stretches: int
     gpu_turn: int

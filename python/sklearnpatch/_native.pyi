@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # The fields of accel_shard, in order, with its stretches as bytes.
-_Shard: TypeAlias = tuple[int, int, Callable[[int, bytearray], None], bytes, int, int, bool]
+_Shard: TypeAlias = tuple[int, int, Callable[[int, memoryview], None], bytes, int, int, bool]
 _Settings: TypeAlias = tuple[
     str,  # the target
     bool,  # whether the CPU kernels may stand in for it
@@ -147,6 +147,7 @@ def boosting_fit(
     watch: Callable[[list[tuple[bytearray, bytearray]], float, float], bool],
     sample: Callable[[bytes], NDArray[np.bool_]] | None,
     read: Callable[[int], _Floats] = ...,
+    spare_columns: int = ...,
 ) -> tuple[_Run, None]:
     """Show `watch` each round's trees, as scikit-learn's nodes and sets, and its two losses.
 

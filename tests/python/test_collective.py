@@ -1,6 +1,8 @@
-"""Reductions among any number of ranks, over queues between threads."""
+"""Reductions among any number of ranks, over sockets between threads."""
 
-import queue
+import contextlib
+import itertools
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,18 +10,26 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from sklearnpatch import _native
+from sklearnpatch._cluster.channels import SocketChannel
 from sklearnpatch._cluster.collective import Collective, Effort
 
 
-class QueueLink:
-    def __init__(self, queues, rank):
-        self.queues, self.rank = queues, rank
+class SocketLink:
+    def __init__(self):
+        self.channels = {}
 
-    def send(self, rank, message):
-        self.queues[self.rank][rank].put(message)
+    def swap(self, rank, outgoing, incoming):
+        self.channels[rank].swap(outgoing, incoming, lambda: None)
 
-    def receive(self, rank):
-        return self.queues[rank][self.rank].get(timeout=20)
+
+@contextlib.contextmanager
+def links_among(ranks):
+    links = [SocketLink() for _ in range(ranks)]
+    with contextlib.ExitStack() as stack:
+        for one, other in itertools.combinations(range(ranks), 2):
+            ends = [SocketChannel(stack.enter_context(end)) for end in socket.socketpair()]
+            links[one].channels[other], links[other].channels[one] = ends
+        yield links
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 4, 7, 8, 13])
@@ -32,11 +42,25 @@ def test_every_rank_gets_the_whole_and_sends_a_bounded_share(ranks, count):
         (_native.MAX_FLOAT64, values * 1.0, values.max(axis=0)),
         (_native.OR_BYTES, values.copy(), np.bitwise_or.reduce(values)),
     ]:
-        queues = [[queue.SimpleQueue() for _ in range(ranks)] for _ in range(ranks)]
         efforts = [Effort() for _ in range(ranks)]
-        members = [Collective(QueueLink(queues, r), r, ranks, efforts[r]) for r in range(ranks)]
-        with ThreadPoolExecutor(ranks) as threads:
+        with links_among(ranks) as links, ThreadPoolExecutor(ranks) as threads:
+            members = map(Collective, links, range(ranks), [ranks] * ranks, efforts)
             list(threads.map(Collective.reduce, members, [how] * ranks, parts))
         assert_array_equal(parts, np.broadcast_to(expected, parts.shape))
         if count > 100_000:
             assert max(effort.bytes_sent for effort in efforts) < 3 * parts[0].nbytes
+
+
+def test_a_message_of_another_length_or_a_closed_peer_is_an_error():
+    def give_up():
+        raise TimeoutError
+
+    with links_among(2) as (first, second):
+        with pytest.raises(TimeoutError):
+            first.channels[1].swap(memoryview(b"abc"), memoryview(bytearray(1)), give_up)
+        with pytest.raises(ConnectionError, match="sent 3 bytes, where 5 were due"):
+            second.swap(0, memoryview(b""), memoryview(bytearray(5)))
+    with links_among(2) as (first, second):
+        second.channels[0].close()
+        with pytest.raises(ConnectionError):
+            first.swap(1, memoryview(b"abc"), memoryview(bytearray(1)))

@@ -226,8 +226,9 @@ def test_a_killed_client_frees_the_workers_and_a_new_one_resumes(
     assert_same_boosting(model, expected)
 
 
-def test_workers_that_share_a_process(expected):
-    with cases.cluster_of(2, processes=False, protocol="tcp") as client:
+@pytest.mark.parametrize("protocol", ["tcp", "ws"])
+def test_workers_that_share_a_process_and_other_kinds_of_connection(expected, protocol):
+    with cases.cluster_of(2, processes=False, protocol=protocol) as client:
         assert_same_boosting(fit(clone(BOOSTER), chunked(X), Y, client=client), expected)
 
 

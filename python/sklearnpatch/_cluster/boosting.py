@@ -27,9 +27,11 @@ from .team import Worker
 
 _HISTOGRAM_FEATURE_BYTES = 256 * 24
 _KEPT_HISTOGRAM_BYTES = 64 << 20
-# An exchange is held by the library, the binding, and the connection in each direction.
+# The library and the binding hold an exchange, and so may the connection, twice each way.
 _MESSAGE_BYTES, _MESSAGE_COPIES = 8 << 20, 6
 _BLOCK_AND_NEWS_BYTES = 16 << 20
+# Two words a row, if there is room: see accel_row_reader.
+_SPARE_COLUMNS = 16
 
 
 class BoostingFit:
@@ -148,7 +150,9 @@ class _Lead:
             )
             for worker, share in shares.items()
         }
-        dataset.team.claim_memory(needs, BoostingFit.advice)
+        rows = {worker: dataset.rows_of(share) for worker, share in shares.items()}
+        wishes = {w: count * min(_SPARE_COLUMNS, dataset.columns) for w, count in rows.items()}
+        spare = dataset.team.claim_memory(needs, BoostingFit.advice, wishes)
         terms = Terms(
             hist_plan.rules(booster, plan, self._done),
             plan.earlier + plan.rounds.stages[len(plan.earlier) :],
@@ -160,7 +164,8 @@ class _Lead:
         )
         divided = self._divide(shares)
         works = {
-            w: partial(fit_share, terms=terms, share=share) for w, (share, _) in divided.items()
+            w: partial(fit_share, terms=terms, share=share, spare_columns=spare[w] // rows[w])
+            for w, (share, _) in divided.items()
         }
         first, done_before = next(iter(shares)), self._done
         told: dict[int, dict[Worker, Round]] = defaultdict(dict)

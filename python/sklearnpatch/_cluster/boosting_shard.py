@@ -77,7 +77,9 @@ class _Watcher:
         return not stops[0]
 
 
-def fit_share(job: Job, collective: Collective, *, terms: Terms, share: Share) -> None:
+def fit_share(
+    job: Job, collective: Collective, *, terms: Terms, share: Share, spare_columns: int
+) -> None:
     shape = len(share.y), share.spills[0].shape[1]
     dtype = np.result_type(*{spill.dtype for spill in share.spills})
     held_out = share.binning.held_out
@@ -109,6 +111,7 @@ def fit_share(job: Job, collective: Collective, *, terms: Terms, share: Share) -
             terms.max_features, lambda: watcher.generator, shape[1], terms.groups
         ),
         read=read,
+        spare_columns=spare_columns,
     )
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from .errors import LinkError
 
 _Operation = Callable[..., Any]
 _REDUCTIONS: dict[int, tuple[type, _Operation]] = {
@@ -23,13 +22,10 @@ _HALVED_BYTES = 1 << 17
 
 
 class Link(Protocol):
-    """Messages between two ranks arrive in order."""
+    """A rank's way to the others."""
 
-    def send(self, rank: int, message: bytes) -> None:
-        """Never waits for the receiver."""
-
-    def receive(self, rank: int) -> Any:
-        """Return a buffer, or raise once the sender is gone or overdue."""
+    def swap(self, rank: int, outgoing: memoryview, incoming: memoryview) -> None:
+        """As `Channel.swap`, but raises LinkError, or TimeoutError once the peer is overdue."""
 
     def close(self) -> None: ...
 
@@ -57,6 +53,8 @@ class Collective:
         self.rank, self.ranks = rank, ranks
         self._link = link
         self._effort = effort
+        # It is kept, since fresh pages would cost more than the exchange.
+        self._room = np.empty(0, np.uint8)
 
     def reduce(self, how: int, buffer: Any) -> None:
         """Replace the values by all ranks' together. Every rank gets the same bits."""
@@ -68,15 +66,16 @@ class Collective:
         # Ranks past the last power of two hand their values to one below it.
         paired = 1 << self.ranks.bit_length() - 1
         twin = self.rank ^ paired
+        nothing = values[:0]
         if self.rank >= paired:
-            self._send(twin, values)
-            values[:] = self._receive(twin, values)
+            self._swap(twin, values, nothing)
+            self._swap(twin, nothing, values)
         else:
             if twin < self.ranks:
-                self._merge(twin, values, operation)
+                self._merge(twin, nothing, values, operation)
             self._combine(values, operation, paired // 2)
             if twin < self.ranks:
-                self._send(twin, values)
+                self._swap(twin, values, nothing)
         self._effort.exchanges += 1
         self._effort.exchanging += time.perf_counter() - started
 
@@ -85,32 +84,27 @@ class Collective:
             return
         peer = self.rank ^ distance
         if distance == 1 or values.nbytes < _HALVED_BYTES:
-            self._send(peer, values)
-            self._merge(peer, values, operation)
+            self._merge(peer, values, values, operation)
             self._combine(values, operation, distance // 2)
             return
         halves = np.array_split(values, 2)
         mine, theirs = halves if self.rank < peer else reversed(halves)
-        self._send(peer, theirs)
-        self._merge(peer, mine, operation)
+        self._merge(peer, theirs, mine, operation)
         self._combine(mine, operation, distance // 2)
-        self._send(peer, mine)
-        theirs[:] = self._receive(peer, theirs)
+        self._swap(peer, mine, theirs)
 
-    def _merge(self, peer: int, values: NDArray[Any], operation: _Operation) -> None:
+    def _merge(
+        self, peer: int, outgoing: NDArray[Any], values: NDArray[Any], operation: _Operation
+    ) -> None:
         """The lower rank's come first, since the maximum of the two zeros depends on that."""
-        others = self._receive(peer, values)
+        if len(self._room) < values.nbytes:
+            self._room = np.empty(values.nbytes, np.uint8)
+        others = self._room[: values.nbytes].view(values.dtype)
+        self._swap(peer, outgoing, others)
         with np.errstate(invalid="ignore"):
             operation(*((values, others) if self.rank < peer else (others, values)), out=values)
 
-    def _send(self, peer: int, values: NDArray[Any]) -> None:
+    def _swap(self, peer: int, outgoing: NDArray[Any], incoming: NDArray[Any]) -> None:
         assert self._link
-        self._effort.bytes_sent += values.nbytes
-        self._link.send(peer, values.tobytes())
-
-    def _receive(self, peer: int, like: NDArray[Any]) -> NDArray[Any]:
-        assert self._link
-        message = memoryview(self._link.receive(peer))
-        if message.nbytes != like.nbytes:
-            raise LinkError(f"rank {peer} sent {message.nbytes} bytes, not {like.nbytes}")
-        return np.frombuffer(message, like.dtype)
+        self._effort.bytes_sent += outgoing.nbytes
+        self._link.swap(peer, outgoing.view(np.uint8).data, incoming.view(np.uint8).data)

@@ -137,7 +137,10 @@ class Team:
                 )
             worker.survey = found
 
-    def claim_memory(self, needs: Mapping[Worker, int], advice: str) -> None:
+    def claim_memory(
+        self, needs: Mapping[Worker, int], advice: str, wishes: Mapping[Worker, int] | None = None
+    ) -> dict[Worker, int]:
+        """Return what is granted of each wish for more: at most half of what the need leaves."""
         for name in self.workers:
             self.cluster.reserve(name, 0)
         self.take_survey()
@@ -148,8 +151,13 @@ class Team:
                     f"the fit needs {need} bytes ({format_bytes(need)}) on {worker.name}, whose "
                     f"memory limit leaves {free} ({format_bytes(free)}): {advice}"
                 )
+        granted = {}
         for worker, need in needs.items():
-            self.cluster.reserve(worker.name, need)
+            granted[worker] = (
+                min(wishes[worker], (worker.facts.free_memory - need) // 2) if wishes else 0
+            )
+            self.cluster.reserve(worker.name, need + granted[worker])
+        return granted
 
     def start(self, worker: Worker, work: Work) -> int:
         number = self.expect(worker)

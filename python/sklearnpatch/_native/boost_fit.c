@@ -137,20 +137,21 @@ static bool read_validation(buffers *owner, PyObject *validation, int64_t scores
 
 static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"",      "",      "targets", "validation", "binning", "rules",
-                            "probe", "watch", "sample",  "read",       NULL};
+    static char *names[] = {"",      "",      "targets", "validation", "binning",       "rules",
+                            "probe", "watch", "sample",  "read",       "spare_columns", NULL};
     PyObject *settings, *data, *targets, *validation_object, *binning, *rules, *probe;
     accel_matrix X, validation_X;
     accel_examples examples, validation;
     accel_boosting_options options;
     accel_bins *bins;
     native_call call;
+    long long spare_columns = 0;
     buffers block = {.count = 0};
     boost_hooks hooks = {.call = &call, .options = &options, .block = &block};
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OO!OO!O!OOO|O:boosting_fit", names,
-                                     &PyTuple_Type, &settings, &data, &PyTuple_Type, &targets,
-                                     &validation_object, &PyTuple_Type, &binning, &PyTuple_Type,
-                                     &rules, &probe, &hooks.watch, &hooks.sample, &hooks.read) ||
+    if (!PyArg_ParseTupleAndKeywords(
+            args, keywords, "O!OO!OO!O!OOO|OL:boosting_fit", names, &PyTuple_Type, &settings, &data,
+            &PyTuple_Type, &targets, &validation_object, &PyTuple_Type, &binning, &PyTuple_Type,
+            &rules, &probe, &hooks.watch, &hooks.sample, &hooks.read, &spare_columns) ||
         !view_matrix(owner, data, "X", &X) ||
         !read_binning(owner, binning, X.columns, READ, &options, &bins) ||
         !read_rules(owner, rules, X.columns, &options) ||
@@ -170,7 +171,7 @@ static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
     options.user = &hooks;
     if (!read_probe(owner, probe, X.rows, &hooks) || !begin_call(&call, settings, Py_None))
         return NULL;
-    const accel_row_reader reader = {read_block, &hooks};
+    const accel_row_reader reader = {read_block, &hooks, spare_columns};
     PyObject *run = end_call(
         &call, hooks.read ? accel_boosting_fit_blocks(call.context, &examples, &options, &reader)
                           : accel_boosting_fit(call.context, &examples, &options, NULL));

@@ -77,20 +77,31 @@ static void forward_progress(void *user, const accel_progress *progress)
     }
 }
 
+/* A traceback may keep what Python was given, so that is a copy. It is kept for the next exchange,
+ * since fresh pages would cost more than the copying. */
+static char *stage(native_call *call, size_t bytes)
+{
+    if (!call->staged || PyByteArray_Size(call->staged) < (Py_ssize_t)bytes) {
+        Py_XDECREF(call->staged);
+        call->staged = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)bytes);
+    }
+    return call->staged ? PyByteArray_AsString(call->staged) : NULL;
+}
+
 static bool reduce_in_python(void *user, accel_reduction how, void *values, size_t bytes)
 {
     native_call *call = user;
     if (!enter_python(call))
         return false;
-    /* A traceback may keep what Python was given, so that is not the library's own memory. */
-    PyObject *copy = PyByteArray_FromStringAndSize(values, (Py_ssize_t)bytes);
-    PyObject *done = copy ? PyObject_CallFunction(call->reduce, "iO", (int)how, copy) : NULL;
-    if (done && PyByteArray_Size(copy) == (Py_ssize_t)bytes)
-        memcpy(values, PyByteArray_AsString(copy), bytes);
-    else if (done)
-        PyErr_SetString(PyExc_ValueError, "a reduction must keep its length");
-    Py_XDECREF(done);
-    Py_XDECREF(copy);
+    char *staged = stage(call, bytes);
+    PyObject *whole = staged ? PyMemoryView_FromObject(call->staged) : NULL;
+    PyObject *part = whole ? PySequence_GetSlice(whole, 0, (Py_ssize_t)bytes) : NULL;
+    if (part) {
+        memcpy(staged, values, bytes);
+        Py_XDECREF(PyObject_CallFunction(call->reduce, "iN", (int)how, part));
+        memcpy(values, staged, bytes);
+    }
+    Py_XDECREF(whole);
     leave_python(call);
     return !call->raised;
 }
@@ -175,6 +186,7 @@ static PyObject *describe_last_run(const accel_context *context)
 PyObject *end_call(native_call *call, accel_status status)
 {
     PyEval_RestoreThread(call->thread);
+    Py_XDECREF(call->staged);
     PyObject *run = NULL;
     if (!call->raised && status == ACCEL_CANCELLED && call->abandoned && *call->abandoned) {
         PyErr_SetNone(PyExc_KeyboardInterrupt);

@@ -10,6 +10,7 @@ typedef struct native_call {
     accel_context *context;
     PyThreadState *thread;
     PyObject *debug, *progress, *reduce; /* borrowed from the arguments */
+    PyObject *staged;                    /* a bytearray, for `reduce` */
     bool interruptible;
     const volatile char *abandoned; /* set by another thread, in a bytearray of the arguments */
     bool raised;                    /* a callback left an exception pending */

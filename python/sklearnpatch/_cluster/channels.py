@@ -1,0 +1,69 @@
+"""Two ranks' ends of a connection."""
+
+import select
+import socket
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+
+CHECK_SECONDS = 0.1
+_LENGTH = struct.Struct("<Q")
+
+
+class Channel(Protocol):
+    def swap(self, outgoing: memoryview, incoming: memoryview, check: Callable[[], None]) -> None:
+        """Send one buffer of bytes while filling the other, as the peer does the same.
+
+        Raises OSError if the peer is gone, and calls `check` now and then as it waits.
+        """
+
+    def close(self) -> None: ...
+
+
+def require_length(sent: int, incoming: memoryview) -> None:
+    if sent != len(incoming):
+        raise ConnectionError(f"it sent {sent} bytes, where {len(incoming)} were due")
+
+
+class SocketChannel:
+    """The computing thread works the socket itself, and copies nothing."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        connection.setblocking(False)
+        self._socket = connection
+
+    def swap(self, outgoing: memoryview, incoming: memoryview, check: Callable[[], None]) -> None:
+        length = bytearray(_LENGTH.size)
+        unsent = [memoryview(_LENGTH.pack(len(outgoing))), outgoing]
+        unfilled = [memoryview(length), incoming]
+        poller = select.poll()
+        while True:
+            with suppress(BlockingIOError):
+                while unsent:
+                    _advance(unsent, self._socket.sendmsg(unsent, [], socket.MSG_NOSIGNAL))
+            with suppress(BlockingIOError):
+                while unfilled:
+                    lacked_length = len(unfilled) == 2
+                    if not (count := self._socket.recvmsg_into(unfilled)[0]):
+                        raise ConnectionResetError("the connection closed")
+                    _advance(unfilled, count)
+                    if lacked_length and len(unfilled) < 2:
+                        require_length(*_LENGTH.unpack(length), incoming)
+            if not unsent and not unfilled:
+                return
+            poller.register(
+                self._socket, select.POLLOUT * bool(unsent) | select.POLLIN * bool(unfilled)
+            )
+            if not poller.poll(1000 * CHECK_SECONDS):
+                check()
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def _advance(views: list[memoryview], count: int) -> None:
+    while views and count >= len(views[0]):
+        count -= len(views.pop(0))
+    if views:
+        views[0] = views[0][count:]
