@@ -314,7 +314,7 @@ static int32_t next_ahead(boost_grower *g, int batch)
         return -1;
     int32_t node;
     do
-        node = lookahead_next(&g->lookahead, left, backend_leaves(g) - g->leaves, batch - 1);
+        node = lookahead_next(&g->lookahead, left, backend_leaves(g) - g->leaves);
     while (node >= 0 && g->nodes[node].left);
     return node;
 }
@@ -352,9 +352,9 @@ static accel_status split_best_leaf(job *j, boost_grower *g)
     TRY(make_room(j, g));
     const int32_t index = frontier_pop(&g->frontier);
     g->leaves++;
+    g->lookahead.least_reach = fmin(g->lookahead.least_reach, g->nodes[index].reach);
     if (!g->nodes[index].left)
         TRY(expand(j, g, index));
-    g->lookahead.least_reach = fmin(g->lookahead.least_reach, g->nodes[index].reach);
     for (int side = 0; side < 2; side++)
         take_into_tree(g, g->nodes[index].left + side);
     return ACCEL_OK;

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#define NEAR 0.6
+
 void lookahead_start_tree(lookahead *l, int64_t score)
 {
     l->score = score;
@@ -20,18 +22,22 @@ accel_status lookahead_offer(job *j, arena *memory, lookahead *l, int32_t node, 
     return ACCEL_OK;
 }
 
-int32_t lookahead_next(lookahead *l, int64_t left, int64_t ahead, int64_t batch)
+int32_t lookahead_next(lookahead *l, int64_t left, int64_t ahead)
 {
-    if (l->waiting.count == 0 || batch >= left || ahead >= 2 * left)
+    if (l->waiting.count == 0 || ahead >= left)
         return -1;
-    /* Near the end few better leaves can still appear, whatever the last tree's bar was. */
+    /* While there is room to spare, a leaf nearly as good as the one in hand will follow it. */
+    const double reach = l->waiting.heap[0].gain;
     const bool is_likely =
-        l->waiting.heap[0].gain >= l->bars[l->score] || (left <= 8 && 2 * batch < left);
+        reach >= l->bars[l->score] || (2 * ahead < left && reach >= NEAR * l->least_reach);
     return is_likely ? frontier_pop(&l->waiting) : -1;
 }
 
 void lookahead_end_tree(lookahead *l, bool is_full)
 {
-    if (l->bars)
-        l->bars[l->score] = is_full ? l->least_reach : 0;
+    if (!l->bars)
+        return;
+    double *bar = &l->bars[l->score];
+    const double found = is_full ? l->least_reach : 0;
+    *bar = *bar > 0 && found > 0 ? sqrt(*bar) * sqrt(found) : found;
 }

@@ -21,8 +21,8 @@ void lookahead_start_tree(lookahead *l, int64_t score);
 accel_status lookahead_offer(job *j, arena *memory, lookahead *l, int32_t node, double reach);
 
 /* Removes and returns a node that is likely to be split, or -1. The tree may take `left` more
- * splits; `ahead` are made already, `batch` of them for the coming exchange. */
-int32_t lookahead_next(lookahead *l, int64_t left, int64_t ahead, int64_t batch);
+ * splits, and `ahead` are made already. */
+int32_t lookahead_next(lookahead *l, int64_t left, int64_t ahead);
 
 /* `is_full` if the limit on leaves ended its growth. */
 void lookahead_end_tree(lookahead *l, bool is_full);
