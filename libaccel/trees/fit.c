@@ -53,7 +53,7 @@ static void draw_bootstrap(const tree_problem *p, uint64_t seed, double *weights
     }
 }
 
-static bool start_tree(fit *f, seat *s)
+static bool start_tree(fit *f, seat *s, int worker)
 {
     const accel_forest_options *o = &f->problem.options;
     const int64_t rows = f->problem.X->rows;
@@ -67,9 +67,10 @@ static bool start_tree(fit *f, seat *s)
     } else if (o->bootstrap_rows) {
         draw_bootstrap(&f->problem, random_bits(o->seed, 2 * (uint64_t)s->tree + 1), own);
     }
-    if (!s->fault)
-        grower_start(&s->grower, weights, seed, f->large_rows, f->large_share);
-    return !s->fault;
+    if (s->fault || job_should_stop(f->problem.job, worker))
+        return false;
+    grower_start(&s->grower, weights, seed, f->large_rows, f->large_share);
+    return !job_should_stop(f->problem.job, worker);
 }
 
 static void advance_seat(void *work, int64_t index, int64_t end, int worker)
@@ -82,7 +83,7 @@ static void advance_seat(void *work, int64_t index, int64_t end, int worker)
         if (s->tree == NO_TREE) {
             const int64_t tree = atomic_fetch_add(&f->next_tree, 1);
             s->tree = tree < trees ? tree : NO_TREE;
-            if (s->tree == NO_TREE || !start_tree(f, s))
+            if (s->tree == NO_TREE || !start_tree(f, s, worker))
                 return;
         }
         s->last = grower_advance(&s->grower, worker, f->deadline);

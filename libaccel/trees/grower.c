@@ -186,6 +186,8 @@ static void start_node(grower *g)
 {
     const branch *b = &g->pending[g->pending_count - 1];
     measure(g, b);
+    if (b->end - b->begin > CLOCK_WORK && job_should_stop(g->problem->job, g->search.worker))
+        return;
     /* Once a best-first tree has all its splits, its last two nodes can only be leaves. */
     if (!may_split(g, b) || g->splits_left == 0) {
         finish_node(g, false);
@@ -206,7 +208,7 @@ growth grower_advance(grower *g, int worker, double deadline)
     g->awaiting = false;
     for (int64_t work = 0;; work += (s->ledger.count + 16) * (int64_t)(s->ordering_count + 1)) {
         if (work > CLOCK_WORK) {
-            if (seconds_now() > deadline || g->problem->job->cancelled)
+            if (seconds_now() > deadline || job_should_stop(g->problem->job, worker))
                 return GROWTH_OUT_OF_TIME;
             work = 0;
         }

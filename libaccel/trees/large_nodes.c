@@ -102,6 +102,17 @@ static void scan_rows(split_search *s, int32_t index, const int32_t *keys, const
     }
 }
 
+/* `items` holds the rows whose keys lie in the range. */
+static void sort_and_scan(split_search *s, int32_t index, const int32_t *keys, int32_t count,
+                          key_range range, float floor)
+{
+    job *j = count > POLL_ROWS ? s->problem->job : NULL;
+    const keyed *items = sort_keyed_in_job(s->items, s->spare_items, count,
+                                           (uint32_t)(range.highest - range.lowest), j, s->worker);
+    if (!j || !j->cancelled)
+        scan_rows(s, index, keys, items, count, range.lowest, floor);
+}
+
 void search_by_sorting(split_search *s)
 {
     const tree_kernels *kernels = s->problem->kernels;
@@ -109,10 +120,8 @@ void search_by_sorting(split_search *s)
         int32_t *keys = search_keys(s, index);
         const key_range range = kernels->find_range(keys, s->ledger.count);
         const int32_t count = kernels->select(keys, s->ledger.count, range, s->items);
-        const keyed *items =
-            sort_keyed(s->items, s->spare_items, count, (uint32_t)(range.highest - range.lowest));
         tally_clear(&s->left, &s->ledger);
-        scan_rows(s, index, keys, items, count, range.lowest, 0);
+        sort_and_scan(s, index, keys, count, range, 0);
     }
 }
 
@@ -147,9 +156,7 @@ static int32_t scan_buckets(split_search *s, int32_t member, int32_t first, int3
         return range.highest;
     }
     const int32_t count = s->problem->kernels->select(keys, l->count, range, s->items);
-    const keyed *items =
-        sort_keyed(s->items, s->spare_items, count, (uint32_t)(range.highest - range.lowest));
-    scan_rows(s, index, keys, items, count, range.lowest, floor);
+    sort_and_scan(s, index, keys, count, range, floor);
     return range.highest;
 }
 

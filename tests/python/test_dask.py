@@ -4,6 +4,7 @@ import copy
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import dask.array as da
 import dask.dataframe as dd
@@ -354,3 +355,10 @@ class OwnFit(KMeans):
 def test_refusals_name_their_cause(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.slow
+def test_the_example(run_python):
+    example = run_python(Path(__file__).parents[2] / "examples" / "dask_fit.py")
+    assert example.stdout == "The same as scikit-learn's own fit: True\n"
+    assert example.stderr.count("running accelerated version") == 2

@@ -49,7 +49,7 @@ class SocketChannel:
                         raise ConnectionResetError("the connection closed")
                     _advance(unfilled, count)
                     if lacked_length and len(unfilled) < 2:
-                        require_length(*_LENGTH.unpack(length), incoming)
+                        require_length(_LENGTH.unpack(length)[0], incoming)
             if not unsent and not unfilled:
                 return
             poller.register(
