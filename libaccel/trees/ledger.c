@@ -8,7 +8,8 @@ enum {
     /* Consecutive rows add to different copies of the class weights, so that none waits. */
     COPIES = 4,
     /* A row's outputs lie together, so all take their turn at this many rows. */
-    BLOCK_ROWS = 128
+    BLOCK_ROWS = 128,
+    LONG_PASS_ROWS = 1 << 16
 };
 
 void ledger_create(ledger *l, const tree_problem *p, arena *memory)
@@ -298,7 +299,12 @@ static void quantise_targets(ledger *l)
         }
 }
 
-void ledger_quantise(ledger *l)
+static bool is_cancelled(const ledger *l, int worker)
+{
+    return l->count > LONG_PASS_ROWS && job_should_stop(l->problem->job, worker);
+}
+
+bool ledger_quantise(ledger *l, int worker)
 {
     node_image *image = &l->image;
     image->count = l->count;
@@ -308,10 +314,13 @@ void ledger_quantise(ledger *l)
     image->amounts = image->planes + image->layers * image->stride;
     l->total.rows = l->count;
     quantise_weights(l);
+    if (is_cancelled(l, worker))
+        return false;
     if (l->problem->classes)
         quantise_classes(l);
     else
         quantise_targets(l);
+    return !is_cancelled(l, worker);
 }
 
 void tally_up_to(tally *t, const ledger *l, const int32_t *keys, int32_t key)

@@ -56,7 +56,8 @@ void ledger_create(ledger *l, const tree_problem *p, arena *memory);
 void ledger_start_tree(ledger *l, const sample *samples, int32_t count);
 
 void ledger_measure(ledger *l, const sample *samples, int32_t count);
-void ledger_quantise(ledger *l);
+/* Returns false if the job is cancelled meanwhile. */
+bool ledger_quantise(ledger *l, int worker);
 /* Completes the image of a quantised node, for screening. */
 void ledger_describe(ledger *l);
 

@@ -142,7 +142,8 @@ bool search_start(split_search *s, interval allowed, bool by_buckets)
     s->allowed = allowed;
     s->best = (best_split){.verdict.score = -INFINITY, .ordering = -1};
     s->ordering_count = s->cached_count = s->group_start = s->group.count = 0;
-    ledger_quantise(&s->ledger);
+    if (!ledger_quantise(&s->ledger, s->worker))
+        return false;
     if (s->problem->options.splitter == ACCEL_RANDOM_SPLITS) {
         search_at_random(s);
         return false;
