@@ -48,6 +48,12 @@ def encode_rows(booster: Any, X: Any) -> Any:
     return _encoder(np.float64)(booster, X, reset=False)
 
 
+def lend_encoder(booster: Any, other: Any) -> None:
+    """Let `encode_rows` work on another estimator as it does on this one."""
+    names = ("_preprocessor", "n_features_in_", "feature_names_in_")
+    vars(other).update({name: value for name, value in vars(booster).items() if name in names})
+
+
 def encode_targets(booster: Any, y: Any, *, training: bool) -> Any:
     encode = booster._encode_y if training else booster._encode_y_val
     return encode(_stock.check_y(y, estimator=booster))

@@ -24,6 +24,7 @@ from sklearn.ensemble import (
 )
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
+from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -308,6 +309,11 @@ def test_any_estimator_predicts_on_a_frame():
     chances = predict_proba(pipeline, dd.from_pandas(rows, 3))
     assert chances.shape[1] == 2
     assert_array_equal(chances.compute(), pipeline.predict_proba(rows))
+    mixture = make_pipeline(OneHotEncoder(sparse_output=False), GaussianMixture(3)).fit(rows)
+    for lazy, method in ((predict, "predict"), (predict_proba, "predict_proba")):
+        answer = lazy(mixture, dd.from_pandas(rows, 3))
+        assert answer.dtype == getattr(mixture, method)(rows).dtype
+        assert_array_equal(answer.compute(), getattr(mixture, method)(rows))
     forest = RandomForestClassifier(2).fit(X, np.column_stack([LABELS, Y > 0]))
     for lazy, own in zip(predict_proba(forest, chunked(X)), forest.predict_proba(X), strict=True):
         assert_array_equal(lazy.compute(), own)

@@ -17,6 +17,7 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.metrics import accuracy_score, balanced_accuracy_score, make_scorer
 
 import dask_cases as cases
 from dask_cases import assert_same_boosting, at_round, chunked, on_one_machine
@@ -144,9 +145,48 @@ def test_the_cache_tells_one_reading_of_a_file_from_another(bucket, tmp_path):
         assert_same_boosting(model, expected_of(change(FRAME)))
 
 
-def test_rows_of_no_known_file_are_not_kept(tmp_path):
-    fit(clone(MODEL), chunked(X), Y, cache_dir=tmp_path)
-    assert not list(tmp_path.iterdir())
+def test_rows_that_could_change_unseen_are_not_kept(bucket, tmp_path, log):
+    frame = getattr(dd, f"read_{bucket.kind}")(f"{bucket.folder}/*")
+    labels = dd.from_map(getattr(pd, f"read_{bucket.kind}"), sorted(bucket.folder.iterdir())).y
+    for rows, y in [
+        (chunked(X), Y),
+        (frame[FEATURES], labels),
+        (frame[FEATURES].map_partitions(lambda rows: rows), frame.y),
+    ]:
+        fit(clone(MODEL), rows, y, cache_dir=tmp_path / "cache")
+        assert not list((tmp_path / "cache").iterdir())
+    assert sum("will not last in cache_dir" in line for line in log.messages) == 3
+
+
+def test_arrays_made_from_a_frame_may_be_cut_differently(bucket):
+    frame = getattr(dd, f"read_{bucket.kind}")(f"{bucket.folder}/*")
+    expected = on_one_machine(MODEL, FRAME[FEATURES].to_numpy(), FRAME.y)
+    for count in (1, 7):
+        y = frame.y.repartition(npartitions=count).values
+        assert_same_boosting(fit(clone(MODEL), frame[FEATURES].values, y), expected)
+
+
+def test_targets_must_share_the_shuffle_of_their_rows():
+    frame = dd.from_pandas(FRAME.assign(y=FRAME.a), 4).shuffle("b")
+    model = fit(clone(MODEL).set_params(max_iter=50), frame[FEATURES], frame.y)
+    assert model.score(FRAME[FEATURES], FRAME.a) > 0.95
+    for rows in (frame[FEATURES].values, frame[FEATURES].persist()):
+        with pytest.raises(ValueError, match="do not come from the same shuffle"):
+            fit(clone(MODEL), rows, frame.y)
+
+
+def test_categorized_rows_nullable_labels_and_validation_rows_of_other_types():
+    labels = pd.array(FRAME.y > 0, "Int64")
+    whole = FRAME.assign(c=np.array(list("pqr"))[np.digitize(X[:, 2], [0, 1])], y=labels)
+    frame = dd.from_pandas(whole, 3).categorize(["c"])
+    unseen = whole[:400].assign(c=["p", "q", *map(str, range(398))])
+    model = HistGradientBoostingClassifier(max_iter=3, early_stopping=True, random_state=0)
+    rows = whole[FEATURES].astype({"c": "category"})
+    expected = on_one_machine(model, rows, whole.y, X_val=unseen[FEATURES], y_val=unseen.y)
+    lazy = dd.from_pandas(unseen, 1)
+    fit(model, frame[FEATURES], frame.y, X_val=lazy[FEATURES], y_val=lazy.y)
+    assert_same_boosting(model, expected)
+    assert model.classes_.dtype == expected.classes_.dtype
 
 
 def test_a_killed_fits_folder_is_removed_by_the_next(tmp_path):
@@ -269,6 +309,21 @@ def test_another_fits_checkpoint_is_refused_and_left_alone(tmp_path):
         with pytest.raises(ValueError, match="made from other data"):
             resume(RESUMED, path, **data)
     assert path.read_bytes() == saved
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second"),
+    [
+        ("random_state", np.random.RandomState(0), np.random.RandomState(1)),
+        ("scoring", make_scorer(accuracy_score), make_scorer(balanced_accuracy_score)),
+        ("scoring", lambda m, X, y: m.score(X, y), lambda m, X, y: 2 * m.score(X, y)),
+    ],
+)
+def test_a_checkpoint_tells_generators_and_scorers_apart(tmp_path, name, first, second):
+    path = interrupted(clone(RESUMED).set_params(**{name: first}), tmp_path / "rounds")
+    with pytest.raises(ValueError, match=f"other parameters: {name}"):
+        resume(clone(RESUMED).set_params(**{name: second}), path)
+    assert resume(clone(RESUMED).set_params(**{name: first}), path).n_iter_ > 5
 
 
 def test_a_damaged_or_newer_checkpoint_is_refused(tmp_path):

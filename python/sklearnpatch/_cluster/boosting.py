@@ -21,7 +21,7 @@ from .._randomness import rewound_on_failure
 from .boosting_shard import Round, Share, Terms, digest_rows, fit_share
 from .checkpoint import Checkpoint
 from .dataset import Dataset, RemoteRows
-from .encoding import NumbersAndCategories
+from .encoding import Fitted, NumbersAndCategories
 from .gang import run_gang
 from .team import Worker
 
@@ -70,6 +70,8 @@ class BoostingFit:
         for partition, specimen in dataset.specimens().items():
             spill = dataset.spills[partition]
             dataset.spills[partition] = spill._replace(codes=specimen.recoding(booster))
+        if dataset.source.validation:
+            dataset.load_validation(Fitted.like(booster))
         rows, all_rows = dataset.training_rows, int(dataset.starts[-1])
         if dataset.source.validation and rows == all_rows:
             raise ValueError("X_val has no rows")
@@ -82,10 +84,8 @@ class BoostingFit:
             lambda encoded: encoded,
             random_state,
         )
-        if self._checkpoint and self._checkpoint.seed is not None:
-            problem = problem._replace(
-                seed=_stock_boosting.replace_seed(booster, self._checkpoint.seed)
-            )
+        if self._checkpoint:
+            problem = problem._replace(seed=self._checkpoint.settle_seed(problem.seed))
         plan = hist_plan.make_plan(booster, problem)
         if not plan.problem.validation:
             dataset.drop_validation()

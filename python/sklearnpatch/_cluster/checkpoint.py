@@ -6,11 +6,14 @@ docs/clusters.md describes the format.
 import json
 import numbers
 import os
+import re
 import tempfile
 import time
 import zipfile
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +47,6 @@ class Checkpoint:
         self._mark: _Mark | None = None
         self._due = 0.0
         self._found, self._arrays = self._read() if self._path.exists() else ({}, {})
-        self.seed: int | None = self._found.get("seed")
         theirs, ours = self._found.get("parameters", {}), _parameters(booster)
         # Another release of scikit-learn may have more parameters, or fewer.
         if changed := [n for n in ours if n in theirs and theirs[n] != ours[n]]:
@@ -56,6 +58,13 @@ class Checkpoint:
             raise OSError(
                 error.errno, f"cannot write a checkpoint: {error.strerror}", str(path)
             ) from None
+
+    def settle_seed(self, drawn: Any) -> Any:
+        """An unseeded fit takes the file's seed. Any other must have drawn the same."""
+        stored = self._found.get("seed", drawn)
+        if stored != drawn and self._booster.random_state is not None:
+            raise self._refusal("was made with other parameters: random_state gave another seed")
+        return drawn if stored == drawn else _stock_boosting.replace_seed(self._booster, stored)
 
     def attach(self, booster: Any, plan: Plan, digest: str) -> tuple[bool, bool]:
         """Put the file's rounds into the fit. Return whether it had begun, and had stopped."""
@@ -146,7 +155,7 @@ def _parameters(booster: Any) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """As JSON gives it back. Generators and functions are known only by their names."""
+    """As JSON gives it back. Other objects are known by their code or their text."""
     if isinstance(value, np.generic | np.ndarray):
         return _plain(value.tolist())
     if value is None or isinstance(value, str | numbers.Real):
@@ -156,4 +165,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Iterable):
         items = list(map(_plain, value))
         return sorted(items) if isinstance(value, set | frozenset) else items
-    return getattr(value, "__qualname__", type(value).__name__)
+    if isinstance(value, FunctionType):
+        code = value.__code__
+        constants = [c for c in code.co_consts if not isinstance(c, CodeType | frozenset)]
+        steps = repr((code.co_code, code.co_names, constants))
+        return f"{value.__qualname__} {zlib.crc32(steps.encode()):08x}"
+    return re.sub(r" at 0x\w+", "", repr(value))

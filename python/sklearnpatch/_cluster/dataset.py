@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -25,12 +25,13 @@ _REPLACEMENT_SECONDS = 5, 10
 
 
 class Loaded(NamedTuple):
-    """A partition that has been read. An empty one has no spill and no specimen."""
+    """A partition that has been read. An empty one has no spill; nor has it, or one of validation
+    rows, a specimen."""
 
     spill: Spill | None
     specimen: Specimen | None
-    y: NDArray[Any] | None
-    weights: NDArray[Any] | None
+    y: Any
+    weights: Any
     was_cached: bool = False
 
 
@@ -63,8 +64,8 @@ class Dataset:
 
     def __init__(self, team: Team, source: Source, encoding: Encoding, progress: Progress) -> None:
         self.team, self.source, self.progress = team, source, progress
-        self._encoding = encoding
-        self._count = source.training + source.validation
+        self._encodings = [encoding]
+        self._count = source.training
         self._holders: dict[int, Worker] = {}
         self._loaded: dict[int, Loaded] = {}
         self._setbacks = 0
@@ -78,12 +79,21 @@ class Dataset:
             raise TimeoutError(f"the cluster had no worker for {self.team.timeout:g} s")
 
     def load(self) -> None:
-        self.persist(lambda: None)
-        sizes = [self.spills[i].shape[0] if i in self.spills else 0 for i in range(self._count)]
-        self.starts = np.cumsum([0, *sizes], dtype=np.int64)
+        """The training rows."""
+        self._load_and_count()
         if not self.training_rows:
             raise ValueError("X has no rows")
         _require_same_columns(self.specimens())
+
+    def load_validation(self, encoding: Encoding) -> None:
+        self._encodings.append(encoding)
+        self._count += self.source.validation
+        self._load_and_count()
+
+    def _load_and_count(self) -> None:
+        self.persist(lambda: None)
+        sizes = [self.spills[i].shape[0] if i in self.spills else 0 for i in range(self._count)]
+        self.starts = np.cumsum([0, *sizes], dtype=np.int64)
         cached = sum(part.was_cached for part in self._loaded.values())
         self.progress.log(f"{self._count} partitions loaded, {cached} of them from the cache")
 
@@ -103,8 +113,7 @@ class Dataset:
         return {i: part.specimen for i, part in sorted(self._loaded.items()) if part.specimen}
 
     def training_specimen(self) -> Any:
-        training = [s.rows for i, s in self.specimens().items() if i < self.source.training]
-        return self.source.join(training)
+        return self.source.join([specimen.rows for specimen in self.specimens().values()])
 
     def take_targets(self, *, validation: bool = False) -> tuple[Any, Any]:
         """Return y and the weights, once."""
@@ -207,10 +216,6 @@ class Dataset:
         self._raise_unnoticed_loss()
         if not (wanted := missing()):
             return
-        held = dict.fromkeys(self.team.workers.values(), 0)
-        for partition, worker in self._holders.items():
-            if worker in held and partition in self.spills:
-                held[worker] += 1
         started, before = time.perf_counter(), self.progress.loading_seconds
 
         def take(worker: Worker, partition: int, part: Loaded) -> None:
@@ -219,7 +224,11 @@ class Dataset:
             self.progress.show(len(self._loaded), self._count, "partitions")
 
         try:
-            self.source.load(self.team, self._encoding, wanted, held, take)
+            for kind, encoding in enumerate(self._encodings):
+                if chosen := [i for i in wanted if (i >= self.source.training) == kind]:
+                    held = Counter(self._holders[i] for i in self.spills if i in self._holders)
+                    counts = {worker: held[worker] for worker in self.team.workers.values()}
+                    self.source.load(self.team, encoding, chosen, counts, take)
         except SetbackError:
             raise
         except Exception as error:

@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.utils import check_array
 
-from .. import _stock_boosting
+from .. import _stock, _stock_boosting
 from .spill import MISSING_CODE
 
 
@@ -79,7 +79,25 @@ class NumbersAndCategories(NamedTuple):
         return values, Specimen(rows, booster.is_categorical_, codes)
 
 
-Encoding = Numbers | NumbersAndCategories
+class Fitted(NamedTuple):
+    """For validation rows: the encoder that histogram boosting has fitted on the training rows."""
+
+    booster: Any
+    description: str
+
+    @classmethod
+    def like(cls, booster: Any) -> "Fitted":
+        bare = HistGradientBoostingRegressor()
+        _stock_boosting.lend_encoder(booster, bare)
+        parts = [getattr(booster, "feature_names_in_", None), booster.is_categorical_]
+        parts += _stock.hist_levels(booster) or ()
+        return cls(bare, repr([part if part is None else part.tolist() for part in parts]))
+
+    def __call__(self, X: Any) -> tuple[NDArray[Any], None]:
+        return _stock_boosting.encode_rows(self.booster, _dense(X)), None
+
+
+Encoding = Numbers | NumbersAndCategories | Fitted
 
 
 def _dense(X: Any) -> Any:

@@ -29,7 +29,7 @@ class Progress:
     def show(self, done: int, total: int, unit: str) -> None:
         self._step = done, total, unit
         now = time.perf_counter()
-        if now - self._drawn >= _BAR_SECONDS:
+        if now - self._drawn >= _BAR_SECONDS or not self._width:
             self._draw()
         if now - self._logged >= _LOG_SECONDS:
             self.log(self._status())

@@ -2,10 +2,14 @@
 
 import io
 import pickle
+import sys
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
+from dask.core import istask
+from dask.task_spec import Task
 from fsspec import AbstractFileSystem
 from fsspec.core import OpenFile
 
@@ -14,6 +18,10 @@ _VERSION_FIELDS = {
     *("etag", "generation", "versionid", "md5hash", "content-md5", "sha", "digest"),
     *("mtime", "modified", "lastmodified", "last_modified", "last-modified", "modificationtime"),
     *("updated", "created"),
+}
+_KNOWN_PACKAGES = {
+    *("dask", "fsspec", "numpy", "pandas", "pyarrow", "sklearnpatch", "toolz", "cytoolz"),
+    *("cloudpickle", *sys.stdlib_module_names),
 }
 
 
@@ -43,9 +51,15 @@ class _Finder(cloudpickle.Pickler):  # type: ignore[misc]
         self.files: list[File] = []
         self.stores: list[Any] = []
         self.pieces: list[str] = []
+        self.tasks: list[Any] = []
+        self.packages: set[str] = set()
 
     def persistent_id(self, value: Any) -> int | None:
         """Returns 0 for what need not be looked into."""
+        if type(value) is Task:
+            self.tasks.append(value)
+        elif isinstance(value, FunctionType | BuiltinFunctionType | type):
+            self.packages.add((value.__module__ or "builtins").partition(".")[0])
         if isinstance(value, OpenFile):  # CSV, JSON and text
             self.files.append(File(value.fs, value.path))
         elif isinstance(value, AbstractFileSystem):
@@ -62,15 +76,34 @@ class _Finder(cloudpickle.Pickler):  # type: ignore[misc]
         return 0
 
 
-def files_of(graph: dict[Any, Any]) -> list[File]:
-    """Those that Dask's own readers open. Empty unless all are known."""
+def _inspect(value: Any) -> _Finder | None:
     finder = _Finder()
     try:
-        finder.dump(graph)
+        finder.dump(value)
     except (TypeError, pickle.PicklingError):  # With no cluster, tasks need not pickle.
+        return None
+    return finder
+
+
+def files_of(graph: Any) -> list[File]:
+    """Those that Dask's own readers open."""
+    finder = _inspect(graph)
+    if finder is None:
         return []
-    stores = list({id(store): store for store in finder.stores}.values())
-    if finder.pieces and (not stores or any(store != stores[0] for store in stores)):
-        return []
-    files = finder.files + [File(stores[0], path) for path in finder.pieces]
+    stores = finder.stores
+    is_one_store = stores and all(store == stores[0] for store in stores)
+    files = finder.files + [File(stores[0], path) for path in finder.pieces if is_one_store]
     return list({file.path: file for file in files}.values())
+
+
+def depends_only_on_files(graph: dict[Any, Any]) -> bool:
+    """Whether nothing can change the rows but those files.
+
+    Other code may be edited, or may read something else; so may a first step with no known file.
+    """
+    finder = _inspect(graph)
+    if finder is None or not finder.packages <= _KNOWN_PACKAGES:
+        return False
+    is_legacy = any(type(task) is tuple and istask(task) for task in graph.values())
+    first_steps = (task for task in finder.tasks if not task.dependencies)
+    return not is_legacy and all(map(files_of, first_steps))

@@ -1,8 +1,10 @@
 """Dask collections, as one lazy (X, y, weights) for each partition."""
 
 import math
+import re
 import sys
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import dask
@@ -11,6 +13,9 @@ import numpy as np
 from dask.core import get_dependencies
 from dask.task_spec import GraphNode
 from distributed import futures_of
+
+_UNSTEADY_STEPS = ("DiskShuffle", "P2PShuffle", "HashJoinP2P")
+_UNSTEADY_KEYS = re.compile("zpartd|shuffle-transfer|hash-join-transfer")
 
 
 def is_frame(value: Any) -> bool:
@@ -39,24 +44,27 @@ def known_shape(X: Any) -> tuple[int, int] | None:
     return X.shape if isinstance(X, da.Array) and not math.isnan(math.prod(X.shape)) else None
 
 
-def _cut_like(X: Any, name: str, target: Any) -> Any:
-    """Targets are joined on the client, so only the number of their partitions has to be X's."""
+def _checked_target(X: Any, name: str, target: Any) -> Any:
     if not isinstance(target, da.Array) and not is_frame(target):
         raise TypeError(f"{name} must be an array or a frame, not {type(target).__name__}")
     if target.ndim not in (1, 2):
         raise ValueError(f"{name} must have 1 or 2 dimensions, not {target.ndim}")
-    target = _whole_rows(target)
-    if target.npartitions == X.npartitions:
-        return target
-    if is_frame(target):
-        return target.clear_divisions().repartition(npartitions=X.npartitions)
-    if math.isnan(target.shape[0]):
+    shuffles = _shuffles(X)
+    if _shuffles(target) != shuffles or (shuffles and target.npartitions != X.npartitions):
         raise ValueError(
-            f"{name} has {target.npartitions} chunks of unknown sizes, but X has {X.npartitions}"
+            f"{name} and its rows do not come from the same shuffle, so they would not line up. "
+            "Give both as columns of one frame, or persist that frame before taking them apart"
         )
-    even = np.diff(np.linspace(0, target.shape[0], X.npartitions + 1).astype(np.int64))
-    is_alike = isinstance(X, da.Array) and X.shape[0] == target.shape[0]
-    return target.rechunk({0: X.chunks[0] if is_alike else tuple(even.tolist())})
+    return _whole_rows(target)
+
+
+def _shuffles(collection: Any) -> set[str]:
+    """Those still to be computed whose order of rows may differ from one run to the next."""
+    if is_frame(collection):
+        steps = collection.expr.lower_completely().walk()
+        return {step._name for step in steps if type(step).__name__ in _UNSTEADY_STEPS}
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in collection.dask}
+    return set(filter(_UNSTEADY_KEYS.search, names))
 
 
 def _pack(places: str, *parts: Any) -> tuple[Any, ...]:
@@ -65,38 +73,63 @@ def _pack(places: str, *parts: Any) -> tuple[Any, ...]:
     return tuple(None if place == "-" else next(given) for place in places)
 
 
+def joined(parts: list[Any]) -> Any:
+    """Arrays, frames or series, end to end. An empty one may have any type."""
+    parts = [part for part in parts if part.shape[0]] or parts[:1] or [np.empty(0)]
+    if not hasattr(parts[0], "iloc"):
+        return np.concatenate(parts)
+    from dask.dataframe.dispatch import concat
+
+    return concat(parts, uniform=True, ignore_order=True)
+
+
 def split(X: Any, targets: dict[str, Any]) -> list[Any]:
     """Return a Delayed for each partition. A target that is not a Dask collection comes as None.
 
-    The collections are optimised together, so what they read in common is read once.
+    Frames are optimised together, and so are arrays, so what each kind shares is read once.
     """
-    lazy = {
-        name: _cut_like(X, name, t) for name, t in targets.items() if dask.is_dask_collection(t)
-    }
+    lazy = {n: _checked_target(X, n, t) for n, t in targets.items() if dask.is_dask_collection(t)}
     places = "X" + "".join("t" if name in lazy else "-" for name in targets)
     collections = [X, *lazy.values()]
     if all(map(is_frame, collections)) and len({c.npartitions for c in collections}) == 1:
-        import pandas as pd
-        from dask.dataframe import map_partitions
-
-        packed = map_partitions(
-            partial(_pack, places),
-            *collections,
-            meta=pd.Series(dtype=object),
-            align_dataframes=False,
-            enforce_metadata=False,
-            transform_divisions=False,
-        )
-        return list(packed.to_delayed())
+        return _split_frames(places, collections)
     arrays = iter(dask.optimize(*(c for c in collections if not is_frame(c))))
-    columns = [
-        c.to_delayed(optimize_graph=False)
+    rows, *others = (
+        list(c.to_delayed(optimize_graph=False))
         if is_frame(c)
-        else next(arrays).to_delayed(optimize_graph=False).ravel()
+        else list(next(arrays).to_delayed(optimize_graph=False).ravel())
         for c in collections
-    ]
+    )
     pack = dask.delayed(_pack, pure=True)
-    return [pack(places, *parts) for parts in zip(*columns, strict=True)]
+    groups = (_regrouped(parts, len(rows)) for parts in others)
+    return [pack(places, *parts) for parts in zip(rows, *groups, strict=True)]
+
+
+def _regrouped(parts: list[Any], count: int) -> list[Any]:
+    """Targets are joined on the client, so only the number of their partitions has to be X's."""
+    if len(parts) == count:
+        return parts
+    bounds = [len(parts) * i // count for i in range(count + 1)]
+    return [dask.delayed(joined, pure=False)(parts[a:b]) for a, b in pairwise(bounds)]
+
+
+def _split_frames(places: str, frames: list[Any]) -> list[Any]:
+    import pandas as pd
+    from dask.dataframe import map_partitions
+
+    packed = map_partitions(
+        partial(_pack, places),
+        *frames,
+        meta=pd.Series(dtype=object),
+        align_dataframes=False,
+        enforce_metadata=False,
+        transform_divisions=False,
+    )
+    try:
+        return list(packed.to_delayed())
+    except Exception:  # noqa: BLE001
+        # Dask's optimiser fails on some pairs of frames, such as those from `categorize`.
+        return list(packed.to_delayed(optimize_graph=False))
 
 
 def separate_graphs(partitions: list[Any]) -> list[dict[Any, Any]] | None:

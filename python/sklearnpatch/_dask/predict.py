@@ -86,7 +86,11 @@ def _empty_answer(estimator: Any, method: str, X: Any) -> Any:
             answer = getattr(estimator, method)(rows)
     except Exception:  # noqa: BLE001
         # An encoder may know no such category. Errors that the real rows share come with them.
-        return _guess_empty_answer(estimator, method)
+        inner = getattr(estimator, "best_estimator_", None)
+        inner = estimator[-1] if hasattr(estimator, "steps") else inner
+        if inner is None:
+            return _guess_empty_answer(estimator, method)
+        return _empty_answer(inner, method, da.empty((1, getattr(inner, "n_features_in_", 1))))
     if isinstance(answer, list) and isinstance(answer[0], np.ndarray):
         return [part[:0] for part in answer]
     return np.asarray(answer)[:0]
@@ -100,10 +104,4 @@ def _guess_empty_answer(estimator: Any, method: str) -> Any:
         return [np.empty((0, len(own))) for own in classes]
     if classes is not None:
         return np.empty((0, len(classes))) if method == "predict_proba" else np.asarray(classes)[:0]
-    last = estimator[-1] if hasattr(estimator, "steps") else estimator
-    outputs = getattr(last, "n_outputs_", 1)
-    if getattr(getattr(last, "coef_", None), "ndim", 0) == 2:
-        return np.empty((0, len(last.coef_)))
-    if hasattr(last, "cluster_centers_"):
-        return np.empty(0, np.int32)
-    return np.empty((0, outputs) if outputs > 1 else 0)
+    return np.empty(0)

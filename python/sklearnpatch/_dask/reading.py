@@ -47,11 +47,18 @@ class Recipe(NamedTuple):
 
 def spill(member: Member, reading: Reading, parts: tuple[Any, Any, Any]) -> Loaded:
     X, *targets = parts
-    y, weights = (None if part is None else np.array(part) for part in targets)
+    y, weights = (_detached(part) for part in targets)
     if not X.shape[0]:
         return Loaded(None, None, y, weights)
     values, specimen = reading.encoding(X)
     return Loaded(write_spill(_own_folder(member, reading), values), specimen, y, weights)
+
+
+def _detached(target: Any) -> Any:
+    """A copy with no index, and no hold on the partition."""
+    if hasattr(target, "iloc"):
+        return target.reset_index(drop=True).copy()
+    return None if target is None else np.array(target)
 
 
 def spill_on_worker(fit: str, reading: Any, parts: tuple[Any, Any, Any]) -> tuple[str, Loaded]:

@@ -16,9 +16,10 @@ from .._cluster.errors import WorkerLostError
 from .._cluster.member import Kind
 from .._cluster.survey import versions
 from .._cluster.team import Team, Worker
+from .._log import logger
 from . import cache, partitions
 from .clusters import DaskCluster
-from .files import files_of
+from .files import depends_only_on_files, files_of
 from .fingerprint import Fingerprinter
 from .reading import Reading, Recipe, load_in_own_process, load_recipes, spill_on_worker
 
@@ -56,30 +57,33 @@ class DaskSource:
         self.shape = partitions.known_shape(X)
         self._largest = 8 * math.prod(X.chunksize) if self.shape else None
         self._fingerprinter = Fingerprinter()
-        self._graphs = partitions.separate_graphs(self._partitions)
+        self._graphs: list[dict[Any, Any] | None] = []
+        for table in (self._partitions[: self.training], self._partitions[self.training :]):
+            self._graphs += partitions.separate_graphs(table) or [None] * len(table)
 
     def targets(self, parts: list[Loaded], *, validation: bool) -> tuple[Any, Any]:
         table = self._tables[validation]
         y, weights = table.y, table.weights
         if dask.is_dask_collection(y):
-            y = _joined([part.y for part in parts])
+            y = partitions.joined([part.y for part in parts])
         if dask.is_dask_collection(weights):
-            weights = _joined([part.weights for part in parts])
+            weights = partitions.joined([part.weights for part in parts])
         return _flattened(y), _flattened(weights)
 
     def join(self, specimens: list[Any]) -> Any:
-        if isinstance(specimens[0], np.ndarray):
-            return np.concatenate(specimens)
-        from dask.dataframe.dispatch import concat
-
-        return concat(specimens, uniform=True, ignore_order=True)
+        return partitions.joined(specimens)
 
     def load(
         self, team: Team, encoding: Encoding, wanted: list[int], held: dict[Worker, int], take: Take
     ) -> None:
         reading = Reading(encoding, self._cache_dir)
-        if self._graphs is not None:
-            recipes = [self._recipe(i, self._graphs[i], encoding) for i in wanted]
+        recipes = [self._recipe(i, graph, encoding) for i in wanted if (graph := self._graphs[i])]
+        if self._cache_dir is not None and not (recipes and all(r.entry for r in recipes)):
+            logger.info(
+                "these partitions will not last in cache_dir, since not all of their steps are "
+                "Dask's own readers and row-wise operations"
+            )
+        if recipes:
             works = {
                 worker: partial(
                     load_recipes,
@@ -109,7 +113,7 @@ class DaskSource:
 
     def _recipe(self, partition: int, graph: dict[Any, Any], encoding: Encoding) -> Recipe:
         key, files, entry = self._partitions[partition].key, files_of(graph), None
-        if files and self._cache_dir is not None:
+        if files and self._cache_dir is not None and depends_only_on_files(graph):
             parsers = [
                 getattr(sys.modules.get(name), "__version__", "") for name in ("pandas", "numpy")
             ]
@@ -180,11 +184,8 @@ class DaskSource:
                 future.release()
 
 
-def _joined(parts: list[Any]) -> Any:
-    """An empty partition may have any type."""
-    return np.concatenate([part for part in parts if len(part)] or parts)
-
-
 def _flattened(values: Any) -> Any:
     is_column = len(getattr(values, "shape", ())) == 2 and values.shape[1] == 1
-    return np.asarray(values)[:, 0] if is_column else values
+    if not is_column:
+        return values
+    return values.iloc[:, 0] if hasattr(values, "iloc") else np.asarray(values)[:, 0]
