@@ -2,12 +2,14 @@
 
 import math
 import os
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
 
 try:
     import distributed
+    from distributed.utils import thread_state
 
     from ._dask.clusters import DaskCluster, OwnProcess
     from ._dask.predict import predict_lazily
@@ -85,7 +87,10 @@ def fit(
     source = DaskSource(Table(X, y, sample_weight), validation, folder, streams)
     has_validation = any(part is not None for part in validation)
     options = _fit.Options(checkpoint, timeout, progress, has_validation)
-    _fit.fit(estimator, OwnProcess() if client is None else DaskCluster(client), source, options)
+    cluster = OwnProcess() if client is None else DaskCluster(client, timeout)
+    # A fit that is itself a task gives up its slot, which the partitions' tasks may need.
+    with distributed.worker_client() if hasattr(thread_state, "key") else nullcontext():
+        _fit.fit(estimator, cluster, source, options)
     return estimator
 
 

@@ -1,10 +1,13 @@
 """Workers that are really killed, frozen, short of memory, or given stand-in GPUs."""
 
+import contextlib
 import ctypes
 import os
 import signal
+import socket
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,6 +15,7 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 import pytest
+from distributed import get_worker
 from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
@@ -110,7 +114,7 @@ def test_a_worker_killed_while_it_loads(client, expected, tmp_path, is_shared):
 @pytest.mark.parametrize(
     ("model", "assert_same"),
     [
-        (KMeans(60, tol=0, random_state=0), cases.assert_same_kmeans),
+        (KMeans(60, n_init=8, tol=0, random_state=0), cases.assert_same_kmeans),
         (RandomForestRegressor(40, random_state=0), cases.assert_same_forest),
     ],
     ids=["kmeans", "forest"],
@@ -157,14 +161,102 @@ def test_rows_that_differ_when_read_again_are_refused(client):
 
 
 def test_the_last_worker_is_lost(tmp_path):
-    with cases.cluster_of(0) as client:
-        command = ["-m", "distributed.cli.dask_worker", client.scheduler.address, "--no-nanny"]
-        options = ["--host=127.0.0.1", "--no-dashboard", f"--local-directory={tmp_path}"]
-        with subprocess.Popen([sys.executable, *command, *options]) as process:
-            try:
-                fails_soon_after_a_kill(client, chunked(X), "no other worker is left")
-            finally:
-                process.kill()
+    options = "--no-nanny", "--host=127.0.0.1"
+    with cases.cluster_of(0) as client, worker_process(client, tmp_path, *options):
+        fails_soon_after_a_kill(client, chunked(X), "no other worker is left")
+
+
+def slowly_shared(seconds, parts=8):
+    """X, but with tasks in common, so that the scheduler computes it."""
+
+    def dawdle(block):
+        time.sleep(seconds)
+        return block
+
+    return chunked(X, parts).map_blocks(dawdle, meta=X[:0]) + chunked(Y).mean() * 0
+
+
+@contextlib.contextmanager
+def worker_process(client, folder, *options):
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", client.scheduler.address]
+    fixed = ["--nthreads=1", "--no-dashboard", f"--local-directory={folder}"]
+    with subprocess.Popen([*command, *fixed, *options]) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+
+
+def test_the_last_worker_is_lost_while_the_scheduler_loads(tmp_path):
+    with (
+        cases.cluster_of(0) as client,
+        worker_process(client, tmp_path, "--no-nanny", "--host=127.0.0.1"),
+    ):
+        fit(KMeans(2), chunked(Y[:, None]), client=client)
+        threading.Timer(1, signal_worker, [client]).start()
+        with pytest.raises(
+            RuntimeError, match=r"worker tcp://\S+ was lost.* no other worker is left"
+        ):
+            fit(clone(BOOSTER), slowly_shared(1), Y, client=client, timeout=60)
+
+
+def test_a_worker_comes_back_at_its_contact_address(tmp_path, log):
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    addresses = (
+        f"--listen-address=tcp://127.0.0.1:{port}",
+        f"--contact-address=tcp://localhost:{port}",
+    )
+    with (
+        cases.cluster_of(0) as client,
+        worker_process(client, tmp_path, *addresses),
+        at_round(3, lambda: signal_worker(client)),
+    ):
+        model = fit(clone(BOOSTER).set_params(max_iter=4000), slowly_shared(0), Y, client=client)
+    assert len(losses_in(log)) == 1
+    assert len(cases.devices_in(log)) == 1
+    assert_same_boosting(model, on_one_machine(model, X, Y))
+
+
+def test_a_worker_joins_while_the_scheduler_loads():
+    model = RandomForestRegressor(4, max_depth=3, random_state=0)
+    with cases.cluster_of(1) as client:
+        fit(KMeans(2), chunked(Y[:, None]), client=client)
+        threading.Timer(0.5, client.cluster.scale, [2]).start()
+        fitted = fit(clone(model), slowly_shared(0.5, 16), Y, client=client)
+    cases.assert_same_forest(fitted, on_one_machine(model, X, Y))
+
+
+def test_work_upstream_counts_as_progress(client):
+    fit(KMeans(2), chunked(Y[:, None]), client=client)
+    lazy = slowly_shared(0.5, 32)
+    assert fit(KMeans(2), lazy[:, :1] - lazy[:, 0].mean(), client=client, timeout=2).n_iter_
+
+
+def test_a_busy_scheduler_loses_no_worker(client, expected, log):
+    with at_round(3, lambda: client.run_on_scheduler(lambda: time.sleep(19))):
+        assert_same_boosting(fit(clone(BOOSTER), chunked(X), Y, client=client), expected)
+    assert not losses_in(log)
+
+
+def test_fits_inside_tasks_that_hold_every_slot(client):
+    def fit_inside():
+        rows = chunked(np.arange(100.0)[:, None] // 50 * 50)
+        return fit(KMeans(2, random_state=0), rows - rows.mean(), timeout=30).cluster_centers_
+
+    tasks = [client.submit(fit_inside, workers=[w], pure=False) for w in client.nthreads()]
+    assert [abs(centres).round().tolist() for centres in client.gather(tasks)] == [[[25], [25]]] * 2
+
+
+def test_a_partitions_function_finds_its_worker_and_keeps_its_error(client):
+    def fail(block):
+        try:
+            raise KeyError(threading.Lock())
+        except KeyError as cause:
+            raise ZeroDivisionError(get_worker().address) from cause
+
+    with pytest.raises(ZeroDivisionError, match="tcp://"):
+        fit(KMeans(), chunked(X).map_blocks(fail, meta=X[:0]), client=client)
 
 
 def test_a_partition_that_kills_every_worker_ends_the_fit(client):

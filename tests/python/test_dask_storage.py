@@ -198,6 +198,18 @@ def test_a_killed_fits_folder_is_removed_by_the_next(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_spills_that_are_cleaned_away_are_made_again(tmp_path, monkeypatch):
+    def clean_and_encode(booster, y):
+        for folder in tmp_path.iterdir():
+            shutil.rmtree(folder)
+        return encode(booster, y)
+
+    encode = HistGradientBoostingRegressor._encode_y
+    monkeypatch.setattr(HistGradientBoostingRegressor, "_encode_y", clean_and_encode)
+    model = fit(clone(MODEL), chunked(X, 8), Y, cache_dir=tmp_path)
+    assert_same_boosting(model, on_one_machine(MODEL, X, Y))
+
+
 def test_a_failed_read_is_retried_and_then_reported_with_its_file(bucket):
     def failing(times):
         failures = iter(range(times))

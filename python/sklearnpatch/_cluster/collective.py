@@ -25,7 +25,7 @@ class Link(Protocol):
     """A rank's way to the others."""
 
     def swap(self, rank: int, outgoing: memoryview, incoming: memoryview) -> None:
-        """As `Channel.swap`, but raises LinkError, or TimeoutError once the peer is overdue."""
+        """As `Channel.swap`, but raises LinkError. The deadline is the lead's."""
 
     def close(self) -> None: ...
 

@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from .encoding import Encoding, Specimen
 from .errors import SetbackError, SpillLostError, WorkerLostError
 from .progress import Progress
-from .spill import Spill, tell_rows
+from .spill import Spill, find_lost, tell_rows
 from .team import Team, Worker
 
 Result = TypeVar("Result")
@@ -172,7 +173,12 @@ class Dataset:
             self._load_missing()
             return step()
 
-        return self._retry(attempt)
+        try:
+            return self._retry(attempt)
+        except MemoryError as error:
+            if self._last_loss is None:
+                raise
+            raise MemoryError(f"{self._last_loss}, and now {error}") from None
 
     def note_gain(self) -> None:
         """Something is done that no setback can undo."""
@@ -198,14 +204,21 @@ class Dataset:
         team = self.team
         team.settle()
         if isinstance(setback, SpillLostError):
-            for partition, spill in self.spills.items():
-                if spill.path == setback.args[0]:
-                    self._holders.pop(partition, None)
+            self._forget_lost_spills()
         if isinstance(setback, WorkerLostError):
             self._last_loss = setback
             team.recruit(len(team.workers) + 1, _REPLACEMENT_SECONDS[not team.workers])
         if not team.workers:
             raise RuntimeError(f"{setback}, and no other worker is left") from setback
+
+    def _forget_lost_spills(self) -> None:
+        held: dict[Worker, dict[int, Spill]] = defaultdict(dict)
+        for partition, worker in self._holders.items():
+            if partition in self.spills and not worker.loss:
+                held[worker][partition] = self.spills[partition]
+        works = {worker: partial(find_lost, spills=spills) for worker, spills in held.items()}
+        for partition in chain.from_iterable(self.team.run(works).values()):
+            del self._holders[partition]
 
     def _load_missing(self) -> None:
         def missing() -> list[int]:
@@ -239,6 +252,8 @@ class Dataset:
                 f"{self._last_loss}, and its rows cannot be rebuilt: {cause}"
             ) from error
         self._raise_unnoticed_loss()
+        if any(worker.survey is None for worker in self.team.workers.values()):
+            self.team.take_survey()
 
     def _raise_unnoticed_loss(self) -> None:
         """A worker may go while it has no job."""

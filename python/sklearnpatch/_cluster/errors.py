@@ -9,6 +9,10 @@ class WorkerLostError(SetbackError):
     pass
 
 
+class WorkerSilentError(WorkerLostError):
+    """The cluster may still list it, but to call it again would only waste as much time."""
+
+
 class LinkError(SetbackError):
     """Two workers cannot reach each other, most often because one has failed."""
 

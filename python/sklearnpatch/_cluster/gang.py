@@ -26,7 +26,6 @@ class _Seat(NamedTuple):
     session: str
     names: list[str]
     rank: int
-    timeout: float
     settings: _config.Settings
     gpu_turn: int
 
@@ -40,9 +39,7 @@ def run_gang(
     jobs = {}
     for rank, (worker, work) in enumerate(works.items()):
         cards = worker.facts.cards
-        seat = _Seat(
-            session, names, rank, team.timeout, _settings_for(worker, team.settings), turns[cards]
-        )
+        seat = _Seat(session, names, rank, _settings_for(worker, team.settings), turns[cards])
         turns[cards] += 1
         jobs[worker] = partial(_take_seat, seat=seat, work=work)
     try:
@@ -72,7 +69,7 @@ def _take_seat(job: Job, seat: _Seat, work: GangWork) -> tuple[Any, Outcome | No
     _config.adopt(seat.settings)
     call = thread.call = UserCall("", None, owns_helpers=True)
     thread.abandoned, thread.threads = job.abandoned, member.site.threads
-    link = member.site.link(job, seat.session, seat.names, seat.rank, seat.timeout)
+    link = member.site.link(job, seat.session, seat.names, seat.rank)
     collective = Collective(link, seat.rank, ranks, member.effort)
     thread.shard = Shard(seat.rank, ranks, collective.reduce, b"", 0, seat.gpu_turn, False)
     started = member.busy_since = time.perf_counter()
@@ -84,7 +81,7 @@ def _take_seat(job: Job, seat: _Seat, work: GangWork) -> tuple[Any, Outcome | No
             seat.settings.chosen_target == "auto" or seat.settings.allow_fallback_to_host
         )
         if blames_device and may_fall_back:
-            raise DeviceError(member.site.name, str(error)) from None
+            raise DeviceError(seat.names[seat.rank], str(error)) from None
         if blames_device or isinstance(error, OffloadError):
             raise OffloadError(f"{member.site.name}: {error}") from None
         raise

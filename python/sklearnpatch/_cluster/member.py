@@ -12,6 +12,8 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -33,9 +35,7 @@ class Site(Protocol):
     def free_memory(self) -> int:
         """The bytes that a fit may still take."""
 
-    def link(
-        self, job: "Job", session: str, names: list[str], rank: int, timeout: float
-    ) -> Link | None: ...
+    def link(self, job: "Job", session: str, names: list[str], rank: int) -> Link | None: ...
 
 
 Work = Callable[["Job"], Any]
@@ -111,14 +111,14 @@ class Member:
             if self.closed.is_set():
                 raise AbandonedError
             self._folder = self._folder or Folder(Path(parent or self.site.scratch))
+            self._folder.path.mkdir(parents=True, exist_ok=True)  # It may have been cleaned away.
             return self._folder.path
 
     def obey(self, request: Request) -> None:
         with self._changed:
             for number, work in request.start.items():
                 job = self._jobs[number] = Job(self, number)
-                name = f"sklearnpatch-job-{number}"
-                threading.Thread(target=self._run, args=(job, work), name=name, daemon=True).start()
+                start_thread(f"sklearnpatch-job-{number}", self._run, job, work)
             for number, job in self._jobs.items():
                 job.should_wind_up |= number in request.wind_up
                 job.abandoned[0] |= number in request.abandon
@@ -175,6 +175,12 @@ class Member:
             self.post(job, Kind.FAILED, error)
 
 
+def start_thread(name: str, *call: Any) -> None:
+    """It has this context, by which Dask's functions find their worker. If it hangs, it does not
+    keep the process alive, as a pool's thread would."""
+    threading.Thread(target=copy_context().run, args=call, name=name, daemon=True).start()
+
+
 def _dumps(value: Any) -> bytes:
     """Values may hold classes that only the user's script defines."""
     import cloudpickle
@@ -184,9 +190,13 @@ def _dumps(value: Any) -> bytes:
 
 
 def _pickled_error(error: BaseException) -> bytes:
-    try:
-        pickled = _dumps(error)
-        pickle.loads(pickled)
-    except Exception:  # noqa: BLE001
-        return _dumps(RuntimeError("".join(traceback.format_exception_only(error)).rstrip()))
-    return pickled
+    """With its causes if they travel, or else without them, or else as its text."""
+    for _ in range(2):
+        with suppress(Exception):
+            pickled = _dumps(error)
+            pickle.loads(pickled)
+            return pickled
+        if cause := error.__cause__ or error.__context__:
+            error.add_note(f"It followed {cause!r}")
+        error.__cause__ = error.__context__ = None
+    return _dumps(RuntimeError("".join(traceback.format_exception_only(error)).rstrip()))

@@ -89,6 +89,13 @@ def read_blocks(job: Job, spills: Sequence[Spill]) -> Iterator[NDArray[Any]]:
             started = time.perf_counter()
 
 
+def find_lost(_: Job, spills: dict[int, Spill]) -> list[int]:
+    def is_whole(spill: Spill) -> bool:
+        return Path(spill.path).exists() and Path(spill.path).stat().st_size >= spill.nbytes
+
+    return [partition for partition, spill in spills.items() if not is_whole(spill)]
+
+
 def tell_rows(job: Job, wanted: dict[int, tuple[Spill, NDArray[np.int64]]]) -> None:
     """Tell (partition, rows' values) for some ascending rows of each partition."""
     for partition, (spill, rows) in wanted.items():

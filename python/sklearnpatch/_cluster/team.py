@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from .. import _config
 from .._text import format_bytes
 from .collective import Effort
-from .errors import LinkError, WorkerLostError
+from .errors import LinkError, WorkerLostError, WorkerSilentError
 from .member import Kind, Reply, Request, Work
 from .survey import Survey, survey, versions
 
@@ -97,7 +97,7 @@ class Team:
         self.timeout = timeout
         self.settings = _config.snapshot()
         self.workers: dict[str, Worker] = {}
-        self.lost: dict[str, Worker] = {}
+        self._lost: list[Worker] = []
         self.events: queue.SimpleQueue[_Event] = queue.SimpleQueue()
         self.unread_bytes = 0
         self.last_progress = time.monotonic()
@@ -109,8 +109,10 @@ class Team:
         """Take on every worker that is up, waiting for that many; and survey them all."""
         deadline = time.monotonic() + patience
         while True:
+            silent = {w.name for w in self._lost if isinstance(w.loss, WorkerSilentError)}
             for name in self.cluster.names():
-                self.enlist(name)
+                if name not in silent:
+                    self.enlist(name)
             if len(self.workers) >= wanted or time.monotonic() > deadline:
                 break
             time.sleep(0.1)
@@ -124,10 +126,11 @@ class Team:
                 if not self.workers:
                     raise
 
-    def enlist(self, name: str) -> Worker | None:
-        if name not in self.workers and name not in self.lost:
+    def enlist(self, name: str) -> Worker:
+        """A lost worker's replacement may have its name."""
+        if name not in self.workers:
             self.workers[name] = Worker(self, name)
-        return self.workers.get(name)
+        return self.workers[name]
 
     def take_survey(self) -> None:
         for worker, found in self.run(dict.fromkeys(self.workers.values(), survey)).items():
@@ -188,18 +191,28 @@ class Team:
             if worker:
                 worker.requests.put(Request({}, [job], []))
 
-    def wait(self, jobs: Collection[int], listen: Listener) -> dict[int, Any]:
-        """Return the jobs' results, or raise the first failure."""
+    def wait(
+        self, jobs: Collection[int], listen: Listener, advances: Callable[[], bool] = lambda: False
+    ) -> dict[int, Any]:
+        """Return the jobs' results, or raise the first failure.
+
+        At the deadline, `advances` may vouch that jobs without a worker have got on.
+        """
         results: dict[int, Any] = {}
         self.last_progress = time.monotonic()
         broken_link: LinkError | None = None
         while len(results) < len(jobs):
-            for worker in self.lost.values():
+            for worker in self._lost:
                 if worker.loss and worker in self._running.values():
                     raise worker.loss
             event = self._next_event(_CAUSE_SECONDS if broken_link else self.timeout)
+            if event is None and not broken_link and advances():
+                self.last_progress = time.monotonic()
+                continue
             if event is None:
                 raise broken_link or TimeoutError(self._describe_stall())
+            if event.worker and event.worker.loss and None in self._running.values():
+                raise event.worker.loss
             if event.job not in jobs or event.job is None:
                 continue
             value = event.read()
@@ -244,7 +257,7 @@ class Team:
             with self._lock:
                 self.unread_bytes -= event.size
             if event.worker:
-                self.lost[event.worker.name] = self.workers.pop(event.worker.name)
+                self._lost.append(self.workers.pop(event.worker.name))
                 if event.worker.loss and not isinstance(event.worker.loss, WorkerLostError):
                     raise event.worker.loss
             elif event.kind is not Kind.TOLD and event.job is not None:
@@ -253,6 +266,9 @@ class Team:
 
     def _describe_stall(self) -> str:
         names = sorted(
-            {worker.name if worker else "its tasks" for worker in self._running.values()}
+            {
+                worker.name if worker else "the scheduler's tasks"
+                for worker in self._running.values()
+            }
         )
         return f"the fit made no progress for {self.timeout:g} s, waiting for {', '.join(names)}"

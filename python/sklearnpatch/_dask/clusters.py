@@ -15,7 +15,7 @@ import cloudpickle
 import dask
 
 from .._cluster.collective import Effort
-from .._cluster.errors import WorkerLostError
+from .._cluster.errors import WorkerLostError, WorkerSilentError
 from .._cluster.member import Job, Member, Reply, Request
 from . import worker as hosting
 from .memory import RESERVATION, Reservation, free_memory
@@ -31,15 +31,29 @@ _FAREWELL = Reply([], is_busy=False, beats=0, effort=Effort())
 class DaskCluster:
     """The client reaches workers through the scheduler, as it may have no route to them."""
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: Any, timeout: float) -> None:
         self.client = client
+        self._timeout = timeout
         self.fit = uuid.uuid4().hex
         self._attendances: dict[str, Any] = {}
         self._reservations: dict[str, Any] = {}
 
     def names(self) -> list[str]:
-        addresses = self._sync(lambda: self.client.nthreads(), _SILENCE_SECONDS)  # noqa: PLW0108
+        addresses = self._sync(self.client.nthreads)
         return [f"worker {address}" for address in sorted(addresses)]
+
+    def holder_of(self, future: Any) -> str:
+        addresses = self._sync(lambda: self.client.who_has([future])).get(future.key)
+        if not addresses:
+            raise WorkerLostError("a new worker was lost, with a partition")
+        return f"worker {addresses[0]}"
+
+    def count_unfinished(self, keys: list[Any]) -> int:
+        async def ask() -> Any:
+            return await self.client.scheduler.get_task_status(keys=keys)
+
+        states = self._sync(ask).values()
+        return sum(state in ("waiting", "queued", "no-worker", "processing") for state in states)
 
     def call(self, name: str, request: Request | None) -> Reply:
         address = name.removeprefix("worker ")
@@ -54,8 +68,9 @@ class DaskCluster:
             message = {"op": hosting.CALL, "fit": self.fit, "request": pickle.dumps(request)}
             seconds = _SILENCE_SECONDS + len(message["request"]) / _SLOWEST_BYTES_PER_SECOND
             answer = self._ask(name, lambda: self._broadcast(address, message), seconds)
-            if request is not None and answer["reply"] is None:
-                raise WorkerLostError(f"{name} was lost: it has dropped the fit")
+            # A new process at the same address has no handler, and answers None.
+            if request is not None and not (answer and answer["reply"]):
+                raise WorkerLostError(f"{name} was lost: it has restarted, or dropped the fit")
         except BaseException:
             self._release(name)
             raise
@@ -72,12 +87,19 @@ class DaskCluster:
             self._reservations[name] = self._submit(name, key, Reservation, size)
 
     def _enlist(self, name: str, address: str) -> None:
+        key = f"sklearnpatch-fit-{uuid.uuid4().hex}"
         self._ask(
             name,
-            lambda: self.client.run(hosting.enlist, fit=self.fit, workers=[address]),
+            lambda: self.client.run(
+                hosting.enlist,
+                fit=self.fit,
+                name=name,
+                attendance=key.encode(),
+                timeout=self._timeout,
+                workers=[address],
+            ),
             _SILENCE_SECONDS,
         )
-        key = f"sklearnpatch-fit-{uuid.uuid4().hex}"
         self._attendances[name] = self._submit(name, key, hosting.attend, self.fit, key.encode())
 
     def _submit(self, name: str, key: str, *call: Any) -> Any:
@@ -101,23 +123,27 @@ class DaskCluster:
     def _ask(self, name: str, question: Callable[[], Awaitable[Any]], seconds: float) -> Any:
         async def ask() -> Any:
             asking = asyncio.ensure_future(question())
-            deadline = time.monotonic() + seconds
+            # Time in which the scheduler itself is silent does not count against the worker.
+            silence = 0
             try:
                 while not (await asyncio.wait([asking], timeout=_ROLL_CALL_SECONDS))[0]:
                     if name.removeprefix("worker ") not in await self.client.nthreads():
                         raise ConnectionError("it has left the cluster")
-                    if time.monotonic() > deadline:
-                        raise TimeoutError(f"it gave no answer for {seconds:.0f} s")
+                    silence += _ROLL_CALL_SECONDS
+                    if silence >= seconds:
+                        raise WorkerSilentError(
+                            f"{name} was lost: it gave no answer for {silence} s"
+                        )
                 return asking.result()
             finally:
                 asking.cancel()
 
         try:
-            return self._sync(ask, seconds + 2 * _ROLL_CALL_SECONDS + 1)
+            return self._sync(ask, seconds)
         except OSError as error:
             raise WorkerLostError(f"{name} was lost: {_cause(error)}") from None
 
-    def _sync(self, start: Callable[[], Awaitable[Any]], seconds: float) -> Any:
+    def _sync(self, start: Callable[[], Awaitable[Any]], seconds: float = _SILENCE_SECONDS) -> Any:
         """In its own loop, the client's methods return awaitables."""
 
         async def run() -> Any:
@@ -125,16 +151,18 @@ class DaskCluster:
 
         self._require_client()
         running = asyncio.run_coroutine_threadsafe(run(), self.client.loop.asyncio_loop)
+        deadline = time.monotonic() + seconds + self._timeout
         try:
-            if wait([running], seconds).done:
-                return running.result()
+            while not wait([running], _ROLL_CALL_SECONDS).done:
+                self._require_client()
+                if time.monotonic() > deadline:
+                    raise RuntimeError(f"the scheduler gave no answer for {self._timeout:g} s")
+            return running.result()
         except Exception:
             self._require_client()
             raise
         finally:
             running.cancel()
-        self._require_client()
-        raise RuntimeError(f"the scheduler gave no answer for {seconds:.0f} s")
 
     def _require_client(self) -> None:
         if self.client.status != "running":
@@ -146,7 +174,7 @@ class DaskCluster:
 def _cause(error: OSError) -> str:
     is_closed = type(error).__name__ == "CommClosedError"
     return (
-        "its connection closed, as when it is killed or runs out of memory"
+        "its connection closed, as when it is killed, retires or runs out of memory"
         if is_closed
         else str(error)
     )
@@ -182,5 +210,5 @@ class OwnProcess:
     def free_memory(self) -> int:
         return free_memory(None)
 
-    def link(self, job: Job, session: str, names: list[str], rank: int, timeout: float) -> None:
+    def link(self, job: Job, session: str, names: list[str], rank: int) -> None:
         """A single rank exchanges nothing."""

@@ -3,7 +3,6 @@
 import asyncio
 import socket
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -22,6 +21,8 @@ Result = TypeVar("Result")
 LINK = "sklearnpatch-link"
 _CONNECT_SECONDS = 4
 _GO_AHEAD = b"!"
+# The event loop holds its tasks only weakly.
+_closings: set[asyncio.Task[None]] = set()
 
 
 def _result_of(future: "Future[Result]", check: Callable[[], None]) -> Result:
@@ -33,12 +34,20 @@ def _result_of(future: "Future[Result]", check: Callable[[], None]) -> Result:
         future.cancel()
 
 
+def _lift_deadline(connection: socket.socket) -> None:
+    """A peer that is still computing reads nothing, which Dask's setting takes for its death."""
+    if hasattr(socket, "TCP_USER_TIMEOUT"):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 0)
+
+
 class _CommChannel:
     """Dask's own messages, through the worker's event loop. They serve TLS and any other kind."""
 
     def __init__(self, comm: Any) -> None:
         self._comm, self._loop = comm, asyncio.get_running_loop()
         self.closed = asyncio.Event()
+        if isinstance(comm, TCP):  # with TLS
+            _lift_deadline(comm.stream.socket)
 
     def swap(self, outgoing: memoryview, incoming: memoryview, check: Callable[[], None]) -> None:
         async def swap(message: memoryview) -> Any:
@@ -54,22 +63,25 @@ class _CommChannel:
     def close(self) -> None:
         async def close() -> None:
             try:
-                await asyncio.wait_for(self._comm.close(), _CONNECT_SECONDS)
+                with suppress(OSError):
+                    await asyncio.wait_for(self._comm.close(), _CONNECT_SECONDS)
             finally:
                 self._comm.abort()
                 self.closed.set()
 
+        def begin() -> None:
+            _closings.add(task := asyncio.create_task(close()))
+            task.add_done_callback(_closings.discard)
+
         with suppress(RuntimeError):  # The worker has closed its loop.
-            self._loop.call_soon_threadsafe(lambda: asyncio.ensure_future(close()))
+            self._loop.call_soon_threadsafe(begin)
 
 
 def _take_socket(comm: Any) -> socket.socket:
     """The event loop would make each exchange take several times as long."""
     connection: socket.socket = comm.stream.socket.dup()
     comm.abort()
-    # A peer that is still computing reads nothing, which Dask's setting would take for its death.
-    if hasattr(socket, "TCP_USER_TIMEOUT"):
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 0)
+    _lift_deadline(connection)
     return connection
 
 
@@ -143,26 +155,14 @@ class Switchboard:
 
 class WorkerLink:
     def __init__(
-        self,
-        board: Switchboard,
-        job: Job,
-        session: str,
-        names: list[str],
-        rank: int,
-        timeout: float,
+        self, board: Switchboard, job: Job, session: str, names: list[str], rank: int
     ) -> None:
         self._board, self._job, self._session = board, job, session
-        self._names, self._rank, self._timeout = names, rank, timeout
+        self._names, self._rank = names, rank
         self._channels: dict[int, Channel] = {}
 
     def swap(self, rank: int, outgoing: memoryview, incoming: memoryview) -> None:
-        deadline = time.monotonic() + self._timeout
-
-        def check() -> None:
-            self._job.check()
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"nothing came for {self._timeout:g} s")
-
+        check = self._job.check
         self._job.beat()
         try:
             if rank not in self._channels:
@@ -170,8 +170,7 @@ class WorkerLink:
             self._channels[rank].swap(outgoing, incoming, check)
         except OSError as error:
             ends = f"{self._names[self._rank]} cannot talk to {self._names[rank]}"
-            kind = TimeoutError if time.monotonic() > deadline else LinkError
-            raise kind(f"{ends}: {error}") from None
+            raise LinkError(f"{ends}: {error}") from None
 
     def close(self) -> None:
         for channel in self._channels.values():

@@ -4,7 +4,7 @@ import math
 import re
 import sys
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import dask
@@ -133,12 +133,10 @@ def _split_frames(places: str, frames: list[Any]) -> list[Any]:
 
 
 def separate_graphs(partitions: list[Any]) -> list[dict[Any, Any]] | None:
-    """Return each partition's own tasks; or None if some are shared, or have been computed."""
-    graph: dict[Any, Any] = {}
-    layers = {id(layer): layer for p in partitions for layer in _layers(p.dask)}
-    for layer in layers.values():
-        graph.update(layer)
-    if futures_of(list(graph.values())):
+    """Return each partition's own tasks; or None if some are shared, annotated or computed."""
+    graph = graph_of(partitions)
+    is_annotated = any(getattr(layer, "annotations", None) for layer in _layers(partitions))
+    if is_annotated or futures_of(list(graph.values())):
         return None
     seen: set[Any] = set()
     graphs = []
@@ -158,5 +156,12 @@ def separate_graphs(partitions: list[Any]) -> list[dict[Any, Any]] | None:
     return graphs
 
 
-def _layers(graph: Any) -> Any:
-    return graph.layers.values() if hasattr(graph, "layers") else [graph]
+def graph_of(partitions: list[Any]) -> dict[Any, Any]:
+    return {key: task for layer in _layers(partitions) for key, task in layer.items()}
+
+
+def _layers(partitions: list[Any]) -> list[Any]:
+    """Partitions share theirs, and each comes once."""
+    graphs = (partition.dask for partition in partitions)
+    layers = (getattr(graph, "layers", {None: graph}).values() for graph in graphs)
+    return list({id(layer): layer for layer in chain.from_iterable(layers)}.values())

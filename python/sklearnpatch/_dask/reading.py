@@ -15,7 +15,7 @@ from distributed import get_worker
 
 from .._cluster.dataset import Loaded
 from .._cluster.encoding import Encoding
-from .._cluster.member import Job, Member
+from .._cluster.member import Job, Member, start_thread
 from .._cluster.spill import explained, write_spill
 from . import cache
 from .files import File
@@ -61,10 +61,12 @@ def _detached(target: Any) -> Any:
     return None if target is None else np.array(target)
 
 
-def spill_on_worker(fit: str, reading: Any, parts: tuple[Any, Any, Any]) -> tuple[str, Loaded]:
-    """A Dask task, which the scheduler may put on a worker that the lead has yet to meet."""
-    member = join(get_worker(), fit)
-    return member.site.name, spill(member, reading, parts)
+def spill_on_worker(
+    fit: str, reading: Any, parts: tuple[Any, Any, Any]
+) -> tuple[str | None, Loaded]:
+    """A Dask task, which the scheduler may put on a worker that the lead has yet to name."""
+    host = join(get_worker(), fit)
+    return host.name if host.attendance else None, spill(host.member, reading, parts)
 
 
 def load_in_own_process(
@@ -105,8 +107,7 @@ def load_recipes(
             fitting = room // (_COPIES * (size or _UNKNOWN_PARTITION_BYTES))
             if waiting and running < min(streams, max(fitting, 1)):
                 running += 1
-                # A read that hangs must not keep the process alive, as a pool's thread would.
-                threading.Thread(target=load, args=(waiting.popleft(),), daemon=True).start()
+                start_thread("sklearnpatch-reader", load, waiting.popleft())
             else:
                 changed.wait(0.1)
     if failures:

@@ -12,7 +12,6 @@ import numpy as np
 
 from .._cluster.dataset import Loaded
 from .._cluster.encoding import Encoding
-from .._cluster.errors import WorkerLostError
 from .._cluster.member import Kind
 from .._cluster.survey import versions
 from .._cluster.team import Team, Worker
@@ -59,7 +58,8 @@ class DaskSource:
         self._fingerprinter = Fingerprinter()
         self._graphs: list[dict[Any, Any] | None] = []
         for table in (self._partitions[: self.training], self._partitions[self.training :]):
-            self._graphs += partitions.separate_graphs(table) or [None] * len(table)
+            graphs = partitions.separate_graphs(table)
+            self._graphs.extend(graphs or (None for _ in table))
 
     def targets(self, parts: list[Loaded], *, validation: bool) -> tuple[Any, Any]:
         table = self._tables[validation]
@@ -169,16 +169,22 @@ class DaskSource:
             if future.cancelled():
                 raise RuntimeError(f"Dask no longer has the data of partition {jobs[job][0]}")
             name, loaded = future.result(timeout=team.timeout)
+            worker = team.enlist(name or cluster.holder_of(future))
             future.release()
-            worker = team.enlist(name)
-            if worker is None:
-                raise WorkerLostError(f"{name} was lost, with partition {jobs[job][0]}")
             take(worker, jobs[job][0], loaded)
+
+        unfinished = math.inf
+
+        def advances() -> bool:
+            nonlocal unfinished
+            keys = list(partitions.graph_of([self._partitions[i] for i in wanted]))
+            before, unfinished = unfinished, cluster.count_unfinished(keys)
+            return unfinished < before
 
         try:
             for job, (_, future) in jobs.items():
                 future.add_done_callback(partial(post, job))
-            team.wait(jobs, listen)
+            team.wait(jobs, listen, advances)
         finally:
             for future in futures:
                 future.release()

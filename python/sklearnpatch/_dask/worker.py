@@ -1,18 +1,22 @@
 """What a Dask worker needs to host members: two handlers on the server that it already has."""
 
 import asyncio
+import math
 import pickle
 import threading
 import time
+from collections import deque
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import MethodType
 from typing import Any
 
+import distributed.worker
 from distributed import get_worker, secede
 from distributed.core import Status
 
+from .._cluster.errors import AbandonedError
 from .._cluster.member import Job, Member, Request
 from .links import LINK, Switchboard, WorkerLink
 from .memory import RESERVATION, free_memory
@@ -20,7 +24,7 @@ from .memory import RESERVATION, free_memory
 CALL = "sklearnpatch-call"
 # A reply waits this long for news.
 REPLY_SECONDS = 0.25
-# A member whose lead has been silent for this long frees the worker.
+# A member whose lead has been silent for this long, and for its timeout, frees the worker.
 _LEASE_SECONDS = 120
 _CHECK_SECONDS = 0.25
 _CLOSING = (Status.closing, Status.closed, Status.failed)
@@ -40,6 +44,8 @@ class _Host:
         self.threads: int | None = worker.state.nthreads
         self.scratch = Path(worker.local_directory)
         self.heard = time.monotonic()
+        self.lease_seconds: float = _LEASE_SECONDS
+        self.attendance: bytes | None = None
         self.has_news = asyncio.Event()
         self.switchboard = Switchboard(worker, fit)
         self.member = Member(self, partial(self.soon, self.has_news.set))
@@ -57,20 +63,20 @@ class _Host:
         movable = sum(size for key, size in weights.items() if not str(key).startswith(RESERVATION))
         return free_memory(manager.memory_limit, movable)
 
-    def link(
-        self, job: Job, session: str, names: list[str], rank: int, timeout: float
-    ) -> WorkerLink:
-        return WorkerLink(self.switchboard, job, session, names, rank, timeout)
+    def link(self, job: Job, session: str, names: list[str], rank: int) -> WorkerLink:
+        return WorkerLink(self.switchboard, job, session, names, rank)
 
     def close(self) -> None:
-        if _hosts(self.worker).pop(self.fit, None):
-            self.member.close()
-            self.switchboard.close()
+        with _install_lock:
+            if _hosts(self.worker).get(self.fit) is self:
+                del _hosts(self.worker)[self.fit]
+        self.member.close()
+        self.switchboard.close()
 
     async def _keep_lease(self) -> None:
         try:
             while (
-                time.monotonic() < self.heard + _LEASE_SECONDS
+                time.monotonic() < self.heard + self.lease_seconds
                 and self.worker.status not in _CLOSING
                 and not self.member.closed.is_set()
             ):
@@ -86,18 +92,33 @@ def _hosts(worker: Any) -> dict[str, _Host]:
     return hosts
 
 
-def join(dask_worker: Any, fit: str) -> Member:
+def _ended(worker: Any) -> deque[str]:
+    """The latest fits, whose tasks may still be running."""
+    ended: deque[str] = vars(worker).setdefault("_sklearnpatch_ended", deque(maxlen=100))
+    return ended
+
+
+def join(dask_worker: Any, fit: str) -> _Host:
     with _install_lock:
+        if fit in _ended(dask_worker):
+            raise AbandonedError
         dask_worker.handlers.setdefault(CALL, MethodType(_answer, dask_worker))
         dask_worker.handlers.setdefault(LINK, MethodType(_take_call, dask_worker))
         hosts = _hosts(dask_worker)
         if fit not in hosts:
             hosts[fit] = _Host(dask_worker, fit)
-        return hosts[fit].member
+        return hosts[fit]
 
 
-def enlist(dask_worker: Any, fit: str) -> None:
-    join(dask_worker, fit)
+def enlist(dask_worker: Any, fit: str, name: str, attendance: bytes, timeout: float) -> None:
+    """A worker that the lead had given up for lost starts afresh."""
+    host = join(dask_worker, fit)
+    if host.attendance:
+        host.close()
+        host = join(dask_worker, fit)
+    # The scheduler may know the worker by another address than its own.
+    host.name = name
+    host.attendance, host.lease_seconds = attendance, max(_LEASE_SECONDS, timeout)
 
 
 def attend(fit: str, key: bytes) -> None:
@@ -108,12 +129,15 @@ def attend(fit: str, key: bytes) -> None:
     worker = get_worker()
     secede()
     host = _hosts(worker).get(fit)
-    while host and not host.member.closed.wait(_CHECK_SECONDS):
+    while host and host.attendance == key and not host.member.closed.wait(_CHECK_SECONDS):
         if getattr(worker.state.tasks.get(key.decode()), "state", "cancelled") == "cancelled":
-            host.heard = -_LEASE_SECONDS
+            host.lease_seconds = -math.inf
 
 
-def _unpickle_and_run(pickled: bytes, job: Job) -> Any:
+def _unpickle_and_run(worker: Any, pickled: bytes, job: Job) -> Any:
+    # A partition's function may call `get_worker`, as it could in a task.
+    if variable := getattr(distributed.worker, "_worker_cvar", None):
+        variable.set(worker)
     with _import_lock:
         work = pickle.loads(pickled)
     return work(job)
@@ -125,12 +149,13 @@ async def _answer(worker: Any, fit: str, request: bytes) -> dict[str, Any]:
     if host is None:
         return {"reply": None}
     if asked is None:
+        _ended(worker).append(fit)
         await asyncio.to_thread(host.close)
         return {"reply": None}
     host.heard = time.monotonic()
     host.has_news.clear()
     start: dict[int, Any] = {
-        number: partial(_unpickle_and_run, work) for number, work in asked.start.items()
+        number: partial(_unpickle_and_run, worker, work) for number, work in asked.start.items()
     }
     host.member.obey(Request(start, asked.wind_up, asked.abandon))
     if not host.member.should_reply:
