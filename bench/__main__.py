@@ -2,8 +2,8 @@
 
 The ratio is the fastest peer's time over ours. The exit status is 1 if ours failed or disagreed
 with stock; a missed target is only shown. The commands `sweep` and `growth` vary the size of the
-data, `startup` times the import, and `cluster`, `storage` and `memory` fit on Dask; each has a
---help.
+data, `startup` times the import, `cluster`, `storage` and `memory` fit on Dask, and `spark` on
+Spark; each has a --help.
 """
 
 import argparse
@@ -27,6 +27,7 @@ COMMANDS = {
     "cluster": "bench.cluster.scaling",
     "storage": "bench.cluster.storage",
     "memory": "bench.cluster.memory",
+    "spark": "bench.cluster.spark",
 }
 
 

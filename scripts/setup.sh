@@ -68,6 +68,16 @@ install_system_packages() {
         die "That failed. Run this as root, then try again:"$'\n'"$advice"
 }
 
+# Spark needs Java 17 or later.
+install_java() {
+    [[ $(java -version 2>&1) =~ version\ \"([0-9]+) ]] && ((BASH_REMATCH[1] >= 17)) && return
+    if [[ $(llvm_release) == 15 ]]; then
+        install_system_packages openjdk-17-jre-headless
+    else
+        install_system_packages openjdk-21-jre-headless
+    fi
+}
+
 create_venv() {
     [[ -x $venv/bin/python && -x $venv/bin/pip ]] && return
     local python

@@ -1,4 +1,4 @@
-"""What the benchmarks on Dask share: a cluster on loopback, and the fit's own log."""
+"""What the benchmarks on clusters share: Dask on loopback, and the fit's own log."""
 
 import logging
 from collections.abc import Iterator

@@ -1,11 +1,8 @@
 """Fitting and predicting on Dask arrays and frames, with a cluster or without one."""
 
-import math
 import os
 from contextlib import nullcontext
 from typing import Any, TypeVar
-
-import numpy as np
 
 try:
     import distributed
@@ -18,6 +15,8 @@ except ModuleNotFoundError as missing:
     missing.add_note("sklearnpatch.dask needs: pip install 'sklearnpatch[dask]'")
     raise
 from ._cluster import fit as _fit
+from ._cluster.in_process import InProcess
+from ._cluster.team import Team
 
 __all__ = ["fit", "predict", "predict_proba"]
 
@@ -72,10 +71,8 @@ def fit(
         Whether to draw a bar on standard error.
     """
     _fit.kind_of(estimator)
-    if streams is not None and not (isinstance(streams, int | np.integer) and streams > 0):
-        raise ValueError(f"streams must be a positive integer or None, not {streams!r}")
-    if not (isinstance(timeout, int | float | np.number) and 0 < timeout < math.inf):
-        raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
+    _fit.require_count("streams", streams)
+    _fit.require_timeout(timeout)
     client = _current_client() if client is None else client
     if client is not None and not isinstance(client, distributed.Client):
         raise TypeError(f"client must be a distributed.Client, not {type(client).__name__}")
@@ -86,11 +83,11 @@ def fit(
     folder = None if cache_dir is None else os.fspath(cache_dir)
     source = DaskSource(Table(X, y, sample_weight), validation, folder, streams)
     has_validation = any(part is not None for part in validation)
-    options = _fit.Options(checkpoint, timeout, progress, has_validation)
-    cluster = OwnProcess() if client is None else DaskCluster(client, timeout)
+    options = _fit.Options(checkpoint, progress, has_validation)
+    cluster = InProcess([OwnProcess()]) if client is None else DaskCluster(client, timeout)
     # A fit that is itself a task gives up its slot, which the partitions' tasks may need.
     with distributed.worker_client() if hasattr(thread_state, "key") else nullcontext():
-        _fit.fit(estimator, cluster, source, options)
+        _fit.fit(estimator, Team(cluster, timeout), source, options)
     return estimator
 
 

@@ -29,21 +29,22 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import dask_cases as cases
-from dask_cases import (
+from cluster_cases import (
     assert_same_boosting,
     assert_same_forest,
     assert_same_kmeans,
-    chunked,
     on_one_machine,
-    placed,
+    table,
+    wait_until,
 )
+from dask_cases import chunked, placed
 from run_modes import ON_DEVICE
 from sklearnpatch import OffloadError, config_context, profile
 from sklearnpatch.dask import fit, predict, predict_proba
 
 pytestmark = cases.tolerates_dask
 
-X, Y = cases.table()
+X, Y = table()
 LABELS = np.digitize(Y, [-0.5, 0.5])
 WEIGHTS = np.random.default_rng(1).uniform(0.1, 3, len(Y))
 REGRESSOR = HistGradientBoostingRegressor(max_iter=5, max_bins=40, random_state=0)
@@ -112,11 +113,11 @@ def test_any_partitioning_of_sorted_rows(client, sizes):
 
 
 def test_one_positive_in_4000_rows(client):
-    check_boosting(client, CLASSIFIER, cases.table(4000)[0], np.arange(4000) == 3999)
+    check_boosting(client, CLASSIFIER, table(4000)[0], np.arange(4000) == 3999)
 
 
 def test_edges_come_from_stocks_sample_of_many_rows(client):
-    X, y = cases.table(230_000, 3)
+    X, y = table(230_000, 3)
     X[:, 0] = np.arange(len(X)) % 5
     X[-1, 0] = 7
     model = like(REGRESSOR, max_iter=2, max_bins=255, categorical_features=[0])
@@ -265,7 +266,7 @@ def test_an_interrupted_fit_frees_the_workers_and_leaves_the_estimator(client):
         return [w["metrics"]["managed_bytes"] for w in client.scheduler_info()["workers"].values()]
 
     def interrupt():
-        cases.wait_until(lambda: min(managed()) > 16e6)
+        wait_until(lambda: min(managed()) > 16e6)
         raise KeyboardInterrupt
 
     model = like(REGRESSOR, max_iter=10**8)

@@ -21,14 +21,21 @@ from sklearn.cluster import KMeans
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 
 import dask_cases as cases
-from dask_cases import assert_same_boosting, at_round, chunked, on_one_machine, signal_worker
+from cluster_cases import (
+    assert_same_boosting,
+    assert_same_forest,
+    on_one_machine,
+    table,
+    wait_until,
+)
+from dask_cases import at_round, chunked, signal_worker
 from sklearnpatch import OffloadError, config_context
 from sklearnpatch.dask import fit
 from stand_ins import NO_LOADERS, OPENCL, needs_stand_ins
 
 pytestmark = [cases.tolerates_dask, pytest.mark.slow]
 
-X, Y = cases.table(40_000)
+X, Y = table(40_000)
 X[:, 5] = np.digitize(Y, [-1, 0, 1]) * (np.arange(len(Y)) % 3)
 X[::7, 1] = np.nan
 BOOSTER = HistGradientBoostingRegressor(
@@ -62,7 +69,7 @@ def client(pair):
         started = {p.worker_address for p in processes if p and p.status.name == "running"}
         return len(started) == 2 and started == set(pair.nthreads())
 
-    cases.wait_until(is_whole)
+    wait_until(is_whole)
     return pair
 
 
@@ -72,7 +79,7 @@ def persisted(client):
         client.submit(np.copy, half, workers=[worker], allow_other_workers=True, pure=False)
         for half, worker in zip(np.split(X, 2), client.nthreads(), strict=True)
     ]
-    cases.wait_until(lambda: all(half.done() for half in halves))
+    wait_until(lambda: all(half.done() for half in halves))
     return da.concatenate([da.from_delayed(half, (len(X) // 2, 6), float) for half in halves])
 
 
@@ -134,7 +141,7 @@ def test_a_frozen_worker_is_left_behind(client, expected, log):
             model = fit(clone(BOOSTER), chunked(X), Y, client=client)
     finally:
         os.kill(frozen[1], signal.SIGKILL)
-        cases.wait_until(lambda: frozen[0] not in client.nthreads())
+        wait_until(lambda: frozen[0] not in client.nthreads())
     assert f"{frozen[0]} was lost: it gave no answer" in losses_in(log)[0]
     assert_same_boosting(model, expected)
 
@@ -224,7 +231,7 @@ def test_a_worker_joins_while_the_scheduler_loads():
         fit(KMeans(2), chunked(Y[:, None]), client=client)
         threading.Timer(0.5, client.cluster.scale, [2]).start()
         fitted = fit(clone(model), slowly_shared(0.5, 16), Y, client=client)
-    cases.assert_same_forest(fitted, on_one_machine(model, X, Y))
+    assert_same_forest(fitted, on_one_machine(model, X, Y))
 
 
 def test_work_upstream_counts_as_progress(client):

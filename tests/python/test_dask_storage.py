@@ -20,10 +20,15 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, make_scorer
 
 import dask_cases as cases
-from dask_cases import assert_same_boosting, at_round, chunked, on_one_machine
+from cluster_cases import (
+    assert_same_boosting,
+    on_one_machine,
+    table,
+)
+from dask_cases import at_round, chunked
 from sklearnpatch.dask import fit
 
-X, Y = cases.table(1200, 3)
+X, Y = table(1200, 3)
 FEATURES = list("abc")
 FRAME = pd.DataFrame(X.round(3), columns=FEATURES).assign(y=Y.round(3), unused="text")
 MODEL = HistGradientBoostingRegressor(max_iter=3, random_state=0)

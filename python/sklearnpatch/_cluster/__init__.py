@@ -1,5 +1,5 @@
-"""Fits on rows that lie in several processes, or on disk. Nothing here knows Dask.
+"""Fits on rows that lie in several processes, or on disk. Nothing here knows Dask or Spark.
 
-The *lead*, in the user's process, makes scikit-learn's checks and random draws and owns the model.
+One process, the *lead*, makes scikit-learn's checks and random draws and owns the model.
 Each worker has a `Member`, which runs the lead's jobs. Members sum among themselves.
 """

@@ -170,7 +170,9 @@ class _Lead:
         first, done_before = next(iter(shares)), self._done
         told: dict[int, dict[Worker, Round]] = defaultdict(dict)
 
-        def listen(worker: Worker, news: Round) -> None:
+        def listen(worker: Worker, news: Any) -> None:
+            if worker is not first:
+                news = Round(news[0], [], (0, 0), None, news[1:])
             told[news.number][worker] = news
             if len(told[news.number]) < (len(shares) if plan.scoring else 1):
                 return

@@ -42,7 +42,7 @@ class Share(NamedTuple):
 
 
 class Round(NamedTuple):
-    """Rank 0 tells each round; the others only tell their scores, if those are needed."""
+    """Rank 0 tells each round. The others tell (number, *scores), if scores are needed."""
 
     number: int
     trees: list[tuple[bytearray, bytearray]]
@@ -61,14 +61,15 @@ class _Watcher:
         self.generator = terms.generator
 
     def __call__(self, trees: list[tuple[bytearray, bytearray]], *losses: float) -> bool:
-        terms, leads = self._terms, self._collective.rank == 0
+        terms = self._terms
         self._number = self._number + 1 if trees else 0
         if not trees:
             self.generator = copy.deepcopy(terms.generator)
-        if leads or self._scores:
+        if self._collective.rank == 0:
             state = self.generator.bit_generator.state
-            told = trees if leads else []
-            self._job.tell(Round(self._number, told, (losses[0], losses[1]), state, self._scores))
+            self._job.tell(Round(self._number, trees, (losses[0], losses[1]), state, self._scores))
+        elif self._scores:
+            self._job.tell((self._number, *self._scores))
         if not (trees and terms.may_stop_early):
             return True
         # The lead judges the rounds, a little behind. Its word reaches each worker in its own time.

@@ -17,7 +17,10 @@ from .member import Job
 from .team import Team, Worker
 
 GangWork = Callable[[Job, Collective], Any]
-"""Runs under the worker's target and threads. Its computations span all ranks by default."""
+"""Runs under the worker's target and threads. Its computations span all ranks by default.
+
+Only rank 0 may tell anything but (integer, *arrays of numbers), or return anything but None.
+"""
 
 _DEVICE_PREFIXES = ("opencl:", "level_zero:")
 
@@ -74,7 +77,9 @@ def _take_seat(job: Job, seat: _Seat, work: GangWork) -> tuple[Any, Outcome | No
     thread.shard = Shard(seat.rank, ranks, collective.reduce, b"", 0, seat.gpu_turn, False)
     started = member.busy_since = time.perf_counter()
     try:
-        return work(job, collective), call.outcome
+        result = work(job, collective)
+        member.outcome = call.outcome
+        return result, call.outcome
     except (OffloadError, UnsupportedError) as error:
         blames_device = str(error).startswith(_DEVICE_PREFIXES)
         may_fall_back = (

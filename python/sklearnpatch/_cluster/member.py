@@ -17,12 +17,15 @@ from contextvars import copy_context
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from .._calls import Outcome
 from .collective import Effort, Link
 from .errors import AbandonedError
 from .folder import Folder
 
 # A job waits while this much of its news is untaken, and a reply carries about as much.
 _BACKLOG_BYTES = 16 << 20
+# A reply waits this long for news.
+REPLY_SECONDS = 0.25
 
 
 class Site(Protocol):
@@ -69,6 +72,9 @@ class Reply(NamedTuple):
     effort: Effort
 
 
+FAREWELL = Reply([], is_busy=False, beats=0, effort=Effort())
+
+
 class Job:
     def __init__(self, member: "Member", number: int) -> None:
         self.member = member
@@ -95,6 +101,7 @@ class Member:
         """`wake` is called, on any thread, when there is news that should not wait."""
         self.site = site
         self.effort = Effort()
+        self.outcome: Outcome | None = None
         self.busy_since: float | None = None
         self.beats = 0
         self.closed = threading.Event()
@@ -144,7 +151,7 @@ class Member:
 
     def post(self, job: Job, kind: Kind, value: Any) -> None:
         news = News(
-            job.number, kind, _pickled_error(value) if kind is Kind.FAILED else _dumps(value)
+            job.number, kind, pickled_error(value) if kind is Kind.FAILED else _dumps(value)
         )
         with self._changed:
             while kind is Kind.TOLD and self._backlog >= _BACKLOG_BYTES:
@@ -189,7 +196,7 @@ def _dumps(value: Any) -> bytes:
     return pickled
 
 
-def _pickled_error(error: BaseException) -> bytes:
+def pickled_error(error: BaseException) -> bytes:
     """With its causes if they travel, or else without them, or else as its text."""
     for _ in range(2):
         with suppress(Exception):

@@ -8,6 +8,7 @@ from .. import _profile
 from .._calls import Outcome
 from .._log import logger
 from .._text import format_bytes, format_duration
+from .collective import Effort
 from .team import Team, Worker
 
 _BAR_CELLS = 20
@@ -51,28 +52,13 @@ class Progress:
         seconds = time.perf_counter() - self._started
         for worker, outcome in outcomes.items():
             _profile.record(self.name, outcome.device, outcome.reason, seconds)
-            effort = worker.effort
-            self.log(
-                f"{worker.name}: running accelerated version on {outcome.description} "
-                f"({outcome.reason}) {'x'.join(map(str, outcome.shape))} {outcome.dtype}, "
-                f"{self._times([worker])}; {effort.exchanges} exchanges, "
-                f"{format_bytes(effort.bytes_sent)} sent"
-            )
+            self.log(describe_worker(worker.name, outcome, worker.effort, self.loading_seconds))
         self.log(f"{self._status()}; {format_duration(seconds)} in all")
 
     def _status(self) -> str:
         done, total, unit = self._step
-        return f"{done}/{total} {unit}, {self._times(list(self._team.workers.values()))}"
-
-    def _times(self, workers: list[Worker]) -> str:
-        efforts = [worker.effort for worker in workers if worker.effort.busy]
-        count = len(efforts) or 1
-        times = {
-            "computing": sum(effort.computing for effort in efforts) / count,
-            "exchanging": sum(effort.exchanging for effort in efforts) / count,
-            "waiting for data": self.loading_seconds + sum(e.reading for e in efforts) / count,
-        }
-        return ", ".join(f"{name} {format_duration(seconds)}" for name, seconds in times.items())
+        efforts = [worker.effort for worker in list(self._team.workers.values())]
+        return f"{done}/{total} {unit}, {_times(efforts, self.loading_seconds)}"
 
     def _draw(self) -> None:
         if not self._shows_bar:
@@ -82,3 +68,23 @@ class Progress:
         line = f"[{filled:<{_BAR_CELLS}}] {self._status()}"
         print(f"\r{line:<{self._width}}", end="", file=sys.stderr, flush=True)
         self._width, self._drawn = len(line), time.perf_counter()
+
+
+def describe_worker(name: str, outcome: Outcome, effort: Effort, loading_seconds: float) -> str:
+    return (
+        f"{name}: running accelerated version on {outcome.description} "
+        f"({outcome.reason}) {'x'.join(map(str, outcome.shape))} {outcome.dtype}, "
+        f"{_times([effort], loading_seconds)}; {effort.exchanges} exchanges, "
+        f"{format_bytes(effort.bytes_sent)} sent"
+    )
+
+
+def _times(efforts: list[Effort], loading_seconds: float) -> str:
+    efforts = [effort for effort in efforts if effort.busy]
+    count = len(efforts) or 1
+    times = {
+        "computing": sum(effort.computing for effort in efforts) / count,
+        "exchanging": sum(effort.exchanging for effort in efforts) / count,
+        "waiting for data": loading_seconds + sum(effort.reading for effort in efforts) / count,
+    }
+    return ", ".join(f"{name} {format_duration(seconds)}" for name, seconds in times.items())

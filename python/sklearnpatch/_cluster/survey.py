@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sklearn
 
 from .. import _native
-from .member import Job
+from .member import Job, Site
 
 # Drivers renumber their cards by these, so workers that differ in them count their turns apart.
 _CARD_FILTERS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
@@ -27,8 +27,16 @@ def versions() -> str:
     return f"sklearnpatch {_native.VERSION} and scikit-learn {sklearn.__version__}"
 
 
+def require_versions(name: str, found: str, clients: str) -> None:
+    if found != clients:
+        raise RuntimeError(f"{name} has {found}, but the client {clients}")
+
+
 def survey(job: Job) -> Survey:
-    site = job.member.site
+    return survey_of(job.member.site)
+
+
+def survey_of(site: Site) -> Survey:
     return Survey(
         versions(),
         site.threads or _native.usable_cores(),

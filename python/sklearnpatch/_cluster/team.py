@@ -14,7 +14,7 @@ from .._text import format_bytes
 from .collective import Effort
 from .errors import LinkError, WorkerLostError, WorkerSilentError
 from .member import Kind, Reply, Request, Work
-from .survey import Survey, survey, versions
+from .survey import Survey, require_versions, survey, versions
 
 # An idle worker hears this often that its lead lives.
 _HEARTBEAT_SECONDS = 2
@@ -134,10 +134,7 @@ class Team:
 
     def take_survey(self) -> None:
         for worker, found in self.run(dict.fromkeys(self.workers.values(), survey)).items():
-            if found.versions != versions():
-                raise RuntimeError(
-                    f"{worker.name} has {found.versions}, but the client {versions()}"
-                )
+            require_versions(worker.name, found.versions, versions())
             worker.survey = found
 
     def claim_memory(

@@ -3,7 +3,6 @@
 import asyncio
 import pickle
 import tempfile
-import threading
 import time
 import uuid
 from collections.abc import Awaitable, Callable
@@ -14,9 +13,8 @@ from typing import Any
 import cloudpickle
 import dask
 
-from .._cluster.collective import Effort
 from .._cluster.errors import WorkerLostError, WorkerSilentError
-from .._cluster.member import Job, Member, Reply, Request
+from .._cluster.member import FAREWELL, Job, Reply, Request
 from . import worker as hosting
 from .memory import RESERVATION, Reservation, free_memory
 
@@ -25,7 +23,6 @@ _SILENCE_SECONDS = 15
 _SLOWEST_BYTES_PER_SECOND = 1e6
 _ROLL_CALL_SECONDS = 1
 _URGENT = 1 << 20
-_FAREWELL = Reply([], is_busy=False, beats=0, effort=Effort())
 
 
 class DaskCluster:
@@ -76,7 +73,7 @@ class DaskCluster:
             raise
         if request is None:
             self._release(name)
-            return _FAREWELL
+            return FAREWELL
         reply: Reply = pickle.loads(answer["reply"])
         return reply
 
@@ -181,31 +178,13 @@ def _cause(error: OSError) -> str:
 
 
 class OwnProcess:
-    """A cluster of one, and that member's `Site`."""
+    """The `Site` of the only member, when there is no cluster."""
 
     name = "this process"
     threads: int | None = None
 
     def __init__(self) -> None:
         self.scratch = Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
-        self._has_news = threading.Event()
-        self._member = Member(self, self._has_news.set)
-
-    def names(self) -> list[str]:
-        return [self.name]
-
-    def call(self, name: str, request: Request | None) -> Reply:
-        if request is None:
-            self._member.close()
-            return _FAREWELL
-        self._has_news.clear()
-        self._member.obey(request)
-        if not self._member.should_reply:
-            self._has_news.wait(hosting.REPLY_SECONDS)
-        return self._member.reply()
-
-    def reserve(self, name: str, size: int) -> None:
-        """There is no scheduler to tell."""
 
     def free_memory(self) -> int:
         return free_memory(None)

@@ -17,13 +17,11 @@ from distributed import get_worker, secede
 from distributed.core import Status
 
 from .._cluster.errors import AbandonedError
-from .._cluster.member import Job, Member, Request
+from .._cluster.member import REPLY_SECONDS, Job, Member, Request
 from .links import LINK, Switchboard, WorkerLink
 from .memory import RESERVATION, free_memory
 
 CALL = "sklearnpatch-call"
-# A reply waits this long for news.
-REPLY_SECONDS = 0.25
 # A member whose lead has been silent for this long, and for its timeout, frees the worker.
 _LEASE_SECONDS = 120
 _CHECK_SECONDS = 0.25

@@ -1,0 +1,86 @@
+"""From a DataFrame's columns to what scikit-learn takes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.ml.functions import vector_to_array
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import DataFrame, types
+
+
+class Features(NamedTuple):
+    names: tuple[str, ...]
+    is_vector: bool
+
+    def matrix(self, columns: Sequence[Any]) -> Any:
+        """Of Arrow columns: a pandas frame, or for a vector column an array. Null is NaN."""
+        if not self.is_vector:
+            return pa.Table.from_arrays(list(columns), list(self.names)).to_pandas()
+        [vectors], [name] = columns, self.names
+        if vectors.null_count:
+            raise ValueError(f"the column {name!r} has a null in place of a vector")
+        widths = pc.unique(pc.list_value_length(vectors)).to_pylist() or [0]
+        if len(widths) > 1:
+            raise ValueError(f"the column {name!r} has vectors of lengths {sorted(widths)}")
+        values = pc.list_flatten(vectors).to_numpy(zero_copy_only=False)
+        return np.reshape(values, (len(vectors), widths[0]))
+
+
+def require_frame(df: Any) -> None:
+    if not isinstance(df, DataFrame):
+        raise TypeError(f"df must be a pyspark.sql.DataFrame, not {type(df).__name__}")
+
+
+def select_features(df: Any, features: Any) -> tuple[Features, list[Any]]:
+    names = (features,) if isinstance(features, str) else tuple(features)
+    if not names or len(set(names)) < len(names):
+        raise ValueError(f"features must name one or more columns, each once, not {features!r}")
+    column, kind = _find(df, "features", names[0])
+    if len(names) == 1 and isinstance(kind, VectorUDT):
+        return Features(names, is_vector=True), [vector_to_array(column)]
+    if len(names) == 1 and isinstance(kind, types.ArrayType):
+        if not isinstance(kind.elementType, types.NumericType | types.BooleanType):
+            raise TypeError(f"the column {names[0]!r} is {kind.simpleString()}, not numbers")
+        element = _carried_as(kind.elementType)
+        return Features(names, is_vector=True), [column.cast(types.ArrayType(element))]
+    plain = [_plain(df, "features", name) for name in names]
+    return Features(names, is_vector=False), [c.cast(_carried_as(kind)) for c, kind in plain]
+
+
+def select_target(df: Any, argument: str, name: Any) -> Any:
+    column, kind = _plain(df, argument, name)
+    return column.cast("double") if isinstance(kind, types.DecimalType) else column
+
+
+def _carried_as(kind: Any) -> Any:
+    """pandas would make objects of decimals, and of booleans with nulls."""
+    if isinstance(kind, types.DecimalType):
+        return types.DoubleType()
+    return types.ByteType() if isinstance(kind, types.BooleanType) else kind
+
+
+def _plain(df: Any, argument: str, name: Any) -> tuple[Any, Any]:
+    column, kind = _find(df, argument, name)
+    if not isinstance(kind, types.NumericType | types.BooleanType | types.StringType):
+        found = "vector" if isinstance(kind, VectorUDT) else kind.simpleString()
+        raise TypeError(
+            f"the column {name!r} in {argument} is {found}. It must hold numbers, booleans or "
+            "strings; a vector or an array must be the only column in features"
+        )
+    return column, kind
+
+
+def _find(df: Any, argument: str, name: Any) -> tuple[Any, Any]:
+    if not isinstance(name, str):
+        raise TypeError(f"{argument} takes columns by name, not as {type(name).__name__}")
+    if (count := df.columns.count(name)) != 1:
+        has = "several columns" if count else "no column"
+        raise ValueError(f"{argument} names {name!r}, but df has {has} so named: {df.columns}")
+    return df[quoted(name)], df.schema[name].dataType
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"

@@ -1,0 +1,227 @@
+"""How a fit's tasks talk.
+
+Spark's `allGather` takes a second, whatever it carries. So it gets only the few messages that are
+pickles, and without their arrays. Those, and all else, cross direct connections as bare numbers.
+"""
+
+import base64
+import enum
+import math
+import pickle
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+from numpy.typing import NDArray
+
+from .._cluster.channels import Channel
+from .._cluster.errors import LinkError
+from .._cluster.member import Job
+from .connections import Address, Switchboard
+
+Check = Callable[[], None]
+"""Is called during a wait, and raises to end it."""
+
+_NOTHING = np.empty(0, np.uint8)
+_ALIGNMENT = 64
+_NEWS_DTYPES = tuple(map(np.dtype, (np.float32, np.float64, np.int32)))
+_NO_MORE = -1
+
+
+class _Purpose(enum.IntEnum):
+    ORDERS = 0
+    SUMS = 1
+
+
+class _Label(NamedTuple):
+    """A pickle, and the sizes of the arrays that were left out of it."""
+
+    pickled: bytes
+    sizes: list[int]
+
+
+class StallError(Exception):
+    """A wait has reached its deadline. A TimeoutError would pass for a connection's failure."""
+
+
+class Post:
+    def __init__(self, context: Any, secret: bytes, timeout: float) -> None:
+        self.task: int = context.partitionId()
+        places = [info.address for info in context.getTaskInfos()]
+        self.names = [
+            f"executor {place}" + f", task {task}" * (places.count(place) > 1)
+            for task, place in enumerate(places)
+        ]
+        self.lead = self.task
+        self.timeout = timeout
+        self._context = context
+        self._addresses: list[Address] = []
+        self._channels: dict[tuple[int, _Purpose], Channel] = {}
+        host = places[self.task].rpartition(":")[0].strip("[]")
+        self._board = Switchboard(host, self.task, secret) if len(places) > 1 else None
+
+    @property
+    def followers(self) -> list[int]:
+        return [task for task in range(len(self.names)) if task != self.lead]
+
+    def gather(self, seniority: Any, value: Any) -> list[Any] | None:
+        """The task of the lowest `seniority` becomes the lead, and alone gets all the values."""
+        if self._board is None:
+            return [value]
+        label, bulk = _wrap(value)
+        heard = self._all_gather((seniority, self._board.address, label))
+        self._addresses = [address for _, address, _ in heard]
+        self.lead = min(range(len(heard)), key=lambda task: heard[task][0])
+        if self.task != self.lead:
+            self._send(self.lead, bulk)
+            return None
+        return [
+            value if task == self.task else self._unwrap(task, label)
+            for task, (*_, label) in enumerate(heard)
+        ]
+
+    def give_orders(self, orders: dict[int, Any]) -> None:
+        """To some followers. None at all dismisses them."""
+        for task in self.followers:
+            self._send(task, np.array([bool(orders)], np.int64))
+        if orders:
+            wrapped = {task: _wrap(order) for task, order in orders.items()}
+            self._all_gather({task: label for task, (label, _) in wrapped.items()})
+            for task, (_, bulk) in wrapped.items():
+                self._send(task, bulk)
+
+    def orders(self) -> Iterator[Any]:
+        while self._receive(self.lead, (1,), np.int64)[0]:
+            if label := self._all_gather(None)[self.lead].get(self.task):
+                yield self._unwrap(self.lead, label)
+
+    def tell(self, news: tuple[Any, ...] | None) -> None:
+        """Send the lead (integer, *arrays), or None once an order is done."""
+        number, *arrays = (_NO_MORE,) if news is None else news
+        self._send(self.lead, np.array([number, len(arrays)], np.int64))
+        for array in arrays:
+            shape = (*array.shape, 0)[:2]
+            form = [_NEWS_DTYPES.index(array.dtype), array.ndim, *shape]
+            self._send(self.lead, np.array(form, np.int64))
+            self._send(self.lead, np.ascontiguousarray(array))
+
+    def news_from(self, task: int, most_bytes: int, check: Check) -> Iterator[tuple[Any, ...]]:
+        def receive_array() -> NDArray[Any]:
+            kind, dimensions, *shape = self._receive(task, (4,), np.int64, check).tolist()
+            shape = shape[:dimensions]
+            if not (
+                0 <= kind < len(_NEWS_DTYPES)
+                and dimensions in (1, 2)
+                and min(shape) >= 0
+                and math.prod(shape) * _NEWS_DTYPES[kind].itemsize <= most_bytes
+            ):
+                raise LinkError(f"{self.names[task]} announced an array of shape {shape}")
+            return self._receive(task, shape, _NEWS_DTYPES[kind], check)
+
+        while True:
+            number, count = self._receive(task, (2,), np.int64, check).tolist()
+            if number == _NO_MORE:
+                return
+            yield number, *[receive_array() for _ in range(count)]
+
+    def swap_sums(self, task: int, outgoing: memoryview, incoming: memoryview, job: Job) -> None:
+        deadline = self._deadline(task)
+
+        def check() -> None:
+            job.check()
+            deadline()
+
+        self._swap(task, _Purpose.SUMS, outgoing, incoming, check)
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
+
+    def _unwrap(self, task: int, label: _Label) -> Any:
+        starts = _starts(label.sizes)
+        bulk = self._receive(task, (starts[-1],), np.uint8)
+        arrays = [
+            bulk[start : start + size] for start, size in zip(starts, label.sizes, strict=False)
+        ]
+        return pickle.loads(label.pickled, buffers=arrays)
+
+    def _send(self, task: int, values: NDArray[Any]) -> None:
+        self._swap(task, _Purpose.ORDERS, _bytes_of(values), _NOTHING.data, self._deadline(task))
+
+    def _receive(
+        self, task: int, shape: Any, dtype: Any, check: Check | None = None
+    ) -> NDArray[Any]:
+        values = np.empty(shape, dtype)
+        check = check or self._deadline(task)
+        self._swap(task, _Purpose.ORDERS, _NOTHING.data, _bytes_of(values), check)
+        return values
+
+    def _swap(
+        self, task: int, purpose: _Purpose, outgoing: memoryview, incoming: memoryview, check: Check
+    ) -> None:
+        assert self._board
+        try:
+            if (task, purpose) not in self._channels:
+                self._channels[task, purpose] = self._board.open(
+                    task, self._addresses[task], purpose, check
+                )
+            self._channels[task, purpose].swap(outgoing, incoming, check)
+        except OSError as error:
+            ends = f"{self.names[self.task]} cannot talk to {self.names[task]}"
+            raise LinkError(f"{ends}: {error}") from None
+
+    def _deadline(self, task: int) -> Check:
+        deadline = time.monotonic() + self.timeout
+
+        def check() -> None:
+            if time.monotonic() > deadline:
+                raise self._stall(self.names[task])
+
+        return check
+
+    def _stall(self, awaited: str) -> StallError:
+        return StallError(f"the fit made no progress for {self.timeout:g} s, waiting for {awaited}")
+
+    def _all_gather(self, value: Any) -> list[Any]:
+        """Spark's own deadline for it is a year."""
+        heard: Future[list[str]] = Future()
+        said = base64.b64encode(pickle.dumps(value)).decode()
+
+        def gather() -> None:
+            try:
+                heard.set_result(self._context.allGather(said))
+            except BaseException as error:  # noqa: BLE001
+                heard.set_exception(error)
+
+        gathering = threading.Thread(target=gather, name="sklearnpatch-gather", daemon=True)
+        gathering.start()
+        gathering.join(min(self.timeout, threading.TIMEOUT_MAX))
+        if not heard.done():
+            others = (name for task, name in enumerate(self.names) if task != self.task)
+            raise self._stall(" or ".join(others))
+        return [pickle.loads(base64.b64decode(text)) for text in heard.result()]
+
+
+def _bytes_of(values: NDArray[Any]) -> memoryview:
+    return values.reshape(-1).view(np.uint8).data
+
+
+def _starts(sizes: list[int]) -> list[int]:
+    starts: list[int] = np.cumsum([0, *(size + -size % _ALIGNMENT for size in sizes)]).tolist()
+    return starts
+
+
+def _wrap(value: Any) -> tuple[_Label, NDArray[np.uint8]]:
+    buffers: list[pickle.PickleBuffer] = []
+    pickled = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    arrays = [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
+    sizes = [len(array) for array in arrays]
+    starts = _starts(sizes)
+    bulk = np.zeros(starts[-1], np.uint8)
+    for start, array in zip(starts, arrays, strict=False):
+        bulk[start : start + len(array)] = array
+    return _Label(pickled, sizes), bulk

@@ -1,0 +1,184 @@
+"""The barrier stage: each task spills its pieces, and then leads or follows."""
+
+import base64
+import math
+import pickle
+import re
+import time
+import traceback
+import warnings
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+import pyarrow as pa
+from pyspark import BarrierTaskContext
+
+from .. import _config
+from .._calls import Outcome
+from .._cluster import fit
+from .._cluster.collective import Effort
+from .._cluster.errors import LinkError
+from .._cluster.folder import Folder
+from .._cluster.member import Job, Kind, Member, pickled_error
+from .._cluster.survey import require_versions, survey_of, versions
+from . import pieces
+from .lead import Holding, PieceSource, StageLostError, TaskTeam
+from .post import Post, StallError
+from .site import TaskSite
+
+SCHEMA = "task int, part binary"
+_PART_BYTES = 16 << 20
+# Spark reports the first task to fail, which should be the one with the cause.
+_CAUSE_SECONDS = 5
+
+
+class Brief(NamedTuple):
+    """What the driver tells every task."""
+
+    versions: str
+    estimator: bytes
+    global_random_state: Any
+    layout: pieces.Layout
+    rows: int
+    threads: int
+    settings: _config.Settings
+    environment_target: str | None
+    device_failures: dict[str, str]
+    timeout: float
+    secret: bytes
+    error_mark: str
+    """Random, so that no text in the data can pass for a pickled error."""
+
+
+class Fitted(NamedTuple):
+    state: dict[str, Any]
+    global_random_state: Any
+    warnings: list[Warning]
+
+
+class Report(NamedTuple):
+    name: str
+    outcome: Outcome | None
+    effort: Effort
+    loading_seconds: float
+    fitted: Fitted | None
+    """The lead's."""
+
+
+class TaskFailedError(Exception):
+    """Spark hands the driver only an error's text, so this one's text holds the original."""
+
+
+def error_in(text: str, brief: Brief) -> BaseException | None:
+    found = re.search(rf"<{brief.error_mark} ([\w+/=]+)>", text)
+    return pickle.loads(base64.b64decode(found[1])) if found else None
+
+
+def reports_in(rows: list[Any]) -> list[Report]:
+    tasks = sorted({row.task for row in rows})
+    return [pickle.loads(b"".join(row.part for row in rows if row.task == t)) for t in tasks]
+
+
+def require_all_rows(found: int, counted: int) -> None:
+    if found != counted:
+        raise RuntimeError(
+            f"df has {counted} rows when counted, but the fit was given {found}. If its rows "
+            "change from one run to the next, cache or checkpoint it first"
+        )
+
+
+def run(batches: Iterable[Any], *, brief: Brief) -> Iterator[Any]:
+    context = BarrierTaskContext.get()
+    with closing(Post(context, brief.secret, brief.timeout)) as post:
+        try:
+            report = cloudpickle.dumps(_take_part(batches, brief, post))
+        except Exception as error:  # noqa: BLE001
+            raise _failure(error, brief, post.names[post.task]) from None
+    for first in range(0, len(report), _PART_BYTES):
+        task, part = pa.array([post.task], pa.int32()), report[first : first + _PART_BYTES]
+        yield pa.record_batch({"task": task, "part": pa.array([part], pa.binary())})
+
+
+def _failure(error: BaseException, brief: Brief, name: str) -> TaskFailedError:
+    if isinstance(error, StageLostError) and error.__cause__:
+        error = error.__cause__
+    if isinstance(error, StallError):
+        error = TimeoutError(*error.args)
+    if isinstance(error, LinkError):
+        time.sleep(_CAUSE_SECONDS)
+    if not hasattr(error, "__notes__"):
+        error.add_note(f"On {name}:\n{''.join(traceback.format_tb(error.__traceback__))}".rstrip())
+    packed = base64.b64encode(pickled_error(error)).decode()
+    return TaskFailedError(f"{error!r} <{brief.error_mark} {packed}>")
+
+
+def _take_part(batches: Iterable[Any], brief: Brief, post: Post) -> Report:
+    started = time.perf_counter()
+    site = TaskSite(post, post.names[post.task], brief.threads)
+    require_versions(site.name, versions(), brief.versions)
+    estimator = pickle.loads(brief.estimator)
+    folder = Folder(site.scratch)
+    try:
+        with _config.applied(brief.settings):
+            held = pieces.load(batches, brief.layout, fit.encoding_for(estimator), folder.path)
+            pa.default_memory_pool().release_unused()
+            survey = survey_of(site)
+            survey = survey._replace(target=survey.target or brief.environment_target)
+            has_rows = bool(held)
+            # The task with the first rows leads, and so is rank 0.
+            holdings = post.gather(min(held, default=(math.inf,)), Holding(survey, held))
+            loading_seconds = time.perf_counter() - started
+            if holdings:
+                member, fitted = _lead(estimator, brief, post, site, holdings)
+            else:
+                held.clear()
+                member, fitted = _follow(post, site, has_rows=has_rows), None
+    finally:
+        folder.remove()
+    return Report(site.name, member.outcome, member.effort, loading_seconds, fitted)
+
+
+def _lead(
+    estimator: Any, brief: Brief, post: Post, site: TaskSite, holdings: list[Holding]
+) -> tuple[Member, Fitted]:
+    source = PieceSource(post.names, holdings)
+    require_all_rows(source.rows, brief.rows)
+    team = TaskTeam(post, site, [holding.survey for holding in holdings], brief.device_failures)
+    # Spark uses this process again, for tasks that should not all draw the driver's numbers.
+    own_random_state = np.random.get_state()
+    np.random.set_state(brief.global_random_state)
+    try:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            fit.fit(estimator, team, source, fit.Options())
+        random_state = np.random.get_state()
+    finally:
+        np.random.set_state(own_random_state)
+    post.give_orders({})
+    warned = [found.message for found in caught if isinstance(found.message, Warning)]
+    return team.own_member, Fitted(vars(estimator), random_state, warned)
+
+
+class _Follower(Member):
+    def __init__(self, site: TaskSite, post: Post) -> None:
+        super().__init__(site, lambda: None)
+        self._post = post
+
+    def post(self, job: Job, kind: Kind, value: Any) -> None:
+        self._post.tell(value)
+
+
+def _follow(post: Post, site: TaskSite, *, has_rows: bool) -> Member:
+    if not has_rows:
+        # It hears nothing while the others work, and their deadlines end the stage.
+        post.timeout = math.inf
+    member = _Follower(site, post)
+    for work in post.orders():
+        # A gang's job changes the state of its thread, which Spark will use again.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(work, Job(member, 0)).result()
+        post.tell(None)
+    return member

@@ -1,0 +1,88 @@
+"""Fitting and predicting on Spark DataFrames."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+try:
+    from ._spark import columns
+    from ._spark.driver import Driver
+    from ._spark.pieces import Layout
+    from ._spark.predict import add_column
+except ModuleNotFoundError as missing:
+    missing.add_note("sklearnpatch.spark needs: pip install 'sklearnpatch[spark]'")
+    raise
+from . import _registry
+from ._cluster import fit as _fit
+
+__all__ = ["fit", "predict", "predict_proba"]
+
+_Estimator = TypeVar("_Estimator")
+
+
+def fit(
+    estimator: _Estimator,
+    df: Any,
+    features: str | Sequence[str] = "features",
+    label: str | None = "label",
+    weight: str | None = None,
+    *,
+    executors: int | None = None,
+    timeout: float = 600,
+) -> _Estimator:
+    """Fit the estimator as its own `fit` would on `df.collect()`'s rows, and return it.
+
+    If the fit fails, the estimator is left as it was.
+
+    Parameters
+    ----------
+    estimator
+        Histogram gradient boosting or KMeans.
+    df
+        A `pyspark.sql.DataFrame`.
+    features
+        The names of plain columns, or the name of one column of vectors or arrays.
+    label, weight
+        Columns' names. KMeans ignores `label`.
+    executors
+        How many to use. The default is all that are up.
+    timeout
+        The seconds for which the fit may make no progress.
+    """
+    kind = _fit.kind_of(estimator, _fit.SHARDED)
+    _fit.encoding_for(estimator)
+    _fit.require_count("executors", executors)
+    _fit.require_timeout(timeout)
+    columns.require_frame(df)
+    chosen, selected = columns.select_features(df, features)
+    if kind is _registry.KMEANS:
+        label = None
+    else:
+        selected.append(columns.select_target(df, "label", label))
+    if weight is not None:
+        selected.append(columns.select_target(df, "weight", weight))
+    rows = df.select(*(column.alias(f"column{i}") for i, column in enumerate(selected)))
+    driver = Driver(f"{kind.full_name}.fit", rows, Layout(chosen, label, weight), float(timeout))
+    driver.fit(estimator, None if executors is None else int(executors))
+    return estimator
+
+
+def predict(
+    estimator: Any,
+    df: Any,
+    features: str | Sequence[str] = "features",
+    *,
+    output: str = "prediction",
+) -> Any:
+    """Return `df` with a lazy column of any fitted estimator's `predict`."""
+    return add_column(estimator, "predict", df, features, output)
+
+
+def predict_proba(
+    estimator: Any,
+    df: Any,
+    features: str | Sequence[str] = "features",
+    *,
+    output: str = "probability",
+) -> Any:
+    """Like `predict`. Each value is an array, in the order of `classes_`."""
+    return add_column(estimator, "predict_proba", df, features, output)
