@@ -41,7 +41,8 @@ def assert_same_boosting(model, expected):
         assert_array_equal(ours, theirs)
     states = [m._feature_subsample_rng.bit_generator.state for m in (model, expected)]
     assert states[0] == states[1]
-    pickle.dumps(vars(model) | {"scoring": None})
+    if not callable(model.scoring):
+        pickle.dumps(model)
 
 
 def assert_same_kmeans(model, expected):

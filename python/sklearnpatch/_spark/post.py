@@ -2,6 +2,9 @@
 
 Spark's `allGather` takes a second, whatever it carries. So it gets only the few messages that are
 pickles, and without their arrays. Those, and all else, cross direct connections as bare numbers.
+
+An executor exits if its task is killed inside `allGather`, as when another task fails. So tasks
+wait for each other on the connections, and call it only once all are ready.
 """
 
 import base64
@@ -11,7 +14,7 @@ import pickle
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -30,6 +33,10 @@ _NOTHING = np.empty(0, np.uint8)
 _ALIGNMENT = 64
 _NEWS_DTYPES = tuple(map(np.dtype, (np.float32, np.float64, np.int32)))
 _NO_MORE = -1
+# Tasks leave an `allGather` up to a second apart.
+_PARTING_SECONDS = 1.5
+# Enough for a new Python process to make its imports.
+_MEETING_SECONDS = 30
 
 
 class _Purpose(enum.IntEnum):
@@ -59,37 +66,38 @@ class Post:
         self.lead = self.task
         self.timeout = timeout
         self._context = context
-        self._addresses: list[Address] = []
         self._channels: dict[tuple[int, _Purpose], Channel] = {}
         host = places[self.task].rpartition(":")[0].strip("[]")
         self._board = Switchboard(host, self.task, secret) if len(places) > 1 else None
+        self._gathered_at = -math.inf
+        # The addresses are exchanged while the rows load.
+        self._meeting = self._start_gather(self._board.address) if self._board else None
 
     @property
     def followers(self) -> list[int]:
         return [task for task in range(len(self.names)) if task != self.lead]
 
-    def gather(self, seniority: Any, value: Any) -> list[Any] | None:
+    def gather(self, seniority: int, value: Any) -> list[Any] | None:
         """The task of the lowest `seniority` becomes the lead, and alone gets all the values."""
         if self._board is None:
             return [value]
         label, bulk = _wrap(value)
-        heard = self._all_gather((seniority, self._board.address, label))
-        self._addresses = [address for _, address, _ in heard]
-        self.lead = min(range(len(heard)), key=lambda task: heard[task][0])
+        self.lead = self._elect(seniority)
+        labels = self._all_gather(label)
         if self.task != self.lead:
             self._send(self.lead, bulk)
             return None
         return [
             value if task == self.task else self._unwrap(task, label)
-            for task, (*_, label) in enumerate(heard)
+            for task, label in enumerate(labels)
         ]
 
     def give_orders(self, orders: dict[int, Any]) -> None:
         """To some followers. None at all dismisses them."""
+        wrapped = {task: _wrap(order) for task, order in orders.items()}
         for task in self.followers:
             self._send(task, np.array([bool(orders)], np.int64))
         if orders:
-            wrapped = {task: _wrap(order) for task, order in orders.items()}
             self._all_gather({task: label for task, (label, _) in wrapped.items()})
             for task, (_, bulk) in wrapped.items():
                 self._send(task, bulk)
@@ -137,9 +145,27 @@ class Post:
 
         self._swap(task, _Purpose.SUMS, outgoing, incoming, check)
 
+    def prepare_to_fail(self) -> None:
+        """Wait until no other task can be inside `allGather`."""
+        if self._meeting:
+            wait([self._meeting], min(self.timeout, _MEETING_SECONDS))
+        time.sleep(max(0, self._gathered_at + _PARTING_SECONDS - time.monotonic()))
+
     def close(self) -> None:
         if self._board:
             self._board.close()
+
+    def _elect(self, seniority: int) -> int:
+        """Task 0 counts the votes, and so answers only when every task is here."""
+        if self.task:
+            self._send(0, np.array([seniority], np.int64))
+            return int(self._receive(0, (1,), np.int64)[0])
+        others = range(1, len(self.names))
+        votes = [seniority, *(int(self._receive(task, (1,), np.int64)[0]) for task in others)]
+        lead = votes.index(min(votes))
+        for task in others:
+            self._send(task, np.array([lead], np.int64))
+        return lead
 
     def _unwrap(self, task: int, label: _Label) -> Any:
         starts = _starts(label.sizes)
@@ -164,11 +190,11 @@ class Post:
         self, task: int, purpose: _Purpose, outgoing: memoryview, incoming: memoryview, check: Check
     ) -> None:
         assert self._board
+        assert self._meeting
         try:
             if (task, purpose) not in self._channels:
-                self._channels[task, purpose] = self._board.open(
-                    task, self._addresses[task], purpose, check
-                )
+                address: Address = self._await_gather(self._meeting)[task]
+                self._channels[task, purpose] = self._board.open(task, address, purpose, check)
             self._channels[task, purpose].swap(outgoing, incoming, check)
         except OSError as error:
             ends = f"{self.names[self.task]} cannot talk to {self.names[task]}"
@@ -187,20 +213,26 @@ class Post:
         return StallError(f"the fit made no progress for {self.timeout:g} s, waiting for {awaited}")
 
     def _all_gather(self, value: Any) -> list[Any]:
-        """Spark's own deadline for it is a year."""
+        return self._await_gather(self._start_gather(value))
+
+    def _start_gather(self, value: Any) -> "Future[list[str]]":
         heard: Future[list[str]] = Future()
         said = base64.b64encode(pickle.dumps(value)).decode()
 
         def gather() -> None:
             try:
-                heard.set_result(self._context.allGather(said))
+                texts = self._context.allGather(said)
+                self._gathered_at = time.monotonic()
+                heard.set_result(texts)
             except BaseException as error:  # noqa: BLE001
                 heard.set_exception(error)
 
-        gathering = threading.Thread(target=gather, name="sklearnpatch-gather", daemon=True)
-        gathering.start()
-        gathering.join(min(self.timeout, threading.TIMEOUT_MAX))
-        if not heard.done():
+        threading.Thread(target=gather, name="sklearnpatch-gather", daemon=True).start()
+        return heard
+
+    def _await_gather(self, heard: "Future[list[str]]") -> list[Any]:
+        """Spark's own deadline for it is a year."""
+        if not wait([heard], min(self.timeout, threading.TIMEOUT_MAX)).done:
             others = (name for task, name in enumerate(self.names) if task != self.task)
             raise self._stall(" or ".join(others))
         return [pickle.loads(base64.b64decode(text)) for text in heard.result()]

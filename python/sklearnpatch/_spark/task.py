@@ -34,6 +34,7 @@ SCHEMA = "task int, part binary"
 _PART_BYTES = 16 << 20
 # Spark reports the first task to fail, which should be the one with the cause.
 _CAUSE_SECONDS = 5
+_NO_PLACE = 2**31 - 1, 0
 
 
 class Brief(NamedTuple):
@@ -97,6 +98,7 @@ def run(batches: Iterable[Any], *, brief: Brief) -> Iterator[Any]:
         try:
             report = cloudpickle.dumps(_take_part(batches, brief, post))
         except Exception as error:  # noqa: BLE001
+            post.prepare_to_fail()
             raise _failure(error, brief, post.names[post.task]) from None
     for first in range(0, len(report), _PART_BYTES):
         task, part = pa.array([post.task], pa.int32()), report[first : first + _PART_BYTES]
@@ -130,7 +132,8 @@ def _take_part(batches: Iterable[Any], brief: Brief, post: Post) -> Report:
             survey = survey._replace(target=survey.target or brief.environment_target)
             has_rows = bool(held)
             # The task with the first rows leads, and so is rank 0.
-            holdings = post.gather(min(held, default=(math.inf,)), Holding(survey, held))
+            partition, number = min(held, default=_NO_PLACE)
+            holdings = post.gather(partition << 32 | number, Holding(survey, held))
             loading_seconds = time.perf_counter() - started
             if holdings:
                 member, fitted = _lead(estimator, brief, post, site, holdings)
