@@ -270,11 +270,13 @@ def test_bad_arguments_are_refused_before_any_job(spark, session, df):
         (CLASSIFIER, "x0 as features; y as label", "Unknown label type"),
     ],
 )
-def test_bad_rows_raise_their_own_error(spark, df, model, change, match):
-    model = clone(model)
+def test_bad_rows_raise_their_own_error(spark, session, df, model, change, match):
+    model, context = clone(model), session.sparkContext._jsc.sc()
+    executors = context.getExecutorIds().toSet()
     with pytest.raises(ValueError, match=match):
         spark.fit(model, df.selectExpr(*change.split(";")))
     assert not hasattr(model, "n_features_in_")
+    assert context.getExecutorIds().toSet().equals(executors)
 
 
 def test_no_rows(spark, df):

@@ -62,7 +62,7 @@ def test_arrays_go_round_spark_and_pickles_through_it(monkeypatch):
 
     def follow(post):
         assert post.gather(1, {"rows": rows}) is None
-        for _, values in post.orders():
+        for _, values in post.orders(0):
             post.tell((7, 2 * values, np.empty((2, 0)), np.arange(3, dtype=np.int32)))
             post.tell(None)
 
@@ -74,6 +74,21 @@ def test_arrays_go_round_spark_and_pickles_through_it(monkeypatch):
     assert b"double these" in through_spark
     assert b"double these" not in b"".join(wire)
     assert rows[0].tobytes() not in through_spark
+
+
+def test_an_order_of_numbers_goes_round_spark():
+    def lead(post):
+        post.gather(0, None)
+        post._all_gather = None
+        post.give_numbers(1, [(3, np.arange(4, dtype=np.int32)), (5,)])
+        post.give_orders({})
+
+    def follow(post):
+        post.gather(1, None)
+        return list(post.orders(16))
+
+    [[(first, rows), second]] = run_tasks(lead, follow)[0][1].result()
+    assert (first, rows.tolist(), second) == (3, [0, 1, 2, 3], (5,))
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,11 @@ from .._cluster.encoding import Encoding
 from .._cluster.errors import SetbackError
 from .._cluster.in_process import InProcess
 from .._cluster.member import Job, Work
+from .._cluster.spill import Spill, tell_rows
 from .._cluster.survey import Survey
 from .._cluster.team import Team, Worker
 from . import pieces
-from .post import Post
+from .post import News, Post
 from .site import TaskSite
 
 
@@ -34,13 +35,18 @@ class TaskTeam(Team):
     """Each follower has a stand-in among the lead's members, which passes on its news."""
 
     def __init__(
-        self, post: Post, site: TaskSite, surveys: list[Survey], device_failures: dict[str, str]
+        self, post: Post, site: TaskSite, holdings: list[Holding], device_failures: dict[str, str]
     ) -> None:
         stand_ins = [TaskSite(post, post.names[task], None) for task in post.followers]
         cluster = InProcess([site, *stand_ins])
         super().__init__(cluster, post.timeout)
         self.own_member = cluster.members[site.name]
-        self._post, self._surveys, self._device_failures = post, surveys, device_failures
+        self._post, self._device_failures = post, device_failures
+        self._surveys = [holding.survey for holding in holdings]
+        self._places = [
+            {piece.spill.path: place for place, piece in holding.pieces.items() if piece.spill}
+            for holding in holdings
+        ]
 
     def take_survey(self) -> None:
         """A follower has taken no memory since it was surveyed."""
@@ -61,11 +67,38 @@ class TaskTeam(Team):
         orders = {task: works[worker] for worker, task in tasks.items() if task != post.task}
         relays = {w: partial(_relay, post=post, task=t) for w, t in tasks.items() if t in orders}
         try:
-            if orders:
-                post.give_orders(orders)
+            self._give(orders)
             return super().run({**works, **relays}, listen)
         except SetbackError as setback:
             raise StageLostError from setback
+
+    def _give(self, orders: dict[int, Any]) -> None:
+        if any(getattr(work, "func", None) is not tell_rows for work in orders.values()):
+            self._post.give_orders(orders)
+            return
+        for task, work in orders.items():
+            self._post.give_numbers(task, _row_order(work.keywords["wanted"], self._places[task]))
+
+
+def _row_order(wanted: dict[int, tuple[Spill, Any]], places: dict[str, pieces.Place]) -> list[News]:
+    return [
+        (
+            number,
+            np.array(places[spill.path], np.int32),
+            rows.astype(np.int32),
+            *(() if spill.codes is None else (spill.codes,)),
+        )
+        for number, (spill, rows) in wanted.items()
+    ]
+
+
+def row_work(order: list[News], spills: dict[pieces.Place, Spill]) -> Work:
+    """What a follower makes of a `_row_order`."""
+    wanted = {
+        number: (spills[tuple(place)]._replace(codes=codes[0] if codes else None), rows)
+        for number, place, rows, *codes in order
+    }
+    return partial(tell_rows, wanted=wanted)
 
 
 def _relay(job: Job, post: Post, task: int) -> tuple[None, None]:

@@ -26,6 +26,8 @@ from .._cluster.errors import LinkError
 from .._cluster.member import Job
 from .connections import Address, Switchboard
 
+News = tuple[Any, ...]
+"""An integer, and then arrays."""
 Check = Callable[[], None]
 """Is called during a wait, and raises to end it."""
 
@@ -42,6 +44,12 @@ _MEETING_SECONDS = 30
 class _Purpose(enum.IntEnum):
     ORDERS = 0
     SUMS = 1
+
+
+class _Order(enum.IntEnum):
+    DISMISSAL = 0
+    PICKLE = 1
+    NUMBERS = 2
 
 
 class _Label(NamedTuple):
@@ -95,29 +103,41 @@ class Post:
     def give_orders(self, orders: dict[int, Any]) -> None:
         """To some followers. None at all dismisses them."""
         wrapped = {task: _wrap(order) for task, order in orders.items()}
+        kind = _Order.PICKLE if orders else _Order.DISMISSAL
         for task in self.followers:
-            self._send(task, np.array([bool(orders)], np.int64))
+            self._send(task, np.array([kind], np.int64))
         if orders:
             self._all_gather({task: label for task, (label, _) in wrapped.items()})
             for task, (_, bulk) in wrapped.items():
                 self._send(task, bulk)
 
-    def orders(self) -> Iterator[Any]:
-        while self._receive(self.lead, (1,), np.int64)[0]:
-            if label := self._all_gather(None)[self.lead].get(self.task):
+    def give_numbers(self, task: int, order: list[News]) -> None:
+        """An order that needs no pickle, and so saves a second."""
+        self._send(task, np.array([_Order.NUMBERS], np.int64))
+        for news in (*order, None):
+            self._tell(task, news)
+
+    def orders(self, most_bytes: int) -> Iterator[Any]:
+        while kind := self._receive(self.lead, (1,), np.int64)[0]:
+            if kind == _Order.NUMBERS:
+                yield list(self.news_from(self.lead, most_bytes, self._deadline(self.lead)))
+            elif label := self._all_gather(None)[self.lead].get(self.task):
                 yield self._unwrap(self.lead, label)
 
-    def tell(self, news: tuple[Any, ...] | None) -> None:
-        """Send the lead (integer, *arrays), or None once an order is done."""
+    def tell(self, news: News | None) -> None:
+        """Tell the lead; None once an order is done."""
+        self._tell(self.lead, news)
+
+    def _tell(self, task: int, news: News | None) -> None:
         number, *arrays = (_NO_MORE,) if news is None else news
-        self._send(self.lead, np.array([number, len(arrays)], np.int64))
+        self._send(task, np.array([number, len(arrays)], np.int64))
         for array in arrays:
             shape = (*array.shape, 0)[:2]
             form = [_NEWS_DTYPES.index(array.dtype), array.ndim, *shape]
-            self._send(self.lead, np.array(form, np.int64))
-            self._send(self.lead, np.ascontiguousarray(array))
+            self._send(task, np.array(form, np.int64))
+            self._send(task, np.ascontiguousarray(array))
 
-    def news_from(self, task: int, most_bytes: int, check: Check) -> Iterator[tuple[Any, ...]]:
+    def news_from(self, task: int, most_bytes: int, check: Check) -> Iterator[News]:
         def receive_array() -> NDArray[Any]:
             kind, dimensions, *shape = self._receive(task, (4,), np.int64, check).tolist()
             shape = shape[:dimensions]

@@ -24,9 +24,10 @@ from .._cluster.collective import Effort
 from .._cluster.errors import LinkError
 from .._cluster.folder import Folder
 from .._cluster.member import Job, Kind, Member, pickled_error
+from .._cluster.spill import Spill
 from .._cluster.survey import require_versions, survey_of, versions
 from . import pieces
-from .lead import Holding, PieceSource, StageLostError, TaskTeam
+from .lead import Holding, PieceSource, StageLostError, TaskTeam, row_work
 from .post import Post, StallError
 from .site import TaskSite
 
@@ -130,7 +131,7 @@ def _take_part(batches: Iterable[Any], brief: Brief, post: Post) -> Report:
             pa.default_memory_pool().release_unused()
             survey = survey_of(site)
             survey = survey._replace(target=survey.target or brief.environment_target)
-            has_rows = bool(held)
+            spills = {place: piece.spill for place, piece in held.items() if piece.spill}
             # The task with the first rows leads, and so is rank 0.
             partition, number = min(held, default=_NO_PLACE)
             holdings = post.gather(partition << 32 | number, Holding(survey, held))
@@ -139,7 +140,7 @@ def _take_part(batches: Iterable[Any], brief: Brief, post: Post) -> Report:
                 member, fitted = _lead(estimator, brief, post, site, holdings)
             else:
                 held.clear()
-                member, fitted = _follow(post, site, has_rows=has_rows), None
+                member, fitted = _follow(post, site, spills), None
     finally:
         folder.remove()
     return Report(site.name, member.outcome, member.effort, loading_seconds, fitted)
@@ -148,9 +149,9 @@ def _take_part(batches: Iterable[Any], brief: Brief, post: Post) -> Report:
 def _lead(
     estimator: Any, brief: Brief, post: Post, site: TaskSite, holdings: list[Holding]
 ) -> tuple[Member, Fitted]:
+    team = TaskTeam(post, site, holdings, brief.device_failures)
     source = PieceSource(post.names, holdings)
     require_all_rows(source.rows, brief.rows)
-    team = TaskTeam(post, site, [holding.survey for holding in holdings], brief.device_failures)
     # Spark uses this process again, for tasks that should not all draw the driver's numbers.
     own_random_state = np.random.get_state()
     np.random.set_state(brief.global_random_state)
@@ -174,12 +175,13 @@ class _Follower(Member):
         self._post.tell(value)
 
 
-def _follow(post: Post, site: TaskSite, *, has_rows: bool) -> Member:
-    if not has_rows:
+def _follow(post: Post, site: TaskSite, spills: dict[pieces.Place, Spill]) -> Member:
+    if not spills:
         # It hears nothing while the others work, and their deadlines end the stage.
         post.timeout = math.inf
     member = _Follower(site, post)
-    for work in post.orders():
+    for order in post.orders(site.free_memory()):
+        work = row_work(order, spills) if isinstance(order, list) else order
         # A gang's job changes the state of its thread, which Spark will use again.
         with ThreadPoolExecutor(1) as thread:
             thread.submit(work, Job(member, 0)).result()
