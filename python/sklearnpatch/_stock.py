@@ -205,6 +205,12 @@ def set_kmeans_private_state(
     kmeans._n_features_out = kmeans.cluster_centers_.shape[0]
 
 
+def reset_kmeans_threads(estimator: Any, threads: int) -> None:
+    """Stock would otherwise predict on as many as the process that fitted it had."""
+    if hasattr(estimator, "_n_threads"):
+        estimator._n_threads = threads
+
+
 def tree_arrays(structures: list[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """Return each `tree_`'s nodes, and each one's values: views of its memory, not copies."""
     states = [structure.__getstate__() for structure in structures]

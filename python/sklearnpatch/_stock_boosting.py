@@ -144,6 +144,12 @@ def set_scorer(booster: Any, *, uses_one: bool) -> None:
     booster._scorer = check_scoring(booster, booster.scoring) if uses_one else None
 
 
+def renew_scorer(estimator: Any) -> None:
+    """A copy of the user's function, made in another process, could not be pickled."""
+    if getattr(estimator, "_scorer", None) is not None:
+        set_scorer(estimator, uses_one=True)
+
+
 def scorer_is_built_in(booster: Any) -> bool:
     return isinstance(booster.scoring, str) and booster.scoring in _stock.scorers
 

@@ -54,6 +54,7 @@ def fit(
     _fit.require_timeout(timeout)
     columns.require_frame(df)
     chosen, selected = columns.select_features(df, features)
+    columns.require_strings_categorical(df, chosen, getattr(estimator, "categorical_features", []))
     if kind is _registry.KMEANS:
         label = None
     else:

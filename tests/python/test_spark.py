@@ -2,6 +2,7 @@
 
 import copy
 import decimal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -170,6 +171,37 @@ def test_mixed_columns_nulls_and_strings(spark, session):
     assert found == list(expected.predict(rows[names]))
 
 
+@pytest.mark.filterwarnings("ignore:.*infer_string")
+def test_null_strings_are_nan_as_pandas_2_holds_them():
+    import pyarrow as pa
+
+    from sklearnpatch._spark.columns import Features
+
+    with pd.option_context("future.infer_string", False):
+        frame = Features(("town",), is_vector=False).matrix([pa.array(["a", None])])
+    assert frame.town[0] == "a"
+    assert np.isnan(frame.town[1])
+
+
+def test_the_model_keeps_nothing_of_its_task(spark, df):
+    def score(model, X, y):
+        return -abs(model.predict(X) - y).mean()
+
+    model = spark.fit(like(REGRESSOR, early_stopping=True, scoring=score), df, NAMES, "y")
+    assert model._scorer is score
+    kmeans = spark.fit(clone(KMEANS), df, NAMES)
+    assert kmeans._n_threads == on_one_machine(KMEANS, ROWS[NAMES])._n_threads
+
+
+def test_predictions_obey_the_drivers_environment(spark, df, monkeypatch):
+    model = on_one_machine(REGRESSOR, ROWS[NAMES], Y)
+    monkeypatch.setenv("ACCEL_TARGET", "gpu:99")
+    with ThreadPoolExecutor(1) as without_a_target:
+        scored = without_a_target.submit(spark.predict, model, df, NAMES).result()
+    with pytest.raises(Exception, match="gpu:99"):
+        scored.collect()
+
+
 def test_vectors_and_arrays(spark, df):
     from pyspark.ml.feature import VectorAssembler
     from pyspark.sql.functions import array, col, when
@@ -228,7 +260,7 @@ def test_bad_arguments_are_refused_before_any_job(spark, session, df):
 
     tracker = session.sparkContext.statusTracker()
     jobs = max(tracker.getJobIdsForGroup())
-    dated = df.withColumn("day", current_date())
+    dated = df.withColumns({"day": current_date(), "town": df.label.cast("string")})
     for error, match, arguments, options in [
         (
             TypeError,
@@ -240,6 +272,8 @@ def test_bad_arguments_are_refused_before_any_job(spark, session, df):
         (ValueError, "no column so named", (CLASSIFIER, df), {}),
         (ValueError, "each once", (CLASSIFIER, df, []), {}),
         (TypeError, "'day' in features is date", (CLASSIFIER, dated, ["x0", "day"]), {}),
+        (TypeError, "'town' in features is string", (CLASSIFIER, dated, ["x0", "town"]), {}),
+        (TypeError, "'town' in weight is string", (KMEANS, dated, NAMES), {"weight": "town"}),
         (TypeError, "label takes columns by name", (CLASSIFIER, df, NAMES, None), {}),
         (ValueError, "max_iter", (like(CLASSIFIER, max_iter=0), df, NAMES), {}),
         (ValueError, "init is a callable", (KMeans(init=print), df, NAMES), {}),

@@ -114,9 +114,13 @@ class TestTwoExecutors:
         with pytest.raises(RuntimeError, match=r"gave up after 3 tries: .*exited unexpectedly"):
             fit(scoring_after(lambda: os.kill(os.getpid(), signal.SIGKILL)), df)
 
-    def test_a_stuck_task_is_named(self, fit, df):
+    def test_a_slow_scorer_is_waited_for(self, fit, df):
+        assert fit(scoring_after(lambda: time.sleep(1.5)), df, timeout=20).n_iter_ == 8
+
+    @pytest.mark.parametrize("executors", [1, 2])
+    def test_a_stuck_task_is_named(self, fit, df, executors):
         with pytest.raises(TimeoutError, match=r"no progress for 20 s, waiting for executor 127"):
-            fit(scoring_after(lambda: time.sleep(600)), df, timeout=20)
+            fit(scoring_after(lambda: time.sleep(600)), df, executors=executors, timeout=20)
 
     def test_a_stuck_frame_has_a_deadline(self, fit, df):
         stuck = df.mapInArrow(lambda batches: time.sleep(600) or batches, df.schema)

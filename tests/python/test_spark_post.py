@@ -3,6 +3,7 @@
 import base64
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from types import SimpleNamespace
@@ -110,7 +111,20 @@ def test_a_wrong_length_is_an_error(form):
 
 def test_waits_have_deadlines():
     with pytest.raises(StallError, match=r"0\.2 s, waiting for executor 127\.0\.0\.1:1"):
-        run_tasks(lambda post: post.gather(0, None), lambda _: None, timeout=0.2)[0][0].result()
+        run_tasks(lambda post: post.gather(0, None), lambda _: time.sleep(1), timeout=0.2)[0][
+            0
+        ].result()
+
+
+@pytest.mark.slow
+def test_a_slow_task_that_gets_on_is_waited_for():
+    def load_slowly(post):
+        for _ in post.pulse.beating(range(30)):
+            time.sleep(0.1)
+        post.gather(2, "slow")
+
+    tasks = load_slowly, lambda post: post.gather(0, "lead"), lambda post: post.gather(1, "quick")
+    assert run_tasks(*tasks, timeout=2)[0][1].result() == ["slow", "lead", "quick"]
 
 
 def test_only_the_secret_opens_a_connection_and_closing_frees_the_port():

@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import os
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -25,15 +26,18 @@ class Predictor:
         # A later fit must not change an answer that is still to be computed.
         self._estimator = copy.deepcopy(estimator)
         self._method, self._settings = method, _config.snapshot()
+        self._environment_target = os.environ.get("ACCEL_TARGET") or None
         self.empty = _empty_answer(estimator, method, make_up_rows)
         """The answer for no rows: an array, or for several outputs perhaps a list of them."""
 
     def answer(self, X: Any, threads: int | None) -> Any:
         if not X.shape[0]:
             return self.empty
+        own_target = os.environ.get("ACCEL_TARGET")
+        target = self._settings.chosen_target or own_target or self._environment_target
         thread.threads = threads
         try:
-            with _config.applied(self._settings):
+            with _config.applied(self._settings._replace(chosen_target=target)):
                 answer = getattr(_accelerated(self._estimator), self._method)(X)
         finally:
             thread.threads = None

@@ -74,7 +74,8 @@ def explained(error: OSError, folder: Path, size: int) -> OSError:
     return OSError(
         error.errno,
         f"the cache disk {cause} ({error.strerror}): a partition of {format_bytes(size)} was to go "
-        f"under {folder.parent}. Make room there, or give another cache_dir",
+        f"under {folder.parent}. Make room there, or give another cache_dir (on Spark, "
+        "spark.local.dir)",
     )
 
 

@@ -86,7 +86,7 @@ class Application:
                 )
                 raise WorkerLostError(f"{lost or 'an executor'} was lost, and not replaced")
             stages = list(self._stages(tag))
-            count = sum(stage.numCompletedTasks() for stage in stages)
+            count = sum(map(self._work_done, stages))
             running = [stage for stage in stages if stage.numActiveTasks()]
             # Our own tasks keep their own deadlines.
             if count != finished or any(map(self._is_barrier, running)):
@@ -102,6 +102,11 @@ class Application:
         for number in self._jvm.statusTracker().getJobIdsForTag(tag):
             job = tracker.getJobInfo(number)
             yield from filter(None, map(tracker.getStageInfo, job.stageIds() if job else ()))
+
+    def _work_done(self, stage: Any) -> int:
+        """Running tasks' rows are counted at each of their executor's heartbeats."""
+        data = self._jvm.statusStore().lastStageAttempt(stage.stageId())
+        return int(data.numCompleteTasks() + data.inputRecords() + data.shuffleReadRecords())
 
     def _is_barrier(self, stage: Any) -> bool:
         graph = self._jvm.statusStore().operationGraphForStage(stage.stageId())

@@ -18,7 +18,11 @@ class Features(NamedTuple):
     def matrix(self, columns: Sequence[Any]) -> Any:
         """Of Arrow columns: a pandas frame, or for a vector column an array. Null is NaN."""
         if not self.is_vector:
-            return pa.Table.from_arrays(list(columns), list(self.names)).to_pandas()
+            frame = pa.Table.from_arrays(list(columns), list(self.names)).to_pandas()
+            # pandas 2 gives a null string as None, which would be a category.
+            for name in frame.columns[frame.dtypes == np.object_]:
+                frame[name] = np.where(frame[name].isna(), np.nan, frame[name])
+            return frame
         [vectors], [name] = columns, self.names
         if vectors.null_count:
             raise ValueError(f"the column {name!r} has a null in place of a vector")
@@ -50,8 +54,23 @@ def select_features(df: Any, features: Any) -> tuple[Features, list[Any]]:
     return Features(names, is_vector=False), [c.cast(_carried_as(kind)) for c, kind in plain]
 
 
+def require_strings_categorical(df: Any, features: Features, categorical: Any) -> None:
+    """`categorical` is the estimator's `categorical_features`: names, positions or a mask."""
+    given = np.ravel(categorical)
+    chosen = (np.flatnonzero(given) if given.dtype == np.bool_ else given).tolist()
+    for position, name in enumerate(features.names):
+        is_string = isinstance(df.schema[name].dataType, types.StringType)
+        if is_string and name not in chosen and position not in chosen:
+            raise TypeError(
+                f"the column {name!r} in features is string: cast it to numbers, or for boosting "
+                "name it in categorical_features"
+            )
+
+
 def select_target(df: Any, argument: str, name: Any) -> Any:
     column, kind = _plain(df, argument, name)
+    if argument == "weight" and isinstance(kind, types.StringType):
+        raise TypeError(f"the column {name!r} in weight is string, not numbers")
     return column.cast("double") if isinstance(kind, types.DecimalType) else column
 
 

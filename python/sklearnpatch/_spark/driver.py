@@ -11,7 +11,7 @@ import cloudpickle
 import numpy as np
 from pyspark.resource import ResourceProfileBuilder, TaskResourceRequests
 
-from .. import _config, _profile
+from .. import _config, _profile, _stock, _stock_boosting
 from .._cluster.errors import DeviceError, SetbackError, WorkerLostError
 from .._cluster.progress import describe_worker
 from .._cluster.survey import versions
@@ -137,3 +137,5 @@ def _adopt(estimator: Any, fitted: task.Fitted) -> None:
         generator.set_state(fitted.state["random_state"].get_state(legacy=False))
     vars(estimator).clear()
     vars(estimator).update(fitted.state | parameters)
+    _stock.reset_kmeans_threads(estimator, _stock.openmp_threads())
+    _stock_boosting.renew_scorer(estimator)

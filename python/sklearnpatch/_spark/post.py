@@ -15,6 +15,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -22,9 +23,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._cluster.channels import Channel
-from .._cluster.errors import LinkError
+from .._cluster.errors import AbandonedError, LinkError
 from .._cluster.member import Job
 from .connections import Address, Switchboard
+from .pulse import Pulse
 
 News = tuple[Any, ...]
 """An integer, and then arrays."""
@@ -44,6 +46,7 @@ _MEETING_SECONDS = 30
 class _Purpose(enum.IntEnum):
     ORDERS = 0
     SUMS = 1
+    PULSE = 2
 
 
 class _Order(enum.IntEnum):
@@ -75,11 +78,16 @@ class Post:
         self.timeout = timeout
         self._context = context
         self._channels: dict[tuple[int, _Purpose], Channel] = {}
-        host = places[self.task].rpartition(":")[0].strip("[]")
+        hosts = [place.rpartition(":")[0].strip("[]") for place in places]
+        host = hosts[self.task]
+        self.tasks_on_host = hosts.count(host)
         self._board = Switchboard(host, self.task, secret) if len(places) > 1 else None
         self._gathered_at = -math.inf
         # The addresses are exchanged while the rows load.
         self._meeting = self._start_gather(self._board.address) if self._board else None
+        self.pulse = Pulse()
+        for task in [0] if self.task else self.followers:
+            self.pulse.share(partial(self._swap_pulse, task))
 
     @property
     def followers(self) -> list[int]:
@@ -165,6 +173,11 @@ class Post:
 
         self._swap(task, _Purpose.SUMS, outgoing, incoming, check)
 
+    def require_progress(self, grace: float) -> None:
+        """For a task that waits on nothing but its own work."""
+        if time.monotonic() > self.pulse.last_progress + self.timeout + grace:
+            raise self._stall(self.names[self.task])
+
     def prepare_to_fail(self) -> None:
         """Wait until no other task can be inside `allGather`."""
         if self._meeting:
@@ -172,6 +185,7 @@ class Post:
         time.sleep(max(0, self._gathered_at + _PARTING_SECONDS - time.monotonic()))
 
     def close(self) -> None:
+        self.pulse.stopped.set()
         if self._board:
             self._board.close()
 
@@ -186,6 +200,15 @@ class Post:
         for task in others:
             self._send(task, np.array([lead], np.int64))
         return lead
+
+    def _swap_pulse(self, task: int, count: int) -> int:
+        def check() -> None:
+            if self.pulse.stopped.is_set():
+                raise AbandonedError
+
+        said, heard = np.array([count], np.int64), np.empty(1, np.int64)
+        self._swap(task, _Purpose.PULSE, _bytes_of(said), _bytes_of(heard), check)
+        return int(heard[0])
 
     def _unwrap(self, task: int, label: _Label) -> Any:
         starts = _starts(label.sizes)
@@ -221,10 +244,10 @@ class Post:
             raise LinkError(f"{ends}: {error}") from None
 
     def _deadline(self, task: int) -> Check:
-        deadline = time.monotonic() + self.timeout
+        started = time.monotonic()
 
         def check() -> None:
-            if time.monotonic() > deadline:
+            if time.monotonic() > max(started, self.pulse.last_progress) + self.timeout:
                 raise self._stall(self.names[task])
 
         return check

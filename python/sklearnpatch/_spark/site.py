@@ -44,7 +44,7 @@ class TaskSite:
 
     def free_memory(self) -> int:
         """The least that the host, the container and `spark.executor.pyspark.memory` leave."""
-        free = [1024 * _figure(Path("/proc/meminfo"), "MemAvailable:")]
+        free = [1024 * _figure(Path("/proc/meminfo"), "MemAvailable:") // self._post.tasks_on_host]
         for limit, taken in _CONTAINERS:
             with suppress(OSError, ValueError):
                 free.append(int(limit.read_text()) - _figure(limit.with_name("memory.stat"), taken))

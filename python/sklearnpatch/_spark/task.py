@@ -1,15 +1,15 @@
 """The barrier stage: each task spills its pieces, and then leads or follows."""
 
 import base64
-import math
 import pickle
 import re
 import time
 import traceback
 import warnings
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -18,15 +18,15 @@ import pyarrow as pa
 from pyspark import BarrierTaskContext
 
 from .. import _config
-from .._calls import Outcome
+from .._calls import Outcome, thread
 from .._cluster import fit
 from .._cluster.collective import Effort
 from .._cluster.errors import LinkError
 from .._cluster.folder import Folder
-from .._cluster.member import Job, Kind, Member, pickled_error
+from .._cluster.member import Job, Kind, Member, pickled_error, start_thread
 from .._cluster.spill import Spill
 from .._cluster.survey import require_versions, survey_of, versions
-from . import pieces
+from . import pieces, pulse
 from .lead import Holding, PieceSource, StageLostError, TaskTeam, row_work
 from .post import Post, StallError
 from .site import TaskSite
@@ -89,7 +89,8 @@ def require_all_rows(found: int, counted: int) -> None:
     if found != counted:
         raise RuntimeError(
             f"df has {counted} rows when counted, but the fit was given {found}. If its rows "
-            "change from one run to the next, cache or checkpoint it first"
+            "change from one run to the next, or its reader drops malformed ones, cache or "
+            "checkpoint it first"
         )
 
 
@@ -97,7 +98,7 @@ def run(batches: Iterable[Any], *, brief: Brief) -> Iterator[Any]:
     context = BarrierTaskContext.get()
     with closing(Post(context, brief.secret, brief.timeout)) as post:
         try:
-            report = cloudpickle.dumps(_take_part(batches, brief, post))
+            report = cloudpickle.dumps(_supervise(batches, brief, post))
         except Exception as error:  # noqa: BLE001
             post.prepare_to_fail()
             raise _failure(error, brief, post.names[post.task]) from None
@@ -119,30 +120,50 @@ def _failure(error: BaseException, brief: Brief, name: str) -> TaskFailedError:
     return TaskFailedError(f"{error!r} <{brief.error_mark} {packed}>")
 
 
-def _take_part(batches: Iterable[Any], brief: Brief, post: Post) -> Report:
-    started = time.perf_counter()
+def _supervise(batches: Iterable[Any], brief: Brief, post: Post) -> Report:
+    """The work has a thread of its own, so that this one can end the task if that is stuck."""
     site = TaskSite(post, post.names[post.task], brief.threads)
-    require_versions(site.name, versions(), brief.versions)
-    estimator = pickle.loads(brief.estimator)
+    report: Future[Report] = Future()
+
+    def work(folder: Path) -> None:
+        try:
+            report.set_result(_take_part(post.pulse.beating(batches), brief, post, site, folder))
+        except BaseException as error:  # noqa: BLE001
+            report.set_exception(error)
+
     folder = Folder(site.scratch)
     try:
-        with _config.applied(brief.settings):
-            held = pieces.load(batches, brief.layout, fit.encoding_for(estimator), folder.path)
-            pa.default_memory_pool().release_unused()
-            survey = survey_of(site)
-            survey = survey._replace(target=survey.target or brief.environment_target)
-            spills = {place: piece.spill for place, piece in held.items() if piece.spill}
-            # The task with the first rows leads, and so is rank 0.
-            partition, number = min(held, default=_NO_PLACE)
-            holdings = post.gather(partition << 32 | number, Holding(survey, held))
-            loading_seconds = time.perf_counter() - started
-            if holdings:
-                member, fitted = _lead(estimator, brief, post, site, holdings)
-            else:
-                held.clear()
-                member, fitted = _follow(post, site, spills), None
+        start_thread("sklearnpatch-task", work, folder.path)
+        while not wait([report], pulse.SECONDS).done:
+            # A wait for another task comes to its deadline first, and names that one.
+            post.require_progress(grace=_CAUSE_SECONDS)
     finally:
         folder.remove()
+    return report.result()
+
+
+def _take_part(
+    batches: Iterable[Any], brief: Brief, post: Post, site: TaskSite, folder: Path
+) -> Report:
+    started = time.perf_counter()
+    require_versions(site.name, versions(), brief.versions)
+    estimator = pickle.loads(brief.estimator)
+    _config.adopt(brief.settings)
+    thread.threads = brief.threads
+    held = pieces.load(batches, brief.layout, fit.encoding_for(estimator), folder)
+    pa.default_memory_pool().release_unused()
+    survey = survey_of(site)
+    survey = survey._replace(target=survey.target or brief.environment_target)
+    spills = {place: piece.spill for place, piece in held.items() if piece.spill}
+    # The task with the first rows leads, and so is rank 0.
+    partition, number = min(held, default=_NO_PLACE)
+    holdings = post.gather(partition << 32 | number, Holding(survey, held))
+    loading_seconds = time.perf_counter() - started
+    if holdings:
+        member, fitted = _lead(estimator, brief, post, site, holdings)
+    else:
+        held.clear()
+        member, fitted = _follow(post, site, spills), None
     return Report(site.name, member.outcome, member.effort, loading_seconds, fitted)
 
 
@@ -150,6 +171,7 @@ def _lead(
     estimator: Any, brief: Brief, post: Post, site: TaskSite, holdings: list[Holding]
 ) -> tuple[Member, Fitted]:
     team = TaskTeam(post, site, holdings, brief.device_failures)
+    post.pulse.follow(lambda: team.last_progress)
     source = PieceSource(post.names, holdings)
     require_all_rows(source.rows, brief.rows)
     # Spark uses this process again, for tasks that should not all draw the driver's numbers.
@@ -176,14 +198,11 @@ class _Follower(Member):
 
 
 def _follow(post: Post, site: TaskSite, spills: dict[pieces.Place, Spill]) -> Member:
-    if not spills:
-        # It hears nothing while the others work, and their deadlines end the stage.
-        post.timeout = math.inf
     member = _Follower(site, post)
     for order in post.orders(site.free_memory()):
         work = row_work(order, spills) if isinstance(order, list) else order
-        # A gang's job changes the state of its thread, which Spark will use again.
-        with ThreadPoolExecutor(1) as thread:
-            thread.submit(work, Job(member, 0)).result()
+        # A gang's job changes the state of its thread.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(work, Job(member, 0)).result()
         post.tell(None)
     return member
