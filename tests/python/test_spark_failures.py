@@ -125,7 +125,7 @@ class TestTwoExecutors:
     def test_a_stuck_frame_has_a_deadline(self, fit, df):
         stuck = df.mapInArrow(lambda batches: time.sleep(600) or batches, df.schema)
         with pytest.raises(TimeoutError, match="waiting for df's own tasks"):
-            fit(clone(EXPECTED), stuck, timeout=5)
+            fit(clone(EXPECTED), stuck, timeout=15)
 
     def test_ctrl_c_frees_the_executors(self, fit, session, df, tmp_path):
         def interrupt():
