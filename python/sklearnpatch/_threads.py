@@ -9,6 +9,8 @@ import threadpoolctl
 from . import _config, _native
 
 _LIBRARY_DEFAULTS = (0, 0)
+# OpenMP reads it once. Dask sets it later, in the process that starts a cluster, for its workers.
+_OPENMP_SETTING = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
 chosen_budget: int | None = None
 """What threadpoolctl has set, for the whole process."""
 
@@ -52,10 +54,16 @@ def _positive(text: str) -> int | None:
     return min(int(text), 2**31 - 1) if text.isascii() and text.isdecimal() and int(text) else None
 
 
-def _default_budget() -> int:
+class _DefaultBudget(int):
+    """Every threadpoolctl block ends by setting what it read, which must not fix the default."""
+
+    def __reduce__(self) -> tuple[type[int], tuple[int]]:
+        return int, (int(self),)
+
+
+def _default_budget() -> _DefaultBudget:
     budget = _positive(os.environ.get("ACCEL_NUM_THREADS", "")) or _native.usable_cores()
-    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(budget, _positive(outermost) or budget)
+    return _DefaultBudget(min(budget, _positive(_OPENMP_SETTING) or budget))
 
 
 class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
@@ -68,9 +76,8 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
         return chosen_budget or _default_budget()
 
     def set_num_threads(self, num_threads: int) -> None:
-        # Every threadpoolctl block ends by setting what it read, which must not fix the default.
         global chosen_budget  # noqa: PLW0603
-        is_limit = num_threads > 0 and num_threads != _default_budget()
+        is_limit = num_threads > 0 and not isinstance(num_threads, _DefaultBudget)
         chosen_budget = int(num_threads) if is_limit else None
 
     def get_version(self) -> str | None:

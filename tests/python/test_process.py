@@ -180,7 +180,9 @@ def our_pools():
 
 
 @needs_two_cores
-def test_threadpoolctl_lists_and_limits_the_pool(cloud, log):
+def test_threadpoolctl_lists_and_limits_the_pool(cloud, log, monkeypatch):
+    # As Dask's LocalCluster does, when it is too late to bind this process.
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     [pool] = our_pools()
     assert (pool["user_api"], pool["version"]) == ("accel", sklearnpatch.__version__)
     with threadpool_limits(1, user_api="accel"):
