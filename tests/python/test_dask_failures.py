@@ -24,6 +24,7 @@ import dask_cases as cases
 from cluster_cases import (
     assert_same_boosting,
     assert_same_forest,
+    assert_same_kmeans,
     on_one_machine,
     table,
     wait_until,
@@ -121,8 +122,8 @@ def test_a_worker_killed_while_it_loads(client, expected, tmp_path, is_shared):
 @pytest.mark.parametrize(
     ("model", "assert_same"),
     [
-        (KMeans(60, n_init=8, tol=0, random_state=0), cases.assert_same_kmeans),
-        (RandomForestRegressor(40, random_state=0), cases.assert_same_forest),
+        (KMeans(60, n_init=8, tol=0, random_state=0), assert_same_kmeans),
+        (RandomForestRegressor(40, random_state=0), assert_same_forest),
     ],
     ids=["kmeans", "forest"],
 )
