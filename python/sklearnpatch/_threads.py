@@ -43,7 +43,7 @@ def worker_share(n_jobs: int, caller_budget: int | None) -> int | None:
 
     Most backends divide the cores themselves, through OMP_NUM_THREADS.
     """
-    if caller_budget is None and os.environ.get("OMP_NUM_THREADS"):
+    if caller_budget is None and _OPENMP_SETTING:
         return None
     cores = _native.usable_cores()
     workers = n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)

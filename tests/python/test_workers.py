@@ -134,8 +134,13 @@ def test_joblib_behaves_as_before(capsys):
 
 
 @pytest.mark.parametrize("backend", ["loky", "multiprocessing"], indirect=True)
-@pytest.mark.usefixtures("patched", "backend")
-def test_worker_processes_divide_the_threads(log):
+@pytest.mark.usefixtures("patched")
+def test_worker_processes_divide_the_threads(log, backend, monkeypatch):
+    if backend == "multiprocessing":
+        # As Dask's LocalCluster does, too late to bind this process or its forks.
+        monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    else:
+        monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     jobs = [delayed(DBSCAN().fit)(X)] * 2
     Parallel(2)(jobs)
     with threadpool_limits(2):
