@@ -90,7 +90,7 @@ static inline int64_t category_at(const double *categories, int64_t count, int64
 {
     /* An accel_bins always has a first value to read. */
     const bool within = rank < count;
-    return within & (categories[within ? rank : 0] == value) ? rank : NO_CATEGORY;
+    return (within & (categories[within ? rank : 0] == value)) ? rank : NO_CATEGORY;
 }
 
 static inline bool set_has(const accel_category_set *set, uint32_t number)

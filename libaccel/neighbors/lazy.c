@@ -44,7 +44,8 @@ accel_status index_choose(job *j, const accel_index **index, const accel_matrix 
     if (!d)
         return ACCEL_OK;
     const int64_t count = clamp(queries ? queries->rows : (*index)->X.rows, 1, BUILD_COST);
+    const int64_t cost = SCAN_COST + count;
     const bool scans = !d->built && k <= MOST_SCANNED_NEIGHBOURS / count &&
-                       (d->scanned += SCAN_COST + count) < BUILD_COST;
+                       atomic_fetch_add(&d->scanned, cost) + cost < BUILD_COST;
     return scans ? ACCEL_OK : index_complete(j, index);
 }
