@@ -5,6 +5,7 @@ one's address, and in one that is filled by several copies. So the kernels are b
 each case has a process of its own, and the forest has one tree.
 """
 
+import ctypes
 import os
 import re
 import subprocess
@@ -77,6 +78,12 @@ def simulate(index, case):
     )
 
 
+def run_case(index):
+    list(cases())[index]()
+    # Left to exit(), CLBlast releases its programs into memory that Oclgrind has already freed.
+    ctypes.CDLL("libclblast.so.1").CLBlastClearCache()
+
+
 def main():
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         launches, faults = zip(
@@ -91,6 +98,6 @@ def main():
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        list(cases())[int(sys.argv[1])]()
+        run_case(int(sys.argv[1]))
     else:
         main()
