@@ -65,8 +65,8 @@ static inline bool numbers_a_set(const accel_ensemble *e, double threshold)
            threshold == (double)(int64_t)threshold;
 }
 
-static inline bool unrounded_split_is_sound(const accel_ensemble *e, int64_t tree, int64_t index,
-                                            const accel_node *n)
+static inline bool ensemble_split_is_sound(const accel_ensemble *e, int64_t tree, int64_t index,
+                                           const accel_node *n)
 {
     return split_is_sound(index, n->left, n->right, n->feature, e->trees[tree].node_count,
                           e->features) &&

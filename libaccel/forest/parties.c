@@ -38,13 +38,14 @@ static inline uint16_t divide(outing *o, party p, const accel_node *n, const acc
     const accel_matrix X = o->X;
     const accel_category_set *set = categories ? &o->ensemble->sets[(int64_t)n->threshold] : NULL;
     const int64_t column = n->feature * X.column_stride;
+    const bool unrounded = o->ensemble->unrounded;
     size_t middle = p.begin;
     for (size_t i = p.begin; i < p.end; i++) {
         const uint16_t row = o->members[i];
         o->members[i] = o->members[middle];
         o->members[middle] = row;
-        middle +=
-            goes_left(n, categories, set, load_value(X.data, X.type, row * X.row_stride + column));
+        const double value = load_value(X.data, X.type, row * X.row_stride + column);
+        middle += goes_left(n, categories, set, unrounded ? value : (float)value);
     }
     return (uint16_t)middle;
 }
@@ -73,7 +74,7 @@ static party *advance(outing *o, const party *parties, int64_t count, party *nex
             arrive(o, p, values[i]);
             continue;
         }
-        if (!unrounded_split_is_sound(e, o->first_tree + p.tree, p.node, n))
+        if (!ensemble_split_is_sound(e, o->first_tree + p.tree, p.node, n))
             return NULL;
         const accel_bins *categories = categories_of(e, n->feature);
         const uint16_t middle = categories ? divide(o, p, n, categories) : divide(o, p, n, NULL);

@@ -181,15 +181,22 @@ static bool take_parties(const predictor *p, int64_t tree, int64_t trees, int64_
     if (!walk_in_parties(p->ensemble, tree, trees, p->X, first, first + rows, leaves, values))
         return false;
     for (int64_t t = 0; t < trees; t++)
-        results_take_valued(&p->out, tree + t, values + t * rows, first, rows, leaves + t * rows);
+        if (p->ensemble->unrounded)
+            results_take_valued(&p->out, tree + t, values + t * rows, first, rows,
+                                leaves + t * rows);
+        else
+            results_take(&p->out, tree + t, p->ensemble->trees[tree + t].values, first, rows,
+                         leaves + t * rows);
     return true;
 }
 
 static void walk_span_in_place(void *work, int64_t begin, int64_t end, int worker)
 {
     predictor *p = work;
-    const bool unrounded = p->ensemble->unrounded;
-    const int64_t walks = unrounded ? PARTY_WALKS : WALKS;
+    /* With no more nodes than rows, a party's size repays forming it. */
+    const bool in_parties =
+        p->ensemble->unrounded || p->largest_tree <= least(PARTY_WALKS, end - begin);
+    const int64_t walks = in_parties ? PARTY_WALKS : WALKS;
     const int64_t block_rows = least(walks, end - begin), together = walks / block_rows;
     enter_span(p, begin, end);
     for (int64_t tree = 0; tree < p->tree_count; tree += together)
@@ -198,7 +205,7 @@ static void walk_span_in_place(void *work, int64_t begin, int64_t end, int worke
             const int64_t rows = least(block_rows, end - first);
             if (p->malformed || job_should_stop(p->job, worker))
                 return;
-            if (!(unrounded ? take_parties : take_walks)(p, tree, trees, first, rows)) {
+            if (!(in_parties ? take_parties : take_walks)(p, tree, trees, first, rows)) {
                 p->malformed = true;
                 return;
             }

@@ -70,7 +70,7 @@ static accel_status survey_tree(job *j, arena *memory, const accel_ensemble *e, 
         (void)ensemble_read(e, tree, i, &n);
         if (n.left == NO_CHILD)
             continue;
-        if (!unrounded_split_is_sound(e, tree, i, &n))
+        if (!ensemble_split_is_sound(e, tree, i, &n))
             return ensemble_blame_nodes(j, e);
         uses[n.feature].sends_nan[sends_nan_left(&n)] = true;
         if (categories_of(e, n.feature) || !(n.threshold < INFINITY))
@@ -205,7 +205,7 @@ accel_status ranking_create(job *j, arena *memory, const accel_ensemble *e, rank
 bool ranking_translate(const ranking *r, const accel_ensemble *e, int64_t tree, int64_t index,
                        const accel_node *n, ranked_split *split)
 {
-    if (!unrounded_split_is_sound(e, tree, index, n) || r->places[n->feature] < 0)
+    if (!ensemble_split_is_sound(e, tree, index, n) || r->places[n->feature] < 0)
         return false;
     const ranked_feature *f = &r->features[r->places[n->feature]];
     *split = (ranked_split){n->left, n->right, .column = f->columns[sends_nan_left(n)]};

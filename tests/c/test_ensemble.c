@@ -58,6 +58,22 @@ Test(ensemble, every_kind_matches_the_definition)
     }
 }
 
+/* Rows this wide are never packed, and these outnumber the nodes, so they walk in parties. */
+Test(ensemble, wide_rows_in_small_trees_are_rounded)
+{
+    const accel_ensemble shape = {.tree_count = 3, .features = 300, .outputs = 2, .classes = 3};
+    const accel_ensemble e = random_ensemble(shape, 15);
+    accel_node *root = (accel_node *)e.trees[0].nodes;
+    root->threshold = 1;
+    for (size_t r = 0; r < COUNT(row_counts); r++) {
+        const accel_matrix X = blobs(ACCEL_FLOAT64, row_counts[r], e.features, 50, 3);
+        const accel_matrix gappy = with_gaps(row_counts[r], e.features);
+        ((double *)X.data)[root->feature] = 1 + 1e-9;
+        check_on_each_target(&e, &X);
+        check_on_each_target(&e, &gappy);
+    }
+}
+
 Test(ensemble, any_layout_of_X_will_do)
 {
     const accel_ensemble e = small_forest();
