@@ -16,15 +16,7 @@ INLINE void store_slopes(slope *to, derivatives d, doubles weights)
 {
     const half_floats gradients = __builtin_convertvector(d.gradient * weights, half_floats);
     const half_floats hessians = __builtin_convertvector(d.hessian * weights, half_floats);
-#if FLOATS == 16
-    const floats low = _mm512_castps256_ps512(gradients), high = _mm512_castps256_ps512(hessians);
-#elif FLOATS == 8
-    const floats low = _mm256_castps128_ps256(gradients), high = _mm256_castps128_ps256(hessians);
-#else
-    const floats low = {gradients[0], gradients[1]}, high = {hessians[0], hessians[1]};
-#endif
-    const ints lane = lane_numbers();
-    store_floats((float *)to, shuffle(low, high, (lane >> 1) + (lane & 1) * FLOATS));
+    store_floats((float *)to, interleave(gradients, hessians));
 }
 
 INLINE derivatives logistic_derivatives(doubles y, doubles score)

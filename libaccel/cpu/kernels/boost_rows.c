@@ -1,5 +1,6 @@
 /* Passes over rows: binning, partitioning, and counting into histograms. */
 #include "libaccel/cpu/kernels/boost_routines.h"
+#include "libaccel/cpu/kernels/bytes.h"
 #include "libaccel/cpu/kernels/wide.h"
 
 /* How many of 16 ascending images, the last of which is not, lie below one. */
@@ -28,7 +29,6 @@ void PER_ISA(bin_values)(const edge_finder *f, const double *values, int64_t cou
     }
 }
 
-#if defined(__SSSE3__)
 /* Moves 32 rows. Their sides are all looked up first, so no load waits for a store's address. */
 INLINE void partition_block(const uint16_t *rows, spaced_bins column, const uint32_t *goes_left,
                             const compaction_table *compactions, uint16_t **left, uint16_t **right)
@@ -44,16 +44,13 @@ INLINE void partition_block(const uint16_t *rows, spaced_bins column, const uint
     UNROLL
     for (int part = 0; part < 4; part++) {
         const uint32_t mask = masks[part];
-        const __m128i eight = _mm_loadu_si128((const __m128i *)rows + part);
-        const __m128i *orders = (const __m128i *)compactions->bytes;
-        _mm_storeu_si128((__m128i *)*left, _mm_shuffle_epi8(eight, _mm_loadu_si128(orders + mask)));
-        _mm_storeu_si128((__m128i *)*right,
-                         _mm_shuffle_epi8(eight, _mm_loadu_si128(orders + (mask ^ 255))));
+        const sixteen_bytes eight = load_sixteen(rows + 8 * part);
+        store_reordered(*left, eight, compactions->bytes[mask]);
+        store_reordered(*right, eight, compactions->bytes[mask ^ 255]);
         *left += __builtin_popcount(mask);
         *right += 8 - __builtin_popcount(mask);
     }
 }
-#endif
 
 INLINE int64_t partition(uint16_t *rows, int64_t count, spaced_bins column,
                          const uint32_t *goes_left, const compaction_table *compactions,
@@ -61,17 +58,13 @@ INLINE int64_t partition(uint16_t *rows, int64_t count, spaced_bins column,
 {
     uint16_t *left = rows, *right = spare;
     int64_t i = 0;
-#if defined(__SSSE3__)
-    for (; i + 32 <= count; i += 32) {
+    for (; LOOKS_UP_BYTES && i + 32 <= count; i += 32) {
         /* Rows ascend, so in a packed column a few of them name most of the lines to come. */
         const int64_t lead = column.stride == 1 ? 192 : 64, step = column.stride == 1 ? 8 : 1;
         for (int64_t later = i + lead; later < least(i + lead + 32, count); later += step)
             __builtin_prefetch(column.bins + rows[later] * column.stride);
         partition_block(rows + i, column, goes_left, compactions, &left, &right);
     }
-#else
-    (void)compactions;
-#endif
     for (; i < count; i++) {
         const uint16_t row = rows[i];
         const uint32_t side = goes_left[column.bins[row * column.stride]];

@@ -4,12 +4,20 @@
 
 #include "libaccel/cpu/kernels/vector.h"
 
+/* Whether one instruction looks bytes up in a table. */
+#if defined(AVX2) || defined(AVX512)
+#define LOOKS_UP_BYTES 1
+#else
+#define LOOKS_UP_BYTES 0
+#endif
+
 enum {
     BYTES = 4 * FLOATS
 };
 
 typedef int8_t bytes __attribute__((vector_size(BYTES)));
 typedef uint8_t unsigned_bytes __attribute__((vector_size(BYTES)));
+typedef uint8_t sixteen_bytes __attribute__((vector_size(16)));
 
 INLINE bytes load_bytes(const void *from)
 {
@@ -23,10 +31,28 @@ INLINE bytes splat_byte(int8_t value)
     return value + (bytes){0};
 }
 
+INLINE sixteen_bytes load_sixteen(const void *from)
+{
+    sixteen_bytes v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+/* Stores v[order[0]], v[order[1]] and so on. Each is under 16. Slow unless LOOKS_UP_BYTES. */
+INLINE void store_reordered(void *to, sixteen_bytes v, const uint8_t order[16])
+{
+#if LOOKS_UP_BYTES
+    _mm_storeu_si128(to, _mm_shuffle_epi8((__m128i)v, (__m128i)load_sixteen(order)));
+#else
+    for (int i = 0; i < 16; i++)
+        ((uint8_t *)to)[i] = v[order[i]];
+#endif
+}
+
 /* Replaces `old` by `fresh` in the lanes of `v` where `keys` exceeds `limit`. */
 INLINE bytes replace_if_over(bytes v, bytes old, bytes fresh, bytes keys, bytes limit)
 {
-#if FLOATS == 16
+#if defined(AVX512)
     const __mmask64 over = _mm512_cmpgt_epi8_mask((__m512i)keys, (__m512i)limit);
     const __mmask64 both = _mm512_mask_cmpeq_epi8_mask(over, (__m512i)v, (__m512i)old);
     return (bytes)_mm512_mask_mov_epi8((__m512i)v, both, (__m512i)fresh);
@@ -35,12 +61,12 @@ INLINE bytes replace_if_over(bytes v, bytes old, bytes fresh, bytes keys, bytes 
 #endif
 }
 
-#if FLOATS > 4
+#if LOOKS_UP_BYTES
 /* Each lane's entry of 16, by the low half of its index; or 0 if the index is negative. */
 INLINE bytes look_up(const void *entries, bytes indices)
 {
     const __m128i quarter = _mm_loadu_si128(entries);
-#if FLOATS == 16
+#if defined(AVX512)
     return (bytes)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(quarter), (__m512i)indices);
 #else
     return (bytes)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(quarter), (__m256i)indices);
@@ -51,7 +77,7 @@ INLINE bytes look_up(const void *entries, bytes indices)
 /* -1 in each lane whose number, read as unsigned, is in a set of 256 bits; 0 in the others. */
 INLINE bytes members_of(const uint32_t *set, const int8_t *numbers)
 {
-#if FLOATS > 4
+#if LOOKS_UP_BYTES
     static const uint8_t bits[16] = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
     const bytes v = load_bytes(numbers), bit = look_up(bits, v & 7);
     const bytes place = (bytes)((unsigned_bytes)v >> 3) | (v & INT8_MIN);

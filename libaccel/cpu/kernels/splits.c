@@ -20,29 +20,6 @@ INLINE floats keep_if(ints condition, floats gain)
     return (floats)choose(condition, (ints)gain, (ints)splat(-1));
 }
 
-/* Bit i is set where a[i] < b[i]. */
-INLINE uint32_t under(ints a, ints b)
-{
-#if FLOATS == 16
-    return _mm512_cmplt_epi32_mask((__m512i)a, (__m512i)b);
-#elif defined(X86)
-    return (uint32_t)X86(movemask_ps)((floats)(a < b));
-#else
-    return at_most(to_floats(a < b), splat(-1));
-#endif
-}
-
-/* Adds `amount` in the lanes where key <= limits. */
-INLINE ints add_up_to(ints sum, ints limits, int32_t key, ints amount)
-{
-#if FLOATS == 16
-    const __mmask16 reached = _mm512_cmpge_epi32_mask((__m512i)limits, _mm512_set1_epi32(key));
-    return (ints)_mm512_mask_add_epi32((__m512i)sum, reached, (__m512i)sum, (__m512i)amount);
-#else
-    return sum + (~(splat_int(key) > limits) & amount);
-#endif
-}
-
 /* Each lane's sum with those before it, and with `*carry`, which becomes the last. */
 INLINE ints running_sums(ints v, int32_t *carry)
 {

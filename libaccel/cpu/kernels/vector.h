@@ -1,16 +1,13 @@
 /* The vector layer. Every file in this folder is compiled once for each instruction set, with
  * ACCEL_ISA naming it. Arithmetic is the compiler's vector extension; only what that cannot say is
- * spelt out below, each with a portable form that serves NEON and any other processor. */
+ * spelt out here and in wide.h and bytes.h, each with a portable form for any number of lanes. */
 #ifndef ACCEL_VECTOR_H
 #define ACCEL_VECTOR_H
 
+#include "libaccel/cpu/kernels/isa.h"
 #include "libaccel/kernels.h"
 
 #include <string.h>
-
-#if defined(__SSE2__)
-#include <immintrin.h>
-#endif
 
 #define GLUE_TOKENS(a, b) a##_##b
 #define GLUE(a, b) GLUE_TOKENS(a, b)
@@ -19,19 +16,6 @@
 /* For helpers whose constant arguments must fold, and whose arrays must stay in registers. */
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
-
-#if defined(__AVX512F__)
-#define FLOATS 16
-#define X86(operation) _mm512_##operation
-#elif defined(__AVX2__)
-#define FLOATS 8
-#define X86(operation) _mm256_##operation
-#elif defined(__SSE2__)
-#define FLOATS 4
-#define X86(operation) _mm_##operation
-#else
-#define FLOATS 4
-#endif
 
 enum {
     DOUBLES = FLOATS / 2,
@@ -72,7 +56,7 @@ INLINE doubles widen_floats(const float *from)
 {
     half_floats v;
     memcpy(&v, from, sizeof v);
-#if FLOATS > 4
+#if defined(AVX2) || defined(AVX512)
     return X86(cvtps_pd)(v);
 #else
     return __builtin_convertvector(v, doubles);
@@ -129,7 +113,7 @@ INLINE floats absolute(floats v)
 /* Fused where the processor can, so only for filters. */
 INLINE floats multiply_add(floats a, floats b, floats c)
 {
-#if defined(__FMA__)
+#if defined(AVX2) || defined(AVX512)
     return X86(fmadd_ps)(a, b, c);
 #else
     return a * b + c;
@@ -189,20 +173,57 @@ INLINE doubles square_root_doubles(doubles v)
 #ifdef X86
     return X86(sqrt_pd)(v);
 #else
-    return (doubles){sqrt(v[0]), sqrt(v[1])};
+    for (int lane = 0; lane < DOUBLES; lane++)
+        v[lane] = sqrt(v[lane]);
+    return v;
+#endif
+}
+
+/* A bit for each lane of a comparison's result. */
+INLINE uint32_t mask_bits(ints mask)
+{
+#if defined(AVX512)
+    return _mm512_movepi32_mask((__m512i)mask);
+#elif defined(X86)
+    return (uint32_t)X86(movemask_ps)((floats)mask);
+#else
+    const ints bits = mask & (1 << lane_numbers());
+    uint32_t all = 0;
+    UNROLL
+    for (int lane = 0; lane < FLOATS; lane++)
+        all |= (uint32_t)bits[lane];
+    return all;
 #endif
 }
 
 /* Bit i is set where a[i] <= b[i]. */
 INLINE uint32_t at_most(floats a, floats b)
 {
-#if FLOATS == 16
+#if defined(AVX512)
     return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ);
-#elif defined(X86)
-    return (uint32_t)X86(movemask_ps)((floats)(a <= b));
 #else
-    const ints bits = (a <= b) & (ints){1, 2, 4, 8};
-    return (uint32_t)(bits[0] | bits[1] | bits[2] | bits[3]);
+    return mask_bits(a <= b);
+#endif
+}
+
+/* Bit i is set where a[i] < b[i]. */
+INLINE uint32_t under(ints a, ints b)
+{
+#if defined(AVX512)
+    return _mm512_cmplt_epi32_mask((__m512i)a, (__m512i)b);
+#else
+    return mask_bits(a < b);
+#endif
+}
+
+/* Adds `amount` in the lanes where key <= limits. */
+INLINE ints add_up_to(ints sum, ints limits, int32_t key, ints amount)
+{
+#if defined(AVX512)
+    const __mmask16 reached = _mm512_cmpge_epi32_mask((__m512i)limits, _mm512_set1_epi32(key));
+    return (ints)_mm512_mask_add_epi32((__m512i)sum, reached, (__m512i)sum, (__m512i)amount);
+#else
+    return sum + (~(splat_int(key) > limits) & amount);
 #endif
 }
 
@@ -219,6 +240,27 @@ INLINE floats shuffle(floats a, floats b, ints lanes)
 #else
 #define shuffle __builtin_shuffle
 #endif
+
+/* a[0], b[0], a[1], b[1] and so on. */
+INLINE floats interleave(half_floats a, half_floats b)
+{
+#if defined(AVX512)
+    const floats evens = _mm512_castps256_ps512(a), odds = _mm512_castps256_ps512(b);
+#elif defined(AVX2)
+    const floats evens = _mm256_castps128_ps256(a), odds = _mm256_castps128_ps256(b);
+#elif FLOATS == 4
+    const floats evens = {a[0], a[1]}, odds = {b[0], b[1]};
+#else
+    floats evens = {0}, odds = {0};
+    UNROLL
+    for (int lane = 0; lane < DOUBLES; lane++) {
+        evens[lane] = a[lane];
+        odds[lane] = b[lane];
+    }
+#endif
+    const ints lane = lane_numbers();
+    return shuffle(evens, odds, (lane >> 1) + (lane & 1) * FLOATS);
+}
 
 /* Exchanges lanes `distance` apart. */
 INLINE floats swap_lanes(floats v, int distance)
@@ -257,16 +299,18 @@ INLINE void transpose_quads(floats v[4])
 /* Four floats from each of rows[0], rows[4], rows[8] and so on. */
 INLINE floats load_quads(const float *const *rows, int64_t column)
 {
-#if FLOATS == 4
-    return load_floats(rows[0] + column);
-#else
+#if defined(AVX512)
     const __m256 low = _mm256_loadu2_m128(rows[4] + column, rows[0] + column);
-#if FLOATS == 8
-    return low;
-#else
     const __m256 high = _mm256_loadu2_m128(rows[12] + column, rows[8] + column);
     return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
-#endif
+#elif defined(AVX2)
+    return _mm256_loadu2_m128(rows[4] + column, rows[0] + column);
+#else
+    floats v;
+    UNROLL
+    for (int lane = 0; lane < FLOATS; lane += 4)
+        memcpy((float *)&v + lane, rows[lane] + column, 4 * sizeof(float));
+    return v;
 #endif
 }
 

@@ -43,18 +43,22 @@ INLINE doubles absolute_doubles(doubles v)
 
 INLINE bool any_lane(longs mask)
 {
-#if FLOATS == 16
+#if defined(AVX512)
     return _mm512_movepi64_mask((__m512i)mask);
 #elif defined(X86)
     return X86(movemask_pd)((doubles)mask);
 #else
-    return mask[0] | mask[1];
+    int64_t any = 0;
+    UNROLL
+    for (int lane = 0; lane < DOUBLES; lane++)
+        any |= mask[lane];
+    return any;
 #endif
 }
 
 INLINE bool any_at_least(doubles a, doubles b)
 {
-#if FLOATS == 16
+#if defined(AVX512)
     return _mm512_cmp_pd_mask(a, b, _CMP_GE_OQ);
 #else
     return any_lane(a >= b);
@@ -64,12 +68,16 @@ INLINE bool any_at_least(doubles a, doubles b)
 /* Bit i is set where a[i] <= b[i]. */
 INLINE uint32_t doubles_at_most(doubles a, doubles b)
 {
-#if FLOATS == 16
+#if defined(AVX512)
     return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ);
 #elif defined(X86)
     return (uint32_t)X86(movemask_pd)((doubles)(a <= b));
 #else
-    return (uint32_t)(a[0] <= b[0]) | (uint32_t)(a[1] <= b[1]) << 1;
+    uint32_t bits = 0;
+    UNROLL
+    for (int lane = 0; lane < DOUBLES; lane++)
+        bits |= (uint32_t)(a[lane] <= b[lane]) << lane;
+    return bits;
 #endif
 }
 
@@ -101,7 +109,7 @@ INLINE longs alternate_longs(longs a, longs b, int first)
 
 INLINE doubles longs_to_doubles(longs v)
 {
-#if defined(X86) && FLOATS < 16
+#if defined(X86) && !defined(AVX512)
     /* Each half becomes the mantissa of a power of two; only the last addition rounds. */
     const doubles high = (doubles)((words)v >> 32 ^ 0x4530000080000000U);
     const doubles low = (doubles)(((words)v & UINT32_MAX) | 0x4330000000000000U);
@@ -114,7 +122,7 @@ INLINE doubles longs_to_doubles(longs v)
 /* To the nearest, or the even one. No magnitude is over 2^62. */
 INLINE longs round_to_longs(doubles v)
 {
-#if FLOATS == 16
+#if defined(AVX512)
     return (longs)_mm512_cvtpd_epi64(v);
 #else
     const doubles high = v * 0x1p-32 + ROUNDER, low = v - (high - ROUNDER) * 0x1p32 + ROUNDER;

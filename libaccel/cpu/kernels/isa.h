@@ -1,0 +1,32 @@
+/* Chooses the vector layer's forms. FLOATS is the number of float32 lanes, and says nothing about
+ * instructions: only these macros allow intrinsics.
+ *
+ *   X86(operation)  SSE2 or later; it names the operation at the full width
+ *   AVX2, AVX512    that set, and not a wider one
+ *
+ * A build may define ACCEL_PLAIN as 4, 8 or 16, for portable forms alone with that many lanes. */
+#ifndef ACCEL_ISA_H
+#define ACCEL_ISA_H
+
+#if defined(ACCEL_PLAIN)
+#define FLOATS ACCEL_PLAIN
+#elif defined(__AVX512F__)
+#define FLOATS 16
+#define AVX512
+#define X86(operation) _mm512_##operation
+#elif defined(__AVX2__)
+#define FLOATS 8
+#define AVX2
+#define X86(operation) _mm256_##operation
+#elif defined(__SSE2__)
+#define FLOATS 4
+#define X86(operation) _mm_##operation
+#else
+#define FLOATS 4
+#endif
+
+#if defined(X86)
+#include <immintrin.h>
+#endif
+
+#endif
