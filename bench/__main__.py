@@ -57,7 +57,7 @@ def create_parser() -> argparse.ArgumentParser:
     add(
         "--contenders",
         type=contender_list,
-        help=f"some of {','.join(CONTENDERS)}; default: all for main, else {STOCK},{OURS}",
+        help=f"some of {','.join(CONTENDERS)}; default: all, but stock,ours for small, other",
     )
     add("--target", default="auto", help="where ours runs, such as cpu or gpu:0; default: auto")
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: all cores")

@@ -1,6 +1,7 @@
 """The data of every workload, cached on disk so that a contender only has to load it."""
 
 import gzip
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from sklearn.datasets import load_sample_image, make_blobs, make_classification,
 Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR matrix
 
 DEBIAN_FASHION_FOLDER = Path("/usr/share/datasets/fashion-mnist")
+# What making a dataset raises if its file, its package or its download is missing.
+UNAVAILABLE = (FileNotFoundError, ModuleNotFoundError, subprocess.CalledProcessError)
 
 
 @dataclass(frozen=True)

@@ -118,8 +118,8 @@ def run_entry(name: str, workload: Workload, data: Path, settings: Settings, fol
 def race(workload: Workload, contenders: list[str], settings: Settings) -> Race:
     try:
         data = workload.data.cached(settings.folders)
-    except FileNotFoundError as error:
-        entries = [Entry(name, f"no data: {error.filename} is missing") for name in contenders]
+    except datasets.UNAVAILABLE as error:
+        entries = [Entry(name, f"no data: {error}") for name in contenders]
         return Race(workload.name, workload.goal, entries)
     X = datasets.load(data)
     entrants = [

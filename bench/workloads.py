@@ -1,6 +1,6 @@
 """What is raced: one table for each suite."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,17 @@ from bench.datasets import (
     with_features,
     with_gaps,
     with_outliers,
+)
+from bench.real_tables import (
+    AMES,
+    CELLS,
+    CITIES,
+    CREDIT,
+    FLIGHTS,
+    LOANS,
+    WEATHER,
+    RealTable,
+    shuffled,
 )
 
 
@@ -280,8 +291,56 @@ OTHER = [
     boosted("deep", FRIEDMAN, 1.5, 12_500, "Regressor.predict", max_leaf_nodes=None, max_iter=30),
 ]
 
+REAL_GOAL = 1.5
+
+
+def real(workload: Workload) -> Workload:
+    algorithm, table = workload.name.split("-")
+    return replace(workload, name=f"real-{table}-{algorithm}")
+
+
+def real_forest(table: RealTable, held_out: int, kind: str, rows: int | None = None) -> Workload:
+    call = f"RandomForest{kind}.fit"
+    return real(trees(f"forest-{table.name}", table.labelled(rows), REAL_GOAL, held_out, call))
+
+
+def real_boosted(table: RealTable, held_out: int, kind: str) -> Workload:
+    data, categorical = table.labelled(), [*range(table.categories)]
+    call = f"{kind}.fit"
+    return real(
+        boosted(table.name, data, REAL_GOAL, held_out, call, categorical_features=categorical)
+    )
+
+
+# These were chosen before any was timed: do not tune on them, or change one for its ratio.
+# About a fifth of the rows are held out or are queries, and parameters are the defaults but for
+# those shown.
+REAL = [
+    real_boosted(FLIGHTS, 67_000, "Classifier"),
+    real_forest(FLIGHTS, 20_000, "Classifier", rows=100_000),
+    real(kmeans("flights", FLIGHTS.standardised(), REAL_GOAL, k=8)),
+    real(dbscan("weather", WEATHER.standardised(), REAL_GOAL, eps=1.5)),
+    real(kmeans("weather", WEATHER.standardised(), REAL_GOAL, k=8)),
+    real_forest(WEATHER, 5000, "Regressor"),
+    real(dbscan("cities", CITIES, REAL_GOAL, eps=10)),
+    real(kmeans("cities", CITIES, REAL_GOAL, k=50)),
+    real(knn("cities", shuffled(CITIES), REAL_GOAL, 45_000)),
+    real_boosted(LOANS, 2000, "Classifier"),
+    real_forest(LOANS, 2000, "Classifier"),
+    real(knn("loans", shuffled(LOANS.standardised(one_hot=True)), REAL_GOAL, 2000)),
+    real_boosted(AMES, 600, "Regressor"),
+    real_forest(AMES, 600, "Regressor"),
+    real(knn("ames", shuffled(AMES.standardised()), REAL_GOAL, 600)),
+    real(dbscan("cells", CELLS.standardised(), REAL_GOAL, eps=6)),
+    real(kmeans("cells", CELLS.standardised(), REAL_GOAL, k=8)),
+    real(knn("cells", shuffled(CELLS.standardised()), REAL_GOAL, 400)),
+    real_boosted(CREDIT, 900, "Classifier"),
+    real_forest(CREDIT, 900, "Classifier"),
+]
+
 SUITES = {
     "main": Suite(MAIN, stock_only=False),
+    "real": Suite(REAL, stock_only=False),
     "small": Suite(SMALL, stock_only=True),
     "other": Suite(OTHER, stock_only=True),
 }
