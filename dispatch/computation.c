@@ -36,7 +36,8 @@ static accel_status start_job(accel_context *c)
     j->run_tasks = pool_run;
     j->callbacks = c->callbacks;
     j->shards = c->shard.count > 1 ? &c->shard : NULL;
-    j->next_poll = 0;
+    j->next_poll = j->shared_seconds = 0;
+    j->shared_loops = 0;
     j->cancelled = false;
     return job_check_cancel(j);
 }
@@ -155,8 +156,11 @@ static accel_status check_and_run(call *k, arena *memory, input rows)
 static void log_run(const call *k)
 {
     const accel_run *run = &k->context->run;
+    const job *j = &k->context->job;
     const bool brief = run->seconds < 1;
-    job_log(&k->context->job, ACCEL_LOG_INFO,
+    job_log(j, ACCEL_LOG_DEBUG, "%.3f ms in %" PRId64 " loops that threads shared",
+            1e3 * j->shared_seconds, j->shared_loops);
+    job_log(j, ACCEL_LOG_INFO,
             "%s: running on %s (%s) %" PRId64 "x%" PRId64 " %s, %.1f %s", k->algorithm->name,
             run->description, run->reason, k->X.rows, k->X.columns,
             k->X.type == ACCEL_FLOAT32 ? "float32" : "float64",

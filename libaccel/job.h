@@ -38,6 +38,8 @@ typedef struct job {
     /* Runs the tasks on up to `threads` threads, until job_should_stop(). */
     void (*run_tasks)(struct job *job, int64_t count, void (*task)(void *, int64_t, int),
                       void *work);
+    double shared_seconds; /* in loops that had tasks for several threads */
+    int64_t shared_loops;
     job_callbacks callbacks;
     double next_poll;
     _Atomic bool cancelled;

@@ -269,7 +269,10 @@ void pool_run(job *j, int64_t count, void (*task)(void *, int64_t, int), void *w
         (void)work_on(&l, 0);
         return;
     }
+    const double start = seconds_now();
     post(&l);
     (void)work_on(&l, 0);
     withdraw(&l);
+    j->shared_seconds += seconds_now() - start;
+    j->shared_loops++;
 }
