@@ -110,13 +110,15 @@ def measure(job: dict[str, Any]) -> dict[str, Any]:
     np.savez(job["result"], **result)
 
     timings, total = [seconds], seconds
-    while len(timings) < job["repeats"] or total < LEAST_SECONDS:
+    repeats = 1 if seconds > job["patience"] else job["repeats"]
+    while len(timings) < repeats or total < LEAST_SECONDS:
         timings.append(timed(call)[0])
         total += timings[-1]
     device = None if report is None else report.calls[-1].device
     offloaded = device not in (None, "cpu", "sklearn")
     return {
         "seconds": min(timings),
+        "cut_short": len(timings) < job["repeats"],
         "extra_bytes": extra_bytes,
         "iterations": int(result["n_iter_"]) if "n_iter_" in result else None,
         "device": device,

@@ -1,12 +1,15 @@
 """Runs each contender on a workload in a process of its own, on the same cores."""
 
 import json
+import math
 import os
 import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +27,11 @@ THREAD_LIMITS = [
     "OPENBLAS_NUM_THREADS",
     "PARLAY_NUM_THREADS",
 ]
+# A peer is not repeated if its first call takes this many times the best peer's, or this long.
+HOPELESS_FACTOR = 3
+HOPELESS_SECONDS = 20
+# One that ends within this factor of the fastest peer gets its repeats after all.
+CLOSE_FACTOR = 1.5
 
 
 @dataclass(frozen=True)
@@ -40,12 +48,22 @@ class Entry:
     contender: str
     failure: str | None = None
     seconds: float | None = None
+    cut_short: bool = False  # too slow to be worth all the repeats
     extra_bytes: int | None = None
     iterations: int | None = None
     device: str | None = None
     device_work: dict[str, Any] | None = None  # the fields of a DeviceWork
     agrees: bool | None = None  # with stock, where it ran
     agreement: str | None = None
+
+
+def ranked_peers(entries: list[Entry]) -> list[Entry]:
+    peers = [entry for entry in entries if entry.contender != OURS and entry.seconds]
+    return sorted(peers, key=lambda entry: entry.seconds or 0)
+
+
+def best_peer_seconds(entries: list[Entry]) -> float:
+    return next((peer.seconds for peer in ranked_peers(entries) if peer.seconds), math.inf)
 
 
 @dataclass(frozen=True)
@@ -60,8 +78,7 @@ class Race:
 
     @property
     def fastest_peer(self) -> Entry | None:
-        peers = [entry for entry in self.entries if entry.contender != OURS and entry.seconds]
-        return min(peers, key=lambda entry: entry.seconds or 0, default=None)
+        return next(iter(ranked_peers(self.entries)), None)
 
     @property
     def ratio(self) -> float | None:
@@ -95,7 +112,10 @@ def run_process(job: dict[str, Any], settings: Settings) -> str | None:
     return None
 
 
-def run_entry(name: str, workload: Workload, data: Path, settings: Settings, folder: Path) -> Entry:
+def run_entry(
+    workload: Workload, data: Path, settings: Settings, folder: Path, name: str, patience: float
+) -> Entry:
+    """A first call that takes over `patience` seconds is not repeated."""
     figures, result = folder / f"{name}.json", folder / f"{name}.npz"
     job = {
         "contender": name,
@@ -103,6 +123,7 @@ def run_entry(name: str, workload: Workload, data: Path, settings: Settings, fol
         "data": str(data.resolve()),
         "target": settings.target,
         "repeats": settings.repeats,
+        "patience": patience,
         "figures": str(figures),
         "result": str(result),
     }
@@ -113,6 +134,22 @@ def run_entry(name: str, workload: Workload, data: Path, settings: Settings, fol
         with np.load(result) as found, np.load(stock_result) as expected:
             entry.agrees, entry.agreement = agreement.compare(workload, found, expected)
     return entry
+
+
+def run_entries(entrants: list[str], run: Callable[[str, float], Entry]) -> list[Entry]:
+    """Spares hopeless peers their repeats, but never one that could be the fastest."""
+    peers = set(entrants) - {OURS}
+    entries: list[Entry] = []
+    for name in entrants:
+        patience = min(HOPELESS_FACTOR * best_peer_seconds(entries), HOPELESS_SECONDS)
+        entries.append(run(name, patience if name in peers and len(peers) > 1 else math.inf))
+    close = CLOSE_FACTOR * best_peer_seconds(entries)
+    for entry in ranked_peers(entries):
+        if entry.cut_short and entry.seconds and entry.seconds <= close:
+            again = run(entry.contender, math.inf)
+            if again.seconds:
+                entry.seconds, entry.cut_short = min(entry.seconds, again.seconds), False
+    return entries
 
 
 def race(workload: Workload, contenders: list[str], settings: Settings) -> Race:
@@ -126,5 +163,5 @@ def race(workload: Workload, contenders: list[str], settings: Settings) -> Race:
         name for name in CONTENDERS if name in contenders and CONTENDERS[name].enters(workload, X)
     ]
     with tempfile.TemporaryDirectory() as folder:
-        entries = [run_entry(name, workload, data, settings, Path(folder)) for name in entrants]
+        entries = run_entries(entrants, partial(run_entry, workload, data, settings, Path(folder)))
     return Race(workload.name, workload.goal, entries)

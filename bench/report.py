@@ -55,6 +55,7 @@ def format_entry(race: Race, entry: Entry) -> str:
     workload = race.workload if entry is race.entries[0] else ""
     if entry.seconds is None:
         return f"{workload:<28} {entry.contender:<9} failed: {entry.failure}"
+    remark = "too slow to repeat" if entry.cut_short else ""
     return ROW.format(
         workload,
         entry.contender,
@@ -62,7 +63,7 @@ def format_entry(race: Race, entry: Entry) -> str:
         entry.iterations or "",
         "?" if entry.extra_bytes is None else f"{entry.extra_bytes / 1e6:.1f}",
         "" if entry.agrees is None else f"{'yes' if entry.agrees else 'NO'}: {entry.agreement}",
-        format_standing(race) if entry is race.ours else "",
+        format_standing(race) if entry is race.ours else remark,
     ).rstrip()
 
 
