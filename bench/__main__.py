@@ -11,14 +11,13 @@ import importlib
 import json
 import os
 import sys
-from fnmatch import fnmatchcase
 from pathlib import Path
 
-from bench import report
+from bench import floors, report
 from bench.contenders import CONTENDERS, OURS, STOCK
 from bench.datasets import DEBIAN_FASHION_FOLDER, Folders
-from bench.race import Settings, race
-from bench.workloads import SUITES, Suite, Workload
+from bench.race import Settings, measure_peaks, race
+from bench.workloads import SUITES, select
 
 COMMANDS = {
     "sweep": "bench.sweep.compare",
@@ -79,25 +78,15 @@ def create_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def select(pattern: str) -> list[tuple[Suite, Workload]]:
-    return [
-        (suite, workload)
-        for name, suite in SUITES.items()
-        for workload in suite.workloads
-        if pattern == name or fnmatchcase(workload.name, pattern)
-    ]
-
-
 def main() -> int:
     if sys.argv[1:] and sys.argv[1] in COMMANDS:
         return int(importlib.import_module(COMMANDS[sys.argv[1]]).main(sys.argv[2:]))
     parser = create_parser()
     options = parser.parse_intermixed_args()
-    chosen = []
-    for pattern in options.workloads:
-        chosen += select(pattern) or parser.error(
-            f"no workload matches {pattern!r}; see --list '*'"
-        )
+    try:
+        chosen = select(options.workloads)
+    except ValueError as error:
+        parser.error(str(error))
     if options.list:
         for _, workload in chosen:
             print(f"{workload.name:<28} {workload.data.name:<48} {workload.parameters}")
@@ -105,15 +94,19 @@ def main() -> int:
 
     folders = Folders(options.cache, options.fashion)
     settings = Settings(options.target, options.threads, options.repeats, options.timeout, folders)
-    setup = report.describe_setup(settings)
+    has_floors = any(workload.name in floors.WITH_FLOORS for _, workload in chosen)
+    peaks = measure_peaks(settings.threads) if has_floors else None
+    setup = report.describe_setup(settings, peaks)
     print(report.format_heading(setup), flush=True)
     races = []
     for suite, workload in chosen:
         contenders = options.contenders or ([STOCK, OURS] if suite.stock_only else list(CONTENDERS))
-        races.append(race(workload, contenders, settings))
+        races.append(race(workload, contenders, settings).with_floor(peaks))
         print(report.format_race(races[-1]), flush=True)
         if options.json:
             options.json.write_text(json.dumps(report.as_json(setup, races), indent=2) + "\n")
+    if ending := report.format_ending(races):
+        print("", *ending, sep="\n")
     ours = [finished.ours for finished in races if finished.ours]
     return int(any(entry.failure or entry.agrees is False for entry in ours))
 

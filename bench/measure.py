@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from bench import agreement, datasets, device_work
-from bench.contenders import CONTENDERS, OURS, Contender
+from bench import agreement, datasets, device_work, floors
+from bench.contenders import CONTENDERS, OURS
 from bench.datasets import Matrix
 from bench.workloads import WORKLOADS, Workload
 
@@ -44,8 +44,7 @@ def prepare_trees(model: Any, workload: Workload, table: Matrix) -> Callable[[],
     return lambda: agreement.Predicted(predict(X[split:]), y[split:])
 
 
-def prepare_call(contender: Contender, workload: Workload, X: Matrix) -> Callable[[], Any]:
-    model = contender.create(workload)
+def prepare_call(model: Any, workload: Workload, X: Matrix) -> Callable[[], Any]:
     if workload.searches:
         return prepare_search(model, workload, X)
     if workload.has_trees:
@@ -86,26 +85,34 @@ def timed(call: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - started, returned
 
 
+def first_call(call: Callable[[], Any]) -> tuple[float, Any, int | None]:
+    """Also returns the extra memory, which later calls hide by reusing what the allocator kept."""
+    resident = reset_peak_memory()
+    seconds, returned = timed(call)
+    extra_bytes = None if resident is None else max(0, status_bytes("VmHWM") - resident)
+    return seconds, returned, extra_bytes
+
+
+def warmed_up(contender: str, workload: Workload, X: Matrix) -> tuple[Any, Callable[[], Any]]:
+    """Returns the model and the call to time, with lazy imports, pools and compilation done."""
+    create = CONTENDERS[contender].create
+    rows = WARM_UP_ROWS + 2 * workload.parameters.get("n_neighbors", 0)
+    prepare_call(create(workload), workload, X[:rows])()
+    model = create(workload)
+    return model, prepare_call(model, workload, X)
+
+
 def measure(job: dict[str, Any]) -> dict[str, Any]:
-    contender, workload = CONTENDERS[job["contender"]], WORKLOADS[job["workload"]]
-    X = datasets.load(Path(job["data"]))
+    workload, X = WORKLOADS[job["workload"]], datasets.load(Path(job["data"]))
     recording: Any = contextlib.nullcontext()
     if job["contender"] == OURS:
         sklearnpatch = importlib.import_module("sklearnpatch")
         sklearnpatch.set_config(target_offload=job["target"])
         recording = sklearnpatch.profile()
 
-    # Lazy imports, thread pools and kernel compilation are not the call's own time or memory.
-    prepare_call(
-        contender, workload, X[: WARM_UP_ROWS + 2 * workload.parameters.get("n_neighbors", 0)]
-    )()
-    call = prepare_call(contender, workload, X)
-
-    # Memory comes from the first call: later ones reuse what the allocator kept.
-    resident = reset_peak_memory()
+    model, call = warmed_up(job["contender"], workload, X)
     with recording as report:
-        seconds, returned = timed(call)
-    extra_bytes = None if resident is None else max(0, status_bytes("VmHWM") - resident)
+        seconds, returned, extra_bytes = first_call(call)
     result = agreement.extract(workload, returned)
     np.savez(job["result"], **result)
 
@@ -116,6 +123,7 @@ def measure(job: dict[str, Any]) -> dict[str, Any]:
         total += timings[-1]
     device = None if report is None else report.calls[-1].device
     offloaded = device not in (None, "cpu", "sklearn")
+    work = floors.count(workload, model, X) if device == "cpu" else None
     return {
         "seconds": min(timings),
         "cut_short": len(timings) < job["repeats"],
@@ -123,6 +131,7 @@ def measure(job: dict[str, Any]) -> dict[str, Any]:
         "iterations": int(result["n_iter_"]) if "n_iter_" in result else None,
         "device": device,
         "device_work": dataclasses.asdict(device_work.watch(call)) if offloaded else None,
+        "work": dataclasses.asdict(work) if work else None,
     }
 
 

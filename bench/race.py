@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ import numpy as np
 
 from bench import agreement, datasets
 from bench.contenders import CONTENDERS, OURS, STOCK
+from bench.floors import Work
+from bench.peaks import Peaks
 from bench.workloads import Workload
 
 THREAD_LIMITS = [
@@ -53,6 +55,7 @@ class Entry:
     iterations: int | None = None
     device: str | None = None
     device_work: dict[str, Any] | None = None  # the fields of a DeviceWork
+    work: dict[str, int] | None = None  # the fields of a Work
     agrees: bool | None = None  # with stock, where it ran
     agreement: str | None = None
 
@@ -71,6 +74,11 @@ class Race:
     workload: str
     goal: float
     entries: list[Entry]
+    floor: float | None = None  # in seconds, for our method on the CPU
+
+    def with_floor(self, peaks: Peaks | None) -> "Race":
+        work = self.ours.work if self.ours else None
+        return replace(self, floor=Work(**work).seconds(peaks)) if work and peaks else self
 
     @property
     def ours(self) -> Entry | None:
@@ -88,18 +96,31 @@ class Race:
         )
 
 
+def process_options(
+    module: str, job: dict[str, Any], threads: int, first_core: int = 0
+) -> dict[str, Any]:
+    """For `subprocess`, to run a module on a job with that many threads and cores."""
+    # Affinity also holds the libraries that read none of the variables.
+    cores = sorted(os.sched_getaffinity(0))[first_core:][:threads]
+    return {
+        "args": [sys.executable, "-m", module, json.dumps(job)],
+        "cwd": Path(__file__).parent.parent,
+        "env": os.environ | dict.fromkeys(THREAD_LIMITS, str(threads)),
+        "preexec_fn": lambda: os.sched_setaffinity(0, cores),
+        "text": True,
+    }
+
+
+def measure_peaks(threads: int) -> Peaks:
+    return Peaks(**json.loads(subprocess.check_output(**process_options("bench.peaks", {}, threads))))
+
+
 def run_process(job: dict[str, Any], settings: Settings) -> str | None:
     """Returns why the process failed, if it did."""
-    # Affinity also holds the libraries that read none of the variables.
-    cores = sorted(os.sched_getaffinity(0))[: settings.threads]
     try:
         process = subprocess.run(
-            [sys.executable, "-m", "bench.measure", json.dumps(job)],
-            cwd=Path(__file__).parent.parent,
-            env=os.environ | dict.fromkeys(THREAD_LIMITS, str(settings.threads)),
-            preexec_fn=lambda: os.sched_setaffinity(0, cores),
+            **process_options("bench.measure", job, settings.threads),
             capture_output=True,
-            text=True,
             timeout=settings.timeout,
             check=False,
         )

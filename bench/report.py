@@ -4,17 +4,22 @@ import dataclasses
 import importlib.metadata
 import platform
 import re
+import statistics
 from pathlib import Path
 from typing import Any
 
+from bench import floors
 from bench.contenders import CONTENDERS
 from bench.device_work import DeviceWork
+from bench.peaks import Peaks
 from bench.race import Entry, Race, Settings
+from bench.workloads import SUITES
 
 ROW = "{:<28} {:<9} {:>10} {:>5} {:>9}  {:<28} {}"
+SUMMARISED_SUITES = ("fits", "real")
 
 
-def describe_setup(settings: Settings) -> dict[str, Any]:
+def describe_setup(settings: Settings, peaks: Peaks | None) -> dict[str, Any]:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = {}
     for contender in CONTENDERS.values():
@@ -26,24 +31,48 @@ def describe_setup(settings: Settings) -> dict[str, Any]:
         "target": settings.target,
         "repeats": settings.repeats,
         "versions": versions,
+        "peaks": dataclasses.asdict(peaks) if peaks else None,
     }
+
+
+def format_machine(setup: dict[str, Any]) -> list[str]:
+    return [
+        "{processor}, {threads} threads, target {target}, best of {repeats}".format(**setup),
+        ", ".join(f"{name} {version}" for name, version in setup["versions"].items()),
+        *([str(Peaks(**setup["peaks"]))] if setup.get("peaks") else []),
+    ]
 
 
 def format_heading(setup: dict[str, Any]) -> str:
     return "\n".join(
         [
-            "{processor}, {threads} threads, target {target}, best of {repeats}".format(**setup),
-            ", ".join(f"{name} {version}" for name, version in setup["versions"].items()),
+            *format_machine(setup),
             "",
             ROW.format("workload", "contender", "time", "iter", "extra MB", "as stock?", "ratio"),
         ]
     )
 
 
+def format_seconds(seconds: float) -> str:
+    value, unit = (seconds, "s") if seconds >= 0.9995 else (seconds * 1e3, "ms")
+    return f"{value:.0f} {unit}" if value >= 99.95 else f"{value:#.3g} {unit}"
+
+
+def format_megabytes(size: int | None) -> str:
+    return "?" if size is None else f"{size / 1e6:.1f}"
+
+
+def format_floor(race: Race) -> str:
+    if not (race.floor and race.ours and race.ours.seconds):
+        return ""
+    mistake = ", which is over our time: its formula is WRONG" * (race.floor > race.ours.seconds)
+    return f"{format_seconds(race.floor)}{mistake}"
+
+
 def format_standing(race: Race) -> str:
     if race.ours is None:
         return ""
-    where = f"on {race.ours.device}"
+    where = f"on {race.ours.device}" + (f", floor {format_floor(race)}" if race.floor else "")
     if race.ratio is None or race.fastest_peer is None:
         return where
     outcome = "met" if race.ratio >= race.goal else "MISSED"
@@ -61,7 +90,7 @@ def format_entry(race: Race, entry: Entry) -> str:
         entry.contender,
         f"{entry.seconds:.3f} s " if entry.seconds >= 0.1 else f"{entry.seconds * 1e3:.3f} ms",
         entry.iterations or "",
-        "?" if entry.extra_bytes is None else f"{entry.extra_bytes / 1e6:.1f}",
+        format_megabytes(entry.extra_bytes),
         "" if entry.agrees is None else f"{'yes' if entry.agrees else 'NO'}: {entry.agreement}",
         format_standing(race) if entry is race.ours else remark,
     ).rstrip()
@@ -72,6 +101,34 @@ def format_race(race: Race) -> str:
     if race.ours and race.ours.device_work:
         lines.append(f"{'':<28} {DeviceWork(**race.ours.device_work)}")
     return "\n".join(lines)
+
+
+def races_of(suite: str, races: list[Race]) -> list[Race]:
+    by_name = {race.workload: race for race in races}
+    names = (workload.name for workload in SUITES[suite].workloads)
+    return [by_name[name] for name in names if name in by_name]
+
+
+def format_summary(suite: str, races: list[Race]) -> str | None:
+    """None unless each of the suite's workloads has a ratio, since a part could flatter."""
+    ratios = {race.workload: race.ratio for race in races_of(suite, races) if race.ratio}
+    if len(ratios) < len(SUITES[suite].workloads):
+        return None
+    least = min(ratios, key=ratios.__getitem__)
+    return (
+        f"Over the {len(ratios)} workloads of `{suite}`, the ratios' geometric mean is "
+        f"{statistics.geometric_mean(ratios.values()):.2f}, "
+        f"and the least is {ratios[least]:.2f} ({least})."
+    )
+
+
+def floor_statements(races: list[Race]) -> list[str]:
+    return floors.statements([race.workload for race in races if race.floor])
+
+
+def format_ending(races: list[Race]) -> list[str]:
+    summaries = (format_summary(suite, races) for suite in SUMMARISED_SUITES)
+    return [*(f"Floor of {line}" for line in floor_statements(races)), *filter(None, summaries)]
 
 
 def as_json(setup: dict[str, Any], races: list[Race]) -> dict[str, Any]:

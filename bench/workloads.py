@@ -1,6 +1,7 @@
 """What is raced: one table for each suite."""
 
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -159,6 +160,13 @@ MAIN = [
     boosted("28d", BOOSTED_28D, 2, 250_000, "Classifier.predict"),
     boosted("friedman", BOOSTED_FRIEDMAN, 2, 50_000, "Regressor.predict"),
     boosted("fashion", BOOSTED_FASHION, 2, 10_000, "Classifier.predict", max_iter=10),
+]
+
+# Three for each algorithm: the headline figures are over these.
+FITS = [
+    workload
+    for workload in MAIN
+    if not workload.name.startswith(("predict-", "gbdt-exact", "gbdt-classes"))
 ]
 
 SMALL_SHAPES = [(rows, columns) for rows in (100, 300, 1000) for columns in (2, 16, 200)]
@@ -340,9 +348,26 @@ REAL = [
 
 SUITES = {
     "main": Suite(MAIN, stock_only=False),
+    "fits": Suite(FITS, stock_only=False),
     "real": Suite(REAL, stock_only=False),
     "small": Suite(SMALL, stock_only=True),
     "other": Suite(OTHER, stock_only=True),
 }
 
 WORKLOADS = {workload.name: workload for suite in SUITES.values() for workload in suite.workloads}
+
+
+def select(patterns: list[str]) -> list[tuple[Suite, Workload]]:
+    """The workloads that are in the named suites or match the patterns, each once."""
+    chosen: dict[str, tuple[Suite, Workload]] = {}
+    for pattern in patterns:
+        matches = [
+            (suite, workload)
+            for name, suite in SUITES.items()
+            for workload in suite.workloads
+            if pattern == name or fnmatchcase(workload.name, pattern)
+        ]
+        if not matches:
+            raise ValueError(f"no workload matches {pattern!r}; see --list '*'")
+        chosen |= {workload.name: (suite, workload) for suite, workload in matches}
+    return list(chosen.values())
