@@ -2,8 +2,8 @@
 
 The ratio is the fastest peer's time over ours. The exit status is 1 if ours failed or disagreed
 with stock; a missed target is only shown. The commands `sweep` and `growth` vary the size of the
-data, `startup` times the import, `cluster`, `storage` and `memory` fit on Dask, and `spark` on
-Spark; each has a --help.
+data and `threads` the threads, `startup` times the import, `cluster`, `storage` and `memory` fit on
+Dask, and `spark` on Spark; each has a --help.
 """
 
 import argparse
@@ -15,25 +15,20 @@ from pathlib import Path
 
 from bench import floors, report
 from bench.contenders import CONTENDERS, OURS, STOCK
-from bench.datasets import DEBIAN_FASHION_FOLDER, Folders
+from bench.datasets import Folders
+from bench.options import create_shared_parser, parse, positive
 from bench.race import Settings, measure_peaks, race
-from bench.workloads import SUITES, select
 
 COMMANDS = {
     "sweep": "bench.sweep.compare",
     "growth": "bench.sweep.growth",
+    "threads": "bench.threads",
     "startup": "bench.startup",
     "cluster": "bench.cluster.scaling",
     "storage": "bench.cluster.storage",
     "memory": "bench.cluster.memory",
     "spark": "bench.cluster.spark",
 }
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
 
 
 def contender_list(text: str) -> list[str]:
@@ -44,15 +39,8 @@ def contender_list(text: str) -> list[str]:
 
 
 def create_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser = create_shared_parser("python -m bench", __doc__, ["main"])
     add = parser.add_argument
-    add(
-        "workloads",
-        nargs="*",
-        default=["main"],
-        help=f"suites ({', '.join(SUITES)}), workloads, or patterns like 'kmeans-*'; default: main",
-    )
-    add("--list", action="store_true", help="show the chosen workloads, and stop")
     add(
         "--contenders",
         type=contender_list,
@@ -60,20 +48,7 @@ def create_parser() -> argparse.ArgumentParser:
     )
     add("--target", default="auto", help="where ours runs, such as cpu or gpu:0; default: auto")
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: all cores")
-    add("--repeats", type=positive, default=3, help="the best time counts; default: 3")
     add("--timeout", type=positive, default=1800, help="seconds for each process; default: 1800")
-    add(
-        "--cache",
-        type=Path,
-        default=Path(__file__).parent.parent / "build" / "bench-data",
-        help="the folder of generated data; default: build/bench-data",
-    )
-    add(
-        "--fashion",
-        type=Path,
-        default=DEBIAN_FASHION_FOLDER,
-        help="the folder of Fashion-MNIST's .gz files; default: %(default)s",
-    )
     add("--json", type=Path, help="also write the figures to this file")
     return parser
 
@@ -81,17 +56,7 @@ def create_parser() -> argparse.ArgumentParser:
 def main() -> int:
     if sys.argv[1:] and sys.argv[1] in COMMANDS:
         return int(importlib.import_module(COMMANDS[sys.argv[1]]).main(sys.argv[2:]))
-    parser = create_parser()
-    options = parser.parse_intermixed_args()
-    try:
-        chosen = select(options.workloads)
-    except ValueError as error:
-        parser.error(str(error))
-    if options.list:
-        for _, workload in chosen:
-            print(f"{workload.name:<28} {workload.data.name:<48} {workload.parameters}")
-        return 0
-
+    options, chosen = parse(create_parser(), sys.argv[1:])
     folders = Folders(options.cache, options.fashion)
     settings = Settings(options.target, options.threads, options.repeats, options.timeout, folders)
     has_floors = any(workload.name in floors.WITH_FLOORS for _, workload in chosen)

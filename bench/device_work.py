@@ -1,11 +1,12 @@
 """What a device did during one call, from libaccel's DEBUG log."""
 
-import logging
 import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+from bench.debug_log import logged_sums
 
 _LINE = re.compile(
     r"copy (?P<copy>[\d.]+) ms, kernel (?P<kernel>[\d.]+) ms, .* "
@@ -30,25 +31,11 @@ class DeviceWork:
         )
 
 
-class _Totals(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self.sums: dict[str, float] = dict.fromkeys(_LINE.groupindex, 0.0)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if found := _LINE.search(record.getMessage()):
-            for name, value in found.groupdict().items():
-                self.sums[name] += float(value)
-
-
 def watch(call: Callable[[], Any]) -> DeviceWork:
-    """Leaves the log at DEBUG, so the timings must come first."""
-    totals, logger = _Totals(), logging.getLogger("sklearnpatch")
-    logger.setLevel(logging.DEBUG)
-    logger.addHandler(totals)
-    started = time.perf_counter()
-    call()
-    seconds = time.perf_counter() - started
-    kernel, copy = totals.sums["kernel"] / 1e3, totals.sums["copy"] / 1e3
-    sent, fetched, launches = (int(totals.sums[name]) for name in ("sent", "fetched", "launches"))
+    with logged_sums(_LINE) as sums:
+        started = time.perf_counter()
+        call()
+        seconds = time.perf_counter() - started
+    kernel, copy = sums["kernel"] / 1e3, sums["copy"] / 1e3
+    sent, fetched, launches = (int(sums[name]) for name in ("sent", "fetched", "launches"))
     return DeviceWork(kernel, copy, sent, fetched, launches, 1 - (kernel + copy) / seconds)

@@ -112,7 +112,9 @@ def process_options(
 
 
 def measure_peaks(threads: int) -> Peaks:
-    return Peaks(**json.loads(subprocess.check_output(**process_options("bench.peaks", {}, threads))))
+    return Peaks(
+        **json.loads(subprocess.check_output(**process_options("bench.peaks", {}, threads)))
+    )
 
 
 def run_process(job: dict[str, Any], settings: Settings) -> str | None:

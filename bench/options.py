@@ -1,0 +1,58 @@
+"""The options that the race and `threads` share."""
+
+import argparse
+from pathlib import Path
+
+from bench.datasets import DEBIAN_FASHION_FOLDER
+from bench.workloads import SUITES, Suite, Workload, select
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def create_shared_parser(
+    prog: str, description: str | None, workloads: list[str]
+) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=prog, description=description)
+    add = parser.add_argument
+    add(
+        "workloads",
+        nargs="*",
+        default=workloads,
+        help=f"suites ({', '.join(SUITES)}), workloads, or patterns like 'kmeans-*'; "
+        f"default: {' '.join(workloads)}",
+    )
+    add("--list", action="store_true", help="show the chosen workloads, and stop")
+    add("--repeats", type=positive, default=3, help="the best time counts; default: 3")
+    add(
+        "--cache",
+        type=Path,
+        default=Path(__file__).parent.parent / "build" / "bench-data",
+        help="the folder of generated data; default: build/bench-data",
+    )
+    add(
+        "--fashion",
+        type=Path,
+        default=DEBIAN_FASHION_FOLDER,
+        help="the folder of Fashion-MNIST's .gz files; default: %(default)s",
+    )
+    return parser
+
+
+def parse(
+    parser: argparse.ArgumentParser, arguments: list[str]
+) -> tuple[argparse.Namespace, list[tuple[Suite, Workload]]]:
+    """Returns the options and the chosen workloads, or ends the program after --list."""
+    options = parser.parse_intermixed_args(arguments)
+    try:
+        chosen = select(options.workloads)
+    except ValueError as error:
+        parser.error(str(error))
+    if options.list:
+        for _, workload in chosen:
+            print(f"{workload.name:<28} {workload.data.name:<48} {workload.parameters}")
+        parser.exit()
+    return options, chosen

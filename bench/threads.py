@@ -1,0 +1,108 @@
+"""How ours gains from threads: one against several, taking turns.
+
+The serial share is the call's time outside loops that threads shared, over the one-thread time. The
+machine's gain is what as many one-thread processes get from running the call at once, which shared
+cores can hold down. Extra memory that grows with the threads shows copies made for each.
+"""
+
+import os
+import statistics
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench import datasets
+from bench.options import create_shared_parser, parse, positive
+from bench.report import format_megabytes, format_seconds
+from bench.turns import Timing, WorkerError, start_worker, take_turn
+from bench.workloads import Workload
+
+GOAL_PER_THREAD = 0.9
+SERIAL_GOAL = 0.03
+MANY_THREADS = 64
+ROW = "{:<24} {:>9} {:>11}  {:<12} {:<15} {:<13} {:>12} {:>14}"
+
+
+@dataclass(frozen=True)
+class Scaling:
+    threads: int
+    alone: float
+    threaded: Timing
+    together: float  # the mean of `threads` processes with one thread each
+    extra_bytes: int | None
+    extra_bytes_of_many: int | None
+
+    @property
+    def speed_up(self) -> float:
+        return self.alone / self.threaded.seconds
+
+    @property
+    def machine_gain(self) -> float:
+        return self.threads * self.alone / self.together
+
+    @property
+    def serial_share(self) -> float:
+        return (self.threaded.seconds - self.threaded.shared_seconds) / self.alone
+
+
+def measure(workload: Workload, data: Path, threads: int, repeats: int) -> Scaling:
+    with start_worker(workload, data, threads, threads=MANY_THREADS) as crowded:
+        extra_bytes_of_many = crowded.answer()
+    with ExitStack() as stack:
+        singles = [stack.enter_context(start_worker(workload, data, 1, n)) for n in range(threads)]
+        threaded = stack.enter_context(start_worker(workload, data, threads))
+        extra_bytes, *_ = [worker.answer() for worker in (*singles, threaded)]
+        alone, shared, together = [], [], []
+        for _ in range(repeats):
+            alone += [timing.seconds for timing in take_turn(singles[:1])]
+            shared += take_turn([threaded])
+            together.append(statistics.mean(timing.seconds for timing in take_turn(singles)))
+    return Scaling(
+        threads, min(alone), min(shared), min(together), extra_bytes, extra_bytes_of_many
+    )
+
+
+def format_heading(threads: int, repeats: int) -> str:
+    goals = f"a speed-up of {GOAL_PER_THREAD * threads:g}x, a serial share under {SERIAL_GOAL:.0%}"
+    times = "1 thread", f"{threads} threads"
+    gains = "speed-up", "machine's gain", "serial share"
+    memory = "MB, 1 thread", f"MB, {MANY_THREADS} threads"
+    heading = ROW.format("workload", *times, *gains, *memory)
+    return f"Best of {repeats}. Targets: {goals}.\n\n{heading}"
+
+
+def format_scaling(name: str, scaling: Scaling) -> str:
+    too_slow = scaling.speed_up < GOAL_PER_THREAD * scaling.threads
+    too_serial = scaling.serial_share >= SERIAL_GOAL
+    return ROW.format(
+        name,
+        format_seconds(scaling.alone),
+        format_seconds(scaling.threaded.seconds),
+        f"{scaling.speed_up:.2f}x{' MISSED' * too_slow}",
+        f"{scaling.machine_gain:.2f}x",
+        f"{scaling.serial_share:.1%}{' MISSED' * too_serial}",
+        format_megabytes(scaling.extra_bytes),
+        format_megabytes(scaling.extra_bytes_of_many),
+    )
+
+
+def main(arguments: list[str]) -> int:
+    parser = create_shared_parser("python -m bench threads", __doc__, ["fits", "gbdt-exact"])
+    parser.add_argument("--threads", type=positive, default=2, help="default: 2")
+    options, chosen = parse(parser, arguments)
+    cores = len(os.sched_getaffinity(0))
+    if not 2 <= options.threads <= cores:
+        parser.error(f"--threads must be at least 2, and at most the usable cores ({cores})")
+
+    print(format_heading(options.threads, options.repeats), flush=True)
+    failed = False
+    for _, workload in chosen:
+        try:
+            data = workload.data.cached(datasets.Folders(options.cache, options.fashion))
+            scaling = measure(workload, data, options.threads, options.repeats)
+        except (WorkerError, BrokenPipeError, *datasets.UNAVAILABLE) as error:
+            print(f"{workload.name:<24} failed: {error}", flush=True)
+            failed = True
+        else:
+            print(format_scaling(workload.name, scaling), flush=True)
+    return int(failed)

@@ -1,0 +1,90 @@
+"""A process that holds one workload ready, and times ours on it whenever it is given a turn."""
+
+import dataclasses
+import importlib
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bench import datasets
+from bench.contenders import OURS
+from bench.debug_log import logged_sums
+from bench.measure import LEAST_SECONDS, first_call, timed, warmed_up
+from bench.race import process_options
+from bench.workloads import WORKLOADS, Workload
+
+SHARED_LOOPS = re.compile(r"(?P<milliseconds>[\d.]+) ms in \d+ loops that threads shared")
+
+
+class WorkerError(Exception):
+    pass
+
+
+class Timing(NamedTuple):
+    seconds: float
+    shared_seconds: float  # spent in loops that threads shared
+
+
+@dataclasses.dataclass(frozen=True)
+class Worker:
+    process: subprocess.Popen[str]
+
+    def answer(self) -> Any:
+        """First the extra bytes of one call, and then a Timing's fields for each turn."""
+        assert self.process.stdout
+        if line := self.process.stdout.readline():
+            return json.loads(line)
+        raise WorkerError(f"a worker ended with status {self.process.wait()}")
+
+    def start_turn(self) -> None:
+        print(file=self.process.stdin, flush=True)
+
+
+@contextmanager
+def start_worker(
+    workload: Workload, data: Path, cores: int, first_core: int = 0, threads: int | None = None
+) -> Iterator[Worker]:
+    job = {"workload": workload.name, "data": str(data.resolve())}
+    options = process_options("bench.turns", job, cores, first_core)
+    options["env"]["ACCEL_NUM_THREADS"] = str(threads or cores)
+    with subprocess.Popen(**options, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            yield Worker(process)
+        finally:
+            process.kill()
+
+
+def take_turn(workers: list[Worker]) -> list[Timing]:
+    """They all run at once."""
+    for worker in workers:
+        worker.start_turn()
+    return [Timing(*worker.answer()) for worker in workers]
+
+
+def time_turn(call: Callable[[], Any]) -> Timing:
+    """A quick call's median counts, since its best may come when the other workers have ended."""
+    timings: list[Timing] = []
+    total = 0.0
+    while total < LEAST_SECONDS:
+        with logged_sums(SHARED_LOOPS) as sums:
+            seconds = timed(call)[0]
+        timings.append(Timing(seconds, sums["milliseconds"] / 1e3))
+        total += seconds
+    return sorted(timings)[(len(timings) - 1) // 2]
+
+
+def serve(job: dict[str, Any]) -> None:
+    importlib.import_module("sklearnpatch").set_config(target_offload="cpu")
+    _, call = warmed_up(OURS, WORKLOADS[job["workload"]], datasets.load(Path(job["data"])))
+    print(json.dumps(first_call(call)[2]), flush=True)
+    for _ in sys.stdin:
+        print(json.dumps(time_turn(call)), flush=True)
+
+
+if __name__ == "__main__":
+    serve(json.loads(sys.argv[1]))
