@@ -3,7 +3,7 @@
 The ratio is the fastest peer's time over ours. The exit status is 1 if ours failed or disagreed
 with stock; a missed target is only shown. The commands `sweep` and `growth` vary the size of the
 data and `threads` the threads, `startup` times the import, `cluster`, `storage` and `memory` fit on
-Dask, and `spark` on Spark; each has a --help.
+Dask, `spark` on Spark, and `publish` makes tables and a chart from --json; each has a --help.
 """
 
 import argparse
@@ -23,6 +23,7 @@ COMMANDS = {
     "sweep": "bench.sweep.compare",
     "growth": "bench.sweep.growth",
     "threads": "bench.threads",
+    "publish": "bench.publish",
     "startup": "bench.startup",
     "cluster": "bench.cluster.scaling",
     "storage": "bench.cluster.storage",

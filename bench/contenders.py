@@ -14,6 +14,7 @@ from bench.workloads import Workload
 
 @dataclass(frozen=True)
 class Contender:
+    title: str
     distribution: str  # its name on PyPI
     create: Callable[[Workload], Any]  # an unfitted object with scikit-learn's interface
     enters: Callable[[Workload, Matrix], bool] = lambda workload, X: True
@@ -189,16 +190,17 @@ OURS = "ours"
 
 # Stock runs first, since the others' results are compared with its own.
 CONTENDERS = {
-    STOCK: Contender("scikit-learn", estimator_from("sklearn")),
-    "intel": Contender("scikit-learn-intelex", estimator_from("sklearnex"), intel_has),
-    "dbscan": Contender("dbscan", GridDbscan, GridDbscan.enters),
+    STOCK: Contender("scikit-learn", "scikit-learn", estimator_from("sklearn")),
+    "intel": Contender("Intel", "scikit-learn-intelex", estimator_from("sklearnex"), intel_has),
+    "dbscan": Contender("dbscan", "dbscan", GridDbscan, GridDbscan.enters),
     "faiss": Contender(
+        "FAISS",
         "faiss-cpu",
         lambda workload: (FaissSearch if workload.searches else FaissKMeans)(workload),
         lambda workload, X: FaissKMeans.enters(workload, X) or FaissSearch.enters(workload, X),
     ),
-    "pykdtree": Contender("pykdtree", KdTreeSearch, KdTreeSearch.enters),
-    "lightgbm": Contender("lightgbm", LightGbm, PeerBooster.enters),
-    "xgboost": Contender("xgboost-cpu", XgBoost, PeerBooster.enters),
-    OURS: Contender("sklearnpatch", estimator_from("sklearnpatch")),
+    "pykdtree": Contender("pykdtree", "pykdtree", KdTreeSearch, KdTreeSearch.enters),
+    "lightgbm": Contender("LightGBM", "lightgbm", LightGbm, PeerBooster.enters),
+    "xgboost": Contender("XGBoost", "xgboost-cpu", XgBoost, PeerBooster.enters),
+    OURS: Contender("sklearnpatch", "sklearnpatch", estimator_from("sklearnpatch")),
 }

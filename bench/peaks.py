@@ -32,7 +32,7 @@ class Peaks:
 
 
 def best_seconds(call: Callable[[], Any]) -> float:
-    return min(timeit.repeat(call, number=1, repeat=7))
+    return min(timeit.repeat(call, number=1, repeat=15))
 
 
 def multiply_add_rate() -> float:

@@ -80,9 +80,12 @@ class Race:
         work = self.ours.work if self.ours else None
         return replace(self, floor=Work(**work).seconds(peaks)) if work and peaks else self
 
+    def entry_of(self, contender: str) -> Entry | None:
+        return next((entry for entry in self.entries if entry.contender == contender), None)
+
     @property
     def ours(self) -> Entry | None:
-        return next((entry for entry in self.entries if entry.contender == OURS), None)
+        return self.entry_of(OURS)
 
     @property
     def fastest_peer(self) -> Entry | None:

@@ -17,6 +17,7 @@ from bench.workloads import SUITES
 
 ROW = "{:<28} {:<9} {:>10} {:>5} {:>9}  {:<28} {}"
 SUMMARISED_SUITES = ("fits", "real")
+TIMES = "\N{MULTIPLICATION SIGN}"
 
 
 def describe_setup(settings: Settings, peaks: Peaks | None) -> dict[str, Any]:
@@ -58,6 +59,10 @@ def format_seconds(seconds: float) -> str:
     return f"{value:.0f} {unit}" if value >= 99.95 else f"{value:#.3g} {unit}"
 
 
+def format_ratio(ratio: float) -> str:
+    return f"{ratio:.{0 if ratio >= 9.995 else 2}f}{TIMES}"
+
+
 def format_megabytes(size: int | None) -> str:
     return "?" if size is None else f"{size / 1e6:.1f}"
 
@@ -65,7 +70,7 @@ def format_megabytes(size: int | None) -> str:
 def format_floor(race: Race) -> str:
     if not (race.floor and race.ours and race.ours.seconds):
         return ""
-    mistake = ", which is over our time: its formula is WRONG" * (race.floor > race.ours.seconds)
+    mistake = ", over our time: WRONG formula or peaks" * (race.floor > race.ours.seconds)
     return f"{format_seconds(race.floor)}{mistake}"
 
 
@@ -123,13 +128,26 @@ def format_summary(suite: str, races: list[Race]) -> str | None:
 
 
 def floor_statements(races: list[Race]) -> list[str]:
-    return floors.statements([race.workload for race in races if race.floor])
+    raced = [race.workload for race in races if race.floor]
+    return [f"Floor of {statement}" for statement in floors.statements(raced)]
 
 
 def format_ending(races: list[Race]) -> list[str]:
     summaries = (format_summary(suite, races) for suite in SUMMARISED_SUITES)
-    return [*(f"Floor of {line}" for line in floor_statements(races)), *filter(None, summaries)]
+    return [*floor_statements(races), *filter(None, summaries)]
 
 
 def as_json(setup: dict[str, Any], races: list[Race]) -> dict[str, Any]:
     return setup | {"races": [dataclasses.asdict(race) | {"ratio": race.ratio} for race in races]}
+
+
+def from_json(results: dict[str, Any]) -> list[Race]:
+    return [
+        Race(
+            race["workload"],
+            race["goal"],
+            [Entry(**entry) for entry in race["entries"]],
+            race.get("floor"),
+        )
+        for race in results["races"]
+    ]
