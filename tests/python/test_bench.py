@@ -1,0 +1,141 @@
+"""The benchmarks' own logic. Nothing here depends on how long a call takes."""
+
+import json
+import math
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+
+ROOT = Path(__file__).parents[2]
+sys.path.append(str(ROOT))
+
+from bench import floors, publish, report, threads  # noqa: E402
+from bench.datasets import Folders  # noqa: E402
+from bench.peaks import Peaks  # noqa: E402
+from bench.race import Entry, Race, run_entries  # noqa: E402
+from bench.real_tables import RealTable  # noqa: E402
+from bench.turns import Timing  # noqa: E402
+from bench.workloads import FITS, WORKLOADS, select  # noqa: E402
+
+
+def test_fits_are_three_workloads_of_each_algorithm():
+    algorithms = [workload.name.split("-")[0] for _, workload in select(["fits"])]
+    assert algorithms == np.repeat(["dbscan", "kmeans", "knn", "forest", "gbdt"], 3).tolist()
+
+
+def test_a_workload_of_two_suites_is_chosen_once():
+    assert len(select(["dbscan-2d", "fits"])) == 15
+    with pytest.raises(ValueError, match="no workload matches"):
+        select(["dbscan-none"])
+
+
+def test_a_real_table_keeps_its_gaps_for_trees_and_fills_them_for_distances(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"size": [1, None, 5], "y": [0, 1, 2], "kind": ["b", "a", None]})
+    table, folders = RealTable("toy", lambda _: frame, "y", 1), Folders(tmp_path, tmp_path)
+    labelled = table.labelled().make(folders)
+    expected = [[1, 1, 0], [0, np.nan, 1], [np.nan, 5, 2]]
+    np.testing.assert_array_equal(labelled[labelled[:, -1].argsort()], expected)
+    expected = [[-(1.5**0.5), 0, 1], [0, 1, 0], [1.5**0.5, 0, 0]]
+    np.testing.assert_allclose(table.standardised(one_hot=True).make(folders), expected)
+
+
+@pytest.mark.parametrize(
+    ("first_seconds", "cut_short", "run_again"),
+    [
+        ({"stock": 1, "intel": 2.9, "faiss": 3.1, "ours": 50}, ["faiss"], []),
+        ({"stock": 30, "intel": 5}, ["stock"], []),
+        ({"stock": 60, "intel": 25, "faiss": 37}, ["stock"], ["intel", "faiss"]),
+        ({"stock": 21, "intel": 19}, [], ["stock"]),
+        ({"stock": 60, "ours": 1}, [], []),
+    ],
+)
+def test_only_hopeless_peers_lose_their_repeats(first_seconds, cut_short, run_again):
+    runs = []
+
+    def run(name, patience):
+        runs.append(name)
+        gives_up = first_seconds[name] > patience
+        return Entry(name, seconds=first_seconds[name] - 0.01 * (not gives_up), cut_short=gives_up)
+
+    entries = run_entries(list(first_seconds), run)
+    assert runs == [*first_seconds, *run_again]
+    for entry in entries:
+        was_repeated = entry.seconds < first_seconds[entry.contender]
+        assert entry.cut_short == (entry.contender in cut_short) == (not was_repeated)
+
+
+def test_floors_count_the_cells_of_trees():
+    X = np.arange(100.0).repeat(3).reshape(100, 3)
+    y = X[:, 0] >= 70
+    forest = RandomForestRegressor(2, bootstrap=False, max_features=2).fit(X, y)
+    assert floors.exact_trees(forest, X, X[:0]) == floors.Work(2400, cell_additions=2 * 2 * 100)
+    boosted = HistGradientBoostingRegressor(max_iter=2, max_leaf_nodes=2).fit(X, y)
+    assert floors.binned_trees(boosted, X, X[:0]).cell_additions == 2 * 3 * (100 + 30)
+
+
+def test_each_headline_workload_has_its_own_methods_floor():
+    assert all(floors.formula_for(workload.name) for workload in FITS)
+    assert floors.formula_for("gbdt-exact").work is floors.exact_trees
+    assert floors.formula_for("knn-32d").work is floors.full_search
+    assert floors.formula_for("kmeans-csr") is None
+
+
+def finished(name, ratio):
+    entries = [
+        Entry("stock", seconds=2 * ratio, extra_bytes=8_000_000),
+        Entry("intel", seconds=ratio),
+        Entry("faiss", failure="Killed"),
+        Entry("ours", seconds=1, extra_bytes=2_000_000, work={"bytes_moved": 10}),
+    ]
+    return Race(name, 2, entries).with_floor(Peaks(1, 40, 1))
+
+
+def test_a_floor_over_our_time_is_called_wrong():
+    race = finished("knn-3d", 2)
+    assert report.format_floor(race) == "250 ms"
+    assert "WRONG" in report.format_floor(race.with_floor(Peaks(1, 1, 1)))
+
+
+def test_the_mean_needs_every_workload():
+    races = [finished(workload.name, 2 ** (n - 6)) for n, workload in enumerate(FITS)]
+    assert "mean is 2.00, and the least is 0.02 (dbscan-2d)" in report.format_summary("fits", races)
+    assert report.format_summary("fits", races[1:]) is None
+
+
+def test_publishing_takes_the_last_result_and_draws_the_same_chart_twice(tmp_path, capsys):
+    pytest.importorskip("matplotlib")
+    setup = {"processor": "P", "threads": 2, "target": "cpu", "repeats": 1, "versions": {}}
+    results = {
+        tmp_path / "old.json": [finished("knn-3d", 9), finished("real-ames-knn", 0.5)],
+        tmp_path / "new.json": [finished("knn-3d", 3)],
+    }
+    for path, races in results.items():
+        path.write_text(json.dumps(report.as_json(setup, races)))
+    charts = [tmp_path / "first.svg", tmp_path / "second.svg"]
+    for chart in charts:
+        publish.main([*map(str, results), "--chart", str(chart)])
+    text = capsys.readouterr().out.replace(report.TIMES, "x")
+    assert (
+        "| knn-3d | 6.00 s | 3.00 s, Intel | 1.00 s | 3.00x | 2x | 2.0 / 8.0 MB | 250 ms |" in text
+    )
+    assert "real-ames-knn: FAISS failed (Killed)." in text
+    assert charts[0].read_bytes() == charts[1].read_bytes()
+
+
+def test_the_serial_share_is_of_the_one_thread_time():
+    scaling = threads.Scaling(2, 10, Timing(5.5, 5), 12.5, None, None)
+    assert (scaling.serial_share, scaling.machine_gain) == (0.05, 1.6)
+    assert math.isclose(scaling.speed_up, 10 / 5.5)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_the_shared_loops_are_read_from_the_log(tmp_path):
+    workload = WORKLOADS["dbscan-10k"]
+    scaling = threads.measure(workload, workload.data.cached(Folders(tmp_path, tmp_path)), 2, 1)
+    assert 0 < scaling.threaded.shared_seconds < scaling.threaded.seconds
