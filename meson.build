@@ -47,6 +47,8 @@ build_config.set10('ACCEL_HAVE_CLBLAST', have_clblast)
 build_config.set10('ACCEL_HAVE_HWLOC', hwloc.found())
 build_config.set10('ACCEL_HAVE_TBBMALLOC', tbbmalloc.found())
 build_config.set10('ACCEL_HAVE_X86', host_machine.cpu_family() == 'x86_64')
+have_neon = host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
+build_config.set10('ACCEL_HAVE_NEON', have_neon)
 
 public_includes = include_directories('libaccel/include')
 private_includes = [public_includes, include_directories('.')]

@@ -79,7 +79,7 @@ static const struct {
     [VARIABLE_TARGET] = {"ACCEL_TARGET", TARGET_FORMS, read_target},
     [VARIABLE_VERBOSE] = {"ACCEL_VERBOSE", "INFO or DEBUG", read_verbose},
     [VARIABLE_THREADS] = {"ACCEL_NUM_THREADS", "a positive whole number", read_threads},
-    [VARIABLE_ISA] = {"ACCEL_ISA", "one of baseline, avx2 and avx512 that this processor has",
+    [VARIABLE_ISA] = {"ACCEL_ISA", "one of baseline, avx2, avx512 and neon that this processor has",
                       read_isa},
     [VARIABLE_MAX_BUFFER] = {"ACCEL_DEVICE_MAX_BUFFER", "a positive number of bytes",
                              read_max_buffer},

@@ -45,13 +45,18 @@ library_sources = files(
   'table.c',
 )
 
-instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
   avx2_flags = ['-mavx2', '-mfma', '-mbmi']
-  instruction_sets += {
+  instruction_sets = {
+    'baseline': [],
     'avx2': avx2_flags,
     'avx512': avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl'],
   }
+else
+  instruction_sets = {'baseline': ['-DACCEL_PLAIN=4']}
+  if have_neon
+    instruction_sets += {'neon': []}
+  endif
 endif
 
 # The kernels are compiled once for each instruction set; typed.c, also for each element type.

@@ -3,7 +3,11 @@
 #include "build_config.h"
 #include "libaccel/search/tree.h"
 
-extern const host_kernels kernels_baseline, kernels_avx2, kernels_avx512;
+#if ACCEL_HAVE_NEON
+#include <sys/auxv.h>
+#endif
+
+extern const host_kernels kernels_baseline, kernels_avx2, kernels_avx512, kernels_neon;
 
 const host_kernels *cpu_kernels(int index)
 {
@@ -17,6 +21,9 @@ const host_kernels *cpu_kernels(int index)
         usable[count++] = &kernels_avx512;
     if (avx2)
         usable[count++] = &kernels_avx2;
+#elif ACCEL_HAVE_NEON
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMD)
+        usable[count++] = &kernels_neon;
 #endif
     usable[count++] = &kernels_baseline;
     return index < count ? usable[index] : NULL;

@@ -5,7 +5,7 @@
 #include "libaccel/cpu/kernels/vector.h"
 
 /* Whether one instruction looks bytes up in a table. */
-#if defined(AVX2) || defined(AVX512)
+#if defined(AVX2) || defined(AVX512) || defined(NEON)
 #define LOOKS_UP_BYTES 1
 #else
 #define LOOKS_UP_BYTES 0
@@ -41,7 +41,9 @@ INLINE sixteen_bytes load_sixteen(const void *from)
 /* Stores v[order[0]], v[order[1]] and so on. Each is under 16. Slow unless LOOKS_UP_BYTES. */
 INLINE void store_reordered(void *to, sixteen_bytes v, const uint8_t order[16])
 {
-#if LOOKS_UP_BYTES
+#if defined(NEON)
+    vst1q_u8(to, vqtbl1q_u8(v, vld1q_u8(order)));
+#elif LOOKS_UP_BYTES
     _mm_storeu_si128(to, _mm_shuffle_epi8((__m128i)v, (__m128i)load_sixteen(order)));
 #else
     for (int i = 0; i < 16; i++)
@@ -56,12 +58,14 @@ INLINE bytes replace_if_over(bytes v, bytes old, bytes fresh, bytes keys, bytes 
     const __mmask64 over = _mm512_cmpgt_epi8_mask((__m512i)keys, (__m512i)limit);
     const __mmask64 both = _mm512_mask_cmpeq_epi8_mask(over, (__m512i)v, (__m512i)old);
     return (bytes)_mm512_mask_mov_epi8((__m512i)v, both, (__m512i)fresh);
+#elif defined(NEON)
+    return vbslq_s8(vceqq_s8(v, old) & vcgtq_s8(keys, limit), fresh, v);
 #else
     return v ^ ((v == old) & (keys > limit) & (old ^ fresh));
 #endif
 }
 
-#if LOOKS_UP_BYTES
+#if defined(AVX2) || defined(AVX512)
 /* Each lane's entry of 16, by the low half of its index; or 0 if the index is negative. */
 INLINE bytes look_up(const void *entries, bytes indices)
 {
@@ -77,7 +81,11 @@ INLINE bytes look_up(const void *entries, bytes indices)
 /* -1 in each lane whose number, read as unsigned, is in a set of 256 bits; 0 in the others. */
 INLINE bytes members_of(const uint32_t *set, const int8_t *numbers)
 {
-#if LOOKS_UP_BYTES
+#if defined(NEON)
+    const uint8x16x2_t entries = {{load_sixteen(set), load_sixteen(set + 4)}};
+    const uint8x16_t v = load_sixteen(numbers);
+    return (bytes)vtstq_u8(vqtbl2q_u8(entries, v >> 3), vshlq_u8(vdupq_n_u8(1), (bytes)v & 7));
+#elif LOOKS_UP_BYTES
     static const uint8_t bits[16] = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
     const bytes v = load_bytes(numbers), bit = look_up(bits, v & 7);
     const bytes place = (bytes)((unsigned_bytes)v >> 3) | (v & INT8_MIN);

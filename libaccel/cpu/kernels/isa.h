@@ -3,14 +3,16 @@
  *
  *   X86(operation)  SSE2 or later; it names the operation at the full width
  *   AVX2, AVX512    that set, and not a wider one
+ *   NEON            on aarch64
  *
- * A build may define ACCEL_PLAIN as 4, 8 or 16, for portable forms alone with that many lanes. */
+ * A build may define ACCEL_PLAIN as 4, 8 or 16, for portable forms alone with that many lanes.
+ * One that brings its own stand-ins for the intrinsics of AVX-512 defines ACCEL_LOWERED. */
 #ifndef ACCEL_ISA_H
 #define ACCEL_ISA_H
 
 #if defined(ACCEL_PLAIN)
 #define FLOATS ACCEL_PLAIN
-#elif defined(__AVX512F__)
+#elif defined(__AVX512F__) || defined(ACCEL_LOWERED)
 #define FLOATS 16
 #define AVX512
 #define X86(operation) _mm512_##operation
@@ -21,12 +23,17 @@
 #elif defined(__SSE2__)
 #define FLOATS 4
 #define X86(operation) _mm_##operation
+#elif defined(__aarch64__) && defined(__ARM_NEON)
+#define FLOATS 4
+#define NEON
 #else
 #define FLOATS 4
 #endif
 
-#if defined(X86)
+#if defined(X86) && !defined(ACCEL_LOWERED)
 #include <immintrin.h>
+#elif defined(NEON)
+#include <arm_neon.h>
 #endif
 
 #endif

@@ -58,6 +58,8 @@ INLINE doubles widen_floats(const float *from)
     memcpy(&v, from, sizeof v);
 #if defined(AVX2) || defined(AVX512)
     return X86(cvtps_pd)(v);
+#elif defined(NEON)
+    return vcvt_f64_f32(v);
 #else
     return __builtin_convertvector(v, doubles);
 #endif
@@ -107,7 +109,11 @@ INLINE ints choose(ints mask, ints yes, ints no)
 
 INLINE floats absolute(floats v)
 {
+#if defined(NEON)
+    return vabsq_f32(v);
+#else
     return (floats)((ints)v & INT32_MAX);
+#endif
 }
 
 /* Fused where the processor can, so only for filters. */
@@ -115,16 +121,21 @@ INLINE floats multiply_add(floats a, floats b, floats c)
 {
 #if defined(AVX2) || defined(AVX512)
     return X86(fmadd_ps)(a, b, c);
+#elif defined(NEON)
+    return vfmaq_f32(c, a, b);
 #else
     return a * b + c;
 #endif
 }
 
-/* These four give `b` when either argument is NaN. */
+/* These four give `b` when either argument is NaN, or both are zeros. Neither of NEON's own minima
+ * does that. */
 INLINE floats smaller(floats a, floats b)
 {
-#ifdef X86
+#if defined(X86)
     return X86(min_ps)(a, b);
+#elif defined(NEON)
+    return vbslq_f32(vcltq_f32(a, b), a, b);
 #else
     return (floats)choose(a < b, (ints)a, (ints)b);
 #endif
@@ -132,8 +143,10 @@ INLINE floats smaller(floats a, floats b)
 
 INLINE floats larger(floats a, floats b)
 {
-#ifdef X86
+#if defined(X86)
     return X86(max_ps)(a, b);
+#elif defined(NEON)
+    return vbslq_f32(vcgtq_f32(a, b), a, b);
 #else
     return (floats)choose(a > b, (ints)a, (ints)b);
 #endif
@@ -141,8 +154,10 @@ INLINE floats larger(floats a, floats b)
 
 INLINE doubles smaller_doubles(doubles a, doubles b)
 {
-#ifdef X86
+#if defined(X86)
     return X86(min_pd)(a, b);
+#elif defined(NEON)
+    return vbslq_f64(vcltq_f64(a, b), a, b);
 #else
     return (doubles)choose((ints)(a < b), (ints)a, (ints)b);
 #endif
@@ -150,8 +165,10 @@ INLINE doubles smaller_doubles(doubles a, doubles b)
 
 INLINE doubles larger_doubles(doubles a, doubles b)
 {
-#ifdef X86
+#if defined(X86)
     return X86(max_pd)(a, b);
+#elif defined(NEON)
+    return vbslq_f64(vcgtq_f64(a, b), a, b);
 #else
     return (doubles)choose((ints)(a > b), (ints)a, (ints)b);
 #endif
@@ -159,8 +176,10 @@ INLINE doubles larger_doubles(doubles a, doubles b)
 
 INLINE floats square_root(floats v)
 {
-#ifdef X86
+#if defined(X86)
     return X86(sqrt_ps)(v);
+#elif defined(NEON)
+    return vsqrtq_f32(v);
 #else
     for (int lane = 0; lane < FLOATS; lane++)
         v[lane] = sqrtf(v[lane]);
@@ -170,8 +189,10 @@ INLINE floats square_root(floats v)
 
 INLINE doubles square_root_doubles(doubles v)
 {
-#ifdef X86
+#if defined(X86)
     return X86(sqrt_pd)(v);
+#elif defined(NEON)
+    return vsqrtq_f64(v);
 #else
     for (int lane = 0; lane < DOUBLES; lane++)
         v[lane] = sqrt(v[lane]);
@@ -186,6 +207,8 @@ INLINE uint32_t mask_bits(ints mask)
     return _mm512_movepi32_mask((__m512i)mask);
 #elif defined(X86)
     return (uint32_t)X86(movemask_ps)((floats)mask);
+#elif defined(NEON)
+    return vaddvq_u32((uint32x4_t)mask & (uint32x4_t){1, 2, 4, 8});
 #else
     const ints bits = mask & (1 << lane_numbers());
     uint32_t all = 0;
@@ -248,6 +271,8 @@ INLINE floats interleave(half_floats a, half_floats b)
     const floats evens = _mm512_castps256_ps512(a), odds = _mm512_castps256_ps512(b);
 #elif defined(AVX2)
     const floats evens = _mm256_castps128_ps256(a), odds = _mm256_castps128_ps256(b);
+#elif defined(NEON)
+    const floats evens = vcombine_f32(a, a), odds = vcombine_f32(b, b);
 #elif FLOATS == 4
     const floats evens = {a[0], a[1]}, odds = {b[0], b[1]};
 #else

@@ -38,15 +38,22 @@ INLINE doubles choose_doubles(longs mask, doubles yes, doubles no)
 
 INLINE doubles absolute_doubles(doubles v)
 {
+#if defined(NEON)
+    return vabsq_f64(v);
+#else
     return (doubles)((longs)v & INT64_MAX);
+#endif
 }
 
+/* Of a comparison's result. */
 INLINE bool any_lane(longs mask)
 {
 #if defined(AVX512)
     return _mm512_movepi64_mask((__m512i)mask);
 #elif defined(X86)
     return X86(movemask_pd)((doubles)mask);
+#elif defined(NEON)
+    return vmaxvq_u32((uint32x4_t)mask);
 #else
     int64_t any = 0;
     UNROLL
@@ -72,6 +79,8 @@ INLINE uint32_t doubles_at_most(doubles a, doubles b)
     return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ);
 #elif defined(X86)
     return (uint32_t)X86(movemask_pd)((doubles)(a <= b));
+#elif defined(NEON)
+    return (uint32_t)vaddvq_u64(vcleq_f64(a, b) & (uint64x2_t){1, 2});
 #else
     uint32_t bits = 0;
     UNROLL
@@ -114,6 +123,8 @@ INLINE doubles longs_to_doubles(longs v)
     const doubles high = (doubles)((words)v >> 32 ^ 0x4530000080000000U);
     const doubles low = (doubles)(((words)v & UINT32_MAX) | 0x4330000000000000U);
     return high - (0x1p84 + 0x1p63 + 0x1p52) + low;
+#elif defined(NEON)
+    return vcvtq_f64_s64(v);
 #else
     return __builtin_convertvector(v, doubles);
 #endif
@@ -124,6 +135,8 @@ INLINE longs round_to_longs(doubles v)
 {
 #if defined(AVX512)
     return (longs)_mm512_cvtpd_epi64(v);
+#elif defined(NEON)
+    return vcvtnq_s64_f64(v);
 #else
     const doubles high = v * 0x1p-32 + ROUNDER, low = v - (high - ROUNDER) * 0x1p32 + ROUNDER;
     return (longs)(((words)high << 32) + (words)low - (words)splat_double(ROUNDER));
