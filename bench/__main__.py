@@ -4,6 +4,7 @@ The ratio is the fastest peer's time over ours. The exit status is 1 if ours fai
 with stock; a missed target is only shown. The commands `sweep` and `growth` vary the size of the
 data and `threads` the threads, `startup` times the import, `cluster`, `storage` and `memory` fit on
 Dask, `spark` on Spark, and `publish` makes tables and a chart from --json; each has a --help.
+`scripts/bench kernels` times the CPU kernels one by one.
 """
 
 import argparse

@@ -41,6 +41,18 @@ const char *test_device(void)
     return device ? device : "opencl:cpu:0";
 }
 
+bool has_test_device(void)
+{
+    return strcmp(test_device(), "cpu") != 0;
+}
+
+const char *require_device(void)
+{
+    if (!has_test_device())
+        cr_skip_test("it needs a device");
+    return use_target(1);
+}
+
 const char *use_target(int index)
 {
     const char *target = index == 0 ? "cpu" : test_device();

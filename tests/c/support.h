@@ -17,14 +17,15 @@ void tear_down(void);
 /* Replaces `context` by a new one, which reads the environment again. */
 void renew_context(void);
 
-/* "opencl:cpu:0", or ACCEL_TEST_DEVICE if that is set. */
+/* "opencl:cpu:0", or ACCEL_TEST_DEVICE if that is set. If it is "cpu", there is no device. */
 const char *test_device(void);
+bool has_test_device(void);
 
 /* Switches `context` to the CPU kernels (0) or to the test device (1), and returns the target. */
-enum {
-    TARGET_COUNT = 2
-};
+#define TARGET_COUNT (1 + has_test_device())
 const char *use_target(int index);
+/* Switches to the test device, or skips the test if there is none. */
+const char *require_device(void);
 
 void assert_status(accel_status status, accel_status expected, const char *file, int line);
 /* A failure must also leave a message. */

@@ -81,7 +81,7 @@ Test(callbacks, each_computation_logs_one_line_with_its_device_and_shape)
 Test(callbacks, debug_adds_lines_of_its_own)
 {
     log_record record = {0};
-    use_target(1);
+    require_device();
     ASSERT_OK(accel_context_set_log(context, ACCEL_LOG_DEBUG, record_line, &record));
     ASSERT_OK(run_dbscan());
     cr_assert_eq(record.info_lines, 1);

@@ -150,7 +150,7 @@ Test(ensemble, a_device_with_small_buffers_takes_trees_and_rows_in_parts)
 {
     setenv("ACCEL_DEVICE_MAX_BUFFER", "2000", 1);
     renew_context();
-    const char *device = use_target(1);
+    const char *device = require_device();
     const accel_ensemble e = random_ensemble(
         (accel_ensemble){.tree_count = 20, .features = 4, .outputs = 1, .classes = 3}, 400);
     const accel_matrix X = with_gaps(100, e.features);

@@ -330,7 +330,7 @@ Test(kmeans, csr_runs_only_on_the_cpu)
     sparsify(&full, &csr);
     accel_kmeans_options options = options_with(2, ACCEL_KMEANS_PLUS_PLUS);
     double centers[8];
-    use_target(1);
+    require_device();
     ASSERT_STATUS(accel_kmeans_fit_csr(context, &csr, &options, centers, NULL, NULL),
                   ACCEL_UNSUPPORTED);
     ASSERT_OK(accel_context_set_host_fallback(context, true));

@@ -16,5 +16,5 @@ foreach name : ['boost_shards', 'budget', 'exact_sums', 'shards']
     dependencies: [accel_static_dep, criterion],
     build_by_default: false,
   )
-  test(name, program, timeout: 180, suite: name.endswith('shards') ? ['slow_to_sanitize'] : [])
+  test(name, program, timeout: 180, suite: name.endswith('shards') ? slow_when_instrumented : [])
 endforeach

@@ -1,11 +1,14 @@
 /* Runs each test in a process of its own, as Criterion does. */
 #include "criterion/criterion.h"
+#include "criterion/redirect.h"
 
+#include <fnmatch.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
-    MOST_TESTS = 64
+    MOST_TESTS = 64,
+    EXIT_SKIPPED = 77
 };
 
 typedef struct {
@@ -23,7 +26,28 @@ void plain_register(const char *name, const plain_suite *suite, void (*body)(voi
     tests[test_count++] = (test){name, suite ? *suite : (plain_suite){0}, body};
 }
 
-static bool passes(const test *t)
+static FILE *redirected_stderr;
+
+void cr_redirect_stderr(void)
+{
+    redirected_stderr = tmpfile();
+    cr_assert(redirected_stderr && dup2(fileno(redirected_stderr), STDERR_FILENO) >= 0);
+}
+
+FILE *cr_get_redirected_stderr(void)
+{
+    cr_assert(redirected_stderr && fseek(redirected_stderr, 0, SEEK_SET) == 0);
+    return redirected_stderr;
+}
+
+void cr_skip_test(const char *reason)
+{
+    (void)fprintf(stderr, "%s\n", reason);
+    _Exit(EXIT_SKIPPED);
+}
+
+/* Returns the test's exit status. */
+static int run(const test *t)
 {
     const pid_t child = fork();
     if (child == 0) {
@@ -38,19 +62,24 @@ static bool passes(const test *t)
     cr_assert(child > 0 && waitpid(child, &status, 0) == child);
     if (WIFSIGNALED(status))
         (void)fprintf(stderr, "%s\n", strsignal(WTERMSIG(status)));
-    return status == 0;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
 }
 
-/* With an argument, runs only the tests whose names contain it. */
+/* Takes Criterion's --filter=PATTERN, and fails if no test matches. */
 int main(int argc, char **argv)
 {
-    bool all_passed = test_count > 0;
+    static const char option[] = "--filter=";
+    cr_assert(argc == 1 || (argc == 2 && strncmp(argv[1], option, strlen(option)) == 0));
+    const char *pattern = argc == 2 ? argv[1] + strlen(option) : "*";
+    int matched = 0, failed = 0;
     for (const test *t = tests; t < tests + test_count; t++) {
-        if (argc > 1 && !strstr(t->name, argv[1]))
+        if (fnmatch(pattern, t->name, FNM_EXTMATCH) != 0)
             continue;
-        const bool passed = passes(t);
-        (void)fprintf(stderr, "[%s] %s\n", passed ? "PASS" : "FAIL", t->name);
-        all_passed &= passed;
+        const int status = run(t);
+        const char *outcome = status == EXIT_SKIPPED ? "SKIP" : status ? "FAIL" : "PASS";
+        (void)fprintf(stderr, "[%s] %s\n", outcome, t->name);
+        matched++;
+        failed += status && status != EXIT_SKIPPED;
     }
-    return all_passed ? EXIT_SUCCESS : EXIT_FAILURE;
+    return matched && !failed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -27,7 +27,7 @@ shortage = executable(
   dependencies: [accel_static_dep, criterion],
   build_by_default: false,
 )
-test('shortage', shortage, args: '--filter=cpu/*', timeout: 180, suite: 'slow_to_sanitize')
+test('shortage', shortage, args: '--filter=cpu/*', timeout: 180, suite: slow_when_instrumented)
 test('further_shortage', shortage, args: '--filter=!(cpu/*)', timeout: 600, suite: 'slow')
 
 races = executable(

@@ -1,0 +1,98 @@
+/* The entries of nearest_kernels. The layout of their arguments depends on the vectors' length, so
+ * they are called through the CPU backend, which lays them out. */
+#include "libaccel/cpu/nearest.h"
+
+#include "libaccel/cpu/cpu.h"
+#include "trial.h"
+
+typedef struct {
+    table X;
+    value_kind kind;
+    void *state;
+} problem;
+
+static void open_problem(trial *t, problem *p, int64_t centre_count)
+{
+    const int64_t rows = draw_size(t, 1, 100, 512), columns = draw_size(t, 1, 80, 64);
+    p->kind = draw_kind(t, EXTREME);
+    p->X = draw_table(t, rows, columns, p->kind);
+    const double magnitude = p->kind == EXTREME ? 0x1p60 : p->kind == SPREAD ? 0x1p20 : 4;
+    const nearest_problem opened = {&p->X, centre_count, magnitude, false};
+    EXPECT(t, cpu_dense_nearest.open(&t->job, &t->memory, &opened, &p->state) == ACCEL_OK);
+}
+
+/* Some lie on a row, and so at times on each other. */
+static centres draw_centres(trial *t, const problem *p, int64_t count)
+{
+    const centres c =
+        centres_around(&t->memory, &p->X, count, draw_doubles(t, count * p->X.columns, p->kind));
+    for (int64_t i = 0; i < count; i++)
+        if (one_in(t, 3))
+            table_read_row(&p->X, draw_between(t, 0, p->X.rows - 1), centre_at(&c, i));
+    return c;
+}
+
+static void move_some(trial *t, const centres *c)
+{
+    for (int64_t i = 0; i < c->count; i++) {
+        const double step = one_in(t, 2) ? 0 : one_in(t, 8) ? 0.5 : 0.02;
+        for (int64_t column = 0; column < c->columns; column++)
+            centre_at(c, i)[column] += step * draw_value(t, ORDINARY);
+    }
+}
+
+/* The later passes build on the bounds that the earlier ones left. */
+static void check_assign(trial *t)
+{
+    const int64_t count = draw_size(t, 1, 60, 96);
+    problem p;
+    open_problem(t, &p, count);
+    const centres c = draw_centres(t, &p, count);
+    int32_t *labels = take(t, p.X.rows, sizeof *labels);
+    t->work[MULTIPLY_ADDS] = p.X.rows * count * p.X.columns;
+    for (int pass = 0; pass < (t->timed ? 1 : 3); pass++) {
+        RUN(t, EXPECT(t, !cpu_dense_nearest.assign(&t->job, p.state, &c, pass > 0, labels)));
+        SAME_ITEMS(t, labels, p.X.rows);
+        for (int64_t row = 0; row < p.X.rows; row++)
+            EXPECT(t, labels[row] == centres_nearest(&t->job, &p.X, row, &c).index);
+        move_some(t, &c);
+    }
+}
+
+static void check_screen(trial *t)
+{
+    const int64_t chosen = draw_size(t, 1, 6, 4), count = draw_size(t, 1, MOST_CANDIDATES, 16);
+    problem p;
+    open_problem(t, &p, chosen);
+    const centres seeds = draw_centres(t, &p, chosen), candidates = draw_centres(t, &p, count);
+    const int64_t rows = p.X.rows;
+    int32_t *owners = take(t, rows, sizeof *owners);
+    double *closest = take(t, rows, sizeof *closest);
+    for (int64_t row = 0; row < rows; row++) {
+        const nearest_two found = centres_nearest(&t->job, &p.X, row, &seeds);
+        owners[row] = found.index;
+        closest[row] = found.best;
+    }
+    const seeding_step step = {&seeds, chosen, &candidates, owners, closest};
+    uint32_t *masks = take(t, rows, sizeof *masks);
+    RUN(t, EXPECT(t, !cpu_dense_nearest.screen(&t->job, p.state, &step, masks)));
+    t->work[MULTIPLY_ADDS] = rows * count * p.X.columns;
+    for (int64_t row = 0; row < rows; row++) {
+        EXPECT(t, !(masks[row] & ~first_lanes(count)));
+        for (int i = 0; i < count; i++) {
+            const double distance = centres_distance(&t->job, &p.X, row, &candidates, i);
+            /* Among small values, rounding comes nowhere near this margin. */
+            if (masks[row] & lane_bit(i))
+                EXPECT(t, p.kind > TIED || distance < closest[row] + 0.125);
+            else
+                EXPECT(t, distance >= closest[row]);
+        }
+    }
+}
+
+static const table_entry entries[] = {
+    NOT_A_KERNEL(nearest_kernels, vector_floats),
+    KERNEL(nearest_kernels, assign),
+    KERNEL(nearest_kernels, screen),
+};
+const checklist nearest_checks = CHECKLIST(nearest_kernels, entries);

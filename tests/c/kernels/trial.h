@@ -1,0 +1,161 @@
+/* A *trial* is one run of a kernel's check, on one variant of the kernels.
+ *
+ * A check draws its inputs, calls the kernel inside RUN, and reports the outputs. It runs first on
+ * the plain variant, whose reports are kept, and then with the same seed on each other one. When
+ * timed, the same check is the kernel's benchmark.
+ *
+ * Processors evaluate a call's arguments in different orders, so at most one of them may draw. */
+#ifndef TESTS_KERNELS_TRIAL_H
+#define TESTS_KERNELS_TRIAL_H
+
+#include "libaccel/kernels.h"
+#include "peaks.h"
+
+#include <stddef.h>
+#include <string.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+enum {
+    MOST_BLOCKS = 256
+};
+
+/* What the plain variant reported. */
+typedef struct transcript {
+    char *bytes;
+    size_t size, capacity;
+    uint64_t digest; /* of all that must be the same, bit for bit */
+} transcript;
+
+typedef struct stopwatch {
+    int64_t calls_left, batch_calls, batches;
+    double batch_start, best_seconds; /* of one call */
+} stopwatch;
+
+typedef struct guarded_block {
+    void *start;
+    size_t size;
+} guarded_block;
+
+typedef struct trial {
+    const host_kernels *kernels;
+    accel_type type; /* of the typed table under test */
+    bool timed;
+    /* The least that one call must do. A check sets those that may bound its kernel. */
+    double work[RESOURCE_COUNT];
+    job job;      /* for drivers: these kernels, on one thread */
+    arena memory; /* likewise */
+
+    uint64_t seed, draws;
+    transcript *transcript;
+    bool is_reference;
+    size_t place; /* in the transcript */
+    int64_t expectations;
+    stopwatch watch;
+    guarded_block blocks[MOST_BLOCKS];
+    int block_count;
+    char failure[256]; /* the first, or empty */
+} trial;
+
+void trial_run(trial *t, void (*check)(trial *));
+
+/* ---- Inputs ---- */
+
+/* Aligned to 64 bytes, and filled with UNWRITTEN. Writing past the end fails the trial. */
+#define UNWRITTEN 0xA5
+void *take(trial *t, int64_t count, size_t size);
+void *take_zeroed(trial *t, int64_t count, size_t size);
+
+uint64_t draw_bits(trial *t);
+/* In [0, 1). */
+double draw_unit(trial *t);
+/* In [low, high]. */
+int64_t draw_between(trial *t, int64_t low, int64_t high);
+/* A size or a mode in [low, high], often an end or beside a vector's length; `typical` if timed. */
+int64_t draw_size(trial *t, int64_t low, int64_t high, int64_t typical);
+/* Never, if timed. */
+bool one_in(trial *t, int64_t chances);
+
+/* Each includes those before it. A timed trial gets only the first. */
+typedef enum value_kind {
+    ORDINARY, /* under 1 in size */
+    TIED,     /* zeros of both signs, and small whole numbers */
+    SPREAD,   /* sizes from 2^-20 to 2^20 */
+    EXTREME,  /* from float32's subnormal numbers to 2^60 */
+    NOT_FINITE
+} value_kind;
+
+/* One of the kinds up to `wildest`. */
+value_kind draw_kind(trial *t, value_kind wildest);
+double draw_value(trial *t, value_kind kind);
+/* Aligned only as their type needs. */
+void *draw_values(trial *t, accel_type type, int64_t count, value_kind kind);
+
+static inline float *draw_floats(trial *t, int64_t count, value_kind kind)
+{
+    return draw_values(t, ACCEL_FLOAT32, count, kind);
+}
+
+static inline double *draw_doubles(trial *t, int64_t count, value_kind kind)
+{
+    return draw_values(t, ACCEL_FLOAT64, count, kind);
+}
+
+/* Of the trial's type, with gaps between its rows at times. */
+table draw_table(trial *t, int64_t rows, int64_t columns, value_kind kind);
+
+/* ---- The call ---- */
+
+bool stopwatch_lap(stopwatch *watch);
+
+/* Once; or, if timed, until its time is known. */
+#define RUN(t, call) \
+    do {             \
+        call;        \
+    } while ((t)->timed && (--(t)->watch.calls_left > 0 || stopwatch_lap(&(t)->watch)))
+
+/* ---- Outputs ---- */
+
+void expect_at(trial *t, bool holds, const char *what, int line);
+void same_bytes_at(trial *t, const void *bytes, size_t size, const char *what, int line);
+void same_values_at(trial *t, const void *values, accel_type type, int64_t count, const char *what,
+                    int line);
+void close_to_plain_at(trial *t, double value, double tolerance, const char *what, int line);
+
+#define EXPECT(t, condition) expect_at(t, condition, #condition, __LINE__)
+/* These must have the plain variant's bits. */
+#define SAME_ITEMS(t, items, count) \
+    same_bytes_at(t, items, (size_t)(count) * sizeof *(items), #items, __LINE__)
+#define SAME_INTEGER(t, value) \
+    same_bytes_at(t, &(int64_t){value}, sizeof(int64_t), #value, __LINE__)
+/* So must these, but every NaN is the same: processors differ in its sign. */
+#define SAME_VALUES(t, values, type, count) \
+    same_values_at(t, values, type, count, #values, __LINE__)
+#define SAME_DOUBLE(t, value) \
+    same_values_at(t, &(double){value}, ACCEL_FLOAT64, 1, #value, __LINE__)
+#define CLOSE_TO_PLAIN(t, value, tolerance) close_to_plain_at(t, value, tolerance, #value, __LINE__)
+
+/* ---- The tables of checks ---- */
+
+typedef struct table_entry {
+    const char *name;
+    size_t offset;
+    void (*check)(trial *t); /* null if the entry is not a function */
+} table_entry;
+
+#define KERNEL(table, member) {#member, offsetof(table, member), check_##member}
+#define NOT_A_KERNEL(table, member) {#member, offsetof(table, member), NULL}
+
+/* It must account for every word of the table. */
+typedef struct checklist {
+    size_t table_bytes;
+    const table_entry *entries;
+    size_t count;
+} checklist;
+
+#define CHECKLIST(table, entries) {sizeof(table), entries, COUNT(entries)}
+
+extern const checklist host_checks, typed_checks, nearest_checks, tree_checks, boost_checks,
+    forest_checks;
+
+#endif

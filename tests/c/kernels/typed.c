@@ -1,0 +1,260 @@
+/* The entries of typed_kernels. Each check runs for float32 and for float64. */
+#include "libaccel/sparse_scan.h"
+#include "trial.h"
+
+#include <float.h>
+
+static const typed_kernels *typed(const trial *t)
+{
+    return kernels_for(&t->job, t->type);
+}
+
+static void check_survey(trial *t)
+{
+    const int64_t count = draw_size(t, 0, 100, 2048);
+    const void *values = draw_values(t, t->type, count, draw_kind(t, NOT_FINITE));
+    value_range range =
+        one_in(t, 4) ? (value_range){0.25, 0.5, true} : (value_range){INFINITY, 0, true};
+    RUN(t, typed(t)->survey(values, count, &range));
+    t->work[BYTES_LOADED] = count * type_bytes(t->type);
+    t->work[INTEGER_STEPS] = t->work[BYTES_LOADED] / 4 * 6;
+    SAME_DOUBLE(t, range.smallest);
+    SAME_DOUBLE(t, range.largest);
+    SAME_INTEGER(t, range.finite);
+}
+
+/* For squared distances from one row to `count` points. */
+static void set_distance_work(trial *t, int64_t count, int64_t columns)
+{
+    t->work[DOUBLE_STEPS] = 3 * count * columns;
+    t->work[BYTES_LOADED] = columns * (count * sizeof(double) + type_bytes(t->type));
+}
+
+static void check_distance(trial *t)
+{
+    const int64_t columns = draw_size(t, 1, 100, 512);
+    const value_kind kind = draw_kind(t, EXTREME);
+    const void *row = draw_values(t, t->type, columns, kind);
+    const double *centre = draw_doubles(t, columns, kind);
+    double squared;
+    RUN(t, squared = typed(t)->distance(row, centre, columns));
+    set_distance_work(t, 1, columns);
+    SAME_DOUBLE(t, squared);
+}
+
+static void check_nearest(trial *t)
+{
+    const int64_t columns = draw_size(t, 1, 40, 64), count = draw_size(t, 1, 40, 32);
+    const value_kind kind = draw_kind(t, EXTREME);
+    const void *row = draw_values(t, t->type, columns, kind);
+    const double *points = draw_doubles(t, count * columns, kind);
+    nearest_two found;
+    RUN(t, found = typed(t)->nearest(row, points, count, columns));
+    set_distance_work(t, count, columns);
+    SAME_INTEGER(t, found.index);
+    SAME_DOUBLE(t, found.best);
+    SAME_DOUBLE(t, found.second);
+}
+
+static void check_accumulate(trial *t)
+{
+    const int64_t columns = draw_size(t, 1, 70, 256);
+    const value_kind kind = draw_kind(t, EXTREME);
+    slicing slices;
+    slicing_init(&slices, kind == EXTREME ? 0x1p-200 : 0x1p-20, kind >= SPREAD ? 0x1p62 : 8,
+                 kind == TIED ? 2 : DBL_MANT_DIG, 1000);
+    const void *row = draw_values(t, t->type, columns, kind);
+    const double weight = draw_value(t, least(kind, TIED));
+    double *sums = draw_doubles(t, slices.count * columns, TIED);
+    RUN(t, typed(t)->accumulate(row, columns, weight, &slices, sums));
+    t->work[DOUBLE_STEPS] = columns * (4 * slices.count - 2);
+    t->work[BYTES_STORED] = columns * slices.count * sizeof *sums;
+    SAME_VALUES(t, sums, ACCEL_FLOAT64, slices.count * columns);
+}
+
+static void check_embed(trial *t)
+{
+    const int64_t columns = draw_size(t, 1, 70, 512);
+    const value_kind kind = draw_kind(t, EXTREME);
+    const void *row = draw_values(t, t->type, columns, kind);
+    double *origin = draw_doubles(t, columns, kind);
+    const frame f = {origin, one_in(t, 4) ? 0x1p40 : 0.25};
+    const double factor = one_in(t, 2) ? draw_unit(t) : 1;
+    float *image = take(t, columns, sizeof *image), norm;
+    RUN(t, norm = typed(t)->embed(row, columns, factor, &f, image));
+    t->work[DOUBLE_STEPS] = 7 * columns;
+    SAME_ITEMS(t, image, columns);
+    CLOSE_TO_PLAIN(t, norm, norm * FLT_EPSILON);
+}
+
+/* A sum may stop anywhere past its limit. */
+static void expect_sum_or_part(trial *t, double found, double exact, double error, double limit)
+{
+    EXPECT(t, found <= exact + error);
+    EXPECT(t, found >= exact - error || found > limit);
+}
+
+static void check_rough_distance(trial *t)
+{
+    const int64_t columns = draw_size(t, 1, 400, 512);
+    const value_kind kind = draw_kind(t, SPREAD);
+    const void *a = draw_values(t, t->type, columns, kind);
+    const void *b = draw_values(t, t->type, columns, kind);
+    /* Powers of two scale without rounding. */
+    const double a_factor = one_in(t, 2) ? 0.5 : 1, b_factor = one_in(t, 2) ? 4 : 1;
+    double exact = 0, found;
+    for (int64_t c = 0; c < columns; c++) {
+        const double gap =
+            load_value(a, t->type, c) * a_factor - load_value(b, t->type, c) * b_factor;
+        exact += gap * gap;
+    }
+    const double limit = one_in(t, 2) ? exact * draw_unit(t) : INFINITY;
+    RUN(t, found = typed(t)->rough_distance(a, a_factor, b, b_factor, columns, limit));
+    t->work[BYTES_LOADED] = 2 * columns * type_bytes(t->type);
+    t->work[DOUBLE_STEPS] = 5 * t->work[BYTES_LOADED] / 16;
+    const double epsilon = t->type == ACCEL_FLOAT32 ? FLT_EPSILON : DBL_EPSILON;
+    expect_sum_or_part(t, found, exact, (columns + 4) * epsilon * exact, limit);
+}
+
+static void check_point_distance(trial *t)
+{
+    const int64_t columns = draw_size(t, 1, 600, 512);
+    const value_kind kind = draw_kind(t, EXTREME);
+    const void *row = draw_values(t, t->type, columns, kind);
+    const double *point = draw_doubles(t, columns, kind), factor = draw_unit(t);
+    double exact = 0, found;
+    for (int64_t c = 0; c < columns; c++) {
+        const double gap = load_value(row, t->type, c) * factor - point[c];
+        exact += gap * gap;
+    }
+    const double limit = one_in(t, 2) ? exact * draw_unit(t) : INFINITY;
+    RUN(t, found = typed(t)->point_distance(row, factor, point, columns, limit));
+    set_distance_work(t, 1, columns);
+    expect_sum_or_part(t, found, exact, columns * DBL_EPSILON * exact, limit);
+}
+
+static void check_transform(trial *t)
+{
+    const int64_t rows = draw_size(t, 1, 12, 32), columns = draw_size(t, 1, 30, 64);
+    const int64_t count = draw_size(t, 1, 40, 32), begin = draw_size(t, 0, rows - 1, 0);
+    const value_kind kind = draw_kind(t, EXTREME);
+    const table X = draw_table(t, rows, columns, kind);
+    const double *strips = draw_doubles(t, round_up(count, STRIP) * columns, kind);
+    void *distances = take(t, rows * count, type_bytes(t->type));
+    RUN(t, typed(t)->transform(&X, begin, rows, strips, count, distances));
+    t->work[DOUBLE_STEPS] = 3 * rows * count * columns;
+    SAME_VALUES(t, distances, t->type, rows * count);
+}
+
+static void check_label_narrow(trial *t)
+{
+    const int64_t rows = draw_size(t, 1, 140, 256), columns = draw_size(t, 1, 15, 8);
+    const int64_t count = draw_size(t, 1, 20, 16), begin = draw_size(t, 0, rows - 1, 0);
+    const value_kind kind = draw_kind(t, EXTREME);
+    const table X = draw_table(t, rows, columns, kind);
+    const double *points = draw_doubles(t, count * columns, kind);
+    int32_t *labels = take(t, rows, sizeof *labels);
+    RUN(t, typed(t)->label_narrow(&X, begin, rows, points, count, labels));
+    t->work[DOUBLE_STEPS] = 3 * rows * count * columns;
+    SAME_ITEMS(t, labels, rows);
+    for (int64_t row = begin; row < rows; row++)
+        EXPECT(t,
+               labels[row] == typed(t)->nearest(table_row(&X, row), points, count, columns).index);
+}
+
+/* ---- Sparse rows ---- */
+
+typedef struct {
+    table X;
+    centres centres;
+    sparse_scan scan;
+    double *scratch;
+} sparse_problem;
+
+/* Some centres are a row, or nearly, so that estimates cancel. */
+static void draw_sparse_problem(trial *t, sparse_problem *p)
+{
+    const int64_t rows = draw_size(t, 41, 50, 64), columns = draw_size(t, 1, 40, 63);
+    const int64_t count = draw_size(t, 1, 40, 32);
+    const value_kind kind = draw_kind(t, SPREAD);
+    int64_t *starts = take_zeroed(t, rows + 1, sizeof *starts);
+    int32_t *indices = take(t, rows * columns, sizeof *indices);
+    for (int64_t row = 0, entries = 0; row < rows; starts[++row] = entries)
+        for (int32_t c = 0; c < columns; c++)
+            if (draw_between(t, 0, 2) == 0)
+                indices[entries++] = c;
+    p->X = (table){.data = draw_values(t, t->type, starts[rows], kind),
+                   .type = t->type,
+                   .rows = rows,
+                   .columns = columns,
+                   .row_starts = starts,
+                   .indices = indices};
+    p->centres = centres_around(&t->memory, &p->X, count, draw_doubles(t, count * columns, kind));
+    for (int64_t i = 0; i < count; i++) {
+        double *centre = centre_at(&p->centres, i);
+        if (one_in(t, 2)) {
+            table_read_row(&p->X, draw_between(t, 0, rows - 1), centre);
+            centre[draw_between(t, 0, columns - 1)] += i % 2 * 0x1p-14;
+        }
+        centres_refresh(&p->centres, i);
+    }
+    EXPECT(t, sparse_scan_create(&p->scan, &t->job, &t->memory, &p->X, count) == ACCEL_OK);
+    EXPECT(t, sparse_scan_load(&p->scan, &p->centres) == ACCEL_OK);
+    p->scratch = take(t, p->scan.lanes.width, sizeof *p->scratch);
+}
+
+static void set_sparse_work(trial *t, const sparse_problem *p, int64_t rows)
+{
+    t->work[DOUBLE_STEPS] = 2 * p->X.row_starts[rows] * p->centres.count;
+    t->work[BYTES_LOADED] = p->X.row_starts[rows] * p->centres.count * sizeof(double);
+}
+
+static void check_sparse_estimates(trial *t)
+{
+    sparse_problem p;
+    draw_sparse_problem(t, &p);
+    set_sparse_work(t, &p, 1);
+    for (int64_t row = 0; row < (t->timed ? 1 : p.X.rows); row++) {
+        double squares;
+        RUN(t, squares = typed(t)->sparse_estimates(&p.X, row, &p.scan.lanes, p.scratch));
+        SAME_DOUBLE(t, squares);
+        SAME_VALUES(t, p.scratch, ACCEL_FLOAT64, p.centres.count);
+    }
+}
+
+static void check_sparse_labels(trial *t)
+{
+    sparse_problem p;
+    draw_sparse_problem(t, &p);
+    const int64_t rows = p.X.rows, begin = draw_size(t, 0, 3, 0);
+    const double error = sparse_scan_error(&p.scan);
+    int32_t *labels = take(t, rows, sizeof *labels);
+    RUN(t, typed(t)->sparse_labels(&p.X, begin, rows, &p.scan.lanes, error, SPARSE_SCAN_FLOOR,
+                                   p.scratch, labels));
+    set_sparse_work(t, &p, rows);
+    SAME_ITEMS(t, labels, rows);
+}
+
+static void check_sparse_roots(trial *t)
+{
+    sparse_problem p;
+    draw_sparse_problem(t, &p);
+    set_sparse_work(t, &p, 1);
+    void *distances = take(t, p.centres.count, type_bytes(t->type));
+    for (int64_t row = 0; row < (t->timed ? 1 : p.X.rows); row++) {
+        bool settled;
+        RUN(t, settled = typed(t)->sparse_roots(&p.X, row, &p.scan.lanes, p.scratch, distances));
+        SAME_INTEGER(t, settled);
+        SAME_VALUES(t, distances, t->type, p.centres.count);
+    }
+}
+
+static const table_entry entries[] = {
+    KERNEL(typed_kernels, survey),         KERNEL(typed_kernels, distance),
+    KERNEL(typed_kernels, nearest),        KERNEL(typed_kernels, accumulate),
+    KERNEL(typed_kernels, embed),          KERNEL(typed_kernels, rough_distance),
+    KERNEL(typed_kernels, point_distance), KERNEL(typed_kernels, transform),
+    KERNEL(typed_kernels, label_narrow),   KERNEL(typed_kernels, sparse_estimates),
+    KERNEL(typed_kernels, sparse_labels),  KERNEL(typed_kernels, sparse_roots),
+};
+const checklist typed_checks = CHECKLIST(typed_kernels, entries);
