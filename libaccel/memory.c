@@ -140,3 +140,17 @@ void arena_release(arena *memory)
         block = next;
     }
 }
+
+void prefault(void *block, size_t bytes)
+{
+#ifdef MADV_POPULATE_WRITE
+    /* A multiple of every page size. */
+    const size_t grain = (size_t)64 << 10, skipped = (0 - (uintptr_t)block) % grain;
+    if (bytes >= skipped + grain)
+        (void)madvise((char *)block + skipped, (bytes - skipped) / grain * grain,
+                      MADV_POPULATE_WRITE);
+#else
+    (void)block;
+    (void)bytes;
+#endif
+}

@@ -26,4 +26,7 @@ char *arena_format(arena *memory, const char *format, ...) __attribute__((format
 void arena_adopt(arena *memory, arena *other);
 void arena_release(arena *memory);
 
+/* For any memory that is about to be filled: one call brings its pages sooner than their faults. */
+void prefault(void *block, size_t bytes);
+
 #endif

@@ -16,6 +16,7 @@ if meson.version().version_compare('>=1.3.0')
       'sklearnpatch/_native/module.c',
       'sklearnpatch/_native/neighbors.c',
       'sklearnpatch/_native/records.c',
+      'sklearnpatch/_native/tree_objects.c',
     ),
     dependencies: accel_static_dep,
     # Our copy of the library stays private, so a libaccel.so in the process cannot replace it.

@@ -455,7 +455,12 @@ typedef enum accel_splitter {
  * Unlike other callbacks it runs on several threads at once. It may be asked twice for the same
  * tree. */
 typedef bool (*accel_tree_sampler)(void *user, int64_t index, double *weights, uint32_t *seed);
-/* Is shown each tree in turn, once all have grown. The tree's arrays last only for the call. */
+/* Gives room for a tree's nodes and values, which stays the caller's. It too runs on several
+ * threads at once, so the trees are written side by side. */
+typedef bool (*accel_tree_storage)(void *user, int64_t index, int64_t node_count,
+                                   accel_node **nodes, double **values);
+/* Is shown each tree in turn, once all have grown. Unless they are the caller's, the tree's arrays
+ * last only for the call. */
 typedef bool (*accel_tree_taker)(void *user, int64_t index, const accel_tree *tree, int64_t depth);
 
 typedef struct accel_forest_options {
@@ -482,6 +487,7 @@ typedef struct accel_forest_options {
     accel_tree_sampler sampler; /* replaces `seed`, the bootstrap and `weights` */
     accel_tree_taker taker;
     void *user;
+    accel_tree_storage storage; /* needs a taker, and a null `forest` */
 } accel_forest_options;
 
 ACCEL_API accel_status accel_forest_options_init(accel_forest_options *options, size_t size);

@@ -2,7 +2,7 @@
  * between rounds the backend fills the histograms that they wait for. */
 #include "libaccel/trees/fit.h"
 
-#include "libaccel/forest/forest.h"
+#include "libaccel/trees/delivery.h"
 #include "libaccel/trees/grower.h"
 
 #include <inttypes.h>
@@ -203,60 +203,6 @@ static accel_status rank_and_grow(fit *f, const accel_matrix *X)
     return status;
 }
 
-/* With `trees`, each is expanded into memory of its own; otherwise all share the largest's room. */
-static accel_status deliver(fit *f, arena *memory, accel_tree *trees)
-{
-    const tree_problem *p = &f->problem;
-    int64_t most_nodes = 0;
-    for (int64_t t = 0; t < p->options.trees; t++)
-        most_nodes = greatest(most_nodes, f->records[t].node_count);
-    accel_node *nodes = NULL;
-    double *values = NULL;
-    for (int64_t t = 0; t < p->options.trees; t++) {
-        tree_record *r = &f->records[t];
-        if (trees || !nodes) {
-            const int64_t room = trees ? r->node_count : most_nodes;
-            nodes = arena_take(memory, room, sizeof *nodes);
-            values = arena_take(memory, room, (size_t)problem_width(p) * sizeof *values);
-            TRY(job_check_memory(p->job, memory));
-        }
-        record_expand(r, p, nodes, values);
-        const accel_tree tree = {nodes, values, r->node_count};
-        const int64_t depth = r->depth;
-        arena_release(&r->memory);
-        if (trees)
-            trees[t] = tree;
-        if (p->options.taker && !p->options.taker(p->options.user, t, &tree, depth))
-            return job_fail(p->job, ACCEL_CANCELLED, "cancelled by the taker");
-        TRY(job_check_cancel(p->job));
-    }
-    return ACCEL_OK;
-}
-
-static accel_status make_forest(fit *f, int64_t features, accel_forest **out)
-{
-    const tree_problem *p = &f->problem;
-    arena memory = {0};
-    accel_forest *forest = arena_take_zeroed(&memory, 1, sizeof *forest);
-    accel_tree *trees = arena_take(&memory, p->options.trees, sizeof *trees);
-    accel_status status = job_check_memory(p->job, &memory);
-    if (status == ACCEL_OK)
-        status = deliver(f, &memory, trees);
-    if (status != ACCEL_OK) {
-        arena_release(&memory);
-        return status;
-    }
-    forest->memory = memory;
-    forest->ensemble = (accel_ensemble){.size = sizeof forest->ensemble,
-                                        .trees = trees,
-                                        .tree_count = p->options.trees,
-                                        .features = features,
-                                        .outputs = p->outputs,
-                                        .classes = p->classes};
-    *out = forest;
-    return ACCEL_OK;
-}
-
 static accel_status run(fit *f, arena *memory, const accel_matrix *X, accel_forest **forest)
 {
     const int64_t trees = f->problem.options.trees;
@@ -264,7 +210,7 @@ static accel_status run(fit *f, arena *memory, const accel_matrix *X, accel_fore
     TRY(job_check_memory(f->problem.job, memory));
     accel_status status = rank_and_grow(f, X);
     if (status == ACCEL_OK)
-        status = forest ? make_forest(f, X->columns, forest) : deliver(f, memory, NULL);
+        status = deliver_trees(&f->problem, f->records, X->columns, forest);
     for (int64_t t = 0; t < least(trees, f->next_tree); t++)
         arena_release(&f->records[t].memory);
     return status;
@@ -276,6 +222,8 @@ accel_status forest_fit(job *j, const accel_matrix *X, const accel_matrix *y,
     const accel_columns *columns = options->columns;
     if (!forest && !options->taker)
         return job_reject(j, "forest is null");
+    if (forest && options->storage)
+        return job_reject(j, "forest must be null when the trees go to your storage");
     if (columns && (columns->rows != X->rows || columns->count != X->columns))
         return job_reject(j, "columns was made from a %" PRId64 "x%" PRId64 " matrix, not from X",
                           columns->rows, columns->count);

@@ -1,6 +1,7 @@
 library_sources += files(
   'columns.c',
   'criteria.c',
+  'delivery.c',
   'fit.c',
   'grower.c',
   'image.c',

@@ -12,6 +12,7 @@ bool record_keep(tree_record *kept, const tree_record *grown, bool returns_pages
     char *block = arena_take(&kept->memory, 1, node_bytes + total_bytes + value_bytes);
     if (!block)
         return false;
+    prefault(block, node_bytes + total_bytes + value_bytes);
     kept->nodes = memcpy(block, grown->nodes, node_bytes);
     kept->totals = memcpy(block + node_bytes, grown->totals, total_bytes);
     if (value_bytes)

@@ -105,7 +105,9 @@ def forest_fit(
     rules: tuple[int, int, int, int, int, int, int, float, float, NDArray[np.uint8] | None],
     trees: int,
     sample: Callable[[int], tuple[NDArray[np.float64], int]],
-    take: Callable[[int, memoryview, memoryview, int], object],
+    layout: tuple[type, int, int, int, int],
+    make_tree: Callable[[], object],
+    take: Callable[[int, Any], object],
     classes: int,
 ) -> tuple[_Run, None]: ...
 def dbscan(

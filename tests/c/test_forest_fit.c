@@ -3,6 +3,7 @@
 #include "support.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 TestSuite(forest_fit, .init = set_up, .fini = tear_down, .timeout = 120);
@@ -148,6 +149,56 @@ Test(forest_fit, the_seed_alone_decides_the_forest)
         accel_columns_destroy(columns);
         accel_forest_destroy(forest);
     }
+}
+
+enum {
+    STORED_TREES = 9
+};
+
+typedef struct {
+    accel_forest *expected;
+    int64_t width, refused_tree;
+    accel_node *nodes[STORED_TREES];
+    double *values[STORED_TREES];
+} store;
+
+static bool give_room(void *user, int64_t index, int64_t count, accel_node **nodes, double **values)
+{
+    store *s = user;
+    *nodes = s->nodes[index] = realloc(s->nodes[index], (size_t)count * sizeof **nodes);
+    *values = s->values[index] =
+        realloc(s->values[index], (size_t)(count * s->width) * sizeof **values);
+    return index != s->refused_tree;
+}
+
+static bool take_from_room(void *user, int64_t index, const accel_tree *tree, int64_t depth)
+{
+    const store *s = user;
+    return tree->nodes == s->nodes[index] && tree->values == s->values[index] &&
+           take_if_same(s->expected, index, tree, depth);
+}
+
+Test(forest_fit, trees_can_be_written_to_the_callers_storage)
+{
+    accel_forest_options options = make_problem(ACCEL_SQUARED_ERROR);
+    options.trees = STORED_TREES;
+    store s = {.width = y.columns, .refused_tree = -1};
+    ASSERT_OK(accel_forest_fit(context, &X, &y, &options, &s.expected));
+    ASSERT_OK(accel_context_set_threads(context, 3));
+    options.storage = give_room;
+    options.taker = take_from_room;
+    options.user = &s;
+    ASSERT_OK(accel_forest_fit(context, &X, &y, &options, NULL));
+
+    accel_forest *none = NULL;
+    ASSERT_STATUS(accel_forest_fit(context, &X, &y, &options, &none), ACCEL_INVALID_ARGUMENT);
+    s.refused_tree = 4;
+    ASSERT_STATUS(accel_forest_fit(context, &X, &y, &options, NULL), ACCEL_CANCELLED);
+    for (int t = 0; t < STORED_TREES; t++) {
+        free(s.nodes[t]);
+        free(s.values[t]);
+    }
+    accel_forest_destroy(s.expected);
 }
 
 /* Tree i gets the first 10 i rows, and there is no tree 4. */

@@ -17,6 +17,7 @@ from .. import _native, _stock
 from .._errors import UnsupportedError
 from .._inputs import as_count, as_flat, as_floats, refuse_sparse
 from .._offload import run
+from .tree_layout import tree_layout
 from .tree_releases import magnified, refuse_nan
 
 Sampler = Callable[[int], tuple[Any, int]]
@@ -137,27 +138,19 @@ def grow(
 ) -> None:
     """Fit each of the estimators. `sample` is called from several threads."""
     make_tree, shape, empty = plan.fitted["tree_"].__reduce__()
-    value_shape = empty["values"].shape[1:]
+    if not (layout := tree_layout()):
+        raise UnsupportedError("scikit-learn's trees have an unknown layout")
 
     def sample_floats(index: int) -> tuple[Any, int]:
         weights, seed = sample(index)
         return np.ones(len(plan.y)) if weights is None else as_flat(weights, np.float64), seed
 
-    def take(index: int, nodes: memoryview, values: memoryview, depth: int) -> None:
+    def take(index: int, tree: Any) -> None:
         estimator = trees[index]
         for name, value in plan.fitted.items():
-            setattr(estimator, name, make_tree(*shape) if name == "tree_" else copy(value))
-        # The views last only for this call, so no variable may hold an array over them.
-        estimator.tree_.__setstate__(
-            {
-                "max_depth": depth,
-                "node_count": len(nodes) // empty["nodes"].itemsize,
-                "nodes": np.frombuffer(nodes, dtype=empty["nodes"].dtype),
-                "values": np.frombuffer(values).reshape(-1, *value_shape),
-            }
-        )
+            setattr(estimator, name, tree if name == "tree_" else copy(value))
         if plan.scale != 1:
-            estimator.tree_.threshold[estimator.tree_.feature >= 0] /= plan.scale
+            tree.threshold[tree.feature >= 0] /= plan.scale
         if estimator.ccp_alpha:
             _stock.tree_prune(estimator)
 
@@ -171,8 +164,10 @@ def grow(
             rules=plan.rules,
             trees=len(trees),
             sample=sample_floats,
+            layout=layout,
+            make_tree=partial(make_tree, *shape),
             take=take,
-            classes=value_shape[1],
+            classes=empty["values"].shape[2],
         )
     except ValueError as error:
         # Stock has checked the data, and has its own way with what it let through, such as a

@@ -1,6 +1,7 @@
-"""Where a `tree_` object keeps its arrays, so that the binding can read thousands of them at once.
+"""Where a `tree_` object keeps its arrays, so that the binding can read and fill it in place.
 
-Asking each for its state takes several times as long as stock's boosting spends on a few rows.
+Asking each for its state takes several times as long as stock's boosting spends on a few rows, and
+setting a state copies the tree on one thread.
 """
 
 import ctypes

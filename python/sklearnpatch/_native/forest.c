@@ -3,6 +3,7 @@
 #include "call.h"
 #include "functions.h"
 #include "records.h"
+#include "tree_objects.h"
 
 #include <stdalign.h>
 #include <string.h>
@@ -59,30 +60,6 @@ static bool view_tree(held_ensemble *h, PyObject *nodes_object, PyObject *values
     return false;
 }
 
-/* A class of tree, and where its objects keep their words: see _adapters/tree_layout.py. */
-typedef struct {
-    PyObject *kind;
-    Py_ssize_t nodes, values, node_count, values_per_node;
-} tree_layout;
-
-static bool view_tree_object(const held_ensemble *h, const tree_layout *layout, PyObject *object,
-                             accel_tree *tree)
-{
-    if ((PyObject *)Py_TYPE(object) != layout->kind) {
-        PyErr_SetString(PyExc_TypeError, "a tree is not of its layout's class");
-        return false;
-    }
-    Py_ssize_t count, width;
-    memcpy((void *)&tree->nodes, (char *)object + layout->nodes, sizeof(void *));
-    memcpy((void *)&tree->values, (char *)object + layout->values, sizeof(void *));
-    memcpy(&count, (char *)object + layout->node_count, sizeof count);
-    memcpy(&width, (char *)object + layout->values_per_node, sizeof width);
-    tree->node_count = count;
-    if (width != h->node_width)
-        PyErr_Format(PyExc_ValueError, "each node must have %lld values", (long long)h->node_width);
-    return width == h->node_width;
-}
-
 static bool view_boosted(buffers *owner, PyObject *model, held_ensemble *h)
 {
     PyObject *nodes, *start_object, *encoding;
@@ -134,8 +111,7 @@ static bool view_ensemble(buffers *owner, PyObject *model, held_ensemble *h)
     const Py_ssize_t count = PyTuple_Size(nodes);
     tree_layout layout = {0};
     if (PyTuple_Size(values) > 0 && PyType_Check(PyTuple_GetItem(values, 0)) &&
-        !PyArg_ParseTuple(values, "Onnnn:layout", &layout.kind, &layout.nodes, &layout.values,
-                          &layout.node_count, &layout.values_per_node))
+        !read_tree_layout(values, &layout))
         return false;
     if (!layout.kind && PyTuple_Size(values) != count) {
         PyErr_SetString(PyExc_ValueError, "each tree must have both nodes and values");
@@ -151,9 +127,10 @@ static bool view_ensemble(buffers *owner, PyObject *model, held_ensemble *h)
         return false;
     }
     for (Py_ssize_t t = 0; t < count; t++)
-        if (layout.kind ? !view_tree_object(h, &layout, PyTuple_GetItem(nodes, t), &h->trees[t])
-                        : !view_tree(h, PyTuple_GetItem(nodes, t), PyTuple_GetItem(values, t),
-                                     &h->trees[t]))
+        if (layout.kind
+                ? !view_tree_object(&layout, PyTuple_GetItem(nodes, t), h->node_width, &h->trees[t])
+                : !view_tree(h, PyTuple_GetItem(nodes, t), PyTuple_GetItem(values, t),
+                             &h->trees[t]))
             return false;
     flat_array start;
     if (!view_flat(owner, start_object, "start", READ | OR_NONE, ELEMENT_FLOAT64, h->row_width,

@@ -1,7 +1,9 @@
 #include "buffers.h"
 #include "call.h"
 #include "functions.h"
+#include "tree_objects.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define COLUMNS_NAME "sklearnpatch.columns"
@@ -32,11 +34,13 @@ static PyObject *create_columns(buffers *owner, PyObject *args, PyObject *Py_UNU
 /* The Python ends of a fit's callbacks. Any thread may run them, so each takes the GIL itself, and
  * the first exception waits here for the calling thread. */
 typedef struct {
-    PyObject *sample, *take;
+    PyObject *sample, *make_tree, *take;
+    tree_layout layout;
+    accel_tree *rooms; /* by tree, until an object has taken the arrays */
     int64_t rows, values_per_node;
     PyInterpreterState *interpreter;
     PyObject *error_type, *error, *traceback;
-    _Atomic bool lacks_memory; /* for a thread's state, without which nothing can be raised */
+    _Atomic bool lacks_memory; /* found by a thread that could not raise it */
 } tree_hooks;
 
 static bool leave_hook(tree_hooks *h, PyGILState_STATE gil, PyObject *result)
@@ -92,35 +96,51 @@ static bool sample_tree(void *user, int64_t index, double *weights, uint32_t *se
     return sampled;
 }
 
-static PyObject *view_of(const void *data, int64_t count, size_t size)
+static bool find_room(void *user, int64_t index, int64_t node_count, accel_node **nodes,
+                      double **values)
 {
-    return PyMemoryView_FromMemory((char *)data, count * (Py_ssize_t)size, PyBUF_READ);
+    tree_hooks *h = user;
+    *nodes = malloc((size_t)node_count * sizeof **nodes);
+    *values = malloc((size_t)(node_count * h->values_per_node) * sizeof **values);
+    h->rooms[index] = (accel_tree){*nodes, *values, node_count};
+    if (!*nodes || !*values)
+        h->lacks_memory = true;
+    return !h->lacks_memory;
 }
 
-/* A traceback may keep the view, but its memory is about to be reused. */
-static void revoke_view(PyObject *view)
+static void free_rooms(tree_hooks *h, int64_t trees)
 {
-    PyObject *type, *error, *traceback;
-    PyErr_Fetch(&type, &error, &traceback);
-    if (view)
-        Py_XDECREF(PyObject_CallMethod(view, "release", NULL));
-    Py_XDECREF(view);
-    PyErr_Restore(type, error, traceback);
+    for (int64_t t = 0; t < trees; t++)
+        if (h->rooms[t].node_count) {
+            free((void *)h->rooms[t].nodes);
+            free((void *)h->rooms[t].values);
+        }
+    PyMem_Free(h->rooms);
 }
 
 static bool take_tree(void *user, int64_t index, const accel_tree *tree, int64_t depth)
 {
+    (void)tree;
     tree_hooks *h = user;
     const PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *nodes = view_of(tree->nodes, tree->node_count, sizeof(accel_node));
-    PyObject *values =
-        nodes ? view_of(tree->values, tree->node_count * h->values_per_node, sizeof(double)) : NULL;
-    PyObject *result = values ? PyObject_CallFunction(h->take, "LOOL", (long long)index, nodes,
-                                                      values, (long long)depth)
-                              : NULL;
-    revoke_view(nodes);
-    revoke_view(values);
+    PyObject *object = PyObject_CallNoArgs(h->make_tree), *result = NULL;
+    if (object && fill_tree_object(&h->layout, object, h->values_per_node, &h->rooms[index], depth))
+        result = PyObject_CallFunction(h->take, "LO", (long long)index, object);
+    Py_XDECREF(object);
     return leave_hook(h, gil, result);
+}
+
+/* The result is that of end_call(). */
+static PyObject *grow(native_call *call, const accel_matrix *X, const accel_matrix *y,
+                      accel_forest_options *options, tree_hooks *h)
+{
+    h->rows = X->rows;
+    h->values_per_node = y->columns * (options->criterion <= ACCEL_ENTROPY ? options->classes : 1);
+    options->sampler = sample_tree;
+    options->storage = find_room;
+    options->taker = take_tree;
+    options->user = h;
+    return end_call(call, accel_forest_fit(call->context, X, y, options, NULL));
 }
 
 static bool read_rules(buffers *owner, PyObject *rules, int64_t features, accel_forest_options *o)
@@ -148,31 +168,32 @@ static bool read_rules(buffers *owner, PyObject *rules, int64_t features, accel_
 
 static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"",      "",       "y",    "columns", "rules",
-                            "trees", "sample", "take", "classes", NULL};
+    static char *names[] = {"",       "",       "y",         "columns", "rules",   "trees",
+                            "sample", "layout", "make_tree", "take",    "classes", NULL};
     accel_forest_options options;
     accel_forest_options_init(&options, sizeof options);
     tree_hooks hooks = {.interpreter = PyInterpreterState_Get()};
-    PyObject *settings, *data, *y_object, *columns, *rules;
+    PyObject *settings, *data, *y_object, *columns, *rules, *layout;
     long long trees, classes;
     accel_matrix X, y;
     native_call call;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOOO!LOOL:forest_fit", names, &PyTuple_Type,
-                                     &settings, &data, &y_object, &columns, &PyTuple_Type, &rules,
-                                     &trees, &hooks.sample, &hooks.take, &classes) ||
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOOO!LOO!OOL:forest_fit", names,
+                                     &PyTuple_Type, &settings, &data, &y_object, &columns,
+                                     &PyTuple_Type, &rules, &trees, &hooks.sample, &PyTuple_Type,
+                                     &layout, &hooks.make_tree, &hooks.take, &classes) ||
         !view_matrix(owner, data, "X", &X) || !view_matrix(owner, y_object, "y", &y) ||
         !read_rules(owner, rules, X.columns, &options) ||
-        (columns != Py_None && !(options.columns = PyCapsule_GetPointer(columns, COLUMNS_NAME))) ||
-        !begin_call(&call, settings, Py_None))
+        !read_tree_layout(layout, &hooks.layout) ||
+        (columns != Py_None && !(options.columns = PyCapsule_GetPointer(columns, COLUMNS_NAME))))
         return NULL;
-    hooks.rows = X.rows;
     options.classes = classes > 1 ? classes : 1;
-    hooks.values_per_node = y.columns * (options.criterion <= ACCEL_ENTROPY ? options.classes : 1);
     options.trees = trees;
-    options.sampler = sample_tree;
-    options.taker = take_tree;
-    options.user = &hooks;
-    PyObject *run = end_call(&call, accel_forest_fit(call.context, &X, &y, &options, NULL));
+    hooks.rooms = PyMem_Calloc(trees > 0 ? (size_t)trees : 0, sizeof *hooks.rooms);
+    if (!hooks.rooms)
+        return PyErr_NoMemory();
+    PyObject *run =
+        begin_call(&call, settings, Py_None) ? grow(&call, &X, &y, &options, &hooks) : NULL;
+    free_rooms(&hooks, trees);
     if (!hooks.error_type)
         return hooks.lacks_memory && !call.raised ? PyErr_NoMemory() : without_result(run);
     Py_XDECREF(run);
