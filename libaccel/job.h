@@ -61,6 +61,12 @@ bool job_should_stop(job *j, int worker);
 /* The same for the calling thread, as a status. */
 accel_status job_check_cancel(job *j);
 
+/* From now on the job cannot be cancelled, so that its outputs are written whole. */
+static inline void job_commit(job *j)
+{
+    j->callbacks.cancel = NULL;
+}
+
 static inline accel_status job_check_memory(job *j, const arena *memory)
 {
     return memory->failed ? job_fail(j, ACCEL_OUT_OF_MEMORY, "out of host memory") : ACCEL_OK;

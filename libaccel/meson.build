@@ -12,6 +12,7 @@ library_sources = files(
   'dbscan/cores.c',
   'dbscan/dbscan.c',
   'dbscan/links.c',
+  'dbscan/numbering.c',
   'exact_sum.c',
   'filter.c',
   'frontier.c',

@@ -3,6 +3,7 @@
 #include "libaccel/dbscan/passes.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 typedef struct {
     arena memory, scratch;
@@ -34,14 +35,55 @@ static accel_status cluster(fit *f, job *j, const table *X, const accel_dbscan_o
     return attach_borders(c, &f->scratch);
 }
 
-static void write_results(const clustering *c, int64_t *labels, uint8_t *is_core)
+typedef struct {
+    const clustering *clustering;
+    const table *X;
+    int64_t *labels;
+    uint8_t *is_core;
+    char *core_rows;
+    int64_t step, *cores_before; /* each task's rows */
+} results;
+
+static void write_labels(void *work, int64_t begin, int64_t end, int worker)
 {
-    for (int64_t position = 0; position < c->tree->rows; position++) {
-        const int32_t row = c->tree->order[position];
-        labels[row] = c->clusters[position] == NO_CLUSTER ? -1 : c->clusters[position];
-        if (is_core)
-            is_core[row] = c->cores[position / PANEL] >> position % PANEL & 1;
+    (void)worker;
+    const results r = *(const results *)work;
+    const clustering c = *r.clustering;
+    for (int64_t position = begin; position < end; position++) {
+        const int32_t row = c.tree->order[position];
+        r.labels[row] = c.clusters[position] == NO_CLUSTER ? -1 : c.clusters[position];
+        if (r.is_core)
+            r.is_core[row] = is_core_at(&c, position);
     }
+}
+
+static void copy_core_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const results *r = work;
+    const size_t bytes = (size_t)r->X->columns * type_bytes(r->X->type);
+    char *to = r->core_rows + (size_t)r->cores_before[begin / r->step] * bytes;
+    for (int64_t row = begin; row < end; row++)
+        if (r->is_core[row])
+            to = (char *)memcpy(to, table_row(r->X, row), bytes) + bytes;
+}
+
+static accel_status write_results(job *j, arena *memory, results *r)
+{
+    const int64_t rows = r->X->rows;
+    r->step = 4 * step_for_cost(r->X->columns);
+    r->cores_before = arena_take(memory, divide_up(rows, r->step), sizeof *r->cores_before);
+    TRY(job_check_memory(j, memory));
+    job_commit(j);
+    TRY(job_parallel(j, rows, PASS_ROWS, write_labels, r));
+    if (!r->core_rows)
+        return ACCEL_OK;
+    for (int64_t first = 0, cores = 0; first < rows; first += r->step) {
+        r->cores_before[first / r->step] = cores;
+        for (int64_t row = first; row < least(first + r->step, rows); row++)
+            cores += r->is_core[row];
+    }
+    return job_parallel(j, rows, r->step, copy_core_rows, r);
 }
 
 accel_status dbscan_fit(job *j, const table *X, const accel_dbscan_options *options,
@@ -51,10 +93,14 @@ accel_status dbscan_fit(job *j, const table *X, const accel_dbscan_options *opti
         return job_reject(j, "labels is null");
     if (options->min_samples < 1)
         return job_reject(j, "min_samples must be at least 1, not %" PRId64, options->min_samples);
+    if (options->core_rows && !is_core)
+        return job_reject(j, "core_rows needs is_core");
     fit f = {0};
-    const accel_status status = cluster(&f, j, X, options);
+    accel_status status = cluster(&f, j, X, options);
     if (status == ACCEL_OK)
-        write_results(&f.clustering, labels, is_core);
+        status = write_results(
+            j, &f.memory,
+            &(results){&f.clustering, X, labels, is_core, .core_rows = options->core_rows});
     search_close(&f.search);
     arena_release(&f.scratch);
     arena_release(&f.memory);

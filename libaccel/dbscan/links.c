@@ -1,6 +1,5 @@
 /* Clusters are the connected components of the cores. */
 #include "libaccel/dbscan/passes.h"
-#include "libaccel/dbscan/union_find.h"
 
 enum {
     NO_CORES = -1,
@@ -115,22 +114,12 @@ static bool reset_delegates(const linking *l, node n)
     return has_cores;
 }
 
-/* `by_row` is scratch, with an entry for each row. */
-static void number_clusters(const linking *l, int32_t *by_row)
+static void separate_rows(void *work, int64_t begin, int64_t end, int worker)
 {
-    const clustering *c = l->clustering;
-    const tree *t = c->tree;
-    for (int32_t position = 0; position < t->rows; position++) {
-        const bool core = c->cores[position / PANEL] & lane_bit(position % PANEL);
-        by_row[t->order[position]] = core ? set_find(l->parents, position) : -1;
-        c->clusters[position] = NO_CLUSTER;
-    }
-    int32_t count = 0;
-    for (int64_t row = 0; row < t->rows; row++)
-        if (by_row[row] >= 0 && c->clusters[by_row[row]] == NO_CLUSTER)
-            c->clusters[by_row[row]] = count++;
-    for (int32_t position = 0; position < t->rows; position++)
-        c->clusters[position] = c->clusters[set_find(l->parents, position)];
+    (void)worker;
+    set_parent *parents = work;
+    for (int64_t position = begin; position < end; position++)
+        atomic_init(&parents[position], (int32_t)position);
 }
 
 accel_status link_cores(const clustering *c, arena *scratch)
@@ -139,13 +128,10 @@ accel_status link_cores(const clustering *c, arena *scratch)
     linking l = {.clustering = c};
     l.parents = arena_take(scratch, t->rows, sizeof *l.parents);
     l.delegates = arena_take(scratch, 2 * (int64_t)t->leaves, sizeof *l.delegates);
-    int32_t *by_row = arena_take(scratch, t->rows, sizeof *by_row);
     TRY(job_check_memory(c->search->job, scratch));
-    for (int32_t position = 0; position < t->rows; position++)
-        atomic_init(&l.parents[position], position);
+    TRY(job_parallel(c->search->job, t->rows, PASS_ROWS, separate_rows, l.parents));
     (void)reset_delegates(&l, tree_root(t));
     const visitor v = {&l, start_linking, narrow_linking, link_neighbours};
     TRY(search_run(c->search, &v));
-    number_clusters(&l, by_row);
-    return ACCEL_OK;
+    return number_clusters(c, scratch, l.parents);
 }

@@ -244,6 +244,9 @@ typedef struct accel_dbscan_options {
     accel_metric metric;
     double p;              /* default 2; the Minkowski power: at least 1, or INFINITY */
     const double *weights; /* one for each row, of either sign, or null */
+    /* Null, or room for all of X in its type. It receives the core rows, packed and in order, and
+     * the rest of it is not touched. It needs `is_core`. */
+    void *core_rows;
 } accel_dbscan_options;
 
 ACCEL_API accel_status accel_dbscan_options_init(accel_dbscan_options *options, size_t size);

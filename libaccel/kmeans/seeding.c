@@ -125,16 +125,31 @@ static int64_t find_row(const seeding *s, double target)
     return p->total_rows - 1;
 }
 
+typedef struct {
+    const seeding *seeding;
+    const double *draws;
+    double total, *negated_rows;
+} drawing;
+
+static void find_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const drawing *d = work;
+    for (int64_t i = begin; i < end; i++) {
+        /* The first draw must pass its target, so that it never takes a row of no weight. */
+        const double target = d->draws[i] * d->total;
+        d->negated_rows[i] = -(double)find_row(
+            d->seeding, d->seeding->chosen ? target : nextafter(target, INFINITY));
+    }
+}
+
 static accel_status draw_candidates(const seeding *s, const double *draws, int64_t count)
 {
     const kmeans_problem *p = s->problem;
-    double total, negated_rows[MOST_CANDIDATES];
-    TRY(total_mass(s, &total));
-    for (int64_t i = 0; i < count; i++) {
-        /* The first draw must pass its target, so that it never takes a row of no weight. */
-        const double target = draws[i] * total;
-        negated_rows[i] = -(double)find_row(s, s->chosen ? target : nextafter(target, INFINITY));
-    }
+    double negated_rows[MOST_CANDIDATES];
+    drawing d = {s, draws, .negated_rows = negated_rows};
+    TRY(total_mass(s, &d.total));
+    TRY(job_parallel(p->job, count, s->blocks > 1 ? 1 : count, find_rows, &d));
     TRY(shards_max(p->job, negated_rows, count));
     int64_t rows[MOST_CANDIDATES];
     for (int64_t i = 0; i < count; i++)

@@ -9,7 +9,9 @@ enum {
     DIRECTION_STEP = 8,
     SAMPLE_ROWS = 384,
     TRIAL_ROWS = 192,
-    SUBSPACE_ROUNDS = 2
+    SUBSPACE_ROUNDS = 2,
+    /* No loop that needs scratch has more tasks. */
+    MOST_WORKERS = SAMPLE_ROWS / PANEL
 };
 
 int64_t projection_scratch(const metric *m)
@@ -65,6 +67,20 @@ static double dot(const float *a, const float *b, int64_t count)
     return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7];
 }
 
+static float rough_dot(const float *a, const float *b, int64_t count)
+{
+    float sums[16] = {0}, total = 0;
+    int64_t i = 0;
+    for (; i + 16 <= count; i += 16)
+        for (int lane = 0; lane < 16; lane++)
+            sums[lane] += a[i + lane] * b[i + lane];
+    for (; i < count; i++)
+        total += a[i] * b[i];
+    for (int lane = 0; lane < 16; lane++)
+        total += sums[lane];
+    return total;
+}
+
 /* Gram-Schmidt. A direction that the earlier ones already span becomes zero. */
 static void orthonormalise(const projection *p, int64_t width)
 {
@@ -73,7 +89,7 @@ static void orthonormalise(const projection *p, int64_t width)
         const double before = dot(direction, direction, width);
         for (int pass = 0; pass < 2; pass++)
             for (const float *other = p->directions; other < direction; other += width) {
-                const float overlap = (float)dot(direction, other, width);
+                const float overlap = rough_dot(direction, other, width);
                 for (int64_t c = 0; c < width; c++)
                     direction[c] -= overlap * other[c];
             }
@@ -85,105 +101,163 @@ static void orthonormalise(const projection *p, int64_t width)
     }
 }
 
-/* Gershgorin's bound on the largest singular value. Correctness rests on this alone. */
-static double bound_stretch(const projection *p, int64_t width)
+/* What the tasks that choose a projection share. */
+typedef struct {
+    projection *projection;
+    job *job;
+    const metric *metric;
+    float *scratch; /* projection_scratch() for each worker */
+    int64_t stride; /* between the sample's images */
+    float *sample, *loadings;
+    double overlaps[MOST_DIRECTIONS];
+
+    bool fixed_radius;
+    int32_t trial_rows[TRIAL_ROWS];
+    float *keys, norms[TRIAL_ROWS];
+    _Atomic int64_t survivors[MOST_DIRECTIONS / DIRECTION_STEP];
+} choice;
+
+static float *scratch_of(const choice *c, int worker)
 {
-    double largest = 1;
-    for (int64_t a = 0; a < p->count; a++) {
-        double sum = 0;
-        for (int64_t b = 0; b < p->count; b++)
-            sum += fabs(dot(p->directions + a * width, p->directions + b * width, width));
-        largest = fmax(largest, sum);
+    return c->scratch + worker * projection_scratch(c->metric);
+}
+
+static void embed_sample(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const choice *c = work;
+    for (int64_t s = begin; s < end; s++)
+        (void)metric_embed(c->metric, random_below(1, (uint64_t)s, c->metric->X->rows),
+                           c->sample + s * c->stride);
+}
+
+static void find_loadings(void *work, int64_t first, int64_t end, int worker)
+{
+    (void)end;
+    const choice *c = work;
+    float *panel = scratch_of(c, worker), *out = panel + PANEL * c->metric->width;
+    const float *lanes[PANEL];
+    for (int lane = 0; lane < PANEL; lane++)
+        lanes[lane] = c->sample + (first + lane) * c->stride;
+    project_panel(c->job, c->projection, c->metric->width, lanes, panel, out);
+    for (int64_t d = 0; d < c->projection->count; d++)
+        memcpy(c->loadings + d * SAMPLE_ROWS + first, out + d * PANEL, PANEL * sizeof *out);
+}
+
+static void mix_sample(void *work, int64_t first, int64_t end, int worker)
+{
+    const choice *c = work;
+    const projection *p = c->projection;
+    const int64_t width = c->metric->width;
+    float *out = scratch_of(c, worker);
+    for (; first < end; first += PANEL) {
+        c->job->kernels->multiply(c->sample + first, c->stride, SAMPLE_ROWS, c->loadings, p->count,
+                                  out);
+        for (int64_t d = 0; d < p->count; d++)
+            memcpy(p->directions + d * width + first, out + d * PANEL,
+                   (size_t)least(PANEL, width - first) * sizeof *out);
     }
-    return sqrt(largest);
+}
+
+static void sum_overlaps(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    choice *c = work;
+    const float *directions = c->projection->directions;
+    const int64_t width = c->metric->width;
+    for (int64_t a = begin; a < end; a++)
+        for (int64_t b = 0; b < c->projection->count; b++)
+            c->overlaps[a] += fabs(dot(directions + a * width, directions + b * width, width));
+}
+
+/* Gershgorin's bound on the largest singular value. Correctness rests on this alone. */
+static accel_status bound_stretch(choice *c)
+{
+    projection *p = c->projection;
+    TRY(job_parallel(c->job, p->count, step_for_cost(p->count * c->metric->width), sum_overlaps,
+                     c));
+    double largest = 1;
+    for (int64_t d = 0; d < p->count; d++)
+        largest = fmax(largest, c->overlaps[d]);
+    p->stretch = sqrt(largest);
+    return ACCEL_OK;
 }
 
 /* Subspace iteration on a sample: directions <- (directions x sample^T) x sample. */
-static accel_status find_directions(projection *p, job *j, arena *memory, const metric *m,
-                                    float *scratch)
+static accel_status find_directions(choice *c)
 {
-    const int64_t width = m->width, stride = round_up(width, PANEL);
-    float *sample = arena_take_zeroed(memory, SAMPLE_ROWS, (size_t)stride * sizeof(float));
-    float *loadings = arena_take(memory, p->count, SAMPLE_ROWS * sizeof(float));
-    TRY(job_check_memory(j, memory));
-    for (int64_t s = 0; s < SAMPLE_ROWS; s++)
-        (void)metric_embed(m, random_below(1, (uint64_t)s, m->X->rows), sample + s * stride);
+    const projection *p = c->projection;
+    const int64_t width = c->metric->width;
+    TRY(job_parallel(c->job, SAMPLE_ROWS, step_for_cost(width), embed_sample, c));
     for (int64_t d = 0; d < p->count; d++)
-        memcpy(p->directions + d * width, sample + d * stride, (size_t)width * sizeof(float));
-
-    float *out = scratch + PANEL * width;
+        memcpy(p->directions + d * width, c->sample + d * c->stride, (size_t)width * sizeof(float));
     for (int round = 0; round < SUBSPACE_ROUNDS; round++) {
-        for (int64_t first = 0; first < SAMPLE_ROWS; first += PANEL) {
-            const float *lanes[PANEL];
-            for (int lane = 0; lane < PANEL; lane++)
-                lanes[lane] = sample + (first + lane) * stride;
-            project_panel(j, p, width, lanes, scratch, out);
-            for (int64_t d = 0; d < p->count; d++)
-                memcpy(loadings + d * SAMPLE_ROWS + first, out + d * PANEL, PANEL * sizeof *out);
-        }
-        for (int64_t first = 0; first < width; first += PANEL) {
-            j->kernels->multiply(sample + first, stride, SAMPLE_ROWS, loadings, p->count, out);
-            for (int64_t d = 0; d < p->count; d++)
-                memcpy(p->directions + d * width + first, out + d * PANEL,
-                       (size_t)least(PANEL, width - first) * sizeof *out);
-        }
+        TRY(job_parallel(c->job, SAMPLE_ROWS, PANEL, find_loadings, c));
+        TRY(job_parallel(c->job, width, round_up(divide_up(width, MOST_WORKERS), PANEL), mix_sample,
+                         c));
         orthonormalise(p, width);
     }
-    p->stretch = bound_stretch(p, width);
-    return ACCEL_OK;
+    return bound_stretch(c);
 }
 
-/* The distance from each trial row to the nearest other that is not a copy, in image units. */
-static accel_status find_trial_reaches(job *j, arena *memory, const metric *m, const int32_t *rows,
-                                       double *reaches)
+/* The trial rows' images take the sample's place. */
+static void project_trial_rows(void *work, int64_t first, int64_t end, int worker)
 {
-    float *images = arena_take(memory, TRIAL_ROWS, (size_t)m->width * sizeof(float));
-    TRY(job_check_memory(j, memory));
-    for (int a = 0; a < TRIAL_ROWS; a++) {
-        (void)metric_embed(m, rows[a], images + a * m->width);
-        reaches[a] = INFINITY;
-        for (int b = 0; b < a; b++) {
-            const double distance = sqrt(j->kernels->f32->rough_distance(
-                images + a * m->width, 1, images + b * m->width, 1, m->width, INFINITY));
-            if (distance > 0) {
-                reaches[a] = fmin(reaches[a], distance);
-                reaches[b] = fmin(reaches[b], distance);
+    choice *c = work;
+    for (int64_t a = first; a < end; a++) {
+        c->trial_rows[a] = (int32_t)random_below(2, (uint64_t)a, c->metric->X->rows);
+        if (!c->fixed_radius)
+            (void)metric_embed(c->metric, c->trial_rows[a], c->sample + a * c->stride);
+    }
+    projection_apply(c->projection, c->job, c->metric, c->trial_rows + first, PANEL,
+                     c->keys + first * c->projection->count, c->norms + first,
+                     scratch_of(c, worker));
+}
+
+/* The distance from a trial row to the nearest other that is not a copy, in image units. */
+static double trial_reach(const choice *c, int64_t a)
+{
+    double nearest = INFINITY;
+    for (int64_t b = 0; b < TRIAL_ROWS; b++) {
+        const double squared = c->job->kernels->f32->rough_distance(
+            c->sample + a * c->stride, 1, c->sample + b * c->stride, 1, c->metric->width, nearest);
+        nearest = squared > 0 && squared < nearest ? squared : nearest;
+    }
+    return sqrt(nearest);
+}
+
+/* Counts the pairs of trial rows that each number of directions fails to rule out. */
+static void count_survivors(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    choice *c = work;
+    const projection *p = c->projection;
+    int64_t survivors[MOST_DIRECTIONS / DIRECTION_STEP] = {0};
+    for (int64_t a = begin; a < end; a++) {
+        const float limit =
+            projection_limit(p, c->metric, c->norms[a], c->fixed_radius ? 1 : trial_reach(c, a));
+        for (int64_t b = 0; b < a; b++) {
+            float sum = 0;
+            for (int64_t step = 0; step < p->count / DIRECTION_STEP && sum <= limit; step++) {
+                for (int64_t d = step * DIRECTION_STEP; d < (step + 1) * DIRECTION_STEP; d++) {
+                    const float gap = c->keys[a * p->count + d] - c->keys[b * p->count + d];
+                    sum += gap * gap;
+                }
+                survivors[step] += sum <= limit;
             }
         }
     }
-    return ACCEL_OK;
+    for (int64_t step = 0; step < p->count / DIRECTION_STEP; step++)
+        c->survivors[step] += survivors[step];
 }
 
 /* Keeps as many directions as make a pair of fresh rows cheapest to decide: perhaps none. */
-static accel_status trim_directions(projection *p, job *j, arena *memory, const metric *m,
-                                    bool fixed_radius, float *scratch)
+static accel_status trim_directions(choice *c)
 {
-    float *keys = arena_take(memory, TRIAL_ROWS, (size_t)p->count * sizeof(float));
-    TRY(job_check_memory(j, memory));
-    float norms[TRIAL_ROWS];
-    int32_t rows[TRIAL_ROWS];
-    for (int s = 0; s < TRIAL_ROWS; s++)
-        rows[s] = (int32_t)random_below(2, (uint64_t)s, m->X->rows);
-    for (int first = 0; first < TRIAL_ROWS; first += PANEL)
-        projection_apply(p, j, m, rows + first, PANEL, keys + first * p->count, norms + first,
-                         scratch);
-
-    double reaches[TRIAL_ROWS];
-    if (!fixed_radius)
-        TRY(find_trial_reaches(j, memory, m, rows, reaches));
-
-    int64_t survivors[MOST_DIRECTIONS / DIRECTION_STEP] = {0};
-    for (int a = 0; a < TRIAL_ROWS; a++) {
-        const float limit = projection_limit(p, m, norms[a], fixed_radius ? 1 : reaches[a]);
-        for (int b = 0; b < a; b++) {
-            float sum = 0;
-            for (int64_t d = 0; d < p->count && sum <= limit; d++) {
-                const float gap = keys[a * p->count + d] - keys[b * p->count + d];
-                sum += gap * gap;
-                survivors[d / DIRECTION_STEP] += (d + 1) % DIRECTION_STEP == 0 && sum <= limit;
-            }
-        }
-    }
+    projection *p = c->projection;
+    const metric *m = c->metric;
+    TRY(job_parallel(c->job, TRIAL_ROWS, PANEL, project_trial_rows, c));
+    TRY(job_parallel(c->job, TRIAL_ROWS, 8, count_survivors, c));
     /* In tile columns. A surviving pair is read from X on its own, several times slower. */
     const double survivor_cost = 4 * (double)m->width + 1000;
     const double pairs = 0.5 * TRIAL_ROWS * (TRIAL_ROWS - 1);
@@ -191,7 +265,7 @@ static accel_status trim_directions(projection *p, job *j, arena *memory, const 
     double cheapest = 0.7 * (double)m->width;
     p->count = 0;
     for (int64_t count = DIRECTION_STEP; count <= available; count += DIRECTION_STEP) {
-        const int64_t surviving = survivors[count / DIRECTION_STEP - 1];
+        const int64_t surviving = c->survivors[count / DIRECTION_STEP - 1];
         const double cost = (double)count + survivor_cost * (double)surviving / pairs;
         if (cost < cheapest) {
             cheapest = cost;
@@ -213,12 +287,17 @@ accel_status projection_choose(projection *p, job *j, arena *memory, const metri
     TRY(job_check_memory(j, memory));
 
     arena temporary = {0};
-    float *scratch = arena_take(&temporary, projection_scratch(m), sizeof(float));
+    choice c = {p, j, m, .stride = round_up(m->width, PANEL), .fixed_radius = fixed_radius};
+    c.scratch = arena_take(&temporary, least(j->threads, MOST_WORKERS),
+                           (size_t)projection_scratch(m) * sizeof(float));
+    c.sample = arena_take_zeroed(&temporary, SAMPLE_ROWS, (size_t)c.stride * sizeof(float));
+    c.loadings = arena_take(&temporary, p->count, SAMPLE_ROWS * sizeof(float));
+    c.keys = arena_take(&temporary, p->count, TRIAL_ROWS * sizeof(float));
     accel_status status = job_check_memory(j, &temporary);
     if (status == ACCEL_OK)
-        status = find_directions(p, j, &temporary, m, scratch);
+        status = find_directions(&c);
     if (status == ACCEL_OK)
-        status = trim_directions(p, j, &temporary, m, fixed_radius, scratch);
+        status = trim_directions(&c);
     arena_release(&temporary);
     return status;
 }

@@ -121,6 +121,7 @@ def dbscan(
     min_samples: int,
     metric: int,
     p: float,
+    core_rows: _Floats | None = None,
 ) -> tuple[_Run, None]: ...
 
 # An index, which keeps X alive. With `among_themselves` its own rows are the queries, not X.

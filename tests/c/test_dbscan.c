@@ -48,6 +48,35 @@ static void assert_mixed_result_matches(const accel_matrix *X, const accel_dbsca
               (int)X->columns, options->metric, options->p);
 }
 
+Test(dbscan, packs_the_core_rows_and_touches_no_more)
+{
+    enum {
+        ROWS = 70000
+    };
+    /* Every third row is alone. The others lie in fours. */
+    float *points = scratch(2 * ROWS, sizeof *points), *packed = scratch(2 * ROWS, sizeof *packed);
+    for (int row = 0; row < ROWS; row++) {
+        points[2 * row] = (float)(row % 3 ? row - row % 6 : -10 - row);
+        points[2 * row + 1] = 0.01F * (float)(row % 6);
+        packed[2 * row] = packed[2 * row + 1] = -1;
+    }
+    const accel_matrix X = accel_matrix_f32(points, ROWS, 2);
+    accel_dbscan_options options = options_with(1, 2);
+    options.core_rows = packed;
+    int64_t *labels = scratch(ROWS, sizeof *labels), cores = 0;
+    uint8_t *is_core = scratch(ROWS, 1);
+    ASSERT_STATUS(accel_dbscan(context, &X, &options, labels, NULL), ACCEL_INVALID_ARGUMENT);
+    ASSERT_OK(accel_context_set_threads(context, 5));
+    ASSERT_OK(accel_dbscan(context, &X, &options, labels, is_core));
+    bool right = true;
+    for (int row = 0; row < ROWS; row++) {
+        right &= labels[row] == (row % 3 ? row / 6 : -1);
+        if (row % 3)
+            right &= same_bytes(packed + 2 * cores++, points + 2 * row, 2 * sizeof *points);
+    }
+    cr_assert(right && packed[2 * cores] == -1);
+}
+
 Test(dbscan, finds_two_clusters_and_noise)
 {
     const float points[] = {1, 2, 2, 2, 2, 3, 8, 7, 8, 8, 25, 80};

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.neighbors import VALID_METRICS, NearestNeighbors
 
 from .. import _native, _stock
-from .._inputs import as_count, as_floats, as_weights, refuse_sparse, validated
+from .._inputs import FLOAT_TYPES, as_count, as_floats, as_weights, refuse_sparse, validated
 from .._offload import Method, run
 from .metrics import Metric, native_metric
 
@@ -24,6 +24,8 @@ def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         metric, power = _native_metric(self, data)
         labels = np.empty(len(data), dtype=np.int64)
         is_core = np.empty(len(data), dtype=np.bool_)
+        # Pages that no core row reaches are never touched.
+        room = np.empty(data.shape, data.dtype) if data.dtype in FLOAT_TYPES else None
         run(
             _native.dbscan,
             as_floats(data),
@@ -35,10 +37,11 @@ def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
             min_samples=as_count(self.min_samples),
             metric=metric,
             p=power,
+            core_rows=room,
         )
     self.core_sample_indices_ = np.flatnonzero(is_core)
     self.labels_ = labels
-    self.components_ = _copy_rows(data, self.core_sample_indices_)
+    self.components_ = _core_rows(data, self.core_sample_indices_, room)
     return self
 
 
@@ -72,11 +75,13 @@ def _try_stock_search(dbscan: Any, X: Any) -> None:
     search.fit(X[:_TRIAL_ROWS]).radius_neighbors(X[:1], dbscan.eps, return_distance=False)
 
 
-def _copy_rows(X: NDArray[Any], rows: NDArray[np.intp]) -> NDArray[Any]:
+def _core_rows(X: NDArray[Any], rows: NDArray[np.intp], room: NDArray[Any] | None) -> NDArray[Any]:
     if len(rows) == 0:
         return np.empty((0, X.shape[1]))  # Stock's is float64, whatever X is.
-    # take() is several times faster on short rows, but first copies any other layout whole.
-    return X.take(rows, axis=0) if X.flags.c_contiguous and X.flags.aligned else X[rows]
+    if room is None:
+        return X[rows]
+    room.resize((len(rows), X.shape[1]), refcheck=False)
+    return room
 
 
 METHODS = {"DBSCAN": (Method("fit", fit, fits=True), Method("fit_predict"))}
