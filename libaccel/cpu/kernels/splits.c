@@ -8,13 +8,6 @@ enum {
     BLOCK_ROWS = 256
 };
 
-typedef uint32_t unsigneds __attribute__((vector_size(4 * FLOATS)));
-
-INLINE floats to_floats(ints v)
-{
-    return __builtin_convertvector(v, floats);
-}
-
 INLINE floats keep_if(ints condition, floats gain)
 {
     return (floats)choose(condition, (ints)gain, (ints)splat(-1));

@@ -25,6 +25,7 @@ enum {
 typedef float floats __attribute__((vector_size(4 * FLOATS)));
 typedef float half_floats __attribute__((vector_size(2 * FLOATS)));
 typedef int32_t ints __attribute__((vector_size(4 * FLOATS)));
+typedef uint32_t unsigneds __attribute__((vector_size(4 * FLOATS)));
 typedef double doubles __attribute__((vector_size(4 * FLOATS)));
 typedef int64_t longs __attribute__((vector_size(4 * FLOATS)));
 
@@ -91,6 +92,11 @@ INLINE void store_ints(int32_t *to, ints v)
 INLINE ints splat_int(int32_t value)
 {
     return value + (ints){0};
+}
+
+INLINE floats to_floats(ints v)
+{
+    return __builtin_convertvector(v, floats);
 }
 
 INLINE ints lane_numbers(void)

@@ -63,15 +63,6 @@ INLINE bool any_lane(longs mask)
 #endif
 }
 
-INLINE bool any_at_least(doubles a, doubles b)
-{
-#if defined(AVX512)
-    return _mm512_cmp_pd_mask(a, b, _CMP_GE_OQ);
-#else
-    return any_lane(a >= b);
-#endif
-}
-
 /* Bit i is set where a[i] <= b[i]. */
 INLINE uint32_t doubles_at_most(doubles a, doubles b)
 {
@@ -114,6 +105,14 @@ INLINE longs alternate_longs(longs a, longs b, int first)
         picked[lane] = 2 * lane + first;
     return __builtin_shuffle(a, b, picked);
 #endif
+}
+
+/* The lower (0) or upper (1) halves of all lanes of both, in an order that is quick to make. */
+INLINE ints halves(longs a, longs b, int upper)
+{
+    const ints lane = lane_numbers();
+    return (ints)shuffle((floats)a, (floats)b,
+                         (lane & ~3) + (lane & 1) * 2 + upper + (lane >> 1 & 1) * FLOATS);
 }
 
 INLINE doubles longs_to_doubles(longs v)
