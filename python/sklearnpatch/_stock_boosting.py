@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils.validation import validate_data
 
 from . import _stock
@@ -24,15 +25,38 @@ def _validate_keeping_float32(booster: Any, X: Any, **checks: Any) -> Any:
     return validate_data(booster, X, **checks | {"dtype": list(FLOAT_TYPES)})
 
 
+class _FitOnlyEncoder(OrdinalEncoder):  # type: ignore[misc]
+    """Learns a float array's categories, without checking each column again or coding any."""
+
+    def _check_X(self, X: Any, **_: Any) -> tuple[list[Any], int, int]:  # noqa: N802
+        return list(X.T), *X.shape
+
+    def transform(self, X: Any) -> Any:
+        return X
+
+
 @functools.cache
-def _encoder(dtype: type) -> Any:
-    stock = _stock.hist_encode
-    return _stock.with_globals(stock, validate_data=_validate_keeping_float32, X_DTYPE=dtype)
+def _encoder(dtype: type, kind: type = OrdinalEncoder) -> Any:
+    names = {"validate_data": _validate_keeping_float32, "X_DTYPE": dtype, "OrdinalEncoder": kind}
+    return _stock.with_globals(_stock.hist_encode, **names)
 
 
-def encode_training_rows(booster: Any, X: Any, *, as_float32: bool) -> tuple[Any, Any]:
+def fit_encoder(booster: Any, X: Any, *, as_float32: bool) -> Any:
+    """Return each feature's codes. X is a float array with categories, none of them infinite."""
+    try:
+        return encode_training_rows(booster, X, as_float32=as_float32, kind=_FitOnlyEncoder)[1]
+    finally:
+        steps = vars(getattr(booster, "_preprocessor", None) or booster)
+        for _, step, _ in (*steps.get("transformers", ()), *steps.get("transformers_", ())):
+            if type(step) is _FitOnlyEncoder:
+                step.__class__ = OrdinalEncoder
+
+
+def encode_training_rows(
+    booster: Any, X: Any, *, as_float32: bool, kind: type = OrdinalEncoder
+) -> tuple[Any, Any]:
     """Return X with its categories coded and moved to the front, and each feature's codes."""
-    encoded: tuple[Any, Any] = _encoder(np.float32 if as_float32 else np.float64)(
+    encoded: tuple[Any, Any] = _encoder(np.float32 if as_float32 else np.float64, kind)(
         booster, X, reset=True
     )
     if as_float32 and booster._preprocessor is not None:

@@ -96,6 +96,23 @@ def test_categories_from_dtypes(mode, kind):
     assert_array_equal(*encoded, strict=True)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("named", [[3, 1], np.array([False, True, False, True])])
+@pytest.mark.parametrize("odd_value", [0, 7, np.nan, 4095, 4096, -1, -2, 0.5])
+def test_numbered_categories_leave_stocks_encoder(dtype, named, odd_value):
+    random = np.random.default_rng(0)
+    rows = random.integers(2, 6, size=(600, 4)).astype(dtype) ** 2
+    rows[::9, 1], rows[5, 3] = odd_value, 1
+    y = np.sin(np.nan_to_num(rows)).sum(axis=1) + random.normal(size=len(rows))
+    model, stock = fit_both("Regressor", rows, y, categorical_features=named, max_iter=3)
+    assert_stocks_model(model, stock)
+    assert b"sklearnpatch" not in pickle.dumps(model._preprocessor)
+    ours, theirs = (m._preprocessor.named_transformers_["encoder"] for m in (model, stock))
+    for own, expected in zip(ours.categories_, theirs.categories_, strict=True):
+        assert_array_equal(own, expected, strict=True)
+    assert_array_equal(*(m._preprocessor.transform(rows + 5) for m in (model, stock)), strict=True)
+
+
 def test_255_categories_fit_and_256_are_stocks_error():
     codes = np.arange(256 * 12) % 256 * 3.0
     y = np.sin(codes) + np.random.default_rng(0).normal(size=len(codes))
@@ -284,8 +301,8 @@ def test_float32_input_is_not_copied_to_float64(categories):
     model.fit(rows, rows[:, 0])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    # scikit-learn's encoder takes the numeric columns out, and stacks them behind the codes.
-    assert peak < (2.5 if categories else 0.5) * rows.nbytes
+    # The categorical columns are moved to the front of a copy.
+    assert peak < (1.5 if categories else 0.5) * rows.nbytes
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from .._errors import UnsupportedError
 from .._inputs import as_floats
 from .._offload import run
 from .._randomness import rewound_on_failure
-from . import hist_plan, hist_predict
+from . import hist_categories, hist_plan, hist_predict
 from .hist_plan import ContradictionError, Plan
 from .hist_sampling import feature_sampler
 from .hist_scoring import Examples
@@ -32,7 +32,7 @@ def fit(
     hist_plan.refuse_unsupported(self)
     started = time.perf_counter()
     with suppress(ContradictionError), rewound_on_failure(self.random_state) as random_state:
-        encoded, known_categories = _stock_boosting.encode_training_rows(
+        encoded, known_categories = hist_categories.encode_training_rows(
             self, X, as_float32=hist_plan.holds_only_float32(self, X)
         )
         problem = hist_plan.check(

@@ -1,0 +1,92 @@
+"""Coding the categories of histogram boosting's training rows.
+
+Stock's encoder sorts and searches each column several times. Where the columns are plain, it is
+fitted on a few rows that show every category, and all rows are coded by table.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _stock_boosting
+from .._inputs import is_float_matrix, is_frame
+from . import hist_frames
+
+# Larger numbers would make the table cost more than it saves.
+_NUMBER_LIMIT = 4096
+
+
+def encode_training_rows(booster: Any, X: Any, *, as_float32: bool) -> tuple[Any, Any]:
+    """As the function of this name in `_stock_boosting`."""
+    quick = _of_array if is_float_matrix(X) else _of_frame if is_frame(X) else None
+    encoded = quick and quick(booster, X, as_float32)
+    return encoded or _stock_boosting.encode_training_rows(booster, X, as_float32=as_float32)
+
+
+def _of_frame(booster: Any, X: Any, as_float32: bool) -> tuple[Any, Any] | None:
+    columns = [column.array for _, column in X.items() if column.dtype.name == "category"]
+    if not columns or not len(X):
+        return None
+    # A missing value's code is -1, which is the last slot.
+    shown = [_last_rows(column.codes[None], len(column.categories) + 1) for column in columns]
+    specimen = X.iloc[_found(np.concatenate(shown))]
+    _, known = _stock_boosting.encode_training_rows(booster, specimen, as_float32=as_float32)
+    rows = hist_frames.encode(booster, X)
+    return None if rows is None else (rows, known)
+
+
+def _of_array(booster: Any, X: Any, as_float32: bool) -> tuple[Any, Any] | None:
+    mask = _mask(booster.categorical_features, X.shape[1])
+    if mask is None:
+        return None
+    rows = np.asarray(X).take(np.argsort(~mask, kind="stable"), axis=1)
+    categories = rows[:, : np.count_nonzero(mask)].T
+    slots = _slots(np.ascontiguousarray(categories))
+    if slots is None:
+        return None
+    width = int(slots.max()) + 1
+    slots += np.arange(len(slots))[:, None] * width
+    last = _last_rows(slots, len(slots) * width)
+    known = _stock_boosting.fit_encoder(booster, X[_found(last)], as_float32=as_float32)
+
+    codes = np.zeros((len(slots), width), rows.dtype)
+    codes[:, 0] = np.nan
+    codes[:, 1:] = np.cumsum(last.reshape(codes.shape)[:, 1:] >= 0, axis=1) - 1
+    categories[:] = codes.take(slots)
+    return rows, known
+
+
+def _mask(categorical_features: Any, columns: int) -> NDArray[np.bool_] | None:
+    """None unless some columns are plainly named, by a mask or by their numbers."""
+    if not isinstance(categorical_features, list | tuple | np.ndarray):
+        return None
+    named = np.asarray(categorical_features)
+    if named.dtype.kind == "i" and named.ndim == 1 and ((named >= 0) & (named < columns)).all():
+        named = np.isin(np.arange(columns), named)
+    return named if named.dtype == bool and named.shape == (columns,) and named.any() else None
+
+
+def _slots(values: NDArray[Any]) -> NDArray[np.intp] | None:
+    """Zero for NaN, and one more than each value. None unless they are small whole numbers."""
+    numbers = np.fmax(values, -1)
+    if numbers.max() >= _NUMBER_LIMIT or (values < 0).any():
+        return None
+    slots: NDArray[np.intp] = numbers.astype(np.intp)
+    if (slots != numbers).any():
+        return None
+    slots += 1
+    return slots
+
+
+def _last_rows(slots: NDArray[Any], count: int) -> NDArray[np.intp]:
+    """For each slot, a row that has it, or -1. `slots` has a line for each column."""
+    last = np.full(count, -1)
+    numbers = np.arange(slots.shape[1])
+    for column in slots:
+        last[column] = numbers
+    return last
+
+
+def _found(rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    return np.unique(rows[rows >= 0])
