@@ -18,6 +18,8 @@ typedef struct {
     double *previous; /* the centres of the last pass */
     float *candidate_image, *candidates_by_column;
     double *safe;
+    sketch sketch; /* its panels, if any, lie in the lower bounds' memory */
+    bool is_sketched;
 
     /* The arguments of the pass under way. */
     bool resume;
@@ -86,7 +88,10 @@ static accel_status open_dense(job *j, arena *memory, const nearest_problem *pro
     n->images = arena_take(memory, slots * columns + WIDEST_VECTOR, sizeof(float));
     n->norms = arena_take(memory, slots, sizeof(float));
     n->upper = arena_take(memory, slots, sizeof(float));
-    n->lower = arena_take(memory, slots, (size_t)c->bounds_size * sizeof(float));
+    const bool sketches = !n->once && sketch_repays(X, count);
+    const int64_t bound_bytes = c->bounds_size * (int64_t)sizeof(float);
+    n->lower = arena_take(memory, round_up(slots, PANEL),
+                          (size_t)greatest(bound_bytes, sketches ? sketch_row_bytes(columns) : 0));
     n->scratch = arena_take(memory, workers, (size_t)nearest_scratch(c) * sizeof(float));
     c->images = arena_take(memory, count * columns + WIDEST_VECTOR, sizeof(float));
     c->squares = arena_take(memory, count, sizeof(float));
@@ -99,6 +104,8 @@ static accel_status open_dense(job *j, arena *memory, const nearest_problem *pro
     n->candidate_image = arena_take(memory, columns, sizeof(float));
     n->candidates_by_column = arena_take_zeroed(memory, columns, MOST_CANDIDATES * sizeof(float));
     n->safe = arena_take(memory, count, sizeof(double));
+    if (sketches)
+        n->sketch = sketch_create(memory, columns, n->lower);
     TRY(job_check_memory(j, memory));
     return job_parallel(j, X->rows, n->block_rows, embed_rows, n);
 }
@@ -172,6 +179,7 @@ static accel_status assign(job *j, void *state, const centres *exact, bool resum
     c->exact = exact;
     n->resume = resume;
     n->labels = labels;
+    n->is_sketched = false;
     if (!n->images)
         return job_parallel(j, c->X->rows, 4 * step_for_cost(c->count * c->columns), label_exactly,
                             n);
@@ -213,20 +221,41 @@ static void screen_rows(void *work, int64_t begin, int64_t end, int worker)
     n->centres.job->kernels->nearest->screen(&n->candidates, &block, n->step, n->masks + begin);
 }
 
+static void sketch_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    const dense_nearest *n = work;
+    const nearest_block block = block_at(n, begin, end, worker);
+    n->centres.job->kernels->nearest->sketch_block(&n->sketch, &block);
+}
+
+static accel_status ensure_sketch(job *j, dense_nearest *n)
+{
+    if (!n->sketch.panels || n->is_sketched)
+        return ACCEL_OK;
+    n->is_sketched = true;
+    sketch_choose_steps(&n->sketch, n->images, n->centres.X->rows);
+    return job_parallel(j, n->centres.X->rows, n->block_rows, sketch_rows, n);
+}
+
 static accel_status screen(job *j, void *state, const seeding_step *step, uint32_t *masks)
 {
     dense_nearest *n = state;
     const nearest_centres *c = &n->centres;
     const int64_t count = step->candidates->count;
     const int64_t lanes = round_up(count, j->kernels->nearest->vector_floats);
+    TRY(ensure_sketch(j, n));
+    const double resolution = sketch_resolution(&n->sketch) / c->scale;
     n->candidates = (screen_candidates){
-        count, c->columns, n->candidates_by_column, lanes, c->scale, c->relative, n->safe, {0}};
+        count, c->columns, n->candidates_by_column, lanes, c->scale, c->relative, n->safe,
+        {0},   &n->sketch, resolution * resolution};
     for (int64_t i = 0; i < count; i++) {
         const float norm = j->kernels->f64->embed(centre_at(step->candidates, i), c->columns, 1,
                                                   &n->frame, n->candidate_image);
         n->candidates.squares[i] = norm * norm;
         for (int64_t column = 0; column < c->columns; column++)
             n->candidates_by_column[column * lanes + i] = n->candidate_image[column];
+        if (n->is_sketched)
+            sketch_candidate(&n->sketch, n->candidate_image, i);
     }
     n->step = step;
     n->masks = masks;

@@ -7,7 +7,7 @@
 #ifndef ACCEL_CPU_NEAREST_H
 #define ACCEL_CPU_NEAREST_H
 
-#include "libaccel/backend.h"
+#include "libaccel/cpu/sketch.h"
 
 enum {
     MOST_BLOCK_ROWS = 2048,
@@ -41,9 +41,15 @@ typedef struct nearest_block {
     float *scratch; /* nearest_scratch() floats */
 } nearest_block;
 
+/* For a list of centres that is written and read in whole vectors. */
+static inline int64_t rival_room(const nearest_centres *c)
+{
+    return round_up(c->count + c->group_size + WIDEST_VECTOR, PANEL);
+}
+
 static inline int64_t nearest_scratch(const nearest_centres *c)
 {
-    return PANEL * (c->columns + TILE_CENTRES + c->groups) + 3 * round_up(c->count + 4, PANEL);
+    return PANEL * (c->columns + TILE_CENTRES + c->groups) + 3 * rival_room(c);
 }
 
 typedef struct screen_candidates {
@@ -55,6 +61,8 @@ typedef struct screen_candidates {
     /* For each seed: its rows within this squared distance, in X's units, cannot change hands. */
     const double *safe;
     float squares[MOST_CANDIDATES]; /* of their images' norms */
+    const sketch *sketch;
+    double sketched_from; /* it serves rows past this squared distance from their seeds */
 } screen_candidates;
 
 typedef struct nearest_kernels {
@@ -62,6 +70,7 @@ typedef struct nearest_kernels {
     void (*assign)(const nearest_centres *c, const nearest_block *block, bool resume);
     void (*screen)(const screen_candidates *c, const nearest_block *block, const seeding_step *step,
                    uint32_t *masks);
+    void (*sketch_block)(const sketch *s, const nearest_block *block);
 } nearest_kernels;
 
 #endif

@@ -174,9 +174,10 @@ static void run_tile(const nearest_centres *c, const nearest_block *b, const row
 
 /* ---- Single rows ---- */
 
-/* Squared distances from one image to `count` centres: a constant, 1 or 4. */
+/* Squared distances from one image to `count` centres: a constant, 1 or 4. With 1, it also fetches
+ * the image `ahead`. */
 INLINE void measure(const nearest_centres *c, const float *image, const int32_t *indices, int count,
-                    float *squared)
+                    const float *ahead, float *squared)
 {
     const int64_t columns = c->columns;
     const float *others[4];
@@ -187,6 +188,9 @@ INLINE void measure(const nearest_centres *c, const float *image, const int32_t 
     int64_t column = 0;
     for (; count == 1 && column + 4 * FLOATS <= columns; column += 4 * FLOATS) {
         UNROLL
+        for (int line = 0; line < 4 * FLOATS; line += 16)
+            __builtin_prefetch(ahead + column + line);
+        UNROLL
         for (int i = 0; i < 4; i++) {
             const int64_t at = column + i * FLOATS;
             const floats gap = load_floats(image + at) - load_floats(others[0] + at);
@@ -194,12 +198,16 @@ INLINE void measure(const nearest_centres *c, const float *image, const int32_t 
         }
     }
     for (; column + FLOATS <= columns; column += FLOATS) {
+        if (count == 1)
+            __builtin_prefetch(ahead + column);
         UNROLL
         for (int i = 0; i < count; i++) {
             const floats gap = load_floats(image + column) - load_floats(others[i] + column);
             sums[i] = multiply_add(gap, gap, sums[i]);
         }
     }
+    if (count == 1)
+        __builtin_prefetch(ahead + columns - 1);
     const ints inside = lane_numbers() < (int32_t)(columns - column);
     UNROLL
     for (int i = 0; i < count; i++) {
@@ -220,39 +228,61 @@ INLINE void measure(const nearest_centres *c, const float *image, const int32_t 
     memcpy(squared, &total, 4 * sizeof *squared);
 }
 
+/* The nearest two of some rivals, whose squared distances are padded to whole vectors. */
+INLINE int32_t rank_rivals(const int32_t *rivals, const float *squared, int count, int32_t own,
+                           float *best, float *second)
+{
+    floats lowest = splat(INFINITY), next = lowest;
+    ints index = {0};
+    for (int i = 0; i < count; i += FLOATS) {
+        const ints numbers = load_ints(rivals + i);
+        const ints counts = (numbers != own) & (lane_numbers() < count - i);
+        const floats score =
+            (floats)choose(counts, (ints)load_floats(squared + i), (ints)splat(INFINITY));
+        index = choose(score < lowest, numbers, index);
+        next = smaller(next, larger(lowest, score));
+        lowest = smaller(lowest, score);
+    }
+    *best = least_of(lowest);
+    const int lane = __builtin_ctz(at_most(lowest, splat(*best)) | 1U << (FLOATS - 1));
+    *second = least_of((floats)choose(lane_numbers() == lane, (ints)next, (ints)lowest));
+    return index[lane];
+}
+
 /* Measures a row against the groups whose bounds failed, given the squared distance to its own
  * centre. Declines if the tile would be quicker. */
 static bool refine(const nearest_centres *c, const nearest_block *b, int row, float own)
 {
-    const int64_t room = round_up(c->count + 4, PANEL);
+    const int64_t room = rival_room(c);
     const int32_t size = (int32_t)c->group_size, label = b->labels[row];
     float *squared = b->scratch + nearest_scratch(c) - 3 * room;
     int32_t *rivals = (int32_t *)(squared + room), *failed = rivals + room;
     float *lower = b->lower + row * c->bounds_size;
     int failures = 0, count = 0;
-    for (int32_t first = 0; first < c->groups; first += FLOATS)
-        for (uint32_t mask = at_most(load_floats(lower + first), splat(b->upper[row])); mask;)
+    for (int32_t first = 0; first < c->groups; first += PANEL) {
+        panel_mask mask = 0;
+        for (int lane = 0; lane < least(PANEL, c->groups - first); lane += FLOATS)
+            mask |= at_most(load_floats(lower + first + lane), splat(b->upper[row])) << lane;
+        while (mask)
             failed[failures++] = first + take_lane(&mask);
+    }
     if (isinf(b->upper[row]) || (int64_t)failures * size > greatest(c->count / 2, 8))
         return false;
-    for (int f = 0; f < failures; f++)
-        for (int32_t i = failed[f] * size; i < least((int64_t)(failed[f] + 1) * size, c->count);
-             i++)
-            rivals[count++] = i;
-    for (int i = 0; i < 3; i++)
-        rivals[count + i] = label;
-    for (int i = 0; i < count; i += 4)
-        measure(c, image_of(c, b, row), rivals + i, 4, squared + i);
-
-    float best = own, second = INFINITY;
-    int32_t winner = label;
-    for (int i = 0; i < count; i++) {
-        const float rival = rivals[i] == label ? INFINITY : squared[i];
-        const float loser = rival < best ? best : rival;
-        second = loser < second ? loser : second;
-        winner = rival < best ? rivals[i] : winner;
-        best = rival < best ? rival : best;
+    for (int f = 0; f < failures; f++) {
+        for (int32_t i = 0; i < size; i += FLOATS)
+            store_ints(rivals + count + i, lane_numbers() + (failed[f] * size + i));
+        count += (int)least(size, c->count - failed[f] * size);
     }
+    store_ints(rivals + count, splat_int(label));
+    for (int i = 0; i < count; i += 4)
+        measure(c, image_of(c, b, row), rivals + i, 4, NULL, squared + i);
+
+    float best, second;
+    int32_t winner = rank_rivals(rivals, squared, count, label, &best, &second);
+    const float loser = best < own ? own : best;
+    second = loser < second ? loser : second;
+    winner = best < own ? winner : label;
+    best = best < own ? best : own;
     const float slack = filter_slack(b->norms[row]);
     b->labels[row] = winner;
     b->upper[row] = filter_upper(best, c->relative, slack);
@@ -261,12 +291,13 @@ static bool refine(const nearest_centres *c, const nearest_block *b, int row, fl
         return true;
     }
     for (int f = 0; f < failures; f++) {
-        float lowest = INFINITY;
-        for (int i = f * size; i < least((int64_t)(f + 1) * size, count); i++) {
-            const float rival = rivals[i] == winner ? INFINITY : squared[i];
-            lowest = rival < lowest ? rival : lowest;
+        floats lowest = splat(INFINITY);
+        for (int i = f * size, end = (int)least(i + size, count); i < end; i += FLOATS) {
+            const ints counts = (load_ints(rivals + i) != winner) & (lane_numbers() < end - i);
+            lowest = smaller((floats)((ints)load_floats(squared + i) | ~counts), lowest);
         }
-        lower[failed[f]] = filter_lower(lowest, c->relative, slack);
+        lower[failed[f]] =
+            filter_lower(size > 1 ? least_of(lowest) : lowest[0], c->relative, slack);
     }
     if (winner != label)
         lower[label / size] = fminf(lower[label / size], filter_lower(own, c->relative, slack));
@@ -305,27 +336,39 @@ static int loosen_bounds(const nearest_centres *c, const nearest_block *b, row_i
     return count;
 }
 
-/* Leaves in `rows` those that need the tile. */
+/* Leaves in `rows` those that need the tile. A batch's own distances come first, since no branch
+ * waits on those, and its images then stay in the first cache for the rest. */
 static int revisit(const nearest_centres *c, const nearest_block *b, row_index *rows)
 {
+    enum {
+        LARGEST_BATCH = 64,
+        BATCH_FLOATS = 4096
+    };
     float lowest[MOST_BLOCK_ROWS];
     const int stale = loosen_bounds(c, b, rows, lowest);
+    const int batch = (int)clamp(BATCH_FLOATS / c->columns, 4, LARGEST_BATCH);
+    const int lead = (int)clamp(512 / c->columns, 1, 8);
     int kept = 0;
-    for (int i = 0; i < stale; i++) {
-        // NOLINTBEGIN(clang-analyzer-core.*): it loses count in a list built without branches
-        const int row = rows[i];
-        prefetch_bytes(image_of(c, b, rows[least(i + 2, stale - 1)]),
-                       c->columns * (int64_t)sizeof(float));
-        // NOLINTEND(clang-analyzer-core.*)
-        float own;
-        measure(c, image_of(c, b, row), &b->labels[row], 1, &own);
-        b->upper[row] = filter_upper(own, c->relative, filter_slack(b->norms[row]));
-        bool crossed = !(b->upper[row] < lowest[row]);
-        if (c->groups > 1 && crossed)
-            crossed = !refine(c, b, row, own);
-        rows[kept] = (row_index)row;
-        kept += crossed;
+    // NOLINTBEGIN(clang-analyzer-core.*): it loses count in lists built without branches
+    for (int first = 0; first < stale; first += batch) {
+        row_index crossed[LARGEST_BATCH];
+        float own[LARGEST_BATCH];
+        int count = 0;
+        for (int i = first; i < least(first + batch, stale); i++) {
+            const int row = rows[i];
+            float squared;
+            measure(c, image_of(c, b, row), &b->labels[row], 1,
+                    image_of(c, b, rows[least(i + lead, stale - 1)]), &squared);
+            b->upper[row] = filter_upper(squared, c->relative, filter_slack(b->norms[row]));
+            crossed[count] = (row_index)row;
+            own[count] = squared;
+            count += !(b->upper[row] < lowest[row]);
+        }
+        for (int i = 0; i < count; i++)
+            if (c->groups == 1 || !refine(c, b, crossed[i], own[i]))
+                rows[kept++] = crossed[i];
     }
+    // NOLINTEND(clang-analyzer-core.*)
     return kept;
 }
 

@@ -10,7 +10,7 @@
 
 enum {
     /* The vectors of 64-bit lanes whose halves are bounded together. */
-    PARTS = DOUBLES < BAND_FEATURES ? 2 : 1,
+    PARTS = (int)DOUBLES < (int)BAND_FEATURES ? 2 : 1,
     GROUP_FEATURES = PARTS * DOUBLES
 };
 

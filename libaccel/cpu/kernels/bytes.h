@@ -38,6 +38,41 @@ INLINE sixteen_bytes load_sixteen(const void *from)
     return v;
 }
 
+/* Loads BYTES / 2 bytes as 16-bit numbers, two to a lane. */
+INLINE ints widen_bytes(const int8_t *from)
+{
+#if defined(AVX512)
+    return (ints)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)from));
+#elif defined(AVX2)
+    return (ints)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)from));
+#elif defined(X86)
+    const __m128i v = _mm_loadl_epi64((const void *)from);
+    return (ints)_mm_srai_epi16(_mm_unpacklo_epi8(v, v), 8);
+#elif defined(NEON)
+    return (ints)vmovl_s8(vld1_s8(from));
+#else
+    int16_t wide[BYTES / 2];
+    for (int i = 0; i < BYTES / 2; i++)
+        wide[i] = (int16_t)from[i];
+    return (ints)load_bytes(wide);
+#endif
+}
+
+/* Each lane holds two 16-bit numbers, which are not -2^15. Returns the sums of their products. */
+INLINE ints multiply_pairs(ints a, ints b)
+{
+#if defined(X86)
+    typedef long long whole __attribute__((vector_size(BYTES)));
+    return (ints)X86(madd_epi16)((whole)a, (whole)b);
+#elif defined(NEON)
+    const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+    return vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+#else
+    return ((ints)((unsigneds)a << 16) >> 16) * ((ints)((unsigneds)b << 16) >> 16) +
+           (a >> 16) * (b >> 16);
+#endif
+}
+
 /* Stores v[order[0]], v[order[1]] and so on. Each is under 16. Slow unless LOOKS_UP_BYTES. */
 INLINE void store_reordered(void *to, sixteen_bytes v, const uint8_t order[16])
 {

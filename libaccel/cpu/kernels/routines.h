@@ -26,5 +26,9 @@ void PER_ISA(sum_pairs)(pair_term term, const row_pairs *pairs, double *sums);
 void PER_ISA(assign)(const nearest_centres *c, const nearest_block *block, bool resume);
 void PER_ISA(screen)(const screen_candidates *c, const nearest_block *block,
                      const seeding_step *step, uint32_t *masks);
+void PER_ISA(sketch_block)(const sketch *s, const nearest_block *block);
+/* Writes the masks of all of a block's rows. */
+void PER_ISA(screen_sketches)(const screen_candidates *c, const nearest_block *block,
+                              const double *closest, uint32_t *masks);
 
 #endif

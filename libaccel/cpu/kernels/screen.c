@@ -6,18 +6,51 @@ enum {
     ROWS = 8
 };
 
+/* Whether so many rows are exposed that reading all sketches is quicker than their images. */
+static bool favours_sketches(const screen_candidates *c, const double *closest,
+                             const int32_t *owners, int rows)
+{
+    enum {
+        STRIDE = 16,
+        IMAGE_COST = 5
+    };
+    int exposed = 0;
+    for (int i = 0; i < rows && c->sketched_from < INFINITY; i += STRIDE)
+        exposed += (closest[i] > c->safe[owners[i]]) & (closest[i] > c->sketched_from);
+    return exposed * STRIDE * IMAGE_COST > rows;
+}
+
+/* Lists the rows whose images must be read, and gives all others their masks. */
+static int list_exposed(const screen_candidates *c, const nearest_block *block,
+                        const seeding_step *step, uint32_t *masks, uint16_t *exposed)
+{
+    const double *closest = step->closest + block->first_row;
+    const int32_t *owners = step->owners + block->first_row;
+    int count = 0;
+    if (!favours_sketches(c, closest, owners, block->count)) {
+        memset(masks, 0, (size_t)block->count * sizeof *masks);
+        for (int i = 0; i < block->count; i++) {
+            exposed[count] = (uint16_t)i;
+            count += closest[i] > c->safe[owners[i]];
+        }
+        return count;
+    }
+    PER_ISA(screen_sketches)(c, block, closest, masks);
+    for (int i = 0; i < block->count; i++)
+        if (__builtin_expect(closest[i] <= c->sketched_from, 0) && masks[i]) {
+            masks[i] = 0;
+            exposed[count] = (uint16_t)i;
+            count += closest[i] > c->safe[owners[i]];
+        }
+    return count;
+}
+
 INLINE void screen_block(tile_term term, const screen_candidates *c, const nearest_block *block,
                          const seeding_step *step, uint32_t *masks)
 {
     const double *closest = step->closest + block->first_row;
-    const int32_t *owners = step->owners + block->first_row;
     uint16_t exposed[MOST_BLOCK_ROWS + 2 * ROWS];
-    int count = 0;
-    for (int i = 0; i < block->count; i++) {
-        exposed[count] = (uint16_t)i;
-        count += closest[i] > c->safe[owners[i]];
-    }
-    memset(masks, 0, (size_t)block->count * sizeof *masks);
+    const int count = list_exposed(c, block, step, masks, exposed);
     for (int i = 0; i < 2 * ROWS && count > 0; i++)
         exposed[count + i] = exposed[count - 1];
 

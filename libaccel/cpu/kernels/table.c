@@ -4,7 +4,8 @@
 #define QUOTE_TOKEN(token) #token
 #define QUOTE(macro) QUOTE_TOKEN(macro)
 
-static const nearest_kernels nearest = {FLOATS, PER_ISA(assign), PER_ISA(screen)};
+static const nearest_kernels nearest = {FLOATS, PER_ISA(assign), PER_ISA(screen),
+                                        PER_ISA(sketch_block)};
 
 static const boost_kernels boost = {
     .bin_values = PER_ISA(bin_values),

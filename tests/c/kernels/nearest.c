@@ -11,9 +11,10 @@ typedef struct {
     void *state;
 } problem;
 
-static void open_problem(trial *t, problem *p, int64_t centre_count)
+static void open_problem(trial *t, problem *p, int64_t centre_count, bool sketched)
 {
-    const int64_t rows = draw_size(t, 1, 100, 512), columns = draw_size(t, 1, 80, 64);
+    const int64_t rows = sketched ? draw_size(t, 256, 330, 512) : draw_size(t, 1, 100, 512);
+    const int64_t columns = draw_size(t, sketched ? 24 : 1, 80, 64);
     p->kind = draw_kind(t, EXTREME);
     p->X = draw_table(t, rows, columns, p->kind);
     const double magnitude = p->kind == EXTREME ? 0x1p60 : p->kind == SPREAD ? 0x1p20 : 4;
@@ -46,7 +47,7 @@ static void check_assign(trial *t)
 {
     const int64_t count = draw_size(t, 1, 60, 96);
     problem p;
-    open_problem(t, &p, count);
+    open_problem(t, &p, count, false);
     const centres c = draw_centres(t, &p, count);
     int32_t *labels = take(t, p.X.rows, sizeof *labels);
     t->work[MULTIPLY_ADDS] = p.X.rows * count * p.X.columns;
@@ -59,11 +60,11 @@ static void check_assign(trial *t)
     }
 }
 
-static void check_screen(trial *t)
+static void check_seeding_step(trial *t, bool sketched)
 {
     const int64_t chosen = draw_size(t, 1, 6, 4), count = draw_size(t, 1, MOST_CANDIDATES, 16);
     problem p;
-    open_problem(t, &p, chosen);
+    open_problem(t, &p, sketched ? 8 : chosen, sketched);
     const centres seeds = draw_centres(t, &p, chosen), candidates = draw_centres(t, &p, count);
     const int64_t rows = p.X.rows;
     int32_t *owners = take(t, rows, sizeof *owners);
@@ -83,16 +84,28 @@ static void check_screen(trial *t)
             const double distance = centres_distance(&t->job, &p.X, row, &candidates, i);
             /* Among small values, rounding comes nowhere near this margin. */
             if (masks[row] & lane_bit(i))
-                EXPECT(t, p.kind > TIED || distance < closest[row] + 0.125);
+                EXPECT(t, p.kind > TIED || distance < closest[row] * (sketched ? 1.5 : 1) + 0.125);
             else
                 EXPECT(t, distance >= closest[row]);
         }
     }
 }
 
+static void check_screen(trial *t)
+{
+    check_seeding_step(t, false);
+}
+
+/* A sketch shows only in the screens that read it, so those are what is timed. */
+static void check_sketch_block(trial *t)
+{
+    check_seeding_step(t, true);
+}
+
 static const table_entry entries[] = {
     NOT_A_KERNEL(nearest_kernels, vector_floats),
     KERNEL(nearest_kernels, assign),
     KERNEL(nearest_kernels, screen),
+    KERNEL(nearest_kernels, sketch_block),
 };
 const checklist nearest_checks = CHECKLIST(nearest_kernels, entries);
