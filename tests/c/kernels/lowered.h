@@ -3,6 +3,10 @@
 #ifndef TESTS_KERNELS_LOWERED_H
 #define TESTS_KERNELS_LOWERED_H
 
+#if !__has_include(<simde/x86/avx512.h>)
+#define ACCEL_PLAIN 16
+#else
+
 #define ACCEL_LOWERED
 #define SIMDE_NO_NATIVE
 #define SIMDE_ENABLE_NATIVE_ALIASES
@@ -35,5 +39,7 @@ static inline simde__m512i lowered_round_to_longs(simde__m512d v)
 #define _mm512_cvtps_pd(v) __builtin_convertvector(v, simde__m512d)
 #endif
 // NOLINTEND(bugprone-reserved-identifier)
+
+#endif
 
 #endif

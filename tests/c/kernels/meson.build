@@ -1,13 +1,9 @@
 # Two more variants of the kernels, which only this test has. `plain` uses no intrinsic. `lowered`
 # has AVX-512's 16 lanes on any processor, and with SIMDe also its branches of the vector layer.
-lowering = ['-DACCEL_PLAIN=16']
-if cc.has_header('simde/x86/avx512.h')
-  lowering = ['-include', meson.current_source_dir() / 'lowered.h']
-endif
 test_variants = {
   'plain': ['-DACCEL_PLAIN=4'],
   # Optimising such wide vectors takes far longer than running them.
-  'lowered': lowering + ['-Og', '-Wno-psabi'],
+  'lowered': ['-include', meson.current_source_dir() / 'lowered.h', '-Og', '-Wno-psabi'],
 }
 
 variant_libraries = []
