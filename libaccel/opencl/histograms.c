@@ -19,7 +19,7 @@ enum {
 typedef struct {
     int32_t image, stride, layers;
     int32_t begin, end;
-    int32_t column, missing_key;
+    int32_t column, zero_key;
     int32_t bucket_bits, cell_count;
     int32_t result;
 } piece;
@@ -144,7 +144,7 @@ static accel_status run_slab(const batch *b, job *j, const char *const *kernels,
                                                 .begin = (int32_t)begin,
                                                 .end = (int32_t)least(begin + step, e->image.count),
                                                 .column = (int32_t)(place % b->keys.per_slab),
-                                                .missing_key = by.missing_key,
+                                                .zero_key = columns_zero_key(b->problem.X, by),
                                                 .bucket_bits = image->bucket_bits,
                                                 .cell_count = (int32_t)histogram_cells(image),
                                                 .result = e->result};

@@ -41,7 +41,7 @@ static void rank_block(void *work, int64_t begin, int64_t end, int worker)
         ranker_sort(&r->rankers[worker], i - begin, c);
         if (r->job->cancelled)
             return;
-        if (key_bytes_for(c->distinct) > X->key_bytes) {
+        if (key_bytes_for(c->distinct) > X->key_bytes && !fills_a_byte(c)) {
             r->needed_bytes |= key_bytes_for(c->distinct);
             return;
         }

@@ -43,17 +43,40 @@ typedef struct ordering {
     int32_t missing_key; /* first_key(), or the column's `distinct` + 1 */
 } ordering;
 
-/* Where a node of `rows` rows should read an ordering's keys. */
-static inline key_source columns_source(const accel_columns *X, ordering by, int64_t rows)
+/* The key that a stored 0 stands for. */
+static inline int32_t columns_zero_key(const accel_columns *X, ordering by)
+{
+    const column *c = &X->columns[by.feature];
+    return c->has_missing ? by.missing_key : fills_a_byte(c) ? c->distinct : 0;
+}
+
+/* Where a node should read keys. */
+typedef struct key_layout {
+    const char *keys;
+    int64_t place_bytes; /* from column to column */
+    int64_t stride;      /* from row to row, in keys */
+} key_layout;
+
+static inline key_layout columns_layout(const accel_columns *X, int64_t node_rows)
 {
     enum {
         CACHED_BYTES = 512 << 10
     };
-    const int32_t missing_key = X->columns[by.feature].has_missing ? by.missing_key : 0;
-    const int64_t offset = (int64_t)X->columns[by.feature].place * X->key_bytes;
-    if (X->by_row && rows * X->stored * X->key_bytes <= CACHED_BYTES && rows * 16 <= X->rows)
-        return (key_source){X->by_row + offset, X->stored, X->key_bytes, missing_key};
-    return (key_source){X->by_column + offset * X->rows, 1, X->key_bytes, missing_key};
+    if (X->by_row && node_rows * X->stored * X->key_bytes <= CACHED_BYTES &&
+        node_rows * 16 <= X->rows)
+        return (key_layout){X->by_row, X->key_bytes, X->stored};
+    return (key_layout){X->by_column, X->key_bytes * X->rows, 1};
+}
+
+static inline key_source layout_source(const accel_columns *X, key_layout layout, ordering by)
+{
+    return (key_source){layout.keys + X->columns[by.feature].place * layout.place_bytes,
+                        layout.stride, X->key_bytes, columns_zero_key(X, by)};
+}
+
+static inline key_source columns_source(const accel_columns *X, ordering by, int64_t node_rows)
+{
+    return layout_source(X, columns_layout(X, node_rows), by);
 }
 
 #endif

@@ -120,11 +120,33 @@ static int32_t apply_split(grower *g, const branch *b, brief_node *node)
     else if (c->has_missing && kernels->count_up_to(keys, count, c->distinct) < count)
         missing_left = false;
     node->split_or_rows = 2 * by.feature + missing_left;
-    node->threshold_or_weight =
-        g->problem->options.splitter == ACCEL_RANDOM_SPLITS
-            ? s->best.threshold
-            : c->values[key] / 2.0 + c->values[kernels->key_after(keys, count, key)] / 2.0;
+    if (g->problem->options.splitter == ACCEL_RANDOM_SPLITS)
+        node->threshold_or_weight = s->best.threshold;
+    else
+        node->between = (key_range){key, kernels->key_after(keys, count, key)};
     return left;
+}
+
+/* All in one loop, so that the reads of values wait for memory together. */
+static void find_thresholds(const grower *g)
+{
+    enum {
+        AHEAD = 16
+    };
+    const column *columns = g->problem->X->columns;
+    brief_node *end = g->record.nodes + g->record.node_count;
+    for (brief_node *node = g->record.nodes; node < end; node++) {
+        const brief_node *later = end - node > AHEAD ? node + AHEAD : node;
+        if (later->split_or_rows >= 0) {
+            __builtin_prefetch(columns[later->split_or_rows / 2].values + later->between.lowest);
+            __builtin_prefetch(columns[later->split_or_rows / 2].values + later->between.highest);
+        }
+        if (node->split_or_rows < 0)
+            continue;
+        const float *values = columns[node->split_or_rows / 2].values;
+        node->threshold_or_weight =
+            values[node->between.lowest] / 2.0 + values[node->between.highest] / 2.0;
+    }
 }
 
 static void sprout(grower *g, const bud *parent)
@@ -218,7 +240,7 @@ growth grower_advance(grower *g, int worker, double deadline)
             else if (g->frontier.count)
                 take_from_frontier(g);
             else
-                return GROWTH_DONE;
+                break;
         } else if (!search_next_group(s)) {
             g->searching = false;
             finish_node(g, true);
@@ -230,4 +252,7 @@ growth grower_advance(grower *g, int worker, double deadline)
             search_settle_group(s);
         }
     }
+    if (g->problem->options.splitter == ACCEL_BEST_SPLITS)
+        find_thresholds(g);
+    return GROWTH_DONE;
 }

@@ -42,7 +42,7 @@ static bool draw_cut(split_search *s, int32_t feature, int32_t *keys, cut *out)
     if (range.lowest == first_key(c)) {
         range.lowest = p->kernels->key_after(keys, image->count, range.lowest);
         if (draws_number(&s->draws) % 2 == 0) {
-            source.missing_key = by.missing_key = c->distinct + 1;
+            source.zero_key = by.missing_key = c->distinct + 1;
             p->kernels->gather(&source, image->rows, image->count, keys);
         }
     }

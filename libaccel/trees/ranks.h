@@ -67,6 +67,12 @@ static inline int key_bytes_for(int64_t distinct)
     return distinct <= UINT8_MAX ? 1 : distinct <= UINT16_MAX ? 2 : 4;
 }
 
+/* With no missing values, the last of 256 keys can be stored as 0. So pixels fit a byte. */
+static inline bool fills_a_byte(const column *c)
+{
+    return c->distinct == UINT8_MAX + 1 && !c->has_missing;
+}
+
 /* One thread's room for ranking, and the column that it has sorted. */
 typedef struct ranker {
     job *job; /* if not null, its cancelling cuts the work on a column short */

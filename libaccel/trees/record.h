@@ -7,8 +7,11 @@
 
 typedef struct brief_node {
     double impurity;
-    double threshold_or_weight; /* the latter in a leaf */
-    int32_t parent;             /* the first node to name it is its left child */
+    union {
+        double threshold_or_weight; /* the latter in a leaf */
+        key_range between; /* the keys either side of a best split, until its tree is done */
+    };
+    int32_t parent; /* the first node to name it is its left child */
     /* Twice the feature, plus 1 if missing values go left. In a leaf, minus its rows. */
     int32_t split_or_rows;
 } brief_node;

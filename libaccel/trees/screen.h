@@ -25,7 +25,7 @@ typedef struct key_source {
     const void *keys;
     int64_t stride; /* from row to row, in keys */
     int key_bytes;
-    int32_t missing_key; /* replaces key 0 */
+    int32_t zero_key; /* replaces a stored 0 */
 } key_source;
 
 static inline int32_t source_key(const key_source *s, int64_t row)

@@ -1,5 +1,7 @@
 #include "libaccel/trees/search.h"
 
+#include <stdlib.h>
+
 enum {
     CACHED_KEYS = 1 << 16,
     GROUP_CELLS = 1 << 17,
@@ -79,7 +81,9 @@ static bool has_gap(const split_search *s, int32_t feature, const int32_t *keys,
         return false;
     if (next_key != UNKNOWN_KEY)
         return keys_are_apart(c, key, next_key);
-    return keys_are_apart(c, key, key + 1) ||
+    /* Reading a column's values is likely to miss the cache, and a small node's keys are at hand.
+     */
+    return (s->ledger.count > SMALL_NODE && keys_are_apart(c, key, key + 1)) ||
            keys_are_apart(c, key, s->problem->kernels->key_after(keys, s->ledger.count, key));
 }
 
@@ -104,37 +108,78 @@ bool search_offer(split_search *s, int32_t index, const int32_t *keys, int32_t k
     return true;
 }
 
-/* Most features show at once that they vary, so this seldom reads many rows. */
-static bool is_constant(const split_search *s, int32_t feature)
+static bool spans_a_gap(const column *c, key_source source, const int32_t *rows, int32_t count)
 {
-    const node_image *image = &s->ledger.image;
-    const column *c = columns_draw(s->problem->X, feature);
-    if (column_is_constant(c))
-        return true;
-    const key_source source = columns_source(s->problem->X, (ordering){feature, 0}, image->count);
-    int32_t lowest = source_key(&source, image->rows[0]), highest = lowest;
-    for (int32_t i = 1; i < image->count; i++) {
-        const int32_t key = source_key(&source, image->rows[i]);
+    int32_t lowest = INT32_MAX, highest = 0;
+    for (int32_t i = 0; i < count; i++) {
+        const int32_t stored = source_key(&source, rows[i]),
+                      key = stored ? stored : source.zero_key;
         lowest = key < lowest ? key : lowest;
         highest = key > highest ? key : highest;
         if (highest - lowest > c->reach)
-            return false;
+            return true;
     }
-    return highest == lowest || !keys_are_apart(c, lowest, highest);
+    return highest != lowest && keys_are_apart(c, lowest, highest);
+}
+
+/* Most features show at once that they vary. For the others, several rows are read between
+ * branches, so that their cache misses overlap. */
+static inline __attribute__((always_inline)) bool varies(const column *c, key_source source,
+                                                         const int32_t *rows, int32_t count)
+{
+    enum {
+        TOGETHER = 8
+    };
+    const int32_t first = source_key(&source, rows[0]);
+    if (c->reach > 0) {
+        const int32_t last = source_key(&source, rows[count - 1]);
+        return (!source.zero_key && abs(first - last) > c->reach) ||
+               spans_a_gap(c, source, rows, count);
+    }
+    int32_t differences = first ^ source_key(&source, rows[count - 1]), i = 1;
+    for (; !differences && i + TOGETHER < count; i += TOGETHER)
+        for (int r = 0; r < TOGETHER; r++)
+            differences |= first ^ source_key(&source, rows[i + r]);
+    if (differences)
+        return true;
+    for (; i < count - 1; i++)
+        differences |= first ^ source_key(&source, rows[i]);
+    return differences;
+}
+
+/* `key_bytes` is a constant. */
+static inline __attribute__((always_inline)) void draw_with_keys_of(split_search *s, int key_bytes)
+{
+    const accel_columns *X = s->problem->X;
+    const int32_t *rows = s->ledger.image.rows, count = s->ledger.count;
+    const key_layout layout = columns_layout(X, count);
+    feature_draws draws = s->draws;
+    ordering *next = s->orderings;
+    for (int32_t feature; (feature = draws_next(&draws)) >= 0;) {
+        const column *c = columns_draw(X, feature);
+        key_source source = layout_source(X, layout, (ordering){feature, 0});
+        source.key_bytes = key_bytes;
+        const bool constant = column_is_constant(c) || !varies(c, source, rows, count);
+        draws_report(&draws, constant);
+        if (constant)
+            continue;
+        *next++ = (ordering){feature, c->distinct + 1};
+        if (c->has_missing)
+            *next++ = (ordering){feature, 0};
+    }
+    s->draws = draws;
+    s->ordering_count = (int32_t)(next - s->orderings);
 }
 
 static void draw_orderings(split_search *s)
 {
-    for (int32_t feature; (feature = draws_next(&s->draws)) >= 0;) {
-        const bool constant = is_constant(s, feature);
-        draws_report(&s->draws, constant);
-        if (constant)
-            continue;
-        const column *c = &s->problem->X->columns[feature];
-        s->orderings[s->ordering_count++] = (ordering){feature, c->distinct + 1};
-        if (c->has_missing)
-            s->orderings[s->ordering_count++] = (ordering){feature, 0};
-    }
+    const int key_bytes = s->problem->X->key_bytes;
+    if (key_bytes == 1)
+        draw_with_keys_of(s, 1);
+    else if (key_bytes == 2)
+        draw_with_keys_of(s, 2);
+    else
+        draw_with_keys_of(s, 4);
 }
 
 bool search_start(split_search *s, interval allowed, bool by_buckets)

@@ -54,12 +54,13 @@ void search_small_node(split_search *s)
     }
     ledger_describe(&s->ledger);
     s->key_stride = SMALL_NODE;
+    const key_layout layout = columns_layout(p->X, image->count);
     uint32_t best_side = 0;
     for (int32_t first = 0; first < s->ordering_count; first += GROUP_ORDERINGS) {
         s->cached_start = first;
         s->cached_count = (int32_t)least(GROUP_ORDERINGS, s->ordering_count - first);
         for (int32_t i = 0; i < s->cached_count; i++) {
-            const key_source source = columns_source(p->X, s->orderings[first + i], image->count);
+            const key_source source = layout_source(p->X, layout, s->orderings[first + i]);
             p->kernels->gather(&source, image->rows, image->count, s->keys + i * SMALL_NODE);
         }
         const float guess =

@@ -60,7 +60,7 @@ def test_forests_equal_stocks(mode, parameters):
 
 
 @each_target
-@pytest.mark.parametrize("distinct", [200, 3000, 70_000])
+@pytest.mark.parametrize("distinct", [200, 256, 257, 3000, 70_000])
 def test_keys_of_every_width(mode, distinct):
     random = np.random.default_rng(0)
     X = np.column_stack([random.integers(3, size=70_000), random.permutation(70_000) % distinct])
@@ -70,6 +70,18 @@ def test_keys_of_every_width(mode, distinct):
     assert_same_trees(
         ours, sklearn.tree.DecisionTreeClassifier(max_depth=9, random_state=0).fit(X, y)
     )
+
+
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "ExtraTreesClassifier"])
+@pytest.mark.parametrize("scale", [1.0, 2e-7 if BEFORE_1_9 else 6e-8])
+@pytest.mark.parametrize("gap", [0, np.nan])
+def test_columns_of_256_values_equal_stocks(name, scale, gap):
+    random = np.random.default_rng(0)
+    X = random.integers(256, size=(3000, 70)) * scale
+    X[::2] = random.choice([0, 254, 255], size=(1500, 70)) * scale
+    y = (X[:, :3] > 254 * scale).sum(axis=1) + random.integers(2, size=len(X))
+    X[0, 0] = gap
+    assert_same_trees(*fit_both(name, X, y, n_estimators=40, max_features=12, max_depth=20))
 
 
 def test_a_device_with_small_buffers_gives_the_same_trees():

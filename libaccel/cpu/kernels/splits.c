@@ -53,9 +53,9 @@ read_keys(const key_source *source, const int32_t *rows, int32_t count, int32_t 
 static void gather(const key_source *source, const int32_t *rows, int32_t count, int32_t *keys)
 {
     read_keys(source, rows, count, keys);
-    const int32_t missing_key = source->missing_key;
-    for (int32_t i = 0; missing_key && i < count; i++)
-        keys[i] = keys[i] ? keys[i] : missing_key;
+    const int32_t zero_key = source->zero_key;
+    for (int32_t i = 0; zero_key && i < count; i++)
+        keys[i] = keys[i] ? keys[i] : zero_key;
 }
 
 static key_range find_range(int32_t *keys, int32_t count)

@@ -6,7 +6,7 @@
 typedef struct {
     int image, stride, layers; /* where the node's rows, planes and amounts are */
     int begin, end;
-    int column, missing_key;
+    int column, zero_key;
     int bucket_bits, cell_count;
     int result; /* where the range is, as its lowest key inverted and its highest; cells follow */
 } piece;
@@ -17,7 +17,7 @@ int read_key(__global const uchar *keys, int key_bytes, int rows, piece p, int r
     const int key = key_bytes == 1   ? keys[at]
                     : key_bytes == 2 ? ((__global const ushort *)keys)[at]
                                      : ((__global const int *)keys)[at];
-    return key ? key : p.missing_key;
+    return key ? key : p.zero_key;
 }
 
 KERNEL void clear_results(__global int *results, int count)

@@ -43,7 +43,7 @@ static void check_gather(trial *t)
     const int32_t count = draw_row_count(t), all = 2 * count;
     key_source source = {.stride = draw_size(t, 1, 3, 1)};
     source.key_bytes = 1 << draw_size(t, 0, 2, 1);
-    source.missing_key = one_in(t, 2) ? MOST_TREE_ROWS : 0;
+    source.zero_key = one_in(t, 2) ? MOST_TREE_ROWS : 0;
     uint8_t *bytes = take(t, all * source.stride, (size_t)source.key_bytes);
     for (int64_t i = 0; i < all * source.stride * source.key_bytes; i++)
         bytes[i] = one_in(t, 2) ? 0 : (uint8_t)draw_bits(t);
@@ -56,7 +56,7 @@ static void check_gather(trial *t)
     SAME_ITEMS(t, keys, count);
     for (int32_t i = 0; i < count; i++) {
         const int32_t key = source_key(&source, rows[i]);
-        EXPECT(t, keys[i] == (key ? key : source.missing_key));
+        EXPECT(t, keys[i] == (key ? key : source.zero_key));
     }
 }
 
