@@ -120,6 +120,7 @@ static accel_status create_seats(fit *f, arena *memory)
         s->tree = NO_TREE;
         s->memory.returns_pages = trees > 1;
         grower_create(&s->grower, p, &s->memory);
+        s->grower.search.ledger.has_threads = count == 1 && j->threads > 1;
         TRY(job_check_memory(j, &s->memory));
     }
     return ACCEL_OK;

@@ -208,7 +208,8 @@ static void start_node(grower *g)
 {
     const branch *b = &g->pending[g->pending_count - 1];
     measure(g, b);
-    if (b->end - b->begin > CLOCK_WORK && job_should_stop(g->problem->job, g->search.worker))
+    job *j = g->problem->job;
+    if (j->cancelled || (b->end - b->begin > CLOCK_WORK && job_should_stop(j, g->search.worker)))
         return;
     /* Once a best-first tree has all its splits, its last two nodes can only be leaves. */
     if (!may_split(g, b) || g->splits_left == 0) {

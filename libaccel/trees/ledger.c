@@ -9,8 +9,37 @@ enum {
     COPIES = 4,
     /* A row's outputs lie together, so all take their turn at this many rows. */
     BLOCK_ROWS = 128,
-    LONG_PASS_ROWS = 1 << 16
+    LONG_PASS_ROWS = 1 << 16,
+    /* Sums are taken over so many rows, and then added in order: threads change no rounding. */
+    STRETCH_ROWS = 4096
 };
+
+typedef struct stretch_sums {
+    _Alignas(64) output_summary summary;
+    double weight, shifted, total;
+    int64_t whole_total;
+    int32_t total_amount;
+} stretch_sums;
+
+static stretch_sums *sums_from(const ledger *l, int64_t begin)
+{
+    return l->stretches + begin / STRETCH_ROWS * l->problem->outputs;
+}
+
+/* If the job is cancelled, some stretches may be skipped. */
+static inline void each_stretch(ledger *l, range_task task)
+{
+    if (l->has_threads && l->count > STRETCH_ROWS)
+        (void)job_parallel(l->problem->job, l->count, STRETCH_ROWS, task, l);
+    else
+        for (int64_t begin = 0; begin < l->count; begin += STRETCH_ROWS)
+            task(l, begin, least(begin + STRETCH_ROWS, l->count), 0);
+}
+
+static bool is_cut_short(const ledger *l)
+{
+    return l->has_threads && l->problem->job->cancelled;
+}
 
 void ledger_create(ledger *l, const tree_problem *p, arena *memory)
 {
@@ -22,6 +51,8 @@ void ledger_create(ledger *l, const tree_problem *p, arena *memory)
     l->output_ends = arena_take(memory, p->outputs, sizeof *l->output_ends);
     l->class_weights = arena_take_zeroed(memory, COPIES * p->classes, sizeof *l->class_weights);
     l->summaries = arena_take(memory, p->outputs, sizeof *l->summaries);
+    l->stretches = arena_take_zeroed(memory, divide_up(p->X->rows, STRETCH_ROWS) * p->outputs,
+                                     sizeof *l->stretches);
     l->total.sums = arena_take(memory, width, sizeof *l->total.sums);
     l->row_weights = arena_take(memory, stride, sizeof *l->row_weights);
     l->row_sums = arena_take(memory, p->classes ? 0 : stride * p->outputs, sizeof *l->row_sums);
@@ -95,57 +126,79 @@ static void measure_classes(ledger *l)
 }
 
 /* Differences from the first row keep the digits that a large mean would take, and are exactly zero
- * in a pure node. Returns `weight` plus that of the rows. */
-static inline double add_targets(ledger *l, int32_t output, const sample *s, const sample *end,
-                                 double weight)
+ * in a pure node. */
+static inline void add_targets(void *work, int64_t begin, int64_t end, int worker)
 {
-    output_summary *summary = &l->summaries[output];
-    const double origin = summary->origin;
-    double shifted = summary->shifted, sum = l->totals[output];
-    for (; s < end; s++) {
-        const double y = target_of(l, s, output);
-        weight += s->weight;
-        shifted += s->weight * (y - origin);
-        sum += s->weight * y;
-    }
-    summary->shifted = shifted;
-    l->totals[output] = sum;
-    return weight;
+    (void)worker;
+    const ledger *l = work;
+    stretch_sums *sums = sums_from(l, begin);
+    for (int32_t output = 0; output < l->slots; output++)
+        sums[output] = (stretch_sums){0};
+    for (int64_t first = begin; first < end; first += BLOCK_ROWS)
+        for (int32_t output = 0; output < l->slots; output++) {
+            const double origin = l->summaries[output].origin;
+            stretch_sums *own = &sums[output];
+            double weight = own->weight, shifted = own->shifted, total = own->total;
+            for (const sample *s = l->samples + first;
+                 s < l->samples + least(first + BLOCK_ROWS, end); s++) {
+                const double y = target_of(l, s, output);
+                weight += s->weight;
+                shifted += s->weight * (y - origin);
+                total += s->weight * y;
+            }
+            own->weight = weight;
+            own->shifted = shifted;
+            own->total = total;
+        }
 }
 
-static inline void add_deviations(ledger *l, int32_t output, const sample *s, const sample *end)
+static inline void add_deviations(void *work, int64_t begin, int64_t end, int worker)
 {
-    output_summary own = l->summaries[output];
-    for (; s < end; s++) {
-        const double gap = fabs((target_of(l, s, output) - own.origin) - own.offset);
-        own.deviations += s->weight * gap;
-        own.squares += s->weight * gap * gap;
-        own.widest = gap > own.widest ? gap : own.widest;
-    }
-    l->summaries[output] = own;
+    (void)worker;
+    const ledger *l = work;
+    for (int64_t first = begin; first < end; first += BLOCK_ROWS)
+        for (int32_t output = 0; output < l->slots; output++) {
+            const output_summary whole = l->summaries[output];
+            output_summary own = sums_from(l, begin)[output].summary;
+            for (const sample *s = l->samples + first;
+                 s < l->samples + least(first + BLOCK_ROWS, end); s++) {
+                const double gap = fabs((target_of(l, s, output) - whole.origin) - whole.offset);
+                own.deviations += s->weight * gap;
+                own.squares += s->weight * gap * gap;
+                own.widest = gap > own.widest ? gap : own.widest;
+            }
+            sums_from(l, begin)[output].summary = own;
+        }
 }
 
 static void summarise_outputs(ledger *l)
 {
-    const sample *samples = l->samples;
     for (int32_t output = 0; output < l->slots; output++) {
-        l->summaries[output] = (output_summary){.origin = target_of(l, samples, output)};
-        l->totals[output] = 0;
+        l->summaries[output] = (output_summary){.origin = target_of(l, l->samples, output)};
         l->slot_values[output] = output;
     }
-    l->weight = 0;
-    for (int32_t first = 0; first < l->count; first += BLOCK_ROWS) {
-        const sample *end = samples + least(first + BLOCK_ROWS, l->count);
-        l->weight = add_targets(l, 0, samples + first, end, l->weight);
-        for (int32_t output = 1; output < l->slots; output++)
-            (void)add_targets(l, output, samples + first, end, 0);
+    each_stretch(l, add_targets);
+    for (int32_t output = 0; output < l->slots; output++) {
+        double weight = 0, shifted = 0, total = 0;
+        for (int64_t begin = 0; begin < l->count; begin += STRETCH_ROWS) {
+            const stretch_sums *own = sums_from(l, begin) + output;
+            weight += own->weight;
+            shifted += own->shifted;
+            total += own->total;
+        }
+        l->weight = weight;
+        l->totals[output] = total;
+        l->summaries[output].offset = shifted / weight;
     }
-    for (int32_t output = 0; output < l->slots; output++)
-        l->summaries[output].offset = l->summaries[output].shifted / l->weight;
-    for (int32_t first = 0; first < l->count; first += BLOCK_ROWS)
-        for (int32_t output = 0; output < l->slots; output++)
-            add_deviations(l, output, samples + first,
-                           samples + least(first + BLOCK_ROWS, l->count));
+    each_stretch(l, add_deviations);
+    for (int64_t begin = 0; begin < l->count; begin += STRETCH_ROWS)
+        for (int32_t output = 0; output < l->slots; output++) {
+            output_summary *whole = &l->summaries[output];
+            const output_summary *own = &sums_from(l, begin)[output].summary;
+            whole->deviations += own->deviations;
+            whole->squares += own->squares;
+            whole->widest = own->widest > whole->widest ? own->widest : whole->widest;
+        }
 }
 
 /* Term by term, with a logarithm for each row. */
@@ -213,32 +266,42 @@ static double scale_for(double total)
     return scale;
 }
 
-static void quantise_weights(ledger *l)
+static inline void count_weights(void *work, int64_t begin, int64_t end, int worker)
 {
+    (void)worker;
+    const ledger *l = work;
     const sample *samples = l->samples;
-    const int32_t count = l->count;
     int32_t *restrict rows = l->image.rows, *restrict amounts = l->image.amounts;
     int64_t *restrict weights = l->row_weights;
     if (l->whole) {
-        for (int32_t i = 0; i < count; i++) {
+        for (int64_t i = begin; i < end; i++) {
             rows[i] = samples[i].row;
             weights[i] = amounts[i] = (int32_t)samples[i].weight;
         }
-        l->weight_unit = 1;
-        l->total.weight = l->image.total_amount = (int32_t)l->weight;
         return;
     }
     const double scale = scale_for(l->weight);
     int64_t total = 0;
     int32_t total_amount = 0;
-    for (int32_t i = 0; i < count; i++) {
+    for (int64_t i = begin; i < end; i++) {
         rows[i] = samples[i].row;
         total += weights[i] = greatest(1, (int64_t)(samples[i].weight * scale));
         total_amount += amounts[i] = (int32_t)(weights[i] >> 32) + 1;
     }
-    l->weight_unit = 1 / scale;
-    l->total.weight = total;
-    l->image.total_amount = total_amount;
+    sums_from(l, begin)->whole_total = total;
+    sums_from(l, begin)->total_amount = total_amount;
+}
+
+static void quantise_weights(ledger *l)
+{
+    each_stretch(l, count_weights);
+    l->weight_unit = l->whole ? 1 : 1 / scale_for(l->weight);
+    l->total.weight = l->image.total_amount = l->whole ? (int32_t)l->weight : 0;
+    for (int64_t begin = 0; !l->whole && !is_cut_short(l) && begin < l->count;
+         begin += STRETCH_ROWS) {
+        l->total.weight += sums_from(l, begin)->whole_total;
+        l->image.total_amount += sums_from(l, begin)->total_amount;
+    }
 }
 
 static void quantise_classes(ledger *l)
@@ -260,33 +323,31 @@ static void quantise_classes(ledger *l)
     }
 }
 
-static void quantise_targets(ledger *l)
+/* Poisson must know when a side's sum is zero, so its sums are not centred, and no positive one
+ * rounds to zero. */
+static bool is_centred(const ledger *l)
 {
+    return l->problem->options.criterion != ACCEL_POISSON;
+}
+
+static inline void count_targets(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const ledger *l = work;
     const node_image *image = &l->image;
-    const int32_t count = l->count;
-    /* Poisson must know when a side's sum is zero, so its sums are not centred, and no positive
-     * one rounds to zero. */
-    const bool centred = l->problem->options.criterion != ACCEL_POISSON;
+    const bool centred = is_centred(l);
     const int64_t outputs = l->slots;
-    double deviations = 0, largest = 0;
-    for (int32_t output = 0; output < l->slots; output++) {
-        deviations = fmax(deviations, l->summaries[output].deviations);
-        largest = fmax(largest, l->totals[output]);
-    }
-    const double scale = scale_for(centred ? deviations : largest);
-    const double amount_scale = scale_for(deviations) * 0x1p-32;
-    l->sum_unit = 1 / scale;
-    l->amount_scale = amount_scale;
-    memset(image->planes, 0, (size_t)count * sizeof(int32_t));
+    const double scale = l->sum_scale, amount_scale = l->amount_scale;
+    memset(image->planes + begin, 0, (size_t)(end - begin) * sizeof(int32_t));
     for (int32_t output = 0; output < l->slots; output++)
-        l->total.sums[output] = 0;
-    for (int32_t first = 0; first < count; first += BLOCK_ROWS)
+        sums_from(l, begin)[output].whole_total = 0;
+    for (int64_t first = begin; first < end; first += BLOCK_ROWS)
         for (int32_t output = 0; output < l->slots; output++) {
             const output_summary summary = l->summaries[output];
             int64_t *restrict sums = l->row_sums + output, total = 0;
             int32_t *restrict planes = image->planes + (output + 1) * image->stride;
             int32_t *restrict amounts = image->amounts + (output + 1) * image->stride;
-            for (int32_t i = first; i < least(first + BLOCK_ROWS, count); i++) {
+            for (int64_t i = first; i < least(first + BLOCK_ROWS, end); i++) {
                 const sample *s = l->samples + i;
                 const double y = target_of(l, s, output);
                 const double deviation = s->weight * ((y - summary.origin) - summary.offset);
@@ -295,13 +356,31 @@ static void quantise_targets(ledger *l)
                 amounts[i] = (int32_t)(deviation * amount_scale);
                 planes[i] = 1 + 2 * output + (amounts[i] < 0);
             }
-            l->total.sums[output] += total;
+            sums_from(l, begin)[output].whole_total += total;
         }
+}
+
+static void quantise_targets(ledger *l)
+{
+    double deviations = 0, largest = 0;
+    for (int32_t output = 0; output < l->slots; output++) {
+        deviations = fmax(deviations, l->summaries[output].deviations);
+        largest = fmax(largest, l->totals[output]);
+        l->total.sums[output] = 0;
+    }
+    l->sum_scale = scale_for(is_centred(l) ? deviations : largest);
+    l->sum_unit = 1 / l->sum_scale;
+    l->amount_scale = scale_for(deviations) * 0x1p-32;
+    each_stretch(l, count_targets);
+    for (int64_t begin = 0; !is_cut_short(l) && begin < l->count; begin += STRETCH_ROWS)
+        for (int32_t output = 0; output < l->slots; output++)
+            l->total.sums[output] += sums_from(l, begin)[output].whole_total;
 }
 
 static bool is_cancelled(const ledger *l, int worker)
 {
-    return l->count > LONG_PASS_ROWS && job_should_stop(l->problem->job, worker);
+    return is_cut_short(l) ||
+           (l->count > LONG_PASS_ROWS && job_should_stop(l->problem->job, worker));
 }
 
 bool ledger_quantise(ledger *l, int worker)

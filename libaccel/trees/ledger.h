@@ -20,6 +20,7 @@ typedef struct tally {
 
 typedef struct ledger {
     const tree_problem *problem;
+    bool has_threads; /* no other tree grows, so passes over a large node may use them all */
 
     /* Of the tree. */
     bool whole; /* weights are whole numbers with a small sum, and are their own amounts */
@@ -35,12 +36,14 @@ typedef struct ledger {
     int32_t *value_slots; /* the inverse of `slot_values` */
     double *class_weights;
     struct output_summary *summaries;
+    struct stretch_sums *stretches; /* [stretch of rows][output] */
 
     /* Set by ledger_quantise(). */
     tally total;
     int64_t *row_weights;
     int64_t *row_sums;            /* in regression: rows x outputs */
     double weight_unit, sum_unit; /* what 1 stands for */
+    double sum_scale;             /* the inverse of `sum_unit` */
     double amount_scale;          /* from a weighted deviation to its amount in the image */
     double screen_per_gain;
     node_image image;
@@ -48,7 +51,7 @@ typedef struct ledger {
 
 typedef struct output_summary {
     double origin, offset; /* their sum is the mean, more precisely than one number could be */
-    double shifted, squares, deviations, widest;
+    double squares, deviations, widest;
 } output_summary;
 
 /* Returns with `memory` failed if it could not. */

@@ -14,7 +14,7 @@ from sklearn.datasets import make_classification, make_friedman1
 from sklearn.inspection import partial_dependence
 from sklearn.metrics import f1_score
 
-from run_modes import CPU, DEVICE, ON_DEVICE, each_target, small_buffers
+from run_modes import CPU, DEVICE, ON_DEVICE, cpu_modes, each_target, small_buffers
 from sklearnpatch import OffloadError, config_context, ensemble, profile
 from sklearnpatch.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tree_cases import BEFORE_1_9, assert_same_trees, trees_of
@@ -82,6 +82,19 @@ def test_columns_of_256_values_equal_stocks(name, scale, gap):
     y = (X[:, :3] > 254 * scale).sum(axis=1) + random.integers(2, size=len(X))
     X[0, 0] = gap
     assert_same_trees(*fit_both(name, X, y, n_estimators=40, max_features=12, max_depth=20))
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "poisson"])
+def test_threads_that_share_a_large_node_change_no_bit(criterion):
+    X, y = make_friedman1(30_000, 5, noise=1, random_state=0)
+    targets, weights = np.column_stack([y, y * X[:, 0]]) ** 2, X[:, 4] + 0.1
+    trees = []
+    for mode in cpu_modes():
+        with mode.active():
+            tree = DecisionTreeRegressor(criterion=criterion, max_depth=4, random_state=0)
+            trees.append(tree.fit(X, targets, weights).tree_)
+    assert len({pickle.dumps(tree) for tree in trees}) == 1
+    assert_allclose(trees[0].value[0, :, 0], np.average(targets, axis=0, weights=weights))
 
 
 def test_a_device_with_small_buffers_gives_the_same_trees():
