@@ -19,16 +19,27 @@ INLINE void store_slopes(slope *to, derivatives d, doubles weights)
     store_floats((float *)to, interleave(gradients, hessians));
 }
 
-INLINE derivatives logistic_derivatives(doubles y, doubles score)
+/* Below this the odds against would lose the answer, and may overflow. */
+INLINE longs is_remote(doubles score)
 {
-    /* Below this the odds against would lose the answer, and may overflow. */
-    const longs remote = score <= -37;
-    const doubles odds = exponential(choose_doubles(remote, score, -score)), all = 1 + odds;
-    return (derivatives){choose_doubles(remote, odds - y, (1 - y - y * odds) / all),
-                         odds / (all * all)};
+    return score <= -37;
 }
 
-INLINE derivatives derivatives_of(accel_loss loss, double quantile, doubles y, doubles score)
+INLINE bool has_exponential(accel_loss loss)
+{
+    return loss == ACCEL_LOSS_POISSON || loss == ACCEL_LOSS_GAMMA || loss == ACCEL_LOSS_LOG;
+}
+
+INLINE doubles exponent_for(accel_loss loss, doubles score)
+{
+    return loss == ACCEL_LOSS_POISSON ? score
+           : loss == ACCEL_LOSS_GAMMA ? -score
+                                      : choose_doubles(is_remote(score), score, -score);
+}
+
+/* `power` is the exponential of exponent_for(), for a loss that has one. */
+INLINE derivatives derivatives_of(accel_loss loss, double quantile, doubles y, doubles score,
+                                  doubles power)
 {
     const doubles one = splat_double(1);
     switch (loss) {
@@ -39,16 +50,15 @@ INLINE derivatives derivatives_of(accel_loss loss, double quantile, doubles y, d
     case ACCEL_LOSS_QUANTILE:
         return (derivatives){choose_doubles(y >= score, splat_double(-quantile), one - quantile),
                              one};
-    case ACCEL_LOSS_POISSON: {
-        const doubles mean = exponential(score);
-        return (derivatives){mean - y, mean};
+    case ACCEL_LOSS_POISSON:
+        return (derivatives){power - y, power};
+    case ACCEL_LOSS_GAMMA:
+        return (derivatives){1 - y * power, y * power};
+    default: {
+        const doubles all = 1 + power;
+        return (derivatives){choose_doubles(is_remote(score), power - y, (1 - y - y * power) / all),
+                             power / (all * all)};
     }
-    case ACCEL_LOSS_GAMMA: {
-        const doubles ratio = y * exponential(-score);
-        return (derivatives){1 - ratio, ratio};
-    }
-    default:
-        return logistic_derivatives(y, score);
     }
 }
 
@@ -114,10 +124,22 @@ void PER_ISA(differentiate)(const loss_block *block, slope *slopes)
         differentiate_classes(&b, slopes);
         return;
     }
-    for (int64_t row = 0; row < b.count; row += DOUBLES) {
-        const derivatives d = derivatives_of(b.loss, b.quantile, load_doubles(b.y + row),
-                                             load_doubles(b.scores + row));
-        store_slopes(slopes + row, d, weights_at(&b, row));
+    enum {
+        TOGETHER = DOUBLES < 8 ? MOST_EXPONENTIALS : PLACE_PADDING / DOUBLES
+    };
+    for (int64_t first = 0; first < b.count; first += TOGETHER * DOUBLES) {
+        doubles powers[TOGETHER] = {0};
+        if (has_exponential(b.loss)) {
+            UNROLL
+            for (int v = 0; v < TOGETHER; v++)
+                powers[v] = exponent_for(b.loss, load_doubles(b.scores + first + v * DOUBLES));
+            exponentiate(powers, TOGETHER);
+        }
+        for (int64_t v = 0, row = first; v < TOGETHER; v++, row += DOUBLES) {
+            const derivatives d = derivatives_of(b.loss, b.quantile, load_doubles(b.y + row),
+                                                 load_doubles(b.scores + row), powers[v]);
+            store_slopes(slopes + row, d, weights_at(&b, row));
+        }
     }
 }
 

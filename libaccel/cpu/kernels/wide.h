@@ -148,25 +148,60 @@ INLINE doubles power_of_two(doubles exponent)
     return (doubles)((words)(exponent + (ROUNDER + 1023)) << 52);
 }
 
+/* GCC would otherwise finish one chain of operations before it starts the next. */
+INLINE void keep_in_order(doubles *v)
+{
+#if defined(X86) && !defined(ACCEL_LOWERED)
+    __asm__ volatile("" : "+v"(*v));
+#else
+    (void)v;
+#endif
+}
+
 /* The first has 32 bits, so its products with exponents are exact. */
 #define LOG_TWO_HIGH 0x1.62e42feep-1
 #define LOG_TWO_LOW 0x1.a39ef35793c76p-33
 
-/* Within an ulp, by Taylor's series on what is left after a power of two. */
-INLINE doubles exponential(doubles x)
+enum {
+    MOST_EXPONENTIALS = 4
+};
+
+/* Within an ulp, by Taylor's series on what is left after a power of two. Each term waits for the
+ * last, so a constant `count` of vectors take turns. */
+INLINE void exponentiate(doubles *x, int count)
 {
     static const double inverse_factorials[] = {
         1.0 / 479001600, 1.0 / 39916800, 1.0 / 3628800, 1.0 / 362880, 1.0 / 40320, 1.0 / 5040,
         1.0 / 720,       1.0 / 120,      1.0 / 24,      1.0 / 6,      1.0 / 2};
-    x = smaller_doubles(splat_double(710), larger_doubles(splat_double(-750), x));
-    const doubles twos = x * 0x1.71547652b82fep0 + ROUNDER - ROUNDER;
-    const doubles rest = x - twos * LOG_TWO_HIGH - twos * LOG_TWO_LOW;
-    doubles series = splat_double(1.0 / 6227020800);
+    doubles twos[MOST_EXPONENTIALS], rest[MOST_EXPONENTIALS], series[MOST_EXPONENTIALS];
     UNROLL
-    for (int term = 0; term < 11; term++)
-        series = series * rest + inverse_factorials[term];
-    const doubles half = twos * 0.5 + ROUNDER - ROUNDER;
-    return (1 + (rest + rest * rest * series)) * power_of_two(half) * power_of_two(twos - half);
+    for (int v = 0; v < count; v++) {
+        const doubles held =
+            smaller_doubles(splat_double(710), larger_doubles(splat_double(-750), x[v]));
+        twos[v] = held * 0x1.71547652b82fep0 + ROUNDER - ROUNDER;
+        rest[v] = held - twos[v] * LOG_TWO_HIGH - twos[v] * LOG_TWO_LOW;
+        series[v] = splat_double(1.0 / 6227020800);
+    }
+    UNROLL
+    for (int term = 0; term < 11; term++) {
+        UNROLL
+        for (int v = 0; v < count; v++) {
+            series[v] = series[v] * rest[v] + inverse_factorials[term];
+            keep_in_order(&series[v]);
+        }
+    }
+    UNROLL
+    for (int v = 0; v < count; v++) {
+        const doubles half = twos[v] * 0.5 + ROUNDER - ROUNDER;
+        x[v] = (1 + (rest[v] + rest[v] * rest[v] * series[v])) * power_of_two(half) *
+               power_of_two(twos[v] - half);
+    }
+}
+
+INLINE doubles exponential(doubles x)
+{
+    exponentiate(&x, 1);
+    return x;
 }
 
 /* Of finite numbers from 1 up, by the series for 2 atanh((m - 1) / (m + 1)). NaN stays NaN. */

@@ -38,6 +38,9 @@ static inline simde__m512i lowered_round_to_longs(simde__m512d v)
 #ifndef _mm512_cvtps_pd
 #define _mm512_cvtps_pd(v) __builtin_convertvector(v, simde__m512d)
 #endif
+/* Debian 12's alias takes four arguments. */
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16(a, b) simde_mm512_madd_epi16(a, b)
 // NOLINTEND(bugprone-reserved-identifier)
 
 #endif
