@@ -40,6 +40,7 @@ library_sources = files(
   'search/partition.c',
   'search/projection.c',
   'search/search.c',
+  'search/selection.c',
   'search/tree.c',
   'search/zoom.c',
   'slices.c',

@@ -2,7 +2,7 @@
  * round as those of NumPy and scikit-learn 1.9 do. */
 #include "libaccel/boost/bins.h"
 
-#include "libaccel/boost/order.h"
+#include "libaccel/order.h"
 #include "libaccel/trees/sorting.h"
 
 #include <float.h>

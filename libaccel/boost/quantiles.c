@@ -2,7 +2,7 @@
  * quantile. Only sums of integers leave a thread or a shard. */
 #include "libaccel/boost/quantiles.h"
 
-#include "libaccel/boost/order.h"
+#include "libaccel/order.h"
 #include "libaccel/shards.h"
 
 enum {

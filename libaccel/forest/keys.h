@@ -8,8 +8,7 @@
 #define ACCEL_FOREST_KEYS_H
 
 #include "libaccel/kernels.h"
-
-#include <string.h>
+#include "libaccel/order.h"
 
 typedef uint32_t row_key;
 
@@ -39,23 +38,9 @@ static inline int64_t key_column(key_layout layout, int64_t feature, bool missin
     return 1 + feature + (layout.missing & missing_left) * layout.features;
 }
 
-static inline int32_t float_bits(float value)
-{
-    int32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
 static inline bool bits_are_nan(int32_t bits)
 {
     return (bits & INT32_MAX) > INFINITY_BITS;
-}
-
-/* Both zeros have one key, and neighbouring floats have neighbouring keys. */
-static inline row_key key_of_bits(int32_t bits)
-{
-    const row_key negative = -(row_key)(bits < 0), magnitude = (row_key)bits & INT32_MAX;
-    return ((magnitude ^ negative) - negative) ^ 0x80000000U;
 }
 
 /* The greatest key that goes left. No value is at most a threshold of NaN. */

@@ -3,6 +3,7 @@
 #define ACCEL_PARTITION_H
 
 #include "libaccel/filter.h"
+#include "libaccel/search/selection.h"
 
 /* A node of the tree is a range of leaves, and its children are the range's halves. */
 typedef struct node {
@@ -40,14 +41,6 @@ typedef struct split {
 static inline int32_t split_index(node n)
 {
     return node_left(n).end;
-}
-
-/* A key's bits above its row's, so entries compare as integers and no two are equal. */
-typedef uint64_t entry;
-
-static inline int32_t entry_row(entry e)
-{
-    return (int32_t)(uint32_t)e;
 }
 
 /* Sees each inner node's rows before they are split, and may replace their keys. */

@@ -5,6 +5,11 @@
 
 #include "libaccel/trees/problem.h"
 
+enum {
+    /* Consecutive rows add to different copies of the class weights, so that none waits. */
+    WEIGHT_COPIES = 4
+};
+
 typedef struct sample {
     int32_t row;
     int32_t label; /* of the first output */

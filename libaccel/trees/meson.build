@@ -7,6 +7,7 @@ library_sources += files(
   'image.c',
   'large_nodes.c',
   'ledger.c',
+  'measure.c',
   'problem.c',
   'random_splits.c',
   'ranks.c',

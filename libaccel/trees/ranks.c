@@ -1,5 +1,6 @@
 #include "libaccel/trees/ranks.h"
 
+#include "libaccel/order.h"
 #include "libaccel/table.h"
 
 enum {
@@ -10,24 +11,11 @@ enum {
     POLL_ROWS = 1 << 20
 };
 
-#define SIGN_BIT 0x80000000U
 #define MISSING_CODE 0U
 
-/* Codes are ordered as their values are. Adding zero makes the two zeros one. */
 static inline uint32_t encode(float value)
 {
-    uint32_t bits;
-    value += 0.0F;
-    memcpy(&bits, &value, sizeof bits);
-    return isnan(value) ? MISSING_CODE : bits ^ ((0U - (bits >> 31)) | SIGN_BIT);
-}
-
-static float decode(uint32_t code)
-{
-    const uint32_t bits = code & SIGN_BIT ? code ^ SIGN_BIT : ~code;
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
+    return isnan(value) ? MISSING_CODE : key_of_bits(float_bits(value));
 }
 
 void ranker_create(ranker *r, arena *memory, int64_t rows, int64_t most_columns)
@@ -123,7 +111,7 @@ void ranker_write(const ranker *r, column *c, float *values, void *keys, int key
         if (i % POLL_ROWS == POLL_ROWS - 1 && r->job && job_should_stop(r->job, r->worker))
             return;
         key += keyed_key(r->sorted[i]) != (i ? keyed_key(r->sorted[i - 1]) : MISSING_CODE);
-        values[key] = decode(keyed_key(r->sorted[i]));
+        values[key] = value_of_key(keyed_key(r->sorted[i]));
         if (few)
             slot_keys[keyed_owner(r->sorted[i])] = key;
         else

@@ -62,7 +62,7 @@ INLINE ints widen_bytes(const int8_t *from)
 INLINE ints multiply_pairs(ints a, ints b)
 {
 #if defined(X86)
-    typedef long long whole __attribute__((vector_size(BYTES)));
+    typedef __typeof__(X86(set1_epi32)(0)) whole;
     return (ints)X86(madd_epi16)((whole)a, (whole)b);
 #elif defined(NEON)
     const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;

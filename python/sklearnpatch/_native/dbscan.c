@@ -37,8 +37,7 @@ static PyObject *dbscan(buffers *owner, PyObject *args, PyObject *keywords)
     if (!begin_call(&call, settings, Py_None))
         return NULL;
     accel_status status = accel_dbscan(call.context, &X, &options, labels.data, is_core.data);
-    PyObject *run = end_call(&call, status);
-    return run ? Py_BuildValue("NO", run, Py_None) : NULL;
+    return without_result(end_call(&call, status));
 }
 
 PyObject *py_dbscan(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)

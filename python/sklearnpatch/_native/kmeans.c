@@ -101,8 +101,7 @@ static PyObject *predict(buffers *owner, PyObject *args, PyObject *keywords)
     accel_status status =
         X.is_csr ? accel_kmeans_predict_csr(call.context, &X.csr, &centers, NULL, labels.data, NULL)
                  : accel_kmeans_predict(call.context, &X.dense, &centers, NULL, labels.data, NULL);
-    PyObject *run = end_call(&call, status);
-    return run ? Py_BuildValue("NO", run, Py_None) : NULL;
+    return without_result(end_call(&call, status));
 }
 
 static PyObject *inertia(buffers *owner, PyObject *args, PyObject *keywords)
@@ -152,8 +151,7 @@ static PyObject *transform(buffers *owner, PyObject *args, PyObject *keywords)
     accel_status status =
         X.is_csr ? accel_kmeans_transform_csr(call.context, &X.csr, &centers, distances.data)
                  : accel_kmeans_transform(call.context, &X.dense, &centers, distances.data);
-    PyObject *run = end_call(&call, status);
-    return run ? Py_BuildValue("NO", run, Py_None) : NULL;
+    return without_result(end_call(&call, status));
 }
 
 PyObject *py_kmeans_fit(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
