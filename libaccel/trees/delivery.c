@@ -6,6 +6,7 @@ typedef struct {
     const tree_problem *problem;
     tree_record *records;
     accel_tree *trees;
+    int64_t first;        /* of the batch in hand */
     _Atomic bool refused; /* by the caller's storage */
 } delivery;
 
@@ -54,7 +55,7 @@ static void expand_trees(void *work, int64_t begin, int64_t end, int worker)
     (void)worker;
     delivery *d = work;
     const accel_forest_options *o = &d->problem->options;
-    for (int64_t t = begin; t < end && !d->refused; t++) {
+    for (int64_t t = d->first + begin; t < d->first + end && !d->refused; t++) {
         const int64_t count = d->records[t].node_count;
         accel_node *nodes = (accel_node *)d->trees[t].nodes;
         double *values = (double *)d->trees[t].values;
@@ -77,12 +78,17 @@ static accel_status give_each_a_room(delivery *d, arena *memory)
     for (int64_t t = 0; t < trees && !p->options.storage && !memory->failed; t++)
         d->trees[t] = take_room(p, memory, d->records[t].node_count);
     TRY(job_check_memory(p->job, memory));
-    const int64_t cost = d->records->node_count * (16 + problem_width(p));
-    TRY(job_parallel(p->job, trees, step_for_cost(cost), expand_trees, d));
-    if (d->refused)
-        return job_fail(p->job, ACCEL_CANCELLED, "cancelled by the storage");
-    for (int64_t t = 0; t < trees; t++)
-        TRY(show(p, t, &d->trees[t], d->records[t].depth));
+    const int64_t step = step_for_cost(d->records->node_count * (16 + problem_width(p)));
+    /* A taker that prunes the caller's trees must get each before many more are written. */
+    const int64_t batch = p->options.storage ? step * p->job->threads : trees;
+    for (; d->first < trees; d->first += batch) {
+        const int64_t count = least(batch, trees - d->first);
+        TRY(job_parallel(p->job, count, step, expand_trees, d));
+        if (d->refused)
+            return job_fail(p->job, ACCEL_CANCELLED, "cancelled by the storage");
+        for (int64_t t = d->first; t < d->first + count; t++)
+            TRY(show(p, t, &d->trees[t], d->records[t].depth));
+    }
     return ACCEL_OK;
 }
 
