@@ -1,5 +1,6 @@
 """DBSCAN on dense input."""
 
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -24,8 +25,7 @@ def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         metric, power = _native_metric(self, data)
         labels = np.empty(len(data), dtype=np.int64)
         is_core = np.empty(len(data), dtype=np.bool_)
-        # Pages that no core row reaches are never touched.
-        room = np.empty(data.shape, data.dtype) if data.dtype in FLOAT_TYPES else None
+        room = _room_for_rows(data)
         run(
             _native.dbscan,
             as_floats(data),
@@ -73,6 +73,13 @@ def _try_stock_search(dbscan: Any, X: Any) -> None:
     parameters = ("algorithm", "leaf_size", "metric", "metric_params", "p", "n_jobs")
     search = NearestNeighbors(**{name: getattr(dbscan, name) for name in parameters})
     search.fit(X[:_TRIAL_ROWS]).radius_neighbors(X[:1], dbscan.eps, return_distance=False)
+
+
+def _room_for_rows(X: NDArray[Any]) -> NDArray[Any] | None:
+    """Pages that no core row reaches are never touched, but address space may be limited."""
+    with suppress(MemoryError):
+        return np.empty(X.shape, X.dtype) if X.dtype in FLOAT_TYPES else None
+    return None
 
 
 def _core_rows(X: NDArray[Any], rows: NDArray[np.intp], room: NDArray[Any] | None) -> NDArray[Any]:
