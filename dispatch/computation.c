@@ -160,9 +160,8 @@ static void log_run(const call *k)
     const bool brief = run->seconds < 1;
     job_log(j, ACCEL_LOG_DEBUG, "%.3f ms in %" PRId64 " loops that threads shared",
             1e3 * j->shared_seconds, j->shared_loops);
-    job_log(j, ACCEL_LOG_INFO,
-            "%s: running on %s (%s) %" PRId64 "x%" PRId64 " %s, %.1f %s", k->algorithm->name,
-            run->description, run->reason, k->X.rows, k->X.columns,
+    job_log(j, ACCEL_LOG_INFO, "%s: running on %s (%s) %" PRId64 "x%" PRId64 " %s, %.1f %s",
+            k->algorithm->name, run->description, run->reason, k->X.rows, k->X.columns,
             k->X.type == ACCEL_FLOAT32 ? "float32" : "float64",
             brief ? 1e3 * run->seconds : run->seconds, brief ? "ms" : "s");
 }

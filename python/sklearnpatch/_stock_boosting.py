@@ -29,7 +29,7 @@ class _FitOnlyEncoder(OrdinalEncoder):  # type: ignore[misc]
     """Learns a float array's categories, without checking each column again or coding any."""
 
     def _check_X(self, X: Any, **_: Any) -> tuple[list[Any], int, int]:  # noqa: N802
-        return list(X.T), *X.shape
+        return list(X.T), len(X), X.shape[1]
 
     def transform(self, X: Any) -> Any:
         return X

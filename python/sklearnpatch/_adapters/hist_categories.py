@@ -26,7 +26,9 @@ def encode_training_rows(booster: Any, X: Any, *, as_float32: bool) -> tuple[Any
 
 def _of_frame(booster: Any, X: Any, as_float32: bool) -> tuple[Any, Any] | None:
     columns = [column.array for _, column in X.items() if column.dtype.name == "category"]
-    if not columns or not len(X):
+    numeric = [dtype for dtype in X.dtypes if isinstance(dtype, np.dtype) and dtype.kind in "biuf"]
+    by_dtype = isinstance(booster.categorical_features, str)
+    if not (by_dtype and columns and len(X) and len(columns) + len(numeric) == X.shape[1]):
         return None
     # A missing value's code is -1, which is the last slot.
     shown = [_last_rows(column.codes[None], len(column.categories) + 1) for column in columns]

@@ -10,7 +10,7 @@ static void draw_edges(trial *t, ranked_feature *f)
     float *low_edges = take(t, f->edge_count, sizeof *low_edges);
     for (int64_t i = 0; i < f->edge_count; i++) {
         const double offset = f->categorical || one_in(t, 2) ? 0 : draw_unit(t);
-        edges[i] = f->categorical ? (double)i : ((double)(i - f->edge_count / 2) + offset) / 16;
+        edges[i] = f->categorical ? (double)i : ((double)(i - (f->edge_count >> 1)) + offset) / 16;
         const float nearest = (float)edges[i];
         low_edges[i] = nearest > edges[i] ? nextafterf(nearest, -INFINITY) : nearest;
     }
@@ -107,7 +107,7 @@ static void check_sift(trial *t)
     }
     uint8_t *labels = take(t, SIEVE_ROWS, 1);
     RUN(t, t->kernels->forest->sift(&tree, block, labels));
-    t->work[INTEGER_STEPS] = 3 * tree.split_count * (SIEVE_ROWS / sizeof(int32_t));
+    t->work[INTEGER_STEPS] = 3.0 * tree.split_count * SIEVE_ROWS / sizeof(int32_t);
     SAME_ITEMS(t, labels, SIEVE_ROWS);
     EXPECT(t, memcmp(labels, expected, SIEVE_ROWS) == 0);
 }

@@ -152,7 +152,7 @@ static void measure_peaks(void)
         printf("\n%-26s", resource_names[kind]);
         for (variant *v = variants; v < variants + variant_count; v++) {
             peak_loop *loop = peak_loop_of(v->kernels->isa);
-            trial t = {.timed = true};
+            trial t = {.type = ACCEL_FLOAT32, .timed = true};
             double done;
             RUN(&t, done = loop(kind));
             v->peaks[kind] = done / t.watch.best_seconds;

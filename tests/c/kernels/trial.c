@@ -114,6 +114,7 @@ bool one_in(trial *t, int64_t chances)
 
 value_kind draw_kind(trial *t, value_kind wildest)
 {
+    // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): draw_size() keeps to its range
     return (value_kind)draw_size(t, ORDINARY, wildest, ORDINARY);
 }
 
