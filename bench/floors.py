@@ -1,7 +1,6 @@
 """The work that each method of docs/architecture.md cannot avoid, and the time it takes at peak.
 
-A floor leaves out everything else, such as sorting, searching histograms and Python. The distance
-kernels see 4 bytes a value, so that is what a pass over X costs after the first.
+A floor leaves out everything else, such as sorting, searching histograms and Python.
 """
 
 import math
@@ -18,6 +17,7 @@ from bench.workloads import FITS, Workload
 LEAF_ROWS = 32
 KEY_BYTES = 4
 VALUE_BYTES = 4
+SKETCHED_COLUMNS = 24
 STATE_BYTES = 12  # a row's label and two bounds
 
 
@@ -45,7 +45,7 @@ def dbscan(model: Any, X: Matrix, queries: Matrix) -> Work:
 
 
 def kmeans(model: Any, X: Matrix, queries: Matrix) -> Work:
-    seeding = model.n_clusters * X.size * VALUE_BYTES
+    seeding = model.n_clusters * X.size * (1 if X.shape[1] >= SKETCHED_COLUMNS else VALUE_BYTES)
     iterating = model.n_iter_ * len(X) * STATE_BYTES
     return Work(seeding + iterating, multiply_adds=X.size * model.n_clusters)
 
@@ -88,7 +88,8 @@ FORMULAS = {
     "dbscan": Formula(dbscan, f"{TREE}; core rows * min_samples * columns multiply-adds"),
     "kmeans": Formula(
         kmeans,
-        f"reading X as float32 for each seed, and {STATE_BYTES} bytes a row for each iteration; "
+        f"reading X for each seed, as float32 or from {SKETCHED_COLUMNS} columns as bytes, and "
+        f"{STATE_BYTES} bytes a row for each iteration; "
         "rows * centres * columns multiply-adds, once",
     ),
     "knn-32d": Formula(full_search, "reading X; queries * rows * columns multiply-adds"),
