@@ -76,7 +76,7 @@ def test_keys_of_every_width(mode, distinct):
 
 @pytest.mark.parametrize("name", ["RandomForestClassifier", "ExtraTreesClassifier"])
 @pytest.mark.parametrize("scale", [1.0, 2e-7 if BEFORE_1_9 else 6e-8])
-@pytest.mark.parametrize("gap", [0, np.nan])
+@pytest.mark.parametrize("gap", [0] if BEFORE_1_9 else [0, np.nan])
 def test_columns_of_256_values_equal_stocks(name, scale, gap):
     random = np.random.default_rng(0)
     X = random.integers(256, size=(3000, 70)) * scale
