@@ -20,6 +20,7 @@ from sklearnpatch import _native
 # Python 3.11 itself crashes if it cannot allocate a new thread's state.
 THREADS = 2 if sys.version_info >= (3, 12) else 1
 PASSES = 4
+EMPTY_TREES = 2000
 
 starved = set()
 
@@ -76,6 +77,16 @@ def starving(name, function):
         kwargs |= {key: callback for key, callback in plain.items() if kwargs.get(key)}
         if "allocate" in kwargs:
             kwargs["allocate"] = lambda *sizes: result[1]
+        # Making a tree calls NumPy too, so each pass has a stock of them.
+        make_tree, empty_trees = kwargs.get("make_tree"), []
+        if make_tree:
+            kwargs["make_tree"] = empty_trees.pop
+
+        def restock():
+            missing = EMPTY_TREES - len(empty_trees) if make_tree else 0
+            empty_trees.extend(make_tree() for _ in range(missing))
+
+        restock()
         given = leaves((args, *kwargs.values()))
         held = [item for item in given if isinstance(item, np.ndarray) or callable(item)]
 
@@ -83,6 +94,7 @@ def starving(name, function):
         for number in range(PASSES):
             if fail_each(function, args, kwargs):
                 starved.add(name)
+            restock()
             sys._clear_type_cache()  # It keeps the names of methods called from C.
             usage[number] = sys.getallocatedblocks(), sum(map(sys.getrefcount, held))
         # A leak shows in every pass, whereas a cache or a free list fills.
