@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from bench.debug_log import logged_sums
+from bench.logs import logged_sums
 
 _LINE = re.compile(
     r"copy (?P<copy>[\d.]+) ms, kernel (?P<kernel>[\d.]+) ms, .* "

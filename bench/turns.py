@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from bench import datasets
 from bench.contenders import OURS
-from bench.debug_log import logged_sums
+from bench.logs import logged_sums
 from bench.measure import LEAST_SECONDS, first_call, timed, warmed_up
 from bench.race import process_options
 from bench.workloads import WORKLOADS, Workload

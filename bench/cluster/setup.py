@@ -8,6 +8,8 @@ from typing import Any
 
 from distributed import Client, LocalCluster
 
+from bench.logs import listening
+
 BUILD = Path(__file__).parents[2] / "build"
 
 
@@ -28,21 +30,8 @@ def cluster_of(workers: int, memory_limit: float = 0) -> Iterator[Any]:
         yield client
 
 
-class _Lines(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self.lines: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.lines.append(record.getMessage().partition(": ")[2])
-
-
 @contextmanager
 def logged_lines() -> Iterator[list[str]]:
-    logger, handler = logging.getLogger("sklearnpatch"), _Lines()
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    try:
-        yield handler.lines
-    finally:
-        logger.removeHandler(handler)
+    lines: list[str] = []
+    with listening(logging.INFO, lambda message: lines.append(message.partition(": ")[2])):
+        yield lines
