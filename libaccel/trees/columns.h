@@ -51,24 +51,24 @@ static inline int32_t columns_zero_key(const accel_columns *X, ordering by)
 }
 
 /* Where a node should read keys. */
-typedef struct key_layout {
+typedef struct column_layout {
     const char *keys;
     int64_t place_bytes; /* from column to column */
     int64_t stride;      /* from row to row, in keys */
-} key_layout;
+} column_layout;
 
-static inline key_layout columns_layout(const accel_columns *X, int64_t node_rows)
+static inline column_layout columns_layout(const accel_columns *X, int64_t node_rows)
 {
     enum {
         CACHED_BYTES = 512 << 10
     };
     if (X->by_row && node_rows * X->stored * X->key_bytes <= CACHED_BYTES &&
         node_rows * 16 <= X->rows)
-        return (key_layout){X->by_row, X->key_bytes, X->stored};
-    return (key_layout){X->by_column, X->key_bytes * X->rows, 1};
+        return (column_layout){X->by_row, X->key_bytes, X->stored};
+    return (column_layout){X->by_column, X->key_bytes * X->rows, 1};
 }
 
-static inline key_source layout_source(const accel_columns *X, key_layout layout, ordering by)
+static inline key_source layout_source(const accel_columns *X, column_layout layout, ordering by)
 {
     return (key_source){layout.keys + X->columns[by.feature].place * layout.place_bytes,
                         layout.stride, X->key_bytes, columns_zero_key(X, by)};

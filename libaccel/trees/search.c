@@ -152,7 +152,7 @@ static inline __attribute__((always_inline)) void draw_with_keys_of(split_search
 {
     const accel_columns *X = s->problem->X;
     const int32_t *rows = s->ledger.image.rows, count = s->ledger.count;
-    const key_layout layout = columns_layout(X, count);
+    const column_layout layout = columns_layout(X, count);
     feature_draws draws = s->draws;
     ordering *next = s->orderings;
     for (int32_t feature; (feature = draws_next(&draws)) >= 0;) {

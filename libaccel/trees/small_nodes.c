@@ -54,7 +54,7 @@ void search_small_node(split_search *s)
     }
     ledger_describe(&s->ledger);
     s->key_stride = SMALL_NODE;
-    const key_layout layout = columns_layout(p->X, image->count);
+    const column_layout layout = columns_layout(p->X, image->count);
     uint32_t best_side = 0;
     for (int32_t first = 0; first < s->ordering_count; first += GROUP_ORDERINGS) {
         s->cached_start = first;
