@@ -86,7 +86,8 @@ def _core_rows(X: NDArray[Any], rows: NDArray[np.intp], room: NDArray[Any] | Non
     if len(rows) == 0:
         return np.empty((0, X.shape[1]))  # Stock's is float64, whatever X is.
     if room is None:
-        return X[rows]
+        # take() is several times faster on short rows, but first copies any other layout whole.
+        return X.take(rows, axis=0) if X.flags.c_contiguous and X.flags.aligned else X[rows]
     room.resize((len(rows), X.shape[1]), refcheck=False)
     return room
 

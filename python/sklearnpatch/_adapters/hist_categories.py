@@ -25,11 +25,15 @@ def encode_training_rows(booster: Any, X: Any, *, as_float32: bool) -> tuple[Any
 
 
 def _of_frame(booster: Any, X: Any, as_float32: bool) -> tuple[Any, Any] | None:
-    columns = [column.array for _, column in X.items() if column.dtype.name == "category"]
-    numeric = [dtype for dtype in X.dtypes if isinstance(dtype, np.dtype) and dtype.kind in "biuf"]
+    dtypes = X.dtypes.tolist()
+    places = [
+        place for place, dtype in enumerate(dtypes) if type(dtype).__name__ == "CategoricalDtype"
+    ]
+    numeric = sum(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
     by_dtype = isinstance(booster.categorical_features, str)
-    if not (by_dtype and columns and len(X) and len(columns) + len(numeric) == X.shape[1]):
+    if not (by_dtype and places and len(X) and len(places) + numeric == len(dtypes)):
         return None
+    columns = [X.iloc[:, place].array for place in places]
     # A missing value's code is -1, which is the last slot.
     shown = [_last_rows(column.codes[None], len(column.categories) + 1) for column in columns]
     specimen = X.iloc[_found(np.concatenate(shown))]
