@@ -102,7 +102,9 @@ def test_threads_that_share_a_large_node_change_no_bit(criterion):
 def test_a_pruned_forest_never_holds_all_its_unpruned_trees():
     script = """
 import numpy as np
+from sklearnpatch import set_config
 from sklearnpatch.ensemble import RandomForestClassifier
+set_config(target_offload="cpu")
 X, y = np.random.default_rng(0).normal(size=(1500, 4)), np.arange(1500) % 200
 peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) // 1024
 before = peak()
