@@ -78,17 +78,33 @@ install_java() {
     fi
 }
 
+# Prints the newest released CPython, 3.11 or later, that can make an environment and build the
+# binding. It looks on the PATH and among those that pyenv and uv manage.
+newest_python() {
+    local folders python
+    IFS=: read -ra folders <<<"$PATH:/usr/bin"
+    folders+=("${PYENV_ROOT:-$HOME/.pyenv}"/versions/*/bin
+        "${UV_PYTHON_INSTALL_DIR:-$HOME/.local/share/uv/python}"/*/bin)
+    for python in ${PYTHON:+"$PYTHON"} $([[ ${PYTHON-} ]] || find -L "${folders[@]}" -maxdepth 1 \
+        -regextype posix-extended -regex '.*/python3(\.(1[1-9]|[2-9][0-9]))?' 2>/dev/null); do
+        "$python" - 2>/dev/null <<'PYTHON' || true
+import ensurepip, os, sys, sysconfig
+assert sys.version_info >= (3, 11) and sys.version_info.releaselevel == "final"
+assert sys.implementation.name == "cpython" and not sysconfig.get_config_var("Py_GIL_DISABLED")
+assert os.path.exists(sysconfig.get_path("include") + "/Python.h")
+print("%d.%d.%d" % sys.version_info[:3], sys._base_executable)
+PYTHON
+    done | sort --stable --reverse --version-sort --key=1,1 | sed -n '1s/^[^ ]* //p'
+}
+
 create_venv() {
     [[ -x $venv/bin/python && -x $venv/bin/pip ]] && return
     local python
-    for python in ${PYTHON:-python3 /usr/bin/python3 python3.14 python3.13 python3.12 python3.11}; do
-        if "$python" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-            say "Creating $venv"
-            quietly "$python" -m venv "$venv"
-            return
-        fi
-    done
-    die "Python 3.11 or newer is needed, with its venv module and headers. Set PYTHON to name one."
+    python=$(newest_python)
+    [[ $python ]] ||
+        die "Python 3.11 or newer is needed, with its venv module and headers. Set PYTHON to name one."
+    say "Creating $venv"
+    quietly "$python" -m venv "$venv"
 }
 
 # Installs what pyproject.toml requires to build and run, and for each extra that is named.
@@ -103,8 +119,8 @@ import sys, tomllib
 with open(sys.argv[1], "rb") as file:
     config = tomllib.load(file)
 project = config["project"]
-# Pillow decodes the tour's photo. A newer scikit-learn would be patched only in part.
-base = [*config["build-system"]["requires"], *project["dependencies"], "pillow", "scikit-learn<1.10"]
+# Pillow decodes the tour's photo.
+base = [*config["build-system"]["requires"], *project["dependencies"], "pillow"]
 groups = {"base": base, **project["optional-dependencies"]}
 print(*groups[sys.argv[2]], sep="\n")
 PYTHON
