@@ -21,6 +21,11 @@ static accel_status read_ensemble(job *j, const accel_ensemble *given, accel_ens
     return ensemble_check(j, e);
 }
 
+accel_status accel_node_layout_init(accel_node_layout *layout, size_t size)
+{
+    return options_init(layout, size, &categorical_layout);
+}
+
 typedef struct {
     const accel_ensemble *given;
     accel_ensemble ensemble;

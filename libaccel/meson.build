@@ -105,4 +105,4 @@ subdir('opencl')
 subdir('level_zero')
 subdir('trees')
 
-install_headers('include/accel.h')
+install_headers('include/accel.h', 'include/accel_interop.h')

@@ -2,12 +2,11 @@
 #ifndef ACCEL_ENSEMBLE_H
 #define ACCEL_ENSEMBLE_H
 
-#include "libaccel/job.h"
+#include "libaccel/forest/node_layout.h"
 
 #include <math.h>
 
 enum {
-    NO_CHILD = -1,
     MOST_CATEGORIES = 255,
     NO_CATEGORY = MOST_CATEGORIES, /* the number of a missing or unknown one */
     SET_WORDS = 8
@@ -91,11 +90,6 @@ static inline int64_t category_at(const double *categories, int64_t count, int64
     /* An accel_bins always has a first value to read. */
     const bool within = rank < count;
     return (within & (categories[within ? rank : 0] == value)) ? rank : NO_CATEGORY;
-}
-
-static inline bool set_has(const accel_category_set *set, uint32_t number)
-{
-    return set->words[number / 32] >> number % 32 & 1;
 }
 
 #endif

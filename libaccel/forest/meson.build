@@ -3,6 +3,7 @@ library_sources += files(
   'ensemble.c',
   'keys.c',
   'model_file.c',
+  'node_layout.c',
   'pack.c',
   'parties.c',
   'predict.c',

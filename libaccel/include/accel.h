@@ -338,6 +338,7 @@ ACCEL_API void accel_lists_destroy(accel_lists *lists);
 /* Trees see each value of X rounded to float32, and infinity is an error; but see `unrounded`.
  * NaN means missing. */
 
+/* This struct will not change. Nodes with more fields are described by an accel_node_layout. */
 typedef struct accel_node {
     int64_t left, right; /* later nodes of the same tree; both -1 in a leaf */
     int64_t feature;     /* -2 in a leaf */
@@ -349,7 +350,7 @@ typedef struct accel_node {
 } accel_node;
 
 typedef struct accel_tree {
-    const accel_node *nodes; /* the root is first */
+    const accel_node *nodes; /* the root is first; under a layout, a cast of the caller's array */
     const double *values;    /* for each node, outputs x classes shares, or `outputs` means */
     int64_t node_count;
 } accel_tree;
@@ -373,10 +374,31 @@ typedef struct accel_category_set {
     uint32_t words[8];
 } accel_category_set;
 
-/* Writes a node that the caller keeps in a form of its own, and returns the node's value. It runs
- * on several threads at once, and only for the nodes that a call needs. */
-typedef double (*accel_node_reader)(const void *user, int64_t tree, int64_t index,
-                                    accel_node *node);
+/* Which rows a node sends left, unless their value is missing. A category's *code* is its position,
+ * from 0, among its feature's categories. */
+typedef enum accel_split_kind {
+    ACCEL_SPLIT_NUMERIC = 0, /* those at or under the threshold */
+    ACCEL_SPLIT_BITSET = 1,  /* those whose code is in the set; for up to 256 categories */
+    /* Those for which lowbias32(code ^ the set's first word) is odd; for up to 2^24 categories.
+     * docs/model-file.md defines the hash. */
+    ACCEL_SPLIT_HASH = 2,
+    ACCEL_SPLIT_LEAF = 3
+} accel_split_kind;
+
+/* The nodes of the library's own forests that have categorical features. */
+typedef struct accel_categorical_node {
+    accel_node node; /* the threshold of a split on categories is 0 */
+    accel_category_set categories;
+    int8_t split_kind; /* an accel_split_kind */
+} accel_categorical_node;
+
+/* A feature's categories. A value that is none of them is missing; it is not rounded first. */
+typedef struct accel_category_list {
+    int64_t count;        /* at most 2^24; -1 for a numeric feature */
+    const double *values; /* ascending; or null for 0 to count - 1, so that X holds codes */
+} accel_category_list;
+
+#include "accel_interop.h"
 
 /* A view of some trees. Set `size` to the struct's, and leave unused fields zero. */
 typedef struct accel_ensemble {
@@ -389,16 +411,23 @@ typedef struct accel_ensemble {
     double rate;         /* boosted only */
     const double *start; /* boosted only: each score before the first tree, or null for zeros */
 
-    /* The rest are for histogram boosting. Its trees are boosted and `unrounded`: they see X as it
-     * is, infinity included. */
+    /* Histogram boosting's trees are boosted and `unrounded`: they see X as it is, infinity
+     * included. */
     bool unrounded;
-    /* Null, or for each feature its categories: null if it is a number. Any other value of such a
-     * feature is missing. A split on one sends left the set that its `threshold` numbers. */
+    /* For nodes with no split kind. Null, or for each feature its categories: null if it is a
+     * number. Any other value of such a feature is missing. A split on one sends left the set that
+     * its `threshold` numbers. */
     const accel_bins *const *categories;
     const accel_category_set *sets;
     int64_t set_count;
-    accel_node_reader reader; /* if not null, only the node_count of each of `trees` is used */
+    /* If not null, it replaces the trees' nodes, and their values if a node has only one. */
+    accel_node_reader reader;
     const void *user;
+
+    const accel_node_layout *layout; /* of the trees' nodes; null for accel_node */
+    /* For nodes with a split kind, which cannot be `unrounded`. One for each feature, or null if
+     * all are numeric. A split's kind must suit its feature. */
+    const accel_category_list *category_lists;
 } accel_ensemble;
 
 /* These two read the trees afresh, and reject a malformed node if they come to it. A call that
@@ -433,15 +462,6 @@ ACCEL_API void accel_forest_destroy(accel_forest *forest);
 
 /* ---- Growing trees ------------------------------------------------------------------------- */
 
-/* The columns of an X, sorted once for many fits, as boosting needs. Immutable; it does not refer
- * to X. After a fit on a device, it keeps memory there for the next, until it is destroyed. */
-typedef struct accel_columns accel_columns;
-
-/* Runs on "cpu" under any target that exists. */
-ACCEL_API accel_status accel_columns_create(accel_context *context, const accel_matrix *X,
-                                            accel_columns **columns);
-ACCEL_API void accel_columns_destroy(accel_columns *columns);
-
 typedef enum accel_criterion {
     ACCEL_GINI = 0, /* for this and the next, y holds class numbers, from 0 */
     ACCEL_ENTROPY = 1,
@@ -454,14 +474,6 @@ typedef enum accel_splitter {
     ACCEL_RANDOM_SPLITS = 1 /* one random threshold for each feature drawn: extra trees */
 } accel_splitter;
 
-/* Writes a tree's weight for each row, and the state of the generator that draws its features.
- * Unlike other callbacks it runs on several threads at once. It may be asked twice for the same
- * tree. */
-typedef bool (*accel_tree_sampler)(void *user, int64_t index, double *weights, uint32_t *seed);
-/* Gives room for a tree's nodes and values, which stays the caller's. It too runs on several
- * threads at once, so the trees are written side by side. */
-typedef bool (*accel_tree_storage)(void *user, int64_t index, int64_t node_count,
-                                   accel_node **nodes, double **values);
 /* Is shown each tree in turn, once all have grown. Unless they are the caller's, the tree's arrays
  * last only for the call. */
 typedef bool (*accel_tree_taker)(void *user, int64_t index, const accel_tree *tree, int64_t depth);
@@ -491,6 +503,14 @@ typedef struct accel_forest_options {
     accel_tree_taker taker;
     void *user;
     accel_tree_storage storage; /* needs a taker, and a null `forest` */
+    /* Of the nodes that `storage` gives and `taker` sees; it needs a null `forest`. Null means
+     * accel_node, or accel_categorical_node if a feature is categorical. */
+    const accel_node_layout *layout;
+    /* Null, or each feature's number of categories: -1 if it is numeric. X then holds a categorical
+     * feature's codes, from 0, or NaN. */
+    const int64_t *category_counts;
+    /* A random split draws the side of missing values before its threshold; by default, after. */
+    bool missing_side_first;
 } accel_forest_options;
 
 ACCEL_API accel_status accel_forest_options_init(accel_forest_options *options, size_t size);
@@ -534,10 +554,6 @@ typedef struct accel_round {
 /* Returning false ends the fit, which succeeds with the trees so far; before the first, it is
  * cancelled. */
 typedef bool (*accel_round_watcher)(void *user, const accel_round *round);
-/* Clears the flags of the features that a node is not to try. `path` has those split on above it,
- * from the root down. Returning false cancels the fit. */
-typedef bool (*accel_feature_sampler)(void *user, const int64_t *path, int64_t depth,
-                                      uint8_t *flags);
 
 typedef struct accel_boosting_options {
     size_t size;
@@ -581,6 +597,9 @@ typedef struct accel_boosting_options {
     accel_round_watcher watcher;   /* may be null */
     accel_feature_sampler sampler; /* replaces `max_features`; may be null */
     void *user;
+    /* Of equally good splits of a feature that send missing values left, take the lowest bin; by
+     * default the highest. */
+    bool lowest_of_equal_bins;
 } accel_boosting_options;
 
 ACCEL_API accel_status accel_boosting_options_init(accel_boosting_options *options, size_t size);

@@ -31,10 +31,12 @@ def test_accel_info_lists_the_version_and_the_devices(installed):
     assert DEVICE in info
 
 
-def test_exports_exactly_the_listed_symbols_which_its_one_header_declares(installed):
+def test_exports_exactly_the_listed_symbols_which_its_headers_declare(installed):
     listed = (ROOT / "libaccel" / "exported-symbols.txt").read_text().split()
-    (header,) = (installed.prefix / "include").rglob("*.h")
-    declared = re.findall(r"^ACCEL_API [^(]*\b(accel_\w+)\(", header.read_text(), re.MULTILINE)
+    headers = sorted((installed.prefix / "include").rglob("*.h"))
+    assert [header.name for header in headers] == ["accel.h", "accel_interop.h"]
+    text = "".join(header.read_text() for header in headers)
+    declared = re.findall(r"^ACCEL_API [^(]*\b(accel_\w+)\(", text, re.MULTILINE)
     assert exported_symbols(installed.libraries / "libaccel.so") == listed == sorted(declared)
 
 

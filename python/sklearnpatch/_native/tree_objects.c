@@ -1,10 +1,38 @@
+#define PY_SSIZE_T_CLEAN
 #include "tree_objects.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+bool read_node_layout(PyObject *described, accel_node_layout *layout)
+{
+    int64_t *const integers[] = {&layout->stride,      &layout->left,       &layout->right,
+                                 &layout->feature,     &layout->threshold,  &layout->impurity,
+                                 &layout->rows,        &layout->weight,     &layout->missing_left,
+                                 &layout->split_kind,  &layout->categories, &layout->numeric_kind,
+                                 &layout->bitset_kind, &layout->hash_kind,  &layout->leaf_kind};
+    const Py_ssize_t count = sizeof integers / sizeof *integers;
+    if (!PyTuple_Check(described) || PyTuple_Size(described) != count + 1) {
+        PyErr_Format(PyExc_TypeError, "a node layout must be a tuple of %zd numbers", count + 1);
+        return false;
+    }
+    *layout = (accel_node_layout){.size = sizeof *layout};
+    for (Py_ssize_t i = 0; i < count; i++) {
+        *integers[i] = PyLong_AsLongLong(PyTuple_GetItem(described, i));
+        if (*integers[i] == -1 && PyErr_Occurred())
+            return false;
+    }
+    layout->categorical_threshold = PyFloat_AsDouble(PyTuple_GetItem(described, count));
+    if (!PyErr_Occurred() && layout->stride < 1)
+        PyErr_SetString(PyExc_ValueError, "a node layout's stride must be positive");
+    return !PyErr_Occurred();
+}
 
 bool read_tree_layout(PyObject *described, tree_layout *layout)
 {
-    return PyArg_ParseTuple(described, "Onnnn:layout", &layout->kind, &layout->nodes,
+    *layout = (tree_layout){0};
+    return described == Py_None ||
+           PyArg_ParseTuple(described, "Onnnn:layout", &layout->kind, &layout->nodes,
                             &layout->values, &layout->node_count, &layout->values_per_node);
 }
 
@@ -49,4 +77,30 @@ bool fill_tree_object(const tree_layout *layout, PyObject *object, int64_t width
     *tree = (accel_tree){0};
     return set_count(object, "capacity", count) && set_count(object, "node_count", count) &&
            set_count(object, "max_depth", depth);
+}
+
+static PyObject *copy_to_new_object(PyObject *make_tree, int64_t stride, int64_t width,
+                                    accel_tree *tree, int64_t depth)
+{
+    const Py_ssize_t node_bytes = tree->node_count * stride;
+    const Py_ssize_t value_bytes = tree->node_count * width * (Py_ssize_t)sizeof(double);
+    PyObject *object = PyObject_CallFunction(make_tree, "y#y#L", tree->nodes, node_bytes,
+                                             tree->values, value_bytes, (long long)depth);
+    if (object) {
+        free((void *)tree->nodes);
+        free((void *)tree->values);
+        *tree = (accel_tree){0};
+    }
+    return object;
+}
+
+PyObject *make_tree_object(const tree_layout *layout, PyObject *make_tree, int64_t stride,
+                           int64_t width, accel_tree *tree, int64_t depth)
+{
+    if (!layout->kind)
+        return copy_to_new_object(make_tree, stride, width, tree, depth);
+    PyObject *object = PyObject_CallNoArgs(make_tree);
+    if (object && !fill_tree_object(layout, object, width, tree, depth))
+        Py_CLEAR(object);
+    return object;
 }

@@ -7,12 +7,17 @@
 
 #include <accel.h>
 
+/* `described` is a tuple of accel_node_layout's fields, in order, from `stride` on. libaccel checks
+ * all but the stride, which is positive here. */
+bool read_node_layout(PyObject *described, accel_node_layout *layout);
+
 /* A class of tree, and where its objects keep their words. */
 typedef struct tree_layout {
     PyObject *kind;
     Py_ssize_t nodes, values, node_count, values_per_node;
 } tree_layout;
 
+/* None gives a null `kind`: the objects cannot be reached in place. */
 bool read_tree_layout(PyObject *described, tree_layout *layout);
 
 /* `width` is the number of values that a node must have. */
@@ -21,5 +26,11 @@ bool view_tree_object(const tree_layout *layout, PyObject *object, int64_t width
 /* Moves arrays that came from malloc() into an empty object, which will free them. */
 bool fill_tree_object(const tree_layout *layout, PyObject *object, int64_t width, accel_tree *tree,
                       int64_t depth);
+
+/* Returns a new `tree_` for arrays that came from malloc(), with `stride` bytes to a node. On
+ * success they are no longer the caller's, and `tree` is cleared. `make_tree` comes from
+ * tree_layout.py's tree_maker(). Under a null `kind` it is given the arrays to copy. */
+PyObject *make_tree_object(const tree_layout *layout, PyObject *make_tree, int64_t stride,
+                           int64_t width, accel_tree *tree, int64_t depth);
 
 #endif
