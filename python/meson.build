@@ -36,6 +36,7 @@ if meson.version().version_compare('>=1.3.0')
       '_adapters/__pycache__',
       '_cluster/__pycache__',
       '_dask/__pycache__',
+      '_sklearn/__pycache__',
       '_spark/__pycache__',
     ],
     install_tag: 'python-runtime',

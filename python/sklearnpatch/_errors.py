@@ -12,3 +12,7 @@ class UnsupportedError(Exception):
 
     Users never see it: it becomes a fallback to scikit-learn, or an OffloadError.
     """
+
+
+class IncompatibleError(Exception):
+    """An adapter cannot serve the installed scikit-learn; the message says how that differs."""

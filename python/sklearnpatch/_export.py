@@ -17,25 +17,19 @@ def export_forest(estimator: Any, path: str | os.PathLike[str]) -> None:
     values if they are numbers, and otherwise as their positions, from 0, among the column's sorted
     categories.
     """
-    import sklearn
     from sklearn.utils.validation import check_is_fitted
 
-    from ._replacements import misfit_of
+    from ._compatibility import require_compatible
 
-    supported = (*_registry.TREES, *_registry.ENSEMBLES, *_registry.HIST_BOOSTING)
-    kind = next((known for known in supported if isinstance(estimator, known.stock_class)), None)
-    if kind is None:
-        names = ", ".join(known.name for known in supported)
+    record = _registry.record_of(type(estimator))
+    if record is None or record.export is None:
+        names = ", ".join(known.name for known in _registry.RECORDS if known.export)
         raise TypeError(f"cannot export a {type(estimator).__name__}, only one of {names}")
     check_is_fitted(estimator)
-    if misfit := misfit_of(kind.adapter_module):
-        raise RuntimeError(f"scikit-learn {sklearn.__version__} {misfit}")
-
-    from ._adapters import hist_models, tree_models
-
-    view = hist_models.for_export if kind in _registry.HIST_BOOSTING else tree_models.of_estimator
+    compatibility = require_compatible(record, f"cannot export a {type(estimator).__name__}")
     try:
-        ensemble = view(estimator)
+        compatibility.require(estimator)
+        ensemble = _registry.load("_adapters", record.export)(estimator)
     except UnsupportedError as reason:
         raise ValueError(f"cannot export this {type(estimator).__name__}: {reason}") from None
     _native.ensemble_save(ensemble, os.fsencode(path))

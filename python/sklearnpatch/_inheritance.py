@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from . import _config, _log, _profile, _stock_classes
 from ._log import logger
-from ._registry import Estimator
+from ._registry import Record
 from ._worker_hooks import reach_workers
 
 
 class Inheritance(NamedTuple):
-    patched: tuple[Estimator, ...]
+    patched: tuple[Record, ...]
     settings: _config.Settings
     log_level: int | None
     """None while the log is off."""

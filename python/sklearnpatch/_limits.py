@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from ._errors import UnsupportedError
 
 _INT32_MAX = 2**31 - 1
-_TREE_SIDE = 2**30 - 1
-_BOOSTING_ROWS = 2**31 - 65
+TREE_SIDE = 2**30 - 1
+BOOSTING_ROWS = 2**31 - 65
 
 
 class Limits(NamedTuple):
@@ -30,17 +30,3 @@ class Limits(NamedTuple):
             count = getattr(estimator, name, None)
             if type(count) is int and count > _INT32_MAX:
                 raise UnsupportedError(f"{name} is {count}, over the limit of {_INT32_MAX}")
-
-
-def limits_of(name: str) -> Limits:
-    """`name` is a method's in full, such as "sklearn.cluster.KMeans.fit"."""
-    package, estimator, method = name.split(".")[-3:]
-    fits = method.startswith("fit")
-    if estimator == "KMeans" and method.lstrip("_") != "transform":
-        return Limits(refusal=ValueError, counts=("n_init",) if fits else ())
-    if estimator.startswith("HistGradientBoosting"):
-        return Limits(_BOOSTING_ROWS if fits else _INT32_MAX, refusal=ValueError)
-    if fits and package in ("tree", "ensemble"):
-        is_forest = package == "ensemble" and not estimator.startswith("GradientBoosting")
-        return Limits(_TREE_SIDE, _TREE_SIDE, counts=("n_estimators",) if is_forest else ())
-    return Limits()

@@ -4,7 +4,6 @@ An adapter is a function with the signature of the method that it replaces. It c
 `run`, and raises UnsupportedError for what the kernels cannot do.
 """
 
-import functools
 import logging
 import sys
 import threading
@@ -12,12 +11,15 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from . import _config, _profile, _stock
+from . import _config, _profile
 from ._calls import STOCK_DEVICE, Outcome, UserCall, thread
 from ._errors import OffloadError, UnsupportedError
 from ._inputs import binding_view
-from ._limits import limits_of
+from ._limits import Limits
 from ._log import logger
+from ._registry import Record
+from ._sklearn import common as sk_common
+from ._sklearn.names import first_replaced, is_upstream
 from ._text import format_duration
 from ._threads import thread_limits
 
@@ -37,48 +39,82 @@ class Method(NamedTuple):
     """Whether its calls on other estimators, such as a forest's own trees, are part of it."""
     leaves_alone: Callable[[Any], bool] | None = None
     """Picks out the parts of unpatched estimators, which keep stock's code and log nothing."""
+    bypasses: tuple[str, ...] = ()
+    """The helpers of stock's method, as "module:name", that the adapter does not call. The call
+    falls back while a user has replaced one."""
+    limits: Limits | None = None
+    """Replaces the record's."""
 
 
-def accelerate(name: str, method: Method, stock: Function) -> Function:
-    """Return the replacement for `stock`, with its signature. `name` is what the log calls it."""
-    attempt = undone_on_failure if method.fits else lambda function: function
-    adapter = attempt(method.adapter) if method.adapter else None
-    fallback = attempt(stock)
-    check_sizes = limits_of(name).check
+class Accelerator:
+    """Runs one method of one record. `require` raises UnsupportedError to refuse an estimator."""
 
-    def compute(call: UserCall, self: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        reason = None
-        try:
-            check_sizes(self, args[0] if args else kwargs.get("X"))
-            if adapter is not None:
-                return adapter(self, *args, **kwargs)
-        except UnsupportedError as unsupported:
-            reason = str(unsupported)
-        if reason is not None:
-            _fall_back(call, reason)
-        return fallback(self, *args, **kwargs)
+    def __init__(self, record: Record, method: Method, require: Callable[[Any], None]) -> None:
+        self._method, self._require = method, require
+        is_fit = method.name.startswith("fit")
+        self.limits = method.limits or (record.fit_limits if is_fit else record.query_limits)
 
-    @functools.wraps(stock)
-    def accelerated(self: Any, *args: Any, **kwargs: Any) -> Any:
-        outer = thread.call
+    def call(
+        self,
+        stock: Function,
+        prefix: str,
+        estimator: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        """`stock` is what would run unpatched, and the log calls it `prefix` and its name.
+
+        A function has no estimator.
+        """
+        method, outer = self._method, thread.call
+        if estimator is not None:
+            args = (estimator, *args)
         if outer is not None and outer.fell_back:
-            return stock(self, *args, **kwargs)
-        if method.leaves_alone is not None and method.leaves_alone(self):
-            return stock(self, *args, **kwargs)
-        if outer is not None and (outer.estimator is self or outer.owns_helpers):
-            return compute(outer, self, args, kwargs)
+            return stock(*args, **kwargs)
+        if method.leaves_alone is not None and method.leaves_alone(estimator):
+            return stock(*args, **kwargs)
+        if outer is not None and (outer.estimator is estimator or outer.owns_helpers):
+            return self._compute(outer, stock, estimator, args, kwargs)
 
-        call = UserCall(name, self, method.owns_helpers)
+        call = UserCall(f"{prefix}.{method.name}", estimator, method.owns_helpers)
         started = time.perf_counter()
         try:
             thread.call = call
-            result = compute(call, self, args, kwargs)
+            result = self._compute(call, stock, estimator, args, kwargs)
         finally:
             thread.call = outer
         _report(call, time.perf_counter() - started)
         return result
 
-    return accelerated
+    def _compute(
+        self,
+        call: UserCall,
+        stock: Function,
+        estimator: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        method, reason = self._method, None
+        try:
+            self._require(estimator)
+            data = args[estimator is not None :]
+            self.limits.check(estimator, data[0] if data else kwargs.get("X"))
+            if adapter := method.adapter:
+                _refuse_replaced(method, stock)
+                return (undone_on_failure(adapter) if method.fits else adapter)(*args, **kwargs)
+        except UnsupportedError as unsupported:
+            reason = str(unsupported)
+        if reason is not None:
+            _fall_back(call, reason)
+        return (undone_on_failure(stock) if method.fits else stock)(*args, **kwargs)
+
+
+def _refuse_replaced(method: Method, stock: Function) -> None:
+    """An adapter would skip a user's code that stands where scikit-learn's did."""
+    if not is_upstream(stock):
+        raise UnsupportedError(f"{method.name} is wrapped or overridden beneath the patch")
+    if replaced := first_replaced(method.bypasses):
+        raise UnsupportedError(f"{replaced} has been replaced")
 
 
 def run(
@@ -110,14 +146,15 @@ def run(
 
 
 def _openmp_limit() -> int:
-    return _stock.openmp_threads(None, False) if _stock.openmp_enabled() else sys.maxsize
+    return sk_common.openmp_threads(None, False) if sk_common.openmp_enabled() else sys.maxsize
 
 
-def refuse_overrides(estimator: Any, stock_class: type, steps: tuple[str, ...]) -> None:
-    """Leave a subclass to stock if it overrides a step that the adapter would not call."""
+def refuse_overrides(estimator: Any, steps: tuple[str, ...]) -> None:
+    """Leave an estimator to stock if a step that the adapter would not call is not stock's."""
+    kind = type(estimator)
     for step in steps:
-        if getattr(type(estimator), step) is not getattr(stock_class, step):
-            raise UnsupportedError(f"{type(estimator).__name__} overrides {step}")
+        if not is_upstream(getattr(kind, step)):
+            raise UnsupportedError(f"{kind.__name__} overrides {step}")
 
 
 def undone_on_failure(fit: Function) -> Function:

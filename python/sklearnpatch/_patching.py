@@ -2,10 +2,11 @@
 
 import sys
 from collections.abc import Iterable, Mapping
-from typing import Literal, overload
+from functools import partial
+from typing import Any, Literal, overload
 
 from . import _stock_classes
-from ._registry import ESTIMATORS, Estimator
+from ._registry import RECORDS, Record, find, record_of
 from ._worker_hooks import reach_workers
 
 Names = str | Iterable[str] | None
@@ -13,7 +14,7 @@ Names = str | Iterable[str] | None
 
 def get_patch_names() -> list[str]:
     """List the estimators that can be patched."""
-    return [estimator.full_name for estimator in ESTIMATORS]
+    return [record.full_name for record in RECORDS]
 
 
 def patch_sklearn(name: Names = None, verbose: bool = True) -> None:
@@ -29,10 +30,10 @@ def patch_sklearn(name: Names = None, verbose: bool = True) -> None:
     verbose
         Whether to say on standard error what is now accelerated.
     """
-    estimators = _select(name)
-    _stock_classes.patch(estimators)
+    records = _select(name)
+    _stock_classes.patch(records)
     reach_workers()
-    patched = [estimator.name for estimator in estimators if _stock_classes.is_patched(estimator)]
+    patched = [record.name for record in records if _stock_classes.is_patched(record)]
     if verbose and patched:
         print(f"sklearnpatch: accelerating {', '.join(patched)}", file=sys.stderr)
 
@@ -54,28 +55,27 @@ def sklearn_is_patched(name: Names = None, return_map: bool = False) -> bool | d
     return patched if return_map else all(patched.values())
 
 
-def accelerate_subclasses(subclasses: Mapping[Estimator, type]) -> None:
-    """Give each subclass the replacements, and leave the stock classes alone.
+def accelerate_subclasses(namespace: Mapping[str, Any]) -> None:
+    """Accelerate the classes in a module's `__all__`, and leave scikit-learn's own alone.
 
-    This follows the class statement, in which scikit-learn would wrap `transform` a second time.
+    This follows the class statements, in which scikit-learn would wrap `transform` a second time.
     """
-    from ._replacements import accelerated_methods, those_that_fit
+    from ._compatibility import warn_of_problems
+    from ._replacements import accelerate_subclass
 
-    for estimator in those_that_fit(subclasses):
-        subclass = subclasses[estimator]
-        for name, replacement in accelerated_methods(estimator, subclass).items():
-            setattr(subclass, name, replacement)
+    subclasses = {
+        record_of(kind): kind for kind in map(namespace.__getitem__, namespace["__all__"])
+    }
+    records = [record for record in RECORDS if record in subclasses]
+    for record in records:
+        accelerate_subclass(
+            record, subclasses[record], partial(_stock_classes.is_installed, record)
+        )
+    warn_of_problems(records)
     reach_workers()
 
 
-def _select(names: Names) -> list[Estimator]:
+def _select(names: Names) -> list[Record]:
     if names is None:
-        return list(ESTIMATORS)
-    return [_find(name) for name in ([names] if isinstance(names, str) else names)]
-
-
-def _find(name: object) -> Estimator:
-    for estimator in ESTIMATORS:
-        if str(name).lower() in (estimator.name.lower(), estimator.full_name.lower()):
-            return estimator
-    raise ValueError(f"there is no patch for {name!r}: choose from {', '.join(get_patch_names())}")
+        return list(RECORDS)
+    return [find(name) for name in ([names] if isinstance(names, str) else names)]

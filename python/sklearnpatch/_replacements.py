@@ -1,141 +1,175 @@
-"""Each estimator's accelerated methods, if the installed scikit-learn is one that they fit."""
+"""The functions that stand in for scikit-learn's methods, and choose an adapter for each call.
+
+A replacement sits on the class that defines the method, so Python finds it exactly where it would
+find the original. One on a base class also sees estimators that we do not accelerate, and passes
+those on.
+"""
 
 import functools
-import importlib
 import inspect
-import warnings
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
-import sklearn
-from sklearn.utils.metaestimators import available_if
+from sklearn.base import BaseEstimator
 
-from . import _stock
-from ._offload import Function, Method, accelerate
-from ._registry import Estimator
-
-# Another release may compute something else under the same names, so only tested ones are patched.
-_OLDEST_RELEASE = (1, 7)
-_NEWEST_RELEASES = {
-    "dbscan": (1, 10),
-    "kmeans": (1, 10),
-    "neighbors": (1, 10),
-    "trees": (1, 9),
-    "hist_boosting": (1, 9),
-}
-
-# Each method with stock's own, which is read before any patch. Empty for an estimator that misfits.
-_pairs: dict[Estimator, list[tuple[Method, Any]]] = {}
+from . import _registry
+from ._compatibility import compatibility_of
+from ._offload import Accelerator, Function
+from ._registry import Record
+from ._sklearn.names import as_function, is_patch, is_upstream, under_same_condition, without_patch
 
 
-class _MisfitError(Exception):
-    """The message says how the installed scikit-learn differs."""
+class Replacement:
+    """Stands in for one attribute of one class or module."""
 
+    def __init__(self, owner: Any, name: str) -> None:
+        self.owner, self.name = owner, name
+        self.displaced = vars(owner)[name]
+        self.accelerators: dict[Record, Accelerator] = {}
+        """Those of the records that are patched. With none, every call is the original's."""
+        self.attribute = self._method() if isinstance(owner, type) else self._function()
 
-def those_that_fit(estimators: Iterable[Estimator]) -> list[Estimator]:
-    """One warning names the others, once."""
-    wanted = list(estimators)
-    misfits = defaultdict(list)
-    for estimator in wanted:
-        if estimator not in _pairs:
-            try:
-                _pairs[estimator] = _pair_with_stock(estimator)
-            except _MisfitError as misfit:
-                _pairs[estimator] = []
-                misfits[str(misfit)].append(estimator.name)
-    if misfits:
-        causes = (
-            f"{', '.join(names)}: scikit-learn {sklearn.__version__} {cause}"
-            for cause, names in misfits.items()
-        )
-        warnings.warn(f"sklearnpatch does not accelerate {'; or '.join(causes)}", stacklevel=1)
-    return [estimator for estimator in wanted if _pairs[estimator]]
+    def _method(self) -> Any:
+        original, accelerators = as_function(self.displaced), self.accelerators
 
+        def replacement(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            record, class_name = _record_and_name(type(self))
+            if record in accelerators:
+                return accelerators[record].call(original, class_name, self, args, kwargs)
+            return original(self, *args, **kwargs)
 
-@functools.cache
-def accelerated_methods(estimator: Estimator, owner: type) -> Mapping[str, Function]:
-    """Return the replacements by name, for the class of an estimator that fits, or a subclass."""
-    return {
-        method.name: _replace(estimator, owner, method, stock)
-        for method, stock in _pairs[estimator]
-    }
+        return _named_like(self.displaced, replacement, self.owner, self.name)
 
+    def _function(self) -> Function:
+        @functools.wraps(self.displaced)
+        def replacement(*args: Any, **kwargs: Any) -> Any:
+            for record, accelerator in self.accelerators.copy().items():
+                return accelerator.call(self.displaced, record.package, None, args, kwargs)
+            return self.displaced(*args, **kwargs)
 
-def misfit_of(adapter_module: str) -> str | None:
-    """Say how the installed scikit-learn differs from what that adapter needs, if it does."""
-    newest = _NEWEST_RELEASES[adapter_module]
-    if not _OLDEST_RELEASE <= _stock.RELEASE <= newest:
-        return "is outside the tested range, {}.{} to {}.{}".format(*_OLDEST_RELEASE, *newest)
-    moved = _stock.moved_names(adapter_module)
-    return _has_changed(moved) if moved else None
+        return replacement
 
+    def install(self) -> None:
+        setattr(self.owner, self.name, self.attribute)
 
-def _has_changed(names: list[str]) -> str:
-    return f"has moved or changed {', '.join(names)}"
+    def remove(self) -> None:
+        """Under a wrapper that was put over it, it stays, and passes every call on."""
+        if vars(self.owner).get(self.name) is self.attribute:
+            setattr(self.owner, self.name, self.displaced)
+
+    def is_reached(self) -> bool:
+        """Whether calls come to it. A wrapper that does not say what it wraps is trusted to."""
+        current = vars(self.owner).get(self.name)
+        if current is self.attribute:
+            return True
+        if current is None or current is self.displaced:
+            return False
+        function, ours = as_function(current), as_function(self.attribute)
+        while function is not ours and hasattr(function, "__wrapped__"):
+            function = function.__wrapped__
+        return function is ours or not is_upstream(function)
 
 
 @functools.cache
-def _adapters(module: str) -> Mapping[str, tuple[Method, ...]]:
-    if misfit := misfit_of(module):
-        raise _MisfitError(misfit)
-    try:
-        adapters = importlib.import_module(f"._adapters.{module}", __package__)
-    except (ImportError, AttributeError) as error:
-        raise _MisfitError(f"has changed: {error}") from None
-    methods: Mapping[str, tuple[Method, ...]] = adapters.METHODS
-    return methods
+def accelerators_of(record: Record) -> dict[str, Accelerator]:
+    known = compatibility_of(record)
+    return {method.name: Accelerator(record, method, known.require) for method in known.methods}
 
 
-def _pair_with_stock(estimator: Estimator) -> list[tuple[Method, Any]]:
-    methods = _adapters(estimator.adapter_module)[estimator.name]
-    try:
-        stock_class = estimator.stock_class
-    except (ImportError, AttributeError):
-        raise _MisfitError(_has_changed([estimator.full_name])) from None
-    changed = [
-        f"{estimator.full_name}.{method.name}"
-        for method in methods
-        if not _matches(method, getattr(stock_class, method.name, None))
-    ]
-    if changed:
-        raise _MisfitError(_has_changed(changed))
-    return [(method, inspect.getattr_static(stock_class, method.name)) for method in methods]
+def owners_of(record: Record, name: str) -> Iterator[Any]:
+    """Yield each class or module on which a record's method is to be replaced.
+
+    A class's are those that have the attribute, up to the one with scikit-learn's own definition.
+    There are several only if a user has put a wrapper on a class that inherited the method.
+    """
+    target = record.upstream
+    if not isinstance(target, type):
+        modules = {record.package, without_patch(target).__module__}
+        yield from (sys.modules[module] for module in modules)
+        return
+    for base in target.__mro__:
+        if name not in vars(base):
+            continue
+        function = as_function(vars(base)[name])
+        innermost = inspect.unwrap(function, stop=is_patch)
+        # A user may have wrapped or copied a base class's replacement.
+        if is_patch(innermost) and not innermost.__qualname__.startswith(f"{base.__name__}."):
+            continue
+        yield base
+        if is_upstream(function):
+            return
 
 
-def _replace(estimator: Estimator, owner: type, method: Method, stock: Any) -> Function:
-    if method.adapter:
-        # Python's complaints about arguments use this name.
-        inspect.unwrap(method.adapter).__qualname__ = getattr(stock, "fn", stock).__qualname__
-    # A method that exists only for some parameters must stay so.
-    condition = getattr(stock, "check", None)
-    replacement = accelerate(
-        f"{estimator.full_name}.{method.name}", method, stock.fn if condition else stock
+def are_reached(record: Record, replacements: list[Replacement]) -> bool:
+    """Whether a call of each of a record's methods comes to its replacement."""
+    reached = {(r.owner, r.name) for r in replacements if r.is_reached()}
+    return all(
+        not reached.isdisjoint((owner, name) for owner in owners_of(record, name))
+        for name in {replacement.name for replacement in replacements}
     )
-    # Pickle finds a function by these, and stock's may be a base class's. Through its class, a
-    # conditional method gives a new wrapper each time.
+
+
+def accelerate_subclass(record: Record, subclass: type, is_installed: Callable[[], bool]) -> None:
+    """Accelerate a direct subclass of a record's class, and leave that class alone.
+
+    Each method goes on to the one that follows it in the instance's method resolution order, if
+    that is a user's or if the record `is_installed` on scikit-learn's own classes.
+    """
+
+    def replace(name: str, accelerator: Accelerator) -> Any:
+        def replacement(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            order = type(self).__mro__
+            following = as_function(_attribute(order[order.index(subclass) + 1 :], name))
+            if is_installed():
+                return following(self, *args, **kwargs)
+            return accelerator.call(following, record.full_name, self, args, kwargs)
+
+        return _named_like(_attribute(subclass.__mro__, name), replacement, subclass, name)
+
+    for name, accelerator in accelerators_of(record).items():
+        setattr(subclass, name, replace(name, accelerator))
+
+
+def _attribute(classes: tuple[type, ...], name: str) -> Any:
+    for base in classes:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    raise AttributeError(name)
+
+
+def _find_record_and_name(kind: type) -> tuple[Any, str]:
+    """Return a class's record or None, and what the log calls the class."""
+    if record := _registry.record_of(kind):
+        return record, record.full_name
+    # scikit-learn's other estimators share base classes with ours, and compute other things.
+    nearest = next(
+        (b for b in kind.__mro__ if issubclass(b, BaseEstimator) and is_upstream(b)), None
+    )
+    for record in _registry.RECORDS:
+        with suppress(ImportError, AttributeError):
+            if (
+                record.base
+                and record.package in sys.modules
+                and nearest is _registry.load("_sklearn", record.base)
+            ):
+                return record, f"{kind.__module__}.{kind.__qualname__}"
+    return None, ""
+
+
+_record_and_name: Callable[[type], tuple[Any, str]] = functools.lru_cache(1024)(
+    _find_record_and_name
+)
+
+
+def _named_like(attribute: Any, replacement: Function, owner: type, name: str) -> Any:
+    """Give a replacement the signature of a class's attribute, and any condition on it."""
+    functools.update_wrapper(replacement, as_function(attribute))
+    conditional = under_same_condition(attribute, replacement)
+    # Pickle finds a function by these. Through its class, a conditional method gives a new wrapper
+    # each time.
     replacement.__module__ = owner.__module__
-    replacement.__qualname__ = (
-        f"{owner.__name__}.{method.name}{'.__wrapped__' if condition else ''}"
-    )
-    return available_if(condition)(replacement) if condition else replacement
-
-
-def _matches(method: Method, stock: Function | None) -> bool:
-    if stock is None or method.adapter is None:
-        return stock is not None
-    if not hasattr(inspect.unwrap(stock), "__code__"):
-        return False
-    ours, theirs = _parameters(method.adapter), _parameters(stock)
-    # An adapter may hand on the arguments that it does not name.
-    named = ours.index("args") if "args" in ours else None
-    return ours[:named] == theirs[:named]
-
-
-def _parameters(function: Function) -> tuple[str, ...]:
-    """Those after `self`. A signature object would take ten times as long."""
-    code = inspect.unwrap(function).__code__
-    variadic = sum(
-        bool(code.co_flags & flag) for flag in (inspect.CO_VARARGS, inspect.CO_VARKEYWORDS)
-    )
-    return tuple(code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount + variadic])
+    suffix = "" if conditional is replacement else ".__wrapped__"
+    replacement.__qualname__ = f"{owner.__name__}.{name}{suffix}"
+    return conditional

@@ -6,74 +6,107 @@ A process is patched by its own request, or on loan from the one that it works f
 import importlib
 import os
 import threading
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from ._import_hook import when_imported
-from ._registry import ESTIMATORS, Estimator
+from ._registry import RECORDS, Record
+
+if TYPE_CHECKING:
+    from ._replacements import Replacement
 
 _lock = threading.RLock()
-_requested: set[Estimator] = set()
-_lent: set[Estimator] = set()
-# What each patched class itself defined; None for a method that it inherited.
-_displaced: dict[Estimator, dict[str, Callable[..., Any] | None]] = {}
+_requested: set[Record] = set()
+_lent: set[Record] = set()
+# A record that is left unaccelerated is installed too, to log that and to honour a named target.
+_installed: dict[Record, list["Replacement"]] = {}
+# By class or module, and name. Records share those of their base classes. They are kept once
+# removed, since a user may hold one and put it back.
+_replacements: dict[tuple[Any, str], "Replacement"] = {}
 
 
-def patch(estimators: Iterable[Estimator]) -> None:
-    _requested.update(estimators)
+def patch(records: list[Record]) -> None:
+    _requested.update(records)
     _apply()
+    from ._compatibility import warn_of_problems
+
+    warn_of_problems(records)
 
 
-def unpatch(estimators: list[Estimator]) -> None:
-    _requested.difference_update(estimators)
-    _lent.difference_update(estimators)
+def unpatch(records: list[Record]) -> None:
+    _requested.difference_update(records)
+    _lent.difference_update(records)
     with _lock:
         _remove_unwanted()
 
 
-def borrow(estimators: Iterable[Estimator]) -> None:
+def borrow(records: Iterable[Record]) -> None:
     """Replace the loan. A worker that never imports scikit-learn does not pay for that here."""
     with _lock:
         _lent.clear()
-        _lent.update(estimators)
-        if _displaced.keys() == _requested | _lent:
+        _lent.update(records)
+        if _installed.keys() == _requested | _lent:
             return
     when_imported("sklearn", _apply)
 
 
-def is_patched(estimator: Estimator) -> bool:
-    return estimator in _displaced
+def is_installed(record: Record) -> bool:
+    return record in _installed
 
 
-def to_lend() -> tuple[Estimator, ...]:
-    return tuple(known for known in ESTIMATORS if known in _displaced or known in _lent)
+def is_patched(record: Record) -> bool:
+    """Whether it is accelerated, as far as is known, and nobody has put an original back."""
+    if not (replacements := _installed.get(record)):
+        return False
+    from ._compatibility import compatibility_of
+    from ._replacements import are_reached
+
+    return not compatibility_of(record).problem and are_reached(record, replacements)
+
+
+def to_lend() -> tuple[Record, ...]:
+    return tuple(record for record in RECORDS if record in _installed or record in _lent)
 
 
 def _apply() -> None:
     # This first, as its import may come back here.
     importlib.import_module("sklearn")
-    from ._replacements import accelerated_methods, those_that_fit
+    from ._replacements import accelerators_of, owners_of
 
     with _lock:
         _remove_unwanted()
-        wanted = (_requested | _lent) - _displaced.keys()
-        fitting = those_that_fit(known for known in ESTIMATORS if known in wanted)
-        _requested.difference_update(wanted.difference(fitting))
-        for estimator in fitting:
-            stock_class = estimator.stock_class
-            replacements = accelerated_methods(estimator, stock_class)
-            _displaced[estimator] = {name: vars(stock_class).get(name) for name in replacements}
-            for name, replacement in replacements.items():
-                setattr(stock_class, name, replacement)
+        # All are checked before any is installed, so that each finds scikit-learn's own methods.
+        wanted = {r: accelerators_of(r) for r in RECORDS if r in _requested or r in _lent}
+        for record, accelerators in wanted.items():
+            if is_patched(record):
+                continue
+            _installed[record] = []
+            for name, accelerator in accelerators.items():
+                for owner in list(owners_of(record, name)):
+                    replacement = _replacement_on(owner, name)
+                    replacement.accelerators[record] = accelerator
+                    _installed[record].append(replacement)
+
+
+def _replacement_on(owner: Any, name: str) -> "Replacement":
+    """Return the attribute's replacement, installed."""
+    from ._replacements import Replacement
+
+    replacement = _replacements.get((owner, name))
+    if replacement and replacement.is_reached():
+        return replacement
+    if not replacement or replacement.displaced is not vars(owner)[name]:
+        replacement = _replacements[owner, name] = Replacement(owner, name)
+    replacement.install()
+    return replacement
 
 
 def _remove_unwanted() -> None:
-    for estimator in _displaced.keys() - _requested - _lent:
-        for name, original in _displaced.pop(estimator).items():
-            if original is None:
-                delattr(estimator.stock_class, name)
-            else:
-                setattr(estimator.stock_class, name, original)
+    for record in _installed.keys() - _requested - _lent:
+        for replacement in _installed.pop(record):
+            replacement.accelerators.pop(record, None)
+            if not replacement.accelerators:
+                replacement.remove()
 
 
 def _renew_lock() -> None:

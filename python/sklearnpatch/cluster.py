@@ -2,7 +2,7 @@
 
 import sklearn.cluster
 
-from . import _patching, _registry
+from . import _patching
 
 __all__ = ["DBSCAN", "KMeans"]
 
@@ -15,4 +15,4 @@ class KMeans(sklearn.cluster.KMeans):  # type: ignore[misc]
     """`sklearn.cluster.KMeans` on libaccel's kernels, with the same parameters and attributes."""
 
 
-_patching.accelerate_subclasses({_registry.DBSCAN: DBSCAN, _registry.KMEANS: KMeans})
+_patching.accelerate_subclasses(globals())

@@ -5,7 +5,7 @@ Each class has the parameters and attributes of its namesake in `sklearn.ensembl
 
 import sklearn.ensemble
 
-from . import _patching, _registry
+from . import _patching
 
 __all__ = [
     "ExtraTreesClassifier",
@@ -51,6 +51,4 @@ class RandomForestRegressor(sklearn.ensemble.RandomForestRegressor):  # type: ig
     """`sklearn.ensemble.RandomForestRegressor` on libaccel's kernels."""
 
 
-_patching.accelerate_subclasses(
-    {known: globals()[known.name] for known in (*_registry.ENSEMBLES, *_registry.HIST_BOOSTING)}
-)
+_patching.accelerate_subclasses(globals())

@@ -5,7 +5,7 @@ Each class has the parameters and attributes of its namesake in `sklearn.neighbo
 
 import sklearn.neighbors
 
-from . import _patching, _registry
+from . import _patching
 
 __all__ = [
     "KNeighborsClassifier",
@@ -51,4 +51,4 @@ class RadiusNeighborsTransformer(sklearn.neighbors.RadiusNeighborsTransformer): 
     """`sklearn.neighbors.RadiusNeighborsTransformer` on libaccel's kernels."""
 
 
-_patching.accelerate_subclasses({known: globals()[known.name] for known in _registry.NEIGHBORS})
+_patching.accelerate_subclasses(globals())

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from sklearn.base import is_clusterer
+
 try:
     from ._spark import columns
     from ._spark.driver import Driver
@@ -11,7 +13,6 @@ try:
 except ModuleNotFoundError as missing:
     missing.add_note("sklearnpatch.spark needs: pip install 'sklearnpatch[spark]'")
     raise
-from . import _registry
 from ._cluster import fit as _fit
 
 __all__ = ["fit", "predict", "predict_proba"]
@@ -48,14 +49,14 @@ def fit(
     timeout
         The seconds for which the fit may make no progress.
     """
-    kind = _fit.kind_of(estimator, _fit.SHARDED)
+    kind = _fit.kind_of(estimator, sharded=True)
     _fit.encoding_for(estimator)
     _fit.require_count("executors", executors)
     _fit.require_timeout(timeout)
     columns.require_frame(df)
     chosen, selected = columns.select_features(df, features)
     columns.require_strings_categorical(df, chosen, getattr(estimator, "categorical_features", []))
-    if kind is _registry.KMEANS:
+    if is_clusterer(estimator):
         label = None
     else:
         selected.append(columns.select_target(df, "label", label))

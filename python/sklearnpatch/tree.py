@@ -5,7 +5,7 @@ Each class has the parameters and attributes of its namesake in `sklearn.tree`.
 
 import sklearn.tree
 
-from . import _patching, _registry
+from . import _patching
 
 __all__ = ["DecisionTreeClassifier", "DecisionTreeRegressor"]
 
@@ -18,4 +18,4 @@ class DecisionTreeRegressor(sklearn.tree.DecisionTreeRegressor):  # type: ignore
     """`sklearn.tree.DecisionTreeRegressor` on libaccel's kernels."""
 
 
-_patching.accelerate_subclasses({known: globals()[known.name] for known in _registry.TREES})
+_patching.accelerate_subclasses(globals())

@@ -13,7 +13,7 @@ from sklearn import tree as stock_tree
 
 import oracles
 from run_modes import CPU, cpu_modes
-from sklearnpatch._adapters.tree_layout import tree_layout
+from sklearnpatch._sklearn.tree_layout import tree_layout
 from sklearnpatch.cluster import KMeans
 from sklearnpatch.neighbors import NearestNeighbors
 from sklearnpatch.tree import DecisionTreeClassifier, DecisionTreeRegressor

@@ -19,8 +19,9 @@ from sklearn.tree import DecisionTreeRegressor
 
 from sklearnpatch import OffloadError, _native, config_context
 from sklearnpatch._errors import UnsupportedError
-from sklearnpatch._limits import limits_of
 from sklearnpatch._offload import run
+from sklearnpatch._registry import find, record_of
+from sklearnpatch._replacements import accelerators_of
 
 pytestmark = pytest.mark.usefixtures("patched")
 
@@ -115,8 +116,7 @@ def test_what_would_overflow_stock_too_is_an_error(estimator, method, rows):
 
 @pytest.mark.parametrize(("estimator", "method", "rows"), LEFT_TO_STOCK + BEYOND_STOCK_TOO, ids=str)
 def test_the_limit_itself_is_allowed(estimator, method, rows):
-    package = type(estimator).__module__.split(".")[1]
-    limits = limits_of(f"sklearn.{package}.{type(estimator).__name__}.{method}")
+    limits = accelerators_of(record_of(type(estimator)))[method].limits
     assert limits.check(estimator, repeated(rows - 1, 2)) is None
 
 
@@ -144,6 +144,6 @@ def test_counts_of_runs_and_trees(estimator):
 
 
 def test_python_and_libaccel_agree_on_the_rows_of_a_tree():
-    most = limits_of("sklearn.tree.DecisionTreeRegressor.fit").rows
+    most = find("DecisionTreeRegressor").fit_limits.rows
     with at_once(UnsupportedError, f"over the limit of {most}$"):
         run(_native.columns_create, np.broadcast_to(np.float32(0), (most + 1, 1)))

@@ -8,20 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.neighbors import VALID_METRICS, NearestNeighbors
 
-from .. import _native, _stock
+from .. import _native
 from .._inputs import FLOAT_TYPES, as_count, as_floats, as_weights, refuse_sparse, validated
 from .._offload import Method, run
+from .._sklearn import common as sk_common
+from .._sklearn import dbscan as sk_dbscan
 from .metrics import Metric, native_metric
 
 # From this many rows on, stock's algorithm="auto" makes the same choice as for all of them.
 _TRIAL_ROWS = 12
 
 
-@_stock.fit_context(prefer_skip_nested_validation=False)  # type: ignore[untyped-decorator]
+@sk_common.fit_context(prefer_skip_nested_validation=False)  # type: ignore[untyped-decorator]
 def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
     with validated(self, X, reset=True, accept_sparse="csr") as data:
         if sample_weight is not None:
-            sample_weight = _stock.check_sample_weight(sample_weight, data)
+            sample_weight = sk_common.check_sample_weight(sample_weight, data)
         metric, power = _native_metric(self, data)
         labels = np.empty(len(data), dtype=np.int64)
         is_core = np.empty(len(data), dtype=np.bool_)
@@ -92,4 +94,4 @@ def _core_rows(X: NDArray[Any], rows: NDArray[np.intp], room: NDArray[Any] | Non
     return room
 
 
-METHODS = {"DBSCAN": (Method("fit", fit, fits=True), Method("fit_predict"))}
+METHODS = (Method("fit", fit, fits=True, bypasses=sk_dbscan.FIT_HELPERS), Method("fit_predict"))

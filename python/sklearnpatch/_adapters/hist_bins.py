@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _native, _stock, _stock_boosting
+from .. import _native
 from .._offload import run
 from .._randomness import seeded
+from .._sklearn import hist_fit as sk_hist_fit
 
 _Rows = NDArray[np.int64]
 # An accel_bins is a count and 255 values.
@@ -56,7 +57,7 @@ def fit_mapper(mapper: Any, X: Any, weights: Any, split: Split) -> Binning:
         X = X[np.arange(len(X))]
     elif not isinstance(X, np.ndarray) and rows is not None:
         X, rows, weights, split = X[rows], np.arange(len(rows)), None, Split()
-    if _stock_boosting.bins_as_libaccel_does():
+    if sk_hist_fit.bins_as_libaccel_does():
         sampled = binning._replace(edge_rows=rows, held_out=split.held_out)
         run(_native.boosting_bins, X, preparatory=True, weights=weights, binning=sampled)
         # Fetched rows may lack some categories.
@@ -81,7 +82,7 @@ def _sample_rows(mapper: Any, rows: int, weights: Any, split: Split) -> _Rows | 
         return None
     weights = split.of_training(weights)
     with seeded(mapper.random_state) as generator:
-        if _stock_boosting.bins_as_libaccel_does():
+        if sk_hist_fit.bins_as_libaccel_does():
             shares = None if weights is None else weights / weights.sum()
             drawn = generator.choice(count, mapper.subsample, p=shares)
         else:
@@ -100,7 +101,7 @@ def _older_edges(
         column = split.of_training(X[:, feature]) if sample is None else X[sample, feature]
         # A quantile between two infinite values is NaN, and is no edge.
         with np.errstate(invalid="ignore"):
-            edges = _stock.hist_column_edges(column.astype(np.float64), mapper.n_bins - 1)
+            edges = sk_hist_fit.hist_column_edges(column.astype(np.float64), mapper.n_bins - 1)
         return edges[~np.isnan(edges)]
 
     features = range(X.shape[1])

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _stock_boosting
 from .._inputs import is_float_matrix, is_frame
+from .._sklearn import hist_fit as sk_hist_fit
 from . import hist_frames
 
 # Larger numbers would make the table cost more than it saves.
@@ -18,10 +18,10 @@ _NUMBER_LIMIT = 4096
 
 
 def encode_training_rows(booster: Any, X: Any, *, as_float32: bool) -> tuple[Any, Any]:
-    """As the function of this name in `_stock_boosting`."""
+    """As the function of this name in `_sklearn.hist_fit`."""
     quick = _of_array if is_float_matrix(X) else _of_frame if is_frame(X) else None
     encoded = quick and quick(booster, X, as_float32)
-    return encoded or _stock_boosting.encode_training_rows(booster, X, as_float32=as_float32)
+    return encoded or sk_hist_fit.encode_training_rows(booster, X, as_float32=as_float32)
 
 
 def _of_frame(booster: Any, X: Any, as_float32: bool) -> tuple[Any, Any] | None:
@@ -37,7 +37,7 @@ def _of_frame(booster: Any, X: Any, as_float32: bool) -> tuple[Any, Any] | None:
     # A missing value's code is -1, which is the last slot.
     shown = [_last_rows(column.codes[None], len(column.categories) + 1) for column in columns]
     specimen = X.iloc[_found(np.concatenate(shown))]
-    _, known = _stock_boosting.encode_training_rows(booster, specimen, as_float32=as_float32)
+    _, known = sk_hist_fit.encode_training_rows(booster, specimen, as_float32=as_float32)
     rows = hist_frames.encode(booster, X)
     return None if rows is None else (rows, known)
 
@@ -54,7 +54,7 @@ def _of_array(booster: Any, X: Any, as_float32: bool) -> tuple[Any, Any] | None:
     width = int(slots.max()) + 1
     slots += np.arange(len(slots))[:, None] * width
     last = _last_rows(slots, len(slots) * width)
-    known = _stock_boosting.fit_encoder(booster, X[_found(last)], as_float32=as_float32)
+    known = sk_hist_fit.fit_encoder(booster, X[_found(last)], as_float32=as_float32)
 
     codes = np.zeros((len(slots), width), rows.dtype)
     codes[:, 0] = np.nan

@@ -7,18 +7,20 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from .. import _native, _stock, _stock_boosting
+from .. import _native
 from .._errors import UnsupportedError
 from .._inputs import as_floats
 from .._offload import run
 from .._randomness import rewound_on_failure
+from .._sklearn import common as sk_common
+from .._sklearn import hist_fit as sk_hist_fit
 from . import hist_categories, hist_plan, hist_predict
 from .hist_plan import ContradictionError, Plan
 from .hist_sampling import feature_sampler
 from .hist_scoring import Examples
 
 
-@_stock.fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+@sk_common.fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
 def fit(
     self: Any,
     X: Any,
@@ -40,7 +42,7 @@ def fit(
             Examples(as_floats(encoded), y, sample_weight),
             known_categories,
             Examples(X_val, y_val, sample_weight_val),
-            lambda rows: as_floats(_stock_boosting.encode_rows(self, rows)),
+            lambda rows: as_floats(sk_hist_fit.encode_rows(self, rows)),
             random_state,
         )
         plan = hist_plan.make_plan(self, problem)
@@ -49,7 +51,7 @@ def fit(
         finish(self, plan, started)
         return self
     validation = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
-    _stock.hist_base.fit(copy.copy(self), X, y, sample_weight, **validation)
+    sk_hist_fit.hist_fit(copy.copy(self), X, y, sample_weight, **validation)
     raise UnsupportedError("scikit-learn accepts arguments that contradict each other")
 
 
@@ -63,7 +65,7 @@ def _boost(booster: Any, plan: Plan) -> None:
         starts = hist_predict.raw_scores(plan.earlier, plan.baseline, rows.X, categorical)
         return rows.y, rows.weights, starts
 
-    generator = partial(_stock_boosting.feature_generator, booster)
+    generator = partial(sk_hist_fit.feature_generator, booster)
     run(
         _native.boosting_fit,
         data.X,
@@ -81,7 +83,7 @@ def _boost(booster: Any, plan: Plan) -> None:
 
 def finish(booster: Any, plan: Plan, started: float) -> None:
     plan.rounds.finish()
-    _stock_boosting.end_fit(booster)
+    sk_hist_fit.end_fit(booster)
     if booster.verbose:
         trees = list(chain.from_iterable(plan.rounds.stages))
         leaves = sum(tree.get_n_leaf_nodes() for tree in trees)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _stock
+from .._sklearn import hist_model as sk_hist_model
 
 
 def encode(estimator: Any, X: Any) -> NDArray[Any] | None:
@@ -17,7 +17,7 @@ def encode(estimator: Any, X: Any) -> NDArray[Any] | None:
     names = getattr(estimator, "feature_names_in_", None)
     if names is None or X.columns.tolist() != names.tolist():
         return None
-    if (levels := _stock.hist_levels(estimator)) is None:
+    if (levels := sk_hist_model.hist_levels(estimator)) is None:
         dtype = _lossless_float(set(X.dtypes.tolist()))
         return None if dtype is None else np.asarray(X.to_numpy(dtype))
 

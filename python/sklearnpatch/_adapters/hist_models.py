@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
-from .. import _stock
 from .._errors import UnsupportedError
+from .._sklearn import hist_model as sk_hist_model
 
 Stages = Sequence[Sequence[Any]]
 """For each round, a TreePredictor for each score."""
@@ -46,11 +46,11 @@ def of_stages(stages: Stages, baseline: Any, features: int, columns: Columns | N
     if set(map(len, stages)) != {len(start)} or len(start) == 2:
         raise UnsupportedError("a round does not have a tree for each score")
     trees = list(chain.from_iterable(stages))
-    if set(map(type, trees)) != {_stock.hist_predictor}:
+    if set(map(type, trees)) != {sk_hist_model.hist_predictor}:
         raise UnsupportedError("a tree is not scikit-learn's")
-    encoding = None if columns is None else (_stock.hist_sets(trees), *columns)
+    encoding = None if columns is None else (sk_hist_model.hist_sets(trees), *columns)
     classes = len(start) if len(start) > 2 else 0
-    return Boosted(_stock.hist_nodes(trees), features, classes, start, encoding)
+    return Boosted(sk_hist_model.hist_nodes(trees), features, classes, start, encoding)
 
 
 def trees_apart(model: Boosted, stages_together: int) -> Iterator[Boosted]:
@@ -70,10 +70,10 @@ def trees_apart(model: Boosted, stages_together: int) -> Iterator[Boosted]:
 def for_export(estimator: Any) -> Boosted:
     """A model of the user's own columns. Categories that are not numbers go by their positions."""
     columns = None
-    if (levels := _stock.hist_levels(estimator)) is not None:
+    if (levels := sk_hist_model.hist_levels(estimator)) is not None:
         values = [_as_numbers(known) for known in map(_without_nan, levels)]
         columns = _in_users_order(estimator, values)
-    model = of_stages(*_stock.hist_model(estimator), estimator.n_features_in_, columns)
+    model = of_stages(*sk_hist_model.hist_model(estimator), estimator.n_features_in_, columns)
     return model._replace(classes=model.classes or 2 * is_classifier(estimator))
 
 
@@ -87,7 +87,7 @@ def encoded_columns(is_categorical: Any) -> Columns | None:
 
 def users_columns(estimator: Any) -> Columns | None:
     """For a float X as the user has it. None unless the categories are in arrays of numbers."""
-    levels = _stock.hist_levels(estimator)
+    levels = sk_hist_model.hist_levels(estimator)
     if all(known.dtype.kind in "fiu" for known in levels):
         with contextlib.suppress(UnsupportedError):
             return _in_users_order(estimator, [_as_numbers(_without_nan(v)) for v in levels])

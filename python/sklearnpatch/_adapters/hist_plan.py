@@ -13,10 +13,13 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import train_test_split
 from sklearn.utils.validation import check_consistent_length
 
-from .. import _native, _stock, _stock_boosting
+from .. import _native
 from .._errors import UnsupportedError
 from .._inputs import as_count, as_flat, as_weights
 from .._offload import refuse_overrides
+from .._sklearn import common as sk_common
+from .._sklearn import hist_fit as sk_hist_fit
+from .._sklearn import hist_model as sk_hist_model
 from . import hist_bins
 from .hist_bins import Binning, Split
 from .hist_rounds import Rounds
@@ -64,7 +67,7 @@ class ContradictionError(ValueError):
 def refuse_unsupported(booster: Any) -> None:
     if not isinstance(booster.loss, str):
         raise UnsupportedError(f"loss is a {type(booster.loss).__name__}")
-    refuse_overrides(booster, _stock.hist_base, _stock_boosting.FIT_STEPS)
+    refuse_overrides(booster, sk_hist_fit.FIT_STEPS)
 
 
 def holds_only_float32(booster: Any, X: Any) -> bool:
@@ -87,16 +90,16 @@ def check(
 ) -> Problem:
     """`given` has the validation rows, whose X has yet to go through `encode`."""
     X = data.X
-    y = _stock_boosting.encode_targets(booster, data.y, training=True)
+    y = sk_hist_fit.encode_targets(booster, data.y, training=True)
     check_consistent_length(X, y)
-    weights = _stock_boosting.training_weights(booster, data.weights, X, y)
+    weights = sk_hist_fit.training_weights(booster, data.weights, X, y)
     validation = _check_validation(booster, given, encode)
-    seed = _stock_boosting.settle_seed(booster, random_state)
-    directions, groups = _stock_boosting.constraints(booster, X.shape[1])
-    categorical = _stock.hist_encoded_mask(booster)
+    seed = sk_hist_fit.settle_seed(booster, random_state)
+    directions, groups = sk_hist_fit.constraints(booster, X.shape[1])
+    categorical = sk_hist_model.hist_encoded_mask(booster)
     if categorical is not None and directions[categorical].any():
         raise ContradictionError("a categorical feature cannot have a monotonic constraint")
-    if _stock_boosting.resumes(booster) and booster.max_iter < booster.n_iter_:
+    if sk_hist_fit.resumes(booster) and booster.max_iter < booster.n_iter_:
         raise ContradictionError(f"max_iter is below the {booster.n_iter_} rounds to be resumed")
     checked = Examples(X, as_flat(y, np.float64), as_weights(weights))
     return Problem(checked, validation, known_categories, directions, groups, seed)
@@ -110,11 +113,11 @@ def _check_validation(
     if given.X is None or given.y is None or booster.early_stopping is False:
         raise ContradictionError("X_val and y_val need each other, and early stopping")
     X = encode(given.X)
-    y = _stock_boosting.encode_targets(booster, given.y, training=False)
+    y = sk_hist_fit.encode_targets(booster, given.y, training=False)
     check_consistent_length(X, y)
     weights = given.weights
     if weights is not None:
-        weights = _stock.check_sample_weight(weights, X, dtype=np.float64)
+        weights = sk_common.check_sample_weight(weights, X, dtype=np.float64)
     return Examples(X, as_flat(y, np.float64), as_weights(weights))
 
 
@@ -134,7 +137,7 @@ def _split(booster: Any, problem: Problem) -> Split:
 def make_plan(booster: Any, problem: Problem) -> Plan:
     data = problem.data
     validates = booster.validation_fraction is not None or problem.validation is not None
-    loss = _stock_boosting.begin_fit(booster, data.weights, validates=validates)
+    loss = sk_hist_fit.begin_fit(booster, data.weights, validates=validates)
     if type(loss).__name__ not in _LOSSES or not type(loss).__module__.startswith("sklearn."):
         raise UnsupportedError(f"loss is a {type(loss).__name__}")
     automatic = booster.early_stopping == "auto"
@@ -143,7 +146,7 @@ def make_plan(booster: Any, problem: Problem) -> Plan:
     validation = problem.validation if stops else None
     split = _split(booster, problem)
 
-    mapper = _stock_boosting.make_bin_mapper(booster, problem.known_categories)
+    mapper = sk_hist_fit.make_bin_mapper(booster, problem.known_categories)
     started = time.perf_counter()
     binning = hist_bins.fit_mapper(mapper, data.X, data.weights, split)
     if booster.verbose:
@@ -152,8 +155,8 @@ def make_plan(booster: Any, problem: Problem) -> Plan:
         print("Fitting gradient boosted rounds:")
 
     uses_scorer = bool(stops and booster.scoring != "loss")
-    if _stock_boosting.resumes(booster):
-        stages, baseline = _stock.hist_model(booster)
+    if sk_hist_fit.resumes(booster):
+        stages, baseline = sk_hist_model.hist_model(booster)
         if baseline.size != booster.n_trees_per_iteration_:
             raise ValueError("warm_start needs as many classes as the last fit had")
         earlier = _with_new_edges(stages, mapper)
@@ -161,7 +164,7 @@ def make_plan(booster: Any, problem: Problem) -> Plan:
         weights = split.of_training(data.weights)
         baseline = loss.fit_intercept_only(split.of_training(data.y), weights).reshape(1, -1)
         earlier = []
-        _stock_boosting.set_scorer(booster, uses_one=uses_scorer)
+        sk_hist_fit.set_scorer(booster, uses_one=uses_scorer)
 
     scoring = Scoring(booster, mapper, data, split, validation) if uses_scorer else None
     rounds = Rounds(booster, baseline, scoring, validates=validates)
@@ -185,7 +188,9 @@ def _with_new_edges(stages: list[list[Any]], mapper: Any) -> list[list[Any]]:
         ).any():
             raise ValueError("warm_start needs the features of the last fit, of the same kinds")
         nodes["num_threshold"] = edges[nodes["feature_idx"], nodes["bin_threshold"]]
-        return _stock.hist_predictor(nodes, tree.binned_left_cat_bitsets, tree.raw_left_cat_bitsets)
+        return sk_hist_model.hist_predictor(
+            nodes, tree.binned_left_cat_bitsets, tree.raw_left_cat_bitsets
+        )
 
     return [[moved(tree) for tree in stage] for stage in stages]
 

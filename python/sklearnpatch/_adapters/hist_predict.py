@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import _config, _native, _stock
+from .. import _config, _native
 from .._inputs import FLOAT_TYPES, is_float_matrix
 from .._offload import Method, refuse_overrides, run
+from .._sklearn import hist_model as sk_hist_model
 from . import hist_frames, hist_models, hist_records, hist_scoring
 from .hist_models import Boosted, Columns, Stages
 
@@ -49,18 +50,18 @@ def _add_trees(model: Boosted, X: Any, *, preparatory: bool = False) -> Scores:
 
 def _rows(estimator: Any, X: Any) -> tuple[Any, Columns | None]:
     """Check X as stock does, but leave a float matrix as it is wherever the kernels can read it."""
-    if not _stock.hist_is_fitted(estimator):
+    if not sk_hist_model.hist_is_fitted(estimator):
         check_is_fitted(estimator)
-    refuse_overrides(estimator, _stock.hist_base, _stock.HIST_PREDICT_STEPS)
+    refuse_overrides(estimator, sk_hist_model.HIST_PREDICT_STEPS)
     for encode in (hist_records.encode, hist_frames.encode):
         if (encoded := encode(estimator, X)) is not None:
-            return encoded, hist_models.encoded_columns(_stock.hist_encoded_mask(estimator))
+            return encoded, hist_models.encoded_columns(sk_hist_model.hist_encoded_mask(estimator))
     is_plain = (
         is_float_matrix(X)
         and X.shape[1] == estimator.n_features_in_
         and not hasattr(estimator, "feature_names_in_")
     )
-    if _stock.hist_levels(estimator) is None:
+    if sk_hist_model.hist_levels(estimator) is None:
         if not is_plain:
             types = list(FLOAT_TYPES)
             X = validate_data(estimator, X, reset=False, dtype=types, ensure_all_finite=False)
@@ -70,28 +71,28 @@ def _rows(estimator: Any, X: Any) -> tuple[Any, Columns | None]:
         columns = hist_models.users_columns(estimator)
         if columns is not None:
             return X, columns
-    encoded = _stock.hist_encode(estimator, X, reset=False)
-    return encoded, hist_models.encoded_columns(_stock.hist_encoded_mask(estimator))
+    encoded = sk_hist_model.hist_encode(estimator, X, reset=False)
+    return encoded, hist_models.encoded_columns(sk_hist_model.hist_encoded_mask(estimator))
 
 
 def _scores_during_fit(estimator: Any, X: Any) -> Any:
     """A scorer, called by `fit` for early stopping, passes rows that are already binned."""
     known = hist_scoring.known_scores(estimator, X)
-    return _stock.hist_stock_scores(estimator, X) if known is None else known
+    return sk_hist_model.hist_stock_scores(estimator, X) if known is None else known
 
 
 def _scores(estimator: Any, X: Any) -> Any:
-    if _stock.hist_is_fitting(estimator):
+    if sk_hist_model.hist_is_fitting(estimator):
         return _scores_during_fit(estimator, X)
     rows, columns = _rows(estimator, X)
-    model = hist_models.of_stages(*_stock.hist_model(estimator), rows.shape[1], columns)
+    model = hist_models.of_stages(*sk_hist_model.hist_model(estimator), rows.shape[1], columns)
     return _add_trees(model, rows)
 
 
 def _staged_scores(estimator: Any, X: Any) -> Iterator[Scores]:
     """The first stages are computed at once, and logged. The rest follow on the same target."""
     rows, columns = _rows(estimator, X)
-    whole = hist_models.of_stages(*_stock.hist_model(estimator), rows.shape[1], columns)
+    whole = hist_models.of_stages(*sk_hist_model.hist_model(estimator), rows.shape[1], columns)
     width = whole.classes or 1
     runs = hist_models.trees_apart(whole, max(1, _STAGED_VALUES // (len(rows) * width)))
     leaf_values = map(_config.bound_to_settings(lambda model: _add_trees(model, rows)), runs)
@@ -107,7 +108,7 @@ def _staged_scores(estimator: Any, X: Any) -> Iterator[Scores]:
 
 
 def _values(estimator: Any, scores: Scores) -> Any:
-    return _stock.hist_loss(estimator).link.inverse(scores.ravel())
+    return sk_hist_model.hist_loss(estimator).link.inverse(scores.ravel())
 
 
 def _labels(estimator: Any, scores: Scores) -> Any:
@@ -116,7 +117,7 @@ def _labels(estimator: Any, scores: Scores) -> Any:
 
 
 def _shares(estimator: Any, scores: Scores) -> Any:
-    return _stock.hist_loss(estimator).predict_proba(scores)
+    return sk_hist_model.hist_loss(estimator).predict_proba(scores)
 
 
 def _decisions(estimator: Any, scores: Scores) -> Any:
@@ -132,15 +133,14 @@ def _plain_and_staged(name: str, finish: Finish) -> tuple[Method, Method]:
     def staged(self: Any, X: Any) -> Iterator[Any]:
         return (finish(self, scores) for scores in _staged_scores(self, X))
 
-    return Method(name, plain), Method(f"staged_{name}", staged)
+    helpers = sk_hist_model.PREDICT_HELPERS
+    return Method(name, plain, bypasses=helpers), Method(f"staged_{name}", staged, bypasses=helpers)
 
 
-METHODS: dict[str, tuple[Method, ...]] = {
-    "HistGradientBoostingClassifier": (
-        *_plain_and_staged("predict", _labels),
-        *_plain_and_staged("predict_proba", _shares),
-        *_plain_and_staged("decision_function", _decisions),
-        Method("score"),
-    ),
-    "HistGradientBoostingRegressor": (*_plain_and_staged("predict", _values), Method("score")),
-}
+CLASSIFIER = (
+    *_plain_and_staged("predict", _labels),
+    *_plain_and_staged("predict_proba", _shares),
+    *_plain_and_staged("decision_function", _decisions),
+    Method("score"),
+)
+REGRESSOR = (*_plain_and_staged("predict", _values), Method("score"))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _stock
 from .._inputs import is_frame
+from .._sklearn import hist_model as sk_hist_model
 
 _MOST_ROWS = 16
 _MOST_UNCODED_VALUES = 500
@@ -19,7 +19,7 @@ _EXACT_LIMIT = 2**53
 
 def encode(estimator: Any, X: Any) -> NDArray[np.float64] | None:
     """Return the values that stock's trees would see, if X is small and plainly right."""
-    levels = _stock.hist_levels(estimator)
+    levels = sk_hist_model.hist_levels(estimator)
     rows = _records(X, getattr(estimator, "feature_names_in_", None), coded=levels is not None)
     if not rows or any(len(row) != estimator.n_features_in_ for row in rows):
         return None

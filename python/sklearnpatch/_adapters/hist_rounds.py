@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import _stock, _stock_boosting
+from .._sklearn import hist_fit as sk_hist_fit
+from .._sklearn import hist_model as sk_hist_model
 from .hist_scoring import Scoring
 
 _SET_WORDS = 8
@@ -22,9 +23,9 @@ class Rounds:
         self._baseline = baseline
         self._scoring = scoring
         self._validates = validates
-        self._resumes = _stock_boosting.resumes(booster)
-        self._generator = _stock_boosting.feature_generator(booster)
-        self._earlier_stages = _stock.hist_model(booster)[0] if self._resumes else []
+        self._resumes = sk_hist_fit.resumes(booster)
+        self._generator = sk_hist_fit.feature_generator(booster)
+        self._earlier_stages = sk_hist_model.hist_model(booster)[0] if self._resumes else []
         self._earlier_scores = (
             (booster.train_score_.tolist(), booster.validation_score_.tolist())
             if self._resumes
@@ -36,11 +37,11 @@ class Rounds:
         """Nothing of an earlier fit is changed in place, so a failure can put it back."""
         booster = self._booster
         self.stages = list(self._earlier_stages)
-        _stock_boosting.set_model(booster, self.stages, self._baseline)
+        sk_hist_fit.set_model(booster, self.stages, self._baseline)
         booster.train_score_, booster.validation_score_ = map(list, self._earlier_scores)
         self._round_started = time.time()
         if booster.max_features < 1:
-            _stock_boosting.branch_feature_generator(booster, self._generator)
+            sk_hist_fit.branch_feature_generator(booster, self._generator)
 
     def __call__(
         self, trees: list[tuple[bytearray, bytearray]], training_loss: float, validation_loss: float
@@ -54,7 +55,7 @@ class Rounds:
         stalled = judges and self._judge(training_loss, validation_loss)
         if trees and booster.verbose >= 2:
             print(f"[{len(self.stages)}/{booster.max_iter}] ", end="")
-            _stock_boosting.print_round(booster, self._round_started)
+            sk_hist_fit.print_round(booster, self._round_started)
         self._round_started = time.time()
         return not (trees and stalled)
 
@@ -66,7 +67,7 @@ class Rounds:
         if self._validates:
             booster.validation_score_.append(-validation_loss)
         watched = booster.validation_score_ if self._validates else booster.train_score_
-        return _stock_boosting.has_stalled(booster, watched)
+        return sk_hist_fit.has_stalled(booster, watched)
 
     def finish(self) -> None:
         booster = self._booster
@@ -75,10 +76,10 @@ class Rounds:
 
 
 def _predictor(records: bytearray, sets: bytearray, missing_bin: int) -> Any:
-    nodes = np.frombuffer(records, _stock.hist_node_type).copy()
+    nodes = np.frombuffer(records, sk_hist_model.hist_node_type).copy()
     raw_sets = np.ndarray((len(sets) // (4 * _SET_WORDS), _SET_WORDS), np.uint32, sets).copy()
     binned_sets = raw_sets.copy()
     if sets:
         missing_left = nodes["missing_go_to_left"][nodes["is_categorical"] == 1]
         binned_sets[:, missing_bin // 32] |= missing_left.astype(np.uint32) << missing_bin % 32
-    return _stock.hist_predictor(nodes, binned_sets, raw_sets)
+    return sk_hist_model.hist_predictor(nodes, binned_sets, raw_sets)

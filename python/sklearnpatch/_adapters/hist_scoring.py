@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _stock_boosting
+from .._sklearn import hist_fit as sk_hist_fit
 from .hist_bins import Split
 
 
@@ -27,9 +27,9 @@ class Scoring:
         self, booster: Any, mapper: Any, data: Examples, split: Split, validation: Examples | None
     ) -> None:
         self.booster = booster
-        self._built_in = _stock_boosting.scorer_is_built_in(booster)
+        self._built_in = sk_hist_fit.scorer_is_built_in(booster)
         rows = np.arange(len(data.X)) if split.training is None else split.training
-        rows, y, weights = _stock_boosting.scored_training_rows(
+        rows, y, weights = sk_hist_fit.scored_training_rows(
             booster, rows, split.of_training(data.y), split.of_training(data.weights)
         )
         held_out = Examples()
@@ -59,7 +59,7 @@ class Scoring:
         given = (self._scores[0].T, self._scores[1].T) if self._built_in else (None, None)
         outer, _thread.scoring = _thread.scoring, self
         try:
-            return _stock_boosting.score_round(self.booster, *self.examples, given)
+            return sk_hist_fit.score_round(self.booster, *self.examples, given)
         finally:
             _thread.scoring = outer
 
@@ -75,4 +75,4 @@ def known_scores(booster: Any, X: Any) -> Any:
     scoring = _thread.scoring
     if not scoring or scoring.booster is not booster:
         return None
-    return None if _stock_boosting.has_own_scores_method(booster) else scoring.scores_of(X)
+    return None if sk_hist_fit.has_own_scores_method(booster) else scoring.scores_of(X)

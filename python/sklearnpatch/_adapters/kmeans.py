@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from .. import _native, _stock
+from .. import _native
 from .._inputs import FLOAT_TYPES, as_count, as_floats, as_weights, is_float_matrix, validated
+from .._limits import Limits
 from .._offload import Method, refuse_overrides, run
 from .._randomness import rewound_on_failure
+from .._sklearn import common as sk_common
+from .._sklearn import kmeans as sk_kmeans
 from .kmeans_starts import choose_starts
 from .plain_rows import is_plain_csr, query_rows
 
@@ -27,9 +29,9 @@ _CONVERSION: dict[str, Any] = {
 }
 
 
-@_stock.fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+@sk_common.fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
 def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-    refuse_overrides(self, KMeans, _stock.KMEANS_FIT_STEPS)
+    refuse_overrides(self, sk_kmeans.KMEANS_FIT_STEPS)
     with validated(self, X, reset=True, **_CONVERSION) as data:
         fit_checked(self, data, sample_weight, functools.partial(run, _native.kmeans_fit, data))
     return self
@@ -37,7 +39,7 @@ def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
 
 def fit_checked(kmeans: Any, X: Any, sample_weight: Any, solve: Callable[..., Any]) -> None:
     """`solve` takes the keywords of `_native.kmeans_fit`. Only a callable `init` reads X."""
-    n_init, algorithm = _stock.resolve_kmeans_params(kmeans, X)
+    n_init, algorithm = sk_kmeans.resolve_kmeans_params(kmeans, X)
     sample_weight = _checked_weights(sample_weight, X)
     centers = np.empty((kmeans.n_clusters, X.shape[1]), dtype=X.dtype)
     labels = np.empty(X.shape[0], dtype=np.int32)
@@ -64,17 +66,17 @@ def fit_checked(kmeans: Any, X: Any, sample_weight: Any, solve: Callable[..., An
     kmeans.labels_ = labels
     kmeans.inertia_ = inertia
     kmeans.n_iter_ = iterations
-    _stock.set_kmeans_private_state(
+    sk_kmeans.set_kmeans_private_state(
         kmeans,
         n_init=n_init,
         algorithm=algorithm,
         tolerance=tolerance,
-        threads=_stock.openmp_threads(),
+        threads=sk_common.openmp_threads(),
     )
 
 
 def predict(self: Any, X: Any) -> NDArray[np.int32]:
-    refuse_overrides(self, KMeans, _stock.KMEANS_PREDICT_STEPS)
+    refuse_overrides(self, sk_kmeans.KMEANS_PREDICT_STEPS)
     check_is_fitted(self)
     with query_rows(self, X, **_CONVERSION) as data:
         labels = np.empty(data.shape[0], dtype=np.int32)
@@ -83,7 +85,7 @@ def predict(self: Any, X: Any) -> NDArray[np.int32]:
 
 
 def score(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-    refuse_overrides(self, KMeans, _stock.KMEANS_PREDICT_STEPS)
+    refuse_overrides(self, sk_kmeans.KMEANS_PREDICT_STEPS)
     check_is_fitted(self)
     with query_rows(self, X, **_CONVERSION) as data:
         weights = as_weights(_checked_weights(sample_weight, data))
@@ -105,7 +107,7 @@ def distances_to_centers(self: Any, X: Any) -> NDArray[np.floating[Any]]:
 def _checked_weights(sample_weight: Any, X: Any) -> Any:
     if sample_weight is None:
         return None
-    return _stock.check_sample_weight(sample_weight, X, dtype=X.dtype)
+    return sk_common.check_sample_weight(sample_weight, X, dtype=X.dtype)
 
 
 def _print_progress(algorithm: str, event: int, iteration: int, value: float, limit: float) -> None:
@@ -119,14 +121,18 @@ def _print_progress(algorithm: str, event: int, iteration: int, value: float, li
         print(f"Converged at iteration {iteration}: center shift {value} within tolerance {limit}.")
 
 
-METHODS = {
-    "KMeans": (
-        Method("fit", fit, fits=True),
-        Method("predict", predict),
-        Method("score", score),
-        Method(_stock.KMEANS_DISTANCES, distances_to_centers),
-        Method("transform"),
-        Method("fit_predict"),
-        Method("fit_transform"),
-    )
-}
+METHODS = (
+    Method("fit", fit, fits=True, bypasses=sk_kmeans.FIT_HELPERS),
+    Method("predict", predict, bypasses=sk_kmeans.PREDICT_HELPERS),
+    Method("score", score, bypasses=sk_kmeans.PREDICT_HELPERS),
+    # scikit-learn's distances count rows in 64 bits, so too many for us fall back.
+    Method(
+        sk_kmeans.KMEANS_DISTANCES,
+        distances_to_centers,
+        bypasses=sk_kmeans.DISTANCE_HELPERS,
+        limits=Limits(),
+    ),
+    Method("transform", limits=Limits()),
+    Method("fit_predict"),
+    Method("fit_transform"),
+)

@@ -11,18 +11,18 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
-from .. import _stock
 from .._errors import UnsupportedError
 from .._inputs import as_flat, require_finite
+from .._sklearn import kmeans as sk_kmeans
 
 
 def choose_starts(
     kmeans: Any, X: Any, weights: Any, n_init: int, random_state: RandomState
 ) -> dict[str, Any]:
     """Return the argument of `_native.kmeans_fit` that stands for `kmeans.init`."""
-    if _stock.is_array_like(kmeans.init):
+    if sk_kmeans.is_array_like(kmeans.init):
         centers = check_array(kmeans.init, dtype=X.dtype)
-        _stock.kmeans_check_center_shape(kmeans, X, centers)
+        sk_kmeans.kmeans_check_center_shape(kmeans, X, centers)
         return {"initial_centers": as_flat(centers, np.float64)}
     if callable(kmeans.init):
         return {"initial_centers": _call_init(kmeans, X, n_init, random_state)}
@@ -68,7 +68,7 @@ def _call_init(kmeans: Any, X: Any, n_init: int, random_state: RandomState) -> N
         shown -= origin
     centers = np.empty((n_init, kmeans.n_clusters, X.shape[1]))
     for run_centers in centers:
-        run_centers[:] = _stock.kmeans_initial_centers(
+        run_centers[:] = sk_kmeans.kmeans_initial_centers(
             kmeans,
             shown,
             x_squared_norms=None,

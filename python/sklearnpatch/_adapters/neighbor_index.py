@@ -13,10 +13,11 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.metrics import DistanceMetric
 
-from .. import _native, _stock
+from .. import _native
 from .._errors import UnsupportedError
 from .._inputs import as_floats
 from .._offload import run
+from .._sklearn import neighbors as sk_neighbors
 from .metrics import Metric, native_metric
 
 
@@ -36,7 +37,7 @@ _watchers: dict[int, weakref.ref[Any]] = {}
 
 def index_of(estimator: Any, metric: Metric | None = None) -> Index:
     """`metric` replaces the estimator's own, if the index has yet to be built."""
-    rows, parameters = _stock.fitted_rows(estimator), estimator.effective_metric_params_
+    rows, parameters = sk_neighbors.fitted_rows(estimator), estimator.effective_metric_params_
     index = _indices.get(id(estimator))
     if index and index.fitted_rows is rows and index.fitted_parameters is parameters:
         return index
@@ -47,7 +48,7 @@ def index_of(estimator: Any, metric: Metric | None = None) -> Index:
         raise UnsupportedError("X is sparse" if issparse(rows) else "X is a tree")
     if misses_columns(estimator):
         DistanceMetric.get_metric("haversine").pairwise(rows[:1])  # This raises stock's error.
-    tree = _stock.fitted_tree(estimator)
+    tree = sk_neighbors.fitted_tree(estimator)
     floats = as_floats(rows if tree is None else tree.data)
     handle = run(
         _native.index_create,
@@ -67,8 +68,8 @@ def index_of(estimator: Any, metric: Metric | None = None) -> Index:
 
 def prepare_index(estimator: Any, metric: Metric | None) -> None:
     """Whole numbers that stock's brute force only stores are converted by the first search."""
-    rows = _stock.fitted_rows(estimator)
-    stored = isinstance(rows, np.ndarray) and _stock.fitted_tree(estimator) is None
+    rows = sk_neighbors.fitted_rows(estimator)
+    stored = isinstance(rows, np.ndarray) and sk_neighbors.fitted_tree(estimator) is None
     if not (stored and rows.dtype.kind in "iub"):
         index_of(estimator, metric)
         return
@@ -86,7 +87,7 @@ def metric_of(estimator: Any) -> Metric:
 
 def misses_columns(estimator: Any) -> bool:
     """Whether the rows are not the two columns that the haversine metric needs."""
-    rows = _stock.fitted_rows(estimator)
+    rows = sk_neighbors.fitted_rows(estimator)
     return bool(estimator.effective_metric_ == "haversine" and rows.shape[1] != 2)
 
 

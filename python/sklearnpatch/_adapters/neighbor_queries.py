@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.sparse import issparse
 
-from .. import _stock
 from .._errors import UnsupportedError
 from .._inputs import FLOAT_TYPES, as_flat, validated
 from .._offload import run
+from .._sklearn import neighbors as sk_neighbors
 from .neighbor_index import Index, index_of
 from .plain_rows import query_rows
 
@@ -81,6 +81,6 @@ def refuse_sparse_queries(estimator: Any, X: Any) -> None:
     """Stock's brute force takes them, and its trees raise: here, before one is built."""
     if not issparse(X):
         return
-    if _stock.fitted_tree(estimator) is not None:
-        _stock.kneighbors(estimator, X, 1)
+    if sk_neighbors.fitted_tree(estimator) is not None:
+        sk_neighbors.kneighbors(estimator, X, 1)
     raise UnsupportedError("X is sparse")

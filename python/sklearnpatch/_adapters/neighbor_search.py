@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from sklearn.neighbors import VALID_METRICS, BallTree, KDTree
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import _native, _stock
+from .. import _native
 from .._errors import UnsupportedError
 from .._inputs import FLOAT_TYPES, as_flat, raise_stock_error, refuse_sparse, require_finite
+from .._sklearn import neighbors as sk_neighbors
+from .._sklearn.names import with_globals
 from .deferred_tree import DeferredBallTree, DeferredKDTree
 from .metrics import native_metric
 from .neighbor_index import forget_index, metric_of, misses_columns, prepare_index
@@ -46,15 +48,15 @@ def _validate(estimator: Any, X: Any, *y: Any, **checks: Any) -> Any:
         return validate_data(estimator, X, *y, **checks)  # This words the error, and orders it.
 
 
-_store = _stock.with_globals(
-    _stock.neighbors_fit, KDTree=DeferredKDTree, BallTree=DeferredBallTree, validate_data=_validate
-)
+def _store(estimator: Any, X: Any, y: Any) -> None:
+    names = {"KDTree": DeferredKDTree, "BallTree": DeferredBallTree, "validate_data": _validate}
+    with_globals(sk_neighbors.neighbors_fit, **names)(estimator, X, y)
 
 
 def fit(self: Any, X: Any, y: Any = None) -> Any:
     named = isinstance(self.metric, str)
     if named and self.algorithm != "auto" and self.metric not in VALID_METRICS[self.algorithm]:
-        _stock.neighbors_check_metric(self)
+        sk_neighbors.neighbors_check_metric(self)
     forget_index(self)
     native_metric(self.metric, self.metric_params, self.p)
     refuse_sparse(X)
@@ -62,16 +64,16 @@ def fit(self: Any, X: Any, y: Any = None) -> Any:
         raise UnsupportedError(f"X is a {type(X).__name__}")
 
     _store(self, X, y)
-    tree = _stock.fitted_tree(self)
+    tree = sk_neighbors.fitted_tree(self)
     if misses_columns(self) and tree is None:  # Stock's brute force raises only when it searches.
-        require_finite(self, _stock.fitted_rows(self))
+        require_finite(self, sk_neighbors.fitted_rows(self))
         return self
     # As in stock, another estimator's tree brings its metric with it.
-    inherits = tree is not None and isinstance(X, _stock.neighbors_base)
+    inherits = tree is not None and isinstance(X, sk_neighbors.neighbors_base)
     try:
         prepare_index(self, metric_of(X) if inherits else None)
     except ValueError:
-        raise_stock_error(require_finite, self, _stock.fitted_rows(self))
+        raise_stock_error(require_finite, self, sk_neighbors.fitted_rows(self))
         raise
     return self
 
@@ -91,7 +93,7 @@ def kneighbors(
 def checked_count(estimator: Any, X: Any, n_neighbors: Any) -> int:
     k = estimator.n_neighbors if n_neighbors is None else n_neighbors
     if not (isinstance(k, Integral) and 1 <= int(k) <= estimator.n_samples_fit_ - (X is None)):
-        _stock.kneighbors(estimator, X, n_neighbors)
+        sk_neighbors.kneighbors(estimator, X, n_neighbors)
         _refuse("n_neighbors", k)
     return int(k)
 
@@ -105,7 +107,7 @@ def radius_neighbors(
 ) -> Any:
     check_is_fitted(self)
     if sort_results and not return_distance:
-        _stock.radius_neighbors(self, X, radius, return_distance, sort_results)
+        sk_neighbors.radius_neighbors(self, X, radius, return_distance, sort_results)
     radius = self.radius if radius is None else radius
     with searching(self, X) as search:
         radii = _checked_radii(self, X, radius, len(search.queries))
@@ -136,7 +138,7 @@ def _checked_radii(estimator: Any, X: Any, radius: Any, count: int) -> NDArray[n
     radii = np.asarray(radius)
     usable = radii.size == 1 or radii.shape == (count,)
     if not (usable and radii.dtype.kind in "iuf" and (radii >= 0).all()):
-        _stock.radius_neighbors(estimator, X, radius, False)
+        sk_neighbors.radius_neighbors(estimator, X, radius, False)
     if not usable:
         _refuse("radius", radius)
     return as_flat(radii, np.float64).ravel()

@@ -8,12 +8,13 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, RadiusNeighborsClassifier
 from sklearn.utils.validation import check_is_fitted
 
-from .. import _native, _stock
+from .. import _native
 from .._inputs import FLOAT_TYPES, as_flat, as_floats
 from .._offload import Function
+from .._sklearn import neighbors as sk_neighbors
+from .._sklearn.names import with_globals
 from .neighbor_index import index_of
 from .neighbor_queries import refuse_sparse_queries, searching
 from .neighbor_search import checked_count
@@ -22,30 +23,31 @@ from .neighbor_search import checked_count
 _TARGETS_PER_QUERY = 1000
 
 
-def _over_our_search(stock: Any) -> Function:
+def _over_our_search(alias: str) -> Function:
+    """`alias` names one of stock's methods in `sk_neighbors`."""
     never_usable = SimpleNamespace(is_usable_for=lambda *arguments: False)
-    function = _stock.with_globals(stock, **dict.fromkeys(_stock.NEIGHBORS_SHORTCUTS, never_usable))
+    shortcuts = dict.fromkeys(sk_neighbors.NEIGHBORS_SHORTCUTS, never_usable)
 
     def method(self: Any, X: Any) -> Any:
         # Input that falls back should do so whole, and keep the shortcuts.
         check_is_fitted(self)
         index_of(self)
         refuse_sparse_queries(self, X)
-        return function(self, X)
+        return with_globals(getattr(sk_neighbors, alias), **shortcuts)(self, X)
 
     return method
 
 
-_general_classes = _over_our_search(KNeighborsClassifier.predict)
-_general_probabilities = _over_our_search(KNeighborsClassifier.predict_proba)
-_general_values = _over_our_search(KNeighborsRegressor.predict)
-radius_probabilities = _over_our_search(RadiusNeighborsClassifier.predict_proba)
+_general_classes = _over_our_search("classes")
+_general_probabilities = _over_our_search("probabilities")
+_general_values = _over_our_search("values")
+radius_probabilities = _over_our_search("radius_probabilities")
 
 
 def _votes_natively(estimator: Any) -> bool:
     check_is_fitted(estimator)
-    plain_search = getattr(estimator.kneighbors, "__wrapped__", None) is _stock.kneighbors
-    return plain_search and estimator.weights in (None, "uniform", "distance")
+    plain_weights = estimator.weights in (None, "uniform", "distance")
+    return plain_weights and sk_neighbors.votes_as_upstream(estimator)
 
 
 def _classify(classifier: Any, X: Any, *, probabilities: bool) -> Any:
@@ -59,7 +61,7 @@ def _classify(classifier: Any, X: Any, *, probabilities: bool) -> Any:
             {"predicted": None, "probabilities": None} | {output: result},
             k=k,
             by_distance=classifier.weights == "distance",
-            labels=as_flat(_stock.fitted_targets(classifier), np.int64),
+            labels=as_flat(sk_neighbors.fitted_targets(classifier), np.int64),
             classes=classes,
         )
     return result
@@ -84,7 +86,7 @@ def _repays_converting(y: Any, X: Any) -> bool:
 
 
 def values(self: Any, X: Any) -> Any:
-    y = _stock.fitted_targets(self) if _votes_natively(self) else None
+    y = sk_neighbors.fitted_targets(self) if _votes_natively(self) else None
     if not (isinstance(y, np.ndarray) and (y.dtype in FLOAT_TYPES or _repays_converting(y, X))):
         return _general_values(self, X)
     k, by_distance = checked_count(self, X, None), self.weights == "distance"

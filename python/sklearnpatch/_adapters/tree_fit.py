@@ -10,7 +10,6 @@ from inspect import unwrap
 from typing import Any
 
 from numpy.random import RandomState
-from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -18,11 +17,14 @@ from sklearn.tree import (
     ExtraTreeRegressor,
 )
 
-from .. import _native, _stock
+from .. import _native
 from .._errors import UnsupportedError
 from .._inputs import as_floats, refuse_sparse
 from .._offload import Method, refuse_overrides, run
 from .._randomness import rewound_on_failure, seeded
+from .._sklearn import common as sk_common
+from .._sklearn import tree_fit as sk_tree_fit
+from .._sklearn.names import with_globals
 from .tree_growing import (
     Plan,
     draw_seed,
@@ -44,14 +46,13 @@ _STOCK_TREES = (
     ExtraTreeClassifier,
     ExtraTreeRegressor,
 )
-_forest_fit = unwrap(RandomForestRegressor.fit)
-_validating = _stock.fit_context(prefer_skip_nested_validation=True)
+_validating = sk_common.fit_context(prefer_skip_nested_validation=True)
 
 
 @_validating  # type: ignore[untyped-decorator]
 def fit_tree(self: Any, X: Any, y: Any, sample_weight: Any = None, check_input: Any = True) -> Any:
     refuse_unsupported(self, X)
-    refuse_overrides(self, DecisionTreeRegressor, _stock.TREE_FIT_STEPS)
+    refuse_overrides(self, sk_tree_fit.TREE_FIT_STEPS)
     with rewound_on_failure(self.random_state) as random_state:
         tree = shallow_copy(self, random_state=random_state)
         plan = plan_tree(tree, X, y, sample_weight=sample_weight, check_input=check_input)
@@ -87,14 +88,14 @@ def fit_forest_by(
         return lambda deferred: build(list(deferred))
 
     with rewound_on_failure(forest.random_state), _copying_trees(forest):
-        fit = _stock.with_globals(_forest_fit, Parallel=parallel, delayed=_deferred)
+        fit = with_globals(unwrap(sk_tree_fit.forest_fit), Parallel=parallel, delayed=_deferred)
         return fit(forest, X, y, sample_weight)
 
 
 @contextmanager
 def _copying_trees(forest: Any) -> Iterator[None]:
     """Stock takes longer to make a tree estimator than a small one takes to grow, so copy one."""
-    make = getattr(forest, _stock.FOREST_MAKE_TREE)
+    make = getattr(forest, sk_tree_fit.FOREST_MAKE_TREE)
     first: list[Any] = []
 
     def make_or_copy(append: bool, random_state: RandomState) -> Any:
@@ -103,12 +104,12 @@ def _copying_trees(forest: Any) -> Iterator[None]:
             return first[0]
         return shallow_copy(first[0], random_state=draw_seed(random_state))
 
-    if make.__func__ is _stock.forest_make_tree:
-        setattr(forest, _stock.FOREST_MAKE_TREE, make_or_copy)
+    if make.__func__ is sk_tree_fit.forest_make_tree:
+        setattr(forest, sk_tree_fit.FOREST_MAKE_TREE, make_or_copy)
     try:
         yield
     finally:
-        vars(forest).pop(_stock.FOREST_MAKE_TREE, None)
+        vars(forest).pop(sk_tree_fit.FOREST_MAKE_TREE, None)
 
 
 def _deferred(function: Any) -> Any:
@@ -167,8 +168,8 @@ def fit_stages(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
     refuse_sparse(X)
     _boostings[id(self)] = _Boosting(run(_native.columns_create, magnified(X)[0], preparatory=True))
     try:
-        with rewound_on_failure(_stock.boosting_generator(self)):
-            return _stock.boosting_stages(self, X, *args, **kwargs)
+        with rewound_on_failure(sk_tree_fit.boosting_generator(self)):
+            return sk_tree_fit.boosting_stages(self, X, *args, **kwargs)
     finally:
         del _boostings[id(self)]
 
@@ -192,8 +193,8 @@ def fit_stage(self: Any, *args: Any, **kwargs: Any) -> Any:
         tree.fit = fit_once
         return tree
 
-    with rewound_on_failure(_stock.boosting_generator(self)):
-        stage = _stock.with_globals(_stock.boosting_stage, DecisionTreeRegressor=make_tree)
+    with rewound_on_failure(sk_tree_fit.boosting_generator(self)):
+        stage = with_globals(sk_tree_fit.boosting_stage, DecisionTreeRegressor=make_tree)
         return stage(self, *args, **kwargs)
 
 
@@ -202,21 +203,16 @@ def _never_searches(tree: Any) -> bool:
     return type(tree) is ExtraTreeRegressor and repr(tree.max_features) == "1"
 
 
-_TREE = (Method("fit", fit_tree, fits=True, leaves_alone=_never_searches),)
-_FOREST = (Method("fit", fit_forest, fits=True, owns_helpers=True),)
-_BOOSTING = (
-    Method("fit", fits=True),
-    Method(_stock.BOOSTING_STAGES, fit_stages),
-    Method(_stock.BOOSTING_STAGE, fit_stage),
+TREE = (
+    Method(
+        "fit", fit_tree, fits=True, leaves_alone=_never_searches, bypasses=sk_tree_fit.TREE_HELPERS
+    ),
 )
-
-METHODS: dict[str, tuple[Method, ...]] = {
-    "DecisionTreeClassifier": _TREE,
-    "DecisionTreeRegressor": _TREE,
-    "ExtraTreesClassifier": _FOREST,
-    "ExtraTreesRegressor": _FOREST,
-    "RandomForestClassifier": _FOREST,
-    "RandomForestRegressor": _FOREST,
-    "GradientBoostingClassifier": _BOOSTING,
-    "GradientBoostingRegressor": _BOOSTING,
-}
+FOREST = (
+    Method("fit", fit_forest, fits=True, owns_helpers=True, bypasses=sk_tree_fit.FOREST_HELPERS),
+)
+BOOSTING = (
+    Method("fit", fits=True),
+    Method(sk_tree_fit.BOOSTING_STAGES, fit_stages, bypasses=sk_tree_fit.BOOSTING_HELPERS),
+    Method(sk_tree_fit.BOOSTING_STAGE, fit_stage, bypasses=sk_tree_fit.BOOSTING_HELPERS),
+)

@@ -13,11 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import RandomState
 
-from .. import _native, _stock
+from .. import _native
 from .._errors import UnsupportedError
 from .._inputs import as_count, as_flat, as_floats, refuse_sparse
 from .._offload import run
-from .tree_layout import tree_layout
+from .._sklearn import tree_fit as sk_tree_fit
+from .._sklearn.names import with_globals
+from .._sklearn.tree_layout import tree_layout
 from .tree_releases import magnified, refuse_nan
 
 Sampler = Callable[[int], tuple[Any, int]]
@@ -93,8 +95,8 @@ def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
 
     stand_in = shallow_copy(tree, ccp_alpha=0.0)
     before = vars(stand_in).copy()
-    _stock.with_globals(
-        _stock.tree_fit,
+    with_globals(
+        sk_tree_fit.tree_fit,
         DENSE_SPLITTERS={name: partial(splitter, kind) for name, kind in _SPLITTERS.items()},
         DepthFirstTreeBuilder=builder,
         BestFirstTreeBuilder=builder,
@@ -152,7 +154,7 @@ def grow(
         if plan.scale != 1:
             tree.threshold[tree.feature >= 0] /= plan.scale
         if estimator.ccp_alpha:
-            _stock.tree_prune(estimator)
+            sk_tree_fit.tree_prune(estimator)
 
     try:
         run(

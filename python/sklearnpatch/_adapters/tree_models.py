@@ -1,6 +1,5 @@
 """Fitted trees as the binding takes them: their live arrays, so edits in place always count."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,12 +10,13 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from .. import _stock
 from .._errors import UnsupportedError
 from .._inputs import as_flat
-from .tree_layout import TreeLayout, tree_layout
+from .._sklearn import tree_predict as sk_tree_predict
+from .._sklearn.names import is_upstream
+from .._sklearn.tree_layout import TreeLayout, tree_layout
 
-_TREE_METHODS = frozenset({"apply", "predict", "predict_proba", _stock.TREE_CHECK_ROWS})
+_TREE_METHODS = frozenset({"apply", "predict", "predict_proba", sk_tree_predict.TREE_CHECK_ROWS})
 
 
 class Ensemble(NamedTuple):
@@ -48,7 +48,7 @@ def of_tree(tree: Any, features: int) -> Ensemble:
 
 
 def of_forest(forest: Any, features: int) -> Ensemble:
-    classifies = isinstance(forest, _stock.forest_classifier)
+    classifies = isinstance(forest, sk_tree_predict.forest_classifier)
     kind = DecisionTreeClassifier if classifies else DecisionTreeRegressor
     _refuse_foreign(forest.estimators_, kind, features)
     return _averaged(forest, forest.estimators_, features)
@@ -82,12 +82,12 @@ def with_common_start(ensemble: Ensemble, booster: Any) -> Ensemble:
     if isinstance(booster.init_, str):
         return ensemble
     row = np.zeros((1, ensemble.features), dtype=np.float32)
-    start = _stock.boosting_start(booster, row, is_classifier(booster))
+    start = sk_tree_predict.boosting_start(booster, row, is_classifier(booster))
     return ensemble._replace(start=as_flat(start, np.float64))
 
 
 def _averaged(estimator: Any, trees: Sequence[Any], features: int) -> Ensemble:
-    classifies = isinstance(estimator, DecisionTreeClassifier | _stock.forest_classifier)
+    classifies = isinstance(estimator, DecisionTreeClassifier | sk_tree_predict.forest_classifier)
     counts = estimator.n_classes_ if classifies else 0
     classes = int(counts if isinstance(counts, int | np.integer) else max(counts))
     outputs = estimator.n_outputs_
@@ -96,7 +96,7 @@ def _averaged(estimator: Any, trees: Sequence[Any], features: int) -> Ensemble:
 
 def _structures(trees: Sequence[Any]) -> tuple[Any, ...]:
     structures = tuple([getattr(tree, "tree_", None) for tree in trees])
-    if set(map(type, structures)) != {_stock.tree_structure}:
+    if set(map(type, structures)) != {sk_tree_predict.tree_structure}:
         raise UnsupportedError("a tree_ is missing, or is not scikit-learn's")
     return structures
 
@@ -104,7 +104,7 @@ def _structures(trees: Sequence[Any]) -> tuple[Any, ...]:
 def _arrays(
     trees: Sequence[Any], node_shape: tuple[int, int]
 ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-    nodes, values = _stock.tree_arrays(list(_structures(trees)))
+    nodes, values = sk_tree_predict.tree_arrays(list(_structures(trees)))
     if {array.shape[1:] for array in values} != {node_shape}:
         raise UnsupportedError("a tree's outputs or classes are not the estimator's")
     return nodes, values
@@ -123,10 +123,7 @@ def _refuse_foreign(trees: Sequence[Any], kind: type, features: int) -> None:
             raise UnsupportedError("a tree has a method of its own")
 
 
-@functools.lru_cache(maxsize=32)
 def _predicts_as_stock(member: type) -> bool:
     return all(
-        base.__module__.partition(".")[0] in ("sklearn", "sklearnpatch")
-        for base in member.__mro__
-        if not _TREE_METHODS.isdisjoint(vars(base))
+        is_upstream(getattr(member, name)) for name in _TREE_METHODS if hasattr(member, name)
     )

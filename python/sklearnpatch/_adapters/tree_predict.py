@@ -11,20 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
-from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import _native, _stock
+from .. import _native
 from .._inputs import as_flat, is_float_matrix, raise_stock_error, refuse_sparse
-from .._offload import Function, Method, refuse_overrides, run
+from .._offload import Method, refuse_overrides, run
+from .._sklearn import tree_predict as sk_tree_predict
 from . import tree_models
 from .plain_rows import plain_rows
 from .tree_models import Ensemble
-
-_unchecked_predict = DecisionTreeClassifier.predict
-_unchecked_probabilities = DecisionTreeClassifier.predict_proba
-_unchecked_apply = DecisionTreeClassifier.apply
 
 
 @contextmanager
@@ -55,16 +51,18 @@ def _rows(
 
 def _tree_rows(tree: Any, X: Any) -> AbstractContextManager[Any]:
     check_is_fitted(tree)
-    refuse_overrides(tree, DecisionTreeClassifier, (_stock.TREE_CHECK_ROWS,))
-    check = getattr(tree, _stock.TREE_CHECK_ROWS)
-    return _rows(tree, X, lambda rows: check(rows, True), allow_nan=_stock.tree_takes_nan(tree, X))
+    refuse_overrides(tree, (sk_tree_predict.TREE_CHECK_ROWS,))
+    check = getattr(tree, sk_tree_predict.TREE_CHECK_ROWS)
+    return _rows(
+        tree, X, lambda rows: check(rows, True), allow_nan=sk_tree_predict.tree_takes_nan(tree, X)
+    )
 
 
 def _forest_rows(forest: Any, X: Any) -> AbstractContextManager[Any]:
     check_is_fitted(forest)
-    refuse_overrides(forest, RandomForestRegressor, (_stock.TREE_CHECK_ROWS,))
-    allow_nan = _stock.tree_takes_nan(forest.estimators_[0], X)
-    return _rows(forest, X, getattr(forest, _stock.TREE_CHECK_ROWS), allow_nan=allow_nan)
+    refuse_overrides(forest, (sk_tree_predict.TREE_CHECK_ROWS,))
+    allow_nan = sk_tree_predict.tree_takes_nan(forest.estimators_[0], X)
+    return _rows(forest, X, getattr(forest, sk_tree_predict.TREE_CHECK_ROWS), allow_nan=allow_nan)
 
 
 def _predict(
@@ -121,10 +119,10 @@ def _labels(tree: Any, X: Any, ensemble: Ensemble) -> Any:
     return labels
 
 
-def _of_tree(name: str, compute: Callable[[Any, Any, Ensemble], Any], stock: Function) -> Method:
+def _of_tree(name: str, compute: Callable[[Any, Any, Ensemble], Any]) -> Method:
     def adapter(self: Any, X: Any, check_input: bool = True) -> Any:
         if not check_input:
-            return stock(self, X, check_input)
+            return getattr(sk_tree_predict, f"tree_{name}")(self, X, check_input)
         with _tree_rows(self, X) as rows:
             return compute(self, rows, tree_models.of_tree(self, rows.shape[1]))
 
@@ -136,7 +134,7 @@ def _of_forest(name: str, compute: Callable[[Any, Any, Ensemble], Any]) -> Metho
         with _forest_rows(self, X) as rows:
             return compute(self, rows, tree_models.of_forest(self, rows.shape[1]))
 
-    return Method(name, adapter)
+    return Method(name, adapter, bypasses=sk_tree_predict.FOREST_HELPERS)
 
 
 def _boosted_scores(self: Any, X: Any) -> Any:
@@ -144,13 +142,15 @@ def _boosted_scores(self: Any, X: Any) -> Any:
         return validate_data(self, rows, dtype=np.float32, accept_sparse="csr", reset=False)
 
     check_is_fitted(self)
-    refuse_overrides(self, GradientBoostingRegressor, _stock.BOOSTING_PREDICT_STEPS)
+    refuse_overrides(self, sk_tree_predict.BOOSTING_PREDICT_STEPS)
     with _rows(self, X, stock_check, allow_nan=False) as rows:
         ensemble, starts = tree_models.of_boosting(self, rows.shape[1], in_place=True), None
         if tree_models.starts_alike(self):
             ensemble = tree_models.with_common_start(ensemble, self)
         else:
-            starts = _stock.boosting_starts(self, np.ascontiguousarray(rows, dtype=np.float32))
+            starts = sk_tree_predict.boosting_starts(
+                self, np.ascontiguousarray(rows, dtype=np.float32)
+            )
             starts = as_flat(starts, np.float64)
         scores = np.empty((len(rows), ensemble.classes) if ensemble.classes > 2 else len(rows))
         _predict(self, rows, ensemble, starts, values=scores)
@@ -172,39 +172,35 @@ def _delegating(*names: str) -> tuple[Method, ...]:
     return tuple(Method(name, owns_helpers=True) for name in names)
 
 
-_TREE_APPLY = _of_tree("apply", lambda *arguments: _leaves(*arguments)[0], _unchecked_apply)
+_TREE_APPLY = _of_tree("apply", lambda *arguments: _leaves(*arguments)[0])
 _FOREST_APPLY = _of_forest("apply", lambda *arguments: _leaves(*arguments).T)
-_FOREST_CLASSIFIER = (
+FOREST_CLASSIFIER = (
     _of_forest("predict_proba", _shares),
     _FOREST_APPLY,
     *_delegating("predict", "predict_log_proba", "score"),
 )
-_FOREST_REGRESSOR = (_of_forest("predict", _means), _FOREST_APPLY, *_delegating("score"))
-
-METHODS: dict[str, tuple[Method, ...]] = {
-    "DecisionTreeClassifier": (
-        _of_tree("predict", _labels, _unchecked_predict),
-        _of_tree("predict_proba", _shares, _unchecked_probabilities),
-        _TREE_APPLY,
-        *_delegating("predict_log_proba", "score"),
+FOREST_REGRESSOR = (_of_forest("predict", _means), _FOREST_APPLY, *_delegating("score"))
+TREE_CLASSIFIER = (
+    _of_tree("predict", _labels),
+    _of_tree("predict_proba", _shares),
+    _TREE_APPLY,
+    *_delegating("predict_log_proba", "score"),
+)
+TREE_REGRESSOR = (_of_tree("predict", _means), _TREE_APPLY, *_delegating("score"))
+BOOSTING_CLASSIFIER = (
+    Method(
+        "decision_function",
+        _boosted_scores,
+        owns_helpers=True,
+        bypasses=sk_tree_predict.BOOSTING_HELPERS,
     ),
-    "DecisionTreeRegressor": (
-        _of_tree("predict", _means, _unchecked_predict),
-        _TREE_APPLY,
-        *_delegating("score"),
+    Method("apply", _boosted_leaves),
+    *_delegating("predict", "predict_proba", "predict_log_proba", "score"),
+)
+BOOSTING_REGRESSOR = (
+    Method(
+        "predict", _boosted_scores, owns_helpers=True, bypasses=sk_tree_predict.BOOSTING_HELPERS
     ),
-    "ExtraTreesClassifier": _FOREST_CLASSIFIER,
-    "ExtraTreesRegressor": _FOREST_REGRESSOR,
-    "RandomForestClassifier": _FOREST_CLASSIFIER,
-    "RandomForestRegressor": _FOREST_REGRESSOR,
-    "GradientBoostingClassifier": (
-        Method("decision_function", _boosted_scores, owns_helpers=True),
-        Method("apply", _boosted_leaves),
-        *_delegating("predict", "predict_proba", "predict_log_proba", "score"),
-    ),
-    "GradientBoostingRegressor": (
-        Method("predict", _boosted_scores, owns_helpers=True),
-        Method("apply", _boosted_leaves),
-        *_delegating("score"),
-    ),
-}
+    Method("apply", _boosted_leaves),
+    *_delegating("score"),
+)

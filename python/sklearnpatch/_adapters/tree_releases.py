@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from .. import _stock
 from .._errors import UnsupportedError
+from .._sklearn import tree_fit as sk_tree_fit
+from .._sklearn.release import RELEASE
 
-_SPLITS_NAN_OTHERWISE = _stock.RELEASE < (1, 9)
+_SPLITS_NAN_OTHERWISE = RELEASE < (1, 9)
 # Magnified values stay under this power of two, well inside float32.
 _TOP_EXPONENT = 120
 
@@ -24,7 +25,9 @@ def refuse_nan(columns_with_nan: Any) -> None:
 def _splits_any_gap() -> bool:
     """1.7 was meant to leave values within 1e-7 together, but its builds do not."""
     tree = DecisionTreeRegressor(random_state=0)
-    _stock.tree_fit(tree, np.array([[0], [1e-8]], np.float32), np.arange(2.0), check_input=False)
+    sk_tree_fit.tree_fit(
+        tree, np.array([[0], [1e-8]], np.float32), np.arange(2.0), check_input=False
+    )
     return bool(tree.tree_.node_count > 1)
 
 

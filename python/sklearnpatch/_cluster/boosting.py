@@ -12,17 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
-from .. import _stock_boosting
 from .._adapters import hist_fit, hist_plan
 from .._adapters.hist_plan import Plan
 from .._adapters.hist_scoring import Examples
 from .._errors import UnsupportedError
 from .._randomness import rewound_on_failure
+from .._sklearn import hist_fit as sk_hist_fit
 from .boosting_shard import Round, Share, Terms, digest_rows, fit_share
 from .checkpoint import Checkpoint
 from .dataset import Dataset, RemoteRows
 from .encoding import Fitted, NumbersAndCategories
 from .gang import run_gang
+from .options import Options
 from .team import Worker
 
 _HISTOGRAM_FEATURE_BYTES = 256 * 24
@@ -37,9 +38,11 @@ _SPARE_COLUMNS = 16
 class BoostingFit:
     advice = "add workers, give them more memory, or spread the partitions more evenly"
 
-    def __init__(self, booster: Any, checkpoint: Checkpoint | None) -> None:
+    def __init__(self, booster: Any, options: Options) -> None:
+        path = options.checkpoint
+        self._checkpoint = None if path is None else Checkpoint(path, booster)
         hist_plan.refuse_unsupported(booster)
-        self.booster, self._checkpoint = booster, checkpoint
+        self.booster = booster
         chosen = booster.categorical_features
         chosen = (
             chosen if chosen is None or isinstance(chosen, str) else np.asarray(chosen).tolist()
@@ -64,7 +67,7 @@ class BoostingFit:
 
     def _plan(self, dataset: Dataset, random_state: Any) -> Plan:
         booster = self.booster
-        _, known_categories = _stock_boosting.encode_training_rows(
+        _, known_categories = sk_hist_fit.encode_training_rows(
             booster, dataset.training_specimen(), as_float32=False
         )
         for partition, specimen in dataset.specimens().items():
@@ -158,7 +161,7 @@ class _Lead:
             plan.earlier + plan.rounds.stages[len(plan.earlier) :],
             plan.baseline,
             booster.max_features,
-            copy.deepcopy(_stock_boosting.feature_generator(booster)),
+            copy.deepcopy(sk_hist_fit.feature_generator(booster)),
             plan.problem.groups,
             booster.do_early_stopping_,
         )
@@ -194,7 +197,7 @@ class _Lead:
         booster, dataset = self._booster, self._dataset
         self._has_stopped = not self._plan.rounds(news.trees, *news.losses)
         self._has_begun = True
-        _stock_boosting.feature_generator(booster).bit_generator.state = news.generator_state
+        sk_hist_fit.feature_generator(booster).bit_generator.state = news.generator_state
         if self._has_stopped:
             dataset.team.wind_up()
         if news.trees:

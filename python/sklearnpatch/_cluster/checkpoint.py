@@ -18,8 +18,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _stock, _stock_boosting
 from .._adapters.hist_plan import Plan
+from .._sklearn import hist_fit as sk_hist_fit
+from .._sklearn import hist_model as sk_hist_model
 
 _FORMAT = "sklearnpatch checkpoint"
 _VERSION = 1
@@ -64,7 +65,7 @@ class Checkpoint:
         stored = self._found.get("seed", drawn)
         if stored != drawn and self._booster.random_state is not None:
             raise self._refusal("was made with other parameters: random_state gave another seed")
-        return drawn if stored == drawn else _stock_boosting.replace_seed(self._booster, stored)
+        return drawn if stored == drawn else sk_hist_fit.replace_seed(self._booster, stored)
 
     def attach(self, booster: Any, plan: Plan, digest: str) -> tuple[bool, bool]:
         """Put the file's rounds into the fit. Return whether it had begun, and had stopped."""
@@ -78,12 +79,14 @@ class Checkpoint:
             np.split(self._arrays[name], np.cumsum(self._arrays[f"{name}_counts"]))[:-1]
             for name in _TREE_PARTS
         )
-        trees = [_stock.hist_predictor(*map(np.copy, tree)) for tree in zip(*parts, strict=True)]
+        trees = [
+            sk_hist_model.hist_predictor(*map(np.copy, tree)) for tree in zip(*parts, strict=True)
+        ]
         width = booster.n_trees_per_iteration_
         plan.rounds.stages.extend(trees[i : i + width] for i in range(0, len(trees), width))
         for name in _SCORES:
             setattr(booster, name, self._arrays[name].tolist())
-        _stock_boosting.feature_generator(booster).bit_generator.state = self._found["generator"]
+        sk_hist_fit.feature_generator(booster).bit_generator.state = self._found["generator"]
         return True, self._found["has_stopped"]
 
     def note_round(self, *, has_stopped: bool) -> None:
@@ -91,7 +94,7 @@ class Checkpoint:
         self._mark = _Mark(
             len(self._rounds.stages),
             tuple(len(getattr(booster, name)) for name in _SCORES),
-            _stock_boosting.feature_generator(booster).bit_generator.state,
+            sk_hist_fit.feature_generator(booster).bit_generator.state,
             has_stopped,
         )
         started = time.monotonic()

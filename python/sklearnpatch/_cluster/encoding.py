@@ -8,7 +8,8 @@ from scipy.sparse import issparse
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.utils import check_array
 
-from .. import _stock, _stock_boosting
+from .._sklearn import hist_fit as sk_hist_fit
+from .._sklearn import hist_model as sk_hist_model
 from .spill import MISSING_CODE
 
 
@@ -27,7 +28,7 @@ class Specimen(NamedTuple):
         """Return `Spill.codes`, given the estimator that has met every specimen."""
         if self.codes is None:
             return None
-        encoded = _stock_boosting.encode_rows(booster, self.rows)
+        encoded = sk_hist_fit.encode_rows(booster, self.rows)
         table = np.full((self.codes.shape[1], MISSING_CODE + 1), np.nan, np.float32)
         for column, own in enumerate(self.codes.T):
             table[column, np.nan_to_num(own, nan=MISSING_CODE).astype(np.intp)] = encoded[:, column]
@@ -61,7 +62,7 @@ class NumbersAndCategories(NamedTuple):
 
         booster = HistGradientBoostingRegressor(**self._asdict())
         as_float32 = holds_only_float32(booster, _dense(X))
-        values, _ = _stock_boosting.encode_training_rows(booster, X, as_float32=as_float32)
+        values, _ = sk_hist_fit.encode_training_rows(booster, X, as_float32=as_float32)
         if booster.is_categorical_ is None:
             return values, Specimen(_first_row(X, 1))
 
@@ -88,13 +89,13 @@ class Fitted(NamedTuple):
     @classmethod
     def like(cls, booster: Any) -> "Fitted":
         bare = HistGradientBoostingRegressor()
-        _stock_boosting.lend_encoder(booster, bare)
+        sk_hist_fit.lend_encoder(booster, bare)
         parts = [getattr(booster, "feature_names_in_", None), booster.is_categorical_]
-        parts += _stock.hist_levels(booster) or ()
+        parts += sk_hist_model.hist_levels(booster) or ()
         return cls(bare, repr([part if part is None else part.tolist() for part in parts]))
 
     def __call__(self, X: Any) -> tuple[NDArray[Any], None]:
-        return _stock_boosting.encode_rows(self.booster, _dense(X)), None
+        return sk_hist_fit.encode_rows(self.booster, _dense(X)), None
 
 
 Encoding = Numbers | NumbersAndCategories | Fitted

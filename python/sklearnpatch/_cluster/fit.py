@@ -1,33 +1,24 @@
 """One fit on a cluster, from the choice of method to the freeing of the workers."""
 
 import math
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from .. import _config, _registry, _stock
+from .. import _config, _registry
+from .._compatibility import compatibility_of, require_compatible
 from .._errors import UnsupportedError
 from .._offload import undone_on_failure
-from .._replacements import misfit_of
+from .._registry import Record
+from .._sklearn import common as sk_common
 from .._text import format_bytes
 from .dataset import Dataset, Source
 from .encoding import Encoding
+from .options import Options as Options
 from .progress import Progress
 from .team import Team
-
-_FORESTS = tuple(known for known in _registry.ENSEMBLES if not known.name.startswith("Gradient"))
-SHARDED = (*_registry.HIST_BOOSTING, _registry.KMEANS)
-"""Those whose rows stay on their workers."""
-_SUPPORTED = (*SHARDED, *_FORESTS)
-
-
-class Options(NamedTuple):
-    checkpoint: str | os.PathLike[str] | None = None
-    shows_bar: bool = False
-    has_validation: bool = False
 
 
 class _Method(Protocol):
@@ -52,20 +43,20 @@ def require_timeout(timeout: Any) -> None:
         raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
 
 
-def kind_of(
-    estimator: Any, supported: Sequence[_registry.Estimator] = _SUPPORTED
-) -> _registry.Estimator:
+def kind_of(estimator: Any, *, sharded: bool = False) -> Record:
+    """`sharded` admits only those whose rows stay on their workers."""
     name = type(estimator).__name__
-    kind = next((known for known in supported if isinstance(estimator, known.stock_class)), None)
-    if kind is None:
+    supported = [r for r in _registry.RECORDS if r.cluster_fit and (r.is_sharded or not sharded)]
+    kind = _registry.record_of(type(estimator))
+    if kind is None or kind not in supported:
         names = ", ".join(known.name for known in supported)
         raise TypeError(f"cannot fit a {name} on partitions, only one of {names}")
-    owner = next(base for base in type(estimator).__mro__ if "fit" in vars(base))
-    if owner.__module__.partition(".")[0] not in ("sklearn", "sklearnpatch"):
+    owners = (base for base in type(estimator).__mro__ if "fit" in vars(base))
+    if any(
+        owner.__module__.partition(".")[0] not in ("sklearn", "sklearnpatch") for owner in owners
+    ):
         raise TypeError(f"cannot fit a {name} on partitions, because it overrides fit")
-    if misfit := misfit_of(kind.adapter_module):
-        release = ".".join(map(str, _stock.RELEASE))
-        raise RuntimeError(f"cannot fit a {name} on partitions: scikit-learn {release} {misfit}")
+    require_compatible(kind, f"cannot fit a {name} on partitions")
     return kind
 
 
@@ -96,33 +87,20 @@ def fit(estimator: Any, team: Team, source: Source, options: Options) -> None:
 
 
 @contextmanager
-def _checked(estimator: Any) -> Iterator[_registry.Estimator]:
+def _checked(estimator: Any) -> Iterator[Record]:
     kind = kind_of(estimator)
-    _stock.validate_parameters(estimator)
+    sk_common.validate_parameters(estimator)
     try:
+        compatibility_of(kind).require(estimator)
         yield kind
     except UnsupportedError as reason:
         raise ValueError(f"cannot fit this {kind.name} on partitions: {reason}") from None
 
 
-def _method_for(estimator: Any, kind: _registry.Estimator, options: Options) -> _Method:
-    """Each is imported only once scikit-learn is known to fit its adapter."""
-    if kind in _registry.HIST_BOOSTING:
-        from .boosting import BoostingFit
-        from .checkpoint import Checkpoint
-
-        path = options.checkpoint
-        return BoostingFit(estimator, None if path is None else Checkpoint(path, estimator))
-    if options.checkpoint is not None or options.has_validation:
-        given = "validation rows" if options.has_validation else "checkpoint"
-        raise ValueError(f"{kind.name} takes no {given}: only histogram boosting does")
-    if kind is _registry.KMEANS:
-        from .kmeans import KMeansFit
-
-        return KMeansFit(estimator)
-    from .forest import ForestFit
-
-    return ForestFit(estimator)
+def _method_for(estimator: Any, kind: Record, options: Options) -> _Method:
+    assert kind.cluster_fit
+    method: _Method = _registry.load("_cluster", kind.cluster_fit)(estimator, options)
+    return method
 
 
 def _refuse_hopeless(team: Team, method: _Method, rows: int, columns: int) -> None:

@@ -19,6 +19,7 @@ from .dataset import Dataset
 from .encoding import Numbers
 from .gang import amend_shard, run_gang
 from .member import Job
+from .options import Options
 from .spill import BLOCK_BYTES, Spill, read_blocks
 from .team import Worker
 
@@ -41,7 +42,8 @@ class ForestFit:
         "divided"
     )
 
-    def __init__(self, forest: Any) -> None:
+    def __init__(self, forest: Any, options: Options) -> None:
+        options.refuse_those_of_boosting(forest)
         refuse_unsupported(forest, None)
         self.forest = forest
         self.encoding = Numbers(type(forest).__name__, ("float32",), requires_finite=False)

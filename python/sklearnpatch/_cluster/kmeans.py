@@ -4,18 +4,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.cluster import KMeans
 from sklearn.utils.validation import validate_data
 
-from .. import _native, _stock
+from .. import _native
 from .._adapters.kmeans import fit_checked
 from .._errors import UnsupportedError
 from .._offload import refuse_overrides, run
+from .._sklearn import kmeans as sk_kmeans
 from .collective import Collective
 from .dataset import Dataset
 from .encoding import Numbers
 from .gang import amend_shard, run_gang
 from .member import Job
+from .options import Options
 from .spill import Spill, read_blocks
 from .team import Worker
 
@@ -28,8 +29,9 @@ _LABELS_TOLD = 1 << 20
 class KMeansFit:
     advice = "add workers, or give them more memory"
 
-    def __init__(self, kmeans: Any) -> None:
-        refuse_overrides(kmeans, KMeans, _stock.KMEANS_FIT_STEPS)
+    def __init__(self, kmeans: Any, options: Options) -> None:
+        options.refuse_those_of_boosting(kmeans)
+        refuse_overrides(kmeans, sk_kmeans.KMEANS_FIT_STEPS)
         if callable(kmeans.init):
             raise UnsupportedError("init is a callable, which would need all rows in one place")
         self.kmeans = kmeans

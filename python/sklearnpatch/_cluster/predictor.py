@@ -46,14 +46,13 @@ class Predictor:
 
 def _accelerated(estimator: Any) -> Any:
     """Return a twin of the accelerated class, if there is one, since workers may be unpatched."""
-    kind = type(estimator)
-    for known in _registry.ESTIMATORS:
-        if known.name == kind.__name__ and known.stock_class is kind:
-            package = importlib.import_module(known.package.replace("sklearn", "sklearnpatch"))
-            twin = object.__new__(getattr(package, known.name))
-            vars(twin).update(vars(estimator))
-            return twin
-    return estimator
+    record = _registry.record_of(type(estimator))
+    if record is None or type(estimator) is not record.upstream:
+        return estimator
+    package = importlib.import_module(record.package.replace("sklearn", "sklearnpatch"))
+    twin = object.__new__(getattr(package, record.name))
+    vars(twin).update(vars(estimator))
+    return twin
 
 
 def _empty_answer(estimator: Any, method: str, make_up_rows: Callable[[], Any]) -> Any:

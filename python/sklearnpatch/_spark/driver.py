@@ -11,11 +11,14 @@ import cloudpickle
 import numpy as np
 from pyspark.resource import ResourceProfileBuilder, TaskResourceRequests
 
-from .. import _config, _profile, _stock, _stock_boosting
+from .. import _config, _profile
 from .._cluster.errors import DeviceError, SetbackError, WorkerLostError
 from .._cluster.progress import describe_worker
 from .._cluster.survey import versions
 from .._log import logger
+from .._sklearn import common as sk_common
+from .._sklearn import hist_fit as sk_hist_fit
+from .._sklearn import kmeans as sk_kmeans
 from .._text import format_duration
 from . import pieces, task
 from .application import Application, loss_in
@@ -137,5 +140,5 @@ def _adopt(estimator: Any, fitted: task.Fitted) -> None:
         generator.set_state(fitted.state["random_state"].get_state(legacy=False))
     vars(estimator).clear()
     vars(estimator).update(fitted.state | parameters)
-    _stock.reset_kmeans_threads(estimator, _stock.openmp_threads())
-    _stock_boosting.renew_scorer(estimator)
+    sk_kmeans.reset_kmeans_threads(estimator, sk_common.openmp_threads())
+    sk_hist_fit.renew_scorer(estimator)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _stock
+from . import tree_predict
 
 # Sizes that nothing else in a tree equals.
 _FEATURES, _OUTPUTS, _CLASSES, _ROOM, _NODES = 2, 3, 7, 13, 11
@@ -29,7 +29,7 @@ class TreeLayout(NamedTuple):
 @functools.cache
 def tree_layout() -> TreeLayout | None:
     """Search a small tree for the words that its state implies. None unless each is there once."""
-    kind: Any = _stock.tree_structure
+    kind: Any = tree_predict.tree_structure
     tree = kind(_FEATURES, np.full(_OUTPUTS, _CLASSES, dtype=np.intp), _OUTPUTS)
     state = tree.__getstate__()
     tree.__setstate__(
@@ -41,7 +41,7 @@ def tree_layout() -> TreeLayout | None:
         }
     )
     tree.node_count = _NODES
-    (nodes,), (values,) = _stock.tree_arrays([tree])
+    (nodes,), (values,) = tree_predict.tree_arrays([tree])
     words = np.frombuffer(ctypes.string_at(id(tree), kind.__basicsize__), dtype=np.intp)
     wanted = nodes.ctypes.data, values.ctypes.data, len(nodes), _OUTPUTS * _CLASSES
     places = [np.flatnonzero(words == word).tolist() for word in wanted]

@@ -1,7 +1,4 @@
-"""The private steps and attributes of scikit-learn's histogram-boosting `fit`.
-
-This continues `_stock`, whose `moved_names` checks for them.
-"""
+"""The private steps and attributes of scikit-learn's histogram-boosting `fit`."""
 
 import copy
 import functools
@@ -13,11 +10,60 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils.validation import validate_data
 
-from . import _stock
-from ._inputs import FLOAT_TYPES
+from .._inputs import FLOAT_TYPES
+from . import common, hist_model
+from .hist_model import BASE, HIST
+from .names import PrivateNames, in_module, with_globals
+
+# What this module calls on an estimator, or stands in for.
+_STEPS = (
+    "_bin_data",
+    "_check_early_stopping_loss",
+    "_check_early_stopping_scorer",
+    "_check_interaction_cst",
+    "_encode_y",
+    "_encode_y_val",
+    "_finalize_sample_weight",
+    "_get_loss",
+    "_get_small_trainset",
+    "_is_fitted",
+    "_print_iteration_stats",
+    "_should_stop",
+    "_validate_parameters",
+)
+private = PrivateNames(
+    hist_fit=f"{BASE}.fit",
+    hist_module=f"{HIST}.gradient_boosting",
+    hist_bin_mapper=f"{HIST}.binning:_BinMapper",
+    hist_column_edges=f"{HIST}.binning:_find_binning_thresholds",
+    check_monotonic="sklearn.utils.validation:_check_monotonic_cst",
+    check_y="sklearn.utils.validation:_check_y",
+    scorers="sklearn.metrics._scorer:_SCORERS",
+    **{step: f"{BASE}.{step}" for step in _STEPS},
+)
+__getattr__ = functools.partial(getattr, private)
 
 # Steps that the adapter does its own way, and so must not be overridden.
 FIT_STEPS = ("_bin_data", "_check_early_stopping_loss", "_preprocess_X", "_raw_predict")
+# Helpers of stock's method that the adapter bypasses.
+FIT_HELPERS = (
+    *in_module(
+        f"{HIST}.gradient_boosting",
+        "TreeGrower",
+        "TreeGrower.__init__",
+        "TreeGrower.grow",
+        "TreeGrower.make_predictor",
+        "TreeGrower.split_next",
+        "_BinMapper",
+        "_BinMapper.fit",
+        "_BinMapper.transform",
+        "_update_leaves_values",
+        "_update_raw_predictions",
+        "train_test_split",
+    ),
+    *in_module(f"{HIST}.binning", "_find_binning_thresholds"),
+    *in_module(f"{HIST}.grower", "HistogramBuilder", "Splitter"),
+)
 _SEED_LIMIT = 2**32 - 1
 
 
@@ -38,7 +84,7 @@ class _FitOnlyEncoder(OrdinalEncoder):  # type: ignore[misc]
 @functools.cache
 def _encoder(dtype: type, kind: type = OrdinalEncoder) -> Any:
     names = {"validate_data": _validate_keeping_float32, "X_DTYPE": dtype, "OrdinalEncoder": kind}
-    return _stock.with_globals(_stock.hist_encode, **names)
+    return with_globals(hist_model.hist_encode, **names)
 
 
 def fit_encoder(booster: Any, X: Any, *, as_float32: bool) -> Any:
@@ -80,13 +126,13 @@ def lend_encoder(booster: Any, other: Any) -> None:
 
 def encode_targets(booster: Any, y: Any, *, training: bool) -> Any:
     encode = booster._encode_y if training else booster._encode_y_val
-    return encode(_stock.check_y(y, estimator=booster))
+    return encode(private.check_y(y, estimator=booster))
 
 
 def training_weights(booster: Any, sample_weight: Any, X: Any, y: Any) -> Any:
     """Return the weights times those of the classes."""
     if sample_weight is not None:
-        sample_weight = _stock.check_sample_weight(sample_weight, X, dtype=np.float64)
+        sample_weight = common.check_sample_weight(sample_weight, X, dtype=np.float64)
         booster._fitted_with_sw = True
     return booster._finalize_sample_weight(sample_weight, y)
 
@@ -121,7 +167,7 @@ def branch_feature_generator(booster: Any, origin: np.random.Generator) -> None:
 def constraints(booster: Any, features: int) -> tuple[NDArray[np.int8], list[set[int]] | None]:
     """Return each encoded feature's direction, and the groups of features that may interact."""
     booster._validate_parameters()
-    directions = _stock.check_monotonic(booster, booster.monotonic_cst)
+    directions = private.check_monotonic(booster, booster.monotonic_cst)
     if booster.is_categorical_ is not None:
         directions = directions[np.argsort(~booster.is_categorical_, kind="stable")]
     booster._n_features = features
@@ -141,12 +187,12 @@ def end_fit(booster: Any) -> None:
 
 
 def make_bin_mapper(booster: Any, known_categories: Any) -> Any:
-    booster._bin_mapper = _stock.hist_bin_mapper(
+    booster._bin_mapper = private.hist_bin_mapper(
         n_bins=booster.max_bins + 1,
         is_categorical=booster._is_categorical_remapped,
         known_categories=known_categories,
         random_state=booster._random_seed,
-        n_threads=_stock.openmp_threads(),
+        n_threads=common.openmp_threads(),
     )
     return booster._bin_mapper
 
@@ -154,7 +200,7 @@ def make_bin_mapper(booster: Any, known_categories: Any) -> Any:
 @functools.cache
 def bins_as_libaccel_does() -> bool:
     """The version that weighs its bins is also the first with libaccel's quantiles."""
-    return "sample_weight" in inspect.signature(_stock.hist_bin_mapper.fit).parameters
+    return "sample_weight" in inspect.signature(private.hist_bin_mapper.fit).parameters
 
 
 def set_model(booster: Any, stages: list[list[Any]], baseline: Any) -> None:
@@ -164,7 +210,7 @@ def set_model(booster: Any, stages: list[list[Any]], baseline: Any) -> None:
 
 def set_scorer(booster: Any, *, uses_one: bool) -> None:
     # The name is looked up in stock's module, where stock's own `fit` would find it.
-    check_scoring = _stock.hist_module.check_scoring
+    check_scoring = private.hist_module.check_scoring
     booster._scorer = check_scoring(booster, booster.scoring) if uses_one else None
 
 
@@ -175,7 +221,7 @@ def renew_scorer(estimator: Any) -> None:
 
 
 def scorer_is_built_in(booster: Any) -> bool:
-    return isinstance(booster.scoring, str) and booster.scoring in _stock.scorers
+    return isinstance(booster.scoring, str) and booster.scoring in private.scorers
 
 
 def scored_training_rows(booster: Any, rows: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
@@ -191,7 +237,7 @@ def score_round(booster: Any, training: Any, validation: Any, scores: tuple[Any,
 def has_own_scores_method(booster: Any) -> bool:
     """Whether something has replaced, on this instance, the method behind all predictions."""
     method = vars(booster).get("_raw_predict")
-    return method is not None and getattr(method, "__func__", None) is not _stock.hist_predict
+    return method is not None and getattr(method, "__func__", None) is not hist_model.hist_predict
 
 
 def has_stalled(booster: Any, scores: list[float]) -> bool:

@@ -1,0 +1,158 @@
+"""Whether the installed scikit-learn is one that an adapter gives the answers of.
+
+Names, layouts and signatures are checked as a record is patched. A release that is newer than
+those tested is also probed, as each estimator is first used.
+"""
+
+import functools
+import importlib
+import inspect
+import os
+import threading
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from . import _parameters, _registry
+from ._errors import IncompatibleError, UnsupportedError
+from ._offload import Function, Method
+from ._registry import Record
+from ._sklearn.names import definition_of
+from ._sklearn.release import RELEASE, VERSION
+
+_probing = threading.RLock()
+
+
+class Compatibility:
+    """What is known of one record under the installed scikit-learn."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.problem: str | None = None
+        """Why it is left unaccelerated, if it is."""
+        self.has_warned = False
+        self._unknown_defaults: dict[str, Any] = {}
+        self._is_ready = False
+        try:
+            self.methods = _adapted_methods(record)
+        except IncompatibleError as error:
+            self.problem = f"scikit-learn {VERSION} {error}"
+            self.methods, self._is_ready = _computing_methods(record), True
+        # Read before any patch, so that a probe passes through no wrapper that is added later.
+        self._originals = {method.name: _original(record, method.name) for method in self.methods}
+
+    def require(self, estimator: Any) -> None:
+        """Raise UnsupportedError unless the adapter may be used on this estimator."""
+        if not self._is_ready:
+            self.prepare()
+            warn_of_problems([self.record])
+        if self.problem:
+            raise UnsupportedError(self.problem)
+        for name, default in self._unknown_defaults.items():
+            _parameters.require_default(name, getattr(estimator, name, default), default)
+
+    def prepare(self) -> None:
+        """Do what waits for the first use: read the constructor, and probe an untested release."""
+        with _probing:
+            if self._is_ready:
+                return
+            self._unknown_defaults = _parameters.unknown_defaults(self.record)
+            if self.record.tested[1] < RELEASE:
+                from ._probe import first_difference
+
+                if difference := first_difference(self.record, self.methods, self._originals):
+                    self.problem = f"scikit-learn {VERSION} is untested, and {difference}"
+            self._is_ready = True
+
+
+compatibility_of = functools.cache(Compatibility)
+
+
+def require_compatible(record: Record, refusal: str) -> Compatibility:
+    """For work that cannot fall back: raise RuntimeError, with `refusal` and the problem."""
+    known = compatibility_of(record)
+    known.prepare()
+    if known.problem:
+        raise RuntimeError(f"{refusal}: {known.problem}")
+    return known
+
+
+def warn_of_problems(records: Iterable[Record]) -> None:
+    """One warning names those that are left unaccelerated, and have not been named before."""
+    names = defaultdict(list)
+    for known in map(compatibility_of, records):
+        if known.problem and not known.has_warned:
+            known.has_warned = True
+            names[known.problem].append(known.record.name)
+    if names:
+        causes = (f"{', '.join(those)}: {problem}" for problem, those in names.items())
+        warnings.warn(f"sklearnpatch does not accelerate {'; or '.join(causes)}", stacklevel=1)
+
+
+def _adapted_methods(record: Record) -> tuple[Method, ...]:
+    oldest = record.tested[0]
+    if oldest > RELEASE:
+        raise IncompatibleError("is older than {}.{}".format(*oldest))
+    _require_unchanged(_changed_names(record.private_names))
+    try:
+        methods: tuple[Method, ...] = _registry.load("_adapters", record.adapter)
+        originals = [_original(record, method.name) for method in methods]
+    except (ImportError, AttributeError) as error:
+        raise IncompatibleError(f"has changed: {error}") from None
+    adapted = list(map(_parameters.adapted_to, methods, originals))
+    _require_unchanged(
+        [f"{record.full_name}.{m.name}" for m, ok in zip(methods, adapted, strict=True) if not ok]
+    )
+    return tuple(filter(None, adapted))
+
+
+def _require_unchanged(changed: list[str]) -> None:
+    if changed:
+        raise IncompatibleError(f"has moved or changed {', '.join(changed)}")
+
+
+@functools.cache
+def _changed_names(modules: tuple[str, ...]) -> list[str]:
+    try:
+        families = [
+            importlib.import_module(f"._sklearn.{name}", __package__)
+            for name in ("common", *modules)
+        ]
+    except (ImportError, AttributeError) as error:
+        raise IncompatibleError(f"has changed: {error}") from None
+    missing = [name for family in families for name in family.private.missing()]
+    return missing or [
+        name for family in families for name in getattr(family, "changed_layouts", list)()
+    ]
+
+
+def _original(record: Record, name: str) -> Function:
+    target = record.upstream
+    original: Function = definition_of(target, name) if isinstance(target, type) else target
+    return original
+
+
+def _computing_methods(record: Record) -> tuple[Method, ...]:
+    """With no adapter to list them, these are the public methods that take X."""
+    try:
+        target = record.upstream
+    except (ImportError, AttributeError):
+        return ()
+    if not isinstance(target, type):
+        return (Method(record.name),)
+    public = (name for name in dir(target) if not name.startswith(("_", "set_")))
+    return tuple(
+        Method(name)
+        for name in public
+        if inspect.isfunction(function := getattr(target, name, None))
+        and "X" in inspect.signature(function).parameters
+    )
+
+
+def _renew_lock() -> None:
+    global _probing  # noqa: PLW0603
+    _probing = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)

@@ -1,0 +1,91 @@
+"""The private steps and attributes of a fitted histogram booster."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .names import PrivateNames, in_module
+
+HIST = "sklearn.ensemble._hist_gradient_boosting"
+BASE = f"{HIST}.gradient_boosting:BaseHistGradientBoosting"
+
+private = PrivateNames(
+    hist_base=BASE,
+    hist_encode=f"{BASE}._preprocess_X",
+    hist_add_trees=f"{BASE}._predict_iterations",
+    hist_predict=f"{BASE}._raw_predict",
+    hist_stages=f"{BASE}._staged_raw_predict",
+    hist_node_type=f"{HIST}.common:PREDICTOR_RECORD_DTYPE",
+    hist_predictor=f"{HIST}.predictor:TreePredictor",
+)
+__getattr__ = partial(getattr, private)
+
+HIST_PREDICT_STEPS = ("_predict_iterations", "_preprocess_X", "_raw_predict", "_staged_raw_predict")
+# Helpers of stock's methods that the adapter bypasses.
+PREDICT_HELPERS = in_module(f"{HIST}.predictor", "TreePredictor.predict", "_predict_from_raw_data")
+# The binding's node_record, under scikit-learn's names.
+_HIST_NODE_TYPE = np.dtype(
+    [
+        ("value", np.float64),
+        ("count", np.uint32),
+        ("feature_idx", np.int64),
+        ("num_threshold", np.float64),
+        ("missing_go_to_left", np.uint8),
+        ("left", np.uint32),
+        ("right", np.uint32),
+        ("gain", np.float64),
+        ("depth", np.uint32),
+        ("is_leaf", np.uint8),
+        ("bin_threshold", np.uint8),
+        ("is_categorical", np.uint8),
+        ("bitset_idx", np.uint32),
+    ]
+)
+
+
+def changed_layouts() -> list[str]:
+    is_known = private.hist_node_type == _HIST_NODE_TYPE
+    return [] if is_known else [f"the layout of {HIST}.common.PREDICTOR_RECORD_DTYPE"]
+
+
+def hist_is_fitted(booster: Any) -> bool:
+    return hasattr(booster, "_predictors")
+
+
+def hist_is_fitting(booster: Any) -> bool:
+    return getattr(booster, "_in_fit", False)
+
+
+def hist_stock_scores(booster: Any, X: Any) -> Any:
+    return booster._raw_predict(X)
+
+
+def hist_model(booster: Any) -> tuple[Any, Any]:
+    """Return the trees of each round, and the scores before the first."""
+    return booster._predictors, booster._baseline_prediction
+
+
+def hist_loss(booster: Any) -> Any:
+    return booster._loss
+
+
+def hist_nodes(trees: list[Any]) -> tuple[Any, ...]:
+    return tuple([tree.nodes for tree in trees])
+
+
+def hist_sets(trees: list[Any]) -> tuple[Any, ...]:
+    """Return, for each tree, the codes that each of its splits on categories sends left."""
+    return tuple([tree.raw_left_cat_bitsets for tree in trees])
+
+
+def hist_levels(booster: Any) -> Any:
+    """Return each categorical column's sorted categories, NaN last; or None if there are none."""
+    if booster._preprocessor is None:
+        return None
+    return booster._preprocessor.named_transformers_["encoder"].categories_
+
+
+def hist_encoded_mask(booster: Any) -> Any:
+    """Return which columns are categorical, once they are encoded."""
+    return booster._is_categorical_remapped

@@ -1,0 +1,71 @@
+"""KMeans's private steps and attributes."""
+
+from functools import partial
+from typing import Any
+
+from .names import PrivateNames, in_module
+
+private = PrivateNames(
+    is_array_like="sklearn.utils.validation:_is_arraylike_not_scalar",
+    kmeans_check_center_shape="sklearn.cluster:KMeans._validate_center_shape",
+    kmeans_check_params="sklearn.cluster:KMeans._check_params_vs_input",
+    kmeans_check_test_data="sklearn.cluster:KMeans._check_test_data",
+    kmeans_distances="sklearn.cluster:KMeans._transform",
+    kmeans_initial_centers="sklearn.cluster:KMeans._init_centroids",
+)
+__getattr__ = partial(getattr, private)
+
+# The method through which `transform` and `fit_transform` compute.
+KMEANS_DISTANCES = "_transform"
+# Steps of stock's methods that the adapter does its own way, and so must not be overridden.
+KMEANS_FIT_STEPS = ("_check_params_vs_input", "_init_centroids", "_validate_center_shape")
+KMEANS_PREDICT_STEPS = ("_check_test_data",)
+# Helpers of stock's methods that the adapter bypasses.
+_MODULE = "sklearn.cluster._kmeans"
+FIT_HELPERS = in_module(
+    _MODULE,
+    "_check_sample_weight",
+    "_is_same_clustering",
+    "_kmeans_plusplus",
+    "_kmeans_plusplus_trials",
+    "_kmeans_single_elkan",
+    "_kmeans_single_lloyd",
+    "_tolerance",
+    "elkan_iter_chunked_dense",
+    "elkan_iter_chunked_sparse",
+    "lloyd_iter_chunked_dense",
+    "lloyd_iter_chunked_sparse",
+)
+PREDICT_HELPERS = in_module(
+    _MODULE,
+    "_labels_inertia_threadpool_limit",
+    "lloyd_iter_chunked_dense",
+    "lloyd_iter_chunked_sparse",
+)
+DISTANCE_HELPERS = in_module(_MODULE, "euclidean_distances")
+
+
+def resolve_kmeans_params(kmeans: Any, X: Any) -> tuple[int, str]:
+    """Check the parameters against X, and return the number of runs and the algorithm."""
+    # With any other tol, stock takes the variance of X: slow, and a temporary as large as X.
+    stand_in = object.__new__(type(kmeans))
+    vars(stand_in).update(vars(kmeans), tol=0)
+    stand_in._check_params_vs_input(X)
+    return stand_in._n_init, stand_in._algorithm
+
+
+def set_kmeans_private_state(
+    kmeans: Any, *, n_init: int, algorithm: str, tolerance: float, threads: int
+) -> None:
+    """Complete a fitted KMeans, so that stock's own methods work on it."""
+    kmeans._n_init = n_init
+    kmeans._algorithm = algorithm
+    kmeans._tol = tolerance
+    kmeans._n_threads = threads
+    kmeans._n_features_out = kmeans.cluster_centers_.shape[0]
+
+
+def reset_kmeans_threads(estimator: Any, threads: int) -> None:
+    """Stock would otherwise predict on as many as the process that fitted it had."""
+    if hasattr(estimator, "_n_threads"):
+        estimator._n_threads = threads

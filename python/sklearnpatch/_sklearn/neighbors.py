@@ -1,0 +1,62 @@
+"""The private steps and attributes of the neighbours estimators."""
+
+from functools import partial
+from typing import Any
+
+from .names import PrivateNames, first_replaced, in_module, is_upstream
+
+private = PrivateNames(
+    kneighbors="sklearn.neighbors._base:KNeighborsMixin.kneighbors",
+    classes="sklearn.neighbors:KNeighborsClassifier.predict",
+    probabilities="sklearn.neighbors:KNeighborsClassifier.predict_proba",
+    radius_probabilities="sklearn.neighbors:RadiusNeighborsClassifier.predict_proba",
+    values="sklearn.neighbors:KNeighborsRegressor.predict",
+    neighbors_base="sklearn.neighbors._base:NeighborsBase",
+    neighbors_check_metric="sklearn.neighbors._base:NeighborsBase._check_algorithm_metric",
+    neighbors_fit="sklearn.neighbors._base:NeighborsBase._fit",
+    neighbors_shortcut="sklearn.neighbors._classification:ArgKminClassMode",
+    radius_neighbors="sklearn.neighbors._base:RadiusNeighborsMixin.radius_neighbors",
+    radius_shortcut="sklearn.neighbors._classification:RadiusNeighborsClassMode",
+)
+__getattr__ = partial(getattr, private)
+
+# The method through which every neighbours estimator's `fit` stores its data.
+NEIGHBORS_FIT = "_fit"
+# The globals through which the classifiers' brute force bypasses their own search.
+NEIGHBORS_SHORTCUTS = ("ArgKminClassMode", "RadiusNeighborsClassMode")
+# Helpers of stock's methods that the adapter bypasses.
+_BASE = "sklearn.neighbors._base"
+FIT_HELPERS = in_module(_BASE, "BallTree", "KDTree")
+SEARCH_HELPERS = in_module(
+    _BASE,
+    "ArgKmin",
+    "KNeighborsMixin._kneighbors_reduce_func",
+    "RadiusNeighbors",
+    "RadiusNeighborsMixin._radius_neighbors_reduce_func",
+    "pairwise_distances_chunked",
+)
+_VOTE_HELPERS = (
+    *SEARCH_HELPERS,
+    *in_module("sklearn.neighbors._classification", "_get_weights", "_mode", "weighted_mode"),
+    *in_module("sklearn.neighbors._regression", "_get_weights"),
+)
+
+
+def votes_as_upstream(estimator: Any) -> bool:
+    """Whether `predict` would search and weigh the neighbours by scikit-learn's own code."""
+    searches = "kneighbors" not in vars(estimator) and is_upstream(type(estimator).kneighbors)
+    return searches and first_replaced(_VOTE_HELPERS) is None
+
+
+def fitted_rows(neighbors: Any) -> Any:
+    return neighbors._fit_X
+
+
+def fitted_tree(neighbors: Any) -> Any:
+    """None for brute force."""
+    return neighbors._tree
+
+
+def fitted_targets(neighbors: Any) -> Any:
+    """A regressor's targets, or a classifier's indices into `classes_`."""
+    return neighbors._y
