@@ -101,13 +101,15 @@ typedef struct descent_shape {
     int64_t panel_keys;
     int64_t rows;                  /* the most in a batch: a multiple of PANEL */
     int64_t trees, pairs;          /* the most in a group */
+    int64_t largest_tree;          /* its nodes */
+    int64_t set_words;             /* the most for each pair, of a float32 tree's own sets */
     const struct ranking *ranking; /* of unrounded trees, for its sets; else null */
 } descent_shape;
 
 struct packed_tree;
 
 typedef struct descent_ops {
-    /* May lower the shape's rows and trees. */
+    /* May lower the shape's rows and trees, and its pairs as far as `largest_tree`. */
     accel_status (*open)(job *j, arena *memory, descent_shape *shape, void **state);
     accel_status (*load_trees)(job *j, void *state, const struct packed_tree *trees, int64_t count);
     accel_status (*load_rows)(job *j, void *state, const uint32_t *panels, int64_t count);

@@ -53,25 +53,30 @@ static void survey_rows(void *work, int64_t begin, int64_t end, int worker)
     }
 }
 
-static accel_status reject_infinity(job *j, const accel_matrix *X)
+/* Categories are not rounded, so they may be too large for float32. */
+static accel_status reject_infinity(job *j, const accel_ensemble *e, const accel_matrix *X)
 {
-    const int64_t at = table_find_float32_infinity(X);
-    if (at < 0)
-        return job_reject(j, "X changed during the call");
-    return job_reject(j,
-                      "X contains infinity, or a value too large for float32, in row "
-                      "%" PRId64 ", column %" PRId64,
-                      at / X->columns, at % X->columns);
+    for (int64_t row = 0; row < X->rows; row++)
+        for (int64_t c = 0; c < X->columns; c++) {
+            const double value =
+                load_value(X->data, X->type, row * X->row_stride + c * X->column_stride);
+            if (category_list_of(e, c).count < 0 ? isinf((float)value) : isinf(value))
+                return job_reject(j,
+                                  "X contains infinity, or a value too large for float32, in row "
+                                  "%" PRId64 ", column %" PRId64,
+                                  row, c);
+        }
+    return may_have_categories(e) ? ACCEL_OK : job_reject(j, "X changed during the call");
 }
 
-accel_status keys_survey(job *j, const accel_matrix *X, key_layout *layout)
+accel_status keys_survey(job *j, const accel_ensemble *e, const accel_matrix *X, key_layout *layout)
 {
     survey s = {.X = *X};
     if (X->row_stride == 1 && X->rows > 1)
         s.X = (accel_matrix){X->data, X->type, X->columns, X->rows, X->column_stride, 1};
     TRY(job_parallel(j, s.X.rows, divide_up(SURVEY_VALUES, s.X.columns), survey_rows, &s));
     *layout = (key_layout){X->columns, s.missing};
-    return s.infinite ? reject_infinity(j, X) : ACCEL_OK;
+    return s.infinite ? reject_infinity(j, e, X) : ACCEL_OK;
 }
 
 static inline void gather_panel(const accel_matrix *X, accel_type type, const int64_t *starts,
@@ -102,8 +107,22 @@ static void round_panel(const job *j, const accel_matrix *X, int64_t first, int6
     }
 }
 
-void keys_write(const job *j, const accel_matrix *X, key_layout layout, int64_t begin, int64_t end,
-                row_key *panels)
+static void encode_panel(const accel_ensemble *e, const accel_matrix *X, int64_t first,
+                         int64_t last, row_key *keys)
+{
+    const accel_matrix v = *X;
+    for (int64_t c = 0; c < v.columns; c++) {
+        const accel_category_list list = category_list_of(e, c);
+        for (int lane = 0; list.count >= 0 && lane < PANEL; lane++) {
+            const int64_t at = least(first + lane, last) * v.row_stride + c * v.column_stride;
+            keys[c * PANEL + lane] =
+                (row_key)(category_code(list, load_value(v.data, v.type, at)) + 1);
+        }
+    }
+}
+
+void keys_write(const job *j, const accel_ensemble *e, const accel_matrix *X, key_layout layout,
+                int64_t begin, int64_t end, row_key *panels)
 {
     const int64_t count = layout.features * PANEL;
     for (int64_t first = begin; first < end; first += PANEL, panels += keys_per_panel(layout)) {
@@ -118,5 +137,7 @@ void keys_write(const job *j, const accel_matrix *X, key_layout layout, int64_t 
             if (layout.missing)
                 keys[count + i] = key & ~missing;
         }
+        if (may_have_categories(e))
+            encode_panel(e, X, first, end - 1, keys);
     }
 }

@@ -3,10 +3,12 @@
  *
  * A panel holds PANEL rows, column by column. Column 0 is all zeros, and column 1 + f has feature
  * f, with NaN as the greatest key. If X has a NaN, the features follow again with it as the least.
+ * A categorical feature's key, in its first column, is its code plus one, or 0 if it is missing.
  */
 #ifndef ACCEL_FOREST_KEYS_H
 #define ACCEL_FOREST_KEYS_H
 
+#include "libaccel/forest/ensemble.h"
 #include "libaccel/kernels.h"
 #include "libaccel/order.h"
 
@@ -21,12 +23,13 @@ typedef struct key_layout {
     bool missing; /* whether X has a NaN */
 } key_layout;
 
-/* Rejects a value that rounds to infinity. */
-accel_status keys_survey(job *j, const accel_matrix *X, key_layout *layout);
+/* Rejects infinity, and a numeric feature's value that rounds to it. */
+accel_status keys_survey(job *j, const accel_ensemble *e, const accel_matrix *X,
+                         key_layout *layout);
 
 /* Fills the panels of rows [begin, end). The last row also stands in the spare lanes. */
-void keys_write(const job *j, const accel_matrix *X, key_layout layout, int64_t begin, int64_t end,
-                row_key *panels);
+void keys_write(const job *j, const accel_ensemble *e, const accel_matrix *X, key_layout layout,
+                int64_t begin, int64_t end, row_key *panels);
 
 static inline int64_t keys_per_panel(key_layout layout)
 {

@@ -13,6 +13,7 @@ enum {
     /* A model is written in the oldest format that holds it. */
     FIRST_FORMAT = 1,
     UNROUNDED_FORMAT = 2,
+    SECTIONS_FORMAT = 3,
     NUMERIC = -1, /* in place of a feature's number of categories */
     /* In bytes. The preamble, which every format shares, is the signature, format and length. */
     PREAMBLE = sizeof signature + 4 + 8,
@@ -22,8 +23,24 @@ enum {
     NODE = 4 * 4 + 4 * 8,
     CATEGORIES = MOST_CATEGORIES * REAL,
     SET = SET_WORDS * 4,
-    CHECKSUM = 4
+    CHECKSUM = 4,
+    TAG = 4,
+    SECTION_HEADER = TAG + 8,
+    FLAG = 4,
+    KIND = 1
 };
+
+/* The sections of format 3, in the order in which they are written. */
+typedef enum {
+    SHAPE_SECTION,
+    SETS_SECTION,
+    CATEGORIES_SECTION,
+    TREES_SECTION,
+    SPLITS_SECTION,
+    SECTION_COUNT
+} section;
+
+static const char *const section_tags[SECTION_COUNT] = {"SHAP", "SETS", "CATS", "TREE", "SPLT"};
 
 static int64_t start_count(const accel_ensemble *e)
 {
@@ -36,14 +53,19 @@ static int64_t node_bytes(const accel_ensemble *e)
     return NODE + REAL * values_per_node(e);
 }
 
-static int64_t categories_and_sets_bytes(const accel_ensemble *e)
+static bool has_categorical_feature(const accel_ensemble *e)
 {
-    if (!e->unrounded)
-        return 0;
-    int64_t bytes = COUNT + SET * e->set_count;
-    for (int64_t f = 0; f < e->features; f++)
-        bytes += COUNT + (categories_of(e, f) ? CATEGORIES : 0);
-    return bytes;
+    for (int64_t f = 0; may_have_categories(e) && f < e->features; f++)
+        if (category_list_of(e, f).count >= 0)
+            return true;
+    return false;
+}
+
+static int format_of(const accel_ensemble *e)
+{
+    return e->unrounded                 ? UNROUNDED_FORMAT
+           : has_categorical_feature(e) ? SECTIONS_FORMAT
+                                        : FIRST_FORMAT;
 }
 
 static accel_status name_the_file(job *j, accel_status status, const char *path)
@@ -59,7 +81,8 @@ static accel_status name_the_file(job *j, accel_status status, const char *path)
 /* ---- Saving ---- */
 
 typedef struct {
-    FILE *file; /* it remembers a failed write */
+    FILE *file;     /* it remembers a failed write; null if bytes are only counted */
+    uint64_t total; /* of the bytes put */
     uint32_t crc;
     size_t used;
     uint8_t pending[16384];
@@ -74,6 +97,9 @@ static void flush(writer *w)
 
 static inline void put(writer *w, uint64_t value, size_t bytes)
 {
+    w->total += bytes;
+    if (!w->file)
+        return;
     if (w->used + bytes > sizeof w->pending)
         flush(w);
     uint8_t *to = w->pending + w->used;
@@ -109,10 +135,21 @@ static void put_tree(writer *w, const accel_ensemble *e, int64_t t)
     put(w, (uint64_t)tree->node_count, COUNT);
     for (int64_t i = 0; i < tree->node_count; i++) {
         (void)ensemble_read(e, t, i, &n);
+        /* Such a threshold is unused, and differs from layout to layout. */
+        if (e->category_lists && n.left != NO_CHILD && e->category_lists[n.feature].count >= 0)
+            n.threshold = 0;
         put_node(w, &n);
     }
     for (int64_t i = 0; i < tree->node_count * values_per_node(e); i++)
-        put_real(w, e->reader ? ensemble_read(e, t, i, &n) : tree->values[i]);
+        put_real(w, reader_gives_values(e) ? ensemble_read(e, t, i, &n) : tree->values[i]);
+}
+
+static void put_trees(writer *w, const accel_ensemble *e)
+{
+    if (!w->file)
+        w->total += (uint64_t)(COUNT * e->tree_count + node_bytes(e) * ensemble_nodes(e));
+    for (int64_t t = 0; w->file && t < e->tree_count; t++)
+        put_tree(w, e, t);
 }
 
 static void put_categories_and_sets(writer *w, const accel_ensemble *e)
@@ -129,29 +166,96 @@ static void put_categories_and_sets(writer *w, const accel_ensemble *e)
             put(w, e->sets[s].words[word], 4);
 }
 
+static void put_category_lists(writer *w, const accel_ensemble *e)
+{
+    for (int64_t f = 0; f < e->features; f++) {
+        const accel_category_list list = e->category_lists[f];
+        const bool has_values = list.count > 0 && list.values;
+        put(w, (uint64_t)list.count, COUNT);
+        put(w, has_values, FLAG);
+        for (int64_t i = 0; has_values && i < list.count; i++)
+            put_real(w, list.values[i]);
+    }
+}
+
+static void put_categorical_splits(writer *w, const accel_ensemble *e)
+{
+    for (int64_t t = 0; t < e->tree_count; t++)
+        for (int64_t i = 0; i < e->trees[t].node_count; i++) {
+            accel_node n;
+            (void)ensemble_read(e, t, i, &n);
+            const split_rule rule = checked_rule(e, t, i, &n);
+            if (rule.kind != ACCEL_SPLIT_BITSET && rule.kind != ACCEL_SPLIT_HASH)
+                continue;
+            put(w, (uint64_t)rule.kind, KIND);
+            for (int word = 0; word < (rule.kind == ACCEL_SPLIT_HASH ? 1 : SET_WORDS); word++)
+                put(w, rule_word(&rule, word), 4);
+        }
+}
+
+static void put_shape_and_start(writer *w, const accel_ensemble *e)
+{
+    put(w, e->combination, 4);
+    put(w, (uint64_t)e->tree_count, 4);
+    put(w, (uint64_t)e->features, 4);
+    put(w, (uint64_t)e->outputs, 4);
+    put(w, (uint64_t)e->classes, 4);
+    put_real(w, e->rate);
+    for (int64_t k = 0; k < start_count(e); k++)
+        put_real(w, e->start ? e->start[k] : 0);
+}
+
+static void put_shape_section(writer *w, const accel_ensemble *e)
+{
+    put(w, e->unrounded, FLAG);
+    put_shape_and_start(w, e);
+}
+
+typedef void (*part_writer)(writer *w, const accel_ensemble *e);
+
+static uint64_t bytes_of(part_writer put_part, const accel_ensemble *e)
+{
+    writer counter = {.file = NULL};
+    put_part(&counter, e);
+    return counter.total;
+}
+
+static void put_section(writer *w, const accel_ensemble *e, section which, part_writer put_part)
+{
+    for (int i = 0; i < TAG; i++)
+        put(w, (uint8_t)section_tags[which][i], 1);
+    put(w, w->file ? bytes_of(put_part, e) : 0, 8);
+    put_part(w, e);
+}
+
+static void put_body(writer *w, const accel_ensemble *e)
+{
+    if (format_of(e) != SECTIONS_FORMAT) {
+        put_shape_and_start(w, e);
+        if (e->unrounded)
+            put_categories_and_sets(w, e);
+        put_trees(w, e);
+        return;
+    }
+    put_section(w, e, SHAPE_SECTION, put_shape_section);
+    if (e->categories)
+        put_section(w, e, SETS_SECTION, put_categories_and_sets);
+    if (e->category_lists)
+        put_section(w, e, CATEGORIES_SECTION, put_category_lists);
+    put_section(w, e, TREES_SECTION, put_trees);
+    if (e->category_lists)
+        put_section(w, e, SPLITS_SECTION, put_categorical_splits);
+}
+
 static void write_model(FILE *file, const void *source)
 {
     const accel_ensemble *e = source;
     writer w = {.file = file};
     for (size_t i = 0; i < sizeof signature; i++)
         put(&w, signature[i], 1);
-    put(&w, e->unrounded ? UNROUNDED_FORMAT : FIRST_FORMAT, 4);
-    put(&w,
-        (uint64_t)(PREAMBLE + SHAPE + REAL * start_count(e) + categories_and_sets_bytes(e) +
-                   COUNT * e->tree_count + node_bytes(e) * ensemble_nodes(e) + CHECKSUM),
-        8);
-    put(&w, e->combination, 4);
-    put(&w, (uint64_t)e->tree_count, 4);
-    put(&w, (uint64_t)e->features, 4);
-    put(&w, (uint64_t)e->outputs, 4);
-    put(&w, (uint64_t)e->classes, 4);
-    put_real(&w, e->rate);
-    for (int64_t k = 0; k < start_count(e); k++)
-        put_real(&w, e->start ? e->start[k] : 0);
-    if (e->unrounded)
-        put_categories_and_sets(&w, e);
-    for (int64_t t = 0; t < e->tree_count; t++)
-        put_tree(&w, e, t);
+    put(&w, (uint64_t)format_of(e), 4);
+    put(&w, PREAMBLE + bytes_of(put_body, e) + CHECKSUM, 8);
+    put_body(&w, e);
     flush(&w);
     put(&w, w.crc, CHECKSUM);
     flush(&w);
@@ -218,7 +322,14 @@ static accel_status require(job *j, const reader *r, const char *items, int64_t 
     return ACCEL_OK;
 }
 
-static accel_status take_shape(job *j, reader *r, accel_ensemble *e)
+static accel_status require_end(job *j, const reader *r, const char *last)
+{
+    if (r->next != r->end)
+        return job_reject(j, "%td bytes follow its last %s", r->end - r->next, last);
+    return ACCEL_OK;
+}
+
+static accel_status take_shape_and_start(job *j, reader *r, arena *memory, accel_ensemble *e)
 {
     TRY(require(j, r, "header", 1, SHAPE));
     const int32_t combination = take_int(r);
@@ -230,7 +341,15 @@ static accel_status take_shape(job *j, reader *r, accel_ensemble *e)
     e->outputs = take_int(r);
     e->classes = take_int(r);
     e->rate = take_real(r);
-    return ensemble_check_shape(j, e);
+    TRY(ensemble_check_shape(j, e));
+    TRY(require(j, r, "starting scores", start_count(e), REAL));
+    if (start_count(e)) {
+        double *start = arena_take(memory, start_count(e), sizeof *start);
+        TRY(job_check_memory(j, memory));
+        take_reals(r, start, start_count(e));
+        e->start = start;
+    }
+    return ACCEL_OK;
 }
 
 static accel_status take_categories(job *j, reader *r, arena *memory, accel_ensemble *e)
@@ -268,41 +387,149 @@ static accel_status take_sets(job *j, reader *r, arena *memory, accel_ensemble *
     return ACCEL_OK;
 }
 
-/* Every allocation follows from the bytes that are left, never from a count alone. */
-static accel_status take_ensemble(job *j, reader *r, arena *memory, accel_ensemble *e)
+static accel_status take_category_lists(job *j, reader *r, arena *memory, accel_ensemble *e)
 {
-    TRY(take_shape(j, r, e));
-    TRY(require(j, r, "starting scores", start_count(e), REAL));
-    if (start_count(e)) {
-        double *start = arena_take(memory, start_count(e), sizeof *start);
-        TRY(job_check_memory(j, memory));
-        take_reals(r, start, start_count(e));
-        e->start = start;
+    TRY(require(j, r, "features", e->features, COUNT + FLAG));
+    accel_category_list *lists = arena_take_zeroed(memory, e->features, sizeof *lists);
+    double *values = arena_take(memory, (r->end - r->next) / REAL - e->features, sizeof *values);
+    TRY(job_check_memory(j, memory));
+    for (int64_t f = 0; f < e->features; f++) {
+        lists[f].count = take_int(r);
+        if (!take(r, FLAG))
+            continue;
+        /* The later features keep the bytes of their counts. */
+        const reader own = {r->next, r->end - (e->features - 1 - f) * (COUNT + FLAG)};
+        TRY(require(j, &own, "categories", lists[f].count, REAL));
+        take_reals(r, values, lists[f].count);
+        lists[f].values = values;
+        values += lists[f].count;
     }
-    if (e->unrounded) {
-        TRY(take_categories(j, r, memory, e));
-        TRY(take_sets(j, r, memory, e));
-    }
+    e->category_lists = lists;
+    e->layout = &categorical_layout;
+    return require_end(j, r, "list of categories");
+}
 
+/* Both of the library's kinds of node start with an accel_node. */
+static accel_status take_trees(job *j, reader *r, arena *memory, accel_ensemble *e)
+{
     TRY(require(j, r, "trees", e->tree_count, COUNT + node_bytes(e)));
     const int64_t most_nodes = (r->end - r->next) / node_bytes(e), width = values_per_node(e);
+    const int64_t stride = layout_of(e)->stride;
     accel_tree *trees = arena_take(memory, e->tree_count, sizeof *trees);
-    accel_node *nodes = arena_take_zeroed(memory, most_nodes, sizeof *nodes);
+    char *nodes = arena_take_zeroed(memory, most_nodes, (size_t)stride);
     double *values = arena_take(memory, most_nodes, (size_t)width * sizeof *values);
     TRY(job_check_memory(j, memory));
     for (int64_t t = 0; t < e->tree_count; t++) {
         TRY(require(j, r, "more trees", e->tree_count - t, COUNT));
         const int64_t count = take_int(r);
         TRY(require(j, r, "nodes", count, node_bytes(e)));
-        trees[t] = (accel_tree){nodes, values, count};
-        for (int64_t i = 0; i < count; i++)
-            take_node(r, nodes++);
+        trees[t] = (accel_tree){(void *)nodes, values, count};
+        for (int64_t i = 0; i < count; i++, nodes += stride)
+            take_node(r, (void *)nodes);
         take_reals(r, values, count * width);
         values += count * width;
     }
-    if (r->next != r->end)
-        return job_reject(j, "%td bytes follow its last tree", r->end - r->next);
     e->trees = trees;
+    return require_end(j, r, "tree");
+}
+
+/* A node whose feature is out of range is left for ensemble_check_nodes(). */
+static accel_status take_split_kind(job *j, reader *r, const accel_ensemble *e,
+                                    accel_categorical_node *n)
+{
+    n->split_kind = n->node.left == NO_CHILD ? ACCEL_SPLIT_LEAF : ACCEL_SPLIT_NUMERIC;
+    if (n->node.left == NO_CHILD || (uint64_t)n->node.feature >= (uint64_t)e->features ||
+        e->category_lists[n->node.feature].count < 0)
+        return ACCEL_OK;
+    TRY(require(j, r, "more split on categories", 1, KIND));
+    n->split_kind = (int8_t)take(r, KIND);
+    const int words = n->split_kind == ACCEL_SPLIT_HASH ? 1 : SET_WORDS;
+    TRY(require(j, r, "words of a split on categories", words, 4));
+    for (int word = 0; word < words; word++)
+        n->categories.words[word] = (uint32_t)take(r, 4);
+    return ACCEL_OK;
+}
+
+static accel_status take_categorical_splits(job *j, reader *r, const accel_ensemble *e)
+{
+    for (const accel_tree *tree = e->trees; tree < e->trees + e->tree_count; tree++)
+        for (int64_t i = 0; i < tree->node_count; i++)
+            TRY(take_split_kind(j, r, e, (accel_categorical_node *)tree->nodes + i));
+    return require_end(j, r, "split on categories");
+}
+
+/* A section that the file lacks is left null. An unknown one is skipped if its tag starts with a
+ * lower-case letter, which says that the trees mean the same without it. */
+static accel_status find_sections(job *j, reader *r, reader sections[SECTION_COUNT])
+{
+    while (r->next != r->end) {
+        TRY(require(j, r, "section header", 1, SECTION_HEADER));
+        char tag[TAG + 1] = {0};
+        for (int i = 0; i < TAG; i++) {
+            const uint64_t letter = take(r, 1);
+            tag[i] = (char)(letter >= ' ' && letter <= '~' ? letter : '?');
+        }
+        const int64_t length = (int64_t)take(r, 8);
+        TRY(require(j, r, "bytes of a section", length, 1));
+        int which = 0;
+        while (which < SECTION_COUNT && strcmp(tag, section_tags[which]) != 0)
+            which++;
+        if (which == SECTION_COUNT && (tag[0] < 'a' || tag[0] > 'z'))
+            return job_fail(j, ACCEL_BAD_FILE,
+                            "the file has a section %s, which this libaccel cannot read: it is "
+                            "from a newer release",
+                            tag);
+        if (which < SECTION_COUNT && sections[which].next)
+            return job_reject(j, "it has two sections %s", tag);
+        if (which < SECTION_COUNT)
+            sections[which] = (reader){r->next, r->next + length};
+        r->next += length;
+    }
+    if (!sections[SHAPE_SECTION].next || !sections[TREES_SECTION].next)
+        return job_reject(j, "it lacks the section SHAP or TREE");
+    if (!sections[CATEGORIES_SECTION].next != !sections[SPLITS_SECTION].next)
+        return job_reject(j, "it has only one of the sections CATS and SPLT");
+    return ACCEL_OK;
+}
+
+static accel_status take_sections(job *j, reader *r, arena *memory, accel_ensemble *e)
+{
+    reader sections[SECTION_COUNT] = {0};
+    TRY(find_sections(j, r, sections));
+    reader *shape = &sections[SHAPE_SECTION], *sets = &sections[SETS_SECTION];
+    TRY(require(j, shape, "header", 1, FLAG));
+    const uint64_t unrounded = take(shape, FLAG);
+    if (unrounded > 1)
+        return job_reject(j, "its flag for unrounded trees is %" PRIu64, unrounded);
+    e->unrounded = unrounded;
+    TRY(take_shape_and_start(j, shape, memory, e));
+    TRY(require_end(j, shape, "field of SHAP"));
+    if (sets->next) {
+        TRY(take_categories(j, sets, memory, e));
+        TRY(take_sets(j, sets, memory, e));
+        TRY(require_end(j, sets, "set"));
+    }
+    if (sections[CATEGORIES_SECTION].next)
+        TRY(take_category_lists(j, &sections[CATEGORIES_SECTION], memory, e));
+    TRY(take_trees(j, &sections[TREES_SECTION], memory, e));
+    return e->category_lists ? take_categorical_splits(j, &sections[SPLITS_SECTION], e) : ACCEL_OK;
+}
+
+/* Every allocation follows from the bytes that are left, never from a count alone. */
+static accel_status take_ensemble(job *j, reader *r, uint64_t format, arena *memory,
+                                  accel_ensemble *e)
+{
+    *e = (accel_ensemble){.size = sizeof *e, .unrounded = format == UNROUNDED_FORMAT};
+    if (format == SECTIONS_FORMAT) {
+        TRY(take_sections(j, r, memory, e));
+    } else {
+        TRY(take_shape_and_start(j, r, memory, e));
+        if (e->unrounded) {
+            TRY(take_categories(j, r, memory, e));
+            TRY(take_sets(j, r, memory, e));
+        }
+        TRY(take_trees(j, r, memory, e));
+    }
     TRY(ensemble_check(j, e));
     return ensemble_check_nodes(j, e);
 }
@@ -312,9 +539,7 @@ static accel_status decode(job *j, reader *r, uint64_t format, accel_forest **ou
     arena memory = {0};
     accel_forest *forest = arena_take_zeroed(&memory, 1, sizeof *forest);
     TRY(job_check_memory(j, &memory));
-    forest->ensemble =
-        (accel_ensemble){.size = sizeof forest->ensemble, .unrounded = format == UNROUNDED_FORMAT};
-    const accel_status status = take_ensemble(j, r, &memory, &forest->ensemble);
+    const accel_status status = take_ensemble(j, r, format, &memory, &forest->ensemble);
     if (status == ACCEL_OK) {
         forest->memory = memory;
         *out = forest;
@@ -338,12 +563,12 @@ static accel_status check_preamble(job *j, const uint8_t *preamble, int64_t size
     reader r = {preamble + sizeof signature, preamble + PREAMBLE};
     *format = take(&r, 4);
     const uint64_t length = take(&r, 8);
-    if (*format < FIRST_FORMAT || *format > UNROUNDED_FORMAT)
+    if (*format < FIRST_FORMAT || *format > SECTIONS_FORMAT)
         return job_fail(j, ACCEL_BAD_FILE,
                         "the file has format %" PRIu64
                         ", and this libaccel reads formats %d to %d: "
                         "it is from a newer release, or damaged",
-                        *format, FIRST_FORMAT, UNROUNDED_FORMAT);
+                        *format, FIRST_FORMAT, SECTIONS_FORMAT);
     if (length != (uint64_t)size)
         return job_fail(j, ACCEL_BAD_FILE,
                         "the file is %s: it has %" PRId64 " bytes, and should have %" PRIu64,

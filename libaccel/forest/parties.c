@@ -22,21 +22,11 @@ typedef struct {
     uint16_t members[PARTY_WALKS];
 } outing;
 
-static inline bool goes_left(const accel_node *n, const accel_bins *categories,
-                             const accel_category_set *set, double value)
-{
-    if (!categories)
-        return (value <= n->threshold) | (isnan(value) & (n->missing_left != 0));
-    const int64_t rank = count_below(categories->values, categories->count, value);
-    const int64_t number = category_at(categories->values, categories->count, rank, value);
-    return number == NO_CATEGORY ? n->missing_left : set_has(set, (uint32_t)number);
-}
-
-/* Moves the rows that go left to the front, with no branch, and returns where the others begin. */
-static inline uint16_t divide(outing *o, party p, const accel_node *n, const accel_bins *categories)
+/* Moves the rows that go left to the front, with no branch, and returns where the others begin.
+ * `rule` is null for a numeric split. */
+static inline uint16_t divide(outing *o, party p, const accel_node *n, const split_rule *rule)
 {
     const accel_matrix X = o->X;
-    const accel_category_set *set = categories ? &o->ensemble->sets[(int64_t)n->threshold] : NULL;
     const int64_t column = n->feature * X.column_stride;
     const bool unrounded = o->ensemble->unrounded;
     size_t middle = p.begin;
@@ -45,7 +35,9 @@ static inline uint16_t divide(outing *o, party p, const accel_node *n, const acc
         o->members[i] = o->members[middle];
         o->members[middle] = row;
         const double value = load_value(X.data, X.type, row * X.row_stride + column);
-        middle += goes_left(n, categories, set, unrounded ? value : (float)value);
+        const double seen = unrounded ? value : (float)value;
+        middle += rule ? category_goes_left(rule, n->missing_left, value)
+                       : (seen <= n->threshold) | (isnan(seen) & (n->missing_left != 0));
     }
     return (uint16_t)middle;
 }
@@ -74,10 +66,11 @@ static party *advance(outing *o, const party *parties, int64_t count, party *nex
             arrive(o, p, values[i]);
             continue;
         }
-        if (!ensemble_split_is_sound(e, o->first_tree + p.tree, p.node, n))
+        const split_rule rule = checked_rule(e, o->first_tree + p.tree, p.node, n);
+        if (rule.kind == UNKNOWN_SPLIT_KIND)
             return NULL;
-        const accel_bins *categories = categories_of(e, n->feature);
-        const uint16_t middle = categories ? divide(o, p, n, categories) : divide(o, p, n, NULL);
+        const uint16_t middle =
+            rule.kind == ACCEL_SPLIT_NUMERIC ? divide(o, p, n, NULL) : divide(o, p, n, &rule);
         *next = (party){(int32_t)n->left, p.tree, p.begin, middle};
         next += middle > p.begin;
         *next = (party){(int32_t)n->right, p.tree, middle, p.end};

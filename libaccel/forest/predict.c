@@ -40,7 +40,9 @@ typedef struct {
     int64_t first_tree, tree_count; /* the group */
     packed_tree *packed;
     uint32_t *words;
-    double *values;      /* of unrounded trees, whose own may not be in arrays */
+    uint32_t *sets;
+    int64_t set_words;   /* the most that a node has among them */
+    double *values;      /* of trees that are read node by node, whose own may not be in arrays */
     loose_node *scratch; /* largest_tree for each worker */
 
     const sieve_tree *sieve;
@@ -55,6 +57,12 @@ typedef struct {
 double ensemble_steps(const accel_ensemble *e)
 {
     return (double)e->tree_count * log2(1 + (double)ensemble_nodes(e) / (double)e->tree_count);
+}
+
+/* Whether the nodes are reached only through ensemble_read(). */
+static bool reads_each_node(const predictor *p)
+{
+    return p->ensemble->unrounded || p->ensemble->reader;
 }
 
 static void enter_span(const predictor *p, int64_t begin, int64_t end)
@@ -91,7 +99,7 @@ static void write_keys(const predictor *p, int64_t begin, int64_t end, row_key *
     if (p->ranking)
         p->job->kernels->forest->rank_panels(p->ranking, p->X, begin, end, panels);
     else
-        keys_write(p->job, p->X, p->layout, begin, end, panels);
+        keys_write(p->job, p->ensemble, p->X, p->layout, begin, end, panels);
 }
 
 /* ---- Groups of packed trees ---- */
@@ -106,6 +114,7 @@ static void plan_groups(predictor *p)
     p->most_nodes =
         least(ensemble_nodes(e), clamp(trees * p->largest_tree, GROUP_NODES, MOST_PACKED_NODES));
     p->most_trees = e->tree_count;
+    p->set_words = max_set_words(e);
 }
 
 static bool can_pack(const predictor *p)
@@ -118,7 +127,8 @@ static accel_status allocate_groups(predictor *p, arena *memory)
 {
     p->packed = arena_take(memory, p->most_trees, sizeof *p->packed);
     p->words = arena_take(memory, p->most_nodes, PAIR_WORDS * sizeof *p->words);
-    p->values = arena_take(memory, p->ranking ? p->most_nodes : 0, sizeof *p->values);
+    p->sets = arena_take(memory, p->most_nodes * p->set_words, sizeof *p->sets);
+    p->values = arena_take(memory, reads_each_node(p) ? p->most_nodes : 0, sizeof *p->values);
     p->scratch = arena_take(memory, job_workers(p->job, p->most_trees, 1),
                             (size_t)p->largest_tree * sizeof *p->scratch);
     return job_check_memory(p->job, memory);
@@ -126,10 +136,10 @@ static accel_status allocate_groups(predictor *p, arena *memory)
 
 static bool pack_one(const predictor *p, int64_t tree, loose_node *scratch, packed_tree *packed)
 {
-    if (!p->ranking)
-        return pack_tree(&p->ensemble->trees[tree], p->layout, scratch, packed);
+    if (!reads_each_node(p))
+        return pack_tree(p->ensemble, tree, p->layout, scratch, packed);
     double *values = p->values + (packed->words - p->words) / PAIR_WORDS;
-    return pack_ranked_tree(p->ensemble, tree, p->ranking, scratch, values, packed);
+    return pack_read_tree(p->ensemble, tree, p->layout, p->ranking, scratch, values, packed);
 }
 
 static void pack_trees(void *work, int64_t begin, int64_t end, int worker)
@@ -147,7 +157,8 @@ static accel_status pack_next_group(predictor *p)
     const int64_t most = least(p->most_trees, p->ensemble->tree_count - p->first_tree);
     int64_t count = 0, nodes = 0;
     for (; count < most && nodes + trees[count].node_count <= p->most_nodes; count++) {
-        p->packed[count].words = p->words + nodes * PAIR_WORDS;
+        p->packed[count] = (packed_tree){.words = p->words + nodes * PAIR_WORDS,
+                                         .sets = p->sets + nodes * p->set_words};
         nodes += trees[count].node_count;
     }
     p->tree_count = count;
@@ -166,7 +177,7 @@ static bool take_walks(const predictor *p, int64_t tree, int64_t trees, int64_t 
 {
     const accel_tree *walked = p->ensemble->trees + tree;
     int32_t leaves[WALKS];
-    if (!walk_in_place(walked, trees, p->X, first, first + rows, leaves))
+    if (!walk_in_place(p->ensemble, tree, trees, p->X, first, first + rows, leaves))
         return false;
     for (int64_t t = 0; t < trees; t++)
         results_take(&p->out, tree + t, walked[t].values, first, rows, leaves + t * rows);
@@ -181,7 +192,7 @@ static bool take_parties(const predictor *p, int64_t tree, int64_t trees, int64_
     if (!walk_in_parties(p->ensemble, tree, trees, p->X, first, first + rows, leaves, values))
         return false;
     for (int64_t t = 0; t < trees; t++)
-        if (p->ensemble->unrounded)
+        if (values_per_node(p->ensemble) == 1)
             results_take_valued(&p->out, tree + t, values + t * rows, first, rows,
                                 leaves + t * rows);
         else
@@ -195,7 +206,7 @@ static void walk_span_in_place(void *work, int64_t begin, int64_t end, int worke
     predictor *p = work;
     /* With no more nodes than rows, a party's size repays forming it. */
     const bool in_parties =
-        p->ensemble->unrounded || p->largest_tree <= least(PARTY_WALKS, end - begin);
+        reads_each_node(p) || p->largest_tree <= least(PARTY_WALKS, end - begin);
     const int64_t walks = in_parties ? PARTY_WALKS : WALKS;
     const int64_t block_rows = least(walks, end - begin), together = walks / block_rows;
     enter_span(p, begin, end);
@@ -227,8 +238,8 @@ static void walk_span_packed(void *work, int64_t begin, int64_t end, int worker)
             if (job_should_stop(p->job, worker))
                 return;
             const int64_t rows = least(WALKS, end - first);
-            walk_packed(&p->packed[t], p->ranking, keys + (first - begin) / PANEL * panel_keys,
-                        panel_keys, rows, leaves);
+            walk_packed(&p->packed[t], keys + (first - begin) / PANEL * panel_keys, panel_keys,
+                        rows, leaves);
             results_take(&p->out, p->first_tree + t, p->packed[t].values, first, rows, leaves);
         }
     }
@@ -368,11 +379,12 @@ static accel_status predict_on_device(predictor *p, arena *memory, const descent
     if (p->ensemble->unrounded)
         TRY(rank_thresholds(p, memory));
     const int64_t rows = p->X->rows, panel_keys = p->panel_keys;
-    descent_shape shape = {panel_keys, round_up(rows, PANEL), p->most_trees, p->most_nodes,
-                           p->ranking};
+    descent_shape shape = {panel_keys,      round_up(rows, PANEL), p->most_trees, p->most_nodes,
+                           p->largest_tree, p->set_words,          p->ranking};
     void *state = NULL;
     TRY(ops->open(j, memory, &shape, &state));
     p->most_trees = shape.trees;
+    p->most_nodes = shape.pairs;
     p->keys = arena_take(memory, shape.rows / PANEL, (size_t)panel_keys * sizeof *p->keys);
     p->found = arena_take(memory, shape.rows, (size_t)shape.trees * sizeof *p->found);
     TRY(allocate_groups(p, memory));
@@ -399,7 +411,7 @@ static accel_status predict_on_device(predictor *p, arena *memory, const descent
 static accel_status predict(predictor *p, arena *memory)
 {
     if (!p->ensemble->unrounded)
-        TRY(keys_survey(p->job, p->X, &p->layout));
+        TRY(keys_survey(p->job, p->ensemble, p->X, &p->layout));
     p->panel_keys = keys_per_panel(p->layout);
     plan_groups(p);
     if (p->out.asked.classes && !p->out.sums)

@@ -83,7 +83,8 @@ void results_take_valued(const results *r, int64_t tree, const double *row_value
         note_leaves(r, tree, first_row, count, leaves);
         return;
     }
-    const double rate = r->asked.ensemble->rate;
+    const accel_ensemble *e = r->asked.ensemble;
+    const double rate = e->combination == ACCEL_BOOSTED ? e->rate : 1;
     double *sums = r->sums + first_row * r->width + tree % r->width;
     for (int64_t row = 0; row < count; row++)
         sums[row * r->width] += rate * row_values[row];

@@ -3,7 +3,6 @@
 #include "libaccel/forest/ensemble.h"
 
 #define UNROLL_LANES _Pragma("GCC unroll 8")
-#define SPECIALISED static inline __attribute__((always_inline))
 
 enum {
     /* As many places as stay in registers. */
@@ -18,28 +17,39 @@ enum {
 void prefetch_packed(const packed_tree *tree, int64_t rows)
 {
     const int64_t words = tree->pairs * PAIR_WORDS;
-    if (words <= least(MOST_PREFETCHED_WORDS, rows * LINES_PER_ROW * LINE_WORDS))
-        for (int64_t word = 0; word < words; word += LINE_WORDS)
-            __builtin_prefetch(tree->words + word, 0, 2);
+    if (words + tree->set_words > least(MOST_PREFETCHED_WORDS, rows * LINES_PER_ROW * LINE_WORDS))
+        return;
+    for (int64_t word = 0; word < words; word += LINE_WORDS)
+        __builtin_prefetch(tree->words + word, 0, 2);
+    for (int64_t word = 0; word < tree->set_words; word += LINE_WORDS)
+        __builtin_prefetch(tree->sets + word, 0, 2);
 }
 
-/* `r` is null if no split has a set. */
-SPECIALISED size_t step(const uint32_t *words, const ranking *r, size_t place,
+/* `flags` is a constant that includes the tree's. Each test that it allows is made, and masks
+ * choose among them. */
+SPECIALISED size_t step(const uint32_t *words, const uint32_t *sets, uint32_t flags, size_t place,
                         const row_key *lane_keys)
 {
     const uint32_t *node = words + place;
-    const row_key key = lane_keys[node[COLUMN]];
-    if (!r)
-        return node[NEXT] + (node[LIMIT] < key);
-    const uint32_t by_set = -(uint32_t)(node[COLUMN] >= r->first_set_column * PANEL);
-    const uint32_t member = set_has(&r->sets[node[LIMIT] & by_set], (uint8_t)key);
-    return node[NEXT] + ((member & by_set) | ((node[LIMIT] < key) & ~by_set));
+    const uint32_t column = node[COLUMN], limit = node[LIMIT];
+    const row_key key = lane_keys[flags ? column & ~(uint32_t)COLUMN_FLAGS : column];
+    uint32_t right = limit < key;
+    if (flags & BY_SET) {
+        const uint32_t by_set = -(column & BY_SET);
+        right ^= (right ^ sets[(limit + key / 32) & by_set] >> key % 32) & column & BY_SET;
+    }
+    if (flags & BY_HASH) {
+        const uint32_t known = !hash_sends_left(limit, key - 1), missing = column / MISSING_RIGHT;
+        const uint32_t hashed = known ^ ((known ^ missing) & (key == 0));
+        right ^= (right ^ hashed) & column / BY_HASH & 1;
+    }
+    return node[NEXT] + right;
 }
 
-SPECIALISED void step_lanes(const packed_tree *tree, const ranking *r, const row_key *keys,
+SPECIALISED void step_lanes(const packed_tree *tree, uint32_t flags, const row_key *keys,
                             size_t *places)
 {
-    const uint32_t *words = tree->words;
+    const uint32_t *words = tree->words, *sets = tree->sets;
     size_t at[LANES];
     UNROLL_LANES
     for (int lane = 0; lane < LANES; lane++)
@@ -47,32 +57,40 @@ SPECIALISED void step_lanes(const packed_tree *tree, const ranking *r, const row
     for (int64_t level = tree->depth; level > 0; level--) {
         UNROLL_LANES
         for (int lane = 0; lane < LANES; lane++)
-            at[lane] = step(words, r, at[lane], keys + lane);
+            at[lane] = step(words, sets, flags, at[lane], keys + lane);
     }
     memcpy(places, at, sizeof at);
 }
 
 /* Kept apart from its caller, so that the lanes have the registers to themselves. */
-static __attribute__((noinline)) void walk_lanes(const packed_tree *tree, const ranking *r,
-                                                 const row_key *keys, size_t *places)
+static __attribute__((noinline)) void walk_numeric_lanes(const packed_tree *tree,
+                                                         const row_key *keys, size_t *places)
 {
-    if (r)
-        step_lanes(tree, r, keys, places);
+    step_lanes(tree, 0, keys, places);
+}
+
+static __attribute__((noinline)) void walk_categorical_lanes(const packed_tree *tree,
+                                                             const row_key *keys, size_t *places)
+{
+    if (tree->flags == BY_SET)
+        step_lanes(tree, BY_SET, keys, places);
+    else if (tree->flags == BY_HASH)
+        step_lanes(tree, BY_HASH, keys, places);
     else
-        step_lanes(tree, NULL, keys, places);
+        step_lanes(tree, BY_SET | BY_HASH, keys, places);
 }
 
 /* Every row first takes as many steps as the average one needs, with no tests between. Those that
  * go deeper then stay on a list until they reach their leaves. */
-SPECIALISED void walk_rows(const packed_tree *tree, const ranking *r, const row_key *panels,
+SPECIALISED void walk_rows(const packed_tree *tree, uint32_t flags, const row_key *panels,
                            int64_t panel_keys, int64_t rows, int32_t *leaves)
 {
-    const uint32_t *words = tree->words;
+    const uint32_t *words = tree->words, *sets = tree->sets;
     const row_key *row_keys[WALKS];
     size_t places[WALKS], walking[WALKS], count = 0;
     for (size_t first = 0; first < (size_t)rows; first += LANES) {
         const row_key *keys = panels + first / PANEL * panel_keys + first % PANEL;
-        walk_lanes(tree, r, keys, places + first);
+        (flags ? walk_categorical_lanes : walk_numeric_lanes)(tree, keys, places + first);
         for (int lane = 0; lane < LANES; lane++)
             row_keys[first + lane] = keys + lane;
     }
@@ -87,7 +105,8 @@ SPECIALISED void walk_rows(const packed_tree *tree, const ranking *r, const row_
         kept = 0;
         for (size_t i = 0; i < count; i++) {
             const size_t row = walking[i];
-            places[row] = step(words, r, step(words, r, places[row], row_keys[row]), row_keys[row]);
+            const size_t next = step(words, sets, flags, places[row], row_keys[row]);
+            places[row] = step(words, sets, flags, next, row_keys[row]);
         }
         for (size_t i = 0; i < count; i++) {
             const size_t row = walking[kept] = walking[i];
@@ -97,26 +116,36 @@ SPECIALISED void walk_rows(const packed_tree *tree, const ranking *r, const row_
     }
 }
 
-void walk_packed(const packed_tree *tree, const ranking *r, const row_key *panels,
-                 int64_t panel_keys, int64_t rows, int32_t *leaves)
+void walk_packed(const packed_tree *tree, const row_key *panels, int64_t panel_keys, int64_t rows,
+                 int32_t *leaves)
 {
-    if (r && r->set_count)
-        walk_rows(tree, r, panels, panel_keys, rows, leaves);
+    if (!tree->flags)
+        walk_rows(tree, 0, panels, panel_keys, rows, leaves);
+    else if (tree->flags == BY_SET)
+        walk_rows(tree, BY_SET, panels, panel_keys, rows, leaves);
+    else if (tree->flags == BY_HASH)
+        walk_rows(tree, BY_HASH, panels, panel_keys, rows, leaves);
     else
-        walk_rows(tree, NULL, panels, panel_keys, rows, leaves);
+        walk_rows(tree, BY_SET | BY_HASH, panels, panel_keys, rows, leaves);
 }
 
-bool walk_in_place(const accel_tree *trees, int64_t tree_count, const accel_matrix *X,
-                   int64_t begin, int64_t end, int32_t *leaves)
+/* `categorical` is a constant, so that numeric trees pay nothing for it. */
+SPECIALISED bool walk_nodes(const accel_ensemble *e, bool categorical, int64_t first_tree,
+                            int64_t tree_count, const accel_matrix *X, int64_t begin, int64_t end,
+                            int32_t *restrict leaves)
 {
+    const accel_node_layout at = *layout_of(e);
     const accel_matrix v = *X;
+    const accel_tree *trees = e->trees + first_tree;
     struct {
+        const char *node;
         const accel_tree *tree;
         int64_t row_start;
     } walks[WALKS];
     int32_t walking[WALKS], count = 0;
     for (const accel_tree *tree = trees; tree < trees + tree_count; tree++)
         for (int64_t row = begin; row < end; row++, count++) {
+            walks[count].node = (const char *)tree->nodes;
             walks[count].tree = tree;
             walks[count].row_start = row * v.row_stride;
             leaves[count] = 0;
@@ -126,22 +155,43 @@ bool walk_in_place(const accel_tree *trees, int64_t tree_count, const accel_matr
         kept = 0;
         for (int32_t i = 0; i < count; i++) {
             const int32_t w = walking[kept] = walking[i];
-            kept += walks[w].tree->nodes[leaves[w]].left != NO_CHILD;
+            kept += node_integer(walks[w].node, at.left) != NO_CHILD;
         }
         for (int32_t i = 0; i < kept; i++) {
             const int32_t w = walking[i];
             const accel_tree *tree = walks[w].tree;
-            const accel_node *n = &tree->nodes[leaves[w]];
-            const int64_t children[2] = {n->left, n->right}, feature = n->feature;
+            const char *node = walks[w].node;
+            const int64_t children[2] = {node_integer(node, at.left), node_integer(node, at.right)};
+            const int64_t feature = node_integer(node, at.feature);
+            const double threshold = node_real(node, at.threshold);
             if (!split_is_sound(leaves[w], children[0], children[1], feature, tree->node_count,
                                 v.columns))
                 return false;
-            const float value =
-                (float)load_value(v.data, v.type, walks[w].row_start + feature * v.column_stride);
-            const bool left = isnan(value) ? n->missing_left : value <= n->threshold;
+            const split_rule rule =
+                categorical ? ensemble_rule(e, tree - e->trees, leaves[w], feature, threshold)
+                            : numeric_rule(&at, node);
+            if (rule.kind == UNKNOWN_SPLIT_KIND)
+                return false;
+            const double value =
+                load_value(v.data, v.type, walks[w].row_start + feature * v.column_stride);
+            const bool left = rule.kind != ACCEL_SPLIT_NUMERIC
+                                  ? category_goes_left(&rule, node[at.missing_left], value)
+                              : isnan(value) ? node[at.missing_left] != 0
+                                             : (float)value <= threshold;
             leaves[w] = (int32_t)children[!left];
-            prefetch_bytes(&tree->nodes[leaves[w]], sizeof *n);
+            walks[w].node = node = node_at(&at, tree->nodes, children[!left]);
+            __builtin_prefetch(node + at.left);
+            __builtin_prefetch(node + at.threshold);
+            __builtin_prefetch(node + at.missing_left);
         }
     }
     return true;
+}
+
+bool walk_in_place(const accel_ensemble *e, int64_t first_tree, int64_t tree_count,
+                   const accel_matrix *X, int64_t begin, int64_t end, int32_t *leaves)
+{
+    return may_have_categories(e)
+               ? walk_nodes(e, true, first_tree, tree_count, X, begin, end, leaves)
+               : walk_nodes(e, false, first_tree, tree_count, X, begin, end, leaves);
 }

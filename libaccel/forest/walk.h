@@ -13,12 +13,13 @@ enum {
 /* Starts loading a tree, if that many rows will visit enough of it. */
 void prefetch_packed(const packed_tree *tree, int64_t rows);
 
-/* Writes a node number for each of the panels' first rows. `r` may be null if it has no sets. */
-void walk_packed(const packed_tree *tree, const ranking *r, const row_key *panels,
-                 int64_t panel_keys, int64_t rows, int32_t *leaves);
+/* Writes a node number for each of the panels' first rows. */
+void walk_packed(const packed_tree *tree, const row_key *panels, int64_t panel_keys, int64_t rows,
+                 int32_t *leaves);
 
-/* Writes leaves[tree][row] for rows [begin, end). False if a walk met a malformed node. */
-bool walk_in_place(const accel_tree *trees, int64_t tree_count, const accel_matrix *X,
-                   int64_t begin, int64_t end, int32_t *leaves);
+/* Writes leaves[tree][row] for rows [begin, end), for float32 trees whose nodes lie in arrays.
+ * False if a walk met a malformed node. */
+bool walk_in_place(const accel_ensemble *e, int64_t first_tree, int64_t tree_count,
+                   const accel_matrix *X, int64_t begin, int64_t end, int32_t *leaves);
 
 #endif

@@ -10,25 +10,26 @@ enum {
 };
 
 typedef struct {
-    int32_t first_word, root;
+    uint32_t first_word, root, first_set_word;
 } tree_entry;
 
 typedef struct {
     int64_t panel_keys;
-    int64_t first_set_key; /* in a panel */
     slabs pairs;
     device_buffer *trees, *sets, *keys, *leaves;
-    uint32_t *staged_words; /* a group's */
+    uint32_t *staged_words, *staged_sets; /* a group's */
     tree_entry *staged_trees;
     int64_t tree_count, row_count; /* those loaded */
 } device_forest;
 
-static accel_status load_sets(job *j, const ranking *r, device_forest *d)
+/* Unrounded trees share the ranking's sets. Other trees' come with each group. */
+static accel_status open_sets(job *j, const descent_shape *shape, device_forest *d)
 {
-    const int64_t bytes = r ? r->set_count * (int64_t)sizeof *r->sets : 0;
-    d->first_set_key = bytes ? r->first_set_column * PANEL : d->panel_keys;
+    const ranking *r = shape->ranking;
+    const int64_t bytes =
+        r ? r->set_count * (int64_t)sizeof *r->sets : shape->pairs * shape->set_words * WORD;
     TRY(device_allocate(j, "the sets of categories", greatest(bytes, WORD), &d->sets));
-    return bytes ? device_write(j, d->sets, 0, r->sets, bytes) : ACCEL_OK;
+    return r && bytes ? device_write(j, d->sets, 0, r->sets, bytes) : ACCEL_OK;
 }
 
 static accel_status open_forest(job *j, arena *memory, descent_shape *shape, void **state)
@@ -38,15 +39,19 @@ static accel_status open_forest(job *j, arena *memory, descent_shape *shape, voi
     const int64_t panels =
         clamp(room / greatest(shape->panel_keys, shape->trees * PANEL), 1, shape->rows / PANEL);
     shape->rows = panels * PANEL;
+    /* A group's sets are not cut into slabs, since a node and its set must be there together. */
+    if (shape->set_words)
+        shape->pairs = clamp(room / shape->set_words, shape->largest_tree, shape->pairs);
 
     device_forest *d = *state = arena_take(memory, 1, sizeof *d);
     TRY(job_check_memory(j, memory));
     *d = (device_forest){.panel_keys = shape->panel_keys};
     d->staged_words = arena_take(memory, shape->pairs, PAIR_WORDS * WORD);
+    d->staged_sets = arena_take(memory, shape->pairs * shape->set_words, WORD);
     d->staged_trees = arena_take(memory, shape->trees, sizeof *d->staged_trees);
     TRY(job_check_memory(j, memory));
     TRY(device_allocate(j, "the trees", shape->trees * (int64_t)sizeof(tree_entry), &d->trees));
-    TRY(load_sets(j, shape->ranking, d));
+    TRY(open_sets(j, shape, d));
     TRY(device_allocate(j, "the rows", panels * shape->panel_keys * WORD, &d->keys));
     TRY(device_allocate(j, "the leaves", shape->rows * shape->trees * WORD, &d->leaves));
     const slab_plan plan = {"the trees", shape->pairs, PAIR_WORDS * WORD, .source = d->staged_words,
@@ -58,13 +63,18 @@ static accel_status load_trees(job *j, void *state, const packed_tree *trees, in
 {
     device_forest *d = state;
     d->tree_count = count;
-    int64_t pairs = 0;
-    for (int64_t t = 0; t < count; pairs += trees[t++].pairs) {
-        d->staged_trees[t] =
-            (tree_entry){(int32_t)(pairs * PAIR_WORDS), (int32_t)packed_root(&trees[t])};
+    int64_t pairs = 0, set_words = 0;
+    for (int64_t t = 0; t < count; t++) {
+        d->staged_trees[t] = (tree_entry){(uint32_t)(pairs * PAIR_WORDS), packed_root(&trees[t]),
+                                          (uint32_t)set_words};
         memcpy(d->staged_words + pairs * PAIR_WORDS, trees[t].words,
                (size_t)trees[t].pairs * PAIR_WORDS * WORD);
+        memcpy(d->staged_sets + set_words, trees[t].sets, (size_t)trees[t].set_words * WORD);
+        pairs += trees[t].pairs;
+        set_words += trees[t].set_words;
     }
+    if (set_words)
+        TRY(device_write(j, d->sets, 0, d->staged_sets, set_words * WORD));
     slabs_renew(&d->pairs, pairs);
     return device_write(j, d->trees, 0, d->staged_trees, count * (int64_t)sizeof(tree_entry));
 }
@@ -92,7 +102,6 @@ static accel_status descend(job *j, void *state, int32_t *leaves)
             {.buffer = d->trees},
             {.integer = (int32_t)d->tree_count},
             {.buffer = d->sets},
-            {.integer = (int32_t)d->first_set_key},
             {.buffer = d->keys},
             {.integer = (int32_t)d->row_count},
             {.integer = (int32_t)d->panel_keys},

@@ -3,6 +3,7 @@
 #include "support.h"
 
 #include <math.h>
+#include <string.h>
 
 static const accel_node leaf = {.left = -1, .right = -1, .feature = -2, .threshold = -2, .rows = 1};
 
@@ -88,6 +89,68 @@ accel_ensemble random_unrounded(accel_ensemble shape, int64_t most_splits, int e
     return e;
 }
 
+static accel_category_list random_list(int64_t count, bool has_values)
+{
+    double *values = has_values ? scratch(count + 1, sizeof *values) : NULL;
+    for (int64_t i = 0; has_values && i < count; i++)
+        values[i] = (double)(i + i / 5) * (count % 2 ? 1 : 0.1) - 3;
+    return (accel_category_list){count, values};
+}
+
+accel_ensemble random_categorical(accel_ensemble shape, int64_t most_splits, double hash_share)
+{
+    static const int64_t counts[] = {256, 5, 31, 32, 0, 1, 255, 70, 1000, 1 << 24};
+    accel_ensemble e = random_ensemble(shape, most_splits);
+    accel_category_list *lists = scratch(e.features, sizeof *lists);
+    for (int64_t f = 0; f < e.features; f++) {
+        const int64_t count = counts[f / 2 % (int64_t)(COUNT(counts) - (hash_share > 0 ? 0 : 2))];
+        lists[f] = f % 2 ? (accel_category_list){-1, NULL}
+                         : random_list(count, count <= 1000 && uniform() < 0.5);
+    }
+    for (accel_tree *t = (accel_tree *)e.trees; t < e.trees + e.tree_count; t++) {
+        accel_categorical_node *nodes = scratch(t->node_count, sizeof *nodes);
+        for (int64_t i = 0; i < t->node_count; i++) {
+            accel_categorical_node *n = &nodes[i];
+            n->node = t->nodes[i];
+            n->split_kind = n->node.left < 0 ? ACCEL_SPLIT_LEAF : ACCEL_SPLIT_NUMERIC;
+            if (n->node.left < 0 || lists[n->node.feature].count < 0)
+                continue;
+            const bool hashed = lists[n->node.feature].count > 256 || uniform() < hash_share;
+            n->split_kind = hashed ? ACCEL_SPLIT_HASH : ACCEL_SPLIT_BITSET;
+            n->node.threshold = 0;
+            for (int word = 0; word < (hashed ? 1 : 8); word++)
+                n->categories.words[word] = (uint32_t)(uniform() * 0x1p32);
+        }
+        t->nodes = &nodes->node;
+    }
+    accel_node_layout *own = scratch(1, sizeof *own);
+    cr_assert_eq(accel_node_layout_init(own, sizeof *own), ACCEL_OK);
+    e.layout = own;
+    e.category_lists = lists;
+    return e;
+}
+
+accel_matrix categorical_rows(const accel_ensemble *e, accel_type type, int64_t rows)
+{
+    const accel_matrix X = blobs(type, rows, e->features, 1, 1);
+    for (int64_t i = 0; i < rows * e->features; i++) {
+        const accel_category_list list = e->category_lists[i % e->features];
+        const double count = (double)list.count;
+        const double odd[] = {NAN, -1, -0.0, 0.5, count - 1, count, 257, 0x1p32, -3e38};
+        const size_t kind = (size_t)(40 * uniform());
+        const int64_t code = (int64_t)(uniform() * count);
+        const double value = kind < COUNT(odd) ? odd[kind]
+                             : list.count < 0  ? 10 * uniform()
+                             : list.values     ? list.values[code]
+                                               : (double)code;
+        if (type == ACCEL_FLOAT32)
+            ((float *)X.data)[i] = (float)value;
+        else
+            ((double *)X.data)[i] = value;
+    }
+    return X;
+}
+
 accel_matrix awkward_rows(accel_type type, int64_t rows, int64_t columns)
 {
     const accel_matrix X = blobs(type, rows, columns, 1, 1);
@@ -120,27 +183,79 @@ accel_ensemble chain(int64_t depth)
     return (accel_ensemble){sizeof(accel_ensemble), tree, 1, .features = 1, .outputs = 1};
 }
 
-static bool goes_left(const accel_ensemble *e, const accel_node *n, double value)
+accel_categorical_node node_of(const accel_ensemble *e, int64_t tree, int64_t index)
 {
-    const accel_bins *categories = e->categories ? e->categories[n->feature] : NULL;
+    const accel_node_layout *at = e->layout;
+    if (!at)
+        return (accel_categorical_node){.node = e->trees[tree].nodes[index]};
+    const char *bytes = (const char *)e->trees[tree].nodes + index * at->stride;
+    accel_categorical_node n = {.node.missing_left = (uint8_t)bytes[at->missing_left]};
+    memcpy(&n.node.left, bytes + at->left, 8);
+    memcpy(&n.node.right, bytes + at->right, 8);
+    memcpy(&n.node.feature, bytes + at->feature, 8);
+    memcpy(&n.node.threshold, bytes + at->threshold, 8);
+    memcpy(&n.node.impurity, bytes + at->impurity, 8);
+    memcpy(&n.node.rows, bytes + at->rows, 8);
+    memcpy(&n.node.weight, bytes + at->weight, 8);
+    if (at->split_kind == ACCEL_NO_FIELD)
+        return n;
+    memcpy(&n.categories, bytes + at->categories, sizeof n.categories);
+    const int8_t kind = ((const int8_t *)bytes)[at->split_kind];
+    n.split_kind = kind == at->numeric_kind  ? ACCEL_SPLIT_NUMERIC
+                   : kind == at->bitset_kind ? ACCEL_SPLIT_BITSET
+                   : kind == at->hash_kind   ? ACCEL_SPLIT_HASH
+                                             : ACCEL_SPLIT_LEAF;
+    return n;
+}
+
+/* The value's position among the categories, or -1. */
+static int64_t code_of(const double *categories, int64_t count, double value)
+{
     if (!categories)
-        return isnan(value) ? n->missing_left : value <= n->threshold;
-    for (int i = 0; i < categories->count; i++)
-        if (categories->values[i] == value)
-            return e->sets[(int)n->threshold].words[i / 32] >> i % 32 & 1;
-    return n->missing_left;
+        return value >= 0 && value < (double)count && value == floor(value) ? (int64_t)value : -1;
+    for (int64_t i = 0; i < count; i++)
+        if (categories[i] == value)
+            return i;
+    return -1;
+}
+
+static uint32_t lowbias32(uint32_t x)
+{
+    const uint32_t factors[] = {0x7FEB352D, 0x846CA68B, 1};
+    for (int round = 0; round < 3; round++)
+        x = (x ^ x >> (round == 1 ? 15 : 16)) * factors[round];
+    return x;
+}
+
+static bool goes_left(const accel_ensemble *e, const accel_categorical_node *split, double value)
+{
+    const accel_node *n = &split->node;
+    const accel_bins *bins = e->categories ? e->categories[n->feature] : NULL;
+    if (!bins && split->split_kind == ACCEL_SPLIT_NUMERIC)
+        return isnan(value) ? n->missing_left
+                            : (e->unrounded ? value : (float)value) <= n->threshold;
+    const accel_category_list list =
+        bins ? (accel_category_list){bins->count, bins->values} : e->category_lists[n->feature];
+    const accel_category_set *set = bins ? &e->sets[(int)n->threshold] : &split->categories;
+    const int64_t code = code_of(list.values, list.count, value);
+    if (code < 0)
+        return n->missing_left;
+    if (split->split_kind == ACCEL_SPLIT_HASH)
+        return lowbias32(set->words[0] ^ (uint32_t)code) & 1;
+    return set->words[code / 32] >> code % 32 & 1;
 }
 
 static int64_t leaf_of(const accel_ensemble *e, int64_t tree, const accel_matrix *X, int64_t row)
 {
-    const accel_node *nodes = e->trees[tree].nodes, *n = nodes;
-    while (n->left >= 0) {
-        const int64_t at = row * X->row_stride + n->feature * X->column_stride;
+    for (int64_t index = 0;;) {
+        const accel_categorical_node n = node_of(e, tree, index);
+        if (n.node.left < 0)
+            return index;
+        const int64_t at = row * X->row_stride + n.node.feature * X->column_stride;
         const double value =
             X->type == ACCEL_FLOAT32 ? ((const float *)X->data)[at] : ((const double *)X->data)[at];
-        n = &nodes[goes_left(e, n, e->unrounded ? value : (float)value) ? n->left : n->right];
+        index = goes_left(e, &n, value) ? n.node.left : n.node.right;
     }
-    return n - nodes;
 }
 
 static void combine(const accel_ensemble *e, const int64_t *leaves, int64_t stride, double *out)

@@ -12,6 +12,17 @@ accel_ensemble random_ensemble(accel_ensemble shape, int64_t most_splits);
  * others' thresholds are multiples of 10 / `edges`. */
 accel_ensemble random_unrounded(accel_ensemble shape, int64_t most_splits, int edges);
 
+/* The same, with accel_categorical_nodes. Every other feature has 0 to 2^24 categories, as codes or
+ * as values. About `hash_share` of the splits that could be by bitset are by hash; if that is 0, no
+ * feature has over 256 categories. */
+accel_ensemble random_categorical(accel_ensemble shape, int64_t most_splits, double hash_share);
+
+/* Rows for such an ensemble: mostly its categories, and also NaN and numbers that are none. */
+accel_matrix categorical_rows(const accel_ensemble *e, accel_type type, int64_t rows);
+
+/* A node, read through the ensemble's layout. */
+accel_categorical_node node_of(const accel_ensemble *e, int64_t tree, int64_t index);
+
 /* Multiples of 1/32 in [0, 10), other numbers, NaN and infinity. */
 accel_matrix awkward_rows(accel_type type, int64_t rows, int64_t columns);
 

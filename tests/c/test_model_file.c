@@ -128,7 +128,8 @@ static void assert_saves_as(const accel_ensemble *e, const char *fixture)
 
 Test(model_file, each_fixture_saves_in_its_own_format)
 {
-    const char *fixtures[] = {FIXTURES "/boosted-1.accel", FIXTURES "/unrounded-2.accel"};
+    const char *fixtures[] = {FIXTURES "/boosted-1.accel", FIXTURES "/unrounded-2.accel",
+                              FIXTURES "/categorical-3.accel"};
     for (size_t i = 0; i < COUNT(fixtures); i++) {
         accel_forest *forest = NULL;
         ASSERT_OK(accel_forest_load(context, fixtures[i], &forest));
@@ -160,6 +161,59 @@ Test(model_file, unrounded_trees_predict_alike_once_loaded)
         cr_assert(same_bytes(before, after, sizeof after));
         accel_forest_destroy(forest);
     }
+}
+
+Test(model_file, categorical_trees_load_as_they_were_saved)
+{
+    const accel_ensemble shape = {.tree_count = 6, .features = 21, .outputs = 2, .classes = 3};
+    const accel_ensemble e = random_categorical(shape, 100, 0.5);
+    accel_forest *forest = NULL;
+    ASSERT_OK(accel_ensemble_save(context, &e, path));
+    ASSERT_OK(accel_forest_load(context, path, &forest));
+    const accel_ensemble *got = accel_forest_ensemble(forest);
+    cr_assert(same_bytes(got->layout, e.layout, sizeof *e.layout));
+    bool same = true;
+    for (int64_t f = 0; f < e.features; f++) {
+        const accel_category_list a = e.category_lists[f], b = got->category_lists[f];
+        same &= a.count == b.count &&
+                (!a.values || a.count == 0 || same_bytes(a.values, b.values, (size_t)a.count * 8));
+    }
+    for (int64_t t = 0; t < e.tree_count; t++)
+        for (int64_t i = 0; i < e.trees[t].node_count; i++) {
+            const accel_categorical_node a = node_of(&e, t, i), b = node_of(got, t, i);
+            same &= same_node(&a.node, &b.node) && a.split_kind == b.split_kind &&
+                    same_bytes(&a.categories, &b.categories, sizeof a.categories);
+        }
+    cr_assert(same);
+    const accel_matrix X = categorical_rows(&e, ACCEL_FLOAT64, 300);
+    check_predictions(got, &X);
+    accel_forest_destroy(forest);
+}
+
+Test(model_file, float32_trees_with_numbered_sets_stay_so)
+{
+    accel_ensemble e =
+        random_unrounded((accel_ensemble){.tree_count = 4, .features = 7, .rate = 1}, 40, 99);
+    e.unrounded = false;
+    accel_forest *forest = NULL;
+    ASSERT_OK(accel_ensemble_save(context, &e, path));
+    ASSERT_OK(accel_forest_load(context, path, &forest));
+    const accel_ensemble *got = accel_forest_ensemble(forest);
+    cr_assert(!got->unrounded && !got->layout && got->set_count == e.set_count);
+    cr_assert(same_bytes(got->sets, e.sets, (size_t)e.set_count * sizeof *e.sets));
+    cr_assert(same_bytes(got->categories[5], e.categories[5], sizeof(accel_bins)));
+    accel_forest_destroy(forest);
+}
+
+Test(model_file, wide_nodes_with_no_categorical_feature_are_saved_in_format_1)
+{
+    const accel_ensemble shape = {.tree_count = 1, .features = 2, .outputs = 1};
+    accel_ensemble e = random_categorical(shape, 0, 0);
+    e.category_lists = (const accel_category_list[]){{-1, NULL}, {-1, NULL}};
+    ASSERT_OK(accel_ensemble_save(context, &e, path));
+    uint8_t bytes[1024] = {0};
+    read_file(path, bytes, sizeof bytes);
+    cr_assert_eq(bytes[8], 1);
 }
 
 Test(model_file, every_truncation_and_every_altered_byte_is_refused)

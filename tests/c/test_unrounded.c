@@ -216,7 +216,6 @@ static accel_bins *categories_in(const accel_ensemble *e)
 
 Test(unrounded, malformed_fields_are_named)
 {
-    ASSERT_REJECTED_WITH(e.unrounded = false, "only an unrounded");
     ASSERT_REJECTED_WITH(e.combination = ACCEL_MEAN, "only a boosted");
     ASSERT_REJECTED_WITH(e.sets = NULL, "sets are null");
     ASSERT_REJECTED_WITH(e.set_count = -1, "set_count");

@@ -46,9 +46,51 @@ def unrounded(trees, features, sets=(), *, classes=0, start=(0,), combination=1,
     return sealed(b"".join([*parts, *trees]), version=2)
 
 
+def section(tag, *parts):
+    content = b"".join(parts)
+    return tag + struct.pack("<Q", len(content)) + content
+
+
+def category_list(categories=-1):
+    """A feature of the section CATS, from its number of codes or from its values."""
+    if isinstance(categories, int):
+        return struct.pack("<iI", categories, 0)
+    return struct.pack(f"<iI{len(categories)}d", len(categories), 1, *categories)
+
+
+def by_bitset(codes):
+    return b"\1" + sum(1 << code for code in codes).to_bytes(32, "little")
+
+
+def by_hash(seed):
+    return struct.pack("<BI", 2, seed)
+
+
+def sections(trees, lists, splits, *, classes=0, is_unrounded=0):
+    """The sections of format 3 for a mean of trees, by tag."""
+    shape = struct.pack("<I5id", is_unrounded, 0, len(trees), len(lists), 1, classes, 0)
+    parts = {b"SHAP": [shape], b"CATS": lists, b"TREE": trees, b"SPLT": splits}
+    return {tag: section(tag, *content) for tag, content in parts.items()}
+
+
+def of_sections(*parts):
+    return sealed(b"".join(parts), version=3)
+
+
 def stump(feature, threshold, values, missing_left=0):
     return tree([split(1, 2, feature, threshold, missing_left), LEAF, LEAF], values)
 
+
+CATEGORICAL = {
+    "trees": [
+        stump(0, 1.5, [0, 0, 4]),
+        stump(1, 0, [0, 0, 8], missing_left=1),
+        stump(2, 0, [0, 0, 16]),
+        stump(1, 0, [0, 0, 32]),
+    ],
+    "lists": [category_list(), category_list([-8, 0.5, 7]), category_list(1000)],
+    "splits": [by_bitset([0, 2]), by_hash(12345), by_hash(6)],
+}
 
 # The files of tests/fixtures, which every later release must load.
 FIXTURES = {
@@ -79,4 +121,5 @@ FIXTURES = {
         classes=2,
         start=(-3,),
     ),
+    "categorical-3.accel": of_sections(*sections(**CATEGORICAL).values()),
 }
