@@ -126,7 +126,8 @@ print(*groups[sys.argv[2]], sep="\n")
 PYTHON
         if ! cmp -s "$stamp.new" "$stamp"; then
             say "Installing Python packages ($group)"
-            quietly "$venv/bin/python" -m pip install --disable-pip-version-check -r "$stamp.new"
+            quietly "$venv/bin/python" -m pip install --disable-pip-version-check --upgrade \
+                -r "$stamp.new"
         fi
         mv "$stamp.new" "$stamp"
     done

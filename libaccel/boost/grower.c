@@ -406,7 +406,8 @@ static void set_terms(boost_grower *g, const slope_units *units)
                       .l2 = o->l2_regularization,
                       .least_rows = o->min_samples_leaf,
                       .least_hessian = least_hessian < 0x1p63 ? (int64_t)least_hessian : INT64_MAX,
-                      .negative_hessians = units->hessian_bits == 64};
+                      .negative_hessians = units->hessian_bits == 64,
+                      .lowest_of_equal_bins = o->lowest_of_equal_bins};
 }
 
 accel_status boost_grower_grow(job *j, boost_grower *g, const slope *slopes,

@@ -84,6 +84,7 @@ typedef struct split_terms {
     double low, high;                  /* the bounds on its children's values */
     int64_t least_rows, least_hessian; /* of a child */
     bool negative_hessians;
+    bool lowest_of_equal_bins; /* as in accel_boosting_options */
 } split_terms;
 
 /* Keeps the denominator of a value from zero. */

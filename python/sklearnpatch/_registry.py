@@ -110,7 +110,7 @@ def _forest(name: str, methods: str, base: str | None = None) -> Record:
     return Record(
         f"sklearn.ensemble:{name}",
         f"trees:{methods}",
-        _TREE_NAMES,
+        (*_TREE_NAMES, "forest_encoder"),
         f"{_TREE} bootstrap max_samples n_estimators n_jobs oob_score verbose warm_start",
         "forest",
         fit_limits=_TREE_LIMITS._replace(counts=("n_estimators",)),

@@ -32,8 +32,17 @@ INLINE doubles value_of(const split_terms *t, doubles gradient, longs hessian)
     return smaller_doubles(larger_doubles(value, splat_double(t->low)), splat_double(t->high));
 }
 
+/* Some features of a band, swept one way, with their missing values on one side. Of equal gains,
+ * the first in the sweep wins. */
+typedef struct {
+    const band_scan *scan;
+    int lane;
+    bool backward, missing_left;
+    int64_t steps;
+} sweep;
+
 /* `near` has the bins scanned so far. */
-INLINE void offer(lanes *l, side near, side far, int64_t bin, bool backward)
+INLINE void offer(const sweep *w, lanes *l, side near, side far, int64_t bin)
 {
     const split_terms *t = l->terms;
     const longs ready = (near.rows >= t->least_rows) & (near.hessian >= t->least_hessian);
@@ -44,7 +53,7 @@ INLINE void offer(lanes *l, side near, side far, int64_t bin, bool backward)
     if (!any_lane(valid))
         return;
 
-    const side left = backward ? far : near, right = backward ? near : far;
+    const side left = w->backward ? far : near, right = w->backward ? near : far;
     const doubles left_gradient = longs_to_doubles(left.gradient) * t->gradient_unit;
     const doubles right_gradient = longs_to_doubles(right.gradient) * t->gradient_unit;
     const doubles left_value = value_of(t, left_gradient, left.hessian);
@@ -55,25 +64,17 @@ INLINE void offer(lanes *l, side near, side far, int64_t bin, bool backward)
     const longs better = valid & ~against & (gain > l->gain);
     l->gain = choose_doubles(better, gain, l->gain);
     l->bin = choose_longs(better, splat_long(bin), l->bin);
-    l->missing_left = choose_longs(better, splat_long(backward), l->missing_left);
+    l->missing_left = choose_longs(better, splat_long(w->missing_left), l->missing_left);
 }
-
-/* Some features of a band, swept one way. Missing values stay on the far side. */
-typedef struct {
-    const band_scan *scan;
-    int lane;
-    bool backward;
-    int64_t steps;
-} sweep;
 
 INLINE int64_t bin_at(const sweep *w, int64_t step)
 {
     return w->backward ? w->scan->bins - 1 - step : step;
 }
 
-INLINE void add_bin(side near[PARTS], const sweep *w, int64_t step)
+INLINE void add_bin(side near[PARTS], const sweep *w, int64_t bin)
 {
-    const histogram_line *line = &w->scan->lines[bin_at(w, step)];
+    const histogram_line *line = &w->scan->lines[bin];
     UNROLL
     for (int part = 0; part < PARTS; part++) {
         const int lane = w->lane + part * DOUBLES;
@@ -81,6 +82,13 @@ INLINE void add_bin(side near[PARTS], const sweep *w, int64_t step)
         near[part].hessian += load_longs(line->hessians + lane);
         near[part].rows += load_longs(line->rows + lane);
     }
+}
+
+/* Missing values are on the far side, unless they go left in a forward sweep. */
+INLINE void add_missing(side near[PARTS], const sweep *w)
+{
+    if (w->missing_left && !w->backward)
+        add_bin(near, w, w->scan->bins);
 }
 
 /* A value held to a bound can gain more than a free one. */
@@ -128,8 +136,9 @@ INLINE float bound_scores(const sweep *w, const lanes l[PARTS], floats *bounds)
     UNROLL
     for (int part = 0; part < PARTS; part++)
         near[part] = (side){.rows = splat_long(INT32_MIN - t->least_rows)};
+    add_missing(near, w);
     for (int64_t step = 0; step < w->steps; step++) {
-        add_bin(near, w, step);
+        add_bin(near, w, bin_at(w, step));
         const ints near_g = halves(first->gradient, last->gradient, 1);
         const ints near_h = halves((longs)((words)first->hessian << shift),
                                    (longs)((words)last->hessian << shift), 1);
@@ -157,16 +166,17 @@ INLINE void offer_steps(const sweep *w, lanes l[PARTS], const floats *bounds, fl
 {
     const node_sums total = w->scan->terms->total;
     side near[PARTS] = {{{0}, {0}, {0}}};
+    add_missing(near, w);
     for (int64_t step = 0, added = 0; step < w->steps; step++) {
         if (bounds && __builtin_expect(!at_most(splat(floor), bounds[step]), 1))
             continue;
         while (added <= step)
-            add_bin(near, w, added++);
+            add_bin(near, w, bin_at(w, added++));
         UNROLL
         for (int part = 0; part < PARTS; part++) {
             const side far = {total.gradient - near[part].gradient,
                               total.hessian - near[part].hessian, total.rows - near[part].rows};
-            offer(&l[part], near[part], far, bin_at(w, step) - w->backward, w->backward);
+            offer(w, &l[part], near[part], far, bin_at(w, step) - w->backward);
         }
     }
 }
@@ -177,9 +187,10 @@ INLINE double best_gain(const lanes l[PARTS], double bar)
     return gain > bar ? gain : bar;
 }
 
-INLINE void search(const band_scan *s, int lane, bool backward, lanes l[PARTS], double bar)
+INLINE void search(const band_scan *s, int lane, bool missing_left, lanes l[PARTS], double bar)
 {
-    const sweep w = {s, lane, backward, s->bins - backward};
+    const bool backward = missing_left && !s->terms->lowest_of_equal_bins;
+    const sweep w = {s, lane, backward, missing_left, s->bins - missing_left};
     floats room[MOST_BINS + 4], *bounds = can_bound(s->terms) ? room : NULL;
     if (!any_lane(l[0].alive | l[PARTS - 1].alive))
         return;

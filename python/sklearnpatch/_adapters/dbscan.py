@@ -89,7 +89,9 @@ def _core_rows(X: NDArray[Any], rows: NDArray[np.intp], room: NDArray[Any] | Non
         return np.empty((0, X.shape[1]))  # Stock's is float64, whatever X is.
     if room is None:
         # take() is several times faster on short rows, but first copies any other layout whole.
-        return X.take(rows, axis=0) if X.flags.c_contiguous and X.flags.aligned else X[rows]
+        is_flat = X.flags.c_contiguous and X.flags.aligned
+        taken: NDArray[Any] = X.take(rows, axis=0) if is_flat else X[rows]
+        return taken
     room.resize((len(rows), X.shape[1]), refcheck=False)
     return room
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .. import _native
 from .._offload import run
 from .._randomness import seeded
+from .._sklearn import common as sk_common
 from .._sklearn import hist_fit as sk_hist_fit
 
 _Rows = NDArray[np.int64]
@@ -57,7 +58,7 @@ def fit_mapper(mapper: Any, X: Any, weights: Any, split: Split) -> Binning:
         X = X[np.arange(len(X))]
     elif not isinstance(X, np.ndarray) and rows is not None:
         X, rows, weights, split = X[rows], np.arange(len(rows)), None, Split()
-    if sk_hist_fit.bins_as_libaccel_does():
+    if sk_hist_fit.BINS_AS_LIBACCEL_DOES:
         sampled = binning._replace(edge_rows=rows, held_out=split.held_out)
         run(_native.boosting_bins, X, preparatory=True, weights=weights, binning=sampled)
         # Fetched rows may lack some categories.
@@ -82,12 +83,13 @@ def _sample_rows(mapper: Any, rows: int, weights: Any, split: Split) -> _Rows | 
         return None
     weights = split.of_training(weights)
     with seeded(mapper.random_state) as generator:
-        if sk_hist_fit.bins_as_libaccel_does():
+        if sk_hist_fit.BINS_AS_LIBACCEL_DOES:
             shares = None if weights is None else weights / weights.sum()
             drawn = generator.choice(count, mapper.subsample, p=shares)
         else:
             drawn = generator.choice(count, mapper.subsample, replace=False)
-    return np.sort(drawn if split.training is None else split.training[drawn])
+    sample: _Rows = np.sort(drawn if split.training is None else split.training[drawn])
+    return sample
 
 
 def _older_edges(
@@ -107,5 +109,5 @@ def _older_edges(
     features = range(X.shape[1])
     if len(X) < _ROWS_WORTH_THREADS:
         return list(map(edges_of, features))
-    with ThreadPoolExecutor(mapper.n_threads) as threads:
+    with ThreadPoolExecutor(sk_common.openmp_threads()) as threads:
         return list(threads.map(edges_of, features))

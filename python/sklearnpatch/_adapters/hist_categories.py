@@ -4,6 +4,7 @@ Stock's encoder sorts and searches each column several times. Where the columns 
 fitted on a few rows that show every category, and all rows are coded by table.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,8 @@ def encode_training_rows(booster: Any, X: Any, *, as_float32: bool) -> tuple[Any
 
 def _of_frame(booster: Any, X: Any, as_float32: bool) -> tuple[Any, Any] | None:
     dtypes = X.dtypes.tolist()
-    places = [
-        place for place, dtype in enumerate(dtypes) if type(dtype).__name__ == "CategoricalDtype"
-    ]
+    categorical = sys.modules["pandas"].CategoricalDtype
+    places = [place for place, dtype in enumerate(dtypes) if type(dtype) is categorical]
     numeric = sum(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
     by_dtype = isinstance(booster.categorical_features, str)
     if not (by_dtype and places and len(X) and len(places) + numeric == len(dtypes)):

@@ -25,18 +25,6 @@ from .hist_bins import Binning, Split
 from .hist_rounds import Rounds
 from .hist_scoring import Examples, Scoring
 
-_LOSSES = {
-    "HalfSquaredError": _native.LOSS_SQUARED,
-    "AbsoluteError": _native.LOSS_ABSOLUTE,
-    "PinballLoss": _native.LOSS_QUANTILE,
-    "HalfPoissonLoss": _native.LOSS_POISSON,
-    "HalfGammaLoss": _native.LOSS_GAMMA,
-    "HalfBinomialLoss": _native.LOSS_LOG,
-    "HalfMultinomialLoss": _native.LOSS_LOG,
-}
-# With early_stopping="auto", more rows than this stop early.
-_AUTO_STOPPING_ROWS = 10_000
-
 
 class Problem(NamedTuple):
     data: Examples
@@ -67,6 +55,8 @@ class ContradictionError(ValueError):
 def refuse_unsupported(booster: Any) -> None:
     if not isinstance(booster.loss, str):
         raise UnsupportedError(f"loss is a {type(booster.loss).__name__}")
+    if isinstance(booster.early_stopping, str) and booster.early_stopping != "auto":
+        raise UnsupportedError(f"early_stopping is {booster.early_stopping!r}")
     refuse_overrides(booster, sk_hist_fit.FIT_STEPS)
 
 
@@ -138,10 +128,10 @@ def make_plan(booster: Any, problem: Problem) -> Plan:
     data = problem.data
     validates = booster.validation_fraction is not None or problem.validation is not None
     loss = sk_hist_fit.begin_fit(booster, data.weights, validates=validates)
-    if type(loss).__name__ not in _LOSSES or not type(loss).__module__.startswith("sklearn."):
+    code = sk_hist_fit.loss_code(loss)
+    if code is None:
         raise UnsupportedError(f"loss is a {type(loss).__name__}")
-    automatic = booster.early_stopping == "auto"
-    stops = len(data.X) > _AUTO_STOPPING_ROWS if automatic else booster.early_stopping
+    stops = sk_hist_fit.stops_early(booster, len(data.X), has_validation=bool(problem.validation))
     booster.do_early_stopping_ = stops
     validation = problem.validation if stops else None
     split = _split(booster, problem)
@@ -159,7 +149,7 @@ def make_plan(booster: Any, problem: Problem) -> Plan:
         stages, baseline = sk_hist_model.hist_model(booster)
         if baseline.size != booster.n_trees_per_iteration_:
             raise ValueError("warm_start needs as many classes as the last fit had")
-        earlier = _with_new_edges(stages, mapper)
+        earlier = sk_hist_model.with_new_edges(stages, mapper)
     else:
         weights = split.of_training(data.weights)
         baseline = loss.fit_intercept_only(split.of_training(data.y), weights).reshape(1, -1)
@@ -169,30 +159,7 @@ def make_plan(booster: Any, problem: Problem) -> Plan:
     scoring = Scoring(booster, mapper, data, split, validation) if uses_scorer else None
     rounds = Rounds(booster, baseline, scoring, validates=validates)
     problem = problem._replace(validation=validation)
-    code = _LOSSES[type(loss).__name__]
     return Plan(problem, split, binning, code, baseline, earlier, scoring, rounds)
-
-
-def _with_new_edges(stages: list[list[Any]], mapper: Any) -> list[list[Any]]:
-    """A resumed fit bins its rows anew, and scikit-learn sends them down the old trees by bin."""
-    edges = np.full((len(mapper.bin_thresholds_), 256), np.inf)
-    for row, thresholds in zip(edges, mapper.bin_thresholds_, strict=True):
-        row[: len(thresholds)] = thresholds
-
-    def moved(tree: Any) -> Any:
-        nodes = tree.nodes.copy()
-        splits = nodes[nodes["is_leaf"] == 0]
-        features = splits["feature_idx"]
-        if (features >= len(edges)).any() or (
-            splits["is_categorical"] != mapper.is_categorical_[features]
-        ).any():
-            raise ValueError("warm_start needs the features of the last fit, of the same kinds")
-        nodes["num_threshold"] = edges[nodes["feature_idx"], nodes["bin_threshold"]]
-        return sk_hist_model.hist_predictor(
-            nodes, tree.binned_left_cat_bitsets, tree.raw_left_cat_bitsets
-        )
-
-    return [[moved(tree) for tree in stage] for stage in stages]
 
 
 def rules(booster: Any, plan: Plan, done: int) -> tuple[Any, ...]:
@@ -210,6 +177,7 @@ def rules(booster: Any, plan: Plan, done: int) -> tuple[Any, ...]:
         as_count(booster.min_samples_leaf),
         booster.l2_regularization,
         booster.do_early_stopping_ and booster.scoring == "loss",
+        sk_hist_fit.LOWEST_OF_EQUAL_BINS,
         as_flat(baseline, np.float64),
         as_flat(problem.directions, np.int8).view(np.uint8),
         np.cumsum([0, *map(len, groups)], dtype=np.int64),

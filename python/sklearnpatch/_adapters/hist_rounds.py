@@ -9,8 +9,6 @@ from .._sklearn import hist_fit as sk_hist_fit
 from .._sklearn import hist_model as sk_hist_model
 from .hist_scoring import Scoring
 
-_SET_WORDS = 8
-
 
 class Rounds:
     """Is called with each round, and answers whether to go on. It is first called with no trees,
@@ -48,7 +46,7 @@ class Rounds:
     ) -> bool:
         booster = self._booster
         if trees:
-            self.stages.append([_predictor(*tree, booster.max_bins) for tree in trees])
+            self.stages.append([sk_hist_model.make_tree(*tree, booster.max_bins) for tree in trees])
         else:
             self.restart()
         judges = booster.do_early_stopping_ and (trees or not self._resumes)
@@ -73,13 +71,3 @@ class Rounds:
         booster = self._booster
         booster.train_score_ = np.asarray(booster.train_score_)
         booster.validation_score_ = np.asarray(booster.validation_score_)
-
-
-def _predictor(records: bytearray, sets: bytearray, missing_bin: int) -> Any:
-    nodes = np.frombuffer(records, sk_hist_model.hist_node_type).copy()
-    raw_sets = np.ndarray((len(sets) // (4 * _SET_WORDS), _SET_WORDS), np.uint32, sets).copy()
-    binned_sets = raw_sets.copy()
-    if sets:
-        missing_left = nodes["missing_go_to_left"][nodes["is_categorical"] == 1]
-        binned_sets[:, missing_bin // 32] |= missing_left.astype(np.uint32) << missing_bin % 32
-    return sk_hist_model.hist_predictor(nodes, binned_sets, raw_sets)

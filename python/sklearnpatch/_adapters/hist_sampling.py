@@ -7,6 +7,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from .._sklearn import hist_fit as sk_hist_fit
+
 
 def feature_sampler(
     share: float,
@@ -29,9 +31,8 @@ def feature_sampler(
 
     def draw(path: bytes) -> NDArray[np.bool_]:
         allowed = allowed_below(frozenset(memoryview(path).cast("q"))) if groups else None
-        drawn = np.zeros(features if allowed is None else len(allowed), bool)
-        drawn[: max(1, math.ceil(share * len(drawn)))] = True
-        generator().shuffle(drawn)
+        count = features if allowed is None else len(allowed)
+        drawn = sk_hist_fit.draw_features(generator(), max(1, math.ceil(share * count)), count)
         if allowed is None:
             return drawn
         flags = np.zeros(features, bool)

@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _native
+from .._errors import UnsupportedError
 from .._inputs import FLOAT_TYPES, as_count, as_floats, as_weights, is_float_matrix, validated
 from .._limits import Limits
 from .._offload import Method, refuse_overrides, run
@@ -31,10 +32,18 @@ _CONVERSION: dict[str, Any] = {
 
 @sk_common.fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
 def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-    refuse_overrides(self, sk_kmeans.KMEANS_FIT_STEPS)
+    refuse_unsupported(self)
     with validated(self, X, reset=True, **_CONVERSION) as data:
         fit_checked(self, data, sample_weight, functools.partial(run, _native.kmeans_fit, data))
     return self
+
+
+def refuse_unsupported(kmeans: Any) -> None:
+    """A newer release may accept a choice that the kernels do not have."""
+    refuse_overrides(kmeans, sk_kmeans.KMEANS_FIT_STEPS)
+    for name, known in (("init", ("k-means++", "random")), ("algorithm", ("lloyd", "elkan"))):
+        if isinstance(value := getattr(kmeans, name), str) and value not in known:
+            raise UnsupportedError(f"{name} is {value!r}")
 
 
 def fit_checked(kmeans: Any, X: Any, sample_weight: Any, solve: Callable[..., Any]) -> None:

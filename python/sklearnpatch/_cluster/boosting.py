@@ -21,7 +21,7 @@ from .._sklearn import hist_fit as sk_hist_fit
 from .boosting_shard import Round, Share, Terms, digest_rows, fit_share
 from .checkpoint import Checkpoint
 from .dataset import Dataset, RemoteRows
-from .encoding import Fitted, NumbersAndCategories
+from .encoding import Fitted, NumbersAndCategories, plain_choice
 from .gang import run_gang
 from .options import Options
 from .team import Worker
@@ -43,10 +43,7 @@ class BoostingFit:
         self._checkpoint = None if path is None else Checkpoint(path, booster)
         hist_plan.refuse_unsupported(booster)
         self.booster = booster
-        chosen = booster.categorical_features
-        chosen = (
-            chosen if chosen is None or isinstance(chosen, str) else np.asarray(chosen).tolist()
-        )
+        chosen = plain_choice(booster.categorical_features)
         self.encoding = NumbersAndCategories(chosen, int(booster.max_bins))
 
     def least_bytes(self, rows: int, columns: int, workers: int) -> int:
@@ -70,9 +67,7 @@ class BoostingFit:
         _, known_categories = sk_hist_fit.encode_training_rows(
             booster, dataset.training_specimen(), as_float32=False
         )
-        for partition, specimen in dataset.specimens().items():
-            spill = dataset.spills[partition]
-            dataset.spills[partition] = spill._replace(codes=specimen.recoding(booster))
+        dataset.recode(partial(sk_hist_fit.encode_rows, booster))
         if dataset.source.validation:
             dataset.load_validation(Fitted.like(booster))
         rows, all_rows = dataset.training_rows, int(dataset.starts[-1])

@@ -21,10 +21,10 @@ import numpy as np
 from .._adapters.hist_plan import Plan
 from .._sklearn import hist_fit as sk_hist_fit
 from .._sklearn import hist_model as sk_hist_model
+from .._sklearn.hist_model import TREE_PARTS
 
 _FORMAT = "sklearnpatch checkpoint"
 _VERSION = 1
-_TREE_PARTS = ("nodes", "binned_left_cat_bitsets", "raw_left_cat_bitsets")
 _SCORES = ("train_score_", "validation_score_")
 # Writing takes at most this share of the time.
 _WRITING_SHARE = 0.05
@@ -77,7 +77,7 @@ class Checkpoint:
             raise self._refusal("was made from other data")
         parts = (
             np.split(self._arrays[name], np.cumsum(self._arrays[f"{name}_counts"]))[:-1]
-            for name in _TREE_PARTS
+            for name in TREE_PARTS
         )
         trees = [
             sk_hist_model.hist_predictor(*map(np.copy, tree)) for tree in zip(*parts, strict=True)
@@ -111,7 +111,7 @@ class Checkpoint:
         trees = [
             tree for stage in self._rounds.stages[self._earlier : mark.stages] for tree in stage
         ]
-        for name in _TREE_PARTS:
+        for name in TREE_PARTS:
             arrays[name] = np.concatenate([getattr(tree, name) for tree in trees])
             arrays[f"{name}_counts"] = np.array([len(getattr(tree, name)) for tree in trees])
         for name, count in zip(_SCORES, mark.scores, strict=True):
@@ -127,7 +127,7 @@ class Checkpoint:
             Path(temporary).unlink(missing_ok=True)
 
     def _read(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        names = [*_TREE_PARTS, *(f"{name}_counts" for name in _TREE_PARTS), *_SCORES]
+        names = [*TREE_PARTS, *(f"{name}_counts" for name in TREE_PARTS), *_SCORES]
         with self._path.open("rb") as file:
             try:
                 with np.lib.npyio.NpzFile(file) as archive:

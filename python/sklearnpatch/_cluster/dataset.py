@@ -116,6 +116,13 @@ class Dataset:
     def training_specimen(self) -> Any:
         return self.source.join([specimen.rows for specimen in self.specimens().values()])
 
+    def recode(self, encode: Callable[[Any], Any]) -> None:
+        """Have every partition read with the fit's codes: see `Specimen.recoding`."""
+        for partition, specimen in self.specimens().items():
+            self.spills[partition] = self.spills[partition]._replace(
+                codes=specimen.recoding(encode)
+            )
+
     def take_targets(self, *, validation: bool = False) -> tuple[Any, Any]:
         """Return y and the weights, once."""
         chosen = [i for i in range(self._count) if (i >= self.source.training) == validation]

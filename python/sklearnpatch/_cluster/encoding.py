@@ -1,13 +1,15 @@
 """From a partition as the user has it to a float matrix, with scikit-learn's checks."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.utils import check_array
 
+from .._sklearn import forest_encoder as sk_forest_encoder
 from .._sklearn import hist_fit as sk_hist_fit
 from .._sklearn import hist_model as sk_hist_model
 from .spill import MISSING_CODE
@@ -24,12 +26,12 @@ class Specimen(NamedTuple):
     codes: NDArray[Any] | None = None
     """Those of the categorical columns, as the partition alone numbers them."""
 
-    def recoding(self, booster: Any) -> NDArray[np.float32] | None:
-        """Return `Spill.codes`, given the estimator that has met every specimen."""
+    def recoding(self, encode: Callable[[Any], Any]) -> NDArray[np.float32] | None:
+        """Return `Spill.codes`. `encode` has met every specimen, and puts categories first."""
         if self.codes is None:
             return None
-        encoded = sk_hist_fit.encode_rows(booster, self.rows)
-        table = np.full((self.codes.shape[1], MISSING_CODE + 1), np.nan, np.float32)
+        encoded = encode(self.rows)
+        table = np.full((self.codes.shape[1], len(self.codes) + 1), np.nan, np.float32)
         for column, own in enumerate(self.codes.T):
             table[column, np.nan_to_num(own, nan=MISSING_CODE).astype(np.intp)] = encoded[:, column]
         return table
@@ -63,21 +65,51 @@ class NumbersAndCategories(NamedTuple):
         booster = HistGradientBoostingRegressor(**self._asdict())
         as_float32 = holds_only_float32(booster, _dense(X))
         values, _ = sk_hist_fit.encode_training_rows(booster, X, as_float32=as_float32)
-        if booster.is_categorical_ is None:
-            return values, Specimen(_first_row(X, 1))
+        return values, _specimen(X, values, booster.is_categorical_)
 
-        columns = np.flatnonzero(booster.is_categorical_)
-        firsts = [np.unique(values[:, i], return_index=True)[1] for i in range(len(columns))]
-        count = max(map(len, firsts))
-        rows, codes = _first_row(X, count), np.empty((count, len(columns)))
-        for i, column in enumerate(columns):
-            shown = np.resize(firsts[i], count)
-            codes[:, i] = values[shown, i]
-            if hasattr(X, "iloc"):
-                rows.isetitem(column, X.iloc[shown, column].array)
-            else:
-                rows[:, column] = X[shown, column]
-        return values, Specimen(rows, booster.is_categorical_, codes)
+
+class ForestCategories(NamedTuple):
+    """As a forest codes them, but with the categorical columns first."""
+
+    categorical_features: Any
+    numbers: Numbers
+
+    def __call__(self, X: Any) -> tuple[NDArray[Any], Specimen]:
+        forest = RandomForestRegressor(categorical_features=self.categorical_features)
+        values = sk_forest_encoder.fit_encoder(forest, _dense(X))
+        if values is None:
+            return self.numbers(X)
+        values = values[:, categories_first(forest.is_categorical_)]
+        return values, _specimen(X, values, forest.is_categorical_)
+
+
+def categories_first(is_categorical: NDArray[np.bool_]) -> NDArray[np.intp]:
+    return np.argsort(~is_categorical, kind="stable")
+
+
+def plain_choice(categorical_features: Any) -> Any:
+    """Return the parameter in a form whose `repr` is whole, as the cache's keys need."""
+    if categorical_features is None or isinstance(categorical_features, str):
+        return categorical_features
+    return np.asarray(categorical_features).tolist()
+
+
+def _specimen(X: Any, values: NDArray[Any], is_categorical: Any) -> Specimen:
+    """`values` is X coded, with its categorical columns first."""
+    if is_categorical is None:
+        return Specimen(_first_row(X, 1))
+    columns = np.flatnonzero(is_categorical)
+    firsts = [np.unique(values[:, i], return_index=True)[1] for i in range(len(columns))]
+    count = max(map(len, firsts))
+    rows, codes = _first_row(X, count), np.empty((count, len(columns)))
+    for i, column in enumerate(columns):
+        shown = np.resize(firsts[i], count)
+        codes[:, i] = values[shown, i]
+        if hasattr(X, "iloc"):
+            rows.isetitem(column, X.iloc[shown, column].array)
+        else:
+            rows[:, column] = X[shown, column]
+    return Specimen(rows, is_categorical, codes)
 
 
 class Fitted(NamedTuple):
@@ -98,7 +130,7 @@ class Fitted(NamedTuple):
         return sk_hist_fit.encode_rows(self.booster, _dense(X)), None
 
 
-Encoding = Numbers | NumbersAndCategories | Fitted
+Encoding = Numbers | NumbersAndCategories | ForestCategories | Fitted
 
 
 def _dense(X: Any) -> Any:

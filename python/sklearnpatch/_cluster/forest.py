@@ -14,9 +14,10 @@ from .. import _native
 from .._adapters.tree_fit import TreeTasks, build_trees, fit_forest_by
 from .._adapters.tree_growing import refuse_unsupported, shallow_copy
 from .._calls import Outcome
+from .._sklearn import forest_encoder as sk_forest_encoder
 from .collective import Collective
 from .dataset import Dataset
-from .encoding import Numbers
+from .encoding import ForestCategories, Numbers, categories_first, plain_choice
 from .gang import amend_shard, run_gang
 from .member import Job
 from .options import Options
@@ -32,6 +33,8 @@ class _Rows(NamedTuple):
     shape: tuple[int, int]
     spills: dict[int, Spill]
     """The worker's own, by their first rows."""
+    columns: NDArray[np.intp] | slice
+    """Of X, in the spills' order."""
     y: Any
     weights: Any
 
@@ -46,7 +49,10 @@ class ForestFit:
         options.refuse_those_of_boosting(forest)
         refuse_unsupported(forest, None)
         self.forest = forest
-        self.encoding = Numbers(type(forest).__name__, ("float32",), requires_finite=False)
+        numbers = Numbers(type(forest).__name__, ("float32",), requires_finite=False)
+        chosen = plain_choice(getattr(forest, "categorical_features", None))
+        self.encoding = numbers if chosen is None else ForestCategories(chosen, numbers)
+        self._columns: NDArray[np.intp] | slice = slice(None)
         self._trees: dict[int, Any] = {}
         self._outcomes: dict[Worker, Outcome] = {}
 
@@ -62,6 +68,7 @@ class ForestFit:
         is_seed = isinstance(forest.random_state, Integral)
         generator = forest.random_state if is_seed else check_random_state(forest.random_state)
         twin = shallow_copy(forest, random_state=copy.deepcopy(generator), verbose=0)
+        encoder = self._fit_encoder(dataset, twin)
         earlier = list(getattr(forest, "estimators_", [])) if forest.warm_start else []
         count = forest.n_estimators - len(earlier)
 
@@ -73,9 +80,23 @@ class ForestFit:
             generator.set_state(state["random_state"].get_state(legacy=False))
         given = forest.get_params(deep=False).keys() | {"estimator"}
         vars(forest).update({name: value for name, value in state.items() if name not in given})
+        vars(forest).update(encoder)
         forest.estimators_ = earlier + [self._trees[i] for i in range(count)]
         validate_data(forest, dataset.training_specimen(), reset=True, skip_check_array=True)
         dataset.progress.report(self._outcomes)
+
+    def _fit_encoder(self, dataset: Dataset, twin: Any) -> dict[str, Any]:
+        """Return the attributes that code categories. Workers get codes, and `twin` their mask."""
+        if not isinstance(self.encoding, ForestCategories):
+            return {}
+        coder = shallow_copy(twin)
+        sk_forest_encoder.fit_encoder(coder, dataset.training_specimen())
+        if coder.is_categorical_ is None:
+            return {}
+        twin.categorical_features = coder.is_categorical_
+        self._columns = categories_first(coder.is_categorical_)
+        dataset.recode(lambda rows: sk_forest_encoder.encode_rows(coder, rows)[:, self._columns])
+        return sk_forest_encoder.encoder_of(coder)
 
     def _grow(self, dataset: Dataset, y: Any, weights: Any, count: int, twin: Any) -> Any:
         """Return the fitted attributes. With `oob_score`, all trees must be grown already."""
@@ -92,7 +113,7 @@ class ForestFit:
             works[worker] = partial(
                 _grow_share,
                 forest=twin,
-                rows=_Rows(shape, spills, y, weights),
+                rows=_Rows(shape, spills, self._columns, y, weights),
                 chosen=chosen[rank].tolist(),
                 grown=self._trees if twin.oob_score and rank == 0 else {},
             )
@@ -144,7 +165,7 @@ def _gather(job: Job, collective: Collective, rows: _Rows) -> NDArray[np.float32
     for first, spill in rows.spills.items():
         row = first
         for block in read_blocks(job, [spill]):
-            X[row : row + len(block)] = block
+            X[row : row + len(block), rows.columns] = block
             row += len(block)
     data = X.reshape(-1).view(np.uint8)
     for first in range(0, len(data), BLOCK_BYTES):

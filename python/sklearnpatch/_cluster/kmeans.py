@@ -7,10 +7,9 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from .. import _native
-from .._adapters.kmeans import fit_checked
+from .._adapters.kmeans import fit_checked, refuse_unsupported
 from .._errors import UnsupportedError
-from .._offload import refuse_overrides, run
-from .._sklearn import kmeans as sk_kmeans
+from .._offload import run
 from .collective import Collective
 from .dataset import Dataset
 from .encoding import Numbers
@@ -31,7 +30,7 @@ class KMeansFit:
 
     def __init__(self, kmeans: Any, options: Options) -> None:
         options.refuse_those_of_boosting(kmeans)
-        refuse_overrides(kmeans, sk_kmeans.KMEANS_FIT_STEPS)
+        refuse_unsupported(kmeans)
         if callable(kmeans.init):
             raise UnsupportedError("init is a callable, which would need all rows in one place")
         self.kmeans = kmeans

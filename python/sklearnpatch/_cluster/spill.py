@@ -17,7 +17,7 @@ from .errors import SpillLostError
 from .member import Job
 
 BLOCK_BYTES = 4 << 20
-MISSING_CODE = 256
+MISSING_CODE = -1
 
 
 class Spill(NamedTuple):
@@ -26,8 +26,8 @@ class Spill(NamedTuple):
     dtype: str
     checksum: int
     codes: NDArray[np.float32] | None = None
-    """For each of the leading, categorical columns: the fit's code for each of the file's, and at
-    MISSING_CODE for NaN."""
+    """For each of the leading, categorical columns: the fit's code for each of the file's, and
+    last, at MISSING_CODE, for NaN."""
 
     @property
     def nbytes(self) -> int:

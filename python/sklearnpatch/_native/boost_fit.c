@@ -75,13 +75,13 @@ static int64_t scores_of(const accel_boosting_options *o)
 
 static bool read_rules(buffers *owner, PyObject *rules, int64_t features, accel_boosting_options *o)
 {
-    int loss, measures;
+    int loss, measures, lowest;
     long long counts[5];
     PyObject *start_object, *monotonic_object, *group_starts, *group_features;
     flat_array start, monotonic;
-    if (!PyArg_ParseTuple(rules, "idLLdLLLdpOOOO", &loss, &o->quantile, &counts[0], &counts[1],
+    if (!PyArg_ParseTuple(rules, "idLLdLLLdppOOOO", &loss, &o->quantile, &counts[0], &counts[1],
                           &o->rate, &counts[2], &counts[3], &counts[4], &o->l2_regularization,
-                          &measures, &start_object, &monotonic_object, &group_starts,
+                          &measures, &lowest, &start_object, &monotonic_object, &group_starts,
                           &group_features))
         return false;
     o->loss = (accel_loss)loss;
@@ -92,6 +92,7 @@ static bool read_rules(buffers *owner, PyObject *rules, int64_t features, accel_
     o->max_depth = counts[3];
     o->min_samples_leaf = counts[4];
     o->measure_losses = measures;
+    o->lowest_of_equal_bins = lowest;
     if (!view_flat(owner, start_object, "start", OR_NONE, ELEMENT_FLOAT64, scores_of(o), &start) ||
         !view_flat(owner, monotonic_object, "monotonic", OR_NONE, ELEMENT_UINT8, features,
                    &monotonic))

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import inspect
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,12 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils.validation import validate_data
 
+from .. import _native
 from .._inputs import FLOAT_TYPES
 from . import common, hist_model
 from .hist_model import BASE, HIST
 from .names import PrivateNames, in_module, with_globals
+from .release import RELEASE
 
 # What this module calls on an estimator, or stands in for.
 _STEPS = (
@@ -31,6 +32,7 @@ _STEPS = (
     "_should_stop",
     "_validate_parameters",
 )
+_LOSSES = "sklearn._loss.loss"
 private = PrivateNames(
     hist_fit=f"{BASE}.fit",
     hist_module=f"{HIST}.gradient_boosting",
@@ -39,6 +41,13 @@ private = PrivateNames(
     check_monotonic="sklearn.utils.validation:_check_monotonic_cst",
     check_y="sklearn.utils.validation:_check_y",
     scorers="sklearn.metrics._scorer:_SCORERS",
+    squared_loss=f"{_LOSSES}:HalfSquaredError",
+    absolute_loss=f"{_LOSSES}:AbsoluteError",
+    quantile_loss=f"{_LOSSES}:PinballLoss",
+    poisson_loss=f"{_LOSSES}:HalfPoissonLoss",
+    gamma_loss=f"{_LOSSES}:HalfGammaLoss",
+    binomial_loss=f"{_LOSSES}:HalfBinomialLoss",
+    multinomial_loss=f"{_LOSSES}:HalfMultinomialLoss",
     **{step: f"{BASE}.{step}" for step in _STEPS},
 )
 __getattr__ = functools.partial(getattr, private)
@@ -65,6 +74,13 @@ FIT_HELPERS = (
     *in_module(f"{HIST}.grower", "HistogramBuilder", "Splitter"),
 )
 _SEED_LIMIT = 2**32 - 1
+# With early_stopping="auto", more rows than this stop early.
+_AUTO_STOPPING_ROWS = 10_000
+
+BINS_AS_LIBACCEL_DOES = RELEASE >= (1, 9)
+"""Older releases take other quantiles, and do not weigh the rows."""
+LOWEST_OF_EQUAL_BINS = RELEASE >= (1, 10)
+"""Older releases scan from the highest bin down, for splits that send missing values left."""
 
 
 def _validate_keeping_float32(booster: Any, X: Any, **checks: Any) -> Any:
@@ -192,15 +208,40 @@ def make_bin_mapper(booster: Any, known_categories: Any) -> Any:
         is_categorical=booster._is_categorical_remapped,
         known_categories=known_categories,
         random_state=booster._random_seed,
-        n_threads=common.openmp_threads(),
+        **{"max_n_threads" if RELEASE >= (1, 10) else "n_threads": common.openmp_threads()},
     )
     return booster._bin_mapper
 
 
-@functools.cache
-def bins_as_libaccel_does() -> bool:
-    """The version that weighs its bins is also the first with libaccel's quantiles."""
-    return "sample_weight" in inspect.signature(private.hist_bin_mapper.fit).parameters
+def loss_code(loss: Any) -> int | None:
+    """Return libaccel's number for one of scikit-learn's own losses."""
+    codes = {
+        private.squared_loss: _native.LOSS_SQUARED,
+        private.absolute_loss: _native.LOSS_ABSOLUTE,
+        private.quantile_loss: _native.LOSS_QUANTILE,
+        private.poisson_loss: _native.LOSS_POISSON,
+        private.gamma_loss: _native.LOSS_GAMMA,
+        private.binomial_loss: _native.LOSS_LOG,
+        private.multinomial_loss: _native.LOSS_LOG,
+    }
+    return codes.get(type(loss))
+
+
+def stops_early(booster: Any, rows: int, *, has_validation: bool) -> Any:
+    if booster.early_stopping != "auto":
+        return booster.early_stopping
+    return rows > _AUTO_STOPPING_ROWS or (has_validation and RELEASE >= (1, 10))
+
+
+def draw_features(generator: np.random.Generator, count: int, allowed: int) -> NDArray[np.bool_]:
+    """Return a flag for each of the features that a node may try, with `count` of them set."""
+    drawn = np.zeros(allowed, bool)
+    if RELEASE >= (1, 10):
+        drawn[generator.choice(allowed, count, replace=False)] = True
+    else:
+        drawn[:count] = True
+        generator.shuffle(drawn)
+    return drawn
 
 
 def set_model(booster: Any, stages: list[list[Any]], baseline: Any) -> None:

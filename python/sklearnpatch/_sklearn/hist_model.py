@@ -24,6 +24,9 @@ __getattr__ = partial(getattr, private)
 HIST_PREDICT_STEPS = ("_predict_iterations", "_preprocess_X", "_raw_predict", "_staged_raw_predict")
 # Helpers of stock's methods that the adapter bypasses.
 PREDICT_HELPERS = in_module(f"{HIST}.predictor", "TreePredictor.predict", "_predict_from_raw_data")
+# The arrays of a tree, in its constructor's order.
+TREE_PARTS = ("nodes", "binned_left_cat_bitsets", "raw_left_cat_bitsets")
+_SET_WORDS = 8
 # The binding's node_record, under scikit-learn's names.
 _HIST_NODE_TYPE = np.dtype(
     [
@@ -89,3 +92,36 @@ def hist_levels(booster: Any) -> Any:
 def hist_encoded_mask(booster: Any) -> Any:
     """Return which columns are categorical, once they are encoded."""
     return booster._is_categorical_remapped
+
+
+def with_new_edges(stages: list[list[Any]], mapper: Any) -> list[list[Any]]:
+    """A resumed fit bins its rows anew, and scikit-learn sends them down the old trees by bin."""
+    edges = np.full((len(mapper.bin_thresholds_), 256), np.inf)
+    for row, thresholds in zip(edges, mapper.bin_thresholds_, strict=True):
+        row[: len(thresholds)] = thresholds
+
+    def moved(tree: Any) -> Any:
+        nodes = tree.nodes.copy()
+        splits = nodes[nodes["is_leaf"] == 0]
+        features = splits["feature_idx"]
+        if (features >= len(edges)).any() or (
+            splits["is_categorical"] != mapper.is_categorical_[features]
+        ).any():
+            raise ValueError("warm_start needs the features of the last fit, of the same kinds")
+        nodes["num_threshold"] = edges[nodes["feature_idx"], nodes["bin_threshold"]]
+        return private.hist_predictor(
+            nodes, tree.binned_left_cat_bitsets, tree.raw_left_cat_bitsets
+        )
+
+    return [[moved(tree) for tree in stage] for stage in stages]
+
+
+def make_tree(records: bytearray, sets: bytearray, missing_bin: int) -> Any:
+    """Return a tree of the nodes and category sets that the binding gives."""
+    nodes = np.frombuffer(records, private.hist_node_type).copy()
+    raw_sets = np.ndarray((len(sets) // (4 * _SET_WORDS), _SET_WORDS), np.uint32, sets).copy()
+    binned_sets = raw_sets.copy()
+    if sets:
+        missing_left = nodes["missing_go_to_left"][nodes["is_categorical"] == 1]
+        binned_sets[:, missing_bin // 32] |= missing_left.astype(np.uint32) << missing_bin % 32
+    return private.hist_predictor(nodes, binned_sets, raw_sets)

@@ -35,7 +35,7 @@ Check = Callable[[], None]
 
 _NOTHING = np.empty(0, np.uint8)
 _ALIGNMENT = 64
-_NEWS_DTYPES = tuple(map(np.dtype, (np.float32, np.float64, np.int32)))
+_NEWS_DTYPES = (np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int32))
 _NO_MORE = -1
 # Tasks leave an `allGather` up to a second apart.
 _PARTING_SECONDS = 1.5

@@ -249,6 +249,7 @@ static void check_scan(trial *t)
     split_terms terms = {.low = -INFINITY, .high = INFINITY, .least_hessian = 1};
     band_scan s = {.terms = &terms, .bins = draw_size(t, 1, MOST_BINS - 1, MOST_BINS - 1)};
     terms.negative_hessians = one_in(t, 6);
+    terms.lowest_of_equal_bins = one_in(t, 2);
     s.lines = draw_band(t, s.bins, &terms);
     terms.l2 = one_in(t, 2) ? draw_unit(t) : 0;
     terms.least_rows = draw_size(t, 1, 7, 20);
