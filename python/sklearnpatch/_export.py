@@ -13,9 +13,9 @@ def export_forest(estimator: Any, path: str | os.PathLike[str]) -> None:
     The file numbers the classes from 0, in the order of `classes_`. It replaces any other at
     `path` whole or not at all. The estimator need not have been fitted under the patch.
 
-    C takes the columns in their original order. It takes a histogram booster's categories as their
-    values if they are numbers, and otherwise as their positions, from 0, among the column's sorted
-    categories.
+    C takes the columns in their original order. It takes categories as their values if they are
+    numbers, and otherwise as their positions, from 0, among the column's sorted categories. Any
+    other value of a categorical column is missing.
     """
     from sklearn.utils.validation import check_is_fitted
 

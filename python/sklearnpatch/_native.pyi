@@ -210,16 +210,21 @@ def index_within(
 ) -> tuple[_Run, _Lists]:
     """Return the starts, indices and distances that `allocate` made for (queries, entries)."""
 
-# Each tree's nodes, each one's values, features, outputs, classes, and boosting's rate and start.
+# The fields of accel_node_layout, from `stride` on.
+_NodeLayout: TypeAlias = tuple[int | float, ...]
+# Each tree's nodes, each one's values, the nodes' layout, features, outputs, classes, boosting's
+# rate and start, and any categories: for each feature -1, a number of codes, or ascending values.
 # The first two may instead be `tree_` objects and their TreeLayout.
 _Ensemble: TypeAlias = tuple[
     tuple[Any, ...],
     tuple[NDArray[np.float64], ...] | tuple[type, int, int, int, int],
+    _NodeLayout,
     int,
     int,
     int,
     float | None,
     NDArray[np.float64] | None,
+    tuple[int | NDArray[np.float64], ...] | None,
 ]
 # Each tree's sets of categories; the column of X for each of the trees' features, if they differ;
 # each column's number of categories, or -1; and all those categories.

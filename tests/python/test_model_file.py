@@ -117,7 +117,7 @@ def test_files_of_format_2_still_predict(serve):
 STUMP = stump(0, 1.0, [0, 1, 2])
 HUGE = 2**31 - 1
 WELL_SEALED = {
-    "newer release": sealed(b"", version=3),
+    "newer release": sealed(b"", version=4),
     "1 header": sealed(bytes(27)),
     "combination, 2": model([STUMP], features=1, combination=2),
     "tree_count": model([], features=1),

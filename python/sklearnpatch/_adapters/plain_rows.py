@@ -17,16 +17,21 @@ def plain_rows(estimator: Any, X: Any, float_type: type[np.floating[Any]]) -> ND
 
     Numbers that are neither float32 nor float64 become `float_type`. None is checked to be finite.
     """
-    names = getattr(estimator, "feature_names_in_", None)
+    rows = None
     if type(X) is np.ndarray:
+        is_named = getattr(estimator, "feature_names_in_", None) is not None
         width = getattr(estimator, "n_features_in_", None)
-        rows = X if names is None and X.shape[1:] == (width,) and _is_number(X.dtype) else None
-    else:
-        is_named = is_frame(X) and names is not None and X.columns.tolist() == names.tolist()
-        rows = frame_values(X) if is_named else None
+        rows = X if not is_named and X.shape[1:] == (width,) and is_number(X.dtype) else None
+    elif is_frame(X) and has_fitted_columns(estimator, X):
+        rows = frame_values(X)
     if rows is None or not rows.size:
         return None
     return rows if rows.dtype in FLOAT_TYPES else rows.astype(float_type)
+
+
+def has_fitted_columns(estimator: Any, frame: Any) -> bool:
+    names = getattr(estimator, "feature_names_in_", None)
+    return names is not None and frame.columns.tolist() == names.tolist()
 
 
 @contextmanager
@@ -55,7 +60,7 @@ def is_plain_csr(estimator: Any, X: Any) -> bool:
     )
 
 
-def _is_number(dtype: Any) -> bool:
+def is_number(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and (dtype.kind in "biu" or dtype in FLOAT_TYPES)
 
 
@@ -64,7 +69,7 @@ def frame_values(X: Any) -> NDArray[Any] | None:
     if not (is_frame(X) and X.size):
         return None
     dtypes = set(X.dtypes.tolist())
-    if not all(map(_is_number, dtypes)):
+    if not all(map(is_number, dtypes)):
         return None
     values = np.asarray(X.to_numpy(np.result_type(*dtypes)))
     # Beside a boolean column, stock takes each integer straight to float32, rounding it only once.

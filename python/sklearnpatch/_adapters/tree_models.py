@@ -1,6 +1,7 @@
 """Fitted trees as the binding takes them: their live arrays, so edits in place always count."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,60 +15,69 @@ from .._errors import UnsupportedError
 from .._inputs import as_flat
 from .._sklearn import tree_predict as sk_tree_predict
 from .._sklearn.names import is_upstream
-from .._sklearn.tree_layout import TreeLayout, tree_layout
+from .._sklearn.tree_layout import NodeLayout, TreeLayout, node_layout, tree_arrays, tree_layout
+from . import tree_categories
+from .tree_categories import Categories
 
 _TREE_METHODS = frozenset({"apply", "predict", "predict_proba", sk_tree_predict.TREE_CHECK_ROWS})
+_VALUES_SHAPE = attrgetter("n_outputs", "max_n_classes")
 
 
 class Ensemble(NamedTuple):
-    """The fields of accel_ensemble. A rate means boosting; with a layout, `nodes` has `tree_`s."""
+    """The fields of accel_ensemble. A rate means boosting. A TreeLayout goes with `tree_`s."""
 
     nodes: tuple[Any, ...]
     values: tuple[NDArray[np.float64], ...] | TreeLayout
+    node_layout: NodeLayout
     features: int
     outputs: int
     classes: int
     rate: float | None = None
     start: NDArray[np.float64] | None = None
+    categories: Categories | None = None
 
 
 def of_estimator(estimator: Any) -> Ensemble:
     """All that predicts, for an estimator of any of the kinds below."""
     features = estimator.n_features_in_
     if isinstance(estimator, DecisionTreeClassifier | DecisionTreeRegressor):
-        return of_tree(estimator, features)
+        return of_tree(estimator, features, tree_categories.for_export(estimator))
     if not isinstance(estimator, GradientBoostingClassifier | GradientBoostingRegressor):
-        return of_forest(estimator, features)
+        return of_forest(estimator, features, tree_categories.for_export(estimator))
     if not starts_alike(estimator):
         raise UnsupportedError("its init estimator gives each row its own start")
     return with_common_start(of_boosting(estimator, features), estimator)
 
 
-def of_tree(tree: Any, features: int) -> Ensemble:
-    return _averaged(tree, [tree], features)
+def of_tree(tree: Any, features: int, categories: Categories | None) -> Ensemble:
+    classifies = isinstance(tree, DecisionTreeClassifier)
+    # Stock goes by the tags, which a subclass may change.
+    if not is_upstream(type(tree)) and is_classifier(tree) != classifies:
+        raise UnsupportedError(f"{type(tree).__name__} is not the kind of estimator its base is")
+    return _averaged(tree, [tree], classifies, features, categories)
 
 
-def of_forest(forest: Any, features: int) -> Ensemble:
+def of_forest(forest: Any, features: int, categories: Categories | None) -> Ensemble:
     classifies = isinstance(forest, sk_tree_predict.forest_classifier)
     kind = DecisionTreeClassifier if classifies else DecisionTreeRegressor
-    _refuse_foreign(forest.estimators_, kind, features)
-    return _averaged(forest, forest.estimators_, features)
+    _refuse_foreign(forest.estimators_, kind, features, sk_tree_predict.category_counts(forest))
+    return _averaged(forest, forest.estimators_, classifies, features, categories)
 
 
-def of_boosting(booster: Any, features: int, *, in_place: bool = False) -> Ensemble:
+def of_boosting(booster: Any, features: int, *, for_scores: bool = False) -> Ensemble:
     """The trees and the rate, with no start.
 
-    `in_place` is for scores, which stock takes from each `tree_` without asking its estimator.
+    Stock takes scores from each `tree_` without asking its estimator, so any will do for those.
     """
     trees = booster.estimators_.ravel().tolist()
     classes = getattr(booster, "n_classes_", 0)
     if booster.estimators_.shape[1] != (classes if classes > 2 else 1):
         raise UnsupportedError("estimators_ does not have a column for each score")
-    rate = float(booster.learning_rate)
-    if in_place and (layout := tree_layout()):
-        return Ensemble(_structures(trees), layout, features, 1, classes, rate)
-    _refuse_foreign(trees, DecisionTreeRegressor, features)
-    return Ensemble(*_arrays(trees, (1, 1)), features, 1, classes, rate)
+    structures = _structures(trees)
+    if not for_scores:
+        _refuse_foreign(trees, DecisionTreeRegressor, features, None)
+        _refuse_other_shapes(structures, (1, 1))
+    return Ensemble(*_views(structures), features, 1, classes, float(booster.learning_rate))
 
 
 def starts_alike(booster: Any) -> bool:
@@ -86,12 +96,21 @@ def with_common_start(ensemble: Ensemble, booster: Any) -> Ensemble:
     return ensemble._replace(start=as_flat(start, np.float64))
 
 
-def _averaged(estimator: Any, trees: Sequence[Any], features: int) -> Ensemble:
-    classifies = isinstance(estimator, DecisionTreeClassifier | sk_tree_predict.forest_classifier)
-    counts = estimator.n_classes_ if classifies else 0
+def _averaged(
+    estimator: Any,
+    trees: Sequence[Any],
+    classifies: bool,
+    features: int,
+    categories: Categories | None,
+) -> Ensemble:
+    counts = getattr(estimator, "n_classes_", None) if classifies else 0
+    outputs = getattr(estimator, "n_outputs_", None)
+    if counts is None or outputs is None:
+        raise UnsupportedError("n_outputs_ or n_classes_ is missing")
     classes = int(counts if isinstance(counts, int | np.integer) else max(counts))
-    outputs = estimator.n_outputs_
-    return Ensemble(*_arrays(trees, (outputs, classes or 1)), features, outputs, classes)
+    structures = _structures(trees)
+    _refuse_other_shapes(structures, (outputs, classes or 1))
+    return Ensemble(*_views(structures), features, outputs, classes, None, None, categories)
 
 
 def _structures(trees: Sequence[Any]) -> tuple[Any, ...]:
@@ -101,22 +120,30 @@ def _structures(trees: Sequence[Any]) -> tuple[Any, ...]:
     return structures
 
 
-def _arrays(
-    trees: Sequence[Any], node_shape: tuple[int, int]
-) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-    nodes, values = sk_tree_predict.tree_arrays(list(_structures(trees)))
-    if {array.shape[1:] for array in values} != {node_shape}:
+def _views(structures: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any, NodeLayout]:
+    """Return the first three fields of an Ensemble."""
+    layout = tree_layout()
+    nodes, values = (structures, layout) if layout else tree_arrays(structures)
+    return nodes, values, node_layout()
+
+
+def _refuse_other_shapes(structures: tuple[Any, ...], values_shape: tuple[int, int]) -> None:
+    if set(map(_VALUES_SHAPE, structures)) != {values_shape}:
         raise UnsupportedError("a tree's outputs or classes are not the estimator's")
-    return nodes, values
 
 
-def _refuse_foreign(trees: Sequence[Any], kind: type, features: int) -> None:
+def _refuse_foreign(
+    trees: Sequence[Any], kind: type, features: int, category_counts: NDArray[Any] | None
+) -> None:
     """Stock asks each member to predict, which only plain trees of the right width do our way."""
     members: set[Any] = set(map(type, trees))
     for member in members:
         if not (_predicts_as_stock(member) and issubclass(member, kind)):
             raise UnsupportedError(f"estimators_ holds a {member.__name__}")
-    for state in map(vars, trees):
+    states: list[Any] = list(map(vars, trees))
+    if not sk_tree_predict.take_rows_as_given(states, category_counts):
+        raise UnsupportedError("a tree has categories of its own")
+    for state in states:
         if state.get("n_features_in_", features) != features:
             raise UnsupportedError("a tree was fitted on another number of features")
         if "predict" in state or "predict_proba" in state or "apply" in state:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -18,38 +17,53 @@ from .. import _native
 from .._inputs import as_flat, is_float_matrix, raise_stock_error, refuse_sparse
 from .._offload import Method, refuse_overrides, run
 from .._sklearn import tree_predict as sk_tree_predict
-from . import tree_models
+from . import tree_categories, tree_models
 from .plain_rows import plain_rows
+from .tree_categories import Categories
 from .tree_models import Ensemble
+
+_Rows = tuple[Any, Categories | None]
 
 
 @contextmanager
 def _rows(
     estimator: Any, X: Any, stock_check: Callable[[Any], Any], *, allow_nan: bool
-) -> Iterator[Any]:
-    """Give the block X as `stock_check` would, but leave a float matrix for the kernels to round.
+) -> Iterator[_Rows]:
+    """Give the block X as `stock_check` would, but leave plain rows for the kernels to convert.
 
     They reject infinity as they read, so stock's pass is needed only to word an error.
     """
-    plain = plain_rows(estimator, X, np.float32)
+    unchecked = _unchecked_rows(estimator, X, allow_nan)
+    rows, categories = unchecked or (stock_check(X), tree_categories.as_codes(estimator))
+    refuse_sparse(rows)
     try:
-        if plain is not None:
-            rows = plain
-        elif is_float_matrix(X):
-            rows = validate_data(estimator, np.asarray(X), reset=False, skip_check_array=True)
-        else:
-            rows = X if issparse(X) else stock_check(X)
-        refuse_sparse(rows)
         if not allow_nan and np.isnan(rows.min()):
             raise ValueError("Input X contains NaN.")
-        yield rows
+        yield rows, categories
     except ValueError:
-        if plain is not None or is_float_matrix(X):
+        if unchecked:
             raise_stock_error(stock_check, X)
         raise
 
 
-def _tree_rows(tree: Any, X: Any) -> AbstractContextManager[Any]:
+def _unchecked_rows(estimator: Any, X: Any, allow_nan: bool) -> _Rows | None:
+    if sk_tree_predict.category_counts(estimator) is not None:
+        refuse_overrides(estimator, (sk_tree_predict.TREE_ENCODE_ROWS,))
+        # An unknown category becomes NaN, which only stock's check would then see.
+        return tree_categories.plain_categorical_rows(estimator, X) if allow_nan else None
+    refuse_sparse(X)
+    rows = plain_rows(estimator, X, np.float32)
+    # For a matrix of the right width, all that is left is a warning that it has no names.
+    if (
+        rows is None
+        and is_float_matrix(X)
+        and X.shape[1] == getattr(estimator, "n_features_in_", None)
+    ):
+        rows = validate_data(estimator, np.asarray(X), reset=False, skip_check_array=True)
+    return None if rows is None else (rows, None)
+
+
+def _tree_rows(tree: Any, X: Any) -> AbstractContextManager[_Rows]:
     check_is_fitted(tree)
     refuse_overrides(tree, (sk_tree_predict.TREE_CHECK_ROWS,))
     check = getattr(tree, sk_tree_predict.TREE_CHECK_ROWS)
@@ -58,7 +72,7 @@ def _tree_rows(tree: Any, X: Any) -> AbstractContextManager[Any]:
     )
 
 
-def _forest_rows(forest: Any, X: Any) -> AbstractContextManager[Any]:
+def _forest_rows(forest: Any, X: Any) -> AbstractContextManager[_Rows]:
     check_is_fitted(forest)
     refuse_overrides(forest, (sk_tree_predict.TREE_CHECK_ROWS,))
     allow_nan = sk_tree_predict.tree_takes_nan(forest.estimators_[0], X)
@@ -123,16 +137,16 @@ def _of_tree(name: str, compute: Callable[[Any, Any, Ensemble], Any]) -> Method:
     def adapter(self: Any, X: Any, check_input: bool = True) -> Any:
         if not check_input:
             return getattr(sk_tree_predict, f"tree_{name}")(self, X, check_input)
-        with _tree_rows(self, X) as rows:
-            return compute(self, rows, tree_models.of_tree(self, rows.shape[1]))
+        with _tree_rows(self, X) as (rows, categories):
+            return compute(self, rows, tree_models.of_tree(self, rows.shape[1], categories))
 
     return Method(name, adapter)
 
 
 def _of_forest(name: str, compute: Callable[[Any, Any, Ensemble], Any]) -> Method:
     def adapter(self: Any, X: Any) -> Any:
-        with _forest_rows(self, X) as rows:
-            return compute(self, rows, tree_models.of_forest(self, rows.shape[1]))
+        with _forest_rows(self, X) as (rows, categories):
+            return compute(self, rows, tree_models.of_forest(self, rows.shape[1], categories))
 
     return Method(name, adapter, bypasses=sk_tree_predict.FOREST_HELPERS)
 
@@ -143,8 +157,8 @@ def _boosted_scores(self: Any, X: Any) -> Any:
 
     check_is_fitted(self)
     refuse_overrides(self, sk_tree_predict.BOOSTING_PREDICT_STEPS)
-    with _rows(self, X, stock_check, allow_nan=False) as rows:
-        ensemble, starts = tree_models.of_boosting(self, rows.shape[1], in_place=True), None
+    with _rows(self, X, stock_check, allow_nan=False) as (rows, _):
+        ensemble, starts = tree_models.of_boosting(self, rows.shape[1], for_scores=True), None
         if tree_models.starts_alike(self):
             ensemble = tree_models.with_common_start(ensemble, self)
         else:
@@ -159,7 +173,7 @@ def _boosted_scores(self: Any, X: Any) -> Any:
 
 def _boosted_leaves(self: Any, X: Any) -> Any:
     check_is_fitted(self)
-    with _tree_rows(self.estimators_[0, 0], X) as rows:
+    with _tree_rows(self.estimators_[0, 0], X) as (rows, _):
         leaves = _leaves(self, rows, tree_models.of_boosting(self, rows.shape[1]))
     # Stock gives these as floats.
     numbers = leaves.T.astype(np.float64, order="C")

@@ -16,7 +16,9 @@ typedef struct {
     accel_ensemble ensemble;
     int64_t node_width, row_width; /* in values */
     accel_tree *trees;
-    Py_buffer *held; /* up to two for each tree */
+    accel_node_layout node_layout;
+    accel_category_list *category_lists;
+    Py_buffer *held; /* up to two for each tree, and one for each feature's categories */
     Py_ssize_t held_count;
     record_trees records;
 } held_ensemble;
@@ -27,6 +29,7 @@ static void release_ensemble(held_ensemble *h)
         PyBuffer_Release(&h->held[i]);
     PyMem_Free(h->held);
     PyMem_Free(h->trees);
+    PyMem_Free(h->category_lists);
     release_records(&h->records);
 }
 
@@ -47,8 +50,7 @@ static const Py_buffer *hold(held_ensemble *h, PyObject *array, const char *name
 static bool view_tree(held_ensemble *h, PyObject *nodes_object, PyObject *values_object,
                       accel_tree *tree)
 {
-    const Py_buffer *nodes =
-        hold(h, nodes_object, "nodes", sizeof(accel_node), alignof(accel_node));
+    const Py_buffer *nodes = hold(h, nodes_object, "nodes", (size_t)h->node_layout.stride, 1);
     const Py_buffer *values =
         nodes ? hold(h, values_object, "values", sizeof(double), alignof(double)) : NULL;
     if (!values)
@@ -58,6 +60,27 @@ static bool view_tree(held_ensemble *h, PyObject *nodes_object, PyObject *values
         return true;
     PyErr_Format(PyExc_ValueError, "each node must have %lld values", (long long)h->node_width);
     return false;
+}
+
+static bool view_category_lists(held_ensemble *h, PyObject *categories, int64_t features)
+{
+    if (PyTuple_Size(categories) != features) {
+        PyErr_SetString(PyExc_ValueError, "each feature must have a count or its categories");
+        return false;
+    }
+    h->category_lists = PyMem_Calloc((size_t)features, sizeof *h->category_lists);
+    if (!h->category_lists)
+        return PyErr_NoMemory();
+    for (Py_ssize_t f = 0; f < features && !PyErr_Occurred(); f++) {
+        PyObject *item = PyTuple_GetItem(categories, f);
+        const Py_buffer *values;
+        if (PyLong_Check(item))
+            h->category_lists[f].count = PyLong_AsLongLong(item);
+        else if ((values = hold(h, item, "categories", sizeof(double), alignof(double))))
+            h->category_lists[f] =
+                (accel_category_list){values->len / values->itemsize, values->buf};
+    }
+    return !PyErr_Occurred();
 }
 
 static bool view_boosted(buffers *owner, PyObject *model, held_ensemble *h)
@@ -103,11 +126,18 @@ static bool view_ensemble(buffers *owner, PyObject *model, held_ensemble *h)
 {
     if (PyTuple_Size(model) == BOOSTED_FIELDS)
         return view_boosted(owner, model, h);
-    PyObject *nodes, *values, *rate, *start_object;
+    PyObject *nodes, *values, *node_layout, *rate, *start_object, *categories;
     long long features, outputs, classes;
-    if (!PyArg_ParseTuple(model, "O!O!LLLOO:ensemble", &PyTuple_Type, &nodes, &PyTuple_Type,
-                          &values, &features, &outputs, &classes, &rate, &start_object))
+    if (!PyArg_ParseTuple(model, "O!O!OLLLOOO:ensemble", &PyTuple_Type, &nodes, &PyTuple_Type,
+                          &values, &node_layout, &features, &outputs, &classes, &rate,
+                          &start_object, &categories) ||
+        !read_node_layout(node_layout, &h->node_layout))
         return false;
+    const Py_ssize_t list_count = categories == Py_None ? 0 : PyTuple_Size(categories);
+    if (list_count < 0) {
+        PyErr_SetString(PyExc_TypeError, "categories must be a tuple or None");
+        return false;
+    }
     const Py_ssize_t count = PyTuple_Size(nodes);
     tree_layout layout = {0};
     if (PyTuple_Size(values) > 0 && PyType_Check(PyTuple_GetItem(values, 0)) &&
@@ -121,7 +151,7 @@ static bool view_ensemble(buffers *owner, PyObject *model, held_ensemble *h)
     h->node_width = boosted ? 1 : element_count(outputs, classes ? classes : 1);
     h->row_width = boosted && classes > 2 ? classes : h->node_width;
     h->trees = PyMem_Calloc((size_t)count, sizeof *h->trees);
-    h->held = PyMem_Calloc(layout.kind ? 0 : 2 * (size_t)count, sizeof *h->held);
+    h->held = PyMem_Calloc((size_t)((layout.kind ? 0 : 2 * count) + list_count), sizeof *h->held);
     if (!h->trees || !h->held) {
         PyErr_NoMemory();
         return false;
@@ -132,6 +162,8 @@ static bool view_ensemble(buffers *owner, PyObject *model, held_ensemble *h)
                 : !view_tree(h, PyTuple_GetItem(nodes, t), PyTuple_GetItem(values, t),
                              &h->trees[t]))
             return false;
+    if (categories != Py_None && !view_category_lists(h, categories, features))
+        return false;
     flat_array start;
     if (!view_flat(owner, start_object, "start", READ | OR_NONE, ELEMENT_FLOAT64, h->row_width,
                    &start))
@@ -144,7 +176,9 @@ static bool view_ensemble(buffers *owner, PyObject *model, held_ensemble *h)
                                    .classes = classes,
                                    .combination = boosted ? ACCEL_BOOSTED : ACCEL_MEAN,
                                    .rate = boosted ? PyFloat_AsDouble(rate) : 0,
-                                   .start = start.data};
+                                   .start = start.data,
+                                   .layout = &h->node_layout,
+                                   .category_lists = h->category_lists};
     return !PyErr_Occurred();
 }
 

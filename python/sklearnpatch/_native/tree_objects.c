@@ -61,8 +61,8 @@ static bool set_count(PyObject *object, const char *name, int64_t count)
     return set;
 }
 
-bool fill_tree_object(const tree_layout *layout, PyObject *object, int64_t width, accel_tree *tree,
-                      int64_t depth)
+static bool move_arrays(const tree_layout *layout, PyObject *object, int64_t width,
+                        accel_tree *tree, int64_t depth)
 {
     accel_tree held;
     if (!view_tree_object(layout, object, width, &held))
@@ -77,6 +77,15 @@ bool fill_tree_object(const tree_layout *layout, PyObject *object, int64_t width
     *tree = (accel_tree){0};
     return set_count(object, "capacity", count) && set_count(object, "node_count", count) &&
            set_count(object, "max_depth", depth);
+}
+
+bool fill_tree_object(const tree_layout *layout, PyObject *object, int64_t width, accel_tree *tree,
+                      int64_t depth)
+{
+    if (!PyObject_HasAttrString(object, "split_kind"))
+        return move_arrays(layout, object, width, tree, depth);
+    PyErr_SetString(PyExc_ValueError, "these trees' nodes are wider than accel_node");
+    return false;
 }
 
 static PyObject *copy_to_new_object(PyObject *make_tree, int64_t stride, int64_t width,
@@ -100,7 +109,7 @@ PyObject *make_tree_object(const tree_layout *layout, PyObject *make_tree, int64
     if (!layout->kind)
         return copy_to_new_object(make_tree, stride, width, tree, depth);
     PyObject *object = PyObject_CallNoArgs(make_tree);
-    if (object && !fill_tree_object(layout, object, width, tree, depth))
+    if (object && !move_arrays(layout, object, width, tree, depth))
         Py_CLEAR(object);
     return object;
 }

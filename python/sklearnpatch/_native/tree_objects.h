@@ -1,4 +1,4 @@
-/* Reading and filling scikit-learn's tree objects in place, as _adapters/tree_layout.py finds them.
+/* Reading and filling scikit-learn's tree objects in place, as _sklearn/tree_layout.py finds them.
  * Each function that returns false has set a Python exception. */
 #ifndef SKLEARNPATCH_TREE_OBJECTS_H
 #define SKLEARNPATCH_TREE_OBJECTS_H

@@ -1,19 +1,70 @@
-"""Where a `tree_` object keeps its arrays, so that the binding can read and fill it in place.
+"""How a `tree_` lies in memory, so that the binding can read and fill it in place.
 
-Asking each for its state takes several times as long as stock's boosting spends on a few rows, and
-setting a state copies the tree on one thread.
+Its nodes are described by NODE_DTYPE. Its own fields are found by a probe: asking each tree for its
+state takes several times as long as stock's boosting spends on a few rows, and setting a state
+copies the tree on one thread. Where the probe fails, the state is used after all.
 """
 
 import ctypes
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import tree_predict
+from .names import PrivateNames
+
+private = PrivateNames(
+    node_type="sklearn.tree._tree:NODE_DTYPE", structure="sklearn.tree._tree:Tree"
+)
+# Needed only where nodes have a split kind, from 1.10. They are in the order of NodeLayout's.
+_split_kinds = PrivateNames(
+    numeric="sklearn.tree._utils:SPLIT_NUMERIC",
+    bitset="sklearn.tree._utils:SPLIT_CATEGORICAL_BITSET",
+    hash="sklearn.tree._utils:SPLIT_CATEGORICAL_HASH",
+    leaf="sklearn.tree._utils:SPLIT_LEAF",
+)
+
+# scikit-learn's names for the fields, in NodeLayout's order, and the types that libaccel reads.
+_FIELDS: dict[str, np.dtype[Any]] = {
+    "left_child": np.dtype(np.int64),
+    "right_child": np.dtype(np.int64),
+    "feature": np.dtype(np.int64),
+    "threshold": np.dtype(np.float64),
+    "impurity": np.dtype(np.float64),
+    "n_node_samples": np.dtype(np.int64),
+    "weighted_n_node_samples": np.dtype(np.float64),
+    "missing_go_to_left": np.dtype(np.uint8),
+}
+_CATEGORICAL_FIELDS: dict[str, np.dtype[Any]] = {
+    "split_kind": np.dtype(np.int8),
+    "left_cat_bitset": np.dtype((np.uint32, 8)),
+}
+_NO_FIELD = -1
 
 # Sizes that nothing else in a tree equals.
 _FEATURES, _OUTPUTS, _CLASSES, _ROOM, _NODES = 2, 3, 7, 13, 11
+
+
+class NodeLayout(NamedTuple):
+    """The fields of accel_node_layout."""
+
+    stride: int
+    left: int
+    right: int
+    feature: int
+    threshold: int
+    impurity: int
+    rows: int
+    weight: int
+    missing_left: int
+    split_kind: int = _NO_FIELD
+    categories: int = _NO_FIELD
+    numeric_kind: int = 0
+    bitset_kind: int = 0
+    hash_kind: int = 0
+    leaf_kind: int = 0
+    categorical_threshold: float = -np.inf
 
 
 class TreeLayout(NamedTuple):
@@ -26,25 +77,94 @@ class TreeLayout(NamedTuple):
     values_per_node: int
 
 
+def has_split_kinds(node_type: np.dtype[Any]) -> bool:
+    return not _CATEGORICAL_FIELDS.keys().isdisjoint(node_type.names or ())
+
+
+def _expected_fields(node_type: np.dtype[Any]) -> dict[str, np.dtype[Any]]:
+    return _FIELDS | _CATEGORICAL_FIELDS if has_split_kinds(node_type) else _FIELDS
+
+
+def changed_layouts() -> list[str]:
+    """Fields may move. One that is missing, unknown or of another type is a change."""
+    if missing := private.missing():
+        return missing
+    node_type = np.dtype(private.node_type)
+    found = {name: node_type[name] for name in node_type.names or ()}
+    expected = _expected_fields(node_type)
+    changed = [
+        name
+        for name in expected | found
+        if name not in found or name not in expected or found[name] != expected[name]
+    ]
+    if changed:
+        return [f"the layout of sklearn.tree._tree.NODE_DTYPE, in {', '.join(changed)}"]
+    return _split_kinds.missing() if has_split_kinds(node_type) else []
+
+
+def layout_of(node_type: np.dtype[Any]) -> NodeLayout:
+    """Describe nodes that have the fields which we know, wherever those lie."""
+    fields: Any = node_type.fields
+    offsets = [fields[name][1] for name in _expected_fields(node_type)]
+    aliases = _split_kinds.paths if has_split_kinds(node_type) else ()
+    return NodeLayout(
+        node_type.itemsize, *offsets, *(int(getattr(_split_kinds, a)) for a in aliases)
+    )
+
+
+@functools.cache
+def node_layout() -> NodeLayout:
+    return layout_of(private.node_type)
+
+
+def tree_arrays(structures: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """Return each `tree_`'s nodes, and each one's values: views of its memory, not copies."""
+    states = [structure.__getstate__() for structure in structures]
+    return tuple([state["nodes"] for state in states]), tuple([state["values"] for state in states])
+
+
+def tree_maker(empty: Any) -> Callable[..., Any]:
+    """Return the binding's `make_tree`, which makes a `tree_` of the same shape as this empty one.
+
+    With no arguments that is empty too, to be filled in place. Where `tree_layout()` is None, the
+    binding gives it the bytes of the nodes, those of the values, and the depth.
+    """
+    kind, arguments, state = empty.__reduce__()
+
+    def make_tree(nodes: bytes | None = None, values: bytes = b"", depth: int = 0) -> Any:
+        tree = kind(*arguments)
+        if nodes is not None:
+            array = np.frombuffer(nodes, private.node_type)
+            shaped = np.frombuffer(values).reshape(len(array), *state["values"].shape[1:])
+            grown = {"max_depth": depth, "node_count": len(array), "nodes": array, "values": shaped}
+            tree.__setstate__(state | grown)
+        return tree
+
+    return make_tree
+
+
 @functools.cache
 def tree_layout() -> TreeLayout | None:
     """Search a small tree for the words that its state implies. None unless each is there once."""
-    kind: Any = tree_predict.tree_structure
-    tree = kind(_FEATURES, np.full(_OUTPUTS, _CLASSES, dtype=np.intp), _OUTPUTS)
-    state = tree.__getstate__()
-    tree.__setstate__(
-        state
-        | {
-            "node_count": _ROOM,
-            "nodes": np.zeros(_ROOM, dtype=state["nodes"].dtype),
-            "values": np.zeros((_ROOM, _OUTPUTS, _CLASSES)),
-        }
-    )
-    tree.node_count = _NODES
-    (nodes,), (values,) = tree_predict.tree_arrays([tree])
+    try:
+        tree = _probe_tree()
+    except (TypeError, ValueError, KeyError, AttributeError):
+        return None
+    kind = type(tree)
+    (nodes,), (values,) = tree_arrays([tree])
     words = np.frombuffer(ctypes.string_at(id(tree), kind.__basicsize__), dtype=np.intp)
     wanted = nodes.ctypes.data, values.ctypes.data, len(nodes), _OUTPUTS * _CLASSES
     places = [np.flatnonzero(words == word).tolist() for word in wanted]
     if any(len(found) != 1 for found in places):
         return None
     return TreeLayout(kind, *(found * words.itemsize for (found,) in places))
+
+
+def _probe_tree() -> Any:
+    arguments = [_FEATURES, np.full(_OUTPUTS, _CLASSES, dtype=np.intp), _OUTPUTS]
+    if has_split_kinds(private.node_type):
+        arguments.append(np.full(_FEATURES, -1, dtype=np.intp))
+    nodes, values = np.zeros(_ROOM, private.node_type), np.zeros((_ROOM, _OUTPUTS, _CLASSES))
+    tree = tree_maker(private.structure(*arguments))(nodes.tobytes(), values.tobytes())
+    tree.node_count = _NODES
+    return tree

@@ -3,8 +3,9 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
+from . import tree_layout
 from .names import PrivateNames, in_module
 
 private = PrivateNames(
@@ -14,7 +15,6 @@ private = PrivateNames(
     forest_check_rows="sklearn.ensemble:RandomForestRegressor._validate_X_predict",
     forest_classifier="sklearn.ensemble._forest:ForestClassifier",
     tree_check_rows="sklearn.tree:DecisionTreeRegressor._validate_X_predict",
-    tree_node_type="sklearn.tree._tree:NODE_DTYPE",
     tree_nan_support="sklearn.tree:DecisionTreeRegressor._support_missing_values",
     tree_structure="sklearn.tree._tree:Tree",
     forest_regressor="sklearn.ensemble._forest:ForestRegressor",
@@ -26,35 +26,50 @@ __getattr__ = partial(getattr, private)
 
 # The method through which a tree or a forest checks the rows that it is to predict.
 TREE_CHECK_ROWS = "_validate_X_predict"
+# The one through which that encodes categories, from 1.10.
+TREE_ENCODE_ROWS = "_preprocess_X"
 BOOSTING_PREDICT_STEPS = ("_raw_predict", "_raw_predict_init")
 # Helpers of stock's methods that the adapters bypass.
-FOREST_HELPERS = in_module("sklearn.ensemble._forest", "_accumulate_prediction")
-BOOSTING_HELPERS = in_module("sklearn.ensemble._gb", "predict_stages")
-# accel_node, under scikit-learn's names.
-_NODE_TYPE = np.dtype(
-    [
-        ("left_child", np.int64),
-        ("right_child", np.int64),
-        ("feature", np.int64),
-        ("threshold", np.float64),
-        ("impurity", np.float64),
-        ("n_node_samples", np.int64),
-        ("weighted_n_node_samples", np.float64),
-        ("missing_go_to_left", np.uint8),
-    ],
-    align=True,
+FOREST_HELPERS = (
+    *in_module("sklearn.ensemble._forest", "_accumulate_prediction"),
+    *in_module("sklearn.tree", f"BaseDecisionTree.{TREE_ENCODE_ROWS}"),
 )
+BOOSTING_HELPERS = in_module("sklearn.ensemble._gb", "predict_stages")
+
+changed_layouts = tree_layout.changed_layouts
 
 
-def changed_layouts() -> list[str]:
-    is_known = private.tree_node_type == _NODE_TYPE
-    return [] if is_known else ["the layout of sklearn.tree._tree.NODE_DTYPE"]
+def category_counts(estimator: Any) -> NDArray[Any] | None:
+    """Return each feature's number of categories, or -1. None if no feature is categorical."""
+    if getattr(estimator, "is_categorical_", None) is None:
+        return None
+    return getattr(estimator, "_categorical_counts", None)
 
 
-def tree_arrays(structures: list[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-    """Return each `tree_`'s nodes, and each one's values: views of its memory, not copies."""
-    states = [structure.__getstate__() for structure in structures]
-    return tuple([state["nodes"] for state in states]), tuple([state["values"] for state in states])
+def known_categories(estimator: Any) -> dict[int, NDArray[Any]] | None:
+    """Return each categorical column's sorted categories, without NaN.
+
+    None if the estimator has no encoder, as a forest's own trees have none.
+    """
+    counts = category_counts(estimator)
+    if counts is None or getattr(estimator, "_preprocessor", None) is None:
+        return None
+    columns = estimator.is_categorical_.nonzero()[0].tolist()
+    lists = estimator._preprocessor.named_transformers_["categorical"].categories_
+    return {column: known[: counts[column]] for column, known in zip(columns, lists, strict=True)}
+
+
+def take_rows_as_given(states: list[dict[str, Any]], counts: NDArray[Any] | None) -> bool:
+    """Whether the trees with these attributes take rows that are encoded for these counts."""
+    if counts is None:
+        return not [state for state in states if state.get("is_categorical_") is not None]
+    expected = counts.tobytes()
+    return all(
+        state.get("_preprocessor") is None
+        and (own := state.get("_categorical_counts")) is not None
+        and own.tobytes() == expected
+        for state in states
+    )
 
 
 def tree_takes_nan(tree: Any, X: Any) -> bool:
