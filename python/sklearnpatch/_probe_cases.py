@@ -57,11 +57,13 @@ def kmeans(kind: type) -> Iterator[Case]:
 
 
 def neighbors(kind: type) -> Iterator[Case]:
-    wanted: dict[str, Any] = {"radius": 3.0, "novelty": True, "weights": "distance"}
+    wanted: dict[str, Any] = {"radius": 5.0, "novelty": True, "weights": "distance"}
     parameters = {name: value for name, value in wanted.items() if _takes(kind, name)}
     yield _case(kind, algorithm="brute", **parameters)
     parameters.pop("weights", None)
-    yield _case(kind, **parameters)
+    # A tree lists the rows within a radius in an order of its own.
+    algorithm = "brute" if "radius" in parameters else "auto"
+    yield _case(kind, algorithm=algorithm, p=1, **parameters)
 
 
 def _trees(kind: type, **parameters: Any) -> Iterator[Case]:

@@ -29,6 +29,7 @@ class Replacement:
         self.displaced = vars(owner)[name]
         self.accelerators: dict[Record, Accelerator] = {}
         """Those of the records that are patched. With none, every call is the original's."""
+        self._is_installed = False
         self.attribute = self._method() if isinstance(owner, type) else self._function()
 
     def _method(self) -> Any:
@@ -53,11 +54,13 @@ class Replacement:
 
     def install(self) -> None:
         setattr(self.owner, self.name, self.attribute)
+        self._is_installed = True
 
     def remove(self) -> None:
         """Under a wrapper that was put over it, it stays, and passes every call on."""
         if vars(self.owner).get(self.name) is self.attribute:
             setattr(self.owner, self.name, self.displaced)
+        self._is_installed = self.is_reached()
 
     def is_reached(self) -> bool:
         """Whether calls come to it. A wrapper that does not say what it wraps is trusted to."""
@@ -69,7 +72,7 @@ class Replacement:
         function, ours = as_function(current), as_function(self.attribute)
         while function is not ours and hasattr(function, "__wrapped__"):
             function = function.__wrapped__
-        return function is ours or not is_upstream(function)
+        return function is ours or (self._is_installed and not is_upstream(function))
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN, KMeans
 from sklearn.ensemble import (
+    ExtraTreesClassifier,
     ExtraTreesRegressor,
     GradientBoostingRegressor,
     HistGradientBoostingClassifier,
@@ -40,6 +41,7 @@ from cluster_cases import (
 from dask_cases import chunked, placed
 from run_modes import ON_DEVICE
 from sklearnpatch import OffloadError, config_context, profile
+from sklearnpatch._sklearn.release import RELEASE
 from sklearnpatch.dask import fit, predict, predict_proba
 
 pytestmark = cases.tolerates_dask
@@ -180,6 +182,32 @@ def test_forests_divide_their_trees(client, log):
     assert_same_forest(model, expected)
     assert model.oob_score_ == expected.oob_score_
     assert len(cases.devices_in(log)) == 3
+
+
+@pytest.mark.skipif(RELEASE < (1, 10), reason="forests take categories from scikit-learn 1.10 on")
+@pytest.mark.parametrize(
+    ("kind", "towns", "named"),
+    [
+        (RandomForestClassifier, 40, "from_dtype"),
+        (RandomForestClassifier, 40, ["town", "size"]),
+        (ExtraTreesClassifier, 700, ["town"]),
+    ],
+)
+def test_forests_code_categories_as_one_machine_does(client, kind, towns, named):
+    # Sorted, so that each partition has categories of its own.
+    numbers = np.sort(np.random.default_rng(0).integers(towns, size=len(X)))
+    names = pd.Series([f"town {number}" for number in numbers]).mask(X[:, 3] > 1.5)
+    sizes = np.round(X[:, 1]) / 10
+    frame = pd.DataFrame({"x": X[:, 0], "town": names.astype("category"), "size": sizes})
+    labels = (Y + numbers % 3 > 1).astype(int)
+    model = kind(12, categorical_features=named, random_state=0)
+    expected = clone(model).fit(frame, labels)
+    fit(model, dd.from_pandas(frame, npartitions=4), labels, client=client)
+    assert_same_forest(model, expected)
+    assert model.categorical_features == named
+    assert_array_equal(model.predict_proba(frame[::-1]), expected.predict_proba(frame[::-1]))
+    lazy = predict(model, dd.from_pandas(frame, npartitions=3))
+    assert_array_equal(client.compute(lazy).result(), expected.predict(frame))
 
 
 def test_a_forest_of_two_outputs_draws_from_its_generator_and_starts_warm(client):

@@ -68,6 +68,21 @@ def test_classifiers_are_stocks(mode, classes, parameters):
     assert_array_equal(model.classes_[shares.argmax(axis=1)], stock.predict(GAPPY))
 
 
+@each_target
+def test_of_equal_bins_that_send_missing_values_left_stocks_is_taken(mode):
+    """The root's split leaves a child with no rows in the middle bins of the second column."""
+    random = np.random.default_rng(0)
+    side = random.integers(2, size=2000)
+    values = np.where(side, random.choice([0, 9, np.nan], 2000), random.integers(10, size=2000))
+    y = 10 * side + side * (values == 9) + random.normal(size=2000) / 100
+    with mode.active():
+        model, stock = fit_both(
+            "Regressor", np.column_stack([side, values]), y, max_iter=1, max_leaf_nodes=3
+        )
+    assert_stocks_model(model, stock)
+    assert cases.trees_of(model)[0].nodes["missing_go_to_left"][2]
+
+
 def category_frames():
     random = np.random.default_rng(3)
     towns = random.choice([f"town {i}" for i in range(40)], len(Y))
@@ -129,6 +144,15 @@ def accuracy_of_a_copy(estimator, rows, y):
     assert pickle.loads(pickle.dumps(estimator._predictors)) is not None
     assert estimator.score(rows.copy(), y) == score
     return score
+
+
+@each_target
+def test_automatic_stopping_takes_validation_rows_as_stock_does(mode):
+    given = {"X_val": X[:300], "y_val": Y[:300]}
+    with mode.active():
+        model, stock = fit_both("Regressor", X[300:], Y[300:], given, early_stopping="auto")
+    assert model.do_early_stopping_ == stock.do_early_stopping_
+    assert_stocks_model(model, stock)
 
 
 @each_target

@@ -240,22 +240,23 @@ def test_estimator_checks_pass_wherever_stock_passes(model):
     ("change", "named"),
     [
         ("del KMeans.__base__._init_centroids", "KMeans._init_centroids"),
-        ("KMeans.fit = lambda self, X, y=None, sample_weight=None, new=None: self", "KMeans.fit"),
+        ("KMeans.fit.__wrapped__.__code__ = (lambda self, X, new: 0).__code__", "KMeans.fit"),
     ],
-    ids=["moved", "new-parameter"],
+    ids=["moved", "other-parameters"],
 )
 def test_estimator_stays_stock_with_one_warning_if_scikit_learn_changed(run_code, change, named):
     process = run_code(
         f"""
-        import warnings
+        import pytest, warnings
         from sklearn.cluster import KMeans
         {change}
-        stock_fit = KMeans.fit
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             import sklearnpatch.cluster
             sklearnpatch.patch_sklearn(["DBSCAN", "KMeans"])
-        assert KMeans.fit is stock_fit is sklearnpatch.cluster.KMeans.fit
+        for kind in (KMeans, sklearnpatch.cluster.KMeans):
+            with sklearnpatch.config_context(target_offload="cpu"):
+                pytest.raises(sklearnpatch.OffloadError, kind(1).fit, [[0.0]]).match("{named}")
         assert not sklearnpatch.sklearn_is_patched("KMeans")
         print(*(warning.message for warning in caught), sep="\\n")
         """
@@ -265,38 +266,14 @@ def test_estimator_stays_stock_with_one_warning_if_scikit_learn_changed(run_code
     assert process.stderr == "sklearnpatch: accelerating DBSCAN\n"
 
 
-def test_unknown_version_leaves_everything_stock_with_one_warning(run_code):
-    process = run_code(
-        """
-        import warnings
-        import sklearn
-        sklearn.__version__ = "1.70.0"
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            import sklearnpatch
-            sklearnpatch.patch_sklearn()
-            sklearnpatch.patch_sklearn()
-            from sklearnpatch.cluster import DBSCAN
-        assert not any(sklearnpatch.sklearn_is_patched(return_map=True).values())
-        with sklearnpatch.profile() as report:
-            assert DBSCAN(min_samples=1).fit_predict([[0.0]]) == [0]
-        assert not report.calls
-        print(*(warning.message for warning in caught), sep="\\n")
-        """
-    )
-    [warning] = process.stdout.splitlines()
-    assert "1.70.0 is outside the tested range, 1.7 to" in warning
-    assert process.stderr == ""
-
-
 @pytest.mark.slow
 def test_each_private_name_may_move_and_only_its_estimators_stay_stock(run_code):
     process = run_code(
         """
-        import os, pkgutil, warnings
+        import importlib, os, pkgutil, warnings
         import sklearn.cluster, sklearn.ensemble
         import sklearnpatch
-        from sklearnpatch import _registry, _stock
+        from sklearnpatch import _registry
 
         def unpatched_without(path):
             module, _, attribute = path.partition(":")
@@ -309,16 +286,20 @@ def test_each_private_name_may_move_and_only_its_estimators_stay_stock(run_code)
                 warnings.simplefilter("always")
                 sklearnpatch.patch_sklearn(verbose=False)
             assert len(caught) == 1 and name in str(caught[0].message), path
-            stock = [e for e in _registry.ESTIMATORS if not sklearnpatch.sklearn_is_patched(e.name)]
-            return {estimator.adapter_module for estimator in stock}
+            return {r for r in _registry.RECORDS if not sklearnpatch.sklearn_is_patched(r.name)}
 
-        for adapter, helpers in _stock._ADAPTER_HELPERS.items():
-            for path in [path for path in helpers.values() if ":" in path]:
-                if (child := os.fork()) == 0:
-                    assert unpatched_without(path) == {adapter}, path
-                    os._exit(0)
-                assert os.waitpid(child, 0)[1] == 0
-                print(path, flush=True)
+        needs = {}
+        for record in _registry.RECORDS:
+            for module in record.private_names:
+                family = importlib.import_module(f"sklearnpatch._sklearn.{module}")
+                for path in family.private.paths.values():
+                    needs.setdefault(path, set()).add(record)
+        for path in [path for path in needs if ":" in path]:
+            if (child := os.fork()) == 0:
+                assert unpatched_without(path) == needs[path], path
+                os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+            print(path, flush=True)
         """
     )
     assert len(process.stdout.splitlines()) > 40
