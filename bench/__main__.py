@@ -2,8 +2,9 @@
 
 The ratio is the fastest peer's time over ours. The exit status is 1 if ours failed or disagreed
 with stock; a missed target is only shown. The commands `sweep` and `growth` vary the size of the
-data and `threads` the threads, `startup` times the import, `cluster`, `storage` and `memory` fit on
-Dask, `spark` on Spark, and `publish` makes tables and a chart from --json; each has a --help.
+data and `threads` the threads, `against` races another environment, `startup` times the import,
+`cluster`, `storage` and `memory` fit on Dask, `spark` on Spark, and `publish` makes tables and a
+chart from --json; each has a --help.
 `scripts/bench kernels` times the CPU kernels one by one.
 """
 
@@ -24,6 +25,7 @@ COMMANDS = {
     "sweep": "bench.sweep.compare",
     "growth": "bench.sweep.growth",
     "threads": "bench.threads",
+    "against": "bench.against",
     "publish": "bench.publish",
     "startup": "bench.startup",
     "cluster": "bench.cluster.scaling",

@@ -47,10 +47,16 @@ class Worker:
 
 @contextmanager
 def start_worker(
-    workload: Workload, data: Path, cores: int, first_core: int = 0, threads: int | None = None
+    workload: Workload,
+    data: Path,
+    cores: int,
+    first_core: int = 0,
+    threads: int | None = None,
+    python: str | None = None,
 ) -> Iterator[Worker]:
     job = {"workload": workload.name, "data": str(data.resolve())}
     options = process_options("bench.turns", job, cores, first_core)
+    options["args"][0] = python or sys.executable
     options["env"]["ACCEL_NUM_THREADS"] = str(threads or cores)
     with subprocess.Popen(**options, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:

@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 import sklearnpatch
 from run_modes import DEVICE
 from sklearnpatch import cluster, config_context, ensemble, neighbors, profile, tree
+from sklearnpatch._sklearn.release import RELEASE
 from stand_ins import LEVEL_ZERO, needs_stand_ins, worker
 
 PAGE = Path(__file__).parents[2] / "docs" / "support.md"
@@ -66,6 +67,7 @@ def wrong_cells(backend, target):
         f"{source}.{call} on {kind} input is '{found}'"
         for estimators, calls, inputs, cells in table_rows()
         for source in estimators
+        if RELEASE >= (1, 10) or "categorical" not in source or source.startswith("Hist")
         for call in calls
         for kind in inputs
         if (found := outcome(source, call, kind, target)) != cells[backend]
