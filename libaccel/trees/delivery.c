@@ -17,14 +17,14 @@ static size_t value_bytes(const tree_problem *p)
 
 static accel_tree take_room(const tree_problem *p, arena *memory, int64_t nodes)
 {
-    return (accel_tree){arena_take(memory, nodes, sizeof(accel_node)),
+    return (accel_tree){arena_take(memory, nodes, (size_t)p->layout->stride),
                         arena_take(memory, nodes, value_bytes(p)), nodes};
 }
 
 static void expand(const tree_problem *p, tree_record *r, accel_tree *room)
 {
     room->node_count = r->node_count;
-    record_expand(r, p, (accel_node *)room->nodes, (double *)room->values);
+    record_expand(r, p, (void *)room->nodes, (double *)room->values);
     arena_release(&r->memory);
 }
 
@@ -63,7 +63,7 @@ static void expand_trees(void *work, int64_t begin, int64_t end, int worker)
             d->refused = true;
             return;
         }
-        prefault(nodes, (size_t)count * sizeof *nodes);
+        prefault(nodes, (size_t)(count * d->problem->layout->stride));
         prefault(values, (size_t)count * value_bytes(d->problem));
         d->trees[t] = (accel_tree){nodes, values, count};
         expand(d->problem, &d->records[t], &d->trees[t]);

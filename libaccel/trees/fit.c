@@ -225,6 +225,8 @@ accel_status forest_fit(job *j, const accel_matrix *X, const accel_matrix *y,
         return job_reject(j, "forest is null");
     if (forest && options->storage)
         return job_reject(j, "forest must be null when the trees go to your storage");
+    if (forest && options->layout)
+        return job_reject(j, "forest must be null when the nodes are in your layout");
     if (columns && (columns->rows != X->rows || columns->count != X->columns))
         return job_reject(j, "columns was made from a %" PRId64 "x%" PRId64 " matrix, not from X",
                           columns->rows, columns->count);

@@ -22,6 +22,8 @@ void grower_create(grower *g, const tree_problem *p, arena *memory)
     g->record.nodes = arena_take(memory, 2 * leaves, sizeof(brief_node));
     g->record.totals =
         arena_take(memory, least(leaves * problem_width(p), rows * p->outputs), sizeof(leaf_total));
+    if (keeps_unmade_splits(p))
+        g->record.unmade = arena_take(memory, leaves, sizeof(unmade_split));
     if (o->monotonic)
         g->record.first_values = arena_take(memory, 2 * leaves, sizeof(double));
 }
@@ -40,6 +42,7 @@ void grower_start(grower *g, const double *weights, uint32_t seed, int64_t large
     ledger_start_tree(&g->search.ledger, g->samples, count);
     draws_start_tree(&g->search.draws, seed);
     g->record.node_count = g->record.total_count = g->record.depth = g->frontier.count = 0;
+    g->record.unmade_count = 0;
     g->splits_left = p->options.max_leaf_nodes - 1;
     g->large_rows = least(large_rows, (int64_t)(large_share * count));
     g->pending[0] = (branch){.end = count, .parent = -1, .allowed = {-INFINITY, INFINITY}};
@@ -199,6 +202,9 @@ static void take_from_frontier(grower *g)
         g->splits_left--;
         sprout(g, &b);
     } else if (b.middle_place) {
+        tree_record *r = &g->record;
+        if (r->unmade)
+            r->unmade[r->unmade_count++] = (unmade_split){r->nodes[b.node], b.node};
         measure(g, &b.branch);
         record_leaf(g, b.node);
     }
@@ -212,7 +218,7 @@ static void start_node(grower *g)
     if (j->cancelled || (b->end - b->begin > CLOCK_WORK && job_should_stop(j, g->search.worker)))
         return;
     /* Once a best-first tree has all its splits, its last two nodes can only be leaves. */
-    if (!may_split(g, b) || g->splits_left == 0) {
+    if (!may_split(g, b) || (g->splits_left == 0 && !keeps_unmade_splits(g->problem))) {
         finish_node(g, false);
         return;
     }

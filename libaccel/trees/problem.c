@@ -132,6 +132,7 @@ accel_status problem_create(tree_problem *p, job *j, arena *memory, int64_t rows
                             const accel_matrix *y_view, const accel_forest_options *options)
 {
     TRY(check_options(j, options, rows));
+    TRY(node_layout_check(j, options->layout));
     table y;
     TRY(table_from_matrix(j, memory, "y", y_view, &y));
     if (y.rows != rows)
@@ -146,6 +147,7 @@ accel_status problem_create(tree_problem *p, job *j, arena *memory, int64_t rows
     TRY(list_weighted_rows(p, memory, rows));
 
     accel_forest_options *o = &p->options;
+    p->layout = o->layout ? o->layout : &numeric_layout;
     if (o->bootstrap_rows < 0)
         o->bootstrap_rows = p->weighted_count;
     if (o->max_features == 0)

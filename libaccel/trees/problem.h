@@ -2,6 +2,7 @@
 #ifndef ACCEL_TREE_PROBLEM_H
 #define ACCEL_TREE_PROBLEM_H
 
+#include "libaccel/forest/node_layout.h"
 #include "libaccel/trees/columns.h"
 
 enum {
@@ -13,6 +14,7 @@ typedef struct tree_problem {
     const tree_kernels *kernels;
     const accel_columns *X;
     accel_forest_options options; /* with every default resolved */
+    const accel_node_layout *layout; /* of the nodes to write */
     int32_t outputs;
     int32_t classes;       /* 0 in regression */
     const int32_t *labels; /* rows x outputs */
@@ -28,6 +30,13 @@ typedef struct tree_problem {
 static inline int64_t problem_width(const tree_problem *p)
 {
     return p->outputs * greatest(p->classes, 1);
+}
+
+/* A best-first tree ends with leaves whose splits were found but not made. In a caller's layout, a
+ * classifier's keep those splits' kinds, categories and missing sides, as scikit-learn's do. */
+static inline bool keeps_unmade_splits(const tree_problem *p)
+{
+    return p->options.max_leaf_nodes && p->options.layout && p->classes;
 }
 
 static inline int64_t most_leaves(const accel_forest_options *o, int64_t rows)

@@ -38,7 +38,8 @@ static bool draw_cut(split_search *s, int32_t feature, int32_t *keys, cut *out)
     if (!varies(c, range))
         return false;
 
-    const uint32_t number = draws_number(&s->draws);
+    const bool side_first = p->options.missing_side_first;
+    const uint32_t early_number = side_first ? 0 : draws_number(&s->draws);
     if (range.lowest == first_key(c)) {
         range.lowest = p->kernels->key_after(keys, image->count, range.lowest);
         if (draws_number(&s->draws) % 2 == 0) {
@@ -47,6 +48,7 @@ static bool draw_cut(split_search *s, int32_t feature, int32_t *keys, cut *out)
         }
     }
     s->orderings[s->ordering_count++] = by;
+    const uint32_t number = side_first ? draws_number(&s->draws) : early_number;
     *out = (cut){.values = c->values, .key = range.lowest, .number = number};
     if (c->values) {
         __builtin_prefetch(c->values + range.lowest);

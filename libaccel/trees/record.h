@@ -22,17 +22,25 @@ typedef struct leaf_total {
     double total;
 } leaf_total;
 
+/* A leaf, as it was when it had a split; see keeps_unmade_splits(). */
+typedef struct unmade_split {
+    brief_node split;
+    int32_t node;
+} unmade_split;
+
 typedef struct tree_record {
     arena memory;
     brief_node *nodes;
     leaf_total *totals;
     double *first_values; /* for each node, under monotonic constraints */
-    int64_t node_count, total_count, depth;
+    unmade_split *unmade;
+    int64_t node_count, total_count, unmade_count, depth;
 } tree_record;
 
 /* Copies a record into memory of its own size. False if there is none. */
 bool record_keep(tree_record *kept, const tree_record *grown, bool returns_pages);
 
-void record_expand(const tree_record *r, const tree_problem *p, accel_node *nodes, double *values);
+/* Writes the tree's nodes, in the problem's layout, and their values. */
+void record_expand(const tree_record *r, const tree_problem *p, void *nodes, double *values);
 
 #endif
