@@ -92,17 +92,30 @@ static accel_status give_each_a_room(delivery *d, arena *memory)
     return ACCEL_OK;
 }
 
+/* Null if no feature is categorical, or with `memory` failed. */
+static accel_category_list *list_categories(const tree_problem *p, arena *memory, int64_t features)
+{
+    const int64_t *counts = p->options.category_counts;
+    accel_category_list *lists = counts ? arena_take(memory, features, sizeof *lists) : NULL;
+    for (int64_t feature = 0; lists && feature < features; feature++)
+        lists[feature] = (accel_category_list){counts[feature], NULL};
+    return lists;
+}
+
 static accel_status make_forest(delivery *d, arena *memory, int64_t features, accel_forest **out)
 {
     const tree_problem *p = d->problem;
     accel_forest *forest = arena_take_zeroed(memory, 1, sizeof *forest);
+    const accel_category_list *lists = list_categories(p, memory, features);
     TRY(give_each_a_room(d, memory));
     forest->ensemble = (accel_ensemble){.size = sizeof forest->ensemble,
                                         .trees = d->trees,
                                         .tree_count = p->options.trees,
                                         .features = features,
                                         .outputs = p->outputs,
-                                        .classes = p->classes};
+                                        .classes = p->classes,
+                                        .layout = lists ? p->layout : NULL,
+                                        .category_lists = lists};
     arena_adopt(&forest->memory, memory);
     *out = forest;
     return ACCEL_OK;

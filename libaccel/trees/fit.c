@@ -232,7 +232,7 @@ accel_status forest_fit(job *j, const accel_matrix *X, const accel_matrix *y,
                           columns->rows, columns->count);
     arena memory = {.returns_pages = options->trees > 1};
     fit f = {0};
-    accel_status status = problem_create(&f.problem, j, &memory, X->rows, X->columns, y, options);
+    accel_status status = problem_create(&f.problem, j, &memory, X, y, options);
     if (status == ACCEL_OK)
         status = run(&f, &memory, X, forest);
     arena_release(&memory);

@@ -22,6 +22,8 @@ void grower_create(grower *g, const tree_problem *p, arena *memory)
     g->record.nodes = arena_take(memory, 2 * leaves, sizeof(brief_node));
     g->record.totals =
         arena_take(memory, least(leaves * problem_width(p), rows * p->outputs), sizeof(leaf_total));
+    if (has_category_sets(p))
+        g->record.sets = arena_take(memory, 2 * leaves, sizeof(accel_category_set));
     if (keeps_unmade_splits(p))
         g->record.unmade = arena_take(memory, leaves, sizeof(unmade_split));
     if (o->monotonic)
@@ -42,7 +44,7 @@ void grower_start(grower *g, const double *weights, uint32_t seed, int64_t large
     ledger_start_tree(&g->search.ledger, g->samples, count);
     draws_start_tree(&g->search.draws, seed);
     g->record.node_count = g->record.total_count = g->record.depth = g->frontier.count = 0;
-    g->record.unmade_count = 0;
+    g->record.unmade_count = g->record.set_count = 0;
     g->splits_left = p->options.max_leaf_nodes - 1;
     g->large_rows = least(large_rows, (int64_t)(large_share * count));
     g->pending[0] = (branch){.end = count, .parent = -1, .allowed = {-INFINITY, INFINITY}};
@@ -105,29 +107,64 @@ static int32_t partition(sample *samples, sample *restrict spare, const int32_t 
     return (int32_t)(left - samples);
 }
 
+static bool has_missing_rows(const split_search *s, ordering by, const int32_t *keys)
+{
+    const column *c = &s->problem->X->columns[by.feature];
+    const int32_t count = s->ledger.count;
+    if (!c->has_missing)
+        return false;
+    if (by.missing_key == first_key(c))
+        return s->problem->kernels->count_up_to(keys, count, first_key(c)) > 0;
+    return s->problem->kernels->count_up_to(keys, count, c->distinct) < count;
+}
+
+/* Records the best split's categories, and turns its keys into 0 on the left and 1 on the right.
+ * Returns whether missing values go left. */
+static bool apply_categories(grower *g, int32_t *keys, brief_node *node)
+{
+    split_search *s = &g->search;
+    const ordering by = s->orderings[s->best.ordering];
+    const column *c = &g->problem->X->columns[by.feature];
+    const int32_t count = s->ledger.count;
+    if (!has_category_sets(g->problem)) {
+        node->set_or_seed = (uint32_t)s->best.key;
+        hash_sides(c, by, node->set_or_seed, keys, count, keys);
+        return by.missing_key == first_key(c);
+    }
+    uint8_t goes_right[MAX_CATEGORY_KEYS];
+    node->set_or_seed = (uint32_t)g->record.set_count++;
+    search_finish_categories(s, &g->record.sets[node->set_or_seed], goes_right);
+    for (int32_t i = 0; i < count; i++)
+        keys[i] = goes_right[keys[i]];
+    return !goes_right[0];
+}
+
 /* Returns the left side's size. */
 static int32_t apply_split(grower *g, const branch *b, brief_node *node)
 {
     split_search *s = &g->search;
-    const tree_kernels *kernels = g->problem->kernels;
-    const int32_t count = s->ledger.count, key = s->best.key;
-    const int32_t *keys = search_keys(s, s->best.ordering);
+    const tree_problem *p = g->problem;
+    const int32_t count = s->ledger.count;
     const ordering by = s->orderings[s->best.ordering];
-    const column *c = &g->problem->X->columns[by.feature];
-    const int32_t left = partition(g->samples + b->begin, g->spare_samples, keys, count, key);
-
-    bool missing_left = left > count - left;
-    if (c->has_missing && by.missing_key == first_key(c) &&
-        kernels->count_up_to(keys, count, first_key(c)) > 0)
-        missing_left = true;
-    else if (c->has_missing && kernels->count_up_to(keys, count, c->distinct) < count)
-        missing_left = false;
-    node->split_or_rows = 2 * by.feature + missing_left;
-    if (g->problem->options.splitter == ACCEL_RANDOM_SPLITS)
+    int32_t *keys = search_keys(s, s->best.ordering), key = s->best.key;
+    const bool has_missing = has_missing_rows(s, by, keys);
+    bool missing_left = by.missing_key == first_key(&p->X->columns[by.feature]);
+    if (is_categorical(p, by.feature)) {
+        missing_left = apply_categories(g, keys, node);
+        key = 0;
+    } else if (p->options.splitter == ACCEL_RANDOM_SPLITS) {
         node->threshold_or_weight = s->best.threshold;
-    else
-        node->between = (key_range){key, kernels->key_after(keys, count, key)};
+    } else {
+        node->between = (key_range){key, p->kernels->key_after(keys, count, key)};
+    }
+    const int32_t left = partition(g->samples + b->begin, g->spare_samples, keys, count, key);
+    node->split_or_rows = 2 * by.feature + (has_missing ? missing_left : left > count - left);
     return left;
+}
+
+static bool needs_threshold(const tree_problem *p, const brief_node *node)
+{
+    return node->split_or_rows >= 0 && !is_categorical(p, node->split_or_rows / 2);
 }
 
 /* All in one loop, so that the reads of values wait for memory together. */
@@ -140,11 +177,11 @@ static void find_thresholds(const grower *g)
     brief_node *end = g->record.nodes + g->record.node_count;
     for (brief_node *node = g->record.nodes; node < end; node++) {
         const brief_node *later = end - node > AHEAD ? node + AHEAD : node;
-        if (later->split_or_rows >= 0) {
+        if (needs_threshold(g->problem, later)) {
             __builtin_prefetch(columns[later->split_or_rows / 2].values + later->between.lowest);
             __builtin_prefetch(columns[later->split_or_rows / 2].values + later->between.highest);
         }
-        if (node->split_or_rows < 0)
+        if (!needs_threshold(g->problem, node))
             continue;
         const float *values = columns[node->split_or_rows / 2].values;
         node->threshold_or_weight =
@@ -235,7 +272,8 @@ growth grower_advance(grower *g, int worker, double deadline)
     if (g->awaiting)
         search_settle_group(s);
     g->awaiting = false;
-    for (int64_t work = 0;; work += (s->ledger.count + 16) * (int64_t)(s->ordering_count + 1)) {
+    for (int64_t work = 0;;
+         work += (s->ledger.count + 16) * (int64_t)(s->ordering_count + s->categorical_count + 1)) {
         if (work > CLOCK_WORK) {
             if (seconds_now() > deadline || job_should_stop(g->problem->job, worker))
                 return GROWTH_OUT_OF_TIME;

@@ -17,7 +17,7 @@ bool search_next_group(split_search *s)
     group->image = &s->ledger.image;
     group->orderings = s->orderings + s->group_start;
     group->count =
-        (int32_t)least(least(GROUP_ORDERINGS, fitting), s->ordering_count - s->group_start);
+        (int32_t)least(least(GROUP_ORDERINGS, fitting), s->screened_count - s->group_start);
     return group->count > 0;
 }
 
@@ -186,9 +186,9 @@ static void scan_reaching(split_search *s, int32_t member, float floor)
 }
 
 /* The likeliest ordering goes first, so that its best split raises the floor for the others. */
-static void scan_group(split_search *s, int32_t likeliest, float guess)
+static void scan_group(split_search *s, int32_t members, int32_t likeliest, float guess)
 {
-    for (int32_t i = 0; i < s->group.count && !s->problem->job->cancelled; i++) {
+    for (int32_t i = 0; i < members && !s->problem->job->cancelled; i++) {
         const int32_t member = i == 0 ? likeliest : i == likeliest ? 0 : i;
         const float floor = higher(guess, s->best.floor);
         if (s->summaries[member].bound >= floor)
@@ -203,15 +203,22 @@ void search_settle_group(split_search *s)
     const node_image *image = &s->ledger.image;
     if (s->problem->job->cancelled)
         return;
+    const int32_t numeric = (int32_t)clamp(s->ordering_count - s->group_start, 0, s->group.count);
+    for (int32_t i = numeric; i < s->group.count && !search_should_stop(s); i++)
+        search_category_histogram(s, s->group_start + i,
+                                  s->group.histograms + i * histogram_cells(image),
+                                  s->group.ranges[i]);
+    if (numeric == 0)
+        return;
     int32_t likeliest = 0;
-    for (int32_t i = 0; i < s->group.count; i++) {
+    for (int32_t i = 0; i < numeric; i++) {
         s->summaries[i] = s->problem->kernels->bound_buckets(
             image, s->group.histograms + i * histogram_cells(image), s->group.ranges[i], s->carries,
             s->bounds + (i << image->bucket_bits), s->bucket_weights + (i << image->bucket_bits));
         likeliest = s->summaries[i].likely > s->summaries[likeliest].likely ? i : likeliest;
     }
     const float guess = GUESS_SHARE * s->summaries[likeliest].likely;
-    scan_group(s, likeliest, guess);
+    scan_group(s, numeric, likeliest, guess);
     if (s->best.floor < guess)
-        scan_group(s, likeliest, 0);
+        scan_group(s, numeric, likeliest, 0);
 }

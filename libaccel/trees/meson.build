@@ -1,4 +1,8 @@
 library_sources += files(
+  'categories.c',
+  'category_order.c',
+  'category_splits.c',
+  'category_stats.c',
   'columns.c',
   'criteria.c',
   'delivery.c',

@@ -2,6 +2,7 @@
 
 #include "libaccel/kernels.h"
 #include "libaccel/size_limits.h"
+#include "libaccel/trees/categories.h"
 
 #include <inttypes.h>
 
@@ -128,9 +129,10 @@ static accel_status list_weighted_rows(tree_problem *p, arena *memory, int64_t r
     return ACCEL_OK;
 }
 
-accel_status problem_create(tree_problem *p, job *j, arena *memory, int64_t rows, int64_t features,
+accel_status problem_create(tree_problem *p, job *j, arena *memory, const accel_matrix *X,
                             const accel_matrix *y_view, const accel_forest_options *options)
 {
+    const int64_t rows = X->rows, features = X->columns;
     TRY(check_options(j, options, rows));
     TRY(node_layout_check(j, options->layout));
     table y;
@@ -144,10 +146,11 @@ accel_status problem_create(tree_problem *p, job *j, arena *memory, int64_t rows
     TRY(check_limit(j, ACCEL_UNSUPPORTED, "the number of values in a node", problem_width(p),
                     MOST_NODE_VALUES));
     TRY(check_monotonic(p, features));
+    TRY(categories_check(p, X));
     TRY(list_weighted_rows(p, memory, rows));
 
     accel_forest_options *o = &p->options;
-    p->layout = o->layout ? o->layout : &numeric_layout;
+    p->layout = o->layout ? o->layout : o->category_counts ? &categorical_layout : &numeric_layout;
     if (o->bootstrap_rows < 0)
         o->bootstrap_rows = p->weighted_count;
     if (o->max_features == 0)

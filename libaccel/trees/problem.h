@@ -13,7 +13,7 @@ typedef struct tree_problem {
     job *job;
     const tree_kernels *kernels;
     const accel_columns *X;
-    accel_forest_options options; /* with every default resolved */
+    accel_forest_options options;    /* with every default resolved */
     const accel_node_layout *layout; /* of the nodes to write */
     int32_t outputs;
     int32_t classes;       /* 0 in regression */
@@ -32,6 +32,17 @@ static inline int64_t problem_width(const tree_problem *p)
     return p->outputs * greatest(p->classes, 1);
 }
 
+static inline bool is_categorical(const tree_problem *p, int64_t feature)
+{
+    return p->options.category_counts && p->options.category_counts[feature] >= 0;
+}
+
+/* Best splits on categories give sets of codes; random ones give the seeds of a hash. */
+static inline bool has_category_sets(const tree_problem *p)
+{
+    return p->options.category_counts && p->options.splitter == ACCEL_BEST_SPLITS;
+}
+
 /* A best-first tree ends with leaves whose splits were found but not made. In a caller's layout, a
  * classifier's keep those splits' kinds, categories and missing sides, as scikit-learn's do. */
 static inline bool keeps_unmade_splits(const tree_problem *p)
@@ -45,8 +56,8 @@ static inline int64_t most_leaves(const accel_forest_options *o, int64_t rows)
     return o->max_leaf_nodes ? least(leaves, o->max_leaf_nodes) : leaves;
 }
 
-/* Checks y and the options, and fills in all but X. */
-accel_status problem_create(tree_problem *p, job *j, arena *memory, int64_t rows, int64_t features,
+/* Checks y, the options and X's categories, and fills in all but the problem's X. */
+accel_status problem_create(tree_problem *p, job *j, arena *memory, const accel_matrix *X,
                             const accel_matrix *y, const accel_forest_options *options);
 
 /* Why a tree cannot have these weights, or null. Any thread may call it. */

@@ -1,17 +1,20 @@
-/* Extra trees: one random threshold for each feature drawn. Several are drawn before any is turned
- * into a key, so that their searches wait for memory together. */
+/* Extra trees: one random threshold, or seed of a hash of categories, for each feature drawn.
+ * Several are drawn before any is turned into a key, so that their searches wait for memory
+ * together. */
 #include "libaccel/trees/search.h"
 
 enum {
     TOGETHER = 16,
-    FEW_ROWS = 8
+    FEW_ROWS = 8,
+    MAX_SEED_DRAWS = 100
 };
 
 typedef struct {
     const float *values;
     int32_t key, span; /* the highest key at or under the threshold is among these */
-    uint32_t number;
-    double low, high; /* the values at the ends; for a ranked column, fetched later */
+    uint32_t number;   /* the draw that places the threshold */
+    uint32_t seed;     /* for categories; otherwise 0 */
+    double low, high;  /* the values at the ends; for a ranked column, fetched later */
     double threshold;
 } cut;
 
@@ -21,6 +24,43 @@ static bool varies(const column *c, key_range range)
         return false;
     return c->values ? keys_are_apart(c, range.lowest, range.highest)
                      : value_of_code(range.highest) > value_of_code(range.lowest) + SPLIT_GAP;
+}
+
+/* `coded` is a constant. */
+static inline bool hash_sends_right(const column *c, bool coded, ordering by, uint32_t seed,
+                                    int32_t key)
+{
+    const int32_t missing = -(int32_t)(key == by.missing_key);
+    const int32_t known = (key & ~missing) | (1 & missing);
+    const float code = coded ? value_of_code(known) : c->values[known];
+    return ((missing & (by.missing_key > 0)) |
+            (~missing & !hash_sends_left(seed, (uint32_t)(int32_t)code)));
+}
+
+void hash_sides(const column *c, ordering by, uint32_t seed, const int32_t *keys, int32_t count,
+                int32_t *sides)
+{
+    const column own = *c;
+    if (own.values)
+        for (int32_t i = 0; i < count; i++)
+            sides[i] = hash_sends_right(&own, false, by, seed, keys[i]);
+    else
+        for (int32_t i = 0; i < count; i++)
+            sides[i] = hash_sends_right(&own, true, by, seed, keys[i]);
+}
+
+/* Draws until a seed leaves neither side empty. Each does so with a chance of a half or more. */
+static uint32_t draw_seed(split_search *s, const column *c, ordering by, const int32_t *keys)
+{
+    uint32_t seed = 0;
+    for (int draws = 0; draws < MAX_SEED_DRAWS; draws++) {
+        seed = 1 + draws_number(&s->draws) % (DRAW_LIMIT - 1);
+        const bool first = hash_sends_right(c, !c->values, by, seed, keys[0]);
+        for (int32_t i = 1; i < s->ledger.count; i++)
+            if (hash_sends_right(c, !c->values, by, seed, keys[i]) != first)
+                return seed;
+    }
+    return seed;
 }
 
 /* False if the feature is constant. Leaves the new ordering's keys in `keys`. */
@@ -38,7 +78,8 @@ static bool draw_cut(split_search *s, int32_t feature, int32_t *keys, cut *out)
     if (!varies(c, range))
         return false;
 
-    const bool side_first = p->options.missing_side_first;
+    const bool categorical = is_categorical(p, feature);
+    const bool side_first = p->options.missing_side_first || categorical;
     const uint32_t early_number = side_first ? 0 : draws_number(&s->draws);
     if (range.lowest == first_key(c)) {
         range.lowest = p->kernels->key_after(keys, image->count, range.lowest);
@@ -48,6 +89,10 @@ static bool draw_cut(split_search *s, int32_t feature, int32_t *keys, cut *out)
         }
     }
     s->orderings[s->ordering_count++] = by;
+    if (categorical) {
+        *out = (cut){.values = c->values, .span = 1, .seed = draw_seed(s, c, by, keys)};
+        return true;
+    }
     const uint32_t number = side_first ? draws_number(&s->draws) : early_number;
     *out = (cut){.values = c->values, .key = range.lowest, .number = number};
     if (c->values) {
@@ -98,26 +143,44 @@ static void place_by_halving(cut *cuts, int32_t count)
     }
 }
 
+static void offer_hash(split_search *s, int32_t index, const int32_t *keys, uint32_t seed)
+{
+    const ordering by = s->orderings[index];
+    int32_t *sides = (int32_t *)s->items;
+    hash_sides(&s->problem->X->columns[by.feature], by, seed, keys, s->ledger.count, sides);
+    tally_up_to(&s->left, &s->ledger, sides, 0);
+    (void)search_offer(s, index, keys, (int32_t)seed, UNKNOWN_KEY);
+}
+
+static void offer_threshold(split_search *s, int32_t index, const int32_t *keys, cut *c)
+{
+    if (!c->values)
+        place_by_code(c);
+    else if (s->ledger.count <= FEW_ROWS)
+        place_among_rows(c, keys, s->ledger.count);
+    tally_up_to(&s->left, &s->ledger, keys, c->key);
+    if (search_offer(s, index, keys, c->key, UNKNOWN_KEY))
+        s->best.threshold = c->threshold;
+}
+
 /* The cuts are those of the last orderings. */
 static void offer_cuts(split_search *s, cut *cuts, int32_t count)
 {
     const int32_t rows = s->ledger.count;
     const bool coded = count > 0 && !cuts->values;
     for (cut *c = cuts; c < cuts + count; c++)
-        draw_threshold(c);
+        if (!c->seed)
+            draw_threshold(c);
     if (!coded && rows > FEW_ROWS)
         place_by_halving(cuts, count);
     s->cached_start = s->ordering_count - count;
     s->cached_count = count;
     for (int32_t i = 0, index = s->cached_start; i < count; i++, index++) {
         const int32_t *keys = search_keys(s, index);
-        if (coded)
-            place_by_code(&cuts[i]);
-        else if (rows <= FEW_ROWS)
-            place_among_rows(&cuts[i], keys, rows);
-        tally_up_to(&s->left, &s->ledger, keys, cuts[i].key);
-        if (search_offer(s, index, keys, cuts[i].key, UNKNOWN_KEY))
-            s->best.threshold = cuts[i].threshold;
+        if (cuts[i].seed)
+            offer_hash(s, index, keys, cuts[i].seed);
+        else
+            offer_threshold(s, index, keys, &cuts[i]);
         /* All splits of two rows score the same. */
         if (rows == 2 && s->best.ordering >= 0)
             break;

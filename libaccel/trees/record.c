@@ -20,7 +20,8 @@ bool record_keep(tree_record *kept, const tree_record *grown, bool returns_pages
     const size_t total_bytes = (size_t)grown->total_count * sizeof(leaf_total);
     const size_t value_bytes = grown->first_values ? (size_t)grown->node_count * sizeof(double) : 0;
     const size_t unmade_bytes = (size_t)grown->unmade_count * sizeof(unmade_split);
-    const size_t bytes = node_bytes + total_bytes + value_bytes + unmade_bytes;
+    const size_t set_bytes = (size_t)grown->set_count * sizeof(accel_category_set);
+    const size_t bytes = node_bytes + total_bytes + value_bytes + unmade_bytes + set_bytes;
     *kept = *grown;
     kept->memory = (arena){.returns_pages = returns_pages};
     char *next = arena_take(&kept->memory, 1, bytes);
@@ -31,6 +32,7 @@ bool record_keep(tree_record *kept, const tree_record *grown, bool returns_pages
     kept->totals = append(&next, grown->totals, total_bytes);
     kept->first_values = append(&next, grown->first_values, value_bytes);
     kept->unmade = append(&next, grown->unmade, unmade_bytes);
+    kept->sets = append(&next, grown->sets, set_bytes);
     return true;
 }
 
@@ -46,11 +48,20 @@ static bool is_left_child(const tree_record *r, int64_t n)
     return (parent == n - 1) | (n + 1 < r->node_count && r->nodes[n + 1].parent == parent);
 }
 
-static void expand_split(const brief_node *brief, accel_categorical_node *out)
+static void expand_split(const tree_record *r, const tree_problem *p, const brief_node *brief,
+                         accel_categorical_node *out)
 {
     out->node.feature = brief->split_or_rows / 2;
     out->node.missing_left = brief->split_or_rows % 2;
-    out->node.threshold = brief->threshold_or_weight;
+    if (!is_categorical(p, out->node.feature)) {
+        out->node.threshold = brief->threshold_or_weight;
+    } else if (has_category_sets(p)) {
+        out->split_kind = ACCEL_SPLIT_BITSET;
+        out->categories = r->sets[brief->set_or_seed];
+    } else {
+        out->split_kind = ACCEL_SPLIT_HASH;
+        out->categories.words[0] = brief->set_or_seed;
+    }
 }
 
 /* Its children have been written, and have put their numbers in its place. Returns its weight. */
@@ -68,7 +79,7 @@ static double write_node(const tree_record *r, const tree_problem *p, char *node
         const char *right = node_at(layout, nodes, out.node.right);
         out.node.rows = node_integer(right, layout->rows) + node_integer(left, layout->rows);
         out.node.weight = node_real(right, layout->weight) + node_real(left, layout->weight);
-        expand_split(brief, &out);
+        expand_split(r, p, brief, &out);
     }
     node_write(layout, nodes, n, &out);
     if (n > 0)
@@ -78,7 +89,8 @@ static double write_node(const tree_record *r, const tree_problem *p, char *node
 }
 
 /* Writes the leaf again as a split, and then restores the fields that make it a leaf. */
-static void write_unmade_split(const tree_problem *p, char *nodes, const unmade_split *unmade)
+static void write_unmade_split(const tree_record *r, const tree_problem *p, char *nodes,
+                               const unmade_split *unmade)
 {
     const accel_node_layout *layout = p->layout;
     char *node = nodes + unmade->node * layout->stride;
@@ -86,7 +98,7 @@ static void write_unmade_split(const tree_problem *p, char *nodes, const unmade_
     node_read(layout, node, &leaf);
     accel_categorical_node out = {.node = leaf};
     out.node.left = 0;
-    expand_split(&unmade->split, &out);
+    expand_split(r, p, &unmade->split, &out);
     node_write(layout, nodes, unmade->node, &out);
     set_field(node, layout->left, &leaf.left);
     set_field(node, layout->feature, &leaf.feature);
@@ -113,5 +125,5 @@ void record_expand(const tree_record *r, const tree_problem *p, void *nodes, dou
             own[1] = 1 - own[0];
     }
     for (int64_t i = 0; i < r->unmade_count; i++)
-        write_unmade_split(p, nodes, &r->unmade[i]);
+        write_unmade_split(r, p, nodes, &r->unmade[i]);
 }

@@ -9,7 +9,8 @@ typedef struct brief_node {
     double impurity;
     union {
         double threshold_or_weight; /* the latter in a leaf */
-        key_range between; /* the keys either side of a best split, until its tree is done */
+        key_range between;    /* the keys either side of a best split, until its tree is done */
+        uint32_t set_or_seed; /* of a split on categories: its set's index, or its hash's seed */
     };
     int32_t parent; /* the first node to name it is its left child */
     /* Twice the feature, plus 1 if missing values go left. In a leaf, minus its rows. */
@@ -34,7 +35,8 @@ typedef struct tree_record {
     leaf_total *totals;
     double *first_values; /* for each node, under monotonic constraints */
     unmade_split *unmade;
-    int64_t node_count, total_count, unmade_count, depth;
+    accel_category_set *sets;
+    int64_t node_count, total_count, unmade_count, set_count, depth;
 } tree_record;
 
 /* Copies a record into memory of its own size. False if there is none. */

@@ -135,6 +135,8 @@ typedef struct tree_kernels {
     int32_t (*count_up_to)(const int32_t *keys, int32_t count, int32_t key);
     /* The lowest key over `key`, or INT32_MAX. */
     int32_t (*key_after)(const int32_t *keys, int32_t count, int32_t key);
+    /* Writes how many of the keys are under each. Both arrays are padded. */
+    void (*rank_keys)(int32_t *keys, int32_t count, int32_t *ranks);
 } tree_kernels;
 
 #endif

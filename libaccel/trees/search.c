@@ -31,6 +31,11 @@ void search_create(split_search *s, const tree_problem *p, arena *memory)
     s->items = arena_take(memory, rows, sizeof *s->items);
     s->spare_items = arena_take(memory, rows, sizeof *s->spare_items);
     s->scratch = arena_take(memory, 2 * width, sizeof *s->scratch);
+    if (has_category_sets(p)) {
+        s->categorical_features = arena_take(memory, p->options.max_features, sizeof(int32_t));
+        s->draw_positions = arena_take(memory, p->X->count, sizeof(int32_t));
+        s->categories = category_search_create(memory);
+    }
 }
 
 int64_t group_cell_room(const tree_problem *p)
@@ -87,6 +92,14 @@ static bool has_gap(const split_search *s, int32_t feature, const int32_t *keys,
            keys_are_apart(c, key, s->problem->kernels->key_after(keys, s->ledger.count, key));
 }
 
+static bool precedes_best(const split_search *s, int32_t index, int32_t key)
+{
+    const best_split *best = &s->best;
+    return index == best->ordering
+               ? key < best->key
+               : best->ordering >= 0 && search_tries_first(s, index, best->ordering);
+}
+
 bool search_offer(split_search *s, int32_t index, const int32_t *keys, int32_t key,
                   int32_t next_key)
 {
@@ -94,13 +107,15 @@ bool search_offer(split_search *s, int32_t index, const int32_t *keys, int32_t k
     if (!sides_are_large_enough(s))
         return false;
     const verdict v = judge_split(&s->ledger, &s->left, best->verdict.score, s->scratch);
-    const bool earlier = index < best->ordering || (index == best->ordering && key < best->key);
-    if (!(v.score > best->verdict.score || (v.score == best->verdict.score && earlier)))
+    if (!(v.score > best->verdict.score ||
+          (v.score == best->verdict.score && precedes_best(s, index, key))))
         return false;
     const int32_t feature = s->orderings[index].feature;
     double middle = 0;
-    if (!is_monotonic(s, feature, &middle) || (s->problem->options.splitter == ACCEL_BEST_SPLITS &&
-                                               !has_gap(s, feature, keys, key, next_key)))
+    const bool needs_gap =
+        s->problem->options.splitter == ACCEL_BEST_SPLITS && index < s->ordering_count;
+    if (!is_monotonic(s, feature, &middle) ||
+        (needs_gap && !has_gap(s, feature, keys, key, next_key)))
         return false;
     const double gain = screened_gain(&s->ledger, v.score);
     const float floor = gain > 0 ? (float)(gain * (1 - 0x1p-20)) : 0;
@@ -163,12 +178,21 @@ static inline __attribute__((always_inline)) void draw_with_keys_of(split_search
         draws_report(&draws, constant);
         if (constant)
             continue;
+        if (s->categories) {
+            s->draw_positions[feature] = draws.drawn;
+            if (is_categorical(s->problem, feature)) {
+                s->categorical_features[s->categorical_count++] = feature;
+                continue;
+            }
+        }
         *next++ = (ordering){feature, c->distinct + 1};
         if (c->has_missing)
             *next++ = (ordering){feature, 0};
     }
     s->draws = draws;
     s->ordering_count = (int32_t)(next - s->orderings);
+    for (int32_t i = 0; i < s->categorical_count; i++)
+        *next++ = (ordering){s->categorical_features[i], 0};
 }
 
 static void draw_orderings(split_search *s)
@@ -182,11 +206,22 @@ static void draw_orderings(split_search *s)
         draw_with_keys_of(s, 4);
 }
 
+/* A backend counts the categorical features too, so each of their keys needs a bucket. */
+static void screen_categories(split_search *s)
+{
+    node_image *image = &s->ledger.image;
+    s->screened_count += s->categorical_count;
+    for (int32_t index = s->ordering_count; index < s->screened_count; index++)
+        while (s->problem->X->columns[s->orderings[index].feature].distinct >> image->bucket_bits)
+            image->bucket_bits++;
+}
+
 bool search_start(split_search *s, interval allowed, bool by_buckets)
 {
     s->allowed = allowed;
     s->best = (best_split){.verdict.score = -INFINITY, .ordering = -1};
-    s->ordering_count = s->cached_count = s->group_start = s->group.count = 0;
+    s->ordering_count = s->categorical_count = s->cached_count = s->group_start = s->group.count =
+        0;
     if (!ledger_quantise(&s->ledger, s->worker))
         return false;
     if (s->problem->options.splitter == ACCEL_RANDOM_SPLITS) {
@@ -194,11 +229,22 @@ bool search_start(split_search *s, interval allowed, bool by_buckets)
         return false;
     }
     draw_orderings(s);
+    s->screened_count = s->ordering_count;
+    if (s->ledger.count > 2 || by_buckets || s->categorical_count)
+        ledger_describe(&s->ledger);
+    if (s->categorical_count)
+        search_start_categories(s);
     if (s->ledger.count <= SMALL_NODE && !by_buckets) {
         search_small_node(s);
+        if (s->categorical_count)
+            search_categorical_features(s);
         return false;
     }
-    ledger_describe(&s->ledger);
+    /* Categories go first here, since their best split spares the sorting of many buckets. */
+    if (by_buckets)
+        screen_categories(s);
+    else
+        search_categorical_features(s);
     const tree_problem *p = s->problem;
     if (by_buckets || p->classes || p->outputs < MANY_OUTPUTS || s->ledger.count > FEW_ROWS)
         return true;

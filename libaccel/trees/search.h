@@ -3,6 +3,7 @@
 #define ACCEL_TREE_SEARCH_H
 
 #include "libaccel/backend.h"
+#include "libaccel/trees/category_stats.h"
 #include "libaccel/trees/criteria.h"
 #include "libaccel/trees/draws.h"
 #include "libaccel/trees/histograms.h"
@@ -15,12 +16,21 @@ typedef struct interval {
 typedef struct best_split {
     verdict verdict;
     int32_t ordering; /* an index into the search's, or -1 */
-    int32_t key;      /* the highest that goes left */
+    int32_t key;      /* the highest that goes left; on categories, it names a cut or is a seed */
     int64_t left_weight;
     float floor;      /* no split with a lower bound than this can replace it */
     double threshold; /* only for a random split */
     double middle;    /* between the sides' first values; only under monotonic constraints */
 } best_split;
+
+/* What best splits on categories need. */
+typedef struct category_search {
+    category_stats *current, *best; /* of the feature in hand, and of the best split's */
+    mean_transform transform;
+    double gain_per_bound; /* from a screen's units to a cut's */
+    category_stats stats[2];
+    category_table table;
+} category_search;
 
 typedef struct split_search {
     const tree_problem *problem;
@@ -30,11 +40,16 @@ typedef struct split_search {
     interval allowed; /* for the sides' first values */
     ordering *orderings;
     int32_t ordering_count;
+    /* For best splits, each categorical feature has one entry after those of the numeric ones. */
+    int32_t categorical_count;
+    int32_t *categorical_features; /* as they are drawn */
+    int32_t *draw_positions;       /* by feature, if some are categorical */
+    category_search *categories;
     best_split best;
 
     /* A large node's orderings are screened in groups. This is the current one. */
     histogram_request group;
-    int32_t group_start;
+    int32_t group_start, screened_count; /* the categorical are screened only by a backend */
     int64_t cell_room;
     bucket_summary *summaries;
     float *bounds;
@@ -75,6 +90,15 @@ static inline bool search_should_stop(const split_search *s)
            job_should_stop(s->problem->job, s->worker);
 }
 
+/* Whether scikit-learn would try one of the orderings before another. */
+static inline bool search_tries_first(const split_search *s, int32_t index, int32_t other)
+{
+    const int32_t own_feature = s->orderings[index].feature, feature = s->orderings[other].feature;
+    return s->categorical_count && own_feature != feature
+               ? s->draw_positions[own_feature] < s->draw_positions[feature]
+               : index < other;
+}
+
 /* The most cells in a group's histograms. */
 int64_t group_cell_room(const tree_problem *p);
 
@@ -89,9 +113,26 @@ bool search_next_group(split_search *s);
 void search_fill_group(split_search *s);
 void search_settle_group(split_search *s);
 
+/* The node must be described, unless it has two rows. */
 void search_small_node(split_search *s);
 void search_by_sorting(split_search *s);
 void search_at_random(split_search *s);
+
+/* Turns a node's keys into 0 on the left of a random split on categories, and 1 on the right. */
+void hash_sides(const column *c, ordering by, uint32_t seed, const int32_t *keys, int32_t count,
+                int32_t *sides);
+
+/* Null, with `memory` failed, if there is none. */
+category_search *category_search_create(arena *memory);
+/* For a described node, before either of the next two. */
+void search_start_categories(split_search *s);
+/* Offers the best splits of all categorical features drawn, or of one that a backend has counted.
+ */
+void search_categorical_features(split_search *s);
+void search_category_histogram(split_search *s, int32_t index, const int32_t *histogram,
+                               key_range range);
+/* For a best split on categories: its set, and a flag for each key that the node has. */
+void search_finish_categories(split_search *s, accel_category_set *set, uint8_t *goes_right);
 
 /* The keys of one of the orderings, valid until the next call. */
 int32_t *search_keys(split_search *s, int32_t index);

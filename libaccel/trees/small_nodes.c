@@ -52,7 +52,6 @@ void search_small_node(split_search *s)
         search_pair(s);
         return;
     }
-    ledger_describe(&s->ledger);
     s->key_stride = SMALL_NODE;
     const column_layout layout = columns_layout(p->X, image->count);
     uint32_t best_side = 0;

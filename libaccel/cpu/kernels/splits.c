@@ -5,6 +5,7 @@
 enum {
     /* Vectors of a small node that are screened together. */
     TOGETHER = 3,
+    RANKED_VECTORS = 4,
     BLOCK_ROWS = 256
 };
 
@@ -325,6 +326,37 @@ static int32_t key_after(const int32_t *keys, int32_t count, int32_t key)
     return (int32_t)least((int64_t)key + 1 + gap, INT32_MAX);
 }
 
+/* `vectors` is a constant. */
+INLINE void rank_vectors(const int32_t *keys, int32_t count, int32_t first, int vectors,
+                         int32_t *ranks)
+{
+    ints own[RANKED_VECTORS], lower[RANKED_VECTORS];
+    UNROLL
+    for (int v = 0; v < vectors; v++) {
+        own[v] = load_ints(keys + first + v * FLOATS);
+        lower[v] = (ints){0};
+    }
+    for (int32_t i = 0; i < count; i++) {
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            lower[v] -= own[v] > splat_int(keys[i]);
+    }
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        store_ints(ranks + first + v * FLOATS, lower[v]);
+}
+
+/* Comparing all pairs has no branch to mispredict, and beats sorting a few hundred keys. */
+static void rank_keys(int32_t *keys, int32_t count, int32_t *ranks)
+{
+    store_ints(keys + count, (ints){0});
+    int32_t first = 0;
+    for (; count - first > (RANKED_VECTORS - 1) * FLOATS; first += RANKED_VECTORS * FLOATS)
+        rank_vectors(keys, count, first, RANKED_VECTORS, ranks);
+    for (; first < count; first += FLOATS)
+        rank_vectors(keys, count, first, 1, ranks);
+}
+
 const tree_kernels PER_ISA(trees) = {
     .gather = gather,
     .find_range = find_range,
@@ -338,4 +370,5 @@ const tree_kernels PER_ISA(trees) = {
     .sum_marked_up_to = sum_marked_up_to,
     .count_up_to = count_up_to,
     .key_after = key_after,
+    .rank_keys = rank_keys,
 };

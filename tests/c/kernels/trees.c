@@ -280,6 +280,21 @@ static void check_key_after(trial *t)
     SAME_INTEGER(t, next);
 }
 
+static void check_rank_keys(trial *t)
+{
+    const int32_t count = (int32_t)draw_size(t, 1, 257, 64);
+    int32_t *keys = draw_keys(t, count), *ranks = take(t, count + ROW_PADDING, sizeof *ranks);
+    RUN(t, t->kernels->trees->rank_keys(keys, count, ranks));
+    t->work[INTEGER_STEPS] = 2 * count * count;
+    SAME_ITEMS(t, ranks, count);
+    for (int32_t i = 0; i < count; i++) {
+        int32_t lower = 0;
+        for (int32_t other = 0; other < count; other++)
+            lower += keys[other] < keys[i];
+        EXPECT(t, ranks[i] == lower);
+    }
+}
+
 static const table_entry entries[] = {
     KERNEL(tree_kernels, gather),        KERNEL(tree_kernels, find_range),
     KERNEL(tree_kernels, bound_rows),    KERNEL(tree_kernels, reaching),
@@ -287,5 +302,6 @@ static const table_entry entries[] = {
     KERNEL(tree_kernels, bound_buckets), KERNEL(tree_kernels, select),
     KERNEL(tree_kernels, sum_up_to),     KERNEL(tree_kernels, sum_marked_up_to),
     KERNEL(tree_kernels, count_up_to),   KERNEL(tree_kernels, key_after),
+    KERNEL(tree_kernels, rank_keys),
 };
 const checklist tree_checks = CHECKLIST(tree_kernels, entries);
