@@ -25,7 +25,7 @@ test_support = static_library(
   build_by_default: false,
 )
 
-foreach name : ['bad_input', 'boosting_fit', 'callbacks', 'context', 'dbscan', 'forest_fit', 'kmeans', 'neighbors', 'options', 'size_limits']
+foreach name : ['bad_input', 'boosting_fit', 'callbacks', 'context', 'dbscan', 'forest_categories', 'forest_fit', 'kmeans', 'neighbors', 'options', 'size_limits']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',

@@ -10,10 +10,12 @@ static uint64_t hash_ensemble(const accel_ensemble *e)
     const int64_t width = e->combination == ACCEL_BOOSTED ? 1
                           : e->classes                    ? e->outputs * e->classes
                                                           : e->outputs;
+    const int64_t stride = e->layout ? e->layout->stride : (int64_t)sizeof(accel_node);
+    const size_t node_bytes = e->layout ? (size_t)stride : offsetof(accel_node, missing_left) + 1;
     uint64_t hash = hash_bytes(0, e->sets, (size_t)e->set_count * sizeof *e->sets);
     for (const accel_tree *tree = e->trees; tree < e->trees + e->tree_count; tree++)
         for (int64_t i = 0; i < tree->node_count; i++) {
-            hash = hash_bytes(hash, &tree->nodes[i], offsetof(accel_node, missing_left) + 1);
+            hash = hash_bytes(hash, (const char *)tree->nodes + i * stride, node_bytes);
             hash = hash_bytes(hash, tree->values + i * width, (size_t)width * sizeof(double));
         }
     return hash;
@@ -99,6 +101,13 @@ workload *forest_workloads(void)
     w = add_workload(&list, *w);
     w->call = create_columns;
     w->digest = digest_columns;
+
+    static const int64_t category_counts[3] = {20, -1, 20};
+    const accel_matrix coded = blobs(ACCEL_FLOAT32, 200, 3, 5, 3);
+    for (int64_t i = 0; i < coded.rows * coded.columns; i++)
+        ((float *)coded.data)[i] = (float)floor(20 * uniform());
+    w = add_forest(&list, "categories", coded, ACCEL_SQUARED_ERROR, 2, 1);
+    w->forest.category_counts = category_counts;
 
     const accel_matrix tall = blobs(ACCEL_FLOAT64, 4500, 8, 5, 3);
     add_forest(&list, "large nodes", tall, ACCEL_SQUARED_ERROR, 1, 1)->forest.max_depth = 2;
