@@ -16,6 +16,7 @@ from sklearn.datasets import make_classification, make_friedman1
 from sklearn.inspection import partial_dependence
 from sklearn.metrics import f1_score
 
+import sklearnpatch
 from run_modes import CPU, DEVICE, ON_DEVICE, cpu_modes, each_target, small_buffers
 from sklearnpatch import OffloadError, config_context, ensemble, profile
 from sklearnpatch.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -436,3 +437,105 @@ def test_a_very_deep_tree_needs_no_stack(levels):
     model = DecisionTreeClassifier().fit(X, y)
     assert model.get_depth() == levels
     assert_array_equal(model.predict(X[::97]), y[::97])
+
+
+def with_patch_and_without(fit):
+    sklearnpatch.patch_sklearn(verbose=False)
+    try:
+        with profile() as report:
+            ours = fit()
+    finally:
+        sklearnpatch.unpatch_sklearn()
+    return ours, fit(), [(call.device, call.reason) for call in report.calls]
+
+
+def test_a_replaced_bootstrap_gets_each_trees_seed_in_order(monkeypatch):
+    X, _ = table()
+    y = np.random.default_rng(0).integers(2, size=len(X))
+    seeds = []
+
+    def draw(seed, rows, count, *_):
+        seeds.append(seed)
+        return np.random.default_rng(seed).integers(rows, size=count)
+
+    monkeypatch.setattr("sklearn.ensemble._forest._generate_sample_indices", draw)
+    with profile() as report:
+        ours, expected = fit_both("RandomForestClassifier", X, y, n_estimators=30, oob_score=True)
+    assert [call.device for call in report.calls] == ["cpu"]
+    assert_same_trees(ours, expected)
+    assert ours.oob_score_ == expected.oob_score_ < 0.6
+    assert seeds == [tree.random_state for tree in expected] * 4
+    assert {type(seed) for seed in seeds} == {int}
+
+
+def test_a_replaced_tree_builder_gets_real_trees(monkeypatch):
+    build, depths = stock._forest._parallel_build_trees, []
+
+    def build_and_measure(tree, *arguments, **keywords):
+        depths.append(build(tree, *arguments, **keywords).get_depth())
+        return tree
+
+    monkeypatch.setattr(stock._forest, "_parallel_build_trees", build_and_measure)
+    with pytest.raises(OffloadError, match="_parallel_build_trees has been replaced"):
+        ensemble.RandomForestClassifier(3).fit(*table())
+    with config_context(target_offload="auto"):
+        ours, expected = fit_both("RandomForestClassifier", *table())
+    assert_same_trees(ours, expected)
+    assert depths == [tree.get_depth() for tree in expected] * 2
+
+
+def test_a_replaced_criterion_is_left_to_stock(monkeypatch):
+    criteria = sklearn.tree._classes.CRITERIA_CLF
+    monkeypatch.setitem(criteria, "gini", type("Mine", (criteria["entropy"],), {}))
+    with pytest.raises(OffloadError, match="criterion or the splitter has been replaced"):
+        DecisionTreeClassifier().fit(*table())
+
+
+class OwnForest(stock._forest.ForestClassifier):
+    """Has few of a forest's parameters, and may change each tree as it is made."""
+
+    criterion = "gini"
+
+    def __init__(self, tree=None, change=None):
+        super().__init__(tree, 4, bootstrap=True, random_state=0)
+        self.tree, self.change = tree, change
+
+    def _make_estimator(self, append=True, random_state=None):
+        tree = super()._make_estimator(append, random_state)
+        return tree.set_params(**self.change(tree.random_state)) if self.change else tree
+
+
+class OwnTree(sklearn.tree.DecisionTreeClassifier):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("tree", "change", "reason"),
+    [
+        (sklearn.tree.DecisionTreeClassifier(criterion="entropy", max_depth=5), None, None),
+        (
+            sklearn.tree.ExtraTreeClassifier(class_weight="balanced"),
+            None,
+            "the trees have a class_weight of their own",
+        ),
+        (sklearn.tree.ExtraTreeClassifier(), lambda seed: {"random_state": seed % 7}, None),
+        (OwnTree(), None, "the trees are of class OwnTree"),
+        (
+            sklearn.tree.DecisionTreeClassifier(),
+            lambda seed: {"max_depth": 1 + seed % 5},
+            "the trees differ in their parameters",
+        ),
+        (
+            sklearn.tree.DecisionTreeClassifier(),
+            lambda seed: {"random_state": np.random.RandomState(seed)},
+            "a tree's random_state is not an integer",
+        ),
+    ],
+)
+def test_a_subclass_of_the_base_forest_gets_stocks_trees(tree, change, reason):
+    with config_context(target_offload="auto"):
+        ours, expected, calls = with_patch_and_without(
+            lambda: OwnForest(tree, change).fit(*table())
+        )
+    assert_same_trees(ours, expected)
+    assert calls == [("sklearn", reason)] if reason else calls[0][0] != "sklearn"

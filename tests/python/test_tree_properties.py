@@ -12,7 +12,7 @@ import tree_cases as cases
 from awkward_data import SEEDS, examples
 from run_modes import CPU, each_target, every_mode, small_buffers
 from sklearnpatch import ensemble, tree
-from tree_cases import assert_same_trees, pick
+from tree_cases import assert_same_trees, awkward_targets, awkward_weights, pick
 
 # Older releases keep NaN for themselves.
 KINDS = st.sampled_from([k for k in cases.FEATURE_KINDS if k != "missing" or not cases.BEFORE_1_9])
@@ -55,22 +55,6 @@ def test_classifiers_are_stocks_node_for_node(mode, seed, name, kind, rows):
     with mode.active():
         model = ours(**parameters).fit(X, y, weights)
     assert_same_trees(model, stock(**parameters).fit(X, y, weights))
-
-
-def awkward_weights(random, rows):
-    whole = random.integers(0, 4, rows) + (np.arange(rows) == 0)
-    spread = 10 ** random.uniform(-4, 4, rows)
-    return pick(random, np.ones(rows), whole, whole * 2.0**40, random.random(rows), spread * 1e-30)
-
-
-def awkward_targets(random, criterion, signal):
-    outputs = pick(random, 1, 1, 3)
-    noisy = signal[:, None] + random.normal(size=(len(signal), outputs)) * pick(random, 0.01, 1, 9)
-    if criterion == "poisson":
-        y = random.poisson(np.abs(noisy) * pick(random, 0.2, 3, 1000)).astype(float)
-        y[0] += 1
-        return y
-    return pick(random, noisy, np.round(noisy), noisy + 1e9, noisy**7, noisy * 1e30)
 
 
 def check_node(structure, node, criterion, X, y, weights, fewest_rows):

@@ -3,6 +3,7 @@
 import numpy as np
 import sklearn
 from numpy.testing import assert_array_equal
+from sklearn.base import is_classifier
 
 FEATURE_KINDS = ["continuous", "integers", "close", "rare", "missing", "heavy tails", "constants"]
 NODE_FIELDS = (
@@ -11,6 +12,7 @@ NODE_FIELDS = (
 )
 
 BEFORE_1_9 = sklearn.__version__.startswith(("1.7.", "1.8."))
+BEFORE_1_10 = BEFORE_1_9 or sklearn.__version__.startswith("1.9.")
 
 
 def pick(random, *choices):
@@ -61,8 +63,11 @@ def assert_same_trees(model, expected):
     for tree, other in zip(trees_of(model), trees_of(expected), strict=True):
         for field in NODE_FIELDS:
             assert_array_equal(getattr(tree, field), getattr(other, field), err_msg=field)
-        inner = tree.feature >= 0
-        assert_array_equal(tree.missing_go_to_left[inner], other.missing_go_to_left[inner])
+        nodes, other_nodes = (structure.__getstate__()["nodes"] for structure in (tree, other))
+        # A regressor's leaves do not keep the splits that best-first growth found but did not make.
+        compared = (tree.feature >= 0) | is_classifier(model)
+        for field in nodes.dtype.names:
+            assert_array_equal(nodes[field][compared], other_nodes[field][compared], err_msg=field)
 
 
 def node_rows(tree, X, weights):
@@ -103,3 +108,19 @@ def best_score(criterion, X, amounts, weights, fewest_rows=1):
             allowed &= np.minimum(sizes, count - sizes) >= fewest_rows
             best = scores[allowed].max(initial=best)
     return best
+
+
+def awkward_weights(random, rows):
+    whole = random.integers(0, 4, rows) + (np.arange(rows) == 0)
+    spread = 10 ** random.uniform(-4, 4, rows)
+    return pick(random, np.ones(rows), whole, whole * 2.0**40, random.random(rows), spread * 1e-30)
+
+
+def awkward_targets(random, criterion, signal, outputs=None):
+    outputs = outputs or pick(random, 1, 1, 3)
+    noisy = signal[:, None] + random.normal(size=(len(signal), outputs)) * pick(random, 0.01, 1, 9)
+    if criterion == "poisson":
+        y = random.poisson(np.abs(noisy) * pick(random, 0.2, 3, 1000)).astype(float)
+        y[0] += 1
+        return y
+    return pick(random, noisy, np.round(noisy), noisy + 1e9, noisy**7, noisy * 1e30)

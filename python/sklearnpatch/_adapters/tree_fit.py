@@ -5,53 +5,39 @@ Forests and boosting run stock's own code, with the one step that builds trees r
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from inspect import unwrap
 from typing import Any
 
 from numpy.random import RandomState
-from sklearn.tree import (
-    DecisionTreeClassifier,
-    DecisionTreeRegressor,
-    ExtraTreeClassifier,
-    ExtraTreeRegressor,
-)
+from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
 from .. import _native
-from .._errors import UnsupportedError
 from .._inputs import as_floats, refuse_sparse
 from .._offload import Method, refuse_overrides, run
-from .._randomness import rewound_on_failure, seeded
+from .._randomness import rewound_on_failure
 from .._sklearn import common as sk_common
 from .._sklearn import tree_fit as sk_tree_fit
-from .._sklearn.names import with_globals
+from .._sklearn.names import is_upstream, with_globals
 from .tree_growing import (
     Plan,
     draw_seed,
     grow,
     grow_one,
     plan_tree,
+    refuse_before_validation,
     refuse_unsupported,
     shallow_copy,
 )
 from .tree_progress import TreeProgress
 from .tree_releases import magnified
+from .tree_tasks import TreeSampler, TreeTasks, deferred, refuse_unlike_trees
 
-TreeTasks = list[partial[Any]]
-"""Each would draw one tree's bootstrap and fit it. The tree is its first argument."""
-
-_STOCK_TREES = (
-    DecisionTreeClassifier,
-    DecisionTreeRegressor,
-    ExtraTreeClassifier,
-    ExtraTreeRegressor,
-)
 _validating = sk_common.fit_context(prefer_skip_nested_validation=True)
 
 
 @_validating  # type: ignore[untyped-decorator]
 def fit_tree(self: Any, X: Any, y: Any, sample_weight: Any = None, check_input: Any = True) -> Any:
-    refuse_unsupported(self, X)
+    refuse_before_validation(self, X)
     refuse_overrides(self, sk_tree_fit.TREE_FIT_STEPS)
     with rewound_on_failure(self.random_state) as random_state:
         tree = shallow_copy(self, random_state=random_state)
@@ -78,17 +64,17 @@ def fit_forest_by(
     forest: Any, X: Any, y: Any, sample_weight: Any, build: Callable[[TreeTasks], list[Any]]
 ) -> Any:
     """Run stock's `fit`, with `build` in place of its parallel loop over the new trees."""
-    refuse_unsupported(forest, X)
+    refuse_before_validation(forest, X)
 
     if hasattr(forest, "estimators_"):
         # A warm start extends this list, and a failure must restore the old one.
         forest.estimators_ = list(forest.estimators_)
 
     def parallel(**_: Any) -> Any:
-        return lambda deferred: build(list(deferred))
+        return lambda tasks: build(list(tasks))
 
     with rewound_on_failure(forest.random_state), _copying_trees(forest):
-        fit = with_globals(unwrap(sk_tree_fit.forest_fit), Parallel=parallel, delayed=_deferred)
+        fit = with_globals(unwrap(sk_tree_fit.forest_fit), Parallel=parallel, delayed=deferred)
         return fit(forest, X, y, sample_weight)
 
 
@@ -104,50 +90,22 @@ def _copying_trees(forest: Any) -> Iterator[None]:
             return first[0]
         return shallow_copy(first[0], random_state=draw_seed(random_state))
 
-    if make.__func__ is sk_tree_fit.forest_make_tree:
-        setattr(forest, sk_tree_fit.FOREST_MAKE_TREE, make_or_copy)
+    if sk_tree_fit.FOREST_MAKE_TREE in vars(forest) or not is_upstream(make.__func__):
+        yield
+        return
+    setattr(forest, sk_tree_fit.FOREST_MAKE_TREE, make_or_copy)
     try:
         yield
     finally:
         vars(forest).pop(sk_tree_fit.FOREST_MAKE_TREE, None)
 
 
-def _deferred(function: Any) -> Any:
-    return lambda *args, **kwargs: partial(function, *args, **kwargs)
-
-
-class _Recorder:
-    """Stands in for a tree, to learn what stock would fit it on."""
-
-    def __init__(self, random_state: RandomState) -> None:
-        self.random_state = random_state
-
-    def _fit(self, X: Any, y: Any, **arguments: Any) -> None:
-        self.data, self.arguments = (X, y), arguments
-
-
 def build_trees(forest: Any, tasks: TreeTasks, begin_tree: Callable[[], None] | None) -> list[Any]:
     trees = [task.args[0] for task in tasks]
-    if type(trees[0]) not in _STOCK_TREES:
-        raise UnsupportedError(f"the trees are of class {type(trees[0]).__name__}")
-
-    def record(index: int) -> _Recorder:
-        task = tasks[index]
-        with seeded(trees[index].random_state) as random_state:
-            recorder = _Recorder(random_state)
-            task.func(recorder, *task.args[1:], **task.keywords)
-        return recorder
-
-    first = record(0)
-
-    def sample(index: int) -> tuple[Any, int]:
-        if begin_tree:
-            begin_tree()
-        weights = (record(index) if index else first).arguments["sample_weight"]
-        with seeded(trees[index].random_state) as random_state:
-            return weights, draw_seed(random_state)
-
-    grow(trees, plan_tree(trees[0], *first.data, **first.arguments), sample, n_jobs=forest.n_jobs)
+    refuse_unlike_trees(trees)
+    sampler = TreeSampler(tasks, begin_tree)
+    plan = plan_tree(trees[0], *sampler.first.data, **sampler.first.arguments)
+    grow(trees, plan, sampler, n_jobs=forest.n_jobs)
     return trees
 
 

@@ -6,8 +6,6 @@ notes what it was asked. The trees are then grown to that plan.
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from functools import partial
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +16,7 @@ from .._errors import UnsupportedError
 from .._inputs import as_count, as_flat, as_floats, refuse_sparse
 from .._offload import run
 from .._sklearn import tree_fit as sk_tree_fit
-from .._sklearn.names import with_globals
-from .._sklearn.tree_layout import tree_layout
+from .._sklearn.tree_layout import node_layout, tree_layout, tree_maker
 from .tree_releases import magnified, refuse_nan
 
 Sampler = Callable[[int], tuple[Any, int]]
@@ -49,6 +46,8 @@ class Rules(NamedTuple):
     min_weight_fraction_leaf: float
     min_impurity_decrease: float
     monotonic: Any
+    category_counts: Any
+    missing_side_first: bool
 
 
 class Plan(NamedTuple):
@@ -61,6 +60,8 @@ class Plan(NamedTuple):
     random_state: RandomState
     fitted: dict[str, Any]
     """The attributes that `_fit` sets, with a `tree_` that is empty."""
+    copied: tuple[str, ...]
+    """Those of them that each tree needs its own copy of."""
 
 
 def refuse_unsupported(estimator: Any, X: Any) -> None:
@@ -71,8 +72,15 @@ def refuse_unsupported(estimator: Any, X: Any) -> None:
             shown = repr(value) if isinstance(value, str) else f"a {type(value).__name__}"
             raise UnsupportedError(f"{name} is {shown}")
     # Its splits are those of squared error, but it measures their improvement on another scale.
-    if estimator.criterion == "friedman_mse" and estimator.min_impurity_decrease:
+    is_friedman = getattr(estimator, "criterion", None) == "friedman_mse"
+    if is_friedman and getattr(estimator, "min_impurity_decrease", 0):
         raise UnsupportedError("min_impurity_decrease is set with 'friedman_mse'")
+
+
+def refuse_before_validation(estimator: Any, X: Any) -> None:
+    """With categories stock rejects much of what is unsupported, so its checks then go first."""
+    if getattr(estimator, "categorical_features", None) is None:
+        refuse_unsupported(estimator, X)
 
 
 def shallow_copy(estimator: Any, **changes: Any) -> Any:
@@ -83,32 +91,17 @@ def shallow_copy(estimator: Any, **changes: Any) -> Any:
 
 def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
     """Run stock's `_fit` with these arguments on a copy of an unfitted tree."""
-    asked = SimpleNamespace()
-
-    def splitter(kind: int, _: Any, max_features: int, *others: Any) -> None:
-        asked.splitter, asked.max_features = kind, max_features
-        asked.random_state, asked.monotonic = others[2:]
-
-    def builder(_: Any, split: int, leaf: int, __: float, depth: int, *others: Any) -> Any:
-        asked.limits = (depth, others[0] if len(others) > 1 else 0, split, leaf)
-        return SimpleNamespace(build=lambda _, *data: setattr(asked, "data", data[:4]))
-
     stand_in = shallow_copy(tree, ccp_alpha=0.0)
     before = vars(stand_in).copy()
-    with_globals(
-        sk_tree_fit.tree_fit,
-        DENSE_SPLITTERS={name: partial(splitter, kind) for name, kind in _SPLITTERS.items()},
-        DepthFirstTreeBuilder=builder,
-        BestFirstTreeBuilder=builder,
-    )(stand_in, X, y, **arguments)
-
-    X, y, weights, columns_with_nan = asked.data
-    refuse_sparse(X)
-    refuse_nan(columns_with_nan)
+    asked = sk_tree_fit.fit_without_building(stand_in, X, y, **arguments)
+    refuse_unsupported(tree, asked.X)
+    refuse_nan(asked.columns_with_nan)
+    if not asked.is_upstream:
+        raise UnsupportedError("the class of the criterion or the splitter has been replaced")
     depth, leaves, split, leaf = map(as_count, asked.limits)
     rules = Rules(
         _CRITERIA[tree.criterion],
-        asked.splitter,
+        _SPLITTERS[tree.splitter],
         as_count(asked.max_features),
         depth,
         leaves,
@@ -117,13 +110,31 @@ def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
         tree.min_weight_fraction_leaf,
         tree.min_impurity_decrease,
         None if asked.monotonic is None else as_flat(asked.monotonic, np.int8).view(np.uint8),
+        None if asked.category_counts is None else as_flat(asked.category_counts, np.int64),
+        sk_tree_fit.DRAWS_MISSING_SIDE_FIRST,
     )
     # Stock rounds any other type to float32, and so does libaccel with float64.
-    rows = X if X.dtype == np.float64 else np.asarray(X, dtype=np.float32)
+    rows = asked.X if asked.X.dtype == np.float64 else np.asarray(asked.X, dtype=np.float32)
     fitted = {
-        name: value for name, value in vars(stand_in).items() if before.get(name) is not value
+        name: value
+        for name, value in vars(stand_in).items()
+        if name not in before or before[name] is not value
     }
-    return Plan(rules, *magnified(rows), as_floats(y), weights, asked.random_state, fitted)
+    given = {id(value) for value in arguments.values()}
+    copied = tuple(
+        name
+        for name, value in fitted.items()
+        if isinstance(value, np.ndarray | list) and id(value) not in given
+    )
+    return Plan(
+        rules,
+        *magnified(rows),
+        as_floats(asked.y),
+        asked.weights,
+        asked.random_state,
+        fitted,
+        copied,
+    )
 
 
 def draw_seed(random_state: RandomState) -> int:
@@ -139,9 +150,7 @@ def grow(
     columns: object = None,
 ) -> None:
     """Fit each of the estimators. `sample` is called from several threads."""
-    make_tree, shape, empty = plan.fitted["tree_"].__reduce__()
-    if not (layout := tree_layout()):
-        raise UnsupportedError("scikit-learn's trees have an unknown layout")
+    empty = plan.fitted["tree_"]
 
     def sample_floats(index: int) -> tuple[Any, int]:
         weights, seed = sample(index)
@@ -149,8 +158,9 @@ def grow(
 
     def take(index: int, tree: Any) -> None:
         estimator = trees[index]
-        for name, value in plan.fitted.items():
-            setattr(estimator, name, tree if name == "tree_" else copy(value))
+        copies = {name: copy(plan.fitted[name]) for name in plan.copied}
+        for name, value in (plan.fitted | copies | {"tree_": tree}).items():
+            setattr(estimator, name, value)
         if plan.scale != 1:
             tree.threshold[tree.feature >= 0] /= plan.scale
         if estimator.ccp_alpha:
@@ -166,10 +176,11 @@ def grow(
             rules=plan.rules,
             trees=len(trees),
             sample=sample_floats,
-            layout=layout,
-            make_tree=partial(make_tree, *shape),
+            layout=tree_layout(),
+            node_layout=node_layout(),
+            make_tree=tree_maker(empty),
             take=take,
-            classes=empty["values"].shape[2],
+            classes=empty.max_n_classes,
         )
     except ValueError as error:
         # Stock has checked the data, and has its own way with what it let through, such as a

@@ -11,8 +11,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, validate_data
 
 from .. import _native
-from .._adapters.tree_fit import TreeTasks, build_trees, fit_forest_by
+from .._adapters.tree_fit import build_trees, fit_forest_by
 from .._adapters.tree_growing import refuse_unsupported, shallow_copy
+from .._adapters.tree_tasks import TreeTasks
 from .._calls import Outcome
 from .._sklearn import forest_encoder as sk_forest_encoder
 from .collective import Collective

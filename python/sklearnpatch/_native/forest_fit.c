@@ -36,6 +36,7 @@ static PyObject *create_columns(buffers *owner, PyObject *args, PyObject *Py_UNU
 typedef struct {
     PyObject *sample, *make_tree, *take;
     tree_layout layout;
+    accel_node_layout node_layout;
     accel_tree *rooms; /* by tree, until an object has taken the arrays */
     int64_t rows, values_per_node;
     PyInterpreterState *interpreter;
@@ -100,7 +101,7 @@ static bool find_room(void *user, int64_t index, int64_t node_count, accel_node 
                       double **values)
 {
     tree_hooks *h = user;
-    *nodes = malloc((size_t)node_count * sizeof **nodes);
+    *nodes = malloc((size_t)(node_count * h->node_layout.stride));
     *values = malloc((size_t)(node_count * h->values_per_node) * sizeof **values);
     h->rooms[index] = (accel_tree){*nodes, *values, node_count};
     if (!*nodes || !*values)
@@ -123,9 +124,10 @@ static bool take_tree(void *user, int64_t index, const accel_tree *tree, int64_t
     (void)tree;
     tree_hooks *h = user;
     const PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *object = PyObject_CallNoArgs(h->make_tree), *result = NULL;
-    if (object && fill_tree_object(&h->layout, object, h->values_per_node, &h->rooms[index], depth))
-        result = PyObject_CallFunction(h->take, "LO", (long long)index, object);
+    PyObject *object = make_tree_object(&h->layout, h->make_tree, h->node_layout.stride,
+                                        h->values_per_node, &h->rooms[index], depth);
+    PyObject *result =
+        object ? PyObject_CallFunction(h->take, "LO", (long long)index, object) : NULL;
     Py_XDECREF(object);
     return leave_hook(h, gil, result);
 }
@@ -140,20 +142,24 @@ static PyObject *grow(native_call *call, const accel_matrix *X, const accel_matr
     options->storage = find_room;
     options->taker = take_tree;
     options->user = h;
+    options->layout = &h->node_layout;
     return end_call(call, accel_forest_fit(call->context, X, y, options, NULL));
 }
 
 static bool read_rules(buffers *owner, PyObject *rules, int64_t features, accel_forest_options *o)
 {
-    int criterion, splitter;
+    int criterion, splitter, missing_side_first;
     long long counts[5];
-    PyObject *monotonic_object;
-    flat_array monotonic;
-    if (!PyArg_ParseTuple(rules, "iiLLLLLddO", &criterion, &splitter, &counts[0], &counts[1],
+    PyObject *monotonic_object, *categories_object;
+    flat_array monotonic, categories;
+    if (!PyArg_ParseTuple(rules, "iiLLLLLddOOp", &criterion, &splitter, &counts[0], &counts[1],
                           &counts[2], &counts[3], &counts[4], &o->min_weight_fraction_leaf,
-                          &o->min_impurity_decrease, &monotonic_object) ||
+                          &o->min_impurity_decrease, &monotonic_object, &categories_object,
+                          &missing_side_first) ||
         !view_flat(owner, monotonic_object, "monotonic", READ | OR_NONE, ELEMENT_UINT8, features,
-                   &monotonic))
+                   &monotonic) ||
+        !view_flat(owner, categories_object, "category_counts", READ | OR_NONE, ELEMENT_INT64,
+                   features, &categories))
         return false;
     o->criterion = (accel_criterion)criterion;
     o->splitter = (accel_splitter)splitter;
@@ -163,27 +169,31 @@ static bool read_rules(buffers *owner, PyObject *rules, int64_t features, accel_
     o->min_samples_split = counts[3];
     o->min_samples_leaf = counts[4];
     o->monotonic = monotonic.data;
+    o->category_counts = categories.data;
+    o->missing_side_first = missing_side_first;
     return true;
 }
 
 static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"",       "",       "y",         "columns", "rules",   "trees",
-                            "sample", "layout", "make_tree", "take",    "classes", NULL};
+    static char *names[] = {"",      "",        "y",      "columns",     "rules",
+                            "trees", "sample",  "layout", "node_layout", "make_tree",
+                            "take",  "classes", NULL};
     accel_forest_options options;
     accel_forest_options_init(&options, sizeof options);
     tree_hooks hooks = {.interpreter = PyInterpreterState_Get()};
-    PyObject *settings, *data, *y_object, *columns, *rules, *layout;
+    PyObject *settings, *data, *y_object, *columns, *rules, *layout, *node_layout;
     long long trees, classes;
     accel_matrix X, y;
     native_call call;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOOO!LOO!OOL:forest_fit", names,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOOO!LOOOOOL:forest_fit", names,
                                      &PyTuple_Type, &settings, &data, &y_object, &columns,
-                                     &PyTuple_Type, &rules, &trees, &hooks.sample, &PyTuple_Type,
-                                     &layout, &hooks.make_tree, &hooks.take, &classes) ||
+                                     &PyTuple_Type, &rules, &trees, &hooks.sample, &layout,
+                                     &node_layout, &hooks.make_tree, &hooks.take, &classes) ||
         !view_matrix(owner, data, "X", &X) || !view_matrix(owner, y_object, "y", &y) ||
         !read_rules(owner, rules, X.columns, &options) ||
         !read_tree_layout(layout, &hooks.layout) ||
+        !read_node_layout(node_layout, &hooks.node_layout) ||
         (columns != Py_None && !(options.columns = PyCapsule_GetPointer(columns, COLUMNS_NAME))))
         return NULL;
     options.classes = classes > 1 ? classes : 1;

@@ -1,9 +1,13 @@
 """The private steps through which trees, forests and gradient boosting are fitted."""
 
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
-from .names import PrivateNames, in_module
+import numpy as np
+
+from .names import PrivateNames, first_replaced, in_module, is_upstream, with_globals
+from .release import RELEASE
 
 private = PrivateNames(
     boosting_stage="sklearn.ensemble._gb:BaseGradientBoosting._fit_stage",
@@ -18,6 +22,11 @@ private = PrivateNames(
 )
 __getattr__ = partial(getattr, private)
 
+# Whether a random split draws the side of missing values before its threshold.
+DRAWS_MISSING_SIDE_FIRST = RELEASE >= (1, 10)
+# Earlier releases try other splits of a feature that has NaN than libaccel does.
+SPLITS_NAN_OTHERWISE = RELEASE < (1, 9)
+
 # The methods through which gradient boosting fits all its stages, and one.
 BOOSTING_STAGES = "_fit_stages"
 BOOSTING_STAGE = "_fit_stage"
@@ -31,12 +40,93 @@ TREE_HELPERS = in_module(
     "DecisionTreeClassifier._fit",
     "DecisionTreeRegressor._fit",
 )
-FOREST_HELPERS = (*TREE_HELPERS, *in_module("sklearn.ensemble._forest", "Parallel", "delayed"))
+# A replacement for `_parallel_build_trees` expects a real tree, which is fitted when it returns.
+FOREST_HELPERS = (
+    *TREE_HELPERS,
+    *in_module("sklearn.ensemble._forest", "Parallel", "delayed", "_parallel_build_trees"),
+)
+_BOOTSTRAP_HELPERS = in_module(
+    "sklearn.ensemble._forest",
+    "_parallel_build_trees",
+    "_generate_sample_indices",
+    "check_random_state",
+)
 BOOSTING_HELPERS = (
     *TREE_HELPERS,
     *in_module("sklearn.ensemble._gb", "DecisionTreeRegressor", "DecisionTreeRegressor.fit"),
+    "sklearn.tree._classes:DecisionTreeRegressor._prune_tree",
 )
 
 
 def boosting_generator(booster: Any) -> Any:
     return booster._rng
+
+
+def draws_own_bootstraps() -> bool:
+    """Whether the helpers that get a tree's seed are stock's, which take a generator as well."""
+    return first_replaced(_BOOTSTRAP_HELPERS) is None
+
+
+class FitRecorder:
+    """Stands in for a forest's tree, to learn what stock would fit it on."""
+
+    def __init__(self, random_state: Any) -> None:
+        self.random_state = random_state
+
+    def _fit(self, X: Any, y: Any, **arguments: Any) -> None:
+        self.data, self.arguments = (X, y), arguments
+
+
+class BuildRequest(NamedTuple):
+    """What a tree's `_fit` gives its splitter and its builder."""
+
+    is_upstream: bool
+    """Whether the classes of the criterion and the splitter are scikit-learn's."""
+    max_features: int
+    random_state: Any
+    monotonic: Any
+    limits: tuple[int, int, int, int]
+    """max_depth, max_leaf_nodes or 0, min_samples_split and min_samples_leaf."""
+    X: Any
+    y: Any
+    weights: Any
+    columns_with_nan: Any
+    category_counts: Any
+    """None, or each feature's number of categories: -1 if it is numeric."""
+
+
+def fit_without_building(tree: Any, X: Any, y: Any, **arguments: Any) -> BuildRequest:
+    """Run stock's `_fit`, which checks everything and sets the attributes, but grow no nodes."""
+    noted: dict[str, Any] = {}
+
+    def splitter(kind: type, criterion: Any, max_features: int, *others: Any) -> None:
+        noted["is_upstream"] = is_upstream(kind) and is_upstream(type(criterion))
+        noted.update(max_features=max_features, random_state=others[2], monotonic=others[3])
+
+    def build(structure: Any, X: Any, y: Any, weights: Any, columns_with_nan: Any) -> None:
+        noted.update(X=X, y=y, weights=weights, columns_with_nan=columns_with_nan)
+        noted["category_counts"] = getattr(structure, "_n_categories", None)
+
+    def builder(_: Any, split: int, leaf: int, __: float, depth: int, *others: Any) -> Any:
+        noted["limits"] = (depth, others[0] if len(others) > 1 else 0, split, leaf)
+        return SimpleNamespace(build=build)
+
+    splitters = {name: partial(splitter, kind) for name, kind in private.tree_splitters.items()}
+    with_globals(
+        private.tree_fit,
+        DENSE_SPLITTERS=splitters,
+        SPARSE_SPLITTERS=splitters,
+        DepthFirstTreeBuilder=builder,
+        BestFirstTreeBuilder=builder,
+    )(tree, X, y, **arguments)
+    return BuildRequest(**noted)
+
+
+@cache
+def splits_any_gap() -> bool:
+    """1.7 was meant to leave values within 1e-7 together, but its builds do not."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    tree = DecisionTreeRegressor(random_state=0)
+    private.tree_fit(tree, np.array([[0], [1e-8]], np.float32), np.arange(2.0), check_input=False)
+    return bool(tree.tree_.node_count > 1)
