@@ -193,17 +193,17 @@ def counts(base: Dataset) -> Dataset:
     return Dataset(f"{base.name}-counts", make)
 
 
-def with_categories(base: Dataset, columns: int) -> Dataset:
-    """The first columns become 5, 15, 25... levels in shuffled order, and a tenth of X is NaN."""
+def with_categories(base: Dataset, columns: int, gaps: bool = True) -> Dataset:
+    """The first columns become 5, 15, 25... levels in shuffled order. Gaps are a tenth of X."""
 
     def change(X: Matrix) -> Matrix:
         random = np.random.default_rng(0)
         for column in range(columns):
             levels = random.permutation(5 + 10 * column)
             X[:, column] = levels[X[:, column].argsort().argsort() * len(levels) // len(X)]
-        return with_gaps(X)
+        return with_gaps(X) if gaps else X
 
-    return with_features(base, f"{columns}-categorical", change)
+    return with_features(base, f"{columns}-categorical{'' if gaps else '-complete'}", change)
 
 
 def with_gaps(X: Matrix) -> Matrix:

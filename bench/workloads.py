@@ -278,6 +278,13 @@ OTHER = [
         criterion="poisson",
         n_estimators=30,
     ),
+    trees(
+        "forest-categories",
+        with_categories(classes(125_000, 20, 12), 10, gaps=False),
+        8,
+        25_000,
+        categorical_features=[*range(10)],
+    ),
     trees("forest-extra", LABELLED, 1.5, 2000, "ExtraTreesClassifier.fit"),
     trees("forest-extra-values", VALUED, 1.5, 2000, "ExtraTreesRegressor.fit"),
     trees(
