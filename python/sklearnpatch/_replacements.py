@@ -35,7 +35,7 @@ class Replacement:
     def _method(self) -> Any:
         original, accelerators = as_function(self.displaced), self.accelerators
 
-        def replacement(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        def replacement(self: Any, *args: Any, **kwargs: Any) -> Any:
             record, class_name = _record_and_name(type(self))
             if record in accelerators:
                 return accelerators[record].call(original, class_name, self, args, kwargs)
@@ -122,8 +122,8 @@ def accelerate_subclass(record: Record, subclass: type, is_installed: Callable[[
     """
 
     def replace(name: str, accelerator: Accelerator) -> Any:
-        def replacement(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-            order = type(self).__mro__
+        def replacement(self: Any, *args: Any, **kwargs: Any) -> Any:
+            order = (type(self) if subclass in type(self).__mro__ else subclass).__mro__
             following = as_function(_attribute(order[order.index(subclass) + 1 :], name))
             if is_installed():
                 return following(self, *args, **kwargs)

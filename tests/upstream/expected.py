@@ -32,6 +32,7 @@ NATIVE_CALLS = {
     "_hist_gradient_boosting/tests/test_gradient_boosting.py": (
         "sklearn.ensemble.HistGradientBoostingRegressor.fit"
     ),
+    "test_quantile_forest.py": "quantile_forest._quantile_forest.RandomForestQuantileRegressor.fit",
     "test_warm_start.py": "sklearn.ensemble.HistGradientBoostingClassifier.fit",
 }
 FALLBACKS = re.compile(
