@@ -185,6 +185,7 @@ def test_forests_divide_their_trees(client, log):
 
 
 @pytest.mark.skipif(RELEASE < (1, 10), reason="forests take categories from scikit-learn 1.10 on")
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # Stock warns in error.
 @pytest.mark.parametrize(
     ("kind", "towns", "named"),
     [
