@@ -1,6 +1,5 @@
 """Predictions from trees that stock fitted: stock's bits, wherever they run."""
 
-import contextlib
 import pickle
 
 import numpy as np
@@ -17,9 +16,17 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier
 
 import sklearnpatch
+from prediction_checks import (
+    METHODS,
+    accelerated,
+    assert_falls_back,
+    assert_parity,
+    assert_same,
+    each,
+    results,
+)
 from run_modes import CPU, each_target, every_mode, small_buffers
 
-METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function", "apply")
 AVERAGING = [
     DecisionTreeClassifier(min_samples_leaf=3),
     DecisionTreeRegressor(),
@@ -33,10 +40,6 @@ BOOSTERS = [
     ensemble.GradientBoostingClassifier(n_estimators=6),
     ensemble.GradientBoostingRegressor(n_estimators=6),
 ]
-
-
-def each(estimators):
-    return pytest.mark.parametrize("estimator", estimators, ids=lambda e: type(e).__name__)
 
 
 def rows(count, columns=5, seed=1, gaps=0):
@@ -56,45 +59,6 @@ def fitted(estimator, X=None, y=None):
     X = rows(300, seed=0) if X is None else X
     y = targets(estimator, X) if y is None else y
     return clone(estimator).set_params(random_state=0).fit(X, y)
-
-
-@contextlib.contextmanager
-def accelerated(mode=None):
-    sklearnpatch.patch_sklearn(verbose=False)
-    try:
-        with mode.active() if mode else contextlib.nullcontext(), sklearnpatch.profile() as report:
-            yield report
-    finally:
-        sklearnpatch.unpatch_sklearn()
-
-
-def results(model, X):
-    with np.errstate(divide="ignore"):
-        return {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
-
-
-def assert_same(got, expected):
-    assert got.keys() == expected.keys()
-    for name, value in got.items():
-        assert type(value) is type(expected[name])
-        pairs = (value, expected[name]) if type(value) is list else ([value], [expected[name]])
-        for ours, stock in zip(*pairs, strict=True):
-            np.testing.assert_array_equal(ours, stock, strict=True, err_msg=name)
-
-
-def assert_parity(model, X, mode=CPU):
-    expected = results(model, X)
-    with accelerated(mode) as report:
-        assert_same(results(model, X), expected)
-    assert [call.device for call in report.calls] == [mode.target] * len(expected)
-
-
-def assert_falls_back(model, X, reason):
-    expected = results(model, X)
-    with accelerated() as report:
-        assert_same(results(model, X), expected)
-    assert [call.device for call in report.calls] == ["sklearn"] * len(expected)
-    assert reason in report.calls[0].reason
 
 
 @each(AVERAGING + BOOSTERS)
