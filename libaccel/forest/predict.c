@@ -16,6 +16,8 @@ enum {
     SPAN_BYTES = 512 << 10,
     /* Likewise a group's packed trees, in the shared cache. */
     GROUP_NODES = 1 << 20,
+    /* A smaller group is still in cache when it is walked, and needs no fresh pages. */
+    SMALL_GROUP_NODES = 1 << 17,
     /* Relative times: of a step in place and a packed one, of packing a node, of making a key. */
     IN_PLACE_COST = 24,
     STEP_COST = 4,
@@ -111,8 +113,12 @@ static void plan_groups(predictor *p)
         p->largest_tree = greatest(p->largest_tree, e->trees[t].node_count);
     /* Each group reads X again, which should cost less than the group's walks. */
     const int64_t trees = greatest(p->job->threads, e->features / 8);
+    /* On the host, it should also cost much less than packing the group. */
+    const int64_t nodes = p->job->backend->descent
+                              ? GROUP_NODES
+                              : clamp(p->X->rows * e->features / 8, SMALL_GROUP_NODES, GROUP_NODES);
     p->most_nodes =
-        least(ensemble_nodes(e), clamp(trees * p->largest_tree, GROUP_NODES, MOST_PACKED_NODES));
+        least(ensemble_nodes(e), clamp(trees * p->largest_tree, nodes, MOST_PACKED_NODES));
     p->most_trees = e->tree_count;
     p->set_words = max_set_words(e);
 }
