@@ -10,11 +10,11 @@ enum {
     DEEPEST_GUESS = 64
 };
 
-static inline void settle(uint32_t *words, uint32_t place, loose_node node)
+static inline void settle(uint32_t *words, size_t place, loose_node node)
 {
     words[place + LIMIT] = node.limit;
     words[place + COLUMN] = node.column;
-    words[place + NEXT] = node.next < place ? node.next : place;
+    words[place + NEXT] = node.next < (uint32_t)place ? node.next : (uint32_t)place;
 }
 
 static void settle_root(packed_tree *packed, uint32_t place, loose_node root, int64_t root_rows,
@@ -81,7 +81,8 @@ SPECIALISED bool pack_nodes(const accel_ensemble *e, int64_t tree, key_layout la
     const accel_node_layout at = *layout_of(e);
     const void *nodes = e->trees[tree].nodes;
     const int64_t node_count = e->trees[tree].node_count;
-    uint32_t *words = packed->words, place = 0;
+    uint32_t *restrict words = packed->words;
+    size_t place = 0;
     uint64_t training_steps = 0;
     /* Backwards, so that each split finds its children done. */
     for (int64_t end = node_count; end > 0; end -= RUN) {
@@ -93,12 +94,12 @@ SPECIALISED bool pack_nodes(const accel_ensemble *e, int64_t tree, key_layout la
             count += node_integer(node_at(&at, nodes, i), at.left) != NO_CHILD;
         }
         for (int64_t s = 0; s < count; s++, place += PAIR_WORDS) {
-            /* Every other node is a split. */
+            /* Every other node is a split, so each fetches two nodes of a later run. */
             const int64_t i = splits[s];
             const char *ahead = node_at(&at, nodes, greatest(0, end - NODES_AHEAD - 2 * s));
-            __builtin_prefetch(ahead);
-            __builtin_prefetch(ahead + 64);
             __builtin_prefetch(ahead + 128);
+            __builtin_prefetch(ahead + 64);
+            __builtin_prefetch(ahead);
             const char *node = node_at(&at, nodes, i);
             const int64_t left = node_integer(node, at.left), right = node_integer(node, at.right);
             const int64_t feature = node_integer(node, at.feature);

@@ -2,11 +2,12 @@
 
 #include "libaccel/forest/ensemble.h"
 
-#define UNROLL_LANES _Pragma("GCC unroll 8")
+#define UNROLL_LANES _Pragma("GCC unroll 16")
 
 enum {
-    /* As many places as stay in registers. */
-    LANES = 8,
+    /* Enough walks to hide a load from the second-level cache. A few places spill from registers.
+     */
+    LANES = 16,
     LINE_WORDS = 16,
     /* A walk misses the cache a few times, and each miss costs as much as streaming a few lines. */
     LINES_PER_ROW = 16,

@@ -63,8 +63,14 @@ def _unchecked_rows(estimator: Any, X: Any, allow_nan: bool) -> _Rows | None:
     return None if rows is None else (rows, None)
 
 
+def _require_fitted(estimator: Any, attribute: str) -> None:
+    """Stock's check builds the estimator's tags, which takes longer than a row does to walk."""
+    if attribute not in vars(estimator) or hasattr(estimator, "__sklearn_is_fitted__"):
+        check_is_fitted(estimator)
+
+
 def _tree_rows(tree: Any, X: Any) -> AbstractContextManager[_Rows]:
-    check_is_fitted(tree)
+    _require_fitted(tree, "tree_")
     refuse_overrides(tree, (sk_tree_predict.TREE_CHECK_ROWS,))
     check = getattr(tree, sk_tree_predict.TREE_CHECK_ROWS)
     return _rows(
@@ -73,7 +79,7 @@ def _tree_rows(tree: Any, X: Any) -> AbstractContextManager[_Rows]:
 
 
 def _forest_rows(forest: Any, X: Any) -> AbstractContextManager[_Rows]:
-    check_is_fitted(forest)
+    _require_fitted(forest, "estimators_")
     refuse_overrides(forest, (sk_tree_predict.TREE_CHECK_ROWS,))
     allow_nan = sk_tree_predict.tree_takes_nan(forest.estimators_[0], X)
     return _rows(forest, X, getattr(forest, sk_tree_predict.TREE_CHECK_ROWS), allow_nan=allow_nan)
@@ -155,7 +161,7 @@ def _boosted_scores(self: Any, X: Any) -> Any:
     def stock_check(rows: Any) -> Any:
         return validate_data(self, rows, dtype=np.float32, accept_sparse="csr", reset=False)
 
-    check_is_fitted(self)
+    _require_fitted(self, "estimators_")
     refuse_overrides(self, sk_tree_predict.BOOSTING_PREDICT_STEPS)
     with _rows(self, X, stock_check, allow_nan=False) as (rows, _):
         ensemble, starts = tree_models.of_boosting(self, rows.shape[1], for_scores=True), None

@@ -61,8 +61,9 @@ static bool set_count(PyObject *object, const char *name, int64_t count)
     return set;
 }
 
-static bool move_arrays(const tree_layout *layout, PyObject *object, int64_t width,
-                        accel_tree *tree, int64_t depth)
+/* Moves arrays that came from malloc() into an empty object, which will free them. */
+static bool fill_tree_object(const tree_layout *layout, PyObject *object, int64_t width,
+                             accel_tree *tree, int64_t depth)
 {
     accel_tree held;
     if (!view_tree_object(layout, object, width, &held))
@@ -77,15 +78,6 @@ static bool move_arrays(const tree_layout *layout, PyObject *object, int64_t wid
     *tree = (accel_tree){0};
     return set_count(object, "capacity", count) && set_count(object, "node_count", count) &&
            set_count(object, "max_depth", depth);
-}
-
-bool fill_tree_object(const tree_layout *layout, PyObject *object, int64_t width, accel_tree *tree,
-                      int64_t depth)
-{
-    if (!PyObject_HasAttrString(object, "split_kind"))
-        return move_arrays(layout, object, width, tree, depth);
-    PyErr_SetString(PyExc_ValueError, "these trees' nodes are wider than accel_node");
-    return false;
 }
 
 static PyObject *copy_to_new_object(PyObject *make_tree, int64_t stride, int64_t width,
@@ -109,7 +101,7 @@ PyObject *make_tree_object(const tree_layout *layout, PyObject *make_tree, int64
     if (!layout->kind)
         return copy_to_new_object(make_tree, stride, width, tree, depth);
     PyObject *object = PyObject_CallNoArgs(make_tree);
-    if (object && !move_arrays(layout, object, width, tree, depth))
+    if (object && !fill_tree_object(layout, object, width, tree, depth))
         Py_CLEAR(object);
     return object;
 }

@@ -23,10 +23,6 @@ bool read_tree_layout(PyObject *described, tree_layout *layout);
 /* `width` is the number of values that a node must have. */
 bool view_tree_object(const tree_layout *layout, PyObject *object, int64_t width, accel_tree *tree);
 
-/* Moves arrays that came from malloc() into an empty object, which will free them. */
-bool fill_tree_object(const tree_layout *layout, PyObject *object, int64_t width, accel_tree *tree,
-                      int64_t depth);
-
 /* Returns a new `tree_` for arrays that came from malloc(), with `stride` bytes to a node. On
  * success they are no longer the caller's, and `tree` is cleared. `make_tree` comes from
  * tree_layout.py's tree_maker(). Under a null `kind` it is given the arrays to copy. */
