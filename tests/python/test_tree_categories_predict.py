@@ -169,6 +169,8 @@ FRAMES = {
     "nullable": lambda X: X.astype({"n": "Int64", "x": "Float64"}),
     "missing-level": lambda X: X.assign(word=with_missing(X.word, None, "category")),
     "missing-string": lambda X: X.assign(word=with_missing(X.word, None, "str")),
+    "nan-object": lambda X: X.assign(word=X.word.astype(object).where(X.n % 4 > 0)),
+    "number-objects": lambda X: X.astype({"n": object}),
     "none": lambda X: X.assign(word=with_missing(X.word, None, object)),
     "polars": lambda X: pl.DataFrame(X.to_dict("list")),
 }
@@ -185,7 +187,7 @@ def test_frames(estimator, kind):
 def outcome(model, X):
     try:
         return model.apply(X).tolist()
-    except Exception as error:
+    except (AttributeError, NotImplementedError, TypeError, ValueError) as error:
         return type(error), str(error)
 
 
@@ -200,6 +202,11 @@ def test_a_frame_of_another_kind_than_the_fitted_one(kind):
         X.assign(x="pear"),
         X[:0],
         X[["n", "x", "word"]],
+    ]
+    tables += [X.assign(word=X.word.astype("string").where(X.n > 2)), X.assign(word=[[]] * len(X))]
+    tables += [
+        X.assign(n=X.n.astype("category").where(X.n < 0)),
+        X.assign(n=X.n.astype(object) * np.inf),
     ]
     expected = [outcome(model, table) for table in tables]
     with accelerated(CPU):

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .._errors import UnsupportedError
 from .._inputs import is_float_matrix, is_frame
 from .._sklearn import tree_predict as sk_tree_predict
-from .hist_frames import _codes
+from .hist_records import _codes
 from .plain_rows import has_fitted_columns, is_number, plain_rows
 
 Categories: TypeAlias = tuple[int | NDArray[np.float64], ...]
@@ -72,19 +72,33 @@ def _may_be_rounded(rows: NDArray[Any]) -> bool:
 def _frame_rows(X: Any, known: dict[int, NDArray[Any]]) -> tuple[NDArray[Any] | None, set[int]]:
     """Return the values, or None; and which columns hold codes."""
     pandas = sys.modules["pandas"]
-    rows, coded = np.empty(X.shape, order="F"), set()
+    dtypes = X.dtypes.tolist()
+    coded = {place for place, dtype in enumerate(dtypes) if not is_number(dtype)}
+    kinds = pandas.CategoricalDtype, pandas.StringDtype, np.dtypes.ObjectDType
+    if not all(place in known and isinstance(dtypes[place], kinds) for place in coded):
+        return None, coded
+    rows = np.empty(X.shape, order="F")
     for place, (_, column) in enumerate(X.items()):
-        values = None
-        if is_number(column.dtype):
-            values = column.to_numpy()
-        elif place in known:
-            levels = column.array
-            # Stock has its own ways with None and pandas.NA.
-            if isinstance(levels.dtype, pandas.StringDtype) and not levels.isna().any():
-                levels = pandas.Categorical(levels)
-            values = _codes(levels, known[place]) if type(levels) is pandas.Categorical else None
-            coded.add(place)
+        values = _column_codes(column, known[place]) if place in coded else column.to_numpy()
         if values is None:
             return None, coded
         rows[:, place] = values
     return rows, coded
+
+
+def _column_codes(column: Any, known: NDArray[Any]) -> NDArray[np.float64] | None:
+    """Look up each distinct value once. pandas numbers them, and gives missing ones -1."""
+    pandas = sys.modules["pandas"]
+    if isinstance(column.dtype, pandas.CategoricalDtype):
+        numbers, levels = column.array.codes, column.array.categories
+    else:
+        values = np.asarray(column.array, dtype=object)
+        try:
+            numbers, levels = pandas.factorize(values)
+        except TypeError:
+            return None
+        # Stock has its own ways with None and pandas.NA.
+        if not {float}.issuperset(map(type, values[numbers < 0])):
+            return None
+    codes = _codes(tuple(levels.tolist()), known)
+    return np.array([*codes, np.nan]).take(numbers) if codes else None
