@@ -26,12 +26,18 @@ void prefetch_packed(const packed_tree *tree, int64_t rows)
         __builtin_prefetch(tree->sets + word, 0, 2);
 }
 
-/* `flags` is a constant that includes the tree's. Each test that it allows is made, and masks
- * choose among them. */
-SPECIALISED size_t step(const uint32_t *words, const uint32_t *sets, uint32_t flags, size_t place,
-                        const row_key *lane_keys)
+/* A node, and a row's key for it. */
+typedef struct {
+    uint32_t column, limit, next;
+    row_key key;
+    uint32_t right; /* 1 or 0, by any test but a hash */
+} comparison;
+
+/* Here and below, `flags` is a constant that includes the tree's. Each test that it allows is made,
+ * and masks choose among them. */
+SPECIALISED comparison compare(const uint32_t *node, const uint32_t *sets, uint32_t flags,
+                               const row_key *lane_keys)
 {
-    const uint32_t *node = words + place;
     const uint32_t column = node[COLUMN], limit = node[LIMIT];
     const row_key key = lane_keys[flags ? column & ~(uint32_t)COLUMN_FLAGS : column];
     uint32_t right = limit < key;
@@ -39,12 +45,22 @@ SPECIALISED size_t step(const uint32_t *words, const uint32_t *sets, uint32_t fl
         const uint32_t by_set = -(column & BY_SET);
         right ^= (right ^ sets[(limit + key / 32) & by_set] >> key % 32) & column & BY_SET;
     }
-    if (flags & BY_HASH) {
-        const uint32_t known = !hash_sends_left(limit, key - 1), missing = column / MISSING_RIGHT;
-        const uint32_t hashed = known ^ ((known ^ missing) & (key == 0));
-        right ^= (right ^ hashed) & column / BY_HASH & 1;
-    }
-    return node[NEXT] + right;
+    return (comparison){column, limit, node[NEXT], key, right};
+}
+
+/* Replaces `right` if the split is by hash. */
+static inline uint32_t right_by_hash(uint32_t column, uint32_t seed, row_key key, uint32_t right)
+{
+    const uint32_t known = ~category_hash(seed ^ (key - 1)), missing = column / MISSING_RIGHT;
+    const uint32_t hashed = known ^ ((known ^ missing) & -(uint32_t)(key == 0));
+    return right ^ ((right ^ hashed) & column / BY_HASH & 1);
+}
+
+SPECIALISED size_t step(const uint32_t *words, const uint32_t *sets, uint32_t flags, size_t place,
+                        const row_key *lane_keys)
+{
+    const comparison c = compare(words + place, sets, flags, lane_keys);
+    return c.next + (flags & BY_HASH ? right_by_hash(c.column, c.limit, c.key, c.right) : c.right);
 }
 
 SPECIALISED void step_lanes(const packed_tree *tree, uint32_t flags, const row_key *keys,
@@ -63,6 +79,33 @@ SPECIALISED void step_lanes(const packed_tree *tree, uint32_t flags, const row_k
     memcpy(places, at, sizeof at);
 }
 
+/* The same, with the hashes in a loop of their own, which is vectorised. */
+SPECIALISED void step_hashed_lanes(const packed_tree *tree, uint32_t flags, const row_key *keys,
+                                   size_t *places)
+{
+    const uint32_t *words = tree->words, *sets = tree->sets;
+    uint32_t at[LANES], columns[LANES], seeds[LANES], lane_keys[LANES], rights[LANES];
+    for (int lane = 0; lane < LANES; lane++)
+        at[lane] = packed_root(tree);
+    for (int64_t level = tree->depth; level > 0; level--) {
+        UNROLL_LANES
+        for (int lane = 0; lane < LANES; lane++) {
+            const comparison c = compare(words + at[lane], sets, flags, keys + lane);
+            at[lane] = c.next;
+            columns[lane] = c.column;
+            seeds[lane] = c.limit;
+            lane_keys[lane] = c.key;
+            rights[lane] = c.right;
+        }
+        _Pragma("GCC unroll 1")
+        for (int lane = 0; lane < LANES; lane++)
+            at[lane] += right_by_hash(columns[lane], seeds[lane], lane_keys[lane],
+                                      flags & BY_SET ? rights[lane] : seeds[lane] < lane_keys[lane]);
+    }
+    for (int lane = 0; lane < LANES; lane++)
+        places[lane] = at[lane];
+}
+
 /* Kept apart from its caller, so that the lanes have the registers to themselves. */
 static __attribute__((noinline)) void walk_numeric_lanes(const packed_tree *tree,
                                                          const row_key *keys, size_t *places)
@@ -76,9 +119,9 @@ static __attribute__((noinline)) void walk_categorical_lanes(const packed_tree *
     if (tree->flags == BY_SET)
         step_lanes(tree, BY_SET, keys, places);
     else if (tree->flags == BY_HASH)
-        step_lanes(tree, BY_HASH, keys, places);
+        step_hashed_lanes(tree, BY_HASH, keys, places);
     else
-        step_lanes(tree, BY_SET | BY_HASH, keys, places);
+        step_hashed_lanes(tree, BY_SET | BY_HASH, keys, places);
 }
 
 /* Every row first takes as many steps as the average one needs, with no tests between. Those that
