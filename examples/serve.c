@@ -1,5 +1,7 @@
 /* Predicts with a model file, such as one from Python's sklearnpatch.export_forest(). Reads rows of
  * numbers from standard input, and prints each one's classes, if any, and then its values.
+ * A category is given as its value if it is a number, and else as its position among the column's
+ * sorted categories; "nan" is a missing value.
  *
  *     cc serve.c $(pkg-config --cflags --libs accel) -o serve
  *     echo 5.1 3.5 1.4 0.2 | ./serve iris.accel */

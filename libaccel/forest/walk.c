@@ -97,10 +97,9 @@ SPECIALISED void step_hashed_lanes(const packed_tree *tree, uint32_t flags, cons
             lane_keys[lane] = c.key;
             rights[lane] = c.right;
         }
-        _Pragma("GCC unroll 1")
+#pragma GCC unroll 1
         for (int lane = 0; lane < LANES; lane++)
-            at[lane] += right_by_hash(columns[lane], seeds[lane], lane_keys[lane],
-                                      flags & BY_SET ? rights[lane] : seeds[lane] < lane_keys[lane]);
+            at[lane] += right_by_hash(columns[lane], seeds[lane], lane_keys[lane], rights[lane]);
     }
     for (int lane = 0; lane < LANES; lane++)
         places[lane] = at[lane];

@@ -336,7 +336,7 @@ ACCEL_API void accel_lists_destroy(accel_lists *lists);
 /* ---- Trees --------------------------------------------------------------------------------- */
 
 /* Trees see each value of X rounded to float32, and infinity is an error; but see `unrounded`.
- * NaN means missing. */
+ * Categories are not rounded. NaN means missing. */
 
 /* This struct will not change. Nodes with more fields are described by an accel_node_layout. */
 typedef struct accel_node {

@@ -129,7 +129,7 @@ static void assert_saves_as(const accel_ensemble *e, const char *fixture)
 Test(model_file, each_fixture_saves_in_its_own_format)
 {
     const char *fixtures[] = {FIXTURES "/boosted-1.accel", FIXTURES "/unrounded-2.accel",
-                              FIXTURES "/categorical-3.accel"};
+                              FIXTURES "/categorical-3.accel", FIXTURES "/sets-3.accel"};
     for (size_t i = 0; i < COUNT(fixtures); i++) {
         accel_forest *forest = NULL;
         ASSERT_OK(accel_forest_load(context, fixtures[i], &forest));

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import device_checks as checks
 from run_modes import DEVICE, GPU_KERNELS, ON_DEVICE, Mode, small_memory
+from sklearnpatch._sklearn.release import RELEASE
 
 KERNELS = Path(__file__).parents[2] / "libaccel/opencl/kernels"
 SIMULATOR = {
@@ -50,6 +51,8 @@ def cases():
     clblast = Mode(DEVICE, {"ACCEL_DEVICE_PRODUCTS": "clblast"})
     yield partial(checks.check_neighbors, clblast, 70, 5, queries=33)
     yield partial(checks.check_forest, ON_DEVICE, 300, 4, n_estimators=1, max_depth=3)
+    for kind in ("RandomForestRegressor", "ExtraTreesRegressor") if RELEASE >= (1, 10) else ():
+        yield partial(checks.check_categorical_trees, ON_DEVICE, 100, kind)
 
 
 def declared_kernels():

@@ -60,6 +60,20 @@ def check_forest(mode, rows, columns, **parameters):
     assert_array_equal(leaves, expected.apply(X))
 
 
+def check_categorical_trees(mode, rows, kind):
+    """Prediction by bitset, or by hash for extra trees. It needs scikit-learn 1.10."""
+    X, y = table(rows, 3)
+    X[:, 1:] = np.rint(8 * X[:, 1:])
+    X[::9, 1] = np.nan
+    parameters = {"max_depth": 4, "categorical_features": [1, 2], "random_state": 0}
+    fitted = getattr(stock_ensemble, kind)(1, **parameters).fit(X[::2], y[::2])
+    ours = getattr(ensemble, kind)()
+    vars(ours).update(vars(fitted))
+    with mode.active():
+        leaves = ours.apply(X)
+    assert_array_equal(leaves, fitted.apply(X))
+
+
 def check_boosting(mode, rows, columns, **parameters):
     """With gaps, categories, validation rows, and weights of both signs and many sizes."""
     X, groups = table(rows, columns)

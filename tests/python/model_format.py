@@ -122,4 +122,11 @@ FIXTURES = {
         start=(-3,),
     ),
     "categorical-3.accel": of_sections(*sections(**CATEGORICAL).values()),
+    "sets-3.accel": of_sections(
+        section(b"SHAP", struct.pack("<I5id", 0, 0, 1, 2, 1, 0, 0)),
+        section(
+            b"SETS", feature(), feature([-8, 0.5, 7]), struct.pack("<i", 1), by_bitset([0, 2])[1:]
+        ),
+        section(b"TREE", stump(1, 0, [0, 2, 4])),
+    ),
 }

@@ -86,6 +86,57 @@ def test_outputs_of_the_other_functions_are_checked():
         _native.dbscan(SETTINGS, X, np.empty(4, np.int64), np.empty(3, np.uint8), None, 1, 1, 0, 2)
 
 
+NODE = np.dtype(
+    [
+        ("kind", "i1"),
+        ("set", "u4", 8),
+        ("missing_left", "u1"),
+        ("links", "i8", 3),
+        ("threshold", "f8"),
+        ("statistics", "u1", 24),
+    ]
+)
+LAYOUT = (90, 34, 42, 50, 58, 66, 74, 82, 33, 0, 1, 0, 1, 2, 3, 0.0)
+
+
+def ensemble_apply(layout=LAYOUT, categories=(-1, 2)):
+    """One split, which sends the second feature's first category left."""
+    nodes = np.zeros(3, NODE)
+    nodes["links"] = [[1, 2, 1], [-1, -1, -2], [-1, -1, -2]]
+    nodes["kind"][0] = nodes["set"][0, 0] = 1
+    ensemble = ((nodes,), (np.zeros(3),), layout, 2, 1, 0, None, None, categories)
+    leaves = np.empty(4, np.int64)
+    _native.ensemble_apply(SETTINGS, X, ensemble=ensemble, leaves=leaves)
+    return leaves.tolist()
+
+
+def test_trees_are_read_through_their_layout():
+    assert ensemble_apply() == [1, 2, 1, 2]
+    assert ensemble_apply(categories=(-1, np.array([1.0, 5.0]))) == [2, 1, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "exception", "message"),
+    [
+        ({"layout": None}, TypeError, "tuple of 16"),
+        ({"layout": LAYOUT[1:]}, TypeError, "tuple of 16"),
+        ({"layout": (90.0, *LAYOUT[1:])}, TypeError, "integer"),
+        ({"layout": (0, *LAYOUT[1:])}, ValueError, "stride"),
+        ({"layout": (96, *LAYOUT[1:])}, TypeError, "items of 96 bytes"),
+        ({"layout": (90, 83, *LAYOUT[2:])}, ValueError, "layout.left"),
+        ({"categories": [-1, 2]}, TypeError, "tuple or None"),
+        ({"categories": (2,)}, ValueError, "each feature"),
+        ({"categories": (-1, 2**70)}, OverflowError, "too (big|large)"),
+        ({"categories": (-1, np.float32([0, 1]))}, TypeError, "items of 8 bytes"),
+        ({"categories": (-1, np.array([1.0, 0.0]))}, ValueError, "must ascend"),
+        ({"categories": None}, ValueError, "needs a numeric split"),
+    ],
+)
+def test_bad_layouts_and_categories(changes, exception, message):
+    with pytest.raises(exception, match=message):
+        ensemble_apply(**changes)
+
+
 def test_exception_in_a_callback_is_raised_and_ends_the_callbacks():
     events = []
 

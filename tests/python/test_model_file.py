@@ -14,13 +14,32 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
 
-from model_format import FIXTURES, LEAF, feature, model, sealed, split, stump, tree, unrounded
+from model_format import (
+    CATEGORICAL,
+    FIXTURES,
+    LEAF,
+    by_bitset,
+    by_hash,
+    category_list,
+    feature,
+    model,
+    of_sections,
+    sealed,
+    section,
+    sections,
+    split,
+    stump,
+    tree,
+    unrounded,
+)
 from sklearnpatch import export_forest
+from sklearnpatch._sklearn.release import RELEASE
 
 FOLDER = Path(__file__).parents[1] / "fixtures"
 X = np.random.default_rng(0).normal(size=(200, 4))
 VALUES = X[:, 0] * X[:, 1] + X[:, 2]
 LABELS = np.array(["low", "middle", "high"])[np.digitize(VALUES, [-0.5, 0.5])]
+needs_categories = pytest.mark.skipif(RELEASE < (1, 10), reason="trees take categories from 1.10")
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +106,58 @@ def test_c_takes_the_users_columns_and_categories(serve, tmp_path):
     np.testing.assert_array_equal(np.loadtxt(io.StringIO(result.stdout)), booster.predict(frame))
 
 
+def served_values(serve, path, rows):
+    result = serve(path, "\n".join(" ".join(map(repr, row)) for row in rows.tolist()))
+    assert (result.returncode, result.stderr) == (0, "")
+    return np.loadtxt(io.StringIO(result.stdout))
+
+
+@needs_categories
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize(
+    "estimator",
+    [ExtraTreeRegressor(), ensemble.RandomForestRegressor(5), ensemble.ExtraTreesRegressor(5)],
+    ids=lambda value: type(value).__name__,
+)
+def test_c_takes_a_forests_columns_and_categories(serve, tmp_path, estimator):
+    words = np.array(["pear", "apple", "fig", "lime", "unseen"])
+    drawn = np.digitize(X[:, 2], [-1, 0, 1])
+    numbers = np.where(X[:, 3] > 1, np.nan, np.rint(4 * X[:, 1]) / 10)
+    frame = pd.DataFrame({"a": X[:, 0], "b": numbers, "c": X[:, 3] > 0, "d": words[drawn]})
+    estimator.set_params(categorical_features=["b", "c", "d"], random_state=0)
+    export_forest(estimator.fit(frame[:150], VALUES[:150]), tmp_path / "model")
+    drawn[::7] = 4
+    frame = frame.assign(b=np.where(X[:, 0] > 1, 0.25, numbers), d=words[drawn])
+    rows = frame.assign(d=words.argsort().argsort()[drawn]).to_numpy(float)
+    served = served_values(serve, tmp_path / "model", rows)
+    np.testing.assert_array_equal(served, estimator.predict(frame))
+
+
+@needs_categories
+def test_a_forests_own_tree_is_exported_for_codes(serve, tmp_path):
+    codes = np.c_[X[:, 0], np.arange(len(X)) % 9].astype(np.float32)
+    forest = ensemble.RandomForestRegressor(2, categorical_features=[1], random_state=0)
+    member = forest.fit(codes * [1, 10], VALUES).estimators_[0]
+    export_forest(member, tmp_path / "model")
+    served = served_values(serve, tmp_path / "model", codes)
+    np.testing.assert_array_equal(served, member.predict(codes, check_input=False))
+
+
+@needs_categories
+def test_an_export_with_categories_follows_the_documented_format(tmp_path):
+    fitted = DecisionTreeClassifier(categorical_features=[0]).fit(np.c_[[5, 5, 9, 9]], [1, 1, 0, 0])
+    fitted.tree_.missing_go_to_left[:] = 0
+    export_forest(fitted, tmp_path / "model")
+    trees = [stump(0, 0, fitted.tree_.value.ravel())]
+    left = [code for code in (0, 1) if fitted.tree_._left_cat_bitset[0, 0] >> code & 1]
+    parts = sections(trees, [category_list([5, 9])], [by_bitset(left)], classes=2)
+    assert (tmp_path / "model").read_bytes() == of_sections(*parts.values())
+
+    fitted.fit(np.c_[[2**53 + 1, 0]], [0, 1])
+    with pytest.raises(ValueError, match="float64 cannot hold"):
+        export_forest(fitted, tmp_path / "model")
+
+
 def test_an_export_follows_the_documented_format(tmp_path):
     fitted = DecisionTreeClassifier().fit([[1], [1], [2], [2]], [0, 0, 1, 1])
     fitted.tree_.missing_go_to_left[:] = 0
@@ -112,6 +183,48 @@ def test_files_of_format_2_still_predict(serve):
     assert path.read_bytes() == FIXTURES[path.name]
     rows = "0.1 -8\n0.10000000000000002 7\ninf 0.5\nnan 3\n"
     assert serve(path, rows).stdout.splitlines() == ["0 -2", "0 0", "1 2", "1 8"]
+
+
+def hashed_left(seed, code):
+    bits = seed ^ code
+    bits = (bits ^ bits >> 16) * 0x7FEB352D % 2**32
+    bits = (bits ^ bits >> 15) * 0x846CA68B % 2**32
+    return (bits ^ bits >> 16) % 2 == 1
+
+
+def test_files_of_format_3_still_predict(serve, tmp_path):
+    path = FOLDER / "categorical-3.accel"
+    assert path.read_bytes() == FIXTURES[path.name]
+    rows = np.array([[1, -8, 0], [2, 0.5, 999], [1, 7, 4], [2, 3, 1000], [np.nan, np.nan, 0.5]])
+    codes = [(0, 0), (1, 999), (2, 4), (None, None), (None, None)]
+    expected = [
+        (not x <= 1.5)
+        + 2 * (first == 1)
+        + 4 * (second is None or not hashed_left(12345, second))
+        + 8 * (first is None or not hashed_left(6, first))
+        for x, (first, second) in zip(rows[:, 0], codes, strict=True)
+    ]
+    assert served_values(serve, path, rows).tolist() == expected
+
+    # Sections may come in any order, and a later release may add ones that can be skipped.
+    parts = [section(b"name", b"anything"), *reversed(sections(**CATEGORICAL).values())]
+    (tmp_path / "model").write_bytes(of_sections(*parts))
+    assert served_values(serve, tmp_path / "model", rows).tolist() == expected
+
+
+def test_format_3_also_holds_numbered_sets(serve):
+    path = FOLDER / "sets-3.accel"
+    assert path.read_bytes() == FIXTURES[path.name]
+    assert serve(path, "0 -8\n0 0.5\n0 3\n").stdout.split() == ["2", "4", "4"]
+
+
+def categorical(*added, without=b"", **changes):
+    parts = sections(**CATEGORICAL | changes)
+    return of_sections(*(part for tag, part in parts.items() if tag != without), *added)
+
+
+def with_list(last):
+    return categorical(lists=[*CATEGORICAL["lists"][:2], last])
 
 
 STUMP = stump(0, 1.0, [0, 1, 2])
@@ -142,6 +255,29 @@ WELL_SEALED = {
     "must ascend": unrounded([STUMP], [feature([1, 1])]),
     f"{HUGE} sets": unrounded([STUMP], [feature()], set_count=HUGE),
     "one of the 1 sets": unrounded([STUMP], [feature([1, 2])], [[0]]),
+    "section LINK, which": categorical(section(b"LINK")),
+    "section ?abc, which": categorical(section(b"\nabc")),
+    "section header": categorical(b"more"),
+    "9 bytes of a section": categorical(section(b"more", bytes(9))[:-1]),
+    "two sections TREE": categorical(section(b"TREE")),
+    "lacks the section": categorical(without=b"SHAP"),
+    "only one of": categorical(without=b"SPLT"),
+    "unrounded trees is 2": categorical(is_unrounded=2),
+    "last field of SHAP": categorical(
+        section(b"SHAP", sections(**CATEGORICAL)[b"SHAP"][12:], b"?"), without=b"SHAP"
+    ),
+    "3 features": categorical(lists=[category_list(), b"", b""]),
+    "2 categories": categorical(lists=[category_list([1, 2])[:8], *[category_list()] * 2]),
+    "-3 categories": categorical(lists=[category_list(-3), *CATEGORICAL["lists"][1:]]),
+    "16777217 categories": with_list(category_list(2**24 + 1)),
+    "number 1 is 1": with_list(category_list([2, 1])),
+    "last list of categories": with_list(category_list(5) + bytes(8)),
+    "more split on categories": categorical(splits=CATEGORICAL["splits"][:2]),
+    "8 words": categorical(splits=[by_bitset([])[:9]]),
+    "last split on categories": categorical(splits=[by_hash(0)] * 4),
+    "too many categories": categorical(splits=[by_bitset([])] * 3),
+    "split kind 0": categorical(splits=[bytes(33), by_hash(0), by_hash(0)]),
+    "feature 3": categorical(trees=[stump(3, 0, [0] * 3)], splits=[]),
 }
 
 

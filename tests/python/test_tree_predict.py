@@ -14,6 +14,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier
+from sklearn.tree._tree import NODE_DTYPE
 
 import sklearnpatch
 from prediction_checks import (
@@ -26,6 +27,8 @@ from prediction_checks import (
     results,
 )
 from run_modes import CPU, each_target, every_mode, small_buffers
+from sklearnpatch._adapters import tree_models
+from sklearnpatch._sklearn import tree_layout
 
 AVERAGING = [
     DecisionTreeClassifier(min_samples_leaf=3),
@@ -318,6 +321,52 @@ def test_unchecked_rows_are_left_to_stock_unlogged():
     with accelerated(CPU) as report:
         np.testing.assert_array_equal(model.predict(X, check_input=False), expected)
     assert not report.calls
+
+
+FIELDS = [(name, NODE_DTYPE[name]) for name in NODE_DTYPE.names]
+
+
+@each_target
+@each([AVERAGING[3], BOOSTERS[0]])
+def test_nodes_whose_fields_have_moved_are_read_by_name(estimator, mode, monkeypatch):
+    moved = np.dtype(FIELDS[::-1])
+
+    def moved_arrays(structures):
+        nodes, values = tree_layout.tree_arrays(structures)
+        return tuple(array[list(moved.names)].astype(moved) for array in nodes), values
+
+    monkeypatch.setattr(tree_layout.private, "node_type", moved)
+    assert tree_layout.changed_layouts() == []
+    monkeypatch.undo()
+    monkeypatch.setattr(tree_models, "tree_layout", lambda: None)
+    monkeypatch.setattr(tree_models, "tree_arrays", moved_arrays)
+    monkeypatch.setattr(tree_models, "node_layout", lambda: tree_layout.layout_of(moved))
+    for count in (2, 700):
+        assert_parity(fitted(estimator), rows(count), mode)
+
+
+@pytest.mark.parametrize(
+    ("fields", "name"),
+    [
+        (FIELDS[1:], "left_child"),
+        ([("left_child", "i4"), *FIELDS[1:]], "left_child"),
+        ([("left_child", ">i8"), *FIELDS[1:]], "left_child"),
+        ([*FIELDS, ("colour", "f8")], "colour"),
+    ],
+)
+def test_a_missing_retyped_or_unknown_field_is_a_change(fields, name, monkeypatch):
+    monkeypatch.setattr(tree_layout.private, "node_type", np.dtype(fields, align=True))
+    (change,) = tree_layout.changed_layouts()
+    assert change.endswith(f"NODE_DTYPE, in {name}")
+
+
+def test_a_tree_can_be_made_from_the_bytes_of_its_arrays():
+    grown = fitted(AVERAGING[0]).tree_
+    kind, arguments, state = grown.__reduce__()
+    make_tree = tree_layout.tree_maker(kind(*arguments))
+    made = make_tree(state["nodes"].tobytes(), state["values"].tobytes(), grown.max_depth)
+    np.testing.assert_equal(made.__getstate__(), state)
+    assert make_tree().node_count == 0
 
 
 def test_trees_stay_stock_if_their_nodes_have_another_layout(run_code):
