@@ -12,6 +12,14 @@ enum {
     MISSING_LEFT = 512
 };
 
+/* With no more rows than this, and this many features to search, a bound on all splits pays. */
+enum {
+    FEW_ROWS = 8,
+    FEW_FEATURES = 3,
+    /* Up to this sum of whole weights, other subsets trail the best cut by more than rounding. */
+    LIGHT_NODE = 4096
+};
+
 /* The cuts between ranks. The first has no category on its left, and the last has them all. */
 typedef struct {
     int32_t count, passes; /* a second pass has the missing values on the left */
@@ -187,13 +195,23 @@ void search_start_categories(split_search *s)
         (amount_per_sum * amount_per_sum * l->image.channels->scale * l->image.margin);
 }
 
-/* No split beats one of two rows, or one that leaves both sides pure. */
-static bool cannot_win(const split_search *s, int32_t index)
+/* A score that no split of the node exceeds. In a node of a few rows, most features give each row a
+ * category of its own, and so reach the score of the best of all subsets of rows. */
+static double highest_possible_score(const split_search *s)
 {
     const ledger *l = &s->ledger;
-    return s->best.ordering >= 0 &&
-           (l->count == 2 || (histogram_is_exact(l) && s->best.verdict.score == 0)) &&
-           !search_tries_first(s, index, s->best.ordering);
+    if (histogram_is_exact(l))
+        return 0;
+    if (l->count == 2)
+        return -INFINITY; /* all its splits score the same */
+    if (l->count > FEW_ROWS || l->total.weight > LIGHT_NODE ||
+        s->categorical_count < FEW_FEATURES || s->problem->options.criterion != ACCEL_SQUARED_ERROR)
+        return INFINITY;
+    cut_list cuts;
+    category_stats_of_each_row(s->categories->current, l);
+    category_stats_rank(s->categories->current, s->problem, s->categories->transform);
+    list_cuts(s->categories->current, &cuts);
+    return cuts.count > l->count ? cuts.highest_gain : INFINITY;
 }
 
 static void search_rows(split_search *s, int32_t index)
@@ -206,9 +224,14 @@ static void search_rows(split_search *s, int32_t index)
 void search_categorical_features(split_search *s)
 {
     const int32_t end = s->ordering_count + s->categorical_count;
-    for (int32_t index = s->ordering_count; index < end && !search_should_stop(s); index++)
-        if (!cannot_win(s, index))
-            search_rows(s, index);
+    const double highest = highest_possible_score(s);
+    for (int32_t index = s->ordering_count; index < end && !search_should_stop(s); index++) {
+        const best_split *best = &s->best;
+        if (best->ordering >= 0 && best->verdict.score >= highest &&
+            !search_tries_first(s, index, best->ordering))
+            return;
+        search_rows(s, index);
+    }
 }
 
 /* Bounds every split of rounded sums, as a screen would. The best cut bounds all subsets of those

@@ -124,6 +124,14 @@ void category_stats_from_rows(category_stats *stats, const ledger *l, int32_t fe
         separate_missing(stats);
 }
 
+void category_stats_of_each_row(category_stats *stats, const ledger *l)
+{
+    start_stats(stats, -1, exact_total(l));
+    stats->count = l->count;
+    for (int32_t i = 0; i < l->count; i++)
+        stats->sums[i] = (category_sums){l->row_weights[i], l->row_sums[i], 1};
+}
+
 void category_stats_from_histogram(category_stats *stats, const ledger *l, int32_t feature,
                                    const int32_t *histogram, key_range range)
 {

@@ -48,6 +48,9 @@ mean_transform mean_transform_of(const ledger *l);
 void category_stats_from_rows(category_stats *stats, const ledger *l, int32_t feature,
                               category_table *by_key);
 
+/* The same for a small node in regression, as if each row were a category. */
+void category_stats_of_each_row(category_stats *stats, const ledger *l);
+
 /* Sums of the image's amounts, from a histogram with a bucket for each key in `range`. They are
  * exact for classes with whole weights. Otherwise missing values are listed as a category. */
 void category_stats_from_histogram(category_stats *stats, const ledger *l, int32_t feature,

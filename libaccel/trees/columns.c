@@ -30,6 +30,20 @@ static char *keys_of(const accel_columns *X, const column *c)
     return X->by_column + c->place * X->rows * X->key_bytes;
 }
 
+/* One column of many values makes all keys four bytes. Categories and other columns of few values
+ * then get a copy in bytes, of which four times as much stays in the caches. */
+static void copy_narrow_keys(const accel_columns *X, column *c, arena *memory)
+{
+    if (X->key_bytes < 4 || (key_bytes_for(c->distinct) > 1 && !fills_a_byte(c)))
+        return;
+    const int64_t rows = X->rows;
+    const int32_t *keys = (const int32_t *)keys_of(X, c);
+    uint8_t *restrict narrow = arena_take(memory, rows, sizeof *narrow);
+    for (int64_t row = 0; narrow && row < rows; row++)
+        narrow[row] = (uint8_t)keys[row];
+    c->narrow_keys = narrow;
+}
+
 static void rank_block(void *work, int64_t begin, int64_t end, int worker)
 {
     ranking *r = work;
@@ -49,8 +63,10 @@ static void rank_block(void *work, int64_t begin, int64_t end, int worker)
             continue;
         c->place = r->stored++;
         float *values = arena_take(&r->values[worker], c->distinct + 2, sizeof *values);
-        if (values)
-            ranker_write(&r->rankers[worker], c, values, keys_of(X, c), X->key_bytes);
+        if (!values)
+            continue;
+        ranker_write(&r->rankers[worker], c, values, keys_of(X, c), X->key_bytes);
+        copy_narrow_keys(X, c, &r->values[worker]);
     }
 }
 

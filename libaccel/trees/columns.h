@@ -76,7 +76,11 @@ static inline key_source layout_source(const accel_columns *X, column_layout lay
 
 static inline key_source columns_source(const accel_columns *X, ordering by, int64_t node_rows)
 {
-    return layout_source(X, columns_layout(X, node_rows), by);
+    const column_layout layout = columns_layout(X, node_rows);
+    const uint8_t *narrow_keys = X->columns[by.feature].narrow_keys;
+    if (narrow_keys && layout.keys == X->by_column)
+        return (key_source){narrow_keys, 1, 1, columns_zero_key(X, by)};
+    return layout_source(X, layout, by);
 }
 
 #endif

@@ -16,7 +16,8 @@
 #define SPLIT_GAP 1e-7F
 
 typedef struct column {
-    const float *values; /* by key, with infinity after the last; null if coded */
+    const float *values;        /* by key, with infinity after the last; null if coded */
+    const uint8_t *narrow_keys; /* null, or a copy of wide keys that all fit a byte */
     int32_t distinct;
     int32_t reach; /* keys that differ by more than this are more than SPLIT_GAP apart */
     int32_t place; /* among the columns whose keys are stored; a constant one has none */

@@ -170,6 +170,8 @@ static inline __attribute__((always_inline)) void draw_with_keys_of(split_search
     const column_layout layout = columns_layout(X, count);
     feature_draws draws = s->draws;
     ordering *next = s->orderings;
+    const int64_t *category_counts = s->problem->options.category_counts;
+    int32_t categorical_count = 0;
     for (int32_t feature; (feature = draws_next(&draws)) >= 0;) {
         const column *c = columns_draw(X, feature);
         key_source source = layout_source(X, layout, (ordering){feature, 0});
@@ -178,20 +180,22 @@ static inline __attribute__((always_inline)) void draw_with_keys_of(split_search
         draws_report(&draws, constant);
         if (constant)
             continue;
-        if (s->categories) {
+        /* Features come in random order, so no branch asks which kind this is. */
+        const bool numeric = !category_counts || category_counts[feature] < 0;
+        if (category_counts) {
             s->draw_positions[feature] = draws.drawn;
-            if (is_categorical(s->problem, feature)) {
-                s->categorical_features[s->categorical_count++] = feature;
-                continue;
-            }
+            s->categorical_features[categorical_count] = feature;
+            categorical_count += !numeric;
         }
-        *next++ = (ordering){feature, c->distinct + 1};
-        if (c->has_missing)
+        *next = (ordering){feature, c->distinct + 1};
+        next += numeric;
+        if (c->has_missing && numeric)
             *next++ = (ordering){feature, 0};
     }
     s->draws = draws;
     s->ordering_count = (int32_t)(next - s->orderings);
-    for (int32_t i = 0; i < s->categorical_count; i++)
+    s->categorical_count = categorical_count;
+    for (int32_t i = 0; i < categorical_count; i++)
         *next++ = (ordering){s->categorical_features[i], 0};
 }
 
@@ -243,7 +247,7 @@ bool search_start(split_search *s, interval allowed, bool by_buckets)
     /* Categories go first here, since their best split spares the sorting of many buckets. */
     if (by_buckets)
         screen_categories(s);
-    else
+    else if (s->categorical_count)
         search_categorical_features(s);
     const tree_problem *p = s->problem;
     if (by_buckets || p->classes || p->outputs < MANY_OUTPUTS || s->ledger.count > FEW_ROWS)
