@@ -292,6 +292,43 @@ def test_fitted_state_is_stocks(name, named):
     assert_array_equal(pickle.loads(pickle.dumps(ours)).predict_proba(X), expected.predict_proba(X))
 
 
+def with_gaps(values, gap):
+    return [gap if row % 7 == 3 else value for row, value in enumerate(values)]
+
+
+LEVELS = np.random.default_rng(0).integers(12, size=300)
+WORDS = [f"level {level}" for level in LEVELS]
+COLUMNS = {
+    "small integers": LEVELS.astype(np.uint8),
+    "negative integers": LEVELS - 5,
+    "huge integers": LEVELS + 2**60,
+    "booleans": LEVELS > 4,
+    "fractions": LEVELS / 3,
+    "floats with gaps": np.float32(with_gaps(LEVELS, np.nan)),
+    "nothing": np.full(300, np.nan),
+    "strings": pd.array(with_gaps(WORDS, None), "str"),
+    "nullable strings": pd.array(WORDS, "string"),
+    "objects": pd.Series(with_gaps(WORDS, None), dtype=object),
+    "ordered": pd.Categorical(with_gaps(LEVELS, None), range(20, -1, -1), ordered=True),
+    "nullable integers": pd.array(with_gaps(LEVELS, None), "Int64"),
+}
+
+
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "DecisionTreeClassifier"])
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_every_kind_of_column_is_coded_as_stock_codes_it(name, kind):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"number": random.integers(50, size=300), "level": COLUMNS[kind]})
+    y = LEVELS % 3 + random.normal(size=300) > 1
+    tables = [frame.set_axis(random.permutation(300)), frame[["level"]]]
+    if isinstance(COLUMNS[kind], np.ndarray):
+        tables += [frame.to_numpy(), COLUMNS[kind][:, None]]
+    for X in tables:
+        ours, expected = fit_both(name, X, y, categorical_features=[X.shape[1] - 1])
+        assert_same_trees(ours, expected)
+        assert_same_state(ours, expected)
+
+
 @pytest.mark.parametrize("name", ["RandomForestClassifier", "DecisionTreeClassifier"])
 def test_a_refit_forgets_categories(name):
     X, y = frame_and_labels()

@@ -13,9 +13,7 @@ from numpy.typing import NDArray
 from .._inputs import is_float_matrix, is_frame
 from .._sklearn import hist_fit as sk_hist_fit
 from . import hist_frames
-
-# Larger numbers would make the table cost more than it saves.
-_NUMBER_LIMIT = 4096
+from .category_slots import found_rows, last_rows, slots_of
 
 
 def encode_training_rows(booster: Any, X: Any, *, as_float32: bool) -> tuple[Any, Any]:
@@ -35,8 +33,8 @@ def _of_frame(booster: Any, X: Any, as_float32: bool) -> tuple[Any, Any] | None:
         return None
     columns = [X.iloc[:, place].array for place in places]
     # A missing value's code is -1, which is the last slot.
-    shown = [_last_rows(column.codes[None], len(column.categories) + 1) for column in columns]
-    specimen = X.iloc[_found(np.concatenate(shown))]
+    shown = [last_rows(column.codes[None], len(column.categories) + 1) for column in columns]
+    specimen = X.iloc[found_rows(np.concatenate(shown))]
     _, known = sk_hist_fit.encode_training_rows(booster, specimen, as_float32=as_float32)
     rows = hist_frames.encode(booster, X)
     return None if rows is None else (rows, known)
@@ -48,13 +46,13 @@ def _of_array(booster: Any, X: Any, as_float32: bool) -> tuple[Any, Any] | None:
         return None
     rows = np.asarray(X).take(np.argsort(~mask, kind="stable"), axis=1)
     categories = rows[:, : np.count_nonzero(mask)].T
-    slots = _slots(np.ascontiguousarray(categories))
+    slots = slots_of(np.ascontiguousarray(categories))
     if slots is None:
         return None
     width = int(slots.max()) + 1
     slots += np.arange(len(slots))[:, None] * width
-    last = _last_rows(slots, len(slots) * width)
-    known = sk_hist_fit.fit_encoder(booster, X[_found(last)], as_float32=as_float32)
+    last = last_rows(slots, len(slots) * width)
+    known = sk_hist_fit.fit_encoder(booster, X[found_rows(last)], as_float32=as_float32)
 
     codes = np.zeros((len(slots), width), rows.dtype)
     codes[:, 0] = np.nan
@@ -71,28 +69,3 @@ def _mask(categorical_features: Any, columns: int) -> NDArray[np.bool_] | None:
     if named.dtype.kind == "i" and named.ndim == 1 and ((named >= 0) & (named < columns)).all():
         named = np.isin(np.arange(columns), named)
     return named if named.dtype == bool and named.shape == (columns,) and named.any() else None
-
-
-def _slots(values: NDArray[Any]) -> NDArray[np.intp] | None:
-    """Zero for NaN, and one more than each value. None unless they are small whole numbers."""
-    numbers = np.fmax(values, -1)
-    if numbers.max() >= _NUMBER_LIMIT or (values < 0).any():
-        return None
-    slots: NDArray[np.intp] = numbers.astype(np.intp)
-    if (slots != numbers).any():
-        return None
-    slots += 1
-    return slots
-
-
-def _last_rows(slots: NDArray[Any], count: int) -> NDArray[np.intp]:
-    """For each slot, a row that has it, or -1. `slots` has a line for each column."""
-    last = np.full(count, -1)
-    numbers = np.arange(slots.shape[1])
-    for column in slots:
-        last[column] = numbers
-    return last
-
-
-def _found(rows: NDArray[np.intp]) -> NDArray[np.intp]:
-    return np.unique(rows[rows >= 0])

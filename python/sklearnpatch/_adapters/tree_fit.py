@@ -3,8 +3,8 @@
 Forests and boosting run stock's own code, with the one step that builds trees replaced.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from inspect import unwrap
 from typing import Any
 
@@ -17,13 +17,15 @@ from .._offload import Method, refuse_overrides, run
 from .._randomness import rewound_on_failure
 from .._sklearn import common as sk_common
 from .._sklearn import tree_fit as sk_tree_fit
-from .._sklearn.names import is_upstream, with_globals
+from .._sklearn.names import with_globals
 from .tree_growing import (
     Plan,
     draw_seed,
     grow,
     grow_one,
+    overriding,
     plan_tree,
+    quick_encoding,
     refuse_before_validation,
     refuse_unsupported,
     shallow_copy,
@@ -73,31 +75,22 @@ def fit_forest_by(
     def parallel(**_: Any) -> Any:
         return lambda tasks: build(list(tasks))
 
-    with rewound_on_failure(forest.random_state), _copying_trees(forest):
+    with rewound_on_failure(forest.random_state), _copying_trees(forest), quick_encoding(forest):
         fit = with_globals(unwrap(sk_tree_fit.forest_fit), Parallel=parallel, delayed=deferred)
         return fit(forest, X, y, sample_weight)
 
 
-@contextmanager
-def _copying_trees(forest: Any) -> Iterator[None]:
+def _copying_trees(forest: Any) -> AbstractContextManager[None]:
     """Stock takes longer to make a tree estimator than a small one takes to grow, so copy one."""
-    make = getattr(forest, sk_tree_fit.FOREST_MAKE_TREE)
     first: list[Any] = []
 
-    def make_or_copy(append: bool, random_state: RandomState) -> Any:
+    def make_or_copy(make: Callable[..., Any], append: bool, random_state: RandomState) -> Any:
         if not first:
             first.append(make(append=append, random_state=random_state))
             return first[0]
         return shallow_copy(first[0], random_state=draw_seed(random_state))
 
-    if sk_tree_fit.FOREST_MAKE_TREE in vars(forest) or not is_upstream(make.__func__):
-        yield
-        return
-    setattr(forest, sk_tree_fit.FOREST_MAKE_TREE, make_or_copy)
-    try:
-        yield
-    finally:
-        vars(forest).pop(sk_tree_fit.FOREST_MAKE_TREE, None)
+    return overriding(forest, sk_tree_fit.FOREST_MAKE_TREE, make_or_copy)
 
 
 def build_trees(forest: Any, tasks: TreeTasks, begin_tree: Callable[[], None] | None) -> list[Any]:

@@ -4,8 +4,10 @@ Stock's own `_fit` validates the input and resolves the parameters, but with a b
 notes what it was asked. The trees are then grown to that plan.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from copy import copy
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,9 @@ from .._errors import UnsupportedError
 from .._inputs import as_count, as_flat, as_floats, refuse_sparse
 from .._offload import run
 from .._sklearn import tree_fit as sk_tree_fit
+from .._sklearn.names import is_upstream
 from .._sklearn.tree_layout import node_layout, tree_layout, tree_maker
+from .tree_encoding import encode_training_rows
 from .tree_releases import magnified, refuse_nan
 
 Sampler = Callable[[int], tuple[Any, int]]
@@ -89,11 +93,34 @@ def shallow_copy(estimator: Any, **changes: Any) -> Any:
     return twin
 
 
+@contextmanager
+def overriding(estimator: Any, step: str, substitute: Callable[..., Any]) -> Iterator[None]:
+    """Within the block, a method that is still stock's calls `substitute(method, ...)` instead."""
+    if step in vars(estimator) or not is_upstream(getattr(type(estimator), step, None)):
+        yield
+        return
+    vars(estimator)[step] = partial(substitute, getattr(estimator, step))
+    try:
+        yield
+    finally:
+        del vars(estimator)[step]
+
+
+def quick_encoding(estimator: Any) -> AbstractContextManager[None]:
+    def encode(stock: Callable[..., Any], X: Any, *, reset: bool) -> Any:
+        if reset and sk_tree_fit.has_own_encoder():
+            return encode_training_rows(partial(stock, reset=True), X, estimator.is_categorical_)
+        return stock(X, reset=reset)
+
+    return overriding(estimator, sk_tree_fit.ENCODE_CATEGORIES, encode)
+
+
 def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
     """Run stock's `_fit` with these arguments on a copy of an unfitted tree."""
     stand_in = shallow_copy(tree, ccp_alpha=0.0)
     before = vars(stand_in).copy()
-    asked = sk_tree_fit.fit_without_building(stand_in, X, y, **arguments)
+    with quick_encoding(stand_in):
+        asked = sk_tree_fit.fit_without_building(stand_in, X, y, **arguments)
     refuse_unsupported(tree, asked.X)
     refuse_nan(asked.columns_with_nan)
     if not asked.is_upstream:
