@@ -63,6 +63,26 @@ static uint32_t draw_seed(split_search *s, const column *c, ordering by, const i
     return seed;
 }
 
+/* For a few rows, the kernels' calls and their vector loads of fresh stores would be most of the
+ * cost. */
+static key_range gather_with_range(const split_search *s, const key_source *source, int32_t *keys)
+{
+    const node_image *image = &s->ledger.image;
+    if (image->count > FEW_ROWS) {
+        s->problem->kernels->gather(source, image->rows, image->count, keys);
+        return s->problem->kernels->find_range(keys, image->count);
+    }
+    const key_source own = *source;
+    key_range range = {INT32_MAX, INT32_MIN};
+    for (int32_t i = 0, count = image->count; i < count; i++) {
+        const int32_t stored = source_key(&own, image->rows[i]);
+        const int32_t key = keys[i] = stored ? stored : own.zero_key;
+        range.lowest = key < range.lowest ? key : range.lowest;
+        range.highest = key > range.highest ? key : range.highest;
+    }
+    return range;
+}
+
 /* False if the feature is constant. Leaves the new ordering's keys in `keys`. */
 static bool draw_cut(split_search *s, int32_t feature, int32_t *keys, cut *out)
 {
@@ -73,8 +93,7 @@ static bool draw_cut(split_search *s, int32_t feature, int32_t *keys, cut *out)
         return false;
     ordering by = {feature, first_key(c)};
     key_source source = columns_source(p->X, by, image->count);
-    p->kernels->gather(&source, image->rows, image->count, keys);
-    key_range range = p->kernels->find_range(keys, image->count);
+    key_range range = gather_with_range(s, &source, keys);
     if (!varies(c, range))
         return false;
 

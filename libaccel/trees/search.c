@@ -95,9 +95,9 @@ static bool has_gap(const split_search *s, int32_t feature, const int32_t *keys,
 static bool precedes_best(const split_search *s, int32_t index, int32_t key)
 {
     const best_split *best = &s->best;
-    return index == best->ordering
-               ? key < best->key
-               : best->ordering >= 0 && search_tries_first(s, index, best->ordering);
+    if (s->categorical_count && best->ordering >= 0 && index != best->ordering)
+        return search_tries_first(s, index, best->ordering);
+    return (index < best->ordering) | ((index == best->ordering) & (key < best->key));
 }
 
 bool search_offer(split_search *s, int32_t index, const int32_t *keys, int32_t key,
@@ -107,8 +107,8 @@ bool search_offer(split_search *s, int32_t index, const int32_t *keys, int32_t k
     if (!sides_are_large_enough(s))
         return false;
     const verdict v = judge_split(&s->ledger, &s->left, best->verdict.score, s->scratch);
-    if (!(v.score > best->verdict.score ||
-          (v.score == best->verdict.score && precedes_best(s, index, key))))
+    const bool earlier = precedes_best(s, index, key);
+    if (!((v.score > best->verdict.score) | ((v.score == best->verdict.score) & earlier)))
         return false;
     const int32_t feature = s->orderings[index].feature;
     double middle = 0;

@@ -90,13 +90,12 @@ static inline bool search_should_stop(const split_search *s)
            job_should_stop(s->problem->job, s->worker);
 }
 
-/* Whether scikit-learn would try one of the orderings before another. */
+/* Whether scikit-learn would try one ordering before another, if some are categorical. */
 static inline bool search_tries_first(const split_search *s, int32_t index, int32_t other)
 {
     const int32_t own_feature = s->orderings[index].feature, feature = s->orderings[other].feature;
-    return s->categorical_count && own_feature != feature
-               ? s->draw_positions[own_feature] < s->draw_positions[feature]
-               : index < other;
+    return own_feature != feature ? s->draw_positions[own_feature] < s->draw_positions[feature]
+                                  : index < other;
 }
 
 /* The most cells in a group's histograms. */
