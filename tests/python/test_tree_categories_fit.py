@@ -207,6 +207,17 @@ def test_whole_targets_order_tied_and_absent_categories_as_stock_does(criterion,
     assert_array_equal(ours["left_cat_bitset"], expected["left_cat_bitset"])
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_ties_follow_stocks_sort_where_it_turns_to_heapsort(seed):
+    # With the lowest means in these categories, each partition sets only two of them aside.
+    lowest = [0, 24, 3, 26, 6, 28, 9, 30, 12, 32, 15, 34, 18, 36, 21, 38, 2, 40, 27, 42]
+    y = np.random.default_rng(seed).integers(20, 23, size=48)
+    y[lowest] = range(20)
+    parameters = {"categorical_features": [0], "min_samples_leaf": 24}
+    models = fit_both("DecisionTreeRegressor", np.arange(48)[:, None], y, **parameters)
+    assert_array_equal(*(model.tree_._left_cat_bitset for model in models))
+
+
 @examples(25)
 @given(SEEDS, st.sampled_from(["squared_error", "poisson", "gini", "entropy"]))
 def test_one_model_on_any_threads_instruction_set_and_device(seed, criterion):
