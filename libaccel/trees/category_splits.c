@@ -47,21 +47,20 @@ static double cut_gain(category_sums left, category_sums total)
 static void list_cuts(const category_stats *stats, cut_list *cuts)
 {
     const int32_t count = stats->count;
-    /* Tied categories fill the places from their rank on. Any order among them will do. */
-    int32_t members[MAX_CATEGORY_KEYS + 1], sorted[MAX_CATEGORY_KEYS];
-    memset(members, 0, (size_t)(count + 1) * sizeof *members);
+    /* Tied categories share the entry of their rank, and leave those after it empty. */
+    category_sums by_rank[MAX_CATEGORY_KEYS + 1];
+    memset(by_rank, 0, (size_t)(count + 1) * sizeof *by_rank);
     for (int32_t i = 0; i < count; i++)
-        sorted[stats->ranks[i] + members[stats->ranks[i]]++] = i;
-    members[count] = 1;
+        by_rank[stats->ranks[i]] = add_sums(by_rank[stats->ranks[i]], stats->sums[i]);
 
     category_sums left = {0};
     int32_t listed = 1;
     cuts->ends[0] = 0;
     cuts->lefts[0] = left;
     for (int32_t end = 1; end <= count; end++) {
-        cuts->lefts[listed] = left = add_sums(left, stats->sums[sorted[end - 1]]);
+        cuts->lefts[listed] = left = add_sums(left, by_rank[end - 1]);
         cuts->ends[listed] = end;
-        listed += members[end] > 0;
+        listed += (by_rank[end].weight > 0) | (end == count);
     }
     cuts->count = listed;
     cuts->passes = stats->missing.weight ? 2 : 1;

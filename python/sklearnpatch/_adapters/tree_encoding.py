@@ -33,7 +33,7 @@ def encode_training_rows(
             return fit_encoder(X)
         slots.append(own)
 
-    shown = found_rows(np.concatenate([last_rows(own[None], own.max() + 1) for own in slots]))
+    shown = found_rows(np.concatenate([last_rows(own[None], int(own.max()) + 1) for own in slots]))
     coded = fit_encoder(cells[shown])
     # By column, as libaccel reads them.
     rows = np.empty(X.shape, np.float32, order="F")
