@@ -216,7 +216,7 @@ static double highest_possible_score(const split_search *s)
 static void search_rows(split_search *s, int32_t index)
 {
     category_stats_from_rows(s->categories->current, &s->ledger, s->orderings[index].feature,
-                             &s->categories->table);
+                             search_keys(s, index), &s->categories->table);
     search_stats(s, index);
 }
 

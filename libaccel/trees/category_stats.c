@@ -24,24 +24,21 @@ static category_sums exact_total(const ledger *l)
     return (category_sums){l->total.weight, l->total.sums[l->problem->classes > 0], l->count};
 }
 
-/* The last three arguments are constants. A cell holds each class's weight, or else the weight and
- * the sum. With `lists`, it also writes each key when it first meets it, and returns their number.
- */
+/* A cell holds each class's weight, or else the weight and the sum. If `present` is not null, each
+ * key is written there when first met, and their number is returned. `classes` is a constant. */
 static inline __attribute__((always_inline)) int32_t add_rows(category_table *restrict by_key,
-                                                              const ledger *l, key_source source,
-                                                              int32_t *restrict keys, int key_bytes,
-                                                              bool classes, bool lists)
+                                                              const ledger *l, const int32_t *keys,
+                                                              int32_t *restrict present,
+                                                              bool classes)
 {
-    const int32_t *rows = l->image.rows, *labels = l->image.planes, count = l->count;
+    const int32_t *labels = l->image.planes, count = l->count;
     const int64_t *weights = l->row_weights, *sums = l->row_sums;
     int32_t listed = 0;
-    source.key_bytes = key_bytes;
 #pragma GCC unroll 2
     for (int32_t i = 0; i < count; i++) {
-        const int32_t key = source_key(&source, rows[i]);
-        int64_t *cell = by_key->cells[key];
-        if (lists) {
-            keys[listed] = key;
+        int64_t *cell = by_key->cells[keys[i]];
+        if (present) {
+            present[listed] = keys[i];
             listed += !(cell[0] | (classes ? cell[1] : 0));
         }
         cell[classes ? labels[i] : 0] += weights[i];
@@ -51,29 +48,19 @@ static inline __attribute__((always_inline)) int32_t add_rows(category_table *re
     return listed;
 }
 
-static inline __attribute__((always_inline)) int32_t add_rows_by_key_bytes(category_table *by_key,
-                                                                           const ledger *l,
-                                                                           key_source source,
-                                                                           int32_t *keys,
-                                                                           bool classes, bool lists)
-{
-    return source.key_bytes == 1   ? add_rows(by_key, l, source, keys, 1, classes, lists)
-           : source.key_bytes == 2 ? add_rows(by_key, l, source, keys, 2, classes, lists)
-                                   : add_rows(by_key, l, source, keys, 4, classes, lists);
-}
-
-/* Lists the stored keys that the node has, and returns their number. `classes` is a constant. */
+/* Also lists the keys that the node has, and returns their number. `classes` is a constant. */
 static inline __attribute__((always_inline)) int32_t fill_table(category_table *by_key,
-                                                                const ledger *l, key_source source,
-                                                                int32_t distinct, int32_t *keys,
+                                                                const ledger *l,
+                                                                const int32_t *keys,
+                                                                int32_t distinct, int32_t *present,
                                                                 bool classes)
 {
     if (l->count < distinct)
-        return add_rows_by_key_bytes(by_key, l, source, keys, classes, true);
-    (void)add_rows_by_key_bytes(by_key, l, source, keys, classes, false);
+        return add_rows(by_key, l, keys, present, classes);
+    (void)add_rows(by_key, l, keys, NULL, classes);
     int32_t listed = 0;
     for (int32_t key = 0; key <= distinct; key++) {
-        keys[listed] = key;
+        present[listed] = key;
         listed += (by_key->cells[key][0] | by_key->cells[key][1]) != 0;
     }
     return listed;
@@ -100,20 +87,18 @@ static void start_stats(category_stats *stats, int32_t feature, category_sums to
 }
 
 void category_stats_from_rows(category_stats *stats, const ledger *l, int32_t feature,
-                              category_table *by_key)
+                              const int32_t *keys, category_table *by_key)
 {
     const tree_problem *p = l->problem;
     const column *c = &p->X->columns[feature];
-    const key_source source = columns_source(p->X, (ordering){feature, 0}, l->count);
     const bool classes = p->classes > 0;
-    const int32_t count = classes ? fill_table(by_key, l, source, c->distinct, stats->keys, true)
-                                  : fill_table(by_key, l, source, c->distinct, stats->keys, false);
+    const int32_t count = classes ? fill_table(by_key, l, keys, c->distinct, stats->keys, true)
+                                  : fill_table(by_key, l, keys, c->distinct, stats->keys, false);
     for (int32_t i = 0; p->options.min_samples_leaf > 1 && i < l->count; i++)
-        by_key->rows[source_key(&source, l->image.rows[i])]++;
+        by_key->rows[keys[i]]++;
     for (int32_t i = 0; i < count; i++) {
         const int32_t key = stats->keys[i];
         int64_t *cell = by_key->cells[key];
-        stats->keys[i] = key ? key : source.zero_key;
         stats->sums[i] =
             (category_sums){cell[0] + (classes ? cell[1] : 0), cell[1], by_key->rows[key]};
         cell[0] = cell[1] = by_key->rows[key] = 0;

@@ -44,9 +44,9 @@ typedef struct mean_transform {
 
 mean_transform mean_transform_of(const ledger *l);
 
-/* Exact sums, from the quantised node's rows. */
+/* Exact sums, from the quantised node's rows and their keys, of which 0 is missing. */
 void category_stats_from_rows(category_stats *stats, const ledger *l, int32_t feature,
-                              category_table *by_key);
+                              const int32_t *keys, category_table *by_key);
 
 /* The same for a small node in regression, as if each row were a category. */
 void category_stats_of_each_row(category_stats *stats, const ledger *l);

@@ -128,7 +128,7 @@ static bool apply_categories(grower *g, int32_t *keys, brief_node *node)
     const int32_t count = s->ledger.count;
     if (!has_category_sets(g->problem)) {
         node->set_or_seed = (uint32_t)s->best.key;
-        hash_sides(c, by, node->set_or_seed, keys, count, keys);
+        hash_sides(g->problem, by, node->set_or_seed, keys, count, keys);
         return by.missing_key == first_key(c);
     }
     uint8_t goes_right[MAX_CATEGORY_KEYS];

@@ -26,27 +26,22 @@ static bool varies(const column *c, key_range range)
                      : value_of_code(range.highest) > value_of_code(range.lowest) + SPLIT_GAP;
 }
 
-/* `coded` is a constant. */
-static inline bool hash_sends_right(const column *c, bool coded, ordering by, uint32_t seed,
-                                    int32_t key)
+static bool hash_sends_right(const column *c, ordering by, uint32_t seed, int32_t key)
 {
-    const int32_t missing = -(int32_t)(key == by.missing_key);
-    const int32_t known = (key & ~missing) | (1 & missing);
-    const float code = coded ? value_of_code(known) : c->values[known];
-    return ((missing & (by.missing_key > 0)) |
-            (~missing & !hash_sends_left(seed, (uint32_t)(int32_t)code)));
+    if (key == by.missing_key)
+        return key != first_key(c);
+    return !hash_sends_left(seed, (uint32_t)(c->values ? c->values[key] : value_of_code(key)));
 }
 
-void hash_sides(const column *c, ordering by, uint32_t seed, const int32_t *keys, int32_t count,
-                int32_t *sides)
+void hash_sides(const tree_problem *p, ordering by, uint32_t seed, const int32_t *keys,
+                int32_t count, int32_t *sides)
 {
-    const column own = *c;
-    if (own.values)
-        for (int32_t i = 0; i < count; i++)
-            sides[i] = hash_sends_right(&own, false, by, seed, keys[i]);
+    const column c = p->X->columns[by.feature];
+    if (!c.values && count > FEW_ROWS)
+        p->kernels->hash_codes(keys, count, by.missing_key, seed, sides);
     else
         for (int32_t i = 0; i < count; i++)
-            sides[i] = hash_sends_right(&own, true, by, seed, keys[i]);
+            sides[i] = hash_sends_right(&c, by, seed, keys[i]);
 }
 
 /* Draws until a seed leaves neither side empty. Each does so with a chance of a half or more. */
@@ -55,9 +50,9 @@ static uint32_t draw_seed(split_search *s, const column *c, ordering by, const i
     uint32_t seed = 0;
     for (int draws = 0; draws < MAX_SEED_DRAWS; draws++) {
         seed = 1 + draws_number(&s->draws) % (DRAW_LIMIT - 1);
-        const bool first = hash_sends_right(c, !c->values, by, seed, keys[0]);
+        const bool first = hash_sends_right(c, by, seed, keys[0]);
         for (int32_t i = 1; i < s->ledger.count; i++)
-            if (hash_sends_right(c, !c->values, by, seed, keys[i]) != first)
+            if (hash_sends_right(c, by, seed, keys[i]) != first)
                 return seed;
     }
     return seed;
@@ -164,10 +159,8 @@ static void place_by_halving(cut *cuts, int32_t count)
 
 static void offer_hash(split_search *s, int32_t index, const int32_t *keys, uint32_t seed)
 {
-    const ordering by = s->orderings[index];
-    int32_t *sides = (int32_t *)s->items;
-    hash_sides(&s->problem->X->columns[by.feature], by, seed, keys, s->ledger.count, sides);
-    tally_up_to(&s->left, &s->ledger, sides, 0);
+    hash_sides(s->problem, s->orderings[index], seed, keys, s->ledger.count, s->sides);
+    tally_up_to(&s->left, &s->ledger, s->sides, 0);
     (void)search_offer(s, index, keys, (int32_t)seed, UNKNOWN_KEY);
 }
 

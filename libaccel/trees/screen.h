@@ -137,6 +137,11 @@ typedef struct tree_kernels {
     int32_t (*key_after)(const int32_t *keys, int32_t count, int32_t key);
     /* Writes how many of the keys are under each. Both arrays are padded. */
     void (*rank_keys)(int32_t *keys, int32_t count, int32_t *ranks);
+    /* For the keys of a coded column of categories, writes 1 where a hash sends the row right, and
+     * otherwise 0. Missing values go right if their key is positive. Both arrays are padded, and
+     * may be the same. */
+    void (*hash_codes)(const int32_t *keys, int32_t count, int32_t missing_key, uint32_t seed,
+                       int32_t *sides);
 } tree_kernels;
 
 #endif

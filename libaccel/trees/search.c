@@ -35,6 +35,8 @@ void search_create(split_search *s, const tree_problem *p, arena *memory)
         s->categorical_features = arena_take(memory, p->options.max_features, sizeof(int32_t));
         s->draw_positions = arena_take(memory, p->X->count, sizeof(int32_t));
         s->categories = category_search_create(memory);
+    } else if (p->options.category_counts) {
+        s->sides = arena_take(memory, rows + ROW_PADDING, sizeof *s->sides);
     }
 }
 

@@ -45,6 +45,7 @@ typedef struct split_search {
     int32_t *categorical_features; /* as they are drawn */
     int32_t *draw_positions;       /* by feature, if some are categorical */
     category_search *categories;
+    int32_t *sides; /* for random splits on categories: those of the node's rows */
     best_split best;
 
     /* A large node's orderings are screened in groups. This is the current one. */
@@ -118,8 +119,8 @@ void search_by_sorting(split_search *s);
 void search_at_random(split_search *s);
 
 /* Turns a node's keys into 0 on the left of a random split on categories, and 1 on the right. */
-void hash_sides(const column *c, ordering by, uint32_t seed, const int32_t *keys, int32_t count,
-                int32_t *sides);
+void hash_sides(const tree_problem *p, ordering by, uint32_t seed, const int32_t *keys,
+                int32_t count, int32_t *sides);
 
 /* Null, with `memory` failed, if there is none. */
 category_search *category_search_create(arena *memory);

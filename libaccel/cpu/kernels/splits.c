@@ -1,5 +1,6 @@
 /* The screens of libaccel/trees/screen.h. */
 #include "libaccel/cpu/kernels/routines.h"
+#include "libaccel/forest/node_layout.h"
 #include "libaccel/trees/sorting.h"
 
 enum {
@@ -357,6 +358,24 @@ static void rank_keys(int32_t *keys, int32_t count, int32_t *ranks)
         rank_vectors(keys, count, first, 1, ranks);
 }
 
+static void hash_codes(const int32_t *keys, int32_t count, int32_t missing_key, uint32_t seed,
+                       int32_t *sides)
+{
+    for (int32_t first = 0; first < count; first += FLOATS) {
+        const ints own = load_ints(keys + first);
+        const ints known = (own != missing_key) & (lane_numbers() < count - first);
+        /* No category is negative, so its key is one more than its bits. */
+        const floats codes = (floats)(choose(known, own, splat_int(1)) - 1);
+        store_ints(sides + first, __builtin_convertvector(codes, ints) | ~known);
+    }
+    const uint32_t missing_bits = missing_key > 0 ? 0 : UINT32_MAX;
+    for (int32_t i = 0; i < count; i++) {
+        const uint32_t bits = category_hash(seed ^ (uint32_t)sides[i]);
+        const uint32_t missing = (uint32_t)(sides[i] >> 31);
+        sides[i] = (int32_t)(~((bits & ~missing) | (missing_bits & missing)) & 1);
+    }
+}
+
 const tree_kernels PER_ISA(trees) = {
     .gather = gather,
     .find_range = find_range,
@@ -371,4 +390,5 @@ const tree_kernels PER_ISA(trees) = {
     .count_up_to = count_up_to,
     .key_after = key_after,
     .rank_keys = rank_keys,
+    .hash_codes = hash_codes,
 };

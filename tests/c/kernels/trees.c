@@ -1,4 +1,6 @@
 /* The entries of tree_kernels. */
+#include "libaccel/forest/node_layout.h"
+#include "libaccel/trees/ranks.h"
 #include "libaccel/trees/screen.h"
 #include "trial.h"
 
@@ -295,6 +297,24 @@ static void check_rank_keys(trial *t)
     }
 }
 
+static void check_hash_codes(trial *t)
+{
+    const int32_t count = draw_row_count(t), missing_key = one_in(t, 2) ? INT32_MIN : INT32_MAX;
+    const int64_t highest = ((int64_t)1 << draw_size(t, 0, 24, 8)) - 1;
+    const int32_t *codes = draw_integers(t, count, -1, highest);
+    const uint32_t seed = (uint32_t)draw_bits(t);
+    int32_t *keys = take(t, count + ROW_PADDING, sizeof *keys);
+    int32_t *sides = take(t, count + ROW_PADDING, sizeof *sides);
+    for (int32_t i = 0; i < count; i++)
+        keys[i] = codes[i] < 0 ? missing_key : code_of((float)codes[i]);
+    RUN(t, t->kernels->trees->hash_codes(keys, count, missing_key, seed, sides));
+    set_row_work(t, count, 4, 16);
+    SAME_ITEMS(t, sides, count);
+    for (int32_t i = 0; i < count; i++)
+        EXPECT(t, sides[i] == (codes[i] < 0 ? missing_key > 0
+                                            : !hash_sends_left(seed, (uint32_t)codes[i])));
+}
+
 static const table_entry entries[] = {
     KERNEL(tree_kernels, gather),        KERNEL(tree_kernels, find_range),
     KERNEL(tree_kernels, bound_rows),    KERNEL(tree_kernels, reaching),
@@ -302,6 +322,6 @@ static const table_entry entries[] = {
     KERNEL(tree_kernels, bound_buckets), KERNEL(tree_kernels, select),
     KERNEL(tree_kernels, sum_up_to),     KERNEL(tree_kernels, sum_marked_up_to),
     KERNEL(tree_kernels, count_up_to),   KERNEL(tree_kernels, key_after),
-    KERNEL(tree_kernels, rank_keys),
+    KERNEL(tree_kernels, rank_keys),     KERNEL(tree_kernels, hash_codes),
 };
 const checklist tree_checks = CHECKLIST(tree_kernels, entries);
