@@ -126,8 +126,9 @@ print(*groups[sys.argv[2]], sep="\n")
 PYTHON
         if ! cmp -s "$stamp.new" "$stamp"; then
             say "Installing Python packages ($group)"
-            quietly "$venv/bin/python" -m pip install --disable-pip-version-check --upgrade \
-                -r "$stamp.new"
+            quietly "$venv/bin/python" -m pip install --disable-pip-version-check -r "$stamp.new"
+            # Also undoes the downgrade that a package makes if it has yet to allow the newest.
+            quietly "$venv/bin/python" -m pip install --disable-pip-version-check -U scikit-learn
         fi
         mv "$stamp.new" "$stamp"
     done
