@@ -190,8 +190,8 @@ static inline int64_t category_code(accel_category_list list, double value)
         return (double)guess == value ? guess : MISSING_CODE;
     if (list.values[guess] == value)
         return guess;
-    const int64_t rank = least(count_below(list.values, list.count, value), list.count - 1);
-    return list.values[rank] == value ? rank : MISSING_CODE;
+    const int64_t rank = count_below(list.values, list.count, value);
+    return rank < list.count && list.values[rank] == value ? rank : MISSING_CODE;
 }
 
 /* For a sound split on categories. */

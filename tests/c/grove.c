@@ -93,7 +93,7 @@ static accel_category_list random_list(int64_t count, bool has_values)
 {
     double *values = has_values ? scratch(count + 1, sizeof *values) : NULL;
     for (int64_t i = 0; has_values && i < count; i++)
-        values[i] = (double)(i + i / 5) * (count % 2 ? 1 : 0.1) - 3;
+        values[i] = floor(1.2 * (double)i) * (count % 2 ? 1 : 0.1) - 3;
     return (accel_category_list){count, values};
 }
 
