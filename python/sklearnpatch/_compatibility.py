@@ -7,21 +7,20 @@ those tested is also probed, as each estimator is first used.
 import functools
 import importlib
 import inspect
-import os
-import threading
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from . import _parameters, _registry
 from ._errors import IncompatibleError, UnsupportedError
+from ._locks import ForkSafeLock
 from ._offload import Function, Method
 from ._registry import Record
-from ._sklearn.names import definition_of
+from ._sklearn.names import definition_of, first_replaced, is_upstream
 from ._sklearn.release import RELEASE, VERSION
 
-_probing = threading.RLock()
+_probing = ForkSafeLock()
 
 
 class Compatibility:
@@ -53,17 +52,37 @@ class Compatibility:
             _parameters.require_default(name, getattr(estimator, name, default), default)
 
     def prepare(self) -> None:
-        """Do what waits for the first use: read the constructor, and probe an untested release."""
-        with _probing:
+        """Do what waits for the first use: read the constructor, and probe an untested release.
+
+        UnsupportedError means that the probe has to wait.
+        """
+        with _probing.lock:
             if self._is_ready:
                 return
             self._unknown_defaults = _parameters.unknown_defaults(self.record)
             if self.record.tested[1] < RELEASE:
                 from ._probe import first_difference
 
-                if difference := first_difference(self.record, self.methods, self._originals):
+                if difference := first_difference(
+                    self.record, self.methods, self.upstream_methods()
+                ):
                     self.problem = f"scikit-learn {VERSION} is untested, and {difference}"
             self._is_ready = True
+
+    def upstream_methods(self) -> dict[str, Function]:
+        """Return the methods without users' wrappers, which must neither see nor sway a probe."""
+        found = {}
+        for method in self.methods:
+            candidates = self._originals[method.name], _original(self.record, method.name)
+            bare = (inspect.unwrap(function, stop=is_upstream) for function in candidates)
+            function = next(filter(is_upstream, bare), None)
+            if replaced := first_replaced(method.bypasses) if function else method.name:
+                raise UnsupportedError(
+                    f"scikit-learn {VERSION} is untested, and cannot be probed while {replaced} "
+                    "is replaced"
+                )
+            found[method.name] = cast(Function, function)
+        return found
 
 
 compatibility_of = functools.cache(Compatibility)
@@ -72,7 +91,10 @@ compatibility_of = functools.cache(Compatibility)
 def require_compatible(record: Record, refusal: str) -> Compatibility:
     """For work that cannot fall back: raise RuntimeError, with `refusal` and the problem."""
     known = compatibility_of(record)
-    known.prepare()
+    try:
+        known.prepare()
+    except UnsupportedError as reason:
+        raise RuntimeError(f"{refusal}: {reason}") from None
     if known.problem:
         raise RuntimeError(f"{refusal}: {known.problem}")
     return known
@@ -148,11 +170,3 @@ def _computing_methods(record: Record) -> tuple[Method, ...]:
         if inspect.isfunction(function := getattr(target, name, None))
         and "X" in inspect.signature(function).parameters
     )
-
-
-def _renew_lock() -> None:
-    global _probing  # noqa: PLW0603
-    _probing = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_renew_lock)

@@ -151,10 +151,10 @@ def _openmp_limit() -> int:
 
 def refuse_overrides(estimator: Any, steps: tuple[str, ...]) -> None:
     """Leave an estimator to stock if a step that the adapter would not call is not stock's."""
-    kind = type(estimator)
     for step in steps:
-        if not is_upstream(getattr(kind, step)):
-            raise UnsupportedError(f"{kind.__name__} overrides {step}")
+        method = getattr(estimator, step, None)
+        if method is not None and not is_upstream(getattr(method, "__func__", method)):
+            raise UnsupportedError(f"{type(estimator).__name__} overrides {step}")
 
 
 def undone_on_failure(fit: Function) -> Function:

@@ -98,7 +98,7 @@ def owners_of(record: Record, name: str) -> Iterator[Any]:
         function = as_function(vars(base)[name])
         innermost = inspect.unwrap(function, stop=is_patch)
         # A user may have wrapped or copied a base class's replacement.
-        if is_patch(innermost) and not innermost.__qualname__.startswith(f"{base.__name__}."):
+        if is_patch(innermost) and getattr(innermost, "owner", base) is not base:
             continue
         yield base
         if is_upstream(function):
@@ -117,15 +117,15 @@ def are_reached(record: Record, replacements: list[Replacement]) -> bool:
 def accelerate_subclass(record: Record, subclass: type, is_installed: Callable[[], bool]) -> None:
     """Accelerate a direct subclass of a record's class, and leave that class alone.
 
-    Each method goes on to the one that follows it in the instance's method resolution order, if
-    that is a user's or if the record `is_installed` on scikit-learn's own classes.
+    A user's method may follow one of these in the instance's method resolution order. It then runs:
+    as a fallback, unless the record `is_installed` on scikit-learn's own classes beneath it.
     """
 
     def replace(name: str, accelerator: Accelerator) -> Any:
         def replacement(self: Any, *args: Any, **kwargs: Any) -> Any:
             order = (type(self) if subclass in type(self).__mro__ else subclass).__mro__
             following = as_function(_attribute(order[order.index(subclass) + 1 :], name))
-            if is_installed():
+            if is_installed() and not is_upstream(following):
                 return following(self, *args, **kwargs)
             return accelerator.call(following, record.full_name, self, args, kwargs)
 
@@ -169,6 +169,7 @@ _record_and_name: Callable[[type], tuple[Any, str]] = functools.lru_cache(1024)(
 def _named_like(attribute: Any, replacement: Function, owner: type, name: str) -> Any:
     """Give a replacement the signature of a class's attribute, and any condition on it."""
     functools.update_wrapper(replacement, as_function(attribute))
+    vars(replacement)["owner"] = owner
     conditional = under_same_condition(attribute, replacement)
     # Pickle finds a function by these. Through its class, a conditional method gives a new wrapper
     # each time.

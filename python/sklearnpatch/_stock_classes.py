@@ -4,18 +4,17 @@ A process is patched by its own request, or on loan from the one that it works f
 """
 
 import importlib
-import os
-import threading
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ._import_hook import when_imported
+from ._locks import ForkSafeLock
 from ._registry import RECORDS, Record
 
 if TYPE_CHECKING:
     from ._replacements import Replacement
 
-_lock = threading.RLock()
+_patching = ForkSafeLock()
 _requested: set[Record] = set()
 _lent: set[Record] = set()
 # A record that is left unaccelerated is installed too, to log that and to honour a named target.
@@ -36,13 +35,13 @@ def patch(records: list[Record]) -> None:
 def unpatch(records: list[Record]) -> None:
     _requested.difference_update(records)
     _lent.difference_update(records)
-    with _lock:
+    with _patching.lock:
         _remove_unwanted()
 
 
 def borrow(records: Iterable[Record]) -> None:
     """Replace the loan. A worker that never imports scikit-learn does not pay for that here."""
-    with _lock:
+    with _patching.lock:
         _lent.clear()
         _lent.update(records)
         if _installed.keys() == _requested | _lent:
@@ -73,7 +72,7 @@ def _apply() -> None:
     importlib.import_module("sklearn")
     from ._replacements import accelerators_of, owners_of
 
-    with _lock:
+    with _patching.lock:
         _remove_unwanted()
         # All are checked before any is installed, so that each finds scikit-learn's own methods.
         wanted = {r: accelerators_of(r) for r in RECORDS if r in _requested or r in _lent}
@@ -107,11 +106,3 @@ def _remove_unwanted() -> None:
             replacement.accelerators.pop(record, None)
             if not replacement.accelerators:
                 replacement.remove()
-
-
-def _renew_lock() -> None:
-    global _lock  # noqa: PLW0603
-    _lock = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_renew_lock)

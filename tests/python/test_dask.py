@@ -6,6 +6,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -209,6 +210,22 @@ def test_forests_code_categories_as_one_machine_does(client, kind, towns, named)
     assert_array_equal(model.predict_proba(frame[::-1]), expected.predict_proba(frame[::-1]))
     lazy = predict(model, dd.from_pandas(frame, npartitions=3))
     assert_array_equal(client.compute(lazy).result(), expected.predict(frame))
+
+
+@pytest.mark.parametrize(
+    "model", [like(REGRESSOR), ExtraTreesRegressor(3, random_state=0)], ids=str
+)
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_none_stays_a_category_apart_from_nan(client, model):
+    if "categorical_features" not in model.get_params():
+        pytest.skip("forests take categories from scikit-learn 1.10 on")
+    frame = pd.DataFrame({"c": pd.Series(["a", "b", None, np.nan] * 50, dtype=object)})
+    y = np.tile([0.0, 0, 1, 0], 50)
+    model = clone(model).set_params(categorical_features=["c"])
+    with dask.config.set({"dataframe.convert-string": False}):
+        fit(model, dd.from_pandas(frame, npartitions=2), y, client=client)
+    assert_array_equal(model.predict(frame), on_one_machine(model, frame, y).predict(frame))
+    assert model.predict(frame)[2] > model.predict(frame)[3]
 
 
 def test_a_forest_of_two_outputs_draws_from_its_generator_and_starts_warm(client):

@@ -1,7 +1,9 @@
 """Mixins, wrappers, replaced helpers and other subclasses behave under the patch as without it."""
 
 import functools
+import inspect
 import pkgutil
+import sys
 from unittest import mock
 
 import numpy as np
@@ -18,7 +20,7 @@ from sklearn.ensemble import (
 from sklearn.ensemble._forest import BaseForest, ForestClassifier, ForestRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier, LocalOutlierFactor
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import sklearnpatch.ensemble
 from every_estimator import (
@@ -195,6 +197,20 @@ def test_putting_the_original_back_is_noticed_and_can_be_patched_again(named):
     assert KMeans.fit is original
 
 
+def test_our_own_class_stays_accelerated_when_the_original_is_put_back():
+    original = BaseForest.fit
+    patch()
+    BaseForest.fit = original
+    assert devices_of(sklearnpatch.ensemble.RandomForestClassifier(2).fit, X, LABELS) == ["cpu"]
+
+
+def test_a_step_that_is_replaced_on_the_instance_runs():
+    patch()
+    model = RandomForestRegressor(2).fit(X, TARGETS)
+    model._validate_X_predict = lambda rows: np.zeros(rows.shape, np.float32)
+    assert len(set(model.predict(QUERIES))) == 1
+
+
 def test_a_conditional_method_stays_conditional():
     patch()
     assert hasattr(LocalOutlierFactor(novelty=True), "predict")
@@ -258,6 +274,34 @@ def test_a_replaced_helper_is_called_as_often_as_without_the_patch(name, helper,
     patch()
     with CPU.active():
         assert work()[1] == 0
+
+
+def own_functions(kind):
+    """Yield each function that the modules of a class and its trees define, with its holder."""
+    has_trees = hasattr(kind, "apply")
+    classes = {*kind.__mro__, *(DecisionTreeClassifier.__mro__ if has_trees else ())}
+    families = ("cluster", "ensemble", "neighbors", "tree")
+    classes = [c for c in classes if c.__module__.partition(".")[2].startswith(families)]
+    modules = {c.__module__ for c in classes}
+    for holder in (*classes, *map(sys.modules.get, modules)):
+        for name, value in list(vars(holder).items()):
+            if inspect.isfunction(value) and value.__module__ in modules and name[:2] != "__":
+                yield holder, name
+
+
+@pytest.mark.filterwarnings("ignore:numpy.* is deprecated")
+@pytest.mark.parametrize("name", NAMES)
+def test_no_function_of_an_estimators_own_modules_is_skipped_in_silence(name):
+    def count(holder, attribute):
+        calls, model = [], configured(stock_class(name))
+        with mock.patch.object(holder, attribute, counting(vars(holder)[attribute], calls)):
+            answers(model.fit(X[:80], targets_for(model)[:80]), X[:5])
+        return len(calls)
+
+    expected = {place: count(*place) for place in own_functions(stock_class(name))}
+    assert any(expected.values())
+    patch()
+    assert {place: count(*place) for place in expected} == expected
 
 
 def test_a_replaced_bootstrap_is_given_each_trees_seed():

@@ -121,7 +121,7 @@ def test_a_tested_release_passes_the_probe_and_has_no_unknown_parameter(record):
         pytest.skip("trees fitted on NaN fall back")
     known = compatibility_of(record)
     assert known.problem is None
-    assert _probe.first_difference(record, known.methods, known._originals) is None
+    assert _probe.first_difference(record, known.methods, known.upstream_methods()) is None
     assert set(record.upstream().get_params()) <= set(record.parameters.split())
 
 
@@ -254,6 +254,32 @@ def test_the_probe_runs_once_among_threads_and_no_wrapper_or_log_sees_it(altered
         """
     )
     assert output == "1 4 cpu cpu cpu cpu\n"
+
+
+@on_the_newest
+def test_the_probe_waits_while_a_users_code_would_take_part_in_it(altered):
+    altered.claim("1.70.0")
+    output = altered.run(
+        """
+        from unittest import mock
+        import sklearnpatch
+        from sklearn.cluster import KMeans, _kmeans
+        from every_estimator import X
+
+        fit, fits = KMeans.fit, []
+        KMeans.fit = lambda self, *args: fits.append(self) or fit(self, *args)
+        sklearnpatch.patch_sklearn(verbose=False)
+        with sklearnpatch.profile() as report:
+            KMeans(2).fit(X)
+            KMeans.fit = fit
+            sklearnpatch.patch_sklearn(verbose=False)
+            with mock.patch.object(_kmeans, "_kmeans_plusplus", lambda *a, **k: (X[:2].copy(), 0)):
+                KMeans(2).fit(X)
+            KMeans(2).fit(X)
+        print(len(fits), *(call.device for call in report.calls))
+        """
+    )
+    assert output == "1 sklearn sklearn cpu\n"
 
 
 def test_export_and_cluster_fits_refuse_a_release_that_they_cannot_serve(altered, tmp_path):

@@ -106,7 +106,8 @@ def _specimen(X: Any, values: NDArray[Any], is_categorical: Any) -> Specimen:
         shown = np.resize(firsts[i], count)
         codes[:, i] = values[shown, i]
         if hasattr(X, "iloc"):
-            rows.isetitem(column, X.iloc[shown, column].array)
+            # From a bare array, pandas would infer another type, and turn None into NaN.
+            rows.isetitem(column, X.iloc[shown, column].reset_index(drop=True))
         else:
             rows[:, column] = X[shown, column]
     return Specimen(rows, is_categorical, codes)

@@ -53,7 +53,14 @@ private = PrivateNames(
 __getattr__ = functools.partial(getattr, private)
 
 # Steps that the adapter does its own way, and so must not be overridden.
-FIT_STEPS = ("_bin_data", "_check_early_stopping_loss", "_preprocess_X", "_raw_predict")
+FIT_STEPS = (
+    "_bin_data",
+    "_check_early_stopping_loss",
+    "_clear_state",
+    "_is_fitted",
+    "_preprocess_X",
+    "_raw_predict",
+)
 # Helpers of stock's method that the adapter bypasses.
 FIT_HELPERS = (
     *in_module(

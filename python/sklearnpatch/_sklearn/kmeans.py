@@ -18,7 +18,12 @@ __getattr__ = partial(getattr, private)
 # The method through which `transform` and `fit_transform` compute.
 KMEANS_DISTANCES = "_transform"
 # Steps of stock's methods that the adapter does its own way, and so must not be overridden.
-KMEANS_FIT_STEPS = ("_check_params_vs_input", "_init_centroids", "_validate_center_shape")
+KMEANS_FIT_STEPS = (
+    "_check_mkl_vcomp",
+    "_check_params_vs_input",
+    "_init_centroids",
+    "_validate_center_shape",
+)
 KMEANS_PREDICT_STEPS = ("_check_test_data",)
 # Helpers of stock's methods that the adapter bypasses.
 _MODULE = "sklearn.cluster._kmeans"

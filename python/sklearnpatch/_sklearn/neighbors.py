@@ -37,7 +37,13 @@ SEARCH_HELPERS = in_module(
 )
 _VOTE_HELPERS = (
     *SEARCH_HELPERS,
-    *in_module("sklearn.neighbors._classification", "_get_weights", "_mode", "weighted_mode"),
+    *in_module(
+        "sklearn.neighbors._classification",
+        "_adjusted_metric",
+        "_get_weights",
+        "_mode",
+        "weighted_mode",
+    ),
     *in_module("sklearn.neighbors._regression", "_get_weights"),
 )
 
