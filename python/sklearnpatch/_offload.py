@@ -5,7 +5,6 @@ An adapter is a function with the signature of the method that it replaces. It c
 """
 
 import logging
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -132,7 +131,7 @@ def run(
     settings = (
         _config.current.target,
         _config.current.allow_fallback_to_host,
-        thread_limits(thread.threads or n_jobs, _openmp_limit()),
+        thread_limits(thread.threads or n_jobs, sk_common.openmp_limit()),
         thread.abandoned or threading.current_thread() is threading.main_thread(),
         logger.isEnabledFor(logging.INFO),
         logger.debug if logger.isEnabledFor(logging.DEBUG) else None,
@@ -143,10 +142,6 @@ def run(
     if call is not None and (call.outcome is None or call.outcome.preparatory):
         call.outcome = Outcome(device, reason, description, X.shape, X.dtype, preparatory)
     return result
-
-
-def _openmp_limit() -> int:
-    return sk_common.openmp_threads(None, False) if sk_common.openmp_enabled() else sys.maxsize
 
 
 def refuse_overrides(estimator: Any, steps: tuple[str, ...]) -> None:

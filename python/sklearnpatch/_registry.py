@@ -80,7 +80,7 @@ _GROWTH = (
     "min_samples_split min_weight_fraction_leaf ccp_alpha random_state"
 )
 _TREE = f"{_GROWTH} categorical_features class_weight monotonic_cst"
-_TREE_NAMES = ("tree_fit", "tree_predict")
+_TREE_NAMES = ("tree_encoder", "tree_fit", "tree_predict")
 _TREE_LIMITS = Limits(TREE_SIDE, TREE_SIDE)
 
 
@@ -110,7 +110,7 @@ def _forest(name: str, methods: str, base: str | None = None) -> Record:
     return Record(
         f"sklearn.ensemble:{name}",
         f"trees:{methods}",
-        (*_TREE_NAMES, "forest_encoder"),
+        _TREE_NAMES,
         f"{_TREE} bootstrap max_samples n_estimators n_jobs oob_score verbose warm_start",
         "forest",
         fit_limits=_TREE_LIMITS._replace(counts=("n_estimators",)),

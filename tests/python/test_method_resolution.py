@@ -20,6 +20,7 @@ from sklearn.ensemble import (
 from sklearn.ensemble._forest import BaseForest, ForestClassifier, ForestRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier, LocalOutlierFactor
+from sklearn.preprocessing import OrdinalEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import sklearnpatch.ensemble
@@ -36,6 +37,7 @@ from every_estimator import (
 )
 from run_modes import CPU
 from sklearnpatch import OffloadError, patch_sklearn, profile, sklearn_is_patched, unpatch_sklearn
+from sklearnpatch._sklearn.release import RELEASE
 
 
 @pytest.fixture(autouse=True)
@@ -209,6 +211,14 @@ def test_a_step_that_is_replaced_on_the_instance_runs():
     model = RandomForestRegressor(2).fit(X, TARGETS)
     model._validate_X_predict = lambda rows: np.zeros(rows.shape, np.float32)
     assert len(set(model.predict(QUERIES))) == 1
+
+
+@pytest.mark.skipif(RELEASE < (1, 10), reason="trees take categories from 1.10")
+def test_a_replaced_encoder_codes_the_rows_to_predict():
+    model = DecisionTreeRegressor(categorical_features=[0]).fit(LABELS[:, None], LABELS)
+    patch()
+    with mock.patch.object(OrdinalEncoder, "transform", lambda _, rows: np.zeros(rows.shape)):
+        assert set(model.predict(LABELS[:, None])) == {0}
 
 
 def test_a_conditional_method_stays_conditional():

@@ -184,6 +184,17 @@ def test_frames(estimator, kind):
         assert_parity(model, FRAMES[kind](frame(count, words=6)))
 
 
+@pytest.mark.parametrize("values", [["fig", "new", "pear"], [None, "fig"], [None]])
+@pytest.mark.parametrize(
+    "kind", [tree.DecisionTreeRegressor, ensemble.HistGradientBoostingRegressor]
+)
+def test_a_few_rows_with_many_unused_levels(kind, values):
+    model = fitted(kind(), pd.DataFrame({"x": 0.0, "word": pd.Categorical(np.tile(WORDS, 30))}))
+    levels = [*map(str, range(100)), *WORDS, "new"]
+    X = pd.DataFrame({"x": 0.0, "word": pd.Categorical(values * 9, levels)})
+    assert_parity(model, X, CPU)
+
+
 def outcome(model, X):
     try:
         return model.apply(X).tolist()

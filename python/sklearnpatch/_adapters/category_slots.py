@@ -1,9 +1,12 @@
-"""Finding a few rows that show every category. A *slot* is a value's index in a lookup table."""
+"""What the coding of categories shares. A *slot* is a value's index in a lookup table."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .._errors import UnsupportedError
 
 # Larger numbers would make the table cost more than it saves.
 _NUMBER_LIMIT = 4096
@@ -32,3 +35,22 @@ def last_rows(slots: NDArray[Any], count: int) -> NDArray[np.intp]:
 
 def found_rows(rows: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.unique(rows[rows >= 0])
+
+
+def codes_and_levels(column: Any) -> tuple[NDArray[Any], Any]:
+    """Of a pandas Categorical, with no more levels than rows: a slice keeps those of the whole."""
+    codes, levels = column.codes, column.categories
+    if len(levels) <= len(codes):
+        return codes, levels
+    used, codes = np.unique(codes, return_inverse=True)
+    return codes - (used[0] < 0), levels.take(used[used >= 0])
+
+
+def category_numbers(known: NDArray[Any]) -> NDArray[np.float64] | None:
+    """Return an encoder's categories as float64, or None unless they are all numbers."""
+    if known.dtype.kind not in "bfiu" and not all(isinstance(level, Real) for level in known):
+        return None
+    numbers = known.astype(np.float64, copy=False)
+    if known.dtype.kind != "f" and numbers.tolist() != known.tolist():
+        raise UnsupportedError("a category is a number that float64 cannot hold")
+    return numbers

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._sklearn import hist_model as sk_hist_model
+from .category_slots import codes_and_levels
 
 
 def encode(estimator: Any, X: Any) -> NDArray[Any] | None:
@@ -42,7 +43,8 @@ def _lossless_float(dtypes: set[Any]) -> np.dtype[Any] | None:
 
 def _codes(column: Any, known: NDArray[Any]) -> NDArray[np.float32] | None:
     """Only strings and small integers are sure to match as they do in stock's encoder."""
-    levels = column.categories.tolist()
+    numbers, categories = codes_and_levels(column)
+    levels = categories.tolist()
     if known.dtype.kind == "O":
         is_plain = all(type(level) is str for level in levels)
     else:
@@ -54,5 +56,5 @@ def _codes(column: Any, known: NDArray[Any]) -> NDArray[np.float32] | None:
     code_of = {level: code for code, level in enumerate(known.tolist())}
     # pandas gives a missing value the code -1, which picks the last entry.
     table = np.array([*(code_of.get(level, np.nan) for level in levels), np.nan], np.float32)
-    codes: NDArray[np.float32] = table.take(column.codes)
+    codes: NDArray[np.float32] = table.take(numbers)
     return codes

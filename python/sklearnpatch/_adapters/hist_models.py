@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.base import is_classifier
 
 from .._errors import UnsupportedError
 from .._sklearn import hist_model as sk_hist_model
+from .category_slots import category_numbers
 
 Stages = Sequence[Sequence[Any]]
 """For each round, a TreePredictor for each score."""
@@ -107,9 +107,5 @@ def _without_nan(known: NDArray[Any]) -> NDArray[Any]:
 
 
 def _as_numbers(known: NDArray[Any]) -> NDArray[np.float64]:
-    if known.dtype.kind not in "bfiu" and not all(isinstance(level, Real) for level in known):
-        return _EVERY_CODE[: len(known)]
-    numbers = known.astype(np.float64, copy=False)
-    if known.dtype.kind != "f" and numbers.tolist() != known.tolist():
-        raise UnsupportedError("a category is a number that float64 cannot hold")
-    return numbers
+    numbers = category_numbers(known)
+    return _EVERY_CODE[: len(known)] if numbers is None else numbers

@@ -27,7 +27,7 @@ def encode(estimator: Any, X: Any) -> NDArray[np.float64] | None:
         return _as_floats(rows)
     categorical, numeric = estimator.is_categorical_.tolist(), (~estimator.is_categorical_).tolist()
     columns = zip(*(compress(row, categorical) for row in rows), strict=True)
-    codes = [_codes(values, known) for values, known in zip(columns, levels, strict=True)]
+    codes = [codes_of(values, known) for values, known in zip(columns, levels, strict=True)]
     numbers = _as_floats([list(compress(row, numeric)) for row in rows])
     if numbers is None or None in codes:
         return None
@@ -54,7 +54,7 @@ def _as_floats(rows: Any) -> NDArray[np.float64] | None:
     return np.array(rows, np.float64) if is_plain else None
 
 
-def _codes(values: tuple[Any, ...], known: NDArray[Any]) -> list[float] | None:
+def codes_of(values: tuple[Any, ...], known: NDArray[Any]) -> list[float] | None:
     """Only strings and finite numbers are sure to match as they do in stock's encoder."""
     if known.dtype.kind in "iuf":
         is_plain = all(type(v) in _NUMBERS and not abs(v) >= _EXACT_LIMIT for v in values)

@@ -5,16 +5,15 @@ a pandas column's are looked up once for each of its levels.
 """
 
 import sys
-from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import UnsupportedError
 from .._inputs import is_float_matrix, is_frame
 from .._sklearn import tree_predict as sk_tree_predict
-from .hist_records import _codes
+from .category_slots import category_numbers, codes_and_levels
+from .hist_records import codes_of
 from .plain_rows import has_fitted_columns, is_number, plain_rows
 
 Categories: TypeAlias = tuple[int | NDArray[np.float64], ...]
@@ -37,10 +36,8 @@ def for_export(estimator: Any) -> Categories | None:
         return None
     columns = list(codes)
     for column, known in (sk_tree_predict.known_categories(estimator) or {}).items():
-        if known.dtype.kind in "bfiu" or all(isinstance(level, Real) for level in known):
-            columns[column] = numbers = known.astype(np.float64)
-            if numbers.tolist() != known.tolist():
-                raise UnsupportedError("a category is a number that float64 cannot hold")
+        if (numbers := category_numbers(known)) is not None:
+            columns[column] = numbers
     return tuple(columns)
 
 
@@ -90,7 +87,7 @@ def _column_codes(column: Any, known: NDArray[Any]) -> NDArray[np.float64] | Non
     """Look up each distinct value once. pandas numbers them, and gives missing ones -1."""
     pandas = sys.modules["pandas"]
     if isinstance(column.dtype, pandas.CategoricalDtype):
-        numbers, levels = column.array.codes, column.array.categories
+        numbers, levels = codes_and_levels(column.array)
     else:
         values = np.asarray(column.array, dtype=object)
         try:
@@ -100,5 +97,5 @@ def _column_codes(column: Any, known: NDArray[Any]) -> NDArray[np.float64] | Non
         # Stock has its own ways with None and pandas.NA.
         if not {float}.issuperset(map(type, values[numbers < 0])):
             return None
-    codes = _codes(tuple(levels.tolist()), known)
-    return np.array([*codes, np.nan]).take(numbers) if codes else None
+    codes = codes_of(tuple(levels.tolist()), known)
+    return np.array([*codes, np.nan]).take(numbers) if codes is not None else None

@@ -14,9 +14,12 @@ from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _native
+from .._errors import UnsupportedError
 from .._inputs import as_flat, is_float_matrix, raise_stock_error, refuse_sparse
 from .._offload import Method, refuse_overrides, run
+from .._sklearn import tree_encoder as sk_tree_encoder
 from .._sklearn import tree_predict as sk_tree_predict
+from .._sklearn.names import is_upstream
 from . import tree_categories, tree_models
 from .plain_rows import plain_rows
 from .tree_categories import Categories
@@ -48,7 +51,9 @@ def _rows(
 
 def _unchecked_rows(estimator: Any, X: Any, allow_nan: bool) -> _Rows | None:
     if sk_tree_predict.category_counts(estimator) is not None:
-        refuse_overrides(estimator, (sk_tree_predict.TREE_ENCODE_ROWS,))
+        refuse_overrides(estimator, (sk_tree_encoder.ENCODE,))
+        if not sk_tree_encoder.has_upstream_helpers():
+            raise UnsupportedError("the encoder of categories has been replaced")
         # An unknown category becomes NaN, which only stock's check would then see.
         return tree_categories.plain_categorical_rows(estimator, X) if allow_nan else None
     refuse_sparse(X)
@@ -179,11 +184,15 @@ def _boosted_scores(self: Any, X: Any) -> Any:
 
 def _boosted_leaves(self: Any, X: Any) -> Any:
     check_is_fitted(self)
+    is_regressor = isinstance(self, GradientBoostingRegressor)
+    # The regressor's method goes on to the next in the instance's resolution order.
+    if is_regressor and not is_upstream(super(GradientBoostingRegressor, self).apply.__func__):
+        raise UnsupportedError("apply is wrapped or overridden beneath the patch")
     with _tree_rows(self.estimators_[0, 0], X) as (rows, _):
         leaves = _leaves(self, rows, tree_models.of_boosting(self, rows.shape[1]))
     # Stock gives these as floats.
     numbers = leaves.T.astype(np.float64, order="C")
-    if isinstance(self, GradientBoostingRegressor):
+    if is_regressor:
         return numbers
     return numbers.reshape(-1, *self.estimators_.shape)
 
@@ -194,6 +203,7 @@ def _delegating(*names: str) -> tuple[Method, ...]:
 
 _TREE_APPLY = _of_tree("apply", lambda *arguments: _leaves(*arguments)[0])
 _FOREST_APPLY = _of_forest("apply", lambda *arguments: _leaves(*arguments).T)
+_BOOSTING_APPLY = Method("apply", _boosted_leaves, bypasses=sk_tree_predict.BOOSTING_HELPERS)
 FOREST_CLASSIFIER = (
     _of_forest("predict_proba", _shares),
     _FOREST_APPLY,
@@ -214,13 +224,13 @@ BOOSTING_CLASSIFIER = (
         owns_helpers=True,
         bypasses=sk_tree_predict.BOOSTING_HELPERS,
     ),
-    Method("apply", _boosted_leaves),
+    _BOOSTING_APPLY,
     *_delegating("predict", "predict_proba", "predict_log_proba", "score"),
 )
 BOOSTING_REGRESSOR = (
     Method(
         "predict", _boosted_scores, owns_helpers=True, bypasses=sk_tree_predict.BOOSTING_HELPERS
     ),
-    Method("apply", _boosted_leaves),
+    _BOOSTING_APPLY,
     *_delegating("score"),
 )

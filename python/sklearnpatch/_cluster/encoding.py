@@ -9,9 +9,9 @@ from scipy.sparse import issparse
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.utils import check_array
 
-from .._sklearn import forest_encoder as sk_forest_encoder
 from .._sklearn import hist_fit as sk_hist_fit
 from .._sklearn import hist_model as sk_hist_model
+from .._sklearn import tree_encoder as sk_tree_encoder
 from .spill import MISSING_CODE
 
 
@@ -76,7 +76,7 @@ class ForestCategories(NamedTuple):
 
     def __call__(self, X: Any) -> tuple[NDArray[Any], Specimen]:
         forest = RandomForestRegressor(categorical_features=self.categorical_features)
-        values = sk_forest_encoder.fit_encoder(forest, _dense(X))
+        values = sk_tree_encoder.fit_encoder(forest, _dense(X))
         if values is None:
             return self.numbers(X)
         values = values[:, categories_first(forest.is_categorical_)]

@@ -15,7 +15,7 @@ from .._adapters.tree_fit import build_trees, fit_forest_by
 from .._adapters.tree_growing import refuse_unsupported, shallow_copy
 from .._adapters.tree_tasks import TreeTasks
 from .._calls import Outcome
-from .._sklearn import forest_encoder as sk_forest_encoder
+from .._sklearn import tree_encoder as sk_tree_encoder
 from .collective import Collective
 from .dataset import Dataset
 from .encoding import ForestCategories, Numbers, categories_first, plain_choice
@@ -91,13 +91,13 @@ class ForestFit:
         if not isinstance(self.encoding, ForestCategories):
             return {}
         coder = shallow_copy(twin)
-        sk_forest_encoder.fit_encoder(coder, dataset.training_specimen())
+        sk_tree_encoder.fit_encoder(coder, dataset.training_specimen())
         if coder.is_categorical_ is None:
             return {}
         twin.categorical_features = coder.is_categorical_
         self._columns = categories_first(coder.is_categorical_)
-        dataset.recode(lambda rows: sk_forest_encoder.encode_rows(coder, rows)[:, self._columns])
-        return sk_forest_encoder.encoder_of(coder)
+        dataset.recode(lambda rows: sk_tree_encoder.encode_rows(coder, rows)[:, self._columns])
+        return sk_tree_encoder.encoder_of(coder)
 
     def _grow(self, dataset: Dataset, y: Any, weights: Any, count: int, twin: Any) -> Any:
         """Return the fitted attributes. With `oob_score`, all trees must be grown already."""

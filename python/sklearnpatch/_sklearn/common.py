@@ -1,6 +1,9 @@
 """The private names that every adapter uses."""
 
-from functools import partial
+import ctypes
+import sys
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 from .names import PrivateNames
@@ -10,6 +13,7 @@ private = PrivateNames(
     fit_context="sklearn.base:_fit_context",
     params_check="sklearn.base:BaseEstimator._validate_params",
     openmp_enabled="sklearn.utils._openmp_helpers:_openmp_parallelism_enabled",
+    openmp_module="sklearn.utils._openmp_helpers",
     openmp_threads="sklearn.utils._openmp_helpers:_openmp_effective_n_threads",
 )
 __getattr__ = partial(getattr, private)
@@ -17,3 +21,21 @@ __getattr__ = partial(getattr, private)
 
 def validate_parameters(estimator: Any) -> None:
     estimator._validate_params()
+
+
+def openmp_limit() -> int:
+    """Return the most threads that scikit-learn's OpenMP code could use from this thread."""
+    return _openmp_limit_at(_openmp_setting()()) if private.openmp_enabled() else sys.maxsize
+
+
+@cache
+def _openmp_setting() -> Callable[[], int]:
+    """Without a shared OpenMP library, nothing can change the setting."""
+    library = ctypes.PyDLL(private.openmp_module.__file__)
+    return getattr(library, "omp_get_max_threads", lambda: sys.maxsize)
+
+
+@cache
+def _openmp_limit_at(setting: int) -> int:
+    """From 1.10 on, each answer reads the cgroup's files, which takes longer than a small call."""
+    return min(setting, int(private.openmp_threads(None, False)))

@@ -26,15 +26,19 @@ __getattr__ = partial(getattr, private)
 
 # The method through which a tree or a forest checks the rows that it is to predict.
 TREE_CHECK_ROWS = "_validate_X_predict"
-# The one through which that encodes categories, from 1.10.
-TREE_ENCODE_ROWS = "_preprocess_X"
 BOOSTING_PREDICT_STEPS = ("_raw_predict", "_raw_predict_init")
 # Helpers of stock's methods that the adapters bypass.
-FOREST_HELPERS = (
-    *in_module("sklearn.ensemble._forest", "_accumulate_prediction"),
-    *in_module("sklearn.tree", f"BaseDecisionTree.{TREE_ENCODE_ROWS}"),
+FOREST_HELPERS = in_module(
+    "sklearn.ensemble._forest", "_accumulate_prediction", "_partition_estimators"
 )
-BOOSTING_HELPERS = in_module("sklearn.ensemble._gb", "predict_stages")
+BOOSTING_HELPERS = (
+    *in_module("sklearn.ensemble._gb", "predict_stages", "_init_raw_predictions"),
+    *in_module(
+        "sklearn.tree",
+        f"DecisionTreeRegressor.{TREE_CHECK_ROWS}",
+        "DecisionTreeRegressor._support_missing_values",
+    ),
+)
 
 changed_layouts = tree_layout.changed_layouts
 

@@ -1,8 +1,8 @@
-"""The private steps by which a forest codes its categorical columns, from scikit-learn 1.10 on."""
+"""The private steps by which trees and forests code categorical columns, from 1.10 on."""
 
 from typing import Any
 
-from .names import PrivateNames
+from .names import PrivateNames, first_replaced, in_module
 from .release import RELEASE
 
 _PATHS = {
@@ -10,6 +10,22 @@ _PATHS = {
     "encode": "sklearn.ensemble._forest:BaseForest._preprocess_X",
 }
 private = PrivateNames(**_PATHS if RELEASE >= (1, 10) else {})
+
+# The method that codes categories. With `reset`, it fits its encoder first.
+ENCODE = "_preprocess_X"
+_HELPERS = in_module(
+    "sklearn.tree._classes",
+    f"BaseDecisionTree.{ENCODE}",
+    "ColumnTransformer",
+    "OrdinalEncoder",
+    "OrdinalEncoder.fit",
+    "OrdinalEncoder.transform",
+)
+
+
+def has_upstream_helpers() -> bool:
+    """Whether stock's encoder is in place, whose fit depends only on which categories it sees."""
+    return first_replaced(_HELPERS) is None
 
 
 def fit_encoder(forest: Any, X: Any) -> Any:
