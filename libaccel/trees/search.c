@@ -164,8 +164,9 @@ static inline __attribute__((always_inline)) bool varies(const column *c, key_so
     return differences;
 }
 
-/* `key_bytes` is a constant. */
-static inline __attribute__((always_inline)) void draw_with_keys_of(split_search *s, int key_bytes)
+/* The last two arguments are constants. */
+static inline __attribute__((always_inline)) void draw_with_keys_of(split_search *s, int key_bytes,
+                                                                    bool categories)
 {
     const accel_columns *X = s->problem->X;
     const int32_t *rows = s->ledger.image.rows, count = s->ledger.count;
@@ -183,8 +184,8 @@ static inline __attribute__((always_inline)) void draw_with_keys_of(split_search
         if (constant)
             continue;
         /* Features come in random order, so no branch asks which kind this is. */
-        const bool numeric = !category_counts || category_counts[feature] < 0;
-        if (category_counts) {
+        const bool numeric = !categories || category_counts[feature] < 0;
+        if (categories) {
             s->draw_positions[feature] = draws.drawn;
             s->categorical_features[categorical_count] = feature;
             categorical_count += !numeric;
@@ -201,15 +202,24 @@ static inline __attribute__((always_inline)) void draw_with_keys_of(split_search
         *next++ = (ordering){s->categorical_features[i], 0};
 }
 
-static void draw_orderings(split_search *s)
+static inline __attribute__((always_inline)) void draw_by_key_bytes(split_search *s,
+                                                                    bool categories)
 {
     const int key_bytes = s->problem->X->key_bytes;
     if (key_bytes == 1)
-        draw_with_keys_of(s, 1);
+        draw_with_keys_of(s, 1, categories);
     else if (key_bytes == 2)
-        draw_with_keys_of(s, 2);
+        draw_with_keys_of(s, 2, categories);
     else
-        draw_with_keys_of(s, 4);
+        draw_with_keys_of(s, 4, categories);
+}
+
+static void draw_orderings(split_search *s)
+{
+    if (s->categories)
+        draw_by_key_bytes(s, true);
+    else
+        draw_by_key_bytes(s, false);
 }
 
 /* A backend counts the categorical features too, so each of their keys needs a bucket. */
