@@ -285,6 +285,14 @@ OTHER = [
         25_000,
         categorical_features=[*range(10)],
     ),
+    trees(
+        "forest-categories-values",
+        with_categories(friedman(125_000, 20), 10, gaps=False),
+        8,
+        25_000,
+        "RandomForestRegressor.fit",
+        categorical_features=[*range(10)],
+    ),
     trees("forest-extra", LABELLED, 1.5, 2000, "ExtraTreesClassifier.fit"),
     trees("forest-extra-values", VALUED, 1.5, 2000, "ExtraTreesRegressor.fit"),
     trees(

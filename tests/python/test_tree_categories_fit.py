@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -34,6 +35,12 @@ FORESTS = ["RandomForestClassifier", "ExtraTreesClassifier"]
 @pytest.fixture(autouse=True)
 def no_fallback():
     with CPU.active():
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def small_data_coded_by_table():
+    with mock.patch("sklearnpatch._adapters.tree_encoding.FEWEST_VALUES", 1):
         yield
 
 

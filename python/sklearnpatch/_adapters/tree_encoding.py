@@ -14,18 +14,24 @@ from sklearn.utils import check_array
 
 from .._inputs import is_frame
 from .category_slots import found_rows, last_rows, slots_of
+from .plain_rows import is_number
+
+# With fewer categorical values, the table costs more than it saves.
+FEWEST_VALUES = 10_000
 
 
 def encode_training_rows(
     fit_encoder: Callable[[Any], NDArray[np.float32]], X: Any, is_categorical: NDArray[np.bool_]
 ) -> NDArray[np.float32]:
     """Do what `fit_encoder(X)` does: fit stock's encoder, and return the rows that it codes."""
-    is_array = type(X) is np.ndarray and X.ndim == 2 and _is_number(X.dtype)
-    if not (is_array or is_frame(X)) or X.size == 0 or X.shape[1] != len(is_categorical):
+    is_array = type(X) is np.ndarray and X.ndim == 2 and is_number(X.dtype)
+    if not (is_array or is_frame(X)) or X.shape[1] != len(is_categorical):
+        return fit_encoder(X)
+    if len(X) * np.count_nonzero(is_categorical) < FEWEST_VALUES:
         return fit_encoder(X)
     cells = X if is_array else X.iloc
     categorical, numeric = np.flatnonzero(is_categorical), np.flatnonzero(~is_categorical)
-    if not is_array and not all(map(_is_number, X.dtypes.iloc[numeric])):
+    if not is_array and not all(map(is_number, X.dtypes.iloc[numeric])):
         return fit_encoder(X)
     slots = []
     for column in categorical:
@@ -46,13 +52,9 @@ def encode_training_rows(
     return rows
 
 
-def _is_number(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.itemsize <= 8
-
-
 def _slots(column: Any) -> NDArray[np.intp] | None:
     """Return each row's slot, which only equal values share. None if there is no quick way."""
-    if _is_number(column.dtype):
+    if is_number(column.dtype):
         return slots_of(np.array(column, np.float64))
     pandas = sys.modules["pandas"]
     if type(column.dtype) is pandas.CategoricalDtype:

@@ -17,6 +17,7 @@ from .. import _native
 from .._errors import UnsupportedError
 from .._inputs import as_count, as_flat, as_floats, refuse_sparse
 from .._offload import run
+from .._sklearn import tree_encoder as sk_tree_encoder
 from .._sklearn import tree_fit as sk_tree_fit
 from .._sklearn.names import is_upstream
 from .._sklearn.tree_layout import node_layout, tree_layout, tree_maker
@@ -108,11 +109,11 @@ def overriding(estimator: Any, step: str, substitute: Callable[..., Any]) -> Ite
 
 def quick_encoding(estimator: Any) -> AbstractContextManager[None]:
     def encode(stock: Callable[..., Any], X: Any, *, reset: bool) -> Any:
-        if reset and sk_tree_fit.has_own_encoder():
+        if reset and sk_tree_encoder.has_upstream_helpers():
             return encode_training_rows(partial(stock, reset=True), X, estimator.is_categorical_)
         return stock(X, reset=reset)
 
-    return overriding(estimator, sk_tree_fit.ENCODE_CATEGORIES, encode)
+    return overriding(estimator, sk_tree_encoder.ENCODE, encode)
 
 
 def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:

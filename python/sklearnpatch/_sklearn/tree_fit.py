@@ -32,16 +32,6 @@ BOOSTING_STAGES = "_fit_stages"
 BOOSTING_STAGE = "_fit_stage"
 TREE_FIT_STEPS = ("_fit", "_prune_tree")
 FOREST_MAKE_TREE = "_make_estimator"
-# From 1.10, the method of trees and forests that codes categories. `reset` fits its encoder first.
-ENCODE_CATEGORIES = "_preprocess_X"
-_ENCODING_HELPERS = in_module(
-    "sklearn.tree._classes",
-    f"BaseDecisionTree.{ENCODE_CATEGORIES}",
-    "ColumnTransformer",
-    "OrdinalEncoder",
-    "OrdinalEncoder.fit",
-    "OrdinalEncoder.transform",
-)
 # Helpers of stock's methods that the adapters bypass.
 TREE_HELPERS = in_module(
     "sklearn.tree._classes",
@@ -54,6 +44,7 @@ TREE_HELPERS = in_module(
 FOREST_HELPERS = (
     *TREE_HELPERS,
     *in_module("sklearn.ensemble._forest", "Parallel", "delayed", "_parallel_build_trees"),
+    "sklearn.ensemble._base:_set_random_states",
 )
 _BOOTSTRAP_HELPERS = in_module(
     "sklearn.ensemble._forest",
@@ -75,11 +66,6 @@ def boosting_generator(booster: Any) -> Any:
 def draws_own_bootstraps() -> bool:
     """Whether the helpers that get a tree's seed are stock's, which take a generator as well."""
     return first_replaced(_BOOTSTRAP_HELPERS) is None
-
-
-def has_own_encoder() -> bool:
-    """Whether stock's encoder is in place, whose fit depends only on which categories it sees."""
-    return first_replaced(_ENCODING_HELPERS) is None
 
 
 class FitRecorder:
