@@ -43,6 +43,7 @@ void ledger_start_tree(ledger *l, const sample *samples, int32_t count)
         whole &= s->weight < 0x1p30 && s->weight == (int32_t)s->weight;
     }
     l->whole = whole && total < 0x1p30;
+    l->tree_rows = count;
     l->tree_weight = total;
     l->lightest_row = lightest;
     l->min_leaf_weight = l->problem->options.min_weight_fraction_leaf * total;

@@ -29,6 +29,7 @@ typedef struct ledger {
 
     /* Of the tree. */
     bool whole; /* weights are whole numbers with a small sum, and are their own amounts */
+    int32_t tree_rows;
     double tree_weight, min_leaf_weight, lightest_row;
 
     /* Set by ledger_measure(). */

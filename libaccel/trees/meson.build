@@ -3,6 +3,7 @@ library_sources += files(
   'category_order.c',
   'category_splits.c',
   'category_stats.c',
+  'category_ties.c',
   'columns.c',
   'criteria.c',
   'delivery.c',

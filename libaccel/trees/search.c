@@ -250,8 +250,11 @@ bool search_start(split_search *s, interval allowed, bool by_buckets)
         ledger_describe(&s->ledger);
     if (s->categorical_count)
         search_start_categories(s);
-    if (s->ledger.count <= SMALL_NODE && !by_buckets) {
+    const bool has_ties = search_has_category_ties(s);
+    if (has_ties || (s->ledger.count <= SMALL_NODE && !by_buckets)) {
         search_small_node(s);
+        if (has_ties)
+            search_order_category_ties(s);
         if (s->categorical_count)
             search_categorical_features(s);
         return false;

@@ -131,6 +131,10 @@ void search_start_categories(split_search *s);
 void search_categorical_features(split_search *s);
 void search_category_histogram(split_search *s, int32_t index, const int32_t *histogram,
                                key_range range);
+/* Whether the node is one for the next function. Its rows are then searched without buckets. */
+bool search_has_category_ties(const split_search *s);
+/* Call it once the numeric features have been searched, and before the categorical ones are. */
+void search_order_category_ties(split_search *s);
 /* For a best split on categories: its set, and a flag for each key that the node has. */
 void search_finish_categories(split_search *s, accel_category_set *set, uint8_t *goes_right);
 

@@ -268,6 +268,23 @@ def test_regression_error_is_within_stocks_spread_over_seeds(name):
     assert errors[1::2].min() <= errors[::2].mean() <= errors[1::2].max()
 
 
+def test_numeric_and_categorical_features_share_tied_splits_as_in_stock():
+    """The kinds send unseen rows different ways, so another share would shift a forest's error."""
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.integers(60, size=(3000, 5)), random.random((3000, 5))])
+    y = 15 + random.normal(size=3000)
+    shares = []
+    for model in fit_both(
+        "RandomForestRegressor", X, y, categorical_features=range(5), n_estimators=20
+    ):
+        trees = [member.tree_ for member in model.estimators_]
+        tied = np.concatenate(
+            [t.feature[(t.feature >= 0) & (t.n_node_samples <= 6)] for t in trees]
+        )
+        shares.append(np.mean(tied < 5))
+    assert shares[0] == pytest.approx(shares[1], abs=0.02)
+
+
 def frame_and_labels(rows=500):
     random = np.random.default_rng(0)
     towns = random.choice(["Ayr", "Bath", "Cork", "Derby", None], rows)
