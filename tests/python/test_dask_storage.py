@@ -312,7 +312,13 @@ def test_a_checkpoint_keeps_the_seeds_of_an_unseeded_fit(tmp_path):
 def test_the_first_format_still_resumes(tmp_path, capsys):
     model = resume(clone(RESUMED).set_params(verbose=2), shutil.copy(FIXTURE, tmp_path))
     assert re.findall(r"\[(\d+)/12\]", capsys.readouterr().out)[0] == "6"
-    assert_same_boosting(model, on_one_machine(RESUMED, STEADY_X, STEADY_Y))
+    # Its five rounds drew features as scikit-learn 1.9 does. Later ones go on from its generator.
+    expected = on_one_machine(clone(RESUMED).set_params(max_iter=5), STEADY_X, STEADY_Y)
+    with np.load(FIXTURE) as file:
+        state = json.loads(file["header"].tobytes())["generator"]
+    expected._feature_subsample_rng.bit_generator.state = state
+    expected.set_params(max_iter=12, warm_start=True).fit(STEADY_X, STEADY_Y)
+    assert_same_boosting(model, expected)
 
 
 def test_another_fits_checkpoint_is_refused_and_left_alone(tmp_path):

@@ -42,7 +42,8 @@ FALLBACKS = re.compile(
     r"|min_impurity_decrease is set with 'friedman_mse'"
     r"|loss is a \w+"
     r"|X has NaN, which scikit-learn splits otherwise before 1.9"
-    r"|sklearn\.ensemble\._forest\.Parallel has been replaced"
+    r"|sklearn\.(ensemble\._forest\.Parallel|cluster\._kmeans\.lloyd_\w+) has been replaced"
+    r"|HistGradientBoostingRegressor overrides _raw_predict"
     r"|X is (sparse|a \w+)"
     r"|metric_params has 'w'|p is 0.\d, not 1 or more"
 )

@@ -96,7 +96,8 @@ def _package_of(code: Any) -> str:
     # functools.wraps copies a function's __module__, but not its globals.
     is_function = type(code) is FunctionType
     module = code.__globals__.get("__name__") if is_function else getattr(code, "__module__", "")
-    return str(module).partition(".")[0]
+    # scikit-learn's tests replace its helpers as a user does.
+    return "" if ".tests." in str(module) else str(module).partition(".")[0]
 
 
 def first_replaced(paths: tuple[str, ...]) -> str | None:
