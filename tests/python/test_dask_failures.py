@@ -286,6 +286,11 @@ def test_a_cluster_without_workers_meets_the_deadline():
         fit(KMeans(), chunked(X), client=client, timeout=1)
 
 
+def test_a_worker_has_imported_pandas_before_its_readers_start(run_code):
+    code = "import sys, sklearnpatch._dask.reading; print('pandas' in sys.modules)"
+    assert run_code(code).stdout == "True\n"
+
+
 def test_five_fits_at_once_while_every_slot_is_taken(client):
     model = clone(BOOSTER).set_params(max_iter=5)
     sleepers = [client.submit(time.sleep, 20, workers=[w], pure=False) for w in client.nthreads()]

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._inputs import is_frame
 from .._sklearn import hist_model as sk_hist_model
 from .category_slots import codes_and_levels
 
 
 def encode(estimator: Any, X: Any) -> NDArray[Any] | None:
     """Return the values that stock's trees would see, or None if X is not plainly right."""
-    pandas = sys.modules.get("pandas")
-    if pandas is None or type(X) is not pandas.DataFrame or not len(X):
+    if not is_frame(X) or not len(X):
         return None
+    pandas = sys.modules["pandas"]
     names = getattr(estimator, "feature_names_in_", None)
     if names is None or X.columns.tolist() != names.tolist():
         return None

@@ -1,9 +1,11 @@
 """On a worker: from partitions' tasks to their spills."""
 
+import importlib
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,6 +22,11 @@ from .._cluster.spill import explained, write_spill
 from . import cache
 from .files import File
 from .worker import join
+
+# scikit-learn's checks use pandas once it is in `sys.modules`, so no reader may be half-way
+# through importing it while another checks its rows.
+with suppress(ImportError):
+    importlib.import_module("pandas")
 
 Result = TypeVar("Result")
 
