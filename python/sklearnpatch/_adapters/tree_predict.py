@@ -184,6 +184,7 @@ def _boosted_scores(self: Any, X: Any) -> Any:
 
 def _boosted_leaves(self: Any, X: Any) -> Any:
     check_is_fitted(self)
+    refuse_overrides(self, sk_tree_predict.BOOSTING_APPLY_STEPS)
     is_regressor = isinstance(self, GradientBoostingRegressor)
     # The regressor's method goes on to the next in the instance's resolution order.
     if is_regressor and not is_upstream(super(GradientBoostingRegressor, self).apply.__func__):

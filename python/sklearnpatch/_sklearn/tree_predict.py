@@ -26,7 +26,9 @@ __getattr__ = partial(getattr, private)
 
 # The method through which a tree or a forest checks the rows that it is to predict.
 TREE_CHECK_ROWS = "_validate_X_predict"
-BOOSTING_PREDICT_STEPS = ("_raw_predict", "_raw_predict_init")
+# Releases before 1.10 have this step.
+BOOSTING_APPLY_STEPS = ("_check_initialized",)
+BOOSTING_PREDICT_STEPS = (*BOOSTING_APPLY_STEPS, "_raw_predict", "_raw_predict_init")
 # Helpers of stock's methods that the adapters bypass.
 FOREST_HELPERS = in_module(
     "sklearn.ensemble._forest", "_accumulate_prediction", "_partition_estimators"
