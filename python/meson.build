@@ -28,18 +28,23 @@ if meson.version().version_compare('>=1.3.0')
     install_tag: 'python-runtime',
   )
 
+  # Meson's exclusions take no wildcards, so each package's __pycache__ is listed.
+  bytecode_folders = run_command(
+    python,
+    '-c',
+    '''
+import pathlib, sys
+root = pathlib.Path(sys.argv[1])
+print(*(path.relative_to(root).with_name("__pycache__") for path in root.rglob("__init__.py")))
+''',
+    meson.current_source_dir() / 'sklearnpatch',
+    check: true,
+  ).stdout().split()
+
   install_subdir(
     'sklearnpatch',
     install_dir: python.get_install_dir(),
-    exclude_directories: [
-      '_native',
-      '__pycache__',
-      '_adapters/__pycache__',
-      '_cluster/__pycache__',
-      '_dask/__pycache__',
-      '_sklearn/__pycache__',
-      '_spark/__pycache__',
-    ],
+    exclude_directories: ['_native'] + bytecode_folders,
     install_tag: 'python-runtime',
   )
 else

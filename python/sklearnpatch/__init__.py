@@ -1,14 +1,15 @@
 """Run scikit-learn's estimators on libaccel's kernels, on the device of your choice."""
 
-from . import _native, _threads  # noqa: F401 (threadpoolctl learns of the pool)
-from ._config import config_context, get_config, set_config
+from . import _native
+from ._adapters.export import export_forest
+from ._core import threads as _threads  # noqa: F401 (threadpoolctl learns of the pool)
+from ._core.errors import OffloadError
 from ._devices import devices
-from ._errors import OffloadError
-from ._export import export_forest
-from ._ipython import load_ipython_extension as load_ipython_extension
-from ._ipython import unload_ipython_extension as unload_ipython_extension
-from ._patching import get_patch_names, patch_sklearn, sklearn_is_patched, unpatch_sklearn
+from ._patch.ipython import load_ipython_extension as load_ipython_extension
+from ._patch.ipython import unload_ipython_extension as unload_ipython_extension
+from ._patch.patching import get_patch_names, patch_sklearn, sklearn_is_patched, unpatch_sklearn
 from ._profile import profile
+from ._sklearn.config import config_context, get_config, set_config
 
 __version__ = _native.VERSION
 

@@ -8,9 +8,10 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import _native, _program, devices, patch_sklearn, profile
-from ._log import log_to_stderr
-from ._text import format_table
+from . import _native, devices, patch_sklearn, profile
+from ._core.log import log_to_stderr
+from ._core.text import format_table
+from ._patch.program import from_module, from_script
 
 _USAGE = """\
 %(prog)s [-v] [--target T] [--profile] (script.py | -m module) [args]
@@ -99,12 +100,12 @@ def main(arguments: list[str]) -> None:
     # Finding a module runs its parent packages, so this comes after the patch.
     if options.script is None:
         program, missing = (
-            _program.from_module(options.module),
+            from_module(options.module),
             f"no module named {options.module!r}",
         )
     else:
         program, missing = (
-            _program.from_script(options.script),
+            from_script(options.script),
             f"no __main__ in {options.script!r}",
         )
     if program is None:

@@ -1,4 +1,7 @@
-"""The devices that a target can name."""
+"""The devices that a target can name.
+
+Stored pickles of a `Device` name this module, so it must keep its path.
+"""
 
 from dataclasses import dataclass
 

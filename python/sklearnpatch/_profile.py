@@ -1,6 +1,7 @@
 """A record of where each call ran.
 
 Child processes append their calls to a journal, a temporary file that is read as the block ends.
+Stored pickles of a `Report` name this module, so it must keep its path.
 """
 
 import html
@@ -13,7 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from ._text import format_duration, format_table
+from ._core.text import format_duration, format_table
 
 _HEADER = ("method", "device", "calls", "time", "reason")
 _NUMERIC_COLUMNS = (2, 3)

@@ -2,7 +2,7 @@
 
 import sklearn.cluster
 
-from . import _patching
+from ._patch import patching as _patching
 
 __all__ = ["DBSCAN", "KMeans"]
 

@@ -8,15 +8,15 @@ try:
     import distributed
     from distributed.utils import thread_state
 
-    from ._dask.clusters import DaskCluster, OwnProcess
-    from ._dask.predict import predict_lazily
-    from ._dask.source import DaskSource, Table
+    from ._distributed.dask.clusters import DaskCluster, OwnProcess
+    from ._distributed.dask.predict import predict_lazily
+    from ._distributed.dask.source import DaskSource, Table
 except ModuleNotFoundError as missing:
     missing.add_note("sklearnpatch.dask needs: pip install 'sklearnpatch[dask]'")
     raise
-from ._cluster import fit as _fit
-from ._cluster.in_process import InProcess
-from ._cluster.team import Team
+from ._distributed.common import fit as _fit
+from ._distributed.common.in_process import InProcess
+from ._distributed.common.team import Team
 
 __all__ = ["fit", "predict", "predict_proba"]
 

@@ -5,7 +5,7 @@ Each class has the parameters and attributes of its namesake in `sklearn.neighbo
 
 import sklearn.neighbors
 
-from . import _patching
+from ._patch import patching as _patching
 
 __all__ = [
     "KNeighborsClassifier",

@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 from sklearn.base import is_clusterer
 
 try:
-    from ._spark import columns
-    from ._spark.driver import Driver
-    from ._spark.pieces import Layout
-    from ._spark.predict import add_column
+    from ._distributed.spark import columns
+    from ._distributed.spark.driver import Driver
+    from ._distributed.spark.pieces import Layout
+    from ._distributed.spark.predict import add_column
 except ModuleNotFoundError as missing:
     missing.add_note("sklearnpatch.spark needs: pip install 'sklearnpatch[spark]'")
     raise
-from ._cluster import fit as _fit
+from ._distributed.common import fit as _fit
 
 __all__ = ["fit", "predict", "predict_proba"]
 

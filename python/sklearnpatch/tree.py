@@ -5,7 +5,7 @@ Each class has the parameters and attributes of its namesake in `sklearn.tree`.
 
 import sklearn.tree
 
-from . import _patching
+from ._patch import patching as _patching
 
 __all__ = ["DecisionTreeClassifier", "DecisionTreeRegressor"]
 

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from sklearnpatch import _native
-from sklearnpatch._cluster.channels import SocketChannel
-from sklearnpatch._cluster.collective import Collective, Effort
+from sklearnpatch._distributed.common.channels import SocketChannel
+from sklearnpatch._distributed.common.collective import Collective, Effort
 
 
 class SocketLink:

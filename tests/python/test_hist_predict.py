@@ -19,7 +19,7 @@ from threadpoolctl import ThreadpoolController
 from hist_cases import needs_polars_categories
 from run_modes import CPU, DEVICE, ON_DEVICE, TARGETS, each_target, every_mode, small_buffers
 from sklearnpatch import OffloadError, ensemble, profile
-from sklearnpatch._adapters.hist_predict import raw_scores
+from sklearnpatch._adapters.hist_boosting.predict import raw_scores
 
 Classifier, Regressor = stock.HistGradientBoostingClassifier, stock.HistGradientBoostingRegressor
 CATEGORICAL = [1, 4]

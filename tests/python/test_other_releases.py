@@ -10,8 +10,9 @@ import pytest
 import sklearn
 
 from every_estimator import NAMES
-from sklearnpatch import _probe, _registry
-from sklearnpatch._compatibility import compatibility_of
+from sklearnpatch._adapters import probe
+from sklearnpatch._adapters.compatibility import compatibility_of
+from sklearnpatch._core import registry
 from sklearnpatch._sklearn.release import RELEASE
 
 TREES = [
@@ -22,7 +23,7 @@ TREES = [
 HIST = [name for name in NAMES if "Hist" in name]
 # The copy claims a later version than any that is tested, and so gets the newest one's rules.
 on_the_newest = pytest.mark.skipif(
-    max(record.tested[1] for record in _registry.RECORDS) > RELEASE,
+    max(record.tested[1] for record in registry.RECORDS) > RELEASE,
     reason="needs the newest tested scikit-learn",
 )
 
@@ -42,7 +43,7 @@ with warnings.catch_warnings(record=True) as caught:
 
     expected = {name: answers(fitted(name)) for name in NAMES}
     sklearnpatch.patch_sklearn(verbose=False)
-    assert "sklearnpatch._probe" not in __import__("sys").modules
+    assert "sklearnpatch._adapters.probe" not in __import__("sys").modules
     state, found = np.random.get_state()[1].copy(), {}
     for name in NAMES:
         with sklearnpatch.profile() as report:
@@ -115,13 +116,13 @@ def altered(tmp_path, run_code):
     return AlteredCopy(tmp_path, run_code)
 
 
-@pytest.mark.parametrize("record", _registry.RECORDS, ids=repr)
+@pytest.mark.parametrize("record", registry.RECORDS, ids=repr)
 def test_a_tested_release_passes_the_probe_and_has_no_unknown_parameter(record):
     if RELEASE < (1, 9) and record.probe in ("tree", "forest"):
         pytest.skip("trees fitted on NaN fall back")
     known = compatibility_of(record)
     assert known.problem is None
-    assert _probe.first_difference(record, known.methods, known.upstream_methods()) is None
+    assert probe.first_difference(record, known.methods, known.upstream_methods()) is None
     assert set(record.upstream().get_params()) <= set(record.parameters.split())
 
 
@@ -238,19 +239,19 @@ def test_the_probe_runs_once_among_threads_and_no_wrapper_or_log_sees_it(altered
         from unittest import mock
         import sklearnpatch
         from sklearn.cluster import KMeans
-        from sklearnpatch import _probe
+        from sklearnpatch._adapters import probe
         from every_estimator import X
 
         sklearnpatch.patch_sklearn(verbose=False)
         fit, fits = KMeans.fit, []
         KMeans.fit = lambda self, *args: fits.append(self) or fit(self, *args)
         with (
-            mock.patch.object(_probe, "first_difference", wraps=_probe.first_difference) as probe,
+            mock.patch.object(probe, "first_difference", wraps=probe.first_difference) as spy,
             sklearnpatch.profile() as report,
             ThreadPoolExecutor(4) as threads,
         ):
             list(threads.map(lambda k: KMeans(k).fit(X), range(2, 6)))
-        print(probe.call_count, len(fits), *(call.device for call in report.calls))
+        print(spy.call_count, len(fits), *(call.device for call in report.calls))
         """
     )
     assert output == "1 4 cpu cpu cpu cpu\n"

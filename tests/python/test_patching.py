@@ -273,7 +273,7 @@ def test_each_private_name_may_move_and_only_its_estimators_stay_stock(run_code)
         import importlib, os, pkgutil, warnings
         import sklearn.cluster, sklearn.ensemble
         import sklearnpatch
-        from sklearnpatch import _registry
+        from sklearnpatch._core import registry
 
         def unpatched_without(path):
             module, _, attribute = path.partition(":")
@@ -286,10 +286,10 @@ def test_each_private_name_may_move_and_only_its_estimators_stay_stock(run_code)
                 warnings.simplefilter("always")
                 sklearnpatch.patch_sklearn(verbose=False)
             assert len(caught) == 1 and name in str(caught[0].message), path
-            return {r for r in _registry.RECORDS if not sklearnpatch.sklearn_is_patched(r.name)}
+            return {r for r in registry.RECORDS if not sklearnpatch.sklearn_is_patched(r.name)}
 
         needs = {}
-        for record in _registry.RECORDS:
+        for record in registry.RECORDS:
             for module in record.private_names:
                 family = importlib.import_module(f"sklearnpatch._sklearn.{module}")
                 for path in family.private.paths.values():

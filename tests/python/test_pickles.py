@@ -1,6 +1,7 @@
-"""A model that was fitted under the patch loads, and answers alike, without the package."""
+"""Pickled models load without the package, and stored pickles still find our classes."""
 
 import pickle
+import pkgutil
 
 import pytest
 
@@ -37,3 +38,18 @@ def test_every_estimator_loads_where_only_scikit_learn_is_installed(run_code, tm
         path,
     )
     assert process.stderr == ""
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sklearnpatch:OffloadError",
+        "sklearnpatch._devices:Device",
+        "sklearnpatch._profile:Call",
+        "sklearnpatch._profile:Report",
+        *(":".join(n.replace("sklearn", "sklearnpatch").rsplit(".", 1)) for n in get_patch_names()),
+    ],
+)
+def test_a_class_that_stored_pickles_name_keeps_its_path(name):
+    kind = pkgutil.resolve_name(name)
+    assert f"{kind.__module__}:{kind.__qualname__}" == name

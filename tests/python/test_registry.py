@@ -7,30 +7,28 @@ from pathlib import Path
 
 import pytest
 
-from sklearnpatch import _registry
-from sklearnpatch._compatibility import compatibility_of
+from sklearnpatch._adapters.compatibility import compatibility_of
+from sklearnpatch._core import registry
 from sklearnpatch._sklearn.release import RELEASE
 
 SOURCE = Path(__file__).parents[2] / "python" / "sklearnpatch"
 
 
-@pytest.mark.parametrize("record", _registry.RECORDS, ids=repr)
+@pytest.mark.parametrize("record", registry.RECORDS, ids=repr)
 def test_what_a_record_refers_to_exists(record):
     assert pickle.loads(pickle.dumps(record)) is record
     for package, reference in [
         ("_adapters", record.adapter),
         ("_adapters", record.export),
-        ("_cluster", record.cluster_fit),
+        ("_distributed.common", record.cluster_fit),
         ("_sklearn", record.base),
     ]:
-        assert reference is None or _registry.load(package, reference)
+        assert reference is None or registry.load(package, reference)
 
 
 @pytest.mark.skipif(RELEASE < (1, 10), reason="older releases lack some helpers")
 def test_the_helpers_that_adapters_bypass_exist():
-    methods = [
-        method for record in _registry.RECORDS for method in compatibility_of(record).methods
-    ]
+    methods = [method for record in registry.RECORDS for method in compatibility_of(record).methods]
     paths = {path for method in methods for path in method.bypasses}
     assert len(paths) > 30
     assert all(map(pkgutil.resolve_name, paths))
@@ -39,7 +37,7 @@ def test_the_helpers_that_adapters_bypass_exist():
 def test_only_one_package_imports_private_names_or_asks_for_the_release():
     offences = []
     for path in SOURCE.rglob("*.py"):
-        if "_sklearn" in path.parts or path.name == "_compatibility.py":
+        if "_sklearn" in path.parts or path.name == "compatibility.py":
             continue
         for node in ast.walk(ast.parse(path.read_text())):
             if not isinstance(node, ast.Import | ast.ImportFrom):
@@ -55,10 +53,11 @@ def test_a_function_is_patched_from_a_record_too(run_code):
     process = run_code(
         """
         import numpy as np, pytest, sklearn.cluster, sklearnpatch
-        from sklearnpatch import _native, _registry
-        from sklearnpatch._adapters import kmeans
-        from sklearnpatch._errors import UnsupportedError
-        from sklearnpatch._offload import Method, run
+        from sklearnpatch import _native
+        from sklearnpatch._core import registry
+        from sklearnpatch._adapters.kmeans import methods
+        from sklearnpatch._core.errors import UnsupportedError
+        from sklearnpatch._adapters.offload import Method, run
 
         def argmin(X, Y, *, axis=1, metric="euclidean", metric_kwargs=None):
             if metric != "euclidean":
@@ -68,9 +67,9 @@ def test_a_function_is_patched_from_a_record_too(run_code):
             return labels
 
         name = "pairwise_distances_argmin"
-        kmeans.ARGMIN = (Method(name, argmin),)
-        record = _registry.Record(f"sklearn.metrics:{name}", "kmeans:ARGMIN", (), "", "")
-        _registry.RECORDS.append(record)
+        methods.ARGMIN = (Method(name, argmin),)
+        record = registry.Record(f"sklearn.metrics:{name}", "kmeans.methods:ARGMIN", (), "", "")
+        registry.RECORDS.append(record)
         original, X = record.upstream, np.eye(3)
 
         sklearnpatch.patch_sklearn(name, verbose=False)

@@ -18,10 +18,10 @@ from sklearn.neighbors import KNeighborsClassifier, LocalOutlierFactor
 from sklearn.tree import DecisionTreeRegressor
 
 from sklearnpatch import OffloadError, _native, config_context
-from sklearnpatch._errors import UnsupportedError
-from sklearnpatch._offload import run
-from sklearnpatch._registry import find, record_of
-from sklearnpatch._replacements import accelerators_of
+from sklearnpatch._adapters.offload import run
+from sklearnpatch._core.errors import UnsupportedError
+from sklearnpatch._core.registry import find, record_of
+from sklearnpatch._patch.replacements import accelerators_of
 
 pytestmark = pytest.mark.usefixtures("patched")
 

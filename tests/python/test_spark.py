@@ -175,7 +175,7 @@ def test_mixed_columns_nulls_and_strings(spark, session):
 def test_null_strings_are_nan_as_pandas_2_holds_them():
     import pyarrow as pa
 
-    from sklearnpatch._spark.columns import Features
+    from sklearnpatch._distributed.spark.columns import Features
 
     with pd.option_context("future.infer_string", False):
         frame = Features(("town",), is_vector=False).matrix([pa.array(["a", None])])

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from sklearnpatch._cluster.errors import LinkError
-from sklearnpatch._spark.connections import Switchboard
-from sklearnpatch._spark.post import Post, StallError
+from sklearnpatch._distributed.common.errors import LinkError
+from sklearnpatch._distributed.spark.connections import Switchboard
+from sklearnpatch._distributed.spark.post import Post, StallError
 
 SECRET = b"s" * 32
 

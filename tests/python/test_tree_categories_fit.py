@@ -40,7 +40,7 @@ def no_fallback():
 
 @pytest.fixture(autouse=True, scope="module")
 def small_data_coded_by_table():
-    with mock.patch("sklearnpatch._adapters.tree_encoding.FEWEST_VALUES", 1):
+    with mock.patch("sklearnpatch._adapters.trees.encoding.FEWEST_VALUES", 1):
         yield
 
 

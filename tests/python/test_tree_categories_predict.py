@@ -314,6 +314,6 @@ def test_edits_in_place_count(count, mode):
 def test_trees_are_read_from_their_states_if_the_probe_fails(monkeypatch):
     model, X = fitted(BY_HASH[2], rows(200, seed=0)), with_unseen(rows(50))
     expected = results(model, X)
-    monkeypatch.setattr("sklearnpatch._adapters.tree_models.tree_layout", lambda: None)
+    monkeypatch.setattr("sklearnpatch._adapters.trees.models.tree_layout", lambda: None)
     with accelerated(CPU):
         assert_same(results(model, X), expected)

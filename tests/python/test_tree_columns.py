@@ -20,7 +20,7 @@ import tree_cases as cases
 from awkward_data import SEEDS, examples
 from run_modes import CPU, ON_DEVICE, Mode, every_mode
 from sklearnpatch import _native, ensemble, tree
-from sklearnpatch._adapters import tree_growing, tree_stages
+from sklearnpatch._adapters.trees import growing, stages
 from tree_cases import assert_same_trees, awkward_targets, awkward_weights, pick
 
 pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
@@ -38,13 +38,13 @@ def both_classes(name):
 @contextlib.contextmanager
 def ranked_beforehand():
     """Every native fit in the block is given the ranks of all of X."""
-    run = tree_growing.run
+    run = growing.run
 
     def run_with_columns(function, X, **arguments):
         columns = run(_native.columns_create, X, preparatory=True)
         return run(function, X, **arguments | {"columns": columns})
 
-    with mock.patch.object(tree_growing, "run", run_with_columns):
+    with mock.patch.object(growing, "run", run_with_columns):
         yield
 
 
@@ -183,7 +183,7 @@ def test_pure_roots_prepare_nothing(name, caplog):
     X, _ = table(300, 20)
     ours, stock = (kind(n_estimators=5, random_state=0) for kind in both_classes(name))
     caplog.set_level(logging.DEBUG, "sklearnpatch")
-    with CPU.active(), mock.patch.object(tree_stages, "_ranked") as ranked:
+    with CPU.active(), mock.patch.object(stages, "_ranked") as ranked:
         assert_same_trees(ours.fit(X, np.ones(300)), stock.fit(X, np.ones(300)))
     assert "running accelerated" in caplog.text
     assert not values_before_preparing_all(caplog)
@@ -230,7 +230,7 @@ def test_boosting_ranks_x_once_if_that_pays(parameters, rankings):
             **{"n_estimators": 8, "random_state": 0} | parameters
         ).fit(X, y)
 
-    spy = mock.patch.object(tree_stages, "_ranked", wraps=tree_stages._ranked)
+    spy = mock.patch.object(stages, "_ranked", wraps=stages._ranked)
     with CPU.active(), spy as ranked:
         model = fit()
     assert ranked.call_count == rankings

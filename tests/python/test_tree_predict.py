@@ -27,7 +27,7 @@ from prediction_checks import (
     results,
 )
 from run_modes import CPU, each_target, every_mode, small_buffers
-from sklearnpatch._adapters import tree_models
+from sklearnpatch._adapters.trees import models
 from sklearnpatch._sklearn import tree_layout
 
 AVERAGING = [
@@ -338,9 +338,9 @@ def test_nodes_whose_fields_have_moved_are_read_by_name(estimator, mode, monkeyp
     monkeypatch.setattr(tree_layout.private, "node_type", moved)
     assert tree_layout.changed_layouts() == []
     monkeypatch.undo()
-    monkeypatch.setattr(tree_models, "tree_layout", lambda: None)
-    monkeypatch.setattr(tree_models, "tree_arrays", moved_arrays)
-    monkeypatch.setattr(tree_models, "node_layout", lambda: tree_layout.layout_of(moved))
+    monkeypatch.setattr(models, "tree_layout", lambda: None)
+    monkeypatch.setattr(models, "tree_arrays", moved_arrays)
+    monkeypatch.setattr(models, "node_layout", lambda: tree_layout.layout_of(moved))
     for count in (2, 700):
         assert_parity(fitted(estimator), rows(count), mode)
 

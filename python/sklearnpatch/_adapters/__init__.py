@@ -1,1 +1,1 @@
-"""One module for each estimator family. Its METHODS lists the accelerated ones of each class."""
+"""The accelerated methods, in one folder for each family of estimators, and what they share."""

@@ -1,15 +1,19 @@
 """What the coding of categories shares. A *slot* is a value's index in a lookup table."""
 
+import math
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import UnsupportedError
+from sklearnpatch._core.errors import UnsupportedError
 
 # Larger numbers would make the table cost more than it saves.
 _NUMBER_LIMIT = 4096
+NUMBER_TYPES = {float, int, bool}
+# Below this, float64 holds every integer, so numbers compare in Python as they do in NumPy.
+EXACT_LIMIT = 2**53
 
 
 def slots_of(values: NDArray[Any]) -> NDArray[np.intp] | None:
@@ -54,3 +58,15 @@ def category_numbers(known: NDArray[Any]) -> NDArray[np.float64] | None:
     if known.dtype.kind != "f" and numbers.tolist() != known.tolist():
         raise UnsupportedError("a category is a number that float64 cannot hold")
     return numbers
+
+
+def codes_of(values: tuple[Any, ...], known: NDArray[Any]) -> list[float] | None:
+    """Only strings and finite numbers are sure to match as they do in stock's encoder."""
+    if known.dtype.kind in "iuf":
+        is_plain = all(type(v) in NUMBER_TYPES and not abs(v) >= EXACT_LIMIT for v in values)
+    else:
+        is_plain = all(type(value) is str for value in values)
+    if not is_plain:
+        return None
+    code_of = {level: code for code, level in enumerate(known.tolist())}
+    return [code_of.get(value, math.nan) for value in values]

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
-from .. import _native
-from .._errors import UnsupportedError
+from sklearnpatch import _native
+from sklearnpatch._core.errors import UnsupportedError
 
 _METRICS = {
     "euclidean": _native.EUCLIDEAN,

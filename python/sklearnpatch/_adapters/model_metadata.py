@@ -13,12 +13,13 @@ from sklearn.ensemble import (
     HistGradientBoostingRegressor,
 )
 
-from .._errors import UnsupportedError
-from .._sklearn import hist_model as sk_hist_model
-from .._sklearn import tree_predict as sk_tree_predict
-from .._sklearn.names import is_upstream
+from sklearnpatch._core.errors import UnsupportedError
+from sklearnpatch._sklearn import hist_model as sk_hist_model
+from sklearnpatch._sklearn import tree_predict as sk_tree_predict
+from sklearnpatch._sklearn.names import is_upstream
+
 from .category_slots import category_numbers
-from .hist_models import without_nan
+from .hist_boosting.models import without_nan
 
 Labels: TypeAlias = tuple[int, tuple[Any, ...]]
 """An accel_label_type, and the labels as int, float, or else bytes and None."""

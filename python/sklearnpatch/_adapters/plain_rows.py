@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, csr_matrix
 from sklearn.utils.validation import validate_data
 
-from .._inputs import FLOAT_TYPES, is_frame, raise_stock_error, validated
+from sklearnpatch._sklearn.inputs import FLOAT_TYPES, is_frame, raise_stock_error, validated
 
 
 def plain_rows(

@@ -12,7 +12,7 @@ static PyObject *exception_type(accel_status status)
     if (status == ACCEL_BAD_FILE)
         return Py_NewRef(PyExc_OSError);
 
-    PyObject *errors = PyImport_ImportModule("sklearnpatch._errors");
+    PyObject *errors = PyImport_ImportModule("sklearnpatch._core.errors");
     if (!errors)
         return NULL;
     const char *name = status == ACCEL_UNSUPPORTED ? "UnsupportedError" : "OffloadError";

@@ -4,7 +4,7 @@
 
 #include "buffers.h"
 
-/* _stock.py checks that scikit-learn still lays a node out like this. */
+/* _sklearn/hist_model.py checks that scikit-learn still lays a node out like this. */
 typedef struct __attribute__((packed)) node_record {
     double value;
     uint32_t rows;

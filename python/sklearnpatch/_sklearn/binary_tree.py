@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.neighbors import BallTree, KDTree
 
-from .._errors import UnsupportedError
+from sklearnpatch._core.errors import UnsupportedError
 
 # accel_binary_tree_node, under scikit-learn's names.
 _NODE = np.dtype([("idx_start", "i8"), ("idx_end", "i8"), ("is_leaf", "i8"), ("radius", "f8")])

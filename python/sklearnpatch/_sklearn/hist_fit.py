@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils.validation import validate_data
 
-from .. import _native
-from .._inputs import FLOAT_TYPES
+from sklearnpatch import _native
+
 from . import common, hist_model
 from .hist_model import BASE, HIST
+from .inputs import FLOAT_TYPES
 from .names import PrivateNames, in_module, with_globals
 from .release import RELEASE
 

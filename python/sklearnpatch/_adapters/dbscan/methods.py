@@ -1,0 +1,107 @@
+"""DBSCAN on dense input."""
+
+from contextlib import suppress
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.neighbors import VALID_METRICS, NearestNeighbors
+
+from sklearnpatch import _native
+from sklearnpatch._sklearn import common as sk_common
+from sklearnpatch._sklearn import dbscan as sk_dbscan
+from sklearnpatch._sklearn.inputs import (
+    FLOAT_TYPES,
+    as_count,
+    as_floats,
+    as_weights,
+    refuse_sparse,
+    validated,
+)
+
+from ..metrics import Metric, native_metric
+from ..offload import Method, run
+
+# From this many rows on, stock's algorithm="auto" makes the same choice as for all of them.
+_TRIAL_ROWS = 12
+
+
+@sk_common.fit_context(prefer_skip_nested_validation=False)  # type: ignore[untyped-decorator]
+def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    with validated(self, X, reset=True, accept_sparse="csr") as data:
+        if sample_weight is not None:
+            sample_weight = sk_common.check_sample_weight(sample_weight, data)
+        metric, power = _native_metric(self, data)
+        labels = np.empty(len(data), dtype=np.int64)
+        is_core = np.empty(len(data), dtype=np.bool_)
+        room = _room_for_rows(data)
+        run(
+            _native.dbscan,
+            as_floats(data),
+            n_jobs=self.n_jobs,
+            labels=labels,
+            is_core=is_core.view(np.uint8),
+            weights=as_weights(sample_weight),
+            eps=self.eps,
+            min_samples=as_count(self.min_samples),
+            metric=metric,
+            p=power,
+            core_rows=room,
+        )
+    self.core_sample_indices_ = np.flatnonzero(is_core)
+    self.labels_ = labels
+    self.components_ = _core_rows(data, self.core_sample_indices_, room)
+    return self
+
+
+def _native_metric(dbscan: Any, X: Any) -> Metric:
+    """Stock's objections to the parameters come before ours."""
+    name, parameters = dbscan.metric, dbscan.metric_params or {}
+    if isinstance(name, str):
+        unsuited = dbscan.algorithm != "auto" and name not in VALID_METRICS[dbscan.algorithm]
+        if unsuited or (name == "minkowski" and not _stock_takes_power(dbscan)):
+            _try_stock_search(dbscan, X)
+    metric = native_metric(name, parameters, dbscan.p)
+    refuse_sparse(X)
+    two_powers = "p" in parameters and dbscan.p is not None
+    wrong_width = name == "haversine" and X.shape[1] != 2
+    if two_powers or wrong_width or dbscan.p == 0 or dbscan.n_jobs == 0:
+        _try_stock_search(dbscan, X)
+    return metric
+
+
+def _stock_takes_power(dbscan: Any) -> bool:
+    power = (dbscan.metric_params or {}).get("p", dbscan.p)
+    if not isinstance(power, Real):
+        return False
+    return float(power) >= 1 or (float(power) > 0 and dbscan.algorithm in ("auto", "brute"))
+
+
+def _try_stock_search(dbscan: Any, X: Any) -> None:
+    """Have stock raise or warn about doubtful parameters, by searching a few rows with them."""
+    parameters = ("algorithm", "leaf_size", "metric", "metric_params", "p", "n_jobs")
+    search = NearestNeighbors(**{name: getattr(dbscan, name) for name in parameters})
+    search.fit(X[:_TRIAL_ROWS]).radius_neighbors(X[:1], dbscan.eps, return_distance=False)
+
+
+def _room_for_rows(X: NDArray[Any]) -> NDArray[Any] | None:
+    """Pages that no core row reaches are never touched, but address space may be limited."""
+    with suppress(MemoryError):
+        return np.empty(X.shape, X.dtype) if X.dtype in FLOAT_TYPES else None
+    return None
+
+
+def _core_rows(X: NDArray[Any], rows: NDArray[np.intp], room: NDArray[Any] | None) -> NDArray[Any]:
+    if len(rows) == 0:
+        return np.empty((0, X.shape[1]))  # Stock's is float64, whatever X is.
+    if room is None:
+        # take() is several times faster on short rows, but first copies any other layout whole.
+        is_flat = X.flags.c_contiguous and X.flags.aligned
+        taken: NDArray[Any] = X.take(rows, axis=0) if is_flat else X[rows]
+        return taken
+    room.resize((len(rows), X.shape[1]), refcheck=False)
+    return room
+
+
+METHODS = (Method("fit", fit, fits=True, bypasses=sk_dbscan.FIT_HELPERS), Method("fit_predict"))

@@ -1,0 +1,155 @@
+"""KMeans on dense and CSR input."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from sklearnpatch import _native
+from sklearnpatch._core.errors import UnsupportedError
+from sklearnpatch._core.limits import Limits
+from sklearnpatch._sklearn import common as sk_common
+from sklearnpatch._sklearn import kmeans as sk_kmeans
+from sklearnpatch._sklearn.inputs import (
+    FLOAT_TYPES,
+    as_count,
+    as_floats,
+    as_weights,
+    is_float_matrix,
+    validated,
+)
+from sklearnpatch._sklearn.randomness import rewound_on_failure
+
+from ..offload import Method, refuse_overrides, run
+from ..plain_rows import is_plain_csr, query_rows
+from .starts import choose_starts
+
+_CONVERSION: dict[str, Any] = {
+    "accept_sparse": "csr",
+    "accept_large_sparse": False,
+    "dtype": FLOAT_TYPES,
+    "order": "C",
+}
+
+
+@sk_common.fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    refuse_unsupported(self)
+    with validated(self, X, reset=True, **_CONVERSION) as data:
+        fit_checked(self, data, sample_weight, functools.partial(run, _native.kmeans_fit, data))
+    return self
+
+
+def refuse_unsupported(kmeans: Any) -> None:
+    """A newer release may accept a choice that the kernels do not have."""
+    refuse_overrides(kmeans, sk_kmeans.KMEANS_FIT_STEPS)
+    for name, known in (("init", ("k-means++", "random")), ("algorithm", ("lloyd", "elkan"))):
+        if isinstance(value := getattr(kmeans, name), str) and value not in known:
+            raise UnsupportedError(f"{name} is {value!r}")
+
+
+def fit_checked(kmeans: Any, X: Any, sample_weight: Any, solve: Callable[..., Any]) -> None:
+    """`solve` takes the keywords of `_native.kmeans_fit`. Only a callable `init` reads X."""
+    n_init, algorithm = sk_kmeans.resolve_kmeans_params(kmeans, X)
+    sample_weight = _checked_weights(sample_weight, X)
+    centers = np.empty((kmeans.n_clusters, X.shape[1]), dtype=X.dtype)
+    labels = np.empty(X.shape[0], dtype=np.int32)
+    with rewound_on_failure(kmeans.random_state) as random_state:
+        inertia, tolerance, iterations, distinct_clusters = solve(
+            centers=centers,
+            labels=labels,
+            weights=as_weights(sample_weight),
+            clusters=kmeans.n_clusters,
+            max_iter=as_count(kmeans.max_iter),
+            n_init=n_init,
+            tol=kmeans.tol,
+            progress=functools.partial(_print_progress, algorithm) if kmeans.verbose else None,
+            **choose_starts(kmeans, X, sample_weight, n_init, random_state),
+        )
+    if distinct_clusters < kmeans.n_clusters:
+        warnings.warn(
+            f"Number of distinct clusters ({distinct_clusters}) found smaller than n_clusters "
+            f"({kmeans.n_clusters}). Possibly due to duplicate points in X.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    kmeans.cluster_centers_ = centers
+    kmeans.labels_ = labels
+    kmeans.inertia_ = inertia
+    kmeans.n_iter_ = iterations
+    sk_kmeans.set_kmeans_private_state(
+        kmeans,
+        n_init=n_init,
+        algorithm=algorithm,
+        tolerance=tolerance,
+        threads=sk_common.openmp_threads(),
+    )
+
+
+def predict(self: Any, X: Any) -> NDArray[np.int32]:
+    refuse_overrides(self, sk_kmeans.KMEANS_PREDICT_STEPS)
+    check_is_fitted(self)
+    with query_rows(self, X, **_CONVERSION) as data:
+        labels = np.empty(data.shape[0], dtype=np.int32)
+        run(_native.kmeans_predict, data, centers=as_floats(self.cluster_centers_), labels=labels)
+    return labels
+
+
+def score(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    refuse_overrides(self, sk_kmeans.KMEANS_PREDICT_STEPS)
+    check_is_fitted(self)
+    with query_rows(self, X, **_CONVERSION) as data:
+        weights = as_weights(_checked_weights(sample_weight, data))
+        centers = as_floats(self.cluster_centers_)
+        return -run(_native.kmeans_inertia, data, centers=centers, weights=weights)
+
+
+def distances_to_centers(self: Any, X: Any) -> NDArray[np.floating[Any]]:
+    """X is known to be valid, but `fit_transform` passes it as the user did."""
+    if not (is_float_matrix(X) or is_plain_csr(self, X)):
+        X = check_array(X, ensure_all_finite=False, **_CONVERSION)
+    centers = as_floats(self.cluster_centers_)
+    X = X.astype(np.promote_types(X.dtype, centers.dtype), copy=False)
+    distances = np.empty((X.shape[0], len(centers)), dtype=X.dtype)
+    run(_native.kmeans_transform, X, centers=centers, distances=distances)
+    return distances
+
+
+def _checked_weights(sample_weight: Any, X: Any) -> Any:
+    if sample_weight is None:
+        return None
+    return sk_common.check_sample_weight(sample_weight, X, dtype=X.dtype)
+
+
+def _print_progress(algorithm: str, event: int, iteration: int, value: float, limit: float) -> None:
+    if event == _native.EVENT_STARTED:
+        print("Initialization complete")
+    elif event == _native.EVENT_ITERATION:
+        print(f"Iteration {iteration}, inertia {value}{'.' if algorithm == 'lloyd' else ''}")
+    elif event == _native.EVENT_STABLE:
+        print(f"Converged at iteration {iteration}: strict convergence.")
+    elif event == _native.EVENT_WITHIN_TOLERANCE:
+        print(f"Converged at iteration {iteration}: center shift {value} within tolerance {limit}.")
+
+
+METHODS = (
+    Method("fit", fit, fits=True, bypasses=sk_kmeans.FIT_HELPERS),
+    Method("predict", predict, bypasses=sk_kmeans.PREDICT_HELPERS),
+    Method("score", score, bypasses=sk_kmeans.PREDICT_HELPERS),
+    # scikit-learn's distances count rows in 64 bits, so too many for us fall back.
+    Method(
+        sk_kmeans.KMEANS_DISTANCES,
+        distances_to_centers,
+        bypasses=sk_kmeans.DISTANCE_HELPERS,
+        limits=Limits(),
+    ),
+    Method("transform", limits=Limits()),
+    Method("fit_predict"),
+    Method("fit_transform"),
+)

@@ -1,0 +1,173 @@
+"""The native indices of a fitted neighbours estimator.
+
+The estimator holds stock's state and no handle, so it pickles as stock's does. Its indices live
+here for as long as it does, and are made again when its fitted state changes.
+
+A model with a tree has its own copy of the training rows. A brute-force model refers to the user's
+array and follows changes to it, as stock's does.
+"""
+
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.metrics import DistanceMetric
+
+from sklearnpatch import _native
+from sklearnpatch._core.errors import UnsupportedError
+from sklearnpatch._sklearn import binary_tree as sk_binary_tree
+from sklearnpatch._sklearn import neighbors as sk_neighbors
+from sklearnpatch._sklearn.inputs import FLOAT_TYPES, as_flat
+
+from ..metrics import Metric, native_metric
+from ..offload import run
+
+# One model may be searched with both orders of ties, or with two metrics.
+_MAX_INDICES = 2
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Index:
+    handle: object
+    rows: Any
+    metric: Metric
+    scrambled: bool
+    # What it was made from. Every fit makes a new dictionary of parameters.
+    source: object
+    fitted_parameters: object
+
+
+_indices: dict[int, tuple[Index, ...]] = {}
+_watchers: dict[int, weakref.ref[Any]] = {}
+
+
+def metric_of(estimator: Any) -> Metric:
+    """The fitted metric. This also refuses a model that cannot be searched natively."""
+    tree, rows = sk_neighbors.fitted_tree(estimator), sk_neighbors.fitted_rows(estimator)
+    if tree is not None and (indices := _cached(estimator)):
+        return indices[0].metric
+    metric = native_metric(estimator.effective_metric_, estimator.effective_metric_params_)
+    if not isinstance(rows, np.ndarray):
+        raise UnsupportedError("X is sparse" if issparse(rows) else "X is a tree")
+    if tree is not None:
+        return native_metric(*sk_binary_tree.metric_of(tree))
+    if misses_columns(estimator):
+        DistanceMetric.get_metric("haversine").pairwise(rows[:1])  # This raises stock's error.
+    return metric
+
+
+def index_of(estimator: Any, metric: Metric, *, scrambled: bool = False) -> Index:
+    """`scrambled` is the order of ties."""
+    for index in _cached(estimator):
+        if (index.metric, index.scrambled) == (metric, scrambled):
+            if _is_current(estimator, index):
+                return index
+            forget_indices(estimator)
+            break
+    tree = sk_neighbors.fitted_tree(estimator)
+    if tree is None:
+        rows, arrays = _as_float_rows(sk_neighbors.fitted_rows(estimator)), None
+    else:
+        rows, arrays = sk_binary_tree.contents(tree)
+    # Stock builds nothing here either.
+    return _create(estimator, rows, metric, scrambled, lazy=True, tree=arrays)
+
+
+def build_tree(estimator: Any, kind: type, /, *arguments: Any, **keywords: Any) -> None:
+    """Index a copy of the training rows, and fill a tree of stock's `kind` from that index."""
+    metric = native_metric(estimator.effective_metric_, estimator.effective_metric_params_)
+    rows = np.array(sk_neighbors.fitted_rows(estimator), order="C")
+    doubles = rows.astype(np.float64, copy=False)
+    tree, arrays = sk_binary_tree.allocate(kind, doubles, *arguments, **keywords)
+    sk_neighbors.set_fitted_rows(estimator, rows, tree)
+    _create(estimator, rows if rows.dtype in FLOAT_TYPES else doubles, metric, False, tree=arrays)
+
+
+def prepare_index(estimator: Any) -> None:
+    """Whole numbers that stock's brute force only stores are converted by the first search."""
+    rows, metric = sk_neighbors.fitted_rows(estimator), metric_of(estimator)
+    if sk_neighbors.fitted_tree(estimator) is not None or rows.dtype.kind not in "iub":
+        scrambled = sk_neighbors.selects_by_partition(estimator, rows.dtype)
+        index_of(estimator, metric, scrambled=scrambled)
+        return
+
+    def check_target(settings: Any, _: Any) -> tuple[Any, object]:
+        return _native.index_create(settings, _as_float_rows(rows[:1]), *metric, lazy=True)
+
+    run(check_target, np.broadcast_to(0.0, rows.shape), preparatory=True)
+
+
+def _as_float_rows(rows: Any) -> Any:
+    return as_flat(rows, rows.dtype if rows.dtype in FLOAT_TYPES else np.float64)
+
+
+def _source(estimator: Any) -> object:
+    tree = sk_neighbors.fitted_tree(estimator)
+    return sk_neighbors.fitted_rows(estimator) if tree is None else tree
+
+
+def _cached(estimator: Any) -> tuple[Index, ...]:
+    indices = _indices.get(id(estimator), ())
+    source, parameters = _source(estimator), estimator.effective_metric_params_
+    if indices and indices[0].source is source and indices[0].fitted_parameters is parameters:
+        return indices
+    return ()
+
+
+def _is_current(estimator: Any, index: Index) -> bool:
+    if sk_neighbors.fitted_tree(estimator) is not None:
+        return True
+    rows = sk_neighbors.fitted_rows(estimator)
+    if not np.may_share_memory(rows, index.rows):
+        return bool(np.array_equal(rows, index.rows))
+    return run(
+        _native.index_is_current,
+        index.rows,
+        n_jobs=estimator.n_jobs,
+        preparatory=True,
+        index=index.handle,
+    )
+
+
+def _create(estimator: Any, rows: Any, metric: Metric, scrambled: bool, **options: Any) -> Index:
+    handle = run(
+        _native.index_create,
+        rows,
+        n_jobs=estimator.n_jobs,
+        preparatory=True,
+        metric=metric.kind,
+        p=metric.power,
+        scrambled=scrambled,
+        **options,
+    )
+    key = id(estimator)
+    if key not in _watchers:
+        _watchers[key] = weakref.ref(estimator, _forgetting(key))
+    parameters = estimator.effective_metric_params_
+    index = Index(handle, rows, metric, scrambled, _source(estimator), parameters)
+    _indices[key] = (index, *_cached(estimator))[:_MAX_INDICES]
+    return index
+
+
+def misses_columns(estimator: Any) -> bool:
+    """Whether the rows are not the two columns that the haversine metric needs."""
+    rows = sk_neighbors.fitted_rows(estimator)
+    return bool(estimator.effective_metric_ == "haversine" and rows.shape[1] != 2)
+
+
+def forget_indices(estimator: Any) -> None:
+    _indices.pop(id(estimator), None)
+
+
+def _forgetting(key: int) -> Callable[[object], None]:
+    # These outlast the module's globals while the interpreter shuts down.
+    indices, watchers = _indices, _watchers
+
+    def forget(_: object) -> None:
+        indices.pop(key, None)
+        watchers.pop(key, None)
+
+    return forget

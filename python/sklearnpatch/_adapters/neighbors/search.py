@@ -1,0 +1,200 @@
+"""Fitting and searching, which all the neighbours estimators share."""
+
+import itertools
+from numbers import Integral
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.neighbors import VALID_METRICS, BallTree, KDTree
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sklearnpatch import _native
+from sklearnpatch._core.errors import UnsupportedError
+from sklearnpatch._sklearn import neighbors as sk_neighbors
+from sklearnpatch._sklearn.inputs import (
+    FLOAT_TYPES,
+    as_flat,
+    raise_stock_error,
+    refuse_sparse,
+    require_finite,
+)
+from sklearnpatch._sklearn.names import with_globals
+
+from ..metrics import native_metric
+from ..plain_rows import frame_values
+from .index import build_tree, forget_indices, misses_columns, prepare_index
+from .queries import Search, searching
+
+
+def _is_plain(array: Any, dimensions: int) -> bool:
+    is_array = type(array) in (np.ndarray, np.memmap) and array.ndim == dimensions and array.size
+    return bool(is_array and (array.dtype.kind in "iu" or array.dtype in FLOAT_TYPES))
+
+
+def _checked_targets(estimator: Any, y: Any, count: int) -> Any:
+    if not (_is_plain(y, 1) and np.isfinite(y).all()):
+        y = validate_data(estimator, y=y, multi_output=True)
+    if y.shape[0] != count:
+        raise ValueError("X and y differ in length")
+    return np.asarray(y) if isinstance(y, np.memmap) else y
+
+
+def _validate(estimator: Any, X: Any, *y: Any, **checks: Any) -> Any:
+    """Spare X stock's search for NaN, which the index makes, and a plain one its other checks."""
+    try:
+        rows = X if isinstance(X, np.ndarray) else frame_values(X)
+        if not _is_plain(rows, 2):
+            return validate_data(estimator, X, *y, **checks | {"ensure_all_finite": False})
+        rows = np.ascontiguousarray(rows)
+        targets = [_checked_targets(estimator, given, len(rows)) for given in y]
+        validate_data(estimator, X, skip_check_array=True)
+        return (rows, *targets) if y else rows
+    except ValueError:
+        return validate_data(estimator, X, *y, **checks)  # This words the error, and orders it.
+
+
+class _TreeRequest:
+    """Stands for a tree while stock's `_fit` runs, and keeps what it would be built with."""
+
+    kind: ClassVar[type]
+
+    def __init__(self, _X: Any, *arguments: Any, **keywords: Any) -> None:
+        self.arguments, self.keywords = arguments, keywords
+
+
+class _KDTreeRequest(_TreeRequest):
+    kind = KDTree
+
+
+class _BallTreeRequest(_TreeRequest):
+    kind = BallTree
+
+
+def _store(estimator: Any, X: Any, y: Any) -> None:
+    names = {"KDTree": _KDTreeRequest, "BallTree": _BallTreeRequest, "validate_data": _validate}
+    with_globals(sk_neighbors.neighbors_fit, **names)(estimator, X, y)
+
+
+def fit(self: Any, X: Any, y: Any = None) -> Any:
+    named = isinstance(self.metric, str)
+    if named and self.algorithm != "auto" and self.metric not in VALID_METRICS[self.algorithm]:
+        sk_neighbors.neighbors_check_metric(self)
+    forget_indices(self)
+    native_metric(self.metric, self.metric_params, self.p)
+    refuse_sparse(X)
+    if isinstance(X, (KDTree, BallTree)):
+        raise UnsupportedError(f"X is a {type(X).__name__}")
+
+    _store(self, X, y)
+    tree = sk_neighbors.fitted_tree(self)
+    if misses_columns(self) and tree is None:  # Stock's brute force raises only when it searches.
+        require_finite(self, sk_neighbors.fitted_rows(self))
+        return self
+    try:
+        if isinstance(tree, _TreeRequest):
+            build_tree(self, tree.kind, *tree.arguments, **tree.keywords)
+        else:
+            prepare_index(self)
+    except ValueError:
+        raise_stock_error(require_finite, self, sk_neighbors.fitted_rows(self))
+        raise
+    return self
+
+
+def kneighbors(
+    self: Any, X: Any = None, n_neighbors: Any = None, return_distance: Any = True
+) -> Any:
+    check_is_fitted(self)
+    k = checked_count(self, X, n_neighbors)
+    with searching(self, X) as search:
+        indices = np.empty((len(search.queries), k), dtype=np.int64)
+        distances = np.empty(indices.shape) if return_distance else None
+        search.run(_native.index_nearest, {"indices": indices, "distances": distances}, k=k)
+    return indices if distances is None else (_as_stock_type(distances, search), indices)
+
+
+def checked_count(estimator: Any, X: Any, n_neighbors: Any) -> int:
+    k = estimator.n_neighbors if n_neighbors is None else n_neighbors
+    if not (isinstance(k, Integral) and 1 <= int(k) <= estimator.n_samples_fit_ - (X is None)):
+        sk_neighbors.kneighbors(estimator, X, n_neighbors)
+        _refuse("n_neighbors", k)
+    return int(k)
+
+
+def radius_neighbors(
+    self: Any,
+    X: Any = None,
+    radius: Any = None,
+    return_distance: Any = True,
+    sort_results: Any = False,
+) -> Any:
+    check_is_fitted(self)
+    if sort_results and not return_distance:
+        sk_neighbors.radius_neighbors(self, X, radius, return_distance, sort_results)
+    radius = self.radius if radius is None else radius
+    with searching(self, X) as search:
+        radii = _checked_radii(self, X, radius, len(search.queries))
+        reaches_nothing = ~(radii >= 0)
+        chunks = lists_within(
+            search,
+            np.where(reaches_nothing, 0, radii),
+            with_distances=bool(return_distance),
+            by_distance=bool(sort_results),
+        )
+    indices = _split([(starts, rows) for starts, rows, _ in chunks], reaches_nothing)
+    if not return_distance:
+        return indices
+    distances = [(starts, _as_stock_type(values, search)) for starts, _, values in chunks]
+    return _split(distances, reaches_nothing), indices
+
+
+def lists_within(
+    search: Search, radii: NDArray[np.float64], *, with_distances: bool, by_distance: bool
+) -> list[tuple[Any, Any, Any]]:
+    """For each chunk of queries: where each one's list starts, the rows, and their distances."""
+    by_query, shared = ({"radii": radii}, {}) if len(radii) > 1 else ({}, {"radii": radii})
+
+    def allocate(queries: int, entries: int) -> tuple[Any, Any, Any]:
+        starts, indices = (np.empty(size, dtype=np.int64) for size in (queries + 1, entries))
+        return starts, indices, np.empty(entries) if with_distances else None
+
+    return search.run(
+        _native.index_within, by_query, by_distance=by_distance, allocate=allocate, **shared
+    )
+
+
+def _checked_radii(estimator: Any, X: Any, radius: Any, count: int) -> NDArray[np.float64]:
+    """Return one radius, or one for each query. Stock is the judge of an odd one."""
+    radii = np.asarray(radius)
+    usable = radii.size == 1 or radii.shape == (count,)
+    if not (usable and radii.dtype.kind in "iuf" and (radii >= 0).all()):
+        sk_neighbors.radius_neighbors(estimator, X, radius, False)
+    if not usable:
+        _refuse("radius", radius)
+    return as_flat(radii, np.float64).ravel()
+
+
+def _refuse(name: str, value: Any) -> NoReturn:
+    raise UnsupportedError(f"{name} is {value if np.ndim(value) == 0 else 'an unusual array'}")
+
+
+def _split(chunks: list[tuple[Any, Any]], emptied: NDArray[np.bool_]) -> NDArray[np.object_]:
+    """Make an array for each query from chunks of starts and values."""
+    pieces = (
+        values[begin:end]
+        for starts, values in chunks
+        for begin, end in itertools.pairwise(starts.tolist())
+    )
+    lists = np.fromiter(pieces, dtype=object, count=sum(len(starts) - 1 for starts, _ in chunks))
+    if emptied.any():
+        for query in np.flatnonzero(np.broadcast_to(emptied, lists.shape)):
+            lists[query] = lists[query][:0]
+    return lists
+
+
+def _as_stock_type(distances: Any, search: Search) -> Any:
+    """Stock's distances are float64, but for cosine they have the data's type."""
+    if search.index.metric.kind != _native.COSINE:
+        return distances
+    return distances.astype(np.result_type(search.index.rows, search.float_type), copy=False)

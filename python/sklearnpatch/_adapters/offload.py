@@ -1,0 +1,196 @@
+"""What every accelerated method shares: run natively or fall back, then log and profile it once.
+
+An adapter is a function with the signature of the method that it replaces. It computes through
+`run`, and raises UnsupportedError for what the kernels cannot do.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from sklearnpatch import _profile
+from sklearnpatch._core import config
+from sklearnpatch._core.calls import STOCK_DEVICE, Outcome, UserCall, thread
+from sklearnpatch._core.errors import OffloadError, UnsupportedError
+from sklearnpatch._core.limits import Limits
+from sklearnpatch._core.log import logger
+from sklearnpatch._core.registry import Record
+from sklearnpatch._core.text import format_duration
+from sklearnpatch._core.threads import thread_limits
+from sklearnpatch._sklearn import common as sk_common
+from sklearnpatch._sklearn.inputs import binding_view
+from sklearnpatch._sklearn.names import first_replaced, is_upstream
+
+Function = Callable[..., Any]
+Result = TypeVar("Result")
+
+
+class Method(NamedTuple):
+    """How to accelerate one method of an estimator."""
+
+    name: str
+    adapter: Function | None = None
+    """None keeps stock's code, where that only calls other accelerated methods."""
+    fits: bool = False
+    """Whether it changes the estimator, and so must be undone when it fails."""
+    owns_helpers: bool = False
+    """Whether its calls on other estimators, such as a forest's own trees, are part of it."""
+    leaves_alone: Callable[[Any], bool] | None = None
+    """Picks out the parts of unpatched estimators, which keep stock's code and log nothing."""
+    bypasses: tuple[str, ...] = ()
+    """The helpers of stock's method, as "module:name", that the adapter does not call. The call
+    falls back while a user has replaced one."""
+    limits: Limits | None = None
+    """Replaces the record's."""
+
+
+class Accelerator:
+    """Runs one method of one record. `require` raises UnsupportedError to refuse an estimator."""
+
+    def __init__(self, record: Record, method: Method, require: Callable[[Any], None]) -> None:
+        self._method, self._require = method, require
+        is_fit = method.name.startswith("fit")
+        self.limits = method.limits or (record.fit_limits if is_fit else record.query_limits)
+
+    def call(
+        self,
+        stock: Function,
+        prefix: str,
+        estimator: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        """`stock` is what would run unpatched, and the log calls it `prefix` and its name.
+
+        A function has no estimator.
+        """
+        method, outer = self._method, thread.call
+        if estimator is not None:
+            args = (estimator, *args)
+        if outer is not None and outer.fell_back:
+            return stock(*args, **kwargs)
+        if method.leaves_alone is not None and method.leaves_alone(estimator):
+            return stock(*args, **kwargs)
+        if outer is not None and (outer.estimator is estimator or outer.owns_helpers):
+            return self._compute(outer, stock, estimator, args, kwargs)
+
+        call = UserCall(f"{prefix}.{method.name}", estimator, method.owns_helpers)
+        started = time.perf_counter()
+        try:
+            thread.call = call
+            result = self._compute(call, stock, estimator, args, kwargs)
+        finally:
+            thread.call = outer
+        _report(call, time.perf_counter() - started)
+        return result
+
+    def _compute(
+        self,
+        call: UserCall,
+        stock: Function,
+        estimator: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        method, reason = self._method, None
+        try:
+            self._require(estimator)
+            data = args[estimator is not None :]
+            self.limits.check(estimator, data[0] if data else kwargs.get("X"))
+            if adapter := method.adapter:
+                _refuse_replaced(method, stock)
+                return (undone_on_failure(adapter) if method.fits else adapter)(*args, **kwargs)
+        except UnsupportedError as unsupported:
+            reason = str(unsupported)
+        if reason is not None:
+            _fall_back(call, reason)
+        return (undone_on_failure(stock) if method.fits else stock)(*args, **kwargs)
+
+
+def _refuse_replaced(method: Method, stock: Function) -> None:
+    """An adapter would skip a user's code that stands where scikit-learn's did."""
+    if not is_upstream(stock):
+        raise UnsupportedError(f"{method.name} is wrapped or overridden beneath the patch")
+    if replaced := first_replaced(method.bypasses):
+        raise UnsupportedError(f"{replaced} has been replaced")
+
+
+def run(
+    function: Callable[..., tuple[tuple[str, str, str], Result]],
+    X: Any,
+    /,
+    n_jobs: int | None = None,
+    preparatory: bool = False,
+    **arguments: Any,
+) -> Result:
+    """Call a computation of the binding on X, a float array or CSR matrix, and note where it ran.
+
+    Of several computations in one call, the one reported is the first that is not preparatory.
+    """
+    settings = (
+        config.current.target,
+        config.current.allow_fallback_to_host,
+        thread_limits(thread.threads or n_jobs, sk_common.openmp_limit()),
+        thread.abandoned or threading.current_thread() is threading.main_thread(),
+        logger.isEnabledFor(logging.INFO),
+        logger.debug if logger.isEnabledFor(logging.DEBUG) else None,
+        None if preparatory else thread.shard,
+    )
+    (device, description, reason), result = function(settings, binding_view(X), **arguments)
+    call = thread.call
+    if call is not None and (call.outcome is None or call.outcome.preparatory):
+        call.outcome = Outcome(device, reason, description, X.shape, X.dtype, preparatory)
+    return result
+
+
+def refuse_overrides(estimator: Any, steps: tuple[str, ...]) -> None:
+    """Leave an estimator to stock if a step that the adapter would not call is not stock's."""
+    for step in steps:
+        method = getattr(estimator, step, None)
+        if method is not None and not is_upstream(getattr(method, "__func__", method)):
+            raise UnsupportedError(f"{type(estimator).__name__} overrides {step}")
+
+
+def undone_on_failure(fit: Function) -> Function:
+    def attempt(estimator: Any, /, *args: Any, **kwargs: Any) -> Any:
+        state = vars(estimator)
+        before = state.copy()
+        try:
+            return fit(estimator, *args, **kwargs)
+        except BaseException:
+            state.clear()
+            state.update(before)
+            raise
+
+    return attempt
+
+
+def _fall_back(call: UserCall, reason: str) -> None:
+    target = config.current.target
+    if target != "auto" and not config.current.allow_fallback_to_host:
+        reason = reason.removeprefix(f"{target}: ")
+        raise OffloadError(
+            f"{call.name} cannot run on {target!r}: {reason}. To let it run elsewhere, set "
+            "allow_fallback_to_host=True or target_offload='auto'."
+        )
+    call.outcome = Outcome(STOCK_DEVICE, reason)
+    logger.info("%s: fallback to original Scikit-learn (%s)", call.name, reason)
+
+
+def _report(call: UserCall, seconds: float) -> None:
+    outcome = call.outcome
+    if outcome is None:  # A subclass replaced every method that computes.
+        return
+    _profile.record(call.name, outcome.device, outcome.reason, seconds)
+    if not call.fell_back and logger.isEnabledFor(logging.INFO):
+        logger.info(
+            "%s: running accelerated version on %s (%s) %s %s, %s",
+            call.name,
+            outcome.description,
+            outcome.reason,
+            "x".join(map(str, outcome.shape)),
+            outcome.dtype,
+            format_duration(seconds),
+        )

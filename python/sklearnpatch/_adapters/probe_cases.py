@@ -1,0 +1,95 @@
+"""The tiny fits by which `probe` judges an untested release.
+
+Between them, a family's cases make every kind of random draw that its adapter repeats, and take
+each rule that has differed between releases. None has a tie that rounding could decide.
+"""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+_ROWS, _QUERIES = 200, 20
+# Larger leaves leave a regression tree no two equally good splits.
+_SMALL_TREE: dict[str, Any] = {"max_depth": 3, "min_samples_leaf": 10, "random_state": 0}
+
+
+class Case(NamedTuple):
+    parameters: Mapping[str, Any]
+    X: Any
+    y: Any
+    queries: Any
+    arguments: Mapping[str, Any] = MappingProxyType({})
+    """Those of `fit` besides X and y."""
+
+
+def _case(kind: type, *, gaps: bool = False, weighted: bool = False, **parameters: Any) -> Case:
+    """Five columns. The first has six categories if any is categorical; `gaps` adds NaN."""
+    generator = np.random.RandomState(0)
+    X = generator.normal(size=(_ROWS + _QUERIES, 5))
+    y = X @ [1, -2, 1, 0.5, 0] + generator.normal(size=len(X))
+    if "categorical_features" in parameters:
+        X[:, 0] = generator.permutation(6)[np.digitize(X[:, 0], [-1, -0.5, 0, 0.5, 1])]
+    if gaps:
+        X[generator.random_sample(X.shape) < 0.1] = np.nan
+    if issubclass(kind, ClassifierMixin):
+        y = (y > 0).astype(int)
+    arguments = {"sample_weight": generator.randint(1, 4, _ROWS) * 1.0} if weighted else {}
+    return Case(parameters, X[:_ROWS], y[:_ROWS], X[_ROWS:], arguments)
+
+
+def _takes(kind: type, parameter: str) -> bool:
+    return parameter in inspect.signature(kind).parameters
+
+
+def dbscan(kind: type) -> Iterator[Case]:
+    yield _case(kind, eps=1.0)
+    yield _case(kind, eps=1.5, metric="manhattan", weighted=True)
+
+
+def kmeans(kind: type) -> Iterator[Case]:
+    yield _case(kind, n_clusters=6, random_state=0, tol=0.01)
+    yield _case(kind, n_clusters=4, random_state=0, n_init=2, weighted=True)
+    yield _case(kind, n_clusters=4, random_state=0, init="random", n_init=2)
+
+
+def neighbors(kind: type) -> Iterator[Case]:
+    wanted: dict[str, Any] = {"radius": 5.0, "novelty": True, "weights": "distance"}
+    parameters = {name: value for name, value in wanted.items() if _takes(kind, name)}
+    yield _case(kind, algorithm="brute", **parameters)
+    parameters.pop("weights", None)
+    # A tree lists the rows within a radius in an order of its own.
+    algorithm = "brute" if "radius" in parameters else "auto"
+    yield _case(kind, algorithm=algorithm, p=1, **parameters)
+
+
+def _trees(kind: type, **parameters: Any) -> Iterator[Case]:
+    parameters |= _SMALL_TREE | {"max_features": 3}
+    yield _case(kind, weighted=True, **parameters)
+    yield _case(kind, gaps=True, max_leaf_nodes=6, **parameters)
+    if _takes(kind, "categorical_features"):
+        yield _case(kind, gaps=True, categorical_features=[0], **parameters)
+
+
+def tree(kind: type) -> Iterator[Case]:
+    yield from _trees(kind)
+    yield from _trees(kind, splitter="random")
+
+
+def forest(kind: type) -> Iterator[Case]:
+    yield from _trees(kind, n_estimators=3, bootstrap=True)
+
+
+def gradient_boosting(kind: type) -> Iterator[Case]:
+    yield _case(kind, weighted=True, n_estimators=3, max_features=3, subsample=0.8, **_SMALL_TREE)
+
+
+def hist_boosting(kind: type) -> Iterator[Case]:
+    common: dict[str, Any] = {"max_iter": 3, "max_leaf_nodes": 4, "max_bins": 32, "random_state": 0}
+    yield _case(kind, gaps=True, max_features=0.5, early_stopping=True, **common)
+    yield _case(kind, gaps=True, weighted=True, categorical_features=[0], **common)
+    case = _case(kind, **common)
+    yield case._replace(arguments={"X_val": case.X[::2], "y_val": case.y[::2]})

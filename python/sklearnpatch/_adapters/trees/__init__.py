@@ -1,0 +1,1 @@
+"""The adapters for decision trees, forests and exact-split gradient boosting."""

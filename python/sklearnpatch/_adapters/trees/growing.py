@@ -1,0 +1,232 @@
+"""Growing scikit-learn's tree estimators natively.
+
+Stock's own `_fit` validates the input and resolves the parameters, but with a builder that only
+notes what it was asked. The trees are then grown to that plan.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from copy import copy
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import RandomState
+
+from sklearnpatch import _native
+from sklearnpatch._core.errors import UnsupportedError
+from sklearnpatch._sklearn import tree_encoder as sk_tree_encoder
+from sklearnpatch._sklearn import tree_fit as sk_tree_fit
+from sklearnpatch._sklearn.inputs import as_count, as_flat, as_floats, refuse_sparse
+from sklearnpatch._sklearn.names import is_upstream
+from sklearnpatch._sklearn.tree_layout import node_layout, tree_layout, tree_maker
+
+from ..offload import run
+from .checks import QUICK_CHECKS, find_missing
+from .encoding import encode_training_rows
+from .releases import magnified, refuse_nan
+
+Sampler = Callable[[int], tuple[Any, int]]
+"""From a tree's number to its rows' weights, or None, and its splitter's seed."""
+
+_CRITERIA = {
+    "gini": _native.GINI,
+    "entropy": _native.ENTROPY,
+    "log_loss": _native.ENTROPY,
+    "squared_error": _native.SQUARED_ERROR,
+    "friedman_mse": _native.SQUARED_ERROR,
+    "poisson": _native.POISSON,
+}
+_SPLITTERS = {"best": _native.BEST_SPLITS, "random": _native.RANDOM_SPLITS}
+
+
+class Rules(NamedTuple):
+    """The fields of accel_forest_options that shape a tree, in the binding's order."""
+
+    criterion: int
+    splitter: int
+    max_features: int
+    max_depth: int
+    max_leaf_nodes: int
+    min_samples_split: int
+    min_samples_leaf: int
+    min_weight_fraction_leaf: float
+    min_impurity_decrease: float
+    monotonic: Any
+    category_counts: Any
+    missing_side_first: bool
+
+
+class Plan(NamedTuple):
+    rules: Rules
+    X: Any
+    scale: float
+    """What X has been multiplied by."""
+    y: Any
+    weights: Any
+    random_state: RandomState
+    fitted: dict[str, Any]
+    """The attributes that `_fit` sets, with a `tree_` that is empty."""
+    copied: tuple[str, ...]
+    """Those of them that each tree needs its own copy of."""
+
+
+def refuse_unsupported(estimator: Any, X: Any) -> None:
+    refuse_sparse(X)
+    for name, known in (("criterion", _CRITERIA), ("splitter", _SPLITTERS)):
+        value = getattr(estimator, name, None)
+        if value is not None and not (isinstance(value, str) and value in known):
+            shown = repr(value) if isinstance(value, str) else f"a {type(value).__name__}"
+            raise UnsupportedError(f"{name} is {shown}")
+    # Its splits are those of squared error, but it measures their improvement on another scale.
+    is_friedman = getattr(estimator, "criterion", None) == "friedman_mse"
+    if is_friedman and getattr(estimator, "min_impurity_decrease", 0):
+        raise UnsupportedError("min_impurity_decrease is set with 'friedman_mse'")
+
+
+def refuse_before_validation(estimator: Any, X: Any) -> None:
+    """With categories stock rejects much of what is unsupported, so its checks then go first."""
+    if getattr(estimator, "categorical_features", None) is None:
+        refuse_unsupported(estimator, X)
+
+
+def shallow_copy(estimator: Any, **changes: Any) -> Any:
+    twin = object.__new__(type(estimator))
+    vars(twin).update(vars(estimator), **changes)
+    return twin
+
+
+@contextmanager
+def overriding(estimator: Any, step: str, substitute: Callable[..., Any]) -> Iterator[None]:
+    """Within the block, a method that is still stock's calls `substitute(method, ...)` instead."""
+    if step in vars(estimator) or not is_upstream(getattr(type(estimator), step, None)):
+        yield
+        return
+    vars(estimator)[step] = partial(substitute, getattr(estimator, step))
+    try:
+        yield
+    finally:
+        del vars(estimator)[step]
+
+
+def quick_encoding(estimator: Any) -> AbstractContextManager[None]:
+    def encode(stock: Callable[..., Any], X: Any, *, reset: bool) -> Any:
+        if reset and sk_tree_encoder.has_upstream_helpers():
+            return encode_training_rows(partial(stock, reset=True), X, estimator.is_categorical_)
+        return stock(X, reset=reset)
+
+    return overriding(estimator, sk_tree_encoder.ENCODE, encode)
+
+
+def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
+    """Run stock's `_fit` with these arguments on a copy of an unfitted tree."""
+    stand_in = shallow_copy(tree, ccp_alpha=0.0)
+    before = vars(stand_in).copy()
+    with quick_encoding(stand_in), overriding(stand_in, sk_tree_fit.FIND_MISSING, find_missing):
+        asked = sk_tree_fit.fit_without_building(stand_in, X, y, QUICK_CHECKS, **arguments)
+    refuse_unsupported(tree, asked.X)
+    refuse_nan(asked.columns_with_nan)
+    if not asked.is_upstream:
+        raise UnsupportedError("the class of the criterion or the splitter has been replaced")
+    depth, leaves, split, leaf = map(as_count, asked.limits)
+    counts = asked.category_counts
+    rules = Rules(
+        _CRITERIA[tree.criterion],
+        _SPLITTERS[tree.splitter],
+        as_count(asked.max_features),
+        depth,
+        leaves,
+        split,
+        leaf,
+        tree.min_weight_fraction_leaf,
+        tree.min_impurity_decrease,
+        None if asked.monotonic is None else as_flat(asked.monotonic, np.int8).view(np.uint8),
+        None if counts is None or counts.max() < 0 else as_flat(counts, np.int64),
+        sk_tree_fit.DRAWS_MISSING_SIDE_FIRST,
+    )
+    # Stock rounds any other type to float32, and so does libaccel with float64.
+    rows = asked.X if asked.X.dtype == np.float64 else np.asarray(asked.X, dtype=np.float32)
+    fitted = {
+        name: value
+        for name, value in vars(stand_in).items()
+        if name not in before or before[name] is not value
+    }
+    given = {id(value) for value in arguments.values()}
+    copied = tuple(
+        name
+        for name, value in fitted.items()
+        if isinstance(value, np.ndarray | list) and id(value) not in given
+    )
+    return Plan(
+        rules,
+        *magnified(rows),
+        as_floats(asked.y),
+        asked.weights,
+        asked.random_state,
+        fitted,
+        copied,
+    )
+
+
+def draw_seed(random_state: RandomState) -> int:
+    return int(random_state.randint(0, 2**31 - 1))
+
+
+def grow(
+    trees: Sequence[Any],
+    plan: Plan,
+    sample: Sampler,
+    *,
+    n_jobs: int | None = None,
+    columns: object = None,
+) -> None:
+    """Fit each of the estimators. `sample` is called from several threads."""
+    empty = plan.fitted["tree_"]
+
+    def sample_floats(index: int) -> tuple[Any, int]:
+        weights, seed = sample(index)
+        return np.ones(len(plan.y)) if weights is None else as_flat(weights, np.float64), seed
+
+    def take(index: int, tree: Any) -> None:
+        estimator = trees[index]
+        copies = {name: copy(plan.fitted[name]) for name in plan.copied}
+        for name, value in (plan.fitted | copies | {"tree_": tree}).items():
+            setattr(estimator, name, value)
+        if plan.scale != 1:
+            tree.threshold[tree.feature >= 0] /= plan.scale
+        if estimator.ccp_alpha:
+            sk_tree_fit.tree_prune(estimator)
+
+    try:
+        run(
+            _native.forest_fit,
+            plan.X,
+            n_jobs=n_jobs,
+            y=plan.y,
+            columns=columns,
+            rules=plan.rules,
+            trees=len(trees),
+            sample=sample_floats,
+            layout=tree_layout(),
+            node_layout=node_layout(),
+            make_tree=tree_maker(empty),
+            take=take,
+            classes=empty.max_n_classes,
+        )
+    except ValueError as error:
+        # Stock has checked the data, and has its own way with what it let through, such as a
+        # tree without weight. A malformed environment variable stays an error.
+        if "ACCEL_" in str(error):
+            raise
+        raise UnsupportedError(str(error)) from None
+
+
+def grow_one(tree: Any, plan: Plan, columns: object = None) -> None:
+    # Bagging gives most rows no weight. A tree that reads most columns is quicker without those.
+    weighted = len(plan.y) if plan.weights is None else np.count_nonzero(plan.weights)
+    reads_most_columns = 8 * plan.rules.max_features >= plan.X.shape[1]
+    if columns is None and reads_most_columns and 0 < 4 * weighted < len(plan.y):
+        kept = np.flatnonzero(plan.weights)
+        plan = plan._replace(X=plan.X[kept], y=plan.y[kept], weights=plan.weights[kept])
+    sample = plan.weights, draw_seed(plan.random_state)
+    grow([tree], plan, lambda _: sample, columns=columns)

@@ -1,0 +1,32 @@
+"""Following the older releases of scikit-learn, where they grow other trees than libaccel."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sklearnpatch._core.errors import UnsupportedError
+from sklearnpatch._sklearn import tree_fit as sk_tree_fit
+
+# Magnified values stay under this power of two, well inside float32.
+_TOP_EXPONENT = 120
+
+
+def refuse_nan(columns_with_nan: Any) -> None:
+    if sk_tree_fit.SPLITS_NAN_OTHERWISE and columns_with_nan is not None and columns_with_nan.any():
+        raise UnsupportedError("X has NaN, which scikit-learn splits otherwise before 1.9")
+
+
+def magnified(X: Any) -> tuple[Any, float]:
+    """Return rows that libaccel splits wherever stock would split X, and their ratio to X.
+
+    The ratio is a power of two, so thresholds scale back exactly.
+    """
+    if not sk_tree_fit.splits_any_gap():
+        return X, 1.0
+    rows = np.array(X, dtype=np.float32)
+    largest = max(rows.max(), -rows.min())
+    if not np.isfinite(largest):
+        return rows, 1.0
+    exponent = max(_TOP_EXPONENT - math.frexp(largest)[1], 0)
+    return np.ldexp(rows, exponent, out=rows), 2.0**exponent

@@ -1,0 +1,113 @@
+"""Fitting gradient boosting: stock's own stages, with their trees grown natively."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.tree import DecisionTreeRegressor
+
+from sklearnpatch import _native
+from sklearnpatch._core.calls import thread
+from sklearnpatch._sklearn import tree_fit as sk_tree_fit
+from sklearnpatch._sklearn.inputs import as_floats, refuse_sparse
+from sklearnpatch._sklearn.names import with_globals
+from sklearnpatch._sklearn.randomness import rewound_on_failure
+
+from ..offload import run
+from .growing import Plan, grow_one, plan_tree, refuse_unsupported
+from .releases import magnified
+
+
+class _Boosting:
+    """What the trees of one fit share.
+
+    Each tree ranks only the values that it reads, until those still to come would read more than X
+    holds. X is then ranked once for them all.
+    """
+
+    def __init__(self, trees: int = 0, fewest_trees: int = 0) -> None:
+        self.columns: object = None
+        self.parameters: dict[str, Any] | None = None
+        self.plan: Plan | None = None
+        self._trees_left, self._fewest_trees = trees, fewest_trees
+        self._trees_grown = self._values_read = 0
+
+    def grow(self, tree: Any, plan: Plan) -> None:
+        if self.columns is None and self._repays_ranking(plan):
+            self.columns = _ranked(plan.X)
+        grow_one(tree, plan, self.columns)
+        self._trees_left -= 1
+        if self.columns is None:
+            nodes = tree.tree_
+            self._trees_grown += 1
+            rows = int(nodes.n_node_samples[nodes.feature >= 0].sum())
+            self._values_read += rows * plan.rules.max_features
+
+    def _repays_ranking(self, plan: Plan) -> bool:
+        if self._trees_left < 1:
+            return False
+        # A device is sent every column, and keeps them only with `columns`.
+        outcome = thread.call and thread.call.outcome
+        if outcome and not outcome.device.startswith("cpu"):
+            return True
+        if self._trees_grown:
+            per_tree = self._values_read / self._trees_grown
+        else:
+            per_tree = _values_read_by_root(plan)
+        # A fit that may stop early is expected to go on for as long as it has.
+        trees = min(self._trees_left, max(self._fewest_trees, self._trees_grown))
+        return bool(per_tree * trees >= plan.X.size)
+
+
+def _values_read_by_root(plan: Plan) -> int:
+    targets = plan.y if plan.weights is None else plan.y[plan.weights > 0]
+    is_pure = not len(targets) or targets.min() == targets.max()
+    return 0 if is_pure else len(targets) * plan.rules.max_features
+
+
+def _ranked(X: Any) -> object:
+    return run(_native.columns_create, X, preparatory=True)
+
+
+# The fits under way, by the estimator's identity.
+_boostings: dict[int, _Boosting] = {}
+
+
+def fit_stages(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+    refuse_sparse(X)
+    trees = sum(tree is None for tree in self.estimators_.flat)
+    patience = self.n_iter_no_change
+    shared = _Boosting(trees, trees if patience is None else patience * self.estimators_.shape[1])
+    if get_config()["assume_finite"] and np.isinf(X).any():
+        # Stock has not looked. Ranking raises the error, which names the value.
+        _ranked(magnified(X)[0])
+    _boostings[id(self)] = shared
+    try:
+        with rewound_on_failure(sk_tree_fit.boosting_generator(self)):
+            return sk_tree_fit.boosting_stages(self, X, *args, **kwargs)
+    finally:
+        del _boostings[id(self)]
+
+
+def fit_stage(self: Any, *args: Any, **kwargs: Any) -> Any:
+    shared = _boostings.get(id(self), _Boosting())
+
+    def make_tree(**parameters: Any) -> Any:
+        tree = DecisionTreeRegressor(**parameters)
+
+        def fit_once(X: Any, y: Any, sample_weight: Any, **arguments: Any) -> None:
+            del tree.fit
+            # A monitor may have changed the parameters.
+            if shared.plan is None or parameters != shared.parameters:
+                refuse_unsupported(tree, X)
+                shared.plan = plan_tree(tree, X, y, sample_weight=sample_weight, **arguments)
+                shared.parameters = parameters
+            plan = shared.plan._replace(y=as_floats(y).reshape(-1, 1), weights=sample_weight)
+            shared.grow(tree, plan)
+
+        tree.fit = fit_once
+        return tree
+
+    with rewound_on_failure(sk_tree_fit.boosting_generator(self)):
+        stage = with_globals(sk_tree_fit.boosting_stage, DecisionTreeRegressor=make_tree)
+        return stage(self, *args, **kwargs)

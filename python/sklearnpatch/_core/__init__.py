@@ -1,0 +1,1 @@
+"""Settings, errors, logging and the estimator registry, none of which imports scikit-learn."""

@@ -1,0 +1,32 @@
+"""The kernels' limits on sizes, checked before anything reads or copies the data."""
+
+from typing import Any, NamedTuple
+
+from .errors import UnsupportedError
+
+_INT32_MAX = 2**31 - 1
+TREE_SIDE = 2**30 - 1
+BOOSTING_ROWS = 2**31 - 65
+
+
+class Limits(NamedTuple):
+    rows: int = _INT32_MAX
+    columns: int = _INT32_MAX
+    refusal: type[Exception] = UnsupportedError
+    """ValueError where stock counts rows in 32 bits too, so that a fallback would overflow."""
+    counts: tuple[str, ...] = ()
+    """The estimator's parameters that must fit in 32 bits."""
+
+    def check(self, estimator: Any, X: Any) -> None:
+        """Anything without a plain shape, such as a list, is left for libaccel to refuse."""
+        shape = getattr(X, "shape", None)
+        if type(shape) is tuple and len(shape) == 2:
+            rows, columns = shape
+            if type(rows) is int and rows > self.rows:
+                raise self.refusal(f"X has {rows} rows, over the limit of {self.rows}")
+            if type(columns) is int and columns > self.columns:
+                raise self.refusal(f"X has {columns} columns, over the limit of {self.columns}")
+        for name in self.counts:
+            count = getattr(estimator, name, None)
+            if type(count) is int and count > _INT32_MAX:
+                raise UnsupportedError(f"{name} is {count}, over the limit of {_INT32_MAX}")

@@ -1,0 +1,198 @@
+"""One record for each estimator or function that is accelerated.
+
+Records refer to code as "module:name" strings, so reading them does not load scikit-learn.
+"""
+
+import functools
+import pkgutil
+import sys
+from dataclasses import dataclass, field
+from typing import Any
+
+from .limits import BOOSTING_ROWS, TREE_SIDE, Limits
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    target: str
+    """scikit-learn's class or function, by its public module."""
+    adapter: str
+    """A tuple of `Method`s in `_adapters`. A function has one, of its own name."""
+    private_names: tuple[str, ...]
+    """The modules of `_sklearn` that list what the adapter needs, besides `common`."""
+    parameters: str
+    """Those of an estimator's that the adapter knows, between spaces."""
+    probe: str
+    """The function of `_adapters.probe_cases` that gives the cases for an untested release."""
+    tested: tuple[tuple[int, int], tuple[int, int]] = ((1, 7), (1, 10))
+    """The oldest release that is supported, and the newest that needs no probe."""
+    fit_limits: Limits = field(default_factory=Limits)
+    query_limits: Limits = field(default_factory=Limits)
+    base: str | None = None
+    """In `_sklearn`: a base class whose subclasses in other packages are accelerated too."""
+    export: str | None = None
+    """In `_adapters`: the function that gives `export_forest` its model."""
+    cluster_fit: str | None = None
+    """In `_distributed.common`: the class that fits it on several workers."""
+    is_sharded: bool = False
+    """Whether that fit leaves the rows on their workers."""
+
+    @functools.cached_property
+    def package(self) -> str:
+        return self.target.partition(":")[0]
+
+    @functools.cached_property
+    def name(self) -> str:
+        return self.target.partition(":")[2]
+
+    @functools.cached_property
+    def full_name(self) -> str:
+        return f"{self.package}.{self.name}"
+
+    @property
+    def upstream(self) -> Any:
+        return pkgutil.resolve_name(self.target)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return find, (self.full_name,)
+
+    def __repr__(self) -> str:
+        return f"Record({self.target!r})"
+
+
+def load(package: str, reference: str) -> Any:
+    """Return what a record refers to in one of our packages."""
+    return pkgutil.resolve_name(f"sklearnpatch.{package}.{reference}")
+
+
+def find(name: object) -> Record:
+    """`name` is bare or in full, and in any case."""
+    for record in RECORDS:
+        if str(name).lower() in (record.name.lower(), record.full_name.lower()):
+            return record
+    names = ", ".join(record.full_name for record in RECORDS)
+    raise ValueError(f"there is no patch for {name!r}: choose from {names}")
+
+
+_SEARCH = "algorithm leaf_size metric metric_params p n_jobs"
+_GROWTH = (
+    "criterion max_depth max_features max_leaf_nodes min_impurity_decrease min_samples_leaf "
+    "min_samples_split min_weight_fraction_leaf ccp_alpha random_state"
+)
+_TREE = f"{_GROWTH} categorical_features class_weight monotonic_cst"
+_TREE_NAMES = ("tree_encoder", "tree_fit", "tree_predict")
+_TREE_LIMITS = Limits(TREE_SIDE, TREE_SIDE)
+
+
+def _neighbors(name: str, methods: str, parameters: str) -> Record:
+    return Record(
+        f"sklearn.neighbors:{name}",
+        f"neighbors.methods:{methods}",
+        ("neighbors",),
+        f"{_SEARCH} {parameters}",
+        "neighbors",
+    )
+
+
+def _tree(name: str, methods: str) -> Record:
+    return Record(
+        f"sklearn.tree:{name}",
+        f"trees.methods:{methods}",
+        _TREE_NAMES,
+        f"{_TREE} splitter",
+        "tree",
+        fit_limits=_TREE_LIMITS,
+        export="trees.models:of_estimator",
+    )
+
+
+def _forest(name: str, methods: str, base: str | None = None) -> Record:
+    return Record(
+        f"sklearn.ensemble:{name}",
+        f"trees.methods:{methods}",
+        _TREE_NAMES,
+        f"{_TREE} bootstrap max_samples n_estimators n_jobs oob_score verbose warm_start",
+        "forest",
+        fit_limits=_TREE_LIMITS._replace(counts=("n_estimators",)),
+        base=base,
+        export="trees.models:of_estimator",
+        cluster_fit="forest:ForestFit",
+    )
+
+
+def _gradient_boosting(name: str, methods: str) -> Record:
+    return Record(
+        f"sklearn.ensemble:{name}",
+        f"trees.methods:{methods}",
+        _TREE_NAMES,
+        f"{_GROWTH} alpha init learning_rate loss n_estimators n_iter_no_change subsample tol "
+        "validation_fraction verbose warm_start",
+        "gradient_boosting",
+        fit_limits=_TREE_LIMITS,
+        export="trees.models:of_estimator",
+    )
+
+
+def _hist_boosting(name: str, methods: str) -> Record:
+    return Record(
+        f"sklearn.ensemble:{name}",
+        f"hist_boosting.methods:{methods}",
+        ("hist_fit", "hist_model"),
+        "categorical_features class_weight early_stopping interaction_cst l2_regularization "
+        "learning_rate loss max_bins max_depth max_features max_iter max_leaf_nodes "
+        "min_samples_leaf monotonic_cst n_iter_no_change quantile random_state scoring tol "
+        "validation_fraction verbose warm_start",
+        "hist_boosting",
+        fit_limits=Limits(BOOSTING_ROWS, refusal=ValueError),
+        query_limits=Limits(refusal=ValueError),
+        export="hist_boosting.models:for_export",
+        cluster_fit="boosting:BoostingFit",
+        is_sharded=True,
+    )
+
+
+RECORDS = [
+    Record(
+        "sklearn.cluster:DBSCAN",
+        "dbscan.methods:METHODS",
+        ("dbscan",),
+        f"{_SEARCH} eps min_samples",
+        "dbscan",
+    ),
+    Record(
+        "sklearn.cluster:KMeans",
+        "kmeans.methods:METHODS",
+        ("kmeans",),
+        "algorithm copy_x init max_iter n_clusters n_init random_state tol verbose",
+        "kmeans",
+        fit_limits=Limits(refusal=ValueError, counts=("n_init",)),
+        query_limits=Limits(refusal=ValueError),
+        cluster_fit="kmeans:KMeansFit",
+        is_sharded=True,
+    ),
+    _neighbors("NearestNeighbors", "SEARCH", "n_neighbors radius"),
+    _neighbors("KNeighborsClassifier", "CLASSIFIER", "n_neighbors weights"),
+    _neighbors("KNeighborsRegressor", "REGRESSOR", "n_neighbors weights"),
+    _neighbors("KNeighborsTransformer", "TRANSFORMER", "mode n_neighbors"),
+    _neighbors("LocalOutlierFactor", "OUTLIER_FACTOR", "contamination n_neighbors novelty"),
+    _neighbors("RadiusNeighborsClassifier", "RADIUS_CLASSIFIER", "outlier_label radius weights"),
+    _neighbors("RadiusNeighborsRegressor", "RADIUS_REGRESSOR", "radius weights"),
+    _neighbors("RadiusNeighborsTransformer", "RADIUS_TRANSFORMER", "mode radius"),
+    _tree("DecisionTreeClassifier", "TREE_CLASSIFIER"),
+    _tree("DecisionTreeRegressor", "TREE_REGRESSOR"),
+    _forest("ExtraTreesClassifier", "FOREST_CLASSIFIER"),
+    _forest("ExtraTreesRegressor", "FOREST_REGRESSOR"),
+    _forest("RandomForestClassifier", "FOREST_CLASSIFIER", "tree_predict:forest_classifier"),
+    _forest("RandomForestRegressor", "FOREST_REGRESSOR", "tree_predict:forest_regressor"),
+    _gradient_boosting("GradientBoostingClassifier", "BOOSTING_CLASSIFIER"),
+    _gradient_boosting("GradientBoostingRegressor", "BOOSTING_REGRESSOR"),
+    _hist_boosting("HistGradientBoostingClassifier", "CLASSIFIER"),
+    _hist_boosting("HistGradientBoostingRegressor", "REGRESSOR"),
+]
+
+
+def record_of(kind: type) -> Record | None:
+    """Return the record of the nearest class that this one is or derives from, if any."""
+    # A class whose package is not loaded can have no subclass.
+    targets = {getattr(sys.modules.get(r.package), r.name, None): r for r in RECORDS}
+    return next((targets[base] for base in kind.__mro__ if base in targets), None)

@@ -1,1 +1,0 @@
-"""Dask's side of `_cluster`: its collections, its workers and its connections."""

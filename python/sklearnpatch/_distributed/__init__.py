@@ -1,0 +1,1 @@
+"""Fits and predictions on several workers, with Dask or Spark."""

@@ -1,0 +1,146 @@
+"""From a partition as the user has it to a float matrix, with scikit-learn's checks."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.utils import check_array
+
+from sklearnpatch._sklearn import hist_fit as sk_hist_fit
+from sklearnpatch._sklearn import hist_model as sk_hist_model
+from sklearnpatch._sklearn import tree_encoder as sk_tree_encoder
+
+from .spill import MISSING_CODE
+
+
+class Specimen(NamedTuple):
+    """A few rows as the user has them, which show the partition's columns and all its categories.
+
+    The lead fits scikit-learn's own encoder on these, and so gets that of a fit on all rows.
+    """
+
+    rows: Any
+    is_categorical: NDArray[np.bool_] | None = None
+    codes: NDArray[Any] | None = None
+    """Those of the categorical columns, as the partition alone numbers them."""
+
+    def recoding(self, encode: Callable[[Any], Any]) -> NDArray[np.float32] | None:
+        """Return `Spill.codes`. `encode` has met every specimen, and puts categories first."""
+        if self.codes is None:
+            return None
+        encoded = encode(self.rows)
+        table = np.full((self.codes.shape[1], len(self.codes) + 1), np.nan, np.float32)
+        for column, own in enumerate(self.codes.T):
+            table[column, np.nan_to_num(own, nan=MISSING_CODE).astype(np.intp)] = encoded[:, column]
+        return table
+
+
+class Numbers(NamedTuple):
+    estimator_name: str
+    dtypes: tuple[str, ...]
+    requires_finite: bool
+
+    def __call__(self, X: Any) -> tuple[NDArray[Any], Specimen]:
+        values = check_array(
+            _dense(X),
+            dtype=list(self.dtypes),
+            ensure_all_finite=self.requires_finite,
+            estimator=self.estimator_name,
+            input_name="X",
+        )
+        return values, Specimen(_first_row(X, 1))
+
+
+class NumbersAndCategories(NamedTuple):
+    """As histogram boosting codes them: categorical columns come first."""
+
+    categorical_features: Any
+    max_bins: int
+
+    def __call__(self, X: Any) -> tuple[NDArray[Any], Specimen]:
+        from sklearnpatch._adapters.hist_boosting.planning import holds_only_float32
+
+        booster = HistGradientBoostingRegressor(**self._asdict())
+        as_float32 = holds_only_float32(booster, _dense(X))
+        values, _ = sk_hist_fit.encode_training_rows(booster, X, as_float32=as_float32)
+        return values, _specimen(X, values, booster.is_categorical_)
+
+
+class ForestCategories(NamedTuple):
+    """As a forest codes them, but with the categorical columns first."""
+
+    categorical_features: Any
+    numbers: Numbers
+
+    def __call__(self, X: Any) -> tuple[NDArray[Any], Specimen]:
+        forest = RandomForestRegressor(categorical_features=self.categorical_features)
+        values = sk_tree_encoder.fit_encoder(forest, _dense(X))
+        if values is None:
+            return self.numbers(X)
+        values = values[:, categories_first(forest.is_categorical_)]
+        return values, _specimen(X, values, forest.is_categorical_)
+
+
+def categories_first(is_categorical: NDArray[np.bool_]) -> NDArray[np.intp]:
+    return np.argsort(~is_categorical, kind="stable")
+
+
+def plain_choice(categorical_features: Any) -> Any:
+    """Return the parameter in a form whose `repr` is whole, as the cache's keys need."""
+    if categorical_features is None or isinstance(categorical_features, str):
+        return categorical_features
+    return np.asarray(categorical_features).tolist()
+
+
+def _specimen(X: Any, values: NDArray[Any], is_categorical: Any) -> Specimen:
+    """`values` is X coded, with its categorical columns first."""
+    if is_categorical is None:
+        return Specimen(_first_row(X, 1))
+    columns = np.flatnonzero(is_categorical)
+    firsts = [np.unique(values[:, i], return_index=True)[1] for i in range(len(columns))]
+    count = max(map(len, firsts))
+    rows, codes = _first_row(X, count), np.empty((count, len(columns)))
+    for i, column in enumerate(columns):
+        shown = np.resize(firsts[i], count)
+        codes[:, i] = values[shown, i]
+        if hasattr(X, "iloc"):
+            # From a bare array, pandas would infer another type, and turn None into NaN.
+            rows.isetitem(column, X.iloc[shown, column].reset_index(drop=True))
+        else:
+            rows[:, column] = X[shown, column]
+    return Specimen(rows, is_categorical, codes)
+
+
+class Fitted(NamedTuple):
+    """For validation rows: the encoder that histogram boosting has fitted on the training rows."""
+
+    booster: Any
+    description: str
+
+    @classmethod
+    def like(cls, booster: Any) -> "Fitted":
+        bare = HistGradientBoostingRegressor()
+        sk_hist_fit.lend_encoder(booster, bare)
+        parts = [getattr(booster, "feature_names_in_", None), booster.is_categorical_]
+        parts += sk_hist_model.hist_levels(booster) or ()
+        return cls(bare, repr([part if part is None else part.tolist() for part in parts]))
+
+    def __call__(self, X: Any) -> tuple[NDArray[Any], None]:
+        return sk_hist_fit.encode_rows(self.booster, _dense(X)), None
+
+
+Encoding = Numbers | NumbersAndCategories | ForestCategories | Fitted
+
+
+def _dense(X: Any) -> Any:
+    if issparse(X):
+        raise TypeError("a fit on partitions takes dense X, but they are sparse")
+    return X
+
+
+def _first_row(X: Any, times: int) -> Any:
+    rows = np.zeros(times, np.intp)
+    return X.iloc[rows].reset_index(drop=True) if hasattr(X, "iloc") else np.asarray(X)[rows]

@@ -1,0 +1,110 @@
+"""A partition's rows in a file on its worker, as a matrix in C order, read a block at a time."""
+
+import errno
+import os
+import tempfile
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearnpatch._core.text import format_bytes
+
+from .errors import SpillLostError
+from .member import Job
+
+BLOCK_BYTES = 4 << 20
+MISSING_CODE = -1
+
+
+class Spill(NamedTuple):
+    path: str
+    shape: tuple[int, int]
+    dtype: str
+    checksum: int
+    codes: NDArray[np.float32] | None = None
+    """For each of the leading, categorical columns: the fit's code for each of the file's, and
+    last, at MISSING_CODE, for NaN."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.shape[0] * self.shape[1] * np.dtype(self.dtype).itemsize
+
+    def blocks(self) -> Iterator[NDArray[Any]]:
+        rows, columns = self.shape
+        step = _block_rows(columns, self.dtype)
+        try:
+            with Path(self.path).open("rb") as file:
+                for first in range(0, rows, step):
+                    block = np.empty((min(step, rows - first), columns), self.dtype)
+                    if file.readinto(block.data) != block.nbytes:
+                        raise SpillLostError(self.path)
+                    for column, codes in enumerate(() if self.codes is None else self.codes):
+                        own = np.nan_to_num(block[:, column], nan=MISSING_CODE)
+                        block[:, column] = codes[own.astype(np.intp)]
+                    yield block
+        except FileNotFoundError:
+            raise SpillLostError(self.path) from None
+
+
+def _block_rows(columns: int, dtype: Any) -> int:
+    return max(1, BLOCK_BYTES // (columns * np.dtype(dtype).itemsize))
+
+
+def write_spill(folder: Path, values: NDArray[Any]) -> Spill:
+    checksum, step = 0, _block_rows(values.shape[1], values.dtype)
+    try:
+        descriptor, path = tempfile.mkstemp(".rows", dir=folder)
+        with os.fdopen(descriptor, "wb") as file:
+            for first in range(0, len(values), step):
+                block = np.ascontiguousarray(values[first : first + step])
+                checksum = zlib.crc32(block.data, checksum)
+                file.write(block.data)
+    except OSError as error:
+        raise explained(error, folder, values.nbytes) from None
+    return Spill(path, (len(values), values.shape[1]), values.dtype.name, checksum)
+
+
+def explained(error: OSError, folder: Path, size: int) -> OSError:
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    cause = "is full" if is_full else "cannot be written"
+    return OSError(
+        error.errno,
+        f"the cache disk {cause} ({error.strerror}): a partition of {format_bytes(size)} was to go "
+        f"under {folder.parent}. Make room there, or give another cache_dir (on Spark, "
+        "spark.local.dir)",
+    )
+
+
+def read_blocks(job: Job, spills: Sequence[Spill]) -> Iterator[NDArray[Any]]:
+    """The time that this takes counts as waiting for data."""
+    started = time.perf_counter()
+    for spill in spills:
+        for block in spill.blocks():
+            job.member.effort.reading += time.perf_counter() - started
+            job.beat()
+            yield block
+            started = time.perf_counter()
+
+
+def find_lost(_: Job, spills: dict[int, Spill]) -> list[int]:
+    def is_whole(spill: Spill) -> bool:
+        return Path(spill.path).exists() and Path(spill.path).stat().st_size >= spill.nbytes
+
+    return [partition for partition, spill in spills.items() if not is_whole(spill)]
+
+
+def tell_rows(job: Job, wanted: dict[int, tuple[Spill, NDArray[np.int64]]]) -> None:
+    """Tell (partition, rows' values) for some ascending rows of each partition."""
+    for partition, (spill, rows) in wanted.items():
+        first, parts = 0, []
+        for block in spill.blocks():
+            job.beat()
+            begin, end = np.searchsorted(rows, [first, first + len(block)])
+            parts.append(block[rows[begin:end] - first])
+            first += len(block)
+        job.tell((partition, np.concatenate(parts)))

@@ -1,0 +1,1 @@
+"""Dask's side of a distributed fit: its collections, its workers and its connections."""

@@ -1,0 +1,193 @@
+"""The two places where a fit can run: a Dask cluster's workers, or the calling process."""
+
+import asyncio
+import pickle
+import tempfile
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from concurrent.futures import wait
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import dask
+
+from ..common.errors import WorkerLostError, WorkerSilentError
+from ..common.member import FAREWELL, Job, Reply, Request
+from . import worker as hosting
+from .memory import RESERVATION, Reservation, free_memory
+
+# A worker that says nothing for this long is lost. A large request is given more.
+_SILENCE_SECONDS = 15
+_SLOWEST_BYTES_PER_SECOND = 1e6
+_ROLL_CALL_SECONDS = 1
+_URGENT = 1 << 20
+
+
+class DaskCluster:
+    """The client reaches workers through the scheduler, as it may have no route to them."""
+
+    def __init__(self, client: Any, timeout: float) -> None:
+        self.client = client
+        self._timeout = timeout
+        self.fit = uuid.uuid4().hex
+        self._attendances: dict[str, Any] = {}
+        self._reservations: dict[str, Any] = {}
+
+    def names(self) -> list[str]:
+        addresses = self._sync(self.client.nthreads)
+        return [f"worker {address}" for address in sorted(addresses)]
+
+    def holder_of(self, future: Any) -> str:
+        addresses = self._sync(lambda: self.client.who_has([future])).get(future.key)
+        if not addresses:
+            raise WorkerLostError("a new worker was lost, with a partition")
+        return f"worker {addresses[0]}"
+
+    def count_unfinished(self, keys: list[Any]) -> int:
+        async def ask() -> Any:
+            return await self.client.scheduler.get_task_status(keys=keys)
+
+        states = self._sync(ask).values()
+        return sum(state in ("waiting", "queued", "no-worker", "processing") for state in states)
+
+    def call(self, name: str, request: Request | None) -> Reply:
+        address = name.removeprefix("worker ")
+        try:
+            if name not in self._attendances:
+                self._enlist(name, address)
+            if request is not None:
+                pickled: Any = {
+                    number: cloudpickle.dumps(work) for number, work in request.start.items()
+                }
+                request = request._replace(start=pickled)
+            message = {"op": hosting.CALL, "fit": self.fit, "request": pickle.dumps(request)}
+            seconds = _SILENCE_SECONDS + len(message["request"]) / _SLOWEST_BYTES_PER_SECOND
+            answer = self._ask(name, lambda: self._broadcast(address, message), seconds)
+            # A new process at the same address has no handler, and answers None.
+            if request is not None and not (answer and answer["reply"]):
+                raise WorkerLostError(f"{name} was lost: it has restarted, or dropped the fit")
+        except BaseException:
+            self._release(name)
+            raise
+        if request is None:
+            self._release(name)
+            return FAREWELL
+        reply: Reply = pickle.loads(answer["reply"])
+        return reply
+
+    def reserve(self, name: str, size: int) -> None:
+        self._reservations.pop(name, None)
+        if size:
+            key = f"{RESERVATION}-{uuid.uuid4().hex}"
+            self._reservations[name] = self._submit(name, key, Reservation, size)
+
+    def _enlist(self, name: str, address: str) -> None:
+        key = f"sklearnpatch-fit-{uuid.uuid4().hex}"
+        self._ask(
+            name,
+            lambda: self.client.run(
+                hosting.enlist,
+                fit=self.fit,
+                name=name,
+                attendance=key.encode(),
+                timeout=self._timeout,
+                workers=[address],
+            ),
+            _SILENCE_SECONDS,
+        )
+        self._attendances[name] = self._submit(name, key, hosting.attend, self.fit, key.encode())
+
+    def _submit(self, name: str, key: str, *call: Any) -> Any:
+        address = name.removeprefix("worker ")
+        return self.client.submit(*call, key=key, workers=[address], priority=_URGENT)
+
+    def _release(self, name: str) -> None:
+        for futures in (self._attendances, self._reservations):
+            if future := futures.pop(name, None):
+                future.release()
+
+    async def _broadcast(self, address: str, message: dict[str, Any]) -> Any:
+        scheduler = self.client.scheduler
+        answers = await scheduler.broadcast(
+            msg=message, workers=[address], on_error="return_pickle"
+        )
+        if isinstance(answers[address], bytes):
+            raise pickle.loads(answers[address])
+        return answers[address]
+
+    def _ask(self, name: str, question: Callable[[], Awaitable[Any]], seconds: float) -> Any:
+        async def ask() -> Any:
+            asking = asyncio.ensure_future(question())
+            # Time in which the scheduler itself is silent does not count against the worker.
+            silence = 0
+            try:
+                while not (await asyncio.wait([asking], timeout=_ROLL_CALL_SECONDS))[0]:
+                    if name.removeprefix("worker ") not in await self.client.nthreads():
+                        raise ConnectionError("it has left the cluster")
+                    silence += _ROLL_CALL_SECONDS
+                    if silence >= seconds:
+                        raise WorkerSilentError(
+                            f"{name} was lost: it gave no answer for {silence} s"
+                        )
+                return asking.result()
+            finally:
+                asking.cancel()
+
+        try:
+            return self._sync(ask, seconds)
+        except OSError as error:
+            raise WorkerLostError(f"{name} was lost: {_cause(error)}") from None
+
+    def _sync(self, start: Callable[[], Awaitable[Any]], seconds: float = _SILENCE_SECONDS) -> Any:
+        """In its own loop, the client's methods return awaitables."""
+
+        async def run() -> Any:
+            return await start()
+
+        self._require_client()
+        running = asyncio.run_coroutine_threadsafe(run(), self.client.loop.asyncio_loop)
+        deadline = time.monotonic() + seconds + self._timeout
+        try:
+            while not wait([running], _ROLL_CALL_SECONDS).done:
+                self._require_client()
+                if time.monotonic() > deadline:
+                    raise RuntimeError(f"the scheduler gave no answer for {self._timeout:g} s")
+            return running.result()
+        except Exception:
+            self._require_client()
+            raise
+        finally:
+            running.cancel()
+
+    def _require_client(self) -> None:
+        if self.client.status != "running":
+            raise RuntimeError(
+                f"the fit cannot go on, because its Dask client is {self.client.status}"
+            )
+
+
+def _cause(error: OSError) -> str:
+    is_closed = type(error).__name__ == "CommClosedError"
+    return (
+        "its connection closed, as when it is killed, retires or runs out of memory"
+        if is_closed
+        else str(error)
+    )
+
+
+class OwnProcess:
+    """The `Site` of the only member, when there is no cluster."""
+
+    name = "this process"
+    threads: int | None = None
+
+    def __init__(self) -> None:
+        self.scratch = Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
+
+    def free_memory(self) -> int:
+        return free_memory(None)
+
+    def link(self, job: Job, session: str, names: list[str], rank: int) -> None:
+        """A single rank exchanges nothing."""

@@ -1,0 +1,129 @@
+"""The driver's view of its executors, and Spark jobs that cannot wait for ever.
+
+PySpark shows too little of either, so all that is asked of the JVM itself is here.
+"""
+
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from typing import Any, TypeVar
+
+from pyspark import InheritableThread
+
+from ..common.errors import WorkerLostError
+
+Result = TypeVar("Result")
+
+_POLL_SECONDS = 0.5
+# How long to wait for executors that are starting, or for a lost one's replacement.
+_ARRIVAL_SECONDS = 15
+_CANCEL_SECONDS = 10
+
+
+class Application:
+    def __init__(self, session: Any, timeout: float) -> None:
+        try:
+            self._context = session.sparkContext
+        except Exception as error:
+            raise TypeError("fit needs a classic Spark session, not Spark Connect") from error
+        if self._context._jsc is None:
+            raise RuntimeError("the frame's Spark session has been stopped")
+        self._jvm, self._timeout = self._context._jsc.sc(), timeout
+        self.is_local: bool = self._jvm.isLocal()
+        is_dynamic = self._context.getConf().get("spark.dynamicAllocation.enabled", "false")
+        if is_dynamic.lower() == "true" and not self.is_local:
+            raise RuntimeError(
+                "fit needs a barrier stage, which Spark refuses with "
+                "spark.dynamicAllocation.enabled=true"
+            )
+
+    def executors(self) -> dict[str, int]:
+        """Each one's cores, by its ID."""
+        found = _items(self._jvm.statusStore().executorList(True))
+        return {e.id(): e.totalCores() for e in found if e.totalCores() and not e.isExcluded()}
+
+    def await_executors(self, wanted: int) -> dict[str, int]:
+        """There may still be fewer."""
+        deadline = time.monotonic() + min(_ARRIVAL_SECONDS, self._timeout)
+        while len(found := self.executors()) < wanted and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS / 5)
+        return found
+
+    def watch(self, action: Callable[[], Result], needed: int) -> Result:
+        """Run a Spark action that needs so many executors. If this raises, it is cancelled."""
+        tag = f"sklearnpatch-{uuid.uuid4().hex}"
+        outcome: Future[Result] = Future()
+
+        def act() -> None:
+            try:
+                self._context.addJobTag(tag)
+                outcome.set_result(action())
+            except BaseException as error:  # noqa: BLE001
+                outcome.set_exception(error)
+
+        before = self.executors()
+        InheritableThread(act, name="sklearnpatch-action", daemon=True).start()
+        try:
+            self._wait(outcome, tag, needed, before)
+        finally:
+            deadline = time.monotonic() + _CANCEL_SECONDS
+            while not outcome.done() and time.monotonic() < deadline:
+                self._context.cancelJobsWithTag(tag)
+                wait([outcome], _POLL_SECONDS)
+        return outcome.result()
+
+    def _wait(self, outcome: "Future[Any]", tag: str, needed: int, before: dict[str, int]) -> None:
+        finished, progressed, sufficed = 0, time.monotonic(), time.monotonic()
+        while not wait([outcome], _POLL_SECONDS).done:
+            now, executors = time.monotonic(), self.executors()
+            if len(executors) >= needed:
+                sufficed = now
+            elif now > sufficed + _ARRIVAL_SECONDS:
+                lost = " and ".join(
+                    f"executor {name}" for name in sorted(before.keys() - executors)
+                )
+                raise WorkerLostError(f"{lost or 'an executor'} was lost, and not replaced")
+            stages = list(self._stages(tag))
+            count = sum(map(self._work_done, stages))
+            running = [stage for stage in stages if stage.numActiveTasks()]
+            # Our own tasks keep their own deadlines.
+            if count != finished or any(map(self._is_barrier, running)):
+                finished, progressed = count, now
+            elif now > progressed + self._timeout:
+                awaited = "df's own tasks" if running else f"{needed} idle executors"
+                raise TimeoutError(
+                    f"the fit made no progress for {self._timeout:g} s, waiting for {awaited}"
+                )
+
+    def _stages(self, tag: str) -> Iterator[Any]:
+        tracker = self._context._jsc.statusTracker()
+        for number in self._jvm.statusTracker().getJobIdsForTag(tag):
+            job = tracker.getJobInfo(number)
+            yield from filter(None, map(tracker.getStageInfo, job.stageIds() if job else ()))
+
+    def _work_done(self, stage: Any) -> int:
+        """Running tasks' rows are counted at each of their executor's heartbeats."""
+        data = self._jvm.statusStore().lastStageAttempt(stage.stageId())
+        return int(data.numCompleteTasks() + data.inputRecords() + data.shuffleReadRecords())
+
+    def _is_barrier(self, stage: Any) -> bool:
+        graph = self._jvm.statusStore().operationGraphForStage(stage.stageId())
+        return bool(graph.rootCluster().getBarrierClusters().nonEmpty())
+
+
+def loss_in(text: str) -> WorkerLostError | None:
+    """The failure of a barrier stage, if no Python error caused it."""
+    found = re.search(r"failed barrier ResultStage.*", text, re.DOTALL)
+    if not found or "Traceback (most recent call last)" in text:
+        return None
+    cause = re.search(r"executor (\S+) exited[^\n]*?Reason: ([^\n]*)", found[0])
+    if cause:
+        return WorkerLostError(f"executor {cause[1]} was lost: {cause[2]}")
+    reason = " ".join(found[0].partition("reason: ")[2].splitlines()[:2])
+    return WorkerLostError(f"a task was lost: {reason}")
+
+
+def _items(sequence: Any) -> list[Any]:
+    return [sequence.apply(i) for i in range(sequence.size())]

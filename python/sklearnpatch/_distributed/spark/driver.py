@@ -1,0 +1,146 @@
+"""The driver's part in a fit: it counts the rows, runs the stages, and takes home the model."""
+
+import os
+import secrets
+import time
+import warnings
+from functools import partial
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from pyspark.resource import ResourceProfileBuilder, TaskResourceRequests
+
+from sklearnpatch import _profile
+from sklearnpatch._core import config
+from sklearnpatch._core.log import logger
+from sklearnpatch._core.text import format_duration
+from sklearnpatch._sklearn import common as sk_common
+from sklearnpatch._sklearn import hist_fit as sk_hist_fit
+from sklearnpatch._sklearn import kmeans as sk_kmeans
+
+from ..common.errors import DeviceError, SetbackError, WorkerLostError
+from ..common.progress import describe_worker
+from ..common.survey import versions
+from . import pieces, task
+from .application import Application, loss_in
+
+_MOST_LOSSES = 2
+
+
+class Driver:
+    def __init__(self, name: str, rows: Any, layout: pieces.Layout, timeout: float) -> None:
+        """`rows` is a DataFrame of the layout's columns."""
+        self._name, self._rows, self._layout, self._timeout = name, rows, layout, timeout
+        self._application = Application(rows.sparkSession, timeout)
+        self._device_failures: dict[str, str] = {}
+
+    def fit(self, estimator: Any, wanted: int | None) -> None:
+        started = time.perf_counter()
+        found = len(self._application.await_executors(wanted or 1))
+        if found < (wanted or 1):
+            raise RuntimeError(
+                f"too few slots: the fit needs {wanted or 1} executors, but Spark has {found}"
+            )
+        try:
+            count = self._application.watch(self._rows.count, 1)
+        except WorkerLostError as loss:
+            raise RuntimeError(f"{loss}, and no other executor is left") from None
+        if not count:
+            raise ValueError("df has no rows")
+        reports = self._persist(cloudpickle.dumps(estimator), count, wanted)
+        # A warm start may have had nothing left to fit.
+        if shapes := [report.outcome.shape for report in reports if report.outcome]:
+            task.require_all_rows(sum(shape[0] for shape in shapes), count)
+        [fitted] = [report.fitted for report in reports if report.fitted]
+        self._report(reports, count, time.perf_counter() - started)
+        for warning in fitted.warnings:
+            warnings.warn(warning, stacklevel=3)
+        _adopt(estimator, fitted)
+
+    def _persist(self, estimator: bytes, count: int, wanted: int | None) -> list[task.Report]:
+        executors, losses = self._application.executors(), 0
+        while executors:
+            tasks = min(wanted or len(executors), len(executors))
+            try:
+                return self._attempt(estimator, count, tasks, sorted(executors.values())[-tasks])
+            except DeviceError as failure:
+                name, cause = failure.args
+                self._device_failures[name] = cause
+                logger.warning("%s: %s falls back to its CPU: %s", self._name, name, cause)
+            except SetbackError as setback:
+                losses += 1
+                if losses > _MOST_LOSSES:
+                    raise RuntimeError(f"gave up after {losses} tries: {setback}") from setback
+                logger.warning("%s: %s; trying again", self._name, setback)
+                # Spark takes a moment to strike off a lost executor.
+                time.sleep(1)
+                if not (executors := self._application.await_executors(tasks)):
+                    raise RuntimeError(f"{setback}, and no other executor is left") from setback
+        raise RuntimeError("every executor was lost")
+
+    def _attempt(self, estimator: bytes, count: int, tasks: int, cores: int) -> list[task.Report]:
+        brief = task.Brief(
+            versions(),
+            estimator,
+            np.random.get_state(),
+            self._layout,
+            count,
+            cores,
+            config.snapshot()._replace(thread_share=None),
+            os.environ.get("ACCEL_TARGET") or None,
+            self._device_failures,
+            self._timeout,
+            secrets.token_bytes(32),
+            secrets.token_hex(16),
+        )
+        # A task that claims all of an executor's cores has it to itself.
+        whole_executor = None
+        if not self._application.is_local:
+            whole_executor = (
+                ResourceProfileBuilder().require(TaskResourceRequests().cpus(cores)).build
+            )
+        stages = (
+            self._rows.mapInArrow(partial(pieces.pack, all_rows=count, tasks=tasks), pieces.SCHEMA)
+            .repartitionById(tasks, "task")
+            .mapInArrow(
+                partial(task.run, brief=brief), task.SCHEMA, barrier=True, profile=whole_executor
+            )
+        )
+        try:
+            return task.reports_in(self._application.watch(stages.collect, tasks))
+        except Exception as failure:
+            text = str(failure)
+            original = task.error_in(text, brief) or loss_in(text)
+            if original is None:
+                raise
+        raise original
+
+    def _report(self, reports: list[task.Report], count: int, seconds: float) -> None:
+        working = 0
+        for name, outcome, effort, loading_seconds, _ in reports:
+            if outcome is None:
+                continue
+            working += 1
+            failure = self._device_failures.get(name)
+            shown = outcome._replace(reason=f"fallback: {failure}") if failure else outcome
+            _profile.record(self._name, shown.device, shown.reason, seconds)
+            logger.info("%s: %s", self._name, describe_worker(name, shown, effort, loading_seconds))
+        logger.info(
+            "%s: all %d rows of df, on %d of %d executors; %s in all",
+            *(self._name, count, working, len(reports), format_duration(seconds)),
+        )
+
+
+def _adopt(estimator: Any, fitted: task.Fitted) -> None:
+    """It keeps its own parameters, and its generator moves on as in a fit here."""
+    parameters = estimator.get_params(deep=False)
+    generator = parameters["random_state"]
+    if generator is None:
+        np.random.set_state(fitted.global_random_state)
+    elif isinstance(generator, np.random.RandomState):
+        generator.set_state(fitted.state["random_state"].get_state(legacy=False))
+    vars(estimator).clear()
+    vars(estimator).update(fitted.state | parameters)
+    sk_kmeans.reset_kmeans_threads(estimator, sk_common.openmp_threads())
+    sk_hist_fit.renew_scorer(estimator)

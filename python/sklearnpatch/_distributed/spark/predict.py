@@ -1,0 +1,55 @@
+"""A column of predictions, computed a batch at a time when Spark needs it."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql.functions import ArrowUDFType, arrow_udf
+from pyspark.sql.pandas.types import from_arrow_type
+
+from ..common.predictor import Predictor, require_method, row_of_ones
+from .columns import Features, require_frame, select_features
+
+
+def add_column(estimator: Any, method: str, df: Any, features: Any, output: str) -> Any:
+    require_method(estimator, method)
+    require_frame(df)
+    if not isinstance(output, str):
+        raise TypeError(f"output must be a column's name, not {type(output).__name__}")
+    if output.lower() in map(str.lower, df.columns):
+        raise ValueError(f"df already has a column {output!r}: give another name as output")
+    chosen, columns = select_features(df, features)
+    predictor = Predictor(estimator, method, partial(_made_up_row, estimator, chosen))
+    if isinstance(predictor.empty, list):
+        raise TypeError(f"{method} gives an array for each output, which one column cannot hold")
+    element = _element_type(predictor.empty, estimator)
+    kind = element if predictor.empty.ndim == 1 else pa.list_(element)
+
+    def answer(*batch: Any) -> Any:
+        values = predictor.answer(chosen.matrix(batch), max(1, int(TaskContext.get().cpus())))
+        flat = pa.array(values.ravel(), element)
+        if values.ndim == 1:
+            return flat
+        return pa.ListArray.from_arrays(np.arange(len(values) + 1) * values.shape[1], flat)
+
+    function = arrow_udf(answer, from_arrow_type(kind), ArrowUDFType.SCALAR)
+    return df.withColumn(output, function(*columns))
+
+
+def _made_up_row(estimator: Any, features: Features) -> Any:
+    if features.is_vector:
+        return row_of_ones(estimator)
+    return pd.DataFrame(1.0, index=[0], columns=list(features.names))
+
+
+def _element_type(empty: Any, estimator: Any) -> Any:
+    """Spark has no unsigned integers and no float16."""
+    if empty.dtype.kind == "O":
+        classes = getattr(estimator, "classes_", [""])
+        return pa.array(list(classes[0] if isinstance(classes[0], np.ndarray) else classes)).type
+    if empty.dtype.kind == "u":
+        return pa.int64()
+    return pa.float32() if empty.dtype == np.float16 else pa.from_numpy_dtype(empty.dtype)

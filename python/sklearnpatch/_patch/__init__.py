@@ -1,0 +1,1 @@
+"""Installs the accelerated methods on scikit-learn's classes, and removes them."""

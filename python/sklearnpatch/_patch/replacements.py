@@ -1,0 +1,185 @@
+"""The functions that stand in for scikit-learn's methods, and choose an adapter for each call.
+
+A replacement sits on the class that defines the method, so Python finds it exactly where it would
+find the original. One on a base class also sees estimators that we do not accelerate, and passes
+those on.
+"""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+from sklearnpatch._adapters.compatibility import compatibility_of
+from sklearnpatch._adapters.offload import Accelerator, Function
+from sklearnpatch._core import registry
+from sklearnpatch._core.registry import Record
+from sklearnpatch._sklearn.names import (
+    as_function,
+    is_patch,
+    is_upstream,
+    under_same_condition,
+    without_patch,
+)
+
+
+class Replacement:
+    """Stands in for one attribute of one class or module."""
+
+    def __init__(self, owner: Any, name: str) -> None:
+        self.owner, self.name = owner, name
+        self.displaced = vars(owner)[name]
+        self.accelerators: dict[Record, Accelerator] = {}
+        """Those of the records that are patched. With none, every call is the original's."""
+        self._is_installed = False
+        self.attribute = self._method() if isinstance(owner, type) else self._function()
+
+    def _method(self) -> Any:
+        original, accelerators = as_function(self.displaced), self.accelerators
+
+        def replacement(self: Any, *args: Any, **kwargs: Any) -> Any:
+            record, class_name = _record_and_name(type(self))
+            if record in accelerators:
+                return accelerators[record].call(original, class_name, self, args, kwargs)
+            return original(self, *args, **kwargs)
+
+        return _named_like(self.displaced, replacement, self.owner, self.name)
+
+    def _function(self) -> Function:
+        @functools.wraps(self.displaced)
+        def replacement(*args: Any, **kwargs: Any) -> Any:
+            for record, accelerator in self.accelerators.copy().items():
+                return accelerator.call(self.displaced, record.package, None, args, kwargs)
+            return self.displaced(*args, **kwargs)
+
+        return replacement
+
+    def install(self) -> None:
+        setattr(self.owner, self.name, self.attribute)
+        self._is_installed = True
+
+    def remove(self) -> None:
+        """Under a wrapper that was put over it, it stays, and passes every call on."""
+        if vars(self.owner).get(self.name) is self.attribute:
+            setattr(self.owner, self.name, self.displaced)
+        self._is_installed = self.is_reached()
+
+    def is_reached(self) -> bool:
+        """Whether calls come to it. A wrapper that does not say what it wraps is trusted to."""
+        current = vars(self.owner).get(self.name)
+        if current is self.attribute:
+            return True
+        if current is None or current is self.displaced:
+            return False
+        function, ours = as_function(current), as_function(self.attribute)
+        while function is not ours and hasattr(function, "__wrapped__"):
+            function = function.__wrapped__
+        return function is ours or (self._is_installed and not is_upstream(function))
+
+
+@functools.cache
+def accelerators_of(record: Record) -> dict[str, Accelerator]:
+    known = compatibility_of(record)
+    return {method.name: Accelerator(record, method, known.require) for method in known.methods}
+
+
+def owners_of(record: Record, name: str) -> Iterator[Any]:
+    """Yield each class or module on which a record's method is to be replaced.
+
+    A class's are those that have the attribute, up to the one with scikit-learn's own definition.
+    There are several only if a user has put a wrapper on a class that inherited the method.
+    """
+    target = record.upstream
+    if not isinstance(target, type):
+        modules = {record.package, without_patch(target).__module__}
+        yield from (sys.modules[module] for module in modules)
+        return
+    for base in target.__mro__:
+        if name not in vars(base):
+            continue
+        function = as_function(vars(base)[name])
+        innermost = inspect.unwrap(function, stop=is_patch)
+        # A user may have wrapped or copied a base class's replacement.
+        if is_patch(innermost) and getattr(innermost, "owner", base) is not base:
+            continue
+        yield base
+        if is_upstream(function):
+            return
+
+
+def are_reached(record: Record, replacements: list[Replacement]) -> bool:
+    """Whether a call of each of a record's methods comes to its replacement."""
+    reached = {(r.owner, r.name) for r in replacements if r.is_reached()}
+    return all(
+        not reached.isdisjoint((owner, name) for owner in owners_of(record, name))
+        for name in {replacement.name for replacement in replacements}
+    )
+
+
+def accelerate_subclass(record: Record, subclass: type, is_installed: Callable[[], bool]) -> None:
+    """Accelerate a direct subclass of a record's class, and leave that class alone.
+
+    A user's method may follow one of these in the instance's method resolution order. It then runs:
+    as a fallback, unless the record `is_installed` on scikit-learn's own classes beneath it.
+    """
+
+    def replace(name: str, accelerator: Accelerator) -> Any:
+        def replacement(self: Any, *args: Any, **kwargs: Any) -> Any:
+            order = (type(self) if subclass in type(self).__mro__ else subclass).__mro__
+            following = as_function(_attribute(order[order.index(subclass) + 1 :], name))
+            if is_installed() and not is_upstream(following):
+                return following(self, *args, **kwargs)
+            return accelerator.call(following, record.full_name, self, args, kwargs)
+
+        return _named_like(_attribute(subclass.__mro__, name), replacement, subclass, name)
+
+    for name, accelerator in accelerators_of(record).items():
+        setattr(subclass, name, replace(name, accelerator))
+
+
+def _attribute(classes: tuple[type, ...], name: str) -> Any:
+    for base in classes:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    raise AttributeError(name)
+
+
+def _find_record_and_name(kind: type) -> tuple[Any, str]:
+    """Return a class's record or None, and what the log calls the class."""
+    if record := registry.record_of(kind):
+        return record, record.full_name
+    # scikit-learn's other estimators share base classes with ours, and compute other things.
+    nearest = next(
+        (b for b in kind.__mro__ if issubclass(b, BaseEstimator) and is_upstream(b)), None
+    )
+    for record in registry.RECORDS:
+        with suppress(ImportError, AttributeError):
+            if (
+                record.base
+                and record.package in sys.modules
+                and nearest is registry.load("_sklearn", record.base)
+            ):
+                return record, f"{kind.__module__}.{kind.__qualname__}"
+    return None, ""
+
+
+_record_and_name: Callable[[type], tuple[Any, str]] = functools.lru_cache(1024)(
+    _find_record_and_name
+)
+
+
+def _named_like(attribute: Any, replacement: Function, owner: type, name: str) -> Any:
+    """Give a replacement the signature of a class's attribute, and any condition on it."""
+    functools.update_wrapper(replacement, as_function(attribute))
+    vars(replacement)["owner"] = owner
+    conditional = under_same_condition(attribute, replacement)
+    # Pickle finds a function by these. Through its class, a conditional method gives a new wrapper
+    # each time.
+    replacement.__module__ = owner.__module__
+    suffix = "" if conditional is replacement else ".__wrapped__"
+    replacement.__qualname__ = f"{owner.__name__}.{name}{suffix}"
+    return conditional

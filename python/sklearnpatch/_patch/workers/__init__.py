@@ -1,0 +1,1 @@
+"""Carries the patch and the settings to joblib's workers and to child processes."""

@@ -1,0 +1,99 @@
+"""From what users pass to what the binding takes, with stock's errors and the fewest copies."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.utils import assert_all_finite
+from sklearn.utils.validation import validate_data
+
+from sklearnpatch._core.errors import UnsupportedError
+
+FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
+_INT64_MAX = 2**63 - 1
+
+
+def refuse_sparse(X: Any) -> None:
+    if issparse(X):
+        raise UnsupportedError("X is sparse")
+
+
+def is_frame(X: Any, library: str = "pandas") -> bool:
+    """Whether X is exactly that library's DataFrame. It is never imported for this."""
+    return type(X) is getattr(sys.modules.get(library), "DataFrame", None)
+
+
+def is_float_matrix(X: Any) -> bool:
+    """Whether X is a plain array that needs no conversion, and no check but for finite values."""
+    return type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype in FLOAT_TYPES
+
+
+@contextmanager
+def validated(estimator: Any, X: Any, *, reset: bool, **conversion: Any) -> Iterator[Any]:
+    """Give the block X as stock's `validate_data` would, but never a copy of a float matrix.
+
+    The kernels reject NaN and infinity as they read the data, so a float matrix is spared stock's
+    pass over it unless the block fails. Stock's error then comes first, as it would have.
+    """
+    if not is_float_matrix(X):
+        yield validate_data(estimator, X, reset=reset, **conversion)
+        return
+    try:
+        yield validate_data(estimator, np.asarray(X), reset=reset, skip_check_array=True)
+    except ValueError:
+        raise_stock_error(require_finite, estimator, X)
+        raise
+
+
+def raise_stock_error(check: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+    """While handling an error of ours, raise that of stock's check in its place, if it has one."""
+    try:
+        check(*args, **kwargs)
+    except ValueError as stock_error:
+        raise stock_error from None
+
+
+def require_finite(estimator: Any, X: Any) -> None:
+    assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
+
+
+def as_floats(array: Any) -> NDArray[np.floating[Any]]:
+    """Return an aligned float32 or float64 array, with any strides."""
+    floats = np.asarray(array)
+    if floats.dtype not in FLOAT_TYPES:
+        return floats.astype(np.float64, order="C")
+    return floats if floats.flags.aligned else floats.copy()
+
+
+def as_flat(array: Any, dtype: Any) -> NDArray[Any]:
+    """Return an aligned C-contiguous array."""
+    flat = np.ascontiguousarray(array, dtype=dtype)
+    return flat if flat.flags.aligned else flat.copy()
+
+
+def as_weights(sample_weight: Any) -> NDArray[np.float64] | None:
+    return None if sample_weight is None else as_flat(sample_weight, np.float64)
+
+
+def as_count(value: int) -> int:
+    """Cap a parameter at what C holds: no count reaches that, so it means the same."""
+    return min(int(value), _INT64_MAX)
+
+
+def binding_view(X: Any) -> Any:
+    """Return a float array or CSR matrix in the form that the binding takes."""
+    if isinstance(X, np.ndarray):
+        return as_floats(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return (
+        as_flat(X.data[: X.nnz], X.dtype),
+        as_flat(X.indices[: X.nnz], np.int32),
+        as_flat(X.indptr, np.int64),
+        X.shape[1],
+    )
