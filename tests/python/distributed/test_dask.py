@@ -4,7 +4,6 @@ import copy
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import dask
 import dask.array as da
@@ -40,6 +39,7 @@ from cluster_cases import (
     wait_until,
 )
 from dask_cases import chunked, placed
+from paths import ROOT
 from run_modes import ON_DEVICE
 from sklearnpatch import OffloadError, config_context, profile
 from sklearnpatch._sklearn.release import RELEASE
@@ -412,6 +412,6 @@ def test_refusals_name_their_cause(call, error, message):
 
 @pytest.mark.slow
 def test_the_example(run_python):
-    example = run_python(Path(__file__).parents[2] / "examples" / "dask_fit.py")
+    example = run_python(ROOT / "examples" / "dask_fit.py")
     assert example.stdout == "The same as scikit-learn's own fit: True\n"
     assert example.stderr.count("running accelerated version") == 2

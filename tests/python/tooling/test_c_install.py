@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from installation import ROOT, Installation, exported_symbols, run
+from installation import Installation, exported_symbols, run
+from paths import ROOT
 from run_modes import DEVICE
 from sklearnpatch import _native
 

@@ -1,12 +1,11 @@
 """The plugin that judges scikit-learn's tests excuses only what stock fails too."""
 
-from pathlib import Path
-
 import pytest
+
+from paths import ROOT
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parents[2]
 TESTS = """
 import pytest
 from sklearn.cluster import DBSCAN

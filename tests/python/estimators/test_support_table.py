@@ -1,7 +1,6 @@
 """Every cell of docs/support.md, checked by making the call."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -9,12 +8,13 @@ from sklearn._loss import HuberLoss
 from sklearn.base import is_classifier
 
 import sklearnpatch
+from paths import ROOT
 from run_modes import DEVICE
 from sklearnpatch import cluster, config_context, ensemble, neighbors, profile, tree
 from sklearnpatch._sklearn.release import RELEASE
 from stand_ins import LEVEL_ZERO, needs_stand_ins, worker
 
-PAGE = Path(__file__).parents[2] / "docs" / "support.md"
+PAGE = ROOT / "docs" / "support.md"
 BACKENDS = ["CPU", "OpenCL", "Level Zero"]
 NAMES = {
     name: getattr(module, name)

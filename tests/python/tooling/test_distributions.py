@@ -13,7 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from installation import ROOT, exported_symbols, run
+from installation import exported_symbols, run
+from paths import ROOT
 from run_modes import DEVICE
 from sklearnpatch import _native
 

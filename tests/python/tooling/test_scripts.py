@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from paths import ROOT
 from run_modes import DEVICE
 
-ROOT = Path(__file__).parents[2]
 INSTALL = "apt-get install --no-install-recommends"
 
 

@@ -11,7 +11,9 @@ from unittest import mock
 
 import pytest
 
-BUILD = Path(__file__).parents[2] / "build" / "main"
+from paths import ROOT
+
+BUILD = ROOT / "build" / "main"
 DRIVERS = BUILD / "tests" / "drivers"
 NO_LOADERS = {"ACCEL_OPENCL_LOADER": os.devnull, "ACCEL_LEVEL_ZERO_LOADER": os.devnull}
 

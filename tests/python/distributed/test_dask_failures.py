@@ -30,6 +30,7 @@ from cluster_cases import (
     wait_until,
 )
 from dask_cases import at_round, chunked, signal_worker
+from paths import SUPPORT
 from sklearnpatch import OffloadError, config_context
 from sklearnpatch.dask import fit
 from stand_ins import NO_LOADERS, OPENCL, add_render_node, needs_stand_ins, showing_as_dev
@@ -319,9 +320,9 @@ def test_a_killed_client_frees_the_workers_and_a_new_one_resumes(
     client, expected, run_code, tmp_path
 ):
     def kill_a_client(path, rounds):
-        folder = os.fspath(Path(__file__).parent)
+        folders = os.pathsep.join(map(str, [Path(__file__).parent, SUPPORT]))
         address = client.scheduler.address
-        run_code(KILLED_CLIENT, address, path, rounds, status=-signal.SIGKILL, PYTHONPATH=folder)
+        run_code(KILLED_CLIENT, address, path, rounds, status=-signal.SIGKILL, PYTHONPATH=folders)
 
     kill_a_client(tmp_path / "endless", 10**8)
     cases.assert_workers_are_free(client)

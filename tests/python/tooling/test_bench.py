@@ -5,25 +5,25 @@ import math
 import os
 import pickle
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 
-ROOT = Path(__file__).parents[2]
+from paths import ROOT
+
 sys.path.append(str(ROOT))
 
-from bench import floors, publish, report, threads  # noqa: E402
-from bench.datasets import Folders  # noqa: E402
-from bench.peaks import Peaks  # noqa: E402
-from bench.race import Entry, Race, run_entries  # noqa: E402
-from bench.real_tables import RealTable  # noqa: E402
-from bench.sweep import cliffs, compare  # noqa: E402
-from bench.sweep.models import Call, Model  # noqa: E402
-from bench.sweep.tables import Layout, Table  # noqa: E402
-from bench.turns import Timing  # noqa: E402
-from bench.workloads import FITS, WORKLOADS, select  # noqa: E402
+from bench import floors, publish, report, threads
+from bench.datasets import Folders
+from bench.peaks import Peaks
+from bench.race import Entry, Race, run_entries
+from bench.real_tables import RealTable
+from bench.sweep import cliffs, compare
+from bench.sweep.models import Call, Model
+from bench.sweep.tables import Layout, Table
+from bench.turns import Timing
+from bench.workloads import FITS, WORKLOADS, select
 
 
 def test_fits_are_three_workloads_of_each_algorithm():

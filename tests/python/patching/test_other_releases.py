@@ -10,6 +10,7 @@ import pytest
 import sklearn
 
 from every_estimator import NAMES
+from paths import SUPPORT
 from sklearnpatch._adapters import probe
 from sklearnpatch._adapters.compatibility import compatibility_of
 from sklearnpatch._core import registry
@@ -90,7 +91,7 @@ class AlteredCopy:
         self.append("__init__.py", f"__version__ = {version!r}")
 
     def run(self, code):
-        path = os.pathsep.join([str(self._folder), str(Path(__file__).parent)])
+        path = os.pathsep.join([str(self._folder), str(SUPPORT)])
         return self._run_code(code, PYTHONPATH=path, timeout=300).stdout
 
     def assert_unaccelerated(self, names, cause):

@@ -5,9 +5,8 @@ import platform
 import shlex
 import shutil
 import subprocess
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from paths import ROOT
 
 
 def run(*command, check=True, cwd=None, **environment):

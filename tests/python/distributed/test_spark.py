@@ -3,7 +3,6 @@
 import copy
 import decimal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -23,6 +22,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import spark_cases as cases
 from cluster_cases import assert_same_boosting, assert_same_kmeans, on_one_machine, table
+from paths import ROOT
 from run_modes import CPU, ON_DEVICE
 from sklearnpatch import OffloadError, config_context, profile
 from spark_cases import partitioned
@@ -319,6 +319,6 @@ def test_no_rows(spark, df):
 
 
 def test_the_example(run_python):
-    example = Path(__file__).parents[2] / "examples" / "spark_fit.py"
+    example = ROOT / "examples" / "spark_fit.py"
     finished = run_python(example, timeout=300)
     assert "The same as scikit-learn's own fit: True" in finished.stdout

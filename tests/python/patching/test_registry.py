@@ -3,15 +3,15 @@
 import ast
 import pickle
 import pkgutil
-from pathlib import Path
 
 import pytest
 
+from paths import ROOT
 from sklearnpatch._adapters.compatibility import compatibility_of
 from sklearnpatch._core import registry
 from sklearnpatch._sklearn.release import RELEASE
 
-SOURCE = Path(__file__).parents[2] / "python" / "sklearnpatch"
+SOURCE = ROOT / "python" / "sklearnpatch"
 
 
 @pytest.mark.parametrize("record", registry.RECORDS, ids=repr)

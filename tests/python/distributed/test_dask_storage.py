@@ -26,6 +26,7 @@ from cluster_cases import (
     table,
 )
 from dask_cases import at_round, chunked
+from paths import FIXTURE_FOLDER
 from sklearnpatch.dask import fit
 
 X, Y = table(1200, 3)
@@ -271,7 +272,7 @@ RESUMED = HistGradientBoostingClassifier(
     early_stopping=True,
     random_state=0,
 )
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "checkpoint-1.npz"
+FIXTURE = FIXTURE_FOLDER / "checkpoint-1.npz"
 
 
 def interrupt():

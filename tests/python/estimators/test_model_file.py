@@ -1,7 +1,6 @@
 """The model file's formats, as exported from Python and read by examples/serve.c."""
 
 import io
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -32,11 +31,11 @@ from model_format import (
     tree,
     unrounded,
 )
+from paths import FIXTURE_FOLDER
 from serving import serve_example
 from sklearnpatch import export_forest
 from sklearnpatch._sklearn.release import RELEASE
 
-FOLDER = Path(__file__).parents[1] / "fixtures"
 X = np.random.default_rng(0).normal(size=(200, 4))
 VALUES = X[:, 0] * X[:, 1] + X[:, 2]
 needs_categories = pytest.mark.skipif(RELEASE < (1, 10), reason="trees take categories from 1.10")
@@ -96,12 +95,12 @@ def test_an_export_follows_the_documented_format(tmp_path):
     ],
 )
 def test_files_of_format_1_still_predict(serve, name, printed):
-    assert (FOLDER / name).read_bytes() == FIXTURES[name]
-    assert serve(FOLDER / name, "0 0\n3 9\nnan nan\n").stdout.splitlines() == printed
+    assert (FIXTURE_FOLDER / name).read_bytes() == FIXTURES[name]
+    assert serve(FIXTURE_FOLDER / name, "0 0\n3 9\nnan nan\n").stdout.splitlines() == printed
 
 
 def test_files_of_format_2_still_predict(serve):
-    path = FOLDER / "unrounded-2.accel"
+    path = FIXTURE_FOLDER / "unrounded-2.accel"
     assert path.read_bytes() == FIXTURES[path.name]
     rows = "0.1 -8\n0.10000000000000002 7\ninf 0.5\nnan 3\n"
     assert serve(path, rows).stdout.splitlines() == ["0 -2", "0 0", "1 2", "1 8"]
@@ -115,7 +114,7 @@ def hashed_left(seed, code):
 
 
 def test_files_of_format_3_still_predict(serve, tmp_path):
-    path = FOLDER / "categorical-3.accel"
+    path = FIXTURE_FOLDER / "categorical-3.accel"
     assert path.read_bytes() == FIXTURES[path.name]
     rows = np.array([[1, -8, 0], [2, 0.5, 999], [1, 7, 4], [2, 3, 1000], [np.nan, np.nan, 0.5]])
     codes = [(0, 0), (1, 999), (2, 4), (None, None), (None, None)]
@@ -135,13 +134,13 @@ def test_files_of_format_3_still_predict(serve, tmp_path):
 
 
 def test_format_3_also_holds_numbered_sets(serve):
-    path = FOLDER / "sets-3.accel"
+    path = FIXTURE_FOLDER / "sets-3.accel"
     assert path.read_bytes() == FIXTURES[path.name]
     assert serve(path, "0 -8\n0 0.5\n0 3\n").stdout.split() == ["2", "4", "4"]
 
 
 def test_format_3_holds_the_link_and_names(serve):
-    path = FOLDER / "named-3.accel"
+    path = FIXTURE_FOLDER / "named-3.accel"
     assert path.read_bytes() == FIXTURES[path.name]
     rows = "age fruit size\n0 fig 2.50\n0 pear 1\n0 \\N \\N\n0 lime nan\n"
     lines = [line.split() for line in serve(path, rows, "--header").stdout.splitlines()]
@@ -151,7 +150,7 @@ def test_format_3_holds_the_link_and_names(serve):
 
 
 def test_format_3_holds_each_outputs_labels(serve):
-    path = FOLDER / "outputs-3.accel"
+    path = FIXTURE_FOLDER / "outputs-3.accel"
     assert path.read_bytes() == FIXTURES[path.name]
     result = serve(path, "1\n2\nnan\n")
     assert result.stdout.splitlines() == ["-7 True 3.0 1 0 0 1 1", f"{2**40} False 3.0 0 1 1 0 1"]
@@ -159,8 +158,8 @@ def test_format_3_holds_each_outputs_labels(serve):
 
 
 def test_the_example_says_when_a_file_has_no_link(serve):
-    assert "raw scores" in serve(FOLDER / "unrounded-2.accel", "0 0").stderr
-    assert not serve(FOLDER / "forest-1.accel", "0 0").stderr
+    assert "raw scores" in serve(FIXTURE_FOLDER / "unrounded-2.accel", "0 0").stderr
+    assert not serve(FIXTURE_FOLDER / "forest-1.accel", "0 0").stderr
 
 
 def named(tag, *content):
