@@ -1,7 +1,7 @@
 """Races sklearnpatch against its peers.
 
 The ratio is the fastest peer's time over ours. The exit status is 1 if ours failed or disagreed
-with stock; a missed target is only shown. The commands `sweep` and `growth` vary the size of the
+with sklearn; a missed target is only shown. The commands `sweep` and `growth` vary the size of the
 data and `threads` the threads, `against` races another environment, `startup` times the import,
 `cluster`, `storage` and `memory` fit on Dask, `spark` on Spark, and `publish` makes tables and a
 chart from --json; each has a --help.
@@ -16,7 +16,7 @@ import sys
 from pathlib import Path
 
 from bench import floors, report
-from bench.contenders import CONTENDERS, OURS, STOCK
+from bench.contenders import CONTENDERS, OURS, SKLEARN
 from bench.datasets import Folders
 from bench.options import create_shared_parser, parse, positive
 from bench.race import Settings, measure_peaks, race
@@ -48,7 +48,7 @@ def create_parser() -> argparse.ArgumentParser:
     add(
         "--contenders",
         type=contender_list,
-        help=f"some of {','.join(CONTENDERS)}; default: all, but stock,ours for small, other",
+        help=f"some of {','.join(CONTENDERS)}; default: all, but sklearn,ours for small, other",
     )
     add("--target", default="auto", help="where ours runs, such as cpu or gpu:0; default: auto")
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: all cores")
@@ -69,7 +69,9 @@ def main() -> int:
     print(report.format_heading(setup), flush=True)
     races = []
     for suite, workload in chosen:
-        contenders = options.contenders or ([STOCK, OURS] if suite.stock_only else list(CONTENDERS))
+        contenders = options.contenders or (
+            [SKLEARN, OURS] if suite.sklearn_only else list(CONTENDERS)
+        )
         races.append(race(workload, contenders, settings).with_floor(peaks))
         print(report.format_race(races[-1]), flush=True)
         if options.json:

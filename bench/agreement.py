@@ -1,4 +1,4 @@
-"""What a call's result is, and whether it matches stock's."""
+"""What a call's result is, and whether it matches scikit-learn's."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from bench.workloads import Workload
 
 Result = Mapping[str, Any]
 
-# About the spread of stock's own inertia over seeds.
+# About the spread of scikit-learn's own inertia over seeds.
 INERTIA_TOLERANCE = 0.02
 # Likewise for the held-out error of trees.
 ERROR_TOLERANCE = 0.03
@@ -32,11 +32,11 @@ class Predicted(NamedTuple):
     targets: Any
 
 
-def compare_dbscan(result: Result, stock: Result) -> Verdict:
-    core = stock["core_sample_indices_"]
+def compare_dbscan(result: Result, reference: Result) -> Verdict:
+    core = reference["core_sample_indices_"]
     if unshared := len(np.setxor1d(result["core_sample_indices_"], core)):
         return Verdict(False, f"{unshared} core rows differ")
-    labels, expected = result["labels_"], stock["labels_"]
+    labels, expected = result["labels_"], reference["labels_"]
     if np.array_equal(labels, expected):
         return Verdict(True, "equal")
     pairs = len(set(zip(labels[core], expected[core], strict=True)))
@@ -46,16 +46,16 @@ def compare_dbscan(result: Result, stock: Result) -> Verdict:
     return Verdict(False, "other clusters")
 
 
-def compare_kmeans(result: Result, stock: Result) -> Verdict:
-    if np.array_equal(result["labels_"], stock["labels_"]):
+def compare_kmeans(result: Result, reference: Result) -> Verdict:
+    if np.array_equal(result["labels_"], reference["labels_"]):
         return Verdict(True, "equal")
-    excess = float(result["inertia_"] / stock["inertia_"]) - 1
+    excess = float(result["inertia_"] / reference["inertia_"]) - 1
     return Verdict(excess <= INERTIA_TOLERANCE, f"inertia {excess:+.3%}")
 
 
-def compare_outputs(result: Result, stock: Result) -> Verdict:
-    """Stock's distances carry rounding errors, which also turn a few near-ties the other way."""
-    output, expected = result["output"], stock["output"]
+def compare_outputs(result: Result, reference: Result) -> Verdict:
+    """sklearn's distances carry rounding errors, which also turn a few near-ties the other way."""
+    output, expected = result["output"], reference["output"]
     if np.array_equal(output, expected):
         return Verdict(True, "equal")
     if expected.dtype.kind == "f":
@@ -65,18 +65,20 @@ def compare_outputs(result: Result, stock: Result) -> Verdict:
     return Verdict(differing <= 1e-3 * len(expected), f"{differing} of {len(expected)} rows differ")
 
 
-def compare_neighbors(result: Result, stock: Result) -> Verdict:
+def compare_neighbors(result: Result, reference: Result) -> Verdict:
     """Rows that are equally far, to within float32's rounding of the norms, may change places."""
-    if np.array_equal(result["indices"], stock["indices"]):
+    if np.array_equal(result["indices"], reference["indices"]):
         return Verdict(True, "equal")
-    error = np.abs(result["distances"] - stock["distances"]).max() / (stock["distances"].max() or 1)
+    error = np.abs(result["distances"] - reference["distances"]).max() / (
+        reference["distances"].max() or 1
+    )
     return Verdict(bool(error <= 1e-3), f"distances within {error:.0e}")
 
 
-def compare_trees(result: Result, stock: Result) -> Verdict:
-    if np.array_equal(result["output"], stock["output"]):
+def compare_trees(result: Result, reference: Result) -> Verdict:
+    if np.array_equal(result["output"], reference["output"]):
         return Verdict(True, "equal")
-    excess = float(result["error"] / stock["error"]) - 1
+    excess = float(result["error"] / reference["error"]) - 1
     return Verdict(excess <= ERROR_TOLERANCE, f"held-out error {excess:+.2%}")
 
 
@@ -111,11 +113,11 @@ def extract(workload: Workload, returned: Any) -> Result:
     return {name: getattr(returned, name) for name in FIT_CHECKS[workload.estimator].attributes}
 
 
-def compare(workload: Workload, result: Result, stock: Result) -> Verdict:
+def compare(workload: Workload, result: Result, reference: Result) -> Verdict:
     if workload.has_trees:
-        return compare_trees(result, stock)
+        return compare_trees(result, reference)
     if workload.method == "kneighbors":
-        return compare_neighbors(result, stock)
+        return compare_neighbors(result, reference)
     if workload.method != "fit":
-        return compare_outputs(result, stock)
-    return FIT_CHECKS[workload.estimator].compare(result, stock)
+        return compare_outputs(result, reference)
+    return FIT_CHECKS[workload.estimator].compare(result, reference)

@@ -136,7 +136,7 @@ class KdTreeSearch:
 
 
 class PeerBooster:
-    """A peer's estimator with stock's settings: best-first trees, 255 bins, a rate of 0.1."""
+    """A peer's estimator with sklearn's settings: best-first trees, 255 bins, a rate of 0.1."""
 
     def __init__(self, workload: Workload) -> None:
         self.kind = "Classifier" if workload.estimator.endswith("Classifier") else "Regressor"
@@ -185,12 +185,12 @@ class XgBoost(PeerBooster):
         return self
 
 
-STOCK = "stock"
+SKLEARN = "sklearn"
 OURS = "ours"
 
-# Stock runs first, since the others' results are compared with its own.
+# scikit-learn runs first, since the others' results are compared with its own.
 CONTENDERS = {
-    STOCK: Contender("scikit-learn", "scikit-learn", estimator_from("sklearn")),
+    SKLEARN: Contender("scikit-learn", "scikit-learn", estimator_from("sklearn")),
     "intel": Contender("Intel", "scikit-learn-intelex", estimator_from("sklearnex"), intel_has),
     "dbscan": Contender("dbscan", "dbscan", GridDbscan, GridDbscan.enters),
     "faiss": Contender(

@@ -21,7 +21,7 @@ from bench.datasets import Matrix
 from bench.workloads import WORKLOADS, Workload
 
 WARM_UP_ROWS = 1000
-LEAST_SECONDS = 0.3  # a quick call is repeated for this long, since a few timings would be noise
+MIN_SECONDS = 0.3  # a quick call is repeated for this long, since a few timings would be noise
 
 
 def prepare_search(model: Any, workload: Workload, X: Matrix) -> Callable[[], Any]:
@@ -118,7 +118,7 @@ def measure(job: dict[str, Any]) -> dict[str, Any]:
 
     timings, total = [seconds], seconds
     repeats = 1 if seconds > job["patience"] else job["repeats"]
-    while len(timings) < repeats or total < LEAST_SECONDS:
+    while len(timings) < repeats or total < MIN_SECONDS:
         timings.append(timed(call)[0])
         total += timings[-1]
     device = None if report is None else report.calls[-1].device

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import chart, report
-from bench.contenders import CONTENDERS, STOCK
+from bench.contenders import CONTENDERS, SKLEARN
 from bench.race import Entry, Race
 
 COLUMNS = [
@@ -39,15 +39,15 @@ def format_memory(*entries: Entry | None) -> str:
 
 
 def cells_of(race: Race) -> list[str]:
-    stock, peer = race.entry_of(STOCK), race.fastest_peer
+    sklearn, peer = race.entry_of(SKLEARN), race.fastest_peer
     return [
         race.workload,
-        format_time(stock),
+        format_time(sklearn),
         f"{format_time(peer)}, {CONTENDERS[peer.contender].title}" if peer else "",
         format_time(race.ours),
         report.format_ratio(race.ratio) if race.ratio else "",
         f"{race.goal:g}{report.TIMES}",
-        format_memory(race.ours, stock),
+        format_memory(race.ours, sklearn),
         report.format_floor(race),
     ]
 
@@ -60,7 +60,7 @@ def format_table(races: list[Race]) -> str:
 
 
 def caveats(race: Race) -> list[str]:
-    """What the table's cells cannot show: failures, other answers, and calls left to stock."""
+    """What the table's cells cannot show: failures, other answers, and calls left to sklearn."""
     found = []
     for entry in race.entries:
         who = f"{race.workload}: {CONTENDERS[entry.contender].title}"

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from bench import agreement, datasets
-from bench.contenders import CONTENDERS, OURS, STOCK
+from bench.contenders import CONTENDERS, OURS, SKLEARN
 from bench.floors import Work
 from bench.peaks import Peaks
 from bench.workloads import Workload
@@ -56,7 +56,7 @@ class Entry:
     device: str | None = None
     device_work: dict[str, Any] | None = None  # the fields of a DeviceWork
     work: dict[str, int] | None = None  # the fields of a Work
-    agrees: bool | None = None  # with stock, where it ran
+    agrees: bool | None = None  # with scikit-learn, where it ran
     agreement: str | None = None
 
 
@@ -156,8 +156,8 @@ def run_entry(
     if failure := run_process(job, settings):
         return Entry(name, failure)
     entry = Entry(name, **json.loads(figures.read_text()))
-    if name != STOCK and (stock_result := folder / f"{STOCK}.npz").exists():
-        with np.load(result) as found, np.load(stock_result) as expected:
+    if name != SKLEARN and (sklearn_result := folder / f"{SKLEARN}.npz").exists():
+        with np.load(result) as found, np.load(sklearn_result) as expected:
             entry.agrees, entry.agreement = agreement.compare(workload, found, expected)
     return entry
 

@@ -49,7 +49,7 @@ def format_heading(setup: dict[str, Any]) -> str:
         [
             *format_machine(setup),
             "",
-            ROW.format("workload", "contender", "time", "iter", "extra MB", "as stock?", "ratio"),
+            ROW.format("workload", "contender", "time", "iter", "extra MB", "as sklearn?", "ratio"),
         ]
     )
 
@@ -119,11 +119,11 @@ def format_summary(suite: str, races: list[Race]) -> str | None:
     ratios = {race.workload: race.ratio for race in races_of(suite, races) if race.ratio}
     if len(ratios) < len(SUITES[suite].workloads):
         return None
-    least = min(ratios, key=ratios.__getitem__)
+    worst = min(ratios, key=ratios.__getitem__)
     return (
         f"Over the {len(ratios)} workloads of `{suite}`, the ratios' geometric mean is "
         f"{statistics.geometric_mean(ratios.values()):.2f}, "
-        f"and the least is {ratios[least]:.2f} ({least})."
+        f"and the least is {ratios[worst]:.2f} ({worst})."
     )
 
 

@@ -40,8 +40,8 @@ def _columns(repeats: int, *arguments: str) -> list[list[float]]:
 
 
 def _spread(seconds: list[float]) -> str:
-    median, least, most = (1e3 * of(seconds) for of in (statistics.median, min, max))
-    return f"{median:.0f} ms (from {least:.0f} to {most:.0f})"
+    median, lowest, highest = (1e3 * of(seconds) for of in (statistics.median, min, max))
+    return f"{median:.0f} ms (from {lowest:.0f} to {highest:.0f})"
 
 
 def main(arguments: list[str]) -> int:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from bench import datasets
 from bench.contenders import OURS
 from bench.logs import logged_sums
-from bench.measure import LEAST_SECONDS, first_call, timed, warmed_up
+from bench.measure import MIN_SECONDS, first_call, timed, warmed_up
 from bench.race import process_options
 from bench.workloads import WORKLOADS, Workload
 
@@ -76,7 +76,7 @@ def time_turn(call: Callable[[], Any]) -> Timing:
     """A quick call's median counts, since its best may come when the other workers have ended."""
     timings: list[Timing] = []
     total = 0.0
-    while total < LEAST_SECONDS:
+    while total < MIN_SECONDS:
         with logged_sums(SHARED_LOOPS) as sums:
             seconds = timed(call)[0]
         timings.append(Timing(seconds, sums["milliseconds"] / 1e3))

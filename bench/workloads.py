@@ -65,7 +65,7 @@ class Workload:
 @dataclass(frozen=True)
 class Suite:
     workloads: list[Workload]
-    stock_only: bool  # the goals are set against stock, so other peers run only when named
+    sklearn_only: bool  # the goals are set against scikit-learn, so other peers run only when named
 
 
 def dbscan(
@@ -362,11 +362,11 @@ REAL = [
 ]
 
 SUITES = {
-    "main": Suite(MAIN, stock_only=False),
-    "fits": Suite(FITS, stock_only=False),
-    "real": Suite(REAL, stock_only=False),
-    "small": Suite(SMALL, stock_only=True),
-    "other": Suite(OTHER, stock_only=True),
+    "main": Suite(MAIN, sklearn_only=False),
+    "fits": Suite(FITS, sklearn_only=False),
+    "real": Suite(REAL, sklearn_only=False),
+    "small": Suite(SMALL, sklearn_only=True),
+    "other": Suite(OTHER, sklearn_only=True),
 }
 
 WORKLOADS = {workload.name: workload for suite in SUITES.values() for workload in suite.workloads}

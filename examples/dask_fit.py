@@ -28,8 +28,11 @@ def main(folder: Path) -> None:
         chances = sklearnpatch.dask.predict_proba(model, X).compute()
 
     rows = X.compute()
-    stock = clone(model).fit(rows, y.compute())
-    print("The same as scikit-learn's own fit:", np.array_equal(chances, stock.predict_proba(rows)))
+    unpatched = clone(model).fit(rows, y.compute())
+    print(
+        "The same as scikit-learn's own fit:",
+        np.array_equal(chances, unpatched.predict_proba(rows)),
+    )
 
 
 if __name__ == "__main__":

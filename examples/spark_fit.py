@@ -23,8 +23,8 @@ def main(session: SparkSession) -> None:
     scored = sklearnpatch.spark.predict_proba(model, df, features=names)
     chances = [row.probability for row in scored.select("probability").collect()]
 
-    stock = clone(model).fit(digits.data, digits.target).predict_proba(digits.data)
-    print("The same as scikit-learn's own fit:", np.array_equal(chances, stock))
+    unpatched = clone(model).fit(digits.data, digits.target).predict_proba(digits.data)
+    print("The same as scikit-learn's own fit:", np.array_equal(chances, unpatched))
 
 
 if __name__ == "__main__":

@@ -30,46 +30,46 @@ def timed_fit(estimator: Any, X: Any, y: Any) -> tuple[float, Any]:
     return min(timings), fitted
 
 
-def compare(ours: Any, stock: Any) -> tuple[bool, str]:
-    if isinstance(stock, HistGradientBoostingClassifier):
-        gap = np.abs(ours.train_score_ / stock.train_score_ - 1).max()
+def compare(ours: Any, unpatched: Any) -> tuple[bool, str]:
+    if isinstance(unpatched, HistGradientBoostingClassifier):
+        gap = np.abs(ours.train_score_ / unpatched.train_score_ - 1).max()
         return bool(gap < 0.005), f"every round's loss within {gap:.0e}"
-    if is_classifier(stock):
+    if is_classifier(unpatched):
         same = sum(
             np.array_equal(a.tree_.feature, b.tree_.feature)
             and np.array_equal(a.tree_.threshold, b.tree_.threshold)
-            for a, b in zip(ours, stock, strict=True)
+            for a, b in zip(ours, unpatched, strict=True)
         )
-        return same == len(stock), f"{same} of {len(stock)} trees equal"
-    if isinstance(stock, GradientBoostingRegressor):
-        excess = ours.train_score_[-1] / stock.train_score_[-1] - 1
+        return same == len(unpatched), f"{same} of {len(unpatched)} trees equal"
+    if isinstance(unpatched, GradientBoostingRegressor):
+        excess = ours.train_score_[-1] / unpatched.train_score_[-1] - 1
         return abs(excess) < 0.01, f"loss {excess:+.3%}"
-    if isinstance(stock, LocalOutlierFactor):
-        error = np.abs(ours.negative_outlier_factor_ - stock.negative_outlier_factor_).max()
+    if isinstance(unpatched, LocalOutlierFactor):
+        error = np.abs(ours.negative_outlier_factor_ - unpatched.negative_outlier_factor_).max()
         return bool(error < 1e-9), f"scores within {error:.0e}"
-    if np.array_equal(ours.labels_, stock.labels_):
+    if np.array_equal(ours.labels_, unpatched.labels_):
         return True, "equal labels"
-    if isinstance(stock, KMeans):
-        # Many pixels lie exactly between two centres, and stock's rounding decides their side.
-        excess = ours.inertia_ / stock.inertia_ - 1
+    if isinstance(unpatched, KMeans):
+        # Many pixels lie exactly between two centres, and sklearn's rounding decides their side.
+        excess = ours.inertia_ / unpatched.inertia_ - 1
         return abs(excess) < 0.01, f"inertia {excess:+.3%}"
-    return False, f"{np.count_nonzero(ours.labels_ != stock.labels_)} labels differ"
+    return False, f"{np.count_nonzero(ours.labels_ != unpatched.labels_)} labels differ"
 
 
 def show(title: str, estimator: Any, X: Any, y: Any = None) -> bool:
-    stock_seconds, stock = timed_fit(estimator, X, y)
+    sklearn_seconds, unpatched = timed_fit(estimator, X, y)
     patch_sklearn(verbose=False)
     with profile() as report:
         our_seconds, ours = timed_fit(estimator, X, y)
     unpatch_sklearn()
 
-    agrees, detail = compare(ours, stock)
+    agrees, detail = compare(ours, unpatched)
     print(
         ROW.format(
             f"{type(estimator).__name__}, {title} {X.shape[0]}x{X.shape[1]}",
-            f"{stock_seconds:.3f} s",
+            f"{sklearn_seconds:.3f} s",
             f"{our_seconds:.3f} s",
-            f"{stock_seconds / our_seconds:.1f}x",
+            f"{sklearn_seconds / our_seconds:.1f}x",
             report.calls[-1].device if report.calls else "sklearn",
             f"{'yes' if agrees else 'NO'}, {detail}",
         ),
@@ -89,7 +89,7 @@ def main() -> int:
     dithered = colours + np.random.default_rng(0).random(colours.shape) / 255
     digits, labels = load_digits(return_X_y=True)
     boosting = HistGradientBoostingClassifier(max_iter=20, early_stopping=True, random_state=0)
-    print(ROW.format("", "stock", "patched", "speed-up", "device", "results agree"))
+    print(ROW.format("", "sklearn", "patched", "speed-up", "device", "results agree"))
     agreed = [
         show("a photo's colours", KMeans(64, random_state=0), colours),
         show("digits", KMeans(10, n_init=10, random_state=0), digits),

@@ -1,4 +1,4 @@
-"""Unusual inputs and calls, on which a design for the usual ones can be far slower than stock.
+"""Unusual inputs and calls, on which a design for the usual ones can be far slower than sklearn.
 
 Each name ends in "cliff".
 """

@@ -1,10 +1,10 @@
-"""Times ours against stock on 100 to 100,000 rows of 2 to 1,000 columns.
+"""Times ours against scikit-learn on 100 to 100,000 rows of 2 to 1,000 columns.
 
 The pattern `cliff` selects the unusual inputs and calls, some of which are larger.
 
-A call is too slow if it takes both 10% and 0.1 ms longer than stock's, and the exit status is then
-1. A ratio is stock's time over ours; ">" marks one where stock was stopped. Calls that the results
-file already holds are not timed again.
+A call is too slow if it takes both 10% and 0.1 ms longer than scikit-learn's, and the exit status
+is then 1. A ratio is scikit-learn's time over ours; ">" marks one where scikit-learn was stopped.
+Calls that the results file already holds are not timed again.
 """
 
 import argparse
@@ -25,13 +25,13 @@ from bench.sweep.tables import Table
 from bench.sweep.worker import Request, Subject, Worker
 
 BURST_SECONDS = 0.003
-STOCK_PATIENCE = 1.5  # Stock is stopped at this many times ours, plus the seconds below.
-STOCK_GRACE_SECONDS = 0.2
+SKLEARN_PATIENCE = 1.5  # scikit-learn is stopped at this many times ours, plus the seconds below.
+SKLEARN_GRACE_SECONDS = 0.2
 CLOSE_RATIO = 1.25
 COLD_SECONDS = 0.1
 CLOSE_ROUNDS = 4
-MOST_ROUNDS = 40  # for a call that seems too slow
-MOST_SECONDS = 3  # after which no third round starts
+MAX_ROUNDS = 40  # for a call that seems too slow
+MAX_SECONDS = 3  # after which no third round starts
 
 
 def all_cases() -> list[Case]:
@@ -40,22 +40,22 @@ def all_cases() -> list[Case]:
     return sorted(cases, key=lambda case: (case.layout.rows * case.layout.columns, case.layout))
 
 
-def compare(case: Case, call: Call, ours: Worker, stock: Worker) -> Result:
+def compare(case: Case, call: Call, ours: Worker, sklearn: Worker) -> Result:
     """The sides take turns, for more rounds if the race is close, and each one's best counts."""
-    result = Result(case.name(call), math.inf, math.inf, stock_stopped=False)
+    result = Result(case.name(call), math.inf, math.inf, sklearn_stopped=False)
     request = Request(case.model, call, BURST_SECONDS)
-    for rounds in range(1, MOST_ROUNDS + 1):
+    for rounds in range(1, MAX_ROUNDS + 1):
         result = replace(result, ours=min(result.ours, ours.time(request).seconds))
-        limit = STOCK_PATIENCE * result.ours + STOCK_GRACE_SECONDS
-        theirs = stock.time(replace(request, limit=limit))
-        if theirs.seconds < result.stock:
-            result = replace(result, stock=theirs.seconds, stock_stopped=theirs.stopped)
+        limit = SKLEARN_PATIENCE * result.ours + SKLEARN_GRACE_SECONDS
+        theirs = sklearn.time(replace(request, limit=limit))
+        if theirs.seconds < result.sklearn:
+            result = replace(result, sklearn=theirs.seconds, sklearn_stopped=theirs.stopped)
         # A first call is cold, which only matters if it is short.
-        if result.ratio >= CLOSE_RATIO and (rounds > 1 or result.stock > COLD_SECONDS):
+        if result.ratio >= CLOSE_RATIO and (rounds > 1 or result.sklearn > COLD_SECONDS):
             break
         if rounds >= CLOSE_ROUNDS and not result.too_slow:
             break
-        if rounds > 1 and rounds * (result.ours + result.stock) > MOST_SECONDS:
+        if rounds > 1 and rounds * (result.ours + result.sklearn) > MAX_SECONDS:
             break
     return result
 
@@ -70,11 +70,11 @@ def measure(cases: list[Case], clock: str, deadline: float) -> Iterator[Result]:
             _ = table.fresh
         with (
             Worker(Subject(table, True, clock)) as ours,
-            Worker(Subject(table, False, clock)) as stock,
+            Worker(Subject(table, False, clock)) as sklearn,
         ):
             for case in on_table:
                 for call in case.calls:
-                    yield compare(case, call, ours, stock)
+                    yield compare(case, call, ours, sklearn)
                 if time.monotonic() > deadline:
                     return
 

@@ -11,8 +11,8 @@ from bench.sweep.tables import Layout
 SHAPES = list(product((100, 1000, 10_000, 100_000), (2, 10, 100, 1000)))
 FEW_SHAPES = [(100, 2), (100, 1000), (1000, 30), (3000, 300), (100_000, 5)]
 FEW_ROWS = (1, 10, 100)
-MOST_NEIGHBOUR_QUERIES = 1000
-MOST_PAIR_VALUES = 10**12  # rows x rows x columns, for a fit that compares all pairs of noise
+MAX_NEIGHBOUR_QUERIES = 1000
+MAX_PAIR_VALUES = 10**12  # rows x rows x columns, for a fit that compares all pairs of noise
 
 PLAIN = [("noise", "float64"), ("clusters", "float32")]
 CROSSED = [("noise", "float32"), ("clusters", "float64")]
@@ -47,10 +47,10 @@ def family_of(name: str) -> str:
 
 def make_case(model: Model, methods: str, layout: Layout) -> Case:
     """The first method after the fits is also called on a few rows."""
-    most = min(layout.rows, MOST_NEIGHBOUR_QUERIES) if model.searches else layout.rows
+    largest = min(layout.rows, MAX_NEIGHBOUR_QUERIES) if model.searches else layout.rows
     calls = [Call(method) for method in methods.split() if method.startswith("fit")]
     for position, method in enumerate(methods.split()[len(calls) :]):
-        sizes = {*FEW_ROWS, most} if position == 0 else {10 if method == "score" else 1, most}
+        sizes = {*FEW_ROWS, largest} if position == 0 else {10 if method == "score" else 1, largest}
         calls += [Call(method, rows) for rows in sorted(sizes)]
     return Case(model, layout, calls)
 
@@ -64,7 +64,7 @@ def at_every_size(estimator: str, methods: str, *, leads_family: bool = False) -
         else:
             tables = [(PLAIN + CROSSED)[(turn + turn // 4 + len(estimator)) % 4]]
         all_pairs = estimator in ("DBSCAN", "LocalOutlierFactor")
-        if not (all_pairs and rows * rows * columns > MOST_PAIR_VALUES):
+        if not (all_pairs and rows * rows * columns > MAX_PAIR_VALUES):
             for kind, form in tables:
                 yield make_case(Model(estimator), methods, Layout(rows, columns, kind, form))
 

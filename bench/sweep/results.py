@@ -16,26 +16,26 @@ ALLOWED_SECONDS = 1e-4
 class Result:
     name: str
     ours: float
-    stock: float
-    stock_stopped: bool
+    sklearn: float
+    sklearn_stopped: bool
 
     @property
     def ratio(self) -> float:
-        return self.stock / self.ours
+        return self.sklearn / self.ours
 
     @property
     def too_slow(self) -> bool:
-        return self.ours > max(self.stock * ALLOWED_SHARE, self.stock + ALLOWED_SECONDS)
+        return self.ours > max(self.sklearn * ALLOWED_SHARE, self.sklearn + ALLOWED_SECONDS)
 
     def __str__(self) -> str:
         return (
-            f"{self.ours * 1e3:>10.3f} {self.stock * 1e3:>10.3f} "
-            f"{'>' if self.stock_stopped else ' '}{self.ratio:>6.2f}x  {self.name}"
+            f"{self.ours * 1e3:>10.3f} {self.sklearn * 1e3:>11.3f} "
+            f"{'>' if self.sklearn_stopped else ' '}{self.ratio:>6.2f}x  {self.name}"
             f"{'  TOO SLOW' if self.too_slow else ''}"
         )
 
 
-HEADING = f"{'ours, ms':>10} {'stock, ms':>10} {'ratio':>8}  call:rows, training table"
+HEADING = f"{'ours, ms':>10} {'sklearn, ms':>11} {'ratio':>8}  call:rows, training table"
 
 
 def load(path: Path) -> dict[str, Result]:
@@ -58,7 +58,7 @@ def summarise(results: list[Result]) -> str:
     lines = [row.format("family", "", "calls", "stopped", "too slow", "median", "worst", "at")]
     for labels, group in sorted(groups.items()):
         worst = min(group, key=lambda result: result.ratio)
-        counts = len(group), sum(r.stock_stopped for r in group), sum(r.too_slow for r in group)
+        counts = len(group), sum(r.sklearn_stopped for r in group), sum(r.too_slow for r in group)
         median = statistics.median(result.ratio for result in group)
         lines.append(
             row.format(*labels, *counts, f"{median:.2f}", f"{worst.ratio:.2f}", worst.name)

@@ -11,7 +11,7 @@ from typing import Any, Final, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-# The fields of accel_shard, in order, with its stretches as bytes.
+# The fields of accel_shard, in order, with its row ranges as bytes.
 _Shard: TypeAlias = tuple[int, int, Callable[[int, memoryview], None], bytes, int, int, bool]
 _Settings: TypeAlias = tuple[
     str,  # the target
@@ -121,7 +121,7 @@ def forest_fit(
     layout: tuple[type, int, int, int, int] | None,
     node_layout: tuple[float, ...],
     make_tree: Callable[..., object],
-    take: Callable[[int, Any], object],
+    on_tree: Callable[[int, Any], object],
     classes: int,
 ) -> tuple[_Run, None]: ...
 def dbscan(
@@ -161,12 +161,12 @@ def boosting_fit(
     binning: _Binning,
     rules: tuple[object, ...],
     probe: tuple[_Rows, _Doubles, _Doubles] | None,
-    watch: Callable[[list[tuple[bytearray, bytearray]], float, float], bool],
+    on_round: Callable[[list[tuple[bytearray, bytearray]], float, float], bool],
     sample: Callable[[bytes], NDArray[np.bool_]] | None,
     read: Callable[[int], _Floats] = ...,
     spare_columns: int = ...,
 ) -> tuple[_Run, None]:
-    """Show `watch` each round's trees, as scikit-learn's nodes and sets, and its two losses.
+    """Show `on_round` each round's trees, as scikit-learn's nodes and sets, and its two losses.
 
     `rules` has these options: loss, quantile, classes, rounds, rate, max_leaf_nodes, max_depth,
     min_samples_leaf, l2_regularization, measure_losses, start, monotonic, group_starts and

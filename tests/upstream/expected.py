@@ -6,7 +6,7 @@ import re
 # difference that it meets.
 FAILURES = {
     "test_neighbors.py::test_k_and_radius_neighbors_duplicates": (
-        "expects stock's order of ties, not the lowest row"
+        "expects scikit-learn's order of ties, not the lowest row"
     ),
     "test_tree.py::test_huge_allocations": (
         "expects room for max_leaf_nodes leaves to be allocated, and to fail"
@@ -14,7 +14,7 @@ FAILURES = {
     "test_forest.py::test_backend_respected": "expects trees to be built by joblib's workers",
     "test_t_sne.py::test_tsne_with_different_distance_metrics"
     "[barnes_hut-cosine-cosine_distances]": (
-        "expects the bits of stock's float32 cosine distances, not the float64 definition"
+        "expects the bits of scikit-learn's float32 cosine distances, not the float64 definition"
     ),
 }
 

@@ -21,7 +21,7 @@ from . import expected
 
 os.environ["ACCEL_CACHE_DIR"] = os.devnull
 
-_STOCK = "sklearn"
+_FALLBACK_DEVICE = "sklearn"
 _calls_key = pytest.StashKey[Counter]()
 
 
@@ -60,7 +60,7 @@ def pytest_runtest_makereport(item, call):
     return report
 
 
-def failures_of_stock(config, tests):
+def upstream_failures(config, tests):
     """Return those of the tests that also fail in a new process, with no patch."""
     with tempfile.TemporaryDirectory() as folder:
         listing, record = Path(folder, "tests"), Path(folder, "v", "cache", "lastfailed")
@@ -76,7 +76,7 @@ class Verdict:
 
     def __init__(self):
         self.native, self.fallbacks = Counter(), Counter()
-        self.failed, self.stock_failed, self.excused, self.required = set(), set(), set(), set()
+        self.failed, self.upstream_failed, self.excused, self.required = set(), set(), set(), set()
 
     def pytest_collectreport(self, report):
         if report.failed:
@@ -92,7 +92,7 @@ class Verdict:
         module = Path(report.fspath)
         self.required.update(n for path, n in expected.NATIVE_CALLS.items() if module.match(path))
         for (name, device, reason), count in report.patched_calls:
-            if device == _STOCK:
+            if device == _FALLBACK_DEVICE:
                 self.fallbacks[name, reason] += count
             else:
                 self.native[name, device] += count
@@ -102,7 +102,7 @@ class Verdict:
         # Host fallback is on, so a run on the CPU counts only if no device was asked for.
         ran = {name for name, device in self.native if device != "cpu" or target in ("auto", "cpu")}
         return [
-            *(f"{test} passes unpatched" for test in sorted(self.failed - self.stock_failed)),
+            *(f"{test} passes unpatched" for test in sorted(self.failed - self.upstream_failed)),
             *(f"{name} never ran natively on {target}" for name in sorted(self.required - ran)),
             *(
                 f"{name} fell back unexpectedly: {reason}"
@@ -115,7 +115,7 @@ class Verdict:
         if session.exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
             return
         if self.failed:
-            self.stock_failed = failures_of_stock(session.config, self.failed)
+            self.upstream_failed = upstream_failures(session.config, self.failed)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED if self.problems() else pytest.ExitCode.OK
 
     def pytest_terminal_summary(self, terminalreporter):
@@ -129,7 +129,7 @@ class Verdict:
             ("calls ran natively", native),
             ("calls fell back", reasons),
             ("cases failed as expected", by_function(self.excused)),
-            ("cases fail unpatched too, and do not count", by_function(self.stock_failed)),
+            ("cases fail unpatched too, and do not count", by_function(self.upstream_failed)),
         ):
             terminalreporter.line(f"{counts.total()} {title}", bold=True)
             for label, count in counts.most_common():

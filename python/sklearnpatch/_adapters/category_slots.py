@@ -61,7 +61,7 @@ def category_numbers(known: NDArray[Any]) -> NDArray[np.float64] | None:
 
 
 def codes_of(values: tuple[Any, ...], known: NDArray[Any]) -> list[float] | None:
-    """Only strings and finite numbers are sure to match as they do in stock's encoder."""
+    """Only strings and finite numbers are sure to match as they do in scikit-learn's encoder."""
     if known.dtype.kind in "iuf":
         is_plain = all(type(v) in NUMBER_TYPES and not abs(v) >= EXACT_LIMIT for v in values)
     else:

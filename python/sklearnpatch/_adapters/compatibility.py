@@ -30,7 +30,7 @@ class Compatibility:
 
     def __init__(self, record: Record) -> None:
         self.record = record
-        self.problem: str | None = None
+        self.incompatibility: str | None = None
         """Why it is left unaccelerated, if it is."""
         self.has_warned = False
         self._unknown_defaults: dict[str, Any] = {}
@@ -38,7 +38,7 @@ class Compatibility:
         try:
             self.methods = _adapted_methods(record)
         except IncompatibleError as error:
-            self.problem = f"scikit-learn {VERSION} {error}"
+            self.incompatibility = f"scikit-learn {VERSION} {error}"
             self.methods, self._is_ready = _computing_methods(record), True
         # Read before any patch, so that a probe passes through no wrapper that is added later.
         self._originals = {method.name: _original(record, method.name) for method in self.methods}
@@ -47,9 +47,9 @@ class Compatibility:
         """Raise UnsupportedError unless the adapter may be used on this estimator."""
         if not self._is_ready:
             self.prepare()
-            warn_of_problems([self.record])
-        if self.problem:
-            raise UnsupportedError(self.problem)
+            warn_of_incompatibilities([self.record])
+        if self.incompatibility:
+            raise UnsupportedError(self.incompatibility)
         for name, default in self._unknown_defaults.items():
             parameters.require_default(name, getattr(estimator, name, default), default)
 
@@ -68,7 +68,7 @@ class Compatibility:
                 if difference := first_difference(
                     self.record, self.methods, self.upstream_methods()
                 ):
-                    self.problem = f"scikit-learn {VERSION} is untested, and {difference}"
+                    self.incompatibility = f"scikit-learn {VERSION} is untested, and {difference}"
             self._is_ready = True
 
     def upstream_methods(self) -> dict[str, Function]:
@@ -91,26 +91,26 @@ compatibility_of = functools.cache(Compatibility)
 
 
 def require_compatible(record: Record, refusal: str) -> Compatibility:
-    """For work that cannot fall back: raise RuntimeError, with `refusal` and the problem."""
+    """For work that cannot fall back: raise RuntimeError, with `refusal` and the reason."""
     known = compatibility_of(record)
     try:
         known.prepare()
     except UnsupportedError as reason:
         raise RuntimeError(f"{refusal}: {reason}") from None
-    if known.problem:
-        raise RuntimeError(f"{refusal}: {known.problem}")
+    if known.incompatibility:
+        raise RuntimeError(f"{refusal}: {known.incompatibility}")
     return known
 
 
-def warn_of_problems(records: Iterable[Record]) -> None:
+def warn_of_incompatibilities(records: Iterable[Record]) -> None:
     """One warning names those that are left unaccelerated, and have not been named before."""
     names = defaultdict(list)
     for known in map(compatibility_of, records):
-        if known.problem and not known.has_warned:
+        if known.incompatibility and not known.has_warned:
             known.has_warned = True
-            names[known.problem].append(known.record.name)
+            names[known.incompatibility].append(known.record.name)
     if names:
-        causes = (f"{', '.join(those)}: {problem}" for problem, those in names.items())
+        causes = (f"{', '.join(those)}: {reason}" for reason, those in names.items())
         warnings.warn(f"sklearnpatch does not accelerate {'; or '.join(causes)}", stacklevel=1)
 
 

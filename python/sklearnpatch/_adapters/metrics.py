@@ -28,7 +28,7 @@ class Metric(NamedTuple):
 
 
 def native_metric(name: Any, parameters: Mapping[str, Any] | None, p: Any = None) -> Metric:
-    """A `p` among the parameters replaces the argument, as in stock. Equal metrics are equal."""
+    """A `p` among the parameters replaces the argument, as in sklearn. Equal metrics are equal."""
     if callable(name):
         raise UnsupportedError("metric is a callable")
     if not isinstance(name, str):

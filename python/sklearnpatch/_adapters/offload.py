@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from sklearnpatch import _profile
 from sklearnpatch._core import config
-from sklearnpatch._core.calls import STOCK_DEVICE, Outcome, UserCall, thread
+from sklearnpatch._core.calls import FALLBACK_DEVICE, Outcome, UserCall, thread
 from sklearnpatch._core.errors import OffloadError, UnsupportedError
 from sklearnpatch._core.limits import Limits
 from sklearnpatch._core.log import logger
@@ -32,15 +32,15 @@ class Method(NamedTuple):
 
     name: str
     adapter: Function | None = None
-    """None keeps stock's code, where that only calls other accelerated methods."""
+    """None keeps scikit-learn's code, where that only calls other accelerated methods."""
     fits: bool = False
     """Whether it changes the estimator, and so must be undone when it fails."""
-    owns_helpers: bool = False
+    includes_nested_calls: bool = False
     """Whether its calls on other estimators, such as a forest's own trees, are part of it."""
-    leaves_alone: Callable[[Any], bool] | None = None
-    """Picks out the parts of unpatched estimators, which keep stock's code and log nothing."""
+    passes_through: Callable[[Any], bool] | None = None
+    """Picks out the parts of unpatched estimators, which keep sklearn's code and log nothing."""
     bypasses: tuple[str, ...] = ()
-    """The helpers of stock's method, as "module:name", that the adapter does not call. The call
+    """The helpers of sklearn's method, as "module:name", that the adapter does not call. The call
     falls back while a user has replaced one."""
     limits: Limits | None = None
     """Replaces the record's."""
@@ -56,13 +56,13 @@ class Accelerator:
 
     def call(
         self,
-        stock: Function,
+        upstream: Function,
         prefix: str,
         estimator: Any,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> Any:
-        """`stock` is what would run unpatched, and the log calls it `prefix` and its name.
+        """`upstream` is what would run unpatched, and the log calls it `prefix` and its name.
 
         A function has no estimator.
         """
@@ -70,17 +70,17 @@ class Accelerator:
         if estimator is not None:
             args = (estimator, *args)
         if outer is not None and outer.fell_back:
-            return stock(*args, **kwargs)
-        if method.leaves_alone is not None and method.leaves_alone(estimator):
-            return stock(*args, **kwargs)
-        if outer is not None and (outer.estimator is estimator or outer.owns_helpers):
-            return self._compute(outer, stock, estimator, args, kwargs)
+            return upstream(*args, **kwargs)
+        if method.passes_through is not None and method.passes_through(estimator):
+            return upstream(*args, **kwargs)
+        if outer is not None and (outer.estimator is estimator or outer.includes_nested_calls):
+            return self._compute(outer, upstream, estimator, args, kwargs)
 
-        call = UserCall(f"{prefix}.{method.name}", estimator, method.owns_helpers)
+        call = UserCall(f"{prefix}.{method.name}", estimator, method.includes_nested_calls)
         started = time.perf_counter()
         try:
             thread.call = call
-            result = self._compute(call, stock, estimator, args, kwargs)
+            result = self._compute(call, upstream, estimator, args, kwargs)
         finally:
             thread.call = outer
         _report(call, time.perf_counter() - started)
@@ -89,7 +89,7 @@ class Accelerator:
     def _compute(
         self,
         call: UserCall,
-        stock: Function,
+        upstream: Function,
         estimator: Any,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
@@ -100,18 +100,18 @@ class Accelerator:
             data = args[estimator is not None :]
             self.limits.check(estimator, data[0] if data else kwargs.get("X"))
             if adapter := method.adapter:
-                _refuse_replaced(method, stock)
-                return (undone_on_failure(adapter) if method.fits else adapter)(*args, **kwargs)
+                _refuse_replaced(method, upstream)
+                return (with_rollback(adapter) if method.fits else adapter)(*args, **kwargs)
         except UnsupportedError as unsupported:
             reason = str(unsupported)
         if reason is not None:
             _fall_back(call, reason)
-        return (undone_on_failure(stock) if method.fits else stock)(*args, **kwargs)
+        return (with_rollback(upstream) if method.fits else upstream)(*args, **kwargs)
 
 
-def _refuse_replaced(method: Method, stock: Function) -> None:
+def _refuse_replaced(method: Method, upstream: Function) -> None:
     """An adapter would skip a user's code that stands where scikit-learn's did."""
-    if not is_upstream(stock):
+    if not is_upstream(upstream):
         raise UnsupportedError(f"{method.name} is wrapped or overridden beneath the patch")
     if replaced := first_replaced(method.bypasses):
         raise UnsupportedError(f"{replaced} has been replaced")
@@ -133,7 +133,7 @@ def run(
         config.current.target,
         config.current.allow_fallback_to_host,
         thread_limits(thread.threads or n_jobs, sk_common.openmp_limit()),
-        thread.abandoned or threading.current_thread() is threading.main_thread(),
+        thread.cancel_flag or threading.current_thread() is threading.main_thread(),
         logger.isEnabledFor(logging.INFO),
         logger.debug if logger.isEnabledFor(logging.DEBUG) else None,
         None if preparatory else thread.shard,
@@ -146,14 +146,14 @@ def run(
 
 
 def refuse_overrides(estimator: Any, steps: tuple[str, ...]) -> None:
-    """Leave an estimator to stock if a step that the adapter would not call is not stock's."""
+    """Leave an estimator to sklearn if a step that the adapter would not call is not sklearn's."""
     for step in steps:
         method = getattr(estimator, step, None)
         if method is not None and not is_upstream(getattr(method, "__func__", method)):
             raise UnsupportedError(f"{type(estimator).__name__} overrides {step}")
 
 
-def undone_on_failure(fit: Function) -> Function:
+def with_rollback(fit: Function) -> Function:
     def attempt(estimator: Any, /, *args: Any, **kwargs: Any) -> Any:
         state = vars(estimator)
         before = state.copy()
@@ -175,7 +175,7 @@ def _fall_back(call: UserCall, reason: str) -> None:
             f"{call.name} cannot run on {target!r}: {reason}. To let it run elsewhere, set "
             "allow_fallback_to_host=True or target_offload='auto'."
         )
-    call.outcome = Outcome(STOCK_DEVICE, reason)
+    call.outcome = Outcome(FALLBACK_DEVICE, reason)
     logger.info("%s: fallback to original Scikit-learn (%s)", call.name, reason)
 
 

@@ -1,4 +1,4 @@
-"""Queries that are plainly right, as floats. Stock's checks take longer than a small model does."""
+"""Queries that are plainly right, as floats. sklearn's checks take longer than a small model."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, csr_matrix
 from sklearn.utils.validation import validate_data
 
-from sklearnpatch._sklearn.inputs import FLOAT_TYPES, is_frame, raise_stock_error, validated
+from sklearnpatch._sklearn.inputs import FLOAT_TYPES, is_frame, raise_upstream_error, validated
 
 
 def plain_rows(
@@ -34,7 +34,7 @@ def plain_rows(
 
 def has_fitted_columns(estimator: Any, frame: Any) -> bool:
     names = getattr(estimator, "feature_names_in_", None)
-    # Converters assign other sequences, which are left to stock's check.
+    # Converters assign other sequences, which are left to scikit-learn's check.
     return isinstance(names, np.ndarray) and frame.columns.tolist() == names.tolist()
 
 
@@ -54,7 +54,7 @@ def query_rows(
     try:
         yield rows
     except ValueError:
-        raise_stock_error(validate_data, estimator, X, reset=False, **conversion)
+        raise_upstream_error(validate_data, estimator, X, reset=False, **conversion)
         raise
 
 
@@ -81,6 +81,6 @@ def frame_values(X: Any) -> NDArray[Any] | None:
     if not all(map(is_number, dtypes)):
         return None
     values = np.asarray(X.to_numpy(np.result_type(*dtypes)))
-    # Beside a boolean column, stock takes each integer straight to float32, rounding it only once.
+    # Beside a boolean column, sklearn takes each integer straight to float32, with one rounding.
     may_be_rounded = np.dtype(bool) in dtypes and values.dtype == np.float64
     return None if may_be_rounded and (np.abs(values) >= 2**53).any() else values

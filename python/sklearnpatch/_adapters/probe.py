@@ -12,7 +12,7 @@ import sklearn
 from scipy.sparse import issparse
 
 from sklearnpatch._core import config
-from sklearnpatch._core.calls import STOCK_DEVICE, Outcome, UserCall, thread
+from sklearnpatch._core.calls import FALLBACK_DEVICE, Outcome, UserCall, thread
 from sklearnpatch._core.registry import Record
 
 from . import probe_cases
@@ -34,7 +34,7 @@ def first_difference(
     outer, shard = thread.call, thread.shard
     try:
         # Inside a call that has fallen back, every patched method is the original.
-        thread.call, thread.shard = UserCall("", None, False, Outcome(STOCK_DEVICE, "")), None
+        thread.call, thread.shard = UserCall("", None, False, Outcome(FALLBACK_DEVICE, "")), None
         with (
             warnings.catch_warnings(action="ignore"),
             np.errstate(all="ignore"),

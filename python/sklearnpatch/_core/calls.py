@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-STOCK_DEVICE = "sklearn"
+FALLBACK_DEVICE = "sklearn"
 
 
 class Outcome(NamedTuple):
@@ -23,12 +23,12 @@ class UserCall:
 
     name: str
     estimator: Any
-    owns_helpers: bool
+    includes_nested_calls: bool
     outcome: Outcome | None = None
 
     @property
     def fell_back(self) -> bool:
-        return self.outcome is not None and self.outcome.device == STOCK_DEVICE
+        return self.outcome is not None and self.outcome.device == FALLBACK_DEVICE
 
 
 class Shard(NamedTuple):
@@ -37,15 +37,15 @@ class Shard(NamedTuple):
     rank: int
     ranks: int
     reduce: Callable[[int, memoryview], None]
-    stretches: bytes
-    all_stretches: int
-    gpu_turn: int
+    row_ranges: bytes
+    total_row_ranges: int
+    gpu_index: int
     brief_progress: bool
 
 
 class _ThreadState(threading.local):
     call: UserCall | None = None
-    abandoned: bytearray | None = None
+    cancel_flag: bytearray | None = None
     """In a joblib thread: one byte, set once Ctrl-C has reached whoever waits for the task."""
     shard: Shard | None = None
     """On a cluster's worker: for the computations that are not preparatory."""

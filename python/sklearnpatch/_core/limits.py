@@ -13,7 +13,7 @@ class Limits(NamedTuple):
     rows: int = _INT32_MAX
     columns: int = _INT32_MAX
     refusal: type[Exception] = UnsupportedError
-    """ValueError where stock counts rows in 32 bits too, so that a fallback would overflow."""
+    """ValueError where sklearn counts rows in 32 bits too, so that a fallback would overflow."""
     counts: tuple[str, ...] = ()
     """The estimator's parameters that must fit in 32 bits."""
 

@@ -32,7 +32,7 @@ class Record:
     """In `_sklearn`: a base class whose subclasses in other packages are accelerated too."""
     export: str | None = None
     """In `_adapters`: the function that gives `export_forest` its model."""
-    cluster_fit: str | None = None
+    distributed_fit: str | None = None
     """In `_distributed.common`: the class that fits it on several workers."""
     is_sharded: bool = False
     """Whether that fit leaves the rows on their workers."""
@@ -116,7 +116,7 @@ def _forest(name: str, methods: str, base: str | None = None) -> Record:
         fit_limits=_TREE_LIMITS._replace(counts=("n_estimators",)),
         base=base,
         export="trees.models:of_estimator",
-        cluster_fit="forest:ForestFit",
+        distributed_fit="forest:ForestFit",
     )
 
 
@@ -146,7 +146,7 @@ def _hist_boosting(name: str, methods: str) -> Record:
         fit_limits=Limits(BOOSTING_ROWS, refusal=ValueError),
         query_limits=Limits(refusal=ValueError),
         export="hist_boosting.models:for_export",
-        cluster_fit="boosting:BoostingFit",
+        distributed_fit="boosting:BoostingFit",
         is_sharded=True,
     )
 
@@ -167,7 +167,7 @@ RECORDS = [
         "kmeans",
         fit_limits=Limits(refusal=ValueError, counts=("n_init",)),
         query_limits=Limits(refusal=ValueError),
-        cluster_fit="kmeans:KMeansFit",
+        distributed_fit="kmeans:KMeansFit",
         is_sharded=True,
     ),
     _neighbors("NearestNeighbors", "SEARCH", "n_neighbors radius"),

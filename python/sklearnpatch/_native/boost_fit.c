@@ -138,8 +138,8 @@ static bool read_validation(buffers *owner, PyObject *validation, int64_t scores
 
 static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"",      "",      "targets", "validation", "binning",       "rules",
-                            "probe", "watch", "sample",  "read",       "spare_columns", NULL};
+    static char *names[] = {"",      "",         "targets", "validation", "binning",       "rules",
+                            "probe", "on_round", "sample",  "read",       "spare_columns", NULL};
     PyObject *settings, *data, *targets, *validation_object, *binning, *rules, *probe;
     accel_matrix X, validation_X;
     accel_examples examples, validation;

@@ -176,9 +176,9 @@ static bool read_rules(buffers *owner, PyObject *rules, int64_t features, accel_
 
 static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"",      "",        "y",      "columns",     "rules",
-                            "trees", "sample",  "layout", "node_layout", "make_tree",
-                            "take",  "classes", NULL};
+    static char *names[] = {"",        "",        "y",      "columns",     "rules",
+                            "trees",   "sample",  "layout", "node_layout", "make_tree",
+                            "on_tree", "classes", NULL};
     accel_forest_options options;
     accel_forest_options_init(&options, sizeof options);
     tree_hooks hooks = {.interpreter = PyInterpreterState_Get()};

@@ -4,7 +4,7 @@
 
 enum {
     NUMERIC = -1,
-    MOST_CATEGORIES = sizeof((accel_bins){0}.values) / sizeof(double)
+    MAX_CATEGORIES = sizeof((accel_bins){0}.values) / sizeof(double)
 };
 
 static inline void prefetch_record(const node_record *n)
@@ -64,7 +64,7 @@ static bool copy_categories(flat_array counts, flat_array values, record_trees *
     for (int64_t f = 0, used = 0; f < r->features; f++) {
         if (count[f] == NUMERIC)
             continue;
-        if (count[f] < 0 || count[f] > MOST_CATEGORIES || count[f] > values.length - used)
+        if (count[f] < 0 || count[f] > MAX_CATEGORIES || count[f] > values.length - used)
             return refuse("a feature must have 0 to 255 of the categories");
         list->count = count[f];
         memcpy(list->values, (const double *)values.data + used, (size_t)count[f] * sizeof(double));

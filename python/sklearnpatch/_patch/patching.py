@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 
 from sklearnpatch._core.registry import RECORDS, Record, find, record_of
 
-from . import stock_classes
+from . import upstream_classes
 from .workers.hooks import reach_workers
 
 Names = str | Iterable[str] | None
@@ -32,16 +32,16 @@ def patch_sklearn(name: Names = None, verbose: bool = True) -> None:
         Whether to say on standard error what is now accelerated.
     """
     records = _select(name)
-    stock_classes.patch(records)
+    upstream_classes.patch(records)
     reach_workers()
-    patched = [record.name for record in records if stock_classes.is_patched(record)]
+    patched = [record.name for record in records if upstream_classes.is_patched(record)]
     if verbose and patched:
         print(f"sklearnpatch: accelerating {', '.join(patched)}", file=sys.stderr)
 
 
 def unpatch_sklearn(name: Names = None) -> None:
     """Undo `patch_sklearn`, however often it was called. Fitted estimators keep working."""
-    stock_classes.unpatch(_select(name))
+    upstream_classes.unpatch(_select(name))
 
 
 @overload
@@ -52,8 +52,8 @@ def sklearn_is_patched(name: Names = None, *, return_map: Literal[True]) -> dict
 def sklearn_is_patched(name: Names, return_map: bool) -> bool | dict[str, bool]: ...
 def sklearn_is_patched(name: Names = None, return_map: bool = False) -> bool | dict[str, bool]:
     """Say whether all the named estimators are patched; with `return_map`, whether each is."""
-    stock_classes.apply_loan()
-    patched = {known.full_name: stock_classes.is_patched(known) for known in _select(name)}
+    upstream_classes.apply_loan()
+    patched = {known.full_name: upstream_classes.is_patched(known) for known in _select(name)}
     return patched if return_map else all(patched.values())
 
 
@@ -62,7 +62,7 @@ def accelerate_subclasses(namespace: Mapping[str, Any]) -> None:
 
     This follows the class statements, in which scikit-learn would wrap `transform` a second time.
     """
-    from sklearnpatch._adapters.compatibility import warn_of_problems
+    from sklearnpatch._adapters.compatibility import warn_of_incompatibilities
 
     from .replacements import accelerate_subclass
 
@@ -71,8 +71,10 @@ def accelerate_subclasses(namespace: Mapping[str, Any]) -> None:
     }
     records = [record for record in RECORDS if record in subclasses]
     for record in records:
-        accelerate_subclass(record, subclasses[record], partial(stock_classes.is_installed, record))
-    warn_of_problems(records)
+        accelerate_subclass(
+            record, subclasses[record], partial(upstream_classes.is_installed, record)
+        )
+    warn_of_incompatibilities(records)
     reach_workers()
 
 

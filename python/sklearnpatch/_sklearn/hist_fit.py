@@ -62,7 +62,7 @@ FIT_STEPS = (
     "_preprocess_X",
     "_raw_predict",
 )
-# Helpers of stock's method that the adapter bypasses.
+# Helpers of scikit-learn's method that the adapter bypasses.
 FIT_HELPERS = (
     *in_module(
         f"{HIST}.gradient_boosting",
@@ -142,7 +142,7 @@ def encode_rows(booster: Any, X: Any) -> Any:
     return _encoder(np.float64)(booster, X, reset=False)
 
 
-def lend_encoder(booster: Any, other: Any) -> None:
+def copy_encoder(booster: Any, other: Any) -> None:
     """Let `encode_rows` work on another estimator as it does on this one."""
     names = ("_preprocessor", "n_features_in_", "feature_names_in_")
     vars(other).update({name: value for name, value in vars(booster).items() if name in names})
@@ -165,7 +165,7 @@ def resumes(booster: Any) -> bool:
     return bool(booster.warm_start and booster._is_fitted())
 
 
-def settle_seed(booster: Any, random_state: Any) -> Any:
+def resolve_seed(booster: Any, random_state: Any) -> Any:
     """Return the seed of the validation split and the binning. A resumed fit keeps its own."""
     if not resumes(booster):
         booster._random_seed = random_state.randint(_SEED_LIMIT, dtype="u8")
@@ -258,12 +258,12 @@ def set_model(booster: Any, stages: list[list[Any]], baseline: Any) -> None:
 
 
 def set_scorer(booster: Any, *, uses_one: bool) -> None:
-    # The name is looked up in stock's module, where stock's own `fit` would find it.
+    # The name is looked up in scikit-learn's module, where scikit-learn's own `fit` would find it.
     check_scoring = private.hist_module.check_scoring
     booster._scorer = check_scoring(booster, booster.scoring) if uses_one else None
 
 
-def renew_scorer(estimator: Any) -> None:
+def rebuild_scorer(estimator: Any) -> None:
     """A copy of the user's function, made in another process, could not be pickled."""
     if getattr(estimator, "_scorer", None) is not None:
         set_scorer(estimator, uses_one=True)
@@ -289,7 +289,7 @@ def has_own_scores_method(booster: Any) -> bool:
     return method is not None and getattr(method, "__func__", None) is not hist_model.hist_predict
 
 
-def has_stalled(booster: Any, scores: list[float]) -> bool:
+def should_stop(booster: Any, scores: list[float]) -> bool:
     return bool(booster._should_stop(scores))
 
 

@@ -23,7 +23,7 @@ __getattr__ = partial(getattr, private)
 
 HIST_SCORE_STEPS = ("_predict_iterations", "_preprocess_X", "_raw_predict")
 HIST_PREDICT_STEPS = (*HIST_SCORE_STEPS, "_staged_raw_predict")
-# Helpers of stock's methods that the adapter bypasses.
+# Helpers of scikit-learn's methods that the adapter bypasses.
 PREDICT_HELPERS = in_module(f"{HIST}.predictor", "TreePredictor.predict", "_predict_from_raw_data")
 # The arrays of a tree, in its constructor's order.
 TREE_PARTS = ("nodes", "binned_left_cat_bitsets", "raw_left_cat_bitsets")
@@ -68,7 +68,7 @@ def hist_is_fitting(booster: Any) -> bool:
     return getattr(booster, "_in_fit", False)
 
 
-def hist_stock_scores(booster: Any, X: Any) -> Any:
+def hist_raw_predict(booster: Any, X: Any) -> Any:
     return booster._raw_predict(X)
 
 

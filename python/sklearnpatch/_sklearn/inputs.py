@@ -1,4 +1,4 @@
-"""From what users pass to what the binding takes, with stock's errors and the fewest copies."""
+"""From what users pass to what the binding takes, with sklearn's errors and the fewest copies."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -34,10 +34,10 @@ def is_float_matrix(X: Any) -> bool:
 
 @contextmanager
 def validated(estimator: Any, X: Any, *, reset: bool, **conversion: Any) -> Iterator[Any]:
-    """Give the block X as stock's `validate_data` would, but never a copy of a float matrix.
+    """Give the block X as scikit-learn's `validate_data` would, but never a copy of a float matrix.
 
-    The kernels reject NaN and infinity as they read the data, so a float matrix is spared stock's
-    pass over it unless the block fails. Stock's error then comes first, as it would have.
+    The kernels reject NaN and infinity as they read the data, so a float matrix is spared sklearn's
+    pass over it unless the block fails. scikit-learn's error then comes first, as it would have.
     """
     if not is_float_matrix(X):
         yield validate_data(estimator, X, reset=reset, **conversion)
@@ -45,16 +45,16 @@ def validated(estimator: Any, X: Any, *, reset: bool, **conversion: Any) -> Iter
     try:
         yield validate_data(estimator, np.asarray(X), reset=reset, skip_check_array=True)
     except ValueError:
-        raise_stock_error(require_finite, estimator, X)
+        raise_upstream_error(require_finite, estimator, X)
         raise
 
 
-def raise_stock_error(check: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
-    """While handling an error of ours, raise that of stock's check in its place, if it has one."""
+def raise_upstream_error(check: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+    """While handling an error of ours, raise that of scikit-learn's check instead, if any."""
     try:
         check(*args, **kwargs)
-    except ValueError as stock_error:
-        raise stock_error from None
+    except ValueError as upstream_error:
+        raise upstream_error from None
 
 
 def require_finite(estimator: Any, X: Any) -> None:

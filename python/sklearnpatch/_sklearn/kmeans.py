@@ -17,7 +17,7 @@ __getattr__ = partial(getattr, private)
 
 # The method through which `transform` and `fit_transform` compute.
 KMEANS_DISTANCES = "_transform"
-# Steps of stock's methods that the adapter does its own way, and so must not be overridden.
+# Steps of scikit-learn's methods that the adapter does its own way, and so must not be overridden.
 KMEANS_FIT_STEPS = (
     "_check_mkl_vcomp",
     "_check_params_vs_input",
@@ -25,7 +25,7 @@ KMEANS_FIT_STEPS = (
     "_validate_center_shape",
 )
 KMEANS_PREDICT_STEPS = ("_check_test_data",)
-# Helpers of stock's methods that the adapter bypasses.
+# Helpers of scikit-learn's methods that the adapter bypasses.
 _MODULE = "sklearn.cluster._kmeans"
 FIT_HELPERS = in_module(
     _MODULE,
@@ -52,7 +52,7 @@ DISTANCE_HELPERS = in_module(_MODULE, "euclidean_distances")
 
 def resolve_kmeans_params(kmeans: Any, X: Any) -> tuple[int, str]:
     """Check the parameters against X, and return the number of runs and the algorithm."""
-    # With any other tol, stock takes the variance of X: slow, and a temporary as large as X.
+    # With any other tol, scikit-learn takes the variance of X: slow, and a temporary as large as X.
     stand_in = object.__new__(type(kmeans))
     vars(stand_in).update(vars(kmeans), tol=0)
     stand_in._check_params_vs_input(X)
@@ -62,7 +62,7 @@ def resolve_kmeans_params(kmeans: Any, X: Any) -> tuple[int, str]:
 def set_kmeans_private_state(
     kmeans: Any, *, n_init: int, algorithm: str, tolerance: float, threads: int
 ) -> None:
-    """Complete a fitted KMeans, so that stock's own methods work on it."""
+    """Complete a fitted KMeans, so that scikit-learn's own methods work on it."""
     kmeans._n_init = n_init
     kmeans._algorithm = algorithm
     kmeans._tol = tolerance
@@ -71,6 +71,6 @@ def set_kmeans_private_state(
 
 
 def reset_kmeans_threads(estimator: Any, threads: int) -> None:
-    """Stock would otherwise predict on as many as the process that fitted it had."""
+    """scikit-learn would otherwise predict on as many as the process that fitted it had."""
     if hasattr(estimator, "_n_threads"):
         estimator._n_threads = threads

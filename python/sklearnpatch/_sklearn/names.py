@@ -126,7 +126,7 @@ def _holders(paths: tuple[str, ...]) -> list[tuple[str, Any, str]]:
 
 
 def with_globals(function: Any, **replacements: Any) -> Any:
-    """Return stock's function, with some of the module-level names that it uses replaced."""
+    """Return scikit-learn's function, with some of the module-level names that it uses replaced."""
     names = function.__globals__ | replacements
     return FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
 

@@ -28,7 +28,7 @@ NEIGHBORS_FIT = "_fit"
 # The globals through which the classifiers' brute force bypasses their own search. It takes the
 # metric from the estimator's present parameters, where the search takes the fitted one.
 NEIGHBORS_SHORTCUT, RADIUS_SHORTCUT = "ArgKminClassMode", "RadiusNeighborsClassMode"
-# Helpers of stock's methods that the adapter bypasses.
+# Helpers of scikit-learn's methods that the adapter bypasses.
 _BASE = "sklearn.neighbors._base"
 FIT_HELPERS = in_module(_BASE, "BallTree", "KDTree")
 SEARCH_HELPERS = in_module(

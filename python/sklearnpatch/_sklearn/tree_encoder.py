@@ -24,7 +24,7 @@ _HELPERS = in_module(
 
 
 def has_upstream_helpers() -> bool:
-    """Whether stock's encoder is in place, whose fit depends only on which categories it sees."""
+    """Whether sklearn's encoder is in place, whose fit depends only on which categories it sees."""
     return first_replaced(_HELPERS) is None
 
 

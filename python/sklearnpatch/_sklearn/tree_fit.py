@@ -26,7 +26,7 @@ __getattr__ = partial(getattr, private)
 # Whether a random split draws the side of missing values before its threshold.
 DRAWS_MISSING_SIDE_FIRST = RELEASE >= (1, 10)
 # Earlier releases try other splits of a feature that has NaN than libaccel does.
-SPLITS_NAN_OTHERWISE = RELEASE < (1, 9)
+NAN_SPLITS_DIFFER = RELEASE < (1, 9)
 
 # The methods through which gradient boosting fits all its stages, and one.
 BOOSTING_STAGES = "_fit_stages"
@@ -34,7 +34,7 @@ BOOSTING_STAGE = "_fit_stage"
 TREE_FIT_STEPS = ("_fit", "_prune_tree")
 FIND_MISSING = "_compute_missing_values_in_feature_mask"
 FOREST_MAKE_TREE = "_make_estimator"
-# Helpers of stock's methods that the adapters bypass.
+# Helpers of scikit-learn's methods that the adapters bypass.
 TREE_HELPERS = in_module(
     "sklearn.tree._classes",
     "BestFirstTreeBuilder",
@@ -66,12 +66,12 @@ def boosting_generator(booster: Any) -> Any:
 
 
 def draws_own_bootstraps() -> bool:
-    """Whether the helpers that get a tree's seed are stock's, which take a generator as well."""
+    """Whether the helpers that get a tree's seed are sklearn's, which take a generator as well."""
     return first_replaced(_BOOTSTRAP_HELPERS) is None
 
 
 class FitRecorder:
-    """Stands in for a forest's tree, to learn what stock would fit it on."""
+    """Stands in for a forest's tree, to learn what scikit-learn would fit it on."""
 
     def __init__(self, random_state: Any) -> None:
         self.random_state = random_state
@@ -99,7 +99,7 @@ class BuildRequest(NamedTuple):
 
 
 class InputChecks(NamedTuple):
-    """Stand in for checks that a tree's `_fit` makes. Each gets stock's as its first argument."""
+    """Stand in for checks that a tree's `_fit` makes. Each gets sklearn's as its first argument."""
 
     array: Callable[..., Any]
     data: Callable[..., Any]
@@ -118,7 +118,7 @@ _CHECK_NAMES = (
 def fit_without_building(
     tree: Any, X: Any, y: Any, checks: InputChecks, **arguments: Any
 ) -> BuildRequest:
-    """Run stock's `_fit`, which checks everything and sets the attributes, but grow no nodes."""
+    """Run sklearn's `_fit`, which checks everything and sets the attributes, but grow no nodes."""
     noted: dict[str, Any] = {}
 
     def splitter(kind: type, criterion: Any, max_features: int, *others: Any) -> None:
@@ -134,11 +134,11 @@ def fit_without_building(
         return SimpleNamespace(build=build)
 
     splitters = {name: partial(splitter, kind) for name, kind in private.tree_splitters.items()}
-    stock = private.tree_fit.__globals__
+    upstream = private.tree_fit.__globals__
     substitutes = {
-        name: partial(check, stock[name])
+        name: partial(check, upstream[name])
         for name, check in zip(_CHECK_NAMES, checks, strict=True)
-        if name in stock and is_upstream(stock[name])
+        if name in upstream and is_upstream(upstream[name])
     }
     with_globals(
         private.tree_fit,

@@ -1,7 +1,7 @@
 """How a `tree_` lies in memory, so that the binding can read and fill it in place.
 
 Its nodes are described by NODE_DTYPE. Its own fields are found by a probe: asking each tree for its
-state takes several times as long as stock's boosting spends on a few rows, and setting a state
+state takes several times as long as sklearn's boosting spends on a few rows, and setting a state
 copies the tree on one thread. Where the probe fails, the state is used after all.
 """
 

@@ -30,7 +30,7 @@ TREE_CHECK_ROWS = "_validate_X_predict"
 BOOSTING_APPLY_STEPS = ("_check_initialized",)
 BOOSTING_SCORE_STEPS = ("_raw_predict", "_raw_predict_init")
 BOOSTING_PREDICT_STEPS = (*BOOSTING_APPLY_STEPS, *BOOSTING_SCORE_STEPS)
-# Helpers of stock's methods that the adapters bypass.
+# Helpers of scikit-learn's methods that the adapters bypass.
 FOREST_HELPERS = in_module(
     "sklearn.ensemble._forest", "_accumulate_prediction", "_partition_estimators"
 )
@@ -66,7 +66,7 @@ def known_categories(estimator: Any) -> dict[int, NDArray[Any]] | None:
     return {column: known[: counts[column]] for column, known in zip(columns, lists, strict=True)}
 
 
-def take_rows_as_given(states: list[dict[str, Any]], counts: NDArray[Any] | None) -> bool:
+def accept_encoded_rows(states: list[dict[str, Any]], counts: NDArray[Any] | None) -> bool:
     """Whether the trees with these attributes take rows that are encoded for these counts."""
     if counts is None:
         return not [state for state in states if state.get("is_categorical_") is not None]

@@ -76,7 +76,7 @@ def check_boosting(client, model, X, y, weights=None, sizes=5):
     return fitted
 
 
-def test_the_result_is_the_ordinary_estimator_with_stocks_predictions(client):
+def test_the_result_is_the_ordinary_estimator_with_upstream_predictions(client):
     frame = dd.from_pandas(pd.DataFrame(X[:1000, :3], columns=list("abc")).assign(y=Y[:1000]), 4)
     model = clone(REGRESSOR)
     assert fit(model, frame[list("abc")], frame[["y"]], client=client) is model
@@ -119,7 +119,7 @@ def test_one_positive_in_4000_rows(client):
     check_boosting(client, CLASSIFIER, table(4000)[0], np.arange(4000) == 3999)
 
 
-def test_edges_come_from_stocks_sample_of_many_rows(client):
+def test_edges_come_from_upstream_sample_of_many_rows(client):
     X, y = table(230_000, 3)
     X[:, 0] = np.arange(len(X)) % 5
     X[-1, 0] = 7
@@ -186,7 +186,7 @@ def test_forests_divide_their_trees(client, log):
 
 
 @pytest.mark.skipif(RELEASE < (1, 10), reason="forests take categories from scikit-learn 1.10 on")
-@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # Stock warns in error.
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # sklearn warns in error.
 @pytest.mark.parametrize(
     ("kind", "towns", "named"),
     [

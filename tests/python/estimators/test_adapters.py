@@ -64,12 +64,12 @@ def test_kmeans_gives_the_result_of_a_clean_array(form):
 
 
 @each_form
-def test_dbscan_gives_stock_attributes(form):
+def test_dbscan_gives_upstream_attributes(form):
     ours = DBSCAN(35).fit(form(WHOLE))
-    stock = sklearn.cluster.DBSCAN(35).fit(form(WHOLE))
-    assert 0 < len(stock.components_) < len(WHOLE)
+    upstream = sklearn.cluster.DBSCAN(35).fit(form(WHOLE))
+    assert 0 < len(upstream.components_) < len(WHOLE)
     for name in ("labels_", "core_sample_indices_", "components_"):
-        assert_array_equal(getattr(ours, name), getattr(stock, name), strict=True)
+        assert_array_equal(getattr(ours, name), getattr(upstream, name), strict=True)
 
 
 @pytest.mark.parametrize(
@@ -87,9 +87,9 @@ def test_dbscan_gives_stock_attributes(form):
     ids=["no-cores", "bool", "broadcast", "huge-count", "unused-p", "p", "p-in-params", "p-inf"],
 )
 def test_dbscan_special_cases(parameters, X):
-    ours, stock = DBSCAN(**parameters).fit(X), sklearn.cluster.DBSCAN(**parameters).fit(X)
-    assert_array_equal(ours.labels_, stock.labels_)
-    assert_array_equal(ours.components_, stock.components_, strict=True)
+    ours, upstream = DBSCAN(**parameters).fit(X), sklearn.cluster.DBSCAN(**parameters).fit(X)
+    assert_array_equal(ours.labels_, upstream.labels_)
+    assert_array_equal(ours.components_, upstream.components_, strict=True)
 
 
 @pytest.mark.parametrize("copy_x", [True, False])
@@ -146,16 +146,19 @@ def shifted_sample(X, n_clusters, random_state):
 @pytest.mark.parametrize("init", ["k-means++", "random", shifted_sample])
 @pytest.mark.parametrize("weights", [None, np.linspace(1, 3, 300)], ids=["plain", "weighted"])
 @pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
-def test_starts_use_the_random_state_as_stock_does(three_blobs, container, weights, init):
+def test_starts_use_the_random_state_as_upstream_does(three_blobs, container, weights, init):
     def fit(cls):
         random_state = np.random.RandomState(0)
         model = cls(5, init=init, n_init=3, max_iter=1, random_state=random_state)
         model.fit(container(three_blobs), sample_weight=weights)
         return model.cluster_centers_, random_state.random_sample()
 
-    (centers, next_draw), (stock_centers, stock_draw) = fit(KMeans), fit(sklearn.cluster.KMeans)
-    assert_allclose(centers, stock_centers, atol=1e-12)
-    assert next_draw == stock_draw
+    (centers, next_draw), (upstream_centers, upstream_draw) = (
+        fit(KMeans),
+        fit(sklearn.cluster.KMeans),
+    )
+    assert_allclose(centers, upstream_centers, atol=1e-12)
+    assert next_draw == upstream_draw
 
 
 @pytest.mark.parametrize("fitted", [np.float32, np.float64])
@@ -170,12 +173,14 @@ def test_fitted_and_given_types_may_differ(three_blobs, fitted, given):
 
 @pytest.mark.parametrize("algorithm", ["lloyd", "elkan"])
 @pytest.mark.parametrize("stop", [{"tol": 0}, {"tol": 1e-2}, {"max_iter": 2}], ids=str)
-def test_verbose_prints_stock_lines(three_blobs, capsys, algorithm, stop):
+def test_verbose_prints_upstream_lines(three_blobs, capsys, algorithm, stop):
     def printed(cls):
         cls(5, n_init=2, verbose=1, random_state=0, algorithm=algorithm, **stop).fit(three_blobs)
         text, number = capsys.readouterr().out, r"\d+\.\d+(?:e-?\d+)?"
         return re.sub(number, "#", text), [float(match) for match in re.findall(number, text)]
 
-    (words, numbers), (stock_words, stock_numbers) = map(printed, (KMeans, sklearn.cluster.KMeans))
-    assert words == stock_words
-    assert_allclose(numbers, stock_numbers)
+    (words, numbers), (upstream_words, upstream_numbers) = map(
+        printed, (KMeans, sklearn.cluster.KMeans)
+    )
+    assert words == upstream_words
+    assert_allclose(numbers, upstream_numbers)

@@ -1,4 +1,4 @@
-"""Bad input gets stock's exception or warning, word for word, and leaves no trace."""
+"""Bad input gets scikit-learn's exception or warning, word for word, and leaves no trace."""
 
 import warnings
 
@@ -54,7 +54,7 @@ def each(cases):
     return pytest.mark.parametrize("bad", cases.values(), ids=cases.keys())
 
 
-def assert_raises_as_stock(action):
+def assert_raises_as_upstream(action):
     """`action` takes the module to find the classes in."""
     with pytest.raises((ValueError, TypeError, AttributeError)) as expected:
         action(sklearn.cluster)
@@ -68,42 +68,42 @@ def assert_raises_as_stock(action):
 @each(BAD_DATA)
 @pytest.mark.parametrize("init", ["k-means++", "random", GOOD[:2], lambda X, k, **_: X[:k]])
 def test_kmeans_fit_data(bad, init):
-    assert_raises_as_stock(lambda cluster: cluster.KMeans(2, init=init).fit(bad))
+    assert_raises_as_upstream(lambda cluster: cluster.KMeans(2, init=init).fit(bad))
 
 
 @each(BAD_DATA | {"narrow": GOOD[:, :2]})
 @pytest.mark.parametrize("method", ["predict", "transform", "score"])
 def test_fitted_kmeans_data(bad, method):
-    assert_raises_as_stock(lambda cluster: getattr(cluster.KMeans(2).fit(GOOD), method)(bad))
+    assert_raises_as_upstream(lambda cluster: getattr(cluster.KMeans(2).fit(GOOD), method)(bad))
 
 
 @each(BAD_DATA)
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_dbscan_data(bad, metric):
-    assert_raises_as_stock(lambda cluster: cluster.DBSCAN(metric=metric).fit(bad))
+    assert_raises_as_upstream(lambda cluster: cluster.DBSCAN(metric=metric).fit(bad))
 
 
 @pytest.mark.parametrize("method", ["predict", "transform", "score"])
 def test_unfitted_kmeans(method):
-    assert_raises_as_stock(lambda cluster: getattr(cluster.KMeans(), method)(GOOD))
+    assert_raises_as_upstream(lambda cluster: getattr(cluster.KMeans(), method)(GOOD))
 
 
 def test_other_feature_names():
     fitted_on, given = (pd.DataFrame(GOOD, columns=list(names)) for names in ("abc", "abd"))
-    assert_raises_as_stock(lambda cluster: cluster.KMeans(2).fit(fitted_on).predict(given))
+    assert_raises_as_upstream(lambda cluster: cluster.KMeans(2).fit(fitted_on).predict(given))
 
 
 def test_sparse_matrix_with_64_bit_indices():
     X = scipy.sparse.csr_array(GOOD)
     X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
-    assert_raises_as_stock(lambda cluster: cluster.KMeans(2).fit(X))
+    assert_raises_as_upstream(lambda cluster: cluster.KMeans(2).fit(X))
 
 
 @each(BAD_WEIGHTS)
 def test_weights(bad):
-    assert_raises_as_stock(lambda cluster: cluster.DBSCAN().fit(GOOD, sample_weight=bad))
-    assert_raises_as_stock(lambda cluster: cluster.KMeans(2).fit(GOOD, sample_weight=bad))
-    assert_raises_as_stock(lambda cluster: cluster.KMeans(2).fit(GOOD).score(GOOD, None, bad))
+    assert_raises_as_upstream(lambda cluster: cluster.DBSCAN().fit(GOOD, sample_weight=bad))
+    assert_raises_as_upstream(lambda cluster: cluster.KMeans(2).fit(GOOD, sample_weight=bad))
+    assert_raises_as_upstream(lambda cluster: cluster.KMeans(2).fit(GOOD).score(GOOD, None, bad))
 
 
 @pytest.mark.filterwarnings("ignore:invalid value encountered in divide")
@@ -117,7 +117,7 @@ def test_weights(bad):
     ],
 )
 def test_weights_that_cannot_be_drawn_from(init, weights):
-    assert_raises_as_stock(lambda cluster: cluster.KMeans(2, init=init).fit(GOOD, None, weights))
+    assert_raises_as_upstream(lambda cluster: cluster.KMeans(2, init=init).fit(GOOD, None, weights))
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_weights_that_cannot_be_drawn_from(init, weights):
     ids=lambda parameters: next(iter(parameters)),
 )
 def test_kmeans_parameters(parameters):
-    assert_raises_as_stock(lambda cluster: cluster.KMeans(**parameters).fit(GOOD))
+    assert_raises_as_upstream(lambda cluster: cluster.KMeans(**parameters).fit(GOOD))
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_kmeans_parameters(parameters):
     ids=str,
 )
 def test_dbscan_parameters(parameters):
-    assert_raises_as_stock(lambda cluster: cluster.DBSCAN(**parameters).fit(GOOD))
+    assert_raises_as_upstream(lambda cluster: cluster.DBSCAN(**parameters).fit(GOOD))
 
 
 WARNED_ABOUT = {

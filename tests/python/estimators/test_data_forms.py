@@ -153,19 +153,19 @@ def native_results(*arguments):
 def assert_like_clean(name, clean, model, outputs, *data):
     before = pickle.dumps(copy.deepcopy(data))
     with warnings.catch_warnings():
-        # Stock's own outlier scores and boosting leaves lose the names on the way, and say so.
+        # sklearn's own outlier scores and boosting leaves lose the names on the way, and say so.
         if isinstance(model, neighbors.LocalOutlierFactor | ensemble.GradientBoostingRegressor):
             warnings.filterwarnings("ignore", "X .* feature names")
         found = native_results(model, outputs, *data)
     for ours, expected in zip(found, clean, strict=True):
-        # Narrow input may give narrow output, as in stock.
+        # Narrow input may give narrow output, as in scikit-learn.
         tolerance = 1e-3 if np.asarray(ours).dtype == np.float16 else 1e-5
         assert_allclose(ours, expected, rtol=tolerance, atol=1e-5, err_msg=name)
     assert pickle.dumps(copy.deepcopy(data)) == before, name
 
 
 def forms_of_rows(model, forms):
-    """Stock takes categories by position only from something with a shape."""
+    """scikit-learn takes categories by position only from something with a shape."""
     refused = ("list", "tuple") if getattr(model, "categorical_features", None) == [3] else ()
     return [(name, form(X)) for name, form in (forms | TABLE_FORMS).items() if name not in refused]
 
@@ -186,7 +186,7 @@ def test_boolean_rows(model, outputs):
         assert_like_clean(type(rows).__name__, clean, model, outputs, rows)
 
 
-# Stock's radius regressor fills an array of y's type with NaN, in case a row has no neighbours.
+# sklearn's radius regressor fills an array of y's type with NaN, in case a row has no neighbours.
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 @pytest.mark.slow
 @each_model
@@ -200,10 +200,10 @@ def test_targets_and_weights_in_any_form(model, outputs, forms):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:X .* feature names")
 @each_model
-def test_results_have_the_types_that_stock_gives(model, outputs, forms):
+def test_results_have_the_types_that_upstream_gives(model, outputs, forms):
     for name, rows in forms_of_rows(model, forms):
         if isinstance(model, ensemble.GradientBoostingRegressor) and not hasattr(rows, "shape"):
-            continue  # Stock's `apply` needs one.
+            continue  # scikit-learn's `apply` needs one.
         expected = results(model, outputs, rows)
         for ours, theirs in zip(native_results(model, outputs, rows), expected, strict=True):
             assert isinstance(ours, tuple) == isinstance(theirs, tuple), name
@@ -230,7 +230,7 @@ def complaint(function, *arguments):
 
 
 @each_model
-def test_feature_names_are_kept_and_checked_as_by_stock(model, outputs):
+def test_feature_names_are_kept_and_checked_as_by_upstream(model, outputs):
     def behaviour():
         frame = with_pandas(X)
         named, unnamed = clone(model).fit(frame, y), clone(model).fit(frame, y).fit(X, y)
@@ -265,7 +265,7 @@ def test_set_output_through_a_pipeline(library):
 
 
 @each_model
-def test_metadata_requests_are_those_of_stock(model, outputs):
+def test_metadata_requests_are_those_of_upstream(model, outputs):
     expected = str(clone(model).get_metadata_routing())
     patch_sklearn(verbose=False)
     assert str(clone(model).get_metadata_routing()) == expected

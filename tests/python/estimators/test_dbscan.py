@@ -1,4 +1,4 @@
-"""DBSCAN against stock and against the float64 oracle."""
+"""DBSCAN against scikit-learn and against the float64 oracle."""
 
 import subprocess
 import sys
@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn import cluster as stock
+from sklearn import cluster as upstream
 from sklearn.datasets import load_digits, make_blobs, make_moons
 
 import oracles
@@ -37,15 +37,15 @@ def assert_matches_oracle(X, weights=None, **parameters):
     return expected[0]
 
 
-def stock_result(X, weights=None, **parameters):
+def upstream_result(X, weights=None, **parameters):
     algorithm = "brute" if parameters.get("metric") == "cosine" else "ball_tree"
-    model = stock.DBSCAN(algorithm=algorithm, **parameters).fit(X, sample_weight=weights)
+    model = upstream.DBSCAN(algorithm=algorithm, **parameters).fit(X, sample_weight=weights)
     return model.labels_, model.core_sample_indices_
 
 
-def assert_matches_stock_and_oracle(X, weights=None, **parameters):
+def assert_matches_upstream_and_oracle(X, weights=None, **parameters):
     labels = assert_matches_oracle(X, weights, **parameters)
-    assert_array_equal(labels, stock_result(X, weights, **parameters)[0])
+    assert_array_equal(labels, upstream_result(X, weights, **parameters)[0])
     assert labels.min() == -1, "the data must have noise"
     assert labels.max() > 0, "the data must have several clusters"
 
@@ -61,9 +61,9 @@ def typical_reach(X, metric="euclidean", p=None):
 
 @each_dtype
 @pytest.mark.parametrize("columns", [1, 2, 3, 4, 8, 16, 33, 150])
-def test_matches_stock_at_every_width(columns, dtype):
+def test_matches_upstream_at_every_width(columns, dtype):
     X = make_blobs(700, columns, centers=7, random_state=columns)[0].astype(dtype)
-    assert_matches_stock_and_oracle(X, eps=typical_reach(X))
+    assert_matches_upstream_and_oracle(X, eps=typical_reach(X))
 
 
 @each_dtype
@@ -79,26 +79,26 @@ def test_matches_stock_at_every_width(columns, dtype):
         ("cosine", None),
     ],
 )
-def test_matches_stock_under_every_metric(metric, p, columns, dtype):
+def test_matches_upstream_under_every_metric(metric, p, columns, dtype):
     X = make_blobs(400, columns, centers=5, random_state=1)[0].astype(dtype)
     eps = typical_reach(X, metric, p)
     labels = assert_matches_oracle(X, eps=eps, metric=metric, p=p)
-    # Stock computes cosines in X's own type.
-    assert_array_equal(labels, stock_result(X.astype(float), eps=eps, metric=metric, p=p)[0])
+    # scikit-learn computes cosines in X's own type.
+    assert_array_equal(labels, upstream_result(X.astype(float), eps=eps, metric=metric, p=p)[0])
 
 
 @pytest.mark.parametrize("lowest", [0, -4])
 @pytest.mark.parametrize("columns", [2, 10, 100])
-def test_matches_stock_with_weights(columns, lowest):
+def test_matches_upstream_with_weights(columns, lowest):
     X = make_blobs(500, columns, centers=5, random_state=2)[0]
     weights = np.random.default_rng(0).integers(lowest, 9, len(X)) / 4
-    assert_matches_stock_and_oracle(X, weights, eps=typical_reach(X))
+    assert_matches_upstream_and_oracle(X, weights, eps=typical_reach(X))
 
 
-def test_matches_stock_on_digits_where_pairs_lie_at_exactly_eps():
+def test_matches_upstream_on_digits_where_pairs_lie_at_exactly_eps():
     X = load_digits().data
     assert (oracles.squared_distances(X[:300], X) == 20**2).any()
-    assert_matches_stock_and_oracle(X, eps=20)
+    assert_matches_upstream_and_oracle(X, eps=20)
 
 
 @pytest.mark.parametrize(
@@ -110,18 +110,18 @@ def test_matches_stock_on_digits_where_pairs_lie_at_exactly_eps():
     ],
     ids=["2d", "3d-rounded", "16d"],
 )
-def test_matches_stock_on_enough_rows_to_keep_threads_busy(X, eps):
-    expected = stock_result(X, eps=eps, min_samples=10)
+def test_matches_upstream_on_enough_rows_to_keep_threads_busy(X, eps):
+    expected = upstream_result(X, eps=eps, min_samples=10)
     assert_result(every_mode(), expected, X, eps=eps, min_samples=10)
 
 
 @each_target
 @each_dtype
-def test_fitted_attributes_are_stocks(mode, dtype):
+def test_fitted_attributes_match_upstream(mode, dtype):
     X = np.array([[1, 2], [2, 2], [2, 3], [8, 7], [8, 8], [25, 80]], dtype)
     for min_samples in (2, 7):
         ours = fit(mode, X, eps=3, min_samples=min_samples)
-        theirs = stock.DBSCAN(eps=3, min_samples=min_samples).fit(X)
+        theirs = upstream.DBSCAN(eps=3, min_samples=min_samples).fit(X)
         for name in ("labels_", "core_sample_indices_", "components_"):
             assert_array_equal(getattr(ours, name), getattr(theirs, name), strict=True)
 
@@ -181,17 +181,17 @@ def test_haversine_joins_rows_across_the_date_line_and_the_pole():
 def test_float32_coordinates_in_one_city(metric):
     degrees = np.random.default_rng(0).normal([48.8566, 2.3522], 0.01, (1500, 2))
     X, eps = (np.radians(degrees), np.radians(0.001)) if metric == "haversine" else (degrees, 0.001)
-    assert_matches_stock_and_oracle(X.astype(np.float32), eps=eps, metric=metric)
+    assert_matches_upstream_and_oracle(X.astype(np.float32), eps=eps, metric=metric)
 
 
 def test_float64_timestamps():
     X = 1.7e9 + np.random.default_rng(0).uniform(0, 600, (1500, 1))
-    assert_matches_stock_and_oracle(X, eps=0.75)
+    assert_matches_upstream_and_oracle(X, eps=0.75)
 
 
 def test_float32_noise_far_from_the_origin():
     X = (np.random.default_rng(0).standard_normal((1500, 20)) + 1000).astype(np.float32)
-    assert_matches_stock_and_oracle(X, eps=3.3, min_samples=3)
+    assert_matches_upstream_and_oracle(X, eps=3.3, min_samples=3)
 
 
 def test_neighbors_that_float32_cannot_tell_apart():

@@ -1,4 +1,4 @@
-"""Histogram boosting's fit, feature by feature, against stock."""
+"""Histogram boosting's fit, feature by feature, against scikit-learn."""
 
 import copy
 import pickle
@@ -15,7 +15,7 @@ from sklearn.inspection import partial_dependence
 from sklearn.metrics import log_loss, mean_squared_error
 
 import hist_cases as cases
-from hist_cases import assert_stocks_model, both_classes, classes_of, fit_both, table
+from hist_cases import assert_model_matches_upstream, both_classes, classes_of, fit_both, table
 from run_modes import CPU, each_target
 from sklearnpatch import OffloadError, profile
 from sklearnpatch.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -35,15 +35,17 @@ def never_falls_back():
 @each_target
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
 @pytest.mark.parametrize("loss", cases.REGRESSION_LOSSES)
-def test_every_loss_gives_stocks_trees_and_scores(mode, loss, weights):
+def test_every_loss_gives_upstream_trees_and_scores(mode, loss, weights):
     parameters = {"loss": loss, "quantile": 0.3, "early_stopping": True, "max_bins": 24}
     with mode.active():
-        assert_stocks_model(*fit_both("Regressor", X, Y, {"sample_weight": weights}, **parameters))
+        assert_model_matches_upstream(
+            *fit_both("Regressor", X, Y, {"sample_weight": weights}, **parameters)
+        )
 
 
 @each_target
 @pytest.mark.parametrize("scale", [1e-17, 1e-19, 1e-33, 1e-37, 1e-41])
-def test_tiny_targets_give_stocks_predictions(mode, scale):
+def test_tiny_targets_give_upstream_predictions(mode, scale):
     with mode.active():
         model, expected = fit_both("Regressor", X, Y * scale, max_bins=24)
         predictions = model.predict(X) / scale
@@ -67,29 +69,29 @@ def test_tiny_targets_give_stocks_predictions(mode, scale):
         (2, {"max_leaf_nodes": None, "max_iter": 2}),
     ],
 )
-def test_classifiers_are_stocks(mode, classes, parameters):
+def test_classifiers_match_upstream(mode, classes, parameters):
     labels = np.array(list("gfedcba"))[classes_of(Y, classes)]
     with mode.active(), profile() as report:
-        model, stock = fit_both("Classifier", GAPPY, labels, **parameters)
+        model, upstream = fit_both("Classifier", GAPPY, labels, **parameters)
     assert [call.device for call in report.calls] == [mode.target]
-    assert_stocks_model(model, stock)
+    assert_model_matches_upstream(model, upstream)
     shares = model.predict_proba(GAPPY)
     assert_allclose(shares.sum(axis=1), 1, rtol=1e-12)
-    assert_array_equal(model.classes_[shares.argmax(axis=1)], stock.predict(GAPPY))
+    assert_array_equal(model.classes_[shares.argmax(axis=1)], upstream.predict(GAPPY))
 
 
 @each_target
-def test_of_equal_bins_that_send_missing_values_left_stocks_is_taken(mode):
+def test_of_equal_bins_that_send_missing_values_left_the_upstream_one_is_taken(mode):
     """The root's split leaves a child with no rows in the middle bins of the second column."""
     random = np.random.default_rng(0)
     side = random.integers(2, size=2000)
     values = np.where(side, random.choice([0, 9, np.nan], 2000), random.integers(10, size=2000))
     y = 10 * side + side * (values == 9) + random.normal(size=2000) / 100
     with mode.active():
-        model, stock = fit_both(
+        model, upstream = fit_both(
             "Regressor", np.column_stack([side, values]), y, max_iter=1, max_leaf_nodes=3
         )
-    assert_stocks_model(model, stock)
+    assert_model_matches_upstream(model, upstream)
     assert cases.trees_of(model)[0].nodes["missing_go_to_left"][2]
 
 
@@ -114,35 +116,39 @@ def category_frames():
 def test_categories_from_dtypes(mode, kind):
     y, frames = category_frames()
     with mode.active():
-        model, stock = fit_both("Regressor", frames[kind], y, early_stopping=True)
-    assert_stocks_model(model, stock)
+        model, upstream = fit_both("Regressor", frames[kind], y, early_stopping=True)
+    assert_model_matches_upstream(model, upstream)
     assert any(tree.nodes["is_categorical"].any() for tree in cases.trees_of(model))
-    encoded = [m._preprocessor.transform(frames[kind]) for m in (model, stock)]
+    encoded = [m._preprocessor.transform(frames[kind]) for m in (model, upstream)]
     assert_array_equal(*encoded, strict=True)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("named", [[3, 1], np.array([False, True, False, True])])
 @pytest.mark.parametrize("odd_value", [0, 7, np.nan, 4095, 4096, -1, -2, 0.5])
-def test_numbered_categories_leave_stocks_encoder(dtype, named, odd_value):
+def test_numbered_categories_leave_upstream_encoder(dtype, named, odd_value):
     random = np.random.default_rng(0)
     rows = random.integers(2, 6, size=(600, 4)).astype(dtype) ** 2
     rows[::9, 1], rows[5, 3] = odd_value, 1
     y = np.sin(np.nan_to_num(rows)).sum(axis=1) + random.normal(size=len(rows))
-    model, stock = fit_both("Regressor", rows, y, categorical_features=named, max_iter=3)
-    assert_stocks_model(model, stock)
+    model, upstream = fit_both("Regressor", rows, y, categorical_features=named, max_iter=3)
+    assert_model_matches_upstream(model, upstream)
     assert b"sklearnpatch" not in pickle.dumps(model._preprocessor)
-    ours, theirs = (m._preprocessor.named_transformers_["encoder"] for m in (model, stock))
+    ours, theirs = (m._preprocessor.named_transformers_["encoder"] for m in (model, upstream))
     for own, expected in zip(ours.categories_, theirs.categories_, strict=True):
         assert_array_equal(own, expected, strict=True)
-    assert_array_equal(*(m._preprocessor.transform(rows + 5) for m in (model, stock)), strict=True)
+    assert_array_equal(
+        *(m._preprocessor.transform(rows + 5) for m in (model, upstream)), strict=True
+    )
 
 
-def test_255_categories_fit_and_256_are_stocks_error():
+def test_255_categories_fit_and_256_raise_the_upstream_error():
     codes = np.arange(256 * 12) % 256 * 3.0
     y = np.sin(codes) + np.random.default_rng(0).normal(size=len(codes))
     fewer = np.where(codes == 0, np.nan, codes)[:, None]
-    assert_stocks_model(*fit_both("Regressor", fewer, y, categorical_features=[0], max_iter=2))
+    assert_model_matches_upstream(
+        *fit_both("Regressor", fewer, y, categorical_features=[0], max_iter=2)
+    )
     with pytest.raises(ValueError, match="cardinality of 256"):
         HistGradientBoostingRegressor(categorical_features=[0]).fit(codes[:, None], y)
 
@@ -157,21 +163,21 @@ def accuracy_of_a_copy(estimator, rows, y):
 
 
 @each_target
-def test_automatic_stopping_takes_validation_rows_as_stock_does(mode):
+def test_automatic_stopping_takes_validation_rows_as_upstream_does(mode):
     given = {"X_val": X[:300], "y_val": Y[:300]}
     with mode.active():
-        model, stock = fit_both("Regressor", X[300:], Y[300:], given, early_stopping="auto")
-    assert model.do_early_stopping_ == stock.do_early_stopping_
-    assert_stocks_model(model, stock)
+        model, upstream = fit_both("Regressor", X[300:], Y[300:], given, early_stopping="auto")
+    assert model.do_early_stopping_ == upstream.do_early_stopping_
+    assert_model_matches_upstream(model, upstream)
 
 
 @each_target
 @pytest.mark.parametrize("scoring", ["loss", "roc_auc", None, accuracy_of_a_copy])
 @pytest.mark.parametrize("validation", ["split", "given", "none"])
-def test_early_stopping_stops_where_stock_does(mode, scoring, validation):
+def test_early_stopping_stops_where_upstream_does(mode, scoring, validation):
     given = {"X_val": GAPPY[:300], "y_val": LABELS[:300]} if validation == "given" else {}
     with mode.active():
-        model, stock = fit_both(
+        model, upstream = fit_both(
             "Classifier",
             X[300:],
             LABELS[300:],
@@ -185,29 +191,29 @@ def test_early_stopping_stops_where_stock_does(mode, scoring, validation):
             max_leaf_nodes=8,
         )
     assert model.n_iter_ < 40
-    assert_stocks_model(model, stock)
+    assert_model_matches_upstream(model, upstream)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_large_tables_sample_stocks_rows_for_edges_and_scorers(weighted):
+def test_large_tables_sample_upstream_rows_for_edges_and_scorers(weighted):
     rows, y = table(225_000, 2)
     fit = {"sample_weight": np.resize(WEIGHTS, len(y)) if weighted else None}
-    assert_stocks_model(*fit_both("Regressor", rows, y, fit, max_iter=2, scoring="r2"))
+    assert_model_matches_upstream(*fit_both("Regressor", rows, y, fit, max_iter=2, scoring="r2"))
 
 
 @each_target
 @pytest.mark.parametrize("second", [GAPPY, 2 * GAPPY[::-1]], ids=["same rows", "other rows"])
-def test_warm_start_goes_on_as_stock_does(mode, second):
+def test_warm_start_goes_on_as_upstream_does(mode, second):
     parameters = {"warm_start": True, "max_features": 0.5, "early_stopping": True, "max_iter": 3}
     with mode.active():
         models = fit_both("Classifier", GAPPY, classes_of(Y, 3), **parameters)
         for rounds in (5, 5):
             for model in models:
                 cases.fit(model.set_params(max_iter=rounds), second, classes_of(Y, 3))
-            assert_stocks_model(*models)
+            assert_model_matches_upstream(*models)
 
 
-def test_verbose_prints_stocks_lines_for_the_rounds(capsys):
+def test_verbose_prints_upstream_lines_for_the_rounds(capsys):
     printed = []
     for cls in both_classes("Classifier"):
         cases.fit(
@@ -251,7 +257,7 @@ PROBLEMS = [rare_positives, spread_weights, distant_targets, one_distant_target,
 
 @pytest.mark.slow
 @pytest.mark.parametrize("problem", PROBLEMS)
-def test_a_whole_fit_has_stocks_loss(problem):
+def test_a_whole_fit_has_upstream_loss(problem):
     random = np.random.default_rng(0)
     kind, rows, y, weights = problem(random)
 
@@ -273,10 +279,10 @@ def test_a_whole_fit_has_stocks_loss(problem):
 
 
 @pytest.mark.parametrize("problem", PROBLEMS)
-def test_extreme_problems_begin_with_stocks_splits(problem):
+def test_extreme_problems_begin_with_upstream_splits(problem):
     kind, rows, y, weights = problem(np.random.default_rng(0))
     models = fit_both(kind, rows, y, {"sample_weight": weights}, max_bins=40, early_stopping=False)
-    cases.assert_stocks_splits(*models)
+    cases.assert_splits_match_upstream(*models)
 
 
 def test_a_column_with_no_values_and_infinite_values_are_ordinary():
@@ -317,13 +323,15 @@ def test_warm_start_on_another_problem_is_refused(parameters, rows, classes):
 def test_mostly_constant_wide_table():
     rows = np.zeros((300, 2000))
     rows[:, ::10] = np.random.default_rng(0).normal(size=(300, 200))
-    assert_stocks_model(*fit_both("Regressor", rows, rows[:, 1990] + rows[:, 0], max_iter=2))
+    assert_model_matches_upstream(
+        *fit_both("Regressor", rows, rows[:, 1990] + rows[:, 0], max_iter=2)
+    )
 
 
-def test_many_classes_pickle_no_larger_than_stock():
+def test_many_classes_pickle_no_larger_than_upstream():
     labels = np.arange(len(Y)) % 200
-    model, stock = fit_both("Classifier", X[:, :3], labels, max_iter=1, max_leaf_nodes=4)
-    assert len(pickle.dumps(vars(model))) <= len(pickle.dumps(vars(stock)))
+    model, upstream = fit_both("Classifier", X[:, :3], labels, max_iter=1, max_leaf_nodes=4)
+    assert len(pickle.dumps(vars(model))) <= len(pickle.dumps(vars(upstream)))
 
 
 @pytest.mark.parametrize("categories", [None, [1]])
@@ -371,11 +379,11 @@ def test_strides_change_nothing(view):
         ({"warm_start": True, "max_iter": 1}, {}),
     ],
 )
-def test_bad_input_gets_stocks_exception_and_changes_nothing(parameters, arguments):
-    model, stock = fit_both("Regressor", X, Y, max_iter=2)
-    # Before 1.9, stock divides by the sum of the weights without checking it.
+def test_bad_input_gets_upstream_exception_and_changes_nothing(parameters, arguments):
+    model, upstream = fit_both("Regressor", X, Y, max_iter=2)
+    # Before 1.9, scikit-learn divides by the sum of the weights without checking it.
     with pytest.raises((ValueError, TypeError, ZeroDivisionError)) as expected:
-        stock.set_params(**parameters).fit(**{"X": X, "y": Y} | arguments)
+        upstream.set_params(**parameters).fit(**{"X": X, "y": Y} | arguments)
     before = dict(vars(model.set_params(**parameters)))
     with pytest.raises(expected.type) as raised:
         model.fit(**{"X": X, "y": Y} | arguments)
@@ -396,7 +404,7 @@ def test_a_scorer_that_raises_leaves_a_resumable_model():
     cases.assert_same_bytes(*(m.set_params(max_iter=3).fit(X, Y) for m in (model, untouched)))
 
 
-def test_only_a_loss_object_is_left_to_stock():
+def test_only_a_loss_object_is_left_to_upstream():
     with pytest.raises(OffloadError, match="loss is a HalfSquaredError"):
         HistGradientBoostingRegressor(loss=HalfSquaredError()).fit(X, Y)
 
@@ -420,7 +428,7 @@ def test_a_pickle_needs_only_scikit_learn(patched, run_code, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["recursion", "brute"])
-def test_partial_dependence_is_stocks(method):
+def test_partial_dependence_matches_upstream(method):
     ours, theirs = (
         partial_dependence(model, X, [0, 1], method=method, grid_resolution=4)["average"]
         for model in fit_both("Regressor", X, Y)

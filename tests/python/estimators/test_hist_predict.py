@@ -1,4 +1,4 @@
-"""Predictions of histogram-boosted models that stock fitted, against stock's own, bit for bit."""
+"""Predictions of histogram-boosted models that scikit-learn fitted, against its own, to the bit."""
 
 import copy
 import functools
@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
-from sklearn import ensemble as stock
+from sklearn import ensemble as upstream
 from sklearn._loss import HalfTweedieLoss
 from sklearn.exceptions import NotFittedError
 from threadpoolctl import ThreadpoolController
@@ -21,9 +21,12 @@ from run_modes import CPU, DEVICE, ON_DEVICE, TARGETS, each_target, every_mode, 
 from sklearnpatch import OffloadError, ensemble, profile
 from sklearnpatch._adapters.hist_boosting.predict import raw_scores
 
-Classifier, Regressor = stock.HistGradientBoostingClassifier, stock.HistGradientBoostingRegressor
+Classifier, Regressor = (
+    upstream.HistGradientBoostingClassifier,
+    upstream.HistGradientBoostingRegressor,
+)
 CATEGORICAL = [1, 4]
-# Stock's spinning threads crawl on a busy machine.
+# scikit-learn's spinning threads crawl on a busy machine.
 one_thread = functools.partial(ThreadpoolController().limit, limits=1, user_api="openmp")
 
 
@@ -60,7 +63,7 @@ MODELS = {
 
 
 def fit(model, rows, y):
-    # Stock's binning warns of infinite values.
+    # scikit-learn's binning warns of infinite values.
     with one_thread(), warnings.catch_warnings(action="ignore"):
         return model.set_params(max_iter=5).fit(rows, y)
 
@@ -102,13 +105,13 @@ def assert_predicts_alike(model, rows, modes=(CPU,), staged=False):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_every_mode_gives_stocks_bits(name):
+def test_every_mode_gives_upstream_bits(name):
     for rows in (FRESH, FRESH.astype(np.float32), FRESH[:1], FRESH[:9]):
         assert_predicts_alike(fitted(name), rows, every_mode() if len(rows) > 9 else TARGETS)
 
 
 @pytest.mark.parametrize("name", ["poisson", "binary", "classes", "categories"])
-def test_stages_are_stocks(name):
+def test_stages_match_upstream(name):
     for rows in (FRESH[:1], FRESH):
         assert_predicts_alike(fitted(name), rows, TARGETS, staged=True)
 
@@ -195,7 +198,7 @@ def test_polars_categories():
 
 
 @pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
-def test_rows_one_by_one_are_encoded_as_stock_does(library):
+def test_rows_one_by_one_are_encoded_as_upstream_does(library):
     def named(rows):
         words = [None if np.isnan(level) else f"level {level}" for level in rows[:, 1]]
         counts = np.nan_to_num(rows[:, 4]).astype(int)
@@ -207,7 +210,7 @@ def test_rows_one_by_one_are_encoded_as_stock_does(library):
         assert_predicts_alike(model, form)
 
 
-def test_a_row_of_integers_or_a_list_is_encoded_as_stock_does():
+def test_a_row_of_integers_or_a_list_is_encoded_as_upstream_does():
     rows = np.nan_to_num(FRESH[:5], posinf=9, neginf=-9).astype(int)
     assert_predicts_alike(fitted("categories"), rows)
     assert_predicts_alike(fitted("values"), FRESH[:5].tolist())
@@ -221,7 +224,7 @@ def outcome(call, rows):
 
 
 @pytest.mark.parametrize("name", ["values", "categories", "frame"])
-def test_bad_rows_get_stocks_exception_or_warning(name):
+def test_bad_rows_get_upstream_exception_or_warning(name):
     model = fitted_on_frame() if name == "frame" else fitted(name)
     for rows in (
         FRESH[:, :5],
@@ -301,8 +304,8 @@ def test_a_subclass_with_its_own_scores_keeps_them():
         model.predict(FRESH)
 
 
-def test_a_model_that_stock_stopped_early_by_a_scorer_runs_natively():
-    """Stock leaves its own bound `_raw_predict` on such an estimator."""
+def test_a_model_that_upstream_stopped_early_by_a_scorer_runs_natively():
+    """scikit-learn leaves its own bound `_raw_predict` on such an estimator."""
     model = Regressor(early_stopping=True, scoring="r2", random_state=0)
     assert_predicts_alike(fit(model, X, Y), FRESH)
 

@@ -1,4 +1,4 @@
-"""On awkward problems, histogram boosting has stock's splits, and one model in every mode."""
+"""On awkward problems, histogram boosting has sklearn's splits, and one model in every mode."""
 
 import numpy as np
 import pytest
@@ -17,11 +17,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
 
 @examples(60)
 @given(SEEDS, KINDS, st.sampled_from([3, 17, 100, 400, 1500]))
-def test_each_split_is_stocks_or_tied_with_it(seed, kind, rows):
+def test_each_split_matches_upstream_or_ties_with_it(seed, kind, rows):
     name, X, y, weights, parameters = cases.random_problem(np.random.default_rng(seed), kind, rows)
     with CPU.active():
-        model, stock = cases.fit_both(name, X, y, {"sample_weight": weights}, **parameters)
-    cases.assert_stocks_splits(model, stock)
+        model, upstream = cases.fit_both(name, X, y, {"sample_weight": weights}, **parameters)
+    cases.assert_splits_match_upstream(model, upstream)
 
 
 @examples(25)
@@ -44,7 +44,7 @@ def test_threads_instruction_sets_and_devices_give_one_model(seed, kind, rows):
 
 @examples(30)
 @given(SEEDS, st.sampled_from([2, 255, 256, 257, 510, 1020, 3001]))
-def test_edges_are_stocks(seed, rows):
+def test_edges_match_upstream(seed, rows):
     random = np.random.default_rng(seed)
     noise = random.normal(size=rows)
     X = np.column_stack(
@@ -59,7 +59,7 @@ def test_edges_are_stocks(seed, rows):
     weights = pick(random, None, None, random.integers(1, 3, rows))
     max_bins = pick(random, 2, 7, 30) if weights is not None else pick(random, 3, 100, 255)
     with CPU.active():
-        model, stock = cases.fit_both(
+        model, upstream = cases.fit_both(
             "Regressor", X, noise, {"sample_weight": weights}, max_bins=max_bins, max_iter=1
         )
-    cases.assert_stocks_splits(model, stock)
+    cases.assert_splits_match_upstream(model, upstream)

@@ -1,4 +1,4 @@
-"""KMeans against stock and against the float64 oracle."""
+"""KMeans against scikit-learn and against the float64 oracle."""
 
 import warnings
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import cluster as stock
+from sklearn import cluster as upstream
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
@@ -41,9 +41,9 @@ def random_weights(rows):
     return np.random.default_rng(0).integers(1, 40, rows) / 8
 
 
-def assert_matches_stock(mode, X, weights=None, **parameters):
+def assert_matches_upstream(mode, X, weights=None, **parameters):
     ours = fit(mode, X, weights, **parameters)
-    theirs = stock.KMeans(**parameters).fit(X, sample_weight=weights)
+    theirs = upstream.KMeans(**parameters).fit(X, sample_weight=weights)
     assert_array_equal(ours.labels_, theirs.labels_, strict=True)
     assert ours.n_iter_ == theirs.n_iter_
     close = 1e-4 if X.dtype == np.float32 else 1e-10
@@ -67,9 +67,9 @@ def assert_identical(model, other, message=""):
 @each_dtype
 @pytest.mark.parametrize("algorithm", ["lloyd", "elkan"])
 @pytest.mark.parametrize(("columns", "k"), [(1, 3), (2, 20), (3, 65), (16, 8), (70, 33), (400, 5)])
-def test_matches_stock_from_the_same_centers(mode, dtype, algorithm, columns, k):
+def test_matches_upstream_from_the_same_centers(mode, dtype, algorithm, columns, k):
     X = overlapping_blobs(1000, columns, dtype)
-    assert_matches_stock(mode, X, n_clusters=k, init=X[:k], algorithm=algorithm)
+    assert_matches_upstream(mode, X, n_clusters=k, init=X[:k], algorithm=algorithm)
 
 
 def take_random_rows(X, n_clusters, random_state):
@@ -87,49 +87,53 @@ with_and_without_weights = pytest.mark.parametrize(
 @each_init
 @with_and_without_weights
 @pytest.mark.parametrize("n_init", [1, 3, "auto"])
-def test_matches_stock_from_the_same_seed(mode, init, weights, n_init):
+def test_matches_upstream_from_the_same_seed(mode, init, weights, n_init):
     X = overlapping_blobs(900, 6)
-    assert_matches_stock(mode, X, weights, n_clusters=21, init=init, n_init=n_init, random_state=3)
+    assert_matches_upstream(
+        mode, X, weights, n_clusters=21, init=init, n_init=n_init, random_state=3
+    )
 
 
 @each_init
 @with_and_without_weights
-def test_csr_matches_stock(init, weights):
+def test_csr_matches_upstream(init, weights):
     X = sparse_rows(900, 60)
-    assert_matches_stock(CPU, X, weights, n_clusters=9, init=init, n_init=2, random_state=0)
+    assert_matches_upstream(CPU, X, weights, n_clusters=9, init=init, n_init=2, random_state=0)
 
 
 @each_target
 @pytest.mark.parametrize("k", [2, 8, 55, 300])
-def test_seeds_are_stocks(mode, k):
+def test_seeds_match_upstream(mode, k):
     X = overlapping_blobs(3000, 10)
     for seed in range(3):
-        start = stock.kmeans_plusplus(X, k, random_state=seed)[0]
+        start = upstream.kmeans_plusplus(X, k, random_state=seed)[0]
         seeded = fit(mode, X, n_clusters=k, random_state=seed, max_iter=1)
         assert_identical(seeded, fit(mode, X, n_clusters=k, init=start, max_iter=1))
 
 
 @each_init
-def test_consumes_the_generator_as_stock_does(init):
+def test_consumes_the_generator_as_upstream_does(init):
     X, ours, theirs = overlapping_blobs(200, 3), np.random.RandomState(0), np.random.RandomState(0)
     fit(CPU, X, init=init, n_init=3, random_state=ours)
-    stock.KMeans(init=init, n_init=3, random_state=theirs).fit(X)
+    upstream.KMeans(init=init, n_init=3, random_state=theirs).fit(X)
     assert ours.random_sample() == theirs.random_sample()
 
 
 @each_target
 @pytest.mark.parametrize(("max_iter", "tol"), [(1, 0), (4, 0), (300, 0), (300, 1e-2), (300, 100)])
-def test_stops_when_stock_does(mode, max_iter, tol):
+def test_stops_when_upstream_does(mode, max_iter, tol):
     X = overlapping_blobs(2000, 4)
-    assert_matches_stock(mode, X, n_clusters=15, random_state=0, max_iter=max_iter, tol=tol)
+    assert_matches_upstream(mode, X, n_clusters=15, random_state=0, max_iter=max_iter, tol=tol)
 
 
 @each_target
 @pytest.mark.parametrize("max_iter", [1, 300])
-def test_an_empty_cluster_moves_as_stocks_does(mode, max_iter):
+def test_an_empty_cluster_moves_as_upstream_does(mode, max_iter):
     X = overlapping_blobs(500, 3)
     start = np.vstack([X[:2], [[1e3, 1e3, 1e3]], X[2:4]])
-    assert_matches_stock(mode, X, random_weights(500), n_clusters=5, init=start, max_iter=max_iter)
+    assert_matches_upstream(
+        mode, X, random_weights(500), n_clusters=5, init=start, max_iter=max_iter
+    )
 
 
 @each_target
@@ -144,9 +148,9 @@ def test_follows_the_oracle_through_ties(mode, dtype, columns, k):
     assert_labels_are_nearest(model, X)
 
 
-def test_inertia_lies_within_stocks_spread_on_float32_data_with_ties():
+def test_inertia_lies_within_upstream_spread_on_float32_data_with_ties():
     X = load_digits().data.astype(np.float32)
-    theirs = [stock.KMeans(10, random_state=seed).fit(X).inertia_ for seed in range(12)]
+    theirs = [upstream.KMeans(10, random_state=seed).fit(X).inertia_ for seed in range(12)]
     ours = [fit(CPU, X, n_clusters=10, random_state=seed).inertia_ for seed in range(12)]
     assert min(theirs) <= np.median(ours) <= max(theirs)
 
@@ -188,10 +192,10 @@ def test_row_order_does_not_change_the_centers():
 
 @each_target
 @each_dtype
-def test_every_method_matches_stock(mode, dtype):
+def test_every_method_matches_upstream(mode, dtype):
     X, fresh = np.split(overlapping_blobs(1000, 7, dtype), 2)
     weights, close = random_weights(500), 1e-4 if dtype == np.float32 else 1e-9
-    ours, theirs = (kind(6, init=X[:6]) for kind in (KMeans, stock.KMeans))
+    ours, theirs = (kind(6, init=X[:6]) for kind in (KMeans, upstream.KMeans))
     with mode.active():
         assert_array_equal(ours.fit_predict(X), theirs.fit_predict(X), strict=True)
         assert_allclose(ours.fit_transform(X), theirs.fit_transform(X), close, strict=True)
@@ -255,7 +259,7 @@ def test_integer_columns_with_many_repeats(mode, k):
 )
 def test_sizes_at_tile_boundaries(mode, rows, k):
     X = overlapping_blobs(rows, 5)
-    assert_matches_stock(mode, X, n_clusters=k, init="random", n_init=1, random_state=0)
+    assert_matches_upstream(mode, X, n_clusters=k, init="random", n_init=1, random_state=0)
 
 
 @each_target
@@ -263,7 +267,7 @@ def test_sizes_at_tile_boundaries(mode, rows, k):
 def test_one_cluster_or_one_for_each_row(mode, k):
     X = overlapping_blobs(40, 3)
     ours = fit(mode, X, n_clusters=k, random_state=0)
-    theirs = stock.KMeans(k, random_state=0).fit(X)
+    theirs = upstream.KMeans(k, random_state=0).fit(X)
     # The last seeds tie, so the clusters' order may differ.
     assert_allclose(ours.cluster_centers_[ours.labels_], theirs.cluster_centers_[theirs.labels_])
     assert ours.n_iter_ == theirs.n_iter_
@@ -276,7 +280,7 @@ def test_fewer_distinct_rows_than_clusters(mode, distinct):
     with pytest.warns(ConvergenceWarning) as our_warnings:
         ours = fit(mode, X, n_clusters=5, random_state=0)
     with pytest.warns(ConvergenceWarning) as their_warnings:
-        theirs = stock.KMeans(5, random_state=0).fit(X)
+        theirs = upstream.KMeans(5, random_state=0).fit(X)
     assert [str(w.message) for w in our_warnings] == [str(w.message) for w in their_warnings]
     assert_array_equal(ours.labels_, theirs.labels_)
     assert (ours.n_iter_, ours.inertia_) == (theirs.n_iter_, 0)
@@ -284,7 +288,7 @@ def test_fewer_distinct_rows_than_clusters(mode, distinct):
 
 @each_target
 @pytest.mark.parametrize("components", [1, 3])
-def test_gaussian_mixture_starts_from_stocks_clusters(mode, components):
+def test_gaussian_mixture_starts_from_upstream_clusters(mode, components):
     X = overlapping_blobs(300, 2)
     theirs = GaussianMixture(components, random_state=0).fit(X)
     patch_sklearn(verbose=False)

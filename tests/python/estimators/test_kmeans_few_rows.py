@@ -99,22 +99,22 @@ def test_a_distance_halfway_between_two_float32_values_rounds_to_even(low):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("sparse", [False, True])
-def test_wide_centres_give_stocks_results_and_may_change_between_calls(dtype, sparse):
+def test_wide_centres_give_upstream_results_and_may_change_between_calls(dtype, sparse):
     generator = np.random.default_rng(1)
     centres = sp.random(11, 2**14, 0.01, dtype=dtype, rng=generator).toarray()
     X = centres[generator.integers(11, size=70)] * dtype(0.9)
     X = sp.csr_array(X) if sparse else X
-    ours, stock = with_centres(centres), with_centres(centres, KMeans)
+    ours, upstream = with_centres(centres), with_centres(centres, KMeans)
     attributes = set(vars(ours))
     for step in range(3):
         with config_context(target_offload="cpu"):
-            np.testing.assert_array_equal(ours.predict(X), stock.predict(X))
-            np.testing.assert_allclose(ours.transform(X[:3]), stock.transform(X[:3]), rtol=1e-4)
-            assert ours.score(X) == pytest.approx(stock.score(X), rel=1e-2)
+            np.testing.assert_array_equal(ours.predict(X), upstream.predict(X))
+            np.testing.assert_allclose(ours.transform(X[:3]), upstream.transform(X[:3]), rtol=1e-4)
+            assert ours.score(X) == pytest.approx(upstream.score(X), rel=1e-2)
         if step == 0:
             centres[:] = np.roll(centres, 1, axis=0) * 2
         else:
-            ours.cluster_centers_ = stock.cluster_centers_ = centres[::-1].copy()
+            ours.cluster_centers_ = upstream.cluster_centers_ = centres[::-1].copy()
     assert set(vars(ours)) == attributes
 
 

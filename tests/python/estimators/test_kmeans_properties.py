@@ -34,7 +34,7 @@ def make_start(kind, X, k, seed):
 
 
 def weights_for(kind, recipe):
-    """Stock's validation rounds weights to X's type."""
+    """scikit-learn's validation rounds weights to X's type."""
     weights = make_weights(kind, recipe)
     return None if weights is None else weights.astype(recipe.dtype)
 

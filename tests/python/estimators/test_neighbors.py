@@ -1,4 +1,4 @@
-"""The neighbours estimators against stock, and on the inputs that break other libraries."""
+"""The neighbours estimators against scikit-learn, and on the inputs that break other libraries."""
 
 import copy
 import gc
@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import neighbors as stock
+from sklearn import neighbors as upstream
 
 import oracles
 from run_modes import CPU, DEVICE, ON_DEVICE, ROUTES, TARGETS, each_target, small_buffers
@@ -44,11 +44,11 @@ def assert_same(found, expected):
             assert_array_equal(found, expected)
 
 
-def assert_as_stock(mode, name, parameters, y, calls, rows=X):
+def assert_as_upstream(mode, name, parameters, y, calls, rows=X):
     """Each call is a method's name and its arguments, and must give one record, from the target."""
-    # Stock's brute force puts a row at a small distance from itself.
+    # scikit-learn's brute force puts a row at a small distance from itself.
     exact = {"algorithm": "kd_tree"} if parameters.get("algorithm") == "brute" else {}
-    expected = getattr(stock, name)(**parameters | exact).fit(rows, y)
+    expected = getattr(upstream, name)(**parameters | exact).fit(rows, y)
     with mode.active():
         model = getattr(neighbors, name)(**parameters).fit(rows, y)
         for method, *arguments in calls:
@@ -95,7 +95,7 @@ def test_searches_and_graphs(mode, parameters, radius):
             ("radius_neighbors_graph", queries, radius),
         ]
     ]
-    assert_as_stock(mode, "NearestNeighbors", parameters, None, calls, X[:, :columns])
+    assert_as_upstream(mode, "NearestNeighbors", parameters, None, calls, X[:, :columns])
 
 
 @each_target
@@ -106,8 +106,10 @@ def test_classifiers(mode, weights, y, algorithm):
     queries = np.vstack([QUERIES, X[:5]])
     calls = [(method, rows) for method in ("predict", "predict_proba") for rows in (queries, None)]
     parameters = {"weights": weights, "algorithm": algorithm}
-    assert_as_stock(mode, "KNeighborsClassifier", parameters | {"n_neighbors": 6}, y, calls)
-    assert_as_stock(mode, "RadiusNeighborsClassifier", parameters | {"radius": 3.5}, y, calls[::2])
+    assert_as_upstream(mode, "KNeighborsClassifier", parameters | {"n_neighbors": 6}, y, calls)
+    assert_as_upstream(
+        mode, "RadiusNeighborsClassifier", parameters | {"radius": 3.5}, y, calls[::2]
+    )
 
 
 @each_target
@@ -117,20 +119,20 @@ def test_classifiers(mode, weights, y, algorithm):
 )
 def test_regressors(mode, weights, y):
     calls = [("predict", np.vstack([QUERIES, X[:5]])), ("predict", None), ("score", X[:9], y[:9])]
-    assert_as_stock(mode, "KNeighborsRegressor", {"weights": weights}, y, calls)
-    if y.dtype.kind == "f":  # Stock's warns as it casts NaN to the type of y.
+    assert_as_upstream(mode, "KNeighborsRegressor", {"weights": weights}, y, calls)
+    if y.dtype.kind == "f":  # scikit-learn's warns as it casts NaN to the type of y.
         parameters = {"weights": weights, "radius": 3.5}
-        assert_as_stock(mode, "RadiusNeighborsRegressor", parameters, y, calls)
+        assert_as_upstream(mode, "RadiusNeighborsRegressor", parameters, y, calls)
 
 
 @each_target
 def test_outlier_factor_and_transformers(mode):
     calls = [(method, QUERIES) for method in ("predict", "decision_function", "score_samples")]
-    assert_as_stock(mode, "LocalOutlierFactor", {"novelty": True}, None, calls)
-    assert_as_stock(mode, "LocalOutlierFactor", {}, None, [("fit_predict", X)])
+    assert_as_upstream(mode, "LocalOutlierFactor", {"novelty": True}, None, calls)
+    assert_as_upstream(mode, "LocalOutlierFactor", {}, None, [("fit_predict", X)])
     assert not hasattr(neighbors.LocalOutlierFactor(), "predict")
     for name in ("KNeighborsTransformer", "RadiusNeighborsTransformer"):
-        assert_as_stock(mode, name, {}, None, [("transform", QUERIES), ("fit_transform", X)])
+        assert_as_upstream(mode, name, {}, None, [("transform", QUERIES), ("fit_transform", X)])
 
 
 @each_target
@@ -145,31 +147,31 @@ def test_a_radius_for_each_query(mode):
 @pytest.mark.parametrize(
     "radius", [np.array([1.5]), [1.5], True, None, -1, np.nan, np.inf], ids=repr
 )
-def test_odd_radii_that_stock_takes(radius):
+def test_odd_radii_that_upstream_takes(radius):
     calls = [("radius_neighbors", QUERIES, radius, True, True)]
-    assert_as_stock(CPU, "NearestNeighbors", {"radius": None}, None, calls)
+    assert_as_upstream(CPU, "NearestNeighbors", {"radius": None}, None, calls)
 
 
 def test_a_negative_radius_among_others_finds_nothing():
     calls = [("radius_neighbors", X[:3], np.array([1, -1, 0]), True, True)]
-    assert_as_stock(CPU, "NearestNeighbors", {}, None, calls)
+    assert_as_upstream(CPU, "NearestNeighbors", {}, None, calls)
 
 
 @pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
-def test_large_powers_leave_float64_where_stocks_do(algorithm, scale):
+def test_large_powers_leave_float64_where_upstream_does(algorithm, scale):
     rows, queries = scale * X, scale * QUERIES
     with np.errstate(over="ignore"):
         reduced = oracles.reduced_distances(rows, "minkowski", 60, queries)
     with CPU.active():
         found = NearestNeighbors(p=60, algorithm=algorithm).fit(rows).kneighbors(queries)
     assert_array_equal(found[1], np.argsort(reduced, axis=1, kind="stable")[:, :5])
-    expected = stock.NearestNeighbors(p=60, algorithm=algorithm).fit(rows).kneighbors(queries)
+    expected = upstream.NearestNeighbors(p=60, algorithm=algorithm).fit(rows).kneighbors(queries)
     if scale <= 1:
         assert_allclose(found[0], expected[0])
     else:
         assert np.isinf(found[0]).all()
-        assert len(set(expected[1][0])) < 5  # Stock finds no neighbours at all.
+        assert len(set(expected[1][0])) < 5  # scikit-learn finds no neighbours at all.
 
 
 @each_target
@@ -300,7 +302,7 @@ def test_copies_and_refits_get_their_own_index():
     for twin in (copy.copy(model), pickle.loads(pickle.dumps(model))):
         assert_same(twin.kneighbors(QUERIES), model.kneighbors(QUERIES))
     rows[:] = rows[::-1].copy()
-    expected = stock.NearestNeighbors().fit(rows).kneighbors(QUERIES)
+    expected = upstream.NearestNeighbors().fit(rows).kneighbors(QUERIES)
     assert_same(model.fit(rows).kneighbors(QUERIES), expected)
 
 
@@ -339,7 +341,7 @@ def test_other_input_falls_back_with_its_reason(parameters, convert, reason):
     rows, y = convert(X), CLASSES[:, 0]
     with profile() as report:
         found = neighbors.KNeighborsClassifier(**parameters).fit(rows, y).predict(rows)
-    assert_same(found, stock.KNeighborsClassifier(**parameters).fit(rows, y).predict(rows))
+    assert_same(found, upstream.KNeighborsClassifier(**parameters).fit(rows, y).predict(rows))
     assert [(call.device, call.reason) for call in report.calls] == [("sklearn", reason)] * 2
     with CPU.active(), pytest.raises(OffloadError, match=reason):
         neighbors.KNeighborsClassifier(**parameters).fit(rows, y)
@@ -388,9 +390,9 @@ BAD_USES = [
 
 
 @pytest.mark.parametrize("use", BAD_USES)
-def test_bad_input_raises_stocks_error(use):
+def test_bad_input_raises_upstream_error(use):
     with pytest.raises((ValueError, TypeError)) as expected:
-        use(stock)
+        use(upstream)
     with CPU.active(), pytest.raises(expected.type) as found:
         use(neighbors)
     assert str(found.value) == str(expected.value)

@@ -1,4 +1,4 @@
-"""A fitted neighbours estimator behaves as stock's when it is pickled, unpatched or reused."""
+"""A fitted neighbours estimator behaves as sklearn's when it is pickled, unpatched or reused."""
 
 import copy
 import io
@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import neighbors as stock
+from sklearn import neighbors as upstream
 from sklearn.cluster import KMeans
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.manifold import LocallyLinearEmbedding
@@ -23,14 +23,14 @@ from sklearnpatch import neighbors, profile, unpatch_sklearn
 
 RANDOM = np.random.default_rng(0)
 X, QUERIES = RANDOM.normal(size=(400, 5)), RANDOM.normal(size=(90, 5))
-# Stock's brute force cannot tell these apart.
+# scikit-learn's brute force cannot tell these apart.
 TIMES, MOMENTS = 1.7e9 + X[:, :2], 1.7e9 + QUERIES[:, :2]
 NEAREST_TIMES = np.argsort(oracles.squared_distances(MOMENTS, TIMES), axis=1)[:, :5]
 
 
 def test_the_index_is_built_once(patched, monkeypatch):
     with CPU.active():
-        model = stock.KNeighborsClassifier(algorithm="kd_tree").fit(X, X[:, 0] > 0)
+        model = upstream.KNeighborsClassifier(algorithm="kd_tree").fit(X, X[:, 0] > 0)
         expected = copy.deepcopy(model).predict(QUERIES)
         monkeypatch.delattr("sklearnpatch._native.index_create")
         assert_array_equal(model.predict(QUERIES), expected)
@@ -48,9 +48,9 @@ def test_the_index_is_built_once(patched, monkeypatch):
     ],
     ids=str,
 )
-def test_the_fitted_tree_is_a_whole_tree_of_stocks(rows, leaf_size, parameters):
+def test_the_fitted_tree_is_a_whole_tree_from_upstream(rows, leaf_size, parameters):
     points = np.random.default_rng(rows).uniform(-1.5, 1.5, (rows, 2))
-    theirs = stock.NearestNeighbors(leaf_size=leaf_size, **parameters).fit(points)._tree
+    theirs = upstream.NearestNeighbors(leaf_size=leaf_size, **parameters).fit(points)._tree
     with CPU.active():
         ours = neighbors.NearestNeighbors(leaf_size=leaf_size, **parameters).fit(points)._tree
     assert type(ours) is type(theirs)
@@ -70,13 +70,13 @@ def test_the_fitted_tree_is_a_whole_tree_of_stocks(rows, leaf_size, parameters):
     assert_allclose(ours.kernel_density(queries, 1), theirs.kernel_density(queries, 1))
 
 
-def test_skops_sees_only_what_stocks_model_holds(patched, run_code, tmp_path):
+def test_skops_sees_only_what_upstream_model_holds(patched, run_code, tmp_path):
     with CPU.active():
-        model = stock.KNeighborsRegressor().fit(X[:, :3], X[:, 4])
+        model = upstream.KNeighborsRegressor().fit(X[:, :3], X[:, 4])
         expected = model.predict(QUERIES[:, :3])
     skops.io.dump((model, QUERIES[:, :3], expected), tmp_path / "model")
     unpatch_sklearn()
-    theirs = skops.io.dumps(stock.KNeighborsRegressor().fit(X[:, :3], X[:, 4]))
+    theirs = skops.io.dumps(upstream.KNeighborsRegressor().fit(X[:, :3], X[:, 4]))
     assert skops.io.get_untrusted_types(file=tmp_path / "model") == skops.io.get_untrusted_types(
         data=theirs
     )
@@ -96,9 +96,9 @@ def test_skops_sees_only_what_stocks_model_holds(patched, run_code, tmp_path):
 
 @pytest.mark.parametrize("parameters", [{}, {"p": 3}, {"algorithm": "ball_tree"}], ids=str)
 @pytest.mark.parametrize("count", [1, 90, 3000])
-def test_a_memory_mapped_model_of_stocks(parameters, count, tmp_path):
+def test_a_memory_mapped_model_from_upstream(parameters, count, tmp_path):
     """The largest search changes from the stored tree to the native index part-way."""
-    expected = stock.NearestNeighbors(**parameters).fit(X)
+    expected = upstream.NearestNeighbors(**parameters).fit(X)
     joblib.dump(neighbors.NearestNeighbors(**parameters).fit(expected), tmp_path / "model")
     queries = np.random.default_rng(1).normal(size=(count, 5))
     with CPU.active():
@@ -120,9 +120,9 @@ def test_a_damaged_tree_is_an_error(damage):
 def test_a_pickle_answers_without_sklearnpatch(patched, run_code, tmp_path, save):
     choices = [{}, {"algorithm": "ball_tree"}, {"p": 3, "leaf_size": 7}, {"metric": "cosine"}]
     with CPU.active():
-        models = [stock.KNeighborsRegressor(**choice).fit(TIMES, X) for choice in choices[:3]]
+        models = [upstream.KNeighborsRegressor(**choice).fit(TIMES, X) for choice in choices[:3]]
         cases = [(model, MOMENTS, model.predict(MOMENTS)) for model in models]
-        model = stock.KNeighborsRegressor(**choices[3]).fit(X, X)
+        model = upstream.KNeighborsRegressor(**choices[3]).fit(X, X)
         cases.append((model, QUERIES, model.predict(QUERIES)))
     with (tmp_path / "models").open("wb") as file:
         save(cases, file)
@@ -141,7 +141,7 @@ def test_a_pickle_answers_without_sklearnpatch(patched, run_code, tmp_path, save
 
 def test_a_model_is_right_after_unpatching(patched):
     with CPU.active():
-        model = stock.NearestNeighbors().fit(TIMES)
+        model = upstream.NearestNeighbors().fit(TIMES)
     unpatch_sklearn()
     file = io.BytesIO()
     joblib.dump(model, file)
@@ -155,8 +155,8 @@ def test_a_model_is_right_after_unpatching(patched):
     [{}, {"n_neighbors": 300}, {"metric": "haversine"}, {"metric": "cosine"}, {"p": 1}],
     ids=str,
 )
-def test_a_pickle_holds_stocks_kind_of_tree(parameters):
-    expected = stock.NearestNeighbors(**parameters).fit(X[:, :2])
+def test_a_pickle_holds_upstream_kind_of_tree(parameters):
+    expected = upstream.NearestNeighbors(**parameters).fit(X[:, :2])
     with CPU.active():
         model = pickle.loads(pickle.dumps(neighbors.NearestNeighbors(**parameters).fit(X[:, :2])))
     assert (model._fit_method, type(model._tree)) == (expected._fit_method, type(expected._tree))
@@ -164,9 +164,9 @@ def test_a_pickle_holds_stocks_kind_of_tree(parameters):
 
 
 @pytest.mark.parametrize("donor", [{}, {"p": 1}, {"p": 1, "algorithm": "brute"}], ids=str)
-@pytest.mark.parametrize("donors_module", [stock, neighbors])
+@pytest.mark.parametrize("donors_module", [upstream, neighbors])
 def test_fitting_on_another_estimator(donor, donors_module):
-    expected = stock.NearestNeighbors().fit(stock.NearestNeighbors(**donor).fit(X))
+    expected = upstream.NearestNeighbors().fit(upstream.NearestNeighbors(**donor).fit(X))
     with CPU.active():
         model = neighbors.NearestNeighbors().fit(donors_module.NearestNeighbors(**donor).fit(X))
         for survivor in (model, pickle.loads(pickle.dumps(model))):
@@ -199,7 +199,7 @@ each_type = pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
 @each_type
 def test_a_tree_answers_for_the_rows_as_fitted(change, dtype):
     rows = (1000 * X).astype(dtype)
-    expected = stock.NearestNeighbors().fit(rows.copy())
+    expected = upstream.NearestNeighbors().fit(rows.copy())
     with CPU.active():
         model = neighbors.NearestNeighbors().fit(rows)
         change(rows)
@@ -251,7 +251,7 @@ def test_whole_number_targets_may_change(rows):
 
 
 @pytest.mark.parametrize("convert", [list, tuple, np.array, pd.Index])
-@pytest.mark.parametrize("kind", [stock.KNeighborsRegressor, KMeans, RandomForestRegressor])
+@pytest.mark.parametrize("kind", [upstream.KNeighborsRegressor, KMeans, RandomForestRegressor])
 def test_feature_names_that_a_converter_assigned(patched, kind, convert):
     frame = pd.DataFrame(QUERIES, columns=list("abcde"))
     with CPU.active():
@@ -292,7 +292,7 @@ def outcome(method, *arguments):
 def test_parameters_set_after_the_fit(name, parameters, search, fitted, later, weights, algorithm):
     labels = np.arange(400) % 3
     parameters = parameters | fitted | {"weights": weights, "algorithm": algorithm}
-    expected = getattr(stock, name)(**parameters).fit(X, labels).set_params(**later)
+    expected = getattr(upstream, name)(**parameters).fit(X, labels).set_params(**later)
     with CPU.active():
         model = getattr(neighbors, name)(**parameters).fit(X, labels).set_params(**later)
         for method in filter(None, ("predict", "predict_proba", search)):
@@ -310,7 +310,7 @@ def test_parameters_set_after_the_fit(name, parameters, search, fitted, later, w
 def test_queries_with_no_neighbour(outlier_label, classes, weights, parameters):
     labels = np.array(classes)[np.arange(400) % 5 % 3]
     parameters = parameters | {"outlier_label": outlier_label, "weights": weights, "radius": 1.5}
-    expected = stock.RadiusNeighborsClassifier(**parameters).fit(X, labels)
+    expected = upstream.RadiusNeighborsClassifier(**parameters).fit(X, labels)
     queries = np.vstack([QUERIES, np.full(5, 50.0)])
     with CPU.active():
         model = neighbors.RadiusNeighborsClassifier(**parameters).fit(X, labels)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn import neighbors as stock
+from sklearn import neighbors as upstream
 
 import oracles
 from run_modes import CPU, each_target
@@ -39,7 +39,7 @@ def flags(rows, seed):
 )
 def test_rows_sorted_by_label(mode, as_rows, as_queries, metric):
     rows, queries = as_rows(X), as_queries(QUERIES)
-    expected = stock.KNeighborsClassifier(metric=metric).fit(rows, LABELS).predict(queries)
+    expected = upstream.KNeighborsClassifier(metric=metric).fit(rows, LABELS).predict(queries)
     with mode.active():
         found = neighbors.KNeighborsClassifier(metric=metric).fit(rows, LABELS).predict(queries)
     assert np.mean(found == TRUTH) > np.mean(expected == TRUTH) - 0.02

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import cluster as stock_cluster
-from sklearn import tree as stock_tree
+from sklearn import cluster as upstream_cluster
+from sklearn import tree as upstream_tree
 
 import oracles
 from run_modes import CPU, cpu_modes
@@ -70,7 +70,7 @@ def test_this_versions_trees_can_be_read_in_place():
 
 @pytest.mark.parametrize("max_features", [None, 1])
 @pytest.mark.parametrize("depth", [2, None])
-def test_random_splits_without_ranks_are_stocks(depth, max_features):
+def test_random_splits_without_ranks_match_upstream(depth, max_features):
     # With 1.7, values as tiny as 1e-45 beside ones of 1e30 are a documented difference.
     scales = [1e-20, 1e-8, 1e10] if BEFORE_1_9 else [1e-45, 1e-8, 1e30]
     X = RANDOM.normal(size=(600, 12)) * [*scales, *[1] * 9]
@@ -79,7 +79,7 @@ def test_random_splits_without_ranks_are_stocks(depth, max_features):
         X[::7, 5] = np.nan
     y = RANDOM.integers(3, size=len(X))
     parameters = {"splitter": "random", "max_depth": depth, "max_features": max_features}
-    expected = stock_tree.DecisionTreeClassifier(random_state=0, **parameters).fit(X, y).tree_
+    expected = upstream_tree.DecisionTreeClassifier(random_state=0, **parameters).fit(X, y).tree_
     with CPU.active():
         found = DecisionTreeClassifier(random_state=0, **parameters).fit(X, y).tree_
     for name in ("feature", "threshold", "n_node_samples"):
@@ -103,17 +103,17 @@ def test_sparse_rows_with_a_timestamp_keep_nine_digits_in_any_batch():
 @pytest.mark.parametrize(
     "types", [["int64"] * 3, ["bool", "int8", "float32"], ["uint8", "float64", "int32"]], ids=str
 )
-def test_plain_frames_skip_checks_but_not_stocks_answers_or_errors(types):
+def test_plain_frames_skip_checks_but_not_upstream_answers_or_errors(types):
     frame = pd.DataFrame(RANDOM.uniform(0, 99, (60, 3)), columns=list("abc"))
     frame = frame.astype(dict(zip("abc", types, strict=True)))
     y = RANDOM.normal(size=len(frame))
-    for ours, stock in (
-        (KMeans(4, random_state=0), stock_cluster.KMeans),
-        (DecisionTreeRegressor(random_state=0), stock_tree.DecisionTreeRegressor),
+    for ours, upstream in (
+        (KMeans(4, random_state=0), upstream_cluster.KMeans),
+        (DecisionTreeRegressor(random_state=0), upstream_tree.DecisionTreeRegressor),
     ):
         with CPU.active():
             ours.fit(frame, y)
-            assert_array_equal(ours.predict(frame), stock.predict(ours, frame))
+            assert_array_equal(ours.predict(frame), upstream.predict(ours, frame))
             with pytest.raises(ValueError, match="feature names"):
                 ours.predict(frame[list("bac")])
             with pytest.raises(ValueError, match="Input X contains infinity"):
@@ -135,7 +135,7 @@ def test_a_large_integer_beside_a_boolean_column_is_rounded_once():
         return pd.DataFrame({"a": numbers, "b": 0.0, "c": True})
 
     training, query = frame([2**60, 2**60 + 2**37]), frame([2**60 + 2**36 + 1])
-    expected = stock_tree.DecisionTreeClassifier().fit(training, [0, 1]).predict(query)
+    expected = upstream_tree.DecisionTreeClassifier().fit(training, [0, 1]).predict(query)
     with CPU.active():
         found = DecisionTreeClassifier().fit(training, [0, 1]).predict(query)
     assert found.tolist() == expected.tolist() == [1]

@@ -30,7 +30,7 @@ BOOSTING = GradientBoostingRegressor(n_estimators=2)
 HISTOGRAMS = HistGradientBoostingClassifier(max_iter=2)
 
 # Each with the fewest rows that are too many.
-LEFT_TO_STOCK = [
+LEFT_TO_UPSTREAM = [
     (DBSCAN(), "fit", 2**31),
     (DBSCAN(), "fit_predict", 2**31),
     (KMeans(2), "transform", 2**31),
@@ -44,7 +44,7 @@ LEFT_TO_STOCK = [
     (BOOSTING, "fit", 2**30),
     (BOOSTING, "predict", 2**31),
 ]
-BEYOND_STOCK_TOO = [
+BEYOND_UPSTREAM_TOO = [
     (KMeans(2), "fit", 2**31),
     (KMeans(2), "fit_transform", 2**31),
     (KMeans(2), "predict", 2**31),
@@ -97,9 +97,9 @@ def stopping_at_fallback(log):
 
 
 @pytest.mark.usefixtures("stopping_at_fallback")
-@pytest.mark.parametrize(("estimator", "method", "rows"), LEFT_TO_STOCK, ids=str)
+@pytest.mark.parametrize(("estimator", "method", "rows"), LEFT_TO_UPSTREAM, ids=str)
 @pytest.mark.parametrize(("target", "error"), [("cpu", OffloadError), ("auto", FellBackError)])
-def test_what_only_stock_can_hold_is_left_to_it(estimator, method, rows, target, error):
+def test_what_only_upstream_can_hold_is_left_to_it(estimator, method, rows, target, error):
     for shape, axis in (((rows, 2), "rows"), ((2, rows), "columns")):
         call = bound_call(estimator, method, repeated(*shape))
         words = f"X has {rows} {axis}, over the limit of {rows - 1}"
@@ -107,14 +107,16 @@ def test_what_only_stock_can_hold_is_left_to_it(estimator, method, rows, target,
             call()
 
 
-@pytest.mark.parametrize(("estimator", "method", "rows"), BEYOND_STOCK_TOO, ids=str)
-def test_what_would_overflow_stock_too_is_an_error(estimator, method, rows):
+@pytest.mark.parametrize(("estimator", "method", "rows"), BEYOND_UPSTREAM_TOO, ids=str)
+def test_what_would_overflow_upstream_too_is_an_error(estimator, method, rows):
     call = bound_call(estimator, method, repeated(rows, 2))
     with at_once(ValueError, f"X has {rows} rows, over the limit of {rows - 1}"):
         call()
 
 
-@pytest.mark.parametrize(("estimator", "method", "rows"), LEFT_TO_STOCK + BEYOND_STOCK_TOO, ids=str)
+@pytest.mark.parametrize(
+    ("estimator", "method", "rows"), LEFT_TO_UPSTREAM + BEYOND_UPSTREAM_TOO, ids=str
+)
 def test_the_limit_itself_is_allowed(estimator, method, rows):
     limits = accelerators_of(record_of(type(estimator)))[method].limits
     assert limits.check(estimator, repeated(rows - 1, 2)) is None
@@ -144,6 +146,6 @@ def test_counts_of_runs_and_trees(estimator):
 
 
 def test_python_and_libaccel_agree_on_the_rows_of_a_tree():
-    most = find("DecisionTreeRegressor").fit_limits.rows
-    with at_once(UnsupportedError, f"over the limit of {most}$"):
-        run(_native.columns_create, np.broadcast_to(np.float32(0), (most + 1, 1)))
+    max_rows = find("DecisionTreeRegressor").fit_limits.rows
+    with at_once(UnsupportedError, f"over the limit of {max_rows}$"):
+        run(_native.columns_create, np.broadcast_to(np.float32(0), (max_rows + 1, 1)))

@@ -1,4 +1,4 @@
-"""Fitted attributes that converters replace, and parameters set after a fit, act as in stock."""
+"""Fitted attributes that converters replace, and parameters set after a fit, act as in sklearn."""
 
 import copy
 import functools
@@ -40,15 +40,15 @@ def fitted(name, categorical):
     return model.fit(FRAME, Y)
 
 
-def assert_predicts_as_stock(stock, queries=QUERIES, mode=CPU):
-    name = type(stock).__name__
+def assert_predicts_as_upstream(upstream, queries=QUERIES, mode=CPU):
+    name = type(upstream).__name__
     ours = getattr(tree if name.startswith("Decision") else ensemble, name)()
-    vars(ours).update(vars(stock))
-    method = "predict_proba" if is_classifier(stock) else "predict"
+    vars(ours).update(vars(upstream))
+    method = "predict_proba" if is_classifier(upstream) else "predict"
     for rows in queries:
         with mode.active():
             found = getattr(ours, method)(rows)
-        assert_allclose(found, getattr(stock, method)(rows), rtol=1e-12, strict=True)
+        assert_allclose(found, getattr(upstream, method)(rows), rtol=1e-12, strict=True)
 
 
 @pytest.mark.parametrize("container", [list, tuple, pd.Index, lambda names: names.astype(str)])
@@ -56,7 +56,7 @@ def assert_predicts_as_stock(stock, queries=QUERIES, mode=CPU):
 def test_feature_names_in_another_container(name, categorical, container):
     model = copy.copy(fitted(name, categorical))
     model.feature_names_in_ = container(model.feature_names_in_)
-    assert_predicts_as_stock(model)
+    assert_predicts_as_upstream(model)
 
 
 @pytest.mark.parametrize(("name", "categorical"), MODELS)
@@ -65,7 +65,7 @@ def test_parameters_set_after_the_fit(name, categorical):
     changes = {"learning_rate": 0.7, "n_estimators": 1, "max_iter": 1, "max_depth": 1}
     changes |= {"categorical_features": [0], "init": "zero", "max_bins": 2}
     model.set_params(**{key: changes[key] for key in changes.keys() & model.get_params().keys()})
-    assert_predicts_as_stock(model)
+    assert_predicts_as_upstream(model)
 
 
 @pytest.mark.parametrize("name", BOOSTERS)
@@ -73,24 +73,24 @@ def test_parameters_set_after_the_fit(name, categorical):
 def test_a_boosters_encoder_keeps_its_own_mask(name, mask):
     model = copy.copy(fitted(name, True))
     model.is_categorical_ = mask
-    assert_predicts_as_stock(model)
+    assert_predicts_as_upstream(model)
 
 
 @pytest.mark.parametrize("name", BOOSTERS)
 def test_a_boosters_encoder_keeps_its_own_names(name):
     model = copy.copy(fitted(name, True))
     model.feature_names_in_ = model.feature_names_in_[::-1]
-    assert_predicts_as_stock(model, [FRAME, FRAME[["c", "b", "a"]], FRAME[["c", "b", "a"]][:3]])
+    assert_predicts_as_upstream(model, [FRAME, FRAME[["c", "b", "a"]], FRAME[["c", "b", "a"]][:3]])
 
 
 @pytest.mark.parametrize("name", BOOSTERS)
 def test_a_booster_without_its_width_or_names(name):
     model = copy.copy(fitted(name, False))
     del model.n_features_in_, model.feature_names_in_
-    assert_predicts_as_stock(model, [FRAME.to_numpy(), FRAME[:3].to_numpy().tolist()])
+    assert_predicts_as_upstream(model, [FRAME.to_numpy(), FRAME[:3].to_numpy().tolist()])
 
 
-def test_a_float32_baseline_is_left_to_stock():
+def test_a_float32_baseline_is_left_to_upstream():
     model = copy.copy(fitted("HistGradientBoostingRegressor", False))
     model._baseline_prediction = model._baseline_prediction.astype(np.float32)
-    assert_predicts_as_stock(model, mode=Mode("auto"))
+    assert_predicts_as_upstream(model, mode=Mode("auto"))

@@ -1,4 +1,4 @@
-"""Fitting trees and forests on categorical features, against stock."""
+"""Fitting trees and forests on categorical features, against scikit-learn."""
 
 import pickle
 import re
@@ -24,7 +24,7 @@ from tree_cases import assert_same_trees, awkward_targets, awkward_weights, pick
 pytestmark = [
     pytest.mark.skipif(cases.BEFORE_1_10, reason="trees have no categorical_features"),
     pytest.mark.filterwarnings("ignore:The number of unique classes"),
-    # A forest of stock's says this of the array that its own encoder makes from a frame.
+    # A forest of scikit-learn's says this of the array that its own encoder makes from a frame.
     pytest.mark.filterwarnings("ignore:X does not have valid feature names"),
 ]
 
@@ -40,7 +40,7 @@ def no_fallback():
 
 @pytest.fixture(autouse=True, scope="module")
 def small_data_coded_by_table():
-    with mock.patch("sklearnpatch._adapters.trees.encoding.FEWEST_VALUES", 1):
+    with mock.patch("sklearnpatch._adapters.trees.encoding.MIN_VALUES", 1):
         yield
 
 
@@ -55,13 +55,13 @@ def fit_both(name, X, y, weights=None, **parameters):
     return [kind(**parameters).fit(X, y, weights) for kind in both_classes(name)]
 
 
-def mixed_features(random, rows, columns, most_levels=256):
+def mixed_features(random, rows, columns, max_levels=256):
     """Return X, the mask of its categorical columns, and a signal."""
     X, signal = cases.features(random, pick(random, *cases.FEATURE_KINDS), rows, columns)
     mask = random.random(columns) < pick(random, 0.3, 0.6, 1)
     mask[random.integers(columns)] = True
     for column in np.flatnonzero(mask):
-        levels = pick(random, 1, 2, 5, 15, 16, 17, 40, 100, most_levels)
+        levels = pick(random, 1, 2, 5, 15, 16, 17, 40, 100, max_levels)
         codes = pick(random, random.integers(levels, size=rows), random.zipf(1.3, rows) % levels)
         signal += random.normal(size=levels)[codes] * pick(random, 0, 1, 3)
         X[:, column] = codes
@@ -76,7 +76,7 @@ def whole_weights(random, rows):
 @each_target
 @examples(150)
 @given(SEEDS, st.sampled_from(["RandomForest", "DecisionTree", "ExtraTrees"]), ROWS)
-def test_classifiers_are_stocks_node_for_node(mode, seed, name, rows):
+def test_classifiers_match_upstream_node_for_node(mode, seed, name, rows):
     random = np.random.default_rng(seed)
     columns = pick(random, 1, 3, 8, 20, 150 if rows <= 100 else 5)
     parameters = cases.limits(random) | {
@@ -107,11 +107,11 @@ def test_classifiers_are_stocks_node_for_node(mode, seed, name, rows):
 
 @each_target
 @pytest.mark.parametrize("levels", [3, 15, 16, 64, 256])
-@pytest.mark.parametrize("fewest_rows", [1, 7])
-def test_splits_that_gain_nothing_follow_stocks_order_of_ties(mode, levels, fewest_rows):
+@pytest.mark.parametrize("min_rows", [1, 7])
+def test_splits_that_gain_nothing_follow_upstream_order_of_ties(mode, levels, min_rows):
     X = np.indices((levels, 4, 2)).reshape(3, -1).T
     y = X.sum(axis=1) % 2
-    parameters = {"categorical_features": [0, 1, 2], "min_samples_leaf": fewest_rows}
+    parameters = {"categorical_features": [0, 1, 2], "min_samples_leaf": min_rows}
     with mode.active():
         assert_same_trees(*fit_both("DecisionTreeClassifier", X, y, **parameters))
 
@@ -197,13 +197,13 @@ def test_every_split_is_a_best_one(mode, seed, criterion, rows):
 
 
 @pytest.mark.parametrize("criterion", ["squared_error", "poisson"])
-@pytest.mark.parametrize("fewest_rows", [1, 40])
+@pytest.mark.parametrize("min_rows", [1, 40])
 @pytest.mark.parametrize("seed", range(8))
-def test_whole_targets_order_tied_and_absent_categories_as_stock_does(criterion, fewest_rows, seed):
+def test_whole_targets_order_tied_and_absent_categories_as_upstream_does(criterion, min_rows, seed):
     random = np.random.default_rng(seed)
     codes = random.integers(60, size=(200, 1))
     y = random.poisson(random.choice([0, 0, 0.2, 3], 60)[codes[:, 0]])
-    parameters = {"criterion": criterion, "min_samples_leaf": fewest_rows, "max_depth": 1}
+    parameters = {"criterion": criterion, "min_samples_leaf": min_rows, "max_depth": 1}
     weights = random.integers(3, size=200)
     ours, expected = (
         model.tree_.__getstate__()["nodes"]
@@ -215,7 +215,7 @@ def test_whole_targets_order_tied_and_absent_categories_as_stock_does(criterion,
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_ties_follow_stocks_sort_where_it_turns_to_heapsort(seed):
+def test_ties_follow_upstream_sort_where_it_turns_to_heapsort(seed):
     # With the lowest means in these categories, each partition sets only two of them aside.
     lowest = [0, 24, 3, 26, 6, 28, 9, 30, 12, 32, 15, 34, 18, 36, 21, 38, 2, 40, 27, 42]
     y = np.random.default_rng(seed).integers(20, 23, size=48)
@@ -252,7 +252,7 @@ def test_one_model_on_any_threads_instruction_set_and_device(seed, criterion):
 
 
 @pytest.mark.parametrize("name", ["RandomForestRegressor", "ExtraTreesRegressor"])
-def test_regression_error_is_within_stocks_spread_over_seeds(name):
+def test_regression_error_is_within_upstream_spread_over_seeds(name):
     random = np.random.default_rng(0)
     codes, numbers = random.integers([5, 30, 90], size=(2000, 3)), random.normal(size=(2000, 2))
     X = np.column_stack([codes, numbers])
@@ -268,7 +268,7 @@ def test_regression_error_is_within_stocks_spread_over_seeds(name):
     assert errors[1::2].min() <= errors[::2].mean() <= errors[1::2].max()
 
 
-def test_numeric_and_categorical_features_share_tied_splits_as_in_stock():
+def test_numeric_and_categorical_features_share_tied_splits_as_in_upstream():
     """The kinds send unseen rows different ways, so another share would shift a forest's error."""
     random = np.random.default_rng(0)
     X = np.column_stack([random.integers(60, size=(3000, 5)), random.random((3000, 5))])
@@ -314,7 +314,7 @@ def assert_same_state(model, expected):
 
 @pytest.mark.parametrize("name", [*FORESTS, "DecisionTreeClassifier"])
 @pytest.mark.parametrize("named", ["from_dtype", ["town", "plan"], [1, 3, 4], None])
-def test_fitted_state_is_stocks(name, named):
+def test_fitted_state_matches_upstream(name, named):
     X, y = frame_and_labels()
     X = X[["age", "visits"]] if named is None else X
     X = X.drop(columns="plan") if named == "from_dtype" else X
@@ -351,7 +351,7 @@ COLUMNS = {
 
 @pytest.mark.parametrize("name", ["RandomForestClassifier", "DecisionTreeClassifier"])
 @pytest.mark.parametrize("kind", COLUMNS)
-def test_every_kind_of_column_is_coded_as_stock_codes_it(name, kind):
+def test_every_kind_of_column_is_coded_as_upstream_codes_it(name, kind):
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"number": random.integers(50, size=300), "level": COLUMNS[kind]})
     y = LEVELS % 3 + random.normal(size=300) > 1
@@ -373,7 +373,7 @@ def test_a_refit_forgets_categories(name):
 
 
 @pytest.mark.parametrize("name", FORESTS)
-def test_out_of_bag_scores_equal_stocks(name):
+def test_out_of_bag_scores_equal_upstream(name):
     parameters = {"n_estimators": 30, "bootstrap": True, "oob_score": True}
     with profile() as report:
         ours, expected = fit_both(
@@ -403,17 +403,17 @@ LABELS = np.arange(600) % 2
         ("Regressor", CODES, LABELS, {"criterion": "absolute_error"}),
     ],
 )
-def test_bad_input_gets_stocks_error_and_changes_nothing(kind, task, X, y, changes):
-    ours, stock = fit_both(kind + task, CODES[::2], CODES[::2, 0] > 1, categorical_features=[0])
+def test_bad_input_gets_upstream_error_and_changes_nothing(kind, task, X, y, changes):
+    ours, upstream = fit_both(kind + task, CODES[::2], CODES[::2, 0] > 1, categorical_features=[0])
     with pytest.raises((ValueError, NotImplementedError)) as expected:
-        stock.set_params(**changes).fit(X, y)
+        upstream.set_params(**changes).fit(X, y)
     before = pickle.dumps(ours.set_params(**changes))
     with pytest.raises(expected.type, match=re.escape(str(expected.value))):
         ours.fit(X, y)
     assert pickle.dumps(ours) == before
 
 
-def test_a_warm_start_gets_stocks_error():
+def test_a_warm_start_gets_upstream_error():
     ours, _ = fit_both(FORESTS[0], CODES, LABELS, categorical_features=[0], warm_start=True)
     before = pickle.dumps(ours.set_params(n_estimators=5))
     with pytest.raises(ValueError, match="warm_start is not supported with categorical"):

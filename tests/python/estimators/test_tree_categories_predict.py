@@ -1,4 +1,4 @@
-"""Predictions from trees with categorical features that stock fitted: stock's bits and errors."""
+"""Predictions from categorical trees that scikit-learn fitted: its bits and errors."""
 
 import pickle
 import warnings
@@ -74,7 +74,7 @@ def split_kinds(model):
 
 
 @each(BY_BITSET + BY_HASH)
-def test_equals_stock_in_every_mode(estimator):
+def test_equals_upstream_in_every_mode(estimator):
     model = fitted(estimator, rows(300, seed=0))
     assert split_kinds(model) == {-1, 0, 1 if estimator in BY_BITSET else 2}
     for mode in (*every_mode(), small_buffers(8192)):
@@ -85,7 +85,7 @@ def test_equals_stock_in_every_mode(estimator):
 @each_target
 @each(BY_BITSET + BY_HASH)
 @pytest.mark.parametrize("gaps_at_fit", [0, 0.2])
-def test_nan_and_unseen_categories_go_stocks_way(estimator, gaps_at_fit, mode):
+def test_nan_and_unseen_categories_go_upstream_way(estimator, gaps_at_fit, mode):
     model = fitted(estimator, rows(300, seed=0, gaps=gaps_at_fit))
     for count in (6, 500):
         X = with_unseen(rows(count, (5, 50), gaps=0.2))
@@ -246,7 +246,7 @@ BAD_ROWS = {
 @pytest.mark.filterwarnings("ignore:overflow encountered")
 @each(A_FEW)
 @pytest.mark.parametrize("case", BAD_ROWS)
-def test_bad_rows_raise_what_stock_raises(estimator, case):
+def test_bad_rows_raise_what_upstream_raises(estimator, case):
     model = fitted(estimator, rows(60, seed=0))
     expected, before = outcome(model, BAD_ROWS[case]), pickle.dumps(model)
     assert isinstance(expected, tuple)

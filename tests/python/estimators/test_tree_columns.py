@@ -92,7 +92,7 @@ NAMES = st.sampled_from(["DecisionTree", "RandomForest", "ExtraTrees"])
 @examples(80)
 @given(SEEDS, NAMES, st.sampled_from(KINDS), st.sampled_from(SHAPES))
 @pytest.mark.filterwarnings("ignore:Using the fractional value")
-def test_wide_classifiers_are_stocks(seed, name, kind, shape):
+def test_wide_classifiers_match_upstream(seed, name, kind, shape):
     random = np.random.default_rng(seed)
     X, signal = wide_features(random, kind, *shape)
     parameters = some_parameters(random, name, seed)
@@ -101,10 +101,10 @@ def test_wide_classifiers_are_stocks(seed, name, kind, shape):
     y = cases.labels(
         random, signal, 2 if "categorical_features" in parameters else pick(random, 2, 9)
     )
-    ours, stock = both_classes(f"{name}Classifier")
+    ours, upstream = both_classes(f"{name}Classifier")
     with CPU.active():
         model = ours(**parameters).fit(in_some_layout(random, X), y)
-    assert_same_trees(model, stock(**parameters).fit(X, y))
+    assert_same_trees(model, upstream(**parameters).fit(X, y))
 
 
 @examples(60)
@@ -134,11 +134,11 @@ def test_columns_of_mostly_one_value(others, lowest):
     for column, values in enumerate([1, np.arange(others) - 1.5, random.random(others) * 1e-6]):
         X[random.choice(len(X), others, replace=False), column] = values
     y = random.integers(2, size=len(X))
-    ours, stock = (
+    ours, upstream = (
         kind(max_depth=20, random_state=0) for kind in both_classes("DecisionTreeClassifier")
     )
     with CPU.active():
-        assert_same_trees(ours.fit(X, y), stock.fit(X, y))
+        assert_same_trees(ours.fit(X, y), upstream.fit(X, y))
 
 
 def table(rows, columns):
@@ -164,9 +164,9 @@ READS_LITTLE = {
 @pytest.mark.parametrize("case", READS_LITTLE)
 def test_a_fit_that_reads_little_never_prepares_all_of_x(case, caplog):
     name, shape, parameters = READS_LITTLE[case]
-    ours, stock = both_classes(name)
+    ours, upstream = both_classes(name)
     X, y = table(*shape)
-    expected = stock(**parameters, random_state=0).fit(X, y)
+    expected = upstream(**parameters, random_state=0).fit(X, y)
     caplog.set_level(logging.DEBUG, "sklearnpatch")
     for mode in every_mode():
         caplog.clear()
@@ -181,10 +181,10 @@ def test_a_fit_that_reads_little_never_prepares_all_of_x(case, caplog):
 )
 def test_pure_roots_prepare_nothing(name, caplog):
     X, _ = table(300, 20)
-    ours, stock = (kind(n_estimators=5, random_state=0) for kind in both_classes(name))
+    ours, upstream = (kind(n_estimators=5, random_state=0) for kind in both_classes(name))
     caplog.set_level(logging.DEBUG, "sklearnpatch")
     with CPU.active(), mock.patch.object(stages, "_ranked") as ranked:
-        assert_same_trees(ours.fit(X, np.ones(300)), stock.fit(X, np.ones(300)))
+        assert_same_trees(ours.fit(X, np.ones(300)), upstream.fit(X, np.ones(300)))
     assert "running accelerated" in caplog.text
     assert not values_before_preparing_all(caplog)
     ranked.assert_not_called()
@@ -195,12 +195,12 @@ def test_pure_roots_prepare_nothing(name, caplog):
 def test_a_tree_that_proves_deep_prepares_all_of_x_part_way(splitter, leaves, caplog):
     X, y = table(2000, 60)
     parameters = {"max_features": 6, "splitter": splitter, "max_leaf_nodes": leaves}
-    ours, stock = (
+    ours, upstream = (
         kind(**parameters, random_state=0) for kind in both_classes("DecisionTreeClassifier")
     )
     caplog.set_level(logging.DEBUG, "sklearnpatch")
     with ONE_THREAD.active():
-        assert_same_trees(ours.fit(X, y), stock.fit(X, y))
+        assert_same_trees(ours.fit(X, y), upstream.fit(X, y))
     (values,) = values_before_preparing_all(caplog)
     assert 0 < values < X.size
 
@@ -272,25 +272,25 @@ def test_infinity_in_a_column_that_is_never_drawn_is_refused(name, assume_finite
 
 
 @pytest.mark.parametrize("column", [slice(None), 1234])
-def test_unchecked_infinity_gives_stocks_tree(column):
+def test_unchecked_infinity_gives_upstream_tree(column):
     X, y = table(50, 2000)
     X[7, column] = np.inf
-    ours, stock = (
+    ours, upstream = (
         kind(max_features=3, random_state=0) for kind in both_classes("DecisionTreeClassifier")
     )
-    assert_same_trees(ours.fit(X, y, check_input=False), stock.fit(X, y, check_input=False))
+    assert_same_trees(ours.fit(X, y, check_input=False), upstream.fit(X, y, check_input=False))
 
 
 @pytest.mark.parametrize("weight", [1, 3, 2**20])
 @pytest.mark.parametrize("outputs", [1, 2])
-def test_a_class_for_each_row_ties_as_in_stock(outputs, weight):
+def test_a_class_for_each_row_ties_as_in_upstream(outputs, weight):
     X, _ = table(90, 3)
     y, weights = np.tile(np.arange(90), (outputs, 1)).T.squeeze(), np.full(90, weight)
-    ours, stock = (kind(random_state=0) for kind in both_classes("DecisionTreeClassifier"))
-    stock.fit(X, y, weights)
+    ours, upstream = (kind(random_state=0) for kind in both_classes("DecisionTreeClassifier"))
+    upstream.fit(X, y, weights)
     for mode in (CPU, ON_DEVICE):
         with mode.active():
-            assert_same_trees(ours.fit(X, y, weights), stock)
+            assert_same_trees(ours.fit(X, y, weights), upstream)
 
 
 def outcome(model, X, y, weights, recwarn):
@@ -335,7 +335,7 @@ INPUTS = {
 @pytest.mark.parametrize("case", INPUTS)
 @pytest.mark.parametrize("name", ["DecisionTreeClassifier", "DecisionTreeRegressor"])
 @pytest.mark.filterwarnings("always")
-def test_quick_checks_have_stocks_outcome(name, case, recwarn):
+def test_quick_checks_have_upstream_outcome(name, case, recwarn):
     named = pd.DataFrame(np.eye(3), columns=list("abc"))
-    ours, stock = (kind(random_state=0).fit(named, [0, 1, 0]) for kind in both_classes(name))
-    assert outcome(ours, *INPUTS[case], recwarn) == outcome(stock, *INPUTS[case], recwarn)
+    ours, upstream = (kind(random_state=0).fit(named, [0, 1, 0]) for kind in both_classes(name))
+    assert outcome(ours, *INPUTS[case], recwarn) == outcome(upstream, *INPUTS[case], recwarn)

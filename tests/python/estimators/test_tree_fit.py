@@ -1,4 +1,4 @@
-"""Fitting trees, forests and gradient boosting, against stock."""
+"""Fitting trees, forests and gradient boosting, against scikit-learn."""
 
 import pickle
 import re
@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn.ensemble as stock
+import sklearn.ensemble as upstream
 import sklearn.tree
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -37,7 +37,9 @@ def table(rows=600, classes=3, **others):
 
 def fit_both(name, X, y, weights=None, **parameters):
     parameters = {"n_estimators": 5, "random_state": 0, **parameters}
-    return [getattr(module, name)(**parameters).fit(X, y, weights) for module in (ensemble, stock)]
+    return [
+        getattr(module, name)(**parameters).fit(X, y, weights) for module in (ensemble, upstream)
+    ]
 
 
 @each_target
@@ -54,7 +56,7 @@ def fit_both(name, X, y, weights=None, **parameters):
     ],
     ids=str,
 )
-def test_forests_equal_stocks(mode, parameters):
+def test_forests_equal_upstream(mode, parameters):
     with mode.active():
         ours, expected = fit_both("RandomForestClassifier", *table(), **parameters)
     assert_same_trees(ours, expected)
@@ -78,7 +80,7 @@ def test_keys_of_every_width(mode, distinct):
 @pytest.mark.parametrize("name", ["RandomForestClassifier", "ExtraTreesClassifier"])
 @pytest.mark.parametrize("scale", [1.0, 2e-7 if BEFORE_1_9 else 6e-8])
 @pytest.mark.parametrize("gap", [0] if BEFORE_1_9 else [0, np.nan])
-def test_columns_of_256_values_equal_stocks(name, scale, gap):
+def test_columns_of_256_values_equal_upstream(name, scale, gap):
     random = np.random.default_rng(0)
     X = random.integers(256, size=(3000, 70)) * scale
     X[::2] = random.choice([0, 254, 255], size=(1500, 70)) * scale
@@ -140,7 +142,7 @@ def test_nine_columns_in_ten_constant():
 
 
 @pytest.mark.parametrize("name", ["RandomForestClassifier", "ExtraTreesClassifier"])
-def test_fitted_state_is_stocks(name):
+def test_fitted_state_matches_upstream(name):
     X, y = table()
     frame = pd.DataFrame(X, columns=list("abcdefghijkl"))
     ours, expected = fit_both(name, frame, np.array(["x", "y", "z"])[y])
@@ -201,7 +203,7 @@ def test_a_refit_forgets_feature_names():
 
 
 @pytest.mark.parametrize("score", [True, lambda *a: f1_score(*a, average="macro")])
-def test_out_of_bag_scores_equal_stocks(score):
+def test_out_of_bag_scores_equal_upstream(score):
     ours, expected = fit_both("RandomForestClassifier", *table(), n_estimators=30, oob_score=score)
     assert ours.oob_score_ == expected.oob_score_
     assert_array_equal(ours.oob_decision_function_, expected.oob_decision_function_)
@@ -216,7 +218,7 @@ def test_a_warm_start_continues_the_same_model(name):
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", "balanced_subsample"])
-def test_rare_classes_are_found_as_often_as_by_stock(class_weight):
+def test_rare_classes_are_found_as_often_as_by_upstream(class_weight):
     X, y = table(3000, weights=[0.9, 0.07, 0.03])
     parameters = {"class_weight": class_weight, "min_samples_leaf": 5, "n_estimators": 20}
     models = fit_both("RandomForestClassifier", X[:2000], y[:2000], **parameters)
@@ -235,7 +237,7 @@ def test_rare_classes_are_found_as_often_as_by_stock(class_weight):
     ],
     ids=str,
 )
-def test_regression_error_is_within_stocks_spread_over_seeds(name, parameters):
+def test_regression_error_is_within_upstream_spread_over_seeds(name, parameters):
     X, y = make_friedman1(2000, noise=1, random_state=0)
     errors = np.array(
         [
@@ -257,7 +259,7 @@ def test_regression_error_is_within_stocks_spread_over_seeds(name, parameters):
         *(("log_loss", 2), ("log_loss", 3), ("exponential", 2)),
     ],
 )
-def test_boosting_follows_stocks_loss(mode, loss, classes):
+def test_boosting_follows_upstream_loss(mode, loss, classes):
     X, y = table(800, classes) if classes else make_friedman1(800, noise=1, random_state=0)
     name = "GradientBoostingClassifier" if classes else "GradientBoostingRegressor"
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
@@ -268,7 +270,7 @@ def test_boosting_follows_stocks_loss(mode, loss, classes):
     assert vars(ours[0][0]).keys() == vars(expected[0][0]).keys()
 
 
-def test_boosting_stops_early_and_reports_as_stock_does():
+def test_boosting_stops_early_and_reports_as_upstream_does():
     X, y = make_friedman1(500, noise=3, random_state=0)
     parameters = {"n_estimators": 300, "n_iter_no_change": 3, "min_samples_leaf": 20}
     ours, expected = fit_both("GradientBoostingRegressor", X, y, **parameters)
@@ -283,9 +285,9 @@ def test_targets_far_from_zero_give_the_same_splits():
     assert_array_equal(far.tree_.threshold, near.tree_.threshold)
 
 
-def test_a_shared_generator_is_left_where_stock_leaves_it():
+def test_a_shared_generator_is_left_where_upstream_leaves_it():
     states = [np.random.RandomState(0) for _ in range(2)]
-    for module, state in zip((ensemble, stock), states, strict=True):
+    for module, state in zip((ensemble, upstream), states, strict=True):
         module.RandomForestClassifier(2, random_state=state).fit(*table())
         module.GradientBoostingClassifier(n_estimators=2, random_state=state).fit(*table())
     assert states[0].random() == states[1].random()
@@ -293,14 +295,14 @@ def test_a_shared_generator_is_left_where_stock_leaves_it():
 
 @pytest.mark.parametrize("name", ["RandomForestRegressor", "GradientBoostingRegressor"])
 @pytest.mark.parametrize("reason", ["X is sparse", "a weight is negative"])
-def test_unsupported_input_falls_back_to_stocks_own_model(name, reason):
+def test_unsupported_input_falls_back_to_upstream_model(name, reason):
     X, y = make_friedman1(100, random_state=0)
     weights = np.where(np.arange(100) == 7, -0.1 if "weight" in reason else 1, 1)
     X = sparse.csr_matrix(X) if "sparse" in reason else X
     parameters = {"n_estimators": 3} | ({"bootstrap": False} if "Forest" in name else {})
     ours, expected = (
         getattr(module, name)(random_state=np.random.RandomState(0), **parameters)
-        for module in (ensemble, stock)
+        for module in (ensemble, upstream)
     )
     with pytest.raises(OffloadError, match=reason):
         ours.fit(X, y, weights)
@@ -333,15 +335,15 @@ GOOD = np.arange(12.0).reshape(6, 2), np.arange(6) % 2
         pytest.param(
             (*GOOD, np.zeros(6)),
             {},
-            marks=pytest.mark.skipif(BEFORE_1_9, reason="stock lets it by"),
+            marks=pytest.mark.skipif(BEFORE_1_9, reason="scikit-learn lets it by"),
         ),
         (GOOD, {"max_depth": 0}),
         (GOOD, {"criterion": "none"}),
     ],
 )
-def test_bad_input_gets_stocks_error(name, arguments, parameters):
+def test_bad_input_gets_upstream_error(name, arguments, parameters):
     with pytest.raises(ValueError) as expected:  # noqa: PT011
-        getattr(stock, name)(**parameters).fit(*arguments)
+        getattr(upstream, name)(**parameters).fit(*arguments)
     model = getattr(ensemble, name)(**parameters)
     with pytest.raises(expected.type, match=re.escape(str(expected.value)[:40])):
         model.fit(*arguments)
@@ -361,7 +363,7 @@ def test_an_error_in_another_threads_sampling_reaches_the_caller(monkeypatch):
         ensemble.RandomForestClassifier(n_jobs=2).fit(*table())
 
 
-def test_a_tree_without_weight_is_left_to_stock():
+def test_a_tree_without_weight_is_left_to_upstream():
     X, y = table(classes=2)
     model = DecisionTreeClassifier(class_weight={0: 0, 1: 1})
     with config_context(target_offload="auto"), profile() as report:
@@ -421,12 +423,12 @@ def test_the_log_says_where_trees_grew_and_the_hosts_share(log):
 def test_other_ensembles_work_under_the_patch(patched):
     X, y = table()
     with profile() as report:
-        stock.IsolationForest(n_estimators=3).fit(X)
-        stock.RandomTreesEmbedding(3).fit(X)
+        upstream.IsolationForest(n_estimators=3).fit(X)
+        upstream.RandomTreesEmbedding(3).fit(X)
     assert not [call for call in report.calls if call.name.endswith(".fit")]
     with profile() as report:
-        assert stock.AdaBoostClassifier(n_estimators=20).fit(X, y).score(X, y) > 0.5
-        assert stock.BaggingClassifier(n_estimators=5).fit(X, y).score(X, y) > 0.9
+        assert upstream.AdaBoostClassifier(n_estimators=20).fit(X, y).score(X, y) > 0.5
+        assert upstream.BaggingClassifier(n_estimators=5).fit(X, y).score(X, y) > 0.9
     assert sum(call.name.endswith(".fit") for call in report.calls) == 25
 
 
@@ -469,13 +471,13 @@ def test_a_replaced_bootstrap_gets_each_trees_seed_in_order(monkeypatch):
 
 
 def test_a_replaced_tree_builder_gets_real_trees(monkeypatch):
-    build, depths = stock._forest._parallel_build_trees, []
+    build, depths = upstream._forest._parallel_build_trees, []
 
     def build_and_measure(tree, *arguments, **keywords):
         depths.append(build(tree, *arguments, **keywords).get_depth())
         return tree
 
-    monkeypatch.setattr(stock._forest, "_parallel_build_trees", build_and_measure)
+    monkeypatch.setattr(upstream._forest, "_parallel_build_trees", build_and_measure)
     with pytest.raises(OffloadError, match="_parallel_build_trees has been replaced"):
         ensemble.RandomForestClassifier(3).fit(*table())
     with config_context(target_offload="auto"):
@@ -484,14 +486,14 @@ def test_a_replaced_tree_builder_gets_real_trees(monkeypatch):
     assert depths == [tree.get_depth() for tree in expected] * 2
 
 
-def test_a_replaced_criterion_is_left_to_stock(monkeypatch):
+def test_a_replaced_criterion_is_left_to_upstream(monkeypatch):
     criteria = sklearn.tree._classes.CRITERIA_CLF
     monkeypatch.setitem(criteria, "gini", type("Mine", (criteria["entropy"],), {}))
     with pytest.raises(OffloadError, match="criterion or the splitter has been replaced"):
         DecisionTreeClassifier().fit(*table())
 
 
-class OwnForest(stock._forest.ForestClassifier):
+class OwnForest(upstream._forest.ForestClassifier):
     """Has few of a forest's parameters, and may change each tree as it is made."""
 
     criterion = "gini"
@@ -532,7 +534,7 @@ class OwnTree(sklearn.tree.DecisionTreeClassifier):
         ),
     ],
 )
-def test_a_subclass_of_the_base_forest_gets_stocks_trees(tree, change, reason):
+def test_a_subclass_of_the_base_forest_gets_upstream_trees(tree, change, reason):
     with config_context(target_offload="auto"):
         ours, expected, calls = with_patch_and_without(
             lambda: OwnForest(tree, change).fit(*table())

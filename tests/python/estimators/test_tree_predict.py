@@ -1,4 +1,4 @@
-"""Predictions from trees that stock fitted: stock's bits, wherever they run."""
+"""Predictions from trees that scikit-learn fitted: scikit-learn's bits, wherever they run."""
 
 import pickle
 
@@ -65,7 +65,7 @@ def fitted(estimator, X=None, y=None):
 
 
 @each(AVERAGING + BOOSTERS)
-def test_equals_stock_in_every_mode(estimator):
+def test_equals_upstream_in_every_mode(estimator):
     model = fitted(estimator)
     for mode in (*every_mode(), small_buffers(4096)):
         for count in (1, 7, 1500):
@@ -75,7 +75,7 @@ def test_equals_stock_in_every_mode(estimator):
 @each_target
 @each(AVERAGING)
 @pytest.mark.parametrize("gaps_at_fit", [0, 0.2])
-def test_nan_goes_stocks_way(estimator, gaps_at_fit, mode):
+def test_nan_goes_upstream_way(estimator, gaps_at_fit, mode):
     model = fitted(estimator, rows(300, seed=0, gaps=gaps_at_fit))
     for count in (3, 500):
         assert_parity(model, rows(count, gaps=0.3), mode)
@@ -199,7 +199,7 @@ BAD_ROWS = {
 @pytest.mark.filterwarnings("ignore:overflow encountered")
 @each([AVERAGING[0], AVERAGING[3], AVERAGING[4], ExtraTreeClassifier(splitter="best"), *BOOSTERS])
 @pytest.mark.parametrize("case", BAD_ROWS)
-def test_bad_rows_raise_what_stock_raises(estimator, case):
+def test_bad_rows_raise_what_upstream_raises(estimator, case):
     def outcome(name):
         try:
             return getattr(model, name)(BAD_ROWS[case]).tolist()
@@ -315,7 +315,7 @@ def test_other_ensembles_of_trees_are_unchanged(estimator):
         assert_same(results(model, X), expected)
 
 
-def test_unchecked_rows_are_left_to_stock_unlogged():
+def test_unchecked_rows_are_left_to_upstream_unlogged():
     model, X = fitted(AVERAGING[1]), np.full((2, 5), np.inf, dtype=np.float32)
     expected = model.predict(X, check_input=False)
     with accelerated(CPU) as report:
@@ -369,7 +369,7 @@ def test_a_tree_can_be_made_from_the_bytes_of_its_arrays():
     assert make_tree().node_count == 0
 
 
-def test_trees_stay_stock_if_their_nodes_have_another_layout(run_code):
+def test_trees_stay_unpatched_if_their_nodes_have_another_layout(run_code):
     process = run_code(
         """
         import numpy, sklearn.tree._tree, sklearnpatch

@@ -1,4 +1,4 @@
-"""On awkward problems, classifiers are stock's trees, and every other split is a best one."""
+"""On awkward problems, classifiers are sklearn's trees, and every other split is a best one."""
 
 import numpy as np
 import pytest
@@ -31,7 +31,7 @@ def both_classes(name):
 @each_target
 @examples(150)
 @given(SEEDS, CLASSIFIERS, KINDS, ROWS)
-def test_classifiers_are_stocks_node_for_node(mode, seed, name, kind, rows):
+def test_classifiers_match_upstream_node_for_node(mode, seed, name, kind, rows):
     random = np.random.default_rng(seed)
     columns = pick(random, 1, 3, 8, 20, 150 if rows <= 400 else 5)
     classes, outputs = pick(random, 2, 2, 3, 7, 40), pick(random, 1, 1, 1, 2)
@@ -39,7 +39,7 @@ def test_classifiers_are_stocks_node_for_node(mode, seed, name, kind, rows):
     y = cases.labels(random, signal, classes, outputs)
     weights = pick(random, None, random.integers(0, 4, rows) + (np.arange(rows) == 0))
     if cases.BEFORE_1_9 and weights is not None and rows <= 5:
-        weights += 1  # Its bootstrap ignores weights, and a tree that has none is left to stock.
+        weights += 1  # Its bootstrap ignores weights, and a tree that has none is left to sklearn.
     parameters = cases.limits(random) | {
         "criterion": pick(random, "gini", "gini", "entropy"),
         "max_features": pick(random, "sqrt", None, 1),
@@ -51,13 +51,13 @@ def test_classifiers_are_stocks_node_for_node(mode, seed, name, kind, rows):
         parameters["monotonic_cst"] = pick(random, None, random.integers(-1, 2, columns))
     if name != "DecisionTree":
         parameters["n_estimators"] = 3
-    ours, stock = both_classes(f"{name}Classifier")
+    ours, upstream = both_classes(f"{name}Classifier")
     with mode.active():
         model = ours(**parameters).fit(X, y, weights)
-    assert_same_trees(model, stock(**parameters).fit(X, y, weights))
+    assert_same_trees(model, upstream(**parameters).fit(X, y, weights))
 
 
-def check_node(structure, node, criterion, X, y, weights, fewest_rows):
+def check_node(structure, node, criterion, X, y, weights, min_rows):
     """Its statistics are its rows', and it is split as well as it can be."""
     total = weights.sum()
     mean = y[0] + weights @ (y - y[0]) / total
@@ -69,7 +69,7 @@ def check_node(structure, node, criterion, X, y, weights, fewest_rows):
         y = y - weights @ y / total
         assert_allclose(structure.impurity[node], (weights @ y**2).mean() / total, rtol=1e-9)
     amounts = y * weights[:, None]
-    best = cases.best_score(criterion, X, amounts, weights, fewest_rows)
+    best = cases.best_score(criterion, X, amounts, weights, min_rows)
     if structure.feature[node] < 0:
         assert best == -np.inf or not 1e-9 < structure.impurity[node] < np.inf
         return
@@ -81,7 +81,7 @@ def check_node(structure, node, criterion, X, y, weights, fewest_rows):
         for side in (left, ~left)
     )
     size = (amounts * y).sum() if criterion == "squared_error" else 20 * amounts.sum()
-    assert min(left.sum(), (~left).sum()) >= fewest_rows
+    assert min(left.sum(), (~left).sum()) >= min_rows
     assert found >= best - 1e-12 * size
 
 
@@ -91,9 +91,9 @@ def check_node(structure, node, criterion, X, y, weights, fewest_rows):
 def test_every_split_is_a_best_one(mode, seed, criterion, kind, rows):
     random = np.random.default_rng(seed)
     X, signal = cases.features(random, kind, rows, pick(random, 1, 3, 6))
-    weights, fewest_rows = awkward_weights(random, rows), pick(random, 1, 1, 4)
+    weights, min_rows = awkward_weights(random, rows), pick(random, 1, 1, 4)
     if criterion == "poisson":
-        # Stock's limit on a side's sum is absolute, and the oracle's is zero.
+        # scikit-learn's limit on a side's sum is absolute, and the oracle's is zero.
         weights = weights / weights[weights > 0].min()
     if criterion in ("gini", "entropy"):
         estimator, y = tree.DecisionTreeClassifier, cases.labels(random, signal, pick(random, 2, 9))
@@ -102,12 +102,12 @@ def test_every_split_is_a_best_one(mode, seed, criterion, kind, rows):
         estimator, y = tree.DecisionTreeRegressor, awkward_targets(random, criterion, signal)
         columns = y
     with mode.active():
-        model = estimator(criterion=criterion, min_samples_leaf=fewest_rows, random_state=seed)
+        model = estimator(criterion=criterion, min_samples_leaf=min_rows, random_state=seed)
         structure = model.fit(X, y, weights).tree_
     for node, own in cases.node_rows(structure, X, weights):
         if len(own) > rows / 20 or node % 16 == 0:
             check_node(
-                structure, node, criterion, X[own], columns[own], weights[own] * 1.0, fewest_rows
+                structure, node, criterion, X[own], columns[own], weights[own] * 1.0, min_rows
             )
 
 

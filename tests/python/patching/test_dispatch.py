@@ -119,7 +119,9 @@ UNSUPPORTED_DBSCAN = [
 @pytest.mark.parametrize(
     "config", [{}, {"target_offload": DEVICE, "allow_fallback_to_host": True}], ids=["auto", "host"]
 )
-def test_unsupported_call_falls_back_to_stock(six_points, log, config, parameters, convert, reason):
+def test_unsupported_call_falls_back_to_upstream(
+    six_points, log, config, parameters, convert, reason
+):
     X = convert(six_points)
     with config_context(**config), profile() as report:
         labels = DBSCAN(3, min_samples=2, **parameters).fit_predict(X)
@@ -153,16 +155,16 @@ def test_csr_kmeans_on_a_device_raises_or_moves_to_the_cpu(three_blobs):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:Number of distinct clusters")
 def test_fallback_that_the_kernels_decide_rewinds_the_random_state(three_blobs):
     too_large_to_square = three_blobs * 1e160
-    our_state, stock_state = np.random.RandomState(0), np.random.RandomState(0)
+    our_state, upstream_state = np.random.RandomState(0), np.random.RandomState(0)
     with profile() as report:
         ours = KMeans(3, init="random", random_state=our_state)
         ours.fit_transform(too_large_to_square)
-    stock = sklearn.cluster.KMeans(3, init="random", random_state=stock_state)
-    stock.fit(too_large_to_square)
+    upstream = sklearn.cluster.KMeans(3, init="random", random_state=upstream_state)
+    upstream.fit(too_large_to_square)
 
     assert [call.device for call in report.calls] == ["sklearn"]
-    assert_array_equal(ours.cluster_centers_, stock.cluster_centers_)
-    assert our_state.random_sample() == stock_state.random_sample()
+    assert_array_equal(ours.cluster_centers_, upstream.cluster_centers_)
+    assert our_state.random_sample() == upstream_state.random_sample()
 
 
 def test_devices_start_with_the_cpu_and_each_is_a_target(six_points):

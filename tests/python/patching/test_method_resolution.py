@@ -32,8 +32,8 @@ from every_estimator import (
     X,
     answers,
     configured,
-    stock_class,
     targets_for,
+    upstream_class,
 )
 from run_modes import CPU
 from sklearnpatch import OffloadError, patch_sklearn, profile, sklearn_is_patched, unpatch_sklearn
@@ -74,7 +74,7 @@ each_kind_of_wrapper = pytest.mark.parametrize("named", [True, False], ids=["wra
 @pytest.mark.parametrize("name", NAMES)
 def test_no_class_gains_an_attribute(name):
     def attributes():
-        return [dict(vars(base)) for base in stock_class(name).__mro__]
+        return [dict(vars(base)) for base in upstream_class(name).__mro__]
 
     before = attributes()
     patch()
@@ -263,7 +263,7 @@ def test_a_replaced_helper_is_called_as_often_as_without_the_patch(name, helper,
 
     def work():
         calls.clear()
-        model = configured(stock_class(name))
+        model = configured(upstream_class(name))
         return answers(model.fit(X, targets_for(model))), len(calls)
 
     def replaced():
@@ -303,12 +303,12 @@ def own_functions(kind):
 @pytest.mark.parametrize("name", NAMES)
 def test_no_function_of_an_estimators_own_modules_is_skipped_in_silence(name):
     def count(holder, attribute):
-        calls, model = [], configured(stock_class(name))
+        calls, model = [], configured(upstream_class(name))
         with mock.patch.object(holder, attribute, counting(vars(holder)[attribute], calls)):
             answers(model.fit(X[:80], targets_for(model)[:80]), X[:5])
         return len(calls)
 
-    expected = {place: count(*place) for place in own_functions(stock_class(name))}
+    expected = {place: count(*place) for place in own_functions(upstream_class(name))}
     assert any(expected.values())
     patch()
     assert {place: count(*place) for place in expected} == expected
@@ -353,7 +353,7 @@ def test_a_subclass_of_the_base_class_is_accelerated_like_the_forest():
     assert names == [f"{__name__}.LeafMeans.fit", f"{__name__}.LeafMeans.apply"]
 
 
-def test_estimators_that_share_a_base_class_with_a_patched_one_stay_stock():
+def test_estimators_that_share_a_base_class_with_a_patched_one_stay_unpatched():
     patch_sklearn("RandomForestClassifier", verbose=False)
     with CPU.active(), profile() as report:
         ExtraTreesClassifier(2).fit(X, LABELS).score(X, LABELS)

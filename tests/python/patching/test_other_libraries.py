@@ -13,7 +13,7 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import make_classification
 from sklearn.ensemble import AdaBoostClassifier
 
-from every_estimator import NAMES, QUERIES, X, answers, configured, stock_class, targets_for
+from every_estimator import NAMES, QUERIES, X, answers, configured, targets_for, upstream_class
 from run_modes import CPU
 from sklearnpatch import patch_sklearn, profile, unpatch_sklearn
 
@@ -29,7 +29,7 @@ KMEANS = KMeans(init="random", random_state=0)
 STUMPS = AdaBoostClassifier(n_estimators=10)
 
 
-def stock_and_patched(work):
+def upstream_and_patched(work):
     """Return both results, and the methods that ran natively. None may fall back."""
     expected = work()
     patch_sklearn(verbose=False)
@@ -84,7 +84,7 @@ def from_imblearn(path, **parameters):
 )
 def test_imbalanced_learns_samplers(path, parameters, native):
     sampler = from_imblearn(path, **parameters)
-    expected, result, ran = stock_and_patched(
+    expected, result, ran = upstream_and_patched(
         lambda: clone(sampler).fit_resample(SKEWED_X, SKEWED_Y)
     )
     assert native in ran
@@ -108,7 +108,7 @@ def test_imbalanced_learns_samplers(path, parameters, native):
 )
 def test_imbalanced_learns_ensembles(name, parameters, native):
     model = from_imblearn(f"ensemble.{name}", n_estimators=4, **parameters)
-    expected, result, ran = stock_and_patched(
+    expected, result, ran = upstream_and_patched(
         lambda: answers(clone(model).fit(SKEWED_X, SKEWED_Y), SKEWED_X)
     )
     assert native in ran
@@ -117,7 +117,7 @@ def test_imbalanced_learns_ensembles(name, parameters, native):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_users_subclass_with_its_own_parameter_and_fit(name):
-    base = stock_class(name)
+    base = upstream_class(name)
 
     class Scaled(base):
         def __init__(self, scale=0.9):
@@ -133,14 +133,14 @@ def test_a_users_subclass_with_its_own_parameter_and_fit(name):
         assert model.fit(X, targets_for(model)).rows_seen_ == len(X)
         return answers(model)
 
-    expected, result, ran = stock_and_patched(work)
+    expected, result, ran = upstream_and_patched(work)
     assert f"{name}.fit" in ran
     assert_same_answers(result, expected)
 
 
 def fitted(name, dtype=np.float64):
     """SHAP takes gradient boosting with two classes only."""
-    model = configured(stock_class(name))
+    model = configured(upstream_class(name))
     y = targets_for(model)
     return model.fit(X.astype(dtype), y % 2 if is_classifier(model) else y)
 
@@ -155,7 +155,7 @@ def test_shap_reads_the_trees(name, background):
         explanation = shap.TreeExplainer(fitted(name), background)(QUERIES)
         return {"values": explanation.values, "base": explanation.base_values}
 
-    expected, result, ran = stock_and_patched(work)
+    expected, result, ran = upstream_and_patched(work)
     assert f"{name}.fit" in ran
     assert_same_answers(result, expected)
 
@@ -176,7 +176,7 @@ def test_shap_probes_any_other_model(name, method):
         explainer = shap.KernelExplainer(getattr(fitted(name), method), shap.kmeans(X, 5))
         return {"values": explainer.shap_values(QUERIES[:5], silent=True)}
 
-    expected, result, ran = stock_and_patched(work)
+    expected, result, ran = upstream_and_patched(work)
     assert {"KMeans.fit", f"{name}.{method}"} <= ran
     assert_same_answers(result, expected)
 
@@ -198,7 +198,7 @@ def test_onnx_models_answer_alike(name):
         exported = skl2onnx.to_onnx(model, queries, options=options).SerializeToString()
         return onnxruntime.InferenceSession(exported).run(None, {"X": queries})
 
-    expected, result, ran = stock_and_patched(work)
+    expected, result, ran = upstream_and_patched(work)
     assert f"{name}.fit" in ran
     for output, other in zip(result, expected, strict=True):
         assert_allclose(output, other, rtol=1e-5, atol=1e-5, strict=True)

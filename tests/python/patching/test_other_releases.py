@@ -36,10 +36,10 @@ import numpy as np
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always")
     import sklearnpatch
-    from every_estimator import NAMES, X, answers, configured, stock_class, targets_for
+    from every_estimator import NAMES, X, answers, configured, upstream_class, targets_for
 
     def fitted(name):
-        model = configured(stock_class(name))
+        model = configured(upstream_class(name))
         return model.fit(X, targets_for(model))
 
     expected = {name: answers(fitted(name)) for name in NAMES}
@@ -122,7 +122,7 @@ def test_a_tested_release_passes_the_probe_and_has_no_unknown_parameter(record):
     if RELEASE < (1, 9) and record.probe in ("tree", "forest"):
         pytest.skip("trees fitted on NaN fall back")
     known = compatibility_of(record)
-    assert known.problem is None
+    assert known.incompatibility is None
     assert probe.first_difference(record, known.methods, known.upstream_methods()) is None
     assert set(record.upstream().get_params()) <= set(record.parameters.split())
 

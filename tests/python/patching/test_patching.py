@@ -94,7 +94,7 @@ def test_accelerated_classes_need_no_patch_and_ignore_it(six_points):
 
 @pytest.mark.usefixtures("patched")
 @pytest.mark.parametrize("relative", [MiniBatchKMeans, BisectingKMeans])
-def test_other_kmeans_classes_stay_stock(three_blobs, relative):
+def test_other_kmeans_classes_stay_unpatched(three_blobs, relative):
     model = relative(3, random_state=0)
     for method in (model.fit_transform, model.predict, model.transform, model.score):
         assert devices_used(method, three_blobs) == []
@@ -109,7 +109,7 @@ def test_functions_and_estimators_built_on_the_classes_are_accelerated(three_blo
 
 @pytest.mark.parametrize("model", [DBSCAN(eps=2), KMeans(3, random_state=0)], ids=repr)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
-def test_fitted_state_has_stock_names_and_types(three_blobs, model, dtype):
+def test_fitted_state_has_upstream_names_and_types(three_blobs, model, dtype):
     def layout(fitted):
         return {
             name: (value.dtype, value.shape) if isinstance(value, np.ndarray) else np.ndim(value)
@@ -117,17 +117,17 @@ def test_fitted_state_has_stock_names_and_types(three_blobs, model, dtype):
         }
 
     frame = pd.DataFrame(three_blobs.astype(dtype), columns=list("abcd"))
-    stock = clone(model).fit(frame)
+    upstream = clone(model).fit(frame)
     patch_sklearn(verbose=False)
-    assert layout(clone(model).fit(frame)) == layout(stock)
+    assert layout(clone(model).fit(frame)) == layout(upstream)
 
 
 @pytest.mark.parametrize("parameters", [{}, {"init": "random", "algorithm": "elkan", "tol": 0}])
-def test_private_kmeans_state_has_stock_values(three_blobs, parameters):
-    stock = KMeans(3, **parameters).fit(three_blobs)
+def test_private_kmeans_state_has_upstream_values(three_blobs, parameters):
+    upstream = KMeans(3, **parameters).fit(three_blobs)
     ours = sklearnpatch.cluster.KMeans(3, **parameters).fit(three_blobs)
     for name in ("_tol", "_n_init", "_algorithm", "_n_threads", "_n_features_out"):
-        assert getattr(ours, name) == pytest.approx(getattr(stock, name))
+        assert getattr(ours, name) == pytest.approx(getattr(upstream, name))
 
 
 @pytest.mark.usefixtures("patched")
@@ -223,16 +223,16 @@ def test_metadata_routing_delivers_sample_weight(six_points):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("model", [DBSCAN(), KMeans(2, n_init=2)], ids=repr)
-def test_estimator_checks_pass_wherever_stock_passes(model):
+def test_estimator_checks_pass_wherever_upstream_passes(model):
     def failures():
         results = check_estimator(model, on_fail=None, on_skip=None)
         return {row["check_name"]: row["exception"] for row in results if row["status"] == "failed"}
 
-    stock_failures = failures()
+    upstream_failures = failures()
     patch_sklearn(verbose=False)
     with profile() as report:
         ours = failures()
-    assert {name: error for name, error in ours.items() if name not in stock_failures} == {}
+    assert {name: error for name, error in ours.items() if name not in upstream_failures} == {}
     assert sum(call.device == "cpu" for call in report.calls) > 20
 
 
@@ -244,7 +244,9 @@ def test_estimator_checks_pass_wherever_stock_passes(model):
     ],
     ids=["moved", "other-parameters"],
 )
-def test_estimator_stays_stock_with_one_warning_if_scikit_learn_changed(run_code, change, named):
+def test_estimator_stays_unpatched_with_one_warning_if_scikit_learn_changed(
+    run_code, change, named
+):
     process = run_code(
         f"""
         import pytest, warnings
@@ -267,7 +269,7 @@ def test_estimator_stays_stock_with_one_warning_if_scikit_learn_changed(run_code
 
 
 @pytest.mark.slow
-def test_each_private_name_may_move_and_only_its_estimators_stay_stock(run_code):
+def test_each_private_name_may_move_and_only_its_estimators_stay_unpatched(run_code):
     process = run_code(
         """
         import importlib, os, pkgutil, warnings

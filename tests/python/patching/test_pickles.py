@@ -5,14 +5,14 @@ import pkgutil
 
 import pytest
 
-from every_estimator import NAMES, QUERIES, X, answers, configured, stock_class, targets_for
+from every_estimator import NAMES, QUERIES, X, answers, configured, targets_for, upstream_class
 from run_modes import CPU
 from sklearnpatch import get_patch_names, profile
 
 
 @pytest.mark.usefixtures("patched")
 def test_every_estimator_loads_where_only_scikit_learn_is_installed(run_code, tmp_path):
-    models = [configured(stock_class(name)) for name in NAMES]
+    models = [configured(upstream_class(name)) for name in NAMES]
     with CPU.active(), profile() as report:
         cases = [(model.fit(X, targets_for(model)), answers(model)) for model in models]
     fits = {call.name for call in report.calls if call.device == "cpu"}

@@ -20,7 +20,7 @@ def test_what_a_record_refers_to_exists(record):
     for package, reference in [
         ("_adapters", record.adapter),
         ("_adapters", record.export),
-        ("_distributed.common", record.cluster_fit),
+        ("_distributed.common", record.distributed_fit),
         ("_sklearn", record.base),
     ]:
         assert reference is None or registry.load(package, reference)

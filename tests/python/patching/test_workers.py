@@ -48,8 +48,8 @@ def devices_of(report):
 
 def test_running_workers_follow_patch_and_unpatch():
     def state():
-        is_stock = not hasattr(DBSCAN.fit_predict, "__wrapped__")
-        return os.getpid(), is_stock
+        is_upstream = not hasattr(DBSCAN.fit_predict, "__wrapped__")
+        return os.getpid(), is_upstream
 
     with Parallel(2) as parallel:
         before = dict(parallel(delayed(state)() for _ in range(4)))
@@ -66,7 +66,7 @@ def test_running_workers_follow_patch_and_unpatch():
     assert [call.name for call in report.calls] == ["sklearn.cluster.DBSCAN.fit"] * 4
 
 
-def test_search_gives_stock_scores_and_reports_each_call_once(backend, log):
+def test_search_gives_upstream_scores_and_reports_each_call_once(backend, log):
     forest = RandomForestClassifier(5, random_state=0)
     search = GridSearchCV(forest, {"max_depth": [2, 4]}, cv=2, n_jobs=2, refit=False)
     expected = search.fit(X, y).cv_results_["mean_test_score"]
@@ -91,7 +91,7 @@ def test_named_target_is_a_promise_in_workers_without_any_patch():
 
 
 @pytest.mark.usefixtures("backend", "patched")
-def test_a_fallback_is_one_call_though_stock_spreads_it_over_workers():
+def test_a_fallback_is_one_call_though_upstream_spreads_it_over_workers():
     with profile() as report:
         RandomForestClassifier(4, n_jobs=2).fit(csr_array(X), y)
     assert devices_of(report) == ["sklearn"]

@@ -112,7 +112,7 @@ class Recipe:
         X = (X + self.offset) * self.scale
         if self.outlier:
             X[random.integers(self.rows, size=2)] = self.outlier * noise(random, 2, self.columns)
-        # Stock's validation sums the values in their own type, and warns of an overflow.
+        # scikit-learn's validation sums the values in their own type, and warns of an overflow.
         return np.clip(X, -1e33, 1e33).astype("float32") if self.dtype == "float32" else X
 
 
@@ -158,7 +158,7 @@ def weight_kinds(*kinds):
 
 
 def make_weights(kind, recipe):
-    """The first row always counts, since stock refuses weights that are all zero."""
+    """The first row always counts, since scikit-learn refuses weights that are all zero."""
     weights = WEIGHTS[kind](np.random.default_rng(recipe.seed + 1), recipe.rows)
     if weights is not None:
         weights[0] = 1

@@ -36,8 +36,8 @@ def plain_callbacks(rows):
 
     return {
         "sample": sample,
-        "take": lambda *tree: None,
-        "watch": lambda *trees_and_losses: True,
+        "on_tree": lambda *tree: None,
+        "on_round": lambda *trees_and_losses: True,
         "progress": lambda *event: None,
     }
 
@@ -77,16 +77,16 @@ def starving(name, function):
         kwargs |= {key: callback for key, callback in plain.items() if kwargs.get(key)}
         if "allocate" in kwargs:
             kwargs["allocate"] = lambda *sizes: result[1]
-        # Making a tree calls NumPy too, so each pass has a stock of them.
+        # Making a tree calls NumPy too, so each pass has a supply of them.
         make_tree, empty_trees = kwargs.get("make_tree"), []
         if make_tree:
             kwargs["make_tree"] = empty_trees.pop
 
-        def restock():
+        def refill():
             missing = EMPTY_TREES - len(empty_trees) if make_tree else 0
             empty_trees.extend(make_tree() for _ in range(missing))
 
-        restock()
+        refill()
         given = leaves((args, *kwargs.values()))
         held = [item for item in given if isinstance(item, np.ndarray) or callable(item)]
 
@@ -94,7 +94,7 @@ def starving(name, function):
         for number in range(PASSES):
             if fail_each(function, args, kwargs):
                 starved.add(name)
-            restock()
+            refill()
             sys._clear_type_cache()  # It keeps the names of methods called from C.
             usage[number] = sys.getallocatedblocks(), sum(map(sys.getrefcount, held))
         # A leak shows in every pass, whereas a cache or a free list fills.

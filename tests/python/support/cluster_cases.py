@@ -27,7 +27,7 @@ def on_one_machine(model, X, y=None, sample_weight=None, **arguments):
 
 def assert_same_boosting(model, expected):
     assert model.n_iter_ == expected.n_iter_
-    # Stock's scoring leaves this method on the instance.
+    # scikit-learn's scoring leaves this method on the instance.
     assert vars(model).keys() ^ vars(expected).keys() <= {"_raw_predict"}
     for ours, theirs in zip(model._predictors, expected._predictors, strict=True):
         for tree, other in zip(ours, theirs, strict=True):

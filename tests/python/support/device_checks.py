@@ -2,9 +2,9 @@
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import cluster as stock_cluster
-from sklearn import ensemble as stock_ensemble
-from sklearn import neighbors as stock_neighbors
+from sklearn import cluster as upstream_cluster
+from sklearn import ensemble as upstream_ensemble
+from sklearn import neighbors as upstream_neighbors
 from sklearn.metrics import pairwise_distances
 
 from run_modes import CPU
@@ -23,7 +23,7 @@ def check_kmeans(mode, rows, columns, k=35, init="k-means++"):
     parameters = {"n_clusters": k, "init": init, "n_init": 1, "max_iter": 2, "random_state": 0}
     with mode.active():
         ours = cluster.KMeans(**parameters).fit(X)
-    expected = stock_cluster.KMeans(**parameters).fit(X)
+    expected = upstream_cluster.KMeans(**parameters).fit(X)
     assert_array_equal(ours.labels_, expected.labels_)
     assert_allclose(ours.cluster_centers_, expected.cluster_centers_, atol=1e-12)
 
@@ -34,7 +34,7 @@ def check_dbscan(mode, rows, columns, **metric):
     eps = 1.001 * np.median(np.sort(distances)[:, 4])
     with mode.active():
         ours = cluster.DBSCAN(eps, **metric).fit(X)
-    expected = stock_cluster.DBSCAN(eps, algorithm="kd_tree", **metric).fit(X)
+    expected = upstream_cluster.DBSCAN(eps, algorithm="kd_tree", **metric).fit(X)
     assert 0 < len(expected.core_sample_indices_) < rows
     assert_array_equal(ours.core_sample_indices_, expected.core_sample_indices_)
     assert_array_equal(ours.labels_, expected.labels_)
@@ -44,7 +44,9 @@ def check_neighbors(mode, rows, columns, queries=70, **metric):
     X, Q = np.split(table(rows + queries, columns)[0], [rows])
     with mode.active():
         ours = neighbors.NearestNeighbors(**metric).fit(X).kneighbors(Q)
-    expected = stock_neighbors.NearestNeighbors(algorithm="kd_tree", **metric).fit(X).kneighbors(Q)
+    expected = (
+        upstream_neighbors.NearestNeighbors(algorithm="kd_tree", **metric).fit(X).kneighbors(Q)
+    )
     assert_array_equal(ours[1], expected[1])
 
 
@@ -54,9 +56,9 @@ def check_forest(mode, rows, columns, **parameters):
     with mode.active():
         ours = ensemble.RandomForestClassifier(**parameters).fit(X, y)
         leaves = ours.apply(X)
-    expected = stock_ensemble.RandomForestClassifier(**parameters).fit(X, y)
-    for tree, stocks in zip(ours, expected, strict=True):
-        assert_array_equal(tree.tree_.threshold, stocks.tree_.threshold)
+    expected = upstream_ensemble.RandomForestClassifier(**parameters).fit(X, y)
+    for tree, upstreams in zip(ours, expected, strict=True):
+        assert_array_equal(tree.tree_.threshold, upstreams.tree_.threshold)
     assert_array_equal(leaves, expected.apply(X))
 
 
@@ -66,7 +68,7 @@ def check_categorical_trees(mode, rows, kind):
     X[:, 1:] = np.rint(8 * X[:, 1:])
     X[::9, 1] = np.nan
     parameters = {"max_depth": 4, "categorical_features": [1, 2], "random_state": 0}
-    fitted = getattr(stock_ensemble, kind)(1, **parameters).fit(X[::2], y[::2])
+    fitted = getattr(upstream_ensemble, kind)(1, **parameters).fit(X[::2], y[::2])
     ours = getattr(ensemble, kind)()
     vars(ours).update(vars(fitted))
     with mode.active():

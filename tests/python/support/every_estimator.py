@@ -15,7 +15,7 @@ LABELS, TARGETS = _GROUPS, X[:, 0] * X[:, 1] + _RANDOM.normal(size=400)
 
 NAMES = [name.rpartition(".")[2] for name in get_patch_names()]
 METHODS = ("predict", "predict_proba", "decision_function", "transform", "apply", "kneighbors")
-# In small nodes several features can make the same split, and rounding picks stock's.
+# In small nodes several features can make the same split, and rounding picks scikit-learn's.
 _SETTINGS = {
     "random_state": 0,
     "n_estimators": 5,
@@ -29,7 +29,7 @@ _SETTINGS = {
 }
 
 
-def stock_class(name):
+def upstream_class(name):
     return pkgutil.resolve_name(get_patch_names()[NAMES.index(name)])
 
 

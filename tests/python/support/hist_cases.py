@@ -32,7 +32,7 @@ def _thread_pools():
 
 
 def fit(model, X, y, **arguments):
-    """Stock gets one thread, because its OpenMP loops crawl on a busy machine."""
+    """scikit-learn gets one thread, because its OpenMP loops crawl on a busy machine."""
     if type(model).__module__.startswith("sklearnpatch"):
         return model.fit(X, y, **arguments)
     with _thread_pools().limit(limits=1):
@@ -61,7 +61,7 @@ def random_problem(random, kind, rows):
     columns = pick(random, 1, 3, 8, 9, 37, 70 if rows <= 400 else 5)
     X, signal = tree_cases.features(random, kind, rows, columns)
     X = X.astype(pick(random, np.float32, np.float64))
-    X[0] = np.nan_to_num(X[0])  # Stock fails on a column with no value at all.
+    X[0] = np.nan_to_num(X[0])  # scikit-learn fails on a column with no value at all.
     parameters = {
         "max_iter": 3,
         "learning_rate": pick(random, 0.1, 1),
@@ -83,7 +83,7 @@ def random_problem(random, kind, rows):
     if random.random() < 0.3:
         codes = np.floor(np.abs(signal) * 9) % min(parameters["max_bins"], pick(random, 3, 40))
         X[:, -1] = np.where(np.isnan(X[:, -1]), np.nan, codes)
-        # Stock loses the set of a split on a feature that has a single category.
+        # scikit-learn loses the set of a split on a feature that has a single category.
         X[:2, -1] = 0, 1
         parameters["categorical_features"] = [columns - 1]
     elif loss != "log_loss" or classes == 2:
@@ -91,7 +91,7 @@ def random_problem(random, kind, rows):
     weights = pick(random, None, None, random.integers(0, 4, rows), random.uniform(0.1, 9, rows))
     if weights is not None:
         weights[:2] = 1
-        # Stock takes a pass over the rows for each weighted edge.
+        # scikit-learn takes a pass over the rows for each weighted edge.
         parameters["max_bins"] = min(parameters["max_bins"], 40)
     return "Classifier" if loss == "log_loss" else "Regressor", X, y, weights, parameters
 
@@ -115,7 +115,7 @@ def assert_same_bytes(model, expected):
     assert_array_equal(model.validation_score_, expected.validation_score_)
 
 
-def assert_stocks_model(model, expected):
+def assert_model_matches_upstream(model, expected):
     """For data without ties."""
     assert_same_bins(model, expected)
     assert vars(model).keys() == vars(expected).keys()
@@ -156,8 +156,8 @@ def _differs_by_ties(tree, other, tolerance):
     return sum(map(len, split_alone)) > 2
 
 
-def assert_stocks_splits(model, expected):
-    """Each split is stock's, or tied with it. After a tie, the gradients are no longer stock's."""
+def assert_splits_match_upstream(model, expected):
+    """Each split is scikit-learn's, or tied with it. After a tie, the gradients differ."""
     assert_same_bins(model, expected)
     for tree, other in zip(trees_of(model), trees_of(expected), strict=True):
         if _differs_by_ties(tree, other, 1e-8 * max(other.nodes["gain"].max(), 1e-5)):

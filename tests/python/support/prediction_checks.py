@@ -1,4 +1,4 @@
-"""Comparing a fitted tree model's predictions under the patch with stock's."""
+"""Comparing a fitted tree model's predictions under the patch with scikit-learn's."""
 
 import contextlib
 
@@ -35,8 +35,8 @@ def assert_same(got, expected):
     for name, value in got.items():
         assert type(value) is type(expected[name])
         pairs = (value, expected[name]) if type(value) is list else ([value], [expected[name]])
-        for ours, stock in zip(*pairs, strict=True):
-            np.testing.assert_array_equal(ours, stock, strict=True, err_msg=name)
+        for ours, upstream in zip(*pairs, strict=True):
+            np.testing.assert_array_equal(ours, upstream, strict=True, err_msg=name)
 
 
 def assert_parity(model, X, mode=CPU):

@@ -93,7 +93,7 @@ def side_scores(criterion, sums, weights):
     return np.where(sums > 0, terms, -np.inf if criterion == "poisson" else 0).sum(axis=-1)
 
 
-def best_score(criterion, X, amounts, weights, fewest_rows=1):
+def best_score(criterion, X, amounts, weights, min_rows=1):
     """Try every split of every column, with missing values on each side."""
     best, count = -np.inf, len(X)
     sizes = np.arange(1, count)
@@ -105,7 +105,7 @@ def best_score(criterion, X, amounts, weights, fewest_rows=1):
             scores = side_scores(criterion, sums.cumsum(0)[:-1], w.cumsum()[:-1])
             scores += side_scores(criterion, sums[::-1].cumsum(0)[-2::-1], w[::-1].cumsum()[-2::-1])
             allowed = values[1:] > values[:-1] + np.float32(1e-7)
-            allowed &= np.minimum(sizes, count - sizes) >= fewest_rows
+            allowed &= np.minimum(sizes, count - sizes) >= min_rows
             best = scores[allowed].max(initial=best)
     return best
 

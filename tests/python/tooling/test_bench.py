@@ -51,11 +51,11 @@ def test_a_real_table_keeps_its_gaps_for_trees_and_fills_them_for_distances(tmp_
 @pytest.mark.parametrize(
     ("first_seconds", "cut_short", "run_again"),
     [
-        ({"stock": 1, "intel": 2.9, "faiss": 3.1, "ours": 50}, ["faiss"], []),
-        ({"stock": 30, "intel": 5}, ["stock"], []),
-        ({"stock": 60, "intel": 25, "faiss": 37}, ["stock"], ["intel", "faiss"]),
-        ({"stock": 21, "intel": 19}, [], ["stock"]),
-        ({"stock": 60, "ours": 1}, [], []),
+        ({"sklearn": 1, "intel": 2.9, "faiss": 3.1, "ours": 50}, ["faiss"], []),
+        ({"sklearn": 30, "intel": 5}, ["sklearn"], []),
+        ({"sklearn": 60, "intel": 25, "faiss": 37}, ["sklearn"], ["intel", "faiss"]),
+        ({"sklearn": 21, "intel": 19}, [], ["sklearn"]),
+        ({"sklearn": 60, "ours": 1}, [], []),
     ],
 )
 def test_only_hopeless_peers_lose_their_repeats(first_seconds, cut_short, run_again):
@@ -91,7 +91,7 @@ def test_each_headline_workload_has_its_own_methods_floor():
 
 def finished(name, ratio):
     entries = [
-        Entry("stock", seconds=2 * ratio, extra_bytes=8_000_000),
+        Entry("sklearn", seconds=2 * ratio, extra_bytes=8_000_000),
         Entry("intel", seconds=ratio),
         Entry("faiss", failure="Killed"),
         Entry("ours", seconds=1, extra_bytes=2_000_000, work={"bytes_moved": 10}),

@@ -116,7 +116,7 @@ def test_runs_a_users_script_accelerated_and_otherwise_as_python_would(tmp_path)
     assert result.returncode == 7
 
 
-def test_the_tour_agrees_with_stock():
+def test_the_tour_agrees_with_upstream():
     result = run(sys.executable, ROOT / "examples" / "tour.py")
     assert result.returncode == 0, result.stdout + result.stderr
     families = ("KMeans", "DBSCAN", "HistGradientBoosting")
@@ -133,14 +133,14 @@ def race(folder, *arguments):
 
 
 @pytest.mark.slow
-def test_the_race_compares_ours_with_stock(tmp_path):
+def test_the_race_compares_ours_with_upstream(tmp_path):
     result, races = race(tmp_path, "dbscan-100x2", "kmeans-100x2", "--target=cpu")
     assert result.returncode == 0, result.stdout + result.stderr
     assert len(races) == 2
     for finished in races:
-        stock, ours = finished["entries"]
+        upstream, ours = finished["entries"]
         assert (ours["device"], ours["agreement"]) == ("cpu", "equal")
-        assert finished["ratio"] == stock["seconds"] / ours["seconds"]
+        assert finished["ratio"] == upstream["seconds"] / ours["seconds"]
 
 
 @pytest.mark.slow

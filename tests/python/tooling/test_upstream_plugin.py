@@ -1,4 +1,4 @@
-"""The plugin that judges scikit-learn's tests excuses only what stock fails too."""
+"""The plugin that judges scikit-learn's tests excuses only what fails unpatched too."""
 
 import pytest
 

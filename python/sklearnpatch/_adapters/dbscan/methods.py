@@ -23,7 +23,7 @@ from sklearnpatch._sklearn.inputs import (
 from ..metrics import Metric, native_metric
 from ..offload import Method, run
 
-# From this many rows on, stock's algorithm="auto" makes the same choice as for all of them.
+# From this many rows on, scikit-learn's algorithm="auto" makes the same choice as for all of them.
 _TRIAL_ROWS = 12
 
 
@@ -56,30 +56,30 @@ def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
 
 
 def _native_metric(dbscan: Any, X: Any) -> Metric:
-    """Stock's objections to the parameters come before ours."""
+    """scikit-learn's objections to the parameters come before ours."""
     name, parameters = dbscan.metric, dbscan.metric_params or {}
     if isinstance(name, str):
         unsuited = dbscan.algorithm != "auto" and name not in VALID_METRICS[dbscan.algorithm]
-        if unsuited or (name == "minkowski" and not _stock_takes_power(dbscan)):
-            _try_stock_search(dbscan, X)
+        if unsuited or (name == "minkowski" and not _upstream_takes_power(dbscan)):
+            _try_upstream_search(dbscan, X)
     metric = native_metric(name, parameters, dbscan.p)
     refuse_sparse(X)
     two_powers = "p" in parameters and dbscan.p is not None
     wrong_width = name == "haversine" and X.shape[1] != 2
     if two_powers or wrong_width or dbscan.p == 0 or dbscan.n_jobs == 0:
-        _try_stock_search(dbscan, X)
+        _try_upstream_search(dbscan, X)
     return metric
 
 
-def _stock_takes_power(dbscan: Any) -> bool:
+def _upstream_takes_power(dbscan: Any) -> bool:
     power = (dbscan.metric_params or {}).get("p", dbscan.p)
     if not isinstance(power, Real):
         return False
     return float(power) >= 1 or (float(power) > 0 and dbscan.algorithm in ("auto", "brute"))
 
 
-def _try_stock_search(dbscan: Any, X: Any) -> None:
-    """Have stock raise or warn about doubtful parameters, by searching a few rows with them."""
+def _try_upstream_search(dbscan: Any, X: Any) -> None:
+    """Have sklearn raise or warn about doubtful parameters, by searching a few rows with them."""
     parameters = ("algorithm", "leaf_size", "metric", "metric_params", "p", "n_jobs")
     search = NearestNeighbors(**{name: getattr(dbscan, name) for name in parameters})
     search.fit(X[:_TRIAL_ROWS]).radius_neighbors(X[:1], dbscan.eps, return_distance=False)
@@ -94,7 +94,7 @@ def _room_for_rows(X: NDArray[Any]) -> NDArray[Any] | None:
 
 def _core_rows(X: NDArray[Any], rows: NDArray[np.intp], room: NDArray[Any] | None) -> NDArray[Any]:
     if len(rows) == 0:
-        return np.empty((0, X.shape[1]))  # Stock's is float64, whatever X is.
+        return np.empty((0, X.shape[1]))  # scikit-learn's is float64, whatever X is.
     if room is None:
         # take() is several times faster on short rows, but first copies any other layout whole.
         is_flat = X.flags.c_contiguous and X.flags.aligned

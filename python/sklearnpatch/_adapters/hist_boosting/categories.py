@@ -1,6 +1,6 @@
 """Coding the categories of histogram boosting's training rows.
 
-Stock's encoder sorts and searches each column several times. Where the columns are plain, it is
+sklearn's encoder sorts and searches each column several times. Where the columns are plain, it is
 fitted on a few rows that show every category, and all rows are coded by table.
 """
 

@@ -18,7 +18,7 @@ from ..offload import run
 from . import categories, planning, predict
 from .planning import ContradictionError, Plan
 from .sampling import feature_sampler
-from .scoring import Examples
+from .scoring import LabeledData
 
 
 @sk_common.fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
@@ -40,9 +40,9 @@ def fit(
         )
         problem = planning.check(
             self,
-            Examples(as_floats(encoded), y, sample_weight),
+            LabeledData(as_floats(encoded), y, sample_weight),
             known_categories,
-            Examples(X_val, y_val, sample_weight_val),
+            LabeledData(X_val, y_val, sample_weight_val),
             lambda rows: as_floats(sk_hist_fit.encode_rows(self, rows)),
             random_state,
         )
@@ -59,7 +59,7 @@ def fit(
 def _boost(booster: Any, plan: Plan) -> None:
     data, validation = plan.problem.data, plan.problem.validation
 
-    def targets_of(rows: Examples) -> tuple[Any, Any, Any]:
+    def targets_of(rows: LabeledData) -> tuple[Any, Any, Any]:
         if not plan.earlier:
             return rows.y, rows.weights, None
         categorical = plan.binning.categorical
@@ -75,7 +75,7 @@ def _boost(booster: Any, plan: Plan) -> None:
         binning=plan.binning,
         rules=planning.rules(booster, plan, len(plan.earlier)),
         probe=plan.scoring and plan.scoring.probe,
-        watch=plan.rounds,
+        on_round=plan.rounds,
         sample=feature_sampler(
             booster.max_features, generator, data.X.shape[1], plan.problem.groups
         ),

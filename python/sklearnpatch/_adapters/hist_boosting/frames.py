@@ -1,4 +1,4 @@
-"""Plain pandas frames as arrays. Stock's checks and encoder take far longer than the trees do."""
+"""Plain pandas frames as arrays. sklearn's checks and encoder take far longer than the trees do."""
 
 import sys
 from typing import Any
@@ -13,7 +13,7 @@ from ..category_slots import codes_and_levels
 
 
 def encode(estimator: Any, X: Any) -> NDArray[Any] | None:
-    """Return the values that stock's trees would see, or None if X is not plainly right."""
+    """Return the values that scikit-learn's trees would see, or None if X is not plainly right."""
     if not is_frame(X) or not len(X):
         return None
     pandas = sys.modules["pandas"]
@@ -44,7 +44,7 @@ def _lossless_float(dtypes: set[Any]) -> np.dtype[Any] | None:
 
 
 def _codes(column: Any, known: NDArray[Any]) -> NDArray[np.float32] | None:
-    """Only strings and small integers are sure to match as they do in stock's encoder."""
+    """Only strings and small integers are sure to match as they do in scikit-learn's encoder."""
     numbers, categories = codes_and_levels(column)
     levels = categories.tolist()
     if known.dtype.kind == "O":

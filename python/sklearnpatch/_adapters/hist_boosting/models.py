@@ -79,7 +79,7 @@ def for_export(estimator: Any) -> Boosted:
 
 
 def encoded_columns(is_categorical: Any) -> Columns | None:
-    """For an X from stock's encoder, in which each category is a known code or NaN."""
+    """For an X from scikit-learn's encoder, in which each category is a known code or NaN."""
     if is_categorical is None or not np.any(is_categorical):
         return None
     counts = np.where(is_categorical, len(_EVERY_CODE), _NUMERIC)
@@ -99,7 +99,7 @@ def _in_users_order(estimator: Any, values: list[NDArray[np.float64]]) -> Column
     categorical = sk_hist_model.hist_categorical_mask(estimator)
     counts = np.full(len(categorical), _NUMERIC)
     counts[categorical] = [len(known) for known in values]
-    # Stock moves the categorical columns to the front.
+    # scikit-learn moves the categorical columns to the front.
     return Columns(np.argsort(~categorical, kind="stable"), counts, np.concatenate(values))
 
 

@@ -24,12 +24,12 @@ from ..offload import refuse_overrides
 from . import bins
 from .bins import Binning, Split
 from .rounds import Rounds
-from .scoring import Examples, Scoring
+from .scoring import LabeledData, Scoring
 
 
 class Problem(NamedTuple):
-    data: Examples
-    validation: Examples | None
+    data: LabeledData
+    validation: LabeledData | None
     known_categories: Any
     directions: Any
     groups: list[set[int]] | None
@@ -50,7 +50,7 @@ class Plan(NamedTuple):
 
 
 class ContradictionError(ValueError):
-    """The arguments are at odds in a way for which stock's `fit` has its own error."""
+    """The arguments are at odds in a way for which scikit-learn's `fit` has its own error."""
 
 
 def refuse_unsupported(booster: Any) -> None:
@@ -73,9 +73,9 @@ def holds_only_float32(booster: Any, X: Any) -> bool:
 
 def check(
     booster: Any,
-    data: Examples,
+    data: LabeledData,
     known_categories: Any,
-    given: Examples,
+    given: LabeledData,
     encode: Callable[[Any], Any],
     random_state: Any,
 ) -> Problem:
@@ -85,20 +85,20 @@ def check(
     check_consistent_length(X, y)
     weights = sk_hist_fit.training_weights(booster, data.weights, X, y)
     validation = _check_validation(booster, given, encode)
-    seed = sk_hist_fit.settle_seed(booster, random_state)
+    seed = sk_hist_fit.resolve_seed(booster, random_state)
     directions, groups = sk_hist_fit.constraints(booster, X.shape[1])
     categorical = sk_hist_model.hist_encoded_mask(booster)
     if categorical is not None and directions[categorical].any():
         raise ContradictionError("a categorical feature cannot have a monotonic constraint")
     if sk_hist_fit.resumes(booster) and booster.max_iter < booster.n_iter_:
         raise ContradictionError(f"max_iter is below the {booster.n_iter_} rounds to be resumed")
-    checked = Examples(X, as_flat(y, np.float64), as_weights(weights))
+    checked = LabeledData(X, as_flat(y, np.float64), as_weights(weights))
     return Problem(checked, validation, known_categories, directions, groups, seed)
 
 
 def _check_validation(
-    booster: Any, given: Examples, encode: Callable[[Any], Any]
-) -> Examples | None:
+    booster: Any, given: LabeledData, encode: Callable[[Any], Any]
+) -> LabeledData | None:
     if given.X is None and given.y is None:
         return None
     if given.X is None or given.y is None or booster.early_stopping is False:
@@ -109,7 +109,7 @@ def _check_validation(
     weights = given.weights
     if weights is not None:
         weights = sk_common.check_sample_weight(weights, X, dtype=np.float64)
-    return Examples(X, as_flat(y, np.float64), as_weights(weights))
+    return LabeledData(X, as_flat(y, np.float64), as_weights(weights))
 
 
 def _split(booster: Any, problem: Problem) -> Split:

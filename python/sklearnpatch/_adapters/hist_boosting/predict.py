@@ -1,4 +1,4 @@
-"""Predictions of histogram boosting: libaccel adds up the trees, and stock's loss links them."""
+"""Predictions of histogram boosting: libaccel adds up the trees, and sklearn's loss links them."""
 
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -52,11 +52,11 @@ def _add_trees(model: Boosted, X: Any, *, preparatory: bool = False) -> Scores:
 
 
 def _rows(estimator: Any, X: Any) -> tuple[Any, Columns | None]:
-    """Check X as stock does, but leave a float matrix as it is wherever the kernels can read it."""
+    """Check X as sklearn does, but leave a float matrix as it is if the kernels can read it."""
     if not sk_hist_model.hist_is_fitted(estimator):
         check_is_fitted(estimator)
     refuse_overrides(estimator, sk_hist_model.HIST_PREDICT_STEPS)
-    # Stock adds up the trees in the baseline's type.
+    # scikit-learn adds up the trees in the baseline's type.
     if getattr(sk_hist_model.hist_model(estimator)[1], "dtype", None) != np.float64:
         raise UnsupportedError("the baseline prediction is not a float64 array")
     for encode in (records.encode, frames.encode):
@@ -68,7 +68,7 @@ def _rows(estimator: Any, X: Any) -> tuple[Any, Columns | None]:
             types = list(FLOAT_TYPES)
             X = validate_data(estimator, X, reset=False, dtype=types, ensure_all_finite=False)
         return X, None
-    # Stock's encoder has an error for an infinite category.
+    # scikit-learn's encoder has an error for an infinite category.
     if is_plain and not np.isinf(X[:, sk_hist_model.hist_categorical_mask(estimator)]).any():
         columns = models.users_columns(estimator)
         if columns is not None:
@@ -80,7 +80,7 @@ def _rows(estimator: Any, X: Any) -> tuple[Any, Columns | None]:
 def _scores_during_fit(estimator: Any, X: Any) -> Any:
     """A scorer, called by `fit` for early stopping, passes rows that are already binned."""
     known = scoring.known_scores(estimator, X)
-    return sk_hist_model.hist_stock_scores(estimator, X) if known is None else known
+    return sk_hist_model.hist_raw_predict(estimator, X) if known is None else known
 
 
 def _scores(estimator: Any, X: Any) -> Any:
@@ -129,7 +129,7 @@ def _decisions(estimator: Any, scores: Scores) -> Any:
 def _plain_and_staged(name: str, finish: Finish) -> tuple[Method, Method]:
     def plain(self: Any, X: Any) -> Any:
         scores = _scores(self, X)
-        # Stock's are stored by column, and the last bit of a softmax depends on that.
+        # scikit-learn's are stored by column, and the last bit of a softmax depends on that.
         return finish(self, scores if finish is _labels else np.asfortranarray(scores))
 
     def staged(self: Any, X: Any) -> Iterator[Any]:

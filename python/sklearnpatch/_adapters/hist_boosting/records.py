@@ -1,4 +1,4 @@
-"""A few rows, encoded value by value. Stock's checks and encoder take far longer than the trees."""
+"""A few rows, encoded value by value. sklearn's checks and encoder cost more than the trees."""
 
 from itertools import compress
 from typing import Any
@@ -11,12 +11,12 @@ from sklearnpatch._sklearn.inputs import is_frame
 
 from ..category_slots import NUMBER_TYPES, codes_of
 
-_MOST_ROWS = 16
-_MOST_UNCODED_VALUES = 500
+_MAX_ROWS = 16
+_MAX_UNCODED_VALUES = 500
 
 
 def encode(estimator: Any, X: Any) -> NDArray[np.float64] | None:
-    """Return the values that stock's trees would see, if X is small and plainly right."""
+    """Return the values that scikit-learn's trees would see, if X is small and plainly right."""
     levels = sk_hist_model.hist_levels(estimator)
     width, names = sk_hist_model.hist_columns(estimator)
     rows = _records(X, names, coded=levels is not None)
@@ -38,13 +38,13 @@ def _records(X: Any, names: list[Any] | None, *, coded: bool) -> Any:
     """None also where whole arrays are converted sooner."""
     if names is None:
         if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "iu":
-            is_small = len(X) <= _MOST_ROWS and (coded or X.size <= _MOST_UNCODED_VALUES)
+            is_small = len(X) <= _MAX_ROWS and (coded or X.size <= _MAX_UNCODED_VALUES)
             return X.tolist() if is_small else None
-        is_plain = type(X) is list and len(X) <= _MOST_ROWS and set(map(type, X)) == {list}
+        is_plain = type(X) is list and len(X) <= _MAX_ROWS and set(map(type, X)) == {list}
         return X if is_plain and not coded else None
-    if is_frame(X, "polars") and len(X) <= _MOST_ROWS and X.columns == names:
+    if is_frame(X, "polars") and len(X) <= _MAX_ROWS and X.columns == names:
         return X.rows()
-    if coded and is_frame(X, "pandas") and len(X) <= _MOST_ROWS:
+    if coded and is_frame(X, "pandas") and len(X) <= _MAX_ROWS:
         return X.to_numpy(object).tolist() if X.columns.tolist() == names else None
     return None
 

@@ -66,7 +66,7 @@ class Rounds:
         if self._validates:
             booster.validation_score_.append(-validation_loss)
         watched = booster.validation_score_ if self._validates else booster.train_score_
-        return sk_hist_fit.has_stalled(booster, watched)
+        return sk_hist_fit.should_stop(booster, watched)
 
     def finish(self) -> None:
         booster = self._booster

@@ -22,7 +22,7 @@ def feature_sampler(
 
     @functools.lru_cache(maxsize=1024)
     def allowed_below(path: frozenset[int]) -> NDArray[np.intp]:
-        """In the order of a Python set that takes in each group in turn, as stock's does."""
+        """In the order of a Python set that takes in each group in turn, as scikit-learn's does."""
         allowed: set[int] = set()
         for group in groups or ():
             if path <= group:

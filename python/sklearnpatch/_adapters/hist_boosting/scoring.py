@@ -10,7 +10,7 @@ from sklearnpatch._sklearn import hist_fit as sk_hist_fit
 from .bins import Split
 
 
-class Examples(NamedTuple):
+class LabeledData(NamedTuple):
     X: Any = None
     y: Any = None
     weights: Any = None
@@ -25,7 +25,12 @@ _thread = _ThreadState()
 
 class Scoring:
     def __init__(
-        self, booster: Any, mapper: Any, data: Examples, split: Split, validation: Examples | None
+        self,
+        booster: Any,
+        mapper: Any,
+        data: LabeledData,
+        split: Split,
+        validation: LabeledData | None,
     ) -> None:
         self.booster = booster
         self._built_in = sk_hist_fit.scorer_is_built_in(booster)
@@ -33,13 +38,13 @@ class Scoring:
         rows, y, weights = sk_hist_fit.scored_training_rows(
             booster, rows, split.of_training(data.y), split.of_training(data.weights)
         )
-        held_out = Examples()
+        held_out = LabeledData()
         if validation or split.held_out is not None:
             X, *targets = validation or data
             chosen = np.arange(len(X)) if split.held_out is None else split.held_out
             parts = (None if part is None else part[chosen] for part in targets)
-            held_out = Examples(self._binned(mapper, X, chosen), *parts)
-        self.examples = Examples(self._binned(mapper, data.X, rows), y, weights), held_out
+            held_out = LabeledData(self._binned(mapper, X, chosen), *parts)
+        self.examples = LabeledData(self._binned(mapper, data.X, rows), y, weights), held_out
         # libaccel numbers the training rows in the order of X.
         places = rows if split.training is None else np.searchsorted(np.sort(split.training), rows)
         width = booster.n_trees_per_iteration_

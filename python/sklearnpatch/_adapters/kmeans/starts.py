@@ -1,6 +1,6 @@
-"""The starting points of KMeans's runs, drawn from the random state exactly as stock draws them.
+"""The starting points of KMeans's runs, drawn from the random state exactly as sklearn draws them.
 
-Iterating takes no randomness, so drawing for every run at once leaves the stream in stock's order.
+Iterating takes no randomness, so drawing for every run at once keeps scikit-learn's order of draws.
 """
 
 from typing import Any
@@ -40,7 +40,7 @@ def _require_probabilities(weights: NDArray[Any], random_state: RandomState) -> 
     total = weights.sum()
     if weights.min() >= 0 and 0 < total < np.inf:
         return
-    # Stock's error comes from its first draw, which accepts weights that are all negative.
+    # scikit-learn's error comes from its first draw, which accepts weights that are all negative.
     random_state.choice(len(weights), p=weights / total)
     raise UnsupportedError("k-means++ with negative sample weights")
 
@@ -59,7 +59,7 @@ def _draw_rows(
 
 
 def _call_init(kmeans: Any, X: Any, n_init: int, random_state: RandomState) -> NDArray[np.float64]:
-    """Stock shows the callable dense data less its mean, and reads the answer in that frame."""
+    """sklearn shows the callable dense data less its mean, and reads the answer in that frame."""
     require_finite(kmeans, X)
     shown = X.copy()
     origin = 0.0

@@ -1,10 +1,10 @@
 """The native indices of a fitted neighbours estimator.
 
-The estimator holds stock's state and no handle, so it pickles as stock's does. Its indices live
+The estimator holds sklearn's state and no handle, so it pickles as sklearn's does. Its indices live
 here for as long as it does, and are made again when its fitted state changes.
 
 A model with a tree has its own copy of the training rows. A brute-force model refers to the user's
-array and follows changes to it, as stock's does.
+array and follows changes to it, as scikit-learn's does.
 """
 
 import weakref
@@ -55,7 +55,7 @@ def metric_of(estimator: Any) -> Metric:
     if tree is not None:
         return native_metric(*sk_binary_tree.metric_of(tree))
     if misses_columns(estimator):
-        DistanceMetric.get_metric("haversine").pairwise(rows[:1])  # This raises stock's error.
+        DistanceMetric.get_metric("haversine").pairwise(rows[:1])  # This raises sklearn's error.
     return metric
 
 
@@ -72,12 +72,12 @@ def index_of(estimator: Any, metric: Metric, *, scrambled: bool = False) -> Inde
         rows, arrays = _as_float_rows(sk_neighbors.fitted_rows(estimator)), None
     else:
         rows, arrays = sk_binary_tree.contents(tree)
-    # Stock builds nothing here either.
+    # scikit-learn builds nothing here either.
     return _create(estimator, rows, metric, scrambled, lazy=True, tree=arrays)
 
 
 def build_tree(estimator: Any, kind: type, /, *arguments: Any, **keywords: Any) -> None:
-    """Index a copy of the training rows, and fill a tree of stock's `kind` from that index."""
+    """Index a copy of the training rows, and fill a tree of sklearn's `kind` from that index."""
     metric = native_metric(estimator.effective_metric_, estimator.effective_metric_params_)
     rows = np.array(sk_neighbors.fitted_rows(estimator), order="C")
     doubles = rows.astype(np.float64, copy=False)
@@ -87,7 +87,7 @@ def build_tree(estimator: Any, kind: type, /, *arguments: Any, **keywords: Any) 
 
 
 def prepare_index(estimator: Any) -> None:
-    """Whole numbers that stock's brute force only stores are converted by the first search."""
+    """Whole numbers that sklearn's brute force only stores are converted by the first search."""
     rows, metric = sk_neighbors.fitted_rows(estimator), metric_of(estimator)
     if sk_neighbors.fitted_tree(estimator) is not None or rows.dtype.kind not in "iub":
         scrambled = sk_neighbors.selects_by_partition(estimator, rows.dtype)

@@ -1,4 +1,4 @@
-"""Queries on their way to an index: validated as stock would, and converted a chunk at a time."""
+"""Queries on their way to an index: validated as sklearn would, and converted a chunk at a time."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ from .index import Index, index_of, metric_of
 Result = TypeVar("Result")
 
 _CHUNK_VALUES = 2**20
-_FEWEST_CHUNK_ROWS = 2048
+_MIN_CHUNK_ROWS = 2048
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -50,7 +50,7 @@ class Search:
             return [run(function, queries, n_jobs=self.n_jobs, **by_query, **arguments)]
 
         def in_chunks(settings: Any, _: Any) -> tuple[Any, list[Result]]:
-            step = max(_CHUNK_VALUES // queries.shape[1], _FEWEST_CHUNK_ROWS)
+            step = max(_CHUNK_VALUES // queries.shape[1], _MIN_CHUNK_ROWS)
             outcomes = []
             for start in range(0, len(queries), step):
                 rows = slice(start, start + step)
@@ -86,7 +86,7 @@ def searching(estimator: Any, X: Any) -> Iterator[Search]:
 
 
 def checked_metric(estimator: Any, X: Any) -> Metric:
-    """The fitted metric, unless this search must be left to stock."""
+    """The fitted metric, unless this search must be left to scikit-learn."""
     metric = metric_of(estimator)
     if estimator.metric == "precomputed":  # It was set after the fit, and decides how X is read.
         raise UnsupportedError("metric is 'precomputed'")
@@ -95,7 +95,7 @@ def checked_metric(estimator: Any, X: Any) -> Metric:
 
 
 def _refuse_sparse_queries(estimator: Any, X: Any) -> None:
-    """Stock's brute force takes them, and its trees raise."""
+    """scikit-learn's brute force takes them, and its trees raise."""
     if not issparse(X):
         return
     if sk_neighbors.fitted_tree(estimator) is not None:

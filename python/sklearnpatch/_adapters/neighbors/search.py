@@ -15,7 +15,7 @@ from sklearnpatch._sklearn import neighbors as sk_neighbors
 from sklearnpatch._sklearn.inputs import (
     FLOAT_TYPES,
     as_flat,
-    raise_stock_error,
+    raise_upstream_error,
     refuse_sparse,
     require_finite,
 )
@@ -41,7 +41,7 @@ def _checked_targets(estimator: Any, y: Any, count: int) -> Any:
 
 
 def _validate(estimator: Any, X: Any, *y: Any, **checks: Any) -> Any:
-    """Spare X stock's search for NaN, which the index makes, and a plain one its other checks."""
+    """Spare X sklearn's search for NaN, which the index makes, and a plain one its other checks."""
     try:
         rows = X if isinstance(X, np.ndarray) else frame_values(X)
         if not _is_plain(rows, 2):
@@ -55,7 +55,7 @@ def _validate(estimator: Any, X: Any, *y: Any, **checks: Any) -> Any:
 
 
 class _TreeRequest:
-    """Stands for a tree while stock's `_fit` runs, and keeps what it would be built with."""
+    """Stands for a tree while scikit-learn's `_fit` runs, and keeps what it would be built with."""
 
     kind: ClassVar[type]
 
@@ -88,7 +88,7 @@ def fit(self: Any, X: Any, y: Any = None) -> Any:
 
     _store(self, X, y)
     tree = sk_neighbors.fitted_tree(self)
-    if misses_columns(self) and tree is None:  # Stock's brute force raises only when it searches.
+    if misses_columns(self) and tree is None:  # sklearn's brute force raises only when it searches.
         require_finite(self, sk_neighbors.fitted_rows(self))
         return self
     try:
@@ -97,7 +97,7 @@ def fit(self: Any, X: Any, y: Any = None) -> Any:
         else:
             prepare_index(self)
     except ValueError:
-        raise_stock_error(require_finite, self, sk_neighbors.fitted_rows(self))
+        raise_upstream_error(require_finite, self, sk_neighbors.fitted_rows(self))
         raise
     return self
 
@@ -111,7 +111,7 @@ def kneighbors(
         indices = np.empty((len(search.queries), k), dtype=np.int64)
         distances = np.empty(indices.shape) if return_distance else None
         search.run(_native.index_nearest, {"indices": indices, "distances": distances}, k=k)
-    return indices if distances is None else (_as_stock_type(distances, search), indices)
+    return indices if distances is None else (_as_upstream_type(distances, search), indices)
 
 
 def checked_count(estimator: Any, X: Any, n_neighbors: Any) -> int:
@@ -145,7 +145,7 @@ def radius_neighbors(
     indices = _split([(starts, rows) for starts, rows, _ in chunks], reaches_nothing)
     if not return_distance:
         return indices
-    distances = [(starts, _as_stock_type(values, search)) for starts, _, values in chunks]
+    distances = [(starts, _as_upstream_type(values, search)) for starts, _, values in chunks]
     return _split(distances, reaches_nothing), indices
 
 
@@ -165,7 +165,7 @@ def lists_within(
 
 
 def _checked_radii(estimator: Any, X: Any, radius: Any, count: int) -> NDArray[np.float64]:
-    """Return one radius, or one for each query. Stock is the judge of an odd one."""
+    """Return one radius, or one for each query. scikit-learn is the judge of an odd one."""
     radii = np.asarray(radius)
     usable = radii.size == 1 or radii.shape == (count,)
     if not (usable and radii.dtype.kind in "iuf" and (radii >= 0).all()):
@@ -193,8 +193,8 @@ def _split(chunks: list[tuple[Any, Any]], emptied: NDArray[np.bool_]) -> NDArray
     return lists
 
 
-def _as_stock_type(distances: Any, search: Search) -> Any:
-    """Stock's distances are float64, but for cosine they have the data's type."""
+def _as_upstream_type(distances: Any, search: Search) -> Any:
+    """scikit-learn's distances are float64, but for cosine they have the data's type."""
     if search.index.metric.kind != _native.COSINE:
         return distances
     return distances.astype(np.result_type(search.index.rows, search.float_type), copy=False)

@@ -1,6 +1,6 @@
 """Predictions from neighbours.
 
-The common cases vote in C. The others run stock's own code over the accelerated search.
+The common cases vote in C. The others run scikit-learn's own code over the accelerated search.
 """
 
 from contextlib import suppress
@@ -48,7 +48,7 @@ def _radius_shortcut(classifier: Any, X: Any, Y: Any, **arguments: Any) -> Any:
     votes = np.bincount(cells, minlength=len(X) * classes).reshape(len(X), classes)
     shares = votes / np.maximum(counts, 1)[:, None]
     if (outliers := counts == 0).any():
-        # Stock's own rule, warning and error for them, from one row that just these queries miss.
+        # sklearn's own rule, warning and error for them, from one row that just these queries miss.
         line = {"radius": 0.5, "metric": "manhattan", "metric_kwargs": {}, "Y_labels": labels[:1]}
         places = outliers.astype(Y.dtype)[:, None]
         given = sk_neighbors.radius_shortcut.compute(
@@ -59,15 +59,15 @@ def _radius_shortcut(classifier: Any, X: Any, Y: Any, **arguments: Any) -> Any:
 
 
 def _over_our_search(alias: str) -> Function:
-    """`alias` names one of stock's methods in `sk_neighbors`."""
+    """`alias` names one of scikit-learn's methods in `sk_neighbors`."""
 
     def method(self: Any, X: Any) -> Any:
         # Input that falls back should do so whole.
         check_is_fitted(self)
         checked_metric(self, X)
         shortcuts = {
-            name: SimpleNamespace(is_usable_for=stock.is_usable_for, compute=partial(ours, self))
-            for name, stock, ours in (
+            name: SimpleNamespace(is_usable_for=upstream.is_usable_for, compute=partial(ours, self))
+            for name, upstream, ours in (
                 (
                     sk_neighbors.NEIGHBORS_SHORTCUT,
                     sk_neighbors.neighbors_shortcut,
@@ -94,7 +94,7 @@ def _votes_natively(estimator: Any) -> bool:
 
 
 def _classifies_natively(classifier: Any) -> bool:
-    """Stock's brute force may take the present metric, so that must still be the fitted one."""
+    """sklearn's brute force may take the present metric, so that must still be the fitted one."""
     if not _votes_natively(classifier) or classifier.outputs_2d_:
         return False
     if sk_neighbors.fitted_tree(classifier) is not None:
@@ -158,6 +158,6 @@ def values(self: Any, X: Any) -> Any:
             by_distance=by_distance,
             targets=as_floats(y).reshape(len(y), -1),
         )
-    # Stock's plain mean keeps a float target's type.
+    # scikit-learn's plain mean keeps a float target's type.
     keeps_type = y.dtype in FLOAT_TYPES and not by_distance
     return predictions.astype(y.dtype, copy=False) if keeps_type else predictions

@@ -1,7 +1,7 @@
 """The categorical features of trees and forests, and plain rows that need no encoder.
 
-Stock's encoder takes far longer than the trees do. libaccel looks numeric categories up itself, and
-a pandas column's are looked up once for each of its levels.
+scikit-learn's encoder takes far longer than the trees do. libaccel looks numeric categories up
+itself, and a pandas column's are looked up once for each of its levels.
 """
 
 import sys
@@ -22,7 +22,7 @@ the categories' values."""
 
 
 def as_codes(estimator: Any) -> Categories | None:
-    """For rows from stock's encoder. None if no feature is categorical."""
+    """For rows from scikit-learn's encoder. None if no feature is categorical."""
     counts = sk_tree_predict.category_counts(estimator)
     return None if counts is None else tuple(counts.tolist())
 
@@ -39,7 +39,7 @@ def categories_for_export(estimator: Any) -> Categories | None:
 
 
 def plain_categorical_rows(estimator: Any, X: Any) -> tuple[NDArray[Any], Categories] | None:
-    """Return rows in which libaccel finds stock's codes, or None if X is not plainly right."""
+    """Return rows in which libaccel finds sklearn's codes, or None if X is not plainly right."""
     known, codes = sk_tree_predict.known_categories(estimator), as_codes(estimator)
     if known is None or codes is None:
         return None
@@ -91,7 +91,7 @@ def _column_codes(column: Any, known: NDArray[Any]) -> NDArray[np.float64] | Non
             numbers, levels = pandas.factorize(values)
         except TypeError:
             return None
-        # Stock has its own ways with None and pandas.NA.
+        # scikit-learn has its own ways with None and pandas.NA.
         if not {float}.issuperset(map(type, values[numbers < 0])):
             return None
     codes = codes_of(tuple(levels.tolist()), known)

@@ -1,6 +1,6 @@
-"""Quick versions of the checks in a tree's `_fit`. Stock's take longer than a small tree does.
+"""Quick versions of the checks in a tree's `_fit`. sklearn's take longer than a small tree does.
 
-Each is given stock's check, and leaves to it whatever is not plainly right.
+Each is given scikit-learn's check, and leaves to it whatever is not plainly right.
 """
 
 from collections.abc import Callable
@@ -36,32 +36,32 @@ def _plain(values: Any, rules: dict[str, Any]) -> Any:
     return None
 
 
-def _check_array(stock: Check, values: Any, **arguments: Any) -> Any:
+def _check_array(upstream: Check, values: Any, **arguments: Any) -> Any:
     rules = {k: v for k, v in arguments.items() if k not in ("input_name", "estimator")}
     plain = _plain(values, rules)
-    return stock(values, **arguments) if plain is None else plain
+    return upstream(values, **arguments) if plain is None else plain
 
 
-def _validate_data(stock: Check, tree: Any, *data: Any, **arguments: Any) -> Any:
+def _validate_data(upstream: Check, tree: Any, *data: Any, **arguments: Any) -> Any:
     if arguments == {"validate_separately": (_ROW_RULES, _TARGET_RULES)}:
         X, y = data
         if _plain(y, _TARGET_RULES) is not None and (rows := _plain(X, _ROW_RULES)) is not None:
             vars(tree).pop("feature_names_in_", None)
             tree.n_features_in_ = rows.shape[1]
             return rows, y
-    return stock(tree, *data, **arguments)
+    return upstream(tree, *data, **arguments)
 
 
-def _check_labels(stock: Check, y: Any) -> None:
-    """Stock warns if there are over half as many classes as rows."""
+def _check_labels(upstream: Check, y: Any) -> None:
+    """scikit-learn warns if there are over half as many classes as rows."""
     if _is_array(y, 2) and (y.dtype.kind != "f" or (y == np.floor(y)).all()):
         lowest, highest = float(y.min()), float(y.max())
         if max(-lowest, highest) < 2**24 and highest - lowest < len(y) // 2:
             return
-    stock(y)
+    upstream(y)
 
 
-def _check_weights(stock: Check, weights: Any, X: Any, **arguments: Any) -> Any:
+def _check_weights(upstream: Check, weights: Any, X: Any, **arguments: Any) -> Any:
     is_plain = (
         arguments == {"dtype": np.float64}
         and _is_array(weights, 1)
@@ -69,15 +69,17 @@ def _check_weights(stock: Check, weights: Any, X: Any, **arguments: Any) -> Any:
         and weights.min() >= 0
         and 0 < weights.max() < np.inf
     )
-    return np.ascontiguousarray(weights, np.float64) if is_plain else stock(weights, X, **arguments)
+    return (
+        np.ascontiguousarray(weights, np.float64) if is_plain else upstream(weights, X, **arguments)
+    )
 
 
-def find_missing(stock: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
-    """Stock's pairwise sum takes twice as long as this one, and a wide tree may take less."""
+def find_missing(upstream: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+    """sklearn's pairwise sum takes twice as long as this one, and a wide tree may take less."""
     is_finite = type(X) is np.ndarray and X.ndim == 2 and np.isfinite(np.einsum("ij->", X))
-    if is_finite and tree_takes_nan(stock.__self__, X):
+    if is_finite and tree_takes_nan(upstream.__self__, X):
         return None
-    return stock(X, *args, **kwargs)
+    return upstream(X, *args, **kwargs)
 
 
 QUICK_CHECKS = InputChecks(_check_array, _validate_data, _check_labels, _check_weights)

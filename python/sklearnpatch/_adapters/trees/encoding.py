@@ -1,6 +1,6 @@
 """Coding the categories of the rows that a tree or a forest is fitted on.
 
-Stock's encoder runs on one thread, and can take as long as thirty trees. Where the columns are
+sklearn's encoder runs on one thread, and can take as long as thirty trees. Where the columns are
 plain, it is fitted on a few rows that show every category, and gives the codes for a table.
 """
 
@@ -18,17 +18,17 @@ from ..category_slots import found_rows, last_rows, slots_of
 from ..plain_rows import is_number
 
 # With fewer categorical values, the table costs more than it saves.
-FEWEST_VALUES = 10_000
+MIN_VALUES = 10_000
 
 
 def encode_training_rows(
     fit_encoder: Callable[[Any], NDArray[np.float32]], X: Any, is_categorical: NDArray[np.bool_]
 ) -> NDArray[np.float32]:
-    """Do what `fit_encoder(X)` does: fit stock's encoder, and return the rows that it codes."""
+    """Do what `fit_encoder(X)` does: fit sklearn's encoder, and return the rows that it codes."""
     is_array = type(X) is np.ndarray and X.ndim == 2 and is_number(X.dtype)
     if not (is_array or is_frame(X)) or X.shape[1] != len(is_categorical):
         return fit_encoder(X)
-    if len(X) * np.count_nonzero(is_categorical) < FEWEST_VALUES:
+    if len(X) * np.count_nonzero(is_categorical) < MIN_VALUES:
         return fit_encoder(X)
     cells = X if is_array else X.iloc
     categorical, numeric = np.flatnonzero(is_categorical), np.flatnonzero(~is_categorical)

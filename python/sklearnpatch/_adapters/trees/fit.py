@@ -1,6 +1,6 @@
 """Fitting decision trees, forests and gradient boosting.
 
-Forests and boosting run stock's own code, with the one step that builds trees replaced.
+Forests and boosting run scikit-learn's own code, with the one step that builds trees replaced.
 """
 
 from collections.abc import Callable
@@ -62,7 +62,7 @@ def fit_forest(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
 def fit_forest_by(
     forest: Any, X: Any, y: Any, sample_weight: Any, build: Callable[[TreeTasks], list[Any]]
 ) -> Any:
-    """Run stock's `fit`, with `build` in place of its parallel loop over the new trees."""
+    """Run scikit-learn's `fit`, with `build` in place of its parallel loop over the new trees."""
     refuse_before_validation(forest, X)
 
     if hasattr(forest, "estimators_"):
@@ -78,7 +78,7 @@ def fit_forest_by(
 
 
 def _copying_trees(forest: Any) -> AbstractContextManager[None]:
-    """Stock takes longer to make a tree estimator than a small one takes to grow, so copy one."""
+    """sklearn takes longer to make a tree estimator than a small one takes to grow, so copy one."""
     first: list[Any] = []
 
     def make_or_copy(make: Callable[..., Any], append: bool, random_state: RandomState) -> Any:
@@ -106,11 +106,21 @@ def _never_searches(tree: Any) -> bool:
 
 TREE = (
     Method(
-        "fit", fit_tree, fits=True, leaves_alone=_never_searches, bypasses=sk_tree_fit.TREE_HELPERS
+        "fit",
+        fit_tree,
+        fits=True,
+        passes_through=_never_searches,
+        bypasses=sk_tree_fit.TREE_HELPERS,
     ),
 )
 FOREST = (
-    Method("fit", fit_forest, fits=True, owns_helpers=True, bypasses=sk_tree_fit.FOREST_HELPERS),
+    Method(
+        "fit",
+        fit_forest,
+        fits=True,
+        includes_nested_calls=True,
+        bypasses=sk_tree_fit.FOREST_HELPERS,
+    ),
 )
 BOOSTING = (
     Method("fit", fits=True),

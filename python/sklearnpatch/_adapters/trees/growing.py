@@ -1,6 +1,6 @@
 """Growing scikit-learn's tree estimators natively.
 
-Stock's own `_fit` validates the input and resolves the parameters, but with a builder that only
+sklearn's own `_fit` validates the input and resolves the parameters, but with a builder that only
 notes what it was asked. The trees are then grown to that plan.
 """
 
@@ -85,7 +85,7 @@ def refuse_unsupported(estimator: Any, X: Any) -> None:
 
 
 def refuse_before_validation(estimator: Any, X: Any) -> None:
-    """With categories stock rejects much of what is unsupported, so its checks then go first."""
+    """With categories sklearn rejects much of what is unsupported, so its checks then go first."""
     if getattr(estimator, "categorical_features", None) is None:
         refuse_unsupported(estimator, X)
 
@@ -98,7 +98,7 @@ def shallow_copy(estimator: Any, **changes: Any) -> Any:
 
 @contextmanager
 def overriding(estimator: Any, step: str, substitute: Callable[..., Any]) -> Iterator[None]:
-    """Within the block, a method that is still stock's calls `substitute(method, ...)` instead."""
+    """In the block, a method that is still sklearn's calls `substitute(method, ...)` instead."""
     if step in vars(estimator) or not is_upstream(getattr(type(estimator), step, None)):
         yield
         return
@@ -110,16 +110,16 @@ def overriding(estimator: Any, step: str, substitute: Callable[..., Any]) -> Ite
 
 
 def quick_encoding(estimator: Any) -> AbstractContextManager[None]:
-    def encode(stock: Callable[..., Any], X: Any, *, reset: bool) -> Any:
+    def encode(upstream: Callable[..., Any], X: Any, *, reset: bool) -> Any:
         if reset and sk_tree_encoder.has_upstream_helpers():
-            return encode_training_rows(partial(stock, reset=True), X, estimator.is_categorical_)
-        return stock(X, reset=reset)
+            return encode_training_rows(partial(upstream, reset=True), X, estimator.is_categorical_)
+        return upstream(X, reset=reset)
 
     return overriding(estimator, sk_tree_encoder.ENCODE, encode)
 
 
 def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
-    """Run stock's `_fit` with these arguments on a copy of an unfitted tree."""
+    """Run scikit-learn's `_fit` with these arguments on a copy of an unfitted tree."""
     stand_in = shallow_copy(tree, ccp_alpha=0.0)
     before = vars(stand_in).copy()
     with quick_encoding(stand_in), overriding(stand_in, sk_tree_fit.FIND_MISSING, find_missing):
@@ -144,7 +144,7 @@ def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
         None if counts is None or counts.max() < 0 else as_flat(counts, np.int64),
         sk_tree_fit.DRAWS_MISSING_SIDE_FIRST,
     )
-    # Stock rounds any other type to float32, and so does libaccel with float64.
+    # scikit-learn rounds any other type to float32, and so does libaccel with float64.
     rows = asked.X if asked.X.dtype == np.float64 else np.asarray(asked.X, dtype=np.float32)
     fitted = {
         name: value
@@ -210,11 +210,11 @@ def grow(
             layout=tree_layout(),
             node_layout=node_layout(),
             make_tree=tree_maker(empty),
-            take=take,
+            on_tree=take,
             classes=empty.max_n_classes,
         )
     except ValueError as error:
-        # Stock has checked the data, and has its own way with what it let through, such as a
+        # scikit-learn has checked the data, and has its own way with what it let through, such as a
         # tree without weight. A malformed environment variable stays an error.
         if "ACCEL_" in str(error):
             raise

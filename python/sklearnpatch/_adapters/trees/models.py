@@ -57,7 +57,7 @@ def of_estimator(estimator: Any) -> Ensemble:
 
 def of_tree(tree: Any, features: int, categories: Categories | None) -> Ensemble:
     classifies = isinstance(tree, DecisionTreeClassifier)
-    # Stock goes by the tags, which a subclass may change.
+    # scikit-learn goes by the tags, which a subclass may change.
     if not is_upstream(type(tree)) and is_classifier(tree) != classifies:
         raise UnsupportedError(f"{type(tree).__name__} is not the kind of estimator its base is")
     return _averaged(tree, [tree], classifies, features, categories)
@@ -73,7 +73,7 @@ def of_forest(forest: Any, features: int, categories: Categories | None) -> Ense
 def of_boosting(booster: Any, features: int, *, for_scores: bool = False) -> Ensemble:
     """The trees and the rate, with no start.
 
-    Stock takes scores from each `tree_` without asking its estimator, so any will do for those.
+    sklearn takes scores from each `tree_` without asking its estimator, so any will do for those.
     """
     trees = booster.estimators_.ravel().tolist()
     classes = getattr(booster, "n_classes_", 0)
@@ -141,13 +141,13 @@ def _refuse_other_shapes(structures: tuple[Any, ...], values_shape: tuple[int, i
 def _refuse_foreign(
     trees: Sequence[Any], kind: type, features: int, category_counts: NDArray[Any] | None
 ) -> None:
-    """Stock asks each member to predict, which only plain trees of the right width do our way."""
+    """sklearn asks each member to predict, which only plain trees of the right width do our way."""
     members: set[Any] = set(map(type, trees))
     for member in members:
-        if not (_predicts_as_stock(member) and issubclass(member, kind)):
+        if not (_predicts_as_upstream(member) and issubclass(member, kind)):
             raise UnsupportedError(f"estimators_ holds a {member.__name__}")
     states: list[Any] = list(map(vars, trees))
-    if not sk_tree_predict.take_rows_as_given(states, category_counts):
+    if not sk_tree_predict.accept_encoded_rows(states, category_counts):
         raise UnsupportedError("a tree has categories of its own")
     for state in states:
         if state.get("n_features_in_", features) != features:
@@ -156,7 +156,7 @@ def _refuse_foreign(
             raise UnsupportedError("a tree has a method of its own")
 
 
-def _predicts_as_stock(member: type) -> bool:
+def _predicts_as_upstream(member: type) -> bool:
     return all(
         is_upstream(getattr(member, name)) for name in _TREE_METHODS if hasattr(member, name)
     )

@@ -1,7 +1,7 @@
 """Predictions of trees, forests and gradient boosting.
 
 `check_input=False` marks a call from inside another estimator, with rows that may be infinite and
-often on a worker thread. It is no call of the user's, so it runs stock's code and logs nothing.
+often on a worker thread. It is no call of the user's, so it runs sklearn's code and logs nothing.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,7 +17,12 @@ from sklearnpatch import _native
 from sklearnpatch._core.errors import UnsupportedError
 from sklearnpatch._sklearn import tree_encoder as sk_tree_encoder
 from sklearnpatch._sklearn import tree_predict as sk_tree_predict
-from sklearnpatch._sklearn.inputs import as_flat, is_float_matrix, raise_stock_error, refuse_sparse
+from sklearnpatch._sklearn.inputs import (
+    as_flat,
+    is_float_matrix,
+    raise_upstream_error,
+    refuse_sparse,
+)
 from sklearnpatch._sklearn.names import is_upstream
 
 from ..offload import Method, refuse_overrides, run
@@ -31,14 +36,14 @@ _Rows = tuple[Any, Categories | None]
 
 @contextmanager
 def _rows(
-    estimator: Any, X: Any, stock_check: Callable[[Any], Any], *, allow_nan: bool
+    estimator: Any, X: Any, upstream_check: Callable[[Any], Any], *, allow_nan: bool
 ) -> Iterator[_Rows]:
-    """Give the block X as `stock_check` would, but leave plain rows for the kernels to convert.
+    """Give the block X as `upstream_check` would, but leave plain rows for the kernels to convert.
 
-    They reject infinity as they read, so stock's pass is needed only to word an error.
+    They reject infinity as they read, so scikit-learn's pass is needed only to word an error.
     """
     unchecked = _unchecked_rows(estimator, X, allow_nan)
-    rows, categories = unchecked or (stock_check(X), as_codes(estimator))
+    rows, categories = unchecked or (upstream_check(X), as_codes(estimator))
     refuse_sparse(rows)
     try:
         if not allow_nan and np.isnan(rows.min()):
@@ -46,7 +51,7 @@ def _rows(
         yield rows, categories
     except ValueError:
         if unchecked:
-            raise_stock_error(stock_check, X)
+            raise_upstream_error(upstream_check, X)
         raise
 
 
@@ -55,7 +60,7 @@ def _unchecked_rows(estimator: Any, X: Any, allow_nan: bool) -> _Rows | None:
         refuse_overrides(estimator, (sk_tree_encoder.ENCODE,))
         if not sk_tree_encoder.has_upstream_helpers():
             raise UnsupportedError("the encoder of categories has been replaced")
-        # An unknown category becomes NaN, which only stock's check would then see.
+        # An unknown category becomes NaN, which only scikit-learn's check would then see.
         return plain_categorical_rows(estimator, X) if allow_nan else None
     refuse_sparse(X)
     rows = plain_rows(estimator, X, np.float32)
@@ -70,7 +75,7 @@ def _unchecked_rows(estimator: Any, X: Any, allow_nan: bool) -> _Rows | None:
 
 
 def _require_fitted(estimator: Any, attribute: str) -> None:
-    """Stock's check builds the estimator's tags, which takes longer than a row does to walk."""
+    """sklearn's check builds the estimator's tags, which takes longer than a row does to walk."""
     if attribute not in vars(estimator) or hasattr(estimator, "__sklearn_is_fitted__"):
         check_is_fitted(estimator)
 
@@ -164,12 +169,12 @@ def _of_forest(name: str, compute: Callable[[Any, Any, Ensemble], Any]) -> Metho
 
 
 def _boosted_scores(self: Any, X: Any) -> Any:
-    def stock_check(rows: Any) -> Any:
+    def upstream_check(rows: Any) -> Any:
         return validate_data(self, rows, dtype=np.float32, accept_sparse="csr", reset=False)
 
     _require_fitted(self, "estimators_")
     refuse_overrides(self, sk_tree_predict.BOOSTING_PREDICT_STEPS)
-    with _rows(self, X, stock_check, allow_nan=False) as (rows, _):
+    with _rows(self, X, upstream_check, allow_nan=False) as (rows, _):
         ensemble, starts = models.of_boosting(self, rows.shape[1], for_scores=True), None
         if models.starts_alike(self):
             ensemble = models.with_common_start(ensemble, self)
@@ -192,7 +197,7 @@ def _boosted_leaves(self: Any, X: Any) -> Any:
         raise UnsupportedError("apply is wrapped or overridden beneath the patch")
     with _tree_rows(self.estimators_[0, 0], X) as (rows, _):
         leaves = _leaves(self, rows, models.of_boosting(self, rows.shape[1]))
-    # Stock gives these as floats.
+    # scikit-learn gives these as floats.
     numbers = leaves.T.astype(np.float64, order="C")
     if is_regressor:
         return numbers
@@ -200,7 +205,7 @@ def _boosted_leaves(self: Any, X: Any) -> Any:
 
 
 def _delegating(*names: str) -> tuple[Method, ...]:
-    return tuple(Method(name, owns_helpers=True) for name in names)
+    return tuple(Method(name, includes_nested_calls=True) for name in names)
 
 
 _TREE_APPLY = _of_tree("apply", lambda *arguments: _leaves(*arguments)[0])
@@ -223,7 +228,7 @@ BOOSTING_CLASSIFIER = (
     Method(
         "decision_function",
         _boosted_scores,
-        owns_helpers=True,
+        includes_nested_calls=True,
         bypasses=sk_tree_predict.BOOSTING_HELPERS,
     ),
     _BOOSTING_APPLY,
@@ -231,7 +236,10 @@ BOOSTING_CLASSIFIER = (
 )
 BOOSTING_REGRESSOR = (
     Method(
-        "predict", _boosted_scores, owns_helpers=True, bypasses=sk_tree_predict.BOOSTING_HELPERS
+        "predict",
+        _boosted_scores,
+        includes_nested_calls=True,
+        bypasses=sk_tree_predict.BOOSTING_HELPERS,
     ),
     _BOOSTING_APPLY,
     *_delegating("score"),

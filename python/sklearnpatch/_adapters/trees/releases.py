@@ -13,12 +13,12 @@ _TOP_EXPONENT = 120
 
 
 def refuse_nan(columns_with_nan: Any) -> None:
-    if sk_tree_fit.SPLITS_NAN_OTHERWISE and columns_with_nan is not None and columns_with_nan.any():
+    if sk_tree_fit.NAN_SPLITS_DIFFER and columns_with_nan is not None and columns_with_nan.any():
         raise UnsupportedError("X has NaN, which scikit-learn splits otherwise before 1.9")
 
 
 def magnified(X: Any) -> tuple[Any, float]:
-    """Return rows that libaccel splits wherever stock would split X, and their ratio to X.
+    """Return rows that libaccel splits wherever scikit-learn would split X, and their ratio to X.
 
     The ratio is a power of two, so thresholds scale back exactly.
     """

@@ -1,4 +1,4 @@
-"""Fitting gradient boosting: stock's own stages, with their trees grown natively."""
+"""Fitting gradient boosting: scikit-learn's own stages, with their trees grown natively."""
 
 from typing import Any
 
@@ -25,11 +25,11 @@ class _Boosting:
     holds. X is then ranked once for them all.
     """
 
-    def __init__(self, trees: int = 0, fewest_trees: int = 0) -> None:
+    def __init__(self, trees: int = 0, min_trees: int = 0) -> None:
         self.columns: object = None
         self.parameters: dict[str, Any] | None = None
         self.plan: Plan | None = None
-        self._trees_left, self._fewest_trees = trees, fewest_trees
+        self._trees_left, self._min_trees = trees, min_trees
         self._trees_grown = self._values_read = 0
 
     def grow(self, tree: Any, plan: Plan) -> None:
@@ -55,7 +55,7 @@ class _Boosting:
         else:
             per_tree = _values_read_by_root(plan)
         # A fit that may stop early is expected to go on for as long as it has.
-        trees = min(self._trees_left, max(self._fewest_trees, self._trees_grown))
+        trees = min(self._trees_left, max(self._min_trees, self._trees_grown))
         return bool(per_tree * trees >= plan.X.size)
 
 
@@ -79,7 +79,7 @@ def fit_stages(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
     patience = self.n_iter_no_change
     shared = _Boosting(trees, trees if patience is None else patience * self.estimators_.shape[1])
     if get_config()["assume_finite"] and np.isinf(X).any():
-        # Stock has not looked. Ranking raises the error, which names the value.
+        # scikit-learn has not looked. Ranking raises the error, which names the value.
         _ranked(magnified(X)[0])
     _boostings[id(self)] = shared
     try:

@@ -24,7 +24,7 @@ from .growing import draw_seed
 TreeTasks = list[partial[Any]]
 """Each would draw one tree's bootstrap and fit it. The tree is its first argument."""
 
-_STOCK_TREES = (
+_UPSTREAM_TREES = (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     ExtraTreeClassifier,
@@ -41,7 +41,7 @@ def refuse_unlike_trees(trees: list[Any]) -> None:
     """One plan serves all trees, so those that a subclass makes may differ only in their seeds."""
     first = vars(trees[0])
     for tree in trees:
-        if type(tree) not in _STOCK_TREES:
+        if type(tree) not in _UPSTREAM_TREES:
             raise UnsupportedError(f"the trees are of class {type(tree).__name__}")
         if not isinstance(tree.random_state, Integral):
             raise UnsupportedError("a tree's random_state is not an integer")
@@ -66,7 +66,7 @@ class TreeSampler:
 
     def __init__(self, tasks: TreeTasks, begin_tree: Callable[[], None] | None) -> None:
         self._tasks, self._begin_tree = tasks, begin_tree
-        self._is_stock = sk_tree_fit.draws_own_bootstraps()
+        self._is_upstream = sk_tree_fit.draws_own_bootstraps()
         self._lock = threading.Lock()
         self.first = self._record(0)
         self._waiting, self._next = {0: self.first}, 1
@@ -74,7 +74,7 @@ class TreeSampler:
     def __call__(self, index: int) -> tuple[Any, int]:
         if self._begin_tree:
             self._begin_tree()
-        if self._is_stock:
+        if self._is_upstream:
             recorder = self._waiting.pop(index, None) or self._record(index)
         else:
             recorder = self._record_in_order(index)
@@ -85,8 +85,8 @@ class TreeSampler:
         task = self._tasks[index]
         seed = task.args[0].random_state
         with seeded(seed) as random_state:
-            # Stock would make a generator from the seed, which takes longer than a small tree.
-            recorder = sk_tree_fit.FitRecorder(random_state if self._is_stock else seed)
+            # sklearn would make a generator from the seed, which takes longer than a small tree.
+            recorder = sk_tree_fit.FitRecorder(random_state if self._is_upstream else seed)
             task.func(recorder, *task.args[1:], **task.keywords)
         return recorder
 

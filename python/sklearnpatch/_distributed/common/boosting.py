@@ -14,7 +14,7 @@ from sklearn.base import is_classifier
 
 from sklearnpatch._adapters.hist_boosting import fit, planning
 from sklearnpatch._adapters.hist_boosting.planning import Plan
-from sklearnpatch._adapters.hist_boosting.scoring import Examples
+from sklearnpatch._adapters.hist_boosting.scoring import LabeledData
 from sklearnpatch._core.errors import UnsupportedError
 from sklearnpatch._sklearn import hist_fit as sk_hist_fit
 from sklearnpatch._sklearn.randomness import rewound_on_failure
@@ -47,7 +47,7 @@ class BoostingFit:
         chosen = plain_choice(booster.categorical_features)
         self.encoding = NumbersAndCategories(chosen, int(booster.max_bins))
 
-    def least_bytes(self, rows: int, columns: int, workers: int) -> int:
+    def min_bytes(self, rows: int, columns: int, workers: int) -> int:
         return _bytes_needed(self.booster, rows // workers, columns, scores=1, is_weighted=False)
 
     def run(self, dataset: Dataset) -> None:
@@ -77,14 +77,14 @@ class BoostingFit:
         X_val = RemoteRows(dataset, rows, all_rows) if dataset.source.validation else None
         problem = planning.check(
             booster,
-            Examples(RemoteRows(dataset, 0, rows), *dataset.take_targets()),
+            LabeledData(RemoteRows(dataset, 0, rows), *dataset.take_targets()),
             known_categories,
-            Examples(X_val, *dataset.take_targets(validation=True)),
+            LabeledData(X_val, *dataset.take_targets(validation=True)),
             lambda encoded: encoded,
             random_state,
         )
         if self._checkpoint:
-            problem = problem._replace(seed=self._checkpoint.settle_seed(problem.seed))
+            problem = problem._replace(seed=self._checkpoint.resolve_seed(problem.seed))
         plan = planning.make_plan(booster, problem)
         if not plan.problem.validation:
             dataset.drop_validation()

@@ -109,7 +109,7 @@ def fit_share(
         binning=share.binning,
         rules=terms.rules,
         probe=None if share.probed is None else (share.probed, *scores),
-        watch=watcher,
+        on_round=watcher,
         sample=feature_sampler(
             terms.max_features, lambda: watcher.generator, shape[1], terms.groups
         ),

@@ -60,7 +60,7 @@ class Checkpoint:
                 error.errno, f"cannot write a checkpoint: {error.strerror}", str(path)
             ) from None
 
-    def settle_seed(self, drawn: Any) -> Any:
+    def resolve_seed(self, drawn: Any) -> Any:
         """An unseeded fit takes the file's seed. Any other must have drawn the same."""
         stored = self._found.get("seed", drawn)
         if stored != drawn and self._booster.random_state is not None:

@@ -20,7 +20,7 @@ from .team import Team, Worker
 Result = TypeVar("Result")
 
 # In a row, with nothing gained in between.
-_MOST_SETBACKS = 3
+_MAX_SETBACKS = 3
 # How long to wait for a lost worker's replacement: if others are left, and if none is.
 _REPLACEMENT_SECONDS = 5, 10
 
@@ -201,7 +201,7 @@ class Dataset:
             except SetbackError as latest:
                 setback = latest
                 self._setbacks += 1
-                if self._setbacks > _MOST_SETBACKS:
+                if self._setbacks > _MAX_SETBACKS:
                     raise RuntimeError(
                         f"gave up after {self._setbacks} tries: {latest}"
                     ) from latest

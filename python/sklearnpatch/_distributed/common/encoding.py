@@ -123,7 +123,7 @@ class Fitted(NamedTuple):
     @classmethod
     def like(cls, booster: Any) -> "Fitted":
         bare = HistGradientBoostingRegressor()
-        sk_hist_fit.lend_encoder(booster, bare)
+        sk_hist_fit.copy_encoder(booster, bare)
         parts = [getattr(booster, "feature_names_in_", None), booster.is_categorical_]
         parts += sk_hist_model.hist_levels(booster) or ()
         return cls(bare, repr([part if part is None else part.tolist() for part in parts]))

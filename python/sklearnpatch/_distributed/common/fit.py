@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from sklearnpatch._adapters.compatibility import compatibility_of, require_compatible
-from sklearnpatch._adapters.offload import undone_on_failure
+from sklearnpatch._adapters.offload import with_rollback
 from sklearnpatch._core import config, registry
 from sklearnpatch._core.errors import UnsupportedError
 from sklearnpatch._core.registry import Record
@@ -28,7 +28,7 @@ class _Method(Protocol):
     @property
     def encoding(self) -> Encoding: ...
 
-    def least_bytes(self, rows: int, columns: int, workers: int) -> int:
+    def min_bytes(self, rows: int, columns: int, workers: int) -> int:
         """What the best-provided worker must have free, however the rows are spread."""
 
     def run(self, dataset: Dataset) -> None: ...
@@ -47,7 +47,7 @@ def require_timeout(timeout: Any) -> None:
 def kind_of(estimator: Any, *, sharded: bool = False) -> Record:
     """`sharded` admits only those whose rows stay on their workers."""
     name = type(estimator).__name__
-    supported = [r for r in registry.RECORDS if r.cluster_fit and (r.is_sharded or not sharded)]
+    supported = [r for r in registry.RECORDS if r.distributed_fit and (r.is_sharded or not sharded)]
     kind = registry.record_of(type(estimator))
     if kind is None or kind not in supported:
         names = ", ".join(known.name for known in supported)
@@ -67,7 +67,7 @@ def encoding_for(estimator: Any) -> Encoding:
         return _method_for(estimator, kind, Options()).encoding
 
 
-@undone_on_failure
+@with_rollback
 def fit(estimator: Any, team: Team, source: Source, options: Options) -> None:
     """The team is closed in the end."""
     with _checked(estimator) as kind:
@@ -99,13 +99,13 @@ def _checked(estimator: Any) -> Iterator[Record]:
 
 
 def _method_for(estimator: Any, kind: Record, options: Options) -> _Method:
-    assert kind.cluster_fit
-    method: _Method = registry.load("_distributed.common", kind.cluster_fit)(estimator, options)
+    assert kind.distributed_fit
+    method: _Method = registry.load("_distributed.common", kind.distributed_fit)(estimator, options)
     return method
 
 
 def _refuse_hopeless(team: Team, method: _Method, rows: int, columns: int) -> None:
-    need = method.least_bytes(rows, columns, len(team.workers))
+    need = method.min_bytes(rows, columns, len(team.workers))
     best = max(team.workers.values(), key=lambda worker: worker.facts.free_memory)
     free = best.facts.free_memory
     if need > free:

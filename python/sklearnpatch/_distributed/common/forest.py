@@ -58,7 +58,7 @@ class ForestFit:
         self._trees: dict[int, Any] = {}
         self._outcomes: dict[Worker, Outcome] = {}
 
-    def least_bytes(self, rows: int, columns: int, workers: int, threads: int = 1) -> int:
+    def min_bytes(self, rows: int, columns: int, workers: int, threads: int = 1) -> int:
         return rows * (columns * _CELL_BYTES + threads * _THREAD_ROW_BYTES)
 
     def run(self, dataset: Dataset) -> None:
@@ -104,7 +104,7 @@ class ForestFit:
         """Return the fitted attributes. With `oob_score`, all trees must be grown already."""
         shares, shape = dataset.shares(), (dataset.training_rows, dataset.columns)
         workers = list(dict.fromkeys([*shares, *dataset.team.workers.values()]))
-        needs = {w: self.least_bytes(*shape, 1, w.facts.threads) for w in workers}
+        needs = {w: self.min_bytes(*shape, 1, w.facts.threads) for w in workers}
         dataset.team.claim_memory(needs, self.advice)
         left = [tree for tree in range(count) if tree not in self._trees]
         ends = np.cumsum([worker.facts.threads for worker in workers])

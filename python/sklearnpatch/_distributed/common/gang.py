@@ -31,7 +31,7 @@ class _Seat(NamedTuple):
     names: list[str]
     rank: int
     settings: config.Settings
-    gpu_turn: int
+    gpu_index: int
 
 
 def run_gang(
@@ -71,11 +71,11 @@ def _settings_for(worker: Worker, leads: config.Settings) -> config.Settings:
 def _take_seat(job: Job, seat: _Seat, work: GangWork) -> tuple[Any, Outcome | None]:
     member, ranks = job.member, len(seat.names)
     config.adopt(seat.settings)
-    call = thread.call = UserCall("", None, owns_helpers=True)
-    thread.abandoned, thread.threads = job.abandoned, member.site.threads
+    call = thread.call = UserCall("", None, includes_nested_calls=True)
+    thread.cancel_flag, thread.threads = job.abandoned, member.site.threads
     link = member.site.link(job, seat.session, seat.names, seat.rank)
     collective = Collective(link, seat.rank, ranks, member.effort)
-    thread.shard = Shard(seat.rank, ranks, collective.reduce, b"", 0, seat.gpu_turn, False)
+    thread.shard = Shard(seat.rank, ranks, collective.reduce, b"", 0, seat.gpu_index, False)
     started = member.busy_since = time.perf_counter()
     try:
         result = work(job, collective)

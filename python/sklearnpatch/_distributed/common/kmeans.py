@@ -37,7 +37,7 @@ class KMeansFit:
         self.kmeans = kmeans
         self.encoding = Numbers("KMeans", ("float64", "float32"), requires_finite=True)
 
-    def least_bytes(self, rows: int, columns: int, workers: int) -> int:
+    def min_bytes(self, rows: int, columns: int, workers: int) -> int:
         return rows * (4 * columns + _ROW_BYTES) // workers
 
     def run(self, dataset: Dataset) -> None:
@@ -62,13 +62,13 @@ class KMeansFit:
 
         def work_on(share: list[int]) -> Any:
             ends = np.cumsum([dataset.spills[i].shape[0] for i in share])
-            stretches = [[0, *ends[:-1]], ends, dataset.starts[share], [numbers[i] for i in share]]
+            row_ranges = [[0, *ends[:-1]], ends, dataset.starts[share], [numbers[i] for i in share]]
             return partial(
                 _fit_shard,
                 spills=[dataset.spills[i] for i in share],
                 dtype=dataset.dtype,
-                stretches=np.array(stretches, np.int64).T,
-                all_stretches=len(numbers),
+                row_ranges=np.array(row_ranges, np.int64).T,
+                total_row_ranges=len(numbers),
                 is_verbose=progress is not None,
                 rules=rules | {"weights": dataset.pick(weights, share)},
             )
@@ -95,20 +95,22 @@ def _fit_shard(
     *,
     spills: list[Spill],
     dtype: Any,
-    stretches: Any,
-    all_stretches: int,
+    row_ranges: Any,
+    total_row_ranges: int,
     is_verbose: bool,
     rules: dict[str, Any],
 ) -> Any:
     """Tells rank 0's progress as the binding gives it, and then (first row, labels)."""
-    X = np.empty((stretches[-1, 1], spills[0].shape[1]), dtype)
+    X = np.empty((row_ranges[-1, 1], spills[0].shape[1]), dtype)
     filled = 0
     for block in read_blocks(job, spills):
         X[filled : filled + len(block)] = block
         filled += len(block)
     centers, labels = np.empty((rules["clusters"], X.shape[1]), dtype), np.empty(len(X), np.int32)
     amend_shard(
-        stretches=stretches.tobytes(), all_stretches=all_stretches, brief_progress=not is_verbose
+        row_ranges=row_ranges.tobytes(),
+        total_row_ranges=total_row_ranges,
+        brief_progress=not is_verbose,
     )
     leads = collective.rank == 0
     summary = run(
@@ -119,7 +121,7 @@ def _fit_shard(
         progress=lambda *event: job.tell(event) if leads else None,
         **rules,
     )
-    for begin, end, first_row, _ in stretches.tolist():
+    for begin, end, first_row, _ in row_ranges.tolist():
         for first in range(begin, end, _LABELS_TOLD):
             job.tell((first_row + first - begin, labels[first : min(first + _LABELS_TOLD, end)]))
     return (centers, summary) if leads else None

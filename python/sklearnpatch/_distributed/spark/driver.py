@@ -25,7 +25,7 @@ from ..common.survey import versions
 from . import pieces, task
 from .application import Application, loss_in
 
-_MOST_LOSSES = 2
+_MAX_LOSSES = 2
 
 
 class Driver:
@@ -70,7 +70,7 @@ class Driver:
                 logger.warning("%s: %s falls back to its CPU: %s", self._name, name, cause)
             except SetbackError as setback:
                 losses += 1
-                if losses > _MOST_LOSSES:
+                if losses > _MAX_LOSSES:
                     raise RuntimeError(f"gave up after {losses} tries: {setback}") from setback
                 logger.warning("%s: %s; trying again", self._name, setback)
                 # Spark takes a moment to strike off a lost executor.
@@ -143,4 +143,4 @@ def _adopt(estimator: Any, fitted: task.Fitted) -> None:
     vars(estimator).clear()
     vars(estimator).update(fitted.state | parameters)
     sk_kmeans.reset_kmeans_threads(estimator, sk_common.openmp_threads())
-    sk_hist_fit.renew_scorer(estimator)
+    sk_hist_fit.rebuild_scorer(estimator)

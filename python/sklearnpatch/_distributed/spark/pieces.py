@@ -19,8 +19,8 @@ from .columns import Features
 SCHEMA = "task int, partition int, number int, rows binary"
 # Enough that each executor gets about as many rows, even from one partition.
 _PIECES_PER_TASK = 32
-_FEWEST_ROWS = 256
-_MOST_BYTES = 16 << 20
+_MIN_ROWS = 256
+_MAX_BYTES = 16 << 20
 
 Place = tuple[int, int]
 """A partition, and the piece's number in it."""
@@ -43,8 +43,8 @@ class Strings(NamedTuple):
 
 def pack(batches: Iterable[Any], *, all_rows: int, tasks: int) -> Iterator[Any]:
     partition = TaskContext.get().partitionId()
-    most_rows = max(_FEWEST_ROWS, all_rows // (tasks * _PIECES_PER_TASK))
-    for number, piece in enumerate(_regrouped(batches, most_rows)):
+    max_rows = max(_MIN_ROWS, all_rows // (tasks * _PIECES_PER_TASK))
+    for number, piece in enumerate(_regrouped(batches, max_rows)):
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, piece.schema) as writer:
             writer.write_table(piece)
@@ -55,25 +55,25 @@ def pack(batches: Iterable[Any], *, all_rows: int, tasks: int) -> Iterator[Any]:
         )
 
 
-def _regrouped(batches: Iterable[Any], most_rows: int) -> Iterator[Any]:
+def _regrouped(batches: Iterable[Any], max_rows: int) -> Iterator[Any]:
     held: list[Any] = []
-    room = most_rows
+    room = max_rows
     for batch in batches:
         if not held and batch.num_rows:
-            room = min(most_rows, _rows_that_fit(batch))
+            room = min(max_rows, _rows_that_fit(batch))
         rest = batch
         while rest.num_rows:
             held.append(rest.slice(0, room))
             rest, room = rest.slice(held[-1].num_rows), room - held[-1].num_rows
             if not room:
                 yield pa.Table.from_batches(held)
-                held, room = [], min(most_rows, _rows_that_fit(batch))
+                held, room = [], min(max_rows, _rows_that_fit(batch))
     if held:
         yield pa.Table.from_batches(held)
 
 
 def _rows_that_fit(batch: Any) -> int:
-    return max(1, _MOST_BYTES * int(batch.num_rows) // max(1, int(batch.nbytes)))
+    return max(1, _MAX_BYTES * int(batch.num_rows) // max(1, int(batch.nbytes)))
 
 
 def load(

@@ -125,10 +125,10 @@ class Post:
         for news in (*order, None):
             self._tell(task, news)
 
-    def orders(self, most_bytes: int) -> Iterator[Any]:
+    def orders(self, max_bytes: int) -> Iterator[Any]:
         while kind := self._receive(self.lead, (1,), np.int64)[0]:
             if kind == _Order.NUMBERS:
-                yield list(self.news_from(self.lead, most_bytes, self._deadline(self.lead)))
+                yield list(self.news_from(self.lead, max_bytes, self._deadline(self.lead)))
             elif label := self._all_gather(None)[self.lead].get(self.task):
                 yield self._unwrap(self.lead, label)
 
@@ -145,7 +145,7 @@ class Post:
             self._send(task, np.array(form, np.int64))
             self._send(task, np.ascontiguousarray(array))
 
-    def news_from(self, task: int, most_bytes: int, check: Check) -> Iterator[News]:
+    def news_from(self, task: int, max_bytes: int, check: Check) -> Iterator[News]:
         def receive_array() -> NDArray[Any]:
             kind, dimensions, *shape = self._receive(task, (4,), np.int64, check).tolist()
             shape = shape[:dimensions]
@@ -153,7 +153,7 @@ class Post:
                 0 <= kind < len(_NEWS_DTYPES)
                 and dimensions in (1, 2)
                 and min(shape) >= 0
-                and math.prod(shape) * _NEWS_DTYPES[kind].itemsize <= most_bytes
+                and math.prod(shape) * _NEWS_DTYPES[kind].itemsize <= max_bytes
             ):
                 raise LinkError(f"{self.names[task]} announced an array of shape {shape}")
             return self._receive(task, shape, _NEWS_DTYPES[kind], check)

@@ -48,8 +48,8 @@ class TaskSite:
         for limit, taken in _CONTAINERS:
             with suppress(OSError, ValueError):
                 free.append(int(limit.read_text()) - _figure(limit.with_name("memory.stat"), taken))
-        if (most := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            free.append(most - 1024 * _figure(Path("/proc/self/status"), "VmSize:"))
+        if (max_bytes := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+            free.append(max_bytes - 1024 * _figure(Path("/proc/self/status"), "VmSize:"))
         return max(0, int(_USABLE_SHARE * min(free)))
 
 

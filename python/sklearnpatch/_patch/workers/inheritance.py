@@ -8,7 +8,7 @@ from sklearnpatch._core import config, log
 from sklearnpatch._core.log import logger
 from sklearnpatch._core.registry import Record
 
-from .. import stock_classes
+from .. import upstream_classes
 from .hooks import reach_workers
 
 
@@ -23,7 +23,7 @@ def bequeath(settings: config.Settings) -> Inheritance:
     log_level = logger.getEffectiveLevel() if logger.isEnabledFor(logging.INFO) else None
     if log_level == logging.NOTSET:  # On a worker's logger, that would mean "ask the root".
         log_level = logging.DEBUG
-    return Inheritance(stock_classes.to_lend(), settings, log_level)
+    return Inheritance(upstream_classes.to_lend(), settings, log_level)
 
 
 class Will:
@@ -34,7 +34,7 @@ class Will:
 
 
 def _inherit(inheritance: Inheritance, logs_to_stderr: bool, journals: list[str]) -> None:
-    stock_classes.borrow(inheritance.patched)
+    upstream_classes.borrow(inheritance.patched)
     config.adopt_in_main_thread(inheritance.settings)
     if inheritance.log_level is not None:
         (log.log_to_stderr if logs_to_stderr else logger.setLevel)(inheritance.log_level)

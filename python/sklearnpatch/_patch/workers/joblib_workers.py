@@ -14,7 +14,7 @@ from typing import Any
 from sklearnpatch import _profile
 from sklearnpatch._core import calls, config, threads
 
-from .. import stock_classes
+from .. import upstream_classes
 from . import news
 from .hooks import reach_workers
 from .inheritance import Inheritance, bequeath
@@ -28,7 +28,7 @@ def run_accompanied(run_jobs: Callable[..., Any], jobs: Iterable[_Job], n_jobs: 
     try:
         return run_jobs((_CountedJobs if isinstance(jobs, Sized) else _Jobs)(jobs, caller))
     except KeyboardInterrupt:
-        caller.abandoned[0] = True
+        caller.cancel_flag[0] = True
         raise
 
 
@@ -43,7 +43,7 @@ class _Caller:
         self.inheritance = bequeath(settings._replace(chosen_target=target))
         self.context = contextvars.copy_context()
         self.call = calls.thread.call
-        self.abandoned = calls.thread.abandoned or bytearray(1)
+        self.cancel_flag = calls.thread.cancel_flag or bytearray(1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         fallback = self.call.outcome if self.call and self.call.fell_back else None
@@ -57,7 +57,7 @@ class _Caller:
         )
 
     def run(self, task: Callable[[], Any]) -> Any:
-        return _run_under(task, self.inheritance.settings, self.call, self.abandoned)
+        return _run_under(task, self.inheritance.settings, self.call, self.cancel_flag)
 
 
 @dataclass
@@ -68,7 +68,7 @@ class _RemoteCaller:
     inheritance: Inheritance
     profiles: bool
     fallback: calls.Outcome | None
-    """Set where the task is a part of scikit-learn's own method, which must stay stock."""
+    """Set where the task is a part of scikit-learn's own method, which must run unpatched."""
     n_jobs: int
     budget: int | None
 
@@ -81,7 +81,7 @@ class _RemoteCaller:
 
     def _lend_patch(self) -> None:
         if self.address.process != news.process_identity():
-            stock_classes.borrow(self.inheritance.patched)
+            upstream_classes.borrow(self.inheritance.patched)
 
     def run(self, task: Callable[[], Any]) -> Any:
         call = self.fallback and calls.UserCall("", None, False, self.fallback)
@@ -104,19 +104,19 @@ def _run_under(
     task: Callable[[], Any],
     settings: config.Settings,
     call: calls.UserCall | None,
-    abandoned: bytearray | None,
+    cancel_flag: bytearray | None,
 ) -> Any:
     """No `contextmanager` here: it assigns to an exception, which a frozen one forbids."""
     state = calls.thread
-    previous, previous_settings = (state.call, state.abandoned), config.snapshot()
+    previous, previous_settings = (state.call, state.cancel_flag), config.snapshot()
     try:
         # The main thread hears Ctrl-C itself, and may carry on after it.
         is_main = threading.current_thread() is threading.main_thread()
-        state.call, state.abandoned = call, None if is_main else abandoned
+        state.call, state.cancel_flag = call, None if is_main else cancel_flag
         config.adopt(settings)
         return task()
     finally:
-        state.call, state.abandoned = previous
+        state.call, state.cancel_flag = previous
         config.adopt(previous_settings)
 
 

@@ -28,9 +28,9 @@ _replacements: dict[tuple[Any, str], "Replacement"] = {}
 def patch(records: list[Record]) -> None:
     _requested.update(records)
     _apply()
-    from sklearnpatch._adapters.compatibility import warn_of_problems
+    from sklearnpatch._adapters.compatibility import warn_of_incompatibilities
 
-    warn_of_problems(records)
+    warn_of_incompatibilities(records)
 
 
 def unpatch(records: list[Record]) -> None:
@@ -78,7 +78,7 @@ def is_patched(record: Record) -> bool:
 
     from .replacements import are_reached
 
-    return not compatibility_of(record).problem and are_reached(record, replacements)
+    return not compatibility_of(record).incompatibility and are_reached(record, replacements)
 
 
 def to_lend() -> tuple[Record, ...]:
