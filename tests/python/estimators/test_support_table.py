@@ -1,4 +1,4 @@
-"""Every cell of docs/support.md, checked by making the call."""
+"""Checks every cell of the table of backends in docs/support.md, by making the call."""
 
 import re
 
@@ -35,7 +35,8 @@ INPUTS = {
 
 def table_rows():
     """Yield each row's estimators, calls, inputs, and cells by backend."""
-    for line in PAGE.read_text().splitlines():
+    _, section = PAGE.read_text().split("## Calls on each backend\n")
+    for line in section.splitlines():
         if line.startswith("| `"):
             estimators, calls, inputs, *cells = (cell.strip() for cell in line.split("|")[1:-1])
             quoted = [re.findall("`(.*?)`", cell) for cell in (estimators, calls)]
@@ -43,6 +44,7 @@ def table_rows():
 
 
 def outcome(source, call, kind, target):
+    """Make the call on the target, and return the word that its cell should hold."""
     model = eval(source, NAMES.copy())
     model.set_params(
         **{name: 2 for name in model.get_params() if name in ("n_estimators", "max_iter")}
@@ -58,8 +60,8 @@ def outcome(source, call, kind, target):
             getattr(model, call)(rows)
     (made,) = report.calls
     if made.device == "cpu" and target != "cpu":
-        return "host" if made.reason == "no device step" else "CPU only"
-    return {target: "yes", "sklearn": "no"}[made.device]
+        return "on CPU" if made.reason == "no device step" else "refused"
+    return {target: "yes", "sklearn": "falls back"}[made.device]
 
 
 def wrong_cells(backend, target):
@@ -79,15 +81,15 @@ def test_every_estimator_is_listed():
     assert listed == {name.rpartition(".")[2] for name in sklearnpatch.get_patch_names()}
 
 
-def test_the_cpus_column():
+def test_the_cpu_column():
     assert wrong_cells("CPU", "cpu") == []
 
 
-def test_opencls_column():
+def test_the_opencl_column():
     assert wrong_cells("OpenCL", DEVICE) == []
 
 
 @needs_stand_ins
-def test_level_zeros_column():
+def test_the_level_zero_column():
     with worker(**LEVEL_ZERO.variables) as call:
         assert call(wrong_cells, "Level Zero", LEVEL_ZERO.target) == []
