@@ -59,7 +59,7 @@ if get_option('python').allowed()
   subdir('python')
 endif
 if get_option('tests').allowed()
-  subdir('tests/drivers')
+  subdir('tests/fake_drivers')
   subdir('tests/c')
   subdir('tests/fuzz')
 endif

@@ -1,7 +1,7 @@
 /* accel-info: prints the version, the build's features, the devices, and why a GPU is absent. */
 #include "build_config.h"
 #include "dispatch/device_files.h"
-#include "dispatch/roster.h"
+#include "dispatch/device_registry.h"
 #include "dispatch/topology.h"
 
 #include <inttypes.h>

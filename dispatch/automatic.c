@@ -5,8 +5,8 @@
 
 #include "dispatch/calibration.h"
 #include "dispatch/device_files.h"
-#include "dispatch/roster.h"
-#include "libaccel/opencl/loader.h"
+#include "dispatch/device_registry.h"
+#include "libaccel/opencl/runtime/loader.h"
 
 #define NO_GPU "no GPU found"
 #define UNMEASURED "not a kind of call that has been faster on a GPU"

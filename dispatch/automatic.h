@@ -1,6 +1,6 @@
 /* The "auto" target. */
-#ifndef ACCEL_AUTOMATIC_H
-#define ACCEL_AUTOMATIC_H
+#ifndef ACCEL_DISPATCH_AUTOMATIC_H
+#define ACCEL_DISPATCH_AUTOMATIC_H
 
 #include "dispatch/computation.h"
 

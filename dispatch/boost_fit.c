@@ -1,9 +1,9 @@
 /* The public functions of histogram gradient boosting. */
 #include "dispatch/computation.h"
 #include "dispatch/options.h"
-#include "libaccel/boost/fit.h"
-#include "libaccel/boost/histogram.h"
-#include "libaccel/size_limits.h"
+#include "libaccel/algorithms/hist_gbdt/fit.h"
+#include "libaccel/core/size_limits.h"
+#include "libaccel/ops/gradient_histogram.h"
 
 static const accel_boosting_options defaults = {.size = sizeof defaults,
                                                 .quantile = 0.5,

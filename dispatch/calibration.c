@@ -1,8 +1,8 @@
 #include "dispatch/calibration.h"
 
-#include "dispatch/roster.h"
-#include "libaccel/opencl/device.h"
-#include "libaccel/opencl/loader.h"
+#include "dispatch/device_registry.h"
+#include "libaccel/opencl/ops/backend.h"
+#include "libaccel/opencl/runtime/loader.h"
 
 #include <math.h>
 #include <pthread.h>

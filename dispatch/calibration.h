@@ -1,9 +1,9 @@
 /* A device's speed, timed once for the process. */
-#ifndef ACCEL_CALIBRATION_H
-#define ACCEL_CALIBRATION_H
+#ifndef ACCEL_DISPATCH_CALIBRATION_H
+#define ACCEL_DISPATCH_CALIBRATION_H
 
 #include "dispatch/costs.h"
-#include "libaccel/opencl/runtime.h"
+#include "libaccel/opencl/runtime/runtime.h"
 
 /* Returns false, and leaves `speed` alone, unless the device has been timed. */
 bool calibration_find(const offload_device *device, device_speed *speed);

@@ -1,10 +1,10 @@
 #include "dispatch/computation.h"
 
 #include "dispatch/automatic.h"
+#include "libaccel/cpu/backend.h"
 #include "libaccel/cpu/cores.h"
-#include "libaccel/cpu/cpu.h"
 #include "libaccel/cpu/pool.h"
-#include "libaccel/opencl/device.h"
+#include "libaccel/opencl/ops/backend.h"
 
 #include <inttypes.h>
 #include <stdio.h>

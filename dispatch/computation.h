@@ -1,11 +1,11 @@
 /* The path that every computation takes: check the rows, choose a device, run, report. */
-#ifndef ACCEL_COMPUTATION_H
-#define ACCEL_COMPUTATION_H
+#ifndef ACCEL_DISPATCH_COMPUTATION_H
+#define ACCEL_DISPATCH_COMPUTATION_H
 
 #include "dispatch/context.h"
 #include "dispatch/costs.h"
-#include "libaccel/opencl/parking.h"
-#include "libaccel/table.h"
+#include "libaccel/core/table.h"
+#include "libaccel/opencl/runtime/session_cache.h"
 
 typedef struct algorithm {
     const char *name;

@@ -1,5 +1,5 @@
-#ifndef ACCEL_CONTEXT_H
-#define ACCEL_CONTEXT_H
+#ifndef ACCEL_DISPATCH_CONTEXT_H
+#define ACCEL_DISPATCH_CONTEXT_H
 
 #include "accel_cluster.h"
 #include "dispatch/target.h"

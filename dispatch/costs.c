@@ -1,9 +1,9 @@
 /* The constants are fitted to the GPU figures in docs/performance.md. */
 #include "dispatch/costs.h"
 
-#include "libaccel/cpu/cpu.h"
-#include "libaccel/kmeans/kmeans.h"
-#include "libaccel/neighbors/neighbors.h"
+#include "libaccel/algorithms/kmeans/kmeans.h"
+#include "libaccel/algorithms/neighbors/neighbors.h"
+#include "libaccel/cpu/backend.h"
 
 #include <math.h>
 

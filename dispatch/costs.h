@@ -1,9 +1,9 @@
 /* What a call would cost on the CPU kernels and on a GPU, for the kinds of call that have been
  * faster on a real GPU. */
-#ifndef ACCEL_COSTS_H
-#define ACCEL_COSTS_H
+#ifndef ACCEL_DISPATCH_COSTS_H
+#define ACCEL_DISPATCH_COSTS_H
 
-#include "libaccel/table.h"
+#include "libaccel/core/table.h"
 
 typedef struct call_cost {
     double cpu_seconds; /* on the CPU kernels, with the job's threads */

@@ -1,5 +1,5 @@
 /* The public DBSCAN functions. */
-#include "libaccel/dbscan/dbscan.h"
+#include "libaccel/algorithms/dbscan/dbscan.h"
 
 #include "dispatch/computation.h"
 #include "dispatch/options.h"

@@ -1,6 +1,6 @@
 /* The files in /dev through which drivers reach GPUs. Looking costs far less than loading one. */
-#ifndef ACCEL_DEVICE_FILES_H
-#define ACCEL_DEVICE_FILES_H
+#ifndef ACCEL_DISPATCH_DEVICE_FILES_H
+#define ACCEL_DISPATCH_DEVICE_FILES_H
 
 #include <stdbool.h>
 #include <stddef.h>

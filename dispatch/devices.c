@@ -1,9 +1,9 @@
 /* The public list of devices: the host, then each driver's. */
 #include "build_config.h"
 #include "dispatch/context.h"
-#include "dispatch/roster.h"
+#include "dispatch/device_registry.h"
 #include "dispatch/topology.h"
-#include "libaccel/cpu/cpu.h"
+#include "libaccel/cpu/backend.h"
 
 #include <pthread.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* The defaults that come from environment variables. */
 #include "dispatch/context.h"
-#include "libaccel/cpu/cpu.h"
+#include "libaccel/cpu/backend.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,10 +1,10 @@
 /* The public functions on fitted trees. */
 #include "dispatch/computation.h"
 #include "dispatch/options.h"
-#include "libaccel/forest/ensemble.h"
-#include "libaccel/forest/model.h"
-#include "libaccel/forest/model_file.h"
-#include "libaccel/forest/predict.h"
+#include "libaccel/algorithms/tree_predict/predict.h"
+#include "libaccel/model/ensemble.h"
+#include "libaccel/model/model.h"
+#include "libaccel/model/model_file.h"
 
 /* Copies a view, whose struct may be older or newer than ours. Both structs start with a size. */
 static accel_status read_view(job *j, const char *name, const void *given, const void *neutral,

@@ -1,10 +1,10 @@
 /* The public functions that grow trees. */
 #include "dispatch/computation.h"
 #include "dispatch/options.h"
-#include "libaccel/size_limits.h"
-#include "libaccel/trees/columns.h"
-#include "libaccel/trees/fit.h"
-#include "libaccel/trees/screen.h"
+#include "libaccel/algorithms/exact_trees/columns.h"
+#include "libaccel/algorithms/exact_trees/fit.h"
+#include "libaccel/core/size_limits.h"
+#include "libaccel/ops/exact_trees_kernels.h"
 
 static accel_status check_shape(job *j, const accel_matrix *X)
 {

@@ -1,9 +1,9 @@
 /* The public k-means functions. */
-#include "libaccel/kmeans/kmeans.h"
+#include "libaccel/algorithms/kmeans/kmeans.h"
 
 #include "dispatch/computation.h"
 #include "dispatch/options.h"
-#include "libaccel/size_limits.h"
+#include "libaccel/core/size_limits.h"
 
 static const accel_kmeans_options defaults = {
     .size = sizeof defaults, .clusters = 8, .max_iter = 300, .n_init = 1, .tol = 1e-4};

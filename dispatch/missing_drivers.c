@@ -1,7 +1,7 @@
 #include "dispatch/missing_drivers.h"
 
 #include "dispatch/device_files.h"
-#include "libaccel/opencl/loader.h"
+#include "libaccel/opencl/runtime/loader.h"
 
 #include <dlfcn.h>
 #include <glob.h>

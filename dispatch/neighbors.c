@@ -1,9 +1,9 @@
 /* The public nearest-neighbour functions. */
-#include "libaccel/neighbors/neighbors.h"
+#include "libaccel/algorithms/neighbors/neighbors.h"
 
 #include "dispatch/computation.h"
 #include "dispatch/options.h"
-#include "libaccel/size_limits.h"
+#include "libaccel/core/size_limits.h"
 
 static const accel_index_options defaults = {
     .size = sizeof defaults, .metric = ACCEL_EUCLIDEAN, .p = 2};

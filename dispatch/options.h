@@ -1,8 +1,8 @@
 /* Option structs start with their size, so that programs and the library may differ in age. */
-#ifndef ACCEL_OPTIONS_H
-#define ACCEL_OPTIONS_H
+#ifndef ACCEL_DISPATCH_OPTIONS_H
+#define ACCEL_DISPATCH_OPTIONS_H
 
-#include "libaccel/job.h"
+#include "libaccel/core/job.h"
 
 /* Fills the caller's `size` bytes: with the defaults, and with zeros past their end. */
 accel_status options_init(void *options, size_t size, const void *defaults);

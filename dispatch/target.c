@@ -1,6 +1,6 @@
 #include "dispatch/target.h"
 
-#include "dispatch/roster.h"
+#include "dispatch/device_registry.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Target strings: their spelling, and the devices that they name. */
-#ifndef ACCEL_TARGET_H
-#define ACCEL_TARGET_H
+#ifndef ACCEL_DISPATCH_TARGET_H
+#define ACCEL_DISPATCH_TARGET_H
 
-#include "libaccel/opencl/runtime.h"
+#include "libaccel/opencl/runtime/runtime.h"
 
 typedef enum target_kind {
     TARGET_AUTO,

@@ -1,6 +1,6 @@
 /* The host's processors, as hwloc describes them. */
-#ifndef ACCEL_TOPOLOGY_H
-#define ACCEL_TOPOLOGY_H
+#ifndef ACCEL_DISPATCH_TOPOLOGY_H
+#define ACCEL_DISPATCH_TOPOLOGY_H
 
 #include <stdint.h>
 

@@ -3,7 +3,7 @@
 #ifndef ACCEL_CPU_COLUMN_CACHE_H
 #define ACCEL_CPU_COLUMN_CACHE_H
 
-#include "libaccel/boost/kernels.h"
+#include "libaccel/ops/hist_gbdt_kernels.h"
 
 typedef struct column_cache {
     const binned_rows *rows;

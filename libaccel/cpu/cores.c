@@ -1,6 +1,6 @@
 #include "libaccel/cpu/cores.h"
 
-#include "libaccel/numbers.h"
+#include "libaccel/core/numbers.h"
 
 #include <limits.h>
 #include <pthread.h>

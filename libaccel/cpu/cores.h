@@ -1,6 +1,6 @@
 /* How many cores the system lets this process use. */
-#ifndef ACCEL_CORES_H
-#define ACCEL_CORES_H
+#ifndef ACCEL_CPU_CORES_H
+#define ACCEL_CPU_CORES_H
 
 /* Those in the calling thread's affinity mask, or fewer under a CPU quota. */
 int cores_usable(void);

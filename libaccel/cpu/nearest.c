@@ -1,7 +1,7 @@
 #include "libaccel/cpu/nearest.h"
 
+#include "libaccel/cpu/backend.h"
 #include "libaccel/cpu/cells.h"
-#include "libaccel/cpu/cpu.h"
 
 /* For this few rows, preparing the centres' images would cost more than it saves. */
 enum {

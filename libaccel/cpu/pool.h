@@ -1,8 +1,8 @@
 /* The process's worker threads: one parallel loop, safe under fork and under concurrent callers. */
-#ifndef ACCEL_POOL_H
-#define ACCEL_POOL_H
+#ifndef ACCEL_CPU_POOL_H
+#define ACCEL_CPU_POOL_H
 
-#include "libaccel/job.h"
+#include "libaccel/core/job.h"
 
 enum {
     POOL_MOST_THREADS = 1024

@@ -7,7 +7,7 @@
 #ifndef ACCEL_CPU_SKETCH_H
 #define ACCEL_CPU_SKETCH_H
 
-#include "libaccel/backend.h"
+#include "libaccel/ops/backend.h"
 
 enum {
     LARGEST_CODE = 127,

@@ -1,6 +1,6 @@
 /* Nearest centres for sparse rows. */
-#include "libaccel/cpu/cpu.h"
-#include "libaccel/sparse_scan.h"
+#include "libaccel/cpu/backend.h"
+#include "libaccel/spatial/sparse_scan.h"
 
 typedef struct {
     sparse_scan to_centres, to_candidates;

@@ -1,6 +1,6 @@
 #include "libaccel/level_zero/api.h"
 
-#include "libaccel/opencl/loader.h"
+#include "libaccel/opencl/runtime/loader.h"
 
 level_zero_api ze;
 

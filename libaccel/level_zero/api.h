@@ -2,7 +2,7 @@
 #ifndef ACCEL_LEVEL_ZERO_API_H
 #define ACCEL_LEVEL_ZERO_API_H
 
-#include "libaccel/job.h"
+#include "libaccel/core/job.h"
 
 #include <level_zero/ze_api.h>
 

@@ -1,7 +1,7 @@
 #ifndef ACCEL_LEVEL_ZERO_DEVICES_H
 #define ACCEL_LEVEL_ZERO_DEVICES_H
 
-#include "libaccel/opencl/runtime.h"
+#include "libaccel/opencl/runtime/runtime.h"
 
 /* Loads the Level Zero drivers on the first call. */
 const device_list *level_zero_devices(void);

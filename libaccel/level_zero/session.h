@@ -3,7 +3,7 @@
 #define ACCEL_LEVEL_ZERO_SESSION_H
 
 #include "libaccel/level_zero/api.h"
-#include "libaccel/opencl/runtime.h"
+#include "libaccel/opencl/runtime/runtime.h"
 
 #define LEVEL_ZERO_BUILD_OPTIONS ""
 

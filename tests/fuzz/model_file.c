@@ -1,6 +1,6 @@
 /* A libFuzzer target for the loader. It mends each input's length and checksum, so that mutations
  * reach the parser, and predicts with whatever loads. `scripts/test fuzz` builds and runs it. */
-#include "libaccel/forest/checksum.h"
+#include "libaccel/core/checksum.h"
 
 #include <accel.h>
 #include <math.h>

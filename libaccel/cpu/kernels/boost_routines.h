@@ -1,9 +1,9 @@
 /* One instruction set's entries for boost_kernels, which describes them. */
-#ifndef ACCEL_BOOST_ROUTINES_H
-#define ACCEL_BOOST_ROUTINES_H
+#ifndef ACCEL_CPU_KERNELS_BOOST_ROUTINES_H
+#define ACCEL_CPU_KERNELS_BOOST_ROUTINES_H
 
-#include "libaccel/boost/kernels.h"
 #include "libaccel/cpu/kernels/vector.h"
+#include "libaccel/ops/hist_gbdt_kernels.h"
 
 void PER_ISA(bin_values)(const edge_finder *f, const double *values, int64_t count, int missing,
                          uint8_t *bins);

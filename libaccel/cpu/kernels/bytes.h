@@ -1,6 +1,6 @@
 /* The vector layer's bytes. */
-#ifndef ACCEL_BYTES_H
-#define ACCEL_BYTES_H
+#ifndef ACCEL_CPU_KERNELS_BYTES_H
+#define ACCEL_CPU_KERNELS_BYTES_H
 
 #include "libaccel/cpu/kernels/vector.h"
 

@@ -1,6 +1,6 @@
 /* Ranks of rows, and the sieve: see forest/ranking.h and forest/sieve.h. */
 #include "libaccel/cpu/kernels/bytes.h"
-#include "libaccel/forest/kernels.h"
+#include "libaccel/ops/tree_predict_kernels.h"
 
 #define UNROLL_PANEL _Pragma("GCC unroll 32")
 

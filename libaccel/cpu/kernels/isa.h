@@ -7,8 +7,8 @@
  *
  * A build may define ACCEL_PLAIN as 4, 8 or 16, for portable forms alone with that many lanes.
  * One that brings its own stand-ins for the intrinsics of AVX-512 defines ACCEL_LOWERED. */
-#ifndef ACCEL_ISA_H
-#define ACCEL_ISA_H
+#ifndef ACCEL_CPU_KERNELS_ISA_H
+#define ACCEL_CPU_KERNELS_ISA_H
 
 #if defined(ACCEL_PLAIN)
 #define FLOATS ACCEL_PLAIN

@@ -1,10 +1,10 @@
 /* One instruction set's routines, each described with the table that holds it. */
-#ifndef ACCEL_ROUTINES_H
-#define ACCEL_ROUTINES_H
+#ifndef ACCEL_CPU_KERNELS_ROUTINES_H
+#define ACCEL_CPU_KERNELS_ROUTINES_H
 
 #include "libaccel/cpu/kernels/vector.h"
 #include "libaccel/cpu/nearest.h"
-#include "libaccel/trees/screen.h"
+#include "libaccel/ops/exact_trees_kernels.h"
 
 extern const struct forest_kernels PER_ISA(forest);
 extern const typed_kernels PER_ISA(typed_float), PER_ISA(typed_double);

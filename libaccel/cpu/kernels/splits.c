@@ -1,7 +1,7 @@
-/* The screens of libaccel/trees/screen.h. */
+/* The screens of libaccel/ops/exact_trees_kernels.h. */
+#include "libaccel/algorithms/exact_trees/ranks.h"
 #include "libaccel/cpu/kernels/routines.h"
-#include "libaccel/forest/node_layout.h"
-#include "libaccel/trees/ranks.h"
+#include "libaccel/model/node_layout.h"
 
 enum {
     /* Vectors of a small node that are screened together. */

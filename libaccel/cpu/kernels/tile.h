@@ -1,7 +1,7 @@
 /* The register tile under all float32 distance work: some points, each broadcast a column at a
  * time, against the lanes of a panel. */
-#ifndef ACCEL_TILE_H
-#define ACCEL_TILE_H
+#ifndef ACCEL_CPU_KERNELS_TILE_H
+#define ACCEL_CPU_KERNELS_TILE_H
 
 #include "libaccel/cpu/kernels/vector.h"
 

@@ -1,11 +1,11 @@
 /* The vector layer. Every file in this folder is compiled once for each instruction set, with
  * ACCEL_ISA naming it. Arithmetic is the compiler's vector extension; only what that cannot say is
  * spelt out here and in wide.h and bytes.h, each with a portable form for any number of lanes. */
-#ifndef ACCEL_VECTOR_H
-#define ACCEL_VECTOR_H
+#ifndef ACCEL_CPU_KERNELS_VECTOR_H
+#define ACCEL_CPU_KERNELS_VECTOR_H
 
 #include "libaccel/cpu/kernels/isa.h"
-#include "libaccel/kernels.h"
+#include "libaccel/spatial/kernels.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* The vector layer's 64-bit lanes. Every form of a function gives the same bits. */
-#ifndef ACCEL_WIDE_H
-#define ACCEL_WIDE_H
+#ifndef ACCEL_CPU_KERNELS_WIDE_H
+#define ACCEL_CPU_KERNELS_WIDE_H
 
 #include "libaccel/cpu/kernels/vector.h"
 

@@ -1,11 +1,11 @@
 # Every runtime builds these as one program, in this order.
 kernel_sources = files(
   'tile.cl',
-  'histograms.cl',
-  'boost.cl',
-  'descent.cl',
+  'split_histogram.cl',
+  'gradient_histogram.cl',
+  'tree_traversal.cl',
   'products.cl',
-  'nearest.cl',
+  'nearest_centre.cl',
   'radius.cl',
-  'sweep.cl',
+  'brute_force.cl',
 )

@@ -1,8 +1,8 @@
 #include "cluster.h"
 
-#include "libaccel/cpu/cpu.h"
+#include "libaccel/core/shards.h"
+#include "libaccel/cpu/backend.h"
 #include "libaccel/cpu/pool.h"
-#include "libaccel/shards.h"
 
 #include <criterion/criterion.h>
 #include <math.h>

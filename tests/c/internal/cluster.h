@@ -2,7 +2,7 @@
 #ifndef TESTS_CLUSTER_H
 #define TESTS_CLUSTER_H
 
-#include "libaccel/job.h"
+#include "libaccel/core/job.h"
 
 enum {
     SHARDS = 4

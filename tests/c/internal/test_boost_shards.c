@@ -1,7 +1,7 @@
 /* Histogram boosting over uneven shards gives the bits of a single fit. */
-#include "../boosting.h"
+#include "../support/boosting.h"
 #include "cluster.h"
-#include "libaccel/boost/fit.h"
+#include "libaccel/algorithms/hist_gbdt/fit.h"
 
 #include <math.h>
 

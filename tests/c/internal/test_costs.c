@@ -1,9 +1,9 @@
 /* The estimates of "auto", against the times that real GPUs gave (docs/performance.md). */
 #include "dispatch/costs.h"
-#include "libaccel/cpu/cpu.h"
+#include "libaccel/algorithms/neighbors/neighbors.h"
+#include "libaccel/cpu/backend.h"
 #include "libaccel/cpu/pool.h"
-#include "libaccel/neighbors/neighbors.h"
-#include "tests/c/support.h"
+#include "tests/c/support/support.h"
 
 TestSuite(costs, .init = set_up, .fini = tear_down);
 

@@ -1,7 +1,7 @@
 /* The two exact accumulators, against 128-bit integer arithmetic. */
-#include "../support.h"
-#include "libaccel/exact_sum.h"
-#include "libaccel/slices.h"
+#include "../support/support.h"
+#include "libaccel/core/binned_sum.h"
+#include "libaccel/core/exact_sum.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Children that are forked while other threads are inside the library. */
-#include "../support.h"
+#include "../support/support.h"
 #include "libaccel/cpu/pool.h"
 
 #include <pthread.h>

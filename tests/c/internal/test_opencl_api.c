@@ -9,7 +9,7 @@
 
 /* This must follow them. */
 // clang-format off
-#include "libaccel/opencl/cl_api.h"
+#include "libaccel/opencl/api/cl_api.h"
 // clang-format on
 
 TestSuite(declarations, .init = NULL);

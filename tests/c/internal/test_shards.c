@@ -1,9 +1,9 @@
 /* k-means over shards gives the bits of a single fit. */
-#include "../support.h"
+#include "../support/support.h"
 #include "accel_cluster.h"
 #include "cluster.h"
-#include "libaccel/kmeans/kmeans.h"
-#include "libaccel/table.h"
+#include "libaccel/algorithms/kmeans/kmeans.h"
+#include "libaccel/core/table.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* The entries of boost_kernels. All must give the same bits. */
-#include "libaccel/boost/kernels.h"
+#include "libaccel/ops/hist_gbdt_kernels.h"
 #include "trial.h"
 
 #include <stdlib.h>

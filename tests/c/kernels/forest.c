@@ -1,5 +1,5 @@
 /* The entries of forest_kernels. All must give the same bits. */
-#include "libaccel/forest/kernels.h"
+#include "libaccel/ops/tree_predict_kernels.h"
 #include "trial.h"
 
 /* Ascending edges. Some are whole numbers, and others are not float32 numbers. */

@@ -1,7 +1,7 @@
 /* Compares every entry of every table of kernels, in each variant that this processor runs, with
  * the plain variant, which uses no intrinsic. trial.h says how a check is written. */
 #include "build_config.h"
-#include "libaccel/cpu/cpu.h"
+#include "libaccel/cpu/backend.h"
 #include "trial.h"
 
 #include <stdio.h>

@@ -2,7 +2,7 @@
  * they are called through the CPU backend, which lays them out. */
 #include "libaccel/cpu/nearest.h"
 
-#include "libaccel/cpu/cpu.h"
+#include "libaccel/cpu/backend.h"
 #include "trial.h"
 
 typedef struct {

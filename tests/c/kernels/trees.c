@@ -1,7 +1,7 @@
 /* The entries of tree_kernels. */
-#include "libaccel/forest/node_layout.h"
-#include "libaccel/trees/ranks.h"
-#include "libaccel/trees/screen.h"
+#include "libaccel/algorithms/exact_trees/ranks.h"
+#include "libaccel/model/node_layout.h"
+#include "libaccel/ops/exact_trees_kernels.h"
 #include "trial.h"
 
 /* Followed by ROW_PADDING more, as a node's arrays are. */

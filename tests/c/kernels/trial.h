@@ -8,7 +8,7 @@
 #ifndef TESTS_KERNELS_TRIAL_H
 #define TESTS_KERNELS_TRIAL_H
 
-#include "libaccel/kernels.h"
+#include "libaccel/spatial/kernels.h"
 #include "peaks.h"
 
 #include <stddef.h>

@@ -1,5 +1,5 @@
 /* The entries of typed_kernels. Each check runs for float32 and for float64. */
-#include "libaccel/sparse_scan.h"
+#include "libaccel/spatial/sparse_scan.h"
 #include "trial.h"
 
 #include <float.h>

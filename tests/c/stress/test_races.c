@@ -1,8 +1,8 @@
 /* Threads that meet in the pool, the union-find and every algorithm. What they share here is plain
  * memory wherever the library promises an order, so that ThreadSanitizer checks the promise. */
 #include "dispatch/context.h"
+#include "libaccel/algorithms/dbscan/union_find.h"
 #include "libaccel/cpu/pool.h"
-#include "libaccel/dbscan/union_find.h"
 #include "workloads.h"
 
 #include <pthread.h>

@@ -1,6 +1,6 @@
 /* The workloads that grow trees, predict with them, and keep them in files. */
-#include "../boosting.h"
-#include "../oracles.h"
+#include "../support/boosting.h"
+#include "../support/oracles.h"
 #include "workloads.h"
 
 #include <math.h>

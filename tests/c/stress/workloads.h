@@ -2,7 +2,7 @@
 #ifndef TESTS_WORKLOADS_H
 #define TESTS_WORKLOADS_H
 
-#include "../support.h"
+#include "../support/support.h"
 
 typedef struct workload workload;
 struct workload {

@@ -1,0 +1,163 @@
+#include "dispatch/device_registry.h"
+
+#include "dispatch/device_files.h"
+#include "dispatch/missing_drivers.h"
+#include "libaccel/level_zero/devices.h"
+#include "libaccel/opencl/ops/backend.h"
+
+#include <stdio.h>
+#include <string.h>
+
+const driver_api driver_apis[API_COUNT] = {{"level_zero", level_zero_devices},
+                                           {"opencl", opencl_devices}};
+
+const offload_device *roster_device(size_t index)
+{
+    for (int api = 0; api < API_COUNT; api++) {
+        const device_list *list = driver_apis[api].devices();
+        if (index < (size_t)list->count)
+            return list->devices[index];
+        index -= (size_t)list->count;
+    }
+    return NULL;
+}
+
+const offload_device *roster_find(const driver_api *api, const char *filter_string)
+{
+    const device_list *list = api->devices();
+    for (int i = 0; i < list->count; i++)
+        if (strcmp(list->devices[i]->info.filter_string, filter_string) == 0)
+            return list->devices[i];
+    return NULL;
+}
+
+static bool are_known_and_equal(const void *a, const void *b, size_t bytes)
+{
+    static const card_identity unknown;
+    return memcmp(a, b, bytes) == 0 && memcmp(a, &unknown, bytes) != 0;
+}
+
+static bool is_usable_gpu(const offload_device *device)
+{
+    return device->is_gpu && !device->info.unusable;
+}
+
+static bool share_uuid(const offload_device *a, const offload_device *b)
+{
+    return are_known_and_equal(a->card.uuid, b->card.uuid, sizeof a->card.uuid);
+}
+
+static bool share_address(const offload_device *a, const offload_device *b)
+{
+    return are_known_and_equal(a->card.pci_address, b->card.pci_address,
+                               sizeof a->card.pci_address);
+}
+
+/* The same card under the other API, or null. The parts of a divided card share an address, so
+ * without UUIDs they are paired in order. */
+static const offload_device *under_other_api(const offload_device *device)
+{
+    const offload_device *other;
+    for (size_t i = 0; (other = roster_device(i)); i++)
+        if (other->ops != device->ops && is_usable_gpu(other) && share_uuid(other, device))
+            return other;
+    int part = 0;
+    for (size_t i = 0; (other = roster_device(i)) != device; i++)
+        part += other->ops == device->ops && is_usable_gpu(other) && share_address(other, device);
+    for (size_t i = 0; (other = roster_device(i)); i++)
+        if (other->ops != device->ops && is_usable_gpu(other) && share_address(other, device) &&
+            part-- == 0)
+            return other;
+    return NULL;
+}
+
+const offload_device *roster_gpu(int index)
+{
+    const size_t level_zero_count = (size_t)level_zero_devices()->count;
+    const offload_device *device;
+    for (int integrated = 0; integrated <= 1; integrated++)
+        for (size_t i = 0; (device = roster_device(i)); i++) {
+            if (!is_usable_gpu(device))
+                continue;
+            /* A card that both see is counted where it comes first, and runs through OpenCL. */
+            const offload_device *other = under_other_api(device);
+            if (device->is_integrated == integrated && (i < level_zero_count || !other) &&
+                index-- == 0)
+                return other ? other : device;
+        }
+    return NULL;
+}
+
+static const offload_device *discrete_gpu_in_turn(const device_list *list, int turn)
+{
+    const offload_device *cards[MOST_DEVICES];
+    int count = 0;
+    for (int i = 0; i < list->count; i++) {
+        const offload_device *device = list->devices[i];
+        if (!is_usable_gpu(device) || device->is_integrated)
+            continue;
+        const offload_device *other = under_other_api(device);
+        if (!other || !other->is_integrated)
+            cards[count++] = device;
+    }
+    return count ? cards[turn % count] : NULL;
+}
+
+const offload_device *roster_discrete_gpu(int turn)
+{
+    const offload_device *gpu = discrete_gpu_in_turn(opencl_devices(), turn);
+    return gpu ? gpu : discrete_gpu_in_turn(level_zero_devices(), turn);
+}
+
+const offload_device *roster_gpu_in_turn(int turn)
+{
+    int cards = 1;
+    while (cards <= turn && roster_gpu(cards))
+        cards++;
+    return roster_gpu(turn % cards);
+}
+
+int roster_gpu_index(const offload_device *device)
+{
+    if (!is_usable_gpu(device))
+        return -1;
+    const offload_device *other = under_other_api(device), *gpu;
+    for (int i = 0; (gpu = roster_gpu(i)); i++)
+        if (gpu == device || gpu == other)
+            return i;
+    return -1;
+}
+
+static void append_clause(char *text, size_t bytes, const char *clause)
+{
+    const size_t used = strlen(text);
+    if (clause && *clause &&
+        snprintf(text + used, bytes - used, "%s%s", used ? "; " : "", clause) < 0)
+        text[used] = '\0';
+}
+
+void roster_explain_api(const driver_api *api, char *text, size_t bytes)
+{
+    const device_list *list = api->devices();
+    *text = '\0';
+    append_clause(text, bytes, list->problem);
+    if (api->devices != opencl_devices)
+        return;
+    char driver[MESSAGE_BYTES];
+    explain_missing_driver(list, driver, sizeof driver);
+    append_clause(text, bytes, driver);
+}
+
+void roster_explain(const driver_api *api, char *text, size_t bytes)
+{
+    explain_device_files(text, bytes);
+    /* A driver that has found a GPU had no need of the files that we know. */
+    if (!has_gpu_device_file() && roster_gpu(0))
+        *text = '\0';
+    for (const driver_api *each = driver_apis; each < driver_apis + API_COUNT; each++)
+        if (!api || api == each) {
+            char problem[MESSAGE_BYTES];
+            roster_explain_api(each, problem, sizeof problem);
+            append_clause(text, bytes, problem);
+        }
+}

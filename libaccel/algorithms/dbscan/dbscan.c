@@ -1,0 +1,110 @@
+#include "libaccel/algorithms/dbscan/dbscan.h"
+
+#include "libaccel/algorithms/dbscan/passes.h"
+#include "libaccel/spatial/gaps.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct {
+    arena memory, scratch;
+    metric metric;
+    ball ball;
+    tree tree;
+    search search;
+    clustering clustering;
+} fit;
+
+static accel_status cluster(fit *f, job *j, const table *X, const accel_dbscan_options *o)
+{
+    row_weights weights;
+    TRY(weights_check(j, o->weights, X->rows, &weights));
+    TRY(metric_create(&f->metric, j, &f->memory, X, o->metric, o->p));
+    TRY(ball_create(&f->ball, j, &f->metric, o->eps));
+    TRY(gaps_close(&f->metric, j, &f->memory, &f->ball));
+    TRY(tree_build(&f->tree, j, &f->memory, &f->metric, &f->ball));
+    TRY(search_open(&f->search, j, &f->memory, &f->tree));
+
+    clustering *c = &f->clustering;
+    *c = (clustering){.search = &f->search, .tree = &f->tree};
+    c->cores = arena_take(&f->memory, f->tree.leaves, sizeof *c->cores);
+    c->sociable = arena_take(&f->memory, f->tree.leaves, sizeof *c->sociable);
+    c->clusters = arena_take(&f->memory, X->rows, sizeof *c->clusters);
+    TRY(job_check_memory(j, &f->memory));
+    TRY(find_cores(c, &f->scratch, &weights, o->min_samples));
+    arena_release(&f->scratch);
+    TRY(link_cores(c, &f->scratch));
+    return attach_borders(c, &f->scratch);
+}
+
+typedef struct {
+    const clustering *clustering;
+    const table *X;
+    int64_t *labels;
+    uint8_t *is_core;
+    char *core_rows;
+    int64_t step, *cores_before; /* each task's rows */
+} results;
+
+static void write_labels(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const results r = *(const results *)work;
+    const clustering c = *r.clustering;
+    for (int64_t position = begin; position < end; position++) {
+        const int32_t row = c.tree->order[position];
+        r.labels[row] = c.clusters[position] == NO_CLUSTER ? -1 : c.clusters[position];
+        if (r.is_core)
+            r.is_core[row] = is_core_at(&c, position);
+    }
+}
+
+static void copy_core_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const results *r = work;
+    const size_t bytes = (size_t)r->X->columns * type_bytes(r->X->type);
+    char *to = r->core_rows + (size_t)r->cores_before[begin / r->step] * bytes;
+    for (int64_t row = begin; row < end; row++)
+        if (r->is_core[row])
+            to = (char *)memcpy(to, table_row(r->X, row), bytes) + bytes;
+}
+
+static accel_status write_results(job *j, arena *memory, results *r)
+{
+    const int64_t rows = r->X->rows;
+    r->step = 4 * step_for_cost(r->X->columns);
+    r->cores_before = arena_take(memory, divide_up(rows, r->step), sizeof *r->cores_before);
+    TRY(job_check_memory(j, memory));
+    job_commit(j);
+    TRY(job_parallel(j, rows, PASS_ROWS, write_labels, r));
+    if (!r->core_rows)
+        return ACCEL_OK;
+    for (int64_t first = 0, cores = 0; first < rows; first += r->step) {
+        r->cores_before[first / r->step] = cores;
+        for (int64_t row = first; row < least(first + r->step, rows); row++)
+            cores += r->is_core[row];
+    }
+    return job_parallel(j, rows, r->step, copy_core_rows, r);
+}
+
+accel_status dbscan_fit(job *j, const table *X, const accel_dbscan_options *options,
+                        int64_t *labels, uint8_t *is_core)
+{
+    if (!labels)
+        return job_reject(j, "labels is null");
+    if (options->min_samples < 1)
+        return job_reject(j, "min_samples must be at least 1, not %" PRId64, options->min_samples);
+    if (options->core_rows && !is_core)
+        return job_reject(j, "core_rows needs is_core");
+    fit f = {0};
+    accel_status status = cluster(&f, j, X, options);
+    if (status == ACCEL_OK)
+        status = write_results(
+            j, &f.memory,
+            &(results){&f.clustering, X, labels, is_core, .core_rows = options->core_rows});
+    search_close(&f.search);
+    arena_release(&f.scratch);
+    arena_release(&f.memory);
+    return status;
+}

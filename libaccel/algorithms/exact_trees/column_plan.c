@@ -1,0 +1,79 @@
+#include "libaccel/algorithms/exact_trees/column_plan.h"
+
+enum {
+    /* Random splits need no ranks. But an X of more columns than this may have ranks of one byte,
+     * which so many passes over it would repay. */
+    WIDE = 64,
+    MANY_PASSES = 64,
+    DEEP = 8,
+    /* A feature costs a node as much as this many more rows. */
+    FEATURE_OVERHEAD_ROWS = 8,
+    /* Memory limits how much sooner threads prepare X. */
+    MAX_SPEEDUP = 4
+};
+
+/* The time to prepare a value along with all of X, over the time to do so for a node. */
+#define RANK_ALL_OVER_RANK 1.0
+#define CODE_ALL_OVER_CODE 0.5
+#define RANK_ALL_OVER_CODE 3.0
+
+/* Of a balanced subtree with these rows, at this depth. */
+static double levels_below(const accel_forest_options *o, int64_t rows, int64_t depth)
+{
+    return fmin((double)(o->max_depth - depth), log2((double)greatest(most_leaves(o, rows), 1)));
+}
+
+void column_plan_init(column_plan *plan, const tree_problem *p, int64_t builders)
+{
+    const accel_forest_options *o = &p->options;
+    const double columns = (double)p->view.columns, levels = levels_below(o, p->view.rows, 0);
+    const double passes = (double)o->trees * levels * (double)o->max_features / columns;
+    const bool random = o->splitter == ACCEL_RANDOM_SPLITS;
+    const bool coded = random && !p->job->session && (columns <= WIDE || passes <= MANY_PASSES);
+    const double ratio = coded    ? CODE_ALL_OVER_CODE
+                         : random ? RANK_ALL_OVER_CODE
+                                  : RANK_ALL_OVER_RANK;
+    const double speedup = fmin((double)p->job->threads / (double)builders, MAX_SPEEDUP);
+    *plan = (column_plan){.problem = p,
+                          .all = o->columns,
+                          .codes_all = coded,
+                          .is_deep = levels > DEEP,
+                          .cost_of_all = ratio * (double)p->view.rows * columns / speedup,
+                          /* A device is sent every column. */
+                          .wants_all = p->job->session != NULL};
+}
+
+void column_plan_release(column_plan *plan)
+{
+    if (plan->owned)
+        arena_release(&plan->owned->memory);
+    plan->all = plan->owned = NULL;
+}
+
+bool column_plan_allows_node(column_plan *plan, int32_t rows, int32_t depth)
+{
+    const accel_forest_options *o = &plan->problem->options;
+    const int64_t values = (rows + FEATURE_OVERHEAD_ROWS) * o->max_features;
+    /* A root may be the only split. Once one has not been, assume half of a full subtree. */
+    const double levels = depth ? fmax(levels_below(o, rows, depth) / 2, 1) : 1;
+    const int64_t started = plan->trees_started;
+    const double per_tree =
+        ((double)plan->values_prepared + levels * (double)values) / (double)started;
+    if (per_tree * (double)(o->trees - started + 1) >= plan->cost_of_all)
+        plan->wants_all = true;
+    if (plan->wants_all)
+        return false;
+    plan->values_prepared += values;
+    return true;
+}
+
+accel_status column_plan_prepare_all(column_plan *plan)
+{
+    const tree_problem *p = plan->problem;
+    job_log(p->job, ACCEL_LOG_DEBUG, "preparing all columns, after %lld values for single nodes",
+            (long long)plan->values_prepared);
+    TRY(plan->codes_all ? columns_create_coded(p->job, &p->view, plan->is_deep, &plan->owned)
+                        : columns_create(p->job, &p->view, &plan->owned));
+    plan->all = plan->owned;
+    return ACCEL_OK;
+}

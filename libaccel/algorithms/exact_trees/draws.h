@@ -1,0 +1,84 @@
+/* Drawing a node's features without replacement, from the stream that scikit-learn's trees use. A
+ * constant feature uses up a draw, and drawing goes on until one varies. */
+#ifndef ACCEL_EXACT_TREES_DRAWS_H
+#define ACCEL_EXACT_TREES_DRAWS_H
+
+#include "libaccel/algorithms/exact_trees/problem.h"
+
+/* `features` is kept from node to node, in four runs: those known to be constant in an ancestor,
+ * those found so here, those not drawn, and those drawn that vary. */
+typedef struct feature_draws {
+    uint32_t state;
+    int32_t *features;
+    int32_t feature_count, wanted;
+    int32_t known, constants, undrawn_end; /* where the first three runs end */
+    int32_t known_drawn, drawn, last;
+} feature_draws;
+
+#define DRAW_LIMIT 0x7FFFFFFF
+
+static inline void draws_create(feature_draws *d, const tree_problem *p, arena *memory)
+{
+    *d = (feature_draws){.features = arena_take(memory, p->view.columns, sizeof *d->features),
+                         .feature_count = (int32_t)p->view.columns,
+                         .wanted = (int32_t)p->options.max_features};
+}
+
+static inline void draws_start_tree(feature_draws *d, uint32_t seed)
+{
+    d->state = seed ? seed : 1;
+    for (int32_t f = 0; f < d->feature_count; f++)
+        d->features[f] = f;
+}
+
+static inline void draws_start_node(feature_draws *d, int32_t known_constants)
+{
+    d->known = d->constants = known_constants;
+    d->undrawn_end = d->feature_count;
+    d->known_drawn = d->drawn = 0;
+}
+
+/* Marsaglia's xorshift32, from 0 to DRAW_LIMIT. */
+static inline uint32_t draws_number(feature_draws *d)
+{
+    d->state ^= d->state << 13;
+    d->state ^= d->state >> 17;
+    d->state ^= d->state << 5;
+    return d->state & DRAW_LIMIT;
+}
+
+/* A feature to report on, or -1 when the node has had its draws. */
+static inline int32_t draws_next(feature_draws *d)
+{
+    while (d->undrawn_end > d->constants &&
+           (d->drawn < d->wanted || d->undrawn_end == d->feature_count)) {
+        const int32_t known_left = d->known - d->known_drawn;
+        const int32_t choices = known_left + d->undrawn_end - d->constants;
+        const int32_t choice = (int32_t)(draws_number(d) % (uint32_t)choices);
+        d->drawn++;
+        if (choice >= known_left) {
+            d->last = d->constants + choice - known_left;
+            return d->features[d->last];
+        }
+        d->known_drawn++;
+    }
+    return -1;
+}
+
+/* For prefetching: about which feature follows the last one drawn, or -1. It is exact if that one
+ * varies and the draw does not fall on its place. */
+static inline int32_t draws_guess_next(feature_draws d)
+{
+    d.undrawn_end--;
+    return draws_next(&d);
+}
+
+static inline void draws_report(feature_draws *d, bool constant)
+{
+    const int32_t place = constant ? d->constants++ : --d->undrawn_end;
+    const int32_t feature = d->features[d->last];
+    d->features[d->last] = d->features[place];
+    d->features[place] = feature;
+}
+
+#endif

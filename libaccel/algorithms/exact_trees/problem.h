@@ -1,0 +1,67 @@
+/* What all the trees of one fit share. */
+#ifndef ACCEL_EXACT_TREES_PROBLEM_H
+#define ACCEL_EXACT_TREES_PROBLEM_H
+
+#include "libaccel/algorithms/exact_trees/columns.h"
+#include "libaccel/model/node_layout.h"
+
+enum {
+    TABULATED_COUNTS = 2048
+};
+
+typedef struct tree_problem {
+    job *job;
+    const tree_kernels *kernels;
+    accel_matrix view;               /* of the caller's X */
+    const accel_columns *X;          /* set in each grower's copy: the keys for the node in hand */
+    accel_forest_options options;    /* with every default resolved */
+    const accel_node_layout *layout; /* of the nodes to write */
+    int32_t outputs;
+    int32_t classes;       /* 0 in regression */
+    const int32_t *labels; /* rows x outputs */
+    const double *targets; /* likewise */
+    const double *y_log_y; /* for Poisson: each row's sum over outputs */
+    const double *n_log_n; /* for entropy: of each whole number under TABULATED_COUNTS */
+    /* The rows that a bootstrap draws from; listed only if there are weights. */
+    const int32_t *weighted_rows;
+    int64_t weighted_count;
+} tree_problem;
+
+/* The number of values that a node has. */
+static inline int64_t problem_width(const tree_problem *p)
+{
+    return p->outputs * greatest(p->classes, 1);
+}
+
+static inline bool is_categorical(const tree_problem *p, int64_t feature)
+{
+    return p->options.category_counts && p->options.category_counts[feature] >= 0;
+}
+
+/* Best splits on categories give sets of codes; random ones give the seeds of a hash. */
+static inline bool has_category_sets(const tree_problem *p)
+{
+    return p->options.category_counts && p->options.splitter == ACCEL_BEST_SPLITS;
+}
+
+/* A best-first tree ends with leaves whose splits were found but not made. In a caller's layout, a
+ * classifier's keep those splits' kinds, categories and missing sides, as scikit-learn's do. */
+static inline bool keeps_unmade_splits(const tree_problem *p)
+{
+    return p->options.max_leaf_nodes && p->options.layout && p->classes;
+}
+
+static inline int64_t most_leaves(const accel_forest_options *o, int64_t rows)
+{
+    const int64_t leaves = least(rows / o->min_samples_leaf, (int64_t)1 << least(o->max_depth, 31));
+    return o->max_leaf_nodes ? least(leaves, o->max_leaf_nodes) : leaves;
+}
+
+/* Checks y, the options and X's categories, and fills in all but the problem's X. */
+accel_status problem_create(tree_problem *p, job *j, arena *memory, const accel_matrix *X,
+                            const accel_matrix *y, const accel_forest_options *options);
+
+/* Why a tree cannot have these weights, or null. Any thread may call it. */
+const char *weights_fault(const double *weights, int64_t rows, accel_status *status);
+
+#endif

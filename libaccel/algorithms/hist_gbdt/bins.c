@@ -1,0 +1,236 @@
+/* Bin edges: midpoints between a feature's values if they are few, and else quantiles. The formulas
+ * round as those of NumPy and scikit-learn 1.9 do. */
+#include "libaccel/algorithms/hist_gbdt/bins.h"
+
+#include "libaccel/core/sortable_bits.h"
+#include "libaccel/core/sorting.h"
+
+#include <float.h>
+#include <inttypes.h>
+
+enum {
+    MOST_SAMPLED = 200000,
+    TILE_FEATURES = 4,
+    PREFETCH_ROWS = 16
+};
+
+/* Edges are held to this, so that infinity can stand for the split of missing values from all. */
+#define HIGHEST_EDGE 1e300
+
+typedef struct {
+    double *tile; /* [feature][sampled row] */
+    keyed *items, *spare;
+    double *cumulative; /* of the weights, in order of value */
+} bench;
+
+typedef struct {
+    const boost_problem *problem;
+    const accel_matrix *X;
+    row_choice sample;
+    const double *weights; /* by row of X, or null */
+    bench *benches;
+    accel_bins *bins;
+} binning;
+
+/* A feature's sampled values, ascending, without NaN or rows of no weight. */
+typedef struct {
+    const double *values;
+    const keyed *order;
+    int64_t count;
+} sorted_values;
+
+static double value_at(const sorted_values *s, int64_t rank)
+{
+    return s->values[keyed_owner(s->order[rank])];
+}
+
+/* Orders values whose codes have the same upper half. */
+static void sort_lower_halves(const double *values, keyed *items, keyed *spare, int64_t count)
+{
+    const uint32_t first = (uint32_t)order_code(values[keyed_owner(items[0])]);
+    uint32_t differing = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const uint32_t lower = (uint32_t)order_code(values[keyed_owner(items[i])]);
+        items[i] = keyed_make(lower, keyed_owner(items[i]));
+        differing |= lower ^ first;
+    }
+    if (sort_keyed(items, spare, count, differing) == spare)
+        memcpy(items, spare, count * sizeof *items);
+}
+
+static sorted_values sort_values(const binning *b, const bench *w, const double *values)
+{
+    int64_t count = 0;
+    for (int64_t i = 0; i < b->sample.count; i++) {
+        w->items[count] = keyed_make((uint32_t)(order_code(values[i]) >> 32), i);
+        count += !isnan(values[i]) && (!b->weights || b->weights[chosen_row(&b->sample, i)] != 0);
+    }
+    keyed *sorted = sort_keyed(w->items, w->spare, count, UINT32_MAX);
+    keyed *spare = sorted == w->items ? w->spare : w->items;
+    for (int64_t begin = 0, end = 1; begin < count; begin = end++) {
+        while (end < count && keyed_key(sorted[end]) == keyed_key(sorted[begin]))
+            end++;
+        if (end - begin > 1)
+            sort_lower_halves(values, sorted + begin, spare, end - begin);
+    }
+    return (sorted_values){values, sorted, count};
+}
+
+/* Keeps the values ascending and distinct. Returns false if there is no room. */
+static bool insert_value(accel_bins *bins, double value, int64_t most)
+{
+    int64_t low = 0;
+    for (int64_t length = bins->count; length > 0; length /= 2)
+        low += bins->values[low + length / 2] < value ? (length + 1) / 2 : 0;
+    if (isnan(value) || (low < bins->count && bins->values[low] == value))
+        return true;
+    if (bins->count == most)
+        return false;
+    memmove(bins->values + low + 1, bins->values + low, (bins->count++ - low) * sizeof value);
+    bins->values[low] = value;
+    return true;
+}
+
+/* Between infinite values it is NaN, and is left out. */
+static void add_edge(accel_bins *edges, double edge)
+{
+    (void)insert_value(edges, edge > HIGHEST_EDGE ? HIGHEST_EDGE : edge, INT64_MAX);
+}
+
+static bool add_midpoints(const sorted_values *s, int64_t max_bins, accel_bins *edges)
+{
+    int64_t steps = 0;
+    for (int64_t rank = 1; rank < s->count; rank++) {
+        const double below = value_at(s, rank - 1), above = value_at(s, rank);
+        if (below == above)
+            continue;
+        if (++steps == max_bins)
+            return false;
+        add_edge(edges, (below + above) / 2);
+    }
+    return true;
+}
+
+/* Where the distribution function passes `share`; half way, if it rests there. */
+static double plain_quantile(const sorted_values *s, double share)
+{
+    const double rank = (double)s->count * share - 1;
+    const int64_t below = clamp((int64_t)rank, 0, s->count - 2);
+    const double low = value_at(s, below), high = value_at(s, below + 1);
+    return high - (high - low) * (rank == (double)below ? 0.5 : 0);
+}
+
+static double weighted_quantile(const sorted_values *s, const double *cumulative, double share)
+{
+    const double wanted = share * cumulative[s->count - 1];
+    int64_t rank = 0;
+    for (int64_t end = s->count; rank < end;) {
+        const int64_t middle = rank + (end - rank) / 2;
+        if (cumulative[middle] < wanted)
+            rank = middle + 1;
+        else
+            end = middle;
+    }
+    rank = least(rank, s->count - 1);
+    if (cumulative[rank] - wanted > DBL_EPSILON)
+        return value_at(s, rank);
+    return (value_at(s, rank) + value_at(s, least(rank + 1, s->count - 1))) / 2;
+}
+
+static void find_edges(const binning *b, const bench *w, const double *values, accel_bins *edges)
+{
+    const int64_t max_bins = b->problem->options.max_bins;
+    const sorted_values s = sort_values(b, w, values);
+    if (add_midpoints(&s, max_bins, edges))
+        return;
+    double total = 0;
+    for (int64_t rank = 0; b->weights && rank < s.count; rank++)
+        w->cumulative[rank] = total +=
+            b->weights[chosen_row(&b->sample, keyed_owner(s.order[rank]))];
+    edges->count = 0;
+    for (int64_t bin = 1; bin < max_bins; bin++) {
+        const double share = (double)bin * (100.0 / (double)max_bins) / 100;
+        add_edge(edges, b->weights ? weighted_quantile(&s, w->cumulative, share)
+                                   : plain_quantile(&s, share));
+    }
+}
+
+/* A count of -1 means too many. */
+static void find_categories(const binning *b, int64_t feature, accel_bins *categories)
+{
+    for (int64_t row = 0; row < b->X->rows && categories->count >= 0; row++)
+        if (!insert_value(categories, matrix_value(b->X, row, feature),
+                          b->problem->options.max_bins))
+            categories->count = -1;
+}
+
+static void bin_tile(void *work, int64_t begin, int64_t end, int worker)
+{
+    const binning *b = work;
+    const bench *w = &b->benches[worker];
+    const accel_matrix X = *b->X;
+    const row_choice sample = b->sample;
+    for (int64_t i = 0; i < sample.count; i++) {
+        const int64_t later = chosen_row(&sample, least(i + PREFETCH_ROWS, sample.count - 1));
+        __builtin_prefetch((const char *)X.data + (later * X.row_stride + begin * X.column_stride) *
+                                                      (int64_t)type_bytes(X.type));
+        for (int64_t feature = begin; feature < end; feature++)
+            w->tile[(feature - begin) * sample.count + i] =
+                matrix_value(&X, chosen_row(&sample, i), feature);
+    }
+    for (int64_t feature = begin; feature < end; feature++)
+        if (is_categorical(b->problem, feature))
+            find_categories(b, feature, &b->bins[feature]);
+        else
+            find_edges(b, w, w->tile + (feature - begin) * sample.count, &b->bins[feature]);
+}
+
+static accel_status choose_sample(job *j, arena *memory, binning *b)
+{
+    const accel_boosting_options *o = &b->problem->options;
+    const row_choice *training = &b->problem->training;
+    b->sample = *training;
+    b->weights = o->edge_row_count ? NULL : training->examples->weights;
+    if (!o->edge_row_count && training->count <= MOST_SAMPLED)
+        return ACCEL_OK;
+    b->sample.count = o->edge_row_count ? o->edge_row_count : MOST_SAMPLED;
+    int32_t *rows = arena_take(memory, b->sample.count, sizeof *rows);
+    TRY(job_check_memory(j, memory));
+    for (int64_t i = 0; i < b->sample.count; i++)
+        rows[i] = (int32_t)(o->edge_row_count
+                                ? o->edge_rows[i]
+                                : chosen_row(training, random_below(o->seed, i, training->count)));
+    b->sample.rows = rows;
+    return ACCEL_OK;
+}
+
+static accel_status find_bins(job *j, arena *memory, const boost_problem *p, accel_bins *bins)
+{
+    binning b = {p, p->training.examples->X, .bins = NULL};
+    TRY(choose_sample(j, memory, &b));
+    const int64_t tile = clamp(p->features / j->threads, 1, TILE_FEATURES), rows = b.sample.count;
+    const int workers = job_workers(j, p->features, tile);
+    b.bins = arena_take_zeroed(memory, p->features, sizeof *b.bins);
+    b.benches = arena_take(memory, workers, sizeof *b.benches);
+    for (int worker = 0; worker < workers && b.benches; worker++)
+        b.benches[worker] = (bench){arena_take(memory, tile * rows, sizeof(double)),
+                                    arena_take(memory, rows, sizeof(keyed)),
+                                    arena_take(memory, rows, sizeof(keyed)),
+                                    arena_take(memory, b.weights ? rows : 0, sizeof(double))};
+    TRY(job_check_memory(j, memory));
+    TRY(job_parallel(j, p->features, tile, bin_tile, &b));
+    for (int64_t feature = 0; feature < p->features; feature++)
+        if (b.bins[feature].count < 0)
+            return job_reject(j, "feature %" PRId64 " has more categories than max_bins, %" PRId64,
+                              feature, p->options.max_bins);
+    memcpy(bins, b.bins, p->features * sizeof *bins);
+    return ACCEL_OK;
+}
+
+accel_status bins_find(job *j, const boost_problem *p, accel_bins *bins)
+{
+    arena memory = {.returns_pages = p->training.count > MOST_SAMPLED / 4};
+    const accel_status status = find_bins(j, &memory, p, bins);
+    arena_release(&memory);
+    return status;
+}

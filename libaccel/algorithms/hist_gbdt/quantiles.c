@@ -1,0 +1,178 @@
+/* Selection by radix: each pass weighs the next digit of the rows that may still be a leaf's
+ * quantile. Only sums of integers leave a thread or a shard. */
+#include "libaccel/algorithms/hist_gbdt/quantiles.h"
+
+#include "libaccel/core/shards.h"
+#include "libaccel/core/sortable_bits.h"
+
+enum {
+    CHUNK_ROWS = 16384,
+    WIDEST_DIGIT = 11
+};
+
+typedef struct {
+    uint64_t code;
+    int32_t row, leaf;
+} candidate;
+
+typedef struct {
+    uint64_t prefix; /* of the code, with the undecided bits zero */
+    int64_t wanted;  /* the weight to pass among the candidates */
+    int64_t tied;    /* the weight of them all */
+    double fraction; /* of the way to the next residual */
+} selection;
+
+typedef struct {
+    const residuals *residuals;
+    double weight_scale;
+    candidate *candidates; /* each chunk keeps its own at its front */
+    int64_t *kept;         /* by chunk */
+    selection *selections;
+    int decided, digit_bits;
+    int64_t *weights;    /* [worker][leaf][digit] */
+    uint64_t *following; /* [worker][leaf]: the least code above the candidates' */
+} selecting;
+
+static int64_t weight_at(const selecting *s, int64_t row)
+{
+    const double *weights = s->residuals->weights;
+    /* No weight rounds to nothing, or a leaf of light rows would have no quantile. */
+    return weights ? greatest((int64_t)(weights[row] * s->weight_scale + 0.5), weights[row] > 0)
+                   : 1;
+}
+
+static void list_candidates(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const selecting *s = work;
+    const residuals r = *s->residuals;
+    for (int64_t row = begin; row < end; row++)
+        s->candidates[row] =
+            (candidate){order_code(r.y[row] - r.scores[row]), (int32_t)row, r.leaves[row]};
+    s->kept[begin / CHUNK_ROWS] = end - begin;
+}
+
+static void sift(void *work, int64_t begin, int64_t end, int worker)
+{
+    const selecting s = *(const selecting *)work;
+    const int64_t leaves = s.residuals->leaf_count;
+    const uint64_t decided = s.decided ? UINT64_MAX << (64 - s.decided) : 0;
+    int64_t *weights = s.weights + (worker * leaves << s.digit_bits);
+    uint64_t *following = s.following + worker * leaves;
+    for (int64_t chunk = begin; chunk < end; chunk++) {
+        candidate *candidates = s.candidates + chunk * CHUNK_ROWS;
+        int64_t kept = s.decided ? 0 : s.kept[chunk];
+        for (int64_t i = 0; s.decided && i < s.kept[chunk]; i++) {
+            const candidate c = candidates[i];
+            const uint64_t prefix = s.selections[c.leaf].prefix;
+            const uint64_t above = c.code | ((uint64_t)((c.code & decided) > prefix) - 1);
+            if (above < following[c.leaf])
+                following[c.leaf] = above;
+            candidates[kept] = c;
+            kept += (c.code & decided) == prefix;
+        }
+        s.kept[chunk] = kept;
+        for (const candidate *c = candidates; s.digit_bits && c < candidates + kept; c++)
+            weights[((int64_t)c->leaf << s.digit_bits) +
+                    (int64_t)(c->code << s.decided >> (64 - s.digit_bits))] +=
+                weight_at(&s, c->row);
+    }
+}
+
+static void aim(const selecting *s, selection *leaf, const int64_t *weights, double share)
+{
+    int64_t total = 0;
+    for (int64_t digit = 0; digit < 1 << s->digit_bits; digit++)
+        total += weights[digit];
+    if (s->residuals->weights) {
+        leaf->wanted = clamp((int64_t)ceil(share * (double)total), 1, total);
+        return;
+    }
+    const double rank = (double)(total - 1) * share;
+    leaf->wanted = (int64_t)rank + 1;
+    leaf->fraction = rank - floor(rank);
+}
+
+static void decide_digit(const selecting *s, selection *leaf, const int64_t *weights)
+{
+    uint64_t digit = 0;
+    for (; digit + 1 < 1U << s->digit_bits && weights[digit] < leaf->wanted; digit++)
+        leaf->wanted -= weights[digit];
+    leaf->tied = weights[digit];
+    leaf->prefix |= digit << (64 - s->decided - s->digit_bits);
+}
+
+static accel_status select_codes(job *j, selecting *s, int workers, double share)
+{
+    const int64_t leaves = s->residuals->leaf_count;
+    const int64_t chunks = divide_up(s->residuals->rows, CHUNK_ROWS);
+    TRY(job_parallel(j, s->residuals->rows, CHUNK_ROWS, list_candidates, s));
+    while (s->digit_bits) {
+        const int64_t cells = leaves << s->digit_bits;
+        memset(s->weights, 0, workers * cells * sizeof *s->weights);
+        TRY(job_parallel(j, chunks, 1, sift, s));
+        for (int worker = 1; worker < workers; worker++)
+            for (int64_t i = 0; i < cells; i++)
+                s->weights[i] += s->weights[worker * cells + i];
+        TRY(shards_sum_integers(j, s->weights, cells));
+        for (int64_t leaf = 0; leaf < leaves; leaf++) {
+            if (s->decided == 0)
+                aim(s, &s->selections[leaf], s->weights + (leaf << s->digit_bits), share);
+            decide_digit(s, &s->selections[leaf], s->weights + (leaf << s->digit_bits));
+        }
+        s->decided += s->digit_bits;
+        s->digit_bits = (int)least(s->digit_bits, 64 - s->decided);
+    }
+    return job_parallel(j, chunks, 1, sift, s);
+}
+
+static double interpolate(const selection *s, double next, bool median)
+{
+    const double low = order_value(s->prefix), high = s->wanted < s->tied ? low : next;
+    if (s->fraction == 0)
+        return low;
+    if (median)
+        return (low + high) / 2;
+    return s->fraction < 0.5 ? low + (high - low) * s->fraction
+                             : high - (high - low) * (1 - s->fraction);
+}
+
+static accel_status find(job *j, arena *memory, const residuals *r, double share, bool median,
+                         double *quantiles)
+{
+    const int workers = job_workers(j, r->rows, CHUNK_ROWS);
+    const int64_t leaves = r->leaf_count;
+    const int bits = (int)clamp(ilogb((double)r->all_rows / (double)leaves) - 3, 2, WIDEST_DIGIT);
+    selecting s = {.residuals = r,
+                   .weight_scale = ldexp(1, (int)least(60 - ilogb(r->total_weight), 1023)),
+                   .candidates = arena_take(memory, r->rows, sizeof *s.candidates),
+                   .kept = arena_take(memory, divide_up(r->rows, CHUNK_ROWS), sizeof *s.kept),
+                   .selections = arena_take_zeroed(memory, leaves, sizeof *s.selections),
+                   .digit_bits = bits,
+                   .weights = arena_take(memory, workers * leaves << bits, sizeof *s.weights),
+                   .following = arena_take(memory, workers * leaves, sizeof *s.following)};
+    TRY(job_check_memory(j, memory));
+    for (int64_t i = 0; i < workers * leaves; i++)
+        s.following[i] = order_code(INFINITY);
+    TRY(select_codes(j, &s, workers, 100 * share / 100));
+
+    for (int64_t leaf = 0; leaf < leaves; leaf++) {
+        quantiles[leaf] = -INFINITY;
+        for (int worker = 0; worker < workers; worker++)
+            quantiles[leaf] =
+                fmax(quantiles[leaf], -order_value(s.following[worker * leaves + leaf]));
+    }
+    TRY(shards_max(j, quantiles, leaves));
+    for (int64_t leaf = 0; leaf < leaves; leaf++)
+        quantiles[leaf] = interpolate(&s.selections[leaf], -quantiles[leaf], median);
+    return ACCEL_OK;
+}
+
+accel_status quantiles_find(job *j, const residuals *r, double share, bool median,
+                            double *quantiles)
+{
+    arena memory = {0};
+    const accel_status status = find(j, &memory, r, share, median, quantiles);
+    arena_release(&memory);
+    return status;
+}

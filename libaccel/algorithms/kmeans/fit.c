@@ -1,0 +1,218 @@
+/* Lloyd's algorithm, restarted n_init times. */
+#include "libaccel/algorithms/kmeans/kmeans.h"
+#include "libaccel/algorithms/kmeans/seeding.h"
+#include "libaccel/algorithms/kmeans/sums.h"
+#include "libaccel/algorithms/kmeans/top_rows.h"
+#include "libaccel/core/shards.h"
+
+typedef struct {
+    centres centres;
+    int32_t *labels;
+    double inertia;
+    int64_t iterations;
+} solution;
+
+typedef struct {
+    kmeans_problem problem;
+    const accel_kmeans_options *options;
+    double tolerance;
+    cluster_sums sums;
+    solution current, best;
+    /* Scratch, with an entry for each cluster (`tallies`: two). */
+    int32_t *empty_clusters;
+    scored_row *farthest;
+    double *tallies;
+} fit;
+
+static double distance_to_own_centre(const void *context, int64_t row)
+{
+    const fit *f = context;
+    return centres_distance(f->problem.job, f->problem.X, row, &f->current.centres,
+                            f->current.labels[row]);
+}
+
+/* Places the centres. For this step alone, each empty cluster borrows one of the rows that lie
+ * farthest from their centres; if no row is off its centre, there is nothing to lend. */
+static accel_status update_centres(fit *f, double *shift)
+{
+    const kmeans_problem *p = &f->problem;
+    int64_t loans = 0;
+    for (int32_t cluster = 0; cluster < p->clusters; cluster++)
+        if (sums_weight(&f->sums, cluster) == 0)
+            f->empty_clusters[loans++] = cluster;
+    if (loans > 0) {
+        TRY(top_rows(p, distance_to_own_centre, f, loans, f->farthest));
+        if (f->farthest[0].score == 0)
+            loans = 0;
+        for (int64_t i = 0; i < loans; i++) {
+            const int64_t row = problem_local_row(p, f->farthest[i].row);
+            if (row >= 0)
+                sums_move_row(&f->sums, row, f->empty_clusters[i]);
+        }
+        TRY(sums_share(&f->sums));
+    }
+    for (int32_t cluster = 0; cluster < p->clusters; cluster++)
+        if (sums_weight(&f->sums, cluster) < 0)
+            return job_fail(p->job, ACCEL_UNSUPPORTED, "a cluster's total weight is negative");
+    TRY(sums_place_centres(&f->sums, &f->current.centres, shift));
+    for (int64_t i = 0; i < loans; i++) {
+        const int64_t row = problem_local_row(p, f->farthest[i].row);
+        if (row >= 0)
+            sums_move_row(&f->sums, row, f->current.labels[row]);
+    }
+    return ACCEL_OK;
+}
+
+static accel_status measure_inertia(fit *f)
+{
+    const kmeans_problem *p = &f->problem;
+    solution *s = &f->current;
+    return centres_inertia(p->job, p->X, &p->weights, &s->centres, s->labels, &s->inertia);
+}
+
+static accel_status iterate(fit *f, int64_t run)
+{
+    const kmeans_problem *p = &f->problem;
+    solution *s = &f->current;
+    TRY(job_check_cancel(p->job));
+    sums_clear(&f->sums);
+    TRY(job_check_cancel(p->job));
+    for (s->iterations = 0; s->iterations < f->options->max_iter;) {
+        const int64_t iteration = s->iterations++;
+        TRY(problem_assign(p, &s->centres, iteration > 0, s->labels));
+        if (p->job->callbacks.progress) {
+            s->inertia = NAN;
+            if (!p->job->callbacks.brief_progress)
+                TRY(measure_inertia(f));
+            job_report(p->job,
+                       (accel_progress){ACCEL_EVENT_ITERATION, run, iteration, s->inertia, 0});
+        }
+        int64_t moved;
+        double shift;
+        TRY(sums_follow(&f->sums, s->labels, &moved));
+        TRY(update_centres(f, &shift));
+        if (moved == 0 || shift <= f->tolerance) {
+            const accel_event end = moved == 0 ? ACCEL_EVENT_STABLE : ACCEL_EVENT_WITHIN_TOLERANCE;
+            job_report(p->job, (accel_progress){end, run, iteration, shift, f->tolerance});
+            break;
+        }
+    }
+    return ACCEL_OK;
+}
+
+static accel_status solve(fit *f, int64_t run)
+{
+    const kmeans_problem *p = &f->problem;
+    solution *s = &f->current;
+    TRY(seed_centres(p, f->options, run, &s->centres, s->labels));
+    job_report(p->job, (accel_progress){.event = ACCEL_EVENT_STARTED, .run = run});
+    TRY(iterate(f, run));
+
+    /* The labels and inertia are those of the centres as the caller gets them. */
+    if (p->X->type == ACCEL_FLOAT32)
+        for (int64_t cluster = 0; cluster < p->clusters; cluster++) {
+            double *centre = centre_at(&s->centres, cluster);
+            for (int64_t c = 0; c < p->X->columns; c++)
+                centre[c] = (float)centre[c];
+            centres_refresh(&s->centres, cluster);
+        }
+    TRY(problem_assign(p, &s->centres, s->iterations > 0, s->labels));
+    return measure_inertia(f);
+}
+
+/* Whether some current cluster spans two of the best solution's: if none does, a lower inertia is
+ * only the same clustering, renumbered. */
+static accel_status differs_from_best(fit *f, bool *differs)
+{
+    const int64_t clusters = f->problem.clusters;
+    double *highest = f->tallies, *negated_lowest = f->tallies + clusters;
+    for (int64_t i = 0; i < 2 * clusters; i++)
+        f->tallies[i] = -INFINITY;
+    for (int64_t row = 0; row < f->problem.X->rows; row++) {
+        const int32_t cluster = f->current.labels[row];
+        const double other = f->best.labels[row];
+        if (other > highest[cluster])
+            highest[cluster] = other;
+        if (-other > negated_lowest[cluster])
+            negated_lowest[cluster] = -other;
+    }
+    TRY(shards_max(f->problem.job, f->tallies, 2 * clusters));
+    *differs = false;
+    for (int64_t cluster = 0; cluster < clusters; cluster++)
+        *differs |= highest[cluster] > -negated_lowest[cluster];
+    return ACCEL_OK;
+}
+
+static accel_status count_distinct(fit *f, int64_t *distinct)
+{
+    const int64_t clusters = f->problem.clusters;
+    memset(f->tallies, 0, (size_t)clusters * sizeof *f->tallies);
+    for (int64_t row = 0; row < f->problem.X->rows; row++)
+        f->tallies[f->best.labels[row]] = 1;
+    TRY(shards_max(f->problem.job, f->tallies, clusters));
+    *distinct = 0;
+    for (int64_t cluster = 0; cluster < clusters; cluster++)
+        *distinct += f->tallies[cluster] != 0;
+    return ACCEL_OK;
+}
+
+static solution create_solution(arena *memory, const kmeans_problem *p)
+{
+    solution s = {.centres = centres_create(memory, p->X, p->clusters)};
+    s.labels = arena_take(memory, p->X->rows, sizeof *s.labels);
+    return s;
+}
+
+static accel_status find_best(fit *f, arena *memory, accel_kmeans_summary *summary)
+{
+    kmeans_problem *p = &f->problem;
+    TRY(problem_open_backend(p, memory, false));
+    f->current = create_solution(memory, p);
+    if (f->options->n_init > 1)
+        f->best = create_solution(memory, p);
+    f->empty_clusters = arena_take(memory, p->clusters, sizeof *f->empty_clusters);
+    f->farthest = arena_take(memory, p->clusters, sizeof *f->farthest);
+    f->tallies = arena_take(memory, 2 * p->clusters, sizeof *f->tallies);
+    TRY(sums_create(&f->sums, memory, p));
+    if (f->options->tol > 0) {
+        TRY(mean_variance(p, &f->tolerance));
+        f->tolerance *= f->options->tol;
+    }
+
+    for (int64_t run = 0; run < f->options->n_init; run++) {
+        TRY(solve(f, run));
+        bool improves = run == 0;
+        if (run > 0 && f->current.inertia < f->best.inertia)
+            TRY(differs_from_best(f, &improves));
+        if (improves) {
+            const solution spare = f->best;
+            f->best = f->current;
+            f->current = spare;
+        }
+    }
+    *summary = (accel_kmeans_summary){f->best.inertia, f->tolerance, f->best.iterations, 0};
+    return count_distinct(f, &summary->distinct_clusters);
+}
+
+accel_status kmeans_fit(job *j, const table *X, const accel_kmeans_options *options, void *centers,
+                        int32_t *labels, accel_kmeans_summary *summary)
+{
+    if (!centers)
+        return job_reject(j, "centers is null");
+    fit f = {.options = options};
+    TRY(problem_init_for_fit(&f.problem, j, X, options));
+    arena memory = {0};
+    accel_kmeans_summary found;
+    const accel_status status = find_best(&f, &memory, &found);
+    if (status == ACCEL_OK) {
+        for (int64_t i = 0; i < options->clusters * X->columns; i++)
+            store_value(centers, X->type, i, f.best.centres.values[i]);
+        if (labels)
+            memcpy(labels, f.best.labels, (size_t)X->rows * sizeof *labels);
+        if (summary)
+            *summary = found;
+    }
+    problem_close_backend(&f.problem);
+    arena_release(&memory);
+    return status;
+}

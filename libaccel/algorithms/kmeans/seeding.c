@@ -1,0 +1,342 @@
+#include "libaccel/algorithms/kmeans/seeding.h"
+
+#include "libaccel/algorithms/kmeans/top_rows.h"
+#include "libaccel/core/shards.h"
+
+/* Greedy k-means++ (Arthur and Vassilvitskii): draw a few candidates, each row with probability in
+ * proportion to its *mass*, weight x squared distance to its nearest seed, and keep the candidate
+ * that removes the most mass. All sums are exact, so no split of the rows changes a draw. */
+typedef struct {
+    const kmeans_problem *problem;
+    const centres *seeds;
+    int64_t chosen;
+    centres candidates;
+    int winner;
+    double *closest;
+    int32_t *owners;
+    uint32_t *masks;
+    int64_t block, blocks; /* rows to a block */
+    exact_sum *block_mass;
+    exact_sum *running_mass; /* of this shard's rows before each block, and then of them all */
+    exact_sum *stretch_mass; /* of every shard's rows up to the end of each stretch */
+    int64_t stretches;
+    exact_sum *gains; /* [worker][candidate] */
+} seeding;
+
+static double mass(const seeding *s, int64_t row)
+{
+    return weight_of(&s->problem->weights, row) * s->closest[row];
+}
+
+static void weigh_block(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const seeding *s = work;
+    const kmeans_problem *p = s->problem;
+    exact_sum sum = {0};
+    for (int64_t row = begin; row < end; row++) {
+        /* The first seed is drawn by weight alone. */
+        s->closest[row] = s->chosen ? centres_distance(p->job, p->X, row, s->seeds, 0) : 1;
+        s->owners[row] = 0;
+        exact_add(&sum, mass(s, row));
+    }
+    s->block_mass[begin / s->block] = sum;
+}
+
+/* Of this shard's rows. */
+static exact_sum mass_before(const seeding *s, int64_t end)
+{
+    if (end == s->problem->X->rows)
+        return s->running_mass[s->blocks];
+    exact_sum sum = s->running_mass[end / s->block];
+    for (int64_t row = end - end % s->block; row < end; row++)
+        exact_add(&sum, mass(s, row));
+    return sum;
+}
+
+static accel_status total_mass(const seeding *s, double *total)
+{
+    const kmeans_problem *p = s->problem;
+    s->running_mass[0] = (exact_sum){0};
+    for (int64_t b = 0; b < s->blocks; b++) {
+        s->running_mass[b + 1] = s->running_mass[b];
+        exact_merge(&s->running_mass[b + 1], &s->block_mass[b]);
+    }
+    memset(s->stretch_mass, 0, (size_t)s->stretches * sizeof *s->stretch_mass);
+    exact_sum before = {0};
+    for (int64_t i = 0; i < problem_stretch_count(p); i++) {
+        const accel_stretch stretch = problem_stretch(p, i);
+        const exact_sum through = mass_before(s, stretch.end);
+        s->stretch_mass[stretch.number] = exact_difference(&through, &before);
+        before = through;
+    }
+    TRY(exact_total(p->job, s->stretch_mass, s->stretches));
+    for (int64_t i = 1; i < s->stretches; i++)
+        exact_merge(&s->stretch_mass[i], &s->stretch_mass[i - 1]);
+    *total = exact_value(&s->stretch_mass[s->stretches - 1]);
+    return ACCEL_OK;
+}
+
+/* The first row by which this shard's own running mass reaches a goal that it does reach. */
+static int64_t find_own_row(const seeding *s, exact_sum goal)
+{
+    int64_t low = 0, high = s->blocks;
+    while (high - low > 1) {
+        const int64_t middle = (low + high) / 2;
+        if (exact_compare(&s->running_mass[middle], &goal) >= 0)
+            high = middle;
+        else
+            low = middle;
+    }
+    exact_sum before = s->running_mass[low];
+    low *= s->block;
+    high = least(low + s->block, s->problem->X->rows);
+    while (high - low > 1) {
+        const int64_t middle = (low + high) / 2;
+        exact_sum through = before;
+        for (int64_t row = low; row < middle; row++)
+            exact_add(&through, mass(s, row));
+        if (exact_compare(&through, &goal) >= 0) {
+            high = middle;
+        } else {
+            low = middle;
+            before = through;
+        }
+    }
+    return low;
+}
+
+/* The first global row that is this shard's and by which the running mass of all rows reaches
+ * `target`, or else the last of all. */
+static int64_t find_row(const seeding *s, double target)
+{
+    const kmeans_problem *p = s->problem;
+    exact_sum goal = {0};
+    exact_add(&goal, target);
+    for (int64_t i = 0; i < problem_stretch_count(p); i++) {
+        const accel_stretch stretch = problem_stretch(p, i);
+        const exact_sum surplus = exact_difference(&s->stretch_mass[stretch.number], &goal);
+        if (exact_sign(&surplus) < 0)
+            continue;
+        const exact_sum through = mass_before(s, stretch.end);
+        const int64_t row = find_own_row(s, exact_difference(&through, &surplus));
+        return stretch.first_row + greatest(row - stretch.begin, 0);
+    }
+    return p->total_rows - 1;
+}
+
+typedef struct {
+    const seeding *seeding;
+    const double *draws;
+    double total, *negated_rows;
+} drawing;
+
+static void find_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const drawing *d = work;
+    for (int64_t i = begin; i < end; i++) {
+        /* The first draw must pass its target, so that it never takes a row of no weight. */
+        const double target = d->draws[i] * d->total;
+        d->negated_rows[i] = -(double)find_row(
+            d->seeding, d->seeding->chosen ? target : nextafter(target, INFINITY));
+    }
+}
+
+static accel_status draw_candidates(const seeding *s, const double *draws, int64_t count)
+{
+    const kmeans_problem *p = s->problem;
+    double negated_rows[MOST_CANDIDATES];
+    drawing d = {s, draws, .negated_rows = negated_rows};
+    TRY(total_mass(s, &d.total));
+    TRY(job_parallel(p->job, count, s->blocks > 1 ? 1 : count, find_rows, &d));
+    TRY(shards_max(p->job, negated_rows, count));
+    int64_t rows[MOST_CANDIDATES];
+    for (int64_t i = 0; i < count; i++)
+        rows[i] = (int64_t)-negated_rows[i];
+    return problem_fetch_rows(p, rows, count, &s->candidates);
+}
+
+/* Lists the rows in [begin, end) whose masks share a bit with `wanted`. */
+static int list_rows(const seeding *s, int64_t begin, int64_t end, uint32_t wanted, int32_t *rows)
+{
+    int count = 0;
+    for (int64_t row = begin; row < end; row++) {
+        rows[count] = (int32_t)row;
+        count += (s->masks[row] & wanted) != 0;
+    }
+    return count;
+}
+
+enum {
+    LARGEST_BLOCK = 4096
+};
+
+static void score_block(void *work, int64_t begin, int64_t end, int worker)
+{
+    const seeding *s = work;
+    const kmeans_problem *p = s->problem;
+    exact_sum *gains = s->gains + worker * s->candidates.count;
+    int32_t rows[LARGEST_BLOCK];
+    const int count = list_rows(s, begin, end, UINT32_MAX, rows);
+    for (int i = 0; i < count; i++) {
+        const int64_t row = rows[i];
+        table_prefetch(p->X, rows[least(i + 4, count - 1)]);
+        for (uint32_t mask = s->masks[row]; mask;) {
+            const int candidate = take_lane(&mask);
+            const double distance = centres_distance(p->job, p->X, row, &s->candidates, candidate);
+            if (distance < s->closest[row]) {
+                exact_add(&gains[candidate], mass(s, row));
+                exact_add(&gains[candidate], -weight_of(&p->weights, row) * distance);
+            } else {
+                s->masks[row] &= ~lane_bit(candidate);
+            }
+        }
+    }
+    for (int64_t candidate = 0; candidate < s->candidates.count; candidate++)
+        exact_carry(&gains[candidate]);
+}
+
+static void adopt_winner(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const seeding *s = work;
+    const kmeans_problem *p = s->problem;
+    int32_t rows[LARGEST_BLOCK];
+    const int count = list_rows(s, begin, end, lane_bit(s->winner), rows);
+    exact_sum change = {0};
+    // NOLINTBEGIN(clang-analyzer-core.*): it loses count in a list built without branches
+    for (int i = 0; i < count; i++) {
+        const int64_t row = rows[i];
+        table_prefetch(p->X, rows[least(i + 4, count - 1)]);
+        exact_add(&change, -mass(s, row));
+        s->closest[row] = centres_distance(p->job, p->X, row, &s->candidates, s->winner);
+        s->owners[row] = (int32_t)s->chosen;
+        exact_add(&change, mass(s, row));
+    }
+    // NOLINTEND(clang-analyzer-core.*)
+    exact_merge(&s->block_mass[begin / s->block], &change);
+}
+
+static accel_status pick_winner(seeding *s)
+{
+    const kmeans_problem *p = s->problem;
+    const int64_t trials = s->candidates.count;
+    const int workers = job_workers(p->job, p->X->rows, s->block);
+    const seeding_step step = {s->seeds, s->chosen, &s->candidates, s->owners, s->closest};
+    TRY(p->ops->screen(p->job, p->backend_state, &step, s->masks));
+    memset(s->gains, 0, (size_t)(workers * trials) * sizeof *s->gains);
+    TRY(job_parallel(p->job, p->X->rows, s->block, score_block, s));
+    for (int64_t i = trials; i < workers * trials; i++)
+        exact_merge(&s->gains[i % trials], &s->gains[i]);
+    TRY(exact_total(p->job, s->gains, trials));
+    s->winner = 0;
+    for (int candidate = 1; candidate < trials; candidate++)
+        if (exact_compare(&s->gains[candidate], &s->gains[s->winner]) > 0)
+            s->winner = candidate;
+    return ACCEL_OK;
+}
+
+static void copy_winner(const seeding *s)
+{
+    memcpy(centre_at(s->seeds, s->chosen), centre_at(&s->candidates, s->winner),
+           (size_t)s->seeds->columns * sizeof(double));
+    centres_refresh(s->seeds, s->chosen);
+}
+
+static accel_status seed_plus_plus(const kmeans_problem *p, arena *memory, const double *draws,
+                                   const centres *c, int32_t *owners)
+{
+    job *j = p->job;
+    const int64_t rows = p->X->rows, trials = seeding_trials(c->count);
+    seeding s = {.problem = p, .seeds = c, .owners = owners};
+    s.block = clamp(8 * step_for_cost(table_row_cost(p->X)), 256, LARGEST_BLOCK);
+    s.blocks = divide_up(rows, s.block);
+    s.candidates = centres_create(memory, p->X, trials);
+    s.closest = arena_take(memory, rows, sizeof *s.closest);
+    s.masks = arena_take(memory, rows, sizeof *s.masks);
+    s.block_mass = arena_take(memory, s.blocks, sizeof(exact_sum));
+    s.running_mass = arena_take(memory, s.blocks + 1, sizeof(exact_sum));
+    s.stretches = j->shards ? j->shards->all_stretches : 1;
+    s.stretch_mass = arena_take(memory, s.stretches, sizeof(exact_sum));
+    s.gains = arena_take(memory, job_workers(j, rows, s.block) * trials, sizeof(exact_sum));
+    TRY(job_check_memory(j, memory));
+
+    TRY(job_parallel(j, rows, s.block, weigh_block, &s));
+    TRY(draw_candidates(&s, draws++, 1));
+    copy_winner(&s);
+    s.chosen = 1;
+    TRY(job_parallel(j, rows, s.block, weigh_block, &s));
+    for (; s.chosen < c->count; s.chosen++, draws += trials) {
+        TRY(draw_candidates(&s, draws, trials));
+        TRY(pick_winner(&s));
+        copy_winner(&s);
+        TRY(job_parallel(j, rows, s.block, adopt_winner, &s));
+    }
+    return ACCEL_OK;
+}
+
+typedef struct {
+    const kmeans_problem *problem;
+    uint64_t stream;
+} lottery;
+
+/* The rows of highest log(u) / weight are a weighted sample without replacement (Efraimidis and
+ * Spirakis). */
+static double lottery_score(const void *context, int64_t row)
+{
+    const lottery *l = context;
+    const double weight = weight_of(&l->problem->weights, row);
+    const double unit = 1 - random_unit(l->stream, (uint64_t)problem_global_row(l->problem, row));
+    return weight > 0 ? log(unit) / (weight / l->problem->weight_range.largest) : -INFINITY;
+}
+
+static accel_status seed_randomly(const kmeans_problem *p, arena *memory, uint64_t stream,
+                                  const centres *c)
+{
+    scored_row *top = arena_take(memory, c->count, sizeof *top);
+    int64_t *rows = arena_take(memory, c->count, sizeof *rows);
+    TRY(job_check_memory(p->job, memory));
+    const lottery l = {p, stream};
+    TRY(top_rows(p, lottery_score, &l, c->count, top));
+    if (isinf(top[c->count - 1].score))
+        return job_reject(p->job, "fewer rows than clusters have positive weights");
+    for (int64_t i = 0; i < c->count; i++)
+        rows[i] = top[i].row;
+    return problem_fetch_rows(p, rows, c->count, c);
+}
+
+static accel_status seed(const kmeans_problem *p, arena *memory, const accel_kmeans_options *o,
+                         int64_t run, const centres *c, int32_t *scratch)
+{
+    if (o->init == ACCEL_KMEANS_CENTERS) {
+        const int64_t size = c->count * c->columns;
+        memcpy(c->values, o->initial_centers + run * size, (size_t)size * sizeof(double));
+        for (int64_t i = 0; i < c->count; i++)
+            centres_refresh(c, i);
+        return ACCEL_OK;
+    }
+    if (o->init == ACCEL_KMEANS_ROWS)
+        return problem_fetch_rows(p, o->initial_rows + run * c->count, c->count, c);
+    const uint64_t stream = random_bits(o->seed, (uint64_t)run);
+    if (o->init == ACCEL_KMEANS_RANDOM)
+        return seed_randomly(p, memory, stream, c);
+
+    const int64_t count = seeding_draws(c->count);
+    if (o->draws)
+        return seed_plus_plus(p, memory, o->draws + run * count, c, scratch);
+    double *draws = arena_take(memory, count, sizeof *draws);
+    TRY(job_check_memory(p->job, memory));
+    for (int64_t i = 0; i < count; i++)
+        draws[i] = random_unit(stream, (uint64_t)i);
+    return seed_plus_plus(p, memory, draws, c, scratch);
+}
+
+accel_status seed_centres(const kmeans_problem *p, const accel_kmeans_options *options, int64_t run,
+                          const centres *c, int32_t *scratch)
+{
+    arena memory = {0};
+    const accel_status status = seed(p, &memory, options, run, c, scratch);
+    arena_release(&memory);
+    return status;
+}

@@ -1,0 +1,252 @@
+#include "libaccel/algorithms/kmeans/sums.h"
+
+#include "libaccel/core/shards.h"
+
+#include <float.h>
+
+enum {
+    MOVER_BLOCK = 16384
+};
+
+static int type_precision(accel_type type)
+{
+    return type == ACCEL_FLOAT32 ? FLT_MANT_DIG : DBL_MANT_DIG;
+}
+
+static void add_row(const job *j, const table *X, int64_t row, double weight, const slicing *slices,
+                    double *sums)
+{
+    if (!X->row_starts) {
+        kernels_for(j, X->type)->accumulate(table_row(X, row), X->columns, weight, slices, sums);
+        return;
+    }
+    for (int64_t e = X->row_starts[row]; e < X->row_starts[row + 1]; e++)
+        slices_add(slices, sums + X->indices[e], X->columns,
+                   weight * load_value(X->data, X->type, e));
+}
+
+accel_status sums_create(cluster_sums *s, arena *memory, const kmeans_problem *p)
+{
+    const value_range values = p->value_range, weights = p->weight_range;
+    s->problem = p;
+    slicing_init(&s->values, values.smallest * weights.smallest, values.largest * weights.largest,
+                 p->unit_weights ? type_precision(p->X->type) : DBL_MANT_DIG, p->total_rows);
+    slicing_init(&s->weights, weights.smallest, weights.largest, p->unit_weights ? 1 : DBL_MANT_DIG,
+                 p->total_rows);
+    /* Whole cache lines, because different threads own neighbouring clusters. */
+    s->record_size = round_up(s->values.count * p->X->columns + s->weights.count + 1, 8);
+    const size_t record_bytes = (size_t)s->record_size * sizeof(double);
+    s->local = arena_take(memory, p->clusters, record_bytes);
+    s->total = p->job->shards ? arena_take(memory, p->clusters, record_bytes) : s->local;
+    s->homes = arena_take(memory, p->X->rows, sizeof(int32_t));
+    s->movers = arena_take(memory, p->X->rows, sizeof(int32_t));
+    s->mover_counts = arena_take(memory, divide_up(p->X->rows, MOVER_BLOCK), sizeof(int32_t));
+    s->shifts = arena_take(memory, p->clusters, sizeof(double));
+    return job_check_memory(p->job, memory);
+}
+
+void sums_clear(cluster_sums *s)
+{
+    memset(s->local, 0, (size_t)(s->problem->clusters * s->record_size) * sizeof(double));
+    memset(s->homes, -1, (size_t)s->problem->X->rows * sizeof(int32_t));
+}
+
+static int64_t weight_offset(const cluster_sums *s, int64_t cluster)
+{
+    return cluster * s->record_size + s->values.count * s->problem->X->columns;
+}
+
+static int64_t traffic_offset(const cluster_sums *s, int64_t cluster)
+{
+    return weight_offset(s, cluster) + s->weights.count;
+}
+
+static void count_row(const cluster_sums *s, int64_t row, int32_t cluster, double sign)
+{
+    const kmeans_problem *p = s->problem;
+    const double weight = sign * weight_of(&p->weights, row);
+    add_row(p->job, p->X, row, weight, &s->values, s->local + cluster * s->record_size);
+    slices_add(&s->weights, s->local + weight_offset(s, cluster), 1, weight);
+    s->local[traffic_offset(s, cluster)] += 1;
+}
+
+void sums_move_row(cluster_sums *s, int64_t row, int32_t cluster)
+{
+    count_row(s, row, s->homes[row], -1);
+    count_row(s, row, cluster, 1);
+    s->homes[row] = cluster;
+}
+
+typedef struct {
+    cluster_sums *sums;
+    const int32_t *labels;
+} following;
+
+static void list_movers(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const following *f = work;
+    const int32_t *homes = f->sums->homes, *labels = f->labels;
+    int32_t *movers = f->sums->movers + begin, count = 0;
+    for (int64_t first = begin; first < end; first += 8) {
+        if (first + 8 <= end && memcmp(homes + first, labels + first, 8 * sizeof *homes) == 0)
+            continue;
+        for (int64_t row = first; row < least(first + 8, end); row++) {
+            movers[count] = (int32_t)row;
+            count += homes[row] != labels[row];
+        }
+    }
+    f->sums->mover_counts[begin / MOVER_BLOCK] = count;
+}
+
+/* Each task owns a range of clusters, so no thread needs its own copy of the sums. */
+static void move_rows(void *work, int64_t first_cluster, int64_t end_cluster, int worker)
+{
+    (void)worker;
+    const following *f = work;
+    const cluster_sums *s = f->sums;
+    for (int64_t begin = 0; begin < s->problem->X->rows; begin += MOVER_BLOCK)
+        for (int32_t i = 0; i < s->mover_counts[begin / MOVER_BLOCK]; i++) {
+            const int32_t row = s->movers[begin + i], from = s->homes[row], to = f->labels[row];
+            if (from >= first_cluster && from < end_cluster)
+                count_row(s, row, from, -1);
+            if (to >= first_cluster && to < end_cluster)
+                count_row(s, row, to, 1);
+        }
+}
+
+static void record_homes(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)end;
+    (void)worker;
+    const following *f = work;
+    const cluster_sums *s = f->sums;
+    for (int32_t i = 0; i < s->mover_counts[begin / MOVER_BLOCK]; i++)
+        s->homes[s->movers[begin + i]] = f->labels[s->movers[begin + i]];
+}
+
+accel_status sums_follow(cluster_sums *s, const int32_t *labels, int64_t *moved)
+{
+    const kmeans_problem *p = s->problem;
+    following f = {s, labels};
+    TRY(job_parallel(p->job, p->X->rows, MOVER_BLOCK, list_movers, &f));
+    int64_t count = 0;
+    for (int64_t block = 0; block < divide_up(p->X->rows, MOVER_BLOCK); block++)
+        count += s->mover_counts[block];
+    const int owners = job_workers(p->job, count, step_for_cost(2 * table_row_cost(p->X) + 32));
+    TRY(job_parallel(p->job, p->clusters, divide_up(p->clusters, owners), move_rows, &f));
+    TRY(job_parallel(p->job, p->X->rows, MOVER_BLOCK, record_homes, &f));
+
+    double total = (double)count;
+    TRY(shards_sum(p->job, &total, 1));
+    *moved = (int64_t)total;
+    return sums_share(s);
+}
+
+accel_status sums_share(cluster_sums *s)
+{
+    if (s->total == s->local)
+        return ACCEL_OK;
+    const int64_t count = s->problem->clusters * s->record_size;
+    memcpy(s->total, s->local, (size_t)count * sizeof(double));
+    return shards_sum(s->problem->job, s->total, count);
+}
+
+double sums_weight(const cluster_sums *s, int64_t cluster)
+{
+    return slices_quotient(&s->weights, s->total + weight_offset(s, cluster), 1, 1);
+}
+
+typedef struct {
+    cluster_sums *sums;
+    const centres *centres;
+    int64_t heaviest;
+} placing;
+
+static void place_centres(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const placing *p = work;
+    const cluster_sums *s = p->sums;
+    const int64_t columns = p->centres->columns;
+    for (int64_t cluster = begin; cluster < end; cluster++) {
+        const int64_t source = sums_weight(s, cluster) > 0 ? cluster : p->heaviest;
+        const double weight = sums_weight(s, source);
+        s->shifts[cluster] = 0;
+        if (weight <= 0 || (source == cluster && s->total[traffic_offset(s, cluster)] == 0))
+            continue;
+        const double *sum = s->total + source * s->record_size;
+        double *centre = centre_at(p->centres, cluster), shift = 0;
+        for (int64_t c = 0; c < columns; c++) {
+            const double mean = slices_quotient(&s->values, sum + c, columns, weight);
+            shift += (mean - centre[c]) * (mean - centre[c]);
+            centre[c] = mean;
+        }
+        s->shifts[cluster] = shift;
+        s->local[traffic_offset(s, cluster)] = 0;
+        centres_refresh(p->centres, cluster);
+    }
+}
+
+accel_status sums_place_centres(cluster_sums *s, const centres *c, double *shift)
+{
+    placing p = {s, c, 0};
+    for (int64_t cluster = 1; cluster < c->count; cluster++)
+        if (sums_weight(s, cluster) > sums_weight(s, p.heaviest))
+            p.heaviest = cluster;
+    TRY(job_parallel(s->problem->job, c->count, step_for_cost(8 * c->columns), place_centres, &p));
+    *shift = 0;
+    for (int64_t cluster = 0; cluster < c->count; cluster++)
+        *shift += s->shifts[cluster];
+    return ACCEL_OK;
+}
+
+typedef struct {
+    const kmeans_problem *problem;
+    slicing slices;
+    int64_t size; /* of each worker's sums */
+    double *sums;
+} column_sums;
+
+static void add_columns(void *work, int64_t begin, int64_t end, int worker)
+{
+    const column_sums *s = work;
+    for (int64_t row = begin; row < end; row++)
+        add_row(s->problem->job, s->problem->X, row, 1, &s->slices, s->sums + worker * s->size);
+}
+
+static accel_status find_variance(const kmeans_problem *p, arena *memory, double *variance)
+{
+    const table *X = p->X;
+    const int64_t step = step_for_cost(table_row_cost(X));
+    const int workers = job_workers(p->job, X->rows, step);
+    column_sums s = {.problem = p};
+    slicing_init(&s.slices, p->value_range.smallest, p->value_range.largest,
+                 type_precision(X->type), p->total_rows);
+    s.size = round_up(s.slices.count * X->columns, 32);
+    s.sums = arena_take_zeroed(memory, workers, (size_t)s.size * sizeof(double));
+    const centres mean = centres_create(memory, X, 1);
+    TRY(job_check_memory(p->job, memory));
+
+    TRY(job_parallel(p->job, X->rows, step, add_columns, &s));
+    for (int w = 1; w < workers; w++)
+        for (int64_t i = 0; i < s.size; i++)
+            s.sums[i] += s.sums[w * s.size + i];
+    TRY(shards_sum(p->job, s.sums, s.size));
+    for (int64_t c = 0; c < X->columns; c++)
+        mean.values[c] = slices_quotient(&s.slices, s.sums + c, X->columns, (double)p->total_rows);
+    centres_refresh(&mean, 0);
+
+    const row_weights unweighted = {0};
+    TRY(centres_inertia(p->job, X, &unweighted, &mean, NULL, variance));
+    *variance /= (double)p->total_rows * (double)X->columns;
+    return ACCEL_OK;
+}
+
+accel_status mean_variance(const kmeans_problem *p, double *variance)
+{
+    arena memory = {0};
+    const accel_status status = find_variance(p, &memory, variance);
+    arena_release(&memory);
+    return status;
+}

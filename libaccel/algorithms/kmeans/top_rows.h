@@ -1,0 +1,19 @@
+/* The rows of highest score, over all shards. */
+#ifndef ACCEL_KMEANS_TOP_ROWS_H
+#define ACCEL_KMEANS_TOP_ROWS_H
+
+#include "libaccel/algorithms/kmeans/problem.h"
+
+typedef struct scored_row {
+    double score;
+    int64_t row; /* global */
+} scored_row;
+
+/* Called from any thread, with a row of this shard. */
+typedef double (*row_scorer)(const void *context, int64_t row);
+
+/* Writes the best `count` rows, best first; of equals, the later row is the better. */
+accel_status top_rows(const kmeans_problem *p, row_scorer score, const void *context, int64_t count,
+                      scored_row *top);
+
+#endif

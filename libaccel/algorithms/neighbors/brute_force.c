@@ -1,0 +1,397 @@
+/* Comparing queries with all rows, a block of rows at a time. Each pair gets a float32 *score*,
+ * from which a query selects its likeliest rows before it is offered any. So it is offered few more
+ * than k, where a search that takes rows as they come is offered several times that. */
+#include "libaccel/algorithms/neighbors/collector.h"
+
+#include "libaccel/core/sortable_bits.h"
+
+#include <string.h>
+
+enum {
+    BLOCK_BYTES = 16 << 20,
+    MAX_BLOCK_PANELS = 256,
+    /* Queries that share each panel while it is in the cache. */
+    MAX_GROUP = 48,
+    BATCH_NEIGHBOURS = 1 << 20,
+    /* A row's norm and squared norm follow its normalized values. */
+    NORM_COLUMNS = 2
+};
+
+typedef struct {
+    _Alignas(64) void *points; /* the group's queries, in the block's type */
+    double *squares;           /* for each of them: its squared norm, when normalized */
+    float *scores;             /* [panel][query][lane] */
+    double *sums;              /* likewise, when measuring: the reduced distances */
+    int32_t *positions;
+    entry *entries;
+    float *scratch; /* for making a panel */
+} brute_worker;
+
+typedef struct {
+    const hunt *hunt;
+    const metric *rows;
+    bool measures;   /* in float64, by the definition; else it filters by float32 products */
+    int64_t columns; /* of a panel */
+    size_t panel_bytes;
+    char *panels;
+    int64_t first_panel, panel_count; /* the block */
+    int64_t first_query, group;       /* the batch starts at this one of the wanted */
+    int64_t stride;                   /* from one panel's scores to the next */
+    collector *collectors;            /* for the batch */
+    brute_worker *workers;
+} brute_force;
+
+/* ---- Choosing a method. Costs are in nanoseconds on one core with AVX2. ---- */
+
+static double pair_cost(const metric *m)
+{
+    return 0.25 * (double)m->width + 20;
+}
+
+static double measuring_cost(const metric *m)
+{
+    return (double)m->X->rows * ((m->kind == ACCEL_COSINE ? 0.055 : 0.09) * (double)m->width + 4);
+}
+
+static double products_cost(const metric *m, int64_t k)
+{
+    return (double)m->X->rows * (0.022 * (double)m->width + 0.5) + (double)k * pair_cost(m);
+}
+
+bool prefers_measuring(const metric *m, int64_t k)
+{
+    return m->norm != NORM_L2 || measuring_cost(m) < products_cost(m, k);
+}
+
+double brute_force_cost(const metric *m, int64_t queries, int64_t k)
+{
+    if (m->kind == ACCEL_HAVERSINE || m->norm == NORM_LP)
+        return INFINITY;
+    const double panels = (double)m->X->rows * (double)m->width / (double)queries;
+    return panels + (prefers_measuring(m, k) ? measuring_cost(m) : products_cost(m, k));
+}
+
+/* A tree may skip nearly all rows, so this counts only those that it would be offered: about
+ * k (1 + ln(rows / k)) if they are wide, each with a heap's work, and else about 2k. */
+bool prefers_brute_force(const metric *m, int64_t queries, int64_t k)
+{
+    if (k < 1 || k > m->X->rows)
+        return false;
+    const double surplus = m->width > DIRECT_COLUMNS ? 2 * log((double)m->X->rows / (double)k) : 1;
+    return brute_force_cost(m, queries, k) < (1 + surplus) * (double)k * pair_cost(m);
+}
+
+/* ---- Scores by products ----
+ *
+ * With y a normalized query and x a row, the squared distance is |y|^2 + |x|^2 - 2 y.x. The score
+ * leaves out |y|^2, so its error grows only with |y| |x|, and a far query still tells rows apart.
+ * That error is under `relative` x (|x|^2 + 2 |y| |x|), which the two norm columns subtract. So a
+ * score is a lower bound. */
+
+static float score_error(const metric *m)
+{
+    return m->relative * (1 + 4 * m->relative);
+}
+
+static void write_normalized_panel(const brute_force *b, const int32_t *rows, float *panel,
+                                   float *scratch)
+{
+    float *norms = panel + b->rows->width * PANEL;
+    metric_panel(b->rows, b->hunt->job, rows, panel, norms, scratch);
+    for (int lane = 0; lane < PANEL; lane++)
+        norms[PANEL + lane] = norms[lane] * norms[lane] * (1 - score_error(b->rows));
+}
+
+static void write_normalized_query(const brute_force *b, brute_worker *w, int64_t i, int32_t query)
+{
+    const metric *m = b->hunt->queries;
+    float *point = (float *)w->points + i * b->columns;
+    const float norm = metric_embed(m, query, point);
+    for (int64_t c = 0; c < m->width; c++)
+        point[c] *= -2;
+    point[m->width] = -2 * score_error(m) * norm;
+    point[m->width + 1] = 1;
+    const double squares =
+        m->kernels->point_distance(table_row(m->X, query), metric_factor(m, query), m->frame.origin,
+                                   m->width, INFINITY) *
+        m->frame.scale * m->frame.scale;
+    /* A query that was clamped has no limit. */
+    w->squares[i] = norm < FILTER_CEILING && squares < INFINITY ? squares : -INFINITY;
+}
+
+/* No row that can get in scores more. The margins cover the float64 sums, and underflow. */
+static float product_limit(const brute_force *b, const collector *c, double squares)
+{
+    const metric *m = b->hunt->queries;
+    const double reach = metric_image_reach(m, c->bar.distance);
+    const double margin = 0x1.1p-53 * (double)(m->width + 16);
+    const double limit =
+        reach * reach * (1 + margin) - squares * (1 - margin) + 0x1p-98 * (double)m->width;
+    return limit < 0x1p126 ? nextafterf((float)limit, INFINITY) : INFINITY;
+}
+
+/* ---- Scores by measuring ----
+ *
+ * A score is the reduced distance less that of the block's first row, rounded. That keeps order. */
+
+static double unit_of(const metric *m, int64_t row)
+{
+    return m->kind == ACCEL_COSINE ? m->row_units[row] : 1;
+}
+
+static void write_float64_row(const metric *m, int64_t row, double *out, int64_t stride)
+{
+    const void *values = table_row(m->X, row);
+    const accel_type type = m->X->type;
+    const double unit = unit_of(m, row);
+    for (int64_t c = 0; c < m->width; c++)
+        out[c * stride] = load_value(values, type, c) * unit;
+}
+
+static double score_origin(const double *sums)
+{
+    return sums[0] < INFINITY ? sums[0] : 0;
+}
+
+static void measure_panel(const brute_force *b, brute_worker *w, const collector *collectors,
+                          int64_t count, int64_t panel)
+{
+    const metric *m = b->rows;
+    const bool by_angle = m->kind == ACCEL_COSINE;
+    double *sums = w->sums + panel * b->stride;
+    float *scores = w->scores + panel * b->stride;
+    b->hunt->job->kernels->sum_panel(by_angle ? PAIR_PRODUCTS : (pair_term)m->norm,
+                                     (const double *)(b->panels + (size_t)panel * b->panel_bytes),
+                                     m->width, w->points, count, sums);
+    const int64_t first = (b->first_panel + panel) * PANEL,
+                  lanes = least(PANEL, m->X->rows - first);
+    for (int64_t i = 0; i < count; i++, sums += PANEL, scores += PANEL) {
+        const double squares = by_angle ? b->hunt->queries->row_squares[collectors[i].query] : 0;
+        for (int64_t lane = 0; by_angle && lane < lanes; lane++)
+            sums[lane] = cosine_of_product(sums[lane], squares * m->row_squares[first + lane]);
+        const double origin = score_origin(w->sums + i * PANEL);
+        for (int lane = 0; lane < PANEL; lane++)
+            scores[lane] = (float)(sums[lane] - origin);
+    }
+}
+
+/* ---- Selecting ---- */
+
+/* One query's scores in a block. Those of spare lanes, and of rows already offered, are NaN. */
+typedef struct {
+    collector *collector;
+    float *scores;
+    const double *sums;
+    int64_t stride; /* from one panel's to the next */
+    double squares;
+} query_scores;
+
+static int64_t offset_of(const query_scores *q, int32_t position)
+{
+    return position / PANEL * q->stride + position % PANEL;
+}
+
+static entry scored_entry(float score, int32_t position)
+{
+    return (entry)key_of_bits(float_bits(score)) << 32 | (uint32_t)position;
+}
+
+static float limit_of(const brute_force *b, const query_scores *q)
+{
+    return b->measures ? (float)(q->collector->bar.distance - score_origin(q->sums))
+                       : product_limit(b, q->collector, q->squares);
+}
+
+/* A score that at least k rows reach, and few more: the k-th of the minima of 2k or more groups. */
+static float kth_minimum(const brute_force *b, brute_worker *w, const query_scores *q, int64_t k)
+{
+    const int64_t period = divide_up(2 * k, PANEL);
+    if (2 * period > b->panel_count)
+        return INFINITY;
+    for (int64_t first = 0; first < period; first++) {
+        float minima[PANEL];
+        for (int lane = 0; lane < PANEL; lane++)
+            minima[lane] = INFINITY;
+        for (int64_t panel = first; panel < b->panel_count; panel += period) {
+            const float *scores = q->scores + panel * q->stride;
+            for (int lane = 0; lane < PANEL; lane++)
+                minima[lane] = scores[lane] < minima[lane] ? scores[lane] : minima[lane];
+        }
+        for (int lane = 0; lane < PANEL; lane++)
+            w->entries[first * PANEL + lane] =
+                scored_entry(minima[lane], (int32_t)(first * PANEL + lane));
+    }
+    select_rank(w->entries, period * PANEL, k);
+    entry largest = 0;
+    for (int64_t i = 0; i < k; i++)
+        largest = w->entries[i] > largest ? w->entries[i] : largest;
+    return value_of_key((uint32_t)(largest >> 32));
+}
+
+/* Offers the rows that score at most `limit`, or the best `most` of them. Says if that was all. */
+static bool offer_rows(const brute_force *b, const query_scores *q, float limit, int64_t most,
+                       int worker)
+{
+    const hunt *h = b->hunt;
+    brute_worker *w = &b->workers[worker];
+    const int64_t count =
+        h->job->kernels->list_at_most(q->scores, q->stride, b->panel_count, limit, w->positions);
+    if (h->postponed && least(count, most) > h->max_misses) {
+        q->collector->postponed = true;
+        return true;
+    }
+    if (count > most) {
+        for (int64_t i = 0; i < count; i++)
+            w->entries[i] = scored_entry(q->scores[offset_of(q, w->positions[i])], w->positions[i]);
+        select_rank(w->entries, count, most);
+        for (int64_t i = 0; i < most; i++)
+            w->positions[i] = entry_row(w->entries[i]);
+    }
+    const int32_t first_row = (int32_t)(b->first_panel * PANEL);
+    for (int64_t i = 0; i < least(count, most); i++) {
+        const int32_t row = first_row + w->positions[i];
+        const int64_t at = offset_of(q, w->positions[i]);
+        q->scores[at] = NAN;
+        if (b->measures) {
+            collector_offer_measured(q->collector, h, row, q->sums[at], worker);
+            continue;
+        }
+        table_prefetch(b->rows->X, first_row + w->positions[least(i + PAIRS, count - 1)]);
+        collector_offer_row(q->collector, h, row, worker);
+    }
+    collectors_settle(h, worker);
+    return count <= most;
+}
+
+static void search_block(const brute_force *b, const query_scores *q, int worker)
+{
+    const hunt *h = b->hunt;
+    const int64_t last = b->panel_count - 1;
+    for (int64_t lane = b->rows->X->rows - (b->first_panel + last) * PANEL; lane < PANEL; lane++)
+        q->scores[last * q->stride + lane] = NAN;
+    if (h->k) {
+        const int64_t k = h->k + h->request->among_themselves;
+        const float limit = limit_of(b, q);
+        const float first = limit < INFINITY ? limit : kth_minimum(b, &b->workers[worker], q, k);
+        if (offer_rows(b, q, first, k, worker) && first == limit)
+            return;
+    }
+    (void)offer_rows(b, q, limit_of(b, q), INT64_MAX, worker);
+}
+
+/* ---- The passes ---- */
+
+static void write_panels(void *work, int64_t begin, int64_t end, int worker)
+{
+    const brute_force *b = work;
+    for (int64_t panel = begin; panel < end; panel++) {
+        void *out = b->panels + (size_t)panel * b->panel_bytes;
+        int32_t rows[PANEL];
+        for (int lane = 0; lane < PANEL; lane++)
+            rows[lane] =
+                (int32_t)least((b->first_panel + panel) * PANEL + lane, b->rows->X->rows - 1);
+        if (!b->measures)
+            write_normalized_panel(b, rows, out, b->workers[worker].scratch);
+        for (int lane = 0; b->measures && lane < PANEL; lane++)
+            write_float64_row(b->rows, rows[lane],
+                              (double *)out + lane / PAIRS * b->columns * PAIRS + lane % PAIRS,
+                              PAIRS);
+    }
+}
+
+static void search_group(void *work, int64_t begin, int64_t end, int worker)
+{
+    const brute_force *b = work;
+    const hunt *h = b->hunt;
+    brute_worker *w = &b->workers[worker];
+    collector *collectors = b->collectors + begin;
+    const int64_t count = end - begin;
+    bool all_postponed = true;
+    for (int64_t i = 0; i < count; i++) {
+        const int32_t query = listed_query(h->wanted, b->first_query + begin + i);
+        if (b->first_panel == 0)
+            collector_start(&collectors[i], h, query, NULL);
+        all_postponed &= collectors[i].postponed;
+        if (b->measures)
+            write_float64_row(h->queries, query, (double *)w->points + i * b->columns, 1);
+        else
+            write_normalized_query(b, w, i, query);
+    }
+    for (int64_t panel = 0; panel < b->panel_count && !all_postponed; panel++)
+        if (b->measures)
+            measure_panel(b, w, collectors, count, panel);
+        else
+            h->job->kernels->multiply((const float *)(b->panels + (size_t)panel * b->panel_bytes),
+                                      PANEL, b->columns, w->points, count,
+                                      w->scores + panel * b->stride);
+    const bool is_last = b->first_panel + b->panel_count == h->tree->leaves;
+    for (int64_t i = 0; i < count; i++) {
+        const query_scores q = {&collectors[i], w->scores + i * PANEL,
+                                b->measures ? w->sums + i * PANEL : NULL, b->stride,
+                                b->measures ? 0 : w->squares[i]};
+        for (int64_t panel = 0; i + 1 < count && panel < b->panel_count; panel++)
+            prefetch_bytes(q.scores + panel * b->stride + PANEL, PANEL * sizeof(float));
+        if (!collectors[i].postponed)
+            search_block(b, &q, worker);
+        if (is_last)
+            collector_finish(&collectors[i], h, worker);
+    }
+}
+
+static accel_status create_workers(brute_force *b, arena *memory, int count, int64_t panels)
+{
+    b->workers = arena_take_zeroed(memory, count, sizeof *b->workers);
+    TRY(job_check_memory(b->hunt->job, memory));
+    for (brute_worker *w = b->workers; w < b->workers + count; w++) {
+        w->points = arena_take(memory, b->group, b->panel_bytes / PANEL);
+        w->squares = arena_take(memory, b->group, sizeof *w->squares);
+        w->scores = arena_take(memory, panels * b->stride, sizeof *w->scores);
+        w->sums = arena_take(memory, b->measures ? panels * b->stride : 0, sizeof *w->sums);
+        w->positions = arena_take(memory, panels, PANEL * sizeof *w->positions);
+        w->entries = arena_take(memory, panels, PANEL * sizeof *w->entries);
+        w->scratch = arena_take(memory, b->measures ? 0 : b->rows->width, PANEL * sizeof(float));
+    }
+    return job_check_memory(b->hunt->job, memory);
+}
+
+static accel_status search_all_rows(const hunt *h, arena *memory, bool measures)
+{
+    job *j = h->job;
+    brute_force b = {.hunt = h, .rows = h->tree->metric, .measures = measures};
+    b.columns = b.rows->width + (measures ? 0 : NORM_COLUMNS);
+    b.panel_bytes = (size_t)b.columns * PANEL * (measures ? sizeof(double) : sizeof(float));
+    const int64_t queries = h->wanted->count, leaves = h->tree->leaves;
+    /* A radius may reach every row. */
+    const int64_t listed = h->k ? h->k : h->tree->rows / 16;
+    const int64_t batch = least(greatest(BATCH_NEIGHBOURS / (listed + PANEL), j->threads), queries);
+    const int64_t panels =
+        clamp(BLOCK_BYTES / (int64_t)b.panel_bytes, 1, least(leaves, MAX_BLOCK_PANELS));
+    const int64_t panel_step = step_for_cost(PANEL * b.columns);
+    const int64_t small = divide_up(step_for_cost(panels * PANEL * (b.columns + 64) / 16), 6) * 6;
+    b.group = least(clamp(round_up(divide_up(batch, j->threads), 6), small, batch), MAX_GROUP);
+    b.stride = (b.group | 1) * PANEL; /* An odd multiple spreads a query over the cache's sets. */
+    b.panels = arena_take(memory, panels, b.panel_bytes);
+    b.collectors = arena_take_zeroed(memory, batch, sizeof *b.collectors);
+    const int64_t workers =
+        greatest(job_workers(j, batch, b.group), job_workers(j, panels, panel_step));
+    TRY(create_workers(&b, memory, (int)workers, panels));
+
+    for (; b.first_query < queries; b.first_query += batch)
+        for (b.first_panel = 0; b.first_panel < leaves; b.first_panel += panels) {
+            b.panel_count = least(panels, leaves - b.first_panel);
+            if (b.first_query == 0 || panels < leaves)
+                TRY(job_parallel(j, b.panel_count, panel_step, write_panels, &b));
+            TRY(job_parallel(j, least(batch, queries - b.first_query), b.group, search_group, &b));
+        }
+    return ACCEL_OK;
+}
+
+accel_status hunt_by_products(const hunt *h, arena *memory)
+{
+    return search_all_rows(h, memory, false);
+}
+
+accel_status hunt_by_measuring(const hunt *h, arena *memory)
+{
+    return search_all_rows(h, memory, true);
+}

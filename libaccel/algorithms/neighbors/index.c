@@ -1,0 +1,196 @@
+#include "libaccel/algorithms/neighbors/neighbors.h"
+
+#include <string.h>
+
+static size_t row_size(const table *X)
+{
+    return (size_t)X->columns * type_bytes(X->type);
+}
+
+typedef struct {
+    const table *from;
+    char *to;
+} copying;
+
+static void copy_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const copying *c = work;
+    for (int64_t row = begin; row < end; row++)
+        memcpy(c->to + (size_t)row * row_size(c->from), table_row(c->from, row), row_size(c->from));
+}
+
+static bool same_row(const accel_index *index, int64_t position, int64_t other)
+{
+    const int32_t *order = index->tree.order;
+    return table_rows_equal(&index->X, order[position], order[other]);
+}
+
+static bool mark_repeats(const accel_index *index, node n)
+{
+    const tree *t = &index->tree;
+    const int64_t first = (int64_t)n.first * PANEL;
+    bool repeats;
+    if (node_is_leaf(n)) {
+        const float *box = tree_box(t, n);
+        repeats = box[0] == box[t->columns];
+        for (int64_t at = first + 1; repeats && at < least(first + PANEL, t->rows); at++)
+            repeats = same_row(index, first, at);
+    } else {
+        const bool left = mark_repeats(index, node_left(n));
+        const bool right = mark_repeats(index, node_right(n));
+        repeats = left && right && same_row(index, first, (int64_t)node_right(n).first * PANEL);
+    }
+    return index->repeats[node_index(n)] = repeats;
+}
+
+static void order_by_rank(entry *entries, int64_t count, node n)
+{
+    if (node_is_leaf(n))
+        return;
+    const int64_t left = (int64_t)(node_left(n).end - n.first) * PANEL;
+    select_rank(entries, count, left);
+    order_by_rank(entries, left, node_left(n));
+    order_by_rank(entries + left, count - left, node_right(n));
+}
+
+/* A search reads only the first leaves of repeated rows, so those must win the ties. The rows are
+ * alike, so their order changes no key or box. */
+static accel_status scramble_repeats(job *j, const accel_index *index, node n)
+{
+    if (node_is_leaf(n))
+        return ACCEL_OK;
+    if (!index->repeats[node_index(n)]) {
+        TRY(scramble_repeats(j, index, node_left(n)));
+        return scramble_repeats(j, index, node_right(n));
+    }
+    const int64_t first = (int64_t)n.first * PANEL;
+    const int64_t count = least((int64_t)n.end * PANEL, index->tree.rows) - first;
+    int32_t *order = index->tree.order + first;
+    arena memory = {0};
+    entry *entries = arena_take(&memory, count, sizeof *entries);
+    TRY(job_check_memory(j, &memory));
+    for (int64_t i = 0; i < count; i++)
+        entries[i] = (entry)tie_rank(true, order[i]) << 32 | (uint32_t)order[i];
+    order_by_rank(entries, count, n);
+    for (int64_t i = 0; i < count; i++)
+        order[i] = entry_row(entries[i]);
+    arena_release(&memory);
+    return job_check_cancel(j);
+}
+
+static uint32_t mark_lowest_ranks(const accel_index *index, node n)
+{
+    const tree *t = &index->tree;
+    int64_t lowest = UINT32_MAX;
+    if (node_is_leaf(n))
+        for (panel_mask lanes = tree_lanes(t, n.first); lanes;) {
+            const int32_t row = t->order[(int64_t)n.first * PANEL + take_lane(&lanes)];
+            lowest = least(lowest, tie_rank(index->scrambles, row));
+        }
+    else
+        lowest =
+            least(mark_lowest_ranks(index, node_left(n)), mark_lowest_ranks(index, node_right(n)));
+    return index->lowest_ranks[node_index(n)] = (uint32_t)lowest;
+}
+
+typedef struct {
+    const table *X;
+    _Atomic bool whole;
+} wholeness;
+
+static void check_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    wholeness *w = work;
+    for (int64_t row = begin; row < end && w->whole; row++)
+        if (!table_row_is_whole(w->X, row))
+            w->whole = false;
+}
+
+/* A projection's bounds are too loose to tell a tie from a win. */
+static accel_status prepare_for_ties(accel_index *index, job *j)
+{
+    const table *X = &index->X;
+    if (metric_is_angular(&index->metric) || index->metric.norm == NORM_LP ||
+        index->tree.projection.count || !table_row_is_whole(X, 0))
+        return ACCEL_OK;
+    wholeness w = {X, true};
+    TRY(job_parallel(j, X->rows, 4 * step_for_cost(X->columns), check_rows, &w));
+    if (!w.whole)
+        return ACCEL_OK;
+    index->lowest_ranks =
+        arena_take(&index->memory, 2 * (int64_t)index->tree.leaves, sizeof(uint32_t));
+    TRY(job_check_memory(j, &index->memory));
+    (void)mark_lowest_ranks(index, tree_root(&index->tree));
+    return ACCEL_OK;
+}
+
+static accel_status defer(accel_index *index, job *j, const accel_index_options *options)
+{
+    TRY(metric_check(j, &index->X, options->metric, options->p));
+    index->deferral = arena_take(&index->memory, 1, sizeof *index->deferral);
+    TRY(job_check_memory(j, &index->memory));
+    *index->deferral = (deferral){.options = *options};
+    accel_index_options *later = &index->deferral->options;
+    later->borrow = true;
+    later->lazy = false;
+    later->tree = NULL;
+    return options->tree ? binary_tree_check(j, options->tree, options->metric) : ACCEL_OK;
+}
+
+static accel_status build(accel_index *index, job *j, const accel_index_options *options)
+{
+    table *X = &index->X;
+    if (!options->borrow) {
+        copying c = {X, arena_take(&index->memory, X->rows, row_size(X))};
+        TRY(job_check_memory(j, &index->memory));
+        TRY(job_parallel(j, X->rows, 4 * step_for_cost(X->columns), copy_rows, &c));
+        X->data = c.to;
+        X->row_bytes = (int64_t)row_size(X);
+    }
+    if (options->tree)
+        index->given = *options->tree;
+    if (options->lazy)
+        return defer(index, j, options);
+    TRY(metric_create(&index->metric, j, &index->memory, X, options->metric, options->p));
+    TRY(tree_build(&index->tree, j, &index->memory, &index->metric, NULL));
+    index->repeats = arena_take(&index->memory, 2 * (int64_t)index->tree.leaves, sizeof(bool));
+    index->float64_tree = arena_take_zeroed(&index->memory, 1, sizeof *index->float64_tree);
+    TRY(job_check_memory(j, &index->memory));
+    (void)mark_repeats(index, tree_root(&index->tree));
+    if (index->scrambles)
+        TRY(scramble_repeats(j, index, tree_root(&index->tree)));
+    TRY(prepare_for_ties(index, j));
+    return options->tree ? index_export_tree(j, index, options->tree) : ACCEL_OK;
+}
+
+accel_status index_create(job *j, const table *X, const accel_index_options *options,
+                          accel_index **out)
+{
+    if (!out)
+        return job_reject(j, "index is null");
+    if (options->ties != ACCEL_TIES_BY_ROW && options->ties != ACCEL_TIES_SCRAMBLED)
+        return job_reject(j, "ties is unknown: %d", (int)options->ties);
+    arena memory = {0};
+    accel_index *index = arena_take(&memory, 1, sizeof *index);
+    TRY(job_check_memory(j, &memory));
+    *index = (accel_index){
+        .memory = memory, .X = *X, .scrambles = options->ties == ACCEL_TIES_SCRAMBLED};
+    const accel_status status = build(index, j, options);
+    if (status == ACCEL_OK)
+        *out = index;
+    else
+        index_destroy(index);
+    return status;
+}
+
+void index_destroy(accel_index *index)
+{
+    if (index->deferral && index->deferral->built)
+        index_destroy(index->deferral->built);
+    owned_tree *float64_tree = index->float64_tree ? *index->float64_tree : NULL;
+    if (float64_tree)
+        arena_release(&float64_tree->memory);
+    arena_release(&index->memory);
+}

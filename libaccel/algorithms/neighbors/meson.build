@@ -1,0 +1,18 @@
+library_sources += files(
+  'binary_tree.c',
+  'brute_force.c',
+  'chunk.c',
+  'collector.c',
+  'index.c',
+  'lazy.c',
+  'lists.c',
+  'methods.c',
+  'query.c',
+  'scan.c',
+  'self_join.c',
+  'sort.c',
+  'sweep.c',
+  'traversal.c',
+  'vote.c',
+  'walk.c',
+)

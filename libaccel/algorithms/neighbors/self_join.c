@@ -1,0 +1,202 @@
+#include "libaccel/algorithms/neighbors/self_join.h"
+
+enum {
+    /* Pairs times columns that one task tests before the job may be cancelled. */
+    TASK_COLUMNS = 1 << 17,
+    MOST_WALKS = 16384
+};
+
+typedef struct {
+    int32_t leaf;
+    panel_mask searching;
+    int depth; /* 0 once the walk has ended */
+    struct {
+        node node;
+        panel_mask queries;
+    } pending[TREE_DEPTH];
+    int64_t quota, first_pair, pair_count; /* its share of a device's batch */
+} walk;
+
+typedef struct {
+    const search *search;
+    const visitor *visitor;
+    walk *walks;
+    leaf_pair *drafts, *pairs;
+    radius_answer *answers;
+    int64_t room; /* in `drafts`, for each walk */
+} pass;
+
+static void push(walk *w, node n, panel_mask queries)
+{
+    w->pending[w->depth].node = n;
+    w->pending[w->depth++].queries = queries;
+}
+
+/* The walk starts at its own leaf, and then takes each ancestor's other child on the way up. */
+static void start_walk(const pass *p, walk *w, int32_t leaf)
+{
+    w->leaf = leaf;
+    w->searching = p->visitor->start(p->visitor->state, leaf);
+    w->depth = 0;
+    w->quota = 1;
+    if (!w->searching)
+        return;
+    node n = tree_root(p->search->tree);
+    while (!node_is_leaf(n)) {
+        const bool on_left = leaf < node_left(n).end;
+        push(w, on_left ? node_right(n) : node_left(n), w->searching);
+        n = on_left ? node_left(n) : node_right(n);
+    }
+    push(w, n, w->searching);
+}
+
+static bool next_pair(const pass *p, walk *w, leaf_pair *pair)
+{
+    const tree *t = p->search->tree;
+    const visitor *v = p->visitor;
+    const radius_queries packet = tree_queries(t, w->leaf);
+    while (w->depth > 0 && w->searching) {
+        const node n = w->pending[--w->depth].node;
+        panel_mask queries = w->pending[w->depth].queries & w->searching;
+        if (queries)
+            queries &= p->search->job->kernels->reach_box(&packet, tree_box(t, n));
+        if (queries && v->narrow)
+            queries = v->narrow(v->state, w->leaf, n, queries);
+        if (!queries)
+            continue;
+        if (node_is_leaf(n)) {
+            *pair = (leaf_pair){w->leaf, n.first, queries};
+            return true;
+        }
+        const bool left_is_nearer = w->leaf < n.first;
+        push(w, left_is_nearer ? node_right(n) : node_left(n), queries);
+        push(w, left_is_nearer ? node_left(n) : node_right(n), queries);
+    }
+    w->depth = 0;
+    return false;
+}
+
+static void deliver(const pass *p, walk *w, leaf_pair pair, radius_answer *answer)
+{
+    const tree *t = p->search->tree;
+    pair.asked &= w->searching & answer->hit;
+    if (!pair.asked)
+        return;
+    if (pair.queries == pair.targets || pair.targets == t->leaves - 1)
+        for (panel_mask rest = pair.asked; rest;) {
+            const int query = take_lane(&rest);
+            const panel_mask self = pair.queries == pair.targets ? lane_bit(query) : 0;
+            answer->near[query] &= tree_lanes(t, pair.targets) & ~self;
+            answer->possible[query] &= tree_lanes(t, pair.targets) & ~self;
+        }
+    w->searching &= ~p->visitor->take(p->visitor->state, &pair, answer);
+}
+
+static void walk_leaves(void *work, int64_t begin, int64_t end, int worker)
+{
+    const pass *p = work;
+    const search *s = p->search;
+    int64_t columns = 0;
+    for (int64_t leaf = begin; leaf < end; leaf++) {
+        walk w;
+        leaf_pair pair;
+        radius_answer answer;
+        for (start_walk(p, &w, (int32_t)leaf); next_pair(p, &w, &pair);) {
+            (void)s->job->backend->radius->test(s->job, s->backend_state, &pair, 1, &answer);
+            deliver(p, &w, pair, &answer);
+            columns += s->tree->metric->width + 16;
+            if (columns > TASK_COLUMNS) {
+                if (job_should_stop(s->job, worker))
+                    return;
+                columns = 0;
+            }
+        }
+    }
+}
+
+/* A device answers many walks' next pairs in each round. A walk's quota doubles from one pair, so
+ * one that ends early wastes little, and a long one needs few rounds. */
+static void draft_pairs(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const pass *p = work;
+    for (int64_t i = begin; i < end; i++) {
+        walk *w = &p->walks[i];
+        const int64_t quota = least(w->quota, p->room);
+        w->quota = 2 * quota;
+        w->pair_count = 0;
+        while (w->pair_count < quota && next_pair(p, w, &p->drafts[i * p->room + w->pair_count]))
+            w->pair_count++;
+    }
+}
+
+static void deliver_pairs(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const pass *p = work;
+    for (walk *w = p->walks + begin; w < p->walks + end; w++)
+        for (int64_t i = w->first_pair; i < w->first_pair + w->pair_count; i++)
+            deliver(p, w, p->pairs[i], &p->answers[i]);
+}
+
+static accel_status run_in_rounds(pass *p, arena *memory)
+{
+    const search *s = p->search;
+    job *j = s->job;
+    const int64_t capacity = clamp(s->batch / 8, 1, least(s->tree->leaves, MOST_WALKS));
+    p->walks = arena_take(memory, capacity, sizeof *p->walks);
+    p->drafts = arena_take(memory, s->batch, sizeof *p->drafts);
+    p->pairs = arena_take(memory, s->batch, sizeof *p->pairs);
+    p->answers = arena_take(memory, s->batch, sizeof *p->answers);
+    TRY(job_check_memory(j, memory));
+
+    for (int64_t walking = 0, next_leaf = 0;;) {
+        for (int64_t i = walking - 1; i >= 0; i--)
+            if (p->walks[i].depth == 0)
+                p->walks[i] = p->walks[--walking];
+        while (walking < capacity && next_leaf < s->tree->leaves) {
+            start_walk(p, &p->walks[walking], (int32_t)next_leaf++);
+            walking += p->walks[walking].depth > 0;
+        }
+        if (walking == 0)
+            return ACCEL_OK;
+
+        p->room = s->batch / walking;
+        const int64_t step = divide_up(256, p->room);
+        TRY(job_parallel(j, walking, step, draft_pairs, p));
+        int64_t count = 0;
+        for (int64_t i = 0; i < walking; i++) {
+            p->walks[i].first_pair = count;
+            for (int64_t d = 0; d < p->walks[i].pair_count; d++)
+                p->pairs[count++] = p->drafts[i * p->room + d];
+        }
+        if (count > 0)
+            TRY(j->backend->radius->test(j, s->backend_state, p->pairs, count, p->answers));
+        TRY(job_parallel(j, walking, step, deliver_pairs, p));
+    }
+}
+
+accel_status search_run(const search *s, const visitor *v)
+{
+    pass p = {.search = s, .visitor = v};
+    if (s->batch == 1) {
+        const int64_t step = step_for_cost(PANEL * PANEL * (s->tree->metric->width + 2));
+        return job_parallel(s->job, s->tree->leaves, step, walk_leaves, &p);
+    }
+    arena memory = {0};
+    const accel_status status = run_in_rounds(&p, &memory);
+    arena_release(&memory);
+    return status;
+}
+
+accel_status search_open(search *s, job *j, arena *memory, const tree *t)
+{
+    *s = (search){.job = j, .tree = t};
+    return j->backend->radius->open(j, memory, t, &s->backend_state, &s->batch);
+}
+
+void search_close(search *s)
+{
+    if (s->backend_state && s->job->backend->radius->close)
+        s->job->backend->radius->close(s->backend_state);
+}

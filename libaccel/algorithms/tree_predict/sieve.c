@@ -1,0 +1,85 @@
+#include "libaccel/algorithms/tree_predict/sieve.h"
+
+#include <string.h>
+
+enum {
+    UNREACHED = -1,
+    NODE_COST = 32
+};
+
+typedef struct {
+    const accel_ensemble *ensemble;
+    const ranking *ranking;
+    sieve_tree *trees;
+    _Atomic bool unfit;
+} builder;
+
+static int64_t most_leaves(const accel_tree *tree)
+{
+    return (tree->node_count + 1) / 2;
+}
+
+/* False if a node has two parents or is malformed. With one parent each, the leaves fit. */
+static bool label_tree(const builder *b, int64_t t)
+{
+    const accel_ensemble *e = b->ensemble;
+    const ranking *r = b->ranking;
+    sieve_tree *tree = &b->trees[t];
+    int16_t labels[MOST_SIEVE_NODES];
+    memset(labels, UNREACHED, (size_t)e->trees[t].node_count * sizeof *labels);
+    labels[0] = 0;
+    for (int32_t i = 0; i < e->trees[t].node_count; i++) {
+        const int16_t label = labels[i];
+        if (label == UNREACHED)
+            continue;
+        accel_node n;
+        tree->values[label] = e->rate * ensemble_read(e, t, i, &n);
+        tree->nodes[label] = i;
+        if (n.left == NO_CHILD)
+            continue;
+        ranked_split s;
+        if (!ranking_translate(r, e, t, i, &n, &s) || s.left == s.right ||
+            labels[s.left] != UNREACHED || labels[s.right] != UNREACHED)
+            return false;
+        tree->splits[tree->split_count++] =
+            (sieve_split){s.column < r->first_set_column ? NULL : &r->sets[s.limit], s.column,
+                          (int8_t)(s.limit - RANK_BIAS), (uint8_t)label};
+        labels[s.left] = label;
+        labels[s.right] = (int16_t)tree->split_count;
+    }
+    return true;
+}
+
+static void label_trees(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    builder *b = work;
+    for (int64_t t = begin; t < end; t++)
+        if (!label_tree(b, t))
+            b->unfit = true;
+}
+
+accel_status sieve_create(job *j, arena *memory, const accel_ensemble *e, const ranking *r,
+                          const sieve_tree **trees)
+{
+    *trees = NULL;
+    if (r->most_edges > MOST_SIEVE_EDGES)
+        return ACCEL_OK;
+    int64_t leaves = 0;
+    for (int64_t t = 0; t < e->tree_count; t++) {
+        if (e->trees[t].node_count > MOST_SIEVE_NODES)
+            return ACCEL_OK;
+        leaves += most_leaves(&e->trees[t]);
+    }
+    builder b = {e, r, .trees = arena_take(memory, e->tree_count, sizeof *b.trees)};
+    sieve_split *splits = arena_take(memory, leaves, sizeof *splits);
+    double *values = arena_take(memory, leaves, sizeof *values);
+    int32_t *nodes = arena_take(memory, leaves, sizeof *nodes);
+    TRY(job_check_memory(j, memory));
+    for (int64_t t = 0, first = 0; t < e->tree_count; first += most_leaves(&e->trees[t++]))
+        b.trees[t] = (sieve_tree){splits + first, 0, values + first, nodes + first};
+    TRY(job_parallel(j, e->tree_count, step_for_cost(NODE_COST * leaves / e->tree_count),
+                     label_trees, &b));
+    *trees = b.unfit ? NULL : b.trees;
+    return ACCEL_OK;
+}

@@ -1,9 +1,0 @@
-#ifndef ACCEL_BOOST_BINS_H
-#define ACCEL_BOOST_BINS_H
-
-#include "libaccel/boost/problem.h"
-
-/* Writes each feature's edges or categories, or nothing if it fails. */
-accel_status bins_find(job *j, const boost_problem *p, accel_bins *bins);
-
-#endif

@@ -1,0 +1,39 @@
+#include "libaccel/core/binned_sum.h"
+
+#include "libaccel/core/numbers.h"
+
+#include <float.h>
+#include <math.h>
+
+void slicing_init(slicing *s, double smallest, double largest, int precision, int64_t rows)
+{
+    s->count = 1;
+    if (largest == 0)
+        return;
+    /* Every value is a multiple of 2^bottom and under 2^top. */
+    const int top = ilogb(largest) + 1;
+    const int bottom = (int)greatest(ilogb(fmax(smallest, DBL_TRUE_MIN)) + 1 - precision, -1074);
+    /* `rows` slices of at most 2^width units sum to at most 2^53 units. */
+    const int width = (int)least(50, 53 - (64 - __builtin_clzll((uint64_t)rows)));
+    s->count = (int)divide_up(top - bottom, width);
+    for (int i = 0; i < s->count - 1; i++)
+        s->cuts[i] = ldexp(1.5, 52 + bottom + width * (s->count - 1 - i));
+}
+
+double slices_quotient(const slicing *s, const double *sum, int64_t stride, double divisor)
+{
+    if (s->count == 1)
+        return *sum / divisor;
+    double high = *sum, low = 0;
+    for (int i = 1; i < s->count; i++) {
+        /* Knuth's two-sum: `low` collects what each addition rounds away. */
+        const double slice = sum[i * stride], total = high + slice, taken = total - high;
+        low += (high - (total - taken)) + (slice - taken);
+        high = total;
+    }
+    if (high == 0 && low == 0)
+        return 0;
+    /* fma() is correctly rounded on every processor, and here yields the exact remainder. */
+    const double quotient = high / divisor;
+    return quotient + (fma(-quotient, divisor, high) + low) / divisor;
+}

@@ -1,0 +1,37 @@
+/* Exact sums of whole rows, in vector registers. A value is cut into fixed-point slices, each
+ * narrow enough that float64 adds those of all rows without rounding. There are as many slices as
+ * the data's range needs, so an outlier adds slices and costs other rows nothing. */
+#ifndef ACCEL_CORE_BINNED_SUM_H
+#define ACCEL_CORE_BINNED_SUM_H
+
+#include <stdint.h>
+
+enum {
+    MOST_SLICES = 256
+};
+
+typedef struct slicing {
+    int count;
+    /* (v + cuts[s]) - cuts[s] rounds v to the unit of slice s. The last slice takes the rest. */
+    double cuts[MOST_SLICES];
+} slicing;
+
+/* For up to `rows` values of `precision` bits whose sizes are zero or within [smallest, largest].
+ */
+void slicing_init(slicing *s, double smallest, double largest, int precision, int64_t rows);
+
+/* The slices of one sum lie `stride` apart. */
+static inline void slices_add(const slicing *s, double *sum, int64_t stride, double value)
+{
+    for (int i = 0; i < s->count - 1; i++, sum += stride) {
+        const double slice = (value + s->cuts[i]) - s->cuts[i];
+        *sum += slice;
+        value -= slice;
+    }
+    *sum += value;
+}
+
+/* The sum over `divisor`, correct to the last place, so that copies of a value average to it. */
+double slices_quotient(const slicing *s, const double *sum, int64_t stride, double divisor);
+
+#endif

@@ -1,0 +1,10 @@
+library_sources += files(
+  'binned_sum.c',
+  'checksum.c',
+  'exact_sum.c',
+  'frontier.c',
+  'job.c',
+  'memory.c',
+  'sorting.c',
+  'table.c',
+)

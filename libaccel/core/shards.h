@@ -1,0 +1,52 @@
+/* The hook through which a driver combines rows that live in several processes. Every shard makes
+ * the same calls in the same order. */
+#ifndef ACCEL_CORE_SHARDS_H
+#define ACCEL_CORE_SHARDS_H
+
+#include "accel_cluster.h"
+#include "libaccel/core/job.h"
+
+#include <string.h>
+
+static inline int shards_count(const job *j)
+{
+    return j->shards ? j->shards->count : 1;
+}
+
+static inline int shards_rank(const job *j)
+{
+    return j->shards ? j->shards->rank : 0;
+}
+
+static inline accel_status shards_reduce(job *j, accel_reduction how, void *values, size_t bytes)
+{
+    if (!j->shards || j->shards->reduce(j->shards->user, how, values, bytes))
+        return ACCEL_OK;
+    return job_fail(j, ACCEL_CANCELLED, "an exchange with the other shards failed");
+}
+
+/* Drivers pass only values whose sums are exact. */
+static inline accel_status shards_sum(job *j, double *values, int64_t count)
+{
+    return shards_reduce(j, ACCEL_SUM_FLOAT64, values, (size_t)count * sizeof *values);
+}
+
+static inline accel_status shards_sum_integers(job *j, int64_t *values, int64_t count)
+{
+    return shards_reduce(j, ACCEL_SUM_INT64, values, (size_t)count * sizeof *values);
+}
+
+static inline accel_status shards_max(job *j, double *values, int64_t count)
+{
+    return shards_reduce(j, ACCEL_MAX_FLOAT64, values, (size_t)count * sizeof *values);
+}
+
+/* Puts every shard's `bytes` into `all`, by rank. */
+static inline accel_status shards_gather(job *j, const void *mine, size_t bytes, void *all)
+{
+    memset(all, 0, (size_t)shards_count(j) * bytes);
+    memcpy((char *)all + (size_t)shards_rank(j) * bytes, mine, bytes);
+    return shards_reduce(j, ACCEL_OR_BYTES, all, (size_t)shards_count(j) * bytes);
+}
+
+#endif

@@ -1,0 +1,51 @@
+/* Integers that order as floating-point values do. */
+#ifndef ACCEL_CORE_SORTABLE_BITS_H
+#define ACCEL_CORE_SORTABLE_BITS_H
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+static inline int32_t float_bits(float value)
+{
+    int32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* Both zeros have one key, and neighbouring floats have neighbouring keys. Only a NaN's can be
+ * under 2^23 or within that of the top. */
+static inline uint32_t key_of_bits(int32_t bits)
+{
+    const uint32_t negative = -(uint32_t)(bits < 0), magnitude = (uint32_t)bits & INT32_MAX;
+    return ((magnitude ^ negative) - negative) ^ 0x80000000U;
+}
+
+static inline float value_of_key(uint32_t key)
+{
+    const uint32_t bits = key >> 31 ? key ^ 0x80000000U : 0 - key;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+#define ORDER_SIGN ((uint64_t)1 << 63)
+
+/* Adding zero makes the two zeros one. */
+static inline uint64_t order_code(double value)
+{
+    uint64_t bits;
+    value += 0.0;
+    memcpy(&bits, &value, sizeof bits);
+    return bits ^ ((0 - (bits >> 63)) | ORDER_SIGN);
+}
+
+static inline double order_value(uint64_t code)
+{
+    const uint64_t bits = code & ORDER_SIGN ? code ^ ORDER_SIGN : ~code;
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+#endif

@@ -1,0 +1,67 @@
+#include "libaccel/core/sorting.h"
+
+#include <string.h>
+
+enum {
+    FEW_ITEMS = 24,
+    WIDEST_DIGIT = 11
+};
+
+static int bit_count(uint32_t value)
+{
+    return value ? 32 - __builtin_clz(value) : 0;
+}
+
+static void place_by_counting(const keyed *items, keyed *sorted, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        int64_t place = 0;
+        for (int64_t other = 0; other < i; other++)
+            place += keyed_key(items[other]) <= keyed_key(items[i]);
+        for (int64_t other = i + 1; other < count; other++)
+            place += keyed_key(items[other]) < keyed_key(items[i]);
+        sorted[place] = items[i];
+    }
+}
+
+static void sort_by_digit(const keyed *items, keyed *sorted, int64_t count, int shift, int bits)
+{
+    const uint32_t mask = (1U << bits) - 1;
+    uint32_t starts[1 << WIDEST_DIGIT];
+    memset(starts, 0, (mask + 1) * sizeof *starts);
+    for (int64_t i = 0; i < count; i++)
+        starts[items[i] >> shift & mask]++;
+    for (uint32_t digit = 0, start = 0; digit <= mask; digit++) {
+        const uint32_t size = starts[digit];
+        starts[digit] = start;
+        start += size;
+    }
+    for (int64_t i = 0; i < count; i++)
+        sorted[starts[items[i] >> shift & mask]++] = items[i];
+}
+
+keyed *sort_keyed(keyed *items, keyed *spare, int64_t count, uint32_t highest)
+{
+    return sort_keyed_in_job(items, spare, count, highest, NULL, 0);
+}
+
+keyed *sort_keyed_in_job(keyed *items, keyed *spare, int64_t count, uint32_t highest, job *j,
+                         int worker)
+{
+    const int bits = bit_count(highest);
+    if (bits == 0)
+        return items;
+    if (count <= FEW_ITEMS) {
+        place_by_counting(items, spare, count);
+        return spare;
+    }
+    const int64_t passes = divide_up(bits, clamp(bit_count((uint32_t)count), 5, WIDEST_DIGIT));
+    const int digit_bits = (int)divide_up(bits, passes);
+    for (int done = 0; done < bits && !(j && job_should_stop(j, worker)); done += digit_bits) {
+        sort_by_digit(items, spare, count, 32 + done, digit_bits);
+        keyed *sorted = spare;
+        spare = items;
+        items = sorted;
+    }
+    return items;
+}

@@ -1,0 +1,324 @@
+#include "libaccel/core/table.h"
+
+#include "libaccel/spatial/kernels.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+static const value_range empty_range = {INFINITY, 0, true};
+
+/* The halves of a 128-bit product, folded. */
+static inline uint64_t mix(uint64_t a, uint64_t b)
+{
+    const unsigned __int128 product = (unsigned __int128)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* Four independent chains keep up with memory. */
+static uint64_t hash_bytes(const char *bytes, size_t size, uint64_t seed)
+{
+    enum {
+        CHAINS = 4,
+        STEP_BYTES = CHAINS * 16
+    };
+    const uint64_t key = random_bits(seed, CHAINS);
+    uint64_t chains[CHAINS], words[2 * CHAINS] = {0}, hash = 0;
+    for (int i = 0; i < CHAINS; i++)
+        chains[i] = random_bits(seed, (uint64_t)i);
+    for (; size >= STEP_BYTES; bytes += STEP_BYTES, size -= STEP_BYTES)
+        for (size_t i = 0; i < CHAINS; i++) {
+            uint64_t pair[2];
+            memcpy(pair, bytes + i * sizeof pair, sizeof pair);
+            chains[i] = mix(pair[0] ^ key, pair[1] ^ chains[i]);
+        }
+    memcpy(words, bytes, size);
+    for (int i = 0; i < CHAINS; i++)
+        hash += mix(words[2 * i] ^ key, words[2 * i + 1] ^ chains[i]);
+    return hash;
+}
+
+typedef struct {
+    const typed_kernels *kernels;
+    const table *X;
+    value_range *ranges; /* one for each worker, or null */
+    bool hashes;
+    _Atomic uint64_t checksum;
+} survey;
+
+static void survey_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    survey *s = work;
+    const table *X = s->X;
+    const size_t row_size = (size_t)X->columns * type_bytes(X->type);
+    const int64_t run = X->row_bytes == (int64_t)row_size ? end - begin : 1;
+    value_range range = s->ranges ? s->ranges[worker] : empty_range;
+    uint64_t checksum = 0;
+    for (int64_t row = begin; row < end; row += run) {
+        if (s->ranges)
+            s->kernels->survey(table_row(X, row), run * X->columns, &range);
+        if (s->hashes)
+            checksum += hash_bytes(table_row(X, row), (size_t)run * row_size, (uint64_t)row);
+    }
+    if (s->ranges)
+        s->ranges[worker] = range;
+    s->checksum += checksum;
+}
+
+static int64_t survey_step(const table *X)
+{
+    return divide_up(1 << 18, X->columns);
+}
+
+accel_status table_checksum(job *j, const table *X, uint64_t *checksum)
+{
+    survey s = {.X = X, .hashes = true};
+    TRY(job_parallel(j, X->rows, survey_step(X), survey_rows, &s));
+    *checksum = s.checksum;
+    return ACCEL_OK;
+}
+
+accel_status table_measure_and_hash(job *j, const char *name, table *X, uint64_t *checksum)
+{
+    value_range *range = &X->range;
+    const int64_t step = survey_step(X);
+    const int workers = job_workers(j, X->rows, step);
+    arena memory = {0};
+    survey s = {kernels_for(j, X->type), X, arena_take(&memory, workers, sizeof(value_range)),
+                .hashes = checksum != NULL};
+    TRY(job_check_memory(j, &memory));
+    for (int w = 0; w < workers; w++)
+        s.ranges[w] = empty_range;
+    const accel_status status = job_parallel(j, X->rows, step, survey_rows, &s);
+    *range = empty_range;
+    for (int w = 0; w < workers; w++) {
+        range->smallest = fmin(range->smallest, s.ranges[w].smallest);
+        range->largest = fmax(range->largest, s.ranges[w].largest);
+        range->finite &= s.ranges[w].finite;
+    }
+    arena_release(&memory);
+    TRY(status);
+    if (checksum)
+        *checksum = s.checksum;
+
+    for (int64_t row = 0; !range->finite && row < X->rows; row++)
+        for (int64_t column = 0; column < X->columns; column++) {
+            const double value = load_value(table_row(X, row), X->type, column);
+            if (!isfinite(value))
+                return job_reject(j, "%s contains %s, at index %" PRId64, name,
+                                  isnan(value) ? "NaN" : "infinity", row * X->columns + column);
+        }
+    return ACCEL_OK;
+}
+
+static accel_status measure_values(job *j, const char *name, const void *values, accel_type type,
+                                   int64_t count, value_range *range)
+{
+    table column = {.data = values,
+                    .type = type,
+                    .rows = count,
+                    .columns = 1,
+                    .row_bytes = (int64_t)type_bytes(type)};
+    TRY(table_measure(j, name, &column));
+    *range = column.range;
+    return ACCEL_OK;
+}
+
+static accel_status check_shape(job *j, const char *name, const void *data, accel_type type,
+                                int64_t rows, int64_t columns)
+{
+    if (type != ACCEL_FLOAT32 && type != ACCEL_FLOAT64)
+        return job_reject(j, "%s has an unknown element type, %d", name, (int)type);
+    const int64_t fewest_rows = j->shards ? 0 : 1;
+    if (rows < fewest_rows || columns < 1)
+        return job_reject(j, "%s needs at least one row and one column, not %" PRId64 "x%" PRId64,
+                          name, rows, columns);
+    if (rows > INT32_MAX || columns > INT32_MAX)
+        return job_fail(j, ACCEL_UNSUPPORTED,
+                        "%s is %" PRId64 "x%" PRId64 ", over the limit of %d rows or columns", name,
+                        rows, columns, INT32_MAX);
+    if ((uintptr_t)data % type_bytes(type) != 0)
+        return job_reject(j, "the data of %s is not aligned for its type", name);
+    return ACCEL_OK;
+}
+
+typedef struct {
+    const accel_matrix *view;
+    void *copy;
+} repacking;
+
+static void repack_rows(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const repacking *r = work;
+    const accel_matrix v = *r->view;
+    for (int64_t row = begin; row < end; row++)
+        for (int64_t column = 0; column < v.columns; column++)
+            store_value(r->copy, v.type, row * v.columns + column, matrix_value(&v, row, column));
+}
+
+accel_status table_check_view(job *j, const char *name, const accel_matrix *view)
+{
+    if (!view)
+        return job_reject(j, "%s is null", name);
+    TRY(check_shape(j, name, view->data, view->type, view->rows, view->columns));
+    if (!view->data)
+        return job_reject(j, "the data of %s is null", name);
+    const double span = fabs((double)view->row_stride) * (double)(view->rows - 1) +
+                        fabs((double)view->column_stride) * (double)(view->columns - 1);
+    if (span > 0x1p56)
+        return job_reject(j, "the strides of %s reach beyond any address", name);
+    return ACCEL_OK;
+}
+
+int64_t table_find_float32_infinity(const accel_matrix *view)
+{
+    const accel_matrix v = *view;
+    for (int64_t row = 0; row < v.rows; row++)
+        for (int64_t c = 0; c < v.columns; c++)
+            if (isinf((float)matrix_value(&v, row, c)))
+                return row * v.columns + c;
+    return -1;
+}
+
+accel_status table_view(job *j, arena *memory, const char *name, const accel_matrix *view,
+                        table *out)
+{
+    TRY(table_check_view(j, name, view));
+    const int64_t bytes = (int64_t)type_bytes(view->type);
+    *out = (table){.data = view->data,
+                   .type = view->type,
+                   .rows = view->rows,
+                   .columns = view->columns,
+                   .row_bytes = view->rows > 1 ? view->row_stride * bytes : 0};
+    if (view->column_stride != 1 && view->columns > 1) {
+        out->row_bytes = view->columns * bytes;
+        repacking r = {view, arena_take(memory, view->rows, (size_t)out->row_bytes)};
+        TRY(job_check_memory(j, memory));
+        TRY(job_parallel(j, view->rows, step_for_cost(view->columns), repack_rows, &r));
+        out->data = r.copy;
+    }
+    return ACCEL_OK;
+}
+
+accel_status table_measure(job *j, const char *name, table *X)
+{
+    return table_measure_and_hash(j, name, X, NULL);
+}
+
+accel_status table_from_matrix(job *j, arena *memory, const char *name, const accel_matrix *view,
+                               table *out)
+{
+    TRY(table_view(j, memory, name, view, out));
+    return table_measure(j, name, out);
+}
+
+/* A quick pass, with no branch for each row or entry: an index may fail to rise only where a row
+ * starts. */
+static bool structure_is_sound(const accel_csr *X)
+{
+    const int64_t *starts = X->row_starts, entries = starts[X->rows];
+    const int32_t *indices = X->indices;
+    int64_t signs = 0, falls = 0;
+    for (int64_t row = 0; row < X->rows; row++)
+        signs |= starts[row + 1] | (int64_t)((uint64_t)starts[row + 1] - (uint64_t)starts[row]);
+    if (signs < 0 || entries > X->entries || entries < 2)
+        return false;
+    const uint32_t columns = (uint32_t)X->columns;
+    uint32_t strays = (uint32_t)indices[0] >= columns;
+    for (int64_t e = 1; e < entries; e++) {
+        strays |= (uint32_t)indices[e] >= columns;
+        falls += indices[e] <= indices[e - 1];
+    }
+    for (int64_t row = 0; row < X->rows; row++) {
+        const int64_t e = clamp(starts[row], 1, entries - 1);
+        falls -= (e == starts[row]) & (starts[row + 1] > e) & (indices[e] <= indices[e - 1]);
+    }
+    return !strays && falls == 0;
+}
+
+static accel_status check_structure(job *j, const accel_csr *X)
+{
+    if (X->row_starts[0] != 0)
+        return job_reject(j, "row_starts of X must begin with 0");
+    if (structure_is_sound(X))
+        return ACCEL_OK;
+    for (int64_t row = 0; row < X->rows; row++) {
+        const int64_t begin = X->row_starts[row], end = X->row_starts[row + 1];
+        if (end < begin || end > X->entries)
+            return job_reject(j, "row_starts of X decreases or passes entries at row %" PRId64,
+                              row);
+        int32_t previous = -1;
+        for (int64_t e = begin; e < end; previous = X->indices[e++])
+            if (X->indices[e] <= previous || X->indices[e] >= X->columns)
+                return job_reject(j,
+                                  "the column indices of X must increase strictly and lie in [0, "
+                                  "%" PRId64 "), but row %" PRId64 " has %d",
+                                  X->columns, row, X->indices[e]);
+    }
+    return ACCEL_OK;
+}
+
+accel_status table_from_csr(job *j, const accel_csr *view, table *out)
+{
+    if (!view)
+        return job_reject(j, "X is null");
+    TRY(check_shape(j, "X", view->values, view->type, view->rows, view->columns));
+    if (view->entries < 0)
+        return job_reject(j, "X has a negative number of entries");
+    if (!view->row_starts || (view->entries > 0 && (!view->values || !view->indices)))
+        return job_reject(j, "the values, indices or row_starts of X are null");
+    TRY(check_structure(j, view));
+    *out = (table){.data = view->values,
+                   .type = view->type,
+                   .rows = view->rows,
+                   .columns = view->columns,
+                   .row_starts = view->row_starts,
+                   .indices = view->indices};
+    return measure_values(j, "X", view->values, view->type, view->row_starts[view->rows],
+                          &out->range);
+}
+
+accel_status weights_check(job *j, const double *values, int64_t rows, row_weights *out)
+{
+    *out = (row_weights){NULL, {1, 1, true}, false};
+    if (!values)
+        return ACCEL_OK;
+    TRY(measure_values(j, "weights", values, ACCEL_FLOAT64, rows, &out->range));
+    bool all_one = true;
+    for (int64_t row = 0; row < rows; row++) {
+        all_one &= values[row] == 1;
+        out->negative |= values[row] < 0;
+    }
+    out->values = all_one ? NULL : values;
+    return ACCEL_OK;
+}
+
+void table_read_row(const table *X, int64_t row, double *out)
+{
+    if (X->row_starts) {
+        memset(out, 0, (size_t)X->columns * sizeof *out);
+        for (int64_t e = X->row_starts[row]; e < X->row_starts[row + 1]; e++)
+            out[X->indices[e]] = load_value(X->data, X->type, e);
+        return;
+    }
+    for (int64_t column = 0; column < X->columns; column++)
+        out[column] = load_value(table_row(X, row), X->type, column);
+}
+
+bool table_rows_equal(const table *X, int64_t row, int64_t other)
+{
+    const size_t bytes = (size_t)X->columns * type_bytes(X->type);
+    return memcmp(table_row(X, row), table_row(X, other), bytes) == 0;
+}
+
+bool table_row_is_whole(const table *X, int64_t row)
+{
+    const void *values = table_row(X, row);
+    for (int64_t c = 0; c < X->columns; c++) {
+        const double value = load_value(values, X->type, c);
+        if (!(fabs(value) <= INT32_MAX) || (int32_t)value != value)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,111 @@
+/* The caller's rows, dense or sparse, once they have been checked. */
+#ifndef ACCEL_CORE_TABLE_H
+#define ACCEL_CORE_TABLE_H
+
+#include "libaccel/core/job.h"
+
+/* Absolute values. With no nonzero value, `smallest` is infinite. */
+typedef struct value_range {
+    double smallest, largest;
+    bool finite;
+} value_range;
+
+typedef struct table {
+    const char *data;
+    accel_type type;
+    int64_t rows, columns;
+    int64_t row_bytes;         /* dense: from one row to the next; a row itself is contiguous */
+    const int64_t *row_starts; /* sparse, else null */
+    const int32_t *indices;
+    value_range range;
+} table;
+
+typedef struct row_weights {
+    const double *values; /* null when all are 1 */
+    value_range range;
+    bool negative;
+} row_weights;
+
+/* These reject what the public header rules out, naming the argument. */
+accel_status table_from_matrix(job *j, arena *memory, const char *name, const accel_matrix *view,
+                               table *out);
+/* The same in two steps, of which only the second checks the values and sets their range. */
+accel_status table_view(job *j, arena *memory, const char *name, const accel_matrix *view,
+                        table *out);
+accel_status table_measure(job *j, const char *name, table *X);
+/* Of a dense table's bits and their order. It does not depend on the number of threads. */
+accel_status table_checksum(job *j, const table *X, uint64_t *checksum);
+/* table_measure() and, unless `checksum` is null, table_checksum(), in one pass. */
+accel_status table_measure_and_hash(job *j, const char *name, table *X, uint64_t *checksum);
+/* Checks all but the values. */
+accel_status table_check_view(job *j, const char *name, const accel_matrix *view);
+/* The first value that rounds to an infinite float32, as row x columns + column; or -1. */
+int64_t table_find_float32_infinity(const accel_matrix *view);
+accel_status table_from_csr(job *j, const accel_csr *view, table *out);
+accel_status weights_check(job *j, const double *values, int64_t rows, row_weights *out);
+
+static inline size_t type_bytes(accel_type type)
+{
+    return type == ACCEL_FLOAT32 ? sizeof(float) : sizeof(double);
+}
+
+static inline double load_value(const void *values, accel_type type, int64_t index)
+{
+    return type == ACCEL_FLOAT32 ? ((const float *)values)[index] : ((const double *)values)[index];
+}
+
+static inline double matrix_value(const accel_matrix *X, int64_t row, int64_t feature)
+{
+    return load_value(X->data, X->type, row * X->row_stride + feature * X->column_stride);
+}
+
+static inline void store_value(void *values, accel_type type, int64_t index, double value)
+{
+    if (type == ACCEL_FLOAT32)
+        ((float *)values)[index] = (float)value;
+    else
+        ((double *)values)[index] = value;
+}
+
+static inline const void *table_row(const table *X, int64_t row)
+{
+    return X->data + row * X->row_bytes;
+}
+
+/* Starts loading up to `bytes` at `start`; the processor follows a longer run by itself. */
+static inline void prefetch_bytes(const void *start, int64_t bytes)
+{
+    for (int64_t offset = 0; offset < least(bytes, 512); offset += 64)
+        __builtin_prefetch((const char *)start + offset);
+    __builtin_prefetch((const char *)start + least(bytes, 512) - 1);
+    /* GCC drops calls to a function that does nothing but prefetch. */
+    __asm__ volatile("");
+}
+
+static inline void table_prefetch(const table *X, int64_t row)
+{
+    if (!X->row_starts)
+        prefetch_bytes(table_row(X, row), X->columns * (int64_t)type_bytes(X->type));
+}
+
+/* The stored values of an average row. */
+static inline int64_t table_row_cost(const table *X)
+{
+    return X->row_starts && X->rows ? X->row_starts[X->rows] / X->rows : X->columns;
+}
+
+/* Writes a row, dense or sparse, as X->columns float64 values. */
+void table_read_row(const table *X, int64_t row, double *out);
+
+/* Whether two dense rows are the same, bit for bit. */
+bool table_rows_equal(const table *X, int64_t row, int64_t other);
+
+/* Whether a dense row holds only whole numbers that fit in 32 bits. */
+bool table_row_is_whole(const table *X, int64_t row);
+
+static inline double weight_of(const row_weights *weights, int64_t row)
+{
+    return weights->values ? weights->values[row] : 1;
+}
+
+#endif

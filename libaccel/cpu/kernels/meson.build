@@ -1,0 +1,50 @@
+if host_machine.cpu_family() == 'x86_64'
+  avx2_flags = ['-mavx2', '-mfma', '-mbmi']
+  instruction_sets = {
+    'baseline': [],
+    'avx2': avx2_flags,
+    'avx512': avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl'],
+  }
+else
+  instruction_sets = {'baseline': ['-DACCEL_PLAIN=4']}
+  if have_neon
+    instruction_sets += {'neon': []}
+  endif
+endif
+
+# The kernels are compiled once for each instruction set; typed.c, also for each element type.
+kernel_parts = {
+  'common': [
+    [],
+    files(
+      'assign.c',
+      'boost_losses.c',
+      'boost_rows.c',
+      'boost_scan.c',
+      'forest.c',
+      'pairs.c',
+      'panels.c',
+      'products.c',
+      'radius.c',
+      'screen.c',
+      'sketches.c',
+      'splits.c',
+      'table.c',
+    ),
+  ],
+  'f32': [['-DACCEL_REAL=float'], files('typed.c')],
+  'f64': [['-DACCEL_REAL=double'], files('typed.c')],
+}
+kernel_objects = []
+foreach isa, isa_flags : instruction_sets
+  foreach part_name, part : kernel_parts
+    kernel_objects += static_library(
+      'kernels_@0@_@1@'.format(isa, part_name),
+      part[1],
+      c_args: ['-DACCEL_ISA=' + isa, isa_flags, part[0]],
+      include_directories: private_includes,
+      gnu_symbol_visibility: 'hidden',
+      pic: true,
+    ).extract_all_objects(recursive: false)
+  endforeach
+endforeach

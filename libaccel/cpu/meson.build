@@ -1,0 +1,14 @@
+library_sources += files(
+  'backend.c',
+  'cells.c',
+  'column_cache.c',
+  'cores.c',
+  'gradient_histogram.c',
+  'nearest.c',
+  'pool.c',
+  'sketch.c',
+  'sparse_nearest.c',
+  'split_histogram.c',
+)
+
+subdir('kernels')

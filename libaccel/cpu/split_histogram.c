@@ -1,0 +1,44 @@
+/* Shares a large node's orderings among threads that have no tree of their own. */
+#include "libaccel/ops/split_histogram.h"
+#include "libaccel/cpu/backend.h"
+#include "libaccel/spatial/kernels.h"
+
+typedef struct {
+    const tree_kernels *kernels;
+    const accel_columns *X;
+    int32_t *keys; /* for each worker */
+    int64_t key_stride;
+    const histogram_request *request;
+} filling;
+
+static accel_status open_histograms(job *j, arena *memory, const histogram_problem *problem,
+                                    void **state)
+{
+    const int64_t stride = round_up(problem->X->rows, ROW_PADDING) + ROW_PADDING;
+    filling *f = *state = arena_take(memory, 1, sizeof *f);
+    int32_t *keys =
+        arena_take(memory, job_workers(j, 2 * problem->X->count, 1), (size_t)stride * sizeof *keys);
+    TRY(job_check_memory(j, memory));
+    *f = (filling){j->kernels->trees, problem->X, keys, stride, NULL};
+    return ACCEL_OK;
+}
+
+static void fill_orderings(void *work, int64_t begin, int64_t end, int worker)
+{
+    const filling *f = work;
+    for (int64_t i = begin; i < end; i++)
+        request_fill(f->kernels, f->X, f->request, (int32_t)i, f->keys + worker * f->key_stride);
+}
+
+static accel_status fill(job *j, void *state, const histogram_request *const *requests,
+                         int64_t count)
+{
+    filling *f = state;
+    for (int64_t i = 0; i < count; i++) {
+        f->request = requests[i];
+        TRY(job_parallel(j, f->request->count, 1, fill_orderings, f));
+    }
+    return ACCEL_OK;
+}
+
+const histogram_ops cpu_histograms = {open_histograms, fill};

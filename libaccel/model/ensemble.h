@@ -1,0 +1,208 @@
+/* What makes an ensemble well formed, and the sizes that follow from its fields. */
+#ifndef ACCEL_MODEL_ENSEMBLE_H
+#define ACCEL_MODEL_ENSEMBLE_H
+
+#include "libaccel/model/node_layout.h"
+
+#include <math.h>
+
+enum {
+    MOST_CATEGORIES = 255,
+    NO_CATEGORY = MOST_CATEGORIES, /* the number of a missing or unknown one */
+    SET_WORDS = 8,
+    MISSING_CODE = -1
+};
+
+/* Checks the counts and the combination, on which the sizes below rely. */
+accel_status ensemble_check_shape(job *j, const accel_ensemble *e);
+/* Checks all but the nodes. */
+accel_status ensemble_check(job *j, const accel_ensemble *e);
+/* Rejects the first malformed node, if there is one. */
+accel_status ensemble_check_nodes(job *j, const accel_ensemble *e);
+/* The same, for a caller that has met one. */
+accel_status ensemble_blame_nodes(job *j, const accel_ensemble *e);
+
+/* For a node that is not a leaf. Children come later, so every walk ends. */
+static inline bool split_is_sound(int64_t index, int64_t left, int64_t right, int64_t feature,
+                                  int64_t node_count, int64_t features)
+{
+    const uint64_t first = (uint64_t)index + 1, later = (uint64_t)node_count - first;
+    return ((uint64_t)left - first < later) & ((uint64_t)right - first < later) &
+           ((uint64_t)feature < (uint64_t)features);
+}
+
+static inline int64_t values_per_node(const accel_ensemble *e)
+{
+    return e->combination == ACCEL_BOOSTED ? 1 : e->outputs * greatest(1, e->classes);
+}
+
+static inline int64_t values_per_row(const accel_ensemble *e)
+{
+    return e->combination == ACCEL_BOOSTED && e->classes > 2 ? e->classes : values_per_node(e);
+}
+
+int64_t ensemble_nodes(const accel_ensemble *e);
+
+static inline const accel_node_layout *layout_of(const accel_ensemble *e)
+{
+    return e->layout ? e->layout : &numeric_layout;
+}
+
+/* Whether the nodes' values come from the reader, and not from the trees' arrays. */
+static inline bool reader_gives_values(const accel_ensemble *e)
+{
+    return e->reader && values_per_node(e) == 1;
+}
+
+/* Returns the node's value, if it has only one. */
+static inline double ensemble_read(const accel_ensemble *e, int64_t tree, int64_t index,
+                                   accel_node *node)
+{
+    if (e->reader)
+        return e->reader(e->user, tree, index, node);
+    if (e->layout)
+        node_read(e->layout, node_at(e->layout, e->trees[tree].nodes, index), node);
+    else
+        *node = e->trees[tree].nodes[index];
+    return e->trees[tree].values[index * values_per_node(e)];
+}
+
+/* Null for a numeric feature. */
+static inline const accel_bins *categories_of(const accel_ensemble *e, int64_t feature)
+{
+    return e->categories ? e->categories[feature] : NULL;
+}
+
+static inline bool numbers_a_set(const accel_ensemble *e, double threshold)
+{
+    return threshold >= 0 && threshold < (double)e->set_count &&
+           threshold == (double)(int64_t)threshold;
+}
+
+/* False if no feature is categorical. */
+static inline bool may_have_categories(const accel_ensemble *e)
+{
+    return e->categories || e->category_lists;
+}
+
+/* A feature's categories, from whichever field of the ensemble has them. */
+static inline accel_category_list category_list_of(const accel_ensemble *e, int64_t feature)
+{
+    if (e->category_lists)
+        return e->category_lists[feature];
+    const accel_bins *bins = categories_of(e, feature);
+    return bins ? (accel_category_list){bins->count, bins->values}
+                : (accel_category_list){-1, NULL};
+}
+
+/* How a split tests a row, wherever the ensemble keeps that. */
+typedef struct split_rule {
+    int kind; /* an accel_split_kind; UNKNOWN_SPLIT_KIND if the split is malformed */
+    accel_category_list categories; /* its feature's */
+    const char *set;                /* an accel_category_set, perhaps unaligned */
+} split_rule;
+
+/* For a node that lies in an array, and whose feature is one of the ensemble's. */
+static inline split_rule rule_by_kind(const accel_ensemble *e, const char *node, int64_t feature)
+{
+    const accel_category_list list = category_list_of(e, feature);
+    const int kind = node_split_kind(e->layout, node);
+    const bool suits_feature =
+        ((kind == ACCEL_SPLIT_NUMERIC) == (list.count < 0)) &
+        ((kind != ACCEL_SPLIT_BITSET) | (list.count <= MAX_BITSET_CATEGORIES));
+    return (split_rule){suits_feature ? kind : UNKNOWN_SPLIT_KIND, list,
+                        node + e->layout->categories};
+}
+
+/* For a node that is not a leaf, and whose feature is one of the ensemble's. */
+static inline split_rule ensemble_rule(const accel_ensemble *e, int64_t tree, int64_t index,
+                                       int64_t feature, double threshold)
+{
+    if (e->layout && has_split_kinds(e->layout))
+        return rule_by_kind(e, node_at(e->layout, e->trees[tree].nodes, index), feature);
+    if (!categories_of(e, feature))
+        return (split_rule){.kind = ACCEL_SPLIT_NUMERIC};
+    if (!numbers_a_set(e, threshold))
+        return (split_rule){.kind = UNKNOWN_SPLIT_KIND};
+    return (split_rule){ACCEL_SPLIT_BITSET, category_list_of(e, feature),
+                        (const char *)&e->sets[(int64_t)threshold]};
+}
+
+/* The same in less time, for a node in an array of an ensemble that has no categories. */
+static inline split_rule numeric_rule(const accel_node_layout *layout, const char *node)
+{
+    const bool numeric = node_split_kind(layout, node) == ACCEL_SPLIT_NUMERIC;
+    return (split_rule){.kind = numeric ? ACCEL_SPLIT_NUMERIC : UNKNOWN_SPLIT_KIND};
+}
+
+/* The rule of any node that is not a leaf. Its kind is unknown if the split is malformed. */
+static inline split_rule checked_rule(const accel_ensemble *e, int64_t tree, int64_t index,
+                                      const accel_node *n)
+{
+    if (!split_is_sound(index, n->left, n->right, n->feature, e->trees[tree].node_count,
+                        e->features))
+        return (split_rule){.kind = UNKNOWN_SPLIT_KIND};
+    return ensemble_rule(e, tree, index, n->feature, n->threshold);
+}
+
+static inline bool ensemble_split_is_sound(const accel_ensemble *e, int64_t tree, int64_t index,
+                                           const accel_node *n)
+{
+    return checked_rule(e, tree, index, n).kind != UNKNOWN_SPLIT_KIND;
+}
+
+static inline uint32_t rule_word(const split_rule *rule, int64_t word)
+{
+    uint32_t bits;
+    memcpy(&bits, rule->set + word * (int64_t)sizeof bits, sizeof bits);
+    return bits;
+}
+
+/* How many of some ascending edges are less than a value. */
+static inline int64_t count_below(const double *edges, int64_t count, double value)
+{
+    if (count == 0)
+        return 0;
+    const double *at = edges;
+    for (; count > 1; count -= count / 2)
+        at += count / 2 & -(int64_t)(at[count / 2 - 1] < value);
+    return at - edges + (*at < value);
+}
+
+/* The number of a value's category, given how many categories are less than it. */
+static inline int64_t category_at(const double *categories, int64_t count, int64_t rank,
+                                  double value)
+{
+    /* An accel_bins always has a first value to read. */
+    const bool within = rank < count;
+    return (within & (categories[within ? rank : 0] == value)) ? rank : NO_CATEGORY;
+}
+
+/* A value's position among the categories, or MISSING_CODE. */
+static inline int64_t category_code(accel_category_list list, double value)
+{
+    if (list.count == 0)
+        return MISSING_CODE;
+    /* Categories are most often consecutive whole numbers, which need no search. */
+    const double offset = list.values ? value - list.values[0] : value;
+    const int64_t guess = offset >= 0 && offset < (double)list.count ? (int64_t)offset : 0;
+    if (!list.values)
+        return (double)guess == value ? guess : MISSING_CODE;
+    if (list.values[guess] == value)
+        return guess;
+    const int64_t rank = count_below(list.values, list.count, value);
+    return rank < list.count && list.values[rank] == value ? rank : MISSING_CODE;
+}
+
+/* For a sound split on categories. */
+static inline bool category_goes_left(const split_rule *rule, bool missing_left, double value)
+{
+    const int64_t code = category_code(rule->categories, value);
+    if (code == MISSING_CODE)
+        return missing_left;
+    if (rule->kind == ACCEL_SPLIT_HASH)
+        return hash_sends_left(rule_word(rule, 0), (uint32_t)code);
+    return rule_word(rule, code / 32) >> code % 32 & 1;
+}
+
+#endif

@@ -1,0 +1,62 @@
+/* Reading the fields of a model file that is in memory. */
+#ifndef ACCEL_MODEL_MODEL_READER_H
+#define ACCEL_MODEL_MODEL_READER_H
+
+#include "libaccel/model/model_format.h"
+
+#include <inttypes.h>
+
+/* Whoever takes from it has first made sure that enough is left. */
+typedef struct {
+    const uint8_t *next, *end;
+} reader;
+
+static inline uint64_t take(reader *r, size_t bytes)
+{
+    uint64_t value = 0;
+    for (size_t i = 0; i < bytes; i++)
+        value |= (uint64_t)r->next[i] << 8 * i;
+    r->next += bytes;
+    return value;
+}
+
+static inline int32_t take_int(reader *r)
+{
+    return (int32_t)take(r, 4);
+}
+
+static inline double take_real(reader *r)
+{
+    const uint64_t bits = take(r, REAL);
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static inline void take_reals(reader *r, double *values, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        values[i] = take_real(r);
+}
+
+static inline accel_status require(job *j, const reader *r, const char *items, int64_t count,
+                                   int64_t bytes)
+{
+    if (count < 0 || count > (r->end - r->next) / bytes)
+        return job_reject(j, "it is too short for %" PRId64 " %s", count, items);
+    return ACCEL_OK;
+}
+
+static inline accel_status require_end(job *j, const reader *r, const char *last)
+{
+    if (r->next != r->end)
+        return job_reject(j, "%td bytes follow its last %s", r->end - r->next, last);
+    return ACCEL_OK;
+}
+
+/* Reads the sections from LINK on, for trees of a valid shape. A section that the file lacks is
+ * null. The caller then checks the model. */
+accel_status take_model_sections(job *j, reader sections[SECTION_COUNT], arena *memory,
+                                 const accel_ensemble *e, accel_model *m);
+
+#endif

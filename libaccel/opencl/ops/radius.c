@@ -1,0 +1,155 @@
+/* Radius tests on a device: one work-group compares the whole images of two leaves. */
+#include "libaccel/opencl/ops/backend.h"
+#include "libaccel/opencl/runtime/paged_array.h"
+#include "libaccel/spatial/tree.h"
+
+#include <stdlib.h>
+
+enum {
+    MOST_PAIRS = 65536,
+    /* Wide rows take smaller batches, so that a launch stays short. */
+    BATCH_COLUMNS = 1 << 24
+};
+
+_Static_assert(sizeof(radius_answer) == (2 * PANEL + 1) * sizeof(uint32_t), "as the kernel writes");
+_Static_assert(sizeof(leaf_pair) == 3 * sizeof(uint32_t), "as the kernel reads");
+
+typedef struct {
+    int64_t seats; /* the queries' seat x the number of seats + the targets' */
+    int64_t index; /* in the batch */
+} route;
+
+/* The streamed leaves that one side of a launch needs. Walks are scattered, so a window gets just
+ * those, and not their slabs. */
+typedef struct {
+    int32_t *leaves;
+    int32_t *slots; /* by leaf: its place in `leaves`, if it is there */
+    int64_t count;
+} guest_list;
+
+typedef struct {
+    const job *job;
+    const tree *tree;
+    slabs leaves;
+    device_buffer *pairs, *answers;
+    /* For sorting a batch by slab, when there is more than one. */
+    route *routes;
+    leaf_pair *routed_pairs;
+    radius_answer *routed_answers;
+    guest_list guests[2]; /* the queries and the targets */
+} device_tree;
+
+static void write_leaf(const void *source, int64_t leaf, void *panel, void *scratch)
+{
+    const device_tree *d = source;
+    tree_image_panel(d->tree, d->job, leaf, panel, scratch);
+}
+
+static accel_status open_tree(job *j, arena *memory, const tree *t, void **state, int64_t *batch)
+{
+    device_tree *d = arena_take_zeroed(memory, 1, sizeof *d);
+    TRY(job_check_memory(j, memory));
+    *d = (device_tree){.job = j, .tree = t};
+    *state = d;
+    const int64_t answer_bytes = sizeof(radius_answer), width = t->metric->width;
+    const int64_t cost = t->metric->norm == NORM_LP ? POWER_COST * width : width;
+    const int64_t wanted =
+        least(least(MOST_PAIRS, BATCH_COLUMNS / cost), (int64_t)t->leaves * t->leaves);
+    *batch = greatest(2, least(wanted, device_room(j) / answer_bytes));
+    TRY(device_allocate(j, "the pairs", *batch * (int64_t)sizeof(leaf_pair), &d->pairs));
+    TRY(device_allocate(j, "the answers", *batch * answer_bytes, &d->answers));
+    const slab_plan plan = {"the rows", t->leaves, panel_bytes(width + LIMIT_COLUMNS),
+                            write_leaf, d,         .extra_windows = 1};
+    TRY(slabs_create(&d->leaves, j, memory, &plan));
+    if (d->leaves.count > 1) {
+        d->routes = arena_take(memory, *batch, sizeof *d->routes);
+        d->routed_pairs = arena_take(memory, *batch, sizeof *d->routed_pairs);
+        d->routed_answers = arena_take(memory, *batch, sizeof *d->routed_answers);
+    }
+    for (int side = 0; side < 2 && d->leaves.resident < d->leaves.count; side++)
+        d->guests[side] = (guest_list){arena_take(memory, d->leaves.per_slab, sizeof(int32_t)),
+                                       arena_take_zeroed(memory, t->leaves, sizeof(int32_t)), 0};
+    return job_check_memory(j, memory);
+}
+
+/* Returns a leaf's number, of which the kernel takes the remainder by a slab's length. */
+static int32_t invite(device_tree *d, int side, int32_t leaf)
+{
+    guest_list *g = &d->guests[side];
+    if (leaf / d->leaves.per_slab < d->leaves.resident)
+        return leaf;
+    if (g->slots[leaf] >= g->count || g->leaves[g->slots[leaf]] != leaf) {
+        g->slots[leaf] = (int32_t)g->count;
+        g->leaves[g->count++] = leaf;
+    }
+    return g->slots[leaf];
+}
+
+static accel_status fetch_side(job *j, device_tree *d, int side, int32_t leaf,
+                               device_buffer **buffer)
+{
+    guest_list *g = &d->guests[side];
+    const int64_t count = g->count;
+    g->count = 0;
+    return count ? slabs_gather(&d->leaves, j, side, g->leaves, count, buffer)
+                 : slabs_fetch(&d->leaves, j, leaf / d->leaves.per_slab, buffer);
+}
+
+/* All the pairs' queries lie in one slab or are guests, and so with their targets. */
+static accel_status test_together(job *j, device_tree *d, const leaf_pair *pairs, int64_t count,
+                                  radius_answer *answers)
+{
+    const metric *m = d->tree->metric;
+    device_buffer *queries, *targets;
+    TRY(fetch_side(j, d, 0, pairs->queries, &queries));
+    TRY(fetch_side(j, d, 1, pairs->targets, &targets));
+    const kernel_argument arguments[] = {
+        {.buffer = queries},
+        {.buffer = targets},
+        {.integer = (int32_t)d->leaves.per_slab},
+        {.integer = (int32_t)m->width},
+        {.real = (float)m->power},
+        {.buffer = d->pairs},
+        {.buffer = d->answers},
+    };
+    TRY(device_write(j, d->pairs, 0, pairs, count * (int64_t)sizeof *pairs));
+    const kernel_name name = kernel_for(j, "radius", m->norm);
+    TRY(LAUNCH(j, name.text, count, arguments));
+    return device_read(j, d->answers, answers, count * (int64_t)sizeof *answers);
+}
+
+static int compare_routes(const void *a, const void *b)
+{
+    const int64_t left = ((const route *)a)->seats, right = ((const route *)b)->seats;
+    return (left > right) - (left < right);
+}
+
+static accel_status test_pairs(job *j, void *state, const leaf_pair *pairs, int64_t count,
+                               radius_answer *answers)
+{
+    device_tree *d = state;
+    const slabs *s = &d->leaves;
+    if (s->count == 1)
+        return test_together(j, d, pairs, count, answers);
+
+    for (int64_t i = 0; i < count; i++)
+        d->routes[i] = (route){slabs_seat(s, pairs[i].queries / s->per_slab) * s->seats +
+                                   slabs_seat(s, pairs[i].targets / s->per_slab),
+                               i};
+    qsort(d->routes, (size_t)count, sizeof *d->routes, compare_routes);
+    for (int64_t begin = 0, end = 0; begin < count; begin = end) {
+        for (; end < count && d->routes[end].seats == d->routes[begin].seats &&
+               greatest(d->guests[0].count, d->guests[1].count) < s->per_slab;
+             end++) {
+            const leaf_pair pair = pairs[d->routes[end].index];
+            d->routed_pairs[end - begin] =
+                (leaf_pair){invite(d, 0, pair.queries), invite(d, 1, pair.targets), pair.asked};
+        }
+        TRY(test_together(j, d, d->routed_pairs, end - begin, d->routed_answers));
+        for (int64_t i = begin; i < end; i++)
+            answers[d->routes[i].index] = d->routed_answers[i - begin];
+    }
+    return ACCEL_OK;
+}
+
+const radius_ops device_radius = {open_tree, test_pairs, NULL};

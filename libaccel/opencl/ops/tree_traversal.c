@@ -1,0 +1,115 @@
+/* Walks of packed trees on a device. A group's trees lie end to end, cut into slabs. */
+#include "libaccel/algorithms/tree_predict/pack.h"
+#include "libaccel/opencl/ops/backend.h"
+#include "libaccel/opencl/runtime/paged_array.h"
+
+enum {
+    /* For a slab, a batch's keys, and its leaves. That many walks also suit one launch. */
+    BUFFER_BYTES = 64 << 20,
+    WORD = sizeof(uint32_t)
+};
+
+typedef struct {
+    uint32_t first_word, root, first_set_word;
+} tree_entry;
+
+typedef struct {
+    int64_t panel_keys;
+    slabs pairs;
+    device_buffer *trees, *sets, *keys, *leaves;
+    uint32_t *staged_words, *staged_sets; /* a group's */
+    tree_entry *staged_trees;
+    int64_t tree_count, row_count; /* those loaded */
+} device_forest;
+
+/* Unrounded trees share the ranking's sets. Other trees' come with each group. */
+static accel_status open_sets(job *j, const descent_shape *shape, device_forest *d)
+{
+    const ranking *r = shape->ranking;
+    const int64_t bytes =
+        r ? r->set_count * (int64_t)sizeof *r->sets : shape->pairs * shape->set_words * WORD;
+    TRY(device_allocate(j, "the sets of categories", greatest(bytes, WORD), &d->sets));
+    return r && bytes ? device_write(j, d->sets, 0, r->sets, bytes) : ACCEL_OK;
+}
+
+static accel_status open_forest(job *j, arena *memory, descent_shape *shape, void **state)
+{
+    const int64_t room = least(device_room(j), BUFFER_BYTES) / WORD;
+    shape->trees = clamp(room / GROUP_SIZE, 1, shape->trees);
+    const int64_t panels =
+        clamp(room / greatest(shape->panel_keys, shape->trees * PANEL), 1, shape->rows / PANEL);
+    shape->rows = panels * PANEL;
+    /* A group's sets are not cut into slabs, since a node and its set must be there together. */
+    if (shape->set_words)
+        shape->pairs = clamp(room / shape->set_words, shape->largest_tree, shape->pairs);
+
+    device_forest *d = *state = arena_take(memory, 1, sizeof *d);
+    TRY(job_check_memory(j, memory));
+    *d = (device_forest){.panel_keys = shape->panel_keys};
+    d->staged_words = arena_take(memory, shape->pairs, PAIR_WORDS * WORD);
+    d->staged_sets = arena_take(memory, shape->pairs * shape->set_words, WORD);
+    d->staged_trees = arena_take(memory, shape->trees, sizeof *d->staged_trees);
+    TRY(job_check_memory(j, memory));
+    TRY(device_allocate(j, "the trees", shape->trees * (int64_t)sizeof(tree_entry), &d->trees));
+    TRY(open_sets(j, shape, d));
+    TRY(device_allocate(j, "the rows", panels * shape->panel_keys * WORD, &d->keys));
+    TRY(device_allocate(j, "the leaves", shape->rows * shape->trees * WORD, &d->leaves));
+    const slab_plan plan = {"the trees", shape->pairs, PAIR_WORDS * WORD, .source = d->staged_words,
+                            .most_per_slab = BUFFER_BYTES / WORD / PAIR_WORDS};
+    return slabs_create(&d->pairs, j, memory, &plan);
+}
+
+static accel_status load_trees(job *j, void *state, const packed_tree *trees, int64_t count)
+{
+    device_forest *d = state;
+    d->tree_count = count;
+    int64_t pairs = 0, set_words = 0;
+    for (int64_t t = 0; t < count; t++) {
+        d->staged_trees[t] = (tree_entry){(uint32_t)(pairs * PAIR_WORDS), packed_root(&trees[t]),
+                                          (uint32_t)set_words};
+        memcpy(d->staged_words + pairs * PAIR_WORDS, trees[t].words,
+               (size_t)trees[t].pairs * PAIR_WORDS * WORD);
+        memcpy(d->staged_sets + set_words, trees[t].sets, (size_t)trees[t].set_words * WORD);
+        pairs += trees[t].pairs;
+        set_words += trees[t].set_words;
+    }
+    if (set_words)
+        TRY(device_write(j, d->sets, 0, d->staged_sets, set_words * WORD));
+    slabs_renew(&d->pairs, pairs);
+    return device_write(j, d->trees, 0, d->staged_trees, count * (int64_t)sizeof(tree_entry));
+}
+
+static accel_status load_rows(job *j, void *state, const uint32_t *panels, int64_t count)
+{
+    device_forest *d = state;
+    d->row_count = count;
+    return device_write(j, d->keys, 0, panels, divide_up(count, PANEL) * d->panel_keys * WORD);
+}
+
+static accel_status descend(job *j, void *state, int32_t *leaves)
+{
+    const device_forest *d = state;
+    const int64_t last = (d->pairs.plan.items - 1) / d->pairs.per_slab,
+                  slab_words = d->pairs.per_slab * PAIR_WORDS;
+    for (int64_t slab = last; slab >= 0; slab--) {
+        device_buffer *words;
+        TRY(slabs_fetch(&d->pairs, j, slab, &words));
+        const kernel_argument arguments[] = {
+            {.buffer = words},
+            {.integer = (int32_t)(slab * slab_words)},
+            {.integer = (int32_t)slab_words},
+            {.integer = slab < last},
+            {.buffer = d->trees},
+            {.integer = (int32_t)d->tree_count},
+            {.buffer = d->sets},
+            {.buffer = d->keys},
+            {.integer = (int32_t)d->row_count},
+            {.integer = (int32_t)d->panel_keys},
+            {.buffer = d->leaves},
+        };
+        TRY(LAUNCH(j, "descend", divide_up(d->row_count, GROUP_SIZE) * d->tree_count, arguments));
+    }
+    return device_read(j, d->leaves, leaves, d->tree_count * d->row_count * WORD);
+}
+
+const descent_ops device_descent = {open_forest, load_trees, load_rows, descend};

@@ -1,0 +1,91 @@
+#include "libaccel/opencl/runtime/program.h"
+
+#include "libaccel/opencl/runtime/runtime.h"
+
+static _Atomic int ready_gpus;
+
+bool a_gpu_is_ready(void)
+{
+    return ready_gpus > 0;
+}
+
+bool program_is_ready(const offload_device *device)
+{
+    return device->slot->current != NULL;
+}
+
+static void destroy(const program_slot *slot, built_program *p)
+{
+    slot->ops->destroy(p);
+    arena_release(&p->memory);
+}
+
+/* Only GPUs use the cache. A CPU driver compiles each kernel when it is first launched, and keeps
+ * it; asked for a binary, PoCL would spend half a minute on all of them. */
+static accel_status build(job *j, const offload_device *device, built_program *p, arena *scratch,
+                          const char **origin)
+{
+    const program_slot *slot = device->slot;
+    const byte_span none = {0};
+    TRY(slot->ops->create_context(j, device, p));
+    const byte_span cached = device->is_gpu ? program_cache_load(&slot->key, scratch) : none;
+    *origin = "loaded from the cache";
+    if (cached.count && slot->ops->build(j, device, cached, p) == ACCEL_OK)
+        return ACCEL_OK;
+    j->error[0] = '\0';
+    p->rejected = false;
+    TRY(slot->ops->build(j, device, none, p));
+    const bool stored =
+        device->is_gpu && program_cache_store(&slot->key, slot->ops->export_binary(p, scratch));
+    *origin = stored ? "compiled and cached" : "compiled, and not cached";
+    return ACCEL_OK;
+}
+
+static accel_status fill_slot(job *j, const offload_device *device, const char **origin)
+{
+    if (*device->slot->build_error)
+        return job_fail(j, ACCEL_DEVICE_FAILURE, "%s", device->slot->build_error);
+    arena memory = {0}, scratch = {0};
+    built_program *p = arena_take(&memory, 1, sizeof *p);
+    TRY(job_check_memory(j, &memory));
+    *p = (built_program){.memory = memory};
+    const accel_status status = build(j, device, p, &scratch, origin);
+    arena_release(&scratch);
+    if (status != ACCEL_OK) {
+        if (p->rejected)
+            (void)FORMAT_INTO(device->slot->build_error, "%s", j->error);
+        destroy(device->slot, p);
+        return status;
+    }
+    device->slot->current = p;
+    ready_gpus += device->is_gpu;
+    return ACCEL_OK;
+}
+
+accel_status program_acquire(job *j, const offload_device *device, built_program **program)
+{
+    program_slot *slot = device->slot;
+    const char *origin = NULL;
+    pthread_mutex_lock(&slot->lock);
+    const accel_status status = slot->current ? ACCEL_OK : fill_slot(j, device, &origin);
+    *program = slot->current;
+    if (*program)
+        (*program)->sessions++;
+    pthread_mutex_unlock(&slot->lock);
+    if (status == ACCEL_OK && origin)
+        job_log(j, ACCEL_LOG_DEBUG, "%s: the kernels were %s", device->info.filter_string, origin);
+    return status;
+}
+
+void program_release(const offload_device *device, built_program *program, bool suspect)
+{
+    program_slot *slot = device->slot;
+    pthread_mutex_lock(&slot->lock);
+    if (suspect && slot->current == program) {
+        slot->current = NULL;
+        ready_gpus -= device->is_gpu;
+    }
+    if (--program->sessions == 0 && slot->current != program)
+        destroy(slot, program);
+    pthread_mutex_unlock(&slot->lock);
+}

@@ -1,0 +1,24 @@
+/* Compiled programs on disk. Whatever goes wrong here only makes the caller compile. */
+#ifndef ACCEL_OPENCL_RUNTIME_PROGRAM_CACHE_H
+#define ACCEL_OPENCL_RUNTIME_PROGRAM_CACHE_H
+
+#include "libaccel/core/memory.h"
+
+typedef struct byte_span {
+    const uint8_t *bytes;
+    size_t count;
+} byte_span;
+
+/* Everything that decides what a driver compiles. */
+typedef struct program_key {
+    const char *setting; /* the device, its driver and the options */
+    byte_span source;
+} program_key;
+
+/* Empty unless an undamaged entry has exactly this key. */
+byte_span program_cache_load(const program_key *key, arena *memory);
+
+/* A reader sees the old entry or the new one, never a part. Returns whether it was stored. */
+bool program_cache_store(const program_key *key, byte_span binary);
+
+#endif

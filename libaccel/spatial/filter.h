@@ -1,0 +1,97 @@
+/* Float32 filtering. Backends see an *image* of the data: each row less an origin, times a scale,
+ * clamped and rounded to float32. The bounds here turn a distance computed between images into an
+ * interval that holds the float64 one; whatever the interval leaves open, the host settles. */
+#ifndef ACCEL_SPATIAL_FILTER_H
+#define ACCEL_SPATIAL_FILTER_H
+
+#include "libaccel/core/table.h"
+
+#include <math.h>
+
+/* Images are stored and compared in panels: PANEL rows, column by column. */
+enum {
+    PANEL = 32
+};
+typedef uint32_t panel_mask;
+
+/* Clamping brings no two rows farther apart, so it keeps lower bounds true. */
+#define IMAGE_CLAMP 0x1p46F
+/* A longer distance may involve a clamped row, and has no upper bound. */
+#define FILTER_CEILING 0x1p44F
+/* Covers underflow, also on devices that flush subnormal numbers to zero. */
+#define FILTER_FLOOR 0x1p-45F
+/* Rounding moves an image y by at most 2^-24 |y|, and a row at distance t from it has a norm of at
+ * most |y| + t. So the pair's error is under 2^-23 |y| plus a share of t: it depends on one row's
+ * norm alone, and an outlier loosens no other row's bounds. */
+#define FILTER_PER_NORM 0x1.1p-23F
+
+typedef enum filter_norm {
+    NORM_L2 = 0, /* sums of squares */
+    NORM_L1 = 1,
+    NORM_MAX = 2,
+    NORM_LP = 3 /* sums of powers */
+} filter_norm;
+
+/* The relative error of a float32 sum of `columns` terms in any order, fused or not, with 32
+ * roundings to spare for the images, a device's square root and the bounds' own arithmetic. */
+static inline float filter_relative(int64_t columns)
+{
+    return (float)expm1((double)(columns + 32) * 0x1p-24);
+}
+
+static inline float filter_slack(float norm)
+{
+    return FILTER_PER_NORM * norm + FILTER_FLOOR;
+}
+
+/* Bounds on a Euclidean distance, in image units, whose square was computed as `squared`. */
+static inline float filter_lower(float squared, float relative, float slack)
+{
+    return sqrtf(squared) * (1 - relative) - slack;
+}
+
+static inline float filter_upper(float squared, float relative, float slack)
+{
+    const float bound = sqrtf(squared) * (1 + relative) + slack;
+    return bound < FILTER_CEILING ? bound : INFINITY;
+}
+
+/* No pair within `distance` has a computed square above this. */
+static inline float filter_reach(float distance, float relative, float slack)
+{
+    const float reach = (distance + slack) * (1 + relative);
+    return reach * reach;
+}
+
+/* Up to this width Euclidean tiles subtract, which is more precise; past it, they only multiply. */
+enum {
+    DIRECT_COLUMNS = 12
+};
+
+/* In |y|^2 - 2 y.c + |c|^2 rounding errs by under `relative` x 2 (|y|^2 + |c|^2). Taking that off
+ * both squares makes the result a lower bound, with a slack that depends on its own pair. */
+static inline float deflation(float relative)
+{
+    return 1 - 2 * relative;
+}
+
+typedef struct frame {
+    double *origin;
+    double scale;
+} frame;
+
+enum {
+    ORIGIN_SAMPLE = 15
+};
+
+/* Reads row `row` as float64. */
+typedef void (*row_reader)(const void *source, int64_t row, double *out);
+
+/* Column medians of a sample: near the bulk of the data, whatever its outliers. */
+accel_status frame_find_origin(job *j, row_reader read, const void *source, int64_t rows,
+                               int64_t columns, double *origin);
+
+/* A frame for Euclidean distances among a dense table and points with values up to `magnitude`. */
+accel_status frame_for_table(job *j, arena *memory, const table *X, double magnitude, frame *out);
+
+#endif

@@ -1,0 +1,222 @@
+#include "libaccel/spatial/gaps.h"
+
+#include "libaccel/core/sortable_bits.h"
+#include "libaccel/core/sorting.h"
+#include "libaccel/spatial/projection.h"
+
+#include <inttypes.h>
+
+/* Lengths are in radii, the unit of normalized rows. */
+#define CLOSED_GAP 2.0
+/* Closing gains nothing in a column whose values are this near the origin. */
+#define NEAR_ORIGIN 16.0
+/* An error of the filter that lets few more pairs through, even among wide rows. */
+#define HARMLESS_ERROR 0x1p-8
+
+enum {
+    /* Closing one value costs about as much as refining this many pairs in float64. */
+    CLOSING_COST = 8,
+    /* Euclidean rows this wide may be projected, on about this many directions. */
+    PROJECTED_WIDTH = 48,
+    TYPICAL_DIRECTIONS = 32
+};
+
+/* ---- Whether to close, and which columns ---- */
+
+/* About the square root of the rows, so its pairs number half the rows. */
+typedef struct {
+    const ball *ball;
+    int64_t panels;
+    int32_t *rows;
+    float *values, *norms; /* the normalized rows, in panels, and their norms */
+} sample;
+
+/* How far from a normalized row of this norm the filter lets rows through. */
+static double filter_radius(const metric *m, float norm)
+{
+    if (m->norm != NORM_L2 || m->width < PROJECTED_WIDTH)
+        return 1 + (double)filter_slack(norm);
+    const projection typical = {.count = TYPICAL_DIRECTIONS, .stretch = 1};
+    return sqrt((double)projection_limit(&typical, m, norm, 1));
+}
+
+/* Rows with no normalized value beyond this suffer only a harmless error. */
+static double far_value(const metric *m)
+{
+    const double error_per_norm = filter_radius(m, 1) - filter_radius(m, 0);
+    const double norm_per_value = m->power >= 2 ? sqrt((double)m->width) : (double)m->width;
+    return fmax(HARMLESS_ERROR / (error_per_norm * norm_per_value), NEAR_ORIGIN);
+}
+
+static accel_status draw_sample(sample *s, job *j, arena *memory, const ball *b)
+{
+    const metric *m = b->metric;
+    const int64_t panels = (int64_t)ceil(sqrt((double)m->X->rows) / PANEL), rows = panels * PANEL;
+    const size_t row_bytes = (size_t)m->width * sizeof(float);
+    *s = (sample){b, panels, arena_take(memory, rows, sizeof *s->rows),
+                  arena_take(memory, rows, row_bytes), arena_take(memory, rows, sizeof(float))};
+    float *scratch = arena_take(memory, PANEL, row_bytes);
+    TRY(job_check_memory(j, memory));
+    for (int64_t i = 0; i < rows; i++)
+        s->rows[i] = (int32_t)random_below(4, (uint64_t)i, m->X->rows);
+    for (int64_t first = 0; first < rows; first += PANEL)
+        metric_panel(m, j, s->rows + first, s->values + first * m->width, s->norms + first,
+                     scratch);
+    return ACCEL_OK;
+}
+
+static int64_t list_far_columns(const sample *s, int64_t *columns)
+{
+    const int64_t width = s->ball->metric->width;
+    const float far = (float)far_value(s->ball->metric);
+    int64_t count = 0;
+    for (int64_t c = 0; c < width; c++) {
+        bool is_far = false;
+        for (int64_t panel = 0; panel < s->panels; panel++)
+            for (int lane = 0; lane < PANEL; lane++)
+                is_far |= fabsf(s->values[(panel * width + c) * PANEL + lane]) > far;
+        if (is_far)
+            columns[count++] = c;
+    }
+    return count;
+}
+
+/* Counts the pairs that pass the filter and are not neighbours, between one panel's rows and all
+ * earlier rows. */
+static int64_t count_false_positives(const sample *s, const job *j, int64_t panel)
+{
+    const metric *m = s->ball->metric;
+    float inner[PANEL], outer[PANEL];
+    for (int lane = 0; lane < PANEL; lane++) {
+        const float norm = s->norms[panel * PANEL + lane];
+        ball_limits(s->ball, norm, &inner[lane], &outer[lane]);
+        outer[lane] = metric_outer_limit(m, 0, filter_radius(m, norm));
+    }
+    const radius_queries queries = {
+        s->values + panel * m->width * PANEL, inner, outer, m->width, m->norm, (float)m->power};
+    int64_t count = 0;
+    for (int64_t other = 0; other <= panel; other++) {
+        radius_answer answer;
+        j->kernels->radius_tile(&queries, first_lanes(PANEL), s->values + other * m->width * PANEL,
+                                &answer);
+        for (panel_mask hit = answer.hit; hit;) {
+            const int query = take_lane(&hit);
+            const panel_mask earlier = first_lanes(other < panel ? PANEL : query);
+            for (panel_mask rest = answer.possible[query] & ~answer.near[query] & earlier; rest;)
+                count += !ball_holds(s->ball, s->rows[panel * PANEL + query],
+                                     s->rows[other * PANEL + take_lane(&rest)]);
+        }
+    }
+    return count;
+}
+
+/* Whether an average row has more false positives than closing its values would cost. */
+static bool closing_repays(const sample *s, const job *j, int64_t columns)
+{
+    const double rows = (double)(s->panels * PANEL), pairs = rows * (rows - 1) / 2;
+    const double enough =
+        (double)(CLOSING_COST * columns) * pairs / (double)s->ball->metric->X->rows;
+    double found = 0;
+    for (int64_t panel = 0; enough < pairs && found <= enough && panel < s->panels; panel++)
+        found += (double)count_false_positives(s, j, panel);
+    return found > enough;
+}
+
+/* ---- Closing ---- */
+
+typedef struct {
+    job *job;
+    const metric *metric;
+    closed_columns closed;
+    /* For each worker: a column's values, and twice as many items to sort them by. */
+    double *values;
+    keyed *items;
+} closing;
+
+/* Sorts by the low half of each value's sortable bits, and then stably by the high half. */
+static const keyed *sort_values(const closing *c, const double *values, int worker)
+{
+    const int64_t rows = c->metric->X->rows;
+    keyed *first = c->items + 2 * rows * worker, *second = first + rows;
+    for (int64_t row = 0; row < rows; row++)
+        first[row] = keyed_make((uint32_t)order_code(values[row]), row);
+    keyed *items = sort_keyed_in_job(first, second, rows, UINT32_MAX, c->job, worker);
+    for (int64_t i = 0; i < rows; i++) {
+        const int32_t row = keyed_owner(items[i]);
+        items[i] = keyed_make((uint32_t)(order_code(values[row]) >> 32), row);
+    }
+    return sort_keyed_in_job(items, items == first ? second : first, rows, UINT32_MAX, c->job,
+                             worker);
+}
+
+/* Normalizes the values on one side of the median, which becomes 0. Each is measured from the
+ * last gap's end, and adds to an offset of the same sign, so its rounding error stays relative. */
+static void close_side(const closing *c, const double *values, const keyed *sorted, int direction,
+                       float *out)
+{
+    const int64_t rows = c->metric->X->rows;
+    const double scale = c->metric->frame.scale;
+    double start = values[keyed_owner(sorted[rows / 2])], previous = start, offset = 0;
+    for (int64_t i = rows / 2; i >= 0 && i < rows; i += direction) {
+        const int64_t row = keyed_owner(sorted[i]);
+        const double value = values[row];
+        if (fabs(value - previous) * scale > CLOSED_GAP) {
+            offset += (previous - start) * scale + direction * CLOSED_GAP;
+            start = value;
+        }
+        out[row * c->closed.count] = (float)(offset + (value - start) * scale);
+        previous = value;
+    }
+}
+
+static void close_column(void *work, int64_t index, int64_t end, int worker)
+{
+    (void)end;
+    const closing *c = work;
+    const table *X = c->metric->X;
+    double *values = c->values + X->rows * worker;
+    for (int64_t row = 0; row < X->rows; row++)
+        values[row] = load_value(table_row(X, row), X->type, c->closed.columns[index]);
+    const keyed *sorted = sort_values(c, values, worker);
+    if (job_should_stop(c->job, worker))
+        return;
+    close_side(c, values, sorted, -1, c->closed.values + index);
+    close_side(c, values, sorted, 1, c->closed.values + index);
+}
+
+static accel_status close_if_it_repays(metric *m, job *j, arena *memory, arena *scratch,
+                                       const ball *b)
+{
+    sample s;
+    TRY(draw_sample(&s, j, scratch, b));
+    int64_t *columns = arena_take(memory, m->width, sizeof *columns);
+    TRY(job_check_memory(j, memory));
+    const int64_t count = list_far_columns(&s, columns), rows = m->X->rows;
+    if (count == 0 || !closing_repays(&s, j, count))
+        return ACCEL_OK;
+
+    const int64_t workers = job_workers(j, count, 1);
+    closing c = {j,
+                 m,
+                 {count, columns, arena_take(memory, rows, (size_t)count * sizeof(float))},
+                 arena_take(scratch, workers * rows, sizeof *c.values),
+                 arena_take(scratch, workers * rows, 2 * sizeof *c.items)};
+    TRY(job_check_memory(j, memory));
+    TRY(job_check_memory(j, scratch));
+    TRY(job_parallel(j, count, 1, close_column, &c));
+    m->closed = c.closed;
+    job_log(j, ACCEL_LOG_DEBUG, "closed the gaps in %" PRId64 " of the columns", count);
+    return ACCEL_OK;
+}
+
+accel_status gaps_close(metric *m, job *j, arena *memory, const ball *b)
+{
+    /* Under a larger radius, the difference of two values with no gap between could overflow. */
+    const bool applies = !metric_is_angular(m) && m->frame.scale > 0x1p-980;
+    if (!applies || 2 * m->X->range.largest * m->frame.scale <= far_value(m))
+        return ACCEL_OK;
+    arena scratch = {0};
+    const accel_status status = close_if_it_repays(m, j, memory, &scratch, b);
+    arena_release(&scratch);
+    return status;
+}

@@ -1,0 +1,77 @@
+#include "libaccel/spatial/radius_predicate.h"
+
+/* Differences of rows scaled by a power of two carry only relative error; those of rows scaled to
+ * unit length also carry the rounding of each row. */
+static void set_rough_limits(ball *b, double inner, double outer)
+{
+    const metric *m = b->metric;
+    const bool repays = m->norm == NORM_L2 && m->width >= 16;
+    if (!repays || outer < 0x1p-80 || outer > 0x1p80)
+        return;
+    b->rough_unit = ldexp(1, -ilogb(outer));
+    const double relative = m->relative;
+    const double slack = FILTER_FLOOR + (metric_is_angular(m) ? 0x1p-21 * b->rough_unit : 0);
+    const double low = (inner * b->rough_unit - slack) * (1 - relative);
+    const double high = (outer * b->rough_unit + slack) * (1 + relative);
+    b->rough_inner = low > 0 ? low * low : -1;
+    b->rough_outer = high * high;
+}
+
+accel_status ball_create(ball *b, job *j, metric *m, double eps)
+{
+    if (!(eps > 0) || isinf(eps))
+        return job_reject(j, "eps must be positive and finite, not %g", eps);
+    if (eps < 0x1p-1000)
+        return job_fail(j, ACCEL_UNSUPPORTED, "eps is under %g", 0x1p-1000);
+    *b = (ball){.metric = m, .unit = 1, .limit = metric_reduce(m, eps)};
+    double inner = eps, outer = eps;
+    if (metric_is_angular(m)) {
+        inner = sqrt(fmax(metric_squared_chord(m, b->limit) - m->chord_error, 0));
+        outer = metric_reach(m, b->limit);
+        /* From eps = 1 up, a zero row is rightly near everything. */
+        m->exiles_zero_rows = b->limit < 1;
+    } else if (m->underflow > 0 && !(b->limit > 1e-290 && b->limit < 1e290)) {
+        b->unit = 1 / eps;
+        b->limit = 1;
+    }
+    set_rough_limits(b, inner, outer);
+    /* The outer radius becomes 1, so powers of distances near it stay in range. */
+    m->frame.scale = 1 / outer;
+    b->inner = inner / outer;
+    return ACCEL_OK;
+}
+
+static bool fits_float32(double factor)
+{
+    return factor > 0x1p-100 && factor < 0x1p100;
+}
+
+bool ball_holds(const ball *b, int64_t row, int64_t other)
+{
+    const metric *m = b->metric;
+    if (b->rough_unit > 0) {
+        const double factor = b->rough_unit * metric_factor(m, row);
+        const double other_factor = b->rough_unit * metric_factor(m, other);
+        if (fits_float32(factor) && fits_float32(other_factor)) {
+            const double rough =
+                m->kernels->rough_distance(table_row(m->X, row), factor, table_row(m->X, other),
+                                           other_factor, m->width, b->rough_outer);
+            if (rough > b->rough_outer || rough <= b->rough_inner)
+                return rough <= b->rough_inner;
+        }
+    }
+    return metric_reduced(m, row, m, other, b->unit, b->limit) <= b->limit;
+}
+
+void ball_limits(const ball *b, float norm, float *inner, float *outer)
+{
+    const metric *m = b->metric;
+    const double relative = m->relative;
+    double low = (b->inner - filter_slack(norm)) * (1 - relative);
+    const bool settles = norm >= 0 && low > 0 && relative < 1;
+    if (settles)
+        low = m->norm == NORM_L2 ? low * low : m->norm == NORM_LP ? pow(low, m->power) : low;
+    /* Terms that underflow could matter to a smaller sum. */
+    *inner = settles && low > 0x1p-60 ? (float)low : -1;
+    *outer = norm < 0 ? -1 : metric_outer_limit(m, norm, 1);
+}

@@ -1,0 +1,55 @@
+#include "libaccel/spatial/selection.h"
+
+#include "libaccel/core/numbers.h"
+
+static void order_pair(entry *low, entry *high)
+{
+    const entry a = *low, b = *high;
+    *low = a < b ? a : b;
+    *high = a < b ? b : a;
+}
+
+/* A random sample's entry at about `rank`, and never its least, so both sides get something. */
+static entry choose_pivot(const entry *entries, int64_t count, int64_t rank, uint64_t seed)
+{
+    enum {
+        MOST_SAMPLES = 31
+    };
+    const int64_t samples = count > 2048 ? MOST_SAMPLES : count > 128 ? 7 : 3;
+    const int64_t stride = count / samples, offset = random_below(seed, (uint64_t)count, stride);
+    entry sample[MOST_SAMPLES];
+    for (int64_t s = 0; s < samples; s++) {
+        sample[s] = entries[s * stride + offset];
+        for (int64_t at = s; at > 0; at--)
+            order_pair(&sample[at - 1], &sample[at]);
+    }
+    /* Aiming a little towards the middle leaves the rank in the smaller side. */
+    return sample[clamp(rank * samples / count + (2 * rank < count ? 1 : -1) * (samples > 3), 1,
+                        samples - 1)];
+}
+
+/* Quickselect with a partition loop that has no branch to mispredict. */
+void select_rank(entry *entries, int64_t count, int64_t rank)
+{
+    for (uint64_t seed = entries[0]; rank > 0 && rank < count; seed++) {
+        if (count == 2) {
+            order_pair(&entries[0], &entries[1]);
+            return;
+        }
+        const entry pivot = choose_pivot(entries, count, rank, seed);
+        int64_t below = 0;
+        for (int64_t i = 0; i < count; i++) {
+            const entry current = entries[i];
+            entries[i] = entries[below];
+            entries[below] = current;
+            below += current < pivot;
+        }
+        if (rank <= below) {
+            count = below;
+        } else {
+            entries += below;
+            count -= below;
+            rank -= below;
+        }
+    }
+}

@@ -1,0 +1,242 @@
+/* Prediction from the trees of histogram boosting against the definition, and its checks. */
+#include "../support/grove.h"
+#include "../support/support.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+TestSuite(unrounded, .init = set_up, .fini = tear_down, .timeout = 120);
+
+static void check_on_each_target(const accel_ensemble *e, const accel_matrix *X)
+{
+    for (int t = 0; t < TARGET_COUNT; t++) {
+        const char *target = use_target(t);
+        check_predictions(e, X);
+        assert_ran_on(target);
+    }
+}
+
+static accel_ensemble small_model(void)
+{
+    return random_unrounded((accel_ensemble){.tree_count = 6, .features = 6, .rate = 1}, 30, 80);
+}
+
+static accel_ensemble unrounded_chain(int64_t depth)
+{
+    accel_ensemble e = chain(depth);
+    e.combination = ACCEL_BOOSTED;
+    e.rate = 1;
+    e.unrounded = true;
+    return e;
+}
+
+/* Few rows go in parties. Many are sifted, unless the trees are large or have many thresholds. */
+Test(unrounded, every_kind_matches_the_definition)
+{
+    static const double start[] = {0.5, -1, 0.1};
+    const struct {
+        accel_ensemble shape;
+        int splits, edges;
+    } kinds[] = {
+        {{.tree_count = 1, .features = 1, .rate = 1}, 0, 1},
+        {{.tree_count = 9, .features = 40, .classes = 2, .rate = 0.7}, 30, 40},
+        {{.tree_count = 9, .features = 13, .classes = 3, .rate = 1, .start = start}, 255, 254},
+        {{.tree_count = 20, .features = 2, .rate = 1}, 200, 254},
+        {{.tree_count = 20, .features = 2, .rate = 1}, 200, 9999},
+        {{.tree_count = 3, .features = 13, .rate = 0.1, .start = start}, 256, 160},
+    };
+    for (size_t k = 0; k < COUNT(kinds); k++) {
+        const accel_ensemble e = random_unrounded(kinds[k].shape, kinds[k].splits, kinds[k].edges);
+        for (accel_type type = ACCEL_FLOAT32; type <= ACCEL_FLOAT64; type++)
+            for (int64_t rows = 1; rows < 2000; rows *= 33) {
+                const accel_matrix X = awkward_rows(type, rows, e.features);
+                check_on_each_target(&e, &X);
+            }
+    }
+}
+
+Test(unrounded, any_layout_of_X_will_do)
+{
+    const accel_ensemble e = small_model();
+    for (accel_type type = ACCEL_FLOAT32; type <= ACCEL_FLOAT64; type++)
+        for (int64_t rows = 1; rows < 1000; rows *= 19)
+            for (layout how = 0; how < LAYOUT_COUNT; how++) {
+                const accel_matrix X = awkward_rows(type, rows, e.features);
+                const accel_matrix view = with_layout(&X, how);
+                check_on_each_target(&e, &view);
+            }
+}
+
+Test(unrounded, any_threshold_splits_exactly)
+{
+    static const double edges[] = {0,     DBL_TRUE_MIN, FLT_TRUE_MIN, 0.1,      0.1F, 1 + 1e-9,
+                                   1e300, FLT_MAX,      DBL_MAX,      INFINITY, NAN};
+    enum {
+        TREES = 4 * COUNT(edges),
+        ROWS = 3 * TREES
+    };
+    accel_ensemble e =
+        random_unrounded((accel_ensemble){.tree_count = TREES, .features = 1, .rate = 1}, 1, 1);
+    double values[ROWS];
+    float rounded[ROWS];
+    for (int t = 0; t < TREES; t++) {
+        const double edge = t % 2 ? -edges[t / 4] : edges[t / 4];
+        ((accel_tree *)e.trees)[t] = chain(1).trees[0];
+        ((accel_node *)e.trees[t].nodes)->threshold = edge;
+        ((accel_node *)e.trees[t].nodes)->missing_left = t / 2 % 2;
+        const double towards[] = {edge, INFINITY, -INFINITY};
+        for (int i = 0; i < 3; i++) {
+            values[3 * t + i] = nextafter(edge, towards[i]);
+            rounded[3 * t + i] = nextafterf((float)edge, (float)towards[i]);
+        }
+    }
+    const accel_matrix wide = accel_matrix_f64(values, ROWS, 1);
+    const accel_matrix narrow = accel_matrix_f32(rounded, ROWS, 1);
+    check_on_each_target(&e, &wide);
+    check_on_each_target(&e, &narrow);
+    use_target(0);
+    for (int row = 0; row < ROWS; row += 3) {
+        const accel_matrix few = accel_matrix_f64(values + row, 3, 1);
+        check_predictions(&e, &few);
+    }
+}
+
+Test(unrounded, a_byte_holds_254_thresholds_and_NaN)
+{
+    enum {
+        ROWS = 1200
+    };
+    double values[ROWS];
+    for (int row = 0; row < ROWS; row++)
+        values[row] = row % 300 == 299 ? NAN : (double)(row % 300);
+    const accel_matrix X = accel_matrix_f64(values, ROWS, 1);
+    for (int64_t depth = 254; depth <= 256; depth++) {
+        const accel_ensemble e = unrounded_chain(depth);
+        check_predictions(&e, &X);
+        ((accel_node *)e.trees[0].nodes)[2 * depth - 2].threshold = INFINITY;
+        check_predictions(&e, &X);
+    }
+}
+
+Test(unrounded, a_node_may_have_two_parents_or_none)
+{
+    const accel_ensemble e = unrounded_chain(5);
+    const accel_matrix X = awkward_rows(ACCEL_FLOAT32, 300, 1);
+    accel_node *nodes = (accel_node *)e.trees[0].nodes;
+    nodes[2].right = 6;
+    check_on_each_target(&e, &X);
+    nodes[0].left = 6;
+    check_on_each_target(&e, &X);
+}
+
+Test(unrounded, a_score_of_zero_means_class_0)
+{
+    accel_ensemble e = unrounded_chain(1);
+    e.classes = 2;
+    const accel_matrix X = accel_matrix_f32((const float[]){0, 1}, 2, 1);
+    int64_t classes[2];
+    ASSERT_OK(accel_ensemble_predict(context, &e, &X, NULL, NULL, classes));
+    cr_assert(classes[0] == 0 && classes[1] == 1);
+}
+
+static double read_from_arrays(const void *user, int64_t tree, int64_t index, accel_node *node)
+{
+    const accel_tree *trees = user;
+    *node = trees[tree].nodes[index];
+    return trees[tree].values[index];
+}
+
+Test(unrounded, a_reader_stands_in_for_the_arrays_and_starts_for_the_start)
+{
+    enum {
+        ROWS = 300
+    };
+    accel_ensemble e = small_model(), lent = e;
+    e.start = (const double[]){0.3};
+    accel_tree *counts = scratch(e.tree_count, sizeof *counts);
+    for (int64_t t = 0; t < e.tree_count; t++)
+        counts[t].node_count = e.trees[t].node_count;
+    lent.trees = counts;
+    lent.reader = read_from_arrays;
+    lent.user = e.trees;
+    for (int t = 0; t < TARGET_COUNT; t++)
+        for (int64_t rows = 3; rows <= ROWS; rows *= 100) {
+            use_target(t);
+            const accel_matrix X = awkward_rows(ACCEL_FLOAT32, rows, e.features);
+            double expected[ROWS], found[ROWS];
+            for (int row = 0; row < ROWS; row++)
+                found[row] = *e.start;
+            ASSERT_OK(accel_ensemble_predict(context, &e, &X, NULL, expected, NULL));
+            ASSERT_OK(accel_ensemble_predict(context, &lent, &X, found, found, NULL));
+            cr_assert(same_bytes(found, expected, (size_t)rows * sizeof *found));
+        }
+}
+
+Test(unrounded, a_struct_that_ends_before_these_fields_is_rounded)
+{
+    accel_ensemble e = unrounded_chain(2);
+    e.size = offsetof(accel_ensemble, unrounded);
+    void *older = memcpy(scratch(1, e.size), &e, e.size);
+    const accel_matrix X = accel_matrix_f64((const double[]){1 + 1e-9}, 1, 1);
+    double value = 0;
+    ASSERT_OK(accel_ensemble_predict(context, older, &X, NULL, &value, NULL));
+    cr_assert_eq(value, 1);
+    e.size = sizeof e;
+    ASSERT_OK(accel_ensemble_predict(context, &e, &X, NULL, &value, NULL));
+    cr_assert_eq(value, 2);
+}
+
+static void assert_rejected(const accel_ensemble *e, const char *words)
+{
+    double values[300];
+    for (int t = 0; t < TARGET_COUNT; t++)
+        for (int64_t rows = 3; rows <= 300; rows *= 100) {
+            use_target(t);
+            const accel_matrix X = awkward_rows(ACCEL_FLOAT32, rows, e->features);
+            ASSERT_INVALID(accel_ensemble_predict(context, e, &X, NULL, values, NULL));
+            cr_assert(strstr(accel_context_error(context), words), "%s",
+                      accel_context_error(context));
+        }
+    ASSERT_INVALID(accel_ensemble_save(context, e, "absent/model"));
+}
+
+#define ASSERT_REJECTED_WITH(change, words) \
+    do {                                    \
+        accel_ensemble e = small_model();   \
+        change;                             \
+        assert_rejected(&e, words);         \
+    } while (0)
+
+static accel_bins *categories_in(const accel_ensemble *e)
+{
+    return (accel_bins *)e->categories[2];
+}
+
+Test(unrounded, malformed_fields_are_named)
+{
+    ASSERT_REJECTED_WITH(e.combination = ACCEL_MEAN, "only a boosted");
+    ASSERT_REJECTED_WITH(e.sets = NULL, "sets are null");
+    ASSERT_REJECTED_WITH(e.set_count = -1, "set_count");
+    ASSERT_REJECTED_WITH(categories_in(&e)->count = 256, "256 categories");
+    ASSERT_REJECTED_WITH(categories_in(&e)->count = -1, "-1 categories");
+    ASSERT_REJECTED_WITH(categories_in(&e)->values[0] = NAN, "must ascend");
+    ASSERT_REJECTED_WITH(categories_in(&e)->values[9] = 0, "must ascend");
+}
+
+Test(unrounded, malformed_nodes_are_named)
+{
+    const accel_ensemble e = small_model();
+    accel_node *root = (accel_node *)e.trees[0].nodes;
+    root->feature = 2;
+    const double no_sets[] = {-1, 0.5, (double)e.set_count, 1e300, NAN};
+    for (size_t i = 0; i < COUNT(no_sets); i++) {
+        root->threshold = no_sets[i];
+        assert_rejected(&e, "node 0 of tree 0 splits categories");
+    }
+    root->feature = e.features;
+    assert_rejected(&e, "node 0 of tree 0 has children");
+    root->feature = root->right = 0;
+    assert_rejected(&e, "node 0 of tree 0 has children");
+}

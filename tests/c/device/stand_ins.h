@@ -1,0 +1,52 @@
+/* Puts one of the stand-in drivers of tests/drivers under the test's process. */
+#ifndef TESTS_STAND_INS_H
+#define TESTS_STAND_INS_H
+
+#include "../../fake_drivers/harness.h"
+
+#include <accel.h>
+
+enum {
+    KEPT_OBJECTS = 2 /* between calls: a context and a program */
+};
+
+typedef struct stand_in {
+    const char *target;
+    __typeof__(harness_fail) *fail;
+    __typeof__(harness_steps) *steps;
+    __typeof__(harness_live_objects) *live_objects;
+    __typeof__(harness_violations) *violations;
+} stand_in;
+
+extern stand_in driver;
+
+/* Each sets `driver`, and the target of the test's context if there is one. Call before any driver
+ * is opened. Level Zero's validation layer is on. */
+void use_level_zero_driver(void);
+void use_opencl_shim(void);
+
+/* Defines a test in each of the suites level_zero and opencl. */
+#define ON_BOTH(name)            \
+    static void name(void);      \
+    Test(level_zero, name)       \
+    {                            \
+        use_level_zero_driver(); \
+        name();                  \
+    }                            \
+    Test(opencl, name)           \
+    {                            \
+        use_opencl_shim();       \
+        name();                  \
+    }                            \
+    static void name(void)
+
+/* A small DBSCAN. Wrong labels after a success, or changed ones after a failure, are reported as
+ * ACCEL_BAD_FILE. */
+accel_status cluster(accel_context *c);
+
+void assert_error_has(const char *words);
+void assert_works_and_holds_nothing(void);
+/* Fails one call, so that the next one needs a new program. */
+void lose_the_device(void);
+
+#endif
