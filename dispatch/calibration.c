@@ -3,6 +3,7 @@
 #include "dispatch/device_registry.h"
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/runtime/loader.h"
+#include "libaccel/ops/nearest_centre.h"
 
 #include <math.h>
 #include <pthread.h>

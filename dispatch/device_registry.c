@@ -3,7 +3,7 @@
 #include "dispatch/device_files.h"
 #include "dispatch/missing_drivers.h"
 #include "libaccel/level_zero/devices.h"
-#include "libaccel/opencl/ops/backend.h"
+#include "libaccel/opencl/api/devices.h"
 
 #include <stdio.h>
 #include <string.h>

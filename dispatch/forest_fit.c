@@ -6,6 +6,12 @@
 #include "libaccel/core/size_limits.h"
 #include "libaccel/ops/exact_trees_kernels.h"
 
+/* It lies in the arena of its keys. */
+struct accel_columns {
+    ranked_columns *keys;
+    parking_spot session; /* of the last fit on a device, which still holds the keys */
+};
+
 static accel_status check_shape(job *j, const accel_matrix *X)
 {
     TRY(table_check_view(j, "X", X));
@@ -27,7 +33,19 @@ static accel_status run_columns(job *j, const table *shape, void *arguments)
 {
     (void)shape;
     const columns_call *c = arguments;
-    return c->columns ? columns_create(j, c->X, c->columns) : job_reject(j, "columns is null");
+    if (!c->columns)
+        return job_reject(j, "columns is null");
+    ranked_columns *keys;
+    TRY(columns_create(j, c->X, &keys));
+    accel_columns *columns = arena_take_zeroed(&keys->memory, 1, sizeof *columns);
+    const accel_status status = job_check_memory(j, &keys->memory);
+    if (status != ACCEL_OK) {
+        arena_release(&keys->memory);
+        return status;
+    }
+    columns->keys = keys;
+    *c->columns = columns;
+    return ACCEL_OK;
 }
 
 accel_status accel_columns_create(accel_context *context, const accel_matrix *X,
@@ -43,8 +61,8 @@ void accel_columns_destroy(accel_columns *columns)
 {
     if (!columns)
         return;
-    parking_clear(columns->parked);
-    arena_release(&columns->memory);
+    parking_clear(&columns->session);
+    arena_release(&columns->keys->memory);
 }
 
 static const accel_forest_options defaults = {.size = sizeof defaults,
@@ -87,8 +105,9 @@ static accel_status prepare_fit(job *j, void *arguments)
     /* A random split needs no search. */
     if (c->options.splitter == ACCEL_RANDOM_SPLITS)
         c->algorithm.has_device_step = false;
+    /* The session is atomic, so threads may share the columns as if they were constant. */
     if (c->options.columns)
-        c->algorithm.spot = c->options.columns->parked;
+        c->algorithm.spot = (parking_spot *)&c->options.columns->session;
     return ACCEL_OK;
 }
 
@@ -96,7 +115,8 @@ static accel_status run_fit(job *j, const table *shape, void *arguments)
 {
     (void)shape;
     const fit_call *c = arguments;
-    return forest_fit(j, c->X, c->y, &c->options, c->forest);
+    const accel_columns *columns = c->options.columns;
+    return forest_fit(j, c->X, columns ? columns->keys : NULL, c->y, &c->options, c->forest);
 }
 
 accel_status accel_forest_fit(accel_context *context, const accel_matrix *X, const accel_matrix *y,

@@ -1,7 +1,5 @@
 #include "libaccel/core/table.h"
 
-#include "libaccel/spatial/kernels.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -39,16 +37,16 @@ static uint64_t hash_bytes(const char *bytes, size_t size, uint64_t seed)
 }
 
 typedef struct {
-    const typed_kernels *kernels;
+    const table_kernels *kernels;
     const table *X;
     value_range *ranges; /* one for each worker, or null */
     bool hashes;
     _Atomic uint64_t checksum;
-} survey;
+} table_scan;
 
-static void survey_rows(void *work, int64_t begin, int64_t end, int worker)
+static void scan_rows(void *work, int64_t begin, int64_t end, int worker)
 {
-    survey *s = work;
+    table_scan *s = work;
     const table *X = s->X;
     const size_t row_size = (size_t)X->columns * type_bytes(X->type);
     const int64_t run = X->row_bytes == (int64_t)row_size ? end - begin : 1;
@@ -56,7 +54,7 @@ static void survey_rows(void *work, int64_t begin, int64_t end, int worker)
     uint64_t checksum = 0;
     for (int64_t row = begin; row < end; row += run) {
         if (s->ranges)
-            s->kernels->survey(table_row(X, row), run * X->columns, &range);
+            s->kernels->scan_range(table_row(X, row), run * X->columns, &range);
         if (s->hashes)
             checksum += hash_bytes(table_row(X, row), (size_t)run * row_size, (uint64_t)row);
     }
@@ -65,15 +63,15 @@ static void survey_rows(void *work, int64_t begin, int64_t end, int worker)
     s->checksum += checksum;
 }
 
-static int64_t survey_step(const table *X)
+static int64_t scan_step(const table *X)
 {
     return divide_up(1 << 18, X->columns);
 }
 
 accel_status table_checksum(job *j, const table *X, uint64_t *checksum)
 {
-    survey s = {.X = X, .hashes = true};
-    TRY(job_parallel(j, X->rows, survey_step(X), survey_rows, &s));
+    table_scan s = {.X = X, .hashes = true};
+    TRY(job_parallel(j, X->rows, scan_step(X), scan_rows, &s));
     *checksum = s.checksum;
     return ACCEL_OK;
 }
@@ -81,15 +79,15 @@ accel_status table_checksum(job *j, const table *X, uint64_t *checksum)
 accel_status table_measure_and_hash(job *j, const char *name, table *X, uint64_t *checksum)
 {
     value_range *range = &X->range;
-    const int64_t step = survey_step(X);
+    const int64_t step = scan_step(X);
     const int workers = job_workers(j, X->rows, step);
     arena memory = {0};
-    survey s = {kernels_for(j, X->type), X, arena_take(&memory, workers, sizeof(value_range)),
-                .hashes = checksum != NULL};
+    table_scan s = {table_kernels_for(j, X->type), X,
+                    arena_take(&memory, workers, sizeof(value_range)), .hashes = checksum != NULL};
     TRY(job_check_memory(j, &memory));
     for (int w = 0; w < workers; w++)
         s.ranges[w] = empty_range;
-    const accel_status status = job_parallel(j, X->rows, step, survey_rows, &s);
+    const accel_status status = job_parallel(j, X->rows, step, scan_rows, &s);
     *range = empty_range;
     for (int w = 0; w < workers; w++) {
         range->smallest = fmin(range->smallest, s.ranges[w].smallest);

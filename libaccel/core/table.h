@@ -2,13 +2,24 @@
 #ifndef ACCEL_CORE_TABLE_H
 #define ACCEL_CORE_TABLE_H
 
-#include "libaccel/core/job.h"
+#include "libaccel/core/kernels.h"
 
 /* Absolute values. With no nonzero value, `smallest` is infinite. */
 typedef struct value_range {
     double smallest, largest;
     bool finite;
 } value_range;
+
+/* The kernels for one element type; see core/kernels.h. */
+typedef struct table_kernels {
+    /* Widens `range` to cover `count` values. */
+    void (*scan_range)(const void *values, int64_t count, value_range *range);
+} table_kernels;
+
+static inline const table_kernels *table_kernels_for(const job *j, accel_type type)
+{
+    return type == ACCEL_FLOAT32 ? j->kernels->table_f32 : j->kernels->table_f64;
+}
 
 typedef struct table {
     const char *data;

@@ -1,7 +1,7 @@
 #include "libaccel/cpu/backend.h"
 
 #include "build_config.h"
-#include "libaccel/spatial/tree.h"
+#include "libaccel/ops/radius.h"
 
 #if ACCEL_HAVE_NEON
 #include <sys/auxv.h>
@@ -44,15 +44,16 @@ static accel_status test_radius(job *j, void *state, const leaf_pair *pairs, int
     const tree *t = state;
     for (int64_t i = 0; i < count; i++) {
         const radius_queries queries = tree_queries(t, pairs[i].queries);
-        j->kernels->radius_tile(&queries, pairs[i].asked, tree_panel(t, pairs[i].targets),
-                                &answers[i]);
+        j->kernels->panels->radius_tile(&queries, pairs[i].asked, tree_panel(t, pairs[i].targets),
+                                        &answers[i]);
     }
     return ACCEL_OK;
 }
 
 static const radius_ops cpu_radius = {open_radius, test_radius, NULL};
 
-const backend cpu_backend = {.histograms = &cpu_histograms,
+const backend cpu_backend = {.on_host = true,
+                             .histograms = &cpu_histograms,
                              .dense_nearest = &cpu_dense_nearest,
                              .sparse_nearest = &cpu_sparse_nearest,
                              .radius = &cpu_radius,

@@ -6,8 +6,8 @@
 
 extern const backend cpu_backend;
 extern const struct histogram_ops cpu_histograms;
-extern const boost_ops cpu_boost;
-extern const nearest_ops cpu_dense_nearest, cpu_sparse_nearest;
+extern const struct boost_ops cpu_boost;
+extern const struct nearest_ops cpu_dense_nearest, cpu_sparse_nearest;
 
 /* The kernels that this processor can run, widest first; null past the last. */
 const host_kernels *cpu_kernels(int index);

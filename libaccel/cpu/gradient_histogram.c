@@ -385,4 +385,4 @@ static accel_status label_rows(job *j, void *state, int32_t *leaves)
     return job_parallel(j, l.state->segments, 1, label_segments, &l);
 }
 
-const boost_ops cpu_boost = {true, open_rows, start_tree, split_leaf, count_leaf, label_rows};
+const boost_ops cpu_boost = {open_rows, start_tree, split_leaf, count_leaf, label_rows};

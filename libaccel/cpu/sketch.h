@@ -7,7 +7,7 @@
 #ifndef ACCEL_CPU_SKETCH_H
 #define ACCEL_CPU_SKETCH_H
 
-#include "libaccel/ops/backend.h"
+#include "libaccel/ops/nearest_centre.h"
 
 enum {
     LARGEST_CODE = 127,

@@ -1,5 +1,6 @@
 /* Nearest centres for sparse rows. */
 #include "libaccel/cpu/backend.h"
+#include "libaccel/ops/nearest_centre.h"
 #include "libaccel/spatial/sparse_scan.h"
 
 typedef struct {

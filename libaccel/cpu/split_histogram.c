@@ -1,11 +1,10 @@
 /* Shares a large node's orderings among threads that have no tree of their own. */
 #include "libaccel/ops/split_histogram.h"
 #include "libaccel/cpu/backend.h"
-#include "libaccel/spatial/kernels.h"
 
 typedef struct {
     const tree_kernels *kernels;
-    const accel_columns *X;
+    const ranked_columns *X;
     int32_t *keys; /* for each worker */
     int64_t key_stride;
     const histogram_request *request;
@@ -41,4 +40,8 @@ static accel_status fill(job *j, void *state, const histogram_request *const *re
     return ACCEL_OK;
 }
 
-const histogram_ops cpu_histograms = {open_histograms, fill};
+const histogram_ops cpu_histograms = {.min_rows = SMALL_NODE + 1,
+                                      .min_keys = 1 << 15, /* repays waking the threads */
+                                      .min_batch = 1,
+                                      .open = open_histograms,
+                                      .fill = fill};

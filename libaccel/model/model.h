@@ -2,7 +2,6 @@
 #ifndef ACCEL_MODEL_MODEL_H
 #define ACCEL_MODEL_MODEL_H
 
-#include "libaccel/algorithms/tree_predict/predict.h"
 #include "libaccel/model/ensemble.h"
 
 static inline bool has_reals(const accel_labels *list)
@@ -20,9 +19,6 @@ accel_status model_check_whole(job *j, const accel_model *m);
 /* Rejects an argument with "feature N", its name if it has one, and then `problem`. */
 accel_status model_reject_feature(job *j, const accel_model *m, int64_t feature,
                                   const char *problem);
-
-/* The model has passed model_check_outputs(), and `asked` has its ensemble. */
-accel_status model_predict(job *j, const accel_model *m, const prediction *asked);
 
 /* Does accel_model_encode(). It checks only what it reads, so it takes no time for each tree. */
 accel_status model_encode(job *j, const accel_model *m, int64_t feature, const char *text,

@@ -7,7 +7,8 @@
 #ifndef ACCEL_OPS_EXACT_TREES_KERNELS_H
 #define ACCEL_OPS_EXACT_TREES_KERNELS_H
 
-#include "libaccel/core/job.h"
+#include "libaccel/core/kernels.h"
+#include "libaccel/core/panel.h"
 
 enum {
     /* Rounding each row's amounts up must leave their sums within 31 bits. */

@@ -3,6 +3,7 @@
 #define ACCEL_OPS_GRADIENT_HISTOGRAM_H
 
 #include "libaccel/model/ensemble.h"
+#include "libaccel/ops/backend.h"
 
 enum {
     /* With more, a word has room to count so few rows that counting them apart is quicker. */
@@ -92,8 +93,6 @@ typedef struct count_request {
 
 /* A backend keeps the rows of each leaf of the tree that is growing. */
 typedef struct boost_ops {
-    /* Whether several states can be used at once, each through a job of its own. */
-    bool on_host;
     /* Trees have about `most_leaves` at most. There may be no rows, of either kind. */
     accel_status (*open)(job *j, arena *memory, const binned_rows *rows, int64_t most_leaves,
                          void **state);

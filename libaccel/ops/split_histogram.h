@@ -2,7 +2,8 @@
 #ifndef ACCEL_OPS_SPLIT_HISTOGRAM_H
 #define ACCEL_OPS_SPLIT_HISTOGRAM_H
 
-#include "libaccel/algorithms/exact_trees/columns.h"
+#include "libaccel/ops/backend.h"
+#include "libaccel/ops/ranked_columns.h"
 
 typedef struct histogram_request {
     const node_image *image;
@@ -14,12 +15,15 @@ typedef struct histogram_request {
 } histogram_request;
 
 typedef struct histogram_problem {
-    const accel_columns *X;
+    const ranked_columns *X;
     int32_t layers;
     int64_t most_requests, most_cells; /* at a time, and in one request */
 } histogram_problem;
 
 typedef struct histogram_ops {
+    /* A node repays a request if it has this many rows, and this many keys over its features. */
+    int64_t min_rows, min_keys;
+    int64_t min_batch; /* the requests that it wants at a time, however few the threads */
     accel_status (*open)(job *j, arena *memory, const histogram_problem *problem, void **state);
     accel_status (*fill)(job *j, void *state, const histogram_request *const *requests,
                          int64_t count);
@@ -35,7 +39,7 @@ static inline void request_count(const tree_kernels *kernels, const histogram_re
 }
 
 /* The same, after reading them into `keys`. */
-static inline void request_fill(const tree_kernels *kernels, const accel_columns *X,
+static inline void request_fill(const tree_kernels *kernels, const ranked_columns *X,
                                 const histogram_request *r, int32_t index, int32_t *keys)
 {
     const key_source source = columns_source(X, r->orderings[index], r->image->count);

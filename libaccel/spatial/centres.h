@@ -3,7 +3,7 @@
 #define ACCEL_SPATIAL_CENTRES_H
 
 #include "libaccel/core/exact_sum.h"
-#include "libaccel/spatial/kernels.h"
+#include "libaccel/spatial/typed_kernels.h"
 
 typedef struct centres {
     int64_t count, columns;

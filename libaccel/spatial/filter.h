@@ -4,15 +4,10 @@
 #ifndef ACCEL_SPATIAL_FILTER_H
 #define ACCEL_SPATIAL_FILTER_H
 
+#include "libaccel/core/panel.h"
 #include "libaccel/core/table.h"
 
 #include <math.h>
-
-/* Images are stored and compared in panels: PANEL rows, column by column. */
-enum {
-    PANEL = 32
-};
-typedef uint32_t panel_mask;
 
 /* Clamping brings no two rows farther apart, so it keeps lower bounds true. */
 #define IMAGE_CLAMP 0x1p46F

@@ -97,8 +97,8 @@ static int64_t count_false_positives(const sample *s, const job *j, int64_t pane
     int64_t count = 0;
     for (int64_t other = 0; other <= panel; other++) {
         radius_answer answer;
-        j->kernels->radius_tile(&queries, first_lanes(PANEL), s->values + other * m->width * PANEL,
-                                &answer);
+        j->kernels->panels->radius_tile(&queries, first_lanes(PANEL),
+                                        s->values + other * m->width * PANEL, &answer);
         for (panel_mask hit = answer.hit; hit;) {
             const int query = take_lane(&hit);
             const panel_mask earlier = first_lanes(other < panel ? PANEL : query);

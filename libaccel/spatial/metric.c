@@ -37,7 +37,7 @@ static double largest_magnitude(const metric *m, const void *values)
     };
     value_range range = {INFINITY, 0, true};
     if (m->width > FEW_COLUMNS)
-        m->kernels->survey(values, m->width, &range);
+        m->table_kernels->scan_range(values, m->width, &range);
     for (int64_t c = 0; m->width <= FEW_COLUMNS && c < m->width; c++) {
         const double size = fabs(value_at(m, values, c));
         range.largest = size > range.largest ? size : range.largest;
@@ -73,7 +73,7 @@ static void square_in_pairs(const preparation *p, int64_t first, int64_t count)
         pairs.a[i] = pairs.b[i] = table_row(m->X, row);
         pairs.a_units[i] = pairs.b_units[i] = m->row_units[row];
     }
-    p->job->kernels->sum_pairs(PAIR_PRODUCTS, &pairs, squares);
+    p->job->kernels->panels->sum_pairs(PAIR_PRODUCTS, &pairs, squares);
     memcpy(m->row_squares + first, squares, (size_t)count * sizeof *squares);
 }
 
@@ -107,6 +107,7 @@ accel_status metric_extend(metric *m, const metric *base, job *j, arena *memory,
     *m = *base;
     m->X = X;
     m->kernels = kernels_for(j, X->type);
+    m->table_kernels = table_kernels_for(j, X->type);
     m->point_kernels = kernels_for(j, ACCEL_FLOAT64);
     if (m->kind == ACCEL_HAVERSINE) {
         m->chord_error = fmax(m->chord_error, 0x1p-47 * (1 + X->range.largest));
@@ -262,7 +263,7 @@ void metric_reduced_pairs(const job *j, const metric *m, const int32_t *rows, co
         pairs.a_units[i] = by_angle ? m->row_units[rows[i]] : 1;
         pairs.b_units[i] = by_angle ? other->row_units[other_rows[i]] : 1;
     }
-    j->kernels->sum_pairs(by_angle ? PAIR_PRODUCTS : (pair_term)m->norm, &pairs, reduced);
+    j->kernels->panels->sum_pairs(by_angle ? PAIR_PRODUCTS : (pair_term)m->norm, &pairs, reduced);
     for (int i = 0; by_angle && i < PAIRS; i++)
         reduced[i] = cosine_of_product(reduced[i],
                                        m->row_squares[rows[i]] * other->row_squares[other_rows[i]]);
@@ -371,7 +372,7 @@ void metric_panel(const metric *m, const job *j, const int32_t *rows, float *pan
         else
             (void)write_image(m, rows[lane], scratch + lane * m->width);
     }
-    j->kernels->transpose(lanes, m->width, panel);
+    j->kernels->layout->transpose(lanes, m->width, panel);
 }
 
 float metric_outer_limit(const metric *m, float norm, double reach)

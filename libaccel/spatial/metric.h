@@ -5,7 +5,8 @@
 #ifndef ACCEL_SPATIAL_METRIC_H
 #define ACCEL_SPATIAL_METRIC_H
 
-#include "libaccel/spatial/kernels.h"
+#include "libaccel/spatial/panel_kernels.h"
+#include "libaccel/spatial/typed_kernels.h"
 
 /* Columns whose normalized values are given, and not computed from the frame; see gaps.h. */
 typedef struct closed_columns {
@@ -17,6 +18,7 @@ typedef struct closed_columns {
 typedef struct metric {
     const table *X;
     const typed_kernels *kernels, *point_kernels; /* for X's type, and for float64 */
+    const table_kernels *table_kernels;
     accel_metric kind;
     double power;
     /* For each row. Cosine: a power of two that keeps its squares in range, and its squared norm

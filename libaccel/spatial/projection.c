@@ -23,8 +23,8 @@ int64_t projection_scratch(const metric *m)
 static void project_panel(const job *j, const projection *p, int64_t width,
                           const float *const *rows, float *panel, float *out)
 {
-    j->kernels->transpose(rows, width, panel);
-    j->kernels->multiply(panel, PANEL, width, p->directions, p->count, out);
+    j->kernels->layout->transpose(rows, width, panel);
+    j->kernels->panels->multiply(panel, PANEL, width, p->directions, p->count, out);
 }
 
 void projection_apply(const projection *p, const job *j, const metric *m, const int32_t *rows,
@@ -151,8 +151,8 @@ static void mix_sample(void *work, int64_t first, int64_t end, int worker)
     const int64_t width = c->metric->width;
     float *out = scratch_of(c, worker);
     for (; first < end; first += PANEL) {
-        c->job->kernels->multiply(c->sample + first, c->stride, SAMPLE_ROWS, c->loadings, p->count,
-                                  out);
+        c->job->kernels->panels->multiply(c->sample + first, c->stride, SAMPLE_ROWS, c->loadings,
+                                          p->count, out);
         for (int64_t d = 0; d < p->count; d++)
             memcpy(p->directions + d * width + first, out + d * PANEL,
                    (size_t)least(PANEL, width - first) * sizeof *out);

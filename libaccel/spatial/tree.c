@@ -114,7 +114,7 @@ static void gather_panel(const builder *b, int64_t leaf, float *panel)
         __builtin_prefetch(b->keys + row_in_lane(t, leaf + 1, lane) * t->columns);
         lanes[lane] = b->keys + row_in_lane(t, leaf, lane) * t->columns;
     }
-    b->job->kernels->transpose(lanes, t->columns, panel);
+    b->job->kernels->layout->transpose(lanes, t->columns, panel);
     for (int lane = 0; t->ball && lane < PANEL; lane++) {
         const float norm = b->norms[row_in_lane(t, leaf, lane)];
         if (t->projection.count) {
@@ -137,9 +137,9 @@ static void fill_leaves(void *work, int64_t begin, int64_t end, int worker)
         else
             tree_image_panel(t, b->job, leaf, panel, b->scratch + worker * b->scratch_size);
         if (!t->ball && t->extra)
-            b->job->kernels->square_panel(panel, t->columns, t->metric->relative);
-        b->job->kernels->bound_panel(panel, t->columns,
-                                     tree_box(t, (node){(int32_t)leaf, (int32_t)leaf + 1}));
+            b->job->kernels->panels->square_panel(panel, t->columns, t->metric->relative);
+        b->job->kernels->panels->bound_panel(panel, t->columns,
+                                             tree_box(t, (node){(int32_t)leaf, (int32_t)leaf + 1}));
     }
 }
 

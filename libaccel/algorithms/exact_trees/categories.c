@@ -87,7 +87,7 @@ static accel_status check_codes(const tree_problem *p, const accel_matrix *X)
 }
 
 /* The fit indexes tables with these columns' values, so they must be codes as X's are. */
-static accel_status check_given_columns(const tree_problem *p, const accel_columns *X)
+static accel_status check_given_columns(const tree_problem *p, const ranked_columns *X)
 {
     for (int64_t feature = 0; feature < X->count; feature++) {
         const column *c = &X->columns[feature];
@@ -115,5 +115,5 @@ accel_status categories_check(tree_problem *p, const accel_matrix *X)
     }
     TRY(check_settings(p));
     TRY(check_codes(p, X));
-    return o->columns ? check_given_columns(p, o->columns) : ACCEL_OK;
+    return p->given_columns ? check_given_columns(p, p->given_columns) : ACCEL_OK;
 }

@@ -1,7 +1,5 @@
 #include "libaccel/algorithms/exact_trees/category_stats.h"
 
-#include "libaccel/spatial/kernels.h"
-
 #include <float.h>
 
 /* Means are compared as integers up to this. */

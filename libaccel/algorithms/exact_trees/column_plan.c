@@ -1,5 +1,7 @@
 #include "libaccel/algorithms/exact_trees/column_plan.h"
 
+#include "libaccel/ops/backend.h"
+
 enum {
     /* Random splits need no ranks. But an X of more columns than this may have ranks of one byte,
      * which so many passes over it would repay. */
@@ -29,18 +31,19 @@ void column_plan_init(column_plan *plan, const tree_problem *p, int64_t builders
     const double columns = (double)p->view.columns, levels = levels_below(o, p->view.rows, 0);
     const double passes = (double)o->trees * levels * (double)o->max_features / columns;
     const bool random = o->splitter == ACCEL_RANDOM_SPLITS;
-    const bool coded = random && !p->job->session && (columns <= WIDE || passes <= MANY_PASSES);
+    const bool on_host = p->job->backend->on_host;
+    const bool coded = random && on_host && (columns <= WIDE || passes <= MANY_PASSES);
     const double ratio = coded    ? CODE_ALL_OVER_CODE
                          : random ? RANK_ALL_OVER_CODE
                                   : RANK_ALL_OVER_RANK;
     const double speedup = fmin((double)p->job->threads / (double)builders, MAX_SPEEDUP);
     *plan = (column_plan){.problem = p,
-                          .all = o->columns,
+                          .all = p->given_columns,
                           .codes_all = coded,
                           .is_deep = levels > DEEP,
                           .cost_of_all = ratio * (double)p->view.rows * columns / speedup,
                           /* A device is sent every column. */
-                          .wants_all = p->job->session != NULL};
+                          .wants_all = !on_host};
 }
 
 void column_plan_release(column_plan *plan)

@@ -9,8 +9,8 @@
 
 typedef struct column_plan {
     const tree_problem *problem;
-    const accel_columns *all; /* null until X is prepared; it changes only between rounds */
-    accel_columns *owned;     /* the same, unless it is the caller's */
+    const ranked_columns *all; /* null until X is prepared; it changes only between rounds */
+    ranked_columns *owned;     /* the same, unless it is the caller's */
     bool codes_all, is_deep;
     double cost_of_all; /* in values that a node could prepare in the same time */
     _Atomic int64_t trees_started, values_prepared;

@@ -16,7 +16,7 @@ enum {
 typedef struct {
     job *job;
     const accel_matrix *view;
-    accel_columns *X;
+    ranked_columns *X;
     ranker *rankers; /* for each worker */
     arena *values;   /* likewise */
     _Atomic int32_t stored;
@@ -24,14 +24,14 @@ typedef struct {
     _Atomic bool infinite;
 } ranking;
 
-static char *keys_of(const accel_columns *X, const column *c)
+static char *keys_of(const ranked_columns *X, const column *c)
 {
     return X->by_column + c->place * X->rows * X->key_bytes;
 }
 
 /* One column of many values makes all keys four bytes. Categories and other columns of few values
  * then get a copy in bytes, of which four times as much stays in the caches. */
-static void copy_narrow_keys(const accel_columns *X, column *c, arena *memory)
+static void copy_narrow_keys(const ranked_columns *X, column *c, arena *memory)
 {
     if (X->key_bytes < 4 || (key_bytes_for(c->distinct) > 1 && !fills_a_byte(c)))
         return;
@@ -46,7 +46,7 @@ static void copy_narrow_keys(const accel_columns *X, column *c, arena *memory)
 static void rank_block(void *work, int64_t begin, int64_t end, int worker)
 {
     ranking *r = work;
-    const accel_columns *X = r->X;
+    const ranked_columns *X = r->X;
     if (!r->needed_bytes && !ranker_read(&r->rankers[worker], r->view, begin, end))
         r->infinite = true;
     for (int64_t i = begin; i < end && !r->needed_bytes && !job_should_stop(r->job, worker); i++) {
@@ -70,9 +70,9 @@ static void rank_block(void *work, int64_t begin, int64_t end, int worker)
 }
 
 static inline __attribute__((always_inline)) void
-transpose_tile(const accel_columns *X, size_t bytes, int64_t begin, int64_t end)
+transpose_tile(const ranked_columns *X, size_t bytes, int64_t begin, int64_t end)
 {
-    const accel_columns x = *X;
+    const ranked_columns x = *X;
     for (int64_t c = 0; c < x.stored; c++)
         for (int64_t row = begin; row < end; row++)
             memcpy(x.by_row + (row * x.stored + c) * bytes,
@@ -82,7 +82,7 @@ transpose_tile(const accel_columns *X, size_t bytes, int64_t begin, int64_t end)
 static void transpose_rows(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    const accel_columns *X = work;
+    const ranked_columns *X = work;
     for (int64_t first = begin; first < end; first += TILE)
         if (X->key_bytes == 1)
             transpose_tile(X, 1, first, least(first + TILE, end));
@@ -104,7 +104,7 @@ static accel_status reject_infinity(job *j, const accel_matrix *view)
 static accel_status rank_all(ranking *r, arena *scratch)
 {
     job *j = r->job;
-    accel_columns *X = r->X;
+    ranked_columns *X = r->X;
     const int64_t fitting = BLOCK_BYTES / (X->rows * (int64_t)sizeof(uint32_t));
     const int64_t share = greatest(X->count / (2 * j->threads), step_for_cost(8 * X->rows));
     const int64_t step = clamp(least(fitting, share), 1, least(BLOCK_COLUMNS, X->count));
@@ -127,7 +127,7 @@ static accel_status rank_all(ranking *r, arena *scratch)
     return r->infinite ? reject_infinity(j, r->view) : ACCEL_OK;
 }
 
-static accel_status copy_by_row(job *j, accel_columns *X)
+static accel_status copy_by_row(job *j, ranked_columns *X)
 {
     if (X->stored * X->key_bytes > LONGEST_ROW_BYTES)
         return ACCEL_OK;
@@ -136,25 +136,28 @@ static accel_status copy_by_row(job *j, accel_columns *X)
     return job_parallel(j, X->rows, round_up(step_for_cost(X->stored), TILE), transpose_rows, X);
 }
 
-static accel_status allocate(job *j, const accel_matrix *view, int key_bytes, accel_columns **out)
+static accel_status allocate(job *j, const accel_matrix *view, int key_bytes, ranked_columns **out)
 {
     arena memory = {.returns_pages = true};
-    accel_columns *X = arena_take(&memory, 1, sizeof *X);
+    ranked_columns *X = arena_take(&memory, 1, sizeof *X);
     column *columns = arena_take(&memory, view->columns, sizeof *columns);
     char *keys = arena_take(&memory, view->columns, (size_t)(view->rows * key_bytes));
-    void *parked = arena_take_zeroed(&memory, 1, sizeof *X->parked);
     const accel_status status = job_check_memory(j, &memory);
     if (status != ACCEL_OK) {
         arena_release(&memory);
         return status;
     }
-    *X = (accel_columns){memory, view->rows, view->columns, 0,    key_bytes,
-                         keys,   NULL,       columns,       NULL, parked};
+    *X = (ranked_columns){.memory = memory,
+                          .rows = view->rows,
+                          .count = view->columns,
+                          .key_bytes = key_bytes,
+                          .by_column = keys,
+                          .columns = columns};
     *out = X;
     return ACCEL_OK;
 }
 
-static accel_status keep_or_release(accel_status status, accel_columns *X, accel_columns **out)
+static accel_status keep_or_release(accel_status status, ranked_columns *X, ranked_columns **out)
 {
     if (status == ACCEL_OK)
         *out = X;
@@ -164,7 +167,7 @@ static accel_status keep_or_release(accel_status status, accel_columns *X, accel
 }
 
 /* Keys are as narrow as will do: a column that needs wider ones starts the work again. */
-accel_status columns_create(job *j, const accel_matrix *view, accel_columns **out)
+accel_status columns_create(job *j, const accel_matrix *view, ranked_columns **out)
 {
     for (int bytes = 1;;) {
         ranking r = {.job = j, .view = view};
@@ -181,7 +184,7 @@ accel_status columns_create(job *j, const accel_matrix *view, accel_columns **ou
 
 typedef struct {
     const accel_matrix *view;
-    const accel_columns *X;
+    const ranked_columns *X;
     _Atomic bool missing, infinite;
 } coding;
 
@@ -217,7 +220,7 @@ static void code_tiles(void *work, int64_t begin, int64_t end, int worker)
                       (int32_t *)c->X->by_column + i * c->X->rows);
 }
 
-static accel_status code_all(job *j, const accel_matrix *view, bool deep, accel_columns *X)
+static accel_status code_all(job *j, const accel_matrix *view, bool deep, ranked_columns *X)
 {
     coding c = {.view = view, .X = X};
     TRY(job_parallel(j, X->rows, round_up(step_for_cost(X->count), TILE), code_tiles, &c));
@@ -228,9 +231,9 @@ static accel_status code_all(job *j, const accel_matrix *view, bool deep, accel_
     return deep ? copy_by_row(j, X) : ACCEL_OK;
 }
 
-accel_status columns_create_coded(job *j, const accel_matrix *view, bool deep, accel_columns **out)
+accel_status columns_create_coded(job *j, const accel_matrix *view, bool deep, ranked_columns **out)
 {
-    accel_columns *X;
+    ranked_columns *X;
     TRY(allocate(j, view, sizeof(int32_t), &X));
     return keep_or_release(code_all(j, view, deep, X), X, out);
 }

@@ -15,11 +15,6 @@
 #define DEVICE_SHARE 0.5
 
 enum {
-    DEVICE_SEATS = 8,
-    /* From these many keys, a node repays a device's round trip, and waking threads. */
-    DEVICE_KEYS = 1 << 17,
-    THREAD_KEYS = 1 << 15,
-    DEVICE_ROWS = 1024,
     NO_TREE = -1
 };
 
@@ -109,14 +104,14 @@ static accel_status create_seats(fit *f, arena *memory)
     const int64_t trees = p->options.trees, features = p->options.max_features;
     f->large_rows = INT64_MAX;
     f->large_share = 2;
-    if (j->session) {
-        f->large_rows = greatest(DEVICE_ROWS, DEVICE_KEYS / features);
+    const histogram_ops *ops = j->backend->histograms;
+    if (!j->backend->on_host) {
+        f->large_rows = greatest(ops->min_rows, ops->min_keys / features);
         f->large_share = DEVICE_SHARE;
     } else if (2 * trees <= j->threads) {
-        f->large_rows = greatest(SMALL_NODE + 1, THREAD_KEYS / least(features, GROUP_ORDERINGS));
+        f->large_rows = greatest(ops->min_rows, ops->min_keys / least(features, GROUP_ORDERINGS));
     }
-    const int64_t count =
-        least(trees, j->session ? greatest(j->threads, DEVICE_SEATS) : j->threads);
+    const int64_t count = least(trees, greatest(j->threads, ops->min_batch));
     column_plan_init(&f->plan, p, count);
     f->seats = arena_take_zeroed(memory, count, sizeof *f->seats);
     TRY(job_check_memory(j, memory));
@@ -199,10 +194,10 @@ static accel_status run(fit *f, arena *memory, const accel_matrix *X, accel_fore
     return status;
 }
 
-accel_status forest_fit(job *j, const accel_matrix *X, const accel_matrix *y,
-                        const accel_forest_options *options, accel_forest **forest)
+accel_status forest_fit(job *j, const accel_matrix *X, const ranked_columns *columns,
+                        const accel_matrix *y, const accel_forest_options *options,
+                        accel_forest **forest)
 {
-    const accel_columns *columns = options->columns;
     if (!forest && !options->taker)
         return job_reject(j, "forest is null");
     if (forest && options->storage)
@@ -214,7 +209,7 @@ accel_status forest_fit(job *j, const accel_matrix *X, const accel_matrix *y,
                           columns->rows, columns->count);
     arena memory = {.returns_pages = options->trees > 1};
     fit f = {0};
-    accel_status status = problem_create(&f.problem, j, &memory, X, y, options);
+    accel_status status = problem_create(&f.problem, j, &memory, X, columns, y, options);
     if (status == ACCEL_OK)
         status = run(&f, &memory, X, forest);
     arena_release(&memory);

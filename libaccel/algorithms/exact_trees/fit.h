@@ -3,8 +3,10 @@
 
 #include "libaccel/algorithms/exact_trees/columns.h"
 
-/* As accel_forest_fit(), for a checked view and complete options. */
-accel_status forest_fit(job *j, const accel_matrix *X, const accel_matrix *y,
-                        const accel_forest_options *options, accel_forest **forest);
+/* As accel_forest_fit(), for a checked view and complete options. `columns` holds the keys of
+ * `options->columns`, or is null. */
+accel_status forest_fit(job *j, const accel_matrix *X, const ranked_columns *columns,
+                        const accel_matrix *y, const accel_forest_options *options,
+                        accel_forest **forest);
 
 #endif

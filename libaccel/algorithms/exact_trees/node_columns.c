@@ -1,7 +1,6 @@
 #include "libaccel/algorithms/exact_trees/node_columns.h"
 
 #include "libaccel/core/table.h"
-#include "libaccel/spatial/kernels.h"
 
 enum {
     AHEAD = 32,
@@ -27,7 +26,7 @@ static int key_bytes_of_node(const node_columns *n, int64_t rows)
 static bool reserve(node_columns *n, int64_t rows)
 {
     const int64_t most_stored = n->problem->options.max_features;
-    accel_columns *X = &n->columns;
+    ranked_columns *X = &n->columns;
     arena *memory = &X->memory;
     node_columns_release(n);
     X->columns = arena_take(memory, X->count, sizeof *X->columns);
@@ -88,7 +87,7 @@ static void prefetch_first_values(const node_columns *n, int32_t feature)
 
 void node_columns_prepare(node_columns *n, int32_t feature, int32_t likely_next)
 {
-    accel_columns *X = &n->columns;
+    ranked_columns *X = &n->columns;
     column *c = &X->columns[feature];
     const int32_t count = (int32_t)X->rows;
     *c = (column){.distinct = 1};

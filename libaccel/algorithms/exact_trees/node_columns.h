@@ -9,7 +9,7 @@
 
 typedef struct node_columns {
     /* Its rows are the node's, in their order, and only the features drawn are described. */
-    accel_columns columns;
+    ranked_columns columns;
     const tree_problem *problem;
     const sample *samples;
     bool coded;
@@ -33,7 +33,7 @@ bool node_columns_start(node_columns *n, const sample *samples, int32_t count, i
 void node_columns_prepare(node_columns *n, int32_t feature, int32_t likely_next);
 
 /* A search calls this once for each feature that it draws, before it uses the column. */
-static inline const column *columns_draw(const accel_columns *X, const feature_draws *draws,
+static inline const column *columns_draw(const ranked_columns *X, const feature_draws *draws,
                                          int32_t feature)
 {
     if (X->of_node)

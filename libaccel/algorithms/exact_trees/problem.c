@@ -2,7 +2,6 @@
 
 #include "libaccel/algorithms/exact_trees/categories.h"
 #include "libaccel/core/size_limits.h"
-#include "libaccel/spatial/kernels.h"
 
 #include <inttypes.h>
 
@@ -130,7 +129,8 @@ static accel_status list_weighted_rows(tree_problem *p, arena *memory, int64_t r
 }
 
 accel_status problem_create(tree_problem *p, job *j, arena *memory, const accel_matrix *X,
-                            const accel_matrix *y_view, const accel_forest_options *options)
+                            const ranked_columns *columns, const accel_matrix *y_view,
+                            const accel_forest_options *options)
 {
     const int64_t rows = X->rows, features = X->columns;
     TRY(check_options(j, options, rows));
@@ -142,6 +142,7 @@ accel_status problem_create(tree_problem *p, job *j, arena *memory, const accel_
     *p = (tree_problem){.job = j,
                         .kernels = j->kernels->trees,
                         .view = *X,
+                        .given_columns = columns,
                         .options = *options,
                         .outputs = (int32_t)y.columns};
     TRY(options->criterion <= ACCEL_ENTROPY ? read_labels(p, memory, &y)

@@ -3,6 +3,7 @@
 #define ACCEL_EXACT_TREES_PROBLEM_H
 
 #include "libaccel/algorithms/exact_trees/columns.h"
+#include "libaccel/core/table.h"
 #include "libaccel/model/node_layout.h"
 
 enum {
@@ -12,10 +13,11 @@ enum {
 typedef struct tree_problem {
     job *job;
     const tree_kernels *kernels;
-    accel_matrix view;               /* of the caller's X */
-    const accel_columns *X;          /* set in each grower's copy: the keys for the node in hand */
-    accel_forest_options options;    /* with every default resolved */
-    const accel_node_layout *layout; /* of the nodes to write */
+    accel_matrix view;       /* of the caller's X */
+    const ranked_columns *X; /* set in each grower's copy: the keys for the node in hand */
+    const ranked_columns *given_columns; /* the caller's keys for all of X, or null */
+    accel_forest_options options;        /* with every default resolved */
+    const accel_node_layout *layout;     /* of the nodes to write */
     int32_t outputs;
     int32_t classes;       /* 0 in regression */
     const int32_t *labels; /* rows x outputs */
@@ -59,7 +61,8 @@ static inline int64_t most_leaves(const accel_forest_options *o, int64_t rows)
 
 /* Checks y, the options and X's categories, and fills in all but the problem's X. */
 accel_status problem_create(tree_problem *p, job *j, arena *memory, const accel_matrix *X,
-                            const accel_matrix *y, const accel_forest_options *options);
+                            const ranked_columns *columns, const accel_matrix *y,
+                            const accel_forest_options *options);
 
 /* Why a tree cannot have these weights, or null. Any thread may call it. */
 const char *weights_fault(const double *weights, int64_t rows, accel_status *status);

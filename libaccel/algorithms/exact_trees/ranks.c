@@ -1,7 +1,6 @@
 #include "libaccel/algorithms/exact_trees/ranks.h"
 
 #include "libaccel/core/table.h"
-#include "libaccel/spatial/kernels.h"
 
 enum {
     /* Distinct values that fill up to a quarter of a hash table are the only ones sorted. */

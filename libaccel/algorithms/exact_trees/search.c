@@ -184,7 +184,7 @@ static inline __attribute__((always_inline)) bool varies(const column *c, key_so
 static inline __attribute__((always_inline)) void draw_with_keys_of(split_search *s, int key_bytes,
                                                                     bool categories)
 {
-    const accel_columns *X = s->problem->X;
+    const ranked_columns *X = s->problem->X;
     const int32_t *rows = s->ledger.image.rows, count = s->ledger.count;
     const column_layout layout = columns_layout(X, count);
     feature_draws draws = s->draws;

@@ -8,7 +8,6 @@
 #include "libaccel/algorithms/exact_trees/estimate.h"
 #include "libaccel/algorithms/exact_trees/node_columns.h"
 #include "libaccel/core/sorting.h"
-#include "libaccel/ops/backend.h"
 #include "libaccel/ops/split_histogram.h"
 
 typedef struct interval {

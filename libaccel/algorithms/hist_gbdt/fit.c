@@ -4,7 +4,6 @@
 #include "libaccel/algorithms/hist_gbdt/objective.h"
 #include "libaccel/algorithms/hist_gbdt/record.h"
 #include "libaccel/algorithms/hist_gbdt/rows.h"
-#include "libaccel/ops/backend.h"
 
 /* Up to this many cells, a tree is too quick to share among threads. */
 #define SMALL_TABLE_CELLS 8e6
@@ -40,7 +39,7 @@ static int count_crews(const job *j, const boost_problem *p)
     const bool small = (double)p->training.count * (double)p->features <= SMALL_TABLE_CELLS &&
                        p->features < 4 * STRIP_FEATURES * j->threads;
     /* A sampler expects the nodes in order. */
-    const bool free = j->backend->boost->on_host && !j->shards && !p->options.sampler;
+    const bool free = j->backend->on_host && !j->shards && !p->options.sampler;
     return small && free && p->scores >= j->threads ? j->threads : 1;
 }
 

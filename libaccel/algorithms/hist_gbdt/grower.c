@@ -3,7 +3,6 @@
 #include "libaccel/algorithms/hist_gbdt/constraints.h"
 #include "libaccel/algorithms/hist_gbdt/units.h"
 #include "libaccel/core/shards.h"
-#include "libaccel/ops/backend.h"
 
 #define LEAST_LEAF_HESSIAN 1e-3
 
@@ -29,7 +28,7 @@ static void size_pool(const job *j, boost_grower *g)
     const int64_t budget =
         greatest(KEPT_BYTES, j->shards || p->reader ? 0 : p->all_training * p->features);
     pool->most_kept = clamp(budget / bytes, 1, p->options.max_leaf_nodes);
-    if (g->ops->on_host && !j->shards)
+    if (j->backend->on_host && !j->shards)
         pool->least_kept_rows = pool->lines / g->rows->bands * (bytes > CACHED_BYTES ? 6 : 1);
     pool->idle = arena_take(&g->memory, pool->most_kept + MOST_EXCHANGED + 2, sizeof *pool->idle);
 }
@@ -148,7 +147,7 @@ static accel_status count_whole(job *j, boost_grower *g, grown_node *node)
 
 static accel_status count_and_search(job *j, boost_grower *g, grown_node *node, band_work w)
 {
-    if (j->shards || !g->ops->on_host) {
+    if (j->shards || !j->backend->on_host) {
         if (!j->shards)
             TRY(count_whole(j, g, node));
         w.counted = node->histogram;

@@ -4,7 +4,6 @@
 #include "libaccel/algorithms/hist_gbdt/units.h"
 #include "libaccel/core/exact_sum.h"
 #include "libaccel/core/shards.h"
-#include "libaccel/spatial/kernels.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,9 +1,7 @@
 #include "libaccel/algorithms/hist_gbdt/rows.h"
 
 #include "libaccel/core/shards.h"
-#include "libaccel/ops/backend.h"
 #include "libaccel/ops/hist_gbdt_kernels.h"
-#include "libaccel/spatial/kernels.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -174,7 +172,7 @@ accel_status rows_bin(job *j, arena *memory, const boost_problem *p, binned_rows
                           .training = p->training.count,
                           .validation_begin = validation_begin,
                           .places = validation_begin + p->validation.count};
-    const bool has_strips = j->backend->boost->on_host, has_columns = !has_strips || !p->reader;
+    const bool has_strips = j->backend->on_host, has_columns = !has_strips || !p->reader;
     rows->strip_places = !has_strips ? 0 : has_columns ? rows->training : rows->places;
     rows->spare_columns = has_columns ? 0 : clamp(p->reader->spare_columns, 0, p->features);
     const int64_t last = (p->features - 1) / STRIP_FEATURES;

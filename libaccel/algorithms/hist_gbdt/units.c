@@ -2,7 +2,6 @@
 
 #include "libaccel/core/shards.h"
 #include "libaccel/core/sortable_bits.h"
-#include "libaccel/spatial/kernels.h"
 
 #include <float.h>
 #include <math.h>

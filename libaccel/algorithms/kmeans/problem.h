@@ -3,7 +3,7 @@
 #define ACCEL_KMEANS_PROBLEM_H
 
 #include "accel_cluster.h"
-#include "libaccel/ops/backend.h"
+#include "libaccel/ops/nearest_centre.h"
 
 typedef struct kmeans_problem {
     job *job;

@@ -160,9 +160,10 @@ static void measure_panel(const brute_force *b, brute_worker *w, const collector
     const bool by_angle = m->kind == ACCEL_COSINE;
     double *sums = w->sums + panel * b->stride;
     float *scores = w->scores + panel * b->stride;
-    b->hunt->job->kernels->sum_panel(by_angle ? PAIR_PRODUCTS : (pair_term)m->norm,
-                                     (const double *)(b->panels + (size_t)panel * b->panel_bytes),
-                                     m->width, w->points, count, sums);
+    b->hunt->job->kernels->panels->sum_panel(
+        by_angle ? PAIR_PRODUCTS : (pair_term)m->norm,
+        (const double *)(b->panels + (size_t)panel * b->panel_bytes), m->width, w->points, count,
+        sums);
     const int64_t first = (b->first_panel + panel) * PANEL,
                   lanes = least(PANEL, m->X->rows - first);
     for (int64_t i = 0; i < count; i++, sums += PANEL, scores += PANEL) {
@@ -234,8 +235,8 @@ static bool offer_rows(const brute_force *b, const query_scores *q, float limit,
 {
     const hunt *h = b->hunt;
     brute_worker *w = &b->workers[worker];
-    const int64_t count =
-        h->job->kernels->list_at_most(q->scores, q->stride, b->panel_count, limit, w->positions);
+    const int64_t count = h->job->kernels->panels->list_at_most(
+        q->scores, q->stride, b->panel_count, limit, w->positions);
     if (h->postponed && least(count, most) > h->max_misses) {
         q->collector->postponed = true;
         return true;
@@ -321,9 +322,9 @@ static void search_group(void *work, int64_t begin, int64_t end, int worker)
         if (b->measures)
             measure_panel(b, w, collectors, count, panel);
         else
-            h->job->kernels->multiply((const float *)(b->panels + (size_t)panel * b->panel_bytes),
-                                      PANEL, b->columns, w->points, count,
-                                      w->scores + panel * b->stride);
+            h->job->kernels->panels->multiply(
+                (const float *)(b->panels + (size_t)panel * b->panel_bytes), PANEL, b->columns,
+                w->points, count, w->scores + panel * b->stride);
     const bool is_last = b->first_panel + b->panel_count == h->tree->leaves;
     for (int64_t i = 0; i < count; i++) {
         const query_scores q = {&collectors[i], w->scores + i * PANEL,

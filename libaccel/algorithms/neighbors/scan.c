@@ -34,7 +34,7 @@ static void image_rows(const scan *s, const metric *m, int64_t first, int32_t *r
         rows[lane] = (int32_t)least(first + lane, m->X->rows - 1);
     metric_panel(m, j, rows, panel, norms, scratch);
     if (s->squares)
-        j->kernels->square_panel(panel, m->width, m->relative);
+        j->kernels->panels->square_panel(panel, m->width, m->relative);
 }
 
 static void update_limit(const scan *s, scanner *own, int64_t query)
@@ -55,7 +55,7 @@ static panel_mask offer_likeliest(const scan *s, const radius_queries *queries, 
     const hunt *h = s->hunt;
     scanner *own = &s->scanners[worker];
     ranked_lane ranked[PANEL];
-    h->job->kernels->rank_panel(queries, (int)(query % PANEL), own->panel, ranked);
+    h->job->kernels->panels->rank_panel(queries, (int)(query % PANEL), own->panel, ranked);
     panel_mask offered = 0;
     for (int i = 0; i < least(PANEL, h->k + h->request->among_themselves); i++)
         offered |= lane_bit((int)(ranked[i] % PANEL)) & lanes;
@@ -84,9 +84,9 @@ static void test_panel(const scan *s, int64_t index, const int32_t *rows, panel_
     const panel_mask asked = first_lanes(count) & ~own->retired[index];
     const panel_mask by_products = own->by_products[index] & asked;
     radius_answer answer;
-    h->job->kernels->product_tile(&queries, by_products, own->panel, &answer);
+    h->job->kernels->panels->product_tile(&queries, by_products, own->panel, &answer);
     const panel_mask hit_by_products = answer.hit;
-    h->job->kernels->radius_tile(&queries, asked & ~by_products, own->panel, &answer);
+    h->job->kernels->panels->radius_tile(&queries, asked & ~by_products, own->panel, &answer);
     answer.hit |= hit_by_products;
     for (panel_mask rest = answer.hit; rest;) {
         const int query = take_lane(&rest);

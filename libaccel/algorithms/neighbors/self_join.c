@@ -59,7 +59,7 @@ static bool next_pair(const pass *p, walk *w, leaf_pair *pair)
         const node n = w->pending[--w->depth].node;
         panel_mask queries = w->pending[w->depth].queries & w->searching;
         if (queries)
-            queries &= p->search->job->kernels->reach_box(&packet, tree_box(t, n));
+            queries &= p->search->job->kernels->panels->reach_box(&packet, tree_box(t, n));
         if (queries && v->narrow)
             queries = v->narrow(v->state, w->leaf, n, queries);
         if (!queries)

@@ -4,7 +4,7 @@
 #ifndef ACCEL_NEIGHBORS_SELF_JOIN_H
 #define ACCEL_NEIGHBORS_SELF_JOIN_H
 
-#include "libaccel/ops/backend.h"
+#include "libaccel/ops/radius.h"
 #include "libaccel/spatial/tree.h"
 
 typedef struct search {

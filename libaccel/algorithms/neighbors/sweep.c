@@ -2,7 +2,7 @@
  * nominates rows, whose exact distances set a bar close to the true k-th distance. The second
  * reports every row that may clear it. A search by radius needs only the second. */
 #include "libaccel/algorithms/neighbors/collector.h"
-#include "libaccel/ops/backend.h"
+#include "libaccel/ops/brute_force.h"
 
 enum {
     MOST_QUERIES = 16384,

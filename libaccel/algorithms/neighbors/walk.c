@@ -171,7 +171,7 @@ static void enter_frame(packet *p, const visit *v)
             update_limit(p, lane);
         }
         if (stale && t->extra)
-            p->hunt->job->kernels->square_panel(panel, t->columns, t->metric->relative);
+            p->hunt->job->kernels->panels->square_panel(panel, t->columns, t->metric->relative);
         p->keyed[i] |= stale;
     }
 }
@@ -188,8 +188,8 @@ static void rank_home(packet *p, int lane)
     const hunt *h = p->hunt;
     const int32_t leaf = p->homes[lane].first;
     ranked_lane *ranked = p->ranked + lane * PANEL;
-    h->job->kernels->rank_panel(&p->panels[lane / PANEL], lane % PANEL, tree_panel(h->tree, leaf),
-                                ranked);
+    h->job->kernels->panels->rank_panel(&p->panels[lane / PANEL], lane % PANEL,
+                                        tree_panel(h->tree, leaf), ranked);
     panel_mask nearest = 0;
     for (int i = 0; i < h->k + h->request->among_themselves; i++)
         nearest |= lane_bit((int)(ranked[i] % PANEL));
@@ -267,7 +267,7 @@ static void start_query(packet *p, const chunk *c, int lane, int32_t index)
 static visit start_packet(packet *p, const chunk *c, const int32_t *members, int count)
 {
     const tree *t = p->hunt->tree;
-    const host_kernels *kernels = p->hunt->job->kernels;
+    const panel_kernels *kernels = p->hunt->job->kernels->panels;
     visit root = {.node = tree_root(t)};
     p->panel_count = (int)divide_up(count, PANEL);
     p->guide_lane = count / 2;
@@ -280,7 +280,7 @@ static visit start_packet(packet *p, const chunk *c, const int32_t *members, int
         const float *keys[PANEL];
         for (int lane = 0; lane < PANEL; lane++)
             keys[lane] = c->keys + members[least(i * PANEL + lane, count - 1)] * t->columns;
-        kernels->transpose(keys, t->columns, panel);
+        p->hunt->job->kernels->layout->transpose(keys, t->columns, panel);
         if (t->extra)
             kernels->square_panel(panel, t->columns, t->metric->relative);
         p->panels[i] = tree_packet(t, panel, limits);
@@ -311,7 +311,8 @@ static void check_projection(packet *p, int lane)
     for (int64_t i = 0; i < SAMPLED_LEAVES; i++) {
         radius_answer answer;
         const int64_t leaf = (2 * i + 1) * t->leaves / (2 * SAMPLED_LEAVES);
-        h->job->kernels->radius_tile(&p->panels[lane / PANEL], asked, tree_panel(t, leaf), &answer);
+        h->job->kernels->panels->radius_tile(&p->panels[lane / PANEL], asked, tree_panel(t, leaf),
+                                             &answer);
         passed += answer.hit ? count_lanes(answer.possible[lane % PANEL]) : 0;
     }
     c->postponed |= passed * t->leaves > SAMPLED_LEAVES * h->max_misses;
@@ -357,7 +358,7 @@ static void take_answer(packet *p, int panel, int32_t leaf, const radius_answer 
 static void test_leaf(packet *p, int32_t leaf, int32_t next, const panel_mask *asked)
 {
     const tree *t = p->hunt->tree;
-    const host_kernels *kernels = p->hunt->job->kernels;
+    const panel_kernels *kernels = p->hunt->job->kernels->panels;
     const int64_t share = least(tree_panel_size(t), PREFETCHED_FLOATS) / p->panel_count;
     for (int i = 0; i < p->panel_count; i++) {
         for (int64_t at = i * share; t->extra && at < (i + 1) * share; at += 16)
@@ -393,7 +394,7 @@ static bool narrow(packet *p, visit *v)
         if (!v->asked[i])
             continue;
         const panel_mask reached =
-            p->hunt->job->kernels->reach_box(&p->panels[i], tree_box(t, v->node));
+            p->hunt->job->kernels->panels->reach_box(&p->panels[i], tree_box(t, v->node));
         saved += count_lanes(v->asked[i] & ~reached) - BOX_COST;
         remaining |= v->asked[i] &= reached;
     }

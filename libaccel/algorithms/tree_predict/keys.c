@@ -103,7 +103,7 @@ static void round_panel(const job *j, const accel_matrix *X, int64_t first, int6
         const float *rows[PANEL];
         for (int lane = 0; lane < PANEL; lane++)
             rows[lane] = (const float *)X->data + starts[lane];
-        j->kernels->transpose(rows, X->columns, panel);
+        j->kernels->layout->transpose(rows, X->columns, panel);
     }
 }
 

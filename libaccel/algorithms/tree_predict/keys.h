@@ -8,9 +8,10 @@
 #ifndef ACCEL_TREE_PREDICT_KEYS_H
 #define ACCEL_TREE_PREDICT_KEYS_H
 
+#include "libaccel/core/panel.h"
 #include "libaccel/core/sortable_bits.h"
+#include "libaccel/core/table.h"
 #include "libaccel/model/ensemble.h"
-#include "libaccel/spatial/kernels.h"
 
 typedef uint32_t row_key;
 

@@ -1,4 +1,5 @@
 /* A model's predictions: the check of X that its estimator makes, the trees, and the link. */
+#include "libaccel/algorithms/tree_predict/predict.h"
 #include "libaccel/core/table.h"
 #include "libaccel/model/model.h"
 

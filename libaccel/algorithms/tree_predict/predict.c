@@ -4,6 +4,7 @@
 
 #include "libaccel/algorithms/tree_predict/parties.h"
 #include "libaccel/algorithms/tree_predict/results.h"
+#include "libaccel/algorithms/tree_predict/sieve.h"
 #include "libaccel/algorithms/tree_predict/walk.h"
 #include "libaccel/model/ensemble.h"
 #include "libaccel/ops/backend.h"
@@ -385,8 +386,14 @@ static accel_status predict_on_device(predictor *p, arena *memory, const descent
     if (p->ensemble->unrounded)
         TRY(rank_thresholds(p, memory));
     const int64_t rows = p->X->rows, panel_keys = p->panel_keys;
-    descent_shape shape = {panel_keys,      round_up(rows, PANEL), p->most_trees, p->most_nodes,
-                           p->largest_tree, p->set_words,          p->ranking};
+    descent_shape shape = {panel_keys,
+                           round_up(rows, PANEL),
+                           p->most_trees,
+                           p->most_nodes,
+                           p->largest_tree,
+                           p->set_words,
+                           p->ranking ? p->ranking->sets : NULL,
+                           p->ranking ? p->ranking->set_count : 0};
     void *state = NULL;
     TRY(ops->open(j, memory, &shape, &state));
     p->most_trees = shape.trees;

@@ -15,6 +15,9 @@ typedef struct prediction {
 
 accel_status ensemble_predict(job *j, const prediction *asked);
 
+/* The model has passed model_check_outputs(), and `asked` has its ensemble. */
+accel_status model_predict(job *j, const accel_model *m, const prediction *asked);
+
 /* About how many splits one row meets in all the trees. */
 double ensemble_steps(const accel_ensemble *e);
 

@@ -7,6 +7,7 @@
 #include "libaccel/ops/exact_trees_kernels.h"
 
 extern const struct forest_kernels PER_ISA(forest);
+extern const table_kernels PER_ISA(table_float), PER_ISA(table_double);
 extern const typed_kernels PER_ISA(typed_float), PER_ISA(typed_double);
 extern const tree_kernels PER_ISA(trees);
 

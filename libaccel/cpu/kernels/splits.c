@@ -1,7 +1,8 @@
 /* The screens of libaccel/ops/exact_trees_kernels.h. */
-#include "libaccel/algorithms/exact_trees/ranks.h"
+#include "libaccel/core/sorting.h"
 #include "libaccel/cpu/kernels/routines.h"
 #include "libaccel/model/node_layout.h"
+#include "libaccel/ops/ranked_columns.h"
 
 enum {
     /* Vectors of a small node that are screened together. */

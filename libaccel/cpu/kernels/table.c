@@ -20,14 +20,9 @@ static const boost_kernels boost = {
     .scan = PER_ISA(scan_band),
 };
 
-const host_kernels PER_ISA(kernels) = {
-    .isa = QUOTE(ACCEL_ISA),
-    .forest = &PER_ISA(forest),
-    .f32 = &PER_ISA(typed_float),
-    .f64 = &PER_ISA(typed_double),
-    .trees = &PER_ISA(trees),
-    .boost = &boost,
-    .transpose = PER_ISA(transpose),
+static const layout_kernels layout = {.transpose = PER_ISA(transpose)};
+
+static const panel_kernels panels = {
     .multiply = PER_ISA(multiply),
     .bound_panel = PER_ISA(bound_panel),
     .reach_box = PER_ISA(reach_box),
@@ -38,5 +33,18 @@ const host_kernels PER_ISA(kernels) = {
     .sum_pairs = PER_ISA(sum_pairs),
     .sum_panel = PER_ISA(sum_panel),
     .list_at_most = PER_ISA(list_at_most),
+};
+
+const host_kernels PER_ISA(kernels) = {
+    .isa = QUOTE(ACCEL_ISA),
+    .table_f32 = &PER_ISA(table_float),
+    .table_f64 = &PER_ISA(table_double),
+    .layout = &layout,
+    .panels = &panels,
+    .forest = &PER_ISA(forest),
+    .f32 = &PER_ISA(typed_float),
+    .f64 = &PER_ISA(typed_double),
+    .trees = &PER_ISA(trees),
+    .boost = &boost,
     .nearest = &nearest,
 };

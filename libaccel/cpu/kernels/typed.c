@@ -38,7 +38,7 @@ INLINE reals larger_reals(reals a, reals b)
                   : (reals)larger_doubles((doubles)a, (doubles)b);
 }
 
-static void survey(const void *data, int64_t count, value_range *range)
+static void scan_range(const void *data, int64_t count, value_range *range)
 {
     const real *values = data;
     const reals zero = {0};
@@ -617,8 +617,9 @@ static bool sparse_roots(const table *X, int64_t row, const centre_lanes *c, dou
     return settled;
 }
 
+const table_kernels PER_ISA(GLUE(table, ACCEL_REAL)) = {.scan_range = scan_range};
+
 const typed_kernels PER_ISA(GLUE(typed, ACCEL_REAL)) = {
-    .survey = survey,
     .distance = distance,
     .row_distance = row_distance,
     .estimate_distances = estimate_distances,

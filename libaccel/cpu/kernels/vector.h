@@ -5,7 +5,8 @@
 #define ACCEL_CPU_KERNELS_VECTOR_H
 
 #include "libaccel/cpu/kernels/isa.h"
-#include "libaccel/spatial/kernels.h"
+#include "libaccel/spatial/panel_kernels.h"
+#include "libaccel/spatial/typed_kernels.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Lists the OpenCL devices, once for the process. */
 #include "libaccel/opencl/api/cl_session.h"
-#include "libaccel/opencl/ops/backend.h"
+#include "libaccel/opencl/api/devices.h"
 #include "libaccel/opencl/runtime/loader.h"
 
 #include <dirent.h>

@@ -1,11 +1,13 @@
 #include "libaccel/opencl/ops/backend.h"
 
-#include "build_config.h"
-
 #include <stdio.h>
 
-const backend device_backend = {&device_histograms, &device_nearest, NULL,         &device_radius,
-                                &device_sweep,      &device_descent, &device_boost};
+const backend device_backend = {.dense_nearest = &device_nearest,
+                                .radius = &device_radius,
+                                .sweep = &device_sweep,
+                                .histograms = &device_histograms,
+                                .boost = &device_boost,
+                                .descent = &device_descent};
 
 kernel_name kernel_for(const job *j, const char *action, filter_norm norm)
 {
@@ -16,11 +18,3 @@ kernel_name kernel_for(const job *j, const char *action, filter_norm norm)
                    norm == NORM_L2 && !j->session->is_gpu ? "_cpu" : "");
     return name;
 }
-
-#if !ACCEL_HAVE_OPENCL
-const device_list *opencl_devices(void)
-{
-    static const device_list none = {.problem = "this libaccel was built without OpenCL"};
-    return &none;
-}
-#endif

@@ -4,14 +4,15 @@
 
 #include "libaccel/opencl/runtime/runtime.h"
 #include "libaccel/ops/backend.h"
+#include "libaccel/spatial/filter.h"
 
 extern const backend device_backend;
 extern const struct histogram_ops device_histograms;
-extern const nearest_ops device_nearest;
-extern const radius_ops device_radius;
-extern const sweep_ops device_sweep;
-extern const descent_ops device_descent;
-extern const boost_ops device_boost;
+extern const struct nearest_ops device_nearest;
+extern const struct radius_ops device_radius;
+extern const struct sweep_ops device_sweep;
+extern const struct descent_ops device_descent;
+extern const struct boost_ops device_boost;
 
 /* device_launch() with every member of an array of arguments. */
 #define LAUNCH(j, name, groups, arguments) \
@@ -24,8 +25,5 @@ typedef struct kernel_name {
 
 /* The kernel for an action under a norm, in the shape that suits the session's device. */
 kernel_name kernel_for(const job *j, const char *action, filter_norm norm);
-
-/* Loads the OpenCL drivers on the first call. */
-const device_list *opencl_devices(void);
 
 #endif

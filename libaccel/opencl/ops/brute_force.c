@@ -1,8 +1,8 @@
 /* Brute-force sweeps of an index on a device, a run of leaves at a time. */
+#include "libaccel/ops/brute_force.h"
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/ops/products.h"
 #include "libaccel/opencl/runtime/paged_array.h"
-#include "libaccel/spatial/tree.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,5 +1,6 @@
 /* Histogram boosting's rows on a device. Each slab of rows keeps its own order, in which a leaf's
  * rows are a run. The order has two halves, and a split moves a run from one to the other. */
+#include "libaccel/ops/gradient_histogram.h"
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/runtime/paged_array.h"
 
@@ -408,4 +409,4 @@ static accel_status label_rows(job *j, void *state, int32_t *leaves)
     return ACCEL_OK;
 }
 
-const boost_ops device_boost = {false, open_rows, start_tree, split_leaf, count_leaf, label_rows};
+const boost_ops device_boost = {open_rows, start_tree, split_leaf, count_leaf, label_rows};

@@ -1,4 +1,5 @@
 /* Nearest centres on a device. It labels each row whose float32 bounds leave no doubt. */
+#include "libaccel/ops/nearest_centre.h"
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/runtime/paged_array.h"
 
@@ -24,7 +25,7 @@ static void lay_out(const job *j, const float *images, int64_t count, int64_t co
     const float *lanes[PANEL];
     for (int lane = 0; lane < PANEL; lane++)
         lanes[lane] = images + least(lane, count - 1) * columns;
-    j->kernels->transpose(lanes, columns, panel);
+    j->kernels->layout->transpose(lanes, columns, panel);
 }
 
 static void write_row_panel(const void *source, int64_t index, void *item, void *spare)

@@ -1,7 +1,7 @@
 /* Radius tests on a device: one work-group compares the whole images of two leaves. */
+#include "libaccel/ops/radius.h"
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/runtime/paged_array.h"
-#include "libaccel/spatial/tree.h"
 
 #include <stdlib.h>
 

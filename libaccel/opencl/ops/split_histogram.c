@@ -58,7 +58,7 @@ static accel_status create_batch(job *j, const histogram_problem *problem)
     batch *b = j->session->kept = arena_take_zeroed(memory, 1, sizeof *b);
     TRY(job_check_memory(j, memory));
     b->problem = *problem;
-    const accel_columns *X = problem->X;
+    const ranked_columns *X = problem->X;
     const int64_t room = least(device_room(j) / WORD, INT32_MAX);
     const int64_t most_words = least(room, BATCH_WORDS), arrays = image_arrays(problem->layers);
     const int64_t image = arrays * round_up(X->rows + 1, ROW_PADDING);
@@ -243,4 +243,8 @@ static accel_status fill(job *j, void *state, const histogram_request *const *re
     return flush(b, j);
 }
 
-const histogram_ops device_histograms = {open_histograms, fill};
+const histogram_ops device_histograms = {.min_rows = 1024,
+                                         .min_keys = 1 << 17, /* repays a round trip */
+                                         .min_batch = 8,
+                                         .open = open_histograms,
+                                         .fill = fill};

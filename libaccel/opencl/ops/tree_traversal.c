@@ -1,7 +1,9 @@
 /* Walks of packed trees on a device. A group's trees lie end to end, cut into slabs. */
-#include "libaccel/algorithms/tree_predict/pack.h"
+#include "libaccel/ops/tree_traversal.h"
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/runtime/paged_array.h"
+
+#include <string.h>
 
 enum {
     /* For a slab, a batch's keys, and its leaves. That many walks also suit one launch. */
@@ -25,11 +27,11 @@ typedef struct {
 /* Unrounded trees share the ranking's sets. Other trees' come with each group. */
 static accel_status open_sets(job *j, const descent_shape *shape, device_forest *d)
 {
-    const ranking *r = shape->ranking;
-    const int64_t bytes =
-        r ? r->set_count * (int64_t)sizeof *r->sets : shape->pairs * shape->set_words * WORD;
+    const accel_category_set *shared = shape->shared_sets;
+    const int64_t bytes = shared ? shape->shared_set_count * (int64_t)sizeof *shared
+                                 : shape->pairs * shape->set_words * WORD;
     TRY(device_allocate(j, "the sets of categories", greatest(bytes, WORD), &d->sets));
-    return r && bytes ? device_write(j, d->sets, 0, r->sets, bytes) : ACCEL_OK;
+    return shared && bytes ? device_write(j, d->sets, 0, shared, bytes) : ACCEL_OK;
 }
 
 static accel_status open_forest(job *j, arena *memory, descent_shape *shape, void **state)

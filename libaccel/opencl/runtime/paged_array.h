@@ -3,8 +3,8 @@
 #ifndef ACCEL_OPENCL_RUNTIME_PAGED_ARRAY_H
 #define ACCEL_OPENCL_RUNTIME_PAGED_ARRAY_H
 
+#include "libaccel/core/panel.h"
 #include "libaccel/opencl/runtime/runtime.h"
-#include "libaccel/spatial/filter.h"
 
 /* Writes item `index`. `scratch` has room for one item. Called from any worker. */
 typedef void (*item_writer)(const void *source, int64_t index, void *item, void *scratch);

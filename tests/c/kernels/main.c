@@ -18,8 +18,6 @@ enum {
     MOST_VARIANTS = 8
 };
 
-#define HOST_TABLE SIZE_MAX
-
 typedef struct {
     const char *name;
     size_t offset; /* in host_kernels, of the pointer to the table */
@@ -28,7 +26,10 @@ typedef struct {
 } family;
 
 static const family families[] = {
-    {"host", HOST_TABLE, &host_checks, ACCEL_FLOAT32},
+    {"table_f32", offsetof(host_kernels, table_f32), &table_checks, ACCEL_FLOAT32},
+    {"table_f64", offsetof(host_kernels, table_f64), &table_checks, ACCEL_FLOAT64},
+    {"layout", offsetof(host_kernels, layout), &layout_checks, ACCEL_FLOAT32},
+    {"panels", offsetof(host_kernels, panels), &panel_checks, ACCEL_FLOAT32},
     {"f32", offsetof(host_kernels, f32), &typed_checks, ACCEL_FLOAT32},
     {"f64", offsetof(host_kernels, f64), &typed_checks, ACCEL_FLOAT64},
     {"nearest", offsetof(host_kernels, nearest), &nearest_checks, ACCEL_FLOAT32},
@@ -36,6 +37,9 @@ static const family families[] = {
     {"boost", offsetof(host_kernels, boost), &boost_checks, ACCEL_FLOAT32},
     {"forest", offsetof(host_kernels, forest), &forest_checks, ACCEL_FLOAT32},
 };
+
+_Static_assert(sizeof(host_kernels) == (1 + COUNT(families)) * sizeof(void *),
+               "every table of host_kernels needs a family");
 
 typedef struct {
     const host_kernels *kernels;
@@ -66,9 +70,6 @@ static bool is_accounted_for(const family *f, size_t offset)
 {
     for (size_t i = 0; i < f->checks->count; i++)
         if (f->checks->entries[i].offset == offset)
-            return true;
-    for (size_t i = 0; f->offset == HOST_TABLE && i < COUNT(families); i++)
-        if (families[i].offset == offset)
             return true;
     return false;
 }

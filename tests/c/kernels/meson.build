@@ -31,10 +31,11 @@ endforeach
 test_kernels = executable(
   'test_kernels',
   'boost.c',
+  'core.c',
   'forest.c',
-  'host.c',
   'main.c',
   'nearest.c',
+  'panels.c',
   'trees.c',
   'trial.c',
   'typed.c',

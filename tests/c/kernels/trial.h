@@ -8,7 +8,8 @@
 #ifndef TESTS_KERNELS_TRIAL_H
 #define TESTS_KERNELS_TRIAL_H
 
-#include "libaccel/spatial/kernels.h"
+#include "libaccel/spatial/panel_kernels.h"
+#include "libaccel/spatial/typed_kernels.h"
 #include "peaks.h"
 
 #include <stddef.h>
@@ -155,7 +156,7 @@ typedef struct checklist {
 
 #define CHECKLIST(table, entries) {sizeof(table), entries, COUNT(entries)}
 
-extern const checklist host_checks, typed_checks, nearest_checks, tree_checks, boost_checks,
-    forest_checks;
+extern const checklist table_checks, layout_checks, panel_checks, typed_checks, nearest_checks,
+    tree_checks, boost_checks, forest_checks;
 
 #endif

@@ -9,20 +9,6 @@ static const typed_kernels *typed(const trial *t)
     return kernels_for(&t->job, t->type);
 }
 
-static void check_survey(trial *t)
-{
-    const int64_t count = draw_size(t, 0, 100, 2048);
-    const void *values = draw_values(t, t->type, count, draw_kind(t, NOT_FINITE));
-    value_range range =
-        one_in(t, 4) ? (value_range){0.25, 0.5, true} : (value_range){INFINITY, 0, true};
-    RUN(t, typed(t)->survey(values, count, &range));
-    t->work[BYTES_LOADED] = count * type_bytes(t->type);
-    t->work[INTEGER_STEPS] = t->work[BYTES_LOADED] / 4 * 6;
-    SAME_DOUBLE(t, range.smallest);
-    SAME_DOUBLE(t, range.largest);
-    SAME_INTEGER(t, range.finite);
-}
-
 /* For squared distances from one row to `count` points. */
 static void set_distance_work(trial *t, int64_t count, int64_t columns)
 {
@@ -293,12 +279,12 @@ static void check_sparse_roots(trial *t)
 }
 
 static const table_entry entries[] = {
-    KERNEL(typed_kernels, survey),         KERNEL(typed_kernels, distance),
-    KERNEL(typed_kernels, nearest),        KERNEL(typed_kernels, accumulate),
-    KERNEL(typed_kernels, embed),          KERNEL(typed_kernels, rough_distance),
-    KERNEL(typed_kernels, point_distance), KERNEL(typed_kernels, transform),
-    KERNEL(typed_kernels, label_narrow),   KERNEL(typed_kernels, sparse_estimates),
-    KERNEL(typed_kernels, sparse_labels),  KERNEL(typed_kernels, sparse_roots),
-    KERNEL(typed_kernels, row_distance),   KERNEL(typed_kernels, estimate_distances),
+    KERNEL(typed_kernels, distance),           KERNEL(typed_kernels, nearest),
+    KERNEL(typed_kernels, accumulate),         KERNEL(typed_kernels, embed),
+    KERNEL(typed_kernels, rough_distance),     KERNEL(typed_kernels, point_distance),
+    KERNEL(typed_kernels, transform),          KERNEL(typed_kernels, label_narrow),
+    KERNEL(typed_kernels, sparse_estimates),   KERNEL(typed_kernels, sparse_labels),
+    KERNEL(typed_kernels, sparse_roots),       KERNEL(typed_kernels, row_distance),
+    KERNEL(typed_kernels, estimate_distances),
 };
 const checklist typed_checks = CHECKLIST(typed_kernels, entries);

@@ -1,7 +1,6 @@
-/* The host's vector routines, which drivers use under every backend. Those in float64 give the
- * same bits on every instruction set; those in float32 only filter. */
-#ifndef ACCEL_SPATIAL_KERNELS_H
-#define ACCEL_SPATIAL_KERNELS_H
+/* The host's distance kernels on rows of the caller's element type: a table of core/kernels.h. */
+#ifndef ACCEL_SPATIAL_TYPED_KERNELS_H
+#define ACCEL_SPATIAL_TYPED_KERNELS_H
 
 #include "libaccel/core/binned_sum.h"
 #include "libaccel/spatial/filter.h"
@@ -48,8 +47,6 @@ typedef struct centre_lanes {
 
 /* Routines that read the caller's element type. */
 typedef struct typed_kernels {
-    /* Widens `range` to cover `count` values. */
-    void (*survey)(const void *values, int64_t count, value_range *range);
     /* The squared distance that defines k-means: column c of each whole block of eight goes to
      * partial sum c mod 8, those are added pairwise, and the last columns follow in order. */
     double (*distance)(const void *row, const double *centre, int64_t columns);
@@ -102,9 +99,7 @@ enum {
      * in the row's own type. */
     ESTIMATE_CENTRES = 4,
     ESTIMATE_BYTES = 4096,
-    SPARSE_LANES = 8,
-    /* Sums only grow, so a tile ends once all are past their limits. It checks this often. */
-    STAGE_COLUMNS = 32
+    SPARSE_LANES = 8
 };
 
 /* An estimate differs from row_distance() by at most this share of itself, plus the floor. Each
@@ -122,127 +117,9 @@ static inline double estimate_floor(const table *X)
     return (double)X->columns * (X->type == ACCEL_FLOAT32 ? 0x1p-120 : 0x1p-1016);
 }
 
-/* What a radius search asks of a panel of queries: each has its own two limits, in the units of
- * the norm's sums. A pair at or under `inner` is near; one over `outer` is not. */
-typedef struct radius_queries {
-    const float *panel, *inner, *outer;
-    int64_t columns;
-    filter_norm norm;
-    float power;
-} radius_queries;
-
-typedef struct radius_answer {
-    panel_mask near[PANEL];     /* for each query, the targets that surely are neighbours */
-    panel_mask possible[PANEL]; /* and those that may be, the former included */
-    panel_mask hit;             /* the queries that have any */
-} radius_answer;
-
-enum {
-    PAIRS = 8
-};
-
-typedef enum pair_term {
-    PAIR_SQUARES = NORM_L2,
-    PAIR_GAPS = NORM_L1,
-    PAIR_WIDEST = NORM_MAX,
-    PAIR_PRODUCTS /* of the values times their rows' units, which are powers of two */
-} pair_term;
-
-/* Rows of at least PAIRS columns. If their types differ, the `a` rows are the float32 ones. */
-typedef struct row_pairs {
-    const void *a[PAIRS], *b[PAIRS];
-    double a_units[PAIRS], b_units[PAIRS];
-    accel_type a_type, b_type;
-    int64_t columns;
-} row_pairs;
-
-/* The bits of a sum, rounded down to make room for a lane. */
-typedef uint32_t ranked_lane;
-
-static inline float ranked_sum(ranked_lane ranked)
-{
-    const union {
-        uint32_t bits;
-        float sum;
-    } value = {ranked - ranked % PANEL};
-    return value.sum;
-}
-
-typedef struct host_kernels {
-    const char *isa;
-    const struct forest_kernels *forest;
-    const typed_kernels *f32, *f64;
-    const struct tree_kernels *trees;
-    const struct boost_kernels *boost;
-    /* Lays PANEL rows out as a panel. */
-    void (*transpose)(const float *const *rows, int64_t columns, float *panel);
-    /* out[v][lane] = the sum over c of panel[c x stride + lane] x vectors[v x columns + c]. */
-    void (*multiply)(const float *panel, int64_t stride, int64_t columns, const float *vectors,
-                     int64_t count, float *out);
-    /* Writes the box around a panel: `columns` lows, then as many highs. */
-    void (*bound_panel)(const float *panel, int64_t columns, float *box);
-    /* The queries whose outer limit reaches a box. */
-    panel_mask (*reach_box)(const radius_queries *queries, const float *box);
-    /* Sets `hit`, and fills in the answers of the queries in `asked` and no others. */
-    void (*radius_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
-                        radius_answer *answer);
-    /* Lists all lanes of `targets`, the nearest to one of the queries first. */
-    void (*rank_panel)(const radius_queries *queries, int query, const float *targets,
-                       ranked_lane *ranked);
-    /* Appends a column for each stage: half the deflated squared norms up to its end. */
-    void (*square_panel)(float *panel, int64_t columns, float relative);
-    /* As radius_tile() for NORM_L2, at half the cost, on panels that have their squares. It leaves
-     * `near` unset, and its error grows with the norms. */
-    void (*product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
-                         radius_answer *answer);
-    /* Each pair's float64 sum, in column order. */
-    void (*sum_pairs)(pair_term term, const row_pairs *pairs, double *sums);
-    /* The same sums, without units, between `count` contiguous points and PANEL rows, which are
-     * laid out as [strip][column][PAIRS]. Writes sums[point][lane]. */
-    void (*sum_panel)(pair_term term, const double *strips, int64_t columns, const double *points,
-                      int64_t count, double *sums);
-    /* Lists the positions, panel x PANEL + lane, of the values at or under `limit`, and returns how
-     * many there are. Each panel's values start `stride` after the last one's. */
-    int64_t (*list_at_most)(const float *values, int64_t stride, int64_t panels, float limit,
-                            int32_t *positions);
-    const struct nearest_kernels *nearest; /* private to the CPU backend */
-} host_kernels;
-
 static inline const typed_kernels *kernels_for(const job *j, accel_type type)
 {
     return type == ACCEL_FLOAT32 ? j->kernels->f32 : j->kernels->f64;
-}
-
-/* Removes and returns the lowest lane of a mask that is not empty. */
-static inline int take_lane(panel_mask *mask)
-{
-    const int lane = __builtin_ctz(*mask);
-    *mask &= *mask - 1;
-    return lane;
-}
-
-/* The baseline instruction set has no population count, and the compiler's stand-in is a call. */
-static inline int count_lanes(panel_mask mask)
-{
-    mask -= mask >> 1 & 0x55555555;
-    mask = (mask & 0x33333333) + (mask >> 2 & 0x33333333);
-    return (int)(((mask + (mask >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24);
-}
-
-static inline panel_mask lane_bit(int lane)
-{
-    return (panel_mask)1 << lane;
-}
-
-static inline void set_lane(panel_mask *mask, int lane, bool value)
-{
-    *mask = (*mask & ~lane_bit(lane)) | (value ? lane_bit(lane) : 0);
-}
-
-/* All lanes, if `count` is PANEL or more. */
-static inline panel_mask first_lanes(int64_t count)
-{
-    return count >= PANEL ? ~(panel_mask)0 : lane_bit((int)count) - 1;
 }
 
 #endif

@@ -1,22 +1,8 @@
-/* The entries of host_kernels itself. Those in float32 are held to the bounds of filter.h. */
+/* The entries of panel_kernels. Those in float32 are held to the bounds of filter.h. */
 #include "trial.h"
 
 /* Covers what underflows in a float32 sum, and where its powers stop. */
 #define UNDERFLOW_PER_COLUMN 0x1p-124
-
-static void check_transpose(trial *t)
-{
-    const int64_t columns = draw_size(t, 1, 70, 64);
-    const float *rows[PANEL];
-    for (int lane = 0; lane < PANEL; lane++)
-        rows[lane] = draw_floats(t, columns, draw_kind(t, NOT_FINITE));
-    float *panel = take(t, columns, PANEL * sizeof *panel);
-    RUN(t, t->kernels->transpose(rows, columns, panel));
-    t->work[BYTES_STORED] = columns * PANEL * sizeof *panel;
-    SAME_ITEMS(t, panel, columns * PANEL);
-    for (int64_t i = 0; i < columns * PANEL; i++)
-        EXPECT(t, panel[i] == rows[i % PANEL][i / PANEL] || isnan(panel[i]));
-}
 
 static void check_multiply(trial *t)
 {
@@ -26,7 +12,7 @@ static void check_multiply(trial *t)
     const float *panel = draw_floats(t, (columns - 1) * stride + PANEL, kind);
     const float *vectors = draw_floats(t, count * columns, kind);
     float *out = take(t, count, PANEL * sizeof *out);
-    RUN(t, t->kernels->multiply(panel, stride, columns, vectors, count, out));
+    RUN(t, t->kernels->panels->multiply(panel, stride, columns, vectors, count, out));
     t->work[MULTIPLY_ADDS] = count * columns * PANEL;
     const double relative = filter_relative(columns);
     for (int64_t i = 0; i < count * PANEL; i++) {
@@ -46,7 +32,7 @@ static void check_bound_panel(trial *t)
     const int64_t columns = draw_size(t, 1, 40, 64);
     const float *panel = draw_floats(t, columns * PANEL, draw_kind(t, EXTREME));
     float *box = take(t, 2 * columns, sizeof *box);
-    RUN(t, t->kernels->bound_panel(panel, columns, box));
+    RUN(t, t->kernels->panels->bound_panel(panel, columns, box));
     t->work[BYTES_LOADED] = columns * PANEL * sizeof *panel;
     t->work[INTEGER_STEPS] = 2 * columns * PANEL;
     for (int64_t c = 0; c < columns; c++) {
@@ -151,7 +137,7 @@ static void check_reach_box(trial *t)
         p.outer[lane] = draw_limit(t, &p, sums[lane], all_short);
     }
     panel_mask reached;
-    RUN(t, reached = t->kernels->reach_box(&p.q, box));
+    RUN(t, reached = t->kernels->panels->reach_box(&p.q, box));
     t->work[MULTIPLY_ADDS] = columns * PANEL;
     t->work[INTEGER_STEPS] = 4 * columns * PANEL;
     for (int lane = 0; lane < PANEL; lane++)
@@ -183,7 +169,7 @@ static void check_radius_tile(trial *t)
     const radius_problem p = draw_radius_problem(t, draw_norm(t));
     const panel_mask asked = draw_questions(t, &p);
     radius_answer *answer = take(t, 1, sizeof *answer);
-    RUN(t, t->kernels->radius_tile(&p.q, asked, p.targets, answer));
+    RUN(t, t->kernels->panels->radius_tile(&p.q, asked, p.targets, answer));
     t->work[MULTIPLY_ADDS] = p.q.columns * PANEL * PANEL;
     EXPECT(t, !(answer->hit & ~asked));
     for (int query = 0; query < PANEL; query++) {
@@ -208,7 +194,7 @@ static void check_rank_panel(trial *t)
     const radius_problem p = draw_radius_problem(t, draw_norm(t));
     const int query = (int)draw_between(t, 0, PANEL - 1);
     ranked_lane *ranked = take(t, PANEL, sizeof *ranked);
-    RUN(t, t->kernels->rank_panel(&p.q, query, p.targets, ranked));
+    RUN(t, t->kernels->panels->rank_panel(&p.q, query, p.targets, ranked));
     t->work[MULTIPLY_ADDS] = p.q.columns * PANEL;
     t->work[BYTES_LOADED] = p.q.columns * PANEL * sizeof(float);
     panel_mask listed = 0;
@@ -227,7 +213,7 @@ static void check_square_panel(trial *t)
 {
     const int64_t columns = draw_size(t, 1, 100, 64), size = columns_with_squares(columns) * PANEL;
     float *panel = draw_floats(t, size, draw_kind(t, SPREAD));
-    RUN(t, t->kernels->square_panel(panel, columns, 0x1p-18F));
+    RUN(t, t->kernels->panels->square_panel(panel, columns, 0x1p-18F));
     t->work[DOUBLE_STEPS] = 2 * columns * PANEL;
     SAME_ITEMS(t, panel, size);
 }
@@ -245,10 +231,10 @@ static void check_product_tile(trial *t)
     const radius_problem p = draw_radius_problem(t, NORM_L2);
     const int64_t columns = p.q.columns;
     const panel_mask asked = draw_questions(t, &p);
-    t->kernels->square_panel(p.queries, columns, (float)p.relative);
-    t->kernels->square_panel(p.targets, columns, (float)p.relative);
+    t->kernels->panels->square_panel(p.queries, columns, (float)p.relative);
+    t->kernels->panels->square_panel(p.targets, columns, (float)p.relative);
     radius_answer *answer = take(t, 1, sizeof *answer);
-    RUN(t, t->kernels->product_tile(&p.q, asked, p.targets, answer));
+    RUN(t, t->kernels->panels->product_tile(&p.q, asked, p.targets, answer));
     t->work[MULTIPLY_ADDS] = columns * PANEL * PANEL;
     EXPECT(t, !(answer->hit & ~asked));
     for (int query = 0; query < PANEL; query++) {
@@ -282,7 +268,7 @@ static void check_sum_pairs(trial *t)
         p.b_units[i] = ldexp(1, (int)draw_between(t, -60, 60));
     }
     double *sums = take(t, PAIRS, sizeof *sums);
-    RUN(t, t->kernels->sum_pairs(term, &p, sums));
+    RUN(t, t->kernels->panels->sum_pairs(term, &p, sums));
     t->work[DOUBLE_STEPS] = 3 * PAIRS * p.columns;
     t->work[BYTES_LOADED] = p.columns * 2 * PAIRS * sizeof(double);
     SAME_VALUES(t, sums, ACCEL_FLOAT64, PAIRS);
@@ -296,7 +282,7 @@ static void check_sum_panel(trial *t)
     const double *strips = draw_doubles(t, PANEL * columns, kind);
     const double *points = draw_doubles(t, count * columns, kind);
     double *sums = take(t, count * PANEL, sizeof *sums);
-    RUN(t, t->kernels->sum_panel(term, strips, columns, points, count, sums));
+    RUN(t, t->kernels->panels->sum_panel(term, strips, columns, points, count, sums));
     t->work[DOUBLE_STEPS] = 2 * PANEL * count * columns;
     SAME_VALUES(t, sums, ACCEL_FLOAT64, count * PANEL);
 }
@@ -309,7 +295,7 @@ static void check_list_at_most(trial *t)
     const float limit = t->timed ? -1 : (float)draw_value(t, kind);
     int32_t *positions = take(t, panels * PANEL, sizeof *positions);
     int64_t count = 0, seen = 0;
-    RUN(t, count = t->kernels->list_at_most(values, stride, panels, limit, positions));
+    RUN(t, count = t->kernels->panels->list_at_most(values, stride, panels, limit, positions));
     t->work[BYTES_LOADED] = panels * PANEL * sizeof(float);
     for (int64_t at = 0; at < panels * PANEL; at++)
         if (values[at / PANEL * stride + at % PANEL] <= limit) {
@@ -320,11 +306,10 @@ static void check_list_at_most(trial *t)
 }
 
 static const table_entry entries[] = {
-    NOT_A_KERNEL(host_kernels, isa),    KERNEL(host_kernels, transpose),
-    KERNEL(host_kernels, multiply),     KERNEL(host_kernels, bound_panel),
-    KERNEL(host_kernels, reach_box),    KERNEL(host_kernels, radius_tile),
-    KERNEL(host_kernels, rank_panel),   KERNEL(host_kernels, square_panel),
-    KERNEL(host_kernels, product_tile), KERNEL(host_kernels, sum_pairs),
-    KERNEL(host_kernels, sum_panel),    KERNEL(host_kernels, list_at_most),
+    KERNEL(panel_kernels, multiply),     KERNEL(panel_kernels, bound_panel),
+    KERNEL(panel_kernels, reach_box),    KERNEL(panel_kernels, radius_tile),
+    KERNEL(panel_kernels, rank_panel),   KERNEL(panel_kernels, square_panel),
+    KERNEL(panel_kernels, product_tile), KERNEL(panel_kernels, sum_pairs),
+    KERNEL(panel_kernels, sum_panel),    KERNEL(panel_kernels, list_at_most),
 };
-const checklist host_checks = CHECKLIST(host_kernels, entries);
+const checklist panel_checks = CHECKLIST(panel_kernels, entries);

@@ -1,0 +1,21 @@
+/* The vector kernels of one instruction set, which the host uses under every backend. Each table is
+ * defined in the lowest layer that calls it, and cpu/kernels/ fills them all. Kernels in float64 or
+ * in integers give the same bits on every instruction set; those in float32 only filter. */
+#ifndef ACCEL_CORE_KERNELS_H
+#define ACCEL_CORE_KERNELS_H
+
+#include "libaccel/core/job.h"
+
+typedef struct host_kernels {
+    const char *isa;
+    const struct table_kernels *table_f32, *table_f64; /* core/table.h */
+    const struct layout_kernels *layout;               /* core/panel.h */
+    const struct panel_kernels *panels;                /* spatial/panel_kernels.h */
+    const struct typed_kernels *f32, *f64;             /* spatial/typed_kernels.h */
+    const struct tree_kernels *trees;                  /* ops/exact_trees_kernels.h */
+    const struct boost_kernels *boost;                 /* ops/hist_gbdt_kernels.h */
+    const struct forest_kernels *forest;               /* ops/tree_predict_kernels.h */
+    const struct nearest_kernels *nearest;             /* cpu/nearest.h */
+} host_kernels;
+
+#endif

@@ -1,0 +1,23 @@
+/* The radius operation: which rows of one leaf of a tree are within the radius of those of another.
+ */
+#ifndef ACCEL_OPS_RADIUS_H
+#define ACCEL_OPS_RADIUS_H
+
+#include "libaccel/ops/backend.h"
+#include "libaccel/spatial/tree.h"
+
+typedef struct leaf_pair {
+    int32_t queries, targets; /* leaves of the tree */
+    panel_mask asked;         /* the queries that need an answer */
+} leaf_pair;
+
+typedef struct radius_ops {
+    /* `*batch` is the most pairs that `test` takes. If it is 1, `test` cannot fail, and every
+     * worker thread may call it; otherwise only the job's own thread does. */
+    accel_status (*open)(job *j, arena *memory, const tree *t, void **state, int64_t *batch);
+    accel_status (*test)(job *j, void *state, const leaf_pair *pairs, int64_t count,
+                         radius_answer *answers);
+    void (*close)(void *state);
+} radius_ops;
+
+#endif

@@ -1,0 +1,90 @@
+/* The host's distance kernels on panels and on pairs of rows: a table of core/kernels.h. */
+#ifndef ACCEL_SPATIAL_PANEL_KERNELS_H
+#define ACCEL_SPATIAL_PANEL_KERNELS_H
+
+#include "libaccel/spatial/filter.h"
+
+enum {
+    /* Sums only grow, so a tile ends once all are past their limits. It checks this often. */
+    STAGE_COLUMNS = 32
+};
+
+/* What a radius search asks of a panel of queries: each has its own two limits, in the units of
+ * the norm's sums. A pair at or under `inner` is near; one over `outer` is not. */
+typedef struct radius_queries {
+    const float *panel, *inner, *outer;
+    int64_t columns;
+    filter_norm norm;
+    float power;
+} radius_queries;
+
+typedef struct radius_answer {
+    panel_mask near[PANEL];     /* for each query, the targets that surely are neighbours */
+    panel_mask possible[PANEL]; /* and those that may be, the former included */
+    panel_mask hit;             /* the queries that have any */
+} radius_answer;
+
+enum {
+    PAIRS = 8
+};
+
+typedef enum pair_term {
+    PAIR_SQUARES = NORM_L2,
+    PAIR_GAPS = NORM_L1,
+    PAIR_WIDEST = NORM_MAX,
+    PAIR_PRODUCTS /* of the values times their rows' units, which are powers of two */
+} pair_term;
+
+/* Rows of at least PAIRS columns. If their types differ, the `a` rows are the float32 ones. */
+typedef struct row_pairs {
+    const void *a[PAIRS], *b[PAIRS];
+    double a_units[PAIRS], b_units[PAIRS];
+    accel_type a_type, b_type;
+    int64_t columns;
+} row_pairs;
+
+/* The bits of a sum, rounded down to make room for a lane. */
+typedef uint32_t ranked_lane;
+
+static inline float ranked_sum(ranked_lane ranked)
+{
+    const union {
+        uint32_t bits;
+        float sum;
+    } value = {ranked - ranked % PANEL};
+    return value.sum;
+}
+
+typedef struct panel_kernels {
+    /* out[v][lane] = the sum over c of panel[c x stride + lane] x vectors[v x columns + c]. */
+    void (*multiply)(const float *panel, int64_t stride, int64_t columns, const float *vectors,
+                     int64_t count, float *out);
+    /* Writes the box around a panel: `columns` lows, then as many highs. */
+    void (*bound_panel)(const float *panel, int64_t columns, float *box);
+    /* The queries whose outer limit reaches a box. */
+    panel_mask (*reach_box)(const radius_queries *queries, const float *box);
+    /* Sets `hit`, and fills in the answers of the queries in `asked` and no others. */
+    void (*radius_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
+                        radius_answer *answer);
+    /* Lists all lanes of `targets`, the nearest to one of the queries first. */
+    void (*rank_panel)(const radius_queries *queries, int query, const float *targets,
+                       ranked_lane *ranked);
+    /* Appends a column for each stage: half the deflated squared norms up to its end. */
+    void (*square_panel)(float *panel, int64_t columns, float relative);
+    /* As radius_tile() for NORM_L2, at half the cost, on panels that have their squares. It leaves
+     * `near` unset, and its error grows with the norms. */
+    void (*product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
+                         radius_answer *answer);
+    /* Each pair's float64 sum, in column order. */
+    void (*sum_pairs)(pair_term term, const row_pairs *pairs, double *sums);
+    /* The same sums, without units, between `count` contiguous points and PANEL rows, which are
+     * laid out as [strip][column][PAIRS]. Writes sums[point][lane]. */
+    void (*sum_panel)(pair_term term, const double *strips, int64_t columns, const double *points,
+                      int64_t count, double *sums);
+    /* Lists the positions, panel x PANEL + lane, of the values at or under `limit`, and returns how
+     * many there are. Each panel's values start `stride` after the last one's. */
+    int64_t (*list_at_most)(const float *values, int64_t stride, int64_t panels, float limit,
+                            int32_t *positions);
+} panel_kernels;
+
+#endif
