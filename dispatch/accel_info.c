@@ -62,12 +62,12 @@ static void print_limits(const offload_device *d)
 {
     printf("  limits:  buffer %.1f GiB, local memory %" PRId64 " KiB, work-group %" PRId64 "\n",
            (double)d->largest_buffer / 0x1p30, d->local_bytes >> 10, d->largest_group);
-    const int index = roster_gpu_index(d);
+    const int index = registry_gpu_index(d);
     if (index < 0)
         return;
     printf("  card:    gpu:%d, %s", index, d->is_integrated ? "integrated" : "discrete");
-    if (roster_gpu(index) != d)
-        printf("; that target uses %s", roster_gpu(index)->info.filter_string);
+    if (registry_gpu(index) != d)
+        printf("; that target uses %s", registry_gpu(index)->info.filter_string);
     printf("\n");
 }
 
@@ -80,18 +80,18 @@ static void print_text(const accel_device *host)
     print_device(host);
     print_topology(host_topology());
     const offload_device *d;
-    for (size_t i = 0; (d = roster_device(i)); i++) {
+    for (size_t i = 0; (d = registry_device(i)); i++) {
         print_device(&d->info);
         print_limits(d);
     }
 
-    const char *heading = roster_gpu(0) ? "\nIf a GPU is missing:\n" : "\nNo GPU was found:\n";
+    const char *heading = registry_gpu(0) ? "\nIf a GPU is missing:\n" : "\nNo GPU was found:\n";
     for (int i = -1; i < API_COUNT; i++) {
         char problem[MESSAGE_BYTES];
         if (i < 0)
             explain_device_files(problem, sizeof problem);
         else
-            roster_explain_api(&driver_apis[i], problem, sizeof problem);
+            registry_explain_api(&driver_apis[i], problem, sizeof problem);
         if (*problem) {
             printf("%s  %s\n", heading, problem);
             heading = "";
@@ -132,7 +132,7 @@ static void print_json_limits(const offload_device *d)
            ", \"largest_work_group\": %" PRId64,
            d->largest_buffer, d->local_bytes, d->largest_group);
     if (d->is_gpu && !d->info.unusable)
-        printf(", \"gpu\": %d, \"integrated\": %s", roster_gpu_index(d),
+        printf(", \"gpu\": %d, \"integrated\": %s", registry_gpu_index(d),
                true_or_false(d->is_integrated));
 }
 
@@ -160,7 +160,7 @@ static void print_json(const accel_device *host)
     printf(",\n  \"devices\": [");
     open_json_device(host);
     const offload_device *d;
-    for (size_t i = 0; (d = roster_device(i)); i++) {
+    for (size_t i = 0; (d = registry_device(i)); i++) {
         printf("},");
         open_json_device(&d->info);
         print_json_limits(d);
@@ -170,7 +170,7 @@ static void print_json(const accel_device *host)
     explain_device_files(problem, sizeof problem);
     print_json_text("}\n  ],\n  \"problems\": {\n    ", "device_files", *problem ? problem : NULL);
     for (int i = 0; i < API_COUNT; i++) {
-        roster_explain_api(&driver_apis[i], problem, sizeof problem);
+        registry_explain_api(&driver_apis[i], problem, sizeof problem);
         print_json_text(",\n    ", driver_apis[i].name, *problem ? problem : NULL);
     }
     printf("\n  }\n}\n");

@@ -51,17 +51,17 @@ static const char *check_gpu(choice *c)
     const job *j = &c->context->job;
     if (drivers_are_inherited())
         return FORKED_PROBLEM;
-    const offload_device *gpu = c->gpu = roster_discrete_gpu(c->context->shard.gpu_turn);
+    const offload_device *gpu = c->gpu = registry_discrete_gpu(c->context->shard.gpu_index);
     if (!gpu) {
         char problems[MESSAGE_BYTES];
-        roster_explain(NULL, problems, sizeof problems);
+        registry_explain(NULL, problems, sizeof problems);
         if (*problems)
             job_log(j, ACCEL_LOG_DEBUG, "auto: %s", problems);
-        return roster_gpu(0) ? "the GPU is integrated" : NO_GPU;
+        return registry_gpu(0) ? "the GPU is integrated" : NO_GPU;
     }
     job_log(j, ACCEL_LOG_DEBUG, "auto: the GPU would be %s", gpu->info.filter_string);
     const int64_t cap = c->context->device_settings.max_memory, own = (int64_t)gpu->info.memory;
-    if (c->cost.resident_bytes > RESIDENT_SHARE * (double)(cap ? least(cap, own) : own))
+    if (c->cost.resident_bytes > RESIDENT_SHARE * (double)(cap ? min(cap, own) : own))
         return "too large for the GPU's memory";
     const bool ready = program_is_ready(gpu);
     if (!gpu_is_faster(&c->cost, reference_speed, ready))

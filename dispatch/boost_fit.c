@@ -40,8 +40,8 @@ static accel_status prepare(job *j, void *arguments)
     if (o->validation)
         TRY(table_check_view(j, "the validation X", o->validation->X));
     const int64_t rows = c->examples->X->rows + (o->validation ? o->validation->X->rows : 0);
-    TRY(check_limit(j, ACCEL_INVALID_ARGUMENT, "the number of rows", rows, MOST_BOOSTING_ROWS));
-    TRY(check_limit(j, ACCEL_INVALID_ARGUMENT, "max_bins", o->max_bins, MOST_BINS - 1));
+    TRY(check_limit(j, ACCEL_INVALID_ARGUMENT, "the number of rows", rows, MAX_BOOSTING_ROWS));
+    TRY(check_limit(j, ACCEL_INVALID_ARGUMENT, "max_bins", o->max_bins, MAX_BINS - 1));
     return check_limit(j, ACCEL_INVALID_ARGUMENT, "edge_row_count", o->edge_row_count, INT32_MAX);
 }
 
@@ -49,7 +49,7 @@ static accel_status prepare_fit(job *j, void *arguments)
 {
     TRY(prepare(j, arguments));
     const int64_t classes = ((const boosting_call *)arguments)->options.classes;
-    return check_limit(j, ACCEL_INVALID_ARGUMENT, "classes", classes, MOST_BOOSTING_CLASSES);
+    return check_limit(j, ACCEL_INVALID_ARGUMENT, "classes", classes, MAX_BOOSTING_CLASSES);
 }
 
 static input input_of(const accel_examples *examples)

@@ -13,7 +13,7 @@ enum {
     CENTRES = 1024,
     /* The rows grow until they fill a large GPU, unless a slower one has shown its rate sooner. */
     FIRST_ROWS = 256,
-    MOST_ROWS = 65536,
+    MAX_ROWS = 65536,
     GROWTH = 16,
     /* Some drivers finish compiling a kernel at its first launch. */
     REPEATS = 3
@@ -25,7 +25,7 @@ enum {
 static struct {
     const offload_device *device;
     device_speed speed;
-} entries[API_COUNT * MOST_DEVICES];
+} entries[API_COUNT * MAX_DEVICES];
 static _Atomic int entry_count;
 
 bool calibration_find(const offload_device *device, device_speed *speed)
@@ -51,8 +51,8 @@ static void fill(float *values, int64_t count)
 /* Gives the kernels' least time for finding the nearest centres of so many rows. */
 static accel_status time_nearest(job *j, arena *memory, int64_t rows, double *seconds)
 {
-    float *values = arena_take(memory, CENTRES + rows, COLUMNS * sizeof *values);
-    int32_t *labels = arena_take(memory, rows, sizeof *labels);
+    float *values = arena_alloc(memory, CENTRES + rows, COLUMNS * sizeof *values);
+    int32_t *labels = arena_alloc(memory, rows, sizeof *labels);
     TRY(job_check_memory(j, memory));
     const int64_t centre_values = (int64_t)CENTRES * COLUMNS;
     fill(values, centre_values + rows * COLUMNS);
@@ -83,7 +83,7 @@ static accel_status time_device(job *j, arena *memory, const offload_device *dev
 {
     TRY(device_open(j, device));
     double seconds = 0;
-    for (int64_t rows = FIRST_ROWS; rows <= MOST_ROWS && seconds < LONG_ENOUGH_SECONDS;
+    for (int64_t rows = FIRST_ROWS; rows <= MAX_ROWS && seconds < LONG_ENOUGH_SECONDS;
          rows *= GROWTH) {
         TRY(time_nearest(j, memory, rows, &seconds));
         speed->terms_per_second = (double)rows * COLUMNS * CENTRES / seconds;

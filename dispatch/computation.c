@@ -21,10 +21,9 @@ static void share_threads(accel_context *c)
 {
     int budget = c->thread_budget;
     if (!budget)
-        budget =
-            (int)greatest(c->threads, c->default_threads ? c->default_threads : cores_usable());
-    c->job.thread_budget = (int)least(budget, POOL_MOST_THREADS);
-    c->job.threads = (int)least(c->threads ? c->threads : budget, c->job.thread_budget);
+        budget = (int)max(c->threads, c->default_threads ? c->default_threads : cores_usable());
+    c->job.thread_budget = (int)min(budget, POOL_MAX_THREADS);
+    c->job.threads = (int)min(c->threads ? c->threads : budget, c->job.thread_budget);
 }
 
 static accel_status start_job(accel_context *c)
@@ -58,7 +57,7 @@ static accel_status run_in_session(const call *k, const offload_device *device)
 {
     job *j = &k->context->job;
     const double start = seconds_now();
-    TRY(session_begin(j, device, k->context->device_settings, k->algorithm->spot));
+    TRY(session_begin(j, device, k->context->device_settings, k->algorithm->cache));
     j->backend = &device_backend;
     TRY(k->algorithm->run(j, &k->X, k->arguments));
     const device_session *s = j->session;
@@ -94,7 +93,7 @@ static accel_status run_on_device(const call *k, const offload_device *device)
     accel_context *c = k->context;
     job *j = &c->job;
     const accel_status status = run_in_session(k, device);
-    session_end(j, status, k->algorithm->spot);
+    session_end(j, status, k->algorithm->cache);
     TRY(name_device_in_error(j, device, status));
     c->run.device = device->info.filter_string;
     (void)snprintf(c->description, sizeof c->description, "%s [%s, %.200s]",
@@ -112,7 +111,7 @@ static accel_status place_and_run(const call *k)
     if (c->target.kind == TARGET_AUTO)
         status = choose_automatically(c, k->algorithm, &k->X, k->arguments, &device);
     else if (c->target.kind != TARGET_CPU)
-        status = target_find(j, &c->target, c->shard.gpu_turn, &device);
+        status = target_find(j, &c->target, c->shard.gpu_index, &device);
     status = name_device_in_error(j, device, status);
 
     if (status == ACCEL_OK && device && !k->algorithm->has_device_step) {

@@ -16,7 +16,7 @@ typedef struct algorithm {
     bool has_device_step;
     /* For "auto", as in costs.h. Null unless some such calls have been faster on a real GPU. */
     bool (*estimate)(job *j, const table *X, const void *arguments, bool sampled, call_cost *cost);
-    parking_spot *spot; /* optional: where its session waits for the next call */
+    session_cache *cache; /* optional: where its session waits for the next call */
 } algorithm;
 
 /* Exactly one is set, unless the caller passed null. */

@@ -9,7 +9,7 @@
 
 #define FIRST_USE_SECONDS 2.0
 #define LATER_USE_SECONDS 0.02
-#define LEAST_GAIN 1.5
+#define MIN_GAIN 1.5
 #define TERMS_PER_THREAD_SECOND 2e10
 
 enum {
@@ -26,7 +26,7 @@ double gpu_seconds(const call_cost *cost, device_speed speed, bool ready)
 
 bool gpu_is_faster(const call_cost *cost, device_speed speed, bool ready)
 {
-    return cost->cpu_seconds > LEAST_GAIN * gpu_seconds(cost, speed, ready);
+    return cost->cpu_seconds > MIN_GAIN * gpu_seconds(cost, speed, ready);
 }
 
 typedef struct {
@@ -60,9 +60,9 @@ static double sample_end(const sample *s, job *j)
 
 enum {
     /* A GPU won at 50 and 784 columns, and lost at 3. */
-    KMEANS_LEAST_COLUMNS = 50,
+    KMEANS_MIN_COLUMNS = 50,
     /* A sample with fewer rows for each cluster says little about the whole. */
-    KMEANS_LEAST_SAMPLED_ROWS = 4,
+    KMEANS_MIN_SAMPLED_ROWS = 4,
     KMEANS_USUAL_ITERATIONS = 80
 };
 
@@ -82,7 +82,7 @@ static bool sample_kmeans(job *j, const table *X, accel_kmeans_options o, double
     sample s;
     sample_begin(&s, j, X);
     arena memory = {0};
-    void *centers = arena_take(&memory, o.clusters, (size_t)X->columns * type_bytes(X->type));
+    void *centers = arena_alloc(&memory, o.clusters, (size_t)X->columns * type_bytes(X->type));
     accel_kmeans_summary summary = {0};
     const bool ran =
         centers && kmeans_fit(&s.job, &s.rows, &o, centers, NULL, &summary) == ACCEL_OK;
@@ -95,10 +95,10 @@ static bool sample_kmeans(job *j, const table *X, accel_kmeans_options o, double
 bool kmeans_fit_cost(job *j, const table *X, const accel_kmeans_options *options, bool sampled,
                      call_cost *cost)
 {
-    if (X->columns < KMEANS_LEAST_COLUMNS || options->clusters < 1)
+    if (X->columns < KMEANS_MIN_COLUMNS || options->clusters < 1)
         return false;
     *cost = (call_cost){0};
-    if (X->rows / SAMPLE_STRIDE < KMEANS_LEAST_SAMPLED_ROWS * options->clusters)
+    if (X->rows / SAMPLE_STRIDE < KMEANS_MIN_SAMPLED_ROWS * options->clusters)
         return true;
     const double rows = (double)X->rows, values = rows * (double)X->columns;
     const double clusters = (double)options->clusters, runs = (double)options->n_init;
@@ -129,15 +129,15 @@ bool kmeans_fit_cost(job *j, const table *X, const accel_kmeans_options *options
 
 enum {
     /* A GPU won at 32 to 4,096 columns, and lost at 3. It has been timed only for small k. */
-    SEARCH_LEAST_COLUMNS = 32,
-    SEARCH_MOST_NEIGHBOURS = 32
+    SEARCH_MIN_COLUMNS = 32,
+    SEARCH_MAX_NEIGHBOURS = 32
 };
 
 /* The host's time, on one thread: for each query, and for each term of an exact distance. */
 #define SEARCH_QUERY_SECONDS 24e-6
 #define SEARCH_TERM_SECONDS 3.2e-9
 /* Of the time that a sample predicts, well-clustered rows take about this much. */
-#define SEARCH_LEAST_SHARE 0.4
+#define SEARCH_MIN_SHARE 0.4
 
 static void ignore_list(void *state, int64_t query, const neighbour *list, int64_t count,
                         int worker)
@@ -158,14 +158,14 @@ static bool sample_search(job *j, const table *queries, request r, double *secon
     /* A sample's queries lie far apart, and share few leaves. So the more that the tree skips, the
      * more the sample overstates the whole. */
     const double sampled = sample_end(&s, j);
-    *seconds = sampled * fmin(fmax(sampled / *seconds, SEARCH_LEAST_SHARE), 1);
+    *seconds = sampled * fmin(fmax(sampled / *seconds, SEARCH_MIN_SHARE), 1);
     return ran;
 }
 
 bool search_cost(job *j, const table *queries, const request *r, bool sampled, call_cost *cost)
 {
     const accel_index *index = r->index;
-    if (r->radii || r->k > SEARCH_MOST_NEIGHBOURS || queries->columns < SEARCH_LEAST_COLUMNS)
+    if (r->radii || r->k > SEARCH_MAX_NEIGHBOURS || queries->columns < SEARCH_MIN_COLUMNS)
         return false;
     *cost = (call_cost){0};
     /* An index stays lazy only while its queries are few. */

@@ -11,7 +11,7 @@
 const driver_api driver_apis[API_COUNT] = {{"level_zero", level_zero_devices},
                                            {"opencl", opencl_devices}};
 
-const offload_device *roster_device(size_t index)
+const offload_device *registry_device(size_t index)
 {
     for (int api = 0; api < API_COUNT; api++) {
         const device_list *list = driver_apis[api].devices();
@@ -22,7 +22,7 @@ const offload_device *roster_device(size_t index)
     return NULL;
 }
 
-const offload_device *roster_find(const driver_api *api, const char *filter_string)
+const offload_device *registry_find(const driver_api *api, const char *filter_string)
 {
     const device_list *list = api->devices();
     for (int i = 0; i < list->count; i++)
@@ -58,25 +58,25 @@ static bool share_address(const offload_device *a, const offload_device *b)
 static const offload_device *under_other_api(const offload_device *device)
 {
     const offload_device *other;
-    for (size_t i = 0; (other = roster_device(i)); i++)
+    for (size_t i = 0; (other = registry_device(i)); i++)
         if (other->ops != device->ops && is_usable_gpu(other) && share_uuid(other, device))
             return other;
     int part = 0;
-    for (size_t i = 0; (other = roster_device(i)) != device; i++)
+    for (size_t i = 0; (other = registry_device(i)) != device; i++)
         part += other->ops == device->ops && is_usable_gpu(other) && share_address(other, device);
-    for (size_t i = 0; (other = roster_device(i)); i++)
+    for (size_t i = 0; (other = registry_device(i)); i++)
         if (other->ops != device->ops && is_usable_gpu(other) && share_address(other, device) &&
             part-- == 0)
             return other;
     return NULL;
 }
 
-const offload_device *roster_gpu(int index)
+const offload_device *registry_gpu(int index)
 {
     const size_t level_zero_count = (size_t)level_zero_devices()->count;
     const offload_device *device;
     for (int integrated = 0; integrated <= 1; integrated++)
-        for (size_t i = 0; (device = roster_device(i)); i++) {
+        for (size_t i = 0; (device = registry_device(i)); i++) {
             if (!is_usable_gpu(device))
                 continue;
             /* A card that both see is counted where it comes first, and runs through OpenCL. */
@@ -90,7 +90,7 @@ const offload_device *roster_gpu(int index)
 
 static const offload_device *discrete_gpu_in_turn(const device_list *list, int turn)
 {
-    const offload_device *cards[MOST_DEVICES];
+    const offload_device *cards[MAX_DEVICES];
     int count = 0;
     for (int i = 0; i < list->count; i++) {
         const offload_device *device = list->devices[i];
@@ -103,26 +103,26 @@ static const offload_device *discrete_gpu_in_turn(const device_list *list, int t
     return count ? cards[turn % count] : NULL;
 }
 
-const offload_device *roster_discrete_gpu(int turn)
+const offload_device *registry_discrete_gpu(int turn)
 {
     const offload_device *gpu = discrete_gpu_in_turn(opencl_devices(), turn);
     return gpu ? gpu : discrete_gpu_in_turn(level_zero_devices(), turn);
 }
 
-const offload_device *roster_gpu_in_turn(int turn)
+const offload_device *registry_gpu_round_robin(int turn)
 {
     int cards = 1;
-    while (cards <= turn && roster_gpu(cards))
+    while (cards <= turn && registry_gpu(cards))
         cards++;
-    return roster_gpu(turn % cards);
+    return registry_gpu(turn % cards);
 }
 
-int roster_gpu_index(const offload_device *device)
+int registry_gpu_index(const offload_device *device)
 {
     if (!is_usable_gpu(device))
         return -1;
     const offload_device *other = under_other_api(device), *gpu;
-    for (int i = 0; (gpu = roster_gpu(i)); i++)
+    for (int i = 0; (gpu = registry_gpu(i)); i++)
         if (gpu == device || gpu == other)
             return i;
     return -1;
@@ -136,7 +136,7 @@ static void append_clause(char *text, size_t bytes, const char *clause)
         text[used] = '\0';
 }
 
-void roster_explain_api(const driver_api *api, char *text, size_t bytes)
+void registry_explain_api(const driver_api *api, char *text, size_t bytes)
 {
     const device_list *list = api->devices();
     *text = '\0';
@@ -148,16 +148,16 @@ void roster_explain_api(const driver_api *api, char *text, size_t bytes)
     append_clause(text, bytes, driver);
 }
 
-void roster_explain(const driver_api *api, char *text, size_t bytes)
+void registry_explain(const driver_api *api, char *text, size_t bytes)
 {
     explain_device_files(text, bytes);
     /* A driver that has found a GPU had no need of the files that we know. */
-    if (!has_gpu_device_file() && roster_gpu(0))
+    if (!has_gpu_device_file() && registry_gpu(0))
         *text = '\0';
     for (const driver_api *each = driver_apis; each < driver_apis + API_COUNT; each++)
         if (!api || api == each) {
             char problem[MESSAGE_BYTES];
-            roster_explain_api(each, problem, sizeof problem);
+            registry_explain_api(each, problem, sizeof problem);
             append_clause(text, bytes, problem);
         }
 }

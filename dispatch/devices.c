@@ -38,10 +38,10 @@ accel_status accel_get_device(accel_context *context, size_t index, const accel_
         *device = &host;
         return ACCEL_OK;
     }
-    const offload_device *found = roster_device(index - 1);
+    const offload_device *found = registry_device(index - 1);
     if (!found) {
         char cause[MESSAGE_BYTES];
-        roster_explain(NULL, cause, sizeof cause);
+        registry_explain(NULL, cause, sizeof cause);
         return job_fail(&context->job, ACCEL_NO_SUCH_DEVICE, "there is no device %zu%s%s", index,
                         *cause ? ": " : "", cause);
     }

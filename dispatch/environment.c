@@ -48,13 +48,13 @@ static bool read_isa(accel_context *c, const char *value)
 
 static bool read_max_buffer(accel_context *c, const char *value)
 {
-    c->device_settings.max_buffer = greatest(0, parse_count(value));
+    c->device_settings.max_buffer = max(0, parse_count(value));
     return c->device_settings.max_buffer > 0;
 }
 
 static bool read_max_memory(accel_context *c, const char *value)
 {
-    c->device_settings.max_memory = greatest(0, parse_count(value));
+    c->device_settings.max_memory = max(0, parse_count(value));
     return c->device_settings.max_memory > 0;
 }
 

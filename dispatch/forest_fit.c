@@ -9,14 +9,14 @@
 /* It lies in the arena of its keys. */
 struct accel_columns {
     ranked_columns *keys;
-    parking_spot session; /* of the last fit on a device, which still holds the keys */
+    session_cache session; /* of the last fit on a device, which still holds the keys */
 };
 
 static accel_status check_shape(job *j, const accel_matrix *X)
 {
     TRY(table_check_view(j, "X", X));
-    TRY(check_limit(j, ACCEL_UNSUPPORTED, "the number of rows", X->rows, MOST_TREE_ROWS));
-    return check_limit(j, ACCEL_UNSUPPORTED, "the number of columns", X->columns, MOST_TREE_ROWS);
+    TRY(check_limit(j, ACCEL_UNSUPPORTED, "the number of rows", X->rows, MAX_TREE_ROWS));
+    return check_limit(j, ACCEL_UNSUPPORTED, "the number of columns", X->columns, MAX_TREE_ROWS);
 }
 
 typedef struct {
@@ -37,7 +37,7 @@ static accel_status run_columns(job *j, const table *shape, void *arguments)
         return job_reject(j, "columns is null");
     ranked_columns *keys;
     TRY(columns_create(j, c->X, &keys));
-    accel_columns *columns = arena_take_zeroed(&keys->memory, 1, sizeof *columns);
+    accel_columns *columns = arena_alloc_zeroed(&keys->memory, 1, sizeof *columns);
     const accel_status status = job_check_memory(j, &keys->memory);
     if (status != ACCEL_OK) {
         arena_release(&keys->memory);
@@ -61,7 +61,7 @@ void accel_columns_destroy(accel_columns *columns)
 {
     if (!columns)
         return;
-    parking_clear(&columns->session);
+    session_cache_clear(&columns->session);
     arena_release(&columns->keys->memory);
 }
 
@@ -91,10 +91,10 @@ static accel_status check_sizes(job *j, const fit_call *c)
     TRY(table_check_view(j, "y", c->y));
     TRY(check_limit(j, ACCEL_UNSUPPORTED, "trees", o->trees, INT32_MAX));
     TRY(check_limit(j, ACCEL_UNSUPPORTED, "bootstrap_rows", o->bootstrap_rows, INT32_MAX));
-    const int64_t classes = o->criterion <= ACCEL_ENTROPY ? greatest(o->classes, 1) : 1;
-    TRY(check_limit(j, ACCEL_UNSUPPORTED, "classes", classes, MOST_NODE_VALUES));
+    const int64_t classes = o->criterion <= ACCEL_ENTROPY ? max(o->classes, 1) : 1;
+    TRY(check_limit(j, ACCEL_UNSUPPORTED, "classes", classes, MAX_NODE_VALUES));
     return check_limit(j, ACCEL_UNSUPPORTED, "the number of values in a node",
-                       c->y->columns * classes, MOST_NODE_VALUES);
+                       c->y->columns * classes, MAX_NODE_VALUES);
 }
 
 static accel_status prepare_fit(job *j, void *arguments)
@@ -107,7 +107,7 @@ static accel_status prepare_fit(job *j, void *arguments)
         c->algorithm.has_device_step = false;
     /* The session is atomic, so threads may share the columns as if they were constant. */
     if (c->options.columns)
-        c->algorithm.spot = (parking_spot *)&c->options.columns->session;
+        c->algorithm.cache = (session_cache *)&c->options.columns->session;
     return ACCEL_OK;
 }
 

@@ -38,7 +38,7 @@ static accel_status create_from_view(job *j, arena *memory, const create_call *c
     table X;
     TRY(table_view(j, memory, "X", c->view, &X));
     if (!c->options.tree || !c->options.lazy)
-        TRY(table_measure(j, "X", &X));
+        TRY(table_check_values(j, "X", &X));
     /* A view that had to be repacked lasts only for this call. */
     accel_index_options options = c->options;
     options.borrow &= X.data == c->view->data;

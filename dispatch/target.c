@@ -48,28 +48,28 @@ static accel_status report_missing(job *j, const target *wanted, const driver_ap
 {
     char existing[MESSAGE_BYTES / 2] = "cpu", cause[MESSAGE_BYTES];
     const offload_device *device;
-    for (size_t i = 0; (device = roster_device(i)); i++) {
+    for (size_t i = 0; (device = registry_device(i)); i++) {
         const size_t used = strlen(existing);
         (void)snprintf(existing + used, sizeof existing - used, ", %s (%s%s)",
                        device->info.filter_string, device->info.name,
                        device->info.unusable ? ", unusable" : "");
     }
-    roster_explain(api, cause, sizeof cause);
+    registry_explain(api, cause, sizeof cause);
     return job_fail(j, ACCEL_NO_SUCH_DEVICE, "no device matches '%s'%s%s; the devices are: %s",
                     wanted->text, *cause ? ": " : "", cause, existing);
 }
 
-accel_status target_find(job *j, const target *wanted, int gpu_turn, const offload_device **device)
+accel_status target_find(job *j, const target *wanted, int gpu_index, const offload_device **device)
 {
     const driver_api *api = NULL;
     for (int i = 0; i < API_COUNT; i++)
         if (starts_with(wanted->text, driver_apis[i].name))
             api = &driver_apis[i];
     if (api)
-        *device = roster_find(api, wanted->text);
+        *device = registry_find(api, wanted->text);
     else
-        *device =
-            strchr(wanted->text, ':') ? roster_gpu(wanted->index) : roster_gpu_in_turn(gpu_turn);
+        *device = strchr(wanted->text, ':') ? registry_gpu(wanted->index)
+                                            : registry_gpu_round_robin(gpu_index);
     if (!*device)
         return report_missing(j, wanted, api);
     const char *unusable = (*device)->info.unusable;

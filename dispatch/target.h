@@ -24,7 +24,8 @@ bool target_parse(const char *text, target *out);
 
 /* For a GPU or a device target. Opens the drivers. If there is no such device, the error lists
  * those that exist; an unusable one is an error too, but sets `device`. */
-accel_status target_find(job *j, const target *wanted, int gpu_turn, const offload_device **device);
+accel_status target_find(job *j, const target *wanted, int gpu_index,
+                         const offload_device **device);
 
 /* A whole number of at most 18 digits, with no sign or spaces; else -1. */
 int64_t parse_count(const char *text);

@@ -5,22 +5,22 @@
 #include <float.h>
 #include <math.h>
 
-void slicing_init(slicing *s, double smallest, double largest, int precision, int64_t rows)
+void sum_bins_init(sum_bins *s, double smallest, double largest, int precision, int64_t rows)
 {
     s->count = 1;
     if (largest == 0)
         return;
     /* Every value is a multiple of 2^bottom and under 2^top. */
     const int top = ilogb(largest) + 1;
-    const int bottom = (int)greatest(ilogb(fmax(smallest, DBL_TRUE_MIN)) + 1 - precision, -1074);
+    const int bottom = (int)max(ilogb(fmax(smallest, DBL_TRUE_MIN)) + 1 - precision, -1074);
     /* `rows` slices of at most 2^width units sum to at most 2^53 units. */
-    const int width = (int)least(50, 53 - (64 - __builtin_clzll((uint64_t)rows)));
+    const int width = (int)min(50, 53 - (64 - __builtin_clzll((uint64_t)rows)));
     s->count = (int)divide_up(top - bottom, width);
     for (int i = 0; i < s->count - 1; i++)
         s->cuts[i] = ldexp(1.5, 52 + bottom + width * (s->count - 1 - i));
 }
 
-double slices_quotient(const slicing *s, const double *sum, int64_t stride, double divisor)
+double binned_sum_quotient(const sum_bins *s, const double *sum, int64_t stride, double divisor)
 {
     if (s->count == 1)
         return *sum / divisor;

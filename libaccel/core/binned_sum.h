@@ -7,21 +7,21 @@
 #include <stdint.h>
 
 enum {
-    MOST_SLICES = 256
+    MAX_SUM_BINS = 256
 };
 
-typedef struct slicing {
+typedef struct sum_bins {
     int count;
     /* (v + cuts[s]) - cuts[s] rounds v to the unit of slice s. The last slice takes the rest. */
-    double cuts[MOST_SLICES];
-} slicing;
+    double cuts[MAX_SUM_BINS];
+} sum_bins;
 
 /* For up to `rows` values of `precision` bits whose sizes are zero or within [smallest, largest].
  */
-void slicing_init(slicing *s, double smallest, double largest, int precision, int64_t rows);
+void sum_bins_init(sum_bins *s, double smallest, double largest, int precision, int64_t rows);
 
 /* The slices of one sum lie `stride` apart. */
-static inline void slices_add(const slicing *s, double *sum, int64_t stride, double value)
+static inline void binned_sum_add(const sum_bins *s, double *sum, int64_t stride, double value)
 {
     for (int i = 0; i < s->count - 1; i++, sum += stride) {
         const double slice = (value + s->cuts[i]) - s->cuts[i];
@@ -32,6 +32,6 @@ static inline void slices_add(const slicing *s, double *sum, int64_t stride, dou
 }
 
 /* The sum over `divisor`, correct to the last place, so that copies of a value average to it. */
-double slices_quotient(const slicing *s, const double *sum, int64_t stride, double divisor);
+double binned_sum_quotient(const sum_bins *s, const double *sum, int64_t stride, double divisor);
 
 #endif

@@ -1,6 +1,6 @@
 #include "libaccel/core/frontier.h"
 
-static void rise_from(frontier *f, int64_t hole, prospect p)
+static void rise_from(frontier *f, int64_t hole, heap_entry p)
 {
     for (; hole > 0 && f->heap[(hole - 1) / 2].gain < p.gain; hole = (hole - 1) / 2)
         f->heap[hole] = f->heap[(hole - 1) / 2];
@@ -9,7 +9,7 @@ static void rise_from(frontier *f, int64_t hole, prospect p)
 
 void frontier_push(frontier *f, int32_t node, double gain)
 {
-    rise_from(f, f->count++, (prospect){gain, node});
+    rise_from(f, f->count++, (heap_entry){gain, node});
 }
 
 /* The hole sinks to the bottom, rightwards among equals, and the last prospect rises from there.
@@ -17,7 +17,7 @@ void frontier_push(frontier *f, int32_t node, double gain)
  * scikit-learn. */
 int32_t frontier_pop(frontier *f)
 {
-    const prospect best = f->heap[0], last = f->heap[--f->count];
+    const heap_entry best = f->heap[0], last = f->heap[--f->count];
     int64_t hole = 0;
     for (int64_t child = 1; child < f->count; child = 2 * hole + 1) {
         child += child + 1 < f->count && f->heap[child + 1].gain >= f->heap[child].gain;

@@ -4,13 +4,13 @@
 
 #include <stdint.h>
 
-typedef struct prospect {
+typedef struct heap_entry {
     double gain;
     int32_t node;
-} prospect;
+} heap_entry;
 
 typedef struct frontier {
-    prospect *heap;
+    heap_entry *heap;
     int64_t count;
 } frontier;
 

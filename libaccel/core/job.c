@@ -69,7 +69,7 @@ typedef struct {
 static void run_range(void *work, int64_t index, int worker)
 {
     const ranges *r = work;
-    r->task(r->work, index * r->step, least((index + 1) * r->step, r->count), worker);
+    r->task(r->work, index * r->step, min((index + 1) * r->step, r->count), worker);
 }
 
 accel_status job_parallel(job *j, int64_t count, int64_t step, range_task task, void *work)

@@ -86,7 +86,7 @@ static inline int job_workers(const job *j, int64_t count, int64_t step)
 /* A step for items of about `cost` operations, long enough to repay waking a thread. */
 static inline int64_t step_for_cost(int64_t cost)
 {
-    return greatest(1, 65536 / (cost + 8));
+    return max(1, 65536 / (cost + 8));
 }
 
 #endif

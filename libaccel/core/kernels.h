@@ -12,9 +12,9 @@ typedef struct host_kernels {
     const struct layout_kernels *layout;               /* core/panel.h */
     const struct panel_kernels *panels;                /* spatial/panel_kernels.h */
     const struct typed_kernels *f32, *f64;             /* spatial/typed_kernels.h */
-    const struct tree_kernels *trees;                  /* ops/exact_trees_kernels.h */
-    const struct boost_kernels *boost;                 /* ops/hist_gbdt_kernels.h */
-    const struct forest_kernels *forest;               /* ops/tree_predict_kernels.h */
+    const struct exact_trees_kernels *trees;           /* ops/exact_trees_kernels.h */
+    const struct hist_gbdt_kernels *boost;             /* ops/hist_gbdt_kernels.h */
+    const struct tree_predict_kernels *forest;         /* ops/tree_predict_kernels.h */
     const struct nearest_kernels *nearest;             /* cpu/nearest.h */
 } host_kernels;
 

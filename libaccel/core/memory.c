@@ -135,7 +135,7 @@ static void deallocate(arena_block *block)
 #endif
 }
 
-void *arena_take(arena *memory, int64_t rows, size_t row_bytes)
+void *arena_alloc(arena *memory, int64_t rows, size_t row_bytes)
 {
     size_t bytes = 0;
     const bool possible =
@@ -151,9 +151,9 @@ void *arena_take(arena *memory, int64_t rows, size_t row_bytes)
     return (char *)block + ALIGNMENT;
 }
 
-void *arena_take_zeroed(arena *memory, int64_t rows, size_t row_bytes)
+void *arena_alloc_zeroed(arena *memory, int64_t rows, size_t row_bytes)
 {
-    void *data = arena_take(memory, rows, row_bytes);
+    void *data = arena_alloc(memory, rows, row_bytes);
     if (data && memory->blocks->source != FROM_MMAP)
         memset(data, 0, (size_t)rows * row_bytes);
     return data;
@@ -164,7 +164,7 @@ void *arena_reserve(arena *memory, void *block, int64_t *capacity, int64_t wante
 {
     if (block && wanted <= *capacity)
         return block;
-    void *larger = arena_take(memory, 2 * wanted, item_bytes);
+    void *larger = arena_alloc(memory, 2 * wanted, item_bytes);
     if (larger && block)
         memcpy(larger, block, (size_t)*capacity * item_bytes);
     *capacity = larger ? 2 * wanted : 0;
@@ -177,7 +177,7 @@ char *arena_format(arena *memory, const char *format, ...)
     va_start(arguments, format);
     const size_t bytes = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
     va_end(arguments);
-    char *text = arena_take(memory, 1, bytes);
+    char *text = arena_alloc(memory, 1, bytes);
     if (!text)
         return NULL;
     va_start(arguments, format);

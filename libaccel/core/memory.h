@@ -14,8 +14,8 @@ typedef struct arena {
 } arena;
 
 /* A block of rows x row_bytes, aligned to 64 bytes. Never null for a size of zero. */
-void *arena_take(arena *memory, int64_t rows, size_t row_bytes);
-void *arena_take_zeroed(arena *memory, int64_t rows, size_t row_bytes);
+void *arena_alloc(arena *memory, int64_t rows, size_t row_bytes);
+void *arena_alloc_zeroed(arena *memory, int64_t rows, size_t row_bytes);
 /* Returns `block`, or a larger copy if it has no room for `wanted` items; null on failure. The old
  * one stays in the arena. */
 void *arena_reserve(arena *memory, void *block, int64_t *capacity, int64_t wanted,

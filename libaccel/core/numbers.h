@@ -4,19 +4,19 @@
 
 #include <stdint.h>
 
-static inline int64_t least(int64_t a, int64_t b)
+static inline int64_t min(int64_t a, int64_t b)
 {
     return a < b ? a : b;
 }
 
-static inline int64_t greatest(int64_t a, int64_t b)
+static inline int64_t max(int64_t a, int64_t b)
 {
     return a > b ? a : b;
 }
 
 static inline int64_t clamp(int64_t value, int64_t low, int64_t high)
 {
-    return least(greatest(value, low), high);
+    return min(max(value, low), high);
 }
 
 static inline int64_t divide_up(int64_t value, int64_t step)

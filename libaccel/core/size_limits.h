@@ -9,10 +9,10 @@
 
 enum {
     /* With this many values in a node, the cells of a histogram still fit in 32 bits. */
-    MOST_NODE_VALUES = 1 << 24,
-    MOST_BOOSTING_CLASSES = 1 << 24,
+    MAX_NODE_VALUES = 1 << 24,
+    MAX_BOOSTING_CLASSES = 1 << 24,
     /* Row numbers are 32 bits, and arrays over rows are padded. */
-    MOST_BOOSTING_ROWS = INT32_MAX - 64
+    MAX_BOOSTING_ROWS = INT32_MAX - 64
 };
 
 static inline accel_status check_limit(job *j, accel_status refusal, const char *name, int64_t size,

@@ -15,13 +15,13 @@ static inline int32_t float_bits(float value)
 
 /* Both zeros have one key, and neighbouring floats have neighbouring keys. Only a NaN's can be
  * under 2^23 or within that of the top. */
-static inline uint32_t key_of_bits(int32_t bits)
+static inline uint32_t sortable_from_bits(int32_t bits)
 {
     const uint32_t negative = -(uint32_t)(bits < 0), magnitude = (uint32_t)bits & INT32_MAX;
     return ((magnitude ^ negative) - negative) ^ 0x80000000U;
 }
 
-static inline float value_of_key(uint32_t key)
+static inline float float_from_sortable(uint32_t key)
 {
     const uint32_t bits = key >> 31 ? key ^ 0x80000000U : 0 - key;
     float value;
@@ -29,20 +29,20 @@ static inline float value_of_key(uint32_t key)
     return value;
 }
 
-#define ORDER_SIGN ((uint64_t)1 << 63)
+#define SORTABLE_SIGN ((uint64_t)1 << 63)
 
 /* Adding zero makes the two zeros one. */
-static inline uint64_t order_code(double value)
+static inline uint64_t sortable_from_double(double value)
 {
     uint64_t bits;
     value += 0.0;
     memcpy(&bits, &value, sizeof bits);
-    return bits ^ ((0 - (bits >> 63)) | ORDER_SIGN);
+    return bits ^ ((0 - (bits >> 63)) | SORTABLE_SIGN);
 }
 
-static inline double order_value(uint64_t code)
+static inline double double_from_sortable(uint64_t code)
 {
-    const uint64_t bits = code & ORDER_SIGN ? code ^ ORDER_SIGN : ~code;
+    const uint64_t bits = code & SORTABLE_SIGN ? code ^ SORTABLE_SIGN : ~code;
     double value;
     memcpy(&value, &bits, sizeof value);
     return value;

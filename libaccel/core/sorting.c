@@ -12,19 +12,20 @@ static int bit_count(uint32_t value)
     return value ? 32 - __builtin_clz(value) : 0;
 }
 
-static void place_by_counting(const keyed *items, keyed *sorted, int64_t count)
+static void place_by_counting(const sort_item *items, sort_item *sorted, int64_t count)
 {
     for (int64_t i = 0; i < count; i++) {
         int64_t place = 0;
         for (int64_t other = 0; other < i; other++)
-            place += keyed_key(items[other]) <= keyed_key(items[i]);
+            place += sort_item_key(items[other]) <= sort_item_key(items[i]);
         for (int64_t other = i + 1; other < count; other++)
-            place += keyed_key(items[other]) < keyed_key(items[i]);
+            place += sort_item_key(items[other]) < sort_item_key(items[i]);
         sorted[place] = items[i];
     }
 }
 
-static void sort_by_digit(const keyed *items, keyed *sorted, int64_t count, int shift, int bits)
+static void sort_by_digit(const sort_item *items, sort_item *sorted, int64_t count, int shift,
+                          int bits)
 {
     const uint32_t mask = (1U << bits) - 1;
     uint32_t starts[1 << WIDEST_DIGIT];
@@ -40,13 +41,13 @@ static void sort_by_digit(const keyed *items, keyed *sorted, int64_t count, int 
         sorted[starts[items[i] >> shift & mask]++] = items[i];
 }
 
-keyed *sort_keyed(keyed *items, keyed *spare, int64_t count, uint32_t highest)
+sort_item *radix_sort(sort_item *items, sort_item *spare, int64_t count, uint32_t highest)
 {
-    return sort_keyed_in_job(items, spare, count, highest, NULL, 0);
+    return radix_sort_cancellable(items, spare, count, highest, NULL, 0);
 }
 
-keyed *sort_keyed_in_job(keyed *items, keyed *spare, int64_t count, uint32_t highest, job *j,
-                         int worker)
+sort_item *radix_sort_cancellable(sort_item *items, sort_item *spare, int64_t count,
+                                  uint32_t highest, job *j, int worker)
 {
     const int bits = bit_count(highest);
     if (bits == 0)
@@ -59,7 +60,7 @@ keyed *sort_keyed_in_job(keyed *items, keyed *spare, int64_t count, uint32_t hig
     const int digit_bits = (int)divide_up(bits, passes);
     for (int done = 0; done < bits && !(j && job_should_stop(j, worker)); done += digit_bits) {
         sort_by_digit(items, spare, count, 32 + done, digit_bits);
-        keyed *sorted = spare;
+        sort_item *sorted = spare;
         spare = items;
         items = sorted;
     }

@@ -76,14 +76,14 @@ accel_status table_checksum(job *j, const table *X, uint64_t *checksum)
     return ACCEL_OK;
 }
 
-accel_status table_measure_and_hash(job *j, const char *name, table *X, uint64_t *checksum)
+accel_status table_check_and_hash(job *j, const char *name, table *X, uint64_t *checksum)
 {
     value_range *range = &X->range;
     const int64_t step = scan_step(X);
     const int workers = job_workers(j, X->rows, step);
     arena memory = {0};
     table_scan s = {table_kernels_for(j, X->type), X,
-                    arena_take(&memory, workers, sizeof(value_range)), .hashes = checksum != NULL};
+                    arena_alloc(&memory, workers, sizeof(value_range)), .hashes = checksum != NULL};
     TRY(job_check_memory(j, &memory));
     for (int w = 0; w < workers; w++)
         s.ranges[w] = empty_range;
@@ -117,7 +117,7 @@ static accel_status measure_values(job *j, const char *name, const void *values,
                     .rows = count,
                     .columns = 1,
                     .row_bytes = (int64_t)type_bytes(type)};
-    TRY(table_measure(j, name, &column));
+    TRY(table_check_values(j, name, &column));
     *range = column.range;
     return ACCEL_OK;
 }
@@ -127,8 +127,8 @@ static accel_status check_shape(job *j, const char *name, const void *data, acce
 {
     if (type != ACCEL_FLOAT32 && type != ACCEL_FLOAT64)
         return job_reject(j, "%s has an unknown element type, %d", name, (int)type);
-    const int64_t fewest_rows = j->shards ? 0 : 1;
-    if (rows < fewest_rows || columns < 1)
+    const int64_t min_rows = j->shards ? 0 : 1;
+    if (rows < min_rows || columns < 1)
         return job_reject(j, "%s needs at least one row and one column, not %" PRId64 "x%" PRId64,
                           name, rows, columns);
     if (rows > INT32_MAX || columns > INT32_MAX)
@@ -191,7 +191,7 @@ accel_status table_view(job *j, arena *memory, const char *name, const accel_mat
                    .row_bytes = view->rows > 1 ? view->row_stride * bytes : 0};
     if (view->column_stride != 1 && view->columns > 1) {
         out->row_bytes = view->columns * bytes;
-        repacking r = {view, arena_take(memory, view->rows, (size_t)out->row_bytes)};
+        repacking r = {view, arena_alloc(memory, view->rows, (size_t)out->row_bytes)};
         TRY(job_check_memory(j, memory));
         TRY(job_parallel(j, view->rows, step_for_cost(view->columns), repack_rows, &r));
         out->data = r.copy;
@@ -199,16 +199,16 @@ accel_status table_view(job *j, arena *memory, const char *name, const accel_mat
     return ACCEL_OK;
 }
 
-accel_status table_measure(job *j, const char *name, table *X)
+accel_status table_check_values(job *j, const char *name, table *X)
 {
-    return table_measure_and_hash(j, name, X, NULL);
+    return table_check_and_hash(j, name, X, NULL);
 }
 
 accel_status table_from_matrix(job *j, arena *memory, const char *name, const accel_matrix *view,
                                table *out)
 {
     TRY(table_view(j, memory, name, view, out));
-    return table_measure(j, name, out);
+    return table_check_values(j, name, out);
 }
 
 /* A quick pass, with no branch for each row or entry: an index may fail to rise only where a row

@@ -43,11 +43,11 @@ accel_status table_from_matrix(job *j, arena *memory, const char *name, const ac
 /* The same in two steps, of which only the second checks the values and sets their range. */
 accel_status table_view(job *j, arena *memory, const char *name, const accel_matrix *view,
                         table *out);
-accel_status table_measure(job *j, const char *name, table *X);
+accel_status table_check_values(job *j, const char *name, table *X);
 /* Of a dense table's bits and their order. It does not depend on the number of threads. */
 accel_status table_checksum(job *j, const table *X, uint64_t *checksum);
-/* table_measure() and, unless `checksum` is null, table_checksum(), in one pass. */
-accel_status table_measure_and_hash(job *j, const char *name, table *X, uint64_t *checksum);
+/* table_check_values() and, unless `checksum` is null, table_checksum(), in one pass. */
+accel_status table_check_and_hash(job *j, const char *name, table *X, uint64_t *checksum);
 /* Checks all but the values. */
 accel_status table_check_view(job *j, const char *name, const accel_matrix *view);
 /* The first value that rounds to an infinite float32, as row x columns + column; or -1. */
@@ -86,9 +86,9 @@ static inline const void *table_row(const table *X, int64_t row)
 /* Starts loading up to `bytes` at `start`; the processor follows a longer run by itself. */
 static inline void prefetch_bytes(const void *start, int64_t bytes)
 {
-    for (int64_t offset = 0; offset < least(bytes, 512); offset += 64)
+    for (int64_t offset = 0; offset < min(bytes, 512); offset += 64)
         __builtin_prefetch((const char *)start + offset);
-    __builtin_prefetch((const char *)start + least(bytes, 512) - 1);
+    __builtin_prefetch((const char *)start + min(bytes, 512) - 1);
     /* GCC drops calls to a function that does nothing but prefetch. */
     __asm__ volatile("");
 }

@@ -53,8 +53,8 @@ static accel_status test_radius(job *j, void *state, const leaf_pair *pairs, int
 static const radius_ops cpu_radius = {open_radius, test_radius, NULL};
 
 const backend cpu_backend = {.on_host = true,
-                             .histograms = &cpu_histograms,
+                             .split_histogram = &cpu_split_histogram,
                              .dense_nearest = &cpu_dense_nearest,
                              .sparse_nearest = &cpu_sparse_nearest,
                              .radius = &cpu_radius,
-                             .boost = &cpu_boost};
+                             .gradient_histogram = &cpu_gradient_histogram};

@@ -5,9 +5,9 @@
 #include "libaccel/ops/backend.h"
 
 extern const backend cpu_backend;
-extern const struct histogram_ops cpu_histograms;
-extern const struct boost_ops cpu_boost;
-extern const struct nearest_ops cpu_dense_nearest, cpu_sparse_nearest;
+extern const struct split_histogram_ops cpu_split_histogram;
+extern const struct gradient_histogram_ops cpu_gradient_histogram;
+extern const struct nearest_centre_ops cpu_dense_nearest, cpu_sparse_nearest;
 
 /* The kernels that this processor can run, widest first; null past the last. */
 const host_kernels *cpu_kernels(int index);

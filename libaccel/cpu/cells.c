@@ -47,7 +47,7 @@ static double find_too_close(const nearest_centres *c, int64_t index, double lim
 
 double cells_squared_radius(const nearest_centres *c, bool once)
 {
-    const int64_t samples = least(least(SAMPLES, c->count), divide_up(c->X->rows, ROWS_PER_SAMPLE));
+    const int64_t samples = min(min(SAMPLES, c->count), divide_up(c->X->rows, ROWS_PER_SAMPLE));
     int64_t found = 0;
     double spacing = 0, from_origin = INFINITY;
     for (int64_t s = 0; s < samples; s++) {
@@ -67,7 +67,7 @@ double cells_squared_radius(const nearest_centres *c, bool once)
 /* ---- Dividing the centres ---- */
 
 typedef struct {
-    frame frame;
+    row_transform transform;
     centres exact;
     nearest_centres filter;
     int32_t *indices; /* of its centres among all, ascending */
@@ -130,21 +130,21 @@ static accel_status fill_cell(cell *own, job *j, arena *memory, const nearest_ce
             separation = fmin(separation, distance_between(all, first, i));
     /* Under a half, by far more than any rounding. */
     own->safe_norm = (float)(0.49 * sqrt(separation) * all->scale) - FILTER_FLOOR;
-    own->frame = (frame){centre_at(all->exact, first), all->scale};
+    own->transform = (row_transform){centre_at(all->exact, first), all->scale};
     own->exact = centres_create(memory, all->X, count);
-    own->indices = arena_take(memory, count, sizeof *own->indices);
+    own->indices = arena_alloc(memory, count, sizeof *own->indices);
     nearest_centres *filter = &own->filter;
     *filter = filter_for(all, &own->exact);
-    filter->images = arena_take(memory, count * columns + WIDEST_VECTOR, sizeof(float));
-    filter->squares = arena_take(memory, count, sizeof(float));
+    filter->images = arena_alloc(memory, count * columns + WIDEST_VECTOR, sizeof(float));
+    filter->squares = arena_alloc(memory, count, sizeof(float));
     TRY(job_check_memory(j, memory));
     for (int32_t i = first, at = 0; at < count; i++) {
         if (cell_of[i] != cell_of[first])
             continue;
         const double *centre = centre_at(all->exact, i);
         memcpy(centre_at(&own->exact, at), centre, (size_t)columns * sizeof *centre);
-        const float norm =
-            j->kernels->f64->embed(centre, columns, 1, &own->frame, filter->images + at * columns);
+        const float norm = j->kernels->f64->normalize(centre, columns, 1, &own->transform,
+                                                      filter->images + at * columns);
         filter->squares[at] = norm * norm;
         own->indices[at++] = i;
     }
@@ -159,8 +159,8 @@ static void choose_routing(division *d, double squared_radius, double *ranges)
     for (int64_t c = 0; c < columns; c++) {
         double low = INFINITY, high = -INFINITY;
         for (const cell *each = d->cells; each < d->cells + d->count; each++) {
-            low = fmin(low, each->frame.origin[c]);
-            high = fmax(high, each->frame.origin[c]);
+            low = fmin(low, each->transform.origin[c]);
+            high = fmax(high, each->transform.origin[c]);
         }
         ranges[c] = high - low;
     }
@@ -176,27 +176,27 @@ static void choose_routing(division *d, double squared_radius, double *ranges)
     double *point = d->routing_points;
     for (const cell *each = d->cells; each < d->cells + d->count; each++)
         for (int i = 0; i < d->routing_count; i++)
-            *point++ = each->frame.origin[d->routing_columns[i]];
+            *point++ = each->transform.origin[d->routing_columns[i]];
 }
 
 /* Leaves `d->count` 0 if the centres make too many cells. */
-static accel_status create_cells(division *d, job *j, arena *memory, const frame *f,
+static accel_status create_cells(division *d, job *j, arena *memory, const row_transform *f,
                                  double squared_radius)
 {
     const nearest_centres *all = d->all;
     /* Each cell costs a float64 distance to every centre, as a row would without cells. */
-    const int most = (int)least(MAX_CELLS, divide_up(all->X->rows, PANEL));
-    int32_t firsts[MAX_CELLS], *cell_of = arena_take(memory, all->count, sizeof *cell_of);
+    const int most = (int)min(MAX_CELLS, divide_up(all->X->rows, PANEL));
+    int32_t firsts[MAX_CELLS], *cell_of = arena_alloc(memory, all->count, sizeof *cell_of);
     TRY(job_check_memory(j, memory));
     d->count = divide_centres(all, squared_radius, most, firsts, cell_of);
-    d->cells = arena_take(memory, d->count + 1, sizeof *d->cells);
-    d->routing_points = arena_take(memory, d->count, MAX_ROUTING_COLUMNS * sizeof(double));
-    double *ranges = arena_take(memory, all->columns, sizeof *ranges);
+    d->cells = arena_alloc(memory, d->count + 1, sizeof *d->cells);
+    d->routing_points = arena_alloc(memory, d->count, MAX_ROUTING_COLUMNS * sizeof(double));
+    double *ranges = arena_alloc(memory, all->columns, sizeof *ranges);
     TRY(job_check_memory(j, memory));
     for (int i = 0; i < d->count; i++)
         TRY(fill_cell(&d->cells[i], j, memory, all, cell_of, firsts[i]));
     d->cells[d->count] =
-        (cell){.frame = *f, .filter = filter_for(all, all->exact), .safe_norm = INFINITY};
+        (cell){.transform = *f, .filter = filter_for(all, all->exact), .safe_norm = INFINITY};
     if (d->count > 1)
         choose_routing(d, squared_radius, ranges);
     return ACCEL_OK;
@@ -223,7 +223,7 @@ static float normalize_row(const cell *own, int64_t row, float *out)
 {
     const table *X = own->filter.X;
     return kernels_for(own->filter.job, X->type)
-        ->embed(table_row(X, row), X->columns, 1, &own->frame, out);
+        ->normalize(table_row(X, row), X->columns, 1, &own->transform, out);
 }
 
 static bool most_rows_are_safe(const division *d)
@@ -245,7 +245,7 @@ enum {
 /* A list of a block's rows for each cell, as offsets from its first row. */
 typedef struct {
     int64_t first_row;
-    uint16_t heads[MAX_CELLS + 1], next[MOST_BLOCK_ROWS];
+    uint16_t heads[MAX_CELLS + 1], next[MAX_BLOCK_ROWS];
 } row_lists;
 
 static void push_row(row_lists *lists, int cell_index, uint16_t offset)
@@ -294,9 +294,9 @@ static void label_block(void *work, int64_t begin, int64_t end, int worker)
     const division *d = work;
     row_lists lists = {.first_row = begin};
     memset(lists.heads, 0xFF, sizeof lists.heads);
-    int32_t guesses[MOST_BLOCK_ROWS];
+    int32_t guesses[MAX_BLOCK_ROWS];
     for (int64_t first = begin; first < end; first += PANEL)
-        guess_cells(d, first, least(first + PANEL, end), guesses + (first - begin));
+        guess_cells(d, first, min(first + PANEL, end), guesses + (first - begin));
     for (int64_t offset = end - begin - 1; offset >= 0; offset--)
         push_row(&lists, guesses[offset], (uint16_t)offset);
     for (int i = 0; i <= d->count; i++)
@@ -304,7 +304,7 @@ static void label_block(void *work, int64_t begin, int64_t end, int worker)
             label_panel(d, &lists, i, d->scratch + worker * d->scratch_size);
 }
 
-static accel_status label_by_cells(division *d, job *j, arena *memory, const frame *f,
+static accel_status label_by_cells(division *d, job *j, arena *memory, const row_transform *f,
                                    double squared_radius, bool *done)
 {
     TRY(create_cells(d, j, memory, f, squared_radius));
@@ -312,12 +312,12 @@ static accel_status label_by_cells(division *d, job *j, arena *memory, const fra
         return ACCEL_OK;
     const int64_t rows = d->all->X->rows, columns = d->all->columns;
     /* Blocks fill each cell's panels several times, if that leaves time to cancel. */
-    const int64_t wanted = greatest((1 << 15) / columns, 4 * (int64_t)PANEL * d->count);
+    const int64_t wanted = max((1 << 15) / columns, 4 * (int64_t)PANEL * d->count);
     const int64_t prompt = ((int64_t)1 << 29) / (columns * d->all->count);
-    const int64_t step = clamp(round_up(least(wanted, prompt), PANEL), PANEL, MOST_BLOCK_ROWS);
+    const int64_t step = clamp(round_up(min(wanted, prompt), PANEL), PANEL, MAX_BLOCK_ROWS);
     d->scratch_size = PANEL * columns + nearest_scratch(&d->cells[d->count].filter);
     d->scratch =
-        arena_take(memory, job_workers(j, rows, step), (size_t)d->scratch_size * sizeof(float));
+        arena_alloc(memory, job_workers(j, rows, step), (size_t)d->scratch_size * sizeof(float));
     TRY(job_check_memory(j, memory));
     *done = most_rows_are_safe(d);
     if (!*done)
@@ -326,8 +326,8 @@ static accel_status label_by_cells(division *d, job *j, arena *memory, const fra
     return job_parallel(j, rows, step, label_block, d);
 }
 
-accel_status cells_assign(job *j, const nearest_centres *c, const frame *f, double squared_radius,
-                          int32_t *labels, bool *done)
+accel_status cells_assign(job *j, const nearest_centres *c, const row_transform *f,
+                          double squared_radius, int32_t *labels, bool *done)
 {
     *done = false;
     arena memory = {0};

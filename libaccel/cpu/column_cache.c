@@ -4,9 +4,9 @@
 
 column_cache column_cache_create(arena *memory, const binned_rows *rows)
 {
-    const column_cache c = {rows, arena_take_zeroed(memory, rows->features, sizeof *c.uses),
-                            arena_take(memory, rows->spare_columns, sizeof *c.tenants),
-                            arena_take(memory, rows->spare_columns, (size_t)rows->places)};
+    const column_cache c = {rows, arena_alloc_zeroed(memory, rows->features, sizeof *c.uses),
+                            arena_alloc(memory, rows->spare_columns, sizeof *c.tenants),
+                            arena_alloc(memory, rows->spare_columns, (size_t)rows->places)};
     for (int64_t column = 0; c.tenants && column < rows->spare_columns; column++)
         c.tenants[column] = -1;
     return c;

@@ -46,7 +46,7 @@ static int64_t quota_of_lineage(const char *root, char *group, bool unified)
         char folder[PATH_MAX];
         (void)snprintf(folder, sizeof folder, "%s/sys/fs/cgroup%s%s", root, unified ? "" : "/cpu",
                        group);
-        lowest = least(lowest, quota_of_group(folder, unified));
+        lowest = min(lowest, quota_of_group(folder, unified));
     }
     return lowest;
 }
@@ -76,7 +76,7 @@ int cores_in_quota(const char *root)
             continue;
         const bool unified = !*controllers;
         if (unified || lists_cpu(controllers))
-            lowest = least(lowest, quota_of_lineage(root, group, unified));
+            lowest = min(lowest, quota_of_lineage(root, group, unified));
     }
     (void)fclose(groups);
     return (int)lowest;

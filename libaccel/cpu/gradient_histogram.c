@@ -11,7 +11,7 @@
 enum {
     SEGMENT_ROWS = 16384,
     STRIP_BANDS = STRIP_FEATURES / BAND_FEATURES,
-    MOST_COUNT_BITS = 14,
+    MAX_COUNT_BITS = 14,
     /* Fewer rows do not repay a histogram of their own. */
     PART_ROWS = 4096,
     /* Nor does less work repay another thread. */
@@ -25,10 +25,10 @@ typedef struct {
 
 typedef struct {
     bool is_clean; /* it is cleared on first use, which a small fit may never make */
-    _Alignas(64) cell cells[STRIP_FEATURES / QUAD][MOST_BINS][QUAD]; /* zero between tasks */
+    _Alignas(64) cell cells[STRIP_FEATURES / QUAD][MAX_BINS][QUAD]; /* zero between tasks */
     count_scratch scratch;
-    histogram_line lines[STRIP_BANDS * MOST_BINS];
-    int32_t places[(1 << MOST_COUNT_BITS) + 2 * PLACE_PADDING];
+    histogram_line lines[STRIP_BANDS * MAX_BINS];
+    int32_t places[(1 << MAX_COUNT_BITS) + 2 * PLACE_PADDING];
     uint16_t spare[SEGMENT_ROWS + 32];
 } workspace;
 
@@ -39,7 +39,7 @@ typedef struct {
 } meeting;
 
 typedef struct {
-    const boost_kernels *kernels;
+    const hist_gbdt_kernels *kernels;
     const binned_rows *rows;
     arena *memory;
     column_cache columns;
@@ -86,11 +86,11 @@ static void list_compactions(compaction_table *compactions)
         }
 }
 
-static accel_status open_rows(job *j, arena *memory, const binned_rows *rows, int64_t most_leaves,
+static accel_status open_rows(job *j, arena *memory, const binned_rows *rows, int64_t max_leaves,
                               void **state)
 {
-    (void)most_leaves;
-    leaf_rows *s = *state = arena_take_zeroed(memory, 1, sizeof *s);
+    (void)max_leaves;
+    leaf_rows *s = *state = arena_alloc_zeroed(memory, 1, sizeof *s);
     TRY(job_check_memory(j, memory));
     s->kernels = j->kernels->boost;
     s->rows = rows;
@@ -99,11 +99,11 @@ static accel_status open_rows(job *j, arena *memory, const binned_rows *rows, in
     s->training_segments = divide_up(rows->training, SEGMENT_ROWS);
     s->segments =
         s->training_segments + divide_up(rows->places - rows->validation_begin, SEGMENT_ROWS);
-    s->order = arena_take(memory, rows->places, sizeof *s->order);
-    s->workspaces = arena_take(memory, j->threads, sizeof *s->workspaces);
+    s->order = arena_alloc(memory, rows->places, sizeof *s->order);
+    s->workspaces = arena_alloc(memory, j->threads, sizeof *s->workspaces);
     for (int worker = 0; worker < j->threads && s->workspaces; worker++)
         s->workspaces[worker].is_clean = false;
-    s->meetings = arena_take_zeroed(memory, rows->bands, sizeof *s->meetings);
+    s->meetings = arena_alloc_zeroed(memory, rows->bands, sizeof *s->meetings);
     list_compactions(&s->compactions);
     return job_check_memory(j, memory);
 }
@@ -122,7 +122,7 @@ static void reset_segments(void *work, int64_t begin, int64_t end, int worker)
     for (int64_t segment = begin; segment < end; segment++) {
         const int64_t first = segment_begin(s, segment);
         const int64_t limit = segment < s->training_segments ? s->rows->training : s->rows->places;
-        const uint16_t count = (uint16_t)least(SEGMENT_ROWS, limit - first);
+        const uint16_t count = (uint16_t)min(SEGMENT_ROWS, limit - first);
         uint16_t *order = s->order + first;
         for (uint16_t row = 0; row < count; row++)
             order[row] = row;
@@ -136,7 +136,7 @@ static accel_status start_tree(job *j, void *state, const slope *slopes, const s
     s->slopes = slopes;
     s->units = *units;
     /* Under 2^bits rows fill `bits` with their count, and add as many to their hessians. */
-    const int bits = (int)least((63 - units->hessian_bits) / 2, MOST_COUNT_BITS);
+    const int bits = (int)min((63 - units->hessian_bits) / 2, MAX_COUNT_BITS);
     s->count_bits = units->hessian_bits > SHARED_HESSIAN_BITS ? 0 : bits;
     s->leaves = 0;
     column_cache_start_tree(&s->columns);
@@ -148,7 +148,7 @@ typedef struct {
     const leaf_rows *state;
     run *left, *right;
     spaced_bins column;
-    uint32_t goes_left[MOST_BINS];
+    uint32_t goes_left[MAX_BINS];
 } parting;
 
 static void split_segments(void *work, int64_t begin, int64_t end, int worker)
@@ -175,10 +175,10 @@ static accel_status split_leaf(job *j, void *state, int32_t leaf, int64_t featur
     parting p = {s, runs_of(s, leaf), .right = runs_of(s, s->leaves - 1)};
     const int64_t rows = rows_in(p.left, s->segments);
     TRY(column_cache_fetch(j, &s->columns, feature, rows, &p.column));
-    for (int bin = 0; bin < MOST_BINS; bin++)
+    for (int bin = 0; bin < MAX_BINS; bin++)
         p.goes_left[bin] = set_has(left, bin);
     const int64_t tasks = 1 + rows / (2 * PART_ROWS);
-    return job_parallel(j, s->segments, greatest(1, s->segments / tasks), split_segments, &p);
+    return job_parallel(j, s->segments, max(1, s->segments / tasks), split_segments, &p);
 }
 
 /* A request, cut into tasks: each has a part of the rows, and a span of the bands. */
@@ -206,7 +206,7 @@ static void list_places(const leaf_rows *s, cursor *c, int64_t count, int32_t *p
         }
         const int32_t first = (int32_t)(c->segment * SEGMENT_ROWS);
         const uint16_t *order = s->order + first + r.begin + c->skipped;
-        const int64_t taken = least(count, r.end - r.begin - c->skipped);
+        const int64_t taken = min(count, r.end - r.begin - c->skipped);
         for (int64_t i = 0; i < taken; i++)
             places[i] = first + order[i];
         places += taken;
@@ -255,7 +255,7 @@ static void count_block(span *t, count_problem *p, int64_t rows, bool last)
         const int64_t index = band - t->first;
         histogram_line *lines = c->parts == 1 && c->into ? c->into + b->band_starts[band]
                                 : last && !t->drained    ? w->lines
-                                                         : w->lines + index * MOST_BINS;
+                                                         : w->lines + index * MAX_BINS;
         s->kernels->drain(w->cells + 2 * index, p->count_bits, t->drained, lines,
                           band_lines(b, band));
         if (!last || !c->request->wanted[band])
@@ -282,7 +282,7 @@ static void count_span(span *t, int64_t begin, int64_t end)
     count_problem sums = {.bins = b->strips + strip_offset(b, strip) + feature % STRIP_FEATURES,
                           .stride = strip_width(b, strip),
                           .quads =
-                              divide_up(least(t->end * BAND_FEATURES, b->features) - feature, QUAD),
+                              divide_up(min(t->end * BAND_FEATURES, b->features) - feature, QUAD),
                           .slopes = s->slopes,
                           .gradient_scale = s->units.gradient_scale,
                           .hessian_scale = s->units.hessian_scale,
@@ -291,12 +291,12 @@ static void count_span(span *t, int64_t begin, int64_t end)
                           .scratch = &w->scratch};
     count_problem rows_alone = sums;
     rows_alone.gradient_scale = rows_alone.hessian_scale = 0;
-    rows_alone.count_bits = MOST_COUNT_BITS;
+    rows_alone.count_bits = MAX_COUNT_BITS;
 
-    const int64_t block = (1 << (s->count_bits ? s->count_bits : MOST_COUNT_BITS)) - 1;
+    const int64_t block = (1 << (s->count_bits ? s->count_bits : MAX_COUNT_BITS)) - 1;
     cursor position = {runs_of(s, t->counting->request->leaf), 0, begin};
     do {
-        const int64_t rows = least(block, end - begin);
+        const int64_t rows = min(block, end - begin);
         begin += rows;
         list_places(s, &position, rows, w->places);
         if (!s->count_bits)
@@ -310,7 +310,7 @@ static void count_task(void *work, int64_t index, int64_t unused, int worker)
     (void)unused;
     const counting *c = work;
     const int64_t part = index % c->parts, first = index / c->parts * c->span_bands;
-    span t = {c, first, least(first + c->span_bands, c->state->rows->bands), worker, false};
+    span t = {c, first, min(first + c->span_bands, c->state->rows->bands), worker, false};
     while (t.first < t.end && !c->request->wanted[t.first])
         t.first++;
     while (t.first < t.end && !c->request->wanted[t.end - 1])
@@ -331,7 +331,7 @@ static void plan_tasks(counting *c, int threads)
     const int64_t needed = divide_up(threads, strips);
     if (c->rows >= 2 * PART_ROWS) {
         const int64_t spare = clamp(c->rows / (needed * 4 * PART_ROWS), 1, 4);
-        c->parts = least(needed * spare, c->rows / PART_ROWS);
+        c->parts = min(needed * spare, c->rows / PART_ROWS);
     }
     /* Sharing out so few bands gains less than moving their lines between caches costs. */
     if (b->bands <= 2)
@@ -339,7 +339,7 @@ static void plan_tasks(counting *c, int threads)
     const int64_t lines = b->band_starts[b->bands] / b->bands;
     const int64_t band_cells = (c->rows / c->parts + 4 * lines) * BAND_FEATURES;
     while (c->span_bands > 1 && divide_up(b->bands, c->span_bands) * c->parts < threads &&
-           least(c->span_bands, b->bands) / 2 * band_cells >= TASK_CELLS)
+           min(c->span_bands, b->bands) / 2 * band_cells >= TASK_CELLS)
         c->span_bands /= 2;
 }
 
@@ -351,7 +351,7 @@ static accel_status count_leaf(job *j, void *state, const count_request *t)
     plan_tasks(&c, j->threads);
     if (c.parts > 1 && !c.into) {
         if (!s->merged)
-            s->merged = arena_take(s->memory, b->band_starts[b->bands], sizeof *s->merged);
+            s->merged = arena_alloc(s->memory, b->band_starts[b->bands], sizeof *s->merged);
         TRY(job_check_memory(j, s->memory));
         c.into = s->merged;
     }
@@ -385,4 +385,5 @@ static accel_status label_rows(job *j, void *state, int32_t *leaves)
     return job_parallel(j, l.state->segments, 1, label_segments, &l);
 }
 
-const boost_ops cpu_boost = {open_rows, start_tree, split_leaf, count_leaf, label_rows};
+const gradient_histogram_ops cpu_gradient_histogram = {open_rows, start_tree, split_leaf,
+                                                       count_leaf, label_rows};

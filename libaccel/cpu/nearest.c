@@ -10,7 +10,7 @@ enum {
 
 typedef struct {
     nearest_centres centres;
-    frame frame;
+    row_transform transform;
     bool once;
     int64_t block_rows;
     /* For each row; or, if `once`, for each row of each worker's block. */
@@ -42,8 +42,8 @@ static void embed_rows(void *work, int64_t begin, int64_t end, int worker)
     const table *X = n->centres.X;
     const typed_kernels *kernels = kernels_for(n->centres.job, X->type);
     for (int64_t row = begin, slot = first_slot(n, begin, worker); row < end; row++, slot++)
-        n->norms[slot] = kernels->embed(table_row(X, row), X->columns, 1, &n->frame,
-                                        n->images + slot * X->columns);
+        n->norms[slot] = kernels->normalize(table_row(X, row), X->columns, 1, &n->transform,
+                                            n->images + slot * X->columns);
 }
 
 static void choose_groups(nearest_centres *c, bool once)
@@ -69,7 +69,7 @@ static accel_status open_dense(job *j, arena *memory, const nearest_problem *pro
 {
     const table *X = problem->X;
     const int64_t columns = X->columns, count = problem->centres;
-    dense_nearest *n = *state = arena_take_zeroed(memory, 1, sizeof *n);
+    dense_nearest *n = *state = arena_alloc_zeroed(memory, 1, sizeof *n);
     TRY(job_check_memory(j, memory));
     nearest_centres *c = &n->centres;
     *c = (nearest_centres){.job = j, .X = X, .count = count, .columns = columns};
@@ -77,35 +77,35 @@ static accel_status open_dense(job *j, arena *memory, const nearest_problem *pro
     if (n->once && (X->rows <= FEW_ROWS || is_narrow(c)))
         return ACCEL_OK;
 
-    TRY(frame_for_table(j, memory, X, problem->magnitude, &n->frame));
-    c->scale = n->frame.scale;
-    c->relative = filter_relative(columns);
+    TRY(row_transform_for_table(j, memory, X, problem->magnitude, &n->transform));
+    c->scale = n->transform.scale;
+    c->relative = filter_relative_error(columns);
     choose_groups(c, n->once);
     const int64_t cached = (n->once ? 1 << 15 : 1 << 19) / columns;
     const int64_t prompt = ((int64_t)1 << 29) / (columns * count);
-    n->block_rows = clamp(round_up(least(cached, prompt), PANEL), PANEL, MOST_BLOCK_ROWS);
+    n->block_rows = clamp(round_up(min(cached, prompt), PANEL), PANEL, MAX_BLOCK_ROWS);
     const int workers = job_workers(j, X->rows, n->block_rows);
-    const int64_t slots = n->once ? workers * least(n->block_rows, X->rows) : X->rows;
+    const int64_t slots = n->once ? workers * min(n->block_rows, X->rows) : X->rows;
 
-    n->images = arena_take(memory, slots * columns + WIDEST_VECTOR, sizeof(float));
-    n->norms = arena_take(memory, slots, sizeof(float));
-    n->upper = arena_take(memory, slots, sizeof(float));
+    n->images = arena_alloc(memory, slots * columns + WIDEST_VECTOR, sizeof(float));
+    n->norms = arena_alloc(memory, slots, sizeof(float));
+    n->upper = arena_alloc(memory, slots, sizeof(float));
     const bool sketches = !n->once && sketch_repays(X, count);
     const int64_t bound_bytes = c->bounds_size * (int64_t)sizeof(float);
-    n->lower = arena_take(memory, round_up(slots, PANEL),
-                          (size_t)greatest(bound_bytes, sketches ? sketch_row_bytes(columns) : 0));
-    n->scratch = arena_take(memory, workers, (size_t)nearest_scratch(c) * sizeof(float));
-    c->images = arena_take(memory, count * columns + WIDEST_VECTOR, sizeof(float));
-    c->squares = arena_take(memory, count, sizeof(float));
+    n->lower = arena_alloc(memory, round_up(slots, PANEL),
+                           (size_t)max(bound_bytes, sketches ? sketch_row_bytes(columns) : 0));
+    n->scratch = arena_alloc(memory, workers, (size_t)nearest_scratch(c) * sizeof(float));
+    c->images = arena_alloc(memory, count * columns + WIDEST_VECTOR, sizeof(float));
+    c->squares = arena_alloc(memory, count, sizeof(float));
     if (n->once)
         return job_check_memory(j, memory);
 
-    n->previous = arena_take(memory, count, (size_t)columns * sizeof(double));
-    c->drifts = arena_take(memory, count, sizeof(float));
-    c->group_drifts = arena_take(memory, c->bounds_size, sizeof(float));
-    n->candidate_image = arena_take(memory, columns, sizeof(float));
-    n->candidates_by_column = arena_take_zeroed(memory, columns, MOST_CANDIDATES * sizeof(float));
-    n->safe = arena_take(memory, count, sizeof(double));
+    n->previous = arena_alloc(memory, count, (size_t)columns * sizeof(double));
+    c->drifts = arena_alloc(memory, count, sizeof(float));
+    c->group_drifts = arena_alloc(memory, c->bounds_size, sizeof(float));
+    n->candidate_image = arena_alloc(memory, columns, sizeof(float));
+    n->candidates_by_column = arena_alloc_zeroed(memory, columns, MAX_CANDIDATES * sizeof(float));
+    n->safe = arena_alloc(memory, count, sizeof(double));
     if (sketches)
         n->sketch = sketch_create(memory, columns, n->lower);
     TRY(job_check_memory(j, memory));
@@ -133,7 +133,7 @@ static void load_centres(void *work, int64_t begin, int64_t end, int worker)
             memcpy(previous, centre, bytes);
         }
         const float norm =
-            kernels->embed(centre, c->columns, 1, &n->frame, c->images + i * c->columns);
+            kernels->normalize(centre, c->columns, 1, &n->transform, c->images + i * c->columns);
         c->squares[i] = norm * norm;
     }
 }
@@ -189,7 +189,8 @@ static accel_status try_cells(job *j, dense_nearest *n)
         return ACCEL_OK;
     if (is_narrow(&n->centres))
         return assign_exactly(j, n);
-    return cells_assign(j, &n->centres, &n->frame, squared_radius, n->labels, &n->skipped_bounds);
+    return cells_assign(j, &n->centres, &n->transform, squared_radius, n->labels,
+                        &n->skipped_bounds);
 }
 
 static accel_status assign(job *j, void *state, const centres *exact, bool resume, int32_t *labels)
@@ -272,8 +273,8 @@ static accel_status screen(job *j, void *state, const seeding_step *step, uint32
         count, c->columns, n->candidates_by_column, lanes, c->scale, c->relative, n->safe,
         {0},   &n->sketch, resolution * resolution};
     for (int64_t i = 0; i < count; i++) {
-        const float norm = j->kernels->f64->embed(centre_at(step->candidates, i), c->columns, 1,
-                                                  &n->frame, n->candidate_image);
+        const float norm = j->kernels->f64->normalize(centre_at(step->candidates, i), c->columns, 1,
+                                                      &n->transform, n->candidate_image);
         n->candidates.squares[i] = norm * norm;
         for (int64_t column = 0; column < c->columns; column++)
             n->candidates_by_column[column * lanes + i] = n->candidate_image[column];
@@ -286,4 +287,4 @@ static accel_status screen(job *j, void *state, const seeding_step *step, uint32
     return job_parallel(j, c->X->rows, n->block_rows, screen_rows, n);
 }
 
-const nearest_ops cpu_dense_nearest = {open_dense, assign, screen, NULL};
+const nearest_centre_ops cpu_dense_nearest = {open_dense, assign, screen, NULL};

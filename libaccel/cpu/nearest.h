@@ -10,7 +10,7 @@
 #include "libaccel/cpu/sketch.h"
 
 enum {
-    MOST_BLOCK_ROWS = 2048,
+    MAX_BLOCK_ROWS = 2048,
     /* Images are read a whole vector at a time, so their arrays end with this many spare floats. */
     WIDEST_VECTOR = 16,
     /* A tile handles this many centres between visits to its running minima. */
@@ -81,7 +81,7 @@ typedef struct screen_candidates {
     float relative;
     /* For each seed: its rows within this squared distance, in X's units, cannot change hands. */
     const double *safe;
-    float squares[MOST_CANDIDATES]; /* of their images' norms */
+    float squares[MAX_CANDIDATES]; /* of their images' norms */
     const sketch *sketch;
     double sketched_from; /* it serves rows past this squared distance from their seeds */
 } screen_candidates;

@@ -18,7 +18,7 @@ typedef struct loop {
     int64_t count;
     int seats, seated; /* for workers, the caller being number 0 */
     int budget;
-    uint64_t taken[POOL_MOST_THREADS / 64]; /* a bit for each seat */
+    uint64_t taken[POOL_MAX_THREADS / 64]; /* a bit for each seat */
     struct loop *next;
     struct loop *outer; /* its caller's loop before this one */
     _Atomic int working;
@@ -102,7 +102,7 @@ static int vacancies(const loop *l)
 {
     if (l->next_task >= l->count || l->job->cancelled)
         return 0;
-    return (int)greatest(0, least(l->seats - l->seated, l->budget - pool.busy));
+    return (int)max(0, min(l->seats - l->seated, l->budget - pool.busy));
 }
 
 static int take_seat(loop *l)
@@ -204,16 +204,16 @@ static void recruit(void)
     int wanted = 0, budget = 0;
     for (const loop *l = pool.loops; l; l = l->next) {
         wanted += vacancies(l);
-        budget = (int)greatest(budget, l->budget);
+        budget = (int)max(budget, l->budget);
     }
-    wanted = (int)least(wanted, budget - pool.busy);
+    wanted = (int)min(wanted, budget - pool.busy);
     int missing = 0;
     if (wanted > 0) {
-        const int needed = (int)least(pool.seated + wanted, budget - 1);
+        const int needed = (int)min(pool.seated + wanted, budget - 1);
         if (pool.threads < needed)
             start_threads(needed);
         pool.postings++;
-        missing = wanted - (int)greatest(0, pool.threads - pool.sleeping - pool.seated);
+        missing = wanted - (int)max(0, pool.threads - pool.sleeping - pool.seated);
     }
     pthread_mutex_unlock(&pool.lock);
     for (int i = 0; i < missing; i++)
@@ -277,7 +277,7 @@ void pool_run(job *j, int64_t count, void (*task)(void *, int64_t, int), void *w
 {
     loop l = {.job = j, .task = task, .work = work, .count = count, .seated = 1, .taken = {1}};
     l.seats = job_workers(j, count, 1);
-    l.budget = j->thread_budget ? j->thread_budget : POOL_MOST_THREADS;
+    l.budget = j->thread_budget ? j->thread_budget : POOL_MAX_THREADS;
     if (l.seats == 1) {
         (void)work_on(&l, 0);
         return;

@@ -5,7 +5,7 @@
 #include "libaccel/core/job.h"
 
 enum {
-    POOL_MOST_THREADS = 1024
+    POOL_MAX_THREADS = 1024
 };
 
 /* Between these, the calling thread counts against every job's thread budget. They nest. */

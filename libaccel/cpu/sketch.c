@@ -8,7 +8,7 @@ enum {
 /* The most parts to a step with which a sum of products of codes fits 31 bits. */
 static int64_t fineness_for(int64_t columns)
 {
-    return least(FINEST, INT32_MAX / ((int64_t)LARGEST_CODE * LARGEST_CODE * columns));
+    return min(FINEST, INT32_MAX / ((int64_t)LARGEST_CODE * LARGEST_CODE * columns));
 }
 
 bool sketch_repays(const table *X, int64_t seeds)
@@ -20,8 +20,8 @@ bool sketch_repays(const table *X, int64_t seeds)
 sketch sketch_create(arena *memory, int64_t columns, void *panels)
 {
     sketch s = {columns, divide_up(columns, 2), .panels = panels};
-    s.middles = arena_take(memory, columns, sizeof *s.middles);
-    s.candidates = arena_take_zeroed(memory, s.pairs, sizeof *s.candidates);
+    s.middles = arena_alloc(memory, columns, sizeof *s.middles);
+    s.candidates = arena_alloc_zeroed(memory, s.pairs, sizeof *s.candidates);
     s.fineness = (float)fineness_for(columns);
     /* Half a fine step in each column, and the rounding of the arithmetic before that. */
     s.candidate_error = sqrtf((float)columns) * (0.5F / s.fineness + 0x1p-12F);
@@ -35,7 +35,7 @@ void sketch_choose_steps(sketch *s, const float *images, int64_t rows)
     };
     float widest = 0;
     for (int64_t first = 0; first < s->columns; first += LINE) {
-        const int64_t count = least(LINE, s->columns - first);
+        const int64_t count = min(LINE, s->columns - first);
         float lows[LINE], highs[LINE];
         for (int sample = 0; sample < SAMPLE_ROWS; sample++) {
             const float *values = images + random_below(0, sample, rows) * s->columns + first;

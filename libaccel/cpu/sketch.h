@@ -12,7 +12,7 @@
 enum {
     LARGEST_CODE = 127,
     /* Candidates are tried up to six at a time, and spare ones are zero. */
-    CANDIDATE_ROOM = MOST_CANDIDATES + 6
+    CANDIDATE_ROOM = MAX_CANDIDATES + 6
 };
 
 /* PANEL rows, in steps. Spare lanes repeat the last row. */

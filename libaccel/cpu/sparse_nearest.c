@@ -13,7 +13,7 @@ typedef struct {
 
 static accel_status open_sparse(job *j, arena *memory, const nearest_problem *problem, void **state)
 {
-    sparse_nearest *s = *state = arena_take_zeroed(memory, 1, sizeof *s);
+    sparse_nearest *s = *state = arena_alloc_zeroed(memory, 1, sizeof *s);
     TRY(job_check_memory(j, memory));
     s->memory = memory;
     return sparse_scan_create(&s->to_centres, j, memory, problem->X, problem->centres);
@@ -99,4 +99,4 @@ static accel_status screen(job *j, void *state, const seeding_step *step, uint32
     return job_parallel(j, X->rows, s->to_candidates.step, screen_rows, s);
 }
 
-const nearest_ops cpu_sparse_nearest = {open_sparse, assign, screen, NULL};
+const nearest_centre_ops cpu_sparse_nearest = {open_sparse, assign, screen, NULL};

@@ -3,7 +3,7 @@
 #include "libaccel/cpu/backend.h"
 
 typedef struct {
-    const tree_kernels *kernels;
+    const exact_trees_kernels *kernels;
     const ranked_columns *X;
     int32_t *keys; /* for each worker */
     int64_t key_stride;
@@ -14,9 +14,9 @@ static accel_status open_histograms(job *j, arena *memory, const histogram_probl
                                     void **state)
 {
     const int64_t stride = round_up(problem->X->rows, ROW_PADDING) + ROW_PADDING;
-    filling *f = *state = arena_take(memory, 1, sizeof *f);
-    int32_t *keys =
-        arena_take(memory, job_workers(j, 2 * problem->X->count, 1), (size_t)stride * sizeof *keys);
+    filling *f = *state = arena_alloc(memory, 1, sizeof *f);
+    int32_t *keys = arena_alloc(memory, job_workers(j, 2 * problem->X->count, 1),
+                                (size_t)stride * sizeof *keys);
     TRY(job_check_memory(j, memory));
     *f = (filling){j->kernels->trees, problem->X, keys, stride, NULL};
     return ACCEL_OK;
@@ -40,8 +40,9 @@ static accel_status fill(job *j, void *state, const histogram_request *const *re
     return ACCEL_OK;
 }
 
-const histogram_ops cpu_histograms = {.min_rows = SMALL_NODE + 1,
-                                      .min_keys = 1 << 15, /* repays waking the threads */
-                                      .min_batch = 1,
-                                      .open = open_histograms,
-                                      .fill = fill};
+const split_histogram_ops cpu_split_histogram = {.min_rows = SMALL_NODE + 1,
+                                                 .min_keys = 1
+                                                             << 15, /* repays waking the threads */
+                                                 .min_batch = 1,
+                                                 .open = open_histograms,
+                                                 .fill = fill};

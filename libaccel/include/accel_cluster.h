@@ -13,11 +13,11 @@ typedef enum accel_reduction {
 } accel_reduction;
 
 /* Some of a shard's rows that are consecutive among all shards' too. It has at least one. */
-typedef struct accel_stretch {
+typedef struct accel_row_range {
     int64_t begin, end; /* among the shard's rows */
     int64_t first_row;  /* among all rows */
-    int64_t number;     /* among all stretches, in the order of their rows */
-} accel_stretch;
+    int64_t number;     /* among all row_ranges, in the order of their rows */
+} accel_row_range;
 
 /* One process's part in a fit. All parts make the same calls with the same options. */
 typedef struct accel_shard {
@@ -26,15 +26,15 @@ typedef struct accel_shard {
     bool (*reduce)(void *user, accel_reduction how, void *values, size_t bytes);
     void *user;
     /* Ascending. Only k-means depends on the order of the rows. */
-    const accel_stretch *stretches;
-    int64_t own_stretches, all_stretches;
+    const accel_row_range *row_ranges;
+    int64_t own_ranges, all_ranges;
     /* "auto" and "gpu" mean this one of the GPUs, counting them round and round. */
-    int gpu_turn;
+    int gpu_index;
     /* k-means reports its iterations without the pass that measures their inertia. */
     bool brief_progress;
 } accel_shard;
 
-/* Copies `shard`, but not its stretches. With several shards, a device that fails during a fit is
+/* Copies `shard`, but not its row_ranges. With several shards, a device that fails during a fit is
  * an error under any target: the others could not follow a fresh start on the CPU. */
 void accel_context_set_shard(accel_context *context, const accel_shard *shard);
 

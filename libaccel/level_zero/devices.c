@@ -6,8 +6,8 @@
 #include <string.h>
 
 enum {
-    MOST_DRIVERS = 32,
-    MOST_QUEUE_GROUPS = 16,
+    MAX_DRIVERS = 32,
+    MAX_QUEUE_GROUPS = 16,
     INTEL = 0x8086
 };
 
@@ -15,12 +15,12 @@ enum {
 #define ADDRESSABLE_BYTES (((int64_t)4 << 30) - (64 << 10))
 
 static device_list list;
-static level_zero_device devices[MOST_DEVICES];
+static level_zero_device devices[MAX_DEVICES];
 
 static bool find_queue_group(level_zero_device *d)
 {
-    ze_command_queue_group_properties_t groups[MOST_QUEUE_GROUPS];
-    uint32_t count = MOST_QUEUE_GROUPS;
+    ze_command_queue_group_properties_t groups[MAX_QUEUE_GROUPS];
+    uint32_t count = MAX_QUEUE_GROUPS;
     for (uint32_t i = 0; i < count; i++)
         groups[i] = (ze_command_queue_group_properties_t){
             .stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_GROUP_PROPERTIES};
@@ -28,7 +28,7 @@ static bool find_queue_group(level_zero_device *d)
         return false;
     const ze_command_queue_group_property_flags_t needed =
         ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY;
-    for (d->queue_group = 0; d->queue_group < least(count, MOST_QUEUE_GROUPS); d->queue_group++)
+    for (d->queue_group = 0; d->queue_group < min(count, MAX_QUEUE_GROUPS); d->queue_group++)
         if ((groups[d->queue_group].flags & needed) == needed)
             return true;
     return false;
@@ -102,12 +102,12 @@ static const char *describe(level_zero_device *d, const ze_device_properties_t *
         .is_integrated = general->flags & ZE_DEVICE_PROPERTY_FLAG_INTEGRATED,
         .card = identify(d->handle, &general->uuid),
         /* An allocation must be smaller than the stated maximum. */
-        .largest_buffer = least((int64_t)general->maxMemAllocSize - 1, ADDRESSABLE_BYTES),
+        .largest_buffer = min((int64_t)general->maxMemAllocSize - 1, ADDRESSABLE_BYTES),
         .local_bytes = compute.maxSharedLocalMemory,
-        .largest_group = least(compute.maxTotalGroupSize, compute.maxGroupSizeX),
+        .largest_group = min(compute.maxTotalGroupSize, compute.maxGroupSizeX),
         .ops = &level_zero_runtime,
         .slot = &d->slot};
-    d->most_groups = compute.maxGroupCountX;
+    d->max_groups = compute.maxGroupCountX;
     d->slot = (program_slot){
         .ops = &level_zero_program,
         .key = {format_setting(&d->texts, &info, general->deviceId, &module.nativeKernelSupported),
@@ -134,35 +134,35 @@ static void add_device(ze_driver_handle_t driver, ze_device_handle_t handle)
 
 static void add_devices(ze_driver_handle_t driver)
 {
-    ze_device_handle_t handles[MOST_DEVICES];
+    ze_device_handle_t handles[MAX_DEVICES];
     uint32_t count = 0;
     if (ze.DeviceGet(driver, &count, NULL) != ZE_RESULT_SUCCESS || count == 0)
         return;
-    count = (uint32_t)least(count, MOST_DEVICES);
+    count = (uint32_t)min(count, MAX_DEVICES);
     if (ze.DeviceGet(driver, &count, handles) != ZE_RESULT_SUCCESS)
         return;
-    for (uint32_t i = 0; i < count && list.count < MOST_DEVICES; i++)
+    for (uint32_t i = 0; i < count && list.count < MAX_DEVICES; i++)
         add_device(driver, handles[i]);
 }
 
 /* Each of these two returns how many drivers it has written. */
-static uint32_t init_drivers(ze_driver_handle_t drivers[MOST_DRIVERS])
+static uint32_t init_drivers(ze_driver_handle_t drivers[MAX_DRIVERS])
 {
     driver_types gpus = {.stype = DRIVER_TYPES_STRUCTURE, .flags = DRIVER_TYPE_GPU};
     uint32_t count = 0;
     if (!ze.InitDrivers || ze.InitDrivers(&count, NULL, &gpus) != ZE_RESULT_SUCCESS || count == 0)
         return 0;
-    count = (uint32_t)least(count, MOST_DRIVERS);
+    count = (uint32_t)min(count, MAX_DRIVERS);
     return ze.InitDrivers(&count, drivers, &gpus) == ZE_RESULT_SUCCESS ? count : 0;
 }
 
-static uint32_t init_older_drivers(ze_driver_handle_t drivers[MOST_DRIVERS])
+static uint32_t init_older_drivers(ze_driver_handle_t drivers[MAX_DRIVERS])
 {
     uint32_t count = 0;
     if (ze.Init(ZE_INIT_FLAG_GPU_ONLY) != ZE_RESULT_SUCCESS ||
         ze.DriverGet(&count, NULL) != ZE_RESULT_SUCCESS || count == 0)
         return 0;
-    count = (uint32_t)least(count, MOST_DRIVERS);
+    count = (uint32_t)min(count, MAX_DRIVERS);
     return ze.DriverGet(&count, drivers) == ZE_RESULT_SUCCESS ? count : 0;
 }
 
@@ -173,7 +173,7 @@ static void enumerate(void)
         return;
     /* The loader gives one error whether it has no driver, or its drivers have no device. */
     list.problem = "no Level Zero driver found a GPU (Intel's driver is libze_intel_gpu.so.1)";
-    ze_driver_handle_t drivers[MOST_DRIVERS];
+    ze_driver_handle_t drivers[MAX_DRIVERS];
     uint32_t count = init_drivers(drivers);
     /* Drivers from before 1.10 answer only the deprecated calls, even under a newer loader. */
     if (count == 0)

@@ -19,7 +19,7 @@ static void append_build_log(job *j, ze_module_build_log_handle_t log)
     size_t bytes = 0;
     ze.ModuleBuildLogGetString(log, &bytes, NULL);
     arena memory = {0};
-    char *text = arena_take_zeroed(&memory, 1, bytes + 1);
+    char *text = arena_alloc_zeroed(&memory, 1, bytes + 1);
     if (text && ze.ModuleBuildLogGetString(log, &bytes, text) == ZE_RESULT_SUCCESS && *text) {
         char cause[MESSAGE_BYTES];
         memcpy(cause, j->error, sizeof cause);
@@ -65,7 +65,7 @@ static byte_span export_binary(const built_program *p, arena *memory)
     size_t count = 0;
     if (ze.ModuleGetNativeBinary(p->module, &count, NULL) != ZE_RESULT_SUCCESS)
         return (byte_span){0};
-    uint8_t *bytes = arena_take(memory, 1, count);
+    uint8_t *bytes = arena_alloc(memory, 1, count);
     if (!bytes || ze.ModuleGetNativeBinary(p->module, &count, bytes) != ZE_RESULT_SUCCESS)
         return (byte_span){0};
     return (byte_span){bytes, count};

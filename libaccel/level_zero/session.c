@@ -61,7 +61,7 @@ static accel_status start(job *j)
 
     const ze_host_mem_alloc_desc_t memory = {.stype = ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC};
     void *staging;
-    s->staging_bytes = least(STAGING_BYTES, d->base.largest_buffer);
+    s->staging_bytes = min(STAGING_BYTES, d->base.largest_buffer);
     TRY(level_zero_check(
         j, "allocate host memory for copies",
         ze.MemAllocHost(context, &memory, (size_t)s->staging_bytes, BUFFER_ALIGNMENT, &staging)));
@@ -105,7 +105,7 @@ static accel_status write_buffer(job *j, device_buffer *to, int64_t offset, cons
 {
     const level_zero_session *s = session_of(j);
     for (int64_t done = 0; done < bytes; done += s->staging_bytes) {
-        const size_t count = (size_t)least(s->staging_bytes, bytes - done);
+        const size_t count = (size_t)min(s->staging_bytes, bytes - done);
         memcpy(s->staging, (const char *)from + done, count);
         TRY(copy(j, "copy to the device", (char *)to->handle + offset + done, s->staging, count));
     }
@@ -116,7 +116,7 @@ static accel_status read_buffer(job *j, device_buffer *from, void *to, int64_t b
 {
     const level_zero_session *s = session_of(j);
     for (int64_t done = 0; done < bytes; done += s->staging_bytes) {
-        const size_t count = (size_t)least(s->staging_bytes, bytes - done);
+        const size_t count = (size_t)min(s->staging_bytes, bytes - done);
         TRY(copy(j, "copy from the device", s->staging, (const char *)from->handle + done, count));
         memcpy((char *)to + done, s->staging, count);
     }
@@ -143,10 +143,10 @@ static accel_status create_kernel(job *j, device_kernel *kernel)
 
 static accel_status launch_kernel(job *j, const device_kernel *kernel, const kernel_launch *launch)
 {
-    if (launch->groups > device_of(j)->most_groups)
+    if (launch->groups > device_of(j)->max_groups)
         return job_fail(j, ACCEL_UNSUPPORTED,
                         "the kernel %s needs %" PRId64 " work-groups; the device allows %" PRId64,
-                        kernel->name, launch->groups, device_of(j)->most_groups);
+                        kernel->name, launch->groups, device_of(j)->max_groups);
     ze_kernel_handle_t handle = kernel->handle;
     TRY(level_zero_check(j, "set a kernel's group size",
                          ze.KernelSetGroupSize(handle, GROUP_SIZE, 1, 1)));

@@ -12,7 +12,7 @@ typedef struct level_zero_device {
     ze_driver_handle_t driver;
     ze_device_handle_t handle;
     uint32_t queue_group; /* the ordinal of one that both computes and copies */
-    int64_t most_groups;  /* in a launch */
+    int64_t max_groups;   /* in a launch */
     program_slot slot;
     device_texts texts;
 } level_zero_device;

@@ -56,7 +56,7 @@ static accel_status check_numbered_sets(job *j, const accel_ensemble *e)
         return job_reject(j, "the ensemble's sets are null");
     for (int64_t f = 0; e->categories && f < e->features; f++)
         if (e->categories[f])
-            TRY(check_categories(j, f, category_list_of(e, f), MOST_CATEGORIES));
+            TRY(check_categories(j, f, category_list_of(e, f), MAX_CATEGORIES));
     return ACCEL_OK;
 }
 

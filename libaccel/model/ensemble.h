@@ -7,8 +7,8 @@
 #include <math.h>
 
 enum {
-    MOST_CATEGORIES = 255,
-    NO_CATEGORY = MOST_CATEGORIES, /* the number of a missing or unknown one */
+    MAX_CATEGORIES = 255,
+    NO_CATEGORY = MAX_CATEGORIES, /* the number of a missing or unknown one */
     SET_WORDS = 8,
     MISSING_CODE = -1
 };
@@ -33,7 +33,7 @@ static inline bool split_is_sound(int64_t index, int64_t left, int64_t right, in
 
 static inline int64_t values_per_node(const accel_ensemble *e)
 {
-    return e->combination == ACCEL_BOOSTED ? 1 : e->outputs * greatest(1, e->classes);
+    return e->combination == ACCEL_BOOSTED ? 1 : e->outputs * max(1, e->classes);
 }
 
 static inline int64_t values_per_row(const accel_ensemble *e)

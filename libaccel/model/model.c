@@ -119,7 +119,7 @@ static accel_status check_distinct(job *j, const accel_model *m, int64_t feature
     int (*compare)(const void *, const void *) = is_text ? compare_strings : compare_reals;
     const size_t bytes = is_text ? sizeof *list->strings : sizeof *list->reals;
     arena memory = {0};
-    char *sorted = arena_take(&memory, list->count, bytes);
+    char *sorted = arena_alloc(&memory, list->count, bytes);
     TRY(job_check_memory(j, &memory));
     memcpy(sorted, is_text ? (const void *)list->strings : list->reals,
            (size_t)list->count * bytes);

@@ -20,7 +20,7 @@ enum {
     COUNT = 4,
     REAL = 8,
     NODE = 4 * 4 + 4 * 8,
-    CATEGORIES = MOST_CATEGORIES * REAL,
+    CATEGORIES = MAX_CATEGORIES * REAL,
     SET = SET_WORDS * 4,
     CHECKSUM = 4,
     TAG = 4,

@@ -31,7 +31,7 @@ static accel_status take_shape_and_start(job *j, reader *r, arena *memory, accel
     TRY(ensemble_check_shape(j, e));
     TRY(require(j, r, "starting scores", start_count(e), REAL));
     if (start_count(e)) {
-        double *start = arena_take(memory, start_count(e), sizeof *start);
+        double *start = arena_alloc(memory, start_count(e), sizeof *start);
         TRY(job_check_memory(j, memory));
         take_reals(r, start, start_count(e));
         e->start = start;
@@ -42,7 +42,7 @@ static accel_status take_shape_and_start(job *j, reader *r, arena *memory, accel
 static accel_status take_categories(job *j, reader *r, arena *memory, accel_ensemble *e)
 {
     TRY(require(j, r, "features", e->features, COUNT));
-    const accel_bins **lists = arena_take_zeroed(memory, e->features, sizeof(accel_bins *));
+    const accel_bins **lists = arena_alloc_zeroed(memory, e->features, sizeof(accel_bins *));
     TRY(job_check_memory(j, memory));
     for (int64_t f = 0; f < e->features; f++) {
         TRY(require(j, r, "more features", e->features - f, COUNT));
@@ -50,10 +50,10 @@ static accel_status take_categories(job *j, reader *r, arena *memory, accel_ense
         if (count == NUMERIC)
             continue;
         TRY(require(j, r, "list of categories", 1, CATEGORIES));
-        accel_bins *categories = arena_take(memory, 1, sizeof *categories);
+        accel_bins *categories = arena_alloc(memory, 1, sizeof *categories);
         TRY(job_check_memory(j, memory));
         categories->count = count;
-        take_reals(r, categories->values, MOST_CATEGORIES);
+        take_reals(r, categories->values, MAX_CATEGORIES);
         lists[f] = categories;
         e->categories = lists;
     }
@@ -65,7 +65,7 @@ static accel_status take_sets(job *j, reader *r, arena *memory, accel_ensemble *
     TRY(require(j, r, "count of sets", 1, COUNT));
     e->set_count = take_int(r);
     TRY(require(j, r, "sets", e->set_count, SET));
-    accel_category_set *sets = arena_take(memory, e->set_count, sizeof *sets);
+    accel_category_set *sets = arena_alloc(memory, e->set_count, sizeof *sets);
     TRY(job_check_memory(j, memory));
     for (int64_t s = 0; s < e->set_count; s++)
         for (int word = 0; word < SET_WORDS; word++)
@@ -77,8 +77,8 @@ static accel_status take_sets(job *j, reader *r, arena *memory, accel_ensemble *
 static accel_status take_category_lists(job *j, reader *r, arena *memory, accel_ensemble *e)
 {
     TRY(require(j, r, "features", e->features, COUNT + FLAG));
-    accel_category_list *lists = arena_take_zeroed(memory, e->features, sizeof *lists);
-    double *values = arena_take(memory, (r->end - r->next) / REAL - e->features, sizeof *values);
+    accel_category_list *lists = arena_alloc_zeroed(memory, e->features, sizeof *lists);
+    double *values = arena_alloc(memory, (r->end - r->next) / REAL - e->features, sizeof *values);
     TRY(job_check_memory(j, memory));
     for (int64_t f = 0; f < e->features; f++) {
         lists[f].count = take_int(r);
@@ -100,11 +100,11 @@ static accel_status take_category_lists(job *j, reader *r, arena *memory, accel_
 static accel_status take_trees(job *j, reader *r, arena *memory, accel_ensemble *e)
 {
     TRY(require(j, r, "trees", e->tree_count, COUNT + node_bytes(e)));
-    const int64_t most_nodes = (r->end - r->next) / node_bytes(e), width = values_per_node(e);
+    const int64_t max_nodes = (r->end - r->next) / node_bytes(e), width = values_per_node(e);
     const int64_t stride = layout_of(e)->stride;
-    accel_tree *trees = arena_take(memory, e->tree_count, sizeof *trees);
-    char *nodes = arena_take_zeroed(memory, most_nodes, (size_t)stride);
-    double *values = arena_take(memory, most_nodes, (size_t)width * sizeof *values);
+    accel_tree *trees = arena_alloc(memory, e->tree_count, sizeof *trees);
+    char *nodes = arena_alloc_zeroed(memory, max_nodes, (size_t)stride);
+    double *values = arena_alloc(memory, max_nodes, (size_t)width * sizeof *values);
     TRY(job_check_memory(j, memory));
     for (int64_t t = 0; t < e->tree_count; t++) {
         TRY(require(j, r, "more trees", e->tree_count - t, COUNT));
@@ -230,7 +230,7 @@ static accel_status take_forest(job *j, reader *r, uint64_t format, arena *memor
 static accel_status decode(job *j, reader *r, uint64_t format, accel_forest **out)
 {
     arena memory = {0};
-    accel_forest *forest = arena_take_zeroed(&memory, 1, sizeof *forest);
+    accel_forest *forest = arena_alloc_zeroed(&memory, 1, sizeof *forest);
     TRY(job_check_memory(j, &memory));
     const accel_status status = take_forest(j, r, format, &memory, forest);
     if (status == ACCEL_OK) {
@@ -249,7 +249,7 @@ static accel_status decode(job *j, reader *r, uint64_t format, accel_forest **ou
 /* `preamble` holds as much of one as a file of this size has. */
 static accel_status check_preamble(job *j, const uint8_t *preamble, int64_t size, uint64_t *format)
 {
-    if (memcmp(preamble, signature, (size_t)least(size, sizeof signature)) != 0)
+    if (memcmp(preamble, signature, (size_t)min(size, sizeof signature)) != 0)
         return job_fail(j, ACCEL_BAD_FILE, "not a libaccel model file");
     if (size < PREAMBLE + CHECKSUM)
         return job_fail(j, ACCEL_BAD_FILE, "the file is truncated, to %" PRId64 " bytes", size);
@@ -273,10 +273,10 @@ static accel_status read_model(job *j, FILE *file, int64_t size, arena *scratch,
                                accel_forest **forest)
 {
     uint8_t preamble[PREAMBLE] = {0};
-    TRY(storage_read(j, file, preamble, least(size, PREAMBLE)));
+    TRY(storage_read(j, file, preamble, min(size, PREAMBLE)));
     uint64_t format = 0;
     TRY(check_preamble(j, preamble, size, &format));
-    uint8_t *rest = arena_take(scratch, size - PREAMBLE, 1);
+    uint8_t *rest = arena_alloc(scratch, size - PREAMBLE, 1);
     TRY(job_check_memory(j, scratch));
     TRY(storage_read(j, file, rest, size - PREAMBLE));
 

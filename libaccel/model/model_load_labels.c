@@ -62,9 +62,9 @@ static accel_status take_label_lists(job *j, reader *r, arena *memory, int64_t c
     if (!r->next)
         return ACCEL_OK;
     TRY(require(j, r, "lists of labels", count, FLAG + COUNT));
-    accel_labels *lists = arena_take(memory, count, sizeof *lists);
-    label_room room = {arena_take(memory, r->end - r->next, 1),
-                       arena_take(memory, r->end - r->next, 1)};
+    accel_labels *lists = arena_alloc(memory, count, sizeof *lists);
+    label_room room = {arena_alloc(memory, r->end - r->next, 1),
+                       arena_alloc(memory, r->end - r->next, 1)};
     TRY(job_check_memory(j, memory));
     for (int64_t i = 0; i < count; i++)
         TRY(take_labels(j, r, &room, &lists[i]));

@@ -111,7 +111,7 @@ static void put_categories_and_sets(writer *w, const accel_model *m)
     for (int64_t f = 0; f < e->features; f++) {
         const accel_bins *categories = categories_of(e, f);
         put(w, (uint64_t)(categories ? categories->count : NUMERIC), COUNT);
-        for (int64_t i = 0; categories && i < MOST_CATEGORIES; i++)
+        for (int64_t i = 0; categories && i < MAX_CATEGORIES; i++)
             put_real(w, i < categories->count ? categories->values[i] : 0);
     }
     put(w, (uint64_t)e->set_count, COUNT);

@@ -13,13 +13,13 @@ typedef struct backend {
     /* Whether it works in the host's memory, on the job's threads. Then an operation costs no copy
      * or round trip, and several states can be used at once, each through a job of its own. */
     bool on_host;
-    const struct nearest_ops *dense_nearest;
-    const struct nearest_ops *sparse_nearest; /* null where sparse rows are not supported */
+    const struct nearest_centre_ops *dense_nearest;
+    const struct nearest_centre_ops *sparse_nearest; /* null where sparse rows are not supported */
     const struct radius_ops *radius;
-    const struct sweep_ops *sweep; /* null where the host's kernels search the index */
-    const struct histogram_ops *histograms;
-    const struct boost_ops *boost;
-    const struct descent_ops *descent; /* null where the host's kernels traverse fitted trees */
+    const struct brute_force_ops *brute_force; /* null where the host's kernels search the index */
+    const struct split_histogram_ops *split_histogram;
+    const struct gradient_histogram_ops *gradient_histogram;
+    const struct traversal_ops *traversal; /* null where the host's kernels traverse fitted trees */
 } backend;
 
 #endif

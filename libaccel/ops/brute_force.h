@@ -12,8 +12,8 @@ typedef struct sweep_problem {
     const metric *queries;
     const int32_t *leaves; /* ascending */
     int64_t leaf_count;
-    int64_t wanted;       /* the neighbours that `nominate` should cover; 0 if it is not called */
-    int64_t most_queries; /* in a batch */
+    int64_t wanted;      /* the neighbours that `nominate` should cover; 0 if it is not called */
+    int64_t max_queries; /* in a batch */
 } sweep_problem;
 
 typedef struct sweep_shape {
@@ -34,7 +34,7 @@ typedef struct sweep_hit {
 
 typedef accel_status (*hit_taker)(void *state, const sweep_hit *hits, int64_t count);
 
-typedef struct sweep_ops {
+typedef struct brute_force_ops {
     accel_status (*open)(job *j, arena *memory, const sweep_problem *problem, void **state,
                          sweep_shape *shape);
     /* Takes the next batch, and writes its images' norms, padded to whole panels. */
@@ -43,6 +43,6 @@ typedef struct sweep_ops {
     accel_status (*nominate)(job *j, void *state, nominee *nominees);
     /* Reports, once each, all rows whose sums may be within a query's limit. `limits` is padded. */
     accel_status (*screen)(job *j, void *state, const float *limits, hit_taker take, void *taker);
-} sweep_ops;
+} brute_force_ops;
 
 #endif

@@ -12,11 +12,11 @@
 
 enum {
     /* Rounding each row's amounts up must leave their sums within 31 bits. */
-    MOST_TREE_ROWS = (1 << 30) - 1,
+    MAX_TREE_ROWS = (1 << 30) - 1,
     /* Up to this many rows, every split is screened. Larger nodes screen buckets of keys. */
     SMALL_NODE = 32,
-    FEWEST_BUCKET_BITS = 4,
-    MOST_BUCKET_BITS = 10,
+    MIN_BUCKET_BITS = 4,
+    MAX_BUCKET_BITS = 10,
     /* Arrays over a node's rows have this many spare places after them. */
     ROW_PADDING = 32,
     NO_PLANE = -1
@@ -60,7 +60,7 @@ static inline bucket_map map_buckets(key_range range, int bucket_bits)
 static inline int32_t buckets_used(key_range range, int bucket_bits)
 {
     const int64_t keys = (int64_t)range.highest - range.lowest + 1;
-    return (int32_t)least(1 << bucket_bits, round_up(keys, 1 << FEWEST_BUCKET_BITS));
+    return (int32_t)min(1 << bucket_bits, round_up(keys, 1 << MIN_BUCKET_BITS));
 }
 
 static inline int64_t last_key_of(bucket_map map, int32_t bucket)
@@ -86,14 +86,14 @@ typedef struct node_image {
     int32_t *planes, *amounts; /* layer 0's amounts are the weights */
     int32_t plane_count, bucket_bits;
     int32_t weight_planes; /* the first few, whose sum is the weight */
-    int32_t count_plane;   /* present when `fewest_rows` is over 1 */
+    int32_t count_plane;   /* present when `min_rows` is over 1 */
     channel *channels;
     int32_t channel_count;
     int32_t total_amount; /* of layer 0 */
     float weight, weight_slack;
-    int32_t fewest_rows; /* on either side of a split */
-    float least_weight;  /* likewise */
-    float weight_per_d;  /* a side weighs at least this times the root of the sum of scale x d^2 */
+    int32_t min_rows;   /* on either side of a split */
+    float min_weight;   /* likewise */
+    float weight_per_d; /* a side weighs at least this times the root of the sum of scale x d^2 */
     float margin, absolute_margin; /* bounds are raised by this factor, and then by this much */
 } node_image;
 
@@ -108,7 +108,7 @@ typedef struct bucket_summary {
     float likely; /* about the gain of the best split between buckets */
 } bucket_summary;
 
-typedef struct tree_kernels {
+typedef struct exact_trees_kernels {
     /* Writes each value's code_of(). Returns how many are missing. */
     int32_t (*code_values)(const float *values, int32_t count, int32_t *keys);
     void (*gather)(const key_source *source, const int32_t *rows, int32_t count, int32_t *keys);
@@ -145,6 +145,6 @@ typedef struct tree_kernels {
      * may be the same. */
     void (*hash_codes)(const int32_t *keys, int32_t count, int32_t missing_key, uint32_t seed,
                        int32_t *sides);
-} tree_kernels;
+} exact_trees_kernels;
 
 #endif

@@ -8,7 +8,7 @@
 enum {
     /* With more, a word has room to count so few rows that counting them apart is quicker. */
     SHARED_HESSIAN_BITS = 41,
-    MOST_BINS = 256,    /* of a feature, with the one for missing values */
+    MAX_BINS = 256,     /* of a feature, with the one for missing values */
     BAND_FEATURES = 8,  /* share a histogram's lines, and are searched together */
     STRIP_FEATURES = 32 /* are stored together, row by row */
 };
@@ -46,7 +46,7 @@ static inline int missing_bin(const binned_rows *b, int64_t feature)
 static inline int64_t strip_width(const binned_rows *b, int64_t strip)
 {
     int64_t width = 4;
-    while (width < least(STRIP_FEATURES, b->features - strip * STRIP_FEATURES))
+    while (width < min(STRIP_FEATURES, b->features - strip * STRIP_FEATURES))
         width *= 2;
     return width;
 }
@@ -92,9 +92,9 @@ typedef struct count_request {
 } count_request;
 
 /* A backend keeps the rows of each leaf of the tree that is growing. */
-typedef struct boost_ops {
-    /* Trees have about `most_leaves` at most. There may be no rows, of either kind. */
-    accel_status (*open)(job *j, arena *memory, const binned_rows *rows, int64_t most_leaves,
+typedef struct gradient_histogram_ops {
+    /* Trees have about `max_leaves` at most. There may be no rows, of either kind. */
+    accel_status (*open)(job *j, arena *memory, const binned_rows *rows, int64_t max_leaves,
                          void **state);
     /* Puts all rows in leaf 0. `slopes` has one for each training row, and outlasts the tree. */
     accel_status (*start_tree)(job *j, void *state, const slope *slopes, const slope_units *units);
@@ -104,6 +104,6 @@ typedef struct boost_ops {
     accel_status (*count)(job *j, void *state, const count_request *t);
     /* Writes the leaf at each place; at those between the two kinds of row, 0 or nothing. */
     accel_status (*label)(job *j, void *state, int32_t *leaves);
-} boost_ops;
+} gradient_histogram_ops;
 
 #endif

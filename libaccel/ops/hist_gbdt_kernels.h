@@ -14,8 +14,8 @@ enum {
 
 /* A feature's edges, padded with infinity, and their float32 images for a search in two steps. */
 typedef struct edge_finder {
-    float coarse[16], fine[MOST_BINS];
-    double edges[MOST_BINS];
+    float coarse[16], fine[MAX_BINS];
+    double edges[MAX_BINS];
     double origin;
 } edge_finder;
 
@@ -37,7 +37,7 @@ typedef struct loss_block {
 /* As the bits of float32 numbers, whose order is that of signed integers where it matters. */
 typedef struct slope_range {
     int32_t largest_gradient, largest_hessian; /* magnitudes */
-    int32_t least_hessian;                     /* negative if any is */
+    int32_t min_hessian;                       /* negative if any is */
 } slope_range;
 
 /* The gradients of a bin, and its hessians above a count of its rows. */
@@ -57,7 +57,7 @@ typedef struct count_problem {
     const slope *slopes;
     double gradient_scale, hessian_scale;
     int count_bits;
-    cell (*cells)[MOST_BINS][QUAD];
+    cell (*cells)[MAX_BINS][QUAD];
     count_scratch *scratch;
 } count_problem;
 
@@ -80,9 +80,9 @@ typedef struct node_sums {
 typedef struct split_terms {
     node_sums total;
     double gradient_unit, hessian_unit, l2;
-    double loss;                       /* the node's gradient times its value */
-    double low, high;                  /* the bounds on its children's values */
-    int64_t least_rows, least_hessian; /* of a child */
+    double loss;                   /* the node's gradient times its value */
+    double low, high;              /* the bounds on its children's values */
+    int64_t min_rows, min_hessian; /* of a child */
     bool negative_hessians;
     bool lowest_of_equal_bins; /* as in accel_boosting_options */
 } split_terms;
@@ -104,7 +104,7 @@ typedef struct band_scan {
     double bar; /* a split of less gain may be passed over */
 } band_scan;
 
-typedef struct boost_kernels {
+typedef struct hist_gbdt_kernels {
     /* NaN gets `missing`. */
     void (*bin_values)(const edge_finder *f, const double *values, int64_t count, int missing,
                        uint8_t *bins);
@@ -123,13 +123,13 @@ typedef struct boost_kernels {
     /* `places` is followed by 2 x PLACE_PADDING more that exist. */
     void (*count)(const count_problem *p, const int32_t *places, int64_t count);
     /* Moves a band's two quads of cells to its lines, or adds them, and leaves the cells zero. */
-    void (*drain)(cell (*cells)[MOST_BINS][QUAD], int count_bits, bool adds, histogram_line *lines,
+    void (*drain)(cell (*cells)[MAX_BINS][QUAD], int count_bits, bool adds, histogram_line *lines,
                   int64_t count);
     /* Adds `other` to `lines`, or takes it away. */
     void (*add)(histogram_line *lines, const histogram_line *other, int64_t count, bool subtracts);
     /* The best of the band, if it reaches the bar, is exact, and is the first of its equals in
      * scikit-learn's order. */
     void (*scan)(const band_scan *s, band_splits *found);
-} boost_kernels;
+} hist_gbdt_kernels;
 
 #endif

@@ -22,10 +22,10 @@ typedef struct seeding_step {
 } seeding_step;
 
 enum {
-    MOST_CANDIDATES = 32
+    MAX_CANDIDATES = 32
 };
 
-typedef struct nearest_ops {
+typedef struct nearest_centre_ops {
     accel_status (*open)(job *j, arena *memory, const nearest_problem *problem, void **state);
     /* Sets each row's label to centres_nearest()'s. With `resume`, `labels` still holds the last
      * call's result, which a backend may build on. */
@@ -34,6 +34,6 @@ typedef struct nearest_ops {
      * Every step has the same number of candidates. */
     accel_status (*screen)(job *j, void *state, const seeding_step *step, uint32_t *masks);
     void (*close)(void *state);
-} nearest_ops;
+} nearest_centre_ops;
 
 #endif

@@ -17,20 +17,20 @@ typedef struct histogram_request {
 typedef struct histogram_problem {
     const ranked_columns *X;
     int32_t layers;
-    int64_t most_requests, most_cells; /* at a time, and in one request */
+    int64_t max_requests, max_cells; /* at a time, and in one request */
 } histogram_problem;
 
-typedef struct histogram_ops {
+typedef struct split_histogram_ops {
     /* A node repays a request if it has this many rows, and this many keys over its features. */
     int64_t min_rows, min_keys;
     int64_t min_batch; /* the requests that it wants at a time, however few the threads */
     accel_status (*open)(job *j, arena *memory, const histogram_problem *problem, void **state);
     accel_status (*fill)(job *j, void *state, const histogram_request *const *requests,
                          int64_t count);
-} histogram_ops;
+} split_histogram_ops;
 
 /* One ordering's results, from its keys. */
-static inline void request_count(const tree_kernels *kernels, const histogram_request *r,
+static inline void request_count(const exact_trees_kernels *kernels, const histogram_request *r,
                                  int32_t index, int32_t *keys)
 {
     r->ranges[index] = kernels->find_range(keys, r->image->count);
@@ -39,7 +39,7 @@ static inline void request_count(const tree_kernels *kernels, const histogram_re
 }
 
 /* The same, after reading them into `keys`. */
-static inline void request_fill(const tree_kernels *kernels, const ranked_columns *X,
+static inline void request_fill(const exact_trees_kernels *kernels, const ranked_columns *X,
                                 const histogram_request *r, int32_t index, int32_t *keys)
 {
     const key_source source = columns_source(X, r->orderings[index], r->image->count);

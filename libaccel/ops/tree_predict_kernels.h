@@ -32,7 +32,7 @@ typedef struct ranking {
     int64_t feature_count;
     int32_t *places; /* of each of the ensemble's features among those, or -1 */
     int64_t columns, first_set_column;
-    int64_t most_edges; /* of a numeric feature */
+    int64_t max_edges; /* of a numeric feature */
     /* The keys that go right: for each of the ensemble's sets, without NO_CATEGORY and with it. */
     accel_category_set *sets;
     int64_t set_count;
@@ -45,10 +45,10 @@ typedef struct ranking {
  * that go right; those that go left keep theirs. So a row ends with the label of its leaf. */
 enum {
     SIEVE_ROWS = 256, /* in a block, which holds its keys as [column][SIEVE_ROWS] */
-    MOST_SIEVE_LEAVES = 256,
-    MOST_SIEVE_NODES = 2 * MOST_SIEVE_LEAVES - 1,
+    MAX_SIEVE_LEAVES = 256,
+    MAX_SIEVE_NODES = 2 * MAX_SIEVE_LEAVES - 1,
     /* A byte holds each rank, and NaN above them. */
-    MOST_SIEVE_EDGES = 254,
+    MAX_SIEVE_EDGES = 254,
     /* Ranks are stored less this, since most processors compare only signed bytes. */
     RANK_BIAS = 128
 };
@@ -67,7 +67,7 @@ typedef struct sieve_tree {
     int32_t *nodes; /* and its leaf's number */
 } sieve_tree;
 
-typedef struct forest_kernels {
+typedef struct tree_predict_kernels {
     /* Writes the keys of rows [begin, end) as panels, as keys_write() does. */
     void (*rank_panels)(const ranking *r, const accel_matrix *X, int64_t begin, int64_t end,
                         uint32_t *panels);
@@ -78,6 +78,6 @@ typedef struct forest_kernels {
     void (*sift)(const sieve_tree *tree, const int8_t *block, uint8_t *labels);
     /* Adds each label's value to its row's sum, for `rows` rounded up to whole panels. */
     void (*add_values)(const sieve_tree *tree, const uint8_t *labels, int64_t rows, double *sums);
-} forest_kernels;
+} tree_predict_kernels;
 
 #endif

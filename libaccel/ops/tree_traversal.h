@@ -28,9 +28,9 @@ enum {
     MISSING_RIGHT = 4,
     COLUMN_FLAGS = BY_SET | BY_HASH | MISSING_RIGHT,
     /* These keep places and columns within 31 bits. */
-    MOST_PACKED_NODES = 1 << 28,
-    MOST_PACKED_FEATURES = 1 << 24,
-    MOST_PACKED_SETS = 1 << 26
+    MAX_PACKED_NODES = 1 << 28,
+    MAX_PACKED_FEATURES = 1 << 24,
+    MAX_PACKED_SETS = 1 << 26
 };
 
 typedef struct packed_tree {
@@ -49,7 +49,7 @@ static inline uint32_t packed_root(const packed_tree *tree)
 }
 
 /* Walks of packed trees, for a group of trees and a batch of rows at a time. */
-typedef struct descent_shape {
+typedef struct traversal_shape {
     int64_t panel_keys;
     int64_t rows;         /* the most in a batch: a multiple of PANEL */
     int64_t trees, pairs; /* the most in a group */
@@ -58,15 +58,15 @@ typedef struct descent_shape {
     /* The sets that all trees share, if they compare float64 values; else null. */
     const accel_category_set *shared_sets;
     int64_t shared_set_count;
-} descent_shape;
+} traversal_shape;
 
-typedef struct descent_ops {
+typedef struct traversal_ops {
     /* May lower the shape's rows and trees, and its pairs as far as `largest_tree`. */
-    accel_status (*open)(job *j, arena *memory, descent_shape *shape, void **state);
+    accel_status (*open)(job *j, arena *memory, traversal_shape *shape, void **state);
     accel_status (*load_trees)(job *j, void *state, const packed_tree *trees, int64_t count);
     accel_status (*load_rows)(job *j, void *state, const uint32_t *panels, int64_t count);
     /* Writes leaves[tree][row], for the trees and rows last loaded. */
     accel_status (*descend)(job *j, void *state, int32_t *leaves);
-} descent_ops;
+} traversal_ops;
 
 #endif

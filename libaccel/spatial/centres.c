@@ -9,9 +9,9 @@ centres centres_around(arena *memory, const table *X, int64_t count, double *val
 {
     centres c = {.count = count, .columns = X->columns, .values = values};
     if (X->row_starts) {
-        c.norms = arena_take_zeroed(memory, count, sizeof *c.norms);
+        c.norms = arena_alloc_zeroed(memory, count, sizeof *c.norms);
         if (X->rows > FEW_ROWS)
-            c.exact_squares = arena_take_zeroed(memory, count, sizeof(exact_sum));
+            c.exact_squares = arena_alloc_zeroed(memory, count, sizeof(exact_sum));
     }
     return c;
 }
@@ -19,7 +19,7 @@ centres centres_around(arena *memory, const table *X, int64_t count, double *val
 centres centres_create(arena *memory, const table *X, int64_t count)
 {
     return centres_around(memory, X, count,
-                          arena_take_zeroed(memory, count, (size_t)X->columns * sizeof(double)));
+                          arena_alloc_zeroed(memory, count, (size_t)X->columns * sizeof(double)));
 }
 
 centres centres_in_place(arena *memory, const table *X, const table *given)
@@ -65,7 +65,7 @@ static exact_sum sum_squares(const void *values, accel_type type, int64_t count)
     for (int64_t first = 0; first < count; first += BLOCK) {
         double nonzero[BLOCK];
         int kept = 0;
-        for (int64_t i = first; i < least(first + BLOCK, count); i++) {
+        for (int64_t i = first; i < min(first + BLOCK, count); i++) {
             const double value = load_value(values, type, i);
             nonzero[kept] = value;
             kept += value != 0;
@@ -240,7 +240,7 @@ accel_status centres_inertia(job *j, const table *X, const row_weights *weights,
     const int workers = job_workers(j, X->rows, step);
     arena memory = {0};
     inertia_pass p = {j, X, weights, c, labels, NULL};
-    p.sums = arena_take_zeroed(&memory, workers, sizeof(exact_sum));
+    p.sums = arena_alloc_zeroed(&memory, workers, sizeof(exact_sum));
     TRY(job_check_memory(j, &memory));
     const accel_status status = job_parallel(j, X->rows, step, add_inertia, &p);
     exact_sum total = {0};

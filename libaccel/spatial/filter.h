@@ -10,7 +10,7 @@
 #include <math.h>
 
 /* Clamping brings no two rows farther apart, so it keeps lower bounds true. */
-#define IMAGE_CLAMP 0x1p46F
+#define NORMALIZED_CLAMP 0x1p46F
 /* A longer distance may involve a clamped row, and has no upper bound. */
 #define FILTER_CEILING 0x1p44F
 /* Covers underflow, also on devices that flush subnormal numbers to zero. */
@@ -29,7 +29,7 @@ typedef enum filter_norm {
 
 /* The relative error of a float32 sum of `columns` terms in any order, fused or not, with 32
  * roundings to spare for the images, a device's square root and the bounds' own arithmetic. */
-static inline float filter_relative(int64_t columns)
+static inline float filter_relative_error(int64_t columns)
 {
     return (float)expm1((double)(columns + 32) * 0x1p-24);
 }
@@ -52,7 +52,7 @@ static inline float filter_upper(float squared, float relative, float slack)
 }
 
 /* No pair within `distance` has a computed square above this. */
-static inline float filter_reach(float distance, float relative, float slack)
+static inline float filter_max_square(float distance, float relative, float slack)
 {
     const float reach = (distance + slack) * (1 + relative);
     return reach * reach;
@@ -70,10 +70,10 @@ static inline float deflation(float relative)
     return 1 - 2 * relative;
 }
 
-typedef struct frame {
+typedef struct row_transform {
     double *origin;
     double scale;
-} frame;
+} row_transform;
 
 enum {
     ORIGIN_SAMPLE = 15
@@ -83,10 +83,11 @@ enum {
 typedef void (*row_reader)(const void *source, int64_t row, double *out);
 
 /* Column medians of a sample: near the bulk of the data, whatever its outliers. */
-accel_status frame_find_origin(job *j, row_reader read, const void *source, int64_t rows,
-                               int64_t columns, double *origin);
+accel_status row_transform_find_origin(job *j, row_reader read, const void *source, int64_t rows,
+                                       int64_t columns, double *origin);
 
 /* A frame for Euclidean distances among a dense table and points with values up to `magnitude`. */
-accel_status frame_for_table(job *j, arena *memory, const table *X, double magnitude, frame *out);
+accel_status row_transform_for_table(job *j, arena *memory, const table *X, double magnitude,
+                                     row_transform *out);
 
 #endif

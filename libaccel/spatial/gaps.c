@@ -53,9 +53,9 @@ static accel_status draw_sample(sample *s, job *j, arena *memory, const ball *b)
     const metric *m = b->metric;
     const int64_t panels = (int64_t)ceil(sqrt((double)m->X->rows) / PANEL), rows = panels * PANEL;
     const size_t row_bytes = (size_t)m->width * sizeof(float);
-    *s = (sample){b, panels, arena_take(memory, rows, sizeof *s->rows),
-                  arena_take(memory, rows, row_bytes), arena_take(memory, rows, sizeof(float))};
-    float *scratch = arena_take(memory, PANEL, row_bytes);
+    *s = (sample){b, panels, arena_alloc(memory, rows, sizeof *s->rows),
+                  arena_alloc(memory, rows, row_bytes), arena_alloc(memory, rows, sizeof(float))};
+    float *scratch = arena_alloc(memory, PANEL, row_bytes);
     TRY(job_check_memory(j, memory));
     for (int64_t i = 0; i < rows; i++)
         s->rows[i] = (int32_t)random_below(4, (uint64_t)i, m->X->rows);
@@ -130,35 +130,35 @@ typedef struct {
     closed_columns closed;
     /* For each worker: a column's values, and twice as many items to sort them by. */
     double *values;
-    keyed *items;
+    sort_item *items;
 } closing;
 
 /* Sorts by the low half of each value's sortable bits, and then stably by the high half. */
-static const keyed *sort_values(const closing *c, const double *values, int worker)
+static const sort_item *sort_values(const closing *c, const double *values, int worker)
 {
     const int64_t rows = c->metric->X->rows;
-    keyed *first = c->items + 2 * rows * worker, *second = first + rows;
+    sort_item *first = c->items + 2 * rows * worker, *second = first + rows;
     for (int64_t row = 0; row < rows; row++)
-        first[row] = keyed_make((uint32_t)order_code(values[row]), row);
-    keyed *items = sort_keyed_in_job(first, second, rows, UINT32_MAX, c->job, worker);
+        first[row] = sort_item_make((uint32_t)sortable_from_double(values[row]), row);
+    sort_item *items = radix_sort_cancellable(first, second, rows, UINT32_MAX, c->job, worker);
     for (int64_t i = 0; i < rows; i++) {
-        const int32_t row = keyed_owner(items[i]);
-        items[i] = keyed_make((uint32_t)(order_code(values[row]) >> 32), row);
+        const int32_t row = sort_item_index(items[i]);
+        items[i] = sort_item_make((uint32_t)(sortable_from_double(values[row]) >> 32), row);
     }
-    return sort_keyed_in_job(items, items == first ? second : first, rows, UINT32_MAX, c->job,
-                             worker);
+    return radix_sort_cancellable(items, items == first ? second : first, rows, UINT32_MAX, c->job,
+                                  worker);
 }
 
 /* Normalizes the values on one side of the median, which becomes 0. Each is measured from the
  * last gap's end, and adds to an offset of the same sign, so its rounding error stays relative. */
-static void close_side(const closing *c, const double *values, const keyed *sorted, int direction,
-                       float *out)
+static void close_side(const closing *c, const double *values, const sort_item *sorted,
+                       int direction, float *out)
 {
     const int64_t rows = c->metric->X->rows;
-    const double scale = c->metric->frame.scale;
-    double start = values[keyed_owner(sorted[rows / 2])], previous = start, offset = 0;
+    const double scale = c->metric->transform.scale;
+    double start = values[sort_item_index(sorted[rows / 2])], previous = start, offset = 0;
     for (int64_t i = rows / 2; i >= 0 && i < rows; i += direction) {
-        const int64_t row = keyed_owner(sorted[i]);
+        const int64_t row = sort_item_index(sorted[i]);
         const double value = values[row];
         if (fabs(value - previous) * scale > CLOSED_GAP) {
             offset += (previous - start) * scale + direction * CLOSED_GAP;
@@ -177,7 +177,7 @@ static void close_column(void *work, int64_t index, int64_t end, int worker)
     double *values = c->values + X->rows * worker;
     for (int64_t row = 0; row < X->rows; row++)
         values[row] = load_value(table_row(X, row), X->type, c->closed.columns[index]);
-    const keyed *sorted = sort_values(c, values, worker);
+    const sort_item *sorted = sort_values(c, values, worker);
     if (job_should_stop(c->job, worker))
         return;
     close_side(c, values, sorted, -1, c->closed.values + index);
@@ -189,7 +189,7 @@ static accel_status close_if_it_repays(metric *m, job *j, arena *memory, arena *
 {
     sample s;
     TRY(draw_sample(&s, j, scratch, b));
-    int64_t *columns = arena_take(memory, m->width, sizeof *columns);
+    int64_t *columns = arena_alloc(memory, m->width, sizeof *columns);
     TRY(job_check_memory(j, memory));
     const int64_t count = list_far_columns(&s, columns), rows = m->X->rows;
     if (count == 0 || !closing_repays(&s, j, count))
@@ -198,9 +198,9 @@ static accel_status close_if_it_repays(metric *m, job *j, arena *memory, arena *
     const int64_t workers = job_workers(j, count, 1);
     closing c = {j,
                  m,
-                 {count, columns, arena_take(memory, rows, (size_t)count * sizeof(float))},
-                 arena_take(scratch, workers * rows, sizeof *c.values),
-                 arena_take(scratch, workers * rows, 2 * sizeof *c.items)};
+                 {count, columns, arena_alloc(memory, rows, (size_t)count * sizeof(float))},
+                 arena_alloc(scratch, workers * rows, sizeof *c.values),
+                 arena_alloc(scratch, workers * rows, 2 * sizeof *c.items)};
     TRY(job_check_memory(j, memory));
     TRY(job_check_memory(j, scratch));
     TRY(job_parallel(j, count, 1, close_column, &c));
@@ -212,8 +212,8 @@ static accel_status close_if_it_repays(metric *m, job *j, arena *memory, arena *
 accel_status gaps_close(metric *m, job *j, arena *memory, const ball *b)
 {
     /* Under a larger radius, the difference of two values with no gap between could overflow. */
-    const bool applies = !metric_is_angular(m) && m->frame.scale > 0x1p-980;
-    if (!applies || 2 * m->X->range.largest * m->frame.scale <= far_value(m))
+    const bool applies = !metric_is_angular(m) && m->transform.scale > 0x1p-980;
+    if (!applies || 2 * m->X->range.largest * m->transform.scale <= far_value(m))
         return ACCEL_OK;
     arena scratch = {0};
     const accel_status status = close_if_it_repays(m, j, memory, &scratch, b);

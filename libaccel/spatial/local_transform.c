@@ -2,7 +2,7 @@
 
 enum {
     SAMPLES = 12,
-    MOST_STRAYS = 3,
+    MAX_STRAYS = 3,
     /* Rows are blurred if no column parts them by this many times the filter's slack. */
     BLUR = 64
 };
@@ -27,7 +27,7 @@ zoom zoom_choose(const metric *m, const float *images, const float *norms, const
         const int32_t row = entry_row(entries[random_below(entries[0], (uint64_t)s, count)]);
         if (images_within(images + anchor * width, images + row * width, width, blur))
             blurred[found++] = row;
-        else if (s - found >= MOST_STRAYS)
+        else if (s - found >= MAX_STRAYS)
             return (zoom){0};
     }
 

@@ -22,7 +22,7 @@ static inline metric zoom_metric(const metric *m, const metric *indexed, zoom z,
 {
     metric zoomed = *m;
     metric_point(indexed, z.anchor, origin);
-    zoomed.frame = (frame){origin, z.scale};
+    zoomed.transform = (row_transform){origin, z.scale};
     return zoomed;
 }
 

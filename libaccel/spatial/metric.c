@@ -69,7 +69,7 @@ static void square_in_pairs(const preparation *p, int64_t first, int64_t count)
     row_pairs pairs = {.a_type = m->X->type, .b_type = m->X->type, .columns = m->width};
     double squares[PAIRS];
     for (int i = 0; i < PAIRS; i++) {
-        const int64_t row = first + least(i, count - 1);
+        const int64_t row = first + min(i, count - 1);
         pairs.a[i] = pairs.b[i] = table_row(m->X, row);
         pairs.a_units[i] = pairs.b_units[i] = m->row_units[row];
     }
@@ -111,11 +111,11 @@ accel_status metric_extend(metric *m, const metric *base, job *j, arena *memory,
     m->point_kernels = kernels_for(j, ACCEL_FLOAT64);
     if (m->kind == ACCEL_HAVERSINE) {
         m->chord_error = fmax(m->chord_error, 0x1p-47 * (1 + X->range.largest));
-        m->row_cosines = arena_take(memory, X->rows, sizeof(double));
+        m->row_cosines = arena_alloc(memory, X->rows, sizeof(double));
     } else if (m->kind == ACCEL_COSINE) {
         m->chord_error = (double)(X->columns + 8) * 0x1p-49;
-        m->row_units = arena_take(memory, X->rows, sizeof(double));
-        m->row_squares = arena_take(memory, X->rows, sizeof(double));
+        m->row_units = arena_alloc(memory, X->rows, sizeof(double));
+        m->row_squares = arena_alloc(memory, X->rows, sizeof(double));
     } else {
         return ACCEL_OK;
     }
@@ -133,7 +133,7 @@ static double find_scale(const metric *m, double *point)
         metric_point(m, random_below(3, (uint64_t)s, m->X->rows), point);
         double size = 0;
         for (int64_t c = 0; c < m->width; c++) {
-            const double gap = fabs(point[c] - m->frame.origin[c]);
+            const double gap = fabs(point[c] - m->transform.origin[c]);
             size = gap > size ? gap : size;
         }
         if (size == 0)
@@ -169,7 +169,7 @@ metric metric_define(const table *X, accel_metric kind, double p)
                 : base.power == 1   ? NORM_L1
                 : isinf(base.power) ? NORM_MAX
                                     : NORM_LP;
-    base.relative = filter_relative(base.width) + (base.norm == NORM_LP ? POWER_ERROR : 0);
+    base.relative = filter_relative_error(base.width) + (base.norm == NORM_LP ? POWER_ERROR : 0);
     if (base.norm == NORM_L2 || base.norm == NORM_LP)
         base.underflow = pow((double)base.width * 0x1p-1020, 1 / base.power);
     return base;
@@ -182,10 +182,10 @@ accel_status metric_create(metric *m, job *j, arena *memory, const table *X, acc
     const metric base = metric_define(X, kind, p);
     TRY(metric_extend(m, &base, j, memory, X));
 
-    m->frame.origin = arena_take(memory, 2 * m->width, sizeof(double));
+    m->transform.origin = arena_alloc(memory, 2 * m->width, sizeof(double));
     TRY(job_check_memory(j, memory));
-    TRY(frame_find_origin(j, read_point, m, X->rows, m->width, m->frame.origin));
-    m->frame.scale = find_scale(m, m->frame.origin + m->width);
+    TRY(row_transform_find_origin(j, read_point, m, X->rows, m->width, m->transform.origin));
+    m->transform.scale = find_scale(m, m->transform.origin + m->width);
     return ACCEL_OK;
 }
 
@@ -197,7 +197,7 @@ static inline __attribute__((always_inline)) double sum_terms(filter_norm norm, 
     const accel_type a_type = m->X->type, b_type = other->X->type;
     double sum = 0;
     for (int64_t first = 0; first < m->width && sum <= stop; first += 16)
-        for (int64_t c = first; c < least(first + 16, m->width); c++) {
+        for (int64_t c = first; c < min(first + 16, m->width); c++) {
             const double gap = fabs(load_value(a, a_type, c) - load_value(b, b_type, c)) * unit;
             sum = norm == NORM_L2    ? sum + gap * gap
                   : norm == NORM_L1  ? sum + gap
@@ -319,26 +319,27 @@ static float write_closed_columns(const metric *m, int64_t row, float *image)
     return (float)sqrt(squares);
 }
 
-/* As metric_embed(), but the norm is Euclidean. */
+/* As metric_normalize(), but the norm is Euclidean. */
 static float write_image(const metric *m, int64_t row, float *image)
 {
     if (m->kind == ACCEL_HAVERSINE) {
         double point[3];
         metric_point(m, row, point);
-        return m->point_kernels->embed(point, 3, 1, &m->frame, image);
+        return m->point_kernels->normalize(point, 3, 1, &m->transform, image);
     }
     /* A zero row is at cosine distance 1 from all others. Its point is the centre of the sphere,
      * which is nearer than that to every row, and so keeps lower bounds true. */
     const double factor = metric_factor(m, row);
-    const float norm = m->kernels->embed(table_row(m->X, row), m->width, factor, &m->frame, image);
+    const float norm =
+        m->kernels->normalize(table_row(m->X, row), m->width, factor, &m->transform, image);
     if (factor == 0 && m->exiles_zero_rows) {
-        image[0] += (float)(4 * m->frame.scale);
+        image[0] += (float)(4 * m->transform.scale);
         return -1;
     }
     return m->closed.count ? write_closed_columns(m, row, image) : norm;
 }
 
-float metric_embed(const metric *m, int64_t row, float *image)
+float metric_normalize(const metric *m, int64_t row, float *image)
 {
     const float norm = write_image(m, row, image);
     if (m->power >= 2)
@@ -361,14 +362,14 @@ void metric_panel(const metric *m, const job *j, const int32_t *rows, float *pan
 {
     const float *lanes[PANEL];
     for (int lane = 0; lane < PANEL; lane++) {
-        table_prefetch(m->X, rows[least(lane + 4, PANEL - 1)]);
+        table_prefetch(m->X, rows[min(lane + 4, PANEL - 1)]);
         lanes[lane] = scratch + lane * m->width;
         if (lane > 0 && rows[lane] == rows[lane - 1]) {
             lanes[lane] = lanes[lane - 1];
             if (norms)
                 norms[lane] = norms[lane - 1];
         } else if (norms)
-            norms[lane] = metric_embed(m, rows[lane], scratch + lane * m->width);
+            norms[lane] = metric_normalize(m, rows[lane], scratch + lane * m->width);
         else
             (void)write_image(m, rows[lane], scratch + lane * m->width);
     }

@@ -28,7 +28,7 @@ typedef struct metric {
     /* Images are compared under `norm`. Cosine and haversine are chords between unit vectors. */
     filter_norm norm;
     int64_t width;
-    frame frame;
+    row_transform transform;
     float relative;     /* the error of a distance between images */
     double chord_error; /* how far the definition's own rounding can move a squared chord */
     double underflow;   /* a distance that the definition may round to zero */
@@ -108,11 +108,11 @@ double metric_reach(const metric *m, double reduced);
 
 static inline double metric_image_reach(const metric *m, double reduced)
 {
-    return metric_reach(m, reduced) * m->frame.scale;
+    return metric_reach(m, reduced) * m->transform.scale;
 }
 
 /* Writes a row's image, and returns its norm; or -1 for a zero row that is exiled. */
-float metric_embed(const metric *m, int64_t row, float *image);
+float metric_normalize(const metric *m, int64_t row, float *image);
 
 /* Writes the images of PANEL rows as a panel, and their norms unless that is null. `scratch` holds
  * PANEL images. */

@@ -24,7 +24,7 @@ typedef struct {
 
 static entry make_entry(float key, uint32_t row)
 {
-    return (entry)key_of_bits(float_bits(key)) << 32 | row;
+    return (entry)sortable_from_bits(float_bits(key)) << 32 | row;
 }
 
 static int64_t widest_column(const partition *p, const entry *entries, int64_t count, int worker)
@@ -57,7 +57,7 @@ static int64_t first_of(node n)
 
 static int64_t rows_of(const partition *p, node n)
 {
-    return least((int64_t)n.end * PANEL, p->rows) - first_of(n);
+    return min((int64_t)n.end * PANEL, p->rows) - first_of(n);
 }
 
 static int64_t left_rows(node n)
@@ -229,10 +229,10 @@ static void select_in_pile(void *work, int64_t path, int64_t end, int worker)
 static accel_status split_by_dealing(job *j, arena *memory, partition *p)
 {
     const int64_t nodes = (int64_t)1 << p->depth, blocks = (p->rows >> p->depth) / BLOCK_ROWS;
-    dealing d = {p, blocks, arena_take(memory, nodes, sizeof *d.piles),
-                 arena_take(memory, nodes * blocks, sizeof *d.tally)};
+    dealing d = {p, blocks, arena_alloc(memory, nodes, sizeof *d.piles),
+                 arena_alloc(memory, nodes * blocks, sizeof *d.tally)};
     if (!p->spare)
-        p->spare = arena_take(memory, p->rows, sizeof(entry));
+        p->spare = arena_alloc(memory, p->rows, sizeof(entry));
     TRY(job_check_memory(j, memory));
     TRY(job_parallel(j, nodes, 1, set_fences, &d));
     TRY(job_parallel(j, nodes * blocks, 1, tally_block, &d));
@@ -259,10 +259,10 @@ static accel_status split_levels(job *j, arena *memory, partition *p)
     enum {
         TASK_ROWS = 2048
     };
-    p->entries = arena_take(memory, p->rows, sizeof(entry));
+    p->entries = arena_alloc(memory, p->rows, sizeof(entry));
     p->moments_size = round_up(2 * p->columns, 32);
-    p->moments = arena_take(memory, job_workers(j, p->rows, TASK_ROWS / 4),
-                            (size_t)p->moments_size * sizeof(float));
+    p->moments = arena_alloc(memory, job_workers(j, p->rows, TASK_ROWS / 4),
+                             (size_t)p->moments_size * sizeof(float));
     TRY(job_check_memory(j, memory));
     TRY(job_parallel(j, p->rows, 4 * BLOCK_ROWS, list_rows, p->entries));
     for (; !p->whole; p->depth++) {

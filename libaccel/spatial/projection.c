@@ -3,20 +3,20 @@
 #include <string.h>
 
 enum {
-    FEWEST_ROWS = 2048,
-    FEWEST_COLUMNS = 48,
-    MOST_DIRECTIONS = 96,
+    MIN_ROWS = 2048,
+    MIN_COLUMNS = 48,
+    MAX_DIRECTIONS = 96,
     DIRECTION_STEP = 8,
     SAMPLE_ROWS = 384,
     TRIAL_ROWS = 192,
     SUBSPACE_ROUNDS = 2,
     /* No loop that needs scratch has more tasks. */
-    MOST_WORKERS = SAMPLE_ROWS / PANEL
+    MAX_WORKERS = SAMPLE_ROWS / PANEL
 };
 
 int64_t projection_scratch(const metric *m)
 {
-    return PANEL * (2 * m->width + MOST_DIRECTIONS);
+    return PANEL * (2 * m->width + MAX_DIRECTIONS);
 }
 
 /* Multiplies PANEL rows by the directions, into out[direction][row]. */
@@ -34,8 +34,8 @@ void projection_apply(const projection *p, const job *j, const metric *m, const 
     const float *lanes[PANEL];
     for (int lane = 0; lane < PANEL; lane++) {
         if (lane < count)
-            norms[lane] = metric_embed(m, rows[lane], images + lane * m->width);
-        lanes[lane] = images + least(lane, count - 1) * m->width;
+            norms[lane] = metric_normalize(m, rows[lane], images + lane * m->width);
+        lanes[lane] = images + min(lane, count - 1) * m->width;
     }
     project_panel(j, p, m->width, lanes, panel, out);
     for (int lane = 0; lane < count; lane++)
@@ -109,12 +109,12 @@ typedef struct {
     float *scratch; /* projection_scratch() for each worker */
     int64_t stride; /* between the sample's images */
     float *sample, *loadings;
-    double overlaps[MOST_DIRECTIONS];
+    double overlaps[MAX_DIRECTIONS];
 
     bool fixed_radius;
     int32_t trial_rows[TRIAL_ROWS];
     float *keys, norms[TRIAL_ROWS];
-    _Atomic int64_t survivors[MOST_DIRECTIONS / DIRECTION_STEP];
+    _Atomic int64_t survivors[MAX_DIRECTIONS / DIRECTION_STEP];
 } choice;
 
 static float *scratch_of(const choice *c, int worker)
@@ -127,8 +127,8 @@ static void embed_sample(void *work, int64_t begin, int64_t end, int worker)
     (void)worker;
     const choice *c = work;
     for (int64_t s = begin; s < end; s++)
-        (void)metric_embed(c->metric, random_below(1, (uint64_t)s, c->metric->X->rows),
-                           c->sample + s * c->stride);
+        (void)metric_normalize(c->metric, random_below(1, (uint64_t)s, c->metric->X->rows),
+                               c->sample + s * c->stride);
 }
 
 static void find_loadings(void *work, int64_t first, int64_t end, int worker)
@@ -155,7 +155,7 @@ static void mix_sample(void *work, int64_t first, int64_t end, int worker)
                                           p->count, out);
         for (int64_t d = 0; d < p->count; d++)
             memcpy(p->directions + d * width + first, out + d * PANEL,
-                   (size_t)least(PANEL, width - first) * sizeof *out);
+                   (size_t)min(PANEL, width - first) * sizeof *out);
     }
 }
 
@@ -193,7 +193,7 @@ static accel_status find_directions(choice *c)
         memcpy(p->directions + d * width, c->sample + d * c->stride, (size_t)width * sizeof(float));
     for (int round = 0; round < SUBSPACE_ROUNDS; round++) {
         TRY(job_parallel(c->job, SAMPLE_ROWS, PANEL, find_loadings, c));
-        TRY(job_parallel(c->job, width, round_up(divide_up(width, MOST_WORKERS), PANEL), mix_sample,
+        TRY(job_parallel(c->job, width, round_up(divide_up(width, MAX_WORKERS), PANEL), mix_sample,
                          c));
         orthonormalise(p, width);
     }
@@ -207,7 +207,7 @@ static void project_trial_rows(void *work, int64_t first, int64_t end, int worke
     for (int64_t a = first; a < end; a++) {
         c->trial_rows[a] = (int32_t)random_below(2, (uint64_t)a, c->metric->X->rows);
         if (!c->fixed_radius)
-            (void)metric_embed(c->metric, c->trial_rows[a], c->sample + a * c->stride);
+            (void)metric_normalize(c->metric, c->trial_rows[a], c->sample + a * c->stride);
     }
     projection_apply(c->projection, c->job, c->metric, c->trial_rows + first, PANEL,
                      c->keys + first * c->projection->count, c->norms + first,
@@ -232,7 +232,7 @@ static void count_survivors(void *work, int64_t begin, int64_t end, int worker)
     (void)worker;
     choice *c = work;
     const projection *p = c->projection;
-    int64_t survivors[MOST_DIRECTIONS / DIRECTION_STEP] = {0};
+    int64_t survivors[MAX_DIRECTIONS / DIRECTION_STEP] = {0};
     for (int64_t a = begin; a < end; a++) {
         const float limit =
             projection_limit(p, c->metric, c->norms[a], c->fixed_radius ? 1 : trial_reach(c, a));
@@ -279,20 +279,20 @@ accel_status projection_choose(projection *p, job *j, arena *memory, const metri
                                bool fixed_radius)
 {
     *p = (projection){0};
-    if (m->norm != NORM_L2 || m->width < FEWEST_COLUMNS || m->X->rows < FEWEST_ROWS)
+    if (m->norm != NORM_L2 || m->width < MIN_COLUMNS || m->X->rows < MIN_ROWS)
         return ACCEL_OK;
-    const int64_t affordable = least(m->width / 2, m->X->rows / 128);
-    p->count = least(affordable, MOST_DIRECTIONS) / DIRECTION_STEP * DIRECTION_STEP;
-    p->directions = arena_take(memory, p->count, (size_t)m->width * sizeof(float));
+    const int64_t affordable = min(m->width / 2, m->X->rows / 128);
+    p->count = min(affordable, MAX_DIRECTIONS) / DIRECTION_STEP * DIRECTION_STEP;
+    p->directions = arena_alloc(memory, p->count, (size_t)m->width * sizeof(float));
     TRY(job_check_memory(j, memory));
 
     arena temporary = {0};
     choice c = {p, j, m, .stride = round_up(m->width, PANEL), .fixed_radius = fixed_radius};
-    c.scratch = arena_take(&temporary, least(j->threads, MOST_WORKERS),
-                           (size_t)projection_scratch(m) * sizeof(float));
-    c.sample = arena_take_zeroed(&temporary, SAMPLE_ROWS, (size_t)c.stride * sizeof(float));
-    c.loadings = arena_take(&temporary, p->count, SAMPLE_ROWS * sizeof(float));
-    c.keys = arena_take(&temporary, p->count, TRIAL_ROWS * sizeof(float));
+    c.scratch = arena_alloc(&temporary, min(j->threads, MAX_WORKERS),
+                            (size_t)projection_scratch(m) * sizeof(float));
+    c.sample = arena_alloc_zeroed(&temporary, SAMPLE_ROWS, (size_t)c.stride * sizeof(float));
+    c.loadings = arena_alloc(&temporary, p->count, SAMPLE_ROWS * sizeof(float));
+    c.keys = arena_alloc(&temporary, p->count, TRIAL_ROWS * sizeof(float));
     accel_status status = job_check_memory(j, &temporary);
     if (status == ACCEL_OK)
         status = find_directions(&c);

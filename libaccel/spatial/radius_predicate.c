@@ -36,7 +36,7 @@ accel_status ball_create(ball *b, job *j, metric *m, double eps)
     }
     set_rough_limits(b, inner, outer);
     /* The outer radius becomes 1, so powers of distances near it stay in range. */
-    m->frame.scale = 1 / outer;
+    m->transform.scale = 1 / outer;
     b->inner = inner / outer;
     return ACCEL_OK;
 }

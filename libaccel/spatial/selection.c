@@ -13,11 +13,11 @@ static void order_pair(entry *low, entry *high)
 static entry choose_pivot(const entry *entries, int64_t count, int64_t rank, uint64_t seed)
 {
     enum {
-        MOST_SAMPLES = 31
+        MAX_SAMPLES = 31
     };
-    const int64_t samples = count > 2048 ? MOST_SAMPLES : count > 128 ? 7 : 3;
+    const int64_t samples = count > 2048 ? MAX_SAMPLES : count > 128 ? 7 : 3;
     const int64_t stride = count / samples, offset = random_below(seed, (uint64_t)count, stride);
-    entry sample[MOST_SAMPLES];
+    entry sample[MAX_SAMPLES];
     for (int64_t s = 0; s < samples; s++) {
         sample[s] = entries[s * stride + offset];
         for (int64_t at = s; at > 0; at--)

@@ -9,13 +9,13 @@ accel_status sparse_scan_create(sparse_scan *scan, job *j, arena *memory, const 
     *lanes = (centre_lanes){.count = count, .width = round_up(count, SPARSE_LANES)};
     const size_t bytes = (size_t)lanes->width * sizeof(double);
     if (X->row_starts[X->rows] + X->rows > X->columns && (count > 4 || X->columns < X->rows)) {
-        lanes->by_column = arena_take_zeroed(memory, X->columns, bytes);
-        lanes->squares = arena_take_zeroed(memory, 1, bytes);
-        lanes->light_squares = arena_take_zeroed(memory, 1, bytes);
-        lanes->nonzeros = arena_take_zeroed(memory, 1, bytes);
-        lanes->heavies = arena_take_zeroed(memory, 1, bytes);
+        lanes->by_column = arena_alloc_zeroed(memory, X->columns, bytes);
+        lanes->squares = arena_alloc_zeroed(memory, 1, bytes);
+        lanes->light_squares = arena_alloc_zeroed(memory, 1, bytes);
+        lanes->nonzeros = arena_alloc_zeroed(memory, 1, bytes);
+        lanes->heavies = arena_alloc_zeroed(memory, 1, bytes);
     }
-    scan->estimates = arena_take(memory, job_workers(j, X->rows, scan->step), bytes);
+    scan->estimates = arena_alloc(memory, job_workers(j, X->rows, scan->step), bytes);
     return job_check_memory(j, memory);
 }
 
@@ -25,7 +25,7 @@ static void transpose_columns(void *work, int64_t begin, int64_t end, int worker
     const sparse_scan *scan = work;
     for (int64_t first = begin; first < end; first += 32)
         for (int64_t i = 0; i < scan->centres->count; i++)
-            for (int64_t column = first; column < least(first + 32, end); column++)
+            for (int64_t column = first; column < min(first + 32, end); column++)
                 scan->lanes.by_column[column * scan->lanes.width + i] =
                     centre_at(scan->centres, i)[column];
 }
@@ -58,7 +58,7 @@ static double row_squares(const table *X, int64_t row)
 
 double *sparse_row_squares(arena *memory, const table *X)
 {
-    double *squares = arena_take(memory, X->rows, sizeof *squares);
+    double *squares = arena_alloc(memory, X->rows, sizeof *squares);
     for (int64_t row = 0; squares && row < X->rows; row++)
         squares[row] = row_squares(X, row);
     return squares;
@@ -80,12 +80,12 @@ void sparse_group_estimates(const table *X, int64_t row, double squares, const c
     const void *group[SPARSE_GROUP];
     double products[SPARSE_GROUP] = {0};
     for (int i = 0; i < SPARSE_GROUP; i++)
-        group[i] = centre_values(c, first + least(i, count - 1));
+        group[i] = centre_values(c, first + min(i, count - 1));
     if (centres_type(c) == ACCEL_FLOAT32)
         add_products(X, row, group, ACCEL_FLOAT32, products);
     else
         add_products(X, row, group, ACCEL_FLOAT64, products);
-    for (int64_t i = 0; i < least(count, SPARSE_GROUP); i++)
+    for (int64_t i = 0; i < min(count, SPARSE_GROUP); i++)
         estimates[i] = (squares + c->norms[first + i].squares) - 2 * products[i];
 }
 
@@ -101,7 +101,7 @@ const double *sparse_scan_row(const sparse_scan *scan, int64_t row, int worker, 
     }
     *squares = row_squares(X, row);
     for (int64_t first = 0; first < c->count; first += SPARSE_GROUP)
-        sparse_group_estimates(X, row, *squares, c, first, least(SPARSE_GROUP, c->count - first),
+        sparse_group_estimates(X, row, *squares, c, first, min(SPARSE_GROUP, c->count - first),
                                estimates + first);
     return estimates;
 }

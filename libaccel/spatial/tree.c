@@ -18,15 +18,15 @@ void tree_keys(const tree *t, const job *j, const metric *m, const int32_t *rows
         projection_apply(&t->projection, j, m, rows, count, keys, norms, scratch);
     else
         for (int lane = 0; lane < count; lane++)
-            norms[lane] = metric_embed(m, rows[lane], keys + lane * t->columns);
+            norms[lane] = metric_normalize(m, rows[lane], keys + lane * t->columns);
 }
 
 static void compute_keys(void *work, int64_t begin, int64_t end, int worker)
 {
     const builder *b = work;
     const tree *t = b->tree;
-    for (int64_t first = begin * PANEL; first < least(end * PANEL, t->rows); first += PANEL) {
-        const int count = (int)least(PANEL, t->rows - first);
+    for (int64_t first = begin * PANEL; first < min(end * PANEL, t->rows); first += PANEL) {
+        const int count = (int)min(PANEL, t->rows - first);
         int32_t rows[PANEL];
         for (int lane = 0; lane < count; lane++)
             rows[lane] = (int32_t)(first + lane);
@@ -62,7 +62,7 @@ static void zoom_if_blurred(void *state, node n, const entry *entries, int64_t c
     const metric zoomed = zoom_metric(t->metric, t->metric, z, points);
     for (int64_t i = 0; i < count; i++) {
         const int32_t row = entry_row(entries[i]);
-        b->norms[row] = metric_embed(&zoomed, row, b->keys + row * t->columns);
+        b->norms[row] = metric_normalize(&zoomed, row, b->keys + row * t->columns);
     }
 }
 
@@ -73,9 +73,9 @@ static accel_status order_rows(builder *b, job *j, arena *memory, arena *scratch
     tree *t = b->tree;
     const bool may_zoom = !t->ball && !t->projection.count && !metric_is_angular(t->metric);
     if (may_zoom) {
-        t->zooms = arena_take_zeroed(memory, t->leaves, sizeof *t->zooms);
+        t->zooms = arena_alloc_zeroed(memory, t->leaves, sizeof *t->zooms);
         b->points_size = round_up(2 * t->columns, 8);
-        b->points = arena_take(scratch, j->threads, (size_t)b->points_size * sizeof(double));
+        b->points = arena_alloc(scratch, j->threads, (size_t)b->points_size * sizeof(double));
         TRY(job_check_memory(j, memory));
         TRY(job_check_memory(j, scratch));
     }
@@ -91,7 +91,7 @@ static accel_status order_rows(builder *b, job *j, arena *memory, arena *scratch
 /* The last leaf repeats its last row in the spare lanes, which leaves its box as it is. */
 static int64_t row_in_lane(const tree *t, int64_t leaf, int lane)
 {
-    return t->order[least(leaf * PANEL + lane, t->rows - 1)];
+    return t->order[min(leaf * PANEL + lane, t->rows - 1)];
 }
 
 void tree_image_panel(const tree *t, const job *j, int64_t leaf, float *panel, float *scratch)
@@ -172,13 +172,13 @@ static accel_status build(tree *t, job *j, arena *memory, arena *keys, arena *sc
     };
     const int64_t step = step_for_cost(PANEL * (t->metric->width + 16));
     builder b = {.tree = t, .job = j, .scratch_size = projection_scratch(t->metric)};
-    b.scratch = arena_take(scratch, job_workers(j, t->leaves, step),
-                           (size_t)b.scratch_size * sizeof(float));
-    b.keys = arena_take(keys, t->rows, (size_t)t->columns * sizeof(float));
-    b.norms = arena_take(keys, t->rows, sizeof(float));
-    t->order = arena_take(memory, t->rows, sizeof *t->order);
-    t->splits = arena_take(memory, t->leaves, sizeof *t->splits);
-    t->boxes = arena_take(memory, 2 * (int64_t)t->leaves, 2 * (size_t)t->columns * sizeof(float));
+    b.scratch = arena_alloc(scratch, job_workers(j, t->leaves, step),
+                            (size_t)b.scratch_size * sizeof(float));
+    b.keys = arena_alloc(keys, t->rows, (size_t)t->columns * sizeof(float));
+    b.norms = arena_alloc(keys, t->rows, sizeof(float));
+    t->order = arena_alloc(memory, t->rows, sizeof *t->order);
+    t->splits = arena_alloc(memory, t->leaves, sizeof *t->splits);
+    t->boxes = arena_alloc(memory, 2 * (int64_t)t->leaves, 2 * (size_t)t->columns * sizeof(float));
     TRY(job_check_memory(j, scratch));
     TRY(job_check_memory(j, keys));
     TRY(job_check_memory(j, memory));
@@ -190,7 +190,7 @@ static accel_status build(tree *t, job *j, arena *memory, arena *keys, arena *sc
         arena_release(keys);
         b.keys = NULL;
     }
-    t->panels = arena_take(memory, t->leaves, (size_t)tree_panel_size(t) * sizeof(float));
+    t->panels = arena_alloc(memory, t->leaves, (size_t)tree_panel_size(t) * sizeof(float));
     TRY(job_check_memory(j, memory));
     TRY(job_parallel(j, t->leaves, step, fill_leaves, &b));
     merge_boxes(t, tree_root(t));

@@ -59,10 +59,11 @@ typedef struct typed_kernels {
                                int64_t first, int64_t count, double *estimates);
     nearest_two (*nearest)(const void *row, const double *centres, int64_t count, int64_t columns);
     /* Adds weight x row to sums[slice][column]. */
-    void (*accumulate)(const void *row, int64_t columns, double weight, const slicing *slices,
+    void (*accumulate)(const void *row, int64_t columns, double weight, const sum_bins *slices,
                        double *sums);
     /* Writes the image of factor x row, and returns its Euclidean norm. */
-    float (*embed)(const void *row, int64_t columns, double factor, const frame *f, float *image);
+    float (*normalize)(const void *row, int64_t columns, double factor, const row_transform *f,
+                       float *image);
     /* |a_factor a - b_factor b|^2 in the element type, or a partial sum once that passes `limit`.
      */
     double (*rough_distance)(const void *a, double a_factor, const void *b, double b_factor,

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 enum {
-    MOST_STEP_NAMES = 64
+    MAX_STEP_NAMES = 64
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -16,7 +16,7 @@ static int steps_to_skip = -1;
 static struct {
     const char *step;
     int count;
-} tally[MOST_STEP_NAMES];
+} tally[MAX_STEP_NAMES];
 static _Atomic int live_objects, violations;
 
 static bool matches(const char *wanted, const char *step)
@@ -38,7 +38,7 @@ int harness_steps(const char *step)
 {
     int count = 0;
     pthread_mutex_lock(&lock);
-    for (int i = 0; i < MOST_STEP_NAMES && tally[i].step; i++)
+    for (int i = 0; i < MAX_STEP_NAMES && tally[i].step; i++)
         count += matches(step, tally[i].step) ? tally[i].count : 0;
     pthread_mutex_unlock(&lock);
     return count;
@@ -59,7 +59,7 @@ bool step_fails(const char *step)
     forbid_forked_use();
     pthread_mutex_lock(&lock);
     int i = 0;
-    while (i < MOST_STEP_NAMES - 1 && tally[i].step && strcmp(tally[i].step, step) != 0)
+    while (i < MAX_STEP_NAMES - 1 && tally[i].step && strcmp(tally[i].step, step) != 0)
         i++;
     tally[i].step = step;
     tally[i].count++;

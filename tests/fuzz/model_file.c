@@ -15,13 +15,13 @@ enum {
     SMALLEST_SEALED = 24,
     /* Enough to have the trees packed, or sifted. */
     ROWS = 200,
-    MOST_FEATURES = 64
+    MAX_FEATURES = 64
 };
 
 static accel_context *context;
 static int file;
 static char path[64];
-static float cells[ROWS * MOST_FEATURES];
+static float cells[ROWS * MAX_FEATURES];
 
 static void require(bool condition)
 {
@@ -36,7 +36,7 @@ static void set_up(void)
             accel_context_set_threads(context, 1) == ACCEL_OK);
     require((file = memfd_create("model", 0)) >= 0);
     (void)snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    for (int i = 0; i < ROWS * MOST_FEATURES; i++)
+    for (int i = 0; i < ROWS * MAX_FEATURES; i++)
         cells[i] = i % 11 == 10 ? NAN : (float)(i * 7 % 23) - 8;
 }
 
@@ -113,7 +113,7 @@ static void load(const uint8_t *bytes, size_t size)
     const accel_status status = accel_forest_load(context, path, &forest);
     require(forest ? status == ACCEL_OK
                    : status == ACCEL_BAD_FILE && *accel_context_error(context));
-    if (forest && accel_forest_ensemble(forest)->features <= MOST_FEATURES) {
+    if (forest && accel_forest_ensemble(forest)->features <= MAX_FEATURES) {
         accel_model model;
         require(accel_forest_model(forest, &model, sizeof model) == ACCEL_OK);
         predict_with(model.ensemble);

@@ -11,9 +11,9 @@ static int32_t find_lowest(const attaching *a, node n)
     int64_t lowest = NO_CLUSTER;
     if (node_is_leaf(n))
         for (panel_mask cores = a->clustering->cores[n.first]; cores;)
-            lowest = least(lowest, a->clustering->clusters[n.first * PANEL + take_lane(&cores)]);
+            lowest = min(lowest, a->clustering->clusters[n.first * PANEL + take_lane(&cores)]);
     else
-        lowest = least(find_lowest(a, node_left(n)), find_lowest(a, node_right(n)));
+        lowest = min(find_lowest(a, node_left(n)), find_lowest(a, node_right(n)));
     return a->lowest[node_index(n)] = (int32_t)lowest;
 }
 
@@ -53,7 +53,7 @@ static panel_mask attach(void *state, const leaf_pair *pair, const radius_answer
 
 accel_status attach_borders(const clustering *c, arena *scratch)
 {
-    attaching a = {c, arena_take(scratch, 2 * (int64_t)c->tree->leaves, sizeof(int32_t))};
+    attaching a = {c, arena_alloc(scratch, 2 * (int64_t)c->tree->leaves, sizeof(int32_t))};
     TRY(job_check_memory(c->search->job, scratch));
     (void)find_lowest(&a, tree_root(c->tree));
     const visitor v = {&a, start_attaching, narrow_attaching, attach};

@@ -8,7 +8,7 @@ typedef struct {
     int64_t min_samples;
     int32_t *counts;          /* for each position, without weights */
     double *weights, *totals; /* for each position, with them; a total is exact, in slices */
-    slicing slices;
+    sum_bins slices;
     bool may_stop; /* at the threshold, because no weight is negative */
 } census;
 
@@ -22,13 +22,13 @@ static bool has_enough(const census *c, int64_t position)
 {
     if (!c->weights)
         return c->counts[position] >= c->min_samples;
-    return slices_quotient(&c->slices, total_at(c, position), 1, 1) >= (double)c->min_samples;
+    return binned_sum_quotient(&c->slices, total_at(c, position), 1, 1) >= (double)c->min_samples;
 }
 
 static void count_row(const census *c, int64_t position, int64_t neighbour)
 {
     if (c->weights)
-        slices_add(&c->slices, total_at(c, position), 1, c->weights[neighbour]);
+        binned_sum_add(&c->slices, total_at(c, position), 1, c->weights[neighbour]);
     else
         c->counts[position]++;
 }
@@ -86,9 +86,9 @@ static accel_status load_weights(census *c, arena *scratch, const row_weights *w
     const double largest = fmin(weights->range.largest, cap);
     if (largest > 0x1p900)
         return job_fail(j, ACCEL_UNSUPPORTED, "sums of these weights could overflow float64");
-    slicing_init(&c->slices, fmin(weights->range.smallest, cap), largest, DBL_MANT_DIG, t->rows);
-    c->weights = arena_take(scratch, t->rows, sizeof(double));
-    c->totals = arena_take_zeroed(scratch, t->rows, (size_t)c->slices.count * sizeof(double));
+    sum_bins_init(&c->slices, fmin(weights->range.smallest, cap), largest, DBL_MANT_DIG, t->rows);
+    c->weights = arena_alloc(scratch, t->rows, sizeof(double));
+    c->totals = arena_alloc_zeroed(scratch, t->rows, (size_t)c->slices.count * sizeof(double));
     TRY(job_check_memory(j, scratch));
     for (int64_t position = 0; position < t->rows; position++)
         c->weights[position] = fmin(weights->values[t->order[position]], cap);
@@ -102,7 +102,7 @@ accel_status find_cores(const clustering *c, arena *scratch, const row_weights *
     if (weights->values)
         TRY(load_weights(&state, scratch, weights));
     else
-        state.counts = arena_take_zeroed(scratch, c->tree->rows, sizeof(int32_t));
+        state.counts = arena_alloc_zeroed(scratch, c->tree->rows, sizeof(int32_t));
     TRY(job_check_memory(c->search->job, scratch));
     const visitor v = {&state, start_counting, NULL, count_neighbours};
     return search_run(c->search, &v);

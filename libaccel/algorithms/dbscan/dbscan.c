@@ -27,9 +27,9 @@ static accel_status cluster(fit *f, job *j, const table *X, const accel_dbscan_o
 
     clustering *c = &f->clustering;
     *c = (clustering){.search = &f->search, .tree = &f->tree};
-    c->cores = arena_take(&f->memory, f->tree.leaves, sizeof *c->cores);
-    c->sociable = arena_take(&f->memory, f->tree.leaves, sizeof *c->sociable);
-    c->clusters = arena_take(&f->memory, X->rows, sizeof *c->clusters);
+    c->cores = arena_alloc(&f->memory, f->tree.leaves, sizeof *c->cores);
+    c->sociable = arena_alloc(&f->memory, f->tree.leaves, sizeof *c->sociable);
+    c->clusters = arena_alloc(&f->memory, X->rows, sizeof *c->clusters);
     TRY(job_check_memory(j, &f->memory));
     TRY(find_cores(c, &f->scratch, &weights, o->min_samples));
     arena_release(&f->scratch);
@@ -74,7 +74,7 @@ static accel_status write_results(job *j, arena *memory, results *r)
 {
     const int64_t rows = r->X->rows;
     r->step = 4 * step_for_cost(r->X->columns);
-    r->cores_before = arena_take(memory, divide_up(rows, r->step), sizeof *r->cores_before);
+    r->cores_before = arena_alloc(memory, divide_up(rows, r->step), sizeof *r->cores_before);
     TRY(job_check_memory(j, memory));
     job_commit(j);
     TRY(job_parallel(j, rows, PASS_ROWS, write_labels, r));
@@ -82,7 +82,7 @@ static accel_status write_results(job *j, arena *memory, results *r)
         return ACCEL_OK;
     for (int64_t first = 0, cores = 0; first < rows; first += r->step) {
         r->cores_before[first / r->step] = cores;
-        for (int64_t row = first; row < least(first + r->step, rows); row++)
+        for (int64_t row = first; row < min(first + r->step, rows); row++)
             cores += r->is_core[row];
     }
     return job_parallel(j, rows, r->step, copy_core_rows, r);

@@ -126,8 +126,8 @@ accel_status link_cores(const clustering *c, arena *scratch)
 {
     const tree *t = c->tree;
     linking l = {.clustering = c};
-    l.parents = arena_take(scratch, t->rows, sizeof *l.parents);
-    l.delegates = arena_take(scratch, 2 * (int64_t)t->leaves, sizeof *l.delegates);
+    l.parents = arena_alloc(scratch, t->rows, sizeof *l.parents);
+    l.delegates = arena_alloc(scratch, 2 * (int64_t)t->leaves, sizeof *l.delegates);
     TRY(job_check_memory(c->search->job, scratch));
     TRY(job_parallel(c->search->job, t->rows, PASS_ROWS, separate_rows, l.parents));
     (void)reset_delegates(&l, tree_root(t));

@@ -54,9 +54,9 @@ accel_status number_clusters(const clustering *c, arena *scratch, set_parent *pa
 {
     job *j = c->search->job;
     const tree *t = c->tree;
-    numbering n = {c, parents, arena_take_zeroed(scratch, t->rows, sizeof *n.lowest),
-                   arena_take_zeroed(scratch, t->leaves, sizeof *n.leads),
-                   arena_take(scratch, t->leaves, sizeof *n.leads_before)};
+    numbering n = {c, parents, arena_alloc_zeroed(scratch, t->rows, sizeof *n.lowest),
+                   arena_alloc_zeroed(scratch, t->leaves, sizeof *n.leads),
+                   arena_alloc(scratch, t->leaves, sizeof *n.leads_before)};
     TRY(job_check_memory(j, scratch));
     TRY(job_parallel(j, t->rows, PASS_ROWS, find_roots, &n));
     TRY(job_parallel(j, t->rows, PASS_ROWS, mark_leads, &n));

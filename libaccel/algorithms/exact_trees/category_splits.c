@@ -140,8 +140,8 @@ static key_range ranks_in_doubt(const split_search *s, const category_stats *sta
                 continue;
             const double weight = (double)(cuts->lefts[i + 1].weight - cuts->lefts[i].weight);
             if (highest - fabs(after - before) * (lightest / weight) >= floor)
-                doubted = (key_range){(int32_t)least(doubted.lowest, cuts->ends[i]),
-                                      (int32_t)greatest(doubted.highest, cuts->ends[i])};
+                doubted = (key_range){(int32_t)min(doubted.lowest, cuts->ends[i]),
+                                      (int32_t)max(doubted.highest, cuts->ends[i])};
         }
     return doubted;
 }
@@ -174,7 +174,7 @@ static void search_stats(split_search *s, int32_t index)
 
 category_search *category_search_create(arena *memory)
 {
-    category_search *c = arena_take_zeroed(memory, 1, sizeof *c);
+    category_search *c = arena_alloc_zeroed(memory, 1, sizeof *c);
     if (c) {
         c->current = &c->stats[0];
         c->best = &c->stats[1];

@@ -105,7 +105,7 @@ void search_order_category_ties(split_search *s)
         if (numeric > categorical)
             position = -1;
         else if (numeric == categorical)
-            position = (int32_t)least(position, s->draw_positions[s->orderings[index].feature]);
+            position = (int32_t)min(position, s->draw_positions[s->orderings[index].feature]);
         lone_rows |= left & (left - 1) ? 0 : left;
         if (lone_rows == first_lanes(count))
             break;

@@ -22,7 +22,7 @@ enum {
 /* Of a balanced subtree with these rows, at this depth. */
 static double levels_below(const accel_forest_options *o, int64_t rows, int64_t depth)
 {
-    return fmin((double)(o->max_depth - depth), log2((double)greatest(most_leaves(o, rows), 1)));
+    return fmin((double)(o->max_depth - depth), log2((double)max(max_leaves(o, rows), 1)));
 }
 
 void column_plan_init(column_plan *plan, const tree_problem *p, int64_t builders)

@@ -37,7 +37,7 @@ static void copy_narrow_keys(const ranked_columns *X, column *c, arena *memory)
         return;
     const int64_t rows = X->rows;
     const int32_t *keys = (const int32_t *)keys_of(X, c);
-    uint8_t *restrict narrow = arena_take(memory, rows, sizeof *narrow);
+    uint8_t *restrict narrow = arena_alloc(memory, rows, sizeof *narrow);
     for (int64_t row = 0; narrow && row < rows; row++)
         narrow[row] = (uint8_t)keys[row];
     c->narrow_keys = narrow;
@@ -61,7 +61,7 @@ static void rank_block(void *work, int64_t begin, int64_t end, int worker)
         if (column_is_constant(c))
             continue;
         c->place = r->stored++;
-        float *values = arena_take(&r->values[worker], c->distinct + 2, sizeof *values);
+        float *values = arena_alloc(&r->values[worker], c->distinct + 2, sizeof *values);
         if (!values)
             continue;
         ranker_write(&r->rankers[worker], c, values, keys_of(X, c), X->key_bytes);
@@ -85,11 +85,11 @@ static void transpose_rows(void *work, int64_t begin, int64_t end, int worker)
     const ranked_columns *X = work;
     for (int64_t first = begin; first < end; first += TILE)
         if (X->key_bytes == 1)
-            transpose_tile(X, 1, first, least(first + TILE, end));
+            transpose_tile(X, 1, first, min(first + TILE, end));
         else if (X->key_bytes == 2)
-            transpose_tile(X, 2, first, least(first + TILE, end));
+            transpose_tile(X, 2, first, min(first + TILE, end));
         else
-            transpose_tile(X, 4, first, least(first + TILE, end));
+            transpose_tile(X, 4, first, min(first + TILE, end));
 }
 
 static accel_status reject_infinity(job *j, const accel_matrix *view)
@@ -106,11 +106,11 @@ static accel_status rank_all(ranking *r, arena *scratch)
     job *j = r->job;
     ranked_columns *X = r->X;
     const int64_t fitting = BLOCK_BYTES / (X->rows * (int64_t)sizeof(uint32_t));
-    const int64_t share = greatest(X->count / (2 * j->threads), step_for_cost(8 * X->rows));
-    const int64_t step = clamp(least(fitting, share), 1, least(BLOCK_COLUMNS, X->count));
+    const int64_t share = max(X->count / (2 * j->threads), step_for_cost(8 * X->rows));
+    const int64_t step = clamp(min(fitting, share), 1, min(BLOCK_COLUMNS, X->count));
     const int workers = job_workers(j, X->count, step);
-    r->rankers = arena_take(scratch, workers, sizeof *r->rankers);
-    r->values = arena_take(scratch, workers, sizeof *r->values);
+    r->rankers = arena_alloc(scratch, workers, sizeof *r->rankers);
+    r->values = arena_alloc(scratch, workers, sizeof *r->values);
     TRY(job_check_memory(j, scratch));
     for (int w = 0; w < workers; w++) {
         r->values[w] = (arena){.returns_pages = true};
@@ -131,7 +131,7 @@ static accel_status copy_by_row(job *j, ranked_columns *X)
 {
     if (X->stored * X->key_bytes > LONGEST_ROW_BYTES)
         return ACCEL_OK;
-    X->by_row = arena_take(&X->memory, X->rows, (size_t)(X->stored * X->key_bytes));
+    X->by_row = arena_alloc(&X->memory, X->rows, (size_t)(X->stored * X->key_bytes));
     TRY(job_check_memory(j, &X->memory));
     return job_parallel(j, X->rows, round_up(step_for_cost(X->stored), TILE), transpose_rows, X);
 }
@@ -139,9 +139,9 @@ static accel_status copy_by_row(job *j, ranked_columns *X)
 static accel_status allocate(job *j, const accel_matrix *view, int key_bytes, ranked_columns **out)
 {
     arena memory = {.returns_pages = true};
-    ranked_columns *X = arena_take(&memory, 1, sizeof *X);
-    column *columns = arena_take(&memory, view->columns, sizeof *columns);
-    char *keys = arena_take(&memory, view->columns, (size_t)(view->rows * key_bytes));
+    ranked_columns *X = arena_alloc(&memory, 1, sizeof *X);
+    column *columns = arena_alloc(&memory, view->columns, sizeof *columns);
+    char *keys = arena_alloc(&memory, view->columns, (size_t)(view->rows * key_bytes));
     const accel_status status = job_check_memory(j, &memory);
     if (status != ACCEL_OK) {
         arena_release(&memory);
@@ -195,7 +195,7 @@ static void code_rows(coding *c, int64_t index, int64_t begin, int64_t end, int3
     int missing = 0, infinite = 0;
     for (int64_t first = begin; first < end; first += TILE) {
         float values[TILE];
-        const int64_t count = least(TILE, end - first);
+        const int64_t count = min(TILE, end - first);
         for (int64_t i = 0; i < count; i++)
             values[i] = (float)matrix_value(&v, first + i, index);
         for (int64_t i = 0; i < count; i++) {
@@ -216,7 +216,7 @@ static void code_tiles(void *work, int64_t begin, int64_t end, int worker)
     coding *c = work;
     for (int64_t first = begin; first < end; first += TILE)
         for (int64_t i = 0; i < c->X->count; i++)
-            code_rows(c, i, first, least(first + TILE, end),
+            code_rows(c, i, first, min(first + TILE, end),
                       (int32_t *)c->X->by_column + i * c->X->rows);
 }
 

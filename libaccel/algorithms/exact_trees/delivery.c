@@ -17,8 +17,8 @@ static size_t value_bytes(const tree_problem *p)
 
 static accel_tree take_room(const tree_problem *p, arena *memory, int64_t nodes)
 {
-    return (accel_tree){arena_take(memory, nodes, (size_t)p->layout->stride),
-                        arena_take(memory, nodes, value_bytes(p)), nodes};
+    return (accel_tree){arena_alloc(memory, nodes, (size_t)p->layout->stride),
+                        arena_alloc(memory, nodes, value_bytes(p)), nodes};
 }
 
 static void expand(const tree_problem *p, tree_record *r, accel_tree *room)
@@ -38,10 +38,10 @@ static accel_status show(const tree_problem *p, int64_t index, const accel_tree 
 
 static accel_status show_in_one_room(const tree_problem *p, tree_record *records, arena *memory)
 {
-    int64_t most_nodes = 0;
+    int64_t max_nodes = 0;
     for (int64_t t = 0; t < p->options.trees; t++)
-        most_nodes = greatest(most_nodes, records[t].node_count);
-    accel_tree room = take_room(p, memory, most_nodes);
+        max_nodes = max(max_nodes, records[t].node_count);
+    accel_tree room = take_room(p, memory, max_nodes);
     TRY(job_check_memory(p->job, memory));
     for (int64_t t = 0; t < p->options.trees; t++) {
         expand(p, &records[t], &room);
@@ -74,7 +74,7 @@ static accel_status give_each_a_room(delivery *d, arena *memory)
 {
     const tree_problem *p = d->problem;
     const int64_t trees = p->options.trees;
-    d->trees = arena_take_zeroed(memory, trees, sizeof *d->trees);
+    d->trees = arena_alloc_zeroed(memory, trees, sizeof *d->trees);
     for (int64_t t = 0; t < trees && !p->options.storage && !memory->failed; t++)
         d->trees[t] = take_room(p, memory, d->records[t].node_count);
     TRY(job_check_memory(p->job, memory));
@@ -82,7 +82,7 @@ static accel_status give_each_a_room(delivery *d, arena *memory)
     /* A taker that prunes the caller's trees must get each before many more are written. */
     const int64_t batch = p->options.storage ? step * p->job->threads : trees;
     for (; d->first < trees; d->first += batch) {
-        const int64_t count = least(batch, trees - d->first);
+        const int64_t count = min(batch, trees - d->first);
         TRY(job_parallel(p->job, count, step, expand_trees, d));
         if (d->refused)
             return job_fail(p->job, ACCEL_CANCELLED, "cancelled by the storage");
@@ -96,7 +96,7 @@ static accel_status give_each_a_room(delivery *d, arena *memory)
 static accel_category_list *list_categories(const tree_problem *p, arena *memory, int64_t features)
 {
     const int64_t *counts = p->options.category_counts;
-    accel_category_list *lists = counts ? arena_take(memory, features, sizeof *lists) : NULL;
+    accel_category_list *lists = counts ? arena_alloc(memory, features, sizeof *lists) : NULL;
     for (int64_t feature = 0; lists && feature < features; feature++)
         lists[feature] = (accel_category_list){counts[feature], NULL};
     return lists;
@@ -105,7 +105,7 @@ static accel_category_list *list_categories(const tree_problem *p, arena *memory
 static accel_status make_forest(delivery *d, arena *memory, int64_t features, accel_forest **out)
 {
     const tree_problem *p = d->problem;
-    accel_forest *forest = arena_take_zeroed(memory, 1, sizeof *forest);
+    accel_forest *forest = arena_alloc_zeroed(memory, 1, sizeof *forest);
     const accel_category_list *lists = list_categories(p, memory, features);
     TRY(give_each_a_room(d, memory));
     forest->ensemble = (accel_ensemble){.size = forest_ensemble_size(lists != NULL),

@@ -19,7 +19,7 @@ typedef struct feature_draws {
 
 static inline void draws_create(feature_draws *d, const tree_problem *p, arena *memory)
 {
-    *d = (feature_draws){.features = arena_take(memory, p->view.columns, sizeof *d->features),
+    *d = (feature_draws){.features = arena_alloc(memory, p->view.columns, sizeof *d->features),
                          .feature_count = (int32_t)p->view.columns,
                          .wanted = (int32_t)p->options.max_features};
 }

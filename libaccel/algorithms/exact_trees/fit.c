@@ -104,16 +104,16 @@ static accel_status create_seats(fit *f, arena *memory)
     const int64_t trees = p->options.trees, features = p->options.max_features;
     f->large_rows = INT64_MAX;
     f->large_share = 2;
-    const histogram_ops *ops = j->backend->histograms;
+    const split_histogram_ops *ops = j->backend->split_histogram;
     if (!j->backend->on_host) {
-        f->large_rows = greatest(ops->min_rows, ops->min_keys / features);
+        f->large_rows = max(ops->min_rows, ops->min_keys / features);
         f->large_share = DEVICE_SHARE;
     } else if (2 * trees <= j->threads) {
-        f->large_rows = greatest(ops->min_rows, ops->min_keys / least(features, GROUP_ORDERINGS));
+        f->large_rows = max(ops->min_rows, ops->min_keys / min(features, GROUP_ORDERINGS));
     }
-    const int64_t count = least(trees, greatest(j->threads, ops->min_batch));
+    const int64_t count = min(trees, max(j->threads, ops->min_batch));
     column_plan_init(&f->plan, p, count);
-    f->seats = arena_take_zeroed(memory, count, sizeof *f->seats);
+    f->seats = arena_alloc_zeroed(memory, count, sizeof *f->seats);
     TRY(job_check_memory(j, memory));
     for (seat *s = f->seats; s < f->seats + count; s++) {
         f->seat_count++;
@@ -134,9 +134,9 @@ static accel_status supply_columns(fit *f, arena *memory)
         TRY(column_plan_prepare_all(&f->plan));
     if (!f->plan.all || f->backend_state || f->large_rows == INT64_MAX)
         return ACCEL_OK;
-    const histogram_problem problem = {f->plan.all, most_layers(p), f->seat_count,
+    const histogram_problem problem = {f->plan.all, max_layers(p), f->seat_count,
                                        group_cell_room(p)};
-    return p->job->backend->histograms->open(p->job, memory, &problem, &f->backend_state);
+    return p->job->backend->split_histogram->open(p->job, memory, &problem, &f->backend_state);
 }
 
 static accel_status grow(fit *f, arena *memory)
@@ -144,7 +144,7 @@ static accel_status grow(fit *f, arena *memory)
     const tree_problem *p = &f->problem;
     job *j = p->job;
     TRY(create_seats(f, memory));
-    const histogram_request **requests = arena_take(memory, f->seat_count, sizeof *requests);
+    const histogram_request **requests = arena_alloc(memory, f->seat_count, sizeof *requests);
     TRY(job_check_memory(j, memory));
 
     for (bool growing = true; growing;) {
@@ -163,7 +163,7 @@ static accel_status grow(fit *f, arena *memory)
                 requests[count++] = &s->grower.search.group;
         }
         if (count)
-            TRY(j->backend->histograms->fill(j, f->backend_state, requests, count));
+            TRY(j->backend->split_histogram->fill(j, f->backend_state, requests, count));
     }
     return f->plan.all || p->options.assume_finite ? ACCEL_OK : columns_check_finite(j, &p->view);
 }
@@ -184,12 +184,12 @@ static accel_status grow_and_release(fit *f)
 static accel_status run(fit *f, arena *memory, const accel_matrix *X, accel_forest **forest)
 {
     const int64_t trees = f->problem.options.trees;
-    f->records = arena_take_zeroed(memory, trees, sizeof *f->records);
+    f->records = arena_alloc_zeroed(memory, trees, sizeof *f->records);
     TRY(job_check_memory(f->problem.job, memory));
     accel_status status = grow_and_release(f);
     if (status == ACCEL_OK)
         status = deliver_trees(&f->problem, f->records, X->columns, forest);
-    for (int64_t t = 0; t < least(trees, f->next_tree); t++)
+    for (int64_t t = 0; t < min(trees, f->next_tree); t++)
         arena_release(&f->records[t].memory);
     return status;
 }

@@ -13,23 +13,23 @@ void grower_create(grower *g, column_plan *plan, arena *memory)
     const tree_problem *p = &g->problem;
     const accel_forest_options *o = &p->options;
     const int64_t rows = p->view.rows;
-    const int64_t leaves = most_leaves(o, rows);
+    const int64_t leaves = max_leaves(o, rows);
     node_columns_init(&g->node_columns, p, o->splitter == ACCEL_RANDOM_SPLITS);
     search_create(&g->search, p, memory);
-    g->samples = arena_take(memory, rows + 1, sizeof *g->samples);
-    g->spare_samples = arena_take(memory, rows + 1, sizeof *g->spare_samples);
-    g->pending = arena_take(memory, least(leaves, o->max_depth) + 2, sizeof *g->pending);
-    g->frontier.heap = arena_take(memory, o->max_leaf_nodes ? leaves : 0, sizeof(prospect));
-    g->buds = arena_take(memory, o->max_leaf_nodes ? 2 * leaves : 0, sizeof(bud));
-    g->record.nodes = arena_take(memory, 2 * leaves, sizeof(brief_node));
+    g->samples = arena_alloc(memory, rows + 1, sizeof *g->samples);
+    g->spare_samples = arena_alloc(memory, rows + 1, sizeof *g->spare_samples);
+    g->pending = arena_alloc(memory, min(leaves, o->max_depth) + 2, sizeof *g->pending);
+    g->frontier.heap = arena_alloc(memory, o->max_leaf_nodes ? leaves : 0, sizeof(heap_entry));
+    g->buds = arena_alloc(memory, o->max_leaf_nodes ? 2 * leaves : 0, sizeof(bud));
+    g->record.nodes = arena_alloc(memory, 2 * leaves, sizeof(brief_node));
     g->record.totals =
-        arena_take(memory, least(leaves * problem_width(p), rows * p->outputs), sizeof(leaf_total));
+        arena_alloc(memory, min(leaves * problem_width(p), rows * p->outputs), sizeof(leaf_total));
     if (has_category_sets(p))
-        g->record.sets = arena_take(memory, 2 * leaves, sizeof(accel_category_set));
+        g->record.sets = arena_alloc(memory, 2 * leaves, sizeof(accel_category_set));
     if (keeps_unmade_splits(p))
-        g->record.unmade = arena_take(memory, leaves, sizeof(unmade_split));
+        g->record.unmade = arena_alloc(memory, leaves, sizeof(unmade_split));
     if (o->monotonic)
-        g->record.first_values = arena_take(memory, 2 * leaves, sizeof(double));
+        g->record.first_values = arena_alloc(memory, 2 * leaves, sizeof(double));
 }
 
 void grower_start(grower *g, const double *weights, uint32_t seed, int64_t large_rows,
@@ -49,7 +49,7 @@ void grower_start(grower *g, const double *weights, uint32_t seed, int64_t large
     g->record.unmade_count = g->record.set_count = g->thresholds_found = 0;
     g->plan->trees_started++;
     g->splits_left = p->options.max_leaf_nodes - 1;
-    g->large_rows = least(large_rows, (int64_t)(large_share * count));
+    g->large_rows = min(large_rows, (int64_t)(large_share * count));
     g->pending[0] = (branch){.end = count, .parent = -1, .allowed = {-INFINITY, INFINITY}};
     g->pending_count = 1;
 }
@@ -66,7 +66,7 @@ static int32_t record_node(grower *g, const branch *b)
     const ledger *l = &g->search.ledger;
     tree_record *r = &g->record;
     r->nodes[r->node_count] = (brief_node){.impurity = l->impurity, .parent = b->parent};
-    r->depth = greatest(r->depth, b->depth);
+    r->depth = max(r->depth, b->depth);
     if (r->first_values) {
         const double value = l->slot_values[0] == 0 ? l->totals[0] / l->weight : 0;
         r->first_values[r->node_count] = fmin(fmax(value, b->allowed.lower), b->allowed.upper);

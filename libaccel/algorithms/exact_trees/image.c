@@ -10,7 +10,7 @@ enum {
     CELLS_PER_ROW = 4,
     /* It stays in the first cache, unless that leaves too few buckets for tight bounds. */
     NEAR_CELLS = 4096,
-    MOST_CELLS = 32768,
+    MAX_CELLS = 32768,
     ENOUGH_BUCKETS = 256
 };
 
@@ -64,12 +64,12 @@ static double describe_targets(ledger *l, double amount_per_weight)
     const bool poisson = l->problem->options.criterion == ACCEL_POISSON;
     const double weight_scale = amount_per_weight / l->weight_unit;
     const double slope = l->amount_scale / weight_scale;
-    double least_total = INFINITY, steepest = 0;
+    double min_total = INFINITY, steepest = 0;
     for (int32_t output = 0; output < l->slots; output++)
-        least_total = fmin(least_total, l->totals[output]);
+        min_total = fmin(min_total, l->totals[output]);
     for (int32_t output = 0; output < l->slots; output++) {
         const output_summary s = l->summaries[output];
-        const double scale = poisson ? fmax(least_total / l->totals[output], 0x1p-100) : 1;
+        const double scale = poisson ? fmax(min_total / l->totals[output], 0x1p-100) : 1;
         /* The mean's own error, and that of Poisson's uncentred sums, shift d by under this. */
         const double drift =
             0x1p-50 * (l->count + 16) * (poisson ? l->totals[output] : l->weight * fabs(s.offset));
@@ -87,7 +87,7 @@ static double describe_targets(ledger *l, double amount_per_weight)
     image->plane_count = 1 + 2 * l->slots;
     image->channel_count = l->slots;
     const double amount_per_sum = l->amount_scale * l->sum_unit;
-    l->screen_per_gain = poisson ? amount_per_sum * slope * least_total / l->weight
+    l->screen_per_gain = poisson ? amount_per_sum * slope * min_total / l->weight
                                  : amount_per_sum * amount_per_sum / amount_per_weight;
     image->absolute_margin = poisson ? (float)(0x1p12 * l->slots * l->screen_per_gain) : 0;
     /* With a rounded weight, a very light row's deviation is not in proportion to it. */
@@ -96,12 +96,11 @@ static double describe_targets(ledger *l, double amount_per_weight)
 
 static int32_t choose_bucket_bits(const node_image *image)
 {
-    const int64_t room =
-        clamp((int64_t)ENOUGH_BUCKETS * image->plane_count, NEAR_CELLS, MOST_CELLS);
-    const int64_t cells = least((int64_t)CELLS_PER_ROW * image->count, room);
-    const int64_t wanted = least(image->count / ROWS_PER_BUCKET, cells / image->plane_count);
-    return (int32_t)clamp(63 - __builtin_clzll((uint64_t)wanted | 1), FEWEST_BUCKET_BITS,
-                          MOST_BUCKET_BITS);
+    const int64_t room = clamp((int64_t)ENOUGH_BUCKETS * image->plane_count, NEAR_CELLS, MAX_CELLS);
+    const int64_t cells = min((int64_t)CELLS_PER_ROW * image->count, room);
+    const int64_t wanted = min(image->count / ROWS_PER_BUCKET, cells / image->plane_count);
+    return (int32_t)clamp(63 - __builtin_clzll((uint64_t)wanted | 1), MIN_BUCKET_BITS,
+                          MAX_BUCKET_BITS);
 }
 
 void ledger_describe(ledger *l)
@@ -116,12 +115,12 @@ void ledger_describe(ledger *l)
     image->weight_per_d = (float)fmax(0.999 / sqrt(steepest), 0x1p-100);
     image->margin = 1 + 0x1p-22F * (float)(image->channel_count + 32);
 
-    image->fewest_rows = (int32_t)p->options.min_samples_leaf;
-    const double least_weight = fmax(l->min_leaf_weight, image->fewest_rows * l->lightest_row);
-    image->least_weight = (float)fmax(
-        0.999 * least_weight / l->weight_unit * amount_per_weight - image->weight_slack, 0x1p-33);
+    image->min_rows = (int32_t)p->options.min_samples_leaf;
+    const double min_weight = fmax(l->min_leaf_weight, image->min_rows * l->lightest_row);
+    image->min_weight = (float)fmax(
+        0.999 * min_weight / l->weight_unit * amount_per_weight - image->weight_slack, 0x1p-33);
     image->count_plane = NO_PLANE;
-    if (image->fewest_rows > 1) {
+    if (image->min_rows > 1) {
         image->count_plane = image->plane_count++;
         const int64_t last = (image->layers - 1) * image->stride;
         for (int32_t i = 0; i < l->count; i++) {

@@ -15,8 +15,7 @@ bool search_next_group(split_search *s)
     s->group_start += group->count;
     group->image = &s->ledger.image;
     group->orderings = s->orderings + s->group_start;
-    group->count =
-        (int32_t)least(least(GROUP_ORDERINGS, fitting), s->screened_count - s->group_start);
+    group->count = (int32_t)min(min(GROUP_ORDERINGS, fitting), s->screened_count - s->group_start);
     return group->count > 0;
 }
 
@@ -30,7 +29,7 @@ static void gather_by_rows(split_search *s)
     for (int32_t first = 0; first < image->count; first += BLOCK_ROWS)
         for (int32_t i = 0; i < s->group.count; i++)
             s->problem->kernels->gather(&sources[i], image->rows + first,
-                                        (int32_t)least(BLOCK_ROWS, image->count - first),
+                                        (int32_t)min(BLOCK_ROWS, image->count - first),
                                         s->keys + i * s->key_stride + first);
 }
 
@@ -76,7 +75,7 @@ static void tally_buckets(split_search *s, int32_t member, int32_t end)
 }
 
 /* Offers the split after each key of some sorted rows, whose keys count from `lowest`. */
-static void scan_rows(split_search *s, int32_t index, const int32_t *keys, const keyed *items,
+static void scan_rows(split_search *s, int32_t index, const int32_t *keys, const sort_item *items,
                       int32_t count, int32_t lowest, float floor)
 {
     const ledger *l = &s->ledger;
@@ -88,12 +87,12 @@ static void scan_rows(split_search *s, int32_t index, const int32_t *keys, const
         if (i % POLL_ROWS == POLL_ROWS - 1 && job_should_stop(s->problem->job, s->worker))
             return;
         if (classes)
-            estimate_add(&e, l, &s->left, keyed_owner(items[i]));
+            estimate_add(&e, l, &s->left, sort_item_index(items[i]));
         else
-            tally_add(&s->left, l, keyed_owner(items[i]));
-        const int32_t key = lowest + (int32_t)keyed_key(items[i]);
+            tally_add(&s->left, l, sort_item_index(items[i]));
+        const int32_t key = lowest + (int32_t)sort_item_key(items[i]);
         const int32_t next =
-            i + 1 < count ? lowest + (int32_t)keyed_key(items[i + 1]) : UNKNOWN_KEY;
+            i + 1 < count ? lowest + (int32_t)sort_item_key(items[i + 1]) : UNKNOWN_KEY;
         const double best = s->best.verdict.score;
         if ((next != key || i + 1 == count) &&
             !(classes && estimate_falls_short(&e, l, &s->left, best > bar ? best : bar)))
@@ -106,15 +105,15 @@ static void sort_and_scan(split_search *s, int32_t index, const int32_t *keys, i
                           key_range range, float floor)
 {
     job *j = count > POLL_ROWS ? s->problem->job : NULL;
-    const keyed *items = sort_keyed_in_job(s->items, s->spare_items, count,
-                                           (uint32_t)(range.highest - range.lowest), j, s->worker);
+    const sort_item *items = radix_sort_cancellable(
+        s->items, s->spare_items, count, (uint32_t)(range.highest - range.lowest), j, s->worker);
     if (!j || !j->cancelled)
         scan_rows(s, index, keys, items, count, range.lowest, floor);
 }
 
 void search_by_sorting(split_search *s)
 {
-    const tree_kernels *kernels = s->problem->kernels;
+    const exact_trees_kernels *kernels = s->problem->kernels;
     for (int32_t index = 0; index < s->ordering_count && !search_should_stop(s); index++) {
         int32_t *keys = search_keys(s, index);
         const key_range range = kernels->find_range(keys, s->ledger.count);
@@ -129,7 +128,7 @@ static void tally_range(split_search *s, const int32_t *keys, key_range range)
 {
     const int32_t count = s->problem->kernels->select(keys, s->ledger.count, range, s->items);
     for (int32_t i = 0; i < count; i++)
-        tally_add(&s->left, &s->ledger, keyed_owner(s->items[i]));
+        tally_add(&s->left, &s->ledger, sort_item_index(s->items[i]));
 }
 
 /* Offers each split that may reach a floor, in the buckets from `first` to `last`. The left side
@@ -142,7 +141,7 @@ static int32_t scan_buckets(split_search *s, int32_t member, int32_t first, int3
     const key_range whole = s->group.ranges[member];
     const bucket_map map = map_buckets(whole, l->image.bucket_bits);
     const key_range range = {first ? (int32_t)last_key_of(map, first - 1) + 1 : whole.lowest,
-                             (int32_t)least(last_key_of(map, last), whole.highest)};
+                             (int32_t)min(last_key_of(map, last), whole.highest)};
     const bool one_key = range.lowest == range.highest;
     if (l->whole && s->problem->classes)
         tally_buckets(s, member, one_key ? last + 1 : first);
@@ -169,7 +168,7 @@ static void scan_reaching(split_search *s, int32_t member, float floor)
     const int32_t widest_gap = image->total_amount / GAP_SHARE;
     int32_t first = -1, last = -1, tallied = -1;
     for (int32_t block = 0; block < used; block += SMALL_NODE) {
-        const int32_t count = (int32_t)least(SMALL_NODE, used - block);
+        const int32_t count = (int32_t)min(SMALL_NODE, used - block);
         for (uint32_t rest = s->problem->kernels->reaching(bounds + block, count, floor); rest;) {
             const int32_t bucket = block + take_lane(&rest);
             if (last == 0 || (first >= 0 && weights[bucket - 1] - weights[last] > widest_gap)) {

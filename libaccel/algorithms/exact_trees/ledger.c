@@ -17,20 +17,20 @@ void ledger_create(ledger *l, const tree_problem *p, arena *memory)
 {
     const int64_t width = problem_width(p), stride = p->view.rows + 2 * ROW_PADDING;
     *l = (ledger){.problem = p};
-    l->totals = arena_take(memory, width, sizeof *l->totals);
-    l->slot_values = arena_take(memory, width, sizeof *l->slot_values);
-    l->value_slots = arena_take(memory, width, sizeof *l->value_slots);
-    l->output_ends = arena_take(memory, p->outputs, sizeof *l->output_ends);
+    l->totals = arena_alloc(memory, width, sizeof *l->totals);
+    l->slot_values = arena_alloc(memory, width, sizeof *l->slot_values);
+    l->value_slots = arena_alloc(memory, width, sizeof *l->value_slots);
+    l->output_ends = arena_alloc(memory, p->outputs, sizeof *l->output_ends);
     l->class_weights =
-        arena_take_zeroed(memory, WEIGHT_COPIES * p->classes, sizeof *l->class_weights);
-    l->summaries = arena_take(memory, p->outputs, sizeof *l->summaries);
-    l->stretches = arena_take_zeroed(memory, divide_up(p->view.rows, STRETCH_ROWS) * p->outputs,
-                                     sizeof *l->stretches);
-    l->total.sums = arena_take(memory, width, sizeof *l->total.sums);
-    l->row_weights = arena_take(memory, stride, sizeof *l->row_weights);
-    l->row_sums = arena_take(memory, p->classes ? 0 : stride * p->outputs, sizeof *l->row_sums);
-    l->image.rows = arena_take(memory, stride * (1 + 2 * most_layers(p)), sizeof(int32_t));
-    l->image.channels = arena_take(memory, width, sizeof *l->image.channels);
+        arena_alloc_zeroed(memory, WEIGHT_COPIES * p->classes, sizeof *l->class_weights);
+    l->summaries = arena_alloc(memory, p->outputs, sizeof *l->summaries);
+    l->stretches = arena_alloc_zeroed(memory, divide_up(p->view.rows, STRETCH_ROWS) * p->outputs,
+                                      sizeof *l->stretches);
+    l->total.sums = arena_alloc(memory, width, sizeof *l->total.sums);
+    l->row_weights = arena_alloc(memory, stride, sizeof *l->row_weights);
+    l->row_sums = arena_alloc(memory, p->classes ? 0 : stride * p->outputs, sizeof *l->row_sums);
+    l->image.rows = arena_alloc(memory, stride * (1 + 2 * max_layers(p)), sizeof(int32_t));
+    l->image.channels = arena_alloc(memory, width, sizeof *l->image.channels);
 }
 
 void ledger_start_tree(ledger *l, const sample *samples, int32_t count)
@@ -54,7 +54,7 @@ static double scale_for(double total)
 {
     uint64_t bits;
     memcpy(&bits, &total, sizeof bits);
-    bits = (uint64_t)least(2 * 1023 + 61 - (int64_t)(bits >> 52), 2000) << 52;
+    bits = (uint64_t)min(2 * 1023 + 61 - (int64_t)(bits >> 52), 2000) << 52;
     double scale;
     memcpy(&scale, &bits, sizeof scale);
     return scale;
@@ -79,7 +79,7 @@ static inline void count_weights(void *work, int64_t begin, int64_t end, int wor
     int32_t total_amount = 0;
     for (int64_t i = begin; i < end; i++) {
         rows[i] = samples[i].row;
-        total += weights[i] = greatest(1, (int64_t)(samples[i].weight * scale));
+        total += weights[i] = max(1, (int64_t)(samples[i].weight * scale));
         total_amount += amounts[i] = (int32_t)(weights[i] >> 32) + 1;
     }
     sums_from(l, begin)->whole_total = total;
@@ -141,7 +141,7 @@ static inline void count_targets(void *work, int64_t begin, int64_t end, int wor
             int64_t *restrict sums = l->row_sums + output, total = 0;
             int32_t *restrict planes = image->planes + (output + 1) * image->stride;
             int32_t *restrict amounts = image->amounts + (output + 1) * image->stride;
-            for (int64_t i = first; i < least(first + OUTPUT_BLOCK, end); i++) {
+            for (int64_t i = first; i < min(first + OUTPUT_BLOCK, end); i++) {
                 const sample *s = l->samples + i;
                 const double y = target_of(l, s, output);
                 const double deviation = s->weight * ((y - summary.origin) - summary.offset);
@@ -181,7 +181,7 @@ bool ledger_quantise(ledger *l, int worker)
 {
     node_image *image = &l->image;
     image->count = l->count;
-    image->layers = most_layers(l->problem);
+    image->layers = max_layers(l->problem);
     image->stride = round_up(l->count + 1, ROW_PADDING);
     image->planes = image->rows + image->stride;
     image->amounts = image->planes + image->layers * image->stride;

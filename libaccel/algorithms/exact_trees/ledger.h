@@ -71,12 +71,12 @@ bool ledger_quantise(ledger *l, int worker);
 void ledger_describe(ledger *l);
 
 /* The most layers and planes that any node's image has. */
-static inline int32_t most_layers(const tree_problem *p)
+static inline int32_t max_layers(const tree_problem *p)
 {
     return p->outputs + (p->classes == 0) + (p->options.min_samples_leaf > 1);
 }
 
-static inline int64_t most_planes(const tree_problem *p)
+static inline int64_t max_planes(const tree_problem *p)
 {
     return 2 + (p->classes ? problem_width(p) : 2 * (int64_t)p->outputs);
 }

@@ -57,7 +57,7 @@ static inline void add_targets(void *work, int64_t begin, int64_t end, int worke
             stretch_sums *own = &sums[output];
             double weight = own->weight, shifted = own->shifted, total = own->total;
             for (const sample *s = l->samples + first;
-                 s < l->samples + least(first + OUTPUT_BLOCK, end); s++) {
+                 s < l->samples + min(first + OUTPUT_BLOCK, end); s++) {
                 const double y = target_of(l, s, output);
                 weight += s->weight;
                 shifted += s->weight * (y - origin);
@@ -78,7 +78,7 @@ static inline void add_deviations(void *work, int64_t begin, int64_t end, int wo
             const output_summary whole = l->summaries[output];
             output_summary own = sums_from(l, begin)[output].summary;
             for (const sample *s = l->samples + first;
-                 s < l->samples + least(first + OUTPUT_BLOCK, end); s++) {
+                 s < l->samples + min(first + OUTPUT_BLOCK, end); s++) {
                 const double gap = fabs((target_of(l, s, output) - whole.origin) - whole.offset);
                 own.deviations += s->weight * gap;
                 own.squares += s->weight * gap * gap;

@@ -25,16 +25,16 @@ static int key_bytes_of_node(const node_columns *n, int64_t rows)
 
 static bool reserve(node_columns *n, int64_t rows)
 {
-    const int64_t most_stored = n->problem->options.max_features;
+    const int64_t max_stored = n->problem->options.max_features;
     ranked_columns *X = &n->columns;
     arena *memory = &X->memory;
     node_columns_release(n);
-    X->columns = arena_take(memory, X->count, sizeof *X->columns);
-    X->by_column = arena_take(memory, most_stored, (size_t)(rows * key_bytes_of_node(n, rows)));
-    n->read = arena_take(memory, rows, sizeof *n->read);
-    n->codes = arena_take(memory, rows + ROW_PADDING, sizeof *n->codes);
+    X->columns = arena_alloc(memory, X->count, sizeof *X->columns);
+    X->by_column = arena_alloc(memory, max_stored, (size_t)(rows * key_bytes_of_node(n, rows)));
+    n->read = arena_alloc(memory, rows, sizeof *n->read);
+    n->codes = arena_alloc(memory, rows + ROW_PADDING, sizeof *n->codes);
     if (!n->coded) {
-        n->values = arena_take(memory, most_stored, (size_t)(rows + 2) * sizeof *n->values);
+        n->values = arena_alloc(memory, max_stored, (size_t)(rows + 2) * sizeof *n->values);
         ranker_create(&n->ranker, n->problem->job, memory, rows, 1);
     }
     n->row_capacity = memory->failed ? 0 : rows;
@@ -44,7 +44,7 @@ static bool reserve(node_columns *n, int64_t rows)
 bool node_columns_start(node_columns *n, const sample *samples, int32_t count, int worker)
 {
     /* A forest's roots differ a little in size. */
-    if (count > n->row_capacity && !reserve(n, least(count + count / 8, n->problem->view.rows)))
+    if (count > n->row_capacity && !reserve(n, min(count + count / 8, n->problem->view.rows)))
         return false;
     n->samples = samples;
     n->columns.rows = n->ranker.rows = count;
@@ -78,7 +78,7 @@ static void prefetch_first_values(const node_columns *n, int32_t feature)
     const accel_matrix X = n->problem->view;
     const int64_t bytes = (int64_t)type_bytes(X.type);
     const char *first = (const char *)X.data + feature * X.column_stride * bytes;
-    for (int64_t i = 0; i < least(n->columns.rows, AHEAD); i++)
+    for (int64_t i = 0; i < min(n->columns.rows, AHEAD); i++)
         __builtin_prefetch(first + n->samples[i].row * X.row_stride * bytes);
     __builtin_prefetch(&n->columns.columns[feature], 1);
     /* GCC drops calls to a function that does nothing but prefetch. */
@@ -100,7 +100,7 @@ void node_columns_prepare(node_columns *n, int32_t feature, int32_t likely_next)
         read_values(n, feature, ACCEL_FLOAT64);
     if (likely_next >= 0)
         prefetch_first_values(n, likely_next);
-    const tree_kernels *kernels = n->problem->kernels;
+    const exact_trees_kernels *kernels = n->problem->kernels;
     const int32_t missing = kernels->code_values(n->read, count, n->codes);
     if (missing == count)
         return;

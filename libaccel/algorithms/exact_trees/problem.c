@@ -58,11 +58,11 @@ static accel_status check_options(job *j, const accel_forest_options *o, int64_t
 static accel_status read_labels(tree_problem *p, arena *memory, const table *y)
 {
     job *j = p->job;
-    int32_t *labels = arena_take(memory, y->rows * y->columns, sizeof *labels);
-    double *n_log_n = arena_take(memory, TABULATED_COUNTS, sizeof *n_log_n);
+    int32_t *labels = arena_alloc(memory, y->rows * y->columns, sizeof *labels);
+    double *n_log_n = arena_alloc(memory, TABULATED_COUNTS, sizeof *n_log_n);
     TRY(job_check_memory(j, memory));
     p->classes = (int32_t)p->options.classes;
-    const int32_t limit = p->classes ? p->classes : MOST_NODE_VALUES;
+    const int32_t limit = p->classes ? p->classes : MAX_NODE_VALUES;
     for (int64_t row = 0; row < y->rows; row++)
         for (int64_t output = 0; output < y->columns; output++) {
             const double label = load_value(table_row(y, row), y->type, output);
@@ -71,7 +71,7 @@ static accel_status read_labels(tree_problem *p, arena *memory, const table *y)
                     j, "y has %g in row %" PRId64 ", which is not a class number under %d", label,
                     row, limit);
             labels[row * y->columns + output] = (int32_t)label;
-            p->classes = (int32_t)greatest(p->classes, (int32_t)label + 1);
+            p->classes = (int32_t)max(p->classes, (int32_t)label + 1);
         }
     for (int n = 0; p->options.criterion == ACCEL_ENTROPY && n < TABULATED_COUNTS; n++)
         n_log_n[n] = n ? n * log(n) : 0;
@@ -86,8 +86,8 @@ static accel_status read_targets(tree_problem *p, arena *memory, const table *y)
     const bool counts = p->options.criterion == ACCEL_POISSON;
     if (y->range.largest > 1e70)
         return job_fail(j, ACCEL_UNSUPPORTED, "y has a value over 1e70 in size");
-    double *targets = arena_take(memory, y->rows * y->columns, sizeof *targets);
-    double *y_log_y = arena_take_zeroed(memory, counts ? y->rows : 0, sizeof *y_log_y);
+    double *targets = arena_alloc(memory, y->rows * y->columns, sizeof *targets);
+    double *y_log_y = arena_alloc_zeroed(memory, counts ? y->rows : 0, sizeof *y_log_y);
     TRY(job_check_memory(j, memory));
     for (int64_t row = 0; row < y->rows; row++)
         for (int64_t output = 0; output < y->columns; output++) {
@@ -118,7 +118,7 @@ static accel_status check_monotonic(const tree_problem *p, int64_t features)
 static accel_status list_weighted_rows(tree_problem *p, arena *memory, int64_t rows)
 {
     const double *weights = p->options.weights;
-    int32_t *listed = arena_take(memory, weights ? rows : 0, sizeof *listed);
+    int32_t *listed = arena_alloc(memory, weights ? rows : 0, sizeof *listed);
     TRY(job_check_memory(p->job, memory));
     p->weighted_rows = listed;
     p->weighted_count = weights ? 0 : rows;
@@ -148,7 +148,7 @@ accel_status problem_create(tree_problem *p, job *j, arena *memory, const accel_
     TRY(options->criterion <= ACCEL_ENTROPY ? read_labels(p, memory, &y)
                                             : read_targets(p, memory, &y));
     TRY(check_limit(j, ACCEL_UNSUPPORTED, "the number of values in a node", problem_width(p),
-                    MOST_NODE_VALUES));
+                    MAX_NODE_VALUES));
     TRY(check_monotonic(p, features));
     TRY(categories_check(p, X));
     TRY(list_weighted_rows(p, memory, rows));
@@ -159,10 +159,10 @@ accel_status problem_create(tree_problem *p, job *j, arena *memory, const accel_
         o->bootstrap_rows = p->weighted_count;
     if (o->max_features == 0)
         o->max_features = p->classes ? (int64_t)sqrt((double)features) : features;
-    o->max_features = least(o->max_features, features);
-    o->max_depth = o->max_depth ? least(o->max_depth, rows) : rows;
-    o->max_leaf_nodes = least(o->max_leaf_nodes, rows + 1);
-    o->min_samples_leaf = least(o->min_samples_leaf, rows);
-    o->min_samples_split = greatest(o->min_samples_split, 2 * o->min_samples_leaf);
+    o->max_features = min(o->max_features, features);
+    o->max_depth = o->max_depth ? min(o->max_depth, rows) : rows;
+    o->max_leaf_nodes = min(o->max_leaf_nodes, rows + 1);
+    o->min_samples_leaf = min(o->min_samples_leaf, rows);
+    o->min_samples_split = max(o->min_samples_split, 2 * o->min_samples_leaf);
     return ACCEL_OK;
 }

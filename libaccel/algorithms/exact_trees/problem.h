@@ -12,7 +12,7 @@ enum {
 
 typedef struct tree_problem {
     job *job;
-    const tree_kernels *kernels;
+    const exact_trees_kernels *kernels;
     accel_matrix view;       /* of the caller's X */
     const ranked_columns *X; /* set in each grower's copy: the keys for the node in hand */
     const ranked_columns *given_columns; /* the caller's keys for all of X, or null */
@@ -32,7 +32,7 @@ typedef struct tree_problem {
 /* The number of values that a node has. */
 static inline int64_t problem_width(const tree_problem *p)
 {
-    return p->outputs * greatest(p->classes, 1);
+    return p->outputs * max(p->classes, 1);
 }
 
 static inline bool is_categorical(const tree_problem *p, int64_t feature)
@@ -53,10 +53,10 @@ static inline bool keeps_unmade_splits(const tree_problem *p)
     return p->options.max_leaf_nodes && p->options.layout && p->classes;
 }
 
-static inline int64_t most_leaves(const accel_forest_options *o, int64_t rows)
+static inline int64_t max_leaves(const accel_forest_options *o, int64_t rows)
 {
-    const int64_t leaves = least(rows / o->min_samples_leaf, (int64_t)1 << least(o->max_depth, 31));
-    return o->max_leaf_nodes ? least(leaves, o->max_leaf_nodes) : leaves;
+    const int64_t leaves = min(rows / o->min_samples_leaf, (int64_t)1 << min(o->max_depth, 31));
+    return o->max_leaf_nodes ? min(leaves, o->max_leaf_nodes) : leaves;
 }
 
 /* Checks y, the options and X's categories, and fills in all but the problem's X. */

@@ -202,7 +202,7 @@ static void offer_cuts(split_search *s, cut *cuts, int32_t count)
 void search_at_random(split_search *s)
 {
     s->key_stride = s->ledger.image.stride + ROW_PADDING;
-    const int64_t room = least(TOGETHER, s->key_room / s->key_stride);
+    const int64_t room = min(TOGETHER, s->key_room / s->key_stride);
     cut cuts[TOGETHER];
     int32_t count = 0;
     for (int32_t feature; !search_should_stop(s) && (feature = draws_next(&s->draws)) >= 0;) {

@@ -17,17 +17,17 @@ enum {
 static inline uint32_t encode(float value)
 {
     const int32_t bits = float_bits(value);
-    return key_of_bits(bits) & -(uint32_t)((bits & INT32_MAX) <= float_bits(INFINITY));
+    return sortable_from_bits(bits) & -(uint32_t)((bits & INT32_MAX) <= float_bits(INFINITY));
 }
 
-void ranker_create(ranker *r, job *j, arena *memory, int64_t rows, int64_t most_columns)
+void ranker_create(ranker *r, job *j, arena *memory, int64_t rows, int64_t max_columns)
 {
     *r = (ranker){.job = j,
                   .rows = rows,
-                  .codes = arena_take(memory, most_columns * rows, sizeof *r->codes),
-                  .spare_codes = arena_take(memory, rows + ROW_PADDING, sizeof *r->spare_codes),
-                  .items = arena_take(memory, rows, sizeof *r->items),
-                  .spare = arena_take(memory, rows, sizeof *r->spare)};
+                  .codes = arena_alloc(memory, max_columns * rows, sizeof *r->codes),
+                  .spare_codes = arena_alloc(memory, rows + ROW_PADDING, sizeof *r->spare_codes),
+                  .items = arena_alloc(memory, rows, sizeof *r->items),
+                  .spare = arena_alloc(memory, rows, sizeof *r->spare)};
 }
 
 /* The last argument is a constant. The codes are made in a loop of their own, which uses vectors.
@@ -37,7 +37,7 @@ static inline __attribute__((always_inline)) bool read_tile(const accel_matrix *
                                                             uint32_t *restrict codes,
                                                             accel_type type)
 {
-    const int64_t count = least(TILE_ROWS, X->rows - first);
+    const int64_t count = min(TILE_ROWS, X->rows - first);
     const int64_t start = first * X->row_stride + feature * X->column_stride;
     float values[TILE_ROWS];
     for (int64_t i = 0; i < count; i++)
@@ -59,8 +59,7 @@ bool ranker_read(ranker *r, const accel_matrix *X, int64_t begin, int64_t end)
         for (int64_t c = begin; c < end; c++) {
             /* Each column loads some of the next tile's rows. */
             const int64_t next = first + TILE_ROWS + (c - begin) * ahead;
-            for (int64_t row = next; v.column_stride == 1 && row < least(next + ahead, v.rows);
-                 row++)
+            for (int64_t row = next; v.column_stride == 1 && row < min(next + ahead, v.rows); row++)
                 prefetch_bytes((const char *)v.data + (row * v.row_stride + begin) * bytes,
                                (end - begin) * bytes);
             uint32_t *codes = r->codes + (c - begin) * v.rows + first;
@@ -82,8 +81,8 @@ void ranker_take(ranker *r, const float *values)
 static int64_t list_few(ranker *w, uint32_t *codes, int64_t rows)
 {
     /* A short column takes a small table, and gives up sooner. */
-    const int bits = (int)least(HASH_BITS, 63 - __builtin_clzll((uint64_t)rows));
-    const int64_t most_values = (1 << bits) / 4;
+    const int bits = (int)min(HASH_BITS, 63 - __builtin_clzll((uint64_t)rows));
+    const int64_t max_values = (1 << bits) / 4;
     uint32_t seen[1 << HASH_BITS], *slots = (uint32_t *)w->spare;
     memset(seen, 0xFF, sizeof *seen << bits); /* the code of a NaN, which encode() never gives */
     int64_t count = 0, probes = 0;
@@ -93,9 +92,9 @@ static int64_t list_few(ranker *w, uint32_t *codes, int64_t rows)
             slot = (slot + 1) & ((1U << bits) - 1);
         if (seen[slot] == UINT32_MAX) {
             seen[slot] = codes[row];
-            w->items[count++] = keyed_make(codes[row], slot);
+            w->items[count++] = sort_item_make(codes[row], slot);
         }
-        if (count > most_values || probes > 4 * rows)
+        if (count > max_values || probes > 4 * rows)
             return 0;
         slots[row] = slot;
     }
@@ -107,11 +106,11 @@ static int32_t count_distinct(const ranker *r)
 {
     int32_t distinct = r->sorted_count > 0;
     for (int64_t i = 1; i < r->sorted_count; i++)
-        distinct += keyed_key(r->sorted[i]) != keyed_key(r->sorted[i - 1]);
+        distinct += sort_item_key(r->sorted[i]) != sort_item_key(r->sorted[i - 1]);
     return distinct;
 }
 
-static const keyed *sort_pairwise(const ranker *r)
+static const sort_item *sort_pairwise(const ranker *r)
 {
     const int32_t count = (int32_t)r->rows;
     int32_t keys[PAIRWISE_ROWS + ROW_PADDING], ranks[PAIRWISE_ROWS + ROW_PADDING];
@@ -120,32 +119,33 @@ static const keyed *sort_pairwise(const ranker *r)
         keys[row] = (int32_t)(r->current[row] ^ 0x80000000U);
     r->job->kernels->trees->rank_keys(keys, count, ranks);
     for (int32_t row = 0; row < count; row++)
-        r->items[ranks[row] + equals[ranks[row]]++] = keyed_make(r->current[row], row);
+        r->items[ranks[row] + equals[ranks[row]]++] = sort_item_make(r->current[row], row);
     return r->items;
 }
 
 /* Sorts by the bits in which keys differ, which are few for small whole numbers. */
-static const keyed *sort_by_varying_bits(const ranker *r, int32_t count)
+static const sort_item *sort_by_varying_bits(const ranker *r, int32_t count)
 {
     uint32_t varying = 0;
     for (int32_t i = 0; i < count; i++)
-        varying |= keyed_key(r->items[i] ^ r->items[0]);
+        varying |= sort_item_key(r->items[i] ^ r->items[0]);
     if (!varying)
         return r->items;
     const int shift = __builtin_ctz(varying);
     const uint32_t mask = UINT32_MAX >> __builtin_clz(varying) >> shift;
     for (int32_t i = 0; i < count; i++)
-        r->items[i] = keyed_make(keyed_key(r->items[i]) >> shift & mask, keyed_owner(r->items[i]));
-    return sort_keyed_in_job(r->items, r->spare, count, mask, count > POLL_ROWS ? r->job : NULL,
-                             r->worker);
+        r->items[i] = sort_item_make(sort_item_key(r->items[i]) >> shift & mask,
+                                     sort_item_index(r->items[i]));
+    return radix_sort_cancellable(r->items, r->spare, count, mask,
+                                  count > POLL_ROWS ? r->job : NULL, r->worker);
 }
 
-bool ranker_sort_sparse(ranker *r, const int32_t *codes, key_range range, int64_t most_others,
+bool ranker_sort_sparse(ranker *r, const int32_t *codes, key_range range, int64_t max_others,
                         column *c)
 {
-    const tree_kernels *kernels = r->job->kernels->trees;
+    const exact_trees_kernels *kernels = r->job->kernels->trees;
     const int32_t rows = (int32_t)r->rows;
-    if (rows - kernels->count_up_to(codes, rows, range.lowest) > most_others)
+    if (rows - kernels->count_up_to(codes, rows, range.lowest) > max_others)
         return false;
     const key_range others = {range.lowest + 1, range.highest};
     r->sorted_count = kernels->select(codes, rows, others, r->items);
@@ -190,11 +190,11 @@ void ranker_sort(ranker *r, int64_t index, column *c)
         r->sorted = sort_pairwise(r);
     } else {
         for (int64_t row = 0; !few && row < r->rows; row++)
-            r->items[row] = keyed_make(r->current[row], row);
-        r->sorted = sort_keyed_in_job(r->items, r->spare, r->sorted_count, UINT32_MAX,
-                                      r->rows > POLL_ROWS ? r->job : NULL, r->worker);
+            r->items[row] = sort_item_make(r->current[row], row);
+        r->sorted = radix_sort_cancellable(r->items, r->spare, r->sorted_count, UINT32_MAX,
+                                           r->rows > POLL_ROWS ? r->job : NULL, r->worker);
     }
-    *c = (column){.has_missing = keyed_key(r->sorted[0]) == MISSING_CODE};
+    *c = (column){.has_missing = sort_item_key(r->sorted[0]) == MISSING_CODE};
     c->distinct = count_distinct(r) - c->has_missing;
 }
 
@@ -216,7 +216,7 @@ static void describe(column *c, float *values)
     for (int32_t low = 1, high = 1; high <= c->distinct; high++) {
         while (values[high] > values[low] + SPLIT_GAP)
             low++;
-        c->reach = (int32_t)greatest(c->reach, high - low);
+        c->reach = (int32_t)max(c->reach, high - low);
     }
 }
 
@@ -236,8 +236,8 @@ static void write_sparse(const ranker *r, float *values, void *keys, int key_byt
     values[1] = value_of_code(r->lowest_code);
     int32_t key = 1;
     for (int64_t i = 0; i < r->sorted_count; i++) {
-        const int32_t row = keyed_owner(r->sorted[i]);
-        key += i == 0 || keyed_key(r->sorted[i]) != keyed_key(r->sorted[i - 1]);
+        const int32_t row = sort_item_index(r->sorted[i]);
+        key += i == 0 || sort_item_key(r->sorted[i]) != sort_item_key(r->sorted[i - 1]);
         values[key] = value_of_code(r->sparse_codes[row]);
         store_key(keys, key_bytes, row, key);
     }
@@ -255,12 +255,12 @@ void ranker_write(const ranker *r, column *c, float *values, void *keys, int key
     for (int64_t i = 0; i < r->sorted_count; i++) {
         if (i % POLL_ROWS == POLL_ROWS - 1 && job_should_stop(r->job, r->worker))
             return;
-        key += keyed_key(r->sorted[i]) != (i ? keyed_key(r->sorted[i - 1]) : MISSING_CODE);
-        values[key] = value_of_key(keyed_key(r->sorted[i]));
+        key += sort_item_key(r->sorted[i]) != (i ? sort_item_key(r->sorted[i - 1]) : MISSING_CODE);
+        values[key] = float_from_sortable(sort_item_key(r->sorted[i]));
         if (few)
-            slot_keys[keyed_owner(r->sorted[i])] = key;
+            slot_keys[sort_item_index(r->sorted[i])] = key;
         else
-            store_key(keys, key_bytes, keyed_owner(r->sorted[i]), key);
+            store_key(keys, key_bytes, sort_item_index(r->sorted[i]), key);
     }
     for (int64_t row = 0; few && row < r->rows; row++)
         store_key(keys, key_bytes, row, slot_keys[r->current[row]]);

@@ -24,7 +24,7 @@ bool record_keep(tree_record *kept, const tree_record *grown, bool returns_pages
     const size_t bytes = node_bytes + total_bytes + value_bytes + unmade_bytes + set_bytes;
     *kept = *grown;
     kept->memory = (arena){.returns_pages = returns_pages};
-    char *next = arena_take(&kept->memory, 1, bytes);
+    char *next = arena_alloc(&kept->memory, 1, bytes);
     if (!next)
         return false;
     prefault(next, bytes);

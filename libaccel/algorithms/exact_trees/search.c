@@ -13,36 +13,36 @@ enum {
 void search_create(split_search *s, const tree_problem *p, arena *memory)
 {
     const int64_t rows = p->view.rows, width = problem_width(p);
-    const int64_t group = least(GROUP_ORDERINGS, 2 * p->options.max_features);
+    const int64_t group = min(GROUP_ORDERINGS, 2 * p->options.max_features);
     *s = (split_search){.problem = p};
     ledger_create(&s->ledger, p, memory);
     draws_create(&s->draws, p, memory);
-    s->orderings = arena_take(memory, 2 * p->options.max_features, sizeof *s->orderings);
+    s->orderings = arena_alloc(memory, 2 * p->options.max_features, sizeof *s->orderings);
     s->cell_room = group_cell_room(p);
-    s->group.histograms = arena_take(memory, s->cell_room, sizeof(int32_t));
-    s->group.ranges = arena_take(memory, group, sizeof *s->group.ranges);
-    s->summaries = arena_take(memory, group, sizeof *s->summaries);
-    s->bounds = arena_take(memory, group << MOST_BUCKET_BITS, sizeof *s->bounds);
-    s->bucket_weights = arena_take(memory, group << MOST_BUCKET_BITS, sizeof *s->bucket_weights);
-    s->carries = arena_take(memory, width, sizeof *s->carries);
-    s->key_room = greatest(CACHED_KEYS, rows + 2 * ROW_PADDING);
-    s->keys = arena_take(memory, s->key_room, sizeof *s->keys);
-    s->left.sums = arena_take(memory, width, sizeof *s->left.sums);
-    s->items = arena_take(memory, rows, sizeof *s->items);
-    s->spare_items = arena_take(memory, rows, sizeof *s->spare_items);
-    s->scratch = arena_take(memory, 2 * width, sizeof *s->scratch);
+    s->group.histograms = arena_alloc(memory, s->cell_room, sizeof(int32_t));
+    s->group.ranges = arena_alloc(memory, group, sizeof *s->group.ranges);
+    s->summaries = arena_alloc(memory, group, sizeof *s->summaries);
+    s->bounds = arena_alloc(memory, group << MAX_BUCKET_BITS, sizeof *s->bounds);
+    s->bucket_weights = arena_alloc(memory, group << MAX_BUCKET_BITS, sizeof *s->bucket_weights);
+    s->carries = arena_alloc(memory, width, sizeof *s->carries);
+    s->key_room = max(CACHED_KEYS, rows + 2 * ROW_PADDING);
+    s->keys = arena_alloc(memory, s->key_room, sizeof *s->keys);
+    s->left.sums = arena_alloc(memory, width, sizeof *s->left.sums);
+    s->items = arena_alloc(memory, rows, sizeof *s->items);
+    s->spare_items = arena_alloc(memory, rows, sizeof *s->spare_items);
+    s->scratch = arena_alloc(memory, 2 * width, sizeof *s->scratch);
     if (has_category_sets(p)) {
-        s->categorical_features = arena_take(memory, p->options.max_features, sizeof(int32_t));
-        s->draw_positions = arena_take(memory, p->view.columns, sizeof(int32_t));
+        s->categorical_features = arena_alloc(memory, p->options.max_features, sizeof(int32_t));
+        s->draw_positions = arena_alloc(memory, p->view.columns, sizeof(int32_t));
         s->categories = category_search_create(memory);
     } else if (p->options.category_counts) {
-        s->sides = arena_take(memory, rows + ROW_PADDING, sizeof *s->sides);
+        s->sides = arena_alloc(memory, rows + ROW_PADDING, sizeof *s->sides);
     }
 }
 
 int64_t group_cell_room(const tree_problem *p)
 {
-    return greatest(GROUP_CELLS, most_planes(p) << FEWEST_BUCKET_BITS);
+    return max(GROUP_CELLS, max_planes(p) << MIN_BUCKET_BITS);
 }
 
 int32_t *search_keys(split_search *s, int32_t index)
@@ -61,9 +61,9 @@ static bool sides_are_large_enough(const split_search *s)
 {
     const ledger *l = &s->ledger;
     const int64_t fewest = s->problem->options.min_samples_leaf;
-    const int64_t lighter = least(s->left.weight, l->total.weight - s->left.weight);
+    const int64_t lighter = min(s->left.weight, l->total.weight - s->left.weight);
     return lighter > 0 && (double)lighter * l->weight_unit >= l->min_leaf_weight &&
-           (fewest == 1 || least(s->left.rows, l->count - s->left.rows) >= fewest);
+           (fewest == 1 || min(s->left.rows, l->count - s->left.rows) >= fewest);
 }
 
 static bool is_monotonic(const split_search *s, int32_t feature, double *middle)

@@ -63,7 +63,7 @@ typedef struct split_search {
     int32_t cached_start, cached_count;
 
     tally left;
-    keyed *items, *spare_items;
+    sort_item *items, *spare_items;
     double *scratch;
 } split_search;
 

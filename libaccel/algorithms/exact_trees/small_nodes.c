@@ -47,7 +47,7 @@ static void search_pair(split_search *s)
 /* Offers the cached orderings' splits whose bounds reach a floor. `*best_side` follows the best. */
 static void offer_reaching(split_search *s, float floor, uint32_t *best_side)
 {
-    const tree_kernels *kernels = s->problem->kernels;
+    const exact_trees_kernels *kernels = s->problem->kernels;
     const int32_t count = s->ledger.count;
     for (int32_t i = 0, index = s->cached_start; i < s->cached_count; i++, index++) {
         const int32_t *keys = s->keys + i * SMALL_NODE;
@@ -80,7 +80,7 @@ void search_small_node(split_search *s)
     uint32_t best_side = 0;
     for (int32_t first = 0; first < s->ordering_count; first += GROUP_ORDERINGS) {
         s->cached_start = first;
-        s->cached_count = (int32_t)least(GROUP_ORDERINGS, s->ordering_count - first);
+        s->cached_count = (int32_t)min(GROUP_ORDERINGS, s->ordering_count - first);
         for (int32_t i = 0; i < s->cached_count; i++) {
             const key_source source = layout_source(p->X, layout, s->orderings[first + i]);
             p->kernels->gather(&source, image->rows, image->count, s->keys + i * SMALL_NODE);

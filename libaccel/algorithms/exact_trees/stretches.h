@@ -30,7 +30,7 @@ static inline void each_stretch(ledger *l, range_task task)
         (void)job_parallel(l->problem->job, l->count, STRETCH_ROWS, task, l);
     else
         for (int64_t begin = 0; begin < l->count; begin += STRETCH_ROWS)
-            task(l, begin, least(begin + STRETCH_ROWS, l->count), 0);
+            task(l, begin, min(begin + STRETCH_ROWS, l->count), 0);
 }
 
 static inline int32_t label_of(const ledger *l, const sample *s, int32_t output)

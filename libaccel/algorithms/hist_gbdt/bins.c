@@ -9,7 +9,7 @@
 #include <inttypes.h>
 
 enum {
-    MOST_SAMPLED = 200000,
+    MAX_SAMPLED = 200000,
     TILE_FEATURES = 4,
     PREFETCH_ROWS = 16
 };
@@ -19,7 +19,7 @@ enum {
 
 typedef struct {
     double *tile; /* [feature][sampled row] */
-    keyed *items, *spare;
+    sort_item *items, *spare;
     double *cumulative; /* of the weights, in order of value */
 } bench;
 
@@ -35,26 +35,27 @@ typedef struct {
 /* A feature's sampled values, ascending, without NaN or rows of no weight. */
 typedef struct {
     const double *values;
-    const keyed *order;
+    const sort_item *order;
     int64_t count;
 } sorted_values;
 
 static double value_at(const sorted_values *s, int64_t rank)
 {
-    return s->values[keyed_owner(s->order[rank])];
+    return s->values[sort_item_index(s->order[rank])];
 }
 
 /* Orders values whose codes have the same upper half. */
-static void sort_lower_halves(const double *values, keyed *items, keyed *spare, int64_t count)
+static void sort_lower_halves(const double *values, sort_item *items, sort_item *spare,
+                              int64_t count)
 {
-    const uint32_t first = (uint32_t)order_code(values[keyed_owner(items[0])]);
+    const uint32_t first = (uint32_t)sortable_from_double(values[sort_item_index(items[0])]);
     uint32_t differing = 0;
     for (int64_t i = 0; i < count; i++) {
-        const uint32_t lower = (uint32_t)order_code(values[keyed_owner(items[i])]);
-        items[i] = keyed_make(lower, keyed_owner(items[i]));
+        const uint32_t lower = (uint32_t)sortable_from_double(values[sort_item_index(items[i])]);
+        items[i] = sort_item_make(lower, sort_item_index(items[i]));
         differing |= lower ^ first;
     }
-    if (sort_keyed(items, spare, count, differing) == spare)
+    if (radix_sort(items, spare, count, differing) == spare)
         memcpy(items, spare, count * sizeof *items);
 }
 
@@ -62,13 +63,13 @@ static sorted_values sort_values(const binning *b, const bench *w, const double 
 {
     int64_t count = 0;
     for (int64_t i = 0; i < b->sample.count; i++) {
-        w->items[count] = keyed_make((uint32_t)(order_code(values[i]) >> 32), i);
+        w->items[count] = sort_item_make((uint32_t)(sortable_from_double(values[i]) >> 32), i);
         count += !isnan(values[i]) && (!b->weights || b->weights[chosen_row(&b->sample, i)] != 0);
     }
-    keyed *sorted = sort_keyed(w->items, w->spare, count, UINT32_MAX);
-    keyed *spare = sorted == w->items ? w->spare : w->items;
+    sort_item *sorted = radix_sort(w->items, w->spare, count, UINT32_MAX);
+    sort_item *spare = sorted == w->items ? w->spare : w->items;
     for (int64_t begin = 0, end = 1; begin < count; begin = end++) {
-        while (end < count && keyed_key(sorted[end]) == keyed_key(sorted[begin]))
+        while (end < count && sort_item_key(sorted[end]) == sort_item_key(sorted[begin]))
             end++;
         if (end - begin > 1)
             sort_lower_halves(values, sorted + begin, spare, end - begin);
@@ -131,10 +132,10 @@ static double weighted_quantile(const sorted_values *s, const double *cumulative
         else
             end = middle;
     }
-    rank = least(rank, s->count - 1);
+    rank = min(rank, s->count - 1);
     if (cumulative[rank] - wanted > DBL_EPSILON)
         return value_at(s, rank);
-    return (value_at(s, rank) + value_at(s, least(rank + 1, s->count - 1))) / 2;
+    return (value_at(s, rank) + value_at(s, min(rank + 1, s->count - 1))) / 2;
 }
 
 static void find_edges(const binning *b, const bench *w, const double *values, accel_bins *edges)
@@ -146,7 +147,7 @@ static void find_edges(const binning *b, const bench *w, const double *values, a
     double total = 0;
     for (int64_t rank = 0; b->weights && rank < s.count; rank++)
         w->cumulative[rank] = total +=
-            b->weights[chosen_row(&b->sample, keyed_owner(s.order[rank]))];
+            b->weights[chosen_row(&b->sample, sort_item_index(s.order[rank]))];
     edges->count = 0;
     for (int64_t bin = 1; bin < max_bins; bin++) {
         const double share = (double)bin * (100.0 / (double)max_bins) / 100;
@@ -171,7 +172,7 @@ static void bin_tile(void *work, int64_t begin, int64_t end, int worker)
     const accel_matrix X = *b->X;
     const row_choice sample = b->sample;
     for (int64_t i = 0; i < sample.count; i++) {
-        const int64_t later = chosen_row(&sample, least(i + PREFETCH_ROWS, sample.count - 1));
+        const int64_t later = chosen_row(&sample, min(i + PREFETCH_ROWS, sample.count - 1));
         __builtin_prefetch((const char *)X.data + (later * X.row_stride + begin * X.column_stride) *
                                                       (int64_t)type_bytes(X.type));
         for (int64_t feature = begin; feature < end; feature++)
@@ -191,10 +192,10 @@ static accel_status choose_sample(job *j, arena *memory, binning *b)
     const row_choice *training = &b->problem->training;
     b->sample = *training;
     b->weights = o->edge_row_count ? NULL : training->examples->weights;
-    if (!o->edge_row_count && training->count <= MOST_SAMPLED)
+    if (!o->edge_row_count && training->count <= MAX_SAMPLED)
         return ACCEL_OK;
-    b->sample.count = o->edge_row_count ? o->edge_row_count : MOST_SAMPLED;
-    int32_t *rows = arena_take(memory, b->sample.count, sizeof *rows);
+    b->sample.count = o->edge_row_count ? o->edge_row_count : MAX_SAMPLED;
+    int32_t *rows = arena_alloc(memory, b->sample.count, sizeof *rows);
     TRY(job_check_memory(j, memory));
     for (int64_t i = 0; i < b->sample.count; i++)
         rows[i] = (int32_t)(o->edge_row_count
@@ -210,13 +211,13 @@ static accel_status find_bins(job *j, arena *memory, const boost_problem *p, acc
     TRY(choose_sample(j, memory, &b));
     const int64_t tile = clamp(p->features / j->threads, 1, TILE_FEATURES), rows = b.sample.count;
     const int workers = job_workers(j, p->features, tile);
-    b.bins = arena_take_zeroed(memory, p->features, sizeof *b.bins);
-    b.benches = arena_take(memory, workers, sizeof *b.benches);
+    b.bins = arena_alloc_zeroed(memory, p->features, sizeof *b.bins);
+    b.benches = arena_alloc(memory, workers, sizeof *b.benches);
     for (int worker = 0; worker < workers && b.benches; worker++)
-        b.benches[worker] = (bench){arena_take(memory, tile * rows, sizeof(double)),
-                                    arena_take(memory, rows, sizeof(keyed)),
-                                    arena_take(memory, rows, sizeof(keyed)),
-                                    arena_take(memory, b.weights ? rows : 0, sizeof(double))};
+        b.benches[worker] = (bench){arena_alloc(memory, tile * rows, sizeof(double)),
+                                    arena_alloc(memory, rows, sizeof(sort_item)),
+                                    arena_alloc(memory, rows, sizeof(sort_item)),
+                                    arena_alloc(memory, b.weights ? rows : 0, sizeof(double))};
     TRY(job_check_memory(j, memory));
     TRY(job_parallel(j, p->features, tile, bin_tile, &b));
     for (int64_t feature = 0; feature < p->features; feature++)
@@ -229,7 +230,7 @@ static accel_status find_bins(job *j, arena *memory, const boost_problem *p, acc
 
 accel_status bins_find(job *j, const boost_problem *p, accel_bins *bins)
 {
-    arena memory = {.returns_pages = p->training.count > MOST_SAMPLED / 4};
+    arena memory = {.returns_pages = p->training.count > MAX_SAMPLED / 4};
     const accel_status status = find_bins(j, &memory, p, bins);
     arena_release(&memory);
     return status;

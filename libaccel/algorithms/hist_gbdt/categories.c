@@ -15,8 +15,8 @@ static const category *sort_categories(category *items, category *spare, int cou
 {
     for (int width = 1; width < count; width *= 2) {
         for (int begin = 0; begin < count; begin += 2 * width) {
-            const int middle = (int)least(begin + width, count);
-            const int end = (int)least(middle + width, count);
+            const int middle = (int)min(begin + width, count);
+            const int end = (int)min(middle + width, count);
             for (int low = begin, high = middle, out = begin; out < end; out++) {
                 const bool lower =
                     high == end || (low < middle && items[low].mean < items[high].mean);
@@ -52,14 +52,14 @@ static int list_supported(const node_search *s, int64_t feature, const histogram
 
 static bool suffices(const split_terms *t, node_sums side)
 {
-    return side.rows >= t->least_rows && side.hessian >= t->least_hessian;
+    return side.rows >= t->min_rows && side.hessian >= t->min_hessian;
 }
 
 void search_categories(const node_search *s, int64_t feature, const histogram_line *lines,
                        bin_split *best)
 {
     const split_terms *t = &s->terms;
-    category listed[MOST_BINS], spare[MOST_BINS];
+    category listed[MAX_BINS], spare[MAX_BINS];
     const int count = list_supported(s, feature, lines, listed);
     const category *sorted = sort_categories(listed, spare, count);
     for (int backward = 0; count > 1 && backward <= 1; backward++) {

@@ -10,10 +10,10 @@ enum {
 histogram_exchange exchange_create(arena *memory, const binned_rows *rows)
 {
     const int64_t bytes = rows->band_starts[rows->bands] * (int64_t)sizeof(histogram_line);
-    const int room = (int)clamp(MESSAGE_ROOM / bytes, 2, MOST_EXCHANGED);
+    const int room = (int)clamp(MESSAGE_ROOM / bytes, 2, MAX_EXCHANGED);
     return (histogram_exchange){rows, room,
-                                .wanted = arena_take(memory, room * rows->bands, sizeof(bool)),
-                                .words = arena_take(memory, room, (size_t)bytes)};
+                                .wanted = arena_alloc(memory, room * rows->bands, sizeof(bool)),
+                                .words = arena_alloc(memory, room, (size_t)bytes)};
 }
 
 void exchange_add(histogram_exchange *e, histogram_line *histogram, const bool *wanted)
@@ -48,9 +48,9 @@ static int64_t move_all(const histogram_exchange *e, bool packs)
     for (int i = 0; i < e->count; i++)
         for (int64_t band = 0; band < b->bands; band++)
             if (e->wanted[i * b->bands + band])
-                words = move_band(e->histograms[i] + b->band_starts[band], band_lines(b, band),
-                                  least(BAND_FEATURES, b->features - band * BAND_FEATURES), words,
-                                  packs);
+                words =
+                    move_band(e->histograms[i] + b->band_starts[band], band_lines(b, band),
+                              min(BAND_FEATURES, b->features - band * BAND_FEATURES), words, packs);
     return words - e->words;
 }
 

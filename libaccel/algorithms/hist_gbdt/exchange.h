@@ -5,13 +5,13 @@
 #include "libaccel/ops/gradient_histogram.h"
 
 enum {
-    MOST_EXCHANGED = 32
+    MAX_EXCHANGED = 32
 };
 
 typedef struct histogram_exchange {
     const binned_rows *rows;
     int room, count;
-    histogram_line *histograms[MOST_EXCHANGED];
+    histogram_line *histograms[MAX_EXCHANGED];
     bool *wanted; /* [histogram][band] */
     int64_t *words;
 } histogram_exchange;

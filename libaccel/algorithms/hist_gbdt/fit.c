@@ -59,7 +59,7 @@ static bool fit_is_cancelled(void *user)
 static accel_status open_crews(job *j, boosting *b)
 {
     const int count = count_crews(j, &b->problem);
-    b->crews = arena_take_zeroed(&b->memory, count, sizeof *b->crews);
+    b->crews = arena_alloc_zeroed(&b->memory, count, sizeof *b->crews);
     TRY(job_check_memory(j, &b->memory));
     b->crew_count = count;
     for (crew *c = b->crews; c < b->crews + count; c++) {
@@ -70,7 +70,7 @@ static accel_status open_crews(job *j, boosting *b)
         c->fit_job = j;
         c->worker = (int)(c - b->crews);
         c->job = count > 1 ? &c->own_job : j;
-        c->leaves = arena_take_zeroed(&b->memory, b->rows.places, sizeof *c->leaves);
+        c->leaves = arena_alloc_zeroed(&b->memory, b->rows.places, sizeof *c->leaves);
         c->status = boost_grower_open(c->job, &c->grower, &b->problem, &b->rows);
         TRY(failure_of(j, c));
     }
@@ -82,7 +82,7 @@ static accel_status prepare(job *j, boosting *b)
     boost_problem *p = &b->problem;
     TRY(boost_problem_complete(j, p));
     if (!p->options.bins) {
-        accel_bins *bins = arena_take(&b->memory, p->features, sizeof *bins);
+        accel_bins *bins = arena_alloc(&b->memory, p->features, sizeof *bins);
         TRY(job_check_memory(j, &b->memory));
         TRY(bins_find(j, p, bins));
         p->options.bins = bins;
@@ -90,7 +90,7 @@ static accel_status prepare(job *j, boosting *b)
     TRY(boosted_model_open(j, p, &b->model));
     TRY(rows_bin(j, &b->memory, p, &b->rows));
     TRY(objective_open(j, &b->memory, p, &b->rows, &b->objective, b->model.start));
-    b->fresh = arena_take(&b->memory, p->scores, sizeof *b->fresh);
+    b->fresh = arena_alloc(&b->memory, p->scores, sizeof *b->fresh);
     return open_crews(j, b);
 }
 
@@ -168,8 +168,7 @@ static accel_status review_round(job *j, boosting *b, int64_t number, bool *stop
     if (p->options.measure_losses && p->all_validation)
         TRY(objective_measure(j, o, VALIDATION, &round.validation_loss));
     job_report(j, (accel_progress){number ? ACCEL_EVENT_ITERATION : ACCEL_EVENT_STARTED,
-                                   .iteration = greatest(number - 1, 0),
-                                   .value = round.training_loss});
+                                   .iteration = max(number - 1, 0), .value = round.training_loss});
     if (p->options.patience)
         TRY(look_for_stall(j, b, &round, stops));
     if (p->options.watcher && !p->options.watcher(p->options.user, &round))

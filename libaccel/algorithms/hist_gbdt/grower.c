@@ -4,7 +4,7 @@
 #include "libaccel/algorithms/hist_gbdt/units.h"
 #include "libaccel/core/shards.h"
 
-#define LEAST_LEAF_HESSIAN 1e-3
+#define MIN_LEAF_HESSIAN 1e-3
 
 enum {
     /* Kept histograms may take this much, or as much as the binned rows if they are all at hand. */
@@ -26,32 +26,32 @@ static void size_pool(const job *j, boost_grower *g)
     pool->lines = g->rows->band_starts[g->rows->bands];
     const int64_t bytes = pool->lines * (int64_t)sizeof(histogram_line);
     const int64_t budget =
-        greatest(KEPT_BYTES, j->shards || p->reader ? 0 : p->all_training * p->features);
-    pool->most_kept = clamp(budget / bytes, 1, p->options.max_leaf_nodes);
+        max(KEPT_BYTES, j->shards || p->reader ? 0 : p->all_training * p->features);
+    pool->max_kept = clamp(budget / bytes, 1, p->options.max_leaf_nodes);
     if (j->backend->on_host && !j->shards)
-        pool->least_kept_rows = pool->lines / g->rows->bands * (bytes > CACHED_BYTES ? 6 : 1);
-    pool->idle = arena_take(&g->memory, pool->most_kept + MOST_EXCHANGED + 2, sizeof *pool->idle);
+        pool->min_kept_rows = pool->lines / g->rows->bands * (bytes > CACHED_BYTES ? 6 : 1);
+    pool->idle = arena_alloc(&g->memory, pool->max_kept + MAX_EXCHANGED + 2, sizeof *pool->idle);
 }
 
 accel_status boost_grower_open(job *j, boost_grower *g, const boost_problem *p,
                                const binned_rows *rows)
 {
-    *g = (boost_grower){p, rows, .ops = j->backend->boost};
+    *g = (boost_grower){p, rows, .ops = j->backend->gradient_histogram};
     arena *memory = &g->memory;
     size_pool(j, g);
-    g->allowed = arena_take(memory, p->features, sizeof *g->allowed);
-    g->marks = arena_take_zeroed(memory, p->features, sizeof *g->marks);
-    g->wanted = arena_take(memory, rows->bands, sizeof *g->wanted);
+    g->allowed = arena_alloc(memory, p->features, sizeof *g->allowed);
+    g->marks = arena_alloc_zeroed(memory, p->features, sizeof *g->marks);
+    g->wanted = arena_alloc(memory, rows->bands, sizeof *g->wanted);
     for (child_search *c = g->searches; c < g->searches + 2; c++) {
-        c->tried = arena_take(memory, p->features, sizeof *c->tried);
-        c->bests = arena_take(memory, j->threads, sizeof *c->bests);
+        c->tried = arena_alloc(memory, p->features, sizeof *c->tried);
+        c->bests = arena_alloc(memory, j->threads, sizeof *c->bests);
         c->search = (node_search){j->kernels->boost, p, rows, .tried = c->tried};
     }
     if (j->shards)
         g->exchange = exchange_create(memory, rows);
     /* Features are drawn for the nodes in their order. */
     if (j->shards && !p->options.sampler && p->options.max_features == 1)
-        g->lookahead.bars = arena_take_zeroed(memory, p->scores, sizeof(double));
+        g->lookahead.bars = arena_alloc_zeroed(memory, p->scores, sizeof(double));
     TRY(job_check_memory(j, memory));
     return g->ops->open(j, memory, rows, p->options.max_leaf_nodes, &g->state);
 }
@@ -61,7 +61,7 @@ static accel_status borrow_histogram(job *j, boost_grower *g, grown_node *node)
     histogram_pool *pool = &g->pool;
     node->histogram = pool->idle_count
                           ? pool->idle[--pool->idle_count]
-                          : arena_take(&g->memory, pool->lines, sizeof(histogram_line));
+                          : arena_alloc(&g->memory, pool->lines, sizeof(histogram_line));
     pool->lent++;
     return job_check_memory(j, &g->memory);
 }
@@ -86,7 +86,7 @@ static bool may_split(const boost_grower *g, const grown_node *node)
 static bool repays_keeping(const boost_grower *g, const grown_node *node)
 {
     const accel_boosting_options *o = &g->problem->options;
-    return node->total.rows >= greatest(g->pool.least_kept_rows, 3 * o->min_samples_leaf) &&
+    return node->total.rows >= max(g->pool.min_kept_rows, 3 * o->min_samples_leaf) &&
            node->depth + 1 < o->max_depth && g->leaves + 1 < o->max_leaf_nodes;
 }
 
@@ -153,7 +153,7 @@ static accel_status count_and_search(job *j, boost_grower *g, grown_node *node, 
         w.counted = node->histogram;
         return take_histogram(j, g, &w);
     }
-    if (repays_keeping(g, node) && g->pool.lent < g->pool.most_kept)
+    if (repays_keeping(g, node) && g->pool.lent < g->pool.max_kept)
         TRY(borrow_histogram(j, g, node));
     return g->ops->count(j, g->state,
                          &(count_request){node->leaf, g->wanted, node->histogram, take_band, &w});
@@ -171,7 +171,7 @@ static accel_status allow_features(job *j, boost_grower *g, const grown_node *no
     constraints_allow(g->problem, (split_path){g->path, node->depth}, g->marks, g->allowed);
     for (int64_t band = 0, first = 0; band < g->rows->bands; band++, first += BAND_FEATURES)
         g->wanted[band] =
-            memchr(g->allowed + first, 1, least(BAND_FEATURES, g->rows->features - first)) != NULL;
+            memchr(g->allowed + first, 1, min(BAND_FEATURES, g->rows->features - first)) != NULL;
     return ACCEL_OK;
 }
 
@@ -202,7 +202,7 @@ static accel_status end_search(job *j, boost_grower *g, grown_node *node, const 
 
 static void settle_histogram(boost_grower *g, grown_node *node)
 {
-    if (node->split.gain == 0 || !repays_keeping(g, node) || g->pool.lent > g->pool.most_kept)
+    if (node->split.gain == 0 || !repays_keeping(g, node) || g->pool.lent > g->pool.max_kept)
         return_histogram(&g->pool, node);
 }
 
@@ -309,7 +309,7 @@ static accel_status split_rows(job *j, boost_grower *g, int32_t index)
 static int32_t next_ahead(boost_grower *g, int batch)
 {
     const int64_t left = g->problem->options.max_leaf_nodes - g->leaves;
-    if (batch == MOST_EXCHANGED || g->exchange.count + 2 > g->exchange.room)
+    if (batch == MAX_EXCHANGED || g->exchange.count + 2 > g->exchange.room)
         return -1;
     int32_t node;
     do
@@ -321,7 +321,7 @@ static int32_t next_ahead(boost_grower *g, int batch)
 /* Gives the node its children, with their own best splits; and perhaps some other nodes too. */
 static accel_status expand(job *j, boost_grower *g, int32_t index)
 {
-    int32_t batch[MOST_EXCHANGED];
+    int32_t batch[MAX_EXCHANGED];
     int count = 0;
     for (; index >= 0; index = next_ahead(g, count)) {
         TRY(split_rows(j, g, index));
@@ -351,7 +351,7 @@ static accel_status split_best_leaf(job *j, boost_grower *g)
     TRY(make_room(j, g));
     const int32_t index = frontier_pop(&g->frontier);
     g->leaves++;
-    g->lookahead.least_reach = fmin(g->lookahead.least_reach, g->nodes[index].reach);
+    g->lookahead.min_reach = fmin(g->lookahead.min_reach, g->nodes[index].reach);
     if (!g->nodes[index].left)
         TRY(expand(j, g, index));
     for (int side = 0; side < 2; side++)
@@ -386,7 +386,7 @@ static accel_status search_root(job *j, boost_grower *g)
     root->total = (node_sums){0};
     for (int64_t bin = 0; bin < band_lines(g->rows, 0); bin++)
         sums_add(&root->total, &root->histogram[bin], 0);
-    if (may_split(g, root) && root->total.hessian >= g->terms.least_hessian) {
+    if (may_split(g, root) && root->total.hessian >= g->terms.min_hessian) {
         TRY(begin_search(j, g, root, g->searches));
         TRY(take_histogram(j, g, &(band_work){g, g->searches, .counted = root->histogram}));
         TRY(end_search(j, g, root, g->searches));
@@ -398,15 +398,14 @@ static accel_status search_root(job *j, boost_grower *g)
 static void set_terms(boost_grower *g, const slope_units *units, double prescale)
 {
     const accel_boosting_options *o = &g->problem->options;
-    const double least_hessian = ceil(LEAST_LEAF_HESSIAN * units->hessian_scale);
-    g->terms =
-        (split_terms){.gradient_unit = 1 / units->gradient_scale / prescale,
-                      .hessian_unit = 1 / units->hessian_scale,
-                      .l2 = o->l2_regularization,
-                      .least_rows = o->min_samples_leaf,
-                      .least_hessian = least_hessian < 0x1p63 ? (int64_t)least_hessian : INT64_MAX,
-                      .negative_hessians = units->hessian_bits == 64,
-                      .lowest_of_equal_bins = o->lowest_of_equal_bins};
+    const double min_hessian = ceil(MIN_LEAF_HESSIAN * units->hessian_scale);
+    g->terms = (split_terms){.gradient_unit = 1 / units->gradient_scale / prescale,
+                             .hessian_unit = 1 / units->hessian_scale,
+                             .l2 = o->l2_regularization,
+                             .min_rows = o->min_samples_leaf,
+                             .min_hessian = min_hessian < 0x1p63 ? (int64_t)min_hessian : INT64_MAX,
+                             .negative_hessians = units->hessian_bits == 64,
+                             .lowest_of_equal_bins = o->lowest_of_equal_bins};
 }
 
 accel_status boost_grower_grow(job *j, boost_grower *g, const slope *slopes,
@@ -417,7 +416,7 @@ accel_status boost_grower_grow(job *j, boost_grower *g, const slope *slopes,
     slope_range scaled_range = *range;
     if (prescale != 1) {
         if (!g->prescaled)
-            g->prescaled = arena_take_zeroed(&g->memory, g->rows->places, sizeof *g->prescaled);
+            g->prescaled = arena_alloc_zeroed(&g->memory, g->rows->places, sizeof *g->prescaled);
         TRY(job_check_memory(j, &g->memory));
         prescale_gradients(slopes, g->rows->training, g->prescaled, &scaled_range);
         slopes = g->prescaled;

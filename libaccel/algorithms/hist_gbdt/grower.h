@@ -22,7 +22,7 @@ typedef struct grown_node {
 typedef struct histogram_pool {
     histogram_line **idle;
     int64_t lines, idle_count, lent;
-    int64_t most_kept, least_kept_rows;
+    int64_t max_kept, min_kept_rows;
 } histogram_pool;
 
 /* One of the two searches that a split starts. */
@@ -35,7 +35,7 @@ typedef struct child_search {
 typedef struct boost_grower {
     const boost_problem *problem;
     const binned_rows *rows;
-    const boost_ops *ops;
+    const gradient_histogram_ops *ops;
     void *state;
     arena memory;
     grown_node *nodes;

@@ -7,7 +7,7 @@
 void lookahead_start_tree(lookahead *l, int64_t score)
 {
     l->score = score;
-    l->least_reach = INFINITY;
+    l->min_reach = INFINITY;
     l->waiting.count = 0;
 }
 
@@ -29,7 +29,7 @@ int32_t lookahead_next(lookahead *l, int64_t left, int64_t ahead)
     /* While there is room to spare, a leaf nearly as good as the one in hand will follow it. */
     const double reach = l->waiting.heap[0].gain;
     const bool is_likely =
-        reach >= l->bars[l->score] || (2 * ahead < left && reach >= NEAR * l->least_reach);
+        reach >= l->bars[l->score] || (2 * ahead < left && reach >= NEAR * l->min_reach);
     return is_likely ? frontier_pop(&l->waiting) : -1;
 }
 
@@ -38,6 +38,6 @@ void lookahead_end_tree(lookahead *l, bool is_full)
     if (!l->bars)
         return;
     double *bar = &l->bars[l->score];
-    const double found = is_full ? l->least_reach : 0;
+    const double found = is_full ? l->min_reach : 0;
     *bar = *bar > 0 && found > 0 ? sqrt(*bar) * sqrt(found) : found;
 }

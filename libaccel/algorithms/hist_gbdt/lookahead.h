@@ -12,8 +12,8 @@
 typedef struct lookahead {
     double *bars; /* by score; null where nothing is split ahead */
     int64_t score;
-    double least_reach; /* of the tree's splits so far */
-    frontier waiting;   /* by reach; some have been split since */
+    double min_reach; /* of the tree's splits so far */
+    frontier waiting; /* by reach; some have been split since */
     int64_t capacity;
 } lookahead;
 

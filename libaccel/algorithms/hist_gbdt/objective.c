@@ -39,7 +39,7 @@ static loss_block block_at(const objective *o, int64_t place, int64_t count, int
                         .quantile = options->quantile,
                         .scores_per_row = o->problem->scores,
                         .stride = o->stride,
-                        .count = least(count, LOSS_BLOCK),
+                        .count = min(count, LOSS_BLOCK),
                         .y = o->y + place,
                         .weights = o->weights ? o->weights + place : NULL,
                         .scores = o->scores + place,
@@ -163,7 +163,7 @@ static accel_status find_best_constant(job *j, arena *memory, const objective *o
 {
     const boost_problem *p = o->problem;
     if (lacks_curvature(o)) {
-        const int32_t *root = arena_take_zeroed(memory, p->training.count, sizeof *root);
+        const int32_t *root = arena_alloc_zeroed(memory, p->training.count, sizeof *root);
         TRY(job_check_memory(j, memory));
         return find_quantiles(j, o, root, 1, start);
     }
@@ -223,16 +223,16 @@ static accel_status check_weights(job *j, objective *o)
 static accel_status allocate(job *j, arena *memory, objective *o)
 {
     const boost_problem *p = o->problem;
-    o->y = arena_take_zeroed(memory, o->stride, sizeof *o->y);
+    o->y = arena_alloc_zeroed(memory, o->stride, sizeof *o->y);
     if (p->training.examples->weights || p->validation.examples->weights)
-        o->weights = arena_take_zeroed(memory, o->stride, sizeof *o->weights);
-    o->scores = arena_take_zeroed(memory, p->scores * o->stride, sizeof *o->scores);
-    o->slopes = arena_take_zeroed(memory, p->scores * o->stride, sizeof *o->slopes);
-    o->ranges = arena_take(memory, p->scores, sizeof *o->ranges);
-    o->benches = arena_take(memory, j->threads, sizeof *o->benches);
+        o->weights = arena_alloc_zeroed(memory, o->stride, sizeof *o->weights);
+    o->scores = arena_alloc_zeroed(memory, p->scores * o->stride, sizeof *o->scores);
+    o->slopes = arena_alloc_zeroed(memory, p->scores * o->stride, sizeof *o->slopes);
+    o->ranges = arena_alloc(memory, p->scores, sizeof *o->ranges);
+    o->benches = arena_alloc(memory, j->threads, sizeof *o->benches);
     for (int worker = 0; worker < j->threads && o->benches; worker++) {
-        o->benches[worker].ranges = arena_take(memory, p->scores, sizeof(slope_range));
-        o->benches[worker].scratch = arena_take(memory, p->scores, PLACE_PADDING * sizeof(double));
+        o->benches[worker].ranges = arena_alloc(memory, p->scores, sizeof(slope_range));
+        o->benches[worker].scratch = arena_alloc(memory, p->scores, PLACE_PADDING * sizeof(double));
     }
     return job_check_memory(j, memory);
 }

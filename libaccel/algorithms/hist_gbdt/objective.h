@@ -13,7 +13,7 @@ typedef enum row_kind {
 /* Arrays of rows are by place; `scores` and `slopes` have a run of `stride` for each score. */
 typedef struct objective {
     const boost_problem *problem;
-    const boost_kernels *kernels;
+    const hist_gbdt_kernels *kernels;
     const binned_rows *rows;
     int64_t stride;
     double *y, *weights, *scores; /* `weights` is null if no row has one */

@@ -35,8 +35,8 @@ static accel_status hold_rows_out(job *j, arena *memory, boost_problem *p)
     const accel_boosting_options *o = &p->options;
     const int64_t rows = p->training.count;
     TRY(check_range(j, "held_out_count", o->held_out_count, 0, rows));
-    bool *held = arena_take_zeroed(memory, rows, sizeof *held);
-    int32_t *order = arena_take(memory, rows + 1, sizeof *order);
+    bool *held = arena_alloc_zeroed(memory, rows, sizeof *held);
+    int32_t *order = arena_alloc(memory, rows + 1, sizeof *order);
     TRY(job_check_memory(j, memory));
     for (int64_t i = 0; i < o->held_out_count; i++) {
         const int64_t row = o->held_out[i];
@@ -81,7 +81,7 @@ accel_status boost_problem_open(job *j, arena *memory, const accel_examples *exa
     const int64_t rows = examples->X->rows;
     *p = (boost_problem){*options, examples->X->columns, .training = {examples, rows, NULL},
                          .validation = {examples, 0, NULL}};
-    TRY(check_range(j, "max_bins", options->max_bins, 2, MOST_BINS - 1));
+    TRY(check_range(j, "max_bins", options->max_bins, 2, MAX_BINS - 1));
     TRY(check_finite(j, "weights", examples->weights, rows));
     TRY(check_list(j, "edge_rows", options->edge_rows, options->edge_row_count));
     for (int64_t i = 0; i < options->edge_row_count; i++)
@@ -121,7 +121,7 @@ static const char *fault_of(const accel_boosting_options *o, double y)
         return "numbers that are not negative";
     if (o->loss == ACCEL_LOSS_GAMMA && y <= 0)
         return "positive numbers";
-    const double classes = o->classes ? (double)o->classes : MOST_BOOSTING_CLASSES;
+    const double classes = o->classes ? (double)o->classes : MAX_BOOSTING_CLASSES;
     if (o->loss == ACCEL_LOSS_LOG && (y < 0 || y >= classes || y != (int32_t)y))
         return "whole numbers from 0, under the number of classes";
     return NULL;
@@ -151,7 +151,7 @@ static accel_status check_examples(job *j, boost_problem *p)
     if (validation)
         TRY(check_targets(j, o, "the validation y", validation, &highest));
     TRY(shards_max(j, &highest, 1));
-    o->classes = o->loss != ACCEL_LOSS_LOG ? 0 : greatest(o->classes, (int64_t)highest + 1);
+    o->classes = o->loss != ACCEL_LOSS_LOG ? 0 : max(o->classes, (int64_t)highest + 1);
     p->scores = o->classes > 2 ? o->classes : 1;
 
     TRY(check_finite(j, "start", o->start, p->scores));
@@ -233,12 +233,12 @@ accel_status boost_problem_complete(job *j, boost_problem *p)
         return job_reject(j, "rows in shards or blocks must be given their bins");
     if (p->reader)
         TRY(check_read_in_order(j, o));
-    o->min_samples_leaf = least(o->min_samples_leaf, p->all_training);
-    const int64_t most_leaves = least(p->all_training / o->min_samples_leaf, INT32_MAX / 8);
-    o->max_leaf_nodes = o->max_leaf_nodes ? least(o->max_leaf_nodes, most_leaves) : most_leaves;
-    o->max_depth = o->max_depth ? least(o->max_depth, o->max_leaf_nodes) : o->max_leaf_nodes;
+    o->min_samples_leaf = min(o->min_samples_leaf, p->all_training);
+    const int64_t max_leaves = min(p->all_training / o->min_samples_leaf, INT32_MAX / 8);
+    o->max_leaf_nodes = o->max_leaf_nodes ? min(o->max_leaf_nodes, max_leaves) : max_leaves;
+    o->max_depth = o->max_depth ? min(o->max_depth, o->max_leaf_nodes) : o->max_leaf_nodes;
     if (o->max_depth < 31)
-        o->max_leaf_nodes = least(o->max_leaf_nodes, (int64_t)2 << o->max_depth);
+        o->max_leaf_nodes = min(o->max_leaf_nodes, (int64_t)2 << o->max_depth);
     o->measure_losses |= o->patience || j->callbacks.progress;
     return ACCEL_OK;
 }

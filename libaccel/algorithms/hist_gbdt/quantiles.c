@@ -37,8 +37,7 @@ static int64_t weight_at(const selecting *s, int64_t row)
 {
     const double *weights = s->residuals->weights;
     /* No weight rounds to nothing, or a leaf of light rows would have no quantile. */
-    return weights ? greatest((int64_t)(weights[row] * s->weight_scale + 0.5), weights[row] > 0)
-                   : 1;
+    return weights ? max((int64_t)(weights[row] * s->weight_scale + 0.5), weights[row] > 0) : 1;
 }
 
 static void list_candidates(void *work, int64_t begin, int64_t end, int worker)
@@ -47,8 +46,8 @@ static void list_candidates(void *work, int64_t begin, int64_t end, int worker)
     const selecting *s = work;
     const residuals r = *s->residuals;
     for (int64_t row = begin; row < end; row++)
-        s->candidates[row] =
-            (candidate){order_code(r.y[row] - r.scores[row]), (int32_t)row, r.leaves[row]};
+        s->candidates[row] = (candidate){sortable_from_double(r.y[row] - r.scores[row]),
+                                         (int32_t)row, r.leaves[row]};
     s->kept[begin / CHUNK_ROWS] = end - begin;
 }
 
@@ -121,14 +120,14 @@ static accel_status select_codes(job *j, selecting *s, int workers, double share
             decide_digit(s, &s->selections[leaf], s->weights + (leaf << s->digit_bits));
         }
         s->decided += s->digit_bits;
-        s->digit_bits = (int)least(s->digit_bits, 64 - s->decided);
+        s->digit_bits = (int)min(s->digit_bits, 64 - s->decided);
     }
     return job_parallel(j, chunks, 1, sift, s);
 }
 
 static double interpolate(const selection *s, double next, bool median)
 {
-    const double low = order_value(s->prefix), high = s->wanted < s->tied ? low : next;
+    const double low = double_from_sortable(s->prefix), high = s->wanted < s->tied ? low : next;
     if (s->fraction == 0)
         return low;
     if (median)
@@ -144,23 +143,23 @@ static accel_status find(job *j, arena *memory, const residuals *r, double share
     const int64_t leaves = r->leaf_count;
     const int bits = (int)clamp(ilogb((double)r->all_rows / (double)leaves) - 3, 2, WIDEST_DIGIT);
     selecting s = {.residuals = r,
-                   .weight_scale = ldexp(1, (int)least(60 - ilogb(r->total_weight), 1023)),
-                   .candidates = arena_take(memory, r->rows, sizeof *s.candidates),
-                   .kept = arena_take(memory, divide_up(r->rows, CHUNK_ROWS), sizeof *s.kept),
-                   .selections = arena_take_zeroed(memory, leaves, sizeof *s.selections),
+                   .weight_scale = ldexp(1, (int)min(60 - ilogb(r->total_weight), 1023)),
+                   .candidates = arena_alloc(memory, r->rows, sizeof *s.candidates),
+                   .kept = arena_alloc(memory, divide_up(r->rows, CHUNK_ROWS), sizeof *s.kept),
+                   .selections = arena_alloc_zeroed(memory, leaves, sizeof *s.selections),
                    .digit_bits = bits,
-                   .weights = arena_take(memory, workers * leaves << bits, sizeof *s.weights),
-                   .following = arena_take(memory, workers * leaves, sizeof *s.following)};
+                   .weights = arena_alloc(memory, workers * leaves << bits, sizeof *s.weights),
+                   .following = arena_alloc(memory, workers * leaves, sizeof *s.following)};
     TRY(job_check_memory(j, memory));
     for (int64_t i = 0; i < workers * leaves; i++)
-        s.following[i] = order_code(INFINITY);
+        s.following[i] = sortable_from_double(INFINITY);
     TRY(select_codes(j, &s, workers, 100 * share / 100));
 
     for (int64_t leaf = 0; leaf < leaves; leaf++) {
         quantiles[leaf] = -INFINITY;
         for (int worker = 0; worker < workers; worker++)
             quantiles[leaf] =
-                fmax(quantiles[leaf], -order_value(s.following[worker * leaves + leaf]));
+                fmax(quantiles[leaf], -double_from_sortable(s.following[worker * leaves + leaf]));
     }
     TRY(shards_max(j, quantiles, leaves));
     for (int64_t leaf = 0; leaf < leaves; leaf++)

@@ -27,9 +27,9 @@ accel_status record_tree(job *j, arena *memory, const boost_grower *g, const dou
     int64_t sets = 0;
     for (int64_t i = 0; i < g->node_count; i++)
         sets += grown[i].left && is_categorical(g->problem, grown[i].split.feature);
-    *tree = (recorded_tree){arena_take_zeroed(memory, count, sizeof *tree->nodes),
-                            arena_take(memory, count, sizeof *tree->values),
-                            arena_take(memory, sets, sizeof *tree->sets), .node_count = count};
+    *tree = (recorded_tree){arena_alloc_zeroed(memory, count, sizeof *tree->nodes),
+                            arena_alloc(memory, count, sizeof *tree->values),
+                            arena_alloc(memory, sets, sizeof *tree->sets), .node_count = count};
     TRY(job_check_memory(j, memory));
 
     /* Until its right child is reached, a split's `right` links it to the last one still waiting,
@@ -70,8 +70,8 @@ static void copy_categories(const boost_problem *p, accel_forest *forest)
         if (!is_categorical(p, feature))
             continue;
         if (!categories)
-            categories = arena_take_zeroed(&forest->memory, p->features, sizeof *categories);
-        accel_bins *copy = arena_take(&forest->memory, 1, sizeof *copy);
+            categories = arena_alloc_zeroed(&forest->memory, p->features, sizeof *categories);
+        accel_bins *copy = arena_alloc(&forest->memory, 1, sizeof *copy);
         if (!categories || !copy)
             return;
         *copy = p->options.bins[feature];
@@ -92,10 +92,10 @@ static accel_link link_of(const boost_problem *p)
 accel_status boosted_model_open(job *j, const boost_problem *p, boosted_model *m)
 {
     arena memory = {0};
-    accel_forest *forest = m->forest = arena_take_zeroed(&memory, 1, sizeof *forest);
+    accel_forest *forest = m->forest = arena_alloc_zeroed(&memory, 1, sizeof *forest);
     TRY(job_check_memory(j, &memory));
     forest->memory = memory;
-    m->start = arena_take_zeroed(&forest->memory, p->scores, sizeof *m->start);
+    m->start = arena_alloc_zeroed(&forest->memory, p->scores, sizeof *m->start);
     forest->ensemble = (accel_ensemble){.size = forest_ensemble_size(false),
                                         .features = p->features,
                                         .outputs = 1,

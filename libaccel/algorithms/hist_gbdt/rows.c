@@ -12,7 +12,7 @@ enum {
 };
 
 typedef struct {
-    const boost_kernels *kernels;
+    const hist_gbdt_kernels *kernels;
     const boost_problem *problem;
     const binned_rows *rows;
     uint8_t *columns, *strips;
@@ -33,7 +33,7 @@ static void prepare_finders(void *work, int64_t begin, int64_t end, int worker)
         edge_finder *f = &b->finders[feature];
         const double middle = bins->count ? bins->values[bins->count / 2] : 0;
         f->origin = isfinite(middle) ? middle : 0;
-        for (int i = 0; i < MOST_BINS; i++) {
+        for (int i = 0; i < MAX_BINS; i++) {
             f->edges[i] = i < bins->count ? bins->values[i] : INFINITY;
             f->coarse[i / 16] = f->fine[i] = edge_image(f->edges[i], f->origin);
         }
@@ -89,10 +89,10 @@ static void bin_task(void *work, int64_t task, int64_t unused, int worker)
     const binner *b = work;
     const int64_t strip = task / b->tasks_per_strip;
     const int64_t begin = b->begin + task % b->tasks_per_strip * TASK_ROWS;
-    const int64_t end = least(begin + TASK_ROWS, b->end);
-    const int64_t features_end = least((strip + 1) * STRIP_FEATURES, b->rows->features);
+    const int64_t end = min(begin + TASK_ROWS, b->end);
+    const int64_t features_end = min((strip + 1) * STRIP_FEATURES, b->rows->features);
     for (int64_t first = begin; first < end; first += TILE_ROWS) {
-        const int64_t count = least(TILE_ROWS, end - first);
+        const int64_t count = min(TILE_ROWS, end - first);
         for (int64_t feature = strip * STRIP_FEATURES; feature < features_end; feature++) {
             uint8_t bins[TILE_ROWS];
             bin_column(b, first, count, feature, bins);
@@ -143,8 +143,8 @@ static void lay_out_bands(const boost_problem *p, int64_t bands, int64_t *starts
     starts[0] = 0;
     for (int64_t band = 0, feature = 0; band < bands; band++) {
         int64_t bins = 1;
-        for (; feature < least((band + 1) * BAND_FEATURES, p->features); feature++)
-            bins = greatest(bins, p->options.bins[feature].count + !is_categorical(p, feature));
+        for (; feature < min((band + 1) * BAND_FEATURES, p->features); feature++)
+            bins = max(bins, p->options.bins[feature].count + !is_categorical(p, feature));
         starts[band + 1] = starts[band] + bins + 1;
     }
 }
@@ -152,9 +152,9 @@ static void lay_out_bands(const boost_problem *p, int64_t bands, int64_t *starts
 static accel_status bin_all(job *j, arena *scratch, binner *b)
 {
     const boost_problem *p = b->problem;
-    b->finders = arena_take(scratch, p->features, sizeof *b->finders);
+    b->finders = arena_alloc(scratch, p->features, sizeof *b->finders);
     TRY(job_check_memory(j, scratch));
-    TRY(job_parallel(j, p->features, step_for_cost(MOST_BINS), prepare_finders, b));
+    TRY(job_parallel(j, p->features, step_for_cost(MAX_BINS), prepare_finders, b));
     if (p->reader) {
         TRY(bin_blocks(j, b));
     } else {
@@ -179,13 +179,13 @@ accel_status rows_bin(job *j, arena *memory, const boost_problem *p, binned_rows
     /* Place 0 is read even if there is no such row. */
     const int64_t strip_bytes = strip_offset(rows, last) +
                                 rows->strip_places * strip_width(rows, last) + 2 * STRIP_FEATURES;
-    int64_t *band_starts = arena_take(memory, rows->bands + 1, sizeof *band_starts);
+    int64_t *band_starts = arena_alloc(memory, rows->bands + 1, sizeof *band_starts);
     binner b = {j->kernels->boost,
                 p,
                 rows,
-                has_columns ? arena_take_zeroed(memory, p->features, rows->places) : NULL,
-                arena_take_zeroed(memory, strip_bytes, 1),
-                .has_missing = arena_take_zeroed(memory, p->features, sizeof *b.has_missing)};
+                has_columns ? arena_alloc_zeroed(memory, p->features, rows->places) : NULL,
+                arena_alloc_zeroed(memory, strip_bytes, 1),
+                .has_missing = arena_alloc_zeroed(memory, p->features, sizeof *b.has_missing)};
     TRY(job_check_memory(j, memory));
     lay_out_bands(p, rows->bands, band_starts);
     rows->band_starts = band_starts;

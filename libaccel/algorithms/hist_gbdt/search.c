@@ -7,7 +7,7 @@ static bin_split describe_threshold(const band_scan *scan, const band_splits *fo
     for (int bin = 0; bin <= split.bin; bin++)
         sums_add(&split.left, &scan->lines[bin], lane);
     for (int word = 0; word <= split.bin / 32; word++)
-        split.left_bins.words[word] = UINT32_MAX >> greatest(0, 32 * word + 31 - split.bin);
+        split.left_bins.words[word] = UINT32_MAX >> max(0, 32 * word + 31 - split.bin);
     if (found->missing_left[lane]) {
         sums_add(&split.left, &scan->lines[scan->bins], lane);
         set_add(&split.left_bins, (int)scan->bins);
@@ -19,7 +19,7 @@ void search_band(const node_search *s, int64_t band, const histogram_line *lines
 {
     const int64_t first = band * BAND_FEATURES;
     band_scan scan = {&s->terms, lines, .bins = band_lines(s->rows, band) - 1};
-    for (int lane = 0; lane < least(BAND_FEATURES, s->rows->features - first); lane++) {
+    for (int lane = 0; lane < min(BAND_FEATURES, s->rows->features - first); lane++) {
         const int64_t feature = first + lane;
         if (s->tried[feature] && is_categorical(s->problem, feature))
             search_categories(s, feature, lines, best);

@@ -52,7 +52,7 @@ static inline double child_value(const split_terms *t, node_sums sums)
 }
 
 typedef struct node_search {
-    const boost_kernels *kernels;
+    const hist_gbdt_kernels *kernels;
     const boost_problem *problem;
     const binned_rows *rows;
     split_terms terms;

@@ -11,7 +11,7 @@ void slope_range_widen(slope_range *range, const slope_range *other);
 
 static inline bool slope_range_is_finite(const slope_range *range)
 {
-    return greatest(range->largest_gradient, range->largest_hessian) < 0x7F800000;
+    return max(range->largest_gradient, range->largest_hessian) < 0x7F800000;
 }
 
 /* Replaces each range by that of every shard's rows. */

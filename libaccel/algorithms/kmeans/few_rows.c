@@ -25,7 +25,7 @@ bool few_rows_suit(const job *j, const table *X, const table *centers)
         (X->type == ACCEL_FLOAT32 ? MAX_FLOAT32_ROWS : MAX_FLOAT64_ROWS) / (cached ? 4 : 1);
     /* Each pair also has a fixed cost, which narrow rows do not repay. The backend shares out only
      * blocks of rows, so threads gain it less. */
-    const int64_t limit = least(max_rows, 3 * X->columns / 2) * (cached ? 1 : least(j->threads, 4));
+    const int64_t limit = min(max_rows, 3 * X->columns / 2) * (cached ? 1 : min(j->threads, 4));
     return X->type == centers->type && (X->rows <= limit || X->columns >= WIDE_COLUMNS);
 }
 
@@ -68,9 +68,9 @@ static inline void offer(const search *s, int64_t row, candidate *best, candidat
 static bool search_dense_tile(const search *s, int64_t tile, candidate *nearest)
 {
     const table *X = s->X;
-    const int64_t begin = tile % s->row_tiles * TILE_ROWS, end = least(begin + TILE_ROWS, X->rows);
+    const int64_t begin = tile % s->row_tiles * TILE_ROWS, end = min(begin + TILE_ROWS, X->rows);
     const int64_t first = tile / s->row_tiles * s->tile_centres;
-    const int64_t count = least(s->tile_centres, s->centres.count - first);
+    const int64_t count = min(s->tile_centres, s->centres.count - first);
     const double relative = estimate_relative_error(X), floor = estimate_floor(X);
     double estimates[TILE_ROWS * TILE_CENTRES];
     kernels_for(s->problem->job, X->type)
@@ -97,7 +97,7 @@ static bool search_dense_tile(const search *s, int64_t tile, candidate *nearest)
 static bool search_sparse_tile(const search *s, int64_t tile, candidate *nearest)
 {
     const centres *c = &s->centres;
-    const int64_t first = tile * s->tile_centres, count = least(s->tile_centres, c->count - first);
+    const int64_t first = tile * s->tile_centres, count = min(s->tile_centres, c->count - first);
     for (int64_t i = first; i < first + count; i++) {
         centres_refresh(c, i);
         if (!(c->norms[i].squares <= MAX_SQUARE))
@@ -132,18 +132,18 @@ static accel_status find_nearest(search *s, arena *memory, int32_t *labels)
     const int64_t share = divide_up(s->centres.count, j->threads);
     int64_t tile_cost;
     if (X->row_starts) {
-        s->tile_centres = least(share, SPARSE_GROUP);
+        s->tile_centres = min(share, SPARSE_GROUP);
         s->row_tiles = 1;
         s->row_squares = sparse_row_squares(memory, X);
         tile_cost = s->tile_centres * sparse_centre_cost(X);
     } else {
-        s->tile_centres = least(round_up(share, ESTIMATE_CENTRES), TILE_CENTRES);
+        s->tile_centres = min(round_up(share, ESTIMATE_CENTRES), TILE_CENTRES);
         s->row_tiles = divide_up(X->rows, TILE_ROWS);
-        tile_cost = s->tile_centres * (X->columns + 32) * (4 + least(X->rows, TILE_ROWS)) / 16;
+        tile_cost = s->tile_centres * (X->columns + 32) * (4 + min(X->rows, TILE_ROWS)) / 16;
     }
     const int64_t tiles = divide_up(s->centres.count, s->tile_centres) * s->row_tiles;
     const int64_t step = step_for_cost(tile_cost), workers = job_workers(j, tiles, step);
-    s->nearest = arena_take(memory, workers * X->rows, sizeof *s->nearest);
+    s->nearest = arena_alloc(memory, workers * X->rows, sizeof *s->nearest);
     TRY(job_check_memory(j, memory));
     for (int64_t i = 0; i < workers * X->rows; i++)
         s->nearest[i] = (candidate){INFINITY, INFINITY, 0};
@@ -164,7 +164,7 @@ accel_status few_rows_predict(const kmeans_problem *p, arena *memory, const tabl
     if (p->magnitude * p->magnitude > MAX_SQUARE || p->weight_range.largest > MAX_SQUARE)
         return ACCEL_OK;
     search s = {p, X, .centres = centres_in_place(memory, X, centers)};
-    int32_t *found = arena_take(memory, X->rows, sizeof *found);
+    int32_t *found = arena_alloc(memory, X->rows, sizeof *found);
     TRY(find_nearest(&s, memory, found));
     if (s.out_of_range)
         return ACCEL_OK;

@@ -159,7 +159,7 @@ static accel_status count_distinct(fit *f, int64_t *distinct)
 static solution create_solution(arena *memory, const kmeans_problem *p)
 {
     solution s = {.centres = centres_create(memory, p->X, p->clusters)};
-    s.labels = arena_take(memory, p->X->rows, sizeof *s.labels);
+    s.labels = arena_alloc(memory, p->X->rows, sizeof *s.labels);
     return s;
 }
 
@@ -170,9 +170,9 @@ static accel_status find_best(fit *f, arena *memory, accel_kmeans_summary *summa
     f->current = create_solution(memory, p);
     if (f->options->n_init > 1)
         f->best = create_solution(memory, p);
-    f->empty_clusters = arena_take(memory, p->clusters, sizeof *f->empty_clusters);
-    f->farthest = arena_take(memory, p->clusters, sizeof *f->farthest);
-    f->tallies = arena_take(memory, 2 * p->clusters, sizeof *f->tallies);
+    f->empty_clusters = arena_alloc(memory, p->clusters, sizeof *f->empty_clusters);
+    f->farthest = arena_alloc(memory, p->clusters, sizeof *f->farthest);
+    f->tallies = arena_alloc(memory, 2 * p->clusters, sizeof *f->tallies);
     TRY(sums_create(&f->sums, memory, p));
     if (f->options->tol > 0) {
         TRY(mean_variance(p, &f->tolerance));

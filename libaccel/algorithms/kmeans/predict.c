@@ -5,7 +5,7 @@
 static accel_status label_rows(kmeans_problem *p, arena *memory, const centres *c, int32_t *labels,
                                double *inertia)
 {
-    int32_t *found = arena_take(memory, p->X->rows, sizeof *found);
+    int32_t *found = arena_alloc(memory, p->X->rows, sizeof *found);
     TRY(job_check_memory(p->job, memory));
     TRY(problem_open_backend(p, memory, true));
     TRY(problem_assign(p, c, false, found));
@@ -30,7 +30,7 @@ static accel_status predict(kmeans_problem *p, job *j, arena *memory, const tabl
             return ACCEL_OK;
     }
     centres c;
-    TRY(table_measure(j, "centers", &given));
+    TRY(table_check_values(j, "centers", &given));
     TRY(problem_init(p, j, X, weights, given.rows, given.range.largest));
     TRY(centres_load(j, memory, X, &given, &c));
     return label_rows(p, memory, &c, labels, inertia);

@@ -7,7 +7,7 @@
 int64_t problem_local_row(const kmeans_problem *p, int64_t row)
 {
     for (int64_t i = 0; i < problem_stretch_count(p); i++) {
-        const accel_stretch s = problem_stretch(p, i);
+        const accel_row_range s = problem_stretch(p, i);
         if (row >= s.first_row && row - s.first_row < s.end - s.begin)
             return s.begin + row - s.first_row;
     }
@@ -24,7 +24,7 @@ int64_t problem_global_row(const kmeans_problem *p, int64_t row)
         else
             high = middle;
     }
-    const accel_stretch s = problem_stretch(p, low);
+    const accel_row_range s = problem_stretch(p, low);
     return s.first_row + row - s.begin;
 }
 

@@ -16,7 +16,7 @@ typedef struct kmeans_problem {
     bool unit_weights, negative_weights;
     double magnitude; /* of the largest value in a row or a given centre */
 
-    const nearest_ops *ops;
+    const nearest_centre_ops *ops;
     void *backend_state;
 } kmeans_problem;
 
@@ -37,12 +37,13 @@ static inline accel_status problem_assign(const kmeans_problem *p, const centres
 
 static inline int64_t problem_stretch_count(const kmeans_problem *p)
 {
-    return p->job->shards ? p->job->shards->own_stretches : 1;
+    return p->job->shards ? p->job->shards->own_ranges : 1;
 }
 
-static inline accel_stretch problem_stretch(const kmeans_problem *p, int64_t index)
+static inline accel_row_range problem_stretch(const kmeans_problem *p, int64_t index)
 {
-    return p->job->shards ? p->job->shards->stretches[index] : (accel_stretch){.end = p->X->rows};
+    return p->job->shards ? p->job->shards->row_ranges[index]
+                          : (accel_row_range){.end = p->X->rows};
 }
 
 /* The index in this shard of a global row, or -1. */

@@ -19,7 +19,7 @@ typedef struct {
     exact_sum *block_mass;
     exact_sum *running_mass; /* of this shard's rows before each block, and then of them all */
     exact_sum *stretch_mass; /* of every shard's rows up to the end of each stretch */
-    int64_t stretches;
+    int64_t row_ranges;
     exact_sum *gains; /* [worker][candidate] */
 } seeding;
 
@@ -62,18 +62,18 @@ static accel_status total_mass(const seeding *s, double *total)
         s->running_mass[b + 1] = s->running_mass[b];
         exact_merge(&s->running_mass[b + 1], &s->block_mass[b]);
     }
-    memset(s->stretch_mass, 0, (size_t)s->stretches * sizeof *s->stretch_mass);
+    memset(s->stretch_mass, 0, (size_t)s->row_ranges * sizeof *s->stretch_mass);
     exact_sum before = {0};
     for (int64_t i = 0; i < problem_stretch_count(p); i++) {
-        const accel_stretch stretch = problem_stretch(p, i);
+        const accel_row_range stretch = problem_stretch(p, i);
         const exact_sum through = mass_before(s, stretch.end);
         s->stretch_mass[stretch.number] = exact_difference(&through, &before);
         before = through;
     }
-    TRY(exact_total(p->job, s->stretch_mass, s->stretches));
-    for (int64_t i = 1; i < s->stretches; i++)
+    TRY(exact_total(p->job, s->stretch_mass, s->row_ranges));
+    for (int64_t i = 1; i < s->row_ranges; i++)
         exact_merge(&s->stretch_mass[i], &s->stretch_mass[i - 1]);
-    *total = exact_value(&s->stretch_mass[s->stretches - 1]);
+    *total = exact_value(&s->stretch_mass[s->row_ranges - 1]);
     return ACCEL_OK;
 }
 
@@ -90,7 +90,7 @@ static int64_t find_own_row(const seeding *s, exact_sum goal)
     }
     exact_sum before = s->running_mass[low];
     low *= s->block;
-    high = least(low + s->block, s->problem->X->rows);
+    high = min(low + s->block, s->problem->X->rows);
     while (high - low > 1) {
         const int64_t middle = (low + high) / 2;
         exact_sum through = before;
@@ -114,13 +114,13 @@ static int64_t find_row(const seeding *s, double target)
     exact_sum goal = {0};
     exact_add(&goal, target);
     for (int64_t i = 0; i < problem_stretch_count(p); i++) {
-        const accel_stretch stretch = problem_stretch(p, i);
+        const accel_row_range stretch = problem_stretch(p, i);
         const exact_sum surplus = exact_difference(&s->stretch_mass[stretch.number], &goal);
         if (exact_sign(&surplus) < 0)
             continue;
         const exact_sum through = mass_before(s, stretch.end);
         const int64_t row = find_own_row(s, exact_difference(&through, &surplus));
-        return stretch.first_row + greatest(row - stretch.begin, 0);
+        return stretch.first_row + max(row - stretch.begin, 0);
     }
     return p->total_rows - 1;
 }
@@ -146,12 +146,12 @@ static void find_rows(void *work, int64_t begin, int64_t end, int worker)
 static accel_status draw_candidates(const seeding *s, const double *draws, int64_t count)
 {
     const kmeans_problem *p = s->problem;
-    double negated_rows[MOST_CANDIDATES];
+    double negated_rows[MAX_CANDIDATES];
     drawing d = {s, draws, .negated_rows = negated_rows};
     TRY(total_mass(s, &d.total));
     TRY(job_parallel(p->job, count, s->blocks > 1 ? 1 : count, find_rows, &d));
     TRY(shards_max(p->job, negated_rows, count));
-    int64_t rows[MOST_CANDIDATES];
+    int64_t rows[MAX_CANDIDATES];
     for (int64_t i = 0; i < count; i++)
         rows[i] = (int64_t)-negated_rows[i];
     return problem_fetch_rows(p, rows, count, &s->candidates);
@@ -181,7 +181,7 @@ static void score_block(void *work, int64_t begin, int64_t end, int worker)
     const int count = list_rows(s, begin, end, UINT32_MAX, rows);
     for (int i = 0; i < count; i++) {
         const int64_t row = rows[i];
-        table_prefetch(p->X, rows[least(i + 4, count - 1)]);
+        table_prefetch(p->X, rows[min(i + 4, count - 1)]);
         for (uint32_t mask = s->masks[row]; mask;) {
             const int candidate = take_lane(&mask);
             const double distance = centres_distance(p->job, p->X, row, &s->candidates, candidate);
@@ -208,7 +208,7 @@ static void adopt_winner(void *work, int64_t begin, int64_t end, int worker)
     // NOLINTBEGIN(clang-analyzer-core.*): it loses count in a list built without branches
     for (int i = 0; i < count; i++) {
         const int64_t row = rows[i];
-        table_prefetch(p->X, rows[least(i + 4, count - 1)]);
+        table_prefetch(p->X, rows[min(i + 4, count - 1)]);
         exact_add(&change, -mass(s, row));
         s->closest[row] = centres_distance(p->job, p->X, row, &s->candidates, s->winner);
         s->owners[row] = (int32_t)s->chosen;
@@ -253,13 +253,13 @@ static accel_status seed_plus_plus(const kmeans_problem *p, arena *memory, const
     s.block = clamp(8 * step_for_cost(table_row_cost(p->X)), 256, LARGEST_BLOCK);
     s.blocks = divide_up(rows, s.block);
     s.candidates = centres_create(memory, p->X, trials);
-    s.closest = arena_take(memory, rows, sizeof *s.closest);
-    s.masks = arena_take(memory, rows, sizeof *s.masks);
-    s.block_mass = arena_take(memory, s.blocks, sizeof(exact_sum));
-    s.running_mass = arena_take(memory, s.blocks + 1, sizeof(exact_sum));
-    s.stretches = j->shards ? j->shards->all_stretches : 1;
-    s.stretch_mass = arena_take(memory, s.stretches, sizeof(exact_sum));
-    s.gains = arena_take(memory, job_workers(j, rows, s.block) * trials, sizeof(exact_sum));
+    s.closest = arena_alloc(memory, rows, sizeof *s.closest);
+    s.masks = arena_alloc(memory, rows, sizeof *s.masks);
+    s.block_mass = arena_alloc(memory, s.blocks, sizeof(exact_sum));
+    s.running_mass = arena_alloc(memory, s.blocks + 1, sizeof(exact_sum));
+    s.row_ranges = j->shards ? j->shards->all_ranges : 1;
+    s.stretch_mass = arena_alloc(memory, s.row_ranges, sizeof(exact_sum));
+    s.gains = arena_alloc(memory, job_workers(j, rows, s.block) * trials, sizeof(exact_sum));
     TRY(job_check_memory(j, memory));
 
     TRY(job_parallel(j, rows, s.block, weigh_block, &s));
@@ -294,8 +294,8 @@ static double lottery_score(const void *context, int64_t row)
 static accel_status seed_randomly(const kmeans_problem *p, arena *memory, uint64_t stream,
                                   const centres *c)
 {
-    scored_row *top = arena_take(memory, c->count, sizeof *top);
-    int64_t *rows = arena_take(memory, c->count, sizeof *rows);
+    scored_row *top = arena_alloc(memory, c->count, sizeof *top);
+    int64_t *rows = arena_alloc(memory, c->count, sizeof *rows);
     TRY(job_check_memory(p->job, memory));
     const lottery l = {p, stream};
     TRY(top_rows(p, lottery_score, &l, c->count, top));
@@ -325,7 +325,7 @@ static accel_status seed(const kmeans_problem *p, arena *memory, const accel_kme
     const int64_t count = seeding_draws(c->count);
     if (o->draws)
         return seed_plus_plus(p, memory, o->draws + run * count, c, scratch);
-    double *draws = arena_take(memory, count, sizeof *draws);
+    double *draws = arena_alloc(memory, count, sizeof *draws);
     TRY(job_check_memory(p->job, memory));
     for (int64_t i = 0; i < count; i++)
         draws[i] = random_unit(stream, (uint64_t)i);

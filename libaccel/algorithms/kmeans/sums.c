@@ -13,35 +13,35 @@ static int type_precision(accel_type type)
     return type == ACCEL_FLOAT32 ? FLT_MANT_DIG : DBL_MANT_DIG;
 }
 
-static void add_row(const job *j, const table *X, int64_t row, double weight, const slicing *slices,
-                    double *sums)
+static void add_row(const job *j, const table *X, int64_t row, double weight,
+                    const sum_bins *slices, double *sums)
 {
     if (!X->row_starts) {
         kernels_for(j, X->type)->accumulate(table_row(X, row), X->columns, weight, slices, sums);
         return;
     }
     for (int64_t e = X->row_starts[row]; e < X->row_starts[row + 1]; e++)
-        slices_add(slices, sums + X->indices[e], X->columns,
-                   weight * load_value(X->data, X->type, e));
+        binned_sum_add(slices, sums + X->indices[e], X->columns,
+                       weight * load_value(X->data, X->type, e));
 }
 
 accel_status sums_create(cluster_sums *s, arena *memory, const kmeans_problem *p)
 {
     const value_range values = p->value_range, weights = p->weight_range;
     s->problem = p;
-    slicing_init(&s->values, values.smallest * weights.smallest, values.largest * weights.largest,
-                 p->unit_weights ? type_precision(p->X->type) : DBL_MANT_DIG, p->total_rows);
-    slicing_init(&s->weights, weights.smallest, weights.largest, p->unit_weights ? 1 : DBL_MANT_DIG,
-                 p->total_rows);
+    sum_bins_init(&s->values, values.smallest * weights.smallest, values.largest * weights.largest,
+                  p->unit_weights ? type_precision(p->X->type) : DBL_MANT_DIG, p->total_rows);
+    sum_bins_init(&s->weights, weights.smallest, weights.largest,
+                  p->unit_weights ? 1 : DBL_MANT_DIG, p->total_rows);
     /* Whole cache lines, because different threads own neighbouring clusters. */
     s->record_size = round_up(s->values.count * p->X->columns + s->weights.count + 1, 8);
     const size_t record_bytes = (size_t)s->record_size * sizeof(double);
-    s->local = arena_take(memory, p->clusters, record_bytes);
-    s->total = p->job->shards ? arena_take(memory, p->clusters, record_bytes) : s->local;
-    s->homes = arena_take(memory, p->X->rows, sizeof(int32_t));
-    s->movers = arena_take(memory, p->X->rows, sizeof(int32_t));
-    s->mover_counts = arena_take(memory, divide_up(p->X->rows, MOVER_BLOCK), sizeof(int32_t));
-    s->shifts = arena_take(memory, p->clusters, sizeof(double));
+    s->local = arena_alloc(memory, p->clusters, record_bytes);
+    s->total = p->job->shards ? arena_alloc(memory, p->clusters, record_bytes) : s->local;
+    s->homes = arena_alloc(memory, p->X->rows, sizeof(int32_t));
+    s->movers = arena_alloc(memory, p->X->rows, sizeof(int32_t));
+    s->mover_counts = arena_alloc(memory, divide_up(p->X->rows, MOVER_BLOCK), sizeof(int32_t));
+    s->shifts = arena_alloc(memory, p->clusters, sizeof(double));
     return job_check_memory(p->job, memory);
 }
 
@@ -66,7 +66,7 @@ static void count_row(const cluster_sums *s, int64_t row, int32_t cluster, doubl
     const kmeans_problem *p = s->problem;
     const double weight = sign * weight_of(&p->weights, row);
     add_row(p->job, p->X, row, weight, &s->values, s->local + cluster * s->record_size);
-    slices_add(&s->weights, s->local + weight_offset(s, cluster), 1, weight);
+    binned_sum_add(&s->weights, s->local + weight_offset(s, cluster), 1, weight);
     s->local[traffic_offset(s, cluster)] += 1;
 }
 
@@ -91,7 +91,7 @@ static void list_movers(void *work, int64_t begin, int64_t end, int worker)
     for (int64_t first = begin; first < end; first += 8) {
         if (first + 8 <= end && memcmp(homes + first, labels + first, 8 * sizeof *homes) == 0)
             continue;
-        for (int64_t row = first; row < least(first + 8, end); row++) {
+        for (int64_t row = first; row < min(first + 8, end); row++) {
             movers[count] = (int32_t)row;
             count += homes[row] != labels[row];
         }
@@ -154,7 +154,7 @@ accel_status sums_share(cluster_sums *s)
 
 double sums_weight(const cluster_sums *s, int64_t cluster)
 {
-    return slices_quotient(&s->weights, s->total + weight_offset(s, cluster), 1, 1);
+    return binned_sum_quotient(&s->weights, s->total + weight_offset(s, cluster), 1, 1);
 }
 
 typedef struct {
@@ -178,7 +178,7 @@ static void place_centres(void *work, int64_t begin, int64_t end, int worker)
         const double *sum = s->total + source * s->record_size;
         double *centre = centre_at(p->centres, cluster), shift = 0;
         for (int64_t c = 0; c < columns; c++) {
-            const double mean = slices_quotient(&s->values, sum + c, columns, weight);
+            const double mean = binned_sum_quotient(&s->values, sum + c, columns, weight);
             shift += (mean - centre[c]) * (mean - centre[c]);
             centre[c] = mean;
         }
@@ -203,7 +203,7 @@ accel_status sums_place_centres(cluster_sums *s, const centres *c, double *shift
 
 typedef struct {
     const kmeans_problem *problem;
-    slicing slices;
+    sum_bins slices;
     int64_t size; /* of each worker's sums */
     double *sums;
 } column_sums;
@@ -221,10 +221,10 @@ static accel_status find_variance(const kmeans_problem *p, arena *memory, double
     const int64_t step = step_for_cost(table_row_cost(X));
     const int workers = job_workers(p->job, X->rows, step);
     column_sums s = {.problem = p};
-    slicing_init(&s.slices, p->value_range.smallest, p->value_range.largest,
-                 type_precision(X->type), p->total_rows);
+    sum_bins_init(&s.slices, p->value_range.smallest, p->value_range.largest,
+                  type_precision(X->type), p->total_rows);
     s.size = round_up(s.slices.count * X->columns, 32);
-    s.sums = arena_take_zeroed(memory, workers, (size_t)s.size * sizeof(double));
+    s.sums = arena_alloc_zeroed(memory, workers, (size_t)s.size * sizeof(double));
     const centres mean = centres_create(memory, X, 1);
     TRY(job_check_memory(p->job, memory));
 
@@ -234,7 +234,8 @@ static accel_status find_variance(const kmeans_problem *p, arena *memory, double
             s.sums[i] += s.sums[w * s.size + i];
     TRY(shards_sum(p->job, s.sums, s.size));
     for (int64_t c = 0; c < X->columns; c++)
-        mean.values[c] = slices_quotient(&s.slices, s.sums + c, X->columns, (double)p->total_rows);
+        mean.values[c] =
+            binned_sum_quotient(&s.slices, s.sums + c, X->columns, (double)p->total_rows);
     centres_refresh(&mean, 0);
 
     const row_weights unweighted = {0};

@@ -7,7 +7,7 @@
 
 typedef struct cluster_sums {
     const kmeans_problem *problem;
-    slicing values, weights;
+    sum_bins values, weights;
     /* A cluster's record: its value slices, its weight slices, and how many rows entered or left
      * since its centre was last placed. */
     int64_t record_size;

@@ -54,8 +54,8 @@ static accel_status rank(ranking *r, arena *memory, scored_row *top)
     const int64_t step = step_for_cost(table_row_cost(X)), count = r->count;
     const int workers = job_workers(j, X->rows, step);
     const size_t bytes = (size_t)count * sizeof *top;
-    r->heaps = arena_take(memory, workers, bytes);
-    scored_row *all = arena_take(memory, shards_count(j), bytes);
+    r->heaps = arena_alloc(memory, workers, bytes);
+    scored_row *all = arena_alloc(memory, shards_count(j), bytes);
     TRY(job_check_memory(j, memory));
 
     for (int64_t i = 0; i < workers * count; i++)

@@ -21,7 +21,7 @@ static void transform_dense_tiles(void *work, int64_t begin, int64_t end, int wo
     for (int64_t tile = begin; tile < end; tile++) {
         const int64_t row = tile / strips * t->tile_rows;
         kernels_for(t->job, t->X->type)
-            ->transform(t->X, row, least(row + t->tile_rows, t->X->rows), t->given,
+            ->transform(t->X, row, min(row + t->tile_rows, t->X->rows), t->given,
                         tile % strips * STRIP, t->distances);
     }
 }
@@ -32,7 +32,7 @@ static accel_status transform_dense(transformation *t)
     const int64_t strips = divide_up(t->given->rows, STRIP);
     /* Even tiles, enough for every thread, and short enough to let a wide call be cancelled. */
     const int64_t longest = clamp((1 << 24) / X->columns, 16, MAX_TRANSFORM_ROWS);
-    const int64_t parts = greatest(divide_up(X->rows, longest), divide_up(t->job->threads, strips));
+    const int64_t parts = max(divide_up(X->rows, longest), divide_up(t->job->threads, strips));
     t->tile_rows = round_up(divide_up(X->rows, parts), 4);
     const int64_t step = step_for_cost((t->tile_rows + 4) * STRIP * (X->columns + 4) / 4);
     return job_parallel(t->job, divide_up(X->rows, t->tile_rows) * strips, step,
@@ -72,7 +72,7 @@ static void transform_sparse_centres(void *work, int64_t begin, int64_t end, int
     (void)worker;
     const transformation *t = work;
     for (int64_t first = begin; first < end; first += t->tile_centres) {
-        const int64_t count = least(t->tile_centres, end - first);
+        const int64_t count = min(t->tile_centres, end - first);
         for (int64_t i = first; i < first + count; i++)
             centres_refresh(&t->centres, i);
         for (int64_t row = 0; row < t->X->rows; row++) {
@@ -99,7 +99,7 @@ static accel_status transform_sparse(transformation *t, arena *memory)
     t->centres = centres_in_place(memory, X, t->given);
     t->row_squares = sparse_row_squares(memory, X);
     TRY(job_check_memory(j, memory));
-    t->tile_centres = least(divide_up(count, j->threads), SPARSE_GROUP);
+    t->tile_centres = min(divide_up(count, j->threads), SPARSE_GROUP);
     return job_parallel(j, count, round_up(step_for_cost(sparse_centre_cost(X)), t->tile_centres),
                         transform_sparse_centres, t);
 }
@@ -110,7 +110,7 @@ static accel_status transform(job *j, arena *memory, const table *X, const accel
     table given;
     kmeans_problem p;
     TRY(problem_view_centres(j, memory, X, centers, &given));
-    TRY(table_measure(j, "centers", &given));
+    TRY(table_check_values(j, "centers", &given));
     TRY(problem_init(&p, j, X, NULL, given.rows, given.range.largest));
     transformation t = {j, X, &given, .distances = distances};
     return X->row_starts ? transform_sparse(&t, memory) : transform_dense(&t);

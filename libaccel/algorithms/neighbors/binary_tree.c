@@ -72,7 +72,7 @@ static void set_ranges(const tree_export *e, int64_t i, int64_t start, int64_t e
     if (leaves == 1)
         return;
     int64_t middle = (start / PANEL + divide_up(end, PANEL)) / 2 * PANEL;
-    if (least(middle - start, end - middle) < leaves / 2) {
+    if (min(middle - start, end - middle) < leaves / 2) {
         middle = (start + end) / 2;
         if (end - start <= 2 * PANEL)
             sort_by_widest_column(e, start, end);
@@ -167,7 +167,7 @@ static void bound_leaves(void *work, int64_t begin, int64_t end, int worker)
     for (int64_t i = e->first_node + begin; i < e->first_node + end; i++) {
         const accel_binary_tree_node n = e->tree->nodes[i];
         for (int64_t at = n.start; at < n.end; at++)
-            table_prefetch(X, e->order[least(at + n.end - n.start, X->rows - 1)]);
+            table_prefetch(X, e->order[min(at + n.end - n.start, X->rows - 1)]);
         (e->tree->balls ? bound_by_ball : bound_by_box)(e, i);
     }
 }
@@ -259,11 +259,11 @@ accel_status index_float64_tree(job *j, const accel_index *index, const accel_bi
         while (made.node_count + 1 < 2 * (int64_t)index->tree.leaves)
             made.node_count = 2 * made.node_count + 1;
         arena memory = {0};
-        owned_tree *own = arena_take(&memory, 1, sizeof *own);
-        made.order = arena_take(&memory, index->X.rows, sizeof *made.order);
-        made.nodes = arena_take(&memory, made.node_count, sizeof *made.nodes);
+        owned_tree *own = arena_alloc(&memory, 1, sizeof *own);
+        made.order = arena_alloc(&memory, index->X.rows, sizeof *made.order);
+        made.nodes = arena_alloc(&memory, made.node_count, sizeof *made.nodes);
         made.bounds =
-            arena_take(&memory, 2 * made.node_count, (size_t)index->X.columns * sizeof(double));
+            arena_alloc(&memory, 2 * made.node_count, (size_t)index->X.columns * sizeof(double));
         accel_status status = job_check_memory(j, &memory);
         if (status == ACCEL_OK)
             status = index_export_tree(j, index, &made);

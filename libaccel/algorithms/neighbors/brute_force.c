@@ -106,15 +106,15 @@ static void write_normalized_query(const brute_force *b, brute_worker *w, int64_
 {
     const metric *m = b->hunt->queries;
     float *point = (float *)w->points + i * b->columns;
-    const float norm = metric_embed(m, query, point);
+    const float norm = metric_normalize(m, query, point);
     for (int64_t c = 0; c < m->width; c++)
         point[c] *= -2;
     point[m->width] = -2 * score_error(m) * norm;
     point[m->width + 1] = 1;
     const double squares =
-        m->kernels->point_distance(table_row(m->X, query), metric_factor(m, query), m->frame.origin,
-                                   m->width, INFINITY) *
-        m->frame.scale * m->frame.scale;
+        m->kernels->point_distance(table_row(m->X, query), metric_factor(m, query),
+                                   m->transform.origin, m->width, INFINITY) *
+        m->transform.scale * m->transform.scale;
     /* A query that was clamped has no limit. */
     w->squares[i] = norm < FILTER_CEILING && squares < INFINITY ? squares : -INFINITY;
 }
@@ -164,8 +164,7 @@ static void measure_panel(const brute_force *b, brute_worker *w, const collector
         by_angle ? PAIR_PRODUCTS : (pair_term)m->norm,
         (const double *)(b->panels + (size_t)panel * b->panel_bytes), m->width, w->points, count,
         sums);
-    const int64_t first = (b->first_panel + panel) * PANEL,
-                  lanes = least(PANEL, m->X->rows - first);
+    const int64_t first = (b->first_panel + panel) * PANEL, lanes = min(PANEL, m->X->rows - first);
     for (int64_t i = 0; i < count; i++, sums += PANEL, scores += PANEL) {
         const double squares = by_angle ? b->hunt->queries->row_squares[collectors[i].query] : 0;
         for (int64_t lane = 0; by_angle && lane < lanes; lane++)
@@ -194,7 +193,7 @@ static int64_t offset_of(const query_scores *q, int32_t position)
 
 static entry scored_entry(float score, int32_t position)
 {
-    return (entry)key_of_bits(float_bits(score)) << 32 | (uint32_t)position;
+    return (entry)sortable_from_bits(float_bits(score)) << 32 | (uint32_t)position;
 }
 
 static float limit_of(const brute_force *b, const query_scores *q)
@@ -226,7 +225,7 @@ static float kth_minimum(const brute_force *b, brute_worker *w, const query_scor
     entry largest = 0;
     for (int64_t i = 0; i < k; i++)
         largest = w->entries[i] > largest ? w->entries[i] : largest;
-    return value_of_key((uint32_t)(largest >> 32));
+    return float_from_sortable((uint32_t)(largest >> 32));
 }
 
 /* Offers the rows that score at most `limit`, or the best `most` of them. Says if that was all. */
@@ -237,7 +236,7 @@ static bool offer_rows(const brute_force *b, const query_scores *q, float limit,
     brute_worker *w = &b->workers[worker];
     const int64_t count = h->job->kernels->panels->list_at_most(
         q->scores, q->stride, b->panel_count, limit, w->positions);
-    if (h->postponed && least(count, most) > h->max_misses) {
+    if (h->postponed && min(count, most) > h->max_misses) {
         q->collector->postponed = true;
         return true;
     }
@@ -249,7 +248,7 @@ static bool offer_rows(const brute_force *b, const query_scores *q, float limit,
             w->positions[i] = entry_row(w->entries[i]);
     }
     const int32_t first_row = (int32_t)(b->first_panel * PANEL);
-    for (int64_t i = 0; i < least(count, most); i++) {
+    for (int64_t i = 0; i < min(count, most); i++) {
         const int32_t row = first_row + w->positions[i];
         const int64_t at = offset_of(q, w->positions[i]);
         q->scores[at] = NAN;
@@ -257,7 +256,7 @@ static bool offer_rows(const brute_force *b, const query_scores *q, float limit,
             collector_offer_measured(q->collector, h, row, q->sums[at], worker);
             continue;
         }
-        table_prefetch(b->rows->X, first_row + w->positions[least(i + PAIRS, count - 1)]);
+        table_prefetch(b->rows->X, first_row + w->positions[min(i + PAIRS, count - 1)]);
         collector_offer_row(q->collector, h, row, worker);
     }
     collectors_settle(h, worker);
@@ -290,7 +289,7 @@ static void write_panels(void *work, int64_t begin, int64_t end, int worker)
         int32_t rows[PANEL];
         for (int lane = 0; lane < PANEL; lane++)
             rows[lane] =
-                (int32_t)least((b->first_panel + panel) * PANEL + lane, b->rows->X->rows - 1);
+                (int32_t)min((b->first_panel + panel) * PANEL + lane, b->rows->X->rows - 1);
         if (!b->measures)
             write_normalized_panel(b, rows, out, b->workers[worker].scratch);
         for (int lane = 0; b->measures && lane < PANEL; lane++)
@@ -341,16 +340,16 @@ static void search_group(void *work, int64_t begin, int64_t end, int worker)
 
 static accel_status create_workers(brute_force *b, arena *memory, int count, int64_t panels)
 {
-    b->workers = arena_take_zeroed(memory, count, sizeof *b->workers);
+    b->workers = arena_alloc_zeroed(memory, count, sizeof *b->workers);
     TRY(job_check_memory(b->hunt->job, memory));
     for (brute_worker *w = b->workers; w < b->workers + count; w++) {
-        w->points = arena_take(memory, b->group, b->panel_bytes / PANEL);
-        w->squares = arena_take(memory, b->group, sizeof *w->squares);
-        w->scores = arena_take(memory, panels * b->stride, sizeof *w->scores);
-        w->sums = arena_take(memory, b->measures ? panels * b->stride : 0, sizeof *w->sums);
-        w->positions = arena_take(memory, panels, PANEL * sizeof *w->positions);
-        w->entries = arena_take(memory, panels, PANEL * sizeof *w->entries);
-        w->scratch = arena_take(memory, b->measures ? 0 : b->rows->width, PANEL * sizeof(float));
+        w->points = arena_alloc(memory, b->group, b->panel_bytes / PANEL);
+        w->squares = arena_alloc(memory, b->group, sizeof *w->squares);
+        w->scores = arena_alloc(memory, panels * b->stride, sizeof *w->scores);
+        w->sums = arena_alloc(memory, b->measures ? panels * b->stride : 0, sizeof *w->sums);
+        w->positions = arena_alloc(memory, panels, PANEL * sizeof *w->positions);
+        w->entries = arena_alloc(memory, panels, PANEL * sizeof *w->entries);
+        w->scratch = arena_alloc(memory, b->measures ? 0 : b->rows->width, PANEL * sizeof(float));
     }
     return job_check_memory(b->hunt->job, memory);
 }
@@ -364,25 +363,24 @@ static accel_status search_all_rows(const hunt *h, arena *memory, bool measures)
     const int64_t queries = h->wanted->count, leaves = h->tree->leaves;
     /* A radius may reach every row. */
     const int64_t listed = h->k ? h->k : h->tree->rows / 16;
-    const int64_t batch = least(greatest(BATCH_NEIGHBOURS / (listed + PANEL), j->threads), queries);
+    const int64_t batch = min(max(BATCH_NEIGHBOURS / (listed + PANEL), j->threads), queries);
     const int64_t panels =
-        clamp(BLOCK_BYTES / (int64_t)b.panel_bytes, 1, least(leaves, MAX_BLOCK_PANELS));
+        clamp(BLOCK_BYTES / (int64_t)b.panel_bytes, 1, min(leaves, MAX_BLOCK_PANELS));
     const int64_t panel_step = step_for_cost(PANEL * b.columns);
     const int64_t small = divide_up(step_for_cost(panels * PANEL * (b.columns + 64) / 16), 6) * 6;
-    b.group = least(clamp(round_up(divide_up(batch, j->threads), 6), small, batch), MAX_GROUP);
+    b.group = min(clamp(round_up(divide_up(batch, j->threads), 6), small, batch), MAX_GROUP);
     b.stride = (b.group | 1) * PANEL; /* An odd multiple spreads a query over the cache's sets. */
-    b.panels = arena_take(memory, panels, b.panel_bytes);
-    b.collectors = arena_take_zeroed(memory, batch, sizeof *b.collectors);
-    const int64_t workers =
-        greatest(job_workers(j, batch, b.group), job_workers(j, panels, panel_step));
+    b.panels = arena_alloc(memory, panels, b.panel_bytes);
+    b.collectors = arena_alloc_zeroed(memory, batch, sizeof *b.collectors);
+    const int64_t workers = max(job_workers(j, batch, b.group), job_workers(j, panels, panel_step));
     TRY(create_workers(&b, memory, (int)workers, panels));
 
     for (; b.first_query < queries; b.first_query += batch)
         for (b.first_panel = 0; b.first_panel < leaves; b.first_panel += panels) {
-            b.panel_count = least(panels, leaves - b.first_panel);
+            b.panel_count = min(panels, leaves - b.first_panel);
             if (b.first_query == 0 || panels < leaves)
                 TRY(job_parallel(j, b.panel_count, panel_step, write_panels, &b));
-            TRY(job_parallel(j, least(batch, queries - b.first_query), b.group, search_group, &b));
+            TRY(job_parallel(j, min(batch, queries - b.first_query), b.group, search_group, &b));
         }
     return ACCEL_OK;
 }

@@ -17,7 +17,7 @@ static node find_home(const chunk *c, int64_t index, int worker)
         if (z) {
             lens *l = &c->lenses[worker];
             lens_focus(l, h, z);
-            (void)metric_embed(&l->queries, chunk_query(c, index), l->image);
+            (void)metric_normalize(&l->queries, chunk_query(c, index), l->image);
             key = l->image;
         }
         n = tree_sends_right(h->tree, n, key) ? node_right(n) : node_left(n);
@@ -30,7 +30,7 @@ static void locate(void *work, int64_t begin, int64_t end, int worker)
     const chunk *c = work;
     const hunt *h = c->hunt;
     for (int64_t first = begin; first < end; first += PANEL) {
-        const int count = (int)least(PANEL, end - first);
+        const int count = (int)min(PANEL, end - first);
         int32_t rows[PANEL];
         for (int lane = 0; lane < count; lane++)
             rows[lane] = chunk_query(c, first + lane);
@@ -66,21 +66,21 @@ accel_status chunk_create(chunk *c, const hunt *h, arena *memory)
     job *j = h->job;
     const tree *t = h->tree;
     const int64_t key_bytes = t->columns * (int64_t)sizeof(float);
-    const int64_t room = least(h->queries->X->rows, greatest(CHUNK_BYTES / (key_bytes + 24), 1024));
+    const int64_t room = min(h->queries->X->rows, max(CHUNK_BYTES / (key_bytes + 24), 1024));
     *c = (chunk){.hunt = h, .room = room};
-    c->keys = arena_take(memory, room, (size_t)key_bytes);
-    c->norms = arena_take(memory, room, sizeof *c->norms);
-    c->homes = arena_take(memory, room, sizeof *c->homes);
-    c->sorted = arena_take(memory, room, sizeof *c->sorted);
-    c->bucket_starts = arena_take(memory, least(2 * room, t->leaves) + 2, sizeof *c->bucket_starts);
-    c->scratch = arena_take(memory, t->projection.count ? job_workers(j, room, locate_step(t)) : 0,
-                            (size_t)projection_scratch(t->metric) * sizeof(float));
+    c->keys = arena_alloc(memory, room, (size_t)key_bytes);
+    c->norms = arena_alloc(memory, room, sizeof *c->norms);
+    c->homes = arena_alloc(memory, room, sizeof *c->homes);
+    c->sorted = arena_alloc(memory, room, sizeof *c->sorted);
+    c->bucket_starts = arena_alloc(memory, min(2 * room, t->leaves) + 2, sizeof *c->bucket_starts);
+    c->scratch = arena_alloc(memory, t->projection.count ? job_workers(j, room, locate_step(t)) : 0,
+                             (size_t)projection_scratch(t->metric) * sizeof(float));
     const int lenses = t->zooms ? job_workers(j, room, 1) : 0;
-    c->lenses = lenses ? arena_take(memory, lenses, sizeof *c->lenses) : NULL;
+    c->lenses = lenses ? arena_alloc(memory, lenses, sizeof *c->lenses) : NULL;
     TRY(job_check_memory(j, memory));
     for (int w = 0; w < lenses; w++) {
-        c->lenses[w].origin = arena_take(memory, t->columns, sizeof(double));
-        c->lenses[w].image = arena_take(memory, t->columns, sizeof(float));
+        c->lenses[w].origin = arena_alloc(memory, t->columns, sizeof(double));
+        c->lenses[w].image = arena_alloc(memory, t->columns, sizeof(float));
     }
     return job_check_memory(j, memory);
 }
@@ -89,7 +89,7 @@ accel_status chunk_load(chunk *c, int64_t first)
 {
     const hunt *h = c->hunt;
     c->first = first;
-    c->count = least(c->room, h->queries->X->rows - first);
+    c->count = min(c->room, h->queries->X->rows - first);
     TRY(job_parallel(h->job, c->count, locate_step(h->tree), locate, c));
     sort_by_home(c);
     return ACCEL_OK;

@@ -39,7 +39,7 @@ static bool stays_sorted(const hunt *h)
 static void sink(neighbour *heap, int64_t count, int64_t at, neighbour sinking)
 {
     for (int64_t child; (child = 2 * at + 1) < count; at = child) {
-        child += precedes(heap[child], heap[least(child + 1, count - 1)]);
+        child += precedes(heap[child], heap[min(child + 1, count - 1)]);
         if (precedes(heap[child], sinking))
             break;
         heap[at] = heap[child];
@@ -77,7 +77,7 @@ void collector_forget(collector *c)
 static bool grow(collector *c, const hunt *h, int worker)
 {
     const int64_t room = h->k ? h->k + 1 : 2 * c->room + PANEL;
-    neighbour *list = arena_take(&h->workspaces[worker].memory, room, sizeof *list);
+    neighbour *list = arena_alloc(&h->workspaces[worker].memory, room, sizeof *list);
     if (!list)
         return false;
     if (c->count)

@@ -108,7 +108,7 @@ enum {
 };
 
 /* The ways of finding a hunt's candidates: on the host, with no tree or with one, and by a
- * backend's sweep_ops. Only an unfiltered scan can search for just some of the queries. */
+ * backend's brute_force_ops. Only an unfiltered scan can search for just some of the queries. */
 accel_status hunt_by_scanning(const hunt *h, arena *memory);
 accel_status hunt_by_walking(const hunt *h, arena *memory);
 accel_status hunt_by_sweeping(const hunt *h, arena *memory);

@@ -34,7 +34,7 @@ static bool mark_repeats(const accel_index *index, node n)
     if (node_is_leaf(n)) {
         const float *box = tree_box(t, n);
         repeats = box[0] == box[t->columns];
-        for (int64_t at = first + 1; repeats && at < least(first + PANEL, t->rows); at++)
+        for (int64_t at = first + 1; repeats && at < min(first + PANEL, t->rows); at++)
             repeats = same_row(index, first, at);
     } else {
         const bool left = mark_repeats(index, node_left(n));
@@ -65,10 +65,10 @@ static accel_status scramble_repeats(job *j, const accel_index *index, node n)
         return scramble_repeats(j, index, node_right(n));
     }
     const int64_t first = (int64_t)n.first * PANEL;
-    const int64_t count = least((int64_t)n.end * PANEL, index->tree.rows) - first;
+    const int64_t count = min((int64_t)n.end * PANEL, index->tree.rows) - first;
     int32_t *order = index->tree.order + first;
     arena memory = {0};
-    entry *entries = arena_take(&memory, count, sizeof *entries);
+    entry *entries = arena_alloc(&memory, count, sizeof *entries);
     TRY(job_check_memory(j, &memory));
     for (int64_t i = 0; i < count; i++)
         entries[i] = (entry)tie_rank(true, order[i]) << 32 | (uint32_t)order[i];
@@ -86,11 +86,11 @@ static uint32_t mark_lowest_ranks(const accel_index *index, node n)
     if (node_is_leaf(n))
         for (panel_mask lanes = tree_lanes(t, n.first); lanes;) {
             const int32_t row = t->order[(int64_t)n.first * PANEL + take_lane(&lanes)];
-            lowest = least(lowest, tie_rank(index->scrambles, row));
+            lowest = min(lowest, tie_rank(index->scrambles, row));
         }
     else
         lowest =
-            least(mark_lowest_ranks(index, node_left(n)), mark_lowest_ranks(index, node_right(n)));
+            min(mark_lowest_ranks(index, node_left(n)), mark_lowest_ranks(index, node_right(n)));
     return index->lowest_ranks[node_index(n)] = (uint32_t)lowest;
 }
 
@@ -120,7 +120,7 @@ static accel_status prepare_for_ties(accel_index *index, job *j)
     if (!w.whole)
         return ACCEL_OK;
     index->lowest_ranks =
-        arena_take(&index->memory, 2 * (int64_t)index->tree.leaves, sizeof(uint32_t));
+        arena_alloc(&index->memory, 2 * (int64_t)index->tree.leaves, sizeof(uint32_t));
     TRY(job_check_memory(j, &index->memory));
     (void)mark_lowest_ranks(index, tree_root(&index->tree));
     return ACCEL_OK;
@@ -129,7 +129,7 @@ static accel_status prepare_for_ties(accel_index *index, job *j)
 static accel_status defer(accel_index *index, job *j, const accel_index_options *options)
 {
     TRY(metric_check(j, &index->X, options->metric, options->p));
-    index->deferral = arena_take(&index->memory, 1, sizeof *index->deferral);
+    index->deferral = arena_alloc(&index->memory, 1, sizeof *index->deferral);
     TRY(job_check_memory(j, &index->memory));
     *index->deferral = (deferral){.options = *options};
     accel_index_options *later = &index->deferral->options;
@@ -143,7 +143,7 @@ static accel_status build(accel_index *index, job *j, const accel_index_options 
 {
     table *X = &index->X;
     if (!options->borrow) {
-        copying c = {X, arena_take(&index->memory, X->rows, row_size(X))};
+        copying c = {X, arena_alloc(&index->memory, X->rows, row_size(X))};
         TRY(job_check_memory(j, &index->memory));
         TRY(job_parallel(j, X->rows, 4 * step_for_cost(X->columns), copy_rows, &c));
         X->data = c.to;
@@ -155,8 +155,8 @@ static accel_status build(accel_index *index, job *j, const accel_index_options 
         return defer(index, j, options);
     TRY(metric_create(&index->metric, j, &index->memory, X, options->metric, options->p));
     TRY(tree_build(&index->tree, j, &index->memory, &index->metric, NULL));
-    index->repeats = arena_take(&index->memory, 2 * (int64_t)index->tree.leaves, sizeof(bool));
-    index->float64_tree = arena_take_zeroed(&index->memory, 1, sizeof *index->float64_tree);
+    index->repeats = arena_alloc(&index->memory, 2 * (int64_t)index->tree.leaves, sizeof(bool));
+    index->float64_tree = arena_alloc_zeroed(&index->memory, 1, sizeof *index->float64_tree);
     TRY(job_check_memory(j, &index->memory));
     (void)mark_repeats(index, tree_root(&index->tree));
     if (index->scrambles)
@@ -173,7 +173,7 @@ accel_status index_create(job *j, const table *X, const accel_index_options *opt
     if (options->ties != ACCEL_TIES_BY_ROW && options->ties != ACCEL_TIES_SCRAMBLED)
         return job_reject(j, "ties is unknown: %d", (int)options->ties);
     arena memory = {0};
-    accel_index *index = arena_take(&memory, 1, sizeof *index);
+    accel_index *index = arena_alloc(&memory, 1, sizeof *index);
     TRY(job_check_memory(j, &memory));
     *index = (accel_index){
         .memory = memory, .X = *X, .scrambles = options->ties == ACCEL_TIES_SCRAMBLED};

@@ -10,7 +10,7 @@ enum {
     SCAN_COST = 32,
     BUILD_COST = 512 + SCAN_COST,
     /* Each thread of a scan keeps a list for every query. */
-    MOST_SCANNED_NEIGHBOURS = 1 << 18,
+    MAX_SCANNED_NEIGHBOURS = 1 << 18,
     /* Building costs about as much as measuring each row this many times. */
     BUILD_MEASUREMENTS = 16,
     /* Small calls build only once they have together spent this many times that. */
@@ -20,7 +20,7 @@ enum {
 static accel_status build(job *j, const accel_index *lazy, accel_index **built)
 {
     table X = lazy->X;
-    TRY(table_measure_and_hash(j, "X", &X, &lazy->deferral->checksum));
+    TRY(table_check_and_hash(j, "X", &X, &lazy->deferral->checksum));
     TRY(index_create(j, &X, &lazy->deferral->options, built));
     (*built)->given = lazy->given;
     return ACCEL_OK;
@@ -64,7 +64,7 @@ accel_status index_choose(job *j, const accel_index **index, const accel_matrix 
     if (prefers_brute_force(&m, all, k))
         return ACCEL_OK;
     const int64_t count = clamp(all, 1, BUILD_COST), cost = SCAN_COST + count;
-    const bool scans = k <= MOST_SCANNED_NEIGHBOURS / count &&
+    const bool scans = k <= MAX_SCANNED_NEIGHBOURS / count &&
                        atomic_fetch_add(&d->scanned, cost) + cost < BUILD_COST;
     return scans ? ACCEL_OK : index_complete(j, index);
 }

@@ -59,8 +59,8 @@ static void store_list(void *state, int64_t query, const neighbour *list, int64_
     const int64_t bytes = round_up(count * (int64_t)(sizeof(double) + sizeof(int32_t)), 8);
     if (bytes > s->free_bytes) {
         s->block_bytes = clamp(2 * s->block_bytes, FIRST_BLOCK_BYTES, LARGEST_BLOCK_BYTES);
-        s->free_bytes = greatest(bytes, s->block_bytes);
-        s->free = arena_take(&s->memory, s->free_bytes, 1);
+        s->free_bytes = max(bytes, s->block_bytes);
+        s->free = arena_alloc(&s->memory, s->free_bytes, 1);
     }
     if (count == 0 || s->memory.failed)
         return;
@@ -77,8 +77,8 @@ static void store_list(void *state, int64_t query, const neighbour *list, int64_
 
 static accel_status fill_lists(accel_lists *all, job *j, const request *r)
 {
-    all->lists = arena_take_zeroed(&all->memory, all->queries, sizeof *all->lists);
-    all->shelves = arena_take_zeroed(&all->memory, j->threads, sizeof *all->shelves);
+    all->lists = arena_alloc_zeroed(&all->memory, all->queries, sizeof *all->lists);
+    all->shelves = arena_alloc_zeroed(&all->memory, j->threads, sizeof *all->shelves);
     TRY(job_check_memory(j, &all->memory));
     all->shelf_count = j->threads;
     TRY(request_run(j, r, store_list, all));
@@ -93,7 +93,7 @@ accel_status find_within(job *j, const request *r, accel_lists **lists)
         return job_reject(j, "%s is null", lists ? "radii" : "lists");
     TRY(request_check(j, r));
     arena memory = {0};
-    accel_lists *all = arena_take(&memory, 1, sizeof *all);
+    accel_lists *all = arena_alloc(&memory, 1, sizeof *all);
     TRY(job_check_memory(j, &memory));
     *all = (accel_lists){.memory = memory, .queries = r->queries->rows};
     const accel_status status = fill_lists(all, j, r);

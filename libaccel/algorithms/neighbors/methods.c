@@ -16,12 +16,12 @@ enum {
 static accel_status run_filter(hunt *h, arena *memory,
                                accel_status (*method)(const hunt *, arena *), int64_t max_misses)
 {
-    query_list *rest = arena_take_zeroed(memory, 1, sizeof *rest);
-    int32_t *queries = arena_take(memory, h->wanted->count, sizeof *queries);
+    query_list *rest = arena_alloc_zeroed(memory, 1, sizeof *rest);
+    int32_t *queries = arena_alloc(memory, h->wanted->count, sizeof *queries);
     TRY(job_check_memory(h->job, memory));
     rest->queries = queries;
     h->postponed = rest;
-    h->max_misses = least(max_misses + 16 * h->k + 256, INT32_MAX / 2);
+    h->max_misses = min(max_misses + 16 * h->k + 256, INT32_MAX / 2);
     arena scratch = {0};
     const accel_status status = method(h, &scratch);
     arena_release(&scratch);
@@ -84,7 +84,7 @@ accel_status hunt_run(hunt *h, arena *memory)
 {
     const accel_index *index = h->request->index;
     const metric *m = h->tree->metric;
-    const bool on_device = h->job->backend->sweep != NULL;
+    const bool on_device = h->job->backend->brute_force != NULL;
     if (searches_given_tree(index))
         return hunt_by_traversal(h, memory, &index->given);
     if (!on_device && (prefers_brute_force(m, h->wanted->count, h->k) || skips_nothing(h)))

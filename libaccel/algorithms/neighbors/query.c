@@ -47,7 +47,7 @@ static accel_status run_span(hunt h, arena *memory, int64_t count, int64_t *meas
         TRY(metric_extend(&queries, h.tree->metric, h.job, memory, &rows));
     h.queries = &queries;
     h.wanted = &(query_list){.count = count};
-    h.workspaces = arena_take_zeroed(memory, h.job->threads, sizeof *h.workspaces);
+    h.workspaces = arena_alloc_zeroed(memory, h.job->threads, sizeof *h.workspaces);
     TRY(job_check_memory(h.job, memory));
 
     accel_status status = hunt_run(&h, memory);
@@ -77,8 +77,7 @@ static accel_status run_spans(hunt h, const tree *t, int64_t end, int64_t *measu
     const int64_t span = extends ? ANGULAR_SPAN : end;
     for (; h.first_query < end; h.first_query += span) {
         arena memory = {0};
-        const accel_status status =
-            run_span(h, &memory, least(span, end - h.first_query), measured);
+        const accel_status status = run_span(h, &memory, min(span, end - h.first_query), measured);
         arena_release(&memory);
         TRY(status);
     }
@@ -100,7 +99,7 @@ static accel_status run_unbuilt(hunt h)
     const request *r = h.request;
     const accel_index_options *options = &r->index->deferral->options;
     table X = r->index->X;
-    TRY(table_measure(h.job, "X", &X));
+    TRY(table_check_values(h.job, "X", &X));
     arena memory = {0};
     metric m;
     accel_status status = metric_create(&m, h.job, &memory, &X, options->metric, options->p);
@@ -119,7 +118,7 @@ static accel_status run_on_given_tree(hunt h)
     const metric m = metric_define(&index->X, options->metric, options->p);
     const tree outline = tree_outline(&m);
     const int64_t rows = h.request->queries->rows;
-    for (int64_t end = least(rows, TRIAL_QUERIES); h.first_query < rows; end = rows) {
+    for (int64_t end = min(rows, TRIAL_QUERIES); h.first_query < rows; end = rows) {
         int64_t measured = 0;
         TRY(run_spans(h, &outline, end, &measured));
         const int64_t count = end - h.first_query;
@@ -135,7 +134,7 @@ accel_status request_run(job *j, const request *r, list_taker take, void *taker)
     hunt h = {.job = j, .request = r, .take = take, .taker = taker};
     h.k = r->radii ? 0 : r->k;
     h.scrambles = h.k && r->index->scrambles;
-    if (!r->index->deferral || j->backend->sweep)
+    if (!r->index->deferral || j->backend->brute_force)
         return run_built(h);
     return searches_given_tree(r->index) ? run_on_given_tree(h) : run_unbuilt(h);
 }

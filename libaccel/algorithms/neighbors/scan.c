@@ -31,7 +31,7 @@ static void image_rows(const scan *s, const metric *m, int64_t first, int32_t *r
 {
     const job *j = s->hunt->job;
     for (int lane = 0; lane < PANEL; lane++)
-        rows[lane] = (int32_t)least(first + lane, m->X->rows - 1);
+        rows[lane] = (int32_t)min(first + lane, m->X->rows - 1);
     metric_panel(m, j, rows, panel, norms, scratch);
     if (s->squares)
         j->kernels->panels->square_panel(panel, m->width, m->relative);
@@ -57,7 +57,7 @@ static panel_mask offer_likeliest(const scan *s, const radius_queries *queries, 
     ranked_lane ranked[PANEL];
     h->job->kernels->panels->rank_panel(queries, (int)(query % PANEL), own->panel, ranked);
     panel_mask offered = 0;
-    for (int i = 0; i < least(PANEL, h->k + h->request->among_themselves); i++)
+    for (int i = 0; i < min(PANEL, h->k + h->request->among_themselves); i++)
         offered |= lane_bit((int)(ranked[i] % PANEL)) & lanes;
     for (panel_mask rest = offered; rest;)
         collector_offer_row(&own->collectors[query], h, rows[take_lane(&rest)], worker);
@@ -130,7 +130,7 @@ static void measure_rows(collector *c, const hunt *h, int64_t begin, int64_t end
         for (int i = 0; i < PAIRS; i++) {
             queries[i] = c->query;
             rows[i] = (int32_t)(first + i);
-            table_prefetch(h->tree->metric->X, least(first + PAIRS + i, end - 1));
+            table_prefetch(h->tree->metric->X, min(first + PAIRS + i, end - 1));
         }
         metric_reduced_pairs(h->job, h->queries, queries, h->tree->metric, rows, reduced);
         for (int i = 0; i < PAIRS; i++)
@@ -147,7 +147,7 @@ static void measure_leaves(void *work, int64_t begin, int64_t end, int worker)
     const scan *s = work;
     for (int64_t query = 0; query < s->count; query++)
         measure_rows(&s->scanners[worker].collectors[query], s->hunt, begin * PANEL,
-                     least(end * PANEL, s->hunt->tree->rows), worker);
+                     min(end * PANEL, s->hunt->tree->rows), worker);
 }
 
 static void finish_queries(void *work, int64_t begin, int64_t end, int worker)
@@ -164,15 +164,15 @@ static void finish_queries(void *work, int64_t begin, int64_t end, int worker)
 static accel_status create_scanners(scan *s, arena *memory)
 {
     const tree *t = s->hunt->tree;
-    s->scanners = arena_take_zeroed(memory, s->workers, sizeof *s->scanners);
+    s->scanners = arena_alloc_zeroed(memory, s->workers, sizeof *s->scanners);
     TRY(job_check_memory(s->hunt->job, memory));
     for (scanner *own = s->scanners; own < s->scanners + s->workers; own++) {
-        own->collectors = arena_take_zeroed(memory, s->count, sizeof *own->collectors);
-        own->limits = arena_take(memory, s->count, sizeof *own->limits);
-        own->by_products = arena_take_zeroed(memory, s->panel_count, sizeof *own->by_products);
-        own->retired = arena_take_zeroed(memory, s->panel_count, sizeof *own->retired);
-        own->panel = arena_take(memory, tree_panel_size(t), sizeof(float));
-        own->scratch = arena_take(memory, PANEL * t->columns, sizeof(float));
+        own->collectors = arena_alloc_zeroed(memory, s->count, sizeof *own->collectors);
+        own->limits = arena_alloc(memory, s->count, sizeof *own->limits);
+        own->by_products = arena_alloc_zeroed(memory, s->panel_count, sizeof *own->by_products);
+        own->retired = arena_alloc_zeroed(memory, s->panel_count, sizeof *own->retired);
+        own->panel = arena_alloc(memory, tree_panel_size(t), sizeof(float));
+        own->scratch = arena_alloc(memory, PANEL * t->columns, sizeof(float));
     }
     return job_check_memory(s->hunt->job, memory);
 }
@@ -188,8 +188,8 @@ accel_status hunt_by_scanning(const hunt *h, arena *memory)
     s.squares = t->extra && s.count > FEW_QUERIES;
     const int64_t step = divide_up(TASK_VALUES, PANEL * (t->columns + 16) * s.panel_count);
     s.workers = job_workers(j, t->leaves, step);
-    s.panels = arena_take(memory, s.panel_count, (size_t)tree_panel_size(t) * sizeof(float));
-    s.norms = arena_take(memory, s.panel_count, PANEL * sizeof *s.norms);
+    s.panels = arena_alloc(memory, s.panel_count, (size_t)tree_panel_size(t) * sizeof(float));
+    s.norms = arena_alloc(memory, s.panel_count, PANEL * sizeof *s.norms);
     TRY(create_scanners(&s, memory));
 
     for (int64_t i = 0; filters && i < s.panel_count; i++) {

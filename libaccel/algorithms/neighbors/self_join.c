@@ -3,7 +3,7 @@
 enum {
     /* Pairs times columns that one task tests before the job may be cancelled. */
     TASK_COLUMNS = 1 << 17,
-    MOST_WALKS = 16384
+    MAX_WALKS = 16384
 };
 
 typedef struct {
@@ -122,7 +122,7 @@ static void draft_pairs(void *work, int64_t begin, int64_t end, int worker)
     const pass *p = work;
     for (int64_t i = begin; i < end; i++) {
         walk *w = &p->walks[i];
-        const int64_t quota = least(w->quota, p->room);
+        const int64_t quota = min(w->quota, p->room);
         w->quota = 2 * quota;
         w->pair_count = 0;
         while (w->pair_count < quota && next_pair(p, w, &p->drafts[i * p->room + w->pair_count]))
@@ -143,11 +143,11 @@ static accel_status run_in_rounds(pass *p, arena *memory)
 {
     const search *s = p->search;
     job *j = s->job;
-    const int64_t capacity = clamp(s->batch / 8, 1, least(s->tree->leaves, MOST_WALKS));
-    p->walks = arena_take(memory, capacity, sizeof *p->walks);
-    p->drafts = arena_take(memory, s->batch, sizeof *p->drafts);
-    p->pairs = arena_take(memory, s->batch, sizeof *p->pairs);
-    p->answers = arena_take(memory, s->batch, sizeof *p->answers);
+    const int64_t capacity = clamp(s->batch / 8, 1, min(s->tree->leaves, MAX_WALKS));
+    p->walks = arena_alloc(memory, capacity, sizeof *p->walks);
+    p->drafts = arena_alloc(memory, s->batch, sizeof *p->drafts);
+    p->pairs = arena_alloc(memory, s->batch, sizeof *p->pairs);
+    p->answers = arena_alloc(memory, s->batch, sizeof *p->answers);
     TRY(job_check_memory(j, memory));
 
     for (int64_t walking = 0, next_leaf = 0;;) {

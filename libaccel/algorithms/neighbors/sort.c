@@ -16,8 +16,8 @@ static inline __attribute__((always_inline)) void
 merge_runs(accel_order order, const neighbour *from, int64_t count, int64_t run, neighbour *to)
 {
     for (int64_t begin = 0; begin < count; begin += 2 * run) {
-        const neighbour *left = from + begin, *middle = from + least(begin + run, count);
-        const neighbour *right = middle, *end = from + least(begin + 2 * run, count);
+        const neighbour *left = from + begin, *middle = from + min(begin + run, count);
+        const neighbour *right = middle, *end = from + min(begin + 2 * run, count);
         while (left < middle && right < end) {
             const bool swap =
                 order == ACCEL_BY_ROW ? right->row < left->row : precedes(*right, *left);
@@ -77,7 +77,7 @@ static inline int64_t bucket_of(bucketing b, neighbour n)
 /* The buckets cover the bulk of the distances, and not an outlier such as the query itself. */
 static bucketing choose_buckets(const neighbour *list, int64_t count, int64_t buckets)
 {
-    const int64_t samples = least(count, 32), step = count / samples;
+    const int64_t samples = min(count, 32), step = count / samples;
     double mean = 0, deviation = 0;
     for (int64_t i = 0; i < samples; i++)
         mean += list[i * step].distance;
@@ -120,7 +120,7 @@ void sort_neighbours(neighbour *list, int64_t count, accel_order order, const hu
     workspace *w = &h->workspaces[worker];
     /* Room for a copy of the list, and after it the buckets. */
     if (2 * count > w->spare_room) {
-        w->spare = arena_take(&w->memory, 3 * count, sizeof *w->spare);
+        w->spare = arena_alloc(&w->memory, 3 * count, sizeof *w->spare);
         w->spare_room = w->spare ? 3 * count : 0;
         if (!w->spare)
             return;

@@ -5,7 +5,7 @@
 #include "libaccel/ops/brute_force.h"
 
 enum {
-    MOST_QUERIES = 16384,
+    MAX_QUERIES = 16384,
     BATCH_NEIGHBOURS = 1 << 20
 };
 
@@ -27,7 +27,7 @@ static void list_leaves(sweep *s, node n)
 {
     const hunt *h = s->hunt;
     if (node_is_leaf(n) || h->request->index->repeats[node_index(n)]) {
-        for (int32_t leaf = n.first; leaf < least(n.end, n.first + h->telling_leaves); leaf++)
+        for (int32_t leaf = n.first; leaf < min(n.end, n.first + h->telling_leaves); leaf++)
             s->leaves[s->leaf_count++] = leaf;
         return;
     }
@@ -42,11 +42,11 @@ static void set_bar(const sweep *s, int64_t query, int worker)
     const nominee *nominees = s->nominees + query * s->shape.nominees;
     neighbour *ranked = s->ranked + worker * s->shape.nominees;
     /* A device may use many more groups than are needed, to keep busy. Those are merged. */
-    const int64_t count = least(s->shape.nominees, round_up(4 * h->k, PANEL));
+    const int64_t count = min(s->shape.nominees, round_up(4 * h->k, PANEL));
     for (int64_t group = 0; group < count; group++)
         ranked[group] = (neighbour){INFINITY, INT32_MAX, UINT32_MAX};
     for (int64_t first = 0; first < s->shape.nominees; first += count)
-        for (int64_t group = 0; group < least(count, s->shape.nominees - first); group++) {
+        for (int64_t group = 0; group < min(count, s->shape.nominees - first); group++) {
             const nominee n = nominees[first + group];
             if (n.place >= 0 && n.sum <= ranked[group].distance)
                 ranked[group] = (neighbour){n.sum, n.place, (uint32_t)n.place};
@@ -112,7 +112,7 @@ static void finish_queries(void *work, int64_t begin, int64_t end, int worker)
 static accel_status run_batch(sweep *s, void *state)
 {
     job *j = s->hunt->job;
-    const sweep_ops *ops = j->backend->sweep;
+    const brute_force_ops *ops = j->backend->brute_force;
     const int64_t step = step_for_cost((s->hunt->k + 8) * (s->hunt->queries->width + 64));
     TRY(ops->load(j, state, s->first, s->count, s->norms));
     if (s->nominees)
@@ -128,7 +128,7 @@ accel_status hunt_by_sweeping(const hunt *h, arena *memory)
 {
     job *j = h->job;
     const int64_t queries = h->queries->X->rows;
-    sweep s = {.hunt = h, .leaves = arena_take(memory, h->tree->leaves, sizeof(int32_t))};
+    sweep s = {.hunt = h, .leaves = arena_alloc(memory, h->tree->leaves, sizeof(int32_t))};
     TRY(job_check_memory(j, memory));
     list_leaves(&s, tree_root(h->tree));
 
@@ -139,22 +139,22 @@ accel_status hunt_by_sweeping(const hunt *h, arena *memory)
         .leaves = s.leaves,
         .leaf_count = s.leaf_count,
         .wanted = nominates ? h->k + h->request->among_themselves : 0,
-        .most_queries = clamp(BATCH_NEIGHBOURS / (h->k + PANEL), 1, least(queries, MOST_QUERIES))};
+        .max_queries = clamp(BATCH_NEIGHBOURS / (h->k + PANEL), 1, min(queries, MAX_QUERIES))};
     void *state;
-    TRY(j->backend->sweep->open(j, memory, &problem, &state, &s.shape));
+    TRY(j->backend->brute_force->open(j, memory, &problem, &state, &s.shape));
     const int64_t lanes = round_up(s.shape.batch, PANEL);
-    s.collectors = arena_take_zeroed(memory, s.shape.batch, sizeof *s.collectors);
-    s.norms = arena_take(memory, lanes, sizeof *s.norms);
-    s.limits = arena_take(memory, lanes, sizeof *s.limits);
+    s.collectors = arena_alloc_zeroed(memory, s.shape.batch, sizeof *s.collectors);
+    s.norms = arena_alloc(memory, lanes, sizeof *s.norms);
+    s.limits = arena_alloc(memory, lanes, sizeof *s.limits);
     if (nominates) {
-        s.nominees = arena_take(memory, s.shape.batch * s.shape.nominees, sizeof *s.nominees);
-        s.ranked = arena_take(memory, job_workers(j, s.shape.batch, 1) * s.shape.nominees,
-                              sizeof *s.ranked);
+        s.nominees = arena_alloc(memory, s.shape.batch * s.shape.nominees, sizeof *s.nominees);
+        s.ranked = arena_alloc(memory, job_workers(j, s.shape.batch, 1) * s.shape.nominees,
+                               sizeof *s.ranked);
     }
     TRY(job_check_memory(j, memory));
 
     for (; s.first < queries; s.first += s.count) {
-        s.count = least(s.shape.batch, queries - s.first);
+        s.count = min(s.shape.batch, queries - s.first);
         TRY(run_batch(&s, state));
     }
     return ACCEL_OK;

@@ -205,11 +205,11 @@ accel_status hunt_by_traversal(const hunt *h, arena *memory, const accel_binary_
     const int64_t step = m->X->columns > 4 ? 2 : 16;
     const int workers = job_workers(j, h->wanted->count, step);
     traversal t = {h, b, metric_define(&bounds, m->kind, m->power),
-                   arena_take_zeroed(memory, workers, sizeof *t.traversers), false};
+                   arena_alloc_zeroed(memory, workers, sizeof *t.traversers), false};
     TRY(job_check_memory(j, memory));
     for (traverser *own = t.traversers; own < t.traversers + workers; own++) {
-        own->point = arena_take(memory, m->X->columns, sizeof *own->point);
-        own->tangents = arena_take(memory, m->X->columns, sizeof *own->tangents);
+        own->point = arena_alloc(memory, m->X->columns, sizeof *own->point);
+        own->tangents = arena_alloc(memory, m->X->columns, sizeof *own->tangents);
     }
     TRY(job_check_memory(j, memory));
     TRY(job_parallel(j, h->wanted->count, step, search_queries, &t));

@@ -79,7 +79,7 @@ accel_status classify(job *j, const request *r, accel_weighting weighting, const
         return job_reject(j, "predicted and probabilities are both null");
     arena memory = {0};
     election e = {weighting, labels, classes, predicted, probabilities, NULL, -1, false};
-    e.tallies = arena_take_zeroed(&memory, j->threads, (size_t)tally_size(&e) * sizeof(double));
+    e.tallies = arena_alloc_zeroed(&memory, j->threads, (size_t)tally_size(&e) * sizeof(double));
     TRY(job_check_memory(j, &memory));
     const accel_status status = request_run(j, r, elect, &e);
     arena_release(&memory);

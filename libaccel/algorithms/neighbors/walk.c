@@ -6,8 +6,8 @@
 
 enum {
     /* Wide leaves come from far in the cache, so several panels of queries share each. */
-    MOST_PANELS = 4,
-    MOST_LANES = MOST_PANELS * PANEL,
+    MAX_PANELS = 4,
+    MAX_LANES = MAX_PANELS * PANEL,
     PACKET_NEIGHBOURS = 1 << 18,
     /* Testing a box costs about as much as testing this many queries against a leaf. */
     BOX_COST = 4,
@@ -27,12 +27,12 @@ typedef struct {
 } hit;
 
 typedef struct packet {
-    _Alignas(64) float limits[MOST_LANES];
-    float norms[MOST_LANES];
-    node homes[MOST_LANES];
-    collector collectors[MOST_LANES];
-    radius_queries panels[MOST_PANELS];
-    panel_mask by_products[MOST_PANELS]; /* the lanes whose limits dwarf product_tile()'s error */
+    _Alignas(64) float limits[MAX_LANES];
+    float norms[MAX_LANES];
+    node homes[MAX_LANES];
+    collector collectors[MAX_LANES];
+    radius_queries panels[MAX_PANELS];
+    panel_mask by_products[MAX_PANELS]; /* the lanes whose limits dwarf product_tile()'s error */
     int panel_count;
     hit waiting[PANEL];
     int waiting_count;
@@ -41,17 +41,17 @@ typedef struct packet {
     int guide_lane;
 
     lens *lens;
-    const zoom *zoom;              /* the frame of the guide, and of... */
-    panel_mask keyed[MOST_PANELS]; /* ...these lanes' keys, norms and limits */
+    const zoom *zoom;                 /* the frame of the guide, and of... */
+    panel_mask sort_item[MAX_PANELS]; /* ...these lanes' keys, norms and limits */
 
     bool met_ties;
-    panel_mask retired[MOST_PANELS]; /* the lanes that have twins, or are postponed */
+    panel_mask retired[MAX_PANELS]; /* the lanes that have twins, or are postponed */
     /* These lanes switch between two limits: one lets rows at the bar through, one does not. */
-    panel_mask tied[MOST_PANELS];
-    float tying_limits[MOST_LANES], winning_limits[MOST_LANES];
+    panel_mask tied[MAX_PANELS];
+    float tying_limits[MAX_LANES], winning_limits[MAX_LANES];
 
-    panel_mask sampled[MOST_PANELS]; /* the lanes that check_projection() has seen */
-    ranked_lane *ranked;             /* each lane's home; null unless ranks_homes() */
+    panel_mask sampled[MAX_PANELS]; /* the lanes that check_projection() has seen */
+    ranked_lane *ranked;            /* each lane's home; null unless ranks_homes() */
     double *points;
     const hunt *hunt;
     int worker;
@@ -61,7 +61,7 @@ typedef struct packet {
 
 typedef struct {
     node node;
-    panel_mask asked[MOST_PANELS];
+    panel_mask asked[MAX_PANELS];
     const zoom *zoom; /* the frame of the node's box */
 } visit;
 
@@ -157,22 +157,22 @@ static void enter_frame(packet *p, const visit *v)
     if (p->zoom != v->zoom) {
         p->zoom = v->zoom;
         lens_focus(l, p->hunt, v->zoom);
-        (void)metric_embed(&l->queries, p->collectors[p->guide_lane].query, p->guide);
-        memset(p->keyed, 0, sizeof p->keyed);
+        (void)metric_normalize(&l->queries, p->collectors[p->guide_lane].query, p->guide);
+        memset(p->sort_item, 0, sizeof p->sort_item);
     }
     for (int i = 0; i < p->panel_count; i++) {
         float *panel = p->keys + i * tree_panel_size(t);
-        const panel_mask stale = v->asked[i] & ~p->keyed[i];
+        const panel_mask stale = v->asked[i] & ~p->sort_item[i];
         for (panel_mask rest = stale; rest;) {
             const int query = take_lane(&rest), lane = i * PANEL + query;
-            p->norms[lane] = metric_embed(&l->queries, p->collectors[lane].query, l->image);
+            p->norms[lane] = metric_normalize(&l->queries, p->collectors[lane].query, l->image);
             for (int64_t c = 0; c < t->columns; c++)
                 panel[c * PANEL + query] = l->image[c];
             update_limit(p, lane);
         }
         if (stale && t->extra)
             p->hunt->job->kernels->panels->square_panel(panel, t->columns, t->metric->relative);
-        p->keyed[i] |= stale;
+        p->sort_item[i] |= stale;
     }
 }
 
@@ -215,7 +215,7 @@ static int offer_likeliest(packet *p, int lane)
 static void offer_ranked_homes(packet *p, int count)
 {
     const hunt *h = p->hunt;
-    int places[MOST_LANES];
+    int places[MAX_LANES];
     for (int lane = 0; lane < count; lane++)
         rank_home(p, lane);
     for (int lane = 0; lane < count; lane++)
@@ -279,12 +279,12 @@ static visit start_packet(packet *p, const chunk *c, const int32_t *members, int
         float *panel = p->keys + i * tree_panel_size(t), *limits = p->limits + i * PANEL;
         const float *keys[PANEL];
         for (int lane = 0; lane < PANEL; lane++)
-            keys[lane] = c->keys + members[least(i * PANEL + lane, count - 1)] * t->columns;
+            keys[lane] = c->keys + members[min(i * PANEL + lane, count - 1)] * t->columns;
         p->hunt->job->kernels->layout->transpose(keys, t->columns, panel);
         if (t->extra)
             kernels->square_panel(panel, t->columns, t->metric->relative);
         p->panels[i] = tree_packet(t, panel, limits);
-        root.asked[i] = p->keyed[i] = first_lanes(count - i * PANEL);
+        root.asked[i] = p->sort_item[i] = first_lanes(count - i * PANEL);
         p->tied[i] = p->retired[i] = p->sampled[i] = 0;
     }
     for (int lane = 0; lane < count; lane++)
@@ -359,7 +359,7 @@ static void test_leaf(packet *p, int32_t leaf, int32_t next, const panel_mask *a
 {
     const tree *t = p->hunt->tree;
     const panel_kernels *kernels = p->hunt->job->kernels->panels;
-    const int64_t share = least(tree_panel_size(t), PREFETCHED_FLOATS) / p->panel_count;
+    const int64_t share = min(tree_panel_size(t), PREFETCHED_FLOATS) / p->panel_count;
     for (int i = 0; i < p->panel_count; i++) {
         for (int64_t at = i * share; t->extra && at < (i + 1) * share; at += 16)
             __builtin_prefetch(tree_panel(t, next) + at, 0, 2);
@@ -399,7 +399,7 @@ static bool narrow(packet *p, visit *v)
         remaining |= v->asked[i] &= reached;
     }
     if (optional)
-        p->credit = least(p->credit + 8 * saved, 4096);
+        p->credit = min(p->credit + 8 * saved, 4096);
     return remaining != 0;
 }
 
@@ -436,7 +436,7 @@ static bool walk(packet *p, visit root)
             pending[depth++] = v;
             continue;
         }
-        for (int32_t leaf = n.first; leaf < least(n.end, n.first + h->telling_leaves); leaf++) {
+        for (int32_t leaf = n.first; leaf < min(n.end, n.first + h->telling_leaves); leaf++) {
             test_leaf(p, leaf, depth ? first_leaf(h->tree, pending[depth - 1].node, guide) : leaf,
                       v.asked);
             if (!spend(p, p->panel_count * (h->tree->metric->width + 16)))
@@ -458,7 +458,7 @@ static void search_packets(void *work, int64_t begin, int64_t end, int worker)
     const walkers *w = work;
     packet *p = &w->packets[worker];
     for (int64_t first = begin; first < end; first += w->lanes) {
-        const int count = (int)least(w->lanes, end - first);
+        const int count = (int)min(w->lanes, end - first);
         if (!walk(p, start_packet(p, &w->chunk, w->chunk.sorted + first, count)))
             return;
         for (int lane = 0; lane < count && spend(p, p->collectors[lane].count); lane++)
@@ -471,20 +471,20 @@ static accel_status create_packets(walkers *w, arena *memory)
     const hunt *h = w->chunk.hunt;
     const tree *t = h->tree;
     const int workers = job_workers(h->job, w->chunk.room, w->lanes);
-    w->packets = arena_take_zeroed(memory, workers, sizeof *w->packets);
+    w->packets = arena_alloc_zeroed(memory, workers, sizeof *w->packets);
     TRY(job_check_memory(h->job, memory));
     for (int worker = 0; worker < workers; worker++) {
         packet *p = &w->packets[worker];
         p->hunt = h;
         p->worker = worker;
         p->lens = t->zooms ? &w->chunk.lenses[worker] : NULL;
-        p->guide = arena_take(memory, t->columns, sizeof(float));
-        p->keys = arena_take(memory, divide_up(w->lanes, PANEL),
-                             (size_t)tree_panel_size(t) * sizeof(float));
+        p->guide = arena_alloc(memory, t->columns, sizeof(float));
+        p->keys = arena_alloc(memory, divide_up(w->lanes, PANEL),
+                              (size_t)tree_panel_size(t) * sizeof(float));
         if (ranks_homes(h))
-            p->ranked = arena_take(memory, w->lanes, PANEL * sizeof *p->ranked);
+            p->ranked = arena_alloc(memory, w->lanes, PANEL * sizeof *p->ranked);
         if (t->projection.count)
-            p->points = arena_take(memory, w->lanes, (size_t)t->metric->width * sizeof(double));
+            p->points = arena_alloc(memory, w->lanes, (size_t)t->metric->width * sizeof(double));
     }
     return job_check_memory(h->job, memory);
 }
@@ -495,11 +495,10 @@ accel_status hunt_by_walking(const hunt *h, arena *memory)
     const tree *t = h->tree;
     walkers w;
     TRY(chunk_create(&w.chunk, h, memory));
-    const int64_t room = w.chunk.room, widest = t->columns > DIRECT_COLUMNS ? MOST_LANES : PANEL;
+    const int64_t room = w.chunk.room, widest = t->columns > DIRECT_COLUMNS ? MAX_LANES : PANEL;
     /* Few queries are split among the threads, unless the index is small too. */
-    const int64_t share =
-        greatest(divide_up(room, j->threads), step_for_cost(t->leaves * t->columns));
-    w.lanes = clamp(PACKET_NEIGHBOURS / greatest(h->k, 1), 1, least(least(widest, share), room));
+    const int64_t share = max(divide_up(room, j->threads), step_for_cost(t->leaves * t->columns));
+    w.lanes = clamp(PACKET_NEIGHBOURS / max(h->k, 1), 1, min(min(widest, share), room));
     TRY(create_packets(&w, memory));
 
     for (int64_t first = 0; first < h->queries->X->rows; first += room) {

@@ -23,7 +23,7 @@ static inline void survey_run(survey *s, accel_type type, int64_t first, int64_t
     for (int64_t begin = 0; begin < count; begin += block) {
         if (stride == 1 && (count - begin) * bytes > AHEAD_BYTES + BLOCK_BYTES)
             prefetch_bytes((const char *)data + (first + begin) * bytes + AHEAD_BYTES, BLOCK_BYTES);
-        for (int64_t i = begin; i < least(begin + block, count); i++) {
+        for (int64_t i = begin; i < min(begin + block, count); i++) {
             const int32_t bits = float_bits((float)load_value(data, type, first + i * stride));
             missing |= -(int32_t)bits_are_nan(bits);
             infinite |= -((bits & INT32_MAX) == INFINITY_BITS);
@@ -94,7 +94,7 @@ static void round_panel(const job *j, const accel_matrix *X, int64_t first, int6
 {
     int64_t starts[PANEL];
     for (int lane = 0; lane < PANEL; lane++)
-        starts[lane] = least(first + lane, last) * X->row_stride;
+        starts[lane] = min(first + lane, last) * X->row_stride;
     if (X->type == ACCEL_FLOAT64) {
         gather_panel(X, ACCEL_FLOAT64, starts, panel);
     } else if (X->column_stride != 1) {
@@ -114,7 +114,7 @@ static void encode_panel(const accel_ensemble *e, const accel_matrix *X, int64_t
     for (int64_t c = 0; c < v.columns; c++) {
         const accel_category_list list = category_list_of(e, c);
         for (int lane = 0; list.count >= 0 && lane < PANEL; lane++) {
-            const int64_t at = least(first + lane, last) * v.row_stride + c * v.column_stride;
+            const int64_t at = min(first + lane, last) * v.row_stride + c * v.column_stride;
             keys[c * PANEL + lane] =
                 (row_key)(category_code(list, load_value(v.data, v.type, at)) + 1);
         }
@@ -132,7 +132,7 @@ void keys_write(const job *j, const accel_ensemble *e, const accel_matrix *X, ke
         for (int64_t i = 0; i < count; i++) {
             int32_t bits;
             memcpy(&bits, keys + i, sizeof bits);
-            const row_key key = key_of_bits(bits), missing = -(row_key)bits_are_nan(bits);
+            const row_key key = sortable_from_bits(bits), missing = -(row_key)bits_are_nan(bits);
             keys[i] = layout.missing ? key | missing : key;
             if (layout.missing)
                 keys[count + i] = key & ~missing;

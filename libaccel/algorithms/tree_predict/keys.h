@@ -51,7 +51,7 @@ static inline bool bits_are_nan(int32_t bits)
 static inline row_key threshold_key(double threshold)
 {
     const float nearest = (float)threshold;
-    return isnan(nearest) ? 0 : key_of_bits(float_bits(nearest)) - (nearest > threshold);
+    return isnan(nearest) ? 0 : sortable_from_bits(float_bits(nearest)) - (nearest > threshold);
 }
 
 #endif

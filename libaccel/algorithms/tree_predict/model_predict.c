@@ -137,7 +137,7 @@ static accel_status predict_and_link(job *j, arena *memory, const accel_model *m
                              "predictions or probabilities: set `link`, or export it again");
     prediction scores = *asked;
     if (e->classes == 2)
-        scores.values = arena_take(memory, asked->X->rows, sizeof(double));
+        scores.values = arena_alloc(memory, asked->X->rows, sizeof(double));
     TRY(job_check_memory(j, memory));
     TRY(ensemble_predict(j, &scores));
     link_pass p = {m->link, e->classes, scores.values, asked->values};

@@ -23,7 +23,7 @@ static void settle_root(packed_tree *packed, uint32_t place, loose_node root, in
     settle(packed->words, place, root);
     settle(packed->words, place + 1, root);
     packed->pairs = place / PAIR_WORDS + 1;
-    const uint64_t rows = (uint64_t)greatest(1, root_rows);
+    const uint64_t rows = (uint64_t)max(1, root_rows);
     packed->depth = clamp((int64_t)((training_steps + rows / 2) / rows), 1, DEEPEST_GUESS);
 }
 
@@ -39,7 +39,7 @@ int64_t max_set_words(const accel_ensemble *e)
     for (int64_t f = 0; !e->unrounded && may_have_categories(e) && f < e->features; f++) {
         const int64_t count = category_list_of(e, f).count;
         if (count >= 0 && count <= MAX_BITSET_CATEGORIES)
-            words = greatest(words, set_words(count));
+            words = max(words, set_words(count));
     }
     return words;
 }
@@ -86,7 +86,7 @@ SPECIALISED bool pack_nodes(const accel_ensemble *e, int64_t tree, key_layout la
     uint64_t training_steps = 0;
     /* Backwards, so that each split finds its children done. */
     for (int64_t end = node_count; end > 0; end -= RUN) {
-        const int64_t begin = greatest(0, end - RUN);
+        const int64_t begin = max(0, end - RUN);
         int64_t splits[RUN], count = 0;
         for (int64_t i = end - 1; i >= begin; i--) {
             scratch[i] = (loose_node){(uint32_t)i, 0, UINT32_MAX};
@@ -96,7 +96,7 @@ SPECIALISED bool pack_nodes(const accel_ensemble *e, int64_t tree, key_layout la
         for (int64_t s = 0; s < count; s++, place += PAIR_WORDS) {
             /* Every other node is a split, so each fetches two nodes of a later run. */
             const int64_t i = splits[s];
-            const char *ahead = node_at(&at, nodes, greatest(0, end - NODES_AHEAD - 2 * s));
+            const char *ahead = node_at(&at, nodes, max(0, end - NODES_AHEAD - 2 * s));
             __builtin_prefetch(ahead + 128);
             __builtin_prefetch(ahead + 64);
             __builtin_prefetch(ahead);

@@ -96,7 +96,7 @@ bool walk_in_parties(const accel_ensemble *e, int64_t first_tree, int64_t tree_c
     for (int64_t count = tree_count, side = 0; count; side = !side) {
         party *next = levels[!side];
         for (int64_t done = 0; next && done < count; done += READ_TOGETHER)
-            next = advance(&o, levels[side] + done, least(READ_TOGETHER, count - done), next);
+            next = advance(&o, levels[side] + done, min(READ_TOGETHER, count - done), next);
         if (!next)
             return false;
         count = next - levels[!side];

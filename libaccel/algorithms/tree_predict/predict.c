@@ -38,7 +38,7 @@ typedef struct {
     int64_t panel_keys, span_rows;
     row_key *keys; /* a span's for each worker, or a device's batch */
 
-    int64_t most_trees, most_nodes; /* in a group */
+    int64_t max_trees, max_nodes; /* in a group */
     int64_t largest_tree;
     int64_t first_tree, tree_count; /* the group */
     packed_tree *packed;
@@ -89,7 +89,7 @@ static accel_status check_nodes_met(const predictor *p)
 
 static accel_status rank_thresholds(predictor *p, arena *memory)
 {
-    ranking *r = arena_take(memory, 1, sizeof *r);
+    ranking *r = arena_alloc(memory, 1, sizeof *r);
     TRY(job_check_memory(p->job, memory));
     TRY(ranking_create(p->job, memory, p->ensemble, r));
     p->ranking = r;
@@ -111,33 +111,32 @@ static void plan_groups(predictor *p)
 {
     const accel_ensemble *e = p->ensemble;
     for (int64_t t = 0; t < e->tree_count; t++)
-        p->largest_tree = greatest(p->largest_tree, e->trees[t].node_count);
+        p->largest_tree = max(p->largest_tree, e->trees[t].node_count);
     /* Each group reads X again, which should cost less than the group's walks. */
-    const int64_t trees = greatest(p->job->threads, e->features / 8);
+    const int64_t trees = max(p->job->threads, e->features / 8);
     /* On the host, it should also cost much less than packing the group. */
-    const int64_t nodes = p->job->backend->descent
+    const int64_t nodes = p->job->backend->traversal
                               ? GROUP_NODES
                               : clamp(p->X->rows * e->features / 8, SMALL_GROUP_NODES, GROUP_NODES);
-    p->most_nodes =
-        least(ensemble_nodes(e), clamp(trees * p->largest_tree, nodes, MOST_PACKED_NODES));
-    p->most_trees = e->tree_count;
+    p->max_nodes = min(ensemble_nodes(e), clamp(trees * p->largest_tree, nodes, MAX_PACKED_NODES));
+    p->max_trees = e->tree_count;
     p->set_words = max_set_words(e);
 }
 
 static bool can_pack(const predictor *p)
 {
-    return p->largest_tree <= MOST_PACKED_NODES && p->ensemble->features <= MOST_PACKED_FEATURES &&
-           p->ensemble->set_count <= MOST_PACKED_SETS;
+    return p->largest_tree <= MAX_PACKED_NODES && p->ensemble->features <= MAX_PACKED_FEATURES &&
+           p->ensemble->set_count <= MAX_PACKED_SETS;
 }
 
 static accel_status allocate_groups(predictor *p, arena *memory)
 {
-    p->packed = arena_take(memory, p->most_trees, sizeof *p->packed);
-    p->words = arena_take(memory, p->most_nodes, PAIR_WORDS * sizeof *p->words);
-    p->sets = arena_take(memory, p->most_nodes * p->set_words, sizeof *p->sets);
-    p->values = arena_take(memory, reads_each_node(p) ? p->most_nodes : 0, sizeof *p->values);
-    p->scratch = arena_take(memory, job_workers(p->job, p->most_trees, 1),
-                            (size_t)p->largest_tree * sizeof *p->scratch);
+    p->packed = arena_alloc(memory, p->max_trees, sizeof *p->packed);
+    p->words = arena_alloc(memory, p->max_nodes, PAIR_WORDS * sizeof *p->words);
+    p->sets = arena_alloc(memory, p->max_nodes * p->set_words, sizeof *p->sets);
+    p->values = arena_alloc(memory, reads_each_node(p) ? p->max_nodes : 0, sizeof *p->values);
+    p->scratch = arena_alloc(memory, job_workers(p->job, p->max_trees, 1),
+                             (size_t)p->largest_tree * sizeof *p->scratch);
     return job_check_memory(p->job, memory);
 }
 
@@ -161,9 +160,9 @@ static accel_status pack_next_group(predictor *p)
 {
     p->first_tree += p->tree_count;
     const accel_tree *trees = p->ensemble->trees + p->first_tree;
-    const int64_t most = least(p->most_trees, p->ensemble->tree_count - p->first_tree);
+    const int64_t most = min(p->max_trees, p->ensemble->tree_count - p->first_tree);
     int64_t count = 0, nodes = 0;
-    for (; count < most && nodes + trees[count].node_count <= p->most_nodes; count++) {
+    for (; count < most && nodes + trees[count].node_count <= p->max_nodes; count++) {
         p->packed[count] = (packed_tree){.words = p->words + nodes * PAIR_WORDS,
                                          .sets = p->sets + nodes * p->set_words};
         nodes += trees[count].node_count;
@@ -212,15 +211,14 @@ static void walk_span_in_place(void *work, int64_t begin, int64_t end, int worke
 {
     predictor *p = work;
     /* With no more nodes than rows, a party's size repays forming it. */
-    const bool in_parties =
-        reads_each_node(p) || p->largest_tree <= least(PARTY_WALKS, end - begin);
+    const bool in_parties = reads_each_node(p) || p->largest_tree <= min(PARTY_WALKS, end - begin);
     const int64_t walks = in_parties ? PARTY_WALKS : WALKS;
-    const int64_t block_rows = least(walks, end - begin), together = walks / block_rows;
+    const int64_t block_rows = min(walks, end - begin), together = walks / block_rows;
     enter_span(p, begin, end);
     for (int64_t tree = 0; tree < p->tree_count; tree += together)
         for (int64_t first = begin; first < end; first += block_rows) {
-            const int64_t trees = least(together, p->tree_count - tree);
-            const int64_t rows = least(block_rows, end - first);
+            const int64_t trees = min(together, p->tree_count - tree);
+            const int64_t rows = min(block_rows, end - first);
             if (p->malformed || job_should_stop(p->job, worker))
                 return;
             if (!(in_parties ? take_parties : take_walks)(p, tree, trees, first, rows)) {
@@ -244,7 +242,7 @@ static void walk_span_packed(void *work, int64_t begin, int64_t end, int worker)
         for (int64_t first = begin; first < end; first += WALKS) {
             if (job_should_stop(p->job, worker))
                 return;
-            const int64_t rows = least(WALKS, end - first);
+            const int64_t rows = min(WALKS, end - first);
             walk_packed(&p->packed[t], keys + (first - begin) / PANEL * panel_keys, panel_keys,
                         rows, leaves);
             results_take(&p->out, p->first_tree + t, p->packed[t].values, first, rows, leaves);
@@ -268,7 +266,7 @@ static void sift_for_leaves(const predictor *p, const int8_t *block, int64_t fir
 /* A score at a time, so that its sums lie together. */
 static void sift_for_sums(const predictor *p, const int8_t *block, int64_t first, int64_t rows)
 {
-    const forest_kernels *kernels = p->job->kernels->forest;
+    const tree_predict_kernels *kernels = p->job->kernels->forest;
     const int64_t width = p->out.width;
     _Alignas(64) uint8_t labels[SIEVE_ROWS];
     _Alignas(64) double sums[SIEVE_ROWS] = {0};
@@ -290,7 +288,7 @@ static void sift_span(void *work, int64_t begin, int64_t end, int worker)
     const predictor *p = work;
     int8_t *block = p->blocks + worker * p->ranking->columns * SIEVE_ROWS;
     for (int64_t first = begin; first < end; first += SIEVE_ROWS) {
-        const int64_t rows = least(SIEVE_ROWS, end - first);
+        const int64_t rows = min(SIEVE_ROWS, end - first);
         p->job->kernels->forest->rank_block(p->ranking, p->X, first, first + rows, block);
         results_start(&p->out, first, first + rows);
         (p->out.sums ? sift_for_sums : sift_for_leaves)(p, block, first, rows);
@@ -302,8 +300,8 @@ static accel_status predict_by_sieve(predictor *p, arena *memory)
 {
     const int64_t row_cost = SIFT_COST * p->ensemble->tree_count + KEY_COST * p->ranking->columns;
     const int64_t span = round_up(step_for_cost(row_cost), SIEVE_ROWS);
-    p->blocks = arena_take_zeroed(memory, job_workers(p->job, p->X->rows, span),
-                                  (size_t)p->ranking->columns * SIEVE_ROWS);
+    p->blocks = arena_alloc_zeroed(memory, job_workers(p->job, p->X->rows, span),
+                                   (size_t)p->ranking->columns * SIEVE_ROWS);
     TRY(job_check_memory(p->job, memory));
     return job_parallel(p->job, p->X->rows, span, sift_span, p);
 }
@@ -346,8 +344,8 @@ static accel_status predict_on_host(predictor *p, arena *memory)
             return predict_by_sieve(p, memory);
     }
     p->span_rows = round_up(span_length(p, rows, steps * STEP_COST), PANEL);
-    p->keys = arena_take(memory, job_workers(j, rows, p->span_rows) * (p->span_rows / PANEL),
-                         (size_t)p->panel_keys * sizeof *p->keys);
+    p->keys = arena_alloc(memory, job_workers(j, rows, p->span_rows) * (p->span_rows / PANEL),
+                          (size_t)p->panel_keys * sizeof *p->keys);
     TRY(allocate_groups(p, memory));
     while (groups_remain(p)) {
         TRY(pack_next_group(p));
@@ -362,7 +360,7 @@ static void stage_panels(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const predictor *p = work;
-    write_keys(p, p->first_row + begin * PANEL, p->first_row + least(end * PANEL, p->row_count),
+    write_keys(p, p->first_row + begin * PANEL, p->first_row + min(end * PANEL, p->row_count),
                p->keys + begin * p->panel_keys);
 }
 
@@ -374,11 +372,11 @@ static void take_found(void *work, int64_t begin, int64_t end, int worker)
     for (int64_t t = 0; t < p->tree_count; t++)
         for (int64_t first = begin; first < end; first += WALKS)
             results_take(&p->out, p->first_tree + t, p->packed[t].values, p->first_row + first,
-                         least(WALKS, end - first), p->found + t * p->row_count + first);
+                         min(WALKS, end - first), p->found + t * p->row_count + first);
     leave_span(p, p->first_row + begin, p->first_row + end);
 }
 
-static accel_status predict_on_device(predictor *p, arena *memory, const descent_ops *ops)
+static accel_status predict_on_device(predictor *p, arena *memory, const traversal_ops *ops)
 {
     job *j = p->job;
     if (!can_pack(p))
@@ -386,26 +384,26 @@ static accel_status predict_on_device(predictor *p, arena *memory, const descent
     if (p->ensemble->unrounded)
         TRY(rank_thresholds(p, memory));
     const int64_t rows = p->X->rows, panel_keys = p->panel_keys;
-    descent_shape shape = {panel_keys,
-                           round_up(rows, PANEL),
-                           p->most_trees,
-                           p->most_nodes,
-                           p->largest_tree,
-                           p->set_words,
-                           p->ranking ? p->ranking->sets : NULL,
-                           p->ranking ? p->ranking->set_count : 0};
+    traversal_shape shape = {panel_keys,
+                             round_up(rows, PANEL),
+                             p->max_trees,
+                             p->max_nodes,
+                             p->largest_tree,
+                             p->set_words,
+                             p->ranking ? p->ranking->sets : NULL,
+                             p->ranking ? p->ranking->set_count : 0};
     void *state = NULL;
     TRY(ops->open(j, memory, &shape, &state));
-    p->most_trees = shape.trees;
-    p->most_nodes = shape.pairs;
-    p->keys = arena_take(memory, shape.rows / PANEL, (size_t)panel_keys * sizeof *p->keys);
-    p->found = arena_take(memory, shape.rows, (size_t)shape.trees * sizeof *p->found);
+    p->max_trees = shape.trees;
+    p->max_nodes = shape.pairs;
+    p->keys = arena_alloc(memory, shape.rows / PANEL, (size_t)panel_keys * sizeof *p->keys);
+    p->found = arena_alloc(memory, shape.rows, (size_t)shape.trees * sizeof *p->found);
     TRY(allocate_groups(p, memory));
     while (groups_remain(p)) {
         TRY(pack_next_group(p));
         TRY(ops->load_trees(j, state, p->packed, p->tree_count));
         for (p->first_row = 0; p->first_row < rows; p->first_row += shape.rows) {
-            p->row_count = least(shape.rows, rows - p->first_row);
+            p->row_count = min(shape.rows, rows - p->first_row);
             /* A single batch stays on the device for every group. */
             if (p->first_tree == 0 || shape.rows < rows) {
                 TRY(job_parallel(j, divide_up(p->row_count, PANEL), step_for_cost(panel_keys),
@@ -428,9 +426,9 @@ static accel_status predict(predictor *p, arena *memory)
     p->panel_keys = keys_per_panel(p->layout);
     plan_groups(p);
     if (p->out.asked.classes && !p->out.sums)
-        p->out.sums = arena_take(memory, p->X->rows, (size_t)p->out.width * sizeof(double));
+        p->out.sums = arena_alloc(memory, p->X->rows, (size_t)p->out.width * sizeof(double));
     TRY(job_check_memory(p->job, memory));
-    const descent_ops *ops = p->job->backend->descent;
+    const traversal_ops *ops = p->job->backend->traversal;
     return ops ? predict_on_device(p, memory, ops) : predict_on_host(p, memory);
 }
 

@@ -53,8 +53,8 @@ static inline edge *find_slot(const edge_set *set, edge wanted)
 static accel_status grow(job *j, arena *memory, edge_set *set)
 {
     const edge_set old = *set;
-    set->capacity = greatest(FIRST_SLOTS, 4 * old.capacity);
-    set->slots = arena_take_zeroed(memory, set->capacity, sizeof *set->slots);
+    set->capacity = max(FIRST_SLOTS, 4 * old.capacity);
+    set->slots = arena_alloc_zeroed(memory, set->capacity, sizeof *set->slots);
     TRY(job_check_memory(j, memory));
     for (int64_t i = 0; i < old.capacity; i++)
         if (old.slots[i].feature)
@@ -91,7 +91,7 @@ static accel_status survey_tree(job *j, arena *memory, const accel_ensemble *e, 
 static accel_status deal_edges(job *j, arena *memory, const edge_set *set, feature_use *uses,
                                int64_t features)
 {
-    double *end = arena_take(memory, set->count, sizeof *end);
+    double *end = arena_alloc(memory, set->count, sizeof *end);
     TRY(job_check_memory(j, memory));
     for (int64_t f = 0; f < features; f++)
         uses[f].edges = end += uses[f].edge_count;
@@ -129,7 +129,7 @@ static void list_features(const accel_ensemble *e, const feature_use *uses, rank
         *listed = (ranked_feature){f, use->edge_count, .edges = use->edges};
         for (int left = 0; left < 2; left++)
             listed->columns[left] = use->sends_nan[left] ? (uint32_t)r->columns++ : 0;
-        r->most_edges = greatest(r->most_edges, use->edge_count);
+        r->max_edges = max(r->max_edges, use->edge_count);
     }
     r->first_set_column = r->columns;
     for (ranked_feature *f = r->features; f < r->features + r->feature_count; f++)
@@ -142,7 +142,7 @@ static accel_status round_edges(job *j, arena *memory, ranking *r)
     int64_t count = 0;
     for (int64_t f = 0; f < r->feature_count; f++)
         count += r->features[f].edge_count;
-    float *low = arena_take(memory, count, sizeof *low);
+    float *low = arena_alloc(memory, count, sizeof *low);
     TRY(job_check_memory(j, memory));
     for (ranked_feature *f = r->features; f < r->features + r->feature_count; f++) {
         f->low_edges = low;
@@ -157,7 +157,7 @@ static accel_status round_edges(job *j, arena *memory, ranking *r)
 static accel_status invert_sets(job *j, arena *memory, const accel_ensemble *e, ranking *r)
 {
     r->set_count = r->first_set_column < r->columns ? 2 * e->set_count : 0;
-    r->sets = arena_take(memory, r->set_count, sizeof *r->sets);
+    r->sets = arena_alloc(memory, r->set_count, sizeof *r->sets);
     TRY(job_check_memory(j, memory));
     const uint32_t missing = (uint32_t)1 << NO_CATEGORY % 32;
     for (int64_t s = 0; s < r->set_count; s++) {
@@ -172,7 +172,7 @@ static accel_status invert_sets(job *j, arena *memory, const accel_ensemble *e, 
 static accel_status create(job *j, arena *memory, arena *scratch, const accel_ensemble *e,
                            ranking *r)
 {
-    feature_use *uses = arena_take_zeroed(scratch, e->features, sizeof *uses);
+    feature_use *uses = arena_alloc_zeroed(scratch, e->features, sizeof *uses);
     TRY(job_check_memory(j, scratch));
     edge_set set = {0};
     TRY(grow(j, memory, &set));
@@ -181,8 +181,8 @@ static accel_status create(job *j, arena *memory, arena *scratch, const accel_en
         TRY(survey_tree(j, memory, e, t, &set, uses));
     }
     *r = (ranking){.thresholds = set,
-                   .features = arena_take(memory, e->features, sizeof *r->features),
-                   .places = arena_take(memory, e->features, sizeof *r->places)};
+                   .features = arena_alloc(memory, e->features, sizeof *r->features),
+                   .places = arena_alloc(memory, e->features, sizeof *r->places)};
     TRY(deal_edges(j, memory, &set, uses, e->features));
     list_features(e, uses, r);
     for (edge *slot = set.slots; slot < set.slots + set.capacity; slot++)

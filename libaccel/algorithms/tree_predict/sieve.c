@@ -14,7 +14,7 @@ typedef struct {
     _Atomic bool unfit;
 } builder;
 
-static int64_t most_leaves(const accel_tree *tree)
+static int64_t max_leaves(const accel_tree *tree)
 {
     return (tree->node_count + 1) / 2;
 }
@@ -25,7 +25,7 @@ static bool label_tree(const builder *b, int64_t t)
     const accel_ensemble *e = b->ensemble;
     const ranking *r = b->ranking;
     sieve_tree *tree = &b->trees[t];
-    int16_t labels[MOST_SIEVE_NODES];
+    int16_t labels[MAX_SIEVE_NODES];
     memset(labels, UNREACHED, (size_t)e->trees[t].node_count * sizeof *labels);
     labels[0] = 0;
     for (int32_t i = 0; i < e->trees[t].node_count; i++) {
@@ -63,20 +63,20 @@ accel_status sieve_create(job *j, arena *memory, const accel_ensemble *e, const 
                           const sieve_tree **trees)
 {
     *trees = NULL;
-    if (r->most_edges > MOST_SIEVE_EDGES)
+    if (r->max_edges > MAX_SIEVE_EDGES)
         return ACCEL_OK;
     int64_t leaves = 0;
     for (int64_t t = 0; t < e->tree_count; t++) {
-        if (e->trees[t].node_count > MOST_SIEVE_NODES)
+        if (e->trees[t].node_count > MAX_SIEVE_NODES)
             return ACCEL_OK;
-        leaves += most_leaves(&e->trees[t]);
+        leaves += max_leaves(&e->trees[t]);
     }
-    builder b = {e, r, .trees = arena_take(memory, e->tree_count, sizeof *b.trees)};
-    sieve_split *splits = arena_take(memory, leaves, sizeof *splits);
-    double *values = arena_take(memory, leaves, sizeof *values);
-    int32_t *nodes = arena_take(memory, leaves, sizeof *nodes);
+    builder b = {e, r, .trees = arena_alloc(memory, e->tree_count, sizeof *b.trees)};
+    sieve_split *splits = arena_alloc(memory, leaves, sizeof *splits);
+    double *values = arena_alloc(memory, leaves, sizeof *values);
+    int32_t *nodes = arena_alloc(memory, leaves, sizeof *nodes);
     TRY(job_check_memory(j, memory));
-    for (int64_t t = 0, first = 0; t < e->tree_count; first += most_leaves(&e->trees[t++]))
+    for (int64_t t = 0, first = 0; t < e->tree_count; first += max_leaves(&e->trees[t++]))
         b.trees[t] = (sieve_tree){splits + first, 0, values + first, nodes + first};
     TRY(job_parallel(j, e->tree_count, step_for_cost(NODE_COST * leaves / e->tree_count),
                      label_trees, &b));

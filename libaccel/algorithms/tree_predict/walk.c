@@ -12,13 +12,13 @@ enum {
     /* A walk misses the cache a few times, and each miss costs as much as streaming a few lines. */
     LINES_PER_ROW = 16,
     /* Any more would push the first out of a core's cache. */
-    MOST_PREFETCHED_WORDS = 1 << 18
+    MAX_PREFETCHED_WORDS = 1 << 18
 };
 
 void prefetch_packed(const packed_tree *tree, int64_t rows)
 {
     const int64_t words = tree->pairs * PAIR_WORDS;
-    if (words + tree->set_words > least(MOST_PREFETCHED_WORDS, rows * LINES_PER_ROW * LINE_WORDS))
+    if (words + tree->set_words > min(MAX_PREFETCHED_WORDS, rows * LINES_PER_ROW * LINE_WORDS))
         return;
     for (int64_t word = 0; word < words; word += LINE_WORDS)
         __builtin_prefetch(tree->words + word, 0, 2);

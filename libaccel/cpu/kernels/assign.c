@@ -180,8 +180,8 @@ static void run_tile(const nearest_centres *c, const nearest_block *b, const row
     const float *images[PANEL];
     float norms[PANEL], upper[PANEL], second[PANEL];
     for (int lane = 0; lane < PANEL; lane++) {
-        images[lane] = image_of(c, b, rows[least(lane, count - 1)]);
-        norms[lane] = b->norms[rows[least(lane, count - 1)]];
+        images[lane] = image_of(c, b, rows[min(lane, count - 1)]);
+        norms[lane] = b->norms[rows[min(lane, count - 1)]];
     }
     PER_ISA(transpose)(images, c->columns, panel);
 
@@ -192,7 +192,7 @@ static void run_tile(const nearest_centres *c, const nearest_block *b, const row
         s.index[v] = (ints){0};
     }
     for (int64_t first = 0; first < c->count; first += TILE_CENTRES) {
-        const int64_t chunk = least(TILE_CENTRES, c->count - first);
+        const int64_t chunk = min(TILE_CENTRES, c->count - first);
         float *own = scores + (keeps_all_scores(c) ? first * PANEL : 0);
         score_centres(c, products, panel, first, chunk, own);
         rank_centres(&s, own, first, chunk);
@@ -299,9 +299,9 @@ INLINE int32_t rank_rivals(const int32_t *rivals, const float *squared, int coun
         next = smaller(next, larger(lowest, score));
         lowest = smaller(lowest, score);
     }
-    *best = least_of(lowest);
+    *best = min_of(lowest);
     const int lane = __builtin_ctz(at_most(lowest, splat(*best)) | 1U << (FLOATS - 1));
-    *second = least_of((floats)choose(lane_numbers() == lane, (ints)next, (ints)lowest));
+    *second = min_of((floats)choose(lane_numbers() == lane, (ints)next, (ints)lowest));
     return index[lane];
 }
 
@@ -317,17 +317,17 @@ static bool refine(const nearest_centres *c, const nearest_block *b, int row, fl
     int failures = 0, count = 0;
     for (int32_t first = 0; first < c->groups; first += PANEL) {
         panel_mask mask = 0;
-        for (int lane = 0; lane < least(PANEL, c->groups - first); lane += FLOATS)
+        for (int lane = 0; lane < min(PANEL, c->groups - first); lane += FLOATS)
             mask |= at_most(load_floats(lower + first + lane), splat(b->upper[row])) << lane;
         while (mask)
             failed[failures++] = first + take_lane(&mask);
     }
-    if (isinf(b->upper[row]) || (int64_t)failures * size > greatest(c->count / 2, 8))
+    if (isinf(b->upper[row]) || (int64_t)failures * size > max(c->count / 2, 8))
         return false;
     for (int f = 0; f < failures; f++) {
         for (int32_t i = 0; i < size; i += FLOATS)
             store_ints(rivals + count + i, lane_numbers() + (failed[f] * size + i));
-        count += (int)least(size, c->count - failed[f] * size);
+        count += (int)min(size, c->count - failed[f] * size);
     }
     store_ints(rivals + count, splat_int(label));
     for (int i = 0; i < count; i += 4)
@@ -348,12 +348,11 @@ static bool refine(const nearest_centres *c, const nearest_block *b, int row, fl
     }
     for (int f = 0; f < failures; f++) {
         floats lowest = splat(INFINITY);
-        for (int i = f * size, end = (int)least(i + size, count); i < end; i += FLOATS) {
+        for (int i = f * size, end = (int)min(i + size, count); i < end; i += FLOATS) {
             const ints counts = (load_ints(rivals + i) != winner) & (lane_numbers() < end - i);
             lowest = smaller((floats)((ints)load_floats(squared + i) | ~counts), lowest);
         }
-        lower[failed[f]] =
-            filter_lower(size > 1 ? least_of(lowest) : lowest[0], c->relative, slack);
+        lower[failed[f]] = filter_lower(size > 1 ? min_of(lowest) : lowest[0], c->relative, slack);
     }
     if (winner != label)
         lower[label / size] = fminf(lower[label / size], filter_lower(own, c->relative, slack));
@@ -380,7 +379,7 @@ static int loosen_bounds(const nearest_centres *c, const nearest_block *b, row_i
                 store_floats(lower + g, bounds);
                 low = smaller(low, bounds);
             }
-            lowest[row] = least_of(low);
+            lowest[row] = min_of(low);
         }
     }
     int count = 0;
@@ -402,7 +401,7 @@ static int revisit(const nearest_centres *c, const nearest_block *b, row_index *
         /* With this few values in all centres, the tile costs a row less than refine() does. */
         FEW_VALUES = 1024
     };
-    float lowest[MOST_BLOCK_ROWS];
+    float lowest[MAX_BLOCK_ROWS];
     const int stale = loosen_bounds(c, b, rows, lowest);
     const int batch = (int)clamp(BATCH_FLOATS / c->columns, 4, LARGEST_BATCH);
     const int lead = (int)clamp(512 / c->columns, 1, 8);
@@ -413,11 +412,11 @@ static int revisit(const nearest_centres *c, const nearest_block *b, row_index *
         row_index crossed[LARGEST_BATCH];
         float own[LARGEST_BATCH];
         int count = 0;
-        for (int i = first; i < least(first + batch, stale); i++) {
+        for (int i = first; i < min(first + batch, stale); i++) {
             const int row = rows[i];
             float squared;
             measure(c, image_of(c, b, row), &b->labels[row], 1,
-                    image_of(c, b, rows[least(i + lead, stale - 1)]), &squared);
+                    image_of(c, b, rows[min(i + lead, stale - 1)]), &squared);
             b->upper[row] = filter_upper(squared, c->relative, filter_slack(b->norms[row]));
             crossed[count] = (row_index)row;
             own[count] = squared;
@@ -433,7 +432,7 @@ static int revisit(const nearest_centres *c, const nearest_block *b, row_index *
 
 void PER_ISA(assign)(const nearest_centres *c, const nearest_block *block, bool resume)
 {
-    row_index rows[MOST_BLOCK_ROWS];
+    row_index rows[MAX_BLOCK_ROWS];
     int count = block->count;
     if (resume)
         count = revisit(c, block, rows);
@@ -441,5 +440,5 @@ void PER_ISA(assign)(const nearest_centres *c, const nearest_block *block, bool 
         for (int row = 0; row < count; row++)
             rows[row] = (row_index)row;
     for (int first = 0; first < count; first += PANEL)
-        run_tile(c, block, rows + first, (int)least(PANEL, count - first));
+        run_tile(c, block, rows + first, (int)min(PANEL, count - first));
 }

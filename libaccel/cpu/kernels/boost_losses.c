@@ -125,7 +125,7 @@ void PER_ISA(differentiate)(const loss_block *block, slope *slopes)
         return;
     }
     enum {
-        TOGETHER = DOUBLES < 8 ? MOST_EXPONENTIALS : PLACE_PADDING / DOUBLES
+        TOGETHER = DOUBLES < 8 ? MAX_EXPONENTIALS : PLACE_PADDING / DOUBLES
     };
     for (int64_t first = 0; first < b.count; first += TOGETHER * DOUBLES) {
         doubles powers[TOGETHER] = {0};
@@ -173,7 +173,7 @@ void PER_ISA(survey_slopes)(const slope *slopes, int64_t count, slope_range *ran
         int32_t gradient, hessian;
         memcpy(&gradient, &slopes[row].gradient, sizeof gradient);
         memcpy(&hessian, &slopes[row].hessian, sizeof hessian);
-        r.least_hessian = hessian < r.least_hessian ? hessian : r.least_hessian;
+        r.min_hessian = hessian < r.min_hessian ? hessian : r.min_hessian;
         gradient &= INT32_MAX;
         hessian &= INT32_MAX;
         r.largest_gradient = gradient > r.largest_gradient ? gradient : r.largest_gradient;
@@ -187,7 +187,7 @@ void PER_ISA(weigh_slopes)(const slope *slopes, int64_t count, const float scale
 {
     for (int64_t first = 0; first < count; first += 1024) {
         int32_t gradients = 0, hessians = 0;
-        for (int64_t row = first; row < least(first + 1024, count); row++) {
+        for (int64_t row = first; row < min(first + 1024, count); row++) {
             gradients += (int32_t)(fabsf(slopes[row].gradient) * scales[0]);
             hessians += (int32_t)(fabsf(slopes[row].hessian) * scales[1]);
         }

@@ -1,4 +1,4 @@
-/* One instruction set's entries for boost_kernels, which describes them. */
+/* One instruction set's entries for hist_gbdt_kernels, which describes them. */
 #ifndef ACCEL_CPU_KERNELS_BOOST_ROUTINES_H
 #define ACCEL_CPU_KERNELS_BOOST_ROUTINES_H
 
@@ -16,7 +16,7 @@ int64_t PER_ISA(partition_rows)(uint16_t *rows, int64_t count, spaced_bins colum
                                 const uint32_t *goes_left, const compaction_table *compactions,
                                 uint16_t *spare);
 void PER_ISA(count_rows)(const count_problem *p, const int32_t *places, int64_t count);
-void PER_ISA(drain_cells)(cell (*cells)[MOST_BINS][QUAD], int count_bits, bool adds,
+void PER_ISA(drain_cells)(cell (*cells)[MAX_BINS][QUAD], int count_bits, bool adds,
                           histogram_line *lines, int64_t count);
 void PER_ISA(add_histogram)(histogram_line *lines, const histogram_line *other, int64_t count,
                             bool subtracts);

@@ -61,7 +61,7 @@ INLINE int64_t partition(uint16_t *rows, int64_t count, spaced_bins column,
     for (; LOOKS_UP_BYTES && i + 32 <= count; i += 32) {
         /* Rows ascend, so in a packed column a few of them name most of the lines to come. */
         const int64_t lead = column.stride == 1 ? 192 : 64, step = column.stride == 1 ? 8 : 1;
-        for (int64_t later = i + lead; later < least(i + lead + 32, count); later += step)
+        for (int64_t later = i + lead; later < min(i + lead + 32, count); later += step)
             __builtin_prefetch(column.bins + rows[later] * column.stride);
         partition_block(rows + i, column, goes_left, compactions, &left, &right);
     }
@@ -195,10 +195,10 @@ static void count_chunk(const count_problem *p, int64_t count, const int32_t *ne
 void PER_ISA(count_rows)(const count_problem *p, const int32_t *places, int64_t count)
 {
     for (int64_t first = 0; first < count; first += COUNT_CHUNK) {
-        const int64_t rows = least(COUNT_CHUNK, count - first);
+        const int64_t rows = min(COUNT_CHUNK, count - first);
         make_addends(p, places + first, rows);
         gather_quads(p, places + first, round_up(rows, 8));
-        count_chunk(p, rows, places + first + rows, least(count - first - rows, COUNT_CHUNK));
+        count_chunk(p, rows, places + first + rows, min(count - first - rows, COUNT_CHUNK));
     }
 }
 
@@ -207,7 +207,7 @@ INLINE void settle(int64_t *to, longs sums, bool adds)
     store_longs(to, adds ? load_longs(to) + sums : sums);
 }
 
-INLINE void drain(cell (*cells)[MOST_BINS][QUAD], int count_bits, bool adds, histogram_line *lines,
+INLINE void drain(cell (*cells)[MAX_BINS][QUAD], int count_bits, bool adds, histogram_line *lines,
                   int64_t count)
 {
     const int64_t count_mask = ((int64_t)1 << count_bits) - 1;
@@ -228,7 +228,7 @@ INLINE void drain(cell (*cells)[MOST_BINS][QUAD], int count_bits, bool adds, his
     }
 }
 
-void PER_ISA(drain_cells)(cell (*cells)[MOST_BINS][QUAD], int count_bits, bool adds,
+void PER_ISA(drain_cells)(cell (*cells)[MAX_BINS][QUAD], int count_bits, bool adds,
                           histogram_line *lines, int64_t count)
 {
     if (adds)

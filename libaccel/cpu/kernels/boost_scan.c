@@ -45,8 +45,8 @@ typedef struct {
 INLINE void offer(const sweep *w, lanes *l, side near, side far, int64_t bin)
 {
     const split_terms *t = l->terms;
-    const longs ready = (near.rows >= t->least_rows) & (near.hessian >= t->least_hessian);
-    const longs spent = (far.rows < t->least_rows) | (far.hessian < t->least_hessian);
+    const longs ready = (near.rows >= t->min_rows) & (near.hessian >= t->min_hessian);
+    const longs spent = (far.rows < t->min_rows) | (far.hessian < t->min_hessian);
     /* Negative hessians could revive the far side, but scikit-learn has stopped by then. */
     l->alive &= ~(ready & spent);
     const longs valid = ready & l->alive;
@@ -95,7 +95,7 @@ INLINE void add_missing(side near[PARTS], const sweep *w)
 INLINE bool can_bound(const split_terms *t)
 {
     return t->low == -INFINITY && t->high == INFINITY && !t->negative_hessians &&
-           t->least_hessian > 0 && t->total.hessian > t->least_hessian && t->total.rows < INT32_MAX;
+           t->min_hessian > 0 && t->total.hessian > t->min_hessian && t->total.rows < INT32_MAX;
 }
 
 /* Bounds see only the upper halves of sums, so hessians are first shifted up this far. */
@@ -125,17 +125,17 @@ INLINE float bound_scores(const sweep *w, const lanes l[PARTS], floats *bounds)
     const int shift = hessian_shift(t);
     const double ridge = t->l2 / t->hessian_unit * coarse_per_hessian(t);
     const float l2 = (float)(ridge < 0x1p40 ? ridge : 0x1p40);
-    const floats lightest = splat((float)((double)t->least_hessian * coarse_per_hessian(t)));
+    const floats lightest = splat((float)((double)t->min_hessian * coarse_per_hessian(t)));
     const uint32_t gradient = (uint32_t)((uint64_t)t->total.gradient >> 32);
     const int32_t hessian = (int32_t)(t->total.hessian << shift >> 32) - 1;
     /* Counted from INT32_MIN, rows that are too few wrap around, and one comparison tests both. */
-    const int64_t choices = greatest(t->total.rows - 2 * t->least_rows + 1, 0);
+    const int64_t choices = max(t->total.rows - 2 * t->min_rows + 1, 0);
     const ints too_many = choose(halves(l[0].alive, l[PARTS - 1].alive, 0),
                                  splat_int((int32_t)(INT32_MIN + choices)), splat_int(INT32_MIN));
     side near[PARTS], *first = near, *last = near + PARTS - 1;
     UNROLL
     for (int part = 0; part < PARTS; part++)
-        near[part] = (side){.rows = splat_long(INT32_MIN - t->least_rows)};
+        near[part] = (side){.rows = splat_long(INT32_MIN - t->min_rows)};
     add_missing(near, w);
     for (int64_t step = 0; step < w->steps; step++) {
         add_bin(near, w, bin_at(w, step));
@@ -158,7 +158,7 @@ INLINE float bound_scores(const sweep *w, const lanes l[PARTS], floats *bounds)
         for (int i = 0; i < 4; i++)
             highest[i] = larger(bounds[step + i], highest[i]);
     }
-    return greatest_of(larger(larger(highest[0], highest[1]), larger(highest[2], highest[3])));
+    return max_of(larger(larger(highest[0], highest[1]), larger(highest[2], highest[3])));
 }
 
 /* Offers the steps whose bounds reach a floor, or all if there are no bounds. */
@@ -191,7 +191,7 @@ INLINE void search(const band_scan *s, int lane, bool missing_left, lanes l[PART
 {
     const bool backward = missing_left && !s->terms->lowest_of_equal_bins;
     const sweep w = {s, lane, backward, missing_left, s->bins - missing_left};
-    floats room[MOST_BINS + 4], *bounds = can_bound(s->terms) ? room : NULL;
+    floats room[MAX_BINS + 4], *bounds = can_bound(s->terms) ? room : NULL;
     if (!any_lane(l[0].alive | l[PARTS - 1].alive))
         return;
     const float highest = bounds ? bound_scores(&w, l, room) : 0;

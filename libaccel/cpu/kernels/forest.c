@@ -127,14 +127,13 @@ INLINE void rank_panel(const ranking *r, const accel_matrix *X, accel_type type,
     const int64_t ahead = first + 2 * PANEL <= v.rows ? PANEL * v.row_stride * size : 0;
     for (int64_t done = 0; done < r->feature_count; done += GATHERED) {
         const ranked_feature *features = r->features + done;
-        const int64_t count = least(GATHERED, r->feature_count - done);
+        const int64_t count = min(GATHERED, r->feature_count - done);
         int64_t offsets[GATHERED];
         for (int i = 0; i < GATHERED; i++)
-            offsets[i] = features[least(i, count - 1)].feature * v.column_stride * size;
+            offsets[i] = features[min(i, count - 1)].feature * v.column_stride * size;
         panel_column values[GATHERED];
         for (int lane = 0; lane < PANEL; lane++) {
-            const char *row =
-                (const char *)v.data + least(first + lane, last) * v.row_stride * size;
+            const char *row = (const char *)v.data + min(first + lane, last) * v.row_stride * size;
             __builtin_prefetch(row + ahead + offsets[0], 0, 2);
             __builtin_prefetch(row + ahead + offsets[GATHERED / 2], 0, 2);
             UNROLL
@@ -219,4 +218,4 @@ static void add_values(const sieve_tree *tree, const uint8_t *labels, int64_t ro
     }
 }
 
-const forest_kernels PER_ISA(forest) = {rank_panels, rank_block, sift, add_values};
+const tree_predict_kernels PER_ISA(forest) = {rank_panels, rank_block, sift, add_values};

@@ -114,7 +114,7 @@ INLINE void sum_strips(pair_term term, const double *strips, int64_t columns, co
             doubles sums[POINTS * VECTORS] = {0};
             UNROLL
             for (int p = 0; p < POINTS; p++)
-                rows[p] = points + least(first + p, count - 1) * columns;
+                rows[p] = points + min(first + p, count - 1) * columns;
             for (int64_t c = 0; c < columns; c++, lanes += PAIRS) {
                 UNROLL
                 for (int i = 0; i < POINTS * VECTORS; i++) {
@@ -125,7 +125,7 @@ INLINE void sum_strips(pair_term term, const double *strips, int64_t columns, co
             }
             UNROLL
             for (int i = 0; i < POINTS * VECTORS; i++)
-                store_doubles(out + least(first + i / VECTORS, count - 1) * PANEL + lane +
+                store_doubles(out + min(first + i / VECTORS, count - 1) * PANEL + lane +
                                   i % VECTORS * DOUBLES,
                               sums[i]);
         }

@@ -14,7 +14,7 @@ void PER_ISA(transpose)(const float *const *rows, int64_t columns, float *panel)
     }
     for (int lane = 0; lane < PANEL; lane += FLOATS)
         for (int64_t next = 0; next < columns; next += 4) {
-            const int64_t c = least(next, columns - 4);
+            const int64_t c = min(next, columns - 4);
             floats quads[4];
             UNROLL
             for (int i = 0; i < 4; i++)
@@ -40,7 +40,7 @@ static __attribute__((noinline)) void multiply_tile(const float *lanes, int64_t 
     floats sums[TILE_SUMS] = {0};
     UNROLL
     for (int p = 0; p < PRODUCT_POINTS; p++)
-        rows[p] = points + least(p, count - 1) * columns;
+        rows[p] = points + min(p, count - 1) * columns;
     for (int64_t c = 0; c < columns; c++, lanes += stride) {
         /* A wide panel does not stay in the first cache from one tile to the next. */
         __builtin_prefetch(lanes + 16 * stride);
@@ -70,8 +70,8 @@ void PER_ISA(bound_panel)(const float *panel, int64_t columns, float *box)
             low = smaller(low, load_floats(panel + lane));
             high = larger(high, load_floats(panel + lane));
         }
-        box[c] = least_of(low);
-        box[columns + c] = greatest_of(high);
+        box[c] = min_of(low);
+        box[columns + c] = max_of(high);
     }
 }
 

@@ -9,7 +9,7 @@ void PER_ISA(square_panel)(float *panel, int64_t columns, float relative)
     float *out = panel + columns * PANEL;
     double squares[PANEL] = {0};
     for (int64_t begin = 0; begin < columns; begin += STAGE_COLUMNS, out += PANEL) {
-        for (int64_t c = begin; c < least(begin + STAGE_COLUMNS, columns); c++)
+        for (int64_t c = begin; c < min(begin + STAGE_COLUMNS, columns); c++)
             for (int lane = 0; lane < PANEL; lane++)
                 squares[lane] += (double)panel[c * PANEL + lane] * panel[c * PANEL + lane];
         for (int lane = 0; lane < PANEL; lane++)
@@ -19,7 +19,7 @@ void PER_ISA(square_panel)(float *panel, int64_t columns, float relative)
 
 enum {
     /* As many as the registers hold. */
-    MOST_QUERIES = FLOATS == 16 ? 8 : TILE_SUMS / PANEL_VECTORS
+    MAX_QUERIES = FLOATS == 16 ? 8 : TILE_SUMS / PANEL_VECTORS
 };
 
 /* Tests the lowest `count` queries of `asked`, a constant number, and returns the others. */
@@ -27,22 +27,22 @@ INLINE panel_mask test_queries(int count, const radius_queries *q, panel_mask as
                                const float *targets, radius_answer *answer)
 {
     const tile_shape shape = {TERM_PRODUCT, count, PANEL_VECTORS, PANEL, PANEL, 0};
-    const float *points[MOST_QUERIES];
+    const float *points[MAX_QUERIES];
     UNROLL
     for (int p = 0; p < count; p++)
         points[p] = p == 0 || asked ? q->panel + take_lane(&asked) : points[0];
 
-    floats sums[MOST_QUERIES * PANEL_VECTORS];
+    floats sums[MAX_QUERIES * PANEL_VECTORS];
     const float *squares = targets + q->columns * PANEL;
     UNROLL
     for (int i = 0; i < count * PANEL_VECTORS; i++)
         sums[i] = -load_floats(squares + i % PANEL_VECTORS * FLOATS);
     for (int64_t begin = 0;; squares += PANEL) {
-        const int64_t end = least(begin + STAGE_COLUMNS, q->columns);
+        const int64_t end = min(begin + STAGE_COLUMNS, q->columns);
         tile_add(shape, targets, points, begin, end, sums);
         begin = end;
 
-        float floors[MOST_QUERIES];
+        float floors[MAX_QUERIES];
         floats margin = {0};
         UNROLL
         for (int p = 0; p < count; p++) {
@@ -81,11 +81,11 @@ void PER_ISA(product_tile)(const radius_queries *queries, panel_mask asked, cons
                            radius_answer *answer)
 {
     enum {
-        FEW_QUERIES = (MOST_QUERIES + 1) / 2
+        FEW_QUERIES = (MAX_QUERIES + 1) / 2
     };
     answer->hit = 0;
-    for (int left = count_lanes(asked); left > FEW_QUERIES; left -= MOST_QUERIES)
-        asked = test_queries(MOST_QUERIES, queries, asked, targets, answer);
+    for (int left = count_lanes(asked); left > FEW_QUERIES; left -= MAX_QUERIES)
+        asked = test_queries(MAX_QUERIES, queries, asked, targets, answer);
     if (asked)
         (void)test_queries(FEW_QUERIES, queries, asked, targets, answer);
 }

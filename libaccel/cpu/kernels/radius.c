@@ -14,7 +14,7 @@ INLINE panel_mask reach(tile_term term, const radius_queries *q, const float *bo
     floats sums[PANEL_VECTORS] = {0};
     panel_mask reached = ~(panel_mask)0;
     for (int64_t begin = 0; begin < q->columns && reached; begin += STAGE_COLUMNS) {
-        for (int64_t c = begin; c < least(begin + STAGE_COLUMNS, q->columns); c++) {
+        for (int64_t c = begin; c < min(begin + STAGE_COLUMNS, q->columns); c++) {
             const floats low = splat(box[c]), high = splat(box[q->columns + c]);
             UNROLL
             for (int v = 0; v < PANEL_VECTORS; v++) {
@@ -73,7 +73,7 @@ INLINE void test_pairs(tile_term term, const radius_queries *q, panel_mask asked
         floats sums[QUERIES * PANEL_VECTORS] = {0};
         bool alive = true;
         for (int64_t begin = 0; begin < q->columns && alive; begin += STAGE_COLUMNS) {
-            tile_add(shape, targets, points, begin, least(begin + STAGE_COLUMNS, q->columns), sums);
+            tile_add(shape, targets, points, begin, min(begin + STAGE_COLUMNS, q->columns), sums);
             alive = false;
             UNROLL
             for (int p = 0; p < QUERIES; p++)

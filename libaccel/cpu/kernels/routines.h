@@ -6,10 +6,10 @@
 #include "libaccel/cpu/nearest.h"
 #include "libaccel/ops/exact_trees_kernels.h"
 
-extern const struct forest_kernels PER_ISA(forest);
+extern const struct tree_predict_kernels PER_ISA(forest);
 extern const table_kernels PER_ISA(table_float), PER_ISA(table_double);
 extern const typed_kernels PER_ISA(typed_float), PER_ISA(typed_double);
-extern const tree_kernels PER_ISA(trees);
+extern const exact_trees_kernels PER_ISA(trees);
 
 void PER_ISA(transpose)(const float *const *rows, int64_t columns, float *panel);
 void PER_ISA(multiply)(const float *panel, int64_t stride, int64_t columns, const float *vectors,

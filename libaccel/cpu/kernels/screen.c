@@ -49,7 +49,7 @@ INLINE void screen_block(tile_term term, const screen_candidates *c, const neare
                          const seeding_step *step, uint32_t *masks)
 {
     const double *closest = step->closest + block->first_row;
-    uint16_t exposed[MOST_BLOCK_ROWS + 2 * ROWS];
+    uint16_t exposed[MAX_BLOCK_ROWS + 2 * ROWS];
     const int count = list_exposed(c, block, step, masks, exposed);
     for (int i = 0; i < 2 * ROWS && count > 0; i++)
         exposed[count + i] = exposed[count - 1];
@@ -68,7 +68,7 @@ INLINE void screen_block(tile_term term, const screen_candidates *c, const neare
             norms[r] = block->norms[batch[r]];
         }
         for (int r = 0; r < ROWS; r++)
-            reach[r] = filter_reach(sqrtf(reach[r]), c->relative, filter_slack(norms[r]));
+            reach[r] = filter_max_square(sqrtf(reach[r]), c->relative, filter_slack(norms[r]));
 
         for (int lane = 0; lane < c->lanes; lane += FLOATS) {
             floats sums[ROWS] = {0};
@@ -76,7 +76,7 @@ INLINE void screen_block(tile_term term, const screen_candidates *c, const neare
                 UNROLL
                 for (int r = 0; r < ROWS; r++)
                     __builtin_prefetch(block->images + batch[ROWS + r] * columns + begin);
-                tile_add(shape, c->by_column + lane, rows, begin, least(begin + 16, columns), sums);
+                tile_add(shape, c->by_column + lane, rows, begin, min(begin + 16, columns), sums);
             }
             const floats squares = load_floats(c->squares + lane);
             UNROLL

@@ -3,7 +3,7 @@
 #include "libaccel/cpu/kernels/routines.h"
 
 enum {
-    MOST_TOGETHER = CANDIDATE_ROOM - MOST_CANDIDATES,
+    MAX_TOGETHER = CANDIDATE_ROOM - MAX_CANDIDATES,
     FEW_TOGETHER = 4
 };
 
@@ -27,7 +27,7 @@ void PER_ISA(sketch_block)(const sketch *s, const nearest_block *block)
     for (int first = 0; first < block->count; first += PANEL) {
         const float *rows[PANEL];
         for (int lane = 0; lane < PANEL; lane++)
-            rows[lane] = block->images + least(first + lane, block->count - 1) * s->columns;
+            rows[lane] = block->images + min(first + lane, block->count - 1) * s->columns;
         PER_ISA(transpose)(rows, s->columns, block->scratch);
         sketch_panel *panel = sketch_at(s, block->first_row + first);
         for (int lane = 0; lane < PANEL; lane += FLOATS) {
@@ -52,7 +52,7 @@ INLINE void try_candidates(int together, const screen_candidates *c, const sketc
 {
     const sketch *s = c->sketch;
     const int64_t panel_bytes = PANEL * sketch_row_bytes(s->columns);
-    ints sums[MOST_TOGETHER][2] = {{{0}}};
+    ints sums[MAX_TOGETHER][2] = {{{0}}};
     for (int64_t pair = 0; pair < s->pairs; pair++) {
         const int8_t *codes = (const int8_t *)(panel->codes[pair] + lane);
         __builtin_prefetch(codes + panel_bytes, 0, 2);
@@ -80,7 +80,7 @@ INLINE void try_candidates(int together, const screen_candidates *c, const sketc
     }
 }
 
-/* As filter_reach(), in steps. */
+/* As filter_max_square(), in steps. */
 INLINE floats reach_in_steps(const screen_candidates *c, floats squared, floats norms,
                              floats errors)
 {
@@ -109,8 +109,8 @@ INLINE void screen_panel(const screen_candidates *c, const sketch_panel *panel,
                                       load_floats(panel->errors + at));
         }
         int64_t first = 0;
-        for (; c->count - first > FEW_TOGETHER; first += MOST_TOGETHER)
-            try_candidates(MOST_TOGETHER, c, panel, lane, first, reach, found + lane / FLOATS);
+        for (; c->count - first > FEW_TOGETHER; first += MAX_TOGETHER)
+            try_candidates(MAX_TOGETHER, c, panel, lane, first, reach, found + lane / FLOATS);
         if (first < c->count)
             try_candidates(FEW_TOGETHER, c, panel, lane, first, reach, found + lane / FLOATS);
     }

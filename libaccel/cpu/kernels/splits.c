@@ -82,13 +82,13 @@ INLINE floats gain(const node_image *image, floats squares, floats lighter)
 
 INLINE ints heavy_enough(const node_image *image, ints amount)
 {
-    return to_floats(amount) + image->weight_slack >= image->least_weight;
+    return to_floats(amount) + image->weight_slack >= image->min_weight;
 }
 
 INLINE floats lightest_possible(const node_image *image, ints left, ints right)
 {
     return larger(smaller(to_floats(left), to_floats(right)) - image->weight_slack,
-                  splat(image->least_weight));
+                  splat(image->min_weight));
 }
 
 typedef struct {
@@ -132,8 +132,7 @@ INLINE void bound_vectors(const node_image *image, const row_vectors *v, floats 
         const ints right = image->total_amount - left[i];
         ints possible = (right > 0) & heavy_enough(image, left[i]) & heavy_enough(image, right);
         if (image->count_plane != NO_PLANE)
-            possible &=
-                (sums[i] >= image->fewest_rows) & (image->count - sums[i] >= image->fewest_rows);
+            possible &= (sums[i] >= image->min_rows) & (image->count - sums[i] >= image->min_rows);
         const floats lighter =
             smaller(lightest_possible(image, left[i], right), splat(image->weight / 2));
         bounds[i] = keep_if(possible, gain(image, squares[i], lighter));
@@ -166,7 +165,7 @@ static float bound_rows(const node_image *shared, const int32_t *keys, int32_t o
             highest = larger(highest, found[i]);
         }
     }
-    return greatest_of(highest);
+    return max_of(highest);
 }
 
 static uint32_t reaching(const float *bounds, int32_t count, float floor)
@@ -222,7 +221,7 @@ static void fill_histogram(const node_image *shared, const int32_t *keys, key_ra
         store_ints(histogram + cell, (ints){0});
     for (int32_t first = 0; first < image.count; first += BLOCK_ROWS)
         for (int32_t layer = 0; layer < image.layers; layer++) {
-            const int32_t count = (int32_t)least(BLOCK_ROWS, image.count - first);
+            const int32_t count = (int32_t)min(BLOCK_ROWS, image.count - first);
             const int32_t *planes = image.planes + layer * image.stride + first;
             const int32_t *amounts = image.amounts + layer * image.stride + first;
             _Alignas(64) int32_t cells[BLOCK_ROWS];
@@ -277,18 +276,17 @@ static bucket_summary bound_buckets(const node_image *shared, const int32_t *his
             inner += c->scale * d * d;
         }
 
-        const ints least_left = left - (own & ~one_key);
+        const ints min_left = left - (own & ~one_key);
         ints possible = (own > 0) & heavy_enough(&image, left) &
-                        heavy_enough(&image, image.total_amount - least_left);
+                        heavy_enough(&image, image.total_amount - min_left);
         ints edge_possible = possible & (right > 0) & heavy_enough(&image, right);
         if (image.count_plane != NO_PLANE) {
             const ints own_rows = load_ints(cells + (image.count_plane << bits));
             const ints rows = running_sums(own_rows, &count_carry);
-            possible &=
-                (rows >= image.fewest_rows) & (image.count - rows + own_rows > image.fewest_rows);
-            edge_possible &= possible & (image.count - rows >= image.fewest_rows);
+            possible &= (rows >= image.min_rows) & (image.count - rows + own_rows > image.min_rows);
+            edge_possible &= possible & (image.count - rows >= image.min_rows);
         }
-        const floats lighter = larger(lightest_possible(&image, least_left, right),
+        const floats lighter = larger(lightest_possible(&image, min_left, right),
                                       square_root(inner) * image.weight_per_d);
         const floats bound =
             keep_if(choose(one_key, edge_possible, possible),
@@ -299,10 +297,10 @@ static bucket_summary bound_buckets(const node_image *shared, const int32_t *his
         const floats product = larger(left_weight * to_floats(right), splat(1));
         likely = larger(keep_if(edge_possible, edge / product), likely);
     }
-    return (bucket_summary){greatest_of(highest), greatest_of(likely) * image.weight};
+    return (bucket_summary){max_of(highest), max_of(likely) * image.weight};
 }
 
-static int32_t select_range(const int32_t *keys, int32_t count, key_range range, keyed *items)
+static int32_t select_range(const int32_t *keys, int32_t count, key_range range, sort_item *items)
 {
     int32_t found = 0;
     for (int32_t first = 0; first < count; first += ROW_PADDING) {
@@ -315,7 +313,7 @@ static int32_t select_range(const int32_t *keys, int32_t count, key_range range,
         }
         for (inside &= first_lanes(count - first); inside;) {
             const int32_t row = first + take_lane(&inside);
-            items[found++] = keyed_make((uint32_t)keys[row] - (uint32_t)range.lowest, row);
+            items[found++] = sort_item_make((uint32_t)keys[row] - (uint32_t)range.lowest, row);
         }
     }
     return found;
@@ -354,7 +352,7 @@ static int32_t key_after(const int32_t *keys, int32_t count, int32_t key)
         const uint32_t own = (uint32_t)keys[i] - (uint32_t)key - 1;
         gap = own < gap ? own : gap;
     }
-    return (int32_t)least((int64_t)key + 1 + gap, INT32_MAX);
+    return (int32_t)min((int64_t)key + 1 + gap, INT32_MAX);
 }
 
 /* `vectors` is a constant. */
@@ -416,7 +414,7 @@ static int32_t code_values(const float *values, int32_t count, int32_t *keys)
     return missing;
 }
 
-const tree_kernels PER_ISA(trees) = {
+const exact_trees_kernels PER_ISA(trees) = {
     .code_values = code_values,
     .gather = gather,
     .find_range = find_range,

@@ -7,7 +7,7 @@
 static const nearest_kernels nearest = {FLOATS, PER_ISA(assign), PER_ISA(screen),
                                         PER_ISA(sketch_block)};
 
-static const boost_kernels boost = {
+static const hist_gbdt_kernels boost = {
     .bin_values = PER_ISA(bin_values),
     .differentiate = PER_ISA(differentiate),
     .measure_losses = PER_ISA(measure_losses),

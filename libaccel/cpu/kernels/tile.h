@@ -95,11 +95,11 @@ INLINE void tile_points(tile_term term, const float *panel, int64_t stride, int6
             floats sums[TILE_SUMS] = {0};
             UNROLL
             for (int p = 0; p < POINTS; p++)
-                rows[p] = points + least(first + p, count - 1) * columns;
+                rows[p] = points + min(first + p, count - 1) * columns;
             tile_add(shape, panel + lane, rows, 0, columns, sums);
             UNROLL
             for (int i = 0; i < TILE_SUMS; i++)
-                store_floats(out + least(first + i / 2, count - 1) * PANEL + lane + i % 2 * FLOATS,
+                store_floats(out + min(first + i / 2, count - 1) * PANEL + lane + i % 2 * FLOATS,
                              sums[i]);
         }
 }

@@ -115,7 +115,7 @@ static nearest_two nearest(const void *row, const double *points, int64_t count,
     return found;
 }
 
-static void accumulate(const void *data, int64_t columns, double weight, const slicing *slices,
+static void accumulate(const void *data, int64_t columns, double weight, const sum_bins *slices,
                        double *sums)
 {
     const real *row = data;
@@ -132,30 +132,33 @@ static void accumulate(const void *data, int64_t columns, double weight, const s
         store_doubles(sum, load_doubles(sum) + rest);
     }
     for (; c < columns; c++)
-        slices_add(slices, sums + c, columns, row[c] * weight);
+        binned_sum_add(slices, sums + c, columns, row[c] * weight);
 }
 
 /* Writes the image of DOUBLES columns from `at` on, and returns their squares. */
-INLINE doubles embed_lanes(const real *row, int64_t at, double factor, frame f, float *image)
+INLINE doubles normalize_lanes(const real *row, int64_t at, double factor, row_transform f,
+                               float *image)
 {
     doubles v = (load_widened(row + at) * factor - load_doubles(f.origin + at)) * f.scale;
-    v = smaller_doubles(larger_doubles(v, splat_double(-IMAGE_CLAMP)), splat_double(IMAGE_CLAMP));
+    v = smaller_doubles(larger_doubles(v, splat_double(-NORMALIZED_CLAMP)),
+                        splat_double(NORMALIZED_CLAMP));
     const half_floats rounded = __builtin_convertvector(v, half_floats);
     memcpy(image + at, &rounded, sizeof rounded);
     return v * v;
 }
 
-static float embed(const void *data, int64_t columns, double factor, const frame *f, float *image)
+static float normalize(const void *data, int64_t columns, double factor, const row_transform *f,
+                       float *image)
 {
     const real *row = data;
-    const frame own = *f;
+    const row_transform own = *f;
     doubles squares[2] = {0};
     int64_t c = 0;
     for (; c + FLOATS <= columns; c += FLOATS) {
         __builtin_prefetch(row + c + AHEAD / 4);
         UNROLL
         for (int h = 0; h < 2; h++)
-            squares[h] += embed_lanes(row, c + h * DOUBLES, factor, own, image);
+            squares[h] += normalize_lanes(row, c + h * DOUBLES, factor, own, image);
     }
     /* The last columns overlap those before them, whose squares are already counted. */
     if (c > 0 && c < columns) {
@@ -164,7 +167,8 @@ static float embed(const void *data, int64_t columns, double factor, const frame
         for (int h = 0; h < 2; h++) {
             const ints is_new = lane_numbers() / 2 + h * DOUBLES >= (int32_t)(c - first);
             squares[h] +=
-                (doubles)((ints)embed_lanes(row, first + h * DOUBLES, factor, own, image) & is_new);
+                (doubles)((ints)normalize_lanes(row, first + h * DOUBLES, factor, own, image) &
+                          is_new);
         }
         c = columns;
     }
@@ -173,7 +177,7 @@ static float embed(const void *data, int64_t columns, double factor, const frame
         total += squares[0][lane] + squares[1][lane];
     for (int tail = c ? 0 : (int)(columns & (FLOATS - 1)); tail > 0; tail--, c++) {
         double v = (row[c] * factor - own.origin[c]) * own.scale;
-        v = fabs(v) < IMAGE_CLAMP ? v : copysign(IMAGE_CLAMP, v);
+        v = fabs(v) < NORMALIZED_CLAMP ? v : copysign(NORMALIZED_CLAMP, v);
         total += v * v;
         image[c] = (float)v;
     }
@@ -237,7 +241,7 @@ static double point_distance(const void *data, double factor, const double *poin
     int64_t c = 0;
     while (c + STRIDE <= columns && total <= limit) {
         doubles sums[4] = {0};
-        for (const int64_t end = least(c + CHECK_COLUMNS, columns); c + STRIDE <= end;) {
+        for (const int64_t end = min(c + CHECK_COLUMNS, columns); c + STRIDE <= end;) {
             UNROLL
             for (int v = 0; v < 4; v++, c += DOUBLES) {
                 const doubles gap = load_widened(row + c) * factor - load_doubles(point + c);
@@ -319,11 +323,11 @@ static void estimate_distances(const table *X, int64_t begin, int64_t end, const
     }
     for (int64_t c = 0; c < columns; c += RUN)
         for (int64_t at = 0; at < count; at += ESTIMATE_CENTRES) {
-            const int64_t last = least(c + RUN, columns);
+            const int64_t last = min(c + RUN, columns);
             const real *points[ESTIMATE_CENTRES];
             UNROLL
             for (int i = 0; i < ESTIMATE_CENTRES; i++)
-                points[i] = table_row(given, first + least(at + i, count - 1));
+                points[i] = table_row(given, first + min(at + i, count - 1));
             int64_t row = begin;
             double *out = estimates + at;
             for (; row + ESTIMATE_ROWS <= end; row += ESTIMATE_ROWS, out += ESTIMATE_ROWS * count)
@@ -346,7 +350,7 @@ INLINE void gather_lanes(const table *given, accel_type type, int64_t first, int
 {
     const void *points[TRANSFORM_LANES];
     for (int lane = 0; lane < TRANSFORM_LANES; lane++)
-        points[lane] = table_row(given, least(first + lane, given->rows - 1));
+        points[lane] = table_row(given, min(first + lane, given->rows - 1));
     for (int64_t c = begin; c < end; c++, lanes += TRANSFORM_LANES) {
         UNROLL
         for (int lane = 0; lane < TRANSFORM_LANES; lane++)
@@ -393,7 +397,7 @@ INLINE void store_roots(const transform_pass *p, bool fused, int64_t row, const 
         memcpy(out, roots, sizeof roots);
     else
         memcpy(out, roots, (size_t)count * sizeof(real));
-    for (int lane = 0; fused && lane < least(count, TRANSFORM_LANES); lane++)
+    for (int lane = 0; fused && lane < min(count, TRANSFORM_LANES); lane++)
         if (out[lane] != highs[lane / DOUBLES][lane % DOUBLES])
             out[lane] = define_root(p, row, p->first + lane);
 }
@@ -452,10 +456,10 @@ static void transform(const table *X, int64_t begin, int64_t end, const table *g
     doubles partial[MAX_TRANSFORM_ROWS][2];
     /* Narrower rows do not repay checking the roots, and in wider ones too many checks fail. */
     const bool fused = SINGLE && X->columns >= 64 && X->columns <= 1 << 20;
-    for (int64_t at = first; at < least(first + STRIP, given->rows); at += TRANSFORM_LANES)
+    for (int64_t at = first; at < min(first + STRIP, given->rows); at += TRANSFORM_LANES)
         for (int64_t c = 0; c < X->columns; c += TRANSFORM_COLUMNS) {
             const transform_pass p = {
-                X, given, at, c, least(c + TRANSFORM_COLUMNS, X->columns), lanes, distances};
+                X, given, at, c, min(c + TRANSFORM_COLUMNS, X->columns), lanes, distances};
             if (given->type == ACCEL_FLOAT32)
                 gather_lanes(given, ACCEL_FLOAT32, at, c, p.end, lanes);
             else
@@ -499,11 +503,11 @@ static void label_narrow(const table *X, int64_t begin, int64_t end, const doubl
     for (int64_t first = begin; first < end; first += ROWS) {
         _Alignas(64) double values[15 * ROWS];
         for (int64_t i = 0; i < ROWS; i++) {
-            const real *row = table_row(X, least(first + i, end - 1));
+            const real *row = table_row(X, min(first + i, end - 1));
             for (int64_t c = 0; c < columns; c++)
                 values[c * ROWS + i] = row[c];
         }
-        for (int64_t at = 0; at < least(ROWS, end - first); at += DOUBLES) {
+        for (int64_t at = 0; at < min(ROWS, end - first); at += DOUBLES) {
             doubles best = splat_double(INFINITY);
             longs label = {0};
             for (int64_t i = 0; i < count; i++) {
@@ -512,7 +516,7 @@ static void label_narrow(const table *X, int64_t begin, int64_t end, const doubl
                 label = choose_longs(total < best, splat_long(i), label);
                 best = smaller_doubles(total, best);
             }
-            for (int lane = 0; lane < least(DOUBLES, end - first - at); lane++)
+            for (int lane = 0; lane < min(DOUBLES, end - first - at); lane++)
                 labels[first + at + lane] = (int32_t)label[lane];
         }
     }
@@ -625,7 +629,7 @@ const typed_kernels PER_ISA(GLUE(typed, ACCEL_REAL)) = {
     .estimate_distances = estimate_distances,
     .nearest = nearest,
     .accumulate = accumulate,
-    .embed = embed,
+    .normalize = normalize,
     .rough_distance = rough_distance,
     .point_distance = point_distance,
     .transform = transform,

@@ -322,8 +322,8 @@ INLINE floats swap_lanes(floats v, int distance)
         return v[0];                                               \
     }
 DEFINE_REDUCTION(sum_of, v + other)
-DEFINE_REDUCTION(least_of, smaller(v, other))
-DEFINE_REDUCTION(greatest_of, larger(v, other))
+DEFINE_REDUCTION(min_of, smaller(v, other))
+DEFINE_REDUCTION(max_of, larger(v, other))
 
 /* Transposes each 4x4 block that the four vectors form, which needs no shuffle across blocks. */
 INLINE void transpose_quads(floats v[4])

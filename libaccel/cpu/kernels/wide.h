@@ -163,7 +163,7 @@ INLINE void keep_in_order(doubles *v)
 #define LOG_TWO_LOW 0x1.a39ef35793c76p-33
 
 enum {
-    MOST_EXPONENTIALS = 4
+    MAX_EXPONENTIALS = 4
 };
 
 /* Within an ulp, by Taylor's series on what is left after a power of two. Each term waits for the
@@ -173,7 +173,7 @@ INLINE void exponentiate(doubles *x, int count)
     static const double inverse_factorials[] = {
         1.0 / 479001600, 1.0 / 39916800, 1.0 / 3628800, 1.0 / 362880, 1.0 / 40320, 1.0 / 5040,
         1.0 / 720,       1.0 / 120,      1.0 / 24,      1.0 / 6,      1.0 / 2};
-    doubles twos[MOST_EXPONENTIALS], rest[MOST_EXPONENTIALS], series[MOST_EXPONENTIALS];
+    doubles twos[MAX_EXPONENTIALS], rest[MAX_EXPONENTIALS], series[MAX_EXPONENTIALS];
     UNROLL
     for (int v = 0; v < count; v++) {
         const doubles held =

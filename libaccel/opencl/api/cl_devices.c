@@ -9,11 +9,11 @@
 #include <string.h>
 
 enum {
-    MOST_PLATFORMS = 32
+    MAX_PLATFORMS = 32
 };
 
 static device_list list;
-static opencl_device devices[MOST_DEVICES];
+static opencl_device devices[MAX_DEVICES];
 
 /* `value` is left as it was if the driver does not answer. */
 static void query(cl_device_id id, cl_device_info what, size_t bytes, void *value)
@@ -169,17 +169,17 @@ static void enumerate(void)
     list.problem = opencl_load();
     if (list.problem)
         return;
-    cl_platform_id platforms[MOST_PLATFORMS];
+    cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0;
-    if (opencl.GetPlatformIDs(MOST_PLATFORMS, platforms, &platform_count) != CL_SUCCESS)
+    if (opencl.GetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) != CL_SUCCESS)
         platform_count = 0;
-    for (int64_t p = 0; p < least(platform_count, MOST_PLATFORMS); p++) {
-        cl_device_id ids[MOST_DEVICES];
+    for (int64_t p = 0; p < min(platform_count, MAX_PLATFORMS); p++) {
+        cl_device_id ids[MAX_DEVICES];
         cl_uint count = 0;
-        if (opencl.GetDeviceIDs(platforms[p], EVERY_DEVICE_TYPE, MOST_DEVICES, ids, &count) !=
+        if (opencl.GetDeviceIDs(platforms[p], EVERY_DEVICE_TYPE, MAX_DEVICES, ids, &count) !=
             CL_SUCCESS)
             continue;
-        for (int64_t i = 0; i < least(count, MOST_DEVICES) && list.count < MOST_DEVICES; i++)
+        for (int64_t i = 0; i < min(count, MAX_DEVICES) && list.count < MAX_DEVICES; i++)
             add_device(platforms[p], ids[i]);
     }
     list.problem = count_devices(true) ? explain_unusable_gpus() : explain_no_gpu(platform_count);

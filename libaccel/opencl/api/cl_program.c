@@ -16,7 +16,7 @@ static accel_status report_build(job *j, cl_device_id id, cl_program program, cl
     size_t bytes = 0;
     opencl.GetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
     arena memory = {0};
-    char *log = arena_take_zeroed(&memory, 1, bytes + 1);
+    char *log = arena_alloc_zeroed(&memory, 1, bytes + 1);
     if (log)
         opencl.GetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, bytes, log, NULL);
     job_set_error(j, "OpenCL could not build the kernels: error %d: %s", error, log ? log : "");
@@ -51,7 +51,7 @@ static byte_span export_binary(const built_program *p, arena *memory)
     if (opencl.GetProgramInfo(p->module, CL_PROGRAM_BINARY_SIZES, sizeof count, &count, NULL) !=
         CL_SUCCESS)
         return (byte_span){0};
-    uint8_t *bytes = arena_take(memory, 1, count);
+    uint8_t *bytes = arena_alloc(memory, 1, count);
     if (!bytes || opencl.GetProgramInfo(p->module, CL_PROGRAM_BINARIES, sizeof bytes, &bytes,
                                         NULL) != CL_SUCCESS)
         return (byte_span){0};

@@ -1,10 +1,10 @@
 /* Histogram boosting, as boost.c lays it out. The constants are those of boost/histogram.h. */
-#define MOST_BINS 256
+#define MAX_BINS 256
 #define QUAD_FEATURES 4
 #define BAND_QUADS 2
 /* A line of a histogram has gradients, hessians and rows, each for a band. */
 #define LINE_QUADS (3 * BAND_QUADS)
-#define QUAD_CELLS (MOST_BINS * QUAD_FEATURES)
+#define QUAD_CELLS (MAX_BINS * QUAD_FEATURES)
 #define ITEM_ROWS 16
 #define GATHERED_ROWS 256
 
@@ -32,7 +32,7 @@ KERNEL void split_rows(__global const uint *bins, int quads, int panel_bits, int
                        uint lefts_before, uint rights_before, uint set0, uint set1, uint set2,
                        uint set3, uint set4, uint set5, uint set6, uint set7)
 {
-    __local uint left_bins[MOST_BINS / 32];
+    __local uint left_bins[MAX_BINS / 32];
     __local int lefts_ahead[GROUP_SIZE], starts[2];
     const int own = get_local_id(0), first = get_global_id(0) * ITEM_ROWS;
     const int own_count = clamp(count - first, 0, ITEM_ROWS);

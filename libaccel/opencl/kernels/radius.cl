@@ -16,14 +16,14 @@ typedef struct {
 } radius_scratch;
 
 __attribute__((always_inline)) void test_pair(int norm, float power, __global const float4 *queries,
-                                              __global const float4 *targets, int per_slab,
+                                              __global const float4 *targets, int per_page,
                                               int columns, __global const leaf_pair *pair,
                                               __global radius_answer *answer,
                                               __local radius_scratch *scratch)
 {
     const size_t pitch = ((size_t)columns + 2) * QUADS;
-    queries += pair->queries % per_slab * pitch;
-    targets += pair->targets % per_slab * pitch;
+    queries += pair->queries % per_page * pitch;
+    targets += pair->targets % per_page * pitch;
     const int row = get_local_id(0);
     if (row == 0)
         scratch->hit = 0;
@@ -51,12 +51,12 @@ __attribute__((always_inline)) void test_pair(int norm, float power, __global co
 }
 
 #define RADIUS_KERNEL(name, norm)                                                                  \
-    KERNEL void name(__global const float4 *queries, __global const float4 *targets, int per_slab, \
+    KERNEL void name(__global const float4 *queries, __global const float4 *targets, int per_page, \
                      int columns, float power, __global const leaf_pair *pairs,                    \
                      __global radius_answer *answers)                                              \
     {                                                                                              \
         __local radius_scratch scratch;                                                            \
-        test_pair(norm, power, queries, targets, per_slab, columns, pairs + get_group_id(0),       \
+        test_pair(norm, power, queries, targets, per_page, columns, pairs + get_group_id(0),       \
                   answers + get_group_id(0), &scratch);                                            \
     }
 

@@ -1,5 +1,5 @@
-/* The histograms of libaccel/ops/exact_trees_kernels.h. Each group takes a *piece*: a run of one node's rows,
- * under one ordering. */
+/* The histograms of libaccel/ops/exact_trees_kernels.h. Each group takes a *piece*: a run of one
+ * node's rows, under one ordering. */
 #define LOCAL_CELLS 4096
 
 /* As in histograms.c. */

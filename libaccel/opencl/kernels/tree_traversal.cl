@@ -18,8 +18,8 @@ uint category_hash(uint bits)
 /* A work-item takes one row down one tree. Neighbouring items share a tree and a panel, so near the
  * root their reads are contiguous; neighbouring groups share rows.
  *
- * `words` is the slab of all the trees' words that starts at `first_word`. A walk that leaves it
- * waits in `leaves`, as the complement of its place, for the slab before. `trees` has three
+ * `words` is the page of all the trees' words that starts at `first_word`. A walk that leaves it
+ * waits in `leaves`, as the complement of its place, for the page before. `trees` has three
  * words for each tree: its first in `words`, its root's place, and its first in `sets`. */
 KERNEL void descend(__global const uint *words, int first_word, int word_count, int resume,
                     __global const uint *trees, int tree_count, __global const uint *sets,

@@ -4,10 +4,10 @@
 
 const backend device_backend = {.dense_nearest = &device_nearest,
                                 .radius = &device_radius,
-                                .sweep = &device_sweep,
-                                .histograms = &device_histograms,
-                                .boost = &device_boost,
-                                .descent = &device_descent};
+                                .brute_force = &device_brute_force,
+                                .split_histogram = &device_split_histogram,
+                                .gradient_histogram = &device_gradient_histogram,
+                                .traversal = &device_traversal};
 
 kernel_name kernel_for(const job *j, const char *action, filter_norm norm)
 {

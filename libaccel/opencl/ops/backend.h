@@ -7,12 +7,12 @@
 #include "libaccel/spatial/filter.h"
 
 extern const backend device_backend;
-extern const struct histogram_ops device_histograms;
-extern const struct nearest_ops device_nearest;
+extern const struct split_histogram_ops device_split_histogram;
+extern const struct nearest_centre_ops device_nearest;
 extern const struct radius_ops device_radius;
-extern const struct sweep_ops device_sweep;
-extern const struct descent_ops device_descent;
-extern const struct boost_ops device_boost;
+extern const struct brute_force_ops device_brute_force;
+extern const struct traversal_ops device_traversal;
+extern const struct gradient_histogram_ops device_gradient_histogram;
 
 /* device_launch() with every member of an array of arguments. */
 #define LAUNCH(j, name, groups, arguments) \

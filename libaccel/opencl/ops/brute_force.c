@@ -10,7 +10,7 @@
 enum {
     /* Enough work-groups to fill a large GPU. */
     BUSY_GROUPS = 4096,
-    MOST_HITS = 1 << 20,
+    MAX_HITS = 1 << 20,
     /* Each work-item reports its own four lanes of a leaf. */
     HITS_PER_LEAF = PANEL / 4,
     BATCH_BYTES = 64 << 20
@@ -19,7 +19,7 @@ enum {
 typedef struct {
     const job *job;
     sweep_problem problem;
-    slabs leaves, queries;
+    paged_array leaves, queries;
     products products;
     int32_t places;
     int64_t nominee_sets, hit_room, longest_run;
@@ -42,7 +42,7 @@ static void write_queries(const void *source, int64_t index, void *panel, void *
     const device_index *d = source;
     int32_t rows[PANEL];
     for (int lane = 0; lane < PANEL; lane++)
-        rows[lane] = (int32_t)(d->first_query + least(index * PANEL + lane, d->query_count - 1));
+        rows[lane] = (int32_t)(d->first_query + min(index * PANEL + lane, d->query_count - 1));
     metric_panel(d->problem.queries, d->job, rows, panel, d->norms + index * PANEL, scratch);
 }
 
@@ -51,22 +51,22 @@ static void write_queries(const void *source, int64_t index, void *panel, void *
 static int64_t plan_batch(device_index *d, const job *j)
 {
     const sweep_problem *p = &d->problem;
-    const int64_t room = least(device_room(j), BATCH_BYTES);
+    const int64_t room = min(device_buffer_budget(j), BATCH_BYTES);
     const int64_t set_bytes = (int64_t)sizeof(nominee) * PANEL * PANEL;
     const int64_t sets = clamp(divide_up(3 * p->wanted, PANEL), 1, p->leaf_count);
-    const int64_t bytes = greatest(sets * set_bytes, panel_bytes(p->queries->width));
-    const int64_t panels = clamp(room / bytes, 1, divide_up(p->most_queries, PANEL));
-    d->nominee_sets = clamp(least(BUSY_GROUPS, room / set_bytes) / panels, sets, p->leaf_count);
-    d->hit_room = greatest(panels * PANEL * HITS_PER_LEAF,
-                           least(least(MOST_HITS, room / (int64_t)sizeof(sweep_hit)),
-                                 panels * PANEL * HITS_PER_LEAF * p->leaf_count));
+    const int64_t bytes = max(sets * set_bytes, panel_bytes(p->queries->width));
+    const int64_t panels = clamp(room / bytes, 1, divide_up(p->max_queries, PANEL));
+    d->nominee_sets = clamp(min(BUSY_GROUPS, room / set_bytes) / panels, sets, p->leaf_count);
+    d->hit_room =
+        max(panels * PANEL * HITS_PER_LEAF, min(min(MAX_HITS, room / (int64_t)sizeof(sweep_hit)),
+                                                panels * PANEL * HITS_PER_LEAF * p->leaf_count));
     return panels;
 }
 
 static accel_status open_index(job *j, arena *memory, const sweep_problem *problem, void **state,
                                sweep_shape *shape)
 {
-    device_index *d = *state = arena_take_zeroed(memory, 1, sizeof *d);
+    device_index *d = *state = arena_alloc_zeroed(memory, 1, sizeof *d);
     TRY(job_check_memory(j, memory));
     *d = (device_index){.job = j, .problem = *problem};
     const metric *m = problem->queries;
@@ -74,30 +74,30 @@ static accel_status open_index(job *j, arena *memory, const sweep_problem *probl
     const int64_t lanes = panels * PANEL, word = sizeof(float);
     d->places = (int32_t)((count - 1) * PANEL +
                           count_lanes(tree_lanes(problem->tree, problem->leaves[count - 1])));
-    *shape = (sweep_shape){least(lanes, problem->most_queries), d->nominee_sets * PANEL};
+    *shape = (sweep_shape){min(lanes, problem->max_queries), d->nominee_sets * PANEL};
 
-    /* This comes first, while the device has room to make it one slab. */
-    const slab_plan queries = {"the queries", panels, panel_bytes(m->width), write_queries,
+    /* This comes first, while the device has room to make it one page. */
+    const page_plan queries = {"the queries", panels, panel_bytes(m->width), write_queries,
                                .source = d};
-    TRY(slabs_create(&d->queries, j, memory, &queries));
+    TRY(paged_array_create(&d->queries, j, memory, &queries));
     if (problem->wanted)
         TRY(device_allocate(j, "the nominees", lanes * shape->nominees * (int64_t)sizeof(nominee),
                             &d->nominees));
     TRY(device_allocate(j, "the limits", lanes * word, &d->limits));
     TRY(device_allocate(j, "the hits", d->hit_room * (int64_t)sizeof(sweep_hit), &d->hits));
     TRY(device_allocate(j, "the hits", word, &d->found));
-    d->staged_hits = arena_take(memory, d->hit_room, sizeof *d->staged_hits);
+    d->staged_hits = arena_alloc(memory, d->hit_room, sizeof *d->staged_hits);
     TRY(job_check_memory(j, memory));
 
     if (m->norm == NORM_L2)
         TRY(products_open(&d->products, j, m->width, panels, count, divide_up(m->X->rows, lanes)));
     /* The floor on a pair's cost also keeps the count of hits within 32 bits. */
-    const int64_t cost = greatest(16, m->norm == NORM_LP ? POWER_COST * m->width : m->width);
+    const int64_t cost = max(16, m->norm == NORM_LP ? POWER_COST * m->width : m->width);
     d->longest_run = d->products.matrices.out
-                         ? d->products.most_right
-                         : greatest(1, j->session->launch_terms / (lanes * PANEL * cost));
-    const slab_plan leaves = {"the rows", count, panel_bytes(m->width), write_leaf, .source = d};
-    return slabs_create(&d->leaves, j, memory, &leaves);
+                         ? d->products.max_right
+                         : max(1, j->session->launch_terms / (lanes * PANEL * cost));
+    const page_plan leaves = {"the rows", count, panel_bytes(m->width), write_leaf, .source = d};
+    return paged_array_create(&d->leaves, j, memory, &leaves);
 }
 
 static accel_status load(job *j, void *state, int64_t first, int64_t count, float *norms)
@@ -107,23 +107,23 @@ static accel_status load(job *j, void *state, int64_t first, int64_t count, floa
     d->query_count = count;
     d->norms = norms;
     d->query_panels = divide_up(count, PANEL);
-    slabs_renew(&d->queries, d->query_panels);
-    TRY(slabs_fetch(&d->queries, j, 0, &d->query_buffer));
+    paged_array_renew(&d->queries, d->query_panels);
+    TRY(paged_array_fetch(&d->queries, j, 0, &d->query_buffer));
     if (!d->products.matrices.out)
         return ACCEL_OK;
     return products_set_left(&d->products, j, d->query_buffer, d->query_panels);
 }
 
-/* A run ends with its slab. */
+/* A run ends with its page. */
 static int64_t run_length(const device_index *d, int64_t first, int64_t wanted)
 {
-    const int64_t per_slab = d->leaves.per_slab;
-    return least(wanted, slabs_items_in(&d->leaves, first / per_slab) - first % per_slab);
+    const int64_t per_page = d->leaves.per_page;
+    return min(wanted, paged_array_items_in(&d->leaves, first / per_page) - first % per_page);
 }
 
 enum {
     RUN_ARGUMENTS = 9,
-    MOST_OWN_ARGUMENTS = 4
+    MAX_OWN_ARGUMENTS = 4
 };
 
 static accel_status sweep_run(job *j, device_index *d, const char *action, int64_t first,
@@ -131,16 +131,16 @@ static accel_status sweep_run(job *j, device_index *d, const char *action, int64
                               int own_count)
 {
     const metric *m = d->problem.queries;
-    device_buffer *slab, *product = d->products.matrices.out;
-    TRY(slabs_fetch(&d->leaves, j, first / d->leaves.per_slab, &slab));
+    device_buffer *page, *product = d->products.matrices.out;
+    TRY(paged_array_fetch(&d->leaves, j, first / d->leaves.per_page, &page));
     if (product)
-        TRY(products_compute(&d->products, j, slab, first % d->leaves.per_slab, count));
-    kernel_argument arguments[RUN_ARGUMENTS + MOST_OWN_ARGUMENTS] = {
+        TRY(products_compute(&d->products, j, page, first % d->leaves.per_page, count));
+    kernel_argument arguments[RUN_ARGUMENTS + MAX_OWN_ARGUMENTS] = {
         {.buffer = d->query_buffer},
-        {.buffer = product ? product : slab},
+        {.buffer = product ? product : page},
         {.integer = (int32_t)first},
         {.integer = (int32_t)count},
-        {.integer = (int32_t)(first % d->leaves.per_slab)},
+        {.integer = (int32_t)(first % d->leaves.per_page)},
         {.integer = d->places},
         {.integer = (int32_t)sets},
         {.integer = (int32_t)m->width},
@@ -177,7 +177,7 @@ static accel_status screen(job *j, void *state, const float *limits, hit_taker t
     TRY(device_write(j, d->limits, 0, limits, d->query_panels * PANEL * (int64_t)sizeof *limits));
     for (int64_t first = 0, wanted = d->longest_run; first < d->problem.leaf_count;) {
         const int64_t count = run_length(d, first, wanted);
-        const int64_t sets = least(count, divide_up(4 * BUSY_GROUPS, d->query_panels));
+        const int64_t sets = min(count, divide_up(4 * BUSY_GROUPS, d->query_panels));
         int32_t found = 0;
         TRY(device_write(j, d->found, 0, &found, sizeof found));
         TRY(sweep_run(j, d, "screen", first, count, sets, own, 4));
@@ -195,4 +195,4 @@ static accel_status screen(job *j, void *state, const float *limits, hit_taker t
     return ACCEL_OK;
 }
 
-const sweep_ops device_sweep = {open_index, load, nominate, screen};
+const brute_force_ops device_brute_force = {open_index, load, nominate, screen};

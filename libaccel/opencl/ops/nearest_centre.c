@@ -12,11 +12,11 @@ enum {
 typedef struct {
     job *job;
     const table *X;
-    frame frame;
-    slabs rows; /* each panel ends with a column of slacks */
+    row_transform transform;
+    paged_array rows; /* each panel ends with a column of slacks */
     device_buffer *points, *results, *closest;
     float *point_panels, *scratch;
-    float *staged_closest; /* for one slab */
+    float *staged_closest; /* for one page */
 } device_rows;
 
 /* Lays out up to PANEL images, repeating the last in any lanes left over. */
@@ -24,7 +24,7 @@ static void lay_out(const job *j, const float *images, int64_t count, int64_t co
 {
     const float *lanes[PANEL];
     for (int lane = 0; lane < PANEL; lane++)
-        lanes[lane] = images + least(lane, count - 1) * columns;
+        lanes[lane] = images + min(lane, count - 1) * columns;
     j->kernels->layout->transpose(lanes, columns, panel);
 }
 
@@ -32,12 +32,13 @@ static void write_row_panel(const void *source, int64_t index, void *item, void 
 {
     const device_rows *d = source;
     float *panel = item, *scratch = spare;
-    const int64_t columns = d->X->columns, count = least(PANEL, d->X->rows - index * PANEL);
+    const int64_t columns = d->X->columns, count = min(PANEL, d->X->rows - index * PANEL);
     const typed_kernels *kernels = kernels_for(d->job, d->X->type);
     float slacks[PANEL] = {0};
     for (int64_t lane = 0; lane < count; lane++)
-        slacks[lane] = filter_slack(kernels->embed(table_row(d->X, index * PANEL + lane), columns,
-                                                   1, &d->frame, scratch + lane * columns));
+        slacks[lane] =
+            filter_slack(kernels->normalize(table_row(d->X, index * PANEL + lane), columns, 1,
+                                            &d->transform, scratch + lane * columns));
     lay_out(d->job, scratch, count, columns, panel);
     memcpy(panel + columns * PANEL, slacks, sizeof slacks);
 }
@@ -46,10 +47,10 @@ static accel_status send_points(const device_rows *d, const centres *c)
 {
     const int64_t columns = c->columns;
     for (int64_t first = 0; first < c->count; first += PANEL) {
-        const int64_t count = least(PANEL, c->count - first);
+        const int64_t count = min(PANEL, c->count - first);
         for (int64_t lane = 0; lane < count; lane++)
-            d->job->kernels->f64->embed(centre_at(c, first + lane), columns, 1, &d->frame,
-                                        d->scratch + lane * columns);
+            d->job->kernels->f64->normalize(centre_at(c, first + lane), columns, 1, &d->transform,
+                                            d->scratch + lane * columns);
         lay_out(d->job, d->scratch, count, columns, d->point_panels + first * columns);
     }
     return device_write(d->job, d->points, 0, d->point_panels,
@@ -60,63 +61,63 @@ static accel_status open_rows(job *j, arena *memory, const nearest_problem *prob
 {
     const table *X = problem->X;
     const int64_t lanes = round_up(problem->centres, PANEL);
-    device_rows *d = arena_take_zeroed(memory, 1, sizeof *d);
+    device_rows *d = arena_alloc_zeroed(memory, 1, sizeof *d);
     TRY(job_check_memory(j, memory));
     *d = (device_rows){.job = j, .X = X};
     *state = d;
-    TRY(frame_for_table(j, memory, X, problem->magnitude, &d->frame));
+    TRY(row_transform_for_table(j, memory, X, problem->magnitude, &d->transform));
     const int64_t word = sizeof(float);
     TRY(device_allocate(j, "the centres", lanes * X->columns * word, &d->points));
-    const slab_plan plan = {"the rows",
+    const page_plan plan = {"the rows",
                             divide_up(X->rows, PANEL),
                             panel_bytes(X->columns + 1),
                             write_row_panel,
                             d,
-                            .most_per_slab =
+                            .max_per_page =
                                 j->session->launch_terms / PANEL / lanes / X->columns + 1};
-    TRY(slabs_create(&d->rows, j, memory, &plan));
+    TRY(paged_array_create(&d->rows, j, memory, &plan));
 
-    const int64_t slab_rows = d->rows.per_slab * PANEL;
-    TRY(device_allocate(j, "the labels", slab_rows * word, &d->results));
+    const int64_t page_rows = d->rows.per_page * PANEL;
+    TRY(device_allocate(j, "the labels", page_rows * word, &d->results));
     if (!problem->once) {
-        TRY(device_allocate(j, "the distances", slab_rows * word, &d->closest));
-        d->staged_closest = arena_take(memory, slab_rows, sizeof(float));
+        TRY(device_allocate(j, "the distances", page_rows * word, &d->closest));
+        d->staged_closest = arena_alloc(memory, page_rows, sizeof(float));
     }
-    d->point_panels = arena_take(memory, lanes, (size_t)(X->columns * word));
-    d->scratch = arena_take(memory, PANEL, (size_t)(X->columns * word));
+    d->point_panels = arena_alloc(memory, lanes, (size_t)(X->columns * word));
+    d->scratch = arena_alloc(memory, PANEL, (size_t)(X->columns * word));
     return job_check_memory(j, memory);
 }
 
-static int64_t first_row(const device_rows *d, int64_t slab)
+static int64_t first_row(const device_rows *d, int64_t page)
 {
-    return slab * d->rows.per_slab * PANEL;
+    return page * d->rows.per_page * PANEL;
 }
 
-static int64_t rows_in(const device_rows *d, int64_t slab)
+static int64_t rows_in(const device_rows *d, int64_t page)
 {
-    return least(d->rows.per_slab * PANEL, d->X->rows - first_row(d, slab));
+    return min(d->rows.per_page * PANEL, d->X->rows - first_row(d, page));
 }
 
-/* Runs a kernel over a slab and the points last sent, and reads a 32-bit result for each row. */
-static accel_status sweep(const device_rows *d, const char *action, int64_t slab, int64_t points,
+/* Runs a kernel over a page and the points last sent, and reads a 32-bit result for each row. */
+static accel_status sweep(const device_rows *d, const char *action, int64_t page, int64_t points,
                           device_buffer *extra, void *results)
 {
     device_buffer *rows;
-    TRY(slabs_fetch(&d->rows, d->job, slab, &rows));
+    TRY(paged_array_fetch(&d->rows, d->job, page, &rows));
     const kernel_argument arguments[] = {
         {.buffer = rows},
         {.buffer = d->points},
         {.integer = (int32_t)d->X->columns},
         {.integer = (int32_t)points},
-        {.real = filter_relative(d->X->columns)},
+        {.real = filter_relative_error(d->X->columns)},
         {.buffer = d->results},
         {.buffer = extra},
     };
     const kernel_name name = kernel_for(d->job, action, NORM_L2);
-    const kernel_launch launch = {name.text, slabs_items_in(&d->rows, slab), arguments,
+    const kernel_launch launch = {name.text, paged_array_items_in(&d->rows, page), arguments,
                                   extra ? 7 : 6};
     TRY(device_launch(d->job, &launch));
-    return device_read(d->job, d->results, results, rows_in(d, slab) * (int64_t)sizeof(int32_t));
+    return device_read(d->job, d->results, results, rows_in(d, page) * (int64_t)sizeof(int32_t));
 }
 
 typedef struct {
@@ -142,8 +143,8 @@ static accel_status assign(job *j, void *state, const centres *c, bool resume, i
     (void)resume;
     const device_rows *d = state;
     TRY(send_points(d, c));
-    for (int64_t slab = 0; slab < d->rows.count; slab++)
-        TRY(sweep(d, "label_rows", slab, c->count, NULL, labels + first_row(d, slab)));
+    for (int64_t page = 0; page < d->rows.count; page++)
+        TRY(sweep(d, "label_rows", page, c->count, NULL, labels + first_row(d, page)));
     settling s = {d, c, labels};
     return job_parallel(j, d->X->rows, step_for_cost(0), settle, &s);
 }
@@ -166,16 +167,16 @@ static accel_status screen(job *j, void *state, const seeding_step *step, uint32
 {
     const device_rows *d = state;
     TRY(send_points(d, step->candidates));
-    for (int64_t slab = 0; slab < d->rows.count; slab++) {
-        const int64_t first = first_row(d, slab), count = rows_in(d, slab);
-        rescaling r = {step->closest + first, d->frame.scale, d->staged_closest};
+    for (int64_t page = 0; page < d->rows.count; page++) {
+        const int64_t first = first_row(d, page), count = rows_in(d, page);
+        rescaling r = {step->closest + first, d->transform.scale, d->staged_closest};
         TRY(job_parallel(j, count, 8 * step_for_cost(0), rescale, &r));
         const int64_t lanes = round_up(count, PANEL);
         memset(r.out + count, 0, (size_t)(lanes - count) * sizeof(float));
         TRY(device_write(j, d->closest, 0, r.out, lanes * (int64_t)sizeof(float)));
-        TRY(sweep(d, "screen_rows", slab, step->candidates->count, d->closest, masks + first));
+        TRY(sweep(d, "screen_rows", page, step->candidates->count, d->closest, masks + first));
     }
     return ACCEL_OK;
 }
 
-const nearest_ops device_nearest = {open_rows, assign, screen, NULL};
+const nearest_centre_ops device_nearest = {open_rows, assign, screen, NULL};

@@ -7,7 +7,7 @@ enum {
     /* CLBlast copies a matrix unless its sides are multiples of its tiles'. */
     DEPTH_STEP = 32,
     PANEL_STEP = 4,
-    MOST_OUT_BYTES = 256 << 20
+    MAX_OUT_BYTES = 256 << 20
 };
 
 /* From the figures under "CLBlast" in docs/performance.md. */
@@ -22,7 +22,7 @@ static bool clblast_is_faster(const job *j, int64_t columns, int64_t lefts, int6
 {
     const double terms = (double)(lefts * PANEL * batches) * (double)(rights * PANEL * columns);
     return j->session->is_gpu && columns >= WIDE_COLUMNS &&
-           least(lefts, rights) * PANEL >= LONG_SIDE &&
+           min(lefts, rights) * PANEL >= LONG_SIDE &&
            (clblast_compiled || terms >= TERMS_THAT_REPAY_COMPILING);
 }
 
@@ -33,8 +33,8 @@ accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, 
     *p = (products){.matrices.depth = round_up(columns + 2, DEPTH_STEP), .columns = columns};
     const int64_t word = sizeof(float), side_bytes = p->matrices.depth * PANEL * word;
     const int64_t out_bytes = lefts * PANEL * PANEL * word;
-    int64_t most = least(least(device_room(j), MOST_OUT_BYTES) / greatest(out_bytes, side_bytes),
-                         s->launch_terms / (out_bytes / word * p->matrices.depth) + 1);
+    int64_t most = min(min(device_buffer_budget(j), MAX_OUT_BYTES) / max(out_bytes, side_bytes),
+                       s->launch_terms / (out_bytes / word * p->matrices.depth) + 1);
     most -= most > PANEL_STEP ? most % PANEL_STEP : 0;
 
     const bool forced = s->settings.route == ROUTE_CLBLAST;
@@ -43,7 +43,7 @@ accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, 
         obstacle = "ACCEL_DEVICE_PRODUCTS asks for it";
     else if (!forced && !clblast_is_faster(j, columns, lefts, rights, batches))
         obstacle = "it is faster at this size";
-    else if (greatest(out_bytes, lefts * side_bytes) > s->largest_buffer)
+    else if (max(out_bytes, lefts * side_bytes) > s->largest_buffer)
         obstacle = "CLBlast's matrices would not fit in a buffer";
     else
         obstacle = s->ops->load_multiply();
@@ -55,10 +55,10 @@ accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, 
     }
     job_log(j, ACCEL_LOG_DEBUG, "distances by CLBlast");
     clblast_compiled = true;
-    p->most_right = clamp(most, 1, rights);
+    p->max_right = clamp(most, 1, rights);
     TRY(device_allocate(j, "the factors", lefts * side_bytes, &p->matrices.left));
-    TRY(device_allocate(j, "the factors", p->most_right * side_bytes, &p->matrices.right));
-    return device_allocate(j, "the products", p->most_right * out_bytes, &p->matrices.out);
+    TRY(device_allocate(j, "the factors", p->max_right * side_bytes, &p->matrices.right));
+    return device_allocate(j, "the products", p->max_right * out_bytes, &p->matrices.out);
 }
 
 static accel_status unpack(const products *p, job *j, device_buffer *panels, int64_t first,
@@ -70,7 +70,7 @@ static accel_status unpack(const products *p, job *j, device_buffer *panels, int
         {.integer = (int32_t)first},
         {.integer = (int32_t)p->columns},
         {.integer = (int32_t)p->matrices.depth},
-        {.real = deflation(2 * filter_relative(p->columns))},
+        {.real = deflation(2 * filter_relative_error(p->columns))},
         {.integer = is_right},
         {.buffer = is_right ? p->matrices.right : p->matrices.left},
     };

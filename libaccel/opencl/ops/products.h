@@ -8,7 +8,7 @@
 typedef struct products {
     matrix_product matrices; /* `out` is null on the tile's route */
     int64_t columns;
-    int64_t most_right; /* panels */
+    int64_t max_right; /* panels */
 } products;
 
 /* Chooses the route for `batches` times `lefts` panels against `rights`, and logs it. For CLBlast

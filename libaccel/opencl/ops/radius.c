@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 enum {
-    MOST_PAIRS = 65536,
+    MAX_PAIRS = 65536,
     /* Wide rows take smaller batches, so that a launch stays short. */
     BATCH_COLUMNS = 1 << 24
 };
@@ -15,12 +15,12 @@ _Static_assert(sizeof(radius_answer) == (2 * PANEL + 1) * sizeof(uint32_t), "as 
 _Static_assert(sizeof(leaf_pair) == 3 * sizeof(uint32_t), "as the kernel reads");
 
 typedef struct {
-    int64_t seats; /* the queries' seat x the number of seats + the targets' */
+    int64_t slots; /* the queries' slot x the number of slots + the targets' */
     int64_t index; /* in the batch */
 } route;
 
 /* The streamed leaves that one side of a launch needs. Walks are scattered, so a window gets just
- * those, and not their slabs. */
+ * those, and not their pages. */
 typedef struct {
     int32_t *leaves;
     int32_t *slots; /* by leaf: its place in `leaves`, if it is there */
@@ -30,9 +30,9 @@ typedef struct {
 typedef struct {
     const job *job;
     const tree *tree;
-    slabs leaves;
+    paged_array leaves;
     device_buffer *pairs, *answers;
-    /* For sorting a batch by slab, when there is more than one. */
+    /* For sorting a batch by page, when there is more than one. */
     route *routes;
     leaf_pair *routed_pairs;
     radius_answer *routed_answers;
@@ -47,36 +47,36 @@ static void write_leaf(const void *source, int64_t leaf, void *panel, void *scra
 
 static accel_status open_tree(job *j, arena *memory, const tree *t, void **state, int64_t *batch)
 {
-    device_tree *d = arena_take_zeroed(memory, 1, sizeof *d);
+    device_tree *d = arena_alloc_zeroed(memory, 1, sizeof *d);
     TRY(job_check_memory(j, memory));
     *d = (device_tree){.job = j, .tree = t};
     *state = d;
     const int64_t answer_bytes = sizeof(radius_answer), width = t->metric->width;
     const int64_t cost = t->metric->norm == NORM_LP ? POWER_COST * width : width;
     const int64_t wanted =
-        least(least(MOST_PAIRS, BATCH_COLUMNS / cost), (int64_t)t->leaves * t->leaves);
-    *batch = greatest(2, least(wanted, device_room(j) / answer_bytes));
+        min(min(MAX_PAIRS, BATCH_COLUMNS / cost), (int64_t)t->leaves * t->leaves);
+    *batch = max(2, min(wanted, device_buffer_budget(j) / answer_bytes));
     TRY(device_allocate(j, "the pairs", *batch * (int64_t)sizeof(leaf_pair), &d->pairs));
     TRY(device_allocate(j, "the answers", *batch * answer_bytes, &d->answers));
-    const slab_plan plan = {"the rows", t->leaves, panel_bytes(width + LIMIT_COLUMNS),
-                            write_leaf, d,         .extra_windows = 1};
-    TRY(slabs_create(&d->leaves, j, memory, &plan));
+    const page_plan plan = {"the rows", t->leaves, panel_bytes(width + LIMIT_COLUMNS),
+                            write_leaf, d,         .extra_streaming_buffers = 1};
+    TRY(paged_array_create(&d->leaves, j, memory, &plan));
     if (d->leaves.count > 1) {
-        d->routes = arena_take(memory, *batch, sizeof *d->routes);
-        d->routed_pairs = arena_take(memory, *batch, sizeof *d->routed_pairs);
-        d->routed_answers = arena_take(memory, *batch, sizeof *d->routed_answers);
+        d->routes = arena_alloc(memory, *batch, sizeof *d->routes);
+        d->routed_pairs = arena_alloc(memory, *batch, sizeof *d->routed_pairs);
+        d->routed_answers = arena_alloc(memory, *batch, sizeof *d->routed_answers);
     }
     for (int side = 0; side < 2 && d->leaves.resident < d->leaves.count; side++)
-        d->guests[side] = (guest_list){arena_take(memory, d->leaves.per_slab, sizeof(int32_t)),
-                                       arena_take_zeroed(memory, t->leaves, sizeof(int32_t)), 0};
+        d->guests[side] = (guest_list){arena_alloc(memory, d->leaves.per_page, sizeof(int32_t)),
+                                       arena_alloc_zeroed(memory, t->leaves, sizeof(int32_t)), 0};
     return job_check_memory(j, memory);
 }
 
-/* Returns a leaf's number, of which the kernel takes the remainder by a slab's length. */
+/* Returns a leaf's number, of which the kernel takes the remainder by a page's length. */
 static int32_t invite(device_tree *d, int side, int32_t leaf)
 {
     guest_list *g = &d->guests[side];
-    if (leaf / d->leaves.per_slab < d->leaves.resident)
+    if (leaf / d->leaves.per_page < d->leaves.resident)
         return leaf;
     if (g->slots[leaf] >= g->count || g->leaves[g->slots[leaf]] != leaf) {
         g->slots[leaf] = (int32_t)g->count;
@@ -91,11 +91,11 @@ static accel_status fetch_side(job *j, device_tree *d, int side, int32_t leaf,
     guest_list *g = &d->guests[side];
     const int64_t count = g->count;
     g->count = 0;
-    return count ? slabs_gather(&d->leaves, j, side, g->leaves, count, buffer)
-                 : slabs_fetch(&d->leaves, j, leaf / d->leaves.per_slab, buffer);
+    return count ? paged_array_gather(&d->leaves, j, side, g->leaves, count, buffer)
+                 : paged_array_fetch(&d->leaves, j, leaf / d->leaves.per_page, buffer);
 }
 
-/* All the pairs' queries lie in one slab or are guests, and so with their targets. */
+/* All the pairs' queries lie in one page or are guests, and so with their targets. */
 static accel_status test_together(job *j, device_tree *d, const leaf_pair *pairs, int64_t count,
                                   radius_answer *answers)
 {
@@ -106,7 +106,7 @@ static accel_status test_together(job *j, device_tree *d, const leaf_pair *pairs
     const kernel_argument arguments[] = {
         {.buffer = queries},
         {.buffer = targets},
-        {.integer = (int32_t)d->leaves.per_slab},
+        {.integer = (int32_t)d->leaves.per_page},
         {.integer = (int32_t)m->width},
         {.real = (float)m->power},
         {.buffer = d->pairs},
@@ -120,7 +120,7 @@ static accel_status test_together(job *j, device_tree *d, const leaf_pair *pairs
 
 static int compare_routes(const void *a, const void *b)
 {
-    const int64_t left = ((const route *)a)->seats, right = ((const route *)b)->seats;
+    const int64_t left = ((const route *)a)->slots, right = ((const route *)b)->slots;
     return (left > right) - (left < right);
 }
 
@@ -128,18 +128,18 @@ static accel_status test_pairs(job *j, void *state, const leaf_pair *pairs, int6
                                radius_answer *answers)
 {
     device_tree *d = state;
-    const slabs *s = &d->leaves;
+    const paged_array *s = &d->leaves;
     if (s->count == 1)
         return test_together(j, d, pairs, count, answers);
 
     for (int64_t i = 0; i < count; i++)
-        d->routes[i] = (route){slabs_seat(s, pairs[i].queries / s->per_slab) * s->seats +
-                                   slabs_seat(s, pairs[i].targets / s->per_slab),
+        d->routes[i] = (route){paged_array_slot(s, pairs[i].queries / s->per_page) * s->slots +
+                                   paged_array_slot(s, pairs[i].targets / s->per_page),
                                i};
     qsort(d->routes, (size_t)count, sizeof *d->routes, compare_routes);
     for (int64_t begin = 0, end = 0; begin < count; begin = end) {
-        for (; end < count && d->routes[end].seats == d->routes[begin].seats &&
-               greatest(d->guests[0].count, d->guests[1].count) < s->per_slab;
+        for (; end < count && d->routes[end].slots == d->routes[begin].slots &&
+               max(d->guests[0].count, d->guests[1].count) < s->per_page;
              end++) {
             const leaf_pair pair = pairs[d->routes[end].index];
             d->routed_pairs[end - begin] =

@@ -9,7 +9,7 @@
 
 enum {
     PIECE_ROWS = 4096,
-    MOST_PIECES = 1 << 15,
+    MAX_PIECES = 1 << 15,
     BATCH_WORDS = 1 << 24,
     RANGE_WORDS = 2,
     WORD = sizeof(int32_t)
@@ -38,7 +38,7 @@ typedef struct {
 
 typedef struct {
     histogram_problem problem;
-    slabs keys; /* by column */
+    paged_array keys; /* by column */
     device_buffer *images, *pieces, *results;
     int64_t image_room, piece_room, result_room, entry_room;
     int64_t used_words, result_words, entry_count;
@@ -55,36 +55,35 @@ static int64_t image_arrays(int64_t layers)
 static accel_status create_batch(job *j, const histogram_problem *problem)
 {
     arena *memory = &j->session->memory;
-    batch *b = j->session->kept = arena_take_zeroed(memory, 1, sizeof *b);
+    batch *b = j->session->kept = arena_alloc_zeroed(memory, 1, sizeof *b);
     TRY(job_check_memory(j, memory));
     b->problem = *problem;
     const ranked_columns *X = problem->X;
-    const int64_t room = least(device_room(j) / WORD, INT32_MAX);
-    const int64_t most_words = least(room, BATCH_WORDS), arrays = image_arrays(problem->layers);
+    const int64_t room = min(device_buffer_budget(j) / WORD, INT32_MAX);
+    const int64_t max_words = min(room, BATCH_WORDS), arrays = image_arrays(problem->layers);
     const int64_t image = arrays * round_up(X->rows + 1, ROW_PADDING);
     /* A node that goes in parts is sent twice, so a whole one may have more room than a batch. */
-    b->image_room = greatest(greatest(arrays, least(image, room)),
-                             least(most_words, image * problem->most_requests));
-    b->result_room =
-        least(most_words, (problem->most_cells + RANGE_WORDS) * problem->most_requests);
-    b->entry_room = b->result_room / (RANGE_WORDS + (1 << FEWEST_BUCKET_BITS)) + 1;
-    b->piece_room = clamp(most_words * WORD / (int64_t)sizeof(piece), 1, MOST_PIECES);
-    b->entries = arena_take(memory, b->entry_room, sizeof *b->entries);
-    b->staged_pieces = arena_take(memory, b->piece_room, sizeof *b->staged_pieces);
-    b->staged_results = arena_take(memory, b->result_room, WORD);
+    b->image_room =
+        max(max(arrays, min(image, room)), min(max_words, image * problem->max_requests));
+    b->result_room = min(max_words, (problem->max_cells + RANGE_WORDS) * problem->max_requests);
+    b->entry_room = b->result_room / (RANGE_WORDS + (1 << MIN_BUCKET_BITS)) + 1;
+    b->piece_room = clamp(max_words * WORD / (int64_t)sizeof(piece), 1, MAX_PIECES);
+    b->entries = arena_alloc(memory, b->entry_room, sizeof *b->entries);
+    b->staged_pieces = arena_alloc(memory, b->piece_room, sizeof *b->staged_pieces);
+    b->staged_results = arena_alloc(memory, b->result_room, WORD);
     TRY(job_check_memory(j, memory));
     TRY(device_allocate(j, "a tree's rows", b->image_room * WORD, &b->images));
     TRY(device_allocate(j, "the histograms", b->result_room * WORD, &b->results));
     TRY(device_allocate(j, "the work list", b->piece_room * (int64_t)sizeof(piece), &b->pieces));
-    const slab_plan plan = {"the ranks of X", X->stored, X->rows * X->key_bytes,
+    const page_plan plan = {"the ranks of X", X->stored, X->rows * X->key_bytes,
                             .source = X->by_column};
-    return slabs_create(&b->keys, j, memory, &plan);
+    return paged_array_create(&b->keys, j, memory, &plan);
 }
 
 static bool same_problem(const histogram_problem *a, const histogram_problem *b)
 {
-    return a->X == b->X && a->layers == b->layers && a->most_requests == b->most_requests &&
-           a->most_cells == b->most_cells;
+    return a->X == b->X && a->layers == b->layers && a->max_requests == b->max_requests &&
+           a->max_cells == b->max_cells;
 }
 
 /* The batch belongs to the session, so a later fit that resumes that sends no keys. */
@@ -102,11 +101,11 @@ static accel_status open_histograms(job *j, arena *memory, const histogram_probl
 }
 
 /* `kernels` ends with a null. */
-static accel_status launch_pieces(const batch *b, job *j, const char *const *kernels, int64_t slab,
+static accel_status launch_pieces(const batch *b, job *j, const char *const *kernels, int64_t page,
                                   int64_t count)
 {
     device_buffer *keys;
-    TRY(slabs_fetch(&b->keys, j, slab, &keys));
+    TRY(paged_array_fetch(&b->keys, j, page, &keys));
     const kernel_argument arguments[] = {
         {.buffer = b->pieces},
         {.buffer = keys},
@@ -121,20 +120,20 @@ static accel_status launch_pieces(const batch *b, job *j, const char *const *ker
     return ACCEL_OK;
 }
 
-/* Runs kernels on the entries whose keys are in a slab. An entry's range must be complete
+/* Runs kernels on the entries whose keys are in a page. An entry's range must be complete
  * before any of its buckets is counted, so its pieces stay in one launch. */
-static accel_status run_slab(const batch *b, job *j, const char *const *kernels, int64_t slab)
+static accel_status run_page(const batch *b, job *j, const char *const *kernels, int64_t page)
 {
     int64_t count = 0;
     for (const entry *e = b->entries; e < b->entries + b->entry_count; e++) {
         const node_image *image = e->request->image;
         const ordering by = e->request->orderings[e->index];
         const int32_t place = b->problem.X->columns[by.feature].place;
-        if (place / b->keys.per_slab != slab)
+        if (place / b->keys.per_page != page)
             continue;
-        const int64_t step = greatest(PIECE_ROWS, divide_up(e->image.count, b->piece_room));
+        const int64_t step = max(PIECE_ROWS, divide_up(e->image.count, b->piece_room));
         if (count + divide_up(e->image.count, step) > b->piece_room) {
-            TRY(launch_pieces(b, j, kernels, slab, count));
+            TRY(launch_pieces(b, j, kernels, page, count));
             count = 0;
         }
         for (int64_t begin = 0; begin < e->image.count; begin += step)
@@ -142,20 +141,20 @@ static accel_status run_slab(const batch *b, job *j, const char *const *kernels,
                                                 .stride = e->image.stride,
                                                 .layers = image->layers,
                                                 .begin = (int32_t)begin,
-                                                .end = (int32_t)least(begin + step, e->image.count),
-                                                .column = (int32_t)(place % b->keys.per_slab),
+                                                .end = (int32_t)min(begin + step, e->image.count),
+                                                .column = (int32_t)(place % b->keys.per_page),
                                                 .zero_key = columns_zero_key(b->problem.X, by),
                                                 .bucket_bits = image->bucket_bits,
                                                 .cell_count = (int32_t)histogram_cells(image),
                                                 .result = e->result};
     }
-    return count ? launch_pieces(b, j, kernels, slab, count) : ACCEL_OK;
+    return count ? launch_pieces(b, j, kernels, page, count) : ACCEL_OK;
 }
 
-static accel_status run_slabs(const batch *b, job *j, const char *const *kernels)
+static accel_status run_pages(const batch *b, job *j, const char *const *kernels)
 {
-    for (int64_t slab = 0; slab < b->keys.count; slab++)
-        TRY(run_slab(b, j, kernels, slab));
+    for (int64_t page = 0; page < b->keys.count; page++)
+        TRY(run_page(b, j, kernels, page));
     return ACCEL_OK;
 }
 
@@ -170,13 +169,13 @@ static accel_status run_in_parts(batch *b, job *j, const char *kernel)
     const node_image *image = b->entries->request->image;
     const int64_t arrays = image_arrays(image->layers), stride = b->image_room / arrays;
     for (int64_t first = 0; first < image->count; first += stride) {
-        const int64_t count = least(stride, image->count - first);
+        const int64_t count = min(stride, image->count - first);
         for (int64_t i = 0; i < arrays; i++)
             TRY(device_write(j, b->images, i * stride * WORD,
                              image->rows + i * image->stride + first, count * WORD));
         for (entry *e = b->entries; e < b->entries + b->entry_count; e++)
             e->image = (sent_image){0, (int32_t)count, (int32_t)stride};
-        TRY(run_slabs(b, j, (const char *[]){kernel, NULL}));
+        TRY(run_pages(b, j, (const char *[]){kernel, NULL}));
     }
     return ACCEL_OK;
 }
@@ -185,7 +184,7 @@ static accel_status run_entries(batch *b, job *j)
 {
     static const char *const kernels[] = {"find_key_ranges", "count_buckets", NULL};
     if (image_words(b->entries->request->image) <= b->image_room)
-        return run_slabs(b, j, kernels);
+        return run_pages(b, j, kernels);
     TRY(run_in_parts(b, j, kernels[0]));
     return run_in_parts(b, j, kernels[1]);
 }
@@ -243,8 +242,8 @@ static accel_status fill(job *j, void *state, const histogram_request *const *re
     return flush(b, j);
 }
 
-const histogram_ops device_histograms = {.min_rows = 1024,
-                                         .min_keys = 1 << 17, /* repays a round trip */
-                                         .min_batch = 8,
-                                         .open = open_histograms,
-                                         .fill = fill};
+const split_histogram_ops device_split_histogram = {.min_rows = 1024,
+                                                    .min_keys = 1 << 17, /* repays a round trip */
+                                                    .min_batch = 8,
+                                                    .open = open_histograms,
+                                                    .fill = fill};

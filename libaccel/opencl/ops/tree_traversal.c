@@ -1,4 +1,4 @@
-/* Walks of packed trees on a device. A group's trees lie end to end, cut into slabs. */
+/* Walks of packed trees on a device. A group's trees lie end to end, cut into pages. */
 #include "libaccel/ops/tree_traversal.h"
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/runtime/paged_array.h"
@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum {
-    /* For a slab, a batch's keys, and its leaves. That many walks also suit one launch. */
+    /* For a page, a batch's keys, and its leaves. That many walks also suit one launch. */
     BUFFER_BYTES = 64 << 20,
     WORD = sizeof(uint32_t)
 };
@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     int64_t panel_keys;
-    slabs pairs;
+    paged_array pairs;
     device_buffer *trees, *sets, *keys, *leaves;
     uint32_t *staged_words, *staged_sets; /* a group's */
     tree_entry *staged_trees;
@@ -25,40 +25,40 @@ typedef struct {
 } device_forest;
 
 /* Unrounded trees share the ranking's sets. Other trees' come with each group. */
-static accel_status open_sets(job *j, const descent_shape *shape, device_forest *d)
+static accel_status open_sets(job *j, const traversal_shape *shape, device_forest *d)
 {
     const accel_category_set *shared = shape->shared_sets;
     const int64_t bytes = shared ? shape->shared_set_count * (int64_t)sizeof *shared
                                  : shape->pairs * shape->set_words * WORD;
-    TRY(device_allocate(j, "the sets of categories", greatest(bytes, WORD), &d->sets));
+    TRY(device_allocate(j, "the sets of categories", max(bytes, WORD), &d->sets));
     return shared && bytes ? device_write(j, d->sets, 0, shared, bytes) : ACCEL_OK;
 }
 
-static accel_status open_forest(job *j, arena *memory, descent_shape *shape, void **state)
+static accel_status open_forest(job *j, arena *memory, traversal_shape *shape, void **state)
 {
-    const int64_t room = least(device_room(j), BUFFER_BYTES) / WORD;
+    const int64_t room = min(device_buffer_budget(j), BUFFER_BYTES) / WORD;
     shape->trees = clamp(room / GROUP_SIZE, 1, shape->trees);
     const int64_t panels =
-        clamp(room / greatest(shape->panel_keys, shape->trees * PANEL), 1, shape->rows / PANEL);
+        clamp(room / max(shape->panel_keys, shape->trees * PANEL), 1, shape->rows / PANEL);
     shape->rows = panels * PANEL;
-    /* A group's sets are not cut into slabs, since a node and its set must be there together. */
+    /* A group's sets are not cut into pages, since a node and its set must be there together. */
     if (shape->set_words)
         shape->pairs = clamp(room / shape->set_words, shape->largest_tree, shape->pairs);
 
-    device_forest *d = *state = arena_take(memory, 1, sizeof *d);
+    device_forest *d = *state = arena_alloc(memory, 1, sizeof *d);
     TRY(job_check_memory(j, memory));
     *d = (device_forest){.panel_keys = shape->panel_keys};
-    d->staged_words = arena_take(memory, shape->pairs, PAIR_WORDS * WORD);
-    d->staged_sets = arena_take(memory, shape->pairs * shape->set_words, WORD);
-    d->staged_trees = arena_take(memory, shape->trees, sizeof *d->staged_trees);
+    d->staged_words = arena_alloc(memory, shape->pairs, PAIR_WORDS * WORD);
+    d->staged_sets = arena_alloc(memory, shape->pairs * shape->set_words, WORD);
+    d->staged_trees = arena_alloc(memory, shape->trees, sizeof *d->staged_trees);
     TRY(job_check_memory(j, memory));
     TRY(device_allocate(j, "the trees", shape->trees * (int64_t)sizeof(tree_entry), &d->trees));
     TRY(open_sets(j, shape, d));
     TRY(device_allocate(j, "the rows", panels * shape->panel_keys * WORD, &d->keys));
     TRY(device_allocate(j, "the leaves", shape->rows * shape->trees * WORD, &d->leaves));
-    const slab_plan plan = {"the trees", shape->pairs, PAIR_WORDS * WORD, .source = d->staged_words,
-                            .most_per_slab = BUFFER_BYTES / WORD / PAIR_WORDS};
-    return slabs_create(&d->pairs, j, memory, &plan);
+    const page_plan plan = {"the trees", shape->pairs, PAIR_WORDS * WORD, .source = d->staged_words,
+                            .max_per_page = BUFFER_BYTES / WORD / PAIR_WORDS};
+    return paged_array_create(&d->pairs, j, memory, &plan);
 }
 
 static accel_status load_trees(job *j, void *state, const packed_tree *trees, int64_t count)
@@ -77,7 +77,7 @@ static accel_status load_trees(job *j, void *state, const packed_tree *trees, in
     }
     if (set_words)
         TRY(device_write(j, d->sets, 0, d->staged_sets, set_words * WORD));
-    slabs_renew(&d->pairs, pairs);
+    paged_array_renew(&d->pairs, pairs);
     return device_write(j, d->trees, 0, d->staged_trees, count * (int64_t)sizeof(tree_entry));
 }
 
@@ -91,16 +91,16 @@ static accel_status load_rows(job *j, void *state, const uint32_t *panels, int64
 static accel_status descend(job *j, void *state, int32_t *leaves)
 {
     const device_forest *d = state;
-    const int64_t last = (d->pairs.plan.items - 1) / d->pairs.per_slab,
-                  slab_words = d->pairs.per_slab * PAIR_WORDS;
-    for (int64_t slab = last; slab >= 0; slab--) {
+    const int64_t last = (d->pairs.plan.items - 1) / d->pairs.per_page,
+                  page_words = d->pairs.per_page * PAIR_WORDS;
+    for (int64_t page = last; page >= 0; page--) {
         device_buffer *words;
-        TRY(slabs_fetch(&d->pairs, j, slab, &words));
+        TRY(paged_array_fetch(&d->pairs, j, page, &words));
         const kernel_argument arguments[] = {
             {.buffer = words},
-            {.integer = (int32_t)(slab * slab_words)},
-            {.integer = (int32_t)slab_words},
-            {.integer = slab < last},
+            {.integer = (int32_t)(page * page_words)},
+            {.integer = (int32_t)page_words},
+            {.integer = page < last},
             {.buffer = d->trees},
             {.integer = (int32_t)d->tree_count},
             {.buffer = d->sets},
@@ -114,4 +114,4 @@ static accel_status descend(job *j, void *state, int32_t *leaves)
     return device_read(j, d->leaves, leaves, d->tree_count * d->row_count * WORD);
 }
 
-const descent_ops device_descent = {open_forest, load_trees, load_rows, descend};
+const traversal_ops device_traversal = {open_forest, load_trees, load_rows, descend};

@@ -1,4 +1,4 @@
-/* A read-only array on a device, cut into *slabs* of one buffer each. As many slabs as the device's
+/* A read-only array on a device, cut into *pages* of one buffer each. As many pages as the device's
  * memory holds are *resident*, and are sent once. The others take turns in a *window*. */
 #ifndef ACCEL_OPENCL_RUNTIME_PAGED_ARRAY_H
 #define ACCEL_OPENCL_RUNTIME_PAGED_ARRAY_H
@@ -9,31 +9,31 @@
 /* Writes item `index`. `scratch` has room for one item. Called from any worker. */
 typedef void (*item_writer)(const void *source, int64_t index, void *item, void *scratch);
 
-typedef struct slab_plan {
+typedef struct page_plan {
     const char *purpose;
     int64_t items, item_bytes;
     item_writer write; /* null if `source` is the items, end to end */
     const void *source;
-    int64_t most_per_slab; /* 0 for no limit */
-    int64_t extra_bytes;   /* that the caller will allocate for each item of each seat */
-    int extra_windows;
-} slab_plan;
+    int64_t max_per_page; /* 0 for no limit */
+    int64_t extra_bytes;  /* that the caller will allocate for each item of each slot */
+    int extra_streaming_buffers;
+} page_plan;
 
-/* A *seat* is a buffer: one for each resident slab, and then any windows. */
-typedef struct slabs {
-    slab_plan plan;
-    int64_t per_slab, count, resident, seats;
-    device_buffer **buffers; /* by seat */
-    int64_t *held;           /* by seat: the slab that it has, or -1 */
+/* A *slot* is a buffer: one for each resident page, and then any windows. */
+typedef struct paged_array {
+    page_plan plan;
+    int64_t per_page, count, resident, slots;
+    device_buffer **buffers; /* by slot */
+    int64_t *held;           /* by slot: the page that it has, or -1 */
     int64_t staged_items;
     char *stage, *scratch;
-} slabs;
+} paged_array;
 
 /* The size for a buffer that could have any. An operation's few such buffers leave most of the
- * device's memory to its slabs. */
-static inline int64_t device_room(const job *j)
+ * device's memory to its pages. */
+static inline int64_t device_buffer_budget(const job *j)
 {
-    return least(j->session->largest_buffer, j->session->free_bytes / 16);
+    return min(j->session->largest_buffer, j->session->free_bytes / 16);
 }
 
 static inline int64_t panel_bytes(int64_t columns)
@@ -41,30 +41,30 @@ static inline int64_t panel_bytes(int64_t columns)
     return columns * PANEL * (int64_t)sizeof(float);
 }
 
-/* Allocates the seats, which may take up to three quarters of the free memory. */
-accel_status slabs_create(slabs *s, job *j, arena *memory, const slab_plan *plan);
-/* Sends a slab unless its seat has it. A window's buffer has it until the window's next use. */
-accel_status slabs_fetch(const slabs *s, job *j, int64_t slab, device_buffer **buffer);
-/* Fills a window with up to a slab's worth of chosen items. */
-accel_status slabs_gather(const slabs *s, job *j, int window, const int32_t *items, int64_t count,
-                          device_buffer **buffer);
+/* Allocates the slots, which may take up to three quarters of the free memory. */
+accel_status paged_array_create(paged_array *s, job *j, arena *memory, const page_plan *plan);
+/* Sends a page unless its slot has it. A window's buffer has it until the window's next use. */
+accel_status paged_array_fetch(const paged_array *s, job *j, int64_t page, device_buffer **buffer);
+/* Fills a window with up to a page's worth of chosen items. */
+accel_status paged_array_gather(const paged_array *s, job *j, int window, const int32_t *items,
+                                int64_t count, device_buffer **buffer);
 
-static inline int64_t slabs_items_in(const slabs *s, int64_t slab)
+static inline int64_t paged_array_items_in(const paged_array *s, int64_t page)
 {
-    return least(s->per_slab, s->plan.items - slab * s->per_slab);
+    return min(s->per_page, s->plan.items - page * s->per_page);
 }
 
-static inline int64_t slabs_seat(const slabs *s, int64_t slab)
+static inline int64_t paged_array_slot(const paged_array *s, int64_t page)
 {
-    return least(slab, s->resident);
+    return min(page, s->resident);
 }
 
 /* The source has changed, and now has `items`: no more than at first. */
-static inline void slabs_renew(slabs *s, int64_t items)
+static inline void paged_array_renew(paged_array *s, int64_t items)
 {
     s->plan.items = items;
-    for (int64_t seat = 0; seat < s->seats; seat++)
-        s->held[seat] = -1;
+    for (int64_t slot = 0; slot < s->slots; slot++)
+        s->held[slot] = -1;
 }
 
 #endif

@@ -46,7 +46,7 @@ static accel_status fill_slot(job *j, const offload_device *device, const char *
     if (*device->slot->build_error)
         return job_fail(j, ACCEL_DEVICE_FAILURE, "%s", device->slot->build_error);
     arena memory = {0}, scratch = {0};
-    built_program *p = arena_take(&memory, 1, sizeof *p);
+    built_program *p = arena_alloc(&memory, 1, sizeof *p);
     TRY(job_check_memory(j, &memory));
     *p = (built_program){.memory = memory};
     const accel_status status = build(j, device, p, &scratch, origin);

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 enum {
-    MOST_ENTRY_BYTES = 256 << 20,
+    MAX_ENTRY_BYTES = 256 << 20,
     PARTS = 3
 };
 
@@ -63,7 +63,7 @@ static bool find_path(const program_key *key, char path[PATH_MAX])
 static bool is_trusted(const struct stat *status)
 {
     return S_ISREG(status->st_mode) && status->st_uid == geteuid() &&
-           !(status->st_mode & (S_IWGRP | S_IWOTH)) && status->st_size <= MOST_ENTRY_BYTES;
+           !(status->st_mode & (S_IWGRP | S_IWOTH)) && status->st_size <= MAX_ENTRY_BYTES;
 }
 
 static byte_span read_file(const char *path, arena *memory)
@@ -75,7 +75,7 @@ static byte_span read_file(const char *path, arena *memory)
     struct stat status;
     if (fstat(file, &status) == 0 && is_trusted(&status)) {
         const size_t count = (size_t)status.st_size;
-        uint8_t *bytes = arena_take(memory, 1, count);
+        uint8_t *bytes = arena_alloc(memory, 1, count);
         if (bytes && read(file, bytes, count) == status.st_size)
             contents = (byte_span){bytes, count};
     }
@@ -93,7 +93,7 @@ byte_span program_cache_load(const program_key *key, arena *memory)
     if (file.count <= start)
         return none;
     /* Some drivers read a binary in place, so it gets a block's alignment. */
-    uint8_t *bytes = arena_take(memory, 1, file.count - start);
+    uint8_t *bytes = arena_alloc(memory, 1, file.count - start);
     if (!bytes)
         return none;
     const byte_span binary = {memcpy(bytes, file.bytes + start, file.count - start),
@@ -126,7 +126,7 @@ static bool write_entry(int file, const entry *e)
 bool program_cache_store(const program_key *key, byte_span binary)
 {
     char path[PATH_MAX], draft[PATH_MAX + sizeof ".XXXXXX"];
-    if (binary.count == 0 || binary.count > MOST_ENTRY_BYTES || !find_path(key, path))
+    if (binary.count == 0 || binary.count > MAX_ENTRY_BYTES || !find_path(key, path))
         return false;
     make_parents(path);
     (void)snprintf(draft, sizeof draft, "%s.XXXXXX", path);

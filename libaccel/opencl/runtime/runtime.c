@@ -20,7 +20,7 @@ accel_status device_open(job *j, const offload_device *device)
 {
     TRY(check_process(j));
     arena memory = {0};
-    device_session *s = arena_take_zeroed(&memory, 1, device->ops->session_bytes);
+    device_session *s = arena_alloc_zeroed(&memory, 1, device->ops->session_bytes);
     TRY(job_check_memory(j, &memory));
     *s = (device_session){.ops = device->ops,
                           .device = device,
@@ -74,11 +74,11 @@ accel_status device_allocate(job *j, const char *purpose, int64_t bytes, device_
     if (bytes > s->free_bytes)
         return job_fail(j, ACCEL_UNSUPPORTED, "%s do not fit in the device's memory", purpose);
     s->free_bytes -= bytes;
-    device_buffer *made = arena_take(&s->memory, 1, sizeof *made);
+    device_buffer *made = arena_alloc(&s->memory, 1, sizeof *made);
     TRY(job_check_memory(j, &s->memory));
     *made = (device_buffer){.next = s->buffers};
     *buffer = s->buffers = made;
-    return s->ops->allocate(j, greatest(bytes, 1), made);
+    return s->ops->allocate(j, max(bytes, 1), made);
 }
 
 accel_status device_write(job *j, device_buffer *to, int64_t offset, const void *from,
@@ -109,7 +109,7 @@ static accel_status find_kernel(job *j, const char *name, device_kernel **found)
     for (*found = s->kernels; *found; *found = (*found)->next)
         if (strcmp((*found)->name, name) == 0)
             return ACCEL_OK;
-    device_kernel *kernel = arena_take(&s->memory, 1, sizeof *kernel);
+    device_kernel *kernel = arena_alloc(&s->memory, 1, sizeof *kernel);
     const char *own_name = arena_format(&s->memory, "%s", name);
     TRY(job_check_memory(j, &s->memory));
     *kernel = (device_kernel){.name = own_name, .next = s->kernels};
@@ -120,7 +120,7 @@ static accel_status find_kernel(job *j, const char *name, device_kernel **found)
 static accel_status check_fit(job *j, const device_kernel *kernel)
 {
     const offload_device *device = j->session->device;
-    const int64_t largest_group = least(kernel->largest_group, device->largest_group);
+    const int64_t largest_group = min(kernel->largest_group, device->largest_group);
     if (largest_group < GROUP_SIZE)
         return job_fail(j, ACCEL_UNSUPPORTED,
                         "the kernel %s needs work-groups of %d; the device allows it %" PRId64,

@@ -129,10 +129,10 @@ typedef struct device_texts {
 
 /* A driver API's devices. The list lives as long as the process. */
 enum {
-    MOST_DEVICES = 128
+    MAX_DEVICES = 128
 };
 typedef struct device_list {
-    const offload_device *devices[MOST_DEVICES];
+    const offload_device *devices[MAX_DEVICES];
     int count;
     const char *problem; /* why none is a usable GPU, or null */
 } device_list;

@@ -28,9 +28,9 @@ static void discard(device_session *s)
 }
 
 accel_status session_begin(job *j, const offload_device *device, session_settings settings,
-                           parking_spot *spot)
+                           session_cache *cache)
 {
-    device_session *s = spot ? atomic_exchange(spot, NULL) : NULL;
+    device_session *s = cache ? atomic_exchange(cache, NULL) : NULL;
     if (s && s->device == device && same_settings(s->settings, settings) && is_sound(s)) {
         s->compile_seconds = s->copy_seconds = s->kernel_seconds = 0;
         s->bytes_sent = s->bytes_fetched = s->launches = 0;
@@ -42,17 +42,17 @@ accel_status session_begin(job *j, const offload_device *device, session_setting
     s = j->session;
     s->settings = settings;
     if (settings.max_buffer)
-        s->largest_buffer = least(s->largest_buffer, settings.max_buffer);
+        s->largest_buffer = min(s->largest_buffer, settings.max_buffer);
     if (settings.max_memory)
-        s->free_bytes = least(s->free_bytes, settings.max_memory);
+        s->free_bytes = min(s->free_bytes, settings.max_memory);
     s->is_gpu |= settings.gpu_kernels;
     return ACCEL_OK;
 }
 
-void session_end(job *j, accel_status outcome, parking_spot *spot)
+void session_end(job *j, accel_status outcome, session_cache *cache)
 {
-    if (spot && outcome == ACCEL_OK)
-        j->session = atomic_exchange(spot, j->session);
+    if (cache && outcome == ACCEL_OK)
+        j->session = atomic_exchange(cache, j->session);
     device_close(j, outcome);
 }
 
@@ -64,7 +64,7 @@ accel_status session_restart(job *j)
     return session_begin(j, device, settings, NULL);
 }
 
-void parking_clear(parking_spot *spot)
+void session_cache_clear(session_cache *cache)
 {
-    discard(atomic_exchange(spot, NULL));
+    discard(atomic_exchange(cache, NULL));
 }

@@ -106,21 +106,21 @@ static bool reduce_in_python(void *user, accel_reduction how, void *values, size
     return !call->raised;
 }
 
-/* The stretches stay in their bytes object, which the settings hold for the call. */
+/* The row_ranges stay in their bytes object, which the settings hold for the call. */
 static bool read_shard(native_call *call, PyObject *described, accel_shard *shard)
 {
     *shard = (accel_shard){.reduce = reduce_in_python, .user = call};
     if (described == Py_None)
         return true;
-    PyObject *stretches;
-    long long all_stretches;
+    PyObject *row_ranges;
+    long long all_ranges;
     int brief;
     if (!PyArg_ParseTuple(described, "iiOSLip", &shard->rank, &shard->count, &call->reduce,
-                          &stretches, &all_stretches, &shard->gpu_turn, &brief))
+                          &row_ranges, &all_ranges, &shard->gpu_index, &brief))
         return false;
-    shard->stretches = (const accel_stretch *)PyBytes_AsString(stretches);
-    shard->own_stretches = PyBytes_Size(stretches) / (Py_ssize_t)sizeof(accel_stretch);
-    shard->all_stretches = all_stretches;
+    shard->row_ranges = (const accel_row_range *)PyBytes_AsString(row_ranges);
+    shard->own_ranges = PyBytes_Size(row_ranges) / (Py_ssize_t)sizeof(accel_row_range);
+    shard->all_ranges = all_ranges;
     shard->brief_progress = brief;
     return true;
 }

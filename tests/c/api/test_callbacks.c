@@ -8,7 +8,7 @@ enum {
     ROWS = 600,
     COLUMNS = 4,
     CLUSTERS = 9,
-    MOST_EVENTS = 1000
+    MAX_EVENTS = 1000
 };
 
 static accel_matrix X;
@@ -88,13 +88,13 @@ Test(callbacks, debug_adds_lines_of_its_own)
     cr_assert_gt(record.debug_lines, 0);
 }
 
-static accel_progress events[MOST_EVENTS];
+static accel_progress events[MAX_EVENTS];
 static int event_count;
 
 static void record_event(void *user, const accel_progress *progress)
 {
     int *count = user;
-    if (*count < MOST_EVENTS)
+    if (*count < MAX_EVENTS)
         events[(*count)++] = *progress;
 }
 

@@ -138,15 +138,15 @@ Test(size_limits, of_growing_trees)
 
 Test(size_limits, of_boosting)
 {
-    const int64_t most_rows = PAST_INT32 - 65;
+    const int64_t max_rows = PAST_INT32 - 65;
     const accel_examples validation = {VIEW(1, 2), .y = forbidden};
     accel_boosting_options o;
-    ASSERT_OUT_OF_RANGE(BOOST(most_rows + 1, o.rounds = 1), "rows");
-    ASSERT_OUT_OF_RANGE(BOOST(most_rows, o.validation = &validation), "rows");
+    ASSERT_OUT_OF_RANGE(BOOST(max_rows + 1, o.rounds = 1), "rows");
+    ASSERT_OUT_OF_RANGE(BOOST(max_rows, o.validation = &validation), "rows");
     ASSERT_OUT_OF_RANGE(BOOST(5, o.classes = PAST_CLASSES), "classes");
     ASSERT_OUT_OF_RANGE(BOOST(5, o.edge_row_count = PAST_INT32), "edge_row_count");
     ASSERT_OUT_OF_RANGE(BOOST(5, o.max_bins = 256), "max_bins");
-    ASSERT_STATUS(BOOST(most_rows, o.classes = PAST_CLASSES - 1), ACCEL_NO_SUCH_DEVICE);
+    ASSERT_STATUS(BOOST(max_rows, o.classes = PAST_CLASSES - 1), ACCEL_NO_SUCH_DEVICE);
 }
 
 Test(size_limits, of_an_ensemble)

@@ -156,7 +156,7 @@ static void assert_level_zero_is_passed_over(void)
     const stand_in level_zero = driver;
     use_opencl_shim();
     for (int turn = 0; turn < 2; turn++) {
-        accel_context_set_shard(context, &(accel_shard){.gpu_turn = turn});
+        accel_context_set_shard(context, &(accel_shard){.gpu_index = turn});
         ASSERT_RUNS_ON("opencl:gpu:0", "enough work", long_call);
     }
     cr_assert_eq(level_zero.steps("compile"), 0);
@@ -179,7 +179,7 @@ Test(opencl, shards_take_the_usable_cards_in_turn)
     setenv("TEST_OPENCL_FIRST_VERSION", "OpenCL 1.1 old", 1);
     use_opencl_shim();
     for (int turn = 0; turn < 2; turn++) {
-        accel_context_set_shard(context, &(accel_shard){.gpu_turn = turn});
+        accel_context_set_shard(context, &(accel_shard){.gpu_index = turn});
         ASSERT_RUNS_ON("opencl:gpu:1", "enough work", long_call);
     }
 }

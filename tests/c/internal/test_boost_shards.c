@@ -31,7 +31,7 @@ static bool read_block(void *user, int64_t first, accel_matrix *block)
 {
     const accel_matrix *X = user;
     *block = accel_matrix_f64((const double *)X->data + first * X->columns,
-                              least(333, X->rows - first), X->columns);
+                              min(333, X->rows - first), X->columns);
     return true;
 }
 

@@ -15,16 +15,16 @@
 
 enum {
     TASKS = 200,
-    MOST_CALLERS = 4
+    MAX_CALLERS = 4
 };
 
-static _Atomic int running, most_running;
+static _Atomic int running, max_running;
 static pthread_barrier_t together;
 
 typedef struct {
     job job;
-    _Atomic int running, most_running, done[TASKS];
-    _Atomic bool seat_in_use[POOL_MOST_THREADS], seat_shared;
+    _Atomic int running, max_running, done[TASKS];
+    _Atomic bool seat_in_use[POOL_MAX_THREADS], seat_shared;
 } caller;
 
 static void raise_to(_Atomic int *most, int value)
@@ -39,8 +39,8 @@ static void nap(void *work, int64_t index, int worker)
     caller *c = work;
     if (worker >= c->job.threads || atomic_exchange(&c->seat_in_use[worker], true))
         c->seat_shared = true;
-    raise_to(&most_running, ++running);
-    raise_to(&c->most_running, ++c->running);
+    raise_to(&max_running, ++running);
+    raise_to(&c->max_running, ++c->running);
     usleep(1000);
     c->running--;
     running--;
@@ -59,11 +59,11 @@ static void *call(void *work)
     return NULL;
 }
 
-static int most_at_once(int callers, int threads, int budget)
+static int max_at_once(int callers, int threads, int budget)
 {
-    static caller all[MOST_CALLERS];
-    pthread_t ids[MOST_CALLERS];
-    most_running = 0;
+    static caller all[MAX_CALLERS];
+    pthread_t ids[MAX_CALLERS];
+    max_running = 0;
     pthread_barrier_init(&together, NULL, (unsigned)callers);
     for (int i = 0; i < callers; i++) {
         all[i] = (caller){.job = {.threads = threads, .thread_budget = budget}};
@@ -71,20 +71,20 @@ static int most_at_once(int callers, int threads, int budget)
     }
     for (int i = 0; i < callers; i++) {
         pthread_join(ids[i], NULL);
-        cr_assert(all[i].most_running <= threads && !all[i].seat_shared);
+        cr_assert(all[i].max_running <= threads && !all[i].seat_shared);
         for (int task = 0; task < TASKS; task++)
             cr_assert_eq(all[i].done[task], 1);
     }
     pthread_barrier_destroy(&together);
-    return most_running;
+    return max_running;
 }
 
 Test(budget, concurrent_calls_share_it)
 {
-    cr_assert_eq(most_at_once(1, 6, 6), 6);
-    cr_assert_eq(most_at_once(3, 6, 6), 6);
-    cr_assert_eq(most_at_once(3, 3, 16), 9);
-    cr_assert_eq(most_at_once(4, 2, 2), 4, "each caller works, and none is helped");
+    cr_assert_eq(max_at_once(1, 6, 6), 6);
+    cr_assert_eq(max_at_once(3, 6, 6), 6);
+    cr_assert_eq(max_at_once(3, 3, 16), 9);
+    cr_assert_eq(max_at_once(4, 2, 2), 4, "each caller works, and none is helped");
 }
 
 static _Atomic int tasks_begun, running_when_crowded, running_after;

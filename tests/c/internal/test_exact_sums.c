@@ -51,15 +51,15 @@ Test(exact_sums, an_outlier_costs_no_precision)
 Test(exact_sums, slices_add_alike_in_any_order)
 {
     for (int exponent = -900; exponent < 800; exponent += 13) {
-        double terms[TERMS], forwards[MOST_SLICES] = {0}, backwards[MOST_SLICES] = {0};
+        double terms[TERMS], forwards[MAX_SUM_BINS] = {0}, backwards[MAX_SUM_BINS] = {0};
         const double expected = make_terms(exponent, terms);
-        slicing s;
-        slicing_init(&s, ldexp(1, exponent), ldexp(1, exponent + 53 + SPREAD), 53, TERMS);
+        sum_bins s;
+        sum_bins_init(&s, ldexp(1, exponent), ldexp(1, exponent + 53 + SPREAD), 53, TERMS);
         for (int i = 0; i < TERMS; i++) {
-            slices_add(&s, forwards, 1, terms[i]);
-            slices_add(&s, backwards, 1, terms[TERMS - 1 - i]);
+            binned_sum_add(&s, forwards, 1, terms[i]);
+            binned_sum_add(&s, backwards, 1, terms[TERMS - 1 - i]);
         }
         cr_assert(same_bytes(forwards, backwards, sizeof forwards));
-        cr_assert_eq(slices_quotient(&s, forwards, 1, 1), expected, "exponent %d", exponent);
+        cr_assert_eq(binned_sum_quotient(&s, forwards, 1, 1), expected, "exponent %d", exponent);
     }
 }

@@ -62,7 +62,7 @@ static void take_blocks(arena *memory)
 {
     for (int repeat = 0; repeat < 4; repeat++)
         for (size_t bytes = 8; bytes < 3 << 20; bytes *= 3)
-            (void)arena_take(memory, 1, bytes);
+            (void)arena_alloc(memory, 1, bytes);
 }
 
 static void allocate_and_release(void)

@@ -22,7 +22,7 @@ typedef struct {
     double centers[CLUSTERS * COLUMNS];
     int32_t *labels;
     accel_kmeans_summary summary;
-    accel_stretch stretches[STRETCHES];
+    accel_row_range row_ranges[STRETCHES];
     int64_t stretch_count;
 } shard;
 
@@ -36,9 +36,9 @@ static accel_status fit_shard(job *j, int rank, void *all)
 {
     shard *s = (shard *)all + rank;
     accel_shard hook = *j->shards;
-    hook.stretches = s->stretches;
-    hook.own_stretches = s->stretch_count;
-    hook.all_stretches = STRETCHES;
+    hook.row_ranges = s->row_ranges;
+    hook.own_ranges = s->stretch_count;
+    hook.all_ranges = STRETCHES;
     job own = *j;
     own.shards = &hook;
     j = &own;
@@ -65,7 +65,7 @@ static void take_rows(const accel_matrix *X, const double *weights, const placem
         memcpy(rows + at * row_bytes, (const char *)X->data + first * row_bytes, count * row_bytes);
         if (weights)
             memcpy(own_weights + at, weights + first, count * sizeof *weights);
-        s->stretches[s->stretch_count++] = (accel_stretch){at, at + count, first, i};
+        s->row_ranges[s->stretch_count++] = (accel_row_range){at, at + count, first, i};
         s->X.rows += count;
     }
 }
@@ -88,7 +88,7 @@ static void assert_split_changes_nothing(const accel_matrix *X, const accel_kmea
     for (const shard *s = all; s < all + SHARDS; s++) {
         cr_assert(same_bytes(s->centers, centers, sizeof s->centers));
         cr_assert(same_bytes(&s->summary, &summary, sizeof summary));
-        for (const accel_stretch *t = s->stretches; t < s->stretches + s->stretch_count; t++)
+        for (const accel_row_range *t = s->row_ranges; t < s->row_ranges + s->stretch_count; t++)
             cr_assert(same_bytes(s->labels + t->begin, expected + t->first_row,
                                  (t->end - t->begin) * sizeof *expected));
     }

@@ -1,4 +1,4 @@
-/* The entries of boost_kernels. All must give the same bits. */
+/* The entries of hist_gbdt_kernels. All must give the same bits. */
 #include "libaccel/ops/hist_gbdt_kernels.h"
 #include "trial.h"
 
@@ -14,11 +14,11 @@ static void check_bin_values(trial *t)
     const int64_t count = draw_size(t, 1, 300, 1024), edges = draw_size(t, 0, 254, 254);
     const value_kind kind = draw_kind(t, NOT_FINITE);
     edge_finder *f = take(t, 1, sizeof *f);
-    for (int i = 0; i < MOST_BINS; i++)
-        f->edges[i] = i < edges ? draw_value(t, least(kind, EXTREME)) + 0.0 : INFINITY;
-    qsort(f->edges, MOST_BINS, sizeof *f->edges, compare_doubles);
+    for (int i = 0; i < MAX_BINS; i++)
+        f->edges[i] = i < edges ? draw_value(t, min(kind, EXTREME)) + 0.0 : INFINITY;
+    qsort(f->edges, MAX_BINS, sizeof *f->edges, compare_doubles);
     f->origin = edges ? f->edges[edges / 2] : 0;
-    for (int i = 0; i < MOST_BINS; i++)
+    for (int i = 0; i < MAX_BINS; i++)
         f->coarse[i / 16] = f->fine[i] = edge_image(f->edges[i], f->origin);
     double *values = draw_doubles(t, count, kind);
     for (int64_t i = 0; i < count; i++)
@@ -27,12 +27,12 @@ static void check_bin_values(trial *t)
             values[i] = edge * (1 + (double)draw_between(t, -1, 1) * 0x1p-52);
         }
     uint8_t *bins = take(t, count, sizeof *bins);
-    RUN(t, t->kernels->boost->bin_values(f, values, count, MOST_BINS - 1, bins));
+    RUN(t, t->kernels->boost->bin_values(f, values, count, MAX_BINS - 1, bins));
     t->work[BYTES_LOADED] = count * 32 * sizeof(float);
     t->work[LOADS] = 4 * count;
     SAME_ITEMS(t, bins, count);
     for (int64_t i = 0; i < count; i++)
-        EXPECT(t, isnan(values[i]) ? bins[i] == MOST_BINS - 1
+        EXPECT(t, isnan(values[i]) ? bins[i] == MAX_BINS - 1
                                    : values[i] <= f->edges[bins[i]] &&
                                          (bins[i] == 0 || values[i] > f->edges[bins[i] - 1]));
 }
@@ -50,12 +50,12 @@ static loss_block draw_loss_block(trial *t)
         b.scores_per_row = draw_between(t, 3, 6);
     }
     const value_kind kind = draw_kind(t, NOT_FINITE);
-    double *y = draw_doubles(t, b.stride, least(kind, SPREAD));
+    double *y = draw_doubles(t, b.stride, min(kind, SPREAD));
     for (int64_t row = 0; b.loss == ACCEL_LOSS_LOG && row < b.stride; row++)
-        y[row] = (double)draw_between(t, 0, greatest(b.scores_per_row - 1, 1));
+        y[row] = (double)draw_between(t, 0, max(b.scores_per_row - 1, 1));
     b.y = y;
     b.scores = draw_doubles(t, b.scores_per_row * b.stride, kind);
-    b.weights = one_in(t, 2) ? draw_doubles(t, b.stride, least(kind, SPREAD)) : NULL;
+    b.weights = one_in(t, 2) ? draw_doubles(t, b.stride, min(kind, SPREAD)) : NULL;
     b.scratch = take(t, b.scores_per_row * PLACE_PADDING, sizeof(double));
     return b;
 }
@@ -142,9 +142,9 @@ static void check_partition(trial *t)
     uint16_t *rows = take(t, count, sizeof *rows), *spare = take(t, count + 8, sizeof *spare);
     for (int64_t i = 0; i < count; i++)
         rows[i] = (uint16_t)(first + 3 * i + draw_between(t, 0, 2));
-    uint32_t goes_left[MOST_BINS];
+    uint32_t goes_left[MAX_BINS];
     const int64_t eighths = draw_size(t, 0, 8, 4);
-    for (int bin = 0; bin < MOST_BINS; bin++)
+    for (int bin = 0; bin < MAX_BINS; bin++)
         goes_left[bin] = draw_between(t, 0, 7) < eighths;
     const compaction_table *compactions = list_compactions(t);
     int64_t left;
@@ -195,10 +195,10 @@ static void *draw_sums(trial *t, int64_t count, size_t size)
 
 static void check_drain(trial *t)
 {
-    const int64_t count = draw_size(t, 1, MOST_BINS, MOST_BINS / 4);
+    const int64_t count = draw_size(t, 1, MAX_BINS, MAX_BINS / 4);
     const int count_bits = (int)draw_size(t, 8, 40, 16);
     const bool adds = one_in(t, 2);
-    cell(*cells)[MOST_BINS][QUAD] = draw_sums(t, BAND_FEATURES / QUAD, sizeof *cells);
+    cell(*cells)[MAX_BINS][QUAD] = draw_sums(t, BAND_FEATURES / QUAD, sizeof *cells);
     histogram_line *lines = draw_sums(t, count, sizeof *lines);
     RUN(t, t->kernels->boost->drain(cells, count_bits, adds, lines, count));
     t->work[BYTES_STORED] = count * (sizeof *lines + BAND_FEATURES * sizeof(cell));
@@ -208,7 +208,7 @@ static void check_drain(trial *t)
 
 static void check_add(trial *t)
 {
-    const int64_t count = draw_size(t, 1, 40, MOST_BINS / 4);
+    const int64_t count = draw_size(t, 1, 40, MAX_BINS / 4);
     const bool subtracts = one_in(t, 2);
     histogram_line *lines = draw_sums(t, count, sizeof *lines);
     const histogram_line *other = draw_sums(t, count, sizeof *other);
@@ -246,13 +246,13 @@ static const histogram_line *draw_band(trial *t, int64_t bins, split_terms *term
 
 static void check_scan(trial *t)
 {
-    split_terms terms = {.low = -INFINITY, .high = INFINITY, .least_hessian = 1};
-    band_scan s = {.terms = &terms, .bins = draw_size(t, 1, MOST_BINS - 1, MOST_BINS - 1)};
+    split_terms terms = {.low = -INFINITY, .high = INFINITY, .min_hessian = 1};
+    band_scan s = {.terms = &terms, .bins = draw_size(t, 1, MAX_BINS - 1, MAX_BINS - 1)};
     terms.negative_hessians = one_in(t, 6);
     terms.lowest_of_equal_bins = one_in(t, 2);
     s.lines = draw_band(t, s.bins, &terms);
     terms.l2 = one_in(t, 2) ? draw_unit(t) : 0;
-    terms.least_rows = draw_size(t, 1, 7, 20);
+    terms.min_rows = draw_size(t, 1, 7, 20);
     if (one_in(t, 5)) {
         terms.low = -0.25;
         terms.high = 0.125;
@@ -283,15 +283,15 @@ static void check_scan(trial *t)
 }
 
 static const table_entry entries[] = {
-    KERNEL(boost_kernels, bin_values),
-    KERNEL(boost_kernels, differentiate),
-    KERNEL(boost_kernels, measure_losses),
-    KERNEL(boost_kernels, survey),
-    KERNEL(boost_kernels, weigh),
-    KERNEL(boost_kernels, partition),
-    KERNEL(boost_kernels, count),
-    KERNEL(boost_kernels, drain),
-    KERNEL(boost_kernels, add),
-    KERNEL(boost_kernels, scan),
+    KERNEL(hist_gbdt_kernels, bin_values),
+    KERNEL(hist_gbdt_kernels, differentiate),
+    KERNEL(hist_gbdt_kernels, measure_losses),
+    KERNEL(hist_gbdt_kernels, survey),
+    KERNEL(hist_gbdt_kernels, weigh),
+    KERNEL(hist_gbdt_kernels, partition),
+    KERNEL(hist_gbdt_kernels, count),
+    KERNEL(hist_gbdt_kernels, drain),
+    KERNEL(hist_gbdt_kernels, add),
+    KERNEL(hist_gbdt_kernels, scan),
 };
-const checklist boost_checks = CHECKLIST(boost_kernels, entries);
+const checklist boost_checks = CHECKLIST(hist_gbdt_kernels, entries);

@@ -1,11 +1,11 @@
-/* The entries of forest_kernels. All must give the same bits. */
+/* The entries of tree_predict_kernels. All must give the same bits. */
 #include "libaccel/ops/tree_predict_kernels.h"
 #include "trial.h"
 
 /* Ascending edges. Some are whole numbers, and others are not float32 numbers. */
 static void draw_edges(trial *t, ranked_feature *f)
 {
-    f->edge_count = draw_size(t, f->categorical, MOST_SIEVE_EDGES, 32);
+    f->edge_count = draw_size(t, f->categorical, MAX_SIEVE_EDGES, 32);
     double *edges = take_zeroed(t, f->edge_count + 1, sizeof *edges);
     float *low_edges = take(t, f->edge_count, sizeof *low_edges);
     for (int64_t i = 0; i < f->edge_count; i++) {
@@ -47,7 +47,7 @@ static ranking_problem draw_ranking_problem(trial *t)
             f->columns[side] = sides >> side & 1 ? (uint32_t)r->columns++ : 0;
         if (!f->categorical) {
             r->first_set_column = r->columns;
-            r->most_edges = greatest(r->most_edges, f->edge_count);
+            r->max_edges = max(r->max_edges, f->edge_count);
         }
         for (int64_t row = 0; row < rows; row++)
             if (one_in(t, 3))
@@ -88,7 +88,7 @@ static void check_sift(trial *t)
 {
     const int64_t columns = draw_size(t, 1, 8, 16);
     const int8_t *block = draw_bytes(t, columns * SIEVE_ROWS);
-    sieve_tree tree = {.split_count = draw_size(t, 0, MOST_SIEVE_LEAVES - 1, 30)};
+    sieve_tree tree = {.split_count = draw_size(t, 0, MAX_SIEVE_LEAVES - 1, 30)};
     tree.splits = take(t, tree.split_count, sizeof *tree.splits);
     const accel_category_set *sets = draw_bytes(t, tree.split_count * (int64_t)sizeof *sets);
     uint8_t expected[SIEVE_ROWS] = {0};
@@ -116,8 +116,8 @@ static void check_add_values(trial *t)
 {
     const int64_t rows = draw_size(t, 1, SIEVE_ROWS, SIEVE_ROWS), padded = round_up(rows, PANEL);
     const value_kind kind = draw_kind(t, NOT_FINITE);
-    sieve_tree tree = {.split_count = draw_size(t, 0, MOST_SIEVE_LEAVES - 1, 30)};
-    tree.values = draw_doubles(t, MOST_SIEVE_LEAVES, kind);
+    sieve_tree tree = {.split_count = draw_size(t, 0, MAX_SIEVE_LEAVES - 1, 30)};
+    tree.values = draw_doubles(t, MAX_SIEVE_LEAVES, kind);
     uint8_t *labels = take(t, SIEVE_ROWS, 1);
     for (int row = 0; row < SIEVE_ROWS; row++)
         labels[row] = (uint8_t)draw_between(t, 0, tree.split_count);
@@ -129,9 +129,9 @@ static void check_add_values(trial *t)
 }
 
 static const table_entry entries[] = {
-    KERNEL(forest_kernels, rank_panels),
-    KERNEL(forest_kernels, rank_block),
-    KERNEL(forest_kernels, sift),
-    KERNEL(forest_kernels, add_values),
+    KERNEL(tree_predict_kernels, rank_panels),
+    KERNEL(tree_predict_kernels, rank_block),
+    KERNEL(tree_predict_kernels, sift),
+    KERNEL(tree_predict_kernels, add_values),
 };
-const checklist forest_checks = CHECKLIST(forest_kernels, entries);
+const checklist forest_checks = CHECKLIST(tree_predict_kernels, entries);

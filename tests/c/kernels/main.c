@@ -15,7 +15,7 @@
 
 enum {
     SEEDS = 100,
-    MOST_VARIANTS = 8
+    MAX_VARIANTS = 8
 };
 
 typedef struct {
@@ -49,7 +49,7 @@ typedef struct {
 extern const host_kernels kernels_plain, kernels_lowered;
 
 /* The plain one comes first. The lowered one's speed means nothing. */
-static variant variants[MOST_VARIANTS];
+static variant variants[MAX_VARIANTS];
 static int variant_count;
 
 static void list_variants(bool for_timing)
@@ -89,7 +89,7 @@ static bool is_complete(const family *f)
 static bool passes(const family *f, const table_entry *e, const char *name, bool prints_digest)
 {
     transcript plain = {0};
-    bool failed[MOST_VARIANTS] = {false}, passed = true;
+    bool failed[MAX_VARIANTS] = {false}, passed = true;
     for (uint64_t seed = 0; seed < SEEDS; seed++)
         for (int v = 0; v < variant_count; v++) {
             trial t = {.kernels = variants[v].kernels,

@@ -62,7 +62,7 @@ static void check_assign(trial *t)
 
 static void check_seeding_step(trial *t, bool sketched)
 {
-    const int64_t chosen = draw_size(t, 1, 6, 4), count = draw_size(t, 1, MOST_CANDIDATES, 16);
+    const int64_t chosen = draw_size(t, 1, 6, 4), count = draw_size(t, 1, MAX_CANDIDATES, 16);
     problem p;
     open_problem(t, &p, sketched ? 8 : chosen, sketched);
     const centres seeds = draw_centres(t, &p, chosen), candidates = draw_centres(t, &p, count);

@@ -14,7 +14,7 @@ static void check_multiply(trial *t)
     float *out = take(t, count, PANEL * sizeof *out);
     RUN(t, t->kernels->panels->multiply(panel, stride, columns, vectors, count, out));
     t->work[MULTIPLY_ADDS] = count * columns * PANEL;
-    const double relative = filter_relative(columns);
+    const double relative = filter_relative_error(columns);
     for (int64_t i = 0; i < count * PANEL; i++) {
         double exact = 0, size = 0;
         for (int64_t c = 0; c < columns; c++) {
@@ -74,7 +74,7 @@ static radius_problem draw_radius_problem(trial *t, filter_norm norm)
     p.outer = take(t, PANEL, sizeof(float));
     const float power = powers[draw_between(t, 0, COUNT(powers) - 1)];
     p.q = (radius_queries){p.queries, p.inner, p.outer, columns, norm, power};
-    p.relative = filter_relative(columns) + (norm == NORM_LP ? power * 0x1p-14 : 0);
+    p.relative = filter_relative_error(columns) + (norm == NORM_LP ? power * 0x1p-14 : 0);
     p.floor = columns *
               (norm == NORM_LP ? pow(UNDERFLOW_PER_COLUMN, fmin(power, 1)) : UNDERFLOW_PER_COLUMN);
     return p;
@@ -147,10 +147,10 @@ static void check_reach_box(trial *t)
 /* Sets the limits, and returns the queries to ask about. */
 static panel_mask draw_questions(trial *t, const radius_problem *p)
 {
-    const bool most_short = one_in(t, 3);
+    const bool max_short = one_in(t, 3);
     for (int query = 0; query < PANEL; query++) {
         const double sum = pair_sum(p, query, (int)draw_between(t, 0, PANEL - 1));
-        p->outer[query] = draw_limit(t, p, sum, most_short && !one_in(t, 8));
+        p->outer[query] = draw_limit(t, p, sum, max_short && !one_in(t, 8));
         p->inner[query] = fminf(p->outer[query], draw_limit(t, p, sum, false));
     }
     panel_mask asked = first_lanes(PANEL);

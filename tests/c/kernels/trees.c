@@ -1,4 +1,4 @@
-/* The entries of tree_kernels. */
+/* The entries of exact_trees_kernels. */
 #include "libaccel/algorithms/exact_trees/ranks.h"
 #include "libaccel/model/node_layout.h"
 #include "libaccel/ops/exact_trees_kernels.h"
@@ -17,7 +17,7 @@ static int32_t *draw_integers(trial *t, int64_t count, int64_t low, int64_t high
 static int32_t *draw_keys(trial *t, int64_t count)
 {
     const int64_t span = ((int64_t)1 << draw_size(t, 0, 30, 16)) - 1;
-    const int64_t lowest = one_in(t, 2) ? MOST_TREE_ROWS - span : 0;
+    const int64_t lowest = one_in(t, 2) ? MAX_TREE_ROWS - span : 0;
     return draw_integers(t, count, lowest, lowest + span);
 }
 
@@ -61,7 +61,7 @@ static void check_gather(trial *t)
     const int32_t count = draw_row_count(t), all = 2 * count;
     key_source source = {.stride = draw_size(t, 1, 3, 1)};
     source.key_bytes = 1 << draw_size(t, 0, 2, 1);
-    source.zero_key = one_in(t, 2) ? MOST_TREE_ROWS : 0;
+    source.zero_key = one_in(t, 2) ? MAX_TREE_ROWS : 0;
     uint8_t *bytes = take(t, all * source.stride, (size_t)source.key_bytes);
     for (int64_t i = 0; i < all * source.stride * source.key_bytes; i++)
         bytes[i] = one_in(t, 2) ? 0 : (uint8_t)draw_bits(t);
@@ -120,30 +120,30 @@ static void describe_target(trial *t, node_image *image)
 static node_image draw_node(trial *t, int32_t count)
 {
     enum {
-        MOST_CLASSES = 5,
-        MOST_LAYERS = 3
+        MAX_CLASSES = 5,
+        MAX_LAYERS = 3
     };
     node_image image = {.count = count, .layers = 1, .stride = count + ROW_PADDING};
-    image.planes = take_zeroed(t, MOST_LAYERS * image.stride, sizeof(int32_t));
-    image.amounts = take_zeroed(t, MOST_LAYERS * image.stride, sizeof(int32_t));
-    image.channels = take(t, MOST_CLASSES, sizeof(channel));
+    image.planes = take_zeroed(t, MAX_LAYERS * image.stride, sizeof(int32_t));
+    image.amounts = take_zeroed(t, MAX_LAYERS * image.stride, sizeof(int32_t));
+    image.channels = take(t, MAX_CLASSES, sizeof(channel));
     const int64_t heaviest = one_in(t, 2) ? 1 << 20 : 3;
     for (int32_t row = 0; row < count; row++)
         image.total_amount += image.amounts[row] = (int32_t)draw_between(t, 1, heaviest);
     image.weight = (float)image.total_amount;
     image.weight_slack = heaviest > 3 ? (float)count : 0;
-    image.least_weight = one_in(t, 3) ? image.weight / 8 : 0.999F;
+    image.min_weight = one_in(t, 3) ? image.weight / 8 : 0.999F;
     if (one_in(t, 2))
         describe_target(t, &image);
     else
-        describe_classes(t, &image, (int32_t)draw_size(t, 1, MOST_CLASSES, 3));
+        describe_classes(t, &image, (int32_t)draw_size(t, 1, MAX_CLASSES, 3));
     image.weight_per_d = image.plane_count > image.weight_planes ? 0x1p-20F : 0.7F;
     image.margin = 1 + 0x1p-22F * (float)(image.channel_count + 32);
     image.absolute_margin = 0x1p-40F * image.weight;
-    image.bucket_bits = (int32_t)draw_size(t, FEWEST_BUCKET_BITS, MOST_BUCKET_BITS, 8);
-    image.fewest_rows = one_in(t, 3) ? 2 + count / 8 : 1;
+    image.bucket_bits = (int32_t)draw_size(t, MIN_BUCKET_BITS, MAX_BUCKET_BITS, 8);
+    image.min_rows = one_in(t, 3) ? 2 + count / 8 : 1;
     image.count_plane = NO_PLANE;
-    if (image.fewest_rows > 1) {
+    if (image.min_rows > 1) {
         const int64_t layer = image.layers++ * image.stride;
         image.count_plane = image.plane_count++;
         for (int32_t row = 0; row < count; row++) {
@@ -212,7 +212,7 @@ static void check_fill_histogram(trial *t)
 
 static void check_bound_buckets(trial *t)
 {
-    const tree_kernels *kernels = t->kernels->trees;
+    const exact_trees_kernels *kernels = t->kernels->trees;
     const node_image image = draw_node(t, SMALL_NODE + draw_row_count(t));
     int32_t *keys = draw_keys(t, image.count);
     const key_range range = kernels->find_range(keys, image.count);
@@ -332,13 +332,13 @@ static void check_hash_codes(trial *t)
 }
 
 static const table_entry entries[] = {
-    KERNEL(tree_kernels, code_values),      KERNEL(tree_kernels, gather),
-    KERNEL(tree_kernels, find_range),       KERNEL(tree_kernels, bound_rows),
-    KERNEL(tree_kernels, reaching),         KERNEL(tree_kernels, up_to),
-    KERNEL(tree_kernels, fill_histogram),   KERNEL(tree_kernels, bound_buckets),
-    KERNEL(tree_kernels, select),           KERNEL(tree_kernels, sum_up_to),
-    KERNEL(tree_kernels, sum_marked_up_to), KERNEL(tree_kernels, count_up_to),
-    KERNEL(tree_kernels, key_after),        KERNEL(tree_kernels, rank_keys),
-    KERNEL(tree_kernels, hash_codes),
+    KERNEL(exact_trees_kernels, code_values),      KERNEL(exact_trees_kernels, gather),
+    KERNEL(exact_trees_kernels, find_range),       KERNEL(exact_trees_kernels, bound_rows),
+    KERNEL(exact_trees_kernels, reaching),         KERNEL(exact_trees_kernels, up_to),
+    KERNEL(exact_trees_kernels, fill_histogram),   KERNEL(exact_trees_kernels, bound_buckets),
+    KERNEL(exact_trees_kernels, select),           KERNEL(exact_trees_kernels, sum_up_to),
+    KERNEL(exact_trees_kernels, sum_marked_up_to), KERNEL(exact_trees_kernels, count_up_to),
+    KERNEL(exact_trees_kernels, key_after),        KERNEL(exact_trees_kernels, rank_keys),
+    KERNEL(exact_trees_kernels, hash_codes),
 };
-const checklist tree_checks = CHECKLIST(tree_kernels, entries);
+const checklist tree_checks = CHECKLIST(exact_trees_kernels, entries);

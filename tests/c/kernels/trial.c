@@ -60,7 +60,7 @@ void *take(trial *t, int64_t count, size_t size)
 {
     const size_t bytes = (size_t)count * size;
     guarded_block *b = &t->blocks[t->block_count];
-    if (t->block_count++ == MOST_BLOCKS || posix_memalign(&b->start, 64, bytes + GUARD_BYTES) != 0)
+    if (t->block_count++ == MAX_BLOCKS || posix_memalign(&b->start, 64, bytes + GUARD_BYTES) != 0)
         run_out_of_memory();
     b->size = bytes;
     return memset(b->start, UNWRITTEN, bytes + GUARD_BYTES);
@@ -98,7 +98,7 @@ int64_t draw_size(trial *t, int64_t low, int64_t high, int64_t typical)
         return one_in(t, 2) ? low : high;
     case 1:
     case 2:
-        return draw_between(t, low, least(low + 17, high));
+        return draw_between(t, low, min(low + 17, high));
     case 3:
     case 4:
         return clamp(round_up(any, 16) + draw_between(t, -1, 1), low, high);

@@ -18,7 +18,7 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 enum {
-    MOST_BLOCKS = 256
+    MAX_BLOCKS = 256
 };
 
 /* What the plain variant reported. */
@@ -53,7 +53,7 @@ typedef struct trial {
     size_t place; /* in the transcript */
     int64_t expectations;
     stopwatch watch;
-    guarded_block blocks[MOST_BLOCKS];
+    guarded_block blocks[MAX_BLOCKS];
     int block_count;
     char failure[256]; /* the first, or empty */
 } trial;

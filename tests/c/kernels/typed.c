@@ -78,11 +78,11 @@ static void check_accumulate(trial *t)
 {
     const int64_t columns = draw_size(t, 1, 70, 256);
     const value_kind kind = draw_kind(t, EXTREME);
-    slicing slices;
-    slicing_init(&slices, kind == EXTREME ? 0x1p-200 : 0x1p-20, kind >= SPREAD ? 0x1p62 : 8,
-                 kind == TIED ? 2 : DBL_MANT_DIG, 1000);
+    sum_bins slices;
+    sum_bins_init(&slices, kind == EXTREME ? 0x1p-200 : 0x1p-20, kind >= SPREAD ? 0x1p62 : 8,
+                  kind == TIED ? 2 : DBL_MANT_DIG, 1000);
     const void *row = draw_values(t, t->type, columns, kind);
-    const double weight = draw_value(t, least(kind, TIED));
+    const double weight = draw_value(t, min(kind, TIED));
     double *sums = draw_doubles(t, slices.count * columns, TIED);
     RUN(t, typed(t)->accumulate(row, columns, weight, &slices, sums));
     t->work[DOUBLE_STEPS] = columns * (4 * slices.count - 2);
@@ -90,16 +90,16 @@ static void check_accumulate(trial *t)
     SAME_VALUES(t, sums, ACCEL_FLOAT64, slices.count * columns);
 }
 
-static void check_embed(trial *t)
+static void check_normalize(trial *t)
 {
     const int64_t columns = draw_size(t, 1, 70, 512);
     const value_kind kind = draw_kind(t, EXTREME);
     const void *row = draw_values(t, t->type, columns, kind);
     double *origin = draw_doubles(t, columns, kind);
-    const frame f = {origin, one_in(t, 4) ? 0x1p40 : 0.25};
+    const row_transform f = {origin, one_in(t, 4) ? 0x1p40 : 0.25};
     const double factor = one_in(t, 2) ? draw_unit(t) : 1;
     float *image = take(t, columns, sizeof *image), norm;
-    RUN(t, norm = typed(t)->embed(row, columns, factor, &f, image));
+    RUN(t, norm = typed(t)->normalize(row, columns, factor, &f, image));
     t->work[DOUBLE_STEPS] = 7 * columns;
     SAME_ITEMS(t, image, columns);
     CLOSE_TO_PLAIN(t, norm, norm * FLT_EPSILON);
@@ -280,7 +280,7 @@ static void check_sparse_roots(trial *t)
 
 static const table_entry entries[] = {
     KERNEL(typed_kernels, distance),           KERNEL(typed_kernels, nearest),
-    KERNEL(typed_kernels, accumulate),         KERNEL(typed_kernels, embed),
+    KERNEL(typed_kernels, accumulate),         KERNEL(typed_kernels, normalize),
     KERNEL(typed_kernels, rough_distance),     KERNEL(typed_kernels, point_distance),
     KERNEL(typed_kernels, transform),          KERNEL(typed_kernels, label_narrow),
     KERNEL(typed_kernels, sparse_estimates),   KERNEL(typed_kernels, sparse_labels),

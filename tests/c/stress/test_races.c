@@ -32,15 +32,15 @@ static void run_together(void *(*function)(void *), void *items, size_t item_byt
 
 enum {
     LOOPS = 300,
-    MOST_TASKS = 40,
-    MOST_WORKERS = 6
+    MAX_TASKS = 40,
+    MAX_WORKERS = 6
 };
 
 typedef struct {
     uint64_t seed;
     job job;
     int64_t cancelling_task;
-    int runs[MOST_TASKS], runs_by_worker[MOST_WORKERS];
+    int runs[MAX_TASKS], runs_by_worker[MAX_WORKERS];
     int wrong_loops, cancelled_loops;
 } looper;
 
@@ -68,7 +68,7 @@ static bool loop_is_right(looper *l, int64_t tasks)
     l->cancelled_loops += cancels;
     bool right = status == (cancels ? ACCEL_CANCELLED : ACCEL_OK);
     int unaccounted = 0;
-    for (int task = 0; task < MOST_TASKS; task++) {
+    for (int task = 0; task < MAX_TASKS; task++) {
         right &= cancels ? l->runs[task] <= 1 : l->runs[task] == (task < tasks);
         unaccounted += l->runs[task];
     }
@@ -81,11 +81,11 @@ static void *run_loops(void *argument)
 {
     looper *l = argument;
     for (uint64_t draw = 0; draw < 4 * LOOPS; draw += 4) {
-        l->job = (job){.threads = 1 + (int)random_below(l->seed, draw, MOST_WORKERS),
+        l->job = (job){.threads = 1 + (int)random_below(l->seed, draw, MAX_WORKERS),
                        .thread_budget = (int)random_below(l->seed, draw + 1, 12),
                        .run_tasks = pool_run};
-        l->cancelling_task = random_below(l->seed, draw + 2, 2 * MOST_TASKS);
-        l->wrong_loops += !loop_is_right(l, random_below(l->seed, draw + 3, MOST_TASKS));
+        l->cancelling_task = random_below(l->seed, draw + 2, 2 * MAX_TASKS);
+        l->wrong_loops += !loop_is_right(l, random_below(l->seed, draw + 3, MAX_TASKS));
     }
     return NULL;
 }

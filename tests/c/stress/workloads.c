@@ -5,12 +5,12 @@
 #include <unistd.h>
 
 enum {
-    MOST_KEPT = 16
+    MAX_KEPT = 16
 };
 
-static accel_index *indices[MOST_KEPT];
-static accel_forest *forests[MOST_KEPT];
-static char files[MOST_KEPT][32];
+static accel_index *indices[MAX_KEPT];
+static accel_forest *forests[MAX_KEPT];
+static char files[MAX_KEPT][32];
 static int index_count, forest_count, file_count;
 
 accel_status workload_run(accel_context *c, const workload *w, void *out)
@@ -53,20 +53,20 @@ workload *add_workload(workload **list, workload w)
 
 const accel_index *keep_index(accel_index *index)
 {
-    cr_assert_lt(index_count, MOST_KEPT);
+    cr_assert_lt(index_count, MAX_KEPT);
     return indices[index_count++] = index;
 }
 
 const accel_ensemble *keep_forest(accel_forest *forest)
 {
-    cr_assert_lt(forest_count, MOST_KEPT);
+    cr_assert_lt(forest_count, MAX_KEPT);
     return accel_forest_ensemble(forests[forest_count++] = forest);
 }
 
 const char *temporary_file(void)
 {
     static const char pattern[] = "/tmp/accel-test-XXXXXX";
-    cr_assert_lt(file_count, MOST_KEPT);
+    cr_assert_lt(file_count, MAX_KEPT);
     char *path = memcpy(files[file_count++], pattern, sizeof pattern);
     const int file = mkstemp(path);
     cr_assert(file >= 0 && close(file) == 0);

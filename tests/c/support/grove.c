@@ -40,13 +40,13 @@ static accel_tree random_tree(const accel_ensemble *e, int64_t splits)
     return (accel_tree){nodes, values, count};
 }
 
-accel_ensemble random_ensemble(accel_ensemble shape, int64_t most_splits)
+accel_ensemble random_ensemble(accel_ensemble shape, int64_t max_splits)
 {
     accel_tree *trees = scratch(shape.tree_count, sizeof *trees);
     for (int64_t t = 0; t < shape.tree_count; t++)
-        trees[t] = random_tree(&shape, t == 0   ? most_splits
+        trees[t] = random_tree(&shape, t == 0   ? max_splits
                                        : t == 1 ? 0
-                                                : (int64_t)(uniform() * (double)most_splits));
+                                                : (int64_t)(uniform() * (double)max_splits));
     shape.size = sizeof shape;
     shape.trees = trees;
     return shape;
@@ -62,7 +62,7 @@ static const accel_bins *random_categories(int64_t count)
     return categories;
 }
 
-accel_ensemble random_unrounded(accel_ensemble shape, int64_t most_splits, int edges)
+accel_ensemble random_unrounded(accel_ensemble shape, int64_t max_splits, int edges)
 {
     enum {
         SETS = 40
@@ -70,7 +70,7 @@ accel_ensemble random_unrounded(accel_ensemble shape, int64_t most_splits, int e
     shape.outputs = 1;
     shape.combination = ACCEL_BOOSTED;
     shape.unrounded = true;
-    accel_ensemble e = random_ensemble(shape, most_splits);
+    accel_ensemble e = random_ensemble(shape, max_splits);
     const accel_bins **categories = scratch(e.features, sizeof(accel_bins *));
     for (int64_t f = 2; f < e.features; f += 3) {
         categories[f] = random_categories((const int[]){255, 70, 0, 1}[f / 3 % 4]);
@@ -97,10 +97,10 @@ static accel_category_list random_list(int64_t count, bool has_values)
     return (accel_category_list){count, values};
 }
 
-accel_ensemble random_categorical(accel_ensemble shape, int64_t most_splits, double hash_share)
+accel_ensemble random_categorical(accel_ensemble shape, int64_t max_splits, double hash_share)
 {
     static const int64_t counts[] = {256, 5, 31, 32, 0, 1, 255, 70, 1000, 1 << 24};
-    accel_ensemble e = random_ensemble(shape, most_splits);
+    accel_ensemble e = random_ensemble(shape, max_splits);
     accel_category_list *lists = scratch(e.features, sizeof *lists);
     for (int64_t f = 0; f < e.features; f++) {
         const int64_t count = counts[f / 2 % (int64_t)(COUNT(counts) - (hash_share > 0 ? 0 : 2))];

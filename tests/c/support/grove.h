@@ -6,16 +6,16 @@
 
 /* Gives `shape` its size and tree_count random trees of at most that many splits, with thresholds
  * in [0, 10). Their arrays may be written to. */
-accel_ensemble random_ensemble(accel_ensemble shape, int64_t most_splits);
+accel_ensemble random_ensemble(accel_ensemble shape, int64_t max_splits);
 
 /* The same, unrounded. Every third feature has categories, which are multiples of 1/32, and the
  * others' thresholds are multiples of 10 / `edges`. */
-accel_ensemble random_unrounded(accel_ensemble shape, int64_t most_splits, int edges);
+accel_ensemble random_unrounded(accel_ensemble shape, int64_t max_splits, int edges);
 
 /* The same, with accel_categorical_nodes. Every other feature has 0 to 2^24 categories, as codes or
  * as values. About `hash_share` of the splits that could be by bitset are by hash; if that is 0, no
  * feature has over 256 categories. */
-accel_ensemble random_categorical(accel_ensemble shape, int64_t most_splits, double hash_share);
+accel_ensemble random_categorical(accel_ensemble shape, int64_t max_splits, double hash_share);
 
 /* Rows for such an ensemble: mostly its categories, and also NaN and numbers that are none. */
 accel_matrix categorical_rows(const accel_ensemble *e, accel_type type, int64_t rows);

@@ -32,15 +32,15 @@ double oracle_assign(const accel_matrix *X, const accel_matrix *centers, const d
 {
     double inertia = 0;
     for (int64_t row = 0; row < X->rows; row++) {
-        double least = INFINITY;
+        double nearest = INFINITY;
         for (int32_t center = 0; center < centers->rows; center++) {
             double distance = squared_distance(X, row, centers, center);
-            if (distance < least) {
-                least = distance;
+            if (distance < nearest) {
+                nearest = distance;
                 labels[row] = center;
             }
         }
-        inertia += (weights ? weights[row] : 1) * least;
+        inertia += (weights ? weights[row] : 1) * nearest;
     }
     return inertia;
 }

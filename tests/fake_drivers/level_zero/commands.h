@@ -22,7 +22,7 @@ typedef struct command {
     ze_group_count_t groups;
     fence *fence;
     /* What must stay alive from submission until the command has run. */
-    object *uses[MOST_PARAMETERS + 1];
+    object *uses[MAX_PARAMETERS + 1];
     int use_count;
 } command;
 

@@ -56,7 +56,7 @@ typedef struct kernel {
     cl_kernel runnable;
     spirv_kernel needs;
     uint32_t group[3];
-    kernel_value values[MOST_PARAMETERS];
+    kernel_value values[MAX_PARAMETERS];
 } kernel;
 
 /* A runtime that takes the first group without looking gets one that cannot compute. */

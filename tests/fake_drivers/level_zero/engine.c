@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 enum {
-    MOST_PLATFORMS = 16
+    MAX_PLATFORMS = 16
 };
 
 typedef struct compiled {
@@ -37,10 +37,10 @@ static void start(void)
 {
     if (queue)
         return;
-    cl_platform_id platforms[MOST_PLATFORMS];
+    cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint count = 0;
-    clGetPlatformIDs(MOST_PLATFORMS, platforms, &count);
-    for (cl_uint i = 0; i < count && i < MOST_PLATFORMS && !device; i++)
+    clGetPlatformIDs(MAX_PLATFORMS, platforms, &count);
+    for (cl_uint i = 0; i < count && i < MAX_PLATFORMS && !device; i++)
         clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_CPU, 1, &device, NULL);
     insist(device, "find an OpenCL CPU device");
     context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);

@@ -152,10 +152,10 @@ bool spirv_find_kernel(spirv_module module, const char *name, spirv_kernel *foun
         return false;
     const uint32_t *signature = definition(module, definition(module, function)[4]);
     found->parameter_count = LENGTH(signature) - 3;
-    for (uint32_t i = 0; i < found->parameter_count && i < MOST_PARAMETERS; i++) {
+    for (uint32_t i = 0; i < found->parameter_count && i < MAX_PARAMETERS; i++) {
         const uint32_t type = signature[3 + i];
         found->parameters[i].bytes = layout_of(module, type).bytes;
         found->parameters[i].is_pointer = OPCODE(definition(module, type)) == OP_TYPE_POINTER;
     }
-    return found->parameter_count <= MOST_PARAMETERS;
+    return found->parameter_count <= MAX_PARAMETERS;
 }

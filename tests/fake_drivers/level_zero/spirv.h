@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 enum {
-    MOST_PARAMETERS = 40
+    MAX_PARAMETERS = 40
 };
 
 typedef struct spirv_module {
@@ -20,7 +20,7 @@ typedef struct spirv_kernel {
     struct {
         uint32_t bytes;
         bool is_pointer;
-    } parameters[MOST_PARAMETERS];
+    } parameters[MAX_PARAMETERS];
     uint32_t required_group[3]; /* or zeros */
     uint32_t local_bytes;
 } spirv_kernel;

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 enum {
-    MOST_TESTS = 64,
+    MAX_TESTS = 64,
     EXIT_SKIPPED = 77
 };
 
@@ -17,12 +17,12 @@ typedef struct {
     void (*body)(void);
 } test;
 
-static test tests[MOST_TESTS];
+static test tests[MAX_TESTS];
 static int test_count;
 
 void plain_register(const char *name, const plain_suite *suite, void (*body)(void))
 {
-    cr_assert_lt(test_count, MOST_TESTS);
+    cr_assert_lt(test_count, MAX_TESTS);
     tests[test_count++] = (test){name, suite ? *suite : (plain_suite){0}, body};
 }
 
