@@ -72,19 +72,26 @@ static accel_status run_in_session(const call *k, const offload_device *device)
     return ACCEL_OK;
 }
 
-static bool blames_device(accel_status status)
+static bool is_device_error(accel_status status)
 {
     return status == ACCEL_UNSUPPORTED || status == ACCEL_NO_SUCH_DEVICE ||
            status == ACCEL_DEVICE_FAILURE;
 }
 
-static accel_status name_device_in_error(job *j, const offload_device *device, accel_status status)
+/* If the status is one that a device causes, records the device as the error's origin, and puts its
+ * name before the message. `device` may be null. */
+static accel_status blame_device(accel_context *c, const offload_device *device,
+                                 accel_status status)
 {
-    if (device && blames_device(status)) {
-        char cause[MESSAGE_BYTES];
-        memcpy(cause, j->error, sizeof cause);
-        job_set_error(j, "%s: %s", device->info.filter_string, cause);
-    }
+    if (!device || !is_device_error(status))
+        return status;
+    job *j = &c->job;
+    const char *name = device->info.filter_string;
+    char cause[MESSAGE_BYTES];
+    memcpy(cause, j->error, sizeof cause);
+    job_set_error(j, "%s: %s", name, cause);
+    c->error_info =
+        (accel_error_info){ACCEL_ORIGIN_DEVICE, name, j->error + strlen(name) + strlen(": ")};
     return status;
 }
 
@@ -94,7 +101,7 @@ static accel_status run_on_device(const call *k, const offload_device *device)
     job *j = &c->job;
     const accel_status status = run_in_session(k, device);
     session_end(j, status, k->algorithm->cache);
-    TRY(name_device_in_error(j, device, status));
+    TRY(blame_device(c, device, status));
     c->run.device = device->info.filter_string;
     (void)snprintf(c->description, sizeof c->description, "%s [%s, %.200s]",
                    device->is_gpu ? "GPU" : "CPU", c->run.device, device->info.name);
@@ -112,7 +119,7 @@ static accel_status place_and_run(const call *k)
         status = choose_automatically(c, k->algorithm, &k->X, k->arguments, &device);
     else if (c->target.kind != TARGET_CPU)
         status = target_find(j, &c->target, c->shard.gpu_index, &device);
-    status = name_device_in_error(j, device, status);
+    status = blame_device(c, device, status);
 
     if (status == ACCEL_OK && device && !k->algorithm->has_device_step) {
         device = NULL;
@@ -124,12 +131,12 @@ static accel_status place_and_run(const call *k)
         return run_on_device(k, device);
     if (status == ACCEL_OK)
         status = run_on_device(k, device);
-    if (!blames_device(status) || !(c->host_fallback || c->target.kind == TARGET_AUTO))
+    if (!is_device_error(status) || !(c->host_fallback || c->target.kind == TARGET_AUTO))
         return status;
 
     (void)snprintf(c->reason, sizeof c->reason, "fallback: %s", j->error);
     c->run.reason = c->reason;
-    j->error[0] = '\0';
+    context_clear_error(c);
     return run_on_cpu(k);
 }
 

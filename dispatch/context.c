@@ -46,6 +46,11 @@ const char *accel_context_error(const accel_context *context)
     return context ? context->job.error : "context is null";
 }
 
+const accel_error_info *accel_context_error_info(const accel_context *context)
+{
+    return context && context->job.error[0] ? &context->error_info : NULL;
+}
+
 const accel_run *accel_context_last_run(const accel_context *context)
 {
     return context && context->run.device ? &context->run : NULL;

@@ -33,6 +33,7 @@ struct accel_context {
     char malformed[VARIABLE_COUNT][QUOTED_BYTES];
 
     job job; /* the current or last computation; it also holds the last error */
+    accel_error_info error_info;
     accel_run run;
     char description[256], reason[MESSAGE_BYTES + 64];
 };
@@ -43,12 +44,18 @@ void environment_read(accel_context *c);
 /* Fails if a malformed variable is still in force. */
 accel_status environment_check(accel_context *c);
 
+static inline void context_clear_error(accel_context *c)
+{
+    c->job.error[0] = '\0';
+    c->error_info = (accel_error_info){ACCEL_ORIGIN_CALL, NULL, c->job.error};
+}
+
 /* The first step of every public function: rejects a null context, and clears the last error. */
 static inline accel_status context_enter(accel_context *c)
 {
     if (!c)
         return ACCEL_INVALID_ARGUMENT;
-    c->job.error[0] = '\0';
+    context_clear_error(c);
     return ACCEL_OK;
 }
 

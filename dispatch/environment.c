@@ -101,9 +101,12 @@ void environment_read(accel_context *c)
 
 accel_status environment_check(accel_context *c)
 {
-    for (int i = 0; i < VARIABLE_COUNT; i++)
-        if (c->malformed[i][0] && !(i == VARIABLE_THREADS && c->threads > 0))
-            return job_reject(&c->job, "%s is '%s'; it must be %s", variables[i].name,
-                              c->malformed[i], variables[i].expected);
+    for (int i = 0; i < VARIABLE_COUNT; i++) {
+        if (!c->malformed[i][0] || (i == VARIABLE_THREADS && c->threads > 0))
+            continue;
+        c->error_info.origin = ACCEL_ORIGIN_ENVIRONMENT;
+        return job_reject(&c->job, "%s is '%s'; it must be %s", variables[i].name, c->malformed[i],
+                          variables[i].expected);
+    }
     return ACCEL_OK;
 }

@@ -50,6 +50,22 @@ ACCEL_API void accel_context_destroy(accel_context *context);
 /* Why the last call failed, or "". Valid until the next call on this context. */
 ACCEL_API const char *accel_context_error(const accel_context *context);
 
+typedef enum accel_error_origin {
+    ACCEL_ORIGIN_CALL = 0, /* the call itself: its arguments, its files, memory, cancelling */
+    ACCEL_ORIGIN_ENVIRONMENT = 1, /* a malformed ACCEL_* variable */
+    ACCEL_ORIGIN_DEVICE = 2       /* a device is unusable, cannot do this call, or has failed */
+} accel_error_origin;
+
+/* The parts of a failure, for a program that must act on them. */
+typedef struct accel_error_info {
+    accel_error_origin origin;
+    const char *device; /* with ACCEL_ORIGIN_DEVICE, its filter string; otherwise null */
+    const char *cause;  /* the text of accel_context_error(), without the device's name */
+} accel_error_info;
+
+/* Null unless the last call failed. Valid until the next call on this context. */
+ACCEL_API const accel_error_info *accel_context_error_info(const accel_context *context);
+
 /* "auto", "cpu", "gpu", "gpu:N", or "BACKEND:TYPE:N" such as "opencl:gpu:0". Only the spelling is
  * checked here; a missing device is ACCEL_NO_SUCH_DEVICE from the call that needs it. */
 ACCEL_API accel_status accel_context_set_target(accel_context *context, const char *target);

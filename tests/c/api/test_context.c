@@ -178,8 +178,29 @@ Test(contexts, a_malformed_default_fails_the_computation_and_is_named)
         renew_context();
         ASSERT_INVALID(compute());
         assert_mentions(accel_context_error(context), variables[i]);
+        cr_assert_eq(accel_context_error_info(context)->origin, ACCEL_ORIGIN_ENVIRONMENT);
         unsetenv(variables[i]);
     }
+}
+
+Test(contexts, error_info_describes_only_the_last_call)
+{
+    cr_assert_null(accel_context_error_info(NULL));
+    setenv("ACCEL_TARGET", "nonsense", 1);
+    renew_context();
+    cr_assert_null(accel_context_error_info(context));
+    ASSERT_INVALID(compute());
+
+    /* An argument stays the origin, even if its text looks like a variable's or a device's name. */
+    ASSERT_INVALID(accel_context_set_target(context, "opencl: ACCEL_TARGET"));
+    const accel_error_info *info = accel_context_error_info(context);
+    cr_assert_eq(info->origin, ACCEL_ORIGIN_CALL);
+    cr_assert_null(info->device);
+    cr_assert_str_eq(info->cause, accel_context_error(context));
+
+    use_target(0);
+    ASSERT_OK(compute());
+    cr_assert_null(accel_context_error_info(context));
 }
 
 Test(contexts, a_setting_replaces_a_malformed_default)

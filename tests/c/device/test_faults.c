@@ -3,6 +3,7 @@
 #include "stand_ins.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -58,6 +59,22 @@ ON_BOTH(a_source_that_the_driver_rejects_is_tried_once)
     cr_assert_eq(driver.steps("compile"), 1);
     cr_assert_eq(driver.live_objects(), 0);
     free(first);
+}
+
+ON_BOTH(a_failure_gives_its_device_and_its_cause_apart)
+{
+    setenv("TEST_CARD_LOCAL_BYTES", "1024", 1);
+    ASSERT_STATUS(cluster(context), ACCEL_UNSUPPORTED);
+    const accel_error_info *info = accel_context_error_info(context);
+    cr_assert_eq(info->origin, ACCEL_ORIGIN_DEVICE);
+    cr_assert_str_eq(info->device, driver.target);
+    char joined[1024];
+    (void)snprintf(joined, sizeof joined, "%s: %s", info->device, info->cause);
+    cr_assert_str_eq(joined, accel_context_error(context));
+
+    ASSERT_OK(accel_context_set_host_fallback(context, true));
+    ASSERT_OK(cluster(context));
+    cr_assert_null(accel_context_error_info(context));
 }
 
 static _Atomic int failed_calls, wrong_calls;
