@@ -1,4 +1,4 @@
-"""What `auto` does with real calls beside a card. tests/c/drivers/test_automatic.c has its rules.
+"""What `auto` does with real calls beside a card. tests/c/device/test_automatic.c has its rules.
 
 The functions that are not tests run in the process that has the card.
 """

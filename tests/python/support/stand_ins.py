@@ -1,4 +1,4 @@
-"""Processes whose GPU is one of the stand-in drivers of tests/drivers."""
+"""Processes whose GPU is one of the stand-in drivers of tests/fake_drivers."""
 
 import contextlib
 import ctypes
@@ -14,7 +14,7 @@ import pytest
 from paths import ROOT
 
 BUILD = ROOT / "build" / "main"
-DRIVERS = BUILD / "tests" / "drivers"
+DRIVERS = BUILD / "tests" / "fake_drivers"
 NO_LOADERS = {"ACCEL_OPENCL_LOADER": os.devnull, "ACCEL_LEVEL_ZERO_LOADER": os.devnull}
 
 needs_stand_ins = pytest.mark.skipif(
@@ -33,7 +33,7 @@ class StandIn:
 
     @property
     def harness(self):
-        """tests/drivers/harness.h, in the process that uses this driver."""
+        """tests/fake_drivers/harness.h, in the process that uses this driver."""
         library = ctypes.CDLL(str(self.library))
         library.harness_fail.restype = ctypes.c_bool
         return library
