@@ -94,7 +94,7 @@ class Accelerator:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> Any:
-        method, reason = self._method, None
+        method = self._method
         try:
             self._require(estimator)
             data = args[estimator is not None :]
@@ -103,9 +103,7 @@ class Accelerator:
                 _refuse_replaced(method, upstream)
                 return (with_rollback(adapter) if method.fits else adapter)(*args, **kwargs)
         except UnsupportedError as unsupported:
-            reason = str(unsupported)
-        if reason is not None:
-            _fall_back(call, reason)
+            _fall_back(call, unsupported)
         return (with_rollback(upstream) if method.fits else upstream)(*args, **kwargs)
 
 
@@ -167,14 +165,15 @@ def with_rollback(fit: Function) -> Function:
     return attempt
 
 
-def _fall_back(call: UserCall, reason: str) -> None:
-    target = config.current.target
+def _fall_back(call: UserCall, unsupported: UnsupportedError) -> None:
+    """Note that scikit-learn's own code will run, or raise if the target rules that out."""
+    target, reason = config.current.target, str(unsupported)
     if target != "auto" and not config.current.allow_fallback_to_host:
-        reason = reason.removeprefix(f"{target}: ")
+        reason = unsupported.cause if unsupported.device == target else reason
         raise OffloadError(
             f"{call.name} cannot run on {target!r}: {reason}. To let it run elsewhere, set "
             "allow_fallback_to_host=True or target_offload='auto'."
-        )
+        ) from None
     call.outcome = Outcome(FALLBACK_DEVICE, reason)
     logger.info("%s: fallback to original Scikit-learn (%s)", call.name, reason)
 

@@ -3,9 +3,9 @@
 #include <accel_cluster.h>
 #include <string.h>
 
-static PyObject *exception_type(accel_status status)
+static PyObject *exception_type(accel_status status, accel_error_origin origin)
 {
-    if (status == ACCEL_INVALID_ARGUMENT)
+    if (status == ACCEL_INVALID_ARGUMENT && origin != ACCEL_ORIGIN_ENVIRONMENT)
         return Py_NewRef(PyExc_ValueError);
     if (status == ACCEL_OUT_OF_MEMORY)
         return Py_NewRef(PyExc_MemoryError);
@@ -15,20 +15,34 @@ static PyObject *exception_type(accel_status status)
     PyObject *errors = PyImport_ImportModule("sklearnpatch._core.errors");
     if (!errors)
         return NULL;
-    const char *name = status == ACCEL_UNSUPPORTED ? "UnsupportedError" : "OffloadError";
+    const char *name = origin == ACCEL_ORIGIN_ENVIRONMENT ? "EnvironmentVariableError"
+                       : status == ACCEL_UNSUPPORTED      ? "UnsupportedError"
+                                                          : "OffloadError";
     PyObject *type = PyObject_GetAttrString(errors, name);
     Py_DECREF(errors);
     return type;
 }
 
+static bool set_text(PyObject *object, const char *name, const char *text)
+{
+    PyObject *value = decode(text);
+    const bool done = value && PyObject_SetAttrString(object, name, value) == 0;
+    Py_XDECREF(value);
+    return done;
+}
+
 PyObject *raise_status(const accel_context *context, accel_status status)
 {
-    const char *details = context ? accel_context_error(context) : "";
-    PyObject *type = exception_type(status);
-    if (type) {
-        PyErr_Format(type, "%s", *details ? details : accel_status_string(status));
-        Py_DECREF(type);
-    }
+    const accel_error_info *info = accel_context_error_info(context);
+    const char *message = info ? accel_context_error(context) : accel_status_string(status);
+    PyObject *type = exception_type(status, info ? info->origin : ACCEL_ORIGIN_CALL);
+    PyObject *error = type ? PyObject_CallFunction(type, "N", decode(message)) : NULL;
+    if (error &&
+        (!info || !info->device ||
+         (set_text(error, "device", info->device) && set_text(error, "cause", info->cause))))
+        PyErr_SetObject(type, error);
+    Py_XDECREF(error);
+    Py_XDECREF(type);
     return NULL;
 }
 

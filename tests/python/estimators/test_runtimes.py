@@ -122,9 +122,12 @@ def fail_on_a_named_target(driver, algorithm, step):
         lose_the_card(driver)
         with (
             driver.failing(step, last),
-            pytest.raises(OffloadError, match=f"{driver.target}: .*{FAULTS[step]}"),
+            pytest.raises(OffloadError, match=f"{driver.target}: .*{FAULTS[step]}") as raised,
         ):
             getattr(model, method)(*arguments)
+    error = pickle.loads(pickle.dumps(raised.value))
+    assert_equal(error.device, driver.target)
+    assert_equal(str(error), f"{driver.target}: {error.cause}")
     assert pickle.dumps(model) == untouched
     assert_equal(driver.harness.harness_live_objects(), 0)
 

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 from sklearnpatch import OffloadError, config_context, devices, profile
 from sklearnpatch.cluster import DBSCAN, KMeans
+from sklearnpatch.tree import DecisionTreeClassifier
 
 DEVICE = "opencl:cpu:0"
 SIX_LABELS = [0, 0, 0, 1, 1, -1]
@@ -184,3 +185,11 @@ def test_offload_error_crosses_processes_under_its_public_name():
     data = pickle.dumps(OffloadError("no GPU"))
     assert b"_errors" not in data
     assert pickle.loads(data).args == ("no GPU",)
+
+
+@pytest.mark.parametrize("estimator", [KMeans(2), DecisionTreeClassifier()], ids=str)
+def test_a_malformed_variable_is_an_error_and_never_a_fallback(estimator, monkeypatch):
+    monkeypatch.setenv("ACCEL_ISA", "nonsense")
+    with profile() as calls, pytest.raises(ValueError, match="ACCEL_ISA is 'nonsense'"):
+        estimator.fit([[0.0], [1.0], [2.0]], [0, 1, 1])
+    assert not calls.calls

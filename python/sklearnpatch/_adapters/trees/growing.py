@@ -14,7 +14,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from sklearnpatch import _native
-from sklearnpatch._core.errors import UnsupportedError
+from sklearnpatch._core.errors import EnvironmentVariableError, UnsupportedError
 from sklearnpatch._sklearn import tree_encoder as sk_tree_encoder
 from sklearnpatch._sklearn import tree_fit as sk_tree_fit
 from sklearnpatch._sklearn.inputs import as_count, as_flat, as_floats, refuse_sparse
@@ -213,11 +213,11 @@ def grow(
             on_tree=take,
             classes=empty.max_n_classes,
         )
+    except EnvironmentVariableError:
+        raise
     except ValueError as error:
         # scikit-learn has checked the data, and has its own way with what it let through, such as a
-        # tree without weight. A malformed environment variable stays an error.
-        if "ACCEL_" in str(error):
-            raise
+        # tree without weight.
         raise UnsupportedError(str(error)) from None
 
 

@@ -23,8 +23,6 @@ GangWork = Callable[[Job, Collective], Any]
 Only rank 0 may tell anything but (integer, *arrays of numbers), or return anything but None.
 """
 
-_DEVICE_PREFIXES = ("opencl:", "level_zero:")
-
 
 class _Seat(NamedTuple):
     session: str
@@ -82,7 +80,7 @@ def _take_seat(job: Job, seat: _Seat, work: GangWork) -> tuple[Any, Outcome | No
         member.outcome = call.outcome
         return result, call.outcome
     except (OffloadError, UnsupportedError) as error:
-        blames_device = str(error).startswith(_DEVICE_PREFIXES)
+        blames_device = error.device is not None
         may_fall_back = (
             seat.settings.chosen_target == "auto" or seat.settings.allow_fallback_to_host
         )
