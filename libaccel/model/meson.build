@@ -1,10 +1,10 @@
 library_sources += files(
   'ensemble.c',
+  'file_io.c',
   'model.c',
   'model_encode.c',
   'model_load.c',
   'model_load_labels.c',
   'model_save.c',
   'node_layout.c',
-  'storage.c',
 )

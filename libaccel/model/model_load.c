@@ -1,8 +1,8 @@
 #include "libaccel/core/checksum.h"
+#include "libaccel/model/file_io.h"
 #include "libaccel/model/model.h"
 #include "libaccel/model/model_file.h"
 #include "libaccel/model/model_reader.h"
-#include "libaccel/model/storage.h"
 
 static void take_node(reader *r, accel_node *n)
 {

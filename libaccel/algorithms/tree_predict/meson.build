@@ -1,11 +1,11 @@
 library_sources += files(
-  'keys.c',
+  'encoded_rows.c',
   'model_predict.c',
   'pack.c',
-  'parties.c',
+  'partitioned.c',
+  'predicated.c',
   'predict.c',
-  'ranking.c',
   'results.c',
-  'sieve.c',
-  'walk.c',
+  'threshold_bins.c',
+  'traversal.c',
 )

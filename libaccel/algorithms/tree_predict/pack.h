@@ -2,8 +2,8 @@
 #ifndef ACCEL_TREE_PREDICT_PACK_H
 #define ACCEL_TREE_PREDICT_PACK_H
 
-#include "libaccel/algorithms/tree_predict/keys.h"
-#include "libaccel/algorithms/tree_predict/ranking.h"
+#include "libaccel/algorithms/tree_predict/encoded_rows.h"
+#include "libaccel/algorithms/tree_predict/threshold_bins.h"
 #include "libaccel/ops/tree_traversal.h"
 
 /* For a function that is compiled anew for each constant argument. */

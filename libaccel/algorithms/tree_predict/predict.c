@@ -2,10 +2,10 @@
  * every sum has the same order under any threads and backend. */
 #include "libaccel/algorithms/tree_predict/predict.h"
 
-#include "libaccel/algorithms/tree_predict/parties.h"
+#include "libaccel/algorithms/tree_predict/partitioned.h"
+#include "libaccel/algorithms/tree_predict/predicated.h"
 #include "libaccel/algorithms/tree_predict/results.h"
-#include "libaccel/algorithms/tree_predict/sieve.h"
-#include "libaccel/algorithms/tree_predict/walk.h"
+#include "libaccel/algorithms/tree_predict/traversal.h"
 #include "libaccel/model/ensemble.h"
 #include "libaccel/ops/backend.h"
 #include "libaccel/ops/tree_predict_kernels.h"

@@ -6,6 +6,7 @@ api_tests = [
   'context',
   'dbscan',
   'ensemble',
+  'float64_splits',
   'forest_categories',
   'forest_fit',
   'kmeans',
@@ -15,7 +16,6 @@ api_tests = [
   'node_layout',
   'options',
   'size_limits',
-  'unrounded',
 ]
 
 foreach name : api_tests

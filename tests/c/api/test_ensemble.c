@@ -1,5 +1,5 @@
 /* Prediction from views of trees against the definition, and its argument checks. */
-#include "../support/grove.h"
+#include "../support/random_trees.h"
 #include "../support/support.h"
 
 #include <float.h>

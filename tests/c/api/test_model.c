@@ -1,6 +1,6 @@
 /* Links, labels and names. tests/python/test_tree_export.py compares exports with scikit-learn. */
 #include "../support/boosting.h"
-#include "../support/grove.h"
+#include "../support/random_trees.h"
 
 #include <math.h>
 #include <stdlib.h>

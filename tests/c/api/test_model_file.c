@@ -1,5 +1,5 @@
 /* Saving and loading. tests/python/test_model_file.py checks the format against its description. */
-#include "../support/grove.h"
+#include "../support/random_trees.h"
 #include "../support/support.h"
 
 #include <dirent.h>

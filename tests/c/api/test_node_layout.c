@@ -1,5 +1,5 @@
 /* Prediction through node layouts and readers, and with splits on categories. */
-#include "../support/grove.h"
+#include "../support/random_trees.h"
 #include "../support/support.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 test_support = static_library(
   'test_support',
   'boosting.c',
-  'grove.c',
+  'random_trees.c',
   'oracles.c',
   'support.c',
   include_directories: public_includes,

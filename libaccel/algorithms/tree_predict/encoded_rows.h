@@ -5,8 +5,8 @@
  * f, with NaN as the greatest key. If X has a NaN, the features follow again with it as the least.
  * A categorical feature's key, in its first column, is its code plus one, or 0 if it is missing.
  */
-#ifndef ACCEL_TREE_PREDICT_KEYS_H
-#define ACCEL_TREE_PREDICT_KEYS_H
+#ifndef ACCEL_TREE_PREDICT_ENCODED_ROWS_H
+#define ACCEL_TREE_PREDICT_ENCODED_ROWS_H
 
 #include "libaccel/core/panel.h"
 #include "libaccel/core/sortable_bits.h"

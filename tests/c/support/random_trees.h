@@ -1,6 +1,6 @@
 /* Random trees, and a plain walk to check the library's against. */
-#ifndef TESTS_GROVE_H
-#define TESTS_GROVE_H
+#ifndef TESTS_RANDOM_TREES_H
+#define TESTS_RANDOM_TREES_H
 
 #include <accel.h>
 

@@ -1,4 +1,4 @@
-#include "libaccel/algorithms/tree_predict/walk.h"
+#include "libaccel/algorithms/tree_predict/traversal.h"
 
 #include "libaccel/model/ensemble.h"
 

@@ -1,5 +1,5 @@
 /* Prediction from the trees of histogram boosting against the definition, and its checks. */
-#include "../support/grove.h"
+#include "../support/random_trees.h"
 #include "../support/support.h"
 
 #include <float.h>

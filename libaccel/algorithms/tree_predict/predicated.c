@@ -1,4 +1,4 @@
-#include "libaccel/algorithms/tree_predict/sieve.h"
+#include "libaccel/algorithms/tree_predict/predicated.h"
 
 #include <string.h>
 

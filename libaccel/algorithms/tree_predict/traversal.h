@@ -1,7 +1,7 @@
 /* From rows to leaves. Several walks advance together, and no branch depends on a single one, so
  * the processor overlaps their loads. */
-#ifndef ACCEL_TREE_PREDICT_WALK_H
-#define ACCEL_TREE_PREDICT_WALK_H
+#ifndef ACCEL_TREE_PREDICT_TRAVERSAL_H
+#define ACCEL_TREE_PREDICT_TRAVERSAL_H
 
 #include "libaccel/algorithms/tree_predict/pack.h"
 

@@ -1,8 +1,8 @@
 /* For trees that are small, unrounded or behind a reader, where packing would not pay. The rows
  * that reach a node travel on as a party, so a node is read once for all of them, and never if none
  * comes. */
-#ifndef ACCEL_TREE_PREDICT_PARTIES_H
-#define ACCEL_TREE_PREDICT_PARTIES_H
+#ifndef ACCEL_TREE_PREDICT_PARTITIONED_H
+#define ACCEL_TREE_PREDICT_PARTITIONED_H
 
 #include "libaccel/model/ensemble.h"
 

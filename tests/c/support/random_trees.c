@@ -1,4 +1,4 @@
-#include "grove.h"
+#include "random_trees.h"
 
 #include "support.h"
 

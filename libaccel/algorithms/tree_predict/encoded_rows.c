@@ -1,4 +1,4 @@
-#include "libaccel/algorithms/tree_predict/keys.h"
+#include "libaccel/algorithms/tree_predict/encoded_rows.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 /* Ranking an ensemble's thresholds, for the layout in ops/tree_predict_kernels.h. */
-#ifndef ACCEL_TREE_PREDICT_RANKING_H
-#define ACCEL_TREE_PREDICT_RANKING_H
+#ifndef ACCEL_TREE_PREDICT_THRESHOLD_BINS_H
+#define ACCEL_TREE_PREDICT_THRESHOLD_BINS_H
 
 #include "libaccel/ops/tree_predict_kernels.h"
 

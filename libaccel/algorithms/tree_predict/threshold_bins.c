@@ -1,4 +1,4 @@
-#include "libaccel/algorithms/tree_predict/ranking.h"
+#include "libaccel/algorithms/tree_predict/threshold_bins.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "libaccel/algorithms/tree_predict/parties.h"
+#include "libaccel/algorithms/tree_predict/partitioned.h"
 
 #include "libaccel/core/table.h"
 

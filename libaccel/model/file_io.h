@@ -1,6 +1,6 @@
 /* Whole files. Each failure to reach one is ACCEL_BAD_FILE, with the system's reason. */
-#ifndef ACCEL_MODEL_STORAGE_H
-#define ACCEL_MODEL_STORAGE_H
+#ifndef ACCEL_MODEL_FILE_IO_H
+#define ACCEL_MODEL_FILE_IO_H
 
 #include "libaccel/core/job.h"
 

@@ -1,4 +1,4 @@
-#include "libaccel/model/storage.h"
+#include "libaccel/model/file_io.h"
 
 #include <errno.h>
 #include <fcntl.h>
