@@ -1,4 +1,4 @@
-/* The public functions on fitted trees. */
+/* The public functions that predict with, save and load fitted trees. */
 #include "dispatch/computation.h"
 #include "dispatch/options.h"
 #include "libaccel/algorithms/tree_predict/predict.h"
@@ -6,13 +6,13 @@
 #include "libaccel/model/model.h"
 #include "libaccel/model/model_file.h"
 
-/* Copies a view, whose struct may be older or newer than ours. Both structs start with a size. */
-static accel_status read_view(job *j, const char *name, const void *given, const void *neutral,
-                              void *view)
+/* Copies a caller's struct, which may be from an older or newer header. It starts with its size. */
+static accel_status copy_sized_struct(job *j, const char *name, const void *given,
+                                      const void *defaults, void *view)
 {
     if (!given)
         return job_reject(j, "%s is null", name);
-    const accel_status status = options_read(j, given, neutral, view);
+    const accel_status status = options_read(j, given, defaults, view);
     if (status != ACCEL_OK)
         return job_fail(j, status, "%s.size is %zu, and libaccel %s %s", name,
                         *(const size_t *)given, accel_version(),
@@ -21,20 +21,20 @@ static accel_status read_view(job *j, const char *name, const void *given, const
     return ACCEL_OK;
 }
 
-static const accel_ensemble neutral_ensemble = {.size = sizeof neutral_ensemble};
-static const accel_model neutral_model = {.size = sizeof neutral_model};
+static const accel_ensemble default_ensemble = {.size = sizeof default_ensemble};
+static const accel_model default_model = {.size = sizeof default_model};
 
 static accel_status read_ensemble(job *j, const accel_ensemble *given, accel_ensemble *e)
 {
-    TRY(read_view(j, "ensemble", given, &neutral_ensemble, e));
+    TRY(copy_sized_struct(j, "ensemble", given, &default_ensemble, e));
     return ensemble_check(j, e);
 }
 
 /* Copies a model and its ensemble, and checks neither. */
 static accel_status read_model(job *j, const accel_model *given, accel_model *m, accel_ensemble *e)
 {
-    TRY(read_view(j, "model", given, &neutral_model, m));
-    TRY(read_view(j, "ensemble", m->ensemble, &neutral_ensemble, e));
+    TRY(copy_sized_struct(j, "model", given, &default_model, m));
+    TRY(copy_sized_struct(j, "ensemble", m->ensemble, &default_ensemble, e));
     m->ensemble = e;
     return ACCEL_OK;
 }
@@ -47,18 +47,18 @@ accel_status accel_node_layout_init(accel_node_layout *layout, size_t size)
 typedef struct {
     const accel_ensemble *given;
     accel_ensemble ensemble;
-    prediction asked;
+    prediction request;
     const accel_model *given_model; /* in place of `given` */
     accel_model model;
 } predict_call;
 
 static accel_status check_request(job *j, const predict_call *c)
 {
-    if (!c->asked.values && !c->asked.classes)
+    if (!c->request.values && !c->request.classes)
         return job_reject(j, "values and classes are both null");
-    if (c->asked.classes && c->ensemble.classes == 0)
+    if (c->request.classes && c->ensemble.classes == 0)
         return job_reject(j, "classes must be null, because these trees are for regression");
-    if (c->asked.starts && c->ensemble.combination != ACCEL_BOOSTED)
+    if (c->request.starts && c->ensemble.combination != ACCEL_BOOSTED)
         return job_reject(j, "starts must be null, because these trees are not boosted");
     return ACCEL_OK;
 }
@@ -83,23 +83,23 @@ static accel_status prepare_apply(job *j, void *arguments)
 {
     predict_call *c = arguments;
     TRY(read_ensemble(j, c->given, &c->ensemble));
-    return c->asked.leaves ? ACCEL_OK : job_reject(j, "leaves is null");
+    return c->request.leaves ? ACCEL_OK : job_reject(j, "leaves is null");
 }
 
 static accel_status run_prediction(job *j, const table *shape, void *arguments)
 {
     (void)shape;
     predict_call *c = arguments;
-    c->asked.ensemble = &c->ensemble;
-    return ensemble_predict(j, &c->asked);
+    c->request.ensemble = &c->ensemble;
+    return ensemble_predict(j, &c->request);
 }
 
 static accel_status run_model_prediction(job *j, const table *shape, void *arguments)
 {
     (void)shape;
     predict_call *c = arguments;
-    c->asked.ensemble = &c->ensemble;
-    return model_predict(j, &c->model, &c->asked);
+    c->request.ensemble = &c->ensemble;
+    return model_predict(j, &c->model, &c->request);
 }
 
 accel_status accel_ensemble_predict(accel_context *context, const accel_ensemble *ensemble,
@@ -108,7 +108,7 @@ accel_status accel_ensemble_predict(accel_context *context, const accel_ensemble
 {
     const algorithm predict = {__func__, prepare_predict, run_prediction, .has_device_step = true};
     predict_call c = {ensemble,
-                      .asked = {.X = X, .starts = starts, .values = values, .classes = classes}};
+                      .request = {.X = X, .starts = starts, .values = values, .classes = classes}};
     return compute(context, &predict, (input){.unread = X}, &c);
 }
 
@@ -116,7 +116,7 @@ accel_status accel_ensemble_apply(accel_context *context, const accel_ensemble *
                                   const accel_matrix *X, int64_t *leaves)
 {
     const algorithm apply = {__func__, prepare_apply, run_prediction, .has_device_step = true};
-    predict_call c = {ensemble, .asked = {.X = X, .leaves = leaves}};
+    predict_call c = {ensemble, .request = {.X = X, .leaves = leaves}};
     return compute(context, &apply, (input){.unread = X}, &c);
 }
 
@@ -165,7 +165,7 @@ accel_status accel_model_predict(accel_context *context, const accel_model *mode
     const algorithm predict = {__func__, prepare_model_predict, run_model_prediction,
                                .has_device_step = true};
     predict_call c = {.given_model = model,
-                      .asked = {.X = X, .starts = starts, .values = values, .classes = classes}};
+                      .request = {.X = X, .starts = starts, .values = values, .classes = classes}};
     return compute(context, &predict, (input){.unread = X}, &c);
 }
 

@@ -2,10 +2,10 @@
  * from each line of standard input, and prints its predictions; or its labels, and then each
  * class's probability.
  *
- * Fields are separated by white space. One that holds a space or a quote, or is empty, goes in
- * double quotes, with its own doubled. A category is given by its name, "nan" is a missing value,
- * and a bare \N is a null, such as Python's None. With --header, the first line must list the
- * model's feature names.
+ * Fields are separated by white space. A field that is empty, or holds a space or a quote, goes in
+ * double quotes, and any quote inside it is doubled. A category is given by its name, "nan" is a
+ * missing value, and a bare \N is a null, such as Python's None. With --header, the first line must
+ * list the model's feature names.
  *
  *     cc serve.c $(pkg-config --cflags --libs accel) -o serve
  *     echo '5.1 "New York" 1.4 nan' | ./serve model.accel */

@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 
-static accel_status check_count(job *j, const char *name, int64_t count, int64_t fewest)
+static accel_status check_count(job *j, const char *name, int64_t count, int64_t min_count)
 {
-    if (count < fewest || count > INT32_MAX)
+    if (count < min_count || count > INT32_MAX)
         return job_reject(j, "the ensemble's %s must lie in [%" PRId64 ", %d], not be %" PRId64,
-                          name, fewest, INT32_MAX, count);
+                          name, min_count, INT32_MAX, count);
     return ACCEL_OK;
 }
 
@@ -49,7 +49,7 @@ static accel_status check_categories(job *j, int64_t feature, accel_category_lis
     return ACCEL_OK;
 }
 
-static accel_status check_numbered_sets(job *j, const accel_ensemble *e)
+static accel_status check_shared_sets(job *j, const accel_ensemble *e)
 {
     TRY(check_count(j, "set_count", e->set_count, 0));
     if (e->set_count && !e->sets)
@@ -81,7 +81,7 @@ accel_status ensemble_check(job *j, const accel_ensemble *e)
 {
     TRY(ensemble_check_shape(j, e));
     TRY(check_layout(j, e));
-    TRY(check_numbered_sets(j, e));
+    TRY(check_shared_sets(j, e));
     if (!e->trees)
         return job_reject(j, "the ensemble's trees are null");
     for (int64_t t = 0; t < e->tree_count; t++) {
@@ -95,8 +95,8 @@ accel_status ensemble_check(job *j, const accel_ensemble *e)
     return ACCEL_OK;
 }
 
-static accel_status blame_kind(job *j, const accel_ensemble *e, int64_t t, int64_t i,
-                               int64_t feature)
+static accel_status reject_split_kind(job *j, const accel_ensemble *e, int64_t t, int64_t i,
+                                      int64_t feature)
 {
     const char *node = node_at(e->layout, e->trees[t].nodes, i);
     const int64_t count = category_list_of(e, feature).count;
@@ -114,15 +114,15 @@ static accel_status check_split(job *j, const accel_ensemble *e, int64_t t, int6
                                 const accel_node *n)
 {
     const int64_t node_count = e->trees[t].node_count;
-    if (!split_is_sound(i, n->left, n->right, n->feature, node_count, e->features))
+    if (!split_is_valid(i, n->left, n->right, n->feature, node_count, e->features))
         return job_reject(j,
                           "node %" PRId64 " of tree %" PRId64 " has children %" PRId64
                           " and %" PRId64 " and feature %" PRId64 ", but needs two later nodes of "
                           "the %" PRId64 " and one of the %" PRId64 " features",
                           i, t, n->left, n->right, n->feature, node_count, e->features);
-    if (has_split_kinds(layout_of(e)) && !ensemble_split_is_sound(e, t, i, n))
-        return blame_kind(j, e, t, i, n->feature);
-    if (categories_of(e, n->feature) && !numbers_a_set(e, n->threshold))
+    if (has_split_kinds(layout_of(e)) && !ensemble_split_is_valid(e, t, i, n))
+        return reject_split_kind(j, e, t, i, n->feature);
+    if (categories_of(e, n->feature) && !is_set_index(e, n->threshold))
         return job_reject(j,
                           "node %" PRId64 " of tree %" PRId64 " splits categories, so its "
                           "threshold must number one of the %" PRId64 " sets, not be %g",
@@ -135,20 +135,20 @@ accel_status ensemble_check_nodes(job *j, const accel_ensemble *e)
     for (int64_t t = 0; t < e->tree_count; t++)
         for (int64_t i = 0; i < e->trees[t].node_count; i++) {
             accel_node n;
-            (void)ensemble_read(e, t, i, &n);
+            (void)ensemble_read_node(e, t, i, &n);
             if (n.left != NO_CHILD)
                 TRY(check_split(j, e, t, i, &n));
         }
     return ACCEL_OK;
 }
 
-accel_status ensemble_blame_nodes(job *j, const accel_ensemble *e)
+accel_status ensemble_report_malformed(job *j, const accel_ensemble *e)
 {
     TRY(ensemble_check_nodes(j, e));
     return job_reject(j, "the trees changed during the call");
 }
 
-int64_t ensemble_nodes(const accel_ensemble *e)
+int64_t ensemble_node_count(const accel_ensemble *e)
 {
     int64_t nodes = 0;
     for (int64_t t = 0; t < e->tree_count; t++)

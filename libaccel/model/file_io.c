@@ -23,29 +23,29 @@ static accel_status refuse_special_file(job *j)
     return job_fail(j, ACCEL_BAD_FILE, "not a regular file");
 }
 
-accel_status storage_open(job *j, const char *path, FILE **file, int64_t *size)
+accel_status file_open_regular(job *j, const char *path, FILE **file, int64_t *size)
 {
     /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return system_failure(j, "open the file");
-    struct stat facts;
+    struct stat info;
     accel_status status;
-    if (fstat(descriptor, &facts) != 0) {
+    if (fstat(descriptor, &info) != 0) {
         status = system_failure(j, "examine the file");
-    } else if (!S_ISREG(facts.st_mode)) {
+    } else if (!S_ISREG(info.st_mode)) {
         status = refuse_special_file(j);
     } else if (!(*file = fdopen(descriptor, "rb"))) {
         status = system_failure(j, "read the file");
     } else {
-        *size = facts.st_size;
+        *size = info.st_size;
         return ACCEL_OK;
     }
     (void)close(descriptor);
     return status;
 }
 
-accel_status storage_read(job *j, FILE *file, void *bytes, int64_t count)
+accel_status file_read_exactly(job *j, FILE *file, void *bytes, int64_t count)
 {
     if (fread(bytes, 1, (size_t)count, file) == (size_t)count)
         return ACCEL_OK;
@@ -53,7 +53,7 @@ accel_status storage_read(job *j, FILE *file, void *bytes, int64_t count)
                         : job_fail(j, ACCEL_BAD_FILE, "the file was truncated as it was read");
 }
 
-/* Unlike mkstemp(), this gives the file the permissions that any new one would have. */
+/* Creates a temporary file. Unlike mkstemp(), it leaves the permissions to the umask. */
 static FILE *create_in(const char *folder, char name[PATH_MAX])
 {
     static _Atomic unsigned serial;
@@ -77,7 +77,8 @@ static accel_status close_durably(job *j, FILE *file)
     return fclose(file) != 0 && stored ? system_failure(j, "write the file") : status;
 }
 
-/* Makes a rename last. Some file systems cannot, and the file is whole either way. */
+/* Makes a rename durable. Errors are ignored: some file systems cannot sync a folder, and the file
+ * is complete either way. */
 static void sync_folder(const char *folder)
 {
     const int descriptor = open(folder, O_RDONLY | O_CLOEXEC | O_DIRECTORY);
@@ -87,18 +88,18 @@ static void sync_folder(const char *folder)
     }
 }
 
-accel_status storage_replace(job *j, const char *path, void (*fill)(FILE *, const void *),
-                             const void *source)
+accel_status file_replace_atomically(job *j, const char *path, void (*fill)(FILE *, const void *),
+                                     const void *source)
 {
     struct stat old;
     const bool exists = stat(path, &old) == 0;
     if (exists && !S_ISREG(old.st_mode))
         return refuse_special_file(j);
-    char copy[PATH_MAX], unfinished[PATH_MAX];
+    char copy[PATH_MAX], temporary[PATH_MAX];
     if (snprintf(copy, sizeof copy, "%s", path) >= PATH_MAX)
         return job_fail(j, ACCEL_BAD_FILE, "the path is too long");
     const char *folder = dirname(copy);
-    FILE *file = create_in(folder, unfinished);
+    FILE *file = create_in(folder, temporary);
     if (!file)
         return system_failure(j, "create the file");
     if (exists)
@@ -106,11 +107,11 @@ accel_status storage_replace(job *j, const char *path, void (*fill)(FILE *, cons
 
     fill(file, source);
     accel_status status = close_durably(j, file);
-    if (status == ACCEL_OK && rename(unfinished, path) != 0)
+    if (status == ACCEL_OK && rename(temporary, path) != 0)
         status = system_failure(j, "put the file in place");
     if (status == ACCEL_OK)
         sync_folder(folder);
     else
-        (void)unlink(unfinished);
+        (void)unlink(temporary);
     return status;
 }

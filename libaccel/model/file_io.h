@@ -1,4 +1,4 @@
-/* Whole files. Each failure to reach one is ACCEL_BAD_FILE, with the system's reason. */
+/* Reading and replacing files. An I/O error gives ACCEL_BAD_FILE, with the system's reason. */
 #ifndef ACCEL_MODEL_FILE_IO_H
 #define ACCEL_MODEL_FILE_IO_H
 
@@ -7,11 +7,11 @@
 #include <stdio.h>
 
 /* Opens a regular file. The caller closes it, unless this fails. */
-accel_status storage_open(job *j, const char *path, FILE **file, int64_t *size);
-accel_status storage_read(job *j, FILE *file, void *bytes, int64_t count);
+accel_status file_open_regular(job *j, const char *path, FILE **file, int64_t *size);
+accel_status file_read_exactly(job *j, FILE *file, void *bytes, int64_t count);
 
-/* Has `fill` write a new file beside `path`, and renames it once it is on the disk. */
-accel_status storage_replace(job *j, const char *path, void (*fill)(FILE *, const void *),
-                             const void *source);
+/* Calls `fill` to write a temporary file beside `path`, syncs it, and renames it to `path`. */
+accel_status file_replace_atomically(job *j, const char *path, void (*fill)(FILE *, const void *),
+                                     const void *source);
 
 #endif

@@ -1,9 +1,10 @@
+/* The definition of accel_forest: a fitted or loaded ensemble that owns its memory. */
 #ifndef ACCEL_MODEL_FOREST_H
 #define ACCEL_MODEL_FOREST_H
 
 #include "libaccel/core/job.h"
 
-/* Whoever makes one sets these fields, and leaves any others zero. */
+/* Its creator zeroes it, and then sets the fields that it needs. */
 struct accel_forest {
     arena memory; /* it holds this struct too */
     accel_ensemble ensemble;

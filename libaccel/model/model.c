@@ -1,4 +1,4 @@
-/* What makes a model well formed. */
+/* Validating an accel_model: its link, labels and names. */
 #include "libaccel/model/model.h"
 
 #include <inttypes.h>
@@ -12,7 +12,7 @@ accel_status model_reject_feature(job *j, const accel_model *m, int64_t feature,
                 : job_reject(j, "feature %" PRId64 " %s", feature, problem);
 }
 
-static bool link_suits(accel_link link, const accel_ensemble *e)
+static bool link_is_compatible(accel_link link, const accel_ensemble *e)
 {
     const bool boosted = e->combination == ACCEL_BOOSTED;
     switch (link) {
@@ -31,8 +31,8 @@ static bool link_suits(accel_link link, const accel_ensemble *e)
     return false;
 }
 
-/* Null if the type is unknown or has none. */
-static const void *array_of(const accel_labels *list)
+/* Returns the array that holds labels of the list's type, or null if the type has none. */
+static const void *label_array(const accel_labels *list)
 {
     switch (list->type) {
     case ACCEL_LABEL_INTEGER:
@@ -51,7 +51,7 @@ static const void *array_of(const accel_labels *list)
 accel_status model_check_outputs(job *j, const accel_model *m)
 {
     const accel_ensemble *e = m->ensemble;
-    if (!link_suits(m->link, e))
+    if (!link_is_compatible(m->link, e))
         return job_reject(
             j, "link %d is unknown, or does not suit %s trees with %" PRId64 " classes",
             (int)m->link, e->combination == ACCEL_BOOSTED ? "boosted" : "averaged", e->classes);
@@ -62,7 +62,7 @@ accel_status model_check_outputs(job *j, const accel_model *m)
         if (list->count < 1 || list->count > e->classes)
             return job_reject(j, "output %" PRId64 " has %" PRId64 " labels, not 1 to %" PRId64,
                               output, list->count, e->classes);
-        if (!array_of(list) || list->type == ACCEL_LABEL_FLOAT32)
+        if (!label_array(list) || list->type == ACCEL_LABEL_FLOAT32)
             return job_reject(j,
                               "the labels of output %" PRId64
                               " have no array of their type, %d, or that type is not for classes",
@@ -77,7 +77,7 @@ accel_status model_check_category_labels(job *j, const accel_model *m, int64_t f
     if (list->type == ACCEL_LABEL_NONE && list->count == 0)
         return ACCEL_OK;
     if ((list->type != ACCEL_LABEL_STRING && !has_reals(list)) ||
-        (list->count > 0 && !array_of(list)))
+        (list->count > 0 && !label_array(list)))
         return model_reject_feature(j, m, feature, "needs strings or reals as its category labels");
     if (list->count < 0 || list->count != category_list_of(m->ensemble, feature).count)
         return model_reject_feature(j, m, feature,
@@ -132,7 +132,7 @@ static accel_status check_distinct(job *j, const accel_model *m, int64_t feature
                     : model_reject_feature(j, m, feature, "has two categories with the same label");
 }
 
-accel_status model_check_whole(job *j, const accel_model *m)
+accel_status model_check_all(job *j, const accel_model *m)
 {
     const accel_ensemble *e = m->ensemble;
     TRY(model_check_outputs(j, m));

@@ -1,4 +1,4 @@
-/* An ensemble with its link, labels and names. */
+/* Functions on an accel_model: an ensemble together with its link, labels and feature names. */
 #ifndef ACCEL_MODEL_MODEL_H
 #define ACCEL_MODEL_MODEL_H
 
@@ -14,13 +14,14 @@ accel_status model_check_outputs(job *j, const accel_model *m);
 /* Checks the type and count of one feature's category labels. It reads no label. */
 accel_status model_check_category_labels(job *j, const accel_model *m, int64_t feature);
 /* Checks every node, label and name, for an ensemble that has passed ensemble_check(). */
-accel_status model_check_whole(job *j, const accel_model *m);
+accel_status model_check_all(job *j, const accel_model *m);
 
 /* Rejects an argument with "feature N", its name if it has one, and then `problem`. */
 accel_status model_reject_feature(job *j, const accel_model *m, int64_t feature,
                                   const char *problem);
 
-/* Does accel_model_encode(). It checks only what it reads, so it takes no time for each tree. */
+/* Implements accel_model_encode(). It checks only what it reads, so its cost does not grow with the
+ * trees. */
 accel_status model_encode(job *j, const accel_model *m, int64_t feature, const char *text,
                           double *value);
 

@@ -1,4 +1,4 @@
-/* From a feature's text to its value in X. */
+/* Converting a feature's text, a number or a category's label, to its value in X. */
 #include "libaccel/model/model.h"
 
 #include <inttypes.h>
@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-/* Labels are most often sorted, with any null last. Where that search fails, all are compared. */
+/* Returns a label's index, or MISSING_CODE. Labels are usually sorted with any null last, so this
+ * tries a binary search before a linear one. */
 static int64_t find_string(const accel_labels *list, const char *text)
 {
     for (int64_t low = 0, high = list->count; text && low < high;) {
@@ -43,12 +44,12 @@ static accel_status parse_number(job *j, const accel_model *m, int64_t feature, 
     *number = NAN;
     if (!text || !*text)
         return ACCEL_OK;
-    const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
+    const locale_t c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!c_locale)
         return job_fail(j, ACCEL_OUT_OF_MEMORY, "out of host memory");
     char *end;
-    *number = strtod_l(text, &end, plain);
-    freelocale(plain);
+    *number = strtod_l(text, &end, c_locale);
+    freelocale(c_locale);
     if (!*end)
         return ACCEL_OK;
     *number = strcasecmp(text, "true") == 0;

@@ -1,4 +1,4 @@
-/* The model file, whose format docs/model-file.md defines. */
+/* Saving and loading model files. docs/model-file.md defines the format. */
 #ifndef ACCEL_MODEL_MODEL_FILE_H
 #define ACCEL_MODEL_MODEL_FILE_H
 

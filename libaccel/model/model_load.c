@@ -1,93 +1,97 @@
+/* Loading a model file. Nothing in the file is trusted: each count is checked against the bytes
+ * that remain, and the finished model is validated in full. */
 #include "libaccel/core/checksum.h"
 #include "libaccel/model/file_io.h"
 #include "libaccel/model/model.h"
 #include "libaccel/model/model_file.h"
 #include "libaccel/model/model_reader.h"
 
-static void take_node(reader *r, accel_node *n)
+static void read_node(byte_reader *r, accel_node *n)
 {
-    n->left = take_int(r);
-    n->right = take_int(r);
-    n->feature = take_int(r);
-    n->missing_left = take_int(r) != 0;
-    n->threshold = take_real(r);
-    n->impurity = take_real(r);
-    n->rows = (int64_t)take(r, 8);
-    n->weight = take_real(r);
+    n->left = read_int(r);
+    n->right = read_int(r);
+    n->feature = read_int(r);
+    n->missing_left = read_int(r) != 0;
+    n->threshold = read_real(r);
+    n->impurity = read_real(r);
+    n->rows = (int64_t)read_uint(r, 8);
+    n->weight = read_real(r);
 }
 
-static accel_status take_shape_and_start(job *j, reader *r, arena *memory, accel_ensemble *e)
+static accel_status read_shape_and_start(job *j, byte_reader *r, arena *memory, accel_ensemble *e)
 {
-    TRY(require(j, r, "header", 1, SHAPE));
-    const int32_t combination = take_int(r);
+    TRY(require_items(j, r, "header", 1, SHAPE_BYTES));
+    const int32_t combination = read_int(r);
     if (combination != ACCEL_MEAN && combination != ACCEL_BOOSTED)
         return job_reject(j, "its combination, %d, is unknown", combination);
     e->combination = (accel_combination)combination;
-    e->tree_count = take_int(r);
-    e->features = take_int(r);
-    e->outputs = take_int(r);
-    e->classes = take_int(r);
-    e->rate = take_real(r);
+    e->tree_count = read_int(r);
+    e->features = read_int(r);
+    e->outputs = read_int(r);
+    e->classes = read_int(r);
+    e->rate = read_real(r);
     TRY(ensemble_check_shape(j, e));
-    TRY(require(j, r, "starting scores", start_count(e), REAL));
+    TRY(require_items(j, r, "starting scores", start_count(e), REAL_BYTES));
     if (start_count(e)) {
         double *start = arena_alloc(memory, start_count(e), sizeof *start);
         TRY(job_check_memory(j, memory));
-        take_reals(r, start, start_count(e));
+        read_reals(r, start, start_count(e));
         e->start = start;
     }
     return ACCEL_OK;
 }
 
-static accel_status take_categories(job *j, reader *r, arena *memory, accel_ensemble *e)
+static accel_status read_categories(job *j, byte_reader *r, arena *memory, accel_ensemble *e)
 {
-    TRY(require(j, r, "features", e->features, COUNT));
+    TRY(require_items(j, r, "features", e->features, COUNT_BYTES));
     const accel_bins **lists = arena_alloc_zeroed(memory, e->features, sizeof(accel_bins *));
     TRY(job_check_memory(j, memory));
     for (int64_t f = 0; f < e->features; f++) {
-        TRY(require(j, r, "more features", e->features - f, COUNT));
-        const int64_t count = take_int(r);
+        TRY(require_items(j, r, "more features", e->features - f, COUNT_BYTES));
+        const int64_t count = read_int(r);
         if (count == NUMERIC)
             continue;
-        TRY(require(j, r, "list of categories", 1, CATEGORIES));
+        TRY(require_items(j, r, "list of categories", 1, CATEGORIES_BYTES));
         accel_bins *categories = arena_alloc(memory, 1, sizeof *categories);
         TRY(job_check_memory(j, memory));
         categories->count = count;
-        take_reals(r, categories->values, MAX_CATEGORIES);
+        read_reals(r, categories->values, MAX_CATEGORIES);
         lists[f] = categories;
         e->categories = lists;
     }
     return ACCEL_OK;
 }
 
-static accel_status take_sets(job *j, reader *r, arena *memory, accel_ensemble *e)
+static accel_status read_sets(job *j, byte_reader *r, arena *memory, accel_ensemble *e)
 {
-    TRY(require(j, r, "count of sets", 1, COUNT));
-    e->set_count = take_int(r);
-    TRY(require(j, r, "sets", e->set_count, SET));
+    TRY(require_items(j, r, "count of sets", 1, COUNT_BYTES));
+    e->set_count = read_int(r);
+    TRY(require_items(j, r, "sets", e->set_count, SET_BYTES));
     accel_category_set *sets = arena_alloc(memory, e->set_count, sizeof *sets);
     TRY(job_check_memory(j, memory));
     for (int64_t s = 0; s < e->set_count; s++)
         for (int word = 0; word < SET_WORDS; word++)
-            sets[s].words[word] = (uint32_t)take(r, 4);
+            sets[s].words[word] = (uint32_t)read_uint(r, 4);
     e->sets = e->set_count ? sets : NULL;
     return ACCEL_OK;
 }
 
-static accel_status take_category_lists(job *j, reader *r, arena *memory, accel_ensemble *e)
+static accel_status read_category_lists(job *j, byte_reader *r, arena *memory, accel_ensemble *e)
 {
-    TRY(require(j, r, "features", e->features, COUNT + FLAG));
+    TRY(require_items(j, r, "features", e->features, COUNT_BYTES + FLAG_BYTES));
     accel_category_list *lists = arena_alloc_zeroed(memory, e->features, sizeof *lists);
-    double *values = arena_alloc(memory, (r->end - r->next) / REAL - e->features, sizeof *values);
+    double *values =
+        arena_alloc(memory, (r->end - r->next) / REAL_BYTES - e->features, sizeof *values);
     TRY(job_check_memory(j, memory));
     for (int64_t f = 0; f < e->features; f++) {
-        lists[f].count = take_int(r);
-        if (!take(r, FLAG))
+        lists[f].count = read_int(r);
+        if (!read_uint(r, FLAG_BYTES))
             continue;
-        /* The later features keep the bytes of their counts. */
-        const reader own = {r->next, r->end - (e->features - 1 - f) * (COUNT + FLAG)};
-        TRY(require(j, &own, "categories", lists[f].count, REAL));
-        take_reals(r, values, lists[f].count);
+        /* Exclude the bytes that the later features need for their counts and flags. */
+        const byte_reader available = {r->next,
+                                       r->end - (e->features - 1 - f) * (COUNT_BYTES + FLAG_BYTES)};
+        TRY(require_items(j, &available, "categories", lists[f].count, REAL_BYTES));
+        read_reals(r, values, lists[f].count);
         lists[f].values = values;
         values += lists[f].count;
     }
@@ -96,10 +100,10 @@ static accel_status take_category_lists(job *j, reader *r, arena *memory, accel_
     return require_end(j, r, "list of categories");
 }
 
-/* Both of the library's kinds of node start with an accel_node. */
-static accel_status take_trees(job *j, reader *r, arena *memory, accel_ensemble *e)
+/* Fills accel_nodes or accel_categorical_nodes; the latter starts with an accel_node. */
+static accel_status read_trees(job *j, byte_reader *r, arena *memory, accel_ensemble *e)
 {
-    TRY(require(j, r, "trees", e->tree_count, COUNT + node_bytes(e)));
+    TRY(require_items(j, r, "trees", e->tree_count, COUNT_BYTES + node_bytes(e)));
     const int64_t max_nodes = (r->end - r->next) / node_bytes(e), width = values_per_node(e);
     const int64_t stride = layout_of(e)->stride;
     accel_tree *trees = arena_alloc(memory, e->tree_count, sizeof *trees);
@@ -107,13 +111,13 @@ static accel_status take_trees(job *j, reader *r, arena *memory, accel_ensemble 
     double *values = arena_alloc(memory, max_nodes, (size_t)width * sizeof *values);
     TRY(job_check_memory(j, memory));
     for (int64_t t = 0; t < e->tree_count; t++) {
-        TRY(require(j, r, "more trees", e->tree_count - t, COUNT));
-        const int64_t count = take_int(r);
-        TRY(require(j, r, "nodes", count, node_bytes(e)));
+        TRY(require_items(j, r, "more trees", e->tree_count - t, COUNT_BYTES));
+        const int64_t count = read_int(r);
+        TRY(require_items(j, r, "nodes", count, node_bytes(e)));
         trees[t] = (accel_tree){(void *)nodes, values, count};
         for (int64_t i = 0; i < count; i++, nodes += stride)
-            take_node(r, (void *)nodes);
-        take_reals(r, values, count * width);
+            read_node(r, (void *)nodes);
+        read_reals(r, values, count * width);
         values += count * width;
     }
     e->trees = trees;
@@ -121,43 +125,43 @@ static accel_status take_trees(job *j, reader *r, arena *memory, accel_ensemble 
 }
 
 /* A node whose feature is out of range is left for ensemble_check_nodes(). */
-static accel_status take_split_kind(job *j, reader *r, const accel_ensemble *e,
+static accel_status read_split_kind(job *j, byte_reader *r, const accel_ensemble *e,
                                     accel_categorical_node *n)
 {
     n->split_kind = n->node.left == NO_CHILD ? ACCEL_SPLIT_LEAF : ACCEL_SPLIT_NUMERIC;
     if (n->node.left == NO_CHILD || (uint64_t)n->node.feature >= (uint64_t)e->features ||
         e->category_lists[n->node.feature].count < 0)
         return ACCEL_OK;
-    TRY(require(j, r, "more split on categories", 1, KIND));
-    n->split_kind = (int8_t)take(r, KIND);
+    TRY(require_items(j, r, "more split on categories", 1, KIND_BYTES));
+    n->split_kind = (int8_t)read_uint(r, KIND_BYTES);
     const int words = n->split_kind == ACCEL_SPLIT_HASH ? 1 : SET_WORDS;
-    TRY(require(j, r, "words of a split on categories", words, 4));
+    TRY(require_items(j, r, "words of a split on categories", words, 4));
     for (int word = 0; word < words; word++)
-        n->categories.words[word] = (uint32_t)take(r, 4);
+        n->categories.words[word] = (uint32_t)read_uint(r, 4);
     return ACCEL_OK;
 }
 
-static accel_status take_categorical_splits(job *j, reader *r, const accel_ensemble *e)
+static accel_status read_categorical_splits(job *j, byte_reader *r, const accel_ensemble *e)
 {
     for (const accel_tree *tree = e->trees; tree < e->trees + e->tree_count; tree++)
         for (int64_t i = 0; i < tree->node_count; i++)
-            TRY(take_split_kind(j, r, e, (accel_categorical_node *)tree->nodes + i));
+            TRY(read_split_kind(j, r, e, (accel_categorical_node *)tree->nodes + i));
     return require_end(j, r, "split on categories");
 }
 
 /* A section that the file lacks is left null. An unknown one is skipped if its tag starts with a
  * lower-case letter, which says that the trees mean the same without it. */
-static accel_status find_sections(job *j, reader *r, reader sections[SECTION_COUNT])
+static accel_status find_sections(job *j, byte_reader *r, byte_reader sections[SECTION_COUNT])
 {
     while (r->next != r->end) {
-        TRY(require(j, r, "section header", 1, SECTION_HEADER));
-        char tag[TAG + 1] = {0};
-        for (int i = 0; i < TAG; i++) {
-            const uint64_t letter = take(r, 1);
+        TRY(require_items(j, r, "section header", 1, SECTION_HEADER_BYTES));
+        char tag[TAG_BYTES + 1] = {0};
+        for (int i = 0; i < TAG_BYTES; i++) {
+            const uint64_t letter = read_uint(r, 1);
             tag[i] = (char)(letter >= ' ' && letter <= '~' ? letter : '?');
         }
-        const int64_t length = (int64_t)take(r, 8);
-        TRY(require(j, r, "bytes of a section", length, 1));
+        const int64_t length = (int64_t)read_uint(r, 8);
+        TRY(require_items(j, r, "bytes of a section", length, 1));
         int which = 0;
         while (which < SECTION_COUNT && strcmp(tag, section_tags[which]) != 0)
             which++;
@@ -169,7 +173,7 @@ static accel_status find_sections(job *j, reader *r, reader sections[SECTION_COU
         if (which < SECTION_COUNT && sections[which].next)
             return job_reject(j, "it has two sections %s", tag);
         if (which < SECTION_COUNT)
-            sections[which] = (reader){r->next, r->next + length};
+            sections[which] = (byte_reader){r->next, r->next + length};
         r->next += length;
     }
     if (!sections[SHAPE_SECTION].next || !sections[TREES_SECTION].next)
@@ -179,60 +183,60 @@ static accel_status find_sections(job *j, reader *r, reader sections[SECTION_COU
     return ACCEL_OK;
 }
 
-static accel_status take_sections(job *j, reader *r, arena *memory, accel_forest *forest)
+static accel_status read_sections(job *j, byte_reader *r, arena *memory, accel_forest *forest)
 {
     accel_ensemble *e = &forest->ensemble;
-    reader sections[SECTION_COUNT] = {0};
+    byte_reader sections[SECTION_COUNT] = {0};
     TRY(find_sections(j, r, sections));
-    reader *shape = &sections[SHAPE_SECTION], *sets = &sections[SETS_SECTION];
-    TRY(require(j, shape, "header", 1, FLAG));
-    const uint64_t unrounded = take(shape, FLAG);
-    if (unrounded > 1)
-        return job_reject(j, "its flag for unrounded trees is %" PRIu64, unrounded);
-    e->unrounded = unrounded;
-    TRY(take_shape_and_start(j, shape, memory, e));
+    byte_reader *shape = &sections[SHAPE_SECTION], *sets = &sections[SETS_SECTION];
+    TRY(require_items(j, shape, "header", 1, FLAG_BYTES));
+    const uint64_t float64_splits = read_uint(shape, FLAG_BYTES);
+    if (float64_splits > 1)
+        return job_reject(j, "its flag for unrounded trees is %" PRIu64, float64_splits);
+    e->unrounded = float64_splits;
+    TRY(read_shape_and_start(j, shape, memory, e));
     TRY(require_end(j, shape, "field of SHAP"));
     if (sets->next) {
-        TRY(take_categories(j, sets, memory, e));
-        TRY(take_sets(j, sets, memory, e));
+        TRY(read_categories(j, sets, memory, e));
+        TRY(read_sets(j, sets, memory, e));
         TRY(require_end(j, sets, "set"));
     }
     if (sections[CATEGORIES_SECTION].next)
-        TRY(take_category_lists(j, &sections[CATEGORIES_SECTION], memory, e));
-    TRY(take_trees(j, &sections[TREES_SECTION], memory, e));
+        TRY(read_category_lists(j, &sections[CATEGORIES_SECTION], memory, e));
+    TRY(read_trees(j, &sections[TREES_SECTION], memory, e));
     if (e->category_lists)
-        TRY(take_categorical_splits(j, &sections[SPLITS_SECTION], e));
-    return take_model_sections(j, sections, memory, e, &forest->model);
+        TRY(read_categorical_splits(j, &sections[SPLITS_SECTION], e));
+    return read_model_sections(j, sections, memory, e, &forest->model);
 }
 
-/* Every allocation follows from the bytes that are left, never from a count alone. */
-static accel_status take_forest(job *j, reader *r, uint64_t format, arena *memory,
+/* Every allocation is bounded by the bytes that remain, never by a count in the file alone. */
+static accel_status read_forest(job *j, byte_reader *r, uint64_t format, arena *memory,
                                 accel_forest *forest)
 {
     accel_ensemble *e = &forest->ensemble;
-    *e = (accel_ensemble){.size = sizeof *e, .unrounded = format == UNROUNDED_FORMAT};
+    *e = (accel_ensemble){.size = sizeof *e, .unrounded = format == FLOAT64_SPLITS_FORMAT};
     if (format == SECTIONS_FORMAT) {
-        TRY(take_sections(j, r, memory, forest));
+        TRY(read_sections(j, r, memory, forest));
     } else {
-        TRY(take_shape_and_start(j, r, memory, e));
+        TRY(read_shape_and_start(j, r, memory, e));
         if (e->unrounded) {
-            TRY(take_categories(j, r, memory, e));
-            TRY(take_sets(j, r, memory, e));
+            TRY(read_categories(j, r, memory, e));
+            TRY(read_sets(j, r, memory, e));
         }
-        TRY(take_trees(j, r, memory, e));
+        TRY(read_trees(j, r, memory, e));
     }
     TRY(ensemble_check(j, e));
     e->size = forest_ensemble_size(e->layout != NULL);
     const accel_model m = forest_model(forest);
-    return model_check_whole(j, &m);
+    return model_check_all(j, &m);
 }
 
-static accel_status decode(job *j, reader *r, uint64_t format, accel_forest **out)
+static accel_status decode(job *j, byte_reader *r, uint64_t format, accel_forest **out)
 {
     arena memory = {0};
     accel_forest *forest = arena_alloc_zeroed(&memory, 1, sizeof *forest);
     TRY(job_check_memory(j, &memory));
-    const accel_status status = take_forest(j, r, format, &memory, forest);
+    const accel_status status = read_forest(j, r, format, &memory, forest);
     if (status == ACCEL_OK) {
         forest->memory = memory;
         *out = forest;
@@ -246,16 +250,16 @@ static accel_status decode(job *j, reader *r, uint64_t format, accel_forest **ou
     return job_fail(j, ACCEL_BAD_FILE, "the file is malformed: %s", cause);
 }
 
-/* `preamble` holds as much of one as a file of this size has. */
+/* Checks the signature, format and length. Only min(size, PREAMBLE_BYTES) bytes have been read. */
 static accel_status check_preamble(job *j, const uint8_t *preamble, int64_t size, uint64_t *format)
 {
     if (memcmp(preamble, signature, (size_t)min(size, sizeof signature)) != 0)
         return job_fail(j, ACCEL_BAD_FILE, "not a libaccel model file");
-    if (size < PREAMBLE + CHECKSUM)
+    if (size < PREAMBLE_BYTES + CHECKSUM_BYTES)
         return job_fail(j, ACCEL_BAD_FILE, "the file is truncated, to %" PRId64 " bytes", size);
-    reader r = {preamble + sizeof signature, preamble + PREAMBLE};
-    *format = take(&r, 4);
-    const uint64_t length = take(&r, 8);
+    byte_reader r = {preamble + sizeof signature, preamble + PREAMBLE_BYTES};
+    *format = read_uint(&r, 4);
+    const uint64_t length = read_uint(&r, 8);
     if (*format < FIRST_FORMAT || *format > SECTIONS_FORMAT)
         return job_fail(j, ACCEL_BAD_FILE,
                         "the file has format %" PRIu64
@@ -272,17 +276,18 @@ static accel_status check_preamble(job *j, const uint8_t *preamble, int64_t size
 static accel_status read_model(job *j, FILE *file, int64_t size, arena *scratch,
                                accel_forest **forest)
 {
-    uint8_t preamble[PREAMBLE] = {0};
-    TRY(storage_read(j, file, preamble, min(size, PREAMBLE)));
+    uint8_t preamble[PREAMBLE_BYTES] = {0};
+    TRY(file_read_exactly(j, file, preamble, min(size, PREAMBLE_BYTES)));
     uint64_t format = 0;
     TRY(check_preamble(j, preamble, size, &format));
-    uint8_t *rest = arena_alloc(scratch, size - PREAMBLE, 1);
+    uint8_t *rest = arena_alloc(scratch, size - PREAMBLE_BYTES, 1);
     TRY(job_check_memory(j, scratch));
-    TRY(storage_read(j, file, rest, size - PREAMBLE));
+    TRY(file_read_exactly(j, file, rest, size - PREAMBLE_BYTES));
 
-    const size_t body_bytes = (size_t)size - PREAMBLE - CHECKSUM;
-    reader body = {rest, rest + body_bytes}, trailer = {body.end, body.end + CHECKSUM};
-    if (take(&trailer, CHECKSUM) != checksum(checksum(0, preamble, PREAMBLE), rest, body_bytes))
+    const size_t body_bytes = (size_t)size - PREAMBLE_BYTES - CHECKSUM_BYTES;
+    byte_reader body = {rest, rest + body_bytes}, trailer = {body.end, body.end + CHECKSUM_BYTES};
+    if (read_uint(&trailer, CHECKSUM_BYTES) !=
+        checksum(checksum(0, preamble, PREAMBLE_BYTES), rest, body_bytes))
         return job_fail(j, ACCEL_BAD_FILE, "the file is damaged: its checksum does not match");
     return decode(j, &body, format, forest);
 }
@@ -291,10 +296,10 @@ accel_status model_load(job *j, const char *path, accel_forest **forest)
 {
     FILE *file = NULL;
     int64_t size = 0;
-    TRY(name_the_file(j, storage_open(j, path, &file, &size), path));
+    TRY(prefix_error_with_path(j, file_open_regular(j, path, &file, &size), path));
     arena scratch = {0};
     const accel_status status = read_model(j, file, size, &scratch, forest);
     arena_release(&scratch);
     (void)fclose(file);
-    return name_the_file(j, status, path);
+    return prefix_error_with_path(j, status, path);
 }

@@ -6,12 +6,13 @@
 
 #include <inttypes.h>
 
-/* Whoever takes from it has first made sure that enough is left. */
+/* The unread part of a buffer. The read_* functions below do not check bounds: call require_items()
+ * first. All fields are little-endian. */
 typedef struct {
     const uint8_t *next, *end;
-} reader;
+} byte_reader;
 
-static inline uint64_t take(reader *r, size_t bytes)
+static inline uint64_t read_uint(byte_reader *r, size_t bytes)
 {
     uint64_t value = 0;
     for (size_t i = 0; i < bytes; i++)
@@ -20,34 +21,36 @@ static inline uint64_t take(reader *r, size_t bytes)
     return value;
 }
 
-static inline int32_t take_int(reader *r)
+static inline int32_t read_int(byte_reader *r)
 {
-    return (int32_t)take(r, 4);
+    return (int32_t)read_uint(r, 4);
 }
 
-static inline double take_real(reader *r)
+static inline double read_real(byte_reader *r)
 {
-    const uint64_t bits = take(r, REAL);
+    const uint64_t bits = read_uint(r, REAL_BYTES);
     double value;
     memcpy(&value, &bits, sizeof value);
     return value;
 }
 
-static inline void take_reals(reader *r, double *values, int64_t count)
+static inline void read_reals(byte_reader *r, double *values, int64_t count)
 {
     for (int64_t i = 0; i < count; i++)
-        values[i] = take_real(r);
+        values[i] = read_real(r);
 }
 
-static inline accel_status require(job *j, const reader *r, const char *items, int64_t count,
-                                   int64_t bytes)
+/* Fails unless `count` items of `bytes` each remain. `items` names them in the message. */
+static inline accel_status require_items(job *j, const byte_reader *r, const char *items,
+                                         int64_t count, int64_t bytes)
 {
     if (count < 0 || count > (r->end - r->next) / bytes)
         return job_reject(j, "it is too short for %" PRId64 " %s", count, items);
     return ACCEL_OK;
 }
 
-static inline accel_status require_end(job *j, const reader *r, const char *last)
+/* Fails if any bytes remain. `last` names the item before them in the message. */
+static inline accel_status require_end(job *j, const byte_reader *r, const char *last)
 {
     if (r->next != r->end)
         return job_reject(j, "%td bytes follow its last %s", r->end - r->next, last);
@@ -56,7 +59,7 @@ static inline accel_status require_end(job *j, const reader *r, const char *last
 
 /* Reads the sections from LINK on, for trees of a valid shape. A section that the file lacks is
  * null. The caller then checks the model. */
-accel_status take_model_sections(job *j, reader sections[SECTION_COUNT], arena *memory,
+accel_status read_model_sections(job *j, byte_reader sections[SECTION_COUNT], arena *memory,
                                  const accel_ensemble *e, accel_model *m);
 
 #endif

@@ -13,10 +13,10 @@ enum {
     MAX_HASH_CATEGORIES = 1 << 24 /* float32 holds every code */
 };
 
-/* Of accel_node, and of accel_categorical_node. */
+/* The layouts of accel_node and of accel_categorical_node. */
 extern const accel_node_layout numeric_layout, categorical_layout;
 
-/* Checks a caller's layout, which may be null. All else here takes a checked one, and not null. */
+/* Checks a caller's layout, which may be null. The functions below need a checked, non-null one. */
 accel_status node_layout_check(job *j, const accel_node_layout *layout);
 
 static inline bool has_split_kinds(const accel_node_layout *layout)
@@ -43,7 +43,7 @@ static inline double node_real(const char *node, int64_t offset)
     return value;
 }
 
-/* Of a node that is not a leaf: an accel_split_kind, or UNKNOWN_SPLIT_KIND. */
+/* Returns a split's accel_split_kind, or UNKNOWN_SPLIT_KIND. */
 static inline int node_split_kind(const accel_node_layout *layout, const char *node)
 {
     if (!has_split_kinds(layout))
@@ -73,7 +73,7 @@ static inline void node_read(const accel_node_layout *layout, const char *node, 
 void node_write(const accel_node_layout *layout, void *nodes, int64_t index,
                 const accel_categorical_node *source);
 
-/* Chris Wellons' lowbias32. opencl/kernels/descent.cl has it too. */
+/* Chris Wellons' lowbias32. opencl/kernels/tree_traversal.cl has a copy. */
 static inline uint32_t category_hash(uint32_t bits)
 {
     bits = (bits ^ bits >> 16) * 0x7FEB352DU;

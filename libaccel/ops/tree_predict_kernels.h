@@ -1,83 +1,87 @@
-/* The vector routines for unrounded trees. */
+/* The CPU's vector kernels for trees with float64 splits, and the data that they read. */
 #ifndef ACCEL_OPS_TREE_PREDICT_KERNELS_H
 #define ACCEL_OPS_TREE_PREDICT_KERNELS_H
 
 #include "libaccel/core/kernels.h"
 #include "libaccel/model/ensemble.h"
 
-/* Rows as unrounded trees see them. A value's *key* is its rank: how many of its feature's edges
- * lie below it. The edges are the thresholds in use, so small integers make float64's decisions.
+/* For trees with float64 splits, a value is encoded as its *bin index*: how many of its feature's
+ * thresholds lie below it. The thresholds are those that the ensemble uses, so comparing bin
+ * indices gives exactly the result of comparing in float64.
  *
- * Column 0 is all zeros. A numeric feature has a column for each way in which its splits send NaN:
- * there NaN is the least key, or the greatest. Categorical features come last, with one column each
- * that holds the category's number, or NO_CATEGORY. */
-typedef struct ranked_feature {
+ * Column 0 is all zeros. A numeric feature has one column for its splits that send NaN left, where
+ * NaN is the smallest index, and one for those that send it right, where it is the largest.
+ * Categorical features come last, with one column each that holds the code, or NO_CATEGORY. */
+typedef struct binned_feature {
     int64_t feature;
-    int64_t edge_count;
-    const double *edges;    /* ascending: the categories, or the thresholds under infinity */
-    const float *low_edges; /* each rounded down, so that a float32 compares alike with both */
-    uint32_t columns[2];    /* for NaN going right and left; 0 if no split needs it */
+    int64_t threshold_count;
+    const double *thresholds;    /* ascending, without +infinity; or the categories */
+    const float *thresholds_f32; /* rounded down, so a float32 compares the same with both */
+    uint32_t columns[2];         /* for NaN going right and left; 0 if no split needs it */
     bool categorical;
-} ranked_feature;
+} binned_feature;
 
-/* The distinct thresholds and their ranks, in an open hash table that is at most half full. */
-typedef struct edge_set {
-    struct edge *slots;
+/* The distinct thresholds and their bin indices, in an open-addressed hash table that is at most
+ * half full. */
+typedef struct threshold_set {
+    struct threshold_entry *slots;
     int64_t capacity, count;
-} edge_set;
+} threshold_set;
 
-typedef struct ranking {
-    edge_set thresholds;
-    ranked_feature *features; /* only those that some split reads, in order */
+typedef struct threshold_bins {
+    threshold_set distinct;
+    binned_feature *features; /* only those that some split reads, in order */
     int64_t feature_count;
-    int32_t *places; /* of each of the ensemble's features among those, or -1 */
+    int32_t *feature_index; /* maps an ensemble's feature to `features`, or to -1 */
     int64_t columns, first_set_column;
-    int64_t max_edges; /* of a numeric feature */
-    /* The keys that go right: for each of the ensemble's sets, without NO_CATEGORY and with it. */
+    int64_t max_thresholds; /* of a numeric feature */
+    /* The codes that go right: each of the ensemble's sets, without and then with NO_CATEGORY. */
     accel_category_set *sets;
     int64_t set_count;
-} ranking;
+} threshold_bins;
 
-/* Small unrounded trees, for many rows. Every split is put to every row of a block, a vector of
- * bytes at a time, which costs less than the loads of a walk.
+/* Predicated traversal, for small trees and many rows. Every split is evaluated for every row of a
+ * block, on vectors of bytes, which is faster than following each row's path through memory.
  *
- * All rows start with the label 0. Split i gives the label i + 1 to those rows of its own label
- * that go right; those that go left keep theirs. So a row ends with the label of its leaf. */
+ * All rows start with the label 0. Split i applies to the rows that have its `label`: those that go
+ * right get the label i + 1, and those that go left keep theirs. So a row's final label identifies
+ * its leaf. */
 enum {
-    SIEVE_ROWS = 256, /* in a block, which holds its keys as [column][SIEVE_ROWS] */
-    MAX_SIEVE_LEAVES = 256,
-    MAX_SIEVE_NODES = 2 * MAX_SIEVE_LEAVES - 1,
-    /* A byte holds each rank, and NaN above them. */
-    MAX_SIEVE_EDGES = 254,
-    /* Ranks are stored less this, since most processors compare only signed bytes. */
-    RANK_BIAS = 128
+    PREDICATED_ROWS = 256, /* in a block, laid out as [column][row] */
+    MAX_PREDICATED_LEAVES = 256,
+    MAX_PREDICATED_NODES = 2 * MAX_PREDICATED_LEAVES - 1,
+    /* One byte must hold every bin index, and NaN above them. */
+    MAX_PREDICATED_THRESHOLDS = 254,
+    /* Subtracted from numeric bin indices, since most processors compare only signed bytes. */
+    BIN_BIAS = 128
 };
 
-typedef struct sieve_split {
-    const accel_category_set *set; /* null if it has a limit */
+typedef struct predicated_split {
+    const accel_category_set *set; /* the codes that go right; null for a numeric split */
     uint32_t column;
-    int8_t limit;
+    int8_t threshold;
     uint8_t label;
-} sieve_split;
+} predicated_split;
 
-typedef struct sieve_tree {
-    sieve_split *splits;
+typedef struct predicated_tree {
+    predicated_split *splits;
     int64_t split_count;
-    double *values; /* for each label, its leaf's times the rate */
-    int32_t *nodes; /* and its leaf's number */
-} sieve_tree;
+    double *values; /* by label: the leaf's value times the learning rate */
+    int32_t *nodes; /* by label: the leaf's node index */
+} predicated_tree;
 
 typedef struct tree_predict_kernels {
-    /* Writes the keys of rows [begin, end) as panels, as keys_write() does. */
-    void (*rank_panels)(const ranking *r, const accel_matrix *X, int64_t begin, int64_t end,
-                        uint32_t *panels);
-    /* The same for a sieve's block. Past the last panel, it is left as it was. */
-    void (*rank_block)(const ranking *r, const accel_matrix *X, int64_t begin, int64_t end,
-                       int8_t *block);
-    /* Writes SIEVE_ROWS labels. */
-    void (*sift)(const sieve_tree *tree, const int8_t *block, uint8_t *labels);
+    /* Writes the bin indices of rows [begin, end) as panels. Unused lanes repeat the last row. */
+    void (*bin_panels)(const threshold_bins *bins, const accel_matrix *X, int64_t begin,
+                       int64_t end, uint32_t *panels);
+    /* Writes them as the bytes of one block. Rows past the last panel are left unchanged. */
+    void (*bin_block)(const threshold_bins *bins, const accel_matrix *X, int64_t begin, int64_t end,
+                      int8_t *block);
+    /* Writes the leaf label of each of the block's PREDICATED_ROWS rows. */
+    void (*traverse_predicated)(const predicated_tree *tree, const int8_t *block, uint8_t *labels);
     /* Adds each label's value to its row's sum, for `rows` rounded up to whole panels. */
-    void (*add_values)(const sieve_tree *tree, const uint8_t *labels, int64_t rows, double *sums);
+    void (*add_values)(const predicated_tree *tree, const uint8_t *labels, int64_t rows,
+                       double *sums);
 } tree_predict_kernels;
 
 #endif

@@ -1,4 +1,4 @@
-/* A libFuzzer target for the loader. It mends each input's length and checksum, so that mutations
+/* A libFuzzer target for the loader. It repairs each input's length and checksum, so that mutations
  * reach the parser, and predicts with whatever loads. `scripts/test fuzz` builds and runs it. */
 #include "libaccel/core/checksum.h"
 
@@ -12,8 +12,8 @@
 
 enum {
     LENGTH_OFFSET = 12,
-    SMALLEST_SEALED = 24,
-    /* Enough to have the trees packed, or sifted. */
+    MIN_FILE_BYTES = 24,
+    /* Enough for the packed and the predicated traversals. */
     ROWS = 200,
     MAX_FEATURES = 64
 };
@@ -46,7 +46,7 @@ static void put(uint8_t *to, uint64_t value, int bytes)
         to[i] = (uint8_t)(value >> 8 * i);
 }
 
-/* A row gets the same leaves alone, when it is walked in place, as among many. */
+/* A row gets the same leaves alone, when the trees are traversed in place, as among many. */
 static void predict_with(const accel_ensemble *e)
 {
     const accel_matrix many = accel_matrix_f32(cells, ROWS, e->features);
@@ -128,13 +128,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     if (!context)
         set_up();
     load(bytes, size);
-    uint8_t *sealed = size < SMALLEST_SEALED ? NULL : malloc(size);
-    if (sealed) {
-        memcpy(sealed, bytes, size);
-        put(sealed + LENGTH_OFFSET, size, 8);
-        put(sealed + size - 4, checksum(0, sealed, size - 4), 4);
-        load(sealed, size);
-        free(sealed);
+    uint8_t *repaired = size < MIN_FILE_BYTES ? NULL : malloc(size);
+    if (repaired) {
+        memcpy(repaired, bytes, size);
+        put(repaired + LENGTH_OFFSET, size, 8);
+        put(repaired + size - 4, checksum(0, repaired, size - 4), 4);
+        load(repaired, size);
+        free(repaired);
     }
     return 0;
 }

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 enum {
-    SURVEY_VALUES = 1 << 17,
-    /* The processor's own prefetching stops at each page, so each block asks for a later one. */
+    SCAN_CHUNK_VALUES = 1 << 17,
+    /* Hardware prefetching stops at page boundaries, so each block prefetches a later one. */
     BLOCK_BYTES = 512,
     AHEAD_BYTES = 2048
 };
@@ -12,10 +12,10 @@ enum {
 typedef struct {
     accel_matrix X;
     _Atomic bool missing, infinite;
-} survey;
+} nonfinite_scan;
 
-static inline void survey_run(survey *s, accel_type type, int64_t first, int64_t count,
-                              int64_t stride)
+static inline void scan_values(nonfinite_scan *s, accel_type type, int64_t first, int64_t count,
+                               int64_t stride)
 {
     const void *data = s->X.data;
     int32_t missing = 0, infinite = 0;
@@ -35,25 +35,27 @@ static inline void survey_run(survey *s, accel_type type, int64_t first, int64_t
         s->infinite = true;
 }
 
-static void survey_rows(void *work, int64_t begin, int64_t end, int worker)
+static void scan_rows(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    survey *s = work;
+    nonfinite_scan *s = work;
     const accel_matrix X = s->X;
-    const int64_t together = X.column_stride == 1 && X.row_stride == X.columns ? end - begin : 1;
-    for (int64_t row = begin; row < end; row += together) {
-        const int64_t first = row * X.row_stride, count = together * X.columns;
+    const int64_t rows_per_call =
+        X.column_stride == 1 && X.row_stride == X.columns ? end - begin : 1;
+    for (int64_t row = begin; row < end; row += rows_per_call) {
+        const int64_t first = row * X.row_stride, count = rows_per_call * X.columns;
         /* With a constant type and stride, the loop is vectorised. */
         if (X.column_stride != 1)
-            survey_run(s, X.type, first, count, X.column_stride);
+            scan_values(s, X.type, first, count, X.column_stride);
         else if (X.type == ACCEL_FLOAT32)
-            survey_run(s, ACCEL_FLOAT32, first, count, 1);
+            scan_values(s, ACCEL_FLOAT32, first, count, 1);
         else
-            survey_run(s, ACCEL_FLOAT64, first, count, 1);
+            scan_values(s, ACCEL_FLOAT64, first, count, 1);
     }
 }
 
-/* Categories are not rounded, so they may be too large for float32. */
+/* Reports the first infinite value. The scan may also have flagged a category that overflows
+ * float32; that is allowed, since categories are not rounded. */
 static accel_status reject_infinity(job *j, const accel_ensemble *e, const accel_matrix *X)
 {
     for (int64_t row = 0; row < X->rows; row++)
@@ -69,13 +71,15 @@ static accel_status reject_infinity(job *j, const accel_ensemble *e, const accel
     return may_have_categories(e) ? ACCEL_OK : job_reject(j, "X changed during the call");
 }
 
-accel_status keys_survey(job *j, const accel_ensemble *e, const accel_matrix *X, key_layout *layout)
+accel_status row_encoding_choose(job *j, const accel_ensemble *e, const accel_matrix *X,
+                                 row_encoding *encoding)
 {
-    survey s = {.X = *X};
+    nonfinite_scan s = {.X = *X};
+    /* Scan a column-major matrix as its transpose, in memory order. */
     if (X->row_stride == 1 && X->rows > 1)
         s.X = (accel_matrix){X->data, X->type, X->columns, X->rows, X->column_stride, 1};
-    TRY(job_parallel(j, s.X.rows, divide_up(SURVEY_VALUES, s.X.columns), survey_rows, &s));
-    *layout = (key_layout){X->columns, s.missing};
+    TRY(job_parallel(j, s.X.rows, divide_up(SCAN_CHUNK_VALUES, s.X.columns), scan_rows, &s));
+    *encoding = (row_encoding){X->columns, s.missing};
     return s.infinite ? reject_infinity(j, e, X) : ACCEL_OK;
 }
 
@@ -89,6 +93,7 @@ static inline void gather_panel(const accel_matrix *X, accel_type type, const in
                 (float)load_value(v.data, type, starts[lane] + c * v.column_stride);
 }
 
+/* Copies rows [first, last] to a float32 panel. */
 static void round_panel(const job *j, const accel_matrix *X, int64_t first, int64_t last,
                         float *panel)
 {
@@ -107,37 +112,40 @@ static void round_panel(const job *j, const accel_matrix *X, int64_t first, int6
     }
 }
 
-static void encode_panel(const accel_ensemble *e, const accel_matrix *X, int64_t first,
-                         int64_t last, row_key *keys)
+/* Overwrites the columns of categorical features with their codes plus one. */
+static void encode_categories(const accel_ensemble *e, const accel_matrix *X, int64_t first,
+                              int64_t last, encoded_value *encoded)
 {
     const accel_matrix v = *X;
     for (int64_t c = 0; c < v.columns; c++) {
         const accel_category_list list = category_list_of(e, c);
         for (int lane = 0; list.count >= 0 && lane < PANEL; lane++) {
             const int64_t at = min(first + lane, last) * v.row_stride + c * v.column_stride;
-            keys[c * PANEL + lane] =
-                (row_key)(category_code(list, load_value(v.data, v.type, at)) + 1);
+            encoded[c * PANEL + lane] =
+                (encoded_value)(category_code(list, load_value(v.data, v.type, at)) + 1);
         }
     }
 }
 
-void keys_write(const job *j, const accel_ensemble *e, const accel_matrix *X, key_layout layout,
-                int64_t begin, int64_t end, row_key *panels)
+void encode_rows(const job *j, const accel_ensemble *e, const accel_matrix *X,
+                 row_encoding encoding, int64_t begin, int64_t end, encoded_value *panels)
 {
-    const int64_t count = layout.features * PANEL;
-    for (int64_t first = begin; first < end; first += PANEL, panels += keys_per_panel(layout)) {
+    const int64_t count = encoding.features * PANEL;
+    for (int64_t first = begin; first < end;
+         first += PANEL, panels += encoded_panel_size(encoding)) {
         memset(panels, 0, PANEL * sizeof *panels);
-        row_key *keys = panels + PANEL;
-        round_panel(j, X, first, end - 1, (float *)keys);
+        encoded_value *encoded = panels + PANEL;
+        round_panel(j, X, first, end - 1, (float *)encoded);
         for (int64_t i = 0; i < count; i++) {
             int32_t bits;
-            memcpy(&bits, keys + i, sizeof bits);
-            const row_key key = sortable_from_bits(bits), missing = -(row_key)bits_are_nan(bits);
-            keys[i] = layout.missing ? key | missing : key;
-            if (layout.missing)
-                keys[count + i] = key & ~missing;
+            memcpy(&bits, encoded + i, sizeof bits);
+            const encoded_value value = sortable_from_bits(bits),
+                                missing = -(encoded_value)bits_are_nan(bits);
+            encoded[i] = encoding.missing ? value | missing : value;
+            if (encoding.missing)
+                encoded[count + i] = value & ~missing;
         }
         if (may_have_categories(e))
-            encode_panel(e, X, first, end - 1, keys);
+            encode_categories(e, X, first, end - 1, encoded);
     }
 }

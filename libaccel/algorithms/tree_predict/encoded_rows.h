@@ -1,10 +1,11 @@
-/* Rows as packed trees see them. A *key* is an integer that orders as its float32 value does, so
- * one unsigned comparison makes any split, on any device.
+/* Encoding rows for packed float32 trees. Each value becomes its sortable bits, an integer that
+ * orders as the float32 does, so a numeric split is one unsigned comparison on any device.
  *
  * A panel holds PANEL rows, column by column. Column 0 is all zeros, and column 1 + f has feature
- * f, with NaN as the greatest key. If X has a NaN, the features follow again with it as the least.
- * A categorical feature's key, in its first column, is its code plus one, or 0 if it is missing.
- */
+ * f, with NaN as the largest integer. If X has a NaN, a second copy of the features follows, with
+ * NaN as the smallest. A split reads the copy that sends NaN its way.
+ *
+ * A categorical feature's first column holds its code plus one, or 0 if it is missing. */
 #ifndef ACCEL_TREE_PREDICT_ENCODED_ROWS_H
 #define ACCEL_TREE_PREDICT_ENCODED_ROWS_H
 
@@ -13,33 +14,35 @@
 #include "libaccel/core/table.h"
 #include "libaccel/model/ensemble.h"
 
-typedef uint32_t row_key;
+typedef uint32_t encoded_value;
 
 enum {
     INFINITY_BITS = 0x7F800000
 };
 
-typedef struct key_layout {
+typedef struct row_encoding {
     int64_t features;
     bool missing; /* whether X has a NaN */
-} key_layout;
+} row_encoding;
 
-/* Rejects infinity, and a numeric feature's value that rounds to it. */
-accel_status keys_survey(job *j, const accel_ensemble *e, const accel_matrix *X,
-                         key_layout *layout);
+/* Scans X for NaN to choose its encoding. Rejects infinity, and a numeric value that overflows
+ * float32. */
+accel_status row_encoding_choose(job *j, const accel_ensemble *e, const accel_matrix *X,
+                                 row_encoding *encoding);
 
-/* Fills the panels of rows [begin, end). The last row also stands in the spare lanes. */
-void keys_write(const job *j, const accel_ensemble *e, const accel_matrix *X, key_layout layout,
-                int64_t begin, int64_t end, row_key *panels);
+/* Fills the panels of rows [begin, end). Unused lanes repeat the last row. */
+void encode_rows(const job *j, const accel_ensemble *e, const accel_matrix *X,
+                 row_encoding encoding, int64_t begin, int64_t end, encoded_value *panels);
 
-static inline int64_t keys_per_panel(key_layout layout)
+/* The number of values in one panel. */
+static inline int64_t encoded_panel_size(row_encoding encoding)
 {
-    return (1 + (layout.missing ? 2 : 1) * layout.features) * PANEL;
+    return (1 + (encoding.missing ? 2 : 1) * encoding.features) * PANEL;
 }
 
-static inline int64_t key_column(key_layout layout, int64_t feature, bool missing_left)
+static inline int64_t encoded_column(row_encoding encoding, int64_t feature, bool missing_left)
 {
-    return 1 + feature + (layout.missing & missing_left) * layout.features;
+    return 1 + feature + (encoding.missing & missing_left) * encoding.features;
 }
 
 static inline bool bits_are_nan(int32_t bits)
@@ -47,8 +50,8 @@ static inline bool bits_are_nan(int32_t bits)
     return (bits & INT32_MAX) > INFINITY_BITS;
 }
 
-/* The greatest key that goes left. No value is at most a threshold of NaN. */
-static inline row_key threshold_key(double threshold)
+/* Returns the largest encoded value that goes left. A NaN threshold sends every number right. */
+static inline encoded_value encode_threshold(double threshold)
 {
     const float nearest = (float)threshold;
     return isnan(nearest) ? 0 : sortable_from_bits(float_bits(nearest)) - (nearest > threshold);

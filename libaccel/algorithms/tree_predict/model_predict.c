@@ -1,4 +1,5 @@
-/* A model's predictions: the check of X that its estimator makes, the trees, and the link. */
+/* Predicting with an accel_model: validate X as its estimator would, run the trees, and apply the
+ * inverse link. */
 #include "libaccel/algorithms/tree_predict/predict.h"
 #include "libaccel/core/table.h"
 #include "libaccel/model/model.h"
@@ -17,7 +18,8 @@ typedef struct {
 } input_check;
 
 /* Returns what is wrong with a value, or null. */
-static inline const char *fault_of(const accel_model *m, accel_category_list list, double value)
+static inline const char *rejection_reason(const accel_model *m, accel_category_list list,
+                                           double value)
 {
     if (m->refuses_nan && isnan(value))
         return list.count < 0 ? "NaN" : "NaN or an unknown category";
@@ -39,7 +41,7 @@ static void check_rows(void *work, int64_t begin, int64_t end, int worker)
         const accel_category_list list = category_list_of(c->model->ensemble, f);
         if (list.count >= 0 || c->model->refuses_nan)
             for (int64_t row = begin; row < end; row++)
-                refused |= fault_of(c->model, list, matrix_value(&X, row, f)) != NULL;
+                refused |= rejection_reason(c->model, list, matrix_value(&X, row, f)) != NULL;
     }
     if (refused)
         c->refused = true;
@@ -54,14 +56,14 @@ static accel_status check_input(job *j, const accel_model *m, const accel_matrix
     TRY(job_parallel(j, X->rows, step_for_cost(X->columns), check_rows, &c));
     for (int64_t row = 0; c.refused && row < X->rows; row++)
         for (int64_t f = 0; f < X->columns; f++) {
-            const char *fault =
-                fault_of(m, category_list_of(m->ensemble, f), matrix_value(X, row, f));
-            if (!fault)
+            const char *reason =
+                rejection_reason(m, category_list_of(m->ensemble, f), matrix_value(X, row, f));
+            if (!reason)
                 continue;
             char problem[128];
             (void)snprintf(problem, sizeof problem,
-                           "is %s in row %" PRId64 " of X, which this model does not accept", fault,
-                           row);
+                           "is %s in row %" PRId64 " of X, which this model does not accept",
+                           reason, row);
             return model_reject_feature(j, m, f, problem);
         }
     return ACCEL_OK;
@@ -110,14 +112,15 @@ static void link_rows(void *work, int64_t begin, int64_t end, int worker)
         }
 }
 
-/* An output may have fewer labels than the trees have classes, and callers index them. */
-static accel_status check_classes(job *j, const accel_model *m, const prediction *asked)
+/* Rejects a predicted class that has no label, since callers use it as an index. One output may
+ * have fewer labels than the ensemble has classes. */
+static accel_status check_classes(job *j, const accel_model *m, const prediction *request)
 {
     const int64_t outputs = m->ensemble->outputs;
     for (int64_t output = 0; output < outputs; output++) {
         const int64_t count = m->class_labels[output].count;
-        for (int64_t row = 0; count < m->ensemble->classes && row < asked->X->rows; row++)
-            if (asked->classes[row * outputs + output] >= count)
+        for (int64_t row = 0; count < m->ensemble->classes && row < request->X->rows; row++)
+            if (request->classes[row * outputs + output] >= count)
                 return job_reject(j,
                                   "the trees give row %" PRId64 " a class for which output %" PRId64
                                   " has no label",
@@ -127,30 +130,30 @@ static accel_status check_classes(job *j, const accel_model *m, const prediction
 }
 
 static accel_status predict_and_link(job *j, arena *memory, const accel_model *m,
-                                     const prediction *asked)
+                                     const prediction *request)
 {
     const accel_ensemble *e = m->ensemble;
-    if (!asked->values || e->combination == ACCEL_MEAN || m->link == ACCEL_LINK_IDENTITY)
-        return ensemble_predict(j, asked);
+    if (!request->values || e->combination == ACCEL_MEAN || m->link == ACCEL_LINK_IDENTITY)
+        return ensemble_predict(j, request);
     if (m->link == ACCEL_LINK_UNKNOWN)
         return job_reject(j, "the model's link is unknown, so its scores cannot be made into "
                              "predictions or probabilities: set `link`, or export it again");
-    prediction scores = *asked;
+    prediction scores = *request;
     if (e->classes == 2)
-        scores.values = arena_alloc(memory, asked->X->rows, sizeof(double));
+        scores.values = arena_alloc(memory, request->X->rows, sizeof(double));
     TRY(job_check_memory(j, memory));
     TRY(ensemble_predict(j, &scores));
-    link_pass p = {m->link, e->classes, scores.values, asked->values};
-    return job_parallel(j, asked->X->rows, step_for_cost(LINK_COST * values_per_row(e)), link_rows,
-                        &p);
+    link_pass p = {m->link, e->classes, scores.values, request->values};
+    return job_parallel(j, request->X->rows, step_for_cost(LINK_COST * values_per_row(e)),
+                        link_rows, &p);
 }
 
-accel_status model_predict(job *j, const accel_model *m, const prediction *asked)
+accel_status model_predict(job *j, const accel_model *m, const prediction *request)
 {
-    TRY(check_input(j, m, asked->X));
+    TRY(check_input(j, m, request->X));
     arena memory = {0};
-    const accel_status status = predict_and_link(j, &memory, m, asked);
+    const accel_status status = predict_and_link(j, &memory, m, request);
     arena_release(&memory);
     TRY(status);
-    return asked->classes && m->class_labels ? check_classes(j, m, asked) : ACCEL_OK;
+    return request->classes && m->class_labels ? check_classes(j, m, request) : ACCEL_OK;
 }

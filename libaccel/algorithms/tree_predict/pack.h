@@ -9,22 +9,24 @@
 /* For a function that is compiled anew for each constant argument. */
 #define SPECIALISED static inline __attribute__((always_inline))
 
-typedef struct loose_node {
-    uint32_t limit, column, next;
-} loose_node;
+/* A node's three words, before they are interleaved with its sibling's. */
+typedef struct packed_node {
+    uint32_t threshold, column, next;
+} packed_node;
 
 /* The most words of `sets` that one node of a float32 tree takes. */
 int64_t max_set_words(const accel_ensemble *e);
 
-/* Packs a float32 tree whose nodes lie in an array. `packed->words` has room for a pair for each
- * node, `packed->sets` for max_set_words() for each, and `scratch` has an entry for each. False if
- * a node is malformed. */
-bool pack_tree(const accel_ensemble *e, int64_t tree, key_layout layout, loose_node *scratch,
+/* Packs a float32 tree whose nodes lie in an array. Returns false if a node is malformed. For each
+ * node, the caller provides PAIR_WORDS of `packed->words`, max_set_words() of `packed->sets`, and
+ * one entry of `scratch`. */
+bool pack_tree(const accel_ensemble *e, int64_t tree, row_encoding encoding, packed_node *scratch,
                packed_tree *packed);
 
-/* The same for any tree, by way of ensemble_read(). `r` is null unless it is unrounded. If its
- * nodes have one value, these are copied to `values`. */
-bool pack_read_tree(const accel_ensemble *e, int64_t tree, key_layout layout, const ranking *r,
-                    loose_node *scratch, double *values, packed_tree *packed);
+/* Like pack_tree(), but for any tree, through ensemble_read_node(). `bins` is null unless the tree
+ * has float64 splits. If each node has one value, these are copied to `values`. */
+bool pack_any_tree(const accel_ensemble *e, int64_t tree, row_encoding encoding,
+                   const threshold_bins *bins, packed_node *scratch, double *values,
+                   packed_tree *packed);
 
 #endif

@@ -3,15 +3,15 @@
 #include "libaccel/core/table.h"
 
 enum {
-    /* So many nodes are read before any is used, so that their cache misses overlap. */
-    READ_TOGETHER = 32
+    /* This many nodes are read before any is used, so that their cache misses overlap. */
+    READ_BATCH = 32
 };
 
-/* Its rows are a run of `members`, which has a stretch for each tree. */
+/* The rows that have reached one node: row_indices[begin, end). */
 typedef struct {
     int32_t node;
     uint16_t tree, begin, end;
-} party;
+} partition;
 
 typedef struct {
     const accel_ensemble *ensemble;
@@ -19,84 +19,91 @@ typedef struct {
     accel_matrix X; /* from the first row on */
     int32_t *leaves;
     double *values;
-    uint16_t members[PARTY_WALKS];
-} outing;
+    uint16_t row_indices[MAX_PARTITIONED_PATHS]; /* a permutation of the rows for each tree */
+} partitioner;
 
 /* Moves the rows that go left to the front, with no branch, and returns where the others begin.
  * `rule` is null for a numeric split. */
-static inline uint16_t divide(outing *o, party p, const accel_node *n, const split_rule *rule)
+static inline uint16_t partition_rows(partitioner *state, partition p, const accel_node *n,
+                                      const split_rule *rule)
 {
-    const accel_matrix X = o->X;
+    const accel_matrix X = state->X;
     const int64_t column = n->feature * X.column_stride;
-    const bool unrounded = o->ensemble->unrounded;
+    const bool float64_splits = state->ensemble->unrounded;
     size_t middle = p.begin;
     for (size_t i = p.begin; i < p.end; i++) {
-        const uint16_t row = o->members[i];
-        o->members[i] = o->members[middle];
-        o->members[middle] = row;
+        const uint16_t row = state->row_indices[i];
+        state->row_indices[i] = state->row_indices[middle];
+        state->row_indices[middle] = row;
         const double value = load_value(X.data, X.type, row * X.row_stride + column);
-        const double seen = unrounded ? value : (float)value;
+        const double compared = float64_splits ? value : (float)value;
         middle += rule ? category_goes_left(rule, n->missing_left, value)
-                       : (seen <= n->threshold) | (isnan(seen) & (n->missing_left != 0));
+                       : (compared <= n->threshold) | (isnan(compared) & (n->missing_left != 0));
     }
     return (uint16_t)middle;
 }
 
-static inline void arrive(const outing *o, party p, double value)
+static inline void record_leaf(const partitioner *state, partition p, double value)
 {
     for (size_t i = p.begin; i < p.end; i++) {
-        const int64_t walk = p.tree * o->rows + o->members[i];
-        o->leaves[walk] = p.node;
-        o->values[walk] = value;
+        const int64_t path = p.tree * state->rows + state->row_indices[i];
+        state->leaves[path] = p.node;
+        state->values[path] = value;
     }
 }
 
-/* Takes some parties a level down. Returns the end of those that go on, or null. */
-static party *advance(outing *o, const party *parties, int64_t count, party *next)
+/* Moves each partition one level down, appending the non-empty children to `next`. Returns the new
+ * end of `next`, or null if a node is malformed. */
+static partition *advance(partitioner *state, const partition *partitions, int64_t count,
+                          partition *next)
 {
-    const accel_ensemble *e = o->ensemble;
-    accel_node nodes[READ_TOGETHER];
-    double values[READ_TOGETHER];
+    const accel_ensemble *e = state->ensemble;
+    accel_node nodes[READ_BATCH];
+    double values[READ_BATCH];
     for (int64_t i = 0; i < count; i++)
-        values[i] = ensemble_read(e, o->first_tree + parties[i].tree, parties[i].node, &nodes[i]);
+        values[i] = ensemble_read_node(e, state->first_tree + partitions[i].tree,
+                                       partitions[i].node, &nodes[i]);
     for (int64_t i = 0; i < count; i++) {
-        const party p = parties[i];
+        const partition p = partitions[i];
         const accel_node *n = &nodes[i];
         if (n->left == NO_CHILD) {
-            arrive(o, p, values[i]);
+            record_leaf(state, p, values[i]);
             continue;
         }
-        const split_rule rule = checked_rule(e, o->first_tree + p.tree, p.node, n);
+        const split_rule rule = checked_rule(e, state->first_tree + p.tree, p.node, n);
         if (rule.kind == UNKNOWN_SPLIT_KIND)
             return NULL;
-        const uint16_t middle =
-            rule.kind == ACCEL_SPLIT_NUMERIC ? divide(o, p, n, NULL) : divide(o, p, n, &rule);
-        *next = (party){(int32_t)n->left, p.tree, p.begin, middle};
+        const uint16_t middle = rule.kind == ACCEL_SPLIT_NUMERIC
+                                    ? partition_rows(state, p, n, NULL)
+                                    : partition_rows(state, p, n, &rule);
+        *next = (partition){(int32_t)n->left, p.tree, p.begin, middle};
         next += middle > p.begin;
-        *next = (party){(int32_t)n->right, p.tree, middle, p.end};
+        *next = (partition){(int32_t)n->right, p.tree, middle, p.end};
         next += middle < p.end;
     }
     return next;
 }
 
-bool walk_in_parties(const accel_ensemble *e, int64_t first_tree, int64_t tree_count,
-                     const accel_matrix *X, int64_t begin, int64_t end, int32_t *leaves,
-                     double *values)
+bool traverse_partitioned(const accel_ensemble *e, int64_t first_tree, int64_t tree_count,
+                          const accel_matrix *X, int64_t begin, int64_t end, int32_t *leaves,
+                          double *values)
 {
     const int64_t rows = end - begin;
-    outing o = {e, first_tree, rows, *X, .leaves = leaves, .values = values};
-    o.X.data = (const char *)X->data + begin * X->row_stride * (int64_t)type_bytes(X->type);
-    /* No party is empty, but an empty one may be written past the last. */
-    party levels[2][PARTY_WALKS + 1];
+    partitioner state = {e, first_tree, rows, *X, .leaves = leaves, .values = values};
+    state.X.data = (const char *)X->data + begin * X->row_stride * (int64_t)type_bytes(X->type);
+    /* The current level and the next. No partition is empty, but advance() may write an empty one
+     * past the last. */
+    partition levels[2][MAX_PARTITIONED_PATHS + 1];
     for (int64_t t = 0; t < tree_count; t++) {
-        levels[0][t] = (party){0, (uint16_t)t, (uint16_t)(t * rows), (uint16_t)((t + 1) * rows)};
+        levels[0][t] =
+            (partition){0, (uint16_t)t, (uint16_t)(t * rows), (uint16_t)((t + 1) * rows)};
         for (int64_t row = 0; row < rows; row++)
-            o.members[t * rows + row] = (uint16_t)row;
+            state.row_indices[t * rows + row] = (uint16_t)row;
     }
     for (int64_t count = tree_count, side = 0; count; side = !side) {
-        party *next = levels[!side];
-        for (int64_t done = 0; next && done < count; done += READ_TOGETHER)
-            next = advance(&o, levels[side] + done, min(READ_TOGETHER, count - done), next);
+        partition *next = levels[!side];
+        for (int64_t done = 0; next && done < count; done += READ_BATCH)
+            next = advance(&state, levels[side] + done, min(READ_BATCH, count - done), next);
         if (!next)
             return false;
         count = next - levels[!side];

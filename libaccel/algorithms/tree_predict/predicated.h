@@ -4,8 +4,9 @@
 
 #include "libaccel/algorithms/tree_predict/threshold_bins.h"
 
-/* Sets `*trees` to null if the ensemble is not one for the sieve. */
-accel_status sieve_create(job *j, arena *memory, const accel_ensemble *e, const ranking *r,
-                          const sieve_tree **trees);
+/* Sets `*trees` to null if the ensemble does not qualify: a tree is too large, a feature has too
+ * many thresholds, or a node has two parents. */
+accel_status predicated_trees_create(job *j, arena *memory, const accel_ensemble *e,
+                                     const threshold_bins *bins, const predicated_tree **trees);
 
 #endif

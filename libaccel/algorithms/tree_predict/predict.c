@@ -1,5 +1,6 @@
-/* Trees go in groups, in order, and rows in spans. One thread adds a span's leaves tree by tree, so
- * every sum has the same order under any threads and backend. */
+/* Chooses a traversal method and drives it. Trees are processed in groups, in order, and rows in
+ * chunks. One thread adds a chunk's leaves tree by tree, so each sum has the same order for any
+ * thread count and backend. */
 #include "libaccel/algorithms/tree_predict/predict.h"
 
 #include "libaccel/algorithms/tree_predict/partitioned.h"
@@ -13,18 +14,18 @@
 #include <inttypes.h>
 
 enum {
-    /* A span's keys and sums stay in a core's cache while the trees pass through. */
-    SPAN_BYTES = 512 << 10,
-    /* Likewise a group's packed trees, in the shared cache. */
+    /* A chunk's encoded rows and sums should stay in a core's cache for all the trees. */
+    CHUNK_BYTES = 512 << 10,
+    /* A group's packed trees should stay in the shared cache. */
     GROUP_NODES = 1 << 20,
-    /* A smaller group is still in cache when it is walked, and needs no fresh pages. */
+    /* A smaller group is still in cache when it is traversed, and needs no fresh pages. */
     SMALL_GROUP_NODES = 1 << 17,
-    /* Relative times: of a step in place and a packed one, of packing a node, of making a key. */
-    IN_PLACE_COST = 24,
-    STEP_COST = 4,
-    PACK_COST = 16,
-    KEY_COST = 2,
-    SIFT_COST = 2 /* and of sifting a row through a tree */
+    /* Relative times, for choosing a method and a chunk size. */
+    IN_PLACE_COST = 24, /* one step through the caller's nodes */
+    STEP_COST = 4,      /* one step through a packed tree */
+    PACK_COST = 16,     /* packing one node */
+    ENCODE_COST = 2,    /* encoding one value */
+    PREDICATED_COST = 2 /* one row through one predicated tree */
 };
 
 typedef struct {
@@ -33,76 +34,77 @@ typedef struct {
     const accel_ensemble *ensemble;
     const accel_matrix *X;
 
-    key_layout layout;
-    const ranking *ranking; /* which takes its place for unrounded trees */
-    int64_t panel_keys, span_rows;
-    row_key *keys; /* a span's for each worker, or a device's batch */
+    row_encoding encoding;
+    const threshold_bins *bins; /* replaces `encoding` for float64 splits */
+    int64_t panel_size, chunk_rows;
+    encoded_value *encoded; /* one chunk for each worker, or a device's batch */
 
     int64_t max_trees, max_nodes; /* in a group */
-    int64_t largest_tree;
-    int64_t first_tree, tree_count; /* the group */
+    int64_t max_tree_nodes;
+    int64_t first_tree, tree_count; /* the current group */
     packed_tree *packed;
     uint32_t *words;
     uint32_t *sets;
-    int64_t set_words;   /* the most that a node has among them */
-    double *values;      /* of trees that are read node by node, whose own may not be in arrays */
-    loose_node *scratch; /* largest_tree for each worker */
+    int64_t set_words;    /* the most words of `sets` that one node takes */
+    double *values;       /* copies of the node values, if reads_each_node() */
+    packed_node *scratch; /* max_tree_nodes for each worker */
 
-    const sieve_tree *sieve;
+    const predicated_tree *predicated;
     int8_t *blocks; /* one for each worker */
 
     int64_t first_row, row_count; /* a device's batch */
-    int32_t *found;               /* and its leaves */
+    int32_t *batch_leaves;        /* [tree][row] */
 
     _Atomic bool malformed;
 } predictor;
 
-double ensemble_steps(const accel_ensemble *e)
+double ensemble_path_length(const accel_ensemble *e)
 {
-    return (double)e->tree_count * log2(1 + (double)ensemble_nodes(e) / (double)e->tree_count);
+    return (double)e->tree_count * log2(1 + (double)ensemble_node_count(e) / (double)e->tree_count);
 }
 
-/* Whether the nodes are reached only through ensemble_read(). */
+/* Whether the nodes are reached only through ensemble_read_node(). */
 static bool reads_each_node(const predictor *p)
 {
     return p->ensemble->unrounded || p->ensemble->reader;
 }
 
-static void enter_span(const predictor *p, int64_t begin, int64_t end)
+/* A chunk's results start with the first group of trees, and finish with the last. */
+static void begin_chunk(const predictor *p, int64_t begin, int64_t end)
 {
     if (p->first_tree == 0)
         results_start(&p->out, begin, end);
 }
 
-static void leave_span(const predictor *p, int64_t begin, int64_t end)
+static void end_chunk(const predictor *p, int64_t begin, int64_t end)
 {
     if (p->first_tree + p->tree_count == p->ensemble->tree_count)
         results_finish(&p->out, begin, end);
 }
 
-static accel_status check_nodes_met(const predictor *p)
+static accel_status check_malformed(const predictor *p)
 {
-    return p->malformed ? ensemble_blame_nodes(p->job, p->ensemble) : ACCEL_OK;
+    return p->malformed ? ensemble_report_malformed(p->job, p->ensemble) : ACCEL_OK;
 }
 
-/* ---- Keys ---- */
+/* ---- Encoding rows ---- */
 
-static accel_status rank_thresholds(predictor *p, arena *memory)
+static accel_status create_bins(predictor *p, arena *memory)
 {
-    ranking *r = arena_alloc(memory, 1, sizeof *r);
+    threshold_bins *bins = arena_alloc(memory, 1, sizeof *bins);
     TRY(job_check_memory(p->job, memory));
-    TRY(ranking_create(p->job, memory, p->ensemble, r));
-    p->ranking = r;
-    p->panel_keys = r->columns * PANEL;
+    TRY(threshold_bins_create(p->job, memory, p->ensemble, bins));
+    p->bins = bins;
+    p->panel_size = bins->columns * PANEL;
     return ACCEL_OK;
 }
 
-static void write_keys(const predictor *p, int64_t begin, int64_t end, row_key *panels)
+static void encode_panels(const predictor *p, int64_t begin, int64_t end, encoded_value *panels)
 {
-    if (p->ranking)
-        p->job->kernels->forest->rank_panels(p->ranking, p->X, begin, end, panels);
+    if (p->bins)
+        p->job->kernels->forest->bin_panels(p->bins, p->X, begin, end, panels);
     else
-        keys_write(p->job, p->ensemble, p->X, p->layout, begin, end, panels);
+        encode_rows(p->job, p->ensemble, p->X, p->encoding, begin, end, panels);
 }
 
 /* ---- Groups of packed trees ---- */
@@ -111,21 +113,22 @@ static void plan_groups(predictor *p)
 {
     const accel_ensemble *e = p->ensemble;
     for (int64_t t = 0; t < e->tree_count; t++)
-        p->largest_tree = max(p->largest_tree, e->trees[t].node_count);
-    /* Each group reads X again, which should cost less than the group's walks. */
+        p->max_tree_nodes = max(p->max_tree_nodes, e->trees[t].node_count);
+    /* Each group reads X again, which should cost less than traversing the group. */
     const int64_t trees = max(p->job->threads, e->features / 8);
     /* On the host, it should also cost much less than packing the group. */
     const int64_t nodes = p->job->backend->traversal
                               ? GROUP_NODES
                               : clamp(p->X->rows * e->features / 8, SMALL_GROUP_NODES, GROUP_NODES);
-    p->max_nodes = min(ensemble_nodes(e), clamp(trees * p->largest_tree, nodes, MAX_PACKED_NODES));
+    p->max_nodes =
+        min(ensemble_node_count(e), clamp(trees * p->max_tree_nodes, nodes, MAX_PACKED_NODES));
     p->max_trees = e->tree_count;
     p->set_words = max_set_words(e);
 }
 
 static bool can_pack(const predictor *p)
 {
-    return p->largest_tree <= MAX_PACKED_NODES && p->ensemble->features <= MAX_PACKED_FEATURES &&
+    return p->max_tree_nodes <= MAX_PACKED_NODES && p->ensemble->features <= MAX_PACKED_FEATURES &&
            p->ensemble->set_count <= MAX_PACKED_SETS;
 }
 
@@ -136,23 +139,23 @@ static accel_status allocate_groups(predictor *p, arena *memory)
     p->sets = arena_alloc(memory, p->max_nodes * p->set_words, sizeof *p->sets);
     p->values = arena_alloc(memory, reads_each_node(p) ? p->max_nodes : 0, sizeof *p->values);
     p->scratch = arena_alloc(memory, job_workers(p->job, p->max_trees, 1),
-                             (size_t)p->largest_tree * sizeof *p->scratch);
+                             (size_t)p->max_tree_nodes * sizeof *p->scratch);
     return job_check_memory(p->job, memory);
 }
 
-static bool pack_one(const predictor *p, int64_t tree, loose_node *scratch, packed_tree *packed)
+static bool pack_one(const predictor *p, int64_t tree, packed_node *scratch, packed_tree *packed)
 {
     if (!reads_each_node(p))
-        return pack_tree(p->ensemble, tree, p->layout, scratch, packed);
+        return pack_tree(p->ensemble, tree, p->encoding, scratch, packed);
     double *values = p->values + (packed->words - p->words) / PAIR_WORDS;
-    return pack_read_tree(p->ensemble, tree, p->layout, p->ranking, scratch, values, packed);
+    return pack_any_tree(p->ensemble, tree, p->encoding, p->bins, scratch, values, packed);
 }
 
 static void pack_trees(void *work, int64_t begin, int64_t end, int worker)
 {
     predictor *p = work;
     for (int64_t t = begin; t < end; t++)
-        if (!pack_one(p, p->first_tree + t, p->scratch + worker * p->largest_tree, &p->packed[t]))
+        if (!pack_one(p, p->first_tree + t, p->scratch + worker * p->max_tree_nodes, &p->packed[t]))
             p->malformed = true;
 }
 
@@ -160,16 +163,16 @@ static accel_status pack_next_group(predictor *p)
 {
     p->first_tree += p->tree_count;
     const accel_tree *trees = p->ensemble->trees + p->first_tree;
-    const int64_t most = min(p->max_trees, p->ensemble->tree_count - p->first_tree);
+    const int64_t max_count = min(p->max_trees, p->ensemble->tree_count - p->first_tree);
     int64_t count = 0, nodes = 0;
-    for (; count < most && nodes + trees[count].node_count <= p->max_nodes; count++) {
+    for (; count < max_count && nodes + trees[count].node_count <= p->max_nodes; count++) {
         p->packed[count] = (packed_tree){.words = p->words + nodes * PAIR_WORDS,
                                          .sets = p->sets + nodes * p->set_words};
         nodes += trees[count].node_count;
     }
     p->tree_count = count;
-    TRY(job_parallel(p->job, count, step_for_cost(PACK_COST * p->largest_tree), pack_trees, p));
-    return check_nodes_met(p);
+    TRY(job_parallel(p->job, count, step_for_cost(PACK_COST * p->max_tree_nodes), pack_trees, p));
+    return check_malformed(p);
 }
 
 static bool groups_remain(const predictor *p)
@@ -179,201 +182,208 @@ static bool groups_remain(const predictor *p)
 
 /* ---- On the host ---- */
 
-static bool take_walks(const predictor *p, int64_t tree, int64_t trees, int64_t first, int64_t rows)
+static bool add_in_place(const predictor *p, int64_t tree, int64_t trees, int64_t first,
+                         int64_t rows)
 {
-    const accel_tree *walked = p->ensemble->trees + tree;
-    int32_t leaves[WALKS];
-    if (!walk_in_place(p->ensemble, tree, trees, p->X, first, first + rows, leaves))
+    const accel_tree *group = p->ensemble->trees + tree;
+    int32_t leaves[MAX_PATHS];
+    if (!traverse_in_place(p->ensemble, tree, trees, p->X, first, first + rows, leaves))
         return false;
     for (int64_t t = 0; t < trees; t++)
-        results_take(&p->out, tree + t, walked[t].values, first, rows, leaves + t * rows);
+        results_add_tree(&p->out, tree + t, group[t].values, first, rows, leaves + t * rows);
     return true;
 }
 
-static bool take_parties(const predictor *p, int64_t tree, int64_t trees, int64_t first,
-                         int64_t rows)
+static bool add_partitioned(const predictor *p, int64_t tree, int64_t trees, int64_t first,
+                            int64_t rows)
 {
-    int32_t leaves[PARTY_WALKS];
-    double values[PARTY_WALKS];
-    if (!walk_in_parties(p->ensemble, tree, trees, p->X, first, first + rows, leaves, values))
+    int32_t leaves[MAX_PARTITIONED_PATHS];
+    double values[MAX_PARTITIONED_PATHS];
+    if (!traverse_partitioned(p->ensemble, tree, trees, p->X, first, first + rows, leaves, values))
         return false;
     for (int64_t t = 0; t < trees; t++)
         if (values_per_node(p->ensemble) == 1)
-            results_take_valued(&p->out, tree + t, values + t * rows, first, rows,
-                                leaves + t * rows);
+            results_add_row_values(&p->out, tree + t, values + t * rows, first, rows,
+                                   leaves + t * rows);
         else
-            results_take(&p->out, tree + t, p->ensemble->trees[tree + t].values, first, rows,
-                         leaves + t * rows);
+            results_add_tree(&p->out, tree + t, p->ensemble->trees[tree + t].values, first, rows,
+                             leaves + t * rows);
     return true;
 }
 
-static void walk_span_in_place(void *work, int64_t begin, int64_t end, int worker)
+static void predict_chunk_in_place(void *work, int64_t begin, int64_t end, int worker)
 {
     predictor *p = work;
-    /* With no more nodes than rows, a party's size repays forming it. */
-    const bool in_parties = reads_each_node(p) || p->largest_tree <= min(PARTY_WALKS, end - begin);
-    const int64_t walks = in_parties ? PARTY_WALKS : WALKS;
-    const int64_t block_rows = min(walks, end - begin), together = walks / block_rows;
-    enter_span(p, begin, end);
-    for (int64_t tree = 0; tree < p->tree_count; tree += together)
+    /* Partitioning pays if a tree has no more nodes than there are rows to share them. */
+    const bool partitioned =
+        reads_each_node(p) || p->max_tree_nodes <= min(MAX_PARTITIONED_PATHS, end - begin);
+    const int64_t paths = partitioned ? MAX_PARTITIONED_PATHS : MAX_PATHS;
+    const int64_t block_rows = min(paths, end - begin), trees_per_call = paths / block_rows;
+    begin_chunk(p, begin, end);
+    for (int64_t tree = 0; tree < p->tree_count; tree += trees_per_call)
         for (int64_t first = begin; first < end; first += block_rows) {
-            const int64_t trees = min(together, p->tree_count - tree);
+            const int64_t trees = min(trees_per_call, p->tree_count - tree);
             const int64_t rows = min(block_rows, end - first);
             if (p->malformed || job_should_stop(p->job, worker))
                 return;
-            if (!(in_parties ? take_parties : take_walks)(p, tree, trees, first, rows)) {
+            if (!(partitioned ? add_partitioned : add_in_place)(p, tree, trees, first, rows)) {
                 p->malformed = true;
                 return;
             }
         }
-    leave_span(p, begin, end);
+    end_chunk(p, begin, end);
 }
 
-static void walk_span_packed(void *work, int64_t begin, int64_t end, int worker)
+static void predict_chunk_packed(void *work, int64_t begin, int64_t end, int worker)
 {
     const predictor *p = work;
-    const int64_t panel_keys = p->panel_keys;
-    row_key *keys = p->keys + worker * (p->span_rows / PANEL) * panel_keys;
-    write_keys(p, begin, end, keys);
-    int32_t leaves[WALKS];
-    enter_span(p, begin, end);
+    const int64_t panel_size = p->panel_size;
+    encoded_value *encoded = p->encoded + worker * (p->chunk_rows / PANEL) * panel_size;
+    encode_panels(p, begin, end, encoded);
+    int32_t leaves[MAX_PATHS];
+    begin_chunk(p, begin, end);
     for (int64_t t = 0; t < p->tree_count; t++) {
         prefetch_packed(&p->packed[t], end - begin);
-        for (int64_t first = begin; first < end; first += WALKS) {
+        for (int64_t first = begin; first < end; first += MAX_PATHS) {
             if (job_should_stop(p->job, worker))
                 return;
-            const int64_t rows = min(WALKS, end - first);
-            walk_packed(&p->packed[t], keys + (first - begin) / PANEL * panel_keys, panel_keys,
-                        rows, leaves);
-            results_take(&p->out, p->first_tree + t, p->packed[t].values, first, rows, leaves);
+            const int64_t rows = min(MAX_PATHS, end - first);
+            traverse_packed(&p->packed[t], encoded + (first - begin) / PANEL * panel_size,
+                            panel_size, rows, leaves);
+            results_add_tree(&p->out, p->first_tree + t, p->packed[t].values, first, rows, leaves);
         }
     }
-    leave_span(p, begin, end);
+    end_chunk(p, begin, end);
 }
 
-static void sift_for_leaves(const predictor *p, const int8_t *block, int64_t first, int64_t rows)
+static void predicated_leaves(const predictor *p, const int8_t *block, int64_t first, int64_t rows)
 {
-    _Alignas(64) uint8_t labels[SIEVE_ROWS];
-    int32_t leaves[SIEVE_ROWS];
+    _Alignas(64) uint8_t labels[PREDICATED_ROWS];
+    int32_t leaves[PREDICATED_ROWS];
     for (int64_t t = 0; t < p->ensemble->tree_count; t++) {
-        p->job->kernels->forest->sift(&p->sieve[t], block, labels);
+        p->job->kernels->forest->traverse_predicated(&p->predicated[t], block, labels);
         for (int64_t row = 0; row < rows; row++)
-            leaves[row] = p->sieve[t].nodes[labels[row]];
-        results_take(&p->out, t, NULL, first, rows, leaves);
+            leaves[row] = p->predicated[t].nodes[labels[row]];
+        results_add_tree(&p->out, t, NULL, first, rows, leaves);
     }
 }
 
-/* A score at a time, so that its sums lie together. */
-static void sift_for_sums(const predictor *p, const int8_t *block, int64_t first, int64_t rows)
+/* Adds up one score at a time, so that the sums being updated are contiguous. */
+static void predicated_sums(const predictor *p, const int8_t *block, int64_t first, int64_t rows)
 {
     const tree_predict_kernels *kernels = p->job->kernels->forest;
     const int64_t width = p->out.width;
-    _Alignas(64) uint8_t labels[SIEVE_ROWS];
-    _Alignas(64) double sums[SIEVE_ROWS] = {0};
+    _Alignas(64) uint8_t labels[PREDICATED_ROWS];
+    _Alignas(64) double sums[PREDICATED_ROWS] = {0};
     for (int64_t score = 0; score < width; score++) {
         double *out = p->out.sums + first * width + score;
         for (int64_t row = 0; row < rows; row++)
             sums[row] = out[row * width];
         for (int64_t t = score; t < p->ensemble->tree_count; t += width) {
-            kernels->sift(&p->sieve[t], block, labels);
-            kernels->add_values(&p->sieve[t], labels, rows, sums);
+            kernels->traverse_predicated(&p->predicated[t], block, labels);
+            kernels->add_values(&p->predicated[t], labels, rows, sums);
         }
         for (int64_t row = 0; row < rows; row++)
             out[row * width] = sums[row];
     }
 }
 
-static void sift_span(void *work, int64_t begin, int64_t end, int worker)
+static void predict_chunk_predicated(void *work, int64_t begin, int64_t end, int worker)
 {
     const predictor *p = work;
-    int8_t *block = p->blocks + worker * p->ranking->columns * SIEVE_ROWS;
-    for (int64_t first = begin; first < end; first += SIEVE_ROWS) {
-        const int64_t rows = min(SIEVE_ROWS, end - first);
-        p->job->kernels->forest->rank_block(p->ranking, p->X, first, first + rows, block);
+    int8_t *block = p->blocks + worker * p->bins->columns * PREDICATED_ROWS;
+    for (int64_t first = begin; first < end; first += PREDICATED_ROWS) {
+        const int64_t rows = min(PREDICATED_ROWS, end - first);
+        p->job->kernels->forest->bin_block(p->bins, p->X, first, first + rows, block);
         results_start(&p->out, first, first + rows);
-        (p->out.sums ? sift_for_sums : sift_for_leaves)(p, block, first, rows);
+        (p->out.sums ? predicated_sums : predicated_leaves)(p, block, first, rows);
         results_finish(&p->out, first, first + rows);
     }
 }
 
-static accel_status predict_by_sieve(predictor *p, arena *memory)
+static accel_status predict_predicated(predictor *p, arena *memory)
 {
-    const int64_t row_cost = SIFT_COST * p->ensemble->tree_count + KEY_COST * p->ranking->columns;
-    const int64_t span = round_up(step_for_cost(row_cost), SIEVE_ROWS);
-    p->blocks = arena_alloc_zeroed(memory, job_workers(p->job, p->X->rows, span),
-                                   (size_t)p->ranking->columns * SIEVE_ROWS);
+    const int64_t row_cost =
+        PREDICATED_COST * p->ensemble->tree_count + ENCODE_COST * p->bins->columns;
+    const int64_t chunk_rows = round_up(step_for_cost(row_cost), PREDICATED_ROWS);
+    p->blocks = arena_alloc_zeroed(memory, job_workers(p->job, p->X->rows, chunk_rows),
+                                   (size_t)p->bins->columns * PREDICATED_ROWS);
     TRY(job_check_memory(p->job, memory));
-    return job_parallel(p->job, p->X->rows, span, sift_span, p);
+    return job_parallel(p->job, p->X->rows, chunk_rows, predict_chunk_predicated, p);
 }
 
-/* A length for spans that fit the cache, repay a thread, and keep the threads evenly busy. */
-static int64_t span_length(const predictor *p, int64_t rows, double row_cost)
+/* Returns the rows in a chunk: few enough to fit the cache, enough to repay a thread, and the same
+ * for every thread. */
+static int64_t chunk_length(const predictor *p, int64_t rows, double row_cost)
 {
-    const int64_t row_bytes =
-        p->panel_keys / PANEL * (int64_t)sizeof(row_key) + p->out.width * (int64_t)sizeof(double);
-    const int64_t longest = divide_up(SPAN_BYTES, row_bytes);
+    const int64_t row_bytes = p->panel_size / PANEL * (int64_t)sizeof(encoded_value) +
+                              p->out.width * (int64_t)sizeof(double);
+    const int64_t longest = divide_up(CHUNK_BYTES, row_bytes);
     const int64_t even = divide_up(rows, round_up(divide_up(rows, longest), p->job->threads));
     return clamp(step_for_cost((int64_t)row_cost), even, rows);
 }
 
-static bool packing_pays(const predictor *p, double steps)
+static bool packing_is_faster(const predictor *p, double steps)
 {
-    /* Ranking a node takes about as long as two rows in parties spend in a tree. */
+    /* Binning a tree's thresholds takes about as long, for each node, as the partitioned traversal
+     * of two rows. */
     if (p->ensemble->unrounded)
-        return p->X->rows > 2 * ensemble_nodes(p->ensemble) / p->ensemble->tree_count;
-    const double rows = (double)p->X->rows, keys = (double)p->panel_keys / PANEL;
-    return rows * steps * IN_PLACE_COST > (rows + PANEL) * (steps * STEP_COST + keys * KEY_COST) +
-                                              (double)ensemble_nodes(p->ensemble) * PACK_COST;
+        return p->X->rows > 2 * ensemble_node_count(p->ensemble) / p->ensemble->tree_count;
+    const double rows = (double)p->X->rows, columns = (double)p->panel_size / PANEL;
+    return rows * steps * IN_PLACE_COST >
+           (rows + PANEL) * (steps * STEP_COST + columns * ENCODE_COST) +
+               (double)ensemble_node_count(p->ensemble) * PACK_COST;
 }
 
 static accel_status predict_on_host(predictor *p, arena *memory)
 {
     job *j = p->job;
     const int64_t rows = p->X->rows;
-    const double steps = ensemble_steps(p->ensemble);
-    if (!can_pack(p) || !packing_pays(p, steps)) {
+    const double steps = ensemble_path_length(p->ensemble);
+    if (!can_pack(p) || !packing_is_faster(p, steps)) {
         p->tree_count = p->ensemble->tree_count;
-        TRY(job_parallel(j, rows, span_length(p, rows, steps * IN_PLACE_COST), walk_span_in_place,
-                         p));
-        return check_nodes_met(p);
+        TRY(job_parallel(j, rows, chunk_length(p, rows, steps * IN_PLACE_COST),
+                         predict_chunk_in_place, p));
+        return check_malformed(p);
     }
     if (p->ensemble->unrounded) {
-        TRY(rank_thresholds(p, memory));
-        TRY(sieve_create(j, memory, p->ensemble, p->ranking, &p->sieve));
-        if (p->sieve)
-            return predict_by_sieve(p, memory);
+        TRY(create_bins(p, memory));
+        TRY(predicated_trees_create(j, memory, p->ensemble, p->bins, &p->predicated));
+        if (p->predicated)
+            return predict_predicated(p, memory);
     }
-    p->span_rows = round_up(span_length(p, rows, steps * STEP_COST), PANEL);
-    p->keys = arena_alloc(memory, job_workers(j, rows, p->span_rows) * (p->span_rows / PANEL),
-                          (size_t)p->panel_keys * sizeof *p->keys);
+    p->chunk_rows = round_up(chunk_length(p, rows, steps * STEP_COST), PANEL);
+    p->encoded = arena_alloc(memory, job_workers(j, rows, p->chunk_rows) * (p->chunk_rows / PANEL),
+                             (size_t)p->panel_size * sizeof *p->encoded);
     TRY(allocate_groups(p, memory));
     while (groups_remain(p)) {
         TRY(pack_next_group(p));
-        TRY(job_parallel(j, rows, p->span_rows, walk_span_packed, p));
+        TRY(job_parallel(j, rows, p->chunk_rows, predict_chunk_packed, p));
     }
     return ACCEL_OK;
 }
 
-/* ---- With a backend's descents ---- */
+/* ---- On a device ---- */
 
-static void stage_panels(void *work, int64_t begin, int64_t end, int worker)
+static void encode_batch(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const predictor *p = work;
-    write_keys(p, p->first_row + begin * PANEL, p->first_row + min(end * PANEL, p->row_count),
-               p->keys + begin * p->panel_keys);
+    encode_panels(p, p->first_row + begin * PANEL, p->first_row + min(end * PANEL, p->row_count),
+                  p->encoded + begin * p->panel_size);
 }
 
-static void take_found(void *work, int64_t begin, int64_t end, int worker)
+static void add_batch_leaves(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const predictor *p = work;
-    enter_span(p, p->first_row + begin, p->first_row + end);
+    begin_chunk(p, p->first_row + begin, p->first_row + end);
     for (int64_t t = 0; t < p->tree_count; t++)
-        for (int64_t first = begin; first < end; first += WALKS)
-            results_take(&p->out, p->first_tree + t, p->packed[t].values, p->first_row + first,
-                         min(WALKS, end - first), p->found + t * p->row_count + first);
-    leave_span(p, p->first_row + begin, p->first_row + end);
+        for (int64_t first = begin; first < end; first += MAX_PATHS)
+            results_add_tree(&p->out, p->first_tree + t, p->packed[t].values, p->first_row + first,
+                             min(MAX_PATHS, end - first),
+                             p->batch_leaves + t * p->row_count + first);
+    end_chunk(p, p->first_row + begin, p->first_row + end);
 }
 
 static accel_status predict_on_device(predictor *p, arena *memory, const traversal_ops *ops)
@@ -382,22 +392,23 @@ static accel_status predict_on_device(predictor *p, arena *memory, const travers
     if (!can_pack(p))
         return job_fail(j, ACCEL_UNSUPPORTED, "the trees have too many nodes, features or sets");
     if (p->ensemble->unrounded)
-        TRY(rank_thresholds(p, memory));
-    const int64_t rows = p->X->rows, panel_keys = p->panel_keys;
-    traversal_shape shape = {panel_keys,
+        TRY(create_bins(p, memory));
+    const int64_t rows = p->X->rows, panel_size = p->panel_size;
+    traversal_shape shape = {panel_size,
                              round_up(rows, PANEL),
                              p->max_trees,
                              p->max_nodes,
-                             p->largest_tree,
+                             p->max_tree_nodes,
                              p->set_words,
-                             p->ranking ? p->ranking->sets : NULL,
-                             p->ranking ? p->ranking->set_count : 0};
+                             p->bins ? p->bins->sets : NULL,
+                             p->bins ? p->bins->set_count : 0};
     void *state = NULL;
     TRY(ops->open(j, memory, &shape, &state));
     p->max_trees = shape.trees;
     p->max_nodes = shape.pairs;
-    p->keys = arena_alloc(memory, shape.rows / PANEL, (size_t)panel_keys * sizeof *p->keys);
-    p->found = arena_alloc(memory, shape.rows, (size_t)shape.trees * sizeof *p->found);
+    p->encoded = arena_alloc(memory, shape.rows / PANEL, (size_t)panel_size * sizeof *p->encoded);
+    p->batch_leaves =
+        arena_alloc(memory, shape.rows, (size_t)shape.trees * sizeof *p->batch_leaves);
     TRY(allocate_groups(p, memory));
     while (groups_remain(p)) {
         TRY(pack_next_group(p));
@@ -406,14 +417,14 @@ static accel_status predict_on_device(predictor *p, arena *memory, const travers
             p->row_count = min(shape.rows, rows - p->first_row);
             /* A single batch stays on the device for every group. */
             if (p->first_tree == 0 || shape.rows < rows) {
-                TRY(job_parallel(j, divide_up(p->row_count, PANEL), step_for_cost(panel_keys),
-                                 stage_panels, p));
-                TRY(ops->load_rows(j, state, p->keys, p->row_count));
+                TRY(job_parallel(j, divide_up(p->row_count, PANEL), step_for_cost(panel_size),
+                                 encode_batch, p));
+                TRY(ops->load_rows(j, state, p->encoded, p->row_count));
             }
-            TRY(ops->descend(j, state, p->found));
+            TRY(ops->traverse(j, state, p->batch_leaves));
             TRY(job_parallel(j, p->row_count,
-                             span_length(p, p->row_count, (double)p->tree_count * STEP_COST),
-                             take_found, p));
+                             chunk_length(p, p->row_count, (double)p->tree_count * STEP_COST),
+                             add_batch_leaves, p));
         }
     }
     return ACCEL_OK;
@@ -422,23 +433,23 @@ static accel_status predict_on_device(predictor *p, arena *memory, const travers
 static accel_status predict(predictor *p, arena *memory)
 {
     if (!p->ensemble->unrounded)
-        TRY(keys_survey(p->job, p->ensemble, p->X, &p->layout));
-    p->panel_keys = keys_per_panel(p->layout);
+        TRY(row_encoding_choose(p->job, p->ensemble, p->X, &p->encoding));
+    p->panel_size = encoded_panel_size(p->encoding);
     plan_groups(p);
-    if (p->out.asked.classes && !p->out.sums)
+    if (p->out.request.classes && !p->out.sums)
         p->out.sums = arena_alloc(memory, p->X->rows, (size_t)p->out.width * sizeof(double));
     TRY(job_check_memory(p->job, memory));
     const traversal_ops *ops = p->job->backend->traversal;
     return ops ? predict_on_device(p, memory, ops) : predict_on_host(p, memory);
 }
 
-accel_status ensemble_predict(job *j, const prediction *asked)
+accel_status ensemble_predict(job *j, const prediction *request)
 {
-    const accel_ensemble *e = asked->ensemble;
-    if (asked->X->columns != e->features)
+    const accel_ensemble *e = request->ensemble;
+    if (request->X->columns != e->features)
         return job_reject(j, "X has %" PRId64 " columns, but the trees have %" PRId64 " features",
-                          asked->X->columns, e->features);
-    predictor p = {{*asked, values_per_row(e), asked->values}, j, e, .X = asked->X};
+                          request->X->columns, e->features);
+    predictor p = {{*request, values_per_row(e), request->values}, j, e, .X = request->X};
     arena memory = {0};
     const accel_status status = predict(&p, &memory);
     arena_release(&memory);

@@ -1,10 +1,11 @@
-/* The one predictor for all fitted trees. */
+/* Prediction for every kind of fitted tree. See docs/dev/tree-prediction.md. */
 #ifndef ACCEL_TREE_PREDICT_PREDICT_H
 #define ACCEL_TREE_PREDICT_PREDICT_H
 
 #include "libaccel/core/job.h"
 
-/* The ensemble and the view of X have been checked. With `leaves` set, nothing is summed. */
+/* The inputs and outputs of one call. The ensemble has passed ensemble_check(), and X's view has
+ * been checked. Unwanted outputs are null; with `leaves` set, nothing is summed. */
 typedef struct prediction {
     const accel_ensemble *ensemble;
     const accel_matrix *X;
@@ -13,12 +14,12 @@ typedef struct prediction {
     int64_t *classes, *leaves;
 } prediction;
 
-accel_status ensemble_predict(job *j, const prediction *asked);
+accel_status ensemble_predict(job *j, const prediction *request);
 
-/* The model has passed model_check_outputs(), and `asked` has its ensemble. */
-accel_status model_predict(job *j, const accel_model *m, const prediction *asked);
+/* Predicts with a model that has passed model_check_outputs(). `request` holds its ensemble. */
+accel_status model_predict(job *j, const accel_model *m, const prediction *request);
 
-/* About how many splits one row meets in all the trees. */
-double ensemble_steps(const accel_ensemble *e);
+/* Estimates how many splits one row passes through, over all the trees. */
+double ensemble_path_length(const accel_ensemble *e);
 
 #endif

@@ -8,8 +8,8 @@
 /* The mean of one tree is its leaf, with nothing to clear, add or divide. */
 static bool copies_leaves(const results *r)
 {
-    const accel_ensemble *e = r->asked.ensemble;
-    return e->combination == ACCEL_MEAN && e->tree_count == 1 && !e->start && !r->asked.starts &&
+    const accel_ensemble *e = r->request.ensemble;
+    return e->combination == ACCEL_MEAN && e->tree_count == 1 && !e->start && !r->request.starts &&
            r->width > 2;
 }
 
@@ -17,11 +17,11 @@ void results_start(const results *r, int64_t begin, int64_t end)
 {
     if (!r->sums || copies_leaves(r))
         return;
-    const double *start = r->asked.ensemble->start;
+    const double *start = r->request.ensemble->start;
     const size_t bytes = (size_t)r->width * sizeof(double);
     double *sums = r->sums + begin * r->width;
-    if (r->asked.starts)
-        memmove(sums, r->asked.starts + begin * r->width, (size_t)(end - begin) * bytes);
+    if (r->request.starts)
+        memmove(sums, r->request.starts + begin * r->width, (size_t)(end - begin) * bytes);
     else if (!start)
         memset(sums, 0, (size_t)(end - begin) * bytes);
     else if (r->width == 1)
@@ -32,10 +32,10 @@ void results_start(const results *r, int64_t begin, int64_t end)
             memcpy(sums, start, bytes);
 }
 
-static void note_leaves(const results *r, int64_t tree, int64_t first_row, int64_t count,
-                        const int32_t *leaves)
+static void store_leaves(const results *r, int64_t tree, int64_t first_row, int64_t count,
+                         const int32_t *leaves)
 {
-    int64_t *out = r->asked.leaves + tree * r->asked.X->rows + first_row;
+    int64_t *out = r->request.leaves + tree * r->request.X->rows + first_row;
     for (int64_t row = 0; row < count; row++)
         out[row] = leaves[row];
 }
@@ -48,17 +48,17 @@ static inline void add_leaves(double *restrict sums, const double *restrict valu
             sums[row * width + k] += values[leaves[row] * width + k];
 }
 
-void results_take(const results *r, int64_t tree, const double *values, int64_t first_row,
-                  int64_t count, const int32_t *leaves)
+void results_add_tree(const results *r, int64_t tree, const double *values, int64_t first_row,
+                      int64_t count, const int32_t *leaves)
 {
     if (!r->sums) {
-        note_leaves(r, tree, first_row, count, leaves);
+        store_leaves(r, tree, first_row, count, leaves);
         return;
     }
     const int64_t width = r->width;
     double *sums = r->sums + first_row * width;
-    if (r->asked.ensemble->combination == ACCEL_BOOSTED) {
-        const double rate = r->asked.ensemble->rate;
+    if (r->request.ensemble->combination == ACCEL_BOOSTED) {
+        const double rate = r->request.ensemble->rate;
         sums += tree % width;
         for (int64_t row = 0; row < count; row++)
             sums[row * width] += rate * values[leaves[row]];
@@ -76,21 +76,21 @@ void results_take(const results *r, int64_t tree, const double *values, int64_t 
     }
 }
 
-void results_take_valued(const results *r, int64_t tree, const double *row_values,
-                         int64_t first_row, int64_t count, const int32_t *leaves)
+void results_add_row_values(const results *r, int64_t tree, const double *row_values,
+                            int64_t first_row, int64_t count, const int32_t *leaves)
 {
     if (!r->sums) {
-        note_leaves(r, tree, first_row, count, leaves);
+        store_leaves(r, tree, first_row, count, leaves);
         return;
     }
-    const accel_ensemble *e = r->asked.ensemble;
+    const accel_ensemble *e = r->request.ensemble;
     const double rate = e->combination == ACCEL_BOOSTED ? e->rate : 1;
     double *sums = r->sums + first_row * r->width + tree % r->width;
     for (int64_t row = 0; row < count; row++)
         sums[row * r->width] += rate * row_values[row];
 }
 
-static int64_t first_greatest(const double *values, int64_t count)
+static int64_t argmax(const double *values, int64_t count)
 {
     int64_t best = 0;
     for (int64_t k = 1; k < count; k++)
@@ -100,15 +100,15 @@ static int64_t first_greatest(const double *values, int64_t count)
 
 void results_finish(const results *r, int64_t begin, int64_t end)
 {
-    const accel_ensemble *e = r->asked.ensemble;
+    const accel_ensemble *e = r->request.ensemble;
     if (r->sums && e->combination == ACCEL_MEAN && e->tree_count > 1)
         for (int64_t i = begin * r->width; i < end * r->width; i++)
             r->sums[i] /= (double)e->tree_count;
-    if (!r->sums || !r->asked.classes)
+    if (!r->sums || !r->request.classes)
         return;
     const bool single_score = e->combination == ACCEL_BOOSTED && r->width == 1;
     for (int64_t i = begin * e->outputs; i < end * e->outputs; i++)
-        r->asked.classes[i] = !single_score  ? first_greatest(r->sums + i * e->classes, e->classes)
-                              : e->unrounded ? r->sums[i] > 0
-                                             : r->sums[i] >= 0;
+        r->request.classes[i] = !single_score  ? argmax(r->sums + i * e->classes, e->classes)
+                                : e->unrounded ? r->sums[i] > 0
+                                               : r->sums[i] >= 0;
 }

@@ -1,20 +1,23 @@
-/* Ranking an ensemble's thresholds, for the layout in ops/tree_predict_kernels.h. */
+/* Building the bins for trees with float64 splits, and translating each split to bin indices.
+ * ops/tree_predict_kernels.h defines the layout. */
 #ifndef ACCEL_TREE_PREDICT_THRESHOLD_BINS_H
 #define ACCEL_TREE_PREDICT_THRESHOLD_BINS_H
 
 #include "libaccel/ops/tree_predict_kernels.h"
 
-/* A row goes right if its key is over `limit`; or, from first_set_column on, is in that set. */
-typedef struct ranked_split {
+/* A row goes right if its bin index in `column` exceeds `threshold`. For columns from
+ * first_set_column on, `threshold` is instead an index into the bins' `sets`. */
+typedef struct binned_split {
     int64_t left, right;
-    uint32_t column, limit;
-} ranked_split;
+    uint32_t column, threshold;
+} binned_split;
 
-/* Reads every node, and rejects a malformed one. */
-accel_status ranking_create(job *j, arena *memory, const accel_ensemble *e, ranking *r);
+/* Collects the thresholds of every split. Rejects a malformed node. */
+accel_status threshold_bins_create(job *j, arena *memory, const accel_ensemble *e,
+                                   threshold_bins *bins);
 
-/* False if the split is malformed, or needs a column that the ranking lacks. */
-bool ranking_translate(const ranking *r, const accel_ensemble *e, int64_t tree, int64_t index,
-                       const accel_node *n, ranked_split *split);
+/* Translates split `n`. Returns false if it is malformed, or needs a column that `bins` lacks. */
+bool threshold_bins_translate(const threshold_bins *bins, const accel_ensemble *e, int64_t tree,
+                              int64_t index, const accel_node *n, binned_split *split);
 
 #endif

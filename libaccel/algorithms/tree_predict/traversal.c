@@ -5,11 +5,10 @@
 #define UNROLL_LANES _Pragma("GCC unroll 16")
 
 enum {
-    /* Enough walks to hide a load from the second-level cache. A few places spill from registers.
-     */
+    /* Enough paths to hide a load from the L2 cache, though a few offsets spill from registers. */
     LANES = 16,
     LINE_WORDS = 16,
-    /* A walk misses the cache a few times, and each miss costs as much as streaming a few lines. */
+    /* A path misses the cache a few times, and each miss costs as much as streaming a few lines. */
     LINES_PER_ROW = 16,
     /* Any more would push the first out of a core's cache. */
     MAX_PREFETCHED_WORDS = 1 << 18
@@ -26,45 +25,48 @@ void prefetch_packed(const packed_tree *tree, int64_t rows)
         __builtin_prefetch(tree->sets + word, 0, 2);
 }
 
-/* A node, and a row's key for it. */
+/* A node's words, the row's value in its column, and the outcome of comparing them. */
 typedef struct {
-    uint32_t column, limit, next;
-    row_key key;
-    uint32_t right; /* 1 or 0, by any test but a hash */
+    uint32_t column, threshold, next;
+    encoded_value value;
+    uint32_t right; /* 1 or 0; not valid for a split by hash */
 } comparison;
 
-/* Here and below, `flags` is a constant that includes the tree's. Each test that it allows is made,
- * and masks choose among them. */
+/* Evaluates a node without branching: it makes every kind of test that `flags` allows, and masks
+ * select the result. Here and below, `flags` is a constant superset of the tree's flags. */
 SPECIALISED comparison compare(const uint32_t *node, const uint32_t *sets, uint32_t flags,
-                               const row_key *lane_keys)
+                               const encoded_value *lane_values)
 {
-    const uint32_t column = node[COLUMN], limit = node[LIMIT];
-    const row_key key = lane_keys[flags ? column & ~(uint32_t)COLUMN_FLAGS : column];
-    uint32_t right = limit < key;
+    const uint32_t column = node[COLUMN], threshold = node[THRESHOLD];
+    const encoded_value value = lane_values[flags ? column & ~(uint32_t)COLUMN_FLAGS : column];
+    uint32_t right = threshold < value;
     if (flags & BY_SET) {
         const uint32_t by_set = -(column & BY_SET);
-        right ^= (right ^ sets[(limit + key / 32) & by_set] >> key % 32) & column & BY_SET;
+        right ^= (right ^ sets[(threshold + value / 32) & by_set] >> value % 32) & column & BY_SET;
     }
-    return (comparison){column, limit, node[NEXT], key, right};
+    return (comparison){column, threshold, node[NEXT], value, right};
 }
 
-/* Replaces `right` if the split is by hash. */
-static inline uint32_t right_by_hash(uint32_t column, uint32_t seed, row_key key, uint32_t right)
+/* Returns whether a split by hash goes right. For any other split, returns `right`. */
+static inline uint32_t right_by_hash(uint32_t column, uint32_t seed, encoded_value value,
+                                     uint32_t right)
 {
-    const uint32_t known = ~category_hash(seed ^ (key - 1)), missing = column / MISSING_RIGHT;
-    const uint32_t hashed = known ^ ((known ^ missing) & -(uint32_t)(key == 0));
+    const uint32_t known = ~category_hash(seed ^ (value - 1)), missing = column / MISSING_RIGHT;
+    const uint32_t hashed = known ^ ((known ^ missing) & -(uint32_t)(value == 0));
     return right ^ ((right ^ hashed) & column / BY_HASH & 1);
 }
 
-SPECIALISED size_t step(const uint32_t *words, const uint32_t *sets, uint32_t flags, size_t place,
-                        const row_key *lane_keys)
+SPECIALISED size_t step(const uint32_t *words, const uint32_t *sets, uint32_t flags, size_t offset,
+                        const encoded_value *lane_values)
 {
-    const comparison c = compare(words + place, sets, flags, lane_keys);
-    return c.next + (flags & BY_HASH ? right_by_hash(c.column, c.limit, c.key, c.right) : c.right);
+    const comparison c = compare(words + offset, sets, flags, lane_values);
+    return c.next +
+           (flags & BY_HASH ? right_by_hash(c.column, c.threshold, c.value, c.right) : c.right);
 }
 
-SPECIALISED void step_lanes(const packed_tree *tree, uint32_t flags, const row_key *keys,
-                            size_t *places)
+/* Takes LANES rows from the root down to the tree's average depth. */
+SPECIALISED void step_lanes(const packed_tree *tree, uint32_t flags, const encoded_value *encoded,
+                            size_t *offsets)
 {
     const uint32_t *words = tree->words, *sets = tree->sets;
     size_t at[LANES];
@@ -74,167 +76,168 @@ SPECIALISED void step_lanes(const packed_tree *tree, uint32_t flags, const row_k
     for (int64_t level = tree->depth; level > 0; level--) {
         UNROLL_LANES
         for (int lane = 0; lane < LANES; lane++)
-            at[lane] = step(words, sets, flags, at[lane], keys + lane);
+            at[lane] = step(words, sets, flags, at[lane], encoded + lane);
     }
-    memcpy(places, at, sizeof at);
+    memcpy(offsets, at, sizeof at);
 }
 
 /* The same, with the hashes in a loop of their own, which is vectorised. */
-SPECIALISED void step_hashed_lanes(const packed_tree *tree, uint32_t flags, const row_key *keys,
-                                   size_t *places)
+SPECIALISED void step_hashed_lanes(const packed_tree *tree, uint32_t flags,
+                                   const encoded_value *encoded, size_t *offsets)
 {
     const uint32_t *words = tree->words, *sets = tree->sets;
-    uint32_t at[LANES], columns[LANES], seeds[LANES], lane_keys[LANES], rights[LANES];
+    uint32_t at[LANES], columns[LANES], seeds[LANES], lane_values[LANES], rights[LANES];
     for (int lane = 0; lane < LANES; lane++)
         at[lane] = packed_root(tree);
     for (int64_t level = tree->depth; level > 0; level--) {
         UNROLL_LANES
         for (int lane = 0; lane < LANES; lane++) {
-            const comparison c = compare(words + at[lane], sets, flags, keys + lane);
+            const comparison c = compare(words + at[lane], sets, flags, encoded + lane);
             at[lane] = c.next;
             columns[lane] = c.column;
-            seeds[lane] = c.limit;
-            lane_keys[lane] = c.key;
+            seeds[lane] = c.threshold;
+            lane_values[lane] = c.value;
             rights[lane] = c.right;
         }
 #pragma GCC unroll 1
         for (int lane = 0; lane < LANES; lane++)
-            at[lane] += right_by_hash(columns[lane], seeds[lane], lane_keys[lane], rights[lane]);
+            at[lane] += right_by_hash(columns[lane], seeds[lane], lane_values[lane], rights[lane]);
     }
     for (int lane = 0; lane < LANES; lane++)
-        places[lane] = at[lane];
+        offsets[lane] = at[lane];
 }
 
-/* Kept apart from its caller, so that the lanes have the registers to themselves. */
-static __attribute__((noinline)) void walk_numeric_lanes(const packed_tree *tree,
-                                                         const row_key *keys, size_t *places)
+/* Not inlined, so that the lanes have the registers to themselves. */
+static __attribute__((noinline)) void
+step_numeric_lanes(const packed_tree *tree, const encoded_value *encoded, size_t *offsets)
 {
-    step_lanes(tree, 0, keys, places);
+    step_lanes(tree, 0, encoded, offsets);
 }
 
-static __attribute__((noinline)) void walk_categorical_lanes(const packed_tree *tree,
-                                                             const row_key *keys, size_t *places)
+static __attribute__((noinline)) void
+step_categorical_lanes(const packed_tree *tree, const encoded_value *encoded, size_t *offsets)
 {
     if (tree->flags == BY_SET)
-        step_lanes(tree, BY_SET, keys, places);
+        step_lanes(tree, BY_SET, encoded, offsets);
     else if (tree->flags == BY_HASH)
-        step_hashed_lanes(tree, BY_HASH, keys, places);
+        step_hashed_lanes(tree, BY_HASH, encoded, offsets);
     else
-        step_hashed_lanes(tree, BY_SET | BY_HASH, keys, places);
+        step_hashed_lanes(tree, BY_SET | BY_HASH, encoded, offsets);
 }
 
-/* Every row first takes as many steps as the average one needs, with no tests between. Those that
- * go deeper then stay on a list until they reach their leaves. */
-SPECIALISED void walk_rows(const packed_tree *tree, uint32_t flags, const row_key *panels,
-                           int64_t panel_keys, int64_t rows, int32_t *leaves)
+/* First takes every row to the tree's average depth, with no test for leaves. Rows whose leaves are
+ * deeper then stay on the `active` list until they reach them. */
+SPECIALISED void traverse_rows(const packed_tree *tree, uint32_t flags, const encoded_value *panels,
+                               int64_t panel_size, int64_t rows, int32_t *leaves)
 {
     const uint32_t *words = tree->words, *sets = tree->sets;
-    const row_key *row_keys[WALKS];
-    size_t places[WALKS], walking[WALKS], count = 0;
+    const encoded_value *row_values[MAX_PATHS];
+    size_t offsets[MAX_PATHS], active[MAX_PATHS], count = 0;
     for (size_t first = 0; first < (size_t)rows; first += LANES) {
-        const row_key *keys = panels + first / PANEL * panel_keys + first % PANEL;
-        (flags ? walk_categorical_lanes : walk_numeric_lanes)(tree, keys, places + first);
+        const encoded_value *encoded = panels + first / PANEL * panel_size + first % PANEL;
+        (flags ? step_categorical_lanes : step_numeric_lanes)(tree, encoded, offsets + first);
         for (int lane = 0; lane < LANES; lane++)
-            row_keys[first + lane] = keys + lane;
+            row_values[first + lane] = encoded + lane;
     }
     UNROLL_LANES
     for (size_t row = 0; row < (size_t)rows; row++) {
-        const uint32_t *node = words + places[row];
-        leaves[row] = (int32_t)node[LIMIT];
-        walking[count] = row;
+        const uint32_t *node = words + offsets[row];
+        leaves[row] = (int32_t)node[THRESHOLD];
+        active[count] = row;
         count += node[COLUMN] != 0;
     }
     for (size_t kept; count; count = kept) {
         kept = 0;
         for (size_t i = 0; i < count; i++) {
-            const size_t row = walking[i];
-            const size_t next = step(words, sets, flags, places[row], row_keys[row]);
-            places[row] = step(words, sets, flags, next, row_keys[row]);
+            const size_t row = active[i];
+            const size_t next = step(words, sets, flags, offsets[row], row_values[row]);
+            offsets[row] = step(words, sets, flags, next, row_values[row]);
         }
         for (size_t i = 0; i < count; i++) {
-            const size_t row = walking[kept] = walking[i];
-            leaves[row] = (int32_t)words[places[row] + LIMIT];
-            kept += words[places[row] + COLUMN] != 0;
+            const size_t row = active[kept] = active[i];
+            leaves[row] = (int32_t)words[offsets[row] + THRESHOLD];
+            kept += words[offsets[row] + COLUMN] != 0;
         }
     }
 }
 
-void walk_packed(const packed_tree *tree, const row_key *panels, int64_t panel_keys, int64_t rows,
-                 int32_t *leaves)
+void traverse_packed(const packed_tree *tree, const encoded_value *panels, int64_t panel_size,
+                     int64_t rows, int32_t *leaves)
 {
     if (!tree->flags)
-        walk_rows(tree, 0, panels, panel_keys, rows, leaves);
+        traverse_rows(tree, 0, panels, panel_size, rows, leaves);
     else if (tree->flags == BY_SET)
-        walk_rows(tree, BY_SET, panels, panel_keys, rows, leaves);
+        traverse_rows(tree, BY_SET, panels, panel_size, rows, leaves);
     else if (tree->flags == BY_HASH)
-        walk_rows(tree, BY_HASH, panels, panel_keys, rows, leaves);
+        traverse_rows(tree, BY_HASH, panels, panel_size, rows, leaves);
     else
-        walk_rows(tree, BY_SET | BY_HASH, panels, panel_keys, rows, leaves);
+        traverse_rows(tree, BY_SET | BY_HASH, panels, panel_size, rows, leaves);
 }
 
 /* `categorical` is a constant, so that numeric trees pay nothing for it. */
-SPECIALISED bool walk_nodes(const accel_ensemble *e, bool categorical, int64_t first_tree,
-                            int64_t tree_count, const accel_matrix *X, int64_t begin, int64_t end,
-                            int32_t *restrict leaves)
+SPECIALISED bool traverse_nodes(const accel_ensemble *e, bool categorical, int64_t first_tree,
+                                int64_t tree_count, const accel_matrix *X, int64_t begin,
+                                int64_t end, int32_t *restrict leaves)
 {
-    const accel_node_layout at = *layout_of(e);
+    const accel_node_layout layout = *layout_of(e);
     const accel_matrix v = *X;
     const accel_tree *trees = e->trees + first_tree;
     struct {
         const char *node;
         const accel_tree *tree;
         int64_t row_start;
-    } walks[WALKS];
-    int32_t walking[WALKS], count = 0;
+    } paths[MAX_PATHS];
+    int32_t active[MAX_PATHS], count = 0;
     for (const accel_tree *tree = trees; tree < trees + tree_count; tree++)
         for (int64_t row = begin; row < end; row++, count++) {
-            walks[count].node = (const char *)tree->nodes;
-            walks[count].tree = tree;
-            walks[count].row_start = row * v.row_stride;
+            paths[count].node = (const char *)tree->nodes;
+            paths[count].tree = tree;
+            paths[count].row_start = row * v.row_stride;
             leaves[count] = 0;
-            walking[count] = count;
+            active[count] = count;
         }
     for (int32_t kept; count; count = kept) {
         kept = 0;
         for (int32_t i = 0; i < count; i++) {
-            const int32_t w = walking[kept] = walking[i];
-            kept += node_integer(walks[w].node, at.left) != NO_CHILD;
+            const int32_t w = active[kept] = active[i];
+            kept += node_integer(paths[w].node, layout.left) != NO_CHILD;
         }
         for (int32_t i = 0; i < kept; i++) {
-            const int32_t w = walking[i];
-            const accel_tree *tree = walks[w].tree;
-            const char *node = walks[w].node;
-            const int64_t children[2] = {node_integer(node, at.left), node_integer(node, at.right)};
-            const int64_t feature = node_integer(node, at.feature);
-            const double threshold = node_real(node, at.threshold);
-            if (!split_is_sound(leaves[w], children[0], children[1], feature, tree->node_count,
+            const int32_t w = active[i];
+            const accel_tree *tree = paths[w].tree;
+            const char *node = paths[w].node;
+            const int64_t children[2] = {node_integer(node, layout.left),
+                                         node_integer(node, layout.right)};
+            const int64_t feature = node_integer(node, layout.feature);
+            const double threshold = node_real(node, layout.threshold);
+            if (!split_is_valid(leaves[w], children[0], children[1], feature, tree->node_count,
                                 v.columns))
                 return false;
             const split_rule rule =
                 categorical ? ensemble_rule(e, tree - e->trees, leaves[w], feature, threshold)
-                            : numeric_rule(&at, node);
+                            : numeric_rule(&layout, node);
             if (rule.kind == UNKNOWN_SPLIT_KIND)
                 return false;
             const double value =
-                load_value(v.data, v.type, walks[w].row_start + feature * v.column_stride);
+                load_value(v.data, v.type, paths[w].row_start + feature * v.column_stride);
             const bool left = rule.kind != ACCEL_SPLIT_NUMERIC
-                                  ? category_goes_left(&rule, node[at.missing_left], value)
-                              : isnan(value) ? node[at.missing_left] != 0
+                                  ? category_goes_left(&rule, node[layout.missing_left], value)
+                              : isnan(value) ? node[layout.missing_left] != 0
                                              : (float)value <= threshold;
             leaves[w] = (int32_t)children[!left];
-            walks[w].node = node = node_at(&at, tree->nodes, children[!left]);
-            __builtin_prefetch(node + at.left);
-            __builtin_prefetch(node + at.threshold);
-            __builtin_prefetch(node + at.missing_left);
+            paths[w].node = node = node_at(&layout, tree->nodes, children[!left]);
+            __builtin_prefetch(node + layout.left);
+            __builtin_prefetch(node + layout.threshold);
+            __builtin_prefetch(node + layout.missing_left);
         }
     }
     return true;
 }
 
-bool walk_in_place(const accel_ensemble *e, int64_t first_tree, int64_t tree_count,
-                   const accel_matrix *X, int64_t begin, int64_t end, int32_t *leaves)
+bool traverse_in_place(const accel_ensemble *e, int64_t first_tree, int64_t tree_count,
+                       const accel_matrix *X, int64_t begin, int64_t end, int32_t *leaves)
 {
     return may_have_categories(e)
-               ? walk_nodes(e, true, first_tree, tree_count, X, begin, end, leaves)
-               : walk_nodes(e, false, first_tree, tree_count, X, begin, end, leaves);
+               ? traverse_nodes(e, true, first_tree, tree_count, X, begin, end, leaves)
+               : traverse_nodes(e, false, first_tree, tree_count, X, begin, end, leaves);
 }

@@ -1,4 +1,4 @@
-/* Walks of packed trees on a device. A group's trees lie end to end, cut into pages. */
+/* Traversing packed trees on a device. A group's trees are concatenated, and cut into pages. */
 #include "libaccel/ops/tree_traversal.h"
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/runtime/paged_array.h"
@@ -6,7 +6,8 @@
 #include <string.h>
 
 enum {
-    /* For a page, a batch's keys, and its leaves. That many walks also suit one launch. */
+    /* The limit for each buffer: a page of trees, a batch's rows, and its leaves. It also keeps one
+     * launch to a suitable length. */
     BUFFER_BYTES = 64 << 20,
     WORD = sizeof(uint32_t)
 };
@@ -16,15 +17,16 @@ typedef struct {
 } tree_entry;
 
 typedef struct {
-    int64_t panel_keys;
+    int64_t panel_size;
     paged_array pairs;
-    device_buffer *trees, *sets, *keys, *leaves;
+    device_buffer *trees, *sets, *encoded, *leaves;
     uint32_t *staged_words, *staged_sets; /* a group's */
     tree_entry *staged_trees;
     int64_t tree_count, row_count; /* those loaded */
 } device_forest;
 
-/* Unrounded trees share the ranking's sets. Other trees' come with each group. */
+/* Allocates the buffer of category sets. Trees with float64 splits share theirs, which are uploaded
+ * here; other trees' are uploaded with each group. */
 static accel_status open_sets(job *j, const traversal_shape *shape, device_forest *d)
 {
     const accel_category_set *shared = shape->shared_sets;
@@ -36,25 +38,25 @@ static accel_status open_sets(job *j, const traversal_shape *shape, device_fores
 
 static accel_status open_forest(job *j, arena *memory, traversal_shape *shape, void **state)
 {
-    const int64_t room = min(device_buffer_budget(j), BUFFER_BYTES) / WORD;
-    shape->trees = clamp(room / GROUP_SIZE, 1, shape->trees);
+    const int64_t buffer_words = min(device_buffer_budget(j), BUFFER_BYTES) / WORD;
+    shape->trees = clamp(buffer_words / GROUP_SIZE, 1, shape->trees);
     const int64_t panels =
-        clamp(room / max(shape->panel_keys, shape->trees * PANEL), 1, shape->rows / PANEL);
+        clamp(buffer_words / max(shape->panel_size, shape->trees * PANEL), 1, shape->rows / PANEL);
     shape->rows = panels * PANEL;
     /* A group's sets are not cut into pages, since a node and its set must be there together. */
     if (shape->set_words)
-        shape->pairs = clamp(room / shape->set_words, shape->largest_tree, shape->pairs);
+        shape->pairs = clamp(buffer_words / shape->set_words, shape->max_tree_nodes, shape->pairs);
 
     device_forest *d = *state = arena_alloc(memory, 1, sizeof *d);
     TRY(job_check_memory(j, memory));
-    *d = (device_forest){.panel_keys = shape->panel_keys};
+    *d = (device_forest){.panel_size = shape->panel_size};
     d->staged_words = arena_alloc(memory, shape->pairs, PAIR_WORDS * WORD);
     d->staged_sets = arena_alloc(memory, shape->pairs * shape->set_words, WORD);
     d->staged_trees = arena_alloc(memory, shape->trees, sizeof *d->staged_trees);
     TRY(job_check_memory(j, memory));
     TRY(device_allocate(j, "the trees", shape->trees * (int64_t)sizeof(tree_entry), &d->trees));
     TRY(open_sets(j, shape, d));
-    TRY(device_allocate(j, "the rows", panels * shape->panel_keys * WORD, &d->keys));
+    TRY(device_allocate(j, "the rows", panels * shape->panel_size * WORD, &d->encoded));
     TRY(device_allocate(j, "the leaves", shape->rows * shape->trees * WORD, &d->leaves));
     const page_plan plan = {"the trees", shape->pairs, PAIR_WORDS * WORD, .source = d->staged_words,
                             .max_per_page = BUFFER_BYTES / WORD / PAIR_WORDS};
@@ -85,14 +87,15 @@ static accel_status load_rows(job *j, void *state, const uint32_t *panels, int64
 {
     device_forest *d = state;
     d->row_count = count;
-    return device_write(j, d->keys, 0, panels, divide_up(count, PANEL) * d->panel_keys * WORD);
+    return device_write(j, d->encoded, 0, panels, divide_up(count, PANEL) * d->panel_size * WORD);
 }
 
-static accel_status descend(job *j, void *state, int32_t *leaves)
+static accel_status traverse(job *j, void *state, int32_t *leaves)
 {
     const device_forest *d = state;
     const int64_t last = (d->pairs.plan.items - 1) / d->pairs.per_page,
                   page_words = d->pairs.per_page * PAIR_WORDS;
+    /* Children precede their parents, so going through the pages backwards finishes every path. */
     for (int64_t page = last; page >= 0; page--) {
         device_buffer *words;
         TRY(paged_array_fetch(&d->pairs, j, page, &words));
@@ -104,14 +107,15 @@ static accel_status descend(job *j, void *state, int32_t *leaves)
             {.buffer = d->trees},
             {.integer = (int32_t)d->tree_count},
             {.buffer = d->sets},
-            {.buffer = d->keys},
+            {.buffer = d->encoded},
             {.integer = (int32_t)d->row_count},
-            {.integer = (int32_t)d->panel_keys},
+            {.integer = (int32_t)d->panel_size},
             {.buffer = d->leaves},
         };
-        TRY(LAUNCH(j, "descend", divide_up(d->row_count, GROUP_SIZE) * d->tree_count, arguments));
+        TRY(LAUNCH(j, "traverse_trees", divide_up(d->row_count, GROUP_SIZE) * d->tree_count,
+                   arguments));
     }
     return device_read(j, d->leaves, leaves, d->tree_count * d->row_count * WORD);
 }
 
-const traversal_ops device_traversal = {open_forest, load_trees, load_rows, descend};
+const traversal_ops device_traversal = {open_forest, load_trees, load_rows, traverse};

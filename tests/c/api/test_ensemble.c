@@ -9,7 +9,7 @@
 
 TestSuite(ensemble, .init = set_up, .fini = tear_down, .timeout = 120);
 
-/* Few rows are walked in place, and many through packed trees. */
+/* Few rows are traversed in place, and many through packed trees. */
 static const int64_t row_counts[] = {1, 3, 33, 1001};
 
 static accel_ensemble small_forest(void)
@@ -27,7 +27,7 @@ static void check_on_each_target(const accel_ensemble *e, const accel_matrix *X)
     }
 }
 
-static accel_matrix with_gaps(int64_t rows, int64_t columns)
+static accel_matrix with_missing(int64_t rows, int64_t columns)
 {
     const accel_matrix X = blobs(ACCEL_FLOAT32, rows, columns, 50, 3);
     for (int64_t i = 0; i < rows * columns; i += 5)
@@ -51,14 +51,14 @@ Test(ensemble, every_kind_matches_the_definition)
         const accel_ensemble e = random_ensemble(shapes[s], 200);
         for (size_t r = 0; r < COUNT(row_counts); r++) {
             const accel_matrix whole = blobs(ACCEL_FLOAT64, row_counts[r], e.features, 50, 3);
-            const accel_matrix gappy = with_gaps(row_counts[r], e.features);
+            const accel_matrix missing = with_missing(row_counts[r], e.features);
             check_on_each_target(&e, &whole);
-            check_on_each_target(&e, &gappy);
+            check_on_each_target(&e, &missing);
         }
     }
 }
 
-/* Rows this wide are never packed, and these outnumber the nodes, so they walk in parties. */
+/* Rows this wide are never packed. They outnumber the nodes, so the traversal is partitioned. */
 Test(ensemble, wide_rows_in_small_trees_are_rounded)
 {
     const accel_ensemble shape = {.tree_count = 3, .features = 300, .outputs = 2, .classes = 3};
@@ -67,10 +67,10 @@ Test(ensemble, wide_rows_in_small_trees_are_rounded)
     root->threshold = 1;
     for (size_t r = 0; r < COUNT(row_counts); r++) {
         const accel_matrix X = blobs(ACCEL_FLOAT64, row_counts[r], e.features, 50, 3);
-        const accel_matrix gappy = with_gaps(row_counts[r], e.features);
+        const accel_matrix missing = with_missing(row_counts[r], e.features);
         ((double *)X.data)[root->feature] = 1 + 1e-9;
         check_on_each_target(&e, &X);
-        check_on_each_target(&e, &gappy);
+        check_on_each_target(&e, &missing);
     }
 }
 
@@ -88,20 +88,20 @@ Test(ensemble, any_layout_of_X_will_do)
 
 Test(ensemble, thresholds_that_float32_cannot_hold_split_exactly)
 {
-    static const double edges[] = {0,        1e-300,   FLT_TRUE_MIN, FLT_MIN,  0.1,   0.1F, 1,
-                                   1 + 1e-9, 1 - 1e-9, FLT_MAX,      INFINITY, 1e300, NAN};
-    const accel_ensemble shape = {.tree_count = 2 * COUNT(edges), .features = 1, .outputs = 1};
+    static const double thresholds[] = {0,        1e-300,   FLT_TRUE_MIN, FLT_MIN,  0.1,   0.1F, 1,
+                                        1 + 1e-9, 1 - 1e-9, FLT_MAX,      INFINITY, 1e300, NAN};
+    const accel_ensemble shape = {.tree_count = 2 * COUNT(thresholds), .features = 1, .outputs = 1};
     accel_ensemble e = random_ensemble(shape, 1);
     enum {
-        ROWS = 6 * COUNT(edges)
+        ROWS = 6 * COUNT(thresholds)
     };
     float values[ROWS];
     for (int t = 0; t < e.tree_count; t++) {
-        const double edge = t % 2 ? -edges[t / 2] : edges[t / 2];
+        const double threshold = t % 2 ? -thresholds[t / 2] : thresholds[t / 2];
         ((accel_tree *)e.trees)[t] = chain(1).trees[0];
-        ((accel_node *)e.trees[t].nodes)->threshold = edge;
+        ((accel_node *)e.trees[t].nodes)->threshold = threshold;
         ((accel_node *)e.trees[t].nodes)->missing_left = t % 2;
-        values[3 * t] = isinf((float)edge) ? 2 : (float)edge;
+        values[3 * t] = isinf((float)threshold) ? 2 : (float)threshold;
         values[3 * t + 1] = nextafterf(values[3 * t], FLT_MAX);
         values[3 * t + 2] = nextafterf(values[3 * t], -FLT_MAX);
     }
@@ -153,13 +153,13 @@ Test(ensemble, a_device_with_small_buffers_takes_trees_and_rows_in_parts)
     const char *device = require_device();
     const accel_ensemble e = random_ensemble(
         (accel_ensemble){.tree_count = 20, .features = 4, .outputs = 1, .classes = 3}, 400);
-    const accel_matrix X = with_gaps(100, e.features);
+    const accel_matrix X = with_missing(100, e.features);
     check_predictions(&e, &X);
     assert_ran_on(device);
 
     const accel_ensemble wide =
         random_ensemble((accel_ensemble){.tree_count = 1, .features = 100, .outputs = 1}, 3);
-    const accel_matrix row = with_gaps(1, wide.features);
+    const accel_matrix row = with_missing(1, wide.features);
     double value;
     ASSERT_STATUS(accel_ensemble_predict(context, &wide, &row, NULL, &value, NULL),
                   ACCEL_UNSUPPORTED);
@@ -210,20 +210,20 @@ Test(ensemble, malformed_nodes_are_named)
 {
     const accel_ensemble e = small_forest();
     accel_node *root = (accel_node *)e.trees[0].nodes;
-    const accel_node sound = *root;
+    const accel_node valid = *root;
     int64_t *const fields[] = {&root->left, &root->right, &root->feature};
-    const int64_t faults[] = {-2, e.trees[0].node_count, (1LL << 32) + 1, INT64_MAX, INT64_MIN};
+    const int64_t bad_values[] = {-2, e.trees[0].node_count, (1LL << 32) + 1, INT64_MAX, INT64_MIN};
     for (size_t r = 0; r < COUNT(row_counts); r++) {
         const accel_matrix X = blobs(ACCEL_FLOAT32, row_counts[r], e.features, 50, 3);
         for (size_t f = 0; f < COUNT(fields); f++)
-            for (size_t i = 0; i < COUNT(faults); i++) {
-                *fields[f] = faults[i];
+            for (size_t i = 0; i < COUNT(bad_values); i++) {
+                *fields[f] = bad_values[i];
                 assert_rejected(&e, &X, "node 0 of tree 0");
-                *root = sound;
+                *root = valid;
             }
         root->left = root->right = 0;
         assert_rejected(&e, &X, "later nodes");
-        *root = sound;
+        *root = valid;
     }
 }
 
@@ -241,15 +241,15 @@ Test(ensemble, shared_and_unreachable_nodes_do_no_harm)
 
 #define ASSERT_REJECTS(change, words)   \
     do {                                \
-        accel_ensemble e = sound;       \
+        accel_ensemble e = valid;       \
         change;                         \
         assert_rejected(&e, &X, words); \
     } while (0)
 
 Test(ensemble, malformed_views_are_rejected)
 {
-    const accel_ensemble sound = small_forest();
-    const accel_matrix X = blobs(ACCEL_FLOAT32, 10, sound.features, 5, 3);
+    const accel_ensemble valid = small_forest();
+    const accel_matrix X = blobs(ACCEL_FLOAT32, 10, valid.features, 5, 3);
     assert_rejected(NULL, &X, "null");
     ASSERT_REJECTS(e.size = 0, "size");
     ASSERT_REJECTS(e.trees = NULL, "null");
@@ -262,11 +262,11 @@ Test(ensemble, malformed_views_are_rejected)
     ASSERT_REJECTS(e.combination = ACCEL_BOOSTED, "divide");
     ASSERT_REJECTS(memset(&e.combination, 1, sizeof e.combination), "combination");
 
-    accel_tree *last = (accel_tree *)&sound.trees[4];
+    accel_tree *last = (accel_tree *)&valid.trees[4];
     last->node_count = 0;
-    assert_rejected(&sound, &X, "tree 4");
+    assert_rejected(&valid, &X, "tree 4");
     *last = (accel_tree){last->nodes, NULL, 1};
-    assert_rejected(&sound, &X, "tree 4");
+    assert_rejected(&valid, &X, "tree 4");
 }
 
 Test(ensemble, infinity_and_missing_arguments_are_rejected)

@@ -1,4 +1,4 @@
-/* Prediction from the trees of histogram boosting against the definition, and its checks. */
+/* Prediction and argument checks for trees with float64 splits, as histogram boosting fits. */
 #include "../support/random_trees.h"
 #include "../support/support.h"
 
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-TestSuite(unrounded, .init = set_up, .fini = tear_down, .timeout = 120);
+TestSuite(float64_splits, .init = set_up, .fini = tear_down, .timeout = 120);
 
 static void check_on_each_target(const accel_ensemble *e, const accel_matrix *X)
 {
@@ -20,10 +20,11 @@ static void check_on_each_target(const accel_ensemble *e, const accel_matrix *X)
 
 static accel_ensemble small_model(void)
 {
-    return random_unrounded((accel_ensemble){.tree_count = 6, .features = 6, .rate = 1}, 30, 80);
+    return random_float64_ensemble((accel_ensemble){.tree_count = 6, .features = 6, .rate = 1}, 30,
+                                   80);
 }
 
-static accel_ensemble unrounded_chain(int64_t depth)
+static accel_ensemble float64_chain(int64_t depth)
 {
     accel_ensemble e = chain(depth);
     e.combination = ACCEL_BOOSTED;
@@ -32,13 +33,14 @@ static accel_ensemble unrounded_chain(int64_t depth)
     return e;
 }
 
-/* Few rows go in parties. Many are sifted, unless the trees are large or have many thresholds. */
-Test(unrounded, every_kind_matches_the_definition)
+/* Few rows take the partitioned traversal. Many take the predicated one, unless the trees are large
+ * or have many thresholds. */
+Test(float64_splits, every_kind_matches_the_definition)
 {
     static const double start[] = {0.5, -1, 0.1};
     const struct {
         accel_ensemble shape;
-        int splits, edges;
+        int splits, thresholds;
     } kinds[] = {
         {{.tree_count = 1, .features = 1, .rate = 1}, 0, 1},
         {{.tree_count = 9, .features = 40, .classes = 2, .rate = 0.7}, 30, 40},
@@ -48,48 +50,49 @@ Test(unrounded, every_kind_matches_the_definition)
         {{.tree_count = 3, .features = 13, .rate = 0.1, .start = start}, 256, 160},
     };
     for (size_t k = 0; k < COUNT(kinds); k++) {
-        const accel_ensemble e = random_unrounded(kinds[k].shape, kinds[k].splits, kinds[k].edges);
+        const accel_ensemble e =
+            random_float64_ensemble(kinds[k].shape, kinds[k].splits, kinds[k].thresholds);
         for (accel_type type = ACCEL_FLOAT32; type <= ACCEL_FLOAT64; type++)
             for (int64_t rows = 1; rows < 2000; rows *= 33) {
-                const accel_matrix X = awkward_rows(type, rows, e.features);
+                const accel_matrix X = edge_case_rows(type, rows, e.features);
                 check_on_each_target(&e, &X);
             }
     }
 }
 
-Test(unrounded, any_layout_of_X_will_do)
+Test(float64_splits, any_layout_of_X_will_do)
 {
     const accel_ensemble e = small_model();
     for (accel_type type = ACCEL_FLOAT32; type <= ACCEL_FLOAT64; type++)
         for (int64_t rows = 1; rows < 1000; rows *= 19)
             for (layout how = 0; how < LAYOUT_COUNT; how++) {
-                const accel_matrix X = awkward_rows(type, rows, e.features);
+                const accel_matrix X = edge_case_rows(type, rows, e.features);
                 const accel_matrix view = with_layout(&X, how);
                 check_on_each_target(&e, &view);
             }
 }
 
-Test(unrounded, any_threshold_splits_exactly)
+Test(float64_splits, any_threshold_splits_exactly)
 {
-    static const double edges[] = {0,     DBL_TRUE_MIN, FLT_TRUE_MIN, 0.1,      0.1F, 1 + 1e-9,
-                                   1e300, FLT_MAX,      DBL_MAX,      INFINITY, NAN};
+    static const double thresholds[] = {0,     DBL_TRUE_MIN, FLT_TRUE_MIN, 0.1,      0.1F, 1 + 1e-9,
+                                        1e300, FLT_MAX,      DBL_MAX,      INFINITY, NAN};
     enum {
-        TREES = 4 * COUNT(edges),
+        TREES = 4 * COUNT(thresholds),
         ROWS = 3 * TREES
     };
-    accel_ensemble e =
-        random_unrounded((accel_ensemble){.tree_count = TREES, .features = 1, .rate = 1}, 1, 1);
+    accel_ensemble e = random_float64_ensemble(
+        (accel_ensemble){.tree_count = TREES, .features = 1, .rate = 1}, 1, 1);
     double values[ROWS];
     float rounded[ROWS];
     for (int t = 0; t < TREES; t++) {
-        const double edge = t % 2 ? -edges[t / 4] : edges[t / 4];
+        const double threshold = t % 2 ? -thresholds[t / 4] : thresholds[t / 4];
         ((accel_tree *)e.trees)[t] = chain(1).trees[0];
-        ((accel_node *)e.trees[t].nodes)->threshold = edge;
+        ((accel_node *)e.trees[t].nodes)->threshold = threshold;
         ((accel_node *)e.trees[t].nodes)->missing_left = t / 2 % 2;
-        const double towards[] = {edge, INFINITY, -INFINITY};
+        const double towards[] = {threshold, INFINITY, -INFINITY};
         for (int i = 0; i < 3; i++) {
-            values[3 * t + i] = nextafter(edge, towards[i]);
-            rounded[3 * t + i] = nextafterf((float)edge, (float)towards[i]);
+            values[3 * t + i] = nextafter(threshold, towards[i]);
+            rounded[3 * t + i] = nextafterf((float)threshold, (float)towards[i]);
         }
     }
     const accel_matrix wide = accel_matrix_f64(values, ROWS, 1);
@@ -103,7 +106,7 @@ Test(unrounded, any_threshold_splits_exactly)
     }
 }
 
-Test(unrounded, a_byte_holds_254_thresholds_and_NaN)
+Test(float64_splits, a_byte_holds_254_thresholds_and_NaN)
 {
     enum {
         ROWS = 1200
@@ -113,17 +116,17 @@ Test(unrounded, a_byte_holds_254_thresholds_and_NaN)
         values[row] = row % 300 == 299 ? NAN : (double)(row % 300);
     const accel_matrix X = accel_matrix_f64(values, ROWS, 1);
     for (int64_t depth = 254; depth <= 256; depth++) {
-        const accel_ensemble e = unrounded_chain(depth);
+        const accel_ensemble e = float64_chain(depth);
         check_predictions(&e, &X);
         ((accel_node *)e.trees[0].nodes)[2 * depth - 2].threshold = INFINITY;
         check_predictions(&e, &X);
     }
 }
 
-Test(unrounded, a_node_may_have_two_parents_or_none)
+Test(float64_splits, a_node_may_have_two_parents_or_none)
 {
-    const accel_ensemble e = unrounded_chain(5);
-    const accel_matrix X = awkward_rows(ACCEL_FLOAT32, 300, 1);
+    const accel_ensemble e = float64_chain(5);
+    const accel_matrix X = edge_case_rows(ACCEL_FLOAT32, 300, 1);
     accel_node *nodes = (accel_node *)e.trees[0].nodes;
     nodes[2].right = 6;
     check_on_each_target(&e, &X);
@@ -131,9 +134,9 @@ Test(unrounded, a_node_may_have_two_parents_or_none)
     check_on_each_target(&e, &X);
 }
 
-Test(unrounded, a_score_of_zero_means_class_0)
+Test(float64_splits, a_score_of_zero_means_class_0)
 {
-    accel_ensemble e = unrounded_chain(1);
+    accel_ensemble e = float64_chain(1);
     e.classes = 2;
     const accel_matrix X = accel_matrix_f32((const float[]){0, 1}, 2, 1);
     int64_t classes[2];
@@ -148,35 +151,35 @@ static double read_from_arrays(const void *user, int64_t tree, int64_t index, ac
     return trees[tree].values[index];
 }
 
-Test(unrounded, a_reader_stands_in_for_the_arrays_and_starts_for_the_start)
+Test(float64_splits, a_reader_and_per_row_starts_give_the_same_scores)
 {
     enum {
         ROWS = 300
     };
-    accel_ensemble e = small_model(), lent = e;
+    accel_ensemble e = small_model(), with_reader = e;
     e.start = (const double[]){0.3};
     accel_tree *counts = scratch(e.tree_count, sizeof *counts);
     for (int64_t t = 0; t < e.tree_count; t++)
         counts[t].node_count = e.trees[t].node_count;
-    lent.trees = counts;
-    lent.reader = read_from_arrays;
-    lent.user = e.trees;
+    with_reader.trees = counts;
+    with_reader.reader = read_from_arrays;
+    with_reader.user = e.trees;
     for (int t = 0; t < TARGET_COUNT; t++)
         for (int64_t rows = 3; rows <= ROWS; rows *= 100) {
             use_target(t);
-            const accel_matrix X = awkward_rows(ACCEL_FLOAT32, rows, e.features);
+            const accel_matrix X = edge_case_rows(ACCEL_FLOAT32, rows, e.features);
             double expected[ROWS], found[ROWS];
             for (int row = 0; row < ROWS; row++)
                 found[row] = *e.start;
             ASSERT_OK(accel_ensemble_predict(context, &e, &X, NULL, expected, NULL));
-            ASSERT_OK(accel_ensemble_predict(context, &lent, &X, found, found, NULL));
+            ASSERT_OK(accel_ensemble_predict(context, &with_reader, &X, found, found, NULL));
             cr_assert(same_bytes(found, expected, (size_t)rows * sizeof *found));
         }
 }
 
-Test(unrounded, a_struct_that_ends_before_these_fields_is_rounded)
+Test(float64_splits, a_struct_that_ends_before_these_fields_is_rounded)
 {
-    accel_ensemble e = unrounded_chain(2);
+    accel_ensemble e = float64_chain(2);
     e.size = offsetof(accel_ensemble, unrounded);
     void *older = memcpy(scratch(1, e.size), &e, e.size);
     const accel_matrix X = accel_matrix_f64((const double[]){1 + 1e-9}, 1, 1);
@@ -194,7 +197,7 @@ static void assert_rejected(const accel_ensemble *e, const char *words)
     for (int t = 0; t < TARGET_COUNT; t++)
         for (int64_t rows = 3; rows <= 300; rows *= 100) {
             use_target(t);
-            const accel_matrix X = awkward_rows(ACCEL_FLOAT32, rows, e->features);
+            const accel_matrix X = edge_case_rows(ACCEL_FLOAT32, rows, e->features);
             ASSERT_INVALID(accel_ensemble_predict(context, e, &X, NULL, values, NULL));
             cr_assert(strstr(accel_context_error(context), words), "%s",
                       accel_context_error(context));
@@ -214,7 +217,7 @@ static accel_bins *categories_in(const accel_ensemble *e)
     return (accel_bins *)e->categories[2];
 }
 
-Test(unrounded, malformed_fields_are_named)
+Test(float64_splits, malformed_fields_are_named)
 {
     ASSERT_REJECTED_WITH(e.combination = ACCEL_MEAN, "only a boosted");
     ASSERT_REJECTED_WITH(e.sets = NULL, "sets are null");
@@ -225,7 +228,7 @@ Test(unrounded, malformed_fields_are_named)
     ASSERT_REJECTED_WITH(categories_in(&e)->values[9] = 0, "must ascend");
 }
 
-Test(unrounded, malformed_nodes_are_named)
+Test(float64_splits, malformed_nodes_are_named)
 {
     const accel_ensemble e = small_model();
     accel_node *root = (accel_node *)e.trees[0].nodes;

@@ -1,4 +1,4 @@
-/* Links, labels and names. tests/python/test_tree_export.py compares exports with scikit-learn. */
+/* Links, labels and names. Python's test_tree_export.py compares exports with scikit-learn. */
 #include "../support/boosting.h"
 #include "../support/random_trees.h"
 
@@ -31,7 +31,7 @@ static accel_forest *saved_and_loaded(const accel_model *m)
     return loaded;
 }
 
-static void assert_said(const char *words)
+static void assert_error_has(const char *words)
 {
     cr_assert(strstr(accel_context_error(context), words), "%s", accel_context_error(context));
 }
@@ -85,7 +85,7 @@ Test(model, a_fit_gives_its_link)
 }
 
 /* The labels are in no order, and the categories that they stand for are not codes. */
-Test(model, a_program_names_a_forest_that_it_fitted)
+Test(model, a_fitted_forest_can_be_given_labels_and_names)
 {
     const double cells[] = {0, 0, 1, 0, 2, 0, 3, 0}, targets[] = {0, 1, 1, 0};
     const accel_matrix X = accel_matrix_f64(cells, 4, 2), y = accel_matrix_f64(targets, 4, 1);
@@ -124,10 +124,10 @@ Test(model, a_program_names_a_forest_that_it_fitted)
     }
     ASSERT_OK(accel_model_encode(context, &m, 0, "lime", row));
     ASSERT_INVALID(accel_model_predict(context, &m, &one, NULL, shares, &class));
-    assert_said("feature 0 (fruit) is NaN or an unknown category in row 0");
+    assert_error_has("feature 0 (fruit) is NaN or an unknown category in row 0");
     row[0] = 2;
     ASSERT_INVALID(accel_model_predict(context, &m, &one, NULL, shares, &class));
-    assert_said("is an unknown category");
+    assert_error_has("is an unknown category");
     ASSERT_OK(accel_ensemble_predict(context, m.ensemble, &one, NULL, shares, &class));
     accel_forest_destroy(loaded);
 }
@@ -152,7 +152,7 @@ Test(model, text_is_read_as_a_number_unless_the_categories_are_strings)
     }
     value = 5;
     ASSERT_INVALID(accel_model_encode(context, &m, 0, "1 kg", &value));
-    assert_said("feature 0 (age) needs a number, not \"1 kg\"");
+    assert_error_has("feature 0 (age) needs a number, not \"1 kg\"");
     ASSERT_INVALID(accel_model_encode(context, &m, 2, "large", &value));
     ASSERT_INVALID(accel_model_encode(context, &m, 3, "1", &value));
     ASSERT_INVALID(accel_model_encode(context, &m, -1, "1", &value));
@@ -173,7 +173,7 @@ Test(model, an_older_file_gives_classes_and_needs_its_link_for_probabilities)
     ASSERT_OK(accel_model_predict(context, &m, &X, NULL, NULL, &class));
     cr_assert_eq(class, 1);
     ASSERT_INVALID(accel_model_predict(context, &m, &X, NULL, shares, &class));
-    assert_said("link is unknown");
+    assert_error_has("link is unknown");
     m.link = ACCEL_LINK_HALF_LOGIT;
     ASSERT_OK(accel_model_predict(context, &m, &X, NULL, shares, &class));
     cr_assert(fabs(shares[1] - 1 / (1 + exp(-4))) < 1e-15 && shares[0] == 1 - shares[1]);

@@ -1,4 +1,4 @@
-/* Saving and loading. tests/python/test_model_file.py checks the format against its description. */
+/* Saving and loading. Python's test_model_file.py checks the format against its description. */
 #include "../support/random_trees.h"
 #include "../support/support.h"
 
@@ -39,11 +39,11 @@ static int files_in_folder(void)
     return count;
 }
 
-static size_t read_file(const char *name, uint8_t *bytes, size_t room)
+static size_t read_file(const char *name, uint8_t *bytes, size_t capacity)
 {
     FILE *file = fopen(name, "rb");
-    const size_t size = file ? fread(bytes, 1, room, file) : 0;
-    cr_assert(file && fclose(file) == 0 && size < room);
+    const size_t size = file ? fread(bytes, 1, capacity, file) : 0;
+    cr_assert(file && fclose(file) == 0 && size < capacity);
     return size;
 }
 
@@ -173,14 +173,14 @@ Test(model_file, a_model_saves_whole_and_its_ensemble_as_trees_alone)
     }
 }
 
-Test(model_file, unrounded_trees_predict_alike_once_loaded)
+Test(model_file, float64_splits_predict_alike_once_loaded)
 {
     enum {
         ROWS = 300,
         CLASSES = 3
     };
     for (int64_t features = 2; features < 20; features += 11) {
-        const accel_ensemble e = random_unrounded(
+        const accel_ensemble e = random_float64_ensemble(
             (accel_ensemble){.tree_count = 9, .features = features, .classes = CLASSES, .rate = 1},
             40, 99);
         accel_forest *forest = NULL;
@@ -188,7 +188,7 @@ Test(model_file, unrounded_trees_predict_alike_once_loaded)
         ASSERT_OK(accel_forest_load(context, path, &forest));
         const accel_ensemble *got = accel_forest_ensemble(forest);
         cr_assert(got->unrounded && !got->categories == !e.categories);
-        const accel_matrix X = awkward_rows(ACCEL_FLOAT64, ROWS, features);
+        const accel_matrix X = edge_case_rows(ACCEL_FLOAT64, ROWS, features);
         double before[ROWS * CLASSES], after[ROWS * CLASSES];
         ASSERT_OK(accel_ensemble_predict(context, &e, &X, NULL, before, NULL));
         ASSERT_OK(accel_ensemble_predict(context, got, &X, NULL, after, NULL));
@@ -224,10 +224,10 @@ Test(model_file, categorical_trees_load_as_they_were_saved)
     accel_forest_destroy(forest);
 }
 
-Test(model_file, float32_trees_with_numbered_sets_stay_so)
+Test(model_file, float32_trees_with_shared_sets_stay_float32)
 {
-    accel_ensemble e =
-        random_unrounded((accel_ensemble){.tree_count = 4, .features = 7, .rate = 1}, 40, 99);
+    accel_ensemble e = random_float64_ensemble(
+        (accel_ensemble){.tree_count = 4, .features = 7, .rate = 1}, 40, 99);
     e.unrounded = false;
     accel_forest *forest = NULL;
     ASSERT_OK(accel_ensemble_save(context, &e, path));
@@ -269,7 +269,7 @@ Test(model_file, every_truncation_and_every_altered_byte_is_refused)
     assert_refused(path, "damaged");
 }
 
-Test(model_file, what_is_no_regular_file_is_refused_and_kept)
+Test(model_file, special_files_are_refused_and_left_alone)
 {
     const accel_ensemble e = chain(2);
     assert_refused(path, "No such file");
@@ -312,9 +312,9 @@ Test(model_file, a_failed_save_leaves_the_old_file)
 Test(model_file, a_replaced_file_keeps_its_permissions)
 {
     const accel_ensemble e = chain(2);
-    struct stat facts;
+    struct stat info;
     ASSERT_OK(accel_ensemble_save(context, &e, path));
     cr_assert_eq(chmod(path, 0600), 0);
     ASSERT_OK(accel_ensemble_save(context, &e, path));
-    cr_assert(stat(path, &facts) == 0 && (facts.st_mode & 0777) == 0600);
+    cr_assert(stat(path, &info) == 0 && (info.st_mode & 0777) == 0600);
 }

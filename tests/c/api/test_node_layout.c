@@ -8,7 +8,7 @@
 
 TestSuite(node_layout, .init = set_up, .fini = tear_down, .timeout = 120);
 
-/* Few rows are walked in place, and many through packed trees. */
+/* Few rows are traversed in place, and many through packed trees. */
 static const int64_t row_counts[] = {1, 3, 33, 700};
 
 /* Packed, in another order than any real one, and with no field aligned. */
@@ -81,10 +81,10 @@ static void check_on_each_target(const accel_ensemble *e, const accel_matrix *X)
     }
 }
 
-/* awkward_rows() without its infinities. */
+/* edge_case_rows() without its infinities. */
 static accel_matrix finite_rows(int64_t rows, int64_t columns)
 {
-    const accel_matrix X = awkward_rows(ACCEL_FLOAT64, rows, columns);
+    const accel_matrix X = edge_case_rows(ACCEL_FLOAT64, rows, columns);
     for (double *value = (double *)X.data; value < (double *)X.data + rows * columns; value++)
         *value = isinf(*value) ? 3 : *value;
     return X;
@@ -109,12 +109,13 @@ Test(node_layout, numeric_trees_predict_alike_in_any_layout)
         }
 }
 
-Test(node_layout, unrounded_trees_take_a_layout_too)
+Test(node_layout, float64_splits_take_a_layout_too)
 {
     const accel_node_layout plain = without_kinds();
     for (size_t r = 0; r < COUNT(row_counts); r++) {
-        const accel_ensemble e = random_unrounded(shapes[2], 30, 50), moved = in_layout(&e, &plain);
-        const accel_matrix X = awkward_rows(ACCEL_FLOAT64, row_counts[r], e.features);
+        const accel_ensemble e = random_float64_ensemble(shapes[2], 30, 50),
+                             moved = in_layout(&e, &plain);
+        const accel_matrix X = edge_case_rows(ACCEL_FLOAT64, row_counts[r], e.features);
         check_on_each_target(&moved, &X);
     }
 }
@@ -136,7 +137,7 @@ Test(node_layout, splits_by_bitset_and_by_hash_match_the_definition)
         }
 }
 
-/* Rows this wide are never packed, and these outnumber the nodes, so they walk in parties. */
+/* Rows this wide are never packed. They outnumber the nodes, so the traversal is partitioned. */
 Test(node_layout, wide_rows_split_on_categories_in_small_trees)
 {
     const accel_ensemble shape = {.tree_count = 3, .features = 300, .outputs = 1, .classes = 3};
@@ -185,7 +186,7 @@ static void assert_reads_alike(const accel_ensemble *e, const accel_matrix *X)
     }
 }
 
-Test(node_layout, float32_trees_take_a_reader_and_numbered_sets)
+Test(node_layout, float32_trees_take_a_reader_and_shared_sets)
 {
     for (size_t r = 0; r < COUNT(row_counts); r++) {
         for (size_t s = 0; s < COUNT(shapes); s++) {
@@ -193,7 +194,7 @@ Test(node_layout, float32_trees_take_a_reader_and_numbered_sets)
             const accel_matrix X = finite_rows(row_counts[r], e.features);
             assert_reads_alike(&e, &X);
         }
-        accel_ensemble e = random_unrounded(shapes[0], 100, 77);
+        accel_ensemble e = random_float64_ensemble(shapes[0], 100, 77);
         e.unrounded = false;
         e.combination = ACCEL_MEAN;
         const accel_matrix X = finite_rows(row_counts[r], e.features);
@@ -215,10 +216,10 @@ static void assert_fails(const accel_ensemble *e, const accel_matrix *X, accel_s
 
 #define ASSERT_REJECTS(change, words)                        \
     do {                                                     \
-        accel_ensemble e = sound;                            \
+        accel_ensemble e = valid;                            \
         accel_node_layout at = foreign;                      \
         accel_category_list lists[3];                        \
-        memcpy(lists, sound.category_lists, sizeof lists);   \
+        memcpy(lists, valid.category_lists, sizeof lists);   \
         e.layout = &at;                                      \
         e.category_lists = lists;                            \
         change;                                              \
@@ -228,7 +229,7 @@ static void assert_fails(const accel_ensemble *e, const accel_matrix *X, accel_s
 Test(node_layout, malformed_layouts_and_lists_are_named)
 {
     const accel_ensemble own = random_categorical(shapes[2], 20, 0),
-                         sound = in_layout(&own, &foreign);
+                         valid = in_layout(&own, &foreign);
     const accel_matrix X = categorical_rows(&own, ACCEL_FLOAT32, 5);
     ASSERT_REJECTS(at.size = 0, "layout.size");
     ASSERT_REJECTS(at.size = SIZE_MAX, "layout.size");
@@ -276,21 +277,21 @@ Test(node_layout, a_kind_that_does_not_suit_its_feature_is_named)
         int64_t feature;
         int8_t kind;
         const char *words;
-    } faults[] = {{0, ACCEL_SPLIT_NUMERIC, "by bitset or by hash"},
-                  {0, ACCEL_SPLIT_LEAF, "node 0 of tree 0 has split kind 3"},
-                  {0, -100, "split kind -100"},
-                  {1, ACCEL_SPLIT_BITSET, "needs a numeric split"},
-                  {1, ACCEL_SPLIT_HASH, "needs a numeric split"},
-                  {16, ACCEL_SPLIT_BITSET, "too many categories"}};
+    } cases[] = {{0, ACCEL_SPLIT_NUMERIC, "by bitset or by hash"},
+                 {0, ACCEL_SPLIT_LEAF, "node 0 of tree 0 has split kind 3"},
+                 {0, -100, "split kind -100"},
+                 {1, ACCEL_SPLIT_BITSET, "needs a numeric split"},
+                 {1, ACCEL_SPLIT_HASH, "needs a numeric split"},
+                 {16, ACCEL_SPLIT_BITSET, "too many categories"}};
     for (int64_t splits = 3; splits <= 300; splits *= 100) {
         accel_ensemble e = random_categorical(shapes[0], splits, 0.5);
         accel_categorical_node *root = (accel_categorical_node *)e.trees[0].nodes;
         for (size_t r = 0; r < COUNT(row_counts); r++) {
             const accel_matrix X = categorical_rows(&e, ACCEL_FLOAT32, row_counts[r]);
-            for (size_t f = 0; f < COUNT(faults); f++) {
-                root->node.feature = faults[f].feature;
-                root->split_kind = faults[f].kind;
-                assert_fails(&e, &X, ACCEL_INVALID_ARGUMENT, faults[f].words);
+            for (size_t f = 0; f < COUNT(cases); f++) {
+                root->node.feature = cases[f].feature;
+                root->split_kind = cases[f].kind;
+                assert_fails(&e, &X, ACCEL_INVALID_ARGUMENT, cases[f].words);
             }
             accel_ensemble numeric = e;
             numeric.category_lists = NULL;

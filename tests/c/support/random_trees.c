@@ -62,7 +62,7 @@ static const accel_bins *random_categories(int64_t count)
     return categories;
 }
 
-accel_ensemble random_unrounded(accel_ensemble shape, int64_t max_splits, int edges)
+accel_ensemble random_float64_ensemble(accel_ensemble shape, int64_t max_splits, int thresholds)
 {
     enum {
         SETS = 40
@@ -84,8 +84,9 @@ accel_ensemble random_unrounded(accel_ensemble shape, int64_t max_splits, int ed
     for (const accel_tree *t = e.trees; t < e.trees + e.tree_count; t++)
         for (accel_node *n = (accel_node *)t->nodes; n < t->nodes + t->node_count; n++)
             if (n->left >= 0)
-                n->threshold = categories[n->feature] ? floor(SETS * uniform())
-                                                      : floor(edges * uniform()) * 10 / edges;
+                n->threshold = categories[n->feature]
+                                   ? floor(SETS * uniform())
+                                   : floor(thresholds * uniform()) * 10 / thresholds;
     return e;
 }
 
@@ -136,13 +137,13 @@ accel_matrix categorical_rows(const accel_ensemble *e, accel_type type, int64_t 
     for (int64_t i = 0; i < rows * e->features; i++) {
         const accel_category_list list = e->category_lists[i % e->features];
         const double count = (double)list.count;
-        const double odd[] = {NAN, -1, -0.0, 0.5, count - 1, count, 257, 0x1p32, -3e38};
+        const double special[] = {NAN, -1, -0.0, 0.5, count - 1, count, 257, 0x1p32, -3e38};
         const size_t kind = (size_t)(40 * uniform());
         const int64_t code = (int64_t)(uniform() * count);
-        const double value = kind < COUNT(odd) ? odd[kind]
-                             : list.count < 0  ? 10 * uniform()
-                             : list.values     ? list.values[code]
-                                               : (double)code;
+        const double value = kind < COUNT(special) ? special[kind]
+                             : list.count < 0      ? 10 * uniform()
+                             : list.values         ? list.values[code]
+                                                   : (double)code;
         if (type == ACCEL_FLOAT32)
             ((float *)X.data)[i] = (float)value;
         else
@@ -151,13 +152,13 @@ accel_matrix categorical_rows(const accel_ensemble *e, accel_type type, int64_t 
     return X;
 }
 
-accel_matrix awkward_rows(accel_type type, int64_t rows, int64_t columns)
+accel_matrix edge_case_rows(accel_type type, int64_t rows, int64_t columns)
 {
     const accel_matrix X = blobs(type, rows, columns, 1, 1);
     for (int64_t i = 0; i < rows * columns; i++) {
-        const double odd[] = {NAN, -NAN, INFINITY, -INFINITY, -0.0, 10 * uniform()};
+        const double special[] = {NAN, -NAN, INFINITY, -INFINITY, -0.0, 10 * uniform()};
         const size_t kind = (size_t)(30 * uniform());
-        const double value = kind < COUNT(odd) ? odd[kind] : floor(320 * uniform()) / 32;
+        const double value = kind < COUNT(special) ? special[kind] : floor(320 * uniform()) / 32;
         if (type == ACCEL_FLOAT32)
             ((float *)X.data)[i] = (float)value;
         else

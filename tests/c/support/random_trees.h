@@ -1,4 +1,4 @@
-/* Random trees, and a plain walk to check the library's against. */
+/* Random trees and rows, and a reference traversal to check the library's predictions against. */
 #ifndef TESTS_RANDOM_TREES_H
 #define TESTS_RANDOM_TREES_H
 
@@ -8,9 +8,9 @@
  * in [0, 10). Their arrays may be written to. */
 accel_ensemble random_ensemble(accel_ensemble shape, int64_t max_splits);
 
-/* The same, unrounded. Every third feature has categories, which are multiples of 1/32, and the
- * others' thresholds are multiples of 10 / `edges`. */
-accel_ensemble random_unrounded(accel_ensemble shape, int64_t max_splits, int edges);
+/* The same, with float64 splits. Every third feature has categories, which are multiples of 1/32,
+ * and the others' thresholds are multiples of 10 / `thresholds`. */
+accel_ensemble random_float64_ensemble(accel_ensemble shape, int64_t max_splits, int thresholds);
 
 /* The same, with accel_categorical_nodes. Every other feature has 0 to 2^24 categories, as codes or
  * as values. About `hash_share` of the splits that could be by bitset are by hash; if that is 0, no
@@ -24,7 +24,7 @@ accel_matrix categorical_rows(const accel_ensemble *e, accel_type type, int64_t 
 accel_categorical_node node_of(const accel_ensemble *e, int64_t tree, int64_t index);
 
 /* Multiples of 1/32 in [0, 10), other numbers, NaN and infinity. */
-accel_matrix awkward_rows(accel_type type, int64_t rows, int64_t columns);
+accel_matrix edge_case_rows(accel_type type, int64_t rows, int64_t columns);
 
 /* One tree on one feature, whose split at level d sends values up to d to a leaf of value d. */
 accel_ensemble chain(int64_t depth);
