@@ -91,15 +91,8 @@ static accel_status run_prediction(job *j, const table *shape, void *arguments)
     (void)shape;
     predict_call *c = arguments;
     c->request.ensemble = &c->ensemble;
-    return ensemble_predict(j, &c->request);
-}
-
-static accel_status run_model_prediction(job *j, const table *shape, void *arguments)
-{
-    (void)shape;
-    predict_call *c = arguments;
-    c->request.ensemble = &c->ensemble;
-    return model_predict(j, &c->model, &c->request);
+    return c->given_model ? model_predict(j, &c->model, &c->request)
+                          : ensemble_predict(j, &c->request);
 }
 
 accel_status accel_ensemble_predict(accel_context *context, const accel_ensemble *ensemble,
@@ -162,7 +155,7 @@ accel_status accel_model_predict(accel_context *context, const accel_model *mode
                                  const accel_matrix *X, const double *starts, double *values,
                                  int64_t *classes)
 {
-    const algorithm predict = {__func__, prepare_model_predict, run_model_prediction,
+    const algorithm predict = {__func__, prepare_model_predict, run_prediction,
                                .has_device_step = true};
     predict_call c = {.given_model = model,
                       .request = {.X = X, .starts = starts, .values = values, .classes = classes}};

@@ -18,15 +18,6 @@ static accel_ensemble small_forest(void)
         (accel_ensemble){.tree_count = 5, .features = 4, .outputs = 1, .classes = 3}, 60);
 }
 
-static void check_on_each_target(const accel_ensemble *e, const accel_matrix *X)
-{
-    for (int t = 0; t < TARGET_COUNT; t++) {
-        const char *target = use_target(t);
-        check_predictions(e, X);
-        assert_ran_on(target);
-    }
-}
-
 static accel_matrix with_missing(int64_t rows, int64_t columns)
 {
     const accel_matrix X = blobs(ACCEL_FLOAT32, rows, columns, 50, 3);

@@ -9,15 +9,6 @@
 
 TestSuite(float64_splits, .init = set_up, .fini = tear_down, .timeout = 120);
 
-static void check_on_each_target(const accel_ensemble *e, const accel_matrix *X)
-{
-    for (int t = 0; t < TARGET_COUNT; t++) {
-        const char *target = use_target(t);
-        check_predictions(e, X);
-        assert_ran_on(target);
-    }
-}
-
 static accel_ensemble small_model(void)
 {
     return random_float64_ensemble((accel_ensemble){.tree_count = 6, .features = 6, .rate = 1}, 30,
@@ -142,13 +133,6 @@ Test(float64_splits, a_score_of_zero_means_class_0)
     int64_t classes[2];
     ASSERT_OK(accel_ensemble_predict(context, &e, &X, NULL, NULL, classes));
     cr_assert(classes[0] == 0 && classes[1] == 1);
-}
-
-static double read_from_arrays(const void *user, int64_t tree, int64_t index, accel_node *node)
-{
-    const accel_tree *trees = user;
-    *node = trees[tree].nodes[index];
-    return trees[tree].values[index];
 }
 
 Test(float64_splits, a_reader_and_per_row_starts_give_the_same_scores)

@@ -62,6 +62,13 @@ static void assert_refused(const char *name, const char *words)
     cr_assert(strstr(accel_context_error(context), words), "%s", accel_context_error(context));
 }
 
+static void assert_saved_as(const char *fixture)
+{
+    uint8_t before[8192], after[8192];
+    const size_t size = read_file(fixture, before, sizeof before);
+    cr_assert(read_file(path, after, sizeof after) == size && same_bytes(before, after, size));
+}
+
 static bool same_node(const accel_node *a, const accel_node *b)
 {
     return same_bytes(a, b, offsetof(accel_node, missing_left) + 1);
@@ -113,9 +120,7 @@ Test(model_file, the_format_1_fixture_loads_predicts_and_saves_as_it_was)
 
     ASSERT_OK(accel_ensemble_save(context, accel_forest_ensemble(forest), path));
     accel_forest_destroy(forest);
-    uint8_t before[1024], after[1024];
-    const size_t size = read_file(FIXTURES "/forest-1.accel", before, sizeof before);
-    cr_assert(read_file(path, after, sizeof after) == size && same_bytes(before, after, size));
+    assert_saved_as(FIXTURES "/forest-1.accel");
 }
 
 Test(model_file, a_program_built_before_layouts_may_copy_a_loaded_ensemble)
@@ -131,13 +136,6 @@ Test(model_file, a_program_built_before_layouts_may_copy_a_loaded_ensemble)
     ASSERT_OK(accel_ensemble_predict(context, &copy, &X, NULL, shares, NULL));
     cr_assert(shares[0] == 0.25 && shares[1] == 0.75);
     accel_forest_destroy(forest);
-}
-
-static void assert_saved_as(const char *fixture)
-{
-    uint8_t before[8192], after[8192];
-    const size_t size = read_file(fixture, before, sizeof before);
-    cr_assert(read_file(path, after, sizeof after) == size && same_bytes(before, after, size));
 }
 
 Test(model_file, each_fixture_saves_in_its_own_format)

@@ -72,15 +72,6 @@ static accel_ensemble in_layout(const accel_ensemble *e, const accel_node_layout
     return moved;
 }
 
-static void check_on_each_target(const accel_ensemble *e, const accel_matrix *X)
-{
-    for (int t = 0; t < TARGET_COUNT; t++) {
-        const char *target = use_target(t);
-        check_predictions(e, X);
-        assert_ran_on(target);
-    }
-}
-
 /* edge_case_rows() without its infinities. */
 static accel_matrix finite_rows(int64_t rows, int64_t columns)
 {
@@ -157,13 +148,6 @@ Test(node_layout, a_device_with_small_buffers_takes_the_sets_in_parts)
     const accel_matrix X = categorical_rows(&e, ACCEL_FLOAT32, 100);
     check_predictions(&e, &X);
     assert_ran_on(device);
-}
-
-static double read_from_arrays(const void *user, int64_t tree, int64_t index, accel_node *node)
-{
-    const accel_tree *trees = user;
-    *node = trees[tree].nodes[index];
-    return trees[tree].values[index];
 }
 
 static void assert_reads_alike(const accel_ensemble *e, const accel_matrix *X)

@@ -307,3 +307,19 @@ void check_predictions(const accel_ensemble *e, const accel_matrix *X)
     if (e->classes)
         check_classes(e, X, expected);
 }
+
+void check_on_each_target(const accel_ensemble *e, const accel_matrix *X)
+{
+    for (int t = 0; t < TARGET_COUNT; t++) {
+        const char *target = use_target(t);
+        check_predictions(e, X);
+        assert_ran_on(target);
+    }
+}
+
+double read_from_arrays(const void *user, int64_t tree, int64_t index, accel_node *node)
+{
+    const accel_tree *trees = user;
+    *node = trees[tree].nodes[index];
+    return trees[tree].values[index];
+}

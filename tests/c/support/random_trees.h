@@ -34,5 +34,10 @@ int64_t row_width(const accel_ensemble *e);
 
 /* Compares apply and predict, bit for bit, with the definition, on the context's target. */
 void check_predictions(const accel_ensemble *e, const accel_matrix *X);
+/* The same on the CPU and on the test device. */
+void check_on_each_target(const accel_ensemble *e, const accel_matrix *X);
+
+/* An accel_node_reader whose `user` is an array of accel_tree. */
+double read_from_arrays(const void *user, int64_t tree, int64_t index, accel_node *node);
 
 #endif
