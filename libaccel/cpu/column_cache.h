@@ -1,5 +1,6 @@
-/* Where only strips hold the bins, a split reads a cache line for each row or two. Most rows are
- * split on a few features, so those few get a packed column as well. */
+/* Caches contiguous columns of bin indices, for fits that store only feature blocks. Partitioning
+ * on a feature block reads a cache line for every row or two, and a few features account for most
+ * splits. */
 #ifndef ACCEL_CPU_COLUMN_CACHE_H
 #define ACCEL_CPU_COLUMN_CACHE_H
 
@@ -7,18 +8,19 @@
 
 typedef struct column_cache {
     const binned_rows *rows;
-    double *uses;     /* by feature: the rows split on it, with older trees' counting for less */
-    int64_t *tenants; /* by column: its feature, or -1 */
+    double *usage;            /* by feature: the rows split on it, decayed after each tree */
+    int64_t *cached_features; /* by column: its feature, or -1 */
     uint8_t *columns;
 } column_cache;
 
-/* The caller checks `memory`. */
+/* The caller checks `memory` for failure. */
 column_cache column_cache_create(arena *memory, const binned_rows *rows);
 
 void column_cache_start_tree(const column_cache *c);
 
-/* Gives the bins by which `count` rows are about to be split. They last until the next call. */
+/* Returns a feature's bin indices, for partitioning `count` rows. They are valid until the next
+ * call. */
 accel_status column_cache_fetch(job *j, const column_cache *c, int64_t feature, int64_t count,
-                                spaced_bins *bins);
+                                strided_bins *bins);
 
 #endif

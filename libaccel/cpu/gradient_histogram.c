@@ -1,5 +1,5 @@
-/* Histogram boosting's rows on the CPU. Places are cut into segments, and each segment keeps its
- * own rows ordered by leaf, so a split moves nothing between threads. */
+/* Partitions rows and builds gradient histograms on the CPU. Positions are cut into segments, and
+ * each segment keeps its own rows ordered by leaf, so a split moves nothing between threads. */
 #include "libaccel/cpu/backend.h"
 #include "libaccel/cpu/column_cache.h"
 #include "libaccel/ops/hist_gbdt_kernels.h"
@@ -10,33 +10,34 @@
 
 enum {
     SEGMENT_ROWS = 16384,
-    STRIP_BANDS = STRIP_FEATURES / BAND_FEATURES,
+    BLOCK_GROUPS = BLOCK_FEATURES / GROUP_FEATURES,
     MAX_COUNT_BITS = 14,
-    /* Fewer rows do not repay a histogram of their own. */
+    /* The fewest rows that are worth a partial histogram of their own. */
     PART_ROWS = 4096,
-    /* Nor does less work repay another thread. */
-    TASK_CELLS = 16384
+    /* The fewest bin updates that are worth another thread. */
+    TASK_UPDATES = 16384
 };
 
-/* A leaf's share of a segment's order. */
+/* A leaf's range in one segment of `order`. */
 typedef struct {
     uint16_t begin, end;
 } run;
 
 typedef struct {
-    bool is_clean; /* it is cleared on first use, which a small fit may never make */
-    _Alignas(64) cell cells[STRIP_FEATURES / QUAD][MAX_BINS][QUAD]; /* zero between tasks */
-    count_scratch scratch;
-    histogram_line lines[STRIP_BANDS * MAX_BINS];
-    int32_t places[(1 << MAX_COUNT_BITS) + 2 * PLACE_PADDING];
-    uint16_t spare[SEGMENT_ROWS + 32];
+    bool is_clean; /* cleared on first use, so a small fit touches few workspaces */
+    /* All zero between tasks. */
+    _Alignas(64) packed_bin packed[BLOCK_FEATURES / TUPLE_FEATURES][MAX_BINS][TUPLE_FEATURES];
+    gather_scratch scratch;
+    histogram_bin hist[BLOCK_GROUPS * MAX_BINS];
+    int32_t positions[(1 << MAX_COUNT_BITS) + 2 * POSITION_PADDING];
+    uint16_t temp[SEGMENT_ROWS + 32];
 } workspace;
 
-/* Where the parts of a band's rows meet. */
+/* Guards a feature group's histogram while partial ones are added to it. */
 typedef struct {
     _Alignas(64) atomic_flag busy;
     int64_t parts_done;
-} meeting;
+} merge_lock;
 
 typedef struct {
     const hist_gbdt_kernels *kernels;
@@ -44,26 +45,26 @@ typedef struct {
     arena *memory;
     column_cache columns;
     int64_t training_segments, segments;
-    uint16_t *order; /* by place: rows' numbers within their segments */
+    uint16_t *order; /* row indices within each segment, grouped by leaf */
     run *runs;       /* [leaf][segment] */
     int64_t leaves, leaf_capacity;
-    const slope *slopes;
-    slope_units units;
+    const gradient_pair *gpairs;
+    gradient_quantizer quantizer;
     int count_bits; /* 0 if hessians need a whole word */
     workspace *workspaces;
-    meeting *meetings;
-    histogram_line *merged; /* for parts that have no other histogram to meet in */
+    merge_lock *merge_locks;
+    histogram_bin *merged; /* receives the partial histograms if the request has no `into` */
     compaction_table compactions;
-} leaf_rows;
+} row_partitioner;
 
-static int64_t segment_begin(const leaf_rows *s, int64_t segment)
+static int64_t segment_begin(const row_partitioner *s, int64_t segment)
 {
     return segment < s->training_segments
                ? segment * SEGMENT_ROWS
                : s->rows->validation_begin + (segment - s->training_segments) * SEGMENT_ROWS;
 }
 
-static run *runs_of(const leaf_rows *s, int64_t leaf)
+static run *runs_of(const row_partitioner *s, int64_t leaf)
 {
     return s->runs + leaf * s->segments;
 }
@@ -90,7 +91,7 @@ static accel_status open_rows(job *j, arena *memory, const binned_rows *rows, in
                               void **state)
 {
     (void)max_leaves;
-    leaf_rows *s = *state = arena_alloc_zeroed(memory, 1, sizeof *s);
+    row_partitioner *s = *state = arena_alloc_zeroed(memory, 1, sizeof *s);
     TRY(job_check_memory(j, memory));
     s->kernels = j->kernels->boost;
     s->rows = rows;
@@ -98,17 +99,17 @@ static accel_status open_rows(job *j, arena *memory, const binned_rows *rows, in
     s->columns = column_cache_create(memory, rows);
     s->training_segments = divide_up(rows->training, SEGMENT_ROWS);
     s->segments =
-        s->training_segments + divide_up(rows->places - rows->validation_begin, SEGMENT_ROWS);
-    s->order = arena_alloc(memory, rows->places, sizeof *s->order);
+        s->training_segments + divide_up(rows->padded_rows - rows->validation_begin, SEGMENT_ROWS);
+    s->order = arena_alloc(memory, rows->padded_rows, sizeof *s->order);
     s->workspaces = arena_alloc(memory, j->threads, sizeof *s->workspaces);
     for (int worker = 0; worker < j->threads && s->workspaces; worker++)
         s->workspaces[worker].is_clean = false;
-    s->meetings = arena_alloc_zeroed(memory, rows->bands, sizeof *s->meetings);
+    s->merge_locks = arena_alloc_zeroed(memory, rows->groups, sizeof *s->merge_locks);
     list_compactions(&s->compactions);
     return job_check_memory(j, memory);
 }
 
-static accel_status add_leaf(job *j, leaf_rows *s)
+static accel_status add_leaf(job *j, row_partitioner *s)
 {
     s->runs = arena_reserve(s->memory, s->runs, &s->leaf_capacity, ++s->leaves,
                             s->segments * sizeof *s->runs);
@@ -118,10 +119,11 @@ static accel_status add_leaf(job *j, leaf_rows *s)
 static void reset_segments(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    const leaf_rows *s = work;
+    const row_partitioner *s = work;
     for (int64_t segment = begin; segment < end; segment++) {
         const int64_t first = segment_begin(s, segment);
-        const int64_t limit = segment < s->training_segments ? s->rows->training : s->rows->places;
+        const int64_t limit =
+            segment < s->training_segments ? s->rows->training : s->rows->padded_rows;
         const uint16_t count = (uint16_t)min(SEGMENT_ROWS, limit - first);
         uint16_t *order = s->order + first;
         for (uint16_t row = 0; row < count; row++)
@@ -130,14 +132,16 @@ static void reset_segments(void *work, int64_t begin, int64_t end, int worker)
     }
 }
 
-static accel_status start_tree(job *j, void *state, const slope *slopes, const slope_units *units)
+static accel_status start_tree(job *j, void *state, const gradient_pair *gpairs,
+                               const gradient_quantizer *quantizer)
 {
-    leaf_rows *s = state;
-    s->slopes = slopes;
-    s->units = *units;
-    /* Under 2^bits rows fill `bits` with their count, and add as many to their hessians. */
-    const int bits = (int)min((63 - units->hessian_bits) / 2, MAX_COUNT_BITS);
-    s->count_bits = units->hessian_bits > SHARED_HESSIAN_BITS ? 0 : bits;
+    row_partitioner *s = state;
+    s->gpairs = gpairs;
+    s->quantizer = *quantizer;
+    /* Fewer than 2^bits rows need `bits` for their count, and as many extra bits for their hessian
+     * sum. */
+    const int bits = (int)min((63 - quantizer->hessian_bits) / 2, MAX_COUNT_BITS);
+    s->count_bits = quantizer->hessian_bits > SHARED_HESSIAN_BITS ? 0 : bits;
     s->leaves = 0;
     column_cache_start_tree(&s->columns);
     TRY(add_leaf(j, s));
@@ -145,34 +149,34 @@ static accel_status start_tree(job *j, void *state, const slope *slopes, const s
 }
 
 typedef struct {
-    const leaf_rows *state;
+    const row_partitioner *state;
     run *left, *right;
-    spaced_bins column;
+    strided_bins column;
     uint32_t goes_left[MAX_BINS];
-} parting;
+} partition_task;
 
 static void split_segments(void *work, int64_t begin, int64_t end, int worker)
 {
-    const parting *p = work;
-    const leaf_rows *s = p->state;
+    const partition_task *p = work;
+    const row_partitioner *s = p->state;
     for (int64_t segment = begin; segment < end; segment++) {
         const int64_t first = segment_begin(s, segment);
         const run whole = p->left[segment];
-        const spaced_bins column = {p->column.bins + first * p->column.stride, p->column.stride};
+        const strided_bins column = {p->column.bins + first * p->column.stride, p->column.stride};
         const int64_t kept =
             s->kernels->partition(s->order + first + whole.begin, whole.end - whole.begin, column,
-                                  p->goes_left, &s->compactions, s->workspaces[worker].spare);
+                                  p->goes_left, &s->compactions, s->workspaces[worker].temp);
         p->left[segment].end = (uint16_t)(whole.begin + kept);
         p->right[segment] = (run){p->left[segment].end, whole.end};
     }
 }
 
-static accel_status split_leaf(job *j, void *state, int32_t leaf, int64_t feature,
-                               const accel_category_set *left)
+static accel_status partition_leaf(job *j, void *state, int32_t leaf, int64_t feature,
+                                   const accel_category_set *left)
 {
-    leaf_rows *s = state;
+    row_partitioner *s = state;
     TRY(add_leaf(j, s));
-    parting p = {s, runs_of(s, leaf), .right = runs_of(s, s->leaves - 1)};
+    partition_task p = {s, runs_of(s, leaf), .right = runs_of(s, s->leaves - 1)};
     const int64_t rows = rows_in(p.left, s->segments);
     TRY(column_cache_fetch(j, &s->columns, feature, rows, &p.column));
     for (int bin = 0; bin < MAX_BINS; bin++)
@@ -181,21 +185,21 @@ static accel_status split_leaf(job *j, void *state, int32_t leaf, int64_t featur
     return job_parallel(j, s->segments, max(1, s->segments / tasks), split_segments, &p);
 }
 
-/* A request, cut into tasks: each has a part of the rows, and a span of the bands. */
+/* A request, cut into tasks. Each task has one part of the rows and a span of feature groups. */
 typedef struct {
-    const leaf_rows *state;
-    const count_request *request;
-    histogram_line *into;
-    int64_t rows, parts, span_bands;
-} counting;
+    const row_partitioner *state;
+    const histogram_request *request;
+    histogram_bin *into;
+    int64_t rows, parts, span_groups;
+} build_plan;
 
-/* A position among a leaf's training rows. */
+/* An iterator over a leaf's training rows. */
 typedef struct {
     const run *runs;
     int64_t segment, skipped;
 } cursor;
 
-static void list_places(const leaf_rows *s, cursor *c, int64_t count, int32_t *places)
+static void list_positions(const row_partitioner *s, cursor *c, int64_t count, int32_t *positions)
 {
     while (count > 0) {
         const run r = c->runs[c->segment];
@@ -208,166 +212,171 @@ static void list_places(const leaf_rows *s, cursor *c, int64_t count, int32_t *p
         const uint16_t *order = s->order + first + r.begin + c->skipped;
         const int64_t taken = min(count, r.end - r.begin - c->skipped);
         for (int64_t i = 0; i < taken; i++)
-            places[i] = first + order[i];
-        places += taken;
+            positions[i] = first + order[i];
+        positions += taken;
         count -= taken;
         c->skipped += taken;
     }
-    memset(places, 0, 2 * PLACE_PADDING * sizeof *places);
+    memset(positions, 0, 2 * POSITION_PADDING * sizeof *positions);
 }
 
-static void meet(const counting *c, int64_t band, const histogram_line *part, int worker)
+/* Adds a partial histogram to the whole. The thread that adds the last part runs the callback. */
+static void merge_part(const build_plan *c, int64_t group, const histogram_bin *part, int worker)
 {
-    const leaf_rows *s = c->state;
-    histogram_line *lines = c->into + s->rows->band_starts[band];
-    const int64_t count = band_lines(s->rows, band);
-    meeting *m = &s->meetings[band];
+    const row_partitioner *s = c->state;
+    histogram_bin *hist = c->into + s->rows->group_offsets[group];
+    const int64_t count = group_bin_count(s->rows, group);
+    merge_lock *m = &s->merge_locks[group];
     while (atomic_flag_test_and_set_explicit(&m->busy, memory_order_acquire))
         sched_yield();
     if (m->parts_done == 0)
-        memcpy(lines, part, count * sizeof *lines);
+        memcpy(hist, part, count * sizeof *hist);
     else
-        s->kernels->add(lines, part, count, false);
+        s->kernels->add(hist, part, count, false);
     m->parts_done = (m->parts_done + 1) % c->parts;
     const bool last = m->parts_done == 0;
     atomic_flag_clear_explicit(&m->busy, memory_order_release);
-    if (last && c->request->visit)
-        c->request->visit(c->request->user, band, lines, worker);
+    if (last && c->request->on_group)
+        c->request->on_group(c->request->user, group, hist, worker);
 }
 
-/* One task: bands [first, end) of one strip. */
+/* One task: feature groups [first, end) of one feature block. */
 typedef struct {
-    const counting *counting;
+    const build_plan *plan;
     int64_t first, end;
     int worker;
-    bool drained; /* some rows are in the lines already */
-} span;
+    bool flushed; /* the histogram already holds some rows */
+} group_task;
 
-/* After the last rows, each band is handed on while it is still in the cache. */
-static void count_block(span *t, count_problem *p, int64_t rows, bool last)
+/* Accumulates as many rows as packed bins can hold, and flushes them. After the last rows, each
+ * feature group is passed on while it is still in the cache. */
+static void build_batch(group_task *t, accumulate_problem *p, int64_t rows, bool last)
 {
-    const counting *c = t->counting;
-    const leaf_rows *s = c->state;
+    const build_plan *c = t->plan;
+    const row_partitioner *s = c->state;
     const binned_rows *b = s->rows;
     workspace *w = &s->workspaces[t->worker];
-    s->kernels->count(p, w->places, rows);
-    for (int64_t band = t->first; band < t->end; band++) {
-        const int64_t index = band - t->first;
-        histogram_line *lines = c->parts == 1 && c->into ? c->into + b->band_starts[band]
-                                : last && !t->drained    ? w->lines
-                                                         : w->lines + index * MAX_BINS;
-        s->kernels->drain(w->cells + 2 * index, p->count_bits, t->drained, lines,
-                          band_lines(b, band));
-        if (!last || !c->request->wanted[band])
+    s->kernels->accumulate(p, w->positions, rows);
+    for (int64_t group = t->first; group < t->end; group++) {
+        const int64_t index = group - t->first;
+        histogram_bin *hist = c->parts == 1 && c->into ? c->into + b->group_offsets[group]
+                              : last && !t->flushed    ? w->hist
+                                                       : w->hist + index * MAX_BINS;
+        s->kernels->flush(w->packed + 2 * index, p->count_bits, t->flushed, hist,
+                          group_bin_count(b, group));
+        if (!last || !c->request->wanted[group])
             continue;
         if (c->parts > 1)
-            meet(c, band, lines, t->worker);
-        else if (c->request->visit)
-            c->request->visit(c->request->user, band, lines, t->worker);
+            merge_part(c, group, hist, t->worker);
+        else if (c->request->on_group)
+            c->request->on_group(c->request->user, group, hist, t->worker);
     }
-    t->drained = true;
+    t->flushed = true;
 }
 
-static void count_span(span *t, int64_t begin, int64_t end)
+static void build_span(group_task *t, int64_t begin, int64_t end)
 {
-    const leaf_rows *s = t->counting->state;
+    const row_partitioner *s = t->plan->state;
     const binned_rows *b = s->rows;
     workspace *w = &s->workspaces[t->worker];
     if (!w->is_clean) {
-        memset(w->cells, 0, sizeof w->cells);
+        memset(w->packed, 0, sizeof w->packed);
         memset(&w->scratch, 0, sizeof w->scratch);
         w->is_clean = true;
     }
-    const int64_t feature = t->first * BAND_FEATURES, strip = feature / STRIP_FEATURES;
-    count_problem sums = {.bins = b->strips + strip_offset(b, strip) + feature % STRIP_FEATURES,
-                          .stride = strip_width(b, strip),
-                          .quads =
-                              divide_up(min(t->end * BAND_FEATURES, b->features) - feature, QUAD),
-                          .slopes = s->slopes,
-                          .gradient_scale = s->units.gradient_scale,
-                          .hessian_scale = s->units.hessian_scale,
-                          .count_bits = s->count_bits,
-                          .cells = w->cells,
-                          .scratch = &w->scratch};
-    count_problem rows_alone = sums;
-    rows_alone.gradient_scale = rows_alone.hessian_scale = 0;
-    rows_alone.count_bits = MAX_COUNT_BITS;
+    const int64_t feature = t->first * GROUP_FEATURES, block = feature / BLOCK_FEATURES;
+    accumulate_problem sums = {
+        .bins = b->feature_blocks + feature_block_offset(b, block) + feature % BLOCK_FEATURES,
+        .stride = feature_block_width(b, block),
+        .tuples = divide_up(min(t->end * GROUP_FEATURES, b->features) - feature, TUPLE_FEATURES),
+        .gpairs = s->gpairs,
+        .gradient_scale = s->quantizer.gradient_scale,
+        .hessian_scale = s->quantizer.hessian_scale,
+        .count_bits = s->count_bits,
+        .packed = w->packed,
+        .scratch = &w->scratch};
+    /* If hessians need a whole word, a separate pass counts the rows. */
+    accumulate_problem counts_only = sums;
+    counts_only.gradient_scale = counts_only.hessian_scale = 0;
+    counts_only.count_bits = MAX_COUNT_BITS;
 
-    const int64_t block = (1 << (s->count_bits ? s->count_bits : MAX_COUNT_BITS)) - 1;
-    cursor position = {runs_of(s, t->counting->request->leaf), 0, begin};
+    const int64_t batch = (1 << (s->count_bits ? s->count_bits : MAX_COUNT_BITS)) - 1;
+    cursor position = {runs_of(s, t->plan->request->leaf), 0, begin};
     do {
-        const int64_t rows = min(block, end - begin);
+        const int64_t rows = min(batch, end - begin);
         begin += rows;
-        list_places(s, &position, rows, w->places);
+        list_positions(s, &position, rows, w->positions);
         if (!s->count_bits)
-            count_block(t, &rows_alone, rows, false);
-        count_block(t, &sums, rows, begin == end);
+            build_batch(t, &counts_only, rows, false);
+        build_batch(t, &sums, rows, begin == end);
     } while (begin < end);
 }
 
-static void count_task(void *work, int64_t index, int64_t unused, int worker)
+static void run_build_task(void *work, int64_t index, int64_t unused, int worker)
 {
     (void)unused;
-    const counting *c = work;
-    const int64_t part = index % c->parts, first = index / c->parts * c->span_bands;
-    span t = {c, first, min(first + c->span_bands, c->state->rows->bands), worker, false};
+    const build_plan *c = work;
+    const int64_t part = index % c->parts, first = index / c->parts * c->span_groups;
+    group_task t = {c, first, min(first + c->span_groups, c->state->rows->groups), worker, false};
     while (t.first < t.end && !c->request->wanted[t.first])
         t.first++;
     while (t.first < t.end && !c->request->wanted[t.end - 1])
         t.end--;
     if (t.first < t.end)
-        count_span(&t, c->rows * part / c->parts, c->rows * (part + 1) / c->parts);
+        build_span(&t, c->rows * part / c->parts, c->rows * (part + 1) / c->parts);
 }
 
-/* Cutting bands apart gathers the rows again, and cutting rows apart fills histograms again. */
-static void plan_tasks(counting *c, int threads)
+/* Chooses how to share the work. Sharing by feature group gathers each row more than once; sharing
+ * by rows needs partial histograms. */
+static void plan_tasks(build_plan *c, int threads)
 {
     const binned_rows *b = c->state->rows;
-    const int64_t strips = divide_up(b->bands, STRIP_BANDS);
+    const int64_t blocks = divide_up(b->groups, BLOCK_GROUPS);
     c->parts = 1;
-    c->span_bands = STRIP_BANDS;
-    if (threads == 1 || strips >= 4 * threads)
+    c->span_groups = BLOCK_GROUPS;
+    if (threads == 1 || blocks >= 4 * threads)
         return;
-    const int64_t needed = divide_up(threads, strips);
+    const int64_t needed = divide_up(threads, blocks);
     if (c->rows >= 2 * PART_ROWS) {
-        const int64_t spare = clamp(c->rows / (needed * 4 * PART_ROWS), 1, 4);
-        c->parts = min(needed * spare, c->rows / PART_ROWS);
+        const int64_t tasks_per_thread = clamp(c->rows / (needed * 4 * PART_ROWS), 1, 4);
+        c->parts = min(needed * tasks_per_thread, c->rows / PART_ROWS);
     }
-    /* Sharing out so few bands gains less than moving their lines between caches costs. */
-    if (b->bands <= 2)
+    /* With so few feature groups, moving their bins between caches costs more than sharing
+     * gains. */
+    if (b->groups <= 2)
         return;
-    const int64_t lines = b->band_starts[b->bands] / b->bands;
-    const int64_t band_cells = (c->rows / c->parts + 4 * lines) * BAND_FEATURES;
-    while (c->span_bands > 1 && divide_up(b->bands, c->span_bands) * c->parts < threads &&
-           min(c->span_bands, b->bands) / 2 * band_cells >= TASK_CELLS)
-        c->span_bands /= 2;
+    const int64_t mean_bins = b->group_offsets[b->groups] / b->groups;
+    const int64_t group_updates = (c->rows / c->parts + 4 * mean_bins) * GROUP_FEATURES;
+    while (c->span_groups > 1 && divide_up(b->groups, c->span_groups) * c->parts < threads &&
+           min(c->span_groups, b->groups) / 2 * group_updates >= TASK_UPDATES)
+        c->span_groups /= 2;
 }
 
-static accel_status count_leaf(job *j, void *state, const count_request *t)
+static accel_status build_histogram(job *j, void *state, const histogram_request *t)
 {
-    leaf_rows *s = state;
+    row_partitioner *s = state;
     const binned_rows *b = s->rows;
-    counting c = {s, t, t->into, .rows = rows_in(runs_of(s, t->leaf), s->training_segments)};
+    build_plan c = {s, t, t->into, .rows = rows_in(runs_of(s, t->leaf), s->training_segments)};
     plan_tasks(&c, j->threads);
     if (c.parts > 1 && !c.into) {
         if (!s->merged)
-            s->merged = arena_alloc(s->memory, b->band_starts[b->bands], sizeof *s->merged);
+            s->merged = arena_alloc(s->memory, b->group_offsets[b->groups], sizeof *s->merged);
         TRY(job_check_memory(j, s->memory));
         c.into = s->merged;
     }
-    return job_parallel(j, divide_up(b->bands, c.span_bands) * c.parts, 1, count_task, &c);
+    return job_parallel(j, divide_up(b->groups, c.span_groups) * c.parts, 1, run_build_task, &c);
 }
 
 typedef struct {
-    const leaf_rows *state;
+    const row_partitioner *state;
     int32_t *leaves;
-} labelling;
+} leaf_index_task;
 
-static void label_segments(void *work, int64_t begin, int64_t end, int worker)
+static void write_segment_leaves(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    const labelling *l = work;
-    const leaf_rows *s = l->state;
+    const leaf_index_task *l = work;
+    const row_partitioner *s = l->state;
     for (int64_t segment = begin; segment < end; segment++) {
         const uint16_t *order = s->order + segment_begin(s, segment);
         int32_t *leaves = l->leaves + segment_begin(s, segment);
@@ -379,11 +388,11 @@ static void label_segments(void *work, int64_t begin, int64_t end, int worker)
     }
 }
 
-static accel_status label_rows(job *j, void *state, int32_t *leaves)
+static accel_status write_leaf_indices(job *j, void *state, int32_t *leaves)
 {
-    labelling l = {state, leaves};
-    return job_parallel(j, l.state->segments, 1, label_segments, &l);
+    leaf_index_task l = {state, leaves};
+    return job_parallel(j, l.state->segments, 1, write_segment_leaves, &l);
 }
 
-const gradient_histogram_ops cpu_gradient_histogram = {open_rows, start_tree, split_leaf,
-                                                       count_leaf, label_rows};
+const gradient_histogram_ops cpu_gradient_histogram = {open_rows, start_tree, partition_leaf,
+                                                       build_histogram, write_leaf_indices};

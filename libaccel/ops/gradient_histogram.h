@@ -1,4 +1,5 @@
-/* Binned rows and their histograms, and what a backend does with them. */
+/* The backend operations of histogram boosting (partitioning rows among leaves, and building
+ * gradient histograms), and the data layouts that they use. */
 #ifndef ACCEL_OPS_GRADIENT_HISTOGRAM_H
 #define ACCEL_OPS_GRADIENT_HISTOGRAM_H
 
@@ -6,104 +7,114 @@
 #include "libaccel/ops/backend.h"
 
 enum {
-    /* With more, a word has room to count so few rows that counting them apart is quicker. */
+    /* The CPU packs a bin's hessian sum and row count into one word if hessians need at most this
+     * many bits. With more, the count would overflow so often that a second pass is faster. */
     SHARED_HESSIAN_BITS = 41,
-    MAX_BINS = 256,     /* of a feature, with the one for missing values */
-    BAND_FEATURES = 8,  /* share a histogram's lines, and are searched together */
-    STRIP_FEATURES = 32 /* are stored together, row by row */
+    MAX_BINS = 256,     /* per feature, including the bin for missing values */
+    TUPLE_FEATURES = 4, /* a feature tuple's bin indices fill one 32-bit word */
+    GROUP_FEATURES = 8, /* a feature group is interleaved in a histogram, and searched together */
+    BLOCK_FEATURES = 32 /* a feature block's bin indices are stored row-major */
 };
 
-/* A row's *place* is its number among the training rows, or from `validation_begin` on among the
- * validation rows. The places in between hold bin 0, and belong to no leaf. */
+/* The bin index of every row and feature.
+ *
+ * A row's *position* is its index in all per-row arrays. The training rows come first, and the
+ * validation rows have positions [validation_begin, padded_rows). The padding between them has bin
+ * index 0 and belongs to no leaf. */
 typedef struct binned_rows {
-    int64_t features, bands;
-    int64_t training, validation_begin, places;
-    /* Band b has lines band_starts[b] up to band_starts[b + 1] of a histogram: one for each bin of
-     * its finest feature, and then the one that all its features use for missing values. */
-    const int64_t *band_starts;
-    const int64_t *has_missing; /* by feature: whether any shard has a training row that lacks it */
-    /* The bins, in one or both of two layouts. A device reads the first and the CPU needs the
-     * second, though it splits leaves sooner with both. */
-    const uint8_t *columns; /* [feature][place] */
-    /* [strip][place][strip_width()]. Features past the last hold 0, and 32 bytes past the end can
-     * be read. */
-    const uint8_t *strips;
-    int64_t strip_places;  /* all places, or only the training rows if there are columns too */
-    int64_t spare_columns; /* without columns: how many features the CPU may copy into one */
+    int64_t features, groups;
+    int64_t training, validation_begin, padded_rows;
+    /* Feature group g has entries [group_offsets[g], group_offsets[g + 1]) of a histogram: as many
+     * as its feature with the most bins needs, then one for missing values. */
+    const int64_t *group_offsets;
+    const int64_t *has_missing; /* by feature: whether any shard trains on a missing value */
+    /* The bin indices, in one or both of two layouts. A device reads `columns`. The CPU needs
+     * `feature_blocks`, and partitions rows faster if it has `columns` too. */
+    const uint8_t *columns; /* [feature][position] */
+    /* [block][position][feature_block_width()]. Features past the last hold 0, and 32 bytes past
+     * the end may be read. */
+    const uint8_t *feature_blocks;
+    /* Rows in a feature block: all, or only the training rows if `columns` is set. */
+    int64_t block_rows;
+    int64_t spare_columns; /* without `columns`: how many columns the CPU may cache */
 } binned_rows;
 
-static inline int64_t band_lines(const binned_rows *b, int64_t band)
+static inline int64_t group_bin_count(const binned_rows *b, int64_t group)
 {
-    return b->band_starts[band + 1] - b->band_starts[band];
+    return b->group_offsets[group + 1] - b->group_offsets[group];
 }
 
 static inline int missing_bin(const binned_rows *b, int64_t feature)
 {
-    return (int)band_lines(b, feature / BAND_FEATURES) - 1;
+    return (int)group_bin_count(b, feature / GROUP_FEATURES) - 1;
 }
 
-/* A power of two, so that no row straddles a cache line. */
-static inline int64_t strip_width(const binned_rows *b, int64_t strip)
+/* Bytes per row of a feature block. A power of two, so that no row straddles a cache line. */
+static inline int64_t feature_block_width(const binned_rows *b, int64_t block)
 {
     int64_t width = 4;
-    while (width < min(STRIP_FEATURES, b->features - strip * STRIP_FEATURES))
+    while (width < min(BLOCK_FEATURES, b->features - block * BLOCK_FEATURES))
         width *= 2;
     return width;
 }
 
-static inline int64_t strip_offset(const binned_rows *b, int64_t strip)
+static inline int64_t feature_block_offset(const binned_rows *b, int64_t block)
 {
-    return strip * b->strip_places * STRIP_FEATURES;
+    return block * b->block_rows * BLOCK_FEATURES;
 }
 
 /* The first two derivatives of a row's weighted loss. */
-typedef struct slope {
+typedef struct gradient_pair {
     float gradient, hessian;
-} slope;
+} gradient_pair;
 
-/* A slope counts as itself times these powers of two, rounded to the nearest integer, or the even
- * one. The magnitudes of all rows' integers sum to under 2^63. */
-typedef struct slope_units {
-    double gradient_scale, hessian_scale; /* both are normal float32 numbers too */
-    int hessian_bits; /* every hessian counts from 0 to 2^this; 64 if some are negative */
-} slope_units;
+/* Turns a gradient pair into integers: each part is multiplied by its scale and rounded to nearest,
+ * ties to even. Over all rows, the integers' magnitudes sum to under 2^63. */
+typedef struct gradient_quantizer {
+    double gradient_scale, hessian_scale; /* powers of two, and normal float32 numbers */
+    int hessian_bits; /* quantized hessians lie in [0, 2^this]; 64 if any is negative */
+} gradient_quantizer;
 
-/* One bin of each feature of a band. The lanes past the last feature may hold any sums of rows. */
-typedef struct histogram_line {
-    int64_t gradients[BAND_FEATURES], hessians[BAND_FEATURES], rows[BAND_FEATURES];
-} histogram_line;
+/* One histogram bin of a feature group, with a feature in each lane. Lanes past the last feature
+ * hold unspecified sums of rows. */
+typedef struct histogram_bin {
+    int64_t gradients[GROUP_FEATURES], hessians[GROUP_FEATURES], rows[GROUP_FEATURES];
+} histogram_bin;
 
 static inline void set_add(accel_category_set *set, int member)
 {
     set->words[member / 32] |= 1U << member % 32;
 }
 
-/* Is shown a band's finished lines, on any thread. */
-typedef void (*band_visitor)(void *user, int64_t band, const histogram_line *lines, int worker);
+/* Called, on any thread, with a feature group's finished histogram. */
+typedef void (*group_callback)(void *user, int64_t group, const histogram_bin *hist, int worker);
 
 /* A request for the histogram of a leaf's training rows. */
-typedef struct count_request {
+typedef struct histogram_request {
     int32_t leaf;
-    const bool *wanted; /* for each band; the others' lines may be left with anything in them */
-    /* Only a backend `on_host` gets a visitor, and then perhaps nothing to write into. */
-    histogram_line *into;
-    band_visitor visit;
+    const bool *wanted; /* by feature group; the others' bins are left unspecified */
+    /* Only a backend that is `on_host` is given a callback, and then `into` may be null. */
+    histogram_bin *into;
+    group_callback on_group;
     void *user;
-} count_request;
+} histogram_request;
 
-/* A backend keeps the rows of each leaf of the tree that is growing. */
+/* A backend tracks which rows belong to each leaf of the tree being grown. */
 typedef struct gradient_histogram_ops {
-    /* Trees have about `max_leaves` at most. There may be no rows, of either kind. */
+    /* Creates the state for a fit. `max_leaves` is a sizing hint. There may be no training rows, or
+     * no validation rows. */
     accel_status (*open)(job *j, arena *memory, const binned_rows *rows, int64_t max_leaves,
                          void **state);
-    /* Puts all rows in leaf 0. `slopes` has one for each training row, and outlasts the tree. */
-    accel_status (*start_tree)(job *j, void *state, const slope *slopes, const slope_units *units);
-    /* Moves the rows whose bins are not in `left` to a new leaf, which takes the next number. */
-    accel_status (*split)(job *j, void *state, int32_t leaf, int64_t feature,
-                          const accel_category_set *left);
-    accel_status (*count)(job *j, void *state, const count_request *t);
-    /* Writes the leaf at each place; at those between the two kinds of row, 0 or nothing. */
-    accel_status (*label)(job *j, void *state, int32_t *leaves);
+    /* Puts all rows in leaf 0. `gpairs` has one entry per training row, and must stay valid until
+     * the tree is finished. */
+    accel_status (*start_tree)(job *j, void *state, const gradient_pair *gpairs,
+                               const gradient_quantizer *quantizer);
+    /* Moves the rows whose bins are not in `left` to a new leaf, which gets the next index. */
+    accel_status (*partition)(job *j, void *state, int32_t leaf, int64_t feature,
+                              const accel_category_set *left);
+    accel_status (*build_histogram)(job *j, void *state, const histogram_request *t);
+    /* Writes each row's leaf index, by position. The padding is set to 0 or left as it is. */
+    accel_status (*write_leaf_indices)(job *j, void *state, int32_t *leaves);
 } gradient_histogram_ops;
 
 #endif

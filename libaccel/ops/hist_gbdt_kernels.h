@@ -1,135 +1,147 @@
-/* The vector routines of histogram boosting. All give the same bits on every instruction set. */
+/* The CPU's vector kernels for histogram boosting. Each gives the same bits on every instruction
+ * set. */
 #ifndef ACCEL_OPS_HIST_GBDT_KERNELS_H
 #define ACCEL_OPS_HIST_GBDT_KERNELS_H
 
 #include "libaccel/ops/gradient_histogram.h"
 
 enum {
-    /* Arrays of rows are padded to a multiple of this, and runs of them begin at one. */
-    PLACE_PADDING = 16,
-    LOSS_BLOCK = 256,
-    QUAD = 4,
-    COUNT_CHUNK = 1024
+    /* Per-row arrays are padded to a multiple of this, and kernels start at such a multiple. */
+    POSITION_PADDING = 16,
+    LOSS_BLOCK = 256,  /* rows per call of a loss kernel */
+    GATHER_ROWS = 1024 /* rows gathered at a time to build a histogram */
 };
 
-/* A feature's edges, padded with infinity, and their float32 images for a search in two steps. */
-typedef struct edge_finder {
+/* A feature's bin edges, padded with infinity. For a two-level vector search, `fine` has
+ * shifted_float32() of every edge, and `coarse` of every 16th. */
+typedef struct edge_table {
     float coarse[16], fine[MAX_BINS];
     double edges[MAX_BINS];
     double origin;
-} edge_finder;
+} edge_table;
 
-/* The image never falls as the value rises. */
-static inline float edge_image(double value, double origin)
+/* Non-decreasing in `value`, so a search in float32 never overshoots the right bin. */
+static inline float shifted_float32(double value, double origin)
 {
     return (float)(value - origin);
 }
 
-/* Up to LOSS_BLOCK rows. Score s of a row is at [s x stride + row], and so is its slope. */
+/* Up to LOSS_BLOCK rows. A row's raw score s is at [s x stride + row], as is its gradient pair. */
 typedef struct loss_block {
     accel_loss loss;
     double quantile;
     int64_t scores_per_row, stride, count;
     const double *y, *weights, *scores;
-    double *scratch; /* scores_per_row x PLACE_PADDING values */
+    double *scratch; /* scores_per_row x POSITION_PADDING values */
 } loss_block;
 
-/* As the bits of float32 numbers, whose order is that of signed integers where it matters. */
-typedef struct slope_range {
-    int32_t largest_gradient, largest_hessian; /* magnitudes */
-    int32_t min_hessian;                       /* negative if any is */
-} slope_range;
+/* The extremes of some gradient pairs, as the bits of float32 numbers. Compared as signed integers,
+ * non-negative numbers keep their order and negative ones stay negative. */
+typedef struct gradient_range {
+    int32_t max_abs_gradient, max_abs_hessian;
+    int32_t min_hessian; /* negative if any is */
+} gradient_range;
 
-/* The gradients of a bin, and its hessians above a count of its rows. */
-typedef int64_t cell __attribute__((vector_size(16)));
+/* One feature's bin while a histogram is being built: {gradient sum, (hessian sum << count_bits) +
+ * row count}. Adding a row is one 16-byte addition. */
+typedef int64_t packed_bin __attribute__((vector_size(16)));
 
-typedef struct count_scratch {
-    cell addends[COUNT_CHUNK];
-    /* The padding also keeps the quads out of each other's cache sets. */
-    uint32_t quads[STRIP_FEATURES / QUAD][COUNT_CHUNK + 16];
-} count_scratch;
+typedef struct gather_scratch {
+    packed_bin addends[GATHER_ROWS];
+    /* The padding also keeps the tuples out of each other's cache sets. */
+    uint32_t tuples[BLOCK_FEATURES / TUPLE_FEATURES][GATHER_ROWS + 16];
+} gather_scratch;
 
-/* Some features of one strip. A row adds (gradient, (hessian << count_bits) + 1) to the cell of
- * each; with no count bits, just its slope. */
-typedef struct count_problem {
-    const uint8_t *bins; /* of the first feature, in the row at place 0 */
-    int64_t stride, quads;
-    const slope *slopes;
+/* Some features of one feature block. Each row adds {gradient, (hessian << count_bits) + 1} to its
+ * packed bin of each feature. If count_bits is 0, rows are not counted. */
+typedef struct accumulate_problem {
+    const uint8_t *bins; /* of the first feature, in the row at position 0 */
+    int64_t stride, tuples;
+    const gradient_pair *gpairs;
     double gradient_scale, hessian_scale;
     int count_bits;
-    cell (*cells)[MAX_BINS][QUAD];
-    count_scratch *scratch;
-} count_problem;
+    packed_bin (*packed)[MAX_BINS][TUPLE_FEATURES];
+    gather_scratch *scratch;
+} accumulate_problem;
 
-/* One feature's bins. */
-typedef struct spaced_bins {
+/* One feature's bin indices: row i's is at bins[i x stride]. */
+typedef struct strided_bins {
     const uint8_t *bins;
     int64_t stride;
-} spaced_bins;
+} strided_bins;
 
-/* For each mask of eight rows, the bytes that bring those rows' 16-bit numbers to the front. */
+/* For each mask of eight rows, the byte shuffle that moves the selected rows' 16-bit indices to the
+ * front. */
 typedef struct compaction_table {
     uint8_t bytes[256][16];
 } compaction_table;
 
-typedef struct node_sums {
+/* The sums of some rows' quantized gradients and hessians, and the number of rows. */
+typedef struct gradient_stats {
     int64_t gradient, hessian, rows;
-} node_sums;
+} gradient_stats;
 
-/* What the gain of a node's splits depends on. */
-typedef struct split_terms {
-    node_sums total;
-    double gradient_unit, hessian_unit, l2;
-    double loss;                   /* the node's gradient times its value */
-    double low, high;              /* the bounds on its children's values */
-    int64_t min_rows, min_hessian; /* of a child */
+/* All that the gain of a node's splits depends on, other than its histogram. */
+typedef struct gain_params {
+    gradient_stats total;
+    double gradient_step, hessian_step; /* the real value of a quantized 1 */
+    double l2;
+    double loss;                     /* the node's gradient times its value */
+    double lower_bound, upper_bound; /* on its children's values */
+    int64_t min_rows, min_hessian;   /* of a child */
     bool negative_hessians;
     bool lowest_of_equal_bins; /* as in accel_boosting_options */
-} split_terms;
+} gain_params;
 
 /* Keeps the denominator of a value from zero. */
 #define HESSIAN_GUARD 1e-15
 
 /* Each feature's best threshold: bins up to `bin` go left. A gain of 0 means that it has none. */
-typedef struct band_splits {
-    double gain[BAND_FEATURES];
-    int64_t bin[BAND_FEATURES], missing_left[BAND_FEATURES];
-} band_splits;
+typedef struct group_splits {
+    double gain[GROUP_FEATURES];
+    int64_t bin[GROUP_FEATURES], missing_left[GROUP_FEATURES];
+} group_splits;
 
-typedef struct band_scan {
-    const split_terms *terms;
-    const histogram_line *lines;
-    int64_t bins; /* the line after them is for missing values */
-    int64_t tried[BAND_FEATURES], monotonic[BAND_FEATURES];
-    double bar; /* a split of less gain may be passed over */
-} band_scan;
+/* The input of a search through one feature group's thresholds. */
+typedef struct group_scan {
+    const gain_params *params;
+    const histogram_bin *hist;
+    int64_t bins; /* `hist` has one more, for missing values */
+    int64_t sampled[GROUP_FEATURES], monotonic[GROUP_FEATURES];
+    double min_gain; /* splits of less gain may be skipped */
+} group_scan;
 
 typedef struct hist_gbdt_kernels {
-    /* NaN gets `missing`. */
-    void (*bin_values)(const edge_finder *f, const double *values, int64_t count, int missing,
+    /* Writes each value's bin index. NaN gets `missing`. */
+    void (*bin_values)(const edge_table *f, const double *values, int64_t count, int missing,
                        uint8_t *bins);
-    /* These two may write their padding. */
-    void (*differentiate)(const loss_block *b, slope *slopes);
+    /* Write each row's gradient pairs, or its weighted loss. Both may write to the padding. */
+    void (*differentiate)(const loss_block *b, gradient_pair *gpairs);
     void (*measure_losses)(const loss_block *b, double *losses);
-    /* Widens `range`. */
-    void (*survey)(const slope *slopes, int64_t count, slope_range *range);
-    /* Adds the whole parts of the magnitudes times their scales, each of which is under 2^20. */
-    void (*weigh)(const slope *slopes, int64_t count, const float scales[2], int64_t sums[2]);
-    /* Brings the rows that `goes_left` of their bins to the front, and returns their number. Both
-     * sides keep their order. `spare` has room for 8 more than `count`. */
-    int64_t (*partition)(uint16_t *rows, int64_t count, spaced_bins column,
+    /* Widens `range` to cover these gradient pairs. */
+    void (*update_range)(const gradient_pair *gpairs, int64_t count, gradient_range *range);
+    /* Adds floor(|gradient| x scales[0]) to sums[0] for each row, and likewise for hessians. Each
+     * term must be under 2^20. */
+    void (*sum_magnitudes)(const gradient_pair *gpairs, int64_t count, const float scales[2],
+                           int64_t sums[2]);
+    /* Stable partition: moves the rows for which goes_left[bin] is 1 to the front, and returns
+     * their number. `temp` must hold count + 8 entries. */
+    int64_t (*partition)(uint16_t *rows, int64_t count, strided_bins column,
                          const uint32_t *goes_left, const compaction_table *compactions,
-                         uint16_t *spare);
-    /* `places` is followed by 2 x PLACE_PADDING more that exist. */
-    void (*count)(const count_problem *p, const int32_t *places, int64_t count);
-    /* Moves a band's two quads of cells to its lines, or adds them, and leaves the cells zero. */
-    void (*drain)(cell (*cells)[MAX_BINS][QUAD], int count_bits, bool adds, histogram_line *lines,
-                  int64_t count);
-    /* Adds `other` to `lines`, or takes it away. */
-    void (*add)(histogram_line *lines, const histogram_line *other, int64_t count, bool subtracts);
-    /* The best of the band, if it reaches the bar, is exact, and is the first of its equals in
-     * scikit-learn's order. */
-    void (*scan)(const band_scan *s, band_splits *found);
+                         uint16_t *temp);
+    /* Adds rows to the packed bins. `positions` must be followed by 2 x POSITION_PADDING more valid
+     * positions. */
+    void (*accumulate)(const accumulate_problem *p, const int32_t *positions, int64_t count);
+    /* Unpacks a feature group's two tuples of packed bins into `hist`, overwriting it or adding to
+     * it, and zeroes them. */
+    void (*flush)(packed_bin (*packed)[MAX_BINS][TUPLE_FEATURES], int count_bits, bool adds,
+                  histogram_bin *hist, int64_t count);
+    /* Adds `other` to `hist`, or subtracts it. */
+    void (*add)(histogram_bin *hist, const histogram_bin *other, int64_t count, bool subtracts);
+    /* Searches a feature group's thresholds. If its best gain reaches `min_gain`, that split is
+     * exact, and ties are broken in scikit-learn's order. Other lanes may hold worse splits than
+     * their best. */
+    void (*find_splits)(const group_scan *s, group_splits *found);
 } hist_gbdt_kernels;
 
 #endif

@@ -6,9 +6,9 @@
 void constraints_allow(const boost_problem *p, split_path path, uint8_t *marks, uint8_t *allowed)
 {
     const accel_boosting_options *o = &p->options;
-    const bool free = o->group_count == 0 || path.depth == 0;
-    memset(allowed, free, p->features);
-    if (free)
+    const bool unconstrained = o->group_count == 0 || path.depth == 0;
+    memset(allowed, unconstrained, p->features);
+    if (unconstrained)
         return;
     int64_t distinct = 0;
     for (int64_t i = 0; i < path.depth; i++) {
@@ -25,6 +25,7 @@ void constraints_allow(const boost_problem *p, split_path path, uint8_t *marks, 
     }
     for (int64_t i = 0; i < path.depth; i++)
         marks[path.features[i]] = 0;
+    /* The features that are in no group form one more group. */
     if (allowed[path.features[0]])
         return;
     memset(allowed, 1, p->features);

@@ -1,4 +1,4 @@
-/* Which features a node may split on, and which of those it tries. */
+/* Interaction constraints and feature subsampling: the features that a node may split on. */
 #ifndef ACCEL_HIST_GBDT_CONSTRAINTS_H
 #define ACCEL_HIST_GBDT_CONSTRAINTS_H
 
@@ -10,10 +10,12 @@ typedef struct split_path {
     int64_t depth;
 } split_path;
 
-/* Writes a flag for each feature. `marks` is as long, and is zero before and after. */
+/* Writes, for each feature, whether the interaction constraints allow it below `path`. `marks` is
+ * scratch with a byte per feature, zero before and after. */
 void constraints_allow(const boost_problem *p, split_path path, uint8_t *marks, uint8_t *allowed);
 
-/* Clears the flags of the features that the node does not try. `stream` is the node's own. */
+/* Applies max_features or the sampler: clears the flags of the features that are not drawn.
+ * `stream` seeds this node's draws. */
 accel_status constraints_draw(job *j, const boost_problem *p, split_path path, uint64_t stream,
                               uint8_t *flags);
 

@@ -1,4 +1,4 @@
-/* Several histograms, summed over the shards in one exchange. */
+/* Sums a batch of histograms over all shards in one allreduce. */
 #ifndef ACCEL_HIST_GBDT_EXCHANGE_H
 #define ACCEL_HIST_GBDT_EXCHANGE_H
 
@@ -10,19 +10,21 @@ enum {
 
 typedef struct histogram_exchange {
     const binned_rows *rows;
-    int room, count;
-    histogram_line *histograms[MAX_EXCHANGED];
-    bool *wanted; /* [histogram][band] */
+    int capacity, count;
+    histogram_bin *histograms[MAX_EXCHANGED];
+    bool *wanted; /* [histogram][feature group] */
     int64_t *words;
 } histogram_exchange;
 
-/* Has room for at least two. The caller checks `memory`. */
+/* Returns an empty batch with a capacity of at least two. The caller checks `memory` for
+ * failure. */
 histogram_exchange exchange_create(arena *memory, const binned_rows *rows);
 
-/* Only the `wanted` bands travel, and only the lanes that have a feature. */
-void exchange_add(histogram_exchange *e, histogram_line *histogram, const bool *wanted);
+/* Adds a histogram to the batch. Only the `wanted` feature groups are sent, without their unused
+ * lanes. */
+void exchange_add(histogram_exchange *e, histogram_bin *histogram, const bool *wanted);
 
-/* Replaces those that were added by their sums, and forgets them. */
+/* Replaces each histogram in the batch by its sum over all shards, and empties the batch. */
 accel_status exchange_sum(job *j, histogram_exchange *e);
 
 #endif

@@ -1,14 +1,15 @@
 #include "libaccel/algorithms/hist_gbdt/fit.h"
 
-#include "libaccel/algorithms/hist_gbdt/bins.h"
+#include "libaccel/algorithms/hist_gbdt/bin_edges.h"
+#include "libaccel/algorithms/hist_gbdt/bin_rows.h"
+#include "libaccel/algorithms/hist_gbdt/export.h"
 #include "libaccel/algorithms/hist_gbdt/objective.h"
-#include "libaccel/algorithms/hist_gbdt/record.h"
-#include "libaccel/algorithms/hist_gbdt/rows.h"
 
-/* Up to this many cells, a tree is too quick to share among threads. */
-#define SMALL_TABLE_CELLS 8e6
+/* Up to this many values in X, one tree is too little work to share among threads. */
+#define SMALL_TABLE_VALUES 8e6
 
-/* What grows one tree at a time. Several work side by side if each has a job of its own. */
+/* Grows one tree at a time. Several builders run in parallel if each has its own single-threaded
+ * job. */
 typedef struct {
     _Alignas(64) job own_job;
     job *job, *fit_job;
@@ -16,10 +17,10 @@ typedef struct {
     accel_status status;
     boost_grower grower;
     arena trees;
-    int32_t *leaves; /* by place */
+    int32_t *leaves; /* each row's leaf, by position */
     double *leaf_values;
     int64_t leaf_capacity;
-} crew;
+} tree_builder;
 
 typedef struct {
     arena memory;
@@ -27,23 +28,25 @@ typedef struct {
     binned_rows rows;
     objective objective;
     boosted_model model;
-    crew *crews;
-    int crew_count;
-    recorded_tree *fresh; /* the round's, by score */
-    double *losses;       /* those that decide on stopping, by round */
+    tree_builder *builders;
+    int builder_count;
+    exported_tree *round_trees; /* this round's trees, by score */
+    double *losses;             /* by round, for early stopping */
     int64_t loss_capacity;
-} boosting;
+} fit_state;
 
-static int count_crews(const job *j, const boost_problem *p)
+/* On a small table with many classes, each thread grows whole trees. Otherwise all share each
+ * tree. */
+static int count_builders(const job *j, const boost_problem *p)
 {
-    const bool small = (double)p->training.count * (double)p->features <= SMALL_TABLE_CELLS &&
-                       p->features < 4 * STRIP_FEATURES * j->threads;
+    const bool small = (double)p->training.count * (double)p->features <= SMALL_TABLE_VALUES &&
+                       p->features < 4 * BLOCK_FEATURES * j->threads;
     /* A sampler expects the nodes in order. */
-    const bool free = j->backend->on_host && !j->shards && !p->options.sampler;
-    return small && free && p->scores >= j->threads ? j->threads : 1;
+    const bool independent = j->backend->on_host && !j->shards && !p->options.sampler;
+    return small && independent && p->scores >= j->threads ? j->threads : 1;
 }
 
-static accel_status failure_of(job *j, const crew *c)
+static accel_status builder_status(job *j, const tree_builder *c)
 {
     if (c->status != ACCEL_OK && c->job != j)
         job_set_error(j, "%s", c->job->error);
@@ -52,54 +55,54 @@ static accel_status failure_of(job *j, const crew *c)
 
 static bool fit_is_cancelled(void *user)
 {
-    const crew *c = user;
+    const tree_builder *c = user;
     return job_should_stop(c->fit_job, c->worker);
 }
 
-static accel_status open_crews(job *j, boosting *b)
+static accel_status open_builders(job *j, fit_state *b)
 {
-    const int count = count_crews(j, &b->problem);
-    b->crews = arena_alloc_zeroed(&b->memory, count, sizeof *b->crews);
+    const int count = count_builders(j, &b->problem);
+    b->builders = arena_alloc_zeroed(&b->memory, count, sizeof *b->builders);
     TRY(job_check_memory(j, &b->memory));
-    b->crew_count = count;
-    for (crew *c = b->crews; c < b->crews + count; c++) {
+    b->builder_count = count;
+    for (tree_builder *c = b->builders; c < b->builders + count; c++) {
         c->own_job =
             (job){j->kernels, j->backend, .threads = 1, .run_tasks = j->run_tasks,
                   .callbacks = {
                       .log_level = ACCEL_LOG_INFO, .cancel = fit_is_cancelled, .cancel_user = c}};
         c->fit_job = j;
-        c->worker = (int)(c - b->crews);
+        c->worker = (int)(c - b->builders);
         c->job = count > 1 ? &c->own_job : j;
-        c->leaves = arena_alloc_zeroed(&b->memory, b->rows.places, sizeof *c->leaves);
+        c->leaves = arena_alloc_zeroed(&b->memory, b->rows.padded_rows, sizeof *c->leaves);
         c->status = boost_grower_open(c->job, &c->grower, &b->problem, &b->rows);
-        TRY(failure_of(j, c));
+        TRY(builder_status(j, c));
     }
     return job_check_memory(j, &b->memory);
 }
 
-static accel_status prepare(job *j, boosting *b)
+static accel_status prepare(job *j, fit_state *b)
 {
     boost_problem *p = &b->problem;
     TRY(boost_problem_complete(j, p));
     if (!p->options.bins) {
         accel_bins *bins = arena_alloc(&b->memory, p->features, sizeof *bins);
         TRY(job_check_memory(j, &b->memory));
-        TRY(bins_find(j, p, bins));
+        TRY(find_bin_edges(j, p, bins));
         p->options.bins = bins;
     }
     TRY(boosted_model_open(j, p, &b->model));
-    TRY(rows_bin(j, &b->memory, p, &b->rows));
+    TRY(bin_rows(j, &b->memory, p, &b->rows));
     TRY(objective_open(j, &b->memory, p, &b->rows, &b->objective, b->model.start));
-    b->fresh = arena_alloc(&b->memory, p->scores, sizeof *b->fresh);
-    return open_crews(j, b);
+    b->round_trees = arena_alloc(&b->memory, p->scores, sizeof *b->round_trees);
+    return open_builders(j, b);
 }
 
-static accel_status add_tree(const boosting *b, crew *c, int64_t score)
+static accel_status add_tree(const fit_state *b, tree_builder *c, int64_t score)
 {
     job *j = c->job;
     boost_grower *g = &c->grower;
     const objective *o = &b->objective;
-    TRY(boost_grower_grow(j, g, o->slopes + score * o->stride, &o->ranges[score],
+    TRY(boost_grower_grow(j, g, o->gpairs + score * o->stride, &o->ranges[score],
                           b->model.forest->ensemble.tree_count + score));
     c->leaf_values = arena_reserve(&g->memory, c->leaf_values, &c->leaf_capacity, g->leaves,
                                    sizeof *c->leaf_values);
@@ -107,36 +110,37 @@ static accel_status add_tree(const boosting *b, crew *c, int64_t score)
     for (const grown_node *node = g->nodes; node < g->nodes + g->node_count; node++)
         if (node->is_in_tree && !node->left)
             c->leaf_values[node->leaf] = node->value * b->problem.options.rate;
-    TRY(boost_grower_label(j, g, c->leaves));
+    TRY(boost_grower_leaf_indices(j, g, c->leaves));
     TRY(objective_refit_leaves(j, o, c->leaves, g->leaves, c->leaf_values));
-    TRY(objective_advance(j, o, score, c->leaves, c->leaf_values));
-    return record_tree(j, &c->trees, g, c->leaf_values, &b->fresh[score]);
+    TRY(objective_update_scores(j, o, score, c->leaves, c->leaf_values));
+    return export_tree(j, &c->trees, g, c->leaf_values, &b->round_trees[score]);
 }
 
 static void add_trees(void *work, int64_t begin, int64_t end, int worker)
 {
-    const boosting *b = work;
-    crew *c = &b->crews[worker];
+    const fit_state *b = work;
+    tree_builder *c = &b->builders[worker];
     for (int64_t score = begin; score < end && c->status == ACCEL_OK; score++)
         c->status = add_tree(b, c, score);
 }
 
-static accel_status run_round(job *j, boosting *b)
+static accel_status run_round(job *j, fit_state *b)
 {
     const int64_t scores = b->problem.scores;
     TRY(objective_differentiate(j, &b->objective));
-    if (b->crew_count > 1)
+    if (b->builder_count > 1)
         TRY(job_parallel(j, scores, 1, add_trees, b));
     else
         add_trees(b, 0, scores, 0);
-    for (const crew *c = b->crews; c < b->crews + b->crew_count; c++)
-        TRY(failure_of(j, c));
+    for (const tree_builder *c = b->builders; c < b->builders + b->builder_count; c++)
+        TRY(builder_status(j, c));
     for (int64_t score = 0; score < scores; score++)
-        TRY(boosted_model_add(j, &b->model, &b->fresh[score]));
+        TRY(boosted_model_add(j, &b->model, &b->round_trees[score]));
     return ACCEL_OK;
 }
 
-static accel_status look_for_stall(job *j, boosting *b, const accel_round *round, bool *stalled)
+static accel_status check_early_stopping(job *j, fit_state *b, const accel_round *round,
+                                         bool *stalled)
 {
     const accel_boosting_options *o = &b->problem.options;
     b->losses = arena_reserve(&b->memory, b->losses, &b->loss_capacity, round->number + 1,
@@ -150,7 +154,7 @@ static accel_status look_for_stall(job *j, boosting *b, const accel_round *round
     return ACCEL_OK;
 }
 
-static accel_status review_round(job *j, boosting *b, int64_t number, bool *stops)
+static accel_status finish_round(job *j, fit_state *b, int64_t number, bool *stops)
 {
     const boost_problem *p = &b->problem;
     const objective *o = &b->objective;
@@ -164,28 +168,28 @@ static accel_status review_round(job *j, boosting *b, int64_t number, bool *stop
                          .training_loss = NAN,
                          .validation_loss = NAN};
     if (p->options.measure_losses)
-        TRY(objective_measure(j, o, TRAINING, &round.training_loss));
+        TRY(objective_mean_loss(j, o, TRAINING, &round.training_loss));
     if (p->options.measure_losses && p->all_validation)
-        TRY(objective_measure(j, o, VALIDATION, &round.validation_loss));
+        TRY(objective_mean_loss(j, o, VALIDATION, &round.validation_loss));
     job_report(j, (accel_progress){number ? ACCEL_EVENT_ITERATION : ACCEL_EVENT_STARTED,
                                    .iteration = max(number - 1, 0), .value = round.training_loss});
     if (p->options.patience)
-        TRY(look_for_stall(j, b, &round, stops));
+        TRY(check_early_stopping(j, b, &round, stops));
     if (p->options.watcher && !p->options.watcher(p->options.user, &round))
         *stops = true;
     return job_check_cancel(j);
 }
 
-static accel_status run_rounds(job *j, boosting *b)
+static accel_status run_rounds(job *j, fit_state *b)
 {
     TRY(prepare(j, b));
     bool stops = false;
-    TRY(review_round(j, b, 0, &stops));
+    TRY(finish_round(j, b, 0, &stops));
     if (stops)
         return job_fail(j, ACCEL_CANCELLED, "the watcher ended the fit before it had a tree");
     for (int64_t done = 0; done < b->problem.options.rounds && !stops; done++) {
         TRY(run_round(j, b));
-        TRY(review_round(j, b, done + 1, &stops));
+        TRY(finish_round(j, b, done + 1, &stops));
     }
     return ACCEL_OK;
 }
@@ -194,14 +198,14 @@ accel_status boost_fit(job *j, const accel_examples *examples,
                        const accel_boosting_options *options, const accel_row_reader *reader,
                        accel_forest **forest)
 {
-    boosting b = {0};
+    fit_state b = {0};
     accel_status status = boost_problem_open(j, &b.memory, examples, options, &b.problem);
     b.problem.reader = reader;
     if (status == ACCEL_OK)
         status = run_rounds(j, &b);
-    for (int i = 0; i < b.crew_count; i++) {
-        arena_adopt(&b.model.forest->memory, &b.crews[i].trees);
-        arena_release(&b.crews[i].grower.memory);
+    for (int i = 0; i < b.builder_count; i++) {
+        arena_adopt(&b.model.forest->memory, &b.builders[i].trees);
+        arena_release(&b.builders[i].grower.memory);
     }
     arena_release(&b.memory);
     if (status == ACCEL_OK && forest)
@@ -218,7 +222,7 @@ accel_status boost_find_bins(job *j, const accel_examples *examples,
     boost_problem p;
     accel_status status = boost_problem_open(j, &memory, examples, options, &p);
     if (status == ACCEL_OK)
-        status = bins_find(j, &p, bins);
+        status = find_bin_edges(j, &p, bins);
     arena_release(&memory);
     return status;
 }

@@ -8,27 +8,29 @@
 #include "libaccel/core/frontier.h"
 
 typedef struct grown_node {
-    node_sums total;
-    double value, low, high; /* before shrinking; the bounds are on its children's values */
-    bin_split split;
+    gradient_stats total;
+    double value;                    /* before shrinkage */
+    double lower_bound, upper_bound; /* on its children's values */
+    split_info split;
     int32_t parent, left; /* the right child follows the left; `left` is 0 in a leaf */
     int32_t depth;
-    int32_t leaf;              /* the number of its rows, while it is one */
-    bool is_in_tree;           /* false below a split that was only tried ahead */
-    double reach;              /* the least gain on the way down to its own split */
-    histogram_line *histogram; /* while it waits to be split, if that repays keeping it */
+    int32_t leaf;             /* the backend's index for it, while it is a leaf */
+    bool is_in_tree;          /* false below a look-ahead split that the tree has not taken */
+    double path_gain;         /* see lookahead.h */
+    histogram_bin *histogram; /* cached until the node is split, or null */
 } grown_node;
 
+/* Reuses histograms' memory, and limits how many are cached for histogram subtraction. */
 typedef struct histogram_pool {
-    histogram_line **idle;
-    int64_t lines, idle_count, lent;
-    int64_t max_kept, min_kept_rows;
+    histogram_bin **idle;
+    int64_t bin_count, idle_count, in_use;
+    int64_t max_cached, min_cached_rows;
 } histogram_pool;
 
-/* One of the two searches that a split starts. */
+/* The split search of one child of a node. */
 typedef struct child_search {
     node_search search;
-    uint8_t *tried;
+    uint8_t *sampled;
     struct worker_best *bests; /* by worker */
 } child_search;
 
@@ -39,20 +41,20 @@ typedef struct boost_grower {
     void *state;
     arena memory;
     grown_node *nodes;
-    int64_t node_count, node_capacity, prospect_capacity, path_capacity;
-    int64_t leaves;        /* of the tree, so without those tried ahead */
-    int32_t *final_leaves; /* by the backend's number, if some of its splits went unused */
+    int64_t node_count, node_capacity, heap_capacity, path_capacity;
+    int64_t leaves;        /* in the tree, not counting look-ahead splits */
+    int32_t *final_leaves; /* by backend leaf, if some look-ahead splits went unused */
     int64_t final_leaf_capacity;
     frontier frontier;
     lookahead lookahead;
     histogram_exchange exchange;
     histogram_pool pool;
-    split_terms terms; /* those that the tree's nodes share */
-    slope *prescaled;  /* null until a tree's gradients are all tiny */
+    gain_params params;       /* the fields that all nodes of the tree share */
+    gradient_pair *prescaled; /* null until a tree's gradients are all tiny */
     uint64_t stream;
     int64_t *path;
     uint8_t *allowed, *marks; /* by feature */
-    bool *wanted;             /* by band */
+    bool *wanted;             /* by feature group: whether any of its features is allowed */
     child_search searches[2];
 } boost_grower;
 
@@ -60,12 +62,12 @@ typedef struct boost_grower {
 accel_status boost_grower_open(job *j, boost_grower *g, const boost_problem *p,
                                const binned_rows *rows);
 
-/* Leaves the tree in `nodes`, and its rows with the backend. If a slope has overflowed, the tree is
- * a leaf of value 0. */
-accel_status boost_grower_grow(job *j, boost_grower *g, const slope *slopes,
-                               const slope_range *range, int64_t tree);
+/* Grows a tree into `nodes`; the backend is left with each leaf's rows. If a gradient pair is not
+ * finite, the tree is one leaf of value 0. */
+accel_status boost_grower_grow(job *j, boost_grower *g, const gradient_pair *gpairs,
+                               const gradient_range *range, int64_t tree);
 
-/* Writes the leaf of the tree at each place. */
-accel_status boost_grower_label(job *j, const boost_grower *g, int32_t *leaves);
+/* Writes each row's leaf in the last tree, by position. */
+accel_status boost_grower_leaf_indices(job *j, const boost_grower *g, int32_t *leaves);
 
 #endif

@@ -2,23 +2,23 @@
 
 #include <math.h>
 
-#define NEAR 0.6
+#define NEAR_GAIN_RATIO 0.6
 
 void lookahead_start_tree(lookahead *l, int64_t score)
 {
     l->score = score;
-    l->min_reach = INFINITY;
+    l->min_path_gain = INFINITY;
     l->waiting.count = 0;
 }
 
-accel_status lookahead_offer(job *j, arena *memory, lookahead *l, int32_t node, double reach)
+accel_status lookahead_push(job *j, arena *memory, lookahead *l, int32_t node, double path_gain)
 {
-    if (!l->bars)
+    if (!l->cutoffs)
         return ACCEL_OK;
     frontier *f = &l->waiting;
     f->heap = arena_reserve(memory, f->heap, &l->capacity, f->count + 1, sizeof *f->heap);
     TRY(job_check_memory(j, memory));
-    frontier_push(f, node, reach);
+    frontier_push(f, node, path_gain);
     return ACCEL_OK;
 }
 
@@ -26,18 +26,19 @@ int32_t lookahead_next(lookahead *l, int64_t left, int64_t ahead)
 {
     if (l->waiting.count == 0 || ahead >= left)
         return -1;
-    /* While there is room to spare, a leaf nearly as good as the one in hand will follow it. */
-    const double reach = l->waiting.heap[0].gain;
-    const bool is_likely =
-        reach >= l->bars[l->score] || (2 * ahead < left && reach >= NEAR * l->min_reach);
+    /* While the tree is far from full, a leaf nearly as good as the current one is likely to be
+     * split too. */
+    const double path_gain = l->waiting.heap[0].gain;
+    const bool is_likely = path_gain >= l->cutoffs[l->score] ||
+                           (2 * ahead < left && path_gain >= NEAR_GAIN_RATIO * l->min_path_gain);
     return is_likely ? frontier_pop(&l->waiting) : -1;
 }
 
 void lookahead_end_tree(lookahead *l, bool is_full)
 {
-    if (!l->bars)
+    if (!l->cutoffs)
         return;
-    double *bar = &l->bars[l->score];
-    const double found = is_full ? l->min_reach : 0;
-    *bar = *bar > 0 && found > 0 ? sqrt(*bar) * sqrt(found) : found;
+    double *cutoff = &l->cutoffs[l->score];
+    const double found = is_full ? l->min_path_gain : 0;
+    *cutoff = *cutoff > 0 && found > 0 ? sqrt(*cutoff) * sqrt(found) : found;
 }

@@ -1,8 +1,9 @@
-/* Which leaves to split ahead of their turn, so that one exchange between shards serves several.
+/* Chooses leaves to split ahead of their turn, so that one allreduce serves several splits.
  *
- * Best-first growth takes the splits whose *reach*, the least gain from the root down to them, is
- * over some bar, and a score's bar moves slowly from tree to tree. A wrong guess costs a pass over
- * the leaf's rows and changes no result. Guesses rest on sums, so all shards make the same. */
+ * A node's *path gain* is the lowest gain among its own split and its ancestors'. Best-first growth
+ * takes exactly the splits whose path gain reaches some cutoff, and for a given score that cutoff
+ * changes slowly from tree to tree. A wrong guess costs a pass over the leaf's rows and changes no
+ * result. Guesses depend only on sums over all shards, so every shard makes the same ones. */
 #ifndef ACCEL_HIST_GBDT_LOOKAHEAD_H
 #define ACCEL_HIST_GBDT_LOOKAHEAD_H
 
@@ -10,21 +11,21 @@
 #include "libaccel/core/job.h"
 
 typedef struct lookahead {
-    double *bars; /* by score; null where nothing is split ahead */
+    double *cutoffs; /* estimates, by score; null if look-ahead is off */
     int64_t score;
-    double min_reach; /* of the tree's splits so far */
-    frontier waiting; /* by reach; some have been split since */
+    double min_path_gain; /* of the tree's splits so far */
+    frontier waiting;     /* by path gain; some have since been split */
     int64_t capacity;
 } lookahead;
 
 void lookahead_start_tree(lookahead *l, int64_t score);
-accel_status lookahead_offer(job *j, arena *memory, lookahead *l, int32_t node, double reach);
+accel_status lookahead_push(job *j, arena *memory, lookahead *l, int32_t node, double path_gain);
 
 /* Removes and returns a node that is likely to be split, or -1. The tree may take `left` more
- * splits, and `ahead` are made already. */
+ * splits, and `ahead` look-ahead splits are waiting to be taken. */
 int32_t lookahead_next(lookahead *l, int64_t left, int64_t ahead);
 
-/* `is_full` if the limit on leaves ended its growth. */
+/* Updates the cutoff. `is_full` says that max_leaf_nodes ended the tree's growth. */
 void lookahead_end_tree(lookahead *l, bool is_full);
 
 #endif

@@ -1,4 +1,4 @@
-/* What is being minimised: each row's target, weight and scores, and the slopes of its loss. */
+/* The objective: each row's target, weight and raw scores, and the gradient pairs of its loss. */
 #ifndef ACCEL_HIST_GBDT_OBJECTIVE_H
 #define ACCEL_HIST_GBDT_OBJECTIVE_H
 
@@ -10,7 +10,8 @@ typedef enum row_kind {
     VALIDATION
 } row_kind;
 
-/* Arrays of rows are by place; `scores` and `slopes` have a run of `stride` for each score. */
+/* Per-row arrays are indexed by position. `scores` and `gpairs` have `stride` entries for each
+ * score. */
 typedef struct objective {
     const boost_problem *problem;
     const hist_gbdt_kernels *kernels;
@@ -18,27 +19,29 @@ typedef struct objective {
     int64_t stride;
     double *y, *weights, *scores; /* `weights` is null if no row has one */
     double total_weights[2];      /* by kind */
-    slope *slopes;
-    slope_range *ranges;             /* of each score's slopes */
-    struct objective_bench *benches; /* by worker */
+    gradient_pair *gpairs;
+    gradient_range *ranges;               /* by score */
+    struct objective_scratch *per_worker; /* by worker */
 } objective;
 
-/* `start` receives the model's starting scores, and must hold zeros. */
+/* Copies the targets and sets the first scores. `start` must hold zeros, and receives the baseline
+ * prediction. */
 accel_status objective_open(job *j, arena *memory, const boost_problem *p, const binned_rows *rows,
                             objective *o, double *start);
 
-/* Sets the slopes and their ranges. */
+/* Computes `gpairs` and `ranges` from the current scores. */
 accel_status objective_differentiate(job *j, objective *o);
 
-/* Where the loss has no curvature, replaces the leaves' values by those of least loss, shrunk. */
+/* For the absolute and quantile losses, sets each leaf's value to the quantile of its residuals,
+ * times the learning rate. Does nothing for other losses. */
 accel_status objective_refit_leaves(job *j, const objective *o, const int32_t *leaves,
                                     int64_t leaf_count, double *values);
 
-/* Adds each row's leaf to one of its scores. */
-accel_status objective_advance(job *j, const objective *o, int64_t score, const int32_t *leaves,
-                               const double *values);
+/* Adds the value of each row's leaf to one of its scores. */
+accel_status objective_update_scores(job *j, const objective *o, int64_t score,
+                                     const int32_t *leaves, const double *values);
 
-/* The weighted mean loss; NaN if there is no such row. */
-accel_status objective_measure(job *j, const objective *o, row_kind kind, double *loss);
+/* Computes the weighted mean loss; NaN if there are no rows of that kind. */
+accel_status objective_mean_loss(job *j, const objective *o, row_kind kind, double *loss);
 
 #endif

@@ -48,7 +48,7 @@ static accel_status hold_rows_out(job *j, arena *memory, boost_problem *p)
     }
     for (int64_t row = 0, next = o->held_out_count; row < rows; next += !held[row++])
         order[next] = (int32_t)row;
-    p->validation = (row_choice){p->training.examples, o->held_out_count, order};
+    p->validation = (row_subset){p->training.examples, o->held_out_count, order};
     p->training.count -= o->held_out_count;
     p->training.rows = order + o->held_out_count;
     return ACCEL_OK;
@@ -66,7 +66,7 @@ static accel_status choose_rows(job *j, arena *memory, boost_problem *p)
         if (o->validation->X->columns != p->features)
             return job_reject(j, "the validation X has %" PRId64 " columns, but X has %" PRId64,
                               o->validation->X->columns, p->features);
-        p->validation = (row_choice){o->validation, o->validation->X->rows, NULL};
+        p->validation = (row_subset){o->validation, o->validation->X->rows, NULL};
     }
     int64_t counts[] = {p->training.count, p->validation.count};
     TRY(shards_sum_integers(j, counts, 2));
@@ -112,8 +112,8 @@ static accel_status check_settings(job *j, const accel_boosting_options *o)
     return o->tol >= 0 ? ACCEL_OK : job_reject(j, "tol is %g, but must be at least 0", o->tol);
 }
 
-/* Returns what the loss asks of a target that lacks it, or null. */
-static const char *fault_of(const accel_boosting_options *o, double y)
+/* Returns null if `y` is a valid target, and else a description of the valid ones. */
+static const char *target_requirement(const accel_boosting_options *o, double y)
 {
     if (!isfinite(y))
         return "finite numbers";
@@ -133,7 +133,7 @@ static accel_status check_targets(job *j, const accel_boosting_options *o, const
     if (!e->y)
         return job_reject(j, "%s is null", name);
     for (int64_t row = 0; row < e->X->rows; row++) {
-        const char *needed = fault_of(o, e->y[row]);
+        const char *needed = target_requirement(o, e->y[row]);
         if (needed)
             return job_reject(j, "%s holds %g at %" PRId64 ", but this loss needs %s", name,
                               e->y[row], row, needed);
@@ -168,7 +168,7 @@ static accel_status check_examples(job *j, boost_problem *p)
 static accel_status check_monotonic(job *j, const boost_problem *p)
 {
     for (int64_t feature = 0; feature < p->features; feature++) {
-        const int direction = direction_of(p, feature);
+        const int direction = monotonic_direction(p, feature);
         TRY(check_range(j, "a value of monotonic", direction, -1, 1));
         if (direction && (is_categorical(p, feature) || p->scores > 1))
             return job_reject(j, "feature %" PRId64 " cannot be monotonic, because %s", feature,

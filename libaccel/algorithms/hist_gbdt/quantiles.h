@@ -1,3 +1,4 @@
+/* Each leaf's quantile of the residuals, for the absolute and quantile losses. */
 #ifndef ACCEL_HIST_GBDT_QUANTILES_H
 #define ACCEL_HIST_GBDT_QUANTILES_H
 
@@ -12,10 +13,10 @@ typedef struct residuals {
     const int32_t *leaves;
 } residuals;
 
-/* Writes each leaf's quantile over every shard. Without weights it is interpolated, as NumPy's
- * percentile or, for `median`, its median; with them, it is the first residual to reach the share.
- */
-accel_status quantiles_find(job *j, const residuals *r, double share, bool median,
+/* Writes each leaf's quantile over all shards. Without weights, it is interpolated as by
+ * numpy.percentile or, if `median`, numpy.median. With weights, it is the first residual at which
+ * the cumulative weight reaches `level` of the total. */
+accel_status quantiles_find(job *j, const residuals *r, double level, bool median,
                             double *quantiles);
 
 #endif

@@ -1,4 +1,4 @@
-/* A node's best split, from its histogram, a band at a time and in any order. */
+/* Finds a node's best split from its histogram, one feature group at a time and in any order. */
 #ifndef ACCEL_HIST_GBDT_SEARCH_H
 #define ACCEL_HIST_GBDT_SEARCH_H
 
@@ -7,63 +7,65 @@
 
 #include <math.h>
 
-typedef struct bin_split {
+typedef struct split_info {
     double gain; /* 0 if there is none */
     int64_t feature;
-    int bin;                      /* for a number: the last that goes left */
-    accel_category_set left_bins; /* with the one for missing values, if they go left */
-    node_sums left;
-} bin_split;
+    int bin;                      /* for a numerical feature: the last bin that goes left */
+    accel_category_set left_bins; /* includes the bin for missing values if they go left */
+    gradient_stats left;
+} split_info;
 
-/* Of equal gains, the lower feature's wins. */
-static inline bool split_beats(double gain, int64_t feature, const bin_split *best)
+/* Whether a split is better than `best`. Ties go to the lower feature. */
+static inline bool split_beats(double gain, int64_t feature, const split_info *best)
 {
     return gain > best->gain || (gain == best->gain && gain > 0 && feature < best->feature);
 }
 
-static inline void sums_add(node_sums *sums, const histogram_line *line, int lane)
+static inline void stats_add_bin(gradient_stats *sums, const histogram_bin *entry, int lane)
 {
-    sums->gradient += line->gradients[lane];
-    sums->hessian += line->hessians[lane];
-    sums->rows += line->rows[lane];
+    sums->gradient += entry->gradients[lane];
+    sums->hessian += entry->hessians[lane];
+    sums->rows += entry->rows[lane];
 }
 
-static inline node_sums sums_less(node_sums whole, node_sums part)
+static inline gradient_stats stats_subtract(gradient_stats whole, gradient_stats part)
 {
-    return (node_sums){whole.gradient - part.gradient, whole.hessian - part.hessian,
-                       whole.rows - part.rows};
+    return (gradient_stats){whole.gradient - part.gradient, whole.hessian - part.hessian,
+                            whole.rows - part.rows};
 }
 
-static inline double gradient_of(const split_terms *t, node_sums sums)
+static inline double gradient_of(const gain_params *t, gradient_stats sums)
 {
-    return (double)sums.gradient * t->gradient_unit;
+    return (double)sums.gradient * t->gradient_step;
 }
 
-static inline double hessian_of(const split_terms *t, node_sums sums)
+static inline double hessian_of(const gain_params *t, gradient_stats sums)
 {
-    return (double)sums.hessian * t->hessian_unit;
+    return (double)sums.hessian * t->hessian_step;
 }
 
-/* Of a child of the node whose terms these are. */
-static inline double child_value(const split_terms *t, node_sums sums)
+/* The value of a child with these sums, clipped to the monotonic bounds. */
+static inline double child_value(const gain_params *t, gradient_stats sums)
 {
     const double value = -gradient_of(t, sums) / (hessian_of(t, sums) + t->l2 + HESSIAN_GUARD);
-    return value < t->low ? t->low : value > t->high ? t->high : value;
+    return value < t->lower_bound   ? t->lower_bound
+           : value > t->upper_bound ? t->upper_bound
+                                    : value;
 }
 
 typedef struct node_search {
     const hist_gbdt_kernels *kernels;
     const boost_problem *problem;
     const binned_rows *rows;
-    split_terms terms;
-    const uint8_t *tried; /* by feature */
+    gain_params params;
+    const uint8_t *sampled; /* by feature: whether to search it */
 } node_search;
 
-/* Replaces `best` if the band has a split that beats it. */
-void search_band(const node_search *s, int64_t band, const histogram_line *lines, bin_split *best);
+/* Replaces `best` if the feature group has a better split. */
+void search_group(const node_search *s, int64_t group, const histogram_bin *hist, split_info *best);
 
 /* The same for one categorical feature. */
-void search_categories(const node_search *s, int64_t feature, const histogram_line *lines,
-                       bin_split *best);
+void search_categories(const node_search *s, int64_t feature, const histogram_bin *hist,
+                       split_info *best);
 
 #endif

@@ -1,5 +1,5 @@
-/* Losses and their derivatives. The order of operations is scikit-learn's, so that the slopes round
- * to the same float32 values. */
+/* Losses and their derivatives. The order of operations is scikit-learn's, so that gradients and
+ * hessians round to the same float32 values. */
 #include "libaccel/cpu/kernels/boost_routines.h"
 #include "libaccel/cpu/kernels/wide.h"
 
@@ -12,15 +12,15 @@ INLINE doubles weights_at(const loss_block *b, int64_t row)
     return b->weights ? load_doubles(b->weights + row) : splat_double(1);
 }
 
-INLINE void store_slopes(slope *to, derivatives d, doubles weights)
+INLINE void store_gpairs(gradient_pair *to, derivatives d, doubles weights)
 {
     const half_floats gradients = __builtin_convertvector(d.gradient * weights, half_floats);
     const half_floats hessians = __builtin_convertvector(d.hessian * weights, half_floats);
     store_floats((float *)to, interleave(gradients, hessians));
 }
 
-/* Below this the odds against would lose the answer, and may overflow. */
-INLINE longs is_remote(doubles score)
+/* For such scores, the formula in exp(-score) loses precision and may overflow. */
+INLINE longs is_very_negative(doubles score)
 {
     return score <= -37;
 }
@@ -34,7 +34,7 @@ INLINE doubles exponent_for(accel_loss loss, doubles score)
 {
     return loss == ACCEL_LOSS_POISSON ? score
            : loss == ACCEL_LOSS_GAMMA ? -score
-                                      : choose_doubles(is_remote(score), score, -score);
+                                      : choose_doubles(is_very_negative(score), score, -score);
 }
 
 /* `power` is the exponential of exponent_for(), for a loss that has one. */
@@ -56,8 +56,9 @@ INLINE derivatives derivatives_of(accel_loss loss, double quantile, doubles y, d
         return (derivatives){1 - y * power, y * power};
     default: {
         const doubles all = 1 + power;
-        return (derivatives){choose_doubles(is_remote(score), power - y, (1 - y - y * power) / all),
-                             power / (all * all)};
+        return (derivatives){
+            choose_doubles(is_very_negative(score), power - y, (1 - y - y * power) / all),
+            power / (all * all)};
     }
     }
 }
@@ -102,30 +103,30 @@ INLINE doubles exponentiate_classes(const loss_block *b, int64_t row, doubles *t
     return sum;
 }
 
-static void differentiate_classes(const loss_block *b, slope *slopes)
+static void differentiate_classes(const loss_block *b, gradient_pair *gpairs)
 {
     for (int64_t row = 0; row < b->count; row += DOUBLES) {
         doubles top;
         const doubles sum = exponentiate_classes(b, row, &top);
         const doubles y = load_doubles(b->y + row), weights = weights_at(b, row);
         for (int64_t s = 0; s < b->scores_per_row; s++) {
-            const doubles share = load_doubles(b->scratch + s * DOUBLES) / sum;
-            const derivatives d = {choose_doubles(y == (double)s, share - 1, share),
-                                   share * (1 - share)};
-            store_slopes(slopes + s * b->stride + row, d, weights);
+            const doubles probability = load_doubles(b->scratch + s * DOUBLES) / sum;
+            const derivatives d = {choose_doubles(y == (double)s, probability - 1, probability),
+                                   probability * (1 - probability)};
+            store_gpairs(gpairs + s * b->stride + row, d, weights);
         }
     }
 }
 
-void PER_ISA(differentiate)(const loss_block *block, slope *slopes)
+void PER_ISA(differentiate)(const loss_block *block, gradient_pair *gpairs)
 {
     const loss_block b = *block;
     if (b.scores_per_row > 1) {
-        differentiate_classes(&b, slopes);
+        differentiate_classes(&b, gpairs);
         return;
     }
     enum {
-        TOGETHER = DOUBLES < 8 ? MAX_EXPONENTIALS : PLACE_PADDING / DOUBLES
+        TOGETHER = DOUBLES < 8 ? MAX_EXPONENTIALS : POSITION_PADDING / DOUBLES
     };
     for (int64_t first = 0; first < b.count; first += TOGETHER * DOUBLES) {
         doubles powers[TOGETHER] = {0};
@@ -138,7 +139,7 @@ void PER_ISA(differentiate)(const loss_block *block, slope *slopes)
         for (int64_t v = 0, row = first; v < TOGETHER; v++, row += DOUBLES) {
             const derivatives d = derivatives_of(b.loss, b.quantile, load_doubles(b.y + row),
                                                  load_doubles(b.scores + row), powers[v]);
-            store_slopes(slopes + row, d, weights_at(&b, row));
+            store_gpairs(gpairs + row, d, weights_at(&b, row));
         }
     }
 }
@@ -164,32 +165,33 @@ void PER_ISA(measure_losses)(const loss_block *block, double *losses)
     }
 }
 
-/* These two are plain loops over both halves of the slopes, which compilers vectorise. */
+/* These two are plain loops, which compilers vectorise. */
 
-void PER_ISA(survey_slopes)(const slope *slopes, int64_t count, slope_range *range)
+void PER_ISA(update_gradient_range)(const gradient_pair *gpairs, int64_t count,
+                                    gradient_range *range)
 {
-    slope_range r = *range;
+    gradient_range r = *range;
     for (int64_t row = 0; row < count; row++) {
         int32_t gradient, hessian;
-        memcpy(&gradient, &slopes[row].gradient, sizeof gradient);
-        memcpy(&hessian, &slopes[row].hessian, sizeof hessian);
+        memcpy(&gradient, &gpairs[row].gradient, sizeof gradient);
+        memcpy(&hessian, &gpairs[row].hessian, sizeof hessian);
         r.min_hessian = hessian < r.min_hessian ? hessian : r.min_hessian;
         gradient &= INT32_MAX;
         hessian &= INT32_MAX;
-        r.largest_gradient = gradient > r.largest_gradient ? gradient : r.largest_gradient;
-        r.largest_hessian = hessian > r.largest_hessian ? hessian : r.largest_hessian;
+        r.max_abs_gradient = gradient > r.max_abs_gradient ? gradient : r.max_abs_gradient;
+        r.max_abs_hessian = hessian > r.max_abs_hessian ? hessian : r.max_abs_hessian;
     }
     *range = r;
 }
 
-void PER_ISA(weigh_slopes)(const slope *slopes, int64_t count, const float scales[2],
-                           int64_t sums[2])
+void PER_ISA(sum_gradient_magnitudes)(const gradient_pair *gpairs, int64_t count,
+                                      const float scales[2], int64_t sums[2])
 {
     for (int64_t first = 0; first < count; first += 1024) {
         int32_t gradients = 0, hessians = 0;
         for (int64_t row = first; row < min(first + 1024, count); row++) {
-            gradients += (int32_t)(fabsf(slopes[row].gradient) * scales[0]);
-            hessians += (int32_t)(fabsf(slopes[row].hessian) * scales[1]);
+            gradients += (int32_t)(fabsf(gpairs[row].gradient) * scales[0]);
+            hessians += (int32_t)(fabsf(gpairs[row].hessian) * scales[1]);
         }
         sums[0] += gradients;
         sums[1] += hessians;

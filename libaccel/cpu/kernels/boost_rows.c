@@ -1,36 +1,37 @@
-/* Passes over rows: binning, partitioning, and counting into histograms. */
+/* Histogram boosting's passes over rows: binning, partitioning and building histograms. */
 #include "libaccel/cpu/kernels/boost_routines.h"
 #include "libaccel/cpu/kernels/bytes.h"
 #include "libaccel/cpu/kernels/wide.h"
 
-/* How many of 16 ascending images, the last of which is not, lie below one. */
-INLINE int images_below(const float *images, floats image)
+/* Returns how many of 16 ascending edges lie below the value. The last edge is never counted. */
+INLINE int edges_below(const float *edges, floats shifted)
 {
     uint32_t reached = 0;
     UNROLL
     for (int i = 0; i < 16; i += FLOATS)
-        reached |= at_most(image, load_floats(images + i)) << i;
+        reached |= at_most(shifted, load_floats(edges + i)) << i;
     return __builtin_ctz(reached | 1U << 15);
 }
 
-void PER_ISA(bin_values)(const edge_finder *f, const double *values, int64_t count, int missing,
+void PER_ISA(bin_values)(const edge_table *f, const double *values, int64_t count, int missing,
                          uint8_t *bins)
 {
     const double origin = f->origin;
     for (int64_t i = 0; i < count; i++) {
         const double value = values[i];
-        const floats image = splat(edge_image(value, origin));
-        int bin = 16 * images_below(f->coarse, image);
-        bin += images_below(f->fine + bin, image);
-        /* Edges with the same image as the value. */
+        const floats shifted = splat(shifted_float32(value, origin));
+        int bin = 16 * edges_below(f->coarse, shifted);
+        bin += edges_below(f->fine + bin, shifted);
+        /* Step past the edges that differ from the value only in float64. */
         while (f->edges[bin] < value)
             bin++;
         bins[i] = (uint8_t)(value == value ? bin : missing);
     }
 }
 
-/* Moves 32 rows. Their sides are all looked up first, so no load waits for a store's address. */
-INLINE void partition_block(const uint16_t *rows, spaced_bins column, const uint32_t *goes_left,
+/* Partitions 32 rows. Their sides are all looked up first, so no load waits for a store's
+ * address. */
+INLINE void partition_block(const uint16_t *rows, strided_bins column, const uint32_t *goes_left,
                             const compaction_table *compactions, uint16_t **left, uint16_t **right)
 {
     uint32_t masks[4] = {0};
@@ -52,16 +53,17 @@ INLINE void partition_block(const uint16_t *rows, spaced_bins column, const uint
     }
 }
 
-INLINE int64_t partition(uint16_t *rows, int64_t count, spaced_bins column,
+INLINE int64_t partition(uint16_t *rows, int64_t count, strided_bins column,
                          const uint32_t *goes_left, const compaction_table *compactions,
-                         uint16_t *spare)
+                         uint16_t *temp)
 {
-    uint16_t *left = rows, *right = spare;
+    uint16_t *left = rows, *right = temp;
     int64_t i = 0;
     for (; LOOKS_UP_BYTES && i + 32 <= count; i += 32) {
-        /* Rows ascend, so in a packed column a few of them name most of the lines to come. */
-        const int64_t lead = column.stride == 1 ? 192 : 64, step = column.stride == 1 ? 8 : 1;
-        for (int64_t later = i + lead; later < min(i + lead + 32, count); later += step)
+        /* Rows ascend, so in a contiguous column every eighth row covers most of the coming cache
+         * lines. */
+        const int64_t distance = column.stride == 1 ? 192 : 64, step = column.stride == 1 ? 8 : 1;
+        for (int64_t later = i + distance; later < min(i + distance + 32, count); later += step)
             __builtin_prefetch(column.bins + rows[later] * column.stride);
         partition_block(rows + i, column, goes_left, compactions, &left, &right);
     }
@@ -72,17 +74,17 @@ INLINE int64_t partition(uint16_t *rows, int64_t count, spaced_bins column,
         left += side;
         right += 1 - side;
     }
-    memcpy(left, spare, (size_t)(right - spare) * sizeof *spare);
+    memcpy(left, temp, (size_t)(right - temp) * sizeof *temp);
     return left - rows;
 }
 
-int64_t PER_ISA(partition_rows)(uint16_t *rows, int64_t count, spaced_bins column,
+int64_t PER_ISA(partition_rows)(uint16_t *rows, int64_t count, strided_bins column,
                                 const uint32_t *goes_left, const compaction_table *compactions,
-                                uint16_t *spare)
+                                uint16_t *temp)
 {
     if (column.stride == 1)
-        return partition(rows, count, (spaced_bins){column.bins, 1}, goes_left, compactions, spare);
-    return partition(rows, count, column, goes_left, compactions, spare);
+        return partition(rows, count, (strided_bins){column.bins, 1}, goes_left, compactions, temp);
+    return partition(rows, count, column, goes_left, compactions, temp);
 }
 
 INLINE longs alternating(int64_t even, int64_t odd)
@@ -94,155 +96,159 @@ INLINE longs alternating(int64_t even, int64_t odd)
     return v;
 }
 
-/* Rows past `count`, up to a whole number of vectors, add nothing. */
-static void make_addends(const count_problem *p, const int32_t *places, int64_t count)
+/* Quantizes the rows' gradient pairs into addends, and pads them with zeros to a multiple of
+ * POSITION_PADDING. */
+static void make_addends(const accumulate_problem *p, const int32_t *positions, int64_t count)
 {
     const doubles scales = choose_doubles(alternating(-1, 0), splat_double(p->gradient_scale),
                                           splat_double(p->hessian_scale));
     const words shifts = (words)alternating(0, p->count_bits);
     const words one_row = (words)alternating(0, p->count_bits > 0);
-    const slope *slopes = p->slopes;
-    cell *addends = p->scratch->addends;
+    const gradient_pair *gpairs = p->gpairs;
+    packed_bin *addends = p->scratch->addends;
     for (int64_t i = 0; i < count; i += DOUBLES / 2) {
         int64_t pairs __attribute__((vector_size(2 * FLOATS)));
         UNROLL
         for (int row = 0; row < DOUBLES / 2; row++) {
             int64_t pair;
-            memcpy(&pair, slopes + places[i + row], sizeof pair);
+            memcpy(&pair, gpairs + positions[i + row], sizeof pair);
             pairs[row] = pair;
         }
-        const longs counted = round_to_longs(widen_floats((const float *)&pairs) * scales);
-        store_longs(addends + i, (longs)(((words)counted << shifts) + one_row));
+        const longs quantized = round_to_longs(widen_floats((const float *)&pairs) * scales);
+        store_longs(addends + i, (longs)(((words)quantized << shifts) + one_row));
     }
-    for (int64_t i = count; i % PLACE_PADDING; i++)
-        addends[i] = (cell){0};
+    for (int64_t i = count; i % POSITION_PADDING; i++)
+        addends[i] = (packed_bin){0};
 }
 
-/* Lays out the rows' bins quad by quad. */
-static void gather_quads(const count_problem *p, const int32_t *places, int64_t count)
+/* Gathers the rows' bin indices into one array per feature tuple. */
+static void gather_tuples(const accumulate_problem *p, const int32_t *positions, int64_t count)
 {
     const uint8_t *bins = p->bins;
-    const int64_t stride = p->stride, quads = p->quads;
-    count_scratch *scratch = p->scratch;
+    const int64_t stride = p->stride, tuples = p->tuples;
+    gather_scratch *scratch = p->scratch;
     for (int64_t i = 0; i < count; i += FLOATS) {
         const float *rows[FLOATS];
         UNROLL
         for (int row = 0; row < FLOATS; row++)
-            rows[row] = (const float *)(bins + places[i + row] * stride);
-        for (int64_t quad = 0; quad < quads; quad += 4) {
+            rows[row] = (const float *)(bins + positions[i + row] * stride);
+        for (int64_t tuple = 0; tuple < tuples; tuple += 4) {
             floats v[4];
             UNROLL
             for (int k = 0; k < 4; k++)
-                v[k] = load_quads(rows + k, quad);
+                v[k] = load_quads(rows + k, tuple);
             transpose_quads(v);
             UNROLL
             for (int k = 0; k < 4; k++)
-                store_floats((float *)&scratch->quads[quad + k][i], v[k]);
+                store_floats((float *)&scratch->tuples[tuple + k][i], v[k]);
         }
     }
 }
 
-/* Counts eight rows. `ahead` holds the next row's bins: loading them early keeps the cells'
- * addresses from waiting on earlier stores. */
-INLINE void count_eight(cell (*cells)[QUAD], const cell *addends, const uint8_t *bins,
-                        size_t ahead[QUAD])
+/* Accumulates eight rows. `ahead` holds the next row's bin indices: loading them early keeps the
+ * packed bins' addresses from waiting on earlier stores. */
+INLINE void accumulate_eight(packed_bin (*packed)[TUPLE_FEATURES], const packed_bin *addends,
+                             const uint8_t *bins, size_t ahead[TUPLE_FEATURES])
 {
     UNROLL
     for (int row = 0; row < 8; row++) {
-        const cell addend = addends[row];
+        const packed_bin addend = addends[row];
         UNROLL
-        for (int feature = 0; feature < QUAD; feature++) {
-            cell *line = cells[ahead[feature]];
-            /* Or the compiler spends a register, or an addition, on each feature's offset. */
-            __asm__ volatile("" : "+r"(line));
-            line[feature] += addend;
-            ahead[feature] = bins[(row + 1) * QUAD + feature];
+        for (int feature = 0; feature < TUPLE_FEATURES; feature++) {
+            packed_bin *entry = packed[ahead[feature]];
+            /* Without this, the compiler spends a register or an addition on each feature's
+             * offset. */
+            __asm__ volatile("" : "+r"(entry));
+            entry[feature] += addend;
+            ahead[feature] = bins[(row + 1) * TUPLE_FEATURES + feature];
         }
     }
 }
 
-/* A quad's cells take 16 kB, so they stay in the first cache for a chunk of rows. Meanwhile this
- * fetches `fetched` rows of the next chunk for each eight of its own. */
-static __attribute__((noinline)) void count_quad(const count_problem *p, int64_t quad,
-                                                 int64_t count, const int32_t *next,
-                                                 int64_t fetched)
+/* Accumulates a chunk of rows for one feature tuple, whose packed bins take 16 kB and so stay in
+ * the L1 cache. For every eight rows, it prefetches `fetched` rows of the next chunk. */
+static __attribute__((noinline)) void accumulate_tuple(const accumulate_problem *p, int64_t tuple,
+                                                       int64_t count, const int32_t *next,
+                                                       int64_t fetched)
 {
-    cell(*cells)[QUAD] = p->cells[quad];
-    __asm__("" : "+r"(cells));
-    const uint8_t *bins = (const uint8_t *)p->scratch->quads[quad];
-    size_t ahead[QUAD] = {bins[0], bins[1], bins[2], bins[3]};
-    for (const cell *addends = p->scratch->addends, *end = addends + count; addends < end;
-         addends += 8, bins += 8 * QUAD) {
+    packed_bin(*packed)[TUPLE_FEATURES] = p->packed[tuple];
+    __asm__("" : "+r"(packed));
+    const uint8_t *bins = (const uint8_t *)p->scratch->tuples[tuple];
+    size_t ahead[TUPLE_FEATURES] = {bins[0], bins[1], bins[2], bins[3]};
+    for (const packed_bin *addends = p->scratch->addends, *end = addends + count; addends < end;
+         addends += 8, bins += 8 * TUPLE_FEATURES) {
         for (const int32_t *stop = next + fetched; next < stop; next++) {
             __builtin_prefetch(p->bins + *next * p->stride, 0, 2);
-            __builtin_prefetch(p->slopes + *next, 0, 2);
+            __builtin_prefetch(p->gpairs + *next, 0, 2);
         }
-        count_eight(cells, addends, bins, ahead);
+        accumulate_eight(packed, addends, bins, ahead);
     }
 }
 
-static void count_chunk(const count_problem *p, int64_t count, const int32_t *next, int64_t coming)
+static void accumulate_chunk(const accumulate_problem *p, int64_t count, const int32_t *next,
+                             int64_t coming)
 {
     const int64_t eights = divide_up(count, 8);
-    for (int64_t quad = 0, left = coming / eights; quad < p->quads; quad++) {
-        const int64_t fetched = divide_up(left, p->quads - quad);
-        count_quad(p, quad, count, next, fetched);
+    for (int64_t tuple = 0, left = coming / eights; tuple < p->tuples; tuple++) {
+        const int64_t fetched = divide_up(left, p->tuples - tuple);
+        accumulate_tuple(p, tuple, count, next, fetched);
         next += fetched * eights;
         left -= fetched;
     }
 }
 
-void PER_ISA(count_rows)(const count_problem *p, const int32_t *places, int64_t count)
+void PER_ISA(accumulate_packed_bins)(const accumulate_problem *p, const int32_t *positions,
+                                     int64_t count)
 {
-    for (int64_t first = 0; first < count; first += COUNT_CHUNK) {
-        const int64_t rows = min(COUNT_CHUNK, count - first);
-        make_addends(p, places + first, rows);
-        gather_quads(p, places + first, round_up(rows, 8));
-        count_chunk(p, rows, places + first + rows, min(count - first - rows, COUNT_CHUNK));
+    for (int64_t first = 0; first < count; first += GATHER_ROWS) {
+        const int64_t rows = min(GATHER_ROWS, count - first);
+        make_addends(p, positions + first, rows);
+        gather_tuples(p, positions + first, round_up(rows, 8));
+        accumulate_chunk(p, rows, positions + first + rows, min(count - first - rows, GATHER_ROWS));
     }
 }
 
-INLINE void settle(int64_t *to, longs sums, bool adds)
+INLINE void store_or_add(int64_t *to, longs sums, bool adds)
 {
     store_longs(to, adds ? load_longs(to) + sums : sums);
 }
 
-INLINE void drain(cell (*cells)[MAX_BINS][QUAD], int count_bits, bool adds, histogram_line *lines,
-                  int64_t count)
+INLINE void flush(packed_bin (*packed)[MAX_BINS][TUPLE_FEATURES], int count_bits, bool adds,
+                  histogram_bin *hist, int64_t count)
 {
     const int64_t count_mask = ((int64_t)1 << count_bits) - 1;
     for (int64_t bin = 0; bin < count; bin++) {
         UNROLL
-        for (int lane = 0; lane < BAND_FEATURES; lane += DOUBLES) {
+        for (int lane = 0; lane < GROUP_FEATURES; lane += DOUBLES) {
             const int later = lane + DOUBLES / 2;
-            cell *low = &cells[lane / QUAD][bin][lane % QUAD];
-            cell *high = &cells[later / QUAD][bin][later % QUAD];
+            packed_bin *low = &packed[lane / TUPLE_FEATURES][bin][lane % TUPLE_FEATURES];
+            packed_bin *high = &packed[later / TUPLE_FEATURES][bin][later % TUPLE_FEATURES];
             const longs a = load_longs(low), b = load_longs(high),
-                        packed = alternate_longs(a, b, 1);
+                        shared = alternate_longs(a, b, 1);
             store_longs(low, (longs){0});
             store_longs(high, (longs){0});
-            settle(lines[bin].gradients + lane, alternate_longs(a, b, 0), adds);
-            settle(lines[bin].hessians + lane, (longs)((words)packed >> count_bits), adds);
-            settle(lines[bin].rows + lane, packed & count_mask, adds);
+            store_or_add(hist[bin].gradients + lane, alternate_longs(a, b, 0), adds);
+            store_or_add(hist[bin].hessians + lane, (longs)((words)shared >> count_bits), adds);
+            store_or_add(hist[bin].rows + lane, shared & count_mask, adds);
         }
     }
 }
 
-void PER_ISA(drain_cells)(cell (*cells)[MAX_BINS][QUAD], int count_bits, bool adds,
-                          histogram_line *lines, int64_t count)
+void PER_ISA(flush_packed_bins)(packed_bin (*packed)[MAX_BINS][TUPLE_FEATURES], int count_bits,
+                                bool adds, histogram_bin *hist, int64_t count)
 {
     if (adds)
-        drain(cells, count_bits, true, lines, count);
+        flush(packed, count_bits, true, hist, count);
     else
-        drain(cells, count_bits, false, lines, count);
+        flush(packed, count_bits, false, hist, count);
 }
 
-void PER_ISA(add_histogram)(histogram_line *lines, const histogram_line *other, int64_t count,
+void PER_ISA(add_histogram)(histogram_bin *hist, const histogram_bin *other, int64_t count,
                             bool subtracts)
 {
-    char *to = (char *)lines;
+    char *to = (char *)hist;
     const char *from = (const char *)other;
-    for (size_t i = 0; i < count * sizeof *lines; i += sizeof(longs)) {
+    for (size_t i = 0; i < count * sizeof *hist; i += sizeof(longs)) {
         const longs sums = load_longs(to + i), change = load_longs(from + i);
         store_longs(to + i, subtracts ? sums - change : sums + change);
     }

@@ -11,13 +11,13 @@ static const hist_gbdt_kernels boost = {
     .bin_values = PER_ISA(bin_values),
     .differentiate = PER_ISA(differentiate),
     .measure_losses = PER_ISA(measure_losses),
-    .survey = PER_ISA(survey_slopes),
-    .weigh = PER_ISA(weigh_slopes),
+    .update_range = PER_ISA(update_gradient_range),
+    .sum_magnitudes = PER_ISA(sum_gradient_magnitudes),
     .partition = PER_ISA(partition_rows),
-    .count = PER_ISA(count_rows),
-    .drain = PER_ISA(drain_cells),
+    .accumulate = PER_ISA(accumulate_packed_bins),
+    .flush = PER_ISA(flush_packed_bins),
     .add = PER_ISA(add_histogram),
-    .scan = PER_ISA(scan_band),
+    .find_splits = PER_ISA(find_group_splits),
 };
 
 static const layout_kernels layout = {.transpose = PER_ISA(transpose)};

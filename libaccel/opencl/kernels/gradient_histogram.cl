@@ -1,10 +1,12 @@
-/* Histogram boosting, as boost.c lays it out. The constants are those of boost/histogram.h. */
+/* The kernels that opencl/ops/gradient_histogram.c launches. The constants match that file's, and
+ * those of libaccel/ops/gradient_histogram.h. */
 #define MAX_BINS 256
-#define QUAD_FEATURES 4
-#define BAND_QUADS 2
-/* A line of a histogram has gradients, hessians and rows, each for a band. */
-#define LINE_QUADS (3 * BAND_QUADS)
-#define QUAD_CELLS (MAX_BINS * QUAD_FEATURES)
+#define TUPLE_FEATURES 4
+#define GROUP_TUPLES 2
+/* A histogram_bin has gradients, hessians and row counts, each for a feature group. This is its
+ * length in long4. */
+#define BIN_VECTORS (3 * GROUP_TUPLES)
+#define TUPLE_ENTRIES (MAX_BINS * TUPLE_FEATURES)
 #define ITEM_ROWS 16
 #define GATHERED_ROWS 256
 
@@ -12,25 +14,27 @@ typedef struct {
     int begin, end, leaf;
 } leaf_piece;
 
-/* Each byte of the result is a feature's bin. */
-uint read_quad(__global const uint *bins, int quads, int panel_bits, int quad, uint row)
+/* Returns a row's bin indices for a feature tuple, one in each byte. */
+uint read_tuple(__global const uint *bins, int tuples, int panel_bits, int tuple, uint row)
 {
-    const size_t column = (size_t)(row >> panel_bits) * quads + quad;
+    const size_t column = (size_t)(row >> panel_bits) * tuples + tuple;
     return bins[(column << panel_bits) + (row & ((1 << panel_bits) - 1))];
 }
 
-KERNEL void list_rows(__global int *order, int count)
+KERNEL void init_row_order(__global int *order, int count)
 {
     if (get_global_id(0) < count)
         order[get_global_id(0)] = get_global_id(0);
 }
 
-/* Moves `count` rows of the order to `to`: the left ones fill that run from its start, and the
- * right ones from its end. A group claims room for its rows, and keeps their order. */
-KERNEL void split_rows(__global const uint *bins, int quads, int panel_bits, int feature,
-                       __global int *order, int from, int count, int to, __global uint *tallies,
-                       uint lefts_before, uint rights_before, uint set0, uint set1, uint set2,
-                       uint set3, uint set4, uint set5, uint set6, uint set7)
+/* Partitions `count` rows of `order` into the range at `to`: the left ones fill it from its start,
+ * and the right ones from its end. Each work-group reserves space for its rows atomically, and
+ * keeps their order. */
+KERNEL void partition_leaf_rows(__global const uint *bins, int tuples, int panel_bits, int feature,
+                                __global int *order, int from, int count, int to,
+                                __global uint *moved_counts, uint lefts_before, uint rights_before,
+                                uint set0, uint set1, uint set2, uint set3, uint set4, uint set5,
+                                uint set6, uint set7)
 {
     __local uint left_bins[MAX_BINS / 32];
     __local int lefts_ahead[GROUP_SIZE], starts[2];
@@ -42,9 +46,9 @@ KERNEL void split_rows(__global const uint *bins, int quads, int panel_bits, int
 
     uint goes_left = 0;
     for (int i = 0; i < own_count; i++) {
-        const uint quad =
-            read_quad(bins, quads, panel_bits, feature / QUAD_FEATURES, order[from + first + i]);
-        const uint bin = quad >> feature % QUAD_FEATURES * 8 & 0xFF;
+        const uint tuple =
+            read_tuple(bins, tuples, panel_bits, feature / TUPLE_FEATURES, order[from + first + i]);
+        const uint bin = tuple >> feature % TUPLE_FEATURES * 8 & 0xFF;
         goes_left |= (left_bins[bin / 32] >> bin % 32 & 1) << i;
     }
     lefts_ahead[own] = popcount(goes_left);
@@ -58,8 +62,8 @@ KERNEL void split_rows(__global const uint *bins, int quads, int panel_bits, int
             lefts += its;
         }
         const int rights = min(count - first, GROUP_SIZE * ITEM_ROWS) - lefts;
-        starts[0] = to + (atomic_add(&tallies[0], lefts) - lefts_before);
-        starts[1] = to + count - rights - (atomic_add(&tallies[1], rights) - rights_before);
+        starts[0] = to + (atomic_add(&moved_counts[0], lefts) - lefts_before);
+        starts[1] = to + count - rights - (atomic_add(&moved_counts[1], rights) - rights_before);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
@@ -72,16 +76,17 @@ KERNEL void split_rows(__global const uint *bins, int quads, int panel_bits, int
     }
 }
 
-/* The sums of one quad of features, by bin and then feature. */
+/* The histogram of one feature tuple in local memory, by bin and then feature. */
 typedef struct {
     union {
-        long2 whole[QUAD_CELLS];
-        uint words[QUAD_CELLS][4]; /* low before high */
-    } slopes;
-    uint rows[QUAD_CELLS];
-} quad_cells;
+        long2 whole[TUPLE_ENTRIES];
+        uint words[TUPLE_ENTRIES][4]; /* low before high */
+    } gpairs;
+    uint rows[TUPLE_ENTRIES];
+} tuple_histogram;
 
-/* Whoever wraps the low word around carries for it, so the sum is exact in any order. */
+/* A 64-bit addition from 32-bit atomics. The work-item that wraps the low word adds the carry, so
+ * the sum is exact in any order. */
 void add_long_atomically(__local uint *words, long addend)
 {
     const uint low = addend;
@@ -91,91 +96,93 @@ void add_long_atomically(__local uint *words, long addend)
         atomic_add(&words[1], high);
 }
 
-uint cell_of(uint quad, uint feature)
+uint tuple_entry(uint tuple, uint feature)
 {
-    return (quad >> feature * 8 & 0xFF) * QUAD_FEATURES + feature;
+    return (tuple >> feature * 8 & 0xFF) * TUPLE_FEATURES + feature;
 }
 
-void write_line(__local const quad_cells *cells, int bin, int adds, __global long4 *line)
+void write_histogram_bin(__local const tuple_histogram *local_hist, int bin, int adds,
+                         __global long4 *to)
 {
-    const long8 slopes = vload8(bin, (__local const long *)cells->slopes.whole);
-    const long4 rows = convert_long4(vload4(bin, cells->rows));
-    line[0] = adds ? line[0] + slopes.even : slopes.even;
-    line[BAND_QUADS] = adds ? line[BAND_QUADS] + slopes.odd : slopes.odd;
-    line[2 * BAND_QUADS] = adds ? line[2 * BAND_QUADS] + rows : rows;
+    const long8 gpairs = vload8(bin, (__local const long *)local_hist->gpairs.whole);
+    const long4 rows = convert_long4(vload4(bin, local_hist->rows));
+    to[0] = adds ? to[0] + gpairs.even : gpairs.even;
+    to[GROUP_TUPLES] = adds ? to[GROUP_TUPLES] + gpairs.odd : gpairs.odd;
+    to[2 * GROUP_TUPLES] = adds ? to[2 * GROUP_TUPLES] + rows : rows;
 }
 
-/* A group takes one quad of features and one part of the rows, and each part has its own copy of
- * the bands' lines. */
+/* A work-group takes one feature tuple and one part of the rows. Each part has its own partial
+ * histogram. */
 typedef struct {
-    int quad, line_count;
-    int begin, end; /* in the order */
-    size_t first_line;
-} count_task;
+    int tuple, bin_count;
+    int begin, end; /* in `order` */
+    size_t first_bin;
+} tuple_task;
 
-count_task find_task(int quads, int begin, int end, __global const int *band_starts,
-                     __global const uchar *wanted, int first_band, int end_band)
+tuple_task find_tuple_task(int tuples, int begin, int end, __global const int *group_offsets,
+                           __global const uchar *wanted, int first_group, int end_group)
 {
-    const int span_quads = (end_band - first_band) * BAND_QUADS;
-    const int part = get_group_id(0) / span_quads, parts = get_num_groups(0) / span_quads;
-    const int quad = first_band * BAND_QUADS + get_group_id(0) % span_quads,
-              band = quad / BAND_QUADS;
-    const int share = wanted[band] && quad < quads ? (end - begin + parts - 1) / parts : 0;
-    const int span_start = band_starts[first_band], span_lines = band_starts[end_band] - span_start;
-    const count_task task = {quad, band_starts[band + 1] - band_starts[band], begin + part * share,
-                             min(end, begin + (part + 1) * share),
-                             (size_t)part * span_lines + band_starts[band] - span_start};
+    const int span_tuples = (end_group - first_group) * GROUP_TUPLES;
+    const int part = get_group_id(0) / span_tuples, parts = get_num_groups(0) / span_tuples;
+    const int tuple = first_group * GROUP_TUPLES + get_group_id(0) % span_tuples,
+              group = tuple / GROUP_TUPLES;
+    const int part_rows = wanted[group] && tuple < tuples ? (end - begin + parts - 1) / parts : 0;
+    const int span_start = group_offsets[first_group],
+              span_bins = group_offsets[end_group] - span_start;
+    const tuple_task task = {tuple, group_offsets[group + 1] - group_offsets[group],
+                             begin + part * part_rows, min(end, begin + (part + 1) * part_rows),
+                             (size_t)part * span_bins + group_offsets[group] - span_start};
     return task;
 }
 
-/* These two are shared among `workers` of the group's items. */
-void clear_cells(__local quad_cells *cells, int line_count, int workers)
+/* In these two, `workers` of the work-group's items share the work. */
+void clear_tuple_histogram(__local tuple_histogram *local_hist, int bin_count, int workers)
 {
-    for (int cell = get_local_id(0); cell < line_count * QUAD_FEATURES; cell += workers) {
-        cells->slopes.whole[cell] = 0;
-        cells->rows[cell] = 0;
+    for (int entry = get_local_id(0); entry < bin_count * TUPLE_FEATURES; entry += workers) {
+        local_hist->gpairs.whole[entry] = 0;
+        local_hist->rows[entry] = 0;
     }
 }
 
-void write_lines(__local const quad_cells *cells, count_task task, int workers, int adds,
-                 __global long4 *lines)
+void write_tuple_histogram(__local const tuple_histogram *local_hist, tuple_task task, int workers,
+                           int adds, __global long4 *hist)
 {
-    lines += task.first_line * LINE_QUADS + task.quad % BAND_QUADS;
-    for (int bin = get_local_id(0); bin < task.line_count; bin += workers)
-        write_line(cells, bin, adds, lines + bin * LINE_QUADS);
+    hist += task.first_bin * BIN_VECTORS + task.tuple % GROUP_TUPLES;
+    for (int bin = get_local_id(0); bin < task.bin_count; bin += workers)
+        write_histogram_bin(local_hist, bin, adds, hist + bin * BIN_VECTORS);
 }
 
-/* The scales are powers of two, so their products are exact. Rows from `training` on are skipped.
- */
-#define COUNT_PARAMETERS                                                                    \
-    __global const uint *bins, int quads, int panel_bits, __global const float2 *slopes,    \
-        float gradient_scale, float hessian_scale, int training, __global const int *order, \
-        int begin, int end, __global const int *band_starts, __global const uchar *wanted,  \
-        int first_band, int end_band, int adds, __global long4 *lines
+/* The scales are powers of two, so scaling is exact. Rows from `training` on are skipped. */
+#define BUILD_PARAMETERS                                                                     \
+    __global const uint *bins, int tuples, int panel_bits, __global const float2 *gpairs,    \
+        float gradient_scale, float hessian_scale, int training, __global const int *order,  \
+        int begin, int end, __global const int *group_offsets, __global const uchar *wanted, \
+        int first_group, int end_group, int adds, __global long4 *hist
 
-KERNEL void count_bins_gpu(COUNT_PARAMETERS)
+KERNEL void build_gradient_histogram_gpu(BUILD_PARAMETERS)
 {
-    __local quad_cells cells;
-    const count_task task = find_task(quads, begin, end, band_starts, wanted, first_band, end_band);
-    clear_cells(&cells, task.line_count, GROUP_SIZE);
+    __local tuple_histogram local_hist;
+    const tuple_task task =
+        find_tuple_task(tuples, begin, end, group_offsets, wanted, first_group, end_group);
+    clear_tuple_histogram(&local_hist, task.bin_count, GROUP_SIZE);
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int i = task.begin + get_local_id(0); i < task.end; i += GROUP_SIZE) {
         const int row = order[i];
         if (row >= training)
             continue;
-        const uint quad = read_quad(bins, quads, panel_bits, task.quad, row);
+        const uint tuple = read_tuple(bins, tuples, panel_bits, task.tuple, row);
         const long2 addend =
-            convert_long2(rint(slopes[row] * (float2)(gradient_scale, hessian_scale)));
-        for (int turn = 0; turn < QUAD_FEATURES; turn++) {
-            /* Work-items start on different features, so fewer meet in a cell. */
-            const int cell = cell_of(quad, (turn + get_local_id(0)) % QUAD_FEATURES);
-            add_long_atomically(cells.slopes.words[cell], addend.x);
-            add_long_atomically(cells.slopes.words[cell] + 2, addend.y);
-            atomic_inc(&cells.rows[cell]);
+            convert_long2(rint(gpairs[row] * (float2)(gradient_scale, hessian_scale)));
+        for (int shift = 0; shift < TUPLE_FEATURES; shift++) {
+            /* Work-items start on different features, so that fewer update one entry at once. */
+            const int entry = tuple_entry(tuple, (shift + get_local_id(0)) % TUPLE_FEATURES);
+            add_long_atomically(local_hist.gpairs.words[entry], addend.x);
+            add_long_atomically(local_hist.gpairs.words[entry] + 2, addend.y);
+            atomic_inc(&local_hist.rows[entry]);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    write_lines(&cells, task, GROUP_SIZE, adds, lines);
+    write_tuple_histogram(&local_hist, task, GROUP_SIZE, adds, hist);
 }
 
 /* As rint(), which a CPU's driver may leave as a call. Float32 has no fractions from 2^23 on. */
@@ -185,40 +192,42 @@ float2 round_to_even(float2 value)
     return value * value < 0x1p46f ? value + shift - shift : value;
 }
 
-/* One item alone needs no atomics. It gathers rows first, so that their cache misses overlap. */
-KERNEL void count_bins_cpu(COUNT_PARAMETERS)
+/* For CPU devices: one work-item per work-group, which needs no atomics. It gathers rows first, so
+ * that their cache misses overlap. */
+KERNEL void build_gradient_histogram_cpu(BUILD_PARAMETERS)
 {
-    __local quad_cells cells;
-    __local uint near_quads[GATHERED_ROWS];
-    __local float2 near_slopes[GATHERED_ROWS];
+    __local tuple_histogram local_hist;
+    __local uint gathered_tuples[GATHERED_ROWS];
+    __local float2 gathered_gpairs[GATHERED_ROWS];
     if (get_local_id(0) != 0)
         return;
-    const count_task task = find_task(quads, begin, end, band_starts, wanted, first_band, end_band);
-    clear_cells(&cells, task.line_count, 1);
+    const tuple_task task =
+        find_tuple_task(tuples, begin, end, group_offsets, wanted, first_group, end_group);
+    clear_tuple_histogram(&local_hist, task.bin_count, 1);
     for (int first = task.begin; first < task.end; first += GATHERED_ROWS) {
         int count = 0;
         for (int i = first, last = min(first + GATHERED_ROWS, task.end); i < last; i++) {
             const int row = order[i];
-            near_quads[count] = read_quad(bins, quads, panel_bits, task.quad, row);
-            near_slopes[count] = slopes[row < training ? row : 0];
+            gathered_tuples[count] = read_tuple(bins, tuples, panel_bits, task.tuple, row);
+            gathered_gpairs[count] = gpairs[row < training ? row : 0];
             count += row < training;
         }
         for (int i = 0; i < count; i++) {
-            const uint quad = near_quads[i];
+            const uint tuple = gathered_tuples[i];
             const long2 addend = convert_long2(
-                round_to_even(near_slopes[i] * (float2)(gradient_scale, hessian_scale)));
+                round_to_even(gathered_gpairs[i] * (float2)(gradient_scale, hessian_scale)));
 #pragma unroll
-            for (int feature = 0; feature < QUAD_FEATURES; feature++) {
-                cells.slopes.whole[cell_of(quad, feature)] += addend;
-                cells.rows[cell_of(quad, feature)]++;
+            for (int feature = 0; feature < TUPLE_FEATURES; feature++) {
+                local_hist.gpairs.whole[tuple_entry(tuple, feature)] += addend;
+                local_hist.rows[tuple_entry(tuple, feature)]++;
             }
         }
     }
-    write_lines(&cells, task, 1, adds, lines);
+    write_tuple_histogram(&local_hist, task, 1, adds, hist);
 }
 
-/* Adds the later parts' sums to the first's. */
-KERNEL void add_parts(__global long *sums, int count, int parts)
+/* Adds the other partial histograms to the first. */
+KERNEL void sum_partial_histograms(__global long *sums, int count, int parts)
 {
     const size_t own = get_global_id(0);
     if (own >= count)
@@ -229,8 +238,8 @@ KERNEL void add_parts(__global long *sums, int count, int parts)
     sums[own] = total;
 }
 
-KERNEL void label_leaves(__global const leaf_piece *pieces, __global const int *order,
-                         __global int *leaves)
+KERNEL void write_leaf_indices(__global const leaf_piece *pieces, __global const int *order,
+                               __global int *leaves)
 {
     const leaf_piece p = pieces[get_group_id(0)];
     for (int i = p.begin + get_local_id(0); i < p.end; i += GROUP_SIZE)

@@ -1,4 +1,5 @@
-/* Histogram boosting's fit: its arguments. boost_hooks.c has its callbacks. */
+/* The bindings boosting_bins() and boosting_fit(), which read histogram boosting's arguments. Its
+ * callbacks are in boost_hooks.c. */
 #include "boost_hooks.h"
 #include "functions.h"
 
@@ -19,7 +20,7 @@ static bool read_examples(buffers *owner, PyObject *targets, const accel_matrix 
     return true;
 }
 
-/* Sets the options to their defaults first. */
+/* Sets the options to their defaults, and then reads those that binning needs. */
 static bool read_binning(buffers *owner, PyObject *binning, int64_t features, int bins_use,
                          accel_boosting_options *o, accel_bins **found)
 {
@@ -73,7 +74,8 @@ static int64_t scores_of(const accel_boosting_options *o)
     return o->loss == ACCEL_LOSS_LOG && o->classes > 2 ? o->classes : 1;
 }
 
-static bool read_rules(buffers *owner, PyObject *rules, int64_t features, accel_boosting_options *o)
+static bool read_options(buffers *owner, PyObject *rules, int64_t features,
+                         accel_boosting_options *o)
 {
     int loss, measures, lowest;
     long long counts[5];
@@ -152,10 +154,10 @@ static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
     if (!PyArg_ParseTupleAndKeywords(
             args, keywords, "O!OO!OO!O!OOO|OL:boosting_fit", names, &PyTuple_Type, &settings, &data,
             &PyTuple_Type, &targets, &validation_object, &PyTuple_Type, &binning, &PyTuple_Type,
-            &rules, &probe, &hooks.watch, &hooks.sample, &hooks.read, &spare_columns) ||
+            &rules, &probe, &hooks.on_round, &hooks.sample, &hooks.read, &spare_columns) ||
         !view_matrix(owner, data, "X", &X) ||
         !read_binning(owner, binning, X.columns, READ, &options, &bins) ||
-        !read_rules(owner, rules, X.columns, &options) ||
+        !read_options(owner, rules, X.columns, &options) ||
         !read_examples(owner, targets, &X, scores_of(&options), &examples))
         return NULL;
     if (validation_object != Py_None) {
@@ -167,10 +169,10 @@ static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
     hooks.features = X.columns;
     hooks.scores = scores_of(&options);
     options.bins = bins;
-    options.watcher = watch_round;
+    options.watcher = report_round;
     options.sampler = hooks.sample == Py_None ? NULL : sample_features;
     options.user = &hooks;
-    if (!read_probe(owner, probe, X.rows, &hooks) || !begin_call(&call, settings, Py_None))
+    if (!read_scorer_buffers(owner, probe, X.rows, &hooks) || !begin_call(&call, settings, Py_None))
         return NULL;
     const accel_row_reader reader = {read_block, &hooks, spare_columns};
     PyObject *run = end_call(

@@ -4,25 +4,26 @@
 
 #include <string.h>
 
-bool read_probe(buffers *owner, PyObject *probe, int64_t rows, boost_hooks *h)
+bool read_scorer_buffers(buffers *owner, PyObject *arrays, int64_t rows, boost_hooks *h)
 {
-    if (probe == Py_None)
+    if (arrays == Py_None)
         return true;
     const accel_boosting_options *o = h->options;
     const int64_t validation_rows = o->validation ? o->validation->X->rows : o->held_out_count;
-    PyObject *probed, *training, *validation;
-    if (!PyArg_ParseTuple(probe, "OOO", &probed, &training, &validation) ||
-        !view_flat(owner, probed, "probed", READ, ELEMENT_INT64, ANY_LENGTH, &h->probed) ||
+    PyObject *scored_rows, *training, *validation;
+    if (!PyArg_ParseTuple(arrays, "OOO", &scored_rows, &training, &validation) ||
+        !view_flat(owner, scored_rows, "scored_rows", READ, ELEMENT_INT64, ANY_LENGTH,
+                   &h->scored_rows) ||
         !view_flat(owner, training, "training_scores", WRITE, ELEMENT_FLOAT64,
-                   element_count(h->probed.length, h->scores), &h->training_scores) ||
+                   element_count(h->scored_rows.length, h->scores), &h->training_scores) ||
         !view_flat(owner, validation, "validation_scores", WRITE, ELEMENT_FLOAT64,
                    validation_rows ? element_count(validation_rows, h->scores) : 0,
                    &h->validation_scores))
         return false;
-    for (int64_t i = 0; i < h->probed.length; i++) {
-        const int64_t row = ((const int64_t *)h->probed.data)[i];
+    for (int64_t i = 0; i < h->scored_rows.length; i++) {
+        const int64_t row = ((const int64_t *)h->scored_rows.data)[i];
         if (row < 0 || row >= rows - o->held_out_count) {
-            PyErr_SetString(PyExc_ValueError, "a probed row is not a training row");
+            PyErr_SetString(PyExc_ValueError, "a scored row is not a training row");
             return false;
         }
     }
@@ -31,11 +32,11 @@ bool read_probe(buffers *owner, PyObject *probe, int64_t rows, boost_hooks *h)
 
 static void copy_scores(const boost_hooks *h, const accel_round *round)
 {
-    const int64_t *probed = h->probed.data;
+    const int64_t *scored_rows = h->scored_rows.data;
     double *training = h->training_scores.data, *validation = h->validation_scores.data;
     for (int64_t s = 0; training && s < h->scores; s++) {
-        for (int64_t i = 0; i < h->probed.length; i++)
-            *training++ = round->training_scores[s * round->stride + probed[i]];
+        for (int64_t i = 0; i < h->scored_rows.length; i++)
+            *training++ = round->training_scores[s * round->stride + scored_rows[i]];
         for (int64_t row = 0; row < round->validation_rows; row++)
             *validation++ = round->validation_scores[s * round->stride + row];
     }
@@ -54,7 +55,8 @@ static uint8_t bin_of(const accel_bins *edges, double threshold)
     return (uint8_t)low;
 }
 
-/* Returns the number of splits on categories. They have consecutive sets, from `*first_set` on. */
+/* Writes a tree as scikit-learn's nodes. Returns the number of categorical splits, whose sets are
+ * consecutive from `*first_set`. */
 static uint32_t write_records(const boost_hooks *h, const accel_tree *tree, node_record *records,
                               int64_t *first_set)
 {
@@ -86,8 +88,8 @@ static uint32_t write_records(const boost_hooks *h, const accel_tree *tree, node
     return sets;
 }
 
-static PyObject *describe_tree(const boost_hooks *h, const accel_ensemble *e,
-                               const accel_tree *tree)
+static PyObject *tree_to_python(const boost_hooks *h, const accel_ensemble *e,
+                                const accel_tree *tree)
 {
     PyObject *records =
         PyByteArray_FromStringAndSize(NULL, tree->node_count * (Py_ssize_t)sizeof(node_record));
@@ -102,28 +104,28 @@ static PyObject *describe_tree(const boost_hooks *h, const accel_ensemble *e,
                                       sets * (Py_ssize_t)sizeof *e->sets));
 }
 
-static PyObject *describe_round(const boost_hooks *h, const accel_round *round)
+static PyObject *round_to_python(const boost_hooks *h, const accel_round *round)
 {
     const accel_ensemble *e = round->ensemble;
     const int64_t count = round->number ? h->scores : 0;
     PyObject *trees = PyList_New(count);
     for (int64_t i = 0; trees && i < count; i++) {
-        PyObject *tree = describe_tree(h, e, &e->trees[e->tree_count - count + i]);
+        PyObject *tree = tree_to_python(h, e, &e->trees[e->tree_count - count + i]);
         if (!tree || PyList_SetItem(trees, i, tree) < 0)
             Py_CLEAR(trees);
     }
     return trees;
 }
 
-bool watch_round(void *user, const accel_round *round)
+bool report_round(void *user, const accel_round *round)
 {
     const boost_hooks *h = user;
     copy_scores(h, round);
     if (!enter_python(h->call))
         return false;
-    PyObject *trees = describe_round(h, round);
-    PyObject *answer = trees ? PyObject_CallFunction(h->watch, "Ndd", trees, round->training_loss,
-                                                     round->validation_loss)
+    PyObject *trees = round_to_python(h, round);
+    PyObject *answer = trees ? PyObject_CallFunction(h->on_round, "Ndd", trees,
+                                                     round->training_loss, round->validation_loss)
                              : NULL;
     const bool goes_on = answer && PyObject_IsTrue(answer) == 1;
     Py_XDECREF(answer);

@@ -49,7 +49,7 @@ typedef struct {
     double last;
 } history;
 
-static void note_progress(void *user, const accel_progress *progress)
+static void record_progress(void *user, const accel_progress *progress)
 {
     history *h = user;
     if (progress->event == ACCEL_EVENT_ITERATION) {
@@ -66,7 +66,7 @@ Test(boosting_fit, progress_reports_the_falling_loss_of_the_model)
         const boosting_case *c = boosting_problem(ROWS, many ? ACCEL_LOSS_LOG : (accel_loss)kind,
                                                   kind == ACCEL_LOSS_LOG ? 2 : many);
         history h = {0};
-        accel_context_set_progress(context, note_progress, &h);
+        accel_context_set_progress(context, record_progress, &h);
         accel_forest *forest = fit(c);
         cr_assert_eq(h.rounds, c->options.rounds);
         const double *scores = scores_of(forest, &c->X, many ? many : 1);
@@ -75,7 +75,7 @@ Test(boosting_fit, progress_reports_the_falling_loss_of_the_model)
     }
 }
 
-Test(boosting_fit, the_start_is_the_constant_of_least_loss)
+Test(boosting_fit, the_baseline_is_the_constant_of_lowest_loss)
 {
     for (accel_loss loss = ACCEL_LOSS_SQUARED; loss <= ACCEL_LOSS_LOG; loss++) {
         boosting_case *c = boosting_problem(301, loss, loss == ACCEL_LOSS_LOG ? 2 : 0);
@@ -127,7 +127,7 @@ Test(boosting_fit, a_saved_model_predicts_the_same)
     accel_forest_destroy(loaded);
 }
 
-static bool note_validation_loss(void *user, const accel_round *round)
+static bool record_validation_loss(void *user, const accel_round *round)
 {
     ((double *)user)[round->number] = round->validation_loss;
     return true;
@@ -143,7 +143,7 @@ Test(boosting_fit, patience_stops_at_the_first_stall_however_rows_are_held_out)
     c->options.rounds = 200;
     c->options.patience = 3;
     c->options.tol = 0.05;
-    c->options.watcher = note_validation_loss;
+    c->options.watcher = record_validation_loss;
     c->options.user = losses;
     c->options.held_out = held_out;
     c->options.held_out_count = 200;
@@ -235,7 +235,7 @@ Test(boosting_fit, callbacks_end_a_fit)
     accel_forest_destroy(forest);
 }
 
-static bool note_start(void *user, const accel_round *round)
+static bool record_start(void *user, const accel_round *round)
 {
     *(int64_t *)user = round->number;
     return true;
@@ -252,7 +252,7 @@ Test(boosting_fit, cancelling_reaches_the_trees_that_grow_side_by_side)
     int64_t rounds = -1;
     c->options.max_leaf_nodes = 0;
     c->options.min_samples_leaf = 1;
-    c->options.watcher = note_start;
+    c->options.watcher = record_start;
     c->options.user = &rounds;
     accel_context_set_threads(context, 3);
     accel_context_set_cancel(context, cancel_once_started, &rounds);
@@ -260,7 +260,7 @@ Test(boosting_fit, cancelling_reaches_the_trees_that_grow_side_by_side)
     cr_assert_eq(rounds, 0);
 }
 
-Test(boosting_fit, slopes_that_overflow_give_empty_trees)
+Test(boosting_fit, gradients_that_overflow_give_empty_trees)
 {
     boosting_case *c = boosting_problem(100, ACCEL_LOSS_SQUARED, 0);
     c->y[3] = 1e200;

@@ -19,7 +19,7 @@ typedef struct {
     double losses[2];
 } shard;
 
-static bool note_losses(void *user, const accel_round *round)
+static bool record_losses(void *user, const accel_round *round)
 {
     double *losses = user;
     losses[0] = round->training_loss;
@@ -69,7 +69,7 @@ static int64_t check_splits(boosting_case *c)
     ASSERT_OK(accel_boosting_bins(context, &c->examples, &c->options, bins));
     double *losses = scratch(2, sizeof *losses);
     c->options.measure_losses = true;
-    c->options.watcher = note_losses;
+    c->options.watcher = record_losses;
     c->options.user = losses;
     accel_forest *expected;
     ASSERT_OK(accel_boosting_fit(context, &c->examples, &c->options, &expected));
@@ -129,7 +129,7 @@ Test(boost_shards, early_stopping_with_all_validation_rows_on_one_shard)
     check_splits(c);
 }
 
-Test(boost_shards, splits_made_ahead_spare_exchanges_and_change_no_tree)
+Test(boost_shards, lookahead_saves_exchanges_and_changes_no_tree)
 {
     static const int64_t leaves[] = {2, 3, 7, 31, 0};
     for (size_t i = 0; i < COUNT(leaves); i++) {

@@ -13,13 +13,13 @@ static void check_bin_values(trial *t)
 {
     const int64_t count = draw_size(t, 1, 300, 1024), edges = draw_size(t, 0, 254, 254);
     const value_kind kind = draw_kind(t, NOT_FINITE);
-    edge_finder *f = take(t, 1, sizeof *f);
+    edge_table *f = take(t, 1, sizeof *f);
     for (int i = 0; i < MAX_BINS; i++)
         f->edges[i] = i < edges ? draw_value(t, min(kind, EXTREME)) + 0.0 : INFINITY;
     qsort(f->edges, MAX_BINS, sizeof *f->edges, compare_doubles);
     f->origin = edges ? f->edges[edges / 2] : 0;
     for (int i = 0; i < MAX_BINS; i++)
-        f->coarse[i / 16] = f->fine[i] = edge_image(f->edges[i], f->origin);
+        f->coarse[i / 16] = f->fine[i] = shifted_float32(f->edges[i], f->origin);
     double *values = draw_doubles(t, count, kind);
     for (int64_t i = 0; i < count; i++)
         if (one_in(t, 3)) {
@@ -43,7 +43,7 @@ static loss_block draw_loss_block(trial *t)
 {
     loss_block b = {.quantile = draw_unit(t), .scores_per_row = 1};
     b.count = draw_size(t, 1, LOSS_BLOCK, LOSS_BLOCK);
-    b.stride = round_up(b.count, PLACE_PADDING);
+    b.stride = round_up(b.count, POSITION_PADDING);
     b.loss = (accel_loss)draw_size(t, ACCEL_LOSS_SQUARED, ACCEL_LOSS_LOG, ACCEL_LOSS_LOG);
     if (one_in(t, 5)) {
         b.loss = ACCEL_LOSS_LOG;
@@ -56,19 +56,19 @@ static loss_block draw_loss_block(trial *t)
     b.y = y;
     b.scores = draw_doubles(t, b.scores_per_row * b.stride, kind);
     b.weights = one_in(t, 2) ? draw_doubles(t, b.stride, min(kind, SPREAD)) : NULL;
-    b.scratch = take(t, b.scores_per_row * PLACE_PADDING, sizeof(double));
+    b.scratch = take(t, b.scores_per_row * POSITION_PADDING, sizeof(double));
     return b;
 }
 
 static void check_differentiate(trial *t)
 {
     const loss_block b = draw_loss_block(t);
-    slope *slopes = take(t, b.scores_per_row * b.stride, sizeof *slopes);
-    RUN(t, t->kernels->boost->differentiate(&b, slopes));
+    gradient_pair *gpairs = take(t, b.scores_per_row * b.stride, sizeof *gpairs);
+    RUN(t, t->kernels->boost->differentiate(&b, gpairs));
     /* An exponential takes some 45. */
     t->work[DOUBLE_STEPS] = 55 * b.count;
     for (int64_t s = 0; s < b.scores_per_row; s++)
-        SAME_VALUES(t, slopes + s * b.stride, ACCEL_FLOAT32, 2 * b.count);
+        SAME_VALUES(t, gpairs + s * b.stride, ACCEL_FLOAT32, 2 * b.count);
 }
 
 static void check_measure_losses(trial *t)
@@ -81,31 +81,31 @@ static void check_measure_losses(trial *t)
     SAME_VALUES(t, losses, ACCEL_FLOAT64, b.count);
 }
 
-static const slope *draw_slopes(trial *t, int64_t count, value_kind wildest)
+static const gradient_pair *draw_gpairs(trial *t, int64_t count, value_kind wildest)
 {
     const value_kind kind = draw_kind(t, wildest);
-    return (const slope *)draw_floats(t, 2 * count, kind);
+    return (const gradient_pair *)draw_floats(t, 2 * count, kind);
 }
 
-static void check_survey(trial *t)
+static void check_update_range(trial *t)
 {
     const int64_t count = draw_size(t, 0, 300, 2048);
-    const slope *slopes = draw_slopes(t, count, NOT_FINITE);
-    slope_range range = {0, 0, INT32_MAX};
-    RUN(t, t->kernels->boost->survey(slopes, count, &range));
-    t->work[BYTES_LOADED] = count * sizeof *slopes;
+    const gradient_pair *gpairs = draw_gpairs(t, count, NOT_FINITE);
+    gradient_range range = {0, 0, INT32_MAX};
+    RUN(t, t->kernels->boost->update_range(gpairs, count, &range));
+    t->work[BYTES_LOADED] = count * sizeof *gpairs;
     t->work[INTEGER_STEPS] = 5 * count;
     SAME_ITEMS(t, &range, 1);
 }
 
-static void check_weigh(trial *t)
+static void check_sum_magnitudes(trial *t)
 {
     const int64_t count = draw_size(t, 0, 2100, 2048);
-    const slope *slopes = draw_slopes(t, count, TIED);
+    const gradient_pair *gpairs = draw_gpairs(t, count, TIED);
     const float scales[2] = {0x1p18F, 0x1p7F};
     int64_t sums[2] = {1, 2};
-    RUN(t, t->kernels->boost->weigh(slopes, count, scales, sums));
-    t->work[BYTES_LOADED] = count * sizeof *slopes;
+    RUN(t, t->kernels->boost->sum_magnitudes(gpairs, count, scales, sums));
+    t->work[BYTES_LOADED] = count * sizeof *gpairs;
     t->work[INTEGER_STEPS] = 8 * count;
     SAME_ITEMS(t, sums, 2);
 }
@@ -138,8 +138,8 @@ static void check_partition(trial *t)
 {
     const int64_t count = draw_size(t, 0, 400, 4096), stride = one_in(t, 2) ? 4 : 1;
     const int64_t first = one_in(t, 4) ? UINT16_MAX - 3 * count : 0;
-    const spaced_bins column = {draw_bins(t, (first + 3 * count + 1) * stride), stride};
-    uint16_t *rows = take(t, count, sizeof *rows), *spare = take(t, count + 8, sizeof *spare);
+    const strided_bins column = {draw_bins(t, (first + 3 * count + 1) * stride), stride};
+    uint16_t *rows = take(t, count, sizeof *rows), *temp = take(t, count + 8, sizeof *temp);
     for (int64_t i = 0; i < count; i++)
         rows[i] = (uint16_t)(first + 3 * i + draw_between(t, 0, 2));
     uint32_t goes_left[MAX_BINS];
@@ -148,7 +148,7 @@ static void check_partition(trial *t)
         goes_left[bin] = draw_between(t, 0, 7) < eighths;
     const compaction_table *compactions = list_compactions(t);
     int64_t left;
-    RUN(t, left = t->kernels->boost->partition(rows, count, column, goes_left, compactions, spare));
+    RUN(t, left = t->kernels->boost->partition(rows, count, column, goes_left, compactions, temp));
     t->work[LOADS] = 3 * count;
     SAME_INTEGER(t, left);
     SAME_ITEMS(t, rows, count);
@@ -156,32 +156,32 @@ static void check_partition(trial *t)
         EXPECT(t, goes_left[column.bins[rows[i] * stride]] == (i < left));
 }
 
-static void check_count(trial *t)
+static void check_accumulate(trial *t)
 {
-    const int64_t count = draw_size(t, 1, 2 * COUNT_CHUNK + 40, 4 * COUNT_CHUNK), rows = count + 9;
-    count_problem p = {.stride = QUAD << draw_size(t, 0, 3, 3)};
-    p.quads = draw_size(t, 1, p.stride / QUAD, p.stride / QUAD);
-    p.bins = draw_bins(t, rows * p.stride + STRIP_FEATURES);
+    const int64_t count = draw_size(t, 1, 2 * GATHER_ROWS + 40, 4 * GATHER_ROWS), rows = count + 9;
+    accumulate_problem p = {.stride = TUPLE_FEATURES << draw_size(t, 0, 3, 3)};
+    p.tuples = draw_size(t, 1, p.stride / TUPLE_FEATURES, p.stride / TUPLE_FEATURES);
+    p.bins = draw_bins(t, rows * p.stride + BLOCK_FEATURES);
     p.count_bits = one_in(t, 3) ? 0 : 16;
-    /* The least scale leaves halves to round, and the greatest leaves nothing. */
+    /* The small scale gives ties to round, and the large one gives whole numbers. */
     p.gradient_scale = one_in(t, 3) ? 0.5 : 0x1p48;
     p.hessian_scale = 0x1p20;
     const value_kind kind = draw_kind(t, TIED);
-    slope *slopes = (slope *)draw_floats(t, 2 * rows, kind);
+    gradient_pair *gpairs = (gradient_pair *)draw_floats(t, 2 * rows, kind);
     for (int64_t row = 0; p.count_bits && row < rows; row++)
-        slopes[row].hessian = fabsf(slopes[row].hessian);
+        gpairs[row].hessian = fabsf(gpairs[row].hessian);
     /* One outlier may take nearly all of a sum's bits. */
-    slopes[rows - 1].gradient *= one_in(t, 2) ? 0x1p12F : 1;
-    p.slopes = slopes;
-    p.cells = take_zeroed(t, p.quads, sizeof *p.cells);
+    gpairs[rows - 1].gradient *= one_in(t, 2) ? 0x1p12F : 1;
+    p.gpairs = gpairs;
+    p.packed = take_zeroed(t, p.tuples, sizeof *p.packed);
     p.scratch = take(t, 1, sizeof *p.scratch);
-    int32_t *places = take_zeroed(t, count + 2 * PLACE_PADDING, sizeof *places);
+    int32_t *positions = take_zeroed(t, count + 2 * POSITION_PADDING, sizeof *positions);
     for (int64_t i = 0; i < count; i++)
-        places[i] = (int32_t)(i + 9 * (i + 1) / count);
-    RUN(t, t->kernels->boost->count(&p, places, count));
-    t->work[LOADS] = 2 * count * p.quads * QUAD;
-    t->work[STORES] = count * p.quads * QUAD;
-    SAME_ITEMS(t, p.cells, p.quads);
+        positions[i] = (int32_t)(i + 9 * (i + 1) / count);
+    RUN(t, t->kernels->boost->accumulate(&p, positions, count));
+    t->work[LOADS] = 2 * count * p.tuples * TUPLE_FEATURES;
+    t->work[STORES] = count * p.tuples * TUPLE_FEATURES;
+    SAME_ITEMS(t, p.packed, p.tuples);
 }
 
 /* Of up to 61 bits each, so that two can be added. */
@@ -193,89 +193,93 @@ static void *draw_sums(trial *t, int64_t count, size_t size)
     return sums;
 }
 
-static void check_drain(trial *t)
+static void check_flush(trial *t)
 {
     const int64_t count = draw_size(t, 1, MAX_BINS, MAX_BINS / 4);
     const int count_bits = (int)draw_size(t, 8, 40, 16);
     const bool adds = one_in(t, 2);
-    cell(*cells)[MAX_BINS][QUAD] = draw_sums(t, BAND_FEATURES / QUAD, sizeof *cells);
-    histogram_line *lines = draw_sums(t, count, sizeof *lines);
-    RUN(t, t->kernels->boost->drain(cells, count_bits, adds, lines, count));
-    t->work[BYTES_STORED] = count * (sizeof *lines + BAND_FEATURES * sizeof(cell));
-    SAME_ITEMS(t, lines, count);
-    SAME_ITEMS(t, cells, BAND_FEATURES / QUAD);
+    packed_bin(*packed)[MAX_BINS][TUPLE_FEATURES] =
+        draw_sums(t, GROUP_FEATURES / TUPLE_FEATURES, sizeof *packed);
+    histogram_bin *hist = draw_sums(t, count, sizeof *hist);
+    RUN(t, t->kernels->boost->flush(packed, count_bits, adds, hist, count));
+    t->work[BYTES_STORED] = count * (sizeof *hist + GROUP_FEATURES * sizeof(packed_bin));
+    SAME_ITEMS(t, hist, count);
+    SAME_ITEMS(t, packed, GROUP_FEATURES / TUPLE_FEATURES);
 }
 
 static void check_add(trial *t)
 {
     const int64_t count = draw_size(t, 1, 40, MAX_BINS / 4);
     const bool subtracts = one_in(t, 2);
-    histogram_line *lines = draw_sums(t, count, sizeof *lines);
-    const histogram_line *other = draw_sums(t, count, sizeof *other);
-    RUN(t, t->kernels->boost->add(lines, other, count, subtracts));
-    t->work[BYTES_LOADED] = 2 * count * sizeof *lines;
-    t->work[BYTES_STORED] = count * sizeof *lines;
-    SAME_ITEMS(t, lines, count);
+    histogram_bin *hist = draw_sums(t, count, sizeof *hist);
+    const histogram_bin *other = draw_sums(t, count, sizeof *other);
+    RUN(t, t->kernels->boost->add(hist, other, count, subtracts));
+    t->work[BYTES_LOADED] = 2 * count * sizeof *hist;
+    t->work[BYTES_STORED] = count * sizeof *hist;
+    SAME_ITEMS(t, hist, count);
 }
 
 /* ---- The search ---- */
 
-/* Counts some rows into a band, and sets the total. Some features repeat the one before them. */
-static const histogram_line *draw_band(trial *t, int64_t bins, split_terms *terms)
+/* Builds a feature group's histogram of random rows, and sets the total. Some features repeat the
+ * one before them. */
+static const histogram_bin *draw_group_histogram(trial *t, int64_t bins, gain_params *params)
 {
-    histogram_line *lines = take_zeroed(t, bins + 1, sizeof *lines);
-    const int64_t rows = draw_size(t, 2, 300, 4096), most = one_in(t, 3) ? 2 : (int64_t)1 << 50;
+    histogram_bin *hist = take_zeroed(t, bins + 1, sizeof *hist);
+    const int64_t rows = draw_size(t, 2, 300, 4096),
+                  max_value = one_in(t, 3) ? 2 : (int64_t)1 << 50;
     const uint64_t repeating = t->timed ? 0 : draw_bits(t), missing = t->timed ? 0 : draw_bits(t);
-    terms->gradient_unit = terms->hessian_unit = 1 / (double)most;
+    params->gradient_step = params->hessian_step = 1 / (double)max_value;
     for (int64_t row = 0; row < rows; row++) {
-        const int64_t gradient = draw_between(t, -most, most);
-        const int64_t hessian = draw_between(t, terms->negative_hessians ? -most / 2 : 1, most);
-        terms->total.gradient += gradient;
-        terms->total.hessian += hessian;
-        terms->total.rows++;
-        for (int64_t lane = 0, bin = 0; lane < BAND_FEATURES; lane++) {
+        const int64_t gradient = draw_between(t, -max_value, max_value);
+        const int64_t hessian =
+            draw_between(t, params->negative_hessians ? -max_value / 2 : 1, max_value);
+        params->total.gradient += gradient;
+        params->total.hessian += hessian;
+        params->total.rows++;
+        for (int64_t lane = 0, bin = 0; lane < GROUP_FEATURES; lane++) {
             if (lane == 0 || !(repeating >> lane & 1))
                 bin = draw_between(t, 0, bins - 1 + (int64_t)(missing >> lane & 1));
-            lines[bin].gradients[lane] += gradient;
-            lines[bin].hessians[lane] += hessian;
-            lines[bin].rows[lane]++;
+            hist[bin].gradients[lane] += gradient;
+            hist[bin].hessians[lane] += hessian;
+            hist[bin].rows[lane]++;
         }
     }
-    return lines;
+    return hist;
 }
 
-static void check_scan(trial *t)
+static void check_find_splits(trial *t)
 {
-    split_terms terms = {.low = -INFINITY, .high = INFINITY, .min_hessian = 1};
-    band_scan s = {.terms = &terms, .bins = draw_size(t, 1, MAX_BINS - 1, MAX_BINS - 1)};
-    terms.negative_hessians = one_in(t, 6);
-    terms.lowest_of_equal_bins = one_in(t, 2);
-    s.lines = draw_band(t, s.bins, &terms);
-    terms.l2 = one_in(t, 2) ? draw_unit(t) : 0;
-    terms.min_rows = draw_size(t, 1, 7, 20);
+    gain_params params = {.lower_bound = -INFINITY, .upper_bound = INFINITY, .min_hessian = 1};
+    group_scan s = {.params = &params, .bins = draw_size(t, 1, MAX_BINS - 1, MAX_BINS - 1)};
+    params.negative_hessians = one_in(t, 6);
+    params.lowest_of_equal_bins = one_in(t, 2);
+    s.hist = draw_group_histogram(t, s.bins, &params);
+    params.l2 = one_in(t, 2) ? draw_unit(t) : 0;
+    params.min_rows = draw_size(t, 1, 7, 20);
     if (one_in(t, 5)) {
-        terms.low = -0.25;
-        terms.high = 0.125;
+        params.lower_bound = -0.25;
+        params.upper_bound = 0.125;
     }
-    const double gradient = (double)terms.total.gradient * terms.gradient_unit;
-    const double hessian = (double)terms.total.hessian * terms.hessian_unit;
-    const double value = -gradient / (hessian + terms.l2 + HESSIAN_GUARD);
-    terms.loss = gradient * fmin(fmax(value, terms.low), terms.high);
-    for (int lane = 0; lane < BAND_FEATURES; lane++) {
-        s.tried[lane] = !one_in(t, 5);
+    const double gradient = (double)params.total.gradient * params.gradient_step;
+    const double hessian = (double)params.total.hessian * params.hessian_step;
+    const double value = -gradient / (hessian + params.l2 + HESSIAN_GUARD);
+    params.loss = gradient * fmin(fmax(value, params.lower_bound), params.upper_bound);
+    for (int lane = 0; lane < GROUP_FEATURES; lane++) {
+        s.sampled[lane] = !one_in(t, 5);
         s.monotonic[lane] = one_in(t, 4) ? draw_between(t, -1, 1) : 0;
     }
-    s.bar = one_in(t, 3) ? 4 * draw_unit(t) : 0;
-    band_splits *found = take(t, 1, sizeof *found);
-    RUN(t, t->kernels->boost->scan(&s, found));
-    t->work[DOUBLE_STEPS] = 13 * s.bins * BAND_FEATURES;
-    t->work[BYTES_LOADED] = s.bins * sizeof *s.lines;
+    s.min_gain = one_in(t, 3) ? 4 * draw_unit(t) : 0;
+    group_splits *found = take(t, 1, sizeof *found);
+    RUN(t, t->kernels->boost->find_splits(&s, found));
+    t->work[DOUBLE_STEPS] = 13 * s.bins * GROUP_FEATURES;
+    t->work[BYTES_LOADED] = s.bins * sizeof *s.hist;
 
-    /* Which of the lesser splits are passed over depends on the vectors' length. */
+    /* Which of the worse splits are skipped depends on the vector length. */
     int best = 0;
-    for (int lane = 1; lane < BAND_FEATURES; lane++)
+    for (int lane = 1; lane < GROUP_FEATURES; lane++)
         best = found->gain[lane] > found->gain[best] ? lane : best;
-    const bool reaches = found->gain[best] > 0 && found->gain[best] >= s.bar;
+    const bool reaches = found->gain[best] > 0 && found->gain[best] >= s.min_gain;
     SAME_INTEGER(t, reaches ? best : -1);
     SAME_DOUBLE(t, reaches ? found->gain[best] : 0);
     SAME_INTEGER(t, reaches ? found->bin[best] : 0);
@@ -286,12 +290,12 @@ static const table_entry entries[] = {
     KERNEL(hist_gbdt_kernels, bin_values),
     KERNEL(hist_gbdt_kernels, differentiate),
     KERNEL(hist_gbdt_kernels, measure_losses),
-    KERNEL(hist_gbdt_kernels, survey),
-    KERNEL(hist_gbdt_kernels, weigh),
+    KERNEL(hist_gbdt_kernels, update_range),
+    KERNEL(hist_gbdt_kernels, sum_magnitudes),
     KERNEL(hist_gbdt_kernels, partition),
-    KERNEL(hist_gbdt_kernels, count),
-    KERNEL(hist_gbdt_kernels, drain),
+    KERNEL(hist_gbdt_kernels, accumulate),
+    KERNEL(hist_gbdt_kernels, flush),
     KERNEL(hist_gbdt_kernels, add),
-    KERNEL(hist_gbdt_kernels, scan),
+    KERNEL(hist_gbdt_kernels, find_splits),
 };
 const checklist boost_checks = CHECKLIST(hist_gbdt_kernels, entries);

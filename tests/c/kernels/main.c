@@ -9,7 +9,7 @@
 
 #define USAGE                                                                        \
     "usage: test_kernels [--bench | --digests] [NAME]\n"                             \
-    "  NAME       only the kernels whose names, such as boost.count, contain this\n" \
+    "  NAME       only the kernels whose names, such as boost.flush, contain this\n" \
     "  --bench    print each kernel's time, and its share of the core's peak\n"      \
     "  --digests  also print a hash of each kernel's exact outputs, to compare between builds\n"
 

@@ -16,7 +16,8 @@ typedef struct boosting_case {
     double *values, *y;
 } boosting_case;
 
-/* Float64 rows with gaps and a column of categories. `classes` is 0 for positive targets. */
+/* Float64 rows with missing values and a categorical column. With 0 `classes`, targets are positive
+ * numbers. */
 boosting_case *boosting_problem(int64_t rows, accel_loss loss, int classes);
 
 void assert_same_model(const accel_forest *a, const accel_forest *b);

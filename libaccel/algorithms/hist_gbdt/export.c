@@ -1,9 +1,9 @@
-#include "libaccel/algorithms/hist_gbdt/record.h"
+#include "libaccel/algorithms/hist_gbdt/export.h"
 
 #include <string.h>
 
-static void record_split(const boost_grower *g, const bin_split *split, accel_node *node,
-                         recorded_tree *tree)
+static void export_split(const boost_grower *g, const split_info *split, accel_node *node,
+                         exported_tree *tree)
 {
     const accel_bins *bins = &g->problem->options.bins[split->feature];
     const int missing = missing_bin(g->rows, split->feature);
@@ -19,34 +19,34 @@ static void record_split(const boost_grower *g, const bin_split *split, accel_no
     node->threshold = (double)tree->set_count++;
 }
 
-accel_status record_tree(job *j, arena *memory, const boost_grower *g, const double *leaf_values,
-                         recorded_tree *tree)
+accel_status export_tree(job *j, arena *memory, const boost_grower *g, const double *leaf_values,
+                         exported_tree *tree)
 {
     const grown_node *grown = g->nodes;
     const int64_t count = 2 * g->leaves - 1;
     int64_t sets = 0;
     for (int64_t i = 0; i < g->node_count; i++)
         sets += grown[i].left && is_categorical(g->problem, grown[i].split.feature);
-    *tree = (recorded_tree){arena_alloc_zeroed(memory, count, sizeof *tree->nodes),
+    *tree = (exported_tree){arena_alloc_zeroed(memory, count, sizeof *tree->nodes),
                             arena_alloc(memory, count, sizeof *tree->values),
                             arena_alloc(memory, sets, sizeof *tree->sets), .node_count = count};
     TRY(job_check_memory(j, memory));
 
-    /* Until its right child is reached, a split's `right` links it to the last one still waiting,
-     * and its `left` names that child among the grown nodes. */
+    /* The splits whose right child is still to be written form a stack, linked through `right`.
+     * Meanwhile their `left` holds that child's index among the grown nodes. */
     int64_t waiting = -1;
-    for (int64_t place = 0, next = 0; place < count; place++) {
+    for (int64_t index = 0, next = 0; index < count; index++) {
         const grown_node *from = &grown[next];
-        accel_node *node = &tree->nodes[place];
+        accel_node *node = &tree->nodes[index];
         node->impurity = from->split.gain > 0 ? from->split.gain : -1;
         node->rows = from->total.rows;
-        node->weight = hessian_of(&g->terms, from->total);
-        tree->values[place] = from->left ? from->value : leaf_values[from->leaf];
+        node->weight = hessian_of(&g->params, from->total);
+        tree->values[index] = from->left ? from->value : leaf_values[from->leaf];
         if (from->left) {
-            record_split(g, &from->split, node, tree);
+            export_split(g, &from->split, node, tree);
             node->left = from->left + 1;
             node->right = waiting;
-            waiting = place;
+            waiting = index;
             next = from->left;
             continue;
         }
@@ -58,7 +58,7 @@ accel_status record_tree(job *j, arena *memory, const boost_grower *g, const dou
         next = above->left;
         above->left = waiting + 1;
         waiting = above->right;
-        above->right = place + 1;
+        above->right = index + 1;
     }
     return ACCEL_OK;
 }
@@ -109,7 +109,7 @@ accel_status boosted_model_open(job *j, const boost_problem *p, boosted_model *m
     return job_check_memory(j, &forest->memory);
 }
 
-accel_status boosted_model_add(job *j, boosted_model *m, const recorded_tree *tree)
+accel_status boosted_model_add(job *j, boosted_model *m, const exported_tree *tree)
 {
     arena *memory = &m->forest->memory;
     accel_ensemble *e = &m->forest->ensemble;

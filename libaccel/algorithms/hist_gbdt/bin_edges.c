@@ -1,6 +1,6 @@
-/* Bin edges: midpoints between a feature's values if they are few, and else quantiles. The formulas
- * round as those of NumPy and scikit-learn 1.9 do. */
-#include "libaccel/algorithms/hist_gbdt/bins.h"
+/* Bin edges are the midpoints between a feature's distinct values if those are few, and quantiles
+ * otherwise. The formulas round as those of NumPy and scikit-learn 1.9 do. */
+#include "libaccel/algorithms/hist_gbdt/bin_edges.h"
 
 #include "libaccel/core/sortable_bits.h"
 #include "libaccel/core/sorting.h"
@@ -14,21 +14,22 @@ enum {
     PREFETCH_ROWS = 16
 };
 
-/* Edges are held to this, so that infinity can stand for the split of missing values from all. */
-#define HIGHEST_EDGE 1e300
+/* Edges are capped at this, so that an infinite threshold can mean "split missing values from all
+ * others". */
+#define MAX_EDGE 1e300
 
 typedef struct {
     double *tile; /* [feature][sampled row] */
-    sort_item *items, *spare;
+    sort_item *items, *temp;
     double *cumulative; /* of the weights, in order of value */
-} bench;
+} bin_scratch;
 
 typedef struct {
     const boost_problem *problem;
     const accel_matrix *X;
-    row_choice sample;
+    row_subset sample;
     const double *weights; /* by row of X, or null */
-    bench *benches;
+    bin_scratch *per_worker;
     accel_bins *bins;
 } binning;
 
@@ -44,8 +45,8 @@ static double value_at(const sorted_values *s, int64_t rank)
     return s->values[sort_item_index(s->order[rank])];
 }
 
-/* Orders values whose codes have the same upper half. */
-static void sort_lower_halves(const double *values, sort_item *items, sort_item *spare,
+/* Sorts values whose sortable bits have the same upper half. */
+static void sort_lower_halves(const double *values, sort_item *items, sort_item *temp,
                               int64_t count)
 {
     const uint32_t first = (uint32_t)sortable_from_double(values[sort_item_index(items[0])]);
@@ -55,49 +56,51 @@ static void sort_lower_halves(const double *values, sort_item *items, sort_item 
         items[i] = sort_item_make(lower, sort_item_index(items[i]));
         differing |= lower ^ first;
     }
-    if (radix_sort(items, spare, count, differing) == spare)
-        memcpy(items, spare, count * sizeof *items);
+    if (radix_sort(items, temp, count, differing) == temp)
+        memcpy(items, temp, count * sizeof *items);
 }
 
-static sorted_values sort_values(const binning *b, const bench *w, const double *values)
+static sorted_values sort_values(const binning *b, const bin_scratch *w, const double *values)
 {
     int64_t count = 0;
     for (int64_t i = 0; i < b->sample.count; i++) {
         w->items[count] = sort_item_make((uint32_t)(sortable_from_double(values[i]) >> 32), i);
-        count += !isnan(values[i]) && (!b->weights || b->weights[chosen_row(&b->sample, i)] != 0);
+        count += !isnan(values[i]) && (!b->weights || b->weights[subset_row(&b->sample, i)] != 0);
     }
-    sort_item *sorted = radix_sort(w->items, w->spare, count, UINT32_MAX);
-    sort_item *spare = sorted == w->items ? w->spare : w->items;
+    sort_item *sorted = radix_sort(w->items, w->temp, count, UINT32_MAX);
+    sort_item *temp = sorted == w->items ? w->temp : w->items;
     for (int64_t begin = 0, end = 1; begin < count; begin = end++) {
         while (end < count && sort_item_key(sorted[end]) == sort_item_key(sorted[begin]))
             end++;
         if (end - begin > 1)
-            sort_lower_halves(values, sorted + begin, spare, end - begin);
+            sort_lower_halves(values, sorted + begin, temp, end - begin);
     }
     return (sorted_values){values, sorted, count};
 }
 
-/* Keeps the values ascending and distinct. Returns false if there is no room. */
-static bool insert_value(accel_bins *bins, double value, int64_t most)
+/* Inserts a value in order, unless it is NaN or present. Returns false if that would exceed
+ * `max_count`. */
+static bool insert_value(accel_bins *bins, double value, int64_t max_count)
 {
     int64_t low = 0;
     for (int64_t length = bins->count; length > 0; length /= 2)
         low += bins->values[low + length / 2] < value ? (length + 1) / 2 : 0;
     if (isnan(value) || (low < bins->count && bins->values[low] == value))
         return true;
-    if (bins->count == most)
+    if (bins->count == max_count)
         return false;
     memmove(bins->values + low + 1, bins->values + low, (bins->count++ - low) * sizeof value);
     bins->values[low] = value;
     return true;
 }
 
-/* Between infinite values it is NaN, and is left out. */
+/* An edge between -inf and +inf is NaN, and is left out. */
 static void add_edge(accel_bins *edges, double edge)
 {
-    (void)insert_value(edges, edge > HIGHEST_EDGE ? HIGHEST_EDGE : edge, INT64_MAX);
+    (void)insert_value(edges, edge > MAX_EDGE ? MAX_EDGE : edge, INT64_MAX);
 }
 
+/* Returns false if there are more than `max_bins` distinct values. */
 static bool add_midpoints(const sorted_values *s, int64_t max_bins, accel_bins *edges)
 {
     int64_t steps = 0;
@@ -112,18 +115,19 @@ static bool add_midpoints(const sorted_values *s, int64_t max_bins, accel_bins *
     return true;
 }
 
-/* Where the distribution function passes `share`; half way, if it rests there. */
-static double plain_quantile(const sorted_values *s, double share)
+/* NumPy's "averaged_inverted_cdf": the value at which the distribution function passes `level`, or
+ * the midpoint of two values if it equals `level` between them. */
+static double unweighted_quantile(const sorted_values *s, double level)
 {
-    const double rank = (double)s->count * share - 1;
+    const double rank = (double)s->count * level - 1;
     const int64_t below = clamp((int64_t)rank, 0, s->count - 2);
     const double low = value_at(s, below), high = value_at(s, below + 1);
     return high - (high - low) * (rank == (double)below ? 0.5 : 0);
 }
 
-static double weighted_quantile(const sorted_values *s, const double *cumulative, double share)
+static double weighted_quantile(const sorted_values *s, const double *cumulative, double level)
 {
-    const double wanted = share * cumulative[s->count - 1];
+    const double wanted = level * cumulative[s->count - 1];
     int64_t rank = 0;
     for (int64_t end = s->count; rank < end;) {
         const int64_t middle = rank + (end - rank) / 2;
@@ -138,7 +142,8 @@ static double weighted_quantile(const sorted_values *s, const double *cumulative
     return (value_at(s, rank) + value_at(s, min(rank + 1, s->count - 1))) / 2;
 }
 
-static void find_edges(const binning *b, const bench *w, const double *values, accel_bins *edges)
+static void find_edges(const binning *b, const bin_scratch *w, const double *values,
+                       accel_bins *edges)
 {
     const int64_t max_bins = b->problem->options.max_bins;
     const sorted_values s = sort_values(b, w, values);
@@ -147,16 +152,16 @@ static void find_edges(const binning *b, const bench *w, const double *values, a
     double total = 0;
     for (int64_t rank = 0; b->weights && rank < s.count; rank++)
         w->cumulative[rank] = total +=
-            b->weights[chosen_row(&b->sample, sort_item_index(s.order[rank]))];
+            b->weights[subset_row(&b->sample, sort_item_index(s.order[rank]))];
     edges->count = 0;
     for (int64_t bin = 1; bin < max_bins; bin++) {
-        const double share = (double)bin * (100.0 / (double)max_bins) / 100;
-        add_edge(edges, b->weights ? weighted_quantile(&s, w->cumulative, share)
-                                   : plain_quantile(&s, share));
+        const double level = (double)bin * (100.0 / (double)max_bins) / 100;
+        add_edge(edges, b->weights ? weighted_quantile(&s, w->cumulative, level)
+                                   : unweighted_quantile(&s, level));
     }
 }
 
-/* A count of -1 means too many. */
+/* Lists a feature's categories. Sets their count to -1 if there are too many. */
 static void find_categories(const binning *b, int64_t feature, accel_bins *categories)
 {
     for (int64_t row = 0; row < b->X->rows && categories->count >= 0; row++)
@@ -168,16 +173,16 @@ static void find_categories(const binning *b, int64_t feature, accel_bins *categ
 static void bin_tile(void *work, int64_t begin, int64_t end, int worker)
 {
     const binning *b = work;
-    const bench *w = &b->benches[worker];
+    const bin_scratch *w = &b->per_worker[worker];
     const accel_matrix X = *b->X;
-    const row_choice sample = b->sample;
+    const row_subset sample = b->sample;
     for (int64_t i = 0; i < sample.count; i++) {
-        const int64_t later = chosen_row(&sample, min(i + PREFETCH_ROWS, sample.count - 1));
+        const int64_t later = subset_row(&sample, min(i + PREFETCH_ROWS, sample.count - 1));
         __builtin_prefetch((const char *)X.data + (later * X.row_stride + begin * X.column_stride) *
                                                       (int64_t)type_bytes(X.type));
         for (int64_t feature = begin; feature < end; feature++)
             w->tile[(feature - begin) * sample.count + i] =
-                matrix_value(&X, chosen_row(&sample, i), feature);
+                matrix_value(&X, subset_row(&sample, i), feature);
     }
     for (int64_t feature = begin; feature < end; feature++)
         if (is_categorical(b->problem, feature))
@@ -189,7 +194,7 @@ static void bin_tile(void *work, int64_t begin, int64_t end, int worker)
 static accel_status choose_sample(job *j, arena *memory, binning *b)
 {
     const accel_boosting_options *o = &b->problem->options;
-    const row_choice *training = &b->problem->training;
+    const row_subset *training = &b->problem->training;
     b->sample = *training;
     b->weights = o->edge_row_count ? NULL : training->examples->weights;
     if (!o->edge_row_count && training->count <= MAX_SAMPLED)
@@ -200,7 +205,7 @@ static accel_status choose_sample(job *j, arena *memory, binning *b)
     for (int64_t i = 0; i < b->sample.count; i++)
         rows[i] = (int32_t)(o->edge_row_count
                                 ? o->edge_rows[i]
-                                : chosen_row(training, random_below(o->seed, i, training->count)));
+                                : subset_row(training, random_below(o->seed, i, training->count)));
     b->sample.rows = rows;
     return ACCEL_OK;
 }
@@ -212,12 +217,13 @@ static accel_status find_bins(job *j, arena *memory, const boost_problem *p, acc
     const int64_t tile = clamp(p->features / j->threads, 1, TILE_FEATURES), rows = b.sample.count;
     const int workers = job_workers(j, p->features, tile);
     b.bins = arena_alloc_zeroed(memory, p->features, sizeof *b.bins);
-    b.benches = arena_alloc(memory, workers, sizeof *b.benches);
-    for (int worker = 0; worker < workers && b.benches; worker++)
-        b.benches[worker] = (bench){arena_alloc(memory, tile * rows, sizeof(double)),
-                                    arena_alloc(memory, rows, sizeof(sort_item)),
-                                    arena_alloc(memory, rows, sizeof(sort_item)),
-                                    arena_alloc(memory, b.weights ? rows : 0, sizeof(double))};
+    b.per_worker = arena_alloc(memory, workers, sizeof *b.per_worker);
+    for (int worker = 0; worker < workers && b.per_worker; worker++)
+        b.per_worker[worker] =
+            (bin_scratch){arena_alloc(memory, tile * rows, sizeof(double)),
+                          arena_alloc(memory, rows, sizeof(sort_item)),
+                          arena_alloc(memory, rows, sizeof(sort_item)),
+                          arena_alloc(memory, b.weights ? rows : 0, sizeof(double))};
     TRY(job_check_memory(j, memory));
     TRY(job_parallel(j, p->features, tile, bin_tile, &b));
     for (int64_t feature = 0; feature < p->features; feature++)
@@ -228,7 +234,7 @@ static accel_status find_bins(job *j, arena *memory, const boost_problem *p, acc
     return ACCEL_OK;
 }
 
-accel_status bins_find(job *j, const boost_problem *p, accel_bins *bins)
+accel_status find_bin_edges(job *j, const boost_problem *p, accel_bins *bins)
 {
     arena memory = {.returns_pages = p->training.count > MAX_SAMPLED / 4};
     const accel_status status = find_bins(j, &memory, p, bins);

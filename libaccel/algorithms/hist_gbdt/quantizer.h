@@ -1,0 +1,32 @@
+/* Chooses the fixed-point scales of a tree's gradients and hessians. They depend on all rows'
+ * gradient pairs, but not on their order. */
+#ifndef ACCEL_HIST_GBDT_QUANTIZER_H
+#define ACCEL_HIST_GBDT_QUANTIZER_H
+
+#include "libaccel/ops/hist_gbdt_kernels.h"
+
+#define EMPTY_GRADIENT_RANGE ((gradient_range){0, 0, INT32_MAX})
+
+void gradient_range_widen(gradient_range *range, const gradient_range *other);
+
+static inline bool gradient_range_is_finite(const gradient_range *range)
+{
+    return max(range->max_abs_gradient, range->max_abs_hessian) < 0x7F800000;
+}
+
+/* Widens each range to cover the rows of all shards. */
+accel_status gradient_ranges_allreduce(job *j, gradient_range *ranges, int64_t count);
+
+/* Returns a power of two by which to multiply the gradients before quantizing them. It is 1 unless
+ * all are so tiny that no float32 scale is large enough. */
+double gradient_prescale(const gradient_range *range);
+/* Copies the pairs with their gradients multiplied by that factor, and updates `range` to match. */
+void prescale_gradients(const gradient_pair *gpairs, int64_t rows, gradient_pair *scaled,
+                        gradient_range *range);
+
+/* Chooses the scales. This shard has `rows` of the `all_rows`; `range` covers them all, and must be
+ * finite. */
+accel_status quantizer_choose(job *j, const gradient_pair *gpairs, int64_t rows, int64_t all_rows,
+                              const gradient_range *range, gradient_quantizer *quantizer);
+
+#endif
