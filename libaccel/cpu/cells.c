@@ -7,7 +7,7 @@ enum {
     /* Checking one centre costs as much as labelling a few rows. */
     ROWS_PER_SAMPLE = 128,
     MAX_CELLS = 256,
-    /* As many as label_narrow() takes. */
+    /* The most that label_narrow() accepts. */
     MAX_ROUTING_COLUMNS = 15
 };
 
@@ -19,24 +19,24 @@ static double distance_between(const nearest_centres *c, int64_t a, int64_t b)
                                           c->columns);
 }
 
-/* The squared distance under which two centres leave many rows in doubt, over their squared norm.
- * A fit's bounds spare it most products, so it bears a larger error in those. */
-static double too_close_share(const nearest_centres *c, bool once)
+/* Two centres leave many rows undecided if their squared distance is under this fraction of their
+ * squared norm. A fit's bounds skip most products, so it tolerates a larger error in those. */
+static double too_close_fraction(const nearest_centres *c, bool once)
 {
     if (c->columns <= DIRECT_COLUMNS)
         return 0x1p20 * FILTER_PER_NORM * FILTER_PER_NORM;
     return (once ? 128 : 1) * (double)c->relative;
 }
 
-/* The squared distance from a centre to the nearest other that is within `limit` once normalized,
- * and is not a copy; or infinity. */
+/* The squared distance from a centre to the nearest distinct one whose normalized squared distance
+ * is under `limit`; or infinity. */
 static double find_too_close(const nearest_centres *c, int64_t index, double limit)
 {
-    const float *own = c->images + index * c->columns;
+    const float *own = c->normalized + index * c->columns;
     double nearest = INFINITY;
     for (int64_t other = 0; other < c->count; other++) {
         if (other == index ||
-            c->job->kernels->f32->rough_distance(own, 1, c->images + other * c->columns, 1,
+            c->job->kernels->f32->rough_distance(own, 1, c->normalized + other * c->columns, 1,
                                                  c->columns, limit) >= limit)
             continue;
         const double distance = distance_between(c, index, other);
@@ -53,14 +53,14 @@ double cells_squared_radius(const nearest_centres *c, bool once)
     for (int64_t s = 0; s < samples; s++) {
         const int64_t index = s * c->count / samples;
         const double distance =
-            find_too_close(c, index, too_close_share(c, once) * c->squares[index]);
+            find_too_close(c, index, too_close_fraction(c, once) * c->squares[index]);
         if (isinf(distance))
             continue;
         found++;
         spacing = fmax(spacing, distance);
         from_origin = fmin(from_origin, c->squares[index] / (c->scale * c->scale));
     }
-    /* Far more than the centres' spacing, and well short of the way to the origin. */
+    /* Far more than the centres' spacing, and far less than their distance from the origin. */
     return 8 * found >= samples ? fmin(0x1p20 * spacing, from_origin / 16) : 0;
 }
 
@@ -71,7 +71,8 @@ typedef struct {
     centres exact;
     nearest_centres filter;
     int32_t *indices; /* of its centres among all, ascending */
-    /* No other cell's centre is as near as the origin to a normalized row of a lesser norm. */
+    /* A row whose normalized norm is under this is *safe*: it is nearer to this cell's origin than
+     * to any centre of another cell. */
     float safe_norm;
 } cell;
 
@@ -86,28 +87,28 @@ typedef struct {
     float *scratch;         /* for each worker: PANEL normalized rows, and the kernel's own */
     int64_t scratch_size;
     int32_t *labels;
-} division;
+} cell_partition;
 
 /* Each centre joins the first cell whose origin is within the radius, or starts one. Returns the
- * number of cells, or 0 if there would be over `most`. */
-static int divide_centres(const nearest_centres *c, double squared_radius, int most,
-                          int32_t *firsts, int32_t *cell_of)
+ * number of cells, or 0 if there would be over `max_cells`. */
+static int partition_centres(const nearest_centres *c, double squared_radius, int max_cells,
+                             int32_t *origins, int32_t *cell_of)
 {
     int count = 0;
     for (int32_t i = 0; i < c->count; i++) {
         int at = 0;
-        while (at < count && distance_between(c, i, firsts[at]) > squared_radius)
+        while (at < count && distance_between(c, i, origins[at]) > squared_radius)
             at++;
-        if (at == most)
+        if (at == max_cells)
             return 0;
         if (at == count)
-            firsts[count++] = i;
+            origins[count++] = i;
         cell_of[i] = at;
     }
     return count;
 }
 
-/* The filter for some centres, with one lower bound to a row. */
+/* The filter's view of some of the centres, with one lower bound per row. */
 static nearest_centres filter_for(const nearest_centres *all, const centres *exact)
 {
     nearest_centres filter = *all;
@@ -128,14 +129,14 @@ static accel_status fill_cell(cell *own, job *j, arena *memory, const nearest_ce
             count++;
         else
             separation = fmin(separation, distance_between(all, first, i));
-    /* Under a half, by far more than any rounding. */
+    /* Half the separation would do; 0.49 leaves far more margin than rounding needs. */
     own->safe_norm = (float)(0.49 * sqrt(separation) * all->scale) - FILTER_FLOOR;
     own->transform = (row_transform){centre_at(all->exact, first), all->scale};
     own->exact = centres_create(memory, all->X, count);
     own->indices = arena_alloc(memory, count, sizeof *own->indices);
     nearest_centres *filter = &own->filter;
     *filter = filter_for(all, &own->exact);
-    filter->images = arena_alloc(memory, count * columns + WIDEST_VECTOR, sizeof(float));
+    filter->normalized = arena_alloc(memory, count * columns + WIDEST_VECTOR, sizeof(float));
     filter->squares = arena_alloc(memory, count, sizeof(float));
     TRY(job_check_memory(j, memory));
     for (int32_t i = first, at = 0; at < count; i++) {
@@ -144,7 +145,7 @@ static accel_status fill_cell(cell *own, job *j, arena *memory, const nearest_ce
         const double *centre = centre_at(all->exact, i);
         memcpy(centre_at(&own->exact, at), centre, (size_t)columns * sizeof *centre);
         const float norm = j->kernels->f64->normalize(centre, columns, 1, &own->transform,
-                                                      filter->images + at * columns);
+                                                      filter->normalized + at * columns);
         filter->squares[at] = norm * norm;
         own->indices[at++] = i;
     }
@@ -152,8 +153,9 @@ static accel_status fill_cell(cell *own, job *j, arena *memory, const nearest_ce
     return job_check_cancel(j);
 }
 
-/* Takes the columns of the widest range among the origins, down to a small part of the radius. */
-static void choose_routing(division *d, double squared_radius, double *ranges)
+/* Chooses the routing columns: those in which the origins have the widest range, until the range is
+ * a small part of the radius. */
+static void choose_routing(cell_partition *d, double squared_radius, double *ranges)
 {
     const int64_t columns = d->all->columns;
     for (int64_t c = 0; c < columns; c++) {
@@ -180,21 +182,21 @@ static void choose_routing(division *d, double squared_radius, double *ranges)
 }
 
 /* Leaves `d->count` 0 if the centres make too many cells. */
-static accel_status create_cells(division *d, job *j, arena *memory, const row_transform *f,
+static accel_status create_cells(cell_partition *d, job *j, arena *memory, const row_transform *f,
                                  double squared_radius)
 {
     const nearest_centres *all = d->all;
     /* Each cell costs a float64 distance to every centre, as a row would without cells. */
-    const int most = (int)min(MAX_CELLS, divide_up(all->X->rows, PANEL));
-    int32_t firsts[MAX_CELLS], *cell_of = arena_alloc(memory, all->count, sizeof *cell_of);
+    const int max_cells = (int)min(MAX_CELLS, divide_up(all->X->rows, PANEL));
+    int32_t origins[MAX_CELLS], *cell_of = arena_alloc(memory, all->count, sizeof *cell_of);
     TRY(job_check_memory(j, memory));
-    d->count = divide_centres(all, squared_radius, most, firsts, cell_of);
+    d->count = partition_centres(all, squared_radius, max_cells, origins, cell_of);
     d->cells = arena_alloc(memory, d->count + 1, sizeof *d->cells);
     d->routing_points = arena_alloc(memory, d->count, MAX_ROUTING_COLUMNS * sizeof(double));
     double *ranges = arena_alloc(memory, all->columns, sizeof *ranges);
     TRY(job_check_memory(j, memory));
     for (int i = 0; i < d->count; i++)
-        TRY(fill_cell(&d->cells[i], j, memory, all, cell_of, firsts[i]));
+        TRY(fill_cell(&d->cells[i], j, memory, all, cell_of, origins[i]));
     d->cells[d->count] =
         (cell){.transform = *f, .filter = filter_for(all, all->exact), .safe_norm = INFINITY};
     if (d->count > 1)
@@ -204,8 +206,8 @@ static accel_status create_cells(division *d, job *j, arena *memory, const row_t
 
 /* ---- Labelling rows ---- */
 
-/* For up to PANEL rows. A wrong guess costs only time. */
-static void guess_cells(const division *d, int64_t begin, int64_t end, int32_t *guesses)
+/* Guesses the cells of up to PANEL rows from the routing columns. A wrong guess costs only time. */
+static void guess_cells(const cell_partition *d, int64_t begin, int64_t end, int32_t *guesses)
 {
     const table *X = d->all->X;
     double values[PANEL * MAX_ROUTING_COLUMNS];
@@ -226,7 +228,7 @@ static float normalize_row(const cell *own, int64_t row, float *out)
         ->normalize(table_row(X, row), X->columns, 1, &own->transform, out);
 }
 
-static bool most_rows_are_safe(const division *d)
+static bool most_rows_are_safe(const cell_partition *d)
 {
     int safe = 0;
     for (int s = 0; s < SAMPLES; s++) {
@@ -255,7 +257,7 @@ static void push_row(row_lists *lists, int cell_index, uint16_t offset)
 }
 
 /* Labels up to PANEL of a cell's rows, and passes unsafe ones to the last cell. */
-static void label_panel(const division *d, row_lists *lists, int cell_index, float *scratch)
+static void label_panel(const cell_partition *d, row_lists *lists, int cell_index, float *scratch)
 {
     const cell *own = &d->cells[cell_index];
     const int64_t columns = d->all->columns;
@@ -277,7 +279,7 @@ static void label_panel(const division *d, row_lists *lists, int cell_index, flo
     const nearest_block block = {.first_row = lists->first_row,
                                  .offsets = offsets,
                                  .count = count,
-                                 .images = scratch,
+                                 .normalized = scratch,
                                  .norms = norms,
                                  .upper = upper,
                                  .lower = lower,
@@ -291,7 +293,7 @@ static void label_panel(const division *d, row_lists *lists, int cell_index, flo
 
 static void label_block(void *work, int64_t begin, int64_t end, int worker)
 {
-    const division *d = work;
+    const cell_partition *d = work;
     row_lists lists = {.first_row = begin};
     memset(lists.heads, 0xFF, sizeof lists.heads);
     int32_t guesses[MAX_BLOCK_ROWS];
@@ -304,17 +306,17 @@ static void label_block(void *work, int64_t begin, int64_t end, int worker)
             label_panel(d, &lists, i, d->scratch + worker * d->scratch_size);
 }
 
-static accel_status label_by_cells(division *d, job *j, arena *memory, const row_transform *f,
+static accel_status label_by_cells(cell_partition *d, job *j, arena *memory, const row_transform *f,
                                    double squared_radius, bool *done)
 {
     TRY(create_cells(d, j, memory, f, squared_radius));
     if (d->count == 0)
         return ACCEL_OK;
     const int64_t rows = d->all->X->rows, columns = d->all->columns;
-    /* Blocks fill each cell's panels several times, if that leaves time to cancel. */
+    /* A block should fill each cell's panel several times. */
     const int64_t wanted = max((1 << 15) / columns, 4 * (int64_t)PANEL * d->count);
-    const int64_t prompt = ((int64_t)1 << 29) / (columns * d->all->count);
-    const int64_t step = clamp(round_up(min(wanted, prompt), PANEL), PANEL, MAX_BLOCK_ROWS);
+    const int64_t cancellable = ((int64_t)1 << 29) / (columns * d->all->count);
+    const int64_t step = clamp(round_up(min(wanted, cancellable), PANEL), PANEL, MAX_BLOCK_ROWS);
     d->scratch_size = PANEL * columns + nearest_scratch(&d->cells[d->count].filter);
     d->scratch =
         arena_alloc(memory, job_workers(j, rows, step), (size_t)d->scratch_size * sizeof(float));
@@ -331,7 +333,7 @@ accel_status cells_assign(job *j, const nearest_centres *c, const row_transform 
 {
     *done = false;
     arena memory = {0};
-    division d = {.all = c, .labels = labels};
+    cell_partition d = {.all = c, .labels = labels};
     const accel_status status = label_by_cells(&d, j, &memory, f, squared_radius, done);
     arena_release(&memory);
     return status;

@@ -1,10 +1,10 @@
-/* Nearest centres, where some centres lie close together and far from the origin: as they do when
- * rows share a sentinel or a group code, or when all the queries are far away. The float32 filter
- * cannot tell such centres apart, and would leave every row to float64.
+/* Nearest centres when some centres lie close together and far from the origin, as they do when
+ * rows share a sentinel value or a group code, or when all the queries are far away. The float32
+ * filter cannot tell such centres apart, and would leave every row to float64.
  *
- * So the centres are divided into *cells*, as in an inverted file, and each cell has its own
- * transform, whose origin is its first centre. A row is compared with one cell's centres only, if
- * the triangle inequality rules out the others. No bounds are kept between passes. */
+ * So the centres are divided into *cells*, as in an inverted file index, and each cell has its own
+ * row transform, whose origin is its first centre. A row is compared with only one cell's centres
+ * if the triangle inequality rules out the others. No bounds are kept between passes. */
 #ifndef ACCEL_CPU_CELLS_H
 #define ACCEL_CPU_CELLS_H
 

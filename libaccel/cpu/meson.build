@@ -6,7 +6,7 @@ library_sources += files(
   'gradient_histogram.c',
   'nearest.c',
   'pool.c',
-  'sketch.c',
+  'scalar_quantizer.c',
   'sparse_nearest.c',
   'split_histogram.c',
 )

@@ -3,7 +3,7 @@
 #include "libaccel/cpu/backend.h"
 #include "libaccel/cpu/cells.h"
 
-/* For this few rows, preparing the centres' images would cost more than it saves. */
+/* With so few rows, normalizing the centres would cost more than it saves. */
 enum {
     FEW_ROWS = 4
 };
@@ -14,51 +14,52 @@ typedef struct {
     bool once;
     int64_t block_rows;
     /* For each row; or, if `once`, for each row of each worker's block. */
-    float *images, *norms, *upper, *lower;
+    float *normalized, *norms, *upper, *lower;
     float *scratch;
     double *previous; /* the centres of the last pass */
-    float *candidate_image, *candidates_by_column;
-    double *safe;
-    sketch sketch; /* its panels, if any, lie in the lower bounds' memory */
-    bool is_sketched;
-    bool skipped_bounds; /* the last pass went by cells */
+    float *normalized_candidate, *candidates_by_column;
+    double *safe;               /* for each seed: see prefilter_candidates */
+    scalar_quantizer quantizer; /* its codes, if any, share the memory of `lower` */
+    bool is_quantized;
+    bool skipped_bounds; /* the last pass used cells, so the bounds are out of date */
 
     /* The arguments of the pass under way. */
     bool resume;
     int32_t *labels;
-    screen_candidates candidates;
+    prefilter_candidates candidates;
     const seeding_step *step;
     uint32_t *masks;
 } dense_nearest;
 
+/* The index in the per-row arrays of the block that starts at row `begin`. */
 static int64_t first_slot(const dense_nearest *n, int64_t begin, int worker)
 {
     return n->once ? worker * n->block_rows : begin;
 }
 
-static void embed_rows(void *work, int64_t begin, int64_t end, int worker)
+static void normalize_rows(void *work, int64_t begin, int64_t end, int worker)
 {
     const dense_nearest *n = work;
     const table *X = n->centres.X;
     const typed_kernels *kernels = kernels_for(n->centres.job, X->type);
     for (int64_t row = begin, slot = first_slot(n, begin, worker); row < end; row++, slot++)
         n->norms[slot] = kernels->normalize(table_row(X, row), X->columns, 1, &n->transform,
-                                            n->images + slot * X->columns);
+                                            n->normalized + slot * X->columns);
 }
 
 static void choose_groups(nearest_centres *c, bool once)
 {
-    /* The bounds take at most a quarter of the images' memory. */
+    /* The bounds take at most a quarter as much memory as the normalized rows. */
     const int64_t lanes = c->job->kernels->nearest->vector_floats;
-    const int64_t room = once || c->columns < 24 ? 1 : round_up(c->columns / 4, lanes);
-    c->group_size = divide_up(c->count, room);
-    if (room > 1 && c->group_size > 2)
+    const int64_t max_groups = once || c->columns < 24 ? 1 : round_up(c->columns / 4, lanes);
+    c->group_size = divide_up(c->count, max_groups);
+    if (max_groups > 1 && c->group_size > 2)
         c->group_size = round_up(c->group_size, 4);
     c->groups = divide_up(c->count, c->group_size);
     c->bounds_size = c->groups > 1 ? round_up(c->groups, lanes) : 1;
 }
 
-/* Then measuring every distance in float64 takes less than making a row's image. */
+/* Whether computing all of a row's distances in float64 is faster than normalizing it. */
 static bool is_narrow(const nearest_centres *c)
 {
     return c->columns < 16 &&
@@ -82,20 +83,20 @@ static accel_status open_dense(job *j, arena *memory, const nearest_problem *pro
     c->relative = filter_relative_error(columns);
     choose_groups(c, n->once);
     const int64_t cached = (n->once ? 1 << 15 : 1 << 19) / columns;
-    const int64_t prompt = ((int64_t)1 << 29) / (columns * count);
-    n->block_rows = clamp(round_up(min(cached, prompt), PANEL), PANEL, MAX_BLOCK_ROWS);
+    const int64_t cancellable = ((int64_t)1 << 29) / (columns * count);
+    n->block_rows = clamp(round_up(min(cached, cancellable), PANEL), PANEL, MAX_BLOCK_ROWS);
     const int workers = job_workers(j, X->rows, n->block_rows);
     const int64_t slots = n->once ? workers * min(n->block_rows, X->rows) : X->rows;
 
-    n->images = arena_alloc(memory, slots * columns + WIDEST_VECTOR, sizeof(float));
+    n->normalized = arena_alloc(memory, slots * columns + WIDEST_VECTOR, sizeof(float));
     n->norms = arena_alloc(memory, slots, sizeof(float));
     n->upper = arena_alloc(memory, slots, sizeof(float));
-    const bool sketches = !n->once && sketch_repays(X, count);
+    const bool quantizes = !n->once && quantizer_is_worthwhile(X, count);
     const int64_t bound_bytes = c->bounds_size * (int64_t)sizeof(float);
     n->lower = arena_alloc(memory, round_up(slots, PANEL),
-                           (size_t)max(bound_bytes, sketches ? sketch_row_bytes(columns) : 0));
+                           (size_t)max(bound_bytes, quantizes ? quantized_row_bytes(columns) : 0));
     n->scratch = arena_alloc(memory, workers, (size_t)nearest_scratch(c) * sizeof(float));
-    c->images = arena_alloc(memory, count * columns + WIDEST_VECTOR, sizeof(float));
+    c->normalized = arena_alloc(memory, count * columns + WIDEST_VECTOR, sizeof(float));
     c->squares = arena_alloc(memory, count, sizeof(float));
     if (n->once)
         return job_check_memory(j, memory);
@@ -103,15 +104,16 @@ static accel_status open_dense(job *j, arena *memory, const nearest_problem *pro
     n->previous = arena_alloc(memory, count, (size_t)columns * sizeof(double));
     c->drifts = arena_alloc(memory, count, sizeof(float));
     c->group_drifts = arena_alloc(memory, c->bounds_size, sizeof(float));
-    n->candidate_image = arena_alloc(memory, columns, sizeof(float));
+    n->normalized_candidate = arena_alloc(memory, columns, sizeof(float));
     n->candidates_by_column = arena_alloc_zeroed(memory, columns, MAX_CANDIDATES * sizeof(float));
     n->safe = arena_alloc(memory, count, sizeof(double));
-    if (sketches)
-        n->sketch = sketch_create(memory, columns, n->lower);
+    if (quantizes)
+        n->quantizer = quantizer_create(memory, columns, n->lower);
     TRY(job_check_memory(j, memory));
-    return job_parallel(j, X->rows, n->block_rows, embed_rows, n);
+    return job_parallel(j, X->rows, n->block_rows, normalize_rows, n);
 }
 
+/* Normalizes the centres that changed, and records how far each one moved. */
 static void load_centres(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
@@ -132,8 +134,8 @@ static void load_centres(void *work, int64_t begin, int64_t end, int worker)
             }
             memcpy(previous, centre, bytes);
         }
-        const float norm =
-            kernels->normalize(centre, c->columns, 1, &n->transform, c->images + i * c->columns);
+        const float norm = kernels->normalize(centre, c->columns, 1, &n->transform,
+                                              c->normalized + i * c->columns);
         c->squares[i] = norm * norm;
     }
 }
@@ -144,7 +146,7 @@ static nearest_block block_at(const dense_nearest *n, int64_t begin, int64_t end
     const int64_t slot = first_slot(n, begin, worker);
     return (nearest_block){.first_row = begin,
                            .count = (int)(end - begin),
-                           .images = n->images + slot * c->columns,
+                           .normalized = n->normalized + slot * c->columns,
                            .norms = n->norms + slot,
                            .upper = n->upper + slot,
                            .lower = n->lower + slot * c->bounds_size,
@@ -155,7 +157,7 @@ static void assign_rows(void *work, int64_t begin, int64_t end, int worker)
 {
     const dense_nearest *n = work;
     if (n->once)
-        embed_rows(work, begin, end, worker);
+        normalize_rows(work, begin, end, worker);
     nearest_block block = block_at(n, begin, end, worker);
     block.labels = n->labels + begin;
     n->centres.job->kernels->nearest->assign(&n->centres, &block, n->resume);
@@ -200,8 +202,8 @@ static accel_status assign(job *j, void *state, const centres *exact, bool resum
     c->exact = exact;
     n->resume = resume && !n->skipped_bounds;
     n->labels = labels;
-    n->is_sketched = false;
-    if (!n->images)
+    n->is_quantized = false;
+    if (!n->normalized)
         return assign_exactly(j, n);
     TRY(job_parallel(j, c->count, step_for_cost(2 * c->columns), load_centres, n));
     c->largest_norm = nearest_largest_norm(c);
@@ -218,16 +220,17 @@ static accel_status assign(job *j, void *state, const centres *exact, bool resum
     return job_parallel(j, c->X->rows, n->block_rows, assign_rows, n);
 }
 
-/* A candidate at distance t from a seed wins none of the seed's rows that lie within t / 2. */
+/* By the triangle inequality, a candidate at distance t from a seed wins none of the seed's rows
+ * that lie within t / 2 of it. */
 static void find_safe_radii(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const dense_nearest *n = work;
     const centres *candidates = n->step->candidates;
     const typed_kernels *kernels = kernels_for(n->centres.job, ACCEL_FLOAT64);
-    const bool repays = n->step->chosen * 8 <= n->centres.X->rows;
+    const bool worthwhile = n->step->chosen * 8 <= n->centres.X->rows;
     for (int64_t seed = begin; seed < end; seed++) {
-        const double gap = repays
+        const double gap = worthwhile
                                ? kernels
                                      ->nearest(centre_at(n->step->seeds, seed), candidates->values,
                                                candidates->count, candidates->columns)
@@ -238,53 +241,53 @@ static void find_safe_radii(void *work, int64_t begin, int64_t end, int worker)
     }
 }
 
-static void screen_rows(void *work, int64_t begin, int64_t end, int worker)
+static void prefilter_rows(void *work, int64_t begin, int64_t end, int worker)
 {
     const dense_nearest *n = work;
     const nearest_block block = block_at(n, begin, end, worker);
-    n->centres.job->kernels->nearest->screen(&n->candidates, &block, n->step, n->masks + begin);
+    n->centres.job->kernels->nearest->prefilter(&n->candidates, &block, n->step, n->masks + begin);
 }
 
-static void sketch_rows(void *work, int64_t begin, int64_t end, int worker)
+static void quantize_rows(void *work, int64_t begin, int64_t end, int worker)
 {
     const dense_nearest *n = work;
     const nearest_block block = block_at(n, begin, end, worker);
-    n->centres.job->kernels->nearest->sketch_block(&n->sketch, &block);
+    n->centres.job->kernels->nearest->quantize_block(&n->quantizer, &block);
 }
 
-static accel_status ensure_sketch(job *j, dense_nearest *n)
+static accel_status ensure_quantized(job *j, dense_nearest *n)
 {
-    if (!n->sketch.panels || n->is_sketched)
+    if (!n->quantizer.panels || n->is_quantized)
         return ACCEL_OK;
-    n->is_sketched = true;
-    sketch_choose_steps(&n->sketch, n->images, n->centres.X->rows);
-    return job_parallel(j, n->centres.X->rows, n->block_rows, sketch_rows, n);
+    n->is_quantized = true;
+    quantizer_train(&n->quantizer, n->normalized, n->centres.X->rows);
+    return job_parallel(j, n->centres.X->rows, n->block_rows, quantize_rows, n);
 }
 
-static accel_status screen(job *j, void *state, const seeding_step *step, uint32_t *masks)
+static accel_status prefilter(job *j, void *state, const seeding_step *step, uint32_t *masks)
 {
     dense_nearest *n = state;
     const nearest_centres *c = &n->centres;
     const int64_t count = step->candidates->count;
     const int64_t lanes = round_up(count, j->kernels->nearest->vector_floats);
-    TRY(ensure_sketch(j, n));
-    const double resolution = sketch_resolution(&n->sketch) / c->scale;
-    n->candidates = (screen_candidates){
-        count, c->columns, n->candidates_by_column, lanes, c->scale, c->relative, n->safe,
-        {0},   &n->sketch, resolution * resolution};
+    TRY(ensure_quantized(j, n));
+    const double resolution = quantizer_resolution(&n->quantizer) / c->scale;
+    n->candidates = (prefilter_candidates){
+        count, c->columns,    n->candidates_by_column, lanes, c->scale, c->relative, n->safe,
+        {0},   &n->quantizer, resolution * resolution};
     for (int64_t i = 0; i < count; i++) {
         const float norm = j->kernels->f64->normalize(centre_at(step->candidates, i), c->columns, 1,
-                                                      &n->transform, n->candidate_image);
+                                                      &n->transform, n->normalized_candidate);
         n->candidates.squares[i] = norm * norm;
         for (int64_t column = 0; column < c->columns; column++)
-            n->candidates_by_column[column * lanes + i] = n->candidate_image[column];
-        if (n->is_sketched)
-            sketch_candidate(&n->sketch, n->candidate_image, i);
+            n->candidates_by_column[column * lanes + i] = n->normalized_candidate[column];
+        if (n->is_quantized)
+            quantizer_encode_candidate(&n->quantizer, n->normalized_candidate, i);
     }
     n->step = step;
     n->masks = masks;
     TRY(job_parallel(j, step->chosen, step_for_cost(count * c->columns), find_safe_radii, n));
-    return job_parallel(j, c->X->rows, n->block_rows, screen_rows, n);
+    return job_parallel(j, c->X->rows, n->block_rows, prefilter_rows, n);
 }
 
-const nearest_centre_ops cpu_dense_nearest = {open_dense, assign, screen, NULL};
+const nearest_centre_ops cpu_dense_nearest = {open_dense, assign, prefilter, NULL};

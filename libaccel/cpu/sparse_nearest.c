@@ -1,4 +1,5 @@
-/* Nearest centres for sparse rows. */
+/* Nearest centres for sparse rows on the CPU. Estimates from sparse_scan.h rule out most centres,
+ * and sparse_distance() decides among the rest. */
 #include "libaccel/cpu/backend.h"
 #include "libaccel/ops/nearest_centre.h"
 #include "libaccel/spatial/sparse_scan.h"
@@ -31,7 +32,8 @@ static int32_t nearest_centre(const sparse_scan *scan, int64_t row, int worker)
     }
     ceiling += SPARSE_SCAN_FLOOR;
 
-    /* Only centres that may be under the ceiling contend, and a lone one needs no settling. */
+    /* Only centres whose lower bounds are under the ceiling can be nearest. If there is just one,
+     * its exact distance is not needed. */
     int32_t first = -1;
     nearest_two found = NEAREST_NONE;
     for (int32_t i = 0; i < c->count; i++) {
@@ -70,7 +72,7 @@ static accel_status assign(job *j, void *state, const centres *c, bool resume, i
     return job_parallel(j, s->to_centres.X->rows, s->to_centres.step, assign_rows, s);
 }
 
-static void screen_rows(void *work, int64_t begin, int64_t end, int worker)
+static void prefilter_rows(void *work, int64_t begin, int64_t end, int worker)
 {
     const sparse_nearest *s = work;
     const centres *c = s->step->candidates;
@@ -87,7 +89,7 @@ static void screen_rows(void *work, int64_t begin, int64_t end, int worker)
     }
 }
 
-static accel_status screen(job *j, void *state, const seeding_step *step, uint32_t *masks)
+static accel_status prefilter(job *j, void *state, const seeding_step *step, uint32_t *masks)
 {
     sparse_nearest *s = state;
     const table *X = s->to_centres.X;
@@ -96,7 +98,7 @@ static accel_status screen(job *j, void *state, const seeding_step *step, uint32
     s->step = step;
     s->masks = masks;
     TRY(sparse_scan_load(&s->to_candidates, step->candidates));
-    return job_parallel(j, X->rows, s->to_candidates.step, screen_rows, s);
+    return job_parallel(j, X->rows, s->to_candidates.step, prefilter_rows, s);
 }
 
-const nearest_centre_ops cpu_sparse_nearest = {open_sparse, assign, screen, NULL};
+const nearest_centre_ops cpu_sparse_nearest = {open_sparse, assign, prefilter, NULL};

@@ -1,4 +1,5 @@
-/* The k-means operation: each row's nearest centre, and the filter for a step of k-means++. */
+/* The backend operations of k-means: labelling each row with its nearest centre, and prefiltering
+ * the rows for a step of k-means++. */
 #ifndef ACCEL_OPS_NEAREST_CENTRE_H
 #define ACCEL_OPS_NEAREST_CENTRE_H
 
@@ -8,17 +9,18 @@
 typedef struct nearest_problem {
     const table *X;
     int64_t centres;
-    double magnitude; /* of the largest value expected in a row or a centre */
+    double magnitude; /* the largest absolute value expected in a row or a centre */
     bool once;        /* there will be a single `assign`, so nothing is worth keeping */
 } nearest_problem;
 
-/* One step of k-means++: which rows could move from their seed to one of a few candidates? */
+/* One step of k-means++: the seeds (starting centres) chosen so far, and candidates for the
+ * next. */
 typedef struct seeding_step {
     const centres *seeds;
     int64_t chosen; /* how many of `seeds` are set */
     const centres *candidates;
-    const int32_t *owners; /* each row's nearest seed */
-    const double *closest; /* and its squared distance */
+    const int32_t *nearest_seeds; /* each row's nearest seed */
+    const double *closest;        /* and its squared distance */
 } seeding_step;
 
 enum {
@@ -26,13 +28,14 @@ enum {
 };
 
 typedef struct nearest_centre_ops {
+    /* Prepares the rows. `*state` is allocated in `memory`. */
     accel_status (*open)(job *j, arena *memory, const nearest_problem *problem, void **state);
     /* Sets each row's label to centres_nearest()'s. With `resume`, `labels` still holds the last
      * call's result, which a backend may build on. */
     accel_status (*assign)(job *j, void *state, const centres *c, bool resume, int32_t *labels);
-    /* Sets bit i of a row's mask if candidate i is nearer than its seed, and perhaps if not.
-     * Every step has the same number of candidates. */
-    accel_status (*screen)(job *j, void *state, const seeding_step *step, uint32_t *masks);
+    /* Sets bit i of a row's mask if candidate i may be nearer than its seed. False positives are
+     * allowed; false negatives are not. Every step has the same number of candidates. */
+    accel_status (*prefilter)(job *j, void *state, const seeding_step *step, uint32_t *masks);
     void (*close)(void *state);
 } nearest_centre_ops;
 

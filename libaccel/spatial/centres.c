@@ -2,10 +2,10 @@
 
 enum {
     FEW_ROWS = 256,
-    NOT_COUNTED = -1 /* as `heavies`: a centre has only its `squares` and `nonzeros` so far */
+    NOT_COUNTED = -1 /* in `dominant_count`: only `squares` and `nonzeros` are set so far */
 };
 
-centres centres_around(arena *memory, const table *X, int64_t count, double *values)
+centres centres_wrap(arena *memory, const table *X, int64_t count, double *values)
 {
     centres c = {.count = count, .columns = X->columns, .values = values};
     if (X->row_starts) {
@@ -18,13 +18,13 @@ centres centres_around(arena *memory, const table *X, int64_t count, double *val
 
 centres centres_create(arena *memory, const table *X, int64_t count)
 {
-    return centres_around(memory, X, count,
-                          arena_alloc_zeroed(memory, count, (size_t)X->columns * sizeof(double)));
+    return centres_wrap(memory, X, count,
+                        arena_alloc_zeroed(memory, count, (size_t)X->columns * sizeof(double)));
 }
 
 centres centres_in_place(arena *memory, const table *X, const table *given)
 {
-    centres c = centres_around(memory, X, given->rows, NULL);
+    centres c = centres_wrap(memory, X, given->rows, NULL);
     c.in_place = given;
     return c;
 }
@@ -32,12 +32,12 @@ centres centres_in_place(arena *memory, const table *X, const table *given)
 typedef struct {
     const table *given; /* null if the centres already have their values */
     const centres *centres;
-} loading;
+} load_pass;
 
 static void load_range(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    const loading *l = work;
+    const load_pass *l = work;
     for (int64_t i = begin; i < end; i++) {
         if (l->given)
             table_read_row(l->given, i, centre_at(l->centres, i));
@@ -50,12 +50,13 @@ accel_status centres_load(job *j, arena *memory, const table *X, const table *gi
     const bool needs_copy =
         given->type != ACCEL_FLOAT64 || given->row_bytes != X->columns * (int64_t)sizeof(double);
     *c = needs_copy ? centres_create(memory, X, given->rows)
-                    : centres_around(memory, X, given->rows, (double *)given->data);
+                    : centres_wrap(memory, X, given->rows, (double *)given->data);
     TRY(job_check_memory(j, memory));
-    loading l = {needs_copy ? given : NULL, c};
+    load_pass l = {needs_copy ? given : NULL, c};
     return job_parallel(j, given->rows, step_for_cost(X->columns), load_range, &l);
 }
 
+/* The exact sum of the values' float64 squares. */
 static exact_sum sum_squares(const void *values, accel_type type, int64_t count)
 {
     enum {
@@ -81,7 +82,8 @@ static exact_sum sum_squares(const void *values, accel_type type, int64_t count)
     return sum;
 }
 
-/* Every processor has vectors of 16 bytes, and reading memory bounds the passes below. */
+/* Every processor has 16-byte vectors, and wider ones would not help: the passes below are limited
+ * by memory bandwidth. */
 typedef double double_pair __attribute__((vector_size(16)));
 typedef int64_t long_pair __attribute__((vector_size(16)));
 
@@ -101,11 +103,11 @@ static inline void load_four(const void *values, accel_type type, int64_t first,
     out[1] = (double_pair){wide[2], wide[3]};
 }
 
-/* Adds up all the squares, and counts the values that are not zero; or, if `light`, adds up the
+/* Returns the sum of all squares, and counts the nonzero values. If `minor`, it instead sums the
  * squares that are at most `max`, and counts the others. Column c of each whole block of four goes
- * to partial sum c mod 4, and the last columns to the first. */
+ * to partial sum c mod 4, and the remaining columns go to the first. */
 static inline __attribute__((always_inline)) double add_squares(const void *values, accel_type type,
-                                                                int64_t columns, bool light,
+                                                                int64_t columns, bool minor,
                                                                 double max, double *counted)
 {
     double_pair sums[2] = {0};
@@ -116,8 +118,8 @@ static inline __attribute__((always_inline)) double add_squares(const void *valu
         load_four(values, type, c, v);
         for (int half = 0; half < 2; half++) {
             const double_pair square = v[half] * v[half];
-            const long_pair counts_it = light ? square > max : v[half] != 0;
-            sums[half] += light ? (double_pair)((long_pair)square & ~counts_it) : square;
+            const long_pair counts_it = minor ? square > max : v[half] != 0;
+            sums[half] += minor ? (double_pair)((long_pair)square & ~counts_it) : square;
             counts -= counts_it;
         }
     }
@@ -125,22 +127,23 @@ static inline __attribute__((always_inline)) double add_squares(const void *valu
     int64_t count = counts[0] + counts[1];
     for (; c < columns; c++) {
         const double value = load_value(values, type, c), square = value * value;
-        first += light && square > max ? 0 : square;
-        count += light ? square > max : value != 0;
+        first += minor && square > max ? 0 : square;
+        count += minor ? square > max : value != 0;
     }
     *counted = (double)count;
     return (first + sums[0][1]) + (sums[1][0] + sums[1][1]);
 }
 
+/* Computes the norms that only rows very near the centre need. `squares` must be set. */
 static void complete_norms(const centres *c, int64_t index)
 {
     const void *centre = centre_values(c, index);
     centre_norms *norms = &c->norms[index];
-    const double max = HEAVY_SHARE * norms->squares;
-    norms->light_squares =
+    const double max = DOMINANT_FRACTION * norms->squares;
+    norms->minor_squares =
         centres_type(c) == ACCEL_FLOAT32
-            ? add_squares(centre, ACCEL_FLOAT32, c->columns, true, max, &norms->heavies)
-            : add_squares(centre, ACCEL_FLOAT64, c->columns, true, max, &norms->heavies);
+            ? add_squares(centre, ACCEL_FLOAT32, c->columns, true, max, &norms->dominant_count)
+            : add_squares(centre, ACCEL_FLOAT64, c->columns, true, max, &norms->dominant_count);
     if (c->exact_squares)
         c->exact_squares[index] = sum_squares(centre, centres_type(c), c->columns);
 }
@@ -155,41 +158,46 @@ void centres_refresh(const centres *c, int64_t index)
         centres_type(c) == ACCEL_FLOAT32
             ? add_squares(centre, ACCEL_FLOAT32, c->columns, false, 0, &norms->nonzeros)
             : add_squares(centre, ACCEL_FLOAT64, c->columns, false, 0, &norms->nonzeros);
-    norms->heavies = NOT_COUNTED;
+    norms->dominant_count = NOT_COUNTED;
     if (!c->in_place)
         complete_norms(c, index);
 }
 
+/* The distance is the sum over the row's stored columns, plus the centre's squares in all other
+ * columns. That second part is found by subtraction, which can cancel. So this subtracts from the
+ * centre's whole squared norm, then from that of its minor columns, and then from an exact sum, and
+ * returns the first result that is accurate enough. */
 double sparse_distance(const table *X, int64_t row, const centres *c, int64_t index)
 {
     const void *centre = centre_values(c, index);
     const accel_type type = centres_type(c);
     const int64_t begin = X->row_starts[row], end = X->row_starts[row + 1];
     centre_norms norms = c->norms[index];
-    double stored = 0, covered = 0, covered_light = 0;
-    int64_t nonzeros = 0, heavies = 0;
+    double stored = 0, covered = 0, covered_minor = 0;
+    int64_t nonzeros = 0, dominant_count = 0;
     for (int64_t e = begin; e < end; e++) {
         const double value = load_value(centre, type, X->indices[e]), square = value * value;
         const double difference = load_value(X->data, X->type, e) - value;
-        const bool heavy = square > HEAVY_SHARE * norms.squares;
+        const bool dominant = square > DOMINANT_FRACTION * norms.squares;
         stored += difference * difference;
         covered += square;
-        covered_light += square * !heavy;
+        covered_minor += square * !dominant;
         nonzeros += value != 0;
-        heavies += heavy;
+        dominant_count += dominant;
     }
     if ((double)nonzeros == norms.nonzeros)
         return stored;
-    const double share = surviving_share(X, row), plain = stored + (norms.squares - covered);
-    if (plain >= share * norms.squares)
+    const double threshold = cancellation_threshold(X, row),
+                 plain = stored + (norms.squares - covered);
+    if (plain >= threshold * norms.squares)
         return plain;
-    if (norms.heavies == NOT_COUNTED) {
+    if (norms.dominant_count == NOT_COUNTED) {
         complete_norms(c, index);
         norms = c->norms[index];
     }
-    const double light = stored + (norms.light_squares - covered_light);
-    if ((double)heavies == norms.heavies && light >= share * norms.light_squares)
-        return light;
+    const double minor = stored + (norms.minor_squares - covered_minor);
+    if ((double)dominant_count == norms.dominant_count && minor >= threshold * norms.minor_squares)
+        return minor;
 
     exact_sum rest =
         c->exact_squares ? c->exact_squares[index] : sum_squares(centre, type, c->columns);

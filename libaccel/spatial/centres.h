@@ -1,4 +1,5 @@
-/* Points in float64, and the distances from rows to them that define k-means. */
+/* Cluster centres in float64, and the squared distances from rows to them that define k-means'
+ * results. */
 #ifndef ACCEL_SPATIAL_CENTRES_H
 #define ACCEL_SPATIAL_CENTRES_H
 
@@ -8,29 +9,30 @@
 typedef struct centres {
     int64_t count, columns;
     double *values;
-    centre_norms *norms;      /* kept only for use with sparse rows, like the next */
-    exact_sum *exact_squares; /* null where there are too few rows to repay them */
-    const table *in_place;    /* if not null, the caller's centres, which replace `values` */
+    centre_norms *norms;      /* for each centre; null unless the rows are sparse */
+    exact_sum *exact_squares; /* for each centre; null unless the rows are sparse and many */
+    const table *in_place;    /* if not null, the caller's centres, used instead of `values` */
 } centres;
 
-/* Room for `count` centres of rows like X's. Check the arena afterwards. */
+/* Allocates `count` zeroed centres for rows like X's. Check the arena afterwards. */
 centres centres_create(arena *memory, const table *X, int64_t count);
 
-/* The same, over contiguous float64 values that the caller keeps. */
-centres centres_around(arena *memory, const table *X, int64_t count, double *values);
+/* As centres_create(), but uses contiguous float64 values that the caller owns. */
+centres centres_wrap(arena *memory, const table *X, int64_t count, double *values);
 
 static inline double *centre_at(const centres *c, int64_t index)
 {
     return c->values + index * c->columns;
 }
 
-/* The caller's checked centres as float64, which are copied unless they already are, and refreshed.
- */
+/* Makes `c` from the caller's validated centres, and refreshes each. They are copied unless they
+ * are already contiguous float64. */
 accel_status centres_load(job *j, arena *memory, const table *X, const table *given, centres *c);
 
-/* The caller's centres, read where they lie, for distances alone. Dense rows must be of their type.
- * With sparse rows, each must be refreshed, and then be used by one thread at a time: its rarely
- * needed norms are left for the first distance that needs them. Check the arena afterwards. */
+/* Refers to the caller's centres without copying them, for computing distances only. Dense rows
+ * must have the centres' type. With sparse rows, each centre must be refreshed, and then be used by
+ * one thread at a time, because the first distance that needs its rarely used norms computes them.
+ * Check the arena afterwards. */
 centres centres_in_place(arena *memory, const table *X, const table *given);
 
 static inline accel_type centres_type(const centres *c)
@@ -44,13 +46,14 @@ static inline const void *centre_values(const centres *c, int64_t index)
     return c->in_place ? table_row(c->in_place, index) : centre_at(c, index);
 }
 
-/* Call after writing to a centre. */
+/* Recomputes the norms that sparse rows need. Call it after writing to a centre. */
 void centres_refresh(const centres *c, int64_t index);
 
-/* The sparse_roots() kernel follows the same steps. */
+/* The squared distance from a sparse row to a centre. The sparse_transform() kernel must follow the
+ * same steps, to give the same bits. */
 double sparse_distance(const table *X, int64_t row, const centres *c, int64_t index);
 
-/* Squared. */
+/* The squared distance from a dense or sparse row to a centre. */
 static inline double centres_distance(const job *j, const table *X, int64_t row, const centres *c,
                                       int64_t index)
 {
@@ -62,7 +65,7 @@ static inline double centres_distance(const job *j, const table *X, int64_t row,
                : kernels->distance(table_row(X, row), centre_at(c, index), X->columns);
 }
 
-/* The lowest of the centres at the least distance from a row. */
+/* Finds a row's nearest centre by computing every distance. Ties go to the lowest index. */
 nearest_two centres_nearest(const job *j, const table *X, int64_t row, const centres *c);
 
 /* The weighted squared distances from rows to their centres (to centre 0 if `labels` is null),

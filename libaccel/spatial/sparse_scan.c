@@ -5,15 +5,15 @@ accel_status sparse_scan_create(sparse_scan *scan, job *j, arena *memory, const 
 {
     *scan = (sparse_scan){.job = j, .X = X};
     scan->step = 4 * step_for_cost(count * (table_row_cost(X) + 4));
-    centre_lanes *lanes = &scan->lanes;
-    *lanes = (centre_lanes){.count = count, .width = round_up(count, SPARSE_LANES)};
+    transposed_centres *lanes = &scan->lanes;
+    *lanes = (transposed_centres){.count = count, .width = round_up(count, SPARSE_LANES)};
     const size_t bytes = (size_t)lanes->width * sizeof(double);
     if (X->row_starts[X->rows] + X->rows > X->columns && (count > 4 || X->columns < X->rows)) {
         lanes->by_column = arena_alloc_zeroed(memory, X->columns, bytes);
         lanes->squares = arena_alloc_zeroed(memory, 1, bytes);
-        lanes->light_squares = arena_alloc_zeroed(memory, 1, bytes);
+        lanes->minor_squares = arena_alloc_zeroed(memory, 1, bytes);
         lanes->nonzeros = arena_alloc_zeroed(memory, 1, bytes);
-        lanes->heavies = arena_alloc_zeroed(memory, 1, bytes);
+        lanes->dominant_count = arena_alloc_zeroed(memory, 1, bytes);
     }
     scan->estimates = arena_alloc(memory, job_workers(j, X->rows, scan->step), bytes);
     return job_check_memory(j, memory);
@@ -33,16 +33,16 @@ static void transpose_columns(void *work, int64_t begin, int64_t end, int worker
 accel_status sparse_scan_load(sparse_scan *scan, const centres *c)
 {
     scan->centres = c;
-    const centre_lanes *lanes = &scan->lanes;
+    const transposed_centres *lanes = &scan->lanes;
     if (!lanes->by_column)
         return ACCEL_OK;
     for (int64_t i = 0; i < lanes->width; i++) {
-        /* No problem has squares over 1e290. */
+        /* Padding lanes are farther than any centre: problem_init() limits squares to 1e290. */
         const centre_norms norms = i < c->count ? c->norms[i] : (centre_norms){.squares = 1e300};
         lanes->squares[i] = norms.squares;
-        lanes->light_squares[i] = norms.light_squares;
+        lanes->minor_squares[i] = norms.minor_squares;
         lanes->nonzeros[i] = norms.nonzeros;
-        lanes->heavies[i] = norms.heavies;
+        lanes->dominant_count[i] = norms.dominant_count;
     }
     return job_parallel(scan->job, c->columns, round_up(step_for_cost(c->count), 32),
                         transpose_columns, scan);
@@ -64,7 +64,7 @@ double *sparse_row_squares(arena *memory, const table *X)
     return squares;
 }
 
-/* The kernel too adds a row's entries in order, so both give the same bits. */
+/* Adds a row's entries in order, as the sparse_estimates() kernel does, to give the same bits. */
 static inline void add_products(const table *X, int64_t row, const void *const *group,
                                 accel_type type, double *products)
 {

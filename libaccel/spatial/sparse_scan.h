@@ -8,16 +8,19 @@ typedef struct sparse_scan {
     job *job;
     const table *X;
     const centres *centres;
-    int64_t step;       /* for job_parallel() over the rows */
-    centre_lanes lanes; /* with no `by_column` when X has too few entries to repay it */
-    double *estimates;  /* for each worker */
+    int64_t step;             /* for job_parallel() over the rows */
+    transposed_centres lanes; /* `by_column` is null if X has too few entries to need it */
+    double *estimates;        /* for each worker */
 } sparse_scan;
 
+/* Prepares to compare X's rows with `count` centres. */
 accel_status sparse_scan_create(sparse_scan *scan, job *j, arena *memory, const table *X,
                                 int64_t count);
+/* Sets the centres. Call it again whenever they change. */
 accel_status sparse_scan_load(sparse_scan *scan, const centres *c);
 
-/* The estimates last until this worker's next call. `*squares` is the row's squared norm. */
+/* Returns a row's estimate for each centre, valid until this worker's next call. Sets `*squares` to
+ * the row's squared norm. */
 const double *sparse_scan_row(const sparse_scan *scan, int64_t row, int worker, double *squares);
 
 static inline double *sparse_scan_scratch(const sparse_scan *scan, int worker)
@@ -33,19 +36,19 @@ static inline double sparse_error(const table *X)
     return (double)(X->columns + 8) * 0x1p-49;
 }
 
-/* ---- A few centres at a time, with none of a scan's preparation ---- */
+/* ---- A few centres at a time, without transposing them ---- */
 
 enum {
     SPARSE_GROUP = 4
 };
 
-/* Whether X has too few entries to repay copying the centres by column. */
+/* Whether X has so few entries that transposing the centres would cost more than it saves. */
 static inline bool sparse_rows_are_few(const table *X)
 {
     return X->row_starts[X->rows] + 4 * X->rows <= 4 * X->columns;
 }
 
-/* Of refreshing one centre and putting it to every row, for step_for_cost(). */
+/* The cost of refreshing one centre and comparing it with every row, for step_for_cost(). */
 static inline int64_t sparse_centre_cost(const table *X)
 {
     return X->columns / 2 + X->row_starts[X->rows] + 4 * X->rows;
@@ -54,7 +57,8 @@ static inline int64_t sparse_centre_cost(const table *X)
 /* Each row's squared norm. Null if the arena has failed. */
 double *sparse_row_squares(arena *memory, const table *X);
 
-/* Writes a row's estimates, with a scan's bits, for 1 to SPARSE_GROUP centres from `first` on. */
+/* Writes a row's estimates for 1 to SPARSE_GROUP centres from `first` on. They equal
+ * sparse_scan_row()'s to the bit. */
 void sparse_group_estimates(const table *X, int64_t row, double squares, const centres *c,
                             int64_t first, int64_t count, double *estimates);
 

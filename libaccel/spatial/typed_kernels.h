@@ -1,4 +1,5 @@
-/* The host's distance kernels on rows of the caller's element type: a table of core/kernels.h. */
+/* The host's kernels that read rows of the caller's element type. There is one table for float32
+ * and one for float64 (core/kernels.h); cpu/kernels/typed_*.c implement them. */
 #ifndef ACCEL_SPATIAL_TYPED_KERNELS_H
 #define ACCEL_SPATIAL_TYPED_KERNELS_H
 
@@ -12,58 +13,61 @@ typedef struct nearest_two {
 
 #define NEAREST_NONE ((nearest_two){0, INFINITY, INFINITY})
 
-/* Of equals, the first offered stays the nearest. */
+/* Updates the nearest two with one more centre. On a tie, the centre offered first stays
+ * nearest. */
 static inline void nearest_offer(nearest_two *found, int32_t index, double distance)
 {
-    const double loser = distance < found->best ? found->best : distance;
-    found->second = loser < found->second ? loser : found->second;
+    const double runner_up = distance < found->best ? found->best : distance;
+    found->second = runner_up < found->second ? runner_up : found->second;
     found->index = distance < found->best ? index : found->index;
     found->best = distance < found->best ? distance : found->best;
 }
 
-/* What a sparse row's distance needs to know of a centre. A column is *heavy* if it holds so much
- * of the squared norm, as a timestamp does, that subtracting it would leave little but rounding. */
+/* The norms of a centre that distances to sparse rows use. A column is *dominant* if it holds so
+ * much of the squared norm, as a timestamp does, that subtracting it would leave little but
+ * rounding error. The other columns are *minor*. */
 typedef struct centre_norms {
-    double squares, light_squares; /* of all columns, and of those that are not heavy */
-    double nonzeros, heavies;      /* counts of columns */
+    double squares, minor_squares;   /* over all columns, and over the minor ones */
+    double nonzeros, dominant_count; /* counts of columns */
 } centre_norms;
 
-#define HEAVY_SHARE 0x1p-12
+#define DOMINANT_FRACTION 0x1p-12
 
-/* A sparse row's squared distance, found by subtracting from a sum of squares, keeps some 30 bits
- * if it is at least this share of that sum. Each of the row's entries adds a rounding. */
-static inline double surviving_share(const table *X, int64_t row)
+/* A sparse row's squared distance, found by subtracting from a sum of squares, keeps about 30
+ * correct bits if it is at least this fraction of that sum. Each of the row's entries adds one
+ * rounding error. */
+static inline double cancellation_threshold(const table *X, int64_t row)
 {
     return 0x1p-23 * (double)(X->row_starts[row + 1] - X->row_starts[row] + 8);
 }
 
-/* Centres side by side, for sparse rows. Each array has `width` lanes, a multiple of SPARSE_LANES,
- * and a spare lane is a centre that is far from every row. */
-typedef struct centre_lanes {
+/* Centres stored by column, one in each lane, for sparse rows. Each array has `width` lanes, a
+ * multiple of SPARSE_LANES. A padding lane acts as a centre that is far from every row. */
+typedef struct transposed_centres {
     int64_t count, width;
     double *by_column; /* [column][lane] */
-    double *squares, *light_squares, *nonzeros, *heavies;
-} centre_lanes;
+    double *squares, *minor_squares, *nonzeros, *dominant_count;
+} transposed_centres;
 
-/* Routines that read the caller's element type. */
 typedef struct typed_kernels {
     /* The squared distance that defines k-means: column c of each whole block of eight goes to
      * partial sum c mod 8, those are added pairwise, and the last columns follow in order. */
     double (*distance)(const void *row, const double *centre, int64_t columns);
-    /* The same, for a centre of the row's own type. */
+    /* As distance(), for a centre of the row's own type. */
     double (*row_distance)(const void *row, const void *centre, int64_t columns);
     /* Writes estimates of row_distance() as [row][centre], for rows [begin, end) and `count`
      * centres from `first` on. One is not finite if it overflows the type, or if a value is not
      * finite. */
     void (*estimate_distances)(const table *X, int64_t begin, int64_t end, const table *centres,
                                int64_t first, int64_t count, double *estimates);
+    /* Finds the nearest two of `count` contiguous centres, by distance(). */
     nearest_two (*nearest)(const void *row, const double *centres, int64_t count, int64_t columns);
-    /* Adds weight x row to sums[slice][column]. */
-    void (*accumulate)(const void *row, int64_t columns, double weight, const sum_bins *slices,
+    /* Adds weight x row to binned sums, laid out as sums[bin][column]. */
+    void (*accumulate)(const void *row, int64_t columns, double weight, const sum_bins *bins,
                        double *sums);
-    /* Writes the image of factor x row, and returns its Euclidean norm. */
+    /* Writes factor x row as a normalized row (filter.h), and returns that row's Euclidean norm. */
     float (*normalize)(const void *row, int64_t columns, double factor, const row_transform *f,
-                       float *image);
+                       float *normalized);
     /* |a_factor a - b_factor b|^2 in the element type, or a partial sum once that passes `limit`.
      */
     double (*rough_distance)(const void *a, double a_factor, const void *b, double b_factor,
@@ -71,9 +75,9 @@ typedef struct typed_kernels {
     /* |factor x row - point|^2 in float64, in any order, or a partial sum past `limit`. */
     double (*point_distance)(const void *row, double factor, const double *point, int64_t columns,
                              double limit);
-    /* Writes the distances from rows [begin, end), at most MAX_TRANSFORM_ROWS, to up to STRIP
-     * centres from `first` on, adding columns in order. The centres may be of either type.
-     * `distances` has room for all rows and centres. */
+    /* Writes the Euclidean distances from rows [begin, end), at most MAX_TRANSFORM_ROWS, to up to
+     * TRANSFORM_CENTRES centres from `first` on, adding columns in order. The centres may be of
+     * either type. `distances` is the whole output, for all rows and centres. */
     void (*transform)(const table *X, int64_t begin, int64_t end, const table *centres,
                       int64_t first, void *distances);
     /* As nearest(), for each of rows [begin, end), which have under 16 columns. */
@@ -81,20 +85,21 @@ typedef struct typed_kernels {
                          int64_t count, int32_t *labels);
     /* Writes |x|^2 - 2 x.c + |c|^2 for each lane, adding a row's entries in order. Returns |x|^2.
      */
-    double (*sparse_estimates)(const table *X, int64_t row, const centre_lanes *c,
+    double (*sparse_estimates)(const table *X, int64_t row, const transposed_centres *c,
                                double *estimates);
-    /* Labels each of rows [begin, end) with the one centre whose estimate, give or take `error`
-     * times |x|^2 + |c|^2 and then `floor`, could be the least; or with -1, if several could. */
-    void (*sparse_labels)(const table *X, int64_t begin, int64_t end, const centre_lanes *c,
+    /* Labels each of rows [begin, end) with its nearest centre if the estimates decide it, and with
+     * -1 if not. An estimate is taken to be within error x (|x|^2 + |c|^2) + floor. */
+    void (*sparse_labels)(const table *X, int64_t begin, int64_t end, const transposed_centres *c,
                           double error, double floor, double *scratch, int32_t *labels);
-    /* Writes a row's distances: an estimate's root if that survives, or else sparse_distance()'s.
-     * False if some need exact sums; those are NaN. `scratch` holds a lane for each centre. */
-    bool (*sparse_roots)(const table *X, int64_t row, const centre_lanes *c, double *scratch,
-                         void *distances);
+    /* Writes a row's Euclidean distance to each centre: the square root of the estimate if that
+     * passes cancellation_threshold(), or else of sparse_distance(). Returns false if some
+     * distances need exact sums, and writes NaN for those. `scratch` holds `width` values. */
+    bool (*sparse_transform)(const table *X, int64_t row, const transposed_centres *c,
+                             double *scratch, void *distances);
 } typed_kernels;
 
 enum {
-    STRIP = 16,
+    TRANSFORM_CENTRES = 16,
     MAX_TRANSFORM_ROWS = 256,
     /* estimate_distances() takes this many centres at a time, and adds up this many bytes of a row
      * in the row's own type. */
@@ -103,9 +108,10 @@ enum {
     SPARSE_LANES = 8
 };
 
-/* An estimate differs from row_distance() by at most this share of itself, plus the floor. Each
- * lane of a vector, of 16 bytes or more, adds a term of its own for each vector in a run. The
- * second part covers the sums in float64. */
+/* An estimate differs from row_distance() by at most this fraction of itself, plus
+ * estimate_floor(). The first term covers the sums in the row's type: a vector has at least 16
+ * bytes, so a lane adds at most ESTIMATE_BYTES / 16 terms. The second covers the sums in
+ * float64. */
 static inline double estimate_relative_error(const table *X)
 {
     const double rounding = X->type == ACCEL_FLOAT32 ? 0x1p-24 : 0x1p-53;

@@ -4,9 +4,9 @@
 typedef struct {
     const clustering *clustering;
     int32_t *lowest; /* for each node: the lowest cluster of its cores */
-} attaching;
+} border_pass;
 
-static int32_t find_lowest(const attaching *a, node n)
+static int32_t find_lowest(const border_pass *a, node n)
 {
     int64_t lowest = NO_CLUSTER;
     if (node_is_leaf(n))
@@ -19,13 +19,14 @@ static int32_t find_lowest(const attaching *a, node n)
 
 static panel_mask start_attaching(void *state, int32_t leaf)
 {
-    const attaching *a = state;
-    return a->clustering->sociable[leaf] & ~a->clustering->cores[leaf];
+    const border_pass *a = state;
+    return a->clustering->has_neighbour[leaf] & ~a->clustering->cores[leaf];
 }
 
+/* Keeps the queries to which node `n` could give a lower cluster than they have. */
 static panel_mask narrow_attaching(void *state, int32_t leaf, node n, panel_mask queries)
 {
-    const attaching *a = state;
+    const border_pass *a = state;
     const int32_t *own = a->clustering->clusters + (int64_t)leaf * PANEL;
     panel_mask improvable = 0;
     while (queries) {
@@ -37,15 +38,16 @@ static panel_mask narrow_attaching(void *state, int32_t leaf, node n, panel_mask
 
 static panel_mask attach(void *state, const leaf_pair *pair, const radius_answer *answer)
 {
-    const clustering *c = ((const attaching *)state)->clustering;
+    const clustering *c = ((const border_pass *)state)->clustering;
     int32_t *own = c->clusters + (int64_t)pair->queries * PANEL;
-    const int32_t *theirs = c->clusters + (int64_t)pair->targets * PANEL;
+    const int32_t *target_clusters = c->clusters + (int64_t)pair->targets * PANEL;
     for (panel_mask queries = pair->asked; queries;) {
         const int query = take_lane(&queries);
         for (panel_mask rest = answer->possible[query] & c->cores[pair->targets]; rest;) {
             const int target = take_lane(&rest);
-            if (theirs[target] < own[query] && search_confirm(c->tree, pair, answer, query, target))
-                own[query] = theirs[target];
+            if (target_clusters[target] < own[query] &&
+                search_confirm(c->tree, pair, answer, query, target))
+                own[query] = target_clusters[target];
         }
     }
     return 0;
@@ -53,7 +55,7 @@ static panel_mask attach(void *state, const leaf_pair *pair, const radius_answer
 
 accel_status attach_borders(const clustering *c, arena *scratch)
 {
-    attaching a = {c, arena_alloc(scratch, 2 * (int64_t)c->tree->leaves, sizeof(int32_t))};
+    border_pass a = {c, arena_alloc(scratch, 2 * (int64_t)c->tree->leaves, sizeof(int32_t))};
     TRY(job_check_memory(c->search->job, scratch));
     (void)find_lowest(&a, tree_root(c->tree));
     const visitor v = {&a, start_attaching, narrow_attaching, attach};

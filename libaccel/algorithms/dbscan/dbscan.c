@@ -28,7 +28,7 @@ static accel_status cluster(fit *f, job *j, const table *X, const accel_dbscan_o
     clustering *c = &f->clustering;
     *c = (clustering){.search = &f->search, .tree = &f->tree};
     c->cores = arena_alloc(&f->memory, f->tree.leaves, sizeof *c->cores);
-    c->sociable = arena_alloc(&f->memory, f->tree.leaves, sizeof *c->sociable);
+    c->has_neighbour = arena_alloc(&f->memory, f->tree.leaves, sizeof *c->has_neighbour);
     c->clusters = arena_alloc(&f->memory, X->rows, sizeof *c->clusters);
     TRY(job_check_memory(j, &f->memory));
     TRY(find_cores(c, &f->scratch, &weights, o->min_samples));
@@ -43,7 +43,7 @@ typedef struct {
     int64_t *labels;
     uint8_t *is_core;
     char *core_rows;
-    int64_t step, *cores_before; /* each task's rows */
+    int64_t step, *cores_before; /* rows per task; the number of core rows before each task's */
 } results;
 
 static void write_labels(void *work, int64_t begin, int64_t end, int worker)

@@ -1,5 +1,5 @@
-/* Disjoint sets that any number of threads may join at once. A parent is always a lower member of
- * the same set, so a stale read is only a longer way to the root. */
+/* Lock-free union-find: any number of threads may join sets at once. A parent is always a lower
+ * member of the same set, so a stale read only gives a longer path to the root. */
 #ifndef ACCEL_DBSCAN_UNION_FIND_H
 #define ACCEL_DBSCAN_UNION_FIND_H
 

@@ -5,10 +5,10 @@
 enum {
     TILE_ROWS = 64,
     TILE_CENTRES = 32,
-    /* Past these, the backend's products repay its float32 copy of the centres. */
+    /* With more rows, the backend's matrix products are worth its float32 copy of the centres. */
     MAX_FLOAT32_ROWS = 192,
     MAX_FLOAT64_ROWS = 56,
-    CACHED_VALUES = 1 << 18, /* a smaller copy is repaid sooner */
+    CACHED_VALUES = 1 << 18, /* a copy that fits in cache pays off with fewer rows */
     /* With this many columns, the backend's error bounds rule out few centres. */
     WIDE_COLUMNS = 1 << 14
 };
@@ -16,15 +16,15 @@ enum {
 /* With squares and weights up to this, no sum comes near the limit of problem_init(). */
 #define MAX_SQUARE 1e100
 
-bool few_rows_suit(const job *j, const table *X, const table *centers)
+bool few_rows_is_faster(const job *j, const table *X, const table *centers)
 {
     if (X->row_starts)
         return sparse_rows_are_few(X);
     const bool cached = centers->rows * X->columns < CACHED_VALUES;
     const int64_t max_rows =
         (X->type == ACCEL_FLOAT32 ? MAX_FLOAT32_ROWS : MAX_FLOAT64_ROWS) / (cached ? 4 : 1);
-    /* Each pair also has a fixed cost, which narrow rows do not repay. The backend shares out only
-     * blocks of rows, so threads gain it less. */
+    /* Each (row, centre) pair also has a fixed cost, which dominates for narrow rows. The backend
+     * is parallel only over blocks of rows, so it gains less from more threads. */
     const int64_t limit = min(max_rows, 3 * X->columns / 2) * (cached ? 1 : min(j->threads, 4));
     return X->type == centers->type && (X->rows <= limit || X->columns >= WIDE_COLUMNS);
 }
@@ -41,18 +41,19 @@ typedef struct {
     centres centres;
     int64_t tile_centres, row_tiles;
     double *row_squares; /* of sparse rows */
-    candidate *nearest;  /* for each worker, each row's so far */
+    candidate *nearest;  /* [worker][row]: the nearest centre so far */
     _Atomic bool out_of_range;
-} search;
+} few_rows_search;
 
-static void refine(const search *s, int64_t row, candidate *c)
+static void refine(const few_rows_search *s, int64_t row, candidate *c)
 {
     if (c->lower != c->upper)
         c->lower = c->upper = centres_distance(s->problem->job, s->X, row, &s->centres, c->index);
 }
 
-/* Distances are refined only when their bounds overlap. The lowest of equal centres wins. */
-static inline void offer(const search *s, int64_t row, candidate *best, candidate other)
+/* Keeps the nearer of two candidates in `best`, refining their distances only if their bounds
+ * overlap. Ties go to the lower index. */
+static inline void offer(const few_rows_search *s, int64_t row, candidate *best, candidate other)
 {
     if (other.lower > best->upper)
         return;
@@ -65,7 +66,8 @@ static inline void offer(const search *s, int64_t row, candidate *best, candidat
     *best = other;
 }
 
-static bool search_dense_tile(const search *s, int64_t tile, candidate *nearest)
+/* Compares a tile of rows with a tile of centres. Returns false if a value is out of range. */
+static bool search_dense_tile(const few_rows_search *s, int64_t tile, candidate *nearest)
 {
     const table *X = s->X;
     const int64_t begin = tile % s->row_tiles * TILE_ROWS, end = min(begin + TILE_ROWS, X->rows);
@@ -93,8 +95,9 @@ static bool search_dense_tile(const search *s, int64_t tile, candidate *nearest)
     return true;
 }
 
-/* A tile has all the rows, so only one thread at a time completes a centre's norms. */
-static bool search_sparse_tile(const search *s, int64_t tile, candidate *nearest)
+/* The same for sparse rows. A tile has all the rows, so only one thread uses each centre, as
+ * centres_in_place() requires. */
+static bool search_sparse_tile(const few_rows_search *s, int64_t tile, candidate *nearest)
 {
     const centres *c = &s->centres;
     const int64_t first = tile * s->tile_centres, count = min(s->tile_centres, c->count - first);
@@ -118,26 +121,26 @@ static bool search_sparse_tile(const search *s, int64_t tile, candidate *nearest
 
 static void search_tiles(void *work, int64_t begin, int64_t end, int worker)
 {
-    search *s = work;
+    few_rows_search *s = work;
     candidate *nearest = s->nearest + worker * s->X->rows;
     for (int64_t tile = begin; tile < end && !s->out_of_range; tile++)
         if (!(s->X->row_starts ? search_sparse_tile : search_dense_tile)(s, tile, nearest))
             s->out_of_range = true;
 }
 
-static accel_status find_nearest(search *s, arena *memory, int32_t *labels)
+static accel_status find_nearest(few_rows_search *s, arena *memory, int32_t *labels)
 {
     job *j = s->problem->job;
     const table *X = s->X;
-    const int64_t share = divide_up(s->centres.count, j->threads);
+    const int64_t per_thread = divide_up(s->centres.count, j->threads);
     int64_t tile_cost;
     if (X->row_starts) {
-        s->tile_centres = min(share, SPARSE_GROUP);
+        s->tile_centres = min(per_thread, SPARSE_GROUP);
         s->row_tiles = 1;
         s->row_squares = sparse_row_squares(memory, X);
         tile_cost = s->tile_centres * sparse_centre_cost(X);
     } else {
-        s->tile_centres = min(round_up(share, ESTIMATE_CENTRES), TILE_CENTRES);
+        s->tile_centres = min(round_up(per_thread, ESTIMATE_CENTRES), TILE_CENTRES);
         s->row_tiles = divide_up(X->rows, TILE_ROWS);
         tile_cost = s->tile_centres * (X->columns + 32) * (4 + min(X->rows, TILE_ROWS)) / 16;
     }
@@ -163,7 +166,7 @@ accel_status few_rows_predict(const kmeans_problem *p, arena *memory, const tabl
     *done = false;
     if (p->magnitude * p->magnitude > MAX_SQUARE || p->weight_range.largest > MAX_SQUARE)
         return ACCEL_OK;
-    search s = {p, X, .centres = centres_in_place(memory, X, centers)};
+    few_rows_search s = {p, X, .centres = centres_in_place(memory, X, centers)};
     int32_t *found = arena_alloc(memory, X->rows, sizeof *found);
     TRY(find_nearest(&s, memory, found));
     if (s.out_of_range)

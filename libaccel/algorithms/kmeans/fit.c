@@ -18,10 +18,10 @@ typedef struct {
     double tolerance;
     cluster_sums sums;
     solution current, best;
-    /* Scratch, with an entry for each cluster (`tallies`: two). */
+    /* Scratch, with one entry for each cluster (two in `per_cluster`). */
     int32_t *empty_clusters;
     scored_row *farthest;
-    double *tallies;
+    double *per_cluster;
 } fit;
 
 static double distance_to_own_centre(const void *context, int64_t row)
@@ -31,31 +31,32 @@ static double distance_to_own_centre(const void *context, int64_t row)
                             f->current.labels[row]);
 }
 
-/* Places the centres. For this step alone, each empty cluster borrows one of the rows that lie
- * farthest from their centres; if no row is off its centre, there is nothing to lend. */
+/* Moves the centres to their clusters' means. As in scikit-learn, each empty cluster is first given
+ * one of the rows that are farthest from their centres, unless every row lies on its centre. The
+ * relocation holds for this update only. */
 static accel_status update_centres(fit *f, double *shift)
 {
     const kmeans_problem *p = &f->problem;
-    int64_t loans = 0;
+    int64_t relocations = 0;
     for (int32_t cluster = 0; cluster < p->clusters; cluster++)
         if (sums_weight(&f->sums, cluster) == 0)
-            f->empty_clusters[loans++] = cluster;
-    if (loans > 0) {
-        TRY(top_rows(p, distance_to_own_centre, f, loans, f->farthest));
+            f->empty_clusters[relocations++] = cluster;
+    if (relocations > 0) {
+        TRY(top_rows(p, distance_to_own_centre, f, relocations, f->farthest));
         if (f->farthest[0].score == 0)
-            loans = 0;
-        for (int64_t i = 0; i < loans; i++) {
+            relocations = 0;
+        for (int64_t i = 0; i < relocations; i++) {
             const int64_t row = problem_local_row(p, f->farthest[i].row);
             if (row >= 0)
                 sums_move_row(&f->sums, row, f->empty_clusters[i]);
         }
-        TRY(sums_share(&f->sums));
+        TRY(sums_allreduce(&f->sums));
     }
     for (int32_t cluster = 0; cluster < p->clusters; cluster++)
         if (sums_weight(&f->sums, cluster) < 0)
             return job_fail(p->job, ACCEL_UNSUPPORTED, "a cluster's total weight is negative");
-    TRY(sums_place_centres(&f->sums, &f->current.centres, shift));
-    for (int64_t i = 0; i < loans; i++) {
+    TRY(sums_move_centres(&f->sums, &f->current.centres, shift));
+    for (int64_t i = 0; i < relocations; i++) {
         const int64_t row = problem_local_row(p, f->farthest[i].row);
         if (row >= 0)
             sums_move_row(&f->sums, row, f->current.labels[row]);
@@ -70,6 +71,7 @@ static accel_status measure_inertia(fit *f)
     return centres_inertia(p->job, p->X, &p->weights, &s->centres, s->labels, &s->inertia);
 }
 
+/* Runs Lloyd's iterations until no label changes, the shift is within tolerance, or max_iter. */
 static accel_status iterate(fit *f, int64_t run)
 {
     const kmeans_problem *p = &f->problem;
@@ -89,7 +91,7 @@ static accel_status iterate(fit *f, int64_t run)
         }
         int64_t moved;
         double shift;
-        TRY(sums_follow(&f->sums, s->labels, &moved));
+        TRY(sums_update(&f->sums, s->labels, &moved));
         TRY(update_centres(f, &shift));
         if (moved == 0 || shift <= f->tolerance) {
             const accel_event end = moved == 0 ? ACCEL_EVENT_STABLE : ACCEL_EVENT_WITHIN_TOLERANCE;
@@ -100,7 +102,7 @@ static accel_status iterate(fit *f, int64_t run)
     return ACCEL_OK;
 }
 
-static accel_status solve(fit *f, int64_t run)
+static accel_status run_once(fit *f, int64_t run)
 {
     const kmeans_problem *p = &f->problem;
     solution *s = &f->current;
@@ -108,7 +110,7 @@ static accel_status solve(fit *f, int64_t run)
     job_report(p->job, (accel_progress){.event = ACCEL_EVENT_STARTED, .run = run});
     TRY(iterate(f, run));
 
-    /* The labels and inertia are those of the centres as the caller gets them. */
+    /* The labels and inertia must match the centres as returned, so round those first. */
     if (p->X->type == ACCEL_FLOAT32)
         for (int64_t cluster = 0; cluster < p->clusters; cluster++) {
             double *centre = centre_at(&s->centres, cluster);
@@ -125,9 +127,9 @@ static accel_status solve(fit *f, int64_t run)
 static accel_status differs_from_best(fit *f, bool *differs)
 {
     const int64_t clusters = f->problem.clusters;
-    double *highest = f->tallies, *negated_lowest = f->tallies + clusters;
+    double *highest = f->per_cluster, *negated_lowest = f->per_cluster + clusters;
     for (int64_t i = 0; i < 2 * clusters; i++)
-        f->tallies[i] = -INFINITY;
+        f->per_cluster[i] = -INFINITY;
     for (int64_t row = 0; row < f->problem.X->rows; row++) {
         const int32_t cluster = f->current.labels[row];
         const double other = f->best.labels[row];
@@ -136,23 +138,24 @@ static accel_status differs_from_best(fit *f, bool *differs)
         if (-other > negated_lowest[cluster])
             negated_lowest[cluster] = -other;
     }
-    TRY(shards_max(f->problem.job, f->tallies, 2 * clusters));
+    TRY(shards_max(f->problem.job, f->per_cluster, 2 * clusters));
     *differs = false;
     for (int64_t cluster = 0; cluster < clusters; cluster++)
         *differs |= highest[cluster] > -negated_lowest[cluster];
     return ACCEL_OK;
 }
 
+/* Counts the best solution's clusters that have a row on some shard. */
 static accel_status count_distinct(fit *f, int64_t *distinct)
 {
     const int64_t clusters = f->problem.clusters;
-    memset(f->tallies, 0, (size_t)clusters * sizeof *f->tallies);
+    memset(f->per_cluster, 0, (size_t)clusters * sizeof *f->per_cluster);
     for (int64_t row = 0; row < f->problem.X->rows; row++)
-        f->tallies[f->best.labels[row]] = 1;
-    TRY(shards_max(f->problem.job, f->tallies, clusters));
+        f->per_cluster[f->best.labels[row]] = 1;
+    TRY(shards_max(f->problem.job, f->per_cluster, clusters));
     *distinct = 0;
     for (int64_t cluster = 0; cluster < clusters; cluster++)
-        *distinct += f->tallies[cluster] != 0;
+        *distinct += f->per_cluster[cluster] != 0;
     return ACCEL_OK;
 }
 
@@ -172,7 +175,7 @@ static accel_status find_best(fit *f, arena *memory, accel_kmeans_summary *summa
         f->best = create_solution(memory, p);
     f->empty_clusters = arena_alloc(memory, p->clusters, sizeof *f->empty_clusters);
     f->farthest = arena_alloc(memory, p->clusters, sizeof *f->farthest);
-    f->tallies = arena_alloc(memory, 2 * p->clusters, sizeof *f->tallies);
+    f->per_cluster = arena_alloc(memory, 2 * p->clusters, sizeof *f->per_cluster);
     TRY(sums_create(&f->sums, memory, p));
     if (f->options->tol > 0) {
         TRY(mean_variance(p, &f->tolerance));
@@ -180,14 +183,14 @@ static accel_status find_best(fit *f, arena *memory, accel_kmeans_summary *summa
     }
 
     for (int64_t run = 0; run < f->options->n_init; run++) {
-        TRY(solve(f, run));
+        TRY(run_once(f, run));
         bool improves = run == 0;
         if (run > 0 && f->current.inertia < f->best.inertia)
             TRY(differs_from_best(f, &improves));
         if (improves) {
-            const solution spare = f->best;
+            const solution previous = f->best;
             f->best = f->current;
-            f->current = spare;
+            f->current = previous;
         }
     }
     *summary = (accel_kmeans_summary){f->best.inertia, f->tolerance, f->best.iterations, 0};

@@ -1,4 +1,4 @@
-/* The nearest fitted centre of new rows. */
+/* KMeans.predict and score: each new row's nearest fitted centre, and the inertia. */
 #include "libaccel/algorithms/kmeans/few_rows.h"
 #include "libaccel/algorithms/kmeans/kmeans.h"
 
@@ -22,7 +22,7 @@ static accel_status predict(kmeans_problem *p, job *j, arena *memory, const tabl
 {
     table given;
     TRY(problem_view_centres(j, memory, X, centers, &given));
-    if (j->backend->on_host && !j->shards && few_rows_suit(j, X, &given)) {
+    if (j->backend->on_host && !j->shards && few_rows_is_faster(j, X, &given)) {
         bool done;
         TRY(problem_init(p, j, X, weights, given.rows, 0));
         TRY(few_rows_predict(p, memory, &given, labels, inertia, &done));

@@ -6,8 +6,8 @@
 
 int64_t problem_local_row(const kmeans_problem *p, int64_t row)
 {
-    for (int64_t i = 0; i < problem_stretch_count(p); i++) {
-        const accel_row_range s = problem_stretch(p, i);
+    for (int64_t i = 0; i < problem_range_count(p); i++) {
+        const accel_row_range s = problem_row_range(p, i);
         if (row >= s.first_row && row - s.first_row < s.end - s.begin)
             return s.begin + row - s.first_row;
     }
@@ -17,29 +17,30 @@ int64_t problem_local_row(const kmeans_problem *p, int64_t row)
 int64_t problem_global_row(const kmeans_problem *p, int64_t row)
 {
     int64_t low = 0;
-    for (int64_t high = problem_stretch_count(p); high - low > 1;) {
+    for (int64_t high = problem_range_count(p); high - low > 1;) {
         const int64_t middle = (low + high) / 2;
-        if (problem_stretch(p, middle).begin <= row)
+        if (problem_row_range(p, middle).begin <= row)
             low = middle;
         else
             high = middle;
     }
-    const accel_row_range s = problem_stretch(p, low);
+    const accel_row_range s = problem_row_range(p, low);
     return s.first_row + row - s.begin;
 }
 
-static accel_status share_ranges(kmeans_problem *p)
+/* Combines all shards' ranges in one reduction, with the minima negated. */
+static accel_status allreduce_ranges(kmeans_problem *p)
 {
     const value_range values = p->X->range;
     const value_range weights = p->X->rows ? p->weights.range : (value_range){INFINITY, 0, true};
-    double most[] = {-values.smallest,          values.largest,
-                     -weights.smallest,         weights.largest,
-                     p->weights.values != NULL, p->weights.negative};
-    TRY(shards_max(p->job, most, sizeof most / sizeof *most));
-    p->value_range = (value_range){-most[0], most[1], true};
-    p->weight_range = (value_range){-most[2], most[3], true};
-    p->unit_weights = most[4] == 0;
-    p->negative_weights = most[5] != 0;
+    double maxima[] = {-values.smallest,          values.largest,
+                       -weights.smallest,         weights.largest,
+                       p->weights.values != NULL, p->weights.negative};
+    TRY(shards_max(p->job, maxima, sizeof maxima / sizeof *maxima));
+    p->value_range = (value_range){-maxima[0], maxima[1], true};
+    p->weight_range = (value_range){-maxima[2], maxima[3], true};
+    p->unit_weights = maxima[4] == 0;
+    p->negative_weights = maxima[5] != 0;
     return ACCEL_OK;
 }
 
@@ -49,7 +50,7 @@ accel_status problem_init(kmeans_problem *p, job *j, const table *X, const doubl
     *p = (kmeans_problem){.job = j, .X = X, .clusters = clusters, .total_rows = X->rows};
     TRY(weights_check(j, weights, X->rows, &p->weights));
     TRY(shards_sum_integers(j, &p->total_rows, 1));
-    TRY(share_ranges(p));
+    TRY(allreduce_ranges(p));
     p->magnitude = fmax(p->value_range.largest, given);
     const double size = fmax(p->magnitude, 1), cells = (double)p->total_rows * (double)X->columns;
     if (size * size * cells * fmax(p->weight_range.largest, 1) > 1e290)

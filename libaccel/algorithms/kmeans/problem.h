@@ -1,4 +1,5 @@
-/* A checked k-means problem, and the backend's hold on its rows. */
+/* A validated k-means problem: the rows, their weights and value ranges, and the backend's
+ * state. */
 #ifndef ACCEL_KMEANS_PROBLEM_H
 #define ACCEL_KMEANS_PROBLEM_H
 
@@ -14,18 +15,21 @@ typedef struct kmeans_problem {
     int64_t total_rows;
     value_range value_range, weight_range;
     bool unit_weights, negative_weights;
-    double magnitude; /* of the largest value in a row or a given centre */
+    double magnitude; /* the largest absolute value in a row or a given centre */
 
     const nearest_centre_ops *ops;
     void *backend_state;
 } kmeans_problem;
 
-/* `given` is the size of the largest value among the centres that the caller supplied. */
+/* Validates the weights, and combines all shards' row counts and value ranges. Fails if squared
+ * distances could overflow. `given` is the largest absolute value in the caller's centres, or 0. */
 accel_status problem_init(kmeans_problem *p, job *j, const table *X, const double *weights,
                           int64_t clusters, double given);
+/* As problem_init(), and also validates the options and starting centres. */
 accel_status problem_init_for_fit(kmeans_problem *p, job *j, const table *X,
                                   const accel_kmeans_options *options);
 
+/* Hands the rows to the job's backend. `once` promises a single problem_assign(). */
 accel_status problem_open_backend(kmeans_problem *p, arena *memory, bool once);
 void problem_close_backend(kmeans_problem *p);
 
@@ -35,12 +39,13 @@ static inline accel_status problem_assign(const kmeans_problem *p, const centres
     return p->ops->assign(p->job, p->backend_state, c, resume, labels);
 }
 
-static inline int64_t problem_stretch_count(const kmeans_problem *p)
+/* How many ranges of consecutive global rows this shard holds. Without shards there is one. */
+static inline int64_t problem_range_count(const kmeans_problem *p)
 {
     return p->job->shards ? p->job->shards->own_ranges : 1;
 }
 
-static inline accel_row_range problem_stretch(const kmeans_problem *p, int64_t index)
+static inline accel_row_range problem_row_range(const kmeans_problem *p, int64_t index)
 {
     return p->job->shards ? p->job->shards->row_ranges[index]
                           : (accel_row_range){.end = p->X->rows};
@@ -60,12 +65,13 @@ static inline int64_t seeding_trials(int64_t clusters)
     return 2 + (int64_t)log((double)clusters);
 }
 
+/* How many random numbers one run of k-means++ uses. */
 static inline int64_t seeding_draws(int64_t clusters)
 {
     return 1 + (clusters - 1) * seeding_trials(clusters);
 }
 
-/* Checks the shape of the caller's fitted centres, but not their values. */
+/* Views the caller's fitted centres as `given`. Checks their shape, but not their values. */
 accel_status problem_view_centres(job *j, arena *memory, const table *X, const accel_matrix *view,
                                   table *given);
 

@@ -3,32 +3,34 @@
 #include "libaccel/algorithms/kmeans/top_rows.h"
 #include "libaccel/core/shards.h"
 
-/* Greedy k-means++ (Arthur and Vassilvitskii): draw a few candidates, each row with probability in
- * proportion to its *mass*, weight x squared distance to its nearest seed, and keep the candidate
- * that removes the most mass. All sums are exact, so no split of the rows changes a draw. */
+/* Greedy k-means++ (Arthur and Vassilvitskii). A row's *potential* is its weight x its squared
+ * distance to the nearest seed. Each step draws a few candidate rows, with probability in
+ * proportion to potential, and keeps the one that lowers the total most. All sums are exact, so no
+ * split of the rows among threads or shards changes a draw. */
 typedef struct {
     const kmeans_problem *problem;
     const centres *seeds;
     int64_t chosen;
     centres candidates;
     int winner;
-    double *closest;
-    int32_t *owners;
-    uint32_t *masks;
-    int64_t block, blocks; /* rows to a block */
-    exact_sum *block_mass;
-    exact_sum *running_mass; /* of this shard's rows before each block, and then of them all */
-    exact_sum *stretch_mass; /* of every shard's rows up to the end of each stretch */
-    int64_t row_ranges;
-    exact_sum *gains; /* [worker][candidate] */
+    double *closest; /* for each row: the squared distance to its nearest seed */
+    int32_t *nearest_seeds;
+    uint32_t *masks;       /* for each row: the candidates that may be nearer than that seed */
+    int64_t block, blocks; /* rows per block, and the number of blocks */
+    exact_sum *block_potential;
+    exact_sum *shard_cumulative; /* this shard's sum before each block, and then its total */
+    exact_sum *range_cumulative; /* all shards' sum up to the end of each row range */
+    int64_t range_count;
+    exact_sum *gains; /* [worker][candidate]: the potential that it would remove */
 } seeding;
 
-static double mass(const seeding *s, int64_t row)
+static double potential(const seeding *s, int64_t row)
 {
     return weight_of(&s->problem->weights, row) * s->closest[row];
 }
 
-static void weigh_block(void *work, int64_t begin, int64_t end, int worker)
+/* Sets a block's potentials, before or just after the first seed is chosen. */
+static void init_block(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const seeding *s = work;
@@ -37,65 +39,66 @@ static void weigh_block(void *work, int64_t begin, int64_t end, int worker)
     for (int64_t row = begin; row < end; row++) {
         /* The first seed is drawn by weight alone. */
         s->closest[row] = s->chosen ? centres_distance(p->job, p->X, row, s->seeds, 0) : 1;
-        s->owners[row] = 0;
-        exact_add(&sum, mass(s, row));
+        s->nearest_seeds[row] = 0;
+        exact_add(&sum, potential(s, row));
     }
-    s->block_mass[begin / s->block] = sum;
+    s->block_potential[begin / s->block] = sum;
 }
 
-/* Of this shard's rows. */
-static exact_sum mass_before(const seeding *s, int64_t end)
+/* The total potential of this shard's rows [0, end). */
+static exact_sum potential_before(const seeding *s, int64_t end)
 {
     if (end == s->problem->X->rows)
-        return s->running_mass[s->blocks];
-    exact_sum sum = s->running_mass[end / s->block];
+        return s->shard_cumulative[s->blocks];
+    exact_sum sum = s->shard_cumulative[end / s->block];
     for (int64_t row = end - end % s->block; row < end; row++)
-        exact_add(&sum, mass(s, row));
+        exact_add(&sum, potential(s, row));
     return sum;
 }
 
-static accel_status total_mass(const seeding *s, double *total)
+/* Recomputes the cumulative sums, and sets `*total` to the potential of all shards' rows. */
+static accel_status total_potential(const seeding *s, double *total)
 {
     const kmeans_problem *p = s->problem;
-    s->running_mass[0] = (exact_sum){0};
+    s->shard_cumulative[0] = (exact_sum){0};
     for (int64_t b = 0; b < s->blocks; b++) {
-        s->running_mass[b + 1] = s->running_mass[b];
-        exact_merge(&s->running_mass[b + 1], &s->block_mass[b]);
+        s->shard_cumulative[b + 1] = s->shard_cumulative[b];
+        exact_merge(&s->shard_cumulative[b + 1], &s->block_potential[b]);
     }
-    memset(s->stretch_mass, 0, (size_t)s->row_ranges * sizeof *s->stretch_mass);
+    memset(s->range_cumulative, 0, (size_t)s->range_count * sizeof *s->range_cumulative);
     exact_sum before = {0};
-    for (int64_t i = 0; i < problem_stretch_count(p); i++) {
-        const accel_row_range stretch = problem_stretch(p, i);
-        const exact_sum through = mass_before(s, stretch.end);
-        s->stretch_mass[stretch.number] = exact_difference(&through, &before);
+    for (int64_t i = 0; i < problem_range_count(p); i++) {
+        const accel_row_range range = problem_row_range(p, i);
+        const exact_sum through = potential_before(s, range.end);
+        s->range_cumulative[range.number] = exact_difference(&through, &before);
         before = through;
     }
-    TRY(exact_total(p->job, s->stretch_mass, s->row_ranges));
-    for (int64_t i = 1; i < s->row_ranges; i++)
-        exact_merge(&s->stretch_mass[i], &s->stretch_mass[i - 1]);
-    *total = exact_value(&s->stretch_mass[s->row_ranges - 1]);
+    TRY(exact_total(p->job, s->range_cumulative, s->range_count));
+    for (int64_t i = 1; i < s->range_count; i++)
+        exact_merge(&s->range_cumulative[i], &s->range_cumulative[i - 1]);
+    *total = exact_value(&s->range_cumulative[s->range_count - 1]);
     return ACCEL_OK;
 }
 
-/* The first row by which this shard's own running mass reaches a goal that it does reach. */
-static int64_t find_own_row(const seeding *s, exact_sum goal)
+/* The first local row at which this shard's cumulative potential reaches `goal`. One must exist. */
+static int64_t find_local_row(const seeding *s, exact_sum goal)
 {
     int64_t low = 0, high = s->blocks;
     while (high - low > 1) {
         const int64_t middle = (low + high) / 2;
-        if (exact_compare(&s->running_mass[middle], &goal) >= 0)
+        if (exact_compare(&s->shard_cumulative[middle], &goal) >= 0)
             high = middle;
         else
             low = middle;
     }
-    exact_sum before = s->running_mass[low];
+    exact_sum before = s->shard_cumulative[low];
     low *= s->block;
     high = min(low + s->block, s->problem->X->rows);
     while (high - low > 1) {
         const int64_t middle = (low + high) / 2;
         exact_sum through = before;
         for (int64_t row = low; row < middle; row++)
-            exact_add(&through, mass(s, row));
+            exact_add(&through, potential(s, row));
         if (exact_compare(&through, &goal) >= 0) {
             high = middle;
         } else {
@@ -106,21 +109,22 @@ static int64_t find_own_row(const seeding *s, exact_sum goal)
     return low;
 }
 
-/* The first global row that is this shard's and by which the running mass of all rows reaches
- * `target`, or else the last of all. */
+/* The global index of this shard's first row at which the cumulative potential of all shards
+ * reaches `target`, or of the very last row if there is none. The minimum over all shards is the
+ * row drawn. */
 static int64_t find_row(const seeding *s, double target)
 {
     const kmeans_problem *p = s->problem;
     exact_sum goal = {0};
     exact_add(&goal, target);
-    for (int64_t i = 0; i < problem_stretch_count(p); i++) {
-        const accel_row_range stretch = problem_stretch(p, i);
-        const exact_sum surplus = exact_difference(&s->stretch_mass[stretch.number], &goal);
+    for (int64_t i = 0; i < problem_range_count(p); i++) {
+        const accel_row_range range = problem_row_range(p, i);
+        const exact_sum surplus = exact_difference(&s->range_cumulative[range.number], &goal);
         if (exact_sign(&surplus) < 0)
             continue;
-        const exact_sum through = mass_before(s, stretch.end);
-        const int64_t row = find_own_row(s, exact_difference(&through, &surplus));
-        return stretch.first_row + max(row - stretch.begin, 0);
+        const exact_sum through = potential_before(s, range.end);
+        const int64_t row = find_local_row(s, exact_difference(&through, &surplus));
+        return range.first_row + max(row - range.begin, 0);
     }
     return p->total_rows - 1;
 }
@@ -129,14 +133,14 @@ typedef struct {
     const seeding *seeding;
     const double *draws;
     double total, *negated_rows;
-} drawing;
+} draw_pass;
 
 static void find_rows(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    const drawing *d = work;
+    const draw_pass *d = work;
     for (int64_t i = begin; i < end; i++) {
-        /* The first draw must pass its target, so that it never takes a row of no weight. */
+        /* The first draw must exceed its target, so that it never takes a row of zero weight. */
         const double target = d->draws[i] * d->total;
         d->negated_rows[i] = -(double)find_row(
             d->seeding, d->seeding->chosen ? target : nextafter(target, INFINITY));
@@ -147,8 +151,8 @@ static accel_status draw_candidates(const seeding *s, const double *draws, int64
 {
     const kmeans_problem *p = s->problem;
     double negated_rows[MAX_CANDIDATES];
-    drawing d = {s, draws, .negated_rows = negated_rows};
-    TRY(total_mass(s, &d.total));
+    draw_pass d = {s, draws, .negated_rows = negated_rows};
+    TRY(total_potential(s, &d.total));
     TRY(job_parallel(p->job, count, s->blocks > 1 ? 1 : count, find_rows, &d));
     TRY(shards_max(p->job, negated_rows, count));
     int64_t rows[MAX_CANDIDATES];
@@ -169,15 +173,16 @@ static int list_rows(const seeding *s, int64_t begin, int64_t end, uint32_t want
 }
 
 enum {
-    LARGEST_BLOCK = 4096
+    MAX_SEEDING_BLOCK = 4096
 };
 
+/* Adds up each candidate's gain in float64, and clears the prefilter's false positives. */
 static void score_block(void *work, int64_t begin, int64_t end, int worker)
 {
     const seeding *s = work;
     const kmeans_problem *p = s->problem;
     exact_sum *gains = s->gains + worker * s->candidates.count;
-    int32_t rows[LARGEST_BLOCK];
+    int32_t rows[MAX_SEEDING_BLOCK];
     const int count = list_rows(s, begin, end, UINT32_MAX, rows);
     for (int i = 0; i < count; i++) {
         const int64_t row = rows[i];
@@ -186,7 +191,7 @@ static void score_block(void *work, int64_t begin, int64_t end, int worker)
             const int candidate = take_lane(&mask);
             const double distance = centres_distance(p->job, p->X, row, &s->candidates, candidate);
             if (distance < s->closest[row]) {
-                exact_add(&gains[candidate], mass(s, row));
+                exact_add(&gains[candidate], potential(s, row));
                 exact_add(&gains[candidate], -weight_of(&p->weights, row) * distance);
             } else {
                 s->masks[row] &= ~lane_bit(candidate);
@@ -197,25 +202,26 @@ static void score_block(void *work, int64_t begin, int64_t end, int worker)
         exact_carry(&gains[candidate]);
 }
 
-static void adopt_winner(void *work, int64_t begin, int64_t end, int worker)
+/* Moves to the new seed those rows of a block that are nearer to it. */
+static void apply_winner(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const seeding *s = work;
     const kmeans_problem *p = s->problem;
-    int32_t rows[LARGEST_BLOCK];
+    int32_t rows[MAX_SEEDING_BLOCK];
     const int count = list_rows(s, begin, end, lane_bit(s->winner), rows);
     exact_sum change = {0};
     // NOLINTBEGIN(clang-analyzer-core.*): it loses count in a list built without branches
     for (int i = 0; i < count; i++) {
         const int64_t row = rows[i];
         table_prefetch(p->X, rows[min(i + 4, count - 1)]);
-        exact_add(&change, -mass(s, row));
+        exact_add(&change, -potential(s, row));
         s->closest[row] = centres_distance(p->job, p->X, row, &s->candidates, s->winner);
-        s->owners[row] = (int32_t)s->chosen;
-        exact_add(&change, mass(s, row));
+        s->nearest_seeds[row] = (int32_t)s->chosen;
+        exact_add(&change, potential(s, row));
     }
     // NOLINTEND(clang-analyzer-core.*)
-    exact_merge(&s->block_mass[begin / s->block], &change);
+    exact_merge(&s->block_potential[begin / s->block], &change);
 }
 
 static accel_status pick_winner(seeding *s)
@@ -223,8 +229,8 @@ static accel_status pick_winner(seeding *s)
     const kmeans_problem *p = s->problem;
     const int64_t trials = s->candidates.count;
     const int workers = job_workers(p->job, p->X->rows, s->block);
-    const seeding_step step = {s->seeds, s->chosen, &s->candidates, s->owners, s->closest};
-    TRY(p->ops->screen(p->job, p->backend_state, &step, s->masks));
+    const seeding_step step = {s->seeds, s->chosen, &s->candidates, s->nearest_seeds, s->closest};
+    TRY(p->ops->prefilter(p->job, p->backend_state, &step, s->masks));
     memset(s->gains, 0, (size_t)(workers * trials) * sizeof *s->gains);
     TRY(job_parallel(p->job, p->X->rows, s->block, score_block, s));
     for (int64_t i = trials; i < workers * trials; i++)
@@ -245,33 +251,33 @@ static void copy_winner(const seeding *s)
 }
 
 static accel_status seed_plus_plus(const kmeans_problem *p, arena *memory, const double *draws,
-                                   const centres *c, int32_t *owners)
+                                   const centres *c, int32_t *nearest_seeds)
 {
     job *j = p->job;
     const int64_t rows = p->X->rows, trials = seeding_trials(c->count);
-    seeding s = {.problem = p, .seeds = c, .owners = owners};
-    s.block = clamp(8 * step_for_cost(table_row_cost(p->X)), 256, LARGEST_BLOCK);
+    seeding s = {.problem = p, .seeds = c, .nearest_seeds = nearest_seeds};
+    s.block = clamp(8 * step_for_cost(table_row_cost(p->X)), 256, MAX_SEEDING_BLOCK);
     s.blocks = divide_up(rows, s.block);
     s.candidates = centres_create(memory, p->X, trials);
     s.closest = arena_alloc(memory, rows, sizeof *s.closest);
     s.masks = arena_alloc(memory, rows, sizeof *s.masks);
-    s.block_mass = arena_alloc(memory, s.blocks, sizeof(exact_sum));
-    s.running_mass = arena_alloc(memory, s.blocks + 1, sizeof(exact_sum));
-    s.row_ranges = j->shards ? j->shards->all_ranges : 1;
-    s.stretch_mass = arena_alloc(memory, s.row_ranges, sizeof(exact_sum));
+    s.block_potential = arena_alloc(memory, s.blocks, sizeof(exact_sum));
+    s.shard_cumulative = arena_alloc(memory, s.blocks + 1, sizeof(exact_sum));
+    s.range_count = j->shards ? j->shards->all_ranges : 1;
+    s.range_cumulative = arena_alloc(memory, s.range_count, sizeof(exact_sum));
     s.gains = arena_alloc(memory, job_workers(j, rows, s.block) * trials, sizeof(exact_sum));
     TRY(job_check_memory(j, memory));
 
-    TRY(job_parallel(j, rows, s.block, weigh_block, &s));
+    TRY(job_parallel(j, rows, s.block, init_block, &s));
     TRY(draw_candidates(&s, draws++, 1));
     copy_winner(&s);
     s.chosen = 1;
-    TRY(job_parallel(j, rows, s.block, weigh_block, &s));
+    TRY(job_parallel(j, rows, s.block, init_block, &s));
     for (; s.chosen < c->count; s.chosen++, draws += trials) {
         TRY(draw_candidates(&s, draws, trials));
         TRY(pick_winner(&s));
         copy_winner(&s);
-        TRY(job_parallel(j, rows, s.block, adopt_winner, &s));
+        TRY(job_parallel(j, rows, s.block, apply_winner, &s));
     }
     return ACCEL_OK;
 }
@@ -279,13 +285,13 @@ static accel_status seed_plus_plus(const kmeans_problem *p, arena *memory, const
 typedef struct {
     const kmeans_problem *problem;
     uint64_t stream;
-} lottery;
+} weighted_sampler;
 
 /* The rows of highest log(u) / weight are a weighted sample without replacement (Efraimidis and
  * Spirakis). */
-static double lottery_score(const void *context, int64_t row)
+static double sampling_key(const void *context, int64_t row)
 {
-    const lottery *l = context;
+    const weighted_sampler *l = context;
     const double weight = weight_of(&l->problem->weights, row);
     const double unit = 1 - random_unit(l->stream, (uint64_t)problem_global_row(l->problem, row));
     return weight > 0 ? log(unit) / (weight / l->problem->weight_range.largest) : -INFINITY;
@@ -297,8 +303,8 @@ static accel_status seed_randomly(const kmeans_problem *p, arena *memory, uint64
     scored_row *top = arena_alloc(memory, c->count, sizeof *top);
     int64_t *rows = arena_alloc(memory, c->count, sizeof *rows);
     TRY(job_check_memory(p->job, memory));
-    const lottery l = {p, stream};
-    TRY(top_rows(p, lottery_score, &l, c->count, top));
+    const weighted_sampler l = {p, stream};
+    TRY(top_rows(p, sampling_key, &l, c->count, top));
     if (isinf(top[c->count - 1].score))
         return job_reject(p->job, "fewer rows than clusters have positive weights");
     for (int64_t i = 0; i < c->count; i++)

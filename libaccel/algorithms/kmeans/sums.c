@@ -5,7 +5,7 @@
 #include <float.h>
 
 enum {
-    MOVER_BLOCK = 16384
+    UPDATE_BLOCK = 16384
 };
 
 static int type_precision(accel_type type)
@@ -13,15 +13,15 @@ static int type_precision(accel_type type)
     return type == ACCEL_FLOAT32 ? FLT_MANT_DIG : DBL_MANT_DIG;
 }
 
-static void add_row(const job *j, const table *X, int64_t row, double weight,
-                    const sum_bins *slices, double *sums)
+static void add_row(const job *j, const table *X, int64_t row, double weight, const sum_bins *bins,
+                    double *sums)
 {
     if (!X->row_starts) {
-        kernels_for(j, X->type)->accumulate(table_row(X, row), X->columns, weight, slices, sums);
+        kernels_for(j, X->type)->accumulate(table_row(X, row), X->columns, weight, bins, sums);
         return;
     }
     for (int64_t e = X->row_starts[row]; e < X->row_starts[row + 1]; e++)
-        binned_sum_add(slices, sums + X->indices[e], X->columns,
+        binned_sum_add(bins, sums + X->indices[e], X->columns,
                        weight * load_value(X->data, X->type, e));
 }
 
@@ -38,9 +38,9 @@ accel_status sums_create(cluster_sums *s, arena *memory, const kmeans_problem *p
     const size_t record_bytes = (size_t)s->record_size * sizeof(double);
     s->local = arena_alloc(memory, p->clusters, record_bytes);
     s->total = p->job->shards ? arena_alloc(memory, p->clusters, record_bytes) : s->local;
-    s->homes = arena_alloc(memory, p->X->rows, sizeof(int32_t));
-    s->movers = arena_alloc(memory, p->X->rows, sizeof(int32_t));
-    s->mover_counts = arena_alloc(memory, divide_up(p->X->rows, MOVER_BLOCK), sizeof(int32_t));
+    s->counted_in = arena_alloc(memory, p->X->rows, sizeof(int32_t));
+    s->moved_rows = arena_alloc(memory, p->X->rows, sizeof(int32_t));
+    s->moved_counts = arena_alloc(memory, divide_up(p->X->rows, UPDATE_BLOCK), sizeof(int32_t));
     s->shifts = arena_alloc(memory, p->clusters, sizeof(double));
     return job_check_memory(p->job, memory);
 }
@@ -48,7 +48,7 @@ accel_status sums_create(cluster_sums *s, arena *memory, const kmeans_problem *p
 void sums_clear(cluster_sums *s)
 {
     memset(s->local, 0, (size_t)(s->problem->clusters * s->record_size) * sizeof(double));
-    memset(s->homes, -1, (size_t)s->problem->X->rows * sizeof(int32_t));
+    memset(s->counted_in, -1, (size_t)s->problem->X->rows * sizeof(int32_t));
 }
 
 static int64_t weight_offset(const cluster_sums *s, int64_t cluster)
@@ -56,58 +56,61 @@ static int64_t weight_offset(const cluster_sums *s, int64_t cluster)
     return cluster * s->record_size + s->values.count * s->problem->X->columns;
 }
 
-static int64_t traffic_offset(const cluster_sums *s, int64_t cluster)
+static int64_t changes_offset(const cluster_sums *s, int64_t cluster)
 {
     return weight_offset(s, cluster) + s->weights.count;
 }
 
+/* Adds a row to a cluster's sums if `sign` is 1, or removes it if `sign` is -1. */
 static void count_row(const cluster_sums *s, int64_t row, int32_t cluster, double sign)
 {
     const kmeans_problem *p = s->problem;
     const double weight = sign * weight_of(&p->weights, row);
     add_row(p->job, p->X, row, weight, &s->values, s->local + cluster * s->record_size);
     binned_sum_add(&s->weights, s->local + weight_offset(s, cluster), 1, weight);
-    s->local[traffic_offset(s, cluster)] += 1;
+    s->local[changes_offset(s, cluster)] += 1;
 }
 
 void sums_move_row(cluster_sums *s, int64_t row, int32_t cluster)
 {
-    count_row(s, row, s->homes[row], -1);
+    count_row(s, row, s->counted_in[row], -1);
     count_row(s, row, cluster, 1);
-    s->homes[row] = cluster;
+    s->counted_in[row] = cluster;
 }
 
 typedef struct {
     cluster_sums *sums;
     const int32_t *labels;
-} following;
+} update_pass;
 
-static void list_movers(void *work, int64_t begin, int64_t end, int worker)
+static void list_moved_rows(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    const following *f = work;
-    const int32_t *homes = f->sums->homes, *labels = f->labels;
-    int32_t *movers = f->sums->movers + begin, count = 0;
+    const update_pass *f = work;
+    const int32_t *counted_in = f->sums->counted_in, *labels = f->labels;
+    int32_t *moved_rows = f->sums->moved_rows + begin, count = 0;
     for (int64_t first = begin; first < end; first += 8) {
-        if (first + 8 <= end && memcmp(homes + first, labels + first, 8 * sizeof *homes) == 0)
+        if (first + 8 <= end &&
+            memcmp(counted_in + first, labels + first, 8 * sizeof *counted_in) == 0)
             continue;
         for (int64_t row = first; row < min(first + 8, end); row++) {
-            movers[count] = (int32_t)row;
-            count += homes[row] != labels[row];
+            moved_rows[count] = (int32_t)row;
+            count += counted_in[row] != labels[row];
         }
     }
-    f->sums->mover_counts[begin / MOVER_BLOCK] = count;
+    f->sums->moved_counts[begin / UPDATE_BLOCK] = count;
 }
 
 /* Each task owns a range of clusters, so no thread needs its own copy of the sums. */
 static void move_rows(void *work, int64_t first_cluster, int64_t end_cluster, int worker)
 {
     (void)worker;
-    const following *f = work;
+    const update_pass *f = work;
     const cluster_sums *s = f->sums;
-    for (int64_t begin = 0; begin < s->problem->X->rows; begin += MOVER_BLOCK)
-        for (int32_t i = 0; i < s->mover_counts[begin / MOVER_BLOCK]; i++) {
-            const int32_t row = s->movers[begin + i], from = s->homes[row], to = f->labels[row];
+    for (int64_t begin = 0; begin < s->problem->X->rows; begin += UPDATE_BLOCK)
+        for (int32_t i = 0; i < s->moved_counts[begin / UPDATE_BLOCK]; i++) {
+            const int32_t row = s->moved_rows[begin + i], from = s->counted_in[row],
+                          to = f->labels[row];
             if (from >= first_cluster && from < end_cluster)
                 count_row(s, row, from, -1);
             if (to >= first_cluster && to < end_cluster)
@@ -115,35 +118,35 @@ static void move_rows(void *work, int64_t first_cluster, int64_t end_cluster, in
         }
 }
 
-static void record_homes(void *work, int64_t begin, int64_t end, int worker)
+static void record_moves(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)end;
     (void)worker;
-    const following *f = work;
+    const update_pass *f = work;
     const cluster_sums *s = f->sums;
-    for (int32_t i = 0; i < s->mover_counts[begin / MOVER_BLOCK]; i++)
-        s->homes[s->movers[begin + i]] = f->labels[s->movers[begin + i]];
+    for (int32_t i = 0; i < s->moved_counts[begin / UPDATE_BLOCK]; i++)
+        s->counted_in[s->moved_rows[begin + i]] = f->labels[s->moved_rows[begin + i]];
 }
 
-accel_status sums_follow(cluster_sums *s, const int32_t *labels, int64_t *moved)
+accel_status sums_update(cluster_sums *s, const int32_t *labels, int64_t *moved)
 {
     const kmeans_problem *p = s->problem;
-    following f = {s, labels};
-    TRY(job_parallel(p->job, p->X->rows, MOVER_BLOCK, list_movers, &f));
+    update_pass f = {s, labels};
+    TRY(job_parallel(p->job, p->X->rows, UPDATE_BLOCK, list_moved_rows, &f));
     int64_t count = 0;
-    for (int64_t block = 0; block < divide_up(p->X->rows, MOVER_BLOCK); block++)
-        count += s->mover_counts[block];
-    const int owners = job_workers(p->job, count, step_for_cost(2 * table_row_cost(p->X) + 32));
-    TRY(job_parallel(p->job, p->clusters, divide_up(p->clusters, owners), move_rows, &f));
-    TRY(job_parallel(p->job, p->X->rows, MOVER_BLOCK, record_homes, &f));
+    for (int64_t block = 0; block < divide_up(p->X->rows, UPDATE_BLOCK); block++)
+        count += s->moved_counts[block];
+    const int tasks = job_workers(p->job, count, step_for_cost(2 * table_row_cost(p->X) + 32));
+    TRY(job_parallel(p->job, p->clusters, divide_up(p->clusters, tasks), move_rows, &f));
+    TRY(job_parallel(p->job, p->X->rows, UPDATE_BLOCK, record_moves, &f));
 
     double total = (double)count;
     TRY(shards_sum(p->job, &total, 1));
     *moved = (int64_t)total;
-    return sums_share(s);
+    return sums_allreduce(s);
 }
 
-accel_status sums_share(cluster_sums *s)
+accel_status sums_allreduce(cluster_sums *s)
 {
     if (s->total == s->local)
         return ACCEL_OK;
@@ -161,19 +164,19 @@ typedef struct {
     cluster_sums *sums;
     const centres *centres;
     int64_t heaviest;
-} placing;
+} centre_pass;
 
-static void place_centres(void *work, int64_t begin, int64_t end, int worker)
+static void move_centres(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    const placing *p = work;
+    const centre_pass *p = work;
     const cluster_sums *s = p->sums;
     const int64_t columns = p->centres->columns;
     for (int64_t cluster = begin; cluster < end; cluster++) {
         const int64_t source = sums_weight(s, cluster) > 0 ? cluster : p->heaviest;
         const double weight = sums_weight(s, source);
         s->shifts[cluster] = 0;
-        if (weight <= 0 || (source == cluster && s->total[traffic_offset(s, cluster)] == 0))
+        if (weight <= 0 || (source == cluster && s->total[changes_offset(s, cluster)] == 0))
             continue;
         const double *sum = s->total + source * s->record_size;
         double *centre = centre_at(p->centres, cluster), shift = 0;
@@ -183,18 +186,18 @@ static void place_centres(void *work, int64_t begin, int64_t end, int worker)
             centre[c] = mean;
         }
         s->shifts[cluster] = shift;
-        s->local[traffic_offset(s, cluster)] = 0;
+        s->local[changes_offset(s, cluster)] = 0;
         centres_refresh(p->centres, cluster);
     }
 }
 
-accel_status sums_place_centres(cluster_sums *s, const centres *c, double *shift)
+accel_status sums_move_centres(cluster_sums *s, const centres *c, double *shift)
 {
-    placing p = {s, c, 0};
+    centre_pass p = {s, c, 0};
     for (int64_t cluster = 1; cluster < c->count; cluster++)
         if (sums_weight(s, cluster) > sums_weight(s, p.heaviest))
             p.heaviest = cluster;
-    TRY(job_parallel(s->problem->job, c->count, step_for_cost(8 * c->columns), place_centres, &p));
+    TRY(job_parallel(s->problem->job, c->count, step_for_cost(8 * c->columns), move_centres, &p));
     *shift = 0;
     for (int64_t cluster = 0; cluster < c->count; cluster++)
         *shift += s->shifts[cluster];
@@ -203,7 +206,7 @@ accel_status sums_place_centres(cluster_sums *s, const centres *c, double *shift
 
 typedef struct {
     const kmeans_problem *problem;
-    sum_bins slices;
+    sum_bins bins;
     int64_t size; /* of each worker's sums */
     double *sums;
 } column_sums;
@@ -212,7 +215,7 @@ static void add_columns(void *work, int64_t begin, int64_t end, int worker)
 {
     const column_sums *s = work;
     for (int64_t row = begin; row < end; row++)
-        add_row(s->problem->job, s->problem->X, row, 1, &s->slices, s->sums + worker * s->size);
+        add_row(s->problem->job, s->problem->X, row, 1, &s->bins, s->sums + worker * s->size);
 }
 
 static accel_status find_variance(const kmeans_problem *p, arena *memory, double *variance)
@@ -221,9 +224,9 @@ static accel_status find_variance(const kmeans_problem *p, arena *memory, double
     const int64_t step = step_for_cost(table_row_cost(X));
     const int workers = job_workers(p->job, X->rows, step);
     column_sums s = {.problem = p};
-    sum_bins_init(&s.slices, p->value_range.smallest, p->value_range.largest,
-                  type_precision(X->type), p->total_rows);
-    s.size = round_up(s.slices.count * X->columns, 32);
+    sum_bins_init(&s.bins, p->value_range.smallest, p->value_range.largest, type_precision(X->type),
+                  p->total_rows);
+    s.size = round_up(s.bins.count * X->columns, 32);
     s.sums = arena_alloc_zeroed(memory, workers, (size_t)s.size * sizeof(double));
     const centres mean = centres_create(memory, X, 1);
     TRY(job_check_memory(p->job, memory));
@@ -235,7 +238,7 @@ static accel_status find_variance(const kmeans_problem *p, arena *memory, double
     TRY(shards_sum(p->job, s.sums, s.size));
     for (int64_t c = 0; c < X->columns; c++)
         mean.values[c] =
-            binned_sum_quotient(&s.slices, s.sums + c, X->columns, (double)p->total_rows);
+            binned_sum_quotient(&s.bins, s.sums + c, X->columns, (double)p->total_rows);
     centres_refresh(&mean, 0);
 
     const row_weights unweighted = {0};

@@ -15,7 +15,7 @@ static int best_first(const void *a, const void *b)
     return better(second, first) - better(first, second);
 }
 
-/* The heap has its worst row at the root. */
+/* Replaces the heap's worst row, which is at the root, if `entry` is better. */
 static void offer(scored_row *heap, int64_t count, scored_row entry)
 {
     if (!better(entry, heap[0]))

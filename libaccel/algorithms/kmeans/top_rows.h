@@ -12,7 +12,7 @@ typedef struct scored_row {
 /* Called from any thread, with a row of this shard. */
 typedef double (*row_scorer)(const void *context, int64_t row);
 
-/* Writes the best `count` rows, best first; of equals, the later row is the better. */
+/* Writes the `count` rows of highest score, in descending order. Ties go to the later row. */
 accel_status top_rows(const kmeans_problem *p, row_scorer score, const void *context, int64_t count,
                       scored_row *top);
 

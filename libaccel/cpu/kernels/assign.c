@@ -1,6 +1,7 @@
-/* Labels one block of rows, as libaccel/cpu/nearest.h describes. Stale rows are first measured
- * against the centres whose bounds failed; those with too many such centres go through the tile,
- * and any whose best two stay too close to call are settled in float64. */
+/* Labels one block of rows, with the bounds that cpu/nearest.h describes. A row whose bounds cross
+ * is first measured against only the groups whose bounds failed. If there are too many, the tile
+ * measures it against every centre. A row whose nearest two centres are too close for float32 to
+ * separate is refined in float64. */
 #include "libaccel/cpu/kernels/routines.h"
 #include "libaccel/cpu/kernels/tile.h"
 
@@ -10,9 +11,9 @@
 
 typedef uint16_t row_index;
 
-static const float *image_of(const nearest_centres *c, const nearest_block *b, int row)
+static const float *normalized_row(const nearest_centres *c, const nearest_block *b, int row)
 {
-    return b->images + row * c->columns;
+    return b->normalized + row * c->columns;
 }
 
 static int64_t row_in_table(const nearest_block *b, int row)
@@ -32,12 +33,13 @@ static void set_exact_label(const nearest_centres *c, const nearest_block *b, in
             g < c->groups ? filter_lower(second, c->relative, FILTER_FLOOR) : INFINITY;
 }
 
-static void settle(const nearest_centres *c, const nearest_block *b, int row)
+/* Labels a row by its float64 distance to every centre. */
+static void refine_row(const nearest_centres *c, const nearest_block *b, int row)
 {
     set_exact_label(c, b, row, centres_nearest(c->job, c->X, row_in_table(b, row), c->exact));
 }
 
-/* As settle(), among the centres whose scores, PANEL apart, are at most `limit`. */
+/* As refine_row(), among the centres whose scores, stored PANEL apart, are at most `limit`. */
 static void refine_candidates(const nearest_centres *c, const nearest_block *b, int row,
                               const float *scores, double limit)
 {
@@ -56,10 +58,10 @@ static void refine_candidates(const nearest_centres *c, const nearest_block *b, 
 typedef struct {
     floats best[PANEL_VECTORS], second[PANEL_VECTORS];
     ints index[PANEL_VECTORS];
-} standings;
+} best_two;
 
-/* Takes scores[centre][lane] for `count` centres from `first` on. */
-INLINE void rank_centres(standings *s, const float *scores, int64_t first, int64_t count)
+/* Updates each row's best two from scores[centre][lane], for `count` centres from `first` on. */
+INLINE void rank_centres(best_two *s, const float *scores, int64_t first, int64_t count)
 {
     for (int v = 0; v < PANEL_VECTORS; v += 2) {
         floats best[2] = {s->best[v], s->best[v + 1]};
@@ -84,9 +86,9 @@ INLINE void rank_centres(standings *s, const float *scores, int64_t first, int64
     }
 }
 
-/* Narrow rows are subtracted, unless one is so far from every centre that its squared distances
- * would round to the same. */
-static bool takes_products(const nearest_centres *c, const float *norms)
+/* Whether to score by dot products rather than by differences. Narrow rows use differences, unless
+ * one is so far from every centre that its squared distances would all round to the same value. */
+static bool uses_products(const nearest_centres *c, const float *norms)
 {
     if (c->columns > DIRECT_COLUMNS)
         return true;
@@ -96,15 +98,17 @@ static bool takes_products(const nearest_centres *c, const float *norms)
     return at_most(splat(256 * c->largest_norm), largest) != 0;
 }
 
+/* Writes scores[centre][lane]: the squared distance or, with `products`, |c|^2 - 2 y.c, deflated so
+ * that it gives a lower bound. */
 static void score_centres(const nearest_centres *c, bool products, const float *panel,
                           int64_t first, int64_t count, float *scores)
 {
-    const float *images = c->images + first * c->columns;
+    const float *normalized = c->normalized + first * c->columns;
     if (!products) {
-        tile_points(TERM_SQUARE, panel, PANEL, c->columns, images, count, PANEL, scores);
+        tile_points(TERM_SQUARE, panel, PANEL, c->columns, normalized, count, PANEL, scores);
         return;
     }
-    PER_ISA(multiply)(panel, PANEL, c->columns, images, count, scores);
+    PER_ISA(multiply)(panel, PANEL, c->columns, normalized, count, scores);
     for (int64_t i = 0; i < count; i++) {
         const floats square = splat(c->squares[first + i] * deflation(c->relative));
         UNROLL
@@ -113,8 +117,9 @@ static void score_centres(const nearest_centres *c, bool products, const float *
     }
 }
 
-static void lower_group_scores(const nearest_centres *c, const float *scores, int64_t first,
-                               int64_t count, float *group_scores)
+/* Keeps each group's minimum score in group_scores[group][lane]. */
+static void update_group_minima(const nearest_centres *c, const float *scores, int64_t first,
+                                int64_t count, float *group_scores)
 {
     int64_t group = first / c->group_size, member = first % c->group_size;
     for (int64_t i = 0; i < count; i++) {
@@ -137,7 +142,7 @@ INLINE floats lower_bounds(const nearest_centres *c, floats squared, floats slac
 }
 
 /* Turns scores into bounds: upper[lane], second[lane], and group_scores in place. */
-static void bound_scores(const nearest_centres *c, bool products, const standings *s,
+static void bound_scores(const nearest_centres *c, bool products, const best_two *s,
                          const float *norms, float *upper, float *second, float *group_scores)
 {
     for (int v = 0; v < PANEL_VECTORS; v++) {
@@ -160,10 +165,10 @@ static void bound_scores(const nearest_centres *c, bool products, const standing
     }
 }
 
-/* No centre whose product scores more than this is a row's nearest, even if the bounds on the
+/* No centre whose product score is above this can be a row's nearest, even if the bounds on the
  * distances overlap. A score leaves out |y|^2, which is the same for all centres, so its error
- * grows only as |y| |c|. The last term is the rounding of the float64 definition. */
-static double candidate_limit(const nearest_centres *c, const standings *s, int lane, double norm)
+ * grows only as |y| |c|. The last term covers the rounding of the float64 definition. */
+static double candidate_limit(const nearest_centres *c, const best_two *s, int lane, double norm)
 {
     const double largest = (double)c->largest_norm + FILTER_FLOOR, farthest = norm + largest;
     const double error =
@@ -172,21 +177,22 @@ static double candidate_limit(const nearest_centres *c, const standings *s, int 
     return farthest < FILTER_CEILING ? best + 2 * error + FILTER_FLOOR : INFINITY;
 }
 
+/* Measures up to PANEL rows against every centre, and sets their labels and bounds. */
 static void run_tile(const nearest_centres *c, const nearest_block *b, const row_index *rows,
                      int count)
 {
     float *panel = b->scratch, *scores = panel + PANEL * c->columns;
     float *group_scores = scores + PANEL * scored_centres(c);
-    const float *images[PANEL];
+    const float *normalized[PANEL];
     float norms[PANEL], upper[PANEL], second[PANEL];
     for (int lane = 0; lane < PANEL; lane++) {
-        images[lane] = image_of(c, b, rows[min(lane, count - 1)]);
+        normalized[lane] = normalized_row(c, b, rows[min(lane, count - 1)]);
         norms[lane] = b->norms[rows[min(lane, count - 1)]];
     }
-    PER_ISA(transpose)(images, c->columns, panel);
+    PER_ISA(transpose)(normalized, c->columns, panel);
 
-    const bool products = takes_products(c, norms);
-    standings s;
+    const bool products = uses_products(c, norms);
+    best_two s;
     for (int v = 0; v < PANEL_VECTORS; v++) {
         s.best[v] = s.second[v] = splat(INFINITY);
         s.index[v] = (ints){0};
@@ -197,7 +203,7 @@ static void run_tile(const nearest_centres *c, const nearest_block *b, const row
         score_centres(c, products, panel, first, chunk, own);
         rank_centres(&s, own, first, chunk);
         if (c->groups > 1)
-            lower_group_scores(c, own, first, chunk, group_scores);
+            update_group_minima(c, own, first, chunk, group_scores);
     }
     bound_scores(c, products, &s, norms, upper, second, group_scores);
 
@@ -211,7 +217,7 @@ static void run_tile(const nearest_centres *c, const nearest_block *b, const row
                 if (keeps_all_scores(c) && limit < INFINITY)
                     refine_candidates(c, b, row, scores + lane, limit);
                 else
-                    settle(c, b, row);
+                    refine_row(c, b, row);
                 continue;
             }
         }
@@ -230,17 +236,17 @@ static void run_tile(const nearest_centres *c, const nearest_block *b, const row
 
 /* ---- Single rows ---- */
 
-/* Squared distances from one image to `count` centres: a constant, 1 or 4. With 1, it also fetches
- * the image `ahead`. */
-INLINE void measure(const nearest_centres *c, const float *image, const int32_t *indices, int count,
-                    const float *ahead, float *squared)
+/* Writes the squared distances from one normalized row to `count` centres, where `count` is the
+ * constant 1 or 4. With 1, it also prefetches the row `ahead`. */
+INLINE void measure(const nearest_centres *c, const float *values, const int32_t *indices,
+                    int count, const float *ahead, float *squared)
 {
     const int64_t columns = c->columns;
     const float *others[4];
     floats sums[4] = {0};
     UNROLL
     for (int i = 0; i < count; i++)
-        others[i] = c->images + indices[i] * columns;
+        others[i] = c->normalized + indices[i] * columns;
     int64_t column = 0;
     for (; count == 1 && column + 4 * FLOATS <= columns; column += 4 * FLOATS) {
         UNROLL
@@ -249,7 +255,7 @@ INLINE void measure(const nearest_centres *c, const float *image, const int32_t 
         UNROLL
         for (int i = 0; i < 4; i++) {
             const int64_t at = column + i * FLOATS;
-            const floats gap = load_floats(image + at) - load_floats(others[0] + at);
+            const floats gap = load_floats(values + at) - load_floats(others[0] + at);
             sums[i] = multiply_add(gap, gap, sums[i]);
         }
     }
@@ -258,7 +264,7 @@ INLINE void measure(const nearest_centres *c, const float *image, const int32_t 
             __builtin_prefetch(ahead + column);
         UNROLL
         for (int i = 0; i < count; i++) {
-            const floats gap = load_floats(image + column) - load_floats(others[i] + column);
+            const floats gap = load_floats(values + column) - load_floats(others[i] + column);
             sums[i] = multiply_add(gap, gap, sums[i]);
         }
     }
@@ -267,7 +273,7 @@ INLINE void measure(const nearest_centres *c, const float *image, const int32_t 
     const ints inside = lane_numbers() < (int32_t)(columns - column);
     UNROLL
     for (int i = 0; i < count; i++) {
-        const floats whole = load_floats(image + column) - load_floats(others[i] + column);
+        const floats whole = load_floats(values + column) - load_floats(others[i] + column);
         const floats gap = (floats)((ints)whole & inside);
         sums[i] = multiply_add(gap, gap, sums[i]);
     }
@@ -284,17 +290,18 @@ INLINE void measure(const nearest_centres *c, const float *image, const int32_t 
     memcpy(squared, &total, 4 * sizeof *squared);
 }
 
-/* The nearest two of some rivals, whose squared distances are padded to whole vectors. */
-INLINE int32_t rank_rivals(const int32_t *rivals, const float *squared, int count, int32_t own,
-                           float *best, float *second)
+/* Returns the nearest of the candidates other than `own`, and writes the two least squared
+ * distances. The arrays are padded to whole vectors. */
+INLINE int32_t rank_candidates(const int32_t *candidates, const float *squared, int count,
+                               int32_t own, float *best, float *second)
 {
     floats lowest = splat(INFINITY), next = lowest;
     ints index = {0};
     for (int i = 0; i < count; i += FLOATS) {
-        const ints numbers = load_ints(rivals + i);
-        const ints counts = (numbers != own) & (lane_numbers() < count - i);
+        const ints numbers = load_ints(candidates + i);
+        const ints valid = (numbers != own) & (lane_numbers() < count - i);
         const floats score =
-            (floats)choose(counts, (ints)load_floats(squared + i), (ints)splat(INFINITY));
+            (floats)choose(valid, (ints)load_floats(squared + i), (ints)splat(INFINITY));
         index = choose(score < lowest, numbers, index);
         next = smaller(next, larger(lowest, score));
         lowest = smaller(lowest, score);
@@ -305,14 +312,15 @@ INLINE int32_t rank_rivals(const int32_t *rivals, const float *squared, int coun
     return index[lane];
 }
 
-/* Measures a row against the groups whose bounds failed, given the squared distance to its own
- * centre. Declines if the tile would be quicker. */
-static bool refine(const nearest_centres *c, const nearest_block *b, int row, float own)
+/* Measures a row against the groups whose bounds failed, and updates its label and bounds. `own` is
+ * the squared distance to its own centre. Returns false if the tile would be faster. */
+static bool check_failed_groups(const nearest_centres *c, const nearest_block *b, int row,
+                                float own)
 {
-    const int64_t room = rival_room(c);
+    const int64_t capacity = candidate_capacity(c);
     const int32_t size = (int32_t)c->group_size, label = b->labels[row];
-    float *squared = b->scratch + nearest_scratch(c) - 3 * room;
-    int32_t *rivals = (int32_t *)(squared + room), *failed = rivals + room;
+    float *squared = b->scratch + nearest_scratch(c) - 3 * capacity;
+    int32_t *candidates = (int32_t *)(squared + capacity), *failed = candidates + capacity;
     float *lower = b->lower + row * c->bounds_size;
     int failures = 0, count = 0;
     for (int32_t first = 0; first < c->groups; first += PANEL) {
@@ -326,31 +334,31 @@ static bool refine(const nearest_centres *c, const nearest_block *b, int row, fl
         return false;
     for (int f = 0; f < failures; f++) {
         for (int32_t i = 0; i < size; i += FLOATS)
-            store_ints(rivals + count + i, lane_numbers() + (failed[f] * size + i));
+            store_ints(candidates + count + i, lane_numbers() + (failed[f] * size + i));
         count += (int)min(size, c->count - failed[f] * size);
     }
-    store_ints(rivals + count, splat_int(label));
+    store_ints(candidates + count, splat_int(label));
     for (int i = 0; i < count; i += 4)
-        measure(c, image_of(c, b, row), rivals + i, 4, NULL, squared + i);
+        measure(c, normalized_row(c, b, row), candidates + i, 4, NULL, squared + i);
 
     float best, second;
-    int32_t winner = rank_rivals(rivals, squared, count, label, &best, &second);
-    const float loser = best < own ? own : best;
-    second = loser < second ? loser : second;
+    int32_t winner = rank_candidates(candidates, squared, count, label, &best, &second);
+    const float runner_up = best < own ? own : best;
+    second = runner_up < second ? runner_up : second;
     winner = best < own ? winner : label;
     best = best < own ? best : own;
     const float slack = filter_slack(b->norms[row]);
     b->labels[row] = winner;
     b->upper[row] = filter_upper(best, c->relative, slack);
     if (!(b->upper[row] < filter_lower(second, c->relative, slack))) {
-        settle(c, b, row);
+        refine_row(c, b, row);
         return true;
     }
     for (int f = 0; f < failures; f++) {
         floats lowest = splat(INFINITY);
         for (int i = f * size, end = (int)min(i + size, count); i < end; i += FLOATS) {
-            const ints counts = (load_ints(rivals + i) != winner) & (lane_numbers() < end - i);
-            lowest = smaller((floats)((ints)load_floats(squared + i) | ~counts), lowest);
+            const ints valid = (load_ints(candidates + i) != winner) & (lane_numbers() < end - i);
+            lowest = smaller((floats)((ints)load_floats(squared + i) | ~valid), lowest);
         }
         lower[failed[f]] = filter_lower(size > 1 ? min_of(lowest) : lowest[0], c->relative, slack);
     }
@@ -391,39 +399,40 @@ static int loosen_bounds(const nearest_centres *c, const nearest_block *b, row_i
     return count;
 }
 
-/* Leaves in `rows` those that need the tile. A batch's own distances come first, since no branch
- * waits on those, and its images then stay in the first cache for the rest. */
-static int revisit(const nearest_centres *c, const nearest_block *b, row_index *rows)
+/* Updates the bounds, relabels the rows that need few distances, and lists in `rows` those that
+ * need the tile. Within a batch, the distances to the rows' own centres come first: no branch waits
+ * on those, and the rows then stay in L1 cache for the rest. */
+static int update_stale_rows(const nearest_centres *c, const nearest_block *b, row_index *rows)
 {
     enum {
-        LARGEST_BATCH = 64,
+        MAX_BATCH = 64,
         BATCH_FLOATS = 4096,
-        /* With this few values in all centres, the tile costs a row less than refine() does. */
+        /* With so few values in all centres, the tile is cheaper than check_failed_groups(). */
         FEW_VALUES = 1024
     };
     float lowest[MAX_BLOCK_ROWS];
     const int stale = loosen_bounds(c, b, rows, lowest);
-    const int batch = (int)clamp(BATCH_FLOATS / c->columns, 4, LARGEST_BATCH);
-    const int lead = (int)clamp(512 / c->columns, 1, 8);
-    const bool refines = c->groups > 1 && c->count * c->columns > FEW_VALUES;
+    const int batch = (int)clamp(BATCH_FLOATS / c->columns, 4, MAX_BATCH);
+    const int lookahead = (int)clamp(512 / c->columns, 1, 8);
+    const bool checks_groups = c->groups > 1 && c->count * c->columns > FEW_VALUES;
     int kept = 0;
     // NOLINTBEGIN(clang-analyzer-core.*): it loses count in lists built without branches
     for (int first = 0; first < stale; first += batch) {
-        row_index crossed[LARGEST_BATCH];
-        float own[LARGEST_BATCH];
+        row_index crossed[MAX_BATCH];
+        float own[MAX_BATCH];
         int count = 0;
         for (int i = first; i < min(first + batch, stale); i++) {
             const int row = rows[i];
             float squared;
-            measure(c, image_of(c, b, row), &b->labels[row], 1,
-                    image_of(c, b, rows[min(i + lead, stale - 1)]), &squared);
+            measure(c, normalized_row(c, b, row), &b->labels[row], 1,
+                    normalized_row(c, b, rows[min(i + lookahead, stale - 1)]), &squared);
             b->upper[row] = filter_upper(squared, c->relative, filter_slack(b->norms[row]));
             crossed[count] = (row_index)row;
             own[count] = squared;
             count += !(b->upper[row] < lowest[row]);
         }
         for (int i = 0; i < count; i++)
-            if (!refines || !refine(c, b, crossed[i], own[i]))
+            if (!checks_groups || !check_failed_groups(c, b, crossed[i], own[i]))
                 rows[kept++] = crossed[i];
     }
     // NOLINTEND(clang-analyzer-core.*)
@@ -435,7 +444,7 @@ void PER_ISA(assign)(const nearest_centres *c, const nearest_block *block, bool 
     row_index rows[MAX_BLOCK_ROWS];
     int count = block->count;
     if (resume)
-        count = revisit(c, block, rows);
+        count = update_stale_rows(c, block, rows);
     else
         for (int row = 0; row < count; row++)
             rows[row] = (row_index)row;

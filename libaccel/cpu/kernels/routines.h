@@ -29,11 +29,11 @@ void PER_ISA(sum_panel)(pair_term term, const double *strips, int64_t columns, c
 int64_t PER_ISA(list_at_most)(const float *values, int64_t stride, int64_t panels, float limit,
                               int32_t *positions);
 void PER_ISA(assign)(const nearest_centres *c, const nearest_block *block, bool resume);
-void PER_ISA(screen)(const screen_candidates *c, const nearest_block *block,
-                     const seeding_step *step, uint32_t *masks);
-void PER_ISA(sketch_block)(const sketch *s, const nearest_block *block);
+void PER_ISA(prefilter)(const prefilter_candidates *c, const nearest_block *block,
+                        const seeding_step *step, uint32_t *masks);
+void PER_ISA(quantize_block)(const scalar_quantizer *s, const nearest_block *block);
 /* Writes the masks of all of a block's rows. */
-void PER_ISA(screen_sketches)(const screen_candidates *c, const nearest_block *block,
-                              const double *closest, uint32_t *masks);
+void PER_ISA(prefilter_quantized)(const prefilter_candidates *c, const nearest_block *block,
+                                  const double *closest, uint32_t *masks);
 
 #endif

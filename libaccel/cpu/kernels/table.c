@@ -4,8 +4,8 @@
 #define QUOTE_TOKEN(token) #token
 #define QUOTE(macro) QUOTE_TOKEN(macro)
 
-static const nearest_kernels nearest = {FLOATS, PER_ISA(assign), PER_ISA(screen),
-                                        PER_ISA(sketch_block)};
+static const nearest_kernels nearest = {FLOATS, PER_ISA(assign), PER_ISA(prefilter),
+                                        PER_ISA(quantize_block)};
 
 static const hist_gbdt_kernels boost = {
     .bin_values = PER_ISA(bin_values),

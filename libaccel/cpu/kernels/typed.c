@@ -10,7 +10,7 @@ typedef real_word real_bits __attribute__((vector_size(sizeof(reals))));
 enum {
     REALS = sizeof(reals) / sizeof(real),
     SINGLE = sizeof(real) == sizeof(float),
-    /* A pass over memory asks for the values this far ahead: the processor stops at each page. */
+    /* Prefetch this many values ahead, because hardware prefetchers stop at each page boundary. */
     AHEAD = 2048 / sizeof(real)
 };
 
@@ -44,7 +44,7 @@ static void scan_range(const void *data, int64_t count, value_range *range)
     const reals zero = {0};
     const real_bits sign = (real_bits)-zero;
     reals smallest = zero + INFINITY, largest = zero;
-    real_bits poisoned = {0};
+    real_bits not_finite = {0};
     for (int64_t i = 0; i < count; i += REALS) {
         __builtin_prefetch(values + i + AHEAD);
         reals v = zero;
@@ -53,19 +53,20 @@ static void scan_range(const void *data, int64_t count, value_range *range)
         else
             memcpy(&v, values + i, (size_t)(count - i) * sizeof(real));
         const reals size = (reals)((real_bits)v & ~sign);
-        /* Setting all bits makes a zero NaN, which the minimum passes over. */
+        /* Setting all bits turns a zero into NaN, which the minimum ignores. */
         smallest = smaller_reals((reals)((real_bits)size | (size == zero)), smallest);
         largest = larger_reals(size, largest);
-        poisoned |= ~(size < zero + INFINITY);
+        not_finite |= ~(size < zero + INFINITY);
     }
     for (int lane = 0; lane < REALS; lane++) {
         range->smallest = smallest[lane] < range->smallest ? smallest[lane] : range->smallest;
         range->largest = largest[lane] > range->largest ? largest[lane] : range->largest;
-        range->finite &= !poisoned[lane];
+        range->finite &= !not_finite[lane];
     }
 }
 
-/* The centre is of the row's type if `same_type`, and otherwise float64. */
+/* The squared distance that defines k-means (see typed_kernels.distance). The centre is of the
+ * row's type if `same_type`, and otherwise float64. */
 INLINE double squared_distance(const real *row, const void *centre, bool same_type, int64_t columns)
 {
     const real *own = centre;
@@ -115,40 +116,40 @@ static nearest_two nearest(const void *row, const double *points, int64_t count,
     return found;
 }
 
-static void accumulate(const void *data, int64_t columns, double weight, const sum_bins *slices,
+static void accumulate(const void *data, int64_t columns, double weight, const sum_bins *bins,
                        double *sums)
 {
     const real *row = data;
-    const int cuts = slices->count - 1;
+    const int cuts = bins->count - 1;
     int64_t c = 0;
     for (; c + DOUBLES <= columns; c += DOUBLES) {
         doubles rest = load_widened(row + c) * weight;
         double *sum = sums + c;
         for (int s = 0; s < cuts; s++, sum += columns) {
-            const doubles slice = (rest + slices->cuts[s]) - slices->cuts[s];
-            store_doubles(sum, load_doubles(sum) + slice);
-            rest -= slice;
+            const doubles part = (rest + bins->cuts[s]) - bins->cuts[s];
+            store_doubles(sum, load_doubles(sum) + part);
+            rest -= part;
         }
         store_doubles(sum, load_doubles(sum) + rest);
     }
     for (; c < columns; c++)
-        binned_sum_add(slices, sums + c, columns, row[c] * weight);
+        binned_sum_add(bins, sums + c, columns, row[c] * weight);
 }
 
-/* Writes the image of DOUBLES columns from `at` on, and returns their squares. */
+/* Normalizes DOUBLES columns from `at` on, and returns their squares. */
 INLINE doubles normalize_lanes(const real *row, int64_t at, double factor, row_transform f,
-                               float *image)
+                               float *normalized)
 {
     doubles v = (load_widened(row + at) * factor - load_doubles(f.origin + at)) * f.scale;
     v = smaller_doubles(larger_doubles(v, splat_double(-NORMALIZED_CLAMP)),
                         splat_double(NORMALIZED_CLAMP));
     const half_floats rounded = __builtin_convertvector(v, half_floats);
-    memcpy(image + at, &rounded, sizeof rounded);
+    memcpy(normalized + at, &rounded, sizeof rounded);
     return v * v;
 }
 
 static float normalize(const void *data, int64_t columns, double factor, const row_transform *f,
-                       float *image)
+                       float *normalized)
 {
     const real *row = data;
     const row_transform own = *f;
@@ -158,7 +159,7 @@ static float normalize(const void *data, int64_t columns, double factor, const r
         __builtin_prefetch(row + c + AHEAD / 4);
         UNROLL
         for (int h = 0; h < 2; h++)
-            squares[h] += normalize_lanes(row, c + h * DOUBLES, factor, own, image);
+            squares[h] += normalize_lanes(row, c + h * DOUBLES, factor, own, normalized);
     }
     /* The last columns overlap those before them, whose squares are already counted. */
     if (c > 0 && c < columns) {
@@ -167,7 +168,7 @@ static float normalize(const void *data, int64_t columns, double factor, const r
         for (int h = 0; h < 2; h++) {
             const ints is_new = lane_numbers() / 2 + h * DOUBLES >= (int32_t)(c - first);
             squares[h] +=
-                (doubles)((ints)normalize_lanes(row, first + h * DOUBLES, factor, own, image) &
+                (doubles)((ints)normalize_lanes(row, first + h * DOUBLES, factor, own, normalized) &
                           is_new);
         }
         c = columns;
@@ -179,7 +180,7 @@ static float normalize(const void *data, int64_t columns, double factor, const r
         double v = (row[c] * factor - own.origin[c]) * own.scale;
         v = fabs(v) < NORMALIZED_CLAMP ? v : copysign(NORMALIZED_CLAMP, v);
         total += v * v;
-        image[c] = (float)v;
+        normalized[c] = (float)v;
     }
     return (float)sqrt(total);
 }
@@ -268,7 +269,8 @@ enum {
     ESTIMATE_ROWS = 2
 };
 
-/* Adds the squared gaps in a vector of columns, in the lanes of `mask`, to sums[row][centre]. */
+/* Adds the squared differences in one vector of columns to sums[row][centre], in the lanes of
+ * `mask`. */
 INLINE void add_gaps(int row_count, const real *const *rows, const real *const *points, int64_t c,
                      real_bits mask, reals sums[][ESTIMATE_CENTRES])
 {
@@ -282,7 +284,8 @@ INLINE void add_gaps(int row_count, const real *const *rows, const real *const *
     }
 }
 
-/* For a constant number of rows, and columns [begin, end), where `end` is at least REALS. */
+/* Adds columns [begin, end) to the estimates of `row_count` rows, a compile-time constant. `end` is
+ * at least REALS. */
 INLINE void estimate_tile(int row_count, const table *X, int64_t row, const real *const *points,
                           int64_t begin, int64_t end, int64_t count, double *out, int64_t stride)
 {
@@ -340,11 +343,12 @@ static void estimate_distances(const table *X, int64_t begin, int64_t end, const
 enum {
     TRANSFORM_ROWS = 4,
     TRANSFORM_LANES = 2 * DOUBLES,
-    /* This many columns of the lanes' centres stay in the first cache while the rows pass. */
+    /* This many columns of the lanes' centres stay in L1 cache while all the rows are read. */
     TRANSFORM_COLUMNS = 2048 / TRANSFORM_LANES
 };
 
-/* Lays out columns [begin, end) of some centres as [column][lane]. Spare lanes repeat the last. */
+/* Transposes columns [begin, end) of some centres to [column][lane]. Padding lanes repeat the last
+ * centre. */
 INLINE void gather_lanes(const table *given, accel_type type, int64_t first, int64_t begin,
                          int64_t end, double *lanes)
 {
@@ -358,16 +362,17 @@ INLINE void gather_lanes(const table *given, accel_type type, int64_t first, int
     }
 }
 
-/* What a strip's tiles share. */
+/* One block of centres and columns, which each tile of rows is compared with. */
 typedef struct {
     const table *X, *given;
     int64_t first;      /* the first lane's centre */
-    int64_t begin, end; /* the columns under way */
+    int64_t begin, end; /* the block's columns */
     const double *lanes;
     real *distances;
 } transform_pass;
 
-static real define_root(const transform_pass *p, int64_t row, int64_t centre)
+/* One distance by its definition: the columns in order, with no fused multiply-add. */
+static real exact_distance(const transform_pass *p, int64_t row, int64_t centre)
 {
     const real *values = table_row(p->X, row);
     double sum = 0;
@@ -378,8 +383,9 @@ static real define_root(const transform_pass *p, int64_t row, int64_t centre)
     return (real)sqrt(sum);
 }
 
-/* A fused sum and the defined one are each within (columns + 1) 2^-53 of the true one, relatively.
- * So if all that is this near its root rounds to one float32, that is the defined result. */
+/* Stores the square roots of one row's sums. A fused sum and the defined one are each within a
+ * relative (columns + 1) 2^-53 of the true sum. So if every value that near the root rounds to the
+ * same float32, that is the defined result. Otherwise the distance is recomputed. */
 INLINE void store_roots(const transform_pass *p, bool fused, int64_t row, const doubles sums[2])
 {
     typedef real narrowed __attribute__((vector_size(DOUBLES * sizeof(real))));
@@ -399,11 +405,11 @@ INLINE void store_roots(const transform_pass *p, bool fused, int64_t row, const 
         memcpy(out, roots, (size_t)count * sizeof(real));
     for (int lane = 0; fused && lane < min(count, TRANSFORM_LANES); lane++)
         if (out[lane] != highs[lane / DOUBLES][lane % DOUBLES])
-            out[lane] = define_root(p, row, p->first + lane);
+            out[lane] = exact_distance(p, row, p->first + lane);
 }
 
-/* Adds the columns under way for a constant number of rows. Their sums wait in `partial` until the
- * last column. */
+/* Adds the block's columns for `row_count` rows, a compile-time constant. Their sums are kept in
+ * `partial` until the last block. */
 INLINE void transform_tile(const transform_pass *p, bool fused, int row_count, int64_t row,
                            doubles partial[][2])
 {
@@ -454,9 +460,11 @@ static void transform(const table *X, int64_t begin, int64_t end, const table *g
 {
     _Alignas(64) double lanes[TRANSFORM_COLUMNS * TRANSFORM_LANES];
     doubles partial[MAX_TRANSFORM_ROWS][2];
-    /* Narrower rows do not repay checking the roots, and in wider ones too many checks fail. */
+    /* With fewer columns, checking the roots costs more than fusing saves; with more, too many
+     * checks fail. */
     const bool fused = SINGLE && X->columns >= 64 && X->columns <= 1 << 20;
-    for (int64_t at = first; at < min(first + STRIP, given->rows); at += TRANSFORM_LANES)
+    for (int64_t at = first; at < min(first + TRANSFORM_CENTRES, given->rows);
+         at += TRANSFORM_LANES)
         for (int64_t c = 0; c < X->columns; c += TRANSFORM_COLUMNS) {
             const transform_pass p = {
                 X, given, at, c, min(c + TRANSFORM_COLUMNS, X->columns), lanes, distances};
@@ -471,7 +479,7 @@ static void transform(const table *X, int64_t begin, int64_t end, const table *g
         }
 }
 
-/* As squared_distance(), for under 16 columns, with a row in each lane. */
+/* As squared_distance() to the bit, for under 16 columns, with a row in each lane. */
 INLINE doubles squared_distances(const double *lanes, int64_t stride, const double *centre,
                                  int64_t columns)
 {
@@ -522,8 +530,9 @@ static void label_narrow(const table *X, int64_t begin, int64_t end, const doubl
     }
 }
 
-/* For a constant number of lanes from `first` on. */
-INLINE double estimate_lanes(int lanes, const table *X, int64_t row, const centre_lanes *c,
+/* Writes the estimates of `lanes` centres, a compile-time constant, from `first` on. Returns
+ * |x|^2. */
+INLINE double estimate_lanes(int lanes, const table *X, int64_t row, const transposed_centres *c,
                              int64_t first, double *estimates)
 {
     const real *values = (const real *)X->data;
@@ -543,7 +552,7 @@ INLINE double estimate_lanes(int lanes, const table *X, int64_t row, const centr
     return squares;
 }
 
-static inline double sparse_estimates(const table *X, int64_t row, const centre_lanes *c,
+static inline double sparse_estimates(const table *X, int64_t row, const transposed_centres *c,
                                       double *estimates)
 {
     double squares = 0;
@@ -553,7 +562,7 @@ static inline double sparse_estimates(const table *X, int64_t row, const centre_
     return first < c->width ? estimate_lanes(SPARSE_LANES, X, row, c, first, estimates) : squares;
 }
 
-static void sparse_labels(const table *X, int64_t begin, int64_t end, const centre_lanes *c,
+static void sparse_labels(const table *X, int64_t begin, int64_t end, const transposed_centres *c,
                           double error, double floor, double *estimates, int32_t *labels)
 {
     for (int64_t row = begin; row < end; row++) {
@@ -564,61 +573,63 @@ static void sparse_labels(const table *X, int64_t begin, int64_t end, const cent
             ceiling = smaller_doubles(load_doubles(estimates + i) + slack, ceiling);
         }
         ceiling = floor - spread_greatest(-ceiling);
-        int64_t contenders = 0, last = 0;
+        int64_t candidates = 0, last = 0;
         for (int64_t i = 0; i < c->width; i += DOUBLES) {
             const doubles slack = error * (squares + load_doubles(c->squares + i));
             const uint32_t lanes = doubles_at_most(load_doubles(estimates + i) - slack, ceiling);
-            contenders += (lanes != 0) + ((lanes & (lanes - 1)) != 0);
+            candidates += (lanes != 0) + ((lanes & (lanes - 1)) != 0);
             last += (i + __builtin_ctz(lanes | 1U << DOUBLES)) & -(int64_t)(lanes != 0);
         }
-        labels[row] = contenders == 1 ? (int32_t)last : -1;
+        labels[row] = candidates == 1 ? (int32_t)last : -1;
     }
 }
 
-/* As sparse_distance(), with NaN where that would turn to exact sums. */
-static doubles define_lanes(const table *X, int64_t row, const centre_lanes *c, int64_t first)
+/* As sparse_distance() for a vector of centres, with NaN where that would need exact sums. */
+static doubles exact_lanes(const table *X, int64_t row, const transposed_centres *c, int64_t first)
 {
     const real *values = (const real *)X->data;
     const doubles squares = load_doubles(c->squares + first), zero = {0}, one = splat_double(1);
-    doubles stored = zero, covered = zero, covered_light = zero, nonzeros = zero, heavies = zero;
+    doubles stored = zero, covered = zero, covered_minor = zero, nonzeros = zero,
+            dominant_count = zero;
     for (int64_t e = X->row_starts[row]; e < X->row_starts[row + 1]; e++) {
         const doubles value = load_doubles(c->by_column + X->indices[e] * c->width + first);
         const doubles difference = (double)values[e] - value, square = value * value;
-        const longs heavy = square > HEAVY_SHARE * squares;
+        const longs dominant = square > DOMINANT_FRACTION * squares;
         stored += difference * difference;
         covered += square;
-        covered_light += choose_doubles(heavy, zero, square);
+        covered_minor += choose_doubles(dominant, zero, square);
         nonzeros += choose_doubles(value != zero, one, zero);
-        heavies += choose_doubles(heavy, one, zero);
+        dominant_count += choose_doubles(dominant, one, zero);
     }
-    const double share = surviving_share(X, row);
-    const doubles light_squares = load_doubles(c->light_squares + first);
+    const double threshold = cancellation_threshold(X, row);
+    const doubles minor_squares = load_doubles(c->minor_squares + first);
     const doubles plain = stored + (squares - covered),
-                  light = stored + (light_squares - covered_light);
-    const longs light_serves =
-        (heavies == load_doubles(c->heavies + first)) & (light >= share * light_squares);
-    const doubles partly = choose_doubles(plain >= share * squares, plain,
-                                          choose_doubles(light_serves, light, splat_double(NAN)));
+                  minor = stored + (minor_squares - covered_minor);
+    const longs minor_suffices = (dominant_count == load_doubles(c->dominant_count + first)) &
+                                 (minor >= threshold * minor_squares);
+    const doubles partly = choose_doubles(plain >= threshold * squares, plain,
+                                          choose_doubles(minor_suffices, minor, splat_double(NAN)));
     return choose_doubles(nonzeros == load_doubles(c->nonzeros + first), stored, partly);
 }
 
-static bool sparse_roots(const table *X, int64_t row, const centre_lanes *c, double *estimates,
-                         void *distances)
+static bool sparse_transform(const table *X, int64_t row, const transposed_centres *c,
+                             double *estimates, void *distances)
 {
-    const double squares = sparse_estimates(X, row, c, estimates), share = surviving_share(X, row);
-    bool settled = true;
+    const double squares = sparse_estimates(X, row, c, estimates),
+                 threshold = cancellation_threshold(X, row);
+    bool complete = true;
     for (int64_t first = 0; first < c->count; first += DOUBLES) {
         doubles found = load_doubles(estimates + first);
-        const longs lost = found < share * (squares + load_doubles(c->squares + first));
-        if (any_lane(lost)) {
-            found = choose_doubles(lost, define_lanes(X, row, c, first), found);
-            settled &= !any_lane(~(found >= 0));
+        const longs cancelled = found < threshold * (squares + load_doubles(c->squares + first));
+        if (any_lane(cancelled)) {
+            found = choose_doubles(cancelled, exact_lanes(X, row, c, first), found);
+            complete &= !any_lane(~(found >= 0));
         }
         store_doubles(estimates + first, square_root_doubles(found));
     }
     for (int64_t i = 0; i < c->count; i++)
         ((real *)distances)[i] = (real)estimates[i];
-    return settled;
+    return complete;
 }
 
 const table_kernels PER_ISA(GLUE(table, ACCEL_REAL)) = {.scan_range = scan_range};
@@ -636,5 +647,5 @@ const typed_kernels PER_ISA(GLUE(typed, ACCEL_REAL)) = {
     .label_narrow = label_narrow,
     .sparse_estimates = sparse_estimates,
     .sparse_labels = sparse_labels,
-    .sparse_roots = sparse_roots,
+    .sparse_transform = sparse_transform,
 };

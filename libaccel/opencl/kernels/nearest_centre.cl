@@ -1,4 +1,5 @@
-/* One work-group takes one panel of rows, which ends with a column of their slacks. */
+/* The k-means kernels. One work-group takes one panel of normalized rows, whose last column holds
+ * each row's absolute error bound (filter_slack() in spatial/filter.h). */
 
 typedef struct {
     float best, second;
@@ -19,11 +20,11 @@ nearest_two offer(nearest_two found, float sum, int index)
     return merge(found, one);
 }
 
-/* These are for scalars and vectors alike. */
+/* The bounds of spatial/filter.h, as macros so that they serve both scalars and vectors. */
 #define IS_CERTAIN(best, second, relative, slack)                                           \
     (sqrt(best) * (1 + (relative)) + (slack) < sqrt(second) * (1 - (relative)) - (slack) && \
      sqrt(best) * (1 + (relative)) + (slack) < FILTER_CEILING)
-#define REACH(closest, relative, slack) ((sqrt(closest) + (slack)) * (1 + (relative)))
+#define THRESHOLD(closest, relative, slack) ((sqrt(closest) + (slack)) * (1 + (relative)))
 
 /* Writes each row's nearest centre, or -1 where the bounds of the nearest two overlap. */
 KERNEL void label_rows_l2(__global const float4 *rows, __global const float4 *centres, int columns,
@@ -61,9 +62,9 @@ KERNEL void label_rows_l2(__global const float4 *rows, __global const float4 *ce
 }
 
 /* Sets bit i of a row's mask if candidate i may lie within its `closest` squared distance. */
-KERNEL void screen_rows_l2(__global const float4 *rows, __global const float4 *candidates,
-                           int columns, int count, float relative, __global uint *masks,
-                           __global const float *closest)
+KERNEL void prefilter_rows_l2(__global const float4 *rows, __global const float4 *candidates,
+                              int columns, int count, float relative, __global uint *masks,
+                              __global const float *closest)
 {
     __local float4 stage[STAGE];
     __local uint cells[CELLS];
@@ -75,8 +76,8 @@ KERNEL void screen_rows_l2(__global const float4 *rows, __global const float4 *c
     __global const float *slacks = (__global const float *)rows + (size_t)columns * PANEL;
     for (int i = 0; i < 4; i++) {
         const int row = 4 * row_quad() + i;
-        const float reach = REACH(closest[row], relative, slacks[row]);
-        cells[own_cell(i)] = lanes_within(sums[i], reach * reach);
+        const float threshold = THRESHOLD(closest[row], relative, slacks[row]);
+        cells[own_cell(i)] = lanes_within(sums[i], threshold * threshold);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
@@ -85,7 +86,8 @@ KERNEL void screen_rows_l2(__global const float4 *rows, __global const float4 *c
         masks[get_group_id(0) * PANEL + row] = join_cells(cells, row) & ~0U >> (PANEL - count);
 }
 
-/* The same two for a CPU, with the rows in the lanes. */
+/* The same two kernels for a CPU device: one work-item does all the work, with a row in each
+ * lane. */
 KERNEL void label_rows_l2_cpu(__global const float16 *rows, __global const float *centres,
                               int columns, int count, float relative, __global int16 *labels)
 {
@@ -103,8 +105,8 @@ KERNEL void label_rows_l2_cpu(__global const float16 *rows, __global const float
             const int centre = first + i / 2, side = i % 2;
             const float16 sum = centre < count ? sums[i / 2][side] : INFINITY;
             const int16 nearer = sum < best[side];
-            const float16 loser = nearer ? best[side] : sum;
-            second[side] = loser < second[side] ? loser : second[side];
+            const float16 runner_up = nearer ? best[side] : sum;
+            second[side] = runner_up < second[side] ? runner_up : second[side];
             best[side] = nearer ? sum : best[side];
             nearest[side] = nearer ? centre : nearest[side];
         }
@@ -117,9 +119,9 @@ KERNEL void label_rows_l2_cpu(__global const float16 *rows, __global const float
     }
 }
 
-KERNEL void screen_rows_l2_cpu(__global const float16 *rows, __global const float *candidates,
-                               int columns, int count, float relative, __global uint16 *masks,
-                               __global const float16 *closest)
+KERNEL void prefilter_rows_l2_cpu(__global const float16 *rows, __global const float *candidates,
+                                  int columns, int count, float relative, __global uint16 *masks,
+                                  __global const float16 *closest)
 {
     if (get_local_id(0) != 0)
         return;
@@ -127,15 +129,15 @@ KERNEL void screen_rows_l2_cpu(__global const float16 *rows, __global const floa
     closest += 2 * get_group_id(0);
     masks += 2 * get_group_id(0);
     __global const float16 *slacks = rows + 2 * (size_t)columns;
-    const float16 reach[2] = {REACH(closest[0], relative, slacks[0]),
-                              REACH(closest[1], relative, slacks[1])};
+    const float16 threshold[2] = {THRESHOLD(closest[0], relative, slacks[0]),
+                                  THRESHOLD(closest[1], relative, slacks[1])};
     uint16 within[2] = {0, 0};
     for (int first = 0; first < count; first += BLOCK) {
         float16 sums[BLOCK][2];
         measure_block(candidates + first, rows, columns, sums);
 #pragma unroll
         for (int i = 0; i < 2 * BLOCK; i++)
-            within[i % 2] |= as_uint16(sums[i / 2][i % 2] <= reach[i % 2] * reach[i % 2]) &
+            within[i % 2] |= as_uint16(sums[i / 2][i % 2] <= threshold[i % 2] * threshold[i % 2]) &
                              1U << (first + i / 2);
     }
     masks[0] = within[0] & ~0U >> (PANEL - count);

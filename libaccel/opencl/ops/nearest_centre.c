@@ -1,4 +1,5 @@
-/* Nearest centres on a device. It labels each row whose float32 bounds leave no doubt. */
+/* Nearest centres on a device. The device labels each row whose float32 bounds decide its centre,
+ * and the host refines the rest in float64. */
 #include "libaccel/ops/nearest_centre.h"
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/runtime/paged_array.h"
@@ -13,25 +14,26 @@ typedef struct {
     job *job;
     const table *X;
     row_transform transform;
-    paged_array rows; /* each panel ends with a column of slacks */
+    paged_array rows; /* panels of normalized rows, each followed by their filter_slack() */
     device_buffer *points, *results, *closest;
     float *point_panels, *scratch;
     float *staged_closest; /* for one page */
 } device_rows;
 
-/* Lays out up to PANEL images, repeating the last in any lanes left over. */
-static void lay_out(const job *j, const float *images, int64_t count, int64_t columns, float *panel)
+/* Transposes up to PANEL normalized rows into a panel. Padding lanes repeat the last row. */
+static void fill_panel(const job *j, const float *normalized, int64_t count, int64_t columns,
+                       float *panel)
 {
     const float *lanes[PANEL];
     for (int lane = 0; lane < PANEL; lane++)
-        lanes[lane] = images + min(lane, count - 1) * columns;
+        lanes[lane] = normalized + min(lane, count - 1) * columns;
     j->kernels->layout->transpose(lanes, columns, panel);
 }
 
-static void write_row_panel(const void *source, int64_t index, void *item, void *spare)
+static void write_row_panel(const void *source, int64_t index, void *item, void *worker_scratch)
 {
     const device_rows *d = source;
-    float *panel = item, *scratch = spare;
+    float *panel = item, *scratch = worker_scratch;
     const int64_t columns = d->X->columns, count = min(PANEL, d->X->rows - index * PANEL);
     const typed_kernels *kernels = kernels_for(d->job, d->X->type);
     float slacks[PANEL] = {0};
@@ -39,11 +41,12 @@ static void write_row_panel(const void *source, int64_t index, void *item, void 
         slacks[lane] =
             filter_slack(kernels->normalize(table_row(d->X, index * PANEL + lane), columns, 1,
                                             &d->transform, scratch + lane * columns));
-    lay_out(d->job, scratch, count, columns, panel);
+    fill_panel(d->job, scratch, count, columns, panel);
     memcpy(panel + columns * PANEL, slacks, sizeof slacks);
 }
 
-static accel_status send_points(const device_rows *d, const centres *c)
+/* Normalizes centres or candidates, and copies them to the device. */
+static accel_status upload_points(const device_rows *d, const centres *c)
 {
     const int64_t columns = c->columns;
     for (int64_t first = 0; first < c->count; first += PANEL) {
@@ -51,7 +54,7 @@ static accel_status send_points(const device_rows *d, const centres *c)
         for (int64_t lane = 0; lane < count; lane++)
             d->job->kernels->f64->normalize(centre_at(c, first + lane), columns, 1, &d->transform,
                                             d->scratch + lane * columns);
-        lay_out(d->job, d->scratch, count, columns, d->point_panels + first * columns);
+        fill_panel(d->job, d->scratch, count, columns, d->point_panels + first * columns);
     }
     return device_write(d->job, d->points, 0, d->point_panels,
                         round_up(c->count, PANEL) * columns * (int64_t)sizeof(float));
@@ -99,8 +102,8 @@ static int64_t rows_in(const device_rows *d, int64_t page)
 }
 
 /* Runs a kernel over a page and the points last sent, and reads a 32-bit result for each row. */
-static accel_status sweep(const device_rows *d, const char *action, int64_t page, int64_t points,
-                          device_buffer *extra, void *results)
+static accel_status run_kernel(const device_rows *d, const char *action, int64_t page,
+                               int64_t points, device_buffer *extra, void *results)
 {
     device_buffer *rows;
     TRY(paged_array_fetch(&d->rows, d->job, page, &rows));
@@ -124,16 +127,17 @@ typedef struct {
     const device_rows *rows;
     const centres *centres;
     int32_t *labels;
-} settling;
+} refine_pass;
 
-static void settle(void *work, int64_t begin, int64_t end, int worker)
+/* Labels in float64 the rows that the device left undecided. */
+static void refine_rows(void *work, int64_t begin, int64_t end, int worker)
 {
-    const settling *s = work;
+    const refine_pass *s = work;
     job *j = s->rows->job;
-    for (int64_t row = begin, settled = 0; row < end; row++)
+    for (int64_t row = begin, refined = 0; row < end; row++)
         if (s->labels[row] == UNDECIDED) {
             s->labels[row] = centres_nearest(j, s->rows->X, row, s->centres).index;
-            if (++settled % 256 == 0 && job_should_stop(j, worker))
+            if (++refined % 256 == 0 && job_should_stop(j, worker))
                 return;
         }
 }
@@ -142,41 +146,42 @@ static accel_status assign(job *j, void *state, const centres *c, bool resume, i
 {
     (void)resume;
     const device_rows *d = state;
-    TRY(send_points(d, c));
+    TRY(upload_points(d, c));
     for (int64_t page = 0; page < d->rows.count; page++)
-        TRY(sweep(d, "label_rows", page, c->count, NULL, labels + first_row(d, page)));
-    settling s = {d, c, labels};
-    return job_parallel(j, d->X->rows, step_for_cost(0), settle, &s);
+        TRY(run_kernel(d, "label_rows", page, c->count, NULL, labels + first_row(d, page)));
+    refine_pass s = {d, c, labels};
+    return job_parallel(j, d->X->rows, step_for_cost(0), refine_rows, &s);
 }
 
 typedef struct {
     const double *closest;
     double scale;
     float *out;
-} rescaling;
+} rescale_pass;
 
 static void rescale(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    const rescaling *r = work;
+    const rescale_pass *r = work;
     for (int64_t i = begin; i < end; i++)
         r->out[i] = (float)(r->closest[i] * r->scale * r->scale);
 }
 
-static accel_status screen(job *j, void *state, const seeding_step *step, uint32_t *masks)
+static accel_status prefilter(job *j, void *state, const seeding_step *step, uint32_t *masks)
 {
     const device_rows *d = state;
-    TRY(send_points(d, step->candidates));
+    TRY(upload_points(d, step->candidates));
     for (int64_t page = 0; page < d->rows.count; page++) {
         const int64_t first = first_row(d, page), count = rows_in(d, page);
-        rescaling r = {step->closest + first, d->transform.scale, d->staged_closest};
+        rescale_pass r = {step->closest + first, d->transform.scale, d->staged_closest};
         TRY(job_parallel(j, count, 8 * step_for_cost(0), rescale, &r));
         const int64_t lanes = round_up(count, PANEL);
         memset(r.out + count, 0, (size_t)(lanes - count) * sizeof(float));
         TRY(device_write(j, d->closest, 0, r.out, lanes * (int64_t)sizeof(float)));
-        TRY(sweep(d, "screen_rows", page, step->candidates->count, d->closest, masks + first));
+        TRY(run_kernel(d, "prefilter_rows", page, step->candidates->count, d->closest,
+                       masks + first));
     }
     return ACCEL_OK;
 }
 
-const nearest_centre_ops device_nearest = {open_rows, assign, screen, NULL};
+const nearest_centre_ops device_nearest = {open_rows, assign, prefilter, NULL};

@@ -1,3 +1,4 @@
+/* accel_dbscan(), checked against a plain float64 oracle. */
 #include "../support/oracles.h"
 #include "../support/support.h"
 
@@ -15,7 +16,7 @@ static accel_dbscan_options options_with(double eps, int64_t min_samples)
     return options;
 }
 
-/* On both targets. Returns how many rows are core. */
+/* Checks the result on every target. Returns how many rows are core. */
 static int64_t assert_matches_oracle(const accel_matrix *X, const accel_dbscan_options *options)
 {
     int64_t *expected = scratch(X->rows, sizeof *expected);

@@ -1,3 +1,4 @@
+/* The public k-means functions, checked against a plain float64 oracle. */
 #include "../support/oracles.h"
 #include "../support/support.h"
 

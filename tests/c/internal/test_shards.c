@@ -1,4 +1,4 @@
-/* k-means over shards gives the bits of a single fit. */
+/* A k-means fit over shards equals a single fit, to the bit. */
 #include "../support/support.h"
 #include "accel_cluster.h"
 #include "cluster.h"
@@ -13,7 +13,7 @@ enum {
     ROWS = 3000,
     COLUMNS = 29,
     CLUSTERS = 13,
-    STRETCHES = 6
+    RANGES = 6
 };
 
 typedef struct {
@@ -22,14 +22,14 @@ typedef struct {
     double centers[CLUSTERS * COLUMNS];
     int32_t *labels;
     accel_kmeans_summary summary;
-    accel_row_range row_ranges[STRETCHES];
-    int64_t stretch_count;
+    accel_row_range row_ranges[RANGES];
+    int64_t range_count;
 } shard;
 
-/* Stretch i has the rows from starts[i], and lies on ranks[i]. */
+/* Row range i has the rows from starts[i], and is held by ranks[i]. */
 typedef struct {
-    int64_t starts[STRETCHES + 1];
-    int ranks[STRETCHES];
+    int64_t starts[RANGES + 1];
+    int ranks[RANGES];
 } placement;
 
 static accel_status fit_shard(job *j, int rank, void *all)
@@ -37,8 +37,8 @@ static accel_status fit_shard(job *j, int rank, void *all)
     shard *s = (shard *)all + rank;
     accel_shard hook = *j->shards;
     hook.row_ranges = s->row_ranges;
-    hook.own_ranges = s->stretch_count;
-    hook.all_ranges = STRETCHES;
+    hook.own_ranges = s->range_count;
+    hook.all_ranges = RANGES;
     job own = *j;
     own.shards = &hook;
     j = &own;
@@ -58,14 +58,14 @@ static void take_rows(const accel_matrix *X, const double *weights, const placem
     s->X.rows = 0;
     s->options.weights = weights ? own_weights : NULL;
     s->labels = scratch(ROWS, sizeof *s->labels);
-    for (int i = 0; i < STRETCHES; i++) {
+    for (int i = 0; i < RANGES; i++) {
         if (l->ranks[i] != rank)
             continue;
         const int64_t first = l->starts[i], count = l->starts[i + 1] - first, at = s->X.rows;
         memcpy(rows + at * row_bytes, (const char *)X->data + first * row_bytes, count * row_bytes);
         if (weights)
             memcpy(own_weights + at, weights + first, count * sizeof *weights);
-        s->row_ranges[s->stretch_count++] = (accel_row_range){at, at + count, first, i};
+        s->row_ranges[s->range_count++] = (accel_row_range){at, at + count, first, i};
         s->X.rows += count;
     }
 }
@@ -88,7 +88,7 @@ static void assert_split_changes_nothing(const accel_matrix *X, const accel_kmea
     for (const shard *s = all; s < all + SHARDS; s++) {
         cr_assert(same_bytes(s->centers, centers, sizeof s->centers));
         cr_assert(same_bytes(&s->summary, &summary, sizeof summary));
-        for (const accel_row_range *t = s->row_ranges; t < s->row_ranges + s->stretch_count; t++)
+        for (const accel_row_range *t = s->row_ranges; t < s->row_ranges + s->range_count; t++)
             cr_assert(same_bytes(s->labels + t->begin, expected + t->first_row,
                                  (t->end - t->begin) * sizeof *expected));
     }
@@ -136,7 +136,7 @@ Test(shards, weights_of_many_sizes)
     check_splits(&options);
 }
 
-Test(shards, empty_clusters_borrow_rows_from_any_shard)
+Test(shards, empty_clusters_take_rows_from_any_shard)
 {
     const int64_t repeated[CLUSTERS] = {5, 5, 5, 5, 5, 2999, 2999, 2999, 1600, 1600, 7, 8, 9};
     accel_kmeans_options options = options_for(ACCEL_KMEANS_ROWS);

@@ -11,10 +11,10 @@ typedef struct {
     void *state;
 } problem;
 
-static void open_problem(trial *t, problem *p, int64_t centre_count, bool sketched)
+static void open_problem(trial *t, problem *p, int64_t centre_count, bool quantized)
 {
-    const int64_t rows = sketched ? draw_size(t, 256, 330, 512) : draw_size(t, 1, 100, 512);
-    const int64_t columns = draw_size(t, sketched ? 24 : 1, 80, 64);
+    const int64_t rows = quantized ? draw_size(t, 256, 330, 512) : draw_size(t, 1, 100, 512);
+    const int64_t columns = draw_size(t, quantized ? 24 : 1, 80, 64);
     p->kind = draw_kind(t, EXTREME);
     p->X = draw_table(t, rows, columns, p->kind);
     const double magnitude = p->kind == EXTREME ? 0x1p60 : p->kind == SPREAD ? 0x1p20 : 4;
@@ -22,11 +22,11 @@ static void open_problem(trial *t, problem *p, int64_t centre_count, bool sketch
     EXPECT(t, cpu_dense_nearest.open(&t->job, &t->memory, &opened, &p->state) == ACCEL_OK);
 }
 
-/* Some lie on a row, and so at times on each other. */
+/* Some centres equal a row, and so at times each other. */
 static centres draw_centres(trial *t, const problem *p, int64_t count)
 {
     const centres c =
-        centres_around(&t->memory, &p->X, count, draw_doubles(t, count * p->X.columns, p->kind));
+        centres_wrap(&t->memory, &p->X, count, draw_doubles(t, count * p->X.columns, p->kind));
     for (int64_t i = 0; i < count; i++)
         if (one_in(t, 3))
             table_read_row(&p->X, draw_between(t, 0, p->X.rows - 1), centre_at(&c, i));
@@ -60,23 +60,23 @@ static void check_assign(trial *t)
     }
 }
 
-static void check_seeding_step(trial *t, bool sketched)
+static void check_seeding_step(trial *t, bool quantized)
 {
     const int64_t chosen = draw_size(t, 1, 6, 4), count = draw_size(t, 1, MAX_CANDIDATES, 16);
     problem p;
-    open_problem(t, &p, sketched ? 8 : chosen, sketched);
+    open_problem(t, &p, quantized ? 8 : chosen, quantized);
     const centres seeds = draw_centres(t, &p, chosen), candidates = draw_centres(t, &p, count);
     const int64_t rows = p.X.rows;
-    int32_t *owners = take(t, rows, sizeof *owners);
+    int32_t *nearest_seeds = take(t, rows, sizeof *nearest_seeds);
     double *closest = take(t, rows, sizeof *closest);
     for (int64_t row = 0; row < rows; row++) {
         const nearest_two found = centres_nearest(&t->job, &p.X, row, &seeds);
-        owners[row] = found.index;
+        nearest_seeds[row] = found.index;
         closest[row] = found.best;
     }
-    const seeding_step step = {&seeds, chosen, &candidates, owners, closest};
+    const seeding_step step = {&seeds, chosen, &candidates, nearest_seeds, closest};
     uint32_t *masks = take(t, rows, sizeof *masks);
-    RUN(t, EXPECT(t, !cpu_dense_nearest.screen(&t->job, p.state, &step, masks)));
+    RUN(t, EXPECT(t, !cpu_dense_nearest.prefilter(&t->job, p.state, &step, masks)));
     t->work[MULTIPLY_ADDS] = rows * count * p.X.columns;
     for (int64_t row = 0; row < rows; row++) {
         EXPECT(t, !(masks[row] & ~first_lanes(count)));
@@ -84,20 +84,21 @@ static void check_seeding_step(trial *t, bool sketched)
             const double distance = centres_distance(&t->job, &p.X, row, &candidates, i);
             /* Among small values, rounding comes nowhere near this margin. */
             if (masks[row] & lane_bit(i))
-                EXPECT(t, p.kind > TIED || distance < closest[row] * (sketched ? 1.5 : 1) + 0.125);
+                EXPECT(t, p.kind > TIED || distance < closest[row] * (quantized ? 1.5 : 1) + 0.125);
             else
                 EXPECT(t, distance >= closest[row]);
         }
     }
 }
 
-static void check_screen(trial *t)
+static void check_prefilter(trial *t)
 {
     check_seeding_step(t, false);
 }
 
-/* A sketch shows only in the screens that read it, so those are what is timed. */
-static void check_sketch_block(trial *t)
+/* The codes are visible only through the prefilter that reads them, so that is checked and
+ * timed. */
+static void check_quantize_block(trial *t)
 {
     check_seeding_step(t, true);
 }
@@ -105,7 +106,7 @@ static void check_sketch_block(trial *t)
 static const table_entry entries[] = {
     NOT_A_KERNEL(nearest_kernels, vector_floats),
     KERNEL(nearest_kernels, assign),
-    KERNEL(nearest_kernels, screen),
-    KERNEL(nearest_kernels, sketch_block),
+    KERNEL(nearest_kernels, prefilter),
+    KERNEL(nearest_kernels, quantize_block),
 };
 const checklist nearest_checks = CHECKLIST(nearest_kernels, entries);

@@ -78,16 +78,16 @@ static void check_accumulate(trial *t)
 {
     const int64_t columns = draw_size(t, 1, 70, 256);
     const value_kind kind = draw_kind(t, EXTREME);
-    sum_bins slices;
-    sum_bins_init(&slices, kind == EXTREME ? 0x1p-200 : 0x1p-20, kind >= SPREAD ? 0x1p62 : 8,
+    sum_bins bins;
+    sum_bins_init(&bins, kind == EXTREME ? 0x1p-200 : 0x1p-20, kind >= SPREAD ? 0x1p62 : 8,
                   kind == TIED ? 2 : DBL_MANT_DIG, 1000);
     const void *row = draw_values(t, t->type, columns, kind);
     const double weight = draw_value(t, min(kind, TIED));
-    double *sums = draw_doubles(t, slices.count * columns, TIED);
-    RUN(t, typed(t)->accumulate(row, columns, weight, &slices, sums));
-    t->work[DOUBLE_STEPS] = columns * (4 * slices.count - 2);
-    t->work[BYTES_STORED] = columns * slices.count * sizeof *sums;
-    SAME_VALUES(t, sums, ACCEL_FLOAT64, slices.count * columns);
+    double *sums = draw_doubles(t, bins.count * columns, TIED);
+    RUN(t, typed(t)->accumulate(row, columns, weight, &bins, sums));
+    t->work[DOUBLE_STEPS] = columns * (4 * bins.count - 2);
+    t->work[BYTES_STORED] = columns * bins.count * sizeof *sums;
+    SAME_VALUES(t, sums, ACCEL_FLOAT64, bins.count * columns);
 }
 
 static void check_normalize(trial *t)
@@ -98,14 +98,14 @@ static void check_normalize(trial *t)
     double *origin = draw_doubles(t, columns, kind);
     const row_transform f = {origin, one_in(t, 4) ? 0x1p40 : 0.25};
     const double factor = one_in(t, 2) ? draw_unit(t) : 1;
-    float *image = take(t, columns, sizeof *image), norm;
-    RUN(t, norm = typed(t)->normalize(row, columns, factor, &f, image));
+    float *normalized = take(t, columns, sizeof *normalized), norm;
+    RUN(t, norm = typed(t)->normalize(row, columns, factor, &f, normalized));
     t->work[DOUBLE_STEPS] = 7 * columns;
-    SAME_ITEMS(t, image, columns);
+    SAME_ITEMS(t, normalized, columns);
     CLOSE_TO_PLAIN(t, norm, norm * FLT_EPSILON);
 }
 
-/* A sum may stop anywhere past its limit. */
+/* A kernel may return any partial sum that is past its limit. */
 static void expect_sum_or_part(trial *t, double found, double exact, double error, double limit)
 {
     EXPECT(t, found <= exact + error);
@@ -153,7 +153,7 @@ static void check_point_distance(trial *t)
 
 static void check_transform(trial *t)
 {
-    const int64_t rows = draw_size(t, 1, 12, 128), count = draw_size(t, 1, 20, STRIP);
+    const int64_t rows = draw_size(t, 1, 12, 128), count = draw_size(t, 1, 20, TRANSFORM_CENTRES);
     const int64_t columns = one_in(t, 4) ? draw_between(t, 500, 530) : draw_size(t, 1, 30, 64);
     const int64_t begin = draw_size(t, 0, rows - 1, 0), first = draw_size(t, 0, count - 1, 0);
     const value_kind kind = draw_kind(t, EXTREME);
@@ -218,7 +218,7 @@ static void draw_sparse_problem(trial *t, sparse_problem *p)
                    .columns = columns,
                    .row_starts = starts,
                    .indices = indices};
-    p->centres = centres_around(&t->memory, &p->X, count, draw_doubles(t, count * columns, kind));
+    p->centres = centres_wrap(&t->memory, &p->X, count, draw_doubles(t, count * columns, kind));
     for (int64_t i = 0; i < count; i++) {
         double *centre = centre_at(&p->centres, i);
         if (one_in(t, 2)) {
@@ -264,16 +264,17 @@ static void check_sparse_labels(trial *t)
     SAME_ITEMS(t, labels, rows);
 }
 
-static void check_sparse_roots(trial *t)
+static void check_sparse_transform(trial *t)
 {
     sparse_problem p;
     draw_sparse_problem(t, &p);
     set_sparse_work(t, &p, 1);
     void *distances = take(t, p.centres.count, type_bytes(t->type));
     for (int64_t row = 0; row < (t->timed ? 1 : p.X.rows); row++) {
-        bool settled;
-        RUN(t, settled = typed(t)->sparse_roots(&p.X, row, &p.scan.lanes, p.scratch, distances));
-        SAME_INTEGER(t, settled);
+        bool complete;
+        RUN(t,
+            complete = typed(t)->sparse_transform(&p.X, row, &p.scan.lanes, p.scratch, distances));
+        SAME_INTEGER(t, complete);
         SAME_VALUES(t, distances, t->type, p.centres.count);
     }
 }
@@ -284,7 +285,7 @@ static const table_entry entries[] = {
     KERNEL(typed_kernels, rough_distance),     KERNEL(typed_kernels, point_distance),
     KERNEL(typed_kernels, transform),          KERNEL(typed_kernels, label_narrow),
     KERNEL(typed_kernels, sparse_estimates),   KERNEL(typed_kernels, sparse_labels),
-    KERNEL(typed_kernels, sparse_roots),       KERNEL(typed_kernels, row_distance),
+    KERNEL(typed_kernels, sparse_transform),   KERNEL(typed_kernels, row_distance),
     KERNEL(typed_kernels, estimate_distances),
 };
 const checklist typed_checks = CHECKLIST(typed_kernels, entries);
