@@ -12,7 +12,14 @@ else
   endif
 endif
 
-# The kernels are compiled once for each instruction set; typed.c, also for each element type.
+typed_sources = files(
+  'typed_distances.c',
+  'typed_rows.c',
+  'typed_sparse.c',
+  'typed_table.c',
+  'typed_transform.c',
+)
+# The kernels are compiled once for each instruction set, and the typed ones for each type too.
 kernel_parts = {
   'common': [
     [],
@@ -32,8 +39,8 @@ kernel_parts = {
       'table.c',
     ),
   ],
-  'f32': [['-DACCEL_REAL=float'], files('typed.c')],
-  'f64': [['-DACCEL_REAL=double'], files('typed.c')],
+  'f32': [['-DACCEL_REAL=float'], typed_sources],
+  'f64': [['-DACCEL_REAL=double'], typed_sources],
 }
 kernel_objects = []
 foreach isa, isa_flags : instruction_sets
