@@ -315,8 +315,7 @@ static accel_status label_by_cells(cell_partition *d, job *j, arena *memory, con
     const int64_t rows = d->all->X->rows, columns = d->all->columns;
     /* A block should fill each cell's panel several times. */
     const int64_t wanted = max((1 << 15) / columns, 4 * (int64_t)PANEL * d->count);
-    const int64_t cancellable = ((int64_t)1 << 29) / (columns * d->all->count);
-    const int64_t step = clamp(round_up(min(wanted, cancellable), PANEL), PANEL, MAX_BLOCK_ROWS);
+    const int64_t step = nearest_block_rows(d->all, wanted);
     d->scratch_size = PANEL * columns + nearest_scratch(&d->cells[d->count].filter);
     d->scratch =
         arena_alloc(memory, job_workers(j, rows, step), (size_t)d->scratch_size * sizeof(float));

@@ -82,9 +82,8 @@ static accel_status open_dense(job *j, arena *memory, const nearest_problem *pro
     c->scale = n->transform.scale;
     c->relative = filter_relative_error(columns);
     choose_groups(c, n->once);
-    const int64_t cached = (n->once ? 1 << 15 : 1 << 19) / columns;
-    const int64_t cancellable = ((int64_t)1 << 29) / (columns * count);
-    n->block_rows = clamp(round_up(min(cached, cancellable), PANEL), PANEL, MAX_BLOCK_ROWS);
+    /* A block's normalized rows should stay in cache. */
+    n->block_rows = nearest_block_rows(c, (n->once ? 1 << 15 : 1 << 19) / columns);
     const int workers = job_workers(j, X->rows, n->block_rows);
     const int64_t slots = n->once ? workers * min(n->block_rows, X->rows) : X->rows;
 

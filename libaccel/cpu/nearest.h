@@ -52,6 +52,13 @@ static inline float nearest_largest_norm(const nearest_centres *c)
     return sqrtf(largest);
 }
 
+/* Rows per block: about `wanted`, but few enough that a call can be cancelled promptly. */
+static inline int64_t nearest_block_rows(const nearest_centres *c, int64_t wanted)
+{
+    const int64_t cancellable = ((int64_t)1 << 29) / (c->columns * c->count);
+    return clamp(round_up(min(wanted, cancellable), PANEL), PANEL, MAX_BLOCK_ROWS);
+}
+
 /* The capacity of a list of centres that is written and read in whole vectors. */
 static inline int64_t candidate_capacity(const nearest_centres *c)
 {
