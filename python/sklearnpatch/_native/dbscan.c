@@ -1,3 +1,4 @@
+/* The Python binding of accel_dbscan(). */
 #include "buffers.h"
 #include "call.h"
 #include "functions.h"

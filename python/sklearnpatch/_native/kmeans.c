@@ -1,32 +1,33 @@
+/* The Python bindings of accel_kmeans_fit(), accel_kmeans_predict() and
+ * accel_kmeans_transform(). */
 #include "buffers.h"
 #include "call.h"
 #include "functions.h"
 
 /* Exactly one is not None, and it picks the kind of initialisation. */
-typedef struct start_objects {
+typedef struct init_objects {
     PyObject *draws, *rows, *centers;
-} start_objects;
+} init_objects;
 
-static bool view_starts(buffers *owner, const start_objects *starts, int64_t columns,
-                        accel_kmeans_options *options)
+static bool view_init(buffers *owner, const init_objects *init, int64_t columns,
+                      accel_kmeans_options *options)
 {
-    if ((starts->draws != Py_None) + (starts->rows != Py_None) + (starts->centers != Py_None) !=
-        1) {
+    if ((init->draws != Py_None) + (init->rows != Py_None) + (init->centers != Py_None) != 1) {
         PyErr_SetString(PyExc_TypeError, "give one of draws, initial_rows and initial_centers");
         return false;
     }
     int64_t count = element_count(options->n_init, options->clusters);
     flat_array draws, rows, centers;
-    if (!view_flat(owner, starts->draws, "draws", OR_NONE, ELEMENT_FLOAT64, ANY_LENGTH, &draws) ||
-        !view_flat(owner, starts->rows, "initial_rows", OR_NONE, ELEMENT_INT64, count, &rows) ||
-        !view_flat(owner, starts->centers, "initial_centers", OR_NONE, ELEMENT_FLOAT64,
+    if (!view_flat(owner, init->draws, "draws", OR_NONE, ELEMENT_FLOAT64, ANY_LENGTH, &draws) ||
+        !view_flat(owner, init->rows, "initial_rows", OR_NONE, ELEMENT_INT64, count, &rows) ||
+        !view_flat(owner, init->centers, "initial_centers", OR_NONE, ELEMENT_FLOAT64,
                    element_count(count, columns), &centers))
         return false;
 
     options->init = ACCEL_KMEANS_PLUS_PLUS;
-    if (starts->rows != Py_None)
+    if (init->rows != Py_None)
         options->init = ACCEL_KMEANS_ROWS;
-    if (starts->centers != Py_None)
+    if (init->centers != Py_None)
         options->init = ACCEL_KMEANS_CENTERS;
     options->draws = draws.data;
     options->draw_count = draws.length;
@@ -44,12 +45,12 @@ static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
     accel_kmeans_options_init(&options, sizeof options);
     PyObject *settings, *data, *centers_object, *labels_object, *weights_object;
     PyObject *progress = Py_None;
-    start_objects starts = {Py_None, Py_None, Py_None};
+    init_objects init = {Py_None, Py_None, Py_None};
     long long clusters, max_iter, n_init;
     if (!PyArg_ParseTupleAndKeywords(
             args, keywords, "O!OOOOLLLd|OOOO:kmeans_fit", names, &PyTuple_Type, &settings, &data,
             &centers_object, &labels_object, &weights_object, &clusters, &max_iter, &n_init,
-            &options.tol, &progress, &starts.draws, &starts.rows, &starts.centers))
+            &options.tol, &progress, &init.draws, &init.rows, &init.centers))
         return NULL;
     options.clusters = clusters;
     options.max_iter = max_iter;
@@ -62,7 +63,7 @@ static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
                    element_count(clusters, X.columns), &centers) ||
         !view_flat(owner, labels_object, "labels", WRITE, ELEMENT_INT32, X.rows, &labels) ||
         !view_flat(owner, weights_object, "weights", OR_NONE, ELEMENT_FLOAT64, X.rows, &weights) ||
-        !view_starts(owner, &starts, X.columns, &options))
+        !view_init(owner, &init, X.columns, &options))
         return NULL;
     options.weights = weights.data;
 

@@ -1,4 +1,4 @@
-"""KMeans's private steps and attributes."""
+"""The private methods and attributes of scikit-learn's KMeans that the adapter depends on."""
 
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ __getattr__ = partial(getattr, private)
 
 # The method through which `transform` and `fit_transform` compute.
 KMEANS_DISTANCES = "_transform"
-# Steps of scikit-learn's methods that the adapter does its own way, and so must not be overridden.
+# Methods whose work the adapter does itself, so a subclass that overrides one is not accelerated.
 KMEANS_FIT_STEPS = (
     "_check_mkl_vcomp",
     "_check_params_vs_input",
@@ -53,10 +53,10 @@ DISTANCE_HELPERS = in_module(_MODULE, "euclidean_distances")
 def resolve_kmeans_params(kmeans: Any, X: Any) -> tuple[int, str]:
     """Check the parameters against X, and return the number of runs and the algorithm."""
     # With any other tol, scikit-learn takes the variance of X: slow, and a temporary as large as X.
-    stand_in = object.__new__(type(kmeans))
-    vars(stand_in).update(vars(kmeans), tol=0)
-    stand_in._check_params_vs_input(X)
-    return stand_in._n_init, stand_in._algorithm
+    without_tol = object.__new__(type(kmeans))
+    vars(without_tol).update(vars(kmeans), tol=0)
+    without_tol._check_params_vs_input(X)
+    return without_tol._n_init, without_tol._algorithm
 
 
 def set_kmeans_private_state(
@@ -71,6 +71,6 @@ def set_kmeans_private_state(
 
 
 def reset_kmeans_threads(estimator: Any, threads: int) -> None:
-    """scikit-learn would otherwise predict on as many as the process that fitted it had."""
+    """Set the thread count for predictions, which is otherwise that of the fitting process."""
     if hasattr(estimator, "_n_threads"):
         estimator._n_threads = threads

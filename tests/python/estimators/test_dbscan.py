@@ -50,7 +50,7 @@ def assert_matches_upstream_and_oracle(X, weights=None, **parameters):
     assert labels.max() > 0, "the data must have several clusters"
 
 
-def typical_reach(X, metric="euclidean", p=None):
+def typical_eps(X, metric="euclidean", p=None):
     """An eps that makes about half of the rows core, and is no pair's distance."""
     distances = oracles.reduced_distances(X, metric, p)
     reduced = 1.0001 * np.median(np.sort(distances, axis=1)[:, 4])
@@ -63,7 +63,7 @@ def typical_reach(X, metric="euclidean", p=None):
 @pytest.mark.parametrize("columns", [1, 2, 3, 4, 8, 16, 33, 150])
 def test_matches_upstream_at_every_width(columns, dtype):
     X = make_blobs(700, columns, centers=7, random_state=columns)[0].astype(dtype)
-    assert_matches_upstream_and_oracle(X, eps=typical_reach(X))
+    assert_matches_upstream_and_oracle(X, eps=typical_eps(X))
 
 
 @each_dtype
@@ -81,7 +81,7 @@ def test_matches_upstream_at_every_width(columns, dtype):
 )
 def test_matches_upstream_under_every_metric(metric, p, columns, dtype):
     X = make_blobs(400, columns, centers=5, random_state=1)[0].astype(dtype)
-    eps = typical_reach(X, metric, p)
+    eps = typical_eps(X, metric, p)
     labels = assert_matches_oracle(X, eps=eps, metric=metric, p=p)
     # scikit-learn computes cosines in X's own type.
     assert_array_equal(labels, upstream_result(X.astype(float), eps=eps, metric=metric, p=p)[0])
@@ -92,7 +92,7 @@ def test_matches_upstream_under_every_metric(metric, p, columns, dtype):
 def test_matches_upstream_with_weights(columns, lowest):
     X = make_blobs(500, columns, centers=5, random_state=2)[0]
     weights = np.random.default_rng(0).integers(lowest, 9, len(X)) / 4
-    assert_matches_upstream_and_oracle(X, weights, eps=typical_reach(X))
+    assert_matches_upstream_and_oracle(X, weights, eps=typical_eps(X))
 
 
 def test_matches_upstream_on_digits_where_pairs_lie_at_exactly_eps():
@@ -224,7 +224,7 @@ def test_counts_at_tile_boundaries(rows):
 
 
 @pytest.mark.parametrize("order", ["sorted", "reversed", "equal"])
-def test_half_a_million_rows_in_an_unlucky_order(order):
+def test_half_a_million_rows_in_a_worst_case_order(order):
     steps = np.arange(500_000.0)
     X = np.outer({"sorted": steps, "reversed": steps[::-1], "equal": 0 * steps}[order], [2, 3, 6])
     model = fit(CPU, X, eps=7, min_samples=3)

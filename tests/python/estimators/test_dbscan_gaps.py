@@ -127,7 +127,7 @@ def test_columns_are_not_sorted_where_the_filter_works(X, eps, log):
     st.sampled_from([0, -1, 1]),
 )
 def test_gaps_of_about_eps_and_twice_eps(seed, columns, metric, unit, side):
-    """Each column's steps are exact, and many are 1 or 2 times eps, to its last place."""
+    """Each column's steps are exact, and many are 1 or 2 times eps, to within an ulp."""
     random = np.random.default_rng(seed)
     steps = random.choice([1, 2, 4, 4, 5, 8, 9, 2.0**45], (columns, int(600 ** (1 / columns)) + 2))
     steps[:, steps.shape[1] // 2] = 2.0**45

@@ -36,7 +36,7 @@ def check(X, distances, weights, modes, *, eps, min_samples, metric, p=None):
 
 
 def check_at_a_tie(recipe, metric, min_samples, weight_kind, side, modes):
-    """For the metrics whose definition fixes every bit. `side` moves eps by one last place."""
+    """For the metrics whose definition fixes every bit. `side` moves eps by one ulp."""
     X = recipe.make()
     distances = oracles.reduced_distances(X, metric)
     eps = deciding_distance(distances, min_samples, recipe.seed)
@@ -85,8 +85,8 @@ def test_wide_data_of_low_rank(recipe, min_samples, weight_kind, side):
     check_at_a_tie(recipe, "euclidean", min_samples, weight_kind, side, TARGETS)
 
 
-def check_beside_a_tie(X, metric, min_samples, weights, side, seed, p=None):
-    """For the metrics defined up to rounding: eps misses a pair by far less than float32 sees."""
+def check_near_a_tie(X, metric, min_samples, weights, side, seed, p=None):
+    """For the metrics defined up to rounding: eps misses a pair by less than float32 resolves."""
     distances = oracles.reduced_distances(X, metric, p)
     reduced = deciding_distance(distances, min_samples, seed)
     rounding = 1e-12 * reduced + (1e-15 * (X.shape[1] + 4) if metric == "cosine" else 1e-300)
@@ -111,7 +111,7 @@ def check_beside_a_tie(X, metric, min_samples, weights, side, seed, p=None):
 )
 def test_minkowski(recipe, p, min_samples, weight_kind, side):
     weights = make_weights(weight_kind, recipe)
-    check_beside_a_tie(recipe.make(), "minkowski", min_samples, weights, side, recipe.seed, p)
+    check_near_a_tie(recipe.make(), "minkowski", min_samples, weights, side, recipe.seed, p)
 
 
 @examples(100)
@@ -120,7 +120,7 @@ def test_cosine(recipe, zero_rows, min_samples, weight_kind, side):
     X = recipe.make()
     X[np.random.default_rng(recipe.seed).integers(len(X), size=zero_rows)] = 0
     weights = make_weights(weight_kind, recipe)
-    check_beside_a_tie(X, "cosine", min_samples, weights, side, recipe.seed)
+    check_near_a_tie(X, "cosine", min_samples, weights, side, recipe.seed)
 
 
 PLACES = {
@@ -147,4 +147,4 @@ def test_haversine(place, spread, rows, dtype, min_samples, side, seed):
     if "pole" in place:
         east = random.uniform(-np.pi, np.pi, rows)
     X = np.column_stack([north.clip(-np.pi / 2, np.pi / 2), (east + np.pi) % (2 * np.pi) - np.pi])
-    check_beside_a_tie(X.astype(dtype), "haversine", min_samples, None, side, seed)
+    check_near_a_tie(X.astype(dtype), "haversine", min_samples, None, side, seed)

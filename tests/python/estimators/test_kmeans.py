@@ -303,7 +303,7 @@ def test_gaussian_mixture_starts_from_upstream_clusters(mode, components):
 
 
 @each_target
-def test_a_weighted_example_worked_out_on_paper(mode):
+def test_a_small_weighted_example_with_a_known_answer(mode):
     X = np.outer([0, 1, 2, 10, 11, 12], [1.0, 1.0])
     model = fit(mode, X, [1, 1, 1, 2, 2, 2], n_clusters=2, init=X[[1, 4]])
     assert model.inertia_ == 12
@@ -312,7 +312,7 @@ def test_a_weighted_example_worked_out_on_paper(mode):
 
 
 @pytest.mark.parametrize("order", ["sorted", "reversed", "equal"])
-def test_half_a_million_rows_in_an_unlucky_order(order):
+def test_half_a_million_rows_in_a_worst_case_order(order):
     steps = np.arange(500_000.0)
     X = np.outer({"sorted": steps, "reversed": steps[::-1], "equal": 0 * steps}[order], [2, 3, 6])
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

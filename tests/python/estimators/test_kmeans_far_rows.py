@@ -65,7 +65,7 @@ def test_a_fit_on_far_apart_groups(columns, kind, dtype, log):
     assert CELLS in log.text
 
 
-def test_a_fit_returns_to_its_bounds_once_the_centres_part(log):
+def test_a_fit_uses_bounds_again_once_the_centres_separate(log):
     X = noise(2100, 30)
     X[:, 0] *= 1e3
     start = X[:24] * 1e-3
@@ -106,10 +106,10 @@ def test_ordinary_data_needs_no_cells(columns, log):
 def test_ties_within_and_between_groups(seed, columns, clusters, groups, spacing, unit):
     """All values lie on a grid, and a fifth of the rows lie halfway between two groups."""
     random = np.random.default_rng(seed)
-    places = spacing * random.integers(-2, 3, (groups, columns))
-    places[:, random.integers(1, columns + 1) :] = 0
-    centers = random.choice(places, clusters) + random.integers(-2, 3, (clusters, columns))
-    X = random.choice(places, 1500)
+    group_origins = spacing * random.integers(-2, 3, (groups, columns))
+    group_origins[:, random.integers(1, columns + 1) :] = 0
+    centers = random.choice(group_origins, clusters) + random.integers(-2, 3, (clusters, columns))
+    X = random.choice(group_origins, 1500)
     X[::5] = (X[::5] + X[1::5]) / 2
     X += random.integers(-2, 3, X.shape)
     assert_predicts_the_nearest(centers * unit, X * unit, cpu_modes())

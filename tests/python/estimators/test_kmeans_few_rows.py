@@ -1,4 +1,4 @@
-"""A few rows read the centres in place, and must get what they get among many."""
+"""Predictions for a few rows take their own path, and must equal those for many rows."""
 
 import os
 from unittest import mock
@@ -55,9 +55,7 @@ def draw_problem(seed, dtype, kind, clusters, columns):
     sparse=st.booleans(),
     threads=st.sampled_from([1, 3]),
 )
-def test_few_rows_get_the_bits_that_they_get_among_many(
-    seed, dtype, kind, clusters, columns, sparse, threads
-):
+def test_few_rows_match_many_rows_to_the_bit(seed, dtype, kind, clusters, columns, sparse, threads):
     centres, X = draw_problem(seed, dtype, kind, clusters, columns)
     model, many = with_centres(centres), np.tile(X, (25, 1))
     many = sp.csr_array(many) if sparse else many

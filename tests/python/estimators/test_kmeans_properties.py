@@ -60,7 +60,7 @@ def assert_nearest(labels, X, centers):
 
 
 def rounding_decides(X, centers, weights):
-    """Whether the next step hangs on a tie: for a row's centre, or for an empty cluster's row."""
+    """Whether the next step depends on a tie: for a row's centre, or for an empty cluster's row."""
     distances = oracles.center_distances(X, centers)
     nearest = distances.min(axis=1)
     contested = (distances <= nearest[:, None] * (1 + SPARSE_ERROR)).sum(axis=1) > 1
@@ -177,7 +177,7 @@ def test_predict_score_and_transform(recipe, k, start_kind, weight_kind):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_rows_between_wide_centres(dtype):
-    """Each row lies midway between two centres, so float32 leaves it in doubt."""
+    """Each row lies midway between two centres, so float32 cannot decide its label."""
     random = np.random.default_rng(0)
     centers = random.normal(size=(70, 131)).astype(dtype)
     centers[60:] = centers[:10]

@@ -35,7 +35,7 @@ def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         metric, power = _native_metric(self, data)
         labels = np.empty(len(data), dtype=np.int64)
         is_core = np.empty(len(data), dtype=np.bool_)
-        room = _room_for_rows(data)
+        buffer = _core_row_buffer(data)
         run(
             _native.dbscan,
             as_floats(data),
@@ -47,20 +47,20 @@ def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
             min_samples=as_count(self.min_samples),
             metric=metric,
             p=power,
-            core_rows=room,
+            core_rows=buffer,
         )
     self.core_sample_indices_ = np.flatnonzero(is_core)
     self.labels_ = labels
-    self.components_ = _core_rows(data, self.core_sample_indices_, room)
+    self.components_ = _core_rows(data, self.core_sample_indices_, buffer)
     return self
 
 
 def _native_metric(dbscan: Any, X: Any) -> Metric:
-    """scikit-learn's objections to the parameters come before ours."""
+    """Return the metric, letting scikit-learn raise its own parameter errors before ours."""
     name, parameters = dbscan.metric, dbscan.metric_params or {}
     if isinstance(name, str):
-        unsuited = dbscan.algorithm != "auto" and name not in VALID_METRICS[dbscan.algorithm]
-        if unsuited or (name == "minkowski" and not _upstream_takes_power(dbscan)):
+        invalid_metric = dbscan.algorithm != "auto" and name not in VALID_METRICS[dbscan.algorithm]
+        if invalid_metric or (name == "minkowski" and not _upstream_accepts_power(dbscan)):
             _try_upstream_search(dbscan, X)
     metric = native_metric(name, parameters, dbscan.p)
     refuse_sparse(X)
@@ -71,7 +71,7 @@ def _native_metric(dbscan: Any, X: Any) -> Metric:
     return metric
 
 
-def _upstream_takes_power(dbscan: Any) -> bool:
+def _upstream_accepts_power(dbscan: Any) -> bool:
     power = (dbscan.metric_params or {}).get("p", dbscan.p)
     if not isinstance(power, Real):
         return False
@@ -79,29 +79,35 @@ def _upstream_takes_power(dbscan: Any) -> bool:
 
 
 def _try_upstream_search(dbscan: Any, X: Any) -> None:
-    """Have sklearn raise or warn about doubtful parameters, by searching a few rows with them."""
+    """Search a few rows with these parameters, so that scikit-learn raises or warns about them."""
     parameters = ("algorithm", "leaf_size", "metric", "metric_params", "p", "n_jobs")
     search = NearestNeighbors(**{name: getattr(dbscan, name) for name in parameters})
     search.fit(X[:_TRIAL_ROWS]).radius_neighbors(X[:1], dbscan.eps, return_distance=False)
 
 
-def _room_for_rows(X: NDArray[Any]) -> NDArray[Any] | None:
-    """Pages that no core row reaches are never touched, but address space may be limited."""
+def _core_row_buffer(X: NDArray[Any]) -> NDArray[Any] | None:
+    """Return a buffer for `components_` that could hold every row, or None to copy them later.
+
+    Its unused pages are never touched, but allocating it can fail if address space is limited.
+    """
     with suppress(MemoryError):
         return np.empty(X.shape, X.dtype) if X.dtype in FLOAT_TYPES else None
     return None
 
 
-def _core_rows(X: NDArray[Any], rows: NDArray[np.intp], room: NDArray[Any] | None) -> NDArray[Any]:
+def _core_rows(
+    X: NDArray[Any], rows: NDArray[np.intp], buffer: NDArray[Any] | None
+) -> NDArray[Any]:
+    """Return `components_`: the filled buffer, trimmed, or else a copy of the core rows."""
     if len(rows) == 0:
         return np.empty((0, X.shape[1]))  # scikit-learn's is float64, whatever X is.
-    if room is None:
+    if buffer is None:
         # take() is several times faster on short rows, but first copies any other layout whole.
         is_flat = X.flags.c_contiguous and X.flags.aligned
         taken: NDArray[Any] = X.take(rows, axis=0) if is_flat else X[rows]
         return taken
-    room.resize((len(rows), X.shape[1]), refcheck=False)
-    return room
+    buffer.resize((len(rows), X.shape[1]), refcheck=False)
+    return buffer
 
 
 METHODS = (Method("fit", fit, fits=True, bypasses=sk_dbscan.FIT_HELPERS), Method("fit_predict"))

@@ -28,7 +28,7 @@ from sklearnpatch._sklearn.randomness import rewound_on_failure
 
 from ..offload import Method, refuse_overrides, run
 from ..plain_rows import is_plain_csr, query_rows
-from .starts import choose_starts
+from .initialization import init_arguments
 
 _CONVERSION: dict[str, Any] = {
     "accept_sparse": "csr",
@@ -47,7 +47,7 @@ def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
 
 
 def refuse_unsupported(kmeans: Any) -> None:
-    """A newer release may accept a choice that the kernels do not have."""
+    """Raise UnsupportedError for overridden steps, or for options that a newer release added."""
     refuse_overrides(kmeans, sk_kmeans.KMEANS_FIT_STEPS)
     for name, known in (("init", ("k-means++", "random")), ("algorithm", ("lloyd", "elkan"))):
         if isinstance(value := getattr(kmeans, name), str) and value not in known:
@@ -55,7 +55,11 @@ def refuse_unsupported(kmeans: Any) -> None:
 
 
 def fit_checked(kmeans: Any, X: Any, sample_weight: Any, solve: Callable[..., Any]) -> None:
-    """`solve` takes the keywords of `_native.kmeans_fit`. Only a callable `init` reads X."""
+    """Fit `kmeans` to validated X by calling `solve` with the keywords of `_native.kmeans_fit`.
+
+    X's values are read here only for a callable `init`, so a distributed fit can pass a
+    placeholder of the same shape and dtype.
+    """
     n_init, algorithm = sk_kmeans.resolve_kmeans_params(kmeans, X)
     sample_weight = _checked_weights(sample_weight, X)
     centers = np.empty((kmeans.n_clusters, X.shape[1]), dtype=X.dtype)
@@ -70,7 +74,7 @@ def fit_checked(kmeans: Any, X: Any, sample_weight: Any, solve: Callable[..., An
             n_init=n_init,
             tol=kmeans.tol,
             progress=functools.partial(_print_progress, algorithm) if kmeans.verbose else None,
-            **choose_starts(kmeans, X, sample_weight, n_init, random_state),
+            **init_arguments(kmeans, X, sample_weight, n_init, random_state),
         )
     if distinct_clusters < kmeans.n_clusters:
         warnings.warn(
@@ -111,7 +115,7 @@ def score(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
 
 
 def distances_to_centers(self: Any, X: Any) -> NDArray[np.floating[Any]]:
-    """X is known to be valid, but `fit_transform` passes it as the user did."""
+    """Replace `KMeans._transform`. X is valid, but `fit_transform` passes it unconverted."""
     if not (is_float_matrix(X) or is_plain_csr(self, X)):
         X = check_array(X, ensure_all_finite=False, **_CONVERSION)
     centers = as_floats(self.cluster_centers_)
@@ -128,6 +132,7 @@ def _checked_weights(sample_weight: Any, X: Any) -> Any:
 
 
 def _print_progress(algorithm: str, event: int, iteration: int, value: float, limit: float) -> None:
+    """Print scikit-learn's `verbose` messages."""
     if event == _native.EVENT_STARTED:
         print("Initialization complete")
     elif event == _native.EVENT_ITERATION:
@@ -142,7 +147,7 @@ METHODS = (
     Method("fit", fit, fits=True, bypasses=sk_kmeans.FIT_HELPERS),
     Method("predict", predict, bypasses=sk_kmeans.PREDICT_HELPERS),
     Method("score", score, bypasses=sk_kmeans.PREDICT_HELPERS),
-    # scikit-learn's distances count rows in 64 bits, so too many for us fall back.
+    # scikit-learn's distances have no limit on rows, so input beyond ours falls back.
     Method(
         sk_kmeans.KMEANS_DISTANCES,
         distances_to_centers,

@@ -1,6 +1,6 @@
-"""The starting points of KMeans's runs, drawn from the random state exactly as sklearn draws them.
+"""The initialization of KMeans's runs, drawn from the random state as scikit-learn draws it.
 
-Iterating takes no randomness, so drawing for every run at once keeps scikit-learn's order of draws.
+Iterations use no random numbers, so drawing for all runs at once keeps the order of the draws.
 """
 
 from typing import Any
@@ -16,10 +16,10 @@ from sklearnpatch._sklearn import kmeans as sk_kmeans
 from sklearnpatch._sklearn.inputs import as_flat, require_finite
 
 
-def choose_starts(
+def init_arguments(
     kmeans: Any, X: Any, weights: Any, n_init: int, random_state: RandomState
 ) -> dict[str, Any]:
-    """Return the argument of `_native.kmeans_fit` that stands for `kmeans.init`."""
+    """Return the keyword argument of `_native.kmeans_fit` that corresponds to `kmeans.init`."""
     if sk_kmeans.is_array_like(kmeans.init):
         centers = check_array(kmeans.init, dtype=X.dtype)
         sk_kmeans.kmeans_check_center_shape(kmeans, X, centers)
@@ -37,6 +37,7 @@ def choose_starts(
 
 
 def _require_probabilities(weights: NDArray[Any], random_state: RandomState) -> None:
+    """Raise unless k-means++ can draw rows in proportion to the weights."""
     total = weights.sum()
     if weights.min() >= 0 and 0 < total < np.inf:
         return
@@ -59,18 +60,18 @@ def _draw_rows(
 
 
 def _call_init(kmeans: Any, X: Any, n_init: int, random_state: RandomState) -> NDArray[np.float64]:
-    """sklearn shows the callable dense data less its mean, and reads the answer in that frame."""
+    """Call `init` for each run. As in scikit-learn, dense data is centred for it."""
     require_finite(kmeans, X)
-    shown = X.copy()
+    centered = X.copy()
     origin = 0.0
     if not issparse(X):
-        origin = shown.mean(axis=0)
-        shown -= origin
+        origin = centered.mean(axis=0)
+        centered -= origin
     centers = np.empty((n_init, kmeans.n_clusters, X.shape[1]))
     for run_centers in centers:
         run_centers[:] = sk_kmeans.kmeans_initial_centers(
             kmeans,
-            shown,
+            centered,
             x_squared_norms=None,
             init=kmeans.init,
             random_state=random_state,
