@@ -1,6 +1,6 @@
 /* Stands in for the OpenCL loader, through ACCEL_OPENCL_LOADER. It shows the real loader's CPU
  * device as the test card, and fails on request. What it does not define is the real loader's. */
-#include "card.h"
+#include "fake_gpu.h"
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl_ext.h>

@@ -18,21 +18,21 @@ paths = [
 libraries = [dependency('dl'), dependency('threads'), cc.find_library('m')]
 loader = cc.find_library('ze_loader')
 
-stand_ins = static_library(
-  'stand_ins',
-  'stand_ins.c',
+fake_driver = static_library(
+  'fake_driver',
+  'fake_driver.c',
   c_args: paths,
   include_directories: public_includes,
   dependencies: criterion,
   build_by_default: false,
 )
 
-foreach name : ['faults', 'parking', 'program_cache', 'strictness']
+foreach name : ['faults', 'program_cache', 'session_cache', 'strictness']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',
     c_args: paths,
-    link_with: [stand_ins, test_support],
+    link_with: [fake_driver, test_support],
     dependencies: [accel_shared_dep, criterion, libraries, name == 'strictness' ? loader : []],
     build_by_default: false,
   )
@@ -44,7 +44,7 @@ automatic = executable(
   'test_automatic',
   'test_automatic.c',
   include_directories: private_includes,
-  link_with: [stand_ins, test_support],
+  link_with: [fake_driver, test_support],
   link_args: '-Wl,--wrap=has_gpu_device_file',
   dependencies: [accel_static_dep, criterion, libraries],
   build_by_default: false,

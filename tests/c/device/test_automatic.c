@@ -2,7 +2,7 @@
 #include "../support/support.h"
 #include "dispatch/computation.h"
 #include "dispatch/device_files.h"
-#include "stand_ins.h"
+#include "fake_driver.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Both runtimes, on a card that fails, is too small, or is shared among threads. */
 #include "../support/support.h"
-#include "stand_ins.h"
+#include "fake_driver.h"
 
 #include <pthread.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* The cache of compiled programs, under both runtimes. */
 #include "../support/support.h"
-#include "stand_ins.h"
+#include "fake_driver.h"
 
 #include <fcntl.h>
 #include <ftw.h>

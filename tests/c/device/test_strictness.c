@@ -1,5 +1,5 @@
 /* The Level Zero test driver must catch what a real one would forgive only by luck. */
-#include "stand_ins.h"
+#include "fake_driver.h"
 
 #include <criterion/criterion.h>
 #include <criterion/redirect.h>

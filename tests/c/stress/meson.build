@@ -1,4 +1,4 @@
-# Every public computation, under a shortage of memory or threads and from many threads at once.
+# Runs every public computation with failing allocations and thread starts, and from many threads.
 workloads = static_library(
   'workloads',
   'distance_workloads.c',
@@ -17,18 +17,18 @@ foreach name : wrapped
   wrap_arguments += '-Wl,--wrap=' + name
 endforeach
 
-shortage = executable(
-  'test_shortage',
-  'test_shortage.c',
-  'shortage.c',
+out_of_memory = executable(
+  'test_out_of_memory',
+  'test_out_of_memory.c',
+  'fault_injection.c',
   include_directories: private_includes,
   link_with: workloads,
   link_args: wrap_arguments,
   dependencies: [accel_static_dep, criterion],
   build_by_default: false,
 )
-test('shortage', shortage, args: '--filter=cpu/*', timeout: 180, suite: slow_when_instrumented)
-test('further_shortage', shortage, args: '--filter=!(cpu/*)', timeout: 600, suite: 'slow')
+test('out_of_memory', out_of_memory, args: '--filter=cpu/*', timeout: 180, suite: slow_when_instrumented)
+test('out_of_memory_slow', out_of_memory, args: '--filter=!(cpu/*)', timeout: 600, suite: 'slow')
 
 races = executable(
   'test_races',

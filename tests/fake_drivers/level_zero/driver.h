@@ -11,7 +11,7 @@
 #ifndef TESTS_DRIVER_H
 #define TESTS_DRIVER_H
 
-#include "../card.h"
+#include "../fake_gpu.h"
 #include "spirv.h"
 
 #define CL_TARGET_OPENCL_VERSION 120

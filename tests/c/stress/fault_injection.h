@@ -1,7 +1,7 @@
 /* Makes the library run short of memory or threads. The linker's --wrap sends its requests here,
  * so the library itself has no hook, and drivers' own requests are left alone. */
-#ifndef TESTS_SHORTAGE_H
-#define TESTS_SHORTAGE_H
+#ifndef TESTS_FAULT_INJECTION_H
+#define TESTS_FAULT_INJECTION_H
 
 #include <stdbool.h>
 #include <stdint.h>

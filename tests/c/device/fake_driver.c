@@ -1,4 +1,4 @@
-#include "stand_ins.h"
+#include "fake_driver.h"
 
 #include "../support/support.h"
 

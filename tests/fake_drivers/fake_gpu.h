@@ -1,6 +1,6 @@
 /* The graphics card that both stand-in drivers pretend to drive, with an Arc A770's limits. */
-#ifndef TESTS_CARD_H
-#define TESTS_CARD_H
+#ifndef TESTS_FAKE_GPU_H
+#define TESTS_FAKE_GPU_H
 
 #include "harness.h"
 

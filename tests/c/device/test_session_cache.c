@@ -1,6 +1,6 @@
 /* An accel_columns keeps its ranks on the card between fits, whoever else uses either. */
 #include "../support/support.h"
-#include "stand_ins.h"
+#include "fake_driver.h"
 
 #include <pthread.h>
 #include <sys/wait.h>

@@ -1,5 +1,5 @@
 /* Every request for memory or for a thread is refused in turn. */
-#include "shortage.h"
+#include "fault_injection.h"
 #include "workloads.h"
 
 #include <stdio.h>

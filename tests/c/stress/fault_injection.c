@@ -1,4 +1,4 @@
-#include "shortage.h"
+#include "fault_injection.h"
 
 #include "build_config.h"
 

@@ -1,6 +1,6 @@
 /* Puts one of the stand-in drivers of tests/drivers under the test's process. */
-#ifndef TESTS_STAND_INS_H
-#define TESTS_STAND_INS_H
+#ifndef TESTS_FAKE_DRIVER_H
+#define TESTS_FAKE_DRIVER_H
 
 #include "../../fake_drivers/harness.h"
 
