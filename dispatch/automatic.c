@@ -9,7 +9,7 @@
 #include "libaccel/opencl/runtime/loader.h"
 
 #define NO_GPU "no GPU found"
-#define UNMEASURED "not a kind of call that has been faster on a GPU"
+#define NO_COST_MODEL "not a kind of call that has been faster on a GPU"
 #define TOO_LITTLE "too little work for a GPU"
 
 /* Beyond this share of its memory, a device streams its input. */
@@ -24,7 +24,7 @@ typedef struct {
     const offload_device *gpu;
 } choice;
 
-static bool repays(const choice *c, const char *basis, device_speed speed, bool ready)
+static bool gpu_would_win(const choice *c, const char *basis, device_speed speed, bool ready)
 {
     job_log(&c->context->job, ACCEL_LOG_DEBUG, "auto: by %s, the CPU takes %.3g s and a GPU %.3g s",
             basis, c->cost.cpu_seconds, gpu_seconds(&c->cost, speed, ready));
@@ -36,14 +36,14 @@ static bool repays(const choice *c, const char *basis, device_speed speed, bool 
 static const char *check_call(choice *c, bool sampled)
 {
     if (!c->algorithm->estimate(&c->context->job, c->X, c->arguments, sampled, &c->cost))
-        return UNMEASURED;
+        return NO_COST_MODEL;
     const char *basis = sampled ? "a sample" : "the call's shape";
-    return repays(c, basis, reference_speed, a_gpu_is_ready()) ? NULL : TOO_LITTLE;
+    return gpu_would_win(c, basis, reference_speed, any_gpu_is_ready()) ? NULL : TOO_LITTLE;
 }
 
 static const char *check_speed(const choice *c, device_speed speed, bool ready)
 {
-    return repays(c, "the GPU's own speed", speed, ready) ? NULL : "the GPU is too slow";
+    return gpu_would_win(c, "the GPU's own speed", speed, ready) ? NULL : "the GPU is too slow";
 }
 
 static const char *check_gpu(choice *c)
@@ -70,7 +70,7 @@ static const char *check_gpu(choice *c)
     return calibration_find(gpu, &speed) ? check_speed(c, speed, ready) : NULL;
 }
 
-static const char *check_all_but_timing(choice *c)
+static const char *check_before_calibration(choice *c)
 {
     static _Atomic bool drivers_were_opened;
     if (!has_gpu_device_file()) {
@@ -83,7 +83,7 @@ static const char *check_all_but_timing(choice *c)
     if (c->X->row_starts)
         return "sparse input";
     if (!c->algorithm->estimate)
-        return UNMEASURED;
+        return NO_COST_MODEL;
     const char *reason = check_call(c, false);
     /* Once the drivers are open, their answer costs less than a sample. */
     if (!reason && (drivers_were_opened || drivers_are_inherited()))
@@ -100,7 +100,7 @@ accel_status choose_automatically(accel_context *c, const algorithm *a, const ta
                                   const void *arguments, const offload_device **gpu)
 {
     choice made = {.context = c, .algorithm = a, .X = X, .arguments = arguments};
-    c->run.reason = check_all_but_timing(&made);
+    c->run.reason = check_before_calibration(&made);
     TRY(job_check_cancel(&c->job));
     if (c->run.reason || !made.gpu)
         return ACCEL_OK;

@@ -17,7 +17,7 @@ typedef struct {
     table X;
 } call;
 
-static void share_threads(accel_context *c)
+static void set_thread_limits(accel_context *c)
 {
     int budget = c->thread_budget;
     if (!budget)
@@ -29,7 +29,7 @@ static void share_threads(accel_context *c)
 static accel_status start_job(accel_context *c)
 {
     TRY(environment_check(c));
-    share_threads(c);
+    set_thread_limits(c);
     job *j = &c->job;
     j->kernels = c->kernels;
     j->run_tasks = pool_run;
@@ -80,8 +80,8 @@ static bool is_device_error(accel_status status)
 
 /* If the status is one that a device causes, records the device as the error's origin, and puts its
  * name before the message. `device` may be null. */
-static accel_status blame_device(accel_context *c, const offload_device *device,
-                                 accel_status status)
+static accel_status attribute_to_device(accel_context *c, const offload_device *device,
+                                        accel_status status)
 {
     if (!device || !is_device_error(status))
         return status;
@@ -101,14 +101,14 @@ static accel_status run_on_device(const call *k, const offload_device *device)
     job *j = &c->job;
     const accel_status status = run_in_session(k, device);
     session_end(j, status, k->algorithm->cache);
-    TRY(blame_device(c, device, status));
+    TRY(attribute_to_device(c, device, status));
     c->run.device = device->info.filter_string;
     (void)snprintf(c->description, sizeof c->description, "%s [%s, %.200s]",
                    device->is_gpu ? "GPU" : "CPU", c->run.device, device->info.name);
     return ACCEL_OK;
 }
 
-static accel_status place_and_run(const call *k)
+static accel_status choose_device_and_run(const call *k)
 {
     accel_context *c = k->context;
     job *j = &c->job;
@@ -119,7 +119,7 @@ static accel_status place_and_run(const call *k)
         status = choose_automatically(c, k->algorithm, &k->X, k->arguments, &device);
     else if (c->target.kind != TARGET_CPU)
         status = target_find(j, &c->target, c->shard.gpu_index, &device);
-    status = blame_device(c, device, status);
+    status = attribute_to_device(c, device, status);
 
     if (status == ACCEL_OK && device && !k->algorithm->has_device_step) {
         device = NULL;
@@ -140,7 +140,7 @@ static accel_status place_and_run(const call *k)
     return run_on_cpu(k);
 }
 
-static accel_status take_shape(job *j, const accel_matrix *view, table *X)
+static accel_status copy_shape(job *j, const accel_matrix *view, table *X)
 {
     TRY(table_check_view(j, "X", view));
     *X = (table){.type = view->type, .rows = view->rows, .columns = view->columns};
@@ -156,25 +156,25 @@ static accel_status check_and_run(call *k, arena *memory, input rows)
     if (rows.checked)
         k->X = *rows.checked;
     else if (rows.unread)
-        TRY(take_shape(j, rows.unread, &k->X));
+        TRY(copy_shape(j, rows.unread, &k->X));
     else if (rows.sparse)
         TRY(table_from_csr(j, rows.sparse, &k->X));
     else
         TRY(table_from_matrix(j, memory, rows.name ? rows.name : "X", rows.dense, &k->X));
-    return place_and_run(k);
+    return choose_device_and_run(k);
 }
 
 static void log_run(const call *k)
 {
     const accel_run *run = &k->context->run;
     const job *j = &k->context->job;
-    const bool brief = run->seconds < 1;
+    const bool in_milliseconds = run->seconds < 1;
     job_log(j, ACCEL_LOG_DEBUG, "%.3f ms in %" PRId64 " loops that threads shared",
             1e3 * j->shared_seconds, j->shared_loops);
     job_log(j, ACCEL_LOG_INFO, "%s: running on %s (%s) %" PRId64 "x%" PRId64 " %s, %.1f %s",
             k->algorithm->name, run->description, run->reason, k->X.rows, k->X.columns,
             k->X.type == ACCEL_FLOAT32 ? "float32" : "float64",
-            brief ? 1e3 * run->seconds : run->seconds, brief ? "ms" : "s");
+            in_milliseconds ? 1e3 * run->seconds : run->seconds, in_milliseconds ? "ms" : "s");
 }
 
 accel_status compute(accel_context *context, const algorithm *a, input rows, void *arguments)

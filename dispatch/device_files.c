@@ -36,7 +36,7 @@ bool is_wsl2(void)
            (uname(&system) == 0 && strstr(system.release, "microsoft-standard"));
 }
 
-static void look(void)
+static void search_once(void)
 {
     glob_t files;
     any_found = find_files(&files);
@@ -46,11 +46,11 @@ static void look(void)
 bool has_gpu_device_file(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, look);
+    pthread_once(&once, search_once);
     return any_found;
 }
 
-static void explain_refusal(const char *path, char *text, size_t bytes)
+static void explain_no_permission(const char *path, char *text, size_t bytes)
 {
     const mode_t read_write = S_IRGRP | S_IWGRP;
     struct stat status;
@@ -80,6 +80,6 @@ void explain_device_files(char *text, size_t bytes)
                        "/dev has no GPU's device file, such as the render node dri/renderD128");
     for (size_t i = 0; i < files.gl_pathc && !*text; i++)
         if (faccessat(AT_FDCWD, files.gl_pathv[i], R_OK | W_OK, AT_EACCESS) != 0)
-            explain_refusal(files.gl_pathv[i], text, bytes);
+            explain_no_permission(files.gl_pathv[i], text, bytes);
     globfree(&files);
 }

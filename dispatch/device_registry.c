@@ -33,7 +33,7 @@ const offload_device *registry_find(const driver_api *api, const char *filter_st
 
 static bool are_known_and_equal(const void *a, const void *b, size_t bytes)
 {
-    static const card_identity unknown;
+    static const gpu_identity unknown;
     return memcmp(a, b, bytes) == 0 && memcmp(a, &unknown, bytes) != 0;
 }
 
@@ -44,18 +44,18 @@ static bool is_usable_gpu(const offload_device *device)
 
 static bool share_uuid(const offload_device *a, const offload_device *b)
 {
-    return are_known_and_equal(a->card.uuid, b->card.uuid, sizeof a->card.uuid);
+    return are_known_and_equal(a->identity.uuid, b->identity.uuid, sizeof a->identity.uuid);
 }
 
 static bool share_address(const offload_device *a, const offload_device *b)
 {
-    return are_known_and_equal(a->card.pci_address, b->card.pci_address,
-                               sizeof a->card.pci_address);
+    return are_known_and_equal(a->identity.pci_address, b->identity.pci_address,
+                               sizeof a->identity.pci_address);
 }
 
 /* The same card under the other API, or null. The parts of a divided card share an address, so
  * without UUIDs they are paired in order. */
-static const offload_device *under_other_api(const offload_device *device)
+static const offload_device *same_gpu_in_other_api(const offload_device *device)
 {
     const offload_device *other;
     for (size_t i = 0; (other = registry_device(i)); i++)
@@ -80,7 +80,7 @@ const offload_device *registry_gpu(int index)
             if (!is_usable_gpu(device))
                 continue;
             /* A card that both see is counted where it comes first, and runs through OpenCL. */
-            const offload_device *other = under_other_api(device);
+            const offload_device *other = same_gpu_in_other_api(device);
             if (device->is_integrated == integrated && (i < level_zero_count || !other) &&
                 index-- == 0)
                 return other ? other : device;
@@ -88,40 +88,40 @@ const offload_device *registry_gpu(int index)
     return NULL;
 }
 
-static const offload_device *discrete_gpu_in_turn(const device_list *list, int turn)
+static const offload_device *discrete_gpu_round_robin(const device_list *list, int index)
 {
-    const offload_device *cards[MAX_DEVICES];
+    const offload_device *gpus[MAX_DEVICES];
     int count = 0;
     for (int i = 0; i < list->count; i++) {
         const offload_device *device = list->devices[i];
         if (!is_usable_gpu(device) || device->is_integrated)
             continue;
-        const offload_device *other = under_other_api(device);
+        const offload_device *other = same_gpu_in_other_api(device);
         if (!other || !other->is_integrated)
-            cards[count++] = device;
+            gpus[count++] = device;
     }
-    return count ? cards[turn % count] : NULL;
+    return count ? gpus[index % count] : NULL;
 }
 
-const offload_device *registry_discrete_gpu(int turn)
+const offload_device *registry_discrete_gpu(int index)
 {
-    const offload_device *gpu = discrete_gpu_in_turn(opencl_devices(), turn);
-    return gpu ? gpu : discrete_gpu_in_turn(level_zero_devices(), turn);
+    const offload_device *gpu = discrete_gpu_round_robin(opencl_devices(), index);
+    return gpu ? gpu : discrete_gpu_round_robin(level_zero_devices(), index);
 }
 
-const offload_device *registry_gpu_round_robin(int turn)
+const offload_device *registry_gpu_round_robin(int index)
 {
-    int cards = 1;
-    while (cards <= turn && registry_gpu(cards))
-        cards++;
-    return registry_gpu(turn % cards);
+    int gpus = 1;
+    while (gpus <= index && registry_gpu(gpus))
+        gpus++;
+    return registry_gpu(index % gpus);
 }
 
 int registry_gpu_index(const offload_device *device)
 {
     if (!is_usable_gpu(device))
         return -1;
-    const offload_device *other = under_other_api(device), *gpu;
+    const offload_device *other = same_gpu_in_other_api(device), *gpu;
     for (int i = 0; (gpu = registry_gpu(i)); i++)
         if (gpu == device || gpu == other)
             return i;

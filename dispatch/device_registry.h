@@ -25,10 +25,10 @@ const offload_device *registry_find(const driver_api *api, const char *filter_st
  * that both APIs see is given as OpenCL's. */
 const offload_device *registry_gpu(int index);
 /* The same, counting the cards round and round. */
-const offload_device *registry_gpu_round_robin(int turn);
+const offload_device *registry_gpu_round_robin(int index);
 /* The card for "auto": a discrete one, counting round and round. Level Zero has not run on
  * hardware, so its cards count only if OpenCL has none. */
-const offload_device *registry_discrete_gpu(int turn);
+const offload_device *registry_discrete_gpu(int index);
 
 /* The index that registry_gpu() gives the card that `device` is, or -1. */
 int registry_gpu_index(const offload_device *device);

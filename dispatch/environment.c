@@ -68,8 +68,8 @@ static bool read_products(accel_context *c, const char *value)
 {
     c->device_settings.route = strcmp(value, "tile") == 0      ? ROUTE_TILE
                                : strcmp(value, "clblast") == 0 ? ROUTE_CLBLAST
-                                                               : ROUTE_FASTER;
-    return c->device_settings.route != ROUTE_FASTER;
+                                                               : ROUTE_AUTO;
+    return c->device_settings.route != ROUTE_AUTO;
 }
 
 static const struct {

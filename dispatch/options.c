@@ -4,7 +4,7 @@
 
 enum {
     /* Anything larger is an uninitialised struct, and reading that far could crash. */
-    LARGEST_OPTIONS = 4096
+    MAX_OPTIONS_BYTES = 4096
 };
 
 static size_t size_of(const void *options)
@@ -14,7 +14,7 @@ static size_t size_of(const void *options)
 
 static bool plausible(size_t size)
 {
-    return size >= sizeof size && size <= LARGEST_OPTIONS && size % sizeof(int32_t) == 0;
+    return size >= sizeof size && size <= MAX_OPTIONS_BYTES && size % sizeof(int32_t) == 0;
 }
 
 static size_t shared_bytes(size_t size, const void *defaults)

@@ -27,8 +27,8 @@ double binned_sum_quotient(const sum_bins *s, const double *sum, int64_t stride,
     double high = *sum, low = 0;
     for (int i = 1; i < s->count; i++) {
         /* Knuth's two-sum: `low` collects what each addition rounds away. */
-        const double slice = sum[i * stride], total = high + slice, taken = total - high;
-        low += (high - (total - taken)) + (slice - taken);
+        const double part = sum[i * stride], total = high + part, added = total - high;
+        low += (high - (total - added)) + (part - added);
         high = total;
     }
     if (high == 0 && low == 0)

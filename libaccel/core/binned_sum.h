@@ -24,9 +24,9 @@ void sum_bins_init(sum_bins *s, double smallest, double largest, int precision, 
 static inline void binned_sum_add(const sum_bins *s, double *sum, int64_t stride, double value)
 {
     for (int i = 0; i < s->count - 1; i++, sum += stride) {
-        const double slice = (value + s->cuts[i]) - s->cuts[i];
-        *sum += slice;
-        value -= slice;
+        const double part = (value + s->cuts[i]) - s->cuts[i];
+        *sum += part;
+        value -= part;
     }
     *sum += value;
 }

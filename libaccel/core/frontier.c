@@ -1,6 +1,6 @@
 #include "libaccel/core/frontier.h"
 
-static void rise_from(frontier *f, int64_t hole, heap_entry p)
+static void sift_up(frontier *f, int64_t hole, heap_entry p)
 {
     for (; hole > 0 && f->heap[(hole - 1) / 2].gain < p.gain; hole = (hole - 1) / 2)
         f->heap[hole] = f->heap[(hole - 1) / 2];
@@ -9,7 +9,7 @@ static void rise_from(frontier *f, int64_t hole, heap_entry p)
 
 void frontier_push(frontier *f, int32_t node, double gain)
 {
-    rise_from(f, f->count++, (heap_entry){gain, node});
+    sift_up(f, f->count++, (heap_entry){gain, node});
 }
 
 /* The hole sinks to the bottom, rightwards among equals, and the last prospect rises from there.
@@ -24,6 +24,6 @@ int32_t frontier_pop(frontier *f)
         f->heap[hole] = f->heap[child];
         hole = child;
     }
-    rise_from(f, hole, last);
+    sift_up(f, hole, last);
     return best.node;
 }

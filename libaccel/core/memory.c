@@ -86,7 +86,7 @@ static void leave_tbbmalloc(void)
         (void)pthread_setspecific(cache_key, NULL);
 }
 
-__attribute__((constructor)) static void watch_forks(void)
+__attribute__((constructor)) static void register_fork_handler(void)
 {
     (void)pthread_atfork(NULL, NULL, leave_tbbmalloc);
 }
@@ -213,9 +213,9 @@ void prefault(void *block, size_t bytes)
 {
 #ifdef MADV_POPULATE_WRITE
     /* A multiple of every page size. */
-    const size_t grain = (size_t)64 << 10, skipped = (0 - (uintptr_t)block) % grain;
-    if (bytes >= skipped + grain)
-        (void)madvise((char *)block + skipped, (bytes - skipped) / grain * grain,
+    const size_t granule = (size_t)64 << 10, skipped = (0 - (uintptr_t)block) % granule;
+    if (bytes >= skipped + granule)
+        (void)madvise((char *)block + skipped, (bytes - skipped) / granule * granule,
                       MADV_POPULATE_WRITE);
 #else
     (void)block;

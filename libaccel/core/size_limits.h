@@ -15,12 +15,12 @@ enum {
     MAX_BOOSTING_ROWS = INT32_MAX - 64
 };
 
-static inline accel_status check_limit(job *j, accel_status refusal, const char *name, int64_t size,
+static inline accel_status check_limit(job *j, accel_status failure, const char *name, int64_t size,
                                        int64_t limit)
 {
     if (size <= limit)
         return ACCEL_OK;
-    return job_fail(j, refusal, "%s is %" PRId64 ", over the limit of %" PRId64, name, size, limit);
+    return job_fail(j, failure, "%s is %" PRId64 ", over the limit of %" PRId64, name, size, limit);
 }
 
 #endif

@@ -21,9 +21,9 @@ static inline uint32_t sortable_from_bits(int32_t bits)
     return ((magnitude ^ negative) - negative) ^ 0x80000000U;
 }
 
-static inline float float_from_sortable(uint32_t key)
+static inline float float_from_sortable(uint32_t sortable)
 {
-    const uint32_t bits = key >> 31 ? key ^ 0x80000000U : 0 - key;
+    const uint32_t bits = sortable >> 31 ? sortable ^ 0x80000000U : 0 - sortable;
     float value;
     memcpy(&value, &bits, sizeof value);
     return value;
@@ -40,9 +40,9 @@ static inline uint64_t sortable_from_double(double value)
     return bits ^ ((0 - (bits >> 63)) | SORTABLE_SIGN);
 }
 
-static inline double double_from_sortable(uint64_t code)
+static inline double double_from_sortable(uint64_t sortable)
 {
-    const uint64_t bits = code & SORTABLE_SIGN ? code ^ SORTABLE_SIGN : ~code;
+    const uint64_t bits = sortable & SORTABLE_SIGN ? sortable ^ SORTABLE_SIGN : ~sortable;
     double value;
     memcpy(&value, &bits, sizeof value);
     return value;

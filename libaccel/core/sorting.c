@@ -4,7 +4,7 @@
 
 enum {
     FEW_ITEMS = 24,
-    WIDEST_DIGIT = 11
+    MAX_DIGIT_BITS = 11
 };
 
 static int bit_count(uint32_t value)
@@ -12,15 +12,15 @@ static int bit_count(uint32_t value)
     return value ? 32 - __builtin_clz(value) : 0;
 }
 
-static void place_by_counting(const sort_item *items, sort_item *sorted, int64_t count)
+static void rank_sort(const sort_item *items, sort_item *sorted, int64_t count)
 {
     for (int64_t i = 0; i < count; i++) {
-        int64_t place = 0;
+        int64_t position = 0;
         for (int64_t other = 0; other < i; other++)
-            place += sort_item_key(items[other]) <= sort_item_key(items[i]);
+            position += sort_item_key(items[other]) <= sort_item_key(items[i]);
         for (int64_t other = i + 1; other < count; other++)
-            place += sort_item_key(items[other]) < sort_item_key(items[i]);
-        sorted[place] = items[i];
+            position += sort_item_key(items[other]) < sort_item_key(items[i]);
+        sorted[position] = items[i];
     }
 }
 
@@ -28,7 +28,7 @@ static void sort_by_digit(const sort_item *items, sort_item *sorted, int64_t cou
                           int bits)
 {
     const uint32_t mask = (1U << bits) - 1;
-    uint32_t starts[1 << WIDEST_DIGIT];
+    uint32_t starts[1 << MAX_DIGIT_BITS];
     memset(starts, 0, (mask + 1) * sizeof *starts);
     for (int64_t i = 0; i < count; i++)
         starts[items[i] >> shift & mask]++;
@@ -41,27 +41,27 @@ static void sort_by_digit(const sort_item *items, sort_item *sorted, int64_t cou
         sorted[starts[items[i] >> shift & mask]++] = items[i];
 }
 
-sort_item *radix_sort(sort_item *items, sort_item *spare, int64_t count, uint32_t highest)
+sort_item *radix_sort(sort_item *items, sort_item *scratch, int64_t count, uint32_t max_key)
 {
-    return radix_sort_cancellable(items, spare, count, highest, NULL, 0);
+    return radix_sort_cancellable(items, scratch, count, max_key, NULL, 0);
 }
 
-sort_item *radix_sort_cancellable(sort_item *items, sort_item *spare, int64_t count,
-                                  uint32_t highest, job *j, int worker)
+sort_item *radix_sort_cancellable(sort_item *items, sort_item *scratch, int64_t count,
+                                  uint32_t max_key, job *j, int worker)
 {
-    const int bits = bit_count(highest);
+    const int bits = bit_count(max_key);
     if (bits == 0)
         return items;
     if (count <= FEW_ITEMS) {
-        place_by_counting(items, spare, count);
-        return spare;
+        rank_sort(items, scratch, count);
+        return scratch;
     }
-    const int64_t passes = divide_up(bits, clamp(bit_count((uint32_t)count), 5, WIDEST_DIGIT));
+    const int64_t passes = divide_up(bits, clamp(bit_count((uint32_t)count), 5, MAX_DIGIT_BITS));
     const int digit_bits = (int)divide_up(bits, passes);
     for (int done = 0; done < bits && !(j && job_should_stop(j, worker)); done += digit_bits) {
-        sort_by_digit(items, spare, count, 32 + done, digit_bits);
-        sort_item *sorted = spare;
-        spare = items;
+        sort_by_digit(items, scratch, count, 32 + done, digit_bits);
+        sort_item *sorted = scratch;
+        scratch = items;
         items = sorted;
     }
     return items;

@@ -213,33 +213,34 @@ accel_status table_from_matrix(job *j, arena *memory, const char *name, const ac
 
 /* A quick pass, with no branch for each row or entry: an index may fail to rise only where a row
  * starts. */
-static bool structure_is_sound(const accel_csr *X)
+static bool structure_is_valid(const accel_csr *X)
 {
     const int64_t *starts = X->row_starts, entries = starts[X->rows];
     const int32_t *indices = X->indices;
-    int64_t signs = 0, falls = 0;
+    int64_t signs = 0, non_increasing = 0;
     for (int64_t row = 0; row < X->rows; row++)
         signs |= starts[row + 1] | (int64_t)((uint64_t)starts[row + 1] - (uint64_t)starts[row]);
     if (signs < 0 || entries > X->entries || entries < 2)
         return false;
     const uint32_t columns = (uint32_t)X->columns;
-    uint32_t strays = (uint32_t)indices[0] >= columns;
+    uint32_t out_of_range = (uint32_t)indices[0] >= columns;
     for (int64_t e = 1; e < entries; e++) {
-        strays |= (uint32_t)indices[e] >= columns;
-        falls += indices[e] <= indices[e - 1];
+        out_of_range |= (uint32_t)indices[e] >= columns;
+        non_increasing += indices[e] <= indices[e - 1];
     }
     for (int64_t row = 0; row < X->rows; row++) {
         const int64_t e = clamp(starts[row], 1, entries - 1);
-        falls -= (e == starts[row]) & (starts[row + 1] > e) & (indices[e] <= indices[e - 1]);
+        non_increasing -=
+            (e == starts[row]) & (starts[row + 1] > e) & (indices[e] <= indices[e - 1]);
     }
-    return !strays && falls == 0;
+    return !out_of_range && non_increasing == 0;
 }
 
 static accel_status check_structure(job *j, const accel_csr *X)
 {
     if (X->row_starts[0] != 0)
         return job_reject(j, "row_starts of X must begin with 0");
-    if (structure_is_sound(X))
+    if (structure_is_valid(X))
         return ACCEL_OK;
     for (int64_t row = 0; row < X->rows; row++) {
         const int64_t begin = X->row_starts[row], end = X->row_starts[row + 1];

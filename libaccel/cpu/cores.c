@@ -38,7 +38,7 @@ static int64_t quota_of_group(const char *folder, bool unified)
 }
 
 /* In a container the group's own folder is often missing, and its files are at the top. */
-static int64_t quota_of_lineage(const char *root, char *group, bool unified)
+static int64_t quota_with_ancestors(const char *root, char *group, bool unified)
 {
     int64_t lowest = INT_MAX;
     for (char *end = group + strcspn(group, "\n"); end; end = strrchr(group, '/')) {
@@ -76,7 +76,7 @@ int cores_in_quota(const char *root)
             continue;
         const bool unified = !*controllers;
         if (unified || lists_cpu(controllers))
-            lowest = min(lowest, quota_of_lineage(root, group, unified));
+            lowest = min(lowest, quota_with_ancestors(root, group, unified));
     }
     (void)fclose(groups);
     return (int)lowest;

@@ -16,9 +16,9 @@ typedef struct loop {
     void (*task)(void *, int64_t, int);
     void *work;
     int64_t count;
-    int seats, seated; /* for workers, the caller being number 0 */
+    int slots, slots_used; /* for workers, the caller being number 0 */
     int budget;
-    uint64_t taken[POOL_MAX_THREADS / 64]; /* a bit for each seat */
+    uint64_t slot_bits[POOL_MAX_THREADS / 64]; /* a bit for each seat */
     struct loop *next;
     struct loop *outer; /* its caller's loop before this one */
     _Atomic int working;
@@ -27,23 +27,23 @@ typedef struct loop {
 
 typedef struct {
     pthread_mutex_t lock;
-    pthread_cond_t posted, finished;
+    pthread_cond_t work_available, finished;
     loop *loops;
-    int threads, sleeping, seated;
-    _Alignas(64) _Atomic unsigned postings;
+    int threads, sleeping, slots_used;
+    _Alignas(64) _Atomic unsigned wakeups;
     _Alignas(64) _Atomic int busy; /* callers, and workers that have a seat */
 } pool_state;
 
-#define EMPTY_POOL                       \
-    {.lock = PTHREAD_MUTEX_INITIALIZER,  \
-     .posted = PTHREAD_COND_INITIALIZER, \
+#define EMPTY_POOL                               \
+    {.lock = PTHREAD_MUTEX_INITIALIZER,          \
+     .work_available = PTHREAD_COND_INITIALIZER, \
      .finished = PTHREAD_COND_INITIALIZER}
 
 static pool_state pool = EMPTY_POOL;
 static _Thread_local int calls_entered;
 static _Thread_local loop *own_loop; /* the innermost that this thread has posted */
 
-static void relax(void)
+static void cpu_relax(void)
 {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
@@ -59,7 +59,7 @@ static bool spin_once(double start)
 {
     const double spent = seconds_now() - start;
     if (spent < YIELD_AFTER_SECONDS)
-        relax();
+        cpu_relax();
     else
         sched_yield();
     return spent < SPIN_SECONDS;
@@ -68,14 +68,14 @@ static bool spin_once(double start)
 /* The lock is held for nanoseconds, so sleeping on it at once would cost more than the wait. */
 static void lock_pool(void)
 {
-    for (int attempt = 0; attempt < 200; attempt++, relax())
+    for (int attempt = 0; attempt < 200; attempt++, cpu_relax())
         if (pthread_mutex_trylock(&pool.lock) == 0)
             return;
     pthread_mutex_lock(&pool.lock);
 }
 
 /* Of several workers that see the excess, only as many leave as must. */
-static bool gives_way(const loop *l)
+static bool leave_if_over_budget(const loop *l)
 {
     for (int busy = pool.busy; busy > l->budget;)
         if (atomic_compare_exchange_weak(&pool.busy, &busy, busy - 1))
@@ -87,7 +87,7 @@ static bool gives_way(const loop *l)
 static bool work_on(loop *l, int worker)
 {
     while (!job_should_stop(l->job, worker)) {
-        if (worker > 0 && gives_way(l))
+        if (worker > 0 && leave_if_over_budget(l))
             return true;
         const int64_t index = atomic_fetch_add_explicit(&l->next_task, 1, memory_order_relaxed);
         if (index >= l->count)
@@ -98,79 +98,79 @@ static bool work_on(loop *l, int worker)
 }
 
 /* How many more workers the loop can use now. This and the next three need the lock. */
-static int vacancies(const loop *l)
+static int workers_wanted(const loop *l)
 {
     if (l->next_task >= l->count || l->job->cancelled)
         return 0;
-    return (int)max(0, min(l->seats - l->seated, l->budget - pool.busy));
+    return (int)max(0, min(l->slots - l->slots_used, l->budget - pool.busy));
 }
 
-static int take_seat(loop *l)
+static int acquire_slot(loop *l)
 {
     int word = 0;
-    while (!~l->taken[word])
+    while (!~l->slot_bits[word])
         word++;
-    const int bit = __builtin_ctzll(~l->taken[word]);
-    l->taken[word] |= UINT64_C(1) << bit;
-    l->seated++;
-    pool.seated++;
+    const int bit = __builtin_ctzll(~l->slot_bits[word]);
+    l->slot_bits[word] |= UINT64_C(1) << bit;
+    l->slots_used++;
+    pool.slots_used++;
     l->working++;
     pool.busy++;
     return 64 * word + bit;
 }
 
-static void free_seat(loop *l, int worker)
+static void release_slot(loop *l, int worker)
 {
-    l->taken[worker / 64] &= ~(UINT64_C(1) << worker % 64);
-    l->seated--;
-    pool.seated--;
+    l->slot_bits[worker / 64] &= ~(UINT64_C(1) << worker % 64);
+    l->slots_used--;
+    pool.slots_used--;
     /* The loop lives on its caller's stack, and may be gone right after this. */
     if (--l->working == 0)
         pthread_cond_broadcast(&pool.finished);
 }
 
-static void await_posting(bool spin)
+static void wait_for_work(bool spin)
 {
-    const unsigned seen = pool.postings;
+    const unsigned seen = pool.wakeups;
     if (spin) {
         pthread_mutex_unlock(&pool.lock);
         const double start = seconds_now();
-        while (pool.postings == seen && spin_once(start))
+        while (pool.wakeups == seen && spin_once(start))
             continue;
         lock_pool();
     }
     pool.sleeping++;
-    if (pool.postings == seen)
-        pthread_cond_wait(&pool.posted, &pool.lock);
+    if (pool.wakeups == seen)
+        pthread_cond_wait(&pool.work_available, &pool.lock);
     pool.sleeping--;
 }
 
-static void *serve(void *unused)
+static void *worker_main(void *unused)
 {
     lock_pool();
     /* Spinning takes a core too, so it needs room in the budget last worked under. */
     for (int budget = 0;;) {
         loop *l = pool.loops;
-        while (l && !vacancies(l))
+        while (l && !workers_wanted(l))
             l = l->next;
         if (!l) {
-            await_posting(pool.busy < budget);
+            wait_for_work(pool.busy < budget);
             continue;
         }
         budget = l->budget;
-        const int worker = take_seat(l);
+        const int worker = acquire_slot(l);
         pthread_mutex_unlock(&pool.lock);
         if (!work_on(l, worker))
             pool.busy--;
         lock_pool();
-        free_seat(l, worker);
+        release_slot(l, worker);
     }
     return unused;
 }
 
 /* A forked child has none of the threads, and their lock may have been held. If a callback forked
  * during a loop, the tasks that they had begun will never end, so that job is cancelled. */
-static void forget_threads(void)
+static void reset_after_fork(void)
 {
     pool = (pool_state)EMPTY_POOL;
     pool.busy = calls_entered > 0;
@@ -179,9 +179,9 @@ static void forget_threads(void)
             l->job->cancelled = true;
 }
 
-__attribute__((constructor)) static void watch_forks(void)
+__attribute__((constructor)) static void register_fork_handler(void)
 {
-    (void)pthread_atfork(NULL, NULL, forget_threads);
+    (void)pthread_atfork(NULL, NULL, reset_after_fork);
 }
 
 static void start_threads(int wanted)
@@ -191,7 +191,7 @@ static void start_threads(int wanted)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     for (pthread_t thread; pool.threads < wanted; pool.threads++) {
-        if (pthread_create(&thread, NULL, serve, NULL) != 0)
+        if (pthread_create(&thread, NULL, worker_main, NULL) != 0)
             break;
         pthread_detach(thread);
     }
@@ -199,36 +199,36 @@ static void start_threads(int wanted)
 }
 
 /* Finds workers for every vacancy, and releases the lock. */
-static void recruit(void)
+static void wake_workers(void)
 {
     int wanted = 0, budget = 0;
     for (const loop *l = pool.loops; l; l = l->next) {
-        wanted += vacancies(l);
+        wanted += workers_wanted(l);
         budget = (int)max(budget, l->budget);
     }
     wanted = (int)min(wanted, budget - pool.busy);
     int missing = 0;
     if (wanted > 0) {
-        const int needed = (int)min(pool.seated + wanted, budget - 1);
+        const int needed = (int)min(pool.slots_used + wanted, budget - 1);
         if (pool.threads < needed)
             start_threads(needed);
-        pool.postings++;
-        missing = wanted - (int)max(0, pool.threads - pool.sleeping - pool.seated);
+        pool.wakeups++;
+        missing = wanted - (int)max(0, pool.threads - pool.sleeping - pool.slots_used);
     }
     pthread_mutex_unlock(&pool.lock);
     for (int i = 0; i < missing; i++)
-        pthread_cond_signal(&pool.posted);
+        pthread_cond_signal(&pool.work_available);
 }
 
-static void post(loop *l)
+static void start_loop(loop *l)
 {
     lock_pool();
     l->next = pool.loops;
     pool.loops = l;
-    recruit();
+    wake_workers();
 }
 
-static void withdraw(loop *l)
+static void finish_loop(loop *l)
 {
     lock_pool();
     loop **link = &pool.loops;
@@ -239,7 +239,7 @@ static void withdraw(loop *l)
     pthread_mutex_unlock(&pool.lock);
 
     for (const double end = seconds_now() + SPIN_SECONDS; l->working && seconds_now() < end;)
-        relax();
+        cpu_relax();
     if (!l->working)
         return;
     lock_pool();
@@ -270,24 +270,25 @@ void pool_leave(void)
         return;
     pool.busy--;
     lock_pool();
-    recruit();
+    wake_workers();
 }
 
 void pool_run(job *j, int64_t count, void (*task)(void *, int64_t, int), void *work)
 {
-    loop l = {.job = j, .task = task, .work = work, .count = count, .seated = 1, .taken = {1}};
-    l.seats = job_workers(j, count, 1);
+    loop l = {
+        .job = j, .task = task, .work = work, .count = count, .slots_used = 1, .slot_bits = {1}};
+    l.slots = job_workers(j, count, 1);
     l.budget = j->thread_budget ? j->thread_budget : POOL_MAX_THREADS;
-    if (l.seats == 1) {
+    if (l.slots == 1) {
         (void)work_on(&l, 0);
         return;
     }
     const double start = seconds_now();
     l.outer = own_loop;
     own_loop = &l;
-    post(&l);
+    start_loop(&l);
     (void)work_on(&l, 0);
-    withdraw(&l);
+    finish_loop(&l);
     own_loop = l.outer;
     j->shared_seconds += seconds_now() - start;
     j->shared_loops++;

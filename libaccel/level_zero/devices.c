@@ -43,15 +43,15 @@ static uint64_t query_memory(ze_device_handle_t handle)
     return memory.totalSize;
 }
 
-static card_identity identify(ze_device_handle_t handle, const ze_device_uuid_t *uuid)
+static gpu_identity identify(ze_device_handle_t handle, const ze_device_uuid_t *uuid)
 {
     ze_pci_ext_properties_t pci = {.stype = ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES};
     const ze_pci_address_ext_t at = ze.DevicePciGetPropertiesExt(handle, &pci) == ZE_RESULT_SUCCESS
                                         ? pci.address
                                         : (ze_pci_address_ext_t){0};
-    card_identity card = {.pci_address = {at.domain, at.bus, at.device, at.function}};
-    memcpy(card.uuid, uuid->id, sizeof card.uuid);
-    return card;
+    gpu_identity identity = {.pci_address = {at.domain, at.bus, at.device, at.function}};
+    memcpy(identity.uuid, uuid->id, sizeof identity.uuid);
+    return identity;
 }
 
 /* The specification leaves a version's fields to the vendor; these are Intel's. */
@@ -64,12 +64,12 @@ static const char *format_version(level_zero_device *d)
                        version & 0xFFFF);
 }
 
-static const char *format_setting(device_texts *texts, const accel_device *info, uint32_t model,
-                                  const ze_native_kernel_uuid_t *binary_format)
+static const char *format_environment(device_texts *texts, const accel_device *info, uint32_t model,
+                                      const ze_native_kernel_uuid_t *binary_format)
 {
     unsigned long long halves[2];
     memcpy(halves, binary_format->id, sizeof halves);
-    return FORMAT_INTO(texts->setting,
+    return FORMAT_INTO(texts->environment,
                        "Level Zero\n%s\n%s %#x\n%s %llx %llx\n" LEVEL_ZERO_BUILD_OPTIONS,
                        info->vendor, info->name, model, info->driver, halves[0], halves[1]);
 }
@@ -100,19 +100,19 @@ static const char *describe(level_zero_device *d, const ze_device_properties_t *
         .info = info,
         .is_gpu = true,
         .is_integrated = general->flags & ZE_DEVICE_PROPERTY_FLAG_INTEGRATED,
-        .card = identify(d->handle, &general->uuid),
+        .identity = identify(d->handle, &general->uuid),
         /* An allocation must be smaller than the stated maximum. */
         .largest_buffer = min((int64_t)general->maxMemAllocSize - 1, ADDRESSABLE_BYTES),
         .local_bytes = compute.maxSharedLocalMemory,
         .largest_group = min(compute.maxTotalGroupSize, compute.maxGroupSizeX),
         .ops = &level_zero_runtime,
-        .slot = &d->slot};
+        .holder = &d->holder};
     d->max_groups = compute.maxGroupCountX;
-    d->slot = (program_slot){
-        .ops = &level_zero_program,
-        .key = {format_setting(&d->texts, &info, general->deviceId, &module.nativeKernelSupported),
-                {device_spirv, device_spirv_bytes}},
-        .lock = PTHREAD_MUTEX_INITIALIZER};
+    d->holder = (program_holder){.ops = &level_zero_program,
+                                 .key = {format_environment(&d->texts, &info, general->deviceId,
+                                                            &module.nativeKernelSupported),
+                                         {device_spirv, device_spirv_bytes}},
+                                 .lock = PTHREAD_MUTEX_INITIALIZER};
     return NULL;
 }
 
@@ -125,9 +125,9 @@ static void add_device(ze_driver_handle_t driver, ze_device_handle_t handle)
         return;
     level_zero_device *d = &devices[list.count];
     *d = (level_zero_device){.driver = driver, .handle = handle};
-    const char *obstacle = describe(d, &general);
-    if (obstacle)
-        list.problem = obstacle;
+    const char *problem = describe(d, &general);
+    if (problem)
+        list.problem = problem;
     else
         list.devices[list.count++] = &d->base;
 }

@@ -9,7 +9,7 @@ have_level_zero = level_zero_option.allowed() and cc.has_header_symbol(
 # Clang and the translator must be of one release, so a pair counts only if it builds the kernels.
 prebuilt_spirv = get_option('spirv')
 compile_spirv = []
-complaint = 'no pair was found'
+failure = 'no pair was found'
 releases = ['-15', '-16', '-17', '-18', '-19', '-20', '-21', '-14', '']
 foreach suffix : have_level_zero and prebuilt_spirv == '' ? releases : []
   spirv_translator = find_program('llvm-spirv' + suffix, required: false, native: true)
@@ -21,17 +21,17 @@ foreach suffix : have_level_zero and prebuilt_spirv == '' ? releases : []
     continue
   endif
   command = [python3, files('spirv.py'), clang.full_path(), spirv_translator.full_path()]
-  trial = run_command(command, '/dev/null', kernel_sources, check: false)
-  if trial.returncode() == 0
+  attempt = run_command(command, '/dev/null', kernel_sources, check: false)
+  if attempt.returncode() == 0
     compile_spirv = command
     break
   endif
-  complaint = trial.stderr()
+  failure = attempt.stderr()
 endforeach
 
 have_level_zero = have_level_zero and level_zero_option.require(
   compile_spirv.length() > 0 or prebuilt_spirv != '',
-  error_message: 'clang and llvm-spirv must compile the kernels: ' + complaint,
+  error_message: 'clang and llvm-spirv must compile the kernels: ' + failure,
 ).allowed()
 library_sources += files('absent.c')
 if not have_level_zero

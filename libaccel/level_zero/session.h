@@ -13,7 +13,7 @@ typedef struct level_zero_device {
     ze_device_handle_t handle;
     uint32_t queue_group; /* the ordinal of one that both computes and copies */
     int64_t max_groups;   /* in a launch */
-    program_slot slot;
+    program_holder holder;
     device_texts texts;
 } level_zero_device;
 

@@ -11,12 +11,12 @@ enum {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static char doomed_step[64];
+static char failing_step[64];
 static int steps_to_skip = -1;
 static struct {
     const char *step;
     int count;
-} tally[MAX_STEP_NAMES];
+} step_counts[MAX_STEP_NAMES];
 static _Atomic int live_objects, violations;
 
 static bool matches(const char *wanted, const char *step)
@@ -28,7 +28,7 @@ bool harness_fail(const char *step, int skip)
 {
     pthread_mutex_lock(&lock);
     const bool was_waiting = steps_to_skip >= 0;
-    (void)snprintf(doomed_step, sizeof doomed_step, "%s", step);
+    (void)snprintf(failing_step, sizeof failing_step, "%s", step);
     steps_to_skip = skip;
     pthread_mutex_unlock(&lock);
     return was_waiting;
@@ -38,8 +38,8 @@ int harness_steps(const char *step)
 {
     int count = 0;
     pthread_mutex_lock(&lock);
-    for (int i = 0; i < MAX_STEP_NAMES && tally[i].step; i++)
-        count += matches(step, tally[i].step) ? tally[i].count : 0;
+    for (int i = 0; i < MAX_STEP_NAMES && step_counts[i].step; i++)
+        count += matches(step, step_counts[i].step) ? step_counts[i].count : 0;
     pthread_mutex_unlock(&lock);
     return count;
 }
@@ -59,11 +59,11 @@ bool step_fails(const char *step)
     forbid_forked_use();
     pthread_mutex_lock(&lock);
     int i = 0;
-    while (i < MAX_STEP_NAMES - 1 && tally[i].step && strcmp(tally[i].step, step) != 0)
+    while (i < MAX_STEP_NAMES - 1 && step_counts[i].step && strcmp(step_counts[i].step, step) != 0)
         i++;
-    tally[i].step = step;
-    tally[i].count++;
-    const bool counts = steps_to_skip >= 0 && matches(doomed_step, step);
+    step_counts[i].step = step;
+    step_counts[i].count++;
+    const bool counts = steps_to_skip >= 0 && matches(failing_step, step);
     const bool fails = counts && steps_to_skip == 0;
     steps_to_skip -= counts;
     pthread_mutex_unlock(&lock);
@@ -72,10 +72,10 @@ bool step_fails(const char *step)
 
 bool launch_is_skipped(void)
 {
-    const long delay = setting("TEST_CARD_LAUNCH_MILLISECONDS", 0);
+    const long delay = setting("TEST_GPU_LAUNCH_MILLISECONDS", 0);
     if (delay)
         usleep((useconds_t)(1000 * delay));
-    return harness_steps("launch") <= setting("TEST_CARD_SKIPPED_LAUNCHES", 0);
+    return harness_steps("launch") <= setting("TEST_GPU_SKIPPED_LAUNCHES", 0);
 }
 
 void forbid_forked_use(void)
@@ -96,11 +96,11 @@ void count_objects(int change)
 void report_violation(const char *function, const char *rule)
 {
     violations++;
-    (void)fprintf(stderr, "test driver: %s: %s\n", function, rule);
+    (void)fprintf(stderr, "fake driver: %s: %s\n", function, rule);
 }
 
-long setting(const char *variable, long usual)
+long setting(const char *variable, long fallback)
 {
     const char *value = getenv(variable);
-    return value && *value ? strtol(value, NULL, 0) : usual;
+    return value && *value ? strtol(value, NULL, 0) : fallback;
 }

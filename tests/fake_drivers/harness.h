@@ -23,14 +23,14 @@ EXPORTED int harness_violations(void);
 
 /* Counts a step that can fail, and says whether it must. `step` must outlive the process. */
 bool step_fails(const char *step);
-/* Makes the card seem slow, by waiting TEST_CARD_LAUNCH_MILLISECONDS; or fast, by returning true
- * for the first TEST_CARD_SKIPPED_LAUNCHES, which must then do nothing. */
+/* Makes the card seem slow, by waiting TEST_GPU_LAUNCH_MILLISECONDS; or fast, by returning true
+ * for the first TEST_GPU_SKIPPED_LAUNCHES, which must then do nothing. */
 bool launch_is_skipped(void);
 /* Ends the process if it was forked from one that had used the driver. */
 void forbid_forked_use(void);
 void count_objects(int change);
 void report_violation(const char *function, const char *rule);
 /* A number from the environment, by which a test changes the pretended device. */
-long setting(const char *variable, long usual);
+long setting(const char *variable, long fallback);
 
 #endif

@@ -1,9 +1,9 @@
-# Stand-ins for a GPU's drivers. None is ever installed. The Python tests load them from here.
-stand_in = {'gnu_symbol_visibility': 'hidden', 'name_prefix': ''}
+# Fake GPU drivers. None is ever installed. The Python tests load them from the build folder.
+library_options = {'gnu_symbol_visibility': 'hidden', 'name_prefix': ''}
 opencl_shim = disabler()
 level_zero_driver = disabler()
 
-shared_library('device_files', 'device_files.c', dependencies: dependency('dl'), kwargs: stand_in)
+shared_library('device_files', 'device_files.c', dependencies: dependency('dl'), kwargs: library_options)
 
 opencl_headers = dependency('OpenCL', required: have_opencl ? get_option('opencl') : false)
 if not have_opencl or not opencl_headers.found()
@@ -17,7 +17,7 @@ opencl_shim = shared_library(
   dependencies: [opencl_headers, dependency('dl'), dependency('threads')],
   # It names none of the loader's functions, yet must pass them on.
   link_args: ['-Wl,--no-as-needed', '-lOpenCL'],
-  kwargs: stand_in,
+  kwargs: library_options,
 )
 
 if have_level_zero
@@ -27,7 +27,7 @@ if have_level_zero
     'new_level_zero_loader.c',
     dependencies: [dependency('dl'), dependency('threads')],
     link_args: ['-Wl,--no-as-needed', '-lze_loader'],
-    kwargs: stand_in,
+    kwargs: library_options,
   )
   level_zero_driver = shared_library(
     'level_zero_driver',
@@ -43,6 +43,6 @@ if have_level_zero
     'level_zero/spirv.c',
     c_args: '-DTRANSLATOR="@0@"'.format(spirv_translator.full_path()),
     dependencies: [opencl_headers, dependency('threads')],
-    kwargs: stand_in,
+    kwargs: library_options,
   )
 endif

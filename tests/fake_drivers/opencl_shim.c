@@ -32,27 +32,28 @@ static void *counted(void *object)
     return object;
 }
 
-static cl_int answer(const void *value, size_t bytes, size_t room, void *out, size_t *needed)
+static cl_int answer(const void *value, size_t bytes, size_t capacity, void *out, size_t *needed)
 {
     if (needed)
         *needed = bytes;
-    if (out && room < bytes)
+    if (out && capacity < bytes)
         return CL_INVALID_VALUE;
     if (out)
         memcpy(out, value, bytes);
     return CL_SUCCESS;
 }
 
-#define ANSWER(type, ...) answer(&(type){__VA_ARGS__}, sizeof(type), room, out, needed)
+#define ANSWER(type, ...) answer(&(type){__VA_ARGS__}, sizeof(type), capacity, out, needed)
 
 static cl_device_id first_device;
 
-EXPORTED cl_int clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint room,
+EXPORTED cl_int clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint capacity,
                                cl_device_id *devices, cl_uint *count)
 {
     (void)type;
     forbid_forked_use();
-    const cl_int error = REAL(clGetDeviceIDs)(platform, CL_DEVICE_TYPE_CPU, room, devices, count);
+    const cl_int error =
+        REAL(clGetDeviceIDs)(platform, CL_DEVICE_TYPE_CPU, capacity, devices, count);
     if (error == CL_SUCCESS && devices && !first_device)
         first_device = devices[0];
     return error;
@@ -77,13 +78,13 @@ static const char *replacement(cl_device_id device, cl_device_info what)
     }
 }
 
-EXPORTED cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t room, void *out,
-                                size_t *needed)
+EXPORTED cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t capacity,
+                                void *out, size_t *needed)
 {
     forbid_forked_use();
     const char *text = replacement(device, what);
     if (text && (what == CL_DEVICE_VERSION || what == CL_DEVICE_OPENCL_C_VERSION))
-        return answer(text, strlen(text) + 1, room, out, needed);
+        return answer(text, strlen(text) + 1, capacity, out, needed);
     if (text)
         return ANSWER(cl_bool, CL_FALSE);
     char version[32] = "";
@@ -91,25 +92,25 @@ EXPORTED cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t
     case CL_DEVICE_TYPE:
         return ANSWER(cl_device_type, CL_DEVICE_TYPE_GPU);
     case CL_DEVICE_NAME:
-        return answer("Test \"card\"", sizeof "Test \"card\"", room, out, needed);
+        return answer("Test \"card\"", sizeof "Test \"card\"", capacity, out, needed);
     case CL_DEVICE_HOST_UNIFIED_MEMORY:
-        return ANSWER(cl_bool, CARD_IS_INTEGRATED);
+        return ANSWER(cl_bool, FAKE_GPU_IS_INTEGRATED);
     case CL_DEVICE_LOCAL_MEM_SIZE:
-        return ANSWER(cl_ulong, CARD_LOCAL_BYTES);
+        return ANSWER(cl_ulong, FAKE_GPU_LOCAL_BYTES);
     case CL_DEVICE_MAX_WORK_GROUP_SIZE:
-        return ANSWER(size_t, CARD_LARGEST_GROUP);
+        return ANSWER(size_t, FAKE_GPU_LARGEST_GROUP);
     case CL_DRIVER_VERSION:
-        (void)snprintf(version, sizeof version, "%ld", CARD_DRIVER_VERSION);
-        return answer(version, strlen(version) + 1, room, out, needed);
+        (void)snprintf(version, sizeof version, "%ld", FAKE_GPU_DRIVER_VERSION);
+        return answer(version, strlen(version) + 1, capacity, out, needed);
     case CL_DEVICE_UUID_KHR:
         return setting("TEST_OPENCL_GIVES_UUID", 0)
-                   ? answer(CARD_UUID, sizeof CARD_UUID, room, out, needed)
+                   ? answer(FAKE_GPU_UUID, sizeof FAKE_GPU_UUID, capacity, out, needed)
                    : CL_INVALID_VALUE;
     case CL_DEVICE_PCI_BUS_INFO_KHR:
         return ANSWER(cl_device_pci_bus_info_khr,
-                      .pci_bus = setting("TEST_OPENCL_PCI_BUS", CARD_PCI_BUS));
+                      .pci_bus = setting("TEST_OPENCL_PCI_BUS", FAKE_GPU_PCI_BUS));
     default:
-        return REAL(clGetDeviceInfo)(device, what, room, out, needed);
+        return REAL(clGetDeviceInfo)(device, what, capacity, out, needed);
     }
 }
 
@@ -167,22 +168,23 @@ EXPORTED cl_program clCreateProgramWithBinary(cl_context context, cl_uint count,
     if (uses_real_binaries())
         return counted(REAL(clCreateProgramWithBinary)(context, count, devices, lengths, binaries,
                                                        statuses, error));
-    if (step_fails("binary") || binaries[0][0] != CARD_BINARY_FORMAT || binaries[0][lengths[0] - 1])
+    if (step_fails("binary") || binaries[0][0] != FAKE_GPU_BINARY_FORMAT ||
+        binaries[0][lengths[0] - 1])
         return refuse(error, CL_INVALID_BINARY);
     return load_program(context, (const char *)binaries[0] + 1, error);
 }
 
-EXPORTED cl_int clGetProgramInfo(cl_program asked, cl_program_info what, size_t room, void *out,
+EXPORTED cl_int clGetProgramInfo(cl_program asked, cl_program_info what, size_t capacity, void *out,
                                  size_t *needed)
 {
     if (step_fails("export"))
         return CL_OUT_OF_HOST_MEMORY;
     if (uses_real_binaries())
-        return REAL(clGetProgramInfo)(asked, what, room, out, needed);
+        return REAL(clGetProgramInfo)(asked, what, capacity, out, needed);
     if (what == CL_PROGRAM_BINARY_SIZES)
         return ANSWER(size_t, strlen(program_text) + 2);
     char *binary = *(char **)out;
-    binary[0] = (char)CARD_BINARY_FORMAT;
+    binary[0] = (char)FAKE_GPU_BINARY_FORMAT;
     memcpy(binary + 1, program_text, strlen(program_text) + 1);
     return CL_SUCCESS;
 }
@@ -192,7 +194,7 @@ EXPORTED cl_int clBuildProgram(cl_program asked, cl_uint count, const cl_device_
 {
     if (step_fails(is_from_binary ? "link" : "compile"))
         return CL_OUT_OF_HOST_MEMORY;
-    if (!is_from_binary && CARD_REJECTS_SOURCE)
+    if (!is_from_binary && FAKE_GPU_REJECTS_SOURCE)
         return CL_BUILD_PROGRAM_FAILURE;
     if (asked == program && is_built)
         return CL_SUCCESS;
@@ -202,11 +204,11 @@ EXPORTED cl_int clBuildProgram(cl_program asked, cl_uint count, const cl_device_
 }
 
 EXPORTED cl_int clGetProgramBuildInfo(cl_program asked, cl_device_id device,
-                                      cl_program_build_info what, size_t room, void *out,
+                                      cl_program_build_info what, size_t capacity, void *out,
                                       size_t *needed)
 {
     (void)asked, (void)device, (void)what;
-    return answer(CARD_BUILD_LOG, sizeof CARD_BUILD_LOG, room, out, needed);
+    return answer(FAKE_GPU_BUILD_LOG, sizeof FAKE_GPU_BUILD_LOG, capacity, out, needed);
 }
 
 EXPORTED cl_command_queue clCreateCommandQueue(cl_context context, cl_device_id device,
@@ -233,14 +235,14 @@ EXPORTED cl_kernel clCreateKernel(cl_program from, const char *name, cl_int *err
 }
 
 EXPORTED cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device,
-                                         cl_kernel_work_group_info what, size_t room, void *out,
+                                         cl_kernel_work_group_info what, size_t capacity, void *out,
                                          size_t *needed)
 {
     if (loses_device("query"))
         return CL_OUT_OF_RESOURCES;
     return what == CL_KERNEL_WORK_GROUP_SIZE
-               ? ANSWER(size_t, CARD_KERNEL_GROUP)
-               : REAL(clGetKernelWorkGroupInfo)(kernel, device, what, room, out, needed);
+               ? ANSWER(size_t, FAKE_GPU_KERNEL_GROUP)
+               : REAL(clGetKernelWorkGroupInfo)(kernel, device, what, capacity, out, needed);
 }
 
 EXPORTED cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t bytes, const void *value)
@@ -289,12 +291,12 @@ EXPORTED cl_int clWaitForEvents(cl_uint count, const cl_event *events)
     return fails ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST : error;
 }
 
-#define RELEASE(name, type, is_kept)                        \
-    EXPORTED cl_int name(type object)                       \
-    {                                                       \
-        forbid_forked_use();                                \
-        count_objects(-1);                                  \
-        return (is_kept) ? CL_SUCCESS : REAL(name)(object); \
+#define RELEASE(name, type, is_shared)                        \
+    EXPORTED cl_int name(type object)                         \
+    {                                                         \
+        forbid_forked_use();                                  \
+        count_objects(-1);                                    \
+        return (is_shared) ? CL_SUCCESS : REAL(name)(object); \
     }
 
 RELEASE(clReleaseContext, cl_context, true)

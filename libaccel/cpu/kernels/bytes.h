@@ -123,8 +123,8 @@ INLINE bytes members_of(const uint32_t *set, const int8_t *numbers)
 #elif LOOKS_UP_BYTES
     static const uint8_t bits[16] = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
     const bytes v = load_bytes(numbers), bit = look_up(bits, v & 7);
-    const bytes place = (bytes)((unsigned_bytes)v >> 3) | (v & INT8_MIN);
-    return ((look_up(set, place) | look_up(set + 4, place ^ INT8_MIN)) & bit) == bit;
+    const bytes byte_index = (bytes)((unsigned_bytes)v >> 3) | (v & INT8_MIN);
+    return ((look_up(set, byte_index) | look_up(set + 4, byte_index ^ INT8_MIN)) & bit) == bit;
 #else
     int8_t found[BYTES];
     UNROLL

@@ -176,10 +176,10 @@ INLINE void exponentiate(doubles *x, int count)
     doubles twos[MAX_EXPONENTIALS], rest[MAX_EXPONENTIALS], series[MAX_EXPONENTIALS];
     UNROLL
     for (int v = 0; v < count; v++) {
-        const doubles held =
+        const doubles clamped =
             smaller_doubles(splat_double(710), larger_doubles(splat_double(-750), x[v]));
-        twos[v] = held * 0x1.71547652b82fep0 + ROUNDER - ROUNDER;
-        rest[v] = held - twos[v] * LOG_TWO_HIGH - twos[v] * LOG_TWO_LOW;
+        twos[v] = clamped * 0x1.71547652b82fep0 + ROUNDER - ROUNDER;
+        rest[v] = clamped - twos[v] * LOG_TWO_HIGH - twos[v] * LOG_TWO_LOW;
         series[v] = splat_double(1.0 / 6227020800);
     }
     UNROLL

@@ -80,8 +80,8 @@ static void describe(offload_device *d, cl_device_id id, device_texts *t)
     query(id, CL_DEVICE_DOUBLE_FP_CONFIG, sizeof doubles, &doubles);
     query(id, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof shares_memory, &shares_memory);
     query(id, CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof largest_group, &largest_group);
-    query(id, CL_DEVICE_UUID_KHR, sizeof d->card.uuid, d->card.uuid);
-    query(id, CL_DEVICE_PCI_BUS_INFO_KHR, sizeof d->card.pci_address, d->card.pci_address);
+    query(id, CL_DEVICE_UUID_KHR, sizeof d->identity.uuid, d->identity.uuid);
+    query(id, CL_DEVICE_PCI_BUS_INFO_KHR, sizeof d->identity.pci_address, d->identity.pci_address);
     d->info = (accel_device){
         .filter_string = FORMAT_INTO(t->filter_string, "opencl:%s:%d", d->is_gpu ? "gpu" : "cpu",
                                      count_devices(d->is_gpu)),
@@ -105,17 +105,18 @@ static void add_device(cl_platform_id platform, cl_device_id id)
         return;
     opencl_device *d = &devices[list.count];
     /* Simulators claim to be both. */
-    *d = (opencl_device){
-        .base = {.is_gpu = !(type & CL_DEVICE_TYPE_CPU), .ops = &opencl_runtime, .slot = &d->slot},
-        .platform = platform,
-        .id = id,
-        .slot = {.ops = &opencl_program, .lock = PTHREAD_MUTEX_INITIALIZER}};
+    *d = (opencl_device){.base = {.is_gpu = !(type & CL_DEVICE_TYPE_CPU),
+                                  .ops = &opencl_runtime,
+                                  .holder = &d->holder},
+                         .platform = platform,
+                         .id = id,
+                         .holder = {.ops = &opencl_program, .lock = PTHREAD_MUTEX_INITIALIZER}};
     describe(&d->base, id, &d->texts);
     char version[256];
     query_text(id, CL_DEVICE_VERSION, version, sizeof version);
     const accel_device *info = &d->base.info;
-    d->slot.key =
-        (program_key){FORMAT_INTO(d->texts.setting, "%s\n%s\n%s\n%s\n" OPENCL_BUILD_OPTIONS,
+    d->holder.key =
+        (program_key){FORMAT_INTO(d->texts.environment, "%s\n%s\n%s\n%s\n" OPENCL_BUILD_OPTIONS,
                                   version, info->vendor, info->name, info->driver),
                       {(const uint8_t *)device_program, strlen(device_program)}};
     list.devices[list.count++] = &d->base;

@@ -12,7 +12,7 @@ typedef struct opencl_device {
     offload_device base;
     cl_platform_id platform;
     cl_device_id id;
-    program_slot slot;
+    program_holder holder;
     device_texts texts;
 } opencl_device;
 

@@ -4,23 +4,24 @@
 
 enum {
     /* Items are made and sent this much at a time, so the host never holds them all. */
-    STAGE_BYTES = 8 << 20
+    STAGING_BYTES = 8 << 20
 };
 
-static void cut_pages(paged_array *s, const job *j)
+static void plan_pages(paged_array *s, const job *j)
 {
     const page_plan *p = &s->plan;
     const int64_t fitting = device_buffer_budget(j) / max(p->item_bytes, p->extra_bytes);
-    const int64_t most = p->max_per_page ? min(p->max_per_page, p->items) : p->items;
-    s->per_page = max(1, min(fitting, most));
+    const int64_t max_items = p->max_per_page ? min(p->max_per_page, p->items) : p->items;
+    s->per_page = max(1, min(fitting, max_items));
     s->slots = s->resident = s->count = divide_up(p->items, s->per_page);
     /* The rest is for the driver, the display and the caller's other buffers. */
-    const int64_t kept_items = j->session->free_bytes / 4 * 3 / (p->item_bytes + p->extra_bytes);
-    const int windows = 1 + p->extra_streaming_buffers;
-    if (p->items <= kept_items || s->count <= windows)
+    const int64_t items_that_fit =
+        j->session->free_bytes / 4 * 3 / (p->item_bytes + p->extra_bytes);
+    const int streaming_buffers = 1 + p->extra_streaming_buffers;
+    if (p->items <= items_that_fit || s->count <= streaming_buffers)
         return;
-    s->resident = max(0, kept_items / s->per_page - windows);
-    s->slots = s->resident + windows;
+    s->resident = max(0, items_that_fit / s->per_page - streaming_buffers);
+    s->slots = s->resident + streaming_buffers;
     job_log(j, ACCEL_LOG_DEBUG,
             "%s are streamed: the device keeps %" PRId64 " of %" PRId64 " parts", p->purpose,
             s->resident, s->count);
@@ -34,13 +35,13 @@ static int64_t writing_step(const paged_array *s)
 accel_status paged_array_create(paged_array *s, job *j, arena *memory, const page_plan *plan)
 {
     *s = (paged_array){.plan = *plan};
-    cut_pages(s, j);
+    plan_pages(s, j);
     s->buffers = arena_alloc(memory, s->slots, sizeof(device_buffer *));
-    s->held = arena_alloc(memory, s->slots, sizeof *s->held);
+    s->page_in_slot = arena_alloc(memory, s->slots, sizeof *s->page_in_slot);
     if (plan->write) {
-        s->staged_items = clamp(STAGE_BYTES / plan->item_bytes, 1, s->per_page);
-        s->stage = arena_alloc(memory, s->staged_items, (size_t)plan->item_bytes);
-        s->scratch = arena_alloc(memory, job_workers(j, s->staged_items, writing_step(s)),
+        s->staging_items = clamp(STAGING_BYTES / plan->item_bytes, 1, s->per_page);
+        s->staging = arena_alloc(memory, s->staging_items, (size_t)plan->item_bytes);
+        s->scratch = arena_alloc(memory, job_workers(j, s->staging_items, writing_step(s)),
                                  (size_t)plan->item_bytes);
     }
     TRY(job_check_memory(j, memory));
@@ -56,18 +57,18 @@ typedef struct {
     const paged_array *pages;
     const int32_t *list;
     int64_t first;
-} filling;
+} fill_task;
 
 static void write_items(void *work, int64_t begin, int64_t end, int worker)
 {
-    const filling *f = work;
+    const fill_task *f = work;
     const page_plan *p = &f->pages->plan;
     for (int64_t i = begin; i < end; i++)
         p->write(p->source, f->list ? f->list[f->first + i] : f->first + i,
-                 f->pages->stage + i * p->item_bytes, f->pages->scratch + worker * p->item_bytes);
+                 f->pages->staging + i * p->item_bytes, f->pages->scratch + worker * p->item_bytes);
 }
 
-static accel_status fill(job *j, filling f, int64_t count, device_buffer *buffer)
+static accel_status fill(job *j, fill_task f, int64_t count, device_buffer *buffer)
 {
     const paged_array *s = f.pages;
     const int64_t bytes = s->plan.item_bytes;
@@ -75,9 +76,9 @@ static accel_status fill(job *j, filling f, int64_t count, device_buffer *buffer
         return device_write(j, buffer, 0, (const char *)s->plan.source + f.first * bytes,
                             count * bytes);
     for (int64_t done = 0, staged; done < count; done += staged, f.first += staged) {
-        staged = min(s->staged_items, count - done);
+        staged = min(s->staging_items, count - done);
         TRY(job_parallel(j, staged, writing_step(s), write_items, &f));
-        TRY(device_write(j, buffer, done * bytes, s->stage, staged * bytes));
+        TRY(device_write(j, buffer, done * bytes, s->staging, staged * bytes));
     }
     return ACCEL_OK;
 }
@@ -86,18 +87,18 @@ accel_status paged_array_fetch(const paged_array *s, job *j, int64_t page, devic
 {
     const int64_t slot = paged_array_slot(s, page);
     *buffer = s->buffers[slot];
-    if (s->held[slot] == page)
+    if (s->page_in_slot[slot] == page)
         return ACCEL_OK;
-    s->held[slot] = -1;
-    TRY(fill(j, (filling){s, NULL, page * s->per_page}, paged_array_items_in(s, page), *buffer));
-    s->held[slot] = page;
+    s->page_in_slot[slot] = -1;
+    TRY(fill(j, (fill_task){s, NULL, page * s->per_page}, paged_array_items_in(s, page), *buffer));
+    s->page_in_slot[slot] = page;
     return ACCEL_OK;
 }
 
-accel_status paged_array_gather(const paged_array *s, job *j, int window, const int32_t *items,
-                                int64_t count, device_buffer **buffer)
+accel_status paged_array_gather(const paged_array *s, job *j, int streaming_index,
+                                const int32_t *items, int64_t count, device_buffer **buffer)
 {
-    *buffer = s->buffers[s->resident + window];
-    s->held[s->resident + window] = -1;
-    return fill(j, (filling){s, items, 0}, count, *buffer);
+    *buffer = s->buffers[s->resident + streaming_index];
+    s->page_in_slot[s->resident + streaming_index] = -1;
+    return fill(j, (fill_task){s, items, 0}, count, *buffer);
 }

@@ -24,9 +24,9 @@ typedef struct paged_array {
     page_plan plan;
     int64_t per_page, count, resident, slots;
     device_buffer **buffers; /* by slot */
-    int64_t *held;           /* by slot: the page that it has, or -1 */
-    int64_t staged_items;
-    char *stage, *scratch;
+    int64_t *page_in_slot;   /* by slot: the page that it has, or -1 */
+    int64_t staging_items;
+    char *staging, *scratch;
 } paged_array;
 
 /* The size for a buffer that could have any. An operation's few such buffers leave most of the
@@ -46,8 +46,8 @@ accel_status paged_array_create(paged_array *s, job *j, arena *memory, const pag
 /* Sends a page unless its slot has it. A window's buffer has it until the window's next use. */
 accel_status paged_array_fetch(const paged_array *s, job *j, int64_t page, device_buffer **buffer);
 /* Fills a window with up to a page's worth of chosen items. */
-accel_status paged_array_gather(const paged_array *s, job *j, int window, const int32_t *items,
-                                int64_t count, device_buffer **buffer);
+accel_status paged_array_gather(const paged_array *s, job *j, int streaming_index,
+                                const int32_t *items, int64_t count, device_buffer **buffer);
 
 static inline int64_t paged_array_items_in(const paged_array *s, int64_t page)
 {
@@ -64,7 +64,7 @@ static inline void paged_array_renew(paged_array *s, int64_t items)
 {
     s->plan.items = items;
     for (int64_t slot = 0; slot < s->slots; slot++)
-        s->held[slot] = -1;
+        s->page_in_slot[slot] = -1;
 }
 
 #endif

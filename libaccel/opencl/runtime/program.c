@@ -4,19 +4,19 @@
 
 static _Atomic int ready_gpus;
 
-bool a_gpu_is_ready(void)
+bool any_gpu_is_ready(void)
 {
     return ready_gpus > 0;
 }
 
 bool program_is_ready(const offload_device *device)
 {
-    return device->slot->current != NULL;
+    return device->holder->current != NULL;
 }
 
-static void destroy(const program_slot *slot, built_program *p)
+static void destroy(const program_holder *holder, built_program *p)
 {
-    slot->ops->destroy(p);
+    holder->ops->destroy(p);
     arena_release(&p->memory);
 }
 
@@ -25,26 +25,26 @@ static void destroy(const program_slot *slot, built_program *p)
 static accel_status build(job *j, const offload_device *device, built_program *p, arena *scratch,
                           const char **origin)
 {
-    const program_slot *slot = device->slot;
+    const program_holder *holder = device->holder;
     const byte_span none = {0};
-    TRY(slot->ops->create_context(j, device, p));
-    const byte_span cached = device->is_gpu ? program_cache_load(&slot->key, scratch) : none;
+    TRY(holder->ops->create_context(j, device, p));
+    const byte_span cached = device->is_gpu ? program_cache_load(&holder->key, scratch) : none;
     *origin = "loaded from the cache";
-    if (cached.count && slot->ops->build(j, device, cached, p) == ACCEL_OK)
+    if (cached.count && holder->ops->build(j, device, cached, p) == ACCEL_OK)
         return ACCEL_OK;
     j->error[0] = '\0';
     p->rejected = false;
-    TRY(slot->ops->build(j, device, none, p));
+    TRY(holder->ops->build(j, device, none, p));
     const bool stored =
-        device->is_gpu && program_cache_store(&slot->key, slot->ops->export_binary(p, scratch));
+        device->is_gpu && program_cache_store(&holder->key, holder->ops->export_binary(p, scratch));
     *origin = stored ? "compiled and cached" : "compiled, and not cached";
     return ACCEL_OK;
 }
 
-static accel_status fill_slot(job *j, const offload_device *device, const char **origin)
+static accel_status build_and_hold(job *j, const offload_device *device, const char **origin)
 {
-    if (*device->slot->build_error)
-        return job_fail(j, ACCEL_DEVICE_FAILURE, "%s", device->slot->build_error);
+    if (*device->holder->build_error)
+        return job_fail(j, ACCEL_DEVICE_FAILURE, "%s", device->holder->build_error);
     arena memory = {0}, scratch = {0};
     built_program *p = arena_alloc(&memory, 1, sizeof *p);
     TRY(job_check_memory(j, &memory));
@@ -53,39 +53,39 @@ static accel_status fill_slot(job *j, const offload_device *device, const char *
     arena_release(&scratch);
     if (status != ACCEL_OK) {
         if (p->rejected)
-            (void)FORMAT_INTO(device->slot->build_error, "%s", j->error);
-        destroy(device->slot, p);
+            (void)FORMAT_INTO(device->holder->build_error, "%s", j->error);
+        destroy(device->holder, p);
         return status;
     }
-    device->slot->current = p;
+    device->holder->current = p;
     ready_gpus += device->is_gpu;
     return ACCEL_OK;
 }
 
 accel_status program_acquire(job *j, const offload_device *device, built_program **program)
 {
-    program_slot *slot = device->slot;
+    program_holder *holder = device->holder;
     const char *origin = NULL;
-    pthread_mutex_lock(&slot->lock);
-    const accel_status status = slot->current ? ACCEL_OK : fill_slot(j, device, &origin);
-    *program = slot->current;
+    pthread_mutex_lock(&holder->lock);
+    const accel_status status = holder->current ? ACCEL_OK : build_and_hold(j, device, &origin);
+    *program = holder->current;
     if (*program)
         (*program)->sessions++;
-    pthread_mutex_unlock(&slot->lock);
+    pthread_mutex_unlock(&holder->lock);
     if (status == ACCEL_OK && origin)
         job_log(j, ACCEL_LOG_DEBUG, "%s: the kernels were %s", device->info.filter_string, origin);
     return status;
 }
 
-void program_release(const offload_device *device, built_program *program, bool suspect)
+void program_release(const offload_device *device, built_program *program, bool device_failed)
 {
-    program_slot *slot = device->slot;
-    pthread_mutex_lock(&slot->lock);
-    if (suspect && slot->current == program) {
-        slot->current = NULL;
+    program_holder *holder = device->holder;
+    pthread_mutex_lock(&holder->lock);
+    if (device_failed && holder->current == program) {
+        holder->current = NULL;
         ready_gpus -= device->is_gpu;
     }
-    if (--program->sessions == 0 && slot->current != program)
-        destroy(slot, program);
-    pthread_mutex_unlock(&slot->lock);
+    if (--program->sessions == 0 && holder->current != program)
+        destroy(holder, program);
+    pthread_mutex_unlock(&holder->lock);
 }

@@ -28,22 +28,23 @@ typedef struct program_ops {
 } program_ops;
 
 /* Where a device keeps its program between sessions. */
-typedef struct program_slot {
+typedef struct program_holder {
     const program_ops *ops;
     program_key key;
     pthread_mutex_t lock;
     _Atomic(built_program *) current;
     char build_error[MESSAGE_BYTES]; /* why the driver rejected the source, or "" */
-} program_slot;
+} program_holder;
 
 /* Builds the program, unless the device has it. If the driver rejects the source, later calls give
  * the same error with no new try. */
 accel_status program_acquire(job *j, const struct offload_device *device, built_program **program);
 /* A suspect program is given to no further session, and ends with its last one. */
-void program_release(const struct offload_device *device, built_program *program, bool suspect);
+void program_release(const struct offload_device *device, built_program *program,
+                     bool device_failed);
 
 /* Whether some GPU has its program, so that a session would start at once. Opens no driver. */
-bool a_gpu_is_ready(void);
+bool any_gpu_is_ready(void);
 bool program_is_ready(const struct offload_device *device);
 
 #endif

@@ -31,9 +31,10 @@ typedef struct {
 
 static entry make_entry(const program_key *key, byte_span binary)
 {
-    entry e = {
-        .header.format = "accelp1",
-        .parts = {{(const uint8_t *)key->setting, strlen(key->setting)}, key->source, binary}};
+    entry e = {.header.format = "accelp1",
+               .parts = {{(const uint8_t *)key->environment, strlen(key->environment)},
+                         key->source,
+                         binary}};
     for (int i = 0; i < PARTS; i++) {
         e.header.part_bytes[i] = (uint32_t)e.parts[i].count;
         e.header.checksum = checksum(e.header.checksum, e.parts[i].bytes, e.parts[i].count);
@@ -46,14 +47,14 @@ static bool find_path(const program_key *key, char path[PATH_MAX])
     static const struct {
         const char *variable, *below;
         bool must_be_absolute;
-    } places[] = {{"ACCEL_CACHE_DIR", "", false},
-                  {"XDG_CACHE_HOME", "/libaccel", true},
-                  {"HOME", "/.cache/libaccel", true}};
+    } folders[] = {{"ACCEL_CACHE_DIR", "", false},
+                   {"XDG_CACHE_HOME", "/libaccel", true},
+                   {"HOME", "/.cache/libaccel", true}};
     const uint32_t name = make_entry(key, (byte_span){(const uint8_t *)"", 0}).header.checksum;
-    for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
-        const char *folder = secure_getenv(places[i].variable);
-        if (folder && *folder && (*folder == '/' || !places[i].must_be_absolute))
-            return snprintf(path, PATH_MAX, "%s%s/%08" PRIx32 ".program", folder, places[i].below,
+    for (size_t i = 0; i < sizeof folders / sizeof *folders; i++) {
+        const char *folder = secure_getenv(folders[i].variable);
+        if (folder && *folder && (*folder == '/' || !folders[i].must_be_absolute))
+            return snprintf(path, PATH_MAX, "%s%s/%08" PRIx32 ".program", folder, folders[i].below,
                             name) < PATH_MAX;
     }
     return false;
@@ -88,8 +89,8 @@ byte_span program_cache_load(const program_key *key, arena *memory)
     const byte_span none = {0};
     char path[PATH_MAX];
     const byte_span file = find_path(key, path) ? read_file(path, memory) : none;
-    const size_t setting_bytes = strlen(key->setting);
-    const size_t start = sizeof(entry_header) + setting_bytes + key->source.count;
+    const size_t environment_bytes = strlen(key->environment);
+    const size_t start = sizeof(entry_header) + environment_bytes + key->source.count;
     if (file.count <= start)
         return none;
     /* Some drivers read a binary in place, so it gets a block's alignment. */
@@ -99,10 +100,11 @@ byte_span program_cache_load(const program_key *key, arena *memory)
     const byte_span binary = {memcpy(bytes, file.bytes + start, file.count - start),
                               file.count - start};
     const entry expected = make_entry(key, binary);
-    const uint8_t *setting = file.bytes + sizeof expected.header;
-    const bool matches = memcmp(file.bytes, &expected.header, sizeof expected.header) == 0 &&
-                         memcmp(setting, key->setting, setting_bytes) == 0 &&
-                         memcmp(setting + setting_bytes, key->source.bytes, key->source.count) == 0;
+    const uint8_t *environment = file.bytes + sizeof expected.header;
+    const bool matches =
+        memcmp(file.bytes, &expected.header, sizeof expected.header) == 0 &&
+        memcmp(environment, key->environment, environment_bytes) == 0 &&
+        memcmp(environment + environment_bytes, key->source.bytes, key->source.count) == 0;
     return matches ? binary : none;
 }
 
@@ -125,18 +127,18 @@ static bool write_entry(int file, const entry *e)
 
 bool program_cache_store(const program_key *key, byte_span binary)
 {
-    char path[PATH_MAX], draft[PATH_MAX + sizeof ".XXXXXX"];
+    char path[PATH_MAX], temporary[PATH_MAX + sizeof ".XXXXXX"];
     if (binary.count == 0 || binary.count > MAX_ENTRY_BYTES || !find_path(key, path))
         return false;
     make_parents(path);
-    (void)snprintf(draft, sizeof draft, "%s.XXXXXX", path);
-    const int file = mkostemp(draft, O_CLOEXEC);
+    (void)snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
+    const int file = mkostemp(temporary, O_CLOEXEC);
     if (file < 0)
         return false;
     const entry e = make_entry(key, binary);
     const bool written = write_entry(file, &e);
-    if (close(file) == 0 && written && rename(draft, path) == 0)
+    if (close(file) == 0 && written && rename(temporary, path) == 0)
         return true;
-    (void)unlink(draft);
+    (void)unlink(temporary);
     return false;
 }

@@ -11,7 +11,7 @@ typedef struct byte_span {
 
 /* Everything that decides what a driver compiles. */
 typedef struct program_key {
-    const char *setting; /* the device, its driver and the options */
+    const char *environment; /* the device, its driver and the options */
     byte_span source;
 } program_key;
 

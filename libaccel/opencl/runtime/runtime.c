@@ -11,7 +11,7 @@ static accel_status check_process(job *j)
     return drivers_are_inherited() ? job_fail(j, ACCEL_DEVICE_FAILURE, FORKED_PROBLEM) : ACCEL_OK;
 }
 
-static int64_t terms_for_a_launch(const offload_device *device)
+static int64_t max_terms_per_launch(const offload_device *device)
 {
     return (int64_t)1 << (!device->is_gpu ? 30 : device->is_integrated ? 33 : 36);
 }
@@ -27,7 +27,7 @@ accel_status device_open(job *j, const offload_device *device)
                           .memory = memory,
                           .free_bytes = (int64_t)device->info.memory,
                           .largest_buffer = device->largest_buffer,
-                          .launch_terms = terms_for_a_launch(device),
+                          .launch_terms = max_terms_per_launch(device),
                           .is_gpu = device->is_gpu};
     j->session = s;
     const double start = seconds_now();
@@ -117,7 +117,7 @@ static accel_status find_kernel(job *j, const char *name, device_kernel **found)
     return s->ops->create_kernel(j, kernel);
 }
 
-static accel_status check_fit(job *j, const device_kernel *kernel)
+static accel_status check_kernel_limits(job *j, const device_kernel *kernel)
 {
     const offload_device *device = j->session->device;
     const int64_t largest_group = min(kernel->largest_group, device->largest_group);
@@ -142,7 +142,7 @@ accel_status device_launch(job *j, const kernel_launch *launch)
     const double start = seconds_now();
     device_kernel *kernel;
     TRY(find_kernel(j, launch->name, &kernel));
-    TRY(check_fit(j, kernel));
+    TRY(check_kernel_limits(j, kernel));
     const accel_status status = j->session->ops->launch(j, kernel, launch);
     j->session->launches++;
     j->session->kernel_seconds += seconds_now() - start;

@@ -53,7 +53,7 @@ typedef struct matrix_product {
 
 /* How wide Euclidean distances are computed. */
 typedef enum product_route {
-    ROUTE_FASTER,
+    ROUTE_AUTO,
     ROUTE_TILE,
     ROUTE_CLBLAST
 } product_route;
@@ -104,25 +104,25 @@ typedef struct device_session {
 } device_session;
 
 /* What tells that two APIs see one card. Each part is all zero if the driver does not give it. */
-typedef struct card_identity {
+typedef struct gpu_identity {
     uint8_t uuid[16];
     uint32_t pci_address[4]; /* domain, bus, device, function */
-} card_identity;
+} gpu_identity;
 
 typedef struct offload_device {
     accel_device info;
     bool is_gpu, is_integrated;
-    card_identity card;
+    gpu_identity identity;
     int64_t largest_buffer, local_bytes, largest_group;
     const runtime_ops *ops;
-    program_slot *slot;
+    program_holder *holder;
 } offload_device;
 
 /* Devices are listed once, so listing them allocates nothing: a shortage of memory at that moment
  * would hide them for good. Longer texts than these are cut. */
 typedef struct device_texts {
     char filter_string[32], name[512], vendor[256], driver[256], unusable[192];
-    char setting[1536]; /* of the program's key */
+    char environment[1536]; /* of the program's key */
 } device_texts;
 
 #define FORMAT_INTO(array, ...) ((void)snprintf(array, sizeof(array), __VA_ARGS__), (array))

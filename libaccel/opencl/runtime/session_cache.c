@@ -11,14 +11,14 @@ static bool same_settings(session_settings a, session_settings b)
 }
 
 /* It is not, after a fork, or once the device has failed in any other session. */
-static bool is_sound(const device_session *s)
+static bool is_reusable(const device_session *s)
 {
     if (drivers_are_inherited())
         return false;
-    program_slot *slot = s->device->slot;
-    pthread_mutex_lock(&slot->lock);
-    const bool current = slot->current == s->program;
-    pthread_mutex_unlock(&slot->lock);
+    program_holder *holder = s->device->holder;
+    pthread_mutex_lock(&holder->lock);
+    const bool current = holder->current == s->program;
+    pthread_mutex_unlock(&holder->lock);
     return current;
 }
 
@@ -31,7 +31,7 @@ accel_status session_begin(job *j, const offload_device *device, session_setting
                            session_cache *cache)
 {
     device_session *s = cache ? atomic_exchange(cache, NULL) : NULL;
-    if (s && s->device == device && same_settings(s->settings, settings) && is_sound(s)) {
+    if (s && s->device == device && same_settings(s->settings, settings) && is_reusable(s)) {
         s->compile_seconds = s->copy_seconds = s->kernel_seconds = 0;
         s->bytes_sent = s->bytes_fetched = s->launches = 0;
         j->session = s;

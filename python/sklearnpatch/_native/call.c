@@ -67,7 +67,7 @@ static bool should_cancel(void *user)
         PyErr_CheckSignals();
         leave_python(call);
     }
-    return call->raised || (call->abandoned && *call->abandoned);
+    return call->raised || (call->cancel_flag && *call->cancel_flag);
 }
 
 /* The INFO line is dropped: Python writes its own, under the estimator's name. */
@@ -93,13 +93,13 @@ static void forward_progress(void *user, const accel_progress *progress)
 
 /* A traceback may keep what Python was given, so that is a copy. It is kept for the next exchange,
  * since fresh pages would cost more than the copying. */
-static char *stage(native_call *call, size_t bytes)
+static char *reserve_reduce_buffer(native_call *call, size_t bytes)
 {
-    if (!call->staged || PyByteArray_Size(call->staged) < (Py_ssize_t)bytes) {
-        Py_XDECREF(call->staged);
-        call->staged = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)bytes);
+    if (!call->reduce_buffer || PyByteArray_Size(call->reduce_buffer) < (Py_ssize_t)bytes) {
+        Py_XDECREF(call->reduce_buffer);
+        call->reduce_buffer = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)bytes);
     }
-    return call->staged ? PyByteArray_AsString(call->staged) : NULL;
+    return call->reduce_buffer ? PyByteArray_AsString(call->reduce_buffer) : NULL;
 }
 
 static bool reduce_in_python(void *user, accel_reduction how, void *values, size_t bytes)
@@ -107,13 +107,13 @@ static bool reduce_in_python(void *user, accel_reduction how, void *values, size
     native_call *call = user;
     if (!enter_python(call))
         return false;
-    char *staged = stage(call, bytes);
-    PyObject *whole = staged ? PyMemoryView_FromObject(call->staged) : NULL;
+    char *buffer = reserve_reduce_buffer(call, bytes);
+    PyObject *whole = buffer ? PyMemoryView_FromObject(call->reduce_buffer) : NULL;
     PyObject *part = whole ? PySequence_GetSlice(whole, 0, (Py_ssize_t)bytes) : NULL;
     if (part) {
-        memcpy(staged, values, bytes);
+        memcpy(buffer, values, bytes);
         Py_XDECREF(PyObject_CallFunction(call->reduce, "iN", (int)how, part));
-        memcpy(values, staged, bytes);
+        memcpy(values, buffer, bytes);
     }
     Py_XDECREF(whole);
     leave_python(call);
@@ -121,15 +121,15 @@ static bool reduce_in_python(void *user, accel_reduction how, void *values, size
 }
 
 /* The row_ranges stay in their bytes object, which the settings hold for the call. */
-static bool read_shard(native_call *call, PyObject *described, accel_shard *shard)
+static bool read_shard(native_call *call, PyObject *description, accel_shard *shard)
 {
     *shard = (accel_shard){.reduce = reduce_in_python, .user = call};
-    if (described == Py_None)
+    if (description == Py_None)
         return true;
     PyObject *row_ranges;
     long long all_ranges;
     int brief;
-    if (!PyArg_ParseTuple(described, "iiOSLip", &shard->rank, &shard->count, &call->reduce,
+    if (!PyArg_ParseTuple(description, "iiOSLip", &shard->rank, &shard->count, &call->reduce,
                           &row_ranges, &all_ranges, &shard->gpu_index, &brief))
         return false;
     shard->row_ranges = (const accel_row_range *)PyBytes_AsString(row_ranges);
@@ -173,7 +173,7 @@ bool begin_call(native_call *call, PyObject *settings, PyObject *progress)
         return false;
     call->interruptible = interruption == Py_True;
     if (PyByteArray_Check(interruption))
-        call->abandoned = PyByteArray_AsString(interruption);
+        call->cancel_flag = PyByteArray_AsString(interruption);
 
     accel_status status = accel_context_create(&call->context);
     if (status != ACCEL_OK) {
@@ -200,9 +200,9 @@ static PyObject *describe_last_run(const accel_context *context)
 PyObject *end_call(native_call *call, accel_status status)
 {
     PyEval_RestoreThread(call->thread);
-    Py_XDECREF(call->staged);
+    Py_XDECREF(call->reduce_buffer);
     PyObject *run = NULL;
-    if (!call->raised && status == ACCEL_CANCELLED && call->abandoned && *call->abandoned) {
+    if (!call->raised && status == ACCEL_CANCELLED && call->cancel_flag && *call->cancel_flag) {
         PyErr_SetNone(PyExc_KeyboardInterrupt);
         call->raised = true;
     }

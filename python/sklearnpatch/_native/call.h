@@ -10,10 +10,10 @@ typedef struct native_call {
     accel_context *context;
     PyThreadState *thread;
     PyObject *debug, *progress, *reduce; /* borrowed from the arguments */
-    PyObject *staged;                    /* a bytearray, for `reduce` */
+    PyObject *reduce_buffer;             /* a bytearray, for `reduce` */
     bool interruptible;
-    const volatile char *abandoned; /* set by another thread, in a bytearray of the arguments */
-    bool raised;                    /* a callback left an exception pending */
+    const volatile char *cancel_flag; /* set by another thread, in a bytearray of the arguments */
+    bool raised;                      /* a callback left an exception pending */
 } native_call;
 
 /* Makes a context from the settings tuple, and releases the GIL; `progress` is a callable or None.

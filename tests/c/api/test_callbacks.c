@@ -144,8 +144,8 @@ Test(callbacks, progress_reports_a_stop_within_tolerance)
 
 static bool cancel_at_zero(void *user)
 {
-    int *patience = user;
-    return (*patience)-- <= 0;
+    int *polls_left = user;
+    return (*polls_left)-- <= 0;
 }
 
 static void assert_outputs_untouched(void)
@@ -156,8 +156,8 @@ static void assert_outputs_untouched(void)
 
 Test(callbacks, cancelling_at_once_writes_nothing_and_the_context_lives_on)
 {
-    int patience = 0;
-    ASSERT_OK(accel_context_set_cancel(context, cancel_at_zero, &patience));
+    int polls_left = 0;
+    ASSERT_OK(accel_context_set_cancel(context, cancel_at_zero, &polls_left));
     for (int index = 0; index < TARGET_COUNT; index++) {
         use_target(index);
         accel_matrix centers = accel_matrix_f64(X.data, CLUSTERS, COLUMNS);
@@ -174,12 +174,12 @@ Test(callbacks, cancelling_at_once_writes_nothing_and_the_context_lives_on)
 
 Test(callbacks, a_fit_with_no_end_in_sight_can_be_cancelled)
 {
-    int patience;
-    ASSERT_OK(accel_context_set_cancel(context, cancel_at_zero, &patience));
+    int polls_left;
+    ASSERT_OK(accel_context_set_cancel(context, cancel_at_zero, &polls_left));
     kmeans.n_init = 100000000;
     for (int index = 0; index < TARGET_COUNT; index++) {
         use_target(index);
-        patience = 2;
+        polls_left = 2;
         ASSERT_STATUS(run_kmeans(), ACCEL_CANCELLED);
         assert_outputs_untouched();
     }
@@ -194,11 +194,11 @@ Test(callbacks, a_long_search_can_be_cancelled)
     dbscan.p = 2.5;
     dbscan.eps = 3.9;
     dbscan.min_samples = wide.rows;
-    int patience;
-    ASSERT_OK(accel_context_set_cancel(context, cancel_at_zero, &patience));
+    int polls_left;
+    ASSERT_OK(accel_context_set_cancel(context, cancel_at_zero, &polls_left));
     for (int index = 0; index < TARGET_COUNT; index++) {
         use_target(index);
-        patience = 2;
+        polls_left = 2;
         ASSERT_STATUS(accel_dbscan(context, &wide, &dbscan, labels, NULL), ACCEL_CANCELLED);
         size_t size = wide.rows * sizeof *labels;
         cr_assert(same_bytes(labels, scratch(1, size), size));

@@ -15,15 +15,15 @@ enum {
 static const float points[] = {1, 2, 2, 2, 2, 3, 8, 7, 8, 8, 25, 80};
 static const int64_t expected[ROWS] = {0, 0, 0, 1, 1, -1}, untouched[ROWS] = {9, 9, 9, 9, 9, 9};
 
-stand_in driver;
+fake_driver driver;
 
 static void use(const char *target, const char *variable, const char *path)
 {
     setenv(variable, path, 1);
     void *library = dlopen(path, RTLD_NOW);
     cr_assert_not_null(library, "%s", dlerror());
-    driver = (stand_in){target, FIND(library, harness_fail), FIND(library, harness_steps),
-                        FIND(library, harness_live_objects), FIND(library, harness_violations)};
+    driver = (fake_driver){target, FIND(library, harness_fail), FIND(library, harness_steps),
+                           FIND(library, harness_live_objects), FIND(library, harness_violations)};
     if (context)
         ASSERT_OK(accel_context_set_target(context, target));
 }
@@ -65,7 +65,7 @@ void assert_works_and_holds_nothing(void)
 {
     ASSERT_OK(cluster(context));
     assert_ran_on(driver.target);
-    cr_assert_eq(driver.live_objects(), KEPT_OBJECTS);
+    cr_assert_eq(driver.live_objects(), OBJECTS_BETWEEN_CALLS);
     cr_assert_eq(driver.violations(), 0);
 }
 

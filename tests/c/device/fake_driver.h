@@ -7,18 +7,18 @@
 #include <accel.h>
 
 enum {
-    KEPT_OBJECTS = 2 /* between calls: a context and a program */
+    OBJECTS_BETWEEN_CALLS = 2 /* between calls: a context and a program */
 };
 
-typedef struct stand_in {
+typedef struct fake_driver {
     const char *target;
     __typeof__(harness_fail) *fail;
     __typeof__(harness_steps) *steps;
     __typeof__(harness_live_objects) *live_objects;
     __typeof__(harness_violations) *violations;
-} stand_in;
+} fake_driver;
 
-extern stand_in driver;
+extern fake_driver driver;
 
 /* Each sets `driver`, and the target of the test's context if there is one. Call before any driver
  * is opened. Level Zero's validation layer is on. */

@@ -15,16 +15,16 @@ bool __wrap_has_gpu_device_file(void) // NOLINT(bugprone-reserved-identifier)
     return true;
 }
 
-static void use_a_fast_card(void)
+static void use_a_fast_gpu(void)
 {
     set_up();
     setenv("ACCEL_OPENCL_LOADER", "/dev/null", 1);
     setenv("ZE_ENABLE_ALT_DRIVERS", "/dev/null", 1);
-    setenv("TEST_CARD_SKIPPED_LAUNCHES", "1000", 1);
+    setenv("TEST_GPU_SKIPPED_LAUNCHES", "1000", 1);
 }
 
-TestSuite(level_zero, .init = use_a_fast_card, .fini = tear_down);
-TestSuite(opencl, .init = use_a_fast_card, .fini = tear_down);
+TestSuite(level_zero, .init = use_a_fast_gpu, .fini = tear_down);
+TestSuite(opencl, .init = use_a_fast_gpu, .fini = tear_down);
 
 typedef struct {
     call_cost cost;
@@ -66,23 +66,23 @@ static bool runs_on(const char *device, const char *reason, costs c)
     cr_assert(runs_on(target, words, __VA_ARGS__), "%s: %s", \
               accel_context_last_run(context)->device, accel_context_last_run(context)->reason)
 
-static const costs brief_call = {.cost = {.cpu_seconds = 1, .device_terms = 1e6}};
+static const costs short_call = {.cost = {.cpu_seconds = 1, .device_terms = 1e6}};
 static const costs long_call = {.cost = {.cpu_seconds = 100, .device_terms = 1e11}};
 
-ON_BOTH(starting_the_card_counts_until_it_is_ready)
+ON_BOTH(starting_the_gpu_counts_until_it_is_ready)
 {
-    ASSERT_RUNS_ON("cpu", "too little work", brief_call);
+    ASSERT_RUNS_ON("cpu", "too little work", short_call);
     cr_assert_eq(driver.steps("") + samples, 0);
     ASSERT_RUNS_ON(driver.target, "enough work", long_call);
     const int launches = driver.steps("launch");
-    ASSERT_RUNS_ON(driver.target, "enough work", brief_call);
+    ASSERT_RUNS_ON(driver.target, "enough work", short_call);
     cr_assert_eq(driver.steps("launch"), launches, "the card was timed again");
-    cr_assert_eq(driver.live_objects(), KEPT_OBJECTS);
+    cr_assert_eq(driver.live_objects(), OBJECTS_BETWEEN_CALLS);
     cr_assert_eq(driver.violations(), 0);
 
     ASSERT_OK(accel_context_set_target(context, driver.target));
     lose_the_device();
-    ASSERT_RUNS_ON("cpu", "too little work", brief_call);
+    ASSERT_RUNS_ON("cpu", "too little work", short_call);
 }
 
 ON_BOTH(a_call_whose_sample_is_quick_opens_no_driver)
@@ -91,9 +91,9 @@ ON_BOTH(a_call_whose_sample_is_quick_opens_no_driver)
     cr_assert_eq(driver.steps(""), 0);
 }
 
-ON_BOTH(a_slow_card_is_timed_once_and_left_alone)
+ON_BOTH(a_slow_gpu_is_timed_once_and_left_alone)
 {
-    setenv("TEST_CARD_LAUNCH_MILLISECONDS", "20", 1);
+    setenv("TEST_GPU_LAUNCH_MILLISECONDS", "20", 1);
     ASSERT_RUNS_ON("cpu", "the GPU is too slow", long_call);
     const int steps = driver.steps("");
     ASSERT_RUNS_ON("cpu", "the GPU is too slow", long_call);
@@ -101,9 +101,9 @@ ON_BOTH(a_slow_card_is_timed_once_and_left_alone)
     cr_assert_eq(samples, 1);
 }
 
-ON_BOTH(an_integrated_card_is_never_opened)
+ON_BOTH(an_integrated_gpu_is_never_opened)
 {
-    setenv("TEST_CARD_IS_INTEGRATED", "1", 1);
+    setenv("TEST_GPU_IS_INTEGRATED", "1", 1);
     ASSERT_RUNS_ON("cpu", "the GPU is integrated", long_call);
     cr_assert_eq(driver.steps("compile"), 0);
 }
@@ -119,7 +119,7 @@ ON_BOTH(input_is_not_streamed)
     ASSERT_RUNS_ON("cpu", "too large for the GPU's memory", large);
 }
 
-ON_BOTH(a_fault_while_the_card_is_timed_is_a_fallback)
+ON_BOTH(a_fault_while_the_gpu_is_timed_is_a_fallback)
 {
     static const char *const steps[] = {"compile", "allocate", "copy", "wait"};
     for (size_t i = 0; i < COUNT(steps); i++) {
@@ -133,7 +133,7 @@ ON_BOTH(a_fault_while_the_card_is_timed_is_a_fallback)
 
 ON_BOTH(a_rejected_source_is_compiled_once)
 {
-    setenv("TEST_CARD_REJECTS_SOURCE", "1", 1);
+    setenv("TEST_GPU_REJECTS_SOURCE", "1", 1);
     for (int i = 0; i < 2; i++)
         ASSERT_RUNS_ON("cpu", "could not build the kernels", long_call);
     cr_assert_eq(driver.steps("compile"), 1);
@@ -153,33 +153,33 @@ ON_BOTH(a_forked_child_stays_on_the_cpu)
 static void assert_level_zero_is_passed_over(void)
 {
     use_level_zero_driver();
-    const stand_in level_zero = driver;
+    const fake_driver level_zero = driver;
     use_opencl_shim();
-    for (int turn = 0; turn < 2; turn++) {
-        accel_context_set_shard(context, &(accel_shard){.gpu_index = turn});
+    for (int index = 0; index < 2; index++) {
+        accel_context_set_shard(context, &(accel_shard){.gpu_index = index});
         ASSERT_RUNS_ON("opencl:gpu:0", "enough work", long_call);
     }
     cr_assert_eq(level_zero.steps("compile"), 0);
 }
 
-Test(opencl, is_chosen_for_a_card_under_both)
+Test(opencl, is_chosen_for_a_gpu_under_both)
 {
     assert_level_zero_is_passed_over();
 }
 
-Test(opencl, is_chosen_before_another_card_under_level_zero)
+Test(opencl, is_chosen_before_another_gpu_under_level_zero)
 {
     setenv("TEST_OPENCL_PCI_BUS", "4", 1);
     assert_level_zero_is_passed_over();
 }
 
-Test(opencl, shards_take_the_usable_cards_in_turn)
+Test(opencl, shards_take_the_usable_gpus_round_robin)
 {
     setenv("POCL_DEVICES", "pthread pthread", 1);
     setenv("TEST_OPENCL_FIRST_VERSION", "OpenCL 1.1 old", 1);
     use_opencl_shim();
-    for (int turn = 0; turn < 2; turn++) {
-        accel_context_set_shard(context, &(accel_shard){.gpu_index = turn});
+    for (int index = 0; index < 2; index++) {
+        accel_context_set_shard(context, &(accel_shard){.gpu_index = index});
         ASSERT_RUNS_ON("opencl:gpu:1", "enough work", long_call);
     }
 }

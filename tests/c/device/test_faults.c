@@ -42,7 +42,7 @@ ON_BOTH(every_step_can_fail_without_a_leak)
 
 ON_BOTH(a_source_that_the_driver_rejects_is_tried_once)
 {
-    setenv("TEST_CARD_REJECTS_SOURCE", "1", 1);
+    setenv("TEST_GPU_REJECTS_SOURCE", "1", 1);
     ASSERT_STATUS(cluster(context), ACCEL_DEVICE_FAILURE);
     assert_error_has("was asked to fail this build");
     char *first = strdup(accel_context_error(context));
@@ -63,7 +63,7 @@ ON_BOTH(a_source_that_the_driver_rejects_is_tried_once)
 
 ON_BOTH(a_failure_gives_its_device_and_its_cause_apart)
 {
-    setenv("TEST_CARD_LOCAL_BYTES", "1024", 1);
+    setenv("TEST_GPU_LOCAL_BYTES", "1024", 1);
     ASSERT_STATUS(cluster(context), ACCEL_UNSUPPORTED);
     const accel_error_info *info = accel_context_error_info(context);
     cr_assert_eq(info->origin, ACCEL_ORIGIN_DEVICE);
@@ -111,14 +111,14 @@ ON_BOTH(threads_share_a_program_and_outlive_its_loss)
 
 ON_BOTH(a_kernel_is_held_to_its_own_limits)
 {
-    setenv("TEST_CARD_LOCAL_BYTES", "1024", 1);
+    setenv("TEST_GPU_LOCAL_BYTES", "1024", 1);
     ASSERT_STATUS(cluster(context), ACCEL_UNSUPPORTED);
     assert_error_has("bytes of local memory; the device has 1024");
-    setenv("TEST_CARD_KERNEL_GROUP", "16", 1);
+    setenv("TEST_GPU_KERNEL_GROUP", "16", 1);
     ASSERT_STATUS(cluster(context), ACCEL_UNSUPPORTED);
     assert_error_has("the device allows it 16");
     cr_assert_eq(driver.steps("launch"), 0);
-    cr_assert_eq(driver.live_objects(), KEPT_OBJECTS);
+    cr_assert_eq(driver.live_objects(), OBJECTS_BETWEEN_CALLS);
     cr_assert_eq(driver.violations(), 0);
 }
 

@@ -23,9 +23,9 @@ static void make_folder(void)
     setenv("ACCEL_CACHE_DIR", folder, 1);
 }
 
-static int remove_path(const char *path, const struct stat *status, int kind, struct FTW *place)
+static int remove_path(const char *path, const struct stat *status, int kind, struct FTW *walk)
 {
-    (void)status, (void)kind, (void)place;
+    (void)status, (void)kind, (void)walk;
     return remove(path);
 }
 
@@ -60,7 +60,7 @@ static int compilations(void)
     return driver.steps("compile") - before;
 }
 
-static void assert_is_mended(void)
+static void assert_is_rewritten(void)
 {
     cr_assert_eq(compilations(), 1);
     cr_assert_eq(compilations(), 0);
@@ -79,36 +79,36 @@ static void flip_byte(off_t offset)
 
 ON_BOTH(a_damaged_entry_never_reaches_the_driver)
 {
-    assert_is_mended();
+    assert_is_rewritten();
     struct stat status;
     cr_assert_eq(stat(entry, &status), 0);
-    const off_t size = status.st_size, places[] = {0, 9, 21, 30, size / 4, size - 9};
-    for (size_t i = 0; i < COUNT(places); i++) {
-        flip_byte(places[i]);
-        assert_is_mended();
+    const off_t size = status.st_size, offsets[] = {0, 9, 21, 30, size / 4, size - 9};
+    for (size_t i = 0; i < COUNT(offsets); i++) {
+        flip_byte(offsets[i]);
+        assert_is_rewritten();
     }
     const off_t lengths[] = {0, 5, size - 1, size + 4};
     for (size_t i = 0; i < COUNT(lengths); i++) {
         cr_assert_eq(truncate(entry, lengths[i]), 0);
-        assert_is_mended();
+        assert_is_rewritten();
     }
     cr_assert_eq(chmod(entry, 0666), 0);
-    assert_is_mended();
+    assert_is_rewritten();
     cr_assert(remove(entry) == 0 && mkfifo(entry, 0600) == 0);
-    assert_is_mended();
+    assert_is_rewritten();
     cr_assert_eq(driver.steps("binary"), driver.steps("compile"));
 }
 
 ON_BOTH(a_binary_that_the_driver_refuses_is_replaced)
 {
-    assert_is_mended();
-    setenv("TEST_CARD_BINARY_FORMAT", "2", 1);
-    assert_is_mended();
+    assert_is_rewritten();
+    setenv("TEST_GPU_BINARY_FORMAT", "2", 1);
+    assert_is_rewritten();
 }
 
 ON_BOTH(an_unwritable_cache_only_costs_time)
 {
-    assert_is_mended();
+    assert_is_rewritten();
     cr_assert(remove(entry) == 0 && mkdir(entry, 0700) == 0);
     cr_assert_eq(compilations() + compilations(), 2);
     cr_assert_eq(count_files(""), 1, "a draft was left behind");
@@ -124,7 +124,7 @@ static int compilations_in_a_new_process(const char *driver_version)
 {
     const pid_t child = fork();
     if (child == 0) {
-        setenv("TEST_CARD_DRIVER_VERSION", driver_version, 1);
+        setenv("TEST_GPU_DRIVER_VERSION", driver_version, 1);
         _exit(cluster(context) == ACCEL_OK ? driver.steps("compile") : -1);
     }
     int outcome;
@@ -140,7 +140,7 @@ ON_BOTH(each_driver_version_has_an_entry_that_outlives_the_process)
     cr_assert_eq(count_files(""), 2);
 }
 
-Test(opencl, the_usual_place_follows_xdg)
+Test(opencl, the_default_folder_follows_xdg)
 {
     use_opencl_shim();
     setenv("ACCEL_CACHE_DIR", "/dev/null", 1);

@@ -51,7 +51,7 @@ static accel_status grow(accel_context *c, int64_t trees)
     return accel_forest_fit(c, &X, &y, &options, NULL);
 }
 
-static bool grows_afresh(int64_t trees)
+static bool allocates_to_fit(int64_t trees)
 {
     const int64_t before = driver.steps("allocate");
     ASSERT_OK(grow(context, trees));
@@ -64,29 +64,29 @@ static void finish(void)
     assert_works_and_holds_nothing();
 }
 
-ON_BOTH(only_a_fit_of_another_shape_starts_afresh)
+ON_BOTH(only_a_fit_of_another_shape_opens_a_new_session)
 {
     rank_columns();
-    cr_assert(grows_afresh(1));
-    cr_assert(!grows_afresh(1));
-    cr_assert(grows_afresh(4));
+    cr_assert(allocates_to_fit(1));
+    cr_assert(!allocates_to_fit(1));
+    cr_assert(allocates_to_fit(4));
     ASSERT_OK(accel_context_set_target(context, "cpu"));
     ASSERT_OK(grow(context, 1));
     ASSERT_OK(accel_context_set_target(context, driver.target));
-    cr_assert(!grows_afresh(4));
+    cr_assert(!allocates_to_fit(4));
     finish();
 }
 
-ON_BOTH(the_ranks_go_with_a_lost_device)
+ON_BOTH(a_lost_device_drops_the_cached_session)
 {
     rank_columns();
-    cr_assert(grows_afresh(1));
+    cr_assert(allocates_to_fit(1));
     driver.fail("wait", 0);
     ASSERT_STATUS(grow(context, 1), ACCEL_DEVICE_FAILURE);
     cr_assert_eq(driver.live_objects(), 0);
-    cr_assert(grows_afresh(1));
+    cr_assert(allocates_to_fit(1));
     lose_the_device();
-    cr_assert(grows_afresh(1));
+    cr_assert(allocates_to_fit(1));
     finish();
 }
 
@@ -119,7 +119,7 @@ ON_BOTH(threads_share_the_columns)
 ON_BOTH(a_child_leaves_the_ranks_to_its_parent)
 {
     rank_columns();
-    cr_assert(grows_afresh(1));
+    cr_assert(allocates_to_fit(1));
     for (int fits = 0; fits < 2; fits++) {
         const pid_t child = fork();
         if (child == 0) {
@@ -131,6 +131,6 @@ ON_BOTH(a_child_leaves_the_ranks_to_its_parent)
         cr_assert_eq(waitpid(child, &outcome, 0), child);
         cr_assert_eq(outcome, 0);
     }
-    cr_assert(!grows_afresh(1));
+    cr_assert(!allocates_to_fit(1));
     finish();
 }

@@ -1,4 +1,4 @@
-/* The Level Zero test driver must catch what a real one would forgive only by luck. */
+/* The Level Zero fake driver must catch what a real one would forgive only by luck. */
 #include "fake_driver.h"
 
 #include <criterion/criterion.h>

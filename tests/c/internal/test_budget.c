@@ -24,12 +24,12 @@ static pthread_barrier_t together;
 typedef struct {
     job job;
     _Atomic int running, max_running, done[TASKS];
-    _Atomic bool seat_in_use[POOL_MAX_THREADS], seat_shared;
+    _Atomic bool slot_in_use[POOL_MAX_THREADS], slot_shared;
 } caller;
 
-static void raise_to(_Atomic int *most, int value)
+static void raise_to(_Atomic int *maximum, int value)
 {
-    for (int seen = *most; seen < value && !atomic_compare_exchange_weak(most, &seen, value);)
+    for (int seen = *maximum; seen < value && !atomic_compare_exchange_weak(maximum, &seen, value);)
         ;
 }
 
@@ -37,15 +37,15 @@ static void raise_to(_Atomic int *most, int value)
 static void nap(void *work, int64_t index, int worker)
 {
     caller *c = work;
-    if (worker >= c->job.threads || atomic_exchange(&c->seat_in_use[worker], true))
-        c->seat_shared = true;
+    if (worker >= c->job.threads || atomic_exchange(&c->slot_in_use[worker], true))
+        c->slot_shared = true;
     raise_to(&max_running, ++running);
     raise_to(&c->max_running, ++c->running);
     usleep(1000);
     c->running--;
     running--;
     c->done[index]++;
-    c->seat_in_use[worker] = false;
+    c->slot_in_use[worker] = false;
 }
 
 static void *call(void *work)
@@ -71,7 +71,7 @@ static int max_at_once(int callers, int threads, int budget)
     }
     for (int i = 0; i < callers; i++) {
         pthread_join(ids[i], NULL);
-        cr_assert(all[i].max_running <= threads && !all[i].seat_shared);
+        cr_assert(all[i].max_running <= threads && !all[i].slot_shared);
         for (int task = 0; task < TASKS; task++)
             cr_assert_eq(all[i].done[task], 1);
     }
@@ -95,7 +95,7 @@ static void *crowd(void *flag)
     while (tasks_begun < 50)
         usleep(100);
     pool_enter();
-    for (const int settled = tasks_begun + 50; tasks_begun < settled;)
+    for (const int stable = tasks_begun + 50; tasks_begun < stable;)
         usleep(100);
     for (const int end = tasks_begun + 100; tasks_begun < end; usleep(100))
         raise_to(&running_when_crowded, running);
@@ -143,15 +143,15 @@ static void write_file(const char *root, const char *name, const char *text)
     cr_assert(file && fputs(text, file) >= 0 && fclose(file) == 0);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
 {
     (void)status;
     (void)kind;
-    (void)place;
+    (void)walk;
     return remove(path);
 }
 
-Test(quota, is_the_lowest_in_the_lineage_rounded_up)
+Test(quota, is_the_lowest_among_ancestors_rounded_up)
 {
     char root[] = "/tmp/accel-quota-XXXXXX";
     cr_assert_not_null(mkdtemp(root));

@@ -48,7 +48,7 @@ Test(exact_sums, an_outlier_costs_no_precision)
     cr_assert_eq(exact_sign(&sum), -1);
 }
 
-Test(exact_sums, slices_add_alike_in_any_order)
+Test(exact_sums, binned_sums_are_equal_in_any_order)
 {
     for (int exponent = -900; exponent < 800; exponent += 13) {
         double terms[TERMS], forwards[MAX_SUM_BINS] = {0}, backwards[MAX_SUM_BINS] = {0};

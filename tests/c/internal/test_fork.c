@@ -12,7 +12,7 @@
 enum {
     THREADS = 2,
     /* A child that hangs is ended by an alarm. */
-    PATIENCE_SECONDS = 60,
+    TIMEOUT_SECONDS = 60,
     ROWS = 600,
     COLUMNS = 4,
     K = 3
@@ -46,7 +46,7 @@ static void fork_during(void (*in_threads)(void), bool (*in_child)(void), int ch
     for (int i = 0; i < children; i++) {
         const pid_t child = fork();
         if (child == 0) {
-            alarm(PATIENCE_SECONDS);
+            alarm(TIMEOUT_SECONDS);
             /* Not _exit: tbbmalloc takes its locks as a process exits, too. */
             exit(!in_child());
         }
@@ -58,7 +58,7 @@ static void fork_during(void (*in_threads)(void), bool (*in_child)(void), int ch
 }
 
 /* The sizes reach each of the allocator's kinds of block, and overflow its threads' caches. */
-static void take_blocks(arena *memory)
+static void allocate_blocks(arena *memory)
 {
     for (int repeat = 0; repeat < 4; repeat++)
         for (size_t bytes = 8; bytes < 3 << 20; bytes *= 3)
@@ -68,7 +68,7 @@ static void take_blocks(arena *memory)
 static void allocate_and_release(void)
 {
     arena memory = {0};
-    take_blocks(&memory);
+    allocate_blocks(&memory);
     arena_release(&memory);
 }
 
@@ -78,7 +78,7 @@ static char *inherited_text;
 /* The forking thread also gets caches of free blocks. */
 static void prepare_inheritance(void)
 {
-    take_blocks(&inherited);
+    allocate_blocks(&inherited);
     inherited_text = arena_format(&inherited, "text");
     allocate_and_release();
 }
@@ -87,7 +87,7 @@ static bool grow_and_release_inherited_blocks(void)
 {
     int64_t capacity = sizeof "text";
     const char *grown = arena_reserve(&inherited, inherited_text, &capacity, 100000, 1);
-    take_blocks(&inherited);
+    allocate_blocks(&inherited);
     const bool intact = !inherited.failed && strcmp(grown, "text") == 0;
     arena_release(&inherited);
     allocate_and_release();
@@ -231,7 +231,7 @@ static bool fork_while_a_worker_works(void *user)
         callbacks_child = fork();
         stopping = true;
         if (callbacks_child == 0)
-            alarm(PATIENCE_SECONDS);
+            alarm(TIMEOUT_SECONDS);
     }
     return false;
 }

@@ -88,14 +88,14 @@ static bool is_complete(const family *f)
 
 static bool passes(const family *f, const table_entry *e, const char *name, bool prints_digest)
 {
-    transcript plain = {0};
+    reference_outputs plain = {0};
     bool failed[MAX_VARIANTS] = {false}, passed = true;
     for (uint64_t seed = 0; seed < SEEDS; seed++)
         for (int v = 0; v < variant_count; v++) {
             trial t = {.kernels = variants[v].kernels,
                        .type = f->type,
                        .seed = random_bits(seed, 0),
-                       .transcript = &plain,
+                       .reference_outputs = &plain,
                        .is_reference = v == 0};
             trial_run(&t, e->check);
             if (!t.failure[0] || failed[v])
@@ -170,11 +170,11 @@ static void print_times(const family *f, const table_entry *e, const char *name)
     resource bound = 0;
     printf("%-26s", name);
     for (const variant *v = variants; v < variants + variant_count; v++) {
-        transcript unread = {0};
+        reference_outputs unread = {0};
         trial t = {.kernels = v->kernels,
                    .type = f->type,
                    .timed = true,
-                   .transcript = &unread,
+                   .reference_outputs = &unread,
                    .is_reference = true};
         trial_run(&t, e->check);
         free(unread.bytes);
@@ -191,9 +191,9 @@ int main(int argc, char **argv)
 {
     const bool times = argc > 1 && strcmp(argv[1], "--bench") == 0;
     const bool prints_digests = argc > 1 && strcmp(argv[1], "--digests") == 0;
-    const int name_place = 1 + (times || prints_digests);
-    const char *wanted = argc > name_place ? argv[name_place] : "";
-    if (argc > name_place + 1 || wanted[0] == '-') {
+    const int name_index = 1 + (times || prints_digests);
+    const char *wanted = argc > name_index ? argv[name_index] : "";
+    if (argc > name_index + 1 || wanted[0] == '-') {
         (void)fputs(USAGE, stderr);
         return EXIT_FAILURE;
     }

@@ -38,11 +38,11 @@ void trial_run(trial *t, void (*check)(trial *))
     t->job.threads = 1;
     t->job.run_tasks = pool_run;
     if (t->is_reference)
-        t->transcript->size = 0;
+        t->reference_outputs->size = 0;
     check(t);
     if (t->expectations == 0)
         fail(t, "the check reports nothing");
-    if (t->place != t->transcript->size)
+    if (t->offset != t->reference_outputs->size)
         fail(t, "it reports less than the plain variant");
     for (int i = 0; i < t->block_count; i++) {
         const unsigned char *guard = (unsigned char *)t->blocks[i].start + t->blocks[i].size;
@@ -178,7 +178,7 @@ bool stopwatch_lap(stopwatch *w)
  */
 static const void *plain_bytes(trial *t, const void *own, size_t size)
 {
-    transcript *s = t->transcript;
+    reference_outputs *s = t->reference_outputs;
     if (t->is_reference) {
         if (s->size + size >= s->capacity) {
             s->capacity = 2 * (s->size + size) + 1;
@@ -190,12 +190,12 @@ static const void *plain_bytes(trial *t, const void *own, size_t size)
         memcpy(s->bytes + s->size, own, size);
         s->size += size;
     }
-    if (t->place + size > s->size) {
+    if (t->offset + size > s->size) {
         fail(t, "it reports more than the plain variant");
         return own;
     }
-    t->place += size;
-    return s->bytes + t->place - size;
+    t->offset += size;
+    return s->bytes + t->offset - size;
 }
 
 static void add_to_digest(trial *t, const unsigned char *bytes, size_t size)
@@ -203,7 +203,7 @@ static void add_to_digest(trial *t, const unsigned char *bytes, size_t size)
     for (size_t i = 0; t->is_reference && i < size; i += sizeof(uint64_t)) {
         uint64_t word = 0;
         memcpy(&word, bytes + i, size - i < sizeof word ? size - i : sizeof word);
-        t->transcript->digest = random_bits(t->transcript->digest ^ word, 0);
+        t->reference_outputs->digest = random_bits(t->reference_outputs->digest ^ word, 0);
     }
 }
 

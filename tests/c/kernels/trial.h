@@ -22,11 +22,11 @@ enum {
 };
 
 /* What the plain variant reported. */
-typedef struct transcript {
+typedef struct reference_outputs {
     char *bytes;
     size_t size, capacity;
     uint64_t digest; /* of all that must be the same, bit for bit */
-} transcript;
+} reference_outputs;
 
 typedef struct stopwatch {
     int64_t calls_left, batch_calls, batches;
@@ -48,9 +48,9 @@ typedef struct trial {
     arena memory; /* likewise */
 
     uint64_t seed, draws;
-    transcript *transcript;
+    reference_outputs *reference_outputs;
     bool is_reference;
-    size_t place; /* in the transcript */
+    size_t offset; /* in the transcript */
     int64_t expectations;
     stopwatch watch;
     guarded_block blocks[MAX_BLOCKS];

@@ -268,7 +268,7 @@ static void add_lazy_searches(workload **list, accel_matrix X, accel_metric metr
 }
 
 /* Half of the rows lie together and far away, where float32 cannot tell them apart. */
-static accel_matrix with_a_blur(accel_matrix X)
+static accel_matrix with_far_groups(accel_matrix X)
 {
     for (int64_t row = 0; row < X.rows; row += 2)
         ((double *)X.data)[row * X.columns] = row % 3 ? 1e12 : -1e12;
@@ -307,8 +307,8 @@ workload *neighbour_workloads(void)
     add_far_search(&list, 20, ACCEL_EUCLIDEAN);
     add_far_search(&list, 70, ACCEL_MANHATTAN);
     add_index(&list, "copies", blobs(ACCEL_FLOAT32, 300, 3, 2, 0), ACCEL_EUCLIDEAN, 0);
-    add_index(&list, "blurred", with_a_blur(blobs(ACCEL_FLOAT64, 3000, 3, 1, 1)), ACCEL_EUCLIDEAN,
-              0.1);
+    add_index(&list, "blurred", with_far_groups(blobs(ACCEL_FLOAT64, 3000, 3, 1, 1)),
+              ACCEL_EUCLIDEAN, 0.1);
     return list;
 }
 

@@ -14,16 +14,16 @@
 #endif
 
 static _Atomic int64_t grants = INT64_MAX, live;
-static _Atomic bool is_lasting;
+static _Atomic bool is_persistent;
 static _Atomic int thread_grants = INT_MAX, thread_refusals;
 
-void begin_shortage(int64_t granted, bool lasting)
+void fail_allocation_after(int64_t granted, bool persistent)
 {
-    is_lasting = lasting;
+    is_persistent = persistent;
     grants = granted;
 }
 
-bool end_shortage(void)
+bool stop_failing_allocations(void)
 {
     const bool refused = grants < 0;
     grants = INT64_MAX;
@@ -35,7 +35,7 @@ int64_t live_blocks(void)
     return live;
 }
 
-void ration_threads(int granted)
+void limit_thread_starts(int granted)
 {
     thread_grants = granted;
 }
@@ -48,7 +48,7 @@ int refused_threads(void)
 static bool refuses(void)
 {
     const int64_t left = grants--;
-    if (left > 0 || (left < 0 && !is_lasting))
+    if (left > 0 || (left < 0 && !is_persistent))
         return false;
     errno = ENOMEM;
     return true;

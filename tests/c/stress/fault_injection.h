@@ -6,16 +6,17 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Grants `granted` more requests for memory and refuses the next; if `lasting`, all after it too.
+/* Grants `granted` more requests for memory and refuses the next; if `persistent`, all after it
+ * too.
  */
-void begin_shortage(int64_t granted, bool lasting);
+void fail_allocation_after(int64_t granted, bool persistent);
 /* Returns whether a request was refused. */
-bool end_shortage(void);
+bool stop_failing_allocations(void);
 /* Blocks and files that were taken, less those given back. Only its changes mean anything. */
 int64_t live_blocks(void);
 
 /* Lets only this many more threads start. */
-void ration_threads(int granted);
+void limit_thread_starts(int granted);
 int refused_threads(void);
 
 #endif

@@ -18,8 +18,8 @@ typedef struct {
     char *out;
     const char *target;
     int threads;
-    bool lasting;
-} trial;
+    bool persistent;
+} oom_case;
 
 /* Criterion reports even a passed assertion to its runner, which is slow. */
 #define REQUIRE(condition)                                                                       \
@@ -27,7 +27,7 @@ typedef struct {
         if (!(condition))                                                                        \
             cr_assert_fail("%s (%d) on %s, %d threads, request %d%s: not %s; the error is '%s'", \
                            t->workload->name, t->number, t->target, t->threads, granted,         \
-                           t->lasting ? " onwards" : "", #condition,                             \
+                           t->persistent ? " onwards" : "", #condition,                          \
                            accel_context_error(context));                                        \
     } while (0)
 
@@ -37,14 +37,14 @@ static bool is_unwritten(const char *out, size_t bytes)
 }
 
 /* Returns whether the call made as many requests as that. */
-static bool refuse_request(const trial *t, int granted)
+static bool refuse_request(const oom_case *t, int granted)
 {
     const workload *w = t->workload;
     const int64_t live = live_blocks();
     memset(t->out, UNWRITTEN, w->output_bytes);
-    begin_shortage(granted, t->lasting);
+    fail_allocation_after(granted, t->persistent);
     const accel_status status = w->call(context, w, t->out);
-    const bool refused = end_shortage();
+    const bool refused = stop_failing_allocations();
     if (status == ACCEL_OK) {
         if (w->digest)
             w->digest(context, w, t->out);
@@ -59,9 +59,9 @@ static bool refuse_request(const trial *t, int granted)
     return refused;
 }
 
-static void refuse_each_request(trial *t, const char *target, int threads, bool lasting)
+static void refuse_each_request(oom_case *t, const char *target, int threads, bool persistent)
 {
-    *t = (trial){t->workload, t->number, t->expected, t->out, target, threads, lasting};
+    *t = (oom_case){t->workload, t->number, t->expected, t->out, target, threads, persistent};
     ASSERT_OK(accel_context_set_target(context, target));
     ASSERT_OK(accel_context_set_threads(context, threads));
     /* A device keeps its program after the first call. */
@@ -73,15 +73,15 @@ static void refuse_each_request(trial *t, const char *target, int threads, bool 
     REQUIRE(granted > 0 || t->workload->ensemble);
 }
 
-static trial trial_of(const workload *w, int number)
+static oom_case case_of(const workload *w, int number)
 {
-    return (trial){w, number, workload_result(w), scratch(1, w->output_bytes), .target = "cpu"};
+    return (oom_case){w, number, workload_result(w), scratch(1, w->output_bytes), .target = "cpu"};
 }
 
 static void check_the_cpu(const workload *list)
 {
     for (int number = 0; list; list = list->next, number++) {
-        trial t = trial_of(list, number);
+        oom_case t = case_of(list, number);
         refuse_each_request(&t, "cpu", 2, false);
     }
 }
@@ -90,7 +90,7 @@ FOR_EACH_FAMILY(cpu, check_the_cpu)
 static void check_the_cpu_further(const workload *list)
 {
     for (int number = 0; list; list = list->next, number++) {
-        trial t = trial_of(list, number);
+        oom_case t = case_of(list, number);
         refuse_each_request(&t, "cpu", 1, false);
         refuse_each_request(&t, "cpu", 2, true);
     }
@@ -105,7 +105,7 @@ static void check_the_device(const workload *list)
     for (int number = 0; list; list = list->next, number++) {
         if (list->cpu_only)
             continue;
-        trial t = trial_of(list, number);
+        oom_case t = case_of(list, number);
         refuse_each_request(&t, test_device(), 1, false);
         setenv("ACCEL_DEVICE_KERNELS", "gpu", 1);
         setenv("ACCEL_DEVICE_MAX_BUFFER", "200000", 1);
@@ -121,22 +121,22 @@ FOR_EACH_FAMILY(device, check_the_device)
 Test(cpu, context)
 {
     accel_context *made = context;
-    begin_shortage(0, true);
+    fail_allocation_after(0, true);
     const accel_status status = accel_context_create(&made);
-    cr_assert(end_shortage() && status == ACCEL_OUT_OF_MEMORY && !made);
+    cr_assert(stop_failing_allocations() && status == ACCEL_OUT_OF_MEMORY && !made);
 }
 
 /* Devices are listed once, and their programs built once, so each is a chance to fail for good. */
 Test(device, first_use)
 {
     const workload *w = dbscan_workloads();
-    const trial t = trial_of(w, 0);
+    const oom_case t = case_of(w, 0);
     use_target(1);
     accel_status status = ACCEL_OUT_OF_MEMORY;
     for (int granted = 0; status == ACCEL_OUT_OF_MEMORY; granted++) {
-        begin_shortage(granted, true);
+        fail_allocation_after(granted, true);
         status = workload_run(context, w, t.out);
-        cr_assert(end_shortage() || granted > 0);
+        cr_assert(stop_failing_allocations() || granted > 0);
     }
     ASSERT_OK(status);
     assert_ran_on(test_device());
@@ -146,9 +146,9 @@ Test(device, first_use)
 static void check_without_threads(const workload *list)
 {
     for (int granted = 0; granted <= 1; granted++) {
-        ration_threads(granted);
+        limit_thread_starts(granted);
         for (const workload *w = list; w; w = w->next) {
-            const trial t = trial_of(w, 0);
+            const oom_case t = case_of(w, 0);
             ASSERT_OK(accel_context_set_threads(context, 4));
             ASSERT_OK(workload_run(context, w, t.out));
             cr_assert(same_bytes(t.out, t.expected, w->output_bytes), "%s", w->name);
@@ -157,5 +157,5 @@ static void check_without_threads(const workload *list)
     cr_assert_gt(refused_threads(), 0);
 }
 
-#define CHECK_WITHOUT_THREADS(list) (ration_threads(0), check_without_threads(list))
+#define CHECK_WITHOUT_THREADS(list) (limit_thread_starts(0), check_without_threads(list))
 FOR_EACH_FAMILY(threads, CHECK_WITHOUT_THREADS)

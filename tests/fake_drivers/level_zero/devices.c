@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <string.h>
 
-static char the_driver, integrated_gpu, card;
+static char the_driver, integrated_gpu, discrete_gpu;
 static _Atomic bool initialised;
 
 /* A count of zero asks how many there are. Returns how many items to write. */
-static uint32_t settle_count(uint32_t *count, uint32_t available, const void *items)
+static uint32_t clamp_count(uint32_t *count, uint32_t available, const void *items)
 {
     const bool asks = *count == 0;
     if (asks || *count > available)
@@ -29,7 +29,7 @@ static ze_result_t get_drivers(uint32_t *count, ze_driver_handle_t *drivers)
 {
     ENTER();
     REQUIRE(initialised, UNINITIALIZED, "zeInit comes first");
-    if (settle_count(count, 1, drivers))
+    if (clamp_count(count, 1, drivers))
         drivers[0] = (ze_driver_handle_t)&the_driver;
     return ZE_RESULT_SUCCESS;
 }
@@ -38,7 +38,7 @@ static ze_result_t describe_driver(ze_driver_handle_t driver, ze_driver_properti
 {
     (void)driver;
     REQUIRE_TYPE(properties, DRIVER_PROPERTIES);
-    properties->driverVersion = CARD_DRIVER_VERSION;
+    properties->driverVersion = FAKE_GPU_DRIVER_VERSION;
     return ZE_RESULT_SUCCESS;
 }
 
@@ -48,14 +48,14 @@ static ze_result_t get_devices(ze_driver_handle_t driver, uint32_t *count,
     ENTER();
     (void)driver;
     const uint32_t available = setting("TEST_INTEGRATED_GPU", 0) ? 2 : 1;
-    for (uint32_t i = settle_count(count, available, devices); i-- > 0;)
-        devices[i] = (ze_device_handle_t)(i + 1 == available ? &card : &integrated_gpu);
+    for (uint32_t i = clamp_count(count, available, devices); i-- > 0;)
+        devices[i] = (ze_device_handle_t)(i + 1 == available ? &discrete_gpu : &integrated_gpu);
     return ZE_RESULT_SUCCESS;
 }
 
-static bool is_card(ze_device_handle_t device)
+static bool is_discrete(ze_device_handle_t device)
 {
-    return device == (ze_device_handle_t)&card;
+    return device == (ze_device_handle_t)&discrete_gpu;
 }
 
 static ze_result_t describe(ze_device_handle_t device, ze_device_properties_t *properties)
@@ -63,13 +63,14 @@ static ze_result_t describe(ze_device_handle_t device, ze_device_properties_t *p
     REQUIRE_TYPE(properties, DEVICE_PROPERTIES);
     properties->type = ZE_DEVICE_TYPE_GPU;
     properties->vendorId = 0x8086;
-    properties->deviceId = is_card(device);
+    properties->deviceId = is_discrete(device);
     properties->flags =
-        is_card(device) && !CARD_IS_INTEGRATED ? 0 : ZE_DEVICE_PROPERTY_FLAG_INTEGRATED;
-    properties->maxMemAllocSize = CARD_LARGEST_BUFFER;
-    memcpy(properties->uuid.id, is_card(device) ? CARD_UUID : "the other GPU 1", sizeof CARD_UUID);
+        is_discrete(device) && !FAKE_GPU_IS_INTEGRATED ? 0 : ZE_DEVICE_PROPERTY_FLAG_INTEGRATED;
+    properties->maxMemAllocSize = FAKE_GPU_LARGEST_BUFFER;
+    memcpy(properties->uuid.id, is_discrete(device) ? FAKE_GPU_UUID : "the other GPU 1",
+           sizeof FAKE_GPU_UUID);
     (void)snprintf(properties->name, sizeof properties->name, "Test %s",
-                   is_card(device) ? "card" : "integrated GPU");
+                   is_discrete(device) ? "card" : "integrated GPU");
     return ZE_RESULT_SUCCESS;
 }
 
@@ -79,10 +80,10 @@ static ze_result_t describe_compute(ze_device_handle_t device,
     (void)device;
     REQUIRE_TYPE(properties, DEVICE_COMPUTE_PROPERTIES);
     properties->maxTotalGroupSize = properties->maxGroupSizeX = properties->maxGroupSizeY =
-        properties->maxGroupSizeZ = CARD_LARGEST_GROUP;
+        properties->maxGroupSizeZ = FAKE_GPU_LARGEST_GROUP;
     properties->maxGroupCountX = properties->maxGroupCountY = properties->maxGroupCountZ =
         UINT32_MAX;
-    properties->maxSharedLocalMemory = CARD_LOCAL_BYTES;
+    properties->maxSharedLocalMemory = FAKE_GPU_LOCAL_BYTES;
     return ZE_RESULT_SUCCESS;
 }
 
@@ -100,9 +101,9 @@ static ze_result_t describe_memory(ze_device_handle_t device, uint32_t *count,
                                    ze_device_memory_properties_t *properties)
 {
     (void)device;
-    if (settle_count(count, 1, properties)) {
+    if (clamp_count(count, 1, properties)) {
         REQUIRE_TYPE(properties, DEVICE_MEMORY_PROPERTIES);
-        properties->totalSize = CARD_MEMORY;
+        properties->totalSize = FAKE_GPU_MEMORY;
     }
     return ZE_RESULT_SUCCESS;
 }
@@ -111,7 +112,7 @@ static ze_result_t describe_queues(ze_device_handle_t device, uint32_t *count,
                                    ze_command_queue_group_properties_t *groups)
 {
     (void)device;
-    for (uint32_t i = settle_count(count, QUEUE_GROUPS, groups); i-- > 0;) {
+    for (uint32_t i = clamp_count(count, QUEUE_GROUPS, groups); i-- > 0;) {
         REQUIRE_TYPE(&groups[i], COMMAND_QUEUE_GROUP_PROPERTIES);
         groups[i].flags = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY |
                           (i == COMPUTE_GROUP ? ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE : 0);
@@ -123,9 +124,9 @@ static ze_result_t describe_queues(ze_device_handle_t device, uint32_t *count,
 static ze_result_t describe_address(ze_device_handle_t device, ze_pci_ext_properties_t *properties)
 {
     REQUIRE_TYPE(properties, PCI_EXT_PROPERTIES);
-    if (!is_card(device))
+    if (!is_discrete(device))
         return ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
-    properties->address = (ze_pci_address_ext_t){.bus = CARD_PCI_BUS};
+    properties->address = (ze_pci_address_ext_t){.bus = FAKE_GPU_PCI_BUS};
     return ZE_RESULT_SUCCESS;
 }
 

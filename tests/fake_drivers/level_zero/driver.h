@@ -74,7 +74,7 @@ void leave_driver(const bool *entered);
 void *create_object(object_kind kind, size_t bytes, void *parent);
 bool is_live(const void *handle, object_kind kind);
 /* Null if the handle may be destroyed, else the rule against it. */
-const char *obstacle_to_destroying(const void *handle, object_kind kind);
+const char *why_not_destroyable(const void *handle, object_kind kind);
 void destroy_object(void *handle);
 object *context_of(void *handle);
 /* Any failure but that of an allocation or a build loses the context for good. */
@@ -95,9 +95,9 @@ bool loses_device(void *handle, const char *step);
 #define REQUIRE_TYPE(structure, type)                                              \
     REQUIRE((structure)->stype == ZE_STRUCTURE_TYPE_##type && !(structure)->pNext, \
             INVALID_ARGUMENT, "stype must be " #type ", and pNext null")
-#define REQUIRE_DESTROYABLE(handle, kind)                                \
-    REQUIRE(!obstacle_to_destroying(handle, kind), HANDLE_OBJECT_IN_USE, \
-            obstacle_to_destroying(handle, kind))
+#define REQUIRE_DESTROYABLE(handle, kind)                             \
+    REQUIRE(!why_not_destroyable(handle, kind), HANDLE_OBJECT_IN_USE, \
+            why_not_destroyable(handle, kind))
 #define STEP(handle, step)                      \
     do {                                        \
         if (loses_device(handle, step))         \

@@ -25,11 +25,11 @@ static cl_context context;
 static cl_command_queue queue;
 static compiled *modules;
 
-static void insist(bool succeeded, const char *action)
+static void require_or_abort(bool succeeded, const char *action)
 {
     if (succeeded)
         return;
-    (void)fprintf(stderr, "test driver: could not %s\n", action);
+    (void)fprintf(stderr, "fake driver: could not %s\n", action);
     abort();
 }
 
@@ -42,15 +42,15 @@ static void start(void)
     clGetPlatformIDs(MAX_PLATFORMS, platforms, &count);
     for (cl_uint i = 0; i < count && i < MAX_PLATFORMS && !device; i++)
         clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_CPU, 1, &device, NULL);
-    insist(device, "find an OpenCL CPU device");
+    require_or_abort(device, "find an OpenCL CPU device");
     context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     queue = clCreateCommandQueue(context, device, 0, NULL);
-    insist(queue, "open the OpenCL CPU device");
+    require_or_abort(queue, "open the OpenCL CPU device");
 }
 
 static void finish(cl_int error, const char *action)
 {
-    insist(error == CL_SUCCESS && clFinish(queue) == CL_SUCCESS, action);
+    require_or_abort(error == CL_SUCCESS && clFinish(queue) == CL_SUCCESS, action);
 }
 
 cl_mem engine_allocate(size_t bytes)
@@ -66,16 +66,17 @@ cl_mem engine_allocate(size_t bytes)
 static int translate(const uint32_t *words, size_t bytes)
 {
     const int in = memfd_create("spirv", MFD_CLOEXEC), out = memfd_create("bitcode", MFD_CLOEXEC);
-    insist(in >= 0 && out >= 0 && pwrite(in, words, bytes, 0) == (ssize_t)bytes, "store a module");
+    require_or_abort(in >= 0 && out >= 0 && pwrite(in, words, bytes, 0) == (ssize_t)bytes,
+                     "store a module");
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_adddup2(&files, in, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&files, out, STDOUT_FILENO);
     char *arguments[] = {TRANSLATOR, "-r", "/dev/stdin", "-o", "-", NULL};
     pid_t child;
-    insist(posix_spawn(&child, TRANSLATOR, &files, NULL, arguments, environ) == 0 &&
-               waitpid(child, NULL, 0) == child,
-           "run " TRANSLATOR);
+    require_or_abort(posix_spawn(&child, TRANSLATOR, &files, NULL, arguments, environ) == 0 &&
+                         waitpid(child, NULL, 0) == child,
+                     "run " TRANSLATOR);
     posix_spawn_file_actions_destroy(&files);
     close(in);
     return out;
@@ -103,7 +104,7 @@ cl_program engine_build(const uint32_t *words, size_t bytes)
         if (c->bytes == bytes && memcmp(c->spirv, words, bytes) == 0)
             return c->program;
     compiled *c = malloc(sizeof *c + bytes);
-    insist(c, "keep a module");
+    require_or_abort(c, "keep a module");
     *c = (compiled){modules, compile(words, bytes), bytes};
     memcpy(c->spirv, words, bytes);
     modules = c;
@@ -135,8 +136,9 @@ void engine_launch(const kernel *k, const ze_group_count_t *groups)
     for (cl_uint i = 0; i < k->needs.parameter_count; i++) {
         const kernel_value *value = &k->values[i];
         const void *bits = value->pointer ? (const void *)&value->pointer->buffer : &value->scalar;
-        insist(clSetKernelArg(k->runnable, i, k->needs.parameters[i].bytes, bits) == CL_SUCCESS,
-               "set an argument");
+        require_or_abort(clSetKernelArg(k->runnable, i, k->needs.parameters[i].bytes, bits) ==
+                             CL_SUCCESS,
+                         "set an argument");
     }
     const size_t group[] = {k->group[0], k->group[1], k->group[2]};
     const size_t items[] = {group[0] * groups->groupCountX, group[1] * groups->groupCountY,

@@ -81,7 +81,7 @@ static ze_result_t append_launch(ze_command_list_handle_t list, ze_kernel_handle
     REQUIRE(k->group[0], INVALID_GROUP_SIZE_DIMENSION, "the group size is not set");
     REQUIRE(groups->groupCountX && groups->groupCountY && groups->groupCountZ, INVALID_ARGUMENT,
             "a count of groups is zero");
-    REQUIRE(k->needs.local_bytes <= CARD_LOCAL_BYTES, OUT_OF_DEVICE_MEMORY,
+    REQUIRE(k->needs.local_bytes <= FAKE_GPU_LOCAL_BYTES, OUT_OF_DEVICE_MEMORY,
             "the kernel needs more local memory than the device has");
     command c = {
         .kind = LAUNCH, .snapshot = *k, .groups = *groups, .uses = {&k->base}, .use_count = 1};

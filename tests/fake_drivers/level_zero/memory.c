@@ -27,14 +27,14 @@ static ze_result_t allocate(ze_context_handle_t context, size_t bytes, size_t al
                             bool on_device, void **address)
 {
     REQUIRE_LIVE(context, CONTEXT);
-    REQUIRE(bytes > 0 && bytes < (size_t)CARD_LARGEST_BUFFER, UNSUPPORTED_SIZE,
+    REQUIRE(bytes > 0 && bytes < (size_t)FAKE_GPU_LARGEST_BUFFER, UNSUPPORTED_SIZE,
             "the size must be above zero and below maxMemAllocSize");
     REQUIRE(!(alignment & (alignment - 1)) && alignment <= LARGEST_ALIGNMENT, UNSUPPORTED_ALIGNMENT,
             "the alignment must be a small power of two");
     if (context_of(context)->lost)
         return ZE_RESULT_ERROR_DEVICE_LOST;
     if (step_fails(on_device ? "allocate" : "allocate on the host") ||
-        (on_device && device_bytes + bytes > (size_t)CARD_MEMORY))
+        (on_device && device_bytes + bytes > (size_t)FAKE_GPU_MEMORY))
         return on_device ? ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY
                          : ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY;
     *address = mmap(NULL, bytes, on_device ? PROT_NONE : PROT_READ | PROT_WRITE,

@@ -1,4 +1,5 @@
-/* Modules, build logs and kernels. A native binary is CARD_BINARY_FORMAT and then the SPIR-V. */
+/* Modules, build logs and kernels. A native binary is FAKE_GPU_BINARY_FORMAT and then the SPIR-V.
+ */
 #include "driver.h"
 
 #include <string.h>
@@ -22,17 +23,17 @@ typedef struct {
 static const char *build(module *m, const ze_module_desc_t *description, bool *lacks_memory)
 {
     const bool is_native = description->format == ZE_MODULE_FORMAT_NATIVE;
-    m->binary[0] = CARD_BINARY_FORMAT;
+    m->binary[0] = FAKE_GPU_BINARY_FORMAT;
     memcpy(m->binary + !is_native, description->pInputModule, description->inputSize);
     m->code = (spirv_module){m->binary + 1, description->inputSize / sizeof(uint32_t) - is_native};
     *lacks_memory = step_fails(is_native ? "binary" : "compile");
-    if (*lacks_memory || (!is_native && CARD_REJECTS_SOURCE))
-        return CARD_BUILD_LOG;
-    if (m->binary[0] != CARD_BINARY_FORMAT)
+    if (*lacks_memory || (!is_native && FAKE_GPU_REJECTS_SOURCE))
+        return FAKE_GPU_BUILD_LOG;
+    if (m->binary[0] != FAKE_GPU_BINARY_FORMAT)
         return "the binary is another driver's";
-    const char *objection = spirv_objection(m->code);
-    if (objection)
-        return objection;
+    const char *error = spirv_validate(m->code);
+    if (error)
+        return error;
     m->program = engine_build(m->code.words, m->code.count * sizeof(uint32_t));
     return m->program ? NULL : "the OpenCL CPU device could not build it";
 }
@@ -52,13 +53,13 @@ static ze_result_t create_module(ze_context_handle_t context, ze_device_handle_t
     module *m =
         create_object(MODULE, sizeof *m + sizeof(uint32_t) + description->inputSize, context);
     bool lacks_memory;
-    const char *complaint = build(m, description, &lacks_memory);
+    const char *error = build(m, description, &lacks_memory);
     if (log_out) {
-        build_log *log = create_object(BUILD_LOG, sizeof *log, complaint ? NULL : m);
-        log->text = complaint ? complaint : "";
+        build_log *log = create_object(BUILD_LOG, sizeof *log, error ? NULL : m);
+        log->text = error ? error : "";
         *log_out = (ze_module_build_log_handle_t)log;
     }
-    if (!complaint) {
+    if (!error) {
         *out = (ze_module_handle_t)m;
         return ZE_RESULT_SUCCESS;
     }
@@ -69,23 +70,23 @@ static ze_result_t create_module(ze_context_handle_t context, ze_device_handle_t
                                                           : ZE_RESULT_ERROR_MODULE_BUILD_FAILURE;
 }
 
-static ze_result_t give_bytes(const void *bytes, size_t count, size_t *room, void *out)
+static ze_result_t give_bytes(const void *bytes, size_t count, size_t *capacity, void *out)
 {
-    REQUIRE(!out || *room >= count, INVALID_SIZE, "the buffer is too small");
+    REQUIRE(!out || *capacity >= count, INVALID_SIZE, "the buffer is too small");
     if (out)
         memcpy(out, bytes, count);
-    *room = count;
+    *capacity = count;
     return ZE_RESULT_SUCCESS;
 }
 
-static ze_result_t export_binary(ze_module_handle_t handle, size_t *room, uint8_t *out)
+static ze_result_t export_binary(ze_module_handle_t handle, size_t *capacity, uint8_t *out)
 {
     ENTER();
     REQUIRE_LIVE(handle, MODULE);
     const module *m = (module *)handle;
     return step_fails("export")
                ? ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY
-               : give_bytes(m->binary, (m->code.count + 1) * sizeof(uint32_t), room, out);
+               : give_bytes(m->binary, (m->code.count + 1) * sizeof(uint32_t), capacity, out);
 }
 
 static ze_result_t destroy_module(ze_module_handle_t handle)
@@ -96,12 +97,12 @@ static ze_result_t destroy_module(ze_module_handle_t handle)
     return ZE_RESULT_SUCCESS;
 }
 
-static ze_result_t read_log(ze_module_build_log_handle_t handle, size_t *room, char *out)
+static ze_result_t read_log(ze_module_build_log_handle_t handle, size_t *capacity, char *out)
 {
     ENTER();
     REQUIRE_LIVE(handle, BUILD_LOG);
     const char *text = ((build_log *)handle)->text;
-    return give_bytes(text, strlen(text) + 1, room, out);
+    return give_bytes(text, strlen(text) + 1, capacity, out);
 }
 
 static ze_result_t destroy_log(ze_module_build_log_handle_t handle)
@@ -142,7 +143,7 @@ static ze_result_t describe_kernel(ze_kernel_handle_t handle, ze_kernel_properti
     properties->requiredGroupSizeY = needs->required_group[1];
     properties->requiredGroupSizeZ = needs->required_group[2];
     properties->maxSubgroupSize = SUBGROUP_SIZE;
-    properties->maxNumSubgroups = CARD_KERNEL_GROUP / SUBGROUP_SIZE;
+    properties->maxNumSubgroups = FAKE_GPU_KERNEL_GROUP / SUBGROUP_SIZE;
     properties->localMemSize = needs->local_bytes;
     return ZE_RESULT_SUCCESS;
 }
@@ -154,7 +155,7 @@ static ze_result_t set_group_size(ze_kernel_handle_t handle, uint32_t x, uint32_
     kernel *k = (kernel *)handle;
     const uint32_t group[3] = {x, y, z}, *required = k->needs.required_group;
     const int64_t items = (int64_t)x * y * z;
-    REQUIRE(items > 0 && items <= CARD_KERNEL_GROUP &&
+    REQUIRE(items > 0 && items <= FAKE_GPU_KERNEL_GROUP &&
                 (!required[0] || memcmp(group, required, sizeof group) == 0),
             INVALID_GROUP_SIZE_DIMENSION, "the kernel or the device does not allow this group");
     STEP(k, "group");

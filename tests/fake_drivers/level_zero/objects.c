@@ -37,7 +37,7 @@ bool is_live(const void *handle, object_kind kind)
     return false;
 }
 
-const char *obstacle_to_destroying(const void *handle, object_kind kind)
+const char *why_not_destroyable(const void *handle, object_kind kind)
 {
     if (!is_live(handle, kind))
         return "it is not alive";

@@ -52,7 +52,7 @@ static bool is_required_capability(uint32_t capability)
            capability == INT16 || capability == INT8;
 }
 
-const char *spirv_objection(spirv_module module)
+const char *spirv_validate(spirv_module module)
 {
     if (module.count < HEADER_WORDS || module.words[0] != MAGIC)
         return "this is not SPIR-V";

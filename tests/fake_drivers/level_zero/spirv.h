@@ -26,7 +26,7 @@ typedef struct spirv_kernel {
 } spirv_kernel;
 
 /* Null if every Level Zero device must take the module; else why not. */
-const char *spirv_objection(spirv_module module);
+const char *spirv_validate(spirv_module module);
 
 /* For a module without objection. False if it has no such kernel. */
 bool spirv_find_kernel(spirv_module module, const char *name, spirv_kernel *found);

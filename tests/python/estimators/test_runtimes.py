@@ -53,7 +53,7 @@ each_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
 
 
 @pytest.fixture(scope="module", params=[LEVEL_ZERO, OPENCL], ids=str)
-def on_card(request, tmp_path_factory):
+def on_gpu(request, tmp_path_factory):
     """Calls `function(driver, *arguments)` in a process that has one card and its render node."""
     driver, dev = request.param, tmp_path_factory.mktemp("dev")
     add_render_node(dev)
@@ -85,8 +85,8 @@ def compare_with_the_cpu(driver, algorithm):
 
 
 @each_algorithm
-def test_the_card_gives_the_cpus_results(on_card, algorithm):
-    on_card(compare_with_the_cpu, algorithm)
+def test_the_gpu_gives_the_cpus_results(on_gpu, algorithm):
+    on_gpu(compare_with_the_cpu, algorithm)
 
 
 def copy_more_than_is_staged_at_once(driver):
@@ -98,11 +98,11 @@ def copy_more_than_is_staged_at_once(driver):
         assert_equal(model.predict(rows), expected)
 
 
-def test_large_copies_arrive_whole(on_card):
-    on_card(copy_more_than_is_staged_at_once)
+def test_large_copies_arrive_whole(on_gpu):
+    on_gpu(copy_more_than_is_staged_at_once)
 
 
-def lose_the_card(driver):
+def lose_the_gpu(driver):
     """The next call has to build the kernels."""
     with driver.failing("wait"), pytest.raises(OffloadError):
         answer("DBSCAN", driver.target)
@@ -115,11 +115,11 @@ def fail_on_a_named_target(driver, algorithm, step):
     untouched = pickle.dumps(model)
     with config_context(target_offload=driver.target):
         # The last such step comes when the most has been done.
-        lose_the_card(driver)
+        lose_the_gpu(driver)
         before = driver.steps(step)
         getattr(pickle.loads(untouched), method)(*arguments)
         last = driver.steps(step) - before - 1
-        lose_the_card(driver)
+        lose_the_gpu(driver)
         with (
             driver.failing(step, last),
             pytest.raises(OffloadError, match=f"{driver.target}: .*{FAULTS[step]}") as raised,
@@ -138,8 +138,8 @@ def fail_on_a_named_target(driver, algorithm, step):
 
 @each_algorithm
 @pytest.mark.parametrize("step", FAULTS)
-def test_a_fault_raises_and_changes_nothing_or_falls_back(on_card, algorithm, step):
-    on_card(fail_on_a_named_target, algorithm, step)
+def test_a_fault_raises_and_changes_nothing_or_falls_back(on_gpu, algorithm, step):
+    on_gpu(fail_on_a_named_target, algorithm, step)
 
 
 def fork_and_compute(driver):
@@ -160,8 +160,8 @@ def fork_and_compute(driver):
     assert_equal(answer("DBSCAN", driver.target)[0], expected)
 
 
-def test_a_forked_child_leaves_the_card_to_its_parent(on_card):
-    on_card(fork_and_compute)
+def test_a_forked_child_leaves_the_gpu_to_its_parent(on_gpu):
+    on_gpu(fork_and_compute)
 
 
 @pytest.mark.slow

@@ -23,16 +23,16 @@ UNMEASURED = "not a kind of call that has been faster on a GPU"
 
 
 @contextlib.contextmanager
-def beside_a_ready_card(dev, **card):
+def beside_a_ready_gpu(dev, **variables):
     """The CPU kernels are made as slow as they can be, so that a small call repays a GPU."""
     add_render_node(dev)
     slow_cpu = {"ACCEL_NUM_THREADS": "1", "ACCEL_ISA": "baseline"}
-    with worker(**OPENCL.variables, **showing_as_dev(dev), **slow_cpu, **card) as call:
-        call(open_the_card)
+    with worker(**OPENCL.variables, **showing_as_dev(dev), **slow_cpu, **variables) as call:
+        call(open_the_gpu)
         yield call
 
 
-def open_the_card():
+def open_the_gpu():
     with config_context(target_offload=OPENCL.target):
         KMeans(1, init=[[0.0]]).fit([[0.0]])
 
@@ -62,21 +62,21 @@ def calls_of_other_kinds():
     return [(call.device, call.reason) for call in report.calls]
 
 
-def test_a_slow_card_gets_no_call(tmp_path):
-    with beside_a_ready_card(tmp_path, TEST_CARD_LAUNCH_MILLISECONDS="100") as call:
+def test_a_slow_gpu_gets_no_call(tmp_path):
+    with beside_a_ready_gpu(tmp_path, TEST_GPU_LAUNCH_MILLISECONDS="100") as call:
         assert call(search, 1000) == ("cpu", "the GPU is too slow")
         assert call(calls_of_other_kinds) == [("cpu", UNMEASURED)] * 11
 
 
-def search_on_a_fast_card_that_then_fails():
-    os.environ["TEST_CARD_SKIPPED_LAUNCHES"] = str(OPENCL.steps("launch") + TIMING_LAUNCHES)
+def search_on_a_fast_gpu_that_then_fails():
+    os.environ["TEST_GPU_SKIPPED_LAUNCHES"] = str(OPENCL.steps("launch") + TIMING_LAUNCHES)
     with OPENCL.failing("launch", TIMING_LAUNCHES):
         return search(4000)
 
 
 @pytest.mark.slow
-def test_a_fast_card_gets_a_large_search_and_its_failure_is_a_fallback(tmp_path):
-    with beside_a_ready_card(tmp_path) as call:
-        device, reason = call(search_on_a_fast_card_that_then_fails)
+def test_a_fast_gpu_gets_a_large_search_and_its_failure_is_a_fallback(tmp_path):
+    with beside_a_ready_gpu(tmp_path) as call:
+        device, reason = call(search_on_a_fast_gpu_that_then_fails)
     assert device == "cpu"
     assert reason.startswith(f"fallback: {OPENCL.target}: OpenCL could not start a kernel")

@@ -22,7 +22,7 @@ THREADS = 2 if sys.version_info >= (3, 12) else 1
 PASSES = 4
 EMPTY_TREES = 2000
 
-starved = set()
+failed_in = set()
 
 
 def plain_callbacks(rows):
@@ -70,7 +70,7 @@ def leaves(value):
     )
 
 
-def starving(name, function):
+def with_failing_allocations(name, function):
     def call(*args, **kwargs):
         result = function(*args, **kwargs)
         plain = plain_callbacks(len(args[1])) if args[1:] else {}
@@ -93,7 +93,7 @@ def starving(name, function):
         usage = np.zeros((PASSES, 2), dtype=int)
         for number in range(PASSES):
             if fail_each(function, args, kwargs):
-                starved.add(name)
+                failed_in.add(name)
             refill()
             sys._clear_type_cache()  # It keeps the names of methods called from C.
             usage[number] = sys.getallocatedblocks(), sum(map(sys.getrefcount, held))
@@ -129,10 +129,10 @@ def use_everything(folder):
 if __name__ == "__main__":
     for name, value in vars(_native).copy().items():
         if callable(value) and not name.startswith("_"):
-            setattr(_native, name, starving(name, value))
+            setattr(_native, name, with_failing_allocations(name, value))
     gc.disable()
     sklearnpatch.patch_sklearn(verbose=False)
     sklearnpatch.set_config(target_offload="cpu")
     with tempfile.TemporaryDirectory() as folder:
         use_everything(Path(folder))
-    print(*sorted(starved))
+    print(*sorted(failed_in))

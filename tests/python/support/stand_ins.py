@@ -23,7 +23,7 @@ needs_stand_ins = pytest.mark.skipif(
 
 
 @dataclass(frozen=True)
-class StandIn:
+class FakeDriver:
     target: str
     library: Path
     variables: dict[str, str]
@@ -51,7 +51,7 @@ class StandIn:
         return self.harness.harness_steps(step.encode())
 
 
-LEVEL_ZERO = StandIn(
+LEVEL_ZERO = FakeDriver(
     "level_zero:gpu:0",
     DRIVERS / "level_zero_driver.so",
     {
@@ -61,7 +61,7 @@ LEVEL_ZERO = StandIn(
         "ZE_ENABLE_PARAMETER_VALIDATION": "1",
     },
 )
-OPENCL = StandIn(
+OPENCL = FakeDriver(
     "opencl:gpu:0",
     DRIVERS / "opencl_shim.so",
     {"ACCEL_OPENCL_LOADER": str(DRIVERS / "opencl_shim.so")},

@@ -43,7 +43,7 @@ def info(**variables):
     return report
 
 
-def cards(report):
+def gpu_numbers(report):
     return {device["filter_string"]: device["gpu"] for device in report["devices"][1:]}
 
 
@@ -74,8 +74,8 @@ def test_refuses_other_arguments():
     ],
     ids=["same address", "same UUID", "another card"],
 )
-def test_a_card_is_listed_under_both_backends_and_numbered_once(identity, number):
-    assert cards(info(**BOTH, **identity)) == {"level_zero:gpu:0": 0, "opencl:gpu:0": number}
+def test_a_gpu_is_listed_under_both_backends_and_numbered_once(identity, number):
+    assert gpu_numbers(info(**BOTH, **identity)) == {"level_zero:gpu:0": 0, "opencl:gpu:0": number}
 
 
 def device_or_error(target):
@@ -87,7 +87,7 @@ def device_or_error(target):
     return report.calls[0].device
 
 
-def test_gpu_0_is_the_discrete_card_by_opencl():
+def test_gpu_0_is_the_discrete_gpu_by_opencl():
     with worker(**BOTH, TEST_INTEGRATED_GPU="1") as call:
         assert [device.name for device in call(devices)[1:]] == [
             "Test integrated GPU",
@@ -122,7 +122,9 @@ def test_an_unusable_device_is_listed_with_the_reason_and_has_no_number(defect, 
 
 @pytest.mark.parametrize("version", ["OpenCL 1.2 x", "OpenCL 2.0", "OpenCL 1.10 x", "1.1", ""])
 def test_other_versions_are_usable(version):
-    assert cards(info(**OPENCL.variables, TEST_OPENCL_FIRST_VERSION=version)) == {"opencl:gpu:0": 0}
+    assert gpu_numbers(info(**OPENCL.variables, TEST_OPENCL_FIRST_VERSION=version)) == {
+        "opencl:gpu:0": 0
+    }
 
 
 def test_targets_pass_over_an_unusable_device_unless_they_name_it():
@@ -134,7 +136,7 @@ def test_targets_pass_over_an_unusable_device_unless_they_name_it():
         assert 'opencl:gpu:0 (Test "card", unusable)' in call(device_or_error, "gpu:1")
 
 
-def test_a_card_that_opencl_cannot_use_runs_through_level_zero():
+def test_a_gpu_that_opencl_cannot_use_runs_through_level_zero():
     report = info(**BOTH, TEST_OPENCL_FIRST_VERSION="OpenCL 1.1 old")
     assert [device.get("gpu") for device in report["devices"]] == [None, 0, None]
 
@@ -206,7 +208,7 @@ def test_level_zero_starts_by_the_deprecated_calls_only_if_it_must(outcome):
     # The stand-in writes to standard error if zeInit is called without need.
     loader = {"ACCEL_LEVEL_ZERO_LOADER": str(DRIVERS / "new_level_zero_loader.so")}
     report = info(**LEVEL_ZERO.variables | loader | {f"TEST_INIT_DRIVERS_{outcome}": "1"})
-    assert cards(report) == {"level_zero:gpu:0": 0}
+    assert gpu_numbers(report) == {"level_zero:gpu:0": 0}
 
 
 def errors_without_privilege():
