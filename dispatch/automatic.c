@@ -1,6 +1,6 @@
-/* Each test costs more than the last: the call's shape, a sample on the CPU, opening the drivers,
- * and compiling and timing the GPU. A call goes on to the next only while a GPU could still repay
- * it. */
+/* The checks run from cheapest to dearest: estimate from the call's shape, time a sample on the
+ * CPU, open the drivers, and compile the kernels and time the GPU. A call goes on to the next check
+ * only while a GPU could still be faster. */
 #include "dispatch/automatic.h"
 
 #include "dispatch/calibration.h"
@@ -12,7 +12,7 @@
 #define NO_COST_MODEL "not a kind of call that has been faster on a GPU"
 #define TOO_LITTLE "too little work for a GPU"
 
-/* Beyond this share of its memory, a device streams its input. */
+/* Input larger than this fraction of a device's memory would be streamed. */
 #define RESIDENT_SHARE 0.7
 
 typedef struct {
@@ -85,7 +85,7 @@ static const char *check_before_calibration(choice *c)
     if (!c->algorithm->estimate)
         return NO_COST_MODEL;
     const char *reason = check_call(c, false);
-    /* Once the drivers are open, their answer costs less than a sample. */
+    /* Once the drivers are open, checking the GPU is cheaper than timing a sample. */
     if (!reason && (drivers_were_opened || drivers_are_inherited()))
         reason = check_gpu(c);
     if (!reason)

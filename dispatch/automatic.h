@@ -1,11 +1,11 @@
-/* The "auto" target. */
+/* The "auto" target: chooses between the CPU and a GPU for each call. */
 #ifndef ACCEL_DISPATCH_AUTOMATIC_H
 #define ACCEL_DISPATCH_AUTOMATIC_H
 
 #include "dispatch/computation.h"
 
-/* Sets `gpu`, or leaves it null for the CPU kernels, and gives the context's run the reason. If a
- * GPU fails while it is being timed, `gpu` is that one. */
+/* Sets `gpu`, or leaves it null to choose the CPU, and records the reason in the context. If a GPU
+ * fails during calibration, this returns the error with `gpu` set to that GPU. */
 accel_status choose_automatically(accel_context *c, const algorithm *a, const table *X,
                                   const void *arguments, const offload_device **gpu);
 

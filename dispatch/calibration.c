@@ -11,7 +11,7 @@
 enum {
     COLUMNS = 64,
     CENTRES = 1024,
-    /* The rows grow until they fill a large GPU, unless a slower one has shown its rate sooner. */
+    /* The test grows until it fills a large GPU, or until it runs long enough to time. */
     FIRST_ROWS = 256,
     MAX_ROWS = 65536,
     GROWTH = 16,
@@ -48,7 +48,7 @@ static void fill(float *values, int64_t count)
     }
 }
 
-/* Gives the kernels' least time for finding the nearest centres of so many rows. */
+/* Measures the best of several kernel times for assigning `rows` rows to their nearest centres. */
 static accel_status time_nearest(job *j, arena *memory, int64_t rows, double *seconds)
 {
     float *values = arena_alloc(memory, CENTRES + rows, COLUMNS * sizeof *values);

@@ -7,6 +7,7 @@
 #include "libaccel/core/table.h"
 #include "libaccel/opencl/runtime/session_cache.h"
 
+/* What an entry point tells compute() about its algorithm. */
 typedef struct algorithm {
     const char *name;
     /* Optional. Completes `arguments` before a device is chosen. */
@@ -14,20 +15,23 @@ typedef struct algorithm {
     /* Runs again on the CPU after a device fails, so a failure must leave the outputs alone. */
     accel_status (*run)(job *j, const table *X, void *arguments);
     bool has_device_step;
-    /* For "auto", as in costs.h. Null unless some such calls have been faster on a real GPU. */
+    /* The cost model for "auto"; see costs.h. Null keeps "auto" on the CPU. Set it only if such
+     * calls have been measured to be faster on a real GPU. */
     bool (*estimate)(job *j, const table *X, const void *arguments, bool sampled, call_cost *cost);
-    session_cache *cache; /* optional: where its session waits for the next call */
+    session_cache *cache; /* optional: keeps the device session for the next call */
 } algorithm;
 
-/* Exactly one is set, unless the caller passed null. */
+/* The call's rows. Exactly one pointer to them is set, unless the user passed null. */
 typedef struct input {
     const accel_matrix *dense;
     const accel_csr *sparse;
     const table *checked;
     const accel_matrix *unread; /* may hold NaN: the table gets only its shape and type */
-    const char *name;           /* of a dense one, if not "X" */
+    const char *name;           /* the name of `dense` in errors, if not "X" */
 } input;
 
+/* Runs an algorithm on the context's target, falling back to the CPU if that is allowed, and
+ * records and logs where it ran. */
 accel_status compute(accel_context *context, const algorithm *a, input rows, void *arguments);
 
 #endif

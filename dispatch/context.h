@@ -1,3 +1,4 @@
+/* The definition of accel_context, which accel.h leaves opaque. */
 #ifndef ACCEL_DISPATCH_CONTEXT_H
 #define ACCEL_DISPATCH_CONTEXT_H
 
@@ -29,7 +30,7 @@ struct accel_context {
     const struct host_kernels *kernels;
     job_callbacks callbacks;
     accel_shard shard; /* all zero where not set */
-    /* The values that could not be understood; "" for all others. */
+    /* The text of each malformed variable, or "". */
     char malformed[VARIABLE_COUNT][QUOTED_BYTES];
 
     job job; /* the current or last computation; it also holds the last error */
@@ -41,7 +42,7 @@ struct accel_context {
 /* Sets a new context's defaults. */
 void environment_read(accel_context *c);
 
-/* Fails if a malformed variable is still in force. */
+/* Fails if a variable is malformed, and no setting has overridden it. */
 accel_status environment_check(accel_context *c);
 
 static inline void context_clear_error(accel_context *c)

@@ -1,19 +1,20 @@
-/* The files in /dev through which drivers reach GPUs. Looking costs far less than loading one. */
+/* Looks in /dev for the files through which drivers reach GPUs. This is far cheaper than loading a
+ * driver. */
 #ifndef ACCEL_DISPATCH_DEVICE_FILES_H
 #define ACCEL_DISPATCH_DEVICE_FILES_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Looks once for the process. */
+/* Whether /dev has any GPU's file. Only the first call searches. */
 bool has_gpu_device_file(void);
 
 /* Whether /dev has this file now. */
 bool has_device_file(const char *name);
-/* There, every GPU is reached through /dev/dxg and its driver in Windows. */
+/* Under WSL2, every GPU is reached through /dev/dxg and its Windows driver. */
 bool is_wsl2(void);
 
-/* Writes why those files keep a GPU from this process, or "". */
+/* Writes a message if the device files are missing or inaccessible, or else "". */
 void explain_device_files(char *text, size_t bytes);
 
 #endif

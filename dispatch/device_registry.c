@@ -53,8 +53,8 @@ static bool share_address(const offload_device *a, const offload_device *b)
                                sizeof a->identity.pci_address);
 }
 
-/* The same card under the other API, or null. The parts of a divided card share an address, so
- * without UUIDs they are paired in order. */
+/* Returns the other API's device for the same GPU, or null. The partitions of one GPU share a PCI
+ * address, so without UUIDs they are paired in order. */
 static const offload_device *same_gpu_in_other_api(const offload_device *device)
 {
     const offload_device *other;
@@ -79,7 +79,8 @@ const offload_device *registry_gpu(int index)
         for (size_t i = 0; (device = registry_device(i)); i++) {
             if (!is_usable_gpu(device))
                 continue;
-            /* A card that both see is counted where it comes first, and runs through OpenCL. */
+            /* A GPU that both APIs see is numbered by Level Zero's order, but runs through
+             * OpenCL. */
             const offload_device *other = same_gpu_in_other_api(device);
             if (device->is_integrated == integrated && (i < level_zero_count || !other) &&
                 index-- == 0)
@@ -151,7 +152,7 @@ void registry_explain_api(const driver_api *api, char *text, size_t bytes)
 void registry_explain(const driver_api *api, char *text, size_t bytes)
 {
     explain_device_files(text, bytes);
-    /* A driver that has found a GPU had no need of the files that we know. */
+    /* If a driver found a GPU anyway, the lack of a known device file is no problem. */
     if (!has_gpu_device_file() && registry_gpu(0))
         *text = '\0';
     for (const driver_api *each = driver_apis; each < driver_apis + API_COUNT; each++)

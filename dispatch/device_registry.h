@@ -1,4 +1,5 @@
-/* The devices of all driver APIs together. Each function opens the drivers that it needs. */
+/* The device registry: lists and numbers the devices of all driver APIs. Each function opens the
+ * drivers that it needs. */
 #ifndef ACCEL_DISPATCH_DEVICE_REGISTRY_H
 #define ACCEL_DISPATCH_DEVICE_REGISTRY_H
 
@@ -18,24 +19,24 @@ extern const driver_api driver_apis[API_COUNT];
 
 /* Each returns null if there is no such device. */
 
-/* Lists a card under each API that sees it. */
+/* Every device of every API, in order. A GPU that two APIs see appears twice. */
 const offload_device *registry_device(size_t index);
 const offload_device *registry_find(const driver_api *api, const char *filter_string);
-/* The device of "gpu:index". Each usable card counts once, and discrete ones come first. A card
- * that both APIs see is given as OpenCL's. */
+/* The device for the target "gpu:index". Each usable GPU counts once, and discrete ones come first.
+ * If both APIs see a GPU, this returns OpenCL's device. */
 const offload_device *registry_gpu(int index);
-/* The same, counting the cards round and round. */
+/* GPU number (index % the number of GPUs). */
 const offload_device *registry_gpu_round_robin(int index);
-/* The card for "auto": a discrete one, counting round and round. Level Zero has not run on
- * hardware, so its cards count only if OpenCL has none. */
+/* The GPU for "auto": discrete GPU number (index % their number). Level Zero has not run on
+ * hardware, so its GPUs count only if OpenCL has none. */
 const offload_device *registry_discrete_gpu(int index);
 
-/* The index that registry_gpu() gives the card that `device` is, or -1. */
+/* The N for which "gpu:N" is the same physical GPU as `device`, or -1. */
 int registry_gpu_index(const offload_device *device);
 
-/* Writes what is known to keep GPUs from an API's loader and drivers, or "". */
+/* Writes the known reasons why an API finds no usable GPU, or "". */
 void registry_explain_api(const driver_api *api, char *text, size_t bytes);
-/* The same with the device files' problem, and for every API if `api` is null. */
+/* The same, after any problem with the device files. A null `api` means every API. */
 void registry_explain(const driver_api *api, char *text, size_t bytes);
 
 #endif

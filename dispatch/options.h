@@ -1,4 +1,5 @@
-/* Option structs start with their size, so that programs and the library may differ in age. */
+/* Reads and initialises options structs. Each starts with its size, so a program built against one
+ * release works with another. */
 #ifndef ACCEL_DISPATCH_OPTIONS_H
 #define ACCEL_DISPATCH_OPTIONS_H
 

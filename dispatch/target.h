@@ -22,12 +22,14 @@ typedef struct target {
 /* Leaves `out` as it was if the text is malformed. */
 bool target_parse(const char *text, target *out);
 
-/* For a GPU or a device target. Opens the drivers. If there is no such device, the error lists
- * those that exist; an unusable one is an error too, but sets `device`. */
+/* Finds the device for a TARGET_GPU or TARGET_DEVICE, opening the drivers. Plain "gpu" uses
+ * `gpu_index`. If there is no such device, the error lists those that exist. An unusable device is
+ * an error too, but `device` is set. */
 accel_status target_find(job *j, const target *wanted, int gpu_index,
                          const offload_device **device);
 
-/* A whole number of at most 18 digits, with no sign or spaces; else -1. */
+/* Parses a whole number of at most 18 digits, with no sign or spaces. Returns -1 for anything
+ * else. */
 int64_t parse_count(const char *text);
 
 #endif

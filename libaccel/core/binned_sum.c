@@ -13,7 +13,7 @@ void sum_bins_init(sum_bins *s, double smallest, double largest, int precision, 
     /* Every value is a multiple of 2^bottom and under 2^top. */
     const int top = ilogb(largest) + 1;
     const int bottom = (int)max(ilogb(fmax(smallest, DBL_TRUE_MIN)) + 1 - precision, -1074);
-    /* `rows` slices of at most 2^width units sum to at most 2^53 units. */
+    /* `rows` parts of at most 2^width units sum to at most 2^53 units. */
     const int width = (int)min(50, 53 - (64 - __builtin_clzll((uint64_t)rows)));
     s->count = (int)divide_up(top - bottom, width);
     for (int i = 0; i < s->count - 1; i++)

@@ -1,6 +1,8 @@
-/* Exact sums of whole rows, in vector registers. A value is cut into fixed-point slices, each
- * narrow enough that float64 adds those of all rows without rounding. There are as many slices as
- * the data's range needs, so an outlier adds slices and costs other rows nothing. */
+/* Binned summation: exact sums of float64 values, in a form that vectorises. The range of exponents
+ * is divided into bins, and each value is split into one part for each bin. A bin is narrow enough
+ * that float64 adds the parts of all rows without rounding, so their order does not matter. There
+ * are as many bins as the data's range needs, so an outlier adds bins and costs the other rows no
+ * precision. */
 #ifndef ACCEL_CORE_BINNED_SUM_H
 #define ACCEL_CORE_BINNED_SUM_H
 
@@ -12,15 +14,15 @@ enum {
 
 typedef struct sum_bins {
     int count;
-    /* (v + cuts[s]) - cuts[s] rounds v to the unit of slice s. The last slice takes the rest. */
+    /* (v + cuts[b]) - cuts[b] rounds v to the unit of bin b. The last bin takes the remainder. */
     double cuts[MAX_SUM_BINS];
 } sum_bins;
 
-/* For up to `rows` values of `precision` bits whose sizes are zero or within [smallest, largest].
- */
+/* Chooses the bins for sums of up to `rows` values. Each value has `precision` significant bits,
+ * and a magnitude that is zero or in [smallest, largest]. */
 void sum_bins_init(sum_bins *s, double smallest, double largest, int precision, int64_t rows);
 
-/* The slices of one sum lie `stride` apart. */
+/* Adds a value to a sum, whose bins are `stride` elements apart. */
 static inline void binned_sum_add(const sum_bins *s, double *sum, int64_t stride, double value)
 {
     for (int i = 0; i < s->count - 1; i++, sum += stride) {
@@ -31,7 +33,8 @@ static inline void binned_sum_add(const sum_bins *s, double *sum, int64_t stride
     *sum += value;
 }
 
-/* The sum over `divisor`, correct to the last place, so that copies of a value average to it. */
+/* Returns sum / divisor, correct to the last place, so that the mean of equal values is that
+ * value. */
 double binned_sum_quotient(const sum_bins *s, const double *sum, int64_t stride, double divisor);
 
 #endif

@@ -62,7 +62,8 @@ double exact_value(const exact_sum *sum)
     unsigned __int128 leading = 0;
     for (int i = top; i > top - 3; i--)
         leading = leading << 32 | (uint64_t)size.digits[i];
-    /* At least 65 bits lead, so the last can stand for all the rest when rounding. */
+    /* `leading` has at least 65 significant bits, so its lowest can be the sticky bit for
+     * rounding. */
     for (int i = 0; i < top - 2; i++)
         leading |= size.digits[i] != 0;
     return sign * ldexp((double)leading, 32 * (top - 2) - 1074);

@@ -1,4 +1,5 @@
-/* A fixed-point number that spans all of float64, so sums are exact and their order is free. */
+/* A superaccumulator: a fixed-point number wide enough for every float64. Its sums are exact, so
+ * the order of adding does not matter. */
 #ifndef ACCEL_CORE_EXACT_SUM_H
 #define ACCEL_CORE_EXACT_SUM_H
 
@@ -15,7 +16,7 @@ typedef struct exact_sum {
     int64_t digits[EXACT_DIGITS];
 } exact_sum;
 
-/* `value` is finite. A sum takes 2^30 additions between carries. */
+/* Adds a finite value. Call exact_carry() at least once in every 2^30 additions. */
 static inline void exact_add(exact_sum *sum, double value)
 {
     uint64_t bits;
@@ -33,15 +34,15 @@ static inline void exact_add(exact_sum *sum, double value)
     digit[2] += upper >> 32;
 }
 
-/* Leaves every digit in [0, 2^32), but for the last, which holds the sign. */
+/* Propagates carries. Every digit is then in [0, 2^32), except the last, which holds the sign. */
 void exact_carry(exact_sum *sum);
-/* Adds, and carries. */
+/* Adds `other` to `sum`, and propagates carries. */
 void exact_merge(exact_sum *sum, const exact_sum *other);
-/* -1, 0 or 1. */
+/* Returns -1, 0 or 1. */
 int exact_sign(const exact_sum *sum);
 exact_sum exact_difference(const exact_sum *a, const exact_sum *b);
 int exact_compare(const exact_sum *a, const exact_sum *b);
-/* The nearest float64. */
+/* Returns the sum, rounded to the nearest float64. */
 double exact_value(const exact_sum *sum);
 /* Replaces each of `count` sums by its total over the shards. */
 accel_status exact_total(job *j, exact_sum *sums, int64_t count);

@@ -12,9 +12,9 @@ void frontier_push(frontier *f, int32_t node, double gain)
     sift_up(f, f->count++, (heap_entry){gain, node});
 }
 
-/* The hole sinks to the bottom, rightwards among equals, and the last prospect rises from there.
- * That takes equal gains in the order of Python's heap, and of the C++ one in Linux builds of
- * scikit-learn. */
+/* Moves the hole at the root down to a leaf, taking the right child on a tie, then sifts the last
+ * entry up from there. Equal gains then leave in the same order as from Python's heapq, and from
+ * the C++ heap in Linux builds of scikit-learn. */
 int32_t frontier_pop(frontier *f)
 {
     const heap_entry best = f->heap[0], last = f->heap[--f->count];

@@ -1,4 +1,4 @@
-/* The leaves of a tree that grows best-first, as a binary heap. */
+/* The priority queue for best-first tree growth: a binary max-heap of leaves, ordered by gain. */
 #ifndef ACCEL_CORE_FRONTIER_H
 #define ACCEL_CORE_FRONTIER_H
 
@@ -10,11 +10,13 @@ typedef struct heap_entry {
 } heap_entry;
 
 typedef struct frontier {
+    /* The caller allocates this, with space for every leaf. */
     heap_entry *heap;
     int64_t count;
 } frontier;
 
 void frontier_push(frontier *f, int32_t node, double gain);
+/* Removes and returns the node with the highest gain. The queue must not be empty. */
 int32_t frontier_pop(frontier *f);
 
 #endif

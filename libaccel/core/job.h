@@ -1,4 +1,5 @@
-/* One computation: where it runs, how it reports, and why it failed. */
+/* A job is the state of one computation: its backend, threads, callbacks and error message. Nearly
+ * every internal function takes one. */
 #ifndef ACCEL_CORE_JOB_H
 #define ACCEL_CORE_JOB_H
 
@@ -6,6 +7,7 @@
 #include "libaccel/core/memory.h"
 #include "libaccel/core/numbers.h"
 
+/* Returns from the enclosing function if `call` fails. */
 #define TRY(call)                        \
     do {                                 \
         const accel_status tried = call; \
@@ -23,22 +25,22 @@ typedef struct job_callbacks {
     accel_log_level log_level;
     accel_progress_callback progress;
     void *progress_user;
-    bool brief_progress; /* spares the passes that only measure what is reported */
+    bool brief_progress; /* skip the passes that only compute a reported objective */
     accel_cancel_callback cancel;
     void *cancel_user;
 } job_callbacks;
 
 typedef struct job {
-    const struct host_kernels *kernels; /* the host's share of the work, under any backend */
+    const struct host_kernels *kernels; /* the CPU kernels, which every backend's host code uses */
     const struct backend *backend;
     struct device_session *session;   /* the backend's open device, if it has one */
-    const struct accel_shard *shards; /* null when all rows are here */
+    const struct accel_shard *shards; /* null unless the fit is distributed */
     int threads;
     int thread_budget; /* for all of the process's jobs together; 0 for none */
     /* Runs the tasks on up to `threads` threads, until job_should_stop(). */
     void (*run_tasks)(struct job *job, int64_t count, void (*task)(void *, int64_t, int),
                       void *work);
-    double shared_seconds; /* in loops that had tasks for several threads */
+    double shared_seconds; /* time spent in parallel loops, for the log */
     int64_t shared_loops;
     job_callbacks callbacks;
     double next_poll;
@@ -56,34 +58,40 @@ void job_set_error(job *j, const char *format, ...) __attribute__((format(printf
 void job_log(const job *j, accel_log_level level, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void job_report(const job *j, accel_progress progress);
-/* For tasks to ask now and then. Worker 0 is the calling thread, and polls the caller. */
+/* Returns whether the job is cancelled. Long tasks call this regularly. On worker 0, which is the
+ * calling thread, it also polls the cancel callback. */
 bool job_should_stop(job *j, int worker);
-/* The same for the calling thread, as a status. */
+/* The same check for the calling thread: returns ACCEL_CANCELLED or ACCEL_OK. */
 accel_status job_check_cancel(job *j);
 
-/* From now on the job cannot be cancelled, so that its outputs are written whole. */
+/* Turns off cancellation for the rest of the job, so that its outputs are written completely. */
 static inline void job_commit(job *j)
 {
     j->callbacks.cancel = NULL;
 }
 
+/* Fails if any allocation from the arena has failed. */
 static inline accel_status job_check_memory(job *j, const arena *memory)
 {
     return memory->failed ? job_fail(j, ACCEL_OUT_OF_MEMORY, "out of host memory") : ACCEL_OK;
 }
 
-/* `worker` is under job_workers(), and no two tasks run at once with the same one. */
+/* Processes the items in [begin, end). `worker` is a worker slot, in [0, job_workers()). No two
+ * tasks run at once in the same slot, so it can index scratch memory. */
 typedef void (*range_task)(void *work, int64_t begin, int64_t end, int worker);
 
-/* Covers [0, count) with ranges that start at the multiples of `step`. Fails only if cancelled. */
+/* A parallel for loop: runs `task` on [0, count), in ranges of `step` items that start at multiples
+ * of `step`. Fails only if the job is cancelled. */
 accel_status job_parallel(job *j, int64_t count, int64_t step, range_task task, void *work);
 
+/* The number of worker slots that job_parallel() may use for this loop. */
 static inline int job_workers(const job *j, int64_t count, int64_t step)
 {
     return (int)clamp(divide_up(count, step), 1, j->threads);
 }
 
-/* A step for items of about `cost` operations, long enough to repay waking a thread. */
+/* A step for items that cost about `cost` operations each, large enough to be worth waking a
+ * thread. */
 static inline int64_t step_for_cost(int64_t cost)
 {
     return max(1, 65536 / (cost + 8));

@@ -1,6 +1,7 @@
-/* The vector kernels of one instruction set, which the host uses under every backend. Each table is
- * defined in the lowest layer that calls it, and cpu/kernels/ fills them all. Kernels in float64 or
- * in integers give the same bits on every instruction set; those in float32 only filter. */
+/* The SIMD kernels of one instruction set. Host code uses them whichever backend the job has. Each
+ * table's type is defined in the lowest layer that calls it, and cpu/kernels/ fills them all.
+ * Float64 and integer kernels give the same bits on every instruction set. Float32 kernels may
+ * differ, so they are used only as filters. */
 #ifndef ACCEL_CORE_KERNELS_H
 #define ACCEL_CORE_KERNELS_H
 

@@ -77,8 +77,8 @@ __attribute__((noinline)) static void *allocate_and_find_key(size_t bytes)
     return block;
 }
 
-/* With that key cleared, tbbmalloc has no caches to return, under its locks, when the child exits.
- */
+/* Runs in a forked child. Clearing the key stops tbbmalloc from taking its locks to free the
+ * thread's caches when the child exits. */
 static void leave_tbbmalloc(void)
 {
     is_forked = true;

@@ -1,4 +1,4 @@
-/* Small arithmetic shared by all of the library. */
+/* Integer helpers, and a counter-based random number generator. */
 #ifndef ACCEL_CORE_NUMBERS_H
 #define ACCEL_CORE_NUMBERS_H
 
@@ -29,7 +29,8 @@ static inline int64_t round_up(int64_t value, int64_t step)
     return divide_up(value, step) * step;
 }
 
-/* Number `index` of the SplitMix64 stream `seed`, so any thread or shard can draw any of them. */
+/* Returns number `index` of the SplitMix64 stream `seed`. It has no state, so any thread or shard
+ * can draw any number. */
 static inline uint64_t random_bits(uint64_t seed, uint64_t index)
 {
     uint64_t bits = seed + (index + 1) * 0x9E3779B97F4A7C15U;

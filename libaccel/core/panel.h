@@ -1,4 +1,4 @@
-/* A panel holds PANEL rows column by column, so that a vector kernel has one row in each lane.
+/* A panel stores PANEL rows in column-major order, so that a SIMD kernel has one row in each lane.
  * A panel_mask has one bit for each lane. */
 #ifndef ACCEL_CORE_PANEL_H
 #define ACCEL_CORE_PANEL_H
@@ -11,9 +11,9 @@ enum {
 };
 typedef uint32_t panel_mask;
 
-/* A table of core/kernels.h. */
+/* One of the kernel tables in core/kernels.h. */
 typedef struct layout_kernels {
-    /* Lays PANEL rows out as a panel. */
+    /* Transposes PANEL rows into a panel. */
     void (*transpose)(const float *const *rows, int64_t columns, float *panel);
 } layout_kernels;
 
@@ -25,7 +25,8 @@ static inline int take_lane(panel_mask *mask)
     return lane;
 }
 
-/* The baseline instruction set has no population count, and the compiler's stand-in is a call. */
+/* Counts the set lanes. The baseline instruction set has no popcount, and the compiler's builtin
+ * would be a function call. */
 static inline int count_lanes(panel_mask mask)
 {
     mask -= mask >> 1 & 0x55555555;
@@ -43,7 +44,7 @@ static inline void set_lane(panel_mask *mask, int lane, bool value)
     *mask = (*mask & ~lane_bit(lane)) | (value ? lane_bit(lane) : 0);
 }
 
-/* All lanes, if `count` is PANEL or more. */
+/* A mask of the first `count` lanes: all of them if `count` is PANEL or more. */
 static inline panel_mask first_lanes(int64_t count)
 {
     return count >= PANEL ? ~(panel_mask)0 : lane_bit((int)count) - 1;

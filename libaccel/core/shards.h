@@ -1,5 +1,5 @@
-/* The hook through which a driver combines rows that live in several processes. Every shard makes
- * the same calls in the same order. */
+/* Collective operations for distributed fits: allreduce and allgather over the shards. Every shard
+ * must make the same calls in the same order. Without shards, the values are unchanged. */
 #ifndef ACCEL_CORE_SHARDS_H
 #define ACCEL_CORE_SHARDS_H
 
@@ -25,7 +25,7 @@ static inline accel_status shards_reduce(job *j, accel_reduction how, void *valu
     return job_fail(j, ACCEL_CANCELLED, "an exchange with the other shards failed");
 }
 
-/* Drivers pass only values whose sums are exact. */
+/* Pass only values whose sums are exact, or the result would depend on the sharding. */
 static inline accel_status shards_sum(job *j, double *values, int64_t count)
 {
     return shards_reduce(j, ACCEL_SUM_FLOAT64, values, (size_t)count * sizeof *values);
@@ -41,7 +41,7 @@ static inline accel_status shards_max(job *j, double *values, int64_t count)
     return shards_reduce(j, ACCEL_MAX_FLOAT64, values, (size_t)count * sizeof *values);
 }
 
-/* Puts every shard's `bytes` into `all`, by rank. */
+/* Copies `bytes` bytes from every shard into `all`, in the order of their ranks. */
 static inline accel_status shards_gather(job *j, const void *mine, size_t bytes, void *all)
 {
     memset(all, 0, (size_t)shards_count(j) * bytes);

@@ -1,5 +1,5 @@
-/* Limits on sizes beyond a view's own. Each is checked before any data is read or any device is
- * opened, and docs/c-api.md lists them all. */
+/* Size limits, beyond those on a matrix's rows and columns. Each is checked before any data is read
+ * or any device is opened, and docs/c-api.md lists them all. */
 #ifndef ACCEL_CORE_SIZE_LIMITS_H
 #define ACCEL_CORE_SIZE_LIMITS_H
 
@@ -15,6 +15,7 @@ enum {
     MAX_BOOSTING_ROWS = INT32_MAX - 64
 };
 
+/* Fails with the status `failure` if `size` is over `limit`. */
 static inline accel_status check_limit(job *j, accel_status failure, const char *name, int64_t size,
                                        int64_t limit)
 {

@@ -1,4 +1,4 @@
-/* Integers that order as floating-point values do. */
+/* Maps floating-point values to unsigned integers that sort in the same order, and back. */
 #ifndef ACCEL_CORE_SORTABLE_BITS_H
 #define ACCEL_CORE_SORTABLE_BITS_H
 
@@ -13,8 +13,8 @@ static inline int32_t float_bits(float value)
     return bits;
 }
 
-/* Both zeros have one key, and neighbouring floats have neighbouring keys. Only a NaN's can be
- * under 2^23 or within that of the top. */
+/* Takes a float's bits. Both zeros give the same result, and adjacent floats give adjacent results.
+ * Only NaN gives a result under 2^23, or within 2^23 of UINT32_MAX. */
 static inline uint32_t sortable_from_bits(int32_t bits)
 {
     const uint32_t negative = -(uint32_t)(bits < 0), magnitude = (uint32_t)bits & INT32_MAX;
@@ -31,7 +31,7 @@ static inline float float_from_sortable(uint32_t sortable)
 
 #define SORTABLE_SIGN ((uint64_t)1 << 63)
 
-/* Adding zero makes the two zeros one. */
+/* Adding zero turns -0.0 into 0.0, so both zeros give the same result. */
 static inline uint64_t sortable_from_double(double value)
 {
     uint64_t bits;

@@ -1,9 +1,10 @@
+/* A stable radix sort of (key, index) pairs. */
 #ifndef ACCEL_CORE_SORTING_H
 #define ACCEL_CORE_SORTING_H
 
 #include "libaccel/core/job.h"
 
-/* A key in the high half, and its owner's number in the low. */
+/* A 32-bit key in the high half, and a 32-bit index in the low half. */
 typedef uint64_t sort_item;
 
 static inline sort_item sort_item_make(uint32_t key, int64_t index)
@@ -21,10 +22,10 @@ static inline int32_t sort_item_index(sort_item item)
     return (int32_t)(uint32_t)item;
 }
 
-/* Sorts by key, stably, and returns whichever array then holds the items. No key is over
- * `max_key`. */
+/* Sorts by key, and returns whichever of `items` and `scratch` then holds the result. Both have
+ * `count` elements. No key may be over `max_key`. */
 sort_item *radix_sort(sort_item *items, sort_item *scratch, int64_t count, uint32_t max_key);
-/* The same, but it gives up between passes if the job, which may be null, is cancelled. */
+/* The same, but stops between passes if the job is cancelled. `j` may be null. */
 sort_item *radix_sort_cancellable(sort_item *items, sort_item *scratch, int64_t count,
                                   uint32_t max_key, job *j, int worker);
 

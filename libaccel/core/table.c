@@ -6,14 +6,14 @@
 
 static const value_range empty_range = {INFINITY, 0, true};
 
-/* The halves of a 128-bit product, folded. */
+/* XORs the two halves of a 128-bit product. */
 static inline uint64_t mix(uint64_t a, uint64_t b)
 {
     const unsigned __int128 product = (unsigned __int128)a * b;
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-/* Four independent chains keep up with memory. */
+/* Four independent hash chains are enough to run at the speed of memory. */
 static uint64_t hash_bytes(const char *bytes, size_t size, uint64_t seed)
 {
     enum {
@@ -211,8 +211,8 @@ accel_status table_from_matrix(job *j, arena *memory, const char *name, const ac
     return table_check_values(j, name, out);
 }
 
-/* A quick pass, with no branch for each row or entry: an index may fail to rise only where a row
- * starts. */
+/* A branch-free check of a CSR matrix: every column index is in range, and the indices increase
+ * except where a row starts. False only means that the slow check must decide. */
 static bool structure_is_valid(const accel_csr *X)
 {
     const int64_t *starts = X->row_starts, entries = starts[X->rows];

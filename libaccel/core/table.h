@@ -1,10 +1,11 @@
-/* The caller's rows, dense or sparse, once they have been checked. */
+/* A table is the library's checked view of an input matrix, dense or CSR. This file validates
+ * matrices and sample weights, and reads their values. */
 #ifndef ACCEL_CORE_TABLE_H
 #define ACCEL_CORE_TABLE_H
 
 #include "libaccel/core/kernels.h"
 
-/* Absolute values. With no nonzero value, `smallest` is infinite. */
+/* The range of the absolute values that are not zero. If there are none, `smallest` is infinite. */
 typedef struct value_range {
     double smallest, largest;
     bool finite;
@@ -37,20 +38,22 @@ typedef struct row_weights {
     bool negative;
 } row_weights;
 
-/* These reject what the public header rules out, naming the argument. */
+/* The functions that make or check a table reject whatever accel.h forbids, and put `name` in the
+ * message. This one copies the matrix into `memory` if its rows are not contiguous. */
 accel_status table_from_matrix(job *j, arena *memory, const char *name, const accel_matrix *view,
                                table *out);
-/* The same in two steps, of which only the second checks the values and sets their range. */
+/* table_from_matrix() in two steps. Only the second checks the values and sets their range. */
 accel_status table_view(job *j, arena *memory, const char *name, const accel_matrix *view,
                         table *out);
 accel_status table_check_values(job *j, const char *name, table *X);
-/* Of a dense table's bits and their order. It does not depend on the number of threads. */
+/* Hashes a dense table's bits and their order. The result does not depend on the thread count. */
 accel_status table_checksum(job *j, const table *X, uint64_t *checksum);
 /* table_check_values() and, unless `checksum` is null, table_checksum(), in one pass. */
 accel_status table_check_and_hash(job *j, const char *name, table *X, uint64_t *checksum);
-/* Checks all but the values. */
+/* Checks a matrix's type, shape, alignment and strides, but not its values. */
 accel_status table_check_view(job *j, const char *name, const accel_matrix *view);
-/* The first value that rounds to an infinite float32, as row x columns + column; or -1. */
+/* Finds the first value that rounds to an infinite float32. Returns row x columns + column, or
+ * -1. */
 int64_t table_find_float32_infinity(const accel_matrix *view);
 accel_status table_from_csr(job *j, const accel_csr *view, table *out);
 accel_status weights_check(job *j, const double *values, int64_t rows, row_weights *out);
@@ -83,7 +86,7 @@ static inline const void *table_row(const table *X, int64_t row)
     return X->data + row * X->row_bytes;
 }
 
-/* Starts loading up to `bytes` at `start`; the processor follows a longer run by itself. */
+/* Prefetches the first 512 bytes at most. The hardware prefetcher handles the rest. */
 static inline void prefetch_bytes(const void *start, int64_t bytes)
 {
     for (int64_t offset = 0; offset < min(bytes, 512); offset += 64)
@@ -99,7 +102,7 @@ static inline void table_prefetch(const table *X, int64_t row)
         prefetch_bytes(table_row(X, row), X->columns * (int64_t)type_bytes(X->type));
 }
 
-/* The stored values of an average row. */
+/* The mean number of stored values in a row. */
 static inline int64_t table_row_cost(const table *X)
 {
     return X->row_starts && X->rows ? X->row_starts[X->rows] / X->rows : X->columns;

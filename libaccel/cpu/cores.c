@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The file's first two numbers; 0 for each that is missing or is a word, such as "max". */
+/* Reads a file's first two numbers. Each is 0 if it is missing or is a word, such as "max". */
 static void read_numbers(const char *folder, const char *name, int64_t numbers[2])
 {
     char path[2 * PATH_MAX], line[64] = "";
@@ -37,7 +37,8 @@ static int64_t quota_of_group(const char *folder, bool unified)
     return quota[0] > 0 && period[0] > 0 ? 1 + (quota[0] - 1) / period[0] : INT_MAX;
 }
 
-/* In a container the group's own folder is often missing, and its files are at the top. */
+/* The lowest quota of a control group and its ancestors. In a container, the group's own folder is
+ * often missing, and its files are in the root folder. */
 static int64_t quota_with_ancestors(const char *root, char *group, bool unified)
 {
     int64_t lowest = INT_MAX;

@@ -2,7 +2,7 @@
 #ifndef ACCEL_CPU_CORES_H
 #define ACCEL_CPU_CORES_H
 
-/* Those in the calling thread's affinity mask, or fewer under a CPU quota. */
+/* The cores in the calling thread's affinity mask, or the CPU quota if that is lower. */
 int cores_usable(void);
 
 /* The lowest quota of the process's control groups and their ancestors, rounded up to whole cores;

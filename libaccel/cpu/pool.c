@@ -6,21 +6,23 @@
 #include <stdatomic.h>
 #include <time.h>
 
-/* Long enough to bridge the serial steps between a fit's loops, and no longer. */
+/* Idle workers spin just long enough to cover the serial steps between a fit's loops. */
 #define SPIN_SECONDS 200e-6
 #define YIELD_AFTER_SECONDS 10e-6
 #define WAIT_NANOSECONDS 50000000
 
+/* One parallel loop. Each thread that works on it holds a worker slot, whose number its tasks
+ * get. */
 typedef struct loop {
     job *job;
     void (*task)(void *, int64_t, int);
     void *work;
     int64_t count;
-    int slots, slots_used; /* for workers, the caller being number 0 */
+    int slots, slots_used; /* worker slots; the caller has slot 0 */
     int budget;
-    uint64_t slot_bits[POOL_MAX_THREADS / 64]; /* a bit for each seat */
+    uint64_t slot_bits[POOL_MAX_THREADS / 64]; /* set for each slot in use */
     struct loop *next;
-    struct loop *outer; /* its caller's loop before this one */
+    struct loop *outer; /* the enclosing loop on the calling thread, if any */
     _Atomic int working;
     _Alignas(64) _Atomic int64_t next_task;
 } loop;
@@ -31,7 +33,7 @@ typedef struct {
     loop *loops;
     int threads, sleeping, slots_used;
     _Alignas(64) _Atomic unsigned wakeups;
-    _Alignas(64) _Atomic int busy; /* callers, and workers that have a seat */
+    _Alignas(64) _Atomic int busy; /* callers, and workers that hold a slot */
 } pool_state;
 
 #define EMPTY_POOL                               \
@@ -41,7 +43,7 @@ typedef struct {
 
 static pool_state pool = EMPTY_POOL;
 static _Thread_local int calls_entered;
-static _Thread_local loop *own_loop; /* the innermost that this thread has posted */
+static _Thread_local loop *own_loop; /* the innermost loop that this thread has started */
 
 static void cpu_relax(void)
 {
@@ -52,9 +54,9 @@ static void cpu_relax(void)
 #endif
 }
 
-/* One turn of a spin that began at `start`. Returns whether there is time for another. Soon it
- * offers the core to other processes, such as the children of a pool that each count on every core.
- */
+/* One iteration of a spin-wait that began at `start`. Returns whether to keep spinning. After a
+ * short time it yields the core, because other processes may need it: each process of a process
+ * pool assumes that it has every core. */
 static bool spin_once(double start)
 {
     const double spent = seconds_now() - start;
@@ -74,7 +76,8 @@ static void lock_pool(void)
     pthread_mutex_lock(&pool.lock);
 }
 
-/* Of several workers that see the excess, only as many leave as must. */
+/* If too many threads are busy, stops counting this one and returns true. The compare-and-swap
+ * makes sure that no more workers leave than necessary. */
 static bool leave_if_over_budget(const loop *l)
 {
     for (int busy = pool.busy; busy > l->budget;)
@@ -83,7 +86,8 @@ static bool leave_if_over_budget(const loop *l)
     return false;
 }
 
-/* Returns whether the worker gave way, and so no longer counts as busy. */
+/* Runs the loop's tasks until none is left. Returns true if the worker left early to meet the
+ * budget, and so no longer counts as busy. */
 static bool work_on(loop *l, int worker)
 {
     while (!job_should_stop(l->job, worker)) {
@@ -97,7 +101,7 @@ static bool work_on(loop *l, int worker)
     return false;
 }
 
-/* How many more workers the loop can use now. This and the next three need the lock. */
+/* How many more workers the loop can use now. Call this and the next three with the lock held. */
 static int workers_wanted(const loop *l)
 {
     if (l->next_task >= l->count || l->job->cancelled)
@@ -148,7 +152,7 @@ static void wait_for_work(bool spin)
 static void *worker_main(void *unused)
 {
     lock_pool();
-    /* Spinning takes a core too, so it needs room in the budget last worked under. */
+    /* Spinning uses a core too, so a worker spins only if its last loop's budget allows it. */
     for (int budget = 0;;) {
         loop *l = pool.loops;
         while (l && !workers_wanted(l))
@@ -198,7 +202,7 @@ static void start_threads(int wanted)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-/* Finds workers for every vacancy, and releases the lock. */
+/* Wakes or starts as many workers as the loops can use, and releases the lock. */
 static void wake_workers(void)
 {
     int wanted = 0, budget = 0;
@@ -228,6 +232,7 @@ static void start_loop(loop *l)
     wake_workers();
 }
 
+/* Stops more workers from joining the loop, and waits for those that are in it. */
 static void finish_loop(loop *l)
 {
     lock_pool();
@@ -243,7 +248,8 @@ static void finish_loop(loop *l)
     if (!l->working)
         return;
     lock_pool();
-    /* Only this thread can learn that the job is cancelled, and the others may be in long tasks. */
+    /* Workers may be in long tasks, and only this thread polls the cancel callback, so keep
+     * polling. */
     while (l->working) {
         struct timespec until;
         clock_gettime(CLOCK_MONOTONIC, &until);

@@ -1,4 +1,5 @@
-/* The process's worker threads: one parallel loop, safe under fork and under concurrent callers. */
+/* The process's thread pool. It runs parallel loops for concurrent callers, and is safe under
+ * fork. */
 #ifndef ACCEL_CPU_POOL_H
 #define ACCEL_CPU_POOL_H
 
@@ -8,13 +9,14 @@ enum {
     POOL_MAX_THREADS = 1024
 };
 
-/* Between these, the calling thread counts against every job's thread budget. They nest. */
+/* Between these two calls, the calling thread counts as busy in every job's thread budget. They may
+ * be nested. */
 void pool_enter(void);
 void pool_leave(void);
 
-/* A job's run_tasks. The caller always works, so the loop ends even if no thread can be started.
- * Workers join it only while the process's busy threads, callers included, fit the job's budget,
- * and leave between tasks once they do not. */
+/* Runs `count` tasks; this is a job's `run_tasks`. The caller works too, so the loop finishes even
+ * if no thread can be started. Workers join only while the process's busy threads, callers
+ * included, fit the job's budget. If the budget is exceeded, they leave between tasks. */
 void pool_run(job *j, int64_t count, void (*task)(void *, int64_t, int), void *work);
 
 #endif

@@ -1,8 +1,12 @@
-/* libaccel: machine-learning kernels that give one answer on every device.
+/* libaccel: clustering, nearest neighbours, forests and gradient boosting, with the same results on
+ * every device.
  *
- * Inputs are never written to. The caller owns every output buffer; after a failed call its
- * contents are as they were before the call, except where noted. The library never aborts, exits or
- * prints unasked. */
+ * The library never writes to an input. The caller owns every output buffer. A failed call leaves
+ * its outputs unchanged, except where noted. The library never aborts or exits, and prints only if
+ * ACCEL_VERBOSE is set.
+ *
+ * Every options struct starts with its size. Call its init function, then change the fields that
+ * you need. Output arrays are in row-major order. */
 #ifndef ACCEL_H
 #define ACCEL_H
 
@@ -22,8 +26,8 @@ extern "C" {
 
 typedef enum accel_status {
     ACCEL_OK = 0,
-    ACCEL_INVALID_ARGUMENT = 1, /* wrong on every device */
-    ACCEL_UNSUPPORTED = 2,      /* valid, but this target or release cannot do it */
+    ACCEL_INVALID_ARGUMENT = 1, /* the call is invalid on every device */
+    ACCEL_UNSUPPORTED = 2,      /* valid, but this target or release does not support it */
     ACCEL_NO_SUCH_DEVICE = 3,
     ACCEL_OUT_OF_MEMORY = 4, /* host memory */
     ACCEL_DEVICE_FAILURE = 5,
@@ -34,54 +38,60 @@ typedef enum accel_status {
 /* The library's version, as "major.minor.patch". */
 ACCEL_API const char *accel_version(void);
 
-/* A few words for any status; accel_context_error() has the details. */
+/* Returns a short description of a status. accel_context_error() gives the details. */
 ACCEL_API const char *accel_status_string(accel_status status);
 
 /* ---- Contexts ------------------------------------------------------------------------------ */
 
-/* Settings, and the outcome of the last call. One thread uses a context at a time. */
+/* A context holds settings, and the outcome of the last call. Only one thread at a time may use a
+ * context. */
 typedef struct accel_context accel_context;
 
-/* Cheap, and opens no driver. The defaults come from ACCEL_TARGET, ACCEL_VERBOSE,
- * ACCEL_NUM_THREADS and ACCEL_ISA; a malformed one fails each computation that would use it. */
+/* Creates a context. This is cheap, and loads no GPU driver. The defaults come from ACCEL_TARGET,
+ * ACCEL_VERBOSE, ACCEL_NUM_THREADS and ACCEL_ISA. If one is malformed, each computation that would
+ * use it fails. */
 ACCEL_API accel_status accel_context_create(accel_context **context);
 ACCEL_API void accel_context_destroy(accel_context *context);
 
-/* Why the last call failed, or "". Valid until the next call on this context. */
+/* Returns the last call's error message, or "" if it succeeded. The text is valid until the next
+ * call on this context. */
 ACCEL_API const char *accel_context_error(const accel_context *context);
 
 typedef enum accel_error_origin {
-    ACCEL_ORIGIN_CALL = 0, /* the call itself: its arguments, its files, memory, cancelling */
+    ACCEL_ORIGIN_CALL = 0,        /* the call's arguments or files, memory, or cancellation */
     ACCEL_ORIGIN_ENVIRONMENT = 1, /* a malformed ACCEL_* variable */
     ACCEL_ORIGIN_DEVICE = 2       /* a device is unusable, cannot do this call, or has failed */
 } accel_error_origin;
 
-/* The parts of a failure, for a program that must act on them. */
+/* The last error, split into fields so that a program need not parse the message. */
 typedef struct accel_error_info {
     accel_error_origin origin;
     const char *device; /* with ACCEL_ORIGIN_DEVICE, its filter string; otherwise null */
     const char *cause;  /* the text of accel_context_error(), without the device's name */
 } accel_error_info;
 
-/* Null unless the last call failed. Valid until the next call on this context. */
+/* Returns null unless the last call failed. Valid until the next call on this context. */
 ACCEL_API const accel_error_info *accel_context_error_info(const accel_context *context);
 
-/* "auto", "cpu", "gpu", "gpu:N", or "BACKEND:TYPE:N" such as "opencl:gpu:0". Only the spelling is
- * checked here; a missing device is ACCEL_NO_SUCH_DEVICE from the call that needs it. */
+/* Sets where computations run: "auto", "cpu", "gpu", "gpu:N", or a device's *filter string*,
+ * "BACKEND:TYPE:N", such as "opencl:gpu:0". Only the spelling is checked here. If the device does
+ * not exist, the computation that needs it returns ACCEL_NO_SUCH_DEVICE. */
 ACCEL_API accel_status accel_context_set_target(accel_context *context, const char *target);
 
-/* Whether a call that its named target cannot run goes to the CPU kernels. Off by default. */
+/* If allowed, a computation that cannot run on its target runs on the CPU. Off by default. */
 ACCEL_API accel_status accel_context_set_host_fallback(accel_context *context, bool allowed);
 
-/* The most threads that a call uses. 0 restores the default: every usable core. */
+/* Sets the maximum number of threads for a call. 0 restores the default: every usable core. */
 ACCEL_API accel_status accel_context_set_threads(accel_context *context, int threads);
 
-/* Concurrent calls share the process's threads. A call's own thread always works; others help it
- * only while no more than `threads` are busy in libaccel, callers included. 0 restores the default:
- * every usable core, or the call's own limit if that is higher. */
+/* Limits the threads that concurrent calls use in total. The calling thread always works on its own
+ * call. Worker threads join it only while at most `threads` threads, callers included, are busy in
+ * libaccel. 0 restores the default: every usable core, or the call's own limit if that is
+ * higher. */
 ACCEL_API accel_status accel_context_set_thread_budget(accel_context *context, int threads);
 
-/* The cores in the calling thread's affinity mask, or fewer under a container's CPU quota. */
+/* Returns the number of cores in the calling thread's affinity mask, or a container's CPU quota if
+ * that is lower. */
 ACCEL_API int accel_usable_cores(void);
 
 /* Callbacks run on the thread that made the call, and must not use its context. A null callback
@@ -89,14 +99,14 @@ ACCEL_API int accel_usable_cores(void);
 
 typedef enum accel_log_level {
     ACCEL_LOG_INFO = 1, /* one line for each computation */
-    ACCEL_LOG_DEBUG = 2 /* also why other devices lost, and where the time went */
+    ACCEL_LOG_DEBUG = 2 /* also how the device was chosen, and timings */
 } accel_log_level;
 typedef void (*accel_log_callback)(void *user, accel_log_level level, const char *line);
 ACCEL_API accel_status accel_context_set_log(accel_context *context, accel_log_level level,
                                              accel_log_callback callback, void *user);
 
 typedef enum accel_event {
-    ACCEL_EVENT_STARTED = 0,         /* a run has its starting point */
+    ACCEL_EVENT_STARTED = 0,         /* a run has been initialised */
     ACCEL_EVENT_ITERATION = 1,       /* `value` is the objective: for k-means, the inertia */
     ACCEL_EVENT_STABLE = 2,          /* the run ended because nothing changed */
     ACCEL_EVENT_WITHIN_TOLERANCE = 3 /* the run ended because the change, `value`, is <= `limit` */
@@ -107,16 +117,17 @@ typedef struct accel_progress {
     double value, limit;
 } accel_progress;
 typedef void (*accel_progress_callback)(void *user, const accel_progress *progress);
-/* Computing the objective costs a pass over the data each iteration. */
+/* With a progress callback, each iteration costs an extra pass over the data for the objective. */
 ACCEL_API accel_status accel_context_set_progress(accel_context *context,
                                                   accel_progress_callback callback, void *user);
 
-/* Asked as a computation starts and about every 50 ms after; true ends it with ACCEL_CANCELLED. */
+/* Called when a computation starts, and then about every 50 ms. Returning true ends the computation
+ * with ACCEL_CANCELLED. */
 typedef bool (*accel_cancel_callback)(void *user);
 ACCEL_API accel_status accel_context_set_cancel(accel_context *context,
                                                 accel_cancel_callback callback, void *user);
 
-/* Where a computation ran, as reported by the code that ran it. */
+/* Where a computation ran, why it ran there, and how long it took. */
 typedef struct accel_run {
     const char *device;      /* "cpu", or a filter string such as "opencl:gpu:0" */
     const char *description; /* "CPU [cpu, avx2, 8 threads]", "GPU [opencl:gpu:0, Arc A770]" */
@@ -124,21 +135,21 @@ typedef struct accel_run {
     double seconds;
 } accel_run;
 
-/* Null unless the last computation succeeded. Valid until the next one on this context. */
+/* Returns null unless the last computation succeeded. Valid until the next one on this context. */
 ACCEL_API const accel_run *accel_context_last_run(const accel_context *context);
 
 /* ---- Devices ------------------------------------------------------------------------------- */
 
 typedef struct accel_device {
-    const char *filter_string; /* the target that names it */
+    const char *filter_string; /* pass this as a target to use the device */
     const char *name, *vendor, *driver;
     uint64_t memory; /* bytes */
     bool fp64;
     const char *unusable; /* why no call can run on it, or null */
 } accel_device;
 
-/* Device 0 is "cpu"; an index past the last gives ACCEL_NO_SUCH_DEVICE. Opens the drivers.
- * `*device` lives as long as the process. */
+/* Describes a device. Device 0 is "cpu", and a higher index loads the GPU drivers. An index past
+ * the last device gives ACCEL_NO_SUCH_DEVICE. `*device` is valid for the life of the process. */
 ACCEL_API accel_status accel_get_device(accel_context *context, size_t index,
                                         const accel_device **device);
 
@@ -149,8 +160,9 @@ typedef enum accel_type {
     ACCEL_FLOAT64 = 2
 } accel_type;
 
-/* A view of finite, naturally aligned values with at most 2^31 - 1 rows and as many columns.
- * Strides count elements and may be negative; a column stride other than 1 costs a copy. */
+/* A view of a dense matrix, with at most 2^31 - 1 rows and at most as many columns. The values must
+ * be aligned for their type, and finite except where noted. Strides count elements, and may be
+ * negative. If the column stride is not 1, the library copies the matrix. */
 typedef struct accel_matrix {
     const void *data;
     accel_type type;
@@ -158,6 +170,7 @@ typedef struct accel_matrix {
     int64_t row_stride, column_stride;
 } accel_matrix;
 
+/* These two return a view of a contiguous, row-major array. */
 static inline accel_matrix accel_matrix_f32(const float *data, int64_t rows, int64_t columns)
 {
     accel_matrix view = {data, ACCEL_FLOAT32, rows, columns, columns, 1};
@@ -170,8 +183,9 @@ static inline accel_matrix accel_matrix_f64(const double *data, int64_t rows, in
     return view;
 }
 
-/* Compressed sparse rows. Row i is entries row_starts[i] to row_starts[i + 1] - 1, with strictly
- * increasing column indices; `entries` is the length of `values` and of `indices`. */
+/* A view of a matrix in compressed sparse row (CSR) form. Row i has the entries row_starts[i] to
+ * row_starts[i + 1] - 1, with strictly increasing column indices; `entries` is the length of
+ * `values` and of `indices`. */
 typedef struct accel_csr {
     const void *values;
     accel_type type;
@@ -193,7 +207,7 @@ typedef enum accel_metric {
 
 typedef enum accel_kmeans_init {
     ACCEL_KMEANS_PLUS_PLUS = 0, /* greedy k-means++, from `draws` or else from `seed` */
-    ACCEL_KMEANS_RANDOM = 1,    /* distinct rows, drawn by weight from `seed` */
+    ACCEL_KMEANS_RANDOM = 1,    /* distinct rows, sampled by weight using `seed` */
     ACCEL_KMEANS_CENTERS = 2,   /* `initial_centers` */
     ACCEL_KMEANS_ROWS = 3       /* `initial_rows` */
 } accel_kmeans_init;
@@ -202,12 +216,14 @@ typedef struct accel_kmeans_options {
     size_t size;
     int64_t clusters; /* default 8; at most the number of rows */
     int64_t max_iter; /* default 300; 0 returns the starting centres */
-    int64_t n_init;   /* default 1; of this many runs, the one of least inertia is kept */
+    int64_t n_init;   /* default 1; the run with the lowest inertia is kept */
     double tol;       /* default 1e-4; stop when the centres' squared shifts sum to at most this
                          times the mean column variance */
     accel_kmeans_init init;
     uint64_t seed;
-    const double *weights;         /* one for each row, or null; negative ones need given starts */
+    /* Sample weights: one for each row, or null. Negative ones need `initial_centers` or
+     * `initial_rows`. */
+    const double *weights;
     const double *initial_centers; /* n_init x clusters x columns */
     const int64_t *initial_rows;   /* n_init x clusters */
     /* Numbers in [0, 1) that replace the built-in generator in k-means++. Each run takes one for
@@ -220,15 +236,18 @@ typedef struct accel_kmeans_summary {
     double inertia;
     double tolerance; /* `tol` times the mean column variance */
     int64_t iterations;
-    int64_t distinct_clusters; /* how many labels occur */
+    int64_t distinct_clusters; /* the number of clusters that are not empty */
 } accel_kmeans_summary;
 
-/* Pass sizeof *options: a program built against an older header then keeps working. */
+/* Fills in the defaults. Pass sizeof *options, here and to the other init functions, so that your
+ * program keeps working when a later release adds fields. */
 ACCEL_API accel_status accel_kmeans_options_init(accel_kmeans_options *options, size_t size);
 
-/* `centers` receives clusters x columns values of X's type; `labels`, one for each row. `labels`
- * and `summary` may be null. Values so large that squared distances overflow float64 are
- * ACCEL_UNSUPPORTED, here and below, and so is CSR input on any device but "cpu". */
+/* Fits k-means. `centers` receives clusters x columns values of X's type, and `labels` receives one
+ * label for each row. `labels` and `summary` may be null.
+ *
+ * All k-means functions return ACCEL_UNSUPPORTED if the values are so large that squared distances
+ * overflow float64, or if CSR input would have to run on a device other than "cpu". */
 ACCEL_API accel_status accel_kmeans_fit(accel_context *context, const accel_matrix *X,
                                         const accel_kmeans_options *options, void *centers,
                                         int32_t *labels, accel_kmeans_summary *summary);
@@ -236,8 +255,9 @@ ACCEL_API accel_status accel_kmeans_fit_csr(accel_context *context, const accel_
                                             const accel_kmeans_options *options, void *centers,
                                             int32_t *labels, accel_kmeans_summary *summary);
 
-/* Each row's nearest centre (the lowest of equals), and the weighted sum of the squared distances
- * to them. `centers` may be of either type. `weights`, and one of the outputs, may be null. */
+/* Writes the index of each row's nearest centre to `labels`; a tie goes to the lowest index.
+ * `inertia` receives the weighted sum of the squared distances to those centres. `centers` may be
+ * float32 or float64. `weights` may be null, and so may one of the two outputs. */
 ACCEL_API accel_status accel_kmeans_predict(accel_context *context, const accel_matrix *X,
                                             const accel_matrix *centers, const double *weights,
                                             int32_t *labels, double *inertia);
@@ -245,8 +265,9 @@ ACCEL_API accel_status accel_kmeans_predict_csr(accel_context *context, const ac
                                                 const accel_matrix *centers, const double *weights,
                                                 int32_t *labels, double *inertia);
 
-/* `distances` receives rows x clusters values of X's type. They are computed in float64, so this
- * runs on "cpu" under any target that exists. A cancelled call leaves them partly written. */
+/* Writes the distance from each row to each centre: rows x clusters values of X's type. They are
+ * computed in float64, so this always runs on "cpu", though the target must exist. A cancelled call
+ * leaves `distances` partly written. */
 ACCEL_API accel_status accel_kmeans_transform(accel_context *context, const accel_matrix *X,
                                               const accel_matrix *centers, void *distances);
 ACCEL_API accel_status accel_kmeans_transform_csr(accel_context *context, const accel_csr *X,
@@ -260,93 +281,100 @@ typedef struct accel_dbscan_options {
     int64_t min_samples; /* default 5; a row counts as its own neighbour */
     accel_metric metric;
     double p;              /* default 2; the Minkowski power: at least 1, or INFINITY */
-    const double *weights; /* one for each row, of either sign, or null */
-    /* Null, or room for all of X in its type. It receives the core rows, packed and in order, and
-     * the rest of it is not touched. It needs `is_core`. */
+    const double *weights; /* one for each row, or null; may be negative */
+    /* Optional output, as large as X and of X's type. The core rows are written to its start, in
+     * order, and the rest is left unchanged. Requires the `is_core` output. */
     void *core_rows;
 } accel_dbscan_options;
 
 ACCEL_API accel_status accel_dbscan_options_init(accel_dbscan_options *options, size_t size);
 
-/* `labels` receives each row's cluster, or -1 for noise; `is_core`, which may be null, 1 or 0.
- * Clusters are numbered by their lowest core row; a border row joins its lowest adjacent one. */
+/* Runs DBSCAN. `labels` receives each row's cluster, or -1 for noise. `is_core`, which may be null,
+ * receives 1 for a core row and 0 for any other. Clusters are numbered in the order of their first
+ * core rows. A border row joins the lowest-numbered cluster that reaches it. */
 ACCEL_API accel_status accel_dbscan(accel_context *context, const accel_matrix *X,
                                     const accel_dbscan_options *options, int64_t *labels,
                                     uint8_t *is_core);
 
 /* ---- Nearest neighbours -------------------------------------------------------------------- */
 
-/* Immutable: any threads and contexts may share one, under any target. */
+/* An index for searching the rows of a matrix. It is immutable, so threads and contexts may share
+ * it, with any targets. */
 typedef struct accel_index accel_index;
 
-/* Which of two equally distant rows is the nearer, in a search for the k nearest. */
+/* How a search for the k nearest rows breaks ties between equal distances. */
 typedef enum accel_tie_order {
-    ACCEL_TIES_BY_ROW = 0, /* the lower */
-    /* The earlier in one fixed pseudorandom order, so that rows sorted by label favour no label. */
+    ACCEL_TIES_BY_ROW = 0, /* the lower row number wins */
+    /* A fixed pseudorandom order decides, so that data sorted by label favours no label. */
     ACCEL_TIES_SCRAMBLED = 1
 } accel_tie_order;
 
 typedef struct accel_index_options {
     size_t size;
     accel_metric metric;
-    /* Use X's memory, not a copy. It must then outlast the index, and stay unchanged unless the
-     * index is lazy: see accel_index_is_current(). */
+    /* Use X's memory instead of copying it. X must then outlive the index, and must not change
+     * unless the index is lazy: see accel_index_is_current(). */
     bool borrow;
     double p; /* default 2; the Minkowski power: at least 1, or INFINITY */
-    /* Leave the building to a search. Until about 500 queries or 16 searches have been made, each
-     * reads all rows instead. The answers are the same, and threads may still share the index. */
+    /* Put off building the index. Searches use brute force until there have been about 500 queries
+     * or 16 searches, and then one builds it. The results are the same, and threads may still share
+     * the index. */
     bool lazy;
-    /* Optional; its arrays must outlast the index. An index that is not lazy fills them in. A lazy
-     * one takes them as a tree over X, and searches that until building pays; until then, it does
-     * not check X's values. */
+    /* An optional k-d tree or ball tree, whose arrays must outlive the index. If the index is not
+     * lazy, it writes a tree into them. If it is lazy, they must already hold a tree over X. The
+     * index then searches that tree until building its own is worthwhile, and does not check X's
+     * values before then. */
     const struct accel_binary_tree *tree;
     accel_tie_order ties;
 } accel_index_options;
 
 ACCEL_API accel_status accel_index_options_init(accel_index_options *options, size_t size);
 
-/* Runs on "cpu" under any target that exists. */
+/* Creates an index over the rows of X. Always runs on "cpu", though the target must exist. */
 ACCEL_API accel_status accel_index_create(accel_context *context, const accel_matrix *X,
                                           const accel_index_options *options, accel_index **index);
 ACCEL_API void accel_index_destroy(accel_index *index);
 
-/* For a lazy index that borrows X, whose values may change between searches. Until it is built, it
- * follows such changes. After that, this reads X and sets `current` to whether a checksum of it is
- * as it was at the build. If not, create the index again. Runs on "cpu" under any target. */
+/* Checks whether a lazy index that borrows X still matches X, which may change between searches. An
+ * index that is not yet built always does. For one that is built, this compares a checksum of X
+ * with the one taken at the build. If `current` is false, create the index again. Always runs on
+ * "cpu". */
 ACCEL_API accel_status accel_index_is_current(accel_context *context, const accel_index *index,
                                               bool *current);
 
-/* In the searches below, `queries` may be of either type. If it is null, each of the index's rows
- * is a query, and is not its own neighbour. Results are written as they are found, so a search that
- * fails part-way leaves its outputs partly written. */
+/* In the searches below, `queries` may be float32 or float64. If it is null, each indexed row is a
+ * query, and does not count as its own neighbour. Results are written as they are found, so a
+ * search that fails may leave its outputs partly written. */
 
-/* Each output receives queries x k values, nearest first. One of them may be null. */
+/* Finds each query's k nearest rows. Each output receives queries x k values, nearest first. One of
+ * the two may be null. */
 ACCEL_API accel_status accel_index_nearest(accel_context *context, const accel_index *index,
                                            const accel_matrix *queries, int64_t k, int64_t *indices,
                                            double *distances);
 
 typedef enum accel_weighting {
     ACCEL_UNIFORM = 0,
-    ACCEL_INVERSE_DISTANCE = 1 /* if some neighbours are at distance 0, only they count, equally */
+    ACCEL_INVERSE_DISTANCE = 1 /* neighbours at distance 0 share all the weight */
 } accel_weighting;
 
-/* `labels` has one in [0, classes) for each of the index's rows. `predicted` receives the heaviest
- * class among each query's k nearest, the lowest of equals; `probabilities`, queries x classes
- * shares. One of them may be null. */
+/* Classifies each query by a weighted vote of its k nearest rows. `labels` gives each indexed row's
+ * class, in [0, classes). `predicted` receives the class with the most weight; a tie goes to the
+ * lowest class. `probabilities` receives queries x classes fractions of the weight. One of the two
+ * outputs may be null. */
 ACCEL_API accel_status accel_index_classify(accel_context *context, const accel_index *index,
                                             const accel_matrix *queries, int64_t k,
                                             accel_weighting weighting, const int64_t *labels,
                                             int64_t classes, int64_t *predicted,
                                             double *probabilities);
 
-/* `targets` has a row for each of the index's. `predictions` receives the weighted mean of each
- * query's k nearest: queries x targets->columns values. */
+/* Predicts the weighted mean of the targets of each query's k nearest rows. `targets` has a row for
+ * each indexed row. `predictions` receives queries x targets->columns values. */
 ACCEL_API accel_status accel_index_regress(accel_context *context, const accel_index *index,
                                            const accel_matrix *queries, int64_t k,
                                            accel_weighting weighting, const accel_matrix *targets,
                                            double *predictions);
 
-/* A list of neighbours for each query. It does not refer to the index. */
+/* The result of a radius search: a list of neighbours for each query. It may outlive the index. */
 typedef struct accel_lists accel_lists;
 
 typedef enum accel_order {
@@ -354,64 +382,68 @@ typedef enum accel_order {
     ACCEL_BY_DISTANCE = 1 /* and then by row */
 } accel_order;
 
-/* Finds the rows at or within a radius. `radius_count` is 1, or the number of queries. */
+/* Finds the rows at or within a radius of each query. `radius_count` is 1 for a shared radius, or
+ * else the number of queries. Free `*lists` with accel_lists_destroy(). */
 ACCEL_API accel_status accel_index_within(accel_context *context, const accel_index *index,
                                           const accel_matrix *queries, const double *radii,
                                           int64_t radius_count, accel_order order,
                                           accel_lists **lists);
 
-/* The length of all the lists together. */
+/* Returns the total length of the lists. */
 ACCEL_API int64_t accel_lists_entries(const accel_lists *lists);
 
-/* Query i's list is entries starts[i] to starts[i + 1] - 1, so `starts` receives queries + 1
- * values. Any output may be null. */
+/* Copies the lists out, end to end. Query i's list has the entries starts[i] to starts[i + 1] - 1,
+ * so `starts` receives queries + 1 values. Any output may be null. */
 ACCEL_API accel_status accel_lists_copy(const accel_lists *lists, int64_t *starts, int64_t *indices,
                                         double *distances);
 ACCEL_API void accel_lists_destroy(accel_lists *lists);
 
 /* ---- Trees --------------------------------------------------------------------------------- */
 
-/* Trees see each value of X rounded to float32, and infinity is an error; but see `unrounded`.
- * Categories are not rounded. NaN means missing. */
+/* Trees round each value of X to float32, and reject infinity, unless the ensemble is `unrounded`.
+ * Categories are never rounded. NaN means a missing value. */
 
-/* This struct will not change. Nodes with more fields are described by an accel_node_layout. */
+/* A tree's node. This struct will never change: use an accel_node_layout to describe nodes that
+ * have more fields. */
 typedef struct accel_node {
-    int64_t left, right; /* later nodes of the same tree; both -1 in a leaf */
+    int64_t left, right; /* the children, which come later in the tree; both -1 in a leaf */
     int64_t feature;     /* -2 in a leaf */
     double threshold;    /* a row goes left if its value is at most this; -2 in a leaf */
     double impurity;
-    int64_t rows; /* the distinct training rows that reached it */
+    int64_t rows; /* the number of distinct training rows that reached it */
     double weight;
     uint8_t missing_left;
 } accel_node;
 
 typedef struct accel_tree {
-    const accel_node *nodes; /* the root is first; under a layout, a cast of the caller's array */
-    const double *values;    /* for each node, outputs x classes shares, or `outputs` means */
+    const accel_node *nodes; /* the root is first; with a layout, cast your own array */
+    const double *values;    /* for each node, outputs x classes fractions, or `outputs` means */
     int64_t node_count;
 } accel_tree;
 
-/* How a row's leaves become its prediction. Both add in float64, in the order of the trees. */
+/* How the leaves that a row reaches are combined. Sums are in float64, in the order of the
+ * trees. */
 typedef enum accel_combination {
     ACCEL_MEAN = 0, /* the mean of the leaves' values */
-    /* Scores, for one output: one for each class if there are over two, else a single one. A node
-     * has one value, and tree t adds `rate` times its leaf's to score t mod their number. */
+    /* Boosting's raw scores, for a single output. There is one score for each class if there are
+     * more than two classes, and otherwise one score. Each node has one value. Tree t adds `rate`
+     * times its leaf's value to score number (t mod the number of scores). */
     ACCEL_BOOSTED = 1
 } accel_combination;
 
-/* Up to 255 ascending values of a feature: the edges between its bins, or its categories. */
+/* One feature's bin edges, or its categories: up to 255 values, in ascending order. */
 typedef struct accel_bins {
     int64_t count;
     double values[255];
 } accel_bins;
 
-/* Bit i % 32 of word i / 32 stands for a feature's category number i. */
+/* A bitset of one feature's categories. Category i is bit i % 32 of word i / 32. */
 typedef struct accel_category_set {
     uint32_t words[8];
 } accel_category_set;
 
-/* Which rows a node sends left, unless their value is missing. A category's *code* is its position,
- * from 0, among its feature's categories. */
+/* Which rows a node sends left. (`missing_left` decides for missing values.) A category's *code* is
+ * its position, from 0, among its feature's categories. */
 typedef enum accel_split_kind {
     ACCEL_SPLIT_NUMERIC = 0, /* those at or under the threshold */
     ACCEL_SPLIT_BITSET = 1,  /* those whose code is in the set; for up to 256 categories */
@@ -421,14 +453,15 @@ typedef enum accel_split_kind {
     ACCEL_SPLIT_LEAF = 3
 } accel_split_kind;
 
-/* The nodes of the library's own forests that have categorical features. */
+/* The node type of a fitted or loaded forest that has `category_lists`. */
 typedef struct accel_categorical_node {
     accel_node node; /* the threshold of a split on categories is 0 */
     accel_category_set categories;
     int8_t split_kind; /* an accel_split_kind */
 } accel_categorical_node;
 
-/* A feature's categories. A value that is none of them is missing; it is not rounded first. */
+/* One feature's categories. Values of X are compared with them without rounding, and a value that
+ * matches none counts as missing. */
 typedef struct accel_category_list {
     int64_t count;        /* at most 2^24; -1 for a numeric feature */
     const double *values; /* ascending; or null for 0 to count - 1, so that X holds codes */
@@ -436,77 +469,88 @@ typedef struct accel_category_list {
 
 #include "accel_interop.h"
 
-/* A view of some trees. Set `size` to the struct's, and leave unused fields zero. */
+/* A view of one or more trees. Set `size` to the size of the struct, and leave unused fields
+ * zero. */
 typedef struct accel_ensemble {
     size_t size;
     const accel_tree *trees;
     int64_t tree_count;
     int64_t features, outputs;
-    int64_t classes; /* the most that any output has; 0 for regression */
+    int64_t classes; /* the maximum over the outputs; 0 for regression */
     accel_combination combination;
     double rate;         /* boosted only */
     const double *start; /* boosted only: each score before the first tree, or null for zeros */
 
-    /* Histogram boosting's trees are boosted and `unrounded`: they see X as it is, infinity
-     * included. */
+    /* The trees compare X's values in float64, without rounding them, and accept infinity. This is
+     * for boosted trees, and histogram boosting sets it. */
     bool unrounded;
-    /* For nodes with no split kind. Null, or for each feature its categories: null if it is a
-     * number. Any other value of such a feature is missing. A split on one sends left the set that
-     * its `threshold` numbers. */
+    /* Categories for nodes that have no split kind, as in histogram boosting. Null, or a pointer
+     * for each feature: to its categories, or null if it is numeric. A value that is not among its
+     * feature's categories counts as missing. In a split on such a feature, `threshold` is an index
+     * into `sets`, and that set's categories go left. */
     const accel_bins *const *categories;
     const accel_category_set *sets;
     int64_t set_count;
-    /* If not null, it replaces the trees' nodes, and their values if a node has only one. */
+    /* Optional. It supplies the nodes in place of the trees' `nodes` arrays. If nodes have only one
+     * value each, it supplies the values too. It receives `user`. */
     accel_node_reader reader;
     const void *user;
 
     const accel_node_layout *layout; /* of the trees' nodes; null for accel_node */
-    /* For nodes with a split kind, which cannot be `unrounded`. One for each feature, or null if
-     * all are numeric. A split's kind must suit its feature. */
+    /* Categories for nodes that have a split kind; such trees cannot be `unrounded`. One list for
+     * each feature, or null if all are numeric. Splits must be numeric on numeric features, and by
+     * bitset or hash on the others. */
     const accel_category_list *category_lists;
 } accel_ensemble;
 
-/* These two read the trees afresh, and reject a malformed node if they come to it. A call that
- * fails part-way leaves its outputs partly written. */
+/* The next two functions read the trees anew in each call, and reject any malformed node that they
+ * reach. A call that fails may leave its outputs partly written. */
 
-/* For each row, `values` receives as many shares or means as a node has, or the scores; `classes`,
- * for each output, the class of the first greatest. A single score means class 1 if it is positive,
- * or is zero and the trees are not `unrounded`. One of the two may be null. `starts` is null, or
- * gives boosted trees a `start` for each row. */
+/* Predicts without a link function. For each row, `values` receives the mean of its leaves' values,
+ * or its raw scores if the trees are boosted. `classes` receives, for each output, the class with
+ * the greatest value; a tie goes to the lowest class. One of the two may be null.
+ *
+ * A single score means class 1 if it is positive. A score of zero means class 1 too, unless the
+ * trees are `unrounded`. `starts` is null, or gives each row its own initial scores in place of the
+ * ensemble's `start`. */
 ACCEL_API accel_status accel_ensemble_predict(accel_context *context,
                                               const accel_ensemble *ensemble, const accel_matrix *X,
                                               const double *starts, double *values,
                                               int64_t *classes);
 
-/* `leaves` receives tree_count x rows node numbers. */
+/* Finds the leaf that each row reaches in each tree. `leaves` receives tree_count x rows node
+ * indices. */
 ACCEL_API accel_status accel_ensemble_apply(accel_context *context, const accel_ensemble *ensemble,
                                             const accel_matrix *X, int64_t *leaves);
 
-/* Writes a model file of the trees alone; accel_model_save() also writes their link and names. It
- * replaces any other at `path` whole or not at all. Saving and loading give ACCEL_BAD_FILE for any
- * fault in a file or in reaching it. */
+/* Writes the trees to a model file. Use accel_model_save() to include the link function, labels and
+ * names. An existing file at `path` is replaced atomically. Saving and loading return
+ * ACCEL_BAD_FILE if the file is invalid or cannot be accessed. */
 ACCEL_API accel_status accel_ensemble_save(accel_context *context, const accel_ensemble *ensemble,
                                            const char *path);
 
-/* Owns an ensemble. Immutable: any threads and contexts may share one, under any target. */
+/* A fitted or loaded model, which owns its trees. It is immutable, so threads and contexts may
+ * share it, with any targets. */
 typedef struct accel_forest accel_forest;
 
 ACCEL_API accel_status accel_forest_load(accel_context *context, const char *path,
                                          accel_forest **forest);
-/* Valid for as long as the forest. Null for a null forest. Its `size` may cover only the fields
- * that it uses, so set that anew in a copy to which you add a `layout`. */
+/* Returns a view of the forest's trees that is valid as long as the forest is, or null if `forest`
+ * is null. The view's `size` may cover only the fields in use, so set `size` again if you copy the
+ * view and add a `layout`. */
 ACCEL_API const accel_ensemble *accel_forest_ensemble(const accel_forest *forest);
 ACCEL_API void accel_forest_destroy(accel_forest *forest);
 
 /* ---- Models: trees with their link, labels and names --------------------------------------- */
 
-/* How a boosted model's scores stand to its predictions. A mean of trees has the identity. */
+/* The link function, which turns a boosted model's raw scores into predictions. Averaged trees use
+ * the identity. */
 typedef enum accel_link {
-    ACCEL_LINK_UNKNOWN = 0,    /* as in files of formats 1 and 2: boosting gives no `values` */
+    ACCEL_LINK_UNKNOWN = 0,    /* from file formats 1 and 2; boosting gives no `values` */
     ACCEL_LINK_IDENTITY = 1,   /* the score, for regression */
     ACCEL_LINK_LOG = 2,        /* exp(score), for regression */
-    ACCEL_LINK_LOGIT = 3,      /* 1 / (1 + exp(-score)); of two classes, that of class 1 */
-    ACCEL_LINK_HALF_LOGIT = 4, /* the same of twice the score */
+    ACCEL_LINK_LOGIT = 3,      /* 1 / (1 + exp(-score)): the probability of class 1 */
+    ACCEL_LINK_HALF_LOGIT = 4, /* 1 / (1 + exp(-2 score)) */
     ACCEL_LINK_MULTINOMIAL = 5 /* the softmax of the scores, for over two classes */
 } accel_link;
 
@@ -519,54 +563,57 @@ typedef enum accel_label_type {
     ACCEL_LABEL_FLOAT32 = 5 /* `reals`, for categories only: text is rounded to float32 to match */
 } accel_label_type;
 
-/* What an output's classes, or a feature's codes, stand for. Only the type's own array is used. */
+/* The labels of an output's classes, or of a feature's categories. Only the array that matches
+ * `type` is used. */
 typedef struct accel_labels {
     accel_label_type type;
     int64_t count;
     const int64_t *integers;
     const double *reals;
-    const char *const *strings; /* UTF-8 in an export */
+    const char *const *strings; /* UTF-8, in models exported from Python */
 } accel_labels;
 
-/* A view of all that a prediction needs. Set `size` to the struct's, and leave unused fields zero;
- * or start from accel_forest_model(). */
+/* A view of a whole model. Set `size` to the size of the struct and leave unused fields zero, or
+ * start from accel_forest_model(). */
 typedef struct accel_model {
     size_t size;
     const accel_ensemble *ensemble;
     accel_link link;
-    bool refuses_nan; /* and so unknown categories, which are missing values too */
-    /* Trees that are not `unrounded` refuse infinity in any feature, whatever this is. */
+    bool refuses_nan; /* this also refuses unknown categories, which count as missing */
+    /* Matters only for `unrounded` trees. Other trees always refuse infinity, in any feature. */
     bool refuses_infinite_categories;
-    /* Null, or for each output its 1 to `classes` labels. */
+    /* Null, or a list for each output, with between 1 and `classes` labels. */
     const accel_labels *class_labels;
     const char *const *feature_names; /* null, or one for each feature */
-    /* Null, or for each feature a distinct string or real for each of its categories, in their
-     * order. A null string, or NaN, is the category of nulls, such as Python's None. The list is
-     * absent for a numeric feature, and may be for categories that are their own values. */
+    /* Null, or a list for each feature, with a distinct string or real for each of its categories,
+     * in order. A null string or NaN labels the null category, such as Python's None. A numeric
+     * feature's list is ACCEL_LABEL_NONE. So may be that of a feature whose categories are their
+     * own labels. */
     const accel_labels *category_labels;
 } accel_model;
 
-/* Fills in a view that is valid for as long as the forest. Pass sizeof *model. A fit sets only the
- * ensemble and the link. */
+/* Fills in a view that is valid as long as the forest is. Pass sizeof *model. For a forest from a
+ * fit, only the ensemble and the link are set. */
 ACCEL_API accel_status accel_forest_model(const accel_forest *forest, accel_model *model,
                                           size_t size);
 
-/* As accel_ensemble_predict(), but it refuses the values of X that the model does, and applies the
- * link. For each row, `values` receives `outputs` predictions, or outputs x classes probabilities;
- * an output with fewer labels has zeros after theirs. `classes` receives each output's predicted
- * class, as an index into its labels. */
+/* Like accel_ensemble_predict(), but applies the link function, and rejects the values of X that
+ * the model refuses. For each row, `values` receives `outputs` predictions, or outputs x classes
+ * probabilities; an output with fewer classes is padded with zeros. `classes` receives each
+ * output's predicted class, as an index into its labels. */
 ACCEL_API accel_status accel_model_predict(accel_context *context, const accel_model *model,
                                            const accel_matrix *X, const double *starts,
                                            double *values, int64_t *classes);
 
-/* Gives the value of X for a feature's text. Among string categories the text is looked up as it
- * is. Otherwise it must be a number, "true" or "false", or be empty for a missing value; the locale
- * has no effect. Null text is the category of nulls, if there is one. Anything that is none of the
- * feature's `category_labels` gives NaN. */
+/* Converts a feature's text, such as a CSV field, to the value to put in X. If the feature has
+ * string categories, the text is looked up unchanged. Otherwise it must be a number, "true",
+ * "false", or empty for a missing value; the locale has no effect. Null text means the null
+ * category, if there is one. Text that matches none of the feature's `category_labels` gives
+ * NaN. */
 ACCEL_API accel_status accel_model_encode(accel_context *context, const accel_model *model,
                                           int64_t feature, const char *text, double *value);
 
-/* As accel_ensemble_save(), with all of the model. accel_forest_load() reads it. */
+/* Like accel_ensemble_save(), but writes the whole model. accel_forest_load() reads it back. */
 ACCEL_API accel_status accel_model_save(accel_context *context, const accel_model *model,
                                         const char *path);
 
@@ -584,52 +631,57 @@ typedef enum accel_splitter {
     ACCEL_RANDOM_SPLITS = 1 /* one random threshold for each feature drawn: extra trees */
 } accel_splitter;
 
-/* Is shown each tree in turn, once all have grown. Unless they are the caller's, the tree's arrays
- * last only for the call. */
+/* A callback that receives each tree in order, once all have been grown. The tree's arrays are
+ * valid only during the callback, unless they came from `storage`. */
 typedef bool (*accel_tree_taker)(void *user, int64_t index, const accel_tree *tree, int64_t depth);
 
 typedef struct accel_forest_options {
     size_t size;
     accel_criterion criterion;
     accel_splitter splitter;
-    int64_t classes;        /* default 0: one more than the highest in y */
-    int64_t trees;          /* default 100 */
-    int64_t bootstrap_rows; /* drawn for each tree, evenly among the rows that have weight;
-                               default -1: as many as those are; 0: no bootstrap */
-    int64_t max_features;   /* drawn at each node; default 0: the square root of their number for
-                               classes, and all of them for regression */
-    int64_t max_depth, max_leaf_nodes; /* default 0: no limit. Limited leaves grow best-first */
-    int64_t min_samples_split;         /* default 2 */
-    int64_t min_samples_leaf;          /* default 1 */
+    int64_t classes; /* default 0: one more than the highest in y */
+    int64_t trees;   /* default 100 */
+    /* The size of each tree's bootstrap sample, drawn uniformly from the rows with nonzero weight.
+     * Default -1: the number of those rows. 0: no bootstrap. */
+    int64_t bootstrap_rows;
+    /* The number of features drawn at each node. Default 0: the square root of the number of
+     * features for classification, and all of them for regression. */
+    int64_t max_features;
+    /* Default 0: no limit. With `max_leaf_nodes`, trees grow best-first. */
+    int64_t max_depth, max_leaf_nodes;
+    int64_t min_samples_split; /* default 2 */
+    int64_t min_samples_leaf;  /* default 1 */
     double min_weight_fraction_leaf, min_impurity_decrease;
     uint64_t seed;
     const double *weights; /* one for each row, none negative, or null */
-    /* One of -1, 0 and 1 for each feature, or null: the direction in which a node's first value
-     * must follow it. That is the mean of the one output, or the share of class 0 of two. */
+    /* Monotonic constraints: null, or for each feature -1 (decreasing), 0 (none) or 1 (increasing).
+     * They constrain a node's first value: the mean of a single output, or the fraction of class 0
+     * of two classes. */
     const int8_t *monotonic;
     const accel_columns *columns; /* made from this X, or null */
-    /* Each may be null, and cancels the fit by returning false. */
+    /* Optional callbacks, which receive `user`. Each cancels the fit by returning false. */
     accel_tree_sampler sampler; /* replaces `seed`, the bootstrap and `weights` */
     accel_tree_taker taker;
     void *user;
-    accel_tree_storage storage; /* needs a taker, and a null `forest` */
-    /* Of the nodes that `storage` gives and `taker` sees; it needs a null `forest`. Null means
-     * accel_node, or accel_categorical_node if a feature is categorical. */
+    accel_tree_storage storage; /* requires `taker`, and a null `forest` */
+    /* The layout of the nodes that `storage` provides and `taker` receives. Requires a null
+     * `forest`. Null means accel_node, or accel_categorical_node if a feature is categorical. */
     const accel_node_layout *layout;
     /* Null, or each feature's number of categories: -1 if it is numeric. X then holds a categorical
      * feature's codes, from 0, or NaN. */
     const int64_t *category_counts;
-    /* A random split draws the side of missing values before its threshold; by default, after. */
+    /* Whether a random split draws the side for missing values before its threshold. By default it
+     * draws it afterwards. */
     bool missing_side_first;
-    /* X is known to have no infinity. A fit that needs little of X then reads only that part, and
-     * rejects an infinity only if it meets one. */
+    /* Promises that X has no infinity. A fit that needs only a small part of X then skips the check
+     * of the rest, and rejects an infinity only if it reads one. */
     bool assume_finite;
 } accel_forest_options;
 
 ACCEL_API accel_status accel_forest_options_init(accel_forest_options *options, size_t size);
 
-/* `y` has a row for each of X's, and a column for each output. With a taker, `forest` may be
- * null. */
+/* Fits a forest, or a single tree. `y` has a row for each row of X, and a column for each output.
+ * `forest` may be null if `taker` is set. */
 ACCEL_API accel_status accel_forest_fit(accel_context *context, const accel_matrix *X,
                                         const accel_matrix *y, const accel_forest_options *options,
                                         accel_forest **forest);
@@ -645,27 +697,30 @@ typedef enum accel_loss {
     ACCEL_LOSS_LOG = 5 /* y holds class numbers, from 0 */
 } accel_loss;
 
+/* Rows and their targets, for training or for validation. */
 typedef struct accel_examples {
-    const accel_matrix *X; /* may hold NaN and infinity; no strides cost a copy */
+    const accel_matrix *X; /* may hold NaN and infinity; never copied for its strides */
     const double *y;
     const double *weights; /* one for each row, or null */
-    /* Null, or rows x scores values that replace the options' `start`: the scores of an earlier
-     * model, say. The fitted trees hold only what they add, so give a prediction its starts too. */
+    /* Null, or rows x scores initial scores that replace the options' `start`, such as an earlier
+     * model's scores. The fitted trees hold only what they add to these, so pass `starts` when you
+     * predict too. */
     const double *starts;
 } accel_examples;
 
-/* A fit so far. All that it points to lasts only for the call. */
+/* The state of a fit after a boosting round. Its pointers are valid only during the callback. */
 typedef struct accel_round {
-    int64_t number; /* the rounds done. It begins at 0, and again after a device has failed */
+    int64_t number; /* the rounds done; starts at 0, and restarts if a device fails */
     const accel_ensemble *ensemble;
-    /* Score s of a row is at [s x stride + row], counting only the rows of each kind. */
+    /* Score s of a row is at [s x stride + row]. Training rows and validation rows are each
+     * numbered from 0. */
     const double *training_scores, *validation_scores;
     int64_t training_rows, validation_rows, stride;
     double training_loss, validation_loss; /* weighted means, or NaN if not measured */
 } accel_round;
 
-/* Returning false ends the fit, which succeeds with the trees so far; before the first, it is
- * cancelled. */
+/* A callback that runs before the first round and after each one. Returning false stops the fit,
+ * which then succeeds with the trees so far. If there are none yet, the fit is cancelled. */
 typedef bool (*accel_round_watcher)(void *user, const accel_round *round);
 
 typedef struct accel_boosting_options {
@@ -679,52 +734,55 @@ typedef struct accel_boosting_options {
     int64_t max_depth;        /* default 0: no limit */
     int64_t min_samples_leaf; /* default 20 */
     double l2_regularization;
-    double max_features; /* default 1: the share of its features that a node tries */
+    double max_features; /* default 1: the fraction of the features that a node tries */
     uint64_t seed;
-    const double *start; /* one for each score; default null: the constant of least loss */
+    const double *start; /* one for each score; default null: the best constant */
 
-    int64_t max_bins;           /* default 255, which is the most; missing values get another */
+    int64_t max_bins;           /* default and maximum 255; missing values get an extra bin */
     const uint8_t *categorical; /* a flag for each feature, or null */
     const accel_bins *bins;     /* one for each feature; default null: accel_boosting_bins()'s */
-    /* The rows whose quantiles are the edges, unweighted. By default, all training rows with their
-     * weights, or 200,000 of them drawn from `seed`. */
+    /* The rows whose unweighted quantiles become the bin edges. By default the edges come from all
+     * training rows with their weights, or from a sample of 200,000 drawn using `seed`. */
     const int64_t *edge_rows;
     int64_t edge_row_count;
 
-    const int8_t *monotonic; /* one of -1, 0 and 1 for each feature, or null; for a single score */
-    /* The features split on along any path all lie in one group, or all in none. Group i is
-     * group_features[group_starts[i]] up to that of group_starts[i + 1], ascending. */
+    const int8_t *monotonic; /* null, or -1, 0 or 1 for each feature; needs a single score */
+    /* Interaction constraints. The features on any path from the root must all be in one group, or
+     * all be in no group. Group i is group_features[group_starts[i]] to
+     * group_features[group_starts[i + 1] - 1], in ascending order. */
     const int64_t *group_starts, *group_features;
     int64_t group_count;
 
-    /* Validation rows are other examples, or else some distinct rows of X, held out. */
+    /* Validation data: either separate examples, or distinct rows of X to hold out of training. */
     const accel_examples *validation;
     const int64_t *held_out;
     int64_t held_out_count;
-    /* Stops when the last `patience` losses, on the validation rows if there are any, are none of
-     * them lower by over `tol` than the one before. Default 0: never. */
+    /* Early stopping. The fit stops when none of the last `patience` losses is more than `tol`
+     * below the loss just before them. It uses the validation loss if there is validation data, and
+     * otherwise the training loss. Default 0: never stop early. */
     int64_t patience;
     double tol;          /* default 1e-7 */
-    bool measure_losses; /* for the watcher; `patience` and a progress callback imply it */
+    bool measure_losses; /* for `watcher`; `patience` and a progress callback imply it */
 
     accel_round_watcher watcher;   /* may be null */
     accel_feature_sampler sampler; /* replaces `max_features`; may be null */
     void *user;
-    /* Of equally good splits of a feature that send missing values left, take the lowest bin; by
-     * default the highest. */
+    /* Breaks ties between a feature's splits that send missing values left: the lowest bin wins. By
+     * default the highest does. */
     bool lowest_of_equal_bins;
 } accel_boosting_options;
 
 ACCEL_API accel_status accel_boosting_options_init(accel_boosting_options *options, size_t size);
 
-/* `bins` receives each feature's edges, or its categories: all its values in X, held out or not.
- * A value is in the first bin whose edge is not below it. Runs on "cpu" under any target. */
+/* Computes the bins that a fit would use. `bins` receives each feature's edges, or, for a
+ * categorical feature, all its values in X, held-out rows included. A value falls in the first bin
+ * whose edge is at least that value. Always runs on "cpu". */
 ACCEL_API accel_status accel_boosting_bins(accel_context *context, const accel_examples *examples,
                                            const accel_boosting_options *options, accel_bins *bins);
 
-/* Reports each round's training loss as progress. In the trees, a node's `impurity` is the gain of
- * its best split, or -1, and its `weight` is the sum of its hessians. With a watcher, `forest` may
- * be null. */
+/* Fits histogram gradient boosting. The progress callback receives each round's training loss. In
+ * the fitted trees, a node's `impurity` is the gain of its best split, or -1, and its `weight` is
+ * the sum of its hessians. `forest` may be null if `watcher` is set. */
 ACCEL_API accel_status accel_boosting_fit(accel_context *context, const accel_examples *examples,
                                           const accel_boosting_options *options,
                                           accel_forest **forest);

@@ -1,5 +1,6 @@
-/* What sklearnpatch needs in order to fit on rows that lie in several processes, or on disk. This
- * header is not installed, its functions are not exported, and any release may change it. */
+/* The private API for fitting on rows that are spread over several processes, or stored on disk.
+ * Only sklearnpatch uses it. This header is not installed, its functions are not exported, and any
+ * release may change it. */
 #ifndef ACCEL_CLUSTER_H
 #define ACCEL_CLUSTER_H
 
@@ -7,48 +8,50 @@
 
 typedef enum accel_reduction {
     ACCEL_SUM_INT64,
-    ACCEL_SUM_FLOAT64, /* of values whose sums are exact, so that any order of adding will do */
+    ACCEL_SUM_FLOAT64, /* only for exact sums, so the order of adding does not matter */
     ACCEL_MAX_FLOAT64,
     ACCEL_OR_BYTES
 } accel_reduction;
 
-/* Some of a shard's rows that are consecutive among all shards' too. It has at least one. */
+/* A non-empty range of a shard's rows that are also consecutive in the whole data set. */
 typedef struct accel_row_range {
-    int64_t begin, end; /* among the shard's rows */
-    int64_t first_row;  /* among all rows */
-    int64_t number;     /* among all row_ranges, in the order of their rows */
+    int64_t begin, end; /* row numbers within the shard */
+    int64_t first_row;  /* the row number of `begin` in the whole data set */
+    int64_t number;     /* its index among all shards' ranges, sorted by first_row */
 } accel_row_range;
 
-/* One process's part in a fit. All parts make the same calls with the same options. */
+/* One process's part of a distributed fit. All shards make the same calls with the same options. */
 typedef struct accel_shard {
     int rank, count;
-    /* Replaces the values by all shards' together. Returning false cancels the fit. */
+    /* An allreduce, in place. Returning false cancels the fit. */
     bool (*reduce)(void *user, accel_reduction how, void *values, size_t bytes);
     void *user;
-    /* Ascending. Only k-means depends on the order of the rows. */
+    /* This shard's ranges, in ascending order. Only k-means depends on the order of the rows. */
     const accel_row_range *row_ranges;
     int64_t own_ranges, all_ranges;
-    /* "auto" and "gpu" mean this one of the GPUs, counting them round and round. */
+    /* The targets "auto" and "gpu" use GPU number (gpu_index % the number of GPUs). */
     int gpu_index;
-    /* k-means reports its iterations without the pass that measures their inertia. */
+    /* k-means reports its iterations without their inertia, which saves a pass over the rows. */
     bool brief_progress;
 } accel_shard;
 
-/* Copies `shard`, but not its row_ranges. With several shards, a device that fails during a fit is
- * an error under any target: the others could not follow a fresh start on the CPU. */
+/* Copies `shard`, but not the array of row ranges. With several shards, a device failure during a
+ * fit is always an error, because one shard cannot restart on the CPU without the others. */
 void accel_context_set_shard(accel_context *context, const accel_shard *shard);
 
 typedef struct accel_row_reader {
-    /* Shows one or more rows, from `first` on, until the next call. Returning false cancels. */
+    /* Sets `block` to one or more rows, starting at `first`. They stay valid until the next call.
+     * Returning false cancels the fit. */
     bool (*read)(void *user, int64_t first, accel_matrix *block);
     void *user;
-    /* The CPU may keep a second byte of this many features, those that it splits on most. */
+    /* The CPU backend may cache a column-major copy of this many features, at one byte a row. It
+     * chooses those that it splits on most. */
     int64_t spare_columns;
 } accel_row_reader;
 
-/* As accel_boosting_fit() with no forest, but X gives only its shape: the reader has the rows, and
- * the fit keeps one byte for each of their values. The options need bins, and any validation rows
- * must be held out, ascending. */
+/* Like accel_boosting_fit() with no forest, but the rows come from `reader`, and X gives only their
+ * shape. The fit keeps one byte for each value. The options must have `bins`. Any validation rows
+ * must be `held_out`, in ascending order. */
 accel_status accel_boosting_fit_blocks(accel_context *context, const accel_examples *examples,
                                        const accel_boosting_options *options,
                                        const accel_row_reader *reader);

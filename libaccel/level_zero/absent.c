@@ -1,4 +1,4 @@
-/* Stands in for the runtime in a build without it. */
+/* The empty list of devices, in a build without Level Zero. */
 #include "libaccel/level_zero/devices.h"
 
 #include "build_config.h"

@@ -1,3 +1,4 @@
+/* The devices that Level Zero's drivers offer. */
 #ifndef ACCEL_LEVEL_ZERO_DEVICES_H
 #define ACCEL_LEVEL_ZERO_DEVICES_H
 

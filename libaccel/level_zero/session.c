@@ -7,7 +7,7 @@
 
 enum {
     STAGING_BYTES = 4 << 20,
-    /* That of OpenCL C's widest type. */
+    /* The alignment of OpenCL C's widest type. */
     BUFFER_ALIGNMENT = 128
 };
 
@@ -16,7 +16,8 @@ typedef struct {
     ze_command_queue_handle_t queue;
     ze_command_list_handle_t list;
     ze_fence_handle_t fence;
-    /* A device is promised access only to host memory that its driver allocated. */
+    /* Copies pass through this, because a device is guaranteed access only to host memory that its
+     * driver allocated. */
     void *staging;
     int64_t staging_bytes;
 } level_zero_session;

@@ -8,10 +8,10 @@ clang, translator, output, *sources = sys.argv[1:]
 
 COMPILE = [
     *("-x", "cl", "-cl-std=CL1.2", "-target", "spir64", "-c", "-emit-llvm", "-w"),
-    # As on a card without float64: `double` is an error, and a bare 0.5 is a float.
+    # As on a GPU without float64: `double` is an error, and a bare 0.5 is a float.
     *("-Xclang", "-cl-ext=-cl_khr_fp64"),
     # LLVM's optimiser makes instructions that SPIR-V lacks, and the driver has its own. At -O0,
-    # though, functions would be marked to keep that one off too.
+    # though, functions would be marked to turn the driver's off too.
     *("-O2", "-Xclang", "-disable-llvm-passes"),
 ]
 

@@ -1,6 +1,7 @@
 /* A backend does the bulk of an algorithm's work, in coarse operations such as a pass over all
  * rows. Each operation has a header in this folder, with its function table and its data layouts. A
- * backend knows those headers, and no algorithm.
+ * backend includes those headers, and never an algorithm's. An algorithm's *driver*, in
+ * algorithms/, holds its control flow and calls the operations.
  *
  * An operation's `open` allocates its state from the driver's arena. Where there is a `close`, it
  * frees the rest, and is called whenever `open` set the state, even if `open` then failed. */
@@ -10,8 +11,9 @@
 #include "libaccel/core/kernels.h"
 
 typedef struct backend {
-    /* Whether it works in the host's memory, on the job's threads. Then an operation costs no copy
-     * or round trip, and several states can be used at once, each through a job of its own. */
+    /* Whether the backend works in the host's memory, on the job's threads. Then an operation costs
+     * no copy or round trip, and several states can be used at once, each through a job of its
+     * own. */
     bool on_host;
     const struct nearest_centre_ops *dense_nearest;
     const struct nearest_centre_ops *sparse_nearest; /* null where sparse rows are not supported */

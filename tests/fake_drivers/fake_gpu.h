@@ -1,4 +1,5 @@
-/* The graphics card that both stand-in drivers pretend to drive, with an Arc A770's limits. */
+/* The GPU that both fake drivers report, with an Arc A770's limits. Tests change it through these
+ * environment variables. */
 #ifndef TESTS_FAKE_GPU_H
 #define TESTS_FAKE_GPU_H
 

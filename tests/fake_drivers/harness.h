@@ -1,11 +1,12 @@
-/* What the two stand-in drivers share: faults on request, and a tally of what they are asked. */
+/* What the two fake drivers share: injected failures, and counts of steps, objects and violations.
+ * A *step* is a driver call that can fail, named for example "compile", "copy" or "wait". */
 #ifndef TESTS_HARNESS_H
 #define TESTS_HARNESS_H
 
 #include <stdbool.h>
 
 #define EXPORTED __attribute__((visibility("default")))
-/* The function of the library that a stand-in is put in front of. */
+/* The real function that a fake one wraps. */
 #define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 
 /* ---- For tests, which find them in the driver's library ---- */
@@ -23,14 +24,14 @@ EXPORTED int harness_violations(void);
 
 /* Counts a step that can fail, and says whether it must. `step` must outlive the process. */
 bool step_fails(const char *step);
-/* Makes the card seem slow, by waiting TEST_GPU_LAUNCH_MILLISECONDS; or fast, by returning true
- * for the first TEST_GPU_SKIPPED_LAUNCHES, which must then do nothing. */
+/* Makes the GPU seem slow, by waiting TEST_GPU_LAUNCH_MILLISECONDS; or fast, by returning true for
+ * the first TEST_GPU_SKIPPED_LAUNCHES, which must then do nothing. */
 bool launch_is_skipped(void);
 /* Ends the process if it was forked from one that had used the driver. */
 void forbid_forked_use(void);
 void count_objects(int change);
 void report_violation(const char *function, const char *rule);
-/* A number from the environment, by which a test changes the pretended device. */
+/* Reads a number from the environment. Tests configure the fake GPU this way. */
 long setting(const char *variable, long fallback);
 
 #endif

@@ -1,5 +1,5 @@
-/* Stands in for a Level Zero loader of release 1.10 of the specification, through
- * ACCEL_LEVEL_ZERO_LOADER. What it does not define is the real loader's. */
+/* A fake Level Zero loader of release 1.10 of the specification, through ACCEL_LEVEL_ZERO_LOADER.
+ * What it does not define is the real loader's. */
 #include "harness.h"
 
 #include <dlfcn.h>

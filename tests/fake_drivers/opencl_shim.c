@@ -1,5 +1,5 @@
-/* Stands in for the OpenCL loader, through ACCEL_OPENCL_LOADER. It shows the real loader's CPU
- * device as the test card, and fails on request. What it does not define is the real loader's. */
+/* A fake OpenCL loader, loaded through ACCEL_OPENCL_LOADER. It shows the real loader's CPU device
+ * as the fake GPU, and fails on request. What it does not define is the real loader's. */
 #include "fake_gpu.h"
 
 #define CL_TARGET_OPENCL_VERSION 120
@@ -92,7 +92,7 @@ EXPORTED cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t
     case CL_DEVICE_TYPE:
         return ANSWER(cl_device_type, CL_DEVICE_TYPE_GPU);
     case CL_DEVICE_NAME:
-        return answer("Test \"card\"", sizeof "Test \"card\"", capacity, out, needed);
+        return answer("Test \"GPU\"", sizeof "Test \"GPU\"", capacity, out, needed);
     case CL_DEVICE_HOST_UNIFIED_MEMORY:
         return ANSWER(cl_bool, FAKE_GPU_IS_INTEGRATED);
     case CL_DEVICE_LOCAL_MEM_SIZE:

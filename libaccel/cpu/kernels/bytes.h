@@ -1,10 +1,10 @@
-/* The vector layer's bytes. */
+/* The vector layer's functions on 8-bit lanes. */
 #ifndef ACCEL_CPU_KERNELS_BYTES_H
 #define ACCEL_CPU_KERNELS_BYTES_H
 
 #include "libaccel/cpu/kernels/vector.h"
 
-/* Whether one instruction looks bytes up in a table. */
+/* Whether the instruction set has a byte shuffle, which serves as a table lookup. */
 #if defined(AVX2) || defined(AVX512) || defined(NEON)
 #define LOOKS_UP_BYTES 1
 #else
@@ -73,7 +73,7 @@ INLINE ints multiply_pairs(ints a, ints b)
 #endif
 }
 
-/* Stores v[order[0]], v[order[1]] and so on. Each is under 16. Slow unless LOOKS_UP_BYTES. */
+/* Stores v[order[0]], v[order[1]] and so on. Each index is under 16. Slow unless LOOKS_UP_BYTES. */
 INLINE void store_reordered(void *to, sixteen_bytes v, const uint8_t order[16])
 {
 #if defined(NEON)
@@ -101,7 +101,8 @@ INLINE bytes replace_if_over(bytes v, bytes old, bytes fresh, bytes keys, bytes 
 }
 
 #if defined(AVX2) || defined(AVX512)
-/* Each lane's entry of 16, by the low half of its index; or 0 if the index is negative. */
+/* Looks each lane up in a table of 16 bytes, by the low 4 bits of its index. A negative index gives
+ * 0. */
 INLINE bytes look_up(const void *entries, bytes indices)
 {
     const __m128i quarter = _mm_loadu_si128(entries);

@@ -1,12 +1,12 @@
-/* Chooses the vector layer's forms. FLOATS is the number of float32 lanes, and says nothing about
- * instructions: only these macros allow intrinsics.
+/* Detects the instruction set that the vector layer is being compiled for. FLOATS is the number of
+ * float32 lanes. It says nothing about instructions, so test only these macros to use intrinsics:
  *
  *   X86(operation)  SSE2 or later; it names the operation at the full width
  *   AVX2, AVX512    that set, and not a wider one
  *   NEON            on aarch64
  *
  * A build may define ACCEL_PLAIN as 4, 8 or 16, for portable forms alone with that many lanes.
- * One that brings its own stand-ins for the intrinsics of AVX-512 defines ACCEL_LOWERED. */
+ * A build that emulates AVX-512's intrinsics, as the tests do, defines ACCEL_LOWERED. */
 #ifndef ACCEL_CPU_KERNELS_ISA_H
 #define ACCEL_CPU_KERNELS_ISA_H
 

@@ -1,6 +1,7 @@
-/* The vector layer. Every file in this folder is compiled once for each instruction set, with
- * ACCEL_ISA naming it. Arithmetic is the compiler's vector extension; only what that cannot say is
- * spelt out here and in wide.h and bytes.h, each with a portable form for any number of lanes. */
+/* The vector layer: portable SIMD types and functions. Every file in this folder is compiled once
+ * for each instruction set, which ACCEL_ISA names. Arithmetic uses the compiler's vector extension.
+ * Operations that the extension lacks are defined here, in wide.h and in bytes.h, each with
+ * intrinsics and with a portable form for any number of lanes. */
 #ifndef ACCEL_CPU_KERNELS_VECTOR_H
 #define ACCEL_CPU_KERNELS_VECTOR_H
 
@@ -109,6 +110,7 @@ INLINE ints lane_numbers(void)
     return lanes;
 }
 
+/* Selects `yes` in the lanes where the comparison result `mask` is true, and `no` in the others. */
 INLINE ints choose(ints mask, ints yes, ints no)
 {
     return (mask & yes) | (~mask & no);
@@ -123,7 +125,8 @@ INLINE floats absolute(floats v)
 #endif
 }
 
-/* Fused where the processor can, so only for filters. */
+/* a * b + c, fused if the processor has FMA. The rounding therefore varies, so use these two only
+ * in filters. */
 INLINE floats multiply_add(floats a, floats b, floats c)
 {
 #if defined(AVX2) || defined(AVX512)
@@ -146,8 +149,8 @@ INLINE doubles multiply_add_doubles(doubles a, doubles b, doubles c)
 #endif
 }
 
-/* These four give `b` when either argument is NaN, or both are zeros. Neither of NEON's own minima
- * does that. */
+/* The next four are lane-wise min and max. They return `b` if either argument is NaN or both are
+ * zeros, as x86 does. NEON's min and max instructions do not, so NEON compares and selects. */
 INLINE floats smaller(floats a, floats b)
 {
 #if defined(X86)
@@ -218,7 +221,7 @@ INLINE doubles square_root_doubles(doubles v)
 #endif
 }
 
-/* A bit for each lane of a comparison's result. */
+/* Packs a comparison's result into one bit for each lane. */
 INLINE uint32_t mask_bits(ints mask)
 {
 #if defined(AVX512)
@@ -282,7 +285,7 @@ INLINE floats shuffle(floats a, floats b, ints lanes)
 #define shuffle __builtin_shuffle
 #endif
 
-/* a[0], b[0], a[1], b[1] and so on. */
+/* Returns a[0], b[0], a[1], b[1] and so on. */
 INLINE floats interleave(half_floats a, half_floats b)
 {
 #if defined(AVX512)
@@ -339,7 +342,7 @@ INLINE void transpose_quads(floats v[4])
     v[3] = shuffle(high01, high23, halves + 2);
 }
 
-/* Four floats from each of rows[0], rows[4], rows[8] and so on. */
+/* Loads four floats, from `column` on, from each of rows[0], rows[4], rows[8] and so on. */
 INLINE floats load_quads(const float *const *rows, int64_t column)
 {
 #if defined(AVX512)

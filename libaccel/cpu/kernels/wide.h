@@ -1,4 +1,5 @@
-/* The vector layer's 64-bit lanes. Every form of a function gives the same bits. */
+/* The vector layer's functions on 64-bit lanes. Each gives the same bits on every instruction
+ * set. */
 #ifndef ACCEL_CPU_KERNELS_WIDE_H
 #define ACCEL_CPU_KERNELS_WIDE_H
 
@@ -45,7 +46,7 @@ INLINE doubles absolute_doubles(doubles v)
 #endif
 }
 
-/* Of a comparison's result. */
+/* Whether any lane of a comparison's result is true. */
 INLINE bool any_lane(longs mask)
 {
 #if defined(AVX512)
@@ -107,7 +108,8 @@ INLINE longs alternate_longs(longs a, longs b, int first)
 #endif
 }
 
-/* The lower (0) or upper (1) halves of all lanes of both, in an order that is quick to make. */
+/* Packs the lower (0) or upper (1) 32 bits of every lane of `a` and `b` into one vector. The lanes
+ * are in whichever order is fastest to produce. */
 INLINE ints halves(longs a, longs b, int upper)
 {
     const ints lane = lane_numbers();
@@ -129,7 +131,7 @@ INLINE doubles longs_to_doubles(longs v)
 #endif
 }
 
-/* To the nearest, or the even one. No magnitude is over 2^62. */
+/* Rounds to the nearest integer, with ties to even. No magnitude may be over 2^62. */
 INLINE longs round_to_longs(doubles v)
 {
 #if defined(AVX512)
@@ -142,13 +144,14 @@ INLINE longs round_to_longs(doubles v)
 #endif
 }
 
-/* For whole numbers that are exponents of normal numbers. */
+/* Returns 2^exponent. The exponent must be a whole number that gives a normal float64. */
 INLINE doubles power_of_two(doubles exponent)
 {
     return (doubles)((words)(exponent + (ROUNDER + 1023)) << 52);
 }
 
-/* GCC would otherwise finish one chain of operations before it starts the next. */
+/* A compiler barrier that keeps independent chains of operations interleaved. GCC would otherwise
+ * finish one before it starts the next. */
 INLINE void keep_in_order(doubles *v)
 {
 #if defined(X86) && !defined(ACCEL_LOWERED)
@@ -158,7 +161,8 @@ INLINE void keep_in_order(doubles *v)
 #endif
 }
 
-/* The first has 32 bits, so its products with exponents are exact. */
+/* ln 2 in two parts. The first has 32 significant bits, so its products with exponents are
+ * exact. */
 #define LOG_TWO_HIGH 0x1.62e42feep-1
 #define LOG_TWO_LOW 0x1.a39ef35793c76p-33
 
@@ -166,8 +170,9 @@ enum {
     MAX_EXPONENTIALS = 4
 };
 
-/* Within an ulp, by Taylor's series on what is left after a power of two. Each term waits for the
- * last, so a constant `count` of vectors take turns. */
+/* Replaces `count` vectors by their exponentials, to within an ulp. It factors out a power of two,
+ * and evaluates a Taylor series on the rest. Each term depends on the last, so the vectors are
+ * interleaved to hide the latency. `count` must be a constant, at most MAX_EXPONENTIALS. */
 INLINE void exponentiate(doubles *x, int count)
 {
     static const double inverse_factorials[] = {
@@ -204,7 +209,8 @@ INLINE doubles exponential(doubles x)
     return x;
 }
 
-/* Of finite numbers from 1 up, by the series for 2 atanh((m - 1) / (m + 1)). NaN stays NaN. */
+/* The natural logarithm of finite numbers that are at least 1, by the series for 2 atanh((m - 1) /
+ * (m + 1)), where m is the mantissa. NaN stays NaN. */
 INLINE doubles logarithm(doubles x)
 {
     const words exponent = ((words)x - (words)splat_double(0x1.6a09e667f3bcdp-1)) >> 52;

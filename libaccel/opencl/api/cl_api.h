@@ -1,5 +1,5 @@
 /* The part of OpenCL 1.2's binary interface that libaccel uses, and CLBlast's one function, so that
- * a build needs neither's headers. tests/c/internal/test_opencl_api.c holds it to them. */
+ * a build needs neither's headers. tests/c/internal/test_opencl_api.c checks it against them. */
 #ifndef ACCEL_OPENCL_API_CL_API_H
 #define ACCEL_OPENCL_API_CL_API_H
 
@@ -71,9 +71,9 @@ enum {
 
 #define EVERY_DEVICE_TYPE UINT32_MAX
 
-/* The last parameters of a query: the room for its answer, the answer, and the answer's size. */
+/* The last parameters of a query: the buffer's size, the buffer, and the size of the answer. */
 #define QUERY_TAIL size_t, void *, size_t *
-/* The last parameters of a command: the events that it awaits, and the one that it gives. */
+/* The last parameters of a command: the events that it waits for, and the one that it returns. */
 #define COMMAND_TAIL cl_uint, const cl_event *, cl_event *
 
 /* The result, the name without its prefix cl, and the parameters. */

@@ -29,11 +29,11 @@ const char *clblast_load(void)
 cl_int clblast_multiply(cl_command_queue *queue, const matrix_product *shape, cl_mem left,
                         cl_mem right, cl_mem out, cl_event *done)
 {
-    /* Its cache of programs throws when two threads compile the same one. */
+    /* CLBlast's program cache throws an exception if two threads compile the same program. */
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     const size_t rights = (size_t)shape->right_count, lefts = (size_t)shape->left_count;
     pthread_mutex_lock(&lock);
-    /* This is the layout of its own kernel, so it transposes nothing. */
+    /* This is the layout that CLBlast's kernel uses, so it needs no transposing. */
     const cl_int status = sgemm(BLAS_COLUMN_MAJOR, BLAS_AS_GIVEN, BLAS_TRANSPOSED, rights, lefts,
                                 (size_t)shape->depth, 1, right, 0, rights, left, 0, lefts, 0, out,
                                 0, rights, queue, done);

@@ -21,7 +21,7 @@ static void query(cl_device_id id, cl_device_info what, size_t bytes, void *valu
     opencl.GetDeviceInfo(id, what, bytes, value, NULL);
 }
 
-/* A driver answers only if its whole text fits. */
+/* A driver returns a string only if all of it fits, so read it into a large buffer and truncate. */
 static const char *query_text(cl_device_id id, cl_device_info what, char *text, size_t bytes)
 {
     char whole[8192] = "";
@@ -46,8 +46,8 @@ static int count_devices(bool gpus)
     return count;
 }
 
-/* A version is the prefix, "MAJOR.MINOR", and the vendor's own words. One of another form passes.
- */
+/* A version string is the prefix, "MAJOR.MINOR", and the vendor's own text. A string of any other
+ * form is assumed to be new enough. */
 static bool is_before_1_2(const char *version, const char *prefix)
 {
     if (strncmp(version, prefix, strlen(prefix)) != 0)
@@ -146,7 +146,7 @@ static const char *explain_no_gpu(cl_uint platforms)
     static char problem[MESSAGE_BYTES];
     if (count > 0)
         return FORMAT_INTO(problem, "%s (the vendor files in %s are %s)", finding, folder, names);
-    if (count < 0 && folder == chosen) /* It may name one driver. */
+    if (count < 0 && folder == chosen) /* The variable may name a driver, not a folder. */
         return FORMAT_INTO(problem, "%s (OCL_ICD_VENDORS is %s)", finding, chosen);
     return FORMAT_INTO(problem, "%s (no vendor file in %s)", finding, folder);
 }

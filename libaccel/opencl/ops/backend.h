@@ -23,7 +23,8 @@ typedef struct kernel_name {
     char text[32];
 } kernel_name;
 
-/* The kernel for an action under a norm, in the shape that suits the session's device. */
+/* Returns the name of the kernel for an action and a norm, such as "ACTION_l2". On a CPU device,
+ * the Euclidean kernels have their own versions, whose names end in "_cpu". */
 kernel_name kernel_for(const job *j, const char *action, filter_norm norm);
 
 #endif

@@ -11,13 +11,13 @@
 
 typedef struct loader_function {
     const char *name;
-    void *pointer; /* to the function pointer that receives it */
+    void *pointer; /* the address of the function pointer to set */
     bool optional; /* if the loader lacks it, that pointer is null */
 } loader_function;
 
 typedef struct loader {
     const char *api, *library;
-    const char *variable; /* of the environment: names another library */
+    const char *variable; /* an environment variable that overrides `library` */
     const loader_function *functions;
     size_t function_count;
     char problem[256];
@@ -29,8 +29,8 @@ const char *loader_open(loader *l);
 /* Where an OpenCL loader looks for the files that name the vendors' drivers. */
 const char *opencl_vendor_folder(void);
 
-/* Whether a loader was opened by a process that this one was forked from. The drivers' threads did
- * not survive, and their device files are still the parent's, so no driver may be called. A
+/* Whether this process was forked after a loader was opened. If so, no driver may be called: the
+ * drivers' threads did not survive the fork, and their open device files are the parent's. A
  * vendor's drivers share libraries, so this holds for every API. */
 bool drivers_are_inherited(void);
 

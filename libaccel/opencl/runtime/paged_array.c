@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 enum {
-    /* Items are made and sent this much at a time, so the host never holds them all. */
+    /* Items are written and copied this many bytes at a time, so the host never holds them all. */
     STAGING_BYTES = 8 << 20
 };
 
@@ -52,7 +52,8 @@ accel_status paged_array_create(paged_array *s, job *j, arena *memory, const pag
     return ACCEL_OK;
 }
 
-/* Items from `first` on; or, if there is a list, from that place in it. */
+/* The items to write: those from index `first` on, or, if `list` is set, those from list[first]
+ * on. */
 typedef struct {
     const paged_array *pages;
     const int32_t *list;

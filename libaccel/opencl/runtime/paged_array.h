@@ -1,5 +1,6 @@
-/* A read-only array on a device, cut into *pages* of one buffer each. As many pages as the device's
- * memory holds are *resident*, and are sent once. The others take turns in a *window*. */
+/* A read-only array on a device, which may be larger than the device's memory. It is divided into
+ * *pages*, each of which fits in one buffer. As many pages as fit are *resident*, and are copied
+ * once. The others are copied into a *streaming buffer* each time that they are needed. */
 #ifndef ACCEL_OPENCL_RUNTIME_PAGED_ARRAY_H
 #define ACCEL_OPENCL_RUNTIME_PAGED_ARRAY_H
 
@@ -9,28 +10,31 @@
 /* Writes item `index`. `scratch` has room for one item. Called from any worker. */
 typedef void (*item_writer)(const void *source, int64_t index, void *item, void *scratch);
 
+/* Describes the array to create. */
 typedef struct page_plan {
+    /* A plural noun, for the log and for errors. */
     const char *purpose;
     int64_t items, item_bytes;
-    item_writer write; /* null if `source` is the items, end to end */
+    item_writer write; /* null if `source` is a contiguous array of the items */
     const void *source;
     int64_t max_per_page; /* 0 for no limit */
-    int64_t extra_bytes;  /* that the caller will allocate for each item of each slot */
+    int64_t extra_bytes;  /* what the caller will also allocate, for each item of each slot */
     int extra_streaming_buffers;
 } page_plan;
 
-/* A *slot* is a buffer: one for each resident page, and then any windows. */
+/* The array has a *buffer slot* for each resident page, followed by any streaming buffers. */
 typedef struct paged_array {
     page_plan plan;
+    /* Items in a page, pages in all, resident pages, and buffer slots. */
     int64_t per_page, count, resident, slots;
     device_buffer **buffers; /* by slot */
-    int64_t *page_in_slot;   /* by slot: the page that it has, or -1 */
+    int64_t *page_in_slot;   /* the page that each slot holds, or -1 */
     int64_t staging_items;
     char *staging, *scratch;
 } paged_array;
 
-/* The size for a buffer that could have any. An operation's few such buffers leave most of the
- * device's memory to its pages. */
+/* The size limit for a buffer whose size an operation can choose. It is small enough that a few
+ * such buffers leave most of the device's memory for pages. */
 static inline int64_t device_buffer_budget(const job *j)
 {
     return min(j->session->largest_buffer, j->session->free_bytes / 16);
@@ -43,9 +47,10 @@ static inline int64_t panel_bytes(int64_t columns)
 
 /* Allocates the slots, which may take up to three quarters of the free memory. */
 accel_status paged_array_create(paged_array *s, job *j, arena *memory, const page_plan *plan);
-/* Sends a page unless its slot has it. A window's buffer has it until the window's next use. */
+/* Sets `buffer` to the one that holds a page, and copies the page there if necessary. A streamed
+ * page stays only until its streaming buffer is next used. */
 accel_status paged_array_fetch(const paged_array *s, job *j, int64_t page, device_buffer **buffer);
-/* Fills a window with up to a page's worth of chosen items. */
+/* Copies the listed items, at most a page of them, into one of the streaming buffers. */
 accel_status paged_array_gather(const paged_array *s, job *j, int streaming_index,
                                 const int32_t *items, int64_t count, device_buffer **buffer);
 
@@ -59,7 +64,8 @@ static inline int64_t paged_array_slot(const paged_array *s, int64_t page)
     return min(page, s->resident);
 }
 
-/* The source has changed, and now has `items`: no more than at first. */
+/* Marks every page as stale, because the source has changed. It now has `items` items, which must
+ * be no more than at creation. */
 static inline void paged_array_renew(paged_array *s, int64_t items)
 {
     s->plan.items = items;

@@ -12,17 +12,18 @@ struct offload_device;
 typedef struct built_program {
     void *context, *module; /* the API's handles */
     int sessions;
-    bool rejected; /* a build failed for a reason that another try would meet again */
-    arena memory;  /* it holds the program itself */
+    bool rejected; /* the build failed, and would fail again if retried */
+    arena memory;  /* this struct itself is allocated from it */
 } built_program;
 
-/* A failure leaves the handle that it would have set null. */
+/* How a driver API builds the kernels. A function that fails leaves its handle null. */
 typedef struct program_ops {
     accel_status (*create_context)(job *j, const struct offload_device *device, built_program *p);
-    /* From a binary that `export_binary` gave, or from the source if `binary` is empty. */
+    /* Builds from a binary that `export_binary` returned, or from the source if `binary` is
+     * empty. */
     accel_status (*build)(job *j, const struct offload_device *device, byte_span binary,
                           built_program *p);
-    /* Empty if the driver gives none. */
+    /* Returns the compiled program, or an empty span if the driver gives none. */
     byte_span (*export_binary)(const built_program *p, arena *memory);
     void (*destroy)(built_program *p);
 } program_ops;
@@ -36,14 +37,16 @@ typedef struct program_holder {
     char build_error[MESSAGE_BYTES]; /* why the driver rejected the source, or "" */
 } program_holder;
 
-/* Builds the program, unless the device has it. If the driver rejects the source, later calls give
- * the same error with no new try. */
+/* Takes a reference to the device's program, building it if necessary. If the driver rejects the
+ * source, later calls return the same error without building again. */
 accel_status program_acquire(job *j, const struct offload_device *device, built_program **program);
-/* A suspect program is given to no further session, and ends with its last one. */
+/* Drops a reference. If the device failed, no new session gets this program, and it is destroyed
+ * when its last session closes. */
 void program_release(const struct offload_device *device, built_program *program,
                      bool device_failed);
 
-/* Whether some GPU has its program, so that a session would start at once. Opens no driver. */
+/* Whether any GPU's program is already built, so that a session would start at once. Opens no
+ * driver. */
 bool any_gpu_is_ready(void);
 bool program_is_ready(const struct offload_device *device);
 

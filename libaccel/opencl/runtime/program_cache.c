@@ -1,5 +1,5 @@
-/* An entry is a header, the key's setting and source, and the binary. It holds the whole key, so
- * two keys that share a file name only evict each other. */
+/* An entry is a header, the key's environment and source, and the binary. It holds the whole key,
+ * so two keys that share a file name only evict each other. */
 #include "libaccel/opencl/runtime/program_cache.h"
 
 #include "libaccel/core/checksum.h"
@@ -93,7 +93,7 @@ byte_span program_cache_load(const program_key *key, arena *memory)
     const size_t start = sizeof(entry_header) + environment_bytes + key->source.count;
     if (file.count <= start)
         return none;
-    /* Some drivers read a binary in place, so it gets a block's alignment. */
+    /* Some drivers read a binary in place, so copy it to an aligned block. */
     uint8_t *bytes = arena_alloc(memory, 1, file.count - start);
     if (!bytes)
         return none;

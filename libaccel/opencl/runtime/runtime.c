@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Asked before each operation, because a callback may fork in the middle of a session. */
+/* Checked before each operation, because a callback may fork in the middle of a session. */
 static accel_status check_process(job *j)
 {
     return drivers_are_inherited() ? job_fail(j, ACCEL_DEVICE_FAILURE, FORKED_PROBLEM) : ACCEL_OK;
@@ -40,7 +40,7 @@ accel_status device_open(job *j, const offload_device *device)
 static void release_handles(job *j)
 {
     const device_session *s = j->session;
-    /* A driver's queue may still refer to the kernels and buffers, so it goes first. */
+    /* A driver's queue may still refer to the kernels and buffers, so release it first. */
     s->ops->stop(j);
     for (device_kernel *kernel = s->kernels; kernel; kernel = kernel->next)
         if (kernel->handle)

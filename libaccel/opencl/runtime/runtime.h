@@ -1,4 +1,6 @@
-/* What the device operations need from a driver API: buffers, copies and kernel launches. */
+/* The device runtime: buffers, copies and kernel launches, independent of the driver API. The
+ * operations in opencl/ops/ call the device_*() functions. OpenCL and Level Zero each implement
+ * `runtime_ops`. */
 #ifndef ACCEL_OPENCL_RUNTIME_RUNTIME_H
 #define ACCEL_OPENCL_RUNTIME_RUNTIME_H
 
@@ -10,7 +12,8 @@
 /* Every kernel runs in one-dimensional groups of this many work-items. */
 enum {
     GROUP_SIZE = 64,
-    /* A term of a Minkowski distance costs about this many plain ones. */
+    /* A *term* is one column's contribution to one distance. A Minkowski term, with its pow(),
+     * costs about as much as this many others. */
     POWER_COST = 32
 };
 
@@ -20,11 +23,11 @@ typedef struct device_buffer {
     struct device_buffer *next;
 } device_buffer;
 
-/* A kernel holds its arguments, so each session has its own. */
+/* A kernel object stores its arguments, so sessions cannot share one. */
 typedef struct device_kernel {
     void *handle;
     const char *name;
-    /* As the driver compiled it: what a group uses, and the most work-items that it may have. */
+    /* As compiled: the local memory that a work-group uses, and the maximum work-group size. */
     int64_t local_bytes, largest_group;
     struct device_kernel *next;
 } device_kernel;
@@ -51,22 +54,24 @@ typedef struct matrix_product {
     int64_t left_count, right_count, depth;
 } matrix_product;
 
-/* How wide Euclidean distances are computed. */
+/* How Euclidean distances between wide rows are computed: by our tile kernel, by CLBlast's matrix
+ * product, or by whichever is faster. */
 typedef enum product_route {
     ROUTE_AUTO,
     ROUTE_TILE,
     ROUTE_CLBLAST
 } product_route;
 
-/* What the environment asks of a session. */
+/* The settings from the ACCEL_DEVICE_* environment variables. */
 typedef struct session_settings {
     int64_t max_buffer, max_memory; /* 0 where not set */
-    bool gpu_kernels;               /* on a CPU device too */
+    bool gpu_kernels;               /* use the GPU versions of the kernels on a CPU device too */
     product_route route;
 } session_settings;
 
-/* Each acts on the job's session, from the job's own thread, and has finished when it returns.
- * No size or count is zero. A handle that is set gets released, even after a failure. */
+/* What a driver API implements. Each function acts on the job's session, is called on the job's own
+ * thread, and blocks until it has finished. No size or count is zero. The runtime releases every
+ * handle that a function sets, even if the function then fails. */
 typedef struct runtime_ops {
     size_t session_bytes; /* of the API's own struct, which starts with a device_session */
     accel_status (*start)(job *j);
@@ -81,34 +86,37 @@ typedef struct runtime_ops {
     accel_status (*multiply)(job *j, const matrix_product *product);
     void (*release_buffer)(job *j, device_buffer *buffer);
     void (*release_kernel)(device_kernel *kernel);
-    /* Undoes as much as `start` did. */
+    /* Releases whatever `start` created, even if it failed part-way. */
     void (*stop)(job *j);
 } runtime_ops;
 
-/* One computation's use of a device. */
+/* A session: one computation's queue, buffers and kernels on a device. */
 typedef struct device_session {
     const runtime_ops *ops;
     const struct offload_device *device;
     built_program *program;
     device_buffer *buffers;
     device_kernel *kernels;
-    arena memory; /* it holds the session itself */
+    arena memory; /* the session itself is allocated from this */
     int64_t free_bytes, largest_buffer;
-    /* The most terms for one launch: few enough for cancelling and for display watchdogs. */
+    /* The most terms that one launch should compute. Short launches keep cancellation responsive,
+     * and avoid a display driver's watchdog. */
     int64_t launch_terms;
     bool is_gpu;
     session_settings settings;
-    void *kept; /* what an operation left in `memory` for the next call (parking.h) */
+    void *kept; /* an operation's state, in `memory`, for the next call (session_cache.h) */
     double compile_seconds, copy_seconds, kernel_seconds;
     int64_t bytes_sent, bytes_fetched, launches;
 } device_session;
 
-/* What tells that two APIs see one card. Each part is all zero if the driver does not give it. */
+/* Identifies a physical GPU, so that two APIs' devices can be matched. Each field is all zero if
+ * the driver does not report it. */
 typedef struct gpu_identity {
     uint8_t uuid[16];
     uint32_t pci_address[4]; /* domain, bus, device, function */
 } gpu_identity;
 
+/* A device as one driver API reports it. Each API's own device struct starts with this one. */
 typedef struct offload_device {
     accel_device info;
     bool is_gpu, is_integrated;
@@ -118,11 +126,11 @@ typedef struct offload_device {
     program_holder *holder;
 } offload_device;
 
-/* Devices are listed once, so listing them allocates nothing: a shortage of memory at that moment
- * would hide them for good. Longer texts than these are cut. */
+/* Fixed storage for a device's strings; longer ones are truncated. Devices are listed only once, so
+ * listing must not allocate: a failed allocation would hide them for the rest of the process. */
 typedef struct device_texts {
     char filter_string[32], name[512], vendor[256], driver[256], unusable[192];
-    char environment[1536]; /* of the program's key */
+    char environment[1536]; /* for program_key */
 } device_texts;
 
 #define FORMAT_INTO(array, ...) ((void)snprintf(array, sizeof(array), __VA_ARGS__), (array))
@@ -140,12 +148,14 @@ typedef struct device_list {
 /* The OpenCL C source of all kernels. */
 extern const char device_program[];
 
-/* Sets the job's session, which must then be closed, even after a failure. */
+/* Opens a session, and stores it in the job. Call device_close() afterwards, even on failure. */
 accel_status device_open(job *j, const offload_device *device);
-/* After ACCEL_DEVICE_FAILURE the device may have been reset, so the next session starts afresh. */
+/* Closes the job's session. After ACCEL_DEVICE_FAILURE the device may have been reset, so the next
+ * session gets a new context and program. */
 void device_close(job *j, accel_status outcome);
 
-/* The session's operations, with their limits checked and their time counted. */
+/* These call the session's `runtime_ops`, check the device's limits, and record the time taken.
+ * `purpose` is a plural noun for error messages. */
 accel_status device_allocate(job *j, const char *purpose, int64_t bytes, device_buffer **buffer);
 accel_status device_write(job *j, device_buffer *to, int64_t offset, const void *from,
                           int64_t bytes);

@@ -10,7 +10,7 @@ static bool same_settings(session_settings a, session_settings b)
            a.gpu_kernels == b.gpu_kernels && a.route == b.route;
 }
 
-/* It is not, after a fork, or once the device has failed in any other session. */
+/* A session cannot be reused after a fork, or after the device has failed in any other session. */
 static bool is_reusable(const device_session *s)
 {
     if (drivers_are_inherited())

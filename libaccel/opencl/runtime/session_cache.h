@@ -1,4 +1,5 @@
-/* Sessions that outlast a call, so that the next one on the same data finds it on the device. */
+/* Keeps a session open between calls, so that the next call on the same data finds that data
+ * already on the device. */
 #ifndef ACCEL_OPENCL_RUNTIME_SESSION_CACHE_H
 #define ACCEL_OPENCL_RUNTIME_SESSION_CACHE_H
 
@@ -8,11 +9,11 @@
  * threads may share a cache, and a call that finds it empty opens its own. */
 typedef _Atomic(device_session *) session_cache;
 
-/* As device_open(), but resumes the cache's session if that is sound, and has this device and these
- * settings. `cache` may be null. */
+/* Like device_open(), but reuses the cached session if it is still valid, and has the same device
+ * and settings. `cache` may be null. */
 accel_status session_begin(job *j, const offload_device *device, session_settings settings,
                            session_cache *cache);
-/* As device_close(), but parks the session after a success. */
+/* Like device_close(), but after a success it puts the session in the cache, if there is one. */
 void session_end(job *j, accel_status outcome, session_cache *cache);
 /* Replaces the job's session by an empty one. */
 accel_status session_restart(job *j);

@@ -1,5 +1,5 @@
-/* Views of Python buffers in libaccel's terms. Nothing is copied.
- * Each function that returns false has set a Python exception. */
+/* Checks Python buffers, and views them as libaccel's arrays and matrices, without copying. A
+ * function that returns false has set a Python exception. */
 #ifndef SKLEARNPATCH_BUFFERS_H
 #define SKLEARNPATCH_BUFFERS_H
 
@@ -61,7 +61,7 @@ bool view_matrix(buffers *owner, PyObject *object, const char *name, accel_matri
 /* `object` is a two-dimensional buffer, or the tuple (values, indices, row_starts, columns). */
 bool view_dense_or_csr(buffers *owner, PyObject *object, dense_or_csr *X);
 
-/* The length of a rows x columns array; one that no buffer has, if the shape is impossible. */
+/* Returns rows x columns. If that is negative or overflows, returns a length that no buffer has. */
 int64_t element_count(int64_t rows, int64_t columns);
 
 #endif

@@ -91,8 +91,8 @@ static void forward_progress(void *user, const accel_progress *progress)
     }
 }
 
-/* A traceback may keep what Python was given, so that is a copy. It is kept for the next exchange,
- * since fresh pages would cost more than the copying. */
+/* Python gets a copy of the values, because a traceback could keep a view of them alive. The buffer
+ * is reused between exchanges, since new pages would cost more than the copying. */
 static char *reserve_reduce_buffer(native_call *call, size_t bytes)
 {
     if (!call->reduce_buffer || PyByteArray_Size(call->reduce_buffer) < (Py_ssize_t)bytes) {
@@ -120,7 +120,8 @@ static bool reduce_in_python(void *user, accel_reduction how, void *values, size
     return !call->raised;
 }
 
-/* The row_ranges stay in their bytes object, which the settings hold for the call. */
+/* The row ranges are not copied: the settings tuple keeps their bytes object alive during the
+ * call. */
 static bool read_shard(native_call *call, PyObject *description, accel_shard *shard)
 {
     *shard = (accel_shard){.reduce = reduce_in_python, .user = call};

@@ -1,4 +1,5 @@
-/* One computation: its context, its callbacks into Python, and the GIL around it. */
+/* Wraps one call into libaccel: creates its context, releases the GIL, forwards callbacks to
+ * Python, and turns a failed status into an exception. */
 #ifndef SKLEARNPATCH_CALL_H
 #define SKLEARNPATCH_CALL_H
 
@@ -10,18 +11,19 @@ typedef struct native_call {
     accel_context *context;
     PyThreadState *thread;
     PyObject *debug, *progress, *reduce; /* borrowed from the arguments */
-    PyObject *reduce_buffer;             /* a bytearray, for `reduce` */
+    PyObject *reduce_buffer;             /* a bytearray that `reduce` works on */
     bool interruptible;
-    const volatile char *cancel_flag; /* set by another thread, in a bytearray of the arguments */
+    const volatile char *cancel_flag; /* in the caller's bytearray; another thread sets it */
     bool raised;                      /* a callback left an exception pending */
 } native_call;
 
 /* Makes a context from the settings tuple, and releases the GIL; `progress` is a callable or None.
- * On failure it keeps the GIL, sets an exception and leaves nothing to end. */
+ * On failure it keeps the GIL, sets an exception and returns false; do not call end_call() then. */
 bool begin_call(native_call *call, PyObject *settings, PyObject *progress);
 
-/* Callbacks run on the calling thread, so they resume its own thread state. After one has raised,
- * no more Python runs, and the next cancel check ends the computation. */
+/* A callback takes the GIL with enter_python(), and releases it with leave_python(). Callbacks run
+ * on the calling thread, so they resume its thread state. Once one has raised, enter_python()
+ * returns false, and the next cancel check ends the computation. */
 bool enter_python(native_call *call);
 void leave_python(native_call *call);
 
@@ -35,7 +37,8 @@ PyObject *without_result(PyObject *run);
 /* Sets the exception for a failed status, and returns null. `context` may be null. */
 PyObject *raise_status(const accel_context *context, accel_status status);
 
-/* Never fails on bad UTF-8: device names come from drivers, which promise no encoding. */
+/* Makes a str, replacing any invalid UTF-8, because drivers promise no encoding for device
+ * names. */
 PyObject *decode(const char *text);
 
 #endif

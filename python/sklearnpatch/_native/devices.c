@@ -1,3 +1,4 @@
+/* The binding's functions that list devices and check targets. */
 #include "call.h"
 #include "functions.h"
 

@@ -1,3 +1,4 @@
+/* Defines the extension module sklearnpatch._native: its functions and constants. */
 #include "functions.h"
 
 #include <accel_cluster.h>

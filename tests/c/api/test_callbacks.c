@@ -1,3 +1,4 @@
+/* The log, progress and cancel callbacks. */
 #include "../support/support.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* Contexts: targets, devices, errors, and the defaults from the environment. */
 #include "../support/support.h"
 
 #include <criterion/redirect.h>

@@ -1,5 +1,6 @@
-/* Each array here, input or output, is memory that cannot be touched, so a refusal that came after
- * any pass over the data would crash. The target does not exist, so none came after opening it. */
+/* Sizes over a limit are refused before any data is read or any device is opened. Every array here
+ * is inaccessible memory, so reading it would crash, and the target does not exist, so opening it
+ * would give a different error. */
 #include "../support/support.h"
 
 #include <string.h>

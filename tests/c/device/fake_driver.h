@@ -1,4 +1,4 @@
-/* Puts one of the stand-in drivers of tests/drivers under the test's process. */
+/* Loads one of the drivers of tests/fake_drivers into the test's process. */
 #ifndef TESTS_FAKE_DRIVER_H
 #define TESTS_FAKE_DRIVER_H
 
@@ -7,7 +7,7 @@
 #include <accel.h>
 
 enum {
-    OBJECTS_BETWEEN_CALLS = 2 /* between calls: a context and a program */
+    OBJECTS_BETWEEN_CALLS = 2 /* a context and a program */
 };
 
 typedef struct fake_driver {

@@ -76,7 +76,7 @@ ON_BOTH(starting_the_gpu_counts_until_it_is_ready)
     ASSERT_RUNS_ON(driver.target, "enough work", long_call);
     const int launches = driver.steps("launch");
     ASSERT_RUNS_ON(driver.target, "enough work", short_call);
-    cr_assert_eq(driver.steps("launch"), launches, "the card was timed again");
+    cr_assert_eq(driver.steps("launch"), launches, "the GPU was timed again");
     cr_assert_eq(driver.live_objects(), OBJECTS_BETWEEN_CALLS);
     cr_assert_eq(driver.violations(), 0);
 

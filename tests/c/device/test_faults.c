@@ -1,4 +1,4 @@
-/* Both runtimes, on a card that fails, is too small, or is shared among threads. */
+/* Both runtimes, on a GPU that fails, is too small, or is shared among threads. */
 #include "../support/support.h"
 #include "fake_driver.h"
 
@@ -131,7 +131,7 @@ static void fork_once_the_device_is_open(void *user, accel_log_level level, cons
         child = fork();
 }
 
-/* A stand-in ends any child that calls it, with a status of 1. */
+/* A fake driver ends any child that calls it, with a status of 1. */
 ON_BOTH(a_child_forked_during_a_call_leaves_the_device_alone)
 {
     ASSERT_OK(accel_context_set_log(context, ACCEL_LOG_DEBUG, fork_once_the_device_is_open, NULL));

@@ -111,7 +111,7 @@ ON_BOTH(an_unwritable_cache_only_costs_time)
     assert_is_rewritten();
     cr_assert(remove(entry) == 0 && mkdir(entry, 0700) == 0);
     cr_assert_eq(compilations() + compilations(), 2);
-    cr_assert_eq(count_files(""), 1, "a draft was left behind");
+    cr_assert_eq(count_files(""), 1, "a temporary file was left behind");
 
     char *too_long = scratch(2 * PATH_MAX, 1);
     setenv("ACCEL_CACHE_DIR", memset(too_long, 'x', 2 * PATH_MAX - 1), 1);

@@ -1,4 +1,5 @@
-/* An accel_columns keeps its ranks on the card between fits, whoever else uses either. */
+/* An accel_columns keeps its ranks on the GPU between fits, even if other calls use the columns or
+ * the GPU. */
 #include "../support/support.h"
 #include "fake_driver.h"
 
@@ -115,7 +116,7 @@ ON_BOTH(threads_share_the_columns)
     finish();
 }
 
-/* A stand-in ends any child that calls it, with a status of 1. */
+/* A fake driver ends any child that calls it, with a status of 1. */
 ON_BOTH(a_child_leaves_the_ranks_to_its_parent)
 {
     rank_columns();

@@ -1,4 +1,4 @@
-/* The Level Zero fake driver must catch what a real one would forgive only by luck. */
+/* The fake Level Zero driver must catch misuse that a real driver might tolerate by luck. */
 #include "fake_driver.h"
 
 #include <criterion/criterion.h>

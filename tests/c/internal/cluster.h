@@ -1,4 +1,4 @@
-/* Shards for tests: threads that meet at a barrier. */
+/* A fake cluster, in which each shard is a thread and an allreduce is a barrier. */
 #ifndef TESTS_CLUSTER_H
 #define TESTS_CLUSTER_H
 

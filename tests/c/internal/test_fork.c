@@ -57,7 +57,7 @@ static void fork_during(void (*in_threads)(void), bool (*in_child)(void), int ch
         pthread_join(threads[i], NULL);
 }
 
-/* The sizes reach each of the allocator's kinds of block, and overflow its threads' caches. */
+/* These sizes cover each of the allocator's kinds of block, and overflow its per-thread caches. */
 static void allocate_blocks(arena *memory)
 {
     for (int repeat = 0; repeat < 4; repeat++)

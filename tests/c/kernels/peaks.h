@@ -1,4 +1,4 @@
-/* The most that one core can do of each kind of work, with one variant's instructions. */
+/* Measures one core's peak rate for each kind of work, with one variant's instructions. */
 #ifndef TESTS_KERNELS_PEAKS_H
 #define TESTS_KERNELS_PEAKS_H
 
@@ -13,7 +13,7 @@ typedef enum resource {
     RESOURCE_COUNT
 } resource;
 
-/* Works flat out for some microseconds, and returns how much it did. */
+/* Does one kind of work at full speed for some microseconds, and returns how much it did. */
 typedef double peak_loop(resource kind);
 
 #endif

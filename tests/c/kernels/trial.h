@@ -1,10 +1,12 @@
-/* A *trial* is one run of a kernel's check, on one variant of the kernels.
+/* The framework for checking CPU kernels. A *check* tests one kernel. A *variant* is one build of
+ * the kernels, such as plain or AVX2.
  *
- * A check draws its inputs, calls the kernel inside RUN, and reports the outputs. It runs first on
- * the plain variant, whose reports are kept, and then with the same seed on each other one. When
- * timed, the same check is the kernel's benchmark.
+ * A check draws random inputs, calls the kernel inside RUN, and reports the outputs. It runs first
+ * on the plain variant, whose outputs are recorded. It then runs with the same seed on each other
+ * variant, whose outputs are compared with those. When timed, the same check is the kernel's
+ * benchmark.
  *
- * Processors evaluate a call's arguments in different orders, so at most one of them may draw. */
+ * Compilers evaluate a call's arguments in different orders, so at most one of them may draw. */
 #ifndef TESTS_KERNELS_TRIAL_H
 #define TESTS_KERNELS_TRIAL_H
 
@@ -38,11 +40,13 @@ typedef struct guarded_block {
     size_t size;
 } guarded_block;
 
+/* One run of a check, on one variant with one seed. */
 typedef struct trial {
     const host_kernels *kernels;
     accel_type type; /* of the typed table under test */
     bool timed;
-    /* The least that one call must do. A check sets those that may bound its kernel. */
+    /* The minimum work of one call, for the benchmark. A check sets the resources that may limit
+     * its kernel. */
     double work[RESOURCE_COUNT];
     job job;      /* for drivers: these kernels, on one thread */
     arena memory; /* likewise */
@@ -50,7 +54,7 @@ typedef struct trial {
     uint64_t seed, draws;
     reference_outputs *reference_outputs;
     bool is_reference;
-    size_t offset; /* in the transcript */
+    size_t offset; /* in the reference outputs */
     int64_t expectations;
     stopwatch watch;
     guarded_block blocks[MAX_BLOCKS];
@@ -62,7 +66,8 @@ void trial_run(trial *t, void (*check)(trial *));
 
 /* ---- Inputs ---- */
 
-/* Aligned to 64 bytes, and filled with UNWRITTEN. Writing past the end fails the trial. */
+/* Allocates a block that is aligned to 64 bytes and filled with UNWRITTEN. Writing past its end
+ * fails the check. */
 #define UNWRITTEN 0xA5
 void *take(trial *t, int64_t count, size_t size);
 void *take_zeroed(trial *t, int64_t count, size_t size);
@@ -74,10 +79,10 @@ double draw_unit(trial *t);
 int64_t draw_between(trial *t, int64_t low, int64_t high);
 /* A size or a mode in [low, high], often an end or beside a vector's length; `typical` if timed. */
 int64_t draw_size(trial *t, int64_t low, int64_t high, int64_t typical);
-/* Never, if timed. */
+/* True with probability 1 / chances, but always false when timed. */
 bool one_in(trial *t, int64_t chances);
 
-/* Each includes those before it. A timed trial gets only the first. */
+/* Each includes those before it. A timed run gets only the first. */
 typedef enum value_kind {
     ORDINARY, /* under 1 in size */
     TIED,     /* zeros of both signs, and small whole numbers */
@@ -102,14 +107,14 @@ static inline double *draw_doubles(trial *t, int64_t count, value_kind kind)
     return draw_values(t, ACCEL_FLOAT64, count, kind);
 }
 
-/* Of the trial's type, with gaps between its rows at times. */
+/* A table of the run's element type, sometimes with gaps between its rows. */
 table draw_table(trial *t, int64_t rows, int64_t columns, value_kind kind);
 
 /* ---- The call ---- */
 
 bool stopwatch_lap(stopwatch *watch);
 
-/* Once; or, if timed, until its time is known. */
+/* Makes the call once; or, when timed, repeats it until its time is known. */
 #define RUN(t, call) \
     do {             \
         call;        \
@@ -147,7 +152,7 @@ typedef struct table_entry {
 #define KERNEL(table, member) {#member, offsetof(table, member), check_##member}
 #define NOT_A_KERNEL(table, member) {#member, offsetof(table, member), NULL}
 
-/* It must account for every word of the table. */
+/* The checks for one table of kernels. It must have an entry for every member of the table. */
 typedef struct checklist {
     size_t table_bytes;
     const table_entry *entries;

@@ -1,5 +1,5 @@
-/* Makes the library run short of memory or threads. The linker's --wrap sends its requests here,
- * so the library itself has no hook, and drivers' own requests are left alone. */
+/* Makes the library's allocations and thread starts fail on request. The linker's --wrap sends its
+ * requests here, so the library itself has no hook, and drivers' own requests are left alone. */
 #ifndef TESTS_FAULT_INJECTION_H
 #define TESTS_FAULT_INJECTION_H
 
@@ -12,7 +12,7 @@
 void fail_allocation_after(int64_t granted, bool persistent);
 /* Returns whether a request was refused. */
 bool stop_failing_allocations(void);
-/* Blocks and files that were taken, less those given back. Only its changes mean anything. */
+/* The blocks and files acquired, less those released. Only differences in it are meaningful. */
 int64_t live_blocks(void);
 
 /* Lets only this many more threads start. */

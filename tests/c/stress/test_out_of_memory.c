@@ -1,4 +1,4 @@
-/* Every request for memory or for a thread is refused in turn. */
+/* Fails each allocation and each thread start, one at a time, in every workload. */
 #include "fault_injection.h"
 #include "workloads.h"
 
@@ -36,7 +36,7 @@ static bool is_unwritten(const char *out, size_t bytes)
     return (uint8_t)out[0] == UNWRITTEN && same_bytes(out, out + 1, bytes - 1);
 }
 
-/* Returns whether the call made as many requests as that. */
+/* Lets `granted` allocations succeed, and fails the next. Returns whether the call got that far. */
 static bool refuse_request(const oom_case *t, int granted)
 {
     const workload *w = t->workload;
@@ -99,7 +99,7 @@ FOR_EACH_FAMILY(further, check_the_cpu_further)
 TEST_FAMILY(further, check_the_cpu, large_distance)
 TEST_FAMILY(further, check_the_cpu, large_tree)
 
-/* The kernels in a GPU's shapes, and buffers so small that they take turns, have other requests. */
+/* The GPU versions of the kernels, and streaming through small buffers, make other allocations. */
 static void check_the_device(const workload *list)
 {
     for (int number = 0; list; list = list->next, number++) {
@@ -126,7 +126,8 @@ Test(cpu, context)
     cr_assert(stop_failing_allocations() && status == ACCEL_OUT_OF_MEMORY && !made);
 }
 
-/* Devices are listed once, and their programs built once, so each is a chance to fail for good. */
+/* Devices are listed once, and their programs built once, so a failure in either must not be
+ * permanent. */
 Test(device, first_use)
 {
     const workload *w = dbscan_workloads();

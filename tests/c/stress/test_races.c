@@ -1,5 +1,5 @@
-/* Threads that meet in the pool, the union-find and every algorithm. What they share here is plain
- * memory wherever the library promises an order, so that ThreadSanitizer checks the promise. */
+/* Concurrent use of the pool, the union-find and every algorithm. Wherever the library promises an
+ * ordering, these tests share non-atomic memory, so that ThreadSanitizer checks the promise. */
 #include "dispatch/context.h"
 #include "libaccel/algorithms/dbscan/union_find.h"
 #include "libaccel/cpu/pool.h"

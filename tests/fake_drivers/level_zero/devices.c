@@ -1,5 +1,5 @@
-/* The driver and its devices: the test card, after an integrated GPU if TEST_INTEGRATED_GPU is 1.
- */
+/* The driver and its devices: the fake discrete GPU, after an integrated GPU if TEST_INTEGRATED_GPU
+ * is 1. */
 #include "driver.h"
 
 #include <stdio.h>
@@ -70,7 +70,7 @@ static ze_result_t describe(ze_device_handle_t device, ze_device_properties_t *p
     memcpy(properties->uuid.id, is_discrete(device) ? FAKE_GPU_UUID : "the other GPU 1",
            sizeof FAKE_GPU_UUID);
     (void)snprintf(properties->name, sizeof properties->name, "Test %s",
-                   is_discrete(device) ? "card" : "integrated GPU");
+                   is_discrete(device) ? "GPU" : "integrated GPU");
     return ZE_RESULT_SUCCESS;
 }
 

@@ -1,3 +1,4 @@
+/* Host and device allocations. */
 #include "driver.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* The lives of handles, and the context that owns them. */
+/* The lifetimes of handles, and the context that owns them. */
 #include "driver.h"
 
 #include <pthread.h>

@@ -28,7 +28,7 @@ typedef struct spirv_kernel {
 /* Null if every Level Zero device must take the module; else why not. */
 const char *spirv_validate(spirv_module module);
 
-/* For a module without objection. False if it has no such kernel. */
+/* The module must be valid. Returns false if it has no such kernel. */
 bool spirv_find_kernel(spirv_module module, const char *name, spirv_kernel *found);
 
 #endif

@@ -1,6 +1,6 @@
-"""Every algorithm on a card that works, fails or is inherited, through Level Zero and OpenCL.
+"""Every algorithm on a GPU that works, fails or is inherited, through Level Zero and OpenCL.
 
-The functions that are not tests run in the process that has the card.
+The functions that are not tests run in the process that has the GPU.
 """
 
 import os
@@ -54,7 +54,7 @@ each_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
 
 @pytest.fixture(scope="module", params=[LEVEL_ZERO, OPENCL], ids=str)
 def on_gpu(request, tmp_path_factory):
-    """Calls `function(driver, *arguments)` in a process that has one card and its render node."""
+    """Calls `function(driver, *arguments)` in a process that has one GPU and its render node."""
     driver, dev = request.param, tmp_path_factory.mktemp("dev")
     add_render_node(dev)
     with worker(**driver.variables, **showing_as_dev(dev), ACCEL_NUM_THREADS="1") as call:
@@ -143,7 +143,7 @@ def test_a_fault_raises_and_changes_nothing_or_falls_back(on_gpu, algorithm, ste
 
 
 def fork_and_compute(driver):
-    """A stand-in ends any child that calls it, with a status of 1."""
+    """A fake driver ends any child that calls it, with a status of 1."""
     expected, _ = answer("DBSCAN", driver.target)
     child = os.fork()
     if child == 0:

@@ -1,6 +1,6 @@
-"""What `auto` does with real calls beside a card. tests/c/device/test_automatic.c has its rules.
+"""What `auto` does with real calls beside a GPU. tests/c/device/test_automatic.c has its rules.
 
-The functions that are not tests run in the process that has the card.
+The functions that are not tests run in the process that has the GPU.
 """
 
 import contextlib

@@ -1,7 +1,7 @@
 """Fails each of Python's allocations in turn, in every call that adapters make to the binding.
 
-A crash would take the test runner with it, so test_binding_out_of_memory.py runs this as a program. It
-prints the functions in which an allocation failed.
+A crash would take the test runner with it, so test_binding_out_of_memory.py runs this as a
+program. It prints the functions in which an allocation failed.
 """
 
 import _testcapi

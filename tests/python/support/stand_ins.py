@@ -1,4 +1,4 @@
-"""Processes whose GPU is one of the stand-in drivers of tests/fake_drivers."""
+"""Processes whose GPU is one of the drivers of tests/fake_drivers."""
 
 import contextlib
 import ctypes
@@ -18,7 +18,7 @@ DRIVERS = BUILD / "tests" / "fake_drivers"
 NO_LOADERS = {"ACCEL_OPENCL_LOADER": os.devnull, "ACCEL_LEVEL_ZERO_LOADER": os.devnull}
 
 needs_stand_ins = pytest.mark.skipif(
-    not (DRIVERS / "level_zero_driver.so").exists(), reason="scripts/test builds the stand-ins"
+    not (DRIVERS / "level_zero_driver.so").exists(), reason="scripts/test builds the fake drivers"
 )
 
 

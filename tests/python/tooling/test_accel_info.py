@@ -1,4 +1,4 @@
-"""accel-info, the numbering of cards, and the reasons for an absent GPU."""
+"""accel-info, the numbering of GPUs, and the reasons for an absent GPU."""
 
 import json
 import os
@@ -56,7 +56,7 @@ def test_lists_the_topology_and_each_device():
     assert cpu["filter_string"] == "cpu"
     assert (level_zero["memory"], level_zero["fp64"]) == (16 << 30, False)
     assert level_zero["largest_buffer"] < (4 << 30) - 8192
-    assert (opencl["name"], opencl["local_memory"]) == ('Test "card"', 64 << 10)
+    assert (opencl["name"], opencl["local_memory"]) == ('Test "GPU"', 64 << 10)
 
 
 def test_refuses_other_arguments():
@@ -72,7 +72,7 @@ def test_refuses_other_arguments():
         ({"TEST_OPENCL_PCI_BUS": "0", "TEST_OPENCL_GIVES_UUID": "1"}, 0),
         ({"TEST_OPENCL_PCI_BUS": "4"}, 1),
     ],
-    ids=["same address", "same UUID", "another card"],
+    ids=["same address", "same UUID", "another GPU"],
 )
 def test_a_gpu_is_listed_under_both_backends_and_numbered_once(identity, number):
     assert gpu_numbers(info(**BOTH, **identity)) == {"level_zero:gpu:0": 0, "opencl:gpu:0": number}
@@ -91,8 +91,8 @@ def test_gpu_0_is_the_discrete_gpu_by_opencl():
     with worker(**BOTH, TEST_INTEGRATED_GPU="1") as call:
         assert [device.name for device in call(devices)[1:]] == [
             "Test integrated GPU",
-            "Test card",
-            'Test "card"',
+            "Test GPU",
+            'Test "GPU"',
         ]
         assert call(device_or_error, "gpu:0") == call(device_or_error, "gpu") == "opencl:gpu:0"
         assert call(device_or_error, "level_zero:gpu:1") == "level_zero:gpu:1"
@@ -133,7 +133,7 @@ def test_targets_pass_over_an_unusable_device_unless_they_name_it():
         assert [bool(device.unusable) for device in call(devices)] == [False, True, False]
         assert call(device_or_error, "gpu:0") == "opencl:gpu:1"
         assert "unusable: its driver has OpenCL 1.1 old" in call(device_or_error, "opencl:gpu:0")
-        assert 'opencl:gpu:0 (Test "card", unusable)' in call(device_or_error, "gpu:1")
+        assert 'opencl:gpu:0 (Test "GPU", unusable)' in call(device_or_error, "gpu:1")
 
 
 def test_a_gpu_that_opencl_cannot_use_runs_through_level_zero():
@@ -205,7 +205,7 @@ def test_explains_wsl2(tmp_path):
 
 @pytest.mark.parametrize("outcome", ["WORKS", "FAILS", "FINDS_NONE"])
 def test_level_zero_starts_by_the_deprecated_calls_only_if_it_must(outcome):
-    # The stand-in writes to standard error if zeInit is called without need.
+    # The fake driver writes to standard error if zeInit is called without need.
     loader = {"ACCEL_LEVEL_ZERO_LOADER": str(DRIVERS / "new_level_zero_loader.so")}
     report = info(**LEVEL_ZERO.variables | loader | {f"TEST_INIT_DRIVERS_{outcome}": "1"})
     assert gpu_numbers(report) == {"level_zero:gpu:0": 0}
