@@ -8,7 +8,7 @@ enum {
     SLICES = 8
 };
 
-/* remainders[k][b] is the CRC of byte b followed by k zero bytes. */
+/* The slicing-by-8 tables: remainders[k][b] is the CRC of byte b followed by k zero bytes. */
 static uint32_t remainders[SLICES][256];
 
 static void fill_remainders(void)

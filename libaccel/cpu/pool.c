@@ -11,8 +11,7 @@
 #define YIELD_AFTER_SECONDS 10e-6
 #define WAIT_NANOSECONDS 50000000
 
-/* One parallel loop. Each thread that works on it holds a worker slot, whose number its tasks
- * get. */
+/* One parallel loop. Each thread in it holds a worker slot, and passes that number to its tasks. */
 typedef struct loop {
     job *job;
     void (*task)(void *, int64_t, int);
@@ -248,8 +247,7 @@ static void finish_loop(loop *l)
     if (!l->working)
         return;
     lock_pool();
-    /* Workers may be in long tasks, and only this thread polls the cancel callback, so keep
-     * polling. */
+    /* Keep polling the cancel callback: only this thread may, and the others' tasks may be long. */
     while (l->working) {
         struct timespec until;
         clock_gettime(CLOCK_MONOTONIC, &until);

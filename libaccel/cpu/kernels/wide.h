@@ -82,7 +82,7 @@ INLINE uint32_t doubles_at_most(doubles a, doubles b)
 #endif
 }
 
-/* Puts the greatest value in every lane. */
+/* Broadcasts the maximum of the lanes to every lane. */
 INLINE doubles spread_greatest(doubles v)
 {
     UNROLL
@@ -209,8 +209,8 @@ INLINE doubles exponential(doubles x)
     return x;
 }
 
-/* The natural logarithm of finite numbers that are at least 1, by the series for 2 atanh((m - 1) /
- * (m + 1)), where m is the mantissa. NaN stays NaN. */
+/* The natural logarithm of finite numbers that are at least 1. For the mantissa m, it sums the
+ * series for 2 atanh((m - 1) / (m + 1)). NaN stays NaN. */
 INLINE doubles logarithm(doubles x)
 {
     const words exponent = ((words)x - (words)splat_double(0x1.6a09e667f3bcdp-1)) >> 52;

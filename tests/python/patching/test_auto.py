@@ -24,7 +24,7 @@ UNMEASURED = "not a kind of call that has been faster on a GPU"
 
 @contextlib.contextmanager
 def beside_a_ready_gpu(dev, **variables):
-    """The CPU kernels are made as slow as they can be, so that a small call repays a GPU."""
+    """The CPU kernels are made as slow as they can be, so that a GPU wins even a small call."""
     add_render_node(dev)
     slow_cpu = {"ACCEL_NUM_THREADS": "1", "ACCEL_ISA": "baseline"}
     with worker(**OPENCL.variables, **showing_as_dev(dev), **slow_cpu, **variables) as call:
