@@ -1,6 +1,7 @@
 """What the coding of categories shares. A *slot* is a value's index in a lookup table."""
 
 import math
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -60,7 +61,7 @@ def category_numbers(known: NDArray[Any]) -> NDArray[np.float64] | None:
     return numbers
 
 
-def codes_of(values: tuple[Any, ...], known: NDArray[Any]) -> list[float] | None:
+def codes_of(values: Sequence[Any], known: NDArray[Any]) -> list[float] | None:
     """Only strings and finite numbers are sure to match as they do in scikit-learn's encoder."""
     if known.dtype.kind in "iuf":
         is_plain = all(type(v) in NUMBER_TYPES and not abs(v) >= EXACT_LIMIT for v in values)

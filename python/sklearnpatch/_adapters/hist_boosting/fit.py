@@ -15,7 +15,7 @@ from sklearnpatch._sklearn.inputs import as_floats
 from sklearnpatch._sklearn.randomness import rewound_on_failure
 
 from ..offload import run
-from . import categories, planning, predict
+from . import encoding, planning, predict
 from .planning import ContradictionError, Plan
 from .sampling import feature_sampler
 from .scoring import LabeledData
@@ -35,7 +35,7 @@ def fit(
     planning.refuse_unsupported(self)
     started = time.perf_counter()
     with suppress(ContradictionError), rewound_on_failure(self.random_state) as random_state:
-        encoded, known_categories = categories.encode_training_rows(
+        encoded, known_categories = encoding.encode_training_rows(
             self, X, as_float32=planning.holds_only_float32(self, X)
         )
         problem = planning.check(

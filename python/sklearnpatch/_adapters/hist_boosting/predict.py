@@ -15,7 +15,7 @@ from sklearnpatch._sklearn import hist_model as sk_hist_model
 from sklearnpatch._sklearn.inputs import FLOAT_TYPES, is_float_matrix
 
 from ..offload import Method, refuse_overrides, run
-from . import frames, models, records, scoring
+from . import encoding, models, scoring
 from .models import Boosted, Columns, Stages
 
 Scores = NDArray[np.float64]
@@ -59,9 +59,8 @@ def _rows(estimator: Any, X: Any) -> tuple[Any, Columns | None]:
     # scikit-learn adds up the trees in the baseline's type.
     if getattr(sk_hist_model.hist_model(estimator)[1], "dtype", None) != np.float64:
         raise UnsupportedError("the baseline prediction is not a float64 array")
-    for encode in (records.encode, frames.encode):
-        if (encoded := encode(estimator, X)) is not None:
-            return encoded, models.encoded_columns(sk_hist_model.hist_encoded_mask(estimator))
+    if (encoded := encoding.encode_rows(estimator, X)) is not None:
+        return encoded, models.encoded_columns(sk_hist_model.hist_encoded_mask(estimator))
     is_plain = is_float_matrix(X) and sk_hist_model.hist_columns(estimator) == (X.shape[1], None)
     if sk_hist_model.hist_levels(estimator) is None:
         if not is_plain:
