@@ -1,4 +1,4 @@
-"""What the coding of categories shares. A *slot* is a value's index in a lookup table."""
+"""Lookup tables from categories to OrdinalEncoder's codes, for trees and histogram boosting."""
 
 import math
 from collections.abc import Sequence
@@ -18,22 +18,25 @@ EXACT_LIMIT = 2**53
 
 
 def slots_of(values: NDArray[Any]) -> NDArray[np.intp] | None:
-    """Zero for NaN, and one more than each value. None unless they are small whole numbers."""
+    """Return each value's table index: 0 for NaN, and else the value plus one.
+
+    Return None unless all values are NaN or small non-negative whole numbers.
+    """
     numbers = np.fmax(values, -1)
     if numbers.max() >= _NUMBER_LIMIT or (values < 0).any():
         return None
-    slots: NDArray[np.intp] = numbers.astype(np.intp)
-    if (slots != numbers).any():
+    indices: NDArray[np.intp] = numbers.astype(np.intp)
+    if (indices != numbers).any():
         return None
-    slots += 1
-    return slots
+    indices += 1
+    return indices
 
 
-def last_rows(slots: NDArray[Any], count: int) -> NDArray[np.intp]:
-    """For each slot, a row that has it, or -1. `slots` has a line for each column."""
+def last_rows(indices: NDArray[Any], count: int) -> NDArray[np.intp]:
+    """For each table index, return a row that has it, or -1. `indices` is columns x rows."""
     last = np.full(count, -1)
-    numbers = np.arange(slots.shape[1])
-    for column in slots:
+    numbers = np.arange(indices.shape[1])
+    for column in indices:
         last[column] = numbers
     return last
 
@@ -43,7 +46,10 @@ def found_rows(rows: NDArray[np.intp]) -> NDArray[np.intp]:
 
 
 def codes_and_levels(column: Any) -> tuple[NDArray[Any], Any]:
-    """Of a pandas Categorical, with no more levels than rows: a slice keeps those of the whole."""
+    """Return a pandas Categorical's codes and categories.
+
+    Unused categories are dropped if there are more than rows, as in a slice of a large frame.
+    """
     codes, levels = column.codes, column.categories
     if len(levels) <= len(codes):
         return codes, levels
@@ -62,12 +68,16 @@ def category_numbers(known: NDArray[Any]) -> NDArray[np.float64] | None:
 
 
 def codes_of(values: Sequence[Any], known: NDArray[Any]) -> list[float] | None:
-    """Only strings and finite numbers are sure to match as they do in scikit-learn's encoder."""
+    """Return each value's code among the `known` categories, or NaN if it is unknown.
+
+    Return None unless all are strings or all are numbers that float64 holds exactly: only those are
+    sure to match as they do in scikit-learn's encoder.
+    """
     if known.dtype.kind in "iuf":
-        is_plain = all(type(v) in NUMBER_TYPES and not abs(v) >= EXACT_LIMIT for v in values)
+        is_safe = all(type(v) in NUMBER_TYPES and not abs(v) >= EXACT_LIMIT for v in values)
     else:
-        is_plain = all(type(value) is str for value in values)
-    if not is_plain:
+        is_safe = all(type(value) is str for value in values)
+    if not is_safe:
         return None
     code_of = {level: code for code, level in enumerate(known.tolist())}
     return [code_of.get(value, math.nan) for value in values]

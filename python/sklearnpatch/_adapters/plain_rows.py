@@ -1,4 +1,8 @@
-"""Queries that are plainly right, as floats. sklearn's checks take longer than a small model."""
+"""Fast paths around scikit-learn's input checks, which take longer than a small prediction.
+
+Input is *plain* if it is an array, pandas frame or CSR matrix of numbers with the fitted columns,
+so that those checks could only reject it for values that are not finite.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,7 +38,7 @@ def plain_rows(
 
 def has_fitted_columns(estimator: Any, frame: Any) -> bool:
     names = getattr(estimator, "feature_names_in_", None)
-    # Converters assign other sequences, which are left to scikit-learn's check.
+    # Model converters assign other kinds of sequence, which are left to scikit-learn's check.
     return isinstance(names, np.ndarray) and frame.columns.tolist() == names.tolist()
 
 
@@ -45,7 +49,11 @@ def query_rows(
     float_type: type[np.floating[Any]] | None = np.float64,
     **conversion: Any,
 ) -> Iterator[Any]:
-    """As `validated`, for a fitted estimator that takes CSR. `float_type` is `plain_rows`'s."""
+    """Like `validated`, for a fitted estimator that accepts CSR, but plain input skips the checks.
+
+    If the body raises ValueError, the checks run after all, so that the error is scikit-learn's.
+    `float_type` is passed to `plain_rows`.
+    """
     rows = X if is_plain_csr(estimator, X) else plain_rows(estimator, X, float_type)
     if rows is None:
         with validated(estimator, X, reset=False, **conversion) as data:
@@ -81,6 +89,6 @@ def frame_values(X: Any) -> NDArray[Any] | None:
     if not all(map(is_number, dtypes)):
         return None
     values = np.asarray(X.to_numpy(np.result_type(*dtypes)))
-    # Beside a boolean column, sklearn takes each integer straight to float32, with one rounding.
+    # With a boolean column, scikit-learn casts integers directly to float32, rounding once.
     may_be_rounded = np.dtype(bool) in dtypes and values.dtype == np.float64
     return None if may_be_rounded and (np.abs(values) >= 2**53).any() else values

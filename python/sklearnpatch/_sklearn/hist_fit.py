@@ -17,7 +17,7 @@ from .inputs import FLOAT_TYPES
 from .names import PrivateNames, in_module, with_globals
 from .release import RELEASE
 
-# What this module calls on an estimator, or stands in for.
+# The private methods that this module calls or replaces.
 _STEPS = (
     "_bin_data",
     "_check_early_stopping_loss",
@@ -53,7 +53,7 @@ private = PrivateNames(
 )
 __getattr__ = functools.partial(getattr, private)
 
-# Steps that the adapter does its own way, and so must not be overridden.
+# Methods that the adapter reimplements. If a subclass overrides one, the fit is not accelerated.
 FIT_STEPS = (
     "_bin_data",
     "_check_early_stopping_loss",
@@ -85,8 +85,8 @@ _SEED_LIMIT = 2**32 - 1
 # With early_stopping="auto", more rows than this stop early.
 _AUTO_STOPPING_ROWS = 10_000
 
-BINS_AS_LIBACCEL_DOES = RELEASE >= (1, 9)
-"""Older releases take other quantiles, and do not weigh the rows."""
+HAS_LIBACCEL_BINNING = RELEASE >= (1, 9)
+"""Older releases compute other quantiles, and ignore the sample weights."""
 LOWEST_OF_EQUAL_BINS = RELEASE >= (1, 10)
 """Older releases scan from the highest bin down, for splits that send missing values left."""
 
@@ -112,7 +112,7 @@ def _encoder(dtype: type, kind: type = OrdinalEncoder) -> Any:
 
 
 def fit_encoder(booster: Any, X: Any, *, as_float32: bool) -> Any:
-    """Return each feature's codes. X is a float array with categories, none of them infinite."""
+    """Fit the encoder, and return `known_categories`. X is a float array with finite categories."""
     try:
         return encode_training_rows(booster, X, as_float32=as_float32, kind=_FitOnlyEncoder)[1]
     finally:
@@ -125,7 +125,7 @@ def fit_encoder(booster: Any, X: Any, *, as_float32: bool) -> Any:
 def encode_training_rows(
     booster: Any, X: Any, *, as_float32: bool, kind: type = OrdinalEncoder
 ) -> tuple[Any, Any]:
-    """Return X with its categories coded and moved to the front, and each feature's codes."""
+    """Return X with its categories coded and moved to the front, and `known_categories`."""
     encoded: tuple[Any, Any] = _encoder(np.float32 if as_float32 else np.float64, kind)(
         booster, X, reset=True
     )
@@ -154,7 +154,7 @@ def encode_targets(booster: Any, y: Any, *, training: bool) -> Any:
 
 
 def training_weights(booster: Any, sample_weight: Any, X: Any, y: Any) -> Any:
-    """Return the weights times those of the classes."""
+    """Return the sample weights times the class weights."""
     if sample_weight is not None:
         sample_weight = common.check_sample_weight(sample_weight, X, dtype=np.float64)
         booster._fitted_with_sw = True
@@ -184,12 +184,12 @@ def feature_generator(booster: Any) -> np.random.Generator:
     return generator
 
 
-def branch_feature_generator(booster: Any, origin: np.random.Generator) -> None:
+def copy_feature_generator(booster: Any, origin: np.random.Generator) -> None:
     booster._feature_subsample_rng = copy.deepcopy(origin)
 
 
 def constraints(booster: Any, features: int) -> tuple[NDArray[np.int8], list[set[int]] | None]:
-    """Return each encoded feature's direction, and the groups of features that may interact."""
+    """Return each encoded feature's monotonic constraint, and the interaction constraints."""
     booster._validate_parameters()
     directions = private.check_monotonic(booster, booster.monotonic_cst)
     if booster.is_categorical_ is not None:
@@ -199,7 +199,7 @@ def constraints(booster: Any, features: int) -> tuple[NDArray[np.int8], list[set
 
 
 def begin_fit(booster: Any, weights: Any, *, validates: bool) -> Any:
-    """Return the loss."""
+    """Mark the estimator as being fitted, and return its loss."""
     booster._in_fit = True
     booster._use_validation_data = validates
     booster._loss = booster._get_loss(sample_weight=weights)
@@ -264,7 +264,7 @@ def set_scorer(booster: Any, *, uses_one: bool) -> None:
 
 
 def rebuild_scorer(estimator: Any) -> None:
-    """A copy of the user's function, made in another process, could not be pickled."""
+    """Make the scorer anew: a copy of a user's function from another process does not pickle."""
     if getattr(estimator, "_scorer", None) is not None:
         set_scorer(estimator, uses_one=True)
 
@@ -274,12 +274,12 @@ def scorer_is_built_in(booster: Any) -> bool:
 
 
 def scored_training_rows(booster: Any, rows: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
-    """Return the part of each that a scorer is given."""
+    """Return the subsample of the rows, targets and weights that a scorer is given."""
     return tuple(booster._get_small_trainset(rows, y, weights, booster._random_seed)[:3])
 
 
 def score_round(booster: Any, training: Any, validation: Any, scores: tuple[Any, Any]) -> bool:
-    """Append the scorer's verdicts on two (X, y, weights), and return whether to stop."""
+    """Record the scores of two (X, y, weights) tuples, and return whether to stop."""
     return bool(booster._check_early_stopping_scorer(*training, *validation, *scores))
 
 

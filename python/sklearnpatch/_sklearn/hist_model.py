@@ -1,4 +1,4 @@
-"""The private steps and attributes of a fitted histogram booster."""
+"""The private methods and attributes of a fitted HistGradientBoosting estimator."""
 
 from functools import partial
 from typing import Any
@@ -118,7 +118,7 @@ def hist_columns(booster: Any) -> tuple[int | None, list[Any] | None]:
 
 
 def hist_categorical_mask(booster: Any) -> Any:
-    """Return which of the user's columns the encoder takes as categorical. There must be one."""
+    """Return which of the original columns are categorical. The booster must have an encoder."""
     return next(mask for name, _, mask in booster._preprocessor.transformers_ if name == "encoder")
 
 
@@ -128,7 +128,10 @@ def hist_encoded_mask(booster: Any) -> Any:
 
 
 def with_new_edges(stages: list[list[Any]], mapper: Any) -> list[list[Any]]:
-    """A resumed fit bins its rows anew, and scikit-learn sends them down the old trees by bin."""
+    """Return copies of the trees with their thresholds moved to the mapper's edges.
+
+    A warm start bins its rows anew, and scikit-learn sends them down the old trees by bin.
+    """
     edges = np.full((len(mapper.bin_thresholds_), 256), np.inf)
     for row, thresholds in zip(edges, mapper.bin_thresholds_, strict=True):
         row[: len(thresholds)] = thresholds

@@ -23,7 +23,7 @@ from sklearnpatch.ensemble import HistGradientBoostingClassifier, HistGradientBo
 X, Y = table()
 LABELS = classes_of(Y, 2)
 WEIGHTS = np.random.default_rng(1).uniform(0.1, 3, len(Y))
-GAPPY = np.where(np.random.default_rng(2).random(X.shape) < 0.15, np.nan, X)
+WITH_NAN = np.where(np.random.default_rng(2).random(X.shape) < 0.15, np.nan, X)
 
 
 @pytest.fixture(autouse=True)
@@ -72,16 +72,16 @@ def test_tiny_targets_give_upstream_predictions(mode, scale):
 def test_classifiers_match_upstream(mode, classes, parameters):
     labels = np.array(list("gfedcba"))[classes_of(Y, classes)]
     with mode.active(), profile() as report:
-        model, upstream = fit_both("Classifier", GAPPY, labels, **parameters)
+        model, upstream = fit_both("Classifier", WITH_NAN, labels, **parameters)
     assert [call.device for call in report.calls] == [mode.target]
     assert_model_matches_upstream(model, upstream)
-    shares = model.predict_proba(GAPPY)
-    assert_allclose(shares.sum(axis=1), 1, rtol=1e-12)
-    assert_array_equal(model.classes_[shares.argmax(axis=1)], upstream.predict(GAPPY))
+    probabilities = model.predict_proba(WITH_NAN)
+    assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-12)
+    assert_array_equal(model.classes_[probabilities.argmax(axis=1)], upstream.predict(WITH_NAN))
 
 
 @each_target
-def test_of_equal_bins_that_send_missing_values_left_the_upstream_one_is_taken(mode):
+def test_ties_between_bins_with_missing_values_left_break_as_upstream(mode):
     """The root's split leaves a child with no rows in the middle bins of the second column."""
     random = np.random.default_rng(0)
     side = random.integers(2, size=2000)
@@ -126,7 +126,7 @@ def test_categories_from_dtypes(mode, kind):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("named", [[3, 1], np.array([False, True, False, True])])
 @pytest.mark.parametrize("odd_value", [0, 7, np.nan, 4095, 4096, -1, -2, 0.5])
-def test_numbered_categories_leave_upstream_encoder(dtype, named, odd_value):
+def test_numeric_categories_give_upstream_encoder(dtype, named, odd_value):
     random = np.random.default_rng(0)
     rows = random.integers(2, 6, size=(600, 4)).astype(dtype) ** 2
     rows[::9, 1], rows[5, 3] = odd_value, 1
@@ -154,7 +154,7 @@ def test_255_categories_fit_and_256_raise_the_upstream_error():
 
 
 def accuracy_of_a_copy(estimator, rows, y):
-    """Takes the binned rows down the trees so far, and keeps a checkpoint."""
+    """A scorer that predicts on the binned rows and on a copy, and pickles the trees so far."""
     assert rows.dtype == np.uint8
     score = estimator.score(rows, y)
     assert pickle.loads(pickle.dumps(estimator._predictors)) is not None
@@ -175,7 +175,7 @@ def test_automatic_stopping_takes_validation_rows_as_upstream_does(mode):
 @pytest.mark.parametrize("scoring", ["loss", "roc_auc", None, accuracy_of_a_copy])
 @pytest.mark.parametrize("validation", ["split", "given", "none"])
 def test_early_stopping_stops_where_upstream_does(mode, scoring, validation):
-    given = {"X_val": GAPPY[:300], "y_val": LABELS[:300]} if validation == "given" else {}
+    given = {"X_val": WITH_NAN[:300], "y_val": LABELS[:300]} if validation == "given" else {}
     with mode.active():
         model, upstream = fit_both(
             "Classifier",
@@ -202,11 +202,11 @@ def test_large_tables_sample_upstream_rows_for_edges_and_scorers(weighted):
 
 
 @each_target
-@pytest.mark.parametrize("second", [GAPPY, 2 * GAPPY[::-1]], ids=["same rows", "other rows"])
-def test_warm_start_goes_on_as_upstream_does(mode, second):
+@pytest.mark.parametrize("second", [WITH_NAN, 2 * WITH_NAN[::-1]], ids=["same rows", "other rows"])
+def test_warm_start_continues_as_upstream_does(mode, second):
     parameters = {"warm_start": True, "max_features": 0.5, "early_stopping": True, "max_iter": 3}
     with mode.active():
-        models = fit_both("Classifier", GAPPY, classes_of(Y, 3), **parameters)
+        models = fit_both("Classifier", WITH_NAN, classes_of(Y, 3), **parameters)
         for rounds in (5, 5):
             for model in models:
                 cases.fit(model.set_params(max_iter=rounds), second, classes_of(Y, 3))

@@ -26,7 +26,7 @@ Classifier, Regressor = (
     upstream.HistGradientBoostingRegressor,
 )
 CATEGORICAL = [1, 4]
-# scikit-learn's spinning threads crawl on a busy machine.
+# scikit-learn's spin-waiting threads are very slow on a busy machine.
 one_thread = functools.partial(ThreadpoolController().limit, limits=1, user_api="openmp")
 
 
@@ -37,15 +37,15 @@ def table(rows, seed):
     X[:, 1] = random.integers(-3, 9 + seed, rows) / 4
     X[:, 4] = random.integers(255 + 9 * seed, size=rows) * 10
     y = X[:, 0] * X[:, 2] + np.sin(20 * X[:, 1]) + np.sin(X[:, 4]) + X[:, 3]
-    gaps = random.random(X.shape) < 0.05
-    gaps[:, 2] &= seed > 0
-    X[gaps] = np.nan
+    missing = random.random(X.shape) < 0.05
+    missing[:, 2] &= seed > 0
+    X[missing] = np.nan
     X[::17, 3], X[5::17, 3] = np.inf, -np.inf
-    return X, y + 3 * gaps[:, 5]
+    return X, y + 3 * missing[:, 5]
 
 
 X, Y = table(2500, 0)
-FRESH = table(1300, 1)[0]
+NEW_X = table(1300, 1)[0]
 MODELS = {
     "values": (Regressor(), Y),
     "poisson": (Regressor(loss="poisson"), np.abs(Y)),
@@ -106,40 +106,40 @@ def assert_predicts_alike(model, rows, modes=(CPU,), staged=False):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_every_mode_gives_upstream_bits(name):
-    for rows in (FRESH, FRESH.astype(np.float32), FRESH[:1], FRESH[:9]):
+    for rows in (NEW_X, NEW_X.astype(np.float32), NEW_X[:1], NEW_X[:9]):
         assert_predicts_alike(fitted(name), rows, every_mode() if len(rows) > 9 else TARGETS)
 
 
 @pytest.mark.parametrize("name", ["poisson", "binary", "classes", "categories"])
 def test_stages_match_upstream(name):
-    for rows in (FRESH[:1], FRESH):
+    for rows in (NEW_X[:1], NEW_X):
         assert_predicts_alike(fitted(name), rows, TARGETS, staged=True)
 
 
 @pytest.mark.parametrize("rows", [20_000, 30_000, 70_000])
 def test_stages_of_many_rows_take_several_calls_and_log_once(rows):
-    assert_predicts_alike(fitted("values"), np.resize(FRESH, (rows, 6)), staged=True)
+    assert_predicts_alike(fitted("values"), np.resize(NEW_X, (rows, 6)), staged=True)
 
 
 def test_changing_a_stage_changes_no_other():
     model = fitted("values")
     for stage, expected in zip(
-        accelerated(model).staged_predict(FRESH), model.staged_predict(FRESH), strict=True
+        accelerated(model).staged_predict(NEW_X), model.staged_predict(NEW_X), strict=True
     ):
         assert_same(stage, expected)
         stage[:] = 0
 
 
-def test_a_small_device_takes_trees_in_slabs():
-    assert_predicts_alike(fitted("large"), FRESH, [small_buffers(8192)])
+def test_a_small_device_takes_trees_in_pages():
+    assert_predicts_alike(fitted("large"), NEW_X, [small_buffers(8192)])
 
 
 @pytest.mark.parametrize("name", ["values", "categories"])
-def test_any_form_of_rows_will_do(name):
-    whole = np.nan_to_num(FRESH, posinf=9, neginf=-9)
-    forms = [np.asfortranarray(FRESH), FRESH[::-3], np.repeat(FRESH, 2, axis=1)[:, ::2]]
+def test_every_input_layout_and_type_matches_upstream(name):
+    whole = np.nan_to_num(NEW_X, posinf=9, neginf=-9)
+    forms = [np.asfortranarray(NEW_X), NEW_X[::-3], np.repeat(NEW_X, 2, axis=1)[:, ::2]]
     forms += [whole.astype(np.int32), whole.astype(np.float16), whole[:5].tolist()]
-    for rows in (*forms, FRESH.astype(">f8"), pd.DataFrame(FRESH)):
+    for rows in (*forms, NEW_X.astype(">f8"), pd.DataFrame(NEW_X)):
         assert_predicts_alike(fitted(name), rows)
 
 
@@ -172,7 +172,7 @@ def fitted_on_frame():
 
 
 def test_pandas_categories_match_by_value_not_by_code():
-    rows = frame(FRESH, reverse=True)
+    rows = frame(NEW_X, reverse=True)
     changed = [{"b": object}, {"e": float}, {"c": "Float64"}, {"f": np.float32}]
     for form in (rows, rows[:1], *map(rows.astype, changed), rows[list("fedcba")]):
         assert_predicts_alike(fitted_on_frame(), form)
@@ -194,7 +194,7 @@ def test_polars_categories():
 
     model = fit(Regressor(), polars_frame(X), Y)
     assert model.is_categorical_.tolist() == [False, True]
-    assert_predicts_alike(model, polars_frame(FRESH), TARGETS)
+    assert_predicts_alike(model, polars_frame(NEW_X), TARGETS)
 
 
 @pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
@@ -205,15 +205,15 @@ def test_rows_one_by_one_are_encoded_as_upstream_does(library):
         return library.DataFrame({"a": rows[:, 0], "b": words, "c": rows[:, 4], "d": counts})
 
     model = fit(Regressor(categorical_features=["b", "c", "d"]), named(X), Y)
-    rows = named(FRESH[:40])
+    rows = named(NEW_X[:40])
     for form in (rows[:16], *(rows[row : row + 1] for row in range(40))):
         assert_predicts_alike(model, form)
 
 
 def test_a_row_of_integers_or_a_list_is_encoded_as_upstream_does():
-    rows = np.nan_to_num(FRESH[:5], posinf=9, neginf=-9).astype(int)
+    rows = np.nan_to_num(NEW_X[:5], posinf=9, neginf=-9).astype(int)
     assert_predicts_alike(fitted("categories"), rows)
-    assert_predicts_alike(fitted("values"), FRESH[:5].tolist())
+    assert_predicts_alike(fitted("values"), NEW_X[:5].tolist())
 
 
 def outcome(call, rows):
@@ -227,20 +227,20 @@ def outcome(call, rows):
 def test_bad_rows_get_upstream_exception_or_warning(name):
     model = fitted_on_frame() if name == "frame" else fitted(name)
     for rows in (
-        FRESH[:, :5],
-        FRESH[:0],
-        FRESH[0],
-        FRESH[None],
-        FRESH[:3],
+        NEW_X[:, :5],
+        NEW_X[:0],
+        NEW_X[0],
+        NEW_X[None],
+        NEW_X[:3],
         np.full((2, 6), np.inf),
         np.full((2, 6), "text"),
         np.full((2, 6), 1j),
         sparse.csr_array(np.ones((2, 6))),
         None,
-        frame(FRESH)[:0],
-        frame(FRESH).drop(columns="a"),
-        frame(FRESH).rename(columns={"a": "z"}),
-        frame(FRESH).assign(c="text"),
+        frame(NEW_X)[:0],
+        frame(NEW_X).drop(columns="a"),
+        frame(NEW_X).rename(columns={"a": "z"}),
+        frame(NEW_X).assign(c="text"),
     ):
         assert outcome(accelerated(model).predict, rows) == outcome(model.predict, rows)
 
@@ -248,22 +248,22 @@ def test_bad_rows_get_upstream_exception_or_warning(name):
 def test_an_unfitted_estimator_says_so():
     for method in ("predict", "staged_predict_proba"):
         with pytest.raises(NotFittedError):
-            list(getattr(ensemble.HistGradientBoostingClassifier(), method)(FRESH))
+            list(getattr(ensemble.HistGradientBoostingClassifier(), method)(NEW_X))
 
 
 @each_target
-def test_edits_to_the_trees_count(mode):
+def test_edits_to_the_trees_take_effect(mode):
     model = pickle.loads(pickle.dumps(fitted("categories")))
     ours = accelerated(model)
     state = set(vars(ours))
-    ours.predict(FRESH)
+    ours.predict(NEW_X)
     assert set(vars(ours)) == state
     del model._predictors[1]
     for tree, threshold in zip(model._predictors[0], [np.nan, -np.inf, -0.0], strict=True):
         tree.nodes["num_threshold"][::2] = threshold
         tree.nodes["value"] *= 3
         tree.raw_left_cat_bitsets ^= 5
-    for rows in (FRESH, FRESH[:50]):
+    for rows in (NEW_X, NEW_X[:50]):
         with mode.active():
             assert_same(ours.decision_function(rows), model.decision_function(rows))
 
@@ -275,14 +275,14 @@ def test_edits_to_the_trees_count(mode):
 def test_a_broken_tree_is_an_error_not_a_crash(field, value):
     model = accelerated(copy.deepcopy(fitted("categories")))
     model._predictors[0][0].nodes[field] = value
-    for rows in (FRESH, FRESH[:50]):
+    for rows in (NEW_X, NEW_X[:50]):
         with pytest.raises(ValueError, match="of tree 0"):
             model.predict(rows)
 
 
 @pytest.mark.parametrize("name", ["values", "categories"])
 def test_float32_rows_are_not_copied(name):
-    rows, model = np.resize(FRESH, (50_000, 6)).astype(np.float32), accelerated(fitted(name))
+    rows, model = np.resize(NEW_X, (50_000, 6)).astype(np.float32), accelerated(fitted(name))
     predict = getattr(model, methods(model)[-1])
     output = predict(rows)
     tracemalloc.start()
@@ -299,15 +299,15 @@ def test_a_subclass_with_its_own_scores_keeps_them():
 
     model = copy.copy(fitted("values"))
     model.__class__ = Shifted
-    assert_same(model.predict(FRESH), fitted("values").predict(FRESH) + 1)
+    assert_same(model.predict(NEW_X), fitted("values").predict(NEW_X) + 1)
     with CPU.active(), pytest.raises(OffloadError, match="overrides _raw_predict"):
-        model.predict(FRESH)
+        model.predict(NEW_X)
 
 
 def test_a_model_that_upstream_stopped_early_by_a_scorer_runs_natively():
     """scikit-learn leaves its own bound `_raw_predict` on such an estimator."""
     model = Regressor(early_stopping=True, scoring="r2", random_state=0)
-    assert_predicts_alike(fit(model, X, Y), FRESH)
+    assert_predicts_alike(fit(model, X, Y), NEW_X)
 
 
 def test_score_logs_once(log):
@@ -320,6 +320,6 @@ def test_score_logs_once(log):
 
 def test_raw_scores_of_encoded_rows():
     model = fitted("categories")
-    rows, mask = model._preprocess_X(FRESH, reset=False), model._is_categorical_remapped
+    rows, mask = model._preprocess_X(NEW_X, reset=False), model._is_categorical_remapped
     found = raw_scores(model._predictors, model._baseline_prediction, rows, mask)
-    np.testing.assert_array_equal(found, model.decision_function(FRESH))
+    np.testing.assert_array_equal(found, model.decision_function(NEW_X))

@@ -32,7 +32,7 @@ def _thread_pools():
 
 
 def fit(model, X, y, **arguments):
-    """scikit-learn gets one thread, because its OpenMP loops crawl on a busy machine."""
+    """scikit-learn gets one thread, because its OpenMP loops are very slow on a busy machine."""
     if type(model).__module__.startswith("sklearnpatch"):
         return model.fit(X, y, **arguments)
     with _thread_pools().limit(limits=1):
@@ -133,7 +133,7 @@ def _rule(tree, node):
 
 
 def _differs_by_ties(tree, other, tolerance):
-    """Assert that two trees on the same gradients differ only so, and return whether they do."""
+    """Assert that two trees on the same gradients differ only by ties; return whether they do."""
     pending, split_alone, rules_differ = [(0, 0)], ([0], [0]), False
     while pending:
         ours, theirs = pending.pop()

@@ -1,4 +1,4 @@
-"""Each feature's bins: found by libaccel, and kept in scikit-learn's own bin mapper."""
+"""Finds each feature's bin edges with libaccel, and stores them in scikit-learn's bin mapper."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -16,15 +16,15 @@ from ..offload import run
 _Rows = NDArray[np.int64]
 # An accel_bins is a count and 255 values.
 _BINS_WORDS = 256
-# Shorter columns spend their time in Python, which threads cannot share.
+# With fewer rows, most of the time is spent holding the GIL, and threads gain nothing.
 _ROWS_WORTH_THREADS = 10_000
 
 
 class Split(NamedTuple):
-    """The rows of X that train and those that validate, each in scikit-learn's order."""
+    """The indices of the training rows and of the validation rows, in scikit-learn's order."""
 
     training: _Rows | None = None
-    """None for all."""
+    """None means all rows."""
     held_out: _Rows | None = None
 
     def of_training(self, values: Any) -> Any:
@@ -44,7 +44,7 @@ class Binning(NamedTuple):
 def fit_mapper(mapper: Any, X: Any, weights: Any, split: Split) -> Binning:
     """Fit scikit-learn's bin mapper on the training rows.
 
-    X is an array, or stands for rows held elsewhere and fetches those that it is indexed with.
+    X is an array, or a proxy for rows on a cluster that fetches the rows it is indexed with.
     """
     features = X.shape[1]
     categorical = np.zeros(features, np.uint8)
@@ -59,7 +59,7 @@ def fit_mapper(mapper: Any, X: Any, weights: Any, split: Split) -> Binning:
         X = X[np.arange(len(X))]
     elif not isinstance(X, np.ndarray) and rows is not None:
         X, rows, weights, split = X[rows], np.arange(len(rows)), None, Split()
-    if sk_hist_fit.BINS_AS_LIBACCEL_DOES:
+    if sk_hist_fit.HAS_LIBACCEL_BINNING:
         sampled = binning._replace(edge_rows=rows, held_out=split.held_out)
         run(_native.boosting_bins, X, preparatory=True, weights=weights, binning=sampled)
         # Fetched rows may lack some categories.
@@ -67,7 +67,7 @@ def fit_mapper(mapper: Any, X: Any, weights: Any, split: Split) -> Binning:
             known = mapper.known_categories[feature]
             counts[feature], values[feature, : len(known)] = len(known), known
     else:
-        for feature, edges in enumerate(_older_edges(mapper, X, rows, split, categorical)):
+        for feature, edges in enumerate(_edges_before_1_9(mapper, X, rows, split, categorical)):
             counts[feature] = len(edges)
             values[feature, : len(edges)] = edges
     mapper.is_categorical_ = categorical
@@ -78,25 +78,25 @@ def fit_mapper(mapper: Any, X: Any, weights: Any, split: Split) -> Binning:
 
 
 def _sample_rows(mapper: Any, rows: int, weights: Any, split: Split) -> _Rows | None:
-    """The rows that scikit-learn would draw to find the edges, ascending; None if it takes all."""
+    """Return the sorted rows that scikit-learn samples to find edges, or None for all rows."""
     count = rows if split.training is None else len(split.training)
     if count <= mapper.subsample:
         return None
     weights = split.of_training(weights)
     with seeded(mapper.random_state) as generator:
-        if sk_hist_fit.BINS_AS_LIBACCEL_DOES:
-            shares = None if weights is None else weights / weights.sum()
-            drawn = generator.choice(count, mapper.subsample, p=shares)
+        if sk_hist_fit.HAS_LIBACCEL_BINNING:
+            probabilities = None if weights is None else weights / weights.sum()
+            drawn = generator.choice(count, mapper.subsample, p=probabilities)
         else:
             drawn = generator.choice(count, mapper.subsample, replace=False)
     sample: _Rows = np.sort(drawn if split.training is None else split.training[drawn])
     return sample
 
 
-def _older_edges(
+def _edges_before_1_9(
     mapper: Any, X: Any, sample: _Rows | None, split: Split, categorical: NDArray[np.uint8]
 ) -> list[NDArray[np.float64]]:
-    """The edges of releases before 1.9, a column at a time: their mapper would copy all of X."""
+    """Find edges as releases before 1.9 do, column by column: their mapper would copy all of X."""
 
     def edges_of(feature: int) -> Any:
         if categorical[feature]:

@@ -1,4 +1,4 @@
-"""The fit of histogram boosting: a plan, then one native call."""
+"""Histogram boosting's `fit`: scikit-learn's checks and random draws, then one native call."""
 
 import copy
 import time
@@ -16,7 +16,7 @@ from sklearnpatch._sklearn.randomness import rewound_on_failure
 
 from ..offload import run
 from . import encoding, planning, predict
-from .planning import ContradictionError, Plan
+from .planning import ArgumentConflictError, Plan
 from .sampling import feature_sampler
 from .scoring import LabeledData
 
@@ -34,7 +34,7 @@ def fit(
 ) -> Any:
     planning.refuse_unsupported(self)
     started = time.perf_counter()
-    with suppress(ContradictionError), rewound_on_failure(self.random_state) as random_state:
+    with suppress(ArgumentConflictError), rewound_on_failure(self.random_state) as random_state:
         encoded, known_categories = encoding.encode_training_rows(
             self, X, as_float32=planning.holds_only_float32(self, X)
         )
@@ -51,6 +51,7 @@ def fit(
             _boost(self, plan)
         finish(self, plan, started)
         return self
+    # The arguments conflict. Let scikit-learn raise its own error, on a copy of the estimator.
     validation = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
     sk_hist_fit.hist_fit(copy.copy(self), X, y, sample_weight, **validation)
     raise UnsupportedError("scikit-learn accepts arguments that contradict each other")
@@ -83,6 +84,7 @@ def _boost(booster: Any, plan: Plan) -> None:
 
 
 def finish(booster: Any, plan: Plan, started: float) -> None:
+    """Set the last fitted attributes, and print scikit-learn's summary if verbose."""
     plan.rounds.finish()
     sk_hist_fit.end_fit(booster)
     if booster.verbose:

@@ -1,4 +1,4 @@
-"""Histogram-boosted trees as the binding takes them: their live arrays, which it reads in place."""
+"""Describes fitted histogram-boosted trees to the binding, which reads their arrays in place."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -22,14 +22,14 @@ _EVERY_CODE = np.arange(255.0)
 
 
 class Columns(NamedTuple):
-    """How the columns of an X stand to trees that have categorical features."""
+    """How the columns of X map to the features of trees that have categorical features."""
 
     of_features: NDArray[np.int64] | None
     """The column of each of the trees' features. None if they are in the same order."""
     counts: NDArray[np.int64]
-    """Each column's number of categories, or -1."""
+    """Each column's number of categories, or -1 if it is numeric."""
     categories: NDArray[np.float64]
-    """The values that stand for them in X, a column after another."""
+    """The categories' values in X, concatenated in column order."""
 
 
 class Boosted(NamedTuple):
@@ -42,7 +42,7 @@ class Boosted(NamedTuple):
     encoding: tuple[Any, ...] | None
 
 
-def of_stages(stages: Stages, baseline: Any, features: int, columns: Columns | None) -> Boosted:
+def from_stages(stages: Stages, baseline: Any, features: int, columns: Columns | None) -> Boosted:
     start = np.add(baseline, 0.0, dtype=np.float64).ravel()
     if set(map(len, stages)) != {len(start)} or len(start) == 2:
         raise UnsupportedError("a round does not have a tree for each score")
@@ -54,13 +54,13 @@ def of_stages(stages: Stages, baseline: Any, features: int, columns: Columns | N
     return Boosted(sk_hist_model.hist_nodes(trees), features, classes, start, encoding)
 
 
-def trees_apart(model: Boosted, stages_together: int) -> Iterator[Boosted]:
-    """Cut a model into runs of stages, in which each tree has a score of its own, from zero."""
+def stage_batches(model: Boosted, stages_per_batch: int) -> Iterator[Boosted]:
+    """Cut a model into batches of stages, in which each tree has its own output, starting at 0."""
     nodes, features, classes, _, encoding = model
     first = 0
     while first < len(nodes):
-        count = min(stages_together * (classes or 1), len(nodes) - first)
-        # No model has two scores.
+        count = min(stages_per_batch * (classes or 1), len(nodes) - first)
+        # The binding reads two classes as one score, so a batch cannot have two trees.
         count = 1 if count == 2 else count
         trees = slice(first, first + count)
         part = encoding and (encoding[0][trees], *encoding[1:])
@@ -69,33 +69,33 @@ def trees_apart(model: Boosted, stages_together: int) -> Iterator[Boosted]:
 
 
 def for_export(estimator: Any) -> Boosted:
-    """A model of the user's own columns. Categories that are not numbers go by their positions."""
+    """Describe a model over the original columns. Non-numeric categories become their codes."""
     columns = None
     if (levels := sk_hist_model.hist_levels(estimator)) is not None:
         values = [_as_numbers(known) for known in map(without_nan, levels)]
-        columns = _in_users_order(estimator, values)
-    model = of_stages(*sk_hist_model.hist_model(estimator), estimator.n_features_in_, columns)
+        columns = _in_original_order(estimator, values)
+    model = from_stages(*sk_hist_model.hist_model(estimator), estimator.n_features_in_, columns)
     return model._replace(classes=model.classes or 2 * is_classifier(estimator))
 
 
 def encoded_columns(is_categorical: Any) -> Columns | None:
-    """For an X from scikit-learn's encoder, in which each category is a known code or NaN."""
+    """Describe an X from scikit-learn's encoder, in which each category is a known code or NaN."""
     if is_categorical is None or not np.any(is_categorical):
         return None
     counts = np.where(is_categorical, len(_EVERY_CODE), _NUMERIC)
     return Columns(None, counts, np.tile(_EVERY_CODE, np.count_nonzero(is_categorical)))
 
 
-def users_columns(estimator: Any) -> Columns | None:
-    """For a float X as the user has it. None unless the categories are in arrays of numbers."""
+def original_columns(estimator: Any) -> Columns | None:
+    """Describe a float X that is not encoded. Return None unless all categories are numbers."""
     levels = sk_hist_model.hist_levels(estimator)
     if all(known.dtype.kind in "fiu" for known in levels):
         with contextlib.suppress(UnsupportedError):
-            return _in_users_order(estimator, [_as_numbers(without_nan(v)) for v in levels])
+            return _in_original_order(estimator, [_as_numbers(without_nan(v)) for v in levels])
     return None
 
 
-def _in_users_order(estimator: Any, values: list[NDArray[np.float64]]) -> Columns:
+def _in_original_order(estimator: Any, values: list[NDArray[np.float64]]) -> Columns:
     categorical = sk_hist_model.hist_categorical_mask(estimator)
     counts = np.full(len(categorical), _NUMERIC)
     counts[categorical] = [len(known) for known in values]

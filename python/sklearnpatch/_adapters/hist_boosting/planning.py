@@ -1,6 +1,6 @@
-"""All that comes before histogram boosting's rounds: scikit-learn's checks and random draws.
+"""Prepares a histogram-boosting fit: scikit-learn's checks, validation split and binning.
 
-X is an encoded array, or stands for one that is held elsewhere: see `hist_bins.fit_mapper`.
+X is an encoded array, or a proxy for rows on a cluster: see `bins.fit_mapper`.
 """
 
 import time
@@ -23,20 +23,26 @@ from sklearnpatch._sklearn.inputs import as_count, as_flat, as_weights
 from ..offload import refuse_overrides
 from . import bins
 from .bins import Binning, Split
-from .rounds import Rounds
+from .rounds import RoundCallback
 from .scoring import LabeledData, Scoring
 
 
 class Problem(NamedTuple):
+    """The checked arguments of a fit."""
+
     data: LabeledData
     validation: LabeledData | None
     known_categories: Any
     directions: Any
+    """Each encoded feature's monotonic constraint."""
     groups: list[set[int]] | None
+    """The interaction constraints."""
     seed: Any
 
 
 class Plan(NamedTuple):
+    """All that the boosting rounds need, on one machine or on a cluster."""
+
     problem: Problem
     """Without validation rows if the fit will not stop early."""
     split: Split
@@ -44,13 +50,13 @@ class Plan(NamedTuple):
     loss: int
     baseline: Any
     earlier: list[list[Any]]
-    """The stages of the fit that this one resumes, as the rows go down them now."""
+    """With a warm start, the earlier stages, with their thresholds moved to the new bin edges."""
     scoring: Scoring | None
-    rounds: Rounds
+    rounds: RoundCallback
 
 
-class ContradictionError(ValueError):
-    """The arguments are at odds in a way for which scikit-learn's `fit` has its own error."""
+class ArgumentConflictError(ValueError):
+    """The arguments conflict in a way for which scikit-learn's `fit` has its own error."""
 
 
 def refuse_unsupported(booster: Any) -> None:
@@ -62,7 +68,7 @@ def refuse_unsupported(booster: Any) -> None:
 
 
 def holds_only_float32(booster: Any, X: Any) -> bool:
-    """Whether every column is float32 or will be coded, so that float32 loses nothing."""
+    """Whether every column is float32 or categorical, so that float32 loses nothing."""
     if isinstance(X, np.ndarray):
         return bool(X.dtype == np.float32)
     by_dtype = isinstance(booster.categorical_features, str)
@@ -79,7 +85,7 @@ def check(
     encode: Callable[[Any], Any],
     random_state: Any,
 ) -> Problem:
-    """`given` has the validation rows, whose X has yet to go through `encode`."""
+    """Run scikit-learn's checks. `given` has the user's validation rows, not yet encoded."""
     X = data.X
     y = sk_hist_fit.encode_targets(booster, data.y, training=True)
     check_consistent_length(X, y)
@@ -89,9 +95,9 @@ def check(
     directions, groups = sk_hist_fit.constraints(booster, X.shape[1])
     categorical = sk_hist_model.hist_encoded_mask(booster)
     if categorical is not None and directions[categorical].any():
-        raise ContradictionError("a categorical feature cannot have a monotonic constraint")
+        raise ArgumentConflictError("a categorical feature cannot have a monotonic constraint")
     if sk_hist_fit.resumes(booster) and booster.max_iter < booster.n_iter_:
-        raise ContradictionError(f"max_iter is below the {booster.n_iter_} rounds to be resumed")
+        raise ArgumentConflictError(f"max_iter is below the {booster.n_iter_} rounds to be resumed")
     checked = LabeledData(X, as_flat(y, np.float64), as_weights(weights))
     return Problem(checked, validation, known_categories, directions, groups, seed)
 
@@ -102,7 +108,7 @@ def _check_validation(
     if given.X is None and given.y is None:
         return None
     if given.X is None or given.y is None or booster.early_stopping is False:
-        raise ContradictionError("X_val and y_val need each other, and early stopping")
+        raise ArgumentConflictError("X_val and y_val need each other, and early stopping")
     X = encode(given.X)
     y = sk_hist_fit.encode_targets(booster, given.y, training=False)
     check_consistent_length(X, y)
@@ -158,13 +164,13 @@ def make_plan(booster: Any, problem: Problem) -> Plan:
         sk_hist_fit.set_scorer(booster, uses_one=uses_scorer)
 
     scoring = Scoring(booster, mapper, data, split, validation) if uses_scorer else None
-    rounds = Rounds(booster, baseline, scoring, validates=validates)
+    rounds = RoundCallback(booster, baseline, scoring, validates=validates)
     problem = problem._replace(validation=validation)
     return Plan(problem, split, binning, code, baseline, earlier, scoring, rounds)
 
 
 def rules(booster: Any, plan: Plan, done: int) -> tuple[Any, ...]:
-    """The argument of `_native.boosting_fit`, for the rounds that are left."""
+    """Return the options tuple of `_native.boosting_fit`, for the rounds after the first `done`."""
     problem, loss, baseline = plan.problem, plan.loss, plan.baseline
     groups = problem.groups or []
     return (

@@ -1,4 +1,4 @@
-"""Predictions of histogram boosting: libaccel adds up the trees, and sklearn's loss links them."""
+"""Histogram boosting's predictions: libaccel sums the trees, and scikit-learn applies the link."""
 
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -22,7 +22,7 @@ Scores = NDArray[np.float64]
 """Rows x scores."""
 Finish = Callable[[Any, Scores], Any]
 
-# Staged predictions take as many trees in one call as give this many values, which a cache holds.
+# Staged predictions compute about this many leaf values per native call, so that they fit in cache.
 _STAGED_VALUES = 1 << 16
 
 
@@ -33,7 +33,7 @@ def raw_scores(stages: Stages, baseline: Any, X: Any, is_categorical: Any = None
     call is preparatory: the log names the device of whatever is computed next.
     """
     columns = models.encoded_columns(is_categorical)
-    model = models.of_stages(stages, baseline, X.shape[1], columns)
+    model = models.from_stages(stages, baseline, X.shape[1], columns)
     return _add_trees(model, X, preparatory=True)
 
 
@@ -52,7 +52,7 @@ def _add_trees(model: Boosted, X: Any, *, preparatory: bool = False) -> Scores:
 
 
 def _rows(estimator: Any, X: Any) -> tuple[Any, Columns | None]:
-    """Check X as sklearn does, but leave a float matrix as it is if the kernels can read it."""
+    """Check and encode X as scikit-learn does, but do not copy a matrix that libaccel can read."""
     if not sk_hist_model.hist_is_fitted(estimator):
         check_is_fitted(estimator)
     refuse_overrides(estimator, sk_hist_model.HIST_PREDICT_STEPS)
@@ -67,9 +67,9 @@ def _rows(estimator: Any, X: Any) -> tuple[Any, Columns | None]:
             types = list(FLOAT_TYPES)
             X = validate_data(estimator, X, reset=False, dtype=types, ensure_all_finite=False)
         return X, None
-    # scikit-learn's encoder has an error for an infinite category.
+    # scikit-learn's encoder raises for an infinite category.
     if is_plain and not np.isinf(X[:, sk_hist_model.hist_categorical_mask(estimator)]).any():
-        columns = models.users_columns(estimator)
+        columns = models.original_columns(estimator)
         if columns is not None:
             return X, columns
     encoded = sk_hist_model.hist_encode(estimator, X, reset=False)
@@ -86,17 +86,17 @@ def _scores(estimator: Any, X: Any) -> Any:
     if sk_hist_model.hist_is_fitting(estimator):
         return _scores_during_fit(estimator, X)
     rows, columns = _rows(estimator, X)
-    model = models.of_stages(*sk_hist_model.hist_model(estimator), rows.shape[1], columns)
+    model = models.from_stages(*sk_hist_model.hist_model(estimator), rows.shape[1], columns)
     return _add_trees(model, rows)
 
 
 def _staged_scores(estimator: Any, X: Any) -> Iterator[Scores]:
-    """The first stages are computed at once, and logged. The rest follow on the same target."""
+    """Compute and log the first batch of stages now. The rest follow lazily, on the same target."""
     rows, columns = _rows(estimator, X)
-    whole = models.of_stages(*sk_hist_model.hist_model(estimator), rows.shape[1], columns)
+    whole = models.from_stages(*sk_hist_model.hist_model(estimator), rows.shape[1], columns)
     width = whole.classes or 1
-    runs = models.trees_apart(whole, max(1, _STAGED_VALUES // (len(rows) * width)))
-    leaf_values = map(config.bound_to_settings(lambda model: _add_trees(model, rows)), runs)
+    batches = models.stage_batches(whole, max(1, _STAGED_VALUES // (len(rows) * width)))
+    leaf_values = map(config.bound_to_settings(lambda model: _add_trees(model, rows)), batches)
 
     def running_totals(blocks: Iterator[Scores]) -> Iterator[Scores]:
         totals = np.full((len(rows), width), whole.start)
@@ -117,7 +117,7 @@ def _labels(estimator: Any, scores: Scores) -> Any:
     return estimator.classes_.take(numbers, axis=0)
 
 
-def _shares(estimator: Any, scores: Scores) -> Any:
+def _probabilities(estimator: Any, scores: Scores) -> Any:
     return sk_hist_model.hist_loss(estimator).predict_proba(scores)
 
 
@@ -125,23 +125,25 @@ def _decisions(estimator: Any, scores: Scores) -> Any:
     return scores.ravel() if scores.shape[1] == 1 else scores
 
 
-def _plain_and_staged(name: str, finish: Finish) -> tuple[Method, Method]:
-    def plain(self: Any, X: Any) -> Any:
+def _direct_and_staged(name: str, finish: Finish) -> tuple[Method, Method]:
+    def direct(self: Any, X: Any) -> Any:
         scores = _scores(self, X)
-        # scikit-learn's are stored by column, and the last bit of a softmax depends on that.
+        # scikit-learn's scores are in Fortran order, which affects the last bit of a softmax.
         return finish(self, scores if finish is _labels else np.asfortranarray(scores))
 
     def staged(self: Any, X: Any) -> Iterator[Any]:
         return (finish(self, scores) for scores in _staged_scores(self, X))
 
     helpers = sk_hist_model.PREDICT_HELPERS
-    return Method(name, plain, bypasses=helpers), Method(f"staged_{name}", staged, bypasses=helpers)
+    return Method(name, direct, bypasses=helpers), Method(
+        f"staged_{name}", staged, bypasses=helpers
+    )
 
 
 CLASSIFIER = (
-    *_plain_and_staged("predict", _labels),
-    *_plain_and_staged("predict_proba", _shares),
-    *_plain_and_staged("decision_function", _decisions),
+    *_direct_and_staged("predict", _labels),
+    *_direct_and_staged("predict_proba", _probabilities),
+    *_direct_and_staged("decision_function", _decisions),
     Method("score"),
 )
-REGRESSOR = (*_plain_and_staged("predict", _values), Method("score"))
+REGRESSOR = (*_direct_and_staged("predict", _values), Method("score"))

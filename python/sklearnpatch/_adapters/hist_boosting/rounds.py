@@ -1,4 +1,4 @@
-"""What happens after each round of histogram boosting: its trees, its scores and its line."""
+"""The per-round callback of a histogram-boosting fit."""
 
 import time
 from typing import Any
@@ -11,9 +11,12 @@ from sklearnpatch._sklearn import hist_model as sk_hist_model
 from .scoring import Scoring
 
 
-class Rounds:
-    """Is called with each round, and answers whether to go on. It is first called with no trees,
-    and again so if a device fails."""
+class RoundCallback:
+    """Stores each round's trees, applies early stopping, and returns whether to continue.
+
+    It is called with no trees before the first round, and again if the fit restarts after a device
+    fails.
+    """
 
     def __init__(
         self, booster: Any, baseline: Any, scoring: Scoring | None, *, validates: bool
@@ -33,14 +36,14 @@ class Rounds:
         self.restart()
 
     def restart(self) -> None:
-        """Nothing of an earlier fit is changed in place, so a failure can put it back."""
+        """Go back to before the first round. Earlier state is copied, so a failure can undo it."""
         booster = self._booster
         self.stages = list(self._earlier_stages)
         sk_hist_fit.set_model(booster, self.stages, self._baseline)
         booster.train_score_, booster.validation_score_ = map(list, self._earlier_scores)
         self._round_started = time.time()
         if booster.max_features < 1:
-            sk_hist_fit.branch_feature_generator(booster, self._generator)
+            sk_hist_fit.copy_feature_generator(booster, self._generator)
 
     def __call__(
         self, trees: list[tuple[bytearray, bytearray]], training_loss: float, validation_loss: float
@@ -50,23 +53,23 @@ class Rounds:
             self.stages.append([sk_hist_model.make_tree(*tree, booster.max_bins) for tree in trees])
         else:
             self.restart()
-        judges = booster.do_early_stopping_ and (trees or not self._resumes)
-        stalled = judges and self._judge(training_loss, validation_loss)
+        is_scored = booster.do_early_stopping_ and (trees or not self._resumes)
+        stalled = is_scored and self._score_round(training_loss, validation_loss)
         if trees and booster.verbose >= 2:
             print(f"[{len(self.stages)}/{booster.max_iter}] ", end="")
             sk_hist_fit.print_round(booster, self._round_started)
         self._round_started = time.time()
         return not (trees and stalled)
 
-    def _judge(self, training_loss: float, validation_loss: float) -> bool:
+    def _score_round(self, training_loss: float, validation_loss: float) -> bool:
         booster = self._booster
         if self._scoring:
             return self._scoring.score()
         booster.train_score_.append(-training_loss)
         if self._validates:
             booster.validation_score_.append(-validation_loss)
-        watched = booster.validation_score_ if self._validates else booster.train_score_
-        return sk_hist_fit.should_stop(booster, watched)
+        monitored = booster.validation_score_ if self._validates else booster.train_score_
+        return sk_hist_fit.should_stop(booster, monitored)
 
     def finish(self) -> None:
         booster = self._booster

@@ -1,4 +1,4 @@
-"""The features that each node of a histogram-boosted tree tries, drawn as scikit-learn does."""
+"""Feature subsampling (`max_features`), with the same random draws as scikit-learn."""
 
 import functools
 import math
@@ -11,18 +11,21 @@ from sklearnpatch._sklearn import hist_fit as sk_hist_fit
 
 
 def feature_sampler(
-    share: float,
+    fraction: float,
     generator: Callable[[], np.random.Generator],
     features: int,
     groups: list[set[int]] | None,
 ) -> Callable[[bytes], NDArray[np.bool_]] | None:
-    """Return a function from the int64 features split on above a node to its flags."""
-    if share >= 1:
+    """Return the callback that draws a node's features, or None if all are used.
+
+    It takes the features split on above the node, as int64 bytes, and returns a mask.
+    """
+    if fraction >= 1:
         return None
 
     @functools.lru_cache(maxsize=1024)
     def allowed_below(path: frozenset[int]) -> NDArray[np.intp]:
-        """In the order of a Python set that takes in each group in turn, as scikit-learn's does."""
+        """The order is that of a set updated with each group in turn, as in scikit-learn."""
         allowed: set[int] = set()
         for group in groups or ():
             if path <= group:
@@ -32,7 +35,7 @@ def feature_sampler(
     def draw(path: bytes) -> NDArray[np.bool_]:
         allowed = allowed_below(frozenset(memoryview(path).cast("q"))) if groups else None
         count = features if allowed is None else len(allowed)
-        drawn = sk_hist_fit.draw_features(generator(), max(1, math.ceil(share * count)), count)
+        drawn = sk_hist_fit.draw_features(generator(), max(1, math.ceil(fraction * count)), count)
         if allowed is None:
             return drawn
         flags = np.zeros(features, bool)

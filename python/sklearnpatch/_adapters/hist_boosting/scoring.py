@@ -1,4 +1,8 @@
-"""Early stopping by a scorer. It sees binned rows; libaccel has their scores."""
+"""Early stopping with a scorer.
+
+scikit-learn gives a scorer binned rows to predict. libaccel already has those rows' raw scores, so
+the predictions reuse them.
+"""
 
 import threading
 from typing import Any, NamedTuple
@@ -24,6 +28,8 @@ _thread = _ThreadState()
 
 
 class Scoring:
+    """The rows that a scorer is given, and the arrays that receive their raw scores each round."""
+
     def __init__(
         self,
         booster: Any,
@@ -46,16 +52,18 @@ class Scoring:
             held_out = LabeledData(self._binned(mapper, X, chosen), *parts)
         self.examples = LabeledData(self._binned(mapper, data.X, rows), y, weights), held_out
         # libaccel numbers the training rows in the order of X.
-        places = rows if split.training is None else np.searchsorted(np.sort(split.training), rows)
+        positions = (
+            rows if split.training is None else np.searchsorted(np.sort(split.training), rows)
+        )
         width = booster.n_trees_per_iteration_
         self._scores = (
             np.empty((width, len(rows))),
             np.empty((width, 0 if held_out.y is None else len(held_out.y))),
         )
-        self.probe = (places, *self._scores)
+        self.probe = (positions, *self._scores)
 
     def _binned(self, mapper: Any, X: Any, rows: Any) -> Any:
-        # A built-in scorer only hands X on to the estimator.
+        # A built-in scorer only passes X to the estimator, so its values are never read.
         if self._built_in:
             return np.broadcast_to(np.uint8(0), (len(rows), X.shape[1]))
         return np.ascontiguousarray(mapper.transform(X[rows]))
