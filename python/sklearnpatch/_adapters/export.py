@@ -1,4 +1,4 @@
-"""Fitted trees, written to libaccel's model file."""
+"""Exporting fitted trees to libaccel's model file."""
 
 import os
 from typing import Any
@@ -12,8 +12,8 @@ def export_forest(estimator: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted tree, forest or gradient-boosting model for C's `accel_forest_load`.
 
     The file holds the link, the class labels, the names of features and categories, and whether
-    NaN is refused, so `accel_model_predict` gives the estimator's predictions. It replaces any
-    other at `path` whole or not at all. The estimator need not have been fitted under the patch.
+    NaN is refused, so `accel_model_predict` gives the estimator's predictions. Any file at
+    `path` is replaced atomically. The estimator need not have been fitted under the patch.
 
     C takes the columns in their original order. `accel_model_encode` turns a category's name into
     the number that C takes.

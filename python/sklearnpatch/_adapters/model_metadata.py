@@ -56,7 +56,7 @@ class Metadata(NamedTuple):
 
 
 def of_estimator(estimator: Any) -> Metadata:
-    _refuse_own_predictions(estimator)
+    _refuse_overridden_predict(estimator)
     link, refuses_nan, categories = _IDENTITY, False, {}
     if isinstance(estimator, HistGradientBoostingClassifier | HistGradientBoostingRegressor):
         link = _link(estimator)
@@ -80,8 +80,11 @@ def of_estimator(estimator: Any) -> Metadata:
     )
 
 
-def _refuse_own_predictions(estimator: Any) -> None:
-    """A wrapper on scikit-learn's own class, such as a tracker's, is not the model's code."""
+def _refuse_overridden_predict(estimator: Any) -> None:
+    """Refuse prediction code on the instance or a subclass, since the file cannot hold it.
+
+    A wrapper on scikit-learn's own class, such as an experiment tracker's, is allowed.
+    """
     subclasses = [kind for kind in type(estimator).__mro__ if not is_upstream(kind)]
     for members in map(vars, [estimator, *subclasses]):
         for step in _PREDICT_STEPS:
@@ -90,7 +93,7 @@ def _refuse_own_predictions(estimator: Any) -> None:
 
 
 def _link(booster: Any) -> int:
-    """A loss of the user's own may have a link that C lacks. Its scores are still exported."""
+    """Return the accel_link. It is unknown for a custom link, whose raw scores C still gives."""
     link = _LINKS.get(sk_hist_model.link_name(booster, is_classifier(booster)), _UNKNOWN)
     return link if (link == _MULTINOMIAL) == (booster.n_trees_per_iteration_ > 1) else _UNKNOWN
 
@@ -98,8 +101,8 @@ def _link(booster: Any) -> int:
 def _class_labels(estimator: Any) -> tuple[Labels, ...] | None:
     if not is_classifier(estimator):
         return None
-    has_one = getattr(estimator, "n_outputs_", 1) == 1
-    outputs = [estimator.classes_] if has_one else estimator.classes_
+    single_output = getattr(estimator, "n_outputs_", 1) == 1
+    outputs = [estimator.classes_] if single_output else estimator.classes_
     return tuple(_as_labels(np.asarray(classes)) for classes in outputs)
 
 
@@ -115,7 +118,11 @@ def _as_labels(classes: NDArray[Any]) -> Labels:
 def _category_labels(
     categories: dict[int, NDArray[Any]], features: int
 ) -> tuple[Labels, ...] | None:
-    """A column of numbers needs labels only if their shortest text is not their float64 value."""
+    """Return each feature's category labels, or None if no feature needs any.
+
+    Numeric categories need labels only if they are float32, and their shortest text would parse
+    to another float64.
+    """
     lists = {}
     for column, known in categories.items():
         if category_numbers(known) is None:
@@ -126,7 +133,7 @@ def _category_labels(
 
 
 def _labels_of_codes(known: NDArray[Any]) -> Labels:
-    """A column of numbers is coded if it also has None, which the encoder puts last."""
+    """Return labels for categories that X holds as codes: strings, or numbers followed by None."""
     if len(known) > 1 and known[-1] is None:
         try:
             numbers = category_numbers(known[:-1])

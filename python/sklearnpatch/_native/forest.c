@@ -1,4 +1,5 @@
-/* Fitted trees, viewed in their owners' memory for the length of one call. */
+/* Bindings that predict with and save fitted trees. The trees are read in their owners' memory, and
+ * only for the length of one call. */
 #include "buffers.h"
 #include "call.h"
 #include "functions.h"
@@ -10,81 +11,83 @@
 #include <string.h>
 
 enum {
-    BOOSTED_FIELDS = 5
+    HIST_BOOSTING_FIELDS = 5
 };
 
 typedef struct {
     accel_ensemble ensemble;
-    int64_t node_width, row_width; /* in values */
+    int64_t node_width, row_width; /* values in a node, and in a row of the output */
     accel_tree *trees;
     accel_node_layout node_layout;
     accel_category_list *category_lists;
-    Py_buffer *held; /* up to two for each tree, and one for each feature's categories */
-    Py_ssize_t held_count;
+    Py_buffer *views; /* up to two for each tree, and one for each feature's categories */
+    Py_ssize_t view_count;
     record_trees records;
-} held_ensemble;
+} ensemble_view;
 
-static void release_ensemble(held_ensemble *h)
+static void release_ensemble(ensemble_view *v)
 {
-    for (Py_ssize_t i = 0; i < h->held_count; i++)
-        PyBuffer_Release(&h->held[i]);
-    PyMem_Free(h->held);
-    PyMem_Free(h->trees);
-    PyMem_Free(h->category_lists);
-    release_records(&h->records);
+    for (Py_ssize_t i = 0; i < v->view_count; i++)
+        PyBuffer_Release(&v->views[i]);
+    PyMem_Free(v->views);
+    PyMem_Free(v->trees);
+    PyMem_Free(v->category_lists);
+    release_records(&v->records);
 }
 
-/* The format is not asked for: NumPy takes longer to write one than a row takes to walk. */
-static const Py_buffer *hold(held_ensemble *h, PyObject *array, const char *name, size_t item_size,
-                             size_t alignment)
+/* Returns an array's buffer, which `v` keeps until it is released. It checks the item size and not
+ * the format: NumPy takes longer to build a format string than a row takes to traverse a tree. */
+static const Py_buffer *acquire_buffer(ensemble_view *v, PyObject *array, const char *name,
+                                       size_t item_size, size_t alignment)
 {
-    Py_buffer *view = &h->held[h->held_count];
+    Py_buffer *view = &v->views[v->view_count];
     if (PyObject_GetBuffer(array, view, PyBUF_ND) < 0)
         return NULL;
-    h->held_count++;
+    v->view_count++;
     if ((size_t)view->itemsize == item_size && (uintptr_t)view->buf % alignment == 0)
         return view;
     PyErr_Format(PyExc_TypeError, "%s must be aligned items of %zu bytes", name, item_size);
     return NULL;
 }
 
-static bool view_tree(held_ensemble *h, PyObject *nodes_object, PyObject *values_object,
+static bool view_tree(ensemble_view *v, PyObject *nodes_object, PyObject *values_object,
                       accel_tree *tree)
 {
-    const Py_buffer *nodes = hold(h, nodes_object, "nodes", (size_t)h->node_layout.stride, 1);
+    const Py_buffer *nodes =
+        acquire_buffer(v, nodes_object, "nodes", (size_t)v->node_layout.stride, 1);
     const Py_buffer *values =
-        nodes ? hold(h, values_object, "values", sizeof(double), alignof(double)) : NULL;
+        nodes ? acquire_buffer(v, values_object, "values", sizeof(double), alignof(double)) : NULL;
     if (!values)
         return false;
     *tree = (accel_tree){nodes->buf, values->buf, nodes->len / nodes->itemsize};
-    if (values->len / values->itemsize == element_count(tree->node_count, h->node_width))
+    if (values->len / values->itemsize == element_count(tree->node_count, v->node_width))
         return true;
-    PyErr_Format(PyExc_ValueError, "each node must have %lld values", (long long)h->node_width);
+    PyErr_Format(PyExc_ValueError, "each node must have %lld values", (long long)v->node_width);
     return false;
 }
 
-static bool view_category_lists(held_ensemble *h, PyObject *categories, int64_t features)
+static bool view_category_lists(ensemble_view *v, PyObject *categories, int64_t features)
 {
     if (PyTuple_Size(categories) != features) {
         PyErr_SetString(PyExc_ValueError, "each feature must have a count or its categories");
         return false;
     }
-    h->category_lists = PyMem_Calloc((size_t)features, sizeof *h->category_lists);
-    if (!h->category_lists)
+    v->category_lists = PyMem_Calloc((size_t)features, sizeof *v->category_lists);
+    if (!v->category_lists)
         return PyErr_NoMemory();
     for (Py_ssize_t f = 0; f < features && !PyErr_Occurred(); f++) {
         PyObject *item = PyTuple_GetItem(categories, f);
         const Py_buffer *values;
         if (PyLong_Check(item))
-            h->category_lists[f].count = PyLong_AsLongLong(item);
-        else if ((values = hold(h, item, "categories", sizeof(double), alignof(double))))
-            h->category_lists[f] =
+            v->category_lists[f].count = PyLong_AsLongLong(item);
+        else if ((values = acquire_buffer(v, item, "categories", sizeof(double), alignof(double))))
+            v->category_lists[f] =
                 (accel_category_list){values->len / values->itemsize, values->buf};
     }
     return !PyErr_Occurred();
 }
 
-static bool view_boosted(buffers *owner, PyObject *model, held_ensemble *h)
+static bool view_hist_boosting(buffers *owner, PyObject *model, ensemble_view *v)
 {
     PyObject *nodes, *start_object, *encoding;
     long long features, classes;
@@ -92,25 +95,26 @@ static bool view_boosted(buffers *owner, PyObject *model, held_ensemble *h)
                           &start_object, &encoding))
         return false;
     const Py_ssize_t count = PyTuple_Size(nodes);
-    h->row_width = classes > 2 ? classes : 1;
-    h->trees = PyMem_Calloc((size_t)count, sizeof *h->trees);
-    h->held = PyMem_Calloc((size_t)count, sizeof *h->held);
-    h->records.trees = PyMem_Calloc((size_t)count, sizeof *h->records.trees);
-    if (!h->trees || !h->held || !h->records.trees)
+    v->row_width = classes > 2 ? classes : 1;
+    v->trees = PyMem_Calloc((size_t)count, sizeof *v->trees);
+    v->views = PyMem_Calloc((size_t)count, sizeof *v->views);
+    v->records.trees = PyMem_Calloc((size_t)count, sizeof *v->records.trees);
+    if (!v->trees || !v->views || !v->records.trees)
         return PyErr_NoMemory();
     for (Py_ssize_t t = 0; t < count; t++) {
-        const Py_buffer *view = hold(h, PyTuple_GetItem(nodes, t), "nodes", sizeof(node_record), 1);
+        const Py_buffer *view =
+            acquire_buffer(v, PyTuple_GetItem(nodes, t), "nodes", sizeof(node_record), 1);
         if (!view)
             return false;
-        h->records.trees[t].nodes = view->buf;
-        h->trees[t].node_count = view->len / (Py_ssize_t)sizeof(node_record);
+        v->records.trees[t].nodes = view->buf;
+        v->trees[t].node_count = view->len / (Py_ssize_t)sizeof(node_record);
     }
     flat_array start;
-    if (!view_flat(owner, start_object, "start", READ | OR_NONE, ELEMENT_FLOAT64, h->row_width,
+    if (!view_flat(owner, start_object, "start", READ | OR_NONE, ELEMENT_FLOAT64, v->row_width,
                    &start))
         return false;
-    h->ensemble = (accel_ensemble){.size = sizeof h->ensemble,
-                                   .trees = h->trees,
+    v->ensemble = (accel_ensemble){.size = sizeof v->ensemble,
+                                   .trees = v->trees,
                                    .tree_count = count,
                                    .features = features,
                                    .outputs = 1,
@@ -118,21 +122,21 @@ static bool view_boosted(buffers *owner, PyObject *model, held_ensemble *h)
                                    .combination = ACCEL_BOOSTED,
                                    .rate = 1,
                                    .start = start.data};
-    return view_records(owner, encoding, &h->records, &h->ensemble);
+    return view_records(owner, encoding, &v->records, &v->ensemble);
 }
 
-/* `model` is the _Ensemble or _Boosted of _native.pyi. The caller releases `h`, even after a
+/* `model` is the _Ensemble or _Boosted of _native.pyi. The caller releases `v`, even after a
  * failure. */
-static bool view_ensemble(buffers *owner, PyObject *model, held_ensemble *h)
+static bool view_ensemble(buffers *owner, PyObject *model, ensemble_view *v)
 {
-    if (PyTuple_Size(model) == BOOSTED_FIELDS)
-        return view_boosted(owner, model, h);
+    if (PyTuple_Size(model) == HIST_BOOSTING_FIELDS)
+        return view_hist_boosting(owner, model, v);
     PyObject *nodes, *values, *node_layout, *rate, *start_object, *categories;
     long long features, outputs, classes;
     if (!PyArg_ParseTuple(model, "O!O!OLLLOOO:ensemble", &PyTuple_Type, &nodes, &PyTuple_Type,
                           &values, &node_layout, &features, &outputs, &classes, &rate,
                           &start_object, &categories) ||
-        !read_node_layout(node_layout, &h->node_layout))
+        !read_node_layout(node_layout, &v->node_layout))
         return false;
     const Py_ssize_t list_count = categories == Py_None ? 0 : PyTuple_Size(categories);
     if (list_count < 0) {
@@ -149,28 +153,28 @@ static bool view_ensemble(buffers *owner, PyObject *model, held_ensemble *h)
         return false;
     }
     const bool boosted = rate != Py_None;
-    h->node_width = boosted ? 1 : element_count(outputs, classes ? classes : 1);
-    h->row_width = boosted && classes > 2 ? classes : h->node_width;
-    h->trees = PyMem_Calloc((size_t)count, sizeof *h->trees);
-    h->held = PyMem_Calloc((size_t)((layout.kind ? 0 : 2 * count) + list_count), sizeof *h->held);
-    if (!h->trees || !h->held) {
+    v->node_width = boosted ? 1 : element_count(outputs, classes ? classes : 1);
+    v->row_width = boosted && classes > 2 ? classes : v->node_width;
+    v->trees = PyMem_Calloc((size_t)count, sizeof *v->trees);
+    v->views = PyMem_Calloc((size_t)((layout.kind ? 0 : 2 * count) + list_count), sizeof *v->views);
+    if (!v->trees || !v->views) {
         PyErr_NoMemory();
         return false;
     }
     for (Py_ssize_t t = 0; t < count; t++)
         if (layout.kind
-                ? !view_tree_object(&layout, PyTuple_GetItem(nodes, t), h->node_width, &h->trees[t])
-                : !view_tree(h, PyTuple_GetItem(nodes, t), PyTuple_GetItem(values, t),
-                             &h->trees[t]))
+                ? !view_tree_object(&layout, PyTuple_GetItem(nodes, t), v->node_width, &v->trees[t])
+                : !view_tree(v, PyTuple_GetItem(nodes, t), PyTuple_GetItem(values, t),
+                             &v->trees[t]))
             return false;
-    if (categories != Py_None && !view_category_lists(h, categories, features))
+    if (categories != Py_None && !view_category_lists(v, categories, features))
         return false;
     flat_array start;
-    if (!view_flat(owner, start_object, "start", READ | OR_NONE, ELEMENT_FLOAT64, h->row_width,
+    if (!view_flat(owner, start_object, "start", READ | OR_NONE, ELEMENT_FLOAT64, v->row_width,
                    &start))
         return false;
-    h->ensemble = (accel_ensemble){.size = sizeof h->ensemble,
-                                   .trees = h->trees,
+    v->ensemble = (accel_ensemble){.size = sizeof v->ensemble,
+                                   .trees = v->trees,
                                    .tree_count = count,
                                    .features = features,
                                    .outputs = outputs,
@@ -178,12 +182,12 @@ static bool view_ensemble(buffers *owner, PyObject *model, held_ensemble *h)
                                    .combination = boosted ? ACCEL_BOOSTED : ACCEL_MEAN,
                                    .rate = boosted ? PyFloat_AsDouble(rate) : 0,
                                    .start = start.data,
-                                   .layout = &h->node_layout,
-                                   .category_lists = h->category_lists};
+                                   .layout = &v->node_layout,
+                                   .category_lists = v->category_lists};
     return !PyErr_Occurred();
 }
 
-static PyObject *predict(buffers *owner, held_ensemble *h, PyObject *args, PyObject *keywords)
+static PyObject *predict(buffers *owner, ensemble_view *v, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {"", "", "ensemble", "starts", "values", "classes", NULL};
     PyObject *settings, *data, *model, *starts_object, *values_object, *classes_object;
@@ -193,21 +197,21 @@ static PyObject *predict(buffers *owner, held_ensemble *h, PyObject *args, PyObj
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OO!OOO:ensemble_predict", names,
                                      &PyTuple_Type, &settings, &data, &PyTuple_Type, &model,
                                      &starts_object, &values_object, &classes_object) ||
-        !view_matrix(owner, data, "X", &X) || !view_ensemble(owner, model, h) ||
+        !view_matrix(owner, data, "X", &X) || !view_ensemble(owner, model, v) ||
         !view_flat(owner, starts_object, "starts", READ | OR_NONE, ELEMENT_FLOAT64,
-                   element_count(X.rows, h->row_width), &starts) ||
+                   element_count(X.rows, v->row_width), &starts) ||
         !view_flat(owner, values_object, "values", WRITE | OR_NONE, ELEMENT_FLOAT64,
-                   element_count(X.rows, h->row_width), &values) ||
+                   element_count(X.rows, v->row_width), &values) ||
         !view_flat(owner, classes_object, "classes", WRITE | OR_NONE, ELEMENT_INT64,
-                   element_count(X.rows, h->ensemble.outputs), &classes) ||
+                   element_count(X.rows, v->ensemble.outputs), &classes) ||
         !begin_call(&call, settings, Py_None))
         return NULL;
-    const accel_status status = accel_ensemble_predict(call.context, &h->ensemble, &X, starts.data,
+    const accel_status status = accel_ensemble_predict(call.context, &v->ensemble, &X, starts.data,
                                                        values.data, classes.data);
     return without_result(end_call(&call, status));
 }
 
-static PyObject *apply(buffers *owner, held_ensemble *h, PyObject *args, PyObject *keywords)
+static PyObject *apply(buffers *owner, ensemble_view *v, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {"", "", "ensemble", "leaves", NULL};
     PyObject *settings, *data, *model, *leaves_object;
@@ -216,12 +220,12 @@ static PyObject *apply(buffers *owner, held_ensemble *h, PyObject *args, PyObjec
     native_call call;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OO!O:ensemble_apply", names, &PyTuple_Type,
                                      &settings, &data, &PyTuple_Type, &model, &leaves_object) ||
-        !view_matrix(owner, data, "X", &X) || !view_ensemble(owner, model, h) ||
+        !view_matrix(owner, data, "X", &X) || !view_ensemble(owner, model, v) ||
         !view_flat(owner, leaves_object, "leaves", WRITE, ELEMENT_INT64,
-                   element_count(h->ensemble.tree_count, X.rows), &leaves) ||
+                   element_count(v->ensemble.tree_count, X.rows), &leaves) ||
         !begin_call(&call, settings, Py_None))
         return NULL;
-    const accel_status status = accel_ensemble_apply(call.context, &h->ensemble, &X, leaves.data);
+    const accel_status status = accel_ensemble_apply(call.context, &v->ensemble, &X, leaves.data);
     return without_result(end_call(&call, status));
 }
 
@@ -239,16 +243,16 @@ static PyObject *write_file(const accel_model *model, const char *path)
     return result;
 }
 
-static PyObject *save(buffers *owner, held_ensemble *h, PyObject *args, PyObject *keywords)
+static PyObject *save(buffers *owner, ensemble_view *v, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {"ensemble", "metadata", "path", NULL};
     PyObject *trees, *metadata;
     const char *path;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!O!y:model_save", names, &PyTuple_Type,
                                      &trees, &PyTuple_Type, &metadata, &path) ||
-        !view_ensemble(owner, trees, h))
+        !view_ensemble(owner, trees, v))
         return NULL;
-    accel_model model = {sizeof model, .ensemble = &h->ensemble};
+    accel_model model = {sizeof model, .ensemble = &v->ensemble};
     PyObject *blocks = PyList_New(0);
     PyObject *result =
         blocks && view_metadata(blocks, metadata, &model) ? write_file(&model, path) : NULL;
@@ -259,9 +263,9 @@ static PyObject *save(buffers *owner, held_ensemble *h, PyObject *args, PyObject
 #define EXPORT(name)                                                                            \
     static PyObject *name##_and_release(buffers *owner, PyObject *args, PyObject *keywords)     \
     {                                                                                           \
-        held_ensemble h = {0};                                                                  \
-        PyObject *result = name(owner, &h, args, keywords);                                     \
-        release_ensemble(&h);                                                                   \
+        ensemble_view v = {0};                                                                  \
+        PyObject *result = name(owner, &v, args, keywords);                                     \
+        release_ensemble(&v);                                                                   \
         return result;                                                                          \
     }                                                                                           \
     static PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) \

@@ -1,5 +1,6 @@
 #include "metadata.h"
 
+/* Returns memory for `count` items, which lives as long as the list `owner`. */
 static void *allocate(PyObject *owner, Py_ssize_t count, size_t size)
 {
     PyObject *block = PyByteArray_FromStringAndSize(NULL, (count + 1) * (Py_ssize_t)size);
@@ -34,7 +35,7 @@ static bool view_labels(PyObject *owner, PyObject *object, accel_labels *list)
     return !PyErr_Occurred();
 }
 
-static bool refuse(const char *message)
+static bool raise_value_error(const char *message)
 {
     PyErr_SetString(PyExc_ValueError, message);
     return false;
@@ -46,7 +47,7 @@ static bool view_label_lists(PyObject *owner, PyObject *object, int64_t count,
     if (object == Py_None)
         return true;
     if (!PyTuple_Check(object) || PyTuple_Size(object) != count)
-        return refuse("each output, or each feature, must have a list of labels");
+        return raise_value_error("each output, or each feature, must have a list of labels");
     accel_labels *lists = allocate(owner, count, sizeof *lists);
     for (Py_ssize_t i = 0; lists && i < count; i++)
         if (!view_labels(owner, PyTuple_GetItem(object, i), &lists[i]))
@@ -63,7 +64,7 @@ static bool view_feature_names(PyObject *owner, PyObject *object, accel_model *m
     if (!view_labels(owner, object, &names))
         return false;
     if (names.type != ACCEL_LABEL_STRING || names.count != model->ensemble->features)
-        return refuse("each feature must have a name");
+        return raise_value_error("each feature must have a name");
     model->feature_names = names.strings;
     return true;
 }

@@ -19,10 +19,10 @@ static double read_record(const void *user, int64_t tree, int64_t index, accel_n
     const record_trees *r = user;
     const record_tree *t = &r->trees[tree];
     const node_record *n = &t->nodes[index];
-    /* Whoever reads a node goes on to its children, or through the tree in order. */
+    /* The next read is of one of this node's children, or of the next node in order. */
     prefetch_record(n + 1);
     prefetch_record(t->nodes + n->right);
-    /* No branch tells a leaf from a split, since none could be predicted. */
+    /* Masks choose between a leaf and a split, since a branch would be unpredictable. */
     const int64_t leaf = -(int64_t)(n->is_leaf != 0), feature = n->feature;
     const double thresholds[2] = {n->threshold, -2};
     *node = (accel_node){.left = n->left | leaf,
@@ -44,7 +44,7 @@ static double read_record(const void *user, int64_t tree, int64_t index, accel_n
     return n->value;
 }
 
-static bool refuse(const char *message)
+static bool raise_value_error(const char *message)
 {
     PyErr_SetString(PyExc_ValueError, message);
     return false;
@@ -65,7 +65,7 @@ static bool copy_categories(flat_array counts, flat_array values, record_trees *
         if (count[f] == NUMERIC)
             continue;
         if (count[f] < 0 || count[f] > MAX_CATEGORIES || count[f] > values.length - used)
-            return refuse("a feature must have 0 to 255 of the categories");
+            return raise_value_error("a feature must have 0 to 255 of the categories");
         list->count = count[f];
         memcpy(list->values, (const double *)values.data + used, (size_t)count[f] * sizeof(double));
         used += count[f];
@@ -74,14 +74,15 @@ static bool copy_categories(flat_array counts, flat_array values, record_trees *
     return true;
 }
 
-static bool append_sets(const Py_buffer *view, record_tree *tree, int64_t *room, record_trees *r)
+static bool append_sets(const Py_buffer *view, record_tree *tree, int64_t *capacity,
+                        record_trees *r)
 {
     if (view->itemsize != sizeof(uint32_t) || (size_t)view->len % sizeof *r->sets != 0)
-        return refuse("a set of categories must be eight words of 32 bits");
+        return raise_value_error("a set of categories must be eight words of 32 bits");
     tree->set_count = view->len / (Py_ssize_t)sizeof *r->sets;
-    if (tree->first_set + tree->set_count >= *room) {
-        *room = 2 * (tree->first_set + tree->set_count) + 1;
-        accel_category_set *larger = PyMem_Realloc(r->sets, (size_t)*room * sizeof *r->sets);
+    if (tree->first_set + tree->set_count >= *capacity) {
+        *capacity = 2 * (tree->first_set + tree->set_count) + 1;
+        accel_category_set *larger = PyMem_Realloc(r->sets, (size_t)*capacity * sizeof *r->sets);
         if (!larger)
             return PyErr_NoMemory();
         r->sets = larger;
@@ -93,13 +94,13 @@ static bool append_sets(const Py_buffer *view, record_tree *tree, int64_t *room,
 static bool copy_sets(PyObject *sets, record_trees *r, accel_ensemble *e)
 {
     if (PyTuple_Size(sets) != e->tree_count)
-        return refuse("each tree must have an array of sets");
-    for (int64_t t = 0, room = 0; t < e->tree_count; t++) {
+        return raise_value_error("each tree must have an array of sets");
+    for (int64_t t = 0, capacity = 0; t < e->tree_count; t++) {
         Py_buffer view;
         if (PyObject_GetBuffer(PyTuple_GetItem(sets, t), &view, PyBUF_ND) < 0)
             return false;
         r->trees[t].first_set = e->set_count;
-        const bool appended = append_sets(&view, &r->trees[t], &room, r);
+        const bool appended = append_sets(&view, &r->trees[t], &capacity, r);
         PyBuffer_Release(&view);
         if (!appended)
             return false;
@@ -129,7 +130,7 @@ bool view_records(buffers *owner, PyObject *encoding, record_trees *r, accel_ens
     r->columns = columns.data;
     for (int64_t f = 0; f < columns.length; f++)
         if (r->columns[f] < 0 || r->columns[f] >= e->features)
-            return refuse("each feature must be one of the columns");
+            return raise_value_error("each feature must be one of the columns");
     if (!copy_categories(counts, values, r))
         return false;
     e->categories = r->categories;

@@ -1,10 +1,10 @@
-/* The trees of scikit-learn's histogram boosting, which libaccel reads where they lie. */
+/* Reading the trees of scikit-learn's histogram boosting in place, through an accel_node_reader. */
 #ifndef SKLEARNPATCH_RECORDS_H
 #define SKLEARNPATCH_RECORDS_H
 
 #include "buffers.h"
 
-/* _sklearn/hist_model.py checks that scikit-learn still lays a node out like this. */
+/* One element of PREDICTOR_RECORD_DTYPE. _sklearn/hist_model.py checks that they still match. */
 typedef struct __attribute__((packed)) node_record {
     double value;
     uint32_t rows;
@@ -26,14 +26,15 @@ typedef struct record_tree {
 typedef struct record_trees {
     record_tree *trees;
     int64_t features;
-    const int64_t *columns; /* of X, for each of the records' features; null if they are the same */
+    const int64_t *columns; /* X's column for each feature; null if the order is the same */
     const accel_bins **categories;
     accel_bins *lists;
     accel_category_set *sets;
 } record_trees;
 
-/* Makes `e`, which has its counts, read `r->trees`, which have their nodes. `encoding` is the
- * _Encoding of _native.pyi. The caller releases `r`, even after a failure. */
+/* Gives `e` a reader over `r->trees`, and its categories. The caller has set the counts of `e` and
+ * the nodes of `r->trees`, and releases `r` even after a failure. `encoding` is None, or the
+ * _Encoding of _native.pyi. */
 bool view_records(buffers *owner, PyObject *encoding, record_trees *r, accel_ensemble *e);
 void release_records(record_trees *r);
 

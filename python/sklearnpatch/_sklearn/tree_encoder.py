@@ -1,4 +1,4 @@
-"""The private steps by which trees and forests code categorical columns, from 1.10 on."""
+"""scikit-learn's private API for encoding the categorical columns of trees, from 1.10 on."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ _PATHS = {
 }
 private = PrivateNames(**_PATHS if RELEASE >= (1, 10) else {})
 
-# The method that codes categories. With `reset`, it fits its encoder first.
+# The method that encodes categories. With `reset`, it fits its encoder first.
 ENCODE = "_preprocess_X"
 _HELPERS = in_module(
     "sklearn.tree._classes",
@@ -24,12 +24,12 @@ _HELPERS = in_module(
 
 
 def has_upstream_helpers() -> bool:
-    """Whether sklearn's encoder is in place, whose fit depends only on which categories it sees."""
+    """Whether the encoder is upstream's own, whose fit depends only on the categories it sees."""
     return first_replaced(_HELPERS) is None
 
 
 def fit_encoder(forest: Any, X: Any) -> Any:
-    """Return X as float32 with its categories coded, or None if no column is categorical."""
+    """Return X as float32 with its categories encoded, or None if no column is categorical."""
     forest.is_categorical_ = private.check_categorical(X, forest.categorical_features)
     return None if forest.is_categorical_ is None else forest._preprocess_X(X, reset=True)
 

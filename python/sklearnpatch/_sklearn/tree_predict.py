@@ -1,4 +1,4 @@
-"""The private steps through which trees, forests and gradient boosting predict."""
+"""scikit-learn's private API for predicting with trees, forests and gradient boosting."""
 
 from functools import partial
 from typing import Any
@@ -67,14 +67,14 @@ def known_categories(estimator: Any) -> dict[int, NDArray[Any]] | None:
 
 
 def accept_encoded_rows(states: list[dict[str, Any]], counts: NDArray[Any] | None) -> bool:
-    """Whether the trees with these attributes take rows that are encoded for these counts."""
+    """Whether each tree, given as its `vars()`, takes rows encoded for these category counts."""
     if counts is None:
         return not [state for state in states if state.get("is_categorical_") is not None]
     expected = counts.tobytes()
     return all(
         state.get("_preprocessor") is None
-        and (own := state.get("_categorical_counts")) is not None
-        and own.tobytes() == expected
+        and (tree_counts := state.get("_categorical_counts")) is not None
+        and tree_counts.tobytes() == expected
         for state in states
     )
 
@@ -83,6 +83,6 @@ def tree_takes_nan(tree: Any, X: Any) -> bool:
     return bool(tree._support_missing_values(X))
 
 
-def boosting_start(booster: Any, X: Any, classifies: bool) -> Any:
+def boosting_start(booster: Any, X: Any, is_classification: bool) -> Any:
     """Return the scores that the `init_` estimator gives rows which are already checked."""
-    return private.boosting_init(X, booster.init_, booster._loss, classifies)
+    return private.boosting_init(X, booster.init_, booster._loss, is_classification)

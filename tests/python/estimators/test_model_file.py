@@ -19,17 +19,17 @@ from model_format import (
     by_hash,
     category_list,
     feature,
+    float64_model,
+    framed,
+    from_sections,
     labels,
     model,
-    of_sections,
-    sealed,
     section,
     sections,
     setting,
     split,
     stump,
     tree,
-    unrounded,
 )
 from paths import FIXTURE_FOLDER
 from serving import serve_example
@@ -71,7 +71,7 @@ def test_an_export_with_categories_follows_the_documented_format(tmp_path):
     left = [code for code in (0, 1) if fitted.tree_._left_cat_bitset[0, 0] >> code & 1]
     parts = sections(trees, [category_list([5, 9])], [by_bitset(left)], classes=2)
     rest = setting(b"INPT", 2), section(b"CLAS", labels([0, 1]))
-    assert (tmp_path / "model").read_bytes() == of_sections(*parts.values(), *rest)
+    assert (tmp_path / "model").read_bytes() == from_sections(*parts.values(), *rest)
 
     fitted.fit(np.c_[[2**53 + 1, 0]], [0, 1])
     with pytest.raises(ValueError, match="float64 cannot hold"):
@@ -129,11 +129,11 @@ def test_files_of_format_3_still_predict(serve, tmp_path):
 
     # Sections may come in any order, and a later release may add ones that can be skipped.
     parts = [section(b"name", b"anything"), *reversed(sections(**CATEGORICAL).values())]
-    (tmp_path / "model").write_bytes(of_sections(*parts))
+    (tmp_path / "model").write_bytes(from_sections(*parts))
     assert served_values(serve, tmp_path / "model", rows).tolist() == expected
 
 
-def test_format_3_also_holds_numbered_sets(serve):
+def test_format_3_also_holds_shared_sets(serve):
     path = FIXTURE_FOLDER / "sets-3.accel"
     assert path.read_bytes() == FIXTURES[path.name]
     assert serve(path, "0 -8\n0 0.5\n0 3\n").stdout.split() == ["2", "4", "4"]
@@ -163,7 +163,7 @@ def test_the_example_says_when_a_file_has_no_link(serve):
 
 
 def named(tag, *content):
-    return of_sections(*(NAMED | {tag: section(tag, *content)}).values())
+    return from_sections(*(NAMED | {tag: section(tag, *content)}).values())
 
 
 def with_fruits(fruits):
@@ -172,7 +172,7 @@ def with_fruits(fruits):
 
 def categorical(*added, without=b"", **changes):
     parts = sections(**CATEGORICAL | changes)
-    return of_sections(*(part for tag, part in parts.items() if tag != without), *added)
+    return from_sections(*(part for tag, part in parts.items() if tag != without), *added)
 
 
 def with_list(last):
@@ -181,9 +181,9 @@ def with_list(last):
 
 STUMP = stump(0, 1.0, [0, 1, 2])
 HUGE = 2**31 - 1
-WELL_SEALED = {
-    "newer release": sealed(b"", version=4),
-    "1 header": sealed(bytes(27)),
+MALFORMED_CONTENTS = {
+    "newer release": framed(b"", version=4),
+    "1 header": framed(bytes(27)),
     "combination, 2": model([STUMP], features=1, combination=2),
     "tree_count": model([], features=1),
     "features must": model([STUMP], features=-1),
@@ -199,14 +199,14 @@ WELL_SEALED = {
     "children 0 and 2": model([tree([split(0, 2, 0, 1.0), LEAF, LEAF], [0] * 3)], features=1),
     "children 1 and 3": model([tree([split(1, 3, 0, 1.0), LEAF, LEAF], [0] * 3)], features=1),
     "feature 1": model([stump(1, 1.0, [0] * 3)], features=1),
-    "may be unrounded": unrounded([STUMP], [feature()], combination=0),
-    "999 features": unrounded([STUMP], [b""] * 999),
-    "list of categories": unrounded([STUMP], [bytes(4)]),
-    "256 categories": unrounded([STUMP], [feature([1], count=256)]),
-    "-2 categories": unrounded([STUMP], [feature([1], count=-2)]),
-    "must ascend": unrounded([STUMP], [feature([1, 1])]),
-    f"{HUGE} sets": unrounded([STUMP], [feature()], set_count=HUGE),
-    "one of the 1 sets": unrounded([STUMP], [feature([1, 2])], [[0]]),
+    "may be unrounded": float64_model([STUMP], [feature()], combination=0),
+    "999 features": float64_model([STUMP], [b""] * 999),
+    "list of categories": float64_model([STUMP], [bytes(4)]),
+    "256 categories": float64_model([STUMP], [feature([1], count=256)]),
+    "-2 categories": float64_model([STUMP], [feature([1], count=-2)]),
+    "must ascend": float64_model([STUMP], [feature([1, 1])]),
+    f"{HUGE} sets": float64_model([STUMP], [feature()], set_count=HUGE),
+    "one of the 1 sets": float64_model([STUMP], [feature([1, 2])], [[0]]),
     "section MORE, which": categorical(section(b"MORE")),
     "section ?abc, which": categorical(section(b"\nabc")),
     "section header": categorical(b"more"),
@@ -214,7 +214,7 @@ WELL_SEALED = {
     "two sections TREE": categorical(section(b"TREE")),
     "lacks the section": categorical(without=b"SHAP"),
     "only one of": categorical(without=b"SPLT"),
-    "unrounded trees is 2": categorical(is_unrounded=2),
+    "unrounded trees is 2": categorical(float64_flag=2),
     "last field of SHAP": categorical(
         section(b"SHAP", sections(**CATEGORICAL)[b"SHAP"][12:], b"?"), without=b"SHAP"
     ),
@@ -236,7 +236,7 @@ WELL_SEALED = {
     "link 5 is unknown, or does not suit": named(b"LINK", b"\5\0\0\0"),
     "does not suit averaged": categorical(setting(b"LINK", 2)),
     "input rule 4, which": named(b"INPT", b"\4\0\0\0"),
-    "two sections CLAS": of_sections(*NAMED.values(), NAMED[b"CLAS"]),
+    "two sections CLAS": from_sections(*NAMED.values(), NAMED[b"CLAS"]),
     "regression cannot have": categorical(NAMED[b"CLAS"]),
     "1 lists of labels": named(b"CLAS"),
     "type of label, 6": named(b"CLAS", labels([1], kind=6)),
@@ -265,9 +265,9 @@ WELL_SEALED = {
 }
 
 
-@pytest.mark.parametrize("words", WELL_SEALED)
+@pytest.mark.parametrize("words", MALFORMED_CONTENTS)
 def test_a_right_checksum_does_not_excuse_wrong_contents(serve, tmp_path, words):
-    (tmp_path / "model").write_bytes(WELL_SEALED[words])
+    (tmp_path / "model").write_bytes(MALFORMED_CONTENTS[words])
     result = serve(tmp_path / "model", "0")
     assert (result.returncode, result.stdout) == (1, "")
     assert result.stderr.startswith(f"{tmp_path / 'model'}: the file ")

@@ -38,16 +38,16 @@ BY_HASH = [
     ensemble.ExtraTreesClassifier(6),
     ensemble.ExtraTreesRegressor(6, max_leaf_nodes=60),
 ]
-A_FEW = [BY_BITSET[0], BY_BITSET[3], BY_HASH[2]]
+REPRESENTATIVE = [BY_BITSET[0], BY_BITSET[3], BY_HASH[2]]
 WORDS = np.array(["pear", "apple", "fig", "lime", "plum", "kiwi"])
 
 
-def rows(count, levels=(3, 40), seed=1, gaps=0.0):
+def rows(count, levels=(3, 40), seed=1, nan_rate=0.0):
     """A numeric column, and then a column for each number of categories."""
     generator = np.random.default_rng(seed)
     codes = [generator.permutation(np.arange(count) % size) for size in levels]
     X = np.column_stack([generator.normal(size=count), *codes])
-    X[generator.random(X.shape) < gaps] = np.nan
+    X[generator.random(X.shape) < nan_rate] = np.nan
     return X
 
 
@@ -63,8 +63,8 @@ def fitted(estimator, X, categorical=None):
 
 def with_unseen(X):
     X = X.copy()
-    odd = [-1, 0.5, 256, 300, 2**24, 2**32 + 1, -0.0, 1 + 1e-12, 1e300]
-    X[::5, 1:] = np.resize(odd, X[::5, 1:].shape)
+    unseen = [-1, 0.5, 256, 300, 2**24, 2**32 + 1, -0.0, 1 + 1e-12, 1e300]
+    X[::5, 1:] = np.resize(unseen, X[::5, 1:].shape)
     return X
 
 
@@ -84,11 +84,11 @@ def test_equals_upstream_in_every_mode(estimator):
 
 @each_target
 @each(BY_BITSET + BY_HASH)
-@pytest.mark.parametrize("gaps_at_fit", [0, 0.2])
-def test_nan_and_unseen_categories_go_upstream_way(estimator, gaps_at_fit, mode):
-    model = fitted(estimator, rows(300, seed=0, gaps=gaps_at_fit))
+@pytest.mark.parametrize("nan_rate_at_fit", [0, 0.2])
+def test_nan_and_unseen_categories_go_the_same_way_as_upstream(estimator, nan_rate_at_fit, mode):
+    model = fitted(estimator, rows(300, seed=0, nan_rate=nan_rate_at_fit))
     for count in (6, 500):
-        X = with_unseen(rows(count, (5, 50), gaps=0.2))
+        X = with_unseen(rows(count, (5, 50), nan_rate=0.2))
         assert_parity(model, X, mode)
         assert_parity(model, X.tolist(), mode)
 
@@ -101,7 +101,7 @@ def test_nan_and_unseen_categories_go_upstream_way(estimator, gaps_at_fit, mode)
 def test_as_many_categories_as_each_kind_of_split_takes(estimator, levels, mode):
     model = fitted(estimator, rows(3000, levels, seed=0))
     for count in (2, 3000):
-        assert_parity(model, rows(count, [size + 2 for size in levels], gaps=0.01), mode)
+        assert_parity(model, rows(count, [size + 2 for size in levels], nan_rate=0.01), mode)
 
 
 @each_target
@@ -119,25 +119,25 @@ def test_several_classes_and_outputs_by_hash(mode):
     levels=st.lists(st.integers(1, 120), min_size=1, max_size=5),
     count=st.integers(1, 600),
     spacing=st.sampled_from([1, 3, -0.1, 2**24 + 1]),
-    gaps=st.sampled_from([0, 0.1, 1]),
+    nan_rate=st.sampled_from([0, 0.1, 1]),
     dtypes=st.tuples(*[st.sampled_from([np.float32, np.float64, np.int64])] * 2),
     order=st.sampled_from("CF"),
     mode=st.deferred(lambda: st.sampled_from(every_mode())),
 )
 def test_any_numbers_may_be_categories(
-    estimator, seed, levels, count, spacing, gaps, dtypes, order, mode
+    estimator, seed, levels, count, spacing, nan_rate, dtypes, order, mode
 ):
     def table(count, levels, dtype):
         X = rows(count, levels, seed + count) * spacing
         if dtype is not np.int64:
-            X[np.random.default_rng(seed).random(count) < gaps, -1] = np.nan
+            X[np.random.default_rng(seed).random(count) < nan_rate, -1] = np.nan
         return X.astype(dtype, order=order)
 
     model = fitted(estimator, table(150, levels, dtypes[0]))
     assert_parity(model, table(count, [size + 1 for size in levels], dtypes[1]), mode)
 
 
-@each(A_FEW)
+@each(REPRESENTATIVE)
 def test_integers_that_float64_rounds_stay_apart(estimator):
     X = rows(200, seed=0).astype(np.int64)
     for column in (0, 2):
@@ -176,7 +176,7 @@ FRAMES = {
 }
 
 
-@each(A_FEW)
+@each(REPRESENTATIVE)
 @pytest.mark.parametrize("kind", FRAMES)
 def test_frames(estimator, kind):
     model = fitted(estimator, FRAMES[kind](frame(200, seed=0)), ["word", "n"])
@@ -224,7 +224,7 @@ def test_a_frame_of_another_kind_than_the_fitted_one(kind):
         assert [outcome(model, table) for table in tables] == expected
 
 
-@each(A_FEW)
+@each(REPRESENTATIVE)
 def test_an_array_of_objects(estimator):
     model = fitted(estimator, frame(200, seed=0).to_numpy(object), [0, 2])
     assert_parity(model, frame(50, words=6).to_numpy(object))
@@ -244,7 +244,7 @@ BAD_ROWS = {
 
 
 @pytest.mark.filterwarnings("ignore:overflow encountered")
-@each(A_FEW)
+@each(REPRESENTATIVE)
 @pytest.mark.parametrize("case", BAD_ROWS)
 def test_bad_rows_raise_what_upstream_raises(estimator, case):
     model = fitted(estimator, rows(60, seed=0))
@@ -299,7 +299,7 @@ def test_subclasses_behave_as_unpatched():
 @each_target
 @pytest.mark.parametrize("count", [2, 800])
 def test_edits_in_place_count(count, mode):
-    model, X = fitted(BY_BITSET[3], rows(200, seed=0)), rows(count, gaps=0.1)
+    model, X = fitted(BY_BITSET[3], rows(200, seed=0)), rows(count, nan_rate=0.1)
     first, second, third = (member.tree_ for member in model.estimators_[:3])
     first._left_cat_bitset[:] ^= 0x55555555
     second.split_kind[second.split_kind == 1] = 2

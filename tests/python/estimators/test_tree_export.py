@@ -195,7 +195,7 @@ def test_several_outputs(check, estimator):
 
 @pytest.mark.parametrize("labels", [["a", "b"], ["a", "b", "c"]], ids=len)
 @pytest.mark.parametrize("estimator", CLASSIFIERS, ids=name_of)
-def test_ties_fall_as_the_estimator_has_them(check, estimator, labels):
+def test_ties_break_as_in_the_estimator(check, estimator, labels):
     rows, tied = np.zeros((4 * len(labels), 1)), clone(estimator)
     if "bootstrap" in tied.get_params():
         tied.set_params(bootstrap=False)

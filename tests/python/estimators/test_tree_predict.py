@@ -45,10 +45,10 @@ BOOSTERS = [
 ]
 
 
-def rows(count, columns=5, seed=1, gaps=0):
+def rows(count, columns=5, seed=1, nan_rate=0):
     generator = np.random.default_rng(seed)
     X = generator.normal(size=(count, columns))
-    X[generator.random(X.shape) < gaps] = np.nan
+    X[generator.random(X.shape) < nan_rate] = np.nan
     return X
 
 
@@ -74,11 +74,11 @@ def test_equals_upstream_in_every_mode(estimator):
 
 @each_target
 @each(AVERAGING)
-@pytest.mark.parametrize("gaps_at_fit", [0, 0.2])
-def test_nan_goes_upstream_way(estimator, gaps_at_fit, mode):
-    model = fitted(estimator, rows(300, seed=0, gaps=gaps_at_fit))
+@pytest.mark.parametrize("nan_rate_at_fit", [0, 0.2])
+def test_nan_goes_the_same_way_as_upstream(estimator, nan_rate_at_fit, mode):
+    model = fitted(estimator, rows(300, seed=0, nan_rate=nan_rate_at_fit))
     for count in (3, 500):
-        assert_parity(model, rows(count, gaps=0.3), mode)
+        assert_parity(model, rows(count, nan_rate=0.3), mode)
 
 
 @each_target
@@ -133,9 +133,9 @@ def test_rows_on_and_beside_the_thresholds(
     model = fitted(estimator, scale * X, targets(estimator, X))
     trees = np.ravel(getattr(model, "estimators_", [model]))
     generator = np.random.default_rng(seed)
-    edges = generator.choice(np.hstack([t.tree_.threshold for t in trees]), (count, columns))
-    edges *= 1 + generator.integers(-2, 3, edges.shape) * 2.0**-24
-    assert_parity(model, edges.astype(dtype, order=order), mode)
+    thresholds = generator.choice(np.hstack([t.tree_.threshold for t in trees]), (count, columns))
+    thresholds *= 1 + generator.integers(-2, 3, thresholds.shape) * 2.0**-24
+    assert_parity(model, thresholds.astype(dtype, order=order), mode)
 
 
 @each([AVERAGING[0], AVERAGING[4], *BOOSTERS])
@@ -273,7 +273,7 @@ class ShiftedBooster(ensemble.GradientBoostingRegressor):
         return super()._raw_predict(X) + 1
 
 
-class ContraryForest(ensemble.RandomForestClassifier):
+class InvertedForest(ensemble.RandomForestClassifier):
     def predict_proba(self, X):
         return 1 - super().predict_proba(X)
 
@@ -281,7 +281,7 @@ class ContraryForest(ensemble.RandomForestClassifier):
 def test_subclasses_and_foreign_trees_behave_as_unpatched():
     X = rows(50)
     assert_parity(fitted(DoublingTree()), X)
-    assert_parity(fitted(ContraryForest(3)), X)
+    assert_parity(fitted(InvertedForest(3)), X)
     assert_falls_back(fitted(NegatingForest(3)), X, "overrides")
     booster = fitted(ShiftedBooster(n_estimators=3))
     expected = booster.predict(X)

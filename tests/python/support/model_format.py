@@ -19,7 +19,8 @@ def tree(nodes, values, count=None):
     return struct.pack("<i", count) + packed + struct.pack(f"<{len(values)}d", *values)
 
 
-def sealed(body, version=1):
+def framed(body, version=1):
+    """Add the signature, format, length and checksum."""
     content = SIGNATURE + struct.pack("<IQ", version, 24 + len(body)) + body
     return content + struct.pack("<I", zlib.crc32(content))
 
@@ -27,7 +28,7 @@ def sealed(body, version=1):
 def model(trees, *, features, outputs=1, classes=0, combination=0, rate=0, start=(), count=None):
     count = len(trees) if count is None else count
     shape = struct.pack("<5id", combination, count, features, outputs, classes, rate)
-    return sealed(shape + struct.pack(f"<{len(start)}d", *start) + b"".join(trees))
+    return framed(shape + struct.pack(f"<{len(start)}d", *start) + b"".join(trees))
 
 
 def feature(categories=None, count=None):
@@ -37,13 +38,15 @@ def feature(categories=None, count=None):
     return struct.pack("<i255d", len(categories) if count is None else count, *padded)
 
 
-def unrounded(trees, features, sets=(), *, classes=0, start=(0,), combination=1, set_count=None):
+def float64_model(
+    trees, features, sets=(), *, classes=0, start=(0,), combination=1, set_count=None
+):
     """Format 2. Each of `sets` lists category numbers."""
     shape = struct.pack("<5id", combination, len(trees), len(features), 1, classes, 1)
     parts = [shape, struct.pack(f"<{len(start)}d", *start), *features]
     parts.append(struct.pack("<i", len(sets) if set_count is None else set_count))
     parts += [sum(1 << number for number in members).to_bytes(32, "little") for members in sets]
-    return sealed(b"".join([*parts, *trees]), version=2)
+    return framed(b"".join([*parts, *trees]), version=2)
 
 
 def section(tag, *parts):
@@ -66,9 +69,9 @@ def by_hash(seed):
     return struct.pack("<BI", 2, seed)
 
 
-def sections(trees, lists, splits, *, classes=0, is_unrounded=0):
+def sections(trees, lists, splits, *, classes=0, float64_flag=0):
     """The sections of format 3 for a mean of trees, by tag."""
-    shape = struct.pack("<I5id", is_unrounded, 0, len(trees), len(lists), 1, classes, 0)
+    shape = struct.pack("<I5id", float64_flag, 0, len(trees), len(lists), 1, classes, 0)
     parts = {b"SHAP": [shape], b"CATS": lists, b"TREE": trees, b"SPLT": splits}
     return {tag: section(tag, *content) for tag, content in parts.items()}
 
@@ -91,8 +94,8 @@ def setting(tag, value):
     return section(tag, struct.pack("<I", value))
 
 
-def of_sections(*parts):
-    return sealed(b"".join(parts), version=3)
+def from_sections(*parts):
+    return framed(b"".join(parts), version=3)
 
 
 def stump(feature, threshold, values, missing_left=0):
@@ -146,7 +149,7 @@ FIXTURES = {
         rate=0.5,
         start=(1, 0, -1),
     ),
-    "unrounded-2.accel": unrounded(
+    "unrounded-2.accel": float64_model(
         [
             stump(0, 0.1, [0, -1, 1], missing_left=1),
             stump(1, 1.0, [0, 2, 4]),
@@ -157,15 +160,15 @@ FIXTURES = {
         classes=2,
         start=(-3,),
     ),
-    "categorical-3.accel": of_sections(*sections(**CATEGORICAL).values()),
-    "named-3.accel": of_sections(*NAMED.values()),
-    "outputs-3.accel": of_sections(
+    "categorical-3.accel": from_sections(*sections(**CATEGORICAL).values()),
+    "named-3.accel": from_sections(*NAMED.values()),
+    "outputs-3.accel": from_sections(
         section(b"SHAP", struct.pack("<I5id", 0, 0, 1, 1, 3, 2, 0)),
         section(b"TREE", stump(0, 1.5, [0] * 6 + [1, 0, 0, 1, 1, 0] + [0, 1, 1, 0, 1, 0])),
         setting(b"INPT", 1),
         section(b"CLAS", labels([-7, 2**40]), labels([False, True]), labels([3.0])),
     ),
-    "sets-3.accel": of_sections(
+    "sets-3.accel": from_sections(
         section(b"SHAP", struct.pack("<I5id", 0, 0, 1, 2, 1, 0, 0)),
         section(
             b"SETS", feature(), feature([-8, 0.5, 7]), struct.pack("<i", 1), by_bitset([0, 2])[1:]

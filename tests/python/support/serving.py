@@ -32,7 +32,12 @@ def struct(**fields):
 
 
 Matrix = struct(
-    data=c_void_p, type=c_int, rows=c_int64, columns=c_int64, down=c_int64, across=c_int64
+    data=c_void_p,
+    type=c_int,
+    rows=c_int64,
+    columns=c_int64,
+    row_stride=c_int64,
+    column_stride=c_int64,
 )
 Shape = struct(
     size=c_size_t,

@@ -1,7 +1,8 @@
-"""Coding the categories of the rows that a tree or a forest is fitted on.
+"""Encoding the categorical columns of a tree's or a forest's training data.
 
-sklearn's encoder runs on one thread, and can take as long as thirty trees. Where the columns are
-plain, it is fitted on a few rows that show every category, and gives the codes for a table.
+scikit-learn's encoder runs on one thread, and can take as long as growing thirty trees. For common
+column types we fit it on a small sample that has every category, and encode all the rows through a
+lookup table of the sample's codes.
 """
 
 import sys
@@ -24,7 +25,7 @@ MIN_VALUES = 10_000
 def encode_training_rows(
     fit_encoder: Callable[[Any], NDArray[np.float32]], X: Any, is_categorical: NDArray[np.bool_]
 ) -> NDArray[np.float32]:
-    """Do what `fit_encoder(X)` does: fit sklearn's encoder, and return the rows that it codes."""
+    """Do what `fit_encoder(X)` does: fit scikit-learn's encoder, and return the encoded rows."""
     is_array = type(X) is np.ndarray and X.ndim == 2 and is_number(X.dtype)
     if not (is_array or is_frame(X)) or X.shape[1] != len(is_categorical):
         return fit_encoder(X)
@@ -36,25 +37,29 @@ def encode_training_rows(
         return fit_encoder(X)
     slots = []
     for column in categorical:
-        if (own := _slots(cells[:, column])) is None:
+        if (column_slots := _lookup_slots(cells[:, column])) is None:
             return fit_encoder(X)
-        slots.append(own)
+        slots.append(column_slots)
 
-    shown = found_rows(np.concatenate([last_rows(own[None], int(own.max()) + 1) for own in slots]))
-    coded = fit_encoder(cells[shown])
-    # By column, as libaccel reads them.
+    sample_rows = found_rows(
+        np.concatenate(
+            [last_rows(column_slots[None], int(column_slots.max()) + 1) for column_slots in slots]
+        )
+    )
+    sample_codes = fit_encoder(cells[sample_rows])
+    # Column-major, which is how libaccel reads training data.
     rows = np.empty(X.shape, np.float32, order="F")
-    for column, own in zip(categorical, slots, strict=True):
-        codes = np.empty(own.max() + 1, np.float32)
-        codes[own[shown]] = coded[:, column]
-        rows[:, column] = codes.take(own)
+    for column, column_slots in zip(categorical, slots, strict=True):
+        codes = np.empty(column_slots.max() + 1, np.float32)
+        codes[column_slots[sample_rows]] = sample_codes[:, column]
+        rows[:, column] = codes.take(column_slots)
     if len(numeric):
         rows[:, numeric] = check_array(cells[:, numeric], dtype=np.float32, ensure_all_finite=False)
     return rows
 
 
-def _slots(column: Any) -> NDArray[np.intp] | None:
-    """Return each row's slot, which only equal values share. None if there is no quick way."""
+def _lookup_slots(column: Any) -> NDArray[np.intp] | None:
+    """Return each row's index in a lookup table, or None if the column's type has no fast path."""
     if is_number(column.dtype):
         return slots_of(np.array(column, np.float64))
     pandas = sys.modules["pandas"]

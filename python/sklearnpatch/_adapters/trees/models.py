@@ -1,4 +1,4 @@
-"""Fitted trees as the binding takes them: their live arrays, so edits in place always count."""
+"""Describing fitted trees for the binding. Nothing is cached, so in-place edits take effect."""
 
 from collections.abc import Sequence
 from operator import attrgetter
@@ -30,7 +30,11 @@ _VALUES_SHAPE = attrgetter("n_outputs", "max_n_classes")
 
 
 class Ensemble(NamedTuple):
-    """The fields of accel_ensemble. A rate means boosting. A TreeLayout goes with `tree_`s."""
+    """The fields of accel_ensemble. `rate` is None unless the trees are boosted.
+
+    `nodes` and `values` hold each tree's arrays; or `nodes` holds the `tree_` objects themselves,
+    and `values` the TreeLayout through which the binding reads them.
+    """
 
     nodes: tuple[Any, ...]
     values: tuple[NDArray[np.float64], ...] | TreeLayout
@@ -44,49 +48,52 @@ class Ensemble(NamedTuple):
 
 
 def of_estimator(estimator: Any) -> Ensemble:
-    """All that predicts, for an estimator of any of the kinds below."""
+    """Return the ensemble to export for a tree, a forest or a gradient boosting model."""
     features = estimator.n_features_in_
     if isinstance(estimator, DecisionTreeClassifier | DecisionTreeRegressor):
-        return of_tree(estimator, features, categories_for_export(estimator))
+        return tree_ensemble(estimator, features, categories_for_export(estimator))
     if not isinstance(estimator, GradientBoostingClassifier | GradientBoostingRegressor):
-        return of_forest(estimator, features, categories_for_export(estimator))
-    if not starts_alike(estimator):
+        return forest_ensemble(estimator, features, categories_for_export(estimator))
+    if not has_constant_init(estimator):
         raise UnsupportedError("its init estimator gives each row its own start")
-    return with_common_start(of_boosting(estimator, features), estimator)
+    return with_constant_init(boosting_ensemble(estimator, features), estimator)
 
 
-def of_tree(tree: Any, features: int, categories: Categories | None) -> Ensemble:
-    classifies = isinstance(tree, DecisionTreeClassifier)
+def tree_ensemble(tree: Any, features: int, categories: Categories | None) -> Ensemble:
+    is_classification = isinstance(tree, DecisionTreeClassifier)
     # scikit-learn goes by the tags, which a subclass may change.
-    if not is_upstream(type(tree)) and is_classifier(tree) != classifies:
+    if not is_upstream(type(tree)) and is_classifier(tree) != is_classification:
         raise UnsupportedError(f"{type(tree).__name__} is not the kind of estimator its base is")
-    return _averaged(tree, [tree], classifies, features, categories)
+    return _mean_ensemble(tree, [tree], is_classification, features, categories)
 
 
-def of_forest(forest: Any, features: int, categories: Categories | None) -> Ensemble:
-    classifies = isinstance(forest, sk_tree_predict.forest_classifier)
-    kind = DecisionTreeClassifier if classifies else DecisionTreeRegressor
-    _refuse_foreign(forest.estimators_, kind, features, sk_tree_predict.category_counts(forest))
-    return _averaged(forest, forest.estimators_, classifies, features, categories)
+def forest_ensemble(forest: Any, features: int, categories: Categories | None) -> Ensemble:
+    is_classification = isinstance(forest, sk_tree_predict.forest_classifier)
+    kind = DecisionTreeClassifier if is_classification else DecisionTreeRegressor
+    _require_plain_trees(
+        forest.estimators_, kind, features, sk_tree_predict.category_counts(forest)
+    )
+    return _mean_ensemble(forest, forest.estimators_, is_classification, features, categories)
 
 
-def of_boosting(booster: Any, features: int, *, for_scores: bool = False) -> Ensemble:
-    """The trees and the rate, with no start.
+def boosting_ensemble(booster: Any, features: int, *, for_scores: bool = False) -> Ensemble:
+    """Return the trees and the learning rate, without the initial scores.
 
-    sklearn takes scores from each `tree_` without asking its estimator, so any will do for those.
+    With `for_scores`, the members' types are not checked: scikit-learn computes scores from each
+    `tree_` directly, without calling its estimator.
     """
     trees = booster.estimators_.ravel().tolist()
     classes = getattr(booster, "n_classes_", 0)
     if booster.estimators_.shape[1] != (classes if classes > 2 else 1):
         raise UnsupportedError("estimators_ does not have a column for each score")
-    structures = _structures(trees)
+    tree_objects = _tree_objects(trees)
     if not for_scores:
-        _refuse_foreign(trees, DecisionTreeRegressor, features, None)
-        _refuse_other_shapes(structures, (1, 1))
-    return Ensemble(*_views(structures), features, 1, classes, float(booster.learning_rate))
+        _require_plain_trees(trees, DecisionTreeRegressor, features, None)
+        _require_value_shape(tree_objects, (1, 1))
+    return Ensemble(*_views(tree_objects), features, 1, classes, float(booster.learning_rate))
 
 
-def starts_alike(booster: Any) -> bool:
+def has_constant_init(booster: Any) -> bool:
     """Whether the scores before the first tree are the same for every row."""
     init = booster.init_
     if type(init) is DummyClassifier:
@@ -94,7 +101,7 @@ def starts_alike(booster: Any) -> bool:
     return isinstance(init, str) or type(init) is DummyRegressor
 
 
-def with_common_start(ensemble: Ensemble, booster: Any) -> Ensemble:
+def with_constant_init(ensemble: Ensemble, booster: Any) -> Ensemble:
     if isinstance(booster.init_, str):
         return ensemble
     row = np.zeros((1, ensemble.features), dtype=np.float32)
@@ -102,46 +109,46 @@ def with_common_start(ensemble: Ensemble, booster: Any) -> Ensemble:
     return ensemble._replace(start=as_flat(start, np.float64))
 
 
-def _averaged(
+def _mean_ensemble(
     estimator: Any,
     trees: Sequence[Any],
-    classifies: bool,
+    is_classification: bool,
     features: int,
     categories: Categories | None,
 ) -> Ensemble:
-    counts = getattr(estimator, "n_classes_", None) if classifies else 0
+    counts = getattr(estimator, "n_classes_", None) if is_classification else 0
     outputs = getattr(estimator, "n_outputs_", None)
     if counts is None or outputs is None:
         raise UnsupportedError("n_outputs_ or n_classes_ is missing")
     classes = int(counts if isinstance(counts, int | np.integer) else max(counts))
-    structures = _structures(trees)
-    _refuse_other_shapes(structures, (outputs, classes or 1))
-    return Ensemble(*_views(structures), features, outputs, classes, None, None, categories)
+    tree_objects = _tree_objects(trees)
+    _require_value_shape(tree_objects, (outputs, classes or 1))
+    return Ensemble(*_views(tree_objects), features, outputs, classes, None, None, categories)
 
 
-def _structures(trees: Sequence[Any]) -> tuple[Any, ...]:
-    structures = tuple([getattr(tree, "tree_", None) for tree in trees])
-    if set(map(type, structures)) != {sk_tree_predict.tree_structure}:
+def _tree_objects(trees: Sequence[Any]) -> tuple[Any, ...]:
+    tree_objects = tuple([getattr(tree, "tree_", None) for tree in trees])
+    if set(map(type, tree_objects)) != {sk_tree_predict.tree_structure}:
         raise UnsupportedError("a tree_ is missing, or is not scikit-learn's")
-    return structures
+    return tree_objects
 
 
-def _views(structures: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any, NodeLayout]:
+def _views(tree_objects: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any, NodeLayout]:
     """Return the first three fields of an Ensemble."""
     layout = tree_layout()
-    nodes, values = (structures, layout) if layout else tree_arrays(structures)
+    nodes, values = (tree_objects, layout) if layout else tree_arrays(tree_objects)
     return nodes, values, node_layout()
 
 
-def _refuse_other_shapes(structures: tuple[Any, ...], values_shape: tuple[int, int]) -> None:
-    if set(map(_VALUES_SHAPE, structures)) != {values_shape}:
+def _require_value_shape(tree_objects: tuple[Any, ...], values_shape: tuple[int, int]) -> None:
+    if set(map(_VALUES_SHAPE, tree_objects)) != {values_shape}:
         raise UnsupportedError("a tree's outputs or classes are not the estimator's")
 
 
-def _refuse_foreign(
+def _require_plain_trees(
     trees: Sequence[Any], kind: type, features: int, category_counts: NDArray[Any] | None
 ) -> None:
-    """sklearn asks each member to predict, which only plain trees of the right width do our way."""
+    """Refuse members that might predict differently: scikit-learn calls each one's own methods."""
     members: set[Any] = set(map(type, trees))
     for member in members:
         if not (_predicts_as_upstream(member) and issubclass(member, kind)):

@@ -1,7 +1,7 @@
 """Predictions of trees, forests and gradient boosting.
 
 `check_input=False` marks a call from inside another estimator, with rows that may be infinite and
-often on a worker thread. It is no call of the user's, so it runs sklearn's code and logs nothing.
+often on a worker thread. The user did not make it, so it runs upstream code and logs nothing.
 """
 
 from collections.abc import Callable, Iterator
@@ -35,14 +35,15 @@ _Rows = tuple[Any, Categories | None]
 
 
 @contextmanager
-def _rows(
+def _checked_rows(
     estimator: Any, X: Any, upstream_check: Callable[[Any], Any], *, allow_nan: bool
 ) -> Iterator[_Rows]:
-    """Give the block X as `upstream_check` would, but leave plain rows for the kernels to convert.
+    """Yield X's rows and categories, skipping `upstream_check` where the kernels can read X as is.
 
-    They reject infinity as they read, so scikit-learn's pass is needed only to word an error.
+    The kernels reject infinity as they read, so the skipped check runs only after a failure, to
+    raise scikit-learn's own error.
     """
-    unchecked = _unchecked_rows(estimator, X, allow_nan)
+    unchecked = _rows_for_kernels(estimator, X, allow_nan)
     rows, categories = unchecked or (upstream_check(X), as_codes(estimator))
     refuse_sparse(rows)
     try:
@@ -55,7 +56,8 @@ def _rows(
         raise
 
 
-def _unchecked_rows(estimator: Any, X: Any, allow_nan: bool) -> _Rows | None:
+def _rows_for_kernels(estimator: Any, X: Any, allow_nan: bool) -> _Rows | None:
+    """Return rows that need no conversion by scikit-learn, with their categories, or None."""
     if sk_tree_predict.category_counts(estimator) is not None:
         refuse_overrides(estimator, (sk_tree_encoder.ENCODE,))
         if not sk_tree_encoder.has_upstream_helpers():
@@ -75,7 +77,7 @@ def _unchecked_rows(estimator: Any, X: Any, allow_nan: bool) -> _Rows | None:
 
 
 def _require_fitted(estimator: Any, attribute: str) -> None:
-    """sklearn's check builds the estimator's tags, which takes longer than a row does to walk."""
+    """A faster `check_is_fitted`, which builds the tags and so takes longer than one prediction."""
     if attribute not in vars(estimator) or hasattr(estimator, "__sklearn_is_fitted__"):
         check_is_fitted(estimator)
 
@@ -84,7 +86,7 @@ def _tree_rows(tree: Any, X: Any) -> AbstractContextManager[_Rows]:
     _require_fitted(tree, "tree_")
     refuse_overrides(tree, (sk_tree_predict.TREE_CHECK_ROWS,))
     check = getattr(tree, sk_tree_predict.TREE_CHECK_ROWS)
-    return _rows(
+    return _checked_rows(
         tree, X, lambda rows: check(rows, True), allow_nan=sk_tree_predict.tree_takes_nan(tree, X)
     )
 
@@ -93,7 +95,9 @@ def _forest_rows(forest: Any, X: Any) -> AbstractContextManager[_Rows]:
     _require_fitted(forest, "estimators_")
     refuse_overrides(forest, (sk_tree_predict.TREE_CHECK_ROWS,))
     allow_nan = sk_tree_predict.tree_takes_nan(forest.estimators_[0], X)
-    return _rows(forest, X, getattr(forest, sk_tree_predict.TREE_CHECK_ROWS), allow_nan=allow_nan)
+    return _checked_rows(
+        forest, X, getattr(forest, sk_tree_predict.TREE_CHECK_ROWS), allow_nan=allow_nan
+    )
 
 
 def _predict(
@@ -121,18 +125,18 @@ def _means(estimator: Any, X: Any, ensemble: Ensemble) -> NDArray[np.float64]:
     return values
 
 
-def _shares(estimator: Any, X: Any, ensemble: Ensemble) -> Any:
+def _probabilities(estimator: Any, X: Any, ensemble: Ensemble) -> Any:
     if ensemble.outputs == 1:
-        shares = np.empty((len(X), ensemble.classes))
-        _predict(estimator, X, ensemble, values=shares)
-        return shares
+        proba = np.empty((len(X), ensemble.classes))
+        _predict(estimator, X, ensemble, values=proba)
+        return proba
     padded = np.empty((len(X), ensemble.outputs, ensemble.classes))
     _predict(estimator, X, ensemble, values=padded)
     return [padded[:, output, :count].copy() for output, count in enumerate(estimator.n_classes_)]
 
 
 def _leaves(estimator: Any, X: Any, ensemble: Ensemble) -> NDArray[np.int64]:
-    """Return trees x rows node numbers."""
+    """Return the leaves' node indices, with shape (trees, rows)."""
     leaves = np.empty((len(ensemble.nodes), len(X)), dtype=np.int64)
     n_jobs = getattr(estimator, "n_jobs", None)
     run(_native.ensemble_apply, X, n_jobs, ensemble=ensemble, leaves=leaves)
@@ -140,30 +144,30 @@ def _leaves(estimator: Any, X: Any, ensemble: Ensemble) -> NDArray[np.int64]:
 
 
 def _labels(tree: Any, X: Any, ensemble: Ensemble) -> Any:
-    numbers = np.empty((len(X), ensemble.outputs), dtype=np.int64)
-    _predict(tree, X, ensemble, classes=numbers)
+    indices = np.empty((len(X), ensemble.outputs), dtype=np.int64)
+    _predict(tree, X, ensemble, classes=indices)
     if ensemble.outputs == 1:
-        return tree.classes_.take(numbers[:, 0], axis=0)
-    labels = np.empty(numbers.shape, dtype=tree.classes_[0].dtype)
+        return tree.classes_.take(indices[:, 0], axis=0)
+    labels = np.empty(indices.shape, dtype=tree.classes_[0].dtype)
     for output, classes in enumerate(tree.classes_):
-        labels[:, output] = classes.take(numbers[:, output], axis=0)
+        labels[:, output] = classes.take(indices[:, output], axis=0)
     return labels
 
 
-def _of_tree(name: str, compute: Callable[[Any, Any, Ensemble], Any]) -> Method:
+def _tree_method(name: str, compute: Callable[[Any, Any, Ensemble], Any]) -> Method:
     def adapter(self: Any, X: Any, check_input: bool = True) -> Any:
         if not check_input:
             return getattr(sk_tree_predict, f"tree_{name}")(self, X, check_input)
         with _tree_rows(self, X) as (rows, categories):
-            return compute(self, rows, models.of_tree(self, rows.shape[1], categories))
+            return compute(self, rows, models.tree_ensemble(self, rows.shape[1], categories))
 
     return Method(name, adapter)
 
 
-def _of_forest(name: str, compute: Callable[[Any, Any, Ensemble], Any]) -> Method:
+def _forest_method(name: str, compute: Callable[[Any, Any, Ensemble], Any]) -> Method:
     def adapter(self: Any, X: Any) -> Any:
         with _forest_rows(self, X) as (rows, categories):
-            return compute(self, rows, models.of_forest(self, rows.shape[1], categories))
+            return compute(self, rows, models.forest_ensemble(self, rows.shape[1], categories))
 
     return Method(name, adapter, bypasses=sk_tree_predict.FOREST_HELPERS)
 
@@ -174,10 +178,10 @@ def _boosted_scores(self: Any, X: Any) -> Any:
 
     _require_fitted(self, "estimators_")
     refuse_overrides(self, sk_tree_predict.BOOSTING_PREDICT_STEPS)
-    with _rows(self, X, upstream_check, allow_nan=False) as (rows, _):
-        ensemble, starts = models.of_boosting(self, rows.shape[1], for_scores=True), None
-        if models.starts_alike(self):
-            ensemble = models.with_common_start(ensemble, self)
+    with _checked_rows(self, X, upstream_check, allow_nan=False) as (rows, _):
+        ensemble, starts = models.boosting_ensemble(self, rows.shape[1], for_scores=True), None
+        if models.has_constant_init(self):
+            ensemble = models.with_constant_init(ensemble, self)
         else:
             starts = sk_tree_predict.boosting_starts(
                 self, np.ascontiguousarray(rows, dtype=np.float32)
@@ -196,34 +200,35 @@ def _boosted_leaves(self: Any, X: Any) -> Any:
     if is_regressor and not is_upstream(super(GradientBoostingRegressor, self).apply.__func__):
         raise UnsupportedError("apply is wrapped or overridden beneath the patch")
     with _tree_rows(self.estimators_[0, 0], X) as (rows, _):
-        leaves = _leaves(self, rows, models.of_boosting(self, rows.shape[1]))
+        leaves = _leaves(self, rows, models.boosting_ensemble(self, rows.shape[1]))
     # scikit-learn gives these as floats.
-    numbers = leaves.T.astype(np.float64, order="C")
+    indices = leaves.T.astype(np.float64, order="C")
     if is_regressor:
-        return numbers
-    return numbers.reshape(-1, *self.estimators_.shape)
+        return indices
+    return indices.reshape(-1, *self.estimators_.shape)
 
 
 def _delegating(*names: str) -> tuple[Method, ...]:
+    """Return methods that keep upstream's code, but log the patched calls in it as one call."""
     return tuple(Method(name, includes_nested_calls=True) for name in names)
 
 
-_TREE_APPLY = _of_tree("apply", lambda *arguments: _leaves(*arguments)[0])
-_FOREST_APPLY = _of_forest("apply", lambda *arguments: _leaves(*arguments).T)
+_TREE_APPLY = _tree_method("apply", lambda *arguments: _leaves(*arguments)[0])
+_FOREST_APPLY = _forest_method("apply", lambda *arguments: _leaves(*arguments).T)
 _BOOSTING_APPLY = Method("apply", _boosted_leaves, bypasses=sk_tree_predict.BOOSTING_HELPERS)
 FOREST_CLASSIFIER = (
-    _of_forest("predict_proba", _shares),
+    _forest_method("predict_proba", _probabilities),
     _FOREST_APPLY,
     *_delegating("predict", "predict_log_proba", "score"),
 )
-FOREST_REGRESSOR = (_of_forest("predict", _means), _FOREST_APPLY, *_delegating("score"))
+FOREST_REGRESSOR = (_forest_method("predict", _means), _FOREST_APPLY, *_delegating("score"))
 TREE_CLASSIFIER = (
-    _of_tree("predict", _labels),
-    _of_tree("predict_proba", _shares),
+    _tree_method("predict", _labels),
+    _tree_method("predict_proba", _probabilities),
     _TREE_APPLY,
     *_delegating("predict_log_proba", "score"),
 )
-TREE_REGRESSOR = (_of_tree("predict", _means), _TREE_APPLY, *_delegating("score"))
+TREE_REGRESSOR = (_tree_method("predict", _means), _TREE_APPLY, *_delegating("score"))
 BOOSTING_CLASSIFIER = (
     Method(
         "decision_function",

@@ -18,11 +18,11 @@ from .growing import Plan, grow_one, plan_tree, refuse_unsupported
 from .releases import magnified
 
 
-class _Boosting:
+class _SharedFitState:
     """What the trees of one fit share.
 
-    Each tree ranks only the values that it reads, until those still to come would read more than X
-    holds. X is then ranked once for them all.
+    At first, each tree ranks only the values that it reads. Once the remaining trees are expected
+    to read more values than X has, all of X is ranked once, into `columns`.
     """
 
     def __init__(self, trees: int = 0, min_trees: int = 0) -> None:
@@ -33,7 +33,7 @@ class _Boosting:
         self._trees_grown = self._values_read = 0
 
     def grow(self, tree: Any, plan: Plan) -> None:
-        if self.columns is None and self._repays_ranking(plan):
+        if self.columns is None and self._ranking_is_worthwhile(plan):
             self.columns = _ranked(plan.X)
         grow_one(tree, plan, self.columns)
         self._trees_left -= 1
@@ -43,7 +43,7 @@ class _Boosting:
             rows = int(nodes.n_node_samples[nodes.feature >= 0].sum())
             self._values_read += rows * plan.rules.max_features
 
-    def _repays_ranking(self, plan: Plan) -> bool:
+    def _ranking_is_worthwhile(self, plan: Plan) -> bool:
         if self._trees_left < 1:
             return False
         # A device is sent every column, and keeps them only with `columns`.
@@ -54,7 +54,7 @@ class _Boosting:
             per_tree = self._values_read / self._trees_grown
         else:
             per_tree = _values_read_by_root(plan)
-        # A fit that may stop early is expected to go on for as long as it has.
+        # With early stopping, expect as many trees again as have been grown.
         trees = min(self._trees_left, max(self._min_trees, self._trees_grown))
         return bool(per_tree * trees >= plan.X.size)
 
@@ -69,28 +69,30 @@ def _ranked(X: Any) -> object:
     return run(_native.columns_create, X, preparatory=True)
 
 
-# The fits under way, by the estimator's identity.
-_boostings: dict[int, _Boosting] = {}
+# Keyed by the estimator's id().
+_active_fits: dict[int, _SharedFitState] = {}
 
 
 def fit_stages(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
     refuse_sparse(X)
     trees = sum(tree is None for tree in self.estimators_.flat)
     patience = self.n_iter_no_change
-    shared = _Boosting(trees, trees if patience is None else patience * self.estimators_.shape[1])
+    shared = _SharedFitState(
+        trees, trees if patience is None else patience * self.estimators_.shape[1]
+    )
     if get_config()["assume_finite"] and np.isinf(X).any():
-        # scikit-learn has not looked. Ranking raises the error, which names the value.
+        # scikit-learn skipped its check. Ranking raises the error, which names the value.
         _ranked(magnified(X)[0])
-    _boostings[id(self)] = shared
+    _active_fits[id(self)] = shared
     try:
         with rewound_on_failure(sk_tree_fit.boosting_generator(self)):
             return sk_tree_fit.boosting_stages(self, X, *args, **kwargs)
     finally:
-        del _boostings[id(self)]
+        del _active_fits[id(self)]
 
 
 def fit_stage(self: Any, *args: Any, **kwargs: Any) -> Any:
-    shared = _boostings.get(id(self), _Boosting())
+    shared = _active_fits.get(id(self), _SharedFitState())
 
     def make_tree(**parameters: Any) -> Any:
         tree = DecisionTreeRegressor(**parameters)
