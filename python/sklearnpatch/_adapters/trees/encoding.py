@@ -41,11 +41,8 @@ def encode_training_rows(
             return fit_encoder(X)
         slots.append(column_slots)
 
-    sample_rows = found_rows(
-        np.concatenate(
-            [last_rows(column_slots[None], int(column_slots.max()) + 1) for column_slots in slots]
-        )
-    )
+    examples = [last_rows(s[None], int(s.max()) + 1) for s in slots]
+    sample_rows = found_rows(np.concatenate(examples))
     sample_codes = fit_encoder(cells[sample_rows])
     # Column-major, which is how libaccel reads training data.
     rows = np.empty(X.shape, np.float32, order="F")
