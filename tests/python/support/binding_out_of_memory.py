@@ -116,7 +116,9 @@ def use_everything(folder):
     classifier = neighbors.KNeighborsClassifier().fit(X, y)
     classifier.kneighbors(X), classifier.predict(X)
     neighbors.KNeighborsRegressor().fit(X, y).predict(X)
-    neighbors.NearestNeighbors().fit(X).radius_neighbors(X)
+    # With no tree, the index borrows X, so the second search checks that X has not changed.
+    brute = neighbors.NearestNeighbors(algorithm="brute").fit(X)
+    brute.radius_neighbors(X), brute.kneighbors(X)
     forest = ensemble.RandomForestClassifier(3, n_jobs=THREADS).fit(X, y)
     forest.predict(X), forest.apply(X)
     sklearnpatch.export_forest(forest, folder / "model")
