@@ -2,7 +2,7 @@
 
 from . import _native
 from ._adapters.export import export_forest
-from ._core import threads as _threads  # noqa: F401 (threadpoolctl learns of the pool)
+from ._core import threads as _threads  # noqa: F401 (registers the pool with threadpoolctl)
 from ._core.errors import OffloadError
 from ._devices import devices
 from ._patch.ipython import load_ipython_extension as load_ipython_extension

@@ -36,7 +36,7 @@ def _make_parser() -> argparse.ArgumentParser:
 
 
 def _count_own_arguments(arguments: list[str]) -> int:
-    """Ours end with the name of the script or module, as the interpreter's do."""
+    """Count the arguments up to the script's or module's name. The rest are the program's."""
     previous = ""
     for count, argument in enumerate(arguments, start=1):
         is_operand = not argument.startswith("-") and previous != "--target"
@@ -63,7 +63,7 @@ def _device_table() -> str:
 
 
 def _profile_until_exit() -> None:
-    """The table comes once the program's own threads and processes have ended."""
+    """Start a profile, and print it once the program's own threads and processes have ended."""
     recording = ExitStack()
     report = recording.enter_context(profile())
 
@@ -99,15 +99,9 @@ def main(arguments: list[str]) -> None:
     patch_sklearn(verbose=False)
     # Finding a module runs its parent packages, so this comes after the patch.
     if options.script is None:
-        program, missing = (
-            from_module(options.module),
-            f"no module named {options.module!r}",
-        )
+        program, missing = from_module(options.module), f"no module named {options.module!r}"
     else:
-        program, missing = (
-            from_script(options.script),
-            f"no __main__ in {options.script!r}",
-        )
+        program, missing = from_script(options.script), f"no __main__ in {options.script!r}"
     if program is None:
         parser.error(missing)
     if options.profile:

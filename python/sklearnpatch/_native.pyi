@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 _Shard: TypeAlias = tuple[int, int, Callable[[int, memoryview], None], bytes, int, int, bool]
 _Settings: TypeAlias = tuple[
     str,  # the target
-    bool,  # whether the CPU kernels may stand in for it
+    bool,  # whether the call may fall back to the CPU kernels
     tuple[int, int],  # the thread limit and budget; 0 keeps libaccel's default
     bool | bytearray,  # whether to run signal handlers; or a flag that ends the call once it is set
     bool,  # whether Python's log replaces libaccel's
@@ -62,7 +62,7 @@ def check_target(target: str, /) -> None:
     """Raise ValueError for a misspelt target."""
 
 def devices() -> list[tuple[str, str, str, str, int, bool, str | None]]:
-    """Return each device's filter string, name, vendor, driver, memory and float64 support."""
+    """Return the fields of a `Device` for each device."""
 
 def usable_cores() -> int: ...
 def kmeans_fit(
@@ -166,11 +166,11 @@ def boosting_fit(
     read: Callable[[int], _Floats] = ...,
     spare_columns: int = ...,
 ) -> tuple[_Run, None]:
-    """Show `on_round` each round's trees, as scikit-learn's nodes and sets, and its two losses.
+    """Call `on_round` with each round's trees (nodes and bitsets), training and validation loss.
 
     `rules` has these options: loss, quantile, classes, rounds, rate, max_leaf_nodes, max_depth,
     min_samples_leaf, l2_regularization, measure_losses, start, monotonic, group_starts and
-    group_features. Before each round is shown, the second array of `probe` receives the scores of
+    group_features. Before each such call, the second array of `probe` receives the scores of
     the training rows in the first, and the third those of the validation rows, a score at a time.
     With `read`, X gives only its shape, and `read(row)` gives a block of rows from that one on.
     """

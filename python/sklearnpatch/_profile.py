@@ -1,4 +1,4 @@
-"""A record of where each call ran.
+"""`profile()`, which records where each call ran.
 
 Child processes append their calls to a journal, a temporary file that is read as the block ends.
 Stored pickles of a `Report` name this module, so it must keep its path.
@@ -66,7 +66,7 @@ _open_reports: list[Report] = []
 _own_journals: dict[Report, str] = {}
 inherited_journals: list[str] = []
 forward: Callable[[Call], None] | None = None
-"""In a joblib worker, takes the calls for the process that it works for."""
+"""In a joblib worker, the callback that forwards each call to the caller's process."""
 
 
 @contextmanager
@@ -96,8 +96,8 @@ def record(name: str, device: str, reason: str, seconds: float) -> None:
     call = Call(name, device, reason, seconds)
     for report in _open_reports.copy():
         report.calls.append(call)
-    if take := forward:
-        take(call)
+    if callback := forward:
+        callback(call)
         return
     for journal in inherited_journals:
         with suppress(OSError):  # The file is gone once its block has ended.
@@ -105,7 +105,7 @@ def record(name: str, device: str, reason: str, seconds: float) -> None:
 
 
 def _append(journal: str, line: str) -> None:
-    """One appending write never mixes with another process's."""
+    """Append in a single write, so that lines from different processes do not interleave."""
     descriptor = os.open(journal, os.O_WRONLY | os.O_APPEND)
     try:
         os.write(descriptor, line.encode())

@@ -1,7 +1,7 @@
-"""Whether the installed scikit-learn is one that an adapter gives the answers of.
+"""Decides whether an adapter can be used with the installed release of scikit-learn.
 
 Names, layouts and signatures are checked as a record is patched. A release that is newer than
-those tested is also probed, as each estimator is first used.
+those tested is also probed (see `probe`) when each estimator is first used.
 """
 
 import functools
@@ -26,7 +26,7 @@ _probing = ForkSafeLock()
 
 
 class Compatibility:
-    """What is known of one record under the installed scikit-learn."""
+    """The results of those checks for one record, and its methods as adapted to the release."""
 
     def __init__(self, record: Record) -> None:
         self.record = record
@@ -54,9 +54,9 @@ class Compatibility:
             parameters.require_default(name, getattr(estimator, name, default), default)
 
     def prepare(self) -> None:
-        """Do what waits for the first use: read the constructor, and probe an untested release.
+        """On first use, look for unknown constructor parameters and probe an untested release.
 
-        UnsupportedError means that the probe has to wait.
+        Raise UnsupportedError if the probe cannot run yet, because a user has replaced some code.
         """
         with _probing.lock:
             if self._is_ready:
@@ -72,7 +72,7 @@ class Compatibility:
             self._is_ready = True
 
     def upstream_methods(self) -> dict[str, Function]:
-        """Return the methods without users' wrappers, which must neither see nor sway a probe."""
+        """Return the methods without users' wrappers, which the probe must not call."""
         found = {}
         for method in self.methods:
             candidates = self._originals[method.name], _original(self.record, method.name)
@@ -90,25 +90,25 @@ class Compatibility:
 compatibility_of = functools.cache(Compatibility)
 
 
-def require_compatible(record: Record, refusal: str) -> Compatibility:
-    """For work that cannot fall back: raise RuntimeError, with `refusal` and the reason."""
-    known = compatibility_of(record)
+def require_compatible(record: Record, message: str) -> Compatibility:
+    """For work that cannot fall back: raise RuntimeError, with `message` and the reason."""
+    compatibility = compatibility_of(record)
     try:
-        known.prepare()
+        compatibility.prepare()
     except UnsupportedError as reason:
-        raise RuntimeError(f"{refusal}: {reason}") from None
-    if known.incompatibility:
-        raise RuntimeError(f"{refusal}: {known.incompatibility}")
-    return known
+        raise RuntimeError(f"{message}: {reason}") from None
+    if compatibility.incompatibility:
+        raise RuntimeError(f"{message}: {compatibility.incompatibility}")
+    return compatibility
 
 
 def warn_of_incompatibilities(records: Iterable[Record]) -> None:
-    """One warning names those that are left unaccelerated, and have not been named before."""
+    """Issue one warning for the incompatible records that no earlier warning has named."""
     names = defaultdict(list)
-    for known in map(compatibility_of, records):
-        if known.incompatibility and not known.has_warned:
-            known.has_warned = True
-            names[known.incompatibility].append(known.record.name)
+    for compatibility in map(compatibility_of, records):
+        if compatibility.incompatibility and not compatibility.has_warned:
+            compatibility.has_warned = True
+            names[compatibility.incompatibility].append(compatibility.record.name)
     if names:
         causes = (f"{', '.join(those)}: {reason}" for reason, those in names.items())
         warnings.warn(f"sklearnpatch does not accelerate {'; or '.join(causes)}", stacklevel=1)
@@ -158,7 +158,7 @@ def _original(record: Record, name: str) -> Function:
 
 
 def _computing_methods(record: Record) -> tuple[Method, ...]:
-    """With no adapter to list them, these are the public methods that take X."""
+    """Return the public methods that take X, for a record whose adapter cannot be loaded."""
     try:
         target = record.upstream
     except (ImportError, AttributeError):

@@ -38,12 +38,12 @@ class Method(NamedTuple):
     includes_nested_calls: bool = False
     """Whether its calls on other estimators, such as a forest's own trees, are part of it."""
     passes_through: Callable[[Any], bool] | None = None
-    """Picks out the parts of unpatched estimators, which keep sklearn's code and log nothing."""
+    """True for an instance inside an unpatched estimator. It runs sklearn's code, unlogged."""
     bypasses: tuple[str, ...] = ()
     """The helpers of sklearn's method, as "module:name", that the adapter does not call. The call
     falls back while a user has replaced one."""
     limits: Limits | None = None
-    """Replaces the record's."""
+    """Overrides the record's limits."""
 
 
 class Accelerator:
@@ -62,9 +62,9 @@ class Accelerator:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> Any:
-        """`upstream` is what would run unpatched, and the log calls it `prefix` and its name.
+        """Run the adapter, or else `upstream`, which is what would run without the patch.
 
-        A function has no estimator.
+        The log names the call "{prefix}.{method}". For a plain function, `estimator` is None.
         """
         method, outer = self._method, thread.call
         if estimator is not None:
@@ -108,7 +108,7 @@ class Accelerator:
 
 
 def _refuse_replaced(method: Method, upstream: Function) -> None:
-    """An adapter would skip a user's code that stands where scikit-learn's did."""
+    """Fall back if a user has replaced any code that the adapter would skip."""
     if not is_upstream(upstream):
         raise UnsupportedError(f"{method.name} is wrapped or overridden beneath the patch")
     if replaced := first_replaced(method.bypasses):
@@ -123,9 +123,10 @@ def run(
     preparatory: bool = False,
     **arguments: Any,
 ) -> Result:
-    """Call a computation of the binding on X, a float array or CSR matrix, and note where it ran.
+    """Call a function of the binding on X, a float array or CSR matrix, and note where it ran.
 
-    Of several computations in one call, the one reported is the first that is not preparatory.
+    If one user call makes several, the log reports the first that is not `preparatory` (a set-up
+    step). In a distributed fit, preparatory calls see only the local rows.
     """
     settings = (
         config.current.target,
@@ -144,7 +145,7 @@ def run(
 
 
 def refuse_overrides(estimator: Any, steps: tuple[str, ...]) -> None:
-    """Leave an estimator to sklearn if a step that the adapter would not call is not sklearn's."""
+    """Fall back if the estimator overrides any of these methods, which the adapter would skip."""
     for step in steps:
         method = getattr(estimator, step, None)
         if method is not None and not is_upstream(getattr(method, "__func__", method)):
@@ -152,6 +153,8 @@ def refuse_overrides(estimator: Any, steps: tuple[str, ...]) -> None:
 
 
 def with_rollback(fit: Function) -> Function:
+    """Wrap a fit so that it restores the estimator's attributes if it raises."""
+
     def attempt(estimator: Any, /, *args: Any, **kwargs: Any) -> Any:
         state = vars(estimator)
         before = state.copy()

@@ -1,4 +1,4 @@
-"""Parameters that scikit-learn has and an adapter does not know. They must keep their defaults."""
+"""Parameters that scikit-learn has and an adapter does not know. Setting one causes a fallback."""
 
 import functools
 import inspect
@@ -31,16 +31,16 @@ def require_default(name: str, value: Any, default: Any) -> None:
 
 
 def adapted_to(method: Method, original: Function) -> Method | None:
-    """Return the method with an adapter that takes the original's arguments, if one can."""
+    """Make the method's adapter accept the original's signature. Return None if it cannot."""
     # Under a user's wrapper the adapter is not called, and the signature says nothing.
     if method.adapter is None or not is_upstream(original):
         return method
     if not hasattr(inspect.unwrap(original), "__code__"):
         return None
-    # Python's complaints about arguments use this name.
+    # A TypeError about wrong arguments shows this name.
     inspect.unwrap(method.adapter).__qualname__ = original.__qualname__
     ours, theirs = _names(method.adapter), _names(original)
-    # An adapter may hand on the arguments that it does not name.
+    # An adapter with *args only has to match the parameters before it.
     named = ours.index("args") if "args" in ours else None
     if ours[:named] == theirs[:named]:
         return method
@@ -67,7 +67,7 @@ def _is_variadic(parameter: inspect.Parameter) -> bool:
 
 
 def _names(function: Function) -> tuple[str, ...]:
-    """A signature object would take ten times as long."""
+    """Return the parameters' names. `inspect.signature` would take ten times as long."""
     code = inspect.unwrap(function).__code__
     variadic = sum(
         bool(code.co_flags & flag) for flag in (inspect.CO_VARARGS, inspect.CO_VARKEYWORDS)

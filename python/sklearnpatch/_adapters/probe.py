@@ -26,11 +26,11 @@ _TOLERANCE = 1e-5
 def first_difference(
     record: Record, methods: tuple[Method, ...], originals: Mapping[str, Function]
 ) -> str | None:
-    """Say what the adapter gives that scikit-learn does not, or return None if they agree.
+    """Describe the first result in which the adapter and scikit-learn differ, or return None.
 
     This runs on the CPU, logs nothing, and leaves NumPy's global generator alone.
     """
-    adapters = {m.name: _standing_for(originals[m.name], m.adapter) for m in methods if m.adapter}
+    adapters = {m.name: _wrap_like(originals[m.name], m.adapter) for m in methods if m.adapter}
     outer, shard = thread.call, thread.shard
     try:
         # Inside a call that has fallen back, every patched method is the original.
@@ -58,7 +58,7 @@ def first_difference(
     return None
 
 
-def _standing_for(original: Function, adapter: Function) -> Function:
+def _wrap_like(original: Function, adapter: Function) -> Function:
     @functools.wraps(original)
     def method(*args: Any, **kwargs: Any) -> Any:
         return adapter(*args, **kwargs)
@@ -88,7 +88,7 @@ def _results(
 
 
 def _agree(ours: Any, theirs: Any) -> bool:
-    """Numbers and text must be equal. Other objects show what they hold through the methods."""
+    """Compare numbers and text. Other objects, such as trees, are checked by their predictions."""
     if issparse(theirs):
         return issparse(ours) and _agree(ours.toarray(), theirs.toarray())
     is_array = isinstance(theirs, np.ndarray)

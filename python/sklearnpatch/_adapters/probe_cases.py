@@ -1,6 +1,6 @@
-"""The tiny fits by which `probe` judges an untested release.
+"""The tiny fits that `probe` runs on an untested release.
 
-Between them, a family's cases make every kind of random draw that its adapter repeats, and take
+Together, a family's cases make every kind of random draw that its adapter reproduces, and exercise
 each rule that has differed between releases. None has a tie that rounding could decide.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 _ROWS, _QUERIES = 200, 20
-# Larger leaves leave a regression tree no two equally good splits.
+# With leaves this large, a regression tree has no two equally good splits.
 _SMALL_TREE: dict[str, Any] = {"max_depth": 3, "min_samples_leaf": 10, "random_state": 0}
 
 
@@ -23,17 +23,17 @@ class Case(NamedTuple):
     y: Any
     queries: Any
     arguments: Mapping[str, Any] = MappingProxyType({})
-    """Those of `fit` besides X and y."""
+    """The arguments of `fit` besides X and y."""
 
 
-def _case(kind: type, *, gaps: bool = False, weighted: bool = False, **parameters: Any) -> Case:
-    """Five columns. The first has six categories if any is categorical; `gaps` adds NaN."""
+def _case(kind: type, *, missing: bool = False, weighted: bool = False, **parameters: Any) -> Case:
+    """Five columns. The first has six categories if any is categorical; `missing` adds NaN."""
     generator = np.random.RandomState(0)
     X = generator.normal(size=(_ROWS + _QUERIES, 5))
     y = X @ [1, -2, 1, 0.5, 0] + generator.normal(size=len(X))
     if "categorical_features" in parameters:
         X[:, 0] = generator.permutation(6)[np.digitize(X[:, 0], [-1, -0.5, 0, 0.5, 1])]
-    if gaps:
+    if missing:
         X[generator.random_sample(X.shape) < 0.1] = np.nan
     if issubclass(kind, ClassifierMixin):
         y = (y > 0).astype(int)
@@ -69,9 +69,9 @@ def neighbors(kind: type) -> Iterator[Case]:
 def _trees(kind: type, **parameters: Any) -> Iterator[Case]:
     parameters |= _SMALL_TREE | {"max_features": 3}
     yield _case(kind, weighted=True, **parameters)
-    yield _case(kind, gaps=True, max_leaf_nodes=6, **parameters)
+    yield _case(kind, missing=True, max_leaf_nodes=6, **parameters)
     if _takes(kind, "categorical_features"):
-        yield _case(kind, gaps=True, categorical_features=[0], **parameters)
+        yield _case(kind, missing=True, categorical_features=[0], **parameters)
 
 
 def tree(kind: type) -> Iterator[Case]:
@@ -89,7 +89,7 @@ def gradient_boosting(kind: type) -> Iterator[Case]:
 
 def hist_boosting(kind: type) -> Iterator[Case]:
     common: dict[str, Any] = {"max_iter": 3, "max_leaf_nodes": 4, "max_bins": 32, "random_state": 0}
-    yield _case(kind, gaps=True, max_features=0.5, early_stopping=True, **common)
-    yield _case(kind, gaps=True, weighted=True, categorical_features=[0], **common)
+    yield _case(kind, missing=True, max_features=0.5, early_stopping=True, **common)
+    yield _case(kind, missing=True, weighted=True, categorical_features=[0], **common)
     case = _case(kind, **common)
     yield case._replace(arguments={"X_val": case.X[::2], "y_val": case.y[::2]})

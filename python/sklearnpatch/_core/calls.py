@@ -1,4 +1,4 @@
-"""The user's call that each thread is inside."""
+"""Thread-local state: which call by the user each thread is running, and where that call ran."""
 
 import threading
 from collections.abc import Callable
@@ -9,17 +9,20 @@ FALLBACK_DEVICE = "sklearn"
 
 
 class Outcome(NamedTuple):
+    """Where a call ran and why, for the log and the profile."""
+
     device: str
     reason: str
     description: str = ""
     shape: tuple[int, ...] = ()
     dtype: object = None
     preparatory: bool = False
+    """Whether this is from a set-up step. The main computation's outcome then replaces it."""
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class UserCall:
-    """A call from outside. Those that it makes on the same estimator are part of it."""
+    """A call that the user made. Nested calls on the same estimator count as part of it."""
 
     name: str
     estimator: Any
@@ -32,7 +35,7 @@ class UserCall:
 
 
 class Shard(NamedTuple):
-    """A worker's part in a fit on a cluster: the fields of accel_shard."""
+    """One worker's settings in a distributed fit: the fields of accel_shard."""
 
     rank: int
     ranks: int
@@ -46,9 +49,9 @@ class Shard(NamedTuple):
 class _ThreadState(threading.local):
     call: UserCall | None = None
     cancel_flag: bytearray | None = None
-    """In a joblib thread: one byte, set once Ctrl-C has reached whoever waits for the task."""
+    """In a joblib thread: one byte, which is set when Ctrl-C interrupts the task's caller."""
     shard: Shard | None = None
-    """On a cluster's worker: for the computations that are not preparatory."""
+    """On a cluster's worker: passed to every native call that is not preparatory."""
     threads: int | None = None
     """On a cluster's worker: replaces `n_jobs`."""
 

@@ -1,4 +1,4 @@
-"""Settings, which belong to a thread as scikit-learn's do."""
+"""The package's settings. Like scikit-learn's, they are thread-local."""
 
 import os
 import threading
@@ -15,7 +15,7 @@ class Settings(NamedTuple):
     thread_share: int | None
 
 
-# The attributes of the main thread's settings, once it has any.
+# Empty, or the `__dict__` of the main thread's settings, so that other threads can reach them.
 _main_thread: list[dict[str, Any]] = []
 
 
@@ -23,7 +23,7 @@ class _ThreadConfig(threading.local):
     chosen_target: str | None = None
     allow_fallback_to_host: bool = False
     thread_share: int | None = None
-    """In a worker process, its part of the cores."""
+    """In a worker process, the most threads that it may use."""
 
     def __init__(self) -> None:
         if threading.current_thread() is threading.main_thread():
@@ -43,7 +43,10 @@ def snapshot() -> Settings:
 
 
 def for_child() -> Settings:
-    """A pool replaces its workers from a thread of its own, which stands for the main one."""
+    """Return the settings for a new child process: this thread's, or else the main thread's.
+
+    A process pool starts replacement workers from a background thread, which has no settings.
+    """
     own = snapshot()
     if any(own) or not _main_thread:
         return own
@@ -55,7 +58,7 @@ def _pass_to_forked_child() -> None:
     _main_thread[:] = [vars(current)]
 
 
-# The forking thread is the child's main one, so its settings must exist before that.
+# The forking thread becomes the child's main thread. Reading its settings creates them before that.
 os.register_at_fork(before=snapshot, after_in_child=_pass_to_forked_child)
 
 
@@ -64,7 +67,7 @@ def adopt(settings: Settings) -> None:
 
 
 def adopt_in_main_thread(settings: Settings) -> None:
-    """Any thread may call this, even before the main one has read its settings."""
+    """Set the main thread's settings from any thread, even before it has first read them."""
     if not _main_thread:
         _main_thread.append({})
     _main_thread[0].update(settings._asdict())
@@ -72,7 +75,7 @@ def adopt_in_main_thread(settings: Settings) -> None:
 
 @contextmanager
 def applied(settings: Settings | None = None) -> Iterator[None]:
-    """Adopt the settings, if any, and undo that and any other change as the block ends."""
+    """Apply the settings, if given, inside the block. Restore the previous ones afterwards."""
     previous = snapshot()
     try:
         adopt(settings or previous)

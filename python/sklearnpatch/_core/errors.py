@@ -27,4 +27,4 @@ class EnvironmentVariableError(ValueError):
 
 
 class IncompatibleError(Exception):
-    """An adapter cannot serve the installed scikit-learn; the message says how that differs."""
+    """An adapter does not work with the installed scikit-learn; the message says why."""

@@ -1,4 +1,4 @@
-"""Run a function once a package has been imported, or a class used, without causing either."""
+"""Hooks that run a function after a package is imported, or before a class is first used."""
 
 import contextlib
 import sys
@@ -14,19 +14,21 @@ def when_imported(
 ) -> None:
     """Run `action` now if the top-level package is loaded, or else as its import ends.
 
-    That import still holds the package's lock then. `in_import`, if given, runs there instead.
+    In the second case the package's import lock is still held, and `in_import`, if given, runs in
+    place of `action`.
     """
-    watcher = _Watcher(package, in_import or action)
+    hook = _PostImportFinder(package, in_import or action)
     if package in sys.modules:
         action()
-    elif watcher not in sys.meta_path:
-        sys.meta_path.insert(0, watcher)
+    elif hook not in sys.meta_path:
+        sys.meta_path.insert(0, hook)
 
 
 def before_first_use(kind: type, action: Callable[[], None]) -> None:
-    """Run `action` before any attribute of an instance is read, until one run of it has ended.
+    """Run `action` before the first read of any attribute of any instance of the class.
 
-    Threads that arrive together each run it. The class must not define `__getattribute__`.
+    The hook is removed once `action` has returned, so threads that arrive before then each run it.
+    The class must not define `__getattribute__`.
     """
     running: set[int] = set()
 
@@ -45,7 +47,9 @@ def before_first_use(kind: type, action: Callable[[], None]) -> None:
     kind.__getattribute__ = run_and_get  # type: ignore[assignment,method-assign]
 
 
-class _Watcher(NamedTuple):
+class _PostImportFinder(NamedTuple):
+    """Finds the package through the finders that follow it, and wraps the loader."""
+
     package: str
     action: Callable[[], None]
 
@@ -55,14 +59,16 @@ class _Watcher(NamedTuple):
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target)
             if spec is not None:
-                spec.loader = spec.loader and _WatchedLoader(spec.loader, self)  # type: ignore[assignment]
+                spec.loader = spec.loader and _PostImportLoader(spec.loader, self)  # type: ignore[assignment]
                 return spec
         return None
 
 
-class _WatchedLoader:
-    def __init__(self, loader: Any, watcher: _Watcher) -> None:
-        self.loader, self.watcher = loader, watcher
+class _PostImportLoader:
+    """Runs the real loader, removes the hook, and then runs its action."""
+
+    def __init__(self, loader: Any, hook: _PostImportFinder) -> None:
+        self.loader, self.hook = loader, hook
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.loader, name)
@@ -72,7 +78,7 @@ class _WatchedLoader:
         if module.__spec__ is not None:
             module.__spec__.loader = self.loader
         self.loader.exec_module(module)
-        if self.watcher in sys.meta_path:
+        if self.hook in sys.meta_path:
             # A new list, since other threads may be going through the old one.
-            sys.meta_path = [finder for finder in sys.meta_path if finder != self.watcher]
-            self.watcher.action()
+            sys.meta_path = [finder for finder in sys.meta_path if finder != self.hook]
+            self.hook.action()

@@ -5,28 +5,30 @@ from typing import Any, NamedTuple
 from .errors import UnsupportedError
 
 _INT32_MAX = 2**31 - 1
-TREE_SIDE = 2**30 - 1
-BOOSTING_ROWS = 2**31 - 65
+MAX_TREE_DIMENSION = 2**30 - 1
+MAX_BOOSTING_ROWS = 2**31 - 65
 
 
 class Limits(NamedTuple):
+    """The largest X that an estimator's kernels take, and the error for a larger one."""
+
     rows: int = _INT32_MAX
     columns: int = _INT32_MAX
-    refusal: type[Exception] = UnsupportedError
+    error_type: type[Exception] = UnsupportedError
     """ValueError where sklearn counts rows in 32 bits too, so that a fallback would overflow."""
-    counts: tuple[str, ...] = ()
+    int32_parameters: tuple[str, ...] = ()
     """The estimator's parameters that must fit in 32 bits."""
 
     def check(self, estimator: Any, X: Any) -> None:
-        """Anything without a plain shape, such as a list, is left for libaccel to refuse."""
+        """Raise if a limit is exceeded. libaccel checks input that has no shape, such as a list."""
         shape = getattr(X, "shape", None)
         if type(shape) is tuple and len(shape) == 2:
             rows, columns = shape
             if type(rows) is int and rows > self.rows:
-                raise self.refusal(f"X has {rows} rows, over the limit of {self.rows}")
+                raise self.error_type(f"X has {rows} rows, over the limit of {self.rows}")
             if type(columns) is int and columns > self.columns:
-                raise self.refusal(f"X has {columns} columns, over the limit of {self.columns}")
-        for name in self.counts:
+                raise self.error_type(f"X has {columns} columns, over the limit of {self.columns}")
+        for name in self.int32_parameters:
             count = getattr(estimator, name, None)
             if type(count) is int and count > _INT32_MAX:
                 raise UnsupportedError(f"{name} is {count}, over the limit of {_INT32_MAX}")

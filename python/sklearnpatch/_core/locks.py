@@ -1,11 +1,11 @@
-"""A lock that a forked child can take, whichever of its parent's threads held it."""
+"""A lock that is free in a forked child, even if one of the parent's threads held it."""
 
 import os
 import threading
 
 
 class ForkSafeLock:
-    """Reentrant. It is never freed, so make one only for a module."""
+    """A reentrant lock. Its fork handler keeps it alive for ever, so use it only as a global."""
 
     def __init__(self) -> None:
         self._renew()

@@ -9,19 +9,21 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any
 
-from .limits import BOOSTING_ROWS, TREE_SIDE, Limits
+from .limits import MAX_BOOSTING_ROWS, MAX_TREE_DIMENSION, Limits
 
 
 @dataclass(frozen=True, eq=False)
 class Record:
+    """How one estimator or function is accelerated. See docs/dev/adding-an-estimator.md."""
+
     target: str
     """scikit-learn's class or function, by its public module."""
     adapter: str
-    """A tuple of `Method`s in `_adapters`. A function has one, of its own name."""
+    """In `_adapters`: a tuple of `Method`s. A function has one, named after it."""
     private_names: tuple[str, ...]
     """The modules of `_sklearn` that list what the adapter needs, besides `common`."""
     parameters: str
-    """Those of an estimator's that the adapter knows, between spaces."""
+    """The constructor parameters that the adapter handles, separated by spaces."""
     probe: str
     """The function of `_adapters.probe_cases` that gives the cases for an untested release."""
     tested: tuple[tuple[int, int], tuple[int, int]] = ((1, 7), (1, 10))
@@ -35,7 +37,7 @@ class Record:
     distributed_fit: str | None = None
     """In `_distributed.common`: the class that fits it on several workers."""
     is_sharded: bool = False
-    """Whether that fit leaves the rows on their workers."""
+    """Whether that fit is data-parallel: each worker keeps its own rows."""
 
     @functools.cached_property
     def package(self) -> str:
@@ -66,7 +68,7 @@ def load(package: str, reference: str) -> Any:
 
 
 def find(name: object) -> Record:
-    """`name` is bare or in full, and in any case."""
+    """Return the record for a name such as "KMeans" or "sklearn.cluster.KMeans", ignoring case."""
     for record in RECORDS:
         if str(name).lower() in (record.name.lower(), record.full_name.lower()):
             return record
@@ -81,7 +83,7 @@ _GROWTH = (
 )
 _TREE = f"{_GROWTH} categorical_features class_weight monotonic_cst"
 _TREE_NAMES = ("tree_encoder", "tree_fit", "tree_predict")
-_TREE_LIMITS = Limits(TREE_SIDE, TREE_SIDE)
+_TREE_LIMITS = Limits(MAX_TREE_DIMENSION, MAX_TREE_DIMENSION)
 
 
 def _neighbors(name: str, methods: str, parameters: str) -> Record:
@@ -113,7 +115,7 @@ def _forest(name: str, methods: str, base: str | None = None) -> Record:
         _TREE_NAMES,
         f"{_TREE} bootstrap max_samples n_estimators n_jobs oob_score verbose warm_start",
         "forest",
-        fit_limits=_TREE_LIMITS._replace(counts=("n_estimators",)),
+        fit_limits=_TREE_LIMITS._replace(int32_parameters=("n_estimators",)),
         base=base,
         export="trees.models:of_estimator",
         distributed_fit="forest:ForestFit",
@@ -143,8 +145,8 @@ def _hist_boosting(name: str, methods: str) -> Record:
         "min_samples_leaf monotonic_cst n_iter_no_change quantile random_state scoring tol "
         "validation_fraction verbose warm_start",
         "hist_boosting",
-        fit_limits=Limits(BOOSTING_ROWS, refusal=ValueError),
-        query_limits=Limits(refusal=ValueError),
+        fit_limits=Limits(MAX_BOOSTING_ROWS, error_type=ValueError),
+        query_limits=Limits(error_type=ValueError),
         export="hist_boosting.models:for_export",
         distributed_fit="boosting:BoostingFit",
         is_sharded=True,
@@ -165,8 +167,8 @@ RECORDS = [
         ("kmeans",),
         "algorithm copy_x init max_iter n_clusters n_init random_state tol verbose",
         "kmeans",
-        fit_limits=Limits(refusal=ValueError, counts=("n_init",)),
-        query_limits=Limits(refusal=ValueError),
+        fit_limits=Limits(error_type=ValueError, int32_parameters=("n_init",)),
+        query_limits=Limits(error_type=ValueError),
         distributed_fit="kmeans:KMeansFit",
         is_sharded=True,
     ),
@@ -192,7 +194,7 @@ RECORDS = [
 
 
 def record_of(kind: type) -> Record | None:
-    """Return the record of the nearest class that this one is or derives from, if any."""
+    """Return the record of a class, or else of its nearest base class that has one."""
     # A class whose package is not loaded can have no subclass.
     targets = {getattr(sys.modules.get(r.package), r.name, None): r for r in RECORDS}
     return next((targets[base] for base in kind.__mro__ if base in targets), None)

@@ -1,4 +1,4 @@
-"""How many threads a call may use, and threadpoolctl's hold on that."""
+"""How many threads a call may use, and the controller through which threadpoolctl limits that."""
 
 import ctypes
 import os
@@ -11,36 +11,36 @@ from sklearnpatch import _native
 from . import config
 
 _LIBRARY_DEFAULTS = (0, 0)
-# OpenMP reads it once. Dask sets it later, in the process that starts a cluster, for its workers.
+# Read once, as OpenMP does. Dask's LocalCluster sets it later, but means it only for its workers.
 _OPENMP_SETTING = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-chosen_budget: int | None = None
-"""What threadpoolctl has set, for the whole process."""
+threadpoolctl_limit: int | None = None
+"""The limit that threadpoolctl has set for the whole process, if any."""
 
 
 def thread_limits(n_jobs: int | None, openmp_limit: int) -> tuple[int, int]:
-    """Return the most threads for one call, and for all of the process's calls together.
+    """Return the thread limit for one call, and the budget that all concurrent calls share.
 
-    The budget is the lowest of the limits in force. A positive `n_jobs` is taken at its word, up
-    to the usable cores; one below -1 counts down from the budget.
+    The budget is the lowest of the limits in force. A positive `n_jobs` overrides it, up to the
+    number of usable cores. -1 means the whole budget, -2 one thread fewer, and so on.
     """
     cores = _native.usable_cores()
     setting = os.environ.get("ACCEL_NUM_THREADS")
     budget = _positive(setting) if setting else cores
     is_explicit = n_jobs is not None and n_jobs > 0
     if budget is None and not is_explicit:
-        return _LIBRARY_DEFAULTS  # libaccel names the malformed variable.
+        return _LIBRARY_DEFAULTS  # libaccel reports the malformed variable.
 
     budget = budget or cores
     if openmp_limit < cores:
         budget = min(budget, openmp_limit)
-    budget = min(budget, chosen_budget or budget, config.current.thread_share or budget)
+    budget = min(budget, threadpoolctl_limit or budget, config.current.thread_share or budget)
     if not n_jobs:
         return budget, budget
     threads = int(min(n_jobs, cores) if is_explicit else max(1, budget + 1 + n_jobs))
     return threads, max(threads, budget)
 
 
-def worker_share(n_jobs: int, caller_budget: int | None) -> int | None:
+def threads_per_worker(n_jobs: int, caller_budget: int | None) -> int | None:
     """Return the threads for one of joblib's `n_jobs` worker processes, or None for no new limit.
 
     Most backends divide the cores themselves, through OMP_NUM_THREADS.
@@ -57,7 +57,11 @@ def _positive(text: str) -> int | None:
 
 
 class _DefaultBudget(int):
-    """Every threadpoolctl block ends by setting what it read, which must not fix the default."""
+    """A thread count that is the default, and not a limit.
+
+    threadpoolctl ends each block by setting the count that it first read. That must clear the
+    limit, so that later calls still follow the environment and the CPU affinity.
+    """
 
     def __reduce__(self) -> tuple[type[int], tuple[int]]:
         return int, (int(self),)
@@ -75,12 +79,12 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
     check_symbols = ("sklearnpatch_version",)
 
     def get_num_threads(self) -> int:
-        return chosen_budget or _default_budget()
+        return threadpoolctl_limit or _default_budget()
 
     def set_num_threads(self, num_threads: int) -> None:
-        global chosen_budget  # noqa: PLW0603
+        global threadpoolctl_limit  # noqa: PLW0603
         is_limit = num_threads > 0 and not isinstance(num_threads, _DefaultBudget)
-        chosen_budget = int(num_threads) if is_limit else None
+        threadpoolctl_limit = int(num_threads) if is_limit else None
 
     def get_version(self) -> str | None:
         version = getattr(self.dynlib, "sklearnpatch_version", None)

@@ -8,7 +8,7 @@ from typing import Any, Literal, overload
 from sklearnpatch._core.registry import RECORDS, Record, find, record_of
 
 from . import upstream_classes
-from .workers.hooks import reach_workers
+from .workers.hooks import install_worker_hooks
 
 Names = str | Iterable[str] | None
 
@@ -33,7 +33,7 @@ def patch_sklearn(name: Names = None, verbose: bool = True) -> None:
     """
     records = _select(name)
     upstream_classes.patch(records)
-    reach_workers()
+    install_worker_hooks()
     patched = [record.name for record in records if upstream_classes.is_patched(record)]
     if verbose and patched:
         print(f"sklearnpatch: accelerating {', '.join(patched)}", file=sys.stderr)
@@ -52,15 +52,16 @@ def sklearn_is_patched(name: Names = None, *, return_map: Literal[True]) -> dict
 def sklearn_is_patched(name: Names, return_map: bool) -> bool | dict[str, bool]: ...
 def sklearn_is_patched(name: Names = None, return_map: bool = False) -> bool | dict[str, bool]:
     """Say whether all the named estimators are patched; with `return_map`, whether each is."""
-    upstream_classes.apply_loan()
-    patched = {known.full_name: upstream_classes.is_patched(known) for known in _select(name)}
+    upstream_classes.apply_inherited()
+    patched = {record.full_name: upstream_classes.is_patched(record) for record in _select(name)}
     return patched if return_map else all(patched.values())
 
 
 def accelerate_subclasses(namespace: Mapping[str, Any]) -> None:
     """Accelerate the classes in a module's `__all__`, and leave scikit-learn's own alone.
 
-    This follows the class statements, in which scikit-learn would wrap `transform` a second time.
+    The methods are set after the classes are created, because scikit-learn's `__init_subclass__`
+    would wrap a `transform` in the class body a second time.
     """
     from sklearnpatch._adapters.compatibility import warn_of_incompatibilities
 
@@ -75,7 +76,7 @@ def accelerate_subclasses(namespace: Mapping[str, Any]) -> None:
             record, subclasses[record], partial(upstream_classes.is_installed, record)
         )
     warn_of_incompatibilities(records)
-    reach_workers()
+    install_worker_hooks()
 
 
 def _select(names: Names) -> list[Record]:

@@ -25,7 +25,7 @@ class Program(NamedTuple):
 
 
 def from_script(script: str) -> Program | None:
-    """A folder or a zip file runs its `__main__.py`; None if it has none."""
+    """Load a script, or the `__main__.py` of a folder or zip file. Return None if it has none."""
     path = str(Path(script).absolute())
     importer = pkgutil.get_importer(path)
     if importer is not None:
@@ -44,7 +44,7 @@ def from_script(script: str) -> Program | None:
 
 
 def from_module(name: str) -> Program | None:
-    """This imports the module's parent packages. None if there is nothing to run by that name."""
+    """Load a module, which imports its parent packages. Return None if there is no such module."""
     try:
         spec = importlib.util.find_spec(name)
         if spec is not None and spec.submodule_search_locations is not None:

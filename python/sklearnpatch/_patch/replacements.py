@@ -1,8 +1,8 @@
-"""The functions that stand in for scikit-learn's methods, and choose an adapter for each call.
+"""The functions that replace scikit-learn's methods, and choose an adapter for each call.
 
 A replacement sits on the class that defines the method, so Python finds it exactly where it would
-find the original. One on a base class also sees estimators that we do not accelerate, and passes
-those on.
+find the original. A replacement on a base class is also called for estimators that we do not
+accelerate, and calls the original for those.
 """
 
 import functools
@@ -28,18 +28,18 @@ from sklearnpatch._sklearn.names import (
 
 
 class Replacement:
-    """Stands in for one attribute of one class or module."""
+    """Replaces one method of a class, or one function of a module."""
 
     def __init__(self, owner: Any, name: str) -> None:
         self.owner, self.name = owner, name
-        self.displaced = vars(owner)[name]
+        self.original_attribute = vars(owner)[name]
         self.accelerators: dict[Record, Accelerator] = {}
-        """Those of the records that are patched. With none, every call is the original's."""
+        """One for each patched record that uses it. With none, every call goes to the original."""
         self._is_installed = False
         self.attribute = self._method() if isinstance(owner, type) else self._function()
 
     def _method(self) -> Any:
-        original, accelerators = as_function(self.displaced), self.accelerators
+        original, accelerators = as_function(self.original_attribute), self.accelerators
 
         def replacement(self: Any, *args: Any, **kwargs: Any) -> Any:
             record, class_name = _record_and_name(type(self))
@@ -47,14 +47,14 @@ class Replacement:
                 return accelerators[record].call(original, class_name, self, args, kwargs)
             return original(self, *args, **kwargs)
 
-        return _named_like(self.displaced, replacement, self.owner, self.name)
+        return _wrap_like(self.original_attribute, replacement, self.owner, self.name)
 
     def _function(self) -> Function:
-        @functools.wraps(self.displaced)
+        @functools.wraps(self.original_attribute)
         def replacement(*args: Any, **kwargs: Any) -> Any:
             for record, accelerator in self.accelerators.copy().items():
-                return accelerator.call(self.displaced, record.package, None, args, kwargs)
-            return self.displaced(*args, **kwargs)
+                return accelerator.call(self.original_attribute, record.package, None, args, kwargs)
+            return self.original_attribute(*args, **kwargs)
 
         return replacement
 
@@ -63,17 +63,20 @@ class Replacement:
         self._is_installed = True
 
     def remove(self) -> None:
-        """Under a wrapper that was put over it, it stays, and passes every call on."""
+        """Restore the original. If a user has since wrapped the replacement, it has to stay."""
         if vars(self.owner).get(self.name) is self.attribute:
-            setattr(self.owner, self.name, self.displaced)
-        self._is_installed = self.is_reached()
+            setattr(self.owner, self.name, self.original_attribute)
+        self._is_installed = self.is_active()
 
-    def is_reached(self) -> bool:
-        """Whether calls come to it. A wrapper that does not say what it wraps is trusted to."""
+    def is_active(self) -> bool:
+        """Whether calls reach the replacement, directly or through a user's wrappers.
+
+        A wrapper without `__wrapped__` is assumed to call it, if it was installed.
+        """
         current = vars(self.owner).get(self.name)
         if current is self.attribute:
             return True
-        if current is None or current is self.displaced:
+        if current is None or current is self.original_attribute:
             return False
         function, ours = as_function(current), as_function(self.attribute)
         while function is not ours and hasattr(function, "__wrapped__"):
@@ -83,15 +86,18 @@ class Replacement:
 
 @functools.cache
 def accelerators_of(record: Record) -> dict[str, Accelerator]:
-    known = compatibility_of(record)
-    return {method.name: Accelerator(record, method, known.require) for method in known.methods}
+    compatibility = compatibility_of(record)
+    return {
+        method.name: Accelerator(record, method, compatibility.require)
+        for method in compatibility.methods
+    }
 
 
 def owners_of(record: Record, name: str) -> Iterator[Any]:
     """Yield each class or module on which a record's method is to be replaced.
 
-    A class's are those that have the attribute, up to the one with scikit-learn's own definition.
-    There are several only if a user has put a wrapper on a class that inherited the method.
+    For a method, these are the classes in the MRO that define it, up to the one with scikit-learn's
+    own definition. There are several only if a user has wrapped it on a class that inherited it.
     """
     target = record.upstream
     if not isinstance(target, type):
@@ -111,11 +117,11 @@ def owners_of(record: Record, name: str) -> Iterator[Any]:
             return
 
 
-def are_reached(record: Record, replacements: list[Replacement]) -> bool:
-    """Whether a call of each of a record's methods comes to its replacement."""
-    reached = {(r.owner, r.name) for r in replacements if r.is_reached()}
+def are_active(record: Record, replacements: list[Replacement]) -> bool:
+    """Whether each of a record's methods has an active replacement."""
+    active = {(r.owner, r.name) for r in replacements if r.is_active()}
     return all(
-        not reached.isdisjoint((owner, name) for owner in owners_of(record, name))
+        not active.isdisjoint((owner, name) for owner in owners_of(record, name))
         for name in {replacement.name for replacement in replacements}
     )
 
@@ -123,8 +129,9 @@ def are_reached(record: Record, replacements: list[Replacement]) -> bool:
 def accelerate_subclass(record: Record, subclass: type, is_installed: Callable[[], bool]) -> None:
     """Accelerate a direct subclass of a record's class, and leave that class alone.
 
-    A user's method may follow one of these in the instance's method resolution order. It then runs:
-    as a fallback, unless the record `is_installed` on scikit-learn's own classes beneath it.
+    A user's mixin may come after the subclass in an instance's MRO, and its method must still run.
+    If the record `is_installed` on scikit-learn's own classes, that method is simply called, and
+    its `super()` call is accelerated. Otherwise it runs as a fallback.
     """
 
     def replace(name: str, accelerator: Accelerator) -> Any:
@@ -135,7 +142,7 @@ def accelerate_subclass(record: Record, subclass: type, is_installed: Callable[[
                 return following(self, *args, **kwargs)
             return accelerator.call(following, record.full_name, self, args, kwargs)
 
-        return _named_like(_attribute(subclass.__mro__, name), replacement, subclass, name)
+        return _wrap_like(_attribute(subclass.__mro__, name), replacement, subclass, name)
 
     for name, accelerator in accelerators_of(record).items():
         setattr(subclass, name, replace(name, accelerator))
@@ -172,13 +179,13 @@ _record_and_name: Callable[[type], tuple[Any, str]] = functools.lru_cache(1024)(
 )
 
 
-def _named_like(attribute: Any, replacement: Function, owner: type, name: str) -> Any:
-    """Give a replacement the signature of a class's attribute, and any condition on it."""
+def _wrap_like(attribute: Any, replacement: Function, owner: type, name: str) -> Any:
+    """Give a replacement an attribute's name and signature, and its `available_if` condition."""
     functools.update_wrapper(replacement, as_function(attribute))
     vars(replacement)["owner"] = owner
     conditional = under_same_condition(attribute, replacement)
-    # Pickle finds a function by these. Through its class, a conditional method gives a new wrapper
-    # each time.
+    # Pickle looks a function up by these names. `available_if` returns a new wrapper on each
+    # access, so there the name has to lead to the function inside it.
     replacement.__module__ = owner.__module__
     suffix = "" if conditional is replacement else ".__wrapped__"
     replacement.__qualname__ = f"{owner.__name__}.{name}{suffix}"

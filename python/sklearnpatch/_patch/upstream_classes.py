@@ -1,6 +1,7 @@
 """Put the accelerated methods on scikit-learn's own classes, and take them off.
 
-A process is patched by its own request, or on loan from the one that it works for.
+A record is installed if this process requested it with `patch_sklearn`, or if this process is a
+worker and inherited it from its caller.
 """
 
 import importlib
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 
 _patching = ForkSafeLock()
 _requested: set[Record] = set()
-_lent: set[Record] = set()
-# A record that is left unaccelerated is installed too, to log that and to honour a named target.
+_inherited: set[Record] = set()
+# An incompatible record is installed too, so that its calls log a fallback or raise OffloadError.
 _installed: dict[Record, list["Replacement"]] = {}
 # By class or module, and name. Records share those of their base classes. They are kept once
 # removed, since a user may hold one and put it back.
@@ -35,35 +36,39 @@ def patch(records: list[Record]) -> None:
 
 def unpatch(records: list[Record]) -> None:
     _requested.difference_update(records)
-    _lent.difference_update(records)
+    _inherited.difference_update(records)
     with _patching.lock:
         _remove_unwanted()
 
 
-def borrow(records: Iterable[Record]) -> None:
-    """Replace the loan. A worker that never imports scikit-learn does not pay for that here."""
+def inherit(records: Iterable[Record]) -> None:
+    """Set the inherited records. They are installed only once scikit-learn is imported."""
     with _patching.lock:
-        _lent.clear()
-        _lent.update(records)
-        if _installed.keys() == _requested | _lent:
+        _inherited.clear()
+        _inherited.update(records)
+        if _installed.keys() == _requested | _inherited:
             return
     when_imported("sklearn", _apply, in_import=_apply_or_postpone)
 
 
-def apply_loan() -> None:
-    """Apply any loan that is still waiting for scikit-learn's import, or for its first use."""
+def apply_inherited() -> None:
+    """Install any inherited records that still wait for scikit-learn's import or first use."""
     with _patching.lock:
-        if _lent <= _installed.keys():
+        if _inherited <= _installed.keys():
             return
     _apply()
 
 
 def _apply_or_postpone() -> None:
-    """Patching imports subpackages, whose locks other threads may hold while they wait for ours."""
+    """Patch at the end of scikit-learn's import, or at its first use if there are other threads.
+
+    Patching imports subpackages. Another thread may hold one's import lock while it waits for
+    scikit-learn's, which this thread holds, and that would deadlock.
+    """
     if threading.active_count() == 1:
         _apply()
     else:
-        before_first_use(importlib.import_module("sklearn.base").BaseEstimator, apply_loan)
+        before_first_use(importlib.import_module("sklearn.base").BaseEstimator, apply_inherited)
 
 
 def is_installed(record: Record) -> bool:
@@ -71,29 +76,30 @@ def is_installed(record: Record) -> bool:
 
 
 def is_patched(record: Record) -> bool:
-    """Whether it is accelerated, as far as is known, and nobody has put an original back."""
+    """Whether a record is installed, is not known to be incompatible, and is still active."""
     if not (replacements := _installed.get(record)):
         return False
     from sklearnpatch._adapters.compatibility import compatibility_of
 
-    from .replacements import are_reached
+    from .replacements import are_active
 
-    return not compatibility_of(record).incompatibility and are_reached(record, replacements)
+    return not compatibility_of(record).incompatibility and are_active(record, replacements)
 
 
-def to_lend() -> tuple[Record, ...]:
-    return tuple(record for record in RECORDS if record in _installed or record in _lent)
+def patched_records() -> tuple[Record, ...]:
+    """Return the records that this process's workers should inherit."""
+    return tuple(record for record in RECORDS if record in _installed or record in _inherited)
 
 
 def _apply() -> None:
-    # This first, as its import may come back here.
+    # First, because this import may run a hook that calls this function again.
     importlib.import_module("sklearn")
     from .replacements import accelerators_of, owners_of
 
     with _patching.lock:
         _remove_unwanted()
         # All are checked before any is installed, so that each finds scikit-learn's own methods.
-        wanted = {r: accelerators_of(r) for r in RECORDS if r in _requested or r in _lent}
+        wanted = {r: accelerators_of(r) for r in RECORDS if r in _requested or r in _inherited}
         for record, accelerators in wanted.items():
             if is_patched(record):
                 continue
@@ -110,16 +116,16 @@ def _replacement_on(owner: Any, name: str) -> "Replacement":
     from .replacements import Replacement
 
     replacement = _replacements.get((owner, name))
-    if replacement and replacement.is_reached():
+    if replacement and replacement.is_active():
         return replacement
-    if not replacement or replacement.displaced is not vars(owner)[name]:
+    if not replacement or replacement.original_attribute is not vars(owner)[name]:
         replacement = _replacements[owner, name] = Replacement(owner, name)
     replacement.install()
     return replacement
 
 
 def _remove_unwanted() -> None:
-    for record in _installed.keys() - _requested - _lent:
+    for record in _installed.keys() - _requested - _inherited:
         for replacement in _installed.pop(record):
             replacement.accelerators.pop(record, None)
             if not replacement.accelerators:

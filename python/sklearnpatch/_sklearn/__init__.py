@@ -1,6 +1,6 @@
 """What depends on scikit-learn: its input checks, its private names and how its releases differ.
 
-A family's module lists its names in `private`, and offers them as its own attributes. Importing it
-does not look them up. It may define `changed_layouts()`, which names the structures that the
-binding can no longer read.
+Each family of estimators has a module that lists the private names it needs in `private`, and
+exposes them as module attributes. They are looked up on first use. The module may also define
+`changed_layouts()`, which names any of scikit-learn's structures that the binding cannot read.
 """

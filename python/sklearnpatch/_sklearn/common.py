@@ -30,12 +30,12 @@ def openmp_limit() -> int:
 
 @cache
 def _openmp_setting() -> Callable[[], int]:
-    """Without a shared OpenMP library, nothing can change the setting."""
+    """Return `omp_get_max_threads`, or a constant if OpenMP is not a shared library."""
     library = ctypes.PyDLL(private.openmp_module.__file__)
     return getattr(library, "omp_get_max_threads", lambda: sys.maxsize)
 
 
 @cache
 def _openmp_limit_at(setting: int) -> int:
-    """From 1.10 on, each answer reads the cgroup's files, which takes longer than a small call."""
+    """Cached: from 1.10 on, scikit-learn reads cgroup files, which is slower than a small call."""
     return min(setting, int(private.openmp_threads(None, False)))

@@ -11,7 +11,7 @@ from sklearnpatch._core.config import applied, current
 
 
 def _sklearn() -> Any:
-    """Importing this package leaves scikit-learn unloaded, for workers that have no use for it."""
+    """Import scikit-learn lazily, so that workers that do not use it never load it."""
     return importlib.import_module("sklearn")
 
 

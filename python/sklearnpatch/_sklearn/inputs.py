@@ -1,4 +1,4 @@
-"""From what users pass to what the binding takes, with sklearn's errors and the fewest copies."""
+"""Converts user input to what the binding takes, with sklearn's errors and the fewest copies."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -23,7 +23,7 @@ def refuse_sparse(X: Any) -> None:
 
 
 def is_frame(X: Any, library: str = "pandas") -> bool:
-    """Whether X is exactly that library's DataFrame. It is never imported for this."""
+    """Whether X's type is exactly that library's DataFrame. This does not import the library."""
     return type(X) is getattr(sys.modules.get(library), "DataFrame", None)
 
 
@@ -34,10 +34,10 @@ def is_float_matrix(X: Any) -> bool:
 
 @contextmanager
 def validated(estimator: Any, X: Any, *, reset: bool, **conversion: Any) -> Iterator[Any]:
-    """Give the block X as scikit-learn's `validate_data` would, but never a copy of a float matrix.
+    """Yield X as scikit-learn's `validate_data` returns it, but never copy a float matrix.
 
-    The kernels reject NaN and infinity as they read the data, so a float matrix is spared sklearn's
-    pass over it unless the block fails. scikit-learn's error then comes first, as it would have.
+    The kernels reject NaN and infinity as they read the data, so a float matrix skips sklearn's
+    check for them. If the block raises ValueError, that check runs, and its error takes priority.
     """
     if not is_float_matrix(X):
         yield validate_data(estimator, X, reset=reset, **conversion)
@@ -80,7 +80,7 @@ def as_weights(sample_weight: Any) -> NDArray[np.float64] | None:
 
 
 def as_count(value: int) -> int:
-    """Cap a parameter at what C holds: no count reaches that, so it means the same."""
+    """Clamp a parameter to int64. No real count is that large, so its meaning is unchanged."""
     return min(int(value), _INT64_MAX)
 
 

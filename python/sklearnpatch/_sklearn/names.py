@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 _PACKAGE = "sklearn"
 _ConditionalMethod: Any = type(available_if(bool)(bool))
-# By identity, which needs no hash. Holding each object keeps its identity from being reused.
+# Objects known to be scikit-learn's, by id since some are unhashable. The values keep ids valid.
 _upstream: dict[int, Any] = {}
 
 
@@ -24,12 +24,13 @@ class PrivateNames:
         if alias not in self.paths:
             raise AttributeError(f"no private name is listed as {alias!r}")
         found = without_patch(pkgutil.resolve_name(self.paths[alias]))
-        # A user's replacement may be taken away again.
+        # Do not cache a user's replacement, which may be removed later.
         if not callable(found) or is_upstream(found):
             setattr(self, alias, found)
         return found
 
     def missing(self) -> list[str]:
+        """Return the names that the installed scikit-learn lacks."""
         missing = []
         for alias, path in self.paths.items():
             try:
@@ -40,7 +41,7 @@ class PrivateNames:
 
 
 def without_patch(function: Any) -> Any:
-    """Return what one of our replacements displaced, or anything else as it is."""
+    """Return the original of one of our replacements, or anything else as it is."""
     while is_patch(function):
         function = function.__wrapped__
     return function
@@ -72,7 +73,7 @@ def as_function(attribute: Any) -> Any:
 
 
 def under_same_condition(attribute: Any, function: Any) -> Any:
-    """A method that exists only for some parameters must stay so."""
+    """Put the function under the attribute's `available_if` condition, if it has one."""
     is_conditional = type(attribute) is _ConditionalMethod
     return available_if(attribute.check)(function) if is_conditional else function
 
@@ -96,7 +97,7 @@ def _package_of(code: Any) -> str:
     # functools.wraps copies a function's __module__, but not its globals.
     is_function = type(code) is FunctionType
     module = code.__globals__.get("__name__") if is_function else getattr(code, "__module__", "")
-    # scikit-learn's tests replace its helpers as a user does.
+    # scikit-learn's own tests replace its helpers, and count as user code.
     return "" if ".tests." in str(module) else str(module).partition(".")[0]
 
 
@@ -111,7 +112,7 @@ def first_replaced(paths: tuple[str, ...]) -> str | None:
 
 @functools.cache
 def _holders(paths: tuple[str, ...]) -> list[tuple[str, Any, str]]:
-    """A helper that this release lacks cannot be replaced, and is left out."""
+    """Return each helper's full name, module or class, and attribute. Skip missing holders."""
     holders = []
     for path in paths:
         module, _, attribute = path.partition(":")

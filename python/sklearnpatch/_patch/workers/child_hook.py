@@ -1,4 +1,4 @@
-"""Keep a parent's state in a spawned child until the child has a use for it.
+"""An import hook that applies the parent's state in a spawned child, once the child needs it.
 
 Importing this package would double an idle child's start-up time. So the child is sent this file's
 source, which must import only what `multiprocessing` has already loaded.
@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from typing import Any
 
 KEY = "sklearnpatch"
-"""In the data that prepares a child."""
+"""Our key in the preparation data that `multiprocessing` sends to a child."""
 _PACKAGE = "sklearnpatch"
-_USERS = (_PACKAGE, "sklearn", "joblib")
+_TRIGGERS = (_PACKAGE, "sklearn", "joblib")
 
 
 class ChildHook:
-    """Unpickling this has `state` unpickled once the child imports any of `_USERS`."""
+    """Unpickling this installs a hook, which unpickles `state` on any import of `_TRIGGERS`."""
 
     def __init__(self, source: str, state: bytes, search_path: list[str]) -> None:
         self.source, self.state, self.search_path = source, state, search_path
@@ -32,7 +32,7 @@ class ChildHook:
         return exec, (f"{self.source}\nChildHook(**fields).install()", namespace)
 
     def install(self) -> None:
-        if not sys.modules.keys().isdisjoint(_USERS):  # A fork server has preloaded one.
+        if not sys.modules.keys().isdisjoint(_TRIGGERS):  # A fork server has preloaded one.
             multiprocessing.spawn.prepare({"sys_path": self.search_path})
             pickle.loads(self.state)
             return
@@ -45,8 +45,8 @@ class ChildHook:
         multiprocessing.spawn.get_preparation_data = prepare_with_hook
 
     def find_spec(self, name: str, path: "Any", target: "Any" = None) -> ModuleSpec | None:
-        """This runs under the interpreter's global import lock, so the work is the loader's."""
-        if name not in _USERS:
+        """Only wrap the loader, because this runs under the interpreter's global import lock."""
+        if name not in _TRIGGERS:
             return None
         for finder in [finder for finder in sys.meta_path if finder is not self]:
             spec = finder.find_spec(name, path, target)
@@ -57,7 +57,7 @@ class ChildHook:
 
 
 class _Loader:
-    """The state is applied once, under this package's import lock, before the others load."""
+    """Applies the state as this package's import ends. The other triggers import it first."""
 
     def __init__(self, loader: "Any", hook: ChildHook) -> None:
         self.loader, self.hook = loader, hook

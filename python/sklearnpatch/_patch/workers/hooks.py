@@ -1,6 +1,7 @@
 """The hooks through which a process passes its state to joblib's workers and to its children.
 
-They last, as running workers must also hear of an unpatching. What they call loads on first use.
+They are never removed, because workers that are already running must follow `unpatch_sklearn` too.
+The modules that they call are imported on first use.
 """
 
 import functools
@@ -14,7 +15,7 @@ from sklearnpatch._core.import_hook import when_imported
 
 
 @functools.cache
-def reach_workers() -> None:
+def install_worker_hooks() -> None:
     when_imported("joblib", _wrap_parallel)
     _wrap_spawning()
 
@@ -25,29 +26,31 @@ def _wrap_parallel() -> None:
     run_jobs = joblib.Parallel.__call__
 
     @functools.wraps(run_jobs)
-    def run_jobs_with_inheritance(self: Any, iterable: Any) -> Any:
-        from .joblib_workers import run_accompanied
+    def run_jobs_with_state(self: Any, iterable: Any) -> Any:
+        from .joblib_workers import run_with_caller_state
 
-        return run_accompanied(functools.partial(run_jobs, self), iterable, self.n_jobs)
+        return run_with_caller_state(functools.partial(run_jobs, self), iterable, self.n_jobs)
 
-    joblib.Parallel.__call__ = run_jobs_with_inheritance
+    joblib.Parallel.__call__ = run_jobs_with_state
 
 
 def _wrap_spawning() -> None:
-    """A forked child has the state already. Any other starts by unpickling this data."""
+    """Add the state to the data that a spawned child unpickles. A forked child already has it."""
     prepare = multiprocessing.spawn.get_preparation_data
 
     @functools.wraps(prepare)
-    def prepare_with_inheritance(*args: Any, **kwargs: Any) -> dict[str, Any]:
+    def prepare_with_state(*args: Any, **kwargs: Any) -> dict[str, Any]:
         from . import child_hook
-        from .inheritance import Will
+        from .state import WorkerInit
 
         data = prepare(*args, **kwargs)
         try:
             source = inspect.getsource(child_hook)
-        except OSError:  # A frozen program has none. Its child takes the state at once.
-            return {**data, child_hook.KEY: Will()}
-        hook = child_hook.ChildHook(source, pickle.dumps(Will()), data.get("sys_path", sys.path))
+        except OSError:  # A frozen program has no source, so its child applies the state at once.
+            return {**data, child_hook.KEY: WorkerInit()}
+        hook = child_hook.ChildHook(
+            source, pickle.dumps(WorkerInit()), data.get("sys_path", sys.path)
+        )
         return {**data, child_hook.KEY: hook}
 
-    multiprocessing.spawn.get_preparation_data = prepare_with_inheritance
+    multiprocessing.spawn.get_preparation_data = prepare_with_state

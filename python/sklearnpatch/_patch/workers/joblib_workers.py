@@ -1,6 +1,6 @@
 """Carry the patch and the settings to joblib's workers, and their log lines and calls back.
 
-Each task takes the caller's state along, so it does not matter when its worker was started.
+Each task includes its caller's state, so it does not matter when its worker was started.
 """
 
 import contextvars
@@ -15,14 +15,14 @@ from sklearnpatch import _profile
 from sklearnpatch._core import calls, config, threads
 
 from .. import upstream_classes
-from . import news
-from .hooks import reach_workers
-from .inheritance import Inheritance, bequeath
+from . import forwarding
+from .hooks import install_worker_hooks
+from .state import WorkerState, capture_state
 
 _Job = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 
 
-def run_accompanied(run_jobs: Callable[..., Any], jobs: Iterable[_Job], n_jobs: int) -> Any:
+def run_with_caller_state(run_jobs: Callable[..., Any], jobs: Iterable[_Job], n_jobs: int) -> Any:
     """Run the jobs, each with this thread's state."""
     caller = _Caller(n_jobs)
     try:
@@ -40,7 +40,7 @@ class _Caller:
         # A worker that is already running has not seen later changes to the environment.
         settings = config.snapshot()
         target = settings.chosen_target or os.environ.get("ACCEL_TARGET")
-        self.inheritance = bequeath(settings._replace(chosen_target=target))
+        self.state = capture_state(settings._replace(chosen_target=target))
         self.context = contextvars.copy_context()
         self.call = calls.thread.call
         self.cancel_flag = calls.thread.cancel_flag or bytearray(1)
@@ -48,55 +48,55 @@ class _Caller:
     def __reduce__(self) -> tuple[Any, ...]:
         fallback = self.call.outcome if self.call and self.call.fell_back else None
         return _RemoteCaller, (
-            news.address_of(self.context),
-            self.inheritance,
+            forwarding.caller_id_of(self.context),
+            self.state,
             _profile.is_recording(),
             fallback,
             self.n_jobs,
-            threads.chosen_budget,
+            threads.threadpoolctl_limit,
         )
 
     def run(self, task: Callable[[], Any]) -> Any:
-        return _run_under(task, self.inheritance.settings, self.call, self.cancel_flag)
+        return _run_under(task, self.state.settings, self.call, self.cancel_flag)
 
 
 @dataclass
 class _RemoteCaller:
-    """The same, as tasks in another process see it."""
+    """What a `_Caller` becomes when it is pickled for another process."""
 
-    address: news.Address
-    inheritance: Inheritance
+    caller_id: forwarding.CallerId
+    state: WorkerState
     profiles: bool
     fallback: calls.Outcome | None
-    """Set where the task is a part of scikit-learn's own method, which must run unpatched."""
+    """Set if the task is part of a call that fell back, and so must run scikit-learn's code."""
     n_jobs: int
     budget: int | None
 
     def __post_init__(self) -> None:
-        # A bound method in the task is looked up as it is unpickled, which comes next.
-        self._lend_patch()
+        # Patch now: the task is unpickled next, and that looks up any bound method in it.
+        self._apply_patch()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _RemoteCaller, tuple(vars(self).values())
 
-    def _lend_patch(self) -> None:
-        if self.address.process != news.process_identity():
-            upstream_classes.borrow(self.inheritance.patched)
+    def _apply_patch(self) -> None:
+        if self.caller_id.process != forwarding.process_identity():
+            upstream_classes.inherit(self.state.patched)
 
     def run(self, task: Callable[[], Any]) -> Any:
         call = self.fallback and calls.UserCall("", None, False, self.fallback)
-        settings = self.inheritance.settings
-        if self.address.process == news.process_identity():
+        settings = self.state.settings
+        if self.caller_id.process == forwarding.process_identity():
             return _run_under(task, settings, call, None)
 
-        reach_workers()
-        self._lend_patch()
-        share = threads.worker_share(self.n_jobs, self.budget)
+        install_worker_hooks()
+        self._apply_patch()
+        share = threads.threads_per_worker(self.n_jobs, self.budget)
         task = functools.partial(
             _run_under, task, settings._replace(thread_share=share), call, None
         )
-        return news.run_and_enclose(
-            task, self.address, self.inheritance.log_level, profiles=self.profiles
+        return forwarding.run_and_forward(
+            task, self.caller_id, self.state.log_level, profiles=self.profiles
         )
 
 
@@ -106,22 +106,25 @@ def _run_under(
     call: calls.UserCall | None,
     cancel_flag: bytearray | None,
 ) -> Any:
-    """No `contextmanager` here: it assigns to an exception, which a frozen one forbids."""
-    state = calls.thread
-    previous, previous_settings = (state.call, state.cancel_flag), config.snapshot()
+    """Run a task with its caller's thread-local state.
+
+    This avoids `contextmanager`, which sets `__traceback__` and so fails on a frozen exception.
+    """
+    thread = calls.thread
+    previous, previous_settings = (thread.call, thread.cancel_flag), config.snapshot()
     try:
-        # The main thread hears Ctrl-C itself, and may carry on after it.
+        # The main thread receives Ctrl-C itself, and may catch it and carry on.
         is_main = threading.current_thread() is threading.main_thread()
-        state.call, state.cancel_flag = call, None if is_main else cancel_flag
+        thread.call, thread.cancel_flag = call, None if is_main else cancel_flag
         config.adopt(settings)
         return task()
     finally:
-        state.call, state.cancel_flag = previous
+        thread.call, thread.cancel_flag = previous
         config.adopt(previous_settings)
 
 
 class _Task:
-    """Stands in for a job's function. The arguments stay where joblib can memory-map them."""
+    """Wraps a job's function but not its arguments, so that joblib can still memory-map them."""
 
     def __init__(self, caller: _Caller | _RemoteCaller, function: Callable[..., Any]) -> None:
         self.caller, self.function = caller, function
@@ -149,7 +152,7 @@ class _Jobs:
 
 
 class _CountedJobs(_Jobs):
-    """joblib's progress lines give the total if it can be known."""
+    """Jobs with a length, which joblib shows in its progress lines."""
 
     def __len__(self) -> int:
         return len(self.jobs)
