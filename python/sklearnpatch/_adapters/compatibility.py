@@ -36,12 +36,11 @@ class Compatibility:
         self._unknown_defaults: dict[str, Any] = {}
         self._is_ready = False
         try:
-            self.methods = _adapted_methods(record)
+            # The originals are read before any patch, so a probe calls no wrapper added later.
+            self.methods, self._originals = _load_methods(record)
         except IncompatibleError as error:
             self.incompatibility = f"scikit-learn {VERSION} {error}"
-            self.methods, self._is_ready = _computing_methods(record), True
-        # Read before any patch, so that a probe passes through no wrapper that is added later.
-        self._originals = {method.name: _original(record, method.name) for method in self.methods}
+            self.methods, self._originals, self._is_ready = _computing_methods(record), {}, True
 
     def require(self, estimator: Any) -> None:
         """Raise UnsupportedError unless the adapter may be used on this estimator."""
@@ -114,21 +113,20 @@ def warn_of_incompatibilities(records: Iterable[Record]) -> None:
         warnings.warn(f"sklearnpatch does not accelerate {'; or '.join(causes)}", stacklevel=1)
 
 
-def _adapted_methods(record: Record) -> tuple[Method, ...]:
+def _load_methods(record: Record) -> tuple[tuple[Method, ...], dict[str, Function]]:
+    """Return the adapter's methods, fitted to this release's signatures, and the originals."""
     oldest = record.tested[0]
     if oldest > RELEASE:
         raise IncompatibleError("is older than {}.{}".format(*oldest))
     _require_unchanged(_changed_names(record.private_names))
     try:
         methods: tuple[Method, ...] = registry.load("_adapters", record.adapter)
-        originals = [_original(record, method.name) for method in methods]
+        originals = {method.name: _original(record, method.name) for method in methods}
     except (ImportError, AttributeError) as error:
         raise IncompatibleError(f"has changed: {error}") from None
-    adapted = list(map(parameters.adapted_to, methods, originals))
-    _require_unchanged(
-        [f"{record.full_name}.{m.name}" for m, ok in zip(methods, adapted, strict=True) if not ok]
-    )
-    return tuple(filter(None, adapted))
+    adapted = {m.name: parameters.adapted_to(m, originals[m.name]) for m in methods}
+    _require_unchanged([f"{record.full_name}.{name}" for name in adapted if not adapted[name]])
+    return tuple(filter(None, adapted.values())), originals
 
 
 def _require_unchanged(changed: list[str]) -> None:

@@ -56,6 +56,7 @@ class Replacement:
                 return accelerator.call(self.original_attribute, record.package, None, args, kwargs)
             return self.original_attribute(*args, **kwargs)
 
+        vars(replacement)["patched_owner"] = self.owner
         return replacement
 
     def install(self) -> None:
@@ -110,7 +111,7 @@ def owners_of(record: Record, name: str) -> Iterator[Any]:
         function = as_function(vars(base)[name])
         innermost = inspect.unwrap(function, stop=is_patch)
         # A user may have wrapped or copied a base class's replacement.
-        if is_patch(innermost) and getattr(innermost, "owner", base) is not base:
+        if is_patch(innermost) and innermost.patched_owner is not base:
             continue
         yield base
         if is_upstream(function):
@@ -136,22 +137,23 @@ def accelerate_subclass(record: Record, subclass: type, is_installed: Callable[[
 
     def replace(name: str, accelerator: Accelerator) -> Any:
         def replacement(self: Any, *args: Any, **kwargs: Any) -> Any:
-            order = (type(self) if subclass in type(self).__mro__ else subclass).__mro__
-            following = as_function(_attribute(order[order.index(subclass) + 1 :], name))
+            following = _super_method(subclass, type(self), name)
             if is_installed() and not is_upstream(following):
                 return following(self, *args, **kwargs)
             return accelerator.call(following, record.full_name, self, args, kwargs)
 
-        return _wrap_like(_attribute(subclass.__mro__, name), replacement, subclass, name)
+        return _wrap_like(inspect.getattr_static(subclass, name), replacement, subclass, name)
 
     for name, accelerator in accelerators_of(record).items():
         setattr(subclass, name, replace(name, accelerator))
 
 
-def _attribute(classes: tuple[type, ...], name: str) -> Any:
-    for base in classes:
+def _super_method(subclass: type, kind: type, name: str) -> Any:
+    """Return the method that `super()` would find in `subclass`, as a plain function."""
+    order = (kind if subclass in kind.__mro__ else subclass).__mro__
+    for base in order[order.index(subclass) + 1 :]:
         if name in base.__dict__:
-            return base.__dict__[name]
+            return as_function(base.__dict__[name])
     raise AttributeError(name)
 
 
@@ -182,7 +184,7 @@ _record_and_name: Callable[[type], tuple[Any, str]] = functools.lru_cache(1024)(
 def _wrap_like(attribute: Any, replacement: Function, owner: type, name: str) -> Any:
     """Give a replacement an attribute's name and signature, and its `available_if` condition."""
     functools.update_wrapper(replacement, as_function(attribute))
-    vars(replacement)["owner"] = owner
+    vars(replacement)["patched_owner"] = owner
     conditional = under_same_condition(attribute, replacement)
     # Pickle looks a function up by these names. `available_if` returns a new wrapper on each
     # access, so there the name has to lead to the function inside it.

@@ -48,8 +48,10 @@ def without_patch(function: Any) -> Any:
 
 
 def is_patch(function: Any) -> bool:
-    is_wrapper = type(function) is FunctionType and hasattr(function, "__wrapped__")
-    return is_wrapper and _package_of(function) == "sklearnpatch"
+    """Whether a function is one of the replacements that `_patch` installs."""
+    # A user's functools.wraps copies the attribute, so the package is checked too.
+    is_marked = type(function) is FunctionType and hasattr(function, "patched_owner")
+    return is_marked and _package_of(function) == "sklearnpatch"
 
 
 def definition_of(kind: type, name: str) -> Any:

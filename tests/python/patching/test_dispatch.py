@@ -183,7 +183,7 @@ def test_devices_start_with_the_cpu_and_each_is_a_target(six_points):
 
 def test_offload_error_crosses_processes_under_its_public_name():
     data = pickle.dumps(OffloadError("no GPU"))
-    assert b"_errors" not in data
+    assert b"_core" not in data
     assert pickle.loads(data).args == ("no GPU",)
 
 

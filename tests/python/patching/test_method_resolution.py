@@ -184,6 +184,21 @@ def test_a_wrapper_that_is_not_a_function_runs():
         unpatch_sklearn()
 
 
+def test_a_wrapper_object_over_an_inherited_replacement_stays_accelerated():
+    class Wrapper:
+        def __init__(self, function):
+            self.__wrapped__ = function
+
+        def __get__(self, instance, kind):
+            return self.__wrapped__.__get__(instance, kind)
+
+    patch()
+    with mock.patch.object(RandomForestClassifier, "fit", Wrapper(BaseForest.fit)):
+        assert sklearn_is_patched("RandomForestClassifier")
+        patch()
+        assert devices_of(RandomForestClassifier(2).fit, X, LABELS) == ["cpu"]
+
+
 @each_kind_of_wrapper
 def test_putting_the_original_back_is_noticed_and_can_be_patched_again(named):
     original = KMeans.fit

@@ -26,6 +26,7 @@ from threadpoolctl import threadpool_limits
 
 import sklearnpatch.cluster
 from sklearnpatch import OffloadError, config_context, patch_sklearn, profile, unpatch_sklearn
+from sklearnpatch._sklearn.names import is_patch
 
 X, y = make_classification(120, 6, random_state=0)
 
@@ -232,10 +233,11 @@ def test_a_worker_may_name_its_own_target():
 def test_bound_methods_survive_cloudpickle(full_name):
     for package in ("sklearn", "sklearnpatch"):
         model = pkgutil.resolve_name(full_name.replace("sklearn", package))()
-        for name in list(vars(type(model))):
-            method = getattr(model, name, None)
-            if inspect.ismethod(method) and "_offload" in method.__code__.co_filename:
-                assert pickle.loads(cloudpickle.dumps(method)).__func__ is method.__func__
+        methods = [getattr(model, name, None) for name in dir(model) if name[0] != "_"]
+        replaced = [m for m in methods if inspect.ismethod(m) and is_patch(m.__func__)]
+        assert replaced
+        for method in replaced:
+            assert pickle.loads(cloudpickle.dumps(method)).__func__ is method.__func__
 
 
 @pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
