@@ -1,1 +1,1 @@
-"""Races sklearnpatch against its peers. Run `python -m bench --help`."""
+"""Benchmarks of sklearnpatch. See `python -m bench --help` and docs/dev/benchmarks.md."""

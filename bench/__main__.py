@@ -1,10 +1,10 @@
-"""Races sklearnpatch against its peers.
+"""Benchmarks sklearnpatch against its peers: scikit-learn and other libraries.
 
 The ratio is the fastest peer's time over ours. The exit status is 1 if ours failed or disagreed
 with sklearn; a missed target is only shown. The commands `sweep` and `growth` vary the size of the
-data and `threads` the threads, `against` races another environment, `startup` times the import,
-`cluster`, `storage` and `memory` fit on Dask, `spark` on Spark, and `publish` makes tables and a
-chart from --json; each has a --help.
+data and `threads` the threads, `against` compares with another environment, `startup` times the
+import, `cluster`, `storage` and `memory` fit on Dask, `spark` on Spark, and `publish` makes tables
+and a chart from --json; each has a --help.
 `scripts/bench kernels` times the CPU kernels one by one.
 """
 
@@ -15,11 +15,11 @@ import os
 import sys
 from pathlib import Path
 
-from bench import floors, report
-from bench.contenders import CONTENDERS, OURS, SKLEARN
+from bench import lower_bounds, report
 from bench.datasets import Folders
+from bench.libraries import LIBRARIES, OURS, SKLEARN
 from bench.options import create_shared_parser, parse, positive
-from bench.race import Settings, measure_peaks, race
+from bench.runner import Settings, compare_libraries, measure_peaks
 
 COMMANDS = {
     "sweep": "bench.sweep.compare",
@@ -35,10 +35,10 @@ COMMANDS = {
 }
 
 
-def contender_list(text: str) -> list[str]:
+def library_list(text: str) -> list[str]:
     names = text.split(",")
-    if not set(names) <= set(CONTENDERS):
-        raise argparse.ArgumentTypeError(f"choose from {', '.join(CONTENDERS)}")
+    if not set(names) <= set(LIBRARIES):
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(LIBRARIES)}")
     return names
 
 
@@ -46,9 +46,9 @@ def create_parser() -> argparse.ArgumentParser:
     parser = create_shared_parser("python -m bench", __doc__, ["main"])
     add = parser.add_argument
     add(
-        "--contenders",
-        type=contender_list,
-        help=f"some of {','.join(CONTENDERS)}; default: all, but sklearn,ours for small, other",
+        "--libraries",
+        type=library_list,
+        help=f"some of {','.join(LIBRARIES)}; default: all, but sklearn,ours for small, other",
     )
     add("--target", default="auto", help="where ours runs, such as cpu or gpu:0; default: auto")
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: all cores")
@@ -63,23 +63,23 @@ def main() -> int:
     options, chosen = parse(create_parser(), sys.argv[1:])
     folders = Folders(options.cache, options.fashion)
     settings = Settings(options.target, options.threads, options.repeats, options.timeout, folders)
-    has_floors = any(workload.name in floors.WITH_FLOORS for _, workload in chosen)
-    peaks = measure_peaks(settings.threads) if has_floors else None
+    has_bounds = any(workload.name in lower_bounds.BOUNDED_WORKLOADS for _, workload in chosen)
+    peaks = measure_peaks(settings.threads) if has_bounds else None
     setup = report.describe_setup(settings, peaks)
     print(report.format_heading(setup), flush=True)
-    races = []
+    results = []
     for suite, workload in chosen:
-        contenders = options.contenders or (
-            [SKLEARN, OURS] if suite.sklearn_only else list(CONTENDERS)
+        libraries = options.libraries or (
+            [SKLEARN, OURS] if suite.sklearn_only else list(LIBRARIES)
         )
-        races.append(race(workload, contenders, settings).with_floor(peaks))
-        print(report.format_race(races[-1]), flush=True)
+        results.append(compare_libraries(workload, libraries, settings).with_lower_bound(peaks))
+        print(report.format_result(results[-1]), flush=True)
         if options.json:
-            options.json.write_text(json.dumps(report.as_json(setup, races), indent=2) + "\n")
-    if ending := report.format_ending(races):
+            options.json.write_text(json.dumps(report.as_json(setup, results), indent=2) + "\n")
+    if ending := report.format_ending(results):
         print("", *ending, sep="\n")
-    ours = [finished.ours for finished in races if finished.ours]
-    return int(any(entry.failure or entry.agrees is False for entry in ours))
+    ours = [finished.ours for finished in results if finished.ours]
+    return int(any(run.failure or run.agrees is False for run in ours))
 
 
 if __name__ == "__main__":

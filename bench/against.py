@@ -1,4 +1,4 @@
-"""Ours in this environment against ours in another, taking turns.
+"""Times sklearnpatch in this environment and in another, with their calls interleaved.
 
 The other may hold another release of sklearnpatch or of scikit-learn. Both run this checkout's
 workloads, on the same data.
@@ -11,7 +11,7 @@ from pathlib import Path
 from bench import datasets
 from bench.options import create_shared_parser, parse, positive
 from bench.report import format_seconds
-from bench.turns import WorkerError, start_worker, take_turn
+from bench.worker import WorkerError, start_worker, time_round
 from bench.workloads import Workload
 
 GOAL = 1.05
@@ -21,16 +21,16 @@ ROW = "{:<26} {:>9} {:>9}  {}"
 def best_times(
     workload: Workload, data: Path, other: str, threads: int, repeats: int
 ) -> tuple[float, float]:
-    """Returns this environment's, and the other's."""
+    """Return the best time in this environment, and in the other."""
     with ExitStack() as stack:
         workers = []
         for python in (None, other):
             workers.append(
                 stack.enter_context(start_worker(workload, data, threads, python=python))
             )
-            workers[-1].answer()
-        turns = [[take_turn([worker])[0].seconds for worker in workers] for _ in range(repeats)]
-    here, there = map(min, zip(*turns, strict=True))
+            workers[-1].read_reply()
+        rounds = [[time_round([worker])[0].seconds for worker in workers] for _ in range(repeats)]
+    here, there = map(min, zip(*rounds, strict=True))
     return here, there
 
 

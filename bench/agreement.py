@@ -1,4 +1,4 @@
-"""What a call's result is, and whether it matches scikit-learn's."""
+"""Extracts the result of a benchmarked call, and checks that it agrees with scikit-learn's."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ ERROR_TOLERANCE = 0.03
 OUTPUT_ROWS_KEPT = 100_000
 
 
-class Verdict(NamedTuple):
+class Agreement(NamedTuple):
     agrees: bool
     detail: str
 
@@ -32,54 +32,56 @@ class Predicted(NamedTuple):
     targets: Any
 
 
-def compare_dbscan(result: Result, reference: Result) -> Verdict:
+def compare_dbscan(result: Result, reference: Result) -> Agreement:
     core = reference["core_sample_indices_"]
     if unshared := len(np.setxor1d(result["core_sample_indices_"], core)):
-        return Verdict(False, f"{unshared} core rows differ")
+        return Agreement(False, f"{unshared} core rows differ")
     labels, expected = result["labels_"], reference["labels_"]
     if np.array_equal(labels, expected):
-        return Verdict(True, "equal")
+        return Agreement(True, "equal")
     pairs = len(set(zip(labels[core], expected[core], strict=True)))
     same_clusters = pairs == len(set(labels[core])) == len(set(expected[core]))
     if same_clusters and np.array_equal(labels < 0, expected < 0):
-        return Verdict(True, "same cores and noise")
-    return Verdict(False, "other clusters")
+        return Agreement(True, "same cores and noise")
+    return Agreement(False, "other clusters")
 
 
-def compare_kmeans(result: Result, reference: Result) -> Verdict:
+def compare_kmeans(result: Result, reference: Result) -> Agreement:
     if np.array_equal(result["labels_"], reference["labels_"]):
-        return Verdict(True, "equal")
+        return Agreement(True, "equal")
     excess = float(result["inertia_"] / reference["inertia_"]) - 1
-    return Verdict(excess <= INERTIA_TOLERANCE, f"inertia {excess:+.3%}")
+    return Agreement(excess <= INERTIA_TOLERANCE, f"inertia {excess:+.3%}")
 
 
-def compare_outputs(result: Result, reference: Result) -> Verdict:
-    """sklearn's distances carry rounding errors, which also turn a few near-ties the other way."""
+def compare_outputs(result: Result, reference: Result) -> Agreement:
+    """sklearn's distances carry rounding errors, which also flip a few near-ties."""
     output, expected = result["output"], reference["output"]
     if np.array_equal(output, expected):
-        return Verdict(True, "equal")
+        return Agreement(True, "equal")
     if expected.dtype.kind == "f":
         error = float(np.abs(output - expected).max() / np.abs(expected).max())
-        return Verdict(error <= 1e-3, f"within {error:.0e}")
+        return Agreement(error <= 1e-3, f"within {error:.0e}")
     differing = int(np.count_nonzero(output != expected))
-    return Verdict(differing <= 1e-3 * len(expected), f"{differing} of {len(expected)} rows differ")
+    return Agreement(
+        differing <= 1e-3 * len(expected), f"{differing} of {len(expected)} rows differ"
+    )
 
 
-def compare_neighbors(result: Result, reference: Result) -> Verdict:
+def compare_neighbors(result: Result, reference: Result) -> Agreement:
     """Rows that are equally far, to within float32's rounding of the norms, may change places."""
     if np.array_equal(result["indices"], reference["indices"]):
-        return Verdict(True, "equal")
+        return Agreement(True, "equal")
     error = np.abs(result["distances"] - reference["distances"]).max() / (
         reference["distances"].max() or 1
     )
-    return Verdict(bool(error <= 1e-3), f"distances within {error:.0e}")
+    return Agreement(bool(error <= 1e-3), f"distances within {error:.0e}")
 
 
-def compare_trees(result: Result, reference: Result) -> Verdict:
+def compare_trees(result: Result, reference: Result) -> Agreement:
     if np.array_equal(result["output"], reference["output"]):
-        return Verdict(True, "equal")
+        return Agreement(True, "equal")
     excess = float(result["error"] / reference["error"]) - 1
-    return Verdict(excess <= ERROR_TOLERANCE, f"held-out error {excess:+.2%}")
+    return Agreement(excess <= ERROR_TOLERANCE, f"held-out error {excess:+.2%}")
 
 
 def extract_trees(workload: Workload, returned: Fitted | Predicted) -> Result:
@@ -92,7 +94,7 @@ def extract_trees(workload: Workload, returned: Fitted | Predicted) -> Result:
 
 class FitCheck(NamedTuple):
     attributes: tuple[str, ...]
-    compare: Callable[[Result, Result], Verdict]
+    compare: Callable[[Result, Result], Agreement]
 
 
 FIT_CHECKS = {
@@ -113,7 +115,7 @@ def extract(workload: Workload, returned: Any) -> Result:
     return {name: getattr(returned, name) for name in FIT_CHECKS[workload.estimator].attributes}
 
 
-def compare(workload: Workload, result: Result, reference: Result) -> Verdict:
+def compare(workload: Workload, result: Result, reference: Result) -> Agreement:
     if workload.has_trees:
         return compare_trees(result, reference)
     if workload.method == "kneighbors":

@@ -1,4 +1,4 @@
-"""The data of every workload, cached on disk so that a contender only has to load it."""
+"""The data of every workload, cached on disk so that a timed process only has to load it."""
 
 import gzip
 import subprocess
@@ -86,7 +86,7 @@ def photo() -> Dataset:
 
 
 def noise(rows: int, columns: int) -> Dataset:
-    """Isotropic: no bound, tree or projection has anything to hold on to."""
+    """Isotropic, so that no bound, tree or projection can skip any work."""
     return Dataset(
         f"noise-{rows}x{columns}",
         lambda _: np.random.default_rng(0).standard_normal((rows, columns), np.float32),
@@ -193,20 +193,20 @@ def counts(base: Dataset) -> Dataset:
     return Dataset(f"{base.name}-counts", make)
 
 
-def with_categories(base: Dataset, columns: int, gaps: bool = True) -> Dataset:
-    """The first columns become 5, 15, 25... levels in shuffled order. Gaps are a tenth of X."""
+def with_categories(base: Dataset, columns: int, missing: bool = True) -> Dataset:
+    """The first columns become 5, 15, 25... levels in shuffled order. A tenth of X may be NaN."""
 
     def change(X: Matrix) -> Matrix:
         random = np.random.default_rng(0)
         for column in range(columns):
             levels = random.permutation(5 + 10 * column)
             X[:, column] = levels[X[:, column].argsort().argsort() * len(levels) // len(X)]
-        return with_gaps(X) if gaps else X
+        return with_missing(X) if missing else X
 
-    return with_features(base, f"{columns}-categorical{'' if gaps else '-complete'}", change)
+    return with_features(base, f"{columns}-categorical{'' if missing else '-complete'}", change)
 
 
-def with_gaps(X: Matrix) -> Matrix:
+def with_missing(X: Matrix) -> Matrix:
     return np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
 
 

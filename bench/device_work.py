@@ -31,7 +31,7 @@ class DeviceWork:
         )
 
 
-def watch(call: Callable[[], Any]) -> DeviceWork:
+def measure_device_work(call: Callable[[], Any]) -> DeviceWork:
     with logged_sums(_LINE) as sums:
         started = time.perf_counter()
         call()

@@ -1,4 +1,4 @@
-"""Listening to sklearnpatch's log."""
+"""Reads figures from sklearnpatch's log."""
 
 import logging
 import re
@@ -6,25 +6,25 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
-class _Listener(logging.Handler):
-    def __init__(self, hear: Callable[[str], None]) -> None:
+class _CallbackHandler(logging.Handler):
+    def __init__(self, callback: Callable[[str], None]) -> None:
         super().__init__()
-        self.hear = hear
+        self.callback = callback
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.hear(record.getMessage())
+        self.callback(record.getMessage())
 
 
 @contextmanager
-def listening(level: int, hear: Callable[[str], None]) -> Iterator[None]:
-    listener, logger = _Listener(hear), logging.getLogger("sklearnpatch")
+def listening(level: int, callback: Callable[[str], None]) -> Iterator[None]:
+    handler, logger = _CallbackHandler(callback), logging.getLogger("sklearnpatch")
     before = logger.level
     logger.setLevel(level)
-    logger.addHandler(listener)
+    logger.addHandler(handler)
     try:
         yield
     finally:
-        logger.removeHandler(listener)
+        logger.removeHandler(handler)
         logger.setLevel(before)
 
 

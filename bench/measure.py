@@ -1,4 +1,4 @@
-"""The process of one contender on one workload. bench.race starts it."""
+"""The process that times one library on one workload. bench.runner starts it."""
 
 import contextlib
 import ctypes
@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from bench import agreement, datasets, device_work, floors
-from bench.contenders import CONTENDERS, OURS
+from bench import agreement, datasets, device_work, lower_bounds
 from bench.datasets import Matrix
+from bench.libraries import LIBRARIES, OURS
 from bench.workloads import WORKLOADS, Workload
 
 WARM_UP_ROWS = 1000
@@ -54,7 +54,7 @@ def prepare_call(model: Any, workload: Workload, X: Matrix) -> Callable[[], Any]
         weights["sample_weight"] = np.random.default_rng(0).uniform(0.5, 2, X.shape[0])
     if workload.method == "fit":
         return partial(model.fit, X, **weights)
-    # Every contender must query the same model, so each fits one whose centres are given rows.
+    # Every library must query the same model, so each fits one whose centres are given rows.
     rows = np.random.default_rng(0).choice(X.shape[0], model.n_clusters, replace=False)
     centers = X[rows] + np.random.default_rng(0).normal(0, 1e-3, X[rows].shape).astype(X.dtype)
     model.set_params(init=centers, n_init=1).fit(centers.repeat(2, axis=0))
@@ -93,9 +93,9 @@ def first_call(call: Callable[[], Any]) -> tuple[float, Any, int | None]:
     return seconds, returned, extra_bytes
 
 
-def warmed_up(contender: str, workload: Workload, X: Matrix) -> tuple[Any, Callable[[], Any]]:
+def warmed_up(library: str, workload: Workload, X: Matrix) -> tuple[Any, Callable[[], Any]]:
     """Returns the model and the call to time, with lazy imports, pools and compilation done."""
-    create = CONTENDERS[contender].create
+    create = LIBRARIES[library].create
     rows = WARM_UP_ROWS + 2 * workload.parameters.get("n_neighbors", 0)
     prepare_call(create(workload), workload, X[:rows])()
     model = create(workload)
@@ -105,32 +105,34 @@ def warmed_up(contender: str, workload: Workload, X: Matrix) -> tuple[Any, Calla
 def measure(job: dict[str, Any]) -> dict[str, Any]:
     workload, X = WORKLOADS[job["workload"]], datasets.load(Path(job["data"]))
     recording: Any = contextlib.nullcontext()
-    if job["contender"] == OURS:
+    if job["library"] == OURS:
         sklearnpatch = importlib.import_module("sklearnpatch")
         sklearnpatch.set_config(target_offload=job["target"])
         recording = sklearnpatch.profile()
 
-    model, call = warmed_up(job["contender"], workload, X)
+    model, call = warmed_up(job["library"], workload, X)
     with recording as report:
         seconds, returned, extra_bytes = first_call(call)
     result = agreement.extract(workload, returned)
     np.savez(job["result"], **result)
 
     timings, total = [seconds], seconds
-    repeats = 1 if seconds > job["patience"] else job["repeats"]
+    repeats = 1 if seconds > job["repeat_limit"] else job["repeats"]
     while len(timings) < repeats or total < MIN_SECONDS:
         timings.append(timed(call)[0])
         total += timings[-1]
     device = None if report is None else report.calls[-1].device
     offloaded = device not in (None, "cpu", "sklearn")
-    work = floors.count(workload, model, X) if device == "cpu" else None
+    work = lower_bounds.count(workload, model, X) if device == "cpu" else None
     return {
         "seconds": min(timings),
-        "cut_short": len(timings) < job["repeats"],
+        "repeats_skipped": len(timings) < job["repeats"],
         "extra_bytes": extra_bytes,
         "iterations": int(result["n_iter_"]) if "n_iter_" in result else None,
         "device": device,
-        "device_work": dataclasses.asdict(device_work.watch(call)) if offloaded else None,
+        "device_work": dataclasses.asdict(device_work.measure_device_work(call))
+        if offloaded
+        else None,
         "work": dataclasses.asdict(work) if work else None,
     }
 

@@ -1,4 +1,4 @@
-"""The options that the race and `threads` share."""
+"""The options that the default command, `against` and `threads` share."""
 
 import argparse
 from pathlib import Path

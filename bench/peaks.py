@@ -1,4 +1,4 @@
-"""The most that this machine does in a second, on the cores that the process may use."""
+"""Measures the machine's peak rates of arithmetic and memory traffic, on the usable cores."""
 
 import dataclasses
 import json
@@ -21,13 +21,13 @@ MULTIPLICATION_CYCLES = 3  # the least latency of a float64 multiplication on cu
 class Peaks:
     multiply_adds: float
     bytes_moved: float
-    cell_additions: float
+    histogram_additions: float
 
     def __str__(self) -> str:
         return (
             f"Peaks a second: {self.multiply_adds / 1e9:.0f} G float32 multiply-adds, "
             f"{self.bytes_moved / 1e9:.0f} GB from memory, "
-            f"{self.cell_additions / 1e9:.1f} G cell additions (one a cycle on each core)"
+            f"{self.histogram_additions / 1e9:.1f} G histogram additions (one a cycle on each core)"
         )
 
 
@@ -47,7 +47,7 @@ def read_rate(cores: int) -> float:
 
 
 def clock_rate() -> float:
-    """The higher of the system's figure, which may leave out boosts, and a timed chain's."""
+    """The higher of /proc's figure, which may omit turbo, and one timed from dependent products."""
     factors = np.ones(2**20)
     chained = MULTIPLICATION_CYCLES * len(factors) / best_seconds(factors.prod)
     stated = re.findall(r"cpu MHz\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text())

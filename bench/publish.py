@@ -1,4 +1,4 @@
-"""Turns races' JSON into the Markdown tables of docs/performance.md, and draws the chart.
+"""Turns --json results into the Markdown tables of docs/performance.md, and draws the chart.
 
 Where files have the same workload, the last one counts.
 """
@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from bench import chart, report
-from bench.contenders import CONTENDERS, SKLEARN
-from bench.race import Entry, Race
+from bench.libraries import LIBRARIES, SKLEARN
+from bench.runner import Run, WorkloadResult
 
 COLUMNS = [
     "Workload",
@@ -20,78 +20,80 @@ COLUMNS = [
     "Ratio",
     "Target",
     "Memory, ours / scikit-learn's",
-    "Floor",
+    "Lower bound",
 ]
 
 
-def format_time(entry: Entry | None) -> str:
-    if entry is None:
+def format_time(run: Run | None) -> str:
+    if run is None:
         return ""
-    if entry.seconds is None:
+    if run.seconds is None:
         return "failed"
-    iterations = f" ({entry.iterations})" if entry.iterations else ""
-    return report.format_seconds(entry.seconds) + iterations
+    iterations = f" ({run.iterations})" if run.iterations else ""
+    return report.format_seconds(run.seconds) + iterations
 
 
-def format_memory(*entries: Entry | None) -> str:
-    sizes = (report.format_megabytes(entry.extra_bytes if entry else None) for entry in entries)
+def format_memory(*runs: Run | None) -> str:
+    sizes = (report.format_megabytes(run.extra_bytes if run else None) for run in runs)
     return f"{' / '.join(sizes)} MB"
 
 
-def cells_of(race: Race) -> list[str]:
-    sklearn, peer = race.entry_of(SKLEARN), race.fastest_peer
+def cells_of(result: WorkloadResult) -> list[str]:
+    sklearn, peer = result.run_of(SKLEARN), result.fastest_peer
     return [
-        race.workload,
+        result.workload,
         format_time(sklearn),
-        f"{format_time(peer)}, {CONTENDERS[peer.contender].title}" if peer else "",
-        format_time(race.ours),
-        report.format_ratio(race.ratio) if race.ratio else "",
-        f"{race.goal:g}{report.TIMES}",
-        format_memory(race.ours, sklearn),
-        report.format_floor(race),
+        f"{format_time(peer)}, {LIBRARIES[peer.library].title}" if peer else "",
+        format_time(result.ours),
+        report.format_ratio(result.ratio) if result.ratio else "",
+        f"{result.goal:g}{report.TIMES}",
+        format_memory(result.ours, sklearn),
+        report.format_lower_bound(result),
     ]
 
 
-def format_table(races: list[Race]) -> str:
-    rows = [COLUMNS, *map(cells_of, races)]
+def format_table(results: list[WorkloadResult]) -> str:
+    rows = [COLUMNS, *map(cells_of, results)]
     filled = [column for column in zip(*rows, strict=True) if any(column[1:])]
     heading, *body = (f"| {' | '.join(row)} |" for row in zip(*filled, strict=True))
     return "\n".join([heading, "|---" * len(filled) + "|", *body])
 
 
-def caveats(race: Race) -> list[str]:
+def caveats(result: WorkloadResult) -> list[str]:
     """What the table's cells cannot show: failures, other answers, and calls left to sklearn."""
     found = []
-    for entry in race.entries:
-        who = f"{race.workload}: {CONTENDERS[entry.contender].title}"
-        if entry.failure:
-            found.append(f"{who} failed ({entry.failure}).")
-        if entry.agrees is False:
-            found.append(f"{who} differs from scikit-learn ({entry.agreement}).")
-        if entry.device == "sklearn":
+    for run in result.runs:
+        who = f"{result.workload}: {LIBRARIES[run.library].title}"
+        if run.failure:
+            found.append(f"{who} failed ({run.failure}).")
+        if run.agrees is False:
+            found.append(f"{who} differs from scikit-learn ({run.agreement}).")
+        if run.device == "sklearn":
             found.append(f"{who} fell back to scikit-learn.")
     return found
 
 
-def format_section(races: list[Race], summary: str | None) -> str:
-    notes = [caveat for race in races for caveat in caveats(race)] + report.floor_statements(races)
-    parts = [format_table(races), summary, "\n".join(f"- {note}" for note in notes)]
+def format_section(results: list[WorkloadResult], summary: str | None) -> str:
+    notes = [
+        caveat for result in results for caveat in caveats(result)
+    ] + report.lower_bound_statements(results)
+    parts = [format_table(results), summary, "\n".join(f"- {note}" for note in notes)]
     return "\n\n".join(filter(None, parts))
 
 
-def format_markdown(setups: list[dict[str, Any]], races: list[Race]) -> str:
+def format_markdown(setups: list[dict[str, Any]], results: list[WorkloadResult]) -> str:
     machines = (". ".join(filter(None, report.format_machine(setup))) + "." for setup in setups)
-    sections, rest = list(dict.fromkeys(machines)), races
+    sections, rest = list(dict.fromkeys(machines)), results
     for suite in report.SUMMARISED_SUITES:
-        if members := report.races_of(suite, races):
-            sections.append(format_section(members, report.format_summary(suite, races)))
-            rest = [race for race in rest if race not in members]
+        if members := report.results_of(suite, results):
+            sections.append(format_section(members, report.format_summary(suite, results)))
+            rest = [result for result in rest if result not in members]
     return "\n\n".join([*sections, format_section(rest, None)] if rest else sections)
 
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench publish", description=__doc__)
-    parser.add_argument("results", nargs="+", type=Path, help="files from the race's --json")
+    parser.add_argument("results", nargs="+", type=Path, help="files that --json wrote")
     parser.add_argument(
         "--chart",
         type=Path,
@@ -101,10 +103,10 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     try:
         setups = [json.loads(path.read_text()) for path in options.results]
-        latest = {race.workload: race for setup in setups for race in report.from_json(setup)}
+        latest = {result.workload: result for setup in setups for result in report.from_json(setup)}
     except (OSError, ValueError, KeyError, TypeError) as error:
         parser.error(f"cannot read the results: {error}")
-    races = list(latest.values())
-    print(format_markdown(setups, races))
-    chart.draw(races, options.chart)
+    results = list(latest.values())
+    print(format_markdown(setups, results))
+    chart.draw(results, options.chart)
     return 0

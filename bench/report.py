@@ -1,4 +1,4 @@
-"""Races as a table, and as JSON."""
+"""Formats the results as a table, and as JSON."""
 
 import dataclasses
 import importlib.metadata
@@ -8,11 +8,11 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from bench import floors
-from bench.contenders import CONTENDERS
+from bench import lower_bounds
 from bench.device_work import DeviceWork
+from bench.libraries import LIBRARIES
 from bench.peaks import Peaks
-from bench.race import Entry, Race, Settings
+from bench.runner import Run, Settings, WorkloadResult
 from bench.workloads import SUITES
 
 ROW = "{:<28} {:<9} {:>10} {:>5} {:>9}  {:<28} {}"
@@ -23,9 +23,9 @@ TIMES = "\N{MULTIPLICATION SIGN}"
 def describe_setup(settings: Settings, peaks: Peaks | None) -> dict[str, Any]:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = {}
-    for contender in CONTENDERS.values():
-        for distribution in importlib.metadata.distributions(name=contender.distribution):
-            versions[contender.distribution] = distribution.version
+    for library in LIBRARIES.values():
+        for distribution in importlib.metadata.distributions(name=library.distribution):
+            versions[library.distribution] = distribution.version
     return {
         "processor": model[1] if model else platform.machine(),
         "threads": settings.threads,
@@ -49,7 +49,7 @@ def format_heading(setup: dict[str, Any]) -> str:
         [
             *format_machine(setup),
             "",
-            ROW.format("workload", "contender", "time", "iter", "extra MB", "as sklearn?", "ratio"),
+            ROW.format("workload", "library", "time", "iter", "extra MB", "as sklearn?", "ratio"),
         ]
     )
 
@@ -67,56 +67,60 @@ def format_megabytes(size: int | None) -> str:
     return "?" if size is None else f"{size / 1e6:.1f}"
 
 
-def format_floor(race: Race) -> str:
-    if not (race.floor and race.ours and race.ours.seconds):
+def format_lower_bound(result: WorkloadResult) -> str:
+    if not (result.lower_bound and result.ours and result.ours.seconds):
         return ""
-    mistake = ", over our time: WRONG formula or peaks" * (race.floor > race.ours.seconds)
-    return f"{format_seconds(race.floor)}{mistake}"
+    mistake = ", over our time: WRONG formula or peaks" * (result.lower_bound > result.ours.seconds)
+    return f"{format_seconds(result.lower_bound)}{mistake}"
 
 
-def format_standing(race: Race) -> str:
-    if race.ours is None:
+def format_outcome(result: WorkloadResult) -> str:
+    if result.ours is None:
         return ""
-    where = f"on {race.ours.device}" + (f", floor {format_floor(race)}" if race.floor else "")
-    if race.ratio is None or race.fastest_peer is None:
+    where = f"on {result.ours.device}" + (
+        f", lower bound {format_lower_bound(result)}" if result.lower_bound else ""
+    )
+    if result.ratio is None or result.fastest_peer is None:
         return where
-    outcome = "met" if race.ratio >= race.goal else "MISSED"
-    peer = race.fastest_peer.contender
-    return f"{race.ratio:.2f}x {peer}, target {race.goal:g}x {outcome}, {where}"
+    outcome = "met" if result.ratio >= result.goal else "MISSED"
+    peer = result.fastest_peer.library
+    return f"{result.ratio:.2f}x {peer}, target {result.goal:g}x {outcome}, {where}"
 
 
-def format_entry(race: Race, entry: Entry) -> str:
-    workload = race.workload if entry is race.entries[0] else ""
-    if entry.seconds is None:
-        return f"{workload:<28} {entry.contender:<9} failed: {entry.failure}"
-    remark = "too slow to repeat" if entry.cut_short else ""
+def format_run(result: WorkloadResult, run: Run) -> str:
+    workload = result.workload if run is result.runs[0] else ""
+    if run.seconds is None:
+        return f"{workload:<28} {run.library:<9} failed: {run.failure}"
+    remark = "too slow to repeat" if run.repeats_skipped else ""
     return ROW.format(
         workload,
-        entry.contender,
-        f"{entry.seconds:.3f} s " if entry.seconds >= 0.1 else f"{entry.seconds * 1e3:.3f} ms",
-        entry.iterations or "",
-        format_megabytes(entry.extra_bytes),
-        "" if entry.agrees is None else f"{'yes' if entry.agrees else 'NO'}: {entry.agreement}",
-        format_standing(race) if entry is race.ours else remark,
+        run.library,
+        f"{run.seconds:.3f} s " if run.seconds >= 0.1 else f"{run.seconds * 1e3:.3f} ms",
+        run.iterations or "",
+        format_megabytes(run.extra_bytes),
+        "" if run.agrees is None else f"{'yes' if run.agrees else 'NO'}: {run.agreement}",
+        format_outcome(result) if run is result.ours else remark,
     ).rstrip()
 
 
-def format_race(race: Race) -> str:
-    lines = [format_entry(race, entry) for entry in race.entries]
-    if race.ours and race.ours.device_work:
-        lines.append(f"{'':<28} {DeviceWork(**race.ours.device_work)}")
+def format_result(result: WorkloadResult) -> str:
+    lines = [format_run(result, run) for run in result.runs]
+    if result.ours and result.ours.device_work:
+        lines.append(f"{'':<28} {DeviceWork(**result.ours.device_work)}")
     return "\n".join(lines)
 
 
-def races_of(suite: str, races: list[Race]) -> list[Race]:
-    by_name = {race.workload: race for race in races}
+def results_of(suite: str, results: list[WorkloadResult]) -> list[WorkloadResult]:
+    by_name = {result.workload: result for result in results}
     names = (workload.name for workload in SUITES[suite].workloads)
     return [by_name[name] for name in names if name in by_name]
 
 
-def format_summary(suite: str, races: list[Race]) -> str | None:
+def format_summary(suite: str, results: list[WorkloadResult]) -> str | None:
     """None unless each of the suite's workloads has a ratio, since a part could flatter."""
-    ratios = {race.workload: race.ratio for race in races_of(suite, races) if race.ratio}
+    ratios = {
+        result.workload: result.ratio for result in results_of(suite, results) if result.ratio
+    }
     if len(ratios) < len(SUITES[suite].workloads):
         return None
     worst = min(ratios, key=ratios.__getitem__)
@@ -127,27 +131,29 @@ def format_summary(suite: str, races: list[Race]) -> str | None:
     )
 
 
-def floor_statements(races: list[Race]) -> list[str]:
-    raced = [race.workload for race in races if race.floor]
-    return [f"Floor of {statement}" for statement in floors.statements(raced)]
+def lower_bound_statements(results: list[WorkloadResult]) -> list[str]:
+    names = [result.workload for result in results if result.lower_bound]
+    return [f"Lower bound of {statement}" for statement in lower_bounds.statements(names)]
 
 
-def format_ending(races: list[Race]) -> list[str]:
-    summaries = (format_summary(suite, races) for suite in SUMMARISED_SUITES)
-    return [*floor_statements(races), *filter(None, summaries)]
+def format_ending(results: list[WorkloadResult]) -> list[str]:
+    summaries = (format_summary(suite, results) for suite in SUMMARISED_SUITES)
+    return [*lower_bound_statements(results), *filter(None, summaries)]
 
 
-def as_json(setup: dict[str, Any], races: list[Race]) -> dict[str, Any]:
-    return setup | {"races": [dataclasses.asdict(race) | {"ratio": race.ratio} for race in races]}
+def as_json(setup: dict[str, Any], results: list[WorkloadResult]) -> dict[str, Any]:
+    return setup | {
+        "results": [dataclasses.asdict(result) | {"ratio": result.ratio} for result in results]
+    }
 
 
-def from_json(results: dict[str, Any]) -> list[Race]:
+def from_json(stored: dict[str, Any]) -> list[WorkloadResult]:
     return [
-        Race(
-            race["workload"],
-            race["goal"],
-            [Entry(**entry) for entry in race["entries"]],
-            race.get("floor"),
+        WorkloadResult(
+            result["workload"],
+            result["goal"],
+            [Run(**run) for run in result["runs"]],
+            result.get("lower_bound"),
         )
-        for race in results["races"]
+        for result in stored["results"]
     ]

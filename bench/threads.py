@@ -1,8 +1,8 @@
-"""How ours gains from threads: one against several, taking turns.
+"""Times sklearnpatch on one thread and on several, with their calls interleaved.
 
 The serial share is the call's time outside loops that threads shared, over the one-thread time. The
-machine's gain is what as many one-thread processes get from running the call at once, which shared
-cores can hold down. Extra memory that grows with the threads shows copies made for each.
+processes' speed-up is the gain in throughput from running as many one-thread processes at once: the
+most that the machine allows. Extra memory that grows with the threads shows per-thread copies.
 """
 
 import os
@@ -14,7 +14,7 @@ from pathlib import Path
 from bench import datasets
 from bench.options import create_shared_parser, parse, positive
 from bench.report import format_megabytes, format_seconds
-from bench.turns import Timing, WorkerError, start_worker, take_turn
+from bench.worker import Timing, WorkerError, start_worker, time_round
 from bench.workloads import Workload
 
 GOAL_PER_THREAD = 0.9
@@ -37,7 +37,7 @@ class Scaling:
         return self.alone / self.threaded.seconds
 
     @property
-    def machine_gain(self) -> float:
+    def process_speed_up(self) -> float:
         return self.threads * self.alone / self.together
 
     @property
@@ -46,17 +46,17 @@ class Scaling:
 
 
 def measure(workload: Workload, data: Path, threads: int, repeats: int) -> Scaling:
-    with start_worker(workload, data, threads, threads=MANY_THREADS) as crowded:
-        extra_bytes_of_many = crowded.answer()
+    with start_worker(workload, data, threads, threads=MANY_THREADS) as oversubscribed:
+        extra_bytes_of_many = oversubscribed.read_reply()
     with ExitStack() as stack:
         singles = [stack.enter_context(start_worker(workload, data, 1, n)) for n in range(threads)]
         threaded = stack.enter_context(start_worker(workload, data, threads))
-        extra_bytes, *_ = [worker.answer() for worker in (*singles, threaded)]
+        extra_bytes, *_ = [worker.read_reply() for worker in (*singles, threaded)]
         alone, shared, together = [], [], []
         for _ in range(repeats):
-            alone += [timing.seconds for timing in take_turn(singles[:1])]
-            shared += take_turn([threaded])
-            together.append(statistics.mean(timing.seconds for timing in take_turn(singles)))
+            alone += [timing.seconds for timing in time_round(singles[:1])]
+            shared += time_round([threaded])
+            together.append(statistics.mean(timing.seconds for timing in time_round(singles)))
     return Scaling(
         threads, min(alone), min(shared), min(together), extra_bytes, extra_bytes_of_many
     )
@@ -65,7 +65,7 @@ def measure(workload: Workload, data: Path, threads: int, repeats: int) -> Scali
 def format_heading(threads: int, repeats: int) -> str:
     goals = f"a speed-up of {GOAL_PER_THREAD * threads:g}x, a serial share under {SERIAL_GOAL:.0%}"
     times = "1 thread", f"{threads} threads"
-    gains = "speed-up", "machine's gain", "serial share"
+    gains = "speed-up", "with processes", "serial share"
     memory = "MB, 1 thread", f"MB, {MANY_THREADS} threads"
     heading = ROW.format("workload", *times, *gains, *memory)
     return f"Best of {repeats}. Targets: {goals}.\n\n{heading}"
@@ -79,7 +79,7 @@ def format_scaling(name: str, scaling: Scaling) -> str:
         format_seconds(scaling.alone),
         format_seconds(scaling.threaded.seconds),
         f"{scaling.speed_up:.2f}x{' MISSED' * too_slow}",
-        f"{scaling.machine_gain:.2f}x",
+        f"{scaling.process_speed_up:.2f}x",
         f"{scaling.serial_share:.1%}{' MISSED' * too_serial}",
         format_megabytes(scaling.extra_bytes),
         format_megabytes(scaling.extra_bytes_of_many),

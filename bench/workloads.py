@@ -1,4 +1,4 @@
-"""What is raced: one table for each suite."""
+"""The benchmarks' workloads, in one list for each suite."""
 
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -24,7 +24,7 @@ from bench.datasets import (
     uniform,
     with_categories,
     with_features,
-    with_gaps,
+    with_missing,
     with_outliers,
 )
 from bench.real_tables import (
@@ -46,7 +46,7 @@ class Workload:
     estimator: str  # its path below `sklearn`
     parameters: dict[str, Any]
     data: Dataset
-    goal: float  # the fastest rival's time over ours
+    goal: float  # the fastest peer's time over ours
     method: str = "fit"
     query_rows: int | None = None  # for methods other than fit; None is all of them
     weighted: bool = False
@@ -259,7 +259,7 @@ OTHER = [
         "forest-integers", with_features(classes(12_000, 20, 12, 26), "rounded", np.rint), 1.5, 2000
     ),
     trees("forest-outliers", with_features(LABELLED, "sinh", np.sinh), 1.5, 2000),
-    trees("forest-missing", with_features(LABELLED, "gaps", with_gaps), 1.5, 2000),
+    trees("forest-missing", with_features(LABELLED, "gaps", with_missing), 1.5, 2000),
     trees("forest-200-classes", classes(7000, 20, 12, 200), 1.5, 2000, n_estimators=20),
     trees(
         "forest-constants",
@@ -280,14 +280,14 @@ OTHER = [
     ),
     trees(
         "forest-categories",
-        with_categories(classes(125_000, 20, 12), 10, gaps=False),
+        with_categories(classes(125_000, 20, 12), 10, missing=False),
         8,
         25_000,
         categorical_features=[*range(10)],
     ),
     trees(
         "forest-categories-values",
-        with_categories(friedman(125_000, 20), 10, gaps=False),
+        with_categories(friedman(125_000, 20), 10, missing=False),
         8,
         25_000,
         "RandomForestRegressor.fit",

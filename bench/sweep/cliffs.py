@@ -1,6 +1,6 @@
-"""Unusual inputs and calls, on which a design for the usual ones can be far slower than sklearn.
+"""Performance cliffs: unusual inputs and calls on which our usual methods could be very slow.
 
-Each name ends in "cliff".
+Each call's name ends in "cliff", so that one pattern selects them all.
 """
 
 from collections.abc import Iterator

@@ -22,11 +22,11 @@ from bench.sweep.grid import Case
 from bench.sweep.models import Call
 from bench.sweep.results import Result
 from bench.sweep.tables import Table
-from bench.sweep.worker import Request, Subject, Worker
+from bench.sweep.worker import Request, Runner, Worker
 
-BURST_SECONDS = 0.003
-SKLEARN_PATIENCE = 1.5  # scikit-learn is stopped at this many times ours, plus the seconds below.
-SKLEARN_GRACE_SECONDS = 0.2
+MIN_SECONDS = 0.003
+SKLEARN_TIMEOUT_FACTOR = 1.5  # scikit-learn is stopped at this many times ours, plus these seconds:
+SKLEARN_TIMEOUT_SECONDS = 0.2
 CLOSE_RATIO = 1.25
 COLD_SECONDS = 0.1
 CLOSE_ROUNDS = 4
@@ -41,12 +41,12 @@ def all_cases() -> list[Case]:
 
 
 def compare(case: Case, call: Call, ours: Worker, sklearn: Worker) -> Result:
-    """The sides take turns, for more rounds if the race is close, and each one's best counts."""
+    """Time the two sides alternately, for more rounds if they are close. The best times count."""
     result = Result(case.name(call), math.inf, math.inf, sklearn_stopped=False)
-    request = Request(case.model, call, BURST_SECONDS)
+    request = Request(case.model, call, MIN_SECONDS)
     for rounds in range(1, MAX_ROUNDS + 1):
         result = replace(result, ours=min(result.ours, ours.time(request).seconds))
-        limit = SKLEARN_PATIENCE * result.ours + SKLEARN_GRACE_SECONDS
+        limit = SKLEARN_TIMEOUT_FACTOR * result.ours + SKLEARN_TIMEOUT_SECONDS
         theirs = sklearn.time(replace(request, limit=limit))
         if theirs.seconds < result.sklearn:
             result = replace(result, sklearn=theirs.seconds, sklearn_stopped=theirs.stopped)
@@ -63,14 +63,14 @@ def compare(case: Case, call: Call, ours: Worker, sklearn: Worker) -> Result:
 def measure(cases: list[Case], clock: str, deadline: float) -> Iterator[Result]:
     for layout, group in itertools.groupby(cases, lambda case: case.layout):
         table, on_table = Table(layout), list(group)
-        # What each worker would compute, it inherits instead.
+        # Fill the table's caches before the fork, so that both workers inherit them.
         for case in on_table:
             case.model.create(table)
         if any(call.rows for case in on_table for call in case.calls):
-            _ = table.fresh
+            _ = table.queries
         with (
-            Worker(Subject(table, True, clock)) as ours,
-            Worker(Subject(table, False, clock)) as sklearn,
+            Worker(Runner(table, True, clock)) as ours,
+            Worker(Runner(table, False, clock)) as sklearn,
         ):
             for case in on_table:
                 for call in case.calls:

@@ -55,14 +55,14 @@ def make_case(model: Model, methods: str, layout: Layout) -> Case:
     return Case(model, layout, calls)
 
 
-def at_every_size(estimator: str, methods: str, *, leads_family: bool = False) -> Iterator[Case]:
-    """A family's first estimator gets the most kinds of table, and small tables get more."""
-    for turn, (rows, columns) in enumerate(SHAPES):
+def at_every_size(estimator: str, methods: str, *, is_main: bool = False) -> Iterator[Case]:
+    """A family's main estimator gets the most kinds of table, and small tables get more."""
+    for index, (rows, columns) in enumerate(SHAPES):
         small = rows * columns <= 10**6
-        if leads_family:
+        if is_main:
             tables = PLAIN + CROSSED if small else PLAIN
         else:
-            tables = [(PLAIN + CROSSED)[(turn + turn // 4 + len(estimator)) % 4]]
+            tables = [(PLAIN + CROSSED)[(index + index // 4 + len(estimator)) % 4]]
         all_pairs = estimator in ("DBSCAN", "LocalOutlierFactor")
         if not (all_pairs and rows * rows * columns > MAX_PAIR_VALUES):
             for kind, form in tables:
@@ -87,7 +87,7 @@ def variant(
 
 def defaults() -> Iterator[Case]:
     classify, boost = "fit predict predict_proba apply", "fit predict decision_function"
-    leaders = {
+    main = {
         "DBSCAN": "fit",
         "KMeans": "fit transform predict score",
         "NearestNeighbors": "fit kneighbors radius_neighbors",
@@ -111,8 +111,8 @@ def defaults() -> Iterator[Case]:
         "GradientBoostingClassifier": f"{boost} predict_proba",
         "HistGradientBoostingRegressor": "fit predict staged_predict",
     }
-    for estimator, methods in (leaders | others).items():
-        yield from at_every_size(estimator, methods, leads_family=estimator in leaders)
+    for estimator, methods in (main | others).items():
+        yield from at_every_size(estimator, methods, is_main=estimator in main)
 
 
 def other_forms() -> Iterator[Case]:

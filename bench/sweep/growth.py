@@ -1,7 +1,7 @@
-"""Measures how our time and memory grow from n rows to 10 n, beside what each algorithm needs.
+"""Measures how our time and memory grow from n rows to 10 n, against each algorithm's complexity.
 
-Memory is the peak resident size that the call adds, and needs only be linear. Larger data misses
-the caches more, so growth is too fast from twice the need; the exit status is then 1.
+Memory is the peak resident size that the call adds, and should be linear. Larger data misses the
+caches more, so only growth of over twice the expected is too fast; the exit status is then 1.
 """
 
 import math
@@ -13,18 +13,18 @@ from typing import Any
 from bench.sweep import options
 from bench.sweep.models import Call, Model
 from bench.sweep.tables import Layout, Table
-from bench.sweep.worker import Request, Subject, Timing, Worker
+from bench.sweep.worker import Request, Runner, Timing, Worker
 
 FACTOR = 10
 TOLERANCE = 2
-BURST_SECONDS = 0.2
-SMALLEST_BYTES = 1 << 20  # An allocator's spare room hides anything less.
+MIN_SECONDS = 0.2
+SMALLEST_BYTES = 1 << 20  # The allocator's free lists hide anything less.
 COSTS: dict[str, Callable[[int], float]] = {
     "n": lambda n: n,
     "n log n": lambda n: n * math.log(n),
     "n^2": lambda n: n * n,
 }
-AWKWARD = ("clusters", "duplicates", "sorted", "dense")
+TABLE_KINDS = ("clusters", "duplicates", "sorted", "dense")
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def trials(
     estimator: str,
     costs: dict[str, str],
     shape: tuple[int, int],
-    kinds: tuple[str, ...] = AWKWARD,
+    kinds: tuple[str, ...] = TABLE_KINDS,
     **parameters: Any,
 ) -> Iterator[Trial]:
     for kind in kinds:
@@ -73,9 +73,9 @@ def all_trials() -> Iterator[Trial]:
 def measure(trial: Trial, rows: int, clock: str) -> Timing:
     table = Table(replace(trial.layout, rows=rows))
     call = Call(trial.method, None if trial.method == "fit" else rows)
-    with Worker(Subject(table, True, clock)) as worker:
+    with Worker(Runner(table, True, clock)) as worker:
         first = worker.time(Request(trial.model, call, 0, with_memory=True))
-        again = worker.time(Request(trial.model, call, BURST_SECONDS))
+        again = worker.time(Request(trial.model, call, MIN_SECONDS))
     return replace(first, seconds=min(first.seconds, again.seconds))
 
 

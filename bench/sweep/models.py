@@ -30,7 +30,7 @@ class Call:
     """
 
     method: str
-    rows: int | None = None  # of fresh data; None if the call takes none
+    rows: int | None = None  # of queries; None if the call takes none
     variation: str = ""
 
     def __str__(self) -> str:
@@ -72,7 +72,7 @@ class Model:
         """The estimator, with rounds and trees cut to what keeps a fit to seconds."""
         estimator = CLASSES[self.estimator]()
         values = table.layout.rows * table.layout.columns
-        economies: dict[str, Any] = {
+        settings: dict[str, Any] = {
             "random_state": 0,
             "n_estimators": 10 if values <= 10**6 else 2,
             "max_iter": 10 if values <= 10**7 else 2,
@@ -82,12 +82,12 @@ class Model:
         }
         known = estimator.get_params()
         if values > 10**6 and known.get("max_depth", 0) is None:
-            economies["max_depth"] = 8 if values <= 10**7 else 4
+            settings["max_depth"] = 8 if values <= 10**7 else 4
         if self.estimator == "DBSCAN" or self.estimator.startswith(("Radius", "Nearest")):
             power = {"p": self.parameters["p"]} if "p" in self.parameters else {}
-            reach = table.reach(self.parameters.get("metric", "euclidean"), **power)
-            economies |= {"eps": reach, "radius": reach}
-        chosen = {name: value for name, value in economies.items() if name in known}
+            radius = table.radius(self.parameters.get("metric", "euclidean"), **power)
+            settings |= {"eps": radius, "radius": radius}
+        chosen = {name: value for name, value in settings.items() if name in known}
         estimator.set_params(**chosen | self.parameters)
         return BaggingClassifier(estimator, random_state=0) if self.bagged else estimator
 
@@ -101,12 +101,12 @@ class Model:
             y = np.column_stack([np.roll(y, shift) for shift in range(self.outputs)])
         return y
 
-    def fitting(self, table: Table, method: str = "fit", variation: str = "") -> Callable[[], Any]:
+    def fit_call(self, table: Table, method: str = "fit", variation: str = "") -> Callable[[], Any]:
         weights = {"sample_weight": table.weights} if self.weighted else {}
         fit = partial(getattr(self.create(table), method), table.X, self.targets(table), **weights)
         return (lambda: pickle.dumps(fit())) if variation == "pickled" else fit
 
-    def adding_a_tree(self, fitted: Any, table: Table) -> Callable[[], Any]:
+    def warm_start_call(self, fitted: Any, table: Table) -> Callable[[], Any]:
         count = "n_estimators" if hasattr(fitted, "n_estimators") else "max_iter"
         y = self.targets(table)
 
@@ -116,12 +116,12 @@ class Model:
 
         return add
 
-    def using(self, fitted: Any, table: Table, call: Call) -> Callable[[], Any]:
+    def query_call(self, fitted: Any, table: Table, call: Call) -> Callable[[], Any]:
         if call.variation == "warm":
-            return self.adding_a_tree(fitted, table)
+            return self.warm_start_call(fitted, table)
         if call.method == "pickle":
             return partial(pickle.dumps, fitted)
-        method, X = getattr(fitted, call.method), table.fresh[: call.rows]
+        method, X = getattr(fitted, call.method), table.queries[: call.rows]
         if call.variation == "unpickled":
             stored = pickle.dumps(fitted)
             return lambda: getattr(pickle.loads(stored), call.method)(X)

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 
-from bench.race import THREAD_LIMITS
+from bench.runner import THREAD_LIMITS
 from bench.sweep.worker import CLOCKS
 
 

@@ -11,10 +11,10 @@ from numpy.random import Generator
 from scipy import sparse
 from sklearn.metrics import pairwise_distances
 
-from bench.datasets import Matrix, with_gaps
+from bench.datasets import Matrix, with_missing
 
 CLUSTERS = 20
-NEIGHBOURS_IN_REACH = 10
+NEIGHBOURS_IN_RADIUS = 10
 SENTINEL = -999_999
 TERMS_IN_TEXT = 50
 
@@ -83,7 +83,7 @@ KINDS: dict[str, Callable[[Generator, int, int], Matrix]] = {
     "sorted": lambda *arguments: np.sort(clusters(*arguments), axis=0),
     "dense": one_dense_cluster,
     "integers": lambda *arguments: np.rint(clusters(*arguments)),
-    "gaps": lambda *arguments: with_gaps(clusters(*arguments)),
+    "gaps": lambda *arguments: with_missing(clusters(*arguments)),
     "places": lambda *arguments: clusters(*arguments) / 10,
     "sparse": sparse_rows,
     "timestamped": timestamped,
@@ -136,7 +136,7 @@ class Layout:
 
 
 class Table:
-    """Training rows, as many fresh ones, and targets. On noise, the targets are noise too."""
+    """Training rows, as many query rows, and targets. On noise, the targets are noise too."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
@@ -147,10 +147,10 @@ class Table:
         if layout.kind not in ("noise", "hashed"):
             self.values += np.nan_to_num(plain[:, :5]).sum(axis=1)
         self.weights = random.uniform(0.5, 2, layout.rows)
-        self._reaches: dict[str, float] = {}
+        self._radii: dict[str, float] = {}
 
     @cached_property
-    def fresh(self) -> Any:
+    def queries(self) -> Any:
         layout = self.layout
         rows = KINDS[layout.kind](np.random.default_rng(2), layout.rows, layout.columns)
         return FORMS[layout.form](rows)
@@ -158,11 +158,11 @@ class Table:
     def labels(self, classes: int) -> Matrix:
         return self.values.argsort().argsort() * classes // len(self.values)
 
-    def reach(self, metric: str, **parameters: Any) -> float:
-        """A distance within which a typical row has about NEIGHBOURS_IN_REACH others."""
-        if metric not in self._reaches:
+    def radius(self, metric: str, **parameters: Any) -> float:
+        """A distance within which a typical row has about NEIGHBOURS_IN_RADIUS others."""
+        if metric not in self._radii:
             X = np.asarray(self.X)
             distances = pairwise_distances(X[:: len(X) // 8], X, metric, **parameters)
-            last = np.partition(distances, NEIGHBOURS_IN_REACH)[:, NEIGHBOURS_IN_REACH]
-            self._reaches[metric] = max(float(np.median(last)), 1e-6)
-        return self._reaches[metric]
+            last = np.partition(distances, NEIGHBOURS_IN_RADIUS)[:, NEIGHBOURS_IN_RADIUS]
+            self._radii[metric] = max(float(np.median(last)), 1e-6)
+        return self._radii[metric]

@@ -35,7 +35,7 @@ class WorkerError(Exception):
 class Request:
     model: Model
     call: Call
-    burst: float
+    min_seconds: float
     """Seconds for which the call is repeated."""
     limit: float = 0
     """Seconds after which one call is stopped; 0 for never."""
@@ -50,7 +50,9 @@ class Timing:
 
 
 @dataclass
-class Subject:
+class Runner:
+    """The state inside a worker process: its table, and the model that it last fitted."""
+
     table: Table
     patched: bool
     clock: str
@@ -60,21 +62,21 @@ class Subject:
     def fit_for_queries(self, model: Model) -> Any:
         """Both sides query the same model. Only a neighbour search has an index of its own."""
         if self.patched or model.searches:
-            return model.fitting(self.table)()
+            return model.fit_call(self.table)()
         sklearnpatch.patch_sklearn(verbose=False)
-        fitted = model.fitting(self.table)()
+        fitted = model.fit_call(self.table)()
         sklearnpatch.unpatch_sklearn()
         return fitted
 
     def prepare(self, model: Model, call: Call) -> Callable[[], Any]:
         if model != self.model:
             self.model, self.fitted = model, None
-            model.for_few_rows().fitting(Table(replace(self.table.layout, **WARM_UP_SHAPE)))()
+            model.for_few_rows().fit_call(Table(replace(self.table.layout, **WARM_UP_SHAPE)))()
         if not call.needs_fitted_model:
-            return model.fitting(self.table, call.method, call.variation)
+            return model.fit_call(self.table, call.method, call.variation)
         if self.fitted is None:
             self.fitted = self.fit_for_queries(model)
-        return model.using(self.fitted, self.table, call)
+        return model.query_call(self.fitted, self.table, call)
 
     def time(self, request: Request) -> Timing:
         run = self.prepare(request.model, request.call)
@@ -82,7 +84,7 @@ class Subject:
         resident = reset_peak_memory() if request.with_memory else None
         timings: list[float] = []
         extra_bytes = None
-        while not timings or sum(timings) < request.burst:
+        while not timings or sum(timings) < request.min_seconds:
             signal.setitimer(timer, request.limit)  # Its signal ends the process.
             started = now()
             returned = run()
@@ -107,8 +109,8 @@ class Subject:
 class Worker:
     """It is suspended between requests, so that its spinning threads do not slow the other side."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
         self._process: Any = None
 
     def __enter__(self) -> Self:
@@ -123,7 +125,7 @@ class Worker:
         if self._process is None:
             context = multiprocessing.get_context("fork")
             self._pipe, theirs = context.Pipe()
-            self._process = context.Process(target=self._subject.serve, args=(theirs,))
+            self._process = context.Process(target=self._runner.serve, args=(theirs,))
             self._process.start()
             theirs.close()
         os.kill(self._process.pid, signal.SIGCONT)

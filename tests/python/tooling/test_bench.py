@@ -14,15 +14,15 @@ from paths import ROOT
 
 sys.path.append(str(ROOT))
 
-from bench import floors, publish, report, threads
+from bench import lower_bounds, publish, report, threads
 from bench.datasets import Folders
 from bench.peaks import Peaks
-from bench.race import Entry, Race, run_entries
 from bench.real_tables import RealTable
+from bench.runner import Run, WorkloadResult, measure_libraries
 from bench.sweep import cliffs, compare
 from bench.sweep.models import Call, Model
 from bench.sweep.tables import Layout, Table
-from bench.turns import Timing
+from bench.worker import Timing
 from bench.workloads import FITS, WORKLOADS, select
 
 
@@ -37,7 +37,7 @@ def test_a_workload_of_two_suites_is_chosen_once():
         select(["dbscan-none"])
 
 
-def test_a_real_table_keeps_its_gaps_for_trees_and_fills_them_for_distances(tmp_path):
+def test_a_real_table_keeps_its_nan_for_trees_and_fills_them_for_distances(tmp_path):
     pandas = pytest.importorskip("pandas")
     frame = pandas.DataFrame({"size": [1, None, 5], "y": [0, 1, 2], "kind": ["b", "a", None]})
     table, folders = RealTable("toy", lambda _: frame, "y", 1), Folders(tmp_path, tmp_path)
@@ -49,7 +49,7 @@ def test_a_real_table_keeps_its_gaps_for_trees_and_fills_them_for_distances(tmp_
 
 
 @pytest.mark.parametrize(
-    ("first_seconds", "cut_short", "run_again"),
+    ("first_seconds", "repeats_skipped", "run_again"),
     [
         ({"sklearn": 1, "intel": 2.9, "faiss": 3.1, "ours": 50}, ["faiss"], []),
         ({"sklearn": 30, "intel": 5}, ["sklearn"], []),
@@ -58,71 +58,75 @@ def test_a_real_table_keeps_its_gaps_for_trees_and_fills_them_for_distances(tmp_
         ({"sklearn": 60, "ours": 1}, [], []),
     ],
 )
-def test_only_hopeless_peers_lose_their_repeats(first_seconds, cut_short, run_again):
-    runs = []
+def test_only_slow_peers_lose_their_repeats(first_seconds, repeats_skipped, run_again):
+    measured = []
 
-    def run(name, patience):
-        runs.append(name)
-        gives_up = first_seconds[name] > patience
-        return Entry(name, seconds=first_seconds[name] - 0.01 * (not gives_up), cut_short=gives_up)
+    def measure(name, repeat_limit):
+        measured.append(name)
+        skips = first_seconds[name] > repeat_limit
+        return Run(name, seconds=first_seconds[name] - 0.01 * (not skips), repeats_skipped=skips)
 
-    entries = run_entries(list(first_seconds), run)
-    assert runs == [*first_seconds, *run_again]
-    for entry in entries:
-        was_repeated = entry.seconds < first_seconds[entry.contender]
-        assert entry.cut_short == (entry.contender in cut_short) == (not was_repeated)
+    runs = measure_libraries(list(first_seconds), measure)
+    assert measured == [*first_seconds, *run_again]
+    for run in runs:
+        was_repeated = run.seconds < first_seconds[run.library]
+        assert run.repeats_skipped == (run.library in repeats_skipped) == (not was_repeated)
 
 
-def test_floors_count_the_cells_of_trees():
+def test_lower_bounds_count_the_histogram_additions_of_trees():
     X = np.arange(100.0).repeat(3).reshape(100, 3)
     y = X[:, 0] >= 70
     forest = RandomForestRegressor(2, bootstrap=False, max_features=2).fit(X, y)
-    assert floors.exact_trees(forest, X, X[:0]) == floors.Work(2400, cell_additions=2 * 2 * 100)
+    assert lower_bounds.exact_trees(forest, X, X[:0]) == lower_bounds.Work(
+        2400, histogram_additions=2 * 2 * 100
+    )
     boosted = HistGradientBoostingRegressor(max_iter=2, max_leaf_nodes=2).fit(X, y)
-    assert floors.binned_trees(boosted, X, X[:0]).cell_additions == 2 * 3 * (100 + 30)
+    assert lower_bounds.binned_trees(boosted, X, X[:0]).histogram_additions == 2 * 3 * (100 + 30)
 
 
-def test_each_headline_workload_has_its_own_methods_floor():
-    assert all(floors.formula_for(workload.name) for workload in FITS)
-    assert floors.formula_for("gbdt-exact").work is floors.exact_trees
-    assert floors.formula_for("knn-32d").work is floors.full_search
-    assert floors.formula_for("kmeans-csr") is None
+def test_each_headline_workload_has_its_own_methods_lower_bound():
+    assert all(lower_bounds.formula_for(workload.name) for workload in FITS)
+    assert lower_bounds.formula_for("gbdt-exact").work is lower_bounds.exact_trees
+    assert lower_bounds.formula_for("knn-32d").work is lower_bounds.full_search
+    assert lower_bounds.formula_for("kmeans-csr") is None
 
 
 def finished(name, ratio):
-    entries = [
-        Entry("sklearn", seconds=2 * ratio, extra_bytes=8_000_000),
-        Entry("intel", seconds=ratio),
-        Entry("faiss", failure="Killed"),
-        Entry("ours", seconds=1, extra_bytes=2_000_000, work={"bytes_moved": 10}),
+    runs = [
+        Run("sklearn", seconds=2 * ratio, extra_bytes=8_000_000),
+        Run("intel", seconds=ratio),
+        Run("faiss", failure="Killed"),
+        Run("ours", seconds=1, extra_bytes=2_000_000, work={"bytes_moved": 10}),
     ]
-    return Race(name, 2, entries).with_floor(Peaks(1, 40, 1))
+    return WorkloadResult(name, 2, runs).with_lower_bound(Peaks(1, 40, 1))
 
 
-def test_a_floor_over_our_time_is_called_wrong():
-    race = finished("knn-3d", 2)
-    assert report.format_floor(race) == "250 ms"
-    assert "WRONG" in report.format_floor(race.with_floor(Peaks(1, 1, 1)))
+def test_a_lower_bound_over_our_time_is_called_wrong():
+    result = finished("knn-3d", 2)
+    assert report.format_lower_bound(result) == "250 ms"
+    assert "WRONG" in report.format_lower_bound(result.with_lower_bound(Peaks(1, 1, 1)))
 
 
 def test_the_mean_needs_every_workload():
-    races = [finished(workload.name, 2 ** (n - 6)) for n, workload in enumerate(FITS)]
-    assert "mean is 2.00, and the least is 0.02 (dbscan-2d)" in report.format_summary("fits", races)
-    assert report.format_summary("fits", races[1:]) is None
+    results = [finished(workload.name, 2 ** (n - 6)) for n, workload in enumerate(FITS)]
+    assert "mean is 2.00, and the least is 0.02 (dbscan-2d)" in report.format_summary(
+        "fits", results
+    )
+    assert report.format_summary("fits", results[1:]) is None
 
 
 def test_publishing_takes_the_last_result_and_draws_the_same_chart_twice(tmp_path, capsys):
     pytest.importorskip("matplotlib")
     setup = {"processor": "P", "threads": 2, "target": "cpu", "repeats": 1, "versions": {}}
-    results = {
+    files = {
         tmp_path / "old.json": [finished("knn-3d", 9), finished("real-ames-knn", 0.5)],
         tmp_path / "new.json": [finished("knn-3d", 3)],
     }
-    for path, races in results.items():
-        path.write_text(json.dumps(report.as_json(setup, races)))
+    for path, results in files.items():
+        path.write_text(json.dumps(report.as_json(setup, results)))
     charts = [tmp_path / "first.svg", tmp_path / "second.svg"]
     for chart in charts:
-        publish.main([*map(str, results), "--chart", str(chart)])
+        publish.main([*map(str, files), "--chart", str(chart)])
     text = capsys.readouterr().out.replace(report.TIMES, "x")
     assert (
         "| knn-3d | 6.00 s | 3.00 s, Intel | 1.00 s | 3.00x | 2x | 2.0 / 8.0 MB | 250 ms |" in text
@@ -133,7 +137,7 @@ def test_publishing_takes_the_last_result_and_draws_the_same_chart_twice(tmp_pat
 
 def test_the_serial_share_is_of_the_one_thread_time():
     scaling = threads.Scaling(2, 10, Timing(5.5, 5), 12.5, None, None)
-    assert (scaling.serial_share, scaling.machine_gain) == (0.05, 1.6)
+    assert (scaling.serial_share, scaling.process_speed_up) == (0.05, 1.6)
     assert math.isclose(scaling.speed_up, 10 / 5.5)
 
 
@@ -154,9 +158,9 @@ def test_one_pattern_selects_each_of_the_sweeps_cliffs_once():
 def test_a_sweep_calls_variation_does_what_it_names():
     table = Table(Layout(100, 3, "noise", "float64"))
     search = Model("NearestNeighbors")
-    fitted = pickle.loads(search.fitting(table, variation="pickled")())
+    fitted = pickle.loads(search.fit_call(table, variation="pickled")())
     plain, unpickled, shifted, sentinel = (
-        search.using(fitted, table, Call("kneighbors", 7, variation))()[0]
+        search.query_call(fitted, table, Call("kneighbors", 7, variation))()[0]
         for variation in ("", "unpickled", "shifted", "sentinel")
     )
     np.testing.assert_array_equal(unpickled, plain)
@@ -164,5 +168,5 @@ def test_a_sweep_calls_variation_does_what_it_names():
     np.testing.assert_allclose(sentinel, np.full((7, 5), 1e6), rtol=1e-4)
 
     forest = Model("RandomForestRegressor", {"warm_start": True})
-    add = forest.using(forest.fitting(table)(), table, Call("fit", variation="warm"))
+    add = forest.query_call(forest.fit_call(table)(), table, Call("fit", variation="warm"))
     assert [len(add().estimators_) for _ in range(2)] == [11, 12]

@@ -1,4 +1,4 @@
-"""scripts/, the tour and the race. System packages are only ever installed into mocks."""
+"""scripts/, the tour and the benchmarks. System packages are only ever installed into mocks."""
 
 import json
 import os
@@ -85,7 +85,7 @@ def test_with_the_right_it_installs_only_the_missing_packages(machine, right):
     assert f"{INSTALL} pocl-opencl-icd libhwloc-dev" in result.stderr
 
 
-def test_the_race_also_needs_its_data(machine):
+def test_the_benchmark_also_needs_its_data(machine):
     machine.lack("dataset-fashion-mnist")
     assert machine.run("bench").stderr.endswith(f"{INSTALL} dataset-fashion-mnist\n")
 
@@ -125,28 +125,28 @@ def test_the_tour_agrees_with_upstream():
     assert all("yes" in row and "sklearn" not in row for row in rows)
 
 
-def race(folder, *arguments):
+def bench(folder, *arguments):
     figures = folder / "figures.json"
     options = ["--cache", folder, "--fashion", folder, "--json", figures, "--repeats=1"]
     result = run(sys.executable, "-m", "bench", *arguments, *options)
-    return result, json.loads(figures.read_text())["races"]
+    return result, json.loads(figures.read_text())["results"]
 
 
 @pytest.mark.slow
-def test_the_race_compares_ours_with_upstream(tmp_path):
-    result, races = race(tmp_path, "dbscan-100x2", "kmeans-100x2", "--target=cpu")
+def test_the_benchmark_compares_ours_with_upstream(tmp_path):
+    result, comparisons = bench(tmp_path, "dbscan-100x2", "kmeans-100x2", "--target=cpu")
     assert result.returncode == 0, result.stdout + result.stderr
-    assert len(races) == 2
-    for finished in races:
-        upstream, ours = finished["entries"]
+    assert len(comparisons) == 2
+    for finished in comparisons:
+        upstream, ours = finished["runs"]
         assert (ours["device"], ours["agreement"]) == ("cpu", "equal")
         assert finished["ratio"] == upstream["seconds"] / ours["seconds"]
 
 
 @pytest.mark.slow
-def test_the_race_shows_a_devices_work(tmp_path):
-    result, (finished,) = race(tmp_path, "kmeans-100x2", "--contenders=ours", f"--target={DEVICE}")
-    work = finished["entries"][0]["device_work"]
+def test_the_benchmark_shows_a_devices_work(tmp_path):
+    result, (finished,) = bench(tmp_path, "kmeans-100x2", "--libraries=ours", f"--target={DEVICE}")
+    work = finished["runs"][0]["device_work"]
     assert work["bytes_sent"] >= 100 * 2 * 4
     assert work["bytes_fetched"] > 0
     assert f"in {work['launches']} launches" in result.stdout
@@ -172,9 +172,9 @@ def test_the_gpu_check_builds_from_a_kit_and_reports(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_race_shows_failures_and_carries_on(tmp_path):
-    arguments = ["dbscan-fashion", "dbscan-100x2", "--contenders=ours", "--target=opencl:gpu:99"]
-    result, _ = race(tmp_path, *arguments)
+def test_the_benchmark_shows_failures_and_carries_on(tmp_path):
+    arguments = ["dbscan-fashion", "dbscan-100x2", "--libraries=ours", "--target=opencl:gpu:99"]
+    result, _ = bench(tmp_path, *arguments)
     assert result.returncode == 1
     without_data, without_device = result.stdout.splitlines()[-2:]
     assert "failed: no data" in without_data

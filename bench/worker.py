@@ -1,4 +1,4 @@
-"""A process that holds one workload ready, and times ours on it whenever it is given a turn."""
+"""A process that loads one workload, and then times sklearnpatch on it once for each request."""
 
 import dataclasses
 import importlib
@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bench import datasets
-from bench.contenders import OURS
+from bench.libraries import OURS
 from bench.logs import logged_sums
 from bench.measure import MIN_SECONDS, first_call, timed, warmed_up
-from bench.race import process_options
+from bench.runner import process_options
 from bench.workloads import WORKLOADS, Workload
 
 SHARED_LOOPS = re.compile(r"(?P<milliseconds>[\d.]+) ms in \d+ loops that threads shared")
@@ -34,14 +34,14 @@ class Timing(NamedTuple):
 class Worker:
     process: subprocess.Popen[str]
 
-    def answer(self) -> Any:
-        """First the extra bytes of one call, and then a Timing's fields for each turn."""
+    def read_reply(self) -> Any:
+        """First the extra bytes of one call, and then a Timing's fields for each round."""
         assert self.process.stdout
         if line := self.process.stdout.readline():
             return json.loads(line)
         raise WorkerError(f"a worker ended with status {self.process.wait()}")
 
-    def start_turn(self) -> None:
+    def start_round(self) -> None:
         print(file=self.process.stdin, flush=True)
 
 
@@ -55,7 +55,7 @@ def start_worker(
     python: str | None = None,
 ) -> Iterator[Worker]:
     job = {"workload": workload.name, "data": str(data.resolve())}
-    options = process_options("bench.turns", job, cores, first_core)
+    options = process_options("bench.worker", job, cores, first_core)
     options["args"][0] = python or sys.executable
     options["env"]["ACCEL_NUM_THREADS"] = str(threads or cores)
     with subprocess.Popen(**options, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
@@ -65,14 +65,14 @@ def start_worker(
             process.kill()
 
 
-def take_turn(workers: list[Worker]) -> list[Timing]:
-    """They all run at once."""
+def time_round(workers: list[Worker]) -> list[Timing]:
+    """Have all these workers time their call at the same moment."""
     for worker in workers:
-        worker.start_turn()
-    return [Timing(*worker.answer()) for worker in workers]
+        worker.start_round()
+    return [Timing(*worker.read_reply()) for worker in workers]
 
 
-def time_turn(call: Callable[[], Any]) -> Timing:
+def time_median(call: Callable[[], Any]) -> Timing:
     """A quick call's median counts, since its best may come when the other workers have ended."""
     timings: list[Timing] = []
     total = 0.0
@@ -89,7 +89,7 @@ def serve(job: dict[str, Any]) -> None:
     _, call = warmed_up(OURS, WORKLOADS[job["workload"]], datasets.load(Path(job["data"])))
     print(json.dumps(first_call(call)[2]), flush=True)
     for _ in sys.stdin:
-        print(json.dumps(time_turn(call)), flush=True)
+        print(json.dumps(time_median(call)), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Runs each contender on a workload in a process of its own, on the same cores."""
+"""Runs each library on a workload in a process of its own, on the same cores."""
 
 import json
 import math
@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from bench import agreement, datasets
-from bench.contenders import CONTENDERS, OURS, SKLEARN
-from bench.floors import Work
+from bench.libraries import LIBRARIES, OURS, SKLEARN
+from bench.lower_bounds import Work
 from bench.peaks import Peaks
 from bench.workloads import Workload
 
@@ -30,8 +30,8 @@ THREAD_LIMITS = [
     "PARLAY_NUM_THREADS",
 ]
 # A peer is not repeated if its first call takes this many times the best peer's, or this long.
-HOPELESS_FACTOR = 3
-HOPELESS_SECONDS = 20
+SLOW_PEER_FACTOR = 3
+SLOW_PEER_SECONDS = 20
 # One that ends within this factor of the fastest peer gets its repeats after all.
 CLOSE_FACTOR = 1.5
 
@@ -46,11 +46,13 @@ class Settings:
 
 
 @dataclass
-class Entry:
-    contender: str
+class Run:
+    """One library's result on one workload."""
+
+    library: str
     failure: str | None = None
     seconds: float | None = None
-    cut_short: bool = False  # too slow to be worth all the repeats
+    repeats_skipped: bool = False  # too slow to be worth all the repeats
     extra_bytes: int | None = None
     iterations: int | None = None
     device: str | None = None
@@ -60,36 +62,38 @@ class Entry:
     agreement: str | None = None
 
 
-def ranked_peers(entries: list[Entry]) -> list[Entry]:
-    peers = [entry for entry in entries if entry.contender != OURS and entry.seconds]
-    return sorted(peers, key=lambda entry: entry.seconds or 0)
+def ranked_peers(runs: list[Run]) -> list[Run]:
+    peers = [run for run in runs if run.library != OURS and run.seconds]
+    return sorted(peers, key=lambda run: run.seconds or 0)
 
 
-def best_peer_seconds(entries: list[Entry]) -> float:
-    return next((peer.seconds for peer in ranked_peers(entries) if peer.seconds), math.inf)
+def best_peer_seconds(runs: list[Run]) -> float:
+    return next((peer.seconds for peer in ranked_peers(runs) if peer.seconds), math.inf)
 
 
 @dataclass(frozen=True)
-class Race:
+class WorkloadResult:
+    """Every library's result on one workload."""
+
     workload: str
     goal: float
-    entries: list[Entry]
-    floor: float | None = None  # in seconds, for our method on the CPU
+    runs: list[Run]
+    lower_bound: float | None = None  # in seconds, for our method on the CPU
 
-    def with_floor(self, peaks: Peaks | None) -> "Race":
+    def with_lower_bound(self, peaks: Peaks | None) -> "WorkloadResult":
         work = self.ours.work if self.ours else None
-        return replace(self, floor=Work(**work).seconds(peaks)) if work and peaks else self
+        return replace(self, lower_bound=Work(**work).seconds(peaks)) if work and peaks else self
 
-    def entry_of(self, contender: str) -> Entry | None:
-        return next((entry for entry in self.entries if entry.contender == contender), None)
-
-    @property
-    def ours(self) -> Entry | None:
-        return self.entry_of(OURS)
+    def run_of(self, library: str) -> Run | None:
+        return next((run for run in self.runs if run.library == library), None)
 
     @property
-    def fastest_peer(self) -> Entry | None:
-        return next(iter(ranked_peers(self.entries)), None)
+    def ours(self) -> Run | None:
+        return self.run_of(OURS)
+
+    @property
+    def fastest_peer(self) -> Run | None:
+        return next(iter(ranked_peers(self.runs)), None)
 
     @property
     def ratio(self) -> float | None:
@@ -103,7 +107,7 @@ def process_options(
     module: str, job: dict[str, Any], threads: int, first_core: int = 0
 ) -> dict[str, Any]:
     """For `subprocess`, to run a module on a job with that many threads and cores."""
-    # Affinity also holds the libraries that read none of the variables.
+    # Affinity also limits the libraries that read none of the variables.
     cores = sorted(os.sched_getaffinity(0))[first_core:][:threads]
     return {
         "args": [sys.executable, "-m", module, json.dumps(job)],
@@ -138,56 +142,60 @@ def run_process(job: dict[str, Any], settings: Settings) -> str | None:
     return None
 
 
-def run_entry(
-    workload: Workload, data: Path, settings: Settings, folder: Path, name: str, patience: float
-) -> Entry:
-    """A first call that takes over `patience` seconds is not repeated."""
-    figures, result = folder / f"{name}.json", folder / f"{name}.npz"
+def measure_library(
+    workload: Workload, data: Path, settings: Settings, folder: Path, name: str, repeat_limit: float
+) -> Run:
+    """A first call that takes over `repeat_limit` seconds is not repeated."""
+    figures, output = folder / f"{name}.json", folder / f"{name}.npz"
     job = {
-        "contender": name,
+        "library": name,
         "workload": workload.name,
         "data": str(data.resolve()),
         "target": settings.target,
         "repeats": settings.repeats,
-        "patience": patience,
+        "repeat_limit": repeat_limit,
         "figures": str(figures),
-        "result": str(result),
+        "result": str(output),
     }
     if failure := run_process(job, settings):
-        return Entry(name, failure)
-    entry = Entry(name, **json.loads(figures.read_text()))
-    if name != SKLEARN and (sklearn_result := folder / f"{SKLEARN}.npz").exists():
-        with np.load(result) as found, np.load(sklearn_result) as expected:
-            entry.agrees, entry.agreement = agreement.compare(workload, found, expected)
-    return entry
+        return Run(name, failure)
+    run = Run(name, **json.loads(figures.read_text()))
+    if name != SKLEARN and (sklearn_output := folder / f"{SKLEARN}.npz").exists():
+        with np.load(output) as found, np.load(sklearn_output) as expected:
+            run.agrees, run.agreement = agreement.compare(workload, found, expected)
+    return run
 
 
-def run_entries(entrants: list[str], run: Callable[[str, float], Entry]) -> list[Entry]:
-    """Spares hopeless peers their repeats, but never one that could be the fastest."""
-    peers = set(entrants) - {OURS}
-    entries: list[Entry] = []
-    for name in entrants:
-        patience = min(HOPELESS_FACTOR * best_peer_seconds(entries), HOPELESS_SECONDS)
-        entries.append(run(name, patience if name in peers and len(peers) > 1 else math.inf))
-    close = CLOSE_FACTOR * best_peer_seconds(entries)
-    for entry in ranked_peers(entries):
-        if entry.cut_short and entry.seconds and entry.seconds <= close:
-            again = run(entry.contender, math.inf)
+def measure_libraries(names: list[str], measure: Callable[[str, float], Run]) -> list[Run]:
+    """Measure each library. Skip the repeats of a slow peer, unless it could be the fastest."""
+    peers = set(names) - {OURS}
+    runs: list[Run] = []
+    for name in names:
+        repeat_limit = min(SLOW_PEER_FACTOR * best_peer_seconds(runs), SLOW_PEER_SECONDS)
+        runs.append(measure(name, repeat_limit if name in peers and len(peers) > 1 else math.inf))
+    close = CLOSE_FACTOR * best_peer_seconds(runs)
+    for run in ranked_peers(runs):
+        if run.repeats_skipped and run.seconds and run.seconds <= close:
+            again = measure(run.library, math.inf)
             if again.seconds:
-                entry.seconds, entry.cut_short = min(entry.seconds, again.seconds), False
-    return entries
+                run.seconds, run.repeats_skipped = (min(run.seconds, again.seconds), False)
+    return runs
 
 
-def race(workload: Workload, contenders: list[str], settings: Settings) -> Race:
+def compare_libraries(
+    workload: Workload, libraries: list[str], settings: Settings
+) -> WorkloadResult:
     try:
         data = workload.data.cached(settings.folders)
     except datasets.UNAVAILABLE as error:
-        entries = [Entry(name, f"no data: {error}") for name in contenders]
-        return Race(workload.name, workload.goal, entries)
+        runs = [Run(name, f"no data: {error}") for name in libraries]
+        return WorkloadResult(workload.name, workload.goal, runs)
     X = datasets.load(data)
-    entrants = [
-        name for name in CONTENDERS if name in contenders and CONTENDERS[name].enters(workload, X)
+    names = [
+        name for name in LIBRARIES if name in libraries and LIBRARIES[name].supports(workload, X)
     ]
     with tempfile.TemporaryDirectory() as folder:
-        entries = run_entries(entrants, partial(run_entry, workload, data, settings, Path(folder)))
-    return Race(workload.name, workload.goal, entries)
+        runs = measure_libraries(
+            names, partial(measure_library, workload, data, settings, Path(folder))
+        )
+    return WorkloadResult(workload.name, workload.goal, runs)

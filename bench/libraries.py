@@ -1,4 +1,4 @@
-"""Who races. Each library is imported only inside its own contender's process."""
+"""The libraries that are compared. Each is imported only in the process that times it."""
 
 import importlib
 import os
@@ -13,11 +13,11 @@ from bench.workloads import Workload
 
 
 @dataclass(frozen=True)
-class Contender:
+class Library:
     title: str
     distribution: str  # its name on PyPI
     create: Callable[[Workload], Any]  # an unfitted object with scikit-learn's interface
-    enters: Callable[[Workload, Matrix], bool] = lambda workload, X: True
+    supports: Callable[[Workload, Matrix], bool] = lambda workload, X: True
 
 
 def estimator_from(package: str) -> Callable[[Workload], Any]:
@@ -28,7 +28,7 @@ def estimator_from(package: str) -> Callable[[Workload], Any]:
     return create
 
 
-def intel_has(workload: Workload, X: Matrix) -> bool:
+def intel_supports(workload: Workload, X: Matrix) -> bool:
     return not (workload.estimator.startswith("tree.") or "Boosting" in workload.estimator)
 
 
@@ -41,7 +41,7 @@ class GridDbscan:
         self.min_samples = workload.parameters.get("min_samples", 5)
 
     @staticmethod
-    def enters(workload: Workload, X: Matrix) -> bool:
+    def supports(workload: Workload, X: Matrix) -> bool:
         return (
             workload.estimator == "cluster.DBSCAN"
             and "metric" not in workload.parameters
@@ -66,7 +66,7 @@ class FaissKMeans:
         self.clusters = workload.parameters["n_clusters"]
 
     @staticmethod
-    def enters(workload: Workload, X: Matrix) -> bool:
+    def supports(workload: Workload, X: Matrix) -> bool:
         return (
             (workload.estimator, workload.method) == ("cluster.KMeans", "fit")
             and not workload.weighted
@@ -104,7 +104,7 @@ class FaissSearch:
         self.k = workload.parameters.get("n_neighbors", 5)
 
     @staticmethod
-    def enters(workload: Workload, X: Matrix) -> bool:
+    def supports(workload: Workload, X: Matrix) -> bool:
         # Brute force takes minutes on the narrow workloads, which are a million rows long.
         return is_plain_search(workload) and X.shape[1] > 3
 
@@ -124,7 +124,7 @@ class KdTreeSearch:
         self.k = workload.parameters.get("n_neighbors", 5)
 
     @staticmethod
-    def enters(workload: Workload, X: Matrix) -> bool:
+    def supports(workload: Workload, X: Matrix) -> bool:
         return is_plain_search(workload) and X.shape[1] <= 127
 
     def fit(self, X: Matrix, y: Any) -> Self:
@@ -152,7 +152,7 @@ class PeerBooster:
         self.model: Any = None
 
     @staticmethod
-    def enters(workload: Workload, X: Matrix) -> bool:
+    def supports(workload: Workload, X: Matrix) -> bool:
         limited = workload.parameters.get("max_leaf_nodes", 31) is not None
         return limited and workload.estimator.startswith("ensemble.HistGradientBoosting")
 
@@ -189,18 +189,18 @@ SKLEARN = "sklearn"
 OURS = "ours"
 
 # scikit-learn runs first, since the others' results are compared with its own.
-CONTENDERS = {
-    SKLEARN: Contender("scikit-learn", "scikit-learn", estimator_from("sklearn")),
-    "intel": Contender("Intel", "scikit-learn-intelex", estimator_from("sklearnex"), intel_has),
-    "dbscan": Contender("dbscan", "dbscan", GridDbscan, GridDbscan.enters),
-    "faiss": Contender(
+LIBRARIES = {
+    SKLEARN: Library("scikit-learn", "scikit-learn", estimator_from("sklearn")),
+    "intel": Library("Intel", "scikit-learn-intelex", estimator_from("sklearnex"), intel_supports),
+    "dbscan": Library("dbscan", "dbscan", GridDbscan, GridDbscan.supports),
+    "faiss": Library(
         "FAISS",
         "faiss-cpu",
         lambda workload: (FaissSearch if workload.searches else FaissKMeans)(workload),
-        lambda workload, X: FaissKMeans.enters(workload, X) or FaissSearch.enters(workload, X),
+        lambda workload, X: FaissKMeans.supports(workload, X) or FaissSearch.supports(workload, X),
     ),
-    "pykdtree": Contender("pykdtree", "pykdtree", KdTreeSearch, KdTreeSearch.enters),
-    "lightgbm": Contender("LightGBM", "lightgbm", LightGbm, PeerBooster.enters),
-    "xgboost": Contender("XGBoost", "xgboost-cpu", XgBoost, PeerBooster.enters),
-    OURS: Contender("sklearnpatch", "sklearnpatch", estimator_from("sklearnpatch")),
+    "pykdtree": Library("pykdtree", "pykdtree", KdTreeSearch, KdTreeSearch.supports),
+    "lightgbm": Library("LightGBM", "lightgbm", LightGbm, PeerBooster.supports),
+    "xgboost": Library("XGBoost", "xgboost-cpu", XgBoost, PeerBooster.supports),
+    OURS: Library("sklearnpatch", "sklearnpatch", estimator_from("sklearnpatch")),
 }

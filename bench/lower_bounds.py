@@ -1,6 +1,6 @@
-"""The work that each method of docs/architecture.md cannot avoid, and the time it takes at peak.
+"""Lower bounds on our times: the work that each method cannot avoid, at the machine's peak rates.
 
-A floor leaves out everything else, such as sorting, searching histograms and Python.
+A bound leaves out everything else, such as sorting, searching histograms and Python.
 """
 
 import math
@@ -17,7 +17,7 @@ from bench.workloads import FITS, Workload
 LEAF_ROWS = 32
 KEY_BYTES = 4
 VALUE_BYTES = 4
-SKETCHED_COLUMNS = 24
+MIN_QUANTIZED_COLUMNS = 24
 STATE_BYTES = 12  # a row's label and two bounds
 
 
@@ -25,13 +25,13 @@ STATE_BYTES = 12  # a row's label and two bounds
 class Work:
     bytes_moved: int
     multiply_adds: int = 0
-    cell_additions: int = 0
+    histogram_additions: int = 0
 
     def seconds(self, peaks: Peaks) -> float:
         return (
             self.bytes_moved / peaks.bytes_moved
             + self.multiply_adds / peaks.multiply_adds
-            + self.cell_additions / peaks.cell_additions
+            + self.histogram_additions / peaks.histogram_additions
         )
 
 
@@ -45,7 +45,9 @@ def dbscan(model: Any, X: Matrix, queries: Matrix) -> Work:
 
 
 def kmeans(model: Any, X: Matrix, queries: Matrix) -> Work:
-    seeding = model.n_clusters * X.size * (1 if X.shape[1] >= SKETCHED_COLUMNS else VALUE_BYTES)
+    seeding = (
+        model.n_clusters * X.size * (1 if X.shape[1] >= MIN_QUANTIZED_COLUMNS else VALUE_BYTES)
+    )
     iterating = model.n_iter_ * len(X) * STATE_BYTES
     return Work(seeding + iterating, multiply_adds=X.size * model.n_clusters)
 
@@ -60,11 +62,11 @@ def full_search(model: Any, X: Matrix, queries: Matrix) -> Work:
 
 
 def exact_trees(model: Any, X: Matrix, queries: Matrix) -> Work:
-    cells = sum(
+    additions = sum(
         grown.max_features_ * int(grown.tree_.n_node_samples[grown.tree_.children_left >= 0].sum())
         for grown in np.asarray(model.estimators_, object).flat
     )
-    return Work(X.nbytes, cell_additions=cells)
+    return Work(X.nbytes, histogram_additions=additions)
 
 
 def counted_rows(nodes: Any) -> int:
@@ -74,7 +76,7 @@ def counted_rows(nodes: Any) -> int:
 
 def binned_trees(model: Any, X: Matrix, queries: Matrix) -> Work:
     rows = sum(counted_rows(tree.nodes) for trees in model._predictors for tree in trees)
-    return Work(X.nbytes, cell_additions=rows * X.shape[1])
+    return Work(X.nbytes, histogram_additions=rows * X.shape[1])
 
 
 class Formula(NamedTuple):
@@ -88,8 +90,8 @@ FORMULAS = {
     "dbscan": Formula(dbscan, f"{TREE}; core rows * min_samples * columns multiply-adds"),
     "kmeans": Formula(
         kmeans,
-        f"reading X for each seed, as float32 or from {SKETCHED_COLUMNS} columns as bytes, and "
-        f"{STATE_BYTES} bytes a row for each iteration; "
+        f"reading X for each seed, as float32 or from {MIN_QUANTIZED_COLUMNS} columns as bytes, "
+        f"and {STATE_BYTES} bytes a row for each iteration; "
         "rows * centres * columns multiply-adds, once",
     ),
     "knn-32d": Formula(full_search, "reading X; queries * rows * columns multiply-adds"),
@@ -98,20 +100,20 @@ FORMULAS = {
         ["forest", "gbdt-exact"],
         Formula(
             exact_trees,
-            "reading X; features drawn * distinct rows cell additions at each inner node",
+            "reading X; a histogram addition for each feature drawn and distinct row at each split",
         ),
     ),
     "gbdt": Formula(
         binned_trees,
-        "reading X; features * (root's rows + smaller child's rows at each split) cell additions",
+        "reading X; features * (rows of the root and of each smaller child) histogram additions",
     ),
 }
-WITH_FLOORS = [*(workload.name for workload in FITS), "gbdt-exact"]
+BOUNDED_WORKLOADS = [*(workload.name for workload in FITS), "gbdt-exact"]
 
 
 def formula_for(name: str) -> Formula | None:
     formulas = (formula for start, formula in FORMULAS.items() if name.startswith(start))
-    return next(formulas) if name in WITH_FLOORS else None
+    return next(formulas) if name in BOUNDED_WORKLOADS else None
 
 
 def count(workload: Workload, model: Any, table: Matrix) -> Work | None:
