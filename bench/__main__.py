@@ -11,12 +11,10 @@ and a chart from --json; each has a --help.
 import argparse
 import importlib
 import json
-import os
 import sys
 from pathlib import Path
 
 from bench import lower_bounds, report
-from bench.datasets import Folders
 from bench.libraries import LIBRARIES, OURS, SKLEARN
 from bench.options import create_shared_parser, parse, positive
 from bench.runner import Settings, compare_libraries, measure_peaks
@@ -51,7 +49,6 @@ def create_parser() -> argparse.ArgumentParser:
         help=f"some of {','.join(LIBRARIES)}; default: all, but sklearn,ours for small, other",
     )
     add("--target", default="auto", help="where ours runs, such as cpu or gpu:0; default: auto")
-    add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: all cores")
     add("--timeout", type=positive, default=1800, help="seconds for each process; default: 1800")
     add("--json", type=Path, help="also write the figures to this file")
     return parser
@@ -61,8 +58,9 @@ def main() -> int:
     if sys.argv[1:] and sys.argv[1] in COMMANDS:
         return int(importlib.import_module(COMMANDS[sys.argv[1]]).main(sys.argv[2:]))
     options, chosen = parse(create_parser(), sys.argv[1:])
-    folders = Folders(options.cache, options.fashion)
-    settings = Settings(options.target, options.threads, options.repeats, options.timeout, folders)
+    settings = Settings(
+        options.target, options.threads, options.repeats, options.timeout, options.folders
+    )
     has_bounds = any(workload.name in lower_bounds.BOUNDED_WORKLOADS for _, workload in chosen)
     peaks = measure_peaks(settings.threads) if has_bounds else None
     setup = report.describe_setup(settings, peaks)

@@ -4,14 +4,12 @@ The other may hold another release of sklearnpatch or of scikit-learn. Both run 
 workloads, on the same data.
 """
 
-import os
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import datasets
-from bench.options import create_shared_parser, parse, positive
+from bench.options import create_shared_parser, parse
 from bench.report import format_seconds
-from bench.worker import WorkerError, start_worker, time_round
+from bench.worker import print_rows, start_worker, time_round
 from bench.workloads import Workload
 
 GOAL = 1.05
@@ -36,25 +34,14 @@ def best_times(
 
 def main(arguments: list[str]) -> int:
     parser = create_shared_parser("python -m bench against", __doc__, ["main"])
-    add = parser.add_argument
-    add("--python", required=True, help="the other environment's interpreter")
-    add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: all cores")
+    parser.add_argument("--python", required=True, help="the other environment's interpreter")
     options, chosen = parse(parser, arguments)
+
+    def measure_row(workload: Workload, data: Path) -> str:
+        here, there = best_times(workload, data, options.python, options.threads, options.repeats)
+        ratio = f"{here / there:.2f}x{' MISSED' * (here > GOAL * there)}"
+        return ROW.format(workload.name, format_seconds(here), format_seconds(there), ratio)
 
     print(f"Best of {options.repeats}. Target: at most {GOAL}x the other's time.\n")
     print(ROW.format("workload", "here", "other", "here / other"), flush=True)
-    failed = False
-    for _, workload in chosen:
-        try:
-            data = workload.data.cached(datasets.Folders(options.cache, options.fashion))
-            here, there = best_times(
-                workload, data, options.python, options.threads, options.repeats
-            )
-        except (WorkerError, OSError, *datasets.UNAVAILABLE) as error:
-            print(f"{workload.name:<26} failed: {error}", flush=True)
-            failed = True
-        else:
-            ratio = f"{here / there:.2f}x{' MISSED' * (here > GOAL * there)}"
-            times = map(format_seconds, (here, there))
-            print(ROW.format(workload.name, *times, ratio), flush=True)
-    return int(failed)
+    return print_rows(chosen, options.folders, measure_row)

@@ -100,7 +100,7 @@ FORMULAS = {
         ["forest", "gbdt-exact"],
         Formula(
             exact_trees,
-            "reading X; a histogram addition for each feature drawn and distinct row at each split",
+            "reading X; features drawn * distinct rows histogram additions at each split",
         ),
     ),
     "gbdt": Formula(

@@ -1,9 +1,10 @@
 """The options that the default command, `against` and `threads` share."""
 
 import argparse
+import os
 from pathlib import Path
 
-from bench.datasets import DEBIAN_FASHION_FOLDER
+from bench.datasets import DEBIAN_FASHION_FOLDER, Folders
 from bench.workloads import SUITES, Suite, Workload, select
 
 
@@ -14,7 +15,7 @@ def positive(text: str) -> int:
 
 
 def create_shared_parser(
-    prog: str, description: str | None, workloads: list[str]
+    prog: str, description: str | None, workloads: list[str], threads: int | None = None
 ) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=prog, description=description)
     add = parser.add_argument
@@ -27,6 +28,8 @@ def create_shared_parser(
     )
     add("--list", action="store_true", help="show the chosen workloads, and stop")
     add("--repeats", type=positive, default=3, help="the best time counts; default: 3")
+    cores = len(os.sched_getaffinity(0))
+    add("--threads", type=positive, default=threads or cores, help=f"default: {threads or 'all'}")
     add(
         "--cache",
         type=Path,
@@ -55,4 +58,5 @@ def parse(
         for _, workload in chosen:
             print(f"{workload.name:<28} {workload.data.name:<48} {workload.parameters}")
         parser.exit()
+    options.folders = Folders(options.cache, options.fashion)
     return options, chosen

@@ -11,16 +11,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import datasets
-from bench.options import create_shared_parser, parse, positive
+from bench.options import create_shared_parser, parse
 from bench.report import format_megabytes, format_seconds
-from bench.worker import Timing, WorkerError, start_worker, time_round
+from bench.worker import Timing, print_rows, start_worker, time_round
 from bench.workloads import Workload
 
 GOAL_PER_THREAD = 0.9
 SERIAL_GOAL = 0.03
 MANY_THREADS = 64
-ROW = "{:<24} {:>9} {:>11}  {:<12} {:<15} {:<13} {:>12} {:>14}"
+ROW = "{:<26} {:>9} {:>11}  {:<12} {:<15} {:<13} {:>12} {:>14}"
 
 
 @dataclass(frozen=True)
@@ -87,22 +86,15 @@ def format_scaling(name: str, scaling: Scaling) -> str:
 
 
 def main(arguments: list[str]) -> int:
-    parser = create_shared_parser("python -m bench threads", __doc__, ["fits", "gbdt-exact"])
-    parser.add_argument("--threads", type=positive, default=2, help="default: 2")
+    parser = create_shared_parser("python -m bench threads", __doc__, ["fits", "gbdt-exact"], 2)
     options, chosen = parse(parser, arguments)
     cores = len(os.sched_getaffinity(0))
     if not 2 <= options.threads <= cores:
         parser.error(f"--threads must be at least 2, and at most the usable cores ({cores})")
 
+    def measure_row(workload: Workload, data: Path) -> str:
+        scaling = measure(workload, data, options.threads, options.repeats)
+        return format_scaling(workload.name, scaling)
+
     print(format_heading(options.threads, options.repeats), flush=True)
-    failed = False
-    for _, workload in chosen:
-        try:
-            data = workload.data.cached(datasets.Folders(options.cache, options.fashion))
-            scaling = measure(workload, data, options.threads, options.repeats)
-        except (WorkerError, BrokenPipeError, *datasets.UNAVAILABLE) as error:
-            print(f"{workload.name:<24} failed: {error}", flush=True)
-            failed = True
-        else:
-            print(format_scaling(workload.name, scaling), flush=True)
-    return int(failed)
+    return print_rows(chosen, options.folders, measure_row)

@@ -16,7 +16,7 @@ from bench.libraries import OURS
 from bench.logs import logged_sums
 from bench.measure import MIN_SECONDS, first_call, timed, warmed_up
 from bench.runner import process_options
-from bench.workloads import WORKLOADS, Workload
+from bench.workloads import WORKLOADS, Suite, Workload
 
 SHARED_LOOPS = re.compile(r"(?P<milliseconds>[\d.]+) ms in \d+ loops that threads shared")
 
@@ -70,6 +70,22 @@ def time_round(workers: list[Worker]) -> list[Timing]:
     for worker in workers:
         worker.start_round()
     return [Timing(*worker.read_reply()) for worker in workers]
+
+
+def print_rows(
+    chosen: list[tuple[Suite, Workload]],
+    folders: datasets.Folders,
+    measure_row: Callable[[Workload, Path], str],
+) -> int:
+    """Print each workload's row, or why it failed. Return the exit status."""
+    status = 0
+    for _, workload in chosen:
+        try:
+            row = measure_row(workload, workload.data.cached(folders))
+        except (WorkerError, OSError, *datasets.UNAVAILABLE) as error:
+            row, status = f"{workload.name:<26} failed: {error}", 1
+        print(row, flush=True)
+    return status
 
 
 def time_median(call: Callable[[], Any]) -> Timing:
