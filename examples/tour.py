@@ -1,4 +1,4 @@
-"""Times each algorithm on data that ships with scikit-learn, first as it is and then patched."""
+"""Times each algorithm on data that ships with scikit-learn, first unpatched and then patched."""
 
 import sys
 import time

@@ -127,7 +127,7 @@ PYTHON
         if ! cmp -s "$stamp.new" "$stamp"; then
             say "Installing Python packages ($group)"
             quietly "$venv/bin/python" -m pip install --disable-pip-version-check -r "$stamp.new"
-            # Also undoes the downgrade that a package makes if it has yet to allow the newest.
+            # A package that does not yet allow the newest scikit-learn may have downgraded it.
             quietly "$venv/bin/python" -m pip install --disable-pip-version-check -U scikit-learn
         fi
         mv "$stamp.new" "$stamp"
@@ -157,7 +157,7 @@ build_and_install() {
     quietly venv_meson install -C "$build" --no-rebuild --only-changed --tags python-runtime
 }
 
-# set_up [EXTRA...]: after install_system_packages, everything else. Concurrent callers take turns.
+# set_up [EXTRA...]: installs the Python packages, and builds. Concurrent callers wait on a lock.
 set_up() {
     mkdir -p "$root/build"
     {

@@ -2,8 +2,8 @@
 
 import re
 
-# Each is a test, with or without its parameters, and the internal detail or documented
-# difference that it meets.
+# The expected failures. Each key is a test, with or without its parameters. Its value is the
+# internal detail or documented difference that makes it fail.
 FAILURES = {
     "test_neighbors.py::test_k_and_radius_neighbors_duplicates": (
         "expects scikit-learn's order of ties, not the lowest row"
@@ -35,6 +35,7 @@ NATIVE_CALLS = {
     "test_quantile_forest.py": "quantile_forest._quantile_forest.RandomForestQuantileRegressor.fit",
     "test_warm_start.py": "sklearn.ensemble.HistGradientBoostingClassifier.fit",
 }
+# The reasons for which a call may fall back.
 FALLBACKS = re.compile(
     r"metric is a \w+"
     r"|metric is '(?!euclidean|l[12]|manhattan|cityblock|chebyshev|minkowski|cosine|haversine)\w+'"

@@ -32,7 +32,7 @@ def pytest_configure(config):
         raise pytest.UsageError("some estimators could not be patched")
     sklearnpatch.set_config(allow_fallback_to_host=True)
     if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Verdict())
+        config.pluginmanager.register(ResultCollector())
 
 
 def pytest_collection_modifyitems(items):
@@ -53,7 +53,7 @@ def pytest_runtest_call(item):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    """A report's attributes are what pytest-xdist brings back from its workers."""
+    """Attach the calls to the report, which pytest-xdist sends back from its workers."""
     report = yield
     if call.when == "call":
         report.patched_calls = list(item.stash[_calls_key].items())
@@ -71,12 +71,12 @@ def upstream_failures(config, tests):
         return tests & set(json.loads(record.read_text())) if record.exists() else set()
 
 
-class Verdict:
-    """Gathers the reports of every worker."""
+class ResultCollector:
+    """Gathers the reports of every worker, and decides whether the run passed."""
 
     def __init__(self):
         self.native, self.fallbacks = Counter(), Counter()
-        self.failed, self.upstream_failed, self.excused, self.required = set(), set(), set(), set()
+        self.failed, self.upstream_failed, self.xfailed, self.required = set(), set(), set(), set()
 
     def pytest_collectreport(self, report):
         if report.failed:
@@ -88,7 +88,7 @@ class Verdict:
         if report.when != "call":
             return
         if getattr(report, "wasxfail", None) in expected.FAILURES.values():
-            self.excused.add(report.nodeid)
+            self.xfailed.add(report.nodeid)
         module = Path(report.fspath)
         self.required.update(n for path, n in expected.NATIVE_CALLS.items() if module.match(path))
         for (name, device, reason), count in report.patched_calls:
@@ -128,7 +128,7 @@ class Verdict:
         for title, counts in (
             ("calls ran natively", native),
             ("calls fell back", reasons),
-            ("cases failed as expected", by_function(self.excused)),
+            ("cases failed as expected", by_function(self.xfailed)),
             ("cases fail unpatched too, and do not count", by_function(self.upstream_failed)),
         ):
             terminalreporter.line(f"{counts.total()} {title}", bold=True)

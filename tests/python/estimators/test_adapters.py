@@ -14,7 +14,7 @@ from sklearnpatch import config_context
 from sklearnpatch.cluster import DBSCAN, KMeans
 
 # Whole numbers, so that every form holds the same values.
-WHOLE = np.random.default_rng(0).integers(200, size=(120, 3)).astype(np.float64)
+INTEGERS = np.random.default_rng(0).integers(200, size=(120, 3)).astype(np.float64)
 
 
 @pytest.fixture(autouse=True)
@@ -53,21 +53,21 @@ each_form = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS.keys())
 
 @each_form
 def test_kmeans_gives_the_result_of_a_clean_array(form):
-    weights = WHOLE[:, 0] + 1
+    weights = INTEGERS[:, 0] + 1
     clean, model = KMeans(4, random_state=0), KMeans(4, random_state=0)
     assert_array_equal(
-        model.fit_transform(form(WHOLE), sample_weight=np.ravel(form(weights[:, None]))),
-        clean.fit_transform(WHOLE, sample_weight=weights),
+        model.fit_transform(form(INTEGERS), sample_weight=np.ravel(form(weights[:, None]))),
+        clean.fit_transform(INTEGERS, sample_weight=weights),
     )
-    assert_array_equal(model.predict(form(WHOLE)), clean.labels_)
-    assert model.score(form(WHOLE)) == clean.score(WHOLE)
+    assert_array_equal(model.predict(form(INTEGERS)), clean.labels_)
+    assert model.score(form(INTEGERS)) == clean.score(INTEGERS)
 
 
 @each_form
 def test_dbscan_gives_upstream_attributes(form):
-    ours = DBSCAN(35).fit(form(WHOLE))
-    upstream = sklearn.cluster.DBSCAN(35).fit(form(WHOLE))
-    assert 0 < len(upstream.components_) < len(WHOLE)
+    ours = DBSCAN(35).fit(form(INTEGERS))
+    upstream = sklearn.cluster.DBSCAN(35).fit(form(INTEGERS))
+    assert 0 < len(upstream.components_) < len(INTEGERS)
     for name in ("labels_", "core_sample_indices_", "components_"):
         assert_array_equal(getattr(ours, name), getattr(upstream, name), strict=True)
 
@@ -75,14 +75,14 @@ def test_dbscan_gives_upstream_attributes(form):
 @pytest.mark.parametrize(
     ("parameters", "X"),
     [
-        ({"eps": 1e-9}, WHOLE.astype(np.float32)),
-        ({"metric": "l1"}, WHOLE > 100),
+        ({"eps": 1e-9}, INTEGERS.astype(np.float32)),
+        ({"metric": "l1"}, INTEGERS > 100),
         ({}, np.broadcast_to(1.0, (9, 4))),
-        ({"eps": 35, "min_samples": 10**30}, WHOLE),
-        ({"eps": 35, "metric": "l2", "p": 1}, WHOLE),
-        ({"eps": 35, "metric": "minkowski", "p": 1}, WHOLE),
-        ({"eps": 35, "metric": "minkowski", "metric_params": {"p": 3, "w": None}}, WHOLE),
-        ({"eps": 25, "metric": "minkowski", "metric_params": {"p": np.inf}}, WHOLE),
+        ({"eps": 35, "min_samples": 10**30}, INTEGERS),
+        ({"eps": 35, "metric": "l2", "p": 1}, INTEGERS),
+        ({"eps": 35, "metric": "minkowski", "p": 1}, INTEGERS),
+        ({"eps": 35, "metric": "minkowski", "metric_params": {"p": 3, "w": None}}, INTEGERS),
+        ({"eps": 25, "metric": "minkowski", "metric_params": {"p": np.inf}}, INTEGERS),
     ],
     ids=["no-cores", "bool", "broadcast", "huge-count", "unused-p", "p", "p-in-params", "p-inf"],
 )
@@ -97,11 +97,11 @@ def test_callers_arrays_are_unchanged_and_not_aliased(three_blobs, copy_x):
     given = three_blobs, np.linspace(1, 2, 300), three_blobs[:3].copy()
     X, weights, init = (array.copy() for array in given)
 
-    def scribble(shown, n_clusters, random_state):
-        shown[-1] = 0
-        return shown[:n_clusters]
+    def overwrite_input(given_X, n_clusters, random_state):
+        given_X[-1] = 0
+        return given_X[:n_clusters]
 
-    KMeans(3, init=scribble, copy_x=copy_x).fit(X, sample_weight=weights)
+    KMeans(3, init=overwrite_input, copy_x=copy_x).fit(X, sample_weight=weights)
     kmeans = KMeans(3, init=init, copy_x=copy_x).fit(X, sample_weight=weights)
     dbscan = DBSCAN(eps=100).fit(X, sample_weight=weights)
     for array, original in zip((X, weights, init), given, strict=True):
@@ -111,13 +111,13 @@ def test_callers_arrays_are_unchanged_and_not_aliased(three_blobs, copy_x):
 
 
 def test_csr_with_unsorted_and_repeated_entries_is_summed_on_a_copy():
-    halves = np.tile(WHOLE[:, ::-1] / 2, 2).ravel()
+    halves = np.tile(INTEGERS[:, ::-1] / 2, 2).ravel()
     columns = np.tile(np.array([2, 1, 0], dtype=np.int32), 240)
     starts = np.arange(0, 721, 6, dtype=np.int32)
-    X = scipy.sparse.csr_array((halves.copy(), columns.copy(), starts), shape=WHOLE.shape)
+    X = scipy.sparse.csr_array((halves.copy(), columns.copy(), starts), shape=INTEGERS.shape)
 
     distances = KMeans(4, random_state=0).fit_transform(X)
-    assert_allclose(distances, KMeans(4, random_state=0).fit_transform(WHOLE))
+    assert_allclose(distances, KMeans(4, random_state=0).fit_transform(INTEGERS))
     assert_array_equal(X.data, halves)
     assert_array_equal(X.indices, columns)
 

@@ -1,4 +1,4 @@
-"""Data as people hold it gives the result of a clean array, natively, and is left unchanged."""
+"""Any container, dtype or layout runs natively, gives a clean array's result, and is unchanged."""
 
 import copy
 import pickle
@@ -214,14 +214,14 @@ def test_results_have_the_types_that_upstream_gives(model, outputs, forms):
 
 @pytest.mark.parametrize("model", [model for model, _ in MODELS[8:11] + MODELS[12:]], ids=repr)
 def test_missing_values_of_frames_are_nan(model):
-    gappy = np.where(np.arange(X.size).reshape(X.shape) % 7 == 0, np.nan, X)
-    clean = native_results(model, ["predict"], gappy)
-    nullable = with_pandas(gappy, {"a": "Int64", "b": "Float32", "c": "float64", "d": "Int8"})
-    for frame in (nullable, with_polars(gappy).fill_nan(None)):
+    with_nan = np.where(np.arange(X.size).reshape(X.shape) % 7 == 0, np.nan, X)
+    clean = native_results(model, ["predict"], with_nan)
+    nullable = with_pandas(with_nan, {"a": "Int64", "b": "Float32", "c": "float64", "d": "Int8"})
+    for frame in (nullable, with_polars(with_nan).fill_nan(None)):
         assert_like_clean("gaps", clean, model, ["predict"], frame)
 
 
-def complaint(function, *arguments):
+def error_of(function, *arguments):
     try:
         function(*arguments)
     except (ValueError, TypeError, AttributeError, Warning) as error:
@@ -239,8 +239,8 @@ def test_feature_names_are_kept_and_checked_as_by_upstream(model, outputs):
         return [
             list(named.feature_names_in_),
             hasattr(unnamed, "feature_names_in_"),
-            *(complaint(getattr(named, name), rows) for name in methods for rows in wrong),
-            *(complaint(getattr(unnamed, name), frame) for name in methods),
+            *(error_of(getattr(named, name), rows) for name in methods for rows in wrong),
+            *(error_of(getattr(unnamed, name), frame) for name in methods),
         ]
 
     expected = behaviour()

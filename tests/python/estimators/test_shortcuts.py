@@ -1,4 +1,4 @@
-"""The routes that keep small calls quick give the answers of the routes that they bypass."""
+"""The fast paths for small calls give the same answers as the general code."""
 
 import logging
 from concurrent.futures import ThreadPoolExecutor

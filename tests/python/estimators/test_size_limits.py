@@ -55,7 +55,7 @@ BEYOND_UPSTREAM_TOO = [
 
 
 def repeated(*shape):
-    """Of integers, which every estimator would convert."""
+    """An array that takes no memory. It holds integers, which every estimator would convert."""
     return np.broadcast_to(np.int8(1), shape)
 
 
@@ -68,7 +68,7 @@ def bound_call(estimator, method, X):
 
 
 @contextmanager
-def at_once(error, words):
+def raises_without_copying(error, words):
     tracemalloc.start()
     try:
         with pytest.raises(error, match=words):
@@ -103,14 +103,14 @@ def test_what_only_upstream_can_hold_is_left_to_it(estimator, method, rows, targ
     for shape, axis in (((rows, 2), "rows"), ((2, rows), "columns")):
         call = bound_call(estimator, method, repeated(*shape))
         words = f"X has {rows} {axis}, over the limit of {rows - 1}"
-        with config_context(target_offload=target), at_once(error, words):
+        with config_context(target_offload=target), raises_without_copying(error, words):
             call()
 
 
 @pytest.mark.parametrize(("estimator", "method", "rows"), BEYOND_UPSTREAM_TOO, ids=str)
 def test_what_would_overflow_upstream_too_is_an_error(estimator, method, rows):
     call = bound_call(estimator, method, repeated(rows, 2))
-    with at_once(ValueError, f"X has {rows} rows, over the limit of {rows - 1}"):
+    with raises_without_copying(ValueError, f"X has {rows} rows, over the limit of {rows - 1}"):
         call()
 
 
@@ -125,27 +125,33 @@ def test_the_limit_itself_is_allowed(estimator, method, rows):
 def test_a_memory_mapped_file_is_not_read(tmp_path):
     X = np.memmap(tmp_path / "rows", np.float32, "w+", shape=(2**31, 1))
     X[0] = np.nan  # Any pass over it would complain of this first.
-    with at_once(ValueError, "2147483648 rows"):
+    with raises_without_copying(ValueError, "2147483648 rows"):
         KMeans().fit(X=X)
-    with config_context(target_offload="cpu"), at_once(OffloadError, "2147483648 rows"):
+    with (
+        config_context(target_offload="cpu"),
+        raises_without_copying(OffloadError, "2147483648 rows"),
+    ):
         DBSCAN().fit(X)
 
 
 @pytest.mark.parametrize("form", [scipy.sparse.csr_array, scipy.sparse.coo_matrix])
 def test_sparse_columns_never_wrap_around(form):
     X = form(([1.0, 2.0], ([0, 1], [0, 2**32 + 1])), shape=(2, 2**32 + 2))
-    with at_once(ValueError, "4294967298 columns"):
+    with raises_without_copying(ValueError, "4294967298 columns"):
         KMeans(2).fit(X)
 
 
 @pytest.mark.parametrize("estimator", [KMeans(2, n_init=2**31), RandomForestClassifier(2**31)])
 def test_counts_of_runs_and_trees(estimator):
     call = bound_call(estimator, "fit", repeated(5, 2))
-    with config_context(target_offload="cpu"), at_once(OffloadError, "is 2147483648, over"):
+    with (
+        config_context(target_offload="cpu"),
+        raises_without_copying(OffloadError, "is 2147483648, over"),
+    ):
         call()
 
 
 def test_python_and_libaccel_agree_on_the_rows_of_a_tree():
     max_rows = find("DecisionTreeRegressor").fit_limits.rows
-    with at_once(UnsupportedError, f"over the limit of {max_rows}$"):
+    with raises_without_copying(UnsupportedError, f"over the limit of {max_rows}$"):
         run(_native.columns_create, np.broadcast_to(np.float32(0), (max_rows + 1, 1)))

@@ -1,4 +1,4 @@
-"""A named target is a promise, and every call says where it ran."""
+"""A call runs on the named target or raises, and every call reports where it ran."""
 
 import pickle
 

@@ -316,17 +316,17 @@ def own_functions(kind):
 
 @pytest.mark.filterwarnings("ignore:numpy.* is deprecated")
 @pytest.mark.parametrize("name", NAMES)
-def test_no_function_of_an_estimators_own_modules_is_skipped_in_silence(name):
+def test_no_replaced_function_of_an_estimators_own_modules_is_skipped(name):
     def count(holder, attribute):
         calls, model = [], configured(upstream_class(name))
         with mock.patch.object(holder, attribute, counting(vars(holder)[attribute], calls)):
             answers(model.fit(X[:80], targets_for(model)[:80]), X[:5])
         return len(calls)
 
-    expected = {place: count(*place) for place in own_functions(upstream_class(name))}
+    expected = {location: count(*location) for location in own_functions(upstream_class(name))}
     assert any(expected.values())
     patch()
-    assert {place: count(*place) for place in expected} == expected
+    assert {location: count(*location) for location in expected} == expected
 
 
 def test_a_replaced_bootstrap_is_given_each_trees_seed():

@@ -1,4 +1,4 @@
-"""Releases that are newer than those tested, played by altered copies of the installed one."""
+"""Releases that are newer than those tested, simulated by altered copies of the installed one."""
 
 import json
 import os
@@ -30,7 +30,7 @@ on_the_newest = pytest.mark.skipif(
 
 # Prints, for each estimator: the devices of two fits, whether it is patched, the error under a
 # named target, and the warnings that name it.
-SURVEY = """
+REPORT_PROGRAM = """
 import json, warnings
 import numpy as np
 with warnings.catch_warnings(record=True) as caught:
@@ -96,7 +96,7 @@ class AlteredCopy:
 
     def assert_unaccelerated(self, names, cause):
         """All others must be accelerated. Every estimator must give the copy's own answers."""
-        for name, found in json.loads(self.run(SURVEY)).items():
+        for name, found in json.loads(self.run(REPORT_PROGRAM)).items():
             if name not in names:
                 accelerated = {
                     "devices": ["cpu"] * 2,
@@ -121,9 +121,9 @@ def altered(tmp_path, run_code):
 def test_a_tested_release_passes_the_probe_and_has_no_unknown_parameter(record):
     if RELEASE < (1, 9) and record.probe in ("tree", "forest"):
         pytest.skip("trees fitted on NaN fall back")
-    known = compatibility_of(record)
-    assert known.incompatibility is None
-    assert probe.first_difference(record, known.methods, known.upstream_methods()) is None
+    checked = compatibility_of(record)
+    assert checked.incompatibility is None
+    assert probe.first_difference(record, checked.methods, checked.upstream_methods()) is None
     assert set(record.upstream().get_params()) <= set(record.parameters.split())
 
 

@@ -1,4 +1,4 @@
-"""Life in a real process: threads, fork, signals and memory."""
+"""Behaviour in a real process: threads, fork, signals and memory."""
 
 import os
 import re
@@ -21,7 +21,7 @@ needs_two_cores = pytest.mark.skipif(
 
 
 @pytest.fixture(scope="module")
-def cloud():
+def points():
     return np.random.default_rng(0).normal(size=(20_000, 3))
 
 
@@ -30,14 +30,14 @@ def threads_named(line):
 
 
 @needs_two_cores
-def test_two_threads_each_keep_their_limit_and_agree(cloud, log):
+def test_two_threads_each_keep_their_limit_and_agree(points, log):
     together = threading.Barrier(2)
 
     def fit(n_jobs):
         threading.current_thread().name = str(n_jobs)
         together.wait()
         with config_context(target_offload="cpu"):
-            return [DBSCAN(0.1, n_jobs=n_jobs).fit_predict(cloud) for _ in range(5)]
+            return [DBSCAN(0.1, n_jobs=n_jobs).fit_predict(points) for _ in range(5)]
 
     with ThreadPoolExecutor(2) as pool:
         one, two = pool.map(fit, [1, 2])
@@ -48,24 +48,24 @@ def test_two_threads_each_keep_their_limit_and_agree(cloud, log):
 
 @needs_two_cores
 @pytest.mark.parametrize("model", [DBSCAN(0.1), DBSCAN(0.1, n_jobs=-1), KMeans(8)], ids=repr)
-def test_threadpool_limits_and_accel_num_threads_are_honoured(cloud, log, monkeypatch, model):
+def test_threadpool_limits_and_accel_num_threads_are_honoured(points, log, monkeypatch, model):
     with config_context(target_offload="cpu"):
         with threadpool_limits(2):
-            model.fit(cloud)
+            model.fit(points)
         with threadpool_limits(1):
-            model.fit(cloud)
+            model.fit(points)
         monkeypatch.setenv("ACCEL_NUM_THREADS", "1")
-        model.fit(cloud)
+        model.fit(points)
     assert [threads_named(line) for line in log.messages] == [2, 1, 1]
 
 
 @needs_two_cores
-def test_negative_n_jobs_spares_cores_and_positive_overrides_the_limit(cloud, log):
+def test_negative_n_jobs_leaves_cores_free_and_positive_overrides_the_limit(points, log):
     with config_context(target_offload="cpu"):
         with threadpool_limits(2):
-            DBSCAN(0.1, n_jobs=-2).fit(cloud)
+            DBSCAN(0.1, n_jobs=-2).fit(points)
         with threadpool_limits(1):
-            DBSCAN(0.1, n_jobs=2).fit(cloud)
+            DBSCAN(0.1, n_jobs=2).fit(points)
     assert [threads_named(line) for line in log.messages] == [1, 2]
 
 
@@ -180,33 +180,33 @@ def our_pools():
 
 
 @needs_two_cores
-def test_threadpoolctl_lists_and_limits_the_pool(cloud, log, monkeypatch):
-    # As Dask's LocalCluster does, when it is too late to bind this process.
+def test_threadpoolctl_lists_and_limits_the_pool(points, log, monkeypatch):
+    # As Dask's LocalCluster does, too late to limit this process.
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     [pool] = our_pools()
     assert (pool["user_api"], pool["version"]) == ("accel", sklearnpatch.__version__)
     with threadpool_limits(1, user_api="accel"):
         assert our_pools()[0]["num_threads"] == 1
-        DBSCAN(0.1).fit(cloud)
+        DBSCAN(0.1).fit(points)
     with threadpool_limits(1, user_api="openmp"):
-        DBSCAN(0.1).fit(cloud)
+        DBSCAN(0.1).fit(points)
     with threadpool_limits(1, user_api="blas"):
-        DBSCAN(0.1).fit(cloud)
+        DBSCAN(0.1).fit(points)
     assert our_pools() == [pool]
     assert [threads_named(line) for line in log.messages] == [1, 1, pool["num_threads"]]
 
 
 @needs_two_cores
-def test_affinity_is_followed_as_it_changes(cloud, log):
+def test_affinity_is_followed_as_it_changes(points, log):
     cores = os.sched_getaffinity(0)
     with threadpool_limits(1, user_api="blas"):
         os.sched_setaffinity(0, {min(cores)})
     try:
-        DBSCAN(0.1, n_jobs=2).fit(cloud)
-        DBSCAN(0.1).fit(cloud)
+        DBSCAN(0.1, n_jobs=2).fit(points)
+        DBSCAN(0.1).fit(points)
     finally:
         os.sched_setaffinity(0, cores)
-    DBSCAN(0.1).fit(cloud)
+    DBSCAN(0.1).fit(points)
     assert [threads_named(line) for line in log.messages] == [1, 1, our_pools()[0]["num_threads"]]
 
 
@@ -226,7 +226,7 @@ def test_concurrent_calls_share_one_budget(run_code):
             for step in (threading.Thread.start, threading.Thread.join):
                 for caller in callers:
                     step(caller)
-            DBSCAN(0.1).fit(X)  # Callers that end together may have left no room for a worker.
+            DBSCAN(0.1).fit(X)  # Callers that end together may have started no worker.
         ending = {str(caller.native_id) for caller in callers}
         print(len(set(os.listdir("/proc/self/task")) - ending) - before)
         """,

@@ -81,7 +81,7 @@ def test_search_gives_upstream_scores_and_reports_each_call_once(backend, log):
 
 
 @pytest.mark.usefixtures("backend")
-def test_named_target_is_a_promise_in_workers_without_any_patch():
+def test_workers_keep_a_named_target_without_any_patch():
     jobs = [delayed(sklearnpatch.cluster.DBSCAN().fit)(X)] * 2
     with config_context(target_offload="gpu:99"):
         with pytest.raises(OffloadError, match="gpu:99"):
@@ -138,7 +138,7 @@ def test_joblib_behaves_as_before(capsys):
 @pytest.mark.usefixtures("patched")
 def test_worker_processes_divide_the_threads(log, backend, monkeypatch):
     if backend == "multiprocessing":
-        # As Dask's LocalCluster does, too late to bind this process or its forks.
+        # As Dask's LocalCluster does, too late to limit this process or its forks.
         monkeypatch.setenv("OMP_NUM_THREADS", "1")
     else:
         monkeypatch.delenv("OMP_NUM_THREADS", raising=False)

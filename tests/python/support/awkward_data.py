@@ -28,14 +28,14 @@ def noise(random, rows, columns):
 
 
 def blobs(random, rows, columns):
-    middles = 5 * noise(random, 6, columns)
-    return middles[random.integers(6, size=rows)] + noise(random, rows, columns)
+    centers = 5 * noise(random, 6, columns)
+    return centers[random.integers(6, size=rows)] + noise(random, rows, columns)
 
 
 def tight_blobs(random, rows, columns):
     """The structure lies below float32's resolution of the data's extent."""
-    middles = 1e7 * noise(random, 3, columns)
-    return middles[random.integers(3, size=rows)] + noise(random, rows, columns)
+    centers = 1e7 * noise(random, 3, columns)
+    return centers[random.integers(3, size=rows)] + noise(random, rows, columns)
 
 
 def grid(random, rows, columns):

@@ -57,8 +57,8 @@ def check_forest(mode, rows, columns, **parameters):
         ours = ensemble.RandomForestClassifier(**parameters).fit(X, y)
         leaves = ours.apply(X)
     expected = upstream_ensemble.RandomForestClassifier(**parameters).fit(X, y)
-    for tree, upstreams in zip(ours, expected, strict=True):
-        assert_array_equal(tree.tree_.threshold, upstreams.tree_.threshold)
+    for tree, upstream_tree in zip(ours, expected, strict=True):
+        assert_array_equal(tree.tree_.threshold, upstream_tree.tree_.threshold)
     assert_array_equal(leaves, expected.apply(X))
 
 
@@ -77,7 +77,7 @@ def check_categorical_trees(mode, rows, kind):
 
 
 def check_boosting(mode, rows, columns, **parameters):
-    """With gaps, categories, validation rows, and weights of both signs and many sizes."""
+    """With NaN, categories, validation rows, and weights of both signs and many sizes."""
     X, groups = table(rows, columns)
     random = np.random.default_rng(1)
     y = X[:, -1] + groups % 2 + random.normal(size=rows)
@@ -99,6 +99,6 @@ def check_boosting(mode, rows, columns, **parameters):
             models.append(model.fit(X, y, sample_weight=weights))
     ours, expected = models
     assert_array_equal(ours.validation_score_, expected.validation_score_)
-    for (tree,), (hosts,) in zip(ours._predictors, expected._predictors, strict=True):
+    for (tree,), (host_tree,) in zip(ours._predictors, expected._predictors, strict=True):
         assert len(tree.nodes) > 3
-        assert tree.nodes.tobytes() == hosts.nodes.tobytes()
+        assert tree.nodes.tobytes() == host_tree.nodes.tobytes()

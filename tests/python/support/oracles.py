@@ -167,7 +167,7 @@ def dbscan(X, eps, min_samples=5, metric="euclidean", p=None, weights=None):
 
 
 def scrambled_ranks(count):
-    """Each row's place in the fixed order that decides ties. Stored models depend on it."""
+    """Each row's rank in the fixed order that decides ties. Stored models depend on it."""
     rank = np.arange(125, count + 125, dtype=np.uint64)
     for factor, shift in ((0x1E3779B1, 15), (0x05EBCA6B, 13), (0x42B2AE35, 16)):
         rank = rank * factor % 2**31

@@ -42,7 +42,7 @@ def test_exports_exactly_the_listed_symbols_which_its_headers_declare(installed)
 
 
 def test_the_binding_keeps_its_copy_of_the_library_private():
-    # threadpoolctl knows the binding by the second.
+    # threadpoolctl recognises the binding by the second symbol.
     assert exported_symbols(_native.__file__) == ["PyInit__native", "sklearnpatch_version"]
 
 

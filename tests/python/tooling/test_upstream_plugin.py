@@ -1,4 +1,4 @@
-"""The plugin that judges scikit-learn's tests excuses only what fails unpatched too."""
+"""The plugin that runs scikit-learn's tests ignores a failure only if it happens unpatched too."""
 
 import pytest
 
@@ -25,7 +25,7 @@ def test_broken_by_the_patch():
 
 
 @pytest.mark.parametrize(("selection", "status"), [("test", 1), ("not by_the_patch", 0)])
-def test_verdict_and_counts_from_workers(run_python, tmp_path, selection, status):
+def test_status_and_counts_from_workers(run_python, tmp_path, selection, status):
     (tmp_path / "test_some.py").write_text(TESTS)
     options = ["-c", "tests/upstream/pytest.ini", "-p", "tests.upstream.plugin", "-n", "1"]
     options += ["--rootdir", tmp_path, "-k", selection]
