@@ -4,7 +4,7 @@
  * Ordering tied categories as scikit-learn does takes a sort of all the feature's categories. But
  * gain is convex as tied categories move left, so cuts between them seldom matter, and the ties are
  * broken only if a bound on those cuts reaches the best split. */
-#include "libaccel/algorithms/exact_trees/search.h"
+#include "libaccel/algorithms/exact_trees/splitter.h"
 
 /* A cut's key is the number of categories on its left, plus this if missing values are there too.
  * So keys follow the order in which scikit-learn tries the cuts. */

@@ -3,7 +3,7 @@
 #define ACCEL_EXACT_TREES_CATEGORY_STATS_H
 
 #include "libaccel/algorithms/exact_trees/category_order.h"
-#include "libaccel/algorithms/exact_trees/ledger.h"
+#include "libaccel/algorithms/exact_trees/node_stats.h"
 
 enum {
     /* Every category, and missing values. */

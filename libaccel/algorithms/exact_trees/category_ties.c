@@ -5,8 +5,8 @@
  * numeric feature gives its own, so a numeric one wins more often than the draws alone would say.
  * The two kinds send unseen rows different ways, so that share shows in a forest's error. To have
  * the same share, the tie is decided by the same rounding. */
-#include "libaccel/algorithms/exact_trees/search.h"
-#include "libaccel/algorithms/exact_trees/stretches.h"
+#include "libaccel/algorithms/exact_trees/chunks.h"
+#include "libaccel/algorithms/exact_trees/splitter.h"
 
 enum {
     /* In larger nodes the two kinds seldom make the same split. */

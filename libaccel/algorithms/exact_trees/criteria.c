@@ -1,6 +1,6 @@
 #include "libaccel/algorithms/exact_trees/criteria.h"
 
-#include "libaccel/algorithms/exact_trees/estimate.h"
+#include "libaccel/algorithms/exact_trees/running_score.h"
 
 static inline double gini(const ledger *l, const double *weights, double total)
 {

@@ -4,7 +4,7 @@
 #ifndef ACCEL_EXACT_TREES_CRITERIA_H
 #define ACCEL_EXACT_TREES_CRITERIA_H
 
-#include "libaccel/algorithms/exact_trees/ledger.h"
+#include "libaccel/algorithms/exact_trees/node_stats.h"
 
 #include <float.h>
 #include <math.h>

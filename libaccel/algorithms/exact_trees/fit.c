@@ -2,8 +2,8 @@
  * between rounds the backend fills the histograms that they wait for. */
 #include "libaccel/algorithms/exact_trees/fit.h"
 
-#include "libaccel/algorithms/exact_trees/delivery.h"
-#include "libaccel/algorithms/exact_trees/grower.h"
+#include "libaccel/algorithms/exact_trees/builder.h"
+#include "libaccel/algorithms/exact_trees/export.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>

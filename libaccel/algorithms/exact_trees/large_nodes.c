@@ -1,5 +1,5 @@
 /* Searching a node by buckets of keys: only those whose bounds reach the best split are sorted. */
-#include "libaccel/algorithms/exact_trees/search.h"
+#include "libaccel/algorithms/exact_trees/splitter.h"
 
 enum {
     /* Two runs of buckets are scanned as one if under this share of the weight lies between. */

@@ -5,7 +5,7 @@
 #define ACCEL_EXACT_TREES_NODE_COLUMNS_H
 
 #include "libaccel/algorithms/exact_trees/draws.h"
-#include "libaccel/algorithms/exact_trees/ledger.h"
+#include "libaccel/algorithms/exact_trees/node_stats.h"
 
 typedef struct node_columns {
     /* Its rows are the node's, in their order, and only the features drawn are described. */

@@ -1,7 +1,7 @@
 /* Extra trees: one random threshold, or seed of a hash of categories, for each feature drawn.
  * Several are drawn before any is turned into a key, so that their searches wait for memory
  * together. */
-#include "libaccel/algorithms/exact_trees/search.h"
+#include "libaccel/algorithms/exact_trees/splitter.h"
 
 enum {
     TOGETHER = 16,

@@ -1,5 +1,5 @@
 /* Searching a node of up to SMALL_NODE rows, whose sides are bit masks. */
-#include "libaccel/algorithms/exact_trees/search.h"
+#include "libaccel/algorithms/exact_trees/splitter.h"
 
 /* With a class for each row, most splits tie, and the rows' weights are the classes'. The tally's
  * sums are left out: only monotonic constraints read them, and those allow two classes. */

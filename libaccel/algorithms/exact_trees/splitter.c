@@ -1,4 +1,4 @@
-#include "libaccel/algorithms/exact_trees/search.h"
+#include "libaccel/algorithms/exact_trees/splitter.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
 /* Grows one tree at a time, and can pause so that a backend fills a large node's histograms. */
-#ifndef ACCEL_EXACT_TREES_GROWER_H
-#define ACCEL_EXACT_TREES_GROWER_H
+#ifndef ACCEL_EXACT_TREES_BUILDER_H
+#define ACCEL_EXACT_TREES_BUILDER_H
 
 #include "libaccel/algorithms/exact_trees/column_plan.h"
-#include "libaccel/algorithms/exact_trees/record.h"
-#include "libaccel/algorithms/exact_trees/search.h"
+#include "libaccel/algorithms/exact_trees/compact_tree.h"
+#include "libaccel/algorithms/exact_trees/splitter.h"
 #include "libaccel/core/frontier.h"
 
 /* A run of the tree's samples that is, or will be, a node. */

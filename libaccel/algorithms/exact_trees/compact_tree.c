@@ -1,4 +1,4 @@
-#include "libaccel/algorithms/exact_trees/record.h"
+#include "libaccel/algorithms/exact_trees/compact_tree.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* The sums of the node being split. They are fixed-point, so a split's score depends only on which
  * rows go left: not on the order of adding, and so not on how the split was found. */
-#ifndef ACCEL_EXACT_TREES_LEDGER_H
-#define ACCEL_EXACT_TREES_LEDGER_H
+#ifndef ACCEL_EXACT_TREES_NODE_STATS_H
+#define ACCEL_EXACT_TREES_NODE_STATS_H
 
 #include "libaccel/algorithms/exact_trees/problem.h"
 

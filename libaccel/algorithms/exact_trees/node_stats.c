@@ -1,6 +1,6 @@
-#include "libaccel/algorithms/exact_trees/ledger.h"
+#include "libaccel/algorithms/exact_trees/node_stats.h"
 
-#include "libaccel/algorithms/exact_trees/stretches.h"
+#include "libaccel/algorithms/exact_trees/chunks.h"
 
 #include <string.h>
 

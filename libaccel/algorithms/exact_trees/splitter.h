@@ -1,12 +1,12 @@
 /* Finding one node's split. Screens only nominate: every candidate goes through search_offer(). */
-#ifndef ACCEL_EXACT_TREES_SEARCH_H
-#define ACCEL_EXACT_TREES_SEARCH_H
+#ifndef ACCEL_EXACT_TREES_SPLITTER_H
+#define ACCEL_EXACT_TREES_SPLITTER_H
 
 #include "libaccel/algorithms/exact_trees/category_stats.h"
 #include "libaccel/algorithms/exact_trees/criteria.h"
 #include "libaccel/algorithms/exact_trees/draws.h"
-#include "libaccel/algorithms/exact_trees/estimate.h"
 #include "libaccel/algorithms/exact_trees/node_columns.h"
+#include "libaccel/algorithms/exact_trees/running_score.h"
 #include "libaccel/core/sorting.h"
 #include "libaccel/ops/split_histogram.h"
 

@@ -1,4 +1,4 @@
-#include "libaccel/algorithms/exact_trees/delivery.h"
+#include "libaccel/algorithms/exact_trees/export.h"
 
 #include "libaccel/model/forest.h"
 

@@ -1,7 +1,7 @@
 /* A class criterion's score, kept up to date as rows move left, in a time that the number of
  * classes does not add to. Unless it is exact, it only rules splits out. */
-#ifndef ACCEL_EXACT_TREES_ESTIMATE_H
-#define ACCEL_EXACT_TREES_ESTIMATE_H
+#ifndef ACCEL_EXACT_TREES_RUNNING_SCORE_H
+#define ACCEL_EXACT_TREES_RUNNING_SCORE_H
 
 #include "libaccel/algorithms/exact_trees/criteria.h"
 

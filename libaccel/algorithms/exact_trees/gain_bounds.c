@@ -1,5 +1,5 @@
 /* The constants that make a screen's bounds safe. */
-#include "libaccel/algorithms/exact_trees/ledger.h"
+#include "libaccel/algorithms/exact_trees/node_stats.h"
 
 /* Covers the float32 roundings that go into one d, relative to the largest sum in it. */
 #define ROUNDING 0x1p-20

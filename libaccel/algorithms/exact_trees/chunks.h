@@ -1,9 +1,9 @@
 /* Passes over a node's rows, for the ledger alone. Sums are taken over *stretches* of rows and then
  * added in order, so threads change no rounding. */
-#ifndef ACCEL_EXACT_TREES_STRETCHES_H
-#define ACCEL_EXACT_TREES_STRETCHES_H
+#ifndef ACCEL_EXACT_TREES_CHUNKS_H
+#define ACCEL_EXACT_TREES_CHUNKS_H
 
-#include "libaccel/algorithms/exact_trees/ledger.h"
+#include "libaccel/algorithms/exact_trees/node_stats.h"
 
 enum {
     STRETCH_ROWS = 4096,

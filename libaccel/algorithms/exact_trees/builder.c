@@ -1,4 +1,4 @@
-#include "libaccel/algorithms/exact_trees/grower.h"
+#include "libaccel/algorithms/exact_trees/builder.h"
 
 #include <string.h>
 

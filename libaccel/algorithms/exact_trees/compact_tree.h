@@ -1,7 +1,7 @@
 /* A grown tree, in under half the room of its accel_nodes. Trees wait in this form until the fit's
  * working memory is released, so that the peak is little more than the result. */
-#ifndef ACCEL_EXACT_TREES_RECORD_H
-#define ACCEL_EXACT_TREES_RECORD_H
+#ifndef ACCEL_EXACT_TREES_COMPACT_TREE_H
+#define ACCEL_EXACT_TREES_COMPACT_TREE_H
 
 #include "libaccel/algorithms/exact_trees/problem.h"
 

@@ -1,6 +1,6 @@
 /* A node's totals and impurity, in float64. */
+#include "libaccel/algorithms/exact_trees/chunks.h"
 #include "libaccel/algorithms/exact_trees/criteria.h"
-#include "libaccel/algorithms/exact_trees/stretches.h"
 
 static void weigh_classes(ledger *l, int32_t output)
 {
