@@ -6,10 +6,10 @@
 #include "libaccel/core/size_limits.h"
 #include "libaccel/ops/exact_trees_kernels.h"
 
-/* It lies in the arena of its keys. */
+/* Allocated in the arena of `ranks`. */
 struct accel_columns {
-    ranked_columns *keys;
-    session_cache session; /* of the last fit on a device, which still holds the keys */
+    ranked_columns *ranks;
+    session_cache session; /* of the last fit on a device, which still holds the ranks */
 };
 
 static accel_status check_shape(job *j, const accel_matrix *X)
@@ -35,15 +35,15 @@ static accel_status run_columns(job *j, const table *shape, void *arguments)
     const columns_call *c = arguments;
     if (!c->columns)
         return job_reject(j, "columns is null");
-    ranked_columns *keys;
-    TRY(columns_create(j, c->X, &keys));
-    accel_columns *columns = arena_alloc_zeroed(&keys->memory, 1, sizeof *columns);
-    const accel_status status = job_check_memory(j, &keys->memory);
+    ranked_columns *ranks;
+    TRY(columns_create(j, c->X, &ranks));
+    accel_columns *columns = arena_alloc_zeroed(&ranks->memory, 1, sizeof *columns);
+    const accel_status status = job_check_memory(j, &ranks->memory);
     if (status != ACCEL_OK) {
-        arena_release(&keys->memory);
+        arena_release(&ranks->memory);
         return status;
     }
-    columns->keys = keys;
+    columns->ranks = ranks;
     *c->columns = columns;
     return ACCEL_OK;
 }
@@ -62,7 +62,7 @@ void accel_columns_destroy(accel_columns *columns)
     if (!columns)
         return;
     session_cache_clear(&columns->session);
-    arena_release(&columns->keys->memory);
+    arena_release(&columns->ranks->memory);
 }
 
 static const accel_forest_options defaults = {.size = sizeof defaults,
@@ -116,7 +116,7 @@ static accel_status run_fit(job *j, const table *shape, void *arguments)
     (void)shape;
     const fit_call *c = arguments;
     const accel_columns *columns = c->options.columns;
-    return forest_fit(j, c->X, columns ? columns->keys : NULL, c->y, &c->options, c->forest);
+    return forest_fit(j, c->X, columns ? columns->ranks : NULL, c->y, &c->options, c->forest);
 }
 
 accel_status accel_forest_fit(accel_context *context, const accel_matrix *X, const accel_matrix *y,

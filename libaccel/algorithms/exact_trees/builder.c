@@ -3,338 +3,348 @@
 #include <string.h>
 
 enum {
-    /* Rows times features between looks at the clock. */
+    /* The work, in rows times features, between checks of the clock. */
     CLOCK_WORK = 1 << 16
 };
 
-void grower_create(grower *g, column_plan *plan, arena *memory)
+void builder_create(tree_builder *b, column_plan *plan, arena *memory)
 {
-    *g = (grower){.problem = *plan->problem, .plan = plan};
-    const tree_problem *p = &g->problem;
+    *b = (tree_builder){.problem = *plan->problem, .plan = plan};
+    const tree_problem *p = &b->problem;
     const accel_forest_options *o = &p->options;
     const int64_t rows = p->view.rows;
     const int64_t leaves = max_leaves(o, rows);
-    node_columns_init(&g->node_columns, p, o->splitter == ACCEL_RANDOM_SPLITS);
-    search_create(&g->search, p, memory);
-    g->samples = arena_alloc(memory, rows + 1, sizeof *g->samples);
-    g->spare_samples = arena_alloc(memory, rows + 1, sizeof *g->spare_samples);
-    g->pending = arena_alloc(memory, min(leaves, o->max_depth) + 2, sizeof *g->pending);
-    g->frontier.heap = arena_alloc(memory, o->max_leaf_nodes ? leaves : 0, sizeof(heap_entry));
-    g->buds = arena_alloc(memory, o->max_leaf_nodes ? 2 * leaves : 0, sizeof(bud));
-    g->record.nodes = arena_alloc(memory, 2 * leaves, sizeof(brief_node));
-    g->record.totals =
+    node_columns_init(&b->node_columns, p, o->splitter == ACCEL_RANDOM_SPLITS);
+    splitter_create(&b->splitter, p, memory);
+    b->samples = arena_alloc(memory, rows + 1, sizeof *b->samples);
+    b->scratch_samples = arena_alloc(memory, rows + 1, sizeof *b->scratch_samples);
+    b->stack = arena_alloc(memory, min(leaves, o->max_depth) + 2, sizeof *b->stack);
+    b->frontier.heap = arena_alloc(memory, o->max_leaf_nodes ? leaves : 0, sizeof(heap_entry));
+    b->candidates =
+        arena_alloc(memory, o->max_leaf_nodes ? 2 * leaves : 0, sizeof(split_candidate));
+    b->tree.nodes = arena_alloc(memory, 2 * leaves, sizeof(compact_node));
+    b->tree.totals =
         arena_alloc(memory, min(leaves * problem_width(p), rows * p->outputs), sizeof(leaf_total));
     if (has_category_sets(p))
-        g->record.sets = arena_alloc(memory, 2 * leaves, sizeof(accel_category_set));
-    if (keeps_unmade_splits(p))
-        g->record.unmade = arena_alloc(memory, leaves, sizeof(unmade_split));
+        b->tree.sets = arena_alloc(memory, 2 * leaves, sizeof(accel_category_set));
+    if (keeps_unapplied_splits(p))
+        b->tree.unapplied = arena_alloc(memory, leaves, sizeof(unapplied_split));
     if (o->monotonic)
-        g->record.first_values = arena_alloc(memory, 2 * leaves, sizeof(double));
+        b->tree.first_values = arena_alloc(memory, 2 * leaves, sizeof(double));
 }
 
-void grower_start(grower *g, const double *weights, uint32_t seed, int64_t large_rows,
-                  double large_share)
+void builder_start(tree_builder *b, const double *weights, uint32_t seed, int64_t large_rows,
+                   double large_fraction)
 {
-    const tree_problem *p = &g->problem;
+    const tree_problem *p = &b->problem;
     int32_t count = 0;
     for (int64_t row = 0; row < p->view.rows; row++) {
         const double weight = weights ? weights[row] : 1;
-        g->samples[count] =
+        b->samples[count] =
             (sample){(int32_t)row, p->labels ? p->labels[row * p->outputs] : 0, weight};
         count += weight > 0;
     }
-    ledger_start_tree(&g->search.ledger, g->samples, count);
-    draws_start_tree(&g->search.draws, seed);
-    g->record.node_count = g->record.total_count = g->record.depth = g->frontier.count = 0;
-    g->record.unmade_count = g->record.set_count = g->thresholds_found = 0;
-    g->plan->trees_started++;
-    g->splits_left = p->options.max_leaf_nodes - 1;
-    g->large_rows = min(large_rows, (int64_t)(large_share * count));
-    g->pending[0] = (branch){.end = count, .parent = -1, .allowed = {-INFINITY, INFINITY}};
-    g->pending_count = 1;
+    node_stats_start_tree(&b->splitter.node, b->samples, count);
+    draws_start_tree(&b->splitter.draws, seed);
+    b->tree.node_count = b->tree.total_count = b->tree.depth = b->frontier.count = 0;
+    b->tree.unapplied_count = b->tree.set_count = b->thresholds_found = 0;
+    b->plan->trees_started++;
+    b->splits_left = p->options.max_leaf_nodes - 1;
+    b->large_rows = min(large_rows, (int64_t)(large_fraction * count));
+    b->stack[0] = (pending_node){.end = count, .parent = -1, .allowed = {-INFINITY, INFINITY}};
+    b->stack_size = 1;
 }
 
-static void measure(grower *g, const branch *b)
+static void compute_stats(tree_builder *b, const pending_node *pending)
 {
-    ledger_measure(&g->search.ledger, g->samples + b->begin, b->end - b->begin);
+    node_stats_compute(&b->splitter.node, b->samples + pending->begin,
+                       pending->end - pending->begin);
 }
 
-/* These take their facts from the ledger. */
+/* The next three functions read the current node's statistics from the splitter. */
 
-static int32_t record_node(grower *g, const branch *b)
+static int32_t add_node(tree_builder *b, const pending_node *pending)
 {
-    const ledger *l = &g->search.ledger;
-    tree_record *r = &g->record;
-    r->nodes[r->node_count] = (brief_node){.impurity = l->impurity, .parent = b->parent};
-    r->depth = max(r->depth, b->depth);
-    if (r->first_values) {
-        const double value = l->slot_values[0] == 0 ? l->totals[0] / l->weight : 0;
-        r->first_values[r->node_count] = fmin(fmax(value, b->allowed.lower), b->allowed.upper);
+    const node_stats *stats = &b->splitter.node;
+    compact_tree *tree = &b->tree;
+    tree->nodes[tree->node_count] =
+        (compact_node){.impurity = stats->impurity, .parent = pending->parent};
+    tree->depth = max(tree->depth, pending->depth);
+    if (tree->first_values) {
+        const double value = stats->slot_values[0] == 0 ? stats->totals[0] / stats->weight : 0;
+        tree->first_values[tree->node_count] =
+            fmin(fmax(value, pending->allowed.lower), pending->allowed.upper);
     }
-    return (int32_t)r->node_count++;
+    return (int32_t)tree->node_count++;
 }
 
-static void record_leaf(grower *g, int32_t node)
+static void make_leaf(tree_builder *b, int32_t node)
 {
-    const ledger *l = &g->search.ledger;
-    tree_record *r = &g->record;
-    r->nodes[node].threshold_or_weight = l->weight;
-    r->nodes[node].split_or_rows = -l->count;
-    for (int32_t slot = 0; slot < l->slots; slot++)
-        r->totals[r->total_count++] = (leaf_total){node, l->slot_values[slot], l->totals[slot]};
+    const node_stats *stats = &b->splitter.node;
+    compact_tree *tree = &b->tree;
+    tree->nodes[node].threshold_or_weight = stats->weight;
+    tree->nodes[node].split_or_rows = -stats->count;
+    for (int32_t slot = 0; slot < stats->slots; slot++)
+        tree->totals[tree->total_count++] =
+            (leaf_total){node, stats->slot_values[slot], stats->totals[slot]};
 }
 
-static bool may_split(const grower *g, const branch *b)
+static bool may_split(const tree_builder *b, const pending_node *pending)
 {
-    const ledger *l = &g->search.ledger;
-    const accel_forest_options *o = &g->problem.options;
-    return b->depth < o->max_depth && l->count >= o->min_samples_split &&
-           l->weight >= 2 * l->min_leaf_weight && l->impurity > DBL_EPSILON &&
-           l->impurity < INFINITY;
+    const node_stats *stats = &b->splitter.node;
+    const accel_forest_options *o = &b->problem.options;
+    return pending->depth < o->max_depth && stats->count >= o->min_samples_split &&
+           stats->weight >= 2 * stats->min_leaf_weight && stats->impurity > DBL_EPSILON &&
+           stats->impurity < INFINITY;
 }
 
 /* Keeps each side in row order, so that columns are read forwards. Returns the left's size. */
-static int32_t partition(sample *samples, sample *restrict spare, const int32_t *restrict keys,
-                         int32_t count, int32_t key)
+static int32_t partition(sample *samples, sample *restrict scratch, const int32_t *restrict ranks,
+                         int32_t count, int32_t rank)
 {
-    sample *left = samples, *right = spare;
+    sample *left = samples, *right = scratch;
     for (int32_t i = 0; i < count; i++) {
-        const bool goes_left = keys[i] <= key;
+        const bool goes_left = ranks[i] <= rank;
         const sample own = samples[i];
         memcpy(left, &own, sizeof own);
         memcpy(right, &own, sizeof own);
         left += goes_left;
         right += !goes_left;
     }
-    memcpy(left, spare, (size_t)(right - spare) * sizeof *spare);
+    memcpy(left, scratch, (size_t)(right - scratch) * sizeof *scratch);
     return (int32_t)(left - samples);
 }
 
-static bool has_missing_rows(const split_search *s, ordering by, const int32_t *keys)
+static bool has_missing_rows(const splitter *s, feature_order by, const int32_t *ranks)
 {
     const column *c = &s->problem->X->columns[by.feature];
-    const int32_t count = s->ledger.count;
+    const int32_t count = s->node.count;
     if (!c->has_missing)
         return false;
-    if (by.missing_key == first_key(c))
-        return s->problem->kernels->count_up_to(keys, count, first_key(c)) > 0;
-    return s->problem->kernels->count_up_to(keys, count, c->distinct) < count;
+    if (by.missing_rank == first_rank(c))
+        return s->problem->kernels->count_up_to(ranks, count, first_rank(c)) > 0;
+    return s->problem->kernels->count_up_to(ranks, count, c->distinct) < count;
 }
 
-/* Records the best split's categories, and turns its keys into 0 on the left and 1 on the right.
- * Returns whether missing values go left. */
-static bool apply_categories(grower *g, int32_t *keys, brief_node *node)
+/* Records the best split's categories, and overwrites `ranks` with 0 on the left and 1 on the
+ * right. Returns whether missing values go left. */
+static bool apply_categories(tree_builder *b, int32_t *ranks, compact_node *node)
 {
-    split_search *s = &g->search;
-    const ordering by = s->orderings[s->best.ordering];
-    const column *c = &g->problem.X->columns[by.feature];
-    const int32_t count = s->ledger.count;
-    if (!has_category_sets(&g->problem)) {
-        node->set_or_seed = (uint32_t)s->best.key;
-        hash_sides(&g->problem, by, node->set_or_seed, keys, count, keys);
-        return by.missing_key == first_key(c);
+    splitter *s = &b->splitter;
+    const feature_order by = s->orders[s->best.order];
+    const column *c = &b->problem.X->columns[by.feature];
+    const int32_t count = s->node.count;
+    if (!has_category_sets(&b->problem)) {
+        node->set_or_seed = (uint32_t)s->best.rank;
+        hash_sides(&b->problem, by, node->set_or_seed, ranks, count, ranks);
+        return by.missing_rank == first_rank(c);
     }
-    uint8_t goes_right[MAX_CATEGORY_KEYS];
-    node->set_or_seed = (uint32_t)g->record.set_count++;
-    search_finish_categories(s, &g->record.sets[node->set_or_seed], goes_right);
+    uint8_t goes_right[MAX_CATEGORY_RANKS];
+    node->set_or_seed = (uint32_t)b->tree.set_count++;
+    splitter_finish_categories(s, &b->tree.sets[node->set_or_seed], goes_right);
     for (int32_t i = 0; i < count; i++)
-        keys[i] = goes_right[keys[i]];
+        ranks[i] = goes_right[ranks[i]];
     return !goes_right[0];
 }
 
-/* Returns the left side's size. */
-static int32_t apply_split(grower *g, const branch *b, brief_node *node)
+/* Records the best split in `node`, and partitions its samples. Returns the left side's size. */
+static int32_t apply_split(tree_builder *b, const pending_node *pending, compact_node *node)
 {
-    split_search *s = &g->search;
-    const tree_problem *p = &g->problem;
-    const int32_t count = s->ledger.count;
-    const ordering by = s->orderings[s->best.ordering];
-    int32_t *keys = search_keys(s, s->best.ordering), key = s->best.key;
-    const bool has_missing = has_missing_rows(s, by, keys);
-    bool missing_left = by.missing_key == first_key(&p->X->columns[by.feature]);
+    splitter *s = &b->splitter;
+    const tree_problem *p = &b->problem;
+    const int32_t count = s->node.count;
+    const feature_order by = s->orders[s->best.order];
+    int32_t *ranks = splitter_ranks(s, s->best.order), rank = s->best.rank;
+    const bool has_missing = has_missing_rows(s, by, ranks);
+    bool missing_left = by.missing_rank == first_rank(&p->X->columns[by.feature]);
     if (is_categorical(p, by.feature)) {
-        missing_left = apply_categories(g, keys, node);
-        key = 0;
+        missing_left = apply_categories(b, ranks, node);
+        rank = 0;
     } else if (p->options.splitter == ACCEL_RANDOM_SPLITS) {
         node->threshold_or_weight = s->best.threshold;
     } else {
-        node->between = (key_range){key, p->kernels->key_after(keys, count, key)};
+        node->between = (rank_range){rank, p->kernels->next_rank(ranks, count, rank)};
     }
-    const int32_t left = partition(g->samples + b->begin, g->spare_samples, keys, count, key);
+    const int32_t left =
+        partition(b->samples + pending->begin, b->scratch_samples, ranks, count, rank);
     node->split_or_rows = 2 * by.feature + (has_missing ? missing_left : left > count - left);
     return left;
 }
 
-static bool needs_threshold(const tree_problem *p, const brief_node *node)
+static bool needs_threshold(const tree_problem *p, const compact_node *node)
 {
     return node->split_or_rows >= 0 && !is_categorical(p, node->split_or_rows / 2);
 }
 
-/* All in one loop, so that the reads of values wait for memory together. */
-static void find_thresholds(grower *g)
+/* Turns the new splits' pairs of ranks into thresholds. One loop does them all, so that the cache
+ * misses overlap. */
+static void find_thresholds(tree_builder *b)
 {
     enum {
         AHEAD = 16
     };
-    if (g->problem.options.splitter != ACCEL_BEST_SPLITS || !g->problem.X)
+    if (b->problem.options.splitter != ACCEL_BEST_SPLITS || !b->problem.X)
         return;
-    const column *columns = g->problem.X->columns;
-    brief_node *end = g->record.nodes + g->record.node_count;
-    for (brief_node *node = g->record.nodes + g->thresholds_found; node < end; node++) {
-        const brief_node *later = end - node > AHEAD ? node + AHEAD : node;
-        if (needs_threshold(&g->problem, later)) {
+    const column *columns = b->problem.X->columns;
+    compact_node *end = b->tree.nodes + b->tree.node_count;
+    for (compact_node *node = b->tree.nodes + b->thresholds_found; node < end; node++) {
+        const compact_node *later = end - node > AHEAD ? node + AHEAD : node;
+        if (needs_threshold(&b->problem, later)) {
             __builtin_prefetch(columns[later->split_or_rows / 2].values + later->between.lowest);
             __builtin_prefetch(columns[later->split_or_rows / 2].values + later->between.highest);
         }
-        if (!needs_threshold(&g->problem, node))
+        if (!needs_threshold(&b->problem, node))
             continue;
         const float *values = columns[node->split_or_rows / 2].values;
         node->threshold_or_weight =
             values[node->between.lowest] / 2.0 + values[node->between.highest] / 2.0;
     }
-    g->thresholds_found = g->record.node_count;
+    b->thresholds_found = b->tree.node_count;
 }
 
-static void sprout(grower *g, const bud *parent)
+static void push_children(tree_builder *b, const split_candidate *parent)
 {
-    const accel_forest_options *o = &g->problem.options;
-    branch left = parent->branch;
+    const accel_forest_options *o = &b->problem.options;
+    pending_node left = parent->pending;
     left.parent = parent->node;
     left.depth++;
-    left.known_constants = o->max_leaf_nodes ? 0 : g->search.draws.constants;
-    branch right = left;
-    left.end = right.begin = parent->middle_place;
-    const int32_t feature = g->record.nodes[parent->node].split_or_rows / 2;
+    left.known_constants = o->max_leaf_nodes ? 0 : b->splitter.draws.constants;
+    pending_node right = left;
+    left.end = right.begin = parent->split_pos;
+    const int32_t feature = b->tree.nodes[parent->node].split_or_rows / 2;
     if (o->monotonic && o->monotonic[feature] > 0)
         left.allowed.upper = right.allowed.lower = parent->middle_value;
     else if (o->monotonic && o->monotonic[feature] < 0)
         left.allowed.lower = right.allowed.upper = parent->middle_value;
-    g->pending[g->pending_count++] = right;
-    g->pending[g->pending_count++] = left;
+    b->stack[b->stack_size++] = right;
+    b->stack[b->stack_size++] = left;
 }
 
-static void finish_node(grower *g, bool searched)
+static void finish_node(tree_builder *b, bool searched)
 {
-    const accel_forest_options *o = &g->problem.options;
-    const best_split *best = &g->search.best;
-    bud b = {.branch = g->pending[--g->pending_count]};
-    b.node = record_node(g, &b.branch);
-    if (searched && best->ordering >= 0) {
+    const accel_forest_options *o = &b->problem.options;
+    const best_split *best = &b->splitter.best;
+    split_candidate c = {.pending = b->stack[--b->stack_size]};
+    c.node = add_node(b, &c.pending);
+    if (searched && best->order >= 0) {
         const double improvement =
-            split_improvement(&g->search.ledger, best->verdict, best->left_weight);
+            split_improvement(&b->splitter.node, best->score, best->left_weight);
         if (improvement + DBL_EPSILON >= o->min_impurity_decrease) {
-            b.middle_place = b.branch.begin + apply_split(g, &b.branch, &g->record.nodes[b.node]);
-            b.improvement = improvement;
-            b.middle_value = best->middle;
+            c.split_pos = c.pending.begin + apply_split(b, &c.pending, &b->tree.nodes[c.node]);
+            c.improvement = improvement;
+            c.middle_value = best->middle;
         }
     }
-    if (!b.middle_place)
-        record_leaf(g, b.node);
-    if (searched && g->problem.X->of_node)
-        find_thresholds(g);
+    if (!c.split_pos)
+        make_leaf(b, c.node);
+    if (searched && b->problem.X->of_node)
+        find_thresholds(b);
     if (o->max_leaf_nodes) {
-        g->buds[b.node] = b;
-        frontier_push(&g->frontier, b.node, b.improvement);
-    } else if (b.middle_place) {
-        sprout(g, &b);
+        b->candidates[c.node] = c;
+        frontier_push(&b->frontier, c.node, c.improvement);
+    } else if (c.split_pos) {
+        push_children(b, &c);
     }
 }
 
-static void take_from_frontier(grower *g)
+static void take_from_frontier(tree_builder *b)
 {
-    const bud b = g->buds[frontier_pop(&g->frontier)];
-    if (b.middle_place && g->splits_left > 0) {
-        g->splits_left--;
-        sprout(g, &b);
-    } else if (b.middle_place) {
-        tree_record *r = &g->record;
-        if (r->unmade)
-            r->unmade[r->unmade_count++] = (unmade_split){r->nodes[b.node], b.node};
-        measure(g, &b.branch);
-        record_leaf(g, b.node);
+    const split_candidate c = b->candidates[frontier_pop(&b->frontier)];
+    if (c.split_pos && b->splits_left > 0) {
+        b->splits_left--;
+        push_children(b, &c);
+    } else if (c.split_pos) {
+        compact_tree *tree = &b->tree;
+        if (tree->unapplied)
+            tree->unapplied[tree->unapplied_count++] =
+                (unapplied_split){tree->nodes[c.node], c.node};
+        compute_stats(b, &c.pending);
+        make_leaf(b, c.node);
     }
 }
 
-/* Gives the problem the keys for a node, or says what stands in the way. */
-static growth choose_columns(grower *g, const branch *b)
+/* Points the problem at the ranks that a node will use. Returns BUILD_DONE, or why it cannot. */
+static build_status choose_columns(tree_builder *b, const pending_node *pending)
 {
-    if (g->plan->all) {
-        if (g->node_columns.row_capacity)
-            node_columns_release(&g->node_columns);
-        g->problem.X = g->plan->all;
-        return GROWTH_DONE;
+    if (b->plan->all) {
+        if (b->node_columns.row_capacity)
+            node_columns_release(&b->node_columns);
+        b->problem.X = b->plan->all;
+        return BUILD_DONE;
     }
-    const int32_t count = b->end - b->begin;
-    if (!column_plan_allows_node(g->plan, count, b->depth))
-        return GROWTH_NEEDS_COLUMNS;
-    g->problem.X = &g->node_columns.columns;
-    return node_columns_start(&g->node_columns, g->samples + b->begin, count, g->search.worker)
-               ? GROWTH_DONE
-               : GROWTH_OUT_OF_MEMORY;
+    const int32_t count = pending->end - pending->begin;
+    if (!column_plan_allows_node(b->plan, count, pending->depth))
+        return BUILD_NEEDS_COLUMNS;
+    b->problem.X = &b->node_columns.columns;
+    return node_columns_start(&b->node_columns, b->samples + pending->begin, count,
+                              b->splitter.worker)
+               ? BUILD_DONE
+               : BUILD_OUT_OF_MEMORY;
 }
 
-/* A backend has only the keys of all rows. */
-static bool needs_backend(const grower *g)
+/* A backend holds the ranks of all of X, so it cannot serve a node that has ranked its own rows. */
+static bool needs_backend(const tree_builder *b)
 {
-    return g->search.ledger.count >= g->large_rows && !g->problem.X->of_node;
+    return b->splitter.node.count >= b->large_rows && !b->problem.X->of_node;
 }
 
-/* Unless the result is GROWTH_DONE, the node is still to be started. */
-static growth start_node(grower *g)
+/* Starts on the top of the stack. If the result is not BUILD_DONE, call it again later. */
+static build_status start_node(tree_builder *b)
 {
-    const branch *b = &g->pending[g->pending_count - 1];
-    measure(g, b);
-    job *j = g->problem.job;
-    if (j->cancelled || (b->end - b->begin > CLOCK_WORK && job_should_stop(j, g->search.worker)))
-        return GROWTH_OUT_OF_TIME;
+    const pending_node *pending = &b->stack[b->stack_size - 1];
+    compute_stats(b, pending);
+    job *j = b->problem.job;
+    if (j->cancelled ||
+        (pending->end - pending->begin > CLOCK_WORK && job_should_stop(j, b->splitter.worker)))
+        return BUILD_OUT_OF_TIME;
     /* Once a best-first tree has all its splits, its last two nodes can only be leaves. */
-    if (!may_split(g, b) || (g->splits_left == 0 && !keeps_unmade_splits(&g->problem))) {
-        finish_node(g, false);
-        return GROWTH_DONE;
+    if (!may_split(b, pending) || (b->splits_left == 0 && !keeps_unapplied_splits(&b->problem))) {
+        finish_node(b, false);
+        return BUILD_DONE;
     }
-    const growth chosen = choose_columns(g, b);
-    if (chosen != GROWTH_DONE)
+    const build_status chosen = choose_columns(b, pending);
+    if (chosen != BUILD_DONE)
         return chosen;
-    draws_start_node(&g->search.draws, b->known_constants);
-    g->searching = search_start(&g->search, b->allowed, needs_backend(g));
-    if (!g->searching)
-        finish_node(g, true);
-    return GROWTH_DONE;
+    draws_start_node(&b->splitter.draws, pending->known_constants);
+    b->searching = splitter_start(&b->splitter, pending->allowed, needs_backend(b));
+    if (!b->searching)
+        finish_node(b, true);
+    return BUILD_DONE;
 }
 
-growth grower_advance(grower *g, int worker, double deadline)
+build_status builder_advance(tree_builder *b, int worker, double deadline)
 {
-    split_search *s = &g->search;
+    splitter *s = &b->splitter;
     s->worker = worker;
-    if (g->awaiting)
-        search_settle_group(s);
-    g->awaiting = false;
+    if (b->awaits_backend)
+        splitter_search_group(s);
+    b->awaits_backend = false;
     for (int64_t work = 0;;
-         work += (s->ledger.count + 16) * (int64_t)(s->ordering_count + s->categorical_count + 1)) {
+         work += (s->node.count + 16) * (int64_t)(s->order_count + s->categorical_count + 1)) {
         if (work > CLOCK_WORK) {
-            if (seconds_now() > deadline || job_should_stop(g->problem.job, worker))
-                return GROWTH_OUT_OF_TIME;
+            if (seconds_now() > deadline || job_should_stop(b->problem.job, worker))
+                return BUILD_OUT_OF_TIME;
             work = 0;
         }
-        if (!g->searching && g->pending_count) {
-            const growth started = start_node(g);
-            if (started != GROWTH_DONE)
+        if (!b->searching && b->stack_size) {
+            const build_status started = start_node(b);
+            if (started != BUILD_DONE)
                 return started;
-        } else if (!g->searching) {
-            if (!g->frontier.count)
+        } else if (!b->searching) {
+            if (!b->frontier.count)
                 break;
-            take_from_frontier(g);
-        } else if (!search_next_group(s)) {
-            g->searching = false;
-            finish_node(g, true);
-        } else if (needs_backend(g)) {
-            g->awaiting = true;
-            return GROWTH_NEEDS_HISTOGRAMS;
+            take_from_frontier(b);
+        } else if (!splitter_next_group(s)) {
+            b->searching = false;
+            finish_node(b, true);
+        } else if (needs_backend(b)) {
+            b->awaits_backend = true;
+            return BUILD_NEEDS_HISTOGRAMS;
         } else {
-            search_fill_group(s);
-            search_settle_group(s);
+            splitter_fill_group(s);
+            splitter_search_group(s);
         }
     }
-    find_thresholds(g);
-    return GROWTH_DONE;
+    find_thresholds(b);
+    return BUILD_DONE;
 }

@@ -1,4 +1,5 @@
-/* Grows one tree at a time, and can pause so that a backend fills a large node's histograms. */
+/* The tree builder. It grows one tree at a time, depth-first or best-first, and can pause so that a
+ * backend fills a large node's histograms. */
 #ifndef ACCEL_EXACT_TREES_BUILDER_H
 #define ACCEL_EXACT_TREES_BUILDER_H
 
@@ -7,60 +8,62 @@
 #include "libaccel/algorithms/exact_trees/splitter.h"
 #include "libaccel/core/frontier.h"
 
-/* A run of the tree's samples that is, or will be, a node. */
-typedef struct branch {
+/* A node that has yet to be searched: a range of the tree's samples, and what it inherits. */
+typedef struct pending_node {
     int32_t begin, end;
     int32_t parent, depth;
     int32_t known_constants;
     interval allowed;
-} branch;
+} pending_node;
 
-/* A node that has been searched. */
-typedef struct bud {
-    branch branch;
+/* A node that has been searched, with the split found for it. */
+typedef struct split_candidate {
+    pending_node pending;
     int32_t node;
-    int32_t middle_place; /* where its right side's samples begin; 0 if it cannot be split */
+    int32_t split_pos; /* where its right side's samples begin; 0 if it cannot be split */
     double improvement, middle_value;
-} bud;
+} split_candidate;
 
-typedef struct grower {
+typedef struct tree_builder {
     tree_problem problem;
     column_plan *plan;
     node_columns node_columns;
-    split_search search;
-    sample *samples, *spare_samples;
-    branch *pending;
-    int64_t pending_count;
+    splitter splitter;
+    sample *samples, *scratch_samples;
+    pending_node *stack;
+    int64_t stack_size;
     frontier frontier;
-    bud *buds; /* by node, when growing best-first */
+    split_candidate *candidates; /* by node, when growing best-first */
     int64_t splits_left;
-    tree_record record;
-    int64_t thresholds_found; /* the nodes before this have theirs */
+    compact_tree tree;
+    int64_t thresholds_found; /* find_thresholds() has done the nodes before this */
     int64_t large_rows;       /* it pauses at nodes of this many rows */
-    bool searching;           /* the last of `pending` is part-way through its groups */
-    bool awaiting;            /* and the backend is filling one */
-} grower;
+    bool searching;           /* the top of `stack` is part-way through its groups */
+    bool awaits_backend;      /* the backend is filling the current group */
+} tree_builder;
 
-typedef enum growth {
-    GROWTH_DONE,
-    GROWTH_NEEDS_HISTOGRAMS, /* fill `search.group`, and go on */
-    GROWTH_NEEDS_COLUMNS,    /* have the plan prepare all of X, and go on */
-    GROWTH_OUT_OF_TIME,
-    GROWTH_OUT_OF_MEMORY
-} growth;
+typedef enum build_status {
+    BUILD_DONE,
+    BUILD_NEEDS_HISTOGRAMS, /* fill `splitter.group`, then advance again */
+    BUILD_NEEDS_COLUMNS,    /* have the plan prepare all of X, then advance again */
+    BUILD_OUT_OF_TIME,
+    BUILD_OUT_OF_MEMORY
+} build_status;
 
-/* Release `node_columns` along with `memory`. */
-void grower_create(grower *g, column_plan *plan, arena *memory);
+/* The caller must release `node_columns` as well as `memory`. */
+void builder_create(tree_builder *b, column_plan *plan, arena *memory);
 
-/* Room for a tree's weights, until it is started. */
-static inline double *grower_weights(const grower *g)
+/* A buffer for the next tree's sample weights. It may be used until builder_start() returns. */
+static inline double *builder_weights(const tree_builder *b)
 {
-    return (double *)g->spare_samples;
+    return (double *)b->scratch_samples;
 }
 
-/* The backend is given the nodes with at least `large_rows` rows, or with `large_share` of all. */
-void grower_start(grower *g, const double *weights, uint32_t seed, int64_t large_rows,
-                  double large_share);
-growth grower_advance(grower *g, int worker, double deadline);
+/* Starts a tree. The backend gets the nodes that have at least `large_rows` rows, or at least
+ * `large_fraction` of the tree's. */
+void builder_start(tree_builder *b, const double *weights, uint32_t seed, int64_t large_rows,
+                   double large_fraction);
+/* Grows the tree until it is done or must pause. */
+build_status builder_advance(tree_builder *b, int worker, double deadline);
 
 #endif

@@ -42,7 +42,7 @@ static bool is_code(double value, int64_t count)
     return value >= 0 && value < (double)count && value == (int32_t)value;
 }
 
-/* The index in X of the first categorical value in some rows that is no code, or -1. */
+/* The flat index in X of the first invalid category code in a range of rows, or -1. */
 static int64_t find_bad_code(const int64_t *counts, const accel_matrix *view, int64_t begin,
                              int64_t end)
 {
@@ -86,17 +86,18 @@ static accel_status check_codes(const tree_problem *p, const accel_matrix *X)
                       matrix_value(X, row, feature), row, feature, c.counts[feature]);
 }
 
-/* The fit indexes tables with these columns' values, so they must be codes as X's are. */
+/* The fit indexes tables with the values in the caller's accel_columns, so those must be valid
+ * codes too. */
 static accel_status check_given_columns(const tree_problem *p, const ranked_columns *X)
 {
     for (int64_t feature = 0; feature < X->count; feature++) {
         const column *c = &X->columns[feature];
         const int64_t count = p->options.category_counts[feature];
-        for (int32_t key = 1; count >= 0 && c->values && key <= c->distinct; key++)
-            if (!is_code(c->values[key], count))
+        for (int32_t rank = 1; count >= 0 && c->values && rank <= c->distinct; rank++)
+            if (!is_code(c->values[rank], count))
                 return job_reject(p->job,
                                   "columns was not made from X: feature %" PRId64 " has %g in it",
-                                  feature, c->values[key]);
+                                  feature, c->values[rank]);
     }
     return ACCEL_OK;
 }

@@ -4,8 +4,8 @@
 
 #include "libaccel/algorithms/exact_trees/problem.h"
 
-/* Checks `category_counts` against the other options and the targets, and then X's codes. Sets it
- * to null if no feature is categorical. */
+/* Checks `category_counts` against the other options and the targets, then checks that X holds
+ * valid category codes. Sets `category_counts` to null if no feature is categorical. */
 accel_status categories_check(tree_problem *p, const accel_matrix *X);
 
 #endif

@@ -1,19 +1,20 @@
-/* Musser's introsort, with a median of three and Dijkstra's three-way partition. It leaves out the
- * parts that hold no wanted mean, which changes nothing in the others. */
+/* Musser's introsort, with a median of three and Dijkstra's three-way partition. It skips the
+ * partitions that hold no mean in the wanted range, which does not affect the others. */
 #include "libaccel/algorithms/exact_trees/category_order.h"
 
 enum {
     MAX_INSERTION_ITEMS = 15
 };
 
-/* Parts are finished from left to right, so the output never passes the part being read. */
+/* The wanted range, and the output so far. Partitions are finished from left to right, so the
+ * output never overtakes the partition being read. */
 typedef struct {
     double low, high;
     category_mean *output;
     int32_t count;
 } selection;
 
-static void exchange(category_mean *a, category_mean *b)
+static void swap(category_mean *a, category_mean *b)
 {
     const category_mean first = *a;
     *a = *b;
@@ -44,7 +45,7 @@ static void sift_down(category_mean *heap, int32_t count, int32_t at)
         child += child + 1 < count && heap[child + 1].mean > heap[child].mean;
         if (heap[child].mean <= heap[at].mean)
             return;
-        exchange(&heap[at], &heap[child]);
+        swap(&heap[at], &heap[child]);
     }
 }
 
@@ -53,7 +54,7 @@ static void heap_sort(category_mean *items, int32_t count)
     for (int32_t at = count / 2; at-- > 0;)
         sift_down(items, count, at);
     while (--count > 0) {
-        exchange(&items[0], &items[count]);
+        swap(&items[0], &items[count]);
         sift_down(items, count, 0);
     }
 }
@@ -79,9 +80,9 @@ static void select_in_order(selection *s, category_mean *items, int32_t count, i
         if (item->mean == pivot)
             item++;
         else if (item->mean < pivot)
-            exchange(item++, equal++);
+            swap(item++, equal++);
         else
-            exchange(item, --greater);
+            swap(item, --greater);
     }
     if (s->low < pivot)
         select_in_order(s, items, (int32_t)(equal - items), depth - 1);

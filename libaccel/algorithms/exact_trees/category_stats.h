@@ -7,33 +7,34 @@
 
 enum {
     /* Every category, and missing values. */
-    MAX_CATEGORY_KEYS = MAX_BITSET_CATEGORIES + 1
+    MAX_CATEGORY_RANKS = MAX_BITSET_CATEGORIES + 1
 };
 
-/* In the ledger's units. For classes, `sum` is the weight of class 1. */
+/* In the fixed-point units of node_stats. For classes, `sum` is the weight of class 1. */
 typedef struct category_sums {
     int64_t weight, sum;
-    int64_t rows; /* counted only where a leaf needs more than one */
+    int64_t rows; /* counted only if min_samples_leaf > 1 */
 } category_sums;
 
 typedef struct category_stats {
     int32_t feature, count;
     category_sums missing, total;
-    int32_t keys[MAX_CATEGORY_KEYS];
-    category_sums sums[MAX_CATEGORY_KEYS];
+    int32_t ranks[MAX_CATEGORY_RANKS];
+    category_sums sums[MAX_CATEGORY_RANKS];
 
-    /* Set by category_stats_rank(). A *rank* is the number of categories that come earlier.
-     * Categories whose means are too close to tell apart are *tied*, and have the same. */
-    double means[MAX_CATEGORY_KEYS];
-    int32_t ranks[MAX_CATEGORY_KEYS + ROW_PADDING];
+    /* Set by category_stats_order(). A category's *position* is the number of categories with lower
+     * means. Categories whose means are too close to tell apart are *tied*, and share a
+     * position. */
+    double means[MAX_CATEGORY_RANKS];
+    int32_t positions[MAX_CATEGORY_RANKS + ROW_PADDING];
     double mean_range; /* from the lowest to the highest, that of missing values included */
     double tie_width;  /* tied categories' true means differ by no more than this */
 } category_stats;
 
-/* Sums by key. It is all zeros between uses. */
+/* Scratch for sums by rank. It is all zeros between uses. */
 typedef struct category_table {
-    int64_t cells[MAX_CATEGORY_KEYS][2];
-    int32_t rows[MAX_CATEGORY_KEYS];
+    int64_t cells[MAX_CATEGORY_RANKS][2];
+    int32_t rows[MAX_CATEGORY_RANKS];
 } category_table;
 
 /* Turns a category's sum over its weight into the mean that orders it. */
@@ -42,33 +43,35 @@ typedef struct mean_transform {
     double absent;          /* the mean of a category that the node lacks: a target of 0 */
 } mean_transform;
 
-mean_transform mean_transform_of(const ledger *l);
+mean_transform mean_transform_of(const node_stats *node);
 
-/* Exact sums, from the quantised node's rows and their keys, of which 0 is missing. */
-void category_stats_from_rows(category_stats *stats, const ledger *l, int32_t feature,
-                              const int32_t *keys, category_table *by_key);
+/* Computes exact sums from the quantized node's rows and their ranks. Rank 0 means missing. */
+void category_stats_from_rows(category_stats *stats, const node_stats *node, int32_t feature,
+                              const int32_t *ranks, category_table *by_rank);
 
 /* The same for a small node in regression, as if each row were a category. */
-void category_stats_of_each_row(category_stats *stats, const ledger *l);
+void category_stats_of_each_row(category_stats *stats, const node_stats *node);
 
-/* Sums of the image's amounts, from a histogram with a bucket for each key in `range`. They are
- * exact for classes with whole weights. Otherwise missing values are listed as a category. */
-void category_stats_from_histogram(category_stats *stats, const ledger *l, int32_t feature,
-                                   const int32_t *histogram, key_range range);
+/* Reads the sums from a histogram that has a bucket for each rank in `range`. They are exact for
+ * classes with integer weights. Otherwise they are rounded, and missing values are listed as a
+ * category. */
+void category_stats_from_histogram(category_stats *stats, const node_stats *node, int32_t feature,
+                                   const int32_t *histogram, rank_range range);
 
-static inline bool histogram_is_exact(const ledger *l)
+static inline bool histogram_is_exact(const node_stats *node)
 {
-    return l->whole && l->problem->classes;
+    return node->integer_weights && node->problem->classes;
 }
 
-void category_stats_rank(category_stats *stats, const tree_problem *p, mean_transform transform);
+void category_stats_order(category_stats *stats, const tree_problem *p, mean_transform transform);
 
-/* Gives the categories ranked from `first` to `last` the distinct ranks that scikit-learn would. */
+/* Gives the tied categories at positions `first` to `last` the distinct positions that scikit-learn
+ * would. */
 void category_stats_break_ties(category_stats *stats, const tree_problem *p,
                                mean_transform transform, int32_t first, int32_t last);
 
-/* The codes of the categories ranked under `end`, and of the absent ones that come before the last
- * of those. */
+/* The set that goes left: the categories at positions under `end`, and those absent from the node
+ * that sort before the last of them. */
 accel_category_set category_stats_set(const category_stats *stats, const tree_problem *p,
                                       mean_transform transform, int32_t end);
 

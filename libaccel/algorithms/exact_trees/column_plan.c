@@ -3,8 +3,8 @@
 #include "libaccel/ops/backend.h"
 
 enum {
-    /* Random splits need no ranks. But an X of more columns than this may have ranks of one byte,
-     * which so many passes over it would repay. */
+    /* Random splits need no ranks. But X is still ranked if it has over WIDE columns and the fit
+     * makes over MANY_PASSES passes over it, because ranks may take only one byte. */
     WIDE = 64,
     MANY_PASSES = 64,
     DEEP = 8,
@@ -16,10 +16,10 @@ enum {
 
 /* The time to prepare a value along with all of X, over the time to do so for a node. */
 #define RANK_ALL_OVER_RANK 1.0
-#define CODE_ALL_OVER_CODE 0.5
-#define RANK_ALL_OVER_CODE 3.0
+#define BITS_ALL_OVER_BITS 0.5
+#define RANK_ALL_OVER_BITS 3.0
 
-/* Of a balanced subtree with these rows, at this depth. */
+/* The levels in a balanced subtree of this many rows, whose root is at this depth. */
 static double levels_below(const accel_forest_options *o, int64_t rows, int64_t depth)
 {
     return fmin((double)(o->max_depth - depth), log2((double)max(max_leaves(o, rows), 1)));
@@ -32,14 +32,14 @@ void column_plan_init(column_plan *plan, const tree_problem *p, int64_t builders
     const double passes = (double)o->trees * levels * (double)o->max_features / columns;
     const bool random = o->splitter == ACCEL_RANDOM_SPLITS;
     const bool on_host = p->job->backend->on_host;
-    const bool coded = random && on_host && (columns <= WIDE || passes <= MANY_PASSES);
-    const double ratio = coded    ? CODE_ALL_OVER_CODE
-                         : random ? RANK_ALL_OVER_CODE
+    const bool unranked = random && on_host && (columns <= WIDE || passes <= MANY_PASSES);
+    const double ratio = unranked ? BITS_ALL_OVER_BITS
+                         : random ? RANK_ALL_OVER_BITS
                                   : RANK_ALL_OVER_RANK;
     const double speedup = fmin((double)p->job->threads / (double)builders, MAX_SPEEDUP);
     *plan = (column_plan){.problem = p,
                           .all = p->given_columns,
-                          .codes_all = coded,
+                          .unranked = unranked,
                           .is_deep = levels > DEEP,
                           .cost_of_all = ratio * (double)p->view.rows * columns / speedup,
                           /* A device is sent every column. */
@@ -57,7 +57,7 @@ bool column_plan_allows_node(column_plan *plan, int32_t rows, int32_t depth)
 {
     const accel_forest_options *o = &plan->problem->options;
     const int64_t values = (rows + FEATURE_OVERHEAD_ROWS) * o->max_features;
-    /* A root may be the only split. Once one has not been, assume half of a full subtree. */
+    /* The root may be the tree's only split. Below the root, assume half of a full subtree. */
     const double levels = depth ? fmax(levels_below(o, rows, depth) / 2, 1) : 1;
     const int64_t started = plan->trees_started;
     const double per_tree =
@@ -75,8 +75,8 @@ accel_status column_plan_prepare_all(column_plan *plan)
     const tree_problem *p = plan->problem;
     job_log(p->job, ACCEL_LOG_DEBUG, "preparing all columns, after %lld values for single nodes",
             (long long)plan->values_prepared);
-    TRY(plan->codes_all ? columns_create_coded(p->job, &p->view, plan->is_deep, &plan->owned)
-                        : columns_create(p->job, &p->view, &plan->owned));
+    TRY(plan->unranked ? columns_create_unranked(p->job, &p->view, plan->is_deep, &plan->owned)
+                       : columns_create(p->job, &p->view, &plan->owned));
     plan->all = plan->owned;
     return ACCEL_OK;
 }

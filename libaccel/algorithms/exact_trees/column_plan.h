@@ -1,7 +1,7 @@
-/* When a fit prepares all of X. That spares every later node the ranking of its own rows, but costs
- * more than a whole fit that draws few features, samples few rows or ends early. So nodes rank
- * their own rows until the work that the fit has shown so far says that preparing X is cheaper. The
- * trees are the same whenever that happens. */
+/* Decides when a fit prepares (ranks or converts) all of X. That saves every later node from
+ * ranking its own rows, but costs more than a whole fit that draws few features, samples few rows
+ * or ends early. So nodes rank their own rows until the work so far predicts that preparing X is
+ * cheaper. The trees are the same whenever that happens. */
 #ifndef ACCEL_EXACT_TREES_COLUMN_PLAN_H
 #define ACCEL_EXACT_TREES_COLUMN_PLAN_H
 
@@ -11,7 +11,7 @@ typedef struct column_plan {
     const tree_problem *problem;
     const ranked_columns *all; /* null until X is prepared; it changes only between rounds */
     ranked_columns *owned;     /* the same, unless it is the caller's */
-    bool codes_all, is_deep;
+    bool unranked, is_deep;
     double cost_of_all; /* in values that a node could prepare in the same time */
     _Atomic int64_t trees_started, values_prepared;
     _Atomic bool wants_all;
@@ -21,8 +21,8 @@ typedef struct column_plan {
 void column_plan_init(column_plan *plan, const tree_problem *p, int64_t builders);
 void column_plan_release(column_plan *plan);
 
-/* Whether a node should prepare its own rows. If not, it waits for the next function. Any thread
- * may ask. */
+/* Whether a node should prepare its own rows. If not, it must wait for column_plan_prepare_all().
+ * Thread-safe. */
 bool column_plan_allows_node(column_plan *plan, int32_t rows, int32_t depth);
 
 /* Sets `all`. Rejects an infinity. */

@@ -24,23 +24,23 @@ typedef struct {
     _Atomic bool infinite;
 } ranking;
 
-static char *keys_of(const ranked_columns *X, const column *c)
+static char *ranks_of(const ranked_columns *X, const column *c)
 {
-    return X->by_column + c->place * X->rows * X->key_bytes;
+    return X->by_column + c->index * X->rows * X->rank_bytes;
 }
 
-/* One column of many values makes all keys four bytes. Categories and other columns of few values
- * then get a copy in bytes, of which four times as much stays in the caches. */
-static void copy_narrow_keys(const ranked_columns *X, column *c, arena *memory)
+/* One column with many distinct values makes all ranks four bytes. Columns with few, such as
+ * categories, then get a one-byte copy, of which four times as much stays in the caches. */
+static void copy_narrow_ranks(const ranked_columns *X, column *c, arena *memory)
 {
-    if (X->key_bytes < 4 || (key_bytes_for(c->distinct) > 1 && !fills_a_byte(c)))
+    if (X->rank_bytes < 4 || (rank_bytes_for(c->distinct) > 1 && !fills_a_byte(c)))
         return;
     const int64_t rows = X->rows;
-    const int32_t *keys = (const int32_t *)keys_of(X, c);
+    const int32_t *ranks = (const int32_t *)ranks_of(X, c);
     uint8_t *restrict narrow = arena_alloc(memory, rows, sizeof *narrow);
     for (int64_t row = 0; narrow && row < rows; row++)
-        narrow[row] = (uint8_t)keys[row];
-    c->narrow_keys = narrow;
+        narrow[row] = (uint8_t)ranks[row];
+    c->narrow_ranks = narrow;
 }
 
 static void rank_block(void *work, int64_t begin, int64_t end, int worker)
@@ -54,18 +54,18 @@ static void rank_block(void *work, int64_t begin, int64_t end, int worker)
         ranker_sort(&r->rankers[worker], i - begin, c);
         if (r->job->cancelled)
             return;
-        if (key_bytes_for(c->distinct) > X->key_bytes && !fills_a_byte(c)) {
-            r->needed_bytes |= key_bytes_for(c->distinct);
+        if (rank_bytes_for(c->distinct) > X->rank_bytes && !fills_a_byte(c)) {
+            r->needed_bytes |= rank_bytes_for(c->distinct);
             return;
         }
         if (column_is_constant(c))
             continue;
-        c->place = r->stored++;
+        c->index = r->stored++;
         float *values = arena_alloc(&r->values[worker], c->distinct + 2, sizeof *values);
         if (!values)
             continue;
-        ranker_write(&r->rankers[worker], c, values, keys_of(X, c), X->key_bytes);
-        copy_narrow_keys(X, c, &r->values[worker]);
+        ranker_write(&r->rankers[worker], c, values, ranks_of(X, c), X->rank_bytes);
+        copy_narrow_ranks(X, c, &r->values[worker]);
     }
 }
 
@@ -84,9 +84,9 @@ static void transpose_rows(void *work, int64_t begin, int64_t end, int worker)
     (void)worker;
     const ranked_columns *X = work;
     for (int64_t first = begin; first < end; first += TILE)
-        if (X->key_bytes == 1)
+        if (X->rank_bytes == 1)
             transpose_tile(X, 1, first, min(first + TILE, end));
-        else if (X->key_bytes == 2)
+        else if (X->rank_bytes == 2)
             transpose_tile(X, 2, first, min(first + TILE, end));
         else
             transpose_tile(X, 4, first, min(first + TILE, end));
@@ -106,8 +106,8 @@ static accel_status rank_all(ranking *r, arena *scratch)
     job *j = r->job;
     ranked_columns *X = r->X;
     const int64_t fitting = BLOCK_BYTES / (X->rows * (int64_t)sizeof(uint32_t));
-    const int64_t share = max(X->count / (2 * j->threads), step_for_cost(8 * X->rows));
-    const int64_t step = clamp(min(fitting, share), 1, min(BLOCK_COLUMNS, X->count));
+    const int64_t per_task = max(X->count / (2 * j->threads), step_for_cost(8 * X->rows));
+    const int64_t step = clamp(min(fitting, per_task), 1, min(BLOCK_COLUMNS, X->count));
     const int workers = job_workers(j, X->count, step);
     r->rankers = arena_alloc(scratch, workers, sizeof *r->rankers);
     r->values = arena_alloc(scratch, workers, sizeof *r->values);
@@ -129,19 +129,19 @@ static accel_status rank_all(ranking *r, arena *scratch)
 
 static accel_status copy_by_row(job *j, ranked_columns *X)
 {
-    if (X->stored * X->key_bytes > LONGEST_ROW_BYTES)
+    if (X->stored * X->rank_bytes > LONGEST_ROW_BYTES)
         return ACCEL_OK;
-    X->by_row = arena_alloc(&X->memory, X->rows, (size_t)(X->stored * X->key_bytes));
+    X->by_row = arena_alloc(&X->memory, X->rows, (size_t)(X->stored * X->rank_bytes));
     TRY(job_check_memory(j, &X->memory));
     return job_parallel(j, X->rows, round_up(step_for_cost(X->stored), TILE), transpose_rows, X);
 }
 
-static accel_status allocate(job *j, const accel_matrix *view, int key_bytes, ranked_columns **out)
+static accel_status allocate(job *j, const accel_matrix *view, int rank_bytes, ranked_columns **out)
 {
     arena memory = {.returns_pages = true};
     ranked_columns *X = arena_alloc(&memory, 1, sizeof *X);
     column *columns = arena_alloc(&memory, view->columns, sizeof *columns);
-    char *keys = arena_alloc(&memory, view->columns, (size_t)(view->rows * key_bytes));
+    char *ranks = arena_alloc(&memory, view->columns, (size_t)(view->rows * rank_bytes));
     const accel_status status = job_check_memory(j, &memory);
     if (status != ACCEL_OK) {
         arena_release(&memory);
@@ -150,8 +150,8 @@ static accel_status allocate(job *j, const accel_matrix *view, int key_bytes, ra
     *X = (ranked_columns){.memory = memory,
                           .rows = view->rows,
                           .count = view->columns,
-                          .key_bytes = key_bytes,
-                          .by_column = keys,
+                          .rank_bytes = rank_bytes,
+                          .by_column = ranks,
                           .columns = columns};
     *out = X;
     return ACCEL_OK;
@@ -166,7 +166,7 @@ static accel_status keep_or_release(accel_status status, ranked_columns *X, rank
     return status;
 }
 
-/* Keys are as narrow as will do: a column that needs wider ones starts the work again. */
+/* Ranks start at one byte. A column that needs wider ones restarts the work at that width. */
 accel_status columns_create(job *j, const accel_matrix *view, ranked_columns **out)
 {
     for (int bytes = 1;;) {
@@ -186,10 +186,11 @@ typedef struct {
     const accel_matrix *view;
     const ranked_columns *X;
     _Atomic bool missing, infinite;
-} coding;
+} bits_conversion;
 
-/* Codes some rows of a column, and notes what it met. */
-static void code_rows(coding *c, int64_t index, int64_t begin, int64_t end, int32_t *keys)
+/* Converts some rows of a column to sortable bits, and notes any missing or infinite value. */
+static void convert_rows(bits_conversion *c, int64_t index, int64_t begin, int64_t end,
+                         int32_t *ranks)
 {
     const accel_matrix v = *c->view;
     int missing = 0, infinite = 0;
@@ -199,7 +200,7 @@ static void code_rows(coding *c, int64_t index, int64_t begin, int64_t end, int3
         for (int64_t i = 0; i < count; i++)
             values[i] = (float)matrix_value(&v, first + i, index);
         for (int64_t i = 0; i < count; i++) {
-            keys[first + i] = code_of(values[i]);
+            ranks[first + i] = value_to_bits(values[i]);
             missing |= isnan(values[i]);
             infinite |= fabsf(values[i]) == INFINITY;
         }
@@ -210,32 +211,33 @@ static void code_rows(coding *c, int64_t index, int64_t begin, int64_t end, int3
         c->infinite = true;
 }
 
-static void code_tiles(void *work, int64_t begin, int64_t end, int worker)
+static void convert_tiles(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    coding *c = work;
+    bits_conversion *c = work;
     for (int64_t first = begin; first < end; first += TILE)
         for (int64_t i = 0; i < c->X->count; i++)
-            code_rows(c, i, first, min(first + TILE, end),
-                      (int32_t *)c->X->by_column + i * c->X->rows);
+            convert_rows(c, i, first, min(first + TILE, end),
+                         (int32_t *)c->X->by_column + i * c->X->rows);
 }
 
-static accel_status code_all(job *j, const accel_matrix *view, bool deep, ranked_columns *X)
+static accel_status convert_all(job *j, const accel_matrix *view, bool deep, ranked_columns *X)
 {
-    coding c = {.view = view, .X = X};
-    TRY(job_parallel(j, X->rows, round_up(step_for_cost(X->count), TILE), code_tiles, &c));
+    bits_conversion c = {.view = view, .X = X};
+    TRY(job_parallel(j, X->rows, round_up(step_for_cost(X->count), TILE), convert_tiles, &c));
     if (c.infinite)
         TRY(reject_infinity(j, view));
     for (; X->stored < X->count; X->stored++)
-        X->columns[X->stored] = coded_column((int32_t)X->stored, c.missing);
+        X->columns[X->stored] = unranked_column((int32_t)X->stored, c.missing);
     return deep ? copy_by_row(j, X) : ACCEL_OK;
 }
 
-accel_status columns_create_coded(job *j, const accel_matrix *view, bool deep, ranked_columns **out)
+accel_status columns_create_unranked(job *j, const accel_matrix *view, bool deep,
+                                     ranked_columns **out)
 {
     ranked_columns *X;
     TRY(allocate(j, view, sizeof(int32_t), &X));
-    return keep_or_release(code_all(j, view, deep, X), X, out);
+    return keep_or_release(convert_all(j, view, deep, X), X, out);
 }
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* All of X as keys. */
+/* Building the ranked_columns of all of X. */
 #ifndef ACCEL_EXACT_TREES_COLUMNS_H
 #define ACCEL_EXACT_TREES_COLUMNS_H
 
@@ -6,9 +6,10 @@
 
 accel_status columns_create(job *j, const accel_matrix *view, ranked_columns **out);
 
-/* For random splits on the host. A fit that is `deep` repays a copy by rows. */
-accel_status columns_create_coded(job *j, const accel_matrix *view, bool deep,
-                                  ranked_columns **out);
+/* Leaves the columns unranked, for random splits on the host. If the trees are `deep`, it also
+ * makes the row-major copy. */
+accel_status columns_create_unranked(job *j, const accel_matrix *view, bool deep,
+                                     ranked_columns **out);
 
 /* Rejects an X that has an infinity, once rounded to float32. The two above do so themselves. */
 accel_status columns_check_finite(job *j, const accel_matrix *view);

@@ -1,21 +1,21 @@
-/* A grown tree, in under half the room of its accel_nodes. Trees wait in this form until the fit's
- * working memory is released, so that the peak is little more than the result. */
+/* A grown tree, in under half the memory of its accel_nodes. Trees stay in this form until the
+ * fit's working memory is released, so that the peak is little more than the result. */
 #ifndef ACCEL_EXACT_TREES_COMPACT_TREE_H
 #define ACCEL_EXACT_TREES_COMPACT_TREE_H
 
 #include "libaccel/algorithms/exact_trees/problem.h"
 
-typedef struct brief_node {
+typedef struct compact_node {
     double impurity;
     union {
         double threshold_or_weight; /* the latter in a leaf */
-        key_range between;    /* the keys either side of a best split, until its tree is done */
+        rank_range between;   /* the ranks around a best split, until its threshold is found */
         uint32_t set_or_seed; /* of a split on categories: its set's index, or its hash's seed */
     };
-    int32_t parent; /* the first node to name it is its left child */
+    int32_t parent; /* of a parent's two children, the left is stored first */
     /* Twice the feature, plus 1 if missing values go left. In a leaf, minus its rows. */
     int32_t split_or_rows;
-} brief_node;
+} compact_node;
 
 /* One of a leaf's values, before dividing by its weight. Inner nodes' values are their sums. */
 typedef struct leaf_total {
@@ -23,26 +23,27 @@ typedef struct leaf_total {
     double total;
 } leaf_total;
 
-/* A leaf, as it was when it had a split; see keeps_unmade_splits(). */
-typedef struct unmade_split {
-    brief_node split;
+/* The split that was found for a leaf; see keeps_unapplied_splits(). */
+typedef struct unapplied_split {
+    compact_node split;
     int32_t node;
-} unmade_split;
+} unapplied_split;
 
-typedef struct tree_record {
+typedef struct compact_tree {
     arena memory;
-    brief_node *nodes;
+    compact_node *nodes;
     leaf_total *totals;
     double *first_values; /* for each node, under monotonic constraints */
-    unmade_split *unmade;
+    unapplied_split *unapplied;
     accel_category_set *sets;
-    int64_t node_count, total_count, unmade_count, set_count, depth;
-} tree_record;
+    int64_t node_count, total_count, unapplied_count, set_count, depth;
+} compact_tree;
 
-/* Copies a record into memory of its own size. False if there is none. */
-bool record_keep(tree_record *kept, const tree_record *grown, bool returns_pages);
+/* Copies a tree into an allocation of its exact size. Returns false if out of memory. */
+bool compact_tree_copy(compact_tree *copy, const compact_tree *grown, bool returns_pages);
 
 /* Writes the tree's nodes, in the problem's layout, and their values. */
-void record_expand(const tree_record *r, const tree_problem *p, void *nodes, double *values);
+void compact_tree_expand(const compact_tree *tree, const tree_problem *p, void *nodes,
+                         double *values);
 
 #endif

@@ -9,33 +9,34 @@
 #include <float.h>
 #include <math.h>
 
-/* Poisson takes a sum this small for zero, which no side may have. */
+/* Poisson treats a sum this small as zero, and allows no side with such a sum. */
 #define POISSON_ZERO (10 * DBL_EPSILON)
 
-typedef struct verdict {
-    double score; /* higher is better; minus infinity for a split that is not allowed */
+typedef struct split_score {
+    double value; /* higher is better; minus infinity for a split that is not allowed */
     double left_impurity, right_impurity; /* for the class criteria */
-} verdict;
+} split_score;
 
 /* `weights` is by slot. */
-double class_impurity(const ledger *l, const double *weights, double total);
+double class_impurity(const node_stats *node, const double *weights, double total);
 
-/* A split that is surely worse than `bar` may be given minus infinity. `scratch` holds two numbers
- * for each slot. */
-verdict judge_split(const ledger *l, const tally *left, double bar, double *scratch);
+/* Scores a split. One that is certainly under `min_score` may be given minus infinity. `scratch`
+ * holds two numbers for each slot. */
+split_score score_split(const node_stats *node, const split_stats *left, double min_score,
+                        double *scratch);
 
 /* The same for gini with one output, from each side's sum of its classes' squared weights. */
-verdict judge_by_squares(const ledger *l, const tally *left, double left_squares,
-                         double right_squares);
+split_score score_by_squares(const node_stats *node, const split_stats *left, double left_squares,
+                             double right_squares);
 
-/* What a score gains on the unsplit node, as a screen measures it, and the inverse. */
-double screened_gain(const ledger *l, double score);
-double score_with_gain(const ledger *l, double gain);
+/* Converts a score to its gain over the unsplit node, in the units of the gain bounds, and back. */
+double gain_from_score(const node_stats *node, double score);
+double score_from_gain(const node_stats *node, double gain);
 
-/* The fall in the whole tree's mean impurity. */
-double split_improvement(const ledger *l, verdict v, int64_t left_weight);
+/* The decrease in the whole tree's mean impurity: scikit-learn's impurity improvement. */
+double split_improvement(const node_stats *node, split_score score, int64_t left_weight);
 
 /* The first value of the left side and of the right, which monotonic constraints apply to. */
-void side_values(const ledger *l, const tally *left, double values[2]);
+void side_values(const node_stats *node, const split_stats *left, double values[2]);
 
 #endif

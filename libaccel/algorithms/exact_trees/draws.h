@@ -5,8 +5,9 @@
 
 #include "libaccel/algorithms/exact_trees/problem.h"
 
-/* `features` is kept from node to node, in four runs: those known to be constant in an ancestor,
- * those found so here, those not drawn, and those drawn that vary. */
+/* `features` is a permutation that is kept from node to node. It has four runs: features known to
+ * be constant in an ancestor, those found constant here, those not drawn, and those drawn that
+ * vary. */
 typedef struct feature_draws {
     uint32_t state;
     int32_t *features;
@@ -47,7 +48,8 @@ static inline uint32_t draws_number(feature_draws *d)
     return d->state & DRAW_LIMIT;
 }
 
-/* A feature to report on, or -1 when the node has had its draws. */
+/* Draws a feature, or returns -1 when the node has drawn enough. Call draws_report() before the
+ * next draw. */
 static inline int32_t draws_next(feature_draws *d)
 {
     while (d->undrawn_end > d->constants &&
@@ -65,20 +67,21 @@ static inline int32_t draws_next(feature_draws *d)
     return -1;
 }
 
-/* For prefetching: about which feature follows the last one drawn, or -1. It is exact if that one
- * varies and the draw does not fall on its place. */
+/* For prefetching: guesses the next feature to be drawn, or -1. The guess is right if the last one
+ * drawn varies and the next draw does not fall on its index. */
 static inline int32_t draws_guess_next(feature_draws d)
 {
     d.undrawn_end--;
     return draws_next(&d);
 }
 
+/* Records whether the last feature drawn is constant in this node. */
 static inline void draws_report(feature_draws *d, bool constant)
 {
-    const int32_t place = constant ? d->constants++ : --d->undrawn_end;
+    const int32_t index = constant ? d->constants++ : --d->undrawn_end;
     const int32_t feature = d->features[d->last];
-    d->features[d->last] = d->features[place];
-    d->features[place] = feature;
+    d->features[d->last] = d->features[index];
+    d->features[index] = feature;
 }
 
 #endif

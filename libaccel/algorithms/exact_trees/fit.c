@@ -1,5 +1,5 @@
-/* The driver of a fit. Each *seat* grows one tree after another. All seats advance in rounds, and
- * between rounds the backend fills the histograms that they wait for. */
+/* Each builder grows one tree after another. All builders advance in rounds, and between rounds the
+ * backend fills the histograms that they wait for. */
 #include "libaccel/algorithms/exact_trees/fit.h"
 
 #include "libaccel/algorithms/exact_trees/builder.h"
@@ -9,34 +9,36 @@
 #include <stdatomic.h>
 #include <string.h>
 
-/* Small nodes do not ask about cancelling, so no round is much longer than this. */
+/* Small nodes do not check for cancellation, so a round ends after about this long. */
 #define ROUND_SECONDS 0.2
-/* A device takes this share of a tree however small, so that a named device always has work. */
-#define DEVICE_SHARE 0.5
+/* A device gets every node with this fraction of its tree's rows, however small the tree, so that a
+ * device chosen by name always has work. */
+#define DEVICE_FRACTION 0.5
 
 enum {
     NO_TREE = -1
 };
 
+/* A builder, and the state of the tree that it is growing. */
 typedef struct {
-    _Alignas(64) grower grower;
+    _Alignas(64) tree_builder builder;
     arena memory;
     int64_t tree;
-    growth last;
+    build_status last;
     accel_status status;
-    const char *fault;
-} seat;
+    const char *error;
+} builder_slot;
 
 typedef struct {
     tree_problem problem;
     column_plan plan;
     void *backend_state;
-    seat *seats;
-    int64_t seat_count;
-    tree_record *records;
+    builder_slot *slots;
+    int64_t slot_count;
+    compact_tree *grown;
     _Atomic int64_t next_tree;
     int64_t large_rows;
-    double large_share, deadline;
+    double large_fraction, deadline;
 } fit;
 
 static void draw_bootstrap(const tree_problem *p, uint64_t seed, double *weights)
@@ -50,31 +52,32 @@ static void draw_bootstrap(const tree_problem *p, uint64_t seed, double *weights
     }
 }
 
-static bool start_tree(fit *f, seat *s, int worker)
+static bool start_tree(fit *f, builder_slot *s, int worker)
 {
     const accel_forest_options *o = &f->problem.options;
     const int64_t rows = f->problem.view.rows;
-    double *own = grower_weights(&s->grower);
-    const double *weights = o->sampler || o->bootstrap_rows ? own : o->weights;
+    double *buffer = builder_weights(&s->builder);
+    const double *weights = o->sampler || o->bootstrap_rows ? buffer : o->weights;
     uint32_t seed = (uint32_t)random_bits(o->seed, 2 * (uint64_t)s->tree);
     if (o->sampler) {
         s->status = ACCEL_CANCELLED;
-        s->fault = o->sampler(o->user, s->tree, own, &seed) ? weights_fault(own, rows, &s->status)
-                                                            : "cancelled by the sampler";
+        s->error = o->sampler(o->user, s->tree, buffer, &seed)
+                       ? weights_error(buffer, rows, &s->status)
+                       : "cancelled by the sampler";
     } else if (o->bootstrap_rows) {
-        draw_bootstrap(&f->problem, random_bits(o->seed, 2 * (uint64_t)s->tree + 1), own);
+        draw_bootstrap(&f->problem, random_bits(o->seed, 2 * (uint64_t)s->tree + 1), buffer);
     }
-    if (s->fault || job_should_stop(f->problem.job, worker))
+    if (s->error || job_should_stop(f->problem.job, worker))
         return false;
-    grower_start(&s->grower, weights, seed, f->large_rows, f->large_share);
+    builder_start(&s->builder, weights, seed, f->large_rows, f->large_fraction);
     return !job_should_stop(f->problem.job, worker);
 }
 
-static void advance_seat(void *work, int64_t index, int64_t end, int worker)
+static void advance_slot(void *work, int64_t index, int64_t end, int worker)
 {
     (void)end;
     fit *f = work;
-    seat *s = &f->seats[index];
+    builder_slot *s = &f->slots[index];
     const int64_t trees = f->problem.options.trees;
     do {
         if (s->tree == NO_TREE) {
@@ -83,44 +86,44 @@ static void advance_seat(void *work, int64_t index, int64_t end, int worker)
             if (s->tree == NO_TREE || !start_tree(f, s, worker))
                 return;
         }
-        s->last = grower_advance(&s->grower, worker, f->deadline);
-        if (s->last == GROWTH_DONE &&
-            !record_keep(&f->records[s->tree], &s->grower.record, trees > 1))
-            s->last = GROWTH_OUT_OF_MEMORY;
-        if (s->last == GROWTH_OUT_OF_MEMORY) {
+        s->last = builder_advance(&s->builder, worker, f->deadline);
+        if (s->last == BUILD_DONE &&
+            !compact_tree_copy(&f->grown[s->tree], &s->builder.tree, trees > 1))
+            s->last = BUILD_OUT_OF_MEMORY;
+        if (s->last == BUILD_OUT_OF_MEMORY) {
             s->status = ACCEL_OUT_OF_MEMORY;
-            s->fault = "out of host memory";
+            s->error = "out of host memory";
         }
-        if (s->last != GROWTH_DONE)
+        if (s->last != BUILD_DONE)
             return;
         s->tree = NO_TREE;
     } while (seconds_now() < f->deadline);
 }
 
-static accel_status create_seats(fit *f, arena *memory)
+static accel_status create_builders(fit *f, arena *memory)
 {
     const tree_problem *p = &f->problem;
     job *j = p->job;
     const int64_t trees = p->options.trees, features = p->options.max_features;
     f->large_rows = INT64_MAX;
-    f->large_share = 2;
+    f->large_fraction = 2;
     const split_histogram_ops *ops = j->backend->split_histogram;
     if (!j->backend->on_host) {
-        f->large_rows = max(ops->min_rows, ops->min_keys / features);
-        f->large_share = DEVICE_SHARE;
+        f->large_rows = max(ops->min_rows, ops->min_values / features);
+        f->large_fraction = DEVICE_FRACTION;
     } else if (2 * trees <= j->threads) {
-        f->large_rows = max(ops->min_rows, ops->min_keys / min(features, GROUP_ORDERINGS));
+        f->large_rows = max(ops->min_rows, ops->min_values / min(features, GROUP_ORDERS));
     }
     const int64_t count = min(trees, max(j->threads, ops->min_batch));
     column_plan_init(&f->plan, p, count);
-    f->seats = arena_alloc_zeroed(memory, count, sizeof *f->seats);
+    f->slots = arena_alloc_zeroed(memory, count, sizeof *f->slots);
     TRY(job_check_memory(j, memory));
-    for (seat *s = f->seats; s < f->seats + count; s++) {
-        f->seat_count++;
+    for (builder_slot *s = f->slots; s < f->slots + count; s++) {
+        f->slot_count++;
         s->tree = NO_TREE;
         s->memory.returns_pages = trees > 1;
-        grower_create(&s->grower, &f->plan, &s->memory);
-        s->grower.search.ledger.has_threads = count == 1 && j->threads > 1;
+        builder_create(&s->builder, &f->plan, &s->memory);
+        s->builder.splitter.node.has_threads = count == 1 && j->threads > 1;
         TRY(job_check_memory(j, &s->memory));
     }
     return ACCEL_OK;
@@ -134,8 +137,8 @@ static accel_status supply_columns(fit *f, arena *memory)
         TRY(column_plan_prepare_all(&f->plan));
     if (!f->plan.all || f->backend_state || f->large_rows == INT64_MAX)
         return ACCEL_OK;
-    const histogram_problem problem = {f->plan.all, max_layers(p), f->seat_count,
-                                       group_cell_room(p)};
+    const histogram_problem problem = {f->plan.all, max_updates(p), f->slot_count,
+                                       max_group_cells(p)};
     return p->job->backend->split_histogram->open(p->job, memory, &problem, &f->backend_state);
 }
 
@@ -143,24 +146,24 @@ static accel_status grow(fit *f, arena *memory)
 {
     const tree_problem *p = &f->problem;
     job *j = p->job;
-    TRY(create_seats(f, memory));
-    const histogram_request **requests = arena_alloc(memory, f->seat_count, sizeof *requests);
+    TRY(create_builders(f, memory));
+    const histogram_request **requests = arena_alloc(memory, f->slot_count, sizeof *requests);
     TRY(job_check_memory(j, memory));
 
     for (bool growing = true; growing;) {
         TRY(supply_columns(f, memory));
         f->deadline = seconds_now() + ROUND_SECONDS;
-        TRY(job_parallel(j, f->seat_count, 1, advance_seat, f));
+        TRY(job_parallel(j, f->slot_count, 1, advance_slot, f));
         growing = f->next_tree < p->options.trees;
         int64_t count = 0;
-        for (const seat *s = f->seats; s < f->seats + f->seat_count; s++) {
-            if (s->fault)
-                return job_fail(j, s->status, "%s", s->fault);
-            if (s->grower.node_columns.met_infinity)
+        for (const builder_slot *s = f->slots; s < f->slots + f->slot_count; s++) {
+            if (s->error)
+                return job_fail(j, s->status, "%s", s->error);
+            if (s->builder.node_columns.met_infinity)
                 TRY(columns_check_finite(j, &p->view));
             growing |= s->tree != NO_TREE;
-            if (s->last == GROWTH_NEEDS_HISTOGRAMS)
-                requests[count++] = &s->grower.search.group;
+            if (s->last == BUILD_NEEDS_HISTOGRAMS)
+                requests[count++] = &s->builder.splitter.group;
         }
         if (count)
             TRY(j->backend->split_histogram->fill(j, f->backend_state, requests, count));
@@ -172,9 +175,9 @@ static accel_status grow_and_release(fit *f)
 {
     arena memory = {0};
     const accel_status status = grow(f, &memory);
-    for (int64_t i = 0; i < f->seat_count; i++) {
-        node_columns_release(&f->seats[i].grower.node_columns);
-        arena_release(&f->seats[i].memory);
+    for (int64_t i = 0; i < f->slot_count; i++) {
+        node_columns_release(&f->slots[i].builder.node_columns);
+        arena_release(&f->slots[i].memory);
     }
     arena_release(&memory);
     column_plan_release(&f->plan);
@@ -184,13 +187,13 @@ static accel_status grow_and_release(fit *f)
 static accel_status run(fit *f, arena *memory, const accel_matrix *X, accel_forest **forest)
 {
     const int64_t trees = f->problem.options.trees;
-    f->records = arena_alloc_zeroed(memory, trees, sizeof *f->records);
+    f->grown = arena_alloc_zeroed(memory, trees, sizeof *f->grown);
     TRY(job_check_memory(f->problem.job, memory));
     accel_status status = grow_and_release(f);
     if (status == ACCEL_OK)
-        status = deliver_trees(&f->problem, f->records, X->columns, forest);
+        status = export_trees(&f->problem, f->grown, X->columns, forest);
     for (int64_t t = 0; t < min(trees, f->next_tree); t++)
-        arena_release(&f->records[t].memory);
+        arena_release(&f->grown[t].memory);
     return status;
 }
 

@@ -7,9 +7,10 @@ enum {
     POLL_ROWS = 1 << 12
 };
 
-void node_columns_init(node_columns *n, const tree_problem *p, bool coded)
+void node_columns_init(node_columns *n, const tree_problem *p, bool unranked)
 {
-    *n = (node_columns){.columns = {.count = p->view.columns, .of_node = n}, p, .coded = coded};
+    *n = (node_columns){
+        .columns = {.count = p->view.columns, .of_node = n}, p, .unranked = unranked};
 }
 
 void node_columns_release(node_columns *n)
@@ -18,9 +19,9 @@ void node_columns_release(node_columns *n)
     n->row_capacity = 0;
 }
 
-static int key_bytes_of_node(const node_columns *n, int64_t rows)
+static int rank_bytes_of_node(const node_columns *n, int64_t rows)
 {
-    return n->coded ? (int)sizeof(int32_t) : key_bytes_for(rows);
+    return n->unranked ? (int)sizeof(int32_t) : rank_bytes_for(rows);
 }
 
 static bool reserve(node_columns *n, int64_t rows)
@@ -30,10 +31,10 @@ static bool reserve(node_columns *n, int64_t rows)
     arena *memory = &X->memory;
     node_columns_release(n);
     X->columns = arena_alloc(memory, X->count, sizeof *X->columns);
-    X->by_column = arena_alloc(memory, max_stored, (size_t)(rows * key_bytes_of_node(n, rows)));
-    n->read = arena_alloc(memory, rows, sizeof *n->read);
-    n->codes = arena_alloc(memory, rows + ROW_PADDING, sizeof *n->codes);
-    if (!n->coded) {
+    X->by_column = arena_alloc(memory, max_stored, (size_t)(rows * rank_bytes_of_node(n, rows)));
+    n->feature_values = arena_alloc(memory, rows, sizeof *n->feature_values);
+    n->bits = arena_alloc(memory, rows + ROW_PADDING, sizeof *n->bits);
+    if (!n->unranked) {
         n->values = arena_alloc(memory, max_stored, (size_t)(rows + 2) * sizeof *n->values);
         ranker_create(&n->ranker, n->problem->job, memory, rows, 1);
     }
@@ -49,12 +50,12 @@ bool node_columns_start(node_columns *n, const sample *samples, int32_t count, i
     n->samples = samples;
     n->columns.rows = n->ranker.rows = count;
     n->columns.stored = 0;
-    n->columns.key_bytes = key_bytes_of_node(n, count);
+    n->columns.rank_bytes = rank_bytes_of_node(n, count);
     n->ranker.worker = worker;
     return true;
 }
 
-/* `type` is a constant. In a row-major X, each value is likely to miss the cache. */
+/* `type` is a compile-time constant. In a row-major X, each value is likely to miss the cache. */
 static inline __attribute__((always_inline)) void read_values(const node_columns *n,
                                                               int32_t feature, accel_type type)
 {
@@ -63,14 +64,14 @@ static inline __attribute__((always_inline)) void read_values(const node_columns
     const char *first = (const char *)X.data + feature * X.column_stride * bytes;
     const int64_t row_bytes = X.row_stride * bytes;
     const sample *samples = n->samples;
-    float *restrict read = n->read;
+    float *restrict feature_values = n->feature_values;
     int64_t i = 0;
     for (; X.row_stride != 1 && i + AHEAD < count; i++) {
         __builtin_prefetch(first + samples[i + AHEAD].row * row_bytes);
-        read[i] = (float)load_value(first + samples[i].row * row_bytes, type, 0);
+        feature_values[i] = (float)load_value(first + samples[i].row * row_bytes, type, 0);
     }
     for (; i < count; i++)
-        read[i] = (float)load_value(first + samples[i].row * row_bytes, type, 0);
+        feature_values[i] = (float)load_value(first + samples[i].row * row_bytes, type, 0);
 }
 
 static void prefetch_first_values(const node_columns *n, int32_t feature)
@@ -101,30 +102,31 @@ void node_columns_prepare(node_columns *n, int32_t feature, int32_t likely_next)
     if (likely_next >= 0)
         prefetch_first_values(n, likely_next);
     const exact_trees_kernels *kernels = n->problem->kernels;
-    const int32_t missing = kernels->code_values(n->read, count, n->codes);
+    const int32_t missing = kernels->values_to_bits(n->feature_values, count, n->bits);
     if (missing == count)
         return;
-    const key_range range = kernels->find_range(n->codes, count);
-    n->met_infinity = range.lowest == code_of(-INFINITY) || range.highest == code_of(INFINITY);
-    if (n->met_infinity ||
-        !(missing || value_of_code(range.highest) > value_of_code(range.lowest) + SPLIT_GAP))
+    const rank_range range = kernels->find_range(n->bits, count);
+    n->met_infinity =
+        range.lowest == value_to_bits(-INFINITY) || range.highest == value_to_bits(INFINITY);
+    if (n->met_infinity || !(missing || bits_to_value(range.highest) >
+                                            bits_to_value(range.lowest) + FEATURE_THRESHOLD))
         return;
 
-    const int32_t place = (int32_t)X->stored;
-    void *keys = X->by_column + place * X->rows * X->key_bytes;
-    if (n->coded) {
-        memcpy(keys, n->codes, (size_t)count * sizeof *n->codes);
-        *c = coded_column(place, missing > 0);
+    const int32_t index = (int32_t)X->stored;
+    void *ranks = X->by_column + index * X->rows * X->rank_bytes;
+    if (n->unranked) {
+        memcpy(ranks, n->bits, (size_t)count * sizeof *n->bits);
+        *c = unranked_column(index, missing > 0);
     } else {
-        if (missing || !ranker_sort_sparse(&n->ranker, n->codes, range, count / 2, c)) {
-            ranker_take(&n->ranker, n->read);
+        if (missing || !ranker_sort_sparse(&n->ranker, n->bits, range, count / 2, c)) {
+            ranker_read_array(&n->ranker, n->feature_values);
             ranker_sort(&n->ranker, 0, c);
         }
-        ranker_write(&n->ranker, c, n->values + place * (X->rows + 2), keys, X->key_bytes);
-        c->place = place;
+        ranker_write(&n->ranker, c, n->values + index * (X->rows + 2), ranks, X->rank_bytes);
+        c->index = index;
     }
-    /* Cancelling may have left the keys unsorted. A constant column must not keep its room, since
-     * drawing goes on until a feature varies. */
+    /* Cancelling may have left the ranks unsorted, so the column is marked constant. It must not
+     * then count as stored, since drawing goes on until a feature varies. */
     if (n->problem->job->cancelled)
         *c = (column){.distinct = 1};
     else

@@ -1,12 +1,14 @@
-/* The sums of the node being split. They are fixed-point, so a split's score depends only on which
- * rows go left: not on the order of adding, and so not on how the split was found. */
+/* The statistics of the node being split. Splits are scored from fixed-point sums, so a score
+ * depends only on which rows go left: not on the order of adding, and so not on how the split was
+ * found. */
 #ifndef ACCEL_EXACT_TREES_NODE_STATS_H
 #define ACCEL_EXACT_TREES_NODE_STATS_H
 
 #include "libaccel/algorithms/exact_trees/problem.h"
 
 enum {
-    /* Consecutive rows add to different copies of the class weights, so that none waits. */
+    /* Consecutive rows add to different copies of the class weights, so that no addition waits for
+     * the last. */
     WEIGHT_COPIES = 4
 };
 
@@ -16,94 +18,100 @@ typedef struct sample {
     double weight;
 } sample;
 
-/* A *slot* is an output in regression, and otherwise a class that an output has in this node. */
-typedef struct tally {
-    int64_t rows; /* counted only where a leaf needs more than one */
+/* The fixed-point sums of some of a node's rows, usually a split's left side. A *slot* is an output
+ * in regression. In classification, it is a class that an output has in this node. */
+typedef struct split_stats {
+    int64_t rows; /* counted only if min_samples_leaf > 1 */
     int64_t weight;
     int64_t *sums; /* by slot */
-} tally;
+} split_stats;
 
-typedef struct ledger {
+typedef struct node_stats {
     const tree_problem *problem;
     bool has_threads; /* no other tree grows, so passes over a large node may use them all */
 
     /* Of the tree. */
-    bool whole; /* weights are whole numbers with a small sum, and are their own amounts */
+    bool integer_weights; /* with a sum under 2^30, so they need no scaling */
     int32_t tree_rows;
-    double tree_weight, min_leaf_weight, lightest_row;
+    double tree_weight, min_leaf_weight, min_row_weight;
 
-    /* Set by ledger_measure(). */
+    /* Set by node_stats_compute(). */
     const sample *samples;
     int32_t count, slots;
     double weight, impurity;
     double *totals;       /* by slot: the weight, or the weighted sum */
-    int32_t *slot_values; /* by slot: its place among a node's values */
+    int32_t *slot_values; /* by slot: its index among a node's values */
     int32_t *output_ends; /* by output: the slot after its last */
     int32_t *value_slots; /* the inverse of `slot_values` */
     double *class_weights;
     struct output_summary *summaries;
-    struct stretch_sums *stretches; /* [stretch of rows][output] */
+    struct chunk_sums *chunks; /* [chunk of rows][output] */
 
-    /* Set by ledger_quantise(). */
-    tally total;
+    /* Set by node_stats_quantize(). */
+    split_stats total;
     int64_t *row_weights;
     int64_t *row_sums;            /* in regression: rows x outputs */
-    double weight_unit, sum_unit; /* what 1 stands for */
+    double weight_unit, sum_unit; /* the real value of a fixed-point 1 */
     double sum_scale;             /* the inverse of `sum_unit` */
-    double amount_scale;          /* from a weighted deviation to its amount in the image */
-    double screen_per_gain;
-    node_image image;
-} ledger;
+    double increment_scale;       /* from a weighted deviation to its int32 increment */
+    double bound_per_gain;
+    quantized_node quantized;
+} node_stats;
 
 typedef struct output_summary {
     double origin, offset; /* their sum is the mean, more precisely than one number could be */
-    double squares, deviations, widest;
+    double squares, deviations, max_deviation;
 } output_summary;
 
-/* Returns with `memory` failed if it could not. */
-void ledger_create(ledger *l, const tree_problem *p, arena *memory);
-void ledger_start_tree(ledger *l, const sample *samples, int32_t count);
+/* On failure, `memory` is marked as failed. */
+void node_stats_create(node_stats *node, const tree_problem *p, arena *memory);
+void node_stats_start_tree(node_stats *node, const sample *samples, int32_t count);
 
-void ledger_measure(ledger *l, const sample *samples, int32_t count);
-/* Returns false if the job is cancelled meanwhile. */
-bool ledger_quantise(ledger *l, int worker);
-/* Completes the image of a quantised node, for screening. */
-void ledger_describe(ledger *l);
+/* Computes a node's totals and impurity, in float64. */
+void node_stats_compute(node_stats *node, const sample *samples, int32_t count);
+/* Converts the computed node's weights and targets to fixed point. Returns false if the job is
+ * cancelled meanwhile. */
+bool node_stats_quantize(node_stats *node, int worker);
+/* Fills in the rest of `quantized`: the constants that the gain bounds need. */
+void node_stats_prepare_bounds(node_stats *node);
 
-/* The most layers and planes that any node's image has. */
-static inline int32_t max_layers(const tree_problem *p)
+/* The most updates and counters that any quantized node of this fit has. */
+static inline int32_t max_updates(const tree_problem *p)
 {
     return p->outputs + (p->classes == 0) + (p->options.min_samples_leaf > 1);
 }
 
-static inline int64_t max_planes(const tree_problem *p)
+static inline int64_t max_counters(const tree_problem *p)
 {
     return 2 + (p->classes ? problem_width(p) : 2 * (int64_t)p->outputs);
 }
 
-static inline void tally_add(tally *t, const ledger *l, int32_t place)
+/* Adds the row at `index` within the node. */
+static inline void split_stats_add(split_stats *left, const node_stats *node, int32_t index)
 {
-    const tree_problem *p = l->problem;
-    t->rows++;
-    t->weight += l->row_weights[place];
+    const tree_problem *p = node->problem;
+    left->rows++;
+    left->weight += node->row_weights[index];
     const int64_t outputs = p->outputs;
-    int64_t *restrict sums = t->sums;
+    int64_t *restrict sums = left->sums;
     if (p->classes)
         for (int64_t output = 0; output < outputs; output++)
-            sums[l->image.planes[output * l->image.stride + place]] += l->row_weights[place];
+            sums[node->quantized.counters[output * node->quantized.stride + index]] +=
+                node->row_weights[index];
     else
         for (int64_t output = 0; output < outputs; output++)
-            sums[output] += l->row_sums[place * outputs + output];
+            sums[output] += node->row_sums[index * outputs + output];
 }
 
-static inline void tally_clear(tally *t, const ledger *l)
+static inline void split_stats_clear(split_stats *left, const node_stats *node)
 {
-    t->rows = t->weight = 0;
-    for (int32_t slot = 0; slot < l->slots; slot++)
-        t->sums[slot] = 0;
+    left->rows = left->weight = 0;
+    for (int32_t slot = 0; slot < node->slots; slot++)
+        left->sums[slot] = 0;
 }
 
-/* Tallies the rows whose keys are at most `key`. */
-void tally_up_to(tally *t, const ledger *l, const int32_t *keys, int32_t key);
+/* Sets `left` to the sums of the rows whose ranks are at most `rank`. */
+void split_stats_up_to(split_stats *left, const node_stats *node, const int32_t *ranks,
+                       int32_t rank);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-const char *weights_fault(const double *weights, int64_t rows, accel_status *status)
+const char *weights_error(const double *weights, int64_t rows, accel_status *status)
 {
     bool finite = true, negative = false, extreme = false, any = false;
     for (int64_t row = 0; row < rows; row++) {
@@ -51,8 +51,8 @@ static accel_status check_options(job *j, const accel_forest_options *o, int64_t
         return job_reject(j, "min_impurity_decrease must be at least 0, not %g",
                           o->min_impurity_decrease);
     accel_status status;
-    const char *fault = o->weights ? weights_fault(o->weights, rows, &status) : NULL;
-    return fault ? job_fail(j, status, "%s", fault) : ACCEL_OK;
+    const char *error = o->weights ? weights_error(o->weights, rows, &status) : NULL;
+    return error ? job_fail(j, status, "%s", error) : ACCEL_OK;
 }
 
 static accel_status read_labels(tree_problem *p, arena *memory, const table *y)

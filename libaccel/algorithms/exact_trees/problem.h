@@ -13,9 +13,9 @@ enum {
 typedef struct tree_problem {
     job *job;
     const exact_trees_kernels *kernels;
-    accel_matrix view;       /* of the caller's X */
-    const ranked_columns *X; /* set in each grower's copy: the keys for the node in hand */
-    const ranked_columns *given_columns; /* the caller's keys for all of X, or null */
+    accel_matrix view;                   /* of the caller's X */
+    const ranked_columns *X;             /* set in each builder's copy: the current node's ranks */
+    const ranked_columns *given_columns; /* the caller's ranks for all of X, or null */
     accel_forest_options options;        /* with every default resolved */
     const accel_node_layout *layout;     /* of the nodes to write */
     int32_t outputs;
@@ -23,7 +23,7 @@ typedef struct tree_problem {
     const int32_t *labels; /* rows x outputs */
     const double *targets; /* likewise */
     const double *y_log_y; /* for Poisson: each row's sum over outputs */
-    const double *n_log_n; /* for entropy: of each whole number under TABULATED_COUNTS */
+    const double *n_log_n; /* for entropy: of each integer under TABULATED_COUNTS */
     /* The rows that a bootstrap draws from; listed only if there are weights. */
     const int32_t *weighted_rows;
     int64_t weighted_count;
@@ -46,9 +46,10 @@ static inline bool has_category_sets(const tree_problem *p)
     return p->options.category_counts && p->options.splitter == ACCEL_BEST_SPLITS;
 }
 
-/* A best-first tree ends with leaves whose splits were found but not made. In a caller's layout, a
- * classifier's keep those splits' kinds, categories and missing sides, as scikit-learn's do. */
-static inline bool keeps_unmade_splits(const tree_problem *p)
+/* A best-first tree ends with leaves whose splits were found but not applied. In a caller's layout,
+ * a classifier's leaves keep those splits' kinds, categories and missing sides, as scikit-learn's
+ * do. */
+static inline bool keeps_unapplied_splits(const tree_problem *p)
 {
     return p->options.max_leaf_nodes && p->options.layout && p->classes;
 }
@@ -64,7 +65,8 @@ accel_status problem_create(tree_problem *p, job *j, arena *memory, const accel_
                             const ranked_columns *columns, const accel_matrix *y,
                             const accel_forest_options *options);
 
-/* Why a tree cannot have these weights, or null. Any thread may call it. */
-const char *weights_fault(const double *weights, int64_t rows, accel_status *status);
+/* Returns why a tree cannot have these weights, and sets `status`; or null if they are valid.
+ * Thread-safe. */
+const char *weights_error(const double *weights, int64_t rows, accel_status *status);
 
 #endif

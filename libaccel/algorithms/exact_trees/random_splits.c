@@ -1,58 +1,59 @@
-/* Extra trees: one random threshold, or seed of a hash of categories, for each feature drawn.
- * Several are drawn before any is turned into a key, so that their searches wait for memory
- * together. */
+/* The random splitter of extra trees: one random threshold, or seed of a category hash, for each
+ * feature drawn. Thresholds are turned into ranks in batches, so that the cache misses of their
+ * binary searches overlap. */
 #include "libaccel/algorithms/exact_trees/splitter.h"
 
 enum {
-    TOGETHER = 16,
+    BATCH = 16,
     FEW_ROWS = 8,
     MAX_SEED_DRAWS = 100
 };
 
 typedef struct {
     const float *values;
-    int32_t key, span; /* the highest key at or under the threshold is among these */
-    uint32_t number;   /* the draw that places the threshold */
-    uint32_t seed;     /* for categories; otherwise 0 */
-    double low, high;  /* the values at the ends; for a ranked column, fetched later */
+    int32_t rank, span; /* the last rank not over the threshold is in [rank, rank + span) */
+    uint32_t number;    /* the draw that places the threshold */
+    uint32_t seed;      /* for categories; otherwise 0 */
+    double low, high;   /* the values at the ends; for a ranked column, fetched later */
     double threshold;
-} cut;
+} random_split;
 
-static bool varies(const column *c, key_range range)
+static bool varies(const column *c, rank_range range)
 {
     if (range.lowest == range.highest)
         return false;
-    return c->values ? keys_are_apart(c, range.lowest, range.highest)
-                     : value_of_code(range.highest) > value_of_code(range.lowest) + SPLIT_GAP;
+    return c->values
+               ? ranks_are_apart(c, range.lowest, range.highest)
+               : bits_to_value(range.highest) > bits_to_value(range.lowest) + FEATURE_THRESHOLD;
 }
 
-static bool hash_sends_right(const column *c, ordering by, uint32_t seed, int32_t key)
+static bool hash_sends_right(const column *c, feature_order by, uint32_t seed, int32_t rank)
 {
-    if (key == by.missing_key)
-        return key != first_key(c);
-    return !hash_sends_left(seed, (uint32_t)(c->values ? c->values[key] : value_of_code(key)));
+    if (rank == by.missing_rank)
+        return rank != first_rank(c);
+    return !hash_sends_left(seed, (uint32_t)(c->values ? c->values[rank] : bits_to_value(rank)));
 }
 
-void hash_sides(const tree_problem *p, ordering by, uint32_t seed, const int32_t *keys,
+void hash_sides(const tree_problem *p, feature_order by, uint32_t seed, const int32_t *ranks,
                 int32_t count, int32_t *sides)
 {
     const column c = p->X->columns[by.feature];
     if (!c.values && count > FEW_ROWS)
-        p->kernels->hash_codes(keys, count, by.missing_key, seed, sides);
+        p->kernels->hash_categories(ranks, count, by.missing_rank, seed, sides);
     else
         for (int32_t i = 0; i < count; i++)
-            sides[i] = hash_sends_right(&c, by, seed, keys[i]);
+            sides[i] = hash_sends_right(&c, by, seed, ranks[i]);
 }
 
 /* Draws until a seed leaves neither side empty. Each does so with a chance of a half or more. */
-static uint32_t draw_seed(split_search *s, const column *c, ordering by, const int32_t *keys)
+static uint32_t draw_seed(splitter *s, const column *c, feature_order by, const int32_t *ranks)
 {
     uint32_t seed = 0;
     for (int draws = 0; draws < MAX_SEED_DRAWS; draws++) {
         seed = 1 + draws_number(&s->draws) % (DRAW_LIMIT - 1);
-        const bool first = hash_sends_right(c, by, seed, keys[0]);
-        for (int32_t i = 1; i < s->ledger.count; i++)
-            if (hash_sends_right(c, by, seed, keys[i]) != first)
+        const bool first = hash_sends_right(c, by, seed, ranks[0]);
+        for (int32_t i = 1; i < s->node.count; i++)
+            if (hash_sends_right(c, by, seed, ranks[i]) != first)
                 return seed;
     }
     return seed;
@@ -60,160 +61,162 @@ static uint32_t draw_seed(split_search *s, const column *c, ordering by, const i
 
 /* For a few rows, the kernels' calls and their vector loads of fresh stores would be most of the
  * cost. */
-static key_range gather_with_range(const split_search *s, const key_source *source, int32_t *keys)
+static rank_range gather_with_range(const splitter *s, const rank_source *source, int32_t *ranks)
 {
-    const node_image *image = &s->ledger.image;
-    if (image->count > FEW_ROWS) {
-        s->problem->kernels->gather(source, image->rows, image->count, keys);
-        return s->problem->kernels->find_range(keys, image->count);
+    const quantized_node *q = &s->node.quantized;
+    if (q->count > FEW_ROWS) {
+        s->problem->kernels->gather(source, q->rows, q->count, ranks);
+        return s->problem->kernels->find_range(ranks, q->count);
     }
-    const key_source own = *source;
-    key_range range = {INT32_MAX, INT32_MIN};
-    for (int32_t i = 0, count = image->count; i < count; i++) {
-        const int32_t stored = source_key(&own, image->rows[i]);
-        const int32_t key = keys[i] = stored ? stored : own.zero_key;
-        range.lowest = key < range.lowest ? key : range.lowest;
-        range.highest = key > range.highest ? key : range.highest;
+    const rank_source own = *source;
+    rank_range range = {INT32_MAX, INT32_MIN};
+    for (int32_t i = 0, count = q->count; i < count; i++) {
+        const int32_t stored = source_rank(&own, q->rows[i]);
+        const int32_t rank = ranks[i] = stored ? stored : own.zero_rank;
+        range.lowest = rank < range.lowest ? rank : range.lowest;
+        range.highest = rank > range.highest ? rank : range.highest;
     }
     return range;
 }
 
-/* False if the feature is constant. Leaves the new ordering's keys in `keys`. */
-static bool draw_cut(split_search *s, int32_t feature, int32_t *keys, cut *out)
+/* Draws a split and appends its order, leaving the node's ranks in `ranks`. Returns false if the
+ * feature is constant. */
+static bool draw_split(splitter *s, int32_t feature, int32_t *ranks, random_split *out)
 {
     const tree_problem *p = s->problem;
-    const node_image *image = &s->ledger.image;
+    const quantized_node *q = &s->node.quantized;
     const column *c = columns_draw(p->X, &s->draws, feature);
     if (column_is_constant(c))
         return false;
-    ordering by = {feature, first_key(c)};
-    key_source source = columns_source(p->X, by, image->count);
-    key_range range = gather_with_range(s, &source, keys);
+    feature_order by = {feature, first_rank(c)};
+    rank_source source = columns_source(p->X, by, q->count);
+    rank_range range = gather_with_range(s, &source, ranks);
     if (!varies(c, range))
         return false;
 
     const bool categorical = is_categorical(p, feature);
     const bool side_first = p->options.missing_side_first || categorical;
     const uint32_t early_number = side_first ? 0 : draws_number(&s->draws);
-    if (range.lowest == first_key(c)) {
-        range.lowest = p->kernels->key_after(keys, image->count, range.lowest);
+    if (range.lowest == first_rank(c)) {
+        range.lowest = p->kernels->next_rank(ranks, q->count, range.lowest);
         if (draws_number(&s->draws) % 2 == 0) {
-            source.zero_key = by.missing_key = c->distinct + 1;
-            p->kernels->gather(&source, image->rows, image->count, keys);
+            source.zero_rank = by.missing_rank = c->distinct + 1;
+            p->kernels->gather(&source, q->rows, q->count, ranks);
         }
     }
-    s->orderings[s->ordering_count++] = by;
+    s->orders[s->order_count++] = by;
     if (categorical) {
-        *out = (cut){.values = c->values, .span = 1, .seed = draw_seed(s, c, by, keys)};
+        *out = (random_split){.values = c->values, .span = 1, .seed = draw_seed(s, c, by, ranks)};
         return true;
     }
     const uint32_t number = side_first ? draws_number(&s->draws) : early_number;
-    *out = (cut){.values = c->values, .key = range.lowest, .number = number};
+    *out = (random_split){.values = c->values, .rank = range.lowest, .number = number};
     if (c->values) {
         __builtin_prefetch(c->values + range.lowest);
         __builtin_prefetch(c->values + range.highest);
         out->span = range.highest - range.lowest + 1;
     } else {
-        out->low = value_of_code(range.lowest);
-        out->high = value_of_code(range.highest);
+        out->low = bits_to_value(range.lowest);
+        out->high = bits_to_value(range.highest);
     }
     return true;
 }
 
-static void draw_threshold(cut *c)
+static void draw_threshold(random_split *c)
 {
     if (c->values) {
-        c->low = c->values[c->key];
-        c->high = c->values[c->key + c->span - 1];
+        c->low = c->values[c->rank];
+        c->high = c->values[c->rank + c->span - 1];
     }
     c->threshold = (c->high - c->low) * c->number / DRAW_LIMIT + c->low;
     c->threshold = c->threshold == c->high ? c->low : c->threshold;
 }
 
-static void place_by_code(cut *c)
+static void find_rank_from_bits(random_split *c)
 {
     const float nearest = (float)c->threshold;
-    c->key = code_of(nearest) - (nearest > c->threshold);
+    c->rank = value_to_bits(nearest) - (nearest > c->threshold);
 }
 
-/* Any key will do that sends the same rows left as the threshold. */
-static void place_among_rows(cut *c, const int32_t *keys, int32_t count)
+/* Any rank will do that sends the same rows left as the threshold. */
+static void find_rank_among_rows(random_split *c, const int32_t *ranks, int32_t count)
 {
     for (int32_t i = 0; i < count; i++) {
-        const int32_t passing = keys[i] & -(int32_t)(c->values[keys[i]] <= c->threshold);
-        c->key = passing > c->key ? passing : c->key;
+        const int32_t passing = ranks[i] & -(int32_t)(c->values[ranks[i]] <= c->threshold);
+        c->rank = passing > c->rank ? passing : c->rank;
     }
 }
 
-static void place_by_halving(cut *cuts, int32_t count)
+static void find_ranks_by_bisection(random_split *splits, int32_t count)
 {
     for (int32_t spans = 2; spans > 1;) {
         spans = 0;
-        for (cut *c = cuts; c < cuts + count; c++) {
+        for (random_split *c = splits; c < splits + count; c++) {
             const int32_t half = c->span / 2;
-            c->key += half & -(int32_t)(c->values[c->key + half] <= c->threshold);
+            c->rank += half & -(int32_t)(c->values[c->rank + half] <= c->threshold);
             spans |= c->span -= half;
         }
     }
 }
 
-static void offer_hash(split_search *s, int32_t index, const int32_t *keys, uint32_t seed)
+static void try_hash(splitter *s, int32_t index, const int32_t *ranks, uint32_t seed)
 {
-    hash_sides(s->problem, s->orderings[index], seed, keys, s->ledger.count, s->sides);
-    tally_up_to(&s->left, &s->ledger, s->sides, 0);
-    (void)search_offer(s, index, keys, (int32_t)seed, UNKNOWN_KEY);
+    hash_sides(s->problem, s->orders[index], seed, ranks, s->node.count, s->sides);
+    split_stats_up_to(&s->left, &s->node, s->sides, 0);
+    (void)splitter_try(s, index, ranks, (int32_t)seed, UNKNOWN_RANK);
 }
 
-static void offer_threshold(split_search *s, int32_t index, const int32_t *keys, cut *c)
+static void try_threshold(splitter *s, int32_t index, const int32_t *ranks, random_split *c)
 {
     if (!c->values)
-        place_by_code(c);
-    else if (s->ledger.count <= FEW_ROWS)
-        place_among_rows(c, keys, s->ledger.count);
-    tally_up_to(&s->left, &s->ledger, keys, c->key);
-    if (search_offer(s, index, keys, c->key, UNKNOWN_KEY))
+        find_rank_from_bits(c);
+    else if (s->node.count <= FEW_ROWS)
+        find_rank_among_rows(c, ranks, s->node.count);
+    split_stats_up_to(&s->left, &s->node, ranks, c->rank);
+    if (splitter_try(s, index, ranks, c->rank, UNKNOWN_RANK))
         s->best.threshold = c->threshold;
 }
 
-/* The cuts are those of the last orderings. */
-static void offer_cuts(split_search *s, cut *cuts, int32_t count)
+/* The splits belong to the last `count` orders. */
+static void try_splits(splitter *s, random_split *splits, int32_t count)
 {
-    const int32_t rows = s->ledger.count;
-    const bool coded = count > 0 && !cuts->values;
-    for (cut *c = cuts; c < cuts + count; c++)
+    const int32_t rows = s->node.count;
+    const bool unranked = count > 0 && !splits->values;
+    for (random_split *c = splits; c < splits + count; c++)
         if (!c->seed)
             draw_threshold(c);
-    if (!coded && rows > FEW_ROWS)
-        place_by_halving(cuts, count);
-    s->cached_start = s->ordering_count - count;
+    if (!unranked && rows > FEW_ROWS)
+        find_ranks_by_bisection(splits, count);
+    s->cached_start = s->order_count - count;
     s->cached_count = count;
     for (int32_t i = 0, index = s->cached_start; i < count; i++, index++) {
-        const int32_t *keys = search_keys(s, index);
-        if (cuts[i].seed)
-            offer_hash(s, index, keys, cuts[i].seed);
+        const int32_t *ranks = splitter_ranks(s, index);
+        if (splits[i].seed)
+            try_hash(s, index, ranks, splits[i].seed);
         else
-            offer_threshold(s, index, keys, &cuts[i]);
+            try_threshold(s, index, ranks, &splits[i]);
         /* All splits of two rows score the same. */
-        if (rows == 2 && s->best.ordering >= 0)
+        if (rows == 2 && s->best.order >= 0)
             break;
     }
 }
 
-void search_at_random(split_search *s)
+void splitter_search_random(splitter *s)
 {
-    s->key_stride = s->ledger.image.stride + ROW_PADDING;
-    const int64_t room = min(TOGETHER, s->key_room / s->key_stride);
-    cut cuts[TOGETHER];
+    s->rank_stride = s->node.quantized.stride + ROW_PADDING;
+    const int64_t capacity = min(BATCH, s->rank_capacity / s->rank_stride);
+    random_split splits[BATCH];
     int32_t count = 0;
-    for (int32_t feature; !search_should_stop(s) && (feature = draws_next(&s->draws)) >= 0;) {
+    for (int32_t feature; !splitter_should_stop(s) && (feature = draws_next(&s->draws)) >= 0;) {
         s->cached_count = 0;
-        const bool drawn = draw_cut(s, feature, s->keys + count * s->key_stride, &cuts[count]);
+        const bool drawn =
+            draw_split(s, feature, s->ranks + count * s->rank_stride, &splits[count]);
         draws_report(&s->draws, !drawn);
         count += drawn;
-        if (count == room) {
-            offer_cuts(s, cuts, count);
+        if (count == capacity) {
+            try_splits(s, splits, count);
             count = 0;
         }
     }
-    offer_cuts(s, cuts, count);
+    try_splits(s, splits, count);
 }

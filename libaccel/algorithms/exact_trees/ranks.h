@@ -1,4 +1,4 @@
-/* Turning one column of X into the keys of ops/ranked_columns.h. */
+/* Turning one column of X into the ranks of ops/ranked_columns.h. */
 #ifndef ACCEL_EXACT_TREES_RANKS_H
 #define ACCEL_EXACT_TREES_RANKS_H
 
@@ -8,20 +8,20 @@
 #include <math.h>
 #include <string.h>
 
-/* One thread's room for ranking, and the column that it has sorted. */
+/* One thread's buffers for ranking, and the column that it last sorted. */
 typedef struct ranker {
-    job *job; /* its cancelling cuts the work on a column short */
+    job *job; /* cancelling it stops the work on a column early */
     int worker;
-    int64_t rows;    /* may be lowered between columns */
-    uint32_t *codes; /* of the columns read, in the order of their values */
-    sort_item *items, *spare;
+    int64_t rows;   /* may be lowered between columns */
+    uint32_t *keys; /* the sort keys of the columns read */
+    sort_item *items, *scratch;
     uint32_t *current;
     const sort_item *sorted;
     int64_t sorted_count; /* under `rows` if only the distinct values were sorted */
-    /* Not null if the rows of the lowest value were left out instead: each row's code_of(). */
-    const int32_t *sparse_codes;
-    int32_t lowest_code;
-    int32_t *spare_codes;
+    /* Set by ranker_sort_sparse(), and otherwise null: each row's value_to_bits(). */
+    const int32_t *sparse_bits;
+    int32_t lowest_bits;
+    int32_t *scratch_bits;
 } ranker;
 
 void ranker_create(ranker *r, job *j, arena *memory, int64_t rows, int64_t max_columns);
@@ -30,18 +30,19 @@ void ranker_create(ranker *r, job *j, arena *memory, int64_t rows, int64_t max_c
 bool ranker_read(ranker *r, const accel_matrix *X, int64_t begin, int64_t end);
 
 /* Reads one column from an array instead. */
-void ranker_take(ranker *r, const float *values);
+void ranker_read_array(ranker *r, const float *values);
 
 /* Sorts one of the columns read, and sets `distinct` and `has_missing`. */
 void ranker_sort(ranker *r, int64_t index, column *c);
 
-/* The same for a column whose lowest value is that of all but `max_others` rows: it sorts only
- * the others. False, with nothing done, for any other column. `codes` is padded, lies in `range`,
- * has no missing value, and lasts until the column is written. */
-bool ranker_sort_sparse(ranker *r, const int32_t *codes, key_range range, int64_t max_others,
+/* The same for a column in which all but `max_others` rows have the lowest value: it sorts only
+ * those others. For any other column it does nothing and returns false. `bits` is padded, lies in
+ * `range`, has no missing value, and must last until the column is written. */
+bool ranker_sort_sparse(ranker *r, const int32_t *bits, rank_range range, int64_t max_others,
                         column *c);
 
-/* Completes the sorted column. `values` has room for `distinct` + 2. */
-void ranker_write(const ranker *r, column *c, float *values, void *keys, int key_bytes);
+/* Writes the sorted column's ranks and distinct values, and completes `c`. `values` needs
+ * `distinct` + 2 elements. */
+void ranker_write(const ranker *r, column *c, float *values, void *ranks, int rank_bytes);
 
 #endif

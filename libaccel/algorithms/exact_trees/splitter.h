@@ -1,4 +1,5 @@
-/* Finding one node's split. Screens only nominate: every candidate goes through search_offer(). */
+/* The splitter finds one node's split. Gain bounds only choose the candidates: each is scored
+ * exactly by splitter_try(). */
 #ifndef ACCEL_EXACT_TREES_SPLITTER_H
 #define ACCEL_EXACT_TREES_SPLITTER_H
 
@@ -10,37 +11,39 @@
 #include "libaccel/core/sorting.h"
 #include "libaccel/ops/split_histogram.h"
 
+/* The bounds that monotonic constraints put on a node's *first value*: its mean target, or its
+ * fraction of class 0. */
 typedef struct interval {
     double lower, upper;
 } interval;
 
 typedef struct best_split {
-    verdict verdict;
-    int32_t ordering; /* an index into the search's, or -1 */
-    int32_t key;      /* the highest that goes left; on categories, it names a cut or is a seed */
+    split_score score;
+    int32_t order; /* an index into the splitter's `orders`, or -1 */
+    int32_t rank;  /* the highest that goes left; on categories, a cut's number or a seed */
     int64_t left_weight;
-    float floor;      /* no split with a lower bound than this can replace it */
+    float cutoff;     /* a split whose gain bound is lower cannot replace this one */
     double threshold; /* only for a random split */
     double middle;    /* between the sides' first values; only under monotonic constraints */
 } best_split;
 
 /* What best splits on categories need. */
 typedef struct category_search {
-    category_stats *current, *best; /* of the feature in hand, and of the best split's */
+    category_stats *current, *best; /* of the current feature, and of the best split's */
     mean_transform transform;
-    double gain_per_bound; /* from a screen's units to a cut's */
+    double gain_per_bound; /* from the units of gain bounds to those of cut_gain() */
     category_stats stats[2];
     category_table table;
 } category_search;
 
-typedef struct split_search {
+typedef struct splitter {
     const tree_problem *problem;
     int worker; /* the thread that is searching */
-    ledger ledger;
+    node_stats node;
     feature_draws draws;
     interval allowed; /* for the sides' first values */
-    ordering *orderings;
-    int32_t ordering_count;
+    feature_order *orders;
+    int32_t order_count;
     /* For best splits, each categorical feature has one entry after those of the numeric ones. */
     int32_t categorical_count;
     int32_t *categorical_features; /* as they are drawn */
@@ -49,105 +52,112 @@ typedef struct split_search {
     int32_t *sides; /* for random splits on categories: those of the node's rows */
     best_split best;
 
-    /* A large node's orderings are screened in groups. This is the current one. */
+    /* A large node's orders are searched in groups. This holds the current group's histograms. */
     histogram_request group;
-    int32_t group_start, screened_count; /* the categorical are screened only by a backend */
-    int64_t cell_room;
+    int32_t group_start, histogram_count; /* categorical features count only with a backend */
+    int64_t cell_capacity;
     bucket_summary *summaries;
     float *bounds;
     int32_t *bucket_weights, *carries;
 
-    /* Keys of `cached_count` orderings, from `cached_start` on. */
-    int32_t *keys;
-    int64_t key_room, key_stride;
+    /* The cached ranks of `cached_count` orders, from `cached_start` on. */
+    int32_t *ranks;
+    int64_t rank_capacity, rank_stride;
     int32_t cached_start, cached_count;
 
-    tally left;
-    sort_item *items, *spare_items;
+    split_stats left;
+    sort_item *items, *scratch_items;
     double *scratch;
-} split_search;
+} splitter;
 
 enum {
-    /* Orderings that are screened at a time. */
-    GROUP_ORDERINGS = 64,
-    UNKNOWN_KEY = 0
+    /* The most orders that are bounded at a time. */
+    GROUP_ORDERS = 64,
+    UNKNOWN_RANK = 0
 };
 
-static inline float higher(float a, float b)
+static inline float max_float(float a, float b)
 {
     return a > b ? a : b;
 }
 
-/* A screen's best guess is lowered by this factor, so that rounding seldom leaves it unmet. */
-#define GUESS_SHARE 0.999F
+/* A guess at the best gain is lowered by this factor, so that rounding seldom puts it out of
+ * reach. */
+#define GUESS_FACTOR 0.999F
 
-/* To ask between passes over a node. A cancelled search ends early, with any split or none. */
-static inline bool search_should_stop(const split_search *s)
+/* Checks for cancellation between passes over a node. A cancelled search ends early, with any split
+ * or none. */
+static inline bool splitter_should_stop(const splitter *s)
 {
     enum {
         LONG_PASS = 1 << 15
     };
-    const node_image *image = &s->ledger.image;
-    return (int64_t)image->count * image->layers > LONG_PASS &&
+    const quantized_node *q = &s->node.quantized;
+    return (int64_t)q->count * q->updates > LONG_PASS &&
            job_should_stop(s->problem->job, s->worker);
 }
 
-/* Whether scikit-learn would try one ordering before another, if some are categorical. */
-static inline bool search_tries_first(const split_search *s, int32_t index, int32_t other)
+/* Whether scikit-learn would try order `index` before `other`. Only for fits with category sets. */
+static inline bool splitter_tries_first(const splitter *s, int32_t index, int32_t other)
 {
-    const int32_t own_feature = s->orderings[index].feature, feature = s->orderings[other].feature;
+    const int32_t own_feature = s->orders[index].feature, feature = s->orders[other].feature;
     return own_feature != feature ? s->draw_positions[own_feature] < s->draw_positions[feature]
                                   : index < other;
 }
 
 /* The most cells in a group's histograms. */
-int64_t group_cell_room(const tree_problem *p);
+int64_t max_group_cells(const tree_problem *p);
 
-void search_create(split_search *s, const tree_problem *p, arena *memory);
+void splitter_create(splitter *s, const tree_problem *p, arena *memory);
 
-/* Starts on the ledger's measured node. True if it must now be searched group by group, which
- * `by_buckets` asks for however small it is; otherwise the search is complete. */
-bool search_start(split_search *s, interval allowed, bool by_buckets);
+/* Starts the search, after node_stats_compute(). Returns true if the node must now be searched
+ * group by group, and false if the search is complete. `by_buckets` asks for groups however small
+ * the node is. */
+bool splitter_start(splitter *s, interval allowed, bool by_buckets);
 
-/* Sets `group` to the next one, if there is any. Fill its histograms, then settle it. */
-bool search_next_group(split_search *s);
-void search_fill_group(split_search *s);
-void search_settle_group(split_search *s);
+/* Sets `group` to the next one, or returns false if none is left. Fill its histograms, here or on a
+ * backend, and then search it. */
+bool splitter_next_group(splitter *s);
+void splitter_fill_group(splitter *s);
+void splitter_search_group(splitter *s);
 
-/* The node must be described, unless it has two rows. */
-void search_small_node(split_search *s);
-void search_by_sorting(split_search *s);
-void search_at_random(split_search *s);
+/* These two need node_stats_prepare_bounds(), unless the node has two rows. */
+void splitter_search_small_node(splitter *s);
+void splitter_search_by_sorting(splitter *s);
+/* Does the whole search, for random splits. */
+void splitter_search_random(splitter *s);
 
-/* Turns a node's keys into 0 on the left of a random split on categories, and 1 on the right. */
-void hash_sides(const tree_problem *p, ordering by, uint32_t seed, const int32_t *keys,
+/* Turns a node's ranks into 0 on the left of a random split on categories, and 1 on the right. */
+void hash_sides(const tree_problem *p, feature_order by, uint32_t seed, const int32_t *ranks,
                 int32_t count, int32_t *sides);
 
-/* Null, with `memory` failed, if there is none. */
+/* Returns null, with `memory` failed, if out of memory. */
 category_search *category_search_create(arena *memory);
-/* For a described node, before either of the next two. */
-void search_start_categories(split_search *s);
-/* Offers the best splits of all categorical features drawn, or of one that a backend has counted.
- */
-void search_categorical_features(split_search *s);
-void search_category_histogram(split_search *s, int32_t index, const int32_t *histogram,
-                               key_range range);
-/* Whether the node is one for the next function. Its rows are then searched without buckets. */
-bool search_has_category_ties(const split_search *s);
-/* Call it once the numeric features have been searched, and before the categorical ones are. */
-void search_order_category_ties(split_search *s);
-/* For a best split on categories: its set, and a flag for each key that the node has. */
-void search_finish_categories(split_search *s, accel_category_set *set, uint8_t *goes_right);
+/* Call it after node_stats_prepare_bounds(), and before either of the next two. */
+void splitter_start_categories(splitter *s);
+/* Tries the best splits of all the categorical features drawn, or of one whose histogram a backend
+ * has filled. */
+void splitter_search_categories(splitter *s);
+void splitter_search_category_histogram(splitter *s, int32_t index, const int32_t *histogram,
+                                        rank_range range);
+/* Whether the node needs splitter_order_category_ties(). If so, it is searched without buckets. */
+bool splitter_has_category_ties(const splitter *s);
+/* Decides whether the best numeric split beats an equal categorical one. Call it after the numeric
+ * features are searched, and before the categorical ones. */
+void splitter_order_category_ties(splitter *s);
+/* For a best split on categories, writes its set, and `goes_right` for each rank in the node. */
+void splitter_finish_categories(splitter *s, accel_category_set *set, uint8_t *goes_right);
 
-/* The keys of one of the orderings, valid until the next call. */
-int32_t *search_keys(split_search *s, int32_t index);
+/* The ranks of the node's rows under order `index`, valid until the next call. */
+int32_t *splitter_ranks(splitter *s, int32_t index);
 
-/* Takes the split of `s->left` if it is allowed, and better than the best or equal and earlier. */
-bool search_offer(split_search *s, int32_t index, const int32_t *keys, int32_t key,
-                  int32_t next_key);
-/* The same. An exact estimate spares the pass over the classes, which matters where many splits
- * tie: with a class for each row, all do. */
-bool search_offer_estimated(split_search *s, const estimate *e, int32_t index, const int32_t *keys,
-                            int32_t key, int32_t next_key);
+/* Scores the split whose left side is `s->left`: the rows up to `rank`, under order `index`. It
+ * becomes the best, and true is returned, if it is allowed and either scores higher, or scores the
+ * same and comes earlier. `next` is the node's next higher rank, or UNKNOWN_RANK. */
+bool splitter_try(splitter *s, int32_t index, const int32_t *ranks, int32_t rank, int32_t next);
+/* The same, but an exact running score saves the pass over the classes. That matters where many
+ * splits tie, as all do when each row has its own class. */
+bool splitter_try_running(splitter *s, const running_score *running, int32_t index,
+                          const int32_t *ranks, int32_t rank, int32_t next);
 
 #endif

@@ -1,13 +1,13 @@
-/* The screens of libaccel/ops/exact_trees_kernels.h. */
+/* The kernels of libaccel/ops/exact_trees_kernels.h. */
 #include "libaccel/core/sorting.h"
 #include "libaccel/cpu/kernels/routines.h"
 #include "libaccel/model/node_layout.h"
 #include "libaccel/ops/ranked_columns.h"
 
 enum {
-    /* Vectors of a small node that are screened together. */
-    TOGETHER = 3,
-    RANKED_VECTORS = 4,
+    /* Vectors of a small node's splits that are bounded together. */
+    BATCH = 3,
+    COUNTED_VECTORS = 4,
     BLOCK_ROWS = 256
 };
 
@@ -16,7 +16,7 @@ INLINE floats keep_if(ints condition, floats gain)
     return (floats)choose(condition, (ints)gain, (ints)splat(-1));
 }
 
-/* Each lane's sum with those before it, and with `*carry`, which becomes the last. */
+/* The inclusive prefix sums of the lanes, starting from `*carry`, which is set to the last sum. */
 INLINE ints running_sums(ints v, int32_t *carry)
 {
     const ints lane = lane_numbers();
@@ -28,16 +28,16 @@ INLINE ints running_sums(ints v, int32_t *carry)
     return v;
 }
 
-#define GATHER(type)                                                      \
-    _Pragma("GCC unroll 4") for (int32_t i = 0; i < count; i++) keys[i] = \
-        ((const type *)source.keys)[rows[i] * stride]
+#define GATHER(type)                                                       \
+    _Pragma("GCC unroll 4") for (int32_t i = 0; i < count; i++) ranks[i] = \
+        ((const type *)source.ranks)[rows[i] * stride]
 
-INLINE void gather_by(key_source source, int64_t stride, const int32_t *restrict rows,
-                      int32_t count, int32_t *restrict keys)
+INLINE void gather_by(rank_source source, int64_t stride, const int32_t *restrict rows,
+                      int32_t count, int32_t *restrict ranks)
 {
-    if (source.key_bytes == 1)
+    if (source.rank_bytes == 1)
         GATHER(uint8_t);
-    else if (source.key_bytes == 2)
+    else if (source.rank_bytes == 2)
         GATHER(uint16_t);
     else
         GATHER(int32_t);
@@ -45,358 +45,358 @@ INLINE void gather_by(key_source source, int64_t stride, const int32_t *restrict
 
 /* Hardware gathers are no faster, and far slower where their microcode has been patched. */
 __attribute__((optimize("no-tree-vectorize"))) static void
-read_keys(const key_source *source, const int32_t *rows, int32_t count, int32_t *keys)
+read_ranks(const rank_source *source, const int32_t *rows, int32_t count, int32_t *ranks)
 {
     if (source->stride == 1)
-        gather_by(*source, 1, rows, count, keys);
+        gather_by(*source, 1, rows, count, ranks);
     else
-        gather_by(*source, source->stride, rows, count, keys);
+        gather_by(*source, source->stride, rows, count, ranks);
 }
 
-static void gather(const key_source *source, const int32_t *rows, int32_t count, int32_t *keys)
+static void gather(const rank_source *source, const int32_t *rows, int32_t count, int32_t *ranks)
 {
-    read_keys(source, rows, count, keys);
-    const int32_t zero_key = source->zero_key;
-    for (int32_t i = 0; zero_key && i < count; i++)
-        keys[i] = keys[i] ? keys[i] : zero_key;
+    read_ranks(source, rows, count, ranks);
+    const int32_t zero_rank = source->zero_rank;
+    for (int32_t i = 0; zero_rank && i < count; i++)
+        ranks[i] = ranks[i] ? ranks[i] : zero_rank;
 }
 
-static key_range find_range(int32_t *keys, int32_t count)
+static rank_range find_range(int32_t *ranks, int32_t count)
 {
     const int32_t padded = (int32_t)round_up(count, FLOATS);
-    store_ints(keys + count, splat_int(keys[0]));
+    store_ints(ranks + count, splat_int(ranks[0]));
     int32_t lowest = INT32_MAX, highest = INT32_MIN;
     for (int32_t i = 0; i < padded; i++) {
-        lowest = keys[i] < lowest ? keys[i] : lowest;
-        highest = keys[i] > highest ? keys[i] : highest;
+        lowest = ranks[i] < lowest ? ranks[i] : lowest;
+        highest = ranks[i] > highest ? ranks[i] : highest;
     }
-    return (key_range){lowest, highest};
+    return (rank_range){lowest, highest};
 }
 
 /* The gain of a sum of scaled squares, when the lighter side has this weight. */
-INLINE floats gain(const node_image *image, floats squares, floats lighter)
+INLINE floats gain(const quantized_node *q, floats squares, floats lighter)
 {
-    return squares * (image->weight * image->margin) / (lighter * (image->weight - lighter)) +
-           image->absolute_margin;
+    return squares * (q->weight * q->margin) / (lighter * (q->weight - lighter)) +
+           q->absolute_margin;
 }
 
-INLINE ints heavy_enough(const node_image *image, ints amount)
+INLINE ints heavy_enough(const quantized_node *q, ints increment)
 {
-    return to_floats(amount) + image->weight_slack >= image->min_weight;
+    return to_floats(increment) + q->weight_error >= q->min_weight;
 }
 
-INLINE floats lightest_possible(const node_image *image, ints left, ints right)
+INLINE floats lightest_possible(const quantized_node *q, ints left, ints right)
 {
-    return larger(smaller(to_floats(left), to_floats(right)) - image->weight_slack,
-                  splat(image->min_weight));
+    return larger(smaller(to_floats(left), to_floats(right)) - q->weight_error,
+                  splat(q->min_weight));
 }
 
 typedef struct {
-    const int32_t *keys[TOGETHER]; /* of each vector's whole ordering */
-    ints limits[TOGETHER];
+    const int32_t *ranks[BATCH]; /* all the node's ranks, under each vector's order */
+    ints limits[BATCH];
 } row_vectors;
 
-INLINE void sum_members(const row_vectors *v, uint32_t members, const int32_t *amounts, ints *sums)
+INLINE void sum_masked_rows(const row_vectors *v, uint32_t row_mask, const int32_t *increments,
+                            ints *sums)
 {
     UNROLL
-    for (int i = 0; i < TOGETHER; i++)
+    for (int i = 0; i < BATCH; i++)
         sums[i] = (ints){0};
-    while (members) {
-        const int row = take_lane(&members);
-        const ints amount = splat_int(amounts[row]);
+    while (row_mask) {
+        const int row = take_lane(&row_mask);
+        const ints increment = splat_int(increments[row]);
         UNROLL
-        for (int i = 0; i < TOGETHER; i++)
-            sums[i] = add_up_to(sums[i], v->limits[i], v->keys[i][row], amount);
+        for (int i = 0; i < BATCH; i++)
+            sums[i] = add_up_to(sums[i], v->limits[i], v->ranks[i][row], increment);
     }
 }
 
-INLINE void bound_vectors(const node_image *image, const row_vectors *v, floats *bounds)
+INLINE void bound_vectors(const quantized_node *q, const row_vectors *v, floats *bounds)
 {
-    const uint32_t all = first_lanes(image->count);
-    ints left[TOGETHER], sums[TOGETHER];
-    floats squares[TOGETHER] = {{0}};
-    sum_members(v, all, image->amounts, left);
-    for (const channel *c = image->channels; c < image->channels + image->channel_count; c++) {
-        sum_members(v, c->members, image->amounts + c->layer * image->stride, sums);
+    const uint32_t all = first_lanes(q->count);
+    ints left[BATCH], sums[BATCH];
+    floats squares[BATCH] = {{0}};
+    sum_masked_rows(v, all, q->increments, left);
+    for (const gain_term *c = q->terms; c < q->terms + q->term_count; c++) {
+        sum_masked_rows(v, c->row_mask, q->increments + c->update * q->stride, sums);
         UNROLL
-        for (int i = 0; i < TOGETHER; i++) {
+        for (int i = 0; i < BATCH; i++) {
             const floats d =
-                absolute(to_floats(sums[i]) - c->share * to_floats(left[i])) + c->slack;
+                absolute(to_floats(sums[i]) - c->share * to_floats(left[i])) + c->max_error;
             squares[i] += c->scale * d * d;
         }
     }
-    if (image->count_plane != NO_PLANE)
-        sum_members(v, all, image->amounts + (image->layers - 1) * image->stride, sums);
+    if (q->row_counter != NO_COUNTER)
+        sum_masked_rows(v, all, q->increments + (q->updates - 1) * q->stride, sums);
     UNROLL
-    for (int i = 0; i < TOGETHER; i++) {
-        const ints right = image->total_amount - left[i];
-        ints possible = (right > 0) & heavy_enough(image, left[i]) & heavy_enough(image, right);
-        if (image->count_plane != NO_PLANE)
-            possible &= (sums[i] >= image->min_rows) & (image->count - sums[i] >= image->min_rows);
-        const floats lighter =
-            smaller(lightest_possible(image, left[i], right), splat(image->weight / 2));
-        bounds[i] = keep_if(possible, gain(image, squares[i], lighter));
+    for (int i = 0; i < BATCH; i++) {
+        const ints right = q->total_increment - left[i];
+        ints possible = (right > 0) & heavy_enough(q, left[i]) & heavy_enough(q, right);
+        if (q->row_counter != NO_COUNTER)
+            possible &= (sums[i] >= q->min_rows) & (q->count - sums[i] >= q->min_rows);
+        const floats lighter = smaller(lightest_possible(q, left[i], right), splat(q->weight / 2));
+        bounds[i] = keep_if(possible, gain(q, squares[i], lighter));
     }
 }
 
-static float bound_rows(const node_image *shared, const int32_t *keys, int32_t orderings,
+static float bound_rows(const quantized_node *shared, const int32_t *ranks, int32_t orders,
                         float *bounds)
 {
-    const node_image image = *shared;
+    const quantized_node q = *shared;
     floats highest = splat(-1);
-    for (int32_t next = 0, end = orderings * SMALL_NODE; next < end;) {
+    for (int32_t next = 0, end = orders * SMALL_NODE; next < end;) {
         row_vectors v;
-        int32_t places[TOGETHER];
+        int32_t offsets[BATCH];
         UNROLL
-        for (int i = 0; i < TOGETHER; i++) {
-            places[i] = next < end ? next : places[0];
-            const int32_t lane = places[i] % SMALL_NODE;
-            v.keys[i] = keys + places[i] - lane;
-            /* A spare lane has every row on its left. */
-            v.limits[i] = choose(lane_numbers() < image.count - lane, load_ints(keys + places[i]),
+        for (int i = 0; i < BATCH; i++) {
+            offsets[i] = next < end ? next : offsets[0];
+            const int32_t lane = offsets[i] % SMALL_NODE;
+            v.ranks[i] = ranks + offsets[i] - lane;
+            /* An unused lane has every row on its left, so its split is not allowed. */
+            v.limits[i] = choose(lane_numbers() < q.count - lane, load_ints(ranks + offsets[i]),
                                  splat_int(INT32_MAX));
-            next += lane + FLOATS < image.count ? FLOATS : SMALL_NODE - lane;
+            next += lane + FLOATS < q.count ? FLOATS : SMALL_NODE - lane;
         }
-        floats found[TOGETHER];
-        bound_vectors(&image, &v, found);
+        floats found[BATCH];
+        bound_vectors(&q, &v, found);
         UNROLL
-        for (int i = 0; i < TOGETHER; i++) {
-            store_floats(bounds + places[i], found[i]);
+        for (int i = 0; i < BATCH; i++) {
+            store_floats(bounds + offsets[i], found[i]);
             highest = larger(highest, found[i]);
         }
     }
     return max_of(highest);
 }
 
-static uint32_t reaching(const float *bounds, int32_t count, float floor)
+static uint32_t mask_at_least(const float *bounds, int32_t count, float cutoff)
 {
     uint32_t mask = 0;
     for (int lane = 0; lane < count; lane += FLOATS)
-        mask |= at_most(splat(floor), load_floats(bounds + lane)) << lane;
+        mask |= at_most(splat(cutoff), load_floats(bounds + lane)) << lane;
     return mask;
 }
 
-static uint32_t up_to(const int32_t *keys, int32_t count, int32_t key)
+static uint32_t mask_up_to(const int32_t *ranks, int32_t count, int32_t rank)
 {
     uint32_t mask = 0;
     for (int lane = 0; lane < count; lane += FLOATS)
-        mask |= under(load_ints(keys + lane), splat_int(key + 1)) << lane;
+        mask |= under(load_ints(ranks + lane), splat_int(rank + 1)) << lane;
     return mask & first_lanes(count);
 }
 
-/* Rows that add to one cell wait for each other. Where a few keys leave most buckets unused,
- * consecutive rows add to different copies of the used ones. Returns how many there are. */
-INLINE int32_t count_copies(const node_image *image, int32_t keys)
+/* Additions to one cell wait for each other. So where a few ranks leave most buckets unused,
+ * consecutive rows add to different copies of the used ones. Returns the number of copies. */
+INLINE int32_t count_copies(const quantized_node *q, int32_t span)
 {
     enum {
         MAX_COPIES = 4,
         ROWS_PER_FOLDED_CELL = 8
     };
-    const bool repays = keys <= (1 << image->bucket_bits) / MAX_COPIES &&
-                        (int64_t)keys * image->plane_count * ROWS_PER_FOLDED_CELL <= image->count;
-    return repays ? MAX_COPIES : 1;
+    const bool pays_off = span <= (1 << q->bucket_bits) / MAX_COPIES &&
+                          (int64_t)span * q->counter_count * ROWS_PER_FOLDED_CELL <= q->count;
+    return pays_off ? MAX_COPIES : 1;
 }
 
-INLINE void fold_copies(const node_image *image, int32_t keys, int32_t copies, int32_t *histogram)
+INLINE void fold_copies(const quantized_node *q, int32_t span, int32_t copies, int32_t *histogram)
 {
-    for (int64_t plane = 0; plane < image->plane_count; plane++) {
-        int32_t *cells = histogram + (plane << image->bucket_bits);
-        for (int32_t key = 0; key < keys; key++)
+    for (int64_t counter = 0; counter < q->counter_count; counter++) {
+        int32_t *cells = histogram + (counter << q->bucket_bits);
+        for (int32_t rank = 0; rank < span; rank++)
             for (int32_t copy = 1; copy < copies; copy++) {
-                cells[key] += cells[copy * keys + key];
-                cells[copy * keys + key] = 0;
+                cells[rank] += cells[copy * span + rank];
+                cells[copy * span + rank] = 0;
             }
     }
 }
 
-static void fill_histogram(const node_image *shared, const int32_t *keys, key_range range,
+static void fill_histogram(const quantized_node *shared, const int32_t *ranks, rank_range range,
                            int32_t *histogram)
 {
-    const node_image image = *shared;
-    const bucket_map map = map_buckets(range, image.bucket_bits);
+    const quantized_node q = *shared;
+    const bucket_map map = map_buckets(range, q.bucket_bits);
     const int32_t base = map.lowest - ((1 << map.shift) - 1);
-    const int32_t span = range.highest - range.lowest + 1, copies = count_copies(&image, span);
+    const int32_t span = range.highest - range.lowest + 1, copies = count_copies(&q, span);
     const ints copy_starts = (lane_numbers() & (copies - 1)) * span;
-    for (int64_t cell = 0; cell < histogram_cells(&image); cell += FLOATS)
+    for (int64_t cell = 0; cell < histogram_cells(&q); cell += FLOATS)
         store_ints(histogram + cell, (ints){0});
-    for (int32_t first = 0; first < image.count; first += BLOCK_ROWS)
-        for (int32_t layer = 0; layer < image.layers; layer++) {
-            const int32_t count = (int32_t)min(BLOCK_ROWS, image.count - first);
-            const int32_t *planes = image.planes + layer * image.stride + first;
-            const int32_t *amounts = image.amounts + layer * image.stride + first;
+    for (int32_t first = 0; first < q.count; first += BLOCK_ROWS)
+        for (int32_t update = 0; update < q.updates; update++) {
+            const int32_t count = (int32_t)min(BLOCK_ROWS, q.count - first);
+            const int32_t *counters = q.counters + update * q.stride + first;
+            const int32_t *increments = q.increments + update * q.stride + first;
             _Alignas(64) int32_t cells[BLOCK_ROWS];
             for (int32_t i = 0; i < count; i += FLOATS) {
-                const ints steps = (load_ints(keys + first + i) - base) >> map.shift;
+                const ints steps = (load_ints(ranks + first + i) - base) >> map.shift;
                 store_ints(cells + i,
                            ((steps * map.factor + 0xFFFF) >> 16) + copy_starts +
-                               (ints)((unsigneds)load_ints(planes + i) << image.bucket_bits));
+                               (ints)((unsigneds)load_ints(counters + i) << q.bucket_bits));
             }
 #pragma GCC unroll 4
             for (int32_t i = 0; i < count; i++)
-                histogram[cells[i]] += amounts[i];
+                histogram[cells[i]] += increments[i];
         }
     if (copies > 1)
-        fold_copies(&image, span, copies, histogram);
+        fold_copies(&q, span, copies, histogram);
 }
 
-static bucket_summary bound_buckets(const node_image *shared, const int32_t *histogram,
-                                    key_range range, int32_t *carries, float *bounds,
+static bucket_summary bound_buckets(const quantized_node *shared, const int32_t *histogram,
+                                    rank_range range, int32_t *carries, float *bounds,
                                     int32_t *weights)
 {
-    const node_image image = *shared;
-    const int bits = image.bucket_bits;
+    const quantized_node q = *shared;
+    const int bits = q.bucket_bits;
     const int32_t span = range.highest - range.lowest;
     floats highest = splat(-1), likely = highest;
     int32_t weight_carry = 0, count_carry = 0;
     for (int32_t first = 0; first < buckets_used(range, bits); first += FLOATS) {
         const int32_t *cells = histogram + first;
-        const ints one_key = span >> bits ? lane_numbers() == -first : splat_int(-1);
+        const ints one_rank = span >> bits ? lane_numbers() == -first : splat_int(-1);
         ints own = {0};
-        for (int32_t plane = 0; plane < image.weight_planes; plane++)
-            own += load_ints(cells + (plane << bits));
-        const ints left = running_sums(own, &weight_carry), right = image.total_amount - left;
+        for (int32_t counter = 0; counter < q.weight_counters; counter++)
+            own += load_ints(cells + (counter << bits));
+        const ints left = running_sums(own, &weight_carry), right = q.total_increment - left;
         const floats left_weight = to_floats(left), own_weight = to_floats(own);
 
-        /* Within a bucket, d can pass its value at either end by what the bucket's rows raise. */
+        /* Inside a bucket, d can exceed its value at either end by at most the bucket's positive
+         * increments. */
         floats edge = {0}, inner = {0};
-        for (int32_t i = 0; i < image.channel_count; i++) {
-            const channel *c = &image.channels[i];
-            const ints rising = load_ints(cells + (c->rising_plane << bits));
-            ints net = rising;
-            if (c->falling_plane != NO_PLANE)
-                net += load_ints(cells + (c->falling_plane << bits));
+        for (int32_t i = 0; i < q.term_count; i++) {
+            const gain_term *c = &q.terms[i];
+            const ints positive = load_ints(cells + (c->positive_counter << bits));
+            ints net = positive;
+            if (c->negative_counter != NO_COUNTER)
+                net += load_ints(cells + (c->negative_counter << bits));
             int32_t carry = first ? carries[i] : 0;
             const floats after = to_floats(running_sums(net, &carry)) - c->share * left_weight;
             carries[i] = carry;
             const floats before = after - (to_floats(net) - c->share * own_weight);
-            const floats extent = to_floats(rising) * (1 - c->share) + larger(before, -after);
+            const floats extent = to_floats(positive) * (1 - c->share) + larger(before, -after);
             const floats d =
-                c->slack + (floats)choose(one_key, (ints)absolute(after), (ints)extent);
+                c->max_error + (floats)choose(one_rank, (ints)absolute(after), (ints)extent);
             edge += c->scale * after * after;
             inner += c->scale * d * d;
         }
 
-        const ints min_left = left - (own & ~one_key);
-        ints possible = (own > 0) & heavy_enough(&image, left) &
-                        heavy_enough(&image, image.total_amount - min_left);
-        ints edge_possible = possible & (right > 0) & heavy_enough(&image, right);
-        if (image.count_plane != NO_PLANE) {
-            const ints own_rows = load_ints(cells + (image.count_plane << bits));
+        const ints min_left = left - (own & ~one_rank);
+        ints possible =
+            (own > 0) & heavy_enough(&q, left) & heavy_enough(&q, q.total_increment - min_left);
+        ints edge_possible = possible & (right > 0) & heavy_enough(&q, right);
+        if (q.row_counter != NO_COUNTER) {
+            const ints own_rows = load_ints(cells + (q.row_counter << bits));
             const ints rows = running_sums(own_rows, &count_carry);
-            possible &= (rows >= image.min_rows) & (image.count - rows + own_rows > image.min_rows);
-            edge_possible &= possible & (image.count - rows >= image.min_rows);
+            possible &= (rows >= q.min_rows) & (q.count - rows + own_rows > q.min_rows);
+            edge_possible &= possible & (q.count - rows >= q.min_rows);
         }
-        const floats lighter = larger(lightest_possible(&image, min_left, right),
-                                      square_root(inner) * image.weight_per_d);
-        const floats bound =
-            keep_if(choose(one_key, edge_possible, possible),
-                    gain(&image, inner, smaller(lighter, splat(image.weight / 2))));
+        const floats lighter =
+            larger(lightest_possible(&q, min_left, right), square_root(inner) * q.weight_per_d);
+        const floats bound = keep_if(choose(one_rank, edge_possible, possible),
+                                     gain(&q, inner, smaller(lighter, splat(q.weight / 2))));
         store_floats(bounds + first, bound);
         store_ints(weights + first, left);
         highest = larger(highest, bound);
         const floats product = larger(left_weight * to_floats(right), splat(1));
         likely = larger(keep_if(edge_possible, edge / product), likely);
     }
-    return (bucket_summary){max_of(highest), max_of(likely) * image.weight};
+    return (bucket_summary){max_of(highest), max_of(likely) * q.weight};
 }
 
-static int32_t select_range(const int32_t *keys, int32_t count, key_range range, sort_item *items)
+static int32_t select_range(const int32_t *ranks, int32_t count, rank_range range, sort_item *items)
 {
     int32_t found = 0;
     for (int32_t first = 0; first < count; first += ROW_PADDING) {
         uint32_t inside = 0;
         UNROLL
         for (int lane = 0; lane < ROW_PADDING; lane += FLOATS) {
-            const ints v = load_ints(keys + first + lane);
+            const ints v = load_ints(ranks + first + lane);
             inside |= (under(v, splat_int(range.highest + 1)) & ~under(v, splat_int(range.lowest)))
                       << lane;
         }
         for (inside &= first_lanes(count - first); inside;) {
             const int32_t row = first + take_lane(&inside);
-            items[found++] = sort_item_make((uint32_t)keys[row] - (uint32_t)range.lowest, row);
+            items[found++] = sort_item_make((uint32_t)ranks[row] - (uint32_t)range.lowest, row);
         }
     }
     return found;
 }
 
-static int64_t sum_up_to(const int32_t *keys, int32_t count, int32_t key, const int64_t *amounts)
+static int64_t sum_up_to(const int32_t *ranks, int32_t count, int32_t rank, const int64_t *values)
 {
     int64_t sum = 0;
     for (int32_t i = 0; i < count; i++)
-        sum += amounts[i] & -(int64_t)(keys[i] <= key);
+        sum += values[i] & -(int64_t)(ranks[i] <= rank);
     return sum;
 }
 
-static int64_t sum_marked_up_to(const int32_t *keys, int32_t count, int32_t key,
-                                const int64_t *amounts, const int32_t *marks)
+static int64_t sum_marked_up_to(const int32_t *ranks, int32_t count, int32_t rank,
+                                const int64_t *values, const int32_t *marks)
 {
     int64_t sum = 0;
     for (int32_t i = 0; i < count; i++)
-        sum += amounts[i] & -(int64_t)((keys[i] <= key) & marks[i]);
+        sum += values[i] & -(int64_t)((ranks[i] <= rank) & marks[i]);
     return sum;
 }
 
-static int32_t count_up_to(const int32_t *keys, int32_t count, int32_t key)
+static int32_t count_up_to(const int32_t *ranks, int32_t count, int32_t rank)
 {
     int32_t found = 0;
     for (int32_t i = 0; i < count; i++)
-        found += keys[i] <= key;
+        found += ranks[i] <= rank;
     return found;
 }
 
-static int32_t key_after(const int32_t *keys, int32_t count, int32_t key)
+static int32_t next_rank(const int32_t *ranks, int32_t count, int32_t rank)
 {
-    /* Lower keys wrap around to large gaps. */
+    /* Ranks at or under `rank` wrap around to large gaps. */
     uint32_t gap = UINT32_MAX;
     for (int32_t i = 0; i < count; i++) {
-        const uint32_t own = (uint32_t)keys[i] - (uint32_t)key - 1;
+        const uint32_t own = (uint32_t)ranks[i] - (uint32_t)rank - 1;
         gap = own < gap ? own : gap;
     }
-    return (int32_t)min((int64_t)key + 1 + gap, INT32_MAX);
+    return (int32_t)min((int64_t)rank + 1 + gap, INT32_MAX);
 }
 
-/* `vectors` is a constant. */
-INLINE void rank_vectors(const int32_t *keys, int32_t count, int32_t first, int vectors,
-                         int32_t *ranks)
+/* `vectors` is a compile-time constant. */
+INLINE void count_smaller_vectors(const int32_t *ranks, int32_t count, int32_t first, int vectors,
+                                  int32_t *counts)
 {
-    ints own[RANKED_VECTORS], lower[RANKED_VECTORS];
+    ints own[COUNTED_VECTORS], lower[COUNTED_VECTORS];
     UNROLL
     for (int v = 0; v < vectors; v++) {
-        own[v] = load_ints(keys + first + v * FLOATS);
+        own[v] = load_ints(ranks + first + v * FLOATS);
         lower[v] = (ints){0};
     }
     for (int32_t i = 0; i < count; i++) {
         UNROLL
         for (int v = 0; v < vectors; v++)
-            lower[v] -= own[v] > splat_int(keys[i]);
+            lower[v] -= own[v] > splat_int(ranks[i]);
     }
     UNROLL
     for (int v = 0; v < vectors; v++)
-        store_ints(ranks + first + v * FLOATS, lower[v]);
+        store_ints(counts + first + v * FLOATS, lower[v]);
 }
 
-/* Comparing all pairs has no branch to mispredict, and beats sorting a few hundred keys. */
-static void rank_keys(int32_t *keys, int32_t count, int32_t *ranks)
+/* Comparing all pairs has no branch to mispredict, and beats sorting a few hundred elements. */
+static void count_smaller(int32_t *ranks, int32_t count, int32_t *counts)
 {
-    store_ints(keys + count, (ints){0});
+    store_ints(ranks + count, (ints){0});
     int32_t first = 0;
-    for (; count - first > (RANKED_VECTORS - 1) * FLOATS; first += RANKED_VECTORS * FLOATS)
-        rank_vectors(keys, count, first, RANKED_VECTORS, ranks);
+    for (; count - first > (COUNTED_VECTORS - 1) * FLOATS; first += COUNTED_VECTORS * FLOATS)
+        count_smaller_vectors(ranks, count, first, COUNTED_VECTORS, counts);
     for (; first < count; first += FLOATS)
-        rank_vectors(keys, count, first, 1, ranks);
+        count_smaller_vectors(ranks, count, first, 1, counts);
 }
 
-static void hash_codes(const int32_t *keys, int32_t count, int32_t missing_key, uint32_t seed,
-                       int32_t *sides)
+static void hash_categories(const int32_t *ranks, int32_t count, int32_t missing_rank,
+                            uint32_t seed, int32_t *sides)
 {
     for (int32_t first = 0; first < count; first += FLOATS) {
-        const ints own = load_ints(keys + first);
-        const ints known = (own != missing_key) & (lane_numbers() < count - first);
-        /* No category is negative, so its key is one more than its bits. */
+        const ints own = load_ints(ranks + first);
+        const ints known = (own != missing_rank) & (lane_numbers() < count - first);
+        /* No category code is negative, so its sortable bits are its float bits plus one. */
         const floats codes = (floats)(choose(known, own, splat_int(1)) - 1);
         store_ints(sides + first, __builtin_convertvector(codes, ints) | ~known);
     }
-    const uint32_t missing_bits = missing_key > 0 ? 0 : UINT32_MAX;
+    const uint32_t missing_bits = missing_rank > 0 ? 0 : UINT32_MAX;
     for (int32_t i = 0; i < count; i++) {
         const uint32_t bits = category_hash(seed ^ (uint32_t)sides[i]);
         const uint32_t missing = (uint32_t)(sides[i] >> 31);
@@ -404,30 +404,30 @@ static void hash_codes(const int32_t *keys, int32_t count, int32_t missing_key, 
     }
 }
 
-static int32_t code_values(const float *values, int32_t count, int32_t *keys)
+static int32_t values_to_bits(const float *values, int32_t count, int32_t *ranks)
 {
     int32_t missing = 0;
     for (int32_t i = 0; i < count; i++) {
-        keys[i] = code_of(values[i]);
-        missing += keys[i] == 0;
+        ranks[i] = value_to_bits(values[i]);
+        missing += ranks[i] == 0;
     }
     return missing;
 }
 
 const exact_trees_kernels PER_ISA(trees) = {
-    .code_values = code_values,
+    .values_to_bits = values_to_bits,
     .gather = gather,
     .find_range = find_range,
     .bound_rows = bound_rows,
-    .reaching = reaching,
-    .up_to = up_to,
+    .mask_at_least = mask_at_least,
+    .mask_up_to = mask_up_to,
     .fill_histogram = fill_histogram,
     .bound_buckets = bound_buckets,
     .select = select_range,
     .sum_up_to = sum_up_to,
     .sum_marked_up_to = sum_marked_up_to,
     .count_up_to = count_up_to,
-    .key_after = key_after,
-    .rank_keys = rank_keys,
-    .hash_codes = hash_codes,
+    .next_rank = next_rank,
+    .count_smaller = count_smaller,
+    .hash_categories = hash_categories,
 };

@@ -1,3 +1,4 @@
+/* The binding of accel_columns_create() and accel_forest_fit(). */
 #include "buffers.h"
 #include "call.h"
 #include "functions.h"
@@ -31,23 +32,23 @@ static PyObject *create_columns(buffers *owner, PyObject *args, PyObject *Py_UNU
     return NULL;
 }
 
-/* The Python ends of a fit's callbacks. Any thread may run them, so each takes the GIL itself, and
- * the first exception waits here for the calling thread. */
+/* The Python functions behind a fit's callbacks. Any thread may run a callback, so each takes the
+ * GIL itself. The first exception is kept here for the calling thread to raise. */
 typedef struct {
-    PyObject *sample, *make_tree, *take;
+    PyObject *sample, *make_tree, *on_tree;
     tree_layout layout;
     accel_node_layout node_layout;
-    accel_tree *rooms; /* by tree, until an object has taken the arrays */
+    accel_tree *arrays; /* by tree, until an object has taken the arrays */
     int64_t rows, values_per_node;
     PyInterpreterState *interpreter;
     PyObject *error_type, *error, *traceback;
-    _Atomic bool lacks_memory; /* found by a thread that could not raise it */
-} tree_hooks;
+    _Atomic bool out_of_memory; /* found by a thread that could not raise it */
+} tree_callbacks;
 
-static bool leave_hook(tree_hooks *h, PyGILState_STATE gil, PyObject *result)
+static bool leave_callback(tree_callbacks *cb, PyGILState_STATE gil, PyObject *result)
 {
-    if (!result && !h->error_type)
-        PyErr_Fetch(&h->error_type, &h->error, &h->traceback);
+    if (!result && !cb->error_type)
+        PyErr_Fetch(&cb->error_type, &cb->error, &cb->traceback);
     PyErr_Clear();
     Py_XDECREF(result);
     PyGILState_Release(gil);
@@ -70,79 +71,79 @@ static bool copy_sample(PyObject *sample, int64_t rows, double *weights, uint32_
     return fits;
 }
 
-static bool call_sampler(tree_hooks *h, int64_t index, double *weights, uint32_t *seed)
+static bool call_sampler(tree_callbacks *cb, int64_t index, double *weights, uint32_t *seed)
 {
     const PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *sample = PyObject_CallFunction(h->sample, "L", (long long)index);
-    if (sample && !copy_sample(sample, h->rows, weights, seed))
+    PyObject *sample = PyObject_CallFunction(cb->sample, "L", (long long)index);
+    if (sample && !copy_sample(sample, cb->rows, weights, seed))
         Py_CLEAR(sample);
-    return leave_hook(h, gil, sample);
+    return leave_callback(cb, gil, sample);
 }
 
 /* A pool thread gets its state here, since PyGILState_Ensure() aborts if it cannot make one. */
 static bool sample_tree(void *user, int64_t index, double *weights, uint32_t *seed)
 {
-    tree_hooks *h = user;
+    tree_callbacks *cb = user;
     if (PyGILState_GetThisThreadState())
-        return call_sampler(h, index, weights, seed);
-    PyThreadState *state = PyThreadState_New(h->interpreter);
+        return call_sampler(cb, index, weights, seed);
+    PyThreadState *state = PyThreadState_New(cb->interpreter);
     if (!state) {
-        h->lacks_memory = true;
+        cb->out_of_memory = true;
         return false;
     }
     PyEval_RestoreThread(state);
-    const bool sampled = call_sampler(h, index, weights, seed);
+    const bool sampled = call_sampler(cb, index, weights, seed);
     PyThreadState_Clear(state);
     PyThreadState_Delete(PyEval_SaveThread());
     return sampled;
 }
 
-static bool find_room(void *user, int64_t index, int64_t node_count, accel_node **nodes,
-                      double **values)
+static bool allocate_arrays(void *user, int64_t index, int64_t node_count, accel_node **nodes,
+                            double **values)
 {
-    tree_hooks *h = user;
-    *nodes = malloc((size_t)(node_count * h->node_layout.stride));
-    *values = malloc((size_t)(node_count * h->values_per_node) * sizeof **values);
-    h->rooms[index] = (accel_tree){*nodes, *values, node_count};
+    tree_callbacks *cb = user;
+    *nodes = malloc((size_t)(node_count * cb->node_layout.stride));
+    *values = malloc((size_t)(node_count * cb->values_per_node) * sizeof **values);
+    cb->arrays[index] = (accel_tree){*nodes, *values, node_count};
     if (!*nodes || !*values)
-        h->lacks_memory = true;
-    return !h->lacks_memory;
+        cb->out_of_memory = true;
+    return !cb->out_of_memory;
 }
 
-static void free_rooms(tree_hooks *h, int64_t trees)
+static void free_arrays(tree_callbacks *cb, int64_t trees)
 {
     for (int64_t t = 0; t < trees; t++)
-        if (h->rooms[t].node_count) {
-            free((void *)h->rooms[t].nodes);
-            free((void *)h->rooms[t].values);
+        if (cb->arrays[t].node_count) {
+            free((void *)cb->arrays[t].nodes);
+            free((void *)cb->arrays[t].values);
         }
-    PyMem_Free(h->rooms);
+    PyMem_Free(cb->arrays);
 }
 
-static bool take_tree(void *user, int64_t index, const accel_tree *tree, int64_t depth)
+static bool pass_tree(void *user, int64_t index, const accel_tree *tree, int64_t depth)
 {
     (void)tree;
-    tree_hooks *h = user;
+    tree_callbacks *cb = user;
     const PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *object = make_tree_object(&h->layout, h->make_tree, h->node_layout.stride,
-                                        h->values_per_node, &h->rooms[index], depth);
+    PyObject *object = make_tree_object(&cb->layout, cb->make_tree, cb->node_layout.stride,
+                                        cb->values_per_node, &cb->arrays[index], depth);
     PyObject *result =
-        object ? PyObject_CallFunction(h->take, "LO", (long long)index, object) : NULL;
+        object ? PyObject_CallFunction(cb->on_tree, "LO", (long long)index, object) : NULL;
     Py_XDECREF(object);
-    return leave_hook(h, gil, result);
+    return leave_callback(cb, gil, result);
 }
 
 /* The result is that of end_call(). */
 static PyObject *grow(native_call *call, const accel_matrix *X, const accel_matrix *y,
-                      accel_forest_options *options, tree_hooks *h)
+                      accel_forest_options *options, tree_callbacks *cb)
 {
-    h->rows = X->rows;
-    h->values_per_node = y->columns * (options->criterion <= ACCEL_ENTROPY ? options->classes : 1);
+    cb->rows = X->rows;
+    cb->values_per_node = y->columns * (options->criterion <= ACCEL_ENTROPY ? options->classes : 1);
     options->sampler = sample_tree;
-    options->storage = find_room;
-    options->taker = take_tree;
-    options->user = h;
-    options->layout = &h->node_layout;
+    options->storage = allocate_arrays;
+    options->taker = pass_tree;
+    options->user = cb;
+    options->layout = &cb->node_layout;
     return end_call(call, accel_forest_fit(call->context, X, y, options, NULL));
 }
 
@@ -181,35 +182,35 @@ static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
                             "on_tree", "classes", NULL};
     accel_forest_options options;
     accel_forest_options_init(&options, sizeof options);
-    tree_hooks hooks = {.interpreter = PyInterpreterState_Get()};
+    tree_callbacks callbacks = {.interpreter = PyInterpreterState_Get()};
     PyObject *settings, *data, *y_object, *columns, *rules, *layout, *node_layout;
     long long trees, classes;
     accel_matrix X, y;
     native_call call;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOOO!LOOOOOL:forest_fit", names,
-                                     &PyTuple_Type, &settings, &data, &y_object, &columns,
-                                     &PyTuple_Type, &rules, &trees, &hooks.sample, &layout,
-                                     &node_layout, &hooks.make_tree, &hooks.take, &classes) ||
+    if (!PyArg_ParseTupleAndKeywords(
+            args, keywords, "O!OOOO!LOOOOOL:forest_fit", names, &PyTuple_Type, &settings, &data,
+            &y_object, &columns, &PyTuple_Type, &rules, &trees, &callbacks.sample, &layout,
+            &node_layout, &callbacks.make_tree, &callbacks.on_tree, &classes) ||
         !view_matrix(owner, data, "X", &X) || !view_matrix(owner, y_object, "y", &y) ||
         !read_rules(owner, rules, X.columns, &options) ||
-        !read_tree_layout(layout, &hooks.layout) ||
-        !read_node_layout(node_layout, &hooks.node_layout) ||
+        !read_tree_layout(layout, &callbacks.layout) ||
+        !read_node_layout(node_layout, &callbacks.node_layout) ||
         (columns != Py_None && !(options.columns = PyCapsule_GetPointer(columns, COLUMNS_NAME))))
         return NULL;
     options.classes = classes > 1 ? classes : 1;
     options.trees = trees;
     /* scikit-learn has looked for infinity, unless its caller told it not to. */
     options.assume_finite = true;
-    hooks.rooms = PyMem_Calloc(trees > 0 ? (size_t)trees : 0, sizeof *hooks.rooms);
-    if (!hooks.rooms)
+    callbacks.arrays = PyMem_Calloc(trees > 0 ? (size_t)trees : 0, sizeof *callbacks.arrays);
+    if (!callbacks.arrays)
         return PyErr_NoMemory();
     PyObject *run =
-        begin_call(&call, settings, Py_None) ? grow(&call, &X, &y, &options, &hooks) : NULL;
-    free_rooms(&hooks, trees);
-    if (!hooks.error_type)
-        return hooks.lacks_memory && !call.raised ? PyErr_NoMemory() : without_result(run);
+        begin_call(&call, settings, Py_None) ? grow(&call, &X, &y, &options, &callbacks) : NULL;
+    free_arrays(&callbacks, trees);
+    if (!callbacks.error_type)
+        return callbacks.out_of_memory && !call.raised ? PyErr_NoMemory() : without_result(run);
     Py_XDECREF(run);
-    PyErr_Restore(hooks.error_type, hooks.error, hooks.traceback);
+    PyErr_Restore(callbacks.error_type, callbacks.error, callbacks.traceback);
     return NULL;
 }
 

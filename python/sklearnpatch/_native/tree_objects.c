@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool read_node_layout(PyObject *described, accel_node_layout *layout)
+bool read_node_layout(PyObject *description, accel_node_layout *layout)
 {
     int64_t *const integers[] = {&layout->stride,      &layout->left,       &layout->right,
                                  &layout->feature,     &layout->threshold,  &layout->impurity,
@@ -12,27 +12,27 @@ bool read_node_layout(PyObject *described, accel_node_layout *layout)
                                  &layout->split_kind,  &layout->categories, &layout->numeric_kind,
                                  &layout->bitset_kind, &layout->hash_kind,  &layout->leaf_kind};
     const Py_ssize_t count = sizeof integers / sizeof *integers;
-    if (!PyTuple_Check(described) || PyTuple_Size(described) != count + 1) {
+    if (!PyTuple_Check(description) || PyTuple_Size(description) != count + 1) {
         PyErr_Format(PyExc_TypeError, "a node layout must be a tuple of %zd numbers", count + 1);
         return false;
     }
     *layout = (accel_node_layout){.size = sizeof *layout};
     for (Py_ssize_t i = 0; i < count; i++) {
-        *integers[i] = PyLong_AsLongLong(PyTuple_GetItem(described, i));
+        *integers[i] = PyLong_AsLongLong(PyTuple_GetItem(description, i));
         if (*integers[i] == -1 && PyErr_Occurred())
             return false;
     }
-    layout->categorical_threshold = PyFloat_AsDouble(PyTuple_GetItem(described, count));
+    layout->categorical_threshold = PyFloat_AsDouble(PyTuple_GetItem(description, count));
     if (!PyErr_Occurred() && layout->stride < 1)
         PyErr_SetString(PyExc_ValueError, "a node layout's stride must be positive");
     return !PyErr_Occurred();
 }
 
-bool read_tree_layout(PyObject *described, tree_layout *layout)
+bool read_tree_layout(PyObject *description, tree_layout *layout)
 {
     *layout = (tree_layout){0};
-    return described == Py_None ||
-           PyArg_ParseTuple(described, "Onnnn:layout", &layout->kind, &layout->nodes,
+    return description == Py_None ||
+           PyArg_ParseTuple(description, "Onnnn:layout", &layout->kind, &layout->nodes,
                             &layout->values, &layout->node_count, &layout->values_per_node);
 }
 

@@ -7,20 +7,20 @@
 
 #include <accel.h>
 
-/* `described` is a tuple of accel_node_layout's fields, in order, from `stride` on. libaccel checks
- * all but the stride, which is positive here. */
-bool read_node_layout(PyObject *described, accel_node_layout *layout);
+/* `description` is a tuple of accel_node_layout's fields, in order, from `stride` on. libaccel
+ * checks all but the stride, which is positive here. */
+bool read_node_layout(PyObject *description, accel_node_layout *layout);
 
-/* A class of tree, and where its objects keep their words. */
+/* A class of tree, and the byte offsets of its objects' C fields. */
 typedef struct tree_layout {
     PyObject *kind;
     Py_ssize_t nodes, values, node_count, values_per_node;
 } tree_layout;
 
-/* None gives a null `kind`: the objects cannot be reached in place. */
-bool read_tree_layout(PyObject *described, tree_layout *layout);
+/* None gives a null `kind`, which means that the objects cannot be accessed in place. */
+bool read_tree_layout(PyObject *description, tree_layout *layout);
 
-/* `width` is the number of values that a node must have. */
+/* Points `tree` at an object's arrays. `width` is the number of values that a node must have. */
 bool view_tree_object(const tree_layout *layout, PyObject *object, int64_t width, accel_tree *tree);
 
 /* Returns a new `tree_` for arrays that came from malloc(), with `stride` bytes to a node. On

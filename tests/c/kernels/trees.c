@@ -1,4 +1,4 @@
-/* The entries of exact_trees_kernels. */
+/* Checks each kernel of exact_trees_kernels. */
 #include "libaccel/algorithms/exact_trees/ranks.h"
 #include "libaccel/model/node_layout.h"
 #include "libaccel/ops/exact_trees_kernels.h"
@@ -14,18 +14,18 @@ static int32_t *draw_integers(trial *t, int64_t count, int64_t low, int64_t high
 }
 
 /* From all equal to all distinct, and up to the highest that a tree has. */
-static int32_t *draw_keys(trial *t, int64_t count)
+static int32_t *draw_ranks(trial *t, int64_t count)
 {
     const int64_t span = ((int64_t)1 << draw_size(t, 0, 30, 16)) - 1;
     const int64_t lowest = one_in(t, 2) ? MAX_TREE_ROWS - span : 0;
     return draw_integers(t, count, lowest, lowest + span);
 }
 
-/* At one of the keys, or beside it. */
-static int32_t draw_threshold(trial *t, const int32_t *keys, int32_t count)
+/* At one of the ranks, or beside it. */
+static int32_t draw_threshold(trial *t, const int32_t *ranks, int32_t count)
 {
-    const int32_t key = keys[draw_between(t, 0, count - 1)];
-    return key + (int32_t)draw_between(t, -1, 1);
+    const int32_t rank = ranks[draw_between(t, 0, count - 1)];
+    return rank + (int32_t)draw_between(t, -1, 1);
 }
 
 static int32_t draw_row_count(trial *t)
@@ -40,18 +40,18 @@ static void set_row_work(trial *t, int64_t count, int bytes, int steps)
     t->work[INTEGER_STEPS] = count * steps;
 }
 
-static void check_code_values(trial *t)
+static void check_values_to_bits(trial *t)
 {
     const int32_t count = draw_row_count(t);
     const float *values = draw_floats(t, count, draw_kind(t, NOT_FINITE));
-    int32_t *keys = take(t, count, sizeof *keys), missing;
-    RUN(t, missing = t->kernels->trees->code_values(values, count, keys));
+    int32_t *ranks = take(t, count, sizeof *ranks), missing;
+    RUN(t, missing = t->kernels->trees->values_to_bits(values, count, ranks));
     set_row_work(t, count, 4, 8);
     for (int32_t i = 0; i < count; i++) {
         missing -= isnan(values[i]) != 0;
-        EXPECT(t, isnan(values[i]) ? keys[i] == 0 : value_of_code(keys[i]) == values[i]);
-        if (i > 0 && keys[i] && keys[i - 1])
-            EXPECT(t, (keys[i] < keys[i - 1]) == (values[i] < values[i - 1]));
+        EXPECT(t, isnan(values[i]) ? ranks[i] == 0 : bits_to_value(ranks[i]) == values[i]);
+        if (i > 0 && ranks[i] && ranks[i - 1])
+            EXPECT(t, (ranks[i] < ranks[i - 1]) == (values[i] < values[i - 1]));
     }
     EXPECT(t, missing == 0);
 }
@@ -59,286 +59,286 @@ static void check_code_values(trial *t)
 static void check_gather(trial *t)
 {
     const int32_t count = draw_row_count(t), all = 2 * count;
-    key_source source = {.stride = draw_size(t, 1, 3, 1)};
-    source.key_bytes = 1 << draw_size(t, 0, 2, 1);
-    source.zero_key = one_in(t, 2) ? MAX_TREE_ROWS : 0;
-    uint8_t *bytes = take(t, all * source.stride, (size_t)source.key_bytes);
-    for (int64_t i = 0; i < all * source.stride * source.key_bytes; i++)
+    rank_source source = {.stride = draw_size(t, 1, 3, 1)};
+    source.rank_bytes = 1 << draw_size(t, 0, 2, 1);
+    source.zero_rank = one_in(t, 2) ? MAX_TREE_ROWS : 0;
+    uint8_t *bytes = take(t, all * source.stride, (size_t)source.rank_bytes);
+    for (int64_t i = 0; i < all * source.stride * source.rank_bytes; i++)
         bytes[i] = one_in(t, 2) ? 0 : (uint8_t)draw_bits(t);
-    source.keys = bytes;
+    source.ranks = bytes;
     const int32_t *rows = draw_integers(t, count, 0, all - 1);
-    int32_t *keys = take(t, count + ROW_PADDING, sizeof *keys);
-    RUN(t, t->kernels->trees->gather(&source, rows, count, keys));
+    int32_t *ranks = take(t, count + ROW_PADDING, sizeof *ranks);
+    RUN(t, t->kernels->trees->gather(&source, rows, count, ranks));
     t->work[LOADS] = 2 * count;
     t->work[STORES] = count;
-    SAME_ITEMS(t, keys, count);
+    SAME_ITEMS(t, ranks, count);
     for (int32_t i = 0; i < count; i++) {
-        const int32_t key = source_key(&source, rows[i]);
-        EXPECT(t, keys[i] == (key ? key : source.zero_key));
+        const int32_t rank = source_rank(&source, rows[i]);
+        EXPECT(t, ranks[i] == (rank ? rank : source.zero_rank));
     }
 }
 
 static void check_find_range(trial *t)
 {
     const int32_t count = draw_row_count(t);
-    int32_t *keys = draw_keys(t, count);
-    key_range range;
-    RUN(t, range = t->kernels->trees->find_range(keys, count));
+    int32_t *ranks = draw_ranks(t, count);
+    rank_range range;
+    RUN(t, range = t->kernels->trees->find_range(ranks, count));
     set_row_work(t, count, 4, 2);
     SAME_ITEMS(t, &range, 1);
-    SAME_ITEMS(t, keys, count);
+    SAME_ITEMS(t, ranks, count);
 }
 
-/* ---- Screens ---- */
+/* ---- Gain bounds ---- */
 
-static void describe_classes(trial *t, node_image *image, int32_t classes)
+static void describe_classes(trial *t, quantized_node *q, int32_t classes)
 {
-    image->weight_planes = image->plane_count = image->channel_count = classes;
+    q->weight_counters = q->counter_count = q->term_count = classes;
     for (int32_t i = 0; i < classes; i++)
-        image->channels[i] = (channel){i, NO_PLANE, 0, 0, 0, 1, image->weight * 0x1p-20F};
-    for (int32_t row = 0; row < image->count; row++) {
-        image->planes[row] = (int32_t)draw_between(t, 0, classes - 1);
-        channel *c = &image->channels[image->planes[row]];
-        c->share += (float)image->amounts[row] / image->weight;
-        c->members |= row < SMALL_NODE ? lane_bit(row) : 0;
+        q->terms[i] = (gain_term){i, NO_COUNTER, 0, 0, 0, 1, q->weight * 0x1p-20F};
+    for (int32_t row = 0; row < q->count; row++) {
+        q->counters[row] = (int32_t)draw_between(t, 0, classes - 1);
+        gain_term *c = &q->terms[q->counters[row]];
+        c->share += (float)q->increments[row] / q->weight;
+        c->row_mask |= row < SMALL_NODE ? lane_bit(row) : 0;
     }
 }
 
-static void describe_target(trial *t, node_image *image)
+static void describe_target(trial *t, quantized_node *q)
 {
-    const int64_t layer = image->layers++ * image->stride;
-    image->weight_planes = image->channel_count = 1;
-    image->plane_count = 3;
-    image->channels[0] = (channel){1, 2, 1, first_lanes(image->count), 0, 1, 2.F * image->count};
-    for (int32_t row = 0; row < image->count; row++) {
-        image->amounts[layer + row] = (int32_t)draw_between(t, -(1 << 20), 1 << 20);
-        image->planes[layer + row] = image->amounts[layer + row] < 0 ? 2 : 1;
+    const int64_t update = q->updates++ * q->stride;
+    q->weight_counters = q->term_count = 1;
+    q->counter_count = 3;
+    q->terms[0] = (gain_term){1, 2, 1, first_lanes(q->count), 0, 1, 2.F * q->count};
+    for (int32_t row = 0; row < q->count; row++) {
+        q->increments[update + row] = (int32_t)draw_between(t, -(1 << 20), 1 << 20);
+        q->counters[update + row] = q->increments[update + row] < 0 ? 2 : 1;
     }
 }
 
-/* A node of some classes or of one target, as ledger_describe() would show it. */
-static node_image draw_node(trial *t, int32_t count)
+/* A node of some classes or of one target, as node_stats_prepare_bounds() would leave it. */
+static quantized_node draw_node(trial *t, int32_t count)
 {
     enum {
         MAX_CLASSES = 5,
-        MAX_LAYERS = 3
+        MAX_UPDATES = 3
     };
-    node_image image = {.count = count, .layers = 1, .stride = count + ROW_PADDING};
-    image.planes = take_zeroed(t, MAX_LAYERS * image.stride, sizeof(int32_t));
-    image.amounts = take_zeroed(t, MAX_LAYERS * image.stride, sizeof(int32_t));
-    image.channels = take(t, MAX_CLASSES, sizeof(channel));
+    quantized_node q = {.count = count, .updates = 1, .stride = count + ROW_PADDING};
+    q.counters = take_zeroed(t, MAX_UPDATES * q.stride, sizeof(int32_t));
+    q.increments = take_zeroed(t, MAX_UPDATES * q.stride, sizeof(int32_t));
+    q.terms = take(t, MAX_CLASSES, sizeof(gain_term));
     const int64_t heaviest = one_in(t, 2) ? 1 << 20 : 3;
     for (int32_t row = 0; row < count; row++)
-        image.total_amount += image.amounts[row] = (int32_t)draw_between(t, 1, heaviest);
-    image.weight = (float)image.total_amount;
-    image.weight_slack = heaviest > 3 ? (float)count : 0;
-    image.min_weight = one_in(t, 3) ? image.weight / 8 : 0.999F;
+        q.total_increment += q.increments[row] = (int32_t)draw_between(t, 1, heaviest);
+    q.weight = (float)q.total_increment;
+    q.weight_error = heaviest > 3 ? (float)count : 0;
+    q.min_weight = one_in(t, 3) ? q.weight / 8 : 0.999F;
     if (one_in(t, 2))
-        describe_target(t, &image);
+        describe_target(t, &q);
     else
-        describe_classes(t, &image, (int32_t)draw_size(t, 1, MAX_CLASSES, 3));
-    image.weight_per_d = image.plane_count > image.weight_planes ? 0x1p-20F : 0.7F;
-    image.margin = 1 + 0x1p-22F * (float)(image.channel_count + 32);
-    image.absolute_margin = 0x1p-40F * image.weight;
-    image.bucket_bits = (int32_t)draw_size(t, MIN_BUCKET_BITS, MAX_BUCKET_BITS, 8);
-    image.min_rows = one_in(t, 3) ? 2 + count / 8 : 1;
-    image.count_plane = NO_PLANE;
-    if (image.min_rows > 1) {
-        const int64_t layer = image.layers++ * image.stride;
-        image.count_plane = image.plane_count++;
+        describe_classes(t, &q, (int32_t)draw_size(t, 1, MAX_CLASSES, 3));
+    q.weight_per_d = q.counter_count > q.weight_counters ? 0x1p-20F : 0.7F;
+    q.margin = 1 + 0x1p-22F * (float)(q.term_count + 32);
+    q.absolute_margin = 0x1p-40F * q.weight;
+    q.bucket_bits = (int32_t)draw_size(t, MIN_BUCKET_BITS, MAX_BUCKET_BITS, 8);
+    q.min_rows = one_in(t, 3) ? 2 + count / 8 : 1;
+    q.row_counter = NO_COUNTER;
+    if (q.min_rows > 1) {
+        const int64_t update = q.updates++ * q.stride;
+        q.row_counter = q.counter_count++;
         for (int32_t row = 0; row < count; row++) {
-            image.planes[layer + row] = image.count_plane;
-            image.amounts[layer + row] = 1;
+            q.counters[update + row] = q.row_counter;
+            q.increments[update + row] = 1;
         }
     }
-    return image;
+    return q;
 }
 
-/* The margin is what a screen allows for its own rounding. */
-static double gain_tolerance(const node_image *image, float gain)
+/* The margin is what a gain bound allows for its own rounding. */
+static double gain_tolerance(const quantized_node *q, float gain)
 {
-    return fabsf(gain) * (image->margin - 1);
+    return fabsf(gain) * (q->margin - 1);
 }
 
 static void check_bound_rows(trial *t)
 {
-    const node_image image = draw_node(t, (int32_t)draw_size(t, 2, SMALL_NODE, SMALL_NODE));
-    const int32_t orderings = (int32_t)draw_size(t, 1, 7, 6);
-    const int32_t *keys = draw_keys(t, orderings * SMALL_NODE);
-    float *bounds = take(t, orderings, SMALL_NODE * sizeof *bounds), highest;
-    RUN(t, highest = t->kernels->trees->bound_rows(&image, keys, orderings, bounds));
+    const quantized_node q = draw_node(t, (int32_t)draw_size(t, 2, SMALL_NODE, SMALL_NODE));
+    const int32_t orders = (int32_t)draw_size(t, 1, 7, 6);
+    const int32_t *ranks = draw_ranks(t, orders * SMALL_NODE);
+    float *bounds = take(t, orders, SMALL_NODE * sizeof *bounds), highest;
+    RUN(t, highest = t->kernels->trees->bound_rows(&q, ranks, orders, bounds));
     /* A comparison and an addition for each pair of rows, once for weights and once for classes. */
-    t->work[INTEGER_STEPS] = 4 * orderings * image.count * image.count;
-    CLOSE_TO_PLAIN(t, highest, gain_tolerance(&image, highest));
-    for (int32_t i = 0; i < orderings * SMALL_NODE; i++)
-        if (i % SMALL_NODE < image.count)
-            CLOSE_TO_PLAIN(t, bounds[i], gain_tolerance(&image, bounds[i]));
+    t->work[INTEGER_STEPS] = 4 * orders * q.count * q.count;
+    CLOSE_TO_PLAIN(t, highest, gain_tolerance(&q, highest));
+    for (int32_t i = 0; i < orders * SMALL_NODE; i++)
+        if (i % SMALL_NODE < q.count)
+            CLOSE_TO_PLAIN(t, bounds[i], gain_tolerance(&q, bounds[i]));
 }
 
-static void check_reaching(trial *t)
+static void check_mask_at_least(trial *t)
 {
     const int32_t count = (int32_t)draw_size(t, 1, SMALL_NODE, SMALL_NODE);
     const float *bounds = draw_floats(t, SMALL_NODE, draw_kind(t, NOT_FINITE));
-    const float floor = bounds[draw_between(t, 0, count - 1)];
+    const float cutoff = bounds[draw_between(t, 0, count - 1)];
     uint32_t mask;
-    RUN(t, mask = t->kernels->trees->reaching(bounds, count, floor));
+    RUN(t, mask = t->kernels->trees->mask_at_least(bounds, count, cutoff));
     set_row_work(t, count, 4, 1);
     for (int lane = 0; lane < count; lane++)
-        EXPECT(t, (mask >> lane & 1) == (bounds[lane] >= floor));
+        EXPECT(t, (mask >> lane & 1) == (bounds[lane] >= cutoff));
 }
 
-static void check_up_to(trial *t)
+static void check_mask_up_to(trial *t)
 {
     const int32_t count = (int32_t)draw_size(t, 1, SMALL_NODE, SMALL_NODE);
-    const int32_t *keys = draw_keys(t, count), key = draw_threshold(t, keys, count);
+    const int32_t *ranks = draw_ranks(t, count), rank = draw_threshold(t, ranks, count);
     uint32_t mask;
-    RUN(t, mask = t->kernels->trees->up_to(keys, count, key));
+    RUN(t, mask = t->kernels->trees->mask_up_to(ranks, count, rank));
     set_row_work(t, count, 4, 1);
     for (int lane = 0; lane < SMALL_NODE; lane++)
-        EXPECT(t, (mask >> lane & 1) == (lane < count && keys[lane] <= key));
+        EXPECT(t, (mask >> lane & 1) == (lane < count && ranks[lane] <= rank));
 }
 
 static void check_fill_histogram(trial *t)
 {
-    const node_image image = draw_node(t, draw_row_count(t));
-    int32_t *keys = draw_keys(t, image.count);
-    const key_range range = t->kernels->trees->find_range(keys, image.count);
-    int32_t *histogram = take(t, histogram_cells(&image), sizeof *histogram);
-    RUN(t, t->kernels->trees->fill_histogram(&image, keys, range, histogram));
-    t->work[LOADS] = 3 * image.count * image.layers;
-    t->work[STORES] = image.count * image.layers;
-    SAME_ITEMS(t, histogram, histogram_cells(&image));
+    const quantized_node q = draw_node(t, draw_row_count(t));
+    int32_t *ranks = draw_ranks(t, q.count);
+    const rank_range range = t->kernels->trees->find_range(ranks, q.count);
+    int32_t *histogram = take(t, histogram_cells(&q), sizeof *histogram);
+    RUN(t, t->kernels->trees->fill_histogram(&q, ranks, range, histogram));
+    t->work[LOADS] = 3 * q.count * q.updates;
+    t->work[STORES] = q.count * q.updates;
+    SAME_ITEMS(t, histogram, histogram_cells(&q));
 }
 
 static void check_bound_buckets(trial *t)
 {
     const exact_trees_kernels *kernels = t->kernels->trees;
-    const node_image image = draw_node(t, SMALL_NODE + draw_row_count(t));
-    int32_t *keys = draw_keys(t, image.count);
-    const key_range range = kernels->find_range(keys, image.count);
-    const int32_t used = buckets_used(range, image.bucket_bits);
-    int32_t *histogram = take(t, histogram_cells(&image), sizeof *histogram);
-    kernels->fill_histogram(&image, keys, range, histogram);
-    int32_t *carries = take(t, image.channel_count, sizeof *carries);
+    const quantized_node q = draw_node(t, SMALL_NODE + draw_row_count(t));
+    int32_t *ranks = draw_ranks(t, q.count);
+    const rank_range range = kernels->find_range(ranks, q.count);
+    const int32_t used = buckets_used(range, q.bucket_bits);
+    int32_t *histogram = take(t, histogram_cells(&q), sizeof *histogram);
+    kernels->fill_histogram(&q, ranks, range, histogram);
+    int32_t *carries = take(t, q.term_count, sizeof *carries);
     int32_t *weights = take(t, used, sizeof *weights);
     float *bounds = take(t, used, sizeof *bounds);
     bucket_summary found;
-    RUN(t, found = kernels->bound_buckets(&image, histogram, range, carries, bounds, weights));
-    t->work[MULTIPLY_ADDS] = used * (7 * image.channel_count + 5);
+    RUN(t, found = kernels->bound_buckets(&q, histogram, range, carries, bounds, weights));
+    t->work[MULTIPLY_ADDS] = used * (7 * q.term_count + 5);
     SAME_ITEMS(t, weights, used);
-    CLOSE_TO_PLAIN(t, found.bound, gain_tolerance(&image, found.bound));
-    CLOSE_TO_PLAIN(t, found.likely, gain_tolerance(&image, found.bound));
+    CLOSE_TO_PLAIN(t, found.bound, gain_tolerance(&q, found.bound));
+    CLOSE_TO_PLAIN(t, found.likely, gain_tolerance(&q, found.bound));
     for (int32_t bucket = 0; bucket < used; bucket++)
-        CLOSE_TO_PLAIN(t, bounds[bucket], gain_tolerance(&image, bounds[bucket]));
+        CLOSE_TO_PLAIN(t, bounds[bucket], gain_tolerance(&q, bounds[bucket]));
 }
 
-/* ---- Passes over keys ---- */
+/* ---- Passes over ranks ---- */
 
 static void check_select(trial *t)
 {
-    const int32_t count = draw_row_count(t), *keys = draw_keys(t, count);
-    const int32_t lowest = draw_threshold(t, keys, count);
+    const int32_t count = draw_row_count(t), *ranks = draw_ranks(t, count);
+    const int32_t lowest = draw_threshold(t, ranks, count);
     const int32_t width = (int32_t)draw_size(t, 0, 1 << 28, 1024);
-    const key_range range = {lowest, lowest + width};
+    const rank_range range = {lowest, lowest + width};
     uint64_t *items = take(t, count, sizeof *items);
     int32_t found;
-    RUN(t, found = t->kernels->trees->select(keys, count, range, items));
+    RUN(t, found = t->kernels->trees->select(ranks, count, range, items));
     set_row_work(t, count, 4, 2);
     SAME_INTEGER(t, found);
     SAME_ITEMS(t, items, clamp(found, 0, count));
 }
 
-static int64_t *draw_amounts(trial *t, int32_t count)
+static int64_t *draw_addends(trial *t, int32_t count)
 {
-    int64_t *amounts = take(t, count + ROW_PADDING, sizeof *amounts);
+    int64_t *values = take(t, count + ROW_PADDING, sizeof *values);
     for (int32_t i = 0; i < count + ROW_PADDING; i++)
-        amounts[i] = draw_between(t, -((int64_t)1 << 50), (int64_t)1 << 50);
-    return amounts;
+        values[i] = draw_between(t, -((int64_t)1 << 50), (int64_t)1 << 50);
+    return values;
 }
 
 static void check_sum_up_to(trial *t)
 {
-    const int32_t count = draw_row_count(t), *keys = draw_keys(t, count);
-    const int32_t key = draw_threshold(t, keys, count);
-    const int64_t *amounts = draw_amounts(t, count);
+    const int32_t count = draw_row_count(t), *ranks = draw_ranks(t, count);
+    const int32_t rank = draw_threshold(t, ranks, count);
+    const int64_t *values = draw_addends(t, count);
     int64_t sum;
-    RUN(t, sum = t->kernels->trees->sum_up_to(keys, count, key, amounts));
+    RUN(t, sum = t->kernels->trees->sum_up_to(ranks, count, rank, values));
     set_row_work(t, count, 12, 3);
     SAME_INTEGER(t, sum);
 }
 
 static void check_sum_marked_up_to(trial *t)
 {
-    const int32_t count = draw_row_count(t), *keys = draw_keys(t, count);
-    const int32_t key = draw_threshold(t, keys, count), *marks = draw_integers(t, count, 0, 1);
-    const int64_t *amounts = draw_amounts(t, count);
+    const int32_t count = draw_row_count(t), *ranks = draw_ranks(t, count);
+    const int32_t rank = draw_threshold(t, ranks, count), *marks = draw_integers(t, count, 0, 1);
+    const int64_t *values = draw_addends(t, count);
     int64_t sum;
-    RUN(t, sum = t->kernels->trees->sum_marked_up_to(keys, count, key, amounts, marks));
+    RUN(t, sum = t->kernels->trees->sum_marked_up_to(ranks, count, rank, values, marks));
     set_row_work(t, count, 16, 4);
     SAME_INTEGER(t, sum);
 }
 
 static void check_count_up_to(trial *t)
 {
-    const int32_t count = draw_row_count(t), *keys = draw_keys(t, count);
-    const int32_t key = draw_threshold(t, keys, count);
+    const int32_t count = draw_row_count(t), *ranks = draw_ranks(t, count);
+    const int32_t rank = draw_threshold(t, ranks, count);
     int32_t found;
-    RUN(t, found = t->kernels->trees->count_up_to(keys, count, key));
+    RUN(t, found = t->kernels->trees->count_up_to(ranks, count, rank));
     set_row_work(t, count, 4, 2);
     SAME_INTEGER(t, found);
 }
 
-static void check_key_after(trial *t)
+static void check_next_rank(trial *t)
 {
-    const int32_t count = draw_row_count(t), *keys = draw_keys(t, count);
-    const int32_t key = draw_threshold(t, keys, count);
+    const int32_t count = draw_row_count(t), *ranks = draw_ranks(t, count);
+    const int32_t rank = draw_threshold(t, ranks, count);
     int32_t next;
-    RUN(t, next = t->kernels->trees->key_after(keys, count, key));
+    RUN(t, next = t->kernels->trees->next_rank(ranks, count, rank));
     set_row_work(t, count, 4, 2);
     SAME_INTEGER(t, next);
 }
 
-static void check_rank_keys(trial *t)
+static void check_count_smaller(trial *t)
 {
     const int32_t count = (int32_t)draw_size(t, 1, 257, 64);
-    int32_t *keys = draw_keys(t, count), *ranks = take(t, count + ROW_PADDING, sizeof *ranks);
-    RUN(t, t->kernels->trees->rank_keys(keys, count, ranks));
+    int32_t *ranks = draw_ranks(t, count), *counts = take(t, count + ROW_PADDING, sizeof *counts);
+    RUN(t, t->kernels->trees->count_smaller(ranks, count, counts));
     t->work[INTEGER_STEPS] = 2 * count * count;
-    SAME_ITEMS(t, ranks, count);
+    SAME_ITEMS(t, counts, count);
     for (int32_t i = 0; i < count; i++) {
         int32_t lower = 0;
         for (int32_t other = 0; other < count; other++)
-            lower += keys[other] < keys[i];
-        EXPECT(t, ranks[i] == lower);
+            lower += ranks[other] < ranks[i];
+        EXPECT(t, counts[i] == lower);
     }
 }
 
-static void check_hash_codes(trial *t)
+static void check_hash_categories(trial *t)
 {
-    const int32_t count = draw_row_count(t), missing_key = one_in(t, 2) ? INT32_MIN : INT32_MAX;
+    const int32_t count = draw_row_count(t), missing_rank = one_in(t, 2) ? INT32_MIN : INT32_MAX;
     const int64_t highest = ((int64_t)1 << draw_size(t, 0, 24, 8)) - 1;
     const int32_t *codes = draw_integers(t, count, -1, highest);
     const uint32_t seed = (uint32_t)draw_bits(t);
-    int32_t *keys = take(t, count + ROW_PADDING, sizeof *keys);
+    int32_t *ranks = take(t, count + ROW_PADDING, sizeof *ranks);
     int32_t *sides = take(t, count + ROW_PADDING, sizeof *sides);
     for (int32_t i = 0; i < count; i++)
-        keys[i] = codes[i] < 0 ? missing_key : code_of((float)codes[i]);
-    RUN(t, t->kernels->trees->hash_codes(keys, count, missing_key, seed, sides));
+        ranks[i] = codes[i] < 0 ? missing_rank : value_to_bits((float)codes[i]);
+    RUN(t, t->kernels->trees->hash_categories(ranks, count, missing_rank, seed, sides));
     set_row_work(t, count, 4, 16);
     SAME_ITEMS(t, sides, count);
     for (int32_t i = 0; i < count; i++)
-        EXPECT(t, sides[i] == (codes[i] < 0 ? missing_key > 0
+        EXPECT(t, sides[i] == (codes[i] < 0 ? missing_rank > 0
                                             : !hash_sends_left(seed, (uint32_t)codes[i])));
 }
 
 static const table_entry entries[] = {
-    KERNEL(exact_trees_kernels, code_values),      KERNEL(exact_trees_kernels, gather),
+    KERNEL(exact_trees_kernels, values_to_bits),   KERNEL(exact_trees_kernels, gather),
     KERNEL(exact_trees_kernels, find_range),       KERNEL(exact_trees_kernels, bound_rows),
-    KERNEL(exact_trees_kernels, reaching),         KERNEL(exact_trees_kernels, up_to),
+    KERNEL(exact_trees_kernels, mask_at_least),    KERNEL(exact_trees_kernels, mask_up_to),
     KERNEL(exact_trees_kernels, fill_histogram),   KERNEL(exact_trees_kernels, bound_buckets),
     KERNEL(exact_trees_kernels, select),           KERNEL(exact_trees_kernels, sum_up_to),
     KERNEL(exact_trees_kernels, sum_marked_up_to), KERNEL(exact_trees_kernels, count_up_to),
-    KERNEL(exact_trees_kernels, key_after),        KERNEL(exact_trees_kernels, rank_keys),
-    KERNEL(exact_trees_kernels, hash_codes),
+    KERNEL(exact_trees_kernels, next_rank),        KERNEL(exact_trees_kernels, count_smaller),
+    KERNEL(exact_trees_kernels, hash_categories),
 };
 const checklist tree_checks = CHECKLIST(exact_trees_kernels, entries);
