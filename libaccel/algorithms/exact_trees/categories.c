@@ -72,8 +72,9 @@ static void check_rows(void *work, int64_t begin, int64_t end, int worker)
         c->failed = true;
 }
 
-static accel_status check_codes(const tree_problem *p, const accel_matrix *X)
+static accel_status check_codes(const tree_problem *p)
 {
+    const accel_matrix *X = &p->view;
     code_check c = {p->options.category_counts, X, false};
     TRY(job_parallel(p->job, X->rows, step_for_cost(X->columns), check_rows, &c));
     const int64_t at = c.failed ? find_bad_code(c.counts, X, 0, X->rows) : -1;
@@ -102,11 +103,11 @@ static accel_status check_given_columns(const tree_problem *p, const ranked_colu
     return ACCEL_OK;
 }
 
-accel_status categories_check(tree_problem *p, const accel_matrix *X)
+accel_status categories_check(tree_problem *p)
 {
     accel_forest_options *o = &p->options;
     bool any = false;
-    for (int64_t feature = 0; o->category_counts && feature < X->columns; feature++) {
+    for (int64_t feature = 0; o->category_counts && feature < p->view.columns; feature++) {
         TRY(check_feature(p, feature));
         any |= is_categorical(p, feature);
     }
@@ -115,6 +116,6 @@ accel_status categories_check(tree_problem *p, const accel_matrix *X)
         return ACCEL_OK;
     }
     TRY(check_settings(p));
-    TRY(check_codes(p, X));
+    TRY(check_codes(p));
     return p->given_columns ? check_given_columns(p, p->given_columns) : ACCEL_OK;
 }

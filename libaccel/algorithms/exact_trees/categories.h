@@ -6,6 +6,6 @@
 
 /* Checks `category_counts` against the other options and the targets, then checks that X holds
  * valid category codes. Sets `category_counts` to null if no feature is categorical. */
-accel_status categories_check(tree_problem *p, const accel_matrix *X);
+accel_status categories_check(tree_problem *p);
 
 #endif

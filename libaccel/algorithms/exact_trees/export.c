@@ -94,8 +94,9 @@ static accel_status export_to_own_arrays(tree_export *e, arena *memory)
 }
 
 /* Null if no feature is categorical, or with `memory` failed. */
-static accel_category_list *list_categories(const tree_problem *p, arena *memory, int64_t features)
+static accel_category_list *list_categories(const tree_problem *p, arena *memory)
 {
+    const int64_t features = p->view.columns;
     const int64_t *counts = p->options.category_counts;
     accel_category_list *lists = counts ? arena_alloc(memory, features, sizeof *lists) : NULL;
     for (int64_t feature = 0; lists && feature < features; feature++)
@@ -103,16 +104,16 @@ static accel_category_list *list_categories(const tree_problem *p, arena *memory
     return lists;
 }
 
-static accel_status make_forest(tree_export *e, arena *memory, int64_t features, accel_forest **out)
+static accel_status make_forest(tree_export *e, arena *memory, accel_forest **out)
 {
     const tree_problem *p = e->problem;
     accel_forest *forest = arena_alloc_zeroed(memory, 1, sizeof *forest);
-    const accel_category_list *lists = list_categories(p, memory, features);
+    const accel_category_list *lists = list_categories(p, memory);
     TRY(export_to_own_arrays(e, memory));
     forest->ensemble = (accel_ensemble){.size = forest_ensemble_size(lists != NULL),
                                         .trees = e->trees,
                                         .tree_count = p->options.trees,
-                                        .features = features,
+                                        .features = p->view.columns,
                                         .outputs = p->outputs,
                                         .classes = p->classes,
                                         .layout = lists ? p->layout : NULL,
@@ -122,12 +123,11 @@ static accel_status make_forest(tree_export *e, arena *memory, int64_t features,
     return ACCEL_OK;
 }
 
-accel_status export_trees(const tree_problem *p, compact_tree *grown, int64_t features,
-                          accel_forest **forest)
+accel_status export_trees(const tree_problem *p, compact_tree *grown, accel_forest **forest)
 {
     tree_export e = {.problem = p, .grown = grown};
     arena memory = {0};
-    const accel_status status = forest               ? make_forest(&e, &memory, features, forest)
+    const accel_status status = forest               ? make_forest(&e, &memory, forest)
                                 : p->options.storage ? export_to_own_arrays(&e, &memory)
                                                      : export_through_one_buffer(p, grown, &memory);
     arena_release(&memory);

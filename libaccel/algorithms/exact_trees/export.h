@@ -6,7 +6,6 @@
 #include "libaccel/algorithms/exact_trees/compact_tree.h"
 
 /* Releases each compact tree as soon as it is expanded. `forest` may be null. */
-accel_status export_trees(const tree_problem *p, compact_tree *grown, int64_t features,
-                          accel_forest **forest);
+accel_status export_trees(const tree_problem *p, compact_tree *grown, accel_forest **forest);
 
 #endif

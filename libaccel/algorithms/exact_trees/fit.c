@@ -184,14 +184,14 @@ static accel_status grow_and_release(fit *f)
     return status;
 }
 
-static accel_status run(fit *f, arena *memory, const accel_matrix *X, accel_forest **forest)
+static accel_status run(fit *f, arena *memory, accel_forest **forest)
 {
     const int64_t trees = f->problem.options.trees;
     f->grown = arena_alloc_zeroed(memory, trees, sizeof *f->grown);
     TRY(job_check_memory(f->problem.job, memory));
     accel_status status = grow_and_release(f);
     if (status == ACCEL_OK)
-        status = export_trees(&f->problem, f->grown, X->columns, forest);
+        status = export_trees(&f->problem, f->grown, forest);
     for (int64_t t = 0; t < min(trees, f->next_tree); t++)
         arena_release(&f->grown[t].memory);
     return status;
@@ -214,7 +214,7 @@ accel_status forest_fit(job *j, const accel_matrix *X, const ranked_columns *col
     fit f = {0};
     accel_status status = problem_create(&f.problem, j, &memory, X, columns, y, options);
     if (status == ACCEL_OK)
-        status = run(&f, &memory, X, forest);
+        status = run(&f, &memory, forest);
     arena_release(&memory);
     return status;
 }

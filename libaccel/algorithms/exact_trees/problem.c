@@ -104,12 +104,12 @@ static accel_status read_targets(tree_problem *p, arena *memory, const table *y)
     return ACCEL_OK;
 }
 
-static accel_status check_monotonic(const tree_problem *p, int64_t features)
+static accel_status check_monotonic(const tree_problem *p)
 {
     const int8_t *directions = p->options.monotonic;
     if (directions && (p->outputs > 1 || p->classes > 2))
         return job_reject(p->job, "monotonic needs one output, and at most two classes");
-    for (int64_t f = 0; directions && f < features; f++)
+    for (int64_t f = 0; directions && f < p->view.columns; f++)
         if (directions[f] < -1 || directions[f] > 1)
             return job_reject(p->job, "monotonic has %d, which is not -1, 0 or 1", directions[f]);
     return ACCEL_OK;
@@ -149,8 +149,8 @@ accel_status problem_create(tree_problem *p, job *j, arena *memory, const accel_
                                             : read_targets(p, memory, &y));
     TRY(check_limit(j, ACCEL_UNSUPPORTED, "the number of values in a node", problem_width(p),
                     MAX_NODE_VALUES));
-    TRY(check_monotonic(p, features));
-    TRY(categories_check(p, X));
+    TRY(check_monotonic(p));
+    TRY(categories_check(p));
     TRY(list_weighted_rows(p, memory, rows));
 
     accel_forest_options *o = &p->options;
