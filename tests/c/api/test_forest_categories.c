@@ -1,4 +1,5 @@
 /* Growing trees on categorical features from C, and into a caller's layout. */
+#include "../support/forest_checks.h"
 #include "../support/support.h"
 
 #include <math.h>
@@ -170,45 +171,11 @@ Test(forest_categories, random_splits_hash_any_number_of_categories)
     check_lone_tree(options, ACCEL_SPLIT_HASH);
 }
 
-static bool take_if_same(void *user, int64_t index, const accel_tree *tree, int64_t depth)
-{
-    const accel_tree *other = &accel_forest_ensemble(user)->trees[index];
-    return depth > 0 && tree->node_count == other->node_count &&
-           same_bytes(tree->nodes, other->nodes,
-                      (size_t)tree->node_count * sizeof(accel_categorical_node));
-}
-
 Test(forest_categories, the_seed_alone_decides_the_forest)
 {
-    for (int variant = 0; variant < 16; variant++) {
-        accel_forest_options options = make_problem((accel_criterion)(variant % 4), 256);
-        options.splitter = (accel_splitter)(variant / 4 % 2);
-        double *weights = scratch(ROWS, sizeof *weights);
-        for (int row = 0; row < ROWS; row++)
-            weights[row] = row % 7 * uniform();
-        if (variant >= 8) {
-            options.weights = weights;
-            options.max_leaf_nodes = 30;
-            options.min_samples_leaf = 3;
-        }
-        accel_forest *forest = NULL;
-        accel_columns *columns = NULL;
-        use_target(0);
-        ASSERT_OK(accel_context_set_threads(context, 1));
-        ASSERT_OK(accel_forest_fit(context, &X, &y, &options, &forest));
-
-        const accel_matrix other = with_layout(&X, (layout)(variant % LAYOUT_COUNT));
-        ASSERT_OK(accel_columns_create(context, &other, &columns));
-        ASSERT_OK(accel_context_set_threads(context, 7));
-        options.taker = take_if_same;
-        options.user = forest;
-        for (int t = 0; t < TARGET_COUNT; t++) {
-            use_target(t);
-            options.columns = t ? NULL : columns;
-            ASSERT_OK(accel_forest_fit(context, &other, &y, &options, NULL));
-        }
-        accel_columns_destroy(columns);
-        accel_forest_destroy(forest);
+    for (int variant = 0; variant < FIT_VARIANTS; variant++) {
+        const accel_forest_options options = make_problem((accel_criterion)(variant % 4), 256);
+        assert_seed_decides_forest(&X, &y, options, variant);
     }
 }
 
@@ -318,7 +285,7 @@ Test(forest_categories, the_side_of_missing_values_can_be_drawn_first)
         options.taker = NULL;
         ASSERT_OK(accel_forest_fit(context, &X, &y, &options, &forest));
         options.missing_side_first = true;
-        options.taker = take_if_same;
+        options.taker = accept_if_same;
         options.user = forest;
         /* Only that column has missing values, and a split on categories draws no threshold. */
         ASSERT_STATUS(accel_forest_fit(context, &X, &y, &options, NULL),
@@ -376,7 +343,7 @@ Test(forest_categories, settings_that_categories_rule_out_are_named)
     options = good;
     options.layout = &nodes;
     assert_refused(&options, ACCEL_INVALID_ARGUMENT, "forest must be null");
-    options.taker = take_if_same;
+    options.taker = accept_if_same;
     nodes.split_kind = nodes.categories = ACCEL_NO_FIELD;
     assert_refused(&options, ACCEL_INVALID_ARGUMENT, "need a layout that has a split_kind");
     nodes.left = nodes.right;

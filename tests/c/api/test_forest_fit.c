@@ -1,5 +1,5 @@
 /* Growing trees from C: the splits against their definition, the callbacks, and bad arguments. */
-#include "../support/oracles.h"
+#include "../support/forest_checks.h"
 #include "../support/support.h"
 
 #include <math.h>
@@ -102,52 +102,11 @@ Test(forest_fit, every_split_is_a_best_one)
     }
 }
 
-static bool same_tree(const accel_tree *a, const accel_tree *b)
-{
-    return a->node_count == b->node_count &&
-           same_bytes(a->nodes, b->nodes, (size_t)a->node_count * sizeof *a->nodes);
-}
-
-static bool take_if_same(void *user, int64_t index, const accel_tree *tree, int64_t depth)
-{
-    return depth > 0 && same_tree(tree, &accel_forest_ensemble(user)->trees[index]);
-}
-
 Test(forest_fit, the_seed_alone_decides_the_forest)
 {
-    for (int variant = 0; variant < 16; variant++) {
-        accel_forest_options options = make_problem((accel_criterion)(variant % 4));
-        options.splitter = (accel_splitter)(variant / 4 % 2);
-        double *weights = scratch(ROWS, sizeof *weights);
-        for (int row = 0; row < ROWS; row++)
-            weights[row] = row % 7 * uniform();
-        if (variant >= 8) {
-            options.weights = weights;
-            options.max_leaf_nodes = 30;
-            options.min_samples_leaf = 3;
-        }
-        accel_forest *forest = NULL;
-        accel_columns *columns = NULL;
-        use_target(0);
-        ASSERT_OK(accel_context_set_threads(context, 1));
-        ASSERT_OK(accel_forest_fit(context, &X, &y, &options, &forest));
-        const accel_tree *trees = accel_forest_ensemble(forest)->trees;
-        cr_assert(!same_tree(&trees[0], &trees[1]));
-
-        const accel_matrix other = with_layout(&X, (layout)(variant % LAYOUT_COUNT));
-        ASSERT_OK(accel_columns_create(context, &other, &columns));
-        ASSERT_OK(accel_context_set_threads(context, 7));
-        options.taker = take_if_same;
-        options.user = forest;
-        for (int t = 0; t < TARGET_COUNT; t++) {
-            use_target(t);
-            options.columns = t ? NULL : columns;
-            ASSERT_OK(accel_forest_fit(context, &other, &y, &options, NULL));
-        }
-        options.seed++;
-        ASSERT_STATUS(accel_forest_fit(context, &X, &y, &options, NULL), ACCEL_CANCELLED);
-        accel_columns_destroy(columns);
-        accel_forest_destroy(forest);
+    for (int variant = 0; variant < FIT_VARIANTS; variant++) {
+        const accel_forest_options options = make_problem((accel_criterion)(variant % 4));
+        assert_seed_decides_forest(&X, &y, options, variant);
     }
 }
 
@@ -175,7 +134,7 @@ static bool take_from_room(void *user, int64_t index, const accel_tree *tree, in
 {
     const store *s = user;
     return tree->nodes == s->nodes[index] && tree->values == s->values[index] &&
-           take_if_same(s->expected, index, tree, depth);
+           accept_if_same(s->expected, index, tree, depth);
 }
 
 Test(forest_fit, trees_can_be_written_to_the_callers_storage)
@@ -300,7 +259,7 @@ Test(forest_fit, an_infinity_that_no_node_reads_is_refused_unless_assumed_away)
         assert_refused(&options, "at index 1998");
         accel_forest_options trusting = options;
         trusting.assume_finite = true;
-        trusting.taker = take_if_same;
+        trusting.taker = accept_if_same;
         trusting.user = expected;
         ASSERT_OK(accel_forest_fit(context, &X, &y, &trusting, NULL));
 
