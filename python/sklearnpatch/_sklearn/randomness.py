@@ -1,4 +1,4 @@
-"""Random numbers that a failed or unsupported fit gives back."""
+"""Random generators for fits: cheap to seed, and rewound if a fit fails or falls back."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,12 +8,12 @@ from typing import Any
 from numpy.random import RandomState
 from sklearn.utils import check_random_state
 
-_spare_generators: list[RandomState] = []
+_generator_pool: list[RandomState] = []
 
 
 @contextmanager
 def rewound_on_failure(seed: Any) -> Iterator[RandomState]:
-    """Lend the block the generator for a `random_state`, so that a fallback draws the same."""
+    """Yield the generator for a `random_state`. An error rewinds it, so a fallback draws alike."""
     if isinstance(seed, Integral):
         with seeded(int(seed)) as random_state:
             yield random_state
@@ -29,11 +29,11 @@ def rewound_on_failure(seed: Any) -> Iterator[RandomState]:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[RandomState]:
-    """Lend the block a generator. Seeding an old one costs a small part of making a new one."""
+    """Yield a generator, for this block only. Reseeding one is far cheaper than making one."""
     try:
-        random_state = _spare_generators.pop()
+        random_state = _generator_pool.pop()
     except IndexError:
         random_state = RandomState()
     random_state.seed(seed)
     yield random_state
-    _spare_generators.append(random_state)
+    _generator_pool.append(random_state)

@@ -1,4 +1,4 @@
-"""The private steps through which trees, forests and gradient boosting are fitted."""
+"""scikit-learn's private names and steps for fitting trees, forests and gradient boosting."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -14,8 +14,8 @@ private = PrivateNames(
     boosting_stage="sklearn.ensemble._gb:BaseGradientBoosting._fit_stage",
     boosting_stages="sklearn.ensemble._gb:BaseGradientBoosting._fit_stages",
     forest_make_tree="sklearn.ensemble:BaseEnsemble._make_estimator",
-    tree_builder="sklearn.tree._classes:DepthFirstTreeBuilder",
-    tree_builder_by_gain="sklearn.tree._classes:BestFirstTreeBuilder",
+    depth_first_builder="sklearn.tree._classes:DepthFirstTreeBuilder",
+    best_first_builder="sklearn.tree._classes:BestFirstTreeBuilder",
     tree_fit="sklearn.tree._classes:BaseDecisionTree._fit",
     tree_prune="sklearn.tree._classes:BaseDecisionTree._prune_tree",
     tree_splitters="sklearn.tree._classes:DENSE_SPLITTERS",
@@ -25,7 +25,7 @@ __getattr__ = partial(getattr, private)
 
 # Whether a random split draws the side of missing values before its threshold.
 DRAWS_MISSING_SIDE_FIRST = RELEASE >= (1, 10)
-# Earlier releases try other splits of a feature that has NaN than libaccel does.
+# On a feature that has NaN, earlier releases do not try the same splits as libaccel.
 NAN_SPLITS_DIFFER = RELEASE < (1, 9)
 
 # The methods through which gradient boosting fits all its stages, and one.
@@ -65,8 +65,8 @@ def boosting_generator(booster: Any) -> Any:
     return booster._rng
 
 
-def draws_own_bootstraps() -> bool:
-    """Whether the helpers that get a tree's seed are sklearn's, which take a generator as well."""
+def has_upstream_bootstrap() -> bool:
+    """Whether the bootstrap helpers are sklearn's own, which accept a generator for a seed."""
     return first_replaced(_BOOTSTRAP_HELPERS) is None
 
 
@@ -99,7 +99,7 @@ class BuildRequest(NamedTuple):
 
 
 class InputChecks(NamedTuple):
-    """Stand in for checks that a tree's `_fit` makes. Each gets sklearn's as its first argument."""
+    """Replacements for the checks in a tree's `_fit`. Each gets sklearn's as its first argument."""
 
     array: Callable[..., Any]
     data: Callable[..., Any]
@@ -119,18 +119,18 @@ def fit_without_building(
     tree: Any, X: Any, y: Any, checks: InputChecks, **arguments: Any
 ) -> BuildRequest:
     """Run sklearn's `_fit`, which checks everything and sets the attributes, but grow no nodes."""
-    noted: dict[str, Any] = {}
+    recorded: dict[str, Any] = {}
 
     def splitter(kind: type, criterion: Any, max_features: int, *others: Any) -> None:
-        noted["is_upstream"] = is_upstream(kind) and is_upstream(type(criterion))
-        noted.update(max_features=max_features, random_state=others[2], monotonic=others[3])
+        recorded["is_upstream"] = is_upstream(kind) and is_upstream(type(criterion))
+        recorded.update(max_features=max_features, random_state=others[2], monotonic=others[3])
 
     def build(structure: Any, X: Any, y: Any, weights: Any, columns_with_nan: Any) -> None:
-        noted.update(X=X, y=y, weights=weights, columns_with_nan=columns_with_nan)
-        noted["category_counts"] = getattr(structure, "_n_categories", None)
+        recorded.update(X=X, y=y, weights=weights, columns_with_nan=columns_with_nan)
+        recorded["category_counts"] = getattr(structure, "_n_categories", None)
 
     def builder(_: Any, split: int, leaf: int, __: float, depth: int, *others: Any) -> Any:
-        noted["limits"] = (depth, others[0] if len(others) > 1 else 0, split, leaf)
+        recorded["limits"] = (depth, others[0] if len(others) > 1 else 0, split, leaf)
         return SimpleNamespace(build=build)
 
     splitters = {name: partial(splitter, kind) for name, kind in private.tree_splitters.items()}
@@ -148,12 +148,12 @@ def fit_without_building(
         DepthFirstTreeBuilder=builder,
         BestFirstTreeBuilder=builder,
     )(tree, X, y, **arguments)
-    return BuildRequest(**noted)
+    return BuildRequest(**recorded)
 
 
 @cache
 def splits_any_gap() -> bool:
-    """1.7 was meant to leave values within 1e-7 together, but its builds do not."""
+    """Whether this release splits values closer than 1e-7, as builds of 1.7 do by mistake."""
     from sklearn.tree import DecisionTreeRegressor
 
     tree = DecisionTreeRegressor(random_state=0)

@@ -1,8 +1,8 @@
-"""How a `tree_` lies in memory, so that the binding can read and fill it in place.
+"""The memory layout of a `tree_`, so that the binding can read and fill it in place.
 
-Its nodes are described by NODE_DTYPE. Its own fields are found by a probe: asking each tree for its
-state takes several times as long as sklearn's boosting spends on a few rows, and setting a state
-copies the tree on one thread. Where the probe fails, the state is used after all.
+NODE_DTYPE describes its nodes, and a probe finds the offsets of its own C fields. That avoids
+`__getstate__`, which takes several times as long as sklearn's boosting spends predicting a few
+rows, and `__setstate__`, which copies the tree on one thread. If the probe fails, those are used.
 """
 
 import ctypes
@@ -42,8 +42,8 @@ _CATEGORICAL_FIELDS: dict[str, np.dtype[Any]] = {
 }
 _NO_FIELD = -1
 
-# Sizes that nothing else in a tree equals.
-_FEATURES, _OUTPUTS, _CLASSES, _ROOM, _NODES = 2, 3, 7, 13, 11
+# The probe tree's sizes, chosen so that no two of its fields are equal.
+_FEATURES, _OUTPUTS, _CLASSES, _CAPACITY, _NODES = 2, 3, 7, 13, 11
 
 
 class NodeLayout(NamedTuple):
@@ -68,7 +68,7 @@ class NodeLayout(NamedTuple):
 
 
 class TreeLayout(NamedTuple):
-    """A class, and the offsets in bytes of four of its objects' words."""
+    """The class of `tree_`, and the byte offsets of four of its C fields."""
 
     kind: type
     nodes: int
@@ -86,7 +86,7 @@ def _expected_fields(node_type: np.dtype[Any]) -> dict[str, np.dtype[Any]]:
 
 
 def changed_layouts() -> list[str]:
-    """Fields may move. One that is missing, unknown or of another type is a change."""
+    """Describe any node field that is missing, unknown or of another type. Fields may move."""
     if missing := private.missing():
         return missing
     node_type = np.dtype(private.node_type)
@@ -103,7 +103,7 @@ def changed_layouts() -> list[str]:
 
 
 def layout_of(node_type: np.dtype[Any]) -> NodeLayout:
-    """Describe nodes that have the fields which we know, wherever those lie."""
+    """Return the layout of a node type that has the expected fields, at any offsets."""
     fields: Any = node_type.fields
     offsets = [fields[name][1] for name in _expected_fields(node_type)]
     aliases = _split_kinds.paths if has_split_kinds(node_type) else ()
@@ -126,8 +126,8 @@ def tree_arrays(structures: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
 def tree_maker(empty: Any) -> Callable[..., Any]:
     """Return the binding's `make_tree`, which makes a `tree_` of the same shape as this empty one.
 
-    With no arguments that is empty too, to be filled in place. Where `tree_layout()` is None, the
-    binding gives it the bytes of the nodes, those of the values, and the depth.
+    Called with no arguments, it makes an empty one for the binding to fill in place. Where
+    `tree_layout()` is None, the binding passes the bytes of the nodes and values, and the depth.
     """
     kind, arguments, state = empty.__reduce__()
 
@@ -145,7 +145,7 @@ def tree_maker(empty: Any) -> Callable[..., Any]:
 
 @functools.cache
 def tree_layout() -> TreeLayout | None:
-    """Search a small tree for the words that its state implies. None unless each is there once."""
+    """Find each field by searching a small tree's memory for its value. None unless unambiguous."""
     try:
         tree = _probe_tree()
     except (TypeError, ValueError, KeyError, AttributeError):
@@ -154,17 +154,20 @@ def tree_layout() -> TreeLayout | None:
     (nodes,), (values,) = tree_arrays([tree])
     words = np.frombuffer(ctypes.string_at(id(tree), kind.__basicsize__), dtype=np.intp)
     wanted = nodes.ctypes.data, values.ctypes.data, len(nodes), _OUTPUTS * _CLASSES
-    places = [np.flatnonzero(words == word).tolist() for word in wanted]
-    if any(len(found) != 1 for found in places):
+    offsets = [np.flatnonzero(words == word).tolist() for word in wanted]
+    if any(len(found) != 1 for found in offsets):
         return None
-    return TreeLayout(kind, *(found * words.itemsize for (found,) in places))
+    return TreeLayout(kind, *(found * words.itemsize for (found,) in offsets))
 
 
 def _probe_tree() -> Any:
     arguments = [_FEATURES, np.full(_OUTPUTS, _CLASSES, dtype=np.intp), _OUTPUTS]
     if has_split_kinds(private.node_type):
         arguments.append(np.full(_FEATURES, -1, dtype=np.intp))
-    nodes, values = np.zeros(_ROOM, private.node_type), np.zeros((_ROOM, _OUTPUTS, _CLASSES))
+    nodes, values = (
+        np.zeros(_CAPACITY, private.node_type),
+        np.zeros((_CAPACITY, _OUTPUTS, _CLASSES)),
+    )
     tree = tree_maker(private.structure(*arguments))(nodes.tobytes(), values.tobytes())
     tree.node_count = _NODES
     return tree

@@ -19,18 +19,18 @@ enum {
 static accel_matrix X, y;
 static int64_t counts[COLUMNS];
 
-/* The last column has `most` categories, and the first has one that no row has. */
-static accel_forest_options make_problem(accel_criterion criterion, int most)
+/* The last column has `last_count` categories, and the first has one that no row has. */
+static accel_forest_options make_problem(accel_criterion criterion, int last_count)
 {
     double *values = scratch(ROWS * COLUMNS, sizeof *values);
     double *targets = scratch(ROWS, sizeof *targets);
-    memcpy(counts, (int64_t[]){FEW_CATEGORIES, -1, 3, most}, sizeof counts);
+    memcpy(counts, (int64_t[]){FEW_CATEGORIES, -1, 3, last_count}, sizeof counts);
     for (int row = 0; row < ROWS; row++) {
         double *own = values + row * COLUMNS;
         own[0] = 1 + floor(uniform() * (FEW_CATEGORIES - 1));
         own[NUMERIC] = floor(uniform() * 8);
         own[2] = uniform() < 0.2 ? NAN : floor(uniform() * 3);
-        own[3] = floor(uniform() * most);
+        own[3] = floor(uniform() * last_count);
         const double signal = fmod(own[0], 2) + own[NUMERIC] / 8 + fmod(own[3], 3) + 2 * uniform();
         targets[row] = criterion <= ACCEL_ENTROPY ? signal > 3 : signal;
     }
@@ -135,7 +135,7 @@ static void check_subtree(const accel_tree *tree, int64_t index, const bool *ins
 }
 
 /* Its nodes hold the rows that their splits send them, and prediction agrees. */
-static void check_lone_tree(accel_forest_options options, accel_split_kind kind)
+static void check_single_tree(accel_forest_options options, accel_split_kind kind)
 {
     options.trees = 1;
     options.bootstrap_rows = 0;
@@ -160,15 +160,15 @@ static void check_lone_tree(accel_forest_options options, accel_split_kind kind)
 
 Test(forest_categories, every_split_is_the_best_of_all_subsets)
 {
-    check_lone_tree(make_problem(ACCEL_SQUARED_ERROR, FEW_CATEGORIES), ACCEL_SPLIT_BITSET);
-    check_lone_tree(make_problem(ACCEL_GINI, FEW_CATEGORIES), ACCEL_SPLIT_BITSET);
+    check_single_tree(make_problem(ACCEL_SQUARED_ERROR, FEW_CATEGORIES), ACCEL_SPLIT_BITSET);
+    check_single_tree(make_problem(ACCEL_GINI, FEW_CATEGORIES), ACCEL_SPLIT_BITSET);
 }
 
 Test(forest_categories, random_splits_hash_any_number_of_categories)
 {
     accel_forest_options options = make_problem(ACCEL_SQUARED_ERROR, 1 << 24);
     options.splitter = ACCEL_RANDOM_SPLITS;
-    check_lone_tree(options, ACCEL_SPLIT_HASH);
+    check_single_tree(options, ACCEL_SPLIT_HASH);
 }
 
 Test(forest_categories, the_seed_alone_decides_the_forest)
@@ -220,7 +220,7 @@ static const accel_node_layout foreign_layout = {.size = sizeof foreign_layout,
 
 typedef struct {
     accel_forest *expected;
-    int64_t unmade_splits;
+    int64_t unapplied_splits;
 } comparison;
 
 static bool compare_foreign(void *user, int64_t index, const accel_tree *tree, int64_t depth)
@@ -246,7 +246,7 @@ static bool compare_foreign(void *user, int64_t index, const accel_tree *tree, i
                                node->left};
         const foreign_node *found = (const foreign_node *)tree->nodes + n;
         if (node->left < 0 && found->split_kind != wanted.split_kind) {
-            c->unmade_splits++;
+            c->unapplied_splits++;
             wanted.split_kind = found->split_kind;
             wanted.categories = found->categories;
             wanted.missing_left = found->missing_left;
@@ -269,7 +269,7 @@ Test(forest_categories, nodes_can_be_written_in_the_callers_layout)
         options.taker = compare_foreign;
         options.user = &c;
         ASSERT_OK(accel_forest_fit(context, &X, &y, &options, NULL));
-        cr_assert_eq(c.unmade_splits > 0, classes && best_first);
+        cr_assert_eq(c.unapplied_splits > 0, classes && best_first);
         accel_forest_destroy(c.expected);
     }
 }

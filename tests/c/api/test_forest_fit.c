@@ -121,7 +121,8 @@ typedef struct {
     double *values[STORED_TREES];
 } store;
 
-static bool give_room(void *user, int64_t index, int64_t count, accel_node **nodes, double **values)
+static bool allocate_arrays(void *user, int64_t index, int64_t count, accel_node **nodes,
+                            double **values)
 {
     store *s = user;
     *nodes = s->nodes[index] = realloc(s->nodes[index], (size_t)count * sizeof **nodes);
@@ -130,7 +131,7 @@ static bool give_room(void *user, int64_t index, int64_t count, accel_node **nod
     return index != s->refused_tree;
 }
 
-static bool take_from_room(void *user, int64_t index, const accel_tree *tree, int64_t depth)
+static bool accept_if_in_storage(void *user, int64_t index, const accel_tree *tree, int64_t depth)
 {
     const store *s = user;
     return tree->nodes == s->nodes[index] && tree->values == s->values[index] &&
@@ -144,8 +145,8 @@ Test(forest_fit, trees_can_be_written_to_the_callers_storage)
     store s = {.width = y.columns, .refused_tree = -1};
     ASSERT_OK(accel_forest_fit(context, &X, &y, &options, &s.expected));
     ASSERT_OK(accel_context_set_threads(context, 3));
-    options.storage = give_room;
-    options.taker = take_from_room;
+    options.storage = allocate_arrays;
+    options.taker = accept_if_in_storage;
     options.user = &s;
     ASSERT_OK(accel_forest_fit(context, &X, &y, &options, NULL));
 

@@ -1,7 +1,7 @@
-"""The categorical features of trees and forests, and plain rows that need no encoder.
+"""Describing a tree model's categorical features to libaccel, and predicting without the encoder.
 
-scikit-learn's encoder takes far longer than the trees do. libaccel looks numeric categories up
-itself, and a pandas column's are looked up once for each of its levels.
+scikit-learn's encoder takes far longer than the trees do. So libaccel looks numeric categories up
+itself, and each distinct value of any other pandas column is looked up once.
 """
 
 import sys
@@ -22,13 +22,13 @@ the categories' values."""
 
 
 def as_codes(estimator: Any) -> Categories | None:
-    """For rows from scikit-learn's encoder. None if no feature is categorical."""
+    """Describe rows that scikit-learn has already encoded. None if no feature is categorical."""
     counts = sk_tree_predict.category_counts(estimator)
     return None if counts is None else tuple(counts.tolist())
 
 
 def categories_for_export(estimator: Any) -> Categories | None:
-    """Numbers go by their values, and other categories by their positions."""
+    """Describe an exported model's input: numeric categories by value, and others by code."""
     if (codes := as_codes(estimator)) is None:
         return None
     columns = list(codes)
@@ -39,7 +39,7 @@ def categories_for_export(estimator: Any) -> Categories | None:
 
 
 def plain_categorical_rows(estimator: Any, X: Any) -> tuple[NDArray[Any], Categories] | None:
-    """Return rows in which libaccel finds sklearn's codes, or None if X is not plainly right."""
+    """Return X as rows that libaccel can encode itself, or None if X needs sklearn's checks."""
     known, codes = sk_tree_predict.known_categories(estimator), as_codes(estimator)
     if known is None or codes is None:
         return None
@@ -64,19 +64,19 @@ def _may_be_rounded(rows: NDArray[Any]) -> bool:
 
 
 def _frame_rows(X: Any, known: dict[int, NDArray[Any]]) -> tuple[NDArray[Any] | None, set[int]]:
-    """Return the values, or None; and which columns hold codes."""
+    """Return a frame's values (None if unsupported), and the columns that now hold codes."""
     pandas = sys.modules["pandas"]
     dtypes = X.dtypes.tolist()
-    coded = {place for place, dtype in enumerate(dtypes) if not is_number(dtype)}
+    coded = {index for index, dtype in enumerate(dtypes) if not is_number(dtype)}
     kinds = pandas.CategoricalDtype, pandas.StringDtype, np.dtypes.ObjectDType
-    if not all(place in known and isinstance(dtypes[place], kinds) for place in coded):
+    if not all(index in known and isinstance(dtypes[index], kinds) for index in coded):
         return None, coded
     rows = np.empty(X.shape, order="F")
-    for place, (_, column) in enumerate(X.items()):
-        values = _column_codes(column, known[place]) if place in coded else column.to_numpy()
+    for index, (_, column) in enumerate(X.items()):
+        values = _column_codes(column, known[index]) if index in coded else column.to_numpy()
         if values is None:
             return None, coded
-        rows[:, place] = values
+        rows[:, index] = values
     return rows, coded
 
 
@@ -91,7 +91,7 @@ def _column_codes(column: Any, known: NDArray[Any]) -> NDArray[np.float64] | Non
             numbers, levels = pandas.factorize(values)
         except TypeError:
             return None
-        # scikit-learn has its own ways with None and pandas.NA.
+        # scikit-learn treats None and pandas.NA unlike NaN, so leave those to it.
         if not {float}.issuperset(map(type, values[numbers < 0])):
             return None
     codes = codes_of(tuple(levels.tolist()), known)

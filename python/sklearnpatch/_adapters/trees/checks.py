@@ -1,6 +1,7 @@
-"""Quick versions of the checks in a tree's `_fit`. sklearn's take longer than a small tree does.
+"""Fast paths for the input checks in a tree's `_fit`, which take longer than a small tree does.
 
-Each is given scikit-learn's check, and leaves to it whatever is not plainly right.
+Each accepts the common, clearly valid cases itself. It passes the rest to scikit-learn's check, its
+first argument, so errors and warnings are unchanged.
 """
 
 from collections.abc import Callable
@@ -14,8 +15,8 @@ from sklearnpatch._sklearn.tree_predict import tree_takes_nan
 from ..plain_rows import is_number
 
 Check = Callable[..., Any]
-_ROW_RULES = {"dtype": np.float32, "accept_sparse": "csc", "ensure_all_finite": False}
-_TARGET_RULES = {"ensure_2d": False, "dtype": None}
+_X_CHECK_PARAMS = {"dtype": np.float32, "accept_sparse": "csc", "ensure_all_finite": False}
+_Y_CHECK_PARAMS = {"ensure_2d": False, "dtype": None}
 
 
 def _is_array(values: Any, *dimensions: int) -> bool:
@@ -27,25 +28,28 @@ def _is_array(values: Any, *dimensions: int) -> bool:
     )
 
 
-def _plain(values: Any, rules: dict[str, Any]) -> Any:
-    """Return what `check_array` would under these rules, or None."""
-    if rules == _ROW_RULES and _is_array(values, 2):
+def _fast_check_array(values: Any, params: dict[str, Any]) -> Any:
+    """Return what `check_array` would with these parameters, or None if unsure."""
+    if params == _X_CHECK_PARAMS and _is_array(values, 2):
         return np.asarray(values, np.float32)
-    if rules == _TARGET_RULES and _is_array(values, 1, 2) and np.isfinite(values).all():
+    if params == _Y_CHECK_PARAMS and _is_array(values, 1, 2) and np.isfinite(values).all():
         return values
     return None
 
 
 def _check_array(upstream: Check, values: Any, **arguments: Any) -> Any:
-    rules = {k: v for k, v in arguments.items() if k not in ("input_name", "estimator")}
-    plain = _plain(values, rules)
+    params = {k: v for k, v in arguments.items() if k not in ("input_name", "estimator")}
+    plain = _fast_check_array(values, params)
     return upstream(values, **arguments) if plain is None else plain
 
 
 def _validate_data(upstream: Check, tree: Any, *data: Any, **arguments: Any) -> Any:
-    if arguments == {"validate_separately": (_ROW_RULES, _TARGET_RULES)}:
+    if arguments == {"validate_separately": (_X_CHECK_PARAMS, _Y_CHECK_PARAMS)}:
         X, y = data
-        if _plain(y, _TARGET_RULES) is not None and (rows := _plain(X, _ROW_RULES)) is not None:
+        if (
+            _fast_check_array(y, _Y_CHECK_PARAMS) is not None
+            and (rows := _fast_check_array(X, _X_CHECK_PARAMS)) is not None
+        ):
             vars(tree).pop("feature_names_in_", None)
             tree.n_features_in_ = rows.shape[1]
             return rows, y
@@ -53,7 +57,7 @@ def _validate_data(upstream: Check, tree: Any, *data: Any, **arguments: Any) -> 
 
 
 def _check_labels(upstream: Check, y: Any) -> None:
-    """scikit-learn warns if there are over half as many classes as rows."""
+    """Accept small integer labels, unless sklearn might warn that there are too many classes."""
     if _is_array(y, 2) and (y.dtype.kind != "f" or (y == np.floor(y)).all()):
         lowest, highest = float(y.min()), float(y.max())
         if max(-lowest, highest) < 2**24 and highest - lowest < len(y) // 2:
@@ -75,7 +79,10 @@ def _check_weights(upstream: Check, weights: Any, X: Any, **arguments: Any) -> A
 
 
 def find_missing(upstream: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
-    """sklearn's pairwise sum takes twice as long as this one, and a wide tree may take less."""
+    """Return the mask of columns with NaN, or None if there are none.
+
+    sklearn's pairwise sum takes twice as long as this one, and longer than some trees on wide data.
+    """
     is_finite = type(X) is np.ndarray and X.ndim == 2 and np.isfinite(np.einsum("ij->", X))
     if is_finite and tree_takes_nan(upstream.__self__, X):
         return None

@@ -29,7 +29,7 @@ from .growing import (
 )
 from .progress import TreeProgress
 from .stages import fit_stage, fit_stages
-from .tasks import TreeSampler, TreeTasks, deferred, refuse_unlike_trees
+from .tasks import TreeSampler, TreeTasks, delayed_call, refuse_differing_trees
 
 _validating = sk_common.fit_context(prefer_skip_nested_validation=True)
 
@@ -73,12 +73,15 @@ def fit_forest_by(
         return lambda tasks: build(list(tasks))
 
     with rewound_on_failure(forest.random_state), _copying_trees(forest), quick_encoding(forest):
-        fit = with_globals(unwrap(sk_tree_fit.forest_fit), Parallel=parallel, delayed=deferred)
+        fit = with_globals(unwrap(sk_tree_fit.forest_fit), Parallel=parallel, delayed=delayed_call)
         return fit(forest, X, y, sample_weight)
 
 
 def _copying_trees(forest: Any) -> AbstractContextManager[None]:
-    """sklearn takes longer to make a tree estimator than a small one takes to grow, so copy one."""
+    """In the block, the forest copies its first tree estimator to make the others.
+
+    sklearn takes longer to clone an estimator than a small tree takes to grow.
+    """
     first: list[Any] = []
 
     def make_or_copy(make: Callable[..., Any], append: bool, random_state: RandomState) -> Any:
@@ -91,15 +94,16 @@ def _copying_trees(forest: Any) -> AbstractContextManager[None]:
 
 
 def build_trees(forest: Any, tasks: TreeTasks, begin_tree: Callable[[], None] | None) -> list[Any]:
+    """Grow the tasks' trees in one native call, and return them."""
     trees = [task.args[0] for task in tasks]
-    refuse_unlike_trees(trees)
+    refuse_differing_trees(trees)
     sampler = TreeSampler(tasks, begin_tree)
     plan = plan_tree(trees[0], *sampler.first.data, **sampler.first.arguments)
     grow(trees, plan, sampler, n_jobs=forest.n_jobs)
     return trees
 
 
-def _never_searches(tree: Any) -> bool:
+def _is_isolation_tree(tree: Any) -> bool:
     """IsolationForest's trees draw one split and take it, so ranking X would only slow them."""
     return type(tree) is ExtraTreeRegressor and repr(tree.max_features) == "1"
 
@@ -109,7 +113,7 @@ TREE = (
         "fit",
         fit_tree,
         fits=True,
-        passes_through=_never_searches,
+        passes_through=_is_isolation_tree,
         bypasses=sk_tree_fit.TREE_HELPERS,
     ),
 )

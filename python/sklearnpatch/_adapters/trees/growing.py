@@ -1,7 +1,7 @@
 """Growing scikit-learn's tree estimators natively.
 
 sklearn's own `_fit` validates the input and resolves the parameters, but with a builder that only
-notes what it was asked. The trees are then grown to that plan.
+records its arguments. The result is a `Plan`, from which libaccel grows the trees.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +27,7 @@ from .encoding import encode_training_rows
 from .releases import magnified, refuse_nan
 
 Sampler = Callable[[int], tuple[Any, int]]
-"""From a tree's number to its rows' weights, or None, and its splitter's seed."""
+"""Maps a tree's index to its sample weights (or None) and its splitter's seed."""
 
 _CRITERIA = {
     "gini": _native.GINI,
@@ -58,6 +58,8 @@ class Rules(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """The validated data and resolved parameters from which trees are grown."""
+
     rules: Rules
     X: Any
     scale: float
@@ -85,20 +87,23 @@ def refuse_unsupported(estimator: Any, X: Any) -> None:
 
 
 def refuse_before_validation(estimator: Any, X: Any) -> None:
-    """With categories sklearn rejects much of what is unsupported, so its checks then go first."""
+    """Refuse unsupported input early, unless the estimator has `categorical_features`.
+
+    sklearn then rejects much of the same input, and its error must come first.
+    """
     if getattr(estimator, "categorical_features", None) is None:
         refuse_unsupported(estimator, X)
 
 
 def shallow_copy(estimator: Any, **changes: Any) -> Any:
-    twin = object.__new__(type(estimator))
-    vars(twin).update(vars(estimator), **changes)
-    return twin
+    duplicate = object.__new__(type(estimator))
+    vars(duplicate).update(vars(estimator), **changes)
+    return duplicate
 
 
 @contextmanager
 def overriding(estimator: Any, step: str, substitute: Callable[..., Any]) -> Iterator[None]:
-    """In the block, a method that is still sklearn's calls `substitute(method, ...)` instead."""
+    """In the block, call `substitute(method, ...)` for a method, unless the user replaced it."""
     if step in vars(estimator) or not is_upstream(getattr(type(estimator), step, None)):
         yield
         return
@@ -120,35 +125,35 @@ def quick_encoding(estimator: Any) -> AbstractContextManager[None]:
 
 def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
     """Run scikit-learn's `_fit` with these arguments on a copy of an unfitted tree."""
-    stand_in = shallow_copy(tree, ccp_alpha=0.0)
-    before = vars(stand_in).copy()
-    with quick_encoding(stand_in), overriding(stand_in, sk_tree_fit.FIND_MISSING, find_missing):
-        asked = sk_tree_fit.fit_without_building(stand_in, X, y, QUICK_CHECKS, **arguments)
-    refuse_unsupported(tree, asked.X)
-    refuse_nan(asked.columns_with_nan)
-    if not asked.is_upstream:
+    dry_run = shallow_copy(tree, ccp_alpha=0.0)
+    before = vars(dry_run).copy()
+    with quick_encoding(dry_run), overriding(dry_run, sk_tree_fit.FIND_MISSING, find_missing):
+        request = sk_tree_fit.fit_without_building(dry_run, X, y, QUICK_CHECKS, **arguments)
+    refuse_unsupported(tree, request.X)
+    refuse_nan(request.columns_with_nan)
+    if not request.is_upstream:
         raise UnsupportedError("the class of the criterion or the splitter has been replaced")
-    depth, leaves, split, leaf = map(as_count, asked.limits)
-    counts = asked.category_counts
+    depth, leaves, split, leaf = map(as_count, request.limits)
+    counts = request.category_counts
     rules = Rules(
         _CRITERIA[tree.criterion],
         _SPLITTERS[tree.splitter],
-        as_count(asked.max_features),
+        as_count(request.max_features),
         depth,
         leaves,
         split,
         leaf,
         tree.min_weight_fraction_leaf,
         tree.min_impurity_decrease,
-        None if asked.monotonic is None else as_flat(asked.monotonic, np.int8).view(np.uint8),
+        None if request.monotonic is None else as_flat(request.monotonic, np.int8).view(np.uint8),
         None if counts is None or counts.max() < 0 else as_flat(counts, np.int64),
         sk_tree_fit.DRAWS_MISSING_SIDE_FIRST,
     )
     # scikit-learn rounds any other type to float32, and so does libaccel with float64.
-    rows = asked.X if asked.X.dtype == np.float64 else np.asarray(asked.X, dtype=np.float32)
+    rows = request.X if request.X.dtype == np.float64 else np.asarray(request.X, dtype=np.float32)
     fitted = {
         name: value
-        for name, value in vars(stand_in).items()
+        for name, value in vars(dry_run).items()
         if name not in before or before[name] is not value
     }
     given = {id(value) for value in arguments.values()}
@@ -160,9 +165,9 @@ def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
     return Plan(
         rules,
         *magnified(rows),
-        as_floats(asked.y),
-        asked.weights,
-        asked.random_state,
+        as_floats(request.y),
+        request.weights,
+        request.random_state,
         fitted,
         copied,
     )
@@ -187,7 +192,7 @@ def grow(
         weights, seed = sample(index)
         return np.ones(len(plan.y)) if weights is None else as_flat(weights, np.float64), seed
 
-    def take(index: int, tree: Any) -> None:
+    def on_tree(index: int, tree: Any) -> None:
         estimator = trees[index]
         copies = {name: copy(plan.fitted[name]) for name in plan.copied}
         for name, value in (plan.fitted | copies | {"tree_": tree}).items():
@@ -210,14 +215,14 @@ def grow(
             layout=tree_layout(),
             node_layout=node_layout(),
             make_tree=tree_maker(empty),
-            on_tree=take,
+            on_tree=on_tree,
             classes=empty.max_n_classes,
         )
     except EnvironmentVariableError:
         raise
     except ValueError as error:
-        # scikit-learn has checked the data, and has its own way with what it let through, such as a
-        # tree without weight.
+        # scikit-learn accepted the data, so fall back to it for what libaccel rejects, such as a
+        # tree whose weights are all zero.
         raise UnsupportedError(str(error)) from None
 
 

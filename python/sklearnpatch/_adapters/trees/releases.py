@@ -1,4 +1,4 @@
-"""Following the older releases of scikit-learn, where they grow other trees than libaccel."""
+"""Matching the older releases of scikit-learn, whose splits differ from libaccel's."""
 
 import math
 from typing import Any
@@ -8,8 +8,8 @@ import numpy as np
 from sklearnpatch._core.errors import UnsupportedError
 from sklearnpatch._sklearn import tree_fit as sk_tree_fit
 
-# Magnified values stay under this power of two, well inside float32.
-_TOP_EXPONENT = 120
+# Scaled values stay under this power of two, well inside float32.
+_MAX_EXPONENT = 120
 
 
 def refuse_nan(columns_with_nan: Any) -> None:
@@ -18,9 +18,10 @@ def refuse_nan(columns_with_nan: Any) -> None:
 
 
 def magnified(X: Any) -> tuple[Any, float]:
-    """Return rows that libaccel splits wherever scikit-learn would split X, and their ratio to X.
+    """Return X scaled up, and the factor, if this release splits values closer than 1e-7.
 
-    The ratio is a power of two, so thresholds scale back exactly.
+    libaccel does not split those, but does once they are scaled. The factor is a power of two, so
+    thresholds scale back exactly. Other releases get X itself, and 1.
     """
     if not sk_tree_fit.splits_any_gap():
         return X, 1.0
@@ -28,5 +29,5 @@ def magnified(X: Any) -> tuple[Any, float]:
     largest = max(rows.max(), -rows.min())
     if not np.isfinite(largest):
         return rows, 1.0
-    exponent = max(_TOP_EXPONENT - math.frexp(largest)[1], 0)
+    exponent = max(_MAX_EXPONENT - math.frexp(largest)[1], 0)
     return np.ldexp(rows, exponent, out=rows), 2.0**exponent

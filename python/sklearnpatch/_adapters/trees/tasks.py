@@ -32,27 +32,27 @@ _UPSTREAM_TREES = (
 )
 
 
-def deferred(function: Any) -> Any:
-    """In place of joblib's `delayed`."""
+def delayed_call(function: Any) -> Any:
+    """Replace joblib's `delayed`: each task becomes a `partial`, whose arguments can be read."""
     return lambda *args, **kwargs: partial(function, *args, **kwargs)
 
 
-def refuse_unlike_trees(trees: list[Any]) -> None:
-    """One plan serves all trees, so those that a subclass makes may differ only in their seeds."""
+def refuse_differing_trees(trees: list[Any]) -> None:
+    """Refuse trees that differ in more than their seeds, since one plan serves them all."""
     first = vars(trees[0])
     for tree in trees:
         if type(tree) not in _UPSTREAM_TREES:
             raise UnsupportedError(f"the trees are of class {type(tree).__name__}")
         if not isinstance(tree.random_state, Integral):
             raise UnsupportedError("a tree's random_state is not an integer")
-        if type(tree) is not type(trees[0]) or not _same_but_for_seed(vars(tree), first):
+        if type(tree) is not type(trees[0]) or not _same_except_seed(vars(tree), first):
             raise UnsupportedError("the trees differ in their parameters")
     if first.get("class_weight") is not None:
         raise UnsupportedError("the trees have a class_weight of their own")
     refuse_overrides(trees[0], sk_tree_fit.TREE_FIT_STEPS)
 
 
-def _same_but_for_seed(own: dict[str, Any], other: dict[str, Any]) -> bool:
+def _same_except_seed(own: dict[str, Any], other: dict[str, Any]) -> bool:
     return own.keys() == other.keys() and all(
         # 1 and 1.0 mean different things to max_features.
         type(value) is type(other[name]) and np.array_equal(value, other[name])
@@ -62,11 +62,11 @@ def _same_but_for_seed(own: dict[str, Any], other: dict[str, Any]) -> bool:
 
 
 class TreeSampler:
-    """Gives a tree's weights and its splitter's seed, by running its task on a stand-in."""
+    """Gives a tree's weights and its splitter's seed, by running its task on a `FitRecorder`."""
 
     def __init__(self, tasks: TreeTasks, begin_tree: Callable[[], None] | None) -> None:
         self._tasks, self._begin_tree = tasks, begin_tree
-        self._is_upstream = sk_tree_fit.draws_own_bootstraps()
+        self._is_upstream = sk_tree_fit.has_upstream_bootstrap()
         self._lock = threading.Lock()
         self.first = self._record(0)
         self._waiting, self._next = {0: self.first}, 1
