@@ -7,14 +7,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import sklearn.ensemble
-import sklearn.tree
 from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
 
 import tree_cases as cases
 from run_modes import CPU, Mode
-from sklearnpatch import ensemble, tree
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame({"a": RANDOM.normal(size=60), "b": RANDOM.normal(size=60)})
@@ -33,7 +30,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:X (has|does not have valid) feat
 
 @functools.cache
 def fitted(name, categorical):
-    model = getattr(sklearn.tree if name.startswith("Decision") else sklearn.ensemble, name)()
+    model = cases.both_classes(name)[1]()
     wanted = {"n_estimators": 3, "max_iter": 3, "min_samples_leaf": 2, "random_state": 0}
     wanted |= {"categorical_features": [2]} if categorical else {}
     model.set_params(**{key: wanted[key] for key in wanted.keys() & model.get_params().keys()})
@@ -41,8 +38,7 @@ def fitted(name, categorical):
 
 
 def assert_predicts_as_upstream(upstream, queries=QUERIES, mode=CPU):
-    name = type(upstream).__name__
-    ours = getattr(tree if name.startswith("Decision") else ensemble, name)()
+    ours = cases.both_classes(type(upstream).__name__)[0]()
     vars(ours).update(vars(upstream))
     method = "predict_proba" if is_classifier(upstream) else "predict"
     for rows in queries:

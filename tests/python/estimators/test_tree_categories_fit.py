@@ -2,14 +2,14 @@
 
 import pickle
 import re
+from functools import partial
 from unittest import mock
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn.ensemble
-import sklearn.tree
+import sklearn.base
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -17,9 +17,16 @@ from scipy import sparse
 
 import tree_cases as cases
 from awkward_data import SEEDS, examples
-from run_modes import CPU, each_target, every_mode, small_buffers
+from run_modes import CPU, each_target
 from sklearnpatch import OffloadError, ensemble, profile, tree
-from tree_cases import assert_same_trees, awkward_targets, awkward_weights, pick
+from tree_cases import (
+    assert_same_trees,
+    assert_same_trees_in_every_mode,
+    awkward_targets,
+    awkward_weights,
+    both_classes,
+    pick,
+)
 
 pytestmark = [
     pytest.mark.skipif(cases.BEFORE_1_10, reason="trees have no categorical_features"),
@@ -30,6 +37,8 @@ pytestmark = [
 
 ROWS = st.sampled_from([2, 5, 31, 33, 100, 400, 1500, 4000])
 FORESTS = ["RandomForestClassifier", "ExtraTreesClassifier"]
+
+fit_both = partial(cases.fit_both, n_estimators=3)
 
 
 @pytest.fixture(autouse=True)
@@ -42,17 +51,6 @@ def no_fallback():
 def small_data_coded_by_table():
     with mock.patch("sklearnpatch._adapters.trees.encoding.MIN_VALUES", 1):
         yield
-
-
-def both_classes(name):
-    modules = (tree, sklearn.tree) if name.startswith("Decision") else (ensemble, sklearn.ensemble)
-    return [getattr(module, name) for module in modules]
-
-
-def fit_both(name, X, y, weights=None, **parameters):
-    trees = {} if name.startswith("Decision") else {"n_estimators": 3}
-    parameters = {"random_state": 0, **trees, **parameters}
-    return [kind(**parameters).fit(X, y, weights) for kind in both_classes(name)]
 
 
 def mixed_features(random, rows, columns, max_levels=256):
@@ -69,23 +67,13 @@ def mixed_features(random, rows, columns, max_levels=256):
     return X, mask, signal
 
 
-def whole_weights(random, rows):
-    return pick(random, None, random.integers(0, 4, rows) + (np.arange(rows) == 0))
-
-
 @each_target
 @examples(150)
 @given(SEEDS, st.sampled_from(["RandomForest", "DecisionTree", "ExtraTrees"]), ROWS)
 def test_classifiers_match_upstream_node_for_node(mode, seed, name, rows):
     random = np.random.default_rng(seed)
     columns = pick(random, 1, 3, 8, 20, 150 if rows <= 100 else 5)
-    parameters = cases.limits(random) | {
-        "criterion": pick(random, "gini", "gini", "entropy"),
-        "max_features": pick(random, "sqrt", None, 1),
-        "min_impurity_decrease": pick(random, 0, 0, 0, 0.003),
-        "ccp_alpha": pick(random, 0, 0, 0, 0.002),
-        "random_state": seed,
-    }
+    parameters = cases.classifier_parameters(random, seed)
     if name == "DecisionTree":
         parameters["splitter"] = pick(random, "best", "best", "random")
     is_random = name == "ExtraTrees" or parameters.get("splitter") == "random"
@@ -97,7 +85,7 @@ def test_classifiers_match_upstream_node_for_node(mode, seed, name, rows):
         parameters["class_weight"] = pick(
             random, None, None, dict(zip(set(y), (3, 1), strict=True))
         )
-    weights = whole_weights(random, rows)
+    weights = pick(random, None, cases.integer_weights(random, rows))
     with mode.active():
         models = fit_both(
             f"{name}Classifier", X, y, weights, categorical_features=mask, **parameters
@@ -139,7 +127,7 @@ def test_a_few_stumps_on_wide_data(name):
 
 
 def test_random_splits_on_ranked_columns():
-    """Many passes over a wide X repay ranking it."""
+    """With many passes over a wide X, even random splits rank it."""
     X, mask, signal = mixed_features(np.random.default_rng(2), 300, 70)
     parameters = {"categorical_features": mask, "n_estimators": 12, "max_features": None}
     assert_same_trees(*fit_both("ExtraTreesClassifier", X, signal > 1, **parameters))
@@ -237,18 +225,8 @@ def test_one_model_on_any_threads_instruction_set_and_device(seed, criterion):
     else:
         estimator = ensemble.RandomForestRegressor
         y = awkward_targets(random, criterion, signal, outputs=1)[:, 0]
-    parameters = cases.limits(random) | {
-        "n_estimators": pick(random, 1, 3),
-        "bootstrap": pick(random, False, True),
-        "criterion": criterion,
-        "categorical_features": mask,
-        "random_state": seed,
-    }
-    with CPU.active():
-        expected = estimator(**parameters).fit(X, y, weights)
-    for mode in (*every_mode(), small_buffers(300_000)):
-        with mode.active():
-            assert_same_trees(estimator(**parameters).fit(X, y, weights), expected)
+    parameters = cases.forest_parameters(random, seed, criterion) | {"categorical_features": mask}
+    assert_same_trees_in_every_mode(lambda: estimator(**parameters).fit(X, y, weights))
 
 
 @pytest.mark.parametrize("name", ["RandomForestRegressor", "ExtraTreesRegressor"])
@@ -269,7 +247,7 @@ def test_regression_error_is_within_upstream_spread_over_seeds(name):
 
 
 def test_numeric_and_categorical_features_share_tied_splits_as_in_upstream():
-    """The kinds send unseen rows different ways, so another share would shift a forest's error."""
+    """The kinds send unseen rows different ways, so another ratio would shift a forest's error."""
     random = np.random.default_rng(0)
     X = np.column_stack([random.integers(60, size=(3000, 5)), random.random((3000, 5))])
     y = 15 + random.normal(size=3000)

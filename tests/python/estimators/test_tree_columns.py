@@ -10,8 +10,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-import sklearn.ensemble
-import sklearn.tree
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import is_classifier
@@ -19,20 +17,15 @@ from sklearn.base import is_classifier
 import tree_cases as cases
 from awkward_data import SEEDS, examples
 from run_modes import CPU, ON_DEVICE, Mode, every_mode
-from sklearnpatch import _native, ensemble, tree
+from sklearnpatch import _native, ensemble
 from sklearnpatch._adapters.trees import growing, stages
-from tree_cases import assert_same_trees, awkward_targets, awkward_weights, pick
+from tree_cases import assert_same_trees, awkward_targets, awkward_weights, both_classes, pick
 
 pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
 
 ONE_THREAD = Mode("cpu", {"ACCEL_NUM_THREADS": "1"})
 KINDS = [k for k in [*cases.FEATURE_KINDS, "sparse"] if k != "missing" or not cases.BEFORE_1_9]
 SHAPES = [(2, 50), (30, 900), (33, 900), (190, 500), (256, 400), (700, 300), (3000, 100)]
-
-
-def both_classes(name):
-    modules = (tree, sklearn.tree) if name.startswith("Decision") else (ensemble, sklearn.ensemble)
-    return [getattr(module, name) for module in modules]
 
 
 @contextlib.contextmanager

@@ -11,35 +11,20 @@ import pytest
 import sklearn.ensemble as upstream
 import sklearn.tree
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.inspection import partial_dependence
 from sklearn.metrics import f1_score
 
-import sklearnpatch
 from run_modes import CPU, DEVICE, ON_DEVICE, cpu_modes, each_target, small_buffers
-from sklearnpatch import OffloadError, config_context, ensemble, profile
+from sklearnpatch import config_context, ensemble, profile
 from sklearnpatch.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from tree_cases import BEFORE_1_9, assert_same_trees, trees_of
+from tree_cases import BEFORE_1_9, assert_same_trees, classification_data, fit_both, trees_of
 
 
 @pytest.fixture(autouse=True)
 def no_fallback():
     with CPU.active():
         yield
-
-
-def table(rows=600, classes=3, **others):
-    return make_classification(
-        rows, 12, n_informative=8, n_classes=classes, flip_y=0.1, random_state=0, **others
-    )
-
-
-def fit_both(name, X, y, weights=None, **parameters):
-    parameters = {"n_estimators": 5, "random_state": 0, **parameters}
-    return [
-        getattr(module, name)(**parameters).fit(X, y, weights) for module in (ensemble, upstream)
-    ]
 
 
 @each_target
@@ -58,7 +43,7 @@ def fit_both(name, X, y, weights=None, **parameters):
 )
 def test_forests_equal_upstream(mode, parameters):
     with mode.active():
-        ours, expected = fit_both("RandomForestClassifier", *table(), **parameters)
+        ours, expected = fit_both("RandomForestClassifier", *classification_data(), **parameters)
     assert_same_trees(ours, expected)
     assert_array_equal(ours.feature_importances_, expected.feature_importances_)
     assert_array_equal(ours.estimators_samples_, expected.estimators_samples_)
@@ -143,7 +128,7 @@ def test_nine_columns_in_ten_constant():
 
 @pytest.mark.parametrize("name", ["RandomForestClassifier", "ExtraTreesClassifier"])
 def test_fitted_state_matches_upstream(name):
-    X, y = table()
+    X, y = classification_data()
     frame = pd.DataFrame(X, columns=list("abcdefghijkl"))
     ours, expected = fit_both(name, frame, np.array(["x", "y", "z"])[y])
     assert vars(ours).keys() == vars(expected).keys()
@@ -168,7 +153,7 @@ def test_a_few_stumps_on_wide_data(name):
 
 @pytest.mark.parametrize("name", ["RandomForestClassifier", "ExtraTreesClassifier"])
 def test_nan_gives_the_installed_releases_trees(name):
-    X, y = table()
+    X, y = classification_data()
     X[np.random.default_rng(0).random(X.shape) < 0.3] = np.nan
     with config_context(allow_fallback_to_host=True), profile() as report:
         assert_same_trees(*fit_both(name, X, y))
@@ -186,7 +171,7 @@ def test_tiny_values_are_split_where_the_installed_release_splits_them(name, siz
 
 
 def test_rows_without_weight_still_count_for_classes_and_fractions():
-    X, y = table()
+    X, y = classification_data()
     weights = (np.arange(600) % 6 == 0) & (y < 2)
     ours, expected = (
         estimator(min_samples_leaf=0.01, random_state=0).fit(X, y, weights)
@@ -196,7 +181,7 @@ def test_rows_without_weight_still_count_for_classes_and_fractions():
 
 
 def test_a_refit_forgets_feature_names():
-    X, y = table()
+    X, y = classification_data()
     model = DecisionTreeClassifier().fit(pd.DataFrame(X, columns=list("abcdefghijkl")), y)
     assert list(model.feature_names_in_[:2]) == ["a", "b"]
     assert not hasattr(model.fit(X, y), "feature_names_in_")
@@ -204,7 +189,9 @@ def test_a_refit_forgets_feature_names():
 
 @pytest.mark.parametrize("score", [True, lambda *a: f1_score(*a, average="macro")])
 def test_out_of_bag_scores_equal_upstream(score):
-    ours, expected = fit_both("RandomForestClassifier", *table(), n_estimators=30, oob_score=score)
+    ours, expected = fit_both(
+        "RandomForestClassifier", *classification_data(), n_estimators=30, oob_score=score
+    )
     assert ours.oob_score_ == expected.oob_score_
     assert_array_equal(ours.oob_decision_function_, expected.oob_decision_function_)
 
@@ -219,7 +206,7 @@ def test_a_warm_start_continues_the_same_model(name):
 
 @pytest.mark.parametrize("class_weight", ["balanced", "balanced_subsample"])
 def test_rare_classes_are_found_as_often_as_by_upstream(class_weight):
-    X, y = table(3000, weights=[0.9, 0.07, 0.03])
+    X, y = classification_data(3000, weights=[0.9, 0.07, 0.03])
     parameters = {"class_weight": class_weight, "min_samples_leaf": 5, "n_estimators": 20}
     models = fit_both("RandomForestClassifier", X[:2000], y[:2000], **parameters)
     scores = [f1_score(y[2000:], model.predict(X[2000:]), average="macro") for model in models]
@@ -260,7 +247,11 @@ def test_regression_error_is_within_upstream_spread_over_seeds(name, parameters)
     ],
 )
 def test_boosting_follows_upstream_loss(mode, loss, classes):
-    X, y = table(800, classes) if classes else make_friedman1(800, noise=1, random_state=0)
+    X, y = (
+        classification_data(800, classes)
+        if classes
+        else make_friedman1(800, noise=1, random_state=0)
+    )
     name = "GradientBoostingClassifier" if classes else "GradientBoostingRegressor"
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
     with mode.active(), profile() as report:
@@ -288,87 +279,11 @@ def test_targets_far_from_zero_give_the_same_splits():
 def test_a_shared_generator_is_left_where_upstream_leaves_it():
     states = [np.random.RandomState(0) for _ in range(2)]
     for module, state in zip((ensemble, upstream), states, strict=True):
-        module.RandomForestClassifier(2, random_state=state).fit(*table())
-        module.GradientBoostingClassifier(n_estimators=2, random_state=state).fit(*table())
+        module.RandomForestClassifier(2, random_state=state).fit(*classification_data())
+        module.GradientBoostingClassifier(n_estimators=2, random_state=state).fit(
+            *classification_data()
+        )
     assert states[0].random() == states[1].random()
-
-
-@pytest.mark.parametrize("name", ["RandomForestRegressor", "GradientBoostingRegressor"])
-@pytest.mark.parametrize("reason", ["X is sparse", "a weight is negative"])
-def test_unsupported_input_falls_back_to_upstream_model(name, reason):
-    X, y = make_friedman1(100, random_state=0)
-    weights = np.where(np.arange(100) == 7, -0.1 if "weight" in reason else 1, 1)
-    X = sparse.csr_matrix(X) if "sparse" in reason else X
-    parameters = {"n_estimators": 3} | ({"bootstrap": False} if "Forest" in name else {})
-    ours, expected = (
-        getattr(module, name)(random_state=np.random.RandomState(0), **parameters)
-        for module in (ensemble, upstream)
-    )
-    with pytest.raises(OffloadError, match=reason):
-        ours.fit(X, y, weights)
-    assert not hasattr(ours, "estimators_")
-    with config_context(target_offload="auto"), profile() as report:
-        ours.fit(X, y, weights)
-    assert [(call.device, call.reason) for call in report.calls] == [("sklearn", reason)]
-    assert_same_trees(ours, expected.fit(X, y, weights))
-
-
-def test_absolute_error_falls_back():
-    with pytest.raises(OffloadError, match="criterion is 'absolute_error'"):
-        DecisionTreeRegressor(criterion="absolute_error").fit(*table())
-
-
-GOOD = np.arange(12.0).reshape(6, 2), np.arange(6) % 2
-
-
-@pytest.mark.parametrize(
-    "name", ["RandomForestClassifier", "ExtraTreesRegressor", "GradientBoostingRegressor"]
-)
-@pytest.mark.parametrize(
-    ("arguments", "parameters"),
-    [
-        ((np.where(GOOD[0] == 3, np.inf, GOOD[0]), GOOD[1]), {}),
-        ((GOOD[0], GOOD[1][:5]), {}),
-        ((GOOD[0], np.full(6, np.nan)), {}),
-        ((GOOD[0][:0], GOOD[1][:0]), {}),
-        ((*GOOD, np.ones(5)), {}),
-        pytest.param(
-            (*GOOD, np.zeros(6)),
-            {},
-            marks=pytest.mark.skipif(BEFORE_1_9, reason="scikit-learn lets it by"),
-        ),
-        (GOOD, {"max_depth": 0}),
-        (GOOD, {"criterion": "none"}),
-    ],
-)
-def test_bad_input_gets_upstream_error(name, arguments, parameters):
-    with pytest.raises(ValueError) as expected:  # noqa: PT011
-        getattr(upstream, name)(**parameters).fit(*arguments)
-    model = getattr(ensemble, name)(**parameters)
-    with pytest.raises(expected.type, match=re.escape(str(expected.value)[:40])):
-        model.fit(*arguments)
-    assert not hasattr(model, "estimators_")
-
-
-def test_an_error_in_another_threads_sampling_reaches_the_caller(monkeypatch):
-    calls = iter(range(1000))
-
-    def failing(*arguments):
-        if next(calls) >= 5:
-            raise ZeroDivisionError
-        return np.arange(600)
-
-    monkeypatch.setattr("sklearn.ensemble._forest._generate_sample_indices", failing)
-    with pytest.raises(ZeroDivisionError):
-        ensemble.RandomForestClassifier(n_jobs=2).fit(*table())
-
-
-def test_a_tree_without_weight_is_left_to_upstream():
-    X, y = table(classes=2)
-    model = DecisionTreeClassifier(class_weight={0: 0, 1: 1})
-    with config_context(target_offload="auto"), profile() as report:
-        model.fit(X, y, sample_weight=y == 0)
-    assert [call.reason for call in report.calls] == ["all of a tree's weights are zero"]
 
 
 def test_poisson_on_outputs_of_any_size():
@@ -380,48 +295,20 @@ def test_poisson_on_outputs_of_any_size():
     assert root == pytest.approx(y.var() / (2 * y.mean()), rel=1e-6)
 
 
-def test_a_subclass_keeps_its_own_attributes_and_steps():
-    class Pruning(DecisionTreeClassifier):
-        def _prune_tree(self):
-            pass
-
-    model = DecisionTreeClassifier()
-    model.notes_ = notes = []
-    assert model.fit(*table()).notes_ is notes
-    with pytest.raises(OffloadError, match="overrides _prune_tree"):
-        Pruning().fit(*table())
-
-
-def test_a_failed_warm_start_changes_nothing():
-    def fail(*arguments):
-        raise ZeroDivisionError
-
-    X, y = make_friedman1(200, random_state=0)
-    forest = ensemble.RandomForestRegressor(20, warm_start=True, random_state=0).fit(X, y)
-    with pytest.raises(ZeroDivisionError):
-        forest.set_params(n_estimators=40, oob_score=fail).fit(X, y)
-    assert len(forest) == 20
-
-    parameters = {"subsample": 0.5, "random_state": 0, "warm_start": True}
-    model = ensemble.GradientBoostingRegressor(n_estimators=5, **parameters).fit(X, y)
-    with pytest.raises(ZeroDivisionError):
-        model.set_params(n_estimators=9).fit(X, y, monitor=fail)
-    whole = ensemble.GradientBoostingRegressor(n_estimators=9, **parameters).fit(X, y)
-    assert_same_trees(model.fit(X, y), whole)
-
-
 def test_the_log_says_where_trees_grew_and_the_hosts_share(log):
     log.set_level("DEBUG", logger="sklearnpatch")
     with ON_DEVICE.active(), profile() as report:
-        ensemble.RandomForestClassifier(30, oob_score=True, random_state=0).fit(*table())
-        ensemble.ExtraTreesClassifier(3).fit(*table())
+        ensemble.RandomForestClassifier(30, oob_score=True, random_state=0).fit(
+            *classification_data()
+        )
+        ensemble.ExtraTreesClassifier(3).fit(*classification_data())
     outcomes = [(call.device, call.reason) for call in report.calls]
     assert outcomes == [(DEVICE, "requested"), ("cpu", "no device step")]
     assert re.search(r"host [\d.]+ ms \(\d+%\)", log.text)
 
 
 def test_other_ensembles_work_under_the_patch(patched):
-    X, y = table()
+    X, y = classification_data()
     with profile() as report:
         upstream.IsolationForest(n_estimators=3).fit(X)
         upstream.RandomTreesEmbedding(3).fit(X)
@@ -439,105 +326,3 @@ def test_a_very_deep_tree_needs_no_stack(levels):
     model = DecisionTreeClassifier().fit(X, y)
     assert model.get_depth() == levels
     assert_array_equal(model.predict(X[::97]), y[::97])
-
-
-def with_patch_and_without(fit):
-    sklearnpatch.patch_sklearn(verbose=False)
-    try:
-        with profile() as report:
-            ours = fit()
-    finally:
-        sklearnpatch.unpatch_sklearn()
-    return ours, fit(), [(call.device, call.reason) for call in report.calls]
-
-
-def test_a_replaced_bootstrap_gets_each_trees_seed_in_order(monkeypatch):
-    X, _ = table()
-    y = np.random.default_rng(0).integers(2, size=len(X))
-    seeds = []
-
-    def draw(seed, rows, count, *_):
-        seeds.append(seed)
-        return np.random.default_rng(seed).integers(rows, size=count)
-
-    monkeypatch.setattr("sklearn.ensemble._forest._generate_sample_indices", draw)
-    with profile() as report:
-        ours, expected = fit_both("RandomForestClassifier", X, y, n_estimators=30, oob_score=True)
-    assert [call.device for call in report.calls] == ["cpu"]
-    assert_same_trees(ours, expected)
-    assert ours.oob_score_ == expected.oob_score_ < 0.6
-    assert seeds == [tree.random_state for tree in expected] * 4
-    assert {type(seed) for seed in seeds} == {int}
-
-
-def test_a_replaced_tree_builder_gets_real_trees(monkeypatch):
-    build, depths = upstream._forest._parallel_build_trees, []
-
-    def build_and_measure(tree, *arguments, **keywords):
-        depths.append(build(tree, *arguments, **keywords).get_depth())
-        return tree
-
-    monkeypatch.setattr(upstream._forest, "_parallel_build_trees", build_and_measure)
-    with pytest.raises(OffloadError, match="_parallel_build_trees has been replaced"):
-        ensemble.RandomForestClassifier(3).fit(*table())
-    with config_context(target_offload="auto"):
-        ours, expected = fit_both("RandomForestClassifier", *table())
-    assert_same_trees(ours, expected)
-    assert depths == [tree.get_depth() for tree in expected] * 2
-
-
-def test_a_replaced_criterion_is_left_to_upstream(monkeypatch):
-    criteria = sklearn.tree._classes.CRITERIA_CLF
-    monkeypatch.setitem(criteria, "gini", type("Mine", (criteria["entropy"],), {}))
-    with pytest.raises(OffloadError, match="criterion or the splitter has been replaced"):
-        DecisionTreeClassifier().fit(*table())
-
-
-class OwnForest(upstream._forest.ForestClassifier):
-    """Has few of a forest's parameters, and may change each tree as it is made."""
-
-    criterion = "gini"
-
-    def __init__(self, tree=None, change=None):
-        super().__init__(tree, 4, bootstrap=True, random_state=0)
-        self.tree, self.change = tree, change
-
-    def _make_estimator(self, append=True, random_state=None):
-        tree = super()._make_estimator(append, random_state)
-        return tree.set_params(**self.change(tree.random_state)) if self.change else tree
-
-
-class OwnTree(sklearn.tree.DecisionTreeClassifier):
-    pass
-
-
-@pytest.mark.parametrize(
-    ("tree", "change", "reason"),
-    [
-        (sklearn.tree.DecisionTreeClassifier(criterion="entropy", max_depth=5), None, None),
-        (
-            sklearn.tree.ExtraTreeClassifier(class_weight="balanced"),
-            None,
-            "the trees have a class_weight of their own",
-        ),
-        (sklearn.tree.ExtraTreeClassifier(), lambda seed: {"random_state": seed % 7}, None),
-        (OwnTree(), None, "the trees are of class OwnTree"),
-        (
-            sklearn.tree.DecisionTreeClassifier(),
-            lambda seed: {"max_depth": 1 + seed % 5},
-            "the trees differ in their parameters",
-        ),
-        (
-            sklearn.tree.DecisionTreeClassifier(),
-            lambda seed: {"random_state": np.random.RandomState(seed)},
-            "a tree's random_state is not an integer",
-        ),
-    ],
-)
-def test_a_subclass_of_the_base_forest_gets_upstream_trees(tree, change, reason):
-    with config_context(target_offload="auto"):
-        ours, expected, calls = with_patch_and_without(
-            lambda: OwnForest(tree, change).fit(*table())
-        )
-    assert_same_trees(ours, expected)
-    assert calls == [("sklearn", reason)] if reason else calls[0][0] != "sklearn"

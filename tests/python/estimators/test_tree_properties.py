@@ -2,30 +2,28 @@
 
 import numpy as np
 import pytest
-import sklearn.ensemble
-import sklearn.tree
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import tree_cases as cases
 from awkward_data import SEEDS, examples
-from run_modes import CPU, each_target, every_mode, small_buffers
+from run_modes import CPU, each_target
 from sklearnpatch import ensemble, tree
-from tree_cases import assert_same_trees, awkward_targets, awkward_weights, pick
+from tree_cases import (
+    assert_same_trees,
+    assert_same_trees_in_every_mode,
+    awkward_targets,
+    awkward_weights,
+    pick,
+)
 
-# Older releases keep NaN for themselves.
+# Before 1.9, X with NaN falls back to scikit-learn.
 KINDS = st.sampled_from([k for k in cases.FEATURE_KINDS if k != "missing" or not cases.BEFORE_1_9])
 ROWS = st.sampled_from([2, 5, 31, 32, 33, 100, 400, 1500, 4000])
 CLASSIFIERS = st.sampled_from(["RandomForest", "ExtraTrees", "DecisionTree"])
 
 pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
-
-
-def both_classes(name):
-    if name.startswith("Decision"):
-        return getattr(tree, name), getattr(sklearn.tree, name)
-    return getattr(ensemble, name), getattr(sklearn.ensemble, name)
 
 
 @each_target
@@ -37,28 +35,19 @@ def test_classifiers_match_upstream_node_for_node(mode, seed, name, kind, rows):
     classes, outputs = pick(random, 2, 2, 3, 7, 40), pick(random, 1, 1, 1, 2)
     X, signal = cases.features(random, kind, rows, columns)
     y = cases.labels(random, signal, classes, outputs)
-    weights = pick(random, None, random.integers(0, 4, rows) + (np.arange(rows) == 0))
+    weights = pick(random, None, cases.integer_weights(random, rows))
     if cases.BEFORE_1_9 and weights is not None and rows <= 5:
         weights += 1  # Its bootstrap ignores weights, and a tree that has none is left to sklearn.
-    parameters = cases.limits(random) | {
-        "criterion": pick(random, "gini", "gini", "entropy"),
-        "max_features": pick(random, "sqrt", None, 1),
-        "min_impurity_decrease": pick(random, 0, 0, 0, 0.003),
-        "ccp_alpha": pick(random, 0, 0, 0, 0.002),
-        "random_state": seed,
-    }
+    parameters = cases.classifier_parameters(random, seed)
     if outputs == 1 and len(set(y)) == 2:
         parameters["monotonic_cst"] = pick(random, None, random.integers(-1, 2, columns))
-    if name != "DecisionTree":
-        parameters["n_estimators"] = 3
-    ours, upstream = both_classes(f"{name}Classifier")
     with mode.active():
-        model = ours(**parameters).fit(X, y, weights)
-    assert_same_trees(model, upstream(**parameters).fit(X, y, weights))
+        models = cases.fit_both(f"{name}Classifier", X, y, weights, n_estimators=3, **parameters)
+    assert_same_trees(*models)
 
 
 def check_node(structure, node, criterion, X, y, weights, min_rows):
-    """Its statistics are its rows', and it is split as well as it can be."""
+    """Assert that a node has the statistics of its rows, and a best split of them."""
     total = weights.sum()
     mean = y[0] + weights @ (y - y[0]) / total
     assert structure.n_node_samples[node] == len(X)
@@ -122,17 +111,8 @@ def test_one_model_on_any_threads_instruction_set_and_device(seed, criterion, ki
         estimator, y = ensemble.RandomForestClassifier, cases.labels(random, signal, 5)
     else:
         estimator, y = ensemble.RandomForestRegressor, awkward_targets(random, criterion, signal)
-    parameters = cases.limits(random) | {
-        "n_estimators": pick(random, 1, 3),
-        "bootstrap": pick(random, False, True),
-        "criterion": criterion,
-        "random_state": seed,
-    }
-    with CPU.active():
-        expected = estimator(**parameters).fit(X, np.squeeze(y), weights)
-    for mode in (*every_mode(), small_buffers(300_000)):
-        with mode.active():
-            assert_same_trees(estimator(**parameters).fit(X, np.squeeze(y), weights), expected)
+    parameters = cases.forest_parameters(random, seed, criterion)
+    assert_same_trees_in_every_mode(lambda: estimator(**parameters).fit(X, np.squeeze(y), weights))
 
 
 @examples(30)

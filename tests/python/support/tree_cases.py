@@ -1,9 +1,15 @@
 """Awkward training sets and parameters for trees, and the checks that their tests share."""
 
 import numpy as np
-import sklearn
+import sklearn.ensemble
+import sklearn.tree
 from numpy.testing import assert_array_equal
 from sklearn.base import is_classifier
+from sklearn.datasets import make_classification
+
+import sklearnpatch.ensemble
+import sklearnpatch.tree
+from run_modes import CPU, every_mode, small_buffers
 
 FEATURE_KINDS = ["continuous", "integers", "close", "rare", "missing", "heavy tails", "constants"]
 NODE_FIELDS = (
@@ -17,6 +23,24 @@ BEFORE_1_10 = BEFORE_1_9 or sklearn.__version__.startswith("1.9.")
 
 def pick(random, *choices):
     return choices[random.integers(len(choices))]
+
+
+def both_classes(name):
+    """Return our class of this name, and scikit-learn's."""
+    module = "tree" if name.startswith("Decision") else "ensemble"
+    return [getattr(getattr(package, module), name) for package in (sklearnpatch, sklearn)]
+
+
+def fit_both(name, X, y, weights=None, n_estimators=5, **parameters):
+    trees = {} if name.startswith("Decision") else {"n_estimators": n_estimators}
+    parameters = {"random_state": 0, **trees, **parameters}
+    return [kind(**parameters).fit(X, y, weights) for kind in both_classes(name)]
+
+
+def classification_data(rows=600, classes=3, **others):
+    return make_classification(
+        rows, 12, n_informative=8, n_classes=classes, flip_y=0.1, random_state=0, **others
+    )
 
 
 def features(random, kind, rows, columns):
@@ -55,6 +79,25 @@ def limits(random):
     }
 
 
+def classifier_parameters(random, seed):
+    return limits(random) | {
+        "criterion": pick(random, "gini", "gini", "entropy"),
+        "max_features": pick(random, "sqrt", None, 1),
+        "min_impurity_decrease": pick(random, 0, 0, 0, 0.003),
+        "ccp_alpha": pick(random, 0, 0, 0, 0.002),
+        "random_state": seed,
+    }
+
+
+def forest_parameters(random, seed, criterion):
+    return limits(random) | {
+        "n_estimators": pick(random, 1, 3),
+        "bootstrap": pick(random, False, True),
+        "criterion": criterion,
+        "random_state": seed,
+    }
+
+
 def trees_of(model):
     return [tree.tree_ for tree in np.ravel(getattr(model, "estimators_", [model]))]
 
@@ -68,6 +111,14 @@ def assert_same_trees(model, expected):
         compared = (tree.feature >= 0) | is_classifier(model)
         for field in nodes.dtype.names:
             assert_array_equal(nodes[field][compared], other_nodes[field][compared], err_msg=field)
+
+
+def assert_same_trees_in_every_mode(fit):
+    with CPU.active():
+        expected = fit()
+    for mode in (*every_mode(), small_buffers(300_000)):
+        with mode.active():
+            assert_same_trees(fit(), expected)
 
 
 def node_rows(tree, X, weights):
@@ -110,10 +161,17 @@ def best_score(criterion, X, amounts, weights, min_rows=1):
     return best
 
 
+def integer_weights(random, rows):
+    """Some are zero, but never all."""
+    return random.integers(0, 4, rows) + (np.arange(rows) == 0)
+
+
 def awkward_weights(random, rows):
-    whole = random.integers(0, 4, rows) + (np.arange(rows) == 0)
+    counts = integer_weights(random, rows)
     spread = 10 ** random.uniform(-4, 4, rows)
-    return pick(random, np.ones(rows), whole, whole * 2.0**40, random.random(rows), spread * 1e-30)
+    return pick(
+        random, np.ones(rows), counts, counts * 2.0**40, random.random(rows), spread * 1e-30
+    )
 
 
 def awkward_targets(random, criterion, signal, outputs=None):
