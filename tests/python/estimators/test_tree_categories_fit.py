@@ -106,13 +106,13 @@ def test_splits_that_gain_nothing_follow_upstream_order_of_ties(mode, levels, mi
 
 @each_target
 @pytest.mark.parametrize("distinct", [100, 3000, 70_000])
-@pytest.mark.parametrize("gap", [0, np.nan])
-def test_256_categories_beside_keys_of_every_width(mode, distinct, gap):
+@pytest.mark.parametrize("missing_value", [0, np.nan])
+def test_256_categories_beside_ranks_of_every_width(mode, distinct, missing_value):
     random = np.random.default_rng(0)
     codes = random.integers(256, size=70_000)
     X = np.column_stack([codes, random.permutation(70_000) % distinct]).astype(float)
     y = random.normal(size=256)[codes] + X[:, 1] / distinct + random.normal(size=len(X)) > 0.5
-    X[:50, 0] = gap
+    X[:50, 0] = missing_value
     with mode.active():
         models = fit_both("DecisionTreeClassifier", X, y, categorical_features=[0], max_depth=8)
     assert_same_trees(*models)
@@ -133,15 +133,15 @@ def test_random_splits_on_ranked_columns():
     assert_same_trees(*fit_both("ExtraTreesClassifier", X, signal > 1, **parameters))
 
 
-def best_score(criterion, X, mask, amounts, weights):
+def best_score(criterion, X, mask, weighted_y, weights):
     """Order each categorical column by its means, and try every split as a numeric one."""
     X = X.copy()
     for column in np.flatnonzero(mask):
         known = ~np.isnan(X[:, column])
         codes = np.unique(X[known, column], return_inverse=True)[1]
-        means = np.bincount(codes, amounts[known, -1]) / np.bincount(codes, weights[known])
+        means = np.bincount(codes, weighted_y[known, -1]) / np.bincount(codes, weights[known])
         X[known, column] = means.argsort().argsort()[codes]
-    return cases.best_score(criterion, X, amounts, weights)
+    return cases.best_score(criterion, X, weighted_y, weights)
 
 
 @each_target
@@ -173,21 +173,25 @@ def test_every_split_is_a_best_one(mode, seed, criterion, rows):
         if criterion == "squared_error":
             targets = targets - targets[0]
             targets = targets - w @ targets / w.sum()
-        amounts, left = targets * w[:, None], reached[own, structure.children_left[node]]
+        weighted_y, left = targets * w[:, None], reached[own, structure.children_left[node]]
         found = sum(
-            cases.side_scores(criterion, amounts[side].sum(0), w[side].sum())
+            cases.side_scores(criterion, weighted_y[side].sum(0), w[side].sum())
             for side in (left, ~left)
         )
         # Poisson forbids a side whose sum is zero, and then no order need hold the best subset.
         if criterion != "poisson" or targets.min() > 0:
-            size = (amounts * targets).sum() if criterion == "squared_error" else 20 * amounts.sum()
-            assert found >= best_score(criterion, X[own], mask, amounts, w) - 1e-10 * size
+            size = (
+                (weighted_y * targets).sum()
+                if criterion == "squared_error"
+                else 20 * weighted_y.sum()
+            )
+            assert found >= best_score(criterion, X[own], mask, weighted_y, w) - 1e-10 * size
 
 
 @pytest.mark.parametrize("criterion", ["squared_error", "poisson"])
 @pytest.mark.parametrize("min_rows", [1, 40])
 @pytest.mark.parametrize("seed", range(8))
-def test_whole_targets_order_tied_and_absent_categories_as_upstream_does(criterion, min_rows, seed):
+def test_integer_targets_order_tied_and_absent_categories_as_upstream(criterion, min_rows, seed):
     random = np.random.default_rng(seed)
     codes = random.integers(60, size=(200, 1))
     y = random.poisson(random.choice([0, 0, 0.2, 3], 60)[codes[:, 0]])
@@ -305,8 +309,8 @@ def test_fitted_state_matches_upstream(name, named):
     assert_array_equal(pickle.loads(pickle.dumps(ours)).predict_proba(X), expected.predict_proba(X))
 
 
-def with_gaps(values, gap):
-    return [gap if row % 7 == 3 else value for row, value in enumerate(values)]
+def with_missing(values, missing_value):
+    return [missing_value if row % 7 == 3 else value for row, value in enumerate(values)]
 
 
 LEVELS = np.random.default_rng(0).integers(12, size=300)
@@ -317,13 +321,13 @@ COLUMNS = {
     "huge integers": LEVELS + 2**60,
     "booleans": LEVELS > 4,
     "fractions": LEVELS / 3,
-    "floats with gaps": np.float32(with_gaps(LEVELS, np.nan)),
+    "floats with NaN": np.float32(with_missing(LEVELS, np.nan)),
     "nothing": np.full(300, np.nan),
-    "strings": pd.array(with_gaps(WORDS, None), "str"),
+    "strings": pd.array(with_missing(WORDS, None), "str"),
     "nullable strings": pd.array(WORDS, "string"),
-    "objects": pd.Series(with_gaps(WORDS, None), dtype=object),
-    "ordered": pd.Categorical(with_gaps(LEVELS, None), range(20, -1, -1), ordered=True),
-    "nullable integers": pd.array(with_gaps(LEVELS, None), "Int64"),
+    "objects": pd.Series(with_missing(WORDS, None), dtype=object),
+    "ordered": pd.Categorical(with_missing(LEVELS, None), range(20, -1, -1), ordered=True),
+    "nullable integers": pd.array(with_missing(LEVELS, None), "Int64"),
 }
 
 

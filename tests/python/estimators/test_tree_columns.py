@@ -302,7 +302,7 @@ LABELS = np.arange(30) % 3
 INPUTS = {
     "integers": (ROWS, LABELS, LABELS),
     "booleans": (ROWS > 9, LABELS > 0, LABELS > 0),
-    "whole floats": (ROWS * 1.0, LABELS * np.float32(1), LABELS * np.float32(1)),
+    "integral floats": (ROWS * 1.0, LABELS * np.float32(1), LABELS * np.float32(1)),
     "fractions": (ROWS, LABELS / 2, None),
     "huge labels": (ROWS, LABELS * 0 + 1e30, None),
     "many classes": (ROWS, np.arange(30) % 16, None),

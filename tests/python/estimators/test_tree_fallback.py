@@ -64,7 +64,7 @@ GOOD = np.arange(12.0).reshape(6, 2), np.arange(6) % 2
         pytest.param(
             (*GOOD, np.zeros(6)),
             {},
-            marks=pytest.mark.skipif(BEFORE_1_9, reason="scikit-learn lets it by"),
+            marks=pytest.mark.skipif(BEFORE_1_9, reason="scikit-learn accepts it"),
         ),
         (GOOD, {"max_depth": 0}),
         (GOOD, {"criterion": "none"}),
@@ -126,8 +126,8 @@ def test_a_failed_warm_start_changes_nothing():
     model = ensemble.GradientBoostingRegressor(n_estimators=5, **parameters).fit(X, y)
     with pytest.raises(ZeroDivisionError):
         model.set_params(n_estimators=9).fit(X, y, monitor=fail)
-    whole = ensemble.GradientBoostingRegressor(n_estimators=9, **parameters).fit(X, y)
-    assert_same_trees(model.fit(X, y), whole)
+    one_fit = ensemble.GradientBoostingRegressor(n_estimators=9, **parameters).fit(X, y)
+    assert_same_trees(model.fit(X, y), one_fit)
 
 
 def with_patch_and_without(fit):

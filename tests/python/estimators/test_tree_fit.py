@@ -51,7 +51,7 @@ def test_forests_equal_upstream(mode, parameters):
 
 @each_target
 @pytest.mark.parametrize("distinct", [200, 256, 257, 3000, 70_000])
-def test_keys_of_every_width(mode, distinct):
+def test_ranks_of_every_width(mode, distinct):
     random = np.random.default_rng(0)
     X = np.column_stack([random.integers(3, size=70_000), random.permutation(70_000) % distinct])
     y = (np.sin(X[:, 1] * 20 / distinct) + X[:, 0] + random.normal(size=len(X))) > 1
@@ -64,13 +64,13 @@ def test_keys_of_every_width(mode, distinct):
 
 @pytest.mark.parametrize("name", ["RandomForestClassifier", "ExtraTreesClassifier"])
 @pytest.mark.parametrize("scale", [1.0, 2e-7 if BEFORE_1_9 else 6e-8])
-@pytest.mark.parametrize("gap", [0] if BEFORE_1_9 else [0, np.nan])
-def test_columns_of_256_values_equal_upstream(name, scale, gap):
+@pytest.mark.parametrize("missing_value", [0] if BEFORE_1_9 else [0, np.nan])
+def test_columns_of_256_values_equal_upstream(name, scale, missing_value):
     random = np.random.default_rng(0)
     X = random.integers(256, size=(3000, 70)) * scale
     X[::2] = random.choice([0, 254, 255], size=(1500, 70)) * scale
     y = (X[:, :3] > 254 * scale).sum(axis=1) + random.integers(2, size=len(X))
-    X[0, 0] = gap
+    X[0, 0] = missing_value
     assert_same_trees(*fit_both(name, X, y, n_estimators=40, max_features=12, max_depth=20))
 
 
@@ -200,8 +200,8 @@ def test_out_of_bag_scores_equal_upstream(score):
 def test_a_warm_start_continues_the_same_model(name):
     X, y = make_friedman1(300, random_state=0)
     model = getattr(ensemble, name)(n_estimators=3, warm_start=True, random_state=0).fit(X, y)
-    whole = getattr(ensemble, name)(n_estimators=7, random_state=0).fit(X, y)
-    assert_same_trees(model.set_params(n_estimators=7).fit(X, y), whole)
+    one_fit = getattr(ensemble, name)(n_estimators=7, random_state=0).fit(X, y)
+    assert_same_trees(model.set_params(n_estimators=7).fit(X, y), one_fit)
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", "balanced_subsample"])
@@ -295,7 +295,7 @@ def test_poisson_on_outputs_of_any_size():
     assert root == pytest.approx(y.var() / (2 * y.mean()), rel=1e-6)
 
 
-def test_the_log_says_where_trees_grew_and_the_hosts_share(log):
+def test_the_log_says_where_trees_grew_and_the_time_on_the_host(log):
     log.set_level("DEBUG", logger="sklearnpatch")
     with ON_DEVICE.active(), profile() as report:
         ensemble.RandomForestClassifier(30, oob_score=True, random_state=0).fit(

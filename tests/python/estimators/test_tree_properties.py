@@ -57,8 +57,8 @@ def check_node(structure, node, criterion, X, y, weights, min_rows):
         y = y - y[0]
         y = y - weights @ y / total
         assert_allclose(structure.impurity[node], (weights @ y**2).mean() / total, rtol=1e-9)
-    amounts = y * weights[:, None]
-    best = cases.best_score(criterion, X, amounts, weights, min_rows)
+    weighted_y = y * weights[:, None]
+    best = cases.best_score(criterion, X, weighted_y, weights, min_rows)
     if structure.feature[node] < 0:
         assert best == -np.inf or not 1e-9 < structure.impurity[node] < np.inf
         return
@@ -66,10 +66,10 @@ def check_node(structure, node, criterion, X, y, weights, min_rows):
     missing_left = bool(structure.missing_go_to_left[node])
     left = np.where(np.isnan(values), missing_left, values <= structure.threshold[node])
     found = sum(
-        cases.side_scores(criterion, amounts[side].sum(0), weights[side].sum())
+        cases.side_scores(criterion, weighted_y[side].sum(0), weights[side].sum())
         for side in (left, ~left)
     )
-    size = (amounts * y).sum() if criterion == "squared_error" else 20 * amounts.sum()
+    size = (weighted_y * y).sum() if criterion == "squared_error" else 20 * weighted_y.sum()
     assert min(left.sum(), (~left).sum()) >= min_rows
     assert found >= best - 1e-12 * size
 

@@ -144,7 +144,7 @@ def side_scores(criterion, sums, weights):
     return np.where(sums > 0, terms, -np.inf if criterion == "poisson" else 0).sum(axis=-1)
 
 
-def best_score(criterion, X, amounts, weights, min_rows=1):
+def best_score(criterion, X, weighted_y, weights, min_rows=1):
     """Try every split of every column, with missing values on each side."""
     best, count = -np.inf, len(X)
     sizes = np.arange(1, count)
@@ -152,7 +152,7 @@ def best_score(criterion, X, amounts, weights, min_rows=1):
         for missing in (np.inf, -np.inf):
             values = np.where(np.isnan(column), np.float32(missing), column)
             order = np.argsort(values)
-            values, sums, w = values[order], amounts[order], weights[order]
+            values, sums, w = values[order], weighted_y[order], weights[order]
             scores = side_scores(criterion, sums.cumsum(0)[:-1], w.cumsum()[:-1])
             scores += side_scores(criterion, sums[::-1].cumsum(0)[-2::-1], w[::-1].cumsum()[-2::-1])
             allowed = values[1:] > values[:-1] + np.float32(1e-7)
