@@ -151,8 +151,8 @@ static bool sample_search(job *j, const table *queries, request r, double *secon
     sample s;
     sample_begin(&s, j, queries);
     r.queries = &s.rows;
-    r.k += r.among_themselves;
-    r.among_themselves = false;
+    r.k += r.self_query;
+    r.self_query = false;
     const bool ran = request_check(&s.job, &r) == ACCEL_OK &&
                      request_run(&s.job, &r, ignore_list, NULL) == ACCEL_OK;
     /* A sample's queries lie far apart, and share few leaves. So the more that the tree skips, the
@@ -169,10 +169,10 @@ bool search_cost(job *j, const table *queries, const request *r, bool sampled, c
         return false;
     *cost = (call_cost){0};
     /* An index stays lazy only while its queries are few. */
-    if (index->deferral)
+    if (index->lazy_state)
         return true;
-    /* Rows that need frames of their own blur in a device's single one. */
-    if (index->metric.norm != NORM_L2 || index->tree.zooms)
+    /* A device has no local transforms, so its filter cannot tell apart the rows that need them. */
+    if (index->metric.norm != NORM_L2 || index->tree.local_transforms)
         return false;
 
     const double count = (double)queries->rows, columns = (double)queries->columns;
@@ -180,7 +180,7 @@ bool search_cost(job *j, const table *queries, const request *r, bool sampled, c
     cost->cpu_seconds = count * values / (TERMS_PER_THREAD_SECOND * j->threads);
     cost->host_seconds =
         count * (SEARCH_QUERY_SECONDS + (double)r->k * columns * SEARCH_TERM_SECONDS) / j->threads;
-    cost->device_terms = 2 * count * values; /* it sweeps the rows twice */
+    cost->device_terms = 2 * count * values; /* two passes over the rows */
     cost->resident_bytes = word * values;
     cost->copied_bytes = word * (values + count * columns);
     return !sampled || sample_search(j, queries, *r, &cost->cpu_seconds);

@@ -28,7 +28,8 @@ double gpu_seconds(const call_cost *cost, device_speed speed, bool ready);
 
 struct request;
 
-/* Each returns false if the call is not of such a kind, or has a bad argument. X is dense.
+/* Each estimates one kind of call. It returns false if no GPU has been faster for a call like it,
+ * or if an argument is bad. X is dense.
  *
  * The shape alone gives a high `cpu_seconds`, since the CPU's bounds may skip nearly all the work.
  * With `sampled`, the CPU kernels are timed on a small share of the rows. Nothing is reported or

@@ -135,7 +135,7 @@ static accel_status run_search(accel_context *context, const char *name,
                               .estimate = estimate_search};
     const accel_index *index = c.request.index;
     c.queries = queries;
-    c.request.among_themselves = !queries;
+    c.request.self_query = !queries;
     const input rows = {
         .dense = queries, .checked = index && !queries ? &index->X : NULL, .name = "queries"};
     return compute(context, &search, rows, &c);

@@ -1,3 +1,4 @@
+/* The CPU backend's table of operations, and the choice of kernels for this processor. */
 #include "libaccel/cpu/backend.h"
 
 #include "build_config.h"
@@ -43,7 +44,7 @@ static accel_status test_radius(job *j, void *state, const leaf_pair *pairs, int
 {
     const tree *t = state;
     for (int64_t i = 0; i < count; i++) {
-        const radius_queries queries = tree_queries(t, pairs[i].queries);
+        const radius_queries queries = tree_leaf_queries(t, pairs[i].queries);
         j->kernels->panels->radius_tile(&queries, pairs[i].asked, tree_panel(t, pairs[i].targets),
                                         &answers[i]);
     }

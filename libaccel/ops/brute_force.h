@@ -6,43 +6,46 @@
 #include "libaccel/spatial/tree.h"
 
 /* A brute-force search of some leaves of an index, for a batch of queries at a time. A row's
- * *place* is its leaf's index in `leaves` x PANEL + its lane. */
-typedef struct sweep_problem {
+ * *index* here is its leaf's index in `leaves` x PANEL + its lane. */
+typedef struct brute_force_problem {
     const tree *tree;
     const metric *queries;
     const int32_t *leaves; /* ascending */
     int64_t leaf_count;
-    int64_t wanted;      /* the neighbours that `nominate` should cover; 0 if it is not called */
+    int64_t wanted;      /* that the candidates should cover; 0 if none are asked for */
     int64_t max_queries; /* in a batch */
-} sweep_problem;
+} brute_force_problem;
 
-typedef struct sweep_shape {
-    int64_t batch;    /* the most queries that `load` takes */
-    int64_t nominees; /* for each query */
-} sweep_shape;
+typedef struct brute_force_shape {
+    int64_t batch;      /* the most queries that `load` takes */
+    int64_t candidates; /* for each query */
+} brute_force_shape;
 
-typedef struct nominee {
+typedef struct row_candidate {
     float sum;
-    int32_t place; /* or -1 */
-} nominee;
+    int32_t index; /* or -1 */
+} row_candidate;
 
-typedef struct sweep_hit {
+typedef struct leaf_hit {
     int32_t query; /* in the batch */
     int32_t leaf;  /* an index into `leaves` */
     panel_mask lanes;
-} sweep_hit;
+} leaf_hit;
 
-typedef accel_status (*hit_taker)(void *state, const sweep_hit *hits, int64_t count);
+typedef accel_status (*hits_callback)(void *state, const leaf_hit *hits, int64_t count);
 
 typedef struct brute_force_ops {
-    accel_status (*open)(job *j, arena *memory, const sweep_problem *problem, void **state,
-                         sweep_shape *shape);
-    /* Takes the next batch, and writes its images' norms, padded to whole panels. */
+    accel_status (*open)(job *j, arena *memory, const brute_force_problem *problem, void **state,
+                         brute_force_shape *shape);
+    /* Loads the next batch of queries, and writes their normalized norms, padded to whole
+     * panels. */
     accel_status (*load)(job *j, void *state, int64_t first, int64_t count, float *norms);
-    /* Deals the rows into groups, and gives each query about the nearest row of each. */
-    accel_status (*nominate)(job *j, void *state, nominee *nominees);
+    /* Divides the rows into groups, and writes for each query the approximate nearest row of each
+     * group. The host uses these to bound the k-th distance. */
+    accel_status (*find_candidates)(job *j, void *state, row_candidate *candidates);
     /* Reports, once each, all rows whose sums may be within a query's limit. `limits` is padded. */
-    accel_status (*screen)(job *j, void *state, const float *limits, hit_taker take, void *taker);
+    accel_status (*find_hits)(job *j, void *state, const float *limits, hits_callback on_hits,
+                              void *callback_state);
 } brute_force_ops;
 
 #endif

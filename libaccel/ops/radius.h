@@ -1,5 +1,5 @@
-/* The radius operation: which rows of one leaf of a tree are within the radius of those of another.
- */
+/* The radius operation: it finds the pairs of rows, from two leaves of a tree, that are within the
+ * tree's radius. */
 #ifndef ACCEL_OPS_RADIUS_H
 #define ACCEL_OPS_RADIUS_H
 

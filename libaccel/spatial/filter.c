@@ -35,8 +35,8 @@ static void read_table_row(const void *source, int64_t row, double *out)
 accel_status row_transform_for_table(job *j, arena *memory, const table *X, double magnitude,
                                      row_transform *out)
 {
-    /* Images stay under 2^26, so no distance among them reaches FILTER_CEILING. The cap on the
-     * scale keeps FILTER_FLOOR above the distances whose squares underflow in float64. */
+    /* Normalized values stay under 2^26, so no distance among them reaches FILTER_CEILING. The cap
+     * on the scale keeps FILTER_FLOOR above the distances whose squares underflow in float64. */
     out->scale = ldexp(1, 24 - ilogb(fmax(magnitude, 0x1p-376)));
     out->origin = arena_alloc(memory, X->columns, sizeof(double));
     TRY(job_check_memory(j, memory));

@@ -23,9 +23,9 @@ enum {
 
 /* ---- Whether to close, and which columns ---- */
 
-/* About the square root of the rows, so its pairs number half the rows. */
+/* A sample of about the square root of the rows, so it has half as many pairs as X has rows. */
 typedef struct {
-    const ball *ball;
+    const ball *predicate;
     int64_t panels;
     int32_t *rows;
     float *values, *norms; /* the normalized rows, in panels, and their norms */
@@ -36,7 +36,7 @@ static double filter_radius(const metric *m, float norm)
 {
     if (m->norm != NORM_L2 || m->width < PROJECTED_WIDTH)
         return 1 + (double)filter_slack(norm);
-    const projection typical = {.count = TYPICAL_DIRECTIONS, .stretch = 1};
+    const projection typical = {.count = TYPICAL_DIRECTIONS, .spectral_norm = 1};
     return sqrt((double)projection_limit(&typical, m, norm, 1));
 }
 
@@ -67,8 +67,8 @@ static accel_status draw_sample(sample *s, job *j, arena *memory, const ball *b)
 
 static int64_t list_far_columns(const sample *s, int64_t *columns)
 {
-    const int64_t width = s->ball->metric->width;
-    const float far = (float)far_value(s->ball->metric);
+    const int64_t width = s->predicate->metric->width;
+    const float far = (float)far_value(s->predicate->metric);
     int64_t count = 0;
     for (int64_t c = 0; c < width; c++) {
         bool is_far = false;
@@ -85,11 +85,11 @@ static int64_t list_far_columns(const sample *s, int64_t *columns)
  * earlier rows. */
 static int64_t count_false_positives(const sample *s, const job *j, int64_t panel)
 {
-    const metric *m = s->ball->metric;
+    const metric *m = s->predicate->metric;
     float inner[PANEL], outer[PANEL];
     for (int lane = 0; lane < PANEL; lane++) {
         const float norm = s->norms[panel * PANEL + lane];
-        ball_limits(s->ball, norm, &inner[lane], &outer[lane]);
+        radius_predicate_limits(s->predicate, norm, &inner[lane], &outer[lane]);
         outer[lane] = metric_outer_limit(m, 0, filter_radius(m, norm));
     }
     const radius_queries queries = {
@@ -103,19 +103,19 @@ static int64_t count_false_positives(const sample *s, const job *j, int64_t pane
             const int query = take_lane(&hit);
             const panel_mask earlier = first_lanes(other < panel ? PANEL : query);
             for (panel_mask rest = answer.possible[query] & ~answer.near[query] & earlier; rest;)
-                count += !ball_holds(s->ball, s->rows[panel * PANEL + query],
-                                     s->rows[other * PANEL + take_lane(&rest)]);
+                count += !radius_predicate_holds(s->predicate, s->rows[panel * PANEL + query],
+                                                 s->rows[other * PANEL + take_lane(&rest)]);
         }
     }
     return count;
 }
 
 /* Whether an average row has more false positives than closing its values would cost. */
-static bool closing_repays(const sample *s, const job *j, int64_t columns)
+static bool closing_pays(const sample *s, const job *j, int64_t columns)
 {
     const double rows = (double)(s->panels * PANEL), pairs = rows * (rows - 1) / 2;
     const double enough =
-        (double)(CLOSING_COST * columns) * pairs / (double)s->ball->metric->X->rows;
+        (double)(CLOSING_COST * columns) * pairs / (double)s->predicate->metric->X->rows;
     double found = 0;
     for (int64_t panel = 0; enough < pairs && found <= enough && panel < s->panels; panel++)
         found += (double)count_false_positives(s, j, panel);
@@ -184,15 +184,15 @@ static void close_column(void *work, int64_t index, int64_t end, int worker)
     close_side(c, values, sorted, 1, c->closed.values + index);
 }
 
-static accel_status close_if_it_repays(metric *m, job *j, arena *memory, arena *scratch,
-                                       const ball *b)
+static accel_status close_if_it_pays(metric *m, job *j, arena *memory, arena *scratch,
+                                     const ball *b)
 {
     sample s;
     TRY(draw_sample(&s, j, scratch, b));
     int64_t *columns = arena_alloc(memory, m->width, sizeof *columns);
     TRY(job_check_memory(j, memory));
     const int64_t count = list_far_columns(&s, columns), rows = m->X->rows;
-    if (count == 0 || !closing_repays(&s, j, count))
+    if (count == 0 || !closing_pays(&s, j, count))
         return ACCEL_OK;
 
     const int64_t workers = job_workers(j, count, 1);
@@ -216,7 +216,7 @@ accel_status gaps_close(metric *m, job *j, arena *memory, const ball *b)
     if (!applies || 2 * m->X->range.largest * m->transform.scale <= far_value(m))
         return ACCEL_OK;
     arena scratch = {0};
-    const accel_status status = close_if_it_repays(m, j, memory, &scratch, b);
+    const accel_status status = close_if_it_pays(m, j, memory, &scratch, b);
     arena_release(&scratch);
     return status;
 }

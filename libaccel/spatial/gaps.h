@@ -12,7 +12,8 @@
 
 #include "libaccel/spatial/radius_predicate.h"
 
-/* Sets `m->closed`, if a sample of pairs shows that this would save time. `m` is the ball's. */
+/* Sets `m->closed`, if a sample of pairs shows that this would save time. `m` must be the
+ * predicate's metric. */
 accel_status gaps_close(metric *m, job *j, arena *memory, const ball *b);
 
 #endif

@@ -2,12 +2,13 @@
 
 enum {
     SAMPLES = 12,
-    MAX_STRAYS = 3,
-    /* Rows are blurred if no column parts them by this many times the filter's slack. */
-    BLUR = 64
+    MAX_OUTLIERS = 3,
+    /* The filter cannot tell two rows apart unless some column differs by this many times its
+     * slack. */
+    MIN_SEPARATION = 64
 };
 
-static bool images_within(const float *a, const float *b, int64_t width, float gap)
+static bool rows_within(const float *a, const float *b, int64_t width, float gap)
 {
     for (int64_t c = 0; c < width; c++)
         if (fabsf(a[c] - b[c]) > gap)
@@ -15,29 +16,30 @@ static bool images_within(const float *a, const float *b, int64_t width, float g
     return true;
 }
 
-zoom zoom_choose(const metric *m, const float *images, const float *norms, const entry *entries,
-                 int64_t count, double *points)
+local_transform local_transform_choose(const metric *m, const float *normalized, const float *norms,
+                                       const entry *entries, int64_t count, double *points)
 {
     const int64_t width = m->width;
     const int32_t anchor = entry_row(entries[count / 2]);
-    const float blur = BLUR * filter_slack(norms[anchor]);
-    int32_t blurred[SAMPLES];
+    const float min_separation = MIN_SEPARATION * filter_slack(norms[anchor]);
+    int32_t near_rows[SAMPLES];
     int found = 0;
     for (int s = 0; s < SAMPLES; s++) {
         const int32_t row = entry_row(entries[random_below(entries[0], (uint64_t)s, count)]);
-        if (images_within(images + anchor * width, images + row * width, width, blur))
-            blurred[found++] = row;
-        else if (s - found >= MAX_STRAYS)
-            return (zoom){0};
+        if (rows_within(normalized + anchor * width, normalized + row * width, width,
+                        min_separation))
+            near_rows[found++] = row;
+        else if (s - found >= MAX_OUTLIERS)
+            return (local_transform){0};
     }
 
     double spread = 0;
     metric_point(m, anchor, points);
     for (int i = 0; i < found; i++) {
-        metric_point(m, blurred[i], points + width);
+        metric_point(m, near_rows[i], points + width);
         for (int64_t c = 0; c < width; c++)
             spread = fmax(spread, fabs(points[width + c] - points[c]));
     }
-    /* No frame tells copies apart. */
-    return spread > 0 ? (zoom){scale_for_spread(spread), anchor} : (zoom){0};
+    /* No transform can separate identical rows. */
+    return spread > 0 ? (local_transform){scale_for_spread(spread), anchor} : (local_transform){0};
 }

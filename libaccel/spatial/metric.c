@@ -62,7 +62,7 @@ typedef struct {
     const metric *metric;
 } preparation;
 
-/* Wide rows' squared norms, as each one's product with itself. */
+/* Computes wide rows' squared norms, as each one's product with itself. */
 static void square_in_pairs(const preparation *p, int64_t first, int64_t count)
 {
     const metric *m = p->metric;
@@ -124,7 +124,8 @@ accel_status metric_extend(metric *m, const metric *base, job *j, arena *memory,
                         prepare_rows, &(preparation){j, m});
 }
 
-/* From the median, over a sample, of a point's largest coordinate, where that is not zero. */
+/* Chooses the scale from a sample: the median of each point's largest distance from the origin in
+ * any column, leaving out zeros. */
 static double find_scale(const metric *m, double *point)
 {
     double sizes[ORIGIN_SAMPLE];
@@ -133,8 +134,8 @@ static double find_scale(const metric *m, double *point)
         metric_point(m, random_below(3, (uint64_t)s, m->X->rows), point);
         double size = 0;
         for (int64_t c = 0; c < m->width; c++) {
-            const double gap = fabs(point[c] - m->transform.origin[c]);
-            size = gap > size ? gap : size;
+            const double diff = fabs(point[c] - m->transform.origin[c]);
+            size = diff > size ? diff : size;
         }
         if (size == 0)
             continue;
@@ -198,11 +199,11 @@ static inline __attribute__((always_inline)) double sum_terms(filter_norm norm, 
     double sum = 0;
     for (int64_t first = 0; first < m->width && sum <= stop; first += 16)
         for (int64_t c = first; c < min(first + 16, m->width); c++) {
-            const double gap = fabs(load_value(a, a_type, c) - load_value(b, b_type, c)) * unit;
-            sum = norm == NORM_L2    ? sum + gap * gap
-                  : norm == NORM_L1  ? sum + gap
-                  : norm == NORM_MAX ? (gap > sum ? gap : sum)
-                                     : sum + pow(gap, m->power);
+            const double diff = fabs(load_value(a, a_type, c) - load_value(b, b_type, c)) * unit;
+            sum = norm == NORM_L2    ? sum + diff * diff
+                  : norm == NORM_L1  ? sum + diff
+                  : norm == NORM_MAX ? (diff > sum ? diff : sum)
+                                     : sum + pow(diff, m->power);
         }
     return sum;
 }
@@ -269,7 +270,7 @@ void metric_reduced_pairs(const job *j, const metric *m, const int32_t *rows, co
                                        m->row_squares[rows[i]] * other->row_squares[other_rows[i]]);
 }
 
-/* A distance in the units of the norm's sums. */
+/* Converts a distance to the units of the norm's sums. */
 static double to_sum(const metric *m, double distance)
 {
     return m->norm == NORM_L2   ? distance * distance
@@ -300,7 +301,7 @@ double metric_distance(const metric *m, double reduced)
                                 : reduced;
 }
 
-double metric_reach(const metric *m, double reduced)
+double metric_norm_radius(const metric *m, double reduced)
 {
     if (metric_is_angular(m))
         return sqrt(metric_squared_chord(m, reduced) + m->chord_error);
@@ -308,40 +309,40 @@ double metric_reach(const metric *m, double reduced)
 }
 
 /* Overwrites the closed columns of a normalized row, and returns its new Euclidean norm. */
-static float write_closed_columns(const metric *m, int64_t row, float *image)
+static float write_closed_columns(const metric *m, int64_t row, float *normalized)
 {
     const closed_columns *closed = &m->closed;
     for (int64_t i = 0; i < closed->count; i++)
-        image[closed->columns[i]] = closed->values[row * closed->count + i];
+        normalized[closed->columns[i]] = closed->values[row * closed->count + i];
     double squares = 0;
     for (int64_t c = 0; c < m->width; c++)
-        squares += (double)image[c] * image[c];
+        squares += (double)normalized[c] * normalized[c];
     return (float)sqrt(squares);
 }
 
 /* As metric_normalize(), but the norm is Euclidean. */
-static float write_image(const metric *m, int64_t row, float *image)
+static float write_normalized(const metric *m, int64_t row, float *normalized)
 {
     if (m->kind == ACCEL_HAVERSINE) {
         double point[3];
         metric_point(m, row, point);
-        return m->point_kernels->normalize(point, 3, 1, &m->transform, image);
+        return m->point_kernels->normalize(point, 3, 1, &m->transform, normalized);
     }
     /* A zero row is at cosine distance 1 from all others. Its point is the centre of the sphere,
      * which is nearer than that to every row, and so keeps lower bounds true. */
     const double factor = metric_factor(m, row);
     const float norm =
-        m->kernels->normalize(table_row(m->X, row), m->width, factor, &m->transform, image);
-    if (factor == 0 && m->exiles_zero_rows) {
-        image[0] += (float)(4 * m->transform.scale);
+        m->kernels->normalize(table_row(m->X, row), m->width, factor, &m->transform, normalized);
+    if (factor == 0 && m->isolates_zero_rows) {
+        normalized[0] += (float)(4 * m->transform.scale);
         return -1;
     }
-    return m->closed.count ? write_closed_columns(m, row, image) : norm;
+    return m->closed.count ? write_closed_columns(m, row, normalized) : norm;
 }
 
-float metric_normalize(const metric *m, int64_t row, float *image)
+float metric_normalize(const metric *m, int64_t row, float *normalized)
 {
-    const float norm = write_image(m, row, image);
+    const float norm = write_normalized(m, row, normalized);
     if (m->power >= 2)
         return norm;
     /* The 1-norm bounds every other. */
@@ -349,11 +350,11 @@ float metric_normalize(const metric *m, int64_t row, float *image)
     int64_t c = 0;
     for (; c + 8 <= m->width; c += 8)
         for (int lane = 0; lane < 8; lane++)
-            sums[lane] += fabsf(image[c + lane]);
+            sums[lane] += fabsf(normalized[c + lane]);
     for (int lane = 0; c > 0 && lane < 8; lane++)
         sum += sums[lane];
     for (; c < m->width; c++)
-        sum += fabsf(image[c]);
+        sum += fabsf(normalized[c]);
     return (float)sum;
 }
 
@@ -371,14 +372,14 @@ void metric_panel(const metric *m, const job *j, const int32_t *rows, float *pan
         } else if (norms)
             norms[lane] = metric_normalize(m, rows[lane], scratch + lane * m->width);
         else
-            (void)write_image(m, rows[lane], scratch + lane * m->width);
+            (void)write_normalized(m, rows[lane], scratch + lane * m->width);
     }
     j->kernels->layout->transpose(lanes, m->width, panel);
 }
 
-float metric_outer_limit(const metric *m, float norm, double reach)
+float metric_outer_limit(const metric *m, float norm, double radius)
 {
-    const double limit = to_sum(m, (reach + filter_slack(norm)) * (1 + (double)m->relative));
+    const double limit = to_sum(m, (radius + filter_slack(norm)) * (1 + (double)m->relative));
     /* The CPU's powers stop short of underflow, at 2^-125 for each column. */
     const double lowest = (double)m->width * 0x1p-100;
     return limit < lowest ? (float)lowest : limit < 0x1p120 ? (float)limit : INFINITY;

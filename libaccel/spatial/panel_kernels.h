@@ -1,16 +1,18 @@
-/* The host's distance kernels on panels and on pairs of rows: a table of core/kernels.h. */
+/* The CPU's distance kernels on panels and on pairs of rows; one of the function tables in
+ * core/kernels.h. A *sum* is a distance before its root is taken. */
 #ifndef ACCEL_SPATIAL_PANEL_KERNELS_H
 #define ACCEL_SPATIAL_PANEL_KERNELS_H
 
 #include "libaccel/spatial/filter.h"
 
 enum {
-    /* Sums only grow, so a tile ends once all are past their limits. It checks this often. */
+    /* Sums only grow, so a tile ends once all are past their limits. It checks after each *stage*
+     * of this many columns. */
     STAGE_COLUMNS = 32
 };
 
-/* What a radius search asks of a panel of queries: each has its own two limits, in the units of
- * the norm's sums. A pair at or under `inner` is near; one over `outer` is not. */
+/* A panel of queries for a radius test. Each has its own two limits, in the units of the norm's
+ * sums. A pair at or under `inner` is within the radius; one over `outer` is not. */
 typedef struct radius_queries {
     const float *panel, *inner, *outer;
     int64_t columns;
@@ -28,14 +30,16 @@ enum {
     PAIRS = 8
 };
 
+/* What each column adds to a float64 sum. */
 typedef enum pair_term {
     PAIR_SQUARES = NORM_L2,
-    PAIR_GAPS = NORM_L1,
-    PAIR_WIDEST = NORM_MAX,
-    PAIR_PRODUCTS /* of the values times their rows' units, which are powers of two */
+    PAIR_ABSOLUTES = NORM_L1,
+    PAIR_MAX = NORM_MAX,
+    PAIR_PRODUCTS /* of the values times their rows' `units`, which are powers of two */
 } pair_term;
 
-/* Rows of at least PAIRS columns. If their types differ, the `a` rows are the float32 ones. */
+/* PAIRS pairs of rows, of at least PAIRS columns. If their types differ, the `a` rows are the
+ * float32 ones. */
 typedef struct row_pairs {
     const void *a[PAIRS], *b[PAIRS];
     double a_units[PAIRS], b_units[PAIRS];
@@ -43,7 +47,7 @@ typedef struct row_pairs {
     int64_t columns;
 } row_pairs;
 
-/* The bits of a sum, rounded down to make room for a lane. */
+/* A sum's float32 bits, with the lowest ones replaced by its lane's number. */
 typedef uint32_t ranked_lane;
 
 static inline float ranked_sum(ranked_lane ranked)
@@ -61,21 +65,23 @@ typedef struct panel_kernels {
                      int64_t count, float *out);
     /* Writes the box around a panel: `columns` lows, then as many highs. */
     void (*bound_panel)(const float *panel, int64_t columns, float *box);
-    /* The queries whose outer limit reaches a box. */
+    /* Returns the queries whose outer limit reaches a box. */
     panel_mask (*reach_box)(const radius_queries *queries, const float *box);
-    /* Sets `hit`, and fills in the answers of the queries in `asked` and no others. */
+    /* Tests the queries in `asked` against a panel of targets. Sets `hit`, and writes the masks of
+     * no other queries. */
     void (*radius_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
                         radius_answer *answer);
     /* Lists all lanes of `targets`, the nearest to one of the queries first. */
     void (*rank_panel)(const radius_queries *queries, int query, const float *targets,
                        ranked_lane *ranked);
-    /* Appends a column for each stage: half the deflated squared norms up to its end. */
+    /* Appends a column for each stage: half of each lane's deflated squared norm, over the columns
+     * up to the stage's end. */
     void (*square_panel)(float *panel, int64_t columns, float relative);
-    /* As radius_tile() for NORM_L2, at half the cost, on panels that have their squares. It leaves
-     * `near` unset, and its error grows with the norms. */
+    /* As radius_tile() for NORM_L2, at half the cost, by dot products. Both panels must have been
+     * through square_panel(). It leaves `near` unset, and its error grows with the norms. */
     void (*product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
                          radius_answer *answer);
-    /* Each pair's float64 sum, in column order. */
+    /* Writes each pair's float64 sum, adding the columns in order. */
     void (*sum_pairs)(pair_term term, const row_pairs *pairs, double *sums);
     /* The same sums, without units, between `count` contiguous points and PANEL rows, which are
      * laid out as [strip][column][PAIRS]. Writes sums[point][lane]. */

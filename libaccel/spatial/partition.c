@@ -5,21 +5,21 @@
 #include <string.h>
 
 enum {
-    PREFETCHED_KEYS = 48
+    PREFETCHED_ROWS = 48
 };
 
 typedef struct {
-    const float *keys;
+    const float *coords;
     int64_t rows, columns;
-    entry *entries, *spare;
+    entry *entries, *scratch;
     int32_t *order;
     split *splits;
     node_hook hook;
     void *hook_state;
     float *moments; /* scratch for each worker */
     int64_t moments_size;
-    int depth;  /* of the nodes that are this pass's tasks */
-    bool whole; /* whether a task goes on down to its leaves */
+    int depth;      /* of the nodes that are this pass's tasks */
+    bool to_leaves; /* whether a task goes on down to its leaves */
 } partition;
 
 static entry make_entry(float key, uint32_t row)
@@ -33,13 +33,13 @@ static int64_t widest_column(const partition *p, const entry *entries, int64_t c
     float *restrict sums = p->moments + worker * p->moments_size;
     float *restrict squares = sums + columns;
     memset(sums, 0, 2 * (size_t)columns * sizeof *sums);
-    const float *origin = p->keys + (uint32_t)entries[count / 2] * columns;
+    const float *origin = p->coords + (uint32_t)entries[count / 2] * columns;
     for (int64_t s = 0; s < samples; s++) {
         const entry drawn = entries[random_below(entries[0], (uint64_t)s, count)];
-        const float *key = p->keys + (uint32_t)drawn * columns;
+        const float *point = p->coords + (uint32_t)drawn * columns;
         for (int64_t c = 0; c < columns; c++) {
-            sums[c] += key[c] - origin[c];
-            squares[c] += (key[c] - origin[c]) * (key[c] - origin[c]);
+            sums[c] += point[c] - origin[c];
+            squares[c] += (point[c] - origin[c]) * (point[c] - origin[c]);
         }
     }
     int64_t widest = 0;
@@ -65,6 +65,7 @@ static int64_t left_rows(node n)
     return first_of(node_right(n)) - first_of(n);
 }
 
+/* The node at the current depth whose path from the root is the bits of `path`; 1 goes right. */
 static node node_at(const partition *p, int64_t path)
 {
     node n = {0, (int32_t)divide_up(p->rows, PANEL)};
@@ -81,19 +82,19 @@ static void choose_column(const partition *p, node n, int worker)
     p->splits[split_index(n)].column = (int32_t)widest_column(p, entries, rows_of(p, n), worker);
 }
 
-/* Gives some of a node's entries the keys of its split's column. */
-static void rekey(const partition *p, node n, entry *entries, int64_t count)
+/* Sets the keys of some of a node's items to their rows' values in its split's column. */
+static void load_keys(const partition *p, node n, entry *entries, int64_t count)
 {
-    const float *column = p->keys + p->splits[split_index(n)].column;
+    const float *column = p->coords + p->splits[split_index(n)].column;
     const int64_t columns = p->columns;
     for (int64_t i = 0; i < count; i++) {
-        if (i + PREFETCHED_KEYS < count)
-            __builtin_prefetch(column + (uint32_t)entries[i + PREFETCHED_KEYS] * columns);
+        if (i + PREFETCHED_ROWS < count)
+            __builtin_prefetch(column + (uint32_t)entries[i + PREFETCHED_ROWS] * columns);
         entries[i] = make_entry(column[(uint32_t)entries[i] * columns], (uint32_t)entries[i]);
     }
 }
 
-static void divide(const partition *p, node n, int worker)
+static void split_node(const partition *p, node n, int worker)
 {
     entry *entries = p->entries + first_of(n);
     const int64_t count = rows_of(p, n);
@@ -103,66 +104,67 @@ static void divide(const partition *p, node n, int worker)
         return;
     }
     choose_column(p, n, worker);
-    rekey(p, n, entries, count);
+    load_keys(p, n, entries, count);
     select_rank(entries, count, left_rows(n));
-    if (p->whole) {
-        divide(p, node_left(n), worker);
-        divide(p, node_right(n), worker);
+    if (p->to_leaves) {
+        split_node(p, node_left(n), worker);
+        split_node(p, node_right(n), worker);
     }
 }
 
 static void split_nodes(void *work, int64_t begin, int64_t end, int worker)
 {
     for (int64_t path = begin; path < end; path++)
-        divide(work, node_at(work, path), worker);
+        split_node(work, node_at(work, path), worker);
 }
 
 /* ---- A level with fewer nodes than threads ----
  *
- * A sample gives each node two entries that should lie either side of its median. Blocks of rows
- * deal themselves into the three piles that those make, and only one pile is left to select in. */
+ * A sample gives each node two pivots that should lie either side of its median. Blocks of rows are
+ * distributed in parallel into the three buckets that those make. That leaves only the median's
+ * bucket to select in. */
 
 enum {
-    PILES = 3,
+    BUCKETS = 3,
     BLOCK_ROWS = 8192,
-    FENCE_SAMPLES = 1024,
-    /* Three standard deviations of the median's place in the sample. */
-    FENCE_GAP = 48
+    PIVOT_SAMPLES = 1024,
+    /* Three standard deviations of the median's rank in the sample. */
+    PIVOT_GAP = 48
 };
 
 typedef struct {
-    entry fences[PILES - 1];
-    int64_t starts[PILES + 1];
-} piles;
+    entry pivots[BUCKETS - 1];
+    int64_t starts[BUCKETS + 1];
+} node_buckets;
 
 typedef struct {
     const partition *partition;
-    int64_t blocks;          /* to a node */
-    piles *piles;            /* by node */
-    int64_t (*tally)[PILES]; /* by block: its entries of each pile, and then where they go */
-} dealing;
+    int64_t blocks;             /* in each node */
+    node_buckets *buckets;      /* by node */
+    int64_t (*counts)[BUCKETS]; /* by block: its count in each bucket, and then its offset there */
+} block_split;
 
-static void set_fences(void *work, int64_t path, int64_t end, int worker)
+static void choose_pivots(void *work, int64_t path, int64_t end, int worker)
 {
     (void)end;
-    const dealing *d = work;
+    const block_split *d = work;
     const partition *p = d->partition;
     const node n = node_at(p, path);
     choose_column(p, n, worker);
-    entry sample[FENCE_SAMPLES];
-    const int64_t stride = rows_of(p, n) / FENCE_SAMPLES;
-    for (int64_t s = 0; s < FENCE_SAMPLES; s++)
+    entry sample[PIVOT_SAMPLES];
+    const int64_t stride = rows_of(p, n) / PIVOT_SAMPLES;
+    for (int64_t s = 0; s < PIVOT_SAMPLES; s++)
         sample[s] = p->entries[first_of(n) + s * stride + random_below(0, (uint64_t)s, stride)];
-    rekey(p, n, sample, FENCE_SAMPLES);
-    for (int side = 0; side < PILES - 1; side++) {
-        const int64_t rank = FENCE_SAMPLES / 2 + (side ? FENCE_GAP : -FENCE_GAP);
-        select_rank(sample, FENCE_SAMPLES, rank);
-        select_rank(sample + rank, FENCE_SAMPLES - rank, 1);
-        d->piles[path].fences[side] = sample[rank];
+    load_keys(p, n, sample, PIVOT_SAMPLES);
+    for (int side = 0; side < BUCKETS - 1; side++) {
+        const int64_t rank = PIVOT_SAMPLES / 2 + (side ? PIVOT_GAP : -PIVOT_GAP);
+        select_rank(sample, PIVOT_SAMPLES, rank);
+        select_rank(sample + rank, PIVOT_SAMPLES - rank, 1);
+        d->buckets[path].pivots[side] = sample[rank];
     }
 }
 
-static entry *block_at(const dealing *d, int64_t block, int64_t *count)
+static entry *block_at(const block_split *d, int64_t block, int64_t *count)
 {
     const node n = node_at(d->partition, block / d->blocks);
     const int64_t rows = rows_of(d->partition, n), part = block % d->blocks;
@@ -170,79 +172,79 @@ static entry *block_at(const dealing *d, int64_t block, int64_t *count)
     return d->partition->entries + first_of(n) + rows * part / d->blocks;
 }
 
-static void tally_block(void *work, int64_t block, int64_t end, int worker)
+static void count_block(void *work, int64_t block, int64_t end, int worker)
 {
     (void)end;
     (void)worker;
-    const dealing *d = work;
-    const entry *fences = d->piles[block / d->blocks].fences;
+    const block_split *d = work;
+    const entry *pivots = d->buckets[block / d->blocks].pivots;
     int64_t count, low = 0, high = 0;
     entry *entries = block_at(d, block, &count);
-    rekey(d->partition, node_at(d->partition, block / d->blocks), entries, count);
+    load_keys(d->partition, node_at(d->partition, block / d->blocks), entries, count);
     for (int64_t i = 0; i < count; i++) {
-        low += entries[i] < fences[0];
-        high += entries[i] >= fences[1];
+        low += entries[i] < pivots[0];
+        high += entries[i] >= pivots[1];
     }
-    memcpy(d->tally[block], (int64_t[PILES]){low, count - low - high, high}, sizeof *d->tally);
+    memcpy(d->counts[block], (int64_t[BUCKETS]){low, count - low - high, high}, sizeof *d->counts);
 }
 
-static void place_blocks(const dealing *d, int64_t path)
+static void set_offsets(const block_split *d, int64_t path)
 {
-    int64_t place = first_of(node_at(d->partition, path));
-    for (int pile = 0; pile < PILES; pile++) {
-        d->piles[path].starts[pile] = place;
+    int64_t offset = first_of(node_at(d->partition, path));
+    for (int bucket = 0; bucket < BUCKETS; bucket++) {
+        d->buckets[path].starts[bucket] = offset;
         for (int64_t block = path * d->blocks; block < (path + 1) * d->blocks; block++) {
-            const int64_t count = d->tally[block][pile];
-            d->tally[block][pile] = place;
-            place += count;
+            const int64_t count = d->counts[block][bucket];
+            d->counts[block][bucket] = offset;
+            offset += count;
         }
     }
-    d->piles[path].starts[PILES] = place;
+    d->buckets[path].starts[BUCKETS] = offset;
 }
 
-static void deal_block(void *work, int64_t block, int64_t end, int worker)
+static void scatter_block(void *work, int64_t block, int64_t end, int worker)
 {
     (void)end;
     (void)worker;
-    const dealing *d = work;
-    const piles own = d->piles[block / d->blocks];
-    int64_t count, places[PILES];
+    const block_split *d = work;
+    const node_buckets own = d->buckets[block / d->blocks];
+    int64_t count, offsets[BUCKETS];
     const entry *entries = block_at(d, block, &count);
-    entry *spare = d->partition->spare;
-    memcpy(places, d->tally[block], sizeof places);
+    entry *scratch = d->partition->scratch;
+    memcpy(offsets, d->counts[block], sizeof offsets);
     for (const entry *e = entries; e < entries + count; e++)
-        spare[places[(*e >= own.fences[0]) + (*e >= own.fences[1])]++] = *e;
+        scratch[offsets[(*e >= own.pivots[0]) + (*e >= own.pivots[1])]++] = *e;
 }
 
-static void select_in_pile(void *work, int64_t path, int64_t end, int worker)
+static void select_in_bucket(void *work, int64_t path, int64_t end, int worker)
 {
     (void)end;
     (void)worker;
-    const dealing *d = work;
+    const block_split *d = work;
     const int64_t middle = first_of(node_right(node_at(d->partition, path)));
-    const int64_t *start = d->piles[path].starts;
+    const int64_t *start = d->buckets[path].starts;
     while (start[1] <= middle)
         start++;
-    select_rank(d->partition->spare + *start, start[1] - *start, middle - *start);
+    select_rank(d->partition->scratch + *start, start[1] - *start, middle - *start);
 }
 
-static accel_status split_by_dealing(job *j, arena *memory, partition *p)
+static accel_status split_in_blocks(job *j, arena *memory, partition *p)
 {
     const int64_t nodes = (int64_t)1 << p->depth, blocks = (p->rows >> p->depth) / BLOCK_ROWS;
-    dealing d = {p, blocks, arena_alloc(memory, nodes, sizeof *d.piles),
-                 arena_alloc(memory, nodes * blocks, sizeof *d.tally)};
-    if (!p->spare)
-        p->spare = arena_alloc(memory, p->rows, sizeof(entry));
+    block_split d = {p, blocks, arena_alloc(memory, nodes, sizeof *d.buckets),
+                     arena_alloc(memory, nodes * blocks, sizeof *d.counts)};
+    if (!p->scratch)
+        p->scratch = arena_alloc(memory, p->rows, sizeof(entry));
     TRY(job_check_memory(j, memory));
-    TRY(job_parallel(j, nodes, 1, set_fences, &d));
-    TRY(job_parallel(j, nodes * blocks, 1, tally_block, &d));
+    TRY(job_parallel(j, nodes, 1, choose_pivots, &d));
+    TRY(job_parallel(j, nodes * blocks, 1, count_block, &d));
     for (int64_t path = 0; path < nodes; path++)
-        place_blocks(&d, path);
-    TRY(job_parallel(j, nodes * blocks, 1, deal_block, &d));
-    TRY(job_parallel(j, nodes, 1, select_in_pile, &d));
-    entry *dealt = p->spare;
-    p->spare = p->entries;
-    p->entries = dealt;
+        set_offsets(&d, path);
+    TRY(job_parallel(j, nodes * blocks, 1, scatter_block, &d));
+    TRY(job_parallel(j, nodes, 1, select_in_bucket, &d));
+    entry *scattered = p->scratch;
+    p->scratch = p->entries;
+    p->entries = scattered;
     return ACCEL_OK;
 }
 
@@ -265,22 +267,22 @@ static accel_status split_levels(job *j, arena *memory, partition *p)
                              (size_t)p->moments_size * sizeof(float));
     TRY(job_check_memory(j, memory));
     TRY(job_parallel(j, p->rows, 4 * BLOCK_ROWS, list_rows, p->entries));
-    for (; !p->whole; p->depth++) {
+    for (; !p->to_leaves; p->depth++) {
         const int64_t nodes = (int64_t)1 << p->depth, rows = p->rows >> p->depth;
-        p->whole = rows <= TASK_ROWS;
+        p->to_leaves = rows <= TASK_ROWS;
         if (2 * nodes <= j->threads && rows >= 4 * BLOCK_ROWS)
-            TRY(split_by_dealing(j, memory, p));
+            TRY(split_in_blocks(j, memory, p));
         else
             TRY(job_parallel(j, nodes, 1, split_nodes, p));
     }
     return ACCEL_OK;
 }
 
-accel_status partition_rows(job *j, const float *keys, int64_t rows, int64_t columns,
-                            int32_t *order, split *splits, node_hook hook, void *hook_state)
+accel_status kd_partition(job *j, const float *coords, int64_t rows, int64_t columns,
+                          int32_t *order, split *splits, node_hook hook, void *hook_state)
 {
     arena memory = {0};
-    partition p = {.keys = keys,
+    partition p = {.coords = coords,
                    .rows = rows,
                    .columns = columns,
                    .order = order,

@@ -1,4 +1,4 @@
-/* The row order of a balanced k-d tree whose leaves are full panels. */
+/* Orders rows into a balanced k-d tree whose leaves are full panels. */
 #ifndef ACCEL_SPATIAL_PARTITION_H
 #define ACCEL_SPATIAL_PARTITION_H
 
@@ -31,24 +31,25 @@ static inline int64_t node_index(node n)
     return node_is_leaf(n) ? 2 * (int64_t)n.first : 2 * (int64_t)node_left(n).end - 1;
 }
 
-/* Between an inner node's children. */
+/* The plane between an inner node's children. */
 typedef struct split {
     int32_t column;
     float value;
 } split;
 
-/* Under the number of leaves. */
+/* Numbers the inner nodes, from 1 to under the number of leaves. */
 static inline int32_t split_index(node n)
 {
     return node_left(n).end;
 }
 
-/* Sees each inner node's rows before they are split, and may replace their keys. */
+/* Is called with each inner node's rows before they are split, and may replace their
+ * coordinates. */
 typedef void (*node_hook)(void *state, node n, const entry *entries, int64_t count, int worker);
 
-/* Splits each node at the median of the column of keys[row][column] that varies most, and sets
- * that split's column. Of equal keys, the lower rows go left. `hook` may be null. */
-accel_status partition_rows(job *j, const float *keys, int64_t rows, int64_t columns,
-                            int32_t *order, split *splits, node_hook hook, void *hook_state);
+/* Splits each node at the median of the column of coords[row][column] that varies most, and sets
+ * that split's column. Of equal values, the lower rows go left. `hook` may be null. */
+accel_status kd_partition(job *j, const float *coords, int64_t rows, int64_t columns,
+                          int32_t *order, split *splits, node_hook hook, void *hook_state);
 
 #endif

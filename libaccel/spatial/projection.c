@@ -28,30 +28,31 @@ static void project_panel(const job *j, const projection *p, int64_t width,
 }
 
 void projection_apply(const projection *p, const job *j, const metric *m, const int32_t *rows,
-                      int count, float *keys, float *norms, float *scratch)
+                      int count, float *coords, float *norms, float *scratch)
 {
-    float *panel = scratch, *images = panel + PANEL * m->width, *out = images + PANEL * m->width;
+    float *panel = scratch, *normalized = panel + PANEL * m->width,
+          *out = normalized + PANEL * m->width;
     const float *lanes[PANEL];
     for (int lane = 0; lane < PANEL; lane++) {
         if (lane < count)
-            norms[lane] = metric_normalize(m, rows[lane], images + lane * m->width);
-        lanes[lane] = images + min(lane, count - 1) * m->width;
+            norms[lane] = metric_normalize(m, rows[lane], normalized + lane * m->width);
+        lanes[lane] = normalized + min(lane, count - 1) * m->width;
     }
     project_panel(j, p, m->width, lanes, panel, out);
     for (int lane = 0; lane < count; lane++)
         for (int64_t d = 0; d < p->count; d++)
-            keys[lane * p->count + d] = out[d * PANEL + lane];
+            coords[lane * p->count + d] = out[d * PANEL + lane];
 }
 
-float projection_limit(const projection *p, const metric *m, float norm, double reach)
+float projection_limit(const projection *p, const metric *m, float norm, double radius)
 {
     if (norm < 0)
         return -1;
-    /* Each key of an image y is off by at most relative x |y|, and a neighbour's norm is at most
-     * |y| + reach. */
-    reach = (reach + filter_slack(norm)) * (1 + m->relative);
-    const double error = sqrt((double)p->count) * m->relative * (2 * norm + reach);
-    const double limit = (reach + error) * p->stretch * (1 + m->relative);
+    /* Each coordinate of a normalized row y is off by at most relative x |y|, and a neighbour's
+     * norm is at most |y| + radius. */
+    radius = (radius + filter_slack(norm)) * (1 + m->relative);
+    const double error = sqrt((double)p->count) * m->relative * (2 * norm + radius);
+    const double limit = (radius + error) * p->spectral_norm * (1 + m->relative);
     return (float)(limit * limit);
 }
 
@@ -107,13 +108,13 @@ typedef struct {
     job *job;
     const metric *metric;
     float *scratch; /* projection_scratch() for each worker */
-    int64_t stride; /* between the sample's images */
+    int64_t stride; /* between the sample's normalized rows */
     float *sample, *loadings;
     double overlaps[MAX_DIRECTIONS];
 
     bool fixed_radius;
     int32_t trial_rows[TRIAL_ROWS];
-    float *keys, norms[TRIAL_ROWS];
+    float *coords, norms[TRIAL_ROWS];
     _Atomic int64_t survivors[MAX_DIRECTIONS / DIRECTION_STEP];
 } choice;
 
@@ -122,7 +123,7 @@ static float *scratch_of(const choice *c, int worker)
     return c->scratch + worker * projection_scratch(c->metric);
 }
 
-static void embed_sample(void *work, int64_t begin, int64_t end, int worker)
+static void normalize_sample(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const choice *c = work;
@@ -171,7 +172,7 @@ static void sum_overlaps(void *work, int64_t begin, int64_t end, int worker)
 }
 
 /* Gershgorin's bound on the largest singular value. Correctness rests on this alone. */
-static accel_status bound_stretch(choice *c)
+static accel_status bound_spectral_norm(choice *c)
 {
     projection *p = c->projection;
     TRY(job_parallel(c->job, p->count, step_for_cost(p->count * c->metric->width), sum_overlaps,
@@ -179,7 +180,7 @@ static accel_status bound_stretch(choice *c)
     double largest = 1;
     for (int64_t d = 0; d < p->count; d++)
         largest = fmax(largest, c->overlaps[d]);
-    p->stretch = sqrt(largest);
+    p->spectral_norm = sqrt(largest);
     return ACCEL_OK;
 }
 
@@ -188,7 +189,7 @@ static accel_status find_directions(choice *c)
 {
     const projection *p = c->projection;
     const int64_t width = c->metric->width;
-    TRY(job_parallel(c->job, SAMPLE_ROWS, step_for_cost(width), embed_sample, c));
+    TRY(job_parallel(c->job, SAMPLE_ROWS, step_for_cost(width), normalize_sample, c));
     for (int64_t d = 0; d < p->count; d++)
         memcpy(p->directions + d * width, c->sample + d * c->stride, (size_t)width * sizeof(float));
     for (int round = 0; round < SUBSPACE_ROUNDS; round++) {
@@ -197,10 +198,10 @@ static accel_status find_directions(choice *c)
                          c));
         orthonormalise(p, width);
     }
-    return bound_stretch(c);
+    return bound_spectral_norm(c);
 }
 
-/* The trial rows' images take the sample's place. */
+/* The trial rows test the directions. Their normalized values overwrite the sample. */
 static void project_trial_rows(void *work, int64_t first, int64_t end, int worker)
 {
     choice *c = work;
@@ -210,12 +211,12 @@ static void project_trial_rows(void *work, int64_t first, int64_t end, int worke
             (void)metric_normalize(c->metric, c->trial_rows[a], c->sample + a * c->stride);
     }
     projection_apply(c->projection, c->job, c->metric, c->trial_rows + first, PANEL,
-                     c->keys + first * c->projection->count, c->norms + first,
+                     c->coords + first * c->projection->count, c->norms + first,
                      scratch_of(c, worker));
 }
 
-/* The distance from a trial row to the nearest other that is not a copy, in image units. */
-static double trial_reach(const choice *c, int64_t a)
+/* The distance from a trial row to the nearest other that is not a copy, in normalized units. */
+static double trial_radius(const choice *c, int64_t a)
 {
     double nearest = INFINITY;
     for (int64_t b = 0; b < TRIAL_ROWS; b++) {
@@ -235,13 +236,13 @@ static void count_survivors(void *work, int64_t begin, int64_t end, int worker)
     int64_t survivors[MAX_DIRECTIONS / DIRECTION_STEP] = {0};
     for (int64_t a = begin; a < end; a++) {
         const float limit =
-            projection_limit(p, c->metric, c->norms[a], c->fixed_radius ? 1 : trial_reach(c, a));
+            projection_limit(p, c->metric, c->norms[a], c->fixed_radius ? 1 : trial_radius(c, a));
         for (int64_t b = 0; b < a; b++) {
             float sum = 0;
             for (int64_t step = 0; step < p->count / DIRECTION_STEP && sum <= limit; step++) {
                 for (int64_t d = step * DIRECTION_STEP; d < (step + 1) * DIRECTION_STEP; d++) {
-                    const float gap = c->keys[a * p->count + d] - c->keys[b * p->count + d];
-                    sum += gap * gap;
+                    const float diff = c->coords[a * p->count + d] - c->coords[b * p->count + d];
+                    sum += diff * diff;
                 }
                 survivors[step] += sum <= limit;
             }
@@ -258,7 +259,8 @@ static accel_status trim_directions(choice *c)
     const metric *m = c->metric;
     TRY(job_parallel(c->job, TRIAL_ROWS, PANEL, project_trial_rows, c));
     TRY(job_parallel(c->job, TRIAL_ROWS, 8, count_survivors, c));
-    /* In tile columns. A surviving pair is read from X on its own, several times slower. */
+    /* Costs are in columns of a tile. A surviving pair is read from X on its own, several times
+     * slower. */
     const double survivor_cost = 4 * (double)m->width + 1000;
     const double pairs = 0.5 * TRIAL_ROWS * (TRIAL_ROWS - 1);
     const int64_t available = p->count;
@@ -292,7 +294,7 @@ accel_status projection_choose(projection *p, job *j, arena *memory, const metri
                             (size_t)projection_scratch(m) * sizeof(float));
     c.sample = arena_alloc_zeroed(&temporary, SAMPLE_ROWS, (size_t)c.stride * sizeof(float));
     c.loadings = arena_alloc(&temporary, p->count, SAMPLE_ROWS * sizeof(float));
-    c.keys = arena_alloc(&temporary, p->count, TRIAL_ROWS * sizeof(float));
+    c.coords = arena_alloc(&temporary, p->count, TRIAL_ROWS * sizeof(float));
     accel_status status = job_check_memory(j, &temporary);
     if (status == ACCEL_OK)
         status = find_directions(&c);

@@ -5,8 +5,8 @@
 static void set_rough_limits(ball *b, double inner, double outer)
 {
     const metric *m = b->metric;
-    const bool repays = m->norm == NORM_L2 && m->width >= 16;
-    if (!repays || outer < 0x1p-80 || outer > 0x1p80)
+    const bool pays = m->norm == NORM_L2 && m->width >= 16;
+    if (!pays || outer < 0x1p-80 || outer > 0x1p80)
         return;
     b->rough_unit = ldexp(1, -ilogb(outer));
     const double relative = m->relative;
@@ -27,9 +27,10 @@ accel_status ball_create(ball *b, job *j, metric *m, double eps)
     double inner = eps, outer = eps;
     if (metric_is_angular(m)) {
         inner = sqrt(fmax(metric_squared_chord(m, b->limit) - m->chord_error, 0));
-        outer = metric_reach(m, b->limit);
-        /* From eps = 1 up, a zero row is rightly near everything. */
-        m->exiles_zero_rows = b->limit < 1;
+        outer = metric_norm_radius(m, b->limit);
+        /* A zero row is at distance 1 from every row, so under a smaller radius it has no
+         * neighbours. */
+        m->isolates_zero_rows = b->limit < 1;
     } else if (m->underflow > 0 && !(b->limit > 1e-290 && b->limit < 1e290)) {
         b->unit = 1 / eps;
         b->limit = 1;
@@ -46,7 +47,7 @@ static bool fits_float32(double factor)
     return factor > 0x1p-100 && factor < 0x1p100;
 }
 
-bool ball_holds(const ball *b, int64_t row, int64_t other)
+bool radius_predicate_holds(const ball *b, int64_t row, int64_t other)
 {
     const metric *m = b->metric;
     if (b->rough_unit > 0) {
@@ -63,15 +64,15 @@ bool ball_holds(const ball *b, int64_t row, int64_t other)
     return metric_reduced(m, row, m, other, b->unit, b->limit) <= b->limit;
 }
 
-void ball_limits(const ball *b, float norm, float *inner, float *outer)
+void radius_predicate_limits(const ball *b, float norm, float *inner, float *outer)
 {
     const metric *m = b->metric;
     const double relative = m->relative;
     double low = (b->inner - filter_slack(norm)) * (1 - relative);
-    const bool settles = norm >= 0 && low > 0 && relative < 1;
-    if (settles)
+    const bool can_accept = norm >= 0 && low > 0 && relative < 1;
+    if (can_accept)
         low = m->norm == NORM_L2 ? low * low : m->norm == NORM_LP ? pow(low, m->power) : low;
     /* Terms that underflow could matter to a smaller sum. */
-    *inner = settles && low > 0x1p-60 ? (float)low : -1;
+    *inner = can_accept && low > 0x1p-60 ? (float)low : -1;
     *outer = norm < 0 ? -1 : metric_outer_limit(m, norm, 1);
 }

@@ -1,4 +1,5 @@
-/* "Within eps" among one table's rows. With one radius for all, float32 can also rule pairs in. */
+/* The test of whether two rows of one table are within `eps` of each other. With one radius for all
+ * rows, the float32 filter can accept pairs as well as reject them. */
 #ifndef ACCEL_SPATIAL_RADIUS_PREDICATE_H
 #define ACCEL_SPATIAL_RADIUS_PREDICATE_H
 
@@ -8,19 +9,20 @@ typedef struct ball {
     const metric *metric;
     double unit;  /* multiplies differences where eps^power would leave float64's range; else 1 */
     double limit; /* on the reduced distance */
-    /* In image units, points within `inner` are neighbours, and those beyond 1 are not. */
+    /* In normalized units, points within `inner` are neighbours, and those beyond 1 are not. */
     double inner;
-    /* Limits on rough_distance(), and its power of two; 0 where it does not apply. */
+    /* The power of two that scales rows for rough_distance(), and the limits on its result. All are
+     * 0 where that quick test does not apply. */
     double rough_unit, rough_inner, rough_outer;
 } ball;
 
-/* Rescales the metric's frame to the radius. */
+/* Also rescales the metric's transform, so that the radius is 1 in normalized units. */
 accel_status ball_create(ball *b, job *j, metric *m, double eps);
 
-/* The definition, for two different rows. */
-bool ball_holds(const ball *b, int64_t row, int64_t other);
+/* Whether two different rows are neighbours, by their exact distance. */
+bool radius_predicate_holds(const ball *b, int64_t row, int64_t other);
 
-/* The limits of radius_queries, for an image of this norm. */
-void ball_limits(const ball *b, float norm, float *inner, float *outer);
+/* Writes the limits of radius_queries, for a normalized row of this norm. */
+void radius_predicate_limits(const ball *b, float norm, float *inner, float *outer);
 
 #endif

@@ -9,7 +9,8 @@ static void order_pair(entry *low, entry *high)
     *high = a < b ? b : a;
 }
 
-/* A random sample's entry at about `rank`, and never its least, so both sides get something. */
+/* Returns a random sample's item at about `rank`. It is never the sample's smallest, so neither
+ * side of the partition is empty. */
 static entry choose_pivot(const entry *entries, int64_t count, int64_t rank, uint64_t seed)
 {
     enum {

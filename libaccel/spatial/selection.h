@@ -1,4 +1,4 @@
-/* Finding a rank among keyed rows, without sorting them. */
+/* Quickselect on sort items. No two items are equal, since their indices differ. */
 #ifndef ACCEL_SPATIAL_SELECTION_H
 #define ACCEL_SPATIAL_SELECTION_H
 
@@ -12,7 +12,7 @@ static inline int32_t entry_row(entry e)
     return (int32_t)(uint32_t)e;
 }
 
-/* Brings the `rank` least entries to the front. */
+/* Moves the `rank` smallest items to the front, in no particular order. */
 void select_rank(entry *entries, int64_t count, int64_t rank);
 
 #endif

@@ -1,5 +1,8 @@
-/* A tree of boxes over the rows' *keys*: their images, or projections of those. A row's *position*
- * is its place in the tree's order, leaf x PANEL + lane. */
+/* The k-d tree that DBSCAN and the neighbour index search. Each leaf is one panel, and each node
+ * has a bounding box.
+ *
+ * The tree is built on the rows' *coordinates*: the normalized rows, or their projections. A row's
+ * *position* is its index in the tree's order, leaf x PANEL + lane. */
 #ifndef ACCEL_SPATIAL_TREE_H
 #define ACCEL_SPATIAL_TREE_H
 
@@ -10,21 +13,21 @@
 
 typedef struct tree {
     const metric *metric;
-    const ball *ball; /* the radius of a search among its own rows; null in an index */
+    const ball *predicate; /* for a self-join; null in an index */
     projection projection;
     int64_t rows;
     int32_t leaves;
     int32_t *order;  /* the row at each position */
-    int64_t columns; /* of a key */
-    /* Each leaf's keys, then `extra` columns. With a ball, those are the inner and the outer
-     * limits; in an index, the squares that product_tile() reads, if it applies. */
+    int64_t columns; /* of coordinates */
+    /* Each leaf's coordinates, then `extra_columns`. With a predicate, those are the inner and the
+     * outer limits; in an index, the squares that product_tile() reads, if it applies. */
     float *panels;
-    int64_t extra;
+    int64_t extra_columns;
     float *boxes;  /* for each node: lows, then highs */
     split *splits; /* for each inner node */
-    /* Likewise, or null if no node zooms. A zooming node's box is in the frame outside it; its
-     * split, and the keys and boxes below it, are in its own. */
-    zoom *zooms;
+    /* For each inner node, or null if none has one. Such a node's box is under the transform above
+     * it; its split, and the coordinates and boxes below it, are under its own. */
+    local_transform *local_transforms;
 } tree;
 
 enum {
@@ -33,35 +36,38 @@ enum {
     TREE_DEPTH = 30
 };
 
+/* Builds a tree over the rows of `m`: for a self-join within the radius of `b`, or for an index if
+ * `b` is null. The tree refers to both. */
 accel_status tree_build(tree *t, job *j, arena *memory, const metric *m, const ball *b);
 
-/* The shape of an index's tree over `m`, with no projection and no contents. */
-tree tree_outline(const metric *m);
+/* Returns the sizes of an index's tree over `m`, with no projection and no contents. */
+tree tree_sizes_only(const metric *m);
 
-/* Writes keys[row][column] and the images' norms for up to PANEL rows of `m`, which is the tree's
- * metric or an extension of it. `scratch` holds projection_scratch() floats. */
-void tree_keys(const tree *t, const job *j, const metric *m, const int32_t *rows, int count,
-               float *keys, float *norms, float *scratch);
+/* Writes coords[row][column] and the normalized rows' norms, for up to PANEL rows of `m`, which is
+ * the tree's metric or an extension of it. `scratch` holds projection_scratch() floats. */
+void tree_coordinates(const tree *t, const job *j, const metric *m, const int32_t *rows, int count,
+                      float *coords, float *norms, float *scratch);
 
-/* Writes a leaf's whole images, in the metric's own frame, as a panel, and after them its limits
- * if the tree has a ball. `scratch` holds PANEL images. */
-void tree_image_panel(const tree *t, const job *j, int64_t leaf, float *panel, float *scratch);
+/* Writes a leaf's normalized rows as a panel, with no projection or local transform, and after them
+ * its limits if the tree has a predicate. `scratch` holds PANEL normalized rows. */
+void tree_normalized_panel(const tree *t, const job *j, int64_t leaf, float *panel, float *scratch);
 
-/* The outer limit among keys, from an image of this norm to rows within `reach`, in image units. */
-static inline float tree_outer_limit(const tree *t, float norm, double reach)
+/* As metric_outer_limit(), for sums over the tree's coordinates. */
+static inline float tree_outer_limit(const tree *t, float norm, double radius)
 {
-    return t->projection.count ? projection_limit(&t->projection, t->metric, norm, reach)
-                               : metric_outer_limit(t->metric, norm, reach);
+    return t->projection.count ? projection_limit(&t->projection, t->metric, norm, radius)
+                               : metric_outer_limit(t->metric, norm, radius);
 }
 
-/* Whether a query's limit dwarfs product_tile()'s error. */
-static inline bool tree_trusts_products(const tree *t, float norm, float limit)
+/* Whether a query's limit is far larger than product_tile()'s error. */
+static inline bool tree_can_use_products(const tree *t, float norm, float limit)
 {
-    return t->extra && 128 * t->metric->relative * norm * norm < limit;
+    return t->extra_columns && 128 * t->metric->relative * norm * norm < limit;
 }
 
-/* A panel of an index's queries, each with one limit. */
-static inline radius_queries tree_packet(const tree *t, const float *panel, const float *limits)
+/* Describes a panel of queries against an index, each with one limit. */
+static inline radius_queries tree_query_panel(const tree *t, const float *panel,
+                                              const float *limits)
 {
     return (radius_queries){panel,      limits,          limits,
                             t->columns, t->metric->norm, (float)t->metric->power};
@@ -80,7 +86,7 @@ static inline panel_mask tree_lanes(const tree *t, int64_t leaf)
 
 static inline int64_t tree_panel_size(const tree *t)
 {
-    return (t->columns + t->extra) * PANEL;
+    return (t->columns + t->extra_columns) * PANEL;
 }
 
 static inline float *tree_panel(const tree *t, int64_t leaf)
@@ -93,21 +99,23 @@ static inline float *tree_box(const tree *t, node n)
     return t->boxes + node_index(n) * 2 * t->columns;
 }
 
-/* Null unless the node zooms. */
-static inline const zoom *tree_zoom(const tree *t, node n)
+/* Null unless the node has a local transform. */
+static inline const local_transform *tree_local_transform(const tree *t, node n)
 {
-    const bool zooms = t->zooms && !node_is_leaf(n) && t->zooms[split_index(n)].scale > 0;
-    return zooms ? &t->zooms[split_index(n)] : NULL;
+    const bool has_one =
+        t->local_transforms && !node_is_leaf(n) && t->local_transforms[split_index(n)].scale > 0;
+    return has_one ? &t->local_transforms[split_index(n)] : NULL;
 }
 
-/* Whether a key belongs with an inner node's right child. */
-static inline bool tree_sends_right(const tree *t, node n, const float *key)
+/* Whether a point belongs with an inner node's right child. */
+static inline bool tree_sends_right(const tree *t, node n, const float *point)
 {
     const split s = t->splits[split_index(n)];
-    return key[s.column] > s.value;
+    return point[s.column] > s.value;
 }
 
-static inline radius_queries tree_queries(const tree *t, int64_t leaf)
+/* Describes a leaf's own rows as queries. The tree must have a predicate. */
+static inline radius_queries tree_leaf_queries(const tree *t, int64_t leaf)
 {
     const float *panel = tree_panel(t, leaf), *limits = panel + t->columns * PANEL;
     return (radius_queries){panel,      limits,          limits + PANEL,

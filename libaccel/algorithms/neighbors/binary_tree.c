@@ -1,4 +1,5 @@
-/* Writing an index's tree as a k-d tree or a ball tree with float64 bounds. */
+/* Writes an index's tree in the layout of scikit-learn's KDTree or BallTree, with float64
+ * bounds. */
 #include "libaccel/algorithms/neighbors/neighbors.h"
 
 #include <inttypes.h>
@@ -128,8 +129,8 @@ static void bound_by_box(const tree_export *e, int64_t i)
     e->tree->nodes[i].radius = half_diagonal(e, i);
 }
 
-/* For averaging: a longitude is taken on the same turn as `other`, across the date line too. */
-static double beside(const tree_export *e, int64_t column, double value, double other)
+/* For averaging: moves a longitude by a full turn, if the date line lies between it and `other`. */
+static double unwrap_longitude(const tree_export *e, int64_t column, double value, double other)
 {
     const bool wraps =
         e->rows->kind == ACCEL_HAVERSINE && column == 1 && fabs(value - other) > M_PI;
@@ -155,7 +156,8 @@ static void bound_by_ball(const tree_export *e, int64_t i)
     double *centre = memset(lows_of(e, i), 0, (size_t)e->columns * sizeof(double));
     for (int64_t at = n->start; at < n->end; at++)
         for (int64_t c = 0; c < e->columns; c++)
-            centre[c] += share * beside(e, c, value_at(e, at, c), value_at(e, n->start, c));
+            centre[c] +=
+                share * unwrap_longitude(e, c, value_at(e, at, c), value_at(e, n->start, c));
     n->radius = farthest_in_leaf(e, i, n);
 }
 
@@ -180,7 +182,7 @@ static void merge_children(const tree_export *e, int64_t i)
         (double)(nodes[left].end - nodes[i].start) / (double)(nodes[i].end - nodes[i].start);
     for (int64_t c = 0; c < e->columns; c++) {
         const double a = lows_of(e, left)[c], b = lows_of(e, right)[c];
-        lows_of(e, i)[c] = e->tree->balls ? share * a + (1 - share) * beside(e, c, b, a)
+        lows_of(e, i)[c] = e->tree->balls ? share * a + (1 - share) * unwrap_longitude(e, c, b, a)
                            : a < b        ? a
                                           : b;
     }
@@ -240,9 +242,10 @@ accel_status index_export_tree(job *j, const accel_index *index, const accel_bin
     set_ranges(&e, 0, 0, rows, leaves);
     TRY(job_parallel(j, leaves, step_for_cost(rows / leaves * (columns + 4)), bound_leaves, &e));
     for (int64_t count = leaves / 2; count > 0; count /= 2) {
-        const int64_t measured = b->balls ? rows / count : 4;
+        const int64_t distances = b->balls ? rows / count : 4;
         e.first_node = count - 1;
-        TRY(job_parallel(j, count, step_for_cost(measured * (columns + 4)), bound_inner_nodes, &e));
+        TRY(job_parallel(j, count, step_for_cost(distances * (columns + 4)), bound_inner_nodes,
+                         &e));
     }
     return ACCEL_OK;
 }
@@ -250,8 +253,8 @@ accel_status index_export_tree(job *j, const accel_index *index, const accel_bin
 /* Threads that come at once each make a tree, and the first one's is kept. */
 accel_status index_float64_tree(job *j, const accel_index *index, const accel_binary_tree **b)
 {
-    *b = &index->given;
-    if (index->given.node_count)
+    *b = &index->user_tree;
+    if (index->user_tree.node_count)
         return ACCEL_OK;
     owned_tree *kept = *index->float64_tree;
     if (!kept) {

@@ -1,7 +1,7 @@
-/* Comparing queries with all rows, a block of rows at a time. Each pair gets a float32 *score*,
- * from which a query selects its likeliest rows before it is offered any. So it is offered few more
- * than k, where a search that takes rows as they come is offered several times that. */
-#include "libaccel/algorithms/neighbors/collector.h"
+/* Brute-force search on the host, a block of rows at a time. Each pair gets a float32 *score*, and
+ * a query is offered its best-scoring rows first. So it is offered few more than k, where a search
+ * that takes rows as they come is offered several times that. */
+#include "libaccel/algorithms/neighbors/result_set.h"
 
 #include "libaccel/core/sortable_bits.h"
 
@@ -21,23 +21,23 @@ typedef struct {
     _Alignas(64) void *points; /* the group's queries, in the block's type */
     double *squares;           /* for each of them: its squared norm, when normalized */
     float *scores;             /* [panel][query][lane] */
-    double *sums;              /* likewise, when measuring: the reduced distances */
+    double *sums;              /* likewise, if exact: the reduced distances */
     int32_t *positions;
     entry *entries;
     float *scratch; /* for making a panel */
 } brute_worker;
 
 typedef struct {
-    const hunt *hunt;
+    const search_state *search;
     const metric *rows;
-    bool measures;   /* in float64, by the definition; else it filters by float32 products */
+    bool is_exact;   /* it computes every exact distance; else it filters by float32 products */
     int64_t columns; /* of a panel */
     size_t panel_bytes;
     char *panels;
     int64_t first_panel, panel_count; /* the block */
-    int64_t first_query, group;       /* the batch starts at this one of the wanted */
-    int64_t stride;                   /* from one panel's scores to the next */
-    collector *collectors;            /* for the batch */
+    int64_t first_query, group; /* the batch's start among the active queries; a task's size */
+    int64_t stride;             /* from one panel's scores to the next */
+    result_set *results;        /* for the batch */
     brute_worker *workers;
 } brute_force;
 
@@ -48,7 +48,7 @@ static double pair_cost(const metric *m)
     return 0.25 * (double)m->width + 20;
 }
 
-static double measuring_cost(const metric *m)
+static double exact_cost(const metric *m)
 {
     return (double)m->X->rows * ((m->kind == ACCEL_COSINE ? 0.055 : 0.09) * (double)m->width + 4);
 }
@@ -58,9 +58,9 @@ static double products_cost(const metric *m, int64_t k)
     return (double)m->X->rows * (0.022 * (double)m->width + 0.5) + (double)k * pair_cost(m);
 }
 
-bool prefers_measuring(const metric *m, int64_t k)
+bool prefers_exact_distances(const metric *m, int64_t k)
 {
-    return m->norm != NORM_L2 || measuring_cost(m) < products_cost(m, k);
+    return m->norm != NORM_L2 || exact_cost(m) < products_cost(m, k);
 }
 
 double brute_force_cost(const metric *m, int64_t queries, int64_t k)
@@ -68,7 +68,7 @@ double brute_force_cost(const metric *m, int64_t queries, int64_t k)
     if (m->kind == ACCEL_HAVERSINE || m->norm == NORM_LP)
         return INFINITY;
     const double panels = (double)m->X->rows * (double)m->width / (double)queries;
-    return panels + (prefers_measuring(m, k) ? measuring_cost(m) : products_cost(m, k));
+    return panels + (prefers_exact_distances(m, k) ? exact_cost(m) : products_cost(m, k));
 }
 
 /* A tree may skip nearly all rows, so this counts only those that it would be offered: about
@@ -97,14 +97,14 @@ static void write_normalized_panel(const brute_force *b, const int32_t *rows, fl
                                    float *scratch)
 {
     float *norms = panel + b->rows->width * PANEL;
-    metric_panel(b->rows, b->hunt->job, rows, panel, norms, scratch);
+    metric_panel(b->rows, b->search->job, rows, panel, norms, scratch);
     for (int lane = 0; lane < PANEL; lane++)
         norms[PANEL + lane] = norms[lane] * norms[lane] * (1 - score_error(b->rows));
 }
 
 static void write_normalized_query(const brute_force *b, brute_worker *w, int64_t i, int32_t query)
 {
-    const metric *m = b->hunt->queries;
+    const metric *m = b->search->queries;
     float *point = (float *)w->points + i * b->columns;
     const float norm = metric_normalize(m, query, point);
     for (int64_t c = 0; c < m->width; c++)
@@ -119,20 +119,22 @@ static void write_normalized_query(const brute_force *b, brute_worker *w, int64_
     w->squares[i] = norm < FILTER_CEILING && squares < INFINITY ? squares : -INFINITY;
 }
 
-/* No row that can get in scores more. The margins cover the float64 sums, and underflow. */
-static float product_limit(const brute_force *b, const collector *c, double squares)
+/* No row within the bound scores more than this. The margins cover the float64 sums, and
+ * underflow. */
+static float product_limit(const brute_force *b, const result_set *rs, double squares)
 {
-    const metric *m = b->hunt->queries;
-    const double reach = metric_image_reach(m, c->bar.distance);
+    const metric *m = b->search->queries;
+    const double radius = metric_normalized_radius(m, rs->bound.distance);
     const double margin = 0x1.1p-53 * (double)(m->width + 16);
     const double limit =
-        reach * reach * (1 + margin) - squares * (1 - margin) + 0x1p-98 * (double)m->width;
+        radius * radius * (1 + margin) - squares * (1 - margin) + 0x1p-98 * (double)m->width;
     return limit < 0x1p126 ? nextafterf((float)limit, INFINITY) : INFINITY;
 }
 
-/* ---- Scores by measuring ----
+/* ---- Scores by exact distances ----
  *
- * A score is the reduced distance less that of the block's first row, rounded. That keeps order. */
+ * A score is the reduced distance minus that of the block's first row, rounded to float32. That
+ * keeps their order. */
 
 static double unit_of(const metric *m, int64_t row)
 {
@@ -153,20 +155,20 @@ static double score_origin(const double *sums)
     return sums[0] < INFINITY ? sums[0] : 0;
 }
 
-static void measure_panel(const brute_force *b, brute_worker *w, const collector *collectors,
+static void measure_panel(const brute_force *b, brute_worker *w, const result_set *results,
                           int64_t count, int64_t panel)
 {
     const metric *m = b->rows;
     const bool by_angle = m->kind == ACCEL_COSINE;
     double *sums = w->sums + panel * b->stride;
     float *scores = w->scores + panel * b->stride;
-    b->hunt->job->kernels->panels->sum_panel(
+    b->search->job->kernels->panels->sum_panel(
         by_angle ? PAIR_PRODUCTS : (pair_term)m->norm,
         (const double *)(b->panels + (size_t)panel * b->panel_bytes), m->width, w->points, count,
         sums);
     const int64_t first = (b->first_panel + panel) * PANEL, lanes = min(PANEL, m->X->rows - first);
     for (int64_t i = 0; i < count; i++, sums += PANEL, scores += PANEL) {
-        const double squares = by_angle ? b->hunt->queries->row_squares[collectors[i].query] : 0;
+        const double squares = by_angle ? b->search->queries->row_squares[results[i].query] : 0;
         for (int64_t lane = 0; by_angle && lane < lanes; lane++)
             sums[lane] = cosine_of_product(sums[lane], squares * m->row_squares[first + lane]);
         const double origin = score_origin(w->sums + i * PANEL);
@@ -177,9 +179,9 @@ static void measure_panel(const brute_force *b, brute_worker *w, const collector
 
 /* ---- Selecting ---- */
 
-/* One query's scores in a block. Those of spare lanes, and of rows already offered, are NaN. */
+/* One query's scores in a block. Those of unused lanes, and of rows already offered, are NaN. */
 typedef struct {
-    collector *collector;
+    result_set *result;
     float *scores;
     const double *sums;
     int64_t stride; /* from one panel's to the next */
@@ -198,11 +200,12 @@ static entry scored_entry(float score, int32_t position)
 
 static float limit_of(const brute_force *b, const query_scores *q)
 {
-    return b->measures ? (float)(q->collector->bar.distance - score_origin(q->sums))
-                       : product_limit(b, q->collector, q->squares);
+    return b->is_exact ? (float)(q->result->bound.distance - score_origin(q->sums))
+                       : product_limit(b, q->result, q->squares);
 }
 
-/* A score that at least k rows reach, and few more: the k-th of the minima of 2k or more groups. */
+/* Returns a score that at least k rows reach, and few more: the k-th of the minima of 2k or more
+ * groups. */
 static float kth_minimum(const brute_force *b, brute_worker *w, const query_scores *q, int64_t k)
 {
     const int64_t period = divide_up(2 * k, PANEL);
@@ -228,49 +231,50 @@ static float kth_minimum(const brute_force *b, brute_worker *w, const query_scor
     return float_from_sortable((uint32_t)(largest >> 32));
 }
 
-/* Offers the rows that score at most `limit`, or the best `most` of them. Says if that was all. */
-static bool offer_rows(const brute_force *b, const query_scores *q, float limit, int64_t most,
+/* Offers the rows that score at most `limit`, or the best `max_count` of them. Returns whether that
+ * was all. */
+static bool offer_rows(const brute_force *b, const query_scores *q, float limit, int64_t max_count,
                        int worker)
 {
-    const hunt *h = b->hunt;
+    const search_state *s = b->search;
     brute_worker *w = &b->workers[worker];
-    const int64_t count = h->job->kernels->panels->list_at_most(
+    const int64_t count = s->job->kernels->panels->list_at_most(
         q->scores, q->stride, b->panel_count, limit, w->positions);
-    if (h->postponed && min(count, most) > h->max_misses) {
-        q->collector->postponed = true;
+    if (s->postponed && min(count, max_count) > s->max_misses) {
+        q->result->postponed = true;
         return true;
     }
-    if (count > most) {
+    if (count > max_count) {
         for (int64_t i = 0; i < count; i++)
             w->entries[i] = scored_entry(q->scores[offset_of(q, w->positions[i])], w->positions[i]);
-        select_rank(w->entries, count, most);
-        for (int64_t i = 0; i < most; i++)
+        select_rank(w->entries, count, max_count);
+        for (int64_t i = 0; i < max_count; i++)
             w->positions[i] = entry_row(w->entries[i]);
     }
     const int32_t first_row = (int32_t)(b->first_panel * PANEL);
-    for (int64_t i = 0; i < min(count, most); i++) {
+    for (int64_t i = 0; i < min(count, max_count); i++) {
         const int32_t row = first_row + w->positions[i];
         const int64_t at = offset_of(q, w->positions[i]);
         q->scores[at] = NAN;
-        if (b->measures) {
-            collector_offer_measured(q->collector, h, row, q->sums[at], worker);
+        if (b->is_exact) {
+            result_set_offer_distance(q->result, s, row, q->sums[at], worker);
             continue;
         }
         table_prefetch(b->rows->X, first_row + w->positions[min(i + PAIRS, count - 1)]);
-        collector_offer_row(q->collector, h, row, worker);
+        result_set_offer_row(q->result, s, row, worker);
     }
-    collectors_settle(h, worker);
-    return count <= most;
+    flush_offers(s, worker);
+    return count <= max_count;
 }
 
 static void search_block(const brute_force *b, const query_scores *q, int worker)
 {
-    const hunt *h = b->hunt;
+    const search_state *s = b->search;
     const int64_t last = b->panel_count - 1;
     for (int64_t lane = b->rows->X->rows - (b->first_panel + last) * PANEL; lane < PANEL; lane++)
         q->scores[last * q->stride + lane] = NAN;
-    if (h->k) {
-        const int64_t k = h->k + h->request->among_themselves;
+    if (s->k) {
+        const int64_t k = s->k + s->request->self_query;
         const float limit = limit_of(b, q);
         const float first = limit < INFINITY ? limit : kth_minimum(b, &b->workers[worker], q, k);
         if (offer_rows(b, q, first, k, worker) && first == limit)
@@ -290,9 +294,9 @@ static void write_panels(void *work, int64_t begin, int64_t end, int worker)
         for (int lane = 0; lane < PANEL; lane++)
             rows[lane] =
                 (int32_t)min((b->first_panel + panel) * PANEL + lane, b->rows->X->rows - 1);
-        if (!b->measures)
+        if (!b->is_exact)
             write_normalized_panel(b, rows, out, b->workers[worker].scratch);
-        for (int lane = 0; b->measures && lane < PANEL; lane++)
+        for (int lane = 0; b->is_exact && lane < PANEL; lane++)
             write_float64_row(b->rows, rows[lane],
                               (double *)out + lane / PAIRS * b->columns * PAIRS + lane % PAIRS,
                               PAIRS);
@@ -302,67 +306,67 @@ static void write_panels(void *work, int64_t begin, int64_t end, int worker)
 static void search_group(void *work, int64_t begin, int64_t end, int worker)
 {
     const brute_force *b = work;
-    const hunt *h = b->hunt;
+    const search_state *s = b->search;
     brute_worker *w = &b->workers[worker];
-    collector *collectors = b->collectors + begin;
+    result_set *results = b->results + begin;
     const int64_t count = end - begin;
     bool all_postponed = true;
     for (int64_t i = 0; i < count; i++) {
-        const int32_t query = listed_query(h->wanted, b->first_query + begin + i);
+        const int32_t query = listed_query(s->active, b->first_query + begin + i);
         if (b->first_panel == 0)
-            collector_start(&collectors[i], h, query, NULL);
-        all_postponed &= collectors[i].postponed;
-        if (b->measures)
-            write_float64_row(h->queries, query, (double *)w->points + i * b->columns, 1);
+            result_set_start(&results[i], s, query, NULL);
+        all_postponed &= results[i].postponed;
+        if (b->is_exact)
+            write_float64_row(s->queries, query, (double *)w->points + i * b->columns, 1);
         else
             write_normalized_query(b, w, i, query);
     }
     for (int64_t panel = 0; panel < b->panel_count && !all_postponed; panel++)
-        if (b->measures)
-            measure_panel(b, w, collectors, count, panel);
+        if (b->is_exact)
+            measure_panel(b, w, results, count, panel);
         else
-            h->job->kernels->panels->multiply(
+            s->job->kernels->panels->multiply(
                 (const float *)(b->panels + (size_t)panel * b->panel_bytes), PANEL, b->columns,
                 w->points, count, w->scores + panel * b->stride);
-    const bool is_last = b->first_panel + b->panel_count == h->tree->leaves;
+    const bool is_last = b->first_panel + b->panel_count == s->tree->leaves;
     for (int64_t i = 0; i < count; i++) {
-        const query_scores q = {&collectors[i], w->scores + i * PANEL,
-                                b->measures ? w->sums + i * PANEL : NULL, b->stride,
-                                b->measures ? 0 : w->squares[i]};
+        const query_scores q = {&results[i], w->scores + i * PANEL,
+                                b->is_exact ? w->sums + i * PANEL : NULL, b->stride,
+                                b->is_exact ? 0 : w->squares[i]};
         for (int64_t panel = 0; i + 1 < count && panel < b->panel_count; panel++)
             prefetch_bytes(q.scores + panel * b->stride + PANEL, PANEL * sizeof(float));
-        if (!collectors[i].postponed)
+        if (!results[i].postponed)
             search_block(b, &q, worker);
         if (is_last)
-            collector_finish(&collectors[i], h, worker);
+            result_set_finish(&results[i], s, worker);
     }
 }
 
 static accel_status create_workers(brute_force *b, arena *memory, int count, int64_t panels)
 {
     b->workers = arena_alloc_zeroed(memory, count, sizeof *b->workers);
-    TRY(job_check_memory(b->hunt->job, memory));
+    TRY(job_check_memory(b->search->job, memory));
     for (brute_worker *w = b->workers; w < b->workers + count; w++) {
         w->points = arena_alloc(memory, b->group, b->panel_bytes / PANEL);
         w->squares = arena_alloc(memory, b->group, sizeof *w->squares);
         w->scores = arena_alloc(memory, panels * b->stride, sizeof *w->scores);
-        w->sums = arena_alloc(memory, b->measures ? panels * b->stride : 0, sizeof *w->sums);
+        w->sums = arena_alloc(memory, b->is_exact ? panels * b->stride : 0, sizeof *w->sums);
         w->positions = arena_alloc(memory, panels, PANEL * sizeof *w->positions);
         w->entries = arena_alloc(memory, panels, PANEL * sizeof *w->entries);
-        w->scratch = arena_alloc(memory, b->measures ? 0 : b->rows->width, PANEL * sizeof(float));
+        w->scratch = arena_alloc(memory, b->is_exact ? 0 : b->rows->width, PANEL * sizeof(float));
     }
-    return job_check_memory(b->hunt->job, memory);
+    return job_check_memory(b->search->job, memory);
 }
 
-static accel_status search_all_rows(const hunt *h, arena *memory, bool measures)
+static accel_status search_all_rows(const search_state *s, arena *memory, bool is_exact)
 {
-    job *j = h->job;
-    brute_force b = {.hunt = h, .rows = h->tree->metric, .measures = measures};
-    b.columns = b.rows->width + (measures ? 0 : NORM_COLUMNS);
-    b.panel_bytes = (size_t)b.columns * PANEL * (measures ? sizeof(double) : sizeof(float));
-    const int64_t queries = h->wanted->count, leaves = h->tree->leaves;
+    job *j = s->job;
+    brute_force b = {.search = s, .rows = s->tree->metric, .is_exact = is_exact};
+    b.columns = b.rows->width + (is_exact ? 0 : NORM_COLUMNS);
+    b.panel_bytes = (size_t)b.columns * PANEL * (is_exact ? sizeof(double) : sizeof(float));
+    const int64_t queries = s->active->count, leaves = s->tree->leaves;
     /* A radius may reach every row. */
-    const int64_t listed = h->k ? h->k : h->tree->rows / 16;
+    const int64_t listed = s->k ? s->k : s->tree->rows / 16;
     const int64_t batch = min(max(BATCH_NEIGHBOURS / (listed + PANEL), j->threads), queries);
     const int64_t panels =
         clamp(BLOCK_BYTES / (int64_t)b.panel_bytes, 1, min(leaves, MAX_BLOCK_PANELS));
@@ -371,7 +375,7 @@ static accel_status search_all_rows(const hunt *h, arena *memory, bool measures)
     b.group = min(clamp(round_up(divide_up(batch, j->threads), 6), small, batch), MAX_GROUP);
     b.stride = (b.group | 1) * PANEL; /* An odd multiple spreads a query over the cache's sets. */
     b.panels = arena_alloc(memory, panels, b.panel_bytes);
-    b.collectors = arena_alloc_zeroed(memory, batch, sizeof *b.collectors);
+    b.results = arena_alloc_zeroed(memory, batch, sizeof *b.results);
     const int64_t workers = max(job_workers(j, batch, b.group), job_workers(j, panels, panel_step));
     TRY(create_workers(&b, memory, (int)workers, panels));
 
@@ -385,12 +389,12 @@ static accel_status search_all_rows(const hunt *h, arena *memory, bool measures)
     return ACCEL_OK;
 }
 
-accel_status hunt_by_products(const hunt *h, arena *memory)
+accel_status search_by_products(const search_state *s, arena *memory)
 {
-    return search_all_rows(h, memory, false);
+    return search_all_rows(s, memory, false);
 }
 
-accel_status hunt_by_measuring(const hunt *h, arena *memory)
+accel_status search_by_exact_distances(const search_state *s, arena *memory)
 {
-    return search_all_rows(h, memory, true);
+    return search_all_rows(s, memory, true);
 }

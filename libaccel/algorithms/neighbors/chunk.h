@@ -1,43 +1,46 @@
-/* Queries that are keyed together, and sorted by the part of the tree that they fall in. */
+/* A chunk of queries: their tree coordinates, and their order by the part of the tree that they
+ * fall in. */
 #ifndef ACCEL_NEIGHBORS_CHUNK_H
 #define ACCEL_NEIGHBORS_CHUNK_H
 
-#include "libaccel/algorithms/neighbors/collector.h"
+#include "libaccel/algorithms/neighbors/result_set.h"
 
-/* One worker's view of the queries, in the frame of a zoom. */
-typedef struct lens {
+/* One worker's view of the queries, under a local transform. */
+typedef struct query_view {
     _Alignas(64) metric queries;
     double *origin;
-    float *image; /* scratch */
-} lens;
+    float *normalized; /* scratch for one row */
+} query_view;
 
 typedef struct chunk {
-    const hunt *hunt;
-    int64_t room, first, count;
-    float *keys, *norms; /* in the metric's own frame */
-    node *homes;         /* the smallest node on each path that has enough rows to start from */
+    const search_state *search;
+    int64_t capacity, first, count;
+    float *coords, *norms; /* under the metric's own transform */
+    node *start_nodes;     /* for each query: the smallest node on its path with room for k rows */
     int32_t *sorted, *bucket_starts;
-    lens *lenses;   /* for each worker, if the tree zooms */
-    float *scratch; /* likewise, if it projects */
+    query_view *views; /* for each worker, if the tree has local transforms */
+    float *scratch;    /* likewise, if it projects */
 } chunk;
 
-accel_status chunk_create(chunk *c, const hunt *h, arena *memory);
+accel_status chunk_create(chunk *c, const search_state *s, arena *memory);
 
-/* Takes the queries from `first` on, as many as there is room for. */
+/* Loads the queries from `first` on, up to the chunk's capacity. */
 accel_status chunk_load(chunk *c, int64_t first);
 
-/* The row of the hunt's queries. */
+/* Returns the row of the search's queries that has this index in the chunk. */
 static inline int32_t chunk_query(const chunk *c, int64_t index)
 {
-    const hunt *h = c->hunt;
-    return h->request->among_themselves ? h->tree->order[c->first + index]
-                                        : (int32_t)(c->first + index);
+    const search_state *s = c->search;
+    return s->request->self_query ? s->tree->order[c->first + index] : (int32_t)(c->first + index);
 }
 
-/* A null zoom is the metric's own frame. */
-static inline void lens_focus(lens *l, const hunt *h, const zoom *z)
+/* A null `local` selects the metric's own transform. */
+static inline void query_view_set_transform(query_view *view, const search_state *s,
+                                            const local_transform *local)
 {
-    l->queries = z ? zoom_metric(h->queries, h->tree->metric, *z, l->origin) : *h->queries;
+    view->queries = local
+                        ? local_transform_metric(s->queries, s->tree->metric, *local, view->origin)
+                        : *s->queries;
 }
 
 #endif

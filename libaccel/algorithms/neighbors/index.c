@@ -1,3 +1,4 @@
+/* Builds and destroys a neighbour index, with what it needs to skip rows that tie. */
 #include "libaccel/algorithms/neighbors/neighbors.h"
 
 #include <string.h>
@@ -26,22 +27,22 @@ static bool same_row(const accel_index *index, int64_t position, int64_t other)
     return table_rows_equal(&index->X, order[position], order[other]);
 }
 
-static bool mark_repeats(const accel_index *index, node n)
+static bool mark_identical(const accel_index *index, node n)
 {
     const tree *t = &index->tree;
     const int64_t first = (int64_t)n.first * PANEL;
-    bool repeats;
+    bool identical;
     if (node_is_leaf(n)) {
         const float *box = tree_box(t, n);
-        repeats = box[0] == box[t->columns];
-        for (int64_t at = first + 1; repeats && at < min(first + PANEL, t->rows); at++)
-            repeats = same_row(index, first, at);
+        identical = box[0] == box[t->columns];
+        for (int64_t at = first + 1; identical && at < min(first + PANEL, t->rows); at++)
+            identical = same_row(index, first, at);
     } else {
-        const bool left = mark_repeats(index, node_left(n));
-        const bool right = mark_repeats(index, node_right(n));
-        repeats = left && right && same_row(index, first, (int64_t)node_right(n).first * PANEL);
+        const bool left = mark_identical(index, node_left(n));
+        const bool right = mark_identical(index, node_right(n));
+        identical = left && right && same_row(index, first, (int64_t)node_right(n).first * PANEL);
     }
-    return index->repeats[node_index(n)] = repeats;
+    return index->identical[node_index(n)] = identical;
 }
 
 static void order_by_rank(entry *entries, int64_t count, node n)
@@ -54,15 +55,15 @@ static void order_by_rank(entry *entries, int64_t count, node n)
     order_by_rank(entries + left, count - left, node_right(n));
 }
 
-/* A search reads only the first leaves of repeated rows, so those must win the ties. The rows are
- * alike, so their order changes no key or box. */
-static accel_status scramble_repeats(job *j, const accel_index *index, node n)
+/* A search reads only the first leaves of a subtree of identical rows, so this moves the rows that
+ * win ties there. Their order changes no coordinate or box. */
+static accel_status scramble_identical(job *j, const accel_index *index, node n)
 {
     if (node_is_leaf(n))
         return ACCEL_OK;
-    if (!index->repeats[node_index(n)]) {
-        TRY(scramble_repeats(j, index, node_left(n)));
-        return scramble_repeats(j, index, node_right(n));
+    if (!index->identical[node_index(n)]) {
+        TRY(scramble_identical(j, index, node_left(n)));
+        return scramble_identical(j, index, node_right(n));
     }
     const int64_t first = (int64_t)n.first * PANEL;
     const int64_t count = min((int64_t)n.end * PANEL, index->tree.rows) - first;
@@ -86,7 +87,7 @@ static uint32_t mark_lowest_ranks(const accel_index *index, node n)
     if (node_is_leaf(n))
         for (panel_mask lanes = tree_lanes(t, n.first); lanes;) {
             const int32_t row = t->order[(int64_t)n.first * PANEL + take_lane(&lanes)];
-            lowest = min(lowest, tie_rank(index->scrambles, row));
+            lowest = min(lowest, tie_rank(index->scramble_ties, row));
         }
     else
         lowest =
@@ -108,7 +109,8 @@ static void check_rows(void *work, int64_t begin, int64_t end, int worker)
             w->whole = false;
 }
 
-/* A projection's bounds are too loose to tell a tie from a win. */
+/* Sets `lowest_ranks`, if all reduced distances are integers. A projection's bounds are too loose
+ * to tell a tie from a win. */
 static accel_status prepare_for_ties(accel_index *index, job *j)
 {
     const table *X = &index->X;
@@ -126,13 +128,13 @@ static accel_status prepare_for_ties(accel_index *index, job *j)
     return ACCEL_OK;
 }
 
-static accel_status defer(accel_index *index, job *j, const accel_index_options *options)
+static accel_status make_lazy(accel_index *index, job *j, const accel_index_options *options)
 {
     TRY(metric_check(j, &index->X, options->metric, options->p));
-    index->deferral = arena_alloc(&index->memory, 1, sizeof *index->deferral);
+    index->lazy_state = arena_alloc(&index->memory, 1, sizeof *index->lazy_state);
     TRY(job_check_memory(j, &index->memory));
-    *index->deferral = (deferral){.options = *options};
-    accel_index_options *later = &index->deferral->options;
+    *index->lazy_state = (lazy_state){.options = *options};
+    accel_index_options *later = &index->lazy_state->options;
     later->borrow = true;
     later->lazy = false;
     later->tree = NULL;
@@ -150,17 +152,17 @@ static accel_status build(accel_index *index, job *j, const accel_index_options 
         X->row_bytes = (int64_t)row_size(X);
     }
     if (options->tree)
-        index->given = *options->tree;
+        index->user_tree = *options->tree;
     if (options->lazy)
-        return defer(index, j, options);
+        return make_lazy(index, j, options);
     TRY(metric_create(&index->metric, j, &index->memory, X, options->metric, options->p));
     TRY(tree_build(&index->tree, j, &index->memory, &index->metric, NULL));
-    index->repeats = arena_alloc(&index->memory, 2 * (int64_t)index->tree.leaves, sizeof(bool));
+    index->identical = arena_alloc(&index->memory, 2 * (int64_t)index->tree.leaves, sizeof(bool));
     index->float64_tree = arena_alloc_zeroed(&index->memory, 1, sizeof *index->float64_tree);
     TRY(job_check_memory(j, &index->memory));
-    (void)mark_repeats(index, tree_root(&index->tree));
-    if (index->scrambles)
-        TRY(scramble_repeats(j, index, tree_root(&index->tree)));
+    (void)mark_identical(index, tree_root(&index->tree));
+    if (index->scramble_ties)
+        TRY(scramble_identical(j, index, tree_root(&index->tree)));
     TRY(prepare_for_ties(index, j));
     return options->tree ? index_export_tree(j, index, options->tree) : ACCEL_OK;
 }
@@ -176,7 +178,7 @@ accel_status index_create(job *j, const table *X, const accel_index_options *opt
     accel_index *index = arena_alloc(&memory, 1, sizeof *index);
     TRY(job_check_memory(j, &memory));
     *index = (accel_index){
-        .memory = memory, .X = *X, .scrambles = options->ties == ACCEL_TIES_SCRAMBLED};
+        .memory = memory, .X = *X, .scramble_ties = options->ties == ACCEL_TIES_SCRAMBLED};
     const accel_status status = build(index, j, options);
     if (status == ACCEL_OK)
         *out = index;
@@ -187,8 +189,8 @@ accel_status index_create(job *j, const table *X, const accel_index_options *opt
 
 void index_destroy(accel_index *index)
 {
-    if (index->deferral && index->deferral->built)
-        index_destroy(index->deferral->built);
+    if (index->lazy_state && index->lazy_state->built)
+        index_destroy(index->lazy_state->built);
     owned_tree *float64_tree = index->float64_tree ? *index->float64_tree : NULL;
     if (float64_tree)
         arena_release(&float64_tree->memory);

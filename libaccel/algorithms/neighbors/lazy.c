@@ -1,4 +1,5 @@
-/* When a lazy index builds its tree: once scanning has cost about as much as building would. */
+/* Decides when a lazy index builds its tree: once searching without one has cost about as much as
+ * building would. */
 #include "libaccel/algorithms/neighbors/neighbors.h"
 
 #include <stdatomic.h>
@@ -6,12 +7,12 @@
 #include <unistd.h>
 
 enum {
-    /* In queries: what a scan costs beyond its own, and what building does. */
+    /* In units of one query's cost: the overhead of a scan, and the cost of building. */
     SCAN_COST = 32,
     BUILD_COST = 512 + SCAN_COST,
     /* Each thread of a scan keeps a list for every query. */
     MAX_SCANNED_NEIGHBOURS = 1 << 18,
-    /* Building costs about as much as measuring each row this many times. */
+    /* Building costs about as much as this many exact distances for each row. */
     BUILD_MEASUREMENTS = 16,
     /* Small calls build only once they have together spent this many times that. */
     PATIENCE = 8
@@ -20,18 +21,18 @@ enum {
 static accel_status build(job *j, const accel_index *lazy, accel_index **built)
 {
     table X = lazy->X;
-    TRY(table_check_and_hash(j, "X", &X, &lazy->deferral->checksum));
-    TRY(index_create(j, &X, &lazy->deferral->options, built));
-    (*built)->given = lazy->given;
+    TRY(table_check_and_hash(j, "X", &X, &lazy->lazy_state->checksum));
+    TRY(index_create(j, &X, &lazy->lazy_state->options, built));
+    (*built)->user_tree = lazy->user_tree;
     return ACCEL_OK;
 }
 
-/* One thread builds, and the others wait. A builder in another process is this one's parent's,
- * which was cut off by a fork. */
+/* One thread builds, and the others wait. If `builder` is another process, this one was forked from
+ * it in mid-build, and must build for itself. */
 accel_status index_complete(job *j, const accel_index **index)
 {
     const accel_index *lazy = *index;
-    deferral *d = lazy->deferral;
+    lazy_state *d = lazy->lazy_state;
     while (!d->built) {
         pid_t builder = d->builder;
         if (builder == getpid() ||
@@ -52,13 +53,13 @@ accel_status index_complete(job *j, const accel_index **index)
 
 accel_status index_choose(job *j, const accel_index **index, const accel_matrix *queries, int64_t k)
 {
-    deferral *d = (*index)->deferral;
+    lazy_state *d = (*index)->lazy_state;
     if (!d)
         return ACCEL_OK;
     if (d->built)
         return index_complete(j, index);
     const int64_t all = queries ? queries->rows : (*index)->X.rows;
-    if ((*index)->given.node_count)
+    if ((*index)->user_tree.node_count)
         return queries ? ACCEL_OK : index_complete(j, index);
     const metric m = metric_define(&(*index)->X, d->options.metric, d->options.p);
     if (prefers_brute_force(&m, all, k))
@@ -69,24 +70,23 @@ accel_status index_choose(job *j, const accel_index **index, const accel_matrix 
     return scans ? ACCEL_OK : index_complete(j, index);
 }
 
-bool index_repays_building(const accel_index *index, int64_t measured, int64_t count,
-                           int64_t remaining)
+bool index_should_build(const accel_index *index, int64_t visited, int64_t count, int64_t remaining)
 {
     const double cost = BUILD_MEASUREMENTS * (double)index->X.rows;
-    const double spent = (double)(atomic_fetch_add(&index->deferral->traversed, measured));
-    return spent > PATIENCE * cost || (double)measured * (double)remaining > cost * (double)count;
+    const double spent = (double)(atomic_fetch_add(&index->lazy_state->traversed, visited));
+    return spent > PATIENCE * cost || (double)visited * (double)remaining > cost * (double)count;
 }
 
 accel_status index_is_current(job *j, const accel_index *index, bool *current)
 {
-    if (!index->deferral)
+    if (!index->lazy_state)
         return job_reject(j, "the index is not lazy");
     if (!current)
         return job_reject(j, "current is null");
-    const bool built = index->deferral->built != NULL;
+    const bool built = index->lazy_state->built != NULL;
     uint64_t checksum = 0;
     if (built)
         TRY(table_checksum(j, &index->X, &checksum));
-    *current = !built || checksum == index->deferral->checksum;
+    *current = !built || checksum == index->lazy_state->checksum;
     return ACCEL_OK;
 }

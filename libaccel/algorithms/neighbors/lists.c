@@ -32,12 +32,12 @@ enum {
     LARGEST_BLOCK_BYTES = 16 << 20
 };
 
-/* Where one worker puts its lists. */
+/* Where one worker stores its lists. */
 typedef struct {
     _Alignas(64) arena memory;
     char *free;
     int64_t free_bytes, block_bytes;
-} shelf;
+} list_storage;
 
 typedef struct {
     const double *distances; /* followed by as many int32 rows */
@@ -48,14 +48,14 @@ struct accel_lists {
     arena memory; /* it holds this struct too */
     int64_t queries;
     stored_list *lists;
-    int shelf_count;
-    shelf *shelves;
+    int storage_count;
+    list_storage *storage;
 };
 
 static void store_list(void *state, int64_t query, const neighbour *list, int64_t count, int worker)
 {
     const accel_lists *all = state;
-    shelf *s = &all->shelves[worker];
+    list_storage *s = &all->storage[worker];
     const int64_t bytes = round_up(count * (int64_t)(sizeof(double) + sizeof(int32_t)), 8);
     if (bytes > s->free_bytes) {
         s->block_bytes = clamp(2 * s->block_bytes, FIRST_BLOCK_BYTES, LARGEST_BLOCK_BYTES);
@@ -78,12 +78,12 @@ static void store_list(void *state, int64_t query, const neighbour *list, int64_
 static accel_status fill_lists(accel_lists *all, job *j, const request *r)
 {
     all->lists = arena_alloc_zeroed(&all->memory, all->queries, sizeof *all->lists);
-    all->shelves = arena_alloc_zeroed(&all->memory, j->threads, sizeof *all->shelves);
+    all->storage = arena_alloc_zeroed(&all->memory, j->threads, sizeof *all->storage);
     TRY(job_check_memory(j, &all->memory));
-    all->shelf_count = j->threads;
+    all->storage_count = j->threads;
     TRY(request_run(j, r, store_list, all));
-    for (int i = 0; i < all->shelf_count; i++)
-        TRY(job_check_memory(j, &all->shelves[i].memory));
+    for (int i = 0; i < all->storage_count; i++)
+        TRY(job_check_memory(j, &all->storage[i].memory));
     return ACCEL_OK;
 }
 
@@ -134,7 +134,7 @@ void lists_copy(const accel_lists *lists, int64_t *starts, int64_t *indices, dou
 
 void lists_destroy(accel_lists *lists)
 {
-    for (int i = 0; i < lists->shelf_count; i++)
-        arena_release(&lists->shelves[i].memory);
+    for (int i = 0; i < lists->storage_count; i++)
+        arena_release(&lists->storage[i].memory);
     arena_release(&lists->memory);
 }

@@ -1,5 +1,5 @@
-/* Chooses how to search for a span of queries, and then for those that this postpones. */
-#include "libaccel/algorithms/neighbors/collector.h"
+/* Chooses the search method for a range of queries, and then one for those that it postpones. */
+#include "libaccel/algorithms/neighbors/result_set.h"
 #include "libaccel/ops/backend.h"
 
 #include <inttypes.h>
@@ -12,92 +12,94 @@ enum {
     MANY_QUERIES = 128
 };
 
-/* Runs one method on the wanted queries, and then makes those that it postponed the wanted ones. */
-static accel_status run_filter(hunt *h, arena *memory,
-                               accel_status (*method)(const hunt *, arena *), int64_t max_misses)
+/* Runs one method on the active queries, and then makes those that it postponed the active ones. */
+static accel_status run_filter(search_state *s, arena *memory,
+                               accel_status (*method)(const search_state *, arena *),
+                               int64_t max_misses)
 {
     query_list *rest = arena_alloc_zeroed(memory, 1, sizeof *rest);
-    int32_t *queries = arena_alloc(memory, h->wanted->count, sizeof *queries);
-    TRY(job_check_memory(h->job, memory));
+    int32_t *queries = arena_alloc(memory, s->active->count, sizeof *queries);
+    TRY(job_check_memory(s->job, memory));
     rest->queries = queries;
-    h->postponed = rest;
-    h->max_misses = min(max_misses + 16 * h->k + 256, INT32_MAX / 2);
+    s->postponed = rest;
+    s->max_misses = min(max_misses + 16 * s->k + 256, INT32_MAX / 2);
     arena scratch = {0};
-    const accel_status status = method(h, &scratch);
+    const accel_status status = method(s, &scratch);
     arena_release(&scratch);
-    h->wanted = rest;
-    h->postponed = NULL;
+    s->active = rest;
+    s->postponed = NULL;
     return status;
 }
 
-static accel_status run_brute_force(hunt *h, arena *memory)
+static accel_status run_brute_force(search_state *s, arena *memory)
 {
-    if (h->wanted->count > UNFILTERED_QUERIES && !prefers_measuring(h->tree->metric, h->k))
-        TRY(run_filter(h, memory, hunt_by_products, h->tree->rows / 4));
-    if (!h->wanted->count)
+    if (s->active->count > UNFILTERED_QUERIES && !prefers_exact_distances(s->tree->metric, s->k))
+        TRY(run_filter(s, memory, search_by_products, s->tree->rows / 4));
+    if (!s->active->count)
         return ACCEL_OK;
-    return h->wanted->count > UNFILTERED_QUERIES ? hunt_by_measuring(h, memory)
-                                                 : hunt_by_scanning(h, memory);
+    return s->active->count > UNFILTERED_QUERIES ? search_by_exact_distances(s, memory)
+                                                 : search_by_scan(s, memory);
 }
 
-int64_t hunt_measured(const hunt *h)
+int64_t search_visited(const search_state *s)
 {
-    int64_t measured = 0;
-    for (int worker = 0; worker < h->job->threads; worker++)
-        measured += h->workspaces[worker].measured;
-    return measured;
+    int64_t visited = 0;
+    for (int worker = 0; worker < s->job->threads; worker++)
+        visited += s->workspaces[worker].visited;
+    return visited;
 }
 
 /* Boxes rule out nearly all rows for a query that is far in a few columns, and few for one that is
  * far in many. So one query is tried first. */
-static accel_status run_postponed(hunt *h, arena *memory)
+static accel_status run_postponed(search_state *s, arena *memory)
 {
-    const accel_index *index = h->request->index;
-    const metric *m = h->tree->metric;
-    query_list *rest = h->wanted;
-    job_log(h->job, ACCEL_LOG_DEBUG, "the filter left %" PRId64 " queries for the host to refine",
+    const accel_index *index = s->request->index;
+    const metric *m = s->tree->metric;
+    query_list *rest = s->active;
+    job_log(s->job, ACCEL_LOG_DEBUG, "the filter left %" PRId64 " queries for the host to refine",
             (int64_t)rest->count);
-    const double cost = brute_force_cost(m, rest->count, h->k);
-    if (index->deferral || m->kind == ACCEL_COSINE ||
+    const double cost = brute_force_cost(m, rest->count, s->k);
+    if (index->lazy_state || m->kind == ACCEL_COSINE ||
         (m->width > TRAVERSED_COLUMNS && cost < INFINITY))
-        return run_brute_force(h, memory);
+        return run_brute_force(s, memory);
     const accel_binary_tree *boxes;
-    TRY(index_float64_tree(h->job, index, &boxes));
-    hunt trial = *h;
-    trial.wanted = &(query_list){rest->queries + --rest->count, 1};
-    TRY(hunt_by_traversal(&trial, memory, boxes));
-    const bool skips_enough = (double)hunt_measured(h) * (double)(m->width + 2) < cost;
-    return skips_enough ? hunt_by_traversal(h, memory, boxes) : run_brute_force(h, memory);
+    TRY(index_float64_tree(s->job, index, &boxes));
+    search_state trial = *s;
+    trial.active = &(query_list){rest->queries + --rest->count, 1};
+    TRY(search_binary_tree(&trial, memory, boxes));
+    const bool skips_enough = (double)search_visited(s) * (double)(m->width + 2) < cost;
+    return skips_enough ? search_binary_tree(s, memory, boxes) : run_brute_force(s, memory);
 }
 
-/* Brute force keeps the processor busier than a search of a tree that skips nothing. */
-static bool skips_nothing(const hunt *h)
+/* Whether the tree would skip no rows. Brute force is then faster, as it keeps the processor
+ * busier. */
+static bool skips_nothing(const search_state *s)
 {
-    const accel_index *index = h->request->index;
-    const tree *t = h->tree;
-    return !index->deferral && t->metric->norm == NORM_L2 && t->metric->width >= WIDE_COLUMNS &&
-           !t->projection.count && !t->zooms && !index->lowest_ranks && h->k &&
-           h->wanted->count >= MANY_QUERIES;
+    const accel_index *index = s->request->index;
+    const tree *t = s->tree;
+    return !index->lazy_state && t->metric->norm == NORM_L2 && t->metric->width >= WIDE_COLUMNS &&
+           !t->projection.count && !t->local_transforms && !index->lowest_ranks && s->k &&
+           s->active->count >= MANY_QUERIES;
 }
 
-accel_status hunt_run(hunt *h, arena *memory)
+accel_status search_by_best_method(search_state *s, arena *memory)
 {
-    const accel_index *index = h->request->index;
-    const metric *m = h->tree->metric;
-    const bool on_device = h->job->backend->brute_force != NULL;
-    if (searches_given_tree(index))
-        return hunt_by_traversal(h, memory, &index->given);
-    if (!on_device && (prefers_brute_force(m, h->wanted->count, h->k) || skips_nothing(h)))
-        return run_brute_force(h, memory);
+    const accel_index *index = s->request->index;
+    const metric *m = s->tree->metric;
+    const bool on_device = s->job->backend->brute_force != NULL;
+    if (searches_user_tree(index))
+        return search_binary_tree(s, memory, &index->user_tree);
+    if (!on_device && (prefers_brute_force(m, s->active->count, s->k) || skips_nothing(s)))
+        return run_brute_force(s, memory);
 
-    accel_status (*method)(const hunt *, arena *) = index->deferral ? hunt_by_scanning
-                                                    : on_device     ? hunt_by_sweeping
-                                                                    : hunt_by_walking;
-    const bool is_unfiltered = index->deferral && h->wanted->count <= UNFILTERED_QUERIES;
-    if (is_unfiltered || m->kind == ACCEL_HAVERSINE || (m->norm == NORM_LP && index->deferral))
-        return method(h, memory);
+    accel_status (*method)(const search_state *, arena *) = index->lazy_state ? search_by_scan
+                                                            : on_device       ? search_on_device
+                                                                              : search_by_packets;
+    const bool is_unfiltered = index->lazy_state && s->active->count <= UNFILTERED_QUERIES;
+    if (is_unfiltered || m->kind == ACCEL_HAVERSINE || (m->norm == NORM_LP && index->lazy_state))
+        return method(s, memory);
     /* A projection is meant to pass many rows, and a quick test rules most of them out. */
-    const bool is_projected = !on_device && h->tree->projection.count;
-    TRY(run_filter(h, memory, method, h->tree->rows / (is_projected ? 3 : 32)));
-    return h->wanted->count ? run_postponed(h, memory) : ACCEL_OK;
+    const bool is_projected = !on_device && s->tree->projection.count;
+    TRY(run_filter(s, memory, method, s->tree->rows / (is_projected ? 3 : 32)));
+    return s->active->count ? run_postponed(s, memory) : ACCEL_OK;
 }

@@ -1,4 +1,5 @@
-/* The neighbour drivers. Arguments are as in the public header, with the rows already checked. */
+/* The neighbour index, and the searches and predictions that use it. Arguments are as in accel.h,
+ * with the rows already checked. */
 #ifndef ACCEL_NEIGHBORS_NEIGHBORS_H
 #define ACCEL_NEIGHBORS_NEIGHBORS_H
 
@@ -6,16 +7,18 @@
 
 #include <sys/types.h>
 
-/* What a lazy index has in place of all but its rows. */
-typedef struct deferral {
+/* A lazy index has only its rows and this. It builds a second, complete index once that pays. */
+typedef struct lazy_state {
     accel_index_options options; /* for the index that is built, which borrows the rows */
     _Atomic(accel_index *) built;
+    /* The process in which a thread is building, or 0. */
     _Atomic pid_t builder;
     uint64_t checksum; /* of the rows that it was built from */
+    /* What searches have cost so far: scans, in queries, and searches of the caller's tree, in rows
+     * and nodes visited. */
     _Atomic int64_t scanned;
-    _Atomic int64_t
-        traversed; /* the rows and nodes that searches of the caller's tree have measured */
-} deferral;
+    _Atomic int64_t traversed;
+} lazy_state;
 
 /* A k-d tree with float64 boxes, in memory of its own. */
 typedef struct owned_tree {
@@ -26,27 +29,28 @@ typedef struct owned_tree {
 struct accel_index {
     arena memory; /* it holds this struct too */
     table X;
-    bool scrambles;          /* ACCEL_TIES_SCRAMBLED */
-    deferral *deferral;      /* null unless it is lazy */
-    accel_binary_tree given; /* the caller's tree; it has no nodes if there is none */
+    bool scramble_ties;          /* ACCEL_TIES_SCRAMBLED */
+    lazy_state *lazy_state;      /* null unless it is lazy */
+    accel_binary_tree user_tree; /* the caller's tree; it has no nodes if there is none */
     metric metric;
     tree tree;
-    bool *repeats; /* for each node: all its rows are one, bit for bit, in order of their ranks */
-    uint32_t *lowest_ranks; /* for each node; null unless distances among the rows are whole */
+    bool *identical; /* for each node: its rows are equal bit for bit, and in order of rank */
+    uint32_t *lowest_ranks; /* for each node; null unless all reduced distances are integers */
     _Atomic(owned_tree *) *float64_tree; /* made when first needed, if none was given */
 };
 
-static inline bool searches_given_tree(const accel_index *index)
+static inline bool searches_user_tree(const accel_index *index)
 {
-    return index->deferral && index->given.node_count;
+    return index->lazy_state && index->user_tree.node_count;
 }
 
-/* A row's rank among rows that tie. Each step permutes the numbers under 2^31. The offset keeps
- * the first six rows in order, since scikit-learn takes the first of so few. */
-static inline uint32_t tie_rank(bool scrambles, int32_t row)
+/* Returns a row's rank among rows that tie; the lowest wins. When scrambled, each step permutes the
+ * numbers under 2^31, and the offset keeps the first six rows in order, since scikit-learn takes
+ * the first of so few. */
+static inline uint32_t tie_rank(bool scramble_ties, int32_t row)
 {
     uint32_t rank = (uint32_t)row;
-    if (!scrambles)
+    if (!scramble_ties)
         return rank;
     rank = (rank + 125) * 0x1E3779B1U & INT32_MAX;
     rank = (rank ^ rank >> 15) * 0x05EBCA6BU & INT32_MAX;
@@ -58,22 +62,25 @@ accel_status index_create(job *j, const table *X, const accel_index_options *opt
                           accel_index **out);
 void index_destroy(accel_index *index);
 
-/* Replaces a lazy index with the built one, which it owns. */
+/* Points `*index`, which is lazy, at its complete index, and builds that if need be. The lazy index
+ * owns it. */
 accel_status index_complete(job *j, const accel_index **index);
-/* Does so unless these queries, still unchecked, are better served by a scan. Takes any index. */
+/* As index_complete(), unless these queries are cheaper to answer without building. It takes any
+ * index, and queries whose values are still unchecked. */
 accel_status index_choose(job *j, const accel_index **index, const accel_matrix *queries,
                           int64_t k);
 /* Whether building would now cost less than searching the caller's tree for `remaining` more
- * queries, given what that took for the last `count`. */
-bool index_repays_building(const accel_index *index, int64_t measured, int64_t count,
-                           int64_t remaining);
+ * queries, given that the last `count` visited `visited` rows and nodes. */
+bool index_should_build(const accel_index *index, int64_t visited, int64_t count,
+                        int64_t remaining);
 accel_status index_is_current(job *j, const accel_index *index, bool *current);
 
 /* Checks all of a caller's tree but the contents of its arrays. */
 accel_status binary_tree_check(job *j, const accel_binary_tree *b, accel_metric kind);
 /* A tree's bounds as a table with a row for each ball, or for each corner of a box. */
 table binary_tree_bounds(const accel_binary_tree *b, int64_t columns);
-/* These two take an index that is built. */
+/* These two take an index that is built. The first writes its tree into the arrays of `b`. The
+ * second gives the caller's tree if there is one, and else makes one, which the index keeps. */
 accel_status index_export_tree(job *j, const accel_index *index, const accel_binary_tree *b);
 accel_status index_float64_tree(job *j, const accel_index *index, const accel_binary_tree **b);
 
@@ -86,23 +93,24 @@ typedef struct neighbour {
     uint32_t rank; /* decides between equal distances */
 } neighbour;
 
+/* What a caller asks for: each query's k nearest rows, or all rows within its radius. */
 typedef struct request {
     const accel_index *index;
     const table *queries;
-    bool among_themselves; /* the queries are the index's rows, and skip themselves */
-    int64_t k;             /* for a search that has no radii */
+    bool self_query; /* the queries are the index's rows, and skip themselves */
+    int64_t k;       /* for a search that has no radii */
     const double *radii;
     int64_t radius_count;
     accel_order order;
 } request;
 
-/* Takes one query's finished list. Several workers call it at once. */
-typedef void (*list_taker)(void *state, int64_t query, const neighbour *list, int64_t count,
-                           int worker);
+/* Receives one query's finished list. Several workers call it at once. */
+typedef void (*list_callback)(void *state, int64_t query, const neighbour *list, int64_t count,
+                              int worker);
 
 accel_status request_check(job *j, const request *r);
-/* For a request that has passed its check. */
-accel_status request_run(job *j, const request *r, list_taker take, void *taker);
+/* Runs a request that has passed request_check(). */
+accel_status request_run(job *j, const request *r, list_callback on_list, void *callback_state);
 
 accel_status find_nearest(job *j, const request *r, int64_t *indices, double *distances);
 accel_status find_within(job *j, const request *r, accel_lists **lists);

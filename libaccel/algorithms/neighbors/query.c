@@ -1,5 +1,5 @@
 /* Checks a request, and runs it. */
-#include "libaccel/algorithms/neighbors/collector.h"
+#include "libaccel/algorithms/neighbors/result_set.h"
 #include "libaccel/ops/backend.h"
 
 #include <inttypes.h>
@@ -18,7 +18,7 @@ accel_status request_check(job *j, const request *r)
         return job_reject(j, "queries has %" PRId64 " columns, but the index has %" PRId64,
                           r->queries->columns, X->columns);
     if (!r->radii) {
-        const int64_t available = X->rows - r->among_themselves;
+        const int64_t available = X->rows - r->self_query;
         if (r->k < 1 || r->k > available)
             return job_reject(
                 j, "k is %" PRId64 "; it must be from 1 to the %" PRId64 " rows available", r->k,
@@ -36,105 +36,105 @@ accel_status request_check(job *j, const request *r)
     return ACCEL_OK;
 }
 
-static accel_status run_span(hunt h, arena *memory, int64_t count, int64_t *measured)
+static accel_status run_span(search_state s, arena *memory, int64_t count, int64_t *visited)
 {
-    const request *r = h.request;
+    const request *r = s.request;
     table rows = *r->queries;
-    rows.data = table_row(&rows, h.first_query);
+    rows.data = table_row(&rows, s.first_query);
     rows.rows = count;
-    metric queries = *h.tree->metric;
-    if (!r->among_themselves)
-        TRY(metric_extend(&queries, h.tree->metric, h.job, memory, &rows));
-    h.queries = &queries;
-    h.wanted = &(query_list){.count = count};
-    h.workspaces = arena_alloc_zeroed(memory, h.job->threads, sizeof *h.workspaces);
-    TRY(job_check_memory(h.job, memory));
+    metric queries = *s.tree->metric;
+    if (!r->self_query)
+        TRY(metric_extend(&queries, s.tree->metric, s.job, memory, &rows));
+    s.queries = &queries;
+    s.active = &(query_list){.count = count};
+    s.workspaces = arena_alloc_zeroed(memory, s.job->threads, sizeof *s.workspaces);
+    TRY(job_check_memory(s.job, memory));
 
-    accel_status status = hunt_run(&h, memory);
-    *measured += hunt_measured(&h);
-    bool came_short = false;
-    for (workspace *w = h.workspaces; w < h.workspaces + h.job->threads; w++) {
+    accel_status status = search_by_best_method(&s, memory);
+    *visited += search_visited(&s);
+    bool found_too_few = false;
+    for (workspace *w = s.workspaces; w < s.workspaces + s.job->threads; w++) {
         if (status == ACCEL_OK)
-            status = job_check_memory(h.job, &w->memory);
-        came_short |= w->came_short;
+            status = job_check_memory(s.job, &w->memory);
+        found_too_few |= w->found_too_few;
         arena_release(&w->memory);
     }
     TRY(status);
-    if (!came_short)
+    if (!found_too_few)
         return ACCEL_OK;
-    return job_reject(h.job, searches_given_tree(r->index)
+    return job_reject(s.job, searches_user_tree(r->index)
                                  ? "the tree lacks some rows of X, or they contain NaN"
                                  : "the index's rows have changed since it was built");
 }
 
-/* Searches for the queries from h.first_query to `end`, and adds to `measured`. */
-static accel_status run_spans(hunt h, const tree *t, int64_t end, int64_t *measured)
+/* Searches for the queries from s.first_query to `end`, and adds to `visited`. */
+static accel_status run_spans(search_state s, const tree *t, int64_t end, int64_t *visited)
 {
-    const request *r = h.request;
-    h.tree = t;
-    h.telling_leaves = h.k ? (int32_t)divide_up(h.k + r->among_themselves, PANEL) : t->leaves;
-    const bool extends = metric_is_angular(t->metric) && !r->among_themselves;
+    const request *r = s.request;
+    s.tree = t;
+    s.leaves_for_k = s.k ? (int32_t)divide_up(s.k + r->self_query, PANEL) : t->leaves;
+    const bool extends = metric_is_angular(t->metric) && !r->self_query;
     const int64_t span = extends ? ANGULAR_SPAN : end;
-    for (; h.first_query < end; h.first_query += span) {
+    for (; s.first_query < end; s.first_query += span) {
         arena memory = {0};
-        const accel_status status = run_span(h, &memory, min(span, end - h.first_query), measured);
+        const accel_status status = run_span(s, &memory, min(span, end - s.first_query), visited);
         arena_release(&memory);
         TRY(status);
     }
     return ACCEL_OK;
 }
 
-static accel_status run_built(hunt h)
+static accel_status run_built(search_state s)
 {
-    request built = *h.request;
-    if (built.index->deferral)
-        TRY(index_complete(h.job, &built.index));
-    h.request = &built;
-    return run_spans(h, &built.index->tree, built.queries->rows, &(int64_t){0});
+    request built = *s.request;
+    if (built.index->lazy_state)
+        TRY(index_complete(s.job, &built.index));
+    s.request = &built;
+    return run_spans(s, &built.index->tree, built.queries->rows, &(int64_t){0});
 }
 
 /* The rows are checked in each call, since they may have changed. */
-static accel_status run_unbuilt(hunt h)
+static accel_status run_unbuilt(search_state s)
 {
-    const request *r = h.request;
-    const accel_index_options *options = &r->index->deferral->options;
+    const request *r = s.request;
+    const accel_index_options *options = &r->index->lazy_state->options;
     table X = r->index->X;
-    TRY(table_check_values(h.job, "X", &X));
+    TRY(table_check_values(s.job, "X", &X));
     arena memory = {0};
     metric m;
-    accel_status status = metric_create(&m, h.job, &memory, &X, options->metric, options->p);
+    accel_status status = metric_create(&m, s.job, &memory, &X, options->metric, options->p);
     if (status == ACCEL_OK) {
-        const tree outline = tree_outline(&m);
-        status = run_spans(h, &outline, r->queries->rows, &(int64_t){0});
+        const tree sizes = tree_sizes_only(&m);
+        status = run_spans(s, &sizes, r->queries->rows, &(int64_t){0});
     }
     arena_release(&memory);
     return status;
 }
 
-static accel_status run_on_given_tree(hunt h)
+static accel_status run_on_user_tree(search_state s)
 {
-    const accel_index *index = h.request->index;
-    const accel_index_options *options = &index->deferral->options;
+    const accel_index *index = s.request->index;
+    const accel_index_options *options = &index->lazy_state->options;
     const metric m = metric_define(&index->X, options->metric, options->p);
-    const tree outline = tree_outline(&m);
-    const int64_t rows = h.request->queries->rows;
-    for (int64_t end = min(rows, TRIAL_QUERIES); h.first_query < rows; end = rows) {
-        int64_t measured = 0;
-        TRY(run_spans(h, &outline, end, &measured));
-        const int64_t count = end - h.first_query;
-        h.first_query = end;
-        if (index_repays_building(index, measured, count, rows - end))
-            return run_built(h);
+    const tree sizes = tree_sizes_only(&m);
+    const int64_t rows = s.request->queries->rows;
+    for (int64_t end = min(rows, TRIAL_QUERIES); s.first_query < rows; end = rows) {
+        int64_t visited = 0;
+        TRY(run_spans(s, &sizes, end, &visited));
+        const int64_t count = end - s.first_query;
+        s.first_query = end;
+        if (index_should_build(index, visited, count, rows - end))
+            return run_built(s);
     }
     return ACCEL_OK;
 }
 
-accel_status request_run(job *j, const request *r, list_taker take, void *taker)
+accel_status request_run(job *j, const request *r, list_callback on_list, void *callback_state)
 {
-    hunt h = {.job = j, .request = r, .take = take, .taker = taker};
-    h.k = r->radii ? 0 : r->k;
-    h.scrambles = h.k && r->index->scrambles;
-    if (!r->index->deferral || j->backend->brute_force)
-        return run_built(h);
-    return searches_given_tree(r->index) ? run_on_given_tree(h) : run_unbuilt(h);
+    search_state s = {.job = j, .request = r, .on_list = on_list, .callback_state = callback_state};
+    s.k = r->radii ? 0 : r->k;
+    s.scramble_ties = s.k && r->index->scramble_ties;
+    if (!r->index->lazy_state || j->backend->brute_force)
+        return run_built(s);
+    return searches_user_tree(r->index) ? run_on_user_tree(s) : run_unbuilt(s);
 }

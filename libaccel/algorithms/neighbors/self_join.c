@@ -21,9 +21,9 @@ typedef struct {
     const search *search;
     const visitor *visitor;
     walk *walks;
-    leaf_pair *drafts, *pairs;
+    leaf_pair *staged, *pairs;
     radius_answer *answers;
-    int64_t room; /* in `drafts`, for each walk */
+    int64_t pairs_per_walk; /* in `staged` */
 } pass;
 
 static void push(walk *w, node n, panel_mask queries)
@@ -54,14 +54,14 @@ static bool next_pair(const pass *p, walk *w, leaf_pair *pair)
 {
     const tree *t = p->search->tree;
     const visitor *v = p->visitor;
-    const radius_queries packet = tree_queries(t, w->leaf);
+    const radius_queries packet = tree_leaf_queries(t, w->leaf);
     while (w->depth > 0 && w->searching) {
         const node n = w->pending[--w->depth].node;
         panel_mask queries = w->pending[w->depth].queries & w->searching;
         if (queries)
             queries &= p->search->job->kernels->panels->reach_box(&packet, tree_box(t, n));
-        if (queries && v->narrow)
-            queries = v->narrow(v->state, w->leaf, n, queries);
+        if (queries && v->prune)
+            queries = v->prune(v->state, w->leaf, n, queries);
         if (!queries)
             continue;
         if (node_is_leaf(n)) {
@@ -89,7 +89,7 @@ static void deliver(const pass *p, walk *w, leaf_pair pair, radius_answer *answe
             answer->near[query] &= tree_lanes(t, pair.targets) & ~self;
             answer->possible[query] &= tree_lanes(t, pair.targets) & ~self;
         }
-    w->searching &= ~p->visitor->take(p->visitor->state, &pair, answer);
+    w->searching &= ~p->visitor->on_answer(p->visitor->state, &pair, answer);
 }
 
 static void walk_leaves(void *work, int64_t begin, int64_t end, int worker)
@@ -114,18 +114,19 @@ static void walk_leaves(void *work, int64_t begin, int64_t end, int worker)
     }
 }
 
-/* A device answers many walks' next pairs in each round. A walk's quota doubles from one pair, so
- * one that ends early wastes little, and a long one needs few rounds. */
-static void draft_pairs(void *work, int64_t begin, int64_t end, int worker)
+/* Lists each walk's next pairs, for a device to test together in one round. A walk's quota doubles
+ * from one pair, so one that ends early wastes little, and a long one needs few rounds. */
+static void stage_pairs(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const pass *p = work;
     for (int64_t i = begin; i < end; i++) {
         walk *w = &p->walks[i];
-        const int64_t quota = min(w->quota, p->room);
+        const int64_t quota = min(w->quota, p->pairs_per_walk);
         w->quota = 2 * quota;
         w->pair_count = 0;
-        while (w->pair_count < quota && next_pair(p, w, &p->drafts[i * p->room + w->pair_count]))
+        while (w->pair_count < quota &&
+               next_pair(p, w, &p->staged[i * p->pairs_per_walk + w->pair_count]))
             w->pair_count++;
     }
 }
@@ -145,7 +146,7 @@ static accel_status run_in_rounds(pass *p, arena *memory)
     job *j = s->job;
     const int64_t capacity = clamp(s->batch / 8, 1, min(s->tree->leaves, MAX_WALKS));
     p->walks = arena_alloc(memory, capacity, sizeof *p->walks);
-    p->drafts = arena_alloc(memory, s->batch, sizeof *p->drafts);
+    p->staged = arena_alloc(memory, s->batch, sizeof *p->staged);
     p->pairs = arena_alloc(memory, s->batch, sizeof *p->pairs);
     p->answers = arena_alloc(memory, s->batch, sizeof *p->answers);
     TRY(job_check_memory(j, memory));
@@ -161,14 +162,14 @@ static accel_status run_in_rounds(pass *p, arena *memory)
         if (walking == 0)
             return ACCEL_OK;
 
-        p->room = s->batch / walking;
-        const int64_t step = divide_up(256, p->room);
-        TRY(job_parallel(j, walking, step, draft_pairs, p));
+        p->pairs_per_walk = s->batch / walking;
+        const int64_t step = divide_up(256, p->pairs_per_walk);
+        TRY(job_parallel(j, walking, step, stage_pairs, p));
         int64_t count = 0;
         for (int64_t i = 0; i < walking; i++) {
             p->walks[i].first_pair = count;
             for (int64_t d = 0; d < p->walks[i].pair_count; d++)
-                p->pairs[count++] = p->drafts[i * p->room + d];
+                p->pairs[count++] = p->staged[i * p->pairs_per_walk + d];
         }
         if (count > 0)
             TRY(j->backend->radius->test(j, s->backend_state, p->pairs, count, p->answers));

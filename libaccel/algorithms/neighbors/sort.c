@@ -1,5 +1,5 @@
-/* Sorting one query's neighbours. */
-#include "libaccel/algorithms/neighbors/collector.h"
+/* Sorts one query's neighbours. */
+#include "libaccel/algorithms/neighbors/result_set.h"
 
 #include <string.h>
 
@@ -32,11 +32,12 @@ merge_runs(accel_order order, const neighbour *from, int64_t count, int64_t run,
     }
 }
 
-static void merge_sort(neighbour *list, int64_t count, accel_order order, const hunt *h, int worker)
+static void merge_sort(neighbour *list, int64_t count, accel_order order, const search_state *s,
+                       int worker)
 {
-    neighbour *from = list, *to = h->workspaces[worker].spare;
+    neighbour *from = list, *to = s->workspaces[worker].scratch;
     for (int64_t run = 1; run < count; run *= 2) {
-        if (count > POLL_NEIGHBOURS && job_should_stop(h->job, worker))
+        if (count > POLL_NEIGHBOURS && job_should_stop(s->job, worker))
             break;
         if (order == ACCEL_BY_ROW)
             merge_runs(ACCEL_BY_ROW, from, count, run, to);
@@ -89,42 +90,43 @@ static bucketing choose_buckets(const neighbour *list, int64_t count, int64_t bu
 }
 
 /* With so many buckets, most of the list is then in order. False if the distances do not suit. */
-static bool bucket_sort(neighbour *list, int64_t count, const hunt *h, int worker)
+static bool bucket_sort(neighbour *list, int64_t count, const search_state *s, int worker)
 {
     const int64_t buckets = BUCKETS_PER_NEIGHBOUR * count - 1;
     const bucketing ranges = choose_buckets(list, count, buckets);
     if (!(ranges.scale > 0 && ranges.scale < INFINITY))
         return false;
-    neighbour *spare = h->workspaces[worker].spare;
-    int32_t *ends = (int32_t *)(spare + count), largest = 0;
+    neighbour *scratch = s->workspaces[worker].scratch;
+    int32_t *ends = (int32_t *)(scratch + count), largest = 0;
     memset(ends, 0, (size_t)(buckets + 1) * sizeof *ends);
     for (int64_t i = 0; i < count; i++) {
-        spare[i] = list[i];
+        scratch[i] = list[i];
         const int32_t size = ++ends[bucket_of(ranges, list[i]) + 1];
         largest = size > largest ? size : largest;
     }
     for (int64_t b = 0; b < buckets; b++)
         ends[b + 1] += ends[b];
     for (int64_t i = 0; i < count; i++)
-        list[ends[bucket_of(ranges, spare[i])]++] = spare[i];
+        list[ends[bucket_of(ranges, scratch[i])]++] = scratch[i];
     for (int64_t b = 0, begin = 0; largest > INSERTED && b < buckets; begin = ends[b++])
         if (ends[b] - begin > INSERTED)
-            merge_sort(list + begin, ends[b] - begin, ACCEL_BY_DISTANCE, h, worker);
-    if (count <= POLL_NEIGHBOURS || !job_should_stop(h->job, worker))
+            merge_sort(list + begin, ends[b] - begin, ACCEL_BY_DISTANCE, s, worker);
+    if (count <= POLL_NEIGHBOURS || !job_should_stop(s->job, worker))
         insertion_sort(list, count);
     return true;
 }
 
-void sort_neighbours(neighbour *list, int64_t count, accel_order order, const hunt *h, int worker)
+void sort_neighbours(neighbour *list, int64_t count, accel_order order, const search_state *s,
+                     int worker)
 {
-    workspace *w = &h->workspaces[worker];
+    workspace *w = &s->workspaces[worker];
     /* Room for a copy of the list, and after it the buckets. */
-    if (2 * count > w->spare_room) {
-        w->spare = arena_alloc(&w->memory, 3 * count, sizeof *w->spare);
-        w->spare_room = w->spare ? 3 * count : 0;
-        if (!w->spare)
+    if (2 * count > w->scratch_capacity) {
+        w->scratch = arena_alloc(&w->memory, 3 * count, sizeof *w->scratch);
+        w->scratch_capacity = w->scratch ? 3 * count : 0;
+        if (!w->scratch)
             return;
     }
-    if (order == ACCEL_BY_ROW || count < BUCKETED || !bucket_sort(list, count, h, worker))
-        merge_sort(list, count, order, h, worker);
+    if (order == ACCEL_BY_ROW || count < BUCKETED || !bucket_sort(list, count, s, worker))
+        merge_sort(list, count, order, s, worker);
 }

@@ -26,45 +26,44 @@ typedef struct {
     int64_t classes;
     int64_t *predicted;
     double *probabilities;
-    double *tallies; /* for each worker, and zero between queries */
+    double *votes; /* for each worker, and zero between queries */
     _Atomic int64_t bad_row;
-    _Atomic bool weightless;
-} election;
+    _Atomic bool has_zero_weight;
+} vote_state;
 
-static int64_t tally_size(const election *e)
+static int64_t votes_size(const vote_state *v)
 {
-    return round_up(e->classes, 8);
+    return round_up(v->classes, 8);
 }
 
-static void elect(void *state, int64_t query, const neighbour *list, int64_t k, int worker)
+static void vote(void *state, int64_t query, const neighbour *list, int64_t k, int worker)
 {
-    election *e = state;
-    double *tallies = e->tallies + worker * tally_size(e), total = 0;
+    vote_state *v = state;
+    double *votes = v->votes + worker * votes_size(v), total = 0;
     for (int64_t i = 0; i < k; i++) {
-        const int64_t label = e->labels[list[i].row];
-        if (label < 0 || label >= e->classes) {
-            e->bad_row = list[i].row;
+        const int64_t label = v->labels[list[i].row];
+        if (label < 0 || label >= v->classes) {
+            v->bad_row = list[i].row;
             return;
         }
-        tallies[label] += weight_at(e->weighting, list, i);
+        votes[label] += weight_at(v->weighting, list, i);
     }
-    if (weight_at(e->weighting, list, 0) == 0)
-        e->weightless = true;
-    int64_t winner = e->labels[list[0].row];
+    if (weight_at(v->weighting, list, 0) == 0)
+        v->has_zero_weight = true;
+    int64_t winner = v->labels[list[0].row];
     for (int64_t i = 1; i < k; i++) {
-        const int64_t label = e->labels[list[i].row];
-        if (tallies[label] > tallies[winner] ||
-            (tallies[label] == tallies[winner] && label < winner))
+        const int64_t label = v->labels[list[i].row];
+        if (votes[label] > votes[winner] || (votes[label] == votes[winner] && label < winner))
             winner = label;
     }
-    if (e->predicted)
-        e->predicted[query] = winner;
-    for (int64_t label = 0; e->probabilities && label < e->classes; label++)
-        total += tallies[label];
-    for (int64_t label = 0; e->probabilities && label < e->classes; label++)
-        e->probabilities[query * e->classes + label] = tallies[label] / total;
+    if (v->predicted)
+        v->predicted[query] = winner;
+    for (int64_t label = 0; v->probabilities && label < v->classes; label++)
+        total += votes[label];
+    for (int64_t label = 0; v->probabilities && label < v->classes; label++)
+        v->probabilities[query * v->classes + label] = votes[label] / total;
     for (int64_t i = 0; i < k; i++)
-        tallies[e->labels[list[i].row]] = 0;
+        votes[v->labels[list[i].row]] = 0;
 }
 
 accel_status classify(job *j, const request *r, accel_weighting weighting, const int64_t *labels,
@@ -78,18 +77,18 @@ accel_status classify(job *j, const request *r, accel_weighting weighting, const
     if (!predicted && !probabilities)
         return job_reject(j, "predicted and probabilities are both null");
     arena memory = {0};
-    election e = {weighting, labels, classes, predicted, probabilities, NULL, -1, false};
-    e.tallies = arena_alloc_zeroed(&memory, j->threads, (size_t)tally_size(&e) * sizeof(double));
+    vote_state v = {weighting, labels, classes, predicted, probabilities, NULL, -1, false};
+    v.votes = arena_alloc_zeroed(&memory, j->threads, (size_t)votes_size(&v) * sizeof(double));
     TRY(job_check_memory(j, &memory));
-    const accel_status status = request_run(j, r, elect, &e);
+    const accel_status status = request_run(j, r, vote, &v);
     arena_release(&memory);
     TRY(status);
-    const int64_t bad_row = e.bad_row;
+    const int64_t bad_row = v.bad_row;
     if (bad_row >= 0)
         return job_reject(j, "labels[%" PRId64 "] is %" PRId64 ", outside [0, %" PRId64 ")",
                           bad_row, labels[bad_row], classes);
-    return e.weightless ? job_fail(j, ACCEL_UNSUPPORTED, "the distances overflow float64")
-                        : ACCEL_OK;
+    return v.has_zero_weight ? job_fail(j, ACCEL_UNSUPPORTED, "the distances overflow float64")
+                             : ACCEL_OK;
 }
 
 typedef struct {

@@ -1,5 +1,5 @@
-/* The metrics' float64 sums. Their terms must be added in column order, so one pair is a chain of
- * dependent additions; here each lane has a pair of its own. */
+/* The exact distances' float64 sums. Their terms must be added in column order, so one pair is a
+ * chain of dependent additions. To use vectors, each lane takes a pair of its own. */
 #include "libaccel/cpu/kernels/routines.h"
 #include "libaccel/cpu/kernels/wide.h"
 
@@ -27,7 +27,7 @@ INLINE void transpose_doubles(doubles v[DOUBLES])
     }
 }
 
-/* Takes the DOUBLES columns from `column` on, less the first `skipped`, into `sums`. */
+/* Adds to `sums` the terms of the DOUBLES columns from `column` on, except the first `skipped`. */
 INLINE void add_terms(pair_term term, accel_type a_type, accel_type b_type, const row_pairs *p,
                       int64_t column, int skipped, doubles *sums)
 {
@@ -48,7 +48,7 @@ INLINE void add_terms(pair_term term, accel_type a_type, accel_type b_type, cons
         UNROLL
         for (int i = 0; i < DOUBLES; i++)
             if (i >= skipped)
-                *sums = term == PAIR_WIDEST ? larger_doubles(terms[i], *sums) : *sums + terms[i];
+                *sums = term == PAIR_MAX ? larger_doubles(terms[i], *sums) : *sums + terms[i];
     }
 }
 
@@ -83,20 +83,20 @@ void PER_ISA(sum_pairs)(pair_term term, const row_pairs *pairs, double *sums)
 {
     if (term == PAIR_SQUARES)
         sum_terms(PAIR_SQUARES, pairs, sums);
-    else if (term == PAIR_GAPS)
-        sum_terms(PAIR_GAPS, pairs, sums);
-    else if (term == PAIR_WIDEST)
-        sum_terms(PAIR_WIDEST, pairs, sums);
+    else if (term == PAIR_ABSOLUTES)
+        sum_terms(PAIR_ABSOLUTES, pairs, sums);
+    else if (term == PAIR_MAX)
+        sum_terms(PAIR_MAX, pairs, sums);
     else
         sum_terms(PAIR_PRODUCTS, pairs, sums);
 }
 
 INLINE doubles add_term(pair_term term, doubles sum, doubles a, doubles b)
 {
-    return term == PAIR_PRODUCTS  ? sum + a * b
-           : term == PAIR_SQUARES ? sum + (a - b) * (a - b)
-           : term == PAIR_GAPS    ? sum + absolute_doubles(a - b)
-                                  : larger_doubles(absolute_doubles(a - b), sum);
+    return term == PAIR_PRODUCTS    ? sum + a * b
+           : term == PAIR_SQUARES   ? sum + (a - b) * (a - b)
+           : term == PAIR_ABSOLUTES ? sum + absolute_doubles(a - b)
+                                    : larger_doubles(absolute_doubles(a - b), sum);
 }
 
 INLINE void sum_strips(pair_term term, const double *strips, int64_t columns, const double *points,
@@ -136,10 +136,10 @@ void PER_ISA(sum_panel)(pair_term term, const double *strips, int64_t columns, c
 {
     if (term == PAIR_SQUARES)
         sum_strips(PAIR_SQUARES, strips, columns, points, count, sums);
-    else if (term == PAIR_GAPS)
-        sum_strips(PAIR_GAPS, strips, columns, points, count, sums);
-    else if (term == PAIR_WIDEST)
-        sum_strips(PAIR_WIDEST, strips, columns, points, count, sums);
+    else if (term == PAIR_ABSOLUTES)
+        sum_strips(PAIR_ABSOLUTES, strips, columns, points, count, sums);
+    else if (term == PAIR_MAX)
+        sum_strips(PAIR_MAX, strips, columns, points, count, sums);
     else
         sum_strips(PAIR_PRODUCTS, strips, columns, points, count, sums);
 }

@@ -1,4 +1,4 @@
-/* Making panels, and plain arithmetic on them. */
+/* Kernels that transpose rows into panels, and multiply, bound and compare panels. */
 #include "libaccel/cpu/kernels/routines.h"
 #include "libaccel/cpu/kernels/tile.h"
 

@@ -2,13 +2,14 @@
 #include "libaccel/cpu/kernels/routines.h"
 #include "libaccel/cpu/kernels/tile.h"
 
-#define FOR_NORM(norm, function, ...)                          \
-    ((norm) == NORM_L2    ? function(TERM_SQUARE, __VA_ARGS__) \
-     : (norm) == NORM_L1  ? function(TERM_GAP, __VA_ARGS__)    \
-     : (norm) == NORM_MAX ? function(TERM_MAX, __VA_ARGS__)    \
+#define FOR_NORM(norm, function, ...)                            \
+    ((norm) == NORM_L2    ? function(TERM_SQUARE, __VA_ARGS__)   \
+     : (norm) == NORM_L1  ? function(TERM_ABSOLUTE, __VA_ARGS__) \
+     : (norm) == NORM_MAX ? function(TERM_MAX, __VA_ARGS__)      \
                           : function(TERM_POWER, __VA_ARGS__))
 
-/* The box's nearest point is no farther than any row in it, and is measured as a row would be. */
+/* Tests the box's nearest point, which is no farther than any row in it, by the same arithmetic as
+ * a row. */
 INLINE panel_mask reach(tile_term term, const radius_queries *q, const float *box)
 {
     floats sums[PANEL_VECTORS] = {0};
@@ -19,8 +20,8 @@ INLINE panel_mask reach(tile_term term, const radius_queries *q, const float *bo
             UNROLL
             for (int v = 0; v < PANEL_VECTORS; v++) {
                 const floats lanes = load_floats(q->panel + c * PANEL + v * FLOATS);
-                sums[v] =
-                    add_gap(term, sums[v], lanes - smaller(larger(lanes, low), high), q->power);
+                sums[v] = add_difference(term, sums[v], lanes - smaller(larger(lanes, low), high),
+                                         q->power);
             }
         }
         reached = 0;
@@ -107,24 +108,24 @@ INLINE void measure_panel(tile_term term, const radius_queries *q, int query, co
 }
 
 /* Sums are not negative, so their bits order as they do. With the lane in the lowest bits no two
- * are equal, and each one's place is the number that are smaller. */
+ * are equal, and each one's rank is the number that are smaller. */
 void PER_ISA(rank_panel)(const radius_queries *queries, int query, const float *targets,
                          ranked_lane *ranked)
 {
     floats sums[PANEL_VECTORS] = {0};
     FOR_NORM(queries->norm, measure_panel, queries, query, targets, sums);
-    ints keys[PANEL_VECTORS], places[PANEL_VECTORS] = {0};
+    ints keys[PANEL_VECTORS], ranks[PANEL_VECTORS] = {0};
     UNROLL
     for (int v = 0; v < PANEL_VECTORS; v++)
         keys[v] = ((ints)sums[v] & -PANEL) | (lane_numbers() + v * FLOATS);
-    int32_t key_of[PANEL], place_of[PANEL];
+    int32_t key_of[PANEL], rank_of[PANEL];
     memcpy(key_of, keys, sizeof keys);
     for (int lane = 0; lane < PANEL; lane++) {
         UNROLL
         for (int v = 0; v < PANEL_VECTORS; v++)
-            places[v] -= (key_of[lane] - keys[v]) >> 31;
+            ranks[v] -= (key_of[lane] - keys[v]) >> 31;
     }
-    memcpy(place_of, places, sizeof places);
+    memcpy(rank_of, ranks, sizeof ranks);
     for (int lane = 0; lane < PANEL; lane++)
-        ranked[place_of[lane]] = (ranked_lane)key_of[lane];
+        ranked[rank_of[lane]] = (ranked_lane)key_of[lane];
 }

@@ -1,5 +1,5 @@
-/* The register tile under all float32 distance work: some points, each broadcast a column at a
- * time, against the lanes of a panel. */
+/* The register tile that all float32 distance kernels use: a few points, each broadcast a column at
+ * a time, against the lanes of a panel. */
 #ifndef ACCEL_CPU_KERNELS_TILE_H
 #define ACCEL_CPU_KERNELS_TILE_H
 
@@ -12,18 +12,18 @@ enum {
 
 typedef enum {
     TERM_SQUARE = NORM_L2,
-    TERM_GAP = NORM_L1,
+    TERM_ABSOLUTE = NORM_L1,
     TERM_MAX = NORM_MAX,
     TERM_POWER = NORM_LP,
     TERM_PRODUCT
 } tile_term;
 
-/* gap^power for gap >= 0, within [2^-126, 2^126]. Its power-th root is off by under 2^-14. */
-INLINE floats raise(floats gap, float power)
+/* diff^power for diff >= 0, within [2^-126, 2^126]. Its power-th root is off by under 2^-14. */
+INLINE floats raise(floats diff, float power)
 {
-    /* gap = m x 2^e with m in [0.707, 1.414), and ln m = 2 artanh((m - 1) / (m + 1)). */
-    const ints exponent = ((ints)gap - 0x3F3504F3) >> 23;
-    const floats m = (floats)((ints)gap - exponent * (1 << 23));
+    /* diff = m x 2^e with m in [0.707, 1.414), and ln m = 2 artanh((m - 1) / (m + 1)). */
+    const ints exponent = ((ints)diff - 0x3F3504F3) >> 23;
+    const floats m = (floats)((ints)diff - exponent * (1 << 23));
     const floats t = (m - 1) / (m + 1), tt = t * t;
     const floats series = multiply_add(tt, multiply_add(tt, splat(0.57707802F), splat(0.96179669F)),
                                        splat(2.88539008F));
@@ -40,17 +40,17 @@ INLINE floats raise(floats gap, float power)
     return (floats)((ints)value + ((ints)rounded - 0x4B400000) * (1 << 23));
 }
 
-INLINE floats add_gap(tile_term term, floats sum, floats gap, float power)
+INLINE floats add_difference(tile_term term, floats sum, floats diff, float power)
 {
     switch (term) {
-    case TERM_GAP:
-        return sum + absolute(gap);
+    case TERM_ABSOLUTE:
+        return sum + absolute(diff);
     case TERM_MAX:
-        return larger(sum, absolute(gap));
+        return larger(sum, absolute(diff));
     case TERM_POWER:
-        return sum + raise(absolute(gap), power);
+        return sum + raise(absolute(diff), power);
     default:
-        return multiply_add(gap, gap, sum);
+        return multiply_add(diff, diff, sum);
     }
 }
 
@@ -75,7 +75,7 @@ INLINE void tile_add(tile_shape shape, const float *panel, const float *const *p
                 floats *sum = &sums[p * shape.vectors + v];
                 *sum = shape.term == TERM_PRODUCT
                            ? multiply_add(value, lanes, *sum)
-                           : add_gap(shape.term, *sum, value - lanes, shape.power);
+                           : add_difference(shape.term, *sum, value - lanes, shape.power);
             }
         }
     }

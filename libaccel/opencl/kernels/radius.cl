@@ -1,5 +1,6 @@
-/* One work-group tests one pair of leaves. A leaf's panel ends with two columns: each row's inner
- * and outer limit. The structs are those of backend.h and kernels.h. */
+/* Radius tests: one work-group tests one pair of leaves. A leaf's panel ends with two columns: each
+ * row's inner and outer limit. The structs are those of ops/radius.h and
+ * spatial/panel_kernels.h. */
 
 typedef struct {
     int queries, targets;

@@ -8,7 +8,7 @@
 #define NORM_L1 1
 #define NORM_MAX 2
 #define NORM_LP 3
-/* Euclidean too, but measured in the way that suits a CPU. */
+/* Euclidean too, but computed in the way that suits a CPU. */
 #define NORM_L2_CPU 4
 
 #define QUADS (PANEL / 4)
@@ -34,20 +34,20 @@ int4 own_lanes(void)
     return 4 * lane_quad() + (int4)(0, 1, 2, 3);
 }
 
-float4 add_term(int norm, float power, float4 sum, float4 gap)
+float4 add_term(int norm, float power, float4 sum, float4 diff)
 {
     if (norm == NORM_L2)
-        return sum + gap * gap;
+        return sum + diff * diff;
     if (norm == NORM_L1)
-        return sum + fabs(gap);
+        return sum + fabs(diff);
     if (norm == NORM_MAX)
-        return fmax(sum, fabs(gap));
-    return sum + pow(fabs(gap), (float4)power);
+        return fmax(sum, fabs(diff));
+    return sum + pow(fabs(diff), (float4)power);
 }
 
 /* A CPU runs a group's items in turn, each in vectors of its own. So in the kernels that end in
- * _cpu one item measures for all: a *block* of rows from `a` at a time, against every lane of `b`.
- */
+ * _cpu, one item computes all the sums: a *block* of rows from `a` at a time, against every lane of
+ * `b`. */
 #define BLOCK 8
 
 __attribute__((always_inline)) void measure_block(__global const float *a,

@@ -1,4 +1,4 @@
-/* Brute-force sweeps of an index on a device, a run of leaves at a time. */
+/* Brute-force search of an index on a device. Each launch takes a *run* of consecutive leaves. */
 #include "libaccel/ops/brute_force.h"
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/ops/products.h"
@@ -18,13 +18,13 @@ enum {
 
 typedef struct {
     const job *job;
-    sweep_problem problem;
+    brute_force_problem problem;
     paged_array leaves, queries;
     products products;
-    int32_t places;
-    int64_t nominee_sets, hit_room, longest_run;
-    device_buffer *nominees, *limits, *hits, *found;
-    sweep_hit *staged_hits;
+    int32_t row_count;
+    int64_t candidate_sets, hit_capacity, longest_run;
+    device_buffer *candidates, *limits, *hits, *found;
+    leaf_hit *staged_hits;
 
     int64_t first_query, query_count, query_panels; /* the batch */
     device_buffer *query_buffer;
@@ -34,7 +34,7 @@ typedef struct {
 static void write_leaf(const void *source, int64_t index, void *panel, void *scratch)
 {
     const device_index *d = source;
-    tree_image_panel(d->problem.tree, d->job, d->problem.leaves[index], panel, scratch);
+    tree_normalized_panel(d->problem.tree, d->job, d->problem.leaves[index], panel, scratch);
 }
 
 static void write_queries(const void *source, int64_t index, void *panel, void *scratch)
@@ -46,25 +46,25 @@ static void write_queries(const void *source, int64_t index, void *panel, void *
     metric_panel(d->problem.queries, d->job, rows, panel, d->norms + index * PANEL, scratch);
 }
 
-/* Returns the panels in a batch. With three nominees for each neighbour wanted, few of the nearest
- * rows hide behind another in their group. */
+/* Returns the panels of queries in a batch. With three candidates for each neighbour, few of the
+ * nearest rows share a group with a nearer one. */
 static int64_t plan_batch(device_index *d, const job *j)
 {
-    const sweep_problem *p = &d->problem;
-    const int64_t room = min(device_buffer_budget(j), BATCH_BYTES);
-    const int64_t set_bytes = (int64_t)sizeof(nominee) * PANEL * PANEL;
+    const brute_force_problem *p = &d->problem;
+    const int64_t budget = min(device_buffer_budget(j), BATCH_BYTES);
+    const int64_t set_bytes = (int64_t)sizeof(row_candidate) * PANEL * PANEL;
     const int64_t sets = clamp(divide_up(3 * p->wanted, PANEL), 1, p->leaf_count);
     const int64_t bytes = max(sets * set_bytes, panel_bytes(p->queries->width));
-    const int64_t panels = clamp(room / bytes, 1, divide_up(p->max_queries, PANEL));
-    d->nominee_sets = clamp(min(BUSY_GROUPS, room / set_bytes) / panels, sets, p->leaf_count);
-    d->hit_room =
-        max(panels * PANEL * HITS_PER_LEAF, min(min(MAX_HITS, room / (int64_t)sizeof(sweep_hit)),
+    const int64_t panels = clamp(budget / bytes, 1, divide_up(p->max_queries, PANEL));
+    d->candidate_sets = clamp(min(BUSY_GROUPS, budget / set_bytes) / panels, sets, p->leaf_count);
+    d->hit_capacity =
+        max(panels * PANEL * HITS_PER_LEAF, min(min(MAX_HITS, budget / (int64_t)sizeof(leaf_hit)),
                                                 panels * PANEL * HITS_PER_LEAF * p->leaf_count));
     return panels;
 }
 
-static accel_status open_index(job *j, arena *memory, const sweep_problem *problem, void **state,
-                               sweep_shape *shape)
+static accel_status open_index(job *j, arena *memory, const brute_force_problem *problem,
+                               void **state, brute_force_shape *shape)
 {
     device_index *d = *state = arena_alloc_zeroed(memory, 1, sizeof *d);
     TRY(job_check_memory(j, memory));
@@ -72,21 +72,22 @@ static accel_status open_index(job *j, arena *memory, const sweep_problem *probl
     const metric *m = problem->queries;
     const int64_t count = problem->leaf_count, panels = plan_batch(d, j);
     const int64_t lanes = panels * PANEL, word = sizeof(float);
-    d->places = (int32_t)((count - 1) * PANEL +
-                          count_lanes(tree_lanes(problem->tree, problem->leaves[count - 1])));
-    *shape = (sweep_shape){min(lanes, problem->max_queries), d->nominee_sets * PANEL};
+    d->row_count = (int32_t)((count - 1) * PANEL +
+                             count_lanes(tree_lanes(problem->tree, problem->leaves[count - 1])));
+    *shape = (brute_force_shape){min(lanes, problem->max_queries), d->candidate_sets * PANEL};
 
     /* This comes first, while the device has room to make it one page. */
     const page_plan queries = {"the queries", panels, panel_bytes(m->width), write_queries,
                                .source = d};
     TRY(paged_array_create(&d->queries, j, memory, &queries));
     if (problem->wanted)
-        TRY(device_allocate(j, "the nominees", lanes * shape->nominees * (int64_t)sizeof(nominee),
-                            &d->nominees));
+        TRY(device_allocate(j, "the candidates",
+                            lanes * shape->candidates * (int64_t)sizeof(row_candidate),
+                            &d->candidates));
     TRY(device_allocate(j, "the limits", lanes * word, &d->limits));
-    TRY(device_allocate(j, "the hits", d->hit_room * (int64_t)sizeof(sweep_hit), &d->hits));
+    TRY(device_allocate(j, "the hits", d->hit_capacity * (int64_t)sizeof(leaf_hit), &d->hits));
     TRY(device_allocate(j, "the hits", word, &d->found));
-    d->staged_hits = arena_alloc(memory, d->hit_room, sizeof *d->staged_hits);
+    d->staged_hits = arena_alloc(memory, d->hit_capacity, sizeof *d->staged_hits);
     TRY(job_check_memory(j, memory));
 
     if (m->norm == NORM_L2)
@@ -126,9 +127,9 @@ enum {
     MAX_OWN_ARGUMENTS = 4
 };
 
-static accel_status sweep_run(job *j, device_index *d, const char *action, int64_t first,
-                              int64_t count, int64_t sets, const kernel_argument *own,
-                              int own_count)
+static accel_status launch_run(job *j, device_index *d, const char *action, int64_t first,
+                               int64_t count, int64_t sets, const kernel_argument *own,
+                               int own_count)
 {
     const metric *m = d->problem.queries;
     device_buffer *page, *product = d->products.matrices.out;
@@ -141,7 +142,7 @@ static accel_status sweep_run(job *j, device_index *d, const char *action, int64
         {.integer = (int32_t)first},
         {.integer = (int32_t)count},
         {.integer = (int32_t)(first % d->leaves.per_page)},
-        {.integer = d->places},
+        {.integer = d->row_count},
         {.integer = (int32_t)sets},
         {.integer = (int32_t)m->width},
         {.real = (float)m->power},
@@ -155,24 +156,25 @@ static accel_status sweep_run(job *j, device_index *d, const char *action, int64
     return device_launch(j, &launch);
 }
 
-static accel_status nominate(job *j, void *state, nominee *nominees)
+static accel_status find_candidates(job *j, void *state, row_candidate *candidates)
 {
     device_index *d = state;
-    const kernel_argument own = {.buffer = d->nominees};
+    const kernel_argument own = {.buffer = d->candidates};
     for (int64_t first = 0, count; first < d->problem.leaf_count; first += count) {
         count = run_length(d, first, d->longest_run);
-        TRY(sweep_run(j, d, "nominate", first, count, d->nominee_sets, &own, 1));
+        TRY(launch_run(j, d, "find_candidates", first, count, d->candidate_sets, &own, 1));
     }
-    return device_read(j, d->nominees, nominees,
-                       d->query_count * d->nominee_sets * PANEL * (int64_t)sizeof *nominees);
+    return device_read(j, d->candidates, candidates,
+                       d->query_count * d->candidate_sets * PANEL * (int64_t)sizeof *candidates);
 }
 
-static accel_status screen(job *j, void *state, const float *limits, hit_taker take, void *taker)
+static accel_status find_hits(job *j, void *state, const float *limits, hits_callback on_hits,
+                              void *callback_state)
 {
     device_index *d = state;
     const kernel_argument own[] = {{.buffer = d->limits},
                                    {.buffer = d->hits},
-                                   {.integer = (int32_t)d->hit_room},
+                                   {.integer = (int32_t)d->hit_capacity},
                                    {.buffer = d->found}};
     TRY(device_write(j, d->limits, 0, limits, d->query_panels * PANEL * (int64_t)sizeof *limits));
     for (int64_t first = 0, wanted = d->longest_run; first < d->problem.leaf_count;) {
@@ -180,19 +182,19 @@ static accel_status screen(job *j, void *state, const float *limits, hit_taker t
         const int64_t sets = min(count, divide_up(4 * BUSY_GROUPS, d->query_panels));
         int32_t found = 0;
         TRY(device_write(j, d->found, 0, &found, sizeof found));
-        TRY(sweep_run(j, d, "screen", first, count, sets, own, 4));
+        TRY(launch_run(j, d, "find_hits", first, count, sets, own, 4));
         TRY(device_read(j, d->found, &found, sizeof found));
         /* Aims to half fill the list. A run that overflowed is redone; one leaf always fits. */
-        wanted = clamp(count * d->hit_room / (2 * (int64_t)found + 1), 1, d->longest_run);
-        if (found > d->hit_room)
+        wanted = clamp(count * d->hit_capacity / (2 * (int64_t)found + 1), 1, d->longest_run);
+        if (found > d->hit_capacity)
             continue;
         if (found > 0) {
-            TRY(device_read(j, d->hits, d->staged_hits, found * (int64_t)sizeof(sweep_hit)));
-            TRY(take(taker, d->staged_hits, found));
+            TRY(device_read(j, d->hits, d->staged_hits, found * (int64_t)sizeof(leaf_hit)));
+            TRY(on_hits(callback_state, d->staged_hits, found));
         }
         first += count;
     }
     return ACCEL_OK;
 }
 
-const brute_force_ops device_brute_force = {open_index, load, nominate, screen};
+const brute_force_ops device_brute_force = {open_index, load, find_candidates, find_hits};

@@ -13,7 +13,7 @@ enum {
 /* From the figures under "CLBlast" in docs/performance.md. */
 #define WIDE_COLUMNS 512
 #define LONG_SIDE 4096
-#define TERMS_THAT_REPAY_COMPILING 3e13
+#define TERMS_WORTH_COMPILING 3e13
 
 static _Atomic bool clblast_compiled;
 
@@ -23,7 +23,7 @@ static bool clblast_is_faster(const job *j, int64_t columns, int64_t lefts, int6
     const double terms = (double)(lefts * PANEL * batches) * (double)(rights * PANEL * columns);
     return j->session->is_gpu && columns >= WIDE_COLUMNS &&
            min(lefts, rights) * PANEL >= LONG_SIDE &&
-           (clblast_compiled || terms >= TERMS_THAT_REPAY_COMPILING);
+           (clblast_compiled || terms >= TERMS_WORTH_COMPILING);
 }
 
 accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, int64_t rights,
@@ -33,9 +33,10 @@ accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, 
     *p = (products){.matrices.depth = round_up(columns + 2, DEPTH_STEP), .columns = columns};
     const int64_t word = sizeof(float), side_bytes = p->matrices.depth * PANEL * word;
     const int64_t out_bytes = lefts * PANEL * PANEL * word;
-    int64_t most = min(min(device_buffer_budget(j), MAX_OUT_BYTES) / max(out_bytes, side_bytes),
-                       s->launch_terms / (out_bytes / word * p->matrices.depth) + 1);
-    most -= most > PANEL_STEP ? most % PANEL_STEP : 0;
+    int64_t max_panels =
+        min(min(device_buffer_budget(j), MAX_OUT_BYTES) / max(out_bytes, side_bytes),
+            s->launch_terms / (out_bytes / word * p->matrices.depth) + 1);
+    max_panels -= max_panels > PANEL_STEP ? max_panels % PANEL_STEP : 0;
 
     const bool forced = s->settings.route == ROUTE_CLBLAST;
     const char *obstacle = NULL;
@@ -55,7 +56,7 @@ accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, 
     }
     job_log(j, ACCEL_LOG_DEBUG, "distances by CLBlast");
     clblast_compiled = true;
-    p->max_right = clamp(most, 1, rights);
+    p->max_right = clamp(max_panels, 1, rights);
     TRY(device_allocate(j, "the factors", lefts * side_bytes, &p->matrices.left));
     TRY(device_allocate(j, "the factors", p->max_right * side_bytes, &p->matrices.right));
     return device_allocate(j, "the products", p->max_right * out_bytes, &p->matrices.out);

@@ -6,13 +6,14 @@
 #include "libaccel/opencl/runtime/runtime.h"
 
 typedef struct products {
-    matrix_product matrices; /* `out` is null on the tile's route */
+    matrix_product matrices; /* `out` is null if the tile kernel is used instead */
     int64_t columns;
     int64_t max_right; /* panels */
 } products;
 
-/* Chooses the route for `batches` times `lefts` panels against `rights`, and logs it. For CLBlast
- * it allocates room for one batch, and for as many of the rights as the limits allow. */
+/* Chooses between CLBlast and the tile kernel, for `batches` times `lefts` panels against `rights`,
+ * and logs the choice. For CLBlast it allocates buffers for one batch, and for as many of the
+ * rights as the limits allow. */
 accel_status products_open(products *p, job *j, int64_t columns, int64_t lefts, int64_t rights,
                            int64_t batches);
 

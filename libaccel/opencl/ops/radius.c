@@ -1,4 +1,4 @@
-/* Radius tests on a device: one work-group compares the whole images of two leaves. */
+/* Radius tests on a device: one work-group compares the normalized rows of two leaves. */
 #include "libaccel/ops/radius.h"
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/runtime/paged_array.h"
@@ -17,15 +17,15 @@ _Static_assert(sizeof(leaf_pair) == 3 * sizeof(uint32_t), "as the kernel reads")
 typedef struct {
     int64_t slots; /* the queries' slot x the number of slots + the targets' */
     int64_t index; /* in the batch */
-} route;
+} pair_slots;
 
-/* The streamed leaves that one side of a launch needs. Walks are scattered, so a window gets just
- * those, and not their pages. */
+/* The leaves that one side of a launch needs, from pages that are not on the device. Walks are
+ * scattered, so a streaming buffer gets just those leaves, and not their whole pages. */
 typedef struct {
     int32_t *leaves;
-    int32_t *slots; /* by leaf: its place in `leaves`, if it is there */
+    int32_t *slots; /* by leaf: its index in `leaves`, if it is there */
     int64_t count;
-} guest_list;
+} gather_list;
 
 typedef struct {
     const job *job;
@@ -33,16 +33,16 @@ typedef struct {
     paged_array leaves;
     device_buffer *pairs, *answers;
     /* For sorting a batch by page, when there is more than one. */
-    route *routes;
-    leaf_pair *routed_pairs;
-    radius_answer *routed_answers;
-    guest_list guests[2]; /* the queries and the targets */
+    pair_slots *order;
+    leaf_pair *sorted_pairs;
+    radius_answer *sorted_answers;
+    gather_list gathered[2]; /* the queries and the targets */
 } device_tree;
 
 static void write_leaf(const void *source, int64_t leaf, void *panel, void *scratch)
 {
     const device_tree *d = source;
-    tree_image_panel(d->tree, d->job, leaf, panel, scratch);
+    tree_normalized_panel(d->tree, d->job, leaf, panel, scratch);
 }
 
 static accel_status open_tree(job *j, arena *memory, const tree *t, void **state, int64_t *batch)
@@ -62,20 +62,22 @@ static accel_status open_tree(job *j, arena *memory, const tree *t, void **state
                             write_leaf, d,         .extra_streaming_buffers = 1};
     TRY(paged_array_create(&d->leaves, j, memory, &plan));
     if (d->leaves.count > 1) {
-        d->routes = arena_alloc(memory, *batch, sizeof *d->routes);
-        d->routed_pairs = arena_alloc(memory, *batch, sizeof *d->routed_pairs);
-        d->routed_answers = arena_alloc(memory, *batch, sizeof *d->routed_answers);
+        d->order = arena_alloc(memory, *batch, sizeof *d->order);
+        d->sorted_pairs = arena_alloc(memory, *batch, sizeof *d->sorted_pairs);
+        d->sorted_answers = arena_alloc(memory, *batch, sizeof *d->sorted_answers);
     }
     for (int side = 0; side < 2 && d->leaves.resident < d->leaves.count; side++)
-        d->guests[side] = (guest_list){arena_alloc(memory, d->leaves.per_page, sizeof(int32_t)),
-                                       arena_alloc_zeroed(memory, t->leaves, sizeof(int32_t)), 0};
+        d->gathered[side] =
+            (gather_list){arena_alloc(memory, d->leaves.per_page, sizeof(int32_t)),
+                          arena_alloc_zeroed(memory, t->leaves, sizeof(int32_t)), 0};
     return job_check_memory(j, memory);
 }
 
-/* Returns a leaf's number, of which the kernel takes the remainder by a page's length. */
-static int32_t invite(device_tree *d, int side, int32_t leaf)
+/* Adds a leaf to its side's gather list, unless its page is on the device. Returns a number whose
+ * remainder by the page length is the leaf's index in its buffer. */
+static int32_t gather_leaf(device_tree *d, int side, int32_t leaf)
 {
-    guest_list *g = &d->guests[side];
+    gather_list *g = &d->gathered[side];
     if (leaf / d->leaves.per_page < d->leaves.resident)
         return leaf;
     if (g->slots[leaf] >= g->count || g->leaves[g->slots[leaf]] != leaf) {
@@ -88,14 +90,15 @@ static int32_t invite(device_tree *d, int side, int32_t leaf)
 static accel_status fetch_side(job *j, device_tree *d, int side, int32_t leaf,
                                device_buffer **buffer)
 {
-    guest_list *g = &d->guests[side];
+    gather_list *g = &d->gathered[side];
     const int64_t count = g->count;
     g->count = 0;
     return count ? paged_array_gather(&d->leaves, j, side, g->leaves, count, buffer)
                  : paged_array_fetch(&d->leaves, j, leaf / d->leaves.per_page, buffer);
 }
 
-/* All the pairs' queries lie in one page or are guests, and so with their targets. */
+/* Tests pairs in one launch. Their queries must all lie in one page or all be on the gather list,
+ * and likewise their targets. */
 static accel_status test_together(job *j, device_tree *d, const leaf_pair *pairs, int64_t count,
                                   radius_answer *answers)
 {
@@ -118,9 +121,9 @@ static accel_status test_together(job *j, device_tree *d, const leaf_pair *pairs
     return device_read(j, d->answers, answers, count * (int64_t)sizeof *answers);
 }
 
-static int compare_routes(const void *a, const void *b)
+static int compare_slots(const void *a, const void *b)
 {
-    const int64_t left = ((const route *)a)->slots, right = ((const route *)b)->slots;
+    const int64_t left = ((const pair_slots *)a)->slots, right = ((const pair_slots *)b)->slots;
     return (left > right) - (left < right);
 }
 
@@ -133,21 +136,21 @@ static accel_status test_pairs(job *j, void *state, const leaf_pair *pairs, int6
         return test_together(j, d, pairs, count, answers);
 
     for (int64_t i = 0; i < count; i++)
-        d->routes[i] = (route){paged_array_slot(s, pairs[i].queries / s->per_page) * s->slots +
-                                   paged_array_slot(s, pairs[i].targets / s->per_page),
-                               i};
-    qsort(d->routes, (size_t)count, sizeof *d->routes, compare_routes);
+        d->order[i] = (pair_slots){paged_array_slot(s, pairs[i].queries / s->per_page) * s->slots +
+                                       paged_array_slot(s, pairs[i].targets / s->per_page),
+                                   i};
+    qsort(d->order, (size_t)count, sizeof *d->order, compare_slots);
     for (int64_t begin = 0, end = 0; begin < count; begin = end) {
-        for (; end < count && d->routes[end].slots == d->routes[begin].slots &&
-               max(d->guests[0].count, d->guests[1].count) < s->per_page;
+        for (; end < count && d->order[end].slots == d->order[begin].slots &&
+               max(d->gathered[0].count, d->gathered[1].count) < s->per_page;
              end++) {
-            const leaf_pair pair = pairs[d->routes[end].index];
-            d->routed_pairs[end - begin] =
-                (leaf_pair){invite(d, 0, pair.queries), invite(d, 1, pair.targets), pair.asked};
+            const leaf_pair pair = pairs[d->order[end].index];
+            d->sorted_pairs[end - begin] = (leaf_pair){gather_leaf(d, 0, pair.queries),
+                                                       gather_leaf(d, 1, pair.targets), pair.asked};
         }
-        TRY(test_together(j, d, d->routed_pairs, end - begin, d->routed_answers));
+        TRY(test_together(j, d, d->sorted_pairs, end - begin, d->sorted_answers));
         for (int64_t i = begin; i < end; i++)
-            answers[d->routes[i].index] = d->routed_answers[i - begin];
+            answers[d->order[i].index] = d->sorted_answers[i - begin];
     }
     return ACCEL_OK;
 }

@@ -222,7 +222,7 @@ Test(neighbors, a_lazy_index_follows_its_rows_or_says_that_it_cannot)
     accel_index_destroy(eager);
 }
 
-static accel_binary_tree room_for_tree(const accel_matrix *X, int64_t nodes, bool balls)
+static accel_binary_tree allocate_tree(const accel_matrix *X, int64_t nodes, bool balls)
 {
     return (accel_binary_tree){sizeof(accel_binary_tree),
                                balls,
@@ -239,7 +239,7 @@ Test(neighbors, an_exported_tree_serves_another_index)
     accel_index *index = NULL;
     for (int64_t nodes = 1; nodes < 2 * X.rows; nodes = 2 * nodes + 1)
         for (int balls = 0; balls < 2; balls++) {
-            const accel_binary_tree tree = room_for_tree(&X, nodes, balls);
+            const accel_binary_tree tree = allocate_tree(&X, nodes, balls);
             accel_index_options options = lazy_options();
             options.tree = &tree;
             for (int lazy = 0; lazy < 2; lazy++) {
@@ -262,10 +262,10 @@ Test(neighbors, bad_trees_are_refused)
     options.tree = &tree;
     static const int64_t counts[] = {2, 6, 255};
     for (size_t i = 0; i < COUNT(counts); i++) {
-        tree = room_for_tree(&X, counts[i], false);
+        tree = allocate_tree(&X, counts[i], false);
         ASSERT_INVALID(accel_index_create(context, &X, &options, &other));
     }
-    tree = room_for_tree(&X, 3, false);
+    tree = allocate_tree(&X, 3, false);
     ASSERT_OK(accel_index_create(context, &X, &options, &other));
     accel_index_destroy(other);
 

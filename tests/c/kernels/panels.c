@@ -85,24 +85,24 @@ static filter_norm draw_norm(trial *t)
     return (filter_norm)draw_size(t, NORM_L2, NORM_LP, NORM_L2);
 }
 
-static double add_gap(const radius_queries *q, double sum, double gap)
+static double add_difference(const radius_queries *q, double sum, double diff)
 {
-    return q->norm == NORM_L2    ? sum + gap * gap
-           : q->norm == NORM_L1  ? sum + fabs(gap)
-           : q->norm == NORM_MAX ? fmax(sum, fabs(gap))
-                                 : sum + pow(fabs(gap), q->power);
+    return q->norm == NORM_L2    ? sum + diff * diff
+           : q->norm == NORM_L1  ? sum + fabs(diff)
+           : q->norm == NORM_MAX ? fmax(sum, fabs(diff))
+                                 : sum + pow(fabs(diff), q->power);
 }
 
 static double pair_sum(const radius_problem *p, int query, int target)
 {
     double sum = 0;
     for (int64_t c = 0; c < p->q.columns; c++)
-        sum = add_gap(&p->q, sum,
-                      (double)p->queries[c * PANEL + query] - p->targets[c * PANEL + target]);
+        sum = add_difference(
+            &p->q, sum, (double)p->queries[c * PANEL + query] - p->targets[c * PANEL + target]);
     return sum;
 }
 
-/* Often just past what rounding can blur. Timed limits are high, so that no tile ends early. */
+/* Often just past what rounding can change. Timed limits are high, so that no tile ends early. */
 static float draw_limit(trial *t, const radius_problem *p, double sum, bool is_short)
 {
     const double factors[] = {1, 1 - 2 * p->relative, 1 + 2 * p->relative, 0.5, 2, INFINITY};
@@ -131,8 +131,8 @@ static void check_reach_box(trial *t)
     for (int lane = 0; lane < PANEL; lane++) {
         for (int64_t c = 0; c < columns; c++) {
             const double value = p.queries[c * PANEL + lane];
-            sums[lane] =
-                add_gap(&p.q, sums[lane], value - fmin(fmax(value, box[c]), box[columns + c]));
+            sums[lane] = add_difference(&p.q, sums[lane],
+                                        value - fmin(fmax(value, box[c]), box[columns + c]));
         }
         p.outer[lane] = draw_limit(t, &p, sums[lane], all_short);
     }
@@ -147,10 +147,10 @@ static void check_reach_box(trial *t)
 /* Sets the limits, and returns the queries to ask about. */
 static panel_mask draw_questions(trial *t, const radius_problem *p)
 {
-    const bool max_short = one_in(t, 3);
+    const bool mostly_short = one_in(t, 3);
     for (int query = 0; query < PANEL; query++) {
         const double sum = pair_sum(p, query, (int)draw_between(t, 0, PANEL - 1));
-        p->outer[query] = draw_limit(t, p, sum, max_short && !one_in(t, 8));
+        p->outer[query] = draw_limit(t, p, sum, mostly_short && !one_in(t, 8));
         p->inner[query] = fminf(p->outer[query], draw_limit(t, p, sum, false));
     }
     panel_mask asked = first_lanes(PANEL);
@@ -198,11 +198,11 @@ static void check_rank_panel(trial *t)
     t->work[MULTIPLY_ADDS] = p.q.columns * PANEL;
     t->work[BYTES_LOADED] = p.q.columns * PANEL * sizeof(float);
     panel_mask listed = 0;
-    for (int place = 0; place < PANEL; place++) {
-        const int lane = (int)(ranked[place] % PANEL);
-        const double sum = pair_sum(&p, query, lane), found = ranked_sum(ranked[place]);
+    for (int rank = 0; rank < PANEL; rank++) {
+        const int lane = (int)(ranked[rank] % PANEL);
+        const double sum = pair_sum(&p, query, lane), found = ranked_sum(ranked[rank]);
         listed |= lane_bit(lane);
-        EXPECT(t, place == 0 || ranked[place - 1] < ranked[place]);
+        EXPECT(t, rank == 0 || ranked[rank - 1] < ranked[rank]);
         EXPECT(t, found <= sum * (1 + p.relative) + p.floor);
         EXPECT(t, found >= sum * (1 - p.relative - PANEL * 0x1p-23) - p.floor);
     }

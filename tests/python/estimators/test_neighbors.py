@@ -283,7 +283,7 @@ def test_only_blurred_rows_get_their_own_frames(sentinel, caplog):
     rows[:150, 0] = sentinel
     for mode in TARGETS:
         assert_true_neighbours(mode, rows, rows[::3], 5)
-    assert ("frames of their own" in caplog.text) == (sentinel < -9)
+    assert ("local transforms" in caplog.text) == (sentinel < -9)
 
 
 def test_fit_has_no_device_step_unless_it_searches():
