@@ -17,15 +17,15 @@ static bool rows_within(const float *a, const float *b, int64_t width, float gap
 }
 
 local_transform local_transform_choose(const metric *m, const float *normalized, const float *norms,
-                                       const entry *entries, int64_t count, double *points)
+                                       const sort_item *items, int64_t count, double *points)
 {
     const int64_t width = m->width;
-    const int32_t anchor = entry_row(entries[count / 2]);
+    const int32_t anchor = sort_item_index(items[count / 2]);
     const float min_separation = MIN_SEPARATION * filter_slack(norms[anchor]);
     int32_t near_rows[SAMPLES];
     int found = 0;
     for (int s = 0; s < SAMPLES; s++) {
-        const int32_t row = entry_row(entries[random_below(entries[0], (uint64_t)s, count)]);
+        const int32_t row = sort_item_index(items[random_below(items[0], (uint64_t)s, count)]);
         if (rows_within(normalized + anchor * width, normalized + row * width, width,
                         min_separation))
             near_rows[found++] = row;

@@ -17,7 +17,7 @@ typedef struct local_transform {
 /* Returns the local transform that a node's rows need, which has a scale of 0 if they need none.
  * `normalized` and `norms` are indexed by row. `points` is scratch for two rows. */
 local_transform local_transform_choose(const metric *m, const float *normalized, const float *norms,
-                                       const entry *entries, int64_t count, double *points);
+                                       const sort_item *items, int64_t count, double *points);
 
 /* Returns `m` under a local transform, whose anchor is a row of `indexed`. The result refers to
  * `origin`, which this fills. */

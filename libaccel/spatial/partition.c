@@ -1,7 +1,5 @@
 #include "libaccel/spatial/partition.h"
 
-#include "libaccel/core/sortable_bits.h"
-
 #include <string.h>
 
 enum {
@@ -11,7 +9,7 @@ enum {
 typedef struct {
     const float *coords;
     int64_t rows, columns;
-    entry *entries, *scratch;
+    sort_item *items, *scratch;
     int32_t *order;
     split *splits;
     node_hook hook;
@@ -22,20 +20,15 @@ typedef struct {
     bool to_leaves; /* whether a task goes on down to its leaves */
 } partition;
 
-static entry make_entry(float key, uint32_t row)
-{
-    return (entry)sortable_from_bits(float_bits(key)) << 32 | row;
-}
-
-static int64_t widest_column(const partition *p, const entry *entries, int64_t count, int worker)
+static int64_t widest_column(const partition *p, const sort_item *items, int64_t count, int worker)
 {
     const int64_t samples = clamp(count / 8, 16, 128), columns = p->columns;
     float *restrict sums = p->moments + worker * p->moments_size;
     float *restrict squares = sums + columns;
     memset(sums, 0, 2 * (size_t)columns * sizeof *sums);
-    const float *origin = p->coords + (uint32_t)entries[count / 2] * columns;
+    const float *origin = p->coords + (uint32_t)items[count / 2] * columns;
     for (int64_t s = 0; s < samples; s++) {
-        const entry drawn = entries[random_below(entries[0], (uint64_t)s, count)];
+        const sort_item drawn = items[random_below(items[0], (uint64_t)s, count)];
         const float *point = p->coords + (uint32_t)drawn * columns;
         for (int64_t c = 0; c < columns; c++) {
             sums[c] += point[c] - origin[c];
@@ -76,36 +69,37 @@ static node node_at(const partition *p, int64_t path)
 
 static void choose_column(const partition *p, node n, int worker)
 {
-    const entry *entries = p->entries + first_of(n);
+    const sort_item *items = p->items + first_of(n);
     if (p->hook)
-        p->hook(p->hook_state, n, entries, rows_of(p, n), worker);
-    p->splits[split_index(n)].column = (int32_t)widest_column(p, entries, rows_of(p, n), worker);
+        p->hook(p->hook_state, n, items, rows_of(p, n), worker);
+    p->splits[split_index(n)].column = (int32_t)widest_column(p, items, rows_of(p, n), worker);
 }
 
 /* Sets the keys of some of a node's items to their rows' values in its split's column. */
-static void load_keys(const partition *p, node n, entry *entries, int64_t count)
+static void load_keys(const partition *p, node n, sort_item *items, int64_t count)
 {
     const float *column = p->coords + p->splits[split_index(n)].column;
     const int64_t columns = p->columns;
     for (int64_t i = 0; i < count; i++) {
         if (i + PREFETCHED_ROWS < count)
-            __builtin_prefetch(column + (uint32_t)entries[i + PREFETCHED_ROWS] * columns);
-        entries[i] = make_entry(column[(uint32_t)entries[i] * columns], (uint32_t)entries[i]);
+            __builtin_prefetch(column + (uint32_t)items[i + PREFETCHED_ROWS] * columns);
+        items[i] =
+            sort_item_from_float(column[(uint32_t)items[i] * columns], sort_item_index(items[i]));
     }
 }
 
 static void split_node(const partition *p, node n, int worker)
 {
-    entry *entries = p->entries + first_of(n);
+    sort_item *items = p->items + first_of(n);
     const int64_t count = rows_of(p, n);
     if (node_is_leaf(n)) {
         for (int64_t i = 0; i < count; i++)
-            p->order[first_of(n) + i] = entry_row(entries[i]);
+            p->order[first_of(n) + i] = sort_item_index(items[i]);
         return;
     }
     choose_column(p, n, worker);
-    load_keys(p, n, entries, count);
-    select_rank(entries, count, left_rows(n));
+    load_keys(p, n, items, count);
+    select_rank(items, count, left_rows(n));
     if (p->to_leaves) {
         split_node(p, node_left(n), worker);
         split_node(p, node_right(n), worker);
@@ -133,7 +127,7 @@ enum {
 };
 
 typedef struct {
-    entry pivots[BUCKETS - 1];
+    sort_item pivots[BUCKETS - 1];
     int64_t starts[BUCKETS + 1];
 } node_buckets;
 
@@ -151,10 +145,10 @@ static void choose_pivots(void *work, int64_t path, int64_t end, int worker)
     const partition *p = d->partition;
     const node n = node_at(p, path);
     choose_column(p, n, worker);
-    entry sample[PIVOT_SAMPLES];
+    sort_item sample[PIVOT_SAMPLES];
     const int64_t stride = rows_of(p, n) / PIVOT_SAMPLES;
     for (int64_t s = 0; s < PIVOT_SAMPLES; s++)
-        sample[s] = p->entries[first_of(n) + s * stride + random_below(0, (uint64_t)s, stride)];
+        sample[s] = p->items[first_of(n) + s * stride + random_below(0, (uint64_t)s, stride)];
     load_keys(p, n, sample, PIVOT_SAMPLES);
     for (int side = 0; side < BUCKETS - 1; side++) {
         const int64_t rank = PIVOT_SAMPLES / 2 + (side ? PIVOT_GAP : -PIVOT_GAP);
@@ -164,12 +158,12 @@ static void choose_pivots(void *work, int64_t path, int64_t end, int worker)
     }
 }
 
-static entry *block_at(const block_split *d, int64_t block, int64_t *count)
+static sort_item *block_at(const block_split *d, int64_t block, int64_t *count)
 {
     const node n = node_at(d->partition, block / d->blocks);
     const int64_t rows = rows_of(d->partition, n), part = block % d->blocks;
     *count = rows * (part + 1) / d->blocks - rows * part / d->blocks;
-    return d->partition->entries + first_of(n) + rows * part / d->blocks;
+    return d->partition->items + first_of(n) + rows * part / d->blocks;
 }
 
 static void count_block(void *work, int64_t block, int64_t end, int worker)
@@ -177,13 +171,13 @@ static void count_block(void *work, int64_t block, int64_t end, int worker)
     (void)end;
     (void)worker;
     const block_split *d = work;
-    const entry *pivots = d->buckets[block / d->blocks].pivots;
+    const sort_item *pivots = d->buckets[block / d->blocks].pivots;
     int64_t count, low = 0, high = 0;
-    entry *entries = block_at(d, block, &count);
-    load_keys(d->partition, node_at(d->partition, block / d->blocks), entries, count);
+    sort_item *items = block_at(d, block, &count);
+    load_keys(d->partition, node_at(d->partition, block / d->blocks), items, count);
     for (int64_t i = 0; i < count; i++) {
-        low += entries[i] < pivots[0];
-        high += entries[i] >= pivots[1];
+        low += items[i] < pivots[0];
+        high += items[i] >= pivots[1];
     }
     memcpy(d->counts[block], (int64_t[BUCKETS]){low, count - low - high, high}, sizeof *d->counts);
 }
@@ -209,10 +203,10 @@ static void scatter_block(void *work, int64_t block, int64_t end, int worker)
     const block_split *d = work;
     const node_buckets own = d->buckets[block / d->blocks];
     int64_t count, offsets[BUCKETS];
-    const entry *entries = block_at(d, block, &count);
-    entry *scratch = d->partition->scratch;
+    const sort_item *items = block_at(d, block, &count);
+    sort_item *scratch = d->partition->scratch;
     memcpy(offsets, d->counts[block], sizeof offsets);
-    for (const entry *e = entries; e < entries + count; e++)
+    for (const sort_item *e = items; e < items + count; e++)
         scratch[offsets[(*e >= own.pivots[0]) + (*e >= own.pivots[1])]++] = *e;
 }
 
@@ -234,7 +228,7 @@ static accel_status split_in_blocks(job *j, arena *memory, partition *p)
     block_split d = {p, blocks, arena_alloc(memory, nodes, sizeof *d.buckets),
                      arena_alloc(memory, nodes * blocks, sizeof *d.counts)};
     if (!p->scratch)
-        p->scratch = arena_alloc(memory, p->rows, sizeof(entry));
+        p->scratch = arena_alloc(memory, p->rows, sizeof(sort_item));
     TRY(job_check_memory(j, memory));
     TRY(job_parallel(j, nodes, 1, choose_pivots, &d));
     TRY(job_parallel(j, nodes * blocks, 1, count_block, &d));
@@ -242,18 +236,18 @@ static accel_status split_in_blocks(job *j, arena *memory, partition *p)
         set_offsets(&d, path);
     TRY(job_parallel(j, nodes * blocks, 1, scatter_block, &d));
     TRY(job_parallel(j, nodes, 1, select_in_bucket, &d));
-    entry *scattered = p->scratch;
-    p->scratch = p->entries;
-    p->entries = scattered;
+    sort_item *scattered = p->scratch;
+    p->scratch = p->items;
+    p->items = scattered;
     return ACCEL_OK;
 }
 
 static void list_rows(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    entry *entries = work;
+    sort_item *items = work;
     for (int64_t row = begin; row < end; row++)
-        entries[row] = (entry)row;
+        items[row] = (sort_item)row;
 }
 
 static accel_status split_levels(job *j, arena *memory, partition *p)
@@ -261,12 +255,12 @@ static accel_status split_levels(job *j, arena *memory, partition *p)
     enum {
         TASK_ROWS = 2048
     };
-    p->entries = arena_alloc(memory, p->rows, sizeof(entry));
+    p->items = arena_alloc(memory, p->rows, sizeof(sort_item));
     p->moments_size = round_up(2 * p->columns, 32);
     p->moments = arena_alloc(memory, job_workers(j, p->rows, TASK_ROWS / 4),
                              (size_t)p->moments_size * sizeof(float));
     TRY(job_check_memory(j, memory));
-    TRY(job_parallel(j, p->rows, 4 * BLOCK_ROWS, list_rows, p->entries));
+    TRY(job_parallel(j, p->rows, 4 * BLOCK_ROWS, list_rows, p->items));
     for (; !p->to_leaves; p->depth++) {
         const int64_t nodes = (int64_t)1 << p->depth, rows = p->rows >> p->depth;
         p->to_leaves = rows <= TASK_ROWS;

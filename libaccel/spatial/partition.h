@@ -45,7 +45,7 @@ static inline int32_t split_index(node n)
 
 /* Is called with each inner node's rows before they are split, and may replace their
  * coordinates. */
-typedef void (*node_hook)(void *state, node n, const entry *entries, int64_t count, int worker);
+typedef void (*node_hook)(void *state, node n, const sort_item *items, int64_t count, int worker);
 
 /* Splits each node at the median of the column of coords[row][column] that varies most, and sets
  * that split's column. Of equal values, the lower rows go left. `hook` may be null. */

@@ -2,25 +2,25 @@
 
 #include "libaccel/core/numbers.h"
 
-static void order_pair(entry *low, entry *high)
+static void order_pair(sort_item *low, sort_item *high)
 {
-    const entry a = *low, b = *high;
+    const sort_item a = *low, b = *high;
     *low = a < b ? a : b;
     *high = a < b ? b : a;
 }
 
 /* Returns a random sample's item at about `rank`. It is never the sample's smallest, so neither
  * side of the partition is empty. */
-static entry choose_pivot(const entry *entries, int64_t count, int64_t rank, uint64_t seed)
+static sort_item choose_pivot(const sort_item *items, int64_t count, int64_t rank, uint64_t seed)
 {
     enum {
         MAX_SAMPLES = 31
     };
     const int64_t samples = count > 2048 ? MAX_SAMPLES : count > 128 ? 7 : 3;
     const int64_t stride = count / samples, offset = random_below(seed, (uint64_t)count, stride);
-    entry sample[MAX_SAMPLES];
+    sort_item sample[MAX_SAMPLES];
     for (int64_t s = 0; s < samples; s++) {
-        sample[s] = entries[s * stride + offset];
+        sample[s] = items[s * stride + offset];
         for (int64_t at = s; at > 0; at--)
             order_pair(&sample[at - 1], &sample[at]);
     }
@@ -30,25 +30,25 @@ static entry choose_pivot(const entry *entries, int64_t count, int64_t rank, uin
 }
 
 /* Quickselect with a partition loop that has no branch to mispredict. */
-void select_rank(entry *entries, int64_t count, int64_t rank)
+void select_rank(sort_item *items, int64_t count, int64_t rank)
 {
-    for (uint64_t seed = entries[0]; rank > 0 && rank < count; seed++) {
+    for (uint64_t seed = items[0]; rank > 0 && rank < count; seed++) {
         if (count == 2) {
-            order_pair(&entries[0], &entries[1]);
+            order_pair(&items[0], &items[1]);
             return;
         }
-        const entry pivot = choose_pivot(entries, count, rank, seed);
+        const sort_item pivot = choose_pivot(items, count, rank, seed);
         int64_t below = 0;
         for (int64_t i = 0; i < count; i++) {
-            const entry current = entries[i];
-            entries[i] = entries[below];
-            entries[below] = current;
+            const sort_item current = items[i];
+            items[i] = items[below];
+            items[below] = current;
             below += current < pivot;
         }
         if (rank <= below) {
             count = below;
         } else {
-            entries += below;
+            items += below;
             count -= below;
             rank -= below;
         }

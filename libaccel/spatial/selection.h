@@ -2,17 +2,16 @@
 #ifndef ACCEL_SPATIAL_SELECTION_H
 #define ACCEL_SPATIAL_SELECTION_H
 
-#include <stdint.h>
+#include "libaccel/core/sortable_bits.h"
+#include "libaccel/core/sorting.h"
 
-/* A key's bits above its row's, so entries compare as integers and no two are equal. */
-typedef uint64_t entry;
-
-static inline int32_t entry_row(entry e)
+/* An item that orders as `key` does, and then by `index`. */
+static inline sort_item sort_item_from_float(float key, int32_t index)
 {
-    return (int32_t)(uint32_t)e;
+    return sort_item_make(sortable_from_bits(float_bits(key)), index);
 }
 
 /* Moves the `rank` smallest items to the front, in no particular order. */
-void select_rank(entry *entries, int64_t count, int64_t rank);
+void select_rank(sort_item *items, int64_t count, int64_t rank);
 
 #endif

@@ -35,12 +35,12 @@ static void compute_coordinates(void *work, int64_t begin, int64_t end, int work
     }
 }
 
-static void bound_rows(const builder *b, const entry *entries, int64_t count, float *box)
+static void bound_rows(const builder *b, const sort_item *items, int64_t count, float *box)
 {
     const int64_t columns = b->tree->columns;
     float *highs = box + columns;
     for (int64_t i = 0; i < count; i++) {
-        const float *point = b->coords + entry_row(entries[i]) * columns;
+        const float *point = b->coords + sort_item_index(items[i]) * columns;
         for (int64_t c = 0; c < columns; c++) {
             box[c] = i > 0 && box[c] < point[c] ? box[c] : point[c];
             highs[c] = i > 0 && highs[c] > point[c] ? highs[c] : point[c];
@@ -48,22 +48,22 @@ static void bound_rows(const builder *b, const entry *entries, int64_t count, fl
     }
 }
 
-static void add_local_transform_if_needed(void *state, node n, const entry *entries, int64_t count,
-                                          int worker)
+static void add_local_transform_if_needed(void *state, node n, const sort_item *items,
+                                          int64_t count, int worker)
 {
     builder *b = state;
     const tree *t = b->tree;
     double *points = b->points + worker * b->points_size;
     const local_transform local =
-        local_transform_choose(t->metric, b->coords, b->norms, entries, count, points);
+        local_transform_choose(t->metric, b->coords, b->norms, items, count, points);
     if (local.scale == 0)
         return;
     t->local_transforms[split_index(n)] = local;
     b->has_local = true;
-    bound_rows(b, entries, count, tree_box(t, n));
+    bound_rows(b, items, count, tree_box(t, n));
     const metric transformed = local_transform_metric(t->metric, t->metric, local, points);
     for (int64_t i = 0; i < count; i++) {
-        const int32_t row = entry_row(entries[i]);
+        const int32_t row = sort_item_index(items[i]);
         b->norms[row] = metric_normalize(&transformed, row, b->coords + row * t->columns);
     }
 }

@@ -3,8 +3,6 @@
  * that takes rows as they come is offered several times that. */
 #include "libaccel/algorithms/neighbors/result_set.h"
 
-#include "libaccel/core/sortable_bits.h"
-
 #include <string.h>
 
 enum {
@@ -23,7 +21,7 @@ typedef struct {
     float *scores;             /* [panel][query][lane] */
     double *sums;              /* likewise, if exact: the reduced distances */
     int32_t *positions;
-    entry *entries;
+    sort_item *items;
     float *scratch; /* for making a panel */
 } brute_worker;
 
@@ -193,11 +191,6 @@ static int64_t offset_of(const query_scores *q, int32_t position)
     return position / PANEL * q->stride + position % PANEL;
 }
 
-static entry scored_entry(float score, int32_t position)
-{
-    return (entry)sortable_from_bits(float_bits(score)) << 32 | (uint32_t)position;
-}
-
 static float limit_of(const brute_force *b, const query_scores *q)
 {
     return b->is_exact ? (float)(q->result->bound.distance - score_origin(q->sums))
@@ -221,14 +214,14 @@ static float kth_minimum(const brute_force *b, brute_worker *w, const query_scor
                 minima[lane] = scores[lane] < minima[lane] ? scores[lane] : minima[lane];
         }
         for (int lane = 0; lane < PANEL; lane++)
-            w->entries[first * PANEL + lane] =
-                scored_entry(minima[lane], (int32_t)(first * PANEL + lane));
+            w->items[first * PANEL + lane] =
+                sort_item_from_float(minima[lane], (int32_t)(first * PANEL + lane));
     }
-    select_rank(w->entries, period * PANEL, k);
-    entry largest = 0;
+    select_rank(w->items, period * PANEL, k);
+    sort_item largest = 0;
     for (int64_t i = 0; i < k; i++)
-        largest = w->entries[i] > largest ? w->entries[i] : largest;
-    return float_from_sortable((uint32_t)(largest >> 32));
+        largest = w->items[i] > largest ? w->items[i] : largest;
+    return float_from_sortable(sort_item_key(largest));
 }
 
 /* Offers the rows that score at most `limit`, or the best `max_count` of them. Returns whether that
@@ -246,10 +239,11 @@ static bool offer_rows(const brute_force *b, const query_scores *q, float limit,
     }
     if (count > max_count) {
         for (int64_t i = 0; i < count; i++)
-            w->entries[i] = scored_entry(q->scores[offset_of(q, w->positions[i])], w->positions[i]);
-        select_rank(w->entries, count, max_count);
+            w->items[i] =
+                sort_item_from_float(q->scores[offset_of(q, w->positions[i])], w->positions[i]);
+        select_rank(w->items, count, max_count);
         for (int64_t i = 0; i < max_count; i++)
-            w->positions[i] = entry_row(w->entries[i]);
+            w->positions[i] = sort_item_index(w->items[i]);
     }
     const int32_t first_row = (int32_t)(b->first_panel * PANEL);
     for (int64_t i = 0; i < min(count, max_count); i++) {
@@ -352,7 +346,7 @@ static accel_status create_workers(brute_force *b, arena *memory, int count, int
         w->scores = arena_alloc(memory, panels * b->stride, sizeof *w->scores);
         w->sums = arena_alloc(memory, b->is_exact ? panels * b->stride : 0, sizeof *w->sums);
         w->positions = arena_alloc(memory, panels, PANEL * sizeof *w->positions);
-        w->entries = arena_alloc(memory, panels, PANEL * sizeof *w->entries);
+        w->items = arena_alloc(memory, panels, PANEL * sizeof *w->items);
         w->scratch = arena_alloc(memory, b->is_exact ? 0 : b->rows->width, PANEL * sizeof(float));
     }
     return job_check_memory(b->search->job, memory);

@@ -45,14 +45,14 @@ static bool mark_identical(const accel_index *index, node n)
     return index->identical[node_index(n)] = identical;
 }
 
-static void order_by_rank(entry *entries, int64_t count, node n)
+static void order_by_rank(sort_item *items, int64_t count, node n)
 {
     if (node_is_leaf(n))
         return;
     const int64_t left = (int64_t)(node_left(n).end - n.first) * PANEL;
-    select_rank(entries, count, left);
-    order_by_rank(entries, left, node_left(n));
-    order_by_rank(entries + left, count - left, node_right(n));
+    select_rank(items, count, left);
+    order_by_rank(items, left, node_left(n));
+    order_by_rank(items + left, count - left, node_right(n));
 }
 
 /* A search reads only the first leaves of a subtree of identical rows, so this moves the rows that
@@ -69,13 +69,13 @@ static accel_status scramble_identical(job *j, const accel_index *index, node n)
     const int64_t count = min((int64_t)n.end * PANEL, index->tree.rows) - first;
     int32_t *order = index->tree.order + first;
     arena memory = {0};
-    entry *entries = arena_alloc(&memory, count, sizeof *entries);
+    sort_item *items = arena_alloc(&memory, count, sizeof *items);
     TRY(job_check_memory(j, &memory));
     for (int64_t i = 0; i < count; i++)
-        entries[i] = (entry)tie_rank(true, order[i]) << 32 | (uint32_t)order[i];
-    order_by_rank(entries, count, n);
+        items[i] = sort_item_make(tie_rank(true, order[i]), order[i]);
+    order_by_rank(items, count, n);
     for (int64_t i = 0; i < count; i++)
-        order[i] = entry_row(entries[i]);
+        order[i] = sort_item_index(items[i]);
     arena_release(&memory);
     return job_check_cancel(j);
 }
