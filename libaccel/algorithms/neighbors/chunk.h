@@ -3,7 +3,7 @@
 #ifndef ACCEL_NEIGHBORS_CHUNK_H
 #define ACCEL_NEIGHBORS_CHUNK_H
 
-#include "libaccel/algorithms/neighbors/result_set.h"
+#include "libaccel/algorithms/neighbors/search.h"
 
 /* One worker's view of the queries, under a local transform. */
 typedef struct query_view {

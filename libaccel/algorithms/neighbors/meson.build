@@ -9,6 +9,7 @@ library_sources += files(
   'lists.c',
   'methods.c',
   'packet_search.c',
+  'packet_start.c',
   'query.c',
   'result_set.c',
   'scan.c',

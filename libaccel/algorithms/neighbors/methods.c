@@ -1,5 +1,5 @@
 /* Chooses the search method for a range of queries, and then one for those that it postpones. */
-#include "libaccel/algorithms/neighbors/result_set.h"
+#include "libaccel/algorithms/neighbors/search.h"
 #include "libaccel/ops/backend.h"
 
 #include <inttypes.h>

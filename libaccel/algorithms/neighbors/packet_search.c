@@ -1,13 +1,10 @@
 /* Searches an index's tree on the host. Queries are sorted by the part of the tree that they fall
- * in, start with the rows there, and then walk the tree in packets that share each box and leaf. */
-#include "libaccel/algorithms/neighbors/chunk.h"
+ * in, start with the rows there, and then walk the tree in packets. */
+#include "libaccel/algorithms/neighbors/packet.h"
 
 #include <string.h>
 
 enum {
-    /* Wide leaves are slow to load, so several panels of queries share each. */
-    MAX_PANELS = 4,
-    MAX_LANES = MAX_PANELS * PANEL,
     PACKET_NEIGHBOURS = 1 << 18,
     /* Testing a box costs about as much as testing this many queries against a leaf. */
     BOX_COST = 4,
@@ -16,92 +13,8 @@ enum {
     /* A query that has lost this many ties looks for a way to skip such rows. */
     MANY_TIES = 64,
     SAMPLED_LEAVES = 32,
-    PREFETCHED_FLOATS = (STAGE_COLUMNS + 1) * PANEL,
-    POLL_COLUMNS = 1 << 17
+    PREFETCHED_FLOATS = (STAGE_COLUMNS + 1) * PANEL
 };
-
-typedef struct {
-    int32_t lane, leaf;
-    panel_mask rows;
-    double bound; /* the query's, before these rows were offered */
-} hit;
-
-/* Each query has a lane, and every PANEL lanes make a panel. */
-typedef struct packet {
-    _Alignas(64) float limits[MAX_LANES];
-    float norms[MAX_LANES];
-    node start_nodes[MAX_LANES];
-    result_set results[MAX_LANES];
-    radius_queries panels[MAX_PANELS];
-    panel_mask by_products[MAX_PANELS]; /* the lanes that may use product_tile() */
-    int panel_count;
-    hit waiting[PANEL];
-    int waiting_count;
-    float *coords;
-    float *representative; /* the query whose side of each split is visited first */
-    int representative_lane;
-
-    query_view *view;
-    const local_transform *local;      /* the current one; null for the metric's own */
-    panel_mask up_to_date[MAX_PANELS]; /* the lanes whose coords, norms and limits are under it */
-
-    bool met_ties;
-    panel_mask inactive[MAX_PANELS]; /* the lanes that are duplicates, or are postponed */
-    /* These lanes switch between two limits: one passes rows at the bound, and one does not. */
-    panel_mask tied[MAX_PANELS];
-    float tying_limits[MAX_LANES], winning_limits[MAX_LANES];
-
-    panel_mask sampled[MAX_PANELS]; /* the lanes that check_projection() has seen */
-    ranked_lane *ranked;            /* each lane's start leaf; null unless ranks_start_leaves() */
-    double *points;
-    const search_state *search;
-    int worker;
-    int64_t credit;   /* the work that testing small nodes has lately saved */
-    int64_t unpolled; /* columns tested since the last check for cancellation */
-} packet;
-
-typedef struct {
-    node node;
-    panel_mask asked[MAX_PANELS];
-    const local_transform *local; /* the transform of the node's box */
-} visit;
-
-/* Counts work, in columns of a tile, and now and then checks for cancellation. False if the job
- * must stop. */
-static bool add_work(packet *p, int64_t columns)
-{
-    p->unpolled += columns;
-    if (p->unpolled < POLL_COLUMNS)
-        return true;
-    if (job_should_stop(p->search->job, p->worker))
-        return false;
-    p->unpolled = 0;
-    return true;
-}
-
-/* At most what a leaf's exact distances cost, in those columns. */
-static int64_t exact_cost(const packet *p)
-{
-    return 4 * p->search->queries->width;
-}
-
-/* Sets a lane's filter limits from its result set's bound. */
-static void update_limit(packet *p, int lane)
-{
-    const tree *t = p->search->tree;
-    const float norm = p->norms[lane];
-    const metric *queries = p->local ? &p->view->queries : p->search->queries;
-    const double bound = p->results[lane].bound.distance;
-    p->limits[lane] = tree_outer_limit(t, norm, metric_normalized_radius(queries, bound));
-    if (p->tied[lane / PANEL] & lane_bit(lane % PANEL)) {
-        p->tying_limits[lane] = p->limits[lane];
-        p->winning_limits[lane] =
-            bound < 1 ? -1
-                      : tree_outer_limit(t, norm, metric_normalized_radius(queries, bound - 1));
-    }
-    set_lane(&p->by_products[lane / PANEL], lane % PANEL,
-             tree_can_use_products(t, norm, p->limits[lane]));
-}
 
 static int first_duplicate(const packet *p, int lane)
 {
@@ -110,12 +23,6 @@ static int first_duplicate(const packet *p, int lane)
     while (!table_rows_equal(queries, p->results[original].query, p->results[lane].query))
         original++;
     return original;
-}
-
-static void deactivate(packet *p, int lane)
-{
-    p->inactive[lane / PANEL] |= lane_bit(lane % PANEL);
-    p->met_ties = true;
 }
 
 /* Saves a query from computing more distances that only tie. A copy of an earlier query leaves the
@@ -182,126 +89,6 @@ static void enter_transform(packet *p, const visit *v)
             p->search->job->kernels->panels->square_panel(panel, t->columns, t->metric->relative);
         p->up_to_date[i] |= stale;
     }
-}
-
-/* Whether each start node is one leaf, whose coordinates rank its rows well. */
-static bool ranks_start_leaves(const search_state *s)
-{
-    return s->k && s->leaves_for_k == 1 && !s->tree->projection.count && !s->tree->local_transforms;
-}
-
-/* Ranks the rows of a lane's start leaf, and prefetches the k nearest. */
-static void rank_start_leaf(packet *p, int lane)
-{
-    const search_state *s = p->search;
-    const int32_t leaf = p->start_nodes[lane].first;
-    ranked_lane *ranked = p->ranked + lane * PANEL;
-    s->job->kernels->panels->rank_panel(&p->panels[lane / PANEL], lane % PANEL,
-                                        tree_panel(s->tree, leaf), ranked);
-    panel_mask nearest = 0;
-    for (int i = 0; i < s->k + s->request->self_query; i++)
-        nearest |= lane_bit((int)(ranked[i] % PANEL));
-    prefetch_leaf_rows(s, leaf, nearest);
-}
-
-/* Offers the k nearest rows of that ranking, and returns the index of the next. */
-static int offer_nearest(packet *p, int lane)
-{
-    const search_state *s = p->search;
-    const int64_t first = (int64_t)p->start_nodes[lane].first * PANEL;
-    int next = 0;
-    for (int64_t wanted = s->k + s->request->self_query; next < PANEL && wanted; next++) {
-        const int64_t position = first + p->ranked[lane * PANEL + next] % PANEL;
-        if (position >= s->tree->rows)
-            continue;
-        result_set_offer_row(&p->results[lane], s, s->tree->order[position], p->worker);
-        wanted--;
-    }
-    return next;
-}
-
-static void offer_ranked_leaves(packet *p, int count)
-{
-    const search_state *s = p->search;
-    int next_ranks[MAX_LANES];
-    for (int lane = 0; lane < count; lane++)
-        rank_start_leaf(p, lane);
-    for (int lane = 0; lane < count; lane++)
-        next_ranks[lane] = offer_nearest(p, lane);
-    flush_offers(s, p->worker);
-    for (int lane = 0; lane < count; lane++) {
-        update_limit(p, lane);
-        const ranked_lane *ranked = p->ranked + lane * PANEL;
-        panel_mask others = 0;
-        for (int i = next_ranks[lane]; i < PANEL && ranked_sum(ranked[i]) <= p->limits[lane]; i++)
-            others |= lane_bit((int)(ranked[i] % PANEL));
-        if (!others)
-            continue;
-        result_set_offer_lanes(&p->results[lane], s, p->start_nodes[lane].first, others, p->worker);
-        flush_offers(s, p->worker);
-        update_limit(p, lane);
-    }
-}
-
-static void offer_start_nodes(packet *p, int count)
-{
-    const search_state *s = p->search;
-    for (int lane = 0; lane < count; lane++)
-        for (int32_t leaf = p->start_nodes[lane].first;
-             leaf < p->start_nodes[lane].end && add_work(p, exact_cost(p)); leaf++) {
-            if (lane == 0 || p->start_nodes[lane].first != p->start_nodes[lane - 1].first)
-                prefetch_leaf_rows(s, leaf, ~(panel_mask)0);
-            result_set_offer_lanes(&p->results[lane], s, leaf, ~(panel_mask)0, p->worker);
-        }
-    flush_offers(s, p->worker);
-    for (int lane = 0; lane < count; lane++)
-        update_limit(p, lane);
-}
-
-static void start_query(packet *p, const chunk *c, int lane, int32_t index)
-{
-    const search_state *s = p->search;
-    const int32_t query = chunk_query(c, index);
-    double *point = p->points ? p->points + lane * s->queries->width : NULL;
-    if (point)
-        metric_point(s->queries, query, point);
-    else
-        table_prefetch(s->queries->X, query);
-    result_set_start(&p->results[lane], s, query, point);
-    p->norms[lane] = c->norms[index];
-    p->start_nodes[lane] = s->k ? c->start_nodes[index] : (node){0, 0};
-}
-
-static visit start_packet(packet *p, const chunk *c, const int32_t *members, int count)
-{
-    const tree *t = p->search->tree;
-    const panel_kernels *kernels = p->search->job->kernels->panels;
-    visit root = {.node = tree_root(t)};
-    p->panel_count = (int)divide_up(count, PANEL);
-    p->representative_lane = count / 2;
-    memcpy(p->representative, c->coords + members[p->representative_lane] * t->columns,
-           (size_t)t->columns * sizeof *p->representative);
-    p->local = NULL;
-    p->met_ties = false;
-    for (int i = 0; i < p->panel_count; i++) {
-        float *panel = p->coords + i * tree_panel_size(t), *limits = p->limits + i * PANEL;
-        const float *coords[PANEL];
-        for (int lane = 0; lane < PANEL; lane++)
-            coords[lane] = c->coords + members[min(i * PANEL + lane, count - 1)] * t->columns;
-        p->search->job->kernels->layout->transpose(coords, t->columns, panel);
-        if (t->extra_columns)
-            kernels->square_panel(panel, t->columns, t->metric->relative);
-        p->panels[i] = tree_query_panel(t, panel, limits);
-        root.asked[i] = p->up_to_date[i] = first_lanes(count - i * PANEL);
-        p->tied[i] = p->inactive[i] = p->sampled[i] = 0;
-    }
-    for (int lane = 0; lane < count; lane++)
-        start_query(p, c, lane, members[lane]);
-    (p->ranked ? offer_ranked_leaves : offer_start_nodes)(p, count);
-    for (int lane = 0; lane < count; lane++)
-        if (p->results[lane].postponed)
-            deactivate(p, lane);
-    return root;
 }
 
 /* Postpones a query that is unlike the rows, and so passes most of them through the projection's
@@ -469,7 +256,7 @@ static void search_packets(void *work, int64_t begin, int64_t end, int worker)
     packet *p = &w->packets[worker];
     for (int64_t first = begin; first < end; first += w->lanes) {
         const int count = (int)min(w->lanes, end - first);
-        if (!walk(p, start_packet(p, &w->chunk, w->chunk.sorted + first, count)))
+        if (!walk(p, packet_start(p, &w->chunk, w->chunk.sorted + first, count)))
             return;
         for (int lane = 0; lane < count && add_work(p, p->results[lane].count); lane++)
             result_set_finish(&p->results[lane], p->search, worker);

@@ -1,5 +1,5 @@
 /* Checks a request, and runs it. */
-#include "libaccel/algorithms/neighbors/result_set.h"
+#include "libaccel/algorithms/neighbors/search.h"
 #include "libaccel/ops/backend.h"
 
 #include <inttypes.h>

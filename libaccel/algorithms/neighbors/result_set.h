@@ -3,53 +3,7 @@
 #ifndef ACCEL_NEIGHBORS_RESULT_SET_H
 #define ACCEL_NEIGHBORS_RESULT_SET_H
 
-#include "libaccel/algorithms/neighbors/neighbors.h"
-
-/* One worker's memory and counters. */
-typedef struct workspace {
-    _Alignas(64) arena memory;
-    neighbour *scratch; /* for sorting */
-    int64_t scratch_capacity;
-    bool found_too_few;
-    int64_t visited; /* rows and nodes, counted by search_binary_tree() */
-    /* Offered rows whose exact distances will be computed together. */
-    struct result_set *offered_to[PAIRS];
-    int32_t offered_rows[PAIRS];
-    int offer_count;
-} workspace;
-
-typedef struct query_list {
-    int32_t *queries; /* null for queries 0 to count - 1 */
-    _Atomic int64_t count;
-} query_list;
-
-static inline int32_t listed_query(const query_list *list, int64_t index)
-{
-    return list->queries ? list->queries[index] : (int32_t)index;
-}
-
-/* A request that is running, for one range of its queries. */
-typedef struct search_state {
-    job *job;
-    const request *request;
-    const tree *tree;
-    const metric *queries;
-    int64_t first_query; /* the request's number for row 0 of `queries` */
-    int64_t k;           /* 0 in a search by radius */
-    bool scramble_ties;  /* for tie_rank() */
-    /* The leaves that k neighbours fill. Of a subtree of identical rows only so many leaves matter,
-     * since the rest lose the tie. */
-    int32_t leaves_for_k;
-    list_callback on_list;
-    void *callback_state;
-    workspace *workspaces;
-    query_list *active; /* the queries to search for */
-    /* Queries for which the filter passes too many rows are *postponed*: listed here, for another
-     * method. That happens after `max_misses`, or sooner if the query is too far away for float32.
-     * Null if no query may be postponed. */
-    query_list *postponed;
-    int64_t max_misses;
-} search_state;
+#include "libaccel/algorithms/neighbors/search.h"
 
 typedef struct result_set {
     int32_t query;                      /* a row of the search's queries */
@@ -64,12 +18,6 @@ typedef struct result_set {
     int64_t count, capacity;
     const struct result_set *duplicate_of; /* if not null, an equal query's set, finished first */
 } result_set;
-
-static inline void prefetch_leaf_rows(const search_state *s, int64_t leaf, panel_mask lanes)
-{
-    for (lanes &= tree_lanes(s->tree, leaf); lanes;)
-        table_prefetch(s->tree->metric->X, s->tree->order[leaf * PANEL + take_lane(&lanes)]);
-}
 
 void result_set_start(result_set *rs, const search_state *s, int32_t query, const double *point);
 
@@ -102,36 +50,5 @@ static inline bool precedes(neighbour a, neighbour b)
  * fails, which the worker's workspace records. */
 void sort_neighbours(neighbour *list, int64_t count, accel_order order, const search_state *s,
                      int worker);
-
-/* Searches for the active queries, by whichever of the methods below suit them. */
-accel_status search_by_best_method(search_state *s, arena *memory);
-/* The sum of the workspaces' `visited`. */
-int64_t search_visited(const search_state *s);
-
-enum {
-    /* A scan for no more queries than this computes every exact distance, which is quicker than
-     * filtering. */
-    UNFILTERED_QUERIES = 2
-};
-
-/* The first methods to try: on the host with no tree, on the host with the index's tree, and by a
- * backend's brute_force_ops. They search for all of `queries`, except that an unfiltered scan
- * searches for the active ones. */
-accel_status search_by_scan(const search_state *s, arena *memory);
-accel_status search_by_packets(const search_state *s, arena *memory);
-accel_status search_on_device(const search_state *s, arena *memory);
-
-/* These search for the active queries, on the host, and work at any distance from the rows. The
- * first filters by float32 products, and is for Euclidean and cosine distances. The second computes
- * every exact distance, and is also for Manhattan and Chebyshev ones. The third suits any metric of
- * its tree. */
-accel_status search_by_products(const search_state *s, arena *memory);
-accel_status search_by_exact_distances(const search_state *s, arena *memory);
-accel_status search_binary_tree(const search_state *s, arena *memory, const accel_binary_tree *b);
-
-/* Whether search_by_exact_distances() is the quicker of the first two. */
-bool prefers_exact_distances(const metric *m, int64_t k);
-/* About the nanoseconds that the quicker takes for each query; infinite if neither applies. */
-double brute_force_cost(const metric *m, int64_t queries, int64_t k);
 
 #endif
