@@ -138,7 +138,7 @@ def dbscan(
     core_rows: _Floats | None = None,
 ) -> tuple[_Run, None]: ...
 
-# An index, which keeps X alive. With `among_themselves` its own rows are the queries, not X.
+# An index, which keeps X alive. With `self_query` its own rows are the queries, not X.
 _Index: TypeAlias = object
 _Lists: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64] | None]
 
@@ -194,7 +194,7 @@ def index_nearest(
     X: _Floats,
     /,
     index: _Index,
-    among_themselves: bool,
+    self_query: bool,
     k: int,
     indices: NDArray[np.int64],
     distances: NDArray[np.float64] | None,
@@ -204,7 +204,7 @@ def index_classify(
     X: _Floats,
     /,
     index: _Index,
-    among_themselves: bool,
+    self_query: bool,
     k: int,
     by_distance: bool,
     labels: NDArray[np.int64],
@@ -217,7 +217,7 @@ def index_regress(
     X: _Floats,
     /,
     index: _Index,
-    among_themselves: bool,
+    self_query: bool,
     k: int,
     by_distance: bool,
     targets: _Floats,
@@ -228,7 +228,7 @@ def index_within(
     X: _Floats,
     /,
     index: _Index,
-    among_themselves: bool,
+    self_query: bool,
     radii: NDArray[np.float64],
     by_distance: bool,
     allocate: Callable[[int, int], _Lists],

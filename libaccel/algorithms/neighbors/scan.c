@@ -4,7 +4,7 @@
 #include "libaccel/algorithms/neighbors/result_set.h"
 
 enum {
-    /* With no more queries than this, products do not repay the squares that they need. */
+    /* With no more queries than this, products are not worth the squares that they need. */
     FEW_QUERIES = 4,
     TASK_VALUES = 1 << 16
 };

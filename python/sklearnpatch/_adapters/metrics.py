@@ -28,7 +28,11 @@ class Metric(NamedTuple):
 
 
 def native_metric(name: Any, parameters: Mapping[str, Any] | None, p: Any = None) -> Metric:
-    """A `p` among the parameters replaces the argument, as in sklearn. Equal metrics are equal."""
+    """Translate a scikit-learn metric, or raise UnsupportedError.
+
+    A `p` among the parameters replaces the argument, as in scikit-learn. All spellings of one
+    metric, such as "l1" and "minkowski" with p=1, give equal results.
+    """
     if callable(name):
         raise UnsupportedError("metric is a callable")
     if not isinstance(name, str):

@@ -1,3 +1,4 @@
+/* The binding of the neighbour index and its searches. */
 #include "buffers.h"
 #include "call.h"
 #include "functions.h"
@@ -112,25 +113,24 @@ PyObject *py_index_is_current(PyObject *Py_UNUSED(module), PyObject *args, PyObj
 /* The arguments that every search starts with. */
 typedef struct {
     PyObject *settings, *data, *capsule;
-    int among_themselves;
+    int self_query;
     const held_index *held;
     accel_matrix view;
     const accel_matrix *queries;
     int64_t rows;
 } search;
 
-#define SEARCH_NAMES "", "", "index", "among_themselves"
+#define SEARCH_NAMES "", "", "index", "self_query"
 #define SEARCH_FORMAT "O!OOp"
-#define SEARCH_FIELDS(s) \
-    &PyTuple_Type, &(s).settings, &(s).data, &(s).capsule, &(s).among_themselves
+#define SEARCH_FIELDS(s) &PyTuple_Type, &(s).settings, &(s).data, &(s).capsule, &(s).self_query
 
 static bool view_search(buffers *owner, search *s)
 {
     s->held = PyCapsule_GetPointer(s->capsule, INDEX_NAME);
     if (!s->held || !view_matrix(owner, s->data, "X", &s->view))
         return false;
-    s->queries = s->among_themselves ? NULL : &s->view;
-    s->rows = s->among_themselves ? s->held->rows : s->view.rows;
+    s->queries = s->self_query ? NULL : &s->view;
+    s->rows = s->self_query ? s->held->rows : s->view.rows;
     return true;
 }
 
@@ -208,7 +208,7 @@ static PyObject *regress(buffers *owner, PyObject *args, PyObject *keywords)
     return without_result(end_call(&call, status));
 }
 
-/* Has `allocate` make the (starts, indices, distances) arrays, and returns them filled. */
+/* Calls `allocate` to make the (starts, indices, distances) arrays, and returns them filled. */
 static PyObject *export_lists(buffers *owner, const accel_lists *lists, int64_t queries,
                               PyObject *allocate)
 {

@@ -25,8 +25,8 @@ __getattr__ = partial(getattr, private)
 
 # The method through which every neighbours estimator's `fit` stores its data.
 NEIGHBORS_FIT = "_fit"
-# The globals through which the classifiers' brute force bypasses their own search. It takes the
-# metric from the estimator's present parameters, where the search takes the fitted one.
+# The globals by which brute-force classifiers search and vote in one step, without `kneighbors` or
+# `radius_neighbors`. They take the estimator's current metric, where those take the fitted one.
 NEIGHBORS_SHORTCUT, RADIUS_SHORTCUT = "ArgKminClassMode", "RadiusNeighborsClassMode"
 # Helpers of scikit-learn's methods that the adapter bypasses.
 _BASE = "sklearn.neighbors._base"
@@ -85,7 +85,7 @@ def fitted_rows(neighbors: Any) -> Any:
 
 
 def fitted_tree(neighbors: Any) -> Any:
-    """None for brute force."""
+    """The KDTree or BallTree, or None for brute force."""
     return neighbors._tree
 
 

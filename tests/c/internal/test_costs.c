@@ -20,7 +20,7 @@ static void assert_agrees(measurement m, bool is_estimated, call_cost cost)
     const bool chosen = is_estimated && gpu_is_faster(&cost, reference_speed, true);
     cr_assert(!chosen || m.gpu_seconds < m.cpu_seconds, "%ld columns", (long)m.columns);
     cr_assert_not(is_estimated && gpu_is_faster(&cost, reference_speed, false),
-                  "none repays compiling");
+                  "none is worth compiling for");
     if (!is_estimated)
         return;
     cr_assert(chosen || m.cpu_seconds < 2.2 * m.gpu_seconds, "%ld columns", (long)m.columns);

@@ -60,8 +60,8 @@ def test_each_route_streams(debug):
 @pytest.mark.parametrize(
     ("rows", "columns", "largest", "parameters"),
     [
-        (60_000, 3, 400_000, {}),  # several slabs, each counted in parts
-        (7000, 70, 50_000, {"interaction_cst": [[0, 69], [0, 30]]}),  # one band at a time
+        (60_000, 3, 400_000, {}),  # several pages, each counted in parts
+        (7000, 70, 50_000, {"interaction_cst": [[0, 69], [0, 30]]}),  # one feature group at a time
         (700, 5, 4000, {"max_bins": 16, "max_leaf_nodes": None, "min_samples_leaf": 2}),
         (4000, 1, 4000, {"max_bins": 16, "validation_fraction": 0.6}),
     ],

@@ -277,7 +277,7 @@ def test_the_debug_log_names_the_route(mode, words, caplog):
 
 
 @pytest.mark.parametrize("sentinel", [-9, -9_999_999_999])
-def test_only_blurred_rows_get_their_own_frames(sentinel, caplog):
+def test_only_far_rows_get_local_transforms(sentinel, caplog):
     caplog.set_level(logging.DEBUG, logger="sklearnpatch")
     rows = X.copy()
     rows[:150, 0] = sentinel
@@ -299,19 +299,19 @@ def test_fit_has_no_device_step_unless_it_searches():
 def test_copies_and_refits_get_their_own_index():
     rows = X.copy()
     model = NearestNeighbors().fit(rows)
-    for twin in (copy.copy(model), pickle.loads(pickle.dumps(model))):
-        assert_same(twin.kneighbors(QUERIES), model.kneighbors(QUERIES))
+    for duplicate in (copy.copy(model), pickle.loads(pickle.dumps(model))):
+        assert_same(duplicate.kneighbors(QUERIES), model.kneighbors(QUERIES))
     rows[:] = rows[::-1].copy()
     expected = upstream.NearestNeighbors().fit(rows).kneighbors(QUERIES)
     assert_same(model.fit(rows).kneighbors(QUERIES), expected)
 
 
-def test_the_index_goes_with_its_estimator():
+def test_the_index_is_freed_with_its_estimator():
     rows = X.copy()
-    model, watcher = NearestNeighbors().fit(rows), weakref.ref(rows)
+    model, reference = NearestNeighbors().fit(rows), weakref.ref(rows)
     del model, rows
     gc.collect()
-    assert watcher() is None
+    assert reference() is None
 
 
 def test_threads_share_a_model():

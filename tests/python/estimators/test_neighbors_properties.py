@@ -1,4 +1,4 @@
-"""Searches equal the oracle on awkward data. Each test leans on one way of skipping work."""
+"""Searches equal the oracle on awkward data. Each test targets one way of skipping work."""
 
 import pickle
 
@@ -211,7 +211,7 @@ def far_apart(X, kind, distance, random):
     COUNTS,
     st.sampled_from(["euclidean", "euclidean", "manhattan", "chebyshev"]),
 )
-def test_local_frames(recipe, kind, distance, query_kind, k, metric):
+def test_local_transforms(recipe, kind, distance, query_kind, k, metric):
     X = far_apart(recipe.make(), kind, distance, np.random.default_rng(recipe.seed))
     X = X.astype(recipe.dtype)
     queries = make_queries(query_kind, X, recipe.seed)
@@ -228,15 +228,15 @@ def test_local_frames(recipe, kind, distance, query_kind, k, metric):
     COUNTS,
     st.sampled_from(["euclidean", "euclidean", "manhattan", "chebyshev"]),
 )
-def test_many_ties(seed, features, unit, shift, among_themselves, k, metric):
-    """One-hot rows, with a few that beat the tie by the least that they can, at any place."""
+def test_many_ties(seed, features, unit, shift, self_query, k, metric):
+    """One-hot rows, with a few that beat the tie by the smallest margin, at any position."""
     random, (levels, count) = np.random.default_rng(seed), features
 
     def one_hot(rows, missing):
         codes = np.eye(levels)[random.integers(levels, size=(rows, count))]
         return unit * (codes * (random.random((rows, count, 1)) > missing)).reshape(rows, -1)
 
-    queries = None if among_themselves else one_hot(70, 0.8) + shift
+    queries = None if self_query else one_hot(70, 0.8) + shift
     check_rows(cpu_modes()[2:], one_hot(700, 0.002), queries, k, metric)
 
 
@@ -249,11 +249,11 @@ def test_many_ties(seed, features, unit, shift, among_themselves, k, metric):
     COUNTS,
     st.sampled_from(["euclidean", "euclidean", "manhattan", "chebyshev"]),
 )
-def test_scrambled_ties(seed, columns, dtype, among_themselves, k, metric):
+def test_scrambled_ties(seed, columns, dtype, self_query, k, metric):
     """The narrow tables repeat each row many times."""
     random = np.random.default_rng(seed)
     X, queries = (random.integers(2, size=(rows, columns)).astype(dtype) for rows in (900, 70))
-    queries = None if among_themselves else queries
+    queries = None if self_query else queries
     check_rows([*cpu_modes()[1:], ON_DEVICE], X, queries, k, metric, algorithm="brute")
 
 

@@ -145,8 +145,8 @@ def test_a_model_is_right_after_unpatching(patched):
     unpatch_sklearn()
     file = io.BytesIO()
     joblib.dump(model, file)
-    for survivor in (copy.deepcopy(model), model, joblib.load(file)):
-        assert_array_equal(survivor.kneighbors(MOMENTS)[1], NEAREST_TIMES)
+    for version in (copy.deepcopy(model), model, joblib.load(file)):
+        assert_array_equal(version.kneighbors(MOMENTS)[1], NEAREST_TIMES)
         file.seek(0)
 
 
@@ -163,14 +163,14 @@ def test_a_pickle_holds_upstream_kind_of_tree(parameters):
     assert vars(model).keys() == vars(expected).keys()
 
 
-@pytest.mark.parametrize("donor", [{}, {"p": 1}, {"p": 1, "algorithm": "brute"}], ids=str)
-@pytest.mark.parametrize("donors_module", [upstream, neighbors])
-def test_fitting_on_another_estimator(donor, donors_module):
-    expected = upstream.NearestNeighbors().fit(upstream.NearestNeighbors(**donor).fit(X))
+@pytest.mark.parametrize("source", [{}, {"p": 1}, {"p": 1, "algorithm": "brute"}], ids=str)
+@pytest.mark.parametrize("source_module", [upstream, neighbors])
+def test_fitting_on_another_estimator(source, source_module):
+    expected = upstream.NearestNeighbors().fit(upstream.NearestNeighbors(**source).fit(X))
     with CPU.active():
-        model = neighbors.NearestNeighbors().fit(donors_module.NearestNeighbors(**donor).fit(X))
-        for survivor in (model, pickle.loads(pickle.dumps(model))):
-            assert_allclose(survivor.kneighbors(QUERIES), expected.kneighbors(QUERIES))
+        model = neighbors.NearestNeighbors().fit(source_module.NearestNeighbors(**source).fit(X))
+        for version in (model, pickle.loads(pickle.dumps(model))):
+            assert_allclose(version.kneighbors(QUERIES), expected.kneighbors(QUERIES))
 
 
 def test_locally_linear_embedding_runs_on_a_named_target(patched):
@@ -203,10 +203,10 @@ def test_a_tree_answers_for_the_rows_as_fitted(change, dtype):
     with CPU.active():
         model = neighbors.NearestNeighbors().fit(rows)
         change(rows)
-        for survivor in (model, pickle.loads(pickle.dumps(model))):
-            assert_array_equal(survivor._fit_X, expected._fit_X)
+        for version in (model, pickle.loads(pickle.dumps(model))):
+            assert_array_equal(version._fit_X, expected._fit_X)
             for queries in (1000 * QUERIES, None):
-                assert_allclose(survivor.kneighbors(queries), expected.kneighbors(queries))
+                assert_allclose(version.kneighbors(queries), expected.kneighbors(queries))
 
 
 @each_target
@@ -223,8 +223,8 @@ def test_brute_force_answers_for_the_rows_as_they_are(mode, change, dtype, metri
             model.kneighbors(rows[:earlier_queries])
         change(rows)
         reduced = oracles.reduced_distances(rows, metric, queries=queries)
-        for survivor in (model, pickle.loads(pickle.dumps(model))):
-            assert_array_equal(survivor.kneighbors(queries)[1], np.argsort(reduced)[:, :5])
+        for version in (model, pickle.loads(pickle.dumps(model))):
+            assert_array_equal(version.kneighbors(queries)[1], np.argsort(reduced)[:, :5])
 
 
 @pytest.mark.parametrize("earlier_queries", [1, 600])

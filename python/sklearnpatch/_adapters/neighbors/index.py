@@ -41,11 +41,11 @@ class Index:
 
 
 _indices: dict[int, tuple[Index, ...]] = {}
-_watchers: dict[int, weakref.ref[Any]] = {}
+_references: dict[int, weakref.ref[Any]] = {}
 
 
 def metric_of(estimator: Any) -> Metric:
-    """The fitted metric. This also refuses a model that cannot be searched natively."""
+    """Return the fitted metric; raise UnsupportedError if the model cannot be searched natively."""
     tree, rows = sk_neighbors.fitted_tree(estimator), sk_neighbors.fitted_rows(estimator)
     if tree is not None and (indices := _cached(estimator)):
         return indices[0].metric
@@ -54,13 +54,13 @@ def metric_of(estimator: Any) -> Metric:
         raise UnsupportedError("X is sparse" if issparse(rows) else "X is a tree")
     if tree is not None:
         return native_metric(*sk_binary_tree.metric_of(tree))
-    if misses_columns(estimator):
+    if has_wrong_width(estimator):
         DistanceMetric.get_metric("haversine").pairwise(rows[:1])  # This raises sklearn's error.
     return metric
 
 
 def index_of(estimator: Any, metric: Metric, *, scrambled: bool = False) -> Index:
-    """`scrambled` is the order of ties."""
+    """Return the cached index, or make a lazy one. `scrambled` selects ACCEL_TIES_SCRAMBLED."""
     for index in _cached(estimator):
         if (index.metric, index.scrambled) == (metric, scrambled):
             if _is_current(estimator, index):
@@ -72,7 +72,7 @@ def index_of(estimator: Any, metric: Metric, *, scrambled: bool = False) -> Inde
         rows, arrays = _as_float_rows(sk_neighbors.fitted_rows(estimator)), None
     else:
         rows, arrays = sk_binary_tree.contents(tree)
-    # scikit-learn builds nothing here either.
+    # Lazy, since scikit-learn builds nothing at this point either.
     return _create(estimator, rows, metric, scrambled, lazy=True, tree=arrays)
 
 
@@ -87,7 +87,11 @@ def build_tree(estimator: Any, kind: type, /, *arguments: Any, **keywords: Any) 
 
 
 def prepare_index(estimator: Any) -> None:
-    """Whole numbers that sklearn's brute force only stores are converted by the first search."""
+    """Make the lazy index of a model for which `fit` built no tree.
+
+    Integer rows are left for the first search to convert, since scikit-learn's brute force only
+    stores them. For those, this just checks the target.
+    """
     rows, metric = sk_neighbors.fitted_rows(estimator), metric_of(estimator)
     if sk_neighbors.fitted_tree(estimator) is not None or rows.dtype.kind not in "iub":
         scrambled = sk_neighbors.selects_by_partition(estimator, rows.dtype)
@@ -118,6 +122,7 @@ def _cached(estimator: Any) -> tuple[Index, ...]:
 
 
 def _is_current(estimator: Any, index: Index) -> bool:
+    """Whether the training rows are unchanged since the index was built."""
     if sk_neighbors.fitted_tree(estimator) is not None:
         return True
     rows = sk_neighbors.fitted_rows(estimator)
@@ -144,15 +149,15 @@ def _create(estimator: Any, rows: Any, metric: Metric, scrambled: bool, **option
         **options,
     )
     key = id(estimator)
-    if key not in _watchers:
-        _watchers[key] = weakref.ref(estimator, _forgetting(key))
+    if key not in _references:
+        _references[key] = weakref.ref(estimator, _forget_callback(key))
     parameters = estimator.effective_metric_params_
     index = Index(handle, rows, metric, scrambled, _source(estimator), parameters)
     _indices[key] = (index, *_cached(estimator))[:_MAX_INDICES]
     return index
 
 
-def misses_columns(estimator: Any) -> bool:
+def has_wrong_width(estimator: Any) -> bool:
     """Whether the rows are not the two columns that the haversine metric needs."""
     rows = sk_neighbors.fitted_rows(estimator)
     return bool(estimator.effective_metric_ == "haversine" and rows.shape[1] != 2)
@@ -162,12 +167,13 @@ def forget_indices(estimator: Any) -> None:
     _indices.pop(id(estimator), None)
 
 
-def _forgetting(key: int) -> Callable[[object], None]:
+def _forget_callback(key: int) -> Callable[[object], None]:
+    """Return the callback that drops an estimator's indices when it is garbage-collected."""
     # These outlast the module's globals while the interpreter shuts down.
-    indices, watchers = _indices, _watchers
+    indices, references = _indices, _references
 
     def forget(_: object) -> None:
         indices.pop(key, None)
-        watchers.pop(key, None)
+        references.pop(key, None)
 
     return forget

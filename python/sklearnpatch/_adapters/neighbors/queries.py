@@ -1,4 +1,4 @@
-"""Queries on their way to an index: validated as sklearn would, and converted a chunk at a time."""
+"""Validates queries as scikit-learn would, and converts them for an index a chunk at a time."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -26,9 +26,11 @@ _MIN_CHUNK_ROWS = 2048
 
 @dataclass(slots=True, eq=False, repr=False)
 class Search:
+    """An index and validated queries. With `self_query`, they are its own rows."""
+
     index: Index
     queries: Any
-    among_themselves: bool
+    self_query: bool
     n_jobs: int | None
 
     @property
@@ -43,10 +45,10 @@ class Search:
         **arguments: Any,
     ) -> list[Result]:
         """Return a result for each chunk. `by_query` has the arrays with a row for each query."""
-        arguments |= {"index": self.index.handle, "among_themselves": self.among_themselves}
+        arguments |= {"index": self.index.handle, "self_query": self.self_query}
         queries = self.queries
         rows_are_flat = queries.strides[1] == queries.itemsize and queries.flags.aligned
-        if self.among_themselves or (queries.dtype in FLOAT_TYPES and rows_are_flat):
+        if self.self_query or (queries.dtype in FLOAT_TYPES and rows_are_flat):
             return [run(function, queries, n_jobs=self.n_jobs, **by_query, **arguments)]
 
         def in_chunks(settings: Any, _: Any) -> tuple[Any, list[Result]]:
@@ -59,9 +61,9 @@ class Search:
                 outcomes.append(function(settings, chunk, **parts, **arguments))
             return outcomes[0][0], [result for _, result in outcomes]
 
-        # The log gives the shape and type of all the queries, which this has without their memory.
-        outline = np.broadcast_to(self.float_type.type(0), queries.shape)
-        return run(in_chunks, outline, n_jobs=self.n_jobs)
+        # For the log: the shape and type of all the queries, without their memory.
+        placeholder = np.broadcast_to(self.float_type.type(0), queries.shape)
+        return run(in_chunks, placeholder, n_jobs=self.n_jobs)
 
 
 @contextmanager
@@ -77,7 +79,7 @@ def searching(estimator: Any, X: Any) -> Iterator[Search]:
         index = index_for(sk_neighbors.fitted_rows(estimator))
         yield Search(index, index.rows, True, estimator.n_jobs)
         return
-    # Whole numbers are converted a chunk at a time.
+    # Integers are converted a chunk at a time.
     is_array = isinstance(X, np.ndarray)
     checked = partial(validated, reset=False) if is_array else partial(query_rows, float_type=None)
     with checked(estimator, X, accept_sparse="csr") as queries:
@@ -95,7 +97,7 @@ def checked_metric(estimator: Any, X: Any) -> Metric:
 
 
 def _refuse_sparse_queries(estimator: Any, X: Any) -> None:
-    """scikit-learn's brute force takes them, and its trees raise."""
+    """Fall back for sparse queries to brute force; for a tree, raise scikit-learn's error."""
     if not issparse(X):
         return
     if sk_neighbors.fitted_tree(estimator) is not None:

@@ -23,7 +23,7 @@ from sklearnpatch._sklearn.names import with_globals
 
 from ..metrics import native_metric
 from ..plain_rows import frame_values
-from .index import build_tree, forget_indices, misses_columns, prepare_index
+from .index import build_tree, forget_indices, has_wrong_width, prepare_index
 from .queries import Search, searching
 
 
@@ -41,7 +41,10 @@ def _checked_targets(estimator: Any, y: Any, count: int) -> Any:
 
 
 def _validate(estimator: Any, X: Any, *y: Any, **checks: Any) -> Any:
-    """Spare X sklearn's search for NaN, which the index makes, and a plain one its other checks."""
+    """Replace `validate_data`, with less work.
+
+    The index checks for NaN itself, and a plain array needs none of the other checks.
+    """
     try:
         rows = X if isinstance(X, np.ndarray) else frame_values(X)
         if not _is_plain(rows, 2):
@@ -51,7 +54,7 @@ def _validate(estimator: Any, X: Any, *y: Any, **checks: Any) -> Any:
         validate_data(estimator, X, skip_check_array=True)
         return (rows, *targets) if y else rows
     except ValueError:
-        return validate_data(estimator, X, *y, **checks)  # This words the error, and orders it.
+        return validate_data(estimator, X, *y, **checks)  # This raises sklearn's first error.
 
 
 class _TreeRequest:
@@ -72,6 +75,7 @@ class _BallTreeRequest(_TreeRequest):
 
 
 def _store(estimator: Any, X: Any, y: Any) -> None:
+    """Run scikit-learn's `_fit`, with a _TreeRequest in place of any tree."""
     names = {"KDTree": _KDTreeRequest, "BallTree": _BallTreeRequest, "validate_data": _validate}
     with_globals(sk_neighbors.neighbors_fit, **names)(estimator, X, y)
 
@@ -88,7 +92,9 @@ def fit(self: Any, X: Any, y: Any = None) -> Any:
 
     _store(self, X, y)
     tree = sk_neighbors.fitted_tree(self)
-    if misses_columns(self) and tree is None:  # sklearn's brute force raises only when it searches.
+    if (
+        has_wrong_width(self) and tree is None
+    ):  # sklearn's brute force raises only when it searches.
         require_finite(self, sk_neighbors.fitted_rows(self))
         return self
     try:
@@ -115,6 +121,7 @@ def kneighbors(
 
 
 def checked_count(estimator: Any, X: Any, n_neighbors: Any) -> int:
+    """Return k. A bad one raises scikit-learn's error, and an unusual one falls back."""
     k = estimator.n_neighbors if n_neighbors is None else n_neighbors
     if not (isinstance(k, Integral) and 1 <= int(k) <= estimator.n_samples_fit_ - (X is None)):
         sk_neighbors.kneighbors(estimator, X, n_neighbors)
@@ -135,18 +142,18 @@ def radius_neighbors(
     radius = self.radius if radius is None else radius
     with searching(self, X) as search:
         radii = _checked_radii(self, X, radius, len(search.queries))
-        reaches_nothing = ~(radii >= 0)
+        finds_nothing = ~(radii >= 0)
         chunks = lists_within(
             search,
-            np.where(reaches_nothing, 0, radii),
+            np.where(finds_nothing, 0, radii),
             with_distances=bool(return_distance),
             by_distance=bool(sort_results),
         )
-    indices = _split([(starts, rows) for starts, rows, _ in chunks], reaches_nothing)
+    indices = _split([(starts, rows) for starts, rows, _ in chunks], finds_nothing)
     if not return_distance:
         return indices
     distances = [(starts, _as_upstream_type(values, search)) for starts, _, values in chunks]
-    return _split(distances, reaches_nothing), indices
+    return _split(distances, finds_nothing), indices
 
 
 def lists_within(
@@ -165,7 +172,7 @@ def lists_within(
 
 
 def _checked_radii(estimator: Any, X: Any, radius: Any, count: int) -> NDArray[np.float64]:
-    """Return one radius, or one for each query. scikit-learn is the judge of an odd one."""
+    """Return one radius, or one for each query. scikit-learn validates an unusual one."""
     radii = np.asarray(radius)
     usable = radii.size == 1 or radii.shape == (count,)
     if not (usable and radii.dtype.kind in "iuf" and (radii >= 0).all()):

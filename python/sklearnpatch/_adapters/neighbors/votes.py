@@ -48,21 +48,22 @@ def _radius_shortcut(classifier: Any, X: Any, Y: Any, **arguments: Any) -> Any:
     votes = np.bincount(cells, minlength=len(X) * classes).reshape(len(X), classes)
     shares = votes / np.maximum(counts, 1)[:, None]
     if (outliers := counts == 0).any():
-        # sklearn's own rule, warning and error for them, from one row that just these queries miss.
-        line = {"radius": 0.5, "metric": "manhattan", "metric_kwargs": {}, "Y_labels": labels[:1]}
-        places = outliers.astype(Y.dtype)[:, None]
+        # Get sklearn's own label, warning and error for outliers from a toy problem: one training
+        # row at 0, with the outliers at 1, beyond the radius, and the other queries at 0.
+        toy = {"radius": 0.5, "metric": "manhattan", "metric_kwargs": {}, "Y_labels": labels[:1]}
+        toy_queries = outliers.astype(Y.dtype)[:, None]
         given = sk_neighbors.radius_shortcut.compute(
-            places, np.zeros_like(places[:1]), **arguments | line
+            toy_queries, np.zeros_like(toy_queries[:1]), **arguments | toy
         )
         shares[outliers] = given[outliers]
     return shares
 
 
-def _over_our_search(alias: str) -> Function:
-    """`alias` names one of scikit-learn's methods in `sk_neighbors`."""
+def _with_native_search(alias: str) -> Function:
+    """Return scikit-learn's method `sk_neighbors.<alias>`, made to use the accelerated search."""
 
     def method(self: Any, X: Any) -> Any:
-        # Input that falls back should do so whole.
+        # Unsupported input falls back here, for the whole call and not just its search.
         check_is_fitted(self)
         checked_metric(self, X)
         shortcuts = {
@@ -81,10 +82,10 @@ def _over_our_search(alias: str) -> Function:
     return method
 
 
-_general_classes = _over_our_search("classes")
-_general_probabilities = _over_our_search("probabilities")
-_general_values = _over_our_search("values")
-radius_probabilities = _over_our_search("radius_probabilities")
+_general_classes = _with_native_search("classes")
+_general_probabilities = _with_native_search("probabilities")
+_general_values = _with_native_search("values")
+radius_probabilities = _with_native_search("radius_probabilities")
 
 
 def _votes_natively(estimator: Any) -> bool:
@@ -94,14 +95,17 @@ def _votes_natively(estimator: Any) -> bool:
 
 
 def _classifies_natively(classifier: Any) -> bool:
-    """sklearn's brute force may take the present metric, so that must still be the fitted one."""
+    """Whether the vote can run in C.
+
+    scikit-learn's brute force may use the current `metric`, so that must still be the fitted one.
+    """
     if not _votes_natively(classifier) or classifier.outputs_2d_:
         return False
     if sk_neighbors.fitted_tree(classifier) is not None:
         return True
     with suppress(UnsupportedError):
-        present = native_metric(classifier.metric, None, classifier.p)
-        return not classifier.metric_params and present == metric_of(classifier)
+        current = native_metric(classifier.metric, None, classifier.p)
+        return not classifier.metric_params and current == metric_of(classifier)
     return False
 
 
@@ -138,15 +142,15 @@ def probabilities(self: Any, X: Any) -> Any:
     return _classify(self, X, probabilities=True)
 
 
-def _repays_converting(y: Any, X: Any) -> bool:
-    """Whole-number targets are converted in each call, since they may have changed."""
+def _worth_converting(y: Any, X: Any) -> bool:
+    """Whether to convert integer targets. That is done in each call, since they may change."""
     queries = len(y) if X is None else (getattr(X, "shape", None) or (1,))[0]
     return y.dtype.kind in "iub" and y.size <= _TARGETS_PER_QUERY * (queries + 50)
 
 
 def values(self: Any, X: Any) -> Any:
     y = sk_neighbors.fitted_targets(self) if _votes_natively(self) else None
-    if not (isinstance(y, np.ndarray) and (y.dtype in FLOAT_TYPES or _repays_converting(y, X))):
+    if not (isinstance(y, np.ndarray) and (y.dtype in FLOAT_TYPES or _worth_converting(y, X))):
         return _general_values(self, X)
     k, by_distance = checked_count(self, X, None), self.weights == "distance"
     with searching(self, X) as search:
