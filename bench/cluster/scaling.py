@@ -12,7 +12,7 @@ from distributed import wait
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import sklearnpatch.dask
-from bench.cluster.race import (
+from bench.cluster.comparison import (
     PEER_SETTINGS,
     TEST_ROWS,
     XGBOOST_SETTINGS,

@@ -20,7 +20,7 @@ from pyspark.sql import SparkSession
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import sklearnpatch.spark
-from bench.cluster.race import TEST_ROWS, XGBOOST_SETTINGS, Predictor, Timing, best_of, race
+from bench.cluster.comparison import TEST_ROWS, XGBOOST_SETTINGS, Predictor, Timing, best_of, race
 
 PARTITIONS = 16
 EXECUTOR_MEGABYTES = 4096

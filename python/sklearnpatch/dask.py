@@ -16,7 +16,7 @@ except ModuleNotFoundError as missing:
     raise
 from ._distributed.common import fit as _fit
 from ._distributed.common.in_process import InProcess
-from ._distributed.common.team import Team
+from ._distributed.common.worker_pool import Team
 
 __all__ = ["fit", "predict", "predict_proba"]
 

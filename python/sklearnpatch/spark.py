@@ -7,8 +7,8 @@ from sklearn.base import is_clusterer
 
 try:
     from ._distributed.spark import columns
+    from ._distributed.spark.chunks import Layout
     from ._distributed.spark.driver import Driver
-    from ._distributed.spark.pieces import Layout
     from ._distributed.spark.predict import add_column
 except ModuleNotFoundError as missing:
     missing.add_note("sklearnpatch.spark needs: pip install 'sklearnpatch[spark]'")

@@ -288,7 +288,7 @@ def test_a_cluster_without_workers_meets_the_deadline():
 
 
 def test_a_worker_has_imported_pandas_before_its_readers_start(run_code):
-    code = "import sys, sklearnpatch._distributed.dask.reading; print('pandas' in sys.modules)"
+    code = "import sys, sklearnpatch._distributed.dask.loading; print('pandas' in sys.modules)"
     assert run_code(code).stdout == "True\n"
 
 

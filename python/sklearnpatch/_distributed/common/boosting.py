@@ -23,9 +23,9 @@ from .boosting_shard import Round, Share, Terms, digest_rows, fit_share
 from .checkpoint import Checkpoint
 from .dataset import Dataset, RemoteRows
 from .encoding import Fitted, NumbersAndCategories, plain_choice
-from .gang import run_gang
 from .options import Options
-from .team import Worker
+from .process_group import run_gang
+from .worker_pool import Worker
 
 _HISTOGRAM_FEATURE_BYTES = 256 * 24
 _KEPT_HISTOGRAM_BYTES = 64 << 20

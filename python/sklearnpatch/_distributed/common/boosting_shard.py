@@ -14,8 +14,8 @@ from sklearnpatch._adapters.hist_boosting.sampling import feature_sampler
 from sklearnpatch._adapters.offload import run
 from sklearnpatch._core import config
 
+from .agent import Job
 from .collective import Collective
-from .member import Job
 from .spill import Spill, read_blocks
 
 _MIXERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)

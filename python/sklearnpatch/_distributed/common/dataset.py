@@ -15,7 +15,7 @@ from .encoding import Encoding, Specimen
 from .errors import SetbackError, SpillLostError, WorkerLostError
 from .progress import Progress
 from .spill import Spill, find_lost, tell_rows
-from .team import Team, Worker
+from .worker_pool import Team, Worker
 
 Result = TypeVar("Result")
 

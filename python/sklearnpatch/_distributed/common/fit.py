@@ -19,7 +19,7 @@ from .dataset import Dataset, Source
 from .encoding import Encoding
 from .options import Options as Options
 from .progress import Progress
-from .team import Team
+from .worker_pool import Team
 
 
 class _Method(Protocol):

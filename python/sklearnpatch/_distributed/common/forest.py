@@ -17,14 +17,14 @@ from sklearnpatch._adapters.trees.tasks import TreeTasks
 from sklearnpatch._core.calls import Outcome
 from sklearnpatch._sklearn import tree_encoder as sk_tree_encoder
 
+from .agent import Job
 from .collective import Collective
 from .dataset import Dataset
 from .encoding import ForestCategories, Numbers, categories_first, plain_choice
-from .gang import amend_shard, run_gang
-from .member import Job
 from .options import Options
+from .process_group import amend_shard, run_gang
 from .spill import BLOCK_BYTES, Spill, read_blocks
-from .team import Worker
+from .worker_pool import Worker
 
 # The value, its rank in two layouts, and its place among its column's distinct values.
 _CELL_BYTES = 16

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 
-from .member import FAREWELL, REPLY_SECONDS, Member, Reply, Request, Site
+from .agent import FAREWELL, REPLY_SECONDS, Member, Reply, Request, Site
 
 
 class InProcess:

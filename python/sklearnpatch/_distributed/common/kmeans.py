@@ -11,14 +11,14 @@ from sklearnpatch._adapters.kmeans.methods import fit_checked, refuse_unsupporte
 from sklearnpatch._adapters.offload import run
 from sklearnpatch._core.errors import UnsupportedError
 
+from .agent import Job
 from .collective import Collective
 from .dataset import Dataset
 from .encoding import Numbers
-from .gang import amend_shard, run_gang
-from .member import Job
 from .options import Options
+from .process_group import amend_shard, run_gang
 from .spill import Spill, read_blocks
-from .team import Worker
+from .worker_pool import Worker
 
 # Labels, bounds and distances.
 _ROW_BYTES = 96

@@ -10,7 +10,7 @@ from sklearnpatch._core.log import logger
 from sklearnpatch._core.text import format_bytes, format_duration
 
 from .collective import Effort
-from .team import Team, Worker
+from .worker_pool import Team, Worker
 
 _BAR_CELLS = 20
 _BAR_SECONDS = 0.1

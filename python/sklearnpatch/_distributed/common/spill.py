@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from sklearnpatch._core.text import format_bytes
 
+from .agent import Job
 from .errors import SpillLostError
-from .member import Job
 
 BLOCK_BYTES = 4 << 20
 MISSING_CODE = -1

@@ -13,9 +13,9 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
+from ..common.agent import Job
 from ..common.dataset import Loaded
 from ..common.errors import SpillLostError
-from ..common.member import Job
 from ..common.spill import explained
 
 _SUFFIX = ".partition"

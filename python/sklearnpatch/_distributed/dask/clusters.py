@@ -13,9 +13,9 @@ from typing import Any
 import cloudpickle
 import dask
 
+from ..common.agent import FAREWELL, Job, Reply, Request
 from ..common.errors import WorkerLostError, WorkerSilentError
-from ..common.member import FAREWELL, Job, Reply, Request
-from . import worker as hosting
+from . import host
 from .memory import RESERVATION, Reservation, free_memory
 
 # A worker that says nothing for this long is lost. A large request is given more.
@@ -62,7 +62,7 @@ class DaskCluster:
                     number: cloudpickle.dumps(work) for number, work in request.start.items()
                 }
                 request = request._replace(start=pickled)
-            message = {"op": hosting.CALL, "fit": self.fit, "request": pickle.dumps(request)}
+            message = {"op": host.CALL, "fit": self.fit, "request": pickle.dumps(request)}
             seconds = _SILENCE_SECONDS + len(message["request"]) / _SLOWEST_BYTES_PER_SECOND
             answer = self._ask(name, lambda: self._broadcast(address, message), seconds)
             # A new process at the same address has no handler, and answers None.
@@ -88,7 +88,7 @@ class DaskCluster:
         self._ask(
             name,
             lambda: self.client.run(
-                hosting.enlist,
+                host.enlist,
                 fit=self.fit,
                 name=name,
                 attendance=key.encode(),
@@ -97,7 +97,7 @@ class DaskCluster:
             ),
             _SILENCE_SECONDS,
         )
-        self._attendances[name] = self._submit(name, key, hosting.attend, self.fit, key.encode())
+        self._attendances[name] = self._submit(name, key, host.attend, self.fit, key.encode())
 
     def _submit(self, name: str, key: str, *call: Any) -> Any:
         address = name.removeprefix("worker ")

@@ -12,9 +12,9 @@ from distributed.comm import connect
 from distributed.comm.tcp import TCP
 from distributed.protocol import to_serialize
 
+from ..common.agent import Job
 from ..common.channels import CHECK_SECONDS, Channel, SocketChannel, require_length
 from ..common.errors import LinkError
-from ..common.member import Job
 
 Result = TypeVar("Result")
 

@@ -12,16 +12,16 @@ import numpy as np
 
 from sklearnpatch._core.log import logger
 
+from ..common.agent import Kind
 from ..common.dataset import Loaded
 from ..common.encoding import Encoding
-from ..common.member import Kind
-from ..common.survey import versions
-from ..common.team import Team, Worker
+from ..common.worker_info import versions
+from ..common.worker_pool import Team, Worker
 from . import cache, partitions
 from .clusters import DaskCluster
 from .files import depends_only_on_files, files_of
 from .fingerprint import Fingerprinter
-from .reading import Reading, Recipe, load_in_own_process, load_recipes, spill_on_worker
+from .loading import Reading, Recipe, load_in_own_process, load_recipes, spill_on_worker
 
 _FILE_STREAMS = 4
 _TASK_RETRIES = 2

@@ -21,15 +21,15 @@ from sklearnpatch._sklearn import kmeans as sk_kmeans
 
 from ..common.errors import DeviceError, SetbackError, WorkerLostError
 from ..common.progress import describe_worker
-from ..common.survey import versions
-from . import pieces, task
+from ..common.worker_info import versions
+from . import chunks, task
 from .application import Application, loss_in
 
 _MAX_LOSSES = 2
 
 
 class Driver:
-    def __init__(self, name: str, rows: Any, layout: pieces.Layout, timeout: float) -> None:
+    def __init__(self, name: str, rows: Any, layout: chunks.Layout, timeout: float) -> None:
         """`rows` is a DataFrame of the layout's columns."""
         self._name, self._rows, self._layout, self._timeout = name, rows, layout, timeout
         self._application = Application(rows.sparkSession, timeout)
@@ -101,7 +101,7 @@ class Driver:
                 ResourceProfileBuilder().require(TaskResourceRequests().cpus(cores)).build
             )
         stages = (
-            self._rows.mapInArrow(partial(pieces.pack, all_rows=count, tasks=tasks), pieces.SCHEMA)
+            self._rows.mapInArrow(partial(chunks.pack, all_rows=count, tasks=tasks), chunks.SCHEMA)
             .repartitionById(tasks, "task")
             .mapInArrow(
                 partial(task.run, brief=brief), task.SCHEMA, barrier=True, profile=whole_executor

@@ -21,16 +21,16 @@ from sklearnpatch._core import config
 from sklearnpatch._core.calls import Outcome, thread
 
 from ..common import fit
+from ..common.agent import Job, Kind, Member, pickled_error, start_thread
 from ..common.collective import Effort
 from ..common.errors import LinkError
-from ..common.folder import Folder
-from ..common.member import Job, Kind, Member, pickled_error, start_thread
+from ..common.scratch import Folder
 from ..common.spill import Spill
-from ..common.survey import require_versions, survey_of, versions
-from . import pieces, pulse
-from .lead import Holding, PieceSource, StageLostError, TaskTeam, row_work
-from .post import Post, StallError
-from .site import TaskSite
+from ..common.worker_info import require_versions, survey_of, versions
+from . import chunks, heartbeat
+from .coordinator import Holding, PieceSource, StageLostError, TaskTeam, row_work
+from .host import TaskSite
+from .transport import Post, StallError
 
 SCHEMA = "task int, part binary"
 _PART_BYTES = 16 << 20
@@ -45,7 +45,7 @@ class Brief(NamedTuple):
     versions: str
     estimator: bytes
     global_random_state: Any
-    layout: pieces.Layout
+    layout: chunks.Layout
     rows: int
     threads: int
     settings: config.Settings
@@ -135,7 +135,7 @@ def _supervise(batches: Iterable[Any], brief: Brief, post: Post) -> Report:
     folder = Folder(site.scratch)
     try:
         start_thread("sklearnpatch-task", work, folder.path)
-        while not wait([report], pulse.SECONDS).done:
+        while not wait([report], heartbeat.SECONDS).done:
             # A wait for another task comes to its deadline first, and names that one.
             post.require_progress(grace=_CAUSE_SECONDS)
     finally:
@@ -151,7 +151,7 @@ def _take_part(
     estimator = pickle.loads(brief.estimator)
     config.adopt(brief.settings)
     thread.threads = brief.threads
-    held = pieces.load(batches, brief.layout, fit.encoding_for(estimator), folder)
+    held = chunks.load(batches, brief.layout, fit.encoding_for(estimator), folder)
     pa.default_memory_pool().release_unused()
     survey = survey_of(site)
     survey = survey._replace(target=survey.target or brief.environment_target)
@@ -198,7 +198,7 @@ class _Follower(Member):
         self._post.tell(value)
 
 
-def _follow(post: Post, site: TaskSite, spills: dict[pieces.Place, Spill]) -> Member:
+def _follow(post: Post, site: TaskSite, spills: dict[chunks.Place, Spill]) -> Member:
     member = _Follower(site, post)
     for order in post.orders(site.free_memory()):
         work = row_work(order, spills) if isinstance(order, list) else order

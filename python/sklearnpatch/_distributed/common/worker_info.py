@@ -9,7 +9,7 @@ import sklearn
 
 from sklearnpatch import _native
 
-from .member import Job, Site
+from .agent import Job, Site
 
 # Drivers renumber their cards by these, so workers that differ in them count their turns apart.
 _CARD_FILTERS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")

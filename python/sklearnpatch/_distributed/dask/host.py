@@ -16,8 +16,8 @@ import distributed.worker
 from distributed import get_worker, secede
 from distributed.core import Status
 
+from ..common.agent import REPLY_SECONDS, Job, Member, Request
 from ..common.errors import AbandonedError
-from ..common.member import REPLY_SECONDS, Job, Member, Request
 from .links import LINK, Switchboard, WorkerLink
 from .memory import RESERVATION, free_memory
 

@@ -21,7 +21,7 @@ from sklearnpatch._core.calls import Outcome
 
 from .collective import Effort, Link
 from .errors import AbandonedError
-from .folder import Folder
+from .scratch import Folder
 
 # A job waits while this much of its news is untaken, and a reply carries about as much.
 _BACKLOG_BYTES = 16 << 20

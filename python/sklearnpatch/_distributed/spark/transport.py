@@ -22,11 +22,11 @@ import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
+from ..common.agent import Job
 from ..common.channels import Channel
 from ..common.errors import AbandonedError, LinkError
-from ..common.member import Job
 from .connections import Address, Switchboard
-from .pulse import Pulse
+from .heartbeat import Pulse
 
 News = tuple[Any, ...]
 """An integer, and then arrays."""

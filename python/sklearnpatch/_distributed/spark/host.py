@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..common.member import Job
-from .post import Post
+from ..common.agent import Job
+from .transport import Post
 
 _USABLE_SHARE = 0.9
 # A container's limit, and the name of what counts against it for good, in cgroups 2 and 1.

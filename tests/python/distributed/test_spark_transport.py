@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 
 from sklearnpatch._distributed.common.errors import LinkError
 from sklearnpatch._distributed.spark.connections import Switchboard
-from sklearnpatch._distributed.spark.post import Post, StallError
+from sklearnpatch._distributed.spark.transport import Post, StallError
 
 SECRET = b"s" * 32
 

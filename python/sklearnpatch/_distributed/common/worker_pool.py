@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Protocol
 from sklearnpatch._core import config
 from sklearnpatch._core.text import format_bytes
 
+from .agent import Kind, Reply, Request, Work
 from .collective import Effort
 from .errors import LinkError, WorkerLostError, WorkerSilentError
-from .member import Kind, Reply, Request, Work
-from .survey import Survey, require_versions, survey, versions
+from .worker_info import Survey, require_versions, survey, versions
 
 # An idle worker hears this often that its lead lives.
 _HEARTBEAT_SECONDS = 2

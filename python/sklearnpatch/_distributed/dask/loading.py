@@ -15,13 +15,13 @@ import numpy as np
 from dask.sizeof import sizeof
 from distributed import get_worker
 
+from ..common.agent import Job, Member, start_thread
 from ..common.dataset import Loaded
 from ..common.encoding import Encoding
-from ..common.member import Job, Member, start_thread
 from ..common.spill import explained, write_spill
 from . import cache
 from .files import File
-from .worker import join
+from .host import join
 
 # scikit-learn's checks use pandas once it is in `sys.modules`, so no reader may be half-way
 # through importing it while another checks its rows.

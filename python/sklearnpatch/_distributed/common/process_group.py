@@ -12,10 +12,10 @@ from sklearnpatch._core import config
 from sklearnpatch._core.calls import Outcome, Shard, UserCall, thread
 from sklearnpatch._core.errors import OffloadError, UnsupportedError
 
+from .agent import Job
 from .collective import Collective
 from .errors import DeviceError
-from .member import Job
-from .team import Team, Worker
+from .worker_pool import Team, Worker
 
 GangWork = Callable[[Job, Collective], Any]
 """Runs under the worker's target and threads. Its computations span all ranks by default.

@@ -7,24 +7,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..common.agent import Job, Work
 from ..common.dataset import Loaded
 from ..common.encoding import Encoding
 from ..common.errors import SetbackError
 from ..common.in_process import InProcess
-from ..common.member import Job, Work
 from ..common.spill import Spill, tell_rows
-from ..common.survey import Survey
-from ..common.team import Team, Worker
-from . import pieces
-from .post import News, Post
-from .site import TaskSite
+from ..common.worker_info import Survey
+from ..common.worker_pool import Team, Worker
+from . import chunks
+from .host import TaskSite
+from .transport import News, Post
 
 
 class Holding(NamedTuple):
     """What a task has, once its rows are in."""
 
     survey: Survey
-    pieces: dict[pieces.Place, Loaded]
+    pieces: dict[chunks.Place, Loaded]
 
 
 class StageLostError(Exception):
@@ -80,7 +80,7 @@ class TaskTeam(Team):
             self._post.give_numbers(task, _row_order(work.keywords["wanted"], self._places[task]))
 
 
-def _row_order(wanted: dict[int, tuple[Spill, Any]], places: dict[str, pieces.Place]) -> list[News]:
+def _row_order(wanted: dict[int, tuple[Spill, Any]], places: dict[str, chunks.Place]) -> list[News]:
     return [
         (
             number,
@@ -92,7 +92,7 @@ def _row_order(wanted: dict[int, tuple[Spill, Any]], places: dict[str, pieces.Pl
     ]
 
 
-def row_work(order: list[News], spills: dict[pieces.Place, Spill]) -> Work:
+def row_work(order: list[News], spills: dict[chunks.Place, Spill]) -> Work:
     """What a follower makes of a `_row_order`."""
     wanted = {
         number: (spills[tuple(place)]._replace(codes=codes[0] if codes else None), rows)
@@ -142,7 +142,7 @@ class PieceSource:
     def targets(self, parts: list[Loaded], *, validation: bool) -> tuple[Any, Any]:
         if validation:
             return None, None
-        return pieces.joined([p.y for p in parts]), pieces.joined([p.weights for p in parts])
+        return chunks.joined([p.y for p in parts]), chunks.joined([p.weights for p in parts])
 
     def join(self, specimens: list[Any]) -> Any:
         if isinstance(specimens[0], pd.DataFrame):
