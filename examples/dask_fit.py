@@ -25,13 +25,13 @@ def main(folder: Path) -> None:
         sklearnpatch.dask.fit(
             model, X, y, cache_dir=folder / "cache", checkpoint=folder / "rounds.npz", progress=True
         )
-        chances = sklearnpatch.dask.predict_proba(model, X).compute()
+        probabilities = sklearnpatch.dask.predict_proba(model, X).compute()
 
     rows = X.compute()
     unpatched = clone(model).fit(rows, y.compute())
     print(
         "The same as scikit-learn's own fit:",
-        np.array_equal(chances, unpatched.predict_proba(rows)),
+        np.array_equal(probabilities, unpatched.predict_proba(rows)),
     )
 
 

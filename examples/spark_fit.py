@@ -21,10 +21,10 @@ def main(session: SparkSession) -> None:
     model = HistGradientBoostingClassifier(max_iter=20, random_state=0)
     sklearnpatch.spark.fit(model, df, features=names, label="target")
     scored = sklearnpatch.spark.predict_proba(model, df, features=names)
-    chances = [row.probability for row in scored.select("probability").collect()]
+    probabilities = [row.probability for row in scored.select("probability").collect()]
 
     unpatched = clone(model).fit(digits.data, digits.target).predict_proba(digits.data)
-    print("The same as scikit-learn's own fit:", np.array_equal(chances, unpatched))
+    print("The same as scikit-learn's own fit:", np.array_equal(probabilities, unpatched))
 
 
 if __name__ == "__main__":

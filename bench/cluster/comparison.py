@@ -31,7 +31,7 @@ class Timing(NamedTuple):
 
 
 Measure = Callable[[str, int, Any, int, int], Timing]
-"""Takes the contender, the workers, the table (test rows first, label last), rounds and repeats."""
+"""Takes the library, the workers, the table (test rows first, label last), rounds and repeats."""
 
 
 def best_of(repeats: int, fit: Callable[[], Predictor], table: Any) -> Timing:
@@ -52,24 +52,24 @@ def describe_traffic(lines: list[str], rounds: int) -> str:
     return f"each round: {exchanges:.1f} exchanges, {sent / 1e6:.2f} MB sent by a worker"
 
 
-def race(
+def compare(
     arguments: list[str], command: str, about: str, targets: dict[str, float], measure: Measure
 ) -> int:
-    """`targets` are for ours on two workers: against ours on one, and each peer on two."""
+    """`targets` are the speed-ups wanted of ours on two workers: over one, and each peer on two."""
     parser = argparse.ArgumentParser(prog=f"scripts/bench {command}", description=about)
     parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=2, help="the best time counts")
     parser.add_argument("--peers", nargs="*", choices=list(targets)[1:], default=list(targets)[1:])
-    chosen = parser.parse_args(arguments)
+    options = parser.parse_args(arguments)
     folders = datasets.Folders(BUILD / "bench-data", datasets.DEBIAN_FASHION_FOLDER)
-    table = datasets.load(datasets.classes(chosen.rows + TEST_ROWS, 28, 14).cached(folders))
+    table = datasets.load(datasets.classes(options.rows + TEST_ROWS, 28, 14).cached(folders))
 
     timings = {}
-    for name, workers in [("ours", 1), ("ours", 2), *((peer, 2) for peer in chosen.peers)]:
+    for name, workers in [("ours", 1), ("ours", 2), *((peer, 2) for peer in options.peers)]:
         try:
             timing = timings[name, workers] = measure(
-                name, workers, table, chosen.rounds, chosen.repeats
+                name, workers, table, options.rounds, options.repeats
             )
         except Exception as error:
             if name == "ours":
@@ -83,7 +83,7 @@ def race(
         )
 
     pair = timings.pop(("ours", 2))
-    print(describe_traffic(pair.lines, chosen.rounds))
+    print(describe_traffic(pair.lines, options.rounds))
     for (name, workers), timing in timings.items():
         ratio, target = timing.seconds / pair.seconds, targets[name]
         print(f"ours on 2 is {ratio:.2f}x {name} on {workers} (target {target}x)")

@@ -23,14 +23,14 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--limit", type=float, default=1.5e9, help="a worker's, in bytes")
     parser.add_argument("--columns", type=int, default=28)
     parser.add_argument("--rounds", type=int, default=10)
-    chosen = parser.parse_args(arguments)
-    row_bytes = 8 * chosen.columns
-    rows = -int(-2 * WORKERS * chosen.limit // row_bytes)
+    options = parser.parse_args(arguments)
+    row_bytes = 8 * options.columns
+    rows = -int(-2 * WORKERS * options.limit // row_bytes)
     X = da.random.default_rng(0).random(
-        (rows, chosen.columns), chunks=(int(PARTITION_BYTES // row_bytes), -1)
+        (rows, options.columns), chunks=(int(PARTITION_BYTES // row_bytes), -1)
     )
-    model = HistGradientBoostingClassifier(max_iter=chosen.rounds, early_stopping=False)
-    with cluster_of(WORKERS, chosen.limit) as client:
+    model = HistGradientBoostingClassifier(max_iter=options.rounds, early_stopping=False)
+    with cluster_of(WORKERS, options.limit) as client:
         before = client.run(peak_bytes)
         started = time.perf_counter()
         sklearnpatch.dask.fit(model, X, X[:, 0] * X[:, 1] > X[:, 2])
@@ -38,7 +38,7 @@ def main(arguments: list[str]) -> int:
         after = client.run(peak_bytes)
     peaks = " and ".join(f"{peak / 1e9:.2f}" for peak in after.values())
     print(
-        f"{rows}x{chosen.columns} float64 ({X.nbytes / 1e9:.1f} GB), {model.n_iter_} rounds: "
-        f"{seconds:.1f} s; the workers peaked at {peaks} GB, of {chosen.limit / 1e9:g} GB each"
+        f"{rows}x{options.columns} float64 ({X.nbytes / 1e9:.1f} GB), {model.n_iter_} rounds: "
+        f"{seconds:.1f} s; the workers peaked at {peaks} GB, of {options.limit / 1e9:g} GB each"
     )
     return int(before.keys() != after.keys())

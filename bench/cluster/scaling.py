@@ -19,7 +19,7 @@ from bench.cluster.comparison import (
     Predictor,
     Timing,
     best_of,
-    race,
+    compare,
 )
 from bench.cluster.setup import cluster_of
 
@@ -53,10 +53,11 @@ def fit_lightgbm(X: Any, y: Any, rounds: int) -> Predictor:
     return lambda rows: booster.predict(rows) > 0.5
 
 
-CONTENDERS = {"ours": fit_ours, "xgboost": fit_xgboost, "lightgbm": fit_lightgbm}
+FITS = {"ours": fit_ours, "xgboost": fit_xgboost, "lightgbm": fit_lightgbm}
 
 
 def spread(client: Any, values: Any) -> Any:
+    """Return a Dask array whose partitions are persisted evenly on the workers."""
     workers = sorted(client.nthreads())
     parts = np.array_split(values, PARTITIONS)
     futures = [
@@ -70,8 +71,8 @@ def spread(client: Any, values: Any) -> Any:
 
 
 def measure(name: str, workers: int, table: Any, rounds: int, repeats: int) -> Timing:
-    """In a cluster of its own, after a small fit has made the workers' imports."""
-    fit = CONTENDERS[name]
+    """Time one library on a new cluster, after a small fit has warmed up the workers."""
+    fit = FITS[name]
     with cluster_of(workers) as client:
         fit(spread(client, table[:2000, :-1]), spread(client, table[:2000, -1]), 2)
         X, y = spread(client, table[TEST_ROWS:, :-1]), spread(client, table[TEST_ROWS:, -1])
@@ -80,4 +81,4 @@ def measure(name: str, workers: int, table: Any, rounds: int, repeats: int) -> T
 
 def main(arguments: list[str]) -> int:
     targets = {"ours": 1.6, "xgboost": 1.5, "lightgbm": 1.5}
-    return race(arguments, "cluster", __doc__, targets, measure)
+    return compare(arguments, "cluster", __doc__, targets, measure)

@@ -14,7 +14,7 @@ _fetched: list[int] = []
 
 
 def take_fetched_bytes() -> int:
-    """Those that this process has fetched since it last asked."""
+    """Return the bytes that this process has fetched since the last call."""
     total = sum(_fetched)
     _fetched.clear()
     return total
@@ -29,7 +29,7 @@ class _SlowFile(AbstractBufferedFile):  # type: ignore[misc]
 
 
 class SlowStore(AbstractFileSystem):  # type: ignore[misc]
-    """Each request waits. With `is_slow=False` none does, which leaves the time of parsing."""
+    """Delays each request. With `is_slow=False` it does not, so only parsing takes time."""
 
     protocol = "slow"
     root_marker = "/"

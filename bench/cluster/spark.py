@@ -20,7 +20,14 @@ from pyspark.sql import SparkSession
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import sklearnpatch.spark
-from bench.cluster.comparison import TEST_ROWS, XGBOOST_SETTINGS, Predictor, Timing, best_of, race
+from bench.cluster.comparison import (
+    TEST_ROWS,
+    XGBOOST_SETTINGS,
+    Predictor,
+    Timing,
+    best_of,
+    compare,
+)
 
 PARTITIONS = 16
 EXECUTOR_MEGABYTES = 4096
@@ -40,7 +47,7 @@ def fit_xgboost(df: Any, executors: int, rounds: int) -> Predictor:
     return lambda rows: booster.inplace_predict(rows) > 0.5
 
 
-CONTENDERS = {"ours": fit_ours, "xgboost": fit_xgboost}
+FITS = {"ours": fit_ours, "xgboost": fit_xgboost}
 
 
 @contextmanager
@@ -73,8 +80,8 @@ def cached(session: Any, table: Any, folder: Path) -> Any:
 
 
 def measure(name: str, executors: int, table: Any, rounds: int, repeats: int) -> Timing:
-    """In a cluster of its own, after a small fit has made the executors' imports."""
-    fit = CONTENDERS[name]
+    """Time one library on a new cluster, after a small fit has warmed up the executors."""
+    fit = FITS[name]
     with tempfile.TemporaryDirectory() as folder, session_of(executors) as session:
         fit(cached(session, table[:20_000], Path(folder, "few")), executors, 2)
         df = cached(session, table[TEST_ROWS:], Path(folder, "all"))
@@ -82,4 +89,4 @@ def measure(name: str, executors: int, table: Any, rounds: int, repeats: int) ->
 
 
 def main(arguments: list[str]) -> int:
-    return race(arguments, "spark", __doc__, {"ours": 1.5, "xgboost": 1}, measure)
+    return compare(arguments, "spark", __doc__, {"ours": 1.5, "xgboost": 1}, measure)

@@ -49,10 +49,10 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench storage", description=__doc__)
     parser.add_argument("--parquet-rows", type=int, default=4_000_000)
     parser.add_argument("--csv-rows", type=int, default=800_000)
-    chosen = parser.parse_args(arguments)
+    options = parser.parse_args(arguments)
     fsspec.register_implementation("slow", slow_store.SlowStore)
     refetched = 0
-    for kind, rows in (("parquet", chosen.parquet_rows), ("csv", chosen.csv_rows)):
+    for kind, rows in (("parquet", options.parquet_rows), ("csv", options.csv_rows)):
         with tempfile.TemporaryDirectory() as name, cluster_of(1) as client:
             folder = Path(name)
             write_files(folder, kind, rows)

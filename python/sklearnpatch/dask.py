@@ -16,7 +16,7 @@ except ModuleNotFoundError as missing:
     raise
 from ._distributed.common import fit as _fit
 from ._distributed.common.in_process import InProcess
-from ._distributed.common.worker_pool import Team
+from ._distributed.common.worker_pool import WorkerPool
 
 __all__ = ["fit", "predict", "predict_proba"]
 
@@ -70,7 +70,7 @@ def fit(
     progress
         Whether to draw a bar on standard error.
     """
-    _fit.kind_of(estimator)
+    _fit.supported_record(estimator)
     _fit.require_count("streams", streams)
     _fit.require_timeout(timeout)
     client = _current_client() if client is None else client
@@ -87,7 +87,7 @@ def fit(
     cluster = InProcess([OwnProcess()]) if client is None else DaskCluster(client, timeout)
     # A fit that is itself a task gives up its slot, which the partitions' tasks may need.
     with distributed.worker_client() if hasattr(thread_state, "key") else nullcontext():
-        _fit.fit(estimator, Team(cluster, timeout), source, options)
+        _fit.fit(estimator, WorkerPool(cluster, timeout), source, options)
     return estimator
 
 

@@ -7,7 +7,7 @@ from sklearn.base import is_clusterer
 
 try:
     from ._distributed.spark import columns
-    from ._distributed.spark.chunks import Layout
+    from ._distributed.spark.chunks import ColumnLayout
     from ._distributed.spark.driver import Driver
     from ._distributed.spark.predict import add_column
 except ModuleNotFoundError as missing:
@@ -49,7 +49,7 @@ def fit(
     timeout
         The seconds for which the fit may make no progress.
     """
-    kind = _fit.kind_of(estimator, sharded=True)
+    record = _fit.supported_record(estimator, sharded=True)
     _fit.encoding_for(estimator)
     _fit.require_count("executors", executors)
     _fit.require_timeout(timeout)
@@ -63,7 +63,9 @@ def fit(
     if weight is not None:
         selected.append(columns.select_target(df, "weight", weight))
     rows = df.select(*(column.alias(f"column{i}") for i, column in enumerate(selected)))
-    driver = Driver(f"{kind.full_name}.fit", rows, Layout(chosen, label, weight), float(timeout))
+    driver = Driver(
+        f"{record.full_name}.fit", rows, ColumnLayout(chosen, label, weight), float(timeout)
+    )
     driver.fit(estimator, None if executors is None else int(executors))
     return estimator
 

@@ -11,15 +11,15 @@ from numpy.testing import assert_array_equal
 
 from sklearnpatch import _native
 from sklearnpatch._distributed.common.channels import SocketChannel
-from sklearnpatch._distributed.common.collective import Collective, Effort
+from sklearnpatch._distributed.common.collective import Collective, WorkerMetrics
 
 
 class SocketLink:
     def __init__(self):
         self.channels = {}
 
-    def swap(self, rank, outgoing, incoming):
-        self.channels[rank].swap(outgoing, incoming, lambda: None)
+    def exchange(self, rank, outgoing, incoming):
+        self.channels[rank].exchange(outgoing, incoming, lambda: None)
 
 
 @contextlib.contextmanager
@@ -34,21 +34,21 @@ def links_among(ranks):
 
 @pytest.mark.parametrize("ranks", [2, 3, 4, 7, 8, 13])
 @pytest.mark.parametrize("count", [0, 1, 32_767, 100_003])
-def test_every_rank_gets_the_whole_and_sends_a_bounded_share(ranks, count):
+def test_every_rank_gets_the_result_and_sends_a_bounded_number_of_bytes(ranks, count):
     values = np.random.default_rng(ranks).integers(-(2**40), 2**40, (ranks, count))
-    for how, parts, expected in [
+    for reduction, parts, expected in [
         (_native.SUM_INT64, values.copy(), values.sum(axis=0)),
         (_native.SUM_FLOAT64, values * 1.0, values.sum(axis=0)),
         (_native.MAX_FLOAT64, values * 1.0, values.max(axis=0)),
         (_native.OR_BYTES, values.copy(), np.bitwise_or.reduce(values)),
     ]:
-        efforts = [Effort() for _ in range(ranks)]
+        all_metrics = [WorkerMetrics() for _ in range(ranks)]
         with links_among(ranks) as links, ThreadPoolExecutor(ranks) as threads:
-            members = map(Collective, links, range(ranks), [ranks] * ranks, efforts)
-            list(threads.map(Collective.reduce, members, [how] * ranks, parts))
+            collectives = map(Collective, links, range(ranks), [ranks] * ranks, all_metrics)
+            list(threads.map(Collective.reduce, collectives, [reduction] * ranks, parts))
         assert_array_equal(parts, np.broadcast_to(expected, parts.shape))
         if count > 100_000:
-            assert max(effort.bytes_sent for effort in efforts) < 3 * parts[0].nbytes
+            assert max(metrics.bytes_sent for metrics in all_metrics) < 3 * parts[0].nbytes
 
 
 def test_a_message_of_another_length_or_a_closed_peer_is_an_error():
@@ -57,10 +57,10 @@ def test_a_message_of_another_length_or_a_closed_peer_is_an_error():
 
     with links_among(2) as (first, second):
         with pytest.raises(TimeoutError):
-            first.channels[1].swap(memoryview(b"abc"), memoryview(bytearray(1)), give_up)
+            first.channels[1].exchange(memoryview(b"abc"), memoryview(bytearray(1)), give_up)
         with pytest.raises(ConnectionError, match="sent 3 bytes, where 5 were due"):
-            second.swap(0, memoryview(b""), memoryview(bytearray(5)))
+            second.exchange(0, memoryview(b""), memoryview(bytearray(5)))
     with links_among(2) as (first, second):
         second.channels[0].close()
         with pytest.raises(ConnectionError):
-            first.swap(1, memoryview(b"abc"), memoryview(bytearray(1)))
+            first.exchange(1, memoryview(b"abc"), memoryview(bytearray(1)))

@@ -65,7 +65,7 @@ def like(model, **changes):
     return clone(model).set_params(**changes)
 
 
-def closeness(model, X, y, sample_weight):
+def negative_mae(model, X, y, sample_weight):
     return -np.average(abs(model.predict(X) - y), weights=sample_weight)
 
 
@@ -96,14 +96,14 @@ def test_the_result_is_the_ordinary_estimator_with_upstream_predictions(client):
         {"monotonic_cst": [1, 0, -1, 0, 0, 0], "interaction_cst": "pairwise"},
         STOPPING | {"max_features": 0.7, "max_leaf_nodes": 8},
         STOPPING | {"scoring": "r2"},
-        STOPPING | {"scoring": closeness},
+        STOPPING | {"scoring": negative_mae},
         STOPPING | {"validation_fraction": None, "tol": 0.01, "scoring": "r2"},
     ],
     ids=",".join,
 )
 def test_boosting_parameters(client, changes):
-    gappy = np.where(np.random.default_rng(2).random(X.shape) < 0.1, np.nan, X)
-    model = check_boosting(client, like(REGRESSOR, **changes), gappy, Y, WEIGHTS)
+    with_nans = np.where(np.random.default_rng(2).random(X.shape) < 0.1, np.nan, X)
+    model = check_boosting(client, like(REGRESSOR, **changes), with_nans, Y, WEIGHTS)
     assert model.n_iter_ < 500
 
 
@@ -270,7 +270,7 @@ def test_each_worker_has_its_own_target(client, log):
     assert_same_boosting(model, on_one_machine(REGRESSOR, X, Y))
 
 
-def test_a_missing_device_is_an_error_unless_the_host_may_stand_in(client, log):
+def test_a_missing_device_is_an_error_unless_fallback_is_allowed(client, log):
     with config_context(target_offload="opencl:gpu:9"):
         with pytest.raises(OffloadError, match=r"worker tcp://.*no device matches 'opencl:gpu:9'"):
             fit(clone(REGRESSOR), chunked(X), Y, client=client)
@@ -344,18 +344,18 @@ def test_predictions_are_lazy_and_equal_the_estimators_own(client):
     names = np.array(["low", "middle", "high"])[LABELS]
     model = clone(CLASSIFIER).fit(X, names)
     lazy = chunked(X, (0, 2999, 1))
-    labels, chances = predict(model, lazy), predict_proba(model, lazy)
-    assert (labels.shape, labels.dtype, chances.shape) == ((3000,), names.dtype, (3000, 3))
+    labels, probabilities = predict(model, lazy), predict_proba(model, lazy)
+    assert (labels.shape, labels.dtype, probabilities.shape) == ((3000,), names.dtype, (3000, 3))
     assert_array_equal(client.compute(labels).result(), model.predict(X))
-    assert_array_equal(client.compute(chances).result(), model.predict_proba(X))
+    assert_array_equal(client.compute(probabilities).result(), model.predict_proba(X))
 
 
 def test_any_estimator_predicts_on_a_frame():
     rows = pd.DataFrame({"kind": np.array(list("xyz"))[LABELS]})
     pipeline = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(rows, Y > 0)
-    chances = predict_proba(pipeline, dd.from_pandas(rows, 3))
-    assert chances.shape[1] == 2
-    assert_array_equal(chances.compute(), pipeline.predict_proba(rows))
+    probabilities = predict_proba(pipeline, dd.from_pandas(rows, 3))
+    assert probabilities.shape[1] == 2
+    assert_array_equal(probabilities.compute(), pipeline.predict_proba(rows))
     mixture = make_pipeline(OneHotEncoder(sparse_output=False), GaussianMixture(3)).fit(rows)
     for lazy, method in ((predict, "predict"), (predict_proba, "predict_proba")):
         answer = lazy(mixture, dd.from_pandas(rows, 3))

@@ -1,4 +1,4 @@
-"""Workers that are really killed, frozen, short of memory, or given stand-in GPUs."""
+"""Workers that are really killed, frozen, short of memory, or given fake GPUs."""
 
 import contextlib
 import ctypes
@@ -66,12 +66,12 @@ def pair():
 def client(pair):
     """A nanny gives up if its new worker is killed before it has seen it start."""
 
-    def is_whole():
+    def both_are_running():
         processes = [nanny.process for nanny in pair.cluster.workers.values()]
         started = {p.worker_address for p in processes if p and p.status.name == "running"}
         return len(started) == 2 and started == set(pair.nthreads())
 
-    wait_until(is_whole)
+    wait_until(both_are_running)
     return pair
 
 
@@ -178,11 +178,11 @@ def test_the_last_worker_is_lost(tmp_path):
 def slowly_shared(seconds, parts=8):
     """X, but with tasks in common, so that the scheduler computes it."""
 
-    def dawdle(block):
+    def delay(block):
         time.sleep(seconds)
         return block
 
-    return chunked(X, parts).map_blocks(dawdle, meta=X[:0]) + chunked(Y).mean() * 0
+    return chunked(X, parts).map_blocks(delay, meta=X[:0]) + chunked(Y).mean() * 0
 
 
 @contextlib.contextmanager
@@ -210,8 +210,8 @@ def test_the_last_worker_is_lost_while_the_scheduler_loads(tmp_path):
 
 
 def test_a_worker_comes_back_at_its_contact_address(tmp_path, log):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
     addresses = (
         f"--listen-address=tcp://127.0.0.1:{port}",
         f"--contact-address=tcp://localhost:{port}",
@@ -236,7 +236,7 @@ def test_a_worker_joins_while_the_scheduler_loads():
     assert_same_forest(fitted, on_one_machine(model, X, Y))
 
 
-def test_work_upstream_counts_as_progress(client):
+def test_tasks_that_the_partitions_depend_on_count_as_progress(client):
     fit(KMeans(2), chunked(Y[:, None]), client=client)
     lazy = slowly_shared(0.5, 32)
     assert fit(KMeans(2), lazy[:, :1] - lazy[:, 0].mean(), client=client, timeout=2).n_iter_
@@ -358,10 +358,10 @@ def _fail_next_wait():
 
 
 @needs_stand_ins
-def test_workers_on_one_host_take_different_cards_and_may_lose_one(log):
+def test_workers_on_one_machine_take_different_gpus_and_may_lose_one(log):
     model = clone(BOOSTER).set_params(max_iter=3)
-    two_cards = NO_LOADERS | OPENCL.variables | {"POCL_DEVICES": "pthread pthread"}
-    with cases.cluster_of(2, env=two_cards) as client, config_context(target_offload="gpu"):
+    two_gpus = NO_LOADERS | OPENCL.variables | {"POCL_DEVICES": "pthread pthread"}
+    with cases.cluster_of(2, env=two_gpus) as client, config_context(target_offload="gpu"):
         fitted = fit(clone(model), chunked(X), Y, client=client)
         assert sorted(cases.devices_in(log).values()) == ["opencl:gpu:0", "opencl:gpu:1"]
         assert_same_boosting(fitted, on_one_machine(model, X, Y))
@@ -378,7 +378,7 @@ def test_workers_on_one_host_take_different_cards_and_may_lose_one(log):
 
 
 @needs_stand_ins
-def test_auto_keeps_a_workers_boosting_off_its_card(log, tmp_path, monkeypatch):
+def test_auto_keeps_a_workers_boosting_off_its_gpu(log, tmp_path, monkeypatch):
     add_render_node(tmp_path)
     # A cluster's own `env` is set too late for LD_PRELOAD.
     for name, value in showing_as_dev(tmp_path).items():

@@ -261,9 +261,9 @@ def test_partitions_with_other_columns_are_refused():
         fit(clone(MODEL), frame, np.tile(Y, 2))
 
 
-# No release of NumPy can change these, so they suit a stored checkpoint.
-STEADY_X = (np.arange(600)[:, None] * [7, 11, 13] % [31, 17, 5]).astype(float)
-STEADY_Y = (STEADY_X[:, 0] // 9 + STEADY_X[:, 1] // 7 + STEADY_X[:, 2] % 2) % 3
+# These use no random generator, so no release of NumPy can invalidate the stored checkpoint.
+FIXED_X = (np.arange(600)[:, None] * [7, 11, 13] % [31, 17, 5]).astype(float)
+FIXED_Y = (FIXED_X[:, 0] // 9 + FIXED_X[:, 1] // 7 + FIXED_X[:, 2] % 2) % 3
 RESUMED = HistGradientBoostingClassifier(
     max_iter=12,
     max_leaf_nodes=4,
@@ -281,11 +281,11 @@ def interrupt():
 
 def interrupted(model, path, rounds=5):
     with at_round(rounds, interrupt), pytest.raises(KeyboardInterrupt):
-        fit(clone(model), chunked(STEADY_X), STEADY_Y, checkpoint=path)
+        fit(clone(model), chunked(FIXED_X), FIXED_Y, checkpoint=path)
     return path
 
 
-def resume(model, path, X=STEADY_X, y=STEADY_Y):
+def resume(model, path, X=FIXED_X, y=FIXED_Y):
     return fit(clone(model), chunked(X, 3), y, checkpoint=path)
 
 
@@ -294,7 +294,7 @@ def resume(model, path, X=STEADY_X, y=STEADY_Y):
 )
 def test_a_checkpoint_resumes_under_any_partitioning(tmp_path, capsys, changes):
     model = clone(RESUMED).set_params(**changes)
-    expected = on_one_machine(model, STEADY_X, STEADY_Y)
+    expected = on_one_machine(model, FIXED_X, FIXED_Y)
     path = interrupted(model, tmp_path / "rounds", 2)
     assert_same_boosting(resume(model.set_params(verbose=2), path), expected)
     assert re.findall(r"\[(\d+)/12\]", capsys.readouterr().out)[0] == "3"
@@ -306,19 +306,19 @@ def test_a_checkpoint_resumes_under_any_partitioning(tmp_path, capsys, changes):
 def test_a_checkpoint_keeps_the_seeds_of_an_unseeded_fit(tmp_path):
     model = clone(RESUMED).set_params(random_state=None)
     path = interrupted(model, tmp_path / "rounds")
-    twin = shutil.copy(path, tmp_path / "twin")
-    assert_same_boosting(resume(model, path), resume(model, twin))
+    duplicate = shutil.copy(path, tmp_path / "duplicate")
+    assert_same_boosting(resume(model, path), resume(model, duplicate))
 
 
 def test_the_first_format_still_resumes(tmp_path, capsys):
     model = resume(clone(RESUMED).set_params(verbose=2), shutil.copy(FIXTURE, tmp_path))
     assert re.findall(r"\[(\d+)/12\]", capsys.readouterr().out)[0] == "6"
     # Its five rounds drew features as scikit-learn 1.9 does. Later ones go on from its generator.
-    expected = on_one_machine(clone(RESUMED).set_params(max_iter=5), STEADY_X, STEADY_Y)
+    expected = on_one_machine(clone(RESUMED).set_params(max_iter=5), FIXED_X, FIXED_Y)
     with np.load(FIXTURE) as file:
         state = json.loads(file["header"].tobytes())["generator"]
     expected._feature_subsample_rng.bit_generator.state = state
-    expected.set_params(max_iter=12, warm_start=True).fit(STEADY_X, STEADY_Y)
+    expected.set_params(max_iter=12, warm_start=True).fit(FIXED_X, FIXED_Y)
     assert_same_boosting(model, expected)
 
 
@@ -327,9 +327,9 @@ def test_another_fits_checkpoint_is_refused_and_left_alone(tmp_path):
     saved = path.read_bytes()
     with pytest.raises(ValueError, match="other parameters: max_leaf_nodes was 4 and is 5"):
         resume(clone(RESUMED).set_params(max_leaf_nodes=5), path)
-    swapped = STEADY_X.copy()
+    swapped = FIXED_X.copy()
     swapped[[0, 1], 0] = swapped[[1, 0], 0]
-    for data in ({"X": swapped}, {"y": STEADY_Y[::-1]}):
+    for data in ({"X": swapped}, {"y": FIXED_Y[::-1]}):
         with pytest.raises(ValueError, match="made from other data"):
             resume(RESUMED, path, **data)
     assert path.read_bytes() == saved

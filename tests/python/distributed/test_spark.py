@@ -85,12 +85,12 @@ def test_any_number_of_executors_gives_one_model(spark, df, executors, log, fold
 
 
 @pytest.mark.parametrize("sizes", [[3000], [0, 2999, 0, 1], 40], ids=str)
-def test_partitions_make_no_difference_and_are_dealt_evenly(spark, session, sizes, log):
+def test_partitions_make_no_difference_and_are_spread_evenly(spark, session, sizes, log):
     rows = ROWS.sort_values("label", ignore_index=True)
     model = spark.fit(clone(CLASSIFIER), partitioned(session, rows, sizes), NAMES)
-    shares = [count for *_, count in cases.executors_in(log).values()]
-    assert len(shares) == 3
-    assert max(shares) - min(shares) <= 256
+    counts = [count for *_, count in cases.executors_in(log).values()]
+    assert len(counts) == 3
+    assert max(counts) - min(counts) <= 256
     assert_same_boosting(model, on_one_machine(CLASSIFIER, rows[NAMES], rows.label))
 
 

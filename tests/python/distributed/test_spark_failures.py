@@ -21,7 +21,7 @@ ROWS, NAMES = cases.rows_of(X, label=Y)
 
 
 def scoring_after(action, marker=None):
-    """The scorer runs in the lead's task, and first acts: only once, if there is a marker."""
+    """Return a model whose scorer first calls `action` in the coordinator: once, given a marker."""
 
     def score(model, X, y):
         if marker is None or not marker.exists():
@@ -83,7 +83,7 @@ class TestTwoExecutors:
             fit(clone(EXPECTED), broken)
 
     def test_rows_that_change_between_runs_are_refused(self, fit, df, tmp_path):
-        def dwindle(batches):
+        def drop_a_row_after_the_first_run(batches):
             is_first = not (tmp_path / "ran").exists()
             (tmp_path / "ran").touch()
             yield from (batch if is_first else batch.slice(1) for batch in batches)
@@ -91,9 +91,11 @@ class TestTwoExecutors:
         with pytest.raises(
             RuntimeError, match="3000 rows when counted, but the fit was given 2999"
         ):
-            fit(clone(EXPECTED), df.mapInArrow(dwindle, df.schema))
+            fit(clone(EXPECTED), df.mapInArrow(drop_a_row_after_the_first_run, df.schema))
 
-    @pytest.mark.parametrize("victim", ["the lead's executor", "the other executor", "the task"])
+    @pytest.mark.parametrize(
+        "victim", ["the coordinator's executor", "the other executor", "the task"]
+    )
     def test_a_kill_leads_to_the_same_model(self, fit, df, tmp_path, log, victim):
         test = os.getpid()
 

@@ -91,7 +91,7 @@ def signal_worker(client, rank=0, number=signal.SIGKILL):
 
 @contextlib.contextmanager
 def at_round(number, action):
-    """Call `action` once, as the client takes in that round, tree or iteration."""
+    """Call `action` once, when the client receives that round, tree or iteration."""
     from sklearnpatch._distributed.common.progress import Progress
 
     show, calls = Progress.show, []

@@ -1,5 +1,6 @@
-"""Fits on rows that lie in several processes, or on disk. Nothing here knows Dask or Spark.
+"""Fits on rows that are spread over several processes, or kept on disk. Independent of Dask and
+Spark.
 
-One process, the *lead*, makes scikit-learn's checks and random draws and owns the model.
-Each worker has a `Member`, which runs the lead's jobs. Members sum among themselves.
+One process, the *coordinator*, runs scikit-learn's checks and random draws and owns the model. Each
+worker has an `Agent`, which runs the coordinator's jobs. Agents allreduce among themselves.
 """

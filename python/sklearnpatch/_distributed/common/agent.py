@@ -1,7 +1,8 @@
-"""One fit's state in one worker: its jobs, each in a thread of its own, and their news.
+"""A worker's side of one fit: it runs the coordinator's jobs, and queues their events.
 
-Jobs take none of the worker's task slots, so fits that run at once never wait for each other. A
-worker imports this module in its event loop, so it leaves scikit-learn unloaded.
+Each job has its own thread and takes none of the worker's task slots, so concurrent fits never wait
+for each other. A Dask worker imports this module in its event loop, so it must not import
+scikit-learn.
 """
 
 import copy
@@ -19,178 +20,189 @@ from typing import Any, NamedTuple, Protocol
 
 from sklearnpatch._core.calls import Outcome
 
-from .collective import Effort, Link
-from .errors import AbandonedError
-from .scratch import Folder
+from .collective import Link, WorkerMetrics
+from .errors import JobCancelledError
+from .scratch import ScratchFolder
 
-# A job waits while this much of its news is untaken, and a reply carries about as much.
+# `Job.send` blocks while this many bytes of events are queued. A reply carries about as many.
 _BACKLOG_BYTES = 16 << 20
-# A reply waits this long for news.
+# A reply waits up to this long for events.
 REPLY_SECONDS = 0.25
 
 
-class Site(Protocol):
-    """The process that a member lives in."""
+class Host(Protocol):
+    """The process in which an agent runs: a Dask worker, a Spark task or the user's own."""
 
     name: str
     threads: int | None
     scratch: Path
 
     def free_memory(self) -> int:
-        """The bytes that a fit may still take."""
+        """Return how many more bytes a fit may allocate."""
 
-    def link(self, job: "Job", session: str, names: list[str], rank: int) -> Link | None: ...
+    def link(self, job: "Job", group_id: str, names: list[str], rank: int) -> Link | None:
+        """Return this rank's connections to the other ranks of a process group."""
 
 
-Work = Callable[["Job"], Any]
+JobFunction = Callable[["Job"], Any]
 
 
 class Request(NamedTuple):
-    start: dict[int, Work]
-    """By the number of the new job."""
-    wind_up: list[int]
-    abandon: list[int]
+    """What the coordinator asks of an agent. Jobs are given by their numbers."""
+
+    start: dict[int, JobFunction]
+    finish_early: list[int]
+    cancel: list[int]
 
 
-class Kind(enum.Enum):
-    TOLD = enum.auto()
+class EventKind(enum.Enum):
+    MESSAGE = enum.auto()
     DONE = enum.auto()
     FAILED = enum.auto()
 
 
-class News(NamedTuple):
+class Event(NamedTuple):
+    """A job's message, result or exception."""
+
     job: int
-    kind: Kind
+    kind: EventKind
     pickled: bytes
 
 
 class Reply(NamedTuple):
-    news: list[News]
+    events: list[Event]
     is_busy: bool
-    """Whether there is more news to come."""
-    beats: int
-    """Grows while any job gets on."""
-    effort: Effort
+    """Whether more events will follow."""
+    progress_count: int
+    """Increases whenever any job makes progress."""
+    metrics: WorkerMetrics
 
 
-FAREWELL = Reply([], is_busy=False, beats=0, effort=Effort())
+FINAL_REPLY = Reply([], is_busy=False, progress_count=0, metrics=WorkerMetrics())
 
 
 class Job:
-    def __init__(self, member: "Member", number: int) -> None:
-        self.member = member
+    """A running `JobFunction`'s handle on its agent."""
+
+    def __init__(self, agent: "Agent", number: int) -> None:
+        self.agent = agent
         self.number = number
-        self.abandoned = bytearray(1)
-        """As `_calls.thread` takes it."""
-        self.should_wind_up = False
+        self.cancel_flag = bytearray(1)
+        """One byte, which native code polls as `calls.thread.cancel_flag`."""
+        self.should_finish_early = False
 
     def check(self) -> None:
-        if self.abandoned[0]:
-            raise AbandonedError
+        """Raise if the coordinator has cancelled the job."""
+        if self.cancel_flag[0]:
+            raise JobCancelledError
 
-    def beat(self) -> None:
-        self.member.beats += 1
+    def note_progress(self) -> None:
+        self.agent.progress_count += 1
         self.check()
 
-    def tell(self, news: Any) -> None:
-        self.beat()
-        self.member.post(self, Kind.TOLD, news)
+    def send(self, message: Any) -> None:
+        """Queue a message for the coordinator."""
+        self.note_progress()
+        self.agent.put_event(self, EventKind.MESSAGE, message)
 
 
-class Member:
-    def __init__(self, site: Site, wake: Callable[[], None]) -> None:
-        """`wake` is called, on any thread, when there is news that should not wait."""
-        self.site = site
-        self.effort = Effort()
+class Agent:
+    def __init__(self, host: Host, wake: Callable[[], None]) -> None:
+        """`wake` is called, on any thread, when an event should be sent without delay."""
+        self.host = host
+        self.metrics = WorkerMetrics()
         self.outcome: Outcome | None = None
         self.busy_since: float | None = None
-        self.beats = 0
+        self.progress_count = 0
         self.closed = threading.Event()
         self._wake = wake
         self._jobs: dict[int, Job] = {}
-        self._news: deque[News] = deque()
+        self._events: deque[Event] = deque()
         self._backlog = 0
         self._changed = threading.Condition()
-        self._folder: Folder | None = None
+        self._folder: ScratchFolder | None = None
 
     def folder(self, parent: str | None) -> Path:
-        """A folder of the fit's own, which goes when the member closes."""
+        """Return the fit's scratch folder, which is removed when the agent closes."""
         with self._changed:
             if self.closed.is_set():
-                raise AbandonedError
-            self._folder = self._folder or Folder(Path(parent or self.site.scratch))
-            self._folder.path.mkdir(parents=True, exist_ok=True)  # It may have been cleaned away.
+                raise JobCancelledError
+            self._folder = self._folder or ScratchFolder(Path(parent or self.host.scratch))
+            self._folder.path.mkdir(parents=True, exist_ok=True)  # A cleaner may have removed it.
             return self._folder.path
 
-    def obey(self, request: Request) -> None:
+    def handle(self, request: Request) -> None:
         with self._changed:
-            for number, work in request.start.items():
+            for number, function in request.start.items():
                 job = self._jobs[number] = Job(self, number)
-                start_thread(f"sklearnpatch-job-{number}", self._run, job, work)
+                start_thread(f"sklearnpatch-job-{number}", self._run, job, function)
             for number, job in self._jobs.items():
-                job.should_wind_up |= number in request.wind_up
-                job.abandoned[0] |= number in request.abandon
+                job.should_finish_early |= number in request.finish_early
+                job.cancel_flag[0] |= number in request.cancel
             self._changed.notify_all()
 
     @property
     def should_reply(self) -> bool:
         with self._changed:
-            has_ending = any(news.kind is not Kind.TOLD for news in self._news)
+            has_ending = any(event.kind is not EventKind.MESSAGE for event in self._events)
             return not self._jobs or has_ending or self._backlog >= _BACKLOG_BYTES
 
     def reply(self) -> Reply:
         with self._changed:
             taken, size = [], 0
-            while self._news and size < _BACKLOG_BYTES:
-                taken.append(self._news.popleft())
+            while self._events and size < _BACKLOG_BYTES:
+                taken.append(self._events.popleft())
                 size += len(taken[-1].pickled)
             self._backlog -= size
             self._changed.notify_all()
-            effort, since = copy.copy(self.effort), self.busy_since
-            effort.busy += 0 if since is None else time.perf_counter() - since
-            return Reply(taken, bool(self._jobs or self._news), self.beats, effort)
+            metrics, since = copy.copy(self.metrics), self.busy_since
+            metrics.busy += 0 if since is None else time.perf_counter() - since
+            return Reply(taken, bool(self._jobs or self._events), self.progress_count, metrics)
 
-    def post(self, job: Job, kind: Kind, value: Any) -> None:
-        news = News(
-            job.number, kind, pickled_error(value) if kind is Kind.FAILED else _dumps(value)
+    def put_event(self, job: Job, kind: EventKind, value: Any) -> None:
+        event = Event(
+            job.number, kind, pickled_error(value) if kind is EventKind.FAILED else _dumps(value)
         )
         with self._changed:
-            while kind is Kind.TOLD and self._backlog >= _BACKLOG_BYTES:
+            while kind is EventKind.MESSAGE and self._backlog >= _BACKLOG_BYTES:
                 job.check()
                 self._changed.wait()
-            self._news.append(news)
-            self._backlog += len(news.pickled)
-            if kind is not Kind.TOLD:
+            self._events.append(event)
+            self._backlog += len(event.pickled)
+            if kind is not EventKind.MESSAGE:
                 del self._jobs[job.number]
-            if kind is not Kind.TOLD or self._backlog >= _BACKLOG_BYTES:
+            if kind is not EventKind.MESSAGE or self._backlog >= _BACKLOG_BYTES:
                 self._wake()
 
     def close(self) -> None:
         with self._changed:
             self.closed.set()
-            self.obey(Request({}, [], list(self._jobs)))
-            self._news.clear()
+            self.handle(Request({}, [], list(self._jobs)))
+            self._events.clear()
             folder, self._folder = self._folder, None
         if folder:
             folder.remove()
 
-    def _run(self, job: Job, work: Work) -> None:
+    def _run(self, job: Job, function: JobFunction) -> None:
         try:
-            self.post(job, Kind.DONE, work(job))
+            self.put_event(job, EventKind.DONE, function(job))
         except BaseException as error:  # noqa: BLE001
             where = "".join(traceback.format_tb(error.__traceback__)[1:])
-            error.add_note(f"On {self.site.name}:\n{where}".rstrip())
-            self.post(job, Kind.FAILED, error)
+            error.add_note(f"On {self.host.name}:\n{where}".rstrip())
+            self.put_event(job, EventKind.FAILED, error)
 
 
 def start_thread(name: str, *call: Any) -> None:
-    """It has this context, by which Dask's functions find their worker. If it hangs, it does not
-    keep the process alive, as a pool's thread would."""
+    """Run `call` in a daemon thread, with the caller's context variables.
+
+    Dask's functions find their worker through those variables. Unlike a thread of a
+    `ThreadPoolExecutor`, one that hangs does not keep the process alive.
+    """
     threading.Thread(target=copy_context().run, args=call, name=name, daemon=True).start()
 
 
 def _dumps(value: Any) -> bytes:
-    """Values may hold classes that only the user's script defines."""
+    """Use cloudpickle, as values may hold classes that only the user's script defines."""
     import cloudpickle
 
     pickled: bytes = cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL)
@@ -198,7 +210,7 @@ def _dumps(value: Any) -> bytes:
 
 
 def pickled_error(error: BaseException) -> bytes:
-    """With its causes if they travel, or else without them, or else as its text."""
+    """Pickle an exception with its causes, or failing that without them, or as its text."""
     for _ in range(2):
         with suppress(Exception):
             pickled = _dumps(error)

@@ -1,4 +1,4 @@
-"""The lead's part in histogram boosting: a single machine's plan, and its judging of the rounds."""
+"""The coordinator's side of histogram boosting: it plans the fit, and decides when to stop."""
 
 import copy
 import hashlib
@@ -19,20 +19,21 @@ from sklearnpatch._core.errors import UnsupportedError
 from sklearnpatch._sklearn import hist_fit as sk_hist_fit
 from sklearnpatch._sklearn.randomness import rewound_on_failure
 
-from .boosting_shard import Round, Share, Terms, digest_rows, fit_share
+from .boosting_shard import FitParams, Round, ShardData, digest_rows, fit_shard
 from .checkpoint import Checkpoint
 from .dataset import Dataset, RemoteRows
-from .encoding import Fitted, NumbersAndCategories, plain_choice
+from .encoding import BoostingEncoding, ValidationEncoding, as_builtin
 from .options import Options
-from .process_group import run_gang
+from .process_group import run_process_group
 from .worker_pool import Worker
 
 _HISTOGRAM_FEATURE_BYTES = 256 * 24
 _KEPT_HISTOGRAM_BYTES = 64 << 20
-# The library and the binding hold an exchange, and so may the connection, twice each way.
+# Copies of an allreduce's message: one in the library, one in the binding, and up to two each way
+# in the connection.
 _MESSAGE_BYTES, _MESSAGE_COPIES = 8 << 20, 6
-_BLOCK_AND_NEWS_BYTES = 16 << 20
-# Two words a row, if there is room: see accel_row_reader.
+_BLOCK_AND_EVENT_BYTES = 16 << 20
+# Extra bytes a row that speed the fit up, if memory allows: see accel_row_reader.
 _SPARE_COLUMNS = 16
 
 
@@ -44,8 +45,8 @@ class BoostingFit:
         self._checkpoint = None if path is None else Checkpoint(path, booster)
         planning.refuse_unsupported(booster)
         self.booster = booster
-        chosen = plain_choice(booster.categorical_features)
-        self.encoding = NumbersAndCategories(chosen, int(booster.max_bins))
+        categorical_features = as_builtin(booster.categorical_features)
+        self.encoding = BoostingEncoding(categorical_features, int(booster.max_bins))
 
     def min_bytes(self, rows: int, columns: int, workers: int) -> int:
         return _bytes_needed(self.booster, rows // workers, columns, scores=1, is_weighted=False)
@@ -54,10 +55,10 @@ class BoostingFit:
         booster, started = self.booster, time.perf_counter()
         with rewound_on_failure(booster.random_state) as random_state:
             plan = self._plan(dataset, random_state)
-            lead = _Lead(booster, plan, dataset, self._checkpoint)
+            coordinator = _Coordinator(booster, plan, dataset, self._checkpoint)
             try:
-                if not lead.is_finished:
-                    dataset.persist(lead.boost)
+                if not coordinator.is_finished:
+                    dataset.run_with_retries(coordinator.boost)
             finally:
                 if self._checkpoint:
                     self._checkpoint.save()
@@ -66,11 +67,11 @@ class BoostingFit:
     def _plan(self, dataset: Dataset, random_state: Any) -> Plan:
         booster = self.booster
         _, known_categories = sk_hist_fit.encode_training_rows(
-            booster, dataset.training_specimen(), as_float32=False
+            booster, dataset.schema_rows(), as_float32=False
         )
         dataset.recode(partial(sk_hist_fit.encode_rows, booster))
         if dataset.source.validation:
-            dataset.load_validation(Fitted.like(booster))
+            dataset.load_validation(ValidationEncoding.like(booster))
         rows, all_rows = dataset.training_rows, int(dataset.starts[-1])
         if dataset.source.validation and rows == all_rows:
             raise ValueError("X_val has no rows")
@@ -91,8 +92,8 @@ class BoostingFit:
         return plan
 
 
-class _Lead:
-    """Workers run ahead of it, and it keeps the rounds up to the one that ends the fit."""
+class _Coordinator:
+    """Collects the rounds. Workers run ahead, so rounds after an early stop are dropped."""
 
     def __init__(
         self, booster: Any, plan: Plan, dataset: Dataset, checkpoint: Checkpoint | None
@@ -105,27 +106,27 @@ class _Lead:
         if plan.problem.validation:
             self._held_out = np.arange(dataset.training_rows, len(self._y))
         if checkpoint:
-            digest = dataset.persist(self._digest)
+            digest = dataset.run_with_retries(self._digest)
             self._has_begun, self._has_stopped = checkpoint.attach(booster, plan, digest)
 
     @property
-    def _done(self) -> int:
+    def _rounds_done(self) -> int:
         return len(self._plan.rounds.stages)
 
     @property
     def is_finished(self) -> bool:
-        return self._has_stopped or self._done >= self._booster.max_iter
+        return self._has_stopped or self._rounds_done >= self._booster.max_iter
 
     def _digest(self) -> str:
-        """Of all that the trees depend on, but for the parameters."""
+        """Return a digest of everything that the trees depend on, except the parameters."""
         dataset, plan = self._dataset, self._plan
-        works = {
+        functions = {
             worker: partial(
-                digest_rows, spills={int(dataset.starts[i]): dataset.spills[i] for i in share}
+                digest_rows, spills={int(dataset.starts[i]): dataset.spills[i] for i in partitions}
             )
-            for worker, share in dataset.shares().items()
+            for worker, partitions in dataset.partitions_by_worker().items()
         }
-        digest = hashlib.sha256(str(sum(dataset.team.run(works).values()) % 2**64).encode())
+        digest = hashlib.sha256(str(sum(dataset.pool.run(functions).values()) % 2**64).encode())
         leaves = [tree.nodes["value"] for stage in plan.earlier for tree in stage]
         for part in (self._y, self._weights, self._held_out, *leaves):
             digest.update(b"" if part is None else np.ascontiguousarray(part, "<f8").data)
@@ -133,27 +134,28 @@ class _Lead:
         return digest.hexdigest()
 
     def boost(self) -> None:
+        """Run the remaining rounds on the workers."""
         booster, plan, dataset = self._booster, self._plan, self._dataset
         if self.is_finished:
             return
-        shares = dataset.shares()
+        assigned = dataset.partitions_by_worker()
         scores, is_weighted = plan.baseline.size, self._weights is not None
-        needs = {
+        required = {
             worker: _bytes_needed(
                 booster,
-                dataset.rows_of(share),
+                dataset.count_rows(partitions),
                 dataset.columns,
                 scores,
                 is_weighted,
-                self._done > 0,
+                self._rounds_done > 0,
             )
-            for worker, share in shares.items()
+            for worker, partitions in assigned.items()
         }
-        rows = {worker: dataset.rows_of(share) for worker, share in shares.items()}
-        wishes = {w: count * min(_SPARE_COLUMNS, dataset.columns) for w, count in rows.items()}
-        spare = dataset.team.claim_memory(needs, BoostingFit.advice, wishes)
-        terms = Terms(
-            planning.rules(booster, plan, self._done),
+        rows = {worker: dataset.count_rows(partitions) for worker, partitions in assigned.items()}
+        optional = {w: count * min(_SPARE_COLUMNS, dataset.columns) for w, count in rows.items()}
+        granted = dataset.pool.reserve_memory(required, BoostingFit.advice, optional)
+        params = FitParams(
+            planning.rules(booster, plan, self._rounds_done),
             plan.earlier + plan.rounds.stages[len(plan.earlier) :],
             plan.baseline,
             booster.max_features,
@@ -161,91 +163,96 @@ class _Lead:
             plan.problem.groups,
             booster.do_early_stopping_,
         )
-        divided = self._divide(shares)
-        works = {
-            w: partial(fit_share, terms=terms, share=share, spare_columns=spare[w] // rows[w])
-            for w, (share, _) in divided.items()
+        shards = self._make_shards(assigned)
+        functions = {
+            w: partial(fit_shard, params=params, shard=shard, spare_columns=granted[w] // rows[w])
+            for w, (shard, _) in shards.items()
         }
-        first, done_before = next(iter(shares)), self._done
-        told: dict[int, dict[Worker, Round]] = defaultdict(dict)
+        first, done_before = next(iter(assigned)), self._rounds_done
+        received: dict[int, dict[Worker, Round]] = defaultdict(dict)
 
-        def listen(worker: Worker, news: Any) -> None:
+        def on_message(worker: Worker, message: Any) -> None:
             if worker is not first:
-                news = Round(news[0], [], (0, 0), None, news[1:])
-            told[news.number][worker] = news
-            if len(told[news.number]) < (len(shares) if plan.scoring else 1):
+                message = Round(message[0], [], (0, 0), None, message[1:])
+            received[message.number][worker] = message
+            if len(received[message.number]) < (len(assigned) if plan.scoring else 1):
                 return
-            parts = told.pop(news.number)
-            is_next = done_before + news.number > self._done if self._has_begun else True
+            parts = received.pop(message.number)
+            is_next = done_before + message.number > self._rounds_done if self._has_begun else True
             if self._has_stopped or not is_next:
                 return
             for holder, part in parts.items():
-                wholes = plan.scoring.probe[1:] if plan.scoring else ()
-                for whole, places, values in zip(
-                    wholes, divided[holder][1], part.scores, strict=True
+                all_scores = plan.scoring.probe[1:] if plan.scoring else ()
+                for destination, positions, values in zip(
+                    all_scores, shards[holder][1], part.scores, strict=True
                 ):
-                    whole[:, places] = values
-            self._judge(parts[first])
+                    destination[:, positions] = values
+            self._accept_round(parts[first])
 
-        dataset.progress.report(run_gang(dataset.team, works, listen)[1])
+        dataset.progress.report(run_process_group(dataset.pool, functions, on_message)[1])
 
-    def _judge(self, news: Round) -> None:
+    def _accept_round(self, result: Round) -> None:
+        """Add a round to the model, and check for early stopping."""
         booster, dataset = self._booster, self._dataset
-        self._has_stopped = not self._plan.rounds(news.trees, *news.losses)
+        self._has_stopped = not self._plan.rounds(result.trees, *result.losses)
         self._has_begun = True
-        sk_hist_fit.feature_generator(booster).bit_generator.state = news.generator_state
+        sk_hist_fit.feature_generator(booster).bit_generator.state = result.generator_state
         if self._has_stopped:
-            dataset.team.wind_up()
-        if news.trees:
-            dataset.note_gain()
+            dataset.pool.finish_early()
+        if result.trees:
+            dataset.reset_retries()
         if self._checkpoint:
             self._checkpoint.note_round(has_stopped=self._has_stopped)
-        dataset.progress.show(self._done, booster.max_iter, "rounds")
+        dataset.progress.show(self._rounds_done, booster.max_iter, "rounds")
 
-    def _divide(
-        self, shares: dict[Worker, list[int]]
-    ) -> dict[Worker, tuple[Share, tuple[Any, ...]]]:
-        """Return each worker's share, and where the scores that it tells go among the scorer's."""
+    def _make_shards(
+        self, assigned: dict[Worker, list[int]]
+    ) -> dict[Worker, tuple[ShardData, tuple[Any, ...]]]:
+        """Return each worker's shard, and the positions of its scores in the scorer's arrays."""
         plan, dataset = self._plan, self._dataset
         is_held = np.zeros(len(self._y), bool)
         held_rows = np.zeros(0, np.int64) if self._held_out is None else self._held_out
         is_held[held_rows] = True
         probed_rows = np.flatnonzero(~is_held)[plan.scoring.probe[0]] if plan.scoring else None
-        divided = {}
-        for worker, share in shares.items():
-            held = np.flatnonzero(dataset.pick(is_held, share))
+        shards = {}
+        for worker, partitions in assigned.items():
+            held = np.flatnonzero(dataset.select_rows(is_held, partitions))
             probed = None
-            places: tuple[Any, ...] = ()
+            positions: tuple[Any, ...] = ()
             if probed_rows is not None:
-                probed_places, own = _find(dataset, share, probed_rows)
-                probed = own - np.searchsorted(held, own)
-                places = (probed_places, _find(dataset, share, held_rows)[0])
-            divided[worker] = (
-                Share(
-                    [dataset.spills[i] for i in share],
-                    dataset.pick(self._y, share),
-                    dataset.pick(self._weights, share),
+                probed_positions, local_rows = _locate(dataset, partitions, probed_rows)
+                probed = local_rows - np.searchsorted(held, local_rows)
+                positions = (probed_positions, _locate(dataset, partitions, held_rows)[0])
+            shards[worker] = (
+                ShardData(
+                    [dataset.spills[i] for i in partitions],
+                    dataset.select_rows(self._y, partitions),
+                    dataset.select_rows(self._weights, partitions),
                     plan.binning._replace(held_out=held),
                     probed,
                 ),
-                places,
+                positions,
             )
-        return divided
+        return shards
 
 
-def _find(dataset: Dataset, share: list[int], rows: NDArray[np.int64]) -> tuple[Any, Any]:
-    """Return where in `rows` the share's own are, by ascending row, and their numbers within it."""
-    partitions = np.searchsorted(dataset.starts, rows, side="right") - 1
-    places = np.flatnonzero(np.isin(partitions, share))
-    places = places[np.argsort(rows[places])]
+def _locate(dataset: Dataset, partitions: list[int], rows: NDArray[np.int64]) -> tuple[Any, Any]:
+    """Find which of `rows` lie in these partitions.
+
+    Return their positions in `rows`, by ascending row number, and their row numbers within the
+    partitions joined end to end.
+    """
+    partition_of_row = np.searchsorted(dataset.starts, rows, side="right") - 1
+    positions = np.flatnonzero(np.isin(partition_of_row, partitions))
+    positions = positions[np.argsort(rows[positions])]
     shifts = np.zeros(len(dataset.starts), np.int64)
-    sizes = np.diff(dataset.starts)[share]
-    shifts[share] = dataset.starts[share] - (np.cumsum(sizes) - sizes)
-    return places, rows[places] - shifts[partitions[places]]
+    sizes = np.diff(dataset.starts)[partitions]
+    shifts[partitions] = dataset.starts[partitions] - (np.cumsum(sizes) - sizes)
+    return positions, rows[positions] - shifts[partition_of_row[positions]]
 
 
 def _all_targets(booster: Any, plan: Plan) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
-    """Those of the training rows, and then of any separate validation rows."""
+    """Return y and the weights: of the training rows, then of any separate validation rows."""
     data, validation = plan.problem.data, plan.problem.validation
     y, weights = data.y, data.weights
     if validation:
@@ -258,21 +265,23 @@ def _all_targets(booster: Any, plan: Plan) -> tuple[NDArray[Any], NDArray[np.flo
             )
         parts = (np.ones(len(e.y)) if e.weights is None else e.weights for e in (data, validation))
         weights = np.concatenate(list(parts))
-    return y.astype(np.min_scalar_type(len(booster.classes_))) if is_classifier(
-        booster
-    ) else y, weights
+    if is_classifier(booster):
+        y = y.astype(np.min_scalar_type(len(booster.classes_)))
+    return y, weights
 
 
 def _bytes_needed(
     booster: Any, rows: int, columns: int, scores: int, is_weighted: bool, resumes: bool = False
 ) -> int:
-    whole, rest = divmod(columns, 32)
-    bins = 32 * whole + (max(4, 2 ** math.ceil(math.log2(rest))) if rest else 0)
-    # The target twice, the leaf, the order and the held-out rows; each score and its slope.
+    """Estimate a worker's memory for a shard of this shape, with `scores` raw scores a row."""
+    full_blocks, rest = divmod(columns, 32)
+    bins = 32 * full_blocks + (max(4, 2 ** math.ceil(math.log2(rest))) if rest else 0)
+    # For each row: two copies of the target, its leaf, its place in the row order and in the
+    # held-out rows; and each raw score with its gradient pair.
     row = 8 + 8 + 4 + 2 + 7 + scores * (16 + 8 * resumes) + 16 * is_weighted
     row += 16 * (booster.loss in ("absolute_error", "quantile"))
     histogram = math.ceil(columns / 8) * 8 * _HISTOGRAM_FEATURE_BYTES
     all_histograms = histogram * 2 * (booster.max_leaf_nodes or rows)
     kept = min(max(_KEPT_HISTOGRAM_BYTES, histogram), all_histograms)
     message = min(max(_MESSAGE_BYTES, 2 * histogram), all_histograms)
-    return int(rows * (bins + row) + kept + _MESSAGE_COPIES * message + _BLOCK_AND_NEWS_BYTES)
+    return int(rows * (bins + row) + kept + _MESSAGE_COPIES * message + _BLOCK_AND_EVENT_BYTES)

@@ -1,4 +1,4 @@
-"""A worker's part in histogram boosting: the whole native fit, on its own rows."""
+"""A worker's side of histogram boosting: it runs the whole native fit on its own rows."""
 
 import copy
 from collections.abc import Iterator
@@ -21,8 +21,8 @@ from .spill import Spill, read_blocks
 _MIXERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 
 
-class Terms(NamedTuple):
-    """What all workers are given alike."""
+class FitParams(NamedTuple):
+    """The parameters that are the same on all workers."""
 
     rules: tuple[Any, ...]
     stages: list[list[Any]]
@@ -34,7 +34,9 @@ class Terms(NamedTuple):
     may_stop_early: bool
 
 
-class Share(NamedTuple):
+class ShardData(NamedTuple):
+    """One worker's rows."""
+
     spills: list[Spill]
     y: NDArray[Any]
     weights: NDArray[np.float64] | None
@@ -44,98 +46,111 @@ class Share(NamedTuple):
 
 
 class Round(NamedTuple):
-    """Rank 0 tells each round. The others tell (number, *scores), if scores are needed."""
+    """Rank 0's message after each round.
+
+    Other ranks send (number, *scores), and only if there is a scorer. Round 0 has no trees: it
+    reports the state before the first round.
+    """
 
     number: int
     trees: list[tuple[bytearray, bytearray]]
     losses: tuple[float, float]
     generator_state: Any
     scores: tuple[NDArray[np.float64], ...]
-    """Of the probed rows and the validation rows."""
+    """The raw scores of the `probed` rows, and of the validation rows."""
 
 
-class _Watcher:
+class _RoundCallback:
     def __init__(
-        self, job: Job, collective: Collective, terms: Terms, scores: tuple[Any, ...]
+        self, job: Job, collective: Collective, params: FitParams, scores: tuple[Any, ...]
     ) -> None:
-        self._job, self._collective, self._terms, self._scores = job, collective, terms, scores
+        self._job, self._collective, self._params, self._scores = job, collective, params, scores
         self._number = 0
-        self.generator = terms.generator
+        self.generator = params.generator
 
     def __call__(self, trees: list[tuple[bytearray, bytearray]], *losses: float) -> bool:
-        terms = self._terms
+        params = self._params
         self._number = self._number + 1 if trees else 0
         if not trees:
-            self.generator = copy.deepcopy(terms.generator)
+            self.generator = copy.deepcopy(params.generator)
         if self._collective.rank == 0:
             state = self.generator.bit_generator.state
-            self._job.tell(Round(self._number, trees, (losses[0], losses[1]), state, self._scores))
+            self._job.send(Round(self._number, trees, (losses[0], losses[1]), state, self._scores))
         elif self._scores:
-            self._job.tell((self._number, *self._scores))
-        if not (trees and terms.may_stop_early):
+            self._job.send((self._number, *self._scores))
+        if not (trees and params.may_stop_early):
             return True
-        # The lead judges the rounds, a little behind. Its word reaches each worker in its own time.
-        stops = bytearray([self._job.should_wind_up])
+        # The coordinator decides on early stopping some rounds late, and its request reaches the
+        # workers at different times. The allreduce makes them all stop after the same round.
+        stops = bytearray([self._job.should_finish_early])
         self._collective.reduce(_native.OR_BYTES, stops)
         return not stops[0]
 
 
-def fit_share(
-    job: Job, collective: Collective, *, terms: Terms, share: Share, spare_columns: int
+def fit_shard(
+    job: Job, collective: Collective, *, params: FitParams, shard: ShardData, spare_columns: int
 ) -> None:
-    shape = len(share.y), share.spills[0].shape[1]
-    dtype = np.result_type(*{spill.dtype for spill in share.spills})
-    held_out = share.binning.held_out
+    shape = len(shard.y), shard.spills[0].shape[1]
+    dtype = np.result_type(*{spill.dtype for spill in shard.spills})
+    held_out = shard.binning.held_out
     counts = (
         ()
-        if share.probed is None
-        else (len(share.probed), 0 if held_out is None else len(held_out))
+        if shard.probed is None
+        else (len(shard.probed), 0 if held_out is None else len(held_out))
     )
-    scores = tuple(np.empty((terms.baseline.size, count)) for count in counts)
-    watcher = _Watcher(job, collective, terms, scores)
+    scores = tuple(np.empty((params.baseline.size, count)) for count in counts)
+    on_round = _RoundCallback(job, collective, params, scores)
     blocks: Iterator[NDArray[Any]] = iter(())
 
     def read(first: int) -> NDArray[Any]:
         nonlocal blocks
         if first == 0:
-            blocks = read_blocks(job, share.spills)
+            blocks = read_blocks(job, shard.spills)
         return next(blocks)
 
     run(
         _native.boosting_fit,
         np.broadcast_to(np.zeros((), dtype), shape),
-        targets=(share.y.astype(np.float64, copy=False), share.weights, _starts(job, terms, share)),
+        targets=(
+            shard.y.astype(np.float64, copy=False),
+            shard.weights,
+            _initial_scores(job, params, shard),
+        ),
         validation=None,
-        binning=share.binning,
-        rules=terms.rules,
-        probe=None if share.probed is None else (share.probed, *scores),
-        on_round=watcher,
+        binning=shard.binning,
+        rules=params.rules,
+        probe=None if shard.probed is None else (shard.probed, *scores),
+        on_round=on_round,
         sample=feature_sampler(
-            terms.max_features, lambda: watcher.generator, shape[1], terms.groups
+            params.max_features, lambda: on_round.generator, shape[1], params.groups
         ),
         read=read,
         spare_columns=spare_columns,
     )
 
 
-def _starts(job: Job, terms: Terms, share: Share) -> NDArray[np.float64] | None:
-    """Prediction adds the trees in order, and so gives the very scores that the fit had."""
-    if not terms.stages:
+def _initial_scores(job: Job, params: FitParams, shard: ShardData) -> NDArray[np.float64] | None:
+    """Return the rows' raw scores under the trees so far, or None if there are none.
+
+    Prediction adds the trees in order, so these are exactly the scores that the fit had.
+    """
+    if not params.stages:
         return None
-    starts, filled = np.empty((len(share.y), terms.baseline.size)), 0
+    scores, filled = np.empty((len(shard.y), params.baseline.size)), 0
     with config.applied(config.snapshot()._replace(chosen_target="cpu")):
-        for block in read_blocks(job, share.spills):
-            starts[filled : filled + len(block)] = predict.raw_scores(
-                terms.stages, terms.baseline, block, share.binning.categorical
+        for block in read_blocks(job, shard.spills):
+            scores[filled : filled + len(block)] = predict.raw_scores(
+                params.stages, params.baseline, block, shard.binning.categorical
             )
             filled += len(block)
-    return starts
+    return scores
 
 
 def digest_rows(job: Job, spills: dict[int, Spill]) -> int:
-    """Return a sum over the rows of their values mixed with their numbers, which are the keys'.
+    """Return the sum over all rows of a hash of the row's values and number.
 
-    Sums add up, so the partitioning makes no difference. Checkpoints store this: it cannot change.
+    `spills` is keyed by each spill's first row. A sum does not depend on the partitioning.
+    Checkpoints store the result, so the hash must never change.
     """
     total = 0
     for first, spill in spills.items():

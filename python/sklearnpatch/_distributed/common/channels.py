@@ -1,4 +1,4 @@
-"""Two ranks' ends of a connection."""
+"""One end of a connection between two ranks."""
 
 import select
 import socket
@@ -12,10 +12,12 @@ _LENGTH = struct.Struct("<Q")
 
 
 class Channel(Protocol):
-    def swap(self, outgoing: memoryview, incoming: memoryview, check: Callable[[], None]) -> None:
-        """Send one buffer of bytes while filling the other, as the peer does the same.
+    def exchange(
+        self, outgoing: memoryview, incoming: memoryview, check: Callable[[], None]
+    ) -> None:
+        """Send `outgoing` while filling `incoming`, as the peer does the same.
 
-        Raises OSError if the peer is gone, and calls `check` now and then as it waits.
+        Raises OSError if the peer is gone. Calls `check` periodically while it waits.
         """
 
     def close(self) -> None: ...
@@ -27,13 +29,15 @@ def require_length(sent: int, incoming: memoryview) -> None:
 
 
 class SocketChannel:
-    """The computing thread works the socket itself, and copies nothing."""
+    """Uses the socket directly from the computing thread, without copying."""
 
     def __init__(self, connection: socket.socket) -> None:
         connection.setblocking(False)
         self._socket = connection
 
-    def swap(self, outgoing: memoryview, incoming: memoryview, check: Callable[[], None]) -> None:
+    def exchange(
+        self, outgoing: memoryview, incoming: memoryview, check: Callable[[], None]
+    ) -> None:
         length = bytearray(_LENGTH.size)
         unsent = [memoryview(_LENGTH.pack(len(outgoing))), outgoing]
         unfilled = [memoryview(length), incoming]
@@ -63,6 +67,7 @@ class SocketChannel:
 
 
 def _advance(views: list[memoryview], count: int) -> None:
+    """Drop the first `count` bytes from a list of buffers."""
     while views and count >= len(views[0]):
         count -= len(views.pop(0))
     if views:

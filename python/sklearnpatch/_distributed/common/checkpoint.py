@@ -1,4 +1,4 @@
-"""The rounds of a boosting fit so far, in a file that a later fit resumes from.
+"""Saves the finished rounds of a boosting fit in a file, from which a later fit can resume.
 
 docs/clusters.md describes the format.
 """
@@ -26,12 +26,12 @@ from sklearnpatch._sklearn.hist_model import TREE_PARTS
 _FORMAT = "sklearnpatch checkpoint"
 _VERSION = 1
 _SCORES = ("train_score_", "validation_score_")
-# Writing takes at most this share of the time.
-_WRITING_SHARE = 0.05
+# Saves are spaced so that they take at most this fraction of the time.
+_MAX_WRITING_FRACTION = 0.05
 
 
-class _Mark(NamedTuple):
-    """The end of a round. The model may have gone further by the time that it is saved."""
+class _RoundEnd(NamedTuple):
+    """The state at the end of a round. The model may have gone further when it is saved."""
 
     stages: int
     scores: tuple[int, ...]
@@ -41,17 +41,17 @@ class _Mark(NamedTuple):
 
 class Checkpoint:
     def __init__(self, path: str | os.PathLike[str], booster: Any) -> None:
-        """Refuses, before any row is read, a file that cannot be written or is another fit's."""
+        """Raise, before any row is read, if the file is unwritable or is from another fit."""
         self._path = Path(path)
         self._booster = booster
         self._header = {"format": _FORMAT, "version": _VERSION, "parameters": _parameters(booster)}
-        self._mark: _Mark | None = None
-        self._due = 0.0
-        self._found, self._arrays = self._read() if self._path.exists() else ({}, {})
-        theirs, ours = self._found.get("parameters", {}), _parameters(booster)
+        self._round_end: _RoundEnd | None = None
+        self._next_save = 0.0
+        self._saved_header, self._arrays = self._read() if self._path.exists() else ({}, {})
+        saved, current = self._saved_header.get("parameters", {}), _parameters(booster)
         # Another release of scikit-learn may have more parameters, or fewer.
-        if changed := [n for n in ours if n in theirs and theirs[n] != ours[n]]:
-            listed = ", ".join(f"{n} was {theirs[n]!r} and is {ours[n]!r}" for n in changed)
+        if changed := [n for n in current if n in saved and saved[n] != current[n]]:
+            listed = ", ".join(f"{n} was {saved[n]!r} and is {current[n]!r}" for n in changed)
             raise self._refusal(f"was made with other parameters: {listed}")
         try:
             tempfile.TemporaryFile(dir=self._path.parent).close()
@@ -61,19 +61,19 @@ class Checkpoint:
             ) from None
 
     def resolve_seed(self, drawn: Any) -> Any:
-        """An unseeded fit takes the file's seed. Any other must have drawn the same."""
-        stored = self._found.get("seed", drawn)
+        """Return the seed to use. An unseeded fit takes the file's; any other must match it."""
+        stored = self._saved_header.get("seed", drawn)
         if stored != drawn and self._booster.random_state is not None:
             raise self._refusal("was made with other parameters: random_state gave another seed")
         return drawn if stored == drawn else sk_hist_fit.replace_seed(self._booster, stored)
 
     def attach(self, booster: Any, plan: Plan, digest: str) -> tuple[bool, bool]:
-        """Put the file's rounds into the fit. Return whether it had begun, and had stopped."""
+        """Load the file's rounds into the fit. Return (has begun, has stopped early)."""
         self._rounds, self._earlier = plan.rounds, len(plan.earlier)
         self._header |= {"data": digest, "seed": int(plan.problem.seed)}
-        if not self._found:
+        if not self._saved_header:
             return False, False
-        if self._found["data"] != digest:
+        if self._saved_header["data"] != digest:
             raise self._refusal("was made from other data")
         parts = (
             np.split(self._arrays[name], np.cumsum(self._arrays[f"{name}_counts"]))[:-1]
@@ -86,35 +86,41 @@ class Checkpoint:
         plan.rounds.stages.extend(trees[i : i + width] for i in range(0, len(trees), width))
         for name in _SCORES:
             setattr(booster, name, self._arrays[name].tolist())
-        sk_hist_fit.feature_generator(booster).bit_generator.state = self._found["generator"]
-        return True, self._found["has_stopped"]
+        sk_hist_fit.feature_generator(booster).bit_generator.state = self._saved_header["generator"]
+        return True, self._saved_header["has_stopped"]
 
     def note_round(self, *, has_stopped: bool) -> None:
+        """Record that a round has ended, and save if it is time to."""
         booster = self._booster
-        self._mark = _Mark(
+        self._round_end = _RoundEnd(
             len(self._rounds.stages),
             tuple(len(getattr(booster, name)) for name in _SCORES),
             sk_hist_fit.feature_generator(booster).bit_generator.state,
             has_stopped,
         )
         started = time.monotonic()
-        if started >= self._due and self._mark.stages > self._earlier:
+        if started >= self._next_save and self._round_end.stages > self._earlier:
             self.save()
-            self._due = started + max(1, (time.monotonic() - started) / _WRITING_SHARE)
+            self._next_save = started + max(1, (time.monotonic() - started) / _MAX_WRITING_FRACTION)
 
     def save(self) -> None:
-        mark, self._mark = self._mark, None
-        if mark is None or mark.stages == self._earlier:
+        round_end, self._round_end = self._round_end, None
+        if round_end is None or round_end.stages == self._earlier:
             return
-        header = self._header | {"generator": mark.generator, "has_stopped": mark.has_stopped}
+        header = self._header | {
+            "generator": round_end.generator,
+            "has_stopped": round_end.has_stopped,
+        }
         arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
         trees = [
-            tree for stage in self._rounds.stages[self._earlier : mark.stages] for tree in stage
+            tree
+            for stage in self._rounds.stages[self._earlier : round_end.stages]
+            for tree in stage
         ]
         for name in TREE_PARTS:
             arrays[name] = np.concatenate([getattr(tree, name) for tree in trees])
             arrays[f"{name}_counts"] = np.array([len(getattr(tree, name)) for tree in trees])
-        for name, count in zip(_SCORES, mark.scores, strict=True):
+        for name, count in zip(_SCORES, round_end.scores, strict=True):
             arrays[name] = np.array(getattr(self._booster, name)[:count], np.float64)
         descriptor, temporary = tempfile.mkstemp(".tmp", f"{self._path.name}.", self._path.parent)
         try:
@@ -154,19 +160,22 @@ def _parameters(booster: Any) -> dict[str, Any]:
     given = booster.get_params(deep=False)
     del given["verbose"]
     kind = "classifier" if hasattr(booster, "class_weight") else "regressor"
-    return {"estimator": kind} | {name: _plain(value) for name, value in given.items()}
+    return {"estimator": kind} | {name: _json_value(value) for name, value in given.items()}
 
 
-def _plain(value: Any) -> Any:
-    """As JSON gives it back. Other objects are known by their code or their text."""
+def _json_value(value: Any) -> Any:
+    """Return the value as JSON would give it back.
+
+    A function becomes its name and a checksum of its code, and any other object its `repr`.
+    """
     if isinstance(value, np.generic | np.ndarray):
-        return _plain(value.tolist())
+        return _json_value(value.tolist())
     if value is None or isinstance(value, str | numbers.Real):
         return value
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): _json_value(item) for key, item in value.items()}
     if isinstance(value, Iterable):
-        items = list(map(_plain, value))
+        items = list(map(_json_value, value))
         return sorted(items) if isinstance(value, set | frozenset) else items
     if isinstance(value, FunctionType):
         code = value.__code__

@@ -1,4 +1,4 @@
-"""Reductions over all ranks, from messages between pairs of them."""
+"""Allreduce over all ranks, built from exchanges between pairs of them."""
 
 import time
 from collections.abc import Callable
@@ -17,22 +17,22 @@ _REDUCTIONS: dict[int, tuple[type, _Operation]] = {
     _native.MAX_FLOAT64: (np.float64, np.maximum),
     _native.OR_BYTES: (np.uint8, np.bitwise_or),
 }
-# Below this, a message's time is its latency, and halving it would only add messages.
+# Below this size, latency dominates a message's time, so halving would only add messages.
 _HALVED_BYTES = 1 << 17
 
 
 class Link(Protocol):
-    """A rank's way to the others."""
+    """A rank's connections to the other ranks."""
 
-    def swap(self, rank: int, outgoing: memoryview, incoming: memoryview) -> None:
-        """As `Channel.swap`, but raises LinkError. The deadline is the lead's."""
+    def exchange(self, rank: int, outgoing: memoryview, incoming: memoryview) -> None:
+        """Like `Channel.exchange`, but raises LinkError. The caller sets no timeout."""
 
     def close(self) -> None: ...
 
 
 @dataclass
-class Effort:
-    """What a worker has spent on a fit. Times are in seconds, and `busy` includes the next two."""
+class WorkerMetrics:
+    """A worker's time (in seconds) and traffic. `busy` includes `exchanging` and `reading`."""
 
     busy: float = 0
     exchanging: float = 0
@@ -46,38 +46,41 @@ class Effort:
 
 
 class Collective:
-    """Recursive halving and doubling (Rabenseifner): a rank sends under twice the values' bytes,
-    in at most 2 log2(ranks) messages."""
+    """Allreduce by recursive halving and doubling (Rabenseifner's algorithm).
 
-    def __init__(self, link: Link | None, rank: int, ranks: int, effort: Effort) -> None:
+    A rank sends less than twice the buffer's size, in at most 2 log2(ranks) messages.
+    """
+
+    def __init__(self, link: Link | None, rank: int, ranks: int, metrics: WorkerMetrics) -> None:
         self.rank, self.ranks = rank, ranks
         self._link = link
-        self._effort = effort
-        # It is kept, since fresh pages would cost more than the exchange.
-        self._room = np.empty(0, np.uint8)
+        self._metrics = metrics
+        # Reused, because faulting in fresh pages would cost more than the exchange.
+        self._receive_buffer = np.empty(0, np.uint8)
 
-    def reduce(self, how: int, buffer: Any) -> None:
-        """Replace the values by all ranks' together. Every rank gets the same bits."""
+    def reduce(self, reduction: int, buffer: Any) -> None:
+        """Reduce the buffer in place over all ranks. Every rank gets the same bits."""
         if self.ranks == 1:
             return
         started = time.perf_counter()
-        dtype, operation = _REDUCTIONS[how]
+        dtype, operation = _REDUCTIONS[reduction]
         values: NDArray[Any] = np.frombuffer(buffer, dtype)
-        # Ranks past the last power of two hand their values to one below it.
+        # A rank past the largest power of two hands its values to a partner below that, and gets
+        # the result back from it.
         paired = 1 << self.ranks.bit_length() - 1
-        twin = self.rank ^ paired
-        nothing = values[:0]
+        partner = self.rank ^ paired
+        empty = values[:0]
         if self.rank >= paired:
-            self._swap(twin, values, nothing)
-            self._swap(twin, nothing, values)
+            self._exchange(partner, values, empty)
+            self._exchange(partner, empty, values)
         else:
-            if twin < self.ranks:
-                self._merge(twin, nothing, values, operation)
+            if partner < self.ranks:
+                self._merge(partner, empty, values, operation)
             self._combine(values, operation, paired // 2)
-            if twin < self.ranks:
-                self._swap(twin, values, nothing)
-        self._effort.exchanges += 1
-        self._effort.exchanging += time.perf_counter() - started
+            if partner < self.ranks:
+                self._exchange(partner, values, empty)
+        self._metrics.exchanges += 1
+        self._metrics.exchanging += time.perf_counter() - started
 
     def _combine(self, values: NDArray[Any], operation: _Operation, distance: int) -> None:
         if distance == 0:
@@ -91,20 +94,23 @@ class Collective:
         mine, theirs = halves if self.rank < peer else reversed(halves)
         self._merge(peer, theirs, mine, operation)
         self._combine(mine, operation, distance // 2)
-        self._swap(peer, mine, theirs)
+        self._exchange(peer, mine, theirs)
 
     def _merge(
         self, peer: int, outgoing: NDArray[Any], values: NDArray[Any], operation: _Operation
     ) -> None:
-        """The lower rank's come first, since the maximum of the two zeros depends on that."""
-        if len(self._room) < values.nbytes:
-            self._room = np.empty(values.nbytes, np.uint8)
-        others = self._room[: values.nbytes].view(values.dtype)
-        self._swap(peer, outgoing, others)
+        """Send `outgoing`, and combine what the peer sends into `values`.
+
+        The lower rank's values are the first operand, because max(0.0, -0.0) depends on the order.
+        """
+        if len(self._receive_buffer) < values.nbytes:
+            self._receive_buffer = np.empty(values.nbytes, np.uint8)
+        others = self._receive_buffer[: values.nbytes].view(values.dtype)
+        self._exchange(peer, outgoing, others)
         with np.errstate(invalid="ignore"):
             operation(*((values, others) if self.rank < peer else (others, values)), out=values)
 
-    def _swap(self, peer: int, outgoing: NDArray[Any], incoming: NDArray[Any]) -> None:
+    def _exchange(self, peer: int, outgoing: NDArray[Any], incoming: NDArray[Any]) -> None:
         assert self._link
-        self._effort.bytes_sent += outgoing.nbytes
-        self._link.swap(peer, outgoing.view(np.uint8).data, incoming.view(np.uint8).data)
+        self._metrics.bytes_sent += outgoing.nbytes
+        self._link.exchange(peer, outgoing.view(np.uint8).data, incoming.view(np.uint8).data)

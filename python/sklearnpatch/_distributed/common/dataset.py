@@ -1,4 +1,4 @@
-"""The lead's view of the rows: which worker holds each partition, and what to do if it is lost."""
+"""The coordinator's view of the data: where each partition is, and how to recover lost ones."""
 
 import logging
 import time
@@ -11,80 +11,88 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .encoding import Encoding, Specimen
-from .errors import SetbackError, SpillLostError, WorkerLostError
+from .encoding import Encoding, SchemaSample
+from .errors import RetryableError, SpillLostError, WorkerLostError
 from .progress import Progress
-from .spill import Spill, find_lost, tell_rows
-from .worker_pool import Team, Worker
+from .spill import Spill, find_lost, send_rows
+from .worker_pool import Worker, WorkerPool
 
 Result = TypeVar("Result")
 
-# In a row, with nothing gained in between.
-_MAX_SETBACKS = 3
+# Consecutive retries, with no progress in between.
+_MAX_RETRIES = 3
 # How long to wait for a lost worker's replacement: if others are left, and if none is.
 _REPLACEMENT_SECONDS = 5, 10
 
 
-class Loaded(NamedTuple):
-    """A partition that has been read. An empty one has no spill; nor has it, or one of validation
-    rows, a specimen."""
+class LoadedPartition(NamedTuple):
+    """A partition that a worker has read.
+
+    An empty one has no spill and no schema sample. Validation partitions have no schema sample.
+    """
 
     spill: Spill | None
-    specimen: Specimen | None
+    schema_sample: SchemaSample | None
     y: Any
     weights: Any
     was_cached: bool = False
 
 
 class Source(Protocol):
-    """The training rows' partitions, followed by the validation rows'."""
+    """The user's partitions: `training` of training rows, then `validation` of validation rows."""
 
     training: int
     validation: int
     shape: tuple[int, int] | None
-    """Of the training rows, if it is known before they are read."""
+    """The shape of the training rows, if it is known before they are read."""
 
     def load(
         self,
-        team: Team,
+        pool: WorkerPool,
         encoding: Encoding,
         wanted: list[int],
         held: dict[Worker, int],
-        take: Callable[[Worker, int, Loaded], None],
+        on_loaded: Callable[[Worker, int, LoadedPartition], None],
     ) -> None:
-        """`held` counts the partitions that workers have already."""
+        """Spill the `wanted` partitions on workers, and call `on_loaded` for each.
 
-    def targets(self, parts: list[Loaded], *, validation: bool) -> tuple[Any, Any]:
-        """Return y and the weights, whole."""
+        `held` is the number of partitions that each worker already has.
+        """
 
-    def join(self, specimens: list[Any]) -> Any: ...
+    def targets(self, parts: list[LoadedPartition], *, validation: bool) -> tuple[Any, Any]:
+        """Return y and the weights for all of these partitions."""
+
+    def join(self, schema_samples: list[Any]) -> Any:
+        """Concatenate the rows of schema samples."""
 
 
 class Dataset:
-    """Rows are numbered through all partitions, in order."""
+    """The loaded partitions. Rows are numbered across them: partition i begins at `starts[i]`."""
 
-    def __init__(self, team: Team, source: Source, encoding: Encoding, progress: Progress) -> None:
-        self.team, self.source, self.progress = team, source, progress
+    def __init__(
+        self, pool: WorkerPool, source: Source, encoding: Encoding, progress: Progress
+    ) -> None:
+        self.pool, self.source, self.progress = pool, source, progress
         self._encodings = [encoding]
         self._count = source.training
         self._holders: dict[int, Worker] = {}
-        self._loaded: dict[int, Loaded] = {}
-        self._setbacks = 0
-        self._last_loss: SetbackError | None = None
+        self._loaded: dict[int, LoadedPartition] = {}
+        self._failures = 0
+        self._last_loss: RetryableError | None = None
         self.spills: dict[int, Spill] = {}
         self.starts = np.zeros(1, np.int64)
 
-    def muster(self) -> None:
-        self._retry(partial(self.team.recruit, 1, self.team.timeout))
-        if not self.team.workers:
-            raise TimeoutError(f"the cluster had no worker for {self.team.timeout:g} s")
+    def await_workers(self) -> None:
+        self._retry(partial(self.pool.add_workers, 1, self.pool.timeout))
+        if not self.pool.workers:
+            raise TimeoutError(f"the cluster had no worker for {self.pool.timeout:g} s")
 
     def load(self) -> None:
-        """The training rows."""
+        """Load the training partitions."""
         self._load_and_count()
         if not self.training_rows:
             raise ValueError("X has no rows")
-        _require_same_columns(self.specimens())
+        _require_same_columns(self.schema_samples())
 
     def load_validation(self, encoding: Encoding) -> None:
         self._encodings.append(encoding)
@@ -92,7 +100,7 @@ class Dataset:
         self._load_and_count()
 
     def _load_and_count(self) -> None:
-        self.persist(lambda: None)
+        self.run_with_retries(lambda: None)
         sizes = [self.spills[i].shape[0] if i in self.spills else 0 for i in range(self._count)]
         self.starts = np.cumsum([0, *sizes], dtype=np.int64)
         cached = sum(part.was_cached for part in self._loaded.values())
@@ -110,21 +118,22 @@ class Dataset:
     def dtype(self) -> np.dtype[Any]:
         return np.result_type(*{spill.dtype for spill in self.spills.values()})
 
-    def specimens(self) -> dict[int, Specimen]:
-        return {i: part.specimen for i, part in sorted(self._loaded.items()) if part.specimen}
+    def schema_samples(self) -> dict[int, SchemaSample]:
+        return {
+            i: part.schema_sample for i, part in sorted(self._loaded.items()) if part.schema_sample
+        }
 
-    def training_specimen(self) -> Any:
-        return self.source.join([specimen.rows for specimen in self.specimens().values()])
+    def schema_rows(self) -> Any:
+        """Return the training partitions' schema samples as one table."""
+        return self.source.join([sample.rows for sample in self.schema_samples().values()])
 
     def recode(self, encode: Callable[[Any], Any]) -> None:
-        """Have every partition read with the fit's codes: see `Specimen.recoding`."""
-        for partition, specimen in self.specimens().items():
-            self.spills[partition] = self.spills[partition]._replace(
-                codes=specimen.recoding(encode)
-            )
+        """Make every spill read back with the fit's category codes: see `SchemaSample.recoding`."""
+        for partition, sample in self.schema_samples().items():
+            self.spills[partition] = self.spills[partition]._replace(codes=sample.recoding(encode))
 
     def take_targets(self, *, validation: bool = False) -> tuple[Any, Any]:
-        """Return y and the weights, once."""
+        """Return y and the weights. Works only once, as it frees the partitions' copies."""
         chosen = [i for i in range(self._count) if (i >= self.source.training) == validation]
         targets = self.source.targets([self._loaded[i] for i in chosen], validation=validation)
         self._loaded |= {i: self._loaded[i]._replace(y=None, weights=None) for i in chosen}
@@ -134,24 +143,24 @@ class Dataset:
         self._count = self.source.training
         self.spills = {i: spill for i, spill in self.spills.items() if i < self._count}
 
-    def shares(self) -> dict[Worker, list[int]]:
-        """The partitions that have rows, ascending, by the worker that holds them."""
-        shares = defaultdict(list)
+    def partitions_by_worker(self) -> dict[Worker, list[int]]:
+        """Return each worker's non-empty partitions, in ascending order."""
+        assigned = defaultdict(list)
         for partition in sorted(self.spills):
-            shares[self._holders[partition]].append(partition)
-        return dict(shares)
+            assigned[self._holders[partition]].append(partition)
+        return dict(assigned)
 
-    def pick(self, values: Any, partitions: list[int]) -> Any:
-        """Of an array with an entry for each row, or None."""
+    def select_rows(self, values: Any, partitions: list[int]) -> Any:
+        """Return these partitions' part of a per-row array, or None if it is None."""
         if values is None:
             return None
         return np.concatenate([values[self.starts[i] : self.starts[i + 1]] for i in partitions])
 
-    def rows_of(self, partitions: list[int]) -> int:
+    def count_rows(self, partitions: list[int]) -> int:
         return sum(self.spills[i].shape[0] for i in partitions)
 
     def fetch(self, rows: NDArray[np.int64]) -> NDArray[Any]:
-        """Bring these rows to the lead."""
+        """Copy these rows from the workers to the coordinator."""
         order = np.argsort(rows, kind="stable")
         ascending = rows[order]
         bounds = np.searchsorted(ascending, self.starts)
@@ -162,19 +171,21 @@ class Dataset:
                 if bounds[i] < bounds[i + 1]:
                     yield i, (self.spills[i], ascending[bounds[i] : bounds[i + 1]] - self.starts[i])
 
-        def take(_: Worker, news: tuple[int, NDArray[Any]]) -> None:
-            partition, found = news
+        def on_message(_: Worker, message: tuple[int, NDArray[Any]]) -> None:
+            partition, found = message
             values[order[bounds[partition] : bounds[partition + 1]]] = found
 
         def step() -> None:
-            shares = self.shares().items()
-            self.team.run({w: partial(tell_rows, wanted=dict(wanted(p))) for w, p in shares}, take)
+            assigned = self.partitions_by_worker().items()
+            self.pool.run(
+                {w: partial(send_rows, wanted=dict(wanted(p))) for w, p in assigned}, on_message
+            )
 
-        self.persist(step)
+        self.run_with_retries(step)
         return values
 
-    def persist(self, step: Callable[[], Result]) -> Result:
-        """Run a step with every partition in place, and again after a setback."""
+    def run_with_retries(self, step: Callable[[], Result]) -> Result:
+        """Load any missing partitions and run `step`. Do both again after a RetryableError."""
 
         def attempt() -> Result:
             self._load_missing()
@@ -187,44 +198,44 @@ class Dataset:
                 raise
             raise MemoryError(f"{self._last_loss}, and now {error}") from None
 
-    def note_gain(self) -> None:
-        """Something is done that no setback can undo."""
-        self._setbacks = 0
+    def reset_retries(self) -> None:
+        """Call this after progress that no failure can undo."""
+        self._failures = 0
 
     def _retry(self, attempt: Callable[[], Result]) -> Result:
-        setback = None
+        failure = None
         while True:
             try:
-                if setback:
-                    self._recover(setback)
+                if failure:
+                    self._recover(failure)
                 return attempt()
-            except SetbackError as latest:
-                setback = latest
-                self._setbacks += 1
-                if self._setbacks > _MAX_SETBACKS:
+            except RetryableError as latest:
+                failure = latest
+                self._failures += 1
+                if self._failures > _MAX_RETRIES:
                     raise RuntimeError(
-                        f"gave up after {self._setbacks} tries: {latest}"
+                        f"gave up after {self._failures} tries: {latest}"
                     ) from latest
 
-    def _recover(self, setback: SetbackError) -> None:
-        self.progress.log(f"{setback}; trying again", logging.WARNING)
-        team = self.team
-        team.settle()
-        if isinstance(setback, SpillLostError):
+    def _recover(self, failure: RetryableError) -> None:
+        self.progress.log(f"{failure}; trying again", logging.WARNING)
+        pool = self.pool
+        pool.cancel_jobs()
+        if isinstance(failure, SpillLostError):
             self._forget_lost_spills()
-        if isinstance(setback, WorkerLostError):
-            self._last_loss = setback
-            team.recruit(len(team.workers) + 1, _REPLACEMENT_SECONDS[not team.workers])
-        if not team.workers:
-            raise RuntimeError(f"{setback}, and no other worker is left") from setback
+        if isinstance(failure, WorkerLostError):
+            self._last_loss = failure
+            pool.add_workers(len(pool.workers) + 1, _REPLACEMENT_SECONDS[not pool.workers])
+        if not pool.workers:
+            raise RuntimeError(f"{failure}, and no other worker is left") from failure
 
     def _forget_lost_spills(self) -> None:
         held: dict[Worker, dict[int, Spill]] = defaultdict(dict)
         for partition, worker in self._holders.items():
             if partition in self.spills and not worker.loss:
                 held[worker][partition] = self.spills[partition]
-        works = {worker: partial(find_lost, spills=spills) for worker, spills in held.items()}
-        for partition in chain.from_iterable(self.team.run(works).values()):
+        functions = {worker: partial(find_lost, spills=spills) for worker, spills in held.items()}
+        for partition in chain.from_iterable(self.pool.run(functions).values()):
             del self._holders[partition]
 
     def _load_missing(self) -> None:
@@ -238,8 +249,8 @@ class Dataset:
             return
         started, before = time.perf_counter(), self.progress.loading_seconds
 
-        def take(worker: Worker, partition: int, part: Loaded) -> None:
-            self._take(worker, partition, part)
+        def on_loaded(worker: Worker, partition: int, part: LoadedPartition) -> None:
+            self._add_partition(worker, partition, part)
             self.progress.loading_seconds = before + time.perf_counter() - started
             self.progress.show(len(self._loaded), self._count, "partitions")
 
@@ -247,9 +258,9 @@ class Dataset:
             for kind, encoding in enumerate(self._encodings):
                 if chosen := [i for i in wanted if (i >= self.source.training) == kind]:
                     held = Counter(self._holders[i] for i in self.spills if i in self._holders)
-                    counts = {worker: held[worker] for worker in self.team.workers.values()}
-                    self.source.load(self.team, encoding, chosen, counts, take)
-        except SetbackError:
+                    counts = {worker: held[worker] for worker in self.pool.workers.values()}
+                    self.source.load(self.pool, encoding, chosen, counts, on_loaded)
+        except RetryableError:
             raise
         except Exception as error:
             if self._last_loss is None:
@@ -259,22 +270,22 @@ class Dataset:
                 f"{self._last_loss}, and its rows cannot be rebuilt: {cause}"
             ) from error
         self._raise_unnoticed_loss()
-        if any(worker.survey is None for worker in self.team.workers.values()):
-            self.team.take_survey()
+        if any(worker.latest_info is None for worker in self.pool.workers.values()):
+            self.pool.refresh_info()
 
     def _raise_unnoticed_loss(self) -> None:
-        """A worker may go while it has no job."""
+        """Raise if a worker that holds partitions was lost while it had no job."""
         for worker in set(self._holders.values()):
             if worker.loss:
                 self._holders = {i: other for i, other in self._holders.items() if not other.loss}
                 if worker.loss is not self._last_loss:
                     raise worker.loss
 
-    def _take(self, worker: Worker, partition: int, part: Loaded) -> None:
+    def _add_partition(self, worker: Worker, partition: int, part: LoadedPartition) -> None:
         before, spill = self.spills.get(partition), part.spill
         if partition not in self._loaded:
             self._loaded[partition] = part
-            self.note_gain()
+            self.reset_retries()
         elif (
             not before
             or not spill
@@ -287,7 +298,7 @@ class Dataset:
 
 
 class RemoteRows:
-    """Stands for a matrix of consecutive rows, and fetches those that it is indexed with."""
+    """A placeholder for rows [begin, end) of the dataset. Indexing it fetches those rows."""
 
     def __init__(self, dataset: Dataset, begin: int, end: int) -> None:
         self._dataset, self._begin = dataset, begin
@@ -301,10 +312,10 @@ class RemoteRows:
         return self._dataset.fetch(rows + self._begin)
 
 
-def _require_same_columns(specimens: dict[int, Specimen]) -> None:
-    def describe(specimen: Specimen) -> str:
-        names = list(getattr(specimen.rows, "columns", range(specimen.rows.shape[1])))
-        mask = specimen.is_categorical
+def _require_same_columns(samples: dict[int, SchemaSample]) -> None:
+    def describe(sample: SchemaSample) -> str:
+        names = list(getattr(sample.rows, "columns", range(sample.rows.shape[1])))
+        mask = sample.is_categorical
         kinds = (
             ""
             if mask is None
@@ -312,7 +323,7 @@ def _require_same_columns(specimens: dict[int, Specimen]) -> None:
         )
         return f"the columns {names}{kinds}"
 
-    (first, expected), *others = ((i, describe(specimen)) for i, specimen in specimens.items())
+    (first, expected), *others = ((i, describe(sample)) for i, sample in samples.items())
     for partition, found in others:
         if found != expected:
             raise ValueError(

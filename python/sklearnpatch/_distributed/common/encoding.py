@@ -1,4 +1,7 @@
-"""From a partition as the user has it to a float matrix, with scikit-learn's checks."""
+"""Converts a user's partition to a float matrix, with scikit-learn's checks.
+
+Each encoding is a picklable callable that returns the matrix and a `SchemaSample`.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,34 +19,41 @@ from sklearnpatch._sklearn import tree_encoder as sk_tree_encoder
 from .spill import MISSING_CODE
 
 
-class Specimen(NamedTuple):
-    """A few rows as the user has them, which show the partition's columns and all its categories.
+class SchemaSample(NamedTuple):
+    """A few rows, as the user has them, that show a partition's columns and all its categories.
 
-    The lead fits scikit-learn's own encoder on these, and so gets that of a fit on all rows.
+    The coordinator fits scikit-learn's encoder on these, and gets the same one as from all rows.
     """
 
     rows: Any
     is_categorical: NDArray[np.bool_] | None = None
     codes: NDArray[Any] | None = None
-    """Those of the categorical columns, as the partition alone numbers them."""
+    """The categorical columns of `rows`, in the partition's local codes."""
 
     def recoding(self, encode: Callable[[Any], Any]) -> NDArray[np.float32] | None:
-        """Return `Spill.codes`. `encode` has met every specimen, and puts categories first."""
+        """Return the table from local codes to the fit's codes, for `Spill.codes`.
+
+        `encode` was fitted on all the schema samples, and puts categorical columns first.
+        """
         if self.codes is None:
             return None
         encoded = encode(self.rows)
         table = np.full((self.codes.shape[1], len(self.codes) + 1), np.nan, np.float32)
-        for column, own in enumerate(self.codes.T):
-            table[column, np.nan_to_num(own, nan=MISSING_CODE).astype(np.intp)] = encoded[:, column]
+        for column, local_codes in enumerate(self.codes.T):
+            table[column, np.nan_to_num(local_codes, nan=MISSING_CODE).astype(np.intp)] = encoded[
+                :, column
+            ]
         return table
 
 
-class Numbers(NamedTuple):
+class NumericEncoding(NamedTuple):
+    """For data without categories."""
+
     estimator_name: str
     dtypes: tuple[str, ...]
     requires_finite: bool
 
-    def __call__(self, X: Any) -> tuple[NDArray[Any], Specimen]:
+    def __call__(self, X: Any) -> tuple[NDArray[Any], SchemaSample]:
         values = check_array(
             _dense(X),
             dtype=list(self.dtypes),
@@ -51,54 +61,54 @@ class Numbers(NamedTuple):
             estimator=self.estimator_name,
             input_name="X",
         )
-        return values, Specimen(_first_row(X, 1))
+        return values, SchemaSample(_first_row(X, 1))
 
 
-class NumbersAndCategories(NamedTuple):
-    """As histogram boosting codes them: categorical columns come first."""
+class BoostingEncoding(NamedTuple):
+    """Encodes as histogram boosting does, with the categorical columns first."""
 
     categorical_features: Any
     max_bins: int
 
-    def __call__(self, X: Any) -> tuple[NDArray[Any], Specimen]:
+    def __call__(self, X: Any) -> tuple[NDArray[Any], SchemaSample]:
         from sklearnpatch._adapters.hist_boosting.planning import holds_only_float32
 
         booster = HistGradientBoostingRegressor(**self._asdict())
         as_float32 = holds_only_float32(booster, _dense(X))
         values, _ = sk_hist_fit.encode_training_rows(booster, X, as_float32=as_float32)
-        return values, _specimen(X, values, booster.is_categorical_)
+        return values, _schema_sample(X, values, booster.is_categorical_)
 
 
-class ForestCategories(NamedTuple):
-    """As a forest codes them, but with the categorical columns first."""
+class ForestEncoding(NamedTuple):
+    """Encodes as a forest does, but with the categorical columns first."""
 
     categorical_features: Any
-    numbers: Numbers
+    numeric: NumericEncoding
 
-    def __call__(self, X: Any) -> tuple[NDArray[Any], Specimen]:
+    def __call__(self, X: Any) -> tuple[NDArray[Any], SchemaSample]:
         forest = RandomForestRegressor(categorical_features=self.categorical_features)
         values = sk_tree_encoder.fit_encoder(forest, _dense(X))
         if values is None:
-            return self.numbers(X)
+            return self.numeric(X)
         values = values[:, categories_first(forest.is_categorical_)]
-        return values, _specimen(X, values, forest.is_categorical_)
+        return values, _schema_sample(X, values, forest.is_categorical_)
 
 
 def categories_first(is_categorical: NDArray[np.bool_]) -> NDArray[np.intp]:
     return np.argsort(~is_categorical, kind="stable")
 
 
-def plain_choice(categorical_features: Any) -> Any:
-    """Return the parameter in a form whose `repr` is whole, as the cache's keys need."""
+def as_builtin(categorical_features: Any) -> Any:
+    """Convert an array to a list. The cache's keys use the `repr`, which NumPy abbreviates."""
     if categorical_features is None or isinstance(categorical_features, str):
         return categorical_features
     return np.asarray(categorical_features).tolist()
 
 
-def _specimen(X: Any, values: NDArray[Any], is_categorical: Any) -> Specimen:
-    """`values` is X coded, with its categorical columns first."""
+def _schema_sample(X: Any, values: NDArray[Any], is_categorical: Any) -> SchemaSample:
+    """`values` is X encoded, with its categorical columns first."""
     if is_categorical is None:
-        return Specimen(_first_row(X, 1))
+        return SchemaSample(_first_row(X, 1))
     columns = np.flatnonzero(is_categorical)
     firsts = [np.unique(values[:, i], return_index=True)[1] for i in range(len(columns))]
     count = max(map(len, firsts))
@@ -111,17 +121,18 @@ def _specimen(X: Any, values: NDArray[Any], is_categorical: Any) -> Specimen:
             rows.isetitem(column, X.iloc[shown, column].reset_index(drop=True))
         else:
             rows[:, column] = X[shown, column]
-    return Specimen(rows, is_categorical, codes)
+    return SchemaSample(rows, is_categorical, codes)
 
 
-class Fitted(NamedTuple):
-    """For validation rows: the encoder that histogram boosting has fitted on the training rows."""
+class ValidationEncoding(NamedTuple):
+    """Applies the encoder that histogram boosting has fitted on the training rows."""
 
     booster: Any
     description: str
+    """The encoder's state as text, for the cache's keys."""
 
     @classmethod
-    def like(cls, booster: Any) -> "Fitted":
+    def like(cls, booster: Any) -> "ValidationEncoding":
         bare = HistGradientBoostingRegressor()
         sk_hist_fit.copy_encoder(booster, bare)
         parts = [getattr(booster, "feature_names_in_", None), booster.is_categorical_]
@@ -132,7 +143,7 @@ class Fitted(NamedTuple):
         return sk_hist_fit.encode_rows(self.booster, _dense(X)), None
 
 
-Encoding = Numbers | NumbersAndCategories | ForestCategories | Fitted
+Encoding = NumericEncoding | BoostingEncoding | ForestEncoding | ValidationEncoding
 
 
 def _dense(X: Any) -> Any:

@@ -1,32 +1,32 @@
-"""What can go wrong on a worker without ending the fit."""
+"""Failures on a worker that need not end the fit."""
 
 
-class SetbackError(RuntimeError):
-    """The step can be tried again. Users see it only as the cause of giving up."""
+class RetryableError(RuntimeError):
+    """The step can be tried again. Users see this only as the cause of giving up."""
 
 
-class WorkerLostError(SetbackError):
+class WorkerLostError(RetryableError):
     pass
 
 
 class WorkerSilentError(WorkerLostError):
-    """The cluster may still list it, but to call it again would only waste as much time."""
+    """The worker does not answer. It is not used again, even if the cluster still lists it."""
 
 
-class LinkError(SetbackError):
+class LinkError(RetryableError):
     """Two workers cannot reach each other, most often because one has failed."""
 
 
-class SpillLostError(SetbackError):
-    """Its argument is the path of a partition's file, which is gone or cut short."""
+class SpillLostError(RetryableError):
+    """A spill file is missing or truncated. The argument is its path."""
 
     def __str__(self) -> str:
         return f"the spilled partition {self.args[0]} is gone or damaged"
 
 
-class DeviceError(SetbackError):
-    """A worker's device failed, and its target lets the CPU stand in."""
+class DeviceError(RetryableError):
+    """A worker's device failed, and its target allows a fallback to the CPU."""
 
 
-class AbandonedError(Exception):
-    """Ends a job that the lead no longer wants."""
+class JobCancelledError(Exception):
+    """Ends a job that the coordinator has cancelled."""

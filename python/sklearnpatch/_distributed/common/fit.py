@@ -1,4 +1,4 @@
-"""One fit on a cluster, from the choice of method to the freeing of the workers."""
+"""Runs one distributed fit: checks the estimator, loads the data, fits, and frees the workers."""
 
 import math
 from collections.abc import Iterator
@@ -19,17 +19,20 @@ from .dataset import Dataset, Source
 from .encoding import Encoding
 from .options import Options as Options
 from .progress import Progress
-from .worker_pool import Team
+from .worker_pool import WorkerPool
 
 
-class _Method(Protocol):
+class _DistributedFit(Protocol):
+    """What a registry record's `distributed_fit` must provide."""
+
     advice: str
+    """What a MemoryError suggests to the user."""
 
     @property
     def encoding(self) -> Encoding: ...
 
     def min_bytes(self, rows: int, columns: int, workers: int) -> int:
-        """What the best-provided worker must have free, however the rows are spread."""
+        """Return the bytes that at least one worker needs, however the rows are spread."""
 
     def run(self, dataset: Dataset) -> None: ...
 
@@ -44,12 +47,15 @@ def require_timeout(timeout: Any) -> None:
         raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
 
 
-def kind_of(estimator: Any, *, sharded: bool = False) -> Record:
-    """`sharded` admits only those whose rows stay on their workers."""
+def supported_record(estimator: Any, *, sharded: bool = False) -> Record:
+    """Return the estimator's registry record, or raise if it has no distributed fit.
+
+    `sharded` allows only estimators whose rows stay on their workers.
+    """
     name = type(estimator).__name__
     supported = [r for r in registry.RECORDS if r.distributed_fit and (r.is_sharded or not sharded)]
-    kind = registry.record_of(type(estimator))
-    if kind is None or kind not in supported:
+    record = registry.record_of(type(estimator))
+    if record is None or record not in supported:
         names = ", ".join(known.name for known in supported)
         raise TypeError(f"cannot fit a {name} on partitions, only one of {names}")
     owners = (base for base in type(estimator).__mro__ if "fit" in vars(base))
@@ -57,60 +63,63 @@ def kind_of(estimator: Any, *, sharded: bool = False) -> Record:
         owner.__module__.partition(".")[0] not in ("sklearn", "sklearnpatch") for owner in owners
     ):
         raise TypeError(f"cannot fit a {name} on partitions, because it overrides fit")
-    require_compatible(kind, f"cannot fit a {name} on partitions")
-    return kind
+    require_compatible(record, f"cannot fit a {name} on partitions")
+    return record
 
 
 def encoding_for(estimator: Any) -> Encoding:
-    """Also refuses all that `fit` would before it reads a row."""
-    with _checked(estimator) as kind:
-        return _method_for(estimator, kind, Options()).encoding
+    """Return the estimator's encoding. Raises whatever `fit` would before it reads a row."""
+    with _checked(estimator) as record:
+        return _make_fit(estimator, record, Options()).encoding
 
 
 @with_rollback
-def fit(estimator: Any, team: Team, source: Source, options: Options) -> None:
-    """The team is closed in the end."""
-    with _checked(estimator) as kind:
-        progress = Progress(f"{kind.full_name}.fit", team, shows_bar=options.shows_bar)
+def fit(estimator: Any, pool: WorkerPool, source: Source, options: Options) -> None:
+    """Fit the estimator in place, and close the pool."""
+    with _checked(estimator) as record:
+        progress = Progress(f"{record.full_name}.fit", pool, show_bar=options.show_bar)
         try:
-            method = _method_for(estimator, kind, options)
-            dataset = Dataset(team, source, method.encoding, progress)
-            dataset.muster()
+            method = _make_fit(estimator, record, options)
+            dataset = Dataset(pool, source, method.encoding, progress)
+            dataset.await_workers()
             if source.shape:
-                _refuse_hopeless(team, method, *source.shape)
+                _require_min_memory(pool, method, *source.shape)
             dataset.load()
-            # The devices are the workers'. What the lead computes needs none.
+            # The target applies to the workers. The coordinator computes on its CPU.
             with config.applied(config.snapshot()._replace(chosen_target="cpu")):
                 method.run(dataset)
         finally:
             progress.end_bar()
-            team.close()
+            pool.close()
 
 
 @contextmanager
 def _checked(estimator: Any) -> Iterator[Record]:
-    kind = kind_of(estimator)
+    record = supported_record(estimator)
     sk_common.validate_parameters(estimator)
     try:
-        compatibility_of(kind).require(estimator)
-        yield kind
+        compatibility_of(record).require(estimator)
+        yield record
     except UnsupportedError as reason:
-        raise ValueError(f"cannot fit this {kind.name} on partitions: {reason}") from None
+        raise ValueError(f"cannot fit this {record.name} on partitions: {reason}") from None
 
 
-def _method_for(estimator: Any, kind: Record, options: Options) -> _Method:
-    assert kind.distributed_fit
-    method: _Method = registry.load("_distributed.common", kind.distributed_fit)(estimator, options)
+def _make_fit(estimator: Any, record: Record, options: Options) -> _DistributedFit:
+    assert record.distributed_fit
+    method: _DistributedFit = registry.load("_distributed.common", record.distributed_fit)(
+        estimator, options
+    )
     return method
 
 
-def _refuse_hopeless(team: Team, method: _Method, rows: int, columns: int) -> None:
-    need = method.min_bytes(rows, columns, len(team.workers))
-    best = max(team.workers.values(), key=lambda worker: worker.facts.free_memory)
-    free = best.facts.free_memory
-    if need > free:
+def _require_min_memory(pool: WorkerPool, method: _DistributedFit, rows: int, columns: int) -> None:
+    """Raise before loading anything if the data cannot fit, however it is spread."""
+    needed = method.min_bytes(rows, columns, len(pool.workers))
+    best = max(pool.workers.values(), key=lambda worker: worker.info.free_memory)
+    free = best.info.free_memory
+    if needed > free:
         raise MemoryError(
-            f"the fit needs at least {need} bytes ({format_bytes(need)}) on a worker, and the most "
-            f"that a memory limit leaves is {free} ({format_bytes(free)}), on {best.name}: "
-            f"{method.advice}"
+            f"the fit needs at least {needed} bytes ({format_bytes(needed)}) on a worker, and "
+            f"the most that a memory limit leaves is {free} ({format_bytes(free)}), on "
+            f"{best.name}: {method.advice}"
         )

@@ -1,4 +1,4 @@
-"""Forests: every worker gets all rows, and grows some of the trees."""
+"""Distributed random forests: every worker gets all the rows, and grows some of the trees."""
 
 import copy
 from functools import partial
@@ -20,13 +20,13 @@ from sklearnpatch._sklearn import tree_encoder as sk_tree_encoder
 from .agent import Job
 from .collective import Collective
 from .dataset import Dataset
-from .encoding import ForestCategories, Numbers, categories_first, plain_choice
+from .encoding import ForestEncoding, NumericEncoding, as_builtin, categories_first
 from .options import Options
-from .process_group import amend_shard, run_gang
+from .process_group import run_process_group, update_shard
 from .spill import BLOCK_BYTES, Spill, read_blocks
 from .worker_pool import Worker
 
-# The value, its rank in two layouts, and its place among its column's distinct values.
+# For each value: itself, its rank in two layouts, and an entry in the column's distinct values.
 _CELL_BYTES = 16
 _THREAD_ROW_BYTES = 100
 
@@ -34,9 +34,9 @@ _THREAD_ROW_BYTES = 100
 class _Rows(NamedTuple):
     shape: tuple[int, int]
     spills: dict[int, Spill]
-    """The worker's own, by their first rows."""
+    """This worker's spills, keyed by their first rows."""
     columns: NDArray[np.intp] | slice
-    """Of X, in the spills' order."""
+    """The column of X for each column of the spills."""
     y: Any
     weights: Any
 
@@ -48,12 +48,16 @@ class ForestFit:
     )
 
     def __init__(self, forest: Any, options: Options) -> None:
-        options.refuse_those_of_boosting(forest)
+        options.refuse_boosting_options(forest)
         refuse_unsupported(forest, None)
         self.forest = forest
-        numbers = Numbers(type(forest).__name__, ("float32",), requires_finite=False)
-        chosen = plain_choice(getattr(forest, "categorical_features", None))
-        self.encoding = numbers if chosen is None else ForestCategories(chosen, numbers)
+        numeric = NumericEncoding(type(forest).__name__, ("float32",), requires_finite=False)
+        categorical_features = as_builtin(getattr(forest, "categorical_features", None))
+        self.encoding = (
+            numeric
+            if categorical_features is None
+            else ForestEncoding(categorical_features, numeric)
+        )
         self._columns: NDArray[np.intp] | slice = slice(None)
         self._trees: dict[int, Any] = {}
         self._outcomes: dict[Worker, Outcome] = {}
@@ -69,73 +73,79 @@ class ForestFit:
         # Each worker draws every tree's seed, from a copy of the generator.
         is_seed = isinstance(forest.random_state, Integral)
         generator = forest.random_state if is_seed else check_random_state(forest.random_state)
-        twin = shallow_copy(forest, random_state=copy.deepcopy(generator), verbose=0)
-        encoder = self._fit_encoder(dataset, twin)
+        template = shallow_copy(forest, random_state=copy.deepcopy(generator), verbose=0)
+        encoder = self._fit_encoder(dataset, template)
         earlier = list(getattr(forest, "estimators_", [])) if forest.warm_start else []
         count = forest.n_estimators - len(earlier)
 
         grow = partial(self._grow, dataset, y, weights, count)
-        state = dataset.persist(partial(grow, shallow_copy(twin, oob_score=False)))
+        state = dataset.run_with_retries(partial(grow, shallow_copy(template, oob_score=False)))
         if forest.oob_score:
-            state = dataset.persist(partial(grow, twin))
+            state = dataset.run_with_retries(partial(grow, template))
         if not is_seed:
             generator.set_state(state["random_state"].get_state(legacy=False))
         given = forest.get_params(deep=False).keys() | {"estimator"}
         vars(forest).update({name: value for name, value in state.items() if name not in given})
         vars(forest).update(encoder)
         forest.estimators_ = earlier + [self._trees[i] for i in range(count)]
-        validate_data(forest, dataset.training_specimen(), reset=True, skip_check_array=True)
+        validate_data(forest, dataset.schema_rows(), reset=True, skip_check_array=True)
         dataset.progress.report(self._outcomes)
 
-    def _fit_encoder(self, dataset: Dataset, twin: Any) -> dict[str, Any]:
-        """Return the attributes that code categories. Workers get codes, and `twin` their mask."""
-        if not isinstance(self.encoding, ForestCategories):
-            return {}
-        coder = shallow_copy(twin)
-        sk_tree_encoder.fit_encoder(coder, dataset.training_specimen())
-        if coder.is_categorical_ is None:
-            return {}
-        twin.categorical_features = coder.is_categorical_
-        self._columns = categories_first(coder.is_categorical_)
-        dataset.recode(lambda rows: sk_tree_encoder.encode_rows(coder, rows)[:, self._columns])
-        return sk_tree_encoder.encoder_of(coder)
+    def _fit_encoder(self, dataset: Dataset, template: Any) -> dict[str, Any]:
+        """Fit the category encoder, and return its attributes for the fitted forest.
 
-    def _grow(self, dataset: Dataset, y: Any, weights: Any, count: int, twin: Any) -> Any:
-        """Return the fitted attributes. With `oob_score`, all trees must be grown already."""
-        shares, shape = dataset.shares(), (dataset.training_rows, dataset.columns)
-        workers = list(dict.fromkeys([*shares, *dataset.team.workers.values()]))
-        needs = {w: self.min_bytes(*shape, 1, w.facts.threads) for w in workers}
-        dataset.team.claim_memory(needs, self.advice)
-        left = [tree for tree in range(count) if tree not in self._trees]
-        ends = np.cumsum([worker.facts.threads for worker in workers])
-        chosen = np.split(np.array(left, np.int64), ends[:-1] * len(left) // ends[-1])
-        works = {}
+        Workers see only codes, so `template`, which they fit, gets the mask of categorical columns.
+        """
+        if not isinstance(self.encoding, ForestEncoding):
+            return {}
+        fitter = shallow_copy(template)
+        sk_tree_encoder.fit_encoder(fitter, dataset.schema_rows())
+        if fitter.is_categorical_ is None:
+            return {}
+        template.categorical_features = fitter.is_categorical_
+        self._columns = categories_first(fitter.is_categorical_)
+        dataset.recode(lambda rows: sk_tree_encoder.encode_rows(fitter, rows)[:, self._columns])
+        return sk_tree_encoder.encoder_of(fitter)
+
+    def _grow(self, dataset: Dataset, y: Any, weights: Any, count: int, template: Any) -> Any:
+        """Grow the missing trees, and return the fitted attributes.
+
+        With `oob_score`, all trees must have been grown already.
+        """
+        assigned, shape = dataset.partitions_by_worker(), (dataset.training_rows, dataset.columns)
+        workers = list(dict.fromkeys([*assigned, *dataset.pool.workers.values()]))
+        required = {w: self.min_bytes(*shape, 1, w.info.threads) for w in workers}
+        dataset.pool.reserve_memory(required, self.advice)
+        remaining = [tree for tree in range(count) if tree not in self._trees]
+        ends = np.cumsum([worker.info.threads for worker in workers])
+        chosen = np.split(np.array(remaining, np.int64), ends[:-1] * len(remaining) // ends[-1])
+        functions = {}
         for rank, worker in enumerate(workers):
-            spills = {int(dataset.starts[i]): dataset.spills[i] for i in shares.get(worker, [])}
-            works[worker] = partial(
-                _grow_share,
-                forest=twin,
+            spills = {int(dataset.starts[i]): dataset.spills[i] for i in assigned.get(worker, [])}
+            functions[worker] = partial(
+                _grow_trees,
+                forest=template,
                 rows=_Rows(shape, spills, self._columns, y, weights),
                 chosen=chosen[rank].tolist(),
-                grown=self._trees if twin.oob_score and rank == 0 else {},
+                grown=self._trees if template.oob_score and rank == 0 else {},
             )
-        begun = len(self._trees)
+        started = len(self._trees)
 
-        def listen(_: Worker, news: tuple[int, Any] | None) -> None:
-            nonlocal begun
-            if news is None:
-                begun += 1
-                dataset.progress.show(begun, count, "trees")
+        def on_message(_: Worker, message: tuple[int, Any] | None) -> None:
+            nonlocal started
+            if message is None:
+                started += 1
+                dataset.progress.show(started, count, "trees")
             else:
-                self._trees[news[0]] = news[1]
-                dataset.note_gain()
+                self._trees[message[0]] = message[1]
+                dataset.reset_retries()
 
-        results, outcomes = run_gang(dataset.team, works, listen)
+        results, outcomes = run_process_group(dataset.pool, functions, on_message)
         self._outcomes |= outcomes
         return results[workers[0]]
 
 
-def _grow_share(
+def _grow_trees(
     job: Job,
     collective: Collective,
     *,
@@ -144,17 +154,17 @@ def _grow_share(
     chosen: list[int],
     grown: dict[int, Any],
 ) -> Any:
-    """Tells None as it begins a tree, and in the end (number, tree) for each."""
+    """Sends None as it starts each tree, and at the end (number, tree) for each."""
     X = _gather(job, collective, rows)
     if collective.rank > 0 and not chosen:
         return None
-    amend_shard(rank=0, ranks=1)
+    update_shard(rank=0, ranks=1)
 
     def build(tasks: TreeTasks) -> list[Any]:
         if chosen:
-            trees = build_trees(forest, [tasks[i] for i in chosen], partial(job.tell, None))
+            trees = build_trees(forest, [tasks[i] for i in chosen], partial(job.send, None))
             for numbered in zip(chosen, trees, strict=True):
-                job.tell(numbered)
+                job.send(numbered)
         return [grown.get(i, task.args[0]) for i, task in enumerate(tasks)]
 
     forest = shallow_copy(forest, random_state=copy.deepcopy(forest.random_state))
@@ -163,6 +173,7 @@ def _grow_share(
 
 
 def _gather(job: Job, collective: Collective, rows: _Rows) -> NDArray[np.float32]:
+    """Return all of X, by an OR-allreduce of each worker's rows with zeros elsewhere."""
     X = np.zeros(rows.shape, np.float32)
     for first, spill in rows.spills.items():
         row = first

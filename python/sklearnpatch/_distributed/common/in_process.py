@@ -1,29 +1,29 @@
-"""A `Cluster` whose members live in the lead's own process."""
+"""A `Cluster` whose agents run in the coordinator's own process."""
 
 import threading
 from collections.abc import Sequence
 
-from .agent import FAREWELL, REPLY_SECONDS, Member, Reply, Request, Site
+from .agent import FINAL_REPLY, REPLY_SECONDS, Agent, Host, Reply, Request
 
 
 class InProcess:
-    def __init__(self, sites: Sequence[Site]) -> None:
-        self._has_news = {site.name: threading.Event() for site in sites}
-        self.members = {site.name: Member(site, self._has_news[site.name].set) for site in sites}
+    def __init__(self, hosts: Sequence[Host]) -> None:
+        self._has_events = {host.name: threading.Event() for host in hosts}
+        self.agents = {host.name: Agent(host, self._has_events[host.name].set) for host in hosts}
 
     def names(self) -> list[str]:
-        return list(self.members)
+        return list(self.agents)
 
     def call(self, name: str, request: Request | None) -> Reply:
-        member, has_news = self.members[name], self._has_news[name]
+        agent, has_events = self.agents[name], self._has_events[name]
         if request is None:
-            member.close()
-            return FAREWELL
-        has_news.clear()
-        member.obey(request)
-        if not member.should_reply:
-            has_news.wait(REPLY_SECONDS)
-        return member.reply()
+            agent.close()
+            return FINAL_REPLY
+        has_events.clear()
+        agent.handle(request)
+        if not agent.should_reply:
+            has_events.wait(REPLY_SECONDS)
+        return agent.reply()
 
     def reserve(self, name: str, size: int) -> None:
         """There is no scheduler to tell."""

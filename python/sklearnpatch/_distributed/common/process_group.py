@@ -1,4 +1,4 @@
-"""Jobs that run at once, one to a worker, and reduce among themselves."""
+"""Runs one job on each of several workers at once, as ranks that allreduce among themselves."""
 
 import os
 import time
@@ -15,40 +15,45 @@ from sklearnpatch._core.errors import OffloadError, UnsupportedError
 from .agent import Job
 from .collective import Collective
 from .errors import DeviceError
-from .worker_pool import Team, Worker
+from .worker_pool import Worker, WorkerPool
 
-GangWork = Callable[[Job, Collective], Any]
-"""Runs under the worker's target and threads. Its computations span all ranks by default.
+RankFunction = Callable[[Job, Collective], Any]
+"""Runs with the worker's target and threads. By default, its native calls span all ranks.
 
-Only rank 0 may tell anything but (integer, *arrays of numbers), or return anything but None.
+Ranks other than 0 must return None, and may send only (integer, *numeric arrays), because Spark's
+connections carry no pickles.
 """
 
 
-class _Seat(NamedTuple):
-    session: str
+class _RankInfo(NamedTuple):
+    group_id: str
     names: list[str]
     rank: int
     settings: config.Settings
     gpu_index: int
 
 
-def run_gang(
-    team: Team, works: Mapping[Worker, GangWork], listen: Callable[[Worker, Any], None]
+def run_process_group(
+    pool: WorkerPool,
+    functions: Mapping[Worker, RankFunction],
+    on_message: Callable[[Worker, Any], None],
 ) -> tuple[dict[Worker, Any], dict[Worker, Outcome]]:
-    """Return each worker's result, and where it computed. Ranks follow the order of `works`."""
-    session, names = uuid.uuid4().hex, [worker.name for worker in works]
-    turns: Counter[Any] = Counter()
+    """Return each worker's result and outcome. Ranks follow the order of `functions`."""
+    group_id, names = uuid.uuid4().hex, [worker.name for worker in functions]
+    ranks_so_far: Counter[Any] = Counter()
     jobs = {}
-    for rank, (worker, work) in enumerate(works.items()):
-        cards = worker.facts.cards
-        seat = _Seat(session, names, rank, _settings_for(worker, team.settings), turns[cards])
-        turns[cards] += 1
-        jobs[worker] = partial(_take_seat, seat=seat, work=work)
+    for rank, (worker, function) in enumerate(functions.items()):
+        visible_gpus = worker.info.visible_gpus
+        info = _RankInfo(
+            group_id, names, rank, _settings_for(worker, pool.settings), ranks_so_far[visible_gpus]
+        )
+        ranks_so_far[visible_gpus] += 1
+        jobs[worker] = partial(_run_rank, info=info, function=function)
     try:
-        results = team.run(jobs, listen)
+        results = pool.run(jobs, on_message)
     except DeviceError as failure:
         name, cause = failure.args
-        next(worker for worker in works if worker.name == name).device_failure = cause
+        next(worker for worker in functions if worker.name == name).device_failure = cause
         raise DeviceError(f"{name} falls back to its CPU: {cause}") from failure
     outcomes = {}
     for worker, (_, outcome) in results.items():
@@ -59,43 +64,50 @@ def run_gang(
     return {worker: result for worker, (result, _) in results.items()}, outcomes
 
 
-def _settings_for(worker: Worker, leads: config.Settings) -> config.Settings:
-    """The lead's `target_offload`, or else the worker's ACCEL_TARGET, or else the lead's."""
-    target = leads.chosen_target or worker.facts.target or os.environ.get("ACCEL_TARGET") or "auto"
+def _settings_for(worker: Worker, settings: config.Settings) -> config.Settings:
+    """Apply the coordinator's `settings` to a worker.
+
+    The target is the first that is set of the coordinator's `target_offload`, the worker's
+    ACCEL_TARGET, and the coordinator's ACCEL_TARGET.
+    """
+    target = (
+        settings.chosen_target or worker.info.target or os.environ.get("ACCEL_TARGET") or "auto"
+    )
     target = "cpu" if worker.device_failure else target
-    return config.Settings(target, leads.allow_fallback_to_host, None)
+    return config.Settings(target, settings.allow_fallback_to_host, None)
 
 
-def _take_seat(job: Job, seat: _Seat, work: GangWork) -> tuple[Any, Outcome | None]:
-    member, ranks = job.member, len(seat.names)
-    config.adopt(seat.settings)
+def _run_rank(job: Job, info: _RankInfo, function: RankFunction) -> tuple[Any, Outcome | None]:
+    agent, ranks = job.agent, len(info.names)
+    config.adopt(info.settings)
     call = thread.call = UserCall("", None, includes_nested_calls=True)
-    thread.cancel_flag, thread.threads = job.abandoned, member.site.threads
-    link = member.site.link(job, seat.session, seat.names, seat.rank)
-    collective = Collective(link, seat.rank, ranks, member.effort)
-    thread.shard = Shard(seat.rank, ranks, collective.reduce, b"", 0, seat.gpu_index, False)
-    started = member.busy_since = time.perf_counter()
+    thread.cancel_flag, thread.threads = job.cancel_flag, agent.host.threads
+    link = agent.host.link(job, info.group_id, info.names, info.rank)
+    collective = Collective(link, info.rank, ranks, agent.metrics)
+    thread.shard = Shard(info.rank, ranks, collective.reduce, b"", 0, info.gpu_index, False)
+    started = agent.busy_since = time.perf_counter()
     try:
-        result = work(job, collective)
-        member.outcome = call.outcome
+        result = function(job, collective)
+        agent.outcome = call.outcome
         return result, call.outcome
     except (OffloadError, UnsupportedError) as error:
-        blames_device = error.device is not None
+        is_device_error = error.device is not None
         may_fall_back = (
-            seat.settings.chosen_target == "auto" or seat.settings.allow_fallback_to_host
+            info.settings.chosen_target == "auto" or info.settings.allow_fallback_to_host
         )
-        if blames_device and may_fall_back:
-            raise DeviceError(seat.names[seat.rank], str(error)) from None
-        if blames_device or isinstance(error, OffloadError):
-            raise OffloadError(f"{member.site.name}: {error}") from None
+        if is_device_error and may_fall_back:
+            raise DeviceError(info.names[info.rank], str(error)) from None
+        if is_device_error or isinstance(error, OffloadError):
+            raise OffloadError(f"{agent.host.name}: {error}") from None
         raise
     finally:
         if link:
             link.close()
-        member.busy_since = None
-        member.effort.busy += time.perf_counter() - started
+        agent.busy_since = None
+        agent.metrics.busy += time.perf_counter() - started
 
 
-def amend_shard(**changes: Any) -> None:
+def update_shard(**changes: Any) -> None:
+    """Change the fields of the `Shard` that this thread's native calls get."""
     assert thread.shard is not None
     thread.shard = thread.shard._replace(**changes)

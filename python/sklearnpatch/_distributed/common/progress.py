@@ -1,4 +1,4 @@
-"""How far a fit is, and where its time went: in the log, and on a bar if that is asked for."""
+"""Reports a fit's progress and timings, in the log and optionally on a progress bar."""
 
 import logging
 import sys
@@ -9,8 +9,8 @@ from sklearnpatch._core.calls import Outcome
 from sklearnpatch._core.log import logger
 from sklearnpatch._core.text import format_bytes, format_duration
 
-from .collective import Effort
-from .worker_pool import Team, Worker
+from .collective import WorkerMetrics
+from .worker_pool import Worker, WorkerPool
 
 _BAR_CELLS = 20
 _BAR_SECONDS = 0.1
@@ -18,11 +18,11 @@ _LOG_SECONDS = 5
 
 
 class Progress:
-    def __init__(self, name: str, team: Team, *, shows_bar: bool) -> None:
+    def __init__(self, name: str, pool: WorkerPool, *, show_bar: bool) -> None:
         self.name = name
         self.loading_seconds = 0.0
-        self._team = team
-        self._shows_bar = shows_bar
+        self._pool = pool
+        self._show_bar = show_bar
         self._started = self._logged = time.perf_counter()
         self._drawn = 0.0
         self._width = 0
@@ -49,20 +49,20 @@ class Progress:
         self._width = 0
 
     def report(self, outcomes: dict[Worker, Outcome]) -> None:
-        """One line for each worker that computed, and one for the whole."""
+        """Log one line for each worker that computed, and one for the whole fit."""
         seconds = time.perf_counter() - self._started
         for worker, outcome in outcomes.items():
             _profile.record(self.name, outcome.device, outcome.reason, seconds)
-            self.log(describe_worker(worker.name, outcome, worker.effort, self.loading_seconds))
+            self.log(describe_worker(worker.name, outcome, worker.metrics, self.loading_seconds))
         self.log(f"{self._status()}; {format_duration(seconds)} in all")
 
     def _status(self) -> str:
         done, total, unit = self._step
-        efforts = [worker.effort for worker in list(self._team.workers.values())]
-        return f"{done}/{total} {unit}, {_times(efforts, self.loading_seconds)}"
+        all_metrics = [worker.metrics for worker in list(self._pool.workers.values())]
+        return f"{done}/{total} {unit}, {_times(all_metrics, self.loading_seconds)}"
 
     def _draw(self) -> None:
-        if not self._shows_bar:
+        if not self._show_bar:
             return
         done, total, _ = self._step
         filled = "#" * min(_BAR_CELLS * done // max(total, 1), _BAR_CELLS)
@@ -71,21 +71,23 @@ class Progress:
         self._width, self._drawn = len(line), time.perf_counter()
 
 
-def describe_worker(name: str, outcome: Outcome, effort: Effort, loading_seconds: float) -> str:
+def describe_worker(
+    name: str, outcome: Outcome, metrics: WorkerMetrics, loading_seconds: float
+) -> str:
     return (
         f"{name}: running accelerated version on {outcome.description} "
         f"({outcome.reason}) {'x'.join(map(str, outcome.shape))} {outcome.dtype}, "
-        f"{_times([effort], loading_seconds)}; {effort.exchanges} exchanges, "
-        f"{format_bytes(effort.bytes_sent)} sent"
+        f"{_times([metrics], loading_seconds)}; {metrics.exchanges} exchanges, "
+        f"{format_bytes(metrics.bytes_sent)} sent"
     )
 
 
-def _times(efforts: list[Effort], loading_seconds: float) -> str:
-    efforts = [effort for effort in efforts if effort.busy]
-    count = len(efforts) or 1
+def _times(all_metrics: list[WorkerMetrics], loading_seconds: float) -> str:
+    all_metrics = [m for m in all_metrics if m.busy]
+    count = len(all_metrics) or 1
     times = {
-        "computing": sum(effort.computing for effort in efforts) / count,
-        "exchanging": sum(effort.exchanging for effort in efforts) / count,
-        "waiting for data": loading_seconds + sum(effort.reading for effort in efforts) / count,
+        "computing": sum(m.computing for m in all_metrics) / count,
+        "exchanging": sum(m.exchanging for m in all_metrics) / count,
+        "waiting for data": loading_seconds + sum(m.reading for m in all_metrics) / count,
     }
     return ", ".join(f"{name} {format_duration(seconds)}" for name, seconds in times.items())

@@ -10,8 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 
-class Folder:
-    """Its owner holds a lock on it. Locks may not reach other hosts, so each tends its own."""
+class ScratchFolder:
+    """Locked by its owner. A new one removes those of the same machine that are not locked.
+
+    Locks may not be visible on other machines, so folder names include a hash of the host name.
+    """
 
     def __init__(self, parent: Path) -> None:
         prefix = f"sklearnpatch-{zlib.crc32(socket.gethostname().encode()):08x}-"
@@ -21,7 +24,7 @@ class Folder:
                 descriptor = _lock(other)
                 shutil.rmtree(other, ignore_errors=True)
                 os.close(descriptor)
-        # It gets the prefix only once it is locked.
+        # Add the prefix only after locking, so that no other fit removes the folder.
         unlocked = Path(tempfile.mkdtemp(prefix="new-", dir=parent))
         self._descriptor: int | None = None
         with suppress(OSError):  # Some mounted stores have no locks.

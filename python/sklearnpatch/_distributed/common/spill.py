@@ -27,8 +27,10 @@ class Spill(NamedTuple):
     dtype: str
     checksum: int
     codes: NDArray[np.float32] | None = None
-    """For each of the leading, categorical columns: the fit's code for each of the file's, and
-    last, at MISSING_CODE, for NaN."""
+    """For each of the leading, categorical columns: a table from the file's codes to the fit's.
+
+    The last entry, at MISSING_CODE, is for NaN.
+    """
 
     @property
     def nbytes(self) -> int:
@@ -44,8 +46,8 @@ class Spill(NamedTuple):
                     if file.readinto(block.data) != block.nbytes:
                         raise SpillLostError(self.path)
                     for column, codes in enumerate(() if self.codes is None else self.codes):
-                        own = np.nan_to_num(block[:, column], nan=MISSING_CODE)
-                        block[:, column] = codes[own.astype(np.intp)]
+                        local_codes = np.nan_to_num(block[:, column], nan=MISSING_CODE)
+                        block[:, column] = codes[local_codes.astype(np.intp)]
                     yield block
         except FileNotFoundError:
             raise SpillLostError(self.path) from None
@@ -65,11 +67,12 @@ def write_spill(folder: Path, values: NDArray[Any]) -> Spill:
                 checksum = zlib.crc32(block.data, checksum)
                 file.write(block.data)
     except OSError as error:
-        raise explained(error, folder, values.nbytes) from None
+        raise disk_error(error, folder, values.nbytes) from None
     return Spill(path, (len(values), values.shape[1]), values.dtype.name, checksum)
 
 
-def explained(error: OSError, folder: Path, size: int) -> OSError:
+def disk_error(error: OSError, folder: Path, size: int) -> OSError:
+    """Return the error with a message that names the folder and says what to do."""
     is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     cause = "is full" if is_full else "cannot be written"
     return OSError(
@@ -81,30 +84,32 @@ def explained(error: OSError, folder: Path, size: int) -> OSError:
 
 
 def read_blocks(job: Job, spills: Sequence[Spill]) -> Iterator[NDArray[Any]]:
-    """The time that this takes counts as waiting for data."""
+    """Yield the spills' blocks, and count the time as waiting for data."""
     started = time.perf_counter()
     for spill in spills:
         for block in spill.blocks():
-            job.member.effort.reading += time.perf_counter() - started
-            job.beat()
+            job.agent.metrics.reading += time.perf_counter() - started
+            job.note_progress()
             yield block
             started = time.perf_counter()
 
 
 def find_lost(_: Job, spills: dict[int, Spill]) -> list[int]:
+    """Return the partitions whose files are missing or truncated."""
+
     def is_whole(spill: Spill) -> bool:
         return Path(spill.path).exists() and Path(spill.path).stat().st_size >= spill.nbytes
 
     return [partition for partition, spill in spills.items() if not is_whole(spill)]
 
 
-def tell_rows(job: Job, wanted: dict[int, tuple[Spill, NDArray[np.int64]]]) -> None:
-    """Tell (partition, rows' values) for some ascending rows of each partition."""
+def send_rows(job: Job, wanted: dict[int, tuple[Spill, NDArray[np.int64]]]) -> None:
+    """For each partition, send (partition, values of the wanted rows). Rows must ascend."""
     for partition, (spill, rows) in wanted.items():
         first, parts = 0, []
         for block in spill.blocks():
-            job.beat()
+            job.note_progress()
             begin, end = np.searchsorted(rows, [first, first + len(block)])
             parts.append(block[rows[begin:end] - first])
             first += len(block)
-        job.tell((partition, np.concatenate(parts)))
+        job.send((partition, np.concatenate(parts)))

@@ -1,4 +1,4 @@
-"""What the lead learns of a worker before giving it any rows."""
+"""A worker's versions and resources, which the coordinator collects before it assigns rows."""
 
 import os
 import socket
@@ -9,18 +9,19 @@ import sklearn
 
 from sklearnpatch import _native
 
-from .agent import Job, Site
+from .agent import Host, Job
 
-# Drivers renumber their cards by these, so workers that differ in them count their turns apart.
-_CARD_FILTERS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
+# These renumber the GPUs, so workers that differ in them are assigned GPUs separately.
+_GPU_FILTER_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
 
 
-class Survey(NamedTuple):
+class WorkerInfo(NamedTuple):
     versions: str
     threads: int
     free_memory: int
     target: str | None
-    cards: tuple[str | None, ...]
+    """The worker's ACCEL_TARGET."""
+    visible_gpus: tuple[str | None, ...]
     """Equal for workers that see the same GPUs under the same numbers."""
 
 
@@ -28,27 +29,27 @@ def versions() -> str:
     return f"sklearnpatch {_native.VERSION} and scikit-learn {sklearn.__version__}"
 
 
-def require_versions(name: str, found: str, clients: str) -> None:
-    if found != clients:
-        raise RuntimeError(f"{name} has {found}, but the client {clients}")
+def require_versions(name: str, found: str, expected: str) -> None:
+    if found != expected:
+        raise RuntimeError(f"{name} has {found}, but the client {expected}")
 
 
-def survey(job: Job) -> Survey:
-    return survey_of(job.member.site)
+def report_info(job: Job) -> WorkerInfo:
+    return info_of(job.agent.host)
 
 
-def survey_of(site: Site) -> Survey:
-    return Survey(
+def info_of(host: Host) -> WorkerInfo:
+    return WorkerInfo(
         versions(),
-        site.threads or _native.usable_cores(),
-        site.free_memory(),
+        host.threads or _native.usable_cores(),
+        host.free_memory(),
         os.environ.get("ACCEL_TARGET") or None,
-        (_machine(), *map(os.environ.get, _CARD_FILTERS)),
+        (_machine(), *map(os.environ.get, _GPU_FILTER_VARIABLES)),
     )
 
 
 def _machine() -> str:
-    """Containers on one host differ in their names, but share its kernel."""
+    """Identify the machine by its kernel, since its containers have different host names."""
     try:
         return Path("/proc/sys/kernel/random/boot_id").read_text()
     except OSError:

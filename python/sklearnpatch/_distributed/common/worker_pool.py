@@ -1,4 +1,4 @@
-"""The lead's hold on its workers. Every wait for one of them is here, and has a deadline."""
+"""The coordinator's side of its workers: it starts jobs, and waits for them with a timeout."""
 
 import itertools
 import pickle
@@ -12,189 +12,210 @@ from typing import Any, NamedTuple, Protocol
 from sklearnpatch._core import config
 from sklearnpatch._core.text import format_bytes
 
-from .agent import Kind, Reply, Request, Work
-from .collective import Effort
+from .agent import EventKind, JobFunction, Reply, Request
+from .collective import WorkerMetrics
 from .errors import LinkError, WorkerLostError, WorkerSilentError
-from .worker_info import Survey, require_versions, survey, versions
+from .worker_info import WorkerInfo, report_info, require_versions, versions
 
-# An idle worker hears this often that its lead lives.
-_HEARTBEAT_SECONDS = 2
-# A broken link is blamed only if no better cause turns up in this time.
-_CAUSE_SECONDS = 3
-_SETTLING_SECONDS = 5
-# No more is asked of workers while the lead has this much of their news unread.
+# An idle worker gets an empty request this often, to show that the coordinator is alive.
+_KEEPALIVE_SECONDS = 2
+# A LinkError is raised only if no other error, which is likelier the cause, comes in this time.
+_ROOT_CAUSE_SECONDS = 3
+_CANCEL_SECONDS = 5
+# Workers are polled slowly while this many bytes of their events are unread.
 _UNREAD_BYTES = 64 << 20
 
-Listener = Callable[[int, Any], None]
-"""Takes a job's number and what it told."""
+MessageCallback = Callable[[int, Any], None]
+"""Takes a job's number, and a message from that job."""
 
 
 class Cluster(Protocol):
+    """How the coordinator reaches its workers' agents."""
+
     def names(self) -> list[str]:
-        """Those of the workers that are up."""
+        """Return the names of the workers that are up."""
 
     def call(self, name: str, request: Request | None) -> Reply:
-        """Reply soon even if there is no news, or raise WorkerLostError. None ends the member."""
+        """Send a request, and return the reply; or raise WorkerLostError.
+
+        Must return soon even if there are no events. None closes the agent.
+        """
 
     def reserve(self, name: str, size: int) -> None:
         """Tell the cluster how many bytes the fit holds there."""
 
 
-class _Event(NamedTuple):
+class _QueuedEvent(NamedTuple):
     job: int | None
-    """None if it concerns the worker itself, which is then of no more use."""
-    kind: Kind
+    """None if the event is the loss of `worker`."""
+    kind: EventKind
     read: Callable[[], Any]
     worker: "Worker | None" = None
     size: int = 0
 
 
 class Worker:
-    """A thread carries requests to the worker's member, and its news back."""
+    """One worker of the pool. A thread sends it requests, and queues the events in its replies."""
 
-    def __init__(self, team: "Team", name: str) -> None:
+    def __init__(self, pool: "WorkerPool", name: str) -> None:
         self.name = name
-        self.survey: Survey | None = None
-        self.effort = Effort()
+        self.latest_info: WorkerInfo | None = None
+        self.metrics = WorkerMetrics()
         self.device_failure: str | None = None
         self.loss: BaseException | None = None
         self.requests: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
         self.thread = threading.Thread(
-            target=self._converse, args=(team,), name="sklearnpatch-lead", daemon=True
+            target=self._poll, args=(pool,), name="sklearnpatch-coordinator", daemon=True
         )
         self.thread.start()
 
     @property
-    def facts(self) -> Survey:
-        assert self.survey is not None
-        return self.survey
+    def info(self) -> WorkerInfo:
+        assert self.latest_info is not None
+        return self.latest_info
 
-    def _converse(self, team: "Team") -> None:
-        is_busy, beats = False, 0
+    def _poll(self, pool: "WorkerPool") -> None:
+        is_busy, progress_count = False, 0
         try:
             while True:
-                wants_news = is_busy and team.unread_bytes < _UNREAD_BYTES
+                wants_events = is_busy and pool.unread_bytes < _UNREAD_BYTES
                 request: Request | None = Request({}, [], [])
                 with suppress(queue.Empty):
                     request = self.requests.get(
-                        not wants_news, _HEARTBEAT_SECONDS / (1 + 9 * is_busy)
+                        not wants_events, _KEEPALIVE_SECONDS / (1 + 9 * is_busy)
                     )
-                reply = team.cluster.call(self.name, request)
+                reply = pool.cluster.call(self.name, request)
                 if request is None:
                     return
-                if reply.beats != beats:
-                    team.last_progress = time.monotonic()
-                is_busy, beats, self.effort = reply.is_busy, reply.beats, reply.effort
-                for job, kind, pickled in reply.news:
-                    team.post(job, kind, lambda data=pickled: pickle.loads(data), len(pickled))  # type: ignore[misc]
+                if reply.progress_count != progress_count:
+                    pool.last_progress = time.monotonic()
+                is_busy, progress_count = reply.is_busy, reply.progress_count
+                self.metrics = reply.metrics
+                for job, kind, pickled in reply.events:
+                    pool.put_event(job, kind, lambda data=pickled: pickle.loads(data), len(pickled))  # type: ignore[misc]
         except BaseException as error:  # noqa: BLE001
             self.loss = error
-            team.events.put(_Event(None, Kind.FAILED, lambda: None, self))
+            pool.events.put(_QueuedEvent(None, EventKind.FAILED, lambda: None, self))
 
 
-class Team:
+class WorkerPool:
     def __init__(self, cluster: Cluster, timeout: float) -> None:
         self.cluster = cluster
         self.timeout = timeout
         self.settings = config.snapshot()
         self.workers: dict[str, Worker] = {}
         self._lost: list[Worker] = []
-        self.events: queue.SimpleQueue[_Event] = queue.SimpleQueue()
+        self.events: queue.SimpleQueue[_QueuedEvent] = queue.SimpleQueue()
         self.unread_bytes = 0
         self.last_progress = time.monotonic()
         self._lock = threading.Lock()
         self._numbers = itertools.count()
         self._running: dict[int, Worker | None] = {}
 
-    def recruit(self, wanted: int, patience: float) -> None:
-        """Take on every worker that is up, waiting for that many; and survey them all."""
-        deadline = time.monotonic() + patience
+    def add_workers(self, wanted: int, seconds: float) -> None:
+        """Add all workers that are up, and get their info. Waits up to `seconds` for `wanted`."""
+        deadline = time.monotonic() + seconds
         while True:
             silent = {w.name for w in self._lost if isinstance(w.loss, WorkerSilentError)}
             for name in self.cluster.names():
                 if name not in silent:
-                    self.enlist(name)
+                    self.add_worker(name)
             if len(self.workers) >= wanted or time.monotonic() > deadline:
                 break
             time.sleep(0.1)
-        # Workers often go several at a time, and each try finds one that has.
+        # Workers are often lost several at a time, and each try finds only one.
         for _ in range(len(self.workers)):
             try:
-                self.take_survey()
+                self.refresh_info()
                 return
             except WorkerLostError:
-                self.settle()
+                self.cancel_jobs()
                 if not self.workers:
                     raise
 
-    def enlist(self, name: str) -> Worker:
-        """A lost worker's replacement may have its name."""
+    def add_worker(self, name: str) -> Worker:
+        """Return the worker, adding it if it is new or replaces a lost one."""
         if name not in self.workers:
             self.workers[name] = Worker(self, name)
         return self.workers[name]
 
-    def take_survey(self) -> None:
-        for worker, found in self.run(dict.fromkeys(self.workers.values(), survey)).items():
+    def refresh_info(self) -> None:
+        for worker, found in self.run(dict.fromkeys(self.workers.values(), report_info)).items():
             require_versions(worker.name, found.versions, versions())
-            worker.survey = found
+            worker.latest_info = found
 
-    def claim_memory(
-        self, needs: Mapping[Worker, int], advice: str, wishes: Mapping[Worker, int] | None = None
+    def reserve_memory(
+        self,
+        required: Mapping[Worker, int],
+        advice: str,
+        optional: Mapping[Worker, int] | None = None,
     ) -> dict[Worker, int]:
-        """Return what is granted of each wish for more: at most half of what the need leaves."""
+        """Reserve each worker's `required` bytes, or raise MemoryError with the `advice`.
+
+        Return how many `optional` bytes each gets as well: at most half of what is then free.
+        """
         for name in self.workers:
             self.cluster.reserve(name, 0)
-        self.take_survey()
-        for worker, need in needs.items():
-            if need > worker.facts.free_memory:
-                free = worker.facts.free_memory
+        self.refresh_info()
+        for worker, needed in required.items():
+            if needed > worker.info.free_memory:
+                free = worker.info.free_memory
                 raise MemoryError(
-                    f"the fit needs {need} bytes ({format_bytes(need)}) on {worker.name}, whose "
-                    f"memory limit leaves {free} ({format_bytes(free)}): {advice}"
+                    f"the fit needs {needed} bytes ({format_bytes(needed)}) on {worker.name}, "
+                    f"whose memory limit leaves {free} ({format_bytes(free)}): {advice}"
                 )
         granted = {}
-        for worker, need in needs.items():
+        for worker, needed in required.items():
             granted[worker] = (
-                min(wishes[worker], (worker.facts.free_memory - need) // 2) if wishes else 0
+                min(optional[worker], (worker.info.free_memory - needed) // 2) if optional else 0
             )
-            self.cluster.reserve(worker.name, need + granted[worker])
+            self.cluster.reserve(worker.name, needed + granted[worker])
         return granted
 
-    def start(self, worker: Worker, work: Work) -> int:
-        number = self.expect(worker)
-        worker.requests.put(Request({number: work}, [], []))
+    def start(self, worker: Worker, function: JobFunction) -> int:
+        number = self.new_job(worker)
+        worker.requests.put(Request({number: function}, [], []))
         return number
 
-    def expect(self, worker: Worker | None = None) -> int:
-        """Number a job. Without a worker, the caller runs it and posts its news."""
+    def new_job(self, worker: Worker | None = None) -> int:
+        """Return a new job number. Without a worker, the caller runs it and calls `put_event`."""
         number = next(self._numbers)
         self._running[number] = worker
         return number
 
-    def post(self, job: int, kind: Kind, read: Callable[[], Any], size: int = 0) -> None:
+    def put_event(self, job: int, kind: EventKind, read: Callable[[], Any], size: int = 0) -> None:
         with self._lock:
             self.unread_bytes += size
-        self.events.put(_Event(job, kind, read, size=size))
+        self.events.put(_QueuedEvent(job, kind, read, size=size))
 
     def run(
-        self, works: Mapping[Worker, Work], listen: Callable[[Worker, Any], None] | None = None
+        self,
+        functions: Mapping[Worker, JobFunction],
+        on_message: Callable[[Worker, Any], None] | None = None,
     ) -> dict[Worker, Any]:
-        jobs = {self.start(worker, work): worker for worker, work in works.items()}
-        results = self.wait(jobs, lambda job, news: listen(jobs[job], news) if listen else None)
+        """Run one job on each of these workers, and return their results."""
+        jobs = {self.start(worker, function): worker for worker, function in functions.items()}
+        results = self.wait(
+            jobs, lambda job, message: on_message(jobs[job], message) if on_message else None
+        )
         return {worker: results[job] for job, worker in jobs.items()}
 
-    def wind_up(self) -> None:
+    def finish_early(self) -> None:
         """Ask the running jobs to finish early."""
         for job, worker in self._running.items():
             if worker:
                 worker.requests.put(Request({}, [job], []))
 
     def wait(
-        self, jobs: Collection[int], listen: Listener, advances: Callable[[], bool] = lambda: False
+        self,
+        jobs: Collection[int],
+        on_message: MessageCallback,
+        has_progressed: Callable[[], bool] = lambda: False,
     ) -> dict[int, Any]:
         """Return the jobs' results, or raise the first failure.
 
-        At the deadline, `advances` may vouch that jobs without a worker have got on.
+        At the timeout, the wait goes on if `has_progressed` says that jobs without a worker have
+        made progress.
         """
         results: dict[int, Any] = {}
         self.last_progress = time.monotonic()
@@ -203,8 +224,8 @@ class Team:
             for worker in self._lost:
                 if worker.loss and worker in self._running.values():
                     raise worker.loss
-            event = self._next_event(_CAUSE_SECONDS if broken_link else self.timeout)
-            if event is None and not broken_link and advances():
+            event = self._next_event(_ROOT_CAUSE_SECONDS if broken_link else self.timeout)
+            if event is None and not broken_link and has_progressed():
                 self.last_progress = time.monotonic()
                 continue
             if event is None:
@@ -214,9 +235,9 @@ class Team:
             if event.job not in jobs or event.job is None:
                 continue
             value = event.read()
-            if event.kind is Kind.TOLD:
-                listen(event.job, value)
-            elif event.kind is Kind.DONE:
+            if event.kind is EventKind.MESSAGE:
+                on_message(event.job, value)
+            elif event.kind is EventKind.DONE:
                 results[event.job] = value
             elif isinstance(value, LinkError):
                 broken_link = broken_link or value
@@ -225,31 +246,32 @@ class Team:
             self.last_progress = time.monotonic()
         return results
 
-    def settle(self) -> None:
-        """Abandon the running jobs, and give them a moment to free what they hold."""
+    def cancel_jobs(self) -> None:
+        """Cancel the running jobs, and wait briefly for them to free their memory."""
         for job, worker in self._running.items():
             if worker:
                 worker.requests.put(Request({}, [], [job]))
         self.last_progress = time.monotonic()
-        deadline = self.last_progress + _SETTLING_SECONDS
+        deadline = self.last_progress + _CANCEL_SECONDS
         while any(worker and not worker.loss for worker in self._running.values()):
-            if not self._next_event(_SETTLING_SECONDS) or time.monotonic() > deadline:
+            if not self._next_event(_CANCEL_SECONDS) or time.monotonic() > deadline:
                 break
         self._running.clear()
 
     def close(self) -> None:
         for worker in self.workers.values():
             worker.requests.put(None)
-        deadline = time.monotonic() + _SETTLING_SECONDS
+        deadline = time.monotonic() + _CANCEL_SECONDS
         for worker in self.workers.values():
             worker.thread.join(max(0, deadline - time.monotonic()))
 
-    def _next_event(self, patience: float) -> _Event | None:
+    def _next_event(self, seconds: float) -> _QueuedEvent | None:
+        """Return the next event, or None once there has been no progress for `seconds`."""
         while True:
             try:
-                event = self.events.get(timeout=min(patience, 0.5))
+                event = self.events.get(timeout=min(seconds, 0.5))
             except queue.Empty:
-                if time.monotonic() > self.last_progress + patience:
+                if time.monotonic() > self.last_progress + seconds:
                     return None
                 continue
             with self._lock:
@@ -258,7 +280,7 @@ class Team:
                 self._lost.append(self.workers.pop(event.worker.name))
                 if event.worker.loss and not isinstance(event.worker.loss, WorkerLostError):
                     raise event.worker.loss
-            elif event.kind is not Kind.TOLD and event.job is not None:
+            elif event.kind is not EventKind.MESSAGE and event.job is not None:
                 self._running.pop(event.job, None)
             return event
 

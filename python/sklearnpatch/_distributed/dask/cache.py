@@ -1,8 +1,8 @@
-"""Spilled partitions that last between fits.
+"""Keeps spilled partitions between fits.
 
-An entry is named SOURCE-READING-VERSION.partition, by digests of its files' paths, of how they were
-read and encoded, and of their stamps. It holds the spill, then a pickle of all else that was
-loaded, and then that pickle's length and checksum.
+An entry is named SOURCE-READING-VERSION.partition. The three parts are digests of its files' paths,
+of how they were read and encoded, and of their version stamps. It holds the spill, then a pickle of
+the `LoadedPartition`, then that pickle's length and checksum.
 """
 
 import hashlib
@@ -14,9 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..common.agent import Job
-from ..common.dataset import Loaded
+from ..common.dataset import LoadedPartition
 from ..common.errors import SpillLostError
-from ..common.spill import explained
+from ..common.spill import disk_error
 
 _SUFFIX = ".partition"
 _TRAILER = struct.Struct("<QI")
@@ -27,12 +27,12 @@ def digest(*parts: object) -> str:
 
 
 def list_entries(_: Job, folder: str) -> set[str]:
-    """Return each one's SOURCE-READING."""
+    """Return the SOURCE-READING part of each entry's name."""
     return {path.name.rpartition("-")[0] for path in Path(folder).glob(f"*{_SUFFIX}")}
 
 
-def find(folder: Path, name: str) -> Loaded | None:
-    """A damaged entry counts as none."""
+def find(folder: Path, name: str) -> LoadedPartition | None:
+    """Return the entry, or None if it is missing or damaged."""
     path = folder / f"{name}{_SUFFIX}"
     try:
         with path.open("rb") as file:
@@ -42,7 +42,7 @@ def find(folder: Path, name: str) -> Loaded | None:
             pickled = file.read(length)
         if zlib.crc32(pickled) != checksum:
             return None
-        loaded: Loaded = pickle.loads(pickled)
+        loaded: LoadedPartition = pickle.loads(pickled)
         if loaded.spill is None:
             return loaded._replace(was_cached=True)
         spill, checksum = loaded.spill._replace(path=str(path)), 0
@@ -53,8 +53,8 @@ def find(folder: Path, name: str) -> Loaded | None:
     return loaded._replace(spill=spill, was_cached=True) if checksum == spill.checksum else None
 
 
-def keep(folder: Path, name: str, loaded: Loaded, own_folder: Path) -> Loaded:
-    """Move a spill into the cache, whole or not at all, and drop its files' older versions."""
+def store(folder: Path, name: str, loaded: LoadedPartition, own_folder: Path) -> LoadedPartition:
+    """Move a spill into the cache atomically, and remove entries for its files' other versions."""
     path = folder / f"{name}{_SUFFIX}"
     temporary = Path(loaded.spill.path) if loaded.spill else own_folder / name
     pickled = pickle.dumps(loaded)
@@ -63,7 +63,7 @@ def keep(folder: Path, name: str, loaded: Loaded, own_folder: Path) -> Loaded:
             file.write(pickled + _TRAILER.pack(len(pickled), zlib.crc32(pickled)))
         temporary.replace(path)
     except OSError as error:
-        raise explained(error, own_folder, len(pickled)) from None
+        raise disk_error(error, own_folder, len(pickled)) from None
     source, _, version = name.split("-")
     for other in folder.glob(f"{source}-*{_SUFFIX}"):
         if not other.stem.endswith(version):

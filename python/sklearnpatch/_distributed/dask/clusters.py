@@ -13,26 +13,26 @@ from typing import Any
 import cloudpickle
 import dask
 
-from ..common.agent import FAREWELL, Job, Reply, Request
+from ..common.agent import FINAL_REPLY, Job, Reply, Request
 from ..common.errors import WorkerLostError, WorkerSilentError
 from . import host
 from .memory import RESERVATION, Reservation, free_memory
 
-# A worker that says nothing for this long is lost. A large request is given more.
+# A worker that does not answer for this long is lost. A large request is allowed longer.
 _SILENCE_SECONDS = 15
 _SLOWEST_BYTES_PER_SECOND = 1e6
-_ROLL_CALL_SECONDS = 1
-_URGENT = 1 << 20
+_POLL_SECONDS = 1
+_HIGH_PRIORITY = 1 << 20
 
 
 class DaskCluster:
-    """The client reaches workers through the scheduler, as it may have no route to them."""
+    """Reaches the workers through the scheduler, as the client may have no route to them."""
 
     def __init__(self, client: Any, timeout: float) -> None:
         self.client = client
         self._timeout = timeout
-        self.fit = uuid.uuid4().hex
-        self._attendances: dict[str, Any] = {}
+        self.fit_id = uuid.uuid4().hex
+        self._keepalives: dict[str, Any] = {}
         self._reservations: dict[str, Any] = {}
 
     def names(self) -> list[str]:
@@ -55,14 +55,15 @@ class DaskCluster:
     def call(self, name: str, request: Request | None) -> Reply:
         address = name.removeprefix("worker ")
         try:
-            if name not in self._attendances:
-                self._enlist(name, address)
+            if name not in self._keepalives:
+                self._register(name, address)
             if request is not None:
                 pickled: Any = {
-                    number: cloudpickle.dumps(work) for number, work in request.start.items()
+                    number: cloudpickle.dumps(function)
+                    for number, function in request.start.items()
                 }
                 request = request._replace(start=pickled)
-            message = {"op": host.CALL, "fit": self.fit, "request": pickle.dumps(request)}
+            message = {"op": host.CALL, "fit_id": self.fit_id, "request": pickle.dumps(request)}
             seconds = _SILENCE_SECONDS + len(message["request"]) / _SLOWEST_BYTES_PER_SECOND
             answer = self._ask(name, lambda: self._broadcast(address, message), seconds)
             # A new process at the same address has no handler, and answers None.
@@ -73,38 +74,39 @@ class DaskCluster:
             raise
         if request is None:
             self._release(name)
-            return FAREWELL
+            return FINAL_REPLY
         reply: Reply = pickle.loads(answer["reply"])
         return reply
 
     def reserve(self, name: str, size: int) -> None:
+        """Keep a `Reservation` of this size on the worker, in place of any earlier one."""
         self._reservations.pop(name, None)
         if size:
             key = f"{RESERVATION}-{uuid.uuid4().hex}"
             self._reservations[name] = self._submit(name, key, Reservation, size)
 
-    def _enlist(self, name: str, address: str) -> None:
+    def _register(self, name: str, address: str) -> None:
         key = f"sklearnpatch-fit-{uuid.uuid4().hex}"
         self._ask(
             name,
             lambda: self.client.run(
-                host.enlist,
-                fit=self.fit,
+                host.register,
+                fit_id=self.fit_id,
                 name=name,
-                attendance=key.encode(),
+                keepalive_key=key.encode(),
                 timeout=self._timeout,
                 workers=[address],
             ),
             _SILENCE_SECONDS,
         )
-        self._attendances[name] = self._submit(name, key, host.attend, self.fit, key.encode())
+        self._keepalives[name] = self._submit(name, key, host.keep_alive, self.fit_id, key.encode())
 
     def _submit(self, name: str, key: str, *call: Any) -> Any:
         address = name.removeprefix("worker ")
-        return self.client.submit(*call, key=key, workers=[address], priority=_URGENT)
+        return self.client.submit(*call, key=key, workers=[address], priority=_HIGH_PRIORITY)
 
     def _release(self, name: str) -> None:
-        for futures in (self._attendances, self._reservations):
+        for futures in (self._keepalives, self._reservations):
             if future := futures.pop(name, None):
                 future.release()
 
@@ -117,16 +119,18 @@ class DaskCluster:
             raise pickle.loads(answers[address])
         return answers[address]
 
-    def _ask(self, name: str, question: Callable[[], Awaitable[Any]], seconds: float) -> Any:
+    def _ask(self, name: str, send: Callable[[], Awaitable[Any]], seconds: float) -> Any:
+        """Return the result of `send`. Raise WorkerLostError if the worker leaves or is silent."""
+
         async def ask() -> Any:
-            asking = asyncio.ensure_future(question())
+            asking = asyncio.ensure_future(send())
             # Time in which the scheduler itself is silent does not count against the worker.
             silence = 0
             try:
-                while not (await asyncio.wait([asking], timeout=_ROLL_CALL_SECONDS))[0]:
+                while not (await asyncio.wait([asking], timeout=_POLL_SECONDS))[0]:
                     if name.removeprefix("worker ") not in await self.client.nthreads():
                         raise ConnectionError("it has left the cluster")
-                    silence += _ROLL_CALL_SECONDS
+                    silence += _POLL_SECONDS
                     if silence >= seconds:
                         raise WorkerSilentError(
                             f"{name} was lost: it gave no answer for {silence} s"
@@ -141,7 +145,7 @@ class DaskCluster:
             raise WorkerLostError(f"{name} was lost: {_cause(error)}") from None
 
     def _sync(self, start: Callable[[], Awaitable[Any]], seconds: float = _SILENCE_SECONDS) -> Any:
-        """In its own loop, the client's methods return awaitables."""
+        """Run `start` in the client's event loop, where its methods return awaitables, and wait."""
 
         async def run() -> Any:
             return await start()
@@ -150,7 +154,7 @@ class DaskCluster:
         running = asyncio.run_coroutine_threadsafe(run(), self.client.loop.asyncio_loop)
         deadline = time.monotonic() + seconds + self._timeout
         try:
-            while not wait([running], _ROLL_CALL_SECONDS).done:
+            while not wait([running], _POLL_SECONDS).done:
                 self._require_client()
                 if time.monotonic() > deadline:
                     raise RuntimeError(f"the scheduler gave no answer for {self._timeout:g} s")
@@ -178,7 +182,7 @@ def _cause(error: OSError) -> str:
 
 
 class OwnProcess:
-    """The `Site` of the only member, when there is no cluster."""
+    """The `Host` of the only agent, when there is no cluster."""
 
     name = "this process"
     threads: int | None = None
@@ -189,5 +193,5 @@ class OwnProcess:
     def free_memory(self) -> int:
         return free_memory(None)
 
-    def link(self, job: Job, session: str, names: list[str], rank: int) -> None:
+    def link(self, job: Job, group_id: str, names: list[str], rank: int) -> None:
         """A single rank exchanges nothing."""

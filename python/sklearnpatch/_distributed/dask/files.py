@@ -1,4 +1,4 @@
-"""The files that a partition's tasks read, and whether they have changed."""
+"""Finds the files that a partition's tasks read, and tells whether they have changed."""
 
 import io
 import pickle
@@ -13,7 +13,7 @@ from dask.task_spec import Task
 from fsspec import AbstractFileSystem
 from fsspec.core import OpenFile
 
-# What stores call a file's version, or the time of its last change.
+# The names that stores give to a file's version or modification time.
 _VERSION_FIELDS = {
     *("etag", "generation", "versionid", "md5hash", "content-md5", "sha", "digest"),
     *("mtime", "modified", "lastmodified", "last_modified", "last-modified", "modificationtime"),
@@ -30,32 +30,34 @@ class File(NamedTuple):
     """An fsspec or a PyArrow file system."""
     path: str
 
-    def stamp(self) -> str | None:
-        """Changes whenever the file does. None if its store gives no way to tell."""
+    def version_stamp(self) -> str | None:
+        """Return text that changes whenever the file does, or None if the store offers none."""
         if isinstance(self.store, AbstractFileSystem):
             self.store.invalidate_cache()
-            facts = self.store.info(self.path)
-            size = facts.get("size")
+            details = self.store.info(self.path)
+            size = details.get("size")
         else:
             info = self.store.get_file_info(self.path)
-            facts, size = {"mtime": info.mtime_ns}, info.size
-        version = sorted(f"{k}={v}" for k, v in facts.items() if v and k.lower() in _VERSION_FIELDS)
+            details, size = {"mtime": info.mtime_ns}, info.size
+        version = sorted(
+            f"{k}={v}" for k, v in details.items() if v and k.lower() in _VERSION_FIELDS
+        )
         return f"{size} {version}" if version else None
 
 
 class _Finder(cloudpickle.Pickler):  # type: ignore[misc]
-    """Pickling visits every object in a graph, however its tasks have been fused."""
+    """Collects a graph's files and tasks. Pickling visits them all, however they are fused."""
 
     def __init__(self) -> None:
         super().__init__(io.BytesIO())
         self.files: list[File] = []
         self.stores: list[Any] = []
-        self.pieces: list[str] = []
+        self.parquet_paths: list[str] = []
         self.tasks: list[Any] = []
         self.packages: set[str] = set()
 
     def persistent_id(self, value: Any) -> int | None:
-        """Returns 0 for what need not be looked into."""
+        """Returns 0 to stop the pickler from looking inside the value."""
         if type(value) is Task:
             self.tasks.append(value)
         elif isinstance(value, FunctionType | BuiltinFunctionType | type):
@@ -65,7 +67,7 @@ class _Finder(cloudpickle.Pickler):  # type: ignore[misc]
         elif isinstance(value, AbstractFileSystem):
             self.stores.append(value)
         elif type(value) is dict and type(value.get("piece")) is tuple:  # Parquet
-            self.pieces.append(value["piece"][0])
+            self.parquet_paths.append(value["piece"][0])
         elif type(value).__name__ == "FragmentWrapper":  # Parquet, with filesystem="arrow"
             self.files.append(File(value.fragment.filesystem, value.fragment.path))
         elif not isinstance(value, np.ndarray) and type(value).__name__ not in (
@@ -86,20 +88,21 @@ def _inspect(value: Any) -> _Finder | None:
 
 
 def files_of(graph: Any) -> list[File]:
-    """Those that Dask's own readers open."""
+    """Return the files that Dask's own readers open in this graph."""
     finder = _inspect(graph)
     if finder is None:
         return []
     stores = finder.stores
     is_one_store = stores and all(store == stores[0] for store in stores)
-    files = finder.files + [File(stores[0], path) for path in finder.pieces if is_one_store]
+    files = finder.files + [File(stores[0], path) for path in finder.parquet_paths if is_one_store]
     return list({file.path: file for file in files}.values())
 
 
 def depends_only_on_files(graph: dict[Any, Any]) -> bool:
-    """Whether nothing can change the rows but those files.
+    """Return whether the graph's result can change only if the files of `files_of` do.
 
-    Other code may be edited, or may read something else; so may a first step with no known file.
+    That is not so if it calls other packages' code, which may be edited or read something else, or
+    if one of its first tasks has no known file.
     """
     finder = _inspect(graph)
     if finder is None or not finder.packages <= _KNOWN_PACKAGES:

@@ -1,4 +1,4 @@
-"""What a partition's tasks do, whatever their keys, which vary from process to process."""
+"""Hashes what a partition's tasks do. Ignores their keys, which vary from process to process."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -14,10 +14,11 @@ _Resolver = Callable[[Any], str]
 
 
 class Fingerprinter:
-    """Equal fingerprints mean equal functions and arguments. Unequal ones only cost a read."""
+    """Equal fingerprints mean equal functions and arguments. A false mismatch only costs a read."""
 
     def __init__(self) -> None:
-        # Partitions share their readers, which are slow to tokenize. Holding them keeps the ids.
+        # Partitions share their readers, which are slow to tokenize, so tokens are kept by id. The
+        # object is kept too, so that its id is not reused.
         self._tokens: dict[int, tuple[Any, str]] = {}
 
     def of_graph(self, graph: Mapping[Any, Any], key: Any, inputs: Mapping[Any, str]) -> str:

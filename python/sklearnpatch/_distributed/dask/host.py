@@ -1,4 +1,4 @@
-"""What a Dask worker needs to host members: two handlers on the server that it already has."""
+"""Runs agents on a Dask worker, through two handlers added to the worker's own server."""
 
 import asyncio
 import math
@@ -16,13 +16,13 @@ import distributed.worker
 from distributed import get_worker, secede
 from distributed.core import Status
 
-from ..common.agent import REPLY_SECONDS, Job, Member, Request
-from ..common.errors import AbandonedError
-from .links import LINK, Switchboard, WorkerLink
+from ..common.agent import REPLY_SECONDS, Agent, Job, Request
+from ..common.errors import JobCancelledError
+from .links import LINK, ConnectionManager, WorkerLink
 from .memory import RESERVATION, free_memory
 
 CALL = "sklearnpatch-call"
-# A member whose lead has been silent for this long, and for its timeout, frees the worker.
+# An agent closes once its coordinator has been silent for this long, and for the fit's timeout.
 _LEASE_SECONDS = 120
 _CHECK_SECONDS = 0.25
 _CLOSING = (Status.closing, Status.closed, Status.failed)
@@ -32,24 +32,24 @@ _install_lock = threading.Lock()
 _import_lock = threading.Lock()
 
 
-class _Host:
-    """A member, and its `Site`."""
+class _WorkerHost:
+    """The `Host` of one fit's agent. It closes the agent when the lease runs out."""
 
-    def __init__(self, worker: Any, fit: str) -> None:
-        self.worker, self.fit = worker, fit
+    def __init__(self, worker: Any, fit_id: str) -> None:
+        self.worker, self.fit_id = worker, fit_id
         self.loop: asyncio.AbstractEventLoop = worker.loop.asyncio_loop
         self.name = f"worker {worker.address}"
         self.threads: int | None = worker.state.nthreads
         self.scratch = Path(worker.local_directory)
-        self.heard = time.monotonic()
+        self.last_request = time.monotonic()
         self.lease_seconds: float = _LEASE_SECONDS
-        self.attendance: bytes | None = None
-        self.has_news = asyncio.Event()
-        self.switchboard = Switchboard(worker, fit)
-        self.member = Member(self, partial(self.soon, self.has_news.set))
+        self.keepalive_key: bytes | None = None
+        self.has_events = asyncio.Event()
+        self.connections = ConnectionManager(worker, fit_id)
+        self.agent = Agent(self, partial(self.call_soon, self.has_events.set))
         self._lease = asyncio.run_coroutine_threadsafe(self._keep_lease(), self.loop)
 
-    def soon(self, function: Any, *arguments: Any) -> None:
+    def call_soon(self, function: Any, *arguments: Any) -> None:
         with suppress(RuntimeError):  # The worker has closed its loop.
             self.loop.call_soon_threadsafe(function, *arguments)
 
@@ -61,22 +61,22 @@ class _Host:
         movable = sum(size for key, size in weights.items() if not str(key).startswith(RESERVATION))
         return free_memory(manager.memory_limit, movable)
 
-    def link(self, job: Job, session: str, names: list[str], rank: int) -> WorkerLink:
-        return WorkerLink(self.switchboard, job, session, names, rank)
+    def link(self, job: Job, group_id: str, names: list[str], rank: int) -> WorkerLink:
+        return WorkerLink(self.connections, job, group_id, names, rank)
 
     def close(self) -> None:
         with _install_lock:
-            if _hosts(self.worker).get(self.fit) is self:
-                del _hosts(self.worker)[self.fit]
-        self.member.close()
-        self.switchboard.close()
+            if _hosts(self.worker).get(self.fit_id) is self:
+                del _hosts(self.worker)[self.fit_id]
+        self.agent.close()
+        self.connections.close()
 
     async def _keep_lease(self) -> None:
         try:
             while (
-                time.monotonic() < self.heard + self.lease_seconds
+                time.monotonic() < self.last_request + self.lease_seconds
                 and self.worker.status not in _CLOSING
-                and not self.member.closed.is_set()
+                and not self.agent.closed.is_set()
             ):
                 await asyncio.sleep(_CHECK_SECONDS)
             await asyncio.to_thread(self.close)
@@ -84,50 +84,54 @@ class _Host:
             self.close()
 
 
-def _hosts(worker: Any) -> dict[str, _Host]:
-    """Several workers may share a process, so each keeps its own."""
-    hosts: dict[str, _Host] = vars(worker).setdefault("_sklearnpatch_hosts", {})
+def _hosts(worker: Any) -> dict[str, _WorkerHost]:
+    """Return the worker's hosts by fit ID. Not a global, as workers may share a process."""
+    hosts: dict[str, _WorkerHost] = vars(worker).setdefault("_sklearnpatch_hosts", {})
     return hosts
 
 
-def _ended(worker: Any) -> deque[str]:
-    """The latest fits, whose tasks may still be running."""
+def _ended_fits(worker: Any) -> deque[str]:
+    """Return the IDs of recently ended fits. Their late tasks must not start a new agent."""
     ended: deque[str] = vars(worker).setdefault("_sklearnpatch_ended", deque(maxlen=100))
     return ended
 
 
-def join(dask_worker: Any, fit: str) -> _Host:
+def get_host(dask_worker: Any, fit_id: str) -> _WorkerHost:
+    """Return the fit's host on this worker, creating it and the handlers if necessary."""
     with _install_lock:
-        if fit in _ended(dask_worker):
-            raise AbandonedError
-        dask_worker.handlers.setdefault(CALL, MethodType(_answer, dask_worker))
-        dask_worker.handlers.setdefault(LINK, MethodType(_take_call, dask_worker))
+        if fit_id in _ended_fits(dask_worker):
+            raise JobCancelledError
+        dask_worker.handlers.setdefault(CALL, MethodType(_handle_request, dask_worker))
+        dask_worker.handlers.setdefault(LINK, MethodType(_handle_link, dask_worker))
         hosts = _hosts(dask_worker)
-        if fit not in hosts:
-            hosts[fit] = _Host(dask_worker, fit)
-        return hosts[fit]
+        if fit_id not in hosts:
+            hosts[fit_id] = _WorkerHost(dask_worker, fit_id)
+        return hosts[fit_id]
 
 
-def enlist(dask_worker: Any, fit: str, name: str, attendance: bytes, timeout: float) -> None:
-    """A worker that the lead had given up for lost starts afresh."""
-    host = join(dask_worker, fit)
-    if host.attendance:
+def register(
+    dask_worker: Any, fit_id: str, name: str, keepalive_key: bytes, timeout: float
+) -> None:
+    """Add this worker to a fit. If the coordinator had given it up as lost, it starts afresh."""
+    host = get_host(dask_worker, fit_id)
+    if host.keepalive_key:
         host.close()
-        host = join(dask_worker, fit)
+        host = get_host(dask_worker, fit_id)
     # The scheduler may know the worker by another address than its own.
     host.name = name
-    host.attendance, host.lease_seconds = attendance, max(_LEASE_SECONDS, timeout)
+    host.keepalive_key, host.lease_seconds = keepalive_key, max(_LEASE_SECONDS, timeout)
 
 
-def attend(fit: str, key: bytes) -> None:
-    """A task that lasts as long as the member, and takes no slot.
+def keep_alive(fit_id: str, key: bytes) -> None:
+    """A Dask task that lasts as long as the agent, and takes no task slot.
 
-    It keeps the cluster from looking idle, and is cancelled if its client dies.
+    It keeps the cluster from looking idle. Dask cancels it if the client dies, which ends the
+    lease.
     """
     worker = get_worker()
     secede()
-    host = _hosts(worker).get(fit)
-    while host and host.attendance == key and not host.member.closed.wait(_CHECK_SECONDS):
+    host = _hosts(worker).get(fit_id)
+    while host and host.keepalive_key == key and not host.agent.closed.wait(_CHECK_SECONDS):
         if getattr(worker.state.tasks.get(key.decode()), "state", "cancelled") == "cancelled":
             host.lease_seconds = -math.inf
 
@@ -137,34 +141,35 @@ def _unpickle_and_run(worker: Any, pickled: bytes, job: Job) -> Any:
     if variable := getattr(distributed.worker, "_worker_cvar", None):
         variable.set(worker)
     with _import_lock:
-        work = pickle.loads(pickled)
-    return work(job)
+        function = pickle.loads(pickled)
+    return function(job)
 
 
-async def _answer(worker: Any, fit: str, request: bytes) -> dict[str, Any]:
-    host = _hosts(worker).get(fit)
-    asked = pickle.loads(request)
+async def _handle_request(worker: Any, fit_id: str, request: bytes) -> dict[str, Any]:
+    host = _hosts(worker).get(fit_id)
+    received = pickle.loads(request)
     if host is None:
         return {"reply": None}
-    if asked is None:
-        _ended(worker).append(fit)
+    if received is None:
+        _ended_fits(worker).append(fit_id)
         await asyncio.to_thread(host.close)
         return {"reply": None}
-    host.heard = time.monotonic()
-    host.has_news.clear()
+    host.last_request = time.monotonic()
+    host.has_events.clear()
     start: dict[int, Any] = {
-        number: partial(_unpickle_and_run, worker, work) for number, work in asked.start.items()
+        number: partial(_unpickle_and_run, worker, function)
+        for number, function in received.start.items()
     }
-    host.member.obey(Request(start, asked.wind_up, asked.abandon))
-    if not host.member.should_reply:
+    host.agent.handle(Request(start, received.finish_early, received.cancel))
+    if not host.agent.should_reply:
         with suppress(TimeoutError):
-            await asyncio.wait_for(host.has_news.wait(), REPLY_SECONDS)
-    return {"reply": None if host.member.closed.is_set() else pickle.dumps(host.member.reply())}
+            await asyncio.wait_for(host.has_events.wait(), REPLY_SECONDS)
+    return {"reply": None if host.agent.closed.is_set() else pickle.dumps(host.agent.reply())}
 
 
-async def _take_call(worker: Any, comm: Any, fit: str, **greeting: Any) -> None:
-    """Dask hands over the connection because of the parameter's name."""
-    if host := _hosts(worker).get(fit):
-        await host.switchboard.answer(comm, **greeting)
+async def _handle_link(worker: Any, comm: Any, fit_id: str, **greeting: Any) -> None:
+    """Accept a peer's connection. Dask passes it because the parameter is named `comm`."""
+    if host := _hosts(worker).get(fit_id):
+        await host.connections.accept(comm, **greeting)
     else:
         comm.abort()

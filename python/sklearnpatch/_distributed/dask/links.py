@@ -1,4 +1,4 @@
-"""Connections between workers, each made by Dask to the server that the peer already has."""
+"""Connections between Dask workers. Dask opens each one, to the peer's existing port."""
 
 import asyncio
 import socket
@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 LINK = "sklearnpatch-link"
 _CONNECT_SECONDS = 4
-_GO_AHEAD = b"!"
+_READY = b"!"
 # The event loop holds its tasks only weakly.
 _closings: set[asyncio.Task[None]] = set()
 
@@ -34,29 +34,31 @@ def _result_of(future: "Future[Result]", check: Callable[[], None]) -> Result:
         future.cancel()
 
 
-def _lift_deadline(connection: socket.socket) -> None:
-    """A peer that is still computing reads nothing, which Dask's setting takes for its death."""
+def _disable_tcp_timeout(connection: socket.socket) -> None:
+    """A peer that is still computing reads nothing, so Dask's timeout would drop it."""
     if hasattr(socket, "TCP_USER_TIMEOUT"):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 0)
 
 
 class _CommChannel:
-    """Dask's own messages, through the worker's event loop. They serve TLS and any other kind."""
+    """A `Channel` over Dask's own messages, for TLS and all else but plain TCP."""
 
     def __init__(self, comm: Any) -> None:
         self._comm, self._loop = comm, asyncio.get_running_loop()
         self.closed = asyncio.Event()
         if isinstance(comm, TCP):  # with TLS
-            _lift_deadline(comm.stream.socket)
+            _disable_tcp_timeout(comm.stream.socket)
 
-    def swap(self, outgoing: memoryview, incoming: memoryview, check: Callable[[], None]) -> None:
-        async def swap(message: memoryview) -> Any:
+    def exchange(
+        self, outgoing: memoryview, incoming: memoryview, check: Callable[[], None]
+    ) -> None:
+        async def exchange(message: memoryview) -> Any:
             sent = self._comm.write({"data": to_serialize(message) if message else b""})
             return (await asyncio.gather(sent, self._comm.read()))[1]["data"]
 
-        # Dask may still be sending once it returns.
-        swapping = swap(memoryview(outgoing.tobytes()))
-        received = _result_of(asyncio.run_coroutine_threadsafe(swapping, self._loop), check)
+        # Copy, because Dask may still be sending after its `write` returns.
+        exchanging = exchange(memoryview(outgoing.tobytes()))
+        received = _result_of(asyncio.run_coroutine_threadsafe(exchanging, self._loop), check)
         require_length(len(received), incoming)
         incoming[:] = received
 
@@ -78,50 +80,56 @@ class _CommChannel:
 
 
 def _take_socket(comm: Any) -> socket.socket:
-    """The event loop would make each exchange take several times as long."""
+    """Take the socket from Dask, whose event loop makes each exchange several times as slow."""
     connection: socket.socket = comm.stream.socket.dup()
     comm.abort()
-    _lift_deadline(connection)
+    _disable_tcp_timeout(connection)
     return connection
 
 
-class Switchboard:
-    """One member's channels. Of two ranks, the lower one calls the other."""
+class ConnectionManager:
+    """Opens one agent's channels. Of two ranks, the lower one connects to the higher."""
 
-    def __init__(self, worker: Any, fit: str) -> None:
-        self.worker, self.fit = worker, fit
+    def __init__(self, worker: Any, fit_id: str) -> None:
+        self.worker, self.fit_id = worker, fit_id
         self._lock = threading.Lock()
-        self._calls: dict[tuple[str, int], Future[Channel]] = {}
+        self._incoming: dict[tuple[str, int], Future[Channel]] = {}
         self._is_closed = False
 
-    def call_from(self, session: str, rank: int) -> "Future[Channel]":
+    def incoming(self, group_id: str, rank: int) -> "Future[Channel]":
+        """Return the future of the channel that this lower rank opens."""
         with self._lock:
-            call = self._calls.setdefault((session, rank), Future())
+            future = self._incoming.setdefault((group_id, rank), Future())
             if self._is_closed:
-                call.cancel()
-            return call
+                future.cancel()
+            return future
 
-    async def answer(self, comm: Any, session: str, rank: int, is_direct: bool) -> None:
+    async def accept(self, comm: Any, group_id: str, rank: int, is_direct: bool) -> None:
         channel: Channel
         if is_direct:
             connection = _take_socket(comm)
-            connection.send(_GO_AHEAD)
+            connection.send(_READY)
             channel = SocketChannel(connection)
         else:
             channel = _CommChannel(comm)
-        call = self.call_from(session, rank)
-        if call.set_running_or_notify_cancel():
-            call.set_result(channel)
+        future = self.incoming(group_id, rank)
+        if future.set_running_or_notify_cancel():
+            future.set_result(channel)
         else:
             channel.close()
-        # Dask's server would go on to read from the connection.
+        # Once the handler returns, Dask's server would read from the connection again.
         if isinstance(channel, _CommChannel):
             await channel.closed.wait()
 
-    async def call(self, address: str, session: str, rank: int) -> Channel:
+    async def connect(self, address: str, group_id: str, rank: int) -> Channel:
         comm = await connect(address, _CONNECT_SECONDS, **self.worker.connection_args)
         is_direct = type(comm) is TCP
-        greeting = {"fit": self.fit, "session": session, "rank": rank, "is_direct": is_direct}
+        greeting = {
+            "fit_id": self.fit_id,
+            "group_id": group_id,
+            "rank": rank,
+            "is_direct": is_direct,
+        }
         try:
             await comm.write({"op": LINK, "reply": False, **greeting})
         except BaseException:
@@ -131,8 +139,8 @@ class Switchboard:
             return _CommChannel(comm)
         connection = _take_socket(comm)
         try:
-            # Until then, the peer's event loop would read what follows the greeting.
-            if await asyncio.get_running_loop().sock_recv(connection, 1) != _GO_AHEAD:
+            # Wait until the peer has taken the socket, or its event loop would read our data.
+            if await asyncio.get_running_loop().sock_recv(connection, 1) != _READY:
                 raise ConnectionResetError("it has dropped the fit")
         except BaseException:
             connection.close()
@@ -140,34 +148,36 @@ class Switchboard:
         return SocketChannel(connection)
 
     def close(self) -> None:
-        """Also those that no job came to take."""
+        """Cancel the waits, and close accepted channels that no job has claimed."""
         with self._lock:
             self._is_closed = True
-            calls = list(self._calls.values())
-        for call in calls:
-            if not call.cancel() and call.done():
-                call.result().close()
+            futures = list(self._incoming.values())
+        for future in futures:
+            if not future.cancel() and future.done():
+                future.result().close()
 
-    def forget(self, session: str, rank: int) -> None:
+    def forget(self, group_id: str, rank: int) -> None:
         with self._lock:
-            del self._calls[session, rank]
+            del self._incoming[group_id, rank]
 
 
 class WorkerLink:
+    """A `Link` that opens each channel on first use."""
+
     def __init__(
-        self, board: Switchboard, job: Job, session: str, names: list[str], rank: int
+        self, connections: ConnectionManager, job: Job, group_id: str, names: list[str], rank: int
     ) -> None:
-        self._board, self._job, self._session = board, job, session
+        self._connections, self._job, self._group_id = connections, job, group_id
         self._names, self._rank = names, rank
         self._channels: dict[int, Channel] = {}
 
-    def swap(self, rank: int, outgoing: memoryview, incoming: memoryview) -> None:
+    def exchange(self, rank: int, outgoing: memoryview, incoming: memoryview) -> None:
         check = self._job.check
-        self._job.beat()
+        self._job.note_progress()
         try:
             if rank not in self._channels:
                 self._channels[rank] = self._open(rank, check)
-            self._channels[rank].swap(outgoing, incoming, check)
+            self._channels[rank].exchange(outgoing, incoming, check)
         except OSError as error:
             ends = f"{self._names[self._rank]} cannot talk to {self._names[rank]}"
             raise LinkError(f"{ends}: {error}") from None
@@ -177,12 +187,15 @@ class WorkerLink:
             channel.close()
 
     def _open(self, rank: int, check: Callable[[], None]) -> Channel:
-        board = self._board
+        connections = self._connections
         if rank < self._rank:
-            channel = _result_of(board.call_from(self._session, rank), check)
-            board.forget(self._session, rank)
+            channel = _result_of(connections.incoming(self._group_id, rank), check)
+            connections.forget(self._group_id, rank)
             return channel
-        calling = board.call(self._names[rank].removeprefix("worker "), self._session, self._rank)
+        connecting = connections.connect(
+            self._names[rank].removeprefix("worker "), self._group_id, self._rank
+        )
         return _result_of(
-            asyncio.run_coroutine_threadsafe(calling, board.worker.loop.asyncio_loop), check
+            asyncio.run_coroutine_threadsafe(connecting, connections.worker.loop.asyncio_loop),
+            check,
         )

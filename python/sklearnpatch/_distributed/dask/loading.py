@@ -1,4 +1,4 @@
-"""On a worker: from partitions' tasks to their spills."""
+"""Runs on a worker: computes partitions, and spills them to disk."""
 
 import importlib
 import threading
@@ -15,13 +15,13 @@ import numpy as np
 from dask.sizeof import sizeof
 from distributed import get_worker
 
-from ..common.agent import Job, Member, start_thread
-from ..common.dataset import Loaded
+from ..common.agent import Agent, Job, start_thread
+from ..common.dataset import LoadedPartition
 from ..common.encoding import Encoding
-from ..common.spill import explained, write_spill
+from ..common.spill import disk_error, write_spill
 from . import cache
 from .files import File
-from .host import join
+from .host import get_host
 
 # scikit-learn's checks use pandas once it is in `sys.modules`, so no reader may be half-way
 # through importing it while another checks its rows.
@@ -36,72 +36,75 @@ _COPIES = 4
 _UNKNOWN_PARTITION_BYTES = 128 << 20
 
 
-class Reading(NamedTuple):
+class LoadOptions(NamedTuple):
     encoding: Encoding
     cache_dir: str | None
 
 
-class Recipe(NamedTuple):
-    """A partition that shares no task with another, so that a worker can make it alone."""
+class PartitionSpec(NamedTuple):
+    """A partition that shares no task with another, so that a worker can compute it alone."""
 
     partition: int
     graph: dict[Any, Any]
     key: Any
     files: list[File]
     entry: str | None
-    """SOURCE-READING, if it may last in the cache."""
+    """The SOURCE-READING part of its name in the cache, or None if it may not be cached."""
 
 
-def spill(member: Member, reading: Reading, parts: tuple[Any, Any, Any]) -> Loaded:
+def spill(agent: Agent, options: LoadOptions, parts: tuple[Any, Any, Any]) -> LoadedPartition:
     X, *targets = parts
     y, weights = (_detached(part) for part in targets)
     if not X.shape[0]:
-        return Loaded(None, None, y, weights)
-    values, specimen = reading.encoding(X)
-    return Loaded(write_spill(_own_folder(member, reading), values), specimen, y, weights)
+        return LoadedPartition(None, None, y, weights)
+    values, sample = options.encoding(X)
+    return LoadedPartition(write_spill(_own_folder(agent, options), values), sample, y, weights)
 
 
 def _detached(target: Any) -> Any:
-    """A copy with no index, and no hold on the partition."""
+    """Return a copy that has no index, and does not keep the partition in memory."""
     if hasattr(target, "iloc"):
         return target.reset_index(drop=True).copy()
     return None if target is None else np.array(target)
 
 
 def spill_on_worker(
-    fit: str, reading: Any, parts: tuple[Any, Any, Any]
-) -> tuple[str | None, Loaded]:
-    """A Dask task, which the scheduler may put on a worker that the lead has yet to name."""
-    host = join(get_worker(), fit)
-    return host.name if host.attendance else None, spill(host.member, reading, parts)
+    fit_id: str, options: Any, parts: tuple[Any, Any, Any]
+) -> tuple[str | None, LoadedPartition]:
+    """A Dask task. Also returns its worker, or None if that one is not yet registered."""
+    host = get_host(get_worker(), fit_id)
+    return host.name if host.keepalive_key else None, spill(host.agent, options, parts)
 
 
 def load_in_own_process(
-    job: Job, reading: Reading, partitions: dict[int, Any], streams: int
+    job: Job, options: LoadOptions, partitions: dict[int, Any], streams: int
 ) -> None:
-    def spill_and_tell(partition: int, parts: tuple[Any, Any, Any]) -> None:
+    def spill_and_send(partition: int, parts: tuple[Any, Any, Any]) -> None:
         job.check()
-        job.tell((partition, spill(job.member, reading, parts)))
+        job.send((partition, spill(job.agent, options, parts)))
 
-    tasks = [dask.delayed(spill_and_tell)(*numbered) for numbered in partitions.items()]
+    tasks = [dask.delayed(spill_and_send)(*numbered) for numbered in partitions.items()]
     dask.compute(*tasks, scheduler="threads", num_workers=streams, optimize_graph=False)
 
 
-def load_recipes(
-    job: Job, reading: Reading, recipes: list[Recipe], streams: int, size: int | None
+def load_from_specs(
+    job: Job, options: LoadOptions, specs: list[PartitionSpec], streams: int, size: int | None
 ) -> None:
-    """Tell (partition, loaded) for each. Fewer run at once if memory is short of their `size`."""
-    waiting, failures = deque(recipes), []
-    room = job.member.site.free_memory()
+    """Load up to `streams` partitions at once, and send (partition, loaded) for each.
+
+    Fewer are loaded at once if memory is short. `size` is the largest one's bytes, if known.
+    """
+    waiting, failures = deque(specs), []
+    free_bytes = job.agent.host.free_memory()
     changed = threading.Condition()
     running = 0
 
-    def load(recipe: Recipe) -> None:
+    def load(spec: PartitionSpec) -> None:
         nonlocal running, size
         try:
-            loaded, found_size = _load(job, reading, recipe)
+            loaded, found_size = _load(job, options, spec)
             size = max(size or 0, found_size)
-            job.tell((recipe.partition, loaded))
+            job.send((spec.partition, loaded))
         except BaseException as error:  # noqa: BLE001
             failures.append(error)
         with changed:
@@ -111,8 +114,8 @@ def load_recipes(
     with changed:
         while (waiting or running) and not failures:
             job.check()
-            fitting = room // (_COPIES * (size or _UNKNOWN_PARTITION_BYTES))
-            if waiting and running < min(streams, max(fitting, 1)):
+            max_in_memory = free_bytes // (_COPIES * (size or _UNKNOWN_PARTITION_BYTES))
+            if waiting and running < min(streams, max(max_in_memory, 1)):
                 running += 1
                 start_thread("sklearnpatch-reader", load, waiting.popleft())
             else:
@@ -121,49 +124,49 @@ def load_recipes(
         raise failures[0]
 
 
-def _load(job: Job, reading: Reading, recipe: Recipe) -> tuple[Loaded, int]:
-    """Also returns the bytes that it took in memory."""
+def _load(job: Job, options: LoadOptions, spec: PartitionSpec) -> tuple[LoadedPartition, int]:
+    """Return the partition, and the bytes that it took in memory."""
     name = None
-    if recipe.entry:
-        stamps = _retried(job, recipe, lambda: [file.stamp() for file in recipe.files])
-        name = None if None in stamps else f"{recipe.entry}-{cache.digest(stamps)}"
-    folder = Path(reading.cache_dir or "")
+    if spec.entry:
+        stamps = _retried(job, spec, lambda: [file.version_stamp() for file in spec.files])
+        name = None if None in stamps else f"{spec.entry}-{cache.digest(stamps)}"
+    folder = Path(options.cache_dir or "")
     if name and (found := cache.find(folder, name)):
         return found, found.spill.nbytes if found.spill else 0
-    parts = _retried(job, recipe, lambda: dask.core.get(recipe.graph, [recipe.key])[0])
-    loaded = spill(job.member, reading, parts)
+    parts = _retried(job, spec, lambda: dask.core.get(spec.graph, [spec.key])[0])
+    loaded = spill(job.agent, options, parts)
     if name:
-        loaded = cache.keep(folder, name, loaded, _own_folder(job.member, reading))
+        loaded = cache.store(folder, name, loaded, _own_folder(job.agent, options))
     return loaded, max(sizeof(parts[0]), loaded.spill.nbytes if loaded.spill else 0)
 
 
-def _own_folder(member: Member, reading: Reading) -> Path:
+def _own_folder(agent: Agent, options: LoadOptions) -> Path:
     try:
-        return member.folder(reading.cache_dir)
+        return agent.folder(options.cache_dir)
     except OSError as error:
-        raise explained(error, Path(reading.cache_dir or member.site.scratch, "new"), 0) from None
+        raise disk_error(error, Path(options.cache_dir or agent.host.scratch, "new"), 0) from None
 
 
-def _retried(job: Job, recipe: Recipe, read: Callable[[], Result]) -> Result:
-    """Stores raise errors of many kinds, so with files in play, any error is worth another try."""
+def _retried(job: Job, spec: PartitionSpec, read: Callable[[], Result]) -> Result:
+    """Call `read`, and retry after an OSError. With files, retry any error: stores' types vary."""
     delays = iter(_RETRY_DELAYS)
     while True:
         job.check()
         try:
             return read()
         except Exception as error:
-            if not recipe.files and not isinstance(error, OSError):
+            if not spec.files and not isinstance(error, OSError):
                 raise
             delay = next(delays, None)
             if delay is None:
-                _name_source(error, recipe)
+                _add_source_to_error(error, spec)
                 raise
         time.sleep(delay)
 
 
-def _name_source(error: Exception, recipe: Recipe) -> None:
-    """The error keeps its type, and gains the name in its message where that can be done."""
-    source = ", ".join(file.path for file in recipe.files) or f"partition {recipe.partition}"
+def _add_source_to_error(error: Exception, spec: PartitionSpec) -> None:
+    """Add the files' names to the message if that is possible, or else as a note."""
+    source = ", ".join(file.path for file in spec.files) or f"partition {spec.partition}"
     remark = f"reading {source} failed {len(_RETRY_DELAYS) + 1} times"
     if isinstance(error, OSError) and error.errno and error.strerror:
         error.strerror = f"{remark}: {error.strerror}"

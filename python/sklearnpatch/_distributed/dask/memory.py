@@ -1,4 +1,4 @@
-"""What a fit may take of a process's memory, and how Dask learns of it."""
+"""Finds how much memory a fit may use, and reports its use to Dask."""
 
 import sys
 
@@ -7,11 +7,11 @@ from distributed.system import MEMORY_LIMIT
 
 RESERVATION = "sklearnpatch-memory"
 # By default, a nanny ends its worker at 0.95 of the limit.
-_USABLE_SHARE = 0.9
+_USABLE_FRACTION = 0.9
 
 
 class Reservation:
-    """Stands for native memory among a worker's data, so that Dask counts it as managed."""
+    """A placeholder for native memory in a worker's data, so that Dask counts it as managed."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -21,7 +21,8 @@ class Reservation:
 
 
 def free_memory(limit: int | None, movable: int = 0) -> int:
+    """Return the bytes left under `limit`. `movable` bytes can be spilled by Dask."""
     if pyarrow := sys.modules.get("pyarrow"):
         pyarrow.default_memory_pool().release_unused()
     taken: int = psutil.Process().memory_info().rss - movable
-    return max(0, int(_USABLE_SHARE * (limit or MEMORY_LIMIT)) - taken)
+    return max(0, int(_USABLE_FRACTION * (limit or MEMORY_LIMIT)) - taken)

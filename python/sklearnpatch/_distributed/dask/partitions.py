@@ -14,12 +14,12 @@ from dask.core import get_dependencies
 from dask.task_spec import GraphNode
 from distributed import futures_of
 
-_UNSTEADY_STEPS = ("DiskShuffle", "P2PShuffle", "HashJoinP2P")
-_UNSTEADY_KEYS = re.compile("zpartd|shuffle-transfer|hash-join-transfer")
+_UNORDERED_STEPS = ("DiskShuffle", "P2PShuffle", "HashJoinP2P")
+_UNORDERED_KEYS = re.compile("zpartd|shuffle-transfer|hash-join-transfer")
 
 
 def is_frame(value: Any) -> bool:
-    """Whether it is a Dask frame or series. Arrays alone need no pandas."""
+    """Return whether it is a Dask frame or series, without importing pandas."""
     frames = sys.modules.get("dask.dataframe")
     return frames is not None and isinstance(value, frames.DataFrame | frames.Series)
 
@@ -34,10 +34,10 @@ def require_table(name: str, X: Any) -> Any:
 
 
 def _whole_rows(collection: Any) -> Any:
-    is_cut = (
+    has_split_rows = (
         isinstance(collection, da.Array) and collection.ndim == 2 and collection.numblocks[1] > 1
     )
-    return collection.rechunk({1: -1}) if is_cut else collection
+    return collection.rechunk({1: -1}) if has_split_rows else collection
 
 
 def known_shape(X: Any) -> tuple[int, int] | None:
@@ -59,22 +59,22 @@ def _checked_target(X: Any, name: str, target: Any) -> Any:
 
 
 def _shuffles(collection: Any) -> set[str]:
-    """Those still to be computed whose order of rows may differ from one run to the next."""
+    """Return the shuffles yet to be computed whose row order may differ between runs."""
     if is_frame(collection):
         steps = collection.expr.lower_completely().walk()
-        return {step._name for step in steps if type(step).__name__ in _UNSTEADY_STEPS}
+        return {step._name for step in steps if type(step).__name__ in _UNORDERED_STEPS}
     names = {str(key[0] if isinstance(key, tuple) else key) for key in collection.dask}
-    return set(filter(_UNSTEADY_KEYS.search, names))
+    return set(filter(_UNORDERED_KEYS.search, names))
 
 
-def _pack(places: str, *parts: Any) -> tuple[Any, ...]:
-    """`places` has a letter for each part, and a dash for what is not there."""
+def _pack(pattern: str, *parts: Any) -> tuple[Any, ...]:
+    """Return the parts as a tuple. `pattern` has a letter for each, and a dash for each None."""
     given = iter(parts)
-    return tuple(None if place == "-" else next(given) for place in places)
+    return tuple(None if letter == "-" else next(given) for letter in pattern)
 
 
 def joined(parts: list[Any]) -> Any:
-    """Arrays, frames or series, end to end. An empty one may have any type."""
+    """Concatenate arrays, frames or series. Empty ones are skipped, as they may have any type."""
     parts = [part for part in parts if part.shape[0]] or parts[:1] or [np.empty(0)]
     if not hasattr(parts[0], "iloc"):
         return np.concatenate(parts)
@@ -89,10 +89,10 @@ def split(X: Any, targets: dict[str, Any]) -> list[Any]:
     Frames are optimised together, and so are arrays, so what each kind shares is read once.
     """
     lazy = {n: _checked_target(X, n, t) for n, t in targets.items() if dask.is_dask_collection(t)}
-    places = "X" + "".join("t" if name in lazy else "-" for name in targets)
+    pattern = "X" + "".join("t" if name in lazy else "-" for name in targets)
     collections = [X, *lazy.values()]
     if all(map(is_frame, collections)) and len({c.npartitions for c in collections}) == 1:
-        return _split_frames(places, collections)
+        return _split_frames(pattern, collections)
     arrays = iter(dask.optimize(*(c for c in collections if not is_frame(c))))
     rows, *others = (
         list(c.to_delayed(optimize_graph=False))
@@ -102,23 +102,23 @@ def split(X: Any, targets: dict[str, Any]) -> list[Any]:
     )
     pack = dask.delayed(_pack, pure=True)
     groups = (_regrouped(parts, len(rows)) for parts in others)
-    return [pack(places, *parts) for parts in zip(rows, *groups, strict=True)]
+    return [pack(pattern, *parts) for parts in zip(rows, *groups, strict=True)]
 
 
 def _regrouped(parts: list[Any], count: int) -> list[Any]:
-    """Targets are joined on the client, so only the number of their partitions has to be X's."""
+    """Regroup a target into `count` partitions. The client joins them, so sizes may differ."""
     if len(parts) == count:
         return parts
     bounds = [len(parts) * i // count for i in range(count + 1)]
     return [dask.delayed(joined, pure=False)(parts[a:b]) for a, b in pairwise(bounds)]
 
 
-def _split_frames(places: str, frames: list[Any]) -> list[Any]:
+def _split_frames(pattern: str, frames: list[Any]) -> list[Any]:
     import pandas as pd
     from dask.dataframe import map_partitions
 
     packed = map_partitions(
-        partial(_pack, places),
+        partial(_pack, pattern),
         *frames,
         meta=pd.Series(dtype=object),
         align_dataframes=False,
@@ -133,7 +133,7 @@ def _split_frames(places: str, frames: list[Any]) -> list[Any]:
 
 
 def separate_graphs(partitions: list[Any]) -> list[dict[Any, Any]] | None:
-    """Return each partition's own tasks; or None if some are shared, annotated or computed."""
+    """Return each partition's own graph; or None if tasks are shared, annotated or persisted."""
     graph = graph_of(partitions)
     is_annotated = any(getattr(layer, "annotations", None) for layer in _layers(partitions))
     if is_annotated or futures_of(list(graph.values())):
@@ -161,7 +161,7 @@ def graph_of(partitions: list[Any]) -> dict[Any, Any]:
 
 
 def _layers(partitions: list[Any]) -> list[Any]:
-    """Partitions share theirs, and each comes once."""
+    """Return the graphs' distinct layers."""
     graphs = (partition.dask for partition in partitions)
     layers = (getattr(graph, "layers", {None: graph}).values() for graph in graphs)
     return list({id(layer): layer for layer in chain.from_iterable(layers)}.values())

@@ -16,11 +16,11 @@ def predict_lazily(estimator: Any, method: str, X: Any) -> Any:
     X = partitions.require_table("X", X)
     blocks = X.to_delayed() if partitions.is_frame(X) else X.to_delayed().ravel()
     sizes = [np.nan] * len(blocks) if partitions.is_frame(X) else X.chunks[0]
-    predictor = Predictor(estimator, method, lambda: _made_up_rows(X))
+    predictor = Predictor(estimator, method, lambda: _dummy_rows(X))
     empty = predictor.empty
     # The estimator is one node of the graph, so it goes to each worker once.
     model = dask.delayed(predictor, traverse=False, pure=False)
-    answers = [dask.delayed(_answer)(model, block) for block in blocks]
+    results = [dask.delayed(_predict_partition)(model, block) for block in blocks]
 
     def stacked(parts: list[Any], like: Any) -> Any:
         shaped = zip(parts, sizes, strict=True)
@@ -30,17 +30,17 @@ def predict_lazily(estimator: Any, method: str, X: Any) -> Any:
         return da.concatenate(chunks, allow_unknown_chunksizes=True)
 
     if isinstance(empty, list):
-        return [stacked([answer[i] for answer in answers], like) for i, like in enumerate(empty)]
-    return stacked(answers, empty)
+        return [stacked([result[i] for result in results], like) for i, like in enumerate(empty)]
+    return stacked(results, empty)
 
 
-def _made_up_rows(X: Any) -> Any:
+def _dummy_rows(X: Any) -> Any:
     return X._meta_nonempty if partitions.is_frame(X) else np.ones((1, X.shape[1]), X.dtype)
 
 
-def _answer(predictor: Predictor, X: Any) -> Any:
+def _predict_partition(predictor: Predictor, X: Any) -> Any:
     try:
         get_worker()
     except ValueError:
-        return predictor.answer(X, threads=None)
-    return predictor.answer(X, threads=1)  # Each of a worker's threads has a task of its own.
+        return predictor.predict(X, threads=None)
+    return predictor.predict(X, threads=1)  # Each of a worker's threads has a task of its own.

@@ -1,4 +1,4 @@
-"""The `Source` of a fit on Dask collections: who reads which partition, and how."""
+"""The `Source` for Dask collections: decides which worker reads each partition, and how."""
 
 import math
 import sys
@@ -12,21 +12,27 @@ import numpy as np
 
 from sklearnpatch._core.log import logger
 
-from ..common.agent import Kind
-from ..common.dataset import Loaded
+from ..common.agent import EventKind
+from ..common.dataset import LoadedPartition
 from ..common.encoding import Encoding
 from ..common.worker_info import versions
-from ..common.worker_pool import Team, Worker
+from ..common.worker_pool import Worker, WorkerPool
 from . import cache, partitions
 from .clusters import DaskCluster
 from .files import depends_only_on_files, files_of
 from .fingerprint import Fingerprinter
-from .loading import Reading, Recipe, load_in_own_process, load_recipes, spill_on_worker
+from .loading import (
+    LoadOptions,
+    PartitionSpec,
+    load_from_specs,
+    load_in_own_process,
+    spill_on_worker,
+)
 
 _FILE_STREAMS = 4
 _TASK_RETRIES = 2
 
-Take = Callable[[Worker, int, Loaded], None]
+OnLoaded = Callable[[Worker, int, LoadedPartition], None]
 
 
 class Table(NamedTuple):
@@ -36,9 +42,11 @@ class Table(NamedTuple):
 
 
 class DaskSource:
-    """Partitions that share no task are made by the members' own threads, so that even a worker of
-    one thread reads several at once. Others, such as persisted or shuffled ones, are left to the
-    scheduler, and stay where it computes them."""
+    """Loads independent partitions in the agents' threads, and leaves others to the scheduler.
+
+    So even a worker with one thread reads several files at once. Partitions that share tasks, or
+    are persisted or shuffled, stay where the scheduler computes them.
+    """
 
     def __init__(
         self, data: Table, validation: Table, cache_dir: str | None, streams: int | None
@@ -62,7 +70,7 @@ class DaskSource:
             graphs = partitions.separate_graphs(table)
             self._graphs.extend(graphs or (None for _ in table))
 
-    def targets(self, parts: list[Loaded], *, validation: bool) -> tuple[Any, Any]:
+    def targets(self, parts: list[LoadedPartition], *, validation: bool) -> tuple[Any, Any]:
         table = self._tables[validation]
         y, weights = table.y, table.weights
         if dask.is_dask_collection(y):
@@ -71,48 +79,57 @@ class DaskSource:
             weights = partitions.joined([part.weights for part in parts])
         return _flattened(y), _flattened(weights)
 
-    def join(self, specimens: list[Any]) -> Any:
-        return partitions.joined(specimens)
+    def join(self, schema_samples: list[Any]) -> Any:
+        return partitions.joined(schema_samples)
 
     def load(
-        self, team: Team, encoding: Encoding, wanted: list[int], held: dict[Worker, int], take: Take
+        self,
+        pool: WorkerPool,
+        encoding: Encoding,
+        wanted: list[int],
+        held: dict[Worker, int],
+        on_loaded: OnLoaded,
     ) -> None:
-        reading = Reading(encoding, self._cache_dir)
-        recipes = [self._recipe(i, graph, encoding) for i in wanted if (graph := self._graphs[i])]
-        if self._cache_dir is not None and not (recipes and all(r.entry for r in recipes)):
+        options = LoadOptions(encoding, self._cache_dir)
+        specs = [self._make_spec(i, graph, encoding) for i in wanted if (graph := self._graphs[i])]
+        if self._cache_dir is not None and not (specs and all(spec.entry for spec in specs)):
             logger.info(
                 "these partitions will not last in cache_dir, since not all of their steps are "
                 "Dask's own readers and row-wise operations"
             )
-        if recipes:
-            works = {
+        if specs:
+            functions = {
                 worker: partial(
-                    load_recipes,
-                    reading=reading,
-                    recipes=share,
-                    streams=self._streams_for(worker, reads_files=any(r.files for r in share)),
+                    load_from_specs,
+                    options=options,
+                    specs=own_specs,
+                    streams=self._streams_for(
+                        worker, reads_files=any(spec.files for spec in own_specs)
+                    ),
                     size=self._largest,
                 )
-                for worker, share in self._deal(team, recipes, held).items()
+                for worker, own_specs in self._assign(pool, specs, held).items()
             }
-        elif isinstance(team.cluster, DaskCluster):
-            self._load_by_scheduler(team, team.cluster, reading, wanted, take)
+        elif isinstance(pool.cluster, DaskCluster):
+            self._load_by_scheduler(pool, pool.cluster, options, wanted, on_loaded)
             return
         else:
             [worker] = held
             chosen = {i: self._partitions[i] for i in wanted}
             streams = self._streams_for(worker, reads_files=False)
-            works = {
+            functions = {
                 worker: partial(
-                    load_in_own_process, reading=reading, partitions=chosen, streams=streams
+                    load_in_own_process, options=options, partitions=chosen, streams=streams
                 )
             }
-        team.run(works, lambda worker, news: take(worker, *news))
+        pool.run(functions, lambda worker, message: on_loaded(worker, *message))
 
     def _streams_for(self, worker: Worker, *, reads_files: bool) -> int:
-        return self._streams or max(worker.facts.threads, _FILE_STREAMS * reads_files)
+        return self._streams or max(worker.info.threads, _FILE_STREAMS * reads_files)
 
-    def _recipe(self, partition: int, graph: dict[Any, Any], encoding: Encoding) -> Recipe:
+    def _make_spec(
+        self, partition: int, graph: dict[Any, Any], encoding: Encoding
+    ) -> PartitionSpec:
         key, files, entry = self._partitions[partition].key, files_of(graph), None
         if files and self._cache_dir is not None and depends_only_on_files(graph):
             parsers = [
@@ -121,62 +138,73 @@ class DaskSource:
             tasks = self._fingerprinter.of_graph(graph, key, {})
             source = cache.digest([file.path for file in files])
             entry = f"{source}-{cache.digest(tasks, encoding, versions(), parsers)}"
-        return Recipe(partition, graph, key, files, entry)
+        return PartitionSpec(partition, graph, key, files, entry)
 
-    def _deal(
-        self, team: Team, recipes: list[Recipe], held: dict[Worker, int]
-    ) -> dict[Worker, list[Recipe]]:
-        """In turn, so that sorted rows spread evenly; but first to those that have them cached."""
+    def _assign(
+        self, pool: WorkerPool, specs: list[PartitionSpec], held: dict[Worker, int]
+    ) -> dict[Worker, list[PartitionSpec]]:
+        """Assign partitions to workers in proportion to their threads.
+
+        A worker first gets those that it has cached. The rest go round-robin, so that sorted rows
+        spread evenly.
+        """
         cached: dict[Worker, set[str]] = {worker: set() for worker in held}
-        if self._cache_dir is not None and any(recipe.entry for recipe in recipes):
-            cached = team.run(
+        if self._cache_dir is not None and any(spec.entry for spec in specs):
+            cached = pool.run(
                 dict.fromkeys(held, partial(cache.list_entries, folder=self._cache_dir))
             )
-        counts, shares, uncached = dict(held), defaultdict(list), []
-        fair = (sum(held.values()) + len(recipes)) / sum(worker.facts.threads for worker in held)
+        counts, assigned, uncached = dict(held), defaultdict(list), []
+        per_thread = (sum(held.values()) + len(specs)) / sum(worker.info.threads for worker in held)
 
-        def give(recipe: Recipe, candidates: list[Worker]) -> None:
-            worker = min(candidates, key=lambda w: (counts[w] + 1) / w.facts.threads)
+        def assign(spec: PartitionSpec, candidates: list[Worker]) -> None:
+            worker = min(candidates, key=lambda w: (counts[w] + 1) / w.info.threads)
             counts[worker] += 1
-            shares[worker].append(recipe)
+            assigned[worker].append(spec)
 
-        for recipe in recipes:
+        for spec in specs:
             if holders := [
-                w for w in held if recipe.entry in cached[w] and counts[w] < fair * w.facts.threads
+                w
+                for w in held
+                if spec.entry in cached[w] and counts[w] < per_thread * w.info.threads
             ]:
-                give(recipe, holders)
+                assign(spec, holders)
             else:
-                uncached.append(recipe)
-        for recipe in uncached:
-            give(recipe, list(held))
-        return shares
+                uncached.append(spec)
+        for spec in uncached:
+            assign(spec, list(held))
+        return assigned
 
     def _load_by_scheduler(
-        self, team: Team, cluster: DaskCluster, reading: Reading, wanted: list[int], take: Take
+        self,
+        pool: WorkerPool,
+        cluster: DaskCluster,
+        options: LoadOptions,
+        wanted: list[int],
+        on_loaded: OnLoaded,
     ) -> None:
         # Dask would look for tasks inside a tuple argument, but not inside a partial.
         task = dask.delayed(
-            partial(spill_on_worker, cluster.fit, reading), name="sklearnpatch-spill"
+            partial(spill_on_worker, cluster.fit_id, options), name="sklearnpatch-spill"
         )
         tasks = [task(self._partitions[i], pure=False) for i in wanted]
         futures = cluster.client.compute(tasks, optimize_graph=False, retries=_TASK_RETRIES)
-        jobs = {team.expect(): pair for pair in zip(wanted, futures, strict=True)}
+        jobs = {pool.new_job(): pair for pair in zip(wanted, futures, strict=True)}
 
-        def post(job: int, future: Any) -> None:
-            team.post(job, Kind.TOLD, lambda: future)
-            team.post(job, Kind.DONE, lambda: None)
+        def on_done(job: int, future: Any) -> None:
+            pool.put_event(job, EventKind.MESSAGE, lambda: future)
+            pool.put_event(job, EventKind.DONE, lambda: None)
 
-        def listen(job: int, future: Any) -> None:
+        def on_message(job: int, future: Any) -> None:
             if future.cancelled():
                 raise RuntimeError(f"Dask no longer has the data of partition {jobs[job][0]}")
-            name, loaded = future.result(timeout=team.timeout)
-            worker = team.enlist(name or cluster.holder_of(future))
+            name, loaded = future.result(timeout=pool.timeout)
+            worker = pool.add_worker(name or cluster.holder_of(future))
             future.release()
-            take(worker, jobs[job][0], loaded)
+            on_loaded(worker, jobs[job][0], loaded)
 
         unfinished = math.inf
 
-        def advances() -> bool:
+        def has_progressed() -> bool:
             nonlocal unfinished
             keys = list(partitions.graph_of([self._partitions[i] for i in wanted]))
             before, unfinished = unfinished, cluster.count_unfinished(keys)
@@ -184,14 +212,15 @@ class DaskSource:
 
         try:
             for job, (_, future) in jobs.items():
-                future.add_done_callback(partial(post, job))
-            team.wait(jobs, listen, advances)
+                future.add_done_callback(partial(on_done, job))
+            pool.wait(jobs, on_message, has_progressed)
         finally:
             for future in futures:
                 future.release()
 
 
 def _flattened(values: Any) -> Any:
+    """Return a single column as a vector, and anything else as it is."""
     is_column = len(getattr(values, "shape", ())) == 2 and values.shape[1] == 1
     if not is_column:
         return values

@@ -1,5 +1,6 @@
 """Spark's side of a distributed fit.
 
-A fit is one query. Its first stage packs the rows into pieces and deals them out, and its second is
-a barrier stage with one task on each executor. One of those tasks is the lead; the others follow.
+A fit is one query. Its first stage packs the rows into chunks, and shuffles them evenly over the
+executors. Its second is a barrier stage with one task on each executor, and one of those tasks is
+the coordinator.
 """

@@ -1,6 +1,6 @@
-"""The driver's view of its executors, and Spark jobs that cannot wait for ever.
+"""The driver's view of its executors, and Spark actions with a timeout.
 
-PySpark shows too little of either, so all that is asked of the JVM itself is here.
+PySpark exposes too little of either, so this module calls the JVM. No other module does.
 """
 
 import re
@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.5
 # How long to wait for executors that are starting, or for a lost one's replacement.
-_ARRIVAL_SECONDS = 15
+_EXECUTOR_WAIT_SECONDS = 15
 _CANCEL_SECONDS = 10
 
 
@@ -40,19 +40,19 @@ class Application:
             )
 
     def executors(self) -> dict[str, int]:
-        """Each one's cores, by its ID."""
+        """Return each executor's number of cores, by its ID."""
         found = _items(self._jvm.statusStore().executorList(True))
         return {e.id(): e.totalCores() for e in found if e.totalCores() and not e.isExcluded()}
 
     def await_executors(self, wanted: int) -> dict[str, int]:
-        """There may still be fewer."""
-        deadline = time.monotonic() + min(_ARRIVAL_SECONDS, self._timeout)
+        """Wait briefly for `wanted` executors, and return `executors()`, which may be fewer."""
+        deadline = time.monotonic() + min(_EXECUTOR_WAIT_SECONDS, self._timeout)
         while len(found := self.executors()) < wanted and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS / 5)
         return found
 
     def watch(self, action: Callable[[], Result], needed: int) -> Result:
-        """Run a Spark action that needs so many executors. If this raises, it is cancelled."""
+        """Run a Spark action on `needed` executors. The action is cancelled if this raises."""
         tag = f"sklearnpatch-{uuid.uuid4().hex}"
         outcome: Future[Result] = Future()
 
@@ -75,12 +75,12 @@ class Application:
         return outcome.result()
 
     def _wait(self, outcome: "Future[Any]", tag: str, needed: int, before: dict[str, int]) -> None:
-        finished, progressed, sufficed = 0, time.monotonic(), time.monotonic()
+        work_done, last_progress, last_had_enough = 0, time.monotonic(), time.monotonic()
         while not wait([outcome], _POLL_SECONDS).done:
             now, executors = time.monotonic(), self.executors()
             if len(executors) >= needed:
-                sufficed = now
-            elif now > sufficed + _ARRIVAL_SECONDS:
+                last_had_enough = now
+            elif now > last_had_enough + _EXECUTOR_WAIT_SECONDS:
                 lost = " and ".join(
                     f"executor {name}" for name in sorted(before.keys() - executors)
                 )
@@ -88,10 +88,10 @@ class Application:
             stages = list(self._stages(tag))
             count = sum(map(self._work_done, stages))
             running = [stage for stage in stages if stage.numActiveTasks()]
-            # Our own tasks keep their own deadlines.
-            if count != finished or any(map(self._is_barrier, running)):
-                finished, progressed = count, now
-            elif now > progressed + self._timeout:
+            # The barrier stage's tasks enforce their own timeouts.
+            if count != work_done or any(map(self._is_barrier, running)):
+                work_done, last_progress = count, now
+            elif now > last_progress + self._timeout:
                 awaited = "df's own tasks" if running else f"{needed} idle executors"
                 raise TimeoutError(
                     f"the fit made no progress for {self._timeout:g} s, waiting for {awaited}"
@@ -104,7 +104,7 @@ class Application:
             yield from filter(None, map(tracker.getStageInfo, job.stageIds() if job else ()))
 
     def _work_done(self, stage: Any) -> int:
-        """Running tasks' rows are counted at each of their executor's heartbeats."""
+        """Return a count that grows with progress. Executors update it at each Spark heartbeat."""
         data = self._jvm.statusStore().lastStageAttempt(stage.stageId())
         return int(data.numCompleteTasks() + data.inputRecords() + data.shuffleReadRecords())
 

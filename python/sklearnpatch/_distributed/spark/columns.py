@@ -1,4 +1,4 @@
-"""From a DataFrame's columns to what scikit-learn takes."""
+"""Selects and checks a DataFrame's columns, and converts them to scikit-learn's input."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ class Features(NamedTuple):
     is_vector: bool
 
     def matrix(self, columns: Sequence[Any]) -> Any:
-        """Of Arrow columns: a pandas frame, or for a vector column an array. Null is NaN."""
+        """Convert Arrow columns to a pandas frame, or a vector column to an array. Null is NaN."""
         if not self.is_vector:
             frame = pa.Table.from_arrays(list(columns), list(self.names)).to_pandas()
             # pandas 2 gives a null string as None, which would be a category.
@@ -42,16 +42,18 @@ def select_features(df: Any, features: Any) -> tuple[Features, list[Any]]:
     names = (features,) if isinstance(features, str) else tuple(features)
     if not names or len(set(names)) < len(names):
         raise ValueError(f"features must name one or more columns, each once, not {features!r}")
-    column, kind = _find(df, "features", names[0])
-    if len(names) == 1 and isinstance(kind, VectorUDT):
+    column, data_type = _find(df, "features", names[0])
+    if len(names) == 1 and isinstance(data_type, VectorUDT):
         return Features(names, is_vector=True), [vector_to_array(column)]
-    if len(names) == 1 and isinstance(kind, types.ArrayType):
-        if not isinstance(kind.elementType, types.NumericType | types.BooleanType):
-            raise TypeError(f"the column {names[0]!r} is {kind.simpleString()}, not numbers")
-        element = _carried_as(kind.elementType)
+    if len(names) == 1 and isinstance(data_type, types.ArrayType):
+        if not isinstance(data_type.elementType, types.NumericType | types.BooleanType):
+            raise TypeError(f"the column {names[0]!r} is {data_type.simpleString()}, not numbers")
+        element = _transfer_type(data_type.elementType)
         return Features(names, is_vector=True), [column.cast(types.ArrayType(element))]
-    plain = [_plain(df, "features", name) for name in names]
-    return Features(names, is_vector=False), [c.cast(_carried_as(kind)) for c, kind in plain]
+    scalars = [_scalar_column(df, "features", name) for name in names]
+    return Features(names, is_vector=False), [
+        c.cast(_transfer_type(data_type)) for c, data_type in scalars
+    ]
 
 
 def require_strings_categorical(df: Any, features: Features, categorical: Any) -> None:
@@ -68,28 +70,28 @@ def require_strings_categorical(df: Any, features: Features, categorical: Any) -
 
 
 def select_target(df: Any, argument: str, name: Any) -> Any:
-    column, kind = _plain(df, argument, name)
-    if argument == "weight" and isinstance(kind, types.StringType):
+    column, data_type = _scalar_column(df, argument, name)
+    if argument == "weight" and isinstance(data_type, types.StringType):
         raise TypeError(f"the column {name!r} in weight is string, not numbers")
-    return column.cast("double") if isinstance(kind, types.DecimalType) else column
+    return column.cast("double") if isinstance(data_type, types.DecimalType) else column
 
 
-def _carried_as(kind: Any) -> Any:
-    """pandas would make objects of decimals, and of booleans with nulls."""
-    if isinstance(kind, types.DecimalType):
+def _transfer_type(data_type: Any) -> Any:
+    """Return the type to cast to. pandas would make objects of decimals and nullable booleans."""
+    if isinstance(data_type, types.DecimalType):
         return types.DoubleType()
-    return types.ByteType() if isinstance(kind, types.BooleanType) else kind
+    return types.ByteType() if isinstance(data_type, types.BooleanType) else data_type
 
 
-def _plain(df: Any, argument: str, name: Any) -> tuple[Any, Any]:
-    column, kind = _find(df, argument, name)
-    if not isinstance(kind, types.NumericType | types.BooleanType | types.StringType):
-        found = "vector" if isinstance(kind, VectorUDT) else kind.simpleString()
+def _scalar_column(df: Any, argument: str, name: Any) -> tuple[Any, Any]:
+    column, data_type = _find(df, argument, name)
+    if not isinstance(data_type, types.NumericType | types.BooleanType | types.StringType):
+        found = "vector" if isinstance(data_type, VectorUDT) else data_type.simpleString()
         raise TypeError(
             f"the column {name!r} in {argument} is {found}. It must hold numbers, booleans or "
             "strings; a vector or an array must be the only column in features"
         )
-    return column, kind
+    return column, data_type
 
 
 def _find(df: Any, argument: str, name: Any) -> tuple[Any, Any]:

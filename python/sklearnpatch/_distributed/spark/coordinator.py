@@ -1,4 +1,4 @@
-"""The lead's `Team` and `Source`, when it is one of the tasks and the rows are already spilled."""
+"""The coordinator's `WorkerPool` and `Source` on Spark, where the rows are spilled beforehand."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -7,84 +7,105 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..common.agent import Job, Work
-from ..common.dataset import Loaded
+from ..common.agent import Job, JobFunction
+from ..common.dataset import LoadedPartition
 from ..common.encoding import Encoding
-from ..common.errors import SetbackError
+from ..common.errors import RetryableError
 from ..common.in_process import InProcess
-from ..common.spill import Spill, tell_rows
-from ..common.worker_info import Survey
-from ..common.worker_pool import Team, Worker
+from ..common.spill import Spill, send_rows
+from ..common.worker_info import WorkerInfo
+from ..common.worker_pool import Worker, WorkerPool
 from . import chunks
-from .host import TaskSite
-from .transport import News, Post
+from .host import TaskHost
+from .transport import Message, Transport
 
 
-class Holding(NamedTuple):
-    """What a task has, once its rows are in."""
+class LoadedTask(NamedTuple):
+    """What a task reports to the coordinator once it has spilled its chunks."""
 
-    survey: Survey
-    pieces: dict[chunks.Place, Loaded]
-
-
-class StageLostError(Exception):
-    """Carries a setback past the lead's own retries, since only a new stage can mend it."""
+    info: WorkerInfo
+    loaded_chunks: dict[chunks.ChunkId, LoadedPartition]
 
 
-class TaskTeam(Team):
-    """Each follower has a stand-in among the lead's members, which passes on its news."""
+class RestartStageError(Exception):
+    """Wraps a RetryableError so that `Dataset` does not retry it: only a new stage can recover."""
+
+
+class TaskPool(WorkerPool):
+    """Gives each follower a local proxy agent, whose job relays that follower's messages."""
 
     def __init__(
-        self, post: Post, site: TaskSite, holdings: list[Holding], device_failures: dict[str, str]
+        self,
+        transport: Transport,
+        host: TaskHost,
+        loaded_tasks: list[LoadedTask],
+        device_failures: dict[str, str],
     ) -> None:
-        stand_ins = [TaskSite(post, post.names[task], None) for task in post.followers]
-        cluster = InProcess([site, *stand_ins])
-        super().__init__(cluster, post.timeout)
-        self.own_member = cluster.members[site.name]
-        self._post, self._device_failures = post, device_failures
-        self._surveys = [holding.survey for holding in holdings]
-        self._places = [
-            {piece.spill.path: place for place, piece in holding.pieces.items() if piece.spill}
-            for holding in holdings
+        proxies = [TaskHost(transport, transport.names[task], None) for task in transport.followers]
+        cluster = InProcess([host, *proxies])
+        super().__init__(cluster, transport.timeout)
+        self.own_agent = cluster.agents[host.name]
+        self._transport, self._device_failures = transport, device_failures
+        self._infos = [loaded.info for loaded in loaded_tasks]
+        self._chunk_ids = [
+            {
+                chunk.spill.path: chunk_id
+                for chunk_id, chunk in loaded.loaded_chunks.items()
+                if chunk.spill
+            }
+            for loaded in loaded_tasks
         ]
 
-    def take_survey(self) -> None:
-        """A follower has taken no memory since it was surveyed."""
-        for task, (name, survey) in enumerate(zip(self._post.names, self._surveys, strict=True)):
+    def refresh_info(self) -> None:
+        """Measure only this task's memory: the others have allocated none since they reported."""
+        for task, (name, info) in enumerate(zip(self._transport.names, self._infos, strict=True)):
             free = (
-                self.own_member.site.free_memory()
-                if task == self._post.task
-                else survey.free_memory
+                self.own_agent.host.free_memory()
+                if task == self._transport.task
+                else info.free_memory
             )
-            self.workers[name].survey = survey._replace(free_memory=free)
+            self.workers[name].latest_info = info._replace(free_memory=free)
             self.workers[name].device_failure = self._device_failures.get(name)
 
     def run(
-        self, works: Mapping[Worker, Work], listen: Callable[[Worker, Any], None] | None = None
+        self,
+        functions: Mapping[Worker, JobFunction],
+        on_message: Callable[[Worker, Any], None] | None = None,
     ) -> dict[Worker, Any]:
-        post = self._post
-        tasks = {worker: post.names.index(worker.name) for worker in works}
-        orders = {task: works[worker] for worker, task in tasks.items() if task != post.task}
-        relays = {w: partial(_relay, post=post, task=t) for w, t in tasks.items() if t in orders}
+        transport = self._transport
+        tasks = {worker: transport.names.index(worker.name) for worker in functions}
+        commands = {
+            task: functions[worker] for worker, task in tasks.items() if task != transport.task
+        }
+        relays = {
+            w: partial(_relay, transport=transport, task=t)
+            for w, t in tasks.items()
+            if t in commands
+        }
         try:
-            self._give(orders)
-            return super().run({**works, **relays}, listen)
-        except SetbackError as setback:
-            raise StageLostError from setback
+            self._send_commands(commands)
+            return super().run({**functions, **relays}, on_message)
+        except RetryableError as failure:
+            raise RestartStageError from failure
 
-    def _give(self, orders: dict[int, Any]) -> None:
-        if any(getattr(work, "func", None) is not tell_rows for work in orders.values()):
-            self._post.give_orders(orders)
+    def _send_commands(self, commands: dict[int, Any]) -> None:
+        if any(getattr(function, "func", None) is not send_rows for function in commands.values()):
+            self._transport.send_commands(commands)
             return
-        for task, work in orders.items():
-            self._post.give_numbers(task, _row_order(work.keywords["wanted"], self._places[task]))
+        for task, function in commands.items():
+            self._transport.send_array_command(
+                task, _rows_command(function.keywords["wanted"], self._chunk_ids[task])
+            )
 
 
-def _row_order(wanted: dict[int, tuple[Spill, Any]], places: dict[str, chunks.Place]) -> list[News]:
+def _rows_command(
+    wanted: dict[int, tuple[Spill, Any]], chunk_ids: dict[str, chunks.ChunkId]
+) -> list[Message]:
+    """Encode the arguments of `send_rows` as arrays, which avoids an `allGather`."""
     return [
         (
             number,
-            np.array(places[spill.path], np.int32),
+            np.array(chunk_ids[spill.path], np.int32),
             rows.astype(np.int32),
             *(() if spill.codes is None else (spill.codes,)),
         )
@@ -92,59 +113,62 @@ def _row_order(wanted: dict[int, tuple[Spill, Any]], places: dict[str, chunks.Pl
     ]
 
 
-def row_work(order: list[News], spills: dict[chunks.Place, Spill]) -> Work:
-    """What a follower makes of a `_row_order`."""
+def rows_function(command: list[Message], spills: dict[chunks.ChunkId, Spill]) -> JobFunction:
+    """Decode a `_rows_command`, on the task that receives it."""
     wanted = {
-        number: (spills[tuple(place)]._replace(codes=codes[0] if codes else None), rows)
-        for number, place, rows, *codes in order
+        number: (spills[tuple(chunk_id)]._replace(codes=codes[0] if codes else None), rows)
+        for number, chunk_id, rows, *codes in command
     }
-    return partial(tell_rows, wanted=wanted)
+    return partial(send_rows, wanted=wanted)
 
 
-def _relay(job: Job, post: Post, task: int) -> tuple[None, None]:
-    """It returns as a gang's job does. A follower's own outcome goes straight to the driver."""
-    for news in post.news_from(task, job.member.site.free_memory(), job.check):
-        job.tell(news)
+def _relay(job: Job, transport: Transport, task: int) -> tuple[None, None]:
+    """Forward a task's messages, and return a rank's (result, outcome).
+
+    Both are None: the task reports its outcome straight to the driver.
+    """
+    for message in transport.messages_from(task, job.agent.host.free_memory(), job.check):
+        job.send(message)
     return None, None
 
 
-class PieceSource:
-    """Each piece is a partition."""
+class ChunkSource:
+    """A `Source` with one partition for each chunk."""
 
     validation = 0
     shape: tuple[int, int] | None = None
 
-    def __init__(self, names: list[str], holdings: list[Holding]) -> None:
+    def __init__(self, names: list[str], loaded_tasks: list[LoadedTask]) -> None:
         found = {
-            place: (name, piece)
-            for name, holding in zip(names, holdings, strict=True)
-            for place, piece in holding.pieces.items()
+            chunk_id: (name, chunk)
+            for name, loaded in zip(names, loaded_tasks, strict=True)
+            for chunk_id, chunk in loaded.loaded_chunks.items()
         }
-        self._pieces = dict(enumerate(found[place] for place in sorted(found)))
+        self._chunks = dict(enumerate(found[chunk_id] for chunk_id in sorted(found)))
         self.training = len(found)
-        self.rows = sum(piece.spill.shape[0] for _, piece in found.values() if piece.spill)
-        # The dataset is to have the only hold on the labels.
-        for holding in holdings:
-            holding.pieces.clear()
+        self.rows = sum(chunk.spill.shape[0] for _, chunk in found.values() if chunk.spill)
+        # Drop these references to the labels, so that `Dataset.take_targets` can free them.
+        for loaded in loaded_tasks:
+            loaded.loaded_chunks.clear()
 
     def load(
         self,
-        team: Team,
+        pool: WorkerPool,
         encoding: Encoding,
         wanted: list[int],
         held: dict[Worker, int],
-        take: Callable[[Worker, int, Loaded], None],
+        on_loaded: Callable[[Worker, int, LoadedPartition], None],
     ) -> None:
         for number in wanted:
-            name, piece = self._pieces.pop(number)
-            take(team.workers[name], number, piece)
+            name, chunk = self._chunks.pop(number)
+            on_loaded(pool.workers[name], number, chunk)
 
-    def targets(self, parts: list[Loaded], *, validation: bool) -> tuple[Any, Any]:
+    def targets(self, parts: list[LoadedPartition], *, validation: bool) -> tuple[Any, Any]:
         if validation:
             return None, None
         return chunks.joined([p.y for p in parts]), chunks.joined([p.weights for p in parts])
 
-    def join(self, specimens: list[Any]) -> Any:
-        if isinstance(specimens[0], pd.DataFrame):
-            return pd.concat(specimens, ignore_index=True)
-        return np.concatenate(specimens)
+    def join(self, schema_samples: list[Any]) -> Any:
+        if isinstance(schema_samples[0], pd.DataFrame):
+            return pd.concat(schema_samples, ignore_index=True)
+        return np.concatenate(schema_samples)

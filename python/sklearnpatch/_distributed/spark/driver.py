@@ -1,4 +1,4 @@
-"""The driver's part in a fit: it counts the rows, runs the stages, and takes home the model."""
+"""The driver's side of a fit: it counts the rows, runs the stages, and collects the model."""
 
 import os
 import secrets
@@ -19,17 +19,17 @@ from sklearnpatch._sklearn import common as sk_common
 from sklearnpatch._sklearn import hist_fit as sk_hist_fit
 from sklearnpatch._sklearn import kmeans as sk_kmeans
 
-from ..common.errors import DeviceError, SetbackError, WorkerLostError
+from ..common.errors import DeviceError, RetryableError, WorkerLostError
 from ..common.progress import describe_worker
 from ..common.worker_info import versions
 from . import chunks, task
 from .application import Application, loss_in
 
-_MAX_LOSSES = 2
+_MAX_RETRIES = 2
 
 
 class Driver:
-    def __init__(self, name: str, rows: Any, layout: chunks.Layout, timeout: float) -> None:
+    def __init__(self, name: str, rows: Any, layout: chunks.ColumnLayout, timeout: float) -> None:
         """`rows` is a DataFrame of the layout's columns."""
         self._name, self._rows, self._layout, self._timeout = name, rows, layout, timeout
         self._application = Application(rows.sparkSession, timeout)
@@ -48,7 +48,7 @@ class Driver:
             raise RuntimeError(f"{loss}, and no other executor is left") from None
         if not count:
             raise ValueError("df has no rows")
-        reports = self._persist(cloudpickle.dumps(estimator), count, wanted)
+        reports = self._run_with_retries(cloudpickle.dumps(estimator), count, wanted)
         # A warm start may have had nothing left to fit.
         if shapes := [report.outcome.shape for report in reports if report.outcome]:
             task.require_all_rows(sum(shape[0] for shape in shapes), count)
@@ -56,9 +56,11 @@ class Driver:
         self._report(reports, count, time.perf_counter() - started)
         for warning in fitted.warnings:
             warnings.warn(warning, stacklevel=3)
-        _adopt(estimator, fitted)
+        _copy_fitted_state(estimator, fitted)
 
-    def _persist(self, estimator: bytes, count: int, wanted: int | None) -> list[task.Report]:
+    def _run_with_retries(
+        self, estimator: bytes, count: int, wanted: int | None
+    ) -> list[task.Report]:
         executors, losses = self._application.executors(), 0
         while executors:
             tasks = min(wanted or len(executors), len(executors))
@@ -68,19 +70,19 @@ class Driver:
                 name, cause = failure.args
                 self._device_failures[name] = cause
                 logger.warning("%s: %s falls back to its CPU: %s", self._name, name, cause)
-            except SetbackError as setback:
+            except RetryableError as failure:
                 losses += 1
-                if losses > _MAX_LOSSES:
-                    raise RuntimeError(f"gave up after {losses} tries: {setback}") from setback
-                logger.warning("%s: %s; trying again", self._name, setback)
-                # Spark takes a moment to strike off a lost executor.
+                if losses > _MAX_RETRIES:
+                    raise RuntimeError(f"gave up after {losses} tries: {failure}") from failure
+                logger.warning("%s: %s; trying again", self._name, failure)
+                # Spark takes a moment to remove a lost executor from its list.
                 time.sleep(1)
                 if not (executors := self._application.await_executors(tasks)):
-                    raise RuntimeError(f"{setback}, and no other executor is left") from setback
+                    raise RuntimeError(f"{failure}, and no other executor is left") from failure
         raise RuntimeError("every executor was lost")
 
     def _attempt(self, estimator: bytes, count: int, tasks: int, cores: int) -> list[task.Report]:
-        brief = task.Brief(
+        cfg = task.TaskConfig(
             versions(),
             estimator,
             np.random.get_state(),
@@ -104,36 +106,38 @@ class Driver:
             self._rows.mapInArrow(partial(chunks.pack, all_rows=count, tasks=tasks), chunks.SCHEMA)
             .repartitionById(tasks, "task")
             .mapInArrow(
-                partial(task.run, brief=brief), task.SCHEMA, barrier=True, profile=whole_executor
+                partial(task.run, cfg=cfg), task.SCHEMA, barrier=True, profile=whole_executor
             )
         )
         try:
             return task.reports_in(self._application.watch(stages.collect, tasks))
         except Exception as failure:
             text = str(failure)
-            original = task.error_in(text, brief) or loss_in(text)
+            original = task.error_in(text, cfg) or loss_in(text)
             if original is None:
                 raise
         raise original
 
     def _report(self, reports: list[task.Report], count: int, seconds: float) -> None:
         working = 0
-        for name, outcome, effort, loading_seconds, _ in reports:
+        for name, outcome, metrics, loading_seconds, _ in reports:
             if outcome is None:
                 continue
             working += 1
             failure = self._device_failures.get(name)
             shown = outcome._replace(reason=f"fallback: {failure}") if failure else outcome
             _profile.record(self._name, shown.device, shown.reason, seconds)
-            logger.info("%s: %s", self._name, describe_worker(name, shown, effort, loading_seconds))
+            logger.info(
+                "%s: %s", self._name, describe_worker(name, shown, metrics, loading_seconds)
+            )
         logger.info(
             "%s: all %d rows of df, on %d of %d executors; %s in all",
             *(self._name, count, working, len(reports), format_duration(seconds)),
         )
 
 
-def _adopt(estimator: Any, fitted: task.Fitted) -> None:
-    """It keeps its own parameters, and its generator moves on as in a fit here."""
+def _copy_fitted_state(estimator: Any, fitted: task.FittedState) -> None:
+    """Keep the estimator's parameters, and advance its generator as a local fit would."""
     parameters = estimator.get_params(deep=False)
     generator = parameters["random_state"]
     if generator is None:

@@ -1,4 +1,4 @@
-"""When any of a fit's tasks last got on, so that none gives up on a slow one."""
+"""Tracks when any of a fit's tasks last made progress, so that none times out on a slow one."""
 
 import threading
 import time
@@ -6,49 +6,50 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-SECONDS = 0.5
+INTERVAL_SECONDS = 0.5
 
 
-class Pulse:
-    """Tasks raise a count as they get on, and each takes over the highest that it hears."""
+class Heartbeat:
+    """A counter that a task increments as it progresses. Tasks adopt the highest that they see."""
 
     def __init__(self) -> None:
         self.last_progress = time.monotonic()
         self.stopped = threading.Event()
         self._count = 0
 
-    def beat(self) -> None:
-        self._hear(self._count + 1)
+    def note_progress(self) -> None:
+        self._update(self._count + 1)
 
-    def beating(self, items: Iterable[Any]) -> Iterator[Any]:
+    def track(self, items: Iterable[Any]) -> Iterator[Any]:
+        """Yield the items, and note progress for each."""
         for item in items:
-            self.beat()
+            self.note_progress()
             yield item
 
-    def follow(self, sign: Callable[[], object]) -> None:
-        """Beat whenever `sign` gives something new."""
-        seen = sign()
+    def watch(self, observe: Callable[[], object]) -> None:
+        """Note progress whenever the result of `observe` changes."""
+        seen = observe()
 
-        def look() -> None:
+        def poll() -> None:
             nonlocal seen
-            if seen != (seen := sign()):
-                self.beat()
+            if seen != (seen := observe()):
+                self.note_progress()
 
-        self._repeat(look)
+        self._repeat(poll)
 
-    def share(self, swap: Callable[[int], int]) -> None:
-        """`swap` sends one other task this count, and returns that task's."""
-        self._repeat(lambda: self._hear(swap(self._count)))
+    def sync_with(self, exchange: Callable[[int], int]) -> None:
+        """Keep calling `exchange`, which sends a task this count and returns that task's."""
+        self._repeat(lambda: self._update(exchange(self._count)))
 
-    def _hear(self, count: int) -> None:
+    def _update(self, count: int) -> None:
         if count > self._count:
             self._count, self.last_progress = count, time.monotonic()
 
     def _repeat(self, step: Callable[[], None]) -> None:
         def run() -> None:
-            # The other task may have ended. If it has failed, the fit's own waits will say so.
+            # The other task may have ended. If it failed, the fit's own waits report that.
             with suppress(Exception):
-                while not self.stopped.wait(SECONDS):
+                while not self.stopped.wait(INTERVAL_SECONDS):
                     step()
 
-        threading.Thread(target=run, name="sklearnpatch-pulse", daemon=True).start()
+        threading.Thread(target=run, name="sklearnpatch-heartbeat", daemon=True).start()

@@ -22,24 +22,24 @@ def add_column(estimator: Any, method: str, df: Any, features: Any, output: str)
     if output.lower() in map(str.lower, df.columns):
         raise ValueError(f"df already has a column {output!r}: give another name as output")
     chosen, columns = select_features(df, features)
-    predictor = Predictor(estimator, method, partial(_made_up_row, estimator, chosen))
+    predictor = Predictor(estimator, method, partial(_dummy_row, estimator, chosen))
     if isinstance(predictor.empty, list):
         raise TypeError(f"{method} gives an array for each output, which one column cannot hold")
     element = _element_type(predictor.empty, estimator)
     kind = element if predictor.empty.ndim == 1 else pa.list_(element)
 
-    def answer(*batch: Any) -> Any:
-        values = predictor.answer(chosen.matrix(batch), max(1, int(TaskContext.get().cpus())))
+    def predict_batch(*batch: Any) -> Any:
+        values = predictor.predict(chosen.matrix(batch), max(1, int(TaskContext.get().cpus())))
         flat = pa.array(values.ravel(), element)
         if values.ndim == 1:
             return flat
         return pa.ListArray.from_arrays(np.arange(len(values) + 1) * values.shape[1], flat)
 
-    function = arrow_udf(answer, from_arrow_type(kind), ArrowUDFType.SCALAR)
+    function = arrow_udf(predict_batch, from_arrow_type(kind), ArrowUDFType.SCALAR)
     return df.withColumn(output, function(*columns))
 
 
-def _made_up_row(estimator: Any, features: Features) -> Any:
+def _dummy_row(estimator: Any, features: Features) -> Any:
     if features.is_vector:
         return row_of_ones(estimator)
     return pd.DataFrame(1.0, index=[0], columns=list(features.names))

@@ -1,4 +1,4 @@
-"""The barrier stage: each task spills its pieces, and then leads or follows."""
+"""The barrier stage: each task spills its chunks, then coordinates the fit or runs its commands."""
 
 import base64
 import pickle
@@ -21,31 +21,32 @@ from sklearnpatch._core import config
 from sklearnpatch._core.calls import Outcome, thread
 
 from ..common import fit
-from ..common.agent import Job, Kind, Member, pickled_error, start_thread
-from ..common.collective import Effort
+from ..common.agent import Agent, EventKind, Job, pickled_error, start_thread
+from ..common.collective import WorkerMetrics
 from ..common.errors import LinkError
-from ..common.scratch import Folder
+from ..common.scratch import ScratchFolder
 from ..common.spill import Spill
-from ..common.worker_info import require_versions, survey_of, versions
+from ..common.worker_info import info_of, require_versions, versions
 from . import chunks, heartbeat
-from .coordinator import Holding, PieceSource, StageLostError, TaskTeam, row_work
-from .host import TaskSite
-from .transport import Post, StallError
+from .coordinator import ChunkSource, LoadedTask, RestartStageError, TaskPool, rows_function
+from .host import TaskHost
+from .transport import StallError, Transport
 
 SCHEMA = "task int, part binary"
 _PART_BYTES = 16 << 20
-# Spark reports the first task to fail, which should be the one with the cause.
-_CAUSE_SECONDS = 5
-_NO_PLACE = 2**31 - 1, 0
+# Spark reports the first task to fail. One with a LinkError waits this long, so that the task with
+# the real cause fails first.
+_ROOT_CAUSE_SECONDS = 5
+_NO_CHUNK = 2**31 - 1, 0
 
 
-class Brief(NamedTuple):
-    """What the driver tells every task."""
+class TaskConfig(NamedTuple):
+    """The settings that the driver sends to every task."""
 
     versions: str
     estimator: bytes
     global_random_state: Any
-    layout: chunks.Layout
+    layout: chunks.ColumnLayout
     rows: int
     threads: int
     settings: config.Settings
@@ -53,31 +54,33 @@ class Brief(NamedTuple):
     device_failures: dict[str, str]
     timeout: float
     secret: bytes
-    error_mark: str
+    error_tag: str
     """Random, so that no text in the data can pass for a pickled error."""
 
 
-class Fitted(NamedTuple):
+class FittedState(NamedTuple):
     state: dict[str, Any]
     global_random_state: Any
     warnings: list[Warning]
 
 
 class Report(NamedTuple):
+    """What each task returns to the driver."""
+
     name: str
     outcome: Outcome | None
-    effort: Effort
+    metrics: WorkerMetrics
     loading_seconds: float
-    fitted: Fitted | None
-    """The lead's."""
+    fitted: FittedState | None
+    """None, except from the coordinator."""
 
 
 class TaskFailedError(Exception):
     """Spark hands the driver only an error's text, so this one's text holds the original."""
 
 
-def error_in(text: str, brief: Brief) -> BaseException | None:
-    found = re.search(rf"<{brief.error_mark} ([\w+/=]+)>", text)
+def error_in(text: str, cfg: TaskConfig) -> BaseException | None:
+    found = re.search(rf"<{cfg.error_tag} ([\w+/=]+)>", text)
     return pickle.loads(base64.b64decode(found[1])) if found else None
 
 
@@ -95,115 +98,125 @@ def require_all_rows(found: int, counted: int) -> None:
         )
 
 
-def run(batches: Iterable[Any], *, brief: Brief) -> Iterator[Any]:
+def run(batches: Iterable[Any], *, cfg: TaskConfig) -> Iterator[Any]:
+    """The function of each barrier task. Yields its pickled `Report`, in parts."""
     context = BarrierTaskContext.get()
-    with closing(Post(context, brief.secret, brief.timeout)) as post:
+    with closing(Transport(context, cfg.secret, cfg.timeout)) as transport:
         try:
-            report = cloudpickle.dumps(_supervise(batches, brief, post))
+            report = cloudpickle.dumps(_supervise(batches, cfg, transport))
         except Exception as error:  # noqa: BLE001
-            post.prepare_to_fail()
-            raise _failure(error, brief, post.names[post.task]) from None
+            transport.prepare_to_fail()
+            raise _failure(error, cfg, transport.names[transport.task]) from None
     for first in range(0, len(report), _PART_BYTES):
-        task, part = pa.array([post.task], pa.int32()), report[first : first + _PART_BYTES]
+        task, part = pa.array([transport.task], pa.int32()), report[first : first + _PART_BYTES]
         yield pa.record_batch({"task": task, "part": pa.array([part], pa.binary())})
 
 
-def _failure(error: BaseException, brief: Brief, name: str) -> TaskFailedError:
-    if isinstance(error, StageLostError) and error.__cause__:
+def _failure(error: BaseException, cfg: TaskConfig, name: str) -> TaskFailedError:
+    if isinstance(error, RestartStageError) and error.__cause__:
         error = error.__cause__
     if isinstance(error, StallError):
         error = TimeoutError(*error.args)
     if isinstance(error, LinkError):
-        time.sleep(_CAUSE_SECONDS)
+        time.sleep(_ROOT_CAUSE_SECONDS)
     if not hasattr(error, "__notes__"):
         error.add_note(f"On {name}:\n{''.join(traceback.format_tb(error.__traceback__))}".rstrip())
     packed = base64.b64encode(pickled_error(error)).decode()
-    return TaskFailedError(f"{error!r} <{brief.error_mark} {packed}>")
+    return TaskFailedError(f"{error!r} <{cfg.error_tag} {packed}>")
 
 
-def _supervise(batches: Iterable[Any], brief: Brief, post: Post) -> Report:
-    """The work has a thread of its own, so that this one can end the task if that is stuck."""
-    site = TaskSite(post, post.names[post.task], brief.threads)
+def _supervise(batches: Iterable[Any], cfg: TaskConfig, transport: Transport) -> Report:
+    """Run the task in another thread, so that this one can raise a timeout if it is stuck."""
+    host = TaskHost(transport, transport.names[transport.task], cfg.threads)
     report: Future[Report] = Future()
 
-    def work(folder: Path) -> None:
+    def run_task(folder: Path) -> None:
         try:
-            report.set_result(_take_part(post.pulse.beating(batches), brief, post, site, folder))
+            report.set_result(
+                _load_and_fit(transport.heartbeat.track(batches), cfg, transport, host, folder)
+            )
         except BaseException as error:  # noqa: BLE001
             report.set_exception(error)
 
-    folder = Folder(site.scratch)
+    folder = ScratchFolder(host.scratch)
     try:
-        start_thread("sklearnpatch-task", work, folder.path)
-        while not wait([report], heartbeat.SECONDS).done:
-            # A wait for another task comes to its deadline first, and names that one.
-            post.require_progress(grace=_CAUSE_SECONDS)
+        start_thread("sklearnpatch-task", run_task, folder.path)
+        while not wait([report], heartbeat.INTERVAL_SECONDS).done:
+            # With the grace period, a wait for another task times out first, and names that task.
+            transport.require_progress(grace=_ROOT_CAUSE_SECONDS)
     finally:
         folder.remove()
     return report.result()
 
 
-def _take_part(
-    batches: Iterable[Any], brief: Brief, post: Post, site: TaskSite, folder: Path
+def _load_and_fit(
+    batches: Iterable[Any], cfg: TaskConfig, transport: Transport, host: TaskHost, folder: Path
 ) -> Report:
     started = time.perf_counter()
-    require_versions(site.name, versions(), brief.versions)
-    estimator = pickle.loads(brief.estimator)
-    config.adopt(brief.settings)
-    thread.threads = brief.threads
-    held = chunks.load(batches, brief.layout, fit.encoding_for(estimator), folder)
+    require_versions(host.name, versions(), cfg.versions)
+    estimator = pickle.loads(cfg.estimator)
+    config.adopt(cfg.settings)
+    thread.threads = cfg.threads
+    held = chunks.load(batches, cfg.layout, fit.encoding_for(estimator), folder)
     pa.default_memory_pool().release_unused()
-    survey = survey_of(site)
-    survey = survey._replace(target=survey.target or brief.environment_target)
-    spills = {place: piece.spill for place, piece in held.items() if piece.spill}
-    # The task with the first rows leads, and so is rank 0.
-    partition, number = min(held, default=_NO_PLACE)
-    holdings = post.gather(partition << 32 | number, Holding(survey, held))
+    info = info_of(host)
+    info = info._replace(target=info.target or cfg.environment_target)
+    spills = {chunk_id: chunk.spill for chunk_id, chunk in held.items() if chunk.spill}
+    # The task with the first rows becomes the coordinator, and so is rank 0.
+    partition, number = min(held, default=_NO_CHUNK)
+    loaded_tasks = transport.gather(partition << 32 | number, LoadedTask(info, held))
     loading_seconds = time.perf_counter() - started
-    if holdings:
-        member, fitted = _lead(estimator, brief, post, site, holdings)
+    if loaded_tasks:
+        agent, fitted = _coordinate(estimator, cfg, transport, host, loaded_tasks)
     else:
         held.clear()
-        member, fitted = _follow(post, site, spills), None
-    return Report(site.name, member.outcome, member.effort, loading_seconds, fitted)
+        agent, fitted = _serve(transport, host, spills), None
+    return Report(host.name, agent.outcome, agent.metrics, loading_seconds, fitted)
 
 
-def _lead(
-    estimator: Any, brief: Brief, post: Post, site: TaskSite, holdings: list[Holding]
-) -> tuple[Member, Fitted]:
-    team = TaskTeam(post, site, holdings, brief.device_failures)
-    post.pulse.follow(lambda: team.last_progress)
-    source = PieceSource(post.names, holdings)
-    require_all_rows(source.rows, brief.rows)
-    # Spark uses this process again, for tasks that should not all draw the driver's numbers.
+def _coordinate(
+    estimator: Any,
+    cfg: TaskConfig,
+    transport: Transport,
+    host: TaskHost,
+    loaded_tasks: list[LoadedTask],
+) -> tuple[Agent, FittedState]:
+    pool = TaskPool(transport, host, loaded_tasks, cfg.device_failures)
+    transport.heartbeat.watch(lambda: pool.last_progress)
+    source = ChunkSource(transport.names, loaded_tasks)
+    require_all_rows(source.rows, cfg.rows)
+    # Restore the random state afterwards, because Spark reuses this process for other tasks.
     own_random_state = np.random.get_state()
-    np.random.set_state(brief.global_random_state)
+    np.random.set_state(cfg.global_random_state)
     try:
         with warnings.catch_warnings(record=True, action="always") as caught:
-            fit.fit(estimator, team, source, fit.Options())
+            fit.fit(estimator, pool, source, fit.Options())
         random_state = np.random.get_state()
     finally:
         np.random.set_state(own_random_state)
-    post.give_orders({})
+    transport.send_commands({})
     warned = [found.message for found in caught if isinstance(found.message, Warning)]
-    return team.own_member, Fitted(vars(estimator), random_state, warned)
+    return pool.own_agent, FittedState(vars(estimator), random_state, warned)
 
 
-class _Follower(Member):
-    def __init__(self, site: TaskSite, post: Post) -> None:
-        super().__init__(site, lambda: None)
-        self._post = post
+class _TaskAgent(Agent):
+    """Sends its jobs' messages straight to the coordinator, without queueing them."""
 
-    def post(self, job: Job, kind: Kind, value: Any) -> None:
-        self._post.tell(value)
+    def __init__(self, host: TaskHost, transport: Transport) -> None:
+        super().__init__(host, lambda: None)
+        self._transport = transport
+
+    def put_event(self, job: Job, kind: EventKind, value: Any) -> None:
+        self._transport.send(value)
 
 
-def _follow(post: Post, site: TaskSite, spills: dict[chunks.Place, Spill]) -> Member:
-    member = _Follower(site, post)
-    for order in post.orders(site.free_memory()):
-        work = row_work(order, spills) if isinstance(order, list) else order
-        # A gang's job changes the state of its thread.
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(work, Job(member, 0)).result()
-        post.tell(None)
-    return member
+def _serve(transport: Transport, host: TaskHost, spills: dict[chunks.ChunkId, Spill]) -> Agent:
+    """Run the coordinator's commands until it says to stop."""
+    agent = _TaskAgent(host, transport)
+    for command in transport.commands(host.free_memory()):
+        function = rows_function(command, spills) if isinstance(command, list) else command
+        # A rank's job changes thread-local settings, so each gets a new thread.
+        with ThreadPoolExecutor(1) as runner:
+            runner.submit(function, Job(agent, 0)).result()
+        transport.send(None)
+    return agent
