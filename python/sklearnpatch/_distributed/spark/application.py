@@ -3,7 +3,6 @@
 PySpark exposes too little of either, so this module calls the JVM. No other module does.
 """
 
-import re
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -111,18 +110,6 @@ class Application:
     def _is_barrier(self, stage: Any) -> bool:
         graph = self._jvm.statusStore().operationGraphForStage(stage.stageId())
         return bool(graph.rootCluster().getBarrierClusters().nonEmpty())
-
-
-def loss_in(text: str) -> WorkerLostError | None:
-    """The failure of a barrier stage, if no Python error caused it."""
-    found = re.search(r"failed barrier ResultStage.*", text, re.DOTALL)
-    if not found or "Traceback (most recent call last)" in text:
-        return None
-    cause = re.search(r"executor (\S+) exited[^\n]*?Reason: ([^\n]*)", found[0])
-    if cause:
-        return WorkerLostError(f"executor {cause[1]} was lost: {cause[2]}")
-    reason = " ".join(found[0].partition("reason: ")[2].splitlines()[:2])
-    return WorkerLostError(f"a task was lost: {reason}")
 
 
 def _items(sequence: Any) -> list[Any]:

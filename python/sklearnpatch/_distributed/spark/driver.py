@@ -22,8 +22,8 @@ from sklearnpatch._sklearn import kmeans as sk_kmeans
 from ..common.errors import DeviceError, RetryableError, WorkerLostError
 from ..common.progress import describe_worker
 from ..common.worker_info import versions
-from . import chunks, task
-from .application import Application, loss_in
+from . import chunks, failures, task
+from .application import Application
 
 _MAX_RETRIES = 2
 
@@ -112,8 +112,7 @@ class Driver:
         try:
             return task.reports_in(self._application.watch(stages.collect, tasks))
         except Exception as failure:
-            text = str(failure)
-            original = task.error_in(text, cfg) or loss_in(text)
+            original = failures.decode(failure, cfg.error_tag)
             if original is None:
                 raise
         raise original

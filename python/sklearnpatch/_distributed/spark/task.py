@@ -1,8 +1,6 @@
 """The barrier stage: each task spills its chunks, then coordinates the fit or runs its commands."""
 
-import base64
 import pickle
-import re
 import time
 import traceback
 import warnings
@@ -21,13 +19,13 @@ from sklearnpatch._core import config
 from sklearnpatch._core.calls import Outcome, thread
 
 from ..common import fit
-from ..common.agent import Agent, EventKind, Job, pickled_error, start_thread
+from ..common.agent import Agent, EventKind, Job, start_thread
 from ..common.collective import WorkerMetrics
 from ..common.errors import LinkError
 from ..common.scratch import ScratchFolder
 from ..common.spill import Spill
 from ..common.worker_info import info_of, require_versions, versions
-from . import chunks, heartbeat
+from . import chunks, failures, heartbeat
 from .coordinator import ChunkSource, LoadedTask, RestartStageError, TaskPool, rows_function
 from .host import TaskHost
 from .transport import StallError, Transport
@@ -55,7 +53,7 @@ class TaskConfig(NamedTuple):
     timeout: float
     secret: bytes
     error_tag: str
-    """Random, so that no text in the data can pass for a pickled error."""
+    """For `failures.encode`."""
 
 
 class FittedState(NamedTuple):
@@ -73,15 +71,6 @@ class Report(NamedTuple):
     loading_seconds: float
     fitted: FittedState | None
     """None, except from the coordinator."""
-
-
-class TaskFailedError(Exception):
-    """Spark hands the driver only an error's text, so this one's text holds the original."""
-
-
-def error_in(text: str, cfg: TaskConfig) -> BaseException | None:
-    found = re.search(rf"<{cfg.error_tag} ([\w+/=]+)>", text)
-    return pickle.loads(base64.b64decode(found[1])) if found else None
 
 
 def reports_in(rows: list[Any]) -> list[Report]:
@@ -106,13 +95,14 @@ def run(batches: Iterable[Any], *, cfg: TaskConfig) -> Iterator[Any]:
             report = cloudpickle.dumps(_supervise(batches, cfg, transport))
         except Exception as error:  # noqa: BLE001
             transport.prepare_to_fail()
-            raise _failure(error, cfg, transport.names[transport.task]) from None
+            cause = _cause_to_report(error, transport.names[transport.task])
+            raise failures.encode(cause, cfg.error_tag) from None
     for first in range(0, len(report), _PART_BYTES):
         task, part = pa.array([transport.task], pa.int32()), report[first : first + _PART_BYTES]
         yield pa.record_batch({"task": task, "part": pa.array([part], pa.binary())})
 
 
-def _failure(error: BaseException, cfg: TaskConfig, name: str) -> TaskFailedError:
+def _cause_to_report(error: BaseException, name: str) -> BaseException:
     if isinstance(error, RestartStageError) and error.__cause__:
         error = error.__cause__
     if isinstance(error, StallError):
@@ -121,8 +111,7 @@ def _failure(error: BaseException, cfg: TaskConfig, name: str) -> TaskFailedErro
         time.sleep(_ROOT_CAUSE_SECONDS)
     if not hasattr(error, "__notes__"):
         error.add_note(f"On {name}:\n{''.join(traceback.format_tb(error.__traceback__))}".rstrip())
-    packed = base64.b64encode(pickled_error(error)).decode()
-    return TaskFailedError(f"{error!r} <{cfg.error_tag} {packed}>")
+    return error
 
 
 def _supervise(batches: Iterable[Any], cfg: TaskConfig, transport: Transport) -> Report:
