@@ -30,17 +30,23 @@ _BACKLOG_BYTES = 16 << 20
 REPLY_SECONDS = 0.25
 
 
+Address = Any
+"""Identifies a worker within its cluster: a Dask worker's address, or a Spark task's number."""
+
+
 class Host(Protocol):
     """The process in which an agent runs: a Dask worker, a Spark task or the user's own."""
 
+    address: Address
     name: str
+    """For messages."""
     threads: int | None
     scratch: Path
 
     def free_memory(self) -> int:
         """Return how many more bytes a fit may allocate."""
 
-    def link(self, job: "Job", group_id: str, names: list[str], rank: int) -> Link | None:
+    def link(self, job: "Job", group_id: str, addresses: list[Address], rank: int) -> Link | None:
         """Return this rank's connections to the other ranks of a process group."""
 
 

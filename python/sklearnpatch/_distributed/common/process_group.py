@@ -12,7 +12,7 @@ from sklearnpatch._core import config
 from sklearnpatch._core.calls import Outcome, Shard, UserCall, thread
 from sklearnpatch._core.errors import OffloadError, UnsupportedError
 
-from .agent import Job
+from .agent import Address, Job
 from .collective import Collective
 from .errors import DeviceError
 from .worker_pool import Worker, WorkerPool
@@ -27,7 +27,7 @@ connections carry no pickles.
 
 class _RankInfo(NamedTuple):
     group_id: str
-    names: list[str]
+    addresses: list[Address]
     rank: int
     settings: config.Settings
     gpu_index: int
@@ -39,13 +39,17 @@ def run_process_group(
     on_message: Callable[[Worker, Any], None],
 ) -> tuple[dict[Worker, Any], dict[Worker, Outcome]]:
     """Return each worker's result and outcome. Ranks follow the order of `functions`."""
-    group_id, names = uuid.uuid4().hex, [worker.name for worker in functions]
+    group_id, addresses = uuid.uuid4().hex, [worker.address for worker in functions]
     ranks_so_far: Counter[Any] = Counter()
     jobs = {}
     for rank, (worker, function) in enumerate(functions.items()):
         visible_gpus = worker.info.visible_gpus
         info = _RankInfo(
-            group_id, names, rank, _settings_for(worker, pool.settings), ranks_so_far[visible_gpus]
+            group_id,
+            addresses,
+            rank,
+            _settings_for(worker, pool.settings),
+            ranks_so_far[visible_gpus],
         )
         ranks_so_far[visible_gpus] += 1
         jobs[worker] = partial(_run_rank, info=info, function=function)
@@ -78,11 +82,11 @@ def _settings_for(worker: Worker, settings: config.Settings) -> config.Settings:
 
 
 def _run_rank(job: Job, info: _RankInfo, function: RankFunction) -> tuple[Any, Outcome | None]:
-    agent, ranks = job.agent, len(info.names)
+    agent, ranks = job.agent, len(info.addresses)
     config.adopt(info.settings)
     call = thread.call = UserCall("", None, includes_nested_calls=True)
     thread.cancel_flag, thread.threads = job.cancel_flag, agent.host.threads
-    link = agent.host.link(job, info.group_id, info.names, info.rank)
+    link = agent.host.link(job, info.group_id, info.addresses, info.rank)
     collective = Collective(link, info.rank, ranks, agent.metrics)
     thread.shard = Shard(info.rank, ranks, collective.reduce, b"", 0, info.gpu_index, False)
     started = agent.busy_since = time.perf_counter()
@@ -96,7 +100,7 @@ def _run_rank(job: Job, info: _RankInfo, function: RankFunction) -> tuple[Any, O
             info.settings.chosen_target == "auto" or info.settings.allow_fallback_to_host
         )
         if is_device_error and may_fall_back:
-            raise DeviceError(info.names[info.rank], str(error)) from None
+            raise DeviceError(agent.host.name, str(error)) from None
         if is_device_error or isinstance(error, OffloadError):
             raise OffloadError(f"{agent.host.name}: {error}") from None
         raise

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from sklearnpatch._core import config
 from sklearnpatch._core.text import format_bytes
 
-from .agent import EventKind, JobFunction, Reply, Request
+from .agent import Address, EventKind, JobFunction, Reply, Request
 from .collective import WorkerMetrics
 from .errors import LinkError, WorkerLostError, WorkerSilentError
 from .worker_info import WorkerInfo, report_info, require_versions, versions
@@ -32,16 +32,19 @@ MessageCallback = Callable[[int, Any], None]
 class Cluster(Protocol):
     """How the coordinator reaches its workers' agents."""
 
-    def names(self) -> list[str]:
-        """Return the names of the workers that are up."""
+    def addresses(self) -> list[Address]:
+        """Return the addresses of the workers that are up."""
 
-    def call(self, name: str, request: Request | None) -> Reply:
+    def name_of(self, address: Address) -> str:
+        """Return what messages call this worker."""
+
+    def call(self, address: Address, request: Request | None) -> Reply:
         """Send a request, and return the reply; or raise WorkerLostError.
 
         Must return soon even if there are no events. None closes the agent.
         """
 
-    def reserve(self, name: str, size: int) -> None:
+    def reserve(self, address: Address, size: int) -> None:
         """Tell the cluster how many bytes the fit holds there."""
 
 
@@ -57,8 +60,8 @@ class _QueuedEvent(NamedTuple):
 class Worker:
     """One worker of the pool. A thread sends it requests, and queues the events in its replies."""
 
-    def __init__(self, pool: "WorkerPool", name: str) -> None:
-        self.name = name
+    def __init__(self, pool: "WorkerPool", address: Address) -> None:
+        self.address, self.name = address, pool.cluster.name_of(address)
         self.latest_info: WorkerInfo | None = None
         self.metrics = WorkerMetrics()
         self.device_failure: str | None = None
@@ -84,7 +87,7 @@ class Worker:
                     request = self.requests.get(
                         not wants_events, _KEEPALIVE_SECONDS / (1 + 9 * is_busy)
                     )
-                reply = pool.cluster.call(self.name, request)
+                reply = pool.cluster.call(self.address, request)
                 if request is None:
                     return
                 if reply.progress_count != progress_count:
@@ -103,7 +106,7 @@ class WorkerPool:
         self.cluster = cluster
         self.timeout = timeout
         self.settings = config.snapshot()
-        self.workers: dict[str, Worker] = {}
+        self.workers: dict[Address, Worker] = {}
         self._lost: list[Worker] = []
         self.events: queue.SimpleQueue[_QueuedEvent] = queue.SimpleQueue()
         self.unread_bytes = 0
@@ -116,10 +119,10 @@ class WorkerPool:
         """Add all workers that are up, and get their info. Waits up to `seconds` for `wanted`."""
         deadline = time.monotonic() + seconds
         while True:
-            silent = {w.name for w in self._lost if isinstance(w.loss, WorkerSilentError)}
-            for name in self.cluster.names():
-                if name not in silent:
-                    self.add_worker(name)
+            silent = {w.address for w in self._lost if isinstance(w.loss, WorkerSilentError)}
+            for address in self.cluster.addresses():
+                if address not in silent:
+                    self.add_worker(address)
             if len(self.workers) >= wanted or time.monotonic() > deadline:
                 break
             time.sleep(0.1)
@@ -133,11 +136,11 @@ class WorkerPool:
                 if not self.workers:
                     raise
 
-    def add_worker(self, name: str) -> Worker:
+    def add_worker(self, address: Address) -> Worker:
         """Return the worker, adding it if it is new or replaces a lost one."""
-        if name not in self.workers:
-            self.workers[name] = Worker(self, name)
-        return self.workers[name]
+        if address not in self.workers:
+            self.workers[address] = Worker(self, address)
+        return self.workers[address]
 
     def refresh_info(self) -> None:
         for worker, found in self.run(dict.fromkeys(self.workers.values(), report_info)).items():
@@ -154,8 +157,8 @@ class WorkerPool:
 
         Return how many `optional` bytes each gets as well: at most half of what is then free.
         """
-        for name in self.workers:
-            self.cluster.reserve(name, 0)
+        for address in self.workers:
+            self.cluster.reserve(address, 0)
         self.refresh_info()
         for worker, needed in required.items():
             if needed > worker.info.free_memory:
@@ -169,7 +172,7 @@ class WorkerPool:
             granted[worker] = (
                 min(optional[worker], (worker.info.free_memory - needed) // 2) if optional else 0
             )
-            self.cluster.reserve(worker.name, needed + granted[worker])
+            self.cluster.reserve(worker.address, needed + granted[worker])
         return granted
 
     def start(self, worker: Worker, function: JobFunction) -> int:
@@ -277,7 +280,7 @@ class WorkerPool:
             with self._lock:
                 self.unread_bytes -= event.size
             if event.worker:
-                self._lost.append(self.workers.pop(event.worker.name))
+                self._lost.append(self.workers.pop(event.worker.address))
                 if event.worker.loss and not isinstance(event.worker.loss, WorkerLostError):
                     raise event.worker.loss
             elif event.kind is not EventKind.MESSAGE and event.job is not None:

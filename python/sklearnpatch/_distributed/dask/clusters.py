@@ -12,10 +12,12 @@ from typing import Any
 
 import cloudpickle
 import dask
+from distributed.comm import CommClosedError
 
 from ..common.agent import FINAL_REPLY, Job, Reply, Request
 from ..common.errors import WorkerLostError, WorkerSilentError
 from . import host
+from .links import worker_name
 from .memory import RESERVATION, Reservation, free_memory
 
 # A worker that does not answer for this long is lost. A large request is allowed longer.
@@ -35,15 +37,17 @@ class DaskCluster:
         self._keepalives: dict[str, Any] = {}
         self._reservations: dict[str, Any] = {}
 
-    def names(self) -> list[str]:
-        addresses = self._sync(self.client.nthreads)
-        return [f"worker {address}" for address in sorted(addresses)]
+    def addresses(self) -> list[str]:
+        return sorted(self._sync(self.client.nthreads))
+
+    def name_of(self, address: str) -> str:
+        return worker_name(address)
 
     def holder_of(self, future: Any) -> str:
         addresses = self._sync(lambda: self.client.who_has([future])).get(future.key)
         if not addresses:
             raise WorkerLostError("a new worker was lost, with a partition")
-        return f"worker {addresses[0]}"
+        return str(addresses[0])
 
     def count_unfinished(self, keys: list[Any]) -> int:
         async def ask() -> Any:
@@ -52,11 +56,10 @@ class DaskCluster:
         states = self._sync(ask).values()
         return sum(state in ("waiting", "queued", "no-worker", "processing") for state in states)
 
-    def call(self, name: str, request: Request | None) -> Reply:
-        address = name.removeprefix("worker ")
+    def call(self, address: str, request: Request | None) -> Reply:
         try:
-            if name not in self._keepalives:
-                self._register(name, address)
+            if address not in self._keepalives:
+                self._register(address)
             if request is not None:
                 pickled: Any = {
                     number: cloudpickle.dumps(function)
@@ -65,49 +68,50 @@ class DaskCluster:
                 request = request._replace(start=pickled)
             message = {"op": host.CALL, "fit_id": self.fit_id, "request": pickle.dumps(request)}
             seconds = _SILENCE_SECONDS + len(message["request"]) / _SLOWEST_BYTES_PER_SECOND
-            answer = self._ask(name, lambda: self._broadcast(address, message), seconds)
+            answer = self._ask(address, lambda: self._broadcast(address, message), seconds)
             # A new process at the same address has no handler, and answers None.
             if request is not None and not (answer and answer["reply"]):
-                raise WorkerLostError(f"{name} was lost: it has restarted, or dropped the fit")
+                raise WorkerLostError(_lost(address, "it has restarted, or dropped the fit"))
         except BaseException:
-            self._release(name)
+            self._release(address)
             raise
         if request is None:
-            self._release(name)
+            self._release(address)
             return FINAL_REPLY
         reply: Reply = pickle.loads(answer["reply"])
         return reply
 
-    def reserve(self, name: str, size: int) -> None:
+    def reserve(self, address: str, size: int) -> None:
         """Keep a `Reservation` of this size on the worker, in place of any earlier one."""
-        self._reservations.pop(name, None)
+        self._reservations.pop(address, None)
         if size:
             key = f"{RESERVATION}-{uuid.uuid4().hex}"
-            self._reservations[name] = self._submit(name, key, Reservation, size)
+            self._reservations[address] = self._submit(address, key, Reservation, size)
 
-    def _register(self, name: str, address: str) -> None:
+    def _register(self, address: str) -> None:
         key = f"sklearnpatch-fit-{uuid.uuid4().hex}"
         self._ask(
-            name,
+            address,
             lambda: self.client.run(
                 host.register,
                 fit_id=self.fit_id,
-                name=name,
+                address=address,
                 keepalive_key=key.encode(),
                 timeout=self._timeout,
                 workers=[address],
             ),
             _SILENCE_SECONDS,
         )
-        self._keepalives[name] = self._submit(name, key, host.keep_alive, self.fit_id, key.encode())
+        self._keepalives[address] = self._submit(
+            address, key, host.keep_alive, self.fit_id, key.encode()
+        )
 
-    def _submit(self, name: str, key: str, *call: Any) -> Any:
-        address = name.removeprefix("worker ")
+    def _submit(self, address: str, key: str, *call: Any) -> Any:
         return self.client.submit(*call, key=key, workers=[address], priority=_HIGH_PRIORITY)
 
-    def _release(self, name: str) -> None:
+    def _release(self, address: str) -> None:
         for futures in (self._keepalives, self._reservations):
-            if future := futures.pop(name, None):
+            if future := futures.pop(address, None):
                 future.release()
 
     async def _broadcast(self, address: str, message: dict[str, Any]) -> Any:
@@ -119,7 +123,7 @@ class DaskCluster:
             raise pickle.loads(answers[address])
         return answers[address]
 
-    def _ask(self, name: str, send: Callable[[], Awaitable[Any]], seconds: float) -> Any:
+    def _ask(self, address: str, send: Callable[[], Awaitable[Any]], seconds: float) -> Any:
         """Return the result of `send`. Raise WorkerLostError if the worker leaves or is silent."""
 
         async def ask() -> Any:
@@ -128,12 +132,12 @@ class DaskCluster:
             silence = 0
             try:
                 while not (await asyncio.wait([asking], timeout=_POLL_SECONDS))[0]:
-                    if name.removeprefix("worker ") not in await self.client.nthreads():
+                    if address not in await self.client.nthreads():
                         raise ConnectionError("it has left the cluster")
                     silence += _POLL_SECONDS
                     if silence >= seconds:
                         raise WorkerSilentError(
-                            f"{name} was lost: it gave no answer for {silence} s"
+                            _lost(address, f"it gave no answer for {silence} s")
                         )
                 return asking.result()
             finally:
@@ -142,7 +146,7 @@ class DaskCluster:
         try:
             return self._sync(ask, seconds)
         except OSError as error:
-            raise WorkerLostError(f"{name} was lost: {_cause(error)}") from None
+            raise WorkerLostError(_lost(address, _cause(error))) from None
 
     def _sync(self, start: Callable[[], Awaitable[Any]], seconds: float = _SILENCE_SECONDS) -> Any:
         """Run `start` in the client's event loop, where its methods return awaitables, and wait."""
@@ -172,19 +176,21 @@ class DaskCluster:
             )
 
 
+def _lost(address: str, cause: str) -> str:
+    return f"{worker_name(address)} was lost: {cause}"
+
+
 def _cause(error: OSError) -> str:
-    is_closed = type(error).__name__ == "CommClosedError"
-    return (
-        "its connection closed, as when it is killed, retires or runs out of memory"
-        if is_closed
-        else str(error)
-    )
+    # A subclass, such as that for a TLS failure, has a more useful message of its own.
+    if type(error) is CommClosedError:
+        return "its connection closed, as when it is killed, retires or runs out of memory"
+    return str(error)
 
 
 class OwnProcess:
     """The `Host` of the only agent, when there is no cluster."""
 
-    name = "this process"
+    address = name = "this process"
     threads: int | None = None
 
     def __init__(self) -> None:
@@ -193,5 +199,5 @@ class OwnProcess:
     def free_memory(self) -> int:
         return free_memory(None)
 
-    def link(self, job: Job, group_id: str, names: list[str], rank: int) -> None:
+    def link(self, job: Job, group_id: str, addresses: list[str], rank: int) -> None:
         """A single rank exchanges nothing."""

@@ -18,7 +18,7 @@ from distributed.core import Status
 
 from ..common.agent import REPLY_SECONDS, Agent, Job, Request
 from ..common.errors import JobCancelledError
-from .links import LINK, ConnectionManager, WorkerLink
+from .links import LINK, ConnectionManager, WorkerLink, worker_name
 from .memory import RESERVATION, free_memory
 
 CALL = "sklearnpatch-call"
@@ -38,7 +38,8 @@ class _WorkerHost:
     def __init__(self, worker: Any, fit_id: str) -> None:
         self.worker, self.fit_id = worker, fit_id
         self.loop: asyncio.AbstractEventLoop = worker.loop.asyncio_loop
-        self.name = f"worker {worker.address}"
+        self.address: str = worker.address
+        self.name = worker_name(self.address)
         self.threads: int | None = worker.state.nthreads
         self.scratch = Path(worker.local_directory)
         self.last_request = time.monotonic()
@@ -61,8 +62,8 @@ class _WorkerHost:
         movable = sum(size for key, size in weights.items() if not str(key).startswith(RESERVATION))
         return free_memory(manager.memory_limit, movable)
 
-    def link(self, job: Job, group_id: str, names: list[str], rank: int) -> WorkerLink:
-        return WorkerLink(self.connections, job, group_id, names, rank)
+    def link(self, job: Job, group_id: str, addresses: list[str], rank: int) -> WorkerLink:
+        return WorkerLink(self.connections, job, group_id, addresses, rank)
 
     def close(self) -> None:
         with _install_lock:
@@ -110,7 +111,7 @@ def get_host(dask_worker: Any, fit_id: str) -> _WorkerHost:
 
 
 def register(
-    dask_worker: Any, fit_id: str, name: str, keepalive_key: bytes, timeout: float
+    dask_worker: Any, fit_id: str, address: str, keepalive_key: bytes, timeout: float
 ) -> None:
     """Add this worker to a fit. If the coordinator had given it up as lost, it starts afresh."""
     host = get_host(dask_worker, fit_id)
@@ -118,7 +119,7 @@ def register(
         host.close()
         host = get_host(dask_worker, fit_id)
     # The scheduler may know the worker by another address than its own.
-    host.name = name
+    host.address, host.name = address, worker_name(address)
     host.keepalive_key, host.lease_seconds = keepalive_key, max(_LEASE_SECONDS, timeout)
 
 

@@ -25,6 +25,10 @@ _READY = b"!"
 _closings: set[asyncio.Task[None]] = set()
 
 
+def worker_name(address: str) -> str:
+    return f"worker {address}"
+
+
 def _result_of(future: "Future[Result]", check: Callable[[], None]) -> Result:
     try:
         while not wait([future], CHECK_SECONDS).done:
@@ -165,10 +169,15 @@ class WorkerLink:
     """A `Link` that opens each channel on first use."""
 
     def __init__(
-        self, connections: ConnectionManager, job: Job, group_id: str, names: list[str], rank: int
+        self,
+        connections: ConnectionManager,
+        job: Job,
+        group_id: str,
+        addresses: list[str],
+        rank: int,
     ) -> None:
         self._connections, self._job, self._group_id = connections, job, group_id
-        self._names, self._rank = names, rank
+        self._addresses, self._rank = addresses, rank
         self._channels: dict[int, Channel] = {}
 
     def exchange(self, rank: int, outgoing: memoryview, incoming: memoryview) -> None:
@@ -179,8 +188,8 @@ class WorkerLink:
                 self._channels[rank] = self._open(rank, check)
             self._channels[rank].exchange(outgoing, incoming, check)
         except OSError as error:
-            ends = f"{self._names[self._rank]} cannot talk to {self._names[rank]}"
-            raise LinkError(f"{ends}: {error}") from None
+            own, peer = self._job.agent.host.name, worker_name(self._addresses[rank])
+            raise LinkError(f"{own} cannot talk to {peer}: {error}") from None
 
     def close(self) -> None:
         for channel in self._channels.values():
@@ -192,9 +201,7 @@ class WorkerLink:
             channel = _result_of(connections.incoming(self._group_id, rank), check)
             connections.forget(self._group_id, rank)
             return channel
-        connecting = connections.connect(
-            self._names[rank].removeprefix("worker "), self._group_id, self._rank
-        )
+        connecting = connections.connect(self._addresses[rank], self._group_id, self._rank)
         return _result_of(
             asyncio.run_coroutine_threadsafe(connecting, connections.worker.loop.asyncio_loop),
             check,

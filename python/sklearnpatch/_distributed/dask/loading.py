@@ -71,9 +71,9 @@ def _detached(target: Any) -> Any:
 def spill_on_worker(
     fit_id: str, options: Any, parts: tuple[Any, Any, Any]
 ) -> tuple[str | None, LoadedPartition]:
-    """A Dask task. Also returns its worker, or None if that one is not yet registered."""
+    """A Dask task. Also returns its worker's address, or None if that is not yet registered."""
     host = get_host(get_worker(), fit_id)
-    return host.name if host.keepalive_key else None, spill(host.agent, options, parts)
+    return host.address if host.keepalive_key else None, spill(host.agent, options, parts)
 
 
 def load_in_own_process(

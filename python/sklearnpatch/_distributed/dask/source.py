@@ -197,8 +197,8 @@ class DaskSource:
         def on_message(job: int, future: Any) -> None:
             if future.cancelled():
                 raise RuntimeError(f"Dask no longer has the data of partition {jobs[job][0]}")
-            name, loaded = future.result(timeout=pool.timeout)
-            worker = pool.add_worker(name or cluster.holder_of(future))
+            address, loaded = future.result(timeout=pool.timeout)
+            worker = pool.add_worker(address or cluster.holder_of(future))
             future.release()
             on_loaded(worker, jobs[job][0], loaded)
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from ..common.channels import CHECK_SECONDS, SocketChannel
 
-Address = tuple[str, int]
+SocketAddress = tuple[str, int]
 
 _HANDSHAKE_SECONDS = 10
 _NONCE_BYTES = _PROOF_BYTES = 32
@@ -26,7 +26,7 @@ class ConnectionManager:
     def __init__(self, host: str, task: int, secret: bytes) -> None:
         self._task, self._secret = task, secret
         self._listener = _listen(host)
-        self.address: Address = host, self._listener.getsockname()[1]
+        self.address: SocketAddress = host, self._listener.getsockname()[1]
         self._lock = threading.Lock()
         self._accepted: dict[tuple[int, int], queue.SimpleQueue[socket.socket]]
         self._accepted = defaultdict(queue.SimpleQueue)
@@ -35,7 +35,7 @@ class ConnectionManager:
         threading.Thread(target=self._accept, name="sklearnpatch-listener", daemon=True).start()
 
     def open(
-        self, task: int, address: Address, purpose: int, check: Callable[[], None]
+        self, task: int, address: SocketAddress, purpose: int, check: Callable[[], None]
     ) -> SocketChannel:
         """Return a channel to a task. Both ends call this, and the lower task connects."""
         if self._task < task:
@@ -72,7 +72,7 @@ class ConnectionManager:
         if not hmac.compare_digest(_read(connection, _PROOF_BYTES), self._proof(*parts)):
             raise ConnectionRefusedError("it does not know the fit's secret")
 
-    def _connect(self, address: Address, purpose: int) -> socket.socket:
+    def _connect(self, address: SocketAddress, purpose: int) -> socket.socket:
         greeting = _GREETING.pack(secrets.token_bytes(_NONCE_BYTES), self._task, purpose)
         connection = socket.create_connection(address, _HANDSHAKE_SECONDS)
         try:

@@ -41,10 +41,10 @@ class TaskPool(WorkerPool):
         loaded_tasks: list[LoadedTask],
         device_failures: dict[str, str],
     ) -> None:
-        proxies = [TaskHost(transport, transport.names[task], None) for task in transport.followers]
+        proxies = [TaskHost(transport, task, None) for task in transport.followers]
         cluster = InProcess([host, *proxies])
         super().__init__(cluster, transport.timeout)
-        self.own_agent = cluster.agents[host.name]
+        self.own_agent = cluster.agents[host.address]
         self._transport, self._device_failures = transport, device_failures
         self._infos = [loaded.info for loaded in loaded_tasks]
         self._chunk_ids = [
@@ -58,14 +58,11 @@ class TaskPool(WorkerPool):
 
     def refresh_info(self) -> None:
         """Measure only this task's memory: the others have allocated none since they reported."""
-        for task, (name, info) in enumerate(zip(self._transport.names, self._infos, strict=True)):
-            free = (
-                self.own_agent.host.free_memory()
-                if task == self._transport.task
-                else info.free_memory
-            )
-            self.workers[name].latest_info = info._replace(free_memory=free)
-            self.workers[name].device_failure = self._device_failures.get(name)
+        for task, info in enumerate(self._infos):
+            worker, is_own = self.workers[task], task == self._transport.task
+            free = self.own_agent.host.free_memory() if is_own else info.free_memory
+            worker.latest_info = info._replace(free_memory=free)
+            worker.device_failure = self._device_failures.get(worker.name)
 
     def run(
         self,
@@ -73,15 +70,9 @@ class TaskPool(WorkerPool):
         on_message: Callable[[Worker, Any], None] | None = None,
     ) -> dict[Worker, Any]:
         transport = self._transport
-        tasks = {worker: transport.names.index(worker.name) for worker in functions}
-        commands = {
-            task: functions[worker] for worker, task in tasks.items() if task != transport.task
-        }
-        relays = {
-            w: partial(_relay, transport=transport, task=t)
-            for w, t in tasks.items()
-            if t in commands
-        }
+        remote = [worker for worker in functions if worker.address != transport.task]
+        commands = {worker.address: functions[worker] for worker in remote}
+        relays = {w: partial(_relay, transport=transport, task=w.address) for w in remote}
         try:
             self._send_commands(commands)
             return super().run({**functions, **relays}, on_message)
@@ -138,10 +129,10 @@ class ChunkSource:
     validation = 0
     shape: tuple[int, int] | None = None
 
-    def __init__(self, names: list[str], loaded_tasks: list[LoadedTask]) -> None:
+    def __init__(self, loaded_tasks: list[LoadedTask]) -> None:
         found = {
-            chunk_id: (name, chunk)
-            for name, loaded in zip(names, loaded_tasks, strict=True)
+            chunk_id: (task, chunk)
+            for task, loaded in enumerate(loaded_tasks)
             for chunk_id, chunk in loaded.loaded_chunks.items()
         }
         self._chunks = dict(enumerate(found[chunk_id] for chunk_id in sorted(found)))
@@ -160,8 +151,8 @@ class ChunkSource:
         on_loaded: Callable[[Worker, int, LoadedPartition], None],
     ) -> None:
         for number in wanted:
-            name, chunk = self._chunks.pop(number)
-            on_loaded(pool.workers[name], number, chunk)
+            task, chunk = self._chunks.pop(number)
+            on_loaded(pool.workers[task], number, chunk)
 
     def targets(self, parts: list[LoadedPartition], *, validation: bool) -> tuple[Any, Any]:
         if validation:

@@ -35,13 +35,14 @@ class _Link(NamedTuple):
 
 
 class TaskHost:
-    def __init__(self, transport: Transport, name: str, threads: int | None) -> None:
-        self.name, self.threads, self._transport = name, threads, transport
+    def __init__(self, transport: Transport, task: int, threads: int | None) -> None:
+        self.address, self.name = task, transport.names[task]
+        self.threads, self._transport = threads, transport
         folders = os.environ.get("SPARK_LOCAL_DIRS") or tempfile.gettempdir()
         self.scratch = Path(folders.split(",")[0])
 
-    def link(self, job: Job, group_id: str, names: list[str], rank: int) -> _Link:
-        return _Link(self._transport, job, [self._transport.names.index(name) for name in names])
+    def link(self, job: Job, group_id: str, addresses: list[int], rank: int) -> _Link:
+        return _Link(self._transport, job, addresses)
 
     def free_memory(self) -> int:
         """Use the lowest limit: the machine's, the cgroup's or `spark.executor.pyspark.memory`."""

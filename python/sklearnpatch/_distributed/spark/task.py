@@ -116,7 +116,7 @@ def _cause_to_report(error: BaseException, name: str) -> BaseException:
 
 def _supervise(batches: Iterable[Any], cfg: TaskConfig, transport: Transport) -> Report:
     """Run the task in another thread, so that this one can raise a timeout if it is stuck."""
-    host = TaskHost(transport, transport.names[transport.task], cfg.threads)
+    host = TaskHost(transport, transport.task, cfg.threads)
     report: Future[Report] = Future()
 
     def run_task(folder: Path) -> None:
@@ -172,7 +172,7 @@ def _coordinate(
 ) -> tuple[Agent, FittedState]:
     pool = TaskPool(transport, host, loaded_tasks, cfg.device_failures)
     transport.heartbeat.watch(lambda: pool.last_progress)
-    source = ChunkSource(transport.names, loaded_tasks)
+    source = ChunkSource(loaded_tasks)
     require_all_rows(source.rows, cfg.rows)
     # Restore the random state afterwards, because Spark reuses this process for other tasks.
     own_random_state = np.random.get_state()

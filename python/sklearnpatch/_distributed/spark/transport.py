@@ -26,7 +26,7 @@ from numpy.typing import NDArray
 from ..common.agent import Job
 from ..common.channels import Channel
 from ..common.errors import JobCancelledError, LinkError
-from .connections import Address, ConnectionManager
+from .connections import ConnectionManager, SocketAddress
 from .heartbeat import Heartbeat
 
 Message = tuple[Any, ...]
@@ -256,7 +256,7 @@ class Transport:
         assert self._listeners
         try:
             if (task, purpose) not in self._channels:
-                address: Address = self._await_gather(self._listeners)[task]
+                address: SocketAddress = self._await_gather(self._listeners)[task]
                 self._channels[task, purpose] = self._connections.open(
                     task, address, purpose, check
                 )
