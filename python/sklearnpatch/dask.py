@@ -16,6 +16,7 @@ except ModuleNotFoundError as missing:
     raise
 from ._distributed.common import fit as _fit
 from ._distributed.common.in_process import InProcess
+from ._distributed.common.options import Options
 from ._distributed.common.worker_pool import WorkerPool
 
 __all__ = ["fit", "predict", "predict_proba"]
@@ -83,7 +84,7 @@ def fit(
     folder = None if cache_dir is None else os.fspath(cache_dir)
     source = DaskSource(Table(X, y, sample_weight), validation, folder, streams)
     has_validation = any(part is not None for part in validation)
-    options = _fit.Options(checkpoint, progress, has_validation)
+    options = Options(checkpoint, progress, has_validation)
     cluster = InProcess([OwnProcess()]) if client is None else DaskCluster(client, timeout)
     # A fit that is itself a task gives up its slot, which the partitions' tasks may need.
     with distributed.worker_client() if hasattr(thread_state, "key") else nullcontext():

@@ -19,8 +19,6 @@ from sklearn.ensemble import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     GradientBoostingRegressor,
-    HistGradientBoostingClassifier,
-    HistGradientBoostingRegressor,
     RandomForestClassifier,
 )
 from sklearn.exceptions import NotFittedError
@@ -31,9 +29,13 @@ from sklearn.preprocessing import OneHotEncoder
 
 import dask_cases as cases
 from cluster_cases import (
+    CLASSIFIER,
+    REGRESSOR,
+    STOPPING,
     assert_same_boosting,
     assert_same_forest,
     assert_same_kmeans,
+    like,
     on_one_machine,
     table,
     wait_until,
@@ -50,19 +52,12 @@ pytestmark = cases.tolerates_dask
 X, Y = table()
 LABELS = np.digitize(Y, [-0.5, 0.5])
 WEIGHTS = np.random.default_rng(1).uniform(0.1, 3, len(Y))
-REGRESSOR = HistGradientBoostingRegressor(max_iter=5, max_bins=40, random_state=0)
-CLASSIFIER = HistGradientBoostingClassifier(max_iter=3, max_bins=40, random_state=0)
-STOPPING = {"early_stopping": True, "max_iter": 500, "learning_rate": 0.7, "n_iter_no_change": 2}
 
 
 @pytest.fixture(scope="module")
 def client():
     with cases.cluster_of(3) as client:
         yield client
-
-
-def like(model, **changes):
-    return clone(model).set_params(**changes)
 
 
 def negative_mae(model, X, y, sample_weight):

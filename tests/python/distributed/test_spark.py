@@ -11,8 +11,6 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.ensemble import (
-    HistGradientBoostingClassifier,
-    HistGradientBoostingRegressor,
     RandomForestClassifier,
 )
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -21,7 +19,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import spark_cases as cases
-from cluster_cases import assert_same_boosting, assert_same_kmeans, on_one_machine, table
+from cluster_cases import (
+    CLASSIFIER,
+    REGRESSOR,
+    STOPPING,
+    assert_same_boosting,
+    assert_same_kmeans,
+    like,
+    on_one_machine,
+    table,
+)
 from paths import ROOT
 from run_modes import CPU, ON_DEVICE
 from sklearnpatch import OffloadError, config_context, profile
@@ -36,10 +43,7 @@ ROWS, NAMES = cases.rows_of(
     label=np.digitize(Y, [-0.5, 0.5]),
     w=np.random.default_rng(1).uniform(0.1, 3, len(Y)),
 )
-REGRESSOR = HistGradientBoostingRegressor(max_iter=5, max_bins=40, random_state=0)
-CLASSIFIER = HistGradientBoostingClassifier(max_iter=3, max_bins=40, random_state=0)
 KMEANS = KMeans(5, n_init=2, random_state=0)
-STOPPING = {"early_stopping": True, "max_iter": 500, "learning_rate": 0.7, "n_iter_no_change": 2}
 
 
 @pytest.fixture(scope="module")
@@ -64,10 +68,6 @@ def spark():
 @pytest.fixture(scope="module")
 def df(session):
     return partitioned(session, ROWS, 7)
-
-
-def like(model, **changes):
-    return clone(model).set_params(**changes)
 
 
 @pytest.mark.parametrize("executors", [1, 2, None])

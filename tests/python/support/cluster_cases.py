@@ -6,10 +6,19 @@ import time
 import numpy as np
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from run_modes import CPU
 from sklearnpatch import ensemble
 from sklearnpatch.cluster import KMeans
+
+REGRESSOR = HistGradientBoostingRegressor(max_iter=5, max_bins=40, random_state=0)
+CLASSIFIER = HistGradientBoostingClassifier(max_iter=3, max_bins=40, random_state=0)
+STOPPING = {"early_stopping": True, "max_iter": 500, "learning_rate": 0.7, "n_iter_no_change": 2}
+
+
+def like(model, **changes):
+    return clone(model).set_params(**changes)
 
 
 def table(rows=3000, columns=6, seed=0):

@@ -13,6 +13,7 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from pathlib import Path
@@ -205,6 +206,14 @@ def start_thread(name: str, *call: Any) -> None:
     `ThreadPoolExecutor`, one that hangs does not keep the process alive.
     """
     threading.Thread(target=copy_context().run, args=call, name=name, daemon=True).start()
+
+
+def set_outcome(future: "Future[Any]", function: Callable[..., Any], *arguments: Any) -> None:
+    """Call the function, and give the future its result or its exception."""
+    try:
+        future.set_result(function(*arguments))
+    except BaseException as error:  # noqa: BLE001
+        future.set_exception(error)
 
 
 def _dumps(value: Any) -> bytes:

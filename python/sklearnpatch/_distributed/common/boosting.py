@@ -121,9 +121,7 @@ class _Coordinator:
         """Return a digest of everything that the trees depend on, except the parameters."""
         dataset, plan = self._dataset, self._plan
         functions = {
-            worker: partial(
-                digest_rows, spills={int(dataset.starts[i]): dataset.spills[i] for i in partitions}
-            )
+            worker: partial(digest_rows, spills=dataset.spills_by_first_row(partitions))
             for worker, partitions in dataset.partitions_by_worker().items()
         }
         digest = hashlib.sha256(str(sum(dataset.pool.run(functions).values()) % 2**64).encode())
@@ -140,18 +138,12 @@ class _Coordinator:
             return
         assigned = dataset.partitions_by_worker()
         scores, is_weighted = plan.baseline.size, self._weights is not None
-        required = {
-            worker: _bytes_needed(
-                booster,
-                dataset.count_rows(partitions),
-                dataset.columns,
-                scores,
-                is_weighted,
-                self._rounds_done > 0,
-            )
-            for worker, partitions in assigned.items()
-        }
         rows = {worker: dataset.count_rows(partitions) for worker, partitions in assigned.items()}
+        resumes = self._rounds_done > 0
+        required = {
+            worker: _bytes_needed(booster, count, dataset.columns, scores, is_weighted, resumes)
+            for worker, count in rows.items()
+        }
         optional = {w: count * min(_SPARE_COLUMNS, dataset.columns) for w, count in rows.items()}
         granted = dataset.pool.reserve_memory(required, BoostingFit.advice, optional)
         params = FitParams(

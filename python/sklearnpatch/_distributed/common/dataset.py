@@ -38,6 +38,9 @@ class LoadedPartition(NamedTuple):
     was_cached: bool = False
 
 
+OnLoaded = Callable[[Worker, int, LoadedPartition], None]
+
+
 class Source(Protocol):
     """The user's partitions: `training` of training rows, then `validation` of validation rows."""
 
@@ -52,7 +55,7 @@ class Source(Protocol):
         encoding: Encoding,
         wanted: list[int],
         held: dict[Worker, int],
-        on_loaded: Callable[[Worker, int, LoadedPartition], None],
+        on_loaded: OnLoaded,
     ) -> None:
         """Spill the `wanted` partitions on workers, and call `on_loaded` for each.
 
@@ -155,6 +158,9 @@ class Dataset:
         if values is None:
             return None
         return np.concatenate([values[self.starts[i] : self.starts[i + 1]] for i in partitions])
+
+    def spills_by_first_row(self, partitions: list[int]) -> dict[int, Spill]:
+        return {int(self.starts[i]): self.spills[i] for i in partitions}
 
     def count_rows(self, partitions: list[int]) -> int:
         return sum(self.spills[i].shape[0] for i in partitions)

@@ -30,3 +30,7 @@ class DeviceError(RetryableError):
 
 class JobCancelledError(Exception):
     """Ends a job that the coordinator has cancelled."""
+
+
+def timeout_message(seconds: float, awaited: str) -> str:
+    return f"the fit made no progress for {seconds:g} s, waiting for {awaited}"

@@ -17,7 +17,7 @@ from sklearnpatch._sklearn import common as sk_common
 
 from .dataset import Dataset, Source
 from .encoding import Encoding
-from .options import Options as Options
+from .options import Options
 from .progress import Progress
 from .worker_pool import WorkerPool
 

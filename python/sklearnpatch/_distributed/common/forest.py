@@ -121,7 +121,7 @@ class ForestFit:
         chosen = np.split(np.array(remaining, np.int64), ends[:-1] * len(remaining) // ends[-1])
         functions = {}
         for rank, worker in enumerate(workers):
-            spills = {int(dataset.starts[i]): dataset.spills[i] for i in assigned.get(worker, [])}
+            spills = dataset.spills_by_first_row(assigned.get(worker, []))
             functions[worker] = partial(
                 _grow_trees,
                 forest=template,

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from sklearnpatch._core import config
@@ -14,7 +15,7 @@ from sklearnpatch._core.text import format_bytes
 
 from .agent import Address, EventKind, JobFunction, Reply, Request
 from .collective import WorkerMetrics
-from .errors import LinkError, WorkerLostError, WorkerSilentError
+from .errors import LinkError, WorkerLostError, WorkerSilentError, timeout_message
 from .worker_info import WorkerInfo, report_info, require_versions, versions
 
 # An idle worker gets an empty request this often, to show that the coordinator is alive.
@@ -95,7 +96,7 @@ class Worker:
                 is_busy, progress_count = reply.is_busy, reply.progress_count
                 self.metrics = reply.metrics
                 for job, kind, pickled in reply.events:
-                    pool.put_event(job, kind, lambda data=pickled: pickle.loads(data), len(pickled))  # type: ignore[misc]
+                    pool.put_event(job, kind, partial(pickle.loads, pickled), len(pickled))
         except BaseException as error:  # noqa: BLE001
             self.loss = error
             pool.events.put(_QueuedEvent(None, EventKind.FAILED, lambda: None, self))
@@ -288,10 +289,5 @@ class WorkerPool:
             return event
 
     def _describe_stall(self) -> str:
-        names = sorted(
-            {
-                worker.name if worker else "the scheduler's tasks"
-                for worker in self._running.values()
-            }
-        )
-        return f"the fit made no progress for {self.timeout:g} s, waiting for {', '.join(names)}"
+        names = {w.name if w else "the scheduler's tasks" for w in self._running.values()}
+        return timeout_message(self.timeout, ", ".join(sorted(names)))

@@ -3,7 +3,6 @@
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 from sklearnpatch._core.log import logger
 
 from ..common.agent import EventKind
-from ..common.dataset import LoadedPartition
+from ..common.dataset import LoadedPartition, OnLoaded
 from ..common.encoding import Encoding
 from ..common.worker_info import versions
 from ..common.worker_pool import Worker, WorkerPool
@@ -31,8 +30,6 @@ from .loading import (
 
 _FILE_STREAMS = 4
 _TASK_RETRIES = 2
-
-OnLoaded = Callable[[Worker, int, LoadedPartition], None]
 
 
 class Table(NamedTuple):

@@ -7,11 +7,13 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any, TypeVar
 
 from pyspark import InheritableThread
 
-from ..common.errors import WorkerLostError
+from ..common.agent import set_outcome
+from ..common.errors import WorkerLostError, timeout_message
 
 Result = TypeVar("Result")
 
@@ -55,15 +57,14 @@ class Application:
         tag = f"sklearnpatch-{uuid.uuid4().hex}"
         outcome: Future[Result] = Future()
 
-        def act() -> None:
-            try:
-                self._context.addJobTag(tag)
-                outcome.set_result(action())
-            except BaseException as error:  # noqa: BLE001
-                outcome.set_exception(error)
+        def act() -> Result:
+            self._context.addJobTag(tag)
+            return action()
 
         before = self.executors()
-        InheritableThread(act, name="sklearnpatch-action", daemon=True).start()
+        InheritableThread(
+            partial(set_outcome, outcome, act), name="sklearnpatch-action", daemon=True
+        ).start()
         try:
             self._wait(outcome, tag, needed, before)
         finally:
@@ -92,9 +93,7 @@ class Application:
                 work_done, last_progress = count, now
             elif now > last_progress + self._timeout:
                 awaited = "df's own tasks" if running else f"{needed} idle executors"
-                raise TimeoutError(
-                    f"the fit made no progress for {self._timeout:g} s, waiting for {awaited}"
-                )
+                raise TimeoutError(timeout_message(self._timeout, awaited))
 
     def _stages(self, tag: str) -> Iterator[Any]:
         tracker = self._context._jsc.statusTracker()

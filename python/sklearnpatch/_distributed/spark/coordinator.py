@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..common.agent import Job, JobFunction
-from ..common.dataset import LoadedPartition
+from ..common.dataset import LoadedPartition, OnLoaded
 from ..common.encoding import Encoding
 from ..common.errors import RetryableError
 from ..common.in_process import InProcess
@@ -148,7 +148,7 @@ class ChunkSource:
         encoding: Encoding,
         wanted: list[int],
         held: dict[Worker, int],
-        on_loaded: Callable[[Worker, int, LoadedPartition], None],
+        on_loaded: OnLoaded,
     ) -> None:
         for number in wanted:
             task, chunk = self._chunks.pop(number)

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,9 +20,10 @@ from sklearnpatch._core import config
 from sklearnpatch._core.calls import Outcome, thread
 
 from ..common import fit
-from ..common.agent import Agent, EventKind, Job, start_thread
+from ..common.agent import Agent, EventKind, Job, set_outcome, start_thread
 from ..common.collective import WorkerMetrics
 from ..common.errors import LinkError
+from ..common.options import Options
 from ..common.scratch import ScratchFolder
 from ..common.spill import Spill
 from ..common.worker_info import info_of, require_versions, versions
@@ -119,17 +121,11 @@ def _supervise(batches: Iterable[Any], cfg: TaskConfig, transport: Transport) ->
     host = TaskHost(transport, transport.task, cfg.threads)
     report: Future[Report] = Future()
 
-    def run_task(folder: Path) -> None:
-        try:
-            report.set_result(
-                _load_and_fit(transport.heartbeat.track(batches), cfg, transport, host, folder)
-            )
-        except BaseException as error:  # noqa: BLE001
-            report.set_exception(error)
-
+    batches = transport.heartbeat.track(batches)
     folder = ScratchFolder(host.scratch)
+    work = partial(_load_and_fit, batches, cfg, transport, host, folder.path)
     try:
-        start_thread("sklearnpatch-task", run_task, folder.path)
+        start_thread("sklearnpatch-task", set_outcome, report, work)
         while not wait([report], heartbeat.INTERVAL_SECONDS).done:
             # With the grace period, a wait for another task times out first, and names that task.
             transport.require_progress(grace=_ROOT_CAUSE_SECONDS)
@@ -179,7 +175,7 @@ def _coordinate(
     np.random.set_state(cfg.global_random_state)
     try:
         with warnings.catch_warnings(record=True, action="always") as caught:
-            fit.fit(estimator, pool, source, fit.Options())
+            fit.fit(estimator, pool, source, Options())
         random_state = np.random.get_state()
     finally:
         np.random.set_state(own_random_state)

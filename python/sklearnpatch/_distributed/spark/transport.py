@@ -23,9 +23,9 @@ import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
-from ..common.agent import Job
+from ..common.agent import Job, set_outcome, start_thread
 from ..common.channels import Channel
-from ..common.errors import JobCancelledError, LinkError
+from ..common.errors import JobCancelledError, LinkError, timeout_message
 from .connections import ConnectionManager, SocketAddress
 from .heartbeat import Heartbeat
 
@@ -275,7 +275,7 @@ class Transport:
         return check
 
     def _stall(self, awaited: str) -> StallError:
-        return StallError(f"the fit made no progress for {self.timeout:g} s, waiting for {awaited}")
+        return StallError(timeout_message(self.timeout, awaited))
 
     def _all_gather(self, value: Any) -> list[Any]:
         return self._await_gather(self._start_gather(value))
@@ -284,15 +284,12 @@ class Transport:
         received: Future[list[str]] = Future()
         sent = base64.b64encode(pickle.dumps(value)).decode()
 
-        def gather() -> None:
-            try:
-                texts = self._context.allGather(sent)
-                self._gathered_at = time.monotonic()
-                received.set_result(texts)
-            except BaseException as error:  # noqa: BLE001
-                received.set_exception(error)
+        def gather() -> Any:
+            texts = self._context.allGather(sent)
+            self._gathered_at = time.monotonic()
+            return texts
 
-        threading.Thread(target=gather, name="sklearnpatch-gather", daemon=True).start()
+        start_thread("sklearnpatch-gather", set_outcome, received, gather)
         return received
 
     def _await_gather(self, received: "Future[list[str]]") -> list[Any]:
