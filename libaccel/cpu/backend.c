@@ -30,7 +30,8 @@ const host_kernels *cpu_kernels(int index)
     return index < count ? usable[index] : NULL;
 }
 
-static accel_status open_radius(job *j, arena *memory, const tree *t, void **state, int64_t *batch)
+static accel_status open_radius(job *j, arena *memory, const kd_tree *t, void **state,
+                                int64_t *batch)
 {
     (void)j;
     (void)memory;
@@ -42,7 +43,7 @@ static accel_status open_radius(job *j, arena *memory, const tree *t, void **sta
 static accel_status test_radius(job *j, void *state, const leaf_pair *pairs, int64_t count,
                                 radius_answer *answers)
 {
-    const tree *t = state;
+    const kd_tree *t = state;
     for (int64_t i = 0; i < count; i++) {
         const radius_queries queries = tree_leaf_queries(t, pairs[i].queries);
         j->kernels->panels->radius_tile(&queries, pairs[i].asked, tree_panel(t, pairs[i].targets),

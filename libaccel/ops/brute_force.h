@@ -8,7 +8,7 @@
 /* A brute-force search of some leaves of an index, for a batch of queries at a time. A row's
  * *index* here is its leaf's index in `leaves` x PANEL + its lane. */
 typedef struct brute_force_problem {
-    const tree *tree;
+    const kd_tree *tree;
     const metric *queries;
     const int32_t *leaves; /* ascending */
     int64_t leaf_count;

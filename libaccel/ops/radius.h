@@ -14,7 +14,7 @@ typedef struct leaf_pair {
 typedef struct radius_ops {
     /* `*batch` is the most pairs that `test` takes. If it is 1, `test` cannot fail, and every
      * worker thread may call it; otherwise only the job's own thread does. */
-    accel_status (*open)(job *j, arena *memory, const tree *t, void **state, int64_t *batch);
+    accel_status (*open)(job *j, arena *memory, const kd_tree *t, void **state, int64_t *batch);
     accel_status (*test)(job *j, void *state, const leaf_pair *pairs, int64_t count,
                          radius_answer *answers);
     void (*close)(void *state);

@@ -25,7 +25,7 @@ enum {
 
 /* A sample of about the square root of the rows, so it has half as many pairs as X has rows. */
 typedef struct {
-    const ball *predicate;
+    const radius_predicate *predicate;
     int64_t panels;
     int32_t *rows;
     float *values, *norms; /* the normalized rows, in panels, and their norms */
@@ -48,7 +48,7 @@ static double far_value(const metric *m)
     return fmax(HARMLESS_ERROR / (error_per_norm * norm_per_value), NEAR_ORIGIN);
 }
 
-static accel_status draw_sample(sample *s, job *j, arena *memory, const ball *b)
+static accel_status draw_sample(sample *s, job *j, arena *memory, const radius_predicate *b)
 {
     const metric *m = b->metric;
     const int64_t panels = (int64_t)ceil(sqrt((double)m->X->rows) / PANEL), rows = panels * PANEL;
@@ -185,7 +185,7 @@ static void close_column(void *work, int64_t index, int64_t end, int worker)
 }
 
 static accel_status close_if_it_pays(metric *m, job *j, arena *memory, arena *scratch,
-                                     const ball *b)
+                                     const radius_predicate *b)
 {
     sample s;
     TRY(draw_sample(&s, j, scratch, b));
@@ -209,7 +209,7 @@ static accel_status close_if_it_pays(metric *m, job *j, arena *memory, arena *sc
     return ACCEL_OK;
 }
 
-accel_status gaps_close(metric *m, job *j, arena *memory, const ball *b)
+accel_status gaps_close(metric *m, job *j, arena *memory, const radius_predicate *b)
 {
     /* Under a larger radius, the difference of two values with no gap between could overflow. */
     const bool applies = !metric_is_angular(m) && m->transform.scale > 0x1p-980;

@@ -11,7 +11,7 @@ typedef struct {
     int64_t rows, columns;
     sort_item *items, *scratch;
     int32_t *order;
-    split *splits;
+    kd_split *splits;
     node_hook hook;
     void *hook_state;
     float *moments; /* scratch for each worker */
@@ -43,31 +43,31 @@ static int64_t widest_column(const partition *p, const sort_item *items, int64_t
     return widest;
 }
 
-static int64_t first_of(node n)
+static int64_t first_of(kd_node n)
 {
     return (int64_t)n.first * PANEL;
 }
 
-static int64_t rows_of(const partition *p, node n)
+static int64_t rows_of(const partition *p, kd_node n)
 {
     return min((int64_t)n.end * PANEL, p->rows) - first_of(n);
 }
 
-static int64_t left_rows(node n)
+static int64_t left_rows(kd_node n)
 {
     return first_of(node_right(n)) - first_of(n);
 }
 
 /* The node at the current depth whose path from the root is the bits of `path`; 1 goes right. */
-static node node_at(const partition *p, int64_t path)
+static kd_node node_at(const partition *p, int64_t path)
 {
-    node n = {0, (int32_t)divide_up(p->rows, PANEL)};
+    kd_node n = {0, (int32_t)divide_up(p->rows, PANEL)};
     for (int level = p->depth - 1; level >= 0; level--)
         n = path >> level & 1 ? node_right(n) : node_left(n);
     return n;
 }
 
-static void choose_column(const partition *p, node n, int worker)
+static void choose_column(const partition *p, kd_node n, int worker)
 {
     const sort_item *items = p->items + first_of(n);
     if (p->hook)
@@ -76,7 +76,7 @@ static void choose_column(const partition *p, node n, int worker)
 }
 
 /* Sets the keys of some of a node's items to their rows' values in its split's column. */
-static void load_keys(const partition *p, node n, sort_item *items, int64_t count)
+static void load_keys(const partition *p, kd_node n, sort_item *items, int64_t count)
 {
     const float *column = p->coords + p->splits[split_index(n)].column;
     const int64_t columns = p->columns;
@@ -88,7 +88,7 @@ static void load_keys(const partition *p, node n, sort_item *items, int64_t coun
     }
 }
 
-static void split_node(const partition *p, node n, int worker)
+static void split_node(const partition *p, kd_node n, int worker)
 {
     sort_item *items = p->items + first_of(n);
     const int64_t count = rows_of(p, n);
@@ -143,7 +143,7 @@ static void choose_pivots(void *work, int64_t path, int64_t end, int worker)
     (void)end;
     const block_split *d = work;
     const partition *p = d->partition;
-    const node n = node_at(p, path);
+    const kd_node n = node_at(p, path);
     choose_column(p, n, worker);
     sort_item sample[PIVOT_SAMPLES];
     const int64_t stride = rows_of(p, n) / PIVOT_SAMPLES;
@@ -160,7 +160,7 @@ static void choose_pivots(void *work, int64_t path, int64_t end, int worker)
 
 static sort_item *block_at(const block_split *d, int64_t block, int64_t *count)
 {
-    const node n = node_at(d->partition, block / d->blocks);
+    const kd_node n = node_at(d->partition, block / d->blocks);
     const int64_t rows = rows_of(d->partition, n), part = block % d->blocks;
     *count = rows * (part + 1) / d->blocks - rows * part / d->blocks;
     return d->partition->items + first_of(n) + rows * part / d->blocks;
@@ -273,7 +273,7 @@ static accel_status split_levels(job *j, arena *memory, partition *p)
 }
 
 accel_status kd_partition(job *j, const float *coords, int64_t rows, int64_t columns,
-                          int32_t *order, split *splits, node_hook hook, void *hook_state)
+                          int32_t *order, kd_split *splits, node_hook hook, void *hook_state)
 {
     arena memory = {0};
     partition p = {.coords = coords,

@@ -2,7 +2,7 @@
 
 /* Differences of rows scaled by a power of two carry only relative error; those of rows scaled to
  * unit length also carry the rounding of each row. */
-static void set_rough_limits(ball *b, double inner, double outer)
+static void set_rough_limits(radius_predicate *b, double inner, double outer)
 {
     const metric *m = b->metric;
     const bool pays = m->norm == NORM_L2 && m->width >= 16;
@@ -17,13 +17,13 @@ static void set_rough_limits(ball *b, double inner, double outer)
     b->rough_outer = high * high;
 }
 
-accel_status ball_create(ball *b, job *j, metric *m, double eps)
+accel_status radius_predicate_create(radius_predicate *b, job *j, metric *m, double eps)
 {
     if (!(eps > 0) || isinf(eps))
         return job_reject(j, "eps must be positive and finite, not %g", eps);
     if (eps < 0x1p-1000)
         return job_fail(j, ACCEL_UNSUPPORTED, "eps is under %g", 0x1p-1000);
-    *b = (ball){.metric = m, .unit = 1, .limit = metric_reduce(m, eps)};
+    *b = (radius_predicate){.metric = m, .unit = 1, .limit = metric_reduce(m, eps)};
     double inner = eps, outer = eps;
     if (metric_is_angular(m)) {
         inner = sqrt(fmax(metric_squared_chord(m, b->limit) - m->chord_error, 0));
@@ -47,7 +47,7 @@ static bool fits_float32(double factor)
     return factor > 0x1p-100 && factor < 0x1p100;
 }
 
-bool radius_predicate_holds(const ball *b, int64_t row, int64_t other)
+bool radius_predicate_holds(const radius_predicate *b, int64_t row, int64_t other)
 {
     const metric *m = b->metric;
     if (b->rough_unit > 0) {
@@ -64,7 +64,7 @@ bool radius_predicate_holds(const ball *b, int64_t row, int64_t other)
     return metric_reduced(m, row, m, other, b->unit, b->limit) <= b->limit;
 }
 
-void radius_predicate_limits(const ball *b, float norm, float *inner, float *outer)
+void radius_predicate_limits(const radius_predicate *b, float norm, float *inner, float *outer)
 {
     const metric *m = b->metric;
     const double relative = m->relative;

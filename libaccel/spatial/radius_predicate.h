@@ -5,7 +5,7 @@
 
 #include "libaccel/spatial/metric.h"
 
-typedef struct ball {
+typedef struct radius_predicate {
     const metric *metric;
     double unit;  /* multiplies differences where eps^power would leave float64's range; else 1 */
     double limit; /* on the reduced distance */
@@ -14,15 +14,15 @@ typedef struct ball {
     /* The power of two that scales rows for rough_distance(), and the limits on its result. All are
      * 0 where that quick test does not apply. */
     double rough_unit, rough_inner, rough_outer;
-} ball;
+} radius_predicate;
 
 /* Also rescales the metric's transform, so that the radius is 1 in normalized units. */
-accel_status ball_create(ball *b, job *j, metric *m, double eps);
+accel_status radius_predicate_create(radius_predicate *b, job *j, metric *m, double eps);
 
 /* Whether two different rows are neighbours, by their exact distance. */
-bool radius_predicate_holds(const ball *b, int64_t row, int64_t other);
+bool radius_predicate_holds(const radius_predicate *b, int64_t row, int64_t other);
 
 /* Writes the limits of radius_queries, for a normalized row of this norm. */
-void radius_predicate_limits(const ball *b, float norm, float *inner, float *outer);
+void radius_predicate_limits(const radius_predicate *b, float norm, float *inner, float *outer);
 
 #endif

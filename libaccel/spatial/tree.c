@@ -1,7 +1,7 @@
 #include "libaccel/spatial/tree.h"
 
 typedef struct {
-    tree *tree;
+    kd_tree *tree;
     const job *job;
     float *coords, *norms; /* in row order */
     float *scratch;        /* for each worker */
@@ -11,8 +11,8 @@ typedef struct {
     _Atomic bool has_local;
 } builder;
 
-void tree_coordinates(const tree *t, const job *j, const metric *m, const int32_t *rows, int count,
-                      float *coords, float *norms, float *scratch)
+void tree_coordinates(const kd_tree *t, const job *j, const metric *m, const int32_t *rows,
+                      int count, float *coords, float *norms, float *scratch)
 {
     if (t->projection.count)
         projection_apply(&t->projection, j, m, rows, count, coords, norms, scratch);
@@ -24,7 +24,7 @@ void tree_coordinates(const tree *t, const job *j, const metric *m, const int32_
 static void compute_coordinates(void *work, int64_t begin, int64_t end, int worker)
 {
     const builder *b = work;
-    const tree *t = b->tree;
+    const kd_tree *t = b->tree;
     for (int64_t first = begin * PANEL; first < min(end * PANEL, t->rows); first += PANEL) {
         const int count = (int)min(PANEL, t->rows - first);
         int32_t rows[PANEL];
@@ -48,11 +48,11 @@ static void bound_rows(const builder *b, const sort_item *items, int64_t count, 
     }
 }
 
-static void add_local_transform_if_needed(void *state, node n, const sort_item *items,
+static void add_local_transform_if_needed(void *state, kd_node n, const sort_item *items,
                                           int64_t count, int worker)
 {
     builder *b = state;
-    const tree *t = b->tree;
+    const kd_tree *t = b->tree;
     double *points = b->points + worker * b->points_size;
     const local_transform local =
         local_transform_choose(t->metric, b->coords, b->norms, items, count, points);
@@ -72,7 +72,7 @@ static void add_local_transform_if_needed(void *state, node n, const sort_item *
  * as it is, and the exact angular distances round as coarsely as the filter does. */
 static accel_status order_rows(builder *b, job *j, arena *memory, arena *scratch)
 {
-    tree *t = b->tree;
+    kd_tree *t = b->tree;
     const bool may_use_local =
         !t->predicate && !t->projection.count && !metric_is_angular(t->metric);
     if (may_use_local) {
@@ -92,12 +92,13 @@ static accel_status order_rows(builder *b, job *j, arena *memory, arena *scratch
 }
 
 /* The last leaf repeats its last row in the unused lanes, which leaves its box as it is. */
-static int64_t row_in_lane(const tree *t, int64_t leaf, int lane)
+static int64_t row_in_lane(const kd_tree *t, int64_t leaf, int lane)
 {
     return t->order[min(leaf * PANEL + lane, t->rows - 1)];
 }
 
-void tree_normalized_panel(const tree *t, const job *j, int64_t leaf, float *panel, float *scratch)
+void tree_normalized_panel(const kd_tree *t, const job *j, int64_t leaf, float *panel,
+                           float *scratch)
 {
     int32_t rows[PANEL];
     float norms[PANEL], *limits = panel + t->metric->width * PANEL;
@@ -110,7 +111,7 @@ void tree_normalized_panel(const tree *t, const job *j, int64_t leaf, float *pan
 
 static void gather_panel(const builder *b, int64_t leaf, float *panel)
 {
-    const tree *t = b->tree;
+    const kd_tree *t = b->tree;
     float *limits = panel + t->columns * PANEL;
     const float *lanes[PANEL];
     for (int lane = 0; lane < PANEL; lane++) {
@@ -132,7 +133,7 @@ static void gather_panel(const builder *b, int64_t leaf, float *panel)
 static void fill_leaves(void *work, int64_t begin, int64_t end, int worker)
 {
     const builder *b = work;
-    const tree *t = b->tree;
+    const kd_tree *t = b->tree;
     for (int64_t leaf = begin; leaf < end; leaf++) {
         float *panel = tree_panel(t, leaf);
         if (b->coords)
@@ -141,12 +142,12 @@ static void fill_leaves(void *work, int64_t begin, int64_t end, int worker)
             tree_normalized_panel(t, b->job, leaf, panel, b->scratch + worker * b->scratch_size);
         if (!t->predicate && t->extra_columns)
             b->job->kernels->panels->square_panel(panel, t->columns, t->metric->relative);
-        b->job->kernels->panels->bound_panel(panel, t->columns,
-                                             tree_box(t, (node){(int32_t)leaf, (int32_t)leaf + 1}));
+        b->job->kernels->panels->bound_panel(
+            panel, t->columns, tree_box(t, (kd_node){(int32_t)leaf, (int32_t)leaf + 1}));
     }
 }
 
-static void merge_boxes(const tree *t, node n)
+static void merge_boxes(const kd_tree *t, kd_node n)
 {
     if (node_is_leaf(n))
         return;
@@ -154,7 +155,7 @@ static void merge_boxes(const tree *t, node n)
     merge_boxes(t, node_right(n));
     const float *left = tree_box(t, node_left(n)), *right = tree_box(t, node_right(n));
     float *box = tree_box(t, n);
-    split *s = &t->splits[split_index(n)];
+    kd_split *s = &t->splits[split_index(n)];
     const float top = left[t->columns + s->column], bottom = right[s->column];
     s->value = 0.5F * (top + bottom);
     /* A value that both sides hold belongs with the side that holds no other. */
@@ -168,7 +169,7 @@ static void merge_boxes(const tree *t, node n)
         box[c] = left[c] > right[c] ? left[c] : right[c];
 }
 
-static accel_status build(tree *t, job *j, arena *memory, arena *coords, arena *scratch)
+static accel_status build(kd_tree *t, job *j, arena *memory, arena *coords, arena *scratch)
 {
     enum {
         NARROW = 8
@@ -200,23 +201,24 @@ static accel_status build(tree *t, job *j, arena *memory, arena *coords, arena *
     return ACCEL_OK;
 }
 
-static int64_t columns_of_squares(const tree *t)
+static int64_t columns_of_squares(const kd_tree *t)
 {
     const bool multiplies = t->metric->norm == NORM_L2 && t->columns > DIRECT_COLUMNS;
     return multiplies ? divide_up(t->columns, STAGE_COLUMNS) : 0;
 }
 
-tree tree_sizes_only(const metric *m)
+kd_tree tree_sizes_only(const metric *m)
 {
-    tree t = {.metric = m,
-              .rows = m->X->rows,
-              .leaves = (int32_t)divide_up(m->X->rows, PANEL),
-              .columns = m->width};
+    kd_tree t = {.metric = m,
+                 .rows = m->X->rows,
+                 .leaves = (int32_t)divide_up(m->X->rows, PANEL),
+                 .columns = m->width};
     t.extra_columns = columns_of_squares(&t);
     return t;
 }
 
-accel_status tree_build(tree *t, job *j, arena *memory, const metric *m, const ball *b)
+accel_status tree_build(kd_tree *t, job *j, arena *memory, const metric *m,
+                        const radius_predicate *b)
 {
     *t = tree_sizes_only(m);
     t->predicate = b;

@@ -6,7 +6,7 @@ typedef struct {
     int32_t *lowest; /* for each node: the lowest cluster of its cores */
 } border_pass;
 
-static int32_t find_lowest(const border_pass *a, node n)
+static int32_t find_lowest(const border_pass *a, kd_node n)
 {
     int64_t lowest = NO_CLUSTER;
     if (node_is_leaf(n))
@@ -24,7 +24,7 @@ static panel_mask start_attaching(void *state, int32_t leaf)
 }
 
 /* Keeps the queries to which node `n` could give a lower cluster than they have. */
-static panel_mask narrow_attaching(void *state, int32_t leaf, node n, panel_mask queries)
+static panel_mask narrow_attaching(void *state, int32_t leaf, kd_node n, panel_mask queries)
 {
     const border_pass *a = state;
     const int32_t *own = a->clustering->clusters + (int64_t)leaf * PANEL;
@@ -46,7 +46,7 @@ static panel_mask attach(void *state, const leaf_pair *pair, const radius_answer
         for (panel_mask rest = answer->possible[query] & c->cores[pair->targets]; rest;) {
             const int target = take_lane(&rest);
             if (target_clusters[target] < own[query] &&
-                search_confirm(c->tree, pair, answer, query, target))
+                self_join_confirm(c->tree, pair, answer, query, target))
                 own[query] = target_clusters[target];
         }
     }
@@ -58,6 +58,6 @@ accel_status attach_borders(const clustering *c, arena *scratch)
     border_pass a = {c, arena_alloc(scratch, 2 * (int64_t)c->tree->leaves, sizeof(int32_t))};
     TRY(job_check_memory(c->search->job, scratch));
     (void)find_lowest(&a, tree_root(c->tree));
-    const visitor v = {&a, start_attaching, narrow_attaching, attach};
-    return search_run(c->search, &v);
+    const join_visitor v = {&a, start_attaching, narrow_attaching, attach};
+    return self_join_run(c->search, &v);
 }

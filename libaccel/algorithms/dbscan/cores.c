@@ -65,7 +65,7 @@ static panel_mask count_neighbours(void *state, const leaf_pair *pair, const rad
         }
         while (rest && !(c->may_stop && has_enough(c, position))) {
             const int target = take_lane(&rest);
-            if (!search_confirm(c->clustering->tree, pair, answer, query, target))
+            if (!self_join_confirm(c->clustering->tree, pair, answer, query, target))
                 continue;
             found |= lane_bit(target);
             count_row(c, position, (int64_t)pair->targets * PANEL + target);
@@ -80,7 +80,7 @@ static panel_mask count_neighbours(void *state, const leaf_pair *pair, const rad
 
 static accel_status load_weights(count_pass *c, arena *scratch, const row_weights *weights)
 {
-    const tree *t = c->clustering->tree;
+    const kd_tree *t = c->clustering->tree;
     job *j = c->clustering->search->job;
     /* With no negative weight, any weight past the threshold is as good as the threshold. */
     const double cap = c->may_stop ? (double)c->min_samples : INFINITY;
@@ -106,6 +106,6 @@ accel_status find_cores(const clustering *c, arena *scratch, const row_weights *
     else
         state.counts = arena_alloc_zeroed(scratch, c->tree->rows, sizeof(int32_t));
     TRY(job_check_memory(c->search->job, scratch));
-    const visitor v = {&state, start_counting, NULL, count_neighbours};
-    return search_run(c->search, &v);
+    const join_visitor v = {&state, start_counting, NULL, count_neighbours};
+    return self_join_run(c->search, &v);
 }

@@ -9,9 +9,9 @@
 typedef struct {
     arena memory, scratch;
     metric metric;
-    ball ball;
-    tree tree;
-    search search;
+    radius_predicate predicate;
+    kd_tree tree;
+    self_join search;
     clustering clustering;
 } fit;
 
@@ -20,10 +20,10 @@ static accel_status cluster(fit *f, job *j, const table *X, const accel_dbscan_o
     row_weights weights;
     TRY(weights_check(j, o->weights, X->rows, &weights));
     TRY(metric_create(&f->metric, j, &f->memory, X, o->metric, o->p));
-    TRY(ball_create(&f->ball, j, &f->metric, o->eps));
-    TRY(gaps_close(&f->metric, j, &f->memory, &f->ball));
-    TRY(tree_build(&f->tree, j, &f->memory, &f->metric, &f->ball));
-    TRY(search_open(&f->search, j, &f->memory, &f->tree));
+    TRY(radius_predicate_create(&f->predicate, j, &f->metric, o->eps));
+    TRY(gaps_close(&f->metric, j, &f->memory, &f->predicate));
+    TRY(tree_build(&f->tree, j, &f->memory, &f->metric, &f->predicate));
+    TRY(self_join_open(&f->search, j, &f->memory, &f->tree));
 
     clustering *c = &f->clustering;
     *c = (clustering){.search = &f->search, .tree = &f->tree};
@@ -103,7 +103,7 @@ accel_status dbscan_fit(job *j, const table *X, const accel_dbscan_options *opti
         status = write_results(
             j, &f.memory,
             &(results){&f.clustering, X, labels, is_core, .core_rows = options->core_rows});
-    search_close(&f.search);
+    self_join_close(&f.search);
     arena_release(&f.scratch);
     arena_release(&f.memory);
     return status;

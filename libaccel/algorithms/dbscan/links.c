@@ -15,7 +15,7 @@ typedef struct {
     _Atomic int32_t *representatives;
 } link_pass;
 
-static int32_t known_representative(const link_pass *l, node n)
+static int32_t known_representative(const link_pass *l, kd_node n)
 {
     return atomic_load_explicit(&l->representatives[node_index(n)], memory_order_relaxed);
 }
@@ -33,7 +33,7 @@ static panel_mask lanes_outside_set(const link_pass *l, int32_t leaf, panel_mask
 }
 
 /* Returns a node's representative, and records it if the node's cores are now in one set. */
-static int32_t find_representative(const link_pass *l, node n)
+static int32_t find_representative(const link_pass *l, kd_node n)
 {
     int32_t representative = known_representative(l, n);
     if (representative != NOT_MERGED)
@@ -62,7 +62,7 @@ static panel_mask start_linking(void *state, int32_t leaf)
     return l->clustering->cores[leaf];
 }
 
-static panel_mask narrow_linking(void *state, int32_t leaf, node n, panel_mask queries)
+static panel_mask narrow_linking(void *state, int32_t leaf, kd_node n, panel_mask queries)
 {
     const link_pass *l = state;
     /* Each pair of leaves is visited once, from the later leaf. */
@@ -72,7 +72,7 @@ static panel_mask narrow_linking(void *state, int32_t leaf, node n, panel_mask q
     if (representative < 0)
         return representative == NO_CORES ? 0 : queries;
     const int32_t root = set_find(l->parents, representative);
-    const int32_t own = find_representative(l, (node){leaf, leaf + 1});
+    const int32_t own = find_representative(l, (kd_node){leaf, leaf + 1});
     if (own >= 0)
         return set_find(l->parents, own) == root ? 0 : queries;
     return lanes_outside_set(l, leaf, queries, root);
@@ -82,7 +82,7 @@ static panel_mask link_neighbours(void *state, const leaf_pair *pair, const radi
 {
     const link_pass *l = state;
     const panel_mask cores = l->clustering->cores[pair->targets];
-    const bool merged = known_representative(l, (node){pair->targets, pair->targets + 1}) >= 0;
+    const bool merged = known_representative(l, (kd_node){pair->targets, pair->targets + 1}) >= 0;
     /* Targets known to share a set: joining one of them joins them all. */
     panel_mask same_set = merged ? cores : 0;
     for (panel_mask queries = pair->asked; queries;) {
@@ -93,7 +93,7 @@ static panel_mask link_neighbours(void *state, const leaf_pair *pair, const radi
             const int target = take_lane(&rest);
             const int32_t other = pair->targets * PANEL + target;
             if (set_find(l->parents, position) != set_find(l->parents, other)) {
-                if (!search_confirm(l->clustering->tree, pair, answer, query, target))
+                if (!self_join_confirm(l->clustering->tree, pair, answer, query, target))
                     continue;
                 set_join(l->parents, position, other);
             }
@@ -106,7 +106,7 @@ static panel_mask link_neighbours(void *state, const leaf_pair *pair, const radi
     return 0;
 }
 
-static bool reset_representatives(const link_pass *l, node n)
+static bool reset_representatives(const link_pass *l, kd_node n)
 {
     bool has_cores = node_is_leaf(n) && l->clustering->cores[n.first];
     if (!node_is_leaf(n)) {
@@ -127,14 +127,14 @@ static void make_singletons(void *work, int64_t begin, int64_t end, int worker)
 
 accel_status link_cores(const clustering *c, arena *scratch)
 {
-    const tree *t = c->tree;
+    const kd_tree *t = c->tree;
     link_pass l = {.clustering = c};
     l.parents = arena_alloc(scratch, t->rows, sizeof *l.parents);
     l.representatives = arena_alloc(scratch, 2 * (int64_t)t->leaves, sizeof *l.representatives);
     TRY(job_check_memory(c->search->job, scratch));
     TRY(job_parallel(c->search->job, t->rows, PASS_ROWS, make_singletons, l.parents));
     (void)reset_representatives(&l, tree_root(t));
-    const visitor v = {&l, start_linking, narrow_linking, link_neighbours};
-    TRY(search_run(c->search, &v));
+    const join_visitor v = {&l, start_linking, narrow_linking, link_neighbours};
+    TRY(self_join_run(c->search, &v));
     return number_clusters(c, scratch, l.parents);
 }

@@ -53,7 +53,7 @@ static void assign_numbers(void *work, int64_t begin, int64_t end, int worker)
 accel_status number_clusters(const clustering *c, arena *scratch, set_parent *parents)
 {
     job *j = c->search->job;
-    const tree *t = c->tree;
+    const kd_tree *t = c->tree;
     number_pass n = {c, parents, arena_alloc_zeroed(scratch, t->rows, sizeof *n.lowest),
                      arena_alloc_zeroed(scratch, t->leaves, sizeof *n.first_rows),
                      arena_alloc(scratch, t->leaves, sizeof *n.first_rows_before)};

@@ -17,8 +17,8 @@ enum {
 };
 
 typedef struct clustering {
-    const search *search;
-    const tree *tree;
+    const self_join *search;
+    const kd_tree *tree;
     panel_mask *cores;         /* for each leaf: its core rows */
     panel_mask *has_neighbour; /* for each leaf: the rows found to have a neighbour */
     int32_t *clusters;         /* for each position, or NO_CLUSTER */

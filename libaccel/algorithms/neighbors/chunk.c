@@ -6,12 +6,12 @@ enum {
     CHUNK_BYTES = 8 << 20
 };
 
-static node find_start_node(const chunk *c, int64_t index, int worker)
+static kd_node find_start_node(const chunk *c, int64_t index, int worker)
 {
     const search_state *s = c->search;
     const int32_t enough = s->k ? s->leaves_for_k : 1;
     const float *point = c->coords + index * s->tree->columns;
-    node n = tree_root(s->tree);
+    kd_node n = tree_root(s->tree);
     while (n.end - n.first >= 2 * enough) {
         const local_transform *local = tree_local_transform(s->tree, n);
         if (local) {
@@ -59,7 +59,7 @@ static void sort_by_start_node(const chunk *c)
         c->sorted[c->bucket_starts[c->start_nodes[i].first >> shift]++] = (int32_t)i;
 }
 
-static int64_t locate_step(const tree *t)
+static int64_t locate_step(const kd_tree *t)
 {
     return round_up(step_for_cost(4 * t->metric->width + 64), PANEL);
 }
@@ -67,7 +67,7 @@ static int64_t locate_step(const tree *t)
 accel_status chunk_create(chunk *c, const search_state *s, arena *memory)
 {
     job *j = s->job;
-    const tree *t = s->tree;
+    const kd_tree *t = s->tree;
     const int64_t key_bytes = t->columns * (int64_t)sizeof(float);
     const int64_t capacity = min(s->queries->X->rows, max(CHUNK_BYTES / (key_bytes + 24), 1024));
     *c = (chunk){.search = s, .capacity = capacity};

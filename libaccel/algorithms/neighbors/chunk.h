@@ -16,7 +16,7 @@ typedef struct chunk {
     const search_state *search;
     int64_t capacity, first, count;
     float *coords, *norms; /* under the metric's own transform */
-    node *start_nodes;     /* for each query: the smallest node on its path with room for k rows */
+    kd_node *start_nodes;  /* for each query: the smallest node on its path with room for k rows */
     int32_t *sorted, *bucket_starts;
     query_view *views; /* for each worker, if the tree has local transforms */
     float *scratch;    /* likewise, if it projects */

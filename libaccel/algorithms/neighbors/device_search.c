@@ -24,7 +24,7 @@ typedef struct {
 } device_search;
 
 /* Lists the leaves to search, without those of identical rows that cannot win a tie. */
-static void list_leaves(device_search *d, node n)
+static void list_leaves(device_search *d, kd_node n)
 {
     const search_state *s = d->search;
     if (node_is_leaf(n) || s->request->index->identical[node_index(n)]) {

@@ -27,9 +27,9 @@ static bool same_row(const accel_index *index, int64_t position, int64_t other)
     return table_rows_equal(&index->X, order[position], order[other]);
 }
 
-static bool mark_identical(const accel_index *index, node n)
+static bool mark_identical(const accel_index *index, kd_node n)
 {
-    const tree *t = &index->tree;
+    const kd_tree *t = &index->tree;
     const int64_t first = (int64_t)n.first * PANEL;
     bool identical;
     if (node_is_leaf(n)) {
@@ -45,7 +45,7 @@ static bool mark_identical(const accel_index *index, node n)
     return index->identical[node_index(n)] = identical;
 }
 
-static void order_by_rank(sort_item *items, int64_t count, node n)
+static void order_by_rank(sort_item *items, int64_t count, kd_node n)
 {
     if (node_is_leaf(n))
         return;
@@ -57,7 +57,7 @@ static void order_by_rank(sort_item *items, int64_t count, node n)
 
 /* A search reads only the first leaves of a subtree of identical rows, so this moves the rows that
  * win ties there. Their order changes no coordinate or box. */
-static accel_status scramble_identical(job *j, const accel_index *index, node n)
+static accel_status scramble_identical(job *j, const accel_index *index, kd_node n)
 {
     if (node_is_leaf(n))
         return ACCEL_OK;
@@ -80,9 +80,9 @@ static accel_status scramble_identical(job *j, const accel_index *index, node n)
     return job_check_cancel(j);
 }
 
-static uint32_t mark_lowest_ranks(const accel_index *index, node n)
+static uint32_t mark_lowest_ranks(const accel_index *index, kd_node n)
 {
-    const tree *t = &index->tree;
+    const kd_tree *t = &index->tree;
     int64_t lowest = UINT32_MAX;
     if (node_is_leaf(n))
         for (panel_mask lanes = tree_lanes(t, n.first); lanes;) {

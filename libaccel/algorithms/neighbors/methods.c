@@ -76,7 +76,7 @@ static accel_status run_postponed(search_state *s, arena *memory)
 static bool skips_nothing(const search_state *s)
 {
     const accel_index *index = s->request->index;
-    const tree *t = s->tree;
+    const kd_tree *t = s->tree;
     return !index->lazy_state && t->metric->norm == NORM_L2 && t->metric->width >= WIDE_COLUMNS &&
            !t->projection.count && !t->local_transforms && !index->lowest_ranks && s->k &&
            s->active->count >= MANY_QUERIES;

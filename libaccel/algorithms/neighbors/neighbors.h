@@ -33,7 +33,7 @@ struct accel_index {
     lazy_state *lazy_state;      /* null unless it is lazy */
     accel_binary_tree user_tree; /* the caller's tree; it has no nodes if there is none */
     metric metric;
-    tree tree;
+    kd_tree tree;
     bool *identical; /* for each node: its rows are equal bit for bit, and in order of rank */
     uint32_t *lowest_ranks; /* for each node; null unless all reduced distances are integers */
     _Atomic(owned_tree *) *float64_tree; /* made when first needed, if none was given */

@@ -24,7 +24,7 @@ typedef struct {
 typedef struct packet {
     _Alignas(64) float limits[MAX_LANES];
     float norms[MAX_LANES];
-    node start_nodes[MAX_LANES];
+    kd_node start_nodes[MAX_LANES];
     result_set results[MAX_LANES];
     radius_queries panels[MAX_PANELS];
     panel_mask by_products[MAX_PANELS]; /* the lanes that may use product_tile() */
@@ -56,7 +56,7 @@ typedef struct packet {
 
 /* A node that is still to be searched, and the lanes that may need it. */
 typedef struct {
-    node node;
+    kd_node node;
     panel_mask asked[MAX_PANELS];
     const local_transform *local; /* the transform of the node's box */
 } visit;
@@ -83,7 +83,7 @@ static inline int64_t exact_cost(const packet *p)
 /* Sets a lane's filter limits from its result set's bound. */
 static inline void update_limit(packet *p, int lane)
 {
-    const tree *t = p->search->tree;
+    const kd_tree *t = p->search->tree;
     const float norm = p->norms[lane];
     const metric *queries = p->local ? &p->view->queries : p->search->queries;
     const double bound = p->results[lane].bound.distance;

@@ -65,7 +65,7 @@ static bool skip_ties(packet *p, visit *v)
 /* Normalizes the representative and a visit's queries again, if its transform is not theirs. */
 static void enter_transform(packet *p, const visit *v)
 {
-    const tree *t = p->search->tree;
+    const kd_tree *t = p->search->tree;
     query_view *view = p->view;
     if (p->local != v->local) {
         p->local = v->local;
@@ -96,7 +96,7 @@ static void enter_transform(packet *p, const visit *v)
 static void check_projection(packet *p, int lane)
 {
     const search_state *s = p->search;
-    const tree *t = s->tree;
+    const kd_tree *t = s->tree;
     result_set *rs = &p->results[lane];
     const panel_mask asked = lane_bit(lane % PANEL);
     if (rs->misses <= s->max_misses / 32 || p->sampled[lane / PANEL] & asked)
@@ -153,7 +153,7 @@ static void queue_hits(packet *p, int panel, int32_t leaf, const radius_answer *
 /* Tests a leaf against each panel of queries, and meanwhile prefetches leaf `next`. */
 static void test_leaf(packet *p, int32_t leaf, int32_t next, const panel_mask *asked)
 {
-    const tree *t = p->search->tree;
+    const kd_tree *t = p->search->tree;
     const panel_kernels *kernels = p->search->job->kernels->panels;
     const int64_t share = min(tree_panel_size(t), PREFETCHED_FLOATS) / p->panel_count;
     for (int i = 0; i < p->panel_count; i++) {
@@ -177,7 +177,7 @@ static void test_leaf(packet *p, int32_t leaf, int32_t next, const panel_mask *a
  * rule little out, as in wide noise, small nodes are tested only now and then. */
 static bool prune(packet *p, visit *v)
 {
-    const tree *t = p->search->tree;
+    const kd_tree *t = p->search->tree;
     const int64_t leaves = v->node.end - v->node.first;
     const bool optional = t->columns > DIRECT_COLUMNS && leaves < LARGE_NODE;
     if (optional && p->credit <= 0) {
@@ -199,7 +199,7 @@ static bool prune(packet *p, visit *v)
     return remaining != 0;
 }
 
-static int32_t first_leaf(const tree *t, node n, const float *representative)
+static int32_t first_leaf(const kd_tree *t, kd_node n, const float *representative)
 {
     while (t->extra_columns && !node_is_leaf(n))
         n = tree_sends_right(t, n, representative) ? node_right(n) : node_left(n);
@@ -219,7 +219,7 @@ static bool walk(packet *p, visit root)
             enter_transform(p, &v);
         if ((p->met_ties && !skip_ties(p, &v)) || !prune(p, &v))
             continue;
-        const node n = v.node;
+        const kd_node n = v.node;
         if (tree_local_transform(s->tree, n)) {
             v.local = tree_local_transform(s->tree, n);
             enter_transform(p, &v);
@@ -266,7 +266,7 @@ static void search_packets(void *work, int64_t begin, int64_t end, int worker)
 static accel_status create_packets(packet_search *w, arena *memory)
 {
     const search_state *s = w->chunk.search;
-    const tree *t = s->tree;
+    const kd_tree *t = s->tree;
     const int workers = job_workers(s->job, w->chunk.capacity, w->lanes);
     w->packets = arena_alloc_zeroed(memory, workers, sizeof *w->packets);
     TRY(job_check_memory(s->job, memory));
@@ -289,7 +289,7 @@ static accel_status create_packets(packet_search *w, arena *memory)
 accel_status search_by_packets(const search_state *s, arena *memory)
 {
     job *j = s->job;
-    const tree *t = s->tree;
+    const kd_tree *t = s->tree;
     packet_search w;
     TRY(chunk_create(&w.chunk, s, memory));
     const int64_t capacity = w.chunk.capacity,

@@ -83,12 +83,12 @@ static void start_query(packet *p, const chunk *c, int lane, int32_t index)
         table_prefetch(s->queries->X, query);
     result_set_start(&p->results[lane], s, query, point);
     p->norms[lane] = c->norms[index];
-    p->start_nodes[lane] = s->k ? c->start_nodes[index] : (node){0, 0};
+    p->start_nodes[lane] = s->k ? c->start_nodes[index] : (kd_node){0, 0};
 }
 
 visit packet_start(packet *p, const chunk *c, const int32_t *members, int count)
 {
-    const tree *t = p->search->tree;
+    const kd_tree *t = p->search->tree;
     const panel_kernels *kernels = p->search->job->kernels->panels;
     visit root = {.node = tree_root(t)};
     p->panel_count = (int)divide_up(count, PANEL);

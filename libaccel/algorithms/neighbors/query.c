@@ -68,7 +68,7 @@ static accel_status run_span(search_state s, arena *memory, int64_t count, int64
 }
 
 /* Searches for the queries from s.first_query to `end`, and adds to `visited`. */
-static accel_status run_spans(search_state s, const tree *t, int64_t end, int64_t *visited)
+static accel_status run_spans(search_state s, const kd_tree *t, int64_t end, int64_t *visited)
 {
     const request *r = s.request;
     s.tree = t;
@@ -104,7 +104,7 @@ static accel_status run_unbuilt(search_state s)
     metric m;
     accel_status status = metric_create(&m, s.job, &memory, &X, options->metric, options->p);
     if (status == ACCEL_OK) {
-        const tree sizes = tree_sizes_only(&m);
+        const kd_tree sizes = tree_sizes_only(&m);
         status = run_spans(s, &sizes, r->queries->rows, &(int64_t){0});
     }
     arena_release(&memory);
@@ -116,7 +116,7 @@ static accel_status run_on_user_tree(search_state s)
     const accel_index *index = s.request->index;
     const accel_index_options *options = &index->lazy_state->options;
     const metric m = metric_define(&index->X, options->metric, options->p);
-    const tree sizes = tree_sizes_only(&m);
+    const kd_tree sizes = tree_sizes_only(&m);
     const int64_t rows = s.request->queries->rows;
     for (int64_t end = min(rows, TRIAL_QUERIES); s.first_query < rows; end = rows) {
         int64_t visited = 0;

@@ -109,7 +109,7 @@ static void test_panel(const scan *sc, int64_t index, const int32_t *rows, panel
 static void scan_leaves(void *work, int64_t begin, int64_t end, int worker)
 {
     const scan *sc = work;
-    const tree *t = sc->search->tree;
+    const kd_tree *t = sc->search->tree;
     scanner *own = &sc->scanners[worker];
     for (int64_t leaf = begin; leaf < end && own->postponed < sc->count; leaf++) {
         int32_t rows[PANEL];
@@ -164,7 +164,7 @@ static void finish_queries(void *work, int64_t begin, int64_t end, int worker)
 
 static accel_status create_scanners(scan *sc, arena *memory)
 {
-    const tree *t = sc->search->tree;
+    const kd_tree *t = sc->search->tree;
     sc->scanners = arena_alloc_zeroed(memory, sc->workers, sizeof *sc->scanners);
     TRY(job_check_memory(sc->search->job, memory));
     for (scanner *own = sc->scanners; own < sc->scanners + sc->workers; own++) {
@@ -181,7 +181,7 @@ static accel_status create_scanners(scan *sc, arena *memory)
 accel_status search_by_scan(const search_state *s, arena *memory)
 {
     job *j = s->job;
-    const tree *t = s->tree;
+    const kd_tree *t = s->tree;
     scan sc = {.search = s, .count = s->active->count};
     const bool filters = sc.count > UNFILTERED_QUERIES || s->queries->norm == NORM_LP ||
                          s->queries->kind == ACCEL_HAVERSINE;

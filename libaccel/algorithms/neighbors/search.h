@@ -31,7 +31,7 @@ static inline int32_t listed_query(const query_list *list, int64_t index)
 typedef struct search_state {
     job *job;
     const request *request;
-    const tree *tree;
+    const kd_tree *tree;
     const metric *queries;
     int64_t first_query; /* the request's number for row 0 of `queries` */
     int64_t k;           /* 0 in a search by radius */

@@ -11,22 +11,22 @@ typedef struct {
     panel_mask searching;
     int depth; /* 0 once the walk has ended */
     struct {
-        node node;
+        kd_node node;
         panel_mask queries;
     } pending[TREE_DEPTH];
     int64_t quota, first_pair, pair_count; /* its share of a device's batch */
 } walk;
 
 typedef struct {
-    const search *search;
-    const visitor *visitor;
+    const self_join *search;
+    const join_visitor *visitor;
     walk *walks;
     leaf_pair *staged, *pairs;
     radius_answer *answers;
     int64_t pairs_per_walk; /* in `staged` */
 } pass;
 
-static void push(walk *w, node n, panel_mask queries)
+static void push(walk *w, kd_node n, panel_mask queries)
 {
     w->pending[w->depth].node = n;
     w->pending[w->depth++].queries = queries;
@@ -41,7 +41,7 @@ static void start_walk(const pass *p, walk *w, int32_t leaf)
     w->quota = 1;
     if (!w->searching)
         return;
-    node n = tree_root(p->search->tree);
+    kd_node n = tree_root(p->search->tree);
     while (!node_is_leaf(n)) {
         const bool on_left = leaf < node_left(n).end;
         push(w, on_left ? node_right(n) : node_left(n), w->searching);
@@ -52,11 +52,11 @@ static void start_walk(const pass *p, walk *w, int32_t leaf)
 
 static bool next_pair(const pass *p, walk *w, leaf_pair *pair)
 {
-    const tree *t = p->search->tree;
-    const visitor *v = p->visitor;
+    const kd_tree *t = p->search->tree;
+    const join_visitor *v = p->visitor;
     const radius_queries packet = tree_leaf_queries(t, w->leaf);
     while (w->depth > 0 && w->searching) {
-        const node n = w->pending[--w->depth].node;
+        const kd_node n = w->pending[--w->depth].node;
         panel_mask queries = w->pending[w->depth].queries & w->searching;
         if (queries)
             queries &= p->search->job->kernels->panels->reach_box(&packet, tree_box(t, n));
@@ -78,7 +78,7 @@ static bool next_pair(const pass *p, walk *w, leaf_pair *pair)
 
 static void deliver(const pass *p, walk *w, leaf_pair pair, radius_answer *answer)
 {
-    const tree *t = p->search->tree;
+    const kd_tree *t = p->search->tree;
     pair.asked &= w->searching & answer->hit;
     if (!pair.asked)
         return;
@@ -95,7 +95,7 @@ static void deliver(const pass *p, walk *w, leaf_pair pair, radius_answer *answe
 static void walk_leaves(void *work, int64_t begin, int64_t end, int worker)
 {
     const pass *p = work;
-    const search *s = p->search;
+    const self_join *s = p->search;
     int64_t columns = 0;
     for (int64_t leaf = begin; leaf < end; leaf++) {
         walk w;
@@ -142,7 +142,7 @@ static void deliver_pairs(void *work, int64_t begin, int64_t end, int worker)
 
 static accel_status run_in_rounds(pass *p, arena *memory)
 {
-    const search *s = p->search;
+    const self_join *s = p->search;
     job *j = s->job;
     const int64_t capacity = clamp(s->batch / 8, 1, min(s->tree->leaves, MAX_WALKS));
     p->walks = arena_alloc(memory, capacity, sizeof *p->walks);
@@ -177,7 +177,7 @@ static accel_status run_in_rounds(pass *p, arena *memory)
     }
 }
 
-accel_status search_run(const search *s, const visitor *v)
+accel_status self_join_run(const self_join *s, const join_visitor *v)
 {
     pass p = {.search = s, .visitor = v};
     if (s->batch == 1) {
@@ -190,13 +190,13 @@ accel_status search_run(const search *s, const visitor *v)
     return status;
 }
 
-accel_status search_open(search *s, job *j, arena *memory, const tree *t)
+accel_status self_join_open(self_join *s, job *j, arena *memory, const kd_tree *t)
 {
-    *s = (search){.job = j, .tree = t};
+    *s = (self_join){.job = j, .tree = t};
     return j->backend->radius->open(j, memory, t, &s->backend_state, &s->batch);
 }
 
-void search_close(search *s)
+void self_join_close(self_join *s)
 {
     if (s->backend_state && s->job->backend->radius->close)
         s->job->backend->radius->close(s->backend_state);

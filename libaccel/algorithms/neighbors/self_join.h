@@ -7,34 +7,34 @@
 #include "libaccel/ops/radius.h"
 #include "libaccel/spatial/tree.h"
 
-typedef struct search {
+typedef struct self_join {
     job *job;
-    const tree *tree;
+    const kd_tree *tree;
     void *backend_state;
     int64_t batch;
-} search;
+} self_join;
 
 /* Several threads call a visitor at once, but never two for the same leaf of queries. */
-typedef struct visitor {
+typedef struct join_visitor {
     void *state;
     /* Returns the lanes of `leaf` to search for. */
     panel_mask (*start)(void *state, int32_t leaf);
     /* Returns those of `queries` that still need the rows of node `n`. May be null. */
-    panel_mask (*prune)(void *state, int32_t leaf, node n, panel_mask queries);
+    panel_mask (*prune)(void *state, int32_t leaf, kd_node n, panel_mask queries);
     /* Receives a pair's answer, in which no row neighbours itself. Returns the queries that are now
      * done. */
     panel_mask (*on_answer)(void *state, const leaf_pair *pair, const radius_answer *answer);
-} visitor;
+} join_visitor;
 
-/* Call search_close() even if this fails. */
-accel_status search_open(search *s, job *j, arena *memory, const tree *t);
-accel_status search_run(const search *s, const visitor *v);
-void search_close(search *s);
+/* Call self_join_close() even if this fails. */
+accel_status self_join_open(self_join *s, job *j, arena *memory, const kd_tree *t);
+accel_status self_join_run(const self_join *s, const join_visitor *v);
+void self_join_close(self_join *s);
 
 /* Whether a possible neighbour really is one. It may compute an exact distance, so visitors ask
  * only where it matters to them. */
-static inline bool search_confirm(const tree *t, const leaf_pair *pair, const radius_answer *answer,
-                                  int query, int target)
+static inline bool self_join_confirm(const kd_tree *t, const leaf_pair *pair,
+                                     const radius_answer *answer, int query, int target)
 {
     return (answer->near[query] & lane_bit(target)) ||
            radius_predicate_holds(t->predicate, t->order[(int64_t)pair->queries * PANEL + query],

@@ -193,7 +193,7 @@ INLINE void evaluate_steps(const scan_pass *w, lane_best l[PARTS], const floats 
 
 INLINE double best_gain(const lane_best l[PARTS], double min_gain)
 {
-    const double gain = spread_greatest(larger_doubles(l[0].gain, l[PARTS - 1].gain))[0];
+    const double gain = broadcast_max(larger_doubles(l[0].gain, l[PARTS - 1].gain))[0];
     return gain > min_gain ? gain : min_gain;
 }
 

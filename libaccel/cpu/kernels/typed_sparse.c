@@ -50,7 +50,7 @@ void PER_TYPE(sparse_labels)(const table *X, int64_t begin, int64_t end,
             const doubles slack = error * (squares + load_doubles(c->squares + i));
             ceiling = smaller_doubles(load_doubles(estimates + i) + slack, ceiling);
         }
-        ceiling = floor - spread_greatest(-ceiling);
+        ceiling = floor - broadcast_max(-ceiling);
         int64_t candidates = 0, last = 0;
         for (int64_t i = 0; i < c->width; i += DOUBLES) {
             const doubles slack = error * (squares + load_doubles(c->squares + i));

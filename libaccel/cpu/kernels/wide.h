@@ -83,7 +83,7 @@ INLINE uint32_t doubles_at_most(doubles a, doubles b)
 }
 
 /* Broadcasts the maximum of the lanes to every lane. */
-INLINE doubles spread_greatest(doubles v)
+INLINE doubles broadcast_max(doubles v)
 {
     UNROLL
     for (int distance = FLOATS / 2; distance > 1; distance /= 2)

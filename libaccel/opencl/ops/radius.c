@@ -29,7 +29,7 @@ typedef struct {
 
 typedef struct {
     const job *job;
-    const tree *tree;
+    const kd_tree *tree;
     paged_array leaves;
     device_buffer *pairs, *answers;
     /* For sorting a batch by page, when there is more than one. */
@@ -45,7 +45,7 @@ static void write_leaf(const void *source, int64_t leaf, void *panel, void *scra
     tree_normalized_panel(d->tree, d->job, leaf, panel, scratch);
 }
 
-static accel_status open_tree(job *j, arena *memory, const tree *t, void **state, int64_t *batch)
+static accel_status open_tree(job *j, arena *memory, const kd_tree *t, void **state, int64_t *batch)
 {
     device_tree *d = arena_alloc_zeroed(memory, 1, sizeof *d);
     TRY(job_check_memory(j, memory));

@@ -55,7 +55,7 @@ static int64_t node_arrays(int64_t updates)
 static accel_status create_batch(job *j, const histogram_problem *problem)
 {
     arena *memory = &j->session->memory;
-    batch *b = j->session->kept = arena_alloc_zeroed(memory, 1, sizeof *b);
+    batch *b = j->session->cached_state = arena_alloc_zeroed(memory, 1, sizeof *b);
     TRY(job_check_memory(j, memory));
     b->problem = *problem;
     const ranked_columns *X = problem->X;
@@ -94,12 +94,12 @@ static accel_status open_histograms(job *j, arena *memory, const histogram_probl
                                     void **state)
 {
     (void)memory;
-    const batch *kept = j->session->kept;
+    const batch *kept = j->session->cached_state;
     if (kept && !same_problem(&kept->problem, problem))
         TRY(session_restart(j));
-    if (!j->session->kept)
+    if (!j->session->cached_state)
         TRY(create_batch(j, problem));
-    *state = j->session->kept;
+    *state = j->session->cached_state;
     return ACCEL_OK;
 }
 

@@ -104,7 +104,7 @@ typedef struct device_session {
     int64_t launch_terms;
     bool is_gpu;
     session_settings settings;
-    void *kept; /* an operation's state, in `memory`, for the next call (session_cache.h) */
+    void *cached_state; /* an operation's state, in `memory`, for the next call (session_cache.h) */
     double compile_seconds, copy_seconds, kernel_seconds;
     int64_t bytes_sent, bytes_fetched, launches;
 } device_session;

@@ -1,6 +1,6 @@
 /* The entries of hist_gbdt_kernels. All must give the same bits. */
+#include "check.h"
 #include "libaccel/ops/hist_gbdt_kernels.h"
-#include "trial.h"
 
 #include <stdlib.h>
 
@@ -9,11 +9,11 @@ static int compare_doubles(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static void check_bin_values(trial *t)
+static void check_bin_values(check_run *t)
 {
     const int64_t count = draw_size(t, 1, 300, 1024), edges = draw_size(t, 0, 254, 254);
     const value_kind kind = draw_kind(t, NOT_FINITE);
-    edge_table *f = take(t, 1, sizeof *f);
+    edge_table *f = guarded_alloc(t, 1, sizeof *f);
     for (int i = 0; i < MAX_BINS; i++)
         f->edges[i] = i < edges ? draw_value(t, min(kind, EXTREME)) + 0.0 : INFINITY;
     qsort(f->edges, MAX_BINS, sizeof *f->edges, compare_doubles);
@@ -26,7 +26,7 @@ static void check_bin_values(trial *t)
             const double edge = f->edges[draw_between(t, 0, edges)];
             values[i] = edge * (1 + (double)draw_between(t, -1, 1) * 0x1p-52);
         }
-    uint8_t *bins = take(t, count, sizeof *bins);
+    uint8_t *bins = guarded_alloc(t, count, sizeof *bins);
     RUN(t, t->kernels->boost->bin_values(f, values, count, MAX_BINS - 1, bins));
     t->work[BYTES_LOADED] = count * 32 * sizeof(float);
     t->work[LOADS] = 4 * count;
@@ -39,7 +39,7 @@ static void check_bin_values(trial *t)
 
 /* ---- Losses ---- */
 
-static loss_block draw_loss_block(trial *t)
+static loss_block draw_loss_block(check_run *t)
 {
     loss_block b = {.quantile = draw_unit(t), .scores_per_row = 1};
     b.count = draw_size(t, 1, LOSS_BLOCK, LOSS_BLOCK);
@@ -56,14 +56,14 @@ static loss_block draw_loss_block(trial *t)
     b.y = y;
     b.scores = draw_doubles(t, b.scores_per_row * b.stride, kind);
     b.weights = one_in(t, 2) ? draw_doubles(t, b.stride, min(kind, SPREAD)) : NULL;
-    b.scratch = take(t, b.scores_per_row * POSITION_PADDING, sizeof(double));
+    b.scratch = guarded_alloc(t, b.scores_per_row * POSITION_PADDING, sizeof(double));
     return b;
 }
 
-static void check_differentiate(trial *t)
+static void check_differentiate(check_run *t)
 {
     const loss_block b = draw_loss_block(t);
-    gradient_pair *gpairs = take(t, b.scores_per_row * b.stride, sizeof *gpairs);
+    gradient_pair *gpairs = guarded_alloc(t, b.scores_per_row * b.stride, sizeof *gpairs);
     RUN(t, t->kernels->boost->differentiate(&b, gpairs));
     /* An exponential takes some 45. */
     t->work[DOUBLE_STEPS] = 55 * b.count;
@@ -71,23 +71,23 @@ static void check_differentiate(trial *t)
         SAME_VALUES(t, gpairs + s * b.stride, ACCEL_FLOAT32, 2 * b.count);
 }
 
-static void check_measure_losses(trial *t)
+static void check_measure_losses(check_run *t)
 {
     const loss_block b = draw_loss_block(t);
-    double *losses = take(t, b.stride, sizeof *losses);
+    double *losses = guarded_alloc(t, b.stride, sizeof *losses);
     RUN(t, t->kernels->boost->measure_losses(&b, losses));
     /* A logarithm takes some 35. */
     t->work[DOUBLE_STEPS] = 88 * b.count;
     SAME_VALUES(t, losses, ACCEL_FLOAT64, b.count);
 }
 
-static const gradient_pair *draw_gpairs(trial *t, int64_t count, value_kind wildest)
+static const gradient_pair *draw_gpairs(check_run *t, int64_t count, value_kind wildest)
 {
     const value_kind kind = draw_kind(t, wildest);
     return (const gradient_pair *)draw_floats(t, 2 * count, kind);
 }
 
-static void check_update_range(trial *t)
+static void check_update_range(check_run *t)
 {
     const int64_t count = draw_size(t, 0, 300, 2048);
     const gradient_pair *gpairs = draw_gpairs(t, count, NOT_FINITE);
@@ -98,7 +98,7 @@ static void check_update_range(trial *t)
     SAME_ITEMS(t, &range, 1);
 }
 
-static void check_sum_magnitudes(trial *t)
+static void check_sum_magnitudes(check_run *t)
 {
     const int64_t count = draw_size(t, 0, 2100, 2048);
     const gradient_pair *gpairs = draw_gpairs(t, count, TIED);
@@ -112,10 +112,10 @@ static void check_sum_magnitudes(trial *t)
 
 /* ---- Rows ---- */
 
-static uint8_t *draw_bins(trial *t, int64_t count)
+static uint8_t *draw_bins(check_run *t, int64_t count)
 {
     const uint8_t mask = one_in(t, 4) ? 0x81 : 0xFF;
-    uint8_t *bins = take(t, count, 1);
+    uint8_t *bins = guarded_alloc(t, count, 1);
     uint64_t bits = 0;
     for (int64_t i = 0; i < count; i++, bits >>= 8) {
         bits = i % 8 ? bits : draw_bits(t);
@@ -124,9 +124,9 @@ static uint8_t *draw_bins(trial *t, int64_t count)
     return bins;
 }
 
-static const compaction_table *list_compactions(trial *t)
+static const compaction_table *list_compactions(check_run *t)
 {
-    compaction_table *compactions = take_zeroed(t, 1, sizeof *compactions);
+    compaction_table *compactions = guarded_alloc_zeroed(t, 1, sizeof *compactions);
     for (int mask = 0; mask < 256; mask++)
         for (int byte = 0, kept = 0; byte < 16; byte++)
             if (mask >> byte / 2 & 1)
@@ -134,12 +134,13 @@ static const compaction_table *list_compactions(trial *t)
     return compactions;
 }
 
-static void check_partition(trial *t)
+static void check_partition(check_run *t)
 {
     const int64_t count = draw_size(t, 0, 400, 4096), stride = one_in(t, 2) ? 4 : 1;
     const int64_t first = one_in(t, 4) ? UINT16_MAX - 3 * count : 0;
     const strided_bins column = {draw_bins(t, (first + 3 * count + 1) * stride), stride};
-    uint16_t *rows = take(t, count, sizeof *rows), *temp = take(t, count + 8, sizeof *temp);
+    uint16_t *rows = guarded_alloc(t, count, sizeof *rows),
+             *temp = guarded_alloc(t, count + 8, sizeof *temp);
     for (int64_t i = 0; i < count; i++)
         rows[i] = (uint16_t)(first + 3 * i + draw_between(t, 0, 2));
     uint32_t goes_left[MAX_BINS];
@@ -156,7 +157,7 @@ static void check_partition(trial *t)
         EXPECT(t, goes_left[column.bins[rows[i] * stride]] == (i < left));
 }
 
-static void check_accumulate(trial *t)
+static void check_accumulate(check_run *t)
 {
     const int64_t count = draw_size(t, 1, 2 * GATHER_ROWS + 40, 4 * GATHER_ROWS), rows = count + 9;
     accumulate_problem p = {.stride = TUPLE_FEATURES << draw_size(t, 0, 3, 3)};
@@ -173,9 +174,9 @@ static void check_accumulate(trial *t)
     /* One outlier may take nearly all of a sum's bits. */
     gpairs[rows - 1].gradient *= one_in(t, 2) ? 0x1p12F : 1;
     p.gpairs = gpairs;
-    p.packed = take_zeroed(t, p.tuples, sizeof *p.packed);
-    p.scratch = take(t, 1, sizeof *p.scratch);
-    int32_t *positions = take_zeroed(t, count + 2 * POSITION_PADDING, sizeof *positions);
+    p.packed = guarded_alloc_zeroed(t, p.tuples, sizeof *p.packed);
+    p.scratch = guarded_alloc(t, 1, sizeof *p.scratch);
+    int32_t *positions = guarded_alloc_zeroed(t, count + 2 * POSITION_PADDING, sizeof *positions);
     for (int64_t i = 0; i < count; i++)
         positions[i] = (int32_t)(i + 9 * (i + 1) / count);
     RUN(t, t->kernels->boost->accumulate(&p, positions, count));
@@ -185,15 +186,15 @@ static void check_accumulate(trial *t)
 }
 
 /* Of up to 61 bits each, so that two can be added. */
-static void *draw_sums(trial *t, int64_t count, size_t size)
+static void *draw_sums(check_run *t, int64_t count, size_t size)
 {
-    int64_t *sums = take(t, count, size);
+    int64_t *sums = guarded_alloc(t, count, size);
     for (size_t i = 0; i < count * size / sizeof *sums; i++)
         sums[i] = (int64_t)draw_bits(t) / 4;
     return sums;
 }
 
-static void check_flush(trial *t)
+static void check_flush(check_run *t)
 {
     const int64_t count = draw_size(t, 1, MAX_BINS, MAX_BINS / 4);
     const int count_bits = (int)draw_size(t, 8, 40, 16);
@@ -207,7 +208,7 @@ static void check_flush(trial *t)
     SAME_ITEMS(t, packed, GROUP_FEATURES / TUPLE_FEATURES);
 }
 
-static void check_add(trial *t)
+static void check_add(check_run *t)
 {
     const int64_t count = draw_size(t, 1, 40, MAX_BINS / 4);
     const bool subtracts = one_in(t, 2);
@@ -223,9 +224,9 @@ static void check_add(trial *t)
 
 /* Builds a feature group's histogram of random rows, and sets the total. Some features repeat the
  * one before them. */
-static const histogram_bin *draw_group_histogram(trial *t, int64_t bins, gain_params *params)
+static const histogram_bin *draw_group_histogram(check_run *t, int64_t bins, gain_params *params)
 {
-    histogram_bin *hist = take_zeroed(t, bins + 1, sizeof *hist);
+    histogram_bin *hist = guarded_alloc_zeroed(t, bins + 1, sizeof *hist);
     const int64_t rows = draw_size(t, 2, 300, 4096),
                   max_value = one_in(t, 3) ? 2 : (int64_t)1 << 50;
     const uint64_t repeating = t->timed ? 0 : draw_bits(t), missing = t->timed ? 0 : draw_bits(t);
@@ -248,7 +249,7 @@ static const histogram_bin *draw_group_histogram(trial *t, int64_t bins, gain_pa
     return hist;
 }
 
-static void check_find_splits(trial *t)
+static void check_find_splits(check_run *t)
 {
     gain_params params = {.lower_bound = -INFINITY, .upper_bound = INFINITY, .min_hessian = 1};
     group_scan s = {.params = &params, .bins = draw_size(t, 1, MAX_BINS - 1, MAX_BINS - 1)};
@@ -270,7 +271,7 @@ static void check_find_splits(trial *t)
         s.monotonic[lane] = one_in(t, 4) ? draw_between(t, -1, 1) : 0;
     }
     s.min_gain = one_in(t, 3) ? 4 * draw_unit(t) : 0;
-    group_splits *found = take(t, 1, sizeof *found);
+    group_splits *found = guarded_alloc(t, 1, sizeof *found);
     RUN(t, t->kernels->boost->find_splits(&s, found));
     t->work[DOUBLE_STEPS] = 13 * s.bins * GROUP_FEATURES;
     t->work[BYTES_LOADED] = s.bins * sizeof *s.hist;

@@ -1,7 +1,7 @@
 /* The entries of table_kernels, for float32 and for float64, and of layout_kernels. */
-#include "trial.h"
+#include "check.h"
 
-static void check_scan_range(trial *t)
+static void check_scan_range(check_run *t)
 {
     const int64_t count = draw_size(t, 0, 100, 2048);
     const void *values = draw_values(t, t->type, count, draw_kind(t, NOT_FINITE));
@@ -15,13 +15,13 @@ static void check_scan_range(trial *t)
     SAME_INTEGER(t, range.finite);
 }
 
-static void check_transpose(trial *t)
+static void check_transpose(check_run *t)
 {
     const int64_t columns = draw_size(t, 1, 70, 64);
     const float *rows[PANEL];
     for (int lane = 0; lane < PANEL; lane++)
         rows[lane] = draw_floats(t, columns, draw_kind(t, NOT_FINITE));
-    float *panel = take(t, columns, PANEL * sizeof *panel);
+    float *panel = guarded_alloc(t, columns, PANEL * sizeof *panel);
     RUN(t, t->kernels->layout->transpose(rows, columns, panel));
     t->work[BYTES_STORED] = columns * PANEL * sizeof *panel;
     SAME_ITEMS(t, panel, columns * PANEL);

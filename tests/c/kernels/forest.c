@@ -1,13 +1,13 @@
 /* The entries of tree_predict_kernels. All must give the same bits. */
+#include "check.h"
 #include "libaccel/ops/tree_predict_kernels.h"
-#include "trial.h"
 
 /* Ascending thresholds. Some are whole numbers, and others are not float32 numbers. */
-static void draw_thresholds(trial *t, binned_feature *f)
+static void draw_thresholds(check_run *t, binned_feature *f)
 {
     f->threshold_count = draw_size(t, f->categorical, MAX_PREDICATED_THRESHOLDS, 32);
-    double *thresholds = take_zeroed(t, f->threshold_count + 1, sizeof *thresholds);
-    float *thresholds_f32 = take(t, f->threshold_count, sizeof *thresholds_f32);
+    double *thresholds = guarded_alloc_zeroed(t, f->threshold_count + 1, sizeof *thresholds);
+    float *thresholds_f32 = guarded_alloc(t, f->threshold_count, sizeof *thresholds_f32);
     for (int64_t i = 0; i < f->threshold_count; i++) {
         const double offset = f->categorical || one_in(t, 2) ? 0 : draw_unit(t);
         thresholds[i] =
@@ -25,7 +25,7 @@ typedef struct {
     int64_t begin;
 } binning_problem;
 
-static binning_problem draw_binning_problem(trial *t)
+static binning_problem draw_binning_problem(check_run *t)
 {
     const int64_t count = draw_size(t, 1, 20, 16),
                   rows = draw_size(t, 1, PREDICATED_ROWS, PREDICATED_ROWS);
@@ -38,7 +38,7 @@ static binning_problem draw_binning_problem(trial *t)
         .bins = {.feature_count = count, .columns = 1},
         .begin = draw_size(t, 0, rows - 1, 0)};
     threshold_bins *r = &p.bins;
-    r->features = take_zeroed(t, count, sizeof *r->features);
+    r->features = guarded_alloc_zeroed(t, count, sizeof *r->features);
     for (int64_t i = 0; i < count; i++) {
         binned_feature *f = &r->features[i];
         f->feature = 2 * i + draw_between(t, 0, 1);
@@ -61,37 +61,37 @@ static binning_problem draw_binning_problem(trial *t)
     return p;
 }
 
-static void check_bin_panels(trial *t)
+static void check_bin_panels(check_run *t)
 {
     const binning_problem p = draw_binning_problem(t);
     const int64_t size = round_up(p.X.rows - p.begin, PANEL) * p.bins.columns;
-    uint32_t *panels = take(t, size, sizeof *panels);
+    uint32_t *panels = guarded_alloc(t, size, sizeof *panels);
     RUN(t, t->kernels->forest->bin_panels(&p.bins, &p.X, p.begin, p.X.rows, panels));
     SAME_ITEMS(t, panels, size);
 }
 
-static void check_bin_block(trial *t)
+static void check_bin_block(check_run *t)
 {
     const binning_problem p = draw_binning_problem(t);
-    int8_t *block = take(t, p.bins.columns, PREDICATED_ROWS);
+    int8_t *block = guarded_alloc(t, p.bins.columns, PREDICATED_ROWS);
     RUN(t, t->kernels->forest->bin_block(&p.bins, &p.X, p.begin, p.X.rows, block));
     SAME_ITEMS(t, block, p.bins.columns * PREDICATED_ROWS);
 }
 
-static void *draw_bytes(trial *t, int64_t count)
+static void *draw_bytes(check_run *t, int64_t count)
 {
-    uint8_t *bytes = take(t, count, 1);
+    uint8_t *bytes = guarded_alloc(t, count, 1);
     for (int64_t i = 0; i < count; i++)
         bytes[i] = (uint8_t)draw_bits(t);
     return bytes;
 }
 
-static void check_traverse_predicated(trial *t)
+static void check_traverse_predicated(check_run *t)
 {
     const int64_t columns = draw_size(t, 1, 8, 16);
     const int8_t *block = draw_bytes(t, columns * PREDICATED_ROWS);
     predicated_tree tree = {.split_count = draw_size(t, 0, MAX_PREDICATED_LEAVES - 1, 30)};
-    tree.splits = take(t, tree.split_count, sizeof *tree.splits);
+    tree.splits = guarded_alloc(t, tree.split_count, sizeof *tree.splits);
     const accel_category_set *sets = draw_bytes(t, tree.split_count * (int64_t)sizeof *sets);
     uint8_t expected[PREDICATED_ROWS] = {0};
     for (int64_t i = 0; i < tree.split_count; i++) {
@@ -107,21 +107,21 @@ static void check_traverse_predicated(trial *t)
                 expected[row] = (uint8_t)(i + 1);
         }
     }
-    uint8_t *labels = take(t, PREDICATED_ROWS, 1);
+    uint8_t *labels = guarded_alloc(t, PREDICATED_ROWS, 1);
     RUN(t, t->kernels->forest->traverse_predicated(&tree, block, labels));
     t->work[INTEGER_STEPS] = 3.0 * tree.split_count * PREDICATED_ROWS / sizeof(int32_t);
     SAME_ITEMS(t, labels, PREDICATED_ROWS);
     EXPECT(t, memcmp(labels, expected, PREDICATED_ROWS) == 0);
 }
 
-static void check_add_values(trial *t)
+static void check_add_values(check_run *t)
 {
     const int64_t rows = draw_size(t, 1, PREDICATED_ROWS, PREDICATED_ROWS),
                   padded = round_up(rows, PANEL);
     const value_kind kind = draw_kind(t, NOT_FINITE);
     predicated_tree tree = {.split_count = draw_size(t, 0, MAX_PREDICATED_LEAVES - 1, 30)};
     tree.values = draw_doubles(t, MAX_PREDICATED_LEAVES, kind);
-    uint8_t *labels = take(t, PREDICATED_ROWS, 1);
+    uint8_t *labels = guarded_alloc(t, PREDICATED_ROWS, 1);
     for (int row = 0; row < PREDICATED_ROWS; row++)
         labels[row] = (uint8_t)draw_between(t, 0, tree.split_count);
     double *sums = draw_doubles(t, padded, kind);

@@ -1,8 +1,8 @@
 /* Compares every entry of every table of kernels, in each variant that this processor runs, with
- * the plain variant, which uses no intrinsic. trial.h says how a check is written. */
+ * the plain variant, which uses no intrinsic. check.h says how a check is written. */
 #include "build_config.h"
+#include "check.h"
 #include "libaccel/cpu/backend.h"
-#include "trial.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,12 +92,12 @@ static bool passes(const family *f, const table_entry *e, const char *name, bool
     bool failed[MAX_VARIANTS] = {false}, passed = true;
     for (uint64_t seed = 0; seed < SEEDS; seed++)
         for (int v = 0; v < variant_count; v++) {
-            trial t = {.kernels = variants[v].kernels,
-                       .type = f->type,
-                       .seed = random_bits(seed, 0),
-                       .reference_outputs = &plain,
-                       .is_reference = v == 0};
-            trial_run(&t, e->check);
+            check_run t = {.kernels = variants[v].kernels,
+                           .type = f->type,
+                           .seed = random_bits(seed, 0),
+                           .reference_outputs = &plain,
+                           .is_reference = v == 0};
+            run_check(&t, e->check);
             if (!t.failure[0] || failed[v])
                 continue;
             printf("FAIL %s, %s, seed %d: %s\n", name, t.kernels->isa, (int)seed, t.failure);
@@ -153,7 +153,7 @@ static void measure_peaks(void)
         printf("\n%-26s", resource_names[kind]);
         for (variant *v = variants; v < variants + variant_count; v++) {
             peak_loop *loop = peak_loop_of(v->kernels->isa);
-            trial t = {.type = ACCEL_FLOAT32, .timed = true};
+            check_run t = {.type = ACCEL_FLOAT32, .timed = true};
             double done;
             RUN(&t, done = loop(kind));
             v->peaks[kind] = done / t.watch.best_seconds;
@@ -171,12 +171,12 @@ static void print_times(const family *f, const table_entry *e, const char *name)
     printf("%-26s", name);
     for (const variant *v = variants; v < variants + variant_count; v++) {
         reference_outputs unread = {0};
-        trial t = {.kernels = v->kernels,
-                   .type = f->type,
-                   .timed = true,
-                   .reference_outputs = &unread,
-                   .is_reference = true};
-        trial_run(&t, e->check);
+        check_run t = {.kernels = v->kernels,
+                       .type = f->type,
+                       .timed = true,
+                       .reference_outputs = &unread,
+                       .is_reference = true};
+        run_check(&t, e->check);
         free(unread.bytes);
         for (resource kind = 0; kind < RESOURCE_COUNT; kind++)
             if (t.work[kind] / v->peaks[kind] > t.work[bound] / v->peaks[bound])

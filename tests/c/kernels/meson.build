@@ -37,7 +37,7 @@ test_kernels = executable(
   'nearest.c',
   'panels.c',
   'trees.c',
-  'trial.c',
+  'check.c',
   'typed.c',
   link_with: variant_libraries,
   include_directories: private_includes,

@@ -2,8 +2,8 @@
  * they are called through the CPU backend, which lays them out. */
 #include "libaccel/cpu/nearest.h"
 
+#include "check.h"
 #include "libaccel/cpu/backend.h"
-#include "trial.h"
 
 typedef struct {
     table X;
@@ -11,7 +11,7 @@ typedef struct {
     void *state;
 } problem;
 
-static void open_problem(trial *t, problem *p, int64_t centre_count, bool quantized)
+static void open_problem(check_run *t, problem *p, int64_t centre_count, bool quantized)
 {
     const int64_t rows = quantized ? draw_size(t, 256, 330, 512) : draw_size(t, 1, 100, 512);
     const int64_t columns = draw_size(t, quantized ? 24 : 1, 80, 64);
@@ -23,7 +23,7 @@ static void open_problem(trial *t, problem *p, int64_t centre_count, bool quanti
 }
 
 /* Some centres equal a row, and so at times each other. */
-static centres draw_centres(trial *t, const problem *p, int64_t count)
+static centres draw_centres(check_run *t, const problem *p, int64_t count)
 {
     const centres c =
         centres_wrap(&t->memory, &p->X, count, draw_doubles(t, count * p->X.columns, p->kind));
@@ -33,7 +33,7 @@ static centres draw_centres(trial *t, const problem *p, int64_t count)
     return c;
 }
 
-static void move_some(trial *t, const centres *c)
+static void move_some(check_run *t, const centres *c)
 {
     for (int64_t i = 0; i < c->count; i++) {
         const double step = one_in(t, 2) ? 0 : one_in(t, 8) ? 0.5 : 0.02;
@@ -43,13 +43,13 @@ static void move_some(trial *t, const centres *c)
 }
 
 /* The later passes build on the bounds that the earlier ones left. */
-static void check_assign(trial *t)
+static void check_assign(check_run *t)
 {
     const int64_t count = draw_size(t, 1, 60, 96);
     problem p;
     open_problem(t, &p, count, false);
     const centres c = draw_centres(t, &p, count);
-    int32_t *labels = take(t, p.X.rows, sizeof *labels);
+    int32_t *labels = guarded_alloc(t, p.X.rows, sizeof *labels);
     t->work[MULTIPLY_ADDS] = p.X.rows * count * p.X.columns;
     for (int pass = 0; pass < (t->timed ? 1 : 3); pass++) {
         RUN(t, EXPECT(t, !cpu_dense_nearest.assign(&t->job, p.state, &c, pass > 0, labels)));
@@ -60,22 +60,22 @@ static void check_assign(trial *t)
     }
 }
 
-static void check_seeding_step(trial *t, bool quantized)
+static void check_seeding_step(check_run *t, bool quantized)
 {
     const int64_t chosen = draw_size(t, 1, 6, 4), count = draw_size(t, 1, MAX_CANDIDATES, 16);
     problem p;
     open_problem(t, &p, quantized ? 8 : chosen, quantized);
     const centres seeds = draw_centres(t, &p, chosen), candidates = draw_centres(t, &p, count);
     const int64_t rows = p.X.rows;
-    int32_t *nearest_seeds = take(t, rows, sizeof *nearest_seeds);
-    double *closest = take(t, rows, sizeof *closest);
+    int32_t *nearest_seeds = guarded_alloc(t, rows, sizeof *nearest_seeds);
+    double *closest = guarded_alloc(t, rows, sizeof *closest);
     for (int64_t row = 0; row < rows; row++) {
         const nearest_two found = centres_nearest(&t->job, &p.X, row, &seeds);
         nearest_seeds[row] = found.index;
         closest[row] = found.best;
     }
     const seeding_step step = {&seeds, chosen, &candidates, nearest_seeds, closest};
-    uint32_t *masks = take(t, rows, sizeof *masks);
+    uint32_t *masks = guarded_alloc(t, rows, sizeof *masks);
     RUN(t, EXPECT(t, !cpu_dense_nearest.prefilter(&t->job, p.state, &step, masks)));
     t->work[MULTIPLY_ADDS] = rows * count * p.X.columns;
     for (int64_t row = 0; row < rows; row++) {
@@ -91,14 +91,14 @@ static void check_seeding_step(trial *t, bool quantized)
     }
 }
 
-static void check_prefilter(trial *t)
+static void check_prefilter(check_run *t)
 {
     check_seeding_step(t, false);
 }
 
 /* The codes are visible only through the prefilter that reads them, so that is checked and
  * timed. */
-static void check_quantize_block(trial *t)
+static void check_quantize_block(check_run *t)
 {
     check_seeding_step(t, true);
 }

@@ -1,17 +1,17 @@
 /* The entries of panel_kernels. Those in float32 are held to the bounds of filter.h. */
-#include "trial.h"
+#include "check.h"
 
 /* Covers what underflows in a float32 sum, and where its powers stop. */
 #define UNDERFLOW_PER_COLUMN 0x1p-124
 
-static void check_multiply(trial *t)
+static void check_multiply(check_run *t)
 {
     const int64_t columns = draw_size(t, 1, 70, 64), count = draw_size(t, 1, 20, 48);
     const int64_t stride = PANEL * draw_size(t, 1, 2, 1);
     const value_kind kind = draw_kind(t, SPREAD);
     const float *panel = draw_floats(t, (columns - 1) * stride + PANEL, kind);
     const float *vectors = draw_floats(t, count * columns, kind);
-    float *out = take(t, count, PANEL * sizeof *out);
+    float *out = guarded_alloc(t, count, PANEL * sizeof *out);
     RUN(t, t->kernels->panels->multiply(panel, stride, columns, vectors, count, out));
     t->work[MULTIPLY_ADDS] = count * columns * PANEL;
     const double relative = filter_relative_error(columns);
@@ -27,11 +27,11 @@ static void check_multiply(trial *t)
     }
 }
 
-static void check_bound_panel(trial *t)
+static void check_bound_panel(check_run *t)
 {
     const int64_t columns = draw_size(t, 1, 40, 64);
     const float *panel = draw_floats(t, columns * PANEL, draw_kind(t, EXTREME));
-    float *box = take(t, 2 * columns, sizeof *box);
+    float *box = guarded_alloc(t, 2 * columns, sizeof *box);
     RUN(t, t->kernels->panels->bound_panel(panel, columns, box));
     t->work[BYTES_LOADED] = columns * PANEL * sizeof *panel;
     t->work[INTEGER_STEPS] = 2 * columns * PANEL;
@@ -59,7 +59,7 @@ typedef struct {
     double relative, floor; /* the error of a sum */
 } radius_problem;
 
-static radius_problem draw_radius_problem(trial *t, filter_norm norm)
+static radius_problem draw_radius_problem(check_run *t, filter_norm norm)
 {
     static const float powers[] = {0.5F, 1.5F, 3, 4.25F};
     const int64_t columns = draw_size(t, 1, norm == NORM_LP ? 36 : 100, 64);
@@ -70,8 +70,8 @@ static radius_problem draw_radius_problem(trial *t, filter_norm norm)
     for (int lane = 0; lane < PANEL; lane++)
         for (int64_t c = one_in(t, 8) ? 0 : columns; c < columns; c++)
             p.targets[c * PANEL + lane] = p.queries[c * PANEL + lane];
-    p.inner = take(t, PANEL, sizeof(float));
-    p.outer = take(t, PANEL, sizeof(float));
+    p.inner = guarded_alloc(t, PANEL, sizeof(float));
+    p.outer = guarded_alloc(t, PANEL, sizeof(float));
     const float power = powers[draw_between(t, 0, COUNT(powers) - 1)];
     p.q = (radius_queries){p.queries, p.inner, p.outer, columns, norm, power};
     p.relative = filter_relative_error(columns) + (norm == NORM_LP ? power * 0x1p-14 : 0);
@@ -80,7 +80,7 @@ static radius_problem draw_radius_problem(trial *t, filter_norm norm)
     return p;
 }
 
-static filter_norm draw_norm(trial *t)
+static filter_norm draw_norm(check_run *t)
 {
     return (filter_norm)draw_size(t, NORM_L2, NORM_LP, NORM_L2);
 }
@@ -103,7 +103,7 @@ static double pair_sum(const radius_problem *p, int query, int target)
 }
 
 /* Often just past what rounding can change. Timed limits are high, so that no tile ends early. */
-static float draw_limit(trial *t, const radius_problem *p, double sum, bool is_short)
+static float draw_limit(check_run *t, const radius_problem *p, double sum, bool is_short)
 {
     const double factors[] = {1, 1 - 2 * p->relative, 1 + 2 * p->relative, 0.5, 2, INFINITY};
     return (float)((sum + p->floor) * (is_short ? 0.01 : factors[draw_size(t, 0, 5, 4)]));
@@ -117,12 +117,12 @@ static bool is_allowed(const radius_problem *p, panel_mask mask, int lane, doubl
     return mask & lane_bit(lane) ? sum - error - slack <= limit : sum + error > limit;
 }
 
-static void check_reach_box(trial *t)
+static void check_reach_box(check_run *t)
 {
     const radius_problem p = draw_radius_problem(t, draw_norm(t));
     const int64_t columns = p.q.columns;
     const bool all_short = one_in(t, 6);
-    float *box = take(t, 2 * columns, sizeof *box);
+    float *box = guarded_alloc(t, 2 * columns, sizeof *box);
     for (int64_t c = 0; c < columns; c++) {
         box[c] = fminf(p.targets[c * PANEL], p.targets[c * PANEL + 1]);
         box[columns + c] = fmaxf(p.targets[c * PANEL], p.targets[c * PANEL + 1]);
@@ -145,7 +145,7 @@ static void check_reach_box(trial *t)
 }
 
 /* Sets the limits, and returns the queries to ask about. */
-static panel_mask draw_questions(trial *t, const radius_problem *p)
+static panel_mask draw_questions(check_run *t, const radius_problem *p)
 {
     const bool mostly_short = one_in(t, 3);
     for (int query = 0; query < PANEL; query++) {
@@ -164,11 +164,11 @@ static bool is_unwritten(panel_mask mask)
     return mask == UNWRITTEN * 0x01010101U;
 }
 
-static void check_radius_tile(trial *t)
+static void check_radius_tile(check_run *t)
 {
     const radius_problem p = draw_radius_problem(t, draw_norm(t));
     const panel_mask asked = draw_questions(t, &p);
-    radius_answer *answer = take(t, 1, sizeof *answer);
+    radius_answer *answer = guarded_alloc(t, 1, sizeof *answer);
     RUN(t, t->kernels->panels->radius_tile(&p.q, asked, p.targets, answer));
     t->work[MULTIPLY_ADDS] = p.q.columns * PANEL * PANEL;
     EXPECT(t, !(answer->hit & ~asked));
@@ -189,11 +189,11 @@ static void check_radius_tile(trial *t)
     }
 }
 
-static void check_rank_panel(trial *t)
+static void check_rank_panel(check_run *t)
 {
     const radius_problem p = draw_radius_problem(t, draw_norm(t));
     const int query = (int)draw_between(t, 0, PANEL - 1);
-    ranked_lane *ranked = take(t, PANEL, sizeof *ranked);
+    ranked_lane *ranked = guarded_alloc(t, PANEL, sizeof *ranked);
     RUN(t, t->kernels->panels->rank_panel(&p.q, query, p.targets, ranked));
     t->work[MULTIPLY_ADDS] = p.q.columns * PANEL;
     t->work[BYTES_LOADED] = p.q.columns * PANEL * sizeof(float);
@@ -209,7 +209,7 @@ static void check_rank_panel(trial *t)
     EXPECT(t, listed == first_lanes(PANEL));
 }
 
-static void check_square_panel(trial *t)
+static void check_square_panel(check_run *t)
 {
     const int64_t columns = draw_size(t, 1, 100, 64), size = columns_with_squares(columns) * PANEL;
     float *panel = draw_floats(t, size, draw_kind(t, SPREAD));
@@ -226,14 +226,14 @@ static double squared_norm(const float *panel, int64_t columns, int lane)
     return sum;
 }
 
-static void check_product_tile(trial *t)
+static void check_product_tile(check_run *t)
 {
     const radius_problem p = draw_radius_problem(t, NORM_L2);
     const int64_t columns = p.q.columns;
     const panel_mask asked = draw_questions(t, &p);
     t->kernels->panels->square_panel(p.queries, columns, (float)p.relative);
     t->kernels->panels->square_panel(p.targets, columns, (float)p.relative);
-    radius_answer *answer = take(t, 1, sizeof *answer);
+    radius_answer *answer = guarded_alloc(t, 1, sizeof *answer);
     RUN(t, t->kernels->panels->product_tile(&p.q, asked, p.targets, answer));
     t->work[MULTIPLY_ADDS] = columns * PANEL * PANEL;
     EXPECT(t, !(answer->hit & ~asked));
@@ -253,7 +253,7 @@ static void check_product_tile(trial *t)
     }
 }
 
-static void check_sum_pairs(trial *t)
+static void check_sum_pairs(check_run *t)
 {
     const pair_term term = (pair_term)draw_size(t, PAIR_SQUARES, PAIR_PRODUCTS, PAIR_SQUARES);
     const int64_t wide_rows = draw_size(t, 0, 2, 2);
@@ -267,33 +267,33 @@ static void check_sum_pairs(trial *t)
         p.a_units[i] = ldexp(1, (int)draw_between(t, -60, 60));
         p.b_units[i] = ldexp(1, (int)draw_between(t, -60, 60));
     }
-    double *sums = take(t, PAIRS, sizeof *sums);
+    double *sums = guarded_alloc(t, PAIRS, sizeof *sums);
     RUN(t, t->kernels->panels->sum_pairs(term, &p, sums));
     t->work[DOUBLE_STEPS] = 3 * PAIRS * p.columns;
     t->work[BYTES_LOADED] = p.columns * 2 * PAIRS * sizeof(double);
     SAME_VALUES(t, sums, ACCEL_FLOAT64, PAIRS);
 }
 
-static void check_sum_panel(trial *t)
+static void check_sum_panel(check_run *t)
 {
     const pair_term term = (pair_term)draw_size(t, PAIR_SQUARES, PAIR_PRODUCTS, PAIR_PRODUCTS);
     const value_kind kind = draw_kind(t, EXTREME);
     const int64_t columns = draw_size(t, 1, 70, 128), count = draw_size(t, 1, 20, 24);
     const double *strips = draw_doubles(t, PANEL * columns, kind);
     const double *points = draw_doubles(t, count * columns, kind);
-    double *sums = take(t, count * PANEL, sizeof *sums);
+    double *sums = guarded_alloc(t, count * PANEL, sizeof *sums);
     RUN(t, t->kernels->panels->sum_panel(term, strips, columns, points, count, sums));
     t->work[DOUBLE_STEPS] = 2 * PANEL * count * columns;
     SAME_VALUES(t, sums, ACCEL_FLOAT64, count * PANEL);
 }
 
-static void check_list_at_most(trial *t)
+static void check_list_at_most(check_run *t)
 {
     const int64_t panels = draw_size(t, 1, 20, 64), stride = PANEL * draw_size(t, 1, 3, 1);
     const value_kind kind = draw_kind(t, NOT_FINITE);
     const float *values = draw_floats(t, panels * stride, kind);
     const float limit = t->timed ? -1 : (float)draw_value(t, kind);
-    int32_t *positions = take(t, panels * PANEL, sizeof *positions);
+    int32_t *positions = guarded_alloc(t, panels * PANEL, sizeof *positions);
     int64_t count = 0, seen = 0;
     RUN(t, count = t->kernels->panels->list_at_most(values, stride, panels, limit, positions));
     t->work[BYTES_LOADED] = panels * PANEL * sizeof(float);

@@ -1,20 +1,20 @@
 /* Checks each kernel of exact_trees_kernels. */
+#include "check.h"
 #include "libaccel/algorithms/exact_trees/ranks.h"
 #include "libaccel/model/node_layout.h"
 #include "libaccel/ops/exact_trees_kernels.h"
-#include "trial.h"
 
 /* Followed by ROW_PADDING more, as a node's arrays are. */
-static int32_t *draw_integers(trial *t, int64_t count, int64_t low, int64_t high)
+static int32_t *draw_integers(check_run *t, int64_t count, int64_t low, int64_t high)
 {
-    int32_t *values = take(t, count + ROW_PADDING, sizeof *values);
+    int32_t *values = guarded_alloc(t, count + ROW_PADDING, sizeof *values);
     for (int64_t i = 0; i < count + ROW_PADDING; i++)
         values[i] = (int32_t)draw_between(t, low, high);
     return values;
 }
 
 /* From all equal to all distinct, and up to the highest that a tree has. */
-static int32_t *draw_ranks(trial *t, int64_t count)
+static int32_t *draw_ranks(check_run *t, int64_t count)
 {
     const int64_t span = ((int64_t)1 << draw_size(t, 0, 30, 16)) - 1;
     const int64_t lowest = one_in(t, 2) ? MAX_TREE_ROWS - span : 0;
@@ -22,29 +22,29 @@ static int32_t *draw_ranks(trial *t, int64_t count)
 }
 
 /* At one of the ranks, or beside it. */
-static int32_t draw_threshold(trial *t, const int32_t *ranks, int32_t count)
+static int32_t draw_threshold(check_run *t, const int32_t *ranks, int32_t count)
 {
     const int32_t rank = ranks[draw_between(t, 0, count - 1)];
     return rank + (int32_t)draw_between(t, -1, 1);
 }
 
-static int32_t draw_row_count(trial *t)
+static int32_t draw_row_count(check_run *t)
 {
     return (int32_t)draw_size(t, 1, 600, 1024);
 }
 
 /* For a pass that reads `bytes` of each row, and takes some steps on them. */
-static void set_row_work(trial *t, int64_t count, int bytes, int steps)
+static void set_row_work(check_run *t, int64_t count, int bytes, int steps)
 {
     t->work[BYTES_LOADED] = count * bytes;
     t->work[INTEGER_STEPS] = count * steps;
 }
 
-static void check_values_to_bits(trial *t)
+static void check_values_to_bits(check_run *t)
 {
     const int32_t count = draw_row_count(t);
     const float *values = draw_floats(t, count, draw_kind(t, NOT_FINITE));
-    int32_t *ranks = take(t, count, sizeof *ranks), missing;
+    int32_t *ranks = guarded_alloc(t, count, sizeof *ranks), missing;
     RUN(t, missing = t->kernels->trees->values_to_bits(values, count, ranks));
     set_row_work(t, count, 4, 8);
     for (int32_t i = 0; i < count; i++) {
@@ -56,18 +56,18 @@ static void check_values_to_bits(trial *t)
     EXPECT(t, missing == 0);
 }
 
-static void check_gather(trial *t)
+static void check_gather(check_run *t)
 {
     const int32_t count = draw_row_count(t), all = 2 * count;
     rank_source source = {.stride = draw_size(t, 1, 3, 1)};
     source.rank_bytes = 1 << draw_size(t, 0, 2, 1);
     source.zero_rank = one_in(t, 2) ? MAX_TREE_ROWS : 0;
-    uint8_t *bytes = take(t, all * source.stride, (size_t)source.rank_bytes);
+    uint8_t *bytes = guarded_alloc(t, all * source.stride, (size_t)source.rank_bytes);
     for (int64_t i = 0; i < all * source.stride * source.rank_bytes; i++)
         bytes[i] = one_in(t, 2) ? 0 : (uint8_t)draw_bits(t);
     source.ranks = bytes;
     const int32_t *rows = draw_integers(t, count, 0, all - 1);
-    int32_t *ranks = take(t, count + ROW_PADDING, sizeof *ranks);
+    int32_t *ranks = guarded_alloc(t, count + ROW_PADDING, sizeof *ranks);
     RUN(t, t->kernels->trees->gather(&source, rows, count, ranks));
     t->work[LOADS] = 2 * count;
     t->work[STORES] = count;
@@ -78,7 +78,7 @@ static void check_gather(trial *t)
     }
 }
 
-static void check_find_range(trial *t)
+static void check_find_range(check_run *t)
 {
     const int32_t count = draw_row_count(t);
     int32_t *ranks = draw_ranks(t, count);
@@ -91,7 +91,7 @@ static void check_find_range(trial *t)
 
 /* ---- Gain bounds ---- */
 
-static void describe_classes(trial *t, quantized_node *q, int32_t classes)
+static void describe_classes(check_run *t, quantized_node *q, int32_t classes)
 {
     q->weight_counters = q->counter_count = q->term_count = classes;
     for (int32_t i = 0; i < classes; i++)
@@ -104,7 +104,7 @@ static void describe_classes(trial *t, quantized_node *q, int32_t classes)
     }
 }
 
-static void describe_target(trial *t, quantized_node *q)
+static void describe_target(check_run *t, quantized_node *q)
 {
     const int64_t update = q->updates++ * q->stride;
     q->weight_counters = q->term_count = 1;
@@ -117,16 +117,16 @@ static void describe_target(trial *t, quantized_node *q)
 }
 
 /* A node of some classes or of one target, as node_stats_prepare_bounds() would leave it. */
-static quantized_node draw_node(trial *t, int32_t count)
+static quantized_node draw_node(check_run *t, int32_t count)
 {
     enum {
         MAX_CLASSES = 5,
         MAX_UPDATES = 3
     };
     quantized_node q = {.count = count, .updates = 1, .stride = count + ROW_PADDING};
-    q.counters = take_zeroed(t, MAX_UPDATES * q.stride, sizeof(int32_t));
-    q.increments = take_zeroed(t, MAX_UPDATES * q.stride, sizeof(int32_t));
-    q.terms = take(t, MAX_CLASSES, sizeof(gain_term));
+    q.counters = guarded_alloc_zeroed(t, MAX_UPDATES * q.stride, sizeof(int32_t));
+    q.increments = guarded_alloc_zeroed(t, MAX_UPDATES * q.stride, sizeof(int32_t));
+    q.terms = guarded_alloc(t, MAX_CLASSES, sizeof(gain_term));
     const int64_t heaviest = one_in(t, 2) ? 1 << 20 : 3;
     for (int32_t row = 0; row < count; row++)
         q.total_increment += q.increments[row] = (int32_t)draw_between(t, 1, heaviest);
@@ -160,12 +160,12 @@ static double gain_tolerance(const quantized_node *q, float gain)
     return fabsf(gain) * (q->margin - 1);
 }
 
-static void check_bound_rows(trial *t)
+static void check_bound_rows(check_run *t)
 {
     const quantized_node q = draw_node(t, (int32_t)draw_size(t, 2, SMALL_NODE, SMALL_NODE));
     const int32_t orders = (int32_t)draw_size(t, 1, 7, 6);
     const int32_t *ranks = draw_ranks(t, orders * SMALL_NODE);
-    float *bounds = take(t, orders, SMALL_NODE * sizeof *bounds), highest;
+    float *bounds = guarded_alloc(t, orders, SMALL_NODE * sizeof *bounds), highest;
     RUN(t, highest = t->kernels->trees->bound_rows(&q, ranks, orders, bounds));
     /* A comparison and an addition for each pair of rows, once for weights and once for classes. */
     t->work[INTEGER_STEPS] = 4 * orders * q.count * q.count;
@@ -175,7 +175,7 @@ static void check_bound_rows(trial *t)
             CLOSE_TO_PLAIN(t, bounds[i], gain_tolerance(&q, bounds[i]));
 }
 
-static void check_mask_at_least(trial *t)
+static void check_mask_at_least(check_run *t)
 {
     const int32_t count = (int32_t)draw_size(t, 1, SMALL_NODE, SMALL_NODE);
     const float *bounds = draw_floats(t, SMALL_NODE, draw_kind(t, NOT_FINITE));
@@ -187,7 +187,7 @@ static void check_mask_at_least(trial *t)
         EXPECT(t, (mask >> lane & 1) == (bounds[lane] >= cutoff));
 }
 
-static void check_mask_up_to(trial *t)
+static void check_mask_up_to(check_run *t)
 {
     const int32_t count = (int32_t)draw_size(t, 1, SMALL_NODE, SMALL_NODE);
     const int32_t *ranks = draw_ranks(t, count), rank = draw_threshold(t, ranks, count);
@@ -198,30 +198,30 @@ static void check_mask_up_to(trial *t)
         EXPECT(t, (mask >> lane & 1) == (lane < count && ranks[lane] <= rank));
 }
 
-static void check_fill_histogram(trial *t)
+static void check_fill_histogram(check_run *t)
 {
     const quantized_node q = draw_node(t, draw_row_count(t));
     int32_t *ranks = draw_ranks(t, q.count);
     const rank_range range = t->kernels->trees->find_range(ranks, q.count);
-    int32_t *histogram = take(t, histogram_cells(&q), sizeof *histogram);
+    int32_t *histogram = guarded_alloc(t, histogram_cells(&q), sizeof *histogram);
     RUN(t, t->kernels->trees->fill_histogram(&q, ranks, range, histogram));
     t->work[LOADS] = 3 * q.count * q.updates;
     t->work[STORES] = q.count * q.updates;
     SAME_ITEMS(t, histogram, histogram_cells(&q));
 }
 
-static void check_bound_buckets(trial *t)
+static void check_bound_buckets(check_run *t)
 {
     const exact_trees_kernels *kernels = t->kernels->trees;
     const quantized_node q = draw_node(t, SMALL_NODE + draw_row_count(t));
     int32_t *ranks = draw_ranks(t, q.count);
     const rank_range range = kernels->find_range(ranks, q.count);
     const int32_t used = buckets_used(range, q.bucket_bits);
-    int32_t *histogram = take(t, histogram_cells(&q), sizeof *histogram);
+    int32_t *histogram = guarded_alloc(t, histogram_cells(&q), sizeof *histogram);
     kernels->fill_histogram(&q, ranks, range, histogram);
-    int32_t *carries = take(t, q.term_count, sizeof *carries);
-    int32_t *weights = take(t, used, sizeof *weights);
-    float *bounds = take(t, used, sizeof *bounds);
+    int32_t *carries = guarded_alloc(t, q.term_count, sizeof *carries);
+    int32_t *weights = guarded_alloc(t, used, sizeof *weights);
+    float *bounds = guarded_alloc(t, used, sizeof *bounds);
     bucket_summary found;
     RUN(t, found = kernels->bound_buckets(&q, histogram, range, carries, bounds, weights));
     t->work[MULTIPLY_ADDS] = used * (7 * q.term_count + 5);
@@ -234,13 +234,13 @@ static void check_bound_buckets(trial *t)
 
 /* ---- Passes over ranks ---- */
 
-static void check_select(trial *t)
+static void check_select(check_run *t)
 {
     const int32_t count = draw_row_count(t), *ranks = draw_ranks(t, count);
     const int32_t lowest = draw_threshold(t, ranks, count);
     const int32_t width = (int32_t)draw_size(t, 0, 1 << 28, 1024);
     const rank_range range = {lowest, lowest + width};
-    uint64_t *items = take(t, count, sizeof *items);
+    uint64_t *items = guarded_alloc(t, count, sizeof *items);
     int32_t found;
     RUN(t, found = t->kernels->trees->select(ranks, count, range, items));
     set_row_work(t, count, 4, 2);
@@ -248,15 +248,15 @@ static void check_select(trial *t)
     SAME_ITEMS(t, items, clamp(found, 0, count));
 }
 
-static int64_t *draw_addends(trial *t, int32_t count)
+static int64_t *draw_addends(check_run *t, int32_t count)
 {
-    int64_t *values = take(t, count + ROW_PADDING, sizeof *values);
+    int64_t *values = guarded_alloc(t, count + ROW_PADDING, sizeof *values);
     for (int32_t i = 0; i < count + ROW_PADDING; i++)
         values[i] = draw_between(t, -((int64_t)1 << 50), (int64_t)1 << 50);
     return values;
 }
 
-static void check_sum_up_to(trial *t)
+static void check_sum_up_to(check_run *t)
 {
     const int32_t count = draw_row_count(t), *ranks = draw_ranks(t, count);
     const int32_t rank = draw_threshold(t, ranks, count);
@@ -267,7 +267,7 @@ static void check_sum_up_to(trial *t)
     SAME_INTEGER(t, sum);
 }
 
-static void check_sum_marked_up_to(trial *t)
+static void check_sum_marked_up_to(check_run *t)
 {
     const int32_t count = draw_row_count(t), *ranks = draw_ranks(t, count);
     const int32_t rank = draw_threshold(t, ranks, count), *marks = draw_integers(t, count, 0, 1);
@@ -278,7 +278,7 @@ static void check_sum_marked_up_to(trial *t)
     SAME_INTEGER(t, sum);
 }
 
-static void check_count_up_to(trial *t)
+static void check_count_up_to(check_run *t)
 {
     const int32_t count = draw_row_count(t), *ranks = draw_ranks(t, count);
     const int32_t rank = draw_threshold(t, ranks, count);
@@ -288,7 +288,7 @@ static void check_count_up_to(trial *t)
     SAME_INTEGER(t, found);
 }
 
-static void check_next_rank(trial *t)
+static void check_next_rank(check_run *t)
 {
     const int32_t count = draw_row_count(t), *ranks = draw_ranks(t, count);
     const int32_t rank = draw_threshold(t, ranks, count);
@@ -298,10 +298,11 @@ static void check_next_rank(trial *t)
     SAME_INTEGER(t, next);
 }
 
-static void check_count_smaller(trial *t)
+static void check_count_smaller(check_run *t)
 {
     const int32_t count = (int32_t)draw_size(t, 1, 257, 64);
-    int32_t *ranks = draw_ranks(t, count), *counts = take(t, count + ROW_PADDING, sizeof *counts);
+    int32_t *ranks = draw_ranks(t, count),
+            *counts = guarded_alloc(t, count + ROW_PADDING, sizeof *counts);
     RUN(t, t->kernels->trees->count_smaller(ranks, count, counts));
     t->work[INTEGER_STEPS] = 2 * count * count;
     SAME_ITEMS(t, counts, count);
@@ -313,14 +314,14 @@ static void check_count_smaller(trial *t)
     }
 }
 
-static void check_hash_categories(trial *t)
+static void check_hash_categories(check_run *t)
 {
     const int32_t count = draw_row_count(t), missing_rank = one_in(t, 2) ? INT32_MIN : INT32_MAX;
     const int64_t highest = ((int64_t)1 << draw_size(t, 0, 24, 8)) - 1;
     const int32_t *codes = draw_integers(t, count, -1, highest);
     const uint32_t seed = (uint32_t)draw_bits(t);
-    int32_t *ranks = take(t, count + ROW_PADDING, sizeof *ranks);
-    int32_t *sides = take(t, count + ROW_PADDING, sizeof *sides);
+    int32_t *ranks = guarded_alloc(t, count + ROW_PADDING, sizeof *ranks);
+    int32_t *sides = guarded_alloc(t, count + ROW_PADDING, sizeof *sides);
     for (int32_t i = 0; i < count; i++)
         ranks[i] = codes[i] < 0 ? missing_rank : value_to_bits((float)codes[i]);
     RUN(t, t->kernels->trees->hash_categories(ranks, count, missing_rank, seed, sides));

@@ -1,22 +1,22 @@
 /* The entries of typed_kernels. Each check runs for float32 and for float64. */
+#include "check.h"
 #include "libaccel/spatial/sparse_scan.h"
-#include "trial.h"
 
 #include <float.h>
 
-static const typed_kernels *typed(const trial *t)
+static const typed_kernels *typed(const check_run *t)
 {
     return kernels_for(&t->job, t->type);
 }
 
 /* For squared distances from one row to `count` points. */
-static void set_distance_work(trial *t, int64_t count, int64_t columns)
+static void set_distance_work(check_run *t, int64_t count, int64_t columns)
 {
     t->work[DOUBLE_STEPS] = 3 * count * columns;
     t->work[BYTES_LOADED] = columns * (count * sizeof(double) + type_bytes(t->type));
 }
 
-static void check_distance(trial *t)
+static void check_distance(check_run *t)
 {
     const int64_t columns = draw_size(t, 1, 100, 512);
     const value_kind kind = draw_kind(t, EXTREME);
@@ -28,11 +28,11 @@ static void check_distance(trial *t)
     SAME_DOUBLE(t, squared);
 }
 
-static void check_row_distance(trial *t)
+static void check_row_distance(check_run *t)
 {
     const int64_t columns = draw_size(t, 1, 100, 512);
     const table X = draw_table(t, 2, columns, draw_kind(t, EXTREME));
-    double *centre = take(t, columns, sizeof *centre), squared;
+    double *centre = guarded_alloc(t, columns, sizeof *centre), squared;
     table_read_row(&X, 1, centre);
     RUN(t, squared = typed(t)->row_distance(table_row(&X, 0), table_row(&X, 1), columns));
     set_distance_work(t, 1, columns);
@@ -40,7 +40,7 @@ static void check_row_distance(trial *t)
     EXPECT(t, squared == typed(t)->distance(table_row(&X, 0), centre, columns));
 }
 
-static void check_estimate_distances(trial *t)
+static void check_estimate_distances(check_run *t)
 {
     const int64_t rows = draw_size(t, 1, 5, 8), all = draw_size(t, 1, 9, 8);
     const int64_t columns = one_in(t, 4) ? draw_between(t, 1020, 1100) : draw_size(t, 1, 40, 256);
@@ -48,7 +48,7 @@ static void check_estimate_distances(trial *t)
     const int64_t count = all - first;
     const value_kind kind = draw_kind(t, NOT_FINITE);
     const table X = draw_table(t, rows, columns, kind), points = draw_table(t, all, columns, kind);
-    double *found = take(t, (rows - begin) * count, sizeof *found);
+    double *found = guarded_alloc(t, (rows - begin) * count, sizeof *found);
     RUN(t, typed(t)->estimate_distances(&X, begin, rows, &points, first, count, found));
     t->work[DOUBLE_STEPS] = rows * count * columns * (t->type == ACCEL_FLOAT32 ? 1 : 2);
     for (int64_t row = begin; row < rows; row++)
@@ -60,7 +60,7 @@ static void check_estimate_distances(trial *t)
         }
 }
 
-static void check_nearest(trial *t)
+static void check_nearest(check_run *t)
 {
     const int64_t columns = draw_size(t, 1, 40, 64), count = draw_size(t, 1, 40, 32);
     const value_kind kind = draw_kind(t, EXTREME);
@@ -74,7 +74,7 @@ static void check_nearest(trial *t)
     SAME_DOUBLE(t, found.second);
 }
 
-static void check_accumulate(trial *t)
+static void check_accumulate(check_run *t)
 {
     const int64_t columns = draw_size(t, 1, 70, 256);
     const value_kind kind = draw_kind(t, EXTREME);
@@ -90,7 +90,7 @@ static void check_accumulate(trial *t)
     SAME_VALUES(t, sums, ACCEL_FLOAT64, bins.count * columns);
 }
 
-static void check_normalize(trial *t)
+static void check_normalize(check_run *t)
 {
     const int64_t columns = draw_size(t, 1, 70, 512);
     const value_kind kind = draw_kind(t, EXTREME);
@@ -98,7 +98,7 @@ static void check_normalize(trial *t)
     double *origin = draw_doubles(t, columns, kind);
     const row_transform f = {origin, one_in(t, 4) ? 0x1p40 : 0.25};
     const double factor = one_in(t, 2) ? draw_unit(t) : 1;
-    float *normalized = take(t, columns, sizeof *normalized), norm;
+    float *normalized = guarded_alloc(t, columns, sizeof *normalized), norm;
     RUN(t, norm = typed(t)->normalize(row, columns, factor, &f, normalized));
     t->work[DOUBLE_STEPS] = 7 * columns;
     SAME_ITEMS(t, normalized, columns);
@@ -106,13 +106,13 @@ static void check_normalize(trial *t)
 }
 
 /* A kernel may return any partial sum that is past its limit. */
-static void expect_sum_or_part(trial *t, double found, double exact, double error, double limit)
+static void expect_sum_or_part(check_run *t, double found, double exact, double error, double limit)
 {
     EXPECT(t, found <= exact + error);
     EXPECT(t, found >= exact - error || found > limit);
 }
 
-static void check_rough_distance(trial *t)
+static void check_rough_distance(check_run *t)
 {
     const int64_t columns = draw_size(t, 1, 400, 512);
     const value_kind kind = draw_kind(t, SPREAD);
@@ -134,7 +134,7 @@ static void check_rough_distance(trial *t)
     expect_sum_or_part(t, found, exact, (columns + 4) * epsilon * exact, limit);
 }
 
-static void check_point_distance(trial *t)
+static void check_point_distance(check_run *t)
 {
     const int64_t columns = draw_size(t, 1, 600, 512);
     const value_kind kind = draw_kind(t, EXTREME);
@@ -151,7 +151,7 @@ static void check_point_distance(trial *t)
     expect_sum_or_part(t, found, exact, columns * DBL_EPSILON * exact, limit);
 }
 
-static void check_transform(trial *t)
+static void check_transform(check_run *t)
 {
     const int64_t rows = draw_size(t, 1, 12, 128), count = draw_size(t, 1, 20, TRANSFORM_CENTRES);
     const int64_t columns = one_in(t, 4) ? draw_between(t, 500, 530) : draw_size(t, 1, 30, 64);
@@ -161,7 +161,7 @@ static void check_transform(trial *t)
     const accel_type type = one_in(t, 2) ? ACCEL_FLOAT32 : ACCEL_FLOAT64;
     const table points = {draw_values(t, type, count * columns, kind), type, count, columns,
                           .row_bytes = columns * (int64_t)type_bytes(type)};
-    void *distances = take(t, rows * count, type_bytes(t->type));
+    void *distances = guarded_alloc(t, rows * count, type_bytes(t->type));
     RUN(t, typed(t)->transform(&X, begin, rows, &points, first, distances));
     t->work[DOUBLE_STEPS] = 3 * rows * count * columns;
     SAME_VALUES(t, distances, t->type, rows * count);
@@ -175,14 +175,14 @@ static void check_transform(trial *t)
     EXPECT(t, load_value(distances, t->type, begin * count + first) == root);
 }
 
-static void check_label_narrow(trial *t)
+static void check_label_narrow(check_run *t)
 {
     const int64_t rows = draw_size(t, 1, 140, 256), columns = draw_size(t, 1, 15, 8);
     const int64_t count = draw_size(t, 1, 20, 16), begin = draw_size(t, 0, rows - 1, 0);
     const value_kind kind = draw_kind(t, EXTREME);
     const table X = draw_table(t, rows, columns, kind);
     const double *points = draw_doubles(t, count * columns, kind);
-    int32_t *labels = take(t, rows, sizeof *labels);
+    int32_t *labels = guarded_alloc(t, rows, sizeof *labels);
     RUN(t, typed(t)->label_narrow(&X, begin, rows, points, count, labels));
     t->work[DOUBLE_STEPS] = 3 * rows * count * columns;
     SAME_ITEMS(t, labels, rows);
@@ -201,13 +201,13 @@ typedef struct {
 } sparse_problem;
 
 /* Some centres are a row, or nearly, so that estimates cancel. */
-static void draw_sparse_problem(trial *t, sparse_problem *p)
+static void draw_sparse_problem(check_run *t, sparse_problem *p)
 {
     const int64_t rows = draw_size(t, 41, 50, 64), columns = draw_size(t, 1, 40, 63);
     const int64_t count = draw_size(t, 1, 40, 32);
     const value_kind kind = draw_kind(t, SPREAD);
-    int64_t *starts = take_zeroed(t, rows + 1, sizeof *starts);
-    int32_t *indices = take(t, rows * columns, sizeof *indices);
+    int64_t *starts = guarded_alloc_zeroed(t, rows + 1, sizeof *starts);
+    int32_t *indices = guarded_alloc(t, rows * columns, sizeof *indices);
     for (int64_t row = 0, entries = 0; row < rows; starts[++row] = entries)
         for (int32_t c = 0; c < columns; c++)
             if (draw_between(t, 0, 2) == 0)
@@ -229,16 +229,16 @@ static void draw_sparse_problem(trial *t, sparse_problem *p)
     }
     EXPECT(t, sparse_scan_create(&p->scan, &t->job, &t->memory, &p->X, count) == ACCEL_OK);
     EXPECT(t, sparse_scan_load(&p->scan, &p->centres) == ACCEL_OK);
-    p->scratch = take(t, p->scan.lanes.width, sizeof *p->scratch);
+    p->scratch = guarded_alloc(t, p->scan.lanes.width, sizeof *p->scratch);
 }
 
-static void set_sparse_work(trial *t, const sparse_problem *p, int64_t rows)
+static void set_sparse_work(check_run *t, const sparse_problem *p, int64_t rows)
 {
     t->work[DOUBLE_STEPS] = 2 * p->X.row_starts[rows] * p->centres.count;
     t->work[BYTES_LOADED] = p->X.row_starts[rows] * p->centres.count * sizeof(double);
 }
 
-static void check_sparse_estimates(trial *t)
+static void check_sparse_estimates(check_run *t)
 {
     sparse_problem p;
     draw_sparse_problem(t, &p);
@@ -251,25 +251,25 @@ static void check_sparse_estimates(trial *t)
     }
 }
 
-static void check_sparse_labels(trial *t)
+static void check_sparse_labels(check_run *t)
 {
     sparse_problem p;
     draw_sparse_problem(t, &p);
     const int64_t rows = p.X.rows, begin = draw_size(t, 0, 3, 0);
     const double error = sparse_error(&p.X);
-    int32_t *labels = take(t, rows, sizeof *labels);
+    int32_t *labels = guarded_alloc(t, rows, sizeof *labels);
     RUN(t, typed(t)->sparse_labels(&p.X, begin, rows, &p.scan.lanes, error, SPARSE_SCAN_FLOOR,
                                    p.scratch, labels));
     set_sparse_work(t, &p, rows);
     SAME_ITEMS(t, labels, rows);
 }
 
-static void check_sparse_transform(trial *t)
+static void check_sparse_transform(check_run *t)
 {
     sparse_problem p;
     draw_sparse_problem(t, &p);
     set_sparse_work(t, &p, 1);
-    void *distances = take(t, p.centres.count, type_bytes(t->type));
+    void *distances = guarded_alloc(t, p.centres.count, type_bytes(t->type));
     for (int64_t row = 0; row < (t->timed ? 1 : p.X.rows); row++) {
         bool complete;
         RUN(t,

@@ -1,4 +1,4 @@
-#include "trial.h"
+#include "check.h"
 
 #include "libaccel/cpu/pool.h"
 
@@ -16,7 +16,7 @@
 #define BATCH_SECONDS 1e-3
 #define BATCHES 15
 
-__attribute__((format(printf, 2, 3))) static void fail(trial *t, const char *format, ...)
+__attribute__((format(printf, 2, 3))) static void fail(check_run *t, const char *format, ...)
 {
     if (t->failure[0] || t->timed)
         return;
@@ -32,7 +32,7 @@ static _Noreturn void run_out_of_memory(void)
     exit(EXIT_FAILURE);
 }
 
-void trial_run(trial *t, void (*check)(trial *))
+void run_check(check_run *t, void (*check)(check_run *))
 {
     t->job.kernels = t->kernels;
     t->job.threads = 1;
@@ -56,7 +56,7 @@ void trial_run(trial *t, void (*check)(trial *))
 
 /* ---- Inputs ---- */
 
-void *take(trial *t, int64_t count, size_t size)
+void *guarded_alloc(check_run *t, int64_t count, size_t size)
 {
     const size_t bytes = (size_t)count * size;
     guarded_block *b = &t->blocks[t->block_count];
@@ -66,27 +66,27 @@ void *take(trial *t, int64_t count, size_t size)
     return memset(b->start, UNWRITTEN, bytes + GUARD_BYTES);
 }
 
-void *take_zeroed(trial *t, int64_t count, size_t size)
+void *guarded_alloc_zeroed(check_run *t, int64_t count, size_t size)
 {
-    return memset(take(t, count, size), 0, (size_t)count * size);
+    return memset(guarded_alloc(t, count, size), 0, (size_t)count * size);
 }
 
-uint64_t draw_bits(trial *t)
+uint64_t draw_bits(check_run *t)
 {
     return random_bits(t->seed, t->draws++);
 }
 
-double draw_unit(trial *t)
+double draw_unit(check_run *t)
 {
     return random_unit(t->seed, t->draws++);
 }
 
-int64_t draw_between(trial *t, int64_t low, int64_t high)
+int64_t draw_between(check_run *t, int64_t low, int64_t high)
 {
     return low + (int64_t)(draw_bits(t) % (uint64_t)(high - low + 1));
 }
 
-int64_t draw_size(trial *t, int64_t low, int64_t high, int64_t typical)
+int64_t draw_size(check_run *t, int64_t low, int64_t high, int64_t typical)
 {
     if (t->timed)
         return typical;
@@ -107,18 +107,18 @@ int64_t draw_size(trial *t, int64_t low, int64_t high, int64_t typical)
     }
 }
 
-bool one_in(trial *t, int64_t chances)
+bool one_in(check_run *t, int64_t chances)
 {
     return !t->timed && draw_between(t, 1, chances) == 1;
 }
 
-value_kind draw_kind(trial *t, value_kind wildest)
+value_kind draw_kind(check_run *t, value_kind wildest)
 {
     // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): draw_size() keeps to its range
     return (value_kind)draw_size(t, ORDINARY, wildest, ORDINARY);
 }
 
-double draw_value(trial *t, value_kind kind)
+double draw_value(check_run *t, value_kind kind)
 {
     static const double ties[] = {0, -0.0, 1, -1, 2, 3}, not_finite[] = {NAN, INFINITY, -INFINITY};
     const double ordinary = 2 * draw_unit(t) - 1;
@@ -133,16 +133,17 @@ double draw_value(trial *t, value_kind kind)
     return ordinary;
 }
 
-void *draw_values(trial *t, accel_type type, int64_t count, value_kind kind)
+void *draw_values(check_run *t, accel_type type, int64_t count, value_kind kind)
 {
     const int64_t skipped = draw_size(t, 0, 3, 0);
-    char *values = (char *)take(t, skipped + count, type_bytes(type)) + skipped * type_bytes(type);
+    char *values =
+        (char *)guarded_alloc(t, skipped + count, type_bytes(type)) + skipped * type_bytes(type);
     for (int64_t i = 0; i < count; i++)
         store_value(values, type, i, draw_value(t, kind));
     return values;
 }
 
-table draw_table(trial *t, int64_t rows, int64_t columns, value_kind kind)
+table draw_table(check_run *t, int64_t rows, int64_t columns, value_kind kind)
 {
     const int64_t stride = columns + draw_size(t, 0, 1, 0);
     return (table){.data = draw_values(t, t->type, (rows - 1) * stride + columns, kind),
@@ -176,7 +177,7 @@ bool stopwatch_lap(stopwatch *w)
 
 /* The plain variant's bytes at this point. If this is that variant, it keeps its own first.
  */
-static const void *plain_bytes(trial *t, const void *own, size_t size)
+static const void *plain_bytes(check_run *t, const void *own, size_t size)
 {
     reference_outputs *s = t->reference_outputs;
     if (t->is_reference) {
@@ -198,7 +199,7 @@ static const void *plain_bytes(trial *t, const void *own, size_t size)
     return s->bytes + t->offset - size;
 }
 
-static void add_to_digest(trial *t, const unsigned char *bytes, size_t size)
+static void add_to_digest(check_run *t, const unsigned char *bytes, size_t size)
 {
     for (size_t i = 0; t->is_reference && i < size; i += sizeof(uint64_t)) {
         uint64_t word = 0;
@@ -207,14 +208,14 @@ static void add_to_digest(trial *t, const unsigned char *bytes, size_t size)
     }
 }
 
-void expect_at(trial *t, bool holds, const char *what, int line)
+void expect_at(check_run *t, bool holds, const char *what, int line)
 {
     t->expectations++;
     if (!holds)
         fail(t, "line %d: not %s", line, what);
 }
 
-void same_bytes_at(trial *t, const void *bytes, size_t size, const char *what, int line)
+void same_bytes_at(check_run *t, const void *bytes, size_t size, const char *what, int line)
 {
     const unsigned char *own = bytes, *plain = plain_bytes(t, bytes, size);
     add_to_digest(t, own, size);
@@ -227,8 +228,8 @@ void same_bytes_at(trial *t, const void *bytes, size_t size, const char *what, i
     fail(t, "line %d: byte %zu of %s is %d, not %d", line, i, what, own[i], plain[i]);
 }
 
-void same_values_at(trial *t, const void *values, accel_type type, int64_t count, const char *what,
-                    int line)
+void same_values_at(check_run *t, const void *values, accel_type type, int64_t count,
+                    const char *what, int line)
 {
     t->expectations++;
     for (int64_t i = 0; i < count; i++) {
@@ -245,7 +246,7 @@ void same_values_at(trial *t, const void *values, accel_type type, int64_t count
     }
 }
 
-void close_to_plain_at(trial *t, double value, double tolerance, const char *what, int line)
+void close_to_plain_at(check_run *t, double value, double tolerance, const char *what, int line)
 {
     double plain;
     memcpy(&plain, plain_bytes(t, &value, sizeof value), sizeof plain);

@@ -7,8 +7,8 @@
  * benchmark.
  *
  * Compilers evaluate a call's arguments in different orders, so at most one of them may draw. */
-#ifndef TESTS_KERNELS_TRIAL_H
-#define TESTS_KERNELS_TRIAL_H
+#ifndef TESTS_KERNELS_CHECK_H
+#define TESTS_KERNELS_CHECK_H
 
 #include "libaccel/spatial/panel_kernels.h"
 #include "libaccel/spatial/typed_kernels.h"
@@ -41,7 +41,7 @@ typedef struct guarded_block {
 } guarded_block;
 
 /* One run of a check, on one variant with one seed. */
-typedef struct trial {
+typedef struct check_run {
     const host_kernels *kernels;
     accel_type type; /* of the typed table under test */
     bool timed;
@@ -60,27 +60,27 @@ typedef struct trial {
     guarded_block blocks[MAX_BLOCKS];
     int block_count;
     char failure[256]; /* the first, or empty */
-} trial;
+} check_run;
 
-void trial_run(trial *t, void (*check)(trial *));
+void run_check(check_run *t, void (*check)(check_run *));
 
 /* ---- Inputs ---- */
 
 /* Allocates a block that is aligned to 64 bytes and filled with UNWRITTEN. Writing past its end
  * fails the check. */
 #define UNWRITTEN 0xA5
-void *take(trial *t, int64_t count, size_t size);
-void *take_zeroed(trial *t, int64_t count, size_t size);
+void *guarded_alloc(check_run *t, int64_t count, size_t size);
+void *guarded_alloc_zeroed(check_run *t, int64_t count, size_t size);
 
-uint64_t draw_bits(trial *t);
+uint64_t draw_bits(check_run *t);
 /* In [0, 1). */
-double draw_unit(trial *t);
+double draw_unit(check_run *t);
 /* In [low, high]. */
-int64_t draw_between(trial *t, int64_t low, int64_t high);
+int64_t draw_between(check_run *t, int64_t low, int64_t high);
 /* A size or a mode in [low, high], often an end or beside a vector's length; `typical` if timed. */
-int64_t draw_size(trial *t, int64_t low, int64_t high, int64_t typical);
+int64_t draw_size(check_run *t, int64_t low, int64_t high, int64_t typical);
 /* True with probability 1 / chances, but always false when timed. */
-bool one_in(trial *t, int64_t chances);
+bool one_in(check_run *t, int64_t chances);
 
 /* Each includes those before it. A timed run gets only the first. */
 typedef enum value_kind {
@@ -92,23 +92,23 @@ typedef enum value_kind {
 } value_kind;
 
 /* One of the kinds up to `wildest`. */
-value_kind draw_kind(trial *t, value_kind wildest);
-double draw_value(trial *t, value_kind kind);
+value_kind draw_kind(check_run *t, value_kind wildest);
+double draw_value(check_run *t, value_kind kind);
 /* Aligned only as their type needs. */
-void *draw_values(trial *t, accel_type type, int64_t count, value_kind kind);
+void *draw_values(check_run *t, accel_type type, int64_t count, value_kind kind);
 
-static inline float *draw_floats(trial *t, int64_t count, value_kind kind)
+static inline float *draw_floats(check_run *t, int64_t count, value_kind kind)
 {
     return draw_values(t, ACCEL_FLOAT32, count, kind);
 }
 
-static inline double *draw_doubles(trial *t, int64_t count, value_kind kind)
+static inline double *draw_doubles(check_run *t, int64_t count, value_kind kind)
 {
     return draw_values(t, ACCEL_FLOAT64, count, kind);
 }
 
 /* A table of the run's element type, sometimes with gaps between its rows. */
-table draw_table(trial *t, int64_t rows, int64_t columns, value_kind kind);
+table draw_table(check_run *t, int64_t rows, int64_t columns, value_kind kind);
 
 /* ---- The call ---- */
 
@@ -122,11 +122,11 @@ bool stopwatch_lap(stopwatch *watch);
 
 /* ---- Outputs ---- */
 
-void expect_at(trial *t, bool holds, const char *what, int line);
-void same_bytes_at(trial *t, const void *bytes, size_t size, const char *what, int line);
-void same_values_at(trial *t, const void *values, accel_type type, int64_t count, const char *what,
-                    int line);
-void close_to_plain_at(trial *t, double value, double tolerance, const char *what, int line);
+void expect_at(check_run *t, bool holds, const char *what, int line);
+void same_bytes_at(check_run *t, const void *bytes, size_t size, const char *what, int line);
+void same_values_at(check_run *t, const void *values, accel_type type, int64_t count,
+                    const char *what, int line);
+void close_to_plain_at(check_run *t, double value, double tolerance, const char *what, int line);
 
 #define EXPECT(t, condition) expect_at(t, condition, #condition, __LINE__)
 /* These must have the plain variant's bits. */
@@ -146,7 +146,7 @@ void close_to_plain_at(trial *t, double value, double tolerance, const char *wha
 typedef struct table_entry {
     const char *name;
     size_t offset;
-    void (*check)(trial *t); /* null if the entry is not a function */
+    void (*check)(check_run *t); /* null if the entry is not a function */
 } table_entry;
 
 #define KERNEL(table, member) {#member, offsetof(table, member), check_##member}
