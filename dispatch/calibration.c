@@ -66,16 +66,14 @@ static accel_status time_nearest(job *j, arena *memory, int64_t rows, double *se
 
     void *state = NULL;
     const nearest_problem problem = {.X = &X, .centres = CENTRES, .magnitude = 1, .once = true};
-    accel_status status = device_nearest.open(j, memory, &problem, &state);
+    TRY(device_nearest.open(j, memory, &problem, &state));
     *seconds = INFINITY;
-    for (int i = 0; i < REPEATS && status == ACCEL_OK; i++) {
+    for (int i = 0; i < REPEATS; i++) {
         const double before = j->session->kernel_seconds;
-        status = device_nearest.assign(j, state, &c, false, labels);
+        TRY(device_nearest.assign(j, state, &c, false, labels));
         *seconds = fmin(*seconds, j->session->kernel_seconds - before);
     }
-    if (state && device_nearest.close)
-        device_nearest.close(state);
-    return status;
+    return ACCEL_OK;
 }
 
 static accel_status time_device(job *j, arena *memory, const offload_device *device,

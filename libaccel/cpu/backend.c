@@ -52,7 +52,7 @@ static accel_status test_radius(job *j, void *state, const leaf_pair *pairs, int
     return ACCEL_OK;
 }
 
-static const radius_ops cpu_radius = {open_radius, test_radius, NULL};
+static const radius_ops cpu_radius = {open_radius, test_radius};
 
 const backend cpu_backend = {.on_host = true,
                              .split_histogram = &cpu_split_histogram,

@@ -3,8 +3,8 @@
  * backend includes those headers, and never an algorithm's. An algorithm's *driver*, in
  * algorithms/, holds its control flow and calls the operations.
  *
- * An operation's `open` allocates its state from the driver's arena. Where there is a `close`, it
- * frees the rest, and is called whenever `open` set the state, even if `open` then failed. */
+ * An operation's `open` allocates its state from the driver's arena, and any device buffers from
+ * the job's session. Both are released whole, so an operation needs no `close`. */
 #ifndef ACCEL_OPS_BACKEND_H
 #define ACCEL_OPS_BACKEND_H
 

@@ -36,7 +36,6 @@ typedef struct nearest_centre_ops {
     /* Sets bit i of a row's mask if candidate i may be nearer than its seed. False positives are
      * allowed; false negatives are not. Every step has the same number of candidates. */
     accel_status (*prefilter)(job *j, void *state, const seeding_step *step, uint32_t *masks);
-    void (*close)(void *state);
 } nearest_centre_ops;
 
 #endif

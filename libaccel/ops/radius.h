@@ -17,7 +17,6 @@ typedef struct radius_ops {
     accel_status (*open)(job *j, arena *memory, const kd_tree *t, void **state, int64_t *batch);
     accel_status (*test)(job *j, void *state, const leaf_pair *pairs, int64_t count,
                          radius_answer *answers);
-    void (*close)(void *state);
 } radius_ops;
 
 #endif

@@ -103,7 +103,6 @@ accel_status dbscan_fit(job *j, const table *X, const accel_dbscan_options *opti
         status = write_results(
             j, &f.memory,
             &(results){&f.clustering, X, labels, is_core, .core_rows = options->core_rows});
-    self_join_close(&f.search);
     arena_release(&f.scratch);
     arena_release(&f.memory);
     return status;

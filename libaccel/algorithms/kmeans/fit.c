@@ -215,7 +215,6 @@ accel_status kmeans_fit(job *j, const table *X, const accel_kmeans_options *opti
         if (summary)
             *summary = found;
     }
-    problem_close_backend(&f.problem);
     arena_release(&memory);
     return status;
 }

@@ -44,7 +44,6 @@ accel_status kmeans_predict(job *j, const table *X, const accel_matrix *centers,
     arena memory = {0};
     kmeans_problem p = {0};
     const accel_status status = predict(&p, j, &memory, X, centers, weights, labels, inertia);
-    problem_close_backend(&p);
     arena_release(&memory);
     return status;
 }

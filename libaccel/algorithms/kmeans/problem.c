@@ -144,12 +144,6 @@ accel_status problem_open_backend(kmeans_problem *p, arena *memory, bool once)
     return p->ops->open(p->job, memory, &problem, &p->backend_state);
 }
 
-void problem_close_backend(kmeans_problem *p)
-{
-    if (p->backend_state && p->ops->close)
-        p->ops->close(p->backend_state);
-}
-
 accel_status problem_fetch_rows(const kmeans_problem *p, const int64_t *rows, int64_t count,
                                 const centres *out)
 {

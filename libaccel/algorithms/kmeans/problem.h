@@ -31,7 +31,6 @@ accel_status problem_init_for_fit(kmeans_problem *p, job *j, const table *X,
 
 /* Hands the rows to the job's backend. `once` promises a single problem_assign(). */
 accel_status problem_open_backend(kmeans_problem *p, arena *memory, bool once);
-void problem_close_backend(kmeans_problem *p);
 
 static inline accel_status problem_assign(const kmeans_problem *p, const centres *c, bool resume,
                                           int32_t *labels)

@@ -195,9 +195,3 @@ accel_status self_join_open(self_join *s, job *j, arena *memory, const kd_tree *
     *s = (self_join){.job = j, .tree = t};
     return j->backend->radius->open(j, memory, t, &s->backend_state, &s->batch);
 }
-
-void self_join_close(self_join *s)
-{
-    if (s->backend_state && s->job->backend->radius->close)
-        s->job->backend->radius->close(s->backend_state);
-}

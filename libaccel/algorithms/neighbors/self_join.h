@@ -26,10 +26,8 @@ typedef struct join_visitor {
     panel_mask (*on_answer)(void *state, const leaf_pair *pair, const radius_answer *answer);
 } join_visitor;
 
-/* Call self_join_close() even if this fails. */
 accel_status self_join_open(self_join *s, job *j, arena *memory, const kd_tree *t);
 accel_status self_join_run(const self_join *s, const join_visitor *v);
-void self_join_close(self_join *s);
 
 /* Whether a possible neighbour really is one. It may compute an exact distance, so visitors ask
  * only where it matters to them. */

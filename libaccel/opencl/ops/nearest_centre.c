@@ -184,4 +184,4 @@ static accel_status prefilter(job *j, void *state, const seeding_step *step, uin
     return ACCEL_OK;
 }
 
-const nearest_centre_ops device_nearest = {open_rows, assign, prefilter, NULL};
+const nearest_centre_ops device_nearest = {open_rows, assign, prefilter};

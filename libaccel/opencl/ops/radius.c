@@ -155,4 +155,4 @@ static accel_status test_pairs(job *j, void *state, const leaf_pair *pairs, int6
     return ACCEL_OK;
 }
 
-const radius_ops device_radius = {open_tree, test_pairs, NULL};
+const radius_ops device_radius = {open_tree, test_pairs};

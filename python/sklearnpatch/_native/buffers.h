@@ -61,6 +61,12 @@ bool view_matrix(buffers *owner, PyObject *object, const char *name, accel_matri
 /* `object` is a two-dimensional buffer, or the tuple (values, indices, row_starts, columns). */
 bool view_dense_or_csr(buffers *owner, PyObject *object, dense_or_csr *X);
 
+static inline bool raise_value_error(const char *message)
+{
+    PyErr_SetString(PyExc_ValueError, message);
+    return false;
+}
+
 /* Returns rows x columns. If that is negative or overflows, returns a length that no buffer has. */
 int64_t element_count(int64_t rows, int64_t columns);
 

@@ -35,12 +35,6 @@ static bool view_labels(PyObject *owner, PyObject *object, accel_labels *list)
     return !PyErr_Occurred();
 }
 
-static bool raise_value_error(const char *message)
-{
-    PyErr_SetString(PyExc_ValueError, message);
-    return false;
-}
-
 static bool view_label_lists(PyObject *owner, PyObject *object, int64_t count,
                              const accel_labels **out)
 {

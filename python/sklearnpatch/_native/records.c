@@ -44,12 +44,6 @@ static double read_record(const void *user, int64_t tree, int64_t index, accel_n
     return n->value;
 }
 
-static bool raise_value_error(const char *message)
-{
-    PyErr_SetString(PyExc_ValueError, message);
-    return false;
-}
-
 static bool copy_categories(flat_array counts, flat_array values, record_trees *r)
 {
     const int64_t *count = counts.data;
