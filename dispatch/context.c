@@ -96,7 +96,7 @@ accel_status accel_context_set_thread_budget(accel_context *context, int threads
 void accel_context_set_shard(accel_context *context, const accel_shard *shard)
 {
     context->shard = *shard;
-    context->callbacks.brief_progress = shard->brief_progress;
+    context->callbacks.progress_skips_inertia = shard->progress_skips_inertia;
 }
 
 int accel_usable_cores(void)

@@ -25,7 +25,7 @@ typedef struct job_callbacks {
     accel_log_level log_level;
     accel_progress_callback progress;
     void *progress_user;
-    bool brief_progress; /* skip the passes that only compute a reported objective */
+    bool progress_skips_inertia; /* skip the passes that only compute a reported objective */
     accel_cancel_callback cancel;
     void *cancel_user;
 } job_callbacks;

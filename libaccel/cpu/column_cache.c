@@ -4,17 +4,18 @@
 
 column_cache column_cache_create(arena *memory, const binned_rows *rows)
 {
-    const column_cache c = {rows, arena_alloc_zeroed(memory, rows->features, sizeof *c.usage),
-                            arena_alloc(memory, rows->spare_columns, sizeof *c.cached_features),
-                            arena_alloc(memory, rows->spare_columns, (size_t)rows->padded_rows)};
-    for (int64_t column = 0; c.cached_features && column < rows->spare_columns; column++)
+    const column_cache c = {
+        rows, arena_alloc_zeroed(memory, rows->features, sizeof *c.usage),
+        arena_alloc(memory, rows->max_cached_columns, sizeof *c.cached_features),
+        arena_alloc(memory, rows->max_cached_columns, (size_t)rows->padded_rows)};
+    for (int64_t column = 0; c.cached_features && column < rows->max_cached_columns; column++)
         c.cached_features[column] = -1;
     return c;
 }
 
 void column_cache_start_tree(const column_cache *c)
 {
-    for (int64_t feature = 0; c->rows->spare_columns && feature < c->rows->features; feature++)
+    for (int64_t feature = 0; c->rows->max_cached_columns && feature < c->rows->features; feature++)
         c->usage[feature] *= USAGE_DECAY;
 }
 
@@ -48,11 +49,11 @@ accel_status column_cache_fetch(job *j, const column_cache *c, int64_t feature, 
     *bins = (strided_bins){b->feature_blocks + feature_block_offset(b, block) +
                                feature % BLOCK_FEATURES,
                            feature_block_width(b, block)};
-    if (!b->spare_columns)
+    if (!b->max_cached_columns)
         return ACCEL_OK;
     c->usage[feature] += (double)count;
     int64_t column = 0;
-    for (int64_t other = 1; other < b->spare_columns && c->cached_features[column] != feature;
+    for (int64_t other = 1; other < b->max_cached_columns && c->cached_features[column] != feature;
          other++)
         if (c->cached_features[other] == feature || usage_of(c, other) < usage_of(c, column))
             column = other;

@@ -32,7 +32,7 @@ typedef struct accel_shard {
     /* The targets "auto" and "gpu" use GPU number (gpu_index % the number of GPUs). */
     int gpu_index;
     /* k-means reports its iterations without their inertia, which saves a pass over the rows. */
-    bool brief_progress;
+    bool progress_skips_inertia;
 } accel_shard;
 
 /* Copies `shard`, but not the array of row ranges. With several shards, a device failure during a
@@ -46,7 +46,7 @@ typedef struct accel_row_reader {
     void *user;
     /* The CPU backend may cache a column-major copy of this many features, at one byte a row. It
      * chooses those that it splits on most. */
-    int64_t spare_columns;
+    int64_t max_cached_columns;
 } accel_row_reader;
 
 /* Like accel_boosting_fit() with no forest, but the rows come from `reader`, and X gives only their

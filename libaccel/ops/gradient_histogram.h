@@ -36,7 +36,7 @@ typedef struct binned_rows {
     const uint8_t *feature_blocks;
     /* Rows in a feature block: all, or only the training rows if `columns` is set. */
     int64_t block_rows;
-    int64_t spare_columns; /* without `columns`: how many columns the CPU may cache */
+    int64_t max_cached_columns; /* without `columns`: how many columns the CPU may cache */
 } binned_rows;
 
 static inline int64_t group_bin_count(const binned_rows *b, int64_t group)

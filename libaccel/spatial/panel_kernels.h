@@ -84,9 +84,9 @@ typedef struct panel_kernels {
     /* Writes each pair's float64 sum, adding the columns in order. */
     void (*sum_pairs)(pair_term term, const row_pairs *pairs, double *sums);
     /* The same sums, without units, between `count` contiguous points and PANEL rows, which are
-     * laid out as [strip][column][PAIRS]. Writes sums[point][lane]. */
-    void (*sum_panel)(pair_term term, const double *strips, int64_t columns, const double *points,
-                      int64_t count, double *sums);
+     * laid out as [row group][column][PAIRS]. Writes sums[point][lane]. */
+    void (*sum_panel)(pair_term term, const double *row_groups, int64_t columns,
+                      const double *points, int64_t count, double *sums);
     /* Lists the positions, panel x PANEL + lane, of the values at or under `limit`, and returns how
      * many there are. Each panel's values start `stride` after the last one's. */
     int64_t (*list_at_most)(const float *values, int64_t stride, int64_t panels, float limit,

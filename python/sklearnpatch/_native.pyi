@@ -159,19 +159,20 @@ def boosting_fit(
     targets: _Targets,
     validation: tuple[_Floats, _Targets] | None,
     binning: _Binning,
-    rules: tuple[object, ...],
-    probe: tuple[_Rows, _Doubles, _Doubles] | None,
+    options: tuple[object, ...],
+    scorer_buffers: tuple[_Rows, _Doubles, _Doubles] | None,
     on_round: Callable[[list[tuple[bytearray, bytearray]], float, float], bool],
     sample: Callable[[bytes], NDArray[np.bool_]] | None,
     read: Callable[[int], _Floats] = ...,
-    spare_columns: int = ...,
+    max_cached_columns: int = ...,
 ) -> tuple[_Run, None]:
     """Call `on_round` with each round's trees (nodes and bitsets), training and validation loss.
 
-    `rules` has these options: loss, quantile, classes, rounds, rate, max_leaf_nodes, max_depth,
+    `options` holds, in order: loss, quantile, classes, rounds, rate, max_leaf_nodes, max_depth,
     min_samples_leaf, l2_regularization, measure_losses, start, monotonic, group_starts and
-    group_features. Before each such call, the second array of `probe` receives the scores of
-    the training rows in the first, and the third those of the validation rows, a score at a time.
+    group_features. Before each such call, the second array of `scorer_buffers` receives the scores
+    of the training rows in the first, and the third those of the validation rows, a score at a
+    time.
     With `read`, X gives only its shape, and `read(row)` gives a block of rows from that one on.
     """
 

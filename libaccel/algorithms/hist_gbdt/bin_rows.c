@@ -176,7 +176,8 @@ accel_status bin_rows(job *j, arena *memory, const boost_problem *p, binned_rows
                           .padded_rows = validation_begin + p->validation.count};
     const bool has_blocks = j->backend->on_host, has_columns = !has_blocks || !p->reader;
     rows->block_rows = !has_blocks ? 0 : has_columns ? rows->training : rows->padded_rows;
-    rows->spare_columns = has_columns ? 0 : clamp(p->reader->spare_columns, 0, p->features);
+    rows->max_cached_columns =
+        has_columns ? 0 : clamp(p->reader->max_cached_columns, 0, p->features);
     const int64_t last = (p->features - 1) / BLOCK_FEATURES;
     /* Position 0 is read even if there are no rows. */
     const int64_t block_bytes = feature_block_offset(rows, last) +

@@ -84,7 +84,7 @@ static accel_status iterate(fit *f, int64_t run)
         TRY(problem_assign(p, &s->centres, iteration > 0, s->labels));
         if (p->job->callbacks.progress) {
             s->inertia = NAN;
-            if (!p->job->callbacks.brief_progress)
+            if (!p->job->callbacks.progress_skips_inertia)
                 TRY(measure_inertia(f));
             job_report(p->job,
                        (accel_progress){ACCEL_EVENT_ITERATION, run, iteration, s->inertia, 0});

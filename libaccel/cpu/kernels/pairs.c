@@ -99,8 +99,8 @@ INLINE doubles add_term(pair_term term, doubles sum, doubles a, doubles b)
                                     : larger_doubles(absolute_doubles(a - b), sum);
 }
 
-INLINE void sum_strips(pair_term term, const double *strips, int64_t columns, const double *points,
-                       int64_t count, double *out)
+INLINE void sum_row_groups(pair_term term, const double *row_groups, int64_t columns,
+                           const double *points, int64_t count, double *out)
 {
     enum {
         POINTS = 6,
@@ -109,7 +109,7 @@ INLINE void sum_strips(pair_term term, const double *strips, int64_t columns, co
     for (int lane = 0; lane < PANEL; lane += VECTORS * DOUBLES)
         for (int64_t first = 0; first < count; first += POINTS) {
             const double *rows[POINTS];
-            const double *lanes = strips + lane / PAIRS * columns * PAIRS + lane % PAIRS;
+            const double *lanes = row_groups + lane / PAIRS * columns * PAIRS + lane % PAIRS;
             const int64_t next_vector = (int)DOUBLES < PAIRS ? DOUBLES : columns * PAIRS;
             doubles sums[POINTS * VECTORS] = {0};
             UNROLL
@@ -131,15 +131,15 @@ INLINE void sum_strips(pair_term term, const double *strips, int64_t columns, co
         }
 }
 
-void PER_ISA(sum_panel)(pair_term term, const double *strips, int64_t columns, const double *points,
-                        int64_t count, double *sums)
+void PER_ISA(sum_panel)(pair_term term, const double *row_groups, int64_t columns,
+                        const double *points, int64_t count, double *sums)
 {
     if (term == PAIR_SQUARES)
-        sum_strips(PAIR_SQUARES, strips, columns, points, count, sums);
+        sum_row_groups(PAIR_SQUARES, row_groups, columns, points, count, sums);
     else if (term == PAIR_ABSOLUTES)
-        sum_strips(PAIR_ABSOLUTES, strips, columns, points, count, sums);
+        sum_row_groups(PAIR_ABSOLUTES, row_groups, columns, points, count, sums);
     else if (term == PAIR_MAX)
-        sum_strips(PAIR_MAX, strips, columns, points, count, sums);
+        sum_row_groups(PAIR_MAX, row_groups, columns, points, count, sums);
     else
-        sum_strips(PAIR_PRODUCTS, strips, columns, points, count, sums);
+        sum_row_groups(PAIR_PRODUCTS, row_groups, columns, points, count, sums);
 }

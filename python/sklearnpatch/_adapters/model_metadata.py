@@ -18,7 +18,7 @@ from sklearnpatch._sklearn import hist_model as sk_hist_model
 from sklearnpatch._sklearn import tree_predict as sk_tree_predict
 from sklearnpatch._sklearn.names import is_upstream
 
-from .category_slots import category_numbers
+from .category_codes import category_numbers
 from .hist_boosting.models import without_nan
 
 Labels: TypeAlias = tuple[int, tuple[Any, ...]]
@@ -60,7 +60,7 @@ def of_estimator(estimator: Any) -> Metadata:
     link, refuses_nan, categories = _IDENTITY, False, {}
     if isinstance(estimator, HistGradientBoostingClassifier | HistGradientBoostingRegressor):
         link = _link(estimator)
-        if (levels := sk_hist_model.hist_levels(estimator)) is not None:
+        if (levels := sk_hist_model.hist_categories(estimator)) is not None:
             columns = np.flatnonzero(estimator.is_categorical_).tolist()
             categories = dict(zip(columns, map(without_nan, levels), strict=True))
     elif isinstance(estimator, GradientBoostingClassifier | GradientBoostingRegressor):

@@ -43,7 +43,7 @@ class Shard(NamedTuple):
     row_ranges: bytes
     total_row_ranges: int
     gpu_index: int
-    brief_progress: bool
+    progress_skips_inertia: bool
 
 
 class _ThreadState(threading.local):

@@ -74,17 +74,17 @@ static int64_t scores_of(const accel_boosting_options *o)
     return o->loss == ACCEL_LOSS_LOG && o->classes > 2 ? o->classes : 1;
 }
 
-static bool read_options(buffers *owner, PyObject *rules, int64_t features,
+static bool read_options(buffers *owner, PyObject *option_values, int64_t features,
                          accel_boosting_options *o)
 {
     int loss, measures, lowest;
     long long counts[5];
     PyObject *start_object, *monotonic_object, *group_starts, *group_features;
     flat_array start, monotonic;
-    if (!PyArg_ParseTuple(rules, "idLLdLLLdppOOOO", &loss, &o->quantile, &counts[0], &counts[1],
-                          &o->rate, &counts[2], &counts[3], &counts[4], &o->l2_regularization,
-                          &measures, &lowest, &start_object, &monotonic_object, &group_starts,
-                          &group_features))
+    if (!PyArg_ParseTuple(option_values, "idLLdLLLdppOOOO", &loss, &o->quantile, &counts[0],
+                          &counts[1], &o->rate, &counts[2], &counts[3], &counts[4],
+                          &o->l2_regularization, &measures, &lowest, &start_object,
+                          &monotonic_object, &group_starts, &group_features))
         return false;
     o->loss = (accel_loss)loss;
     /* With 0, the library would count the classes, and the arrays' lengths would be unknown. */
@@ -140,24 +140,36 @@ static bool read_validation(buffers *owner, PyObject *validation, int64_t scores
 
 static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"",      "",         "targets", "validation", "binning",       "rules",
-                            "probe", "on_round", "sample",  "read",       "spare_columns", NULL};
-    PyObject *settings, *data, *targets, *validation_object, *binning, *rules, *probe;
+    static char *names[] = {"",
+                            "",
+                            "targets",
+                            "validation",
+                            "binning",
+                            "options",
+                            "scorer_buffers",
+                            "on_round",
+                            "sample",
+                            "read",
+                            "max_cached_columns",
+                            NULL};
+    PyObject *settings, *data, *targets, *validation_object, *binning, *option_values,
+        *scorer_buffers;
     accel_matrix X, validation_X;
     accel_examples examples, validation;
     accel_boosting_options options;
     accel_bins *bins;
     native_call call;
-    long long spare_columns = 0;
+    long long max_cached_columns = 0;
     buffers block = {.count = 0};
     boost_hooks hooks = {.call = &call, .options = &options, .block = &block};
-    if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!OO!OO!O!OOO|OL:boosting_fit", names, &PyTuple_Type, &settings, &data,
-            &PyTuple_Type, &targets, &validation_object, &PyTuple_Type, &binning, &PyTuple_Type,
-            &rules, &probe, &hooks.on_round, &hooks.sample, &hooks.read, &spare_columns) ||
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OO!OO!O!OOO|OL:boosting_fit", names,
+                                     &PyTuple_Type, &settings, &data, &PyTuple_Type, &targets,
+                                     &validation_object, &PyTuple_Type, &binning, &PyTuple_Type,
+                                     &option_values, &scorer_buffers, &hooks.on_round,
+                                     &hooks.sample, &hooks.read, &max_cached_columns) ||
         !view_matrix(owner, data, "X", &X) ||
         !read_binning(owner, binning, X.columns, READ, &options, &bins) ||
-        !read_options(owner, rules, X.columns, &options) ||
+        !read_options(owner, option_values, X.columns, &options) ||
         !read_examples(owner, targets, &X, scores_of(&options), &examples))
         return NULL;
     if (validation_object != Py_None) {
@@ -172,9 +184,10 @@ static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
     options.watcher = report_round;
     options.sampler = hooks.sample == Py_None ? NULL : sample_features;
     options.user = &hooks;
-    if (!read_scorer_buffers(owner, probe, X.rows, &hooks) || !begin_call(&call, settings, Py_None))
+    if (!read_scorer_buffers(owner, scorer_buffers, X.rows, &hooks) ||
+        !begin_call(&call, settings, Py_None))
         return NULL;
-    const accel_row_reader reader = {read_block, &hooks, spare_columns};
+    const accel_row_reader reader = {read_block, &hooks, max_cached_columns};
     PyObject *run = end_call(
         &call, hooks.read ? accel_boosting_fit_blocks(call.context, &examples, &options, &reader)
                           : accel_boosting_fit(call.context, &examples, &options, NULL));

@@ -136,7 +136,7 @@ static bool read_shard(native_call *call, PyObject *description, accel_shard *sh
     shard->row_ranges = (const accel_row_range *)PyBytes_AsString(row_ranges);
     shard->own_ranges = PyBytes_Size(row_ranges) / (Py_ssize_t)sizeof(accel_row_range);
     shard->all_ranges = all_ranges;
-    shard->brief_progress = brief;
+    shard->progress_skips_inertia = brief;
     return true;
 }
 

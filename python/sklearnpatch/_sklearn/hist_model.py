@@ -100,7 +100,7 @@ def hist_sets(trees: list[Any]) -> tuple[Any, ...]:
     return tuple([tree.raw_left_cat_bitsets for tree in trees])
 
 
-def hist_levels(booster: Any) -> Any:
+def hist_categories(booster: Any) -> Any:
     """Return each categorical column's sorted categories, NaN last; or None if there are none."""
     if booster._preprocessor is None:
         return None

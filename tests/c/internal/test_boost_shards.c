@@ -39,7 +39,7 @@ static bool read_block(void *user, int64_t first, accel_matrix *block)
 static accel_status fit_shard(job *j, int rank, void *all)
 {
     shard *s = (shard *)all + rank;
-    const accel_row_reader reader = {read_block, &s->X, .spare_columns = rank};
+    const accel_row_reader reader = {read_block, &s->X, .max_cached_columns = rank};
     return boost_fit(j, &s->examples, &s->options, rank % 3 ? NULL : &reader, &s->forest);
 }
 

@@ -279,10 +279,10 @@ static void check_sum_panel(check_run *t)
     const pair_term term = (pair_term)draw_size(t, PAIR_SQUARES, PAIR_PRODUCTS, PAIR_PRODUCTS);
     const value_kind kind = draw_kind(t, EXTREME);
     const int64_t columns = draw_size(t, 1, 70, 128), count = draw_size(t, 1, 20, 24);
-    const double *strips = draw_doubles(t, PANEL * columns, kind);
+    const double *row_groups = draw_doubles(t, PANEL * columns, kind);
     const double *points = draw_doubles(t, count * columns, kind);
     double *sums = guarded_alloc(t, count * PANEL, sizeof *sums);
-    RUN(t, t->kernels->panels->sum_panel(term, strips, columns, points, count, sums));
+    RUN(t, t->kernels->panels->sum_panel(term, row_groups, columns, points, count, sums));
     t->work[DOUBLE_STEPS] = 2 * PANEL * count * columns;
     SAME_VALUES(t, sums, ACCEL_FLOAT64, count * PANEL);
 }

@@ -30,10 +30,10 @@ from cluster_cases import (
     wait_until,
 )
 from dask_cases import at_round, chunked, signal_worker
+from fake_drivers import NO_LOADERS, OPENCL, add_render_node, needs_fake_drivers, showing_as_dev
 from paths import SUPPORT
 from sklearnpatch import OffloadError, config_context
 from sklearnpatch.dask import fit
-from stand_ins import NO_LOADERS, OPENCL, add_render_node, needs_stand_ins, showing_as_dev
 
 pytestmark = [cases.tolerates_dask, pytest.mark.slow]
 
@@ -357,7 +357,7 @@ def _fail_next_wait():
     ctypes.CDLL(str(OPENCL.library)).harness_fail(b"wait", 5)
 
 
-@needs_stand_ins
+@needs_fake_drivers
 def test_workers_on_one_machine_take_different_gpus_and_may_lose_one(log):
     model = clone(BOOSTER).set_params(max_iter=3)
     two_gpus = NO_LOADERS | OPENCL.variables | {"POCL_DEVICES": "pthread pthread"}
@@ -377,7 +377,7 @@ def test_workers_on_one_machine_take_different_gpus_and_may_lose_one(log):
         assert_same_boosting(fitted, on_one_machine(model, X, Y))
 
 
-@needs_stand_ins
+@needs_fake_drivers
 def test_auto_keeps_a_workers_boosting_off_its_gpu(log, tmp_path, monkeypatch):
     add_render_node(tmp_path)
     # A cluster's own `env` is set too late for LD_PRELOAD.

@@ -12,6 +12,14 @@ import pytest
 from numpy.testing import assert_equal
 from sklearn.base import clone
 
+from fake_drivers import (
+    LEVEL_ZERO,
+    OPENCL,
+    add_render_node,
+    needs_fake_drivers,
+    showing_as_dev,
+    worker,
+)
 from installation import run
 from sklearnpatch import OffloadError, config_context, profile
 from sklearnpatch.cluster import DBSCAN, KMeans
@@ -21,9 +29,8 @@ from sklearnpatch.ensemble import (
     RandomForestClassifier,
 )
 from sklearnpatch.neighbors import NearestNeighbors
-from stand_ins import LEVEL_ZERO, OPENCL, add_render_node, needs_stand_ins, showing_as_dev, worker
 
-pytestmark = needs_stand_ins
+pytestmark = needs_fake_drivers
 
 GENERATOR = np.random.default_rng(0)
 X = GENERATOR.normal(size=(700, 20)) + 3 * GENERATOR.integers(3, size=(700, 1))

@@ -8,11 +8,11 @@ from sklearn._loss import HuberLoss
 from sklearn.base import is_classifier
 
 import sklearnpatch
+from fake_drivers import LEVEL_ZERO, needs_fake_drivers, worker
 from paths import ROOT
 from run_modes import DEVICE
 from sklearnpatch import cluster, config_context, ensemble, neighbors, profile, tree
 from sklearnpatch._sklearn.release import RELEASE
-from stand_ins import LEVEL_ZERO, needs_stand_ins, worker
 
 PAGE = ROOT / "docs" / "support.md"
 BACKENDS = ["CPU", "OpenCL", "Level Zero"]
@@ -89,7 +89,7 @@ def test_the_opencl_column():
     assert wrong_cells("OpenCL", DEVICE) == []
 
 
-@needs_stand_ins
+@needs_fake_drivers
 def test_the_level_zero_column():
     with worker(**LEVEL_ZERO.variables) as call:
         assert call(wrong_cells, "Level Zero", LEVEL_ZERO.target) == []

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_equal
 
+from fake_drivers import OPENCL, add_render_node, needs_fake_drivers, showing_as_dev, worker
 from sklearnpatch import config_context, profile
 from sklearnpatch.cluster import DBSCAN, KMeans
 from sklearnpatch.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearnpatch.neighbors import NearestNeighbors
-from stand_ins import OPENCL, add_render_node, needs_stand_ins, showing_as_dev, worker
 
-pytestmark = needs_stand_ins
+pytestmark = needs_fake_drivers
 
 TIMING_LAUNCHES = 9
 UNMEASURED = "not a kind of call that has been faster on a GPU"

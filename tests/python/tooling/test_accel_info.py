@@ -8,22 +8,22 @@ from pathlib import Path
 
 import pytest
 
-from installation import run
-from sklearnpatch import OffloadError, config_context, devices, profile
-from sklearnpatch.cluster import DBSCAN
-from stand_ins import (
+from fake_drivers import (
     BUILD,
     DRIVERS,
     LEVEL_ZERO,
     NO_LOADERS,
     OPENCL,
     add_render_node,
-    needs_stand_ins,
+    needs_fake_drivers,
     showing_as_dev,
     worker,
 )
+from installation import run
+from sklearnpatch import OffloadError, config_context, devices, profile
+from sklearnpatch.cluster import DBSCAN
 
-pytestmark = needs_stand_ins
+pytestmark = needs_fake_drivers
 
 ACCEL_INFO = BUILD / "dispatch" / "accel-info"
 BOTH = LEVEL_ZERO.variables | OPENCL.variables

@@ -16,13 +16,13 @@ from sklearnpatch._sklearn import hist_fit as sk_hist_fit
 from sklearnpatch._sklearn import hist_model as sk_hist_model
 from sklearnpatch._sklearn.inputs import is_float_matrix, is_frame
 
-from ..category_slots import (
+from ..category_codes import (
     NUMBER_TYPES,
     codes_and_levels,
-    codes_of,
     found_rows,
     last_rows,
-    slots_of,
+    lookup_codes,
+    table_indices,
 )
 
 # Up to these sizes, Python lists are quicker than arrays. The second is for models without
@@ -33,7 +33,7 @@ _MAX_LIST_VALUES = 500
 
 def encode_rows(booster: Any, X: Any) -> NDArray[Any] | None:
     """Encode a few rows or a pandas frame for a fitted model. Return None for any other X."""
-    categories = sk_hist_model.hist_levels(booster)
+    categories = sk_hist_model.hist_categories(booster)
     width, names = sk_hist_model.hist_columns(booster)
     rows = _as_lists(X, names, has_categories=categories is not None)
     if rows and all(len(row) == width for row in rows):
@@ -64,7 +64,7 @@ def _encode_lists(booster: Any, rows: Any, categories: Any) -> NDArray[np.float6
     mask = sk_hist_model.hist_categorical_mask(booster)
     categorical, numeric = mask.tolist(), (~mask).tolist()
     columns = zip(*(compress(row, categorical) for row in rows), strict=True)
-    codes = [codes_of(values, known) for values, known in zip(columns, categories, strict=True)]
+    codes = [lookup_codes(values, known) for values, known in zip(columns, categories, strict=True)]
     numbers = _as_floats([list(compress(row, numeric)) for row in rows])
     if numbers is None or None in codes:
         return None
@@ -93,7 +93,7 @@ def _encode_frame(booster: Any, X: Any, names: Any, categories: Any) -> NDArray[
     codes = []
     for column, known in zip(categorical, categories, strict=True):
         indices, levels = codes_and_levels(column.array)
-        if (table := codes_of(levels.tolist(), known)) is None:
+        if (table := lookup_codes(levels.tolist(), known)) is None:
             return None
         # pandas gives a missing value the index -1, which picks the last entry.
         codes.append(np.array([*table, np.nan], np.float32).take(indices))
@@ -133,7 +133,7 @@ def _fit_on_frame(booster: Any, X: Any, as_float32: bool) -> tuple[Any, Any] | N
     sample = X.iloc[found_rows(np.concatenate(last))]
     _, known = sk_hist_fit.encode_training_rows(booster, sample, as_float32=as_float32)
     names = sk_hist_model.hist_columns(booster)[1]
-    rows = _encode_frame(booster, X, names, sk_hist_model.hist_levels(booster))
+    rows = _encode_frame(booster, X, names, sk_hist_model.hist_categories(booster))
     return None if rows is None else (rows, known)
 
 
@@ -143,7 +143,7 @@ def _fit_on_array(booster: Any, X: Any, as_float32: bool) -> tuple[Any, Any] | N
         return None
     rows = np.asarray(X).take(np.argsort(~mask, kind="stable"), axis=1)
     categories = rows[:, : np.count_nonzero(mask)].T
-    indices = slots_of(np.ascontiguousarray(categories))
+    indices = table_indices(np.ascontiguousarray(categories))
     if indices is None:
         return None
     width = int(indices.max()) + 1

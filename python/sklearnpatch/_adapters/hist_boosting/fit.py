@@ -74,8 +74,8 @@ def _boost(booster: Any, plan: Plan) -> None:
         targets=targets_of(data),
         validation=validation and (validation.X, targets_of(validation)),
         binning=plan.binning,
-        rules=planning.rules(booster, plan, len(plan.earlier)),
-        probe=plan.scoring and plan.scoring.probe,
+        options=planning.native_options(booster, plan, len(plan.earlier)),
+        scorer_buffers=plan.scoring and plan.scoring.buffers,
         on_round=plan.rounds,
         sample=feature_sampler(
             booster.max_features, generator, data.X.shape[1], plan.problem.groups

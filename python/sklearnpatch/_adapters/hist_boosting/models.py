@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from sklearnpatch._core.errors import UnsupportedError
 from sklearnpatch._sklearn import hist_model as sk_hist_model
 
-from ..category_slots import category_numbers
+from ..category_codes import category_numbers
 
 Stages = Sequence[Sequence[Any]]
 """For each round, a TreePredictor for each score."""
@@ -71,7 +71,7 @@ def stage_batches(model: Boosted, stages_per_batch: int) -> Iterator[Boosted]:
 def for_export(estimator: Any) -> Boosted:
     """Describe a model over the original columns. Non-numeric categories become their codes."""
     columns = None
-    if (levels := sk_hist_model.hist_levels(estimator)) is not None:
+    if (levels := sk_hist_model.hist_categories(estimator)) is not None:
         values = [_as_numbers(known) for known in map(without_nan, levels)]
         columns = _in_original_order(estimator, values)
     model = from_stages(*sk_hist_model.hist_model(estimator), estimator.n_features_in_, columns)
@@ -88,7 +88,7 @@ def encoded_columns(is_categorical: Any) -> Columns | None:
 
 def original_columns(estimator: Any) -> Columns | None:
     """Describe a float X that is not encoded. Return None unless all categories are numbers."""
-    levels = sk_hist_model.hist_levels(estimator)
+    levels = sk_hist_model.hist_categories(estimator)
     if all(known.dtype.kind in "fiu" for known in levels):
         with contextlib.suppress(UnsupportedError):
             return _in_original_order(estimator, [_as_numbers(without_nan(v)) for v in levels])

@@ -169,7 +169,7 @@ def make_plan(booster: Any, problem: Problem) -> Plan:
     return Plan(problem, split, binning, code, baseline, earlier, scoring, rounds)
 
 
-def rules(booster: Any, plan: Plan, done: int) -> tuple[Any, ...]:
+def native_options(booster: Any, plan: Plan, done: int) -> tuple[Any, ...]:
     """Return the options tuple of `_native.boosting_fit`, for the rounds after the first `done`."""
     problem, loss, baseline = plan.problem, plan.loss, plan.baseline
     groups = problem.groups or []

@@ -62,7 +62,7 @@ def _rows(estimator: Any, X: Any) -> tuple[Any, Columns | None]:
     if (encoded := encoding.encode_rows(estimator, X)) is not None:
         return encoded, models.encoded_columns(sk_hist_model.hist_encoded_mask(estimator))
     is_plain = is_float_matrix(X) and sk_hist_model.hist_columns(estimator) == (X.shape[1], None)
-    if sk_hist_model.hist_levels(estimator) is None:
+    if sk_hist_model.hist_categories(estimator) is None:
         if not is_plain:
             types = list(FLOAT_TYPES)
             X = validate_data(estimator, X, reset=False, dtype=types, ensure_all_finite=False)

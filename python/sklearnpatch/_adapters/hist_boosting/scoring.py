@@ -60,7 +60,7 @@ class Scoring:
             np.empty((width, len(rows))),
             np.empty((width, 0 if held_out.y is None else len(held_out.y))),
         )
-        self.probe = (positions, *self._scores)
+        self.buffers = (positions, *self._scores)
 
     def _binned(self, mapper: Any, X: Any, rows: Any) -> Any:
         # A built-in scorer only passes X to the estimator, so its values are never read.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sklearnpatch._sklearn import tree_predict as sk_tree_predict
 from sklearnpatch._sklearn.inputs import is_float_matrix, is_frame
 
-from ..category_slots import EXACT_LIMIT, category_numbers, codes_and_levels, codes_of
+from ..category_codes import EXACT_LIMIT, category_numbers, codes_and_levels, lookup_codes
 from ..plain_rows import has_fitted_columns, is_number, plain_rows
 
 Categories: TypeAlias = tuple[int | NDArray[np.float64], ...]
@@ -94,5 +94,5 @@ def _column_codes(column: Any, known: NDArray[Any]) -> NDArray[np.float64] | Non
         # scikit-learn treats None and pandas.NA unlike NaN, so leave those to it.
         if not {float}.issuperset(map(type, values[numbers < 0])):
             return None
-    codes = codes_of(tuple(levels.tolist()), known)
+    codes = lookup_codes(tuple(levels.tolist()), known)
     return np.array([*codes, np.nan]).take(numbers) if codes is not None else None

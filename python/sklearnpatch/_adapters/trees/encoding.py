@@ -15,7 +15,7 @@ from sklearn.utils import check_array
 
 from sklearnpatch._sklearn.inputs import is_frame
 
-from ..category_slots import found_rows, last_rows, slots_of
+from ..category_codes import found_rows, last_rows, table_indices
 from ..plain_rows import is_number
 
 # With fewer categorical values, the table costs more than it saves.
@@ -58,7 +58,7 @@ def encode_training_rows(
 def _lookup_slots(column: Any) -> NDArray[np.intp] | None:
     """Return each row's index in a lookup table, or None if the column's type has no fast path."""
     if is_number(column.dtype):
-        return slots_of(np.array(column, np.float64))
+        return table_indices(np.array(column, np.float64))
     pandas = sys.modules["pandas"]
     if type(column.dtype) is pandas.CategoricalDtype:
         codes = column.array.codes

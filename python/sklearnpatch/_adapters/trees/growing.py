@@ -24,7 +24,7 @@ from sklearnpatch._sklearn.tree_layout import node_layout, tree_layout, tree_mak
 from ..offload import run
 from .checks import QUICK_CHECKS, find_missing
 from .encoding import encode_training_rows
-from .releases import magnified, refuse_nan
+from .releases import refuse_nan, scale_up_for_old_release
 
 Sampler = Callable[[int], tuple[Any, int]]
 """Maps a tree's index to its sample weights (or None) and its splitter's seed."""
@@ -164,7 +164,7 @@ def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
     )
     return Plan(
         rules,
-        *magnified(rows),
+        *scale_up_for_old_release(rows),
         as_floats(request.y),
         request.weights,
         request.random_state,

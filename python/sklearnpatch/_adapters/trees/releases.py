@@ -17,7 +17,7 @@ def refuse_nan(columns_with_nan: Any) -> None:
         raise UnsupportedError("X has NaN, which scikit-learn splits otherwise before 1.9")
 
 
-def magnified(X: Any) -> tuple[Any, float]:
+def scale_up_for_old_release(X: Any) -> tuple[Any, float]:
     """Return X scaled up, and the factor, if this release splits values closer than 1e-7.
 
     libaccel does not split those, but does once they are scaled. The factor is a power of two, so

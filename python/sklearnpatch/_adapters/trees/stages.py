@@ -15,7 +15,7 @@ from sklearnpatch._sklearn.randomness import rewound_on_failure
 
 from ..offload import run
 from .growing import Plan, grow_one, plan_tree, refuse_unsupported
-from .releases import magnified
+from .releases import scale_up_for_old_release
 
 
 class _SharedFitState:
@@ -82,7 +82,7 @@ def fit_stages(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
     )
     if get_config()["assume_finite"] and np.isinf(X).any():
         # scikit-learn skipped its check. Ranking raises the error, which names the value.
-        _ranked(magnified(X)[0])
+        _ranked(scale_up_for_old_release(X)[0])
     _active_fits[id(self)] = shared
     try:
         with rewound_on_failure(sk_tree_fit.boosting_generator(self)):

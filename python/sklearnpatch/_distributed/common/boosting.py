@@ -34,7 +34,7 @@ _KEPT_HISTOGRAM_BYTES = 64 << 20
 _MESSAGE_BYTES, _MESSAGE_COPIES = 8 << 20, 6
 _BLOCK_AND_EVENT_BYTES = 16 << 20
 # Extra bytes a row that speed the fit up, if memory allows: see accel_row_reader.
-_SPARE_COLUMNS = 16
+_MAX_CACHED_COLUMNS = 16
 
 
 class BoostingFit:
@@ -144,10 +144,12 @@ class _Coordinator:
             worker: _bytes_needed(booster, count, dataset.columns, scores, is_weighted, resumes)
             for worker, count in rows.items()
         }
-        optional = {w: count * min(_SPARE_COLUMNS, dataset.columns) for w, count in rows.items()}
+        optional = {
+            w: count * min(_MAX_CACHED_COLUMNS, dataset.columns) for w, count in rows.items()
+        }
         granted = dataset.pool.reserve_memory(required, BoostingFit.advice, optional)
         params = FitParams(
-            planning.rules(booster, plan, self._rounds_done),
+            planning.native_options(booster, plan, self._rounds_done),
             plan.earlier + plan.rounds.stages[len(plan.earlier) :],
             plan.baseline,
             booster.max_features,
@@ -157,7 +159,9 @@ class _Coordinator:
         )
         shards = self._make_shards(assigned)
         functions = {
-            w: partial(fit_shard, params=params, shard=shard, spare_columns=granted[w] // rows[w])
+            w: partial(
+                fit_shard, params=params, shard=shard, max_cached_columns=granted[w] // rows[w]
+            )
             for w, (shard, _) in shards.items()
         }
         first, done_before = next(iter(assigned)), self._rounds_done
@@ -174,7 +178,7 @@ class _Coordinator:
             if self._has_stopped or not is_next:
                 return
             for holder, part in parts.items():
-                all_scores = plan.scoring.probe[1:] if plan.scoring else ()
+                all_scores = plan.scoring.buffers[1:] if plan.scoring else ()
                 for destination, positions, values in zip(
                     all_scores, shards[holder][1], part.scores, strict=True
                 ):
@@ -205,23 +209,23 @@ class _Coordinator:
         is_held = np.zeros(len(self._y), bool)
         held_rows = np.zeros(0, np.int64) if self._held_out is None else self._held_out
         is_held[held_rows] = True
-        probed_rows = np.flatnonzero(~is_held)[plan.scoring.probe[0]] if plan.scoring else None
+        scored_rows = np.flatnonzero(~is_held)[plan.scoring.buffers[0]] if plan.scoring else None
         shards = {}
         for worker, partitions in assigned.items():
             held = np.flatnonzero(dataset.select_rows(is_held, partitions))
-            probed = None
+            scored = None
             positions: tuple[Any, ...] = ()
-            if probed_rows is not None:
-                probed_positions, local_rows = _locate(dataset, partitions, probed_rows)
-                probed = local_rows - np.searchsorted(held, local_rows)
-                positions = (probed_positions, _locate(dataset, partitions, held_rows)[0])
+            if scored_rows is not None:
+                scored_positions, local_rows = _locate(dataset, partitions, scored_rows)
+                scored = local_rows - np.searchsorted(held, local_rows)
+                positions = (scored_positions, _locate(dataset, partitions, held_rows)[0])
             shards[worker] = (
                 ShardData(
                     [dataset.spills[i] for i in partitions],
                     dataset.select_rows(self._y, partitions),
                     dataset.select_rows(self._weights, partitions),
                     plan.binning._replace(held_out=held),
-                    probed,
+                    scored,
                 ),
                 positions,
             )

@@ -24,7 +24,7 @@ _MIXERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 class FitParams(NamedTuple):
     """The parameters that are the same on all workers."""
 
-    rules: tuple[Any, ...]
+    options: tuple[Any, ...]
     stages: list[list[Any]]
     """The trees so far."""
     baseline: NDArray[np.float64]
@@ -41,7 +41,7 @@ class ShardData(NamedTuple):
     y: NDArray[Any]
     weights: NDArray[np.float64] | None
     binning: Binning
-    probed: NDArray[np.int64] | None
+    scored: NDArray[np.int64] | None
     """If there is a scorer: the training rows whose scores it needs."""
 
 
@@ -57,7 +57,7 @@ class Round(NamedTuple):
     losses: tuple[float, float]
     generator_state: Any
     scores: tuple[NDArray[np.float64], ...]
-    """The raw scores of the `probed` rows, and of the validation rows."""
+    """The raw scores of the `scored` rows, and of the validation rows."""
 
 
 class _RoundCallback:
@@ -88,15 +88,20 @@ class _RoundCallback:
 
 
 def fit_shard(
-    job: Job, collective: Collective, *, params: FitParams, shard: ShardData, spare_columns: int
+    job: Job,
+    collective: Collective,
+    *,
+    params: FitParams,
+    shard: ShardData,
+    max_cached_columns: int,
 ) -> None:
     shape = len(shard.y), shard.spills[0].shape[1]
     dtype = np.result_type(*{spill.dtype for spill in shard.spills})
     held_out = shard.binning.held_out
     counts = (
         ()
-        if shard.probed is None
-        else (len(shard.probed), 0 if held_out is None else len(held_out))
+        if shard.scored is None
+        else (len(shard.scored), 0 if held_out is None else len(held_out))
     )
     scores = tuple(np.empty((params.baseline.size, count)) for count in counts)
     on_round = _RoundCallback(job, collective, params, scores)
@@ -118,14 +123,14 @@ def fit_shard(
         ),
         validation=None,
         binning=shard.binning,
-        rules=params.rules,
-        probe=None if shard.probed is None else (shard.probed, *scores),
+        options=params.options,
+        scorer_buffers=None if shard.scored is None else (shard.scored, *scores),
         on_round=on_round,
         sample=feature_sampler(
             params.max_features, lambda: on_round.generator, shape[1], params.groups
         ),
         read=read,
-        spare_columns=spare_columns,
+        max_cached_columns=max_cached_columns,
     )
 
 

@@ -136,7 +136,7 @@ class ValidationEncoding(NamedTuple):
         bare = HistGradientBoostingRegressor()
         sk_hist_fit.copy_encoder(booster, bare)
         parts = [getattr(booster, "feature_names_in_", None), booster.is_categorical_]
-        parts += sk_hist_model.hist_levels(booster) or ()
+        parts += sk_hist_model.hist_categories(booster) or ()
         return cls(bare, repr([part if part is None else part.tolist() for part in parts]))
 
     def __call__(self, X: Any) -> tuple[NDArray[Any], None]:

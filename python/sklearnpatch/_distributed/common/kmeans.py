@@ -124,7 +124,7 @@ def _fit_shard(
     update_shard(
         row_ranges=row_ranges.tobytes(),
         total_row_ranges=total_row_ranges,
-        brief_progress=not is_verbose,
+        progress_skips_inertia=not is_verbose,
     )
     is_first_rank = collective.rank == 0
     summary = run(

@@ -17,7 +17,7 @@ NUMBER_TYPES = {float, int, bool}
 EXACT_LIMIT = 2**53
 
 
-def slots_of(values: NDArray[Any]) -> NDArray[np.intp] | None:
+def table_indices(values: NDArray[Any]) -> NDArray[np.intp] | None:
     """Return each value's table index: 0 for NaN, and else the value plus one.
 
     Return None unless all values are NaN or small non-negative whole numbers.
@@ -67,7 +67,7 @@ def category_numbers(known: NDArray[Any]) -> NDArray[np.float64] | None:
     return numbers
 
 
-def codes_of(values: Sequence[Any], known: NDArray[Any]) -> list[float] | None:
+def lookup_codes(values: Sequence[Any], known: NDArray[Any]) -> list[float] | None:
     """Return each value's code among the `known` categories, or NaN if it is unknown.
 
     Return None unless all are strings or all are numbers that float64 holds exactly: only those are

@@ -17,7 +17,7 @@ BUILD = ROOT / "build" / "main"
 DRIVERS = BUILD / "tests" / "fake_drivers"
 NO_LOADERS = {"ACCEL_OPENCL_LOADER": os.devnull, "ACCEL_LEVEL_ZERO_LOADER": os.devnull}
 
-needs_stand_ins = pytest.mark.skipif(
+needs_fake_drivers = pytest.mark.skipif(
     not (DRIVERS / "level_zero_driver.so").exists(), reason="scripts/test builds the fake drivers"
 )
 
