@@ -1,5 +1,7 @@
 #include "metadata.h"
 
+#include "buffers.h"
+
 /* Returns memory for `count` items, which lives as long as the list `owner`. */
 static void *allocate(PyObject *owner, Py_ssize_t count, size_t size)
 {
