@@ -5,9 +5,9 @@
 #include <float.h>
 #include <math.h>
 
-void sum_bins_init(sum_bins *s, double smallest, double largest, int precision, int64_t rows)
+void sum_bins_init(sum_bins *bins, double smallest, double largest, int precision, int64_t rows)
 {
-    s->count = 1;
+    bins->count = 1;
     if (largest == 0)
         return;
     /* Every value is a multiple of 2^bottom and under 2^top. */
@@ -15,17 +15,17 @@ void sum_bins_init(sum_bins *s, double smallest, double largest, int precision, 
     const int bottom = (int)max(ilogb(fmax(smallest, DBL_TRUE_MIN)) + 1 - precision, -1074);
     /* `rows` parts of at most 2^width units sum to at most 2^53 units. */
     const int width = (int)min(50, 53 - (64 - __builtin_clzll((uint64_t)rows)));
-    s->count = (int)divide_up(top - bottom, width);
-    for (int i = 0; i < s->count - 1; i++)
-        s->cuts[i] = ldexp(1.5, 52 + bottom + width * (s->count - 1 - i));
+    bins->count = (int)divide_up(top - bottom, width);
+    for (int i = 0; i < bins->count - 1; i++)
+        bins->cuts[i] = ldexp(1.5, 52 + bottom + width * (bins->count - 1 - i));
 }
 
-double binned_sum_quotient(const sum_bins *s, const double *sum, int64_t stride, double divisor)
+double binned_sum_quotient(const sum_bins *bins, const double *sum, int64_t stride, double divisor)
 {
-    if (s->count == 1)
+    if (bins->count == 1)
         return *sum / divisor;
     double high = *sum, low = 0;
-    for (int i = 1; i < s->count; i++) {
+    for (int i = 1; i < bins->count; i++) {
         /* Knuth's two-sum: `low` collects what each addition rounds away. */
         const double part = sum[i * stride], total = high + part, added = total - high;
         low += (high - (total - added)) + (part - added);

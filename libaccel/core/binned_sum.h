@@ -20,13 +20,13 @@ typedef struct sum_bins {
 
 /* Chooses the bins for sums of up to `rows` values. Each value has `precision` significant bits,
  * and a magnitude that is zero or in [smallest, largest]. */
-void sum_bins_init(sum_bins *s, double smallest, double largest, int precision, int64_t rows);
+void sum_bins_init(sum_bins *bins, double smallest, double largest, int precision, int64_t rows);
 
 /* Adds a value to a sum, whose bins are `stride` elements apart. */
-static inline void binned_sum_add(const sum_bins *s, double *sum, int64_t stride, double value)
+static inline void binned_sum_add(const sum_bins *bins, double *sum, int64_t stride, double value)
 {
-    for (int i = 0; i < s->count - 1; i++, sum += stride) {
-        const double part = (value + s->cuts[i]) - s->cuts[i];
+    for (int i = 0; i < bins->count - 1; i++, sum += stride) {
+        const double part = (value + bins->cuts[i]) - bins->cuts[i];
         *sum += part;
         value -= part;
     }
@@ -35,6 +35,6 @@ static inline void binned_sum_add(const sum_bins *s, double *sum, int64_t stride
 
 /* Returns sum / divisor, correct to the last place, so that the mean of equal values is that
  * value. */
-double binned_sum_quotient(const sum_bins *s, const double *sum, int64_t stride, double divisor);
+double binned_sum_quotient(const sum_bins *bins, const double *sum, int64_t stride, double divisor);
 
 #endif

@@ -17,6 +17,7 @@
 #define USE_TBBMALLOC ACCEL_HAVE_TBBMALLOC
 /* Blocks this large are mapped, so they get huge pages and go back to the system when released. */
 #define MAPPED_BYTES ((size_t)4 << 20)
+/* The same threshold, for an arena with `returns_pages`. */
 #define RETURNED_BYTES ((size_t)64 << 10)
 #endif
 
@@ -51,8 +52,9 @@ static bool is_forked;
 static _Atomic bool has_key;
 static _Atomic pthread_key_t cache_key;
 
-/* tbbmalloc keeps a thread's caches under a pthread key that it does not publish. That is the one
- * which a thread's first allocation sets. Linux gives null for a key that was never created. */
+/* tbbmalloc keeps a thread's caches under a pthread key that it does not publish. This allocates,
+ * and finds that key by seeing which one a thread's first allocation sets. Linux gives null for a
+ * key that was never created. */
 __attribute__((noinline)) static void *allocate_and_find_key(size_t bytes)
 {
     static _Thread_local bool has_allocated;

@@ -182,8 +182,8 @@ static void choose_routing(cell_partition *d, double squared_radius, double *ran
 }
 
 /* Leaves `d->count` 0 if the centres make too many cells. */
-static accel_status create_cells(cell_partition *d, job *j, arena *memory, const row_transform *f,
-                                 double squared_radius)
+static accel_status create_cells(cell_partition *d, job *j, arena *memory,
+                                 const row_transform *transform, double squared_radius)
 {
     const nearest_centres *all = d->all;
     /* Each cell costs a float64 distance to every centre, as a row would without cells. */
@@ -197,8 +197,8 @@ static accel_status create_cells(cell_partition *d, job *j, arena *memory, const
     TRY(job_check_memory(j, memory));
     for (int i = 0; i < d->count; i++)
         TRY(fill_cell(&d->cells[i], j, memory, all, cell_of, origins[i]));
-    d->cells[d->count] =
-        (cell){.transform = *f, .filter = filter_for(all, all->exact), .safe_norm = INFINITY};
+    d->cells[d->count] = (cell){
+        .transform = *transform, .filter = filter_for(all, all->exact), .safe_norm = INFINITY};
     if (d->count > 1)
         choose_routing(d, squared_radius, ranges);
     return ACCEL_OK;
@@ -306,10 +306,11 @@ static void label_block(void *work, int64_t begin, int64_t end, int worker)
             label_panel(d, &lists, i, d->scratch + worker * d->scratch_size);
 }
 
-static accel_status label_by_cells(cell_partition *d, job *j, arena *memory, const row_transform *f,
-                                   double squared_radius, bool *done)
+static accel_status label_by_cells(cell_partition *d, job *j, arena *memory,
+                                   const row_transform *transform, double squared_radius,
+                                   bool *done)
 {
-    TRY(create_cells(d, j, memory, f, squared_radius));
+    TRY(create_cells(d, j, memory, transform, squared_radius));
     if (d->count == 0)
         return ACCEL_OK;
     const int64_t rows = d->all->X->rows, columns = d->all->columns;
@@ -327,13 +328,13 @@ static accel_status label_by_cells(cell_partition *d, job *j, arena *memory, con
     return job_parallel(j, rows, step, label_block, d);
 }
 
-accel_status cells_assign(job *j, const nearest_centres *c, const row_transform *f,
+accel_status cells_assign(job *j, const nearest_centres *c, const row_transform *transform,
                           double squared_radius, int32_t *labels, bool *done)
 {
     *done = false;
     arena memory = {0};
     cell_partition d = {.all = c, .labels = labels};
-    const accel_status status = label_by_cells(&d, j, &memory, f, squared_radius, done);
+    const accel_status status = label_by_cells(&d, j, &memory, transform, squared_radius, done);
     arena_release(&memory);
     return status;
 }

@@ -15,8 +15,8 @@
 double cells_squared_radius(const nearest_centres *c, bool once);
 
 /* Labels all rows and sets `done`, unless a sample shows that most rows belong to no one cell.
- * `f` is the transform under which the centres were loaded. */
-accel_status cells_assign(job *j, const nearest_centres *c, const row_transform *f,
+ * `transform` is the one under which the centres were loaded. */
+accel_status cells_assign(job *j, const nearest_centres *c, const row_transform *transform,
                           double squared_radius, int32_t *labels, bool *done);
 
 #endif

@@ -188,7 +188,7 @@ static accel_status partition_leaf(job *j, void *state, int32_t leaf, int64_t fe
 /* A request, cut into tasks. Each task has one part of the rows and a span of feature groups. */
 typedef struct {
     const row_partitioner *state;
-    const histogram_request *request;
+    const leaf_request *request;
     histogram_bin *into;
     int64_t rows, parts, span_groups;
 } build_plan;
@@ -352,11 +352,12 @@ static void plan_tasks(build_plan *c, int threads)
         c->span_groups /= 2;
 }
 
-static accel_status build_histogram(job *j, void *state, const histogram_request *t)
+static accel_status build_histogram(job *j, void *state, const leaf_request *request)
 {
     row_partitioner *s = state;
     const binned_rows *b = s->rows;
-    build_plan c = {s, t, t->into, .rows = rows_in(runs_of(s, t->leaf), s->training_segments)};
+    build_plan c = {s, request, request->into,
+                    .rows = rows_in(runs_of(s, request->leaf), s->training_segments)};
     plan_tasks(&c, j->threads);
     if (c.parts > 1 && !c.into) {
         if (!s->merged)

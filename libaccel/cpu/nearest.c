@@ -21,7 +21,7 @@ typedef struct {
     double *safe;               /* for each seed: see prefilter_candidates */
     scalar_quantizer quantizer; /* its codes, if any, share the memory of `lower` */
     bool is_quantized;
-    bool skipped_bounds; /* the last pass used cells, so the bounds are out of date */
+    bool skipped_bounds; /* try_cells() labelled the last pass, so the bounds are out of date */
 
     /* The arguments of the pass under way. */
     bool resume;
@@ -181,7 +181,8 @@ static accel_status assign_exactly(job *j, dense_nearest *n)
     return job_parallel(j, c->X->rows, 4 * step_for_cost(c->count * c->columns), label_exactly, n);
 }
 
-/* Labels the rows, and sets `skipped_bounds`, if the filter cannot tell the centres apart. */
+/* If the filter cannot tell the centres apart, tries to label the rows by cells or in float64. Sets
+ * `skipped_bounds` to whether it labelled them. */
 static accel_status try_cells(job *j, dense_nearest *n)
 {
     const double squared_radius = cells_squared_radius(&n->centres, n->once);

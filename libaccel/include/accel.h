@@ -6,7 +6,8 @@
  * ACCEL_VERBOSE is set.
  *
  * Every options struct starts with its size. Call its init function, then change the fields that
- * you need. Output arrays are in row-major order. */
+ * you need. A field's default is zero or null unless its comment gives another. Output arrays are
+ * in row-major order. */
 #ifndef ACCEL_H
 #define ACCEL_H
 
@@ -106,7 +107,7 @@ ACCEL_API accel_status accel_context_set_log(accel_context *context, accel_log_l
                                              accel_log_callback callback, void *user);
 
 typedef enum accel_event {
-    ACCEL_EVENT_STARTED = 0,         /* a run has been initialised */
+    ACCEL_EVENT_STARTED = 0,         /* a run has been initialised; k-means makes `n_init` */
     ACCEL_EVENT_ITERATION = 1,       /* `value` is the objective: for k-means, the inertia */
     ACCEL_EVENT_STABLE = 2,          /* the run ended because nothing changed */
     ACCEL_EVENT_WITHIN_TOLERANCE = 3 /* the run ended because the change, `value`, is <= `limit` */
@@ -320,10 +321,10 @@ typedef struct accel_index_options {
      * or 16 searches, and then one builds it. The results are the same, and threads may still share
      * the index. */
     bool lazy;
-    /* An optional k-d tree or ball tree, whose arrays must outlive the index. If the index is not
-     * lazy, it writes a tree into them. If it is lazy, they must already hold a tree over X. The
-     * index then searches that tree until building its own is worthwhile, and does not check X's
-     * values before then. */
+    /* An optional k-d tree or ball tree (see accel_interop.h), whose arrays must outlive the index.
+     * If the index is not lazy, it writes a tree into them. If it is lazy, they must already hold a
+     * tree over X. The index then searches that tree until building its own is worthwhile, and does
+     * not check X's values before then. */
     const struct accel_binary_tree *tree;
     accel_tie_order ties;
 } accel_index_options;
@@ -417,7 +418,7 @@ typedef struct accel_node {
 
 typedef struct accel_tree {
     const accel_node *nodes; /* the root is first; with a layout, cast your own array */
-    const double *values;    /* for each node, outputs x classes fractions, or `outputs` means */
+    const double *values; /* per node: class fractions (outputs x classes), or each output's mean */
     int64_t node_count;
 } accel_tree;
 
@@ -467,6 +468,7 @@ typedef struct accel_category_list {
     const double *values; /* ascending; or null for 0 to count - 1, so that X holds codes */
 } accel_category_list;
 
+/* Node layouts, and the other types that only bindings to other libraries need. */
 #include "accel_interop.h"
 
 /* A view of one or more trees. Set `size` to the size of the struct, and leave unused fields
@@ -546,7 +548,7 @@ ACCEL_API void accel_forest_destroy(accel_forest *forest);
 /* The link function, which turns a boosted model's raw scores into predictions. Averaged trees use
  * the identity. */
 typedef enum accel_link {
-    ACCEL_LINK_UNKNOWN = 0,    /* from file formats 1 and 2; boosting gives no `values` */
+    ACCEL_LINK_UNKNOWN = 0,    /* file formats 1 and 2: asking for boosted `values` fails */
     ACCEL_LINK_IDENTITY = 1,   /* the score, for regression */
     ACCEL_LINK_LOG = 2,        /* exp(score), for regression */
     ACCEL_LINK_LOGIT = 3,      /* 1 / (1 + exp(-score)): the probability of class 1 */
@@ -587,8 +589,8 @@ typedef struct accel_model {
     const char *const *feature_names; /* null, or one for each feature */
     /* Null, or a list for each feature, with a distinct string or real for each of its categories,
      * in order. A null string or NaN labels the null category, such as Python's None. A numeric
-     * feature's list is ACCEL_LABEL_NONE. So may be that of a feature whose categories are their
-     * own labels. */
+     * feature's list is ACCEL_LABEL_NONE. A categorical feature's may be too, if its categories are
+     * their own labels. */
     const accel_labels *category_labels;
 } accel_model;
 
@@ -734,13 +736,13 @@ typedef struct accel_boosting_options {
     int64_t max_depth;        /* default 0: no limit */
     int64_t min_samples_leaf; /* default 20 */
     double l2_regularization;
-    double max_features; /* default 1: the fraction of the features that a node tries */
+    double max_features; /* default 1; the fraction of the features that a node tries */
     uint64_t seed;
     const double *start; /* one for each score; default null: the best constant */
 
     int64_t max_bins;           /* default and maximum 255; missing values get an extra bin */
     const uint8_t *categorical; /* a flag for each feature, or null */
-    const accel_bins *bins;     /* one for each feature; default null: accel_boosting_bins()'s */
+    const accel_bins *bins;     /* one for each feature, or null to use accel_boosting_bins() */
     /* The rows whose unweighted quantiles become the bin edges. By default the edges come from all
      * training rows with their weights, or from a sample of 200,000 drawn using `seed`. */
     const int64_t *edge_rows;

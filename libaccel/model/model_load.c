@@ -41,6 +41,7 @@ static accel_status read_shape_and_start(job *j, byte_reader *r, arena *memory, 
     return ACCEL_OK;
 }
 
+/* Reads the ensemble's `categories`, which histogram boosting uses. */
 static accel_status read_categories(job *j, byte_reader *r, arena *memory, accel_ensemble *e)
 {
     TRY(require_items(j, r, "features", e->features, COUNT_BYTES));
@@ -76,6 +77,7 @@ static accel_status read_sets(job *j, byte_reader *r, arena *memory, accel_ensem
     return ACCEL_OK;
 }
 
+/* Reads the ensemble's `category_lists`, which trees with split kinds use. */
 static accel_status read_category_lists(job *j, byte_reader *r, arena *memory, accel_ensemble *e)
 {
     TRY(require_items(j, r, "features", e->features, COUNT_BYTES + FLAG_BYTES));
@@ -100,7 +102,7 @@ static accel_status read_category_lists(job *j, byte_reader *r, arena *memory, a
     return require_end(j, r, "list of categories");
 }
 
-/* Fills accel_nodes or accel_categorical_nodes; the latter starts with an accel_node. */
+/* Each node is an accel_node, or an accel_categorical_node, which starts with one. */
 static accel_status read_trees(job *j, byte_reader *r, arena *memory, accel_ensemble *e)
 {
     TRY(require_items(j, r, "trees", e->tree_count, COUNT_BYTES + node_bytes(e)));

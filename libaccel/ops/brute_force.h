@@ -6,13 +6,13 @@
 #include "libaccel/spatial/tree.h"
 
 /* A brute-force search of some leaves of an index, for a batch of queries at a time. A row's
- * *index* here is its leaf's index in `leaves` x PANEL + its lane. */
+ * *index* here is i x PANEL + its lane, if it lies in leaves[i]. */
 typedef struct brute_force_problem {
     const kd_tree *tree;
     const metric *queries;
     const int32_t *leaves; /* ascending */
     int64_t leaf_count;
-    int64_t wanted;      /* that the candidates should cover; 0 if none are asked for */
+    int64_t wanted;      /* neighbours per query; 0 if find_candidates() will not be called */
     int64_t max_queries; /* in a batch */
 } brute_force_problem;
 
@@ -22,7 +22,7 @@ typedef struct brute_force_shape {
 } brute_force_shape;
 
 typedef struct row_candidate {
-    float sum;
+    float sum;     /* the filter's, such as a sum of squares */
     int32_t index; /* or -1 */
 } row_candidate;
 
@@ -43,7 +43,8 @@ typedef struct brute_force_ops {
     /* Divides the rows into groups, and writes for each query the approximate nearest row of each
      * group. The host uses these to bound the k-th distance. */
     accel_status (*find_candidates)(job *j, void *state, row_candidate *candidates);
-    /* Reports, once each, all rows whose sums may be within a query's limit. `limits` is padded. */
+    /* Reports, once each, all rows whose sums may be within a query's limit. `limits` is padded to
+     * whole panels. */
     accel_status (*find_hits)(job *j, void *state, const float *limits, hits_callback on_hits,
                               void *callback_state);
 } brute_force_ops;

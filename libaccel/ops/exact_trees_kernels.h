@@ -109,6 +109,7 @@ typedef struct quantized_node {
     float margin, absolute_margin; /* bounds are raised by this factor, and then by this much */
 } quantized_node;
 
+/* A *cell* is one counter of one bucket. A histogram is laid out as [counter][bucket]. */
 static inline int64_t histogram_cells(const quantized_node *q)
 {
     return (int64_t)q->counter_count << q->bucket_bits;

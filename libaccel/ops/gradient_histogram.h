@@ -90,14 +90,14 @@ static inline void set_add(accel_category_set *set, int member)
 typedef void (*group_callback)(void *user, int64_t group, const histogram_bin *hist, int worker);
 
 /* A request for the histogram of a leaf's training rows. */
-typedef struct histogram_request {
+typedef struct leaf_request {
     int32_t leaf;
     const bool *wanted; /* by feature group; the others' bins are left unspecified */
     /* Only a backend that is `on_host` is given a callback, and then `into` may be null. */
     histogram_bin *into;
     group_callback on_group;
     void *user;
-} histogram_request;
+} leaf_request;
 
 /* A backend tracks which rows belong to each leaf of the tree being grown. */
 typedef struct gradient_histogram_ops {
@@ -112,7 +112,7 @@ typedef struct gradient_histogram_ops {
     /* Moves the rows whose bins are not in `left` to a new leaf, which gets the next index. */
     accel_status (*partition)(job *j, void *state, int32_t leaf, int64_t feature,
                               const accel_category_set *left);
-    accel_status (*build_histogram)(job *j, void *state, const histogram_request *t);
+    accel_status (*build_histogram)(job *j, void *state, const leaf_request *request);
     /* Writes each row's leaf index, by position. The padding is set to 0 or left as it is. */
     accel_status (*write_leaf_indices)(job *j, void *state, int32_t *leaves);
 } gradient_histogram_ops;

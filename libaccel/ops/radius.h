@@ -15,6 +15,9 @@ typedef struct radius_ops {
     /* `*batch` is the most pairs that `test` takes. If it is 1, `test` cannot fail, and every
      * worker thread may call it; otherwise only the job's own thread does. */
     accel_status (*open)(job *j, arena *memory, const kd_tree *t, void **state, int64_t *batch);
+    /* Writes an answer for each pair, as radius_tile() in spatial/panel_kernels.h does. The driver
+     * ignores the queries that it did not ask about, and removes padding lanes and each row itself
+     * from the masks. */
     accel_status (*test)(job *j, void *state, const leaf_pair *pairs, int64_t count,
                          radius_answer *answers);
 } radius_ops;

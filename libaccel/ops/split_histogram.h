@@ -6,6 +6,7 @@
 #include "libaccel/ops/backend.h"
 #include "libaccel/ops/ranked_columns.h"
 
+/* A request for one node's histograms, under `count` feature orders. */
 typedef struct histogram_request {
     const quantized_node *node;
     const feature_order *orders;
@@ -17,7 +18,7 @@ typedef struct histogram_request {
 
 typedef struct histogram_problem {
     const ranked_columns *X;
-    int32_t updates;
+    int32_t updates;                 /* for each row: see quantized_node */
     int64_t max_requests, max_cells; /* in one fill(), and in one request */
 } histogram_problem;
 
@@ -27,6 +28,7 @@ typedef struct split_histogram_ops {
     int64_t min_rows, min_values;
     int64_t min_batch; /* requests wanted per fill(), however few the threads */
     accel_status (*open)(job *j, arena *memory, const histogram_problem *problem, void **state);
+    /* Writes each request's results, exactly as request_fill() below does. */
     accel_status (*fill)(job *j, void *state, const histogram_request *const *requests,
                          int64_t count);
 } split_histogram_ops;

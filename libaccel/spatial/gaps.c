@@ -48,12 +48,12 @@ static double far_value(const metric *m)
     return fmax(HARMLESS_ERROR / (error_per_norm * norm_per_value), NEAR_ORIGIN);
 }
 
-static accel_status draw_sample(sample *s, job *j, arena *memory, const radius_predicate *b)
+static accel_status draw_sample(sample *s, job *j, arena *memory, const radius_predicate *predicate)
 {
-    const metric *m = b->metric;
+    const metric *m = predicate->metric;
     const int64_t panels = (int64_t)ceil(sqrt((double)m->X->rows) / PANEL), rows = panels * PANEL;
     const size_t row_bytes = (size_t)m->width * sizeof(float);
-    *s = (sample){b, panels, arena_alloc(memory, rows, sizeof *s->rows),
+    *s = (sample){predicate, panels, arena_alloc(memory, rows, sizeof *s->rows),
                   arena_alloc(memory, rows, row_bytes), arena_alloc(memory, rows, sizeof(float))};
     float *scratch = arena_alloc(memory, PANEL, row_bytes);
     TRY(job_check_memory(j, memory));
@@ -185,10 +185,10 @@ static void close_column(void *work, int64_t index, int64_t end, int worker)
 }
 
 static accel_status close_if_it_pays(metric *m, job *j, arena *memory, arena *scratch,
-                                     const radius_predicate *b)
+                                     const radius_predicate *predicate)
 {
     sample s;
-    TRY(draw_sample(&s, j, scratch, b));
+    TRY(draw_sample(&s, j, scratch, predicate));
     int64_t *columns = arena_alloc(memory, m->width, sizeof *columns);
     TRY(job_check_memory(j, memory));
     const int64_t count = list_far_columns(&s, columns), rows = m->X->rows;
@@ -209,14 +209,14 @@ static accel_status close_if_it_pays(metric *m, job *j, arena *memory, arena *sc
     return ACCEL_OK;
 }
 
-accel_status gaps_close(metric *m, job *j, arena *memory, const radius_predicate *b)
+accel_status gaps_close(metric *m, job *j, arena *memory, const radius_predicate *predicate)
 {
     /* Under a larger radius, the difference of two values with no gap between could overflow. */
     const bool applies = !metric_is_angular(m) && m->transform.scale > 0x1p-980;
     if (!applies || 2 * m->X->range.largest * m->transform.scale <= far_value(m))
         return ACCEL_OK;
     arena scratch = {0};
-    const accel_status status = close_if_it_pays(m, j, memory, &scratch, b);
+    const accel_status status = close_if_it_pays(m, j, memory, &scratch, predicate);
     arena_release(&scratch);
     return status;
 }

@@ -14,6 +14,6 @@
 
 /* Sets `m->closed`, if a sample of pairs shows that this would save time. `m` must be the
  * predicate's metric. */
-accel_status gaps_close(metric *m, job *j, arena *memory, const radius_predicate *b);
+accel_status gaps_close(metric *m, job *j, arena *memory, const radius_predicate *predicate);
 
 #endif

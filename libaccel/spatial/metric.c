@@ -215,7 +215,7 @@ static double cosine(const metric *m, int64_t row, const metric *other, int64_t 
     double product = 0;
     for (int64_t c = 0; c < m->width; c++)
         product += (value_at(m, a, c) * a_unit) * (value_at(other, b, c) * b_unit);
-    return cosine_of_product(product, m->row_squares[row] * other->row_squares[other_row]);
+    return cosine_distance(product, m->row_squares[row] * other->row_squares[other_row]);
 }
 
 static double latitude_cosine(const metric *m, int64_t row)
@@ -266,8 +266,8 @@ void metric_reduced_pairs(const job *j, const metric *m, const int32_t *rows, co
     }
     j->kernels->panels->sum_pairs(by_angle ? PAIR_PRODUCTS : (pair_term)m->norm, &pairs, reduced);
     for (int i = 0; by_angle && i < PAIRS; i++)
-        reduced[i] = cosine_of_product(reduced[i],
-                                       m->row_squares[rows[i]] * other->row_squares[other_rows[i]]);
+        reduced[i] = cosine_distance(reduced[i],
+                                     m->row_squares[rows[i]] * other->row_squares[other_rows[i]]);
 }
 
 /* Converts a distance to the units of the norm's sums. */
@@ -380,7 +380,8 @@ void metric_panel(const metric *m, const job *j, const int32_t *rows, float *pan
 float metric_outer_limit(const metric *m, float norm, double radius)
 {
     const double limit = to_sum(m, (radius + filter_slack(norm)) * (1 + (double)m->relative));
-    /* The CPU's powers stop short of underflow, at 2^-125 for each column. */
+    /* The CPU's approximate_pow() never returns under about 2^-125, so even equal rows sum to that
+     * much for each column. */
     const double lowest = (double)m->width * 0x1p-100;
     return limit < lowest ? (float)lowest : limit < 0x1p120 ? (float)limit : INFINITY;
 }

@@ -9,7 +9,8 @@
 #include "libaccel/spatial/panel_kernels.h"
 #include "libaccel/spatial/typed_kernels.h"
 
-/* Columns whose normalized values are stored, and not computed by the transform; see gaps.h. */
+/* Columns whose gaps DBSCAN has closed. Their normalized values are stored, and not computed by the
+ * transform; see gaps.h. */
 typedef struct closed_columns {
     int64_t count;
     const int64_t *columns;
@@ -22,8 +23,9 @@ typedef struct metric {
     const table_kernels *table_kernels;
     accel_metric kind;
     double power;
-    /* For each row. Cosine: a power of two that keeps its squares in range, and its squared norm
-     * when so scaled. Haversine: the cosine of its latitude. */
+    /* For each row. Cosine sets the first two: the row's *unit*, a power of two that it is
+     * multiplied by to keep its squares in range, and its squared norm when so scaled. Haversine
+     * sets the third: the cosine of the row's latitude. */
     double *row_units, *row_squares, *row_cosines;
 
     /* Normalized rows have `width` columns, and are compared under `norm`. For cosine and haversine
@@ -51,6 +53,7 @@ metric metric_define(const table *X, accel_metric kind, double p);
 accel_status metric_create(metric *m, job *j, arena *memory, const table *X, accel_metric kind,
                            double p);
 
+/* A power of two near 1 / spread. */
 static inline double scale_for_spread(double spread)
 {
     return ldexp(1, -ilogb(fmin(fmax(spread, 0x1p-900), 0x1p900)));
@@ -82,7 +85,7 @@ double metric_reduced(const metric *m, int64_t row, const metric *other, int64_t
                       double unit, double stop);
 
 /* The cosine distance, from the rows' product and the product of their squared norms. */
-static inline double cosine_of_product(double product, double squares)
+static inline double cosine_distance(double product, double squares)
 {
     /* With a row of zeros the product is 0. This form has no branch, so loops vectorize. */
     const double distance = 1 - product / sqrt(squares + (squares == 0));
@@ -100,8 +103,9 @@ static inline bool metric_prefers_pairs(const metric *m)
 void metric_reduced_pairs(const job *j, const metric *m, const int32_t *rows, const metric *other,
                           const int32_t *other_rows, double *reduced);
 
-/* The largest reduced distance that counts as within a radius. */
+/* Converts a radius to the largest reduced distance that counts as within it. */
 double metric_reduce(const metric *m, double distance);
+/* Converts a reduced distance to the distance. */
 double metric_distance(const metric *m, double reduced);
 
 /* The squared chord that a reduced cosine or haversine distance stands for, ignoring rounding. */
@@ -120,7 +124,8 @@ static inline double metric_normalized_radius(const metric *m, double reduced)
     return metric_norm_radius(m, reduced) * m->transform.scale;
 }
 
-/* Writes a normalized row and returns its norm, or -1 for an isolated zero row. */
+/* Writes a normalized row, and returns its norm: the Euclidean one, or the 1-norm if `power` is
+ * under 2. An isolated zero row gives -1. */
 float metric_normalize(const metric *m, int64_t row, float *normalized);
 
 /* Writes PANEL normalized rows as a panel, and their norms unless `norms` is null. `scratch` holds

@@ -35,7 +35,7 @@ typedef enum pair_term {
     PAIR_SQUARES = NORM_L2,
     PAIR_ABSOLUTES = NORM_L1,
     PAIR_MAX = NORM_MAX,
-    PAIR_PRODUCTS /* of the values times their rows' `units`, which are powers of two */
+    PAIR_PRODUCTS /* of the values times their rows' units (metric.h), powers of two */
 } pair_term;
 
 /* PAIRS pairs of rows, of at least PAIRS columns. If their types differ, the `a` rows are the
@@ -67,8 +67,8 @@ typedef struct panel_kernels {
     void (*bound_panel)(const float *panel, int64_t columns, float *box);
     /* Returns the queries whose outer limit reaches a box. */
     panel_mask (*reach_box)(const radius_queries *queries, const float *box);
-    /* Tests the queries in `asked` against a panel of targets. Sets `hit`, and writes the masks of
-     * no other queries. */
+    /* Tests the queries in `asked` against a panel of targets. Sets `hit`, and the masks of the
+     * queries in it. The masks of queries outside `asked` are left alone. */
     void (*radius_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
                         radius_answer *answer);
     /* Lists all lanes of `targets`, the nearest to one of the queries first. */

@@ -17,12 +17,12 @@ typedef struct radius_predicate {
 } radius_predicate;
 
 /* Also rescales the metric's transform, so that the radius is 1 in normalized units. */
-accel_status radius_predicate_create(radius_predicate *b, job *j, metric *m, double eps);
+accel_status radius_predicate_create(radius_predicate *p, job *j, metric *m, double eps);
 
 /* Whether two different rows are neighbours, by their exact distance. */
-bool radius_predicate_holds(const radius_predicate *b, int64_t row, int64_t other);
+bool radius_predicate_holds(const radius_predicate *p, int64_t row, int64_t other);
 
 /* Writes the limits of radius_queries, for a normalized row of this norm. */
-void radius_predicate_limits(const radius_predicate *b, float norm, float *inner, float *outer);
+void radius_predicate_limits(const radius_predicate *p, float norm, float *inner, float *outer);
 
 #endif

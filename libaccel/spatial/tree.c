@@ -218,14 +218,14 @@ kd_tree tree_sizes_only(const metric *m)
 }
 
 accel_status tree_build(kd_tree *t, job *j, arena *memory, const metric *m,
-                        const radius_predicate *b)
+                        const radius_predicate *predicate)
 {
     *t = tree_sizes_only(m);
-    t->predicate = b;
-    TRY(projection_choose(&t->projection, j, memory, m, b != NULL));
+    t->predicate = predicate;
+    TRY(projection_choose(&t->projection, j, memory, m, predicate != NULL));
     if (t->projection.count)
         t->columns = t->projection.count;
-    t->extra_columns = b ? LIMIT_COLUMNS : columns_of_squares(t);
+    t->extra_columns = predicate ? LIMIT_COLUMNS : columns_of_squares(t);
     if (t->projection.count)
         job_log(j, ACCEL_LOG_DEBUG, "searching along %d principal directions", (int)t->columns);
     arena coords = {0}, scratch = {0};

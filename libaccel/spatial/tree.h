@@ -36,10 +36,10 @@ enum {
     TREE_DEPTH = 30
 };
 
-/* Builds a tree over the rows of `m`: for a self-join within the radius of `b`, or for an index if
- * `b` is null. The tree refers to both. */
+/* Builds a tree over the rows of `m`: for a self-join within the radius of `predicate`, or for an
+ * index if `predicate` is null. The tree refers to both. */
 accel_status tree_build(kd_tree *t, job *j, arena *memory, const metric *m,
-                        const radius_predicate *b);
+                        const radius_predicate *predicate);
 
 /* Returns the sizes of an index's tree over `m`, with no projection and no contents. */
 kd_tree tree_sizes_only(const metric *m);

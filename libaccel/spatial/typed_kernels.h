@@ -66,8 +66,8 @@ typedef struct typed_kernels {
     void (*accumulate)(const void *row, int64_t columns, double weight, const sum_bins *bins,
                        double *sums);
     /* Writes factor x row as a normalized row (filter.h), and returns that row's Euclidean norm. */
-    float (*normalize)(const void *row, int64_t columns, double factor, const row_transform *f,
-                       float *normalized);
+    float (*normalize)(const void *row, int64_t columns, double factor,
+                       const row_transform *transform, float *normalized);
     /* |a_factor a - b_factor b|^2 in the element type, or a partial sum once that passes `limit`.
      */
     double (*rough_distance)(const void *a, double a_factor, const void *b, double b_factor,

@@ -24,7 +24,7 @@ static panel_mask start_attaching(void *state, int32_t leaf)
 }
 
 /* Keeps the queries to which node `n` could give a lower cluster than they have. */
-static panel_mask narrow_attaching(void *state, int32_t leaf, kd_node n, panel_mask queries)
+static panel_mask prune_attaching(void *state, int32_t leaf, kd_node n, panel_mask queries)
 {
     const border_pass *a = state;
     const int32_t *own = a->clustering->clusters + (int64_t)leaf * PANEL;
@@ -58,6 +58,6 @@ accel_status attach_borders(const clustering *c, arena *scratch)
     border_pass a = {c, arena_alloc(scratch, 2 * (int64_t)c->tree->leaves, sizeof(int32_t))};
     TRY(job_check_memory(c->search->job, scratch));
     (void)find_lowest(&a, tree_root(c->tree));
-    const join_visitor v = {&a, start_attaching, narrow_attaching, attach};
+    const join_visitor v = {&a, start_attaching, prune_attaching, attach};
     return self_join_run(c->search, &v);
 }

@@ -62,7 +62,7 @@ static panel_mask start_linking(void *state, int32_t leaf)
     return l->clustering->cores[leaf];
 }
 
-static panel_mask narrow_linking(void *state, int32_t leaf, kd_node n, panel_mask queries)
+static panel_mask prune_linking(void *state, int32_t leaf, kd_node n, panel_mask queries)
 {
     const link_pass *l = state;
     /* Each pair of leaves is visited once, from the later leaf. */
@@ -134,7 +134,7 @@ accel_status link_cores(const clustering *c, arena *scratch)
     TRY(job_check_memory(c->search->job, scratch));
     TRY(job_parallel(c->search->job, t->rows, PASS_ROWS, make_singletons, l.parents));
     (void)reset_representatives(&l, tree_root(t));
-    const join_visitor v = {&l, start_linking, narrow_linking, link_neighbours};
+    const join_visitor v = {&l, start_linking, prune_linking, link_neighbours};
     TRY(self_join_run(c->search, &v));
     return number_clusters(c, scratch, l.parents);
 }

@@ -1,5 +1,8 @@
 /* Searching a node by buckets of ranks. Only the buckets whose gain bounds reach the cutoff are
- * sorted and scanned. */
+ * sorted and scanned.
+ *
+ * A *member* is a feature order's index within the current group, and an `index` is its index among
+ * all the node's orders. */
 #include "libaccel/algorithms/exact_trees/splitter.h"
 
 enum {
@@ -178,6 +181,7 @@ static void scan_above_cutoff(splitter *s, int32_t member, float cutoff)
         for (uint32_t rest = s->problem->kernels->mask_at_least(bounds + block, count, cutoff);
              rest;) {
             const int32_t bucket = block + take_lane(&rest);
+            /* Bucket 0 holds a single rank, so on its own it needs no sorting. */
             if (last == 0 || (first >= 0 && weights[bucket - 1] - weights[last] > widest_gap)) {
                 summed = scan_buckets(s, member, first, last, cutoff, summed);
                 first = -1;

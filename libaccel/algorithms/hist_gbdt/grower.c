@@ -7,8 +7,8 @@
 #define MIN_LEAF_HESSIAN 1e-3
 
 enum {
-    /* Cached histograms may take this much, or the size of the binned rows if that is more and they
-     * come from one table in memory. */
+    /* Cached histograms may take this much. A fit with no shards and no row reader may instead use
+     * the size of its binned rows, if that is more. */
     POOL_BYTES = 64 << 20,
     /* A larger histogram does not stay in the processor's cache, so reusing it costs more. */
     CPU_CACHE_BYTES = 1 << 19
@@ -143,8 +143,8 @@ static accel_status search_histogram(job *j, const boost_grower *g, group_search
 static accel_status build_histogram(job *j, boost_grower *g, grown_node *node)
 {
     TRY(acquire_histogram(j, g, node));
-    TRY(g->ops->build_histogram(
-        j, g->state, &(histogram_request){node->leaf, g->wanted, .into = node->histogram}));
+    TRY(g->ops->build_histogram(j, g->state,
+                                &(leaf_request){node->leaf, g->wanted, .into = node->histogram}));
     if (j->shards)
         exchange_add(&g->exchange, node->histogram, g->wanted);
     return ACCEL_OK;
@@ -164,7 +164,7 @@ static accel_status build_and_search(job *j, boost_grower *g, grown_node *node, 
         TRY(acquire_histogram(j, g, node));
     return g->ops->build_histogram(
         j, g->state,
-        &(histogram_request){node->leaf, g->wanted, node->histogram, search_group_and_sibling, &w});
+        &(leaf_request){node->leaf, g->wanted, node->histogram, search_group_and_sibling, &w});
 }
 
 /* Applies the interaction constraints for a node. The result also holds for its sibling. */
@@ -267,6 +267,7 @@ static accel_status search_children(job *j, boost_grower *g, grown_node *parent)
     return ACCEL_OK;
 }
 
+/* The number of leaves that the backend has, which counts look-ahead splits. */
 static int64_t backend_leaves(const boost_grower *g)
 {
     return (g->node_count + 1) / 2;
@@ -321,12 +322,12 @@ static accel_status split_rows(job *j, boost_grower *g, int32_t index)
 /* Returns a node to split ahead in the current batch, which has `batch` nodes so far; or -1. */
 static int32_t next_ahead(boost_grower *g, int batch)
 {
-    const int64_t left = g->problem->options.max_leaf_nodes - g->leaves;
+    const int64_t remaining = g->problem->options.max_leaf_nodes - g->leaves;
     if (batch == MAX_EXCHANGED || g->exchange.count + 2 > g->exchange.capacity)
         return -1;
     int32_t node;
     do
-        node = lookahead_next(&g->lookahead, left, backend_leaves(g) - g->leaves);
+        node = lookahead_next(&g->lookahead, remaining, backend_leaves(g) - g->leaves);
     while (node >= 0 && g->nodes[node].left);
     return node;
 }

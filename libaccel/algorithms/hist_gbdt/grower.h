@@ -51,9 +51,9 @@ typedef struct boost_grower {
     histogram_pool pool;
     gain_params params;       /* the fields that all nodes of the tree share */
     gradient_pair *prescaled; /* null until a tree's gradients are all tiny */
-    uint64_t stream;
-    int64_t *path;
-    uint8_t *allowed, *marks; /* by feature */
+    uint64_t stream;          /* seeds this tree's feature subsampling */
+    int64_t *path;            /* the features split on above the node being searched */
+    uint8_t *allowed, *marks; /* by feature; see constraints_allow() */
     bool *wanted;             /* by feature group: whether any of its features is allowed */
     child_search searches[2];
 } boost_grower;

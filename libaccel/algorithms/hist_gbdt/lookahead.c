@@ -22,15 +22,16 @@ accel_status lookahead_push(job *j, arena *memory, lookahead *l, int32_t node, d
     return ACCEL_OK;
 }
 
-int32_t lookahead_next(lookahead *l, int64_t left, int64_t ahead)
+int32_t lookahead_next(lookahead *l, int64_t remaining, int64_t ahead)
 {
-    if (l->waiting.count == 0 || ahead >= left)
+    if (l->waiting.count == 0 || ahead >= remaining)
         return -1;
     /* While the tree is far from full, a leaf nearly as good as the current one is likely to be
      * split too. */
     const double path_gain = l->waiting.heap[0].gain;
-    const bool is_likely = path_gain >= l->cutoffs[l->score] ||
-                           (2 * ahead < left && path_gain >= NEAR_GAIN_RATIO * l->min_path_gain);
+    const bool is_likely =
+        path_gain >= l->cutoffs[l->score] ||
+        (2 * ahead < remaining && path_gain >= NEAR_GAIN_RATIO * l->min_path_gain);
     return is_likely ? frontier_pop(&l->waiting) : -1;
 }
 

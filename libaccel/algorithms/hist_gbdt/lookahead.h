@@ -21,9 +21,9 @@ typedef struct lookahead {
 void lookahead_start_tree(lookahead *l, int64_t score);
 accel_status lookahead_push(job *j, arena *memory, lookahead *l, int32_t node, double path_gain);
 
-/* Removes and returns a node that is likely to be split, or -1. The tree may take `left` more
+/* Removes and returns a node that is likely to be split, or -1. The tree may take `remaining` more
  * splits, and `ahead` look-ahead splits are waiting to be taken. */
-int32_t lookahead_next(lookahead *l, int64_t left, int64_t ahead);
+int32_t lookahead_next(lookahead *l, int64_t remaining, int64_t ahead);
 
 /* Updates the cutoff. `is_full` says that max_leaf_nodes ended the tree's growth. */
 void lookahead_end_tree(lookahead *l, bool is_full);

@@ -29,7 +29,7 @@ static double potential(const seeding *s, int64_t row)
     return weight_of(&s->problem->weights, row) * s->closest[row];
 }
 
-/* Sets a block's potentials, before or just after the first seed is chosen. */
+/* Sets a block's potentials, just before or just after the first seed is chosen. */
 static void init_block(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
@@ -132,7 +132,8 @@ static int64_t find_row(const seeding *s, double target)
 typedef struct {
     const seeding *seeding;
     const double *draws;
-    double total, *negated_rows;
+    double total;
+    double *negated_rows; /* so that shards_max() finds the lowest row */
 } draw_pass;
 
 static void find_rows(void *work, int64_t begin, int64_t end, int worker)
@@ -291,10 +292,11 @@ typedef struct {
  * Spirakis). */
 static double sampling_key(const void *context, int64_t row)
 {
-    const weighted_sampler *l = context;
-    const double weight = weight_of(&l->problem->weights, row);
-    const double unit = 1 - random_unit(l->stream, (uint64_t)problem_global_row(l->problem, row));
-    return weight > 0 ? log(unit) / (weight / l->problem->weight_range.largest) : -INFINITY;
+    const weighted_sampler *sampler = context;
+    const double weight = weight_of(&sampler->problem->weights, row);
+    const double unit =
+        1 - random_unit(sampler->stream, (uint64_t)problem_global_row(sampler->problem, row));
+    return weight > 0 ? log(unit) / (weight / sampler->problem->weight_range.largest) : -INFINITY;
 }
 
 static accel_status seed_randomly(const kmeans_problem *p, arena *memory, uint64_t stream,
@@ -303,8 +305,8 @@ static accel_status seed_randomly(const kmeans_problem *p, arena *memory, uint64
     scored_row *top = arena_alloc(memory, c->count, sizeof *top);
     int64_t *rows = arena_alloc(memory, c->count, sizeof *rows);
     TRY(job_check_memory(p->job, memory));
-    const weighted_sampler l = {p, stream};
-    TRY(top_rows(p, sampling_key, &l, c->count, top));
+    const weighted_sampler sampler = {p, stream};
+    TRY(top_rows(p, sampling_key, &sampler, c->count, top));
     if (isinf(top[c->count - 1].score))
         return job_reject(p->job, "fewer rows than clusters have positive weights");
     for (int64_t i = 0; i < c->count; i++)

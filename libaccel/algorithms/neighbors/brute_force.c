@@ -168,7 +168,7 @@ static void measure_panel(const brute_force *b, brute_worker *w, const result_se
     for (int64_t i = 0; i < count; i++, sums += PANEL, scores += PANEL) {
         const double squares = by_angle ? b->search->queries->row_squares[results[i].query] : 0;
         for (int64_t lane = 0; by_angle && lane < lanes; lane++)
-            sums[lane] = cosine_of_product(sums[lane], squares * m->row_squares[first + lane]);
+            sums[lane] = cosine_distance(sums[lane], squares * m->row_squares[first + lane]);
         const double origin = score_origin(w->sums + i * PANEL);
         for (int lane = 0; lane < PANEL; lane++)
             scores[lane] = (float)(sums[lane] - origin);

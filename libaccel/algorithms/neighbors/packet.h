@@ -39,15 +39,16 @@ typedef struct packet {
     const local_transform *local;      /* the current one; null for the metric's own */
     panel_mask up_to_date[MAX_PANELS]; /* the lanes whose coords, norms and limits are under it */
 
-    bool met_ties;
+    bool has_special_lanes;          /* false while no lane can be `inactive` or `tied` */
     panel_mask inactive[MAX_PANELS]; /* the lanes that are duplicates, or are postponed */
-    /* These lanes switch between two limits: one passes rows at the bound, and one does not. */
+    /* These lanes switch between two limits. The tying limit passes rows at the bound. The winning
+     * limit passes only nearer ones, and serves nodes whose rows would all lose a tie. */
     panel_mask tied[MAX_PANELS];
     float tying_limits[MAX_LANES], winning_limits[MAX_LANES];
 
     panel_mask sampled[MAX_PANELS]; /* the lanes that check_projection() has seen */
     ranked_lane *ranked;            /* each lane's start leaf; null unless ranks_start_leaves() */
-    double *points;
+    double *points;                 /* each lane's metric_point(), if the tree is projected */
     const search_state *search;
     int worker;
     int64_t credit;   /* the work that testing small nodes has lately saved */
@@ -101,7 +102,7 @@ static inline void update_limit(packet *p, int lane)
 static inline void deactivate(packet *p, int lane)
 {
     p->inactive[lane / PANEL] |= lane_bit(lane % PANEL);
-    p->met_ties = true;
+    p->has_special_lanes = true;
 }
 
 /* Whether each start node is one leaf, whose coordinates rank its rows well. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 enum {
+    /* The most neighbours that a packet's result sets hold, so a large k means fewer lanes. */
     PACKET_NEIGHBOURS = 1 << 18,
     /* Testing a box costs about as much as testing this many queries against a leaf. */
     BOX_COST = 4,
@@ -42,12 +43,12 @@ static void avoid_ties(packet *p, int lane)
         p->tied[lane / PANEL] |= lane_bit(lane % PANEL);
         update_limit(p, lane);
     }
-    p->met_ties = true;
+    p->has_special_lanes = true;
 }
 
 /* Drops a visit's inactive lanes, and gives each tied lane the limit that suits the node's ranks.
  * Returns whether any query remains. */
-static bool skip_ties(packet *p, visit *v)
+static bool update_special_lanes(packet *p, visit *v)
 {
     panel_mask remaining = 0;
     const uint32_t *lowest_ranks = p->search->request->index->lowest_ranks;
@@ -62,7 +63,8 @@ static bool skip_ties(packet *p, visit *v)
     return remaining != 0;
 }
 
-/* Normalizes the representative and a visit's queries again, if its transform is not theirs. */
+/* Normalizes the representative and a visit's queries under the visit's transform, unless they
+ * already are. */
 static void enter_transform(packet *p, const visit *v)
 {
     const kd_tree *t = p->search->tree;
@@ -91,8 +93,8 @@ static void enter_transform(packet *p, const visit *v)
     }
 }
 
-/* Postpones a query that is unlike the rows, and so passes most of them through the projection's
- * filter. A sample of the leaves shows that long before the query's misses do. */
+/* Postpones a query for which the projection rules out few rows, as it does if the query is unlike
+ * them. A sample of the leaves shows that long before the query reaches `max_misses`. */
 static void check_projection(packet *p, int lane)
 {
     const search_state *s = p->search;
@@ -199,6 +201,8 @@ static bool prune(packet *p, visit *v)
     return remaining != 0;
 }
 
+/* The leaf that the walk will reach first under `n`, for prefetching. Only trees with extra columns
+ * prefetch, so the others skip the descent. */
 static int32_t first_leaf(const kd_tree *t, kd_node n, const float *representative)
 {
     while (t->extra_columns && !node_is_leaf(n))
@@ -206,7 +210,7 @@ static int32_t first_leaf(const kd_tree *t, kd_node n, const float *representati
     return n.first;
 }
 
-/* False if the job was cancelled. */
+/* Searches the tree depth-first for all of a packet's queries. False if the job was cancelled. */
 static bool walk(packet *p, visit root)
 {
     const search_state *s = p->search;
@@ -217,7 +221,7 @@ static bool walk(packet *p, visit root)
         visit v = pending[--depth];
         if (p->view)
             enter_transform(p, &v);
-        if ((p->met_ties && !skip_ties(p, &v)) || !prune(p, &v))
+        if ((p->has_special_lanes && !update_special_lanes(p, &v)) || !prune(p, &v))
             continue;
         const kd_node n = v.node;
         if (tree_local_transform(s->tree, n)) {

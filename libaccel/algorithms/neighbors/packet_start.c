@@ -96,7 +96,7 @@ visit packet_start(packet *p, const chunk *c, const int32_t *members, int count)
     memcpy(p->representative, c->coords + members[p->representative_lane] * t->columns,
            (size_t)t->columns * sizeof *p->representative);
     p->local = NULL;
-    p->met_ties = false;
+    p->has_special_lanes = false;
     for (int i = 0; i < p->panel_count; i++) {
         float *panel = p->coords + i * tree_panel_size(t), *limits = p->limits + i * PANEL;
         const float *coords[PANEL];

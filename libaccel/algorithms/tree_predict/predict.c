@@ -49,8 +49,8 @@ typedef struct {
     double *values;       /* copies of the node values, if reads_each_node() */
     packed_node *scratch; /* max_tree_nodes for each worker */
 
-    const predicated_tree *predicated;
-    int8_t *blocks; /* one for each worker */
+    const predicated_tree *predicated; /* null unless that traversal is used */
+    int8_t *blocks;                    /* for each worker, a block of rows' bin indices */
 
     int64_t first_row, row_count; /* a device's batch */
     int32_t *batch_leaves;        /* [tree][row] */
@@ -211,7 +211,8 @@ static bool add_partitioned(const predictor *p, int64_t tree, int64_t trees, int
     return true;
 }
 
-static void predict_chunk_in_place(void *work, int64_t begin, int64_t end, int worker)
+/* Uses the partitioned or the in-place traversal, which both read the caller's own nodes. */
+static void predict_chunk_unpacked(void *work, int64_t begin, int64_t end, int worker)
 {
     predictor *p = work;
     /* Partitioning pays if a tree has no more nodes than there are rows to share them. */
@@ -343,7 +344,7 @@ static accel_status predict_on_host(predictor *p, arena *memory)
     if (!can_pack(p) || !packing_is_faster(p, steps)) {
         p->tree_count = p->ensemble->tree_count;
         TRY(job_parallel(j, rows, chunk_length(p, rows, steps * IN_PLACE_COST),
-                         predict_chunk_in_place, p));
+                         predict_chunk_unpacked, p));
         return check_malformed(p);
     }
     if (p->ensemble->unrounded) {

@@ -1,3 +1,4 @@
+/* Fills the kernel tables of core/kernels.h, for the instruction set being compiled. */
 #include "libaccel/cpu/kernels/boost_routines.h"
 #include "libaccel/cpu/kernels/routines.h"
 

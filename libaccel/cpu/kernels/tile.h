@@ -19,7 +19,7 @@ typedef enum {
 } tile_term;
 
 /* diff^power for diff >= 0, within [2^-126, 2^126]. Its power-th root is off by under 2^-14. */
-INLINE floats raise(floats diff, float power)
+INLINE floats approximate_pow(floats diff, float power)
 {
     /* diff = m x 2^e with m in [0.707, 1.414), and ln m = 2 artanh((m - 1) / (m + 1)). */
     const ints exponent = ((ints)diff - 0x3F3504F3) >> 23;
@@ -48,7 +48,7 @@ INLINE floats add_difference(tile_term term, floats sum, floats diff, float powe
     case TERM_MAX:
         return larger(sum, absolute(diff));
     case TERM_POWER:
-        return sum + raise(absolute(diff), power);
+        return sum + approximate_pow(absolute(diff), power);
     default:
         return multiply_add(diff, diff, sum);
     }

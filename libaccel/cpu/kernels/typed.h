@@ -35,8 +35,8 @@ INLINE doubles load_widened(const real *from)
 void PER_TYPE(scan_range)(const void *data, int64_t count, value_range *range);
 void PER_TYPE(accumulate)(const void *data, int64_t columns, double weight, const sum_bins *bins,
                           double *sums);
-float PER_TYPE(normalize)(const void *data, int64_t columns, double factor, const row_transform *f,
-                          float *normalized);
+float PER_TYPE(normalize)(const void *data, int64_t columns, double factor,
+                          const row_transform *transform, float *normalized);
 
 /* typed_distances.c */
 double PER_TYPE(distance)(const void *row, const double *centre, int64_t columns);

@@ -67,10 +67,11 @@ void PER_TYPE(accumulate)(const void *data, int64_t columns, double weight, cons
 }
 
 /* Normalizes DOUBLES columns from `at` on, and returns their squares. */
-INLINE doubles normalize_lanes(const real *row, int64_t at, double factor, row_transform f,
+INLINE doubles normalize_lanes(const real *row, int64_t at, double factor, row_transform transform,
                                float *normalized)
 {
-    doubles v = (load_widened(row + at) * factor - load_doubles(f.origin + at)) * f.scale;
+    doubles v =
+        (load_widened(row + at) * factor - load_doubles(transform.origin + at)) * transform.scale;
     v = smaller_doubles(larger_doubles(v, splat_double(-NORMALIZED_CLAMP)),
                         splat_double(NORMALIZED_CLAMP));
     const half_floats rounded = __builtin_convertvector(v, half_floats);
@@ -78,11 +79,11 @@ INLINE doubles normalize_lanes(const real *row, int64_t at, double factor, row_t
     return v * v;
 }
 
-float PER_TYPE(normalize)(const void *data, int64_t columns, double factor, const row_transform *f,
-                          float *normalized)
+float PER_TYPE(normalize)(const void *data, int64_t columns, double factor,
+                          const row_transform *transform, float *normalized)
 {
     const real *row = data;
-    const row_transform own = *f;
+    const row_transform own = *transform;
     doubles squares[2] = {0};
     int64_t c = 0;
     for (; c + FLOATS <= columns; c += FLOATS) {

@@ -1,6 +1,6 @@
 /* The distances between two panels of 32 rows, by one work-group. A panel is stored column by
  * column, so the group's reads are contiguous; each work-item keeps 4 x 4 sums in registers.
- * The constants are those of filter.h and runtime.h. */
+ * The constants are those of core/panel.h, spatial/filter.h and opencl/runtime/runtime.h. */
 #define PANEL 32
 #define GROUP_SIZE 64
 #define FILTER_CEILING 0x1p44f
@@ -67,7 +67,7 @@ __attribute__((always_inline)) void measure_block(__global const float *a,
     }
 }
 
-/* Leaves the tile as [row][lane]. */
+/* Computes the whole tile in one work-item, and writes it as [row][lane]. */
 void measure_alone(__global const float *a, __global const float16 *b, int columns,
                    __local float *tile)
 {
@@ -116,7 +116,8 @@ __attribute__((always_inline)) void measure_tile(int norm, float power, __global
     }
 }
 
-/* Each work-item has a cell for each of its rows. The odd pitch avoids bank conflicts. */
+/* For each of its rows, a work-item has a *cell* of local memory, which holds its part of that
+ * row's result. The odd pitch avoids bank conflicts. */
 #define CELL_PITCH (QUADS + 1)
 #define CELLS (PANEL * CELL_PITCH)
 

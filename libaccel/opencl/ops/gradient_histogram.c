@@ -333,14 +333,14 @@ static accel_status build_page(job *j, const row_partitioner *s, int32_t leaf, i
         span->parts * (span->end - span->first) * GROUP_TUPLES, arguments);
 }
 
-static accel_status build_span(job *j, const row_partitioner *s, const histogram_request *t,
+static accel_status build_span(job *j, const row_partitioner *s, const leaf_request *request,
                                group_span span)
 {
-    histogram_bin *into = t->into + s->rows->group_offsets[span.first];
+    histogram_bin *into = request->into + s->rows->group_offsets[span.first];
     const int64_t bytes = span.bin_count * (int64_t)sizeof *into;
     int64_t longest = 0;
     for (int64_t page = 0; page < s->bins.count; page++)
-        longest = max(longest, rows_to_visit(s, t->leaf, page));
+        longest = max(longest, rows_to_visit(s, request->leaf, page));
     if (longest == 0) {
         memset(into, 0, (size_t)bytes);
         return ACCEL_OK;
@@ -348,8 +348,8 @@ static accel_status build_span(job *j, const row_partitioner *s, const histogram
     span.parts =
         min(max_parts(j, span.end - span.first, longest), s->bin_capacity / span.bin_count);
     for (int64_t page = 0; page < s->bins.count; page++)
-        if (rows_to_visit(s, t->leaf, page)) {
-            TRY(build_page(j, s, t->leaf, page, &span));
+        if (rows_to_visit(s, request->leaf, page)) {
+            TRY(build_page(j, s, request->leaf, page, &span));
             span.started = true;
         }
     if (span.parts > 1) {
@@ -361,24 +361,24 @@ static accel_status build_span(job *j, const row_partitioner *s, const histogram
     return device_read(j, s->hist, into, bytes);
 }
 
-static accel_status build_histogram(job *j, void *state, const histogram_request *t)
+static accel_status build_histogram(job *j, void *state, const leaf_request *request)
 {
     const row_partitioner *s = state;
     const binned_rows *b = s->rows;
-    if (memcmp(s->sent_wanted, t->wanted, (size_t)b->groups) != 0) {
-        memcpy(s->sent_wanted, t->wanted, (size_t)b->groups);
-        TRY(device_write(j, s->wanted, 0, t->wanted, b->groups));
+    if (memcmp(s->sent_wanted, request->wanted, (size_t)b->groups) != 0) {
+        memcpy(s->sent_wanted, request->wanted, (size_t)b->groups);
+        TRY(device_write(j, s->wanted, 0, request->wanted, b->groups));
     }
     for (int64_t first = 0; first < b->groups; first++) {
-        if (!t->wanted[first])
+        if (!request->wanted[first])
             continue;
         const int64_t start = b->group_offsets[first];
         int64_t last = first;
         for (int64_t group = first;
              group < b->groups && b->group_offsets[group + 1] - start <= s->bin_capacity; group++)
-            last = t->wanted[group] ? group : last;
+            last = request->wanted[group] ? group : last;
         TRY(build_span(
-            j, s, t,
+            j, s, request,
             (group_span){first, last + 1, .bin_count = b->group_offsets[last + 1] - start}));
         first = last;
     }

@@ -15,15 +15,15 @@ _Static_assert(sizeof(radius_answer) == (2 * PANEL + 1) * sizeof(uint32_t), "as 
 _Static_assert(sizeof(leaf_pair) == 3 * sizeof(uint32_t), "as the kernel reads");
 
 typedef struct {
-    int64_t slots; /* the queries' slot x the number of slots + the targets' */
+    int64_t slots; /* a sort key: the queries' buffer slot, and then the targets' */
     int64_t index; /* in the batch */
 } pair_slots;
 
-/* The leaves that one side of a launch needs, from pages that are not on the device. Walks are
+/* The leaves that one side of a launch needs, from pages that are not on the device. They are
  * scattered, so a streaming buffer gets just those leaves, and not their whole pages. */
 typedef struct {
     int32_t *leaves;
-    int32_t *slots; /* by leaf: its index in `leaves`, if it is there */
+    int32_t *indices; /* by leaf: its index in `leaves`, if it is there */
     int64_t count;
 } gather_list;
 
@@ -80,11 +80,11 @@ static int32_t gather_leaf(device_tree *d, int side, int32_t leaf)
     gather_list *g = &d->gathered[side];
     if (leaf / d->leaves.per_page < d->leaves.resident)
         return leaf;
-    if (g->slots[leaf] >= g->count || g->leaves[g->slots[leaf]] != leaf) {
-        g->slots[leaf] = (int32_t)g->count;
+    if (g->indices[leaf] >= g->count || g->leaves[g->indices[leaf]] != leaf) {
+        g->indices[leaf] = (int32_t)g->count;
         g->leaves[g->count++] = leaf;
     }
-    return g->slots[leaf];
+    return g->indices[leaf];
 }
 
 static accel_status fetch_side(job *j, device_tree *d, int side, int32_t leaf,
@@ -131,18 +131,19 @@ static accel_status test_pairs(job *j, void *state, const leaf_pair *pairs, int6
                                radius_answer *answers)
 {
     device_tree *d = state;
-    const paged_array *s = &d->leaves;
-    if (s->count == 1)
+    const paged_array *pages = &d->leaves;
+    if (pages->count == 1)
         return test_together(j, d, pairs, count, answers);
 
     for (int64_t i = 0; i < count; i++)
-        d->order[i] = (pair_slots){paged_array_slot(s, pairs[i].queries / s->per_page) * s->slots +
-                                       paged_array_slot(s, pairs[i].targets / s->per_page),
+        d->order[i] = (pair_slots){paged_array_slot(pages, pairs[i].queries / pages->per_page) *
+                                           pages->slots +
+                                       paged_array_slot(pages, pairs[i].targets / pages->per_page),
                                    i};
     qsort(d->order, (size_t)count, sizeof *d->order, compare_slots);
     for (int64_t begin = 0, end = 0; begin < count; begin = end) {
         for (; end < count && d->order[end].slots == d->order[begin].slots &&
-               max(d->gathered[0].count, d->gathered[1].count) < s->per_page;
+               max(d->gathered[0].count, d->gathered[1].count) < pages->per_page;
              end++) {
             const leaf_pair pair = pairs[d->order[end].index];
             d->sorted_pairs[end - begin] = (leaf_pair){gather_leaf(d, 0, pair.queries),

@@ -7,48 +7,50 @@ enum {
     STAGING_BYTES = 8 << 20
 };
 
-static void plan_pages(paged_array *s, const job *j)
+static void plan_pages(paged_array *array, const job *j)
 {
-    const page_plan *p = &s->plan;
+    const page_plan *p = &array->plan;
     const int64_t fitting = device_buffer_budget(j) / max(p->item_bytes, p->extra_bytes);
     const int64_t max_items = p->max_per_page ? min(p->max_per_page, p->items) : p->items;
-    s->per_page = max(1, min(fitting, max_items));
-    s->slots = s->resident = s->count = divide_up(p->items, s->per_page);
-    /* The rest is for the driver, the display and the caller's other buffers. */
+    array->per_page = max(1, min(fitting, max_items));
+    array->slots = array->resident = array->count = divide_up(p->items, array->per_page);
+    /* A quarter of the free memory is left for the driver, the display and the caller's other
+     * buffers. */
     const int64_t items_that_fit =
         j->session->free_bytes / 4 * 3 / (p->item_bytes + p->extra_bytes);
     const int streaming_buffers = 1 + p->extra_streaming_buffers;
-    if (p->items <= items_that_fit || s->count <= streaming_buffers)
+    if (p->items <= items_that_fit || array->count <= streaming_buffers)
         return;
-    s->resident = max(0, items_that_fit / s->per_page - streaming_buffers);
-    s->slots = s->resident + streaming_buffers;
+    array->resident = max(0, items_that_fit / array->per_page - streaming_buffers);
+    array->slots = array->resident + streaming_buffers;
     job_log(j, ACCEL_LOG_DEBUG,
             "%s are streamed: the device keeps %" PRId64 " of %" PRId64 " parts", p->purpose,
-            s->resident, s->count);
+            array->resident, array->count);
 }
 
-static int64_t writing_step(const paged_array *s)
+static int64_t writing_step(const paged_array *array)
 {
-    return step_for_cost(s->plan.item_bytes / (int64_t)sizeof(float));
+    return step_for_cost(array->plan.item_bytes / (int64_t)sizeof(float));
 }
 
-accel_status paged_array_create(paged_array *s, job *j, arena *memory, const page_plan *plan)
+accel_status paged_array_create(paged_array *array, job *j, arena *memory, const page_plan *plan)
 {
-    *s = (paged_array){.plan = *plan};
-    plan_pages(s, j);
-    s->buffers = arena_alloc(memory, s->slots, sizeof(device_buffer *));
-    s->page_in_slot = arena_alloc(memory, s->slots, sizeof *s->page_in_slot);
+    *array = (paged_array){.plan = *plan};
+    plan_pages(array, j);
+    array->buffers = arena_alloc(memory, array->slots, sizeof(device_buffer *));
+    array->page_in_slot = arena_alloc(memory, array->slots, sizeof *array->page_in_slot);
     if (plan->write) {
-        s->staging_items = clamp(STAGING_BYTES / plan->item_bytes, 1, s->per_page);
-        s->staging = arena_alloc(memory, s->staging_items, (size_t)plan->item_bytes);
-        s->scratch = arena_alloc(memory, job_workers(j, s->staging_items, writing_step(s)),
-                                 (size_t)plan->item_bytes);
+        array->staging_items = clamp(STAGING_BYTES / plan->item_bytes, 1, array->per_page);
+        array->staging = arena_alloc(memory, array->staging_items, (size_t)plan->item_bytes);
+        array->scratch =
+            arena_alloc(memory, job_workers(j, array->staging_items, writing_step(array)),
+                        (size_t)plan->item_bytes);
     }
     TRY(job_check_memory(j, memory));
-    paged_array_renew(s, plan->items);
-    for (int64_t slot = 0; slot < s->slots; slot++)
-        TRY(device_allocate(j, plan->purpose, paged_array_items_in(s, slot) * plan->item_bytes,
-                            &s->buffers[slot]));
+    paged_array_renew(array, plan->items);
+    for (int64_t slot = 0; slot < array->slots; slot++)
+        TRY(device_allocate(j, plan->purpose, paged_array_items_in(array, slot) * plan->item_bytes,
+                            &array->buffers[slot]));
     return ACCEL_OK;
 }
 
@@ -71,35 +73,37 @@ static void write_items(void *work, int64_t begin, int64_t end, int worker)
 
 static accel_status fill(job *j, fill_task f, int64_t count, device_buffer *buffer)
 {
-    const paged_array *s = f.pages;
-    const int64_t bytes = s->plan.item_bytes;
-    if (!s->plan.write)
-        return device_write(j, buffer, 0, (const char *)s->plan.source + f.first * bytes,
+    const paged_array *array = f.pages;
+    const int64_t bytes = array->plan.item_bytes;
+    if (!array->plan.write)
+        return device_write(j, buffer, 0, (const char *)array->plan.source + f.first * bytes,
                             count * bytes);
     for (int64_t done = 0, staged; done < count; done += staged, f.first += staged) {
-        staged = min(s->staging_items, count - done);
-        TRY(job_parallel(j, staged, writing_step(s), write_items, &f));
-        TRY(device_write(j, buffer, done * bytes, s->staging, staged * bytes));
+        staged = min(array->staging_items, count - done);
+        TRY(job_parallel(j, staged, writing_step(array), write_items, &f));
+        TRY(device_write(j, buffer, done * bytes, array->staging, staged * bytes));
     }
     return ACCEL_OK;
 }
 
-accel_status paged_array_fetch(const paged_array *s, job *j, int64_t page, device_buffer **buffer)
+accel_status paged_array_fetch(const paged_array *array, job *j, int64_t page,
+                               device_buffer **buffer)
 {
-    const int64_t slot = paged_array_slot(s, page);
-    *buffer = s->buffers[slot];
-    if (s->page_in_slot[slot] == page)
+    const int64_t slot = paged_array_slot(array, page);
+    *buffer = array->buffers[slot];
+    if (array->page_in_slot[slot] == page)
         return ACCEL_OK;
-    s->page_in_slot[slot] = -1;
-    TRY(fill(j, (fill_task){s, NULL, page * s->per_page}, paged_array_items_in(s, page), *buffer));
-    s->page_in_slot[slot] = page;
+    array->page_in_slot[slot] = -1;
+    TRY(fill(j, (fill_task){array, NULL, page * array->per_page}, paged_array_items_in(array, page),
+             *buffer));
+    array->page_in_slot[slot] = page;
     return ACCEL_OK;
 }
 
-accel_status paged_array_gather(const paged_array *s, job *j, int streaming_index,
+accel_status paged_array_gather(const paged_array *array, job *j, int streaming_index,
                                 const int32_t *items, int64_t count, device_buffer **buffer)
 {
-    *buffer = s->buffers[s->resident + streaming_index];
-    s->page_in_slot[s->resident + streaming_index] = -1;
-    return fill(j, (fill_task){s, items, 0}, count, *buffer);
+    *buffer = array->buffers[array->resident + streaming_index];
+    array->page_in_slot[array->resident + streaming_index] = -1;
+    return fill(j, (fill_task){array, items, 0}, count, *buffer);
 }

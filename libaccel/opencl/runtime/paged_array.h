@@ -46,31 +46,32 @@ static inline int64_t panel_bytes(int64_t columns)
 }
 
 /* Allocates the slots, which may take up to three quarters of the free memory. */
-accel_status paged_array_create(paged_array *s, job *j, arena *memory, const page_plan *plan);
+accel_status paged_array_create(paged_array *array, job *j, arena *memory, const page_plan *plan);
 /* Sets `buffer` to the one that holds a page, and copies the page there if necessary. A streamed
  * page stays only until its streaming buffer is next used. */
-accel_status paged_array_fetch(const paged_array *s, job *j, int64_t page, device_buffer **buffer);
+accel_status paged_array_fetch(const paged_array *array, job *j, int64_t page,
+                               device_buffer **buffer);
 /* Copies the listed items, at most a page of them, into one of the streaming buffers. */
-accel_status paged_array_gather(const paged_array *s, job *j, int streaming_index,
+accel_status paged_array_gather(const paged_array *array, job *j, int streaming_index,
                                 const int32_t *items, int64_t count, device_buffer **buffer);
 
-static inline int64_t paged_array_items_in(const paged_array *s, int64_t page)
+static inline int64_t paged_array_items_in(const paged_array *array, int64_t page)
 {
-    return min(s->per_page, s->plan.items - page * s->per_page);
+    return min(array->per_page, array->plan.items - page * array->per_page);
 }
 
-static inline int64_t paged_array_slot(const paged_array *s, int64_t page)
+static inline int64_t paged_array_slot(const paged_array *array, int64_t page)
 {
-    return min(page, s->resident);
+    return min(page, array->resident);
 }
 
 /* Marks every page as stale, because the source has changed. It now has `items` items, which must
  * be no more than at creation. */
-static inline void paged_array_renew(paged_array *s, int64_t items)
+static inline void paged_array_renew(paged_array *array, int64_t items)
 {
-    s->plan.items = items;
-    for (int64_t slot = 0; slot < s->slots; slot++)
-        s->page_in_slot[slot] = -1;
+    array->plan.items = items;
+    for (int64_t slot = 0; slot < array->slots; slot++)
+        array->page_in_slot[slot] = -1;
 }
 
 #endif

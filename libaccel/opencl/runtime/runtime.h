@@ -9,8 +9,8 @@
 
 #include <stdio.h>
 
-/* Every kernel runs in one-dimensional groups of this many work-items. */
 enum {
+    /* Every kernel runs in one-dimensional groups of this many work-items. */
     GROUP_SIZE = 64,
     /* A *term* is one column's contribution to one distance. A Minkowski term, with its pow(),
      * costs about as much as this many others. */
