@@ -107,7 +107,7 @@ ACCEL_API accel_status accel_context_set_log(accel_context *context, accel_log_l
                                              accel_log_callback callback, void *user);
 
 typedef enum accel_event {
-    ACCEL_EVENT_STARTED = 0,         /* a run has been initialised; k-means makes `n_init` */
+    ACCEL_EVENT_STARTED = 0,         /* a run has been initialised (k-means has `n_init` runs) */
     ACCEL_EVENT_ITERATION = 1,       /* `value` is the objective: for k-means, the inertia */
     ACCEL_EVENT_STABLE = 2,          /* the run ended because nothing changed */
     ACCEL_EVENT_WITHIN_TOLERANCE = 3 /* the run ended because the change, `value`, is <= `limit` */
