@@ -25,7 +25,7 @@ class Call:
     name: str
     """Such as "sklearn.cluster.KMeans.fit"."""
     device: str
-    """A filter string, "cpu", or "sklearn" for a fallback."""
+    """A device's `filter_string`, such as "cpu"; or "sklearn" for a fallback."""
     reason: str
     seconds: float
     """The whole call, input validation included."""

@@ -98,7 +98,7 @@ def predict(estimator: Any, X: Any) -> Any:
 
 
 def predict_proba(estimator: Any, X: Any) -> Any:
-    """Like `predict`. A classifier of several outputs gives a list of arrays, as it does itself."""
+    """Like `predict`. For a classifier with several outputs, return a list of arrays."""
     return predict_lazily(estimator, "predict_proba", X)
 
 

@@ -41,11 +41,11 @@ def fit(
     df
         A `pyspark.sql.DataFrame`.
     features
-        The names of plain columns, or the name of one column of vectors or arrays.
+        A list of column names, or the name of one column of vectors or arrays.
     label, weight
-        Columns' names. KMeans ignores `label`.
+        The names of the columns of targets and of sample weights. KMeans ignores `label`.
     executors
-        How many to use. The default is all that are up.
+        How many executors to use. The default is all that are running.
     timeout
         The seconds for which the fit may make no progress.
     """

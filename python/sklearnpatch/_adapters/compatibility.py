@@ -26,7 +26,7 @@ _probing = ForkSafeLock()
 
 
 class Compatibility:
-    """The results of those checks for one record, and its methods as adapted to the release."""
+    """Whether one record works with the installed release, and its methods as adapted to it."""
 
     def __init__(self, record: Record) -> None:
         self.record = record
@@ -40,7 +40,11 @@ class Compatibility:
             self.methods, self._originals = _load_methods(record)
         except IncompatibleError as error:
             self.incompatibility = f"scikit-learn {VERSION} {error}"
-            self.methods, self._originals, self._is_ready = _computing_methods(record), {}, True
+            self.methods, self._originals, self._is_ready = (
+                _methods_that_take_data(record),
+                {},
+                True,
+            )
 
     def require(self, estimator: Any) -> None:
         """Raise UnsupportedError unless the adapter may be used on this estimator."""
@@ -109,7 +113,7 @@ def warn_of_incompatibilities(records: Iterable[Record]) -> None:
             compatibility.has_warned = True
             names[compatibility.incompatibility].append(compatibility.record.name)
     if names:
-        causes = (f"{', '.join(those)}: {reason}" for reason, those in names.items())
+        causes = (f"{', '.join(affected)}: {reason}" for reason, affected in names.items())
         warnings.warn(f"sklearnpatch does not accelerate {'; or '.join(causes)}", stacklevel=1)
 
 
@@ -150,23 +154,23 @@ def _changed_names(modules: tuple[str, ...]) -> list[str]:
 
 
 def _original(record: Record, name: str) -> Function:
-    target = record.upstream
-    original: Function = definition_of(target, name) if isinstance(target, type) else target
+    upstream = record.upstream
+    original: Function = definition_of(upstream, name) if isinstance(upstream, type) else upstream
     return original
 
 
-def _computing_methods(record: Record) -> tuple[Method, ...]:
-    """Return the public methods that take X, for a record whose adapter cannot be loaded."""
+def _methods_that_take_data(record: Record) -> tuple[Method, ...]:
+    """Return the public methods that take X. They log a fallback if no adapter can be loaded."""
     try:
-        target = record.upstream
+        upstream = record.upstream
     except (ImportError, AttributeError):
         return ()
-    if not isinstance(target, type):
+    if not isinstance(upstream, type):
         return (Method(record.name),)
-    public = (name for name in dir(target) if not name.startswith(("_", "set_")))
+    public = (name for name in dir(upstream) if not name.startswith(("_", "set_")))
     return tuple(
         Method(name)
         for name in public
-        if inspect.isfunction(function := getattr(target, name, None))
+        if inspect.isfunction(function := getattr(upstream, name, None))
         and "X" in inspect.signature(function).parameters
     )

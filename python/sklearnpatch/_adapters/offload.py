@@ -32,16 +32,16 @@ class Method(NamedTuple):
 
     name: str
     adapter: Function | None = None
-    """None keeps scikit-learn's code, where that only calls other accelerated methods."""
+    """None for a method that only calls other accelerated ones: it keeps scikit-learn's code."""
     fits: bool = False
     """Whether it changes the estimator, and so must be undone when it fails."""
     includes_nested_calls: bool = False
     """Whether its calls on other estimators, such as a forest's own trees, are part of it."""
     passes_through: Callable[[Any], bool] | None = None
-    """True for an instance inside an unpatched estimator. It runs sklearn's code, unlogged."""
+    """If this returns True for the estimator, scikit-learn's code runs, with no log line."""
     bypasses: tuple[str, ...] = ()
-    """The helpers of sklearn's method, as "module:name", that the adapter does not call. The call
-    falls back while a user has replaced one."""
+    """The helpers, as "module:name", that scikit-learn's method calls and the adapter skips. The
+    call falls back while a user has replaced one."""
     limits: Limits | None = None
     """Overrides the record's limits."""
 

@@ -1,4 +1,4 @@
-"""Thread-local state: which call by the user each thread is running, and where that call ran."""
+"""Thread-local state: the user's call that each thread is running, and where that call ran."""
 
 import threading
 from collections.abc import Callable

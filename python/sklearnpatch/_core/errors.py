@@ -16,7 +16,7 @@ class OffloadError(_MaybeDeviceError, RuntimeError):
 
 
 class UnsupportedError(_MaybeDeviceError):
-    """The kernels cannot do this valid call; the message is the reason to log.
+    """libaccel cannot do this valid call; the message is the reason to log.
 
     Users never see it: it becomes a fallback to scikit-learn, or an OffloadError.
     """

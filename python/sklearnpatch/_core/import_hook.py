@@ -79,6 +79,6 @@ class _PostImportLoader:
             module.__spec__.loader = self.loader
         self.loader.exec_module(module)
         if self.hook in sys.meta_path:
-            # A new list, since other threads may be going through the old one.
+            # Make a new list, since other threads may be iterating over the old one.
             sys.meta_path = [finder for finder in sys.meta_path if finder != self.hook]
             self.hook.action()

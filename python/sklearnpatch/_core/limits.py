@@ -15,7 +15,7 @@ class Limits(NamedTuple):
     rows: int = _INT32_MAX
     columns: int = _INT32_MAX
     error_type: type[Exception] = UnsupportedError
-    """ValueError where sklearn counts rows in 32 bits too, so that a fallback would overflow."""
+    """ValueError where scikit-learn counts rows in 32 bits too, since a fallback would overflow."""
     int32_parameters: tuple[str, ...] = ()
     """The estimator's parameters that must fit in 32 bits."""
 

@@ -16,10 +16,10 @@ from .limits import MAX_BOOSTING_ROWS, MAX_TREE_DIMENSION, Limits
 class Record:
     """How one estimator or function is accelerated. See docs/dev/adding-an-estimator.md."""
 
-    target: str
-    """scikit-learn's class or function, by its public module."""
+    path: str
+    """scikit-learn's class or function, as "public.module:name"."""
     adapter: str
-    """In `_adapters`: a tuple of `Method`s. A function has one, named after it."""
+    """In `_adapters`: a tuple of `Method`s. For a function, it has one `Method` of that name."""
     private_names: tuple[str, ...]
     """The modules of `_sklearn` that list what the adapter needs, besides `common`."""
     parameters: str
@@ -37,15 +37,15 @@ class Record:
     distributed_fit: str | None = None
     """In `_distributed.common`: the class that fits it on several workers."""
     is_sharded: bool = False
-    """Whether that fit is data-parallel: each worker keeps its own rows."""
+    """Whether each worker keeps only its own rows in that fit. Spark requires this."""
 
     @functools.cached_property
     def package(self) -> str:
-        return self.target.partition(":")[0]
+        return self.path.partition(":")[0]
 
     @functools.cached_property
     def name(self) -> str:
-        return self.target.partition(":")[2]
+        return self.path.partition(":")[2]
 
     @functools.cached_property
     def full_name(self) -> str:
@@ -53,17 +53,17 @@ class Record:
 
     @property
     def upstream(self) -> Any:
-        return pkgutil.resolve_name(self.target)
+        return pkgutil.resolve_name(self.path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return find, (self.full_name,)
 
     def __repr__(self) -> str:
-        return f"Record({self.target!r})"
+        return f"Record({self.path!r})"
 
 
 def load(package: str, reference: str) -> Any:
-    """Return what a record refers to in one of our packages."""
+    """Import a record's "module:name" reference from one of our packages, such as `_adapters`."""
     return pkgutil.resolve_name(f"sklearnpatch.{package}.{reference}")
 
 

@@ -100,12 +100,12 @@ def owners_of(record: Record, name: str) -> Iterator[Any]:
     For a method, these are the classes in the MRO that define it, up to the one with scikit-learn's
     own definition. There are several only if a user has wrapped it on a class that inherited it.
     """
-    target = record.upstream
-    if not isinstance(target, type):
-        modules = {record.package, without_patch(target).__module__}
+    upstream = record.upstream
+    if not isinstance(upstream, type):
+        modules = {record.package, without_patch(upstream).__module__}
         yield from (sys.modules[module] for module in modules)
         return
-    for base in target.__mro__:
+    for base in upstream.__mro__:
         if name not in vars(base):
             continue
         function = as_function(vars(base)[name])

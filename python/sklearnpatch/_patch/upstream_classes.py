@@ -21,8 +21,8 @@ _requested: set[Record] = set()
 _inherited: set[Record] = set()
 # An incompatible record is installed too, so that its calls log a fallback or raise OffloadError.
 _installed: dict[Record, list["Replacement"]] = {}
-# By class or module, and name. Records share those of their base classes. They are kept once
-# removed, since a user may hold one and put it back.
+# Keyed by (class or module, name), so records with a common base class share its replacements. One
+# that is removed stays here, since a user may hold it and put it back.
 _replacements: dict[tuple[Any, str], "Replacement"] = {}
 
 

@@ -36,10 +36,11 @@ def set_config(
     ----------
     target_offload
         "auto", "cpu", "gpu", "gpu:N", or a filter string from `devices()`. The default is
-        ACCEL_TARGET, or else "auto". Under any other target than "auto", a call runs there or
+        ACCEL_TARGET, or else "auto". With any target but "auto", a call runs there or
         raises `OffloadError`.
     allow_fallback_to_host
-        Whether such a call goes to the CPU kernels or to scikit-learn instead, with a log line.
+        Whether a call that cannot run on that target runs on the CPU instead, in libaccel or else
+        in scikit-learn. The log says why.
     **sklearn_settings
         Passed to `sklearn.set_config`.
     """

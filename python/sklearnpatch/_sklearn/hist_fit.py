@@ -62,7 +62,7 @@ FIT_STEPS = (
     "_preprocess_X",
     "_raw_predict",
 )
-# Helpers of scikit-learn's method that the adapter bypasses.
+# Helpers of scikit-learn's `fit` that the adapter bypasses.
 FIT_HELPERS = (
     *in_module(
         f"{HIST}.gradient_boosting",
@@ -82,13 +82,15 @@ FIT_HELPERS = (
     *in_module(f"{HIST}.grower", "HistogramBuilder", "Splitter"),
 )
 _SEED_LIMIT = 2**32 - 1
-# With early_stopping="auto", more rows than this stop early.
+# early_stopping="auto" turns early stopping on if there are more rows than this.
 _AUTO_STOPPING_ROWS = 10_000
 
 HAS_LIBACCEL_BINNING = RELEASE >= (1, 9)
-"""Older releases compute other quantiles, and ignore the sample weights."""
+"""Whether this release finds the same bin edges as libaccel. Older ones compute other quantiles,
+and ignore the sample weights."""
 LOWEST_OF_EQUAL_BINS = RELEASE >= (1, 10)
-"""Older releases scan from the highest bin down, for splits that send missing values left."""
+"""Whether the lowest bin wins a tie between splits that send missing values left. Older releases
+scan those from the highest bin down."""
 
 
 def _validate_keeping_float32(booster: Any, X: Any, **checks: Any) -> Any:
@@ -264,7 +266,7 @@ def set_scorer(booster: Any, *, uses_one: bool) -> None:
 
 
 def rebuild_scorer(estimator: Any) -> None:
-    """Make the scorer anew: a copy of a user's function from another process does not pickle."""
+    """Make the scorer again, as a user's function that came from another process won't pickle."""
     if getattr(estimator, "_scorer", None) is not None:
         set_scorer(estimator, uses_one=True)
 

@@ -1,4 +1,4 @@
-"""Converts user input to what the binding takes, with sklearn's errors and the fewest copies."""
+"""Converts user input to what the binding takes, with scikit-learn's errors and few copies."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -36,7 +36,7 @@ def is_float_matrix(X: Any) -> bool:
 def validated(estimator: Any, X: Any, *, reset: bool, **conversion: Any) -> Iterator[Any]:
     """Yield X as scikit-learn's `validate_data` returns it, but never copy a float matrix.
 
-    The kernels reject NaN and infinity as they read the data, so a float matrix skips sklearn's
+    The kernels reject NaN and infinity as they read the data, so a float matrix skips the usual
     check for them. If the block raises ValueError, that check runs, and its error takes priority.
     """
     if not is_float_matrix(X):
@@ -50,7 +50,7 @@ def validated(estimator: Any, X: Any, *, reset: bool, **conversion: Any) -> Iter
 
 
 def raise_upstream_error(check: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
-    """While handling an error of ours, raise that of scikit-learn's check instead, if any."""
+    """While handling an error of ours, run scikit-learn's check, so that its error comes first."""
     try:
         check(*args, **kwargs)
     except ValueError as upstream_error:

@@ -41,7 +41,7 @@ class PrivateNames:
 
 
 def without_patch(function: Any) -> Any:
-    """Return the original of one of our replacements, or anything else as it is."""
+    """Return the function that one of our replacements wraps. Return anything else unchanged."""
     while is_patch(function):
         function = function.__wrapped__
     return function
@@ -81,7 +81,7 @@ def under_same_condition(attribute: Any, function: Any) -> Any:
 
 
 def is_upstream(code: Any) -> bool:
-    """Whether a function or a class is scikit-learn's, under no wrapper but its own and ours."""
+    """Whether a function or a class is scikit-learn's, and no user's wrapper surrounds it."""
     if id(code) in _upstream:
         return True
     wrapped = getattr(code, "__wrapped__", None)

@@ -25,8 +25,8 @@ __getattr__ = partial(getattr, private)
 
 # The method through which every neighbours estimator's `fit` stores its data.
 NEIGHBORS_FIT = "_fit"
-# The globals by which brute-force classifiers search and vote in one step, without `kneighbors` or
-# `radius_neighbors`. They take the estimator's current metric, where those take the fitted one.
+# The classes with which brute-force classifiers search and vote in one step. They use the current
+# `metric` parameter, whereas `kneighbors` and `radius_neighbors` use the fitted metric.
 NEIGHBORS_SHORTCUT, RADIUS_SHORTCUT = "ArgKminClassMode", "RadiusNeighborsClassMode"
 # Helpers of scikit-learn's methods that the adapter bypasses.
 _BASE = "sklearn.neighbors._base"
@@ -62,7 +62,7 @@ def votes_as_upstream(estimator: Any) -> bool:
 
 
 def selects_by_partition(neighbors: Any, query_type: np.dtype[Any]) -> bool:
-    """Whether `kneighbors` would use argpartition, which favours no end of the training rows."""
+    """Whether `kneighbors` would use argpartition, whose ties do not favour the first rows."""
     if fitted_tree(neighbors) is not None:
         return False
     types = query_type, fitted_rows(neighbors).dtype

@@ -13,7 +13,7 @@ _generator_pool: list[RandomState] = []
 
 @contextmanager
 def rewound_on_failure(seed: Any) -> Iterator[RandomState]:
-    """Yield the generator for a `random_state`. An error rewinds it, so a fallback draws alike."""
+    """Yield a `random_state`'s generator. An error rewinds it, so a fallback repeats the draws."""
     if isinstance(seed, Integral):
         with seeded(int(seed)) as random_state:
             yield random_state

@@ -28,7 +28,7 @@ DRAWS_MISSING_SIDE_FIRST = RELEASE >= (1, 10)
 # On a feature that has NaN, earlier releases do not try the same splits as libaccel.
 NAN_SPLITS_DIFFER = RELEASE < (1, 9)
 
-# The methods through which gradient boosting fits all its stages, and one.
+# The methods through which gradient boosting fits all its stages, and a single stage.
 BOOSTING_STAGES = "_fit_stages"
 BOOSTING_STAGE = "_fit_stage"
 TREE_FIT_STEPS = ("_fit", "_prune_tree")
@@ -66,7 +66,7 @@ def boosting_generator(booster: Any) -> Any:
 
 
 def has_upstream_bootstrap() -> bool:
-    """Whether the bootstrap helpers are sklearn's own, which accept a generator for a seed."""
+    """Whether the bootstrap helpers are scikit-learn's, which accept a generator as the seed."""
     return first_replaced(_BOOTSTRAP_HELPERS) is None
 
 
@@ -99,7 +99,7 @@ class BuildRequest(NamedTuple):
 
 
 class InputChecks(NamedTuple):
-    """Replacements for the checks in a tree's `_fit`. Each gets sklearn's as its first argument."""
+    """Replacements for the checks in a tree's `_fit`. Each one's first argument is the original."""
 
     array: Callable[..., Any]
     data: Callable[..., Any]
@@ -118,7 +118,7 @@ _CHECK_NAMES = (
 def fit_without_building(
     tree: Any, X: Any, y: Any, checks: InputChecks, **arguments: Any
 ) -> BuildRequest:
-    """Run sklearn's `_fit`, which checks everything and sets the attributes, but grow no nodes."""
+    """Run scikit-learn's `_fit` for its checks and fitted attributes, but grow no nodes."""
     recorded: dict[str, Any] = {}
 
     def splitter(kind: type, criterion: Any, max_features: int, *others: Any) -> None:

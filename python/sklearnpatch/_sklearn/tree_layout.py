@@ -1,8 +1,8 @@
 """The memory layout of a `tree_`, so that the binding can read and fill it in place.
 
-NODE_DTYPE describes its nodes, and a probe finds the offsets of its own C fields. That avoids
-`__getstate__`, which takes several times as long as sklearn's boosting spends predicting a few
-rows, and `__setstate__`, which copies the tree on one thread. If the probe fails, those are used.
+NODE_DTYPE describes its nodes, and `tree_layout` finds the offsets of its own C fields. If that
+fails, we use `__getstate__` and `__setstate__`, which are slower: the first takes several times as
+long as a boosted model's prediction of a few rows, and the second copies the tree on one thread.
 """
 
 import ctypes
@@ -17,7 +17,7 @@ from .names import PrivateNames
 private = PrivateNames(
     node_type="sklearn.tree._tree:NODE_DTYPE", structure="sklearn.tree._tree:Tree"
 )
-# Needed only where nodes have a split kind, from 1.10. They are in the order of NodeLayout's.
+# Needed only where nodes have a split kind, from 1.10. Listed in NodeLayout's order.
 _split_kinds = PrivateNames(
     numeric="sklearn.tree._utils:SPLIT_NUMERIC",
     bitset="sklearn.tree._utils:SPLIT_CATEGORICAL_BITSET",
@@ -42,7 +42,7 @@ _CATEGORICAL_FIELDS: dict[str, np.dtype[Any]] = {
 }
 _NO_FIELD = -1
 
-# The probe tree's sizes, chosen so that no two of its fields are equal.
+# The sizes of `_sample_tree`, chosen so that no two of its fields are equal.
 _FEATURES, _OUTPUTS, _CLASSES, _CAPACITY, _NODES = 2, 3, 7, 13, 11
 
 
@@ -145,9 +145,9 @@ def tree_maker(empty: Any) -> Callable[..., Any]:
 
 @functools.cache
 def tree_layout() -> TreeLayout | None:
-    """Find each field by searching a small tree's memory for its value. None unless unambiguous."""
+    """Find each field by searching a small tree's memory for its value. Return None if unsure."""
     try:
-        tree = _probe_tree()
+        tree = _sample_tree()
     except (TypeError, ValueError, KeyError, AttributeError):
         return None
     kind = type(tree)
@@ -160,7 +160,7 @@ def tree_layout() -> TreeLayout | None:
     return TreeLayout(kind, *(found * words.itemsize for (found,) in offsets))
 
 
-def _probe_tree() -> Any:
+def _sample_tree() -> Any:
     arguments = [_FEATURES, np.full(_OUTPUTS, _CLASSES, dtype=np.intp), _OUTPUTS]
     if has_split_kinds(private.node_type):
         arguments.append(np.full(_FEATURES, -1, dtype=np.intp))

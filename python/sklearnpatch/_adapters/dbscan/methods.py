@@ -23,7 +23,7 @@ from sklearnpatch._sklearn.inputs import (
 from ..metrics import Metric, native_metric
 from ..offload import Method, run
 
-# From this many rows on, scikit-learn's algorithm="auto" makes the same choice as for all of them.
+# Given at least this many rows, scikit-learn's algorithm="auto" chooses as it would for all of X.
 _TRIAL_ROWS = 12
 
 
@@ -102,7 +102,7 @@ def _core_rows(
     if len(rows) == 0:
         return np.empty((0, X.shape[1]))  # scikit-learn's is float64, whatever X is.
     if buffer is None:
-        # take() is several times faster on short rows, but first copies any other layout whole.
+        # take() is several times faster on short rows, but copies all of X if it is not flat.
         is_flat = X.flags.c_contiguous and X.flags.aligned
         taken: NDArray[Any] = X.take(rows, axis=0) if is_flat else X[rows]
         return taken

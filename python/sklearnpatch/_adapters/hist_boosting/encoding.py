@@ -1,4 +1,4 @@
-"""Fast paths around scikit-learn's input checks and OrdinalEncoder, which take longer than trees.
+"""Fast paths around scikit-learn's input checks and OrdinalEncoder, which are slow.
 
 Each returns what scikit-learn's `_preprocess_X` would: floats, with the categorical columns
 replaced by their codes and moved to the front. Input that is unusual in any way is left to
@@ -25,8 +25,8 @@ from ..category_codes import (
     table_indices,
 )
 
-# Up to these sizes, Python lists are quicker than arrays. The second is for models without
-# categories.
+# Python lists are quicker than arrays up to this many rows or, for a model without categories, up
+# to this many values.
 _MAX_LIST_ROWS = 16
 _MAX_LIST_VALUES = 500
 

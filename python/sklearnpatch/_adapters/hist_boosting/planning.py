@@ -44,7 +44,7 @@ class Plan(NamedTuple):
     """All that the boosting rounds need, on one machine or on a cluster."""
 
     problem: Problem
-    """Without validation rows if the fit will not stop early."""
+    """Its `validation` is None if early stopping is off."""
     split: Split
     binning: Binning
     loss: int

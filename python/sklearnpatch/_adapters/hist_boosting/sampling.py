@@ -25,7 +25,7 @@ def feature_sampler(
 
     @functools.lru_cache(maxsize=1024)
     def allowed_below(path: frozenset[int]) -> NDArray[np.intp]:
-        """The order is that of a set updated with each group in turn, as in scikit-learn."""
+        """Return the features allowed below this path, in the order of scikit-learn's set."""
         allowed: set[int] = set()
         for group in groups or ():
             if path <= group:

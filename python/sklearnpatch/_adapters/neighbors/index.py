@@ -1,7 +1,7 @@
 """The native indices of a fitted neighbours estimator.
 
-The estimator holds sklearn's state and no handle, so it pickles as sklearn's does. Its indices live
-here for as long as it does, and are made again when its fitted state changes.
+The estimator holds only scikit-learn's attributes, so it pickles as usual. Its indices are cached
+here for as long as it lives, and are made again when its fitted state changes.
 
 A model with a tree has its own copy of the training rows. A brute-force model refers to the user's
 array and follows changes to it, as scikit-learn's does.
@@ -31,11 +31,15 @@ _MAX_INDICES = 2
 
 @dataclass(slots=True, eq=False, repr=False)
 class Index:
+    """A handle on an accel_index, and the arguments that it was made with."""
+
     handle: object
     rows: Any
     metric: Metric
     scrambled: bool
-    # What it was made from. Every fit makes a new dictionary of parameters.
+    """Whether ties follow the fixed pseudorandom order, ACCEL_TIES_SCRAMBLED."""
+    # The estimator's tree or rows, and its `effective_metric_params_`. Every fit makes a new
+    # dictionary of those, so comparing by identity detects a refit.
     source: object
     fitted_parameters: object
 
@@ -55,12 +59,14 @@ def metric_of(estimator: Any) -> Metric:
     if tree is not None:
         return native_metric(*sk_binary_tree.metric_of(tree))
     if has_wrong_width(estimator):
-        DistanceMetric.get_metric("haversine").pairwise(rows[:1])  # This raises sklearn's error.
+        DistanceMetric.get_metric("haversine").pairwise(
+            rows[:1]
+        )  # This raises scikit-learn's error.
     return metric
 
 
 def index_of(estimator: Any, metric: Metric, *, scrambled: bool = False) -> Index:
-    """Return the cached index, or make a lazy one. `scrambled` selects ACCEL_TIES_SCRAMBLED."""
+    """Return the cached index, or make a lazy one, which libaccel builds once searches need it."""
     for index in _cached(estimator):
         if (index.metric, index.scrambled) == (metric, scrambled):
             if _is_current(estimator, index):
@@ -77,7 +83,7 @@ def index_of(estimator: Any, metric: Metric, *, scrambled: bool = False) -> Inde
 
 
 def build_tree(estimator: Any, kind: type, /, *arguments: Any, **keywords: Any) -> None:
-    """Index a copy of the training rows, and fill a tree of sklearn's `kind` from that index."""
+    """Index a copy of the training rows, and fill a KDTree or BallTree (`kind`) from it."""
     metric = native_metric(estimator.effective_metric_, estimator.effective_metric_params_)
     rows = np.array(sk_neighbors.fitted_rows(estimator), order="C")
     doubles = rows.astype(np.float64, copy=False)

@@ -54,7 +54,7 @@ def _validate(estimator: Any, X: Any, *y: Any, **checks: Any) -> Any:
         validate_data(estimator, X, skip_check_array=True)
         return (rows, *targets) if y else rows
     except ValueError:
-        return validate_data(estimator, X, *y, **checks)  # This raises sklearn's first error.
+        return validate_data(estimator, X, *y, **checks)  # This raises scikit-learn's first error.
 
 
 class _TreeRequest:
@@ -94,7 +94,7 @@ def fit(self: Any, X: Any, y: Any = None) -> Any:
     tree = sk_neighbors.fitted_tree(self)
     if (
         has_wrong_width(self) and tree is None
-    ):  # sklearn's brute force raises only when it searches.
+    ):  # scikit-learn's brute force raises only when it searches.
         require_finite(self, sk_neighbors.fitted_rows(self))
         return self
     try:
@@ -159,7 +159,7 @@ def radius_neighbors(
 def lists_within(
     search: Search, radii: NDArray[np.float64], *, with_distances: bool, by_distance: bool
 ) -> list[tuple[Any, Any, Any]]:
-    """For each chunk of queries: where each one's list starts, the rows, and their distances."""
+    """Search by radius. Return (list starts, row indices, distances) for each chunk of queries."""
     by_query, shared = ({"radii": radii}, {}) if len(radii) > 1 else ({}, {"radii": radii})
 
     def allocate(queries: int, entries: int) -> tuple[Any, Any, Any]:

@@ -23,7 +23,7 @@ from .index import index_of, metric_of
 from .queries import Search, checked_metric, searching
 from .search import checked_count, lists_within
 
-# About as many targets are converted in the time that one query takes.
+# Converting this many targets takes about as long as one query.
 _TARGETS_PER_QUERY = 1000
 
 
@@ -48,7 +48,7 @@ def _radius_shortcut(classifier: Any, X: Any, Y: Any, **arguments: Any) -> Any:
     votes = np.bincount(cells, minlength=len(X) * classes).reshape(len(X), classes)
     shares = votes / np.maximum(counts, 1)[:, None]
     if (outliers := counts == 0).any():
-        # Get sklearn's own label, warning and error for outliers from a toy problem: one training
+        # Get scikit-learn's label, warning and error for outliers from a toy problem: one training
         # row at 0, with the outliers at 1, beyond the radius, and the other queries at 0.
         toy = {"radius": 0.5, "metric": "manhattan", "metric_kwargs": {}, "Y_labels": labels[:1]}
         toy_queries = outliers.astype(Y.dtype)[:, None]

@@ -39,7 +39,7 @@ def categories_for_export(estimator: Any) -> Categories | None:
 
 
 def plain_categorical_rows(estimator: Any, X: Any) -> tuple[NDArray[Any], Categories] | None:
-    """Return X as rows that libaccel can encode itself, or None if X needs sklearn's checks."""
+    """Return X as rows that libaccel can encode itself, or None if scikit-learn must check it."""
     known, codes = sk_tree_predict.known_categories(estimator), as_codes(estimator)
     if known is None or codes is None:
         return None

@@ -57,7 +57,7 @@ def _validate_data(upstream: Check, tree: Any, *data: Any, **arguments: Any) -> 
 
 
 def _check_labels(upstream: Check, y: Any) -> None:
-    """Accept small integer labels, unless sklearn might warn that there are too many classes."""
+    """Accept small integer labels, unless scikit-learn might warn of too many classes."""
     if _is_array(y, 2) and (y.dtype.kind != "f" or (y == np.floor(y)).all()):
         lowest, highest = float(y.min()), float(y.max())
         if max(-lowest, highest) < 2**24 and highest - lowest < len(y) // 2:
@@ -81,7 +81,7 @@ def _check_weights(upstream: Check, weights: Any, X: Any, **arguments: Any) -> A
 def find_missing(upstream: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
     """Return the mask of columns with NaN, or None if there are none.
 
-    sklearn's pairwise sum takes twice as long as this one, and longer than some trees on wide data.
+    scikit-learn's pairwise sum is twice as slow, and on wide data can take longer than a tree.
     """
     is_finite = type(X) is np.ndarray and X.ndim == 2 and np.isfinite(np.einsum("ij->", X))
     if is_finite and tree_takes_nan(upstream.__self__, X):

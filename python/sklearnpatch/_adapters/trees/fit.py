@@ -80,7 +80,7 @@ def fit_forest_by(
 def _copying_trees(forest: Any) -> AbstractContextManager[None]:
     """In the block, the forest copies its first tree estimator to make the others.
 
-    sklearn takes longer to clone an estimator than a small tree takes to grow.
+    scikit-learn takes longer to clone an estimator than a small tree takes to grow.
     """
     first: list[Any] = []
 

@@ -1,6 +1,6 @@
 """Growing scikit-learn's tree estimators natively.
 
-sklearn's own `_fit` validates the input and resolves the parameters, but with a builder that only
+scikit-learn's `_fit` validates the input and resolves the parameters, but with a builder that only
 records its arguments. The result is a `Plan`, from which libaccel grows the trees.
 """
 
@@ -63,14 +63,14 @@ class Plan(NamedTuple):
     rules: Rules
     X: Any
     scale: float
-    """What X has been multiplied by."""
+    """The factor by which X was multiplied: see `scale_up_for_old_release`."""
     y: Any
     weights: Any
     random_state: RandomState
     fitted: dict[str, Any]
     """The attributes that `_fit` sets, with a `tree_` that is empty."""
     copied: tuple[str, ...]
-    """Those of them that each tree needs its own copy of."""
+    """The names in `fitted` whose values each tree needs its own copy of."""
 
 
 def refuse_unsupported(estimator: Any, X: Any) -> None:
@@ -80,7 +80,7 @@ def refuse_unsupported(estimator: Any, X: Any) -> None:
         if value is not None and not (isinstance(value, str) and value in known):
             shown = repr(value) if isinstance(value, str) else f"a {type(value).__name__}"
             raise UnsupportedError(f"{name} is {shown}")
-    # Its splits are those of squared error, but it measures their improvement on another scale.
+    # friedman_mse makes the same splits as squared error, but scales their improvement differently.
     is_friedman = getattr(estimator, "criterion", None) == "friedman_mse"
     if is_friedman and getattr(estimator, "min_impurity_decrease", 0):
         raise UnsupportedError("min_impurity_decrease is set with 'friedman_mse'")
@@ -89,7 +89,7 @@ def refuse_unsupported(estimator: Any, X: Any) -> None:
 def refuse_before_validation(estimator: Any, X: Any) -> None:
     """Refuse unsupported input early, unless the estimator has `categorical_features`.
 
-    sklearn then rejects much of the same input, and its error must come first.
+    scikit-learn then rejects much of the same input, and its error must come first.
     """
     if getattr(estimator, "categorical_features", None) is None:
         refuse_unsupported(estimator, X)

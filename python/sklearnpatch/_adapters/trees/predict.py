@@ -196,7 +196,7 @@ def _boosted_leaves(self: Any, X: Any) -> Any:
     check_is_fitted(self)
     refuse_overrides(self, sk_tree_predict.BOOSTING_APPLY_STEPS)
     is_regressor = isinstance(self, GradientBoostingRegressor)
-    # The regressor's method goes on to the next in the instance's resolution order.
+    # The regressor's `apply` calls `super().apply`, which may be a user's mixin.
     if is_regressor and not is_upstream(super(GradientBoostingRegressor, self).apply.__func__):
         raise UnsupportedError("apply is wrapped or overridden beneath the patch")
     with _tree_rows(self.estimators_[0, 0], X) as (rows, _):

@@ -22,7 +22,7 @@ from ..offload import refuse_overrides
 from .growing import draw_seed
 
 TreeTasks = list[partial[Any]]
-"""Each would draw one tree's bootstrap and fit it. The tree is its first argument."""
+"""If it were run, each task would draw a bootstrap and fit the tree that is its first argument."""
 
 _UPSTREAM_TREES = (
     DecisionTreeClassifier,
@@ -85,7 +85,7 @@ class TreeSampler:
         task = self._tasks[index]
         seed = task.args[0].random_state
         with seeded(seed) as random_state:
-            # sklearn would make a generator from the seed, which takes longer than a small tree.
+            # Making a new generator from the seed would take longer than growing a small tree.
             recorder = sk_tree_fit.FitRecorder(random_state if self._is_upstream else seed)
             task.func(recorder, *task.args[1:], **task.keywords)
         return recorder

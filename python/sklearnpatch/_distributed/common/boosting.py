@@ -255,7 +255,8 @@ def _all_targets(booster: Any, plan: Plan) -> tuple[NDArray[Any], NDArray[np.flo
         y = np.concatenate([y, validation.y])
     if validation and (weights is not None or validation.weights is not None):
         if weights is None and booster.loss in ("absolute_error", "quantile"):
-            # Weights of one would choose the other definition of a quantile.
+            # Giving the training rows weights of 1 would switch to the weighted quantile, which
+            # is defined differently.
             raise UnsupportedError(
                 f"loss={booster.loss!r} has weights for its validation rows alone"
             )

@@ -19,7 +19,7 @@ from .worker_pool import Worker, WorkerPool
 
 Result = TypeVar("Result")
 
-# Consecutive retries, with no progress in between.
+# The most retries in a row, with no progress in between.
 _MAX_RETRIES = 3
 # How long to wait for a lost worker's replacement: if others are left, and if none is.
 _REPLACEMENT_SECONDS = 5, 10
@@ -42,7 +42,7 @@ OnLoaded = Callable[[Worker, int, LoadedPartition], None]
 
 
 class Source(Protocol):
-    """The user's partitions: `training` of training rows, then `validation` of validation rows."""
+    """The user's data: `training` partitions to fit on, followed by `validation` partitions."""
 
     training: int
     validation: int
@@ -261,8 +261,8 @@ class Dataset:
             self.progress.show(len(self._loaded), self._count, "partitions")
 
         try:
-            for kind, encoding in enumerate(self._encodings):
-                if chosen := [i for i in wanted if (i >= self.source.training) == kind]:
+            for is_validation, encoding in enumerate(self._encodings):
+                if chosen := [i for i in wanted if (i >= self.source.training) == is_validation]:
                     held = Counter(self._holders[i] for i in self.spills if i in self._holders)
                     counts = {worker: held[worker] for worker in self.pool.workers.values()}
                     self.source.load(self.pool, encoding, chosen, counts, on_loaded)

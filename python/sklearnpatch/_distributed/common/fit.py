@@ -79,15 +79,15 @@ def fit(estimator: Any, pool: WorkerPool, source: Source, options: Options) -> N
     with _checked(estimator) as record:
         progress = Progress(f"{record.full_name}.fit", pool, show_bar=options.show_bar)
         try:
-            method = _make_fit(estimator, record, options)
-            dataset = Dataset(pool, source, method.encoding, progress)
+            family_fit = _make_fit(estimator, record, options)
+            dataset = Dataset(pool, source, family_fit.encoding, progress)
             dataset.await_workers()
             if source.shape:
-                _require_min_memory(pool, method, *source.shape)
+                _require_min_memory(pool, family_fit, *source.shape)
             dataset.load()
             # The target applies to the workers. The coordinator computes on its CPU.
             with config.applied(config.snapshot()._replace(chosen_target="cpu")):
-                method.run(dataset)
+                family_fit.run(dataset)
         finally:
             progress.end_bar()
             pool.close()
@@ -106,20 +106,22 @@ def _checked(estimator: Any) -> Iterator[Record]:
 
 def _make_fit(estimator: Any, record: Record, options: Options) -> _DistributedFit:
     assert record.distributed_fit
-    method: _DistributedFit = registry.load("_distributed.common", record.distributed_fit)(
+    family_fit: _DistributedFit = registry.load("_distributed.common", record.distributed_fit)(
         estimator, options
     )
-    return method
+    return family_fit
 
 
-def _require_min_memory(pool: WorkerPool, method: _DistributedFit, rows: int, columns: int) -> None:
+def _require_min_memory(
+    pool: WorkerPool, family_fit: _DistributedFit, rows: int, columns: int
+) -> None:
     """Raise before loading anything if the data cannot fit, however it is spread."""
-    needed = method.min_bytes(rows, columns, len(pool.workers))
+    needed = family_fit.min_bytes(rows, columns, len(pool.workers))
     best = max(pool.workers.values(), key=lambda worker: worker.info.free_memory)
     free = best.info.free_memory
     if needed > free:
         raise MemoryError(
             f"the fit needs at least {needed} bytes ({format_bytes(needed)}) on a worker, and "
             f"the most that a memory limit leaves is {free} ({format_bytes(free)}), on "
-            f"{best.name}: {method.advice}"
+            f"{best.name}: {family_fit.advice}"
         )

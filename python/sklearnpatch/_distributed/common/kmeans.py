@@ -20,13 +20,15 @@ from .process_group import run_process_group, update_shard
 from .spill import Spill, read_blocks
 from .worker_pool import Worker
 
-# Labels, bounds and distances.
+# A worker's memory for each row (its label, bounds and distances), and for each value of a centre.
 _ROW_BYTES = 96
 _CENTRE_VALUE_BYTES = 100
 _LABELS_PER_MESSAGE = 1 << 20
 
 
 class KMeansFit:
+    """Runs the adapter's fit on a placeholder for X, and its native call on the workers."""
+
     advice = "add workers, or give them more memory"
 
     def __init__(self, kmeans: Any, options: Options) -> None:

@@ -127,7 +127,7 @@ class WorkerPool:
             if len(self.workers) >= wanted or time.monotonic() > deadline:
                 break
             time.sleep(0.1)
-        # Workers are often lost several at a time, and each try finds only one.
+        # Several workers are often lost at once, and each try detects only one of them.
         for _ in range(len(self.workers)):
             try:
                 self.refresh_info()

@@ -45,12 +45,12 @@ def _disable_tcp_timeout(connection: socket.socket) -> None:
 
 
 class _CommChannel:
-    """A `Channel` over Dask's own messages, for TLS and all else but plain TCP."""
+    """A `Channel` over Dask's own messages, for every protocol except plain TCP."""
 
     def __init__(self, comm: Any) -> None:
         self._comm, self._loop = comm, asyncio.get_running_loop()
         self.closed = asyncio.Event()
-        if isinstance(comm, TCP):  # with TLS
+        if isinstance(comm, TCP):  # Dask's TLS class is a subclass of TCP.
             _disable_tcp_timeout(comm.stream.socket)
 
     def exchange(

@@ -82,7 +82,7 @@ class Driver:
         raise RuntimeError("every executor was lost")
 
     def _attempt(self, estimator: bytes, count: int, tasks: int, cores: int) -> list[task.Report]:
-        cfg = task.TaskConfig(
+        task_config = task.TaskConfig(
             versions(),
             estimator,
             np.random.get_state(),
@@ -106,13 +106,16 @@ class Driver:
             self._rows.mapInArrow(partial(chunks.pack, all_rows=count, tasks=tasks), chunks.SCHEMA)
             .repartitionById(tasks, "task")
             .mapInArrow(
-                partial(task.run, cfg=cfg), task.SCHEMA, barrier=True, profile=whole_executor
+                partial(task.run, task_config=task_config),
+                task.SCHEMA,
+                barrier=True,
+                profile=whole_executor,
             )
         )
         try:
             return task.reports_in(self._application.watch(stages.collect, tasks))
         except Exception as failure:
-            original = failures.decode(failure, cfg.error_tag)
+            original = failures.decode(failure, task_config.error_tag)
             if original is None:
                 raise
         raise original

@@ -89,16 +89,16 @@ def require_all_rows(found: int, counted: int) -> None:
         )
 
 
-def run(batches: Iterable[Any], *, cfg: TaskConfig) -> Iterator[Any]:
+def run(batches: Iterable[Any], *, task_config: TaskConfig) -> Iterator[Any]:
     """The function of each barrier task. Yields its pickled `Report`, in parts."""
     context = BarrierTaskContext.get()
-    with closing(Transport(context, cfg.secret, cfg.timeout)) as transport:
+    with closing(Transport(context, task_config.secret, task_config.timeout)) as transport:
         try:
-            report = cloudpickle.dumps(_supervise(batches, cfg, transport))
+            report = cloudpickle.dumps(_supervise(batches, task_config, transport))
         except Exception as error:  # noqa: BLE001
             transport.prepare_to_fail()
             cause = _cause_to_report(error, transport.names[transport.task])
-            raise failures.encode(cause, cfg.error_tag) from None
+            raise failures.encode(cause, task_config.error_tag) from None
     for first in range(0, len(report), _PART_BYTES):
         task, part = pa.array([transport.task], pa.int32()), report[first : first + _PART_BYTES]
         yield pa.record_batch({"task": task, "part": pa.array([part], pa.binary())})
@@ -116,14 +116,14 @@ def _cause_to_report(error: BaseException, name: str) -> BaseException:
     return error
 
 
-def _supervise(batches: Iterable[Any], cfg: TaskConfig, transport: Transport) -> Report:
+def _supervise(batches: Iterable[Any], task_config: TaskConfig, transport: Transport) -> Report:
     """Run the task in another thread, so that this one can raise a timeout if it is stuck."""
-    host = TaskHost(transport, transport.task, cfg.threads)
+    host = TaskHost(transport, transport.task, task_config.threads)
     report: Future[Report] = Future()
 
     batches = transport.heartbeat.track(batches)
     folder = ScratchFolder(host.scratch)
-    work = partial(_load_and_fit, batches, cfg, transport, host, folder.path)
+    work = partial(_load_and_fit, batches, task_config, transport, host, folder.path)
     try:
         start_thread("sklearnpatch-task", set_outcome, report, work)
         while not wait([report], heartbeat.INTERVAL_SECONDS).done:
@@ -135,24 +135,28 @@ def _supervise(batches: Iterable[Any], cfg: TaskConfig, transport: Transport) ->
 
 
 def _load_and_fit(
-    batches: Iterable[Any], cfg: TaskConfig, transport: Transport, host: TaskHost, folder: Path
+    batches: Iterable[Any],
+    task_config: TaskConfig,
+    transport: Transport,
+    host: TaskHost,
+    folder: Path,
 ) -> Report:
     started = time.perf_counter()
-    require_versions(host.name, versions(), cfg.versions)
-    estimator = pickle.loads(cfg.estimator)
-    config.adopt(cfg.settings)
-    thread.threads = cfg.threads
-    held = chunks.load(batches, cfg.layout, fit.encoding_for(estimator), folder)
+    require_versions(host.name, versions(), task_config.versions)
+    estimator = pickle.loads(task_config.estimator)
+    config.adopt(task_config.settings)
+    thread.threads = task_config.threads
+    held = chunks.load(batches, task_config.layout, fit.encoding_for(estimator), folder)
     pa.default_memory_pool().release_unused()
     info = info_of(host)
-    info = info._replace(target=info.target or cfg.environment_target)
+    info = info._replace(target=info.target or task_config.environment_target)
     spills = {chunk_id: chunk.spill for chunk_id, chunk in held.items() if chunk.spill}
     # The task with the first rows becomes the coordinator, and so is rank 0.
     partition, number = min(held, default=_NO_CHUNK)
     loaded_tasks = transport.gather(partition << 32 | number, LoadedTask(info, held))
     loading_seconds = time.perf_counter() - started
     if loaded_tasks:
-        agent, fitted = _coordinate(estimator, cfg, transport, host, loaded_tasks)
+        agent, fitted = _coordinate(estimator, task_config, transport, host, loaded_tasks)
     else:
         held.clear()
         agent, fitted = _serve(transport, host, spills), None
@@ -161,18 +165,18 @@ def _load_and_fit(
 
 def _coordinate(
     estimator: Any,
-    cfg: TaskConfig,
+    task_config: TaskConfig,
     transport: Transport,
     host: TaskHost,
     loaded_tasks: list[LoadedTask],
 ) -> tuple[Agent, FittedState]:
-    pool = TaskPool(transport, host, loaded_tasks, cfg.device_failures)
+    pool = TaskPool(transport, host, loaded_tasks, task_config.device_failures)
     transport.heartbeat.watch(lambda: pool.last_progress)
     source = ChunkSource(loaded_tasks)
-    require_all_rows(source.rows, cfg.rows)
+    require_all_rows(source.rows, task_config.rows)
     # Restore the random state afterwards, because Spark reuses this process for other tasks.
     own_random_state = np.random.get_state()
-    np.random.set_state(cfg.global_random_state)
+    np.random.set_state(task_config.global_random_state)
     try:
         with warnings.catch_warnings(record=True, action="always") as caught:
             fit.fit(estimator, pool, source, Options())

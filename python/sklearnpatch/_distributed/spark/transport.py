@@ -32,7 +32,7 @@ from .heartbeat import Heartbeat
 Message = tuple[Any, ...]
 """An integer, followed by arrays."""
 Check = Callable[[], None]
-"""Is called during a wait, and raises to end it."""
+"""A function that is called repeatedly during a wait, and raises to end it."""
 
 _EMPTY = np.empty(0, np.uint8)
 _ALIGNMENT = 64
@@ -68,6 +68,8 @@ class StallError(Exception):
 
 
 class Transport:
+    """One task's connections to the other tasks, which are numbered by their partition IDs."""
+
     def __init__(self, context: Any, secret: bytes, timeout: float) -> None:
         self.task: int = context.partitionId()
         addresses = [info.address for info in context.getTaskInfos()]

@@ -11,7 +11,7 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # The child may not have loaded `typing`.
 if TYPE_CHECKING:
     from typing import Any
 
@@ -57,7 +57,7 @@ class ChildHook:
 
 
 class _Loader:
-    """Applies the state as this package's import ends. The other triggers import it first."""
+    """Applies the state as sklearnpatch's import ends. The other triggers import sklearnpatch."""
 
     def __init__(self, loader: "Any", hook: ChildHook) -> None:
         self.loader, self.hook = loader, hook
@@ -80,5 +80,5 @@ class _Loader:
         self.loader.exec_module(module)
         if self.hook in sys.meta_path:
             pickle.loads(self.hook.state)
-            # A new list, since other threads may be going through the old one.
+            # Make a new list, since other threads may be iterating over the old one.
             sys.meta_path = [finder for finder in sys.meta_path if finder is not self.hook]

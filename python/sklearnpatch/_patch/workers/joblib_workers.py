@@ -73,7 +73,7 @@ class _RemoteCaller:
     budget: int | None
 
     def __post_init__(self) -> None:
-        # Patch now: the task is unpickled next, and that looks up any bound method in it.
+        # Patch now, so that a bound method in the task, which is unpickled next, is patched too.
         self._apply_patch()
 
     def __reduce__(self) -> tuple[Any, ...]:
