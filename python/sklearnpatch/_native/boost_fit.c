@@ -195,18 +195,11 @@ static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
     return without_result(run);
 }
 
-static PyObject *py_boosting_bins(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
-{
-    return with_buffers(find_bins, args, keywords);
-}
-
-static PyObject *py_boosting_fit(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
-{
-    return with_buffers(fit, args, keywords);
-}
+DEFINE_ENTRY_POINT(find_bins)
+DEFINE_ENTRY_POINT(fit)
 
 PyMethodDef boost_fit_functions[] = {
-    {"boosting_bins", WITH_KEYWORDS(py_boosting_bins), NULL},
-    {"boosting_fit", WITH_KEYWORDS(py_boosting_fit), NULL},
+    {"boosting_bins", WITH_KEYWORDS(py_find_bins), NULL},
+    {"boosting_fit", WITH_KEYWORDS(py_fit), NULL},
     {NULL, NULL, 0, NULL},
 };

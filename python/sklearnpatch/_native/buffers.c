@@ -155,15 +155,6 @@ void release_buffers(buffers *owner)
         PyBuffer_Release(&owner->held[owner->count - 1]);
 }
 
-PyObject *with_buffers(PyObject *(*function)(buffers *owner, PyObject *args, PyObject *keywords),
-                       PyObject *args, PyObject *keywords)
-{
-    buffers owner = {.count = 0};
-    PyObject *result = function(&owner, args, keywords);
-    release_buffers(&owner);
-    return result;
-}
-
 int64_t element_count(int64_t rows, int64_t columns)
 {
     if (rows < 0 || columns < 0 || (columns > 0 && rows > INT64_MAX / columns))

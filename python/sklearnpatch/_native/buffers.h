@@ -20,9 +20,16 @@ typedef struct buffers {
 
 void release_buffers(buffers *owner);
 
-/* Runs `function`, then releases every buffer that it viewed. */
-PyObject *with_buffers(PyObject *(*function)(buffers *owner, PyObject *args, PyObject *keywords),
-                       PyObject *args, PyObject *keywords);
+/* Defines py_NAME() for a method table. It calls NAME(owner, args, keywords), and then releases
+ * every buffer that NAME viewed. */
+#define DEFINE_ENTRY_POINT(name)                                                                \
+    static PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) \
+    {                                                                                           \
+        buffers owner = {.count = 0};                                                           \
+        PyObject *result = name(&owner, args, keywords);                                        \
+        release_buffers(&owner);                                                                \
+        return result;                                                                          \
+    }
 
 typedef enum element {
     ELEMENT_FLOAT32,

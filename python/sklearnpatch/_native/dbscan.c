@@ -41,7 +41,9 @@ static PyObject *dbscan(buffers *owner, PyObject *args, PyObject *keywords)
     return without_result(end_call(&call, status));
 }
 
-PyObject *py_dbscan(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
-{
-    return with_buffers(dbscan, args, keywords);
-}
+DEFINE_ENTRY_POINT(dbscan)
+
+PyMethodDef dbscan_functions[] = {
+    {"dbscan", WITH_KEYWORDS(py_dbscan), NULL},
+    {NULL, NULL, 0, NULL},
+};

@@ -1,8 +1,10 @@
-/* The binding's functions that list devices and check targets. */
+/* The binding's functions that list devices, count cores and check targets. */
 #include "call.h"
 #include "functions.h"
 
-PyObject *py_check_target(PyObject *Py_UNUSED(module), PyObject *args)
+#include <accel_cluster.h>
+
+static PyObject *py_check_target(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *target;
     if (!PyArg_ParseTuple(args, "s:check_target", &target))
@@ -43,7 +45,7 @@ static bool append_devices(accel_context *context, PyObject *list)
     }
 }
 
-PyObject *py_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+static PyObject *py_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
     accel_context *context;
     accel_status status = accel_context_create(&context);
@@ -55,3 +57,15 @@ PyObject *py_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
     accel_context_destroy(context);
     return list;
 }
+
+static PyObject *py_usable_cores(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromLong(accel_usable_cores());
+}
+
+PyMethodDef device_functions[] = {
+    {"check_target", py_check_target, METH_VARARGS, NULL},
+    {"devices", py_devices, METH_NOARGS, NULL},
+    {"usable_cores", py_usable_cores, METH_NOARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};

@@ -260,21 +260,20 @@ static PyObject *save(buffers *owner, ensemble_view *v, PyObject *args, PyObject
     return result;
 }
 
-#define EXPORT(name)                                                                            \
-    static PyObject *name##_and_release(buffers *owner, PyObject *args, PyObject *keywords)     \
-    {                                                                                           \
-        ensemble_view v = {0};                                                                  \
-        PyObject *result = name(owner, &v, args, keywords);                                     \
-        release_ensemble(&v);                                                                   \
-        return result;                                                                          \
-    }                                                                                           \
+/* Like DEFINE_ENTRY_POINT, for a function that also views an ensemble. */
+#define DEFINE_ENSEMBLE_ENTRY_POINT(name)                                                       \
     static PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) \
     {                                                                                           \
-        return with_buffers(name##_and_release, args, keywords);                                \
+        buffers owner = {.count = 0};                                                           \
+        ensemble_view v = {0};                                                                  \
+        PyObject *result = name(&owner, &v, args, keywords);                                    \
+        release_ensemble(&v);                                                                   \
+        release_buffers(&owner);                                                                \
+        return result;                                                                          \
     }
-EXPORT(predict)
-EXPORT(apply)
-EXPORT(save)
+DEFINE_ENSEMBLE_ENTRY_POINT(predict)
+DEFINE_ENSEMBLE_ENTRY_POINT(apply)
+DEFINE_ENSEMBLE_ENTRY_POINT(save)
 
 PyMethodDef forest_functions[] = {
     {"ensemble_predict", WITH_KEYWORDS(py_predict), NULL},

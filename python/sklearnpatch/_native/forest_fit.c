@@ -14,7 +14,7 @@ static void destroy_columns(PyObject *capsule)
     accel_columns_destroy(PyCapsule_GetPointer(capsule, COLUMNS_NAME));
 }
 
-static PyObject *create_columns(buffers *owner, PyObject *args, PyObject *Py_UNUSED(keywords))
+static PyObject *create_columns(buffers *owner, PyObject *args)
 {
     PyObject *settings, *data;
     accel_matrix X;
@@ -214,18 +214,18 @@ static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
     return NULL;
 }
 
-static PyObject *py_columns_create(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *py_create_columns(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    return with_buffers(create_columns, args, NULL);
+    buffers owner = {.count = 0};
+    PyObject *result = create_columns(&owner, args);
+    release_buffers(&owner);
+    return result;
 }
 
-static PyObject *py_forest_fit(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
-{
-    return with_buffers(fit, args, keywords);
-}
+DEFINE_ENTRY_POINT(fit)
 
 PyMethodDef forest_fit_functions[] = {
-    {"columns_create", py_columns_create, METH_VARARGS, NULL},
-    {"forest_fit", WITH_KEYWORDS(py_forest_fit), NULL},
+    {"columns_create", py_create_columns, METH_VARARGS, NULL},
+    {"forest_fit", WITH_KEYWORDS(py_fit), NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -155,22 +155,15 @@ static PyObject *transform(buffers *owner, PyObject *args, PyObject *keywords)
     return without_result(end_call(&call, status));
 }
 
-PyObject *py_kmeans_fit(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
-{
-    return with_buffers(fit, args, keywords);
-}
+DEFINE_ENTRY_POINT(fit)
+DEFINE_ENTRY_POINT(predict)
+DEFINE_ENTRY_POINT(inertia)
+DEFINE_ENTRY_POINT(transform)
 
-PyObject *py_kmeans_predict(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
-{
-    return with_buffers(predict, args, keywords);
-}
-
-PyObject *py_kmeans_inertia(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
-{
-    return with_buffers(inertia, args, keywords);
-}
-
-PyObject *py_kmeans_transform(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
-{
-    return with_buffers(transform, args, keywords);
-}
+PyMethodDef kmeans_functions[] = {
+    {"kmeans_fit", WITH_KEYWORDS(py_fit), NULL},
+    {"kmeans_predict", WITH_KEYWORDS(py_predict), NULL},
+    {"kmeans_inertia", WITH_KEYWORDS(py_inertia), NULL},
+    {"kmeans_transform", WITH_KEYWORDS(py_transform), NULL},
+    {NULL, NULL, 0, NULL},
+};

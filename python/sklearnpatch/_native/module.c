@@ -9,29 +9,6 @@ Py_EXPORTED_SYMBOL const char *sklearnpatch_version(void)
     return accel_version();
 }
 
-static PyObject *py_usable_cores(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments))
-{
-    return PyLong_FromLong(accel_usable_cores());
-}
-
-static PyMethodDef functions[] = {
-    {"usable_cores", py_usable_cores, METH_NOARGS, NULL},
-    {"check_target", py_check_target, METH_VARARGS, NULL},
-    {"devices", py_devices, METH_NOARGS, NULL},
-    {"kmeans_fit", WITH_KEYWORDS(py_kmeans_fit), NULL},
-    {"kmeans_predict", WITH_KEYWORDS(py_kmeans_predict), NULL},
-    {"kmeans_inertia", WITH_KEYWORDS(py_kmeans_inertia), NULL},
-    {"kmeans_transform", WITH_KEYWORDS(py_kmeans_transform), NULL},
-    {"dbscan", WITH_KEYWORDS(py_dbscan), NULL},
-    {"index_create", WITH_KEYWORDS(py_index_create), NULL},
-    {"index_is_current", WITH_KEYWORDS(py_index_is_current), NULL},
-    {"index_nearest", WITH_KEYWORDS(py_index_nearest), NULL},
-    {"index_classify", WITH_KEYWORDS(py_index_classify), NULL},
-    {"index_regress", WITH_KEYWORDS(py_index_regress), NULL},
-    {"index_within", WITH_KEYWORDS(py_index_within), NULL},
-    {NULL, NULL, 0, NULL},
-};
-
 static const struct {
     const char *name;
     int value;
@@ -72,17 +49,20 @@ static int add_constants(PyObject *module)
     return PyModule_AddStringConstant(module, "VERSION", accel_version());
 }
 
-static int add_forests(PyObject *module)
+static int add_functions(PyObject *module)
 {
-    const bool failed = PyModule_AddFunctions(module, forest_functions) < 0 ||
-                        PyModule_AddFunctions(module, forest_fit_functions) < 0 ||
-                        PyModule_AddFunctions(module, boost_fit_functions) < 0;
-    return failed ? -1 : 0;
+    PyMethodDef *const tables[] = {boost_fit_functions,  dbscan_functions, device_functions,
+                                   forest_fit_functions, forest_functions, kmeans_functions,
+                                   neighbors_functions};
+    for (size_t i = 0; i < sizeof tables / sizeof(PyMethodDef *); i++)
+        if (PyModule_AddFunctions(module, tables[i]) < 0)
+            return -1;
+    return 0;
 }
 
 static PyModuleDef_Slot slots[] = {
     {Py_mod_exec, (void *)add_constants},
-    {Py_mod_exec, (void *)add_forests},
+    {Py_mod_exec, (void *)add_functions},
     {0, NULL},
 };
 
@@ -90,7 +70,6 @@ static PyModuleDef definition = {
     .m_base = PyModuleDef_HEAD_INIT,
     .m_name = "sklearnpatch._native",
     .m_doc = "libaccel's C API, over the buffer protocol.",
-    .m_methods = functions,
     .m_slots = slots,
 };
 

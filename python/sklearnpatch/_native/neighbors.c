@@ -77,7 +77,7 @@ static PyObject *fill_index(held_index *held, PyObject *args, PyObject *keywords
     return end_call(&call, accel_index_create(call.context, &X, &options, &held->index));
 }
 
-PyObject *py_index_create(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+static PyObject *py_create(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
 {
     held_index *held = PyMem_Calloc(1, sizeof *held);
     if (!held)
@@ -94,7 +94,7 @@ PyObject *py_index_create(PyObject *Py_UNUSED(module), PyObject *args, PyObject 
     return NULL;
 }
 
-PyObject *py_index_is_current(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+static PyObject *py_is_current(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
 {
     static char *names[] = {"", "", "index", NULL};
     PyObject *settings, *data, *capsule;
@@ -259,22 +259,17 @@ static PyObject *within(buffers *owner, PyObject *args, PyObject *keywords)
     return NULL;
 }
 
-PyObject *py_index_nearest(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
-{
-    return with_buffers(nearest, args, keywords);
-}
+DEFINE_ENTRY_POINT(nearest)
+DEFINE_ENTRY_POINT(classify)
+DEFINE_ENTRY_POINT(regress)
+DEFINE_ENTRY_POINT(within)
 
-PyObject *py_index_classify(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
-{
-    return with_buffers(classify, args, keywords);
-}
-
-PyObject *py_index_regress(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
-{
-    return with_buffers(regress, args, keywords);
-}
-
-PyObject *py_index_within(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
-{
-    return with_buffers(within, args, keywords);
-}
+PyMethodDef neighbors_functions[] = {
+    {"index_create", WITH_KEYWORDS(py_create), NULL},
+    {"index_is_current", WITH_KEYWORDS(py_is_current), NULL},
+    {"index_nearest", WITH_KEYWORDS(py_nearest), NULL},
+    {"index_classify", WITH_KEYWORDS(py_classify), NULL},
+    {"index_regress", WITH_KEYWORDS(py_regress), NULL},
+    {"index_within", WITH_KEYWORDS(py_within), NULL},
+    {NULL, NULL, 0, NULL},
+};
