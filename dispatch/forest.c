@@ -116,12 +116,8 @@ accel_status accel_ensemble_apply(accel_context *context, const accel_ensemble *
 accel_status accel_ensemble_save(accel_context *context, const accel_ensemble *ensemble,
                                  const char *path)
 {
-    TRY(context_enter(context));
-    job *j = &context->job;
-    accel_ensemble e;
-    TRY(read_ensemble(j, ensemble, &e));
-    const accel_model m = {sizeof m, .ensemble = &e};
-    return path ? model_save(j, &m, path) : job_reject(j, "path is null");
+    const accel_model model = {sizeof model, .ensemble = ensemble};
+    return accel_model_save(context, &model, path);
 }
 
 accel_status accel_forest_load(accel_context *context, const char *path, accel_forest **forest)

@@ -60,32 +60,34 @@ accel_status accel_kmeans_fit_csr(accel_context *context, const accel_csr *X,
     return compute(context, &fit, (input){.sparse = X}, &c);
 }
 
+/* The arguments of predict and transform. Each sets those that it takes. */
 typedef struct {
     const accel_matrix *centers;
     const double *weights;
     int32_t *labels;
     double *inertia;
-} predict_call;
+    void *distances;
+} centers_call;
 
-static accel_status prepare_predict(job *j, void *arguments)
+static accel_status check_centers(job *j, void *arguments)
 {
-    return table_check_view(j, "centers", ((const predict_call *)arguments)->centers);
+    return table_check_view(j, "centers", ((const centers_call *)arguments)->centers);
 }
 
 static accel_status run_predict(job *j, const table *X, void *arguments)
 {
-    const predict_call *c = arguments;
+    const centers_call *c = arguments;
     return kmeans_predict(j, X, c->centers, c->weights, c->labels, c->inertia);
 }
 
-static const algorithm predict = {"accel_kmeans_predict", prepare_predict, run_predict,
+static const algorithm predict = {"accel_kmeans_predict", check_centers, run_predict,
                                   .has_device_step = true};
 
 accel_status accel_kmeans_predict(accel_context *context, const accel_matrix *X,
                                   const accel_matrix *centers, const double *weights,
                                   int32_t *labels, double *inertia)
 {
-    predict_call c = {centers, weights, labels, inertia};
+    centers_call c = {centers, weights, labels, .inertia = inertia};
     return compute(context, &predict, (input){.dense = X}, &c);
 }
 
@@ -93,39 +95,29 @@ accel_status accel_kmeans_predict_csr(accel_context *context, const accel_csr *X
                                       const accel_matrix *centers, const double *weights,
                                       int32_t *labels, double *inertia)
 {
-    predict_call c = {centers, weights, labels, inertia};
+    centers_call c = {centers, weights, labels, .inertia = inertia};
     return compute(context, &predict, (input){.sparse = X}, &c);
-}
-
-typedef struct {
-    const accel_matrix *centers;
-    void *distances;
-} transform_call;
-
-static accel_status prepare_transform(job *j, void *arguments)
-{
-    return table_check_view(j, "centers", ((const transform_call *)arguments)->centers);
 }
 
 static accel_status run_transform(job *j, const table *X, void *arguments)
 {
-    const transform_call *c = arguments;
+    const centers_call *c = arguments;
     return kmeans_transform(j, X, c->centers, c->distances);
 }
 
-static const algorithm transform = {"accel_kmeans_transform", prepare_transform, run_transform,
+static const algorithm transform = {"accel_kmeans_transform", check_centers, run_transform,
                                     .has_device_step = false};
 
 accel_status accel_kmeans_transform(accel_context *context, const accel_matrix *X,
                                     const accel_matrix *centers, void *distances)
 {
-    transform_call c = {centers, distances};
+    centers_call c = {centers, .distances = distances};
     return compute(context, &transform, (input){.dense = X}, &c);
 }
 
 accel_status accel_kmeans_transform_csr(accel_context *context, const accel_csr *X,
                                         const accel_matrix *centers, void *distances)
 {
-    transform_call c = {centers, distances};
+    centers_call c = {centers, .distances = distances};
     return compute(context, &transform, (input){.sparse = X}, &c);
 }
