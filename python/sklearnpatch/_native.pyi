@@ -169,10 +169,10 @@ def boosting_fit(
     """Call `on_round` with each round's trees (nodes and bitsets), training and validation loss.
 
     `options` holds, in order: loss, quantile, classes, rounds, rate, max_leaf_nodes, max_depth,
-    min_samples_leaf, l2_regularization, measure_losses, start, monotonic, group_starts and
-    group_features. Before each such call, the second array of `scorer_buffers` receives the scores
-    of the training rows in the first, and the third those of the validation rows, a score at a
-    time.
+    min_samples_leaf, l2_regularization, measure_losses, lowest_of_equal_bins, start, monotonic,
+    group_starts and group_features. Before each such call, the second array of `scorer_buffers`
+    receives the scores of the training rows in the first, and the third those of the validation
+    rows, a score at a time.
     With `read`, X gives only its shape, and `read(row)` gives a block of rows from that one on.
     """
 

@@ -62,10 +62,8 @@ static bool read_groups(buffers *owner, PyObject *starts_object, PyObject *featu
     o->group_features = features.data;
     o->group_count = starts.length ? starts.length - 1 : 0;
     for (int64_t i = 0; i < starts.length; i++)
-        if (o->group_starts[i] > features.length) {
-            PyErr_SetString(PyExc_ValueError, "a group reaches past group_features");
-            return false;
-        }
+        if (o->group_starts[i] > features.length)
+            return raise_value_error("a group reaches past group_features");
     return true;
 }
 

@@ -22,10 +22,8 @@ bool read_scorer_buffers(buffers *owner, PyObject *arrays, int64_t rows, boost_h
         return false;
     for (int64_t i = 0; i < h->scored_rows.length; i++) {
         const int64_t row = ((const int64_t *)h->scored_rows.data)[i];
-        if (row < 0 || row >= rows - o->held_out_count) {
-            PyErr_SetString(PyExc_ValueError, "a scored row is not a training row");
-            return false;
-        }
+        if (row < 0 || row >= rows - o->held_out_count)
+            return raise_value_error("a scored row is not a training row");
     }
     return true;
 }

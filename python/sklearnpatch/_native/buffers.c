@@ -125,10 +125,8 @@ static bool view_csr(buffers *owner, PyObject *parts, accel_csr *csr)
         !view_flat(owner, row_starts_object, "row_starts", READ, ELEMENT_INT64, ANY_LENGTH,
                    &row_starts))
         return false;
-    if (row_starts.length == 0) {
-        PyErr_SetString(PyExc_ValueError, "row_starts must not be empty");
-        return false;
-    }
+    if (row_starts.length == 0)
+        return raise_value_error("row_starts must not be empty");
     csr->values = values->buf;
     csr->rows = row_starts.length - 1;
     csr->columns = columns;

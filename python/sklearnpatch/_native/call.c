@@ -23,9 +23,8 @@ static PyObject *exception_type(accel_status status, accel_error_origin origin)
     return type;
 }
 
-static bool set_text(PyObject *object, const char *name, const char *text)
+bool set_attribute(PyObject *object, const char *name, PyObject *value)
 {
-    PyObject *value = decode(text);
     const bool done = value && PyObject_SetAttrString(object, name, value) == 0;
     Py_XDECREF(value);
     return done;
@@ -37,9 +36,9 @@ PyObject *raise_status(const accel_context *context, accel_status status)
     const char *message = info ? accel_context_error(context) : accel_status_string(status);
     PyObject *type = exception_type(status, info ? info->origin : ACCEL_ORIGIN_CALL);
     PyObject *error = type ? PyObject_CallFunction(type, "N", decode(message)) : NULL;
-    if (error &&
-        (!info || !info->device ||
-         (set_text(error, "device", info->device) && set_text(error, "cause", info->cause))))
+    if (error && (!info || !info->device ||
+                  (set_attribute(error, "device", decode(info->device)) &&
+                   set_attribute(error, "cause", decode(info->cause)))))
         PyErr_SetObject(type, error);
     Py_XDECREF(error);
     Py_XDECREF(type);
@@ -129,14 +128,14 @@ static bool read_shard(native_call *call, PyObject *description, accel_shard *sh
         return true;
     PyObject *row_ranges;
     long long all_ranges;
-    int brief;
+    int skips_inertia;
     if (!PyArg_ParseTuple(description, "iiOSLip", &shard->rank, &shard->count, &call->reduce,
-                          &row_ranges, &all_ranges, &shard->gpu_index, &brief))
+                          &row_ranges, &all_ranges, &shard->gpu_index, &skips_inertia))
         return false;
     shard->row_ranges = (const accel_row_range *)PyBytes_AsString(row_ranges);
     shard->own_ranges = PyBytes_Size(row_ranges) / (Py_ssize_t)sizeof(accel_row_range);
     shard->all_ranges = all_ranges;
-    shard->progress_skips_inertia = brief;
+    shard->progress_skips_inertia = skips_inertia;
     return true;
 }
 

@@ -37,6 +37,9 @@ PyObject *without_result(PyObject *run);
 /* Sets the exception for a failed status, and returns null. `context` may be null. */
 PyObject *raise_status(const accel_context *context, accel_status status);
 
+/* Takes over the reference to `value`, which is null if making it raised an exception. */
+bool set_attribute(PyObject *object, const char *name, PyObject *value);
+
 /* Makes a str, replacing any invalid UTF-8, because drivers promise no encoding for device
  * names. */
 PyObject *decode(const char *text);

@@ -68,10 +68,8 @@ static bool view_tree(ensemble_view *v, PyObject *nodes_object, PyObject *values
 
 static bool view_category_lists(ensemble_view *v, PyObject *categories, int64_t features)
 {
-    if (PyTuple_Size(categories) != features) {
-        PyErr_SetString(PyExc_ValueError, "each feature must have a count or its categories");
-        return false;
-    }
+    if (PyTuple_Size(categories) != features)
+        return raise_value_error("each feature must have a count or its categories");
     v->category_lists = PyMem_Calloc((size_t)features, sizeof *v->category_lists);
     if (!v->category_lists)
         return PyErr_NoMemory();
@@ -148,19 +146,15 @@ static bool view_ensemble(buffers *owner, PyObject *model, ensemble_view *v)
     if (PyTuple_Size(values) > 0 && PyType_Check(PyTuple_GetItem(values, 0)) &&
         !read_tree_layout(values, &layout))
         return false;
-    if (!layout.kind && PyTuple_Size(values) != count) {
-        PyErr_SetString(PyExc_ValueError, "each tree must have both nodes and values");
-        return false;
-    }
+    if (!layout.kind && PyTuple_Size(values) != count)
+        return raise_value_error("each tree must have both nodes and values");
     const bool boosted = rate != Py_None;
     v->node_width = boosted ? 1 : element_count(outputs, classes ? classes : 1);
     v->row_width = boosted && classes > 2 ? classes : v->node_width;
     v->trees = PyMem_Calloc((size_t)count, sizeof *v->trees);
     v->views = PyMem_Calloc((size_t)((layout.kind ? 0 : 2 * count) + list_count), sizeof *v->views);
-    if (!v->trees || !v->views) {
-        PyErr_NoMemory();
-        return false;
-    }
+    if (!v->trees || !v->views)
+        return PyErr_NoMemory();
     for (Py_ssize_t t = 0; t < count; t++)
         if (layout.kind
                 ? !view_tree_object(&layout, PyTuple_GetItem(nodes, t), v->node_width, &v->trees[t])

@@ -35,10 +35,8 @@ static bool view_tree(buffers *owner, PyObject *object, int use, const held_inde
         !view_flat(owner, order_object, "order", use, ELEMENT_INT64, held->rows, &order) ||
         !view_flat(owner, nodes_object, "nodes", use, ELEMENT_UINT8, ANY_LENGTH, &nodes))
         return false;
-    if ((uintptr_t)nodes.data % _Alignof(accel_binary_tree_node)) {
-        PyErr_SetString(PyExc_ValueError, "nodes is not aligned");
-        return false;
-    }
+    if ((uintptr_t)nodes.data % _Alignof(accel_binary_tree_node))
+        return raise_value_error("nodes is not aligned");
     const int64_t count = nodes.length / (int64_t)sizeof(accel_binary_tree_node);
     if (!view_flat(owner, bounds_object, "bounds", use, ELEMENT_FLOAT64,
                    element_count(balls ? count : 2 * count, held->columns), &bounds))

@@ -1,6 +1,8 @@
 #define PY_SSIZE_T_CLEAN
 #include "tree_objects.h"
 
+#include "call.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -53,14 +55,6 @@ bool view_tree_object(const tree_layout *layout, PyObject *object, int64_t width
     return own_width == width;
 }
 
-static bool set_count(PyObject *object, const char *name, int64_t count)
-{
-    PyObject *number = PyLong_FromLongLong(count);
-    const bool set = number && PyObject_SetAttrString(object, name, number) == 0;
-    Py_XDECREF(number);
-    return set;
-}
-
 /* Moves arrays that came from malloc() into an empty object, which will free them. */
 static bool fill_tree_object(const tree_layout *layout, PyObject *object, int64_t width,
                              accel_tree *tree, int64_t depth)
@@ -76,8 +70,9 @@ static bool fill_tree_object(const tree_layout *layout, PyObject *object, int64_
     memcpy((char *)object + layout->nodes, (const void *)&tree->nodes, sizeof(void *));
     memcpy((char *)object + layout->values, (const void *)&tree->values, sizeof(void *));
     *tree = (accel_tree){0};
-    return set_count(object, "capacity", count) && set_count(object, "node_count", count) &&
-           set_count(object, "max_depth", depth);
+    return set_attribute(object, "capacity", PyLong_FromLongLong(count)) &&
+           set_attribute(object, "node_count", PyLong_FromLongLong(count)) &&
+           set_attribute(object, "max_depth", PyLong_FromLongLong(depth));
 }
 
 static PyObject *copy_to_new_object(PyObject *make_tree, int64_t stride, int64_t width,
