@@ -18,6 +18,7 @@ os.environ["ACCEL_CACHE_DIR"] = os.devnull
 
 import sklearnpatch  # noqa: E402
 from installation import Installation  # noqa: E402
+from run_modes import CPU  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -36,11 +37,41 @@ def installed(tmp_path_factory):
         return installation
 
 
+@pytest.fixture(scope="session")
+def serve(installed):
+    """Run examples/serve.c on a model file and on the text of some rows."""
+    program = installed.compile("serve")
+
+    def run(path, rows="", *options):
+        return subprocess.run(
+            [program, path, *options],
+            input=rows,
+            env={"LD_LIBRARY_PATH": str(installed.libraries)},
+            capture_output=True,
+            encoding="utf-8",
+            timeout=60,
+            check=False,
+        )
+
+    return run
+
+
 @pytest.fixture
-def patched():
-    sklearnpatch.patch_sklearn(verbose=False)
+def unpatch_afterwards():
     yield
     sklearnpatch.unpatch_sklearn()
+
+
+@pytest.fixture
+def patched(unpatch_afterwards):
+    sklearnpatch.patch_sklearn(verbose=False)
+
+
+@pytest.fixture
+def on_cpu():
+    """Make a call that would fall back to scikit-learn raise instead."""
+    with CPU.active():
+        yield
 
 
 @pytest.fixture
@@ -59,6 +90,12 @@ def three_blobs():
 def log(caplog):
     """pytest's `caplog`, with the package's INFO lines switched on."""
     caplog.set_level(logging.INFO, logger="sklearnpatch")
+    return caplog
+
+
+@pytest.fixture
+def debug_log(caplog):
+    caplog.set_level(logging.DEBUG, logger="sklearnpatch")
     return caplog
 
 

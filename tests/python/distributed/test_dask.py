@@ -44,8 +44,8 @@ from dask_cases import chunked, placed
 from paths import ROOT
 from run_modes import ON_DEVICE
 from sklearnpatch import OffloadError, config_context, profile
-from sklearnpatch._sklearn.release import RELEASE
 from sklearnpatch.dask import fit, predict, predict_proba
+from tree_cases import needs_categories
 
 pytestmark = cases.tolerates_dask
 
@@ -180,7 +180,7 @@ def test_forests_divide_their_trees(client, log):
     assert len(cases.devices_in(log)) == 3
 
 
-@pytest.mark.skipif(RELEASE < (1, 10), reason="forests take categories from scikit-learn 1.10 on")
+@needs_categories
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # sklearn warns in error.
 @pytest.mark.parametrize(
     ("kind", "towns", "named"),

@@ -10,23 +10,13 @@ import scipy.sparse
 import sklearn.cluster
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearnpatch import config_context
+from awkward_data import reversed_view, unaligned
 from sklearnpatch.cluster import DBSCAN, KMeans
 
 # Whole numbers, so that every form holds the same values.
 INTEGERS = np.random.default_rng(0).integers(200, size=(120, 3)).astype(np.float64)
 
-
-@pytest.fixture(autouse=True)
-def forbid_fallback():
-    with config_context(target_offload="cpu"):
-        yield
-
-
-def unaligned(X):
-    shifted = np.empty(X.nbytes + 1, dtype=np.uint8)[1:].view(X.dtype).reshape(X.shape)
-    shifted[...] = X
-    return shifted
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 
 def read_only(X):
@@ -40,7 +30,7 @@ FORMS = {
     "frame": pd.DataFrame,
     "fortran": np.asfortranarray,
     "every-other-row": lambda X: np.repeat(X, 2, axis=0)[::2],
-    "negative-strides": lambda X: np.flip(np.flip(X).copy()),
+    "negative-strides": reversed_view,
     "unaligned": unaligned,
     "read-only": read_only,
     "big-endian": lambda X: X.astype(">f8"),

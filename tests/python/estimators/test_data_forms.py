@@ -16,7 +16,12 @@ from sklearn.model_selection import cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearnpatch import config_context, patch_sklearn, profile, unpatch_sklearn
+from awkward_data import reversed_view, unaligned
+from prediction_checks import accelerated
+from run_modes import CPU
+from sklearnpatch import config_context, patch_sklearn, profile
+
+pytestmark = pytest.mark.usefixtures("on_cpu", "unpatch_afterwards")
 
 # Small whole numbers, which every type below holds exactly. The last column is 0 or 1.
 _generator = np.random.default_rng(0)
@@ -46,18 +51,8 @@ each_model = pytest.mark.parametrize(
 )
 
 
-def reversed_view(array):
-    return np.flip(np.flip(array).copy())
-
-
 def every_other(array):
     return np.repeat(array, 2, axis=-1)[..., ::2]
-
-
-def unaligned(array):
-    moved = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
-    moved[:] = array
-    return moved
 
 
 def field_of_records(array):
@@ -127,13 +122,6 @@ def forms(tmp_path):
     return FORMS | {"mapped": mapped}
 
 
-@pytest.fixture(autouse=True)
-def _force_the_cpu_and_unpatch():
-    with config_context(target_offload="cpu"):
-        yield
-    unpatch_sklearn()
-
-
 def results(model, outputs, rows, targets=y, weights=WEIGHTS):
     weighted = sklearn.utils.validation.has_fit_parameter(model, "sample_weight")
     fitted = clone(model).fit(rows, targets, **{"sample_weight": weights} if weighted else {})
@@ -142,10 +130,8 @@ def results(model, outputs, rows, targets=y, weights=WEIGHTS):
 
 
 def native_results(*arguments):
-    patch_sklearn(verbose=False)
-    with config_context(target_offload="cpu"), profile() as report:
+    with accelerated(CPU) as report:
         found = results(*arguments)
-    unpatch_sklearn()
     assert {call.device for call in report.calls} == {"cpu"}
     return found
 

@@ -1,7 +1,5 @@
 """DBSCAN on rows too far apart for float32, where it closes the gaps in their columns."""
 
-import logging
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -22,12 +20,6 @@ METRICS = [
     ("minkowski", 1.5),
     ("minkowski", 3),
 ]
-
-
-@pytest.fixture
-def log(caplog):
-    caplog.set_level(logging.DEBUG, logger="sklearnpatch")
-    return caplog
 
 
 def noise(rows=900, columns=3):
@@ -75,31 +67,31 @@ TABLES = {
 
 @pytest.mark.parametrize(("metric", "p"), METRICS)
 @pytest.mark.parametrize("table", TABLES)
-def test_far_apart_rows(table, metric, p, log):
+def test_far_apart_rows(table, metric, p, debug_log):
     modes = every_mode() if metric == "euclidean" else TARGETS
     eps = 0.4 if table == "timestamps" else 0.15
     labels = assert_matches_oracle(modes, TABLES[table], eps, metric=metric, p=p)
     assert labels.min() == -1
     assert labels.max() > 2
-    assert log.text.count(CLOSED) == len(modes)
+    assert debug_log.text.count(CLOSED) == len(modes)
 
 
-def test_gaps_too_long_for_float64(log):
+def test_gaps_too_long_for_float64(debug_log):
     X = with_codes(noise(), [-LARGEST, LARGEST])
     assert assert_matches_oracle(TARGETS, X, 0.15).max() > 2
-    assert CLOSED in log.text
+    assert CLOSED in debug_log.text
 
 
-def test_wide_rows_keep_their_projection(log):
+def test_wide_rows_keep_their_projection(debug_log):
     X = with_sentinels(noise(2100, 3) @ noise(3, 64), -999_999)
     assert assert_matches_oracle([*TARGETS, small_buffers(100_000)], X, 2.5).max() > 2
-    assert log.text.count(CLOSED) == log.text.count("principal directions") == 3
+    assert debug_log.text.count(CLOSED) == debug_log.text.count("principal directions") == 3
 
 
-def test_copies_of_a_few_rows_that_float32_confuses(log):
+def test_copies_of_a_few_rows_that_float32_confuses(debug_log):
     X = np.repeat([[0, 0], [1e12, 0], [1e12, 3], [1e12 + 3, 0]], [1024, 320, 320, 320], axis=0)
     assert assert_matches_oracle(TARGETS, X, 1).max() == 3
-    assert CLOSED in log.text
+    assert CLOSED in debug_log.text
 
 
 @pytest.mark.parametrize(
@@ -113,9 +105,9 @@ def test_copies_of_a_few_rows_that_float32_confuses(log):
     ],
     ids=["plain", "tiny eps", "shifted", "one outlier", "copies"],
 )
-def test_columns_are_not_sorted_where_the_filter_works(X, eps, log):
+def test_columns_are_not_sorted_where_the_filter_works(X, eps, debug_log):
     assert_matches_oracle([CPU], X, eps)
-    assert CLOSED not in log.text
+    assert CLOSED not in debug_log.text
 
 
 @examples(60)

@@ -1,6 +1,5 @@
 """Input larger than a device's buffers or memory gives the same results; what fits is sent once."""
 
-import logging
 import re
 
 import numpy as np
@@ -23,12 +22,6 @@ from sklearnpatch.ensemble import (
 )
 
 
-@pytest.fixture
-def debug(caplog):
-    caplog.set_level(logging.DEBUG, logger="sklearnpatch")
-    return caplog
-
-
 @pytest.mark.parametrize(
     ("check", "rows", "columns", "memory", "streamed"),
     [
@@ -42,18 +35,18 @@ def debug(caplog):
         (check_boosting, 30_000, 2, 200_000, "the binned rows"),
     ],
 )
-def test_input_larger_than_the_devices_memory(check, rows, columns, memory, streamed, debug):
+def test_input_larger_than_the_devices_memory(check, rows, columns, memory, streamed, debug_log):
     check(small_memory(memory), rows, columns)
-    assert f"{streamed} are streamed" in debug.text
+    assert f"{streamed} are streamed" in debug_log.text
 
 
 @pytest.mark.slow
-def test_each_route_streams(debug):
+def test_each_route_streams(debug_log):
     for route in ROUTES:
-        debug.clear()
+        debug_log.clear()
         environment = route.environment | small_memory(300_000).environment
         check_neighbors(Mode(DEVICE, environment), 4000, 20)
-        assert "the rows are streamed" in debug.text
+        assert "the rows are streamed" in debug_log.text
 
 
 @pytest.mark.parametrize("shape", [ON_DEVICE, GPU_KERNELS], ids=str)
@@ -66,10 +59,10 @@ def test_each_route_streams(debug):
         (4000, 1, 4000, {"max_bins": 16, "validation_fraction": 0.6}),
     ],
 )
-def test_binned_rows_larger_than_a_buffer(shape, rows, columns, largest, parameters, debug):
+def test_binned_rows_larger_than_a_buffer(shape, rows, columns, largest, parameters, debug_log):
     environment = shape.environment | small_buffers(largest).environment
     check_boosting(Mode(DEVICE, environment), rows, columns, **parameters)
-    assert "streamed" not in debug.text
+    assert "streamed" not in debug_log.text
 
 
 @pytest.mark.slow
@@ -91,16 +84,16 @@ def test_a_malformed_cap_is_rejected():
         check_kmeans(small_memory("1GB"), 100, 2)
 
 
-def test_the_training_matrix_is_sent_once(debug):
+def test_the_training_matrix_is_sent_once(debug_log):
     """It is wide, so that it far outweighs all else that is sent."""
     X = np.random.default_rng(0).random((4000, 500), np.float32)
     y = X[:, 0] + X[:, 1]
 
     def sent_by(model):
-        debug.clear()
+        debug_log.clear()
         with ON_DEVICE.active():
             model.fit(X, y)
-        return sum(map(int, re.findall(r"sent (\d+) bytes", debug.text)))
+        return sum(map(int, re.findall(r"sent (\d+) bytes", debug_log.text)))
 
     for value_bytes, model in (
         (4, KMeans(2, n_init=2, max_iter=3)),

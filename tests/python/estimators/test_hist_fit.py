@@ -16,7 +16,7 @@ from sklearn.metrics import log_loss, mean_squared_error
 
 import hist_cases as cases
 from hist_cases import assert_model_matches_upstream, both_classes, classes_of, fit_both, table
-from run_modes import CPU, each_target
+from run_modes import each_target
 from sklearnpatch import OffloadError, profile
 from sklearnpatch.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
@@ -25,11 +25,7 @@ LABELS = classes_of(Y, 2)
 WEIGHTS = np.random.default_rng(1).uniform(0.1, 3, len(Y))
 WITH_NAN = np.where(np.random.default_rng(2).random(X.shape) < 0.15, np.nan, X)
 
-
-@pytest.fixture(autouse=True)
-def never_falls_back():
-    with CPU.active():
-        yield
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 
 @each_target

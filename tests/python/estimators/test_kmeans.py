@@ -12,8 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 import oracles
+from prediction_checks import accelerated
 from run_modes import CPU, cpu_modes, each_target, every_mode, small_buffers
-from sklearnpatch import OffloadError, patch_sklearn, profile, unpatch_sklearn
+from sklearnpatch import OffloadError, profile
 from sklearnpatch.cluster import KMeans
 
 each_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -291,12 +292,8 @@ def test_fewer_distinct_rows_than_clusters(mode, distinct):
 def test_gaussian_mixture_starts_from_upstream_clusters(mode, components):
     X = overlapping_blobs(300, 2)
     theirs = GaussianMixture(components, random_state=0).fit(X)
-    patch_sklearn(verbose=False)
-    try:
-        with mode.active(), profile() as report:
-            ours = GaussianMixture(components, random_state=0).fit(X)
-    finally:
-        unpatch_sklearn()
+    with accelerated(mode) as report:
+        ours = GaussianMixture(components, random_state=0).fit(X)
     assert [call.device for call in report.calls] == [mode.target]
     assert_allclose(ours.means_, theirs.means_)
     assert ours.n_iter_ == theirs.n_iter_

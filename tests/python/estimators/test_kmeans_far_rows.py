@@ -1,7 +1,5 @@
 """KMeans on rows and centres too far apart for one float32 origin."""
 
-import logging
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -17,12 +15,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 CELLS = "cells of far-off centres"
 each_width = pytest.mark.parametrize("columns", [3, 14, 70])
-
-
-@pytest.fixture
-def log(caplog):
-    caplog.set_level(logging.DEBUG, logger="sklearnpatch")
-    return caplog
 
 
 def noise(rows, columns):
@@ -51,7 +43,7 @@ def assert_predicts_the_nearest(centers, X, modes):
 @each_width
 @pytest.mark.parametrize("kind", ["codes", "sentinels"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_fit_on_far_apart_groups(columns, kind, dtype, log):
+def test_a_fit_on_far_apart_groups(columns, kind, dtype, debug_log):
     X = grouped(2100, columns, kind).astype(dtype)
     parameters = {"n_clusters": 40, "init": X[:40], "max_iter": 6, "tol": 0}
     with ON_DEVICE.active():  # It has neither cells nor bounds.
@@ -62,10 +54,10 @@ def test_a_fit_on_far_apart_groups(columns, kind, dtype, log):
             model = KMeans(**parameters).fit(X)
         assert_array_equal(model.cluster_centers_, expected.cluster_centers_, err_msg=str(mode))
         assert_array_equal(model.labels_, expected.labels_, err_msg=str(mode))
-    assert CELLS in log.text
+    assert CELLS in debug_log.text
 
 
-def test_a_fit_uses_bounds_again_once_the_centres_separate(log):
+def test_a_fit_uses_bounds_again_once_the_centres_separate(debug_log):
     X = noise(2100, 30)
     X[:, 0] *= 1e3
     start = X[:24] * 1e-3
@@ -73,7 +65,7 @@ def test_a_fit_uses_bounds_again_once_the_centres_separate(log):
     centers, iterations = oracles.lloyd(X, start, max_iter=8, tol=0)
     with CPU.active():
         model = KMeans(24, init=start, max_iter=8, tol=0).fit(X)
-    assert 0 < log.text.count(CELLS) < iterations
+    assert 0 < debug_log.text.count(CELLS) < iterations
     assert_array_equal(model.labels_, oracles.assign(X, centers)[0])
 
 
@@ -88,10 +80,10 @@ def test_far_queries(columns, far, where):
 
 
 @each_width
-def test_ordinary_data_needs_no_cells(columns, log):
+def test_ordinary_data_needs_no_cells(columns, debug_log):
     with CPU.active():
         KMeans(40, max_iter=5, random_state=0).fit(noise(2100, columns) + 1e6)
-    assert CELLS not in log.text
+    assert CELLS not in debug_log.text
 
 
 @examples(60)

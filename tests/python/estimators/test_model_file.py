@@ -32,18 +32,11 @@ from model_format import (
     tree,
 )
 from paths import FIXTURE_FOLDER
-from serving import serve_example
 from sklearnpatch import export_forest
-from sklearnpatch._sklearn.release import RELEASE
+from tree_cases import needs_categories
 
 X = np.random.default_rng(0).normal(size=(200, 4))
 VALUES = X[:, 0] * X[:, 1] + X[:, 2]
-needs_categories = pytest.mark.skipif(RELEASE < (1, 10), reason="trees take categories from 1.10")
-
-
-@pytest.fixture(scope="module")
-def serve(installed):
-    return serve_example(installed)
 
 
 def served_values(serve, path, rows):

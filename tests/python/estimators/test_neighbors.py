@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import logging
 import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -270,20 +269,18 @@ def test_an_index_larger_than_the_devices_largest_buffer():
 @pytest.mark.parametrize(
     ("mode", "words"), list(zip(ROUTES, ["own tile", "by CLBlast"], strict=False))
 )
-def test_the_debug_log_names_the_route(mode, words, caplog):
-    caplog.set_level(logging.DEBUG, logger="sklearnpatch")
+def test_the_debug_log_names_the_route(mode, words, debug_log):
     assert_true_neighbours(mode, X, QUERIES, 5)
-    assert words in caplog.text
+    assert words in debug_log.text
 
 
 @pytest.mark.parametrize("sentinel", [-9, -9_999_999_999])
-def test_only_far_rows_get_local_transforms(sentinel, caplog):
-    caplog.set_level(logging.DEBUG, logger="sklearnpatch")
+def test_only_far_rows_get_local_transforms(sentinel, debug_log):
     rows = X.copy()
     rows[:150, 0] = sentinel
     for mode in TARGETS:
         assert_true_neighbours(mode, rows, rows[::3], 5)
-    assert ("local transforms" in caplog.text) == (sentinel < -9)
+    assert ("local transforms" in debug_log.text) == (sentinel < -9)
 
 
 def test_fit_has_no_device_step_unless_it_searches():

@@ -17,7 +17,7 @@ from scipy import sparse
 
 import tree_cases as cases
 from awkward_data import SEEDS, examples
-from run_modes import CPU, each_target
+from run_modes import each_target
 from sklearnpatch import OffloadError, ensemble, profile, tree
 from tree_cases import (
     assert_same_trees,
@@ -29,7 +29,8 @@ from tree_cases import (
 )
 
 pytestmark = [
-    pytest.mark.skipif(cases.BEFORE_1_10, reason="trees have no categorical_features"),
+    cases.needs_categories,
+    pytest.mark.usefixtures("on_cpu"),
     pytest.mark.filterwarnings("ignore:The number of unique classes"),
     # A forest of scikit-learn's says this of the array that its own encoder makes from a frame.
     pytest.mark.filterwarnings("ignore:X does not have valid feature names"),
@@ -39,12 +40,6 @@ ROWS = st.sampled_from([2, 5, 31, 33, 100, 400, 1500, 4000])
 FORESTS = ["RandomForestClassifier", "ExtraTreesClassifier"]
 
 fit_both = partial(cases.fit_both, n_estimators=3)
-
-
-@pytest.fixture(autouse=True)
-def no_fallback():
-    with CPU.active():
-        yield
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -22,9 +22,9 @@ from prediction_checks import (
     results,
 )
 from run_modes import CPU, each_target, every_mode, small_buffers
-from sklearnpatch._sklearn.release import RELEASE
+from tree_cases import needs_categories
 
-pytestmark = pytest.mark.skipif(RELEASE < (1, 10), reason="trees take categories from 1.10")
+pytestmark = needs_categories
 
 BY_BITSET = [
     tree.DecisionTreeClassifier(),

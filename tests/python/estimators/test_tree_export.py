@@ -17,9 +17,9 @@ from sklearn.base import clone, is_classifier
 
 import sklearnpatch.ensemble
 from run_modes import DEVICE
-from serving import loaded_model, serve_example
+from serving import loaded_model
 from sklearnpatch import export_forest
-from sklearnpatch._sklearn.release import RELEASE
+from tree_cases import needs_categories
 
 X = np.random.default_rng(0).normal(size=(200, 4))
 VALUES = X[:, 0] * X[:, 1] + X[:, 2]
@@ -31,12 +31,6 @@ EXACT = {"n_estimators": 5}
 HIST = {"max_iter": 9, "min_samples_leaf": 2}
 # scikit-learn's forests give this as they fit on a frame with categories.
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
-needs_categories = pytest.mark.skipif(RELEASE < (1, 10), reason="trees take categories from 1.10")
-
-
-@pytest.fixture(scope="module")
-def serve(installed):
-    return serve_example(installed)
 
 
 @pytest.fixture(scope="module")

@@ -9,17 +9,12 @@ import sklearn.tree
 from scipy import sparse
 from sklearn.datasets import make_friedman1
 
-import sklearnpatch
-from run_modes import CPU
+from prediction_checks import accelerated
 from sklearnpatch import OffloadError, config_context, ensemble, profile
 from sklearnpatch.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tree_cases import BEFORE_1_9, assert_same_trees, classification_data, fit_both
 
-
-@pytest.fixture(autouse=True)
-def no_fallback():
-    with CPU.active():
-        yield
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 
 @pytest.mark.parametrize("name", ["RandomForestRegressor", "GradientBoostingRegressor"])
@@ -131,12 +126,8 @@ def test_a_failed_warm_start_changes_nothing():
 
 
 def with_patch_and_without(fit):
-    sklearnpatch.patch_sklearn(verbose=False)
-    try:
-        with profile() as report:
-            ours = fit()
-    finally:
-        sklearnpatch.unpatch_sklearn()
+    with accelerated() as report:
+        ours = fit()
     return ours, fit(), [(call.device, call.reason) for call in report.calls]
 
 

@@ -2,8 +2,6 @@
 
 import pickle
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -15,16 +13,12 @@ from sklearn.datasets import make_classification, make_friedman1
 from sklearn.inspection import partial_dependence
 from sklearn.metrics import f1_score
 
-from run_modes import CPU, DEVICE, ON_DEVICE, cpu_modes, each_target, small_buffers
+from run_modes import DEVICE, ON_DEVICE, cpu_modes, each_target, small_buffers
 from sklearnpatch import config_context, ensemble, profile
 from sklearnpatch.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tree_cases import BEFORE_1_9, assert_same_trees, classification_data, fit_both, trees_of
 
-
-@pytest.fixture(autouse=True)
-def no_fallback():
-    with CPU.active():
-        yield
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 
 @each_target
@@ -87,7 +81,7 @@ def test_threads_that_share_a_large_node_change_no_bit(criterion):
     assert_allclose(trees[0].value[0, :, 0], np.average(targets, axis=0, weights=weights))
 
 
-def test_a_pruned_forest_never_holds_all_its_unpruned_trees():
+def test_a_pruned_forest_never_holds_all_its_unpruned_trees(run_code):
     script = """
 import numpy as np
 from sklearnpatch import set_config
@@ -99,8 +93,7 @@ before = peak()
 RandomForestClassifier(80, ccp_alpha=0.01, n_jobs=2, random_state=0).fit(X, y)
 print(peak() - before)
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
-    assert int(done.stdout) < 80  # MB; the unpruned trees take 200.
+    assert int(run_code(script).stdout) < 80  # MB; the unpruned trees take 200.
 
 
 def test_a_device_with_small_buffers_gives_the_same_trees():

@@ -37,13 +37,9 @@ from every_estimator import (
 )
 from run_modes import CPU
 from sklearnpatch import OffloadError, patch_sklearn, profile, sklearn_is_patched, unpatch_sklearn
-from sklearnpatch._sklearn.release import RELEASE
+from tree_cases import needs_categories
 
-
-@pytest.fixture(autouse=True)
-def unpatch_afterwards():
-    yield
-    unpatch_sklearn()
+pytestmark = pytest.mark.usefixtures("unpatch_afterwards")
 
 
 def patch():
@@ -228,7 +224,7 @@ def test_a_step_that_is_replaced_on_the_instance_runs():
     assert len(set(model.predict(QUERIES))) == 1
 
 
-@pytest.mark.skipif(RELEASE < (1, 10), reason="trees take categories from 1.10")
+@needs_categories
 def test_a_replaced_encoder_codes_the_rows_to_predict():
     model = DecisionTreeRegressor(categorical_features=[0]).fit(LABELS[:, None], LABELS)
     patch()

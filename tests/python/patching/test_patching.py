@@ -23,11 +23,7 @@ from sklearnpatch import (
     unpatch_sklearn,
 )
 
-
-@pytest.fixture(autouse=True)
-def unpatch_afterwards():
-    yield
-    unpatch_sklearn()
+pytestmark = pytest.mark.usefixtures("unpatch_afterwards")
 
 
 def devices_used(function, *arguments):

@@ -30,11 +30,7 @@ from sklearnpatch._sklearn.names import is_patch
 
 X, y = make_classification(120, 6, random_state=0)
 
-
-@pytest.fixture(autouse=True)
-def _unpatch():
-    yield
-    unpatch_sklearn()
+pytestmark = pytest.mark.usefixtures("unpatch_afterwards")
 
 
 @pytest.fixture(params=["loky", "threading", "multiprocessing"])

@@ -163,3 +163,14 @@ def make_weights(kind, recipe):
     if weights is not None:
         weights[0] = 1
     return weights
+
+
+def reversed_view(array):
+    """The same values, with negative strides."""
+    return np.flip(np.flip(array).copy())
+
+
+def unaligned(array):
+    moved = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
+    moved[:] = array
+    return moved

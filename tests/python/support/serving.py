@@ -1,30 +1,11 @@
-"""A model file as C programs use it: through examples/serve.c, and through the library."""
+"""A model file as C programs use it: through the installed library."""
 
 import ctypes
 import os
-import subprocess
 from contextlib import contextmanager
 from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 
 import numpy as np
-
-
-def serve_example(installed):
-    """Return a function that runs the example on a file and on the text of some rows."""
-    program = installed.compile("serve")
-
-    def run(path, rows="", *options):
-        return subprocess.run(
-            [program, path, *options],
-            input=rows,
-            env={"LD_LIBRARY_PATH": str(installed.libraries)},
-            capture_output=True,
-            encoding="utf-8",
-            timeout=60,
-            check=False,
-        )
-
-    return run
 
 
 def struct(**fields):

@@ -1,6 +1,7 @@
 """Awkward training sets and parameters for trees, and the checks that their tests share."""
 
 import numpy as np
+import pytest
 import sklearn.ensemble
 import sklearn.tree
 from numpy.testing import assert_array_equal
@@ -10,6 +11,7 @@ from sklearn.datasets import make_classification
 import sklearnpatch.ensemble
 import sklearnpatch.tree
 from run_modes import CPU, every_mode, small_buffers
+from sklearnpatch._sklearn.release import RELEASE
 
 FEATURE_KINDS = ["continuous", "integers", "close", "rare", "missing", "heavy tails", "constants"]
 NODE_FIELDS = (
@@ -17,8 +19,8 @@ NODE_FIELDS = (
     *("n_node_samples", "weighted_n_node_samples", "impurity", "value"),
 )
 
-BEFORE_1_9 = sklearn.__version__.startswith(("1.7.", "1.8."))
-BEFORE_1_10 = BEFORE_1_9 or sklearn.__version__.startswith("1.9.")
+BEFORE_1_9, BEFORE_1_10 = RELEASE < (1, 9), RELEASE < (1, 10)
+needs_categories = pytest.mark.skipif(BEFORE_1_10, reason="trees take categories from 1.10")
 
 
 def pick(random, *choices):
