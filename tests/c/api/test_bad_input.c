@@ -195,7 +195,7 @@ Test(bad_input, too_many_rows)
     X.rows = (int64_t)INT32_MAX + 1;
     for (unsigned call = FIT; call <= TRANSFORM; call *= 2) {
         cr_assert_neq(make_call(call, context), ACCEL_OK);
-        cr_assert(strstr(accel_context_error(context), "rows"), "%s", accel_context_error(context));
+        assert_error_has("rows");
     }
 }
 

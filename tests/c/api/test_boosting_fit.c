@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 TestSuite(boosting_fit, .init = set_up, .fini = tear_down, .timeout = 120);
 
@@ -116,11 +115,9 @@ Test(boosting_fit, a_saved_model_predicts_the_same)
     const boosting_case *c = boosting_problem(ROWS, ACCEL_LOSS_LOG, 3);
     accel_forest *forest = fit(c), *loaded;
     cr_assert_gt(accel_forest_ensemble(forest)->set_count, 0);
-    char path[] = "/tmp/accel-boosting-XXXXXX";
-    close(mkstemp(path));
+    const char *path = temporary_file();
     ASSERT_OK(accel_ensemble_save(context, accel_forest_ensemble(forest), path));
     ASSERT_OK(accel_forest_load(context, path, &loaded));
-    unlink(path);
     cr_assert(same_bytes(scores_of(loaded, &c->X, 3), scores_of(forest, &c->X, 3),
                          sizeof(double) * ROWS * 3));
     accel_forest_destroy(forest);
@@ -277,7 +274,7 @@ static void assert_rejected(const boosting_case *c, const char *word)
 {
     accel_forest *forest = NULL;
     ASSERT_INVALID(accel_boosting_fit(context, &c->examples, &c->options, &forest));
-    cr_assert(strstr(accel_context_error(context), word), "%s", accel_context_error(context));
+    assert_error_has(word);
     cr_assert_null(forest);
 }
 

@@ -192,7 +192,7 @@ static void assert_rejected(const accel_ensemble *e, const accel_matrix *X, cons
     for (int t = 0; t < TARGET_COUNT; t++) {
         use_target(t);
         ASSERT_INVALID(accel_ensemble_predict(context, e, X, NULL, values, NULL));
-        cr_assert(strstr(accel_context_error(context), words), "%s", accel_context_error(context));
+        assert_error_has(words);
         ASSERT_INVALID(accel_ensemble_apply(context, e, X, leaves));
     }
 }

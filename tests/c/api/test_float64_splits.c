@@ -183,8 +183,7 @@ static void assert_rejected(const accel_ensemble *e, const char *words)
             use_target(t);
             const accel_matrix X = edge_case_rows(ACCEL_FLOAT32, rows, e->features);
             ASSERT_INVALID(accel_ensemble_predict(context, e, &X, NULL, values, NULL));
-            cr_assert(strstr(accel_context_error(context), words), "%s",
-                      accel_context_error(context));
+            assert_error_has(words);
         }
     ASSERT_INVALID(accel_ensemble_save(context, e, "absent/model"));
 }

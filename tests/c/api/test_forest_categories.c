@@ -1,5 +1,6 @@
 /* Growing trees on categorical features from C, and into a caller's layout. */
 #include "../support/forest_checks.h"
+#include "../support/random_trees.h"
 #include "../support/support.h"
 
 #include <math.h>
@@ -57,13 +58,6 @@ static double y_at(int row)
 static const accel_categorical_node *nodes_of(const accel_tree *tree)
 {
     return (const accel_categorical_node *)tree->nodes;
-}
-
-static uint32_t lowbias32(uint32_t bits)
-{
-    bits = (bits ^ bits >> 16) * 0x7FEB352DU;
-    bits = (bits ^ bits >> 15) * 0x846CA68BU;
-    return bits ^ bits >> 16;
 }
 
 static bool goes_left(const accel_categorical_node *split, int row)
@@ -300,8 +294,7 @@ static void assert_refused(const accel_forest_options *options, accel_status sta
     accel_forest *forest = NULL;
     ASSERT_STATUS(accel_forest_fit(context, &X, &y, options, options->taker ? NULL : &forest),
                   status);
-    cr_assert_not_null(strstr(accel_context_error(context), cause), "%s",
-                       accel_context_error(context));
+    assert_error_has(cause);
     cr_assert_null(forest);
 }
 

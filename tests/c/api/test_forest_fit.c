@@ -227,8 +227,7 @@ static void assert_refused(const accel_forest_options *options, const char *caus
 {
     accel_forest *forest = NULL;
     cr_assert_neq(accel_forest_fit(context, &X, &y, options, &forest), ACCEL_OK, "%s", cause);
-    cr_assert_not_null(strstr(accel_context_error(context), cause), "%s",
-                       accel_context_error(context));
+    assert_error_has(cause);
     cr_assert_null(forest);
 }
 

@@ -5,7 +5,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 TestSuite(model, .init = set_up, .fini = tear_down, .timeout = 120);
 
@@ -22,18 +21,11 @@ static accel_model model_of(const accel_forest *forest)
 
 static accel_forest *saved_and_loaded(const accel_model *m)
 {
-    char path[] = "/tmp/accel-model-XXXXXX";
+    const char *path = temporary_file();
     accel_forest *loaded = NULL;
-    cr_assert_eq(close(mkstemp(path)), 0);
     ASSERT_OK(accel_model_save(context, m, path));
     ASSERT_OK(accel_forest_load(context, path, &loaded));
-    cr_assert_eq(unlink(path), 0);
     return loaded;
-}
-
-static void assert_error_has(const char *words)
-{
-    cr_assert(strstr(accel_context_error(context), words), "%s", accel_context_error(context));
 }
 
 static double by_definition(accel_loss loss, int classes, const double *scores, int k)

@@ -11,23 +11,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static char folder[] = "/tmp/accel-test-XXXXXX";
 static const char path[] = "model";
 
 static void enter_folder(void)
 {
     set_up();
-    cr_assert(mkdtemp(folder) && chdir(folder) == 0);
+    cr_assert_eq(chdir(temporary_folder()), 0);
 }
 
-static void leave_folder(void)
-{
-    (void)remove(path);
-    (void)rmdir(folder);
-    tear_down();
-}
-
-TestSuite(model_file, .init = enter_folder, .fini = leave_folder, .timeout = 120);
+TestSuite(model_file, .init = enter_folder, .fini = tear_down, .timeout = 120);
 
 static int files_in_folder(void)
 {
@@ -59,7 +51,7 @@ static void assert_refused(const char *name, const char *words)
     accel_forest *forest = NULL;
     ASSERT_STATUS(accel_forest_load(context, name, &forest), ACCEL_BAD_FILE);
     cr_assert_null(forest);
-    cr_assert(strstr(accel_context_error(context), words), "%s", accel_context_error(context));
+    assert_error_has(words);
 }
 
 static void assert_saved_as(const char *fixture)

@@ -194,7 +194,7 @@ static void assert_fails(const accel_ensemble *e, const accel_matrix *X, accel_s
     for (int t = 0; t < TARGET_COUNT; t++) {
         use_target(t);
         ASSERT_STATUS(accel_ensemble_apply(context, e, X, leaves), status);
-        cr_assert(strstr(accel_context_error(context), words), "%s", accel_context_error(context));
+        assert_error_has(words);
     }
 }
 

@@ -161,6 +161,6 @@ Test(size_limits, of_an_ensemble)
     };
     for (size_t i = 0; i < COUNT(views); i++) {
         ASSERT_INVALID(accel_ensemble_apply(context, &views[i], VIEW(5, 2), forbidden));
-        cr_assert(strstr(accel_context_error(context), "2147483647"));
+        assert_error_has("2147483647");
     }
 }

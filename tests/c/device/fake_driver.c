@@ -55,7 +55,7 @@ accel_status cluster(accel_context *c)
                : ACCEL_BAD_FILE;
 }
 
-void assert_error_has(const char *words)
+void assert_device_error_has(const char *words)
 {
     const char *error = accel_context_error(context);
     cr_assert(strstr(error, driver.target) == error && strstr(error, words), "%s", error);
@@ -73,5 +73,5 @@ void lose_the_device(void)
 {
     driver.fail("wait", 0);
     ASSERT_STATUS(cluster(context), ACCEL_DEVICE_FAILURE);
-    assert_error_has("the device was lost");
+    assert_device_error_has("the device was lost");
 }

@@ -44,7 +44,7 @@ void use_opencl_shim(void);
  * ACCEL_BAD_FILE. */
 accel_status cluster(accel_context *c);
 
-void assert_error_has(const char *words);
+void assert_device_error_has(const char *words);
 void assert_works_and_holds_nothing(void);
 /* Fails one call, so that the next one needs a new program. */
 void lose_the_device(void);

@@ -32,7 +32,7 @@ ON_BOTH(every_step_can_fail_without_a_leak)
             continue;
         }
         ASSERT_STATUS(status, ACCEL_DEVICE_FAILURE);
-        assert_error_has(" could not ");
+        assert_device_error_has(" could not ");
         cr_assert_eq(driver.live_objects(), 0, "after step %d", step);
         failures++;
     }
@@ -44,7 +44,7 @@ ON_BOTH(a_source_that_the_driver_rejects_is_tried_once)
 {
     setenv("TEST_GPU_REJECTS_SOURCE", "1", 1);
     ASSERT_STATUS(cluster(context), ACCEL_DEVICE_FAILURE);
-    assert_error_has("was asked to fail this build");
+    assert_device_error_has("was asked to fail this build");
     char *first = strdup(accel_context_error(context));
     const int steps = driver.steps("");
 
@@ -113,10 +113,10 @@ ON_BOTH(a_kernel_is_held_to_its_own_limits)
 {
     setenv("TEST_GPU_LOCAL_BYTES", "1024", 1);
     ASSERT_STATUS(cluster(context), ACCEL_UNSUPPORTED);
-    assert_error_has("bytes of local memory; the device has 1024");
+    assert_device_error_has("bytes of local memory; the device has 1024");
     setenv("TEST_GPU_KERNEL_GROUP", "16", 1);
     ASSERT_STATUS(cluster(context), ACCEL_UNSUPPORTED);
-    assert_error_has("the device allows it 16");
+    assert_device_error_has("the device allows it 16");
     cr_assert_eq(driver.steps("launch"), 0);
     cr_assert_eq(driver.live_objects(), OBJECTS_BETWEEN_CALLS);
     cr_assert_eq(driver.violations(), 0);

@@ -3,7 +3,6 @@
 #include "fake_driver.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
@@ -13,36 +12,22 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static char folder[] = "/tmp/accel-cache-XXXXXX";
 static char entry[PATH_MAX];
 
 static void make_folder(void)
 {
     set_up();
-    cr_assert_not_null(mkdtemp(folder));
-    setenv("ACCEL_CACHE_DIR", folder, 1);
+    setenv("ACCEL_CACHE_DIR", temporary_folder(), 1);
 }
 
-static int remove_path(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-    (void)status, (void)kind, (void)walk;
-    return remove(path);
-}
-
-static void remove_folder(void)
-{
-    nftw(folder, remove_path, 8, FTW_DEPTH | FTW_PHYS);
-    tear_down();
-}
-
-TestSuite(level_zero, .init = make_folder, .fini = remove_folder);
-TestSuite(opencl, .init = make_folder, .fini = remove_folder);
+TestSuite(level_zero, .init = make_folder, .fini = tear_down);
+TestSuite(opencl, .init = make_folder, .fini = tear_down);
 
 /* Counts what is in a folder below the test's, and keeps the first path in `entry`. */
 static size_t count_files(const char *below)
 {
     char pattern[PATH_MAX];
-    (void)snprintf(pattern, sizeof pattern, "%s%s/*", folder, below);
+    (void)snprintf(pattern, sizeof pattern, "%s%s/*", temporary_folder(), below);
     glob_t found = {0};
     const size_t count = glob(pattern, 0, NULL, &found) == 0 ? found.gl_pathc : 0;
     if (count)
@@ -146,11 +131,11 @@ Test(opencl, the_default_folder_follows_xdg)
     setenv("ACCEL_CACHE_DIR", "/dev/null", 1);
     compilations(); /* PoCL, too, reads these variables, but only as it starts. */
     setenv("ACCEL_CACHE_DIR", "", 1);
-    setenv("HOME", folder, 1);
+    setenv("HOME", temporary_folder(), 1);
     setenv("XDG_CACHE_HOME", "relative", 1);
     compilations();
     cr_assert_eq(count_files("/.cache/libaccel"), 1);
-    setenv("XDG_CACHE_HOME", folder, 1);
+    setenv("XDG_CACHE_HOME", temporary_folder(), 1);
     compilations();
     cr_assert_eq(count_files("/libaccel"), 1);
 }

@@ -1,9 +1,8 @@
 /* The pool's process-wide budget, and the reading of CPU quotas. */
+#include "../support/support.h"
 #include "libaccel/cpu/cores.h"
 #include "libaccel/cpu/pool.h"
 
-#include <criterion/criterion.h>
-#include <ftw.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -143,18 +142,11 @@ static void write_file(const char *root, const char *name, const char *text)
     cr_assert(file && fputs(text, file) >= 0 && fclose(file) == 0);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-    (void)status;
-    (void)kind;
-    (void)walk;
-    return remove(path);
-}
+TestSuite(quota, .fini = tear_down);
 
 Test(quota, is_the_lowest_among_ancestors_rounded_up)
 {
-    char root[] = "/tmp/accel-quota-XXXXXX";
-    cr_assert_not_null(mkdtemp(root));
+    const char *root = temporary_folder();
     cr_expect_eq(cores_in_quota(root), INT_MAX);
 
     write_file(root, "proc/self/cgroup", "nonsense\n0::/pods/mine\n");
@@ -171,5 +163,4 @@ Test(quota, is_the_lowest_among_ancestors_rounded_up)
     cr_expect_eq(cores_in_quota(root), INT_MAX);
     write_file(root, "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
     cr_expect_eq(cores_in_quota(root), 1);
-    cr_expect_eq(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
 }

@@ -1,8 +1,6 @@
 #include "workloads.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     MAX_KEPT = 16
@@ -10,8 +8,7 @@ enum {
 
 static accel_index *indices[MAX_KEPT];
 static accel_forest *forests[MAX_KEPT];
-static char files[MAX_KEPT][32];
-static int index_count, forest_count, file_count;
+static int index_count, forest_count;
 
 accel_status workload_run(accel_context *c, const workload *w, void *out)
 {
@@ -38,8 +35,6 @@ void tear_down_workloads(void)
         accel_index_destroy(indices[--index_count]);
     while (forest_count > 0)
         accel_forest_destroy(forests[--forest_count]);
-    while (file_count > 0)
-        unlink(files[--file_count]);
     tear_down();
 }
 
@@ -61,16 +56,6 @@ const accel_ensemble *keep_forest(accel_forest *forest)
 {
     cr_assert_lt(forest_count, MAX_KEPT);
     return accel_forest_ensemble(forests[forest_count++] = forest);
-}
-
-const char *temporary_file(void)
-{
-    static const char pattern[] = "/tmp/accel-test-XXXXXX";
-    cr_assert_lt(file_count, MAX_KEPT);
-    char *path = memcpy(files[file_count++], pattern, sizeof pattern);
-    const int file = mkstemp(path);
-    cr_assert(file >= 0 && close(file) == 0);
-    return path;
 }
 
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count)

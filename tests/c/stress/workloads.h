@@ -76,10 +76,9 @@ void tear_down_workloads(void);
 
 /* Puts a copy at the head of the list. */
 workload *add_workload(workload **list, workload w);
-/* Each keeps its argument until tear_down_workloads(), which also removes the file. */
+/* Each keeps its argument until tear_down_workloads(). */
 const accel_index *keep_index(accel_index *index);
 const accel_ensemble *keep_forest(accel_forest *forest);
-const char *temporary_file(void);
 
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count);
 const double *random_weights(int64_t rows);

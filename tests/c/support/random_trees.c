@@ -1,5 +1,6 @@
 #include "random_trees.h"
 
+#include "oracles.h"
 #include "support.h"
 
 #include <math.h>
@@ -144,10 +145,7 @@ accel_matrix categorical_rows(const accel_ensemble *e, accel_type type, int64_t 
                              : list.count < 0      ? 10 * uniform()
                              : list.values         ? list.values[code]
                                                    : (double)code;
-        if (type == ACCEL_FLOAT32)
-            ((float *)X.data)[i] = (float)value;
-        else
-            ((double *)X.data)[i] = value;
+        set_value((void *)X.data, type, i, value);
     }
     return X;
 }
@@ -159,10 +157,7 @@ accel_matrix edge_case_rows(accel_type type, int64_t rows, int64_t columns)
         const double special[] = {NAN, -NAN, INFINITY, -INFINITY, -0.0, 10 * uniform()};
         const size_t kind = (size_t)(30 * uniform());
         const double value = kind < COUNT(special) ? special[kind] : floor(320 * uniform()) / 32;
-        if (type == ACCEL_FLOAT32)
-            ((float *)X.data)[i] = (float)value;
-        else
-            ((double *)X.data)[i] = value;
+        set_value((void *)X.data, type, i, value);
     }
     return X;
 }
@@ -220,7 +215,7 @@ static int64_t code_of(const double *categories, int64_t count, double value)
     return -1;
 }
 
-static uint32_t lowbias32(uint32_t x)
+uint32_t lowbias32(uint32_t x)
 {
     const uint32_t factors[] = {0x7FEB352D, 0x846CA68B, 1};
     for (int round = 0; round < 3; round++)
@@ -252,10 +247,7 @@ static int64_t leaf_of(const accel_ensemble *e, int64_t tree, const accel_matrix
         const accel_categorical_node n = node_of(e, tree, index);
         if (n.node.left < 0)
             return index;
-        const int64_t at = row * X->row_stride + n.node.feature * X->column_stride;
-        const double value =
-            X->type == ACCEL_FLOAT32 ? ((const float *)X->data)[at] : ((const double *)X->data)[at];
-        index = goes_left(e, &n, value) ? n.node.left : n.node.right;
+        index = goes_left(e, &n, value_at(X, row, n.node.feature)) ? n.node.left : n.node.right;
     }
 }
 

@@ -23,6 +23,9 @@ accel_matrix categorical_rows(const accel_ensemble *e, accel_type type, int64_t 
 /* A node, read through the ensemble's layout. */
 accel_categorical_node node_of(const accel_ensemble *e, int64_t tree, int64_t index);
 
+/* The hash of an ACCEL_SPLIT_HASH. */
+uint32_t lowbias32(uint32_t x);
+
 /* Multiples of 1/32 in [0, 10), other numbers, NaN and infinity. */
 accel_matrix edge_case_rows(accel_type type, int64_t rows, int64_t columns);
 

@@ -2,14 +2,19 @@
 
 #include "oracles.h"
 
+#include <ftw.h>
+#include <limits.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 accel_context *context;
 
 static void **allocations;
 static size_t allocation_count;
+static const char *folder;
 
 void set_up(void)
 {
@@ -21,8 +26,16 @@ void set_up(void)
     use_target(0);
 }
 
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+    (void)status, (void)kind, (void)walk;
+    return remove(path);
+}
+
 void tear_down(void)
 {
+    if (folder)
+        nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     accel_context_destroy(context);
     while (allocation_count > 0)
         free(allocations[--allocation_count]);
@@ -69,6 +82,11 @@ void assert_status(accel_status status, accel_status expected, const char *file,
                  message);
 }
 
+void assert_error_has(const char *words)
+{
+    cr_assert(strstr(accel_context_error(context), words), "%s", accel_context_error(context));
+}
+
 void assert_ran_on(const char *device)
 {
     const accel_run *run = accel_context_last_run(context);
@@ -90,6 +108,23 @@ void *scratch(int64_t count, size_t size)
     return allocations[allocation_count++] = memory;
 }
 
+const char *temporary_folder(void)
+{
+    static char pattern[] = "/tmp/accel-test-XXXXXX";
+    if (!folder)
+        folder = mkdtemp(pattern);
+    cr_assert_not_null(folder);
+    return folder;
+}
+
+const char *temporary_file(void)
+{
+    char *path = scratch(PATH_MAX, 1);
+    (void)snprintf(path, PATH_MAX, "%s/XXXXXX", temporary_folder());
+    cr_assert_eq(close(mkstemp(path)), 0);
+    return path;
+}
+
 double uniform(void)
 {
     static uint64_t state = 1;
@@ -97,7 +132,7 @@ double uniform(void)
     return (double)(state >> 11U) * 0x1p-53;
 }
 
-static void store(void *data, accel_type type, int64_t index, double value)
+void set_value(void *data, accel_type type, int64_t index, double value)
 {
     if (type == ACCEL_FLOAT32)
         ((float *)data)[index] = (float)value;
@@ -115,7 +150,7 @@ accel_matrix blobs(accel_type type, int64_t rows, int64_t columns, int groups, d
         const double *middle = middles + (int64_t)(uniform() * groups) * columns;
         for (int64_t column = 0; column < columns; column++) {
             double offset = spread * (uniform() + uniform() - 1);
-            store(data, type, row * columns + column, middle[column] + offset);
+            set_value(data, type, row * columns + column, middle[column] + offset);
         }
     }
     return (accel_matrix){data, type, rows, columns, columns, 1};
@@ -138,11 +173,11 @@ accel_matrix with_layout(const accel_matrix *X, layout how)
     int64_t origin = (down < 0 ? -down : 0) + (across < 0 ? -across : 0);
     char *data = scratch(span, type_size(X->type));
     for (int64_t i = 0; i < span; i++)
-        store(data, X->type, i, NAN);
+        set_value(data, X->type, i, NAN);
     for (int64_t row = 0; row < X->rows; row++)
         for (int64_t column = 0; column < X->columns; column++)
-            store(data, X->type, origin + row * view.row_stride + column * view.column_stride,
-                  value_at(X, row, column));
+            set_value(data, X->type, origin + row * view.row_stride + column * view.column_stride,
+                      value_at(X, row, column));
     view.data = data + origin * type_size(X->type);
     return view;
 }
@@ -158,8 +193,8 @@ accel_matrix sparsify(const accel_matrix *X, accel_csr *csr)
         for (int32_t column = 0; column < X->columns; column++) {
             if (uniform() > 1.0 / 3)
                 continue;
-            store(dense, X->type, row * X->columns + column, value_at(X, row, column));
-            store(values, X->type, entries, value_at(X, row, column));
+            set_value(dense, X->type, row * X->columns + column, value_at(X, row, column));
+            set_value(values, X->type, entries, value_at(X, row, column));
             indices[entries++] = column;
         }
         row_starts[row + 1] = entries;

@@ -33,14 +33,24 @@ void assert_status(accel_status status, accel_status expected, const char *file,
 #define ASSERT_OK(call) ASSERT_STATUS(call, ACCEL_OK)
 #define ASSERT_INVALID(call) ASSERT_STATUS(call, ACCEL_INVALID_ARGUMENT)
 
+void assert_error_has(const char *words);
 void assert_ran_on(const char *device);
 bool same_bytes(const void *a, const void *b, size_t size);
 
 /* Zeroed, of exactly this size so that ASan sees any overrun, and freed after the test. */
 void *scratch(int64_t count, size_t size);
 
+/* The path of a new, empty folder, which is removed with its contents after the test. Each call in
+ * a test gives the same one. */
+const char *temporary_folder(void);
+/* The path of a new, empty file in that folder. */
+const char *temporary_file(void);
+
 /* In [0, 1). Each test sees the same sequence. */
 double uniform(void);
+
+/* Writes element `index` of an array of that type. */
+void set_value(void *data, accel_type type, int64_t index, double value);
 
 /* Rows scattered by up to `spread` in each column around `groups` points of [0, 10)^columns. */
 accel_matrix blobs(accel_type type, int64_t rows, int64_t columns, int groups, double spread);
