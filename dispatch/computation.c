@@ -127,6 +127,7 @@ static accel_status choose_device_and_run(const call *k)
     }
     if (status == ACCEL_OK && !device)
         return run_on_cpu(k);
+    /* One shard cannot start again on the CPU: the others are part of the way through the fit. */
     if (status == ACCEL_OK && j->shards)
         return run_on_device(k, device);
     if (status == ACCEL_OK)
