@@ -12,7 +12,7 @@ typedef struct algorithm {
     const char *name;
     /* Optional. Completes `arguments` before a device is chosen. */
     accel_status (*prepare)(job *j, void *arguments);
-    /* Runs again on the CPU after a device fails, so a failure must change nothing that it reads. */
+    /* Runs again on the CPU after a device fails, so a failure must not change what it reads. */
     accel_status (*run)(job *j, const table *X, void *arguments);
     bool has_device_step;
     /* The cost model for "auto"; see costs.h. Null keeps "auto" on the CPU. Set it only if such
