@@ -1,4 +1,4 @@
-/* The constants are fitted to the GPU figures in docs/performance.md. */
+/* The constants are fitted to the GPU figures in docs/dev/devices.md. */
 #include "dispatch/costs.h"
 
 #include "libaccel/algorithms/kmeans/kmeans.h"

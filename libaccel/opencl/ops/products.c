@@ -10,7 +10,7 @@ enum {
     MAX_OUT_BYTES = 256 << 20
 };
 
-/* From the figures under "CLBlast" in docs/performance.md. */
+/* From the H200's figures in docs/dev/devices.md. */
 #define WIDE_COLUMNS 512
 #define LONG_SIDE 4096
 #define TERMS_WORTH_COMPILING 3e13

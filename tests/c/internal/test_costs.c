@@ -1,4 +1,4 @@
-/* The estimates of "auto", against the times that real GPUs gave (docs/performance.md). */
+/* The estimates of "auto", against the times that real GPUs gave (docs/dev/devices.md). */
 #include "dispatch/costs.h"
 #include "libaccel/algorithms/neighbors/neighbors.h"
 #include "libaccel/cpu/backend.h"
