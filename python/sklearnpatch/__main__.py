@@ -30,7 +30,7 @@ def _make_parser() -> argparse.ArgumentParser:
     add("-m", dest="module", metavar="module", help="the module to run, in place of a script")
     add("-v", "--verbose", action="count", default=0, help="log each call; twice for details")
     add("--target", metavar="T", help="auto, cpu, gpu, gpu:N, or a target that --devices lists")
-    add("--profile", action="store_true", help="print a table of the calls at the end")
+    add("--profile", action="store_true", help="print where the time went, at the end")
     add("--devices", action="store_true", help="list the devices and exit")
     return parser
 

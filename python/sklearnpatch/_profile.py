@@ -1,4 +1,4 @@
-"""`profile()`, which records where each call ran.
+"""`profile()`, which records where each call ran, and where the rest of the time went.
 
 Child processes append their calls to a journal, a temporary file that is read as the block ends.
 Stored pickles of a `Report` name this module, so it must keep its path.
@@ -8,16 +8,20 @@ import html
 import json
 import os
 import tempfile
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
+from ._core.calls import FALLBACK_DEVICE
+from ._core.intervals import IntervalUnion
+from ._core.sampler import Sampler
 from ._core.text import format_duration, format_table
 
-_HEADER = ("method", "device", "calls", "time", "reason")
-_NUMERIC_COLUMNS = (2, 3)
+_SLOWEST_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -29,37 +33,116 @@ class Call:
     reason: str
     seconds: float
     """The whole call, input validation included."""
+    ended: float = field(default=0, compare=False, repr=False)
+    """As from `time.time()`."""
+
+
+class WallTime(NamedTuple):
+    """A block's seconds, in three parts. Calls that run at the same time count once."""
+
+    accelerated: float
+    fell_back: float
+    rest: float
+
+
+class _Table(NamedTuple):
+    rows: list[tuple[str, ...]]
+    """The first is the header."""
+    numeric_columns: tuple[int, ...]
 
 
 class Report:
-    """The calls that finished, in order. It prints as a table that adds up repeated calls."""
+    """The calls that finished, in order, and the block's time. It prints as tables."""
+
+    # A report from an earlier release's pickle has only its calls.
+    _started = _ended = 0.0
+    _sample_times: Sequence[float] = ()
+    _sample_names: Sequence[str | None] = ()
 
     def __init__(self) -> None:
         self.calls: list[Call] = []
 
+    @contextmanager
+    def _timing(self) -> Iterator[None]:
+        self._started = time.time()
+        sampler = Sampler()
+        self._sample_times, self._sample_names = sampler.times, sampler.names
+        try:
+            yield
+        finally:
+            self._ended = time.time()
+            sampler.stop()
+
+    @property
+    def wall_time(self) -> WallTime:
+        start, end = self._started, self._ended or (self._started and time.time())
+        patched = _union(self.calls).length_between(start, end)
+        fallbacks = _union(call for call in self.calls if call.device == FALLBACK_DEVICE)
+        fell_back = fallbacks.length_between(start, end)
+        return WallTime(max(patched - fell_back, 0), fell_back, max(end - start - patched, 0))
+
+    @property
+    def not_accelerated(self) -> dict[str, float]:
+        """The seconds in each scikit-learn call that is not patched, the slowest first.
+
+        They are estimates, from samples of the thread that began the block, and are part of the
+        `rest`. So they leave out any patched calls that the call made.
+        """
+        patched, previous = _union(self.calls), self._started
+        seconds: dict[str, float] = defaultdict(float)
+        for now, name in zip(self._sample_times, self._sample_names, strict=False):
+            if now in patched:
+                continue
+            if name:
+                seconds[name] += now - previous - patched.length_between(previous, now)
+            previous = now
+        return dict(sorted(seconds.items(), key=lambda item: -item[1]))
+
     def __repr__(self) -> str:
-        return format_table([_HEADER, *self._rows()], right_aligned=_NUMERIC_COLUMNS)
+        return "\n\n".join(format_table(*table) for table in self._tables())
 
     def _repr_html_(self) -> str:
-        body = "".join(_html_row("td", row) for row in self._rows())
-        return f"<table><thead>{_html_row('th', _HEADER)}</thead><tbody>{body}</tbody></table>"
+        return f"<div>{''.join(map(_html_table, self._tables()))}</div>"
 
-    def _rows(self) -> list[tuple[str, ...]]:
+    def _tables(self) -> Iterator[_Table]:
         durations: dict[tuple[str, str, str], list[float]] = defaultdict(list)
         for call in self.calls:
             durations[call.name, call.device, call.reason].append(call.seconds)
-        return [
+        calls = [
             (name, device, str(len(seconds)), format_duration(sum(seconds)), reason)
             for (name, device, reason), seconds in durations.items()
         ]
+        yield _Table([("method", "device", "calls", "time", "reason"), *calls], (2, 3))
+
+        parts = self.wall_time
+        if not (total := sum(parts)):
+            return
+
+        def shares(title: str, times: Iterable[tuple[str, float]]) -> _Table:
+            rows = [(name, format_duration(own), f"{own / total:.0%}") for name, own in times]
+            return _Table([(title, "time", "share"), *rows], (1, 2))
+
+        yield shares("wall time", zip(("accelerated", "fell back", "the rest"), parts, strict=True))
+        if slowest := list(self.not_accelerated.items())[:_SLOWEST_SHOWN]:
+            yield shares("scikit-learn calls in the rest", slowest)
 
 
-def _html_row(tag: str, cells: tuple[str, ...]) -> str:
-    def cell(column: int, text: str) -> str:
-        side = "right" if column in _NUMERIC_COLUMNS else "left"
-        return f'<{tag} style="text-align: {side}">{html.escape(text)}</{tag}>'
+def _union(calls: Iterable[Call]) -> IntervalUnion:
+    return IntervalUnion((call.ended - call.seconds, call.ended) for call in calls)
 
-    return f"<tr>{''.join(cell(*numbered) for numbered in enumerate(cells))}</tr>"
+
+def _html_table(table: _Table) -> str:
+    def row(tag: str, cells: tuple[str, ...]) -> str:
+        sides = ("right" if i in table.numeric_columns else "left" for i in range(len(cells)))
+        marked = (
+            f'<{tag} style="text-align: {side}">{html.escape(text)}</{tag}>'
+            for side, text in zip(sides, cells, strict=True)
+        )
+        return f"<tr>{''.join(marked)}</tr>"
+
+    header, *rows = table.rows
+    body = "".join(row("td", cells) for cells in rows)
+    return f"<table><thead>{row('th', header)}</thead><tbody>{body}</tbody></table>"
 
 
 _open_reports: list[Report] = []
@@ -71,15 +154,16 @@ forward: Callable[[Call], None] | None = None
 
 @contextmanager
 def profile() -> Iterator[Report]:
-    """Record the accelerated methods that are called inside the block.
+    """Record the accelerated methods that are called inside the block, and time the rest.
 
-    That covers every thread, joblib's workers, and `multiprocessing` children started inside it,
-    whose calls are added as the block ends.
+    Calls are recorded from every thread, from joblib's workers, and from `multiprocessing` children
+    started inside the block, whose calls are added as it ends.
     """
     report = Report()
     _open_reports.append(report)
     try:
-        yield report
+        with report._timing():
+            yield report
     finally:
         _open_reports.remove(report)
         if journal := _own_journals.pop(report, None):
@@ -91,9 +175,12 @@ def is_recording() -> bool:
 
 
 def record(name: str, device: str, reason: str, seconds: float) -> None:
-    if not is_recording():
-        return
-    call = Call(name, device, reason, seconds)
+    """Record a call that has just ended."""
+    if is_recording():
+        add(Call(name, device, reason, seconds, time.time()))
+
+
+def add(call: Call) -> None:
     for report in _open_reports.copy():
         report.calls.append(call)
     if callback := forward:

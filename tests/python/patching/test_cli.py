@@ -47,7 +47,7 @@ def test_module_runs_accelerated(cli, program):
 
 def test_target_and_profile_cover_every_thread_and_survive_an_exit(cli, program):
     process = cli("--target", "opencl:cpu:0", "--profile", program, "fail", status=3)
-    header, row = process.stderr.splitlines()[-2:]
+    header, row = process.stderr[process.stderr.index("method ") :].splitlines()[:2]
     assert header.split()[:3] == ["method", "device", "calls"]
     assert row.split()[:3] == ["sklearn.cluster.DBSCAN.fit", "opencl:cpu:0", "1"]
 

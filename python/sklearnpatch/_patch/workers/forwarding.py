@@ -128,7 +128,7 @@ def _emit_records(caller_id: CallerId, records: _Records, result: Any) -> Any:
         if isinstance(item, logging.LogRecord):
             context.run(_log_here, item)
         else:
-            _profile.record(item.name, item.device, item.reason, item.seconds)
+            _profile.add(item)
     return result
 
 
