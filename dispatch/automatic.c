@@ -80,7 +80,7 @@ static const char *check_before_calibration(choice *c)
     }
     if (!c->algorithm->has_device_step)
         return "no device step";
-    if (c->X->row_starts)
+    if (table_is_sparse(c->X))
         return "sparse input";
     if (!c->algorithm->estimate)
         return NO_COST_MODEL;

@@ -1,6 +1,7 @@
 #include "dispatch/computation.h"
 
 #include "dispatch/automatic.h"
+#include "libaccel/core/sparse.h"
 #include "libaccel/cpu/backend.h"
 #include "libaccel/cpu/cores.h"
 #include "libaccel/cpu/pool.h"
@@ -154,14 +155,19 @@ static accel_status check_and_run(call *k, arena *memory, input rows)
     TRY(start_job(k->context));
     if (k->algorithm->prepare)
         TRY(k->algorithm->prepare(j, k->arguments));
+    const char *name = rows.name ? rows.name : "X";
     if (rows.checked)
         k->X = *rows.checked;
     else if (rows.unread)
         TRY(copy_shape(j, rows.unread, &k->X));
-    else if (rows.sparse)
-        TRY(table_from_csr(j, rows.sparse, &k->X));
+    else if (rows.csr && rows.metric && *rows.metric == ACCEL_PRECOMPUTED)
+        TRY(table_from_graph(j, name, rows.csr, &k->X));
+    else if (rows.csr)
+        TRY(table_from_csr(j, name, rows.csr, &k->X));
+    else if (rows.csc)
+        TRY(table_from_csc(j, name, rows.csc, &k->X));
     else
-        TRY(table_from_matrix(j, memory, rows.name ? rows.name : "X", rows.dense, &k->X));
+        TRY(table_from_matrix(j, memory, name, rows.dense, &k->X));
     return choose_device_and_run(k);
 }
 

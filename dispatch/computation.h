@@ -24,10 +24,13 @@ typedef struct algorithm {
 /* The call's rows. Exactly one pointer to them is set, unless the user passed null. */
 typedef struct input {
     const accel_matrix *dense;
-    const accel_csr *sparse;
+    const accel_csr *csr;
+    const accel_csc *csc;
     const table *checked;
     const accel_matrix *unread; /* may hold NaN: the table gets only its shape and type */
-    const char *name;           /* the name of `dense` in errors, if not "X" */
+    /* Optional, and read after `prepare`. If it is ACCEL_PRECOMPUTED, `csr` is a graph. */
+    const accel_metric *metric;
+    const char *name; /* the rows' name in errors, if not "X" */
 } input;
 
 /* Runs an algorithm on the context's target, falling back to the CPU if that is allowed, and

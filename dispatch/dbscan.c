@@ -39,3 +39,11 @@ accel_status accel_dbscan(accel_context *context, const accel_matrix *X,
     dbscan_call c = {.given = options, .labels = labels, .is_core = is_core};
     return compute(context, &dbscan, (input){.dense = X}, &c);
 }
+
+accel_status accel_dbscan_csr(accel_context *context, const accel_csr *X,
+                              const accel_dbscan_options *options, int64_t *labels,
+                              uint8_t *is_core)
+{
+    dbscan_call c = {.given = options, .labels = labels, .is_core = is_core};
+    return compute(context, &dbscan, (input){.csr = X, .metric = &c.options.metric}, &c);
+}

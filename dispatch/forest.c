@@ -2,6 +2,7 @@
 #include "dispatch/computation.h"
 #include "dispatch/options.h"
 #include "libaccel/algorithms/tree_predict/predict.h"
+#include "libaccel/core/sparse.h"
 #include "libaccel/model/ensemble.h"
 #include "libaccel/model/model.h"
 #include "libaccel/model/model_file.h"
@@ -86,31 +87,85 @@ static accel_status prepare_apply(job *j, void *arguments)
     return c->request.leaves ? ACCEL_OK : job_reject(j, "leaves is null");
 }
 
-static accel_status run_prediction(job *j, const table *shape, void *arguments)
+static accel_status predict_rows(job *j, arena *memory, const table *X, const predict_call *c)
 {
-    (void)shape;
-    predict_call *c = arguments;
-    c->request.ensemble = &c->ensemble;
-    return c->given_model ? model_predict(j, &c->model, &c->request)
-                          : ensemble_predict(j, &c->request);
+    prediction request = c->request;
+    request.ensemble = &c->ensemble;
+    const accel_matrix shape = {.type = X->type, .rows = X->rows, .columns = X->columns};
+    table csr;
+    if (table_is_sparse(X)) {
+        TRY(table_as_csr(j, memory, X, &csr));
+        request.X = &shape;
+        request.csr = &csr;
+    }
+    return c->given_model ? model_predict(j, &c->model, &request) : ensemble_predict(j, &request);
+}
+
+static accel_status run_prediction(job *j, const table *X, void *arguments)
+{
+    arena memory = {0};
+    const accel_status status = predict_rows(j, &memory, X, arguments);
+    arena_release(&memory);
+    return status;
+}
+
+static accel_status predict(accel_context *context, const accel_ensemble *ensemble, input X,
+                            const double *starts, double *values, int64_t *classes)
+{
+    static const algorithm a = {"accel_ensemble_predict", prepare_predict, run_prediction,
+                                .has_device_step = true};
+    predict_call c = {
+        ensemble,
+        .request = {.X = X.unread, .starts = starts, .values = values, .classes = classes}};
+    return compute(context, &a, X, &c);
 }
 
 accel_status accel_ensemble_predict(accel_context *context, const accel_ensemble *ensemble,
                                     const accel_matrix *X, const double *starts, double *values,
                                     int64_t *classes)
 {
-    const algorithm predict = {__func__, prepare_predict, run_prediction, .has_device_step = true};
-    predict_call c = {ensemble,
-                      .request = {.X = X, .starts = starts, .values = values, .classes = classes}};
-    return compute(context, &predict, (input){.unread = X}, &c);
+    return predict(context, ensemble, (input){.unread = X}, starts, values, classes);
+}
+
+accel_status accel_ensemble_predict_csr(accel_context *context, const accel_ensemble *ensemble,
+                                        const accel_csr *X, const double *starts, double *values,
+                                        int64_t *classes)
+{
+    return predict(context, ensemble, (input){.csr = X}, starts, values, classes);
+}
+
+accel_status accel_ensemble_predict_csc(accel_context *context, const accel_ensemble *ensemble,
+                                        const accel_csc *X, const double *starts, double *values,
+                                        int64_t *classes)
+{
+    return predict(context, ensemble, (input){.csc = X}, starts, values, classes);
+}
+
+static accel_status apply(accel_context *context, const accel_ensemble *ensemble, input X,
+                          int64_t *leaves)
+{
+    static const algorithm a = {"accel_ensemble_apply", prepare_apply, run_prediction,
+                                .has_device_step = true};
+    predict_call c = {ensemble, .request = {.X = X.unread, .leaves = leaves}};
+    return compute(context, &a, X, &c);
 }
 
 accel_status accel_ensemble_apply(accel_context *context, const accel_ensemble *ensemble,
                                   const accel_matrix *X, int64_t *leaves)
 {
-    const algorithm apply = {__func__, prepare_apply, run_prediction, .has_device_step = true};
-    predict_call c = {ensemble, .request = {.X = X, .leaves = leaves}};
-    return compute(context, &apply, (input){.unread = X}, &c);
+    return apply(context, ensemble, (input){.unread = X}, leaves);
+}
+
+accel_status accel_ensemble_apply_csr(accel_context *context, const accel_ensemble *ensemble,
+                                      const accel_csr *X, int64_t *leaves)
+{
+    return apply(context, ensemble, (input){.csr = X}, leaves);
+}
+
+accel_status accel_ensemble_apply_csc(accel_context *context, const accel_ensemble *ensemble,
+                                      const accel_csc *X, int64_t *leaves)
+{
+    return apply(context, ensemble, (input){.csc = X}, leaves);
 }
 
 accel_status accel_ensemble_save(accel_context *context, const accel_ensemble *ensemble,
@@ -147,15 +202,36 @@ accel_status accel_forest_model(const accel_forest *forest, accel_model *model, 
     return options_init(model, size, &own);
 }
 
+static accel_status predict_with_model(accel_context *context, const accel_model *model, input X,
+                                       const double *starts, double *values, int64_t *classes)
+{
+    static const algorithm a = {"accel_model_predict", prepare_model_predict, run_prediction,
+                                .has_device_step = true};
+    predict_call c = {
+        .given_model = model,
+        .request = {.X = X.unread, .starts = starts, .values = values, .classes = classes}};
+    return compute(context, &a, X, &c);
+}
+
 accel_status accel_model_predict(accel_context *context, const accel_model *model,
                                  const accel_matrix *X, const double *starts, double *values,
                                  int64_t *classes)
 {
-    const algorithm predict = {__func__, prepare_model_predict, run_prediction,
-                               .has_device_step = true};
-    predict_call c = {.given_model = model,
-                      .request = {.X = X, .starts = starts, .values = values, .classes = classes}};
-    return compute(context, &predict, (input){.unread = X}, &c);
+    return predict_with_model(context, model, (input){.unread = X}, starts, values, classes);
+}
+
+accel_status accel_model_predict_csr(accel_context *context, const accel_model *model,
+                                     const accel_csr *X, const double *starts, double *values,
+                                     int64_t *classes)
+{
+    return predict_with_model(context, model, (input){.csr = X}, starts, values, classes);
+}
+
+accel_status accel_model_predict_csc(accel_context *context, const accel_model *model,
+                                     const accel_csc *X, const double *starts, double *values,
+                                     int64_t *classes)
+{
+    return predict_with_model(context, model, (input){.csc = X}, starts, values, classes);
 }
 
 accel_status accel_model_encode(accel_context *context, const accel_model *model, int64_t feature,

@@ -57,7 +57,7 @@ accel_status accel_kmeans_fit_csr(accel_context *context, const accel_csr *X,
                                   int32_t *labels, accel_kmeans_summary *summary)
 {
     fit_call c = {.given = options, .centers = centers, .labels = labels, .summary = summary};
-    return compute(context, &fit, (input){.sparse = X}, &c);
+    return compute(context, &fit, (input){.csr = X}, &c);
 }
 
 /* The arguments of predict and transform. Each sets those that it takes. */
@@ -96,7 +96,7 @@ accel_status accel_kmeans_predict_csr(accel_context *context, const accel_csr *X
                                       int32_t *labels, double *inertia)
 {
     centers_call c = {centers, weights, labels, .inertia = inertia};
-    return compute(context, &predict, (input){.sparse = X}, &c);
+    return compute(context, &predict, (input){.csr = X}, &c);
 }
 
 static accel_status run_transform(job *j, const table *X, void *arguments)
@@ -119,5 +119,5 @@ accel_status accel_kmeans_transform_csr(accel_context *context, const accel_csr 
                                         const accel_matrix *centers, void *distances)
 {
     centers_call c = {centers, .distances = distances};
-    return compute(context, &transform, (input){.sparse = X}, &c);
+    return compute(context, &transform, (input){.csr = X}, &c);
 }

@@ -4,6 +4,7 @@
 #include "dispatch/computation.h"
 #include "dispatch/options.h"
 #include "libaccel/core/size_limits.h"
+#include "libaccel/ops/backend.h"
 
 static const accel_index_options defaults = {
     .size = sizeof defaults, .metric = ACCEL_EUCLIDEAN, .p = 2};
@@ -14,7 +15,7 @@ accel_status accel_index_options_init(accel_index_options *options, size_t size)
 }
 
 typedef struct {
-    const accel_matrix *view;
+    const accel_matrix *view; /* null for sparse rows */
     const accel_index_options *given;
     accel_index_options options;
     accel_binary_tree tree;
@@ -45,11 +46,16 @@ static accel_status create_from_view(job *j, arena *memory, const create_call *c
     return index_create(j, &X, &options, c->index);
 }
 
-static accel_status run_create(job *j, const table *shape, void *arguments)
+static accel_status run_create(job *j, const table *X, void *arguments)
 {
-    (void)shape;
+    const create_call *c = arguments;
+    if (X->row_starts) {
+        const bool precomputed = c->options.metric == ACCEL_PRECOMPUTED;
+        TRY(require_host(j, precomputed ? "precomputed input" : "sparse input"));
+        return index_create(j, X, &c->options, c->index);
+    }
     arena memory = {0};
-    const accel_status status = create_from_view(j, &memory, arguments);
+    const accel_status status = create_from_view(j, &memory, c);
     arena_release(&memory);
     return status;
 }
@@ -61,6 +67,15 @@ accel_status accel_index_create(accel_context *context, const accel_matrix *X,
                                      .has_device_step = false};
     create_call c = {.view = X, .given = options, .index = index};
     return compute(context, &create, (input){.unread = X}, &c);
+}
+
+accel_status accel_index_create_csr(accel_context *context, const accel_csr *X,
+                                    const accel_index_options *options, accel_index **index)
+{
+    static const algorithm create = {"accel_index_create", prepare_create, run_create,
+                                     .has_device_step = true};
+    create_call c = {.given = options, .index = index};
+    return compute(context, &create, (input){.csr = X, .metric = &c.options.metric}, &c);
 }
 
 void accel_index_destroy(accel_index *index)
@@ -97,7 +112,7 @@ accel_status accel_index_is_current(accel_context *context, const accel_index *i
 /* The arguments of any search. Each function sets those that it takes. */
 typedef struct {
     request request;
-    const accel_matrix *queries;
+    input queries;
     accel_weighting weighting;
     const int64_t *labels;
     int64_t classes;
@@ -116,9 +131,13 @@ static accel_status prepare_search(job *j, void *arguments)
     TRY(check_limit(j, ACCEL_INVALID_ARGUMENT, "classes", c->classes, INT32_MAX));
     if (c->targets)
         TRY(table_check_view(j, "targets", c->targets));
-    if (c->queries)
-        TRY(table_check_view(j, "queries", c->queries));
-    return index_choose(j, &c->request.index, c->queries, c->request.k);
+    const input *q = &c->queries;
+    if (q->dense)
+        TRY(table_check_view(j, "queries", q->dense));
+    /* Sparse queries are checked later, and request_run() then chooses. */
+    if (q->csr || c->request.index->X.row_starts)
+        return ACCEL_OK;
+    return index_choose(j, &c->request.index, q->dense ? q->dense->rows : SELF_QUERY, c->request.k);
 }
 
 static bool estimate_search(job *j, const table *queries, const void *arguments, bool sampled,
@@ -128,17 +147,19 @@ static bool estimate_search(job *j, const table *queries, const void *arguments,
 }
 
 static accel_status run_search(accel_context *context, const char *name,
-                               accel_status (*run)(job *, const table *, void *),
-                               const accel_matrix *queries, search_call c)
+                               accel_status (*run)(job *, const table *, void *), input queries,
+                               search_call c)
 {
-    const algorithm search = {name, prepare_search, run, .has_device_step = true,
-                              .estimate = estimate_search};
     const accel_index *index = c.request.index;
+    const bool has_dense_rows = index && index_has_dense_rows(index);
+    const algorithm search = {name, prepare_search, run, .has_device_step = true,
+                              .estimate = has_dense_rows ? estimate_search : NULL};
+    c.request.self_query = !queries.dense && !queries.csr;
+    queries.checked = index && c.request.self_query ? &index->X : NULL;
+    queries.metric = index ? &index->metric.kind : NULL;
+    queries.name = "queries";
     c.queries = queries;
-    c.request.self_query = !queries;
-    const input rows = {
-        .dense = queries, .checked = index && !queries ? &index->X : NULL, .name = "queries"};
-    return compute(context, &search, rows, &c);
+    return compute(context, &search, queries, &c);
 }
 
 static search_call *with_queries(void *arguments, const table *queries)
@@ -154,12 +175,25 @@ static accel_status run_nearest(job *j, const table *queries, void *arguments)
     return find_nearest(j, &c->request, c->integers, c->reals);
 }
 
+static accel_status search_nearest(accel_context *context, const accel_index *index, input queries,
+                                   int64_t k, int64_t *indices, double *distances)
+{
+    const search_call c = {{.index = index, .k = k}, .integers = indices, .reals = distances};
+    return run_search(context, "accel_index_nearest", run_nearest, queries, c);
+}
+
 accel_status accel_index_nearest(accel_context *context, const accel_index *index,
                                  const accel_matrix *queries, int64_t k, int64_t *indices,
                                  double *distances)
 {
-    const search_call c = {{.index = index, .k = k}, .integers = indices, .reals = distances};
-    return run_search(context, __func__, run_nearest, queries, c);
+    return search_nearest(context, index, (input){.dense = queries}, k, indices, distances);
+}
+
+accel_status accel_index_nearest_csr(accel_context *context, const accel_index *index,
+                                     const accel_csr *queries, int64_t k, int64_t *indices,
+                                     double *distances)
+{
+    return search_nearest(context, index, (input){.csr = queries}, k, indices, distances);
 }
 
 static accel_status run_classify(job *j, const table *queries, void *arguments)
@@ -168,15 +202,32 @@ static accel_status run_classify(job *j, const table *queries, void *arguments)
     return classify(j, &c->request, c->weighting, c->labels, c->classes, c->integers, c->reals);
 }
 
+static accel_status search_classify(accel_context *context, const accel_index *index, input queries,
+                                    int64_t k, accel_weighting weighting, const int64_t *labels,
+                                    int64_t classes, int64_t *predicted, double *probabilities)
+{
+    const search_call c = {{.index = index, .k = k}, .weighting = weighting,
+                           .labels = labels,         .classes = classes,
+                           .integers = predicted,    .reals = probabilities};
+    return run_search(context, "accel_index_classify", run_classify, queries, c);
+}
+
 accel_status accel_index_classify(accel_context *context, const accel_index *index,
                                   const accel_matrix *queries, int64_t k, accel_weighting weighting,
                                   const int64_t *labels, int64_t classes, int64_t *predicted,
                                   double *probabilities)
 {
-    const search_call c = {{.index = index, .k = k}, .weighting = weighting,
-                           .labels = labels,         .classes = classes,
-                           .integers = predicted,    .reals = probabilities};
-    return run_search(context, __func__, run_classify, queries, c);
+    return search_classify(context, index, (input){.dense = queries}, k, weighting, labels, classes,
+                           predicted, probabilities);
+}
+
+accel_status accel_index_classify_csr(accel_context *context, const accel_index *index,
+                                      const accel_csr *queries, int64_t k,
+                                      accel_weighting weighting, const int64_t *labels,
+                                      int64_t classes, int64_t *predicted, double *probabilities)
+{
+    return search_classify(context, index, (input){.csr = queries}, k, weighting, labels, classes,
+                           predicted, probabilities);
 }
 
 static accel_status run_regress(job *j, const table *queries, void *arguments)
@@ -185,13 +236,29 @@ static accel_status run_regress(job *j, const table *queries, void *arguments)
     return regress(j, &c->request, c->weighting, c->targets, c->reals);
 }
 
+static accel_status search_regress(accel_context *context, const accel_index *index, input queries,
+                                   int64_t k, accel_weighting weighting,
+                                   const accel_matrix *targets, double *predictions)
+{
+    const search_call c = {
+        {.index = index, .k = k}, .weighting = weighting, .targets = targets, .reals = predictions};
+    return run_search(context, "accel_index_regress", run_regress, queries, c);
+}
+
 accel_status accel_index_regress(accel_context *context, const accel_index *index,
                                  const accel_matrix *queries, int64_t k, accel_weighting weighting,
                                  const accel_matrix *targets, double *predictions)
 {
-    const search_call c = {
-        {.index = index, .k = k}, .weighting = weighting, .targets = targets, .reals = predictions};
-    return run_search(context, __func__, run_regress, queries, c);
+    return search_regress(context, index, (input){.dense = queries}, k, weighting, targets,
+                          predictions);
+}
+
+accel_status accel_index_regress_csr(accel_context *context, const accel_index *index,
+                                     const accel_csr *queries, int64_t k, accel_weighting weighting,
+                                     const accel_matrix *targets, double *predictions)
+{
+    return search_regress(context, index, (input){.csr = queries}, k, weighting, targets,
+                          predictions);
 }
 
 static accel_status run_within(job *j, const table *queries, void *arguments)
@@ -200,14 +267,30 @@ static accel_status run_within(job *j, const table *queries, void *arguments)
     return find_within(j, &c->request, c->lists);
 }
 
-accel_status accel_index_within(accel_context *context, const accel_index *index,
-                                const accel_matrix *queries, const double *radii,
-                                int64_t radius_count, accel_order order, accel_lists **lists)
+static accel_status search_within(accel_context *context, const accel_index *index, input queries,
+                                  const double *radii, int64_t radius_count, accel_order order,
+                                  accel_lists **lists)
 {
     const search_call c = {
         {.index = index, .radii = radii, .radius_count = radius_count, .order = order},
         .lists = lists};
-    return run_search(context, __func__, run_within, queries, c);
+    return run_search(context, "accel_index_within", run_within, queries, c);
+}
+
+accel_status accel_index_within(accel_context *context, const accel_index *index,
+                                const accel_matrix *queries, const double *radii,
+                                int64_t radius_count, accel_order order, accel_lists **lists)
+{
+    return search_within(context, index, (input){.dense = queries}, radii, radius_count, order,
+                         lists);
+}
+
+accel_status accel_index_within_csr(accel_context *context, const accel_index *index,
+                                    const accel_csr *queries, const double *radii,
+                                    int64_t radius_count, accel_order order, accel_lists **lists)
+{
+    return search_within(context, index, (input){.csr = queries}, radii, radius_count, order,
+                         lists);
 }
 
 int64_t accel_lists_entries(const accel_lists *lists)

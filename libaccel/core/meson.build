@@ -6,5 +6,6 @@ library_sources += files(
   'job.c',
   'memory.c',
   'sorting.c',
+  'sparse.c',
   'table.c',
 )

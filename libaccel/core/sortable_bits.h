@@ -21,6 +21,8 @@ static inline uint32_t sortable_from_bits(int32_t bits)
     return ((magnitude ^ negative) - negative) ^ 0x80000000U;
 }
 
+#define SORTABLE_ZERO 0x80000000U
+
 static inline float float_from_sortable(uint32_t sortable)
 {
     const uint32_t bits = sortable >> 31 ? sortable ^ 0x80000000U : 0 - sortable;

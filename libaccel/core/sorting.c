@@ -1,5 +1,7 @@
 #include "libaccel/core/sorting.h"
 
+#include "libaccel/core/sortable_bits.h"
+
 #include <string.h>
 
 enum {
@@ -65,4 +67,26 @@ sort_item *radix_sort_cancellable(sort_item *items, sort_item *scratch, int64_t 
         items = sorted;
     }
     return items;
+}
+
+void sort_in_place(sort_item *items, sort_item *scratch, int64_t count)
+{
+    bool in_order = true;
+    for (int64_t i = 1; i < count; i++)
+        in_order &= sort_item_key(items[i - 1]) <= sort_item_key(items[i]);
+    if (!in_order && radix_sort(items, scratch, count, UINT32_MAX) == scratch)
+        memcpy(items, scratch, (size_t)count * sizeof *items);
+}
+
+void sort_by_doubles(sort_item *items, sort_item *scratch, int64_t count, const double *values,
+                     int64_t stride)
+{
+    for (int shift = 0; shift <= 32; shift += 32) {
+        for (int64_t i = 0; i < count; i++) {
+            const int32_t index = sort_item_index(items[i]);
+            items[i] = sort_item_make(
+                (uint32_t)(sortable_from_double(values[index * stride]) >> shift), index);
+        }
+        sort_in_place(items, scratch, count);
+    }
 }

@@ -28,5 +28,10 @@ sort_item *radix_sort(sort_item *items, sort_item *scratch, int64_t count, uint3
 /* The same, but stops between passes if the job is cancelled. `j` may be null. */
 sort_item *radix_sort_cancellable(sort_item *items, sort_item *scratch, int64_t count,
                                   uint32_t max_key, job *j, int worker);
+/* Sorts by keys of any size, and leaves the result in `items`. It is quick if they are in order. */
+void sort_in_place(sort_item *items, sort_item *scratch, int64_t count);
+/* The same, stably, by values[index x stride]. It overwrites the keys. */
+void sort_by_doubles(sort_item *items, sort_item *scratch, int64_t count, const double *values,
+                     int64_t stride);
 
 #endif

@@ -109,8 +109,8 @@ accel_status table_check_and_hash(job *j, const char *name, table *X, uint64_t *
     return ACCEL_OK;
 }
 
-static accel_status measure_values(job *j, const char *name, const void *values, accel_type type,
-                                   int64_t count, value_range *range)
+accel_status table_measure_values(job *j, const char *name, const void *values, accel_type type,
+                                  int64_t count, value_range *range)
 {
     table column = {.data = values,
                     .type = type,
@@ -122,8 +122,8 @@ static accel_status measure_values(job *j, const char *name, const void *values,
     return ACCEL_OK;
 }
 
-static accel_status check_shape(job *j, const char *name, const void *data, accel_type type,
-                                int64_t rows, int64_t columns)
+accel_status table_check_shape(job *j, const char *name, const void *data, accel_type type,
+                               int64_t rows, int64_t columns)
 {
     if (type != ACCEL_FLOAT32 && type != ACCEL_FLOAT64)
         return job_reject(j, "%s has an unknown element type, %d", name, (int)type);
@@ -159,7 +159,7 @@ accel_status table_check_view(job *j, const char *name, const accel_matrix *view
 {
     if (!view)
         return job_reject(j, "%s is null", name);
-    TRY(check_shape(j, name, view->data, view->type, view->rows, view->columns));
+    TRY(table_check_shape(j, name, view->data, view->type, view->rows, view->columns));
     if (!view->data)
         return job_reject(j, "the data of %s is null", name);
     const double span = fabs((double)view->row_stride) * (double)(view->rows - 1) +
@@ -211,79 +211,12 @@ accel_status table_from_matrix(job *j, arena *memory, const char *name, const ac
     return table_check_values(j, name, out);
 }
 
-/* A branch-free check of a CSR matrix: every column index is in range, and the indices increase
- * except where a row starts. False only means that the slow check must decide. */
-static bool structure_is_valid(const accel_csr *X)
-{
-    const int64_t *starts = X->row_starts, entries = starts[X->rows];
-    const int32_t *indices = X->indices;
-    int64_t signs = 0, non_increasing = 0;
-    for (int64_t row = 0; row < X->rows; row++)
-        signs |= starts[row + 1] | (int64_t)((uint64_t)starts[row + 1] - (uint64_t)starts[row]);
-    if (signs < 0 || entries > X->entries || entries < 2)
-        return false;
-    const uint32_t columns = (uint32_t)X->columns;
-    uint32_t out_of_range = (uint32_t)indices[0] >= columns;
-    for (int64_t e = 1; e < entries; e++) {
-        out_of_range |= (uint32_t)indices[e] >= columns;
-        non_increasing += indices[e] <= indices[e - 1];
-    }
-    for (int64_t row = 0; row < X->rows; row++) {
-        const int64_t e = clamp(starts[row], 1, entries - 1);
-        non_increasing -=
-            (e == starts[row]) & (starts[row + 1] > e) & (indices[e] <= indices[e - 1]);
-    }
-    return !out_of_range && non_increasing == 0;
-}
-
-static accel_status check_structure(job *j, const accel_csr *X)
-{
-    if (X->row_starts[0] != 0)
-        return job_reject(j, "row_starts of X must begin with 0");
-    if (structure_is_valid(X))
-        return ACCEL_OK;
-    for (int64_t row = 0; row < X->rows; row++) {
-        const int64_t begin = X->row_starts[row], end = X->row_starts[row + 1];
-        if (end < begin || end > X->entries)
-            return job_reject(j, "row_starts of X decreases or passes entries at row %" PRId64,
-                              row);
-        int32_t previous = -1;
-        for (int64_t e = begin; e < end; previous = X->indices[e++])
-            if (X->indices[e] <= previous || X->indices[e] >= X->columns)
-                return job_reject(j,
-                                  "the column indices of X must increase strictly and lie in [0, "
-                                  "%" PRId64 "), but row %" PRId64 " has %d",
-                                  X->columns, row, X->indices[e]);
-    }
-    return ACCEL_OK;
-}
-
-accel_status table_from_csr(job *j, const accel_csr *view, table *out)
-{
-    if (!view)
-        return job_reject(j, "X is null");
-    TRY(check_shape(j, "X", view->values, view->type, view->rows, view->columns));
-    if (view->entries < 0)
-        return job_reject(j, "X has a negative number of entries");
-    if (!view->row_starts || (view->entries > 0 && (!view->values || !view->indices)))
-        return job_reject(j, "the values, indices or row_starts of X are null");
-    TRY(check_structure(j, view));
-    *out = (table){.data = view->values,
-                   .type = view->type,
-                   .rows = view->rows,
-                   .columns = view->columns,
-                   .row_starts = view->row_starts,
-                   .indices = view->indices};
-    return measure_values(j, "X", view->values, view->type, view->row_starts[view->rows],
-                          &out->range);
-}
-
 accel_status weights_check(job *j, const double *values, int64_t rows, row_weights *out)
 {
     *out = (row_weights){NULL, {1, 1, true}, false};
     if (!values)
         return ACCEL_OK;
-    TRY(measure_values(j, "weights", values, ACCEL_FLOAT64, rows, &out->range));
+    TRY(table_measure_values(j, "weights", values, ACCEL_FLOAT64, rows, &out->range));
     bool all_one = true;
     for (int64_t row = 0; row < rows; row++) {
         all_one &= values[row] == 1;

@@ -1,5 +1,5 @@
-/* A table is the library's checked view of an input matrix, dense or CSR. This file validates
- * matrices and sample weights, and reads their values. */
+/* A table is the library's checked view of an input matrix, dense or sparse. This file validates
+ * dense matrices and sample weights, and reads values. sparse.h validates sparse matrices. */
 #ifndef ACCEL_CORE_TABLE_H
 #define ACCEL_CORE_TABLE_H
 
@@ -27,10 +27,16 @@ typedef struct table {
     accel_type type;
     int64_t rows, columns;
     int64_t row_bytes;         /* dense: from one row to the next; a row itself is contiguous */
-    const int64_t *row_starts; /* sparse, else null */
+    const int64_t *row_starts; /* CSR, else null */
     const int32_t *indices;
     value_range range;
+    const int64_t *column_starts; /* CSC, else null; only functions that say so take such a table */
 } table;
+
+static inline bool table_is_sparse(const table *X)
+{
+    return X->row_starts || X->column_starts;
+}
 
 typedef struct row_weights {
     const double *values; /* null when all are 1 */
@@ -55,7 +61,11 @@ accel_status table_check_view(job *j, const char *name, const accel_matrix *view
 /* Finds the first value that rounds to an infinite float32. Returns row x columns + column, or
  * -1. */
 int64_t table_find_float32_infinity(const accel_matrix *view);
-accel_status table_from_csr(job *j, const accel_csr *view, table *out);
+/* The steps that dense and sparse matrices share. */
+accel_status table_check_shape(job *j, const char *name, const void *data, accel_type type,
+                               int64_t rows, int64_t columns);
+accel_status table_measure_values(job *j, const char *name, const void *values, accel_type type,
+                                  int64_t count, value_range *range);
 accel_status weights_check(job *j, const double *values, int64_t rows, row_weights *out);
 
 static inline size_t type_bytes(accel_type type)

@@ -186,7 +186,10 @@ static inline accel_matrix accel_matrix_f64(const double *data, int64_t rows, in
 
 /* A view of a matrix in compressed sparse row (CSR) form. Row i has the entries row_starts[i] to
  * row_starts[i + 1] - 1, with strictly increasing column indices; `entries` is the length of
- * `values` and of `indices`. */
+ * `values` and of `indices`. The values must be finite, and may include zeros.
+ *
+ * Functions that take sparse input run only on "cpu", and return ACCEL_UNSUPPORTED if they would
+ * have to run on another device. */
 typedef struct accel_csr {
     const void *values;
     accel_type type;
@@ -195,13 +198,27 @@ typedef struct accel_csr {
     const int32_t *indices;
 } accel_csr;
 
+/* The same in compressed sparse column (CSC) form, where `indices` holds row numbers. */
+typedef struct accel_csc {
+    const void *values;
+    accel_type type;
+    int64_t rows, columns, entries;
+    const int64_t *column_starts; /* columns + 1 */
+    const int32_t *indices;
+} accel_csc;
+
+/* Sparse rows take the Euclidean, Manhattan and cosine metrics; others give ACCEL_UNSUPPORTED. */
 typedef enum accel_metric {
     ACCEL_EUCLIDEAN = 0,
     ACCEL_MANHATTAN = 1,
     ACCEL_CHEBYSHEV = 2,
     ACCEL_MINKOWSKI = 3,
     ACCEL_COSINE = 4,
-    ACCEL_HAVERSINE = 5 /* two columns: latitude and longitude, in radians */
+    ACCEL_HAVERSINE = 5, /* two columns: latitude and longitude, in radians */
+    /* X is square, and holds the distances between its rows. A query holds its distance to each of
+     * those rows. None may be negative. A CSR matrix is a *graph*: only its stored entries can be
+     * neighbours, a row's may be in any order, and the first of equal ones wins. Only on "cpu". */
+    ACCEL_PRECOMPUTED = 6
 } accel_metric;
 
 /* ---- k-means ------------------------------------------------------------------------------- */
@@ -248,7 +265,7 @@ ACCEL_API accel_status accel_kmeans_options_init(accel_kmeans_options *options, 
  * label for each row. `labels` and `summary` may be null.
  *
  * All k-means functions return ACCEL_UNSUPPORTED if the values are so large that squared distances
- * overflow float64, or if CSR input would have to run on a device other than "cpu". */
+ * overflow float64. */
 ACCEL_API accel_status accel_kmeans_fit(accel_context *context, const accel_matrix *X,
                                         const accel_kmeans_options *options, void *centers,
                                         int32_t *labels, accel_kmeans_summary *summary);
@@ -284,7 +301,7 @@ typedef struct accel_dbscan_options {
     double p;              /* default 2; the Minkowski power: at least 1, or INFINITY */
     const double *weights; /* one for each row, or null; may be negative */
     /* Optional output, as large as X and of X's type. The core rows are written to its start, in
-     * order, and the rest is left unchanged. Requires the `is_core` output. */
+     * order, and the rest is left unchanged. Requires the `is_core` output, and a dense X. */
     void *core_rows;
 } accel_dbscan_options;
 
@@ -292,10 +309,16 @@ ACCEL_API accel_status accel_dbscan_options_init(accel_dbscan_options *options, 
 
 /* Runs DBSCAN. `labels` receives each row's cluster, or -1 for noise. `is_core`, which may be null,
  * receives 1 for a core row and 0 for any other. Clusters are numbered in the order of their first
- * core rows. A border row joins the lowest-numbered cluster that reaches it. */
+ * core rows. A border row joins the lowest-numbered cluster that reaches it.
+ *
+ * Precomputed distances need not be symmetric: row i of X gives the rows that i reaches. A row is
+ * its own neighbour unless its distance to itself is stored, and is over `eps`. */
 ACCEL_API accel_status accel_dbscan(accel_context *context, const accel_matrix *X,
                                     const accel_dbscan_options *options, int64_t *labels,
                                     uint8_t *is_core);
+ACCEL_API accel_status accel_dbscan_csr(accel_context *context, const accel_csr *X,
+                                        const accel_dbscan_options *options, int64_t *labels,
+                                        uint8_t *is_core);
 
 /* ---- Nearest neighbours -------------------------------------------------------------------- */
 
@@ -314,17 +337,17 @@ typedef struct accel_index_options {
     size_t size;
     accel_metric metric;
     /* Use X's memory instead of copying it. X must then outlive the index, and must not change
-     * unless the index is lazy: see accel_index_is_current(). */
+     * unless it holds dense rows and the index is lazy: see accel_index_is_current(). */
     bool borrow;
     double p; /* default 2; the Minkowski power: at least 1, or INFINITY */
     /* Put off building the index. Searches use brute force until there have been about 500 queries
-     * or 16 searches, and then one builds it. The results are the same, and threads may still share
-     * the index. */
+     * or 16 searches (fewer for sparse rows), and then one builds it. The results are the same, and
+     * threads may still share the index. */
     bool lazy;
     /* An optional k-d tree or ball tree (see accel_interop.h), whose arrays must outlive the index.
      * If the index is not lazy, it writes a tree into them. If it is lazy, they must already hold a
      * tree over X. The index then searches that tree until building its own is worthwhile, and does
-     * not check X's values before then. */
+     * not check X's values before then. Only for dense rows. */
     const struct accel_binary_tree *tree;
     accel_tie_order ties;
 } accel_index_options;
@@ -334,6 +357,10 @@ ACCEL_API accel_status accel_index_options_init(accel_index_options *options, si
 /* Creates an index over the rows of X. Always runs on "cpu", though the target must exist. */
 ACCEL_API accel_status accel_index_create(accel_context *context, const accel_matrix *X,
                                           const accel_index_options *options, accel_index **index);
+/* The same for sparse rows, whose index is an inverted index. */
+ACCEL_API accel_status accel_index_create_csr(accel_context *context, const accel_csr *X,
+                                              const accel_index_options *options,
+                                              accel_index **index);
 ACCEL_API void accel_index_destroy(accel_index *index);
 
 /* Checks whether a lazy index that borrows X still matches X, which may change between searches. An
@@ -343,7 +370,8 @@ ACCEL_API void accel_index_destroy(accel_index *index);
 ACCEL_API accel_status accel_index_is_current(accel_context *context, const accel_index *index,
                                               bool *current);
 
-/* In the searches below, `queries` may be float32 or float64. If it is null, each indexed row is a
+/* In the searches below, `queries` may be float32 or float64, and dense or CSR, whichever the
+ * indexed rows are. If it is null, each indexed row is a
  * query, and does not count as its own neighbour. Results are written as they are found, so a
  * search that fails may leave its outputs partly written. */
 
@@ -352,6 +380,9 @@ ACCEL_API accel_status accel_index_is_current(accel_context *context, const acce
 ACCEL_API accel_status accel_index_nearest(accel_context *context, const accel_index *index,
                                            const accel_matrix *queries, int64_t k, int64_t *indices,
                                            double *distances);
+ACCEL_API accel_status accel_index_nearest_csr(accel_context *context, const accel_index *index,
+                                               const accel_csr *queries, int64_t k,
+                                               int64_t *indices, double *distances);
 
 typedef enum accel_weighting {
     ACCEL_UNIFORM = 0,
@@ -367,6 +398,11 @@ ACCEL_API accel_status accel_index_classify(accel_context *context, const accel_
                                             accel_weighting weighting, const int64_t *labels,
                                             int64_t classes, int64_t *predicted,
                                             double *probabilities);
+ACCEL_API accel_status accel_index_classify_csr(accel_context *context, const accel_index *index,
+                                                const accel_csr *queries, int64_t k,
+                                                accel_weighting weighting, const int64_t *labels,
+                                                int64_t classes, int64_t *predicted,
+                                                double *probabilities);
 
 /* Predicts the weighted mean of the targets of each query's k nearest rows. `targets` has a row for
  * each indexed row. `predictions` receives queries x targets->columns values. */
@@ -374,6 +410,10 @@ ACCEL_API accel_status accel_index_regress(accel_context *context, const accel_i
                                            const accel_matrix *queries, int64_t k,
                                            accel_weighting weighting, const accel_matrix *targets,
                                            double *predictions);
+ACCEL_API accel_status accel_index_regress_csr(accel_context *context, const accel_index *index,
+                                               const accel_csr *queries, int64_t k,
+                                               accel_weighting weighting,
+                                               const accel_matrix *targets, double *predictions);
 
 /* The result of a radius search: a list of neighbours for each query. It may outlive the index. */
 typedef struct accel_lists accel_lists;
@@ -389,6 +429,10 @@ ACCEL_API accel_status accel_index_within(accel_context *context, const accel_in
                                           const accel_matrix *queries, const double *radii,
                                           int64_t radius_count, accel_order order,
                                           accel_lists **lists);
+ACCEL_API accel_status accel_index_within_csr(accel_context *context, const accel_index *index,
+                                              const accel_csr *queries, const double *radii,
+                                              int64_t radius_count, accel_order order,
+                                              accel_lists **lists);
 
 /* Returns the total length of the lists. */
 ACCEL_API int64_t accel_lists_entries(const accel_lists *lists);
@@ -402,7 +446,11 @@ ACCEL_API void accel_lists_destroy(accel_lists *lists);
 /* ---- Trees --------------------------------------------------------------------------------- */
 
 /* Trees round each value of X to float32, and reject infinity, unless the ensemble is `unrounded`.
- * Categories are never rounded. NaN means a missing value. */
+ * Categories are never rounded. NaN means a missing value.
+ *
+ * A sparse X gives the result of its dense copy, but may not hold NaN. It is ACCEL_UNSUPPORTED with
+ * categories, and with an ensemble that is `unrounded` or has a `reader`. Fitting reads CSC and
+ * predicting reads CSR, so each converts the other form. */
 
 /* A tree's node. This struct will never change: use an accel_node_layout to describe nodes that
  * have more fields. */
@@ -519,11 +567,25 @@ ACCEL_API accel_status accel_ensemble_predict(accel_context *context,
                                               const accel_ensemble *ensemble, const accel_matrix *X,
                                               const double *starts, double *values,
                                               int64_t *classes);
+ACCEL_API accel_status accel_ensemble_predict_csr(accel_context *context,
+                                                  const accel_ensemble *ensemble,
+                                                  const accel_csr *X, const double *starts,
+                                                  double *values, int64_t *classes);
+ACCEL_API accel_status accel_ensemble_predict_csc(accel_context *context,
+                                                  const accel_ensemble *ensemble,
+                                                  const accel_csc *X, const double *starts,
+                                                  double *values, int64_t *classes);
 
 /* Finds the leaf that each row reaches in each tree. `leaves` receives tree_count x rows node
  * indices. */
 ACCEL_API accel_status accel_ensemble_apply(accel_context *context, const accel_ensemble *ensemble,
                                             const accel_matrix *X, int64_t *leaves);
+ACCEL_API accel_status accel_ensemble_apply_csr(accel_context *context,
+                                                const accel_ensemble *ensemble, const accel_csr *X,
+                                                int64_t *leaves);
+ACCEL_API accel_status accel_ensemble_apply_csc(accel_context *context,
+                                                const accel_ensemble *ensemble, const accel_csc *X,
+                                                int64_t *leaves);
 
 /* Writes the trees to a model file. Use accel_model_save() to include the link function, labels and
  * names. An existing file at `path` is replaced atomically. Saving and loading return
@@ -606,6 +668,12 @@ ACCEL_API accel_status accel_forest_model(const accel_forest *forest, accel_mode
 ACCEL_API accel_status accel_model_predict(accel_context *context, const accel_model *model,
                                            const accel_matrix *X, const double *starts,
                                            double *values, int64_t *classes);
+ACCEL_API accel_status accel_model_predict_csr(accel_context *context, const accel_model *model,
+                                               const accel_csr *X, const double *starts,
+                                               double *values, int64_t *classes);
+ACCEL_API accel_status accel_model_predict_csc(accel_context *context, const accel_model *model,
+                                               const accel_csc *X, const double *starts,
+                                               double *values, int64_t *classes);
 
 /* Converts a feature's text, such as a CSV field, to the value to put in X. If the feature has
  * string categories, the text is looked up unchanged. Otherwise it must be a number, "true",
@@ -625,7 +693,9 @@ typedef enum accel_criterion {
     ACCEL_GINI = 0, /* for this and the next, y holds class numbers, from 0 */
     ACCEL_ENTROPY = 1,
     ACCEL_SQUARED_ERROR = 2,
-    ACCEL_POISSON = 3
+    ACCEL_POISSON = 3,
+    /* A node's value is its weighted median. Only on "cpu", and without categories. */
+    ACCEL_ABSOLUTE_ERROR = 4
 } accel_criterion;
 
 typedef enum accel_splitter {
@@ -687,6 +757,14 @@ ACCEL_API accel_status accel_forest_options_init(accel_forest_options *options, 
 ACCEL_API accel_status accel_forest_fit(accel_context *context, const accel_matrix *X,
                                         const accel_matrix *y, const accel_forest_options *options,
                                         accel_forest **forest);
+ACCEL_API accel_status accel_forest_fit_csr(accel_context *context, const accel_csr *X,
+                                            const accel_matrix *y,
+                                            const accel_forest_options *options,
+                                            accel_forest **forest);
+ACCEL_API accel_status accel_forest_fit_csc(accel_context *context, const accel_csc *X,
+                                            const accel_matrix *y,
+                                            const accel_forest_options *options,
+                                            accel_forest **forest);
 
 /* ---- Histogram gradient boosting ----------------------------------------------------------- */
 

@@ -68,6 +68,10 @@ typedef struct accel_columns accel_columns;
 /* Always runs on "cpu", though the target must exist. */
 ACCEL_API accel_status accel_columns_create(accel_context *context, const accel_matrix *X,
                                             accel_columns **columns);
+ACCEL_API accel_status accel_columns_create_csr(accel_context *context, const accel_csr *X,
+                                                accel_columns **columns);
+ACCEL_API accel_status accel_columns_create_csc(accel_context *context, const accel_csc *X,
+                                                accel_columns **columns);
 ACCEL_API void accel_columns_destroy(accel_columns *columns);
 
 /* A callback that writes tree `index`'s sample weight for each row, and the seed of the generator

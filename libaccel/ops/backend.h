@@ -24,4 +24,11 @@ typedef struct backend {
     const struct traversal_ops *traversal; /* null where the host's kernels traverse fitted trees */
 } backend;
 
+/* Fails unless the job runs on the CPU backend. `what` is the work that devices lack. */
+static inline accel_status require_host(job *j, const char *what)
+{
+    return j->backend->on_host ? ACCEL_OK
+                               : job_fail(j, ACCEL_UNSUPPORTED, "%s runs only on cpu", what);
+}
+
 #endif

@@ -83,7 +83,8 @@ typedef struct ranked_columns {
      * cache. `by_row` is null if rows are too long for that. */
     char *by_column, *by_row;
     column *columns;
-    struct node_columns *of_node; /* null, unless these cover one node's rows only */
+    struct node_columns *of_node;  /* null, unless these cover one node's rows only */
+    struct sparse_columns *sparse; /* for a sparse X: the columns that have no ranks */
 } ranked_columns;
 
 /* One way to order a node's rows: by a feature, with missing values first or last. */

@@ -8,6 +8,7 @@ library_sources += files(
   'projection.c',
   'radius_predicate.c',
   'selection.c',
+  'sparse_metric.c',
   'sparse_scan.c',
   'tree.c',
 )

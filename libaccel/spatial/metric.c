@@ -45,8 +45,7 @@ static double largest_magnitude(const metric *m, const void *values)
     return range.largest;
 }
 
-/* The power of two that brings a size to [1, 2), or a tiny one nearer to that. */
-static double unit_for(double size)
+double unit_for(double size)
 {
     if (!(size >= 0x1p-900 && size <= 0x1p900))
         return ldexp(1, -ilogb(fmax(size, 0x1p-900)));
@@ -150,22 +149,25 @@ static double find_scale(const metric *m, double *point)
 
 accel_status metric_check(job *j, const table *X, accel_metric kind, double p)
 {
-    if ((unsigned)kind > ACCEL_HAVERSINE)
+    if ((unsigned)kind > ACCEL_PRECOMPUTED)
         return job_reject(j, "metric is unknown: %d", (int)kind);
     if (kind == ACCEL_MINKOWSKI && !(p >= 1))
         return job_reject(j, "p must be at least 1, not %g", p);
     if (kind == ACCEL_HAVERSINE && X->columns != 2)
         return job_reject(j, "haversine needs 2 columns, but X has %" PRId64, X->columns);
+    if (kind == ACCEL_PRECOMPUTED && X->rows != X->columns)
+        return job_reject(j, "precomputed distances must be square, but X is %" PRId64 "x%" PRId64,
+                          X->rows, X->columns);
     return ACCEL_OK;
 }
 
 metric metric_define(const table *X, accel_metric kind, double p)
 {
     metric base = {.X = X, .kind = kind, .width = kind == ACCEL_HAVERSINE ? 3 : X->columns};
-    base.power = kind == ACCEL_MINKOWSKI   ? p
-                 : kind == ACCEL_MANHATTAN ? 1
-                 : kind == ACCEL_CHEBYSHEV ? INFINITY
-                                           : 2;
+    base.power = kind == ACCEL_MINKOWSKI                                ? p
+                 : kind == ACCEL_MANHATTAN || kind == ACCEL_PRECOMPUTED ? 1
+                 : kind == ACCEL_CHEBYSHEV                              ? INFINITY
+                                                                        : 2;
     base.norm = base.power == 2     ? NORM_L2
                 : base.power == 1   ? NORM_L1
                 : isinf(base.power) ? NORM_MAX

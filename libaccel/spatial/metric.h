@@ -45,13 +45,16 @@ typedef struct metric {
 accel_status metric_check(job *j, const table *X, accel_metric kind, double p);
 
 /* Returns a metric with no transform, without reading any row. That is enough for metric_reduced(),
- * except for cosine. */
+ * except for cosine. A precomputed distance is its own reduced distance. */
 metric metric_define(const table *X, accel_metric kind, double p);
 
 /* Makes a complete metric. Its transform's scale is a power of two near the inverse of the rows'
  * spread. */
 accel_status metric_create(metric *m, job *j, arena *memory, const table *X, accel_metric kind,
                            double p);
+
+/* The power of two that brings a size to [1, 2), or a tiny one nearer to that. */
+double unit_for(double size);
 
 /* A power of two near 1 / spread. */
 static inline double scale_for_spread(double spread)

@@ -59,6 +59,24 @@ static inline float ranked_sum(ranked_lane ranked)
     return value.sum;
 }
 
+/* A sparse query against some panels of an inverted index; see sparse_metric.h. */
+typedef struct overlap_scan {
+    filter_norm norm;
+    /* The query's entries in the index's dense columns, which are numbered from 0. */
+    int32_t count;
+    const int32_t *columns;
+    const double *values;
+    const double *panels; /* [panel][column][lane] */
+    int64_t panel_size, panel_count;
+    const double *sizes; /* for each row */
+    /* Each row's overlap in the other columns. The kernel resets them to NO_OVERLAP. */
+    double *overlaps;
+    double limit;
+} overlap_scan;
+
+/* No sum that has had a term added is a negative zero, as long as no term is. */
+#define NO_OVERLAP (-0.0)
+
 typedef struct panel_kernels {
     /* out[v][lane] = the sum over c of panel[c x stride + lane] x vectors[v x columns + c]. */
     void (*multiply)(const float *panel, int64_t stride, int64_t columns, const float *vectors,
@@ -91,6 +109,9 @@ typedef struct panel_kernels {
      * many there are. Each panel's values start `stride` after the last one's. */
     int64_t (*list_at_most)(const float *values, int64_t stride, int64_t panels, float limit,
                             int32_t *positions);
+    /* Lists the rows whose size - 2 x overlap is at most the limit, with those values. Returns how
+     * many there are. */
+    int32_t (*scan_overlaps)(const overlap_scan *scan, int32_t *positions, double *estimates);
 } panel_kernels;
 
 #endif

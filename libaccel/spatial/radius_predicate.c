@@ -17,10 +17,15 @@ static void set_rough_limits(radius_predicate *p, double inner, double outer)
     p->rough_outer = high * high;
 }
 
+accel_status radius_check(job *j, double eps)
+{
+    return eps > 0 && !isinf(eps) ? ACCEL_OK
+                                  : job_reject(j, "eps must be positive and finite, not %g", eps);
+}
+
 accel_status radius_predicate_create(radius_predicate *p, job *j, metric *m, double eps)
 {
-    if (!(eps > 0) || isinf(eps))
-        return job_reject(j, "eps must be positive and finite, not %g", eps);
+    TRY(radius_check(j, eps));
     if (eps < 0x1p-1000)
         return job_fail(j, ACCEL_UNSUPPORTED, "eps is under %g", 0x1p-1000);
     *p = (radius_predicate){.metric = m, .unit = 1, .limit = metric_reduce(m, eps)};

@@ -16,6 +16,9 @@ typedef struct radius_predicate {
     double rough_unit, rough_inner, rough_outer;
 } radius_predicate;
 
+/* Rejects an `eps` that is not positive and finite. */
+accel_status radius_check(job *j, double eps);
+
 /* Also rescales the metric's transform, so that the radius is 1 in normalized units. */
 accel_status radius_predicate_create(radius_predicate *p, job *j, metric *m, double eps);
 

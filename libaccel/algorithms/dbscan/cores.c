@@ -1,35 +1,28 @@
-/* A row is core when its neighbourhood, itself included, weighs at least min_samples. */
+/* Finds the core rows, by adding up each row's neighbourhood, itself included. */
 #include "libaccel/algorithms/dbscan/passes.h"
-
-#include <float.h>
 
 typedef struct {
     const clustering *clustering;
-    int64_t min_samples;
+    const core_rule *rule;
     int32_t *counts;          /* for each position, without weights */
-    double *weights, *totals; /* for each position, with weights; a total is a binned sum */
-    sum_bins bins;
-    bool may_stop; /* counting can stop at min_samples, because no weight is negative */
+    double *weights, *totals; /* for each position, with weights */
 } count_pass;
 
 static double *total_at(const count_pass *c, int64_t position)
 {
-    return c->totals + position * c->bins.count;
+    return c->totals + position * c->rule->bins.count;
 }
 
-/* Whether a row is core. A sum that rounds to min_samples in float64 counts, so three weights of
- * 1/3 reach 1. */
 static bool has_enough(const count_pass *c, int64_t position)
 {
-    if (!c->weights)
-        return c->counts[position] >= c->min_samples;
-    return binned_sum_quotient(&c->bins, total_at(c, position), 1, 1) >= (double)c->min_samples;
+    return c->weights ? core_rule_holds(c->rule, total_at(c, position))
+                      : c->counts[position] >= c->rule->min_samples;
 }
 
 static void count_row(const count_pass *c, int64_t position, int64_t neighbour)
 {
     if (c->weights)
-        binned_sum_add(&c->bins, total_at(c, position), 1, c->weights[neighbour]);
+        binned_sum_add(&c->rule->bins, total_at(c, position), 1, c->weights[neighbour]);
     else
         c->counts[position]++;
 }
@@ -47,7 +40,7 @@ static panel_mask start_counting(void *state, int32_t leaf)
     }
     c->clustering->cores[leaf] = cores;
     c->clustering->has_neighbour[leaf] = 0;
-    return c->may_stop ? lanes & ~cores : lanes;
+    return c->rule->may_stop ? lanes & ~cores : lanes;
 }
 
 static panel_mask count_neighbours(void *state, const leaf_pair *pair, const radius_answer *answer)
@@ -63,7 +56,7 @@ static panel_mask count_neighbours(void *state, const leaf_pair *pair, const rad
             rest &= ~found;
             c->counts[position] += count_lanes(found);
         }
-        while (rest && !(c->may_stop && has_enough(c, position))) {
+        while (rest && !(c->rule->may_stop && has_enough(c, position))) {
             const int target = take_lane(&rest);
             if (!self_join_confirm(c->clustering->tree, pair, answer, query, target))
                 continue;
@@ -75,34 +68,25 @@ static panel_mask count_neighbours(void *state, const leaf_pair *pair, const rad
     }
     c->clustering->cores[pair->queries] = cores;
     c->clustering->has_neighbour[pair->queries] |= has_neighbour;
-    return c->may_stop ? cores : 0;
+    return c->rule->may_stop ? cores : 0;
 }
 
-static accel_status load_weights(count_pass *c, arena *scratch, const row_weights *weights)
+static accel_status load_weights(count_pass *c, arena *scratch)
 {
     const kd_tree *t = c->clustering->tree;
-    job *j = c->clustering->search->job;
-    /* With no negative weight, any weight past the threshold is as good as the threshold. */
-    const double cap = c->may_stop ? (double)c->min_samples : INFINITY;
-    const double largest = fmin(weights->range.largest, cap);
-    if (largest > 0x1p900)
-        return job_fail(j, ACCEL_UNSUPPORTED, "sums of these weights could overflow float64");
-    sum_bins_init(&c->bins, fmin(weights->range.smallest, cap), largest, DBL_MANT_DIG, t->rows);
     c->weights = arena_alloc(scratch, t->rows, sizeof(double));
-    c->totals = arena_alloc_zeroed(scratch, t->rows, (size_t)c->bins.count * sizeof(double));
-    TRY(job_check_memory(j, scratch));
+    c->totals = arena_alloc_zeroed(scratch, t->rows, (size_t)c->rule->bins.count * sizeof(double));
+    TRY(job_check_memory(c->clustering->search->job, scratch));
     for (int64_t position = 0; position < t->rows; position++)
-        c->weights[position] = fmin(weights->values[t->order[position]], cap);
+        c->weights[position] = core_rule_weight(c->rule, t->order[position]);
     return ACCEL_OK;
 }
 
-accel_status find_cores(const clustering *c, arena *scratch, const row_weights *weights,
-                        int64_t min_samples)
+accel_status find_cores(const clustering *c, arena *scratch, const core_rule *rule)
 {
-    count_pass state = {
-        .clustering = c, .min_samples = min_samples, .may_stop = !weights->negative};
-    if (weights->values)
-        TRY(load_weights(&state, scratch, weights));
+    count_pass state = {.clustering = c, .rule = rule};
+    if (rule->weights)
+        TRY(load_weights(&state, scratch));
     else
         state.counts = arena_alloc_zeroed(scratch, c->tree->rows, sizeof(int32_t));
     TRY(job_check_memory(c->search->job, scratch));

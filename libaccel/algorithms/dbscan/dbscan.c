@@ -1,6 +1,8 @@
 #include "libaccel/algorithms/dbscan/dbscan.h"
 
+#include "libaccel/algorithms/dbscan/by_rows.h"
 #include "libaccel/algorithms/dbscan/passes.h"
+#include "libaccel/ops/backend.h"
 #include "libaccel/spatial/gaps.h"
 
 #include <inttypes.h>
@@ -8,6 +10,7 @@
 
 typedef struct {
     arena memory, scratch;
+    core_rule rule;
     metric metric;
     radius_predicate predicate;
     kd_tree tree;
@@ -17,8 +20,6 @@ typedef struct {
 
 static accel_status cluster(fit *f, job *j, const table *X, const accel_dbscan_options *o)
 {
-    row_weights weights;
-    TRY(weights_check(j, o->weights, X->rows, &weights));
     TRY(metric_create(&f->metric, j, &f->memory, X, o->metric, o->p));
     TRY(radius_predicate_create(&f->predicate, j, &f->metric, o->eps));
     TRY(gaps_close(&f->metric, j, &f->memory, &f->predicate));
@@ -31,20 +32,46 @@ static accel_status cluster(fit *f, job *j, const table *X, const accel_dbscan_o
     c->has_neighbour = arena_alloc(&f->memory, f->tree.leaves, sizeof *c->has_neighbour);
     c->clusters = arena_alloc(&f->memory, X->rows, sizeof *c->clusters);
     TRY(job_check_memory(j, &f->memory));
-    TRY(find_cores(c, &f->scratch, &weights, o->min_samples));
+    TRY(find_cores(c, &f->scratch, &f->rule));
     arena_release(&f->scratch);
     TRY(link_cores(c, &f->scratch));
     return attach_borders(c, &f->scratch);
 }
 
+static accel_status cluster_by_rows(row_clustering *c, arena *memory)
+{
+    job *j = c->job;
+    const accel_dbscan_options *o = c->options;
+    const bool precomputed = o->metric == ACCEL_PRECOMPUTED;
+    TRY(metric_check(j, c->X, o->metric, o->p));
+    TRY(radius_check(j, o->eps));
+    TRY(require_host(j, precomputed ? "precomputed input" : "sparse input"));
+    c->labels = arena_alloc(memory, c->X->rows, sizeof *c->labels);
+    c->is_core = arena_alloc_zeroed(memory, c->X->rows, sizeof *c->is_core);
+    TRY(job_check_memory(j, memory));
+    return precomputed ? cluster_precomputed(c, memory) : cluster_sparse_rows(c, memory);
+}
+
 typedef struct {
-    const clustering *clustering;
+    const clustering *clustering; /* one of these two is null */
+    const row_clustering *by_rows;
     const table *X;
     int64_t *labels;
     uint8_t *is_core;
     char *core_rows;
     int64_t step, *cores_before; /* rows per task; the number of core rows before each task's */
 } results;
+
+static void copy_labels(void *work, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const results *r = work;
+    for (int64_t row = begin; row < end; row++) {
+        r->labels[row] = r->by_rows->labels[row];
+        if (r->is_core)
+            r->is_core[row] = r->by_rows->is_core[row];
+    }
+}
 
 static void write_labels(void *work, int64_t begin, int64_t end, int worker)
 {
@@ -77,7 +104,7 @@ static accel_status write_results(job *j, arena *memory, results *r)
     r->cores_before = arena_alloc(memory, divide_up(rows, r->step), sizeof *r->cores_before);
     TRY(job_check_memory(j, memory));
     job_commit(j);
-    TRY(job_parallel(j, rows, PASS_ROWS, write_labels, r));
+    TRY(job_parallel(j, rows, PASS_ROWS, r->by_rows ? copy_labels : write_labels, r));
     if (!r->core_rows)
         return ACCEL_OK;
     for (int64_t first = 0, cores = 0; first < rows; first += r->step) {
@@ -86,6 +113,20 @@ static accel_status write_results(job *j, arena *memory, results *r)
             cores += r->is_core[row];
     }
     return job_parallel(j, rows, r->step, copy_core_rows, r);
+}
+
+static accel_status cluster_and_write(fit *f, job *j, const accel_dbscan_options *o, results r)
+{
+    row_clustering by_rows = {j, r.X, o, .rule = &f->rule};
+    TRY(core_rule_create(&f->rule, j, o, r.X->rows));
+    if (r.X->row_starts || o->metric == ACCEL_PRECOMPUTED) {
+        TRY(cluster_by_rows(&by_rows, &f->memory));
+        r.by_rows = &by_rows;
+    } else {
+        TRY(cluster(f, j, r.X, o));
+        r.clustering = &f->clustering;
+    }
+    return write_results(j, &f->memory, &r);
 }
 
 accel_status dbscan_fit(job *j, const table *X, const accel_dbscan_options *options,
@@ -97,12 +138,12 @@ accel_status dbscan_fit(job *j, const table *X, const accel_dbscan_options *opti
         return job_reject(j, "min_samples must be at least 1, not %" PRId64, options->min_samples);
     if (options->core_rows && !is_core)
         return job_reject(j, "core_rows needs is_core");
+    if (options->core_rows && X->row_starts)
+        return job_reject(j, "core_rows needs a dense X");
     fit f = {0};
-    accel_status status = cluster(&f, j, X, options);
-    if (status == ACCEL_OK)
-        status = write_results(
-            j, &f.memory,
-            &(results){&f.clustering, X, labels, is_core, .core_rows = options->core_rows});
+    const accel_status status = cluster_and_write(
+        &f, j, options,
+        (results){.X = X, .labels = labels, .is_core = is_core, .core_rows = options->core_rows});
     arena_release(&f.scratch);
     arena_release(&f.memory);
     return status;

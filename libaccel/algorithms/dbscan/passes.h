@@ -6,6 +6,7 @@
 #ifndef ACCEL_DBSCAN_PASSES_H
 #define ACCEL_DBSCAN_PASSES_H
 
+#include "libaccel/algorithms/dbscan/core_rule.h"
 #include "libaccel/algorithms/dbscan/union_find.h"
 #include "libaccel/algorithms/neighbors/self_join.h"
 
@@ -30,8 +31,7 @@ static inline bool is_core_at(const clustering *c, int64_t position)
 }
 
 /* Sets `cores` and `has_neighbour`. */
-accel_status find_cores(const clustering *c, arena *scratch, const row_weights *weights,
-                        int64_t min_samples);
+accel_status find_cores(const clustering *c, arena *scratch, const core_rule *rule);
 /* Sets `clusters` for core rows, numbered in order of each cluster's lowest core row, and
  * NO_CLUSTER for the others. */
 accel_status link_cores(const clustering *c, arena *scratch);

@@ -15,8 +15,8 @@ void builder_create(tree_builder *b, column_plan *plan, arena *memory)
     const int64_t rows = p->view.rows;
     const int64_t leaves = max_leaves(o, rows);
     node_columns_init(&b->node_columns, p, o->splitter == ACCEL_RANDOM_SPLITS);
-    splitter_create(&b->splitter, p, memory);
     b->samples = arena_alloc(memory, rows + 1, sizeof *b->samples);
+    splitter_create(&b->splitter, p, b->samples, memory);
     b->scratch_samples = arena_alloc(memory, rows + 1, sizeof *b->scratch_samples);
     b->stack = arena_alloc(memory, min(leaves, o->max_depth) + 2, sizeof *b->stack);
     b->frontier.heap = arena_alloc(memory, o->max_leaf_nodes ? leaves : 0, sizeof(heap_entry));
@@ -29,8 +29,8 @@ void builder_create(tree_builder *b, column_plan *plan, arena *memory)
         b->tree.sets = arena_alloc(memory, 2 * leaves, sizeof(accel_category_set));
     if (keeps_unapplied_splits(p))
         b->tree.unapplied = arena_alloc(memory, leaves, sizeof(unapplied_split));
-    if (o->monotonic)
-        b->tree.first_values = arena_alloc(memory, 2 * leaves, sizeof(double));
+    if (stored_values(p))
+        b->tree.values = arena_alloc(memory, 2 * leaves * stored_values(p), sizeof(double));
 }
 
 void builder_start(tree_builder *b, const double *weights, uint32_t seed, int64_t large_rows,
@@ -45,9 +45,11 @@ void builder_start(tree_builder *b, const double *weights, uint32_t seed, int64_
         count += weight > 0;
     }
     node_stats_start_tree(&b->splitter.node, b->samples, count);
+    if (p->sparse)
+        node_entries_start_tree(&b->splitter.sparse->entries, count);
     draws_start_tree(&b->splitter.draws, seed);
     b->tree.node_count = b->tree.total_count = b->tree.depth = b->frontier.count = 0;
-    b->tree.unapplied_count = b->tree.set_count = b->thresholds_found = 0;
+    b->tree.value_count = b->tree.unapplied_count = b->tree.set_count = b->thresholds_found = 0;
     b->plan->trees_started++;
     b->splits_left = p->options.max_leaf_nodes - 1;
     b->large_rows = min(large_rows, (int64_t)(large_fraction * count));
@@ -70,9 +72,11 @@ static int32_t add_node(tree_builder *b, const pending_node *pending)
     tree->nodes[tree->node_count] =
         (compact_node){.impurity = stats->impurity, .parent = pending->parent};
     tree->depth = max(tree->depth, pending->depth);
-    if (tree->first_values) {
-        const double value = stats->slot_values[0] == 0 ? stats->totals[0] / stats->weight : 0;
-        tree->first_values[tree->node_count] =
+    for (int64_t v = 0; v < stored_values(&b->problem); v++) {
+        const double value = stats->absolute              ? stats->summaries[v].origin
+                             : stats->slot_values[0] == 0 ? stats->totals[0] / stats->weight
+                                                          : 0;
+        tree->values[tree->value_count++] =
             fmin(fmax(value, pending->allowed.lower), pending->allowed.upper);
     }
     return (int32_t)tree->node_count++;
@@ -147,11 +151,40 @@ static bool apply_categories(tree_builder *b, int32_t *ranks, compact_node *node
     return !goes_right[0];
 }
 
+static double threshold_between(const tree_problem *p, int32_t feature, rank_range between)
+{
+    const float *values = p->X->columns[feature].values;
+    return values[between.lowest] / 2.0 + values[between.highest] / 2.0;
+}
+
+/* apply_split() for a feature that has no ranks. Whether it has depends on timing, so rows keep
+ * their order, as they do with ranks, unless every sum over them is exact. */
+static int32_t apply_sparse_split(tree_builder *b, const pending_node *pending, compact_node *node)
+{
+    splitter *s = &b->splitter;
+    node_entries *entries = &s->sparse->entries;
+    const int32_t feature = s->orders[s->best.order].feature;
+    int32_t left;
+    if (b->problem.classes && s->node.integer_weights) {
+        left = node_entries_partition(entries, feature, s->best.threshold, s->items);
+    } else {
+        node_entries_sides(entries, feature, s->best.threshold, s->items, s->ranks);
+        left =
+            partition(b->samples + pending->begin, b->scratch_samples, s->ranks, s->node.count, 0);
+        node_entries_locate(entries, pending->begin, pending->end);
+    }
+    node->threshold_or_weight = s->best.threshold;
+    node->split_or_rows = 2 * feature + (left > s->node.count - left);
+    return left;
+}
+
 /* Records the best split in `node`, and partitions its samples. Returns the left side's size. */
 static int32_t apply_split(tree_builder *b, const pending_node *pending, compact_node *node)
 {
     splitter *s = &b->splitter;
     const tree_problem *p = &b->problem;
+    if (s->best.order >= sparse_orders_start(p))
+        return apply_sparse_split(b, pending, node);
     const int32_t count = s->node.count;
     const feature_order by = s->orders[s->best.order];
     int32_t *ranks = splitter_ranks(s, s->best.order), rank = s->best.rank;
@@ -164,9 +197,13 @@ static int32_t apply_split(tree_builder *b, const pending_node *pending, compact
         node->threshold_or_weight = s->best.threshold;
     } else {
         node->between = (rank_range){rank, p->kernels->next_rank(ranks, count, rank)};
+        if (p->sparse)
+            node->threshold_or_weight = threshold_between(p, by.feature, node->between);
     }
     const int32_t left =
         partition(b->samples + pending->begin, b->scratch_samples, ranks, count, rank);
+    if (p->sparse)
+        node_entries_locate(&s->sparse->entries, pending->begin, pending->end);
     node->split_or_rows = 2 * by.feature + (has_missing ? missing_left : left > count - left);
     return left;
 }
@@ -177,13 +214,13 @@ static bool needs_threshold(const tree_problem *p, const compact_node *node)
 }
 
 /* Turns the new splits' pairs of ranks into thresholds. One loop does them all, so that the cache
- * misses overlap. */
+ * misses overlap. A sparse X's splits already have theirs. */
 static void find_thresholds(tree_builder *b)
 {
     enum {
         AHEAD = 16
     };
-    if (b->problem.options.splitter != ACCEL_BEST_SPLITS || !b->problem.X)
+    if (b->problem.options.splitter != ACCEL_BEST_SPLITS || !b->problem.X || b->problem.sparse)
         return;
     const column *columns = b->problem.X->columns;
     compact_node *end = b->tree.nodes + b->tree.node_count;
@@ -193,11 +230,9 @@ static void find_thresholds(tree_builder *b)
             __builtin_prefetch(columns[later->split_or_rows / 2].values + later->between.lowest);
             __builtin_prefetch(columns[later->split_or_rows / 2].values + later->between.highest);
         }
-        if (!needs_threshold(&b->problem, node))
-            continue;
-        const float *values = columns[node->split_or_rows / 2].values;
-        node->threshold_or_weight =
-            values[node->between.lowest] / 2.0 + values[node->between.highest] / 2.0;
+        if (needs_threshold(&b->problem, node))
+            node->threshold_or_weight =
+                threshold_between(&b->problem, node->split_or_rows / 2, node->between);
     }
     b->thresholds_found = b->tree.node_count;
 }
@@ -275,6 +310,10 @@ static build_status choose_columns(tree_builder *b, const pending_node *pending)
     const int32_t count = pending->end - pending->begin;
     if (!column_plan_allows_node(b->plan, count, pending->depth))
         return BUILD_NEEDS_COLUMNS;
+    if (b->problem.sparse) {
+        b->problem.X = b->plan->owned;
+        return BUILD_DONE;
+    }
     b->problem.X = &b->node_columns.columns;
     return node_columns_start(&b->node_columns, b->samples + pending->begin, count,
                               b->splitter.worker)
@@ -285,7 +324,7 @@ static build_status choose_columns(tree_builder *b, const pending_node *pending)
 /* A backend holds the ranks of all of X, so it cannot serve a node that has ranked its own rows. */
 static bool needs_backend(const tree_builder *b)
 {
-    return b->splitter.node.count >= b->large_rows && !b->problem.X->of_node;
+    return b->splitter.node.count >= b->large_rows && b->problem.X == b->plan->all;
 }
 
 /* Starts on the top of the stack. If the result is not BUILD_DONE, call it again later. */
@@ -312,6 +351,12 @@ static build_status start_node(tree_builder *b)
     return BUILD_DONE;
 }
 
+static int64_t last_step_work(const splitter *s)
+{
+    return (s->node.count + 16) * (int64_t)(s->order_count + s->categorical_count + 1) +
+           (s->sparse ? s->draws.drawn : 0);
+}
+
 build_status builder_advance(tree_builder *b, int worker, double deadline)
 {
     splitter *s = &b->splitter;
@@ -319,8 +364,7 @@ build_status builder_advance(tree_builder *b, int worker, double deadline)
     if (b->awaits_backend)
         splitter_search_group(s);
     b->awaits_backend = false;
-    for (int64_t work = 0;;
-         work += (s->node.count + 16) * (int64_t)(s->order_count + s->categorical_count + 1)) {
+    for (int64_t work = 0;; work += last_step_work(s)) {
         if (work > CLOCK_WORK) {
             if (seconds_now() > deadline || job_should_stop(b->problem.job, worker))
                 return BUILD_OUT_OF_TIME;

@@ -29,6 +29,9 @@ static accel_status check_feature(const tree_problem *p, int64_t feature)
 static accel_status check_settings(const tree_problem *p)
 {
     const accel_forest_options *o = &p->options;
+    if (p->sparse || o->criterion == ACCEL_ABSOLUTE_ERROR)
+        return job_fail(p->job, ACCEL_UNSUPPORTED, "categorical features cannot be used with %s",
+                        p->sparse ? "sparse input" : "absolute error");
     if (o->layout && !has_split_kinds(o->layout))
         return job_reject(p->job, "categorical features need a layout that has a split_kind");
     if (o->splitter == ACCEL_BEST_SPLITS && (p->outputs > 1 || p->classes > 2))

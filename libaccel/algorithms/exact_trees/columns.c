@@ -16,6 +16,8 @@ enum {
 typedef struct {
     job *job;
     const accel_matrix *view;
+    column_reader read;
+    const void *source;
     ranked_columns *X;
     ranker *rankers; /* for each worker */
     arena *values;   /* likewise */
@@ -47,7 +49,7 @@ static void rank_block(void *work, int64_t begin, int64_t end, int worker)
 {
     ranking *r = work;
     const ranked_columns *X = r->X;
-    if (!r->needed_bytes && !ranker_read(&r->rankers[worker], r->view, begin, end))
+    if (!r->needed_bytes && !r->read(&r->rankers[worker], r->source, begin, end))
         r->infinite = true;
     for (int64_t i = begin; i < end && !r->needed_bytes && !job_should_stop(r->job, worker); i++) {
         column *c = &X->columns[i];
@@ -167,11 +169,12 @@ static accel_status keep_or_release(accel_status status, ranked_columns *X, rank
 }
 
 /* Ranks start at one byte. A column that needs wider ones restarts the work at that width. */
-accel_status columns_create(job *j, const accel_matrix *view, ranked_columns **out)
+accel_status columns_create_by_reader(job *j, const accel_matrix *shape, column_reader read,
+                                      const void *source, ranked_columns **out)
 {
     for (int bytes = 1;;) {
-        ranking r = {.job = j, .view = view};
-        TRY(allocate(j, view, bytes, &r.X));
+        ranking r = {.job = j, .view = shape, .read = read, .source = source};
+        TRY(allocate(j, shape, bytes, &r.X));
         arena scratch = {.returns_pages = true};
         const accel_status status = rank_all(&r, &scratch);
         arena_release(&scratch);
@@ -180,6 +183,16 @@ accel_status columns_create(job *j, const accel_matrix *view, ranked_columns **o
         arena_release(&r.X->memory);
         bytes = r.needed_bytes & 4 ? 4 : 2;
     }
+}
+
+static bool read_matrix(ranker *r, const void *source, int64_t begin, int64_t end)
+{
+    return ranker_read(r, source, begin, end);
+}
+
+accel_status columns_create(job *j, const accel_matrix *view, ranked_columns **out)
+{
+    return columns_create_by_reader(j, view, read_matrix, view, out);
 }
 
 typedef struct {

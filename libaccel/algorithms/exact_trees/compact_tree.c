@@ -18,7 +18,7 @@ bool compact_tree_copy(compact_tree *copy, const compact_tree *grown, bool retur
 {
     const size_t node_bytes = (size_t)grown->node_count * sizeof(compact_node);
     const size_t total_bytes = (size_t)grown->total_count * sizeof(leaf_total);
-    const size_t value_bytes = grown->first_values ? (size_t)grown->node_count * sizeof(double) : 0;
+    const size_t value_bytes = (size_t)grown->value_count * sizeof(double);
     const size_t unapplied_bytes = (size_t)grown->unapplied_count * sizeof(unapplied_split);
     const size_t set_bytes = (size_t)grown->set_count * sizeof(accel_category_set);
     const size_t bytes = node_bytes + total_bytes + value_bytes + unapplied_bytes + set_bytes;
@@ -30,7 +30,7 @@ bool compact_tree_copy(compact_tree *copy, const compact_tree *grown, bool retur
     prefault(next, bytes);
     copy->nodes = append(&next, grown->nodes, node_bytes);
     copy->totals = append(&next, grown->totals, total_bytes);
-    copy->first_values = append(&next, grown->first_values, value_bytes);
+    copy->values = append(&next, grown->values, value_bytes);
     copy->unapplied = append(&next, grown->unapplied, unapplied_bytes);
     copy->sets = append(&next, grown->sets, set_bytes);
     return true;
@@ -109,7 +109,7 @@ static void write_unapplied_split(const compact_tree *tree, const tree_problem *
 void compact_tree_expand(const compact_tree *tree, const tree_problem *p, void *nodes,
                          double *values)
 {
-    const int64_t width = problem_width(p);
+    const int64_t width = problem_width(p), stored = stored_values(p);
     memset(values, 0, (size_t)(tree->node_count * width) * sizeof *values);
     for (const leaf_total *t = tree->totals; t < tree->totals + tree->total_count; t++)
         values[t->node * width + t->value] = t->total;
@@ -121,9 +121,9 @@ void compact_tree_expand(const compact_tree *tree, const tree_problem *p, void *
             values[tree->nodes[n].parent * width + v] += own[v];
         for (int64_t v = 0; v < width; v++)
             own[v] /= weight;
-        if (tree->first_values)
-            own[0] = tree->first_values[n];
-        if (tree->first_values && width == 2)
+        for (int64_t v = 0; v < stored; v++)
+            own[v] = tree->values[n * stored + v];
+        if (stored && p->classes == 2)
             own[1] = 1 - own[0];
     }
     for (int64_t i = 0; i < tree->unapplied_count; i++)

@@ -33,10 +33,10 @@ typedef struct compact_tree {
     arena memory;
     compact_node *nodes;
     leaf_total *totals;
-    double *first_values; /* for each node, under monotonic constraints */
+    double *values; /* each node's stored_values() */
     unapplied_split *unapplied;
     accel_category_set *sets;
-    int64_t node_count, total_count, unapplied_count, set_count, depth;
+    int64_t node_count, value_count, total_count, unapplied_count, set_count, depth;
 } compact_tree;
 
 /* Copies a tree into an allocation of its exact size. Returns false if out of memory. */

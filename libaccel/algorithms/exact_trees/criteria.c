@@ -1,5 +1,6 @@
 #include "libaccel/algorithms/exact_trees/criteria.h"
 
+#include "libaccel/algorithms/exact_trees/absolute_error.h"
 #include "libaccel/algorithms/exact_trees/running_score.h"
 
 static inline double gini(const node_stats *node, const double *weights, double total)
@@ -131,6 +132,9 @@ split_score score_split(const node_stats *node, const split_stats *left, double 
         return score_by_gini(node, left);
     if (node->problem->classes)
         return score_by_entropy(node, left, min_score, scratch);
+    if (node->absolute)
+        return (split_score){.value =
+                                 node->absolute->errors[0] - node->absolute->errors[left->rows]};
     const bool poisson = node->problem->options.criterion == ACCEL_POISSON;
     return (split_score){.value =
                              poisson ? poisson_gain(node, left) : squared_error_gain(node, left)};
@@ -155,9 +159,9 @@ double split_improvement(const node_stats *node, split_score score, int64_t left
 {
     const tree_problem *p = node->problem;
     if (!p->classes) {
-        const double unit = p->options.criterion == ACCEL_POISSON
-                                ? node->sum_unit
-                                : node->sum_unit / node->weight_unit * node->sum_unit;
+        const double unit = p->options.criterion == ACCEL_SQUARED_ERROR
+                                ? node->sum_unit / node->weight_unit * node->sum_unit
+                                : node->sum_unit;
         return fmax(score.value, 0) * unit / (p->outputs * node->tree_weight);
     }
     const double total = (double)node->total.weight;
@@ -172,6 +176,11 @@ double split_improvement(const node_stats *node, split_score score, int64_t left
 void side_values(const node_stats *node, const split_stats *left, double values[2])
 {
     const tree_problem *p = node->problem;
+    if (node->absolute) {
+        for (int side = 0; side < 2; side++)
+            values[side] = node->absolute->medians[side][left->rows];
+        return;
+    }
     values[0] = (double)left->sums[0] / (double)left->weight;
     values[1] =
         (double)(node->total.sums[0] - left->sums[0]) / (double)(node->total.weight - left->weight);

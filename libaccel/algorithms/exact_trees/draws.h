@@ -67,6 +67,41 @@ static inline int32_t draws_next(feature_draws *d)
     return -1;
 }
 
+/* Like draws_next(), but it reports each feature whose mark is at most `min_mark` as constant, and
+ * draws again. Which draws fall on known constants is unpredictable, so no branch depends on it. */
+static inline int32_t draws_next_marked(feature_draws *draws, const int32_t *marks,
+                                        int32_t min_mark)
+{
+    feature_draws d = *draws;
+    const int32_t last_draw = d.undrawn_end == d.feature_count ? d.feature_count : d.wanted;
+    int32_t *features = d.features, known_left = d.known - d.known_drawn, found = -1;
+    while (d.undrawn_end > d.constants && d.drawn < last_draw) {
+        const uint32_t choices = (uint32_t)(d.feature_count - d.drawn++);
+        const int32_t choice = (int32_t)(draws_number(&d) % choices);
+        const int32_t is_new = choice >= known_left;
+        d.last = d.constants + ((choice - known_left) & -is_new);
+        const int32_t feature = features[d.last];
+        if ((marks[feature] & -is_new) > min_mark) {
+            found = feature;
+            break;
+        }
+        features[d.last] = features[d.constants];
+        features[d.constants] = feature;
+        d.constants += is_new;
+        known_left -= 1 - is_new;
+    }
+    d.known_drawn = d.known - known_left;
+    *draws = d;
+    return found;
+}
+
+/* Places a random split's threshold in [low, high), given a draws_number(). */
+static inline double threshold_from_draw(uint32_t number, double low, double high)
+{
+    const double threshold = (high - low) * number / DRAW_LIMIT + low;
+    return threshold == high ? low : threshold;
+}
+
 /* For prefetching: guesses the next feature to be drawn, or -1. The guess is right if the last one
  * drawn varies and the next draw does not fall on its index. */
 static inline int32_t draws_guess_next(feature_draws d)

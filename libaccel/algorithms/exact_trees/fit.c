@@ -111,11 +111,11 @@ static accel_status create_builders(fit *f, arena *memory)
     if (!j->backend->on_host) {
         f->large_rows = max(ops->min_rows, ops->min_values / features);
         f->large_fraction = DEVICE_FRACTION;
-    } else if (2 * trees <= j->threads) {
+    } else if (2 * trees <= j->threads && p->options.criterion != ACCEL_ABSOLUTE_ERROR) {
         f->large_rows = max(ops->min_rows, ops->min_values / min(features, GROUP_ORDERS));
     }
     const int64_t count = min(trees, max(j->threads, ops->min_batch));
-    column_plan_init(&f->plan, p, count);
+    TRY(column_plan_init(&f->plan, p, count));
     f->slots = arena_alloc_zeroed(memory, count, sizeof *f->slots);
     TRY(job_check_memory(j, memory));
     for (builder_slot *s = f->slots; s < f->slots + count; s++) {
@@ -168,7 +168,8 @@ static accel_status grow(fit *f, arena *memory)
         if (count)
             TRY(j->backend->split_histogram->fill(j, f->backend_state, requests, count));
     }
-    return f->plan.all || p->options.assume_finite ? ACCEL_OK : columns_check_finite(j, &p->view);
+    return f->plan.all || p->sparse || p->options.assume_finite ? ACCEL_OK
+                                                                : columns_check_finite(j, &p->view);
 }
 
 static accel_status grow_and_release(fit *f)
@@ -197,9 +198,8 @@ static accel_status run(fit *f, arena *memory, accel_forest **forest)
     return status;
 }
 
-accel_status forest_fit(job *j, const accel_matrix *X, const ranked_columns *columns,
-                        const accel_matrix *y, const accel_forest_options *options,
-                        accel_forest **forest)
+accel_status forest_fit(job *j, training_rows X, const accel_matrix *y,
+                        const accel_forest_options *options, accel_forest **forest)
 {
     if (!forest && !options->taker)
         return job_reject(j, "forest is null");
@@ -207,12 +207,9 @@ accel_status forest_fit(job *j, const accel_matrix *X, const ranked_columns *col
         return job_reject(j, "forest must be null when the trees go to your storage");
     if (forest && options->layout)
         return job_reject(j, "forest must be null when the nodes are in your layout");
-    if (columns && (columns->rows != X->rows || columns->count != X->columns))
-        return job_reject(j, "columns was made from a %" PRId64 "x%" PRId64 " matrix, not from X",
-                          columns->rows, columns->count);
     arena memory = {.returns_pages = options->trees > 1};
     fit f = {0};
-    accel_status status = problem_create(&f.problem, j, &memory, X, columns, y, options);
+    accel_status status = problem_create(&f.problem, j, &memory, X, y, options);
     if (status == ACCEL_OK)
         status = run(&f, &memory, forest);
     arena_release(&memory);

@@ -116,8 +116,11 @@ static void sort_and_scan(splitter *s, int32_t index, const int32_t *ranks, int3
     job *j = count > POLL_ROWS ? s->problem->job : NULL;
     const sort_item *items = radix_sort_cancellable(
         s->items, s->scratch_items, count, (uint32_t)(range.highest - range.lowest), j, s->worker);
-    if (!j || !j->cancelled)
-        scan_rows(s, index, ranks, items, count, range.lowest, cutoff);
+    if (j && j->cancelled)
+        return;
+    if (s->node.absolute)
+        absolute_errors_by_order(&s->node, items);
+    scan_rows(s, index, ranks, items, count, range.lowest, cutoff);
 }
 
 void splitter_search_by_sorting(splitter *s)

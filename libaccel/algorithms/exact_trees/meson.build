@@ -1,4 +1,5 @@
 library_sources += files(
+  'absolute_error.c',
   'builder.c',
   'categories.c',
   'category_order.c',
@@ -20,5 +21,8 @@ library_sources += files(
   'random_splits.c',
   'ranks.c',
   'small_nodes.c',
+  'sparse_columns.c',
+  'sparse_entries.c',
+  'sparse_splits.c',
   'splitter.c',
 )

@@ -1,4 +1,5 @@
 /* A node's totals and impurity, in float64. */
+#include "libaccel/algorithms/exact_trees/absolute_error.h"
 #include "libaccel/algorithms/exact_trees/chunks.h"
 #include "libaccel/algorithms/exact_trees/criteria.h"
 
@@ -19,7 +20,13 @@ static void sum_class_weights(node_stats *node, int32_t output)
     }
     for (; s < end; s++)
         weights[label_of(node, s, output)] += s->weight;
+}
 
+/* Gives a slot to each class in `class_weights`, and clears those. */
+static void assign_slots(node_stats *node, int32_t output)
+{
+    const int32_t classes = node->problem->classes;
+    double *weights = node->class_weights;
     int32_t slot = node->slots;
     for (int32_t c = 0; c < classes; c++) {
         node->value_slots[output * classes + c] = slot;
@@ -31,11 +38,29 @@ static void sum_class_weights(node_stats *node, int32_t output)
     node->output_ends[output] = node->slots = slot;
 }
 
-static void compute_class_stats(node_stats *node)
+/* The last node had these rows and `removed` more after them. Sums of integers are exact, so
+ * subtracting those gives the same bits as adding these. */
+static void subtract_class_weights(node_stats *node, int32_t removed)
 {
+    for (int32_t slot = 0; slot < node->slots; slot++)
+        node->class_weights[node->slot_values[slot]] = node->totals[slot];
+    const sample *first = node->samples + node->count;
+    for (const sample *s = first; s < first + removed; s++)
+        node->class_weights[s->label] -= s->weight;
+}
+
+static void compute_class_stats(node_stats *node, int32_t removed)
+{
+    const bool subtracts = removed > 0 && WEIGHT_COPIES * (int64_t)removed < node->count &&
+                           node->integer_weights && has_one_label(node->problem);
+    if (subtracts)
+        subtract_class_weights(node, removed);
     node->slots = 0;
-    for (int32_t output = 0; output < node->problem->outputs; output++)
-        sum_class_weights(node, output);
+    for (int32_t output = 0; output < node->problem->outputs; output++) {
+        if (!subtracts)
+            sum_class_weights(node, output);
+        assign_slots(node, output);
+    }
     node->weight = 0;
     for (int32_t slot = 0; slot < node->output_ends[0]; slot++)
         node->weight += node->totals[slot];
@@ -168,10 +193,13 @@ static void compute_target_stats(node_stats *node)
 
 void node_stats_compute(node_stats *node, const sample *samples, int32_t count)
 {
+    const int32_t removed = samples == node->samples ? node->count - count : 0;
     node->samples = samples;
     node->count = count;
     if (node->problem->classes)
-        compute_class_stats(node);
+        compute_class_stats(node, removed);
+    else if (node->absolute)
+        compute_medians(node);
     else
         compute_target_stats(node);
 }

@@ -1,5 +1,6 @@
 #include "libaccel/algorithms/exact_trees/node_stats.h"
 
+#include "libaccel/algorithms/exact_trees/absolute_error.h"
 #include "libaccel/algorithms/exact_trees/chunks.h"
 
 #include <string.h>
@@ -32,6 +33,8 @@ void node_stats_create(node_stats *node, const tree_problem *p, arena *memory)
         arena_alloc(memory, p->classes ? 0 : stride * p->outputs, sizeof *node->row_sums);
     node->quantized.rows = arena_alloc(memory, stride * (1 + 2 * max_updates(p)), sizeof(int32_t));
     node->quantized.terms = arena_alloc(memory, width, sizeof *node->quantized.terms);
+    if (p->options.criterion == ACCEL_ABSOLUTE_ERROR)
+        node->absolute = absolute_errors_create(p, memory);
 }
 
 void node_stats_start_tree(node_stats *node, const sample *samples, int32_t count)
@@ -44,6 +47,7 @@ void node_stats_start_tree(node_stats *node, const sample *samples, int32_t coun
         integers &= s->weight < 0x1p30 && s->weight == (int32_t)s->weight;
     }
     node->integer_weights = integers && total < 0x1p30;
+    node->samples = NULL;
     node->tree_rows = count;
     node->tree_weight = total;
     node->min_row_weight = lightest;
@@ -76,12 +80,12 @@ static inline void quantize_chunk_weights(void *work, int64_t begin, int64_t end
         }
         return;
     }
-    const double scale = scale_for(node->weight);
+    const double scale = node->weight_scale;
     int64_t total = 0;
     int32_t total_increment = 0;
     for (int64_t i = begin; i < end; i++) {
         rows[i] = samples[i].row;
-        total += weights[i] = max(1, (int64_t)(samples[i].weight * scale));
+        total += weights[i] = fixed_point_weight(&samples[i], scale);
         total_increment += increments[i] = (int32_t)(weights[i] >> 32) + 1;
     }
     chunk_sums_at(node, begin)->fixed_total = total;
@@ -91,7 +95,6 @@ static inline void quantize_chunk_weights(void *work, int64_t begin, int64_t end
 static void quantize_weights(node_stats *node)
 {
     for_each_chunk(node, quantize_chunk_weights);
-    node->weight_unit = node->integer_weights ? 1 : 1 / scale_for(node->weight);
     node->total.weight = node->quantized.total_increment =
         node->integer_weights ? (int32_t)node->weight : 0;
     for (int64_t begin = 0;
@@ -181,7 +184,7 @@ static bool is_cancelled(const node_stats *node, int worker)
            (node->count > LONG_PASS_ROWS && job_should_stop(node->problem->job, worker));
 }
 
-bool node_stats_quantize(node_stats *node, int worker)
+static void start_quantizing(node_stats *node, bool all_rows)
 {
     quantized_node *q = &node->quantized;
     q->count = node->count;
@@ -190,6 +193,29 @@ bool node_stats_quantize(node_stats *node, int worker)
     q->counters = q->rows + q->stride;
     q->increments = q->counters + q->updates * q->stride;
     node->total.rows = node->count;
+    node->rows_are_quantized = all_rows;
+    node->weight_scale = node->integer_weights ? 1 : scale_for(node->weight);
+    node->weight_unit = 1 / node->weight_scale;
+}
+
+void node_stats_quantize_totals(node_stats *node)
+{
+    start_quantizing(node, false);
+    int64_t *restrict sums = node->total.sums;
+    for (int32_t slot = 0; slot < node->slots; slot++)
+        sums[slot] = node->integer_weights ? (int64_t)node->totals[slot] : 0;
+    for (const sample *s = node->samples; !node->integer_weights && s < node->samples + node->count;
+         s++)
+        sums[node->value_slots[s->label]] += fixed_point_weight(s, node->weight_scale);
+    node->total.weight = 0;
+    for (int32_t slot = 0; slot < node->slots; slot++)
+        node->total.weight += sums[slot];
+}
+
+bool node_stats_quantize(node_stats *node, int worker)
+{
+    const quantized_node *q = &node->quantized;
+    start_quantizing(node, true);
     quantize_weights(node);
     /* If the node ranks its own rows, the ranks are indexed by position within the node. */
     for (int32_t i = 0, count = node->problem->X->of_node ? node->count : 0; i < count; i++)
@@ -200,7 +226,11 @@ bool node_stats_quantize(node_stats *node, int worker)
         quantize_classes(node);
     else
         quantize_targets(node);
-    return !is_cancelled(node, worker);
+    if (is_cancelled(node, worker))
+        return false;
+    if (node->absolute)
+        absolute_errors_start(node);
+    return true;
 }
 
 void split_stats_up_to(split_stats *left, const node_stats *node, const int32_t *ranks,
@@ -216,7 +246,9 @@ void split_stats_up_to(split_stats *left, const node_stats *node, const int32_t 
                 split_stats_add(left, node, i);
         return;
     }
-    left->rows = p->options.min_samples_leaf > 1 ? p->kernels->count_up_to(ranks, count, rank) : 0;
+    left->rows = p->options.min_samples_leaf > 1 || node->absolute
+                     ? p->kernels->count_up_to(ranks, count, rank)
+                     : 0;
     left->weight = p->kernels->sum_up_to(ranks, count, rank, weights);
     int64_t *restrict sums = left->sums;
     const int32_t *slots = node->quantized.counters;

@@ -21,7 +21,7 @@ typedef struct sample {
 /* The fixed-point sums of some of a node's rows, usually a split's left side. A *slot* is an output
  * in regression. In classification, it is a class that an output has in this node. */
 typedef struct split_stats {
-    int64_t rows; /* counted only if min_samples_leaf > 1 */
+    int64_t rows; /* counted at least if min_samples_leaf > 1, and for absolute error */
     int64_t weight;
     int64_t *sums; /* by slot */
 } split_stats;
@@ -45,15 +45,17 @@ typedef struct node_stats {
     int32_t *value_slots; /* the inverse of `slot_values` */
     double *class_weights;
     struct output_summary *summaries;
-    struct chunk_sums *chunks; /* [chunk of rows][output] */
+    struct chunk_sums *chunks;        /* [chunk of rows][output] */
+    struct absolute_errors *absolute; /* null for the other criteria */
 
     /* Set by node_stats_quantize(). */
     split_stats total;
+    bool rows_are_quantized; /* false after node_stats_quantize_totals() */
     int64_t *row_weights;
-    int64_t *row_sums;            /* in regression: rows x outputs */
-    double weight_unit, sum_unit; /* the real value of a fixed-point 1 */
-    double sum_scale;             /* the inverse of `sum_unit` */
-    double increment_scale;       /* from a weighted deviation to its int32 increment */
+    int64_t *row_sums;              /* in regression: rows x outputs */
+    double weight_unit, sum_unit;   /* the real value of a fixed-point 1 */
+    double weight_scale, sum_scale; /* their inverses */
+    double increment_scale;         /* from a weighted deviation to its int32 increment */
     double bound_per_gain;
     quantized_node quantized;
 } node_stats;
@@ -67,13 +69,28 @@ typedef struct output_summary {
 void node_stats_create(node_stats *node, const tree_problem *p, arena *memory);
 void node_stats_start_tree(node_stats *node, const sample *samples, int32_t count);
 
-/* Computes a node's totals and impurity, in float64. */
+/* Computes a node's totals and impurity, in float64. Since the last call, the tree's samples may
+ * have moved only within that call's node. */
 void node_stats_compute(node_stats *node, const sample *samples, int32_t count);
 /* Converts the computed node's weights and targets to fixed point. Returns false if the job is
  * cancelled meanwhile. */
 bool node_stats_quantize(node_stats *node, int worker);
+/* The same for a problem that has_one_label(), but it leaves each row to node_stats_quantize_row().
+ * That is enough for scoring splits, though not for bounding them. */
+void node_stats_quantize_totals(node_stats *node);
 /* Fills in the rest of `quantized`: the constants that the gain bounds need. */
 void node_stats_prepare_bounds(node_stats *node);
+
+static inline int64_t fixed_point_weight(const sample *s, double scale)
+{
+    return max(1, (int64_t)(s->weight * scale));
+}
+
+static inline void node_stats_quantize_row(const node_stats *node, int32_t index)
+{
+    node->row_weights[index] = fixed_point_weight(&node->samples[index], node->weight_scale);
+    node->quantized.counters[index] = node->value_slots[node->samples[index].label];
+}
 
 /* The most updates and counters that any quantized node of this fit has. */
 static inline int32_t max_updates(const tree_problem *p)
@@ -108,6 +125,15 @@ static inline void split_stats_clear(split_stats *left, const node_stats *node)
     left->rows = left->weight = 0;
     for (int32_t slot = 0; slot < node->slots; slot++)
         left->sums[slot] = 0;
+}
+
+/* Replaces some rows' sums with those of the node's other rows. */
+static inline void split_stats_complement(split_stats *side, const node_stats *node)
+{
+    side->rows = node->count - side->rows;
+    side->weight = node->total.weight - side->weight;
+    for (int32_t slot = 0; slot < node->slots; slot++)
+        side->sums[slot] = node->total.sums[slot] - side->sums[slot];
 }
 
 /* Sets `left` to the sums of the rows whose ranks are at most `rank`. */

@@ -1,7 +1,9 @@
 #include "libaccel/algorithms/exact_trees/problem.h"
 
+#include "libaccel/algorithms/exact_trees/absolute_error.h"
 #include "libaccel/algorithms/exact_trees/categories.h"
 #include "libaccel/core/size_limits.h"
+#include "libaccel/ops/backend.h"
 
 #include <inttypes.h>
 
@@ -32,7 +34,7 @@ static accel_status require(job *j, const char *name, int64_t value, int64_t low
 
 static accel_status check_options(job *j, const accel_forest_options *o, int64_t rows)
 {
-    if ((unsigned)o->criterion > ACCEL_POISSON)
+    if ((unsigned)o->criterion > ACCEL_ABSOLUTE_ERROR)
         return job_reject(j, "criterion is unknown: %d", (int)o->criterion);
     if ((unsigned)o->splitter > ACCEL_RANDOM_SPLITS)
         return job_reject(j, "splitter is unknown: %d", (int)o->splitter);
@@ -101,7 +103,7 @@ static accel_status read_targets(tree_problem *p, arena *memory, const table *y)
         }
     p->targets = targets;
     p->y_log_y = y_log_y;
-    return ACCEL_OK;
+    return p->options.criterion == ACCEL_ABSOLUTE_ERROR ? rank_targets(p, memory) : ACCEL_OK;
 }
 
 static accel_status check_monotonic(const tree_problem *p)
@@ -128,11 +130,27 @@ static accel_status list_weighted_rows(tree_problem *p, arena *memory, int64_t r
     return ACCEL_OK;
 }
 
-accel_status problem_create(tree_problem *p, job *j, arena *memory, const accel_matrix *X,
-                            const ranked_columns *columns, const accel_matrix *y_view,
-                            const accel_forest_options *options)
+static accel_status check_rows(job *j, training_rows X, const accel_matrix *view)
 {
-    const int64_t rows = X->rows, features = X->columns;
+    const ranked_columns *c = X.columns;
+    if (c && (c->rows != view->rows || c->count != view->columns))
+        return job_reject(j, "columns was made from a %" PRId64 "x%" PRId64 " matrix, not from X",
+                          c->rows, c->count);
+    if (c && !c->sparse != !X.sparse)
+        return job_reject(j, "columns was made from a %s matrix, not from X",
+                          c->sparse ? "sparse" : "dense");
+    return X.sparse ? require_host(j, "sparse input") : ACCEL_OK;
+}
+
+accel_status problem_create(tree_problem *p, job *j, arena *memory, training_rows X,
+                            const accel_matrix *y_view, const accel_forest_options *options)
+{
+    const accel_matrix view =
+        X.sparse ? accel_matrix_f32(NULL, X.sparse->rows, X.sparse->columns) : *X.dense;
+    const int64_t rows = view.rows, features = view.columns;
+    TRY(check_rows(j, X, &view));
+    if (options->criterion == ACCEL_ABSOLUTE_ERROR)
+        TRY(require_host(j, "absolute error"));
     TRY(check_options(j, options, rows));
     TRY(node_layout_check(j, options->layout));
     table y;
@@ -141,8 +159,9 @@ accel_status problem_create(tree_problem *p, job *j, arena *memory, const accel_
         return job_reject(j, "y has %" PRId64 " rows, but X has %" PRId64, y.rows, rows);
     *p = (tree_problem){.job = j,
                         .kernels = j->kernels->trees,
-                        .view = *X,
-                        .given_columns = columns,
+                        .view = view,
+                        .sparse = X.sparse,
+                        .given_columns = X.columns,
                         .options = *options,
                         .outputs = (int32_t)y.columns};
     TRY(options->criterion <= ACCEL_ENTROPY ? read_labels(p, memory, &y)

@@ -128,8 +128,7 @@ static void draw_threshold(random_split *c)
         c->low = c->values[c->rank];
         c->high = c->values[c->rank + c->span - 1];
     }
-    c->threshold = (c->high - c->low) * c->number / DRAW_LIMIT + c->low;
-    c->threshold = c->threshold == c->high ? c->low : c->threshold;
+    c->threshold = threshold_from_draw(c->number, c->low, c->high);
 }
 
 static void find_rank_from_bits(random_split *c)
@@ -173,6 +172,8 @@ static void try_threshold(splitter *s, int32_t index, const int32_t *ranks, rand
     else if (s->node.count <= FEW_ROWS)
         find_rank_among_rows(c, ranks, s->node.count);
     split_stats_up_to(&s->left, &s->node, ranks, c->rank);
+    if (s->node.absolute)
+        absolute_errors_by_sides(&s->node, ranks, c->rank);
     if (splitter_try(s, index, ranks, c->rank, UNKNOWN_RANK))
         s->best.threshold = c->threshold;
 }
@@ -196,7 +197,7 @@ static void try_splits(splitter *s, random_split *splits, int32_t count)
         else
             try_threshold(s, index, ranks, &splits[i]);
         /* All splits of two rows score the same. */
-        if (rows == 2 && s->best.order >= 0)
+        if (rows == 2 && s->best.order >= 0 && s->best.order <= index)
             break;
     }
 }
@@ -207,7 +208,10 @@ void splitter_search_random(splitter *s)
     const int64_t capacity = min(BATCH, s->rank_capacity / s->rank_stride);
     random_split splits[BATCH];
     int32_t count = 0;
-    for (int32_t feature; !splitter_should_stop(s) && (feature = draws_next(&s->draws)) >= 0;) {
+    while (!splitter_should_stop(s)) {
+        const int32_t feature = s->sparse ? splitter_draw_dense_feature(s) : draws_next(&s->draws);
+        if (feature < 0)
+            break;
         s->cached_count = 0;
         const bool drawn =
             draw_split(s, feature, s->ranks + count * s->rank_stride, &splits[count]);

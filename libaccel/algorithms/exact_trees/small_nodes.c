@@ -36,11 +36,11 @@ static bool try_side(splitter *s, int32_t index, const int32_t *ranks, int32_t r
 /* All splits of two rows score the same, so the first that is allowed wins. */
 static void search_pair(splitter *s)
 {
-    for (int32_t index = 0; index < s->order_count && s->best.order < 0; index++) {
+    for (int32_t index = 0; index < s->order_count; index++) {
         const int32_t *ranks = splitter_ranks(s, index);
         const int lower = ranks[1] < ranks[0];
-        if (ranks[0] != ranks[1])
-            (void)try_side(s, index, ranks, ranks[lower], lane_bit(lower));
+        if (ranks[0] != ranks[1] && try_side(s, index, ranks, ranks[lower], lane_bit(lower)))
+            return;
     }
 }
 

@@ -11,14 +11,14 @@ enum {
     FEW_ROWS = 256
 };
 
-void splitter_create(splitter *s, const tree_problem *p, arena *memory)
+void splitter_create(splitter *s, const tree_problem *p, sample *samples, arena *memory)
 {
     const int64_t rows = p->view.rows, width = problem_width(p);
     const int64_t group = min(GROUP_ORDERS, 2 * p->options.max_features);
     *s = (splitter){.problem = p};
     node_stats_create(&s->node, p, memory);
     draws_create(&s->draws, p, memory);
-    s->orders = arena_alloc(memory, 2 * p->options.max_features, sizeof *s->orders);
+    s->orders = arena_alloc(memory, (int64_t)sparse_orders_start(p) + 2, sizeof *s->orders);
     s->cell_capacity = max_group_cells(p);
     s->group.histograms = arena_alloc(memory, s->cell_capacity, sizeof(int32_t));
     s->group.ranges = arena_alloc(memory, group, sizeof *s->group.ranges);
@@ -38,6 +38,11 @@ void splitter_create(splitter *s, const tree_problem *p, arena *memory)
         s->categories = category_search_create(memory);
     } else if (p->options.category_counts) {
         s->sides = arena_alloc(memory, rows + ROW_PADDING, sizeof *s->sides);
+    } else if (p->sparse) {
+        s->draw_positions = arena_alloc(memory, p->view.columns, sizeof(int32_t));
+        s->sparse = arena_alloc_zeroed(memory, 1, sizeof *s->sparse);
+        if (s->sparse)
+            node_entries_create(&s->sparse->entries, p, samples, memory);
     }
 }
 
@@ -98,9 +103,15 @@ static bool has_gap(const splitter *s, int32_t feature, const int32_t *ranks, in
 static bool precedes_best(const splitter *s, int32_t index, int32_t rank)
 {
     const best_split *best = &s->best;
-    if (s->categorical_count && best->order >= 0 && index != best->order)
+    if ((s->categorical_count || s->sparse) && best->order >= 0 && index != best->order)
         return splitter_tries_first(s, index, best->order);
     return (index < best->order) | ((index == best->order) & (rank < best->rank));
+}
+
+static float cutoff_for(const splitter *s, double score)
+{
+    const double gain = gain_from_score(&s->node, score);
+    return gain > 0 ? (float)(gain * (1 - 0x1p-20)) : 0;
 }
 
 /* For a split whose sides are large enough. */
@@ -118,9 +129,7 @@ static inline bool take_if_better(splitter *s, split_score score, int32_t index,
     if (!is_monotonic(s, feature, &middle) ||
         (needs_gap && !has_gap(s, feature, ranks, rank, next)))
         return false;
-    const double gain = gain_from_score(&s->node, score.value);
-    const float cutoff = gain > 0 ? (float)(gain * (1 - 0x1p-20)) : 0;
-    *best = (best_split){score, index, rank, s->left.weight, cutoff, 0, middle};
+    *best = (best_split){score, index, rank, s->left.weight, cutoff_for(s, score.value), 0, middle};
     return true;
 }
 
@@ -180,10 +189,18 @@ static inline __attribute__((always_inline)) bool varies(const column *c, rank_s
     return differences;
 }
 
-/* Draws the node's features, and lists the orders to search. The last two arguments are
+static inline int32_t draw_dense_feature(splitter *s, feature_draws *draws)
+{
+    s->draws = *draws;
+    const int32_t feature = splitter_draw_dense_feature(s);
+    *draws = s->draws;
+    return feature;
+}
+
+/* Draws the node's features, and lists the orders to search. The last three arguments are
  * compile-time constants. */
 static inline __attribute__((always_inline)) void draw_features_with(splitter *s, int rank_bytes,
-                                                                     bool categories)
+                                                                     bool categories, bool sparse)
 {
     const ranked_columns *X = s->problem->X;
     const int32_t *rows = s->node.quantized.rows, count = s->node.count;
@@ -192,7 +209,8 @@ static inline __attribute__((always_inline)) void draw_features_with(splitter *s
     feature_order *next = s->orders;
     const int64_t *category_counts = s->problem->options.category_counts;
     int32_t categorical_count = 0;
-    for (int32_t feature; (feature = draws_next(&draws)) >= 0;) {
+    for (int32_t feature;
+         (feature = sparse ? draw_dense_feature(s, &draws) : draws_next(&draws)) >= 0;) {
         const column *c = columns_draw(X, &draws, feature);
         rank_source source = layout_source(X, layout, (feature_order){feature, 0});
         source.rank_bytes = rank_bytes;
@@ -219,23 +237,26 @@ static inline __attribute__((always_inline)) void draw_features_with(splitter *s
         *next++ = (feature_order){s->categorical_features[i], 0};
 }
 
-static inline __attribute__((always_inline)) void draw_by_rank_bytes(splitter *s, bool categories)
+static inline __attribute__((always_inline)) void draw_by_rank_bytes(splitter *s, bool categories,
+                                                                     bool sparse)
 {
     const int rank_bytes = s->problem->X->rank_bytes;
     if (rank_bytes == 1)
-        draw_features_with(s, 1, categories);
+        draw_features_with(s, 1, categories, sparse);
     else if (rank_bytes == 2)
-        draw_features_with(s, 2, categories);
+        draw_features_with(s, 2, categories, sparse);
     else
-        draw_features_with(s, 4, categories);
+        draw_features_with(s, 4, categories, sparse);
 }
 
 static void draw_features(splitter *s)
 {
     if (s->categories)
-        draw_by_rank_bytes(s, true);
+        draw_by_rank_bytes(s, true, false);
+    else if (s->sparse)
+        draw_by_rank_bytes(s, false, true);
     else
-        draw_by_rank_bytes(s, false);
+        draw_by_rank_bytes(s, false, false);
 }
 
 /* A backend fills the categorical features' histograms too, so each of their ranks needs a
@@ -254,16 +275,24 @@ bool splitter_start(splitter *s, interval allowed, bool by_buckets)
     s->allowed = allowed;
     s->best = (best_split){.score.value = -INFINITY, .order = -1};
     s->order_count = s->categorical_count = s->cached_count = s->group_start = s->group.count = 0;
-    if (!node_stats_quantize(&s->node, s->worker))
+    if (!(s->sparse ? splitter_start_sparse(s) : node_stats_quantize(&s->node, s->worker)))
         return false;
     if (s->problem->options.splitter == ACCEL_RANDOM_SPLITS) {
         splitter_search_random(s);
         return false;
     }
     draw_features(s);
+    /* Absolute error has no gain bounds. */
+    if (s->node.absolute)
+        splitter_search_by_sorting(s);
+    if (s->node.absolute || (s->sparse && s->order_count == 0))
+        return false;
     s->histogram_count = s->order_count;
     if (s->node.count > 2 || by_buckets || s->categorical_count)
         node_stats_prepare_bounds(&s->node);
+    /* A split on a feature with no ranks was found before the bounds had their units. */
+    if (s->best.order >= 0)
+        s->best.cutoff = cutoff_for(s, s->best.score.value);
     if (s->categorical_count)
         splitter_start_categories(s);
     const bool has_ties = splitter_has_category_ties(s);

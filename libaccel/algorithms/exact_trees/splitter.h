@@ -3,16 +3,18 @@
 #ifndef ACCEL_EXACT_TREES_SPLITTER_H
 #define ACCEL_EXACT_TREES_SPLITTER_H
 
+#include "libaccel/algorithms/exact_trees/absolute_error.h"
 #include "libaccel/algorithms/exact_trees/category_stats.h"
 #include "libaccel/algorithms/exact_trees/criteria.h"
 #include "libaccel/algorithms/exact_trees/draws.h"
 #include "libaccel/algorithms/exact_trees/node_columns.h"
 #include "libaccel/algorithms/exact_trees/running_score.h"
+#include "libaccel/algorithms/exact_trees/sparse_entries.h"
 #include "libaccel/core/sorting.h"
 #include "libaccel/ops/split_histogram.h"
 
-/* The bounds that monotonic constraints put on a node's *first value*: its mean target, or its
- * fraction of class 0. */
+/* The bounds that monotonic constraints put on a node's *first value*: its mean or median
+ * target, or its fraction of class 0. */
 typedef struct interval {
     double lower, upper;
 } interval;
@@ -23,7 +25,7 @@ typedef struct best_split {
     int32_t rank;  /* the highest that goes left; on categories, a cut's number or a seed */
     int64_t left_weight;
     float cutoff;     /* a split whose gain bound is lower cannot replace this one */
-    double threshold; /* only for a random split */
+    double threshold; /* only for a random split, or one on a feature with no ranks */
     double middle;    /* between the sides' first values; only under monotonic constraints */
 } best_split;
 
@@ -36,6 +38,13 @@ typedef struct category_search {
     category_table table;
 } category_search;
 
+/* What a sparse X needs. */
+typedef struct sparse_search {
+    node_entries entries;
+    running_score empty_score; /* of the node, with no row on the left */
+    int64_t unpolled;          /* entries searched since the last check for cancellation */
+} sparse_search;
+
 typedef struct splitter {
     const tree_problem *problem;
     int worker; /* the thread that is searching */
@@ -47,8 +56,9 @@ typedef struct splitter {
     /* For best splits, each categorical feature has one entry after those of the numeric ones. */
     int32_t categorical_count;
     int32_t *categorical_features; /* as they are drawn */
-    int32_t *draw_positions;       /* by feature, if some are categorical */
+    int32_t *draw_positions;       /* by feature, if some are categorical or X is sparse */
     category_search *categories;
+    sparse_search *sparse;
     int32_t *sides; /* for random splits on categories: those of the node's rows */
     best_split best;
 
@@ -97,7 +107,7 @@ static inline bool splitter_should_stop(const splitter *s)
            job_should_stop(s->problem->job, s->worker);
 }
 
-/* Whether scikit-learn would try order `index` before `other`. Only for fits with category sets. */
+/* Whether scikit-learn would try order `index` before `other`. It needs `draw_positions`. */
 static inline bool splitter_tries_first(const splitter *s, int32_t index, int32_t other)
 {
     const int32_t own_feature = s->orders[index].feature, feature = s->orders[other].feature;
@@ -105,10 +115,17 @@ static inline bool splitter_tries_first(const splitter *s, int32_t index, int32_
                                   : index < other;
 }
 
+/* Features with no ranks have the two orders from this index on. */
+static inline int32_t sparse_orders_start(const tree_problem *p)
+{
+    return (int32_t)(2 * p->options.max_features);
+}
+
 /* The most cells in a group's histograms. */
 int64_t max_group_cells(const tree_problem *p);
 
-void splitter_create(splitter *s, const tree_problem *p, arena *memory);
+/* `samples` is where the builder keeps each tree's. */
+void splitter_create(splitter *s, const tree_problem *p, sample *samples, arena *memory);
 
 /* Starts the search, after node_stats_compute(). Returns true if the node must now be searched
  * group by group, and false if the search is complete. `by_buckets` asks for groups however small
@@ -126,6 +143,12 @@ void splitter_search_small_node(splitter *s);
 void splitter_search_by_sorting(splitter *s);
 /* Does the whole search, for random splits. */
 void splitter_search_random(splitter *s);
+
+/* Takes the place of node_stats_quantize() for a sparse X. */
+bool splitter_start_sparse(splitter *s);
+/* Takes the place of draws_next() for a sparse X: returns only features that have ranks, and
+ * searches the others as it draws them. */
+int32_t splitter_draw_dense_feature(splitter *s);
 
 /* Turns a node's ranks into 0 on the left of a random split on categories, and 1 on the right. */
 void hash_sides(const tree_problem *p, feature_order by, uint32_t seed, const int32_t *ranks,

@@ -1,6 +1,8 @@
 /* Builds and destroys a neighbour index, with what it needs to skip rows that tie. */
 #include "libaccel/algorithms/neighbors/neighbors.h"
 
+#include "libaccel/core/sparse.h"
+
 #include <string.h>
 
 static size_t row_size(const table *X)
@@ -130,7 +132,6 @@ static accel_status prepare_for_ties(accel_index *index, job *j)
 
 static accel_status make_lazy(accel_index *index, job *j, const accel_index_options *options)
 {
-    TRY(metric_check(j, &index->X, options->metric, options->p));
     index->lazy_state = arena_alloc(&index->memory, 1, sizeof *index->lazy_state);
     TRY(job_check_memory(j, &index->memory));
     *index->lazy_state = (lazy_state){.options = *options};
@@ -141,20 +142,38 @@ static accel_status make_lazy(accel_index *index, job *j, const accel_index_opti
     return options->tree ? binary_tree_check(j, options->tree, options->metric) : ACCEL_OK;
 }
 
+static accel_status copy_table(job *j, arena *memory, table *X)
+{
+    if (X->row_starts)
+        return table_copy_csr(j, memory, X);
+    copying c = {X, arena_alloc(memory, X->rows, row_size(X))};
+    TRY(job_check_memory(j, memory));
+    TRY(job_parallel(j, X->rows, 4 * step_for_cost(X->columns), copy_rows, &c));
+    X->data = c.to;
+    X->row_bytes = (int64_t)row_size(X);
+    return ACCEL_OK;
+}
+
 static accel_status build(accel_index *index, job *j, const accel_index_options *options)
 {
     table *X = &index->X;
-    if (!options->borrow) {
-        copying c = {X, arena_alloc(&index->memory, X->rows, row_size(X))};
-        TRY(job_check_memory(j, &index->memory));
-        TRY(job_parallel(j, X->rows, 4 * step_for_cost(X->columns), copy_rows, &c));
-        X->data = c.to;
-        X->row_bytes = (int64_t)row_size(X);
-    }
+    TRY(metric_check(j, X, options->metric, options->p));
+    index->metric = metric_define(X, options->metric, options->p);
+    if (options->tree && !index_has_dense_rows(index))
+        return job_reject(j, "a tree needs dense rows, and cannot hold precomputed distances");
+    if (!options->borrow)
+        TRY(copy_table(j, &index->memory, X));
+    if (options->metric == ACCEL_PRECOMPUTED)
+        return ACCEL_OK;
+    if (X->row_starts)
+        TRY(sparse_metric_check(j, &index->metric, X));
     if (options->tree)
         index->user_tree = *options->tree;
     if (options->lazy)
         return make_lazy(index, j, options);
+    if (X->row_starts)
+        return inverted_index_build(&index->inverted, j, &index->memory, &index->metric,
+                                    index->scramble_ties);
     TRY(metric_create(&index->metric, j, &index->memory, X, options->metric, options->p));
     TRY(tree_build(&index->tree, j, &index->memory, &index->metric, NULL));
     index->identical = arena_alloc(&index->memory, 2 * (int64_t)index->tree.leaves, sizeof(bool));

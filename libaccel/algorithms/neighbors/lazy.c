@@ -21,7 +21,8 @@ enum {
 static accel_status build(job *j, const accel_index *lazy, accel_index **built)
 {
     table X = lazy->X;
-    TRY(table_check_and_hash(j, "X", &X, &lazy->lazy_state->checksum));
+    if (!X.row_starts)
+        TRY(table_check_and_hash(j, "X", &X, &lazy->lazy_state->checksum));
     TRY(index_create(j, &X, &lazy->lazy_state->options, built));
     (*built)->user_tree = lazy->user_tree;
     return ACCEL_OK;
@@ -51,18 +52,17 @@ accel_status index_complete(job *j, const accel_index **index)
     return ACCEL_OK;
 }
 
-accel_status index_choose(job *j, const accel_index **index, const accel_matrix *queries, int64_t k)
+accel_status index_choose(job *j, const accel_index **index, int64_t queries, int64_t k)
 {
     lazy_state *d = (*index)->lazy_state;
     if (!d)
         return ACCEL_OK;
     if (d->built)
         return index_complete(j, index);
-    const int64_t all = queries ? queries->rows : (*index)->X.rows;
+    const int64_t all = queries == SELF_QUERY ? (*index)->X.rows : queries;
     if ((*index)->user_tree.node_count)
-        return queries ? ACCEL_OK : index_complete(j, index);
-    const metric m = metric_define(&(*index)->X, d->options.metric, d->options.p);
-    if (prefers_brute_force(&m, all, k))
+        return queries == SELF_QUERY ? index_complete(j, index) : ACCEL_OK;
+    if (prefers_brute_force(&(*index)->metric, all, k))
         return ACCEL_OK;
     const int64_t count = clamp(all, 1, BUILD_COST), cost = SCAN_COST + count;
     const bool scans = k <= MAX_SCANNED_NEIGHBOURS / count &&
@@ -79,6 +79,8 @@ bool index_should_build(const accel_index *index, int64_t visited, int64_t count
 
 accel_status index_is_current(job *j, const accel_index *index, bool *current)
 {
+    if (!index_has_dense_rows(index))
+        return job_fail(j, ACCEL_UNSUPPORTED, "only an index of dense rows follows changes to X");
     if (!index->lazy_state)
         return job_reject(j, "the index is not lazy");
     if (!current)

@@ -3,6 +3,7 @@
 #ifndef ACCEL_NEIGHBORS_NEIGHBORS_H
 #define ACCEL_NEIGHBORS_NEIGHBORS_H
 
+#include "libaccel/algorithms/neighbors/inverted_index.h"
 #include "libaccel/spatial/tree.h"
 
 #include <sys/types.h>
@@ -14,8 +15,8 @@ typedef struct lazy_state {
     /* The process in which a thread is building, or 0. */
     _Atomic pid_t builder;
     uint64_t checksum; /* of the rows that it was built from */
-    /* What searches have cost so far: scans, in queries, and searches of the caller's tree, in rows
-     * and nodes visited. */
+    /* What searches have cost so far: scans, in queries (for sparse rows, in entries merged), and
+     * searches of the caller's tree, in rows and nodes visited. */
     _Atomic int64_t scanned;
     _Atomic int64_t traversed;
 } lazy_state;
@@ -32,12 +33,18 @@ struct accel_index {
     bool scramble_ties;          /* ACCEL_TIES_SCRAMBLED */
     lazy_state *lazy_state;      /* null unless it is lazy */
     accel_binary_tree user_tree; /* the caller's tree; it has no nodes if there is none */
-    metric metric;
+    metric metric;               /* as from metric_define(), unless there is a `tree` */
+    inverted_index inverted;     /* for sparse rows; the rest is for dense ones */
     kd_tree tree;
     bool *identical; /* for each node: its rows are equal bit for bit, and in order of rank */
     uint32_t *lowest_ranks; /* for each node; null unless all reduced distances are integers */
     _Atomic(owned_tree *) *float64_tree; /* made when first needed, if none was given */
 };
+
+static inline bool index_has_dense_rows(const accel_index *index)
+{
+    return !index->X.row_starts && index->metric.kind != ACCEL_PRECOMPUTED;
+}
 
 static inline bool searches_user_tree(const accel_index *index)
 {
@@ -65,10 +72,12 @@ void index_destroy(accel_index *index);
 /* Points `*index`, which is lazy, at its complete index, and builds that if need be. The lazy index
  * owns it. */
 accel_status index_complete(job *j, const accel_index **index);
-/* As index_complete(), unless these queries are cheaper to answer without building. It takes any
- * index, and queries whose values are still unchecked. */
-accel_status index_choose(job *j, const accel_index **index, const accel_matrix *queries,
-                          int64_t k);
+/* As index_complete(), unless this many queries are cheaper to answer without building. It takes
+ * any index but one of sparse rows. */
+enum {
+    SELF_QUERY = -1
+};
+accel_status index_choose(job *j, const accel_index **index, int64_t queries, int64_t k);
 /* Whether building would now cost less than searching the caller's tree for `remaining` more
  * queries, given that the last `count` visited `visited` rows and nodes. */
 bool index_should_build(const accel_index *index, int64_t visited, int64_t count,
@@ -102,6 +111,10 @@ typedef struct request {
     const double *radii;
     int64_t radius_count;
     accel_order order;
+    /* Only for a radius search of sparse rows. The lists may then be in any order, with any
+     * distances; and if `subset` is set, only those queries are searched for. */
+    bool rows_only;
+    struct query_list *subset;
 } request;
 
 /* Receives one query's finished list. Several workers call it at once. */

@@ -36,6 +36,33 @@ accel_status request_check(job *j, const request *r)
     return ACCEL_OK;
 }
 
+static accel_status run_with_workspaces(search_state *s, arena *memory, search_method method)
+{
+    s->workspaces = arena_alloc_zeroed(memory, s->job->threads, sizeof *s->workspaces);
+    TRY(job_check_memory(s->job, memory));
+    accel_status status = method(s, memory);
+    bool found_too_few = false;
+    for (workspace *w = s->workspaces; w < s->workspaces + s->job->threads; w++) {
+        if (status == ACCEL_OK)
+            status = job_check_memory(s->job, &w->memory);
+        found_too_few |= w->found_too_few;
+        arena_release(&w->memory);
+    }
+    TRY(status);
+    if (!found_too_few)
+        return ACCEL_OK;
+    return job_reject(s->job, searches_user_tree(s->request->index)
+                                  ? "the tree lacks some rows of X, or they contain NaN"
+                                  : "the index's rows have changed since it was built");
+}
+
+accel_status search_run(search_state s, arena *memory, search_method method)
+{
+    query_list all = {.count = s.request->queries->rows};
+    s.active = s.request->subset ? s.request->subset : &all;
+    return run_with_workspaces(&s, memory, method);
+}
+
 static accel_status run_span(search_state s, arena *memory, int64_t count, int64_t *visited)
 {
     const request *r = s.request;
@@ -47,24 +74,9 @@ static accel_status run_span(search_state s, arena *memory, int64_t count, int64
         TRY(metric_extend(&queries, s.tree->metric, s.job, memory, &rows));
     s.queries = &queries;
     s.active = &(query_list){.count = count};
-    s.workspaces = arena_alloc_zeroed(memory, s.job->threads, sizeof *s.workspaces);
-    TRY(job_check_memory(s.job, memory));
-
-    accel_status status = search_by_best_method(&s, memory);
+    TRY(run_with_workspaces(&s, memory, search_by_best_method));
     *visited += search_visited(&s);
-    bool found_too_few = false;
-    for (workspace *w = s.workspaces; w < s.workspaces + s.job->threads; w++) {
-        if (status == ACCEL_OK)
-            status = job_check_memory(s.job, &w->memory);
-        found_too_few |= w->found_too_few;
-        arena_release(&w->memory);
-    }
-    TRY(status);
-    if (!found_too_few)
-        return ACCEL_OK;
-    return job_reject(s.job, searches_user_tree(r->index)
-                                 ? "the tree lacks some rows of X, or they contain NaN"
-                                 : "the index's rows have changed since it was built");
+    return ACCEL_OK;
 }
 
 /* Searches for the queries from s.first_query to `end`, and adds to `visited`. */
@@ -114,9 +126,7 @@ static accel_status run_unbuilt(search_state s)
 static accel_status run_on_user_tree(search_state s)
 {
     const accel_index *index = s.request->index;
-    const accel_index_options *options = &index->lazy_state->options;
-    const metric m = metric_define(&index->X, options->metric, options->p);
-    const kd_tree sizes = tree_sizes_only(&m);
+    const kd_tree sizes = tree_sizes_only(&index->metric);
     const int64_t rows = s.request->queries->rows;
     for (int64_t end = min(rows, TRIAL_QUERIES); s.first_query < rows; end = rows) {
         int64_t visited = 0;
@@ -129,11 +139,25 @@ static accel_status run_on_user_tree(search_state s)
     return ACCEL_OK;
 }
 
+static accel_status run_without_tree(search_state s)
+{
+    const bool precomputed = s.request->index->metric.kind == ACCEL_PRECOMPUTED;
+    TRY(require_host(s.job, precomputed ? "precomputed input" : "sparse input"));
+    arena memory = {0};
+    s.queries = &s.request->index->metric;
+    const accel_status status =
+        precomputed ? search_run(s, &memory, search_precomputed) : search_sparse(s, &memory);
+    arena_release(&memory);
+    return status;
+}
+
 accel_status request_run(job *j, const request *r, list_callback on_list, void *callback_state)
 {
     search_state s = {.job = j, .request = r, .on_list = on_list, .callback_state = callback_state};
     s.k = r->radii ? 0 : r->k;
     s.scramble_ties = s.k && r->index->scramble_ties;
+    if (!index_has_dense_rows(r->index) || r->queries->row_starts)
+        return run_without_tree(s);
     if (!r->index->lazy_state || j->backend->brute_force)
         return run_built(s);
     return searches_user_tree(r->index) ? run_on_user_tree(s) : run_unbuilt(s);

@@ -114,16 +114,9 @@ static void count_near_miss(result_set *rs, const search_state *s, int32_t row)
     rs->last_near_row = row;
 }
 
-static inline void consider(result_set *rs, const search_state *s, int32_t row, double reduced,
-                            int worker)
+static inline void keep_if_nearer(result_set *rs, const search_state *s, neighbour found,
+                                  int worker)
 {
-    if (reduced > rs->bound.distance) {
-        count_miss(rs, s);
-        if (s->postponed && reduced < rs->bound.distance * (1 + 16 * (double)s->queries->relative))
-            count_near_miss(rs, s, row);
-        return;
-    }
-    const neighbour found = {reduced, row, tie_rank(s->scramble_ties, row)};
     if (!precedes(found, rs->bound)) {
         rs->lost_ties++;
         return;
@@ -136,6 +129,24 @@ static inline void consider(result_set *rs, const search_state *s, int32_t row, 
         add_to_heap(rs, s->k, found);
     else
         rs->list[rs->count++] = found;
+}
+
+void result_set_offer(result_set *rs, const search_state *s, neighbour found, int worker)
+{
+    keep_if_nearer(rs, s, found, worker);
+}
+
+static inline void consider(result_set *rs, const search_state *s, int32_t row, double reduced,
+                            int worker)
+{
+    if (reduced > rs->bound.distance) {
+        count_miss(rs, s);
+        if (s->postponed && reduced < rs->bound.distance * (1 + 16 * (double)s->queries->relative))
+            count_near_miss(rs, s, row);
+        return;
+    }
+    const neighbour found = {reduced, row, tie_rank(s->scramble_ties, row)};
+    keep_if_nearer(rs, s, found, worker);
 }
 
 void result_set_offer_distance(result_set *rs, const search_state *s, int32_t row, double reduced,
@@ -235,7 +246,7 @@ void result_set_finish(result_set *rs, const search_state *s, int worker)
         return;
     }
     if (!rs->duplicate_of) {
-        if (!stays_sorted(s))
+        if (!stays_sorted(s) && !s->request->rows_only)
             sort_neighbours(rs->list, rs->count, s->k ? ACCEL_BY_DISTANCE : s->request->order, s,
                             worker);
         /* A row at exactly the radius can round to just beyond it. */

@@ -30,6 +30,8 @@ void result_set_offer_lanes(result_set *rs, const search_state *s, int64_t leaf,
 /* For a row whose reduced distance is known. */
 void result_set_offer_distance(result_set *rs, const search_state *s, int32_t row, double reduced,
                                int worker);
+/* For a neighbour with a rank of the caller's choosing, which may be the query itself. */
+void result_set_offer(result_set *rs, const search_state *s, neighbour found, int worker);
 void flush_offers(const search_state *s, int worker);
 
 /* Adds what another result set has found for the same query, among other rows. */

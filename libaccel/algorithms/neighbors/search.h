@@ -56,6 +56,16 @@ static inline void prefetch_leaf_rows(const search_state *s, int64_t leaf, panel
         table_prefetch(s->tree->metric->X, s->tree->order[leaf * PANEL + take_lane(&lanes)]);
 }
 
+typedef accel_status (*search_method)(search_state *s, arena *memory);
+
+/* Runs a method that needs no tree, on all of the request's queries. */
+accel_status search_run(search_state s, arena *memory, search_method method);
+/* Two such methods. */
+accel_status search_inverted_index(search_state *s, arena *memory);
+accel_status search_precomputed(search_state *s, arena *memory);
+/* Runs a request whose indexed rows or queries are sparse. */
+accel_status search_sparse(search_state s, arena *memory);
+
 /* Searches for the active queries, by whichever of the methods below suit them. */
 accel_status search_by_best_method(search_state *s, arena *memory);
 /* The sum of the workspaces' `visited`. */

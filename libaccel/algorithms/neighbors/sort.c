@@ -119,6 +119,12 @@ static bool bucket_sort(neighbour *list, int64_t count, const search_state *s, i
 void sort_neighbours(neighbour *list, int64_t count, accel_order order, const search_state *s,
                      int worker)
 {
+    int64_t sorted = 1;
+    while (sorted < count && (order == ACCEL_BY_ROW ? list[sorted - 1].row < list[sorted].row
+                                                    : precedes(list[sorted - 1], list[sorted])))
+        sorted++;
+    if (sorted >= count)
+        return;
     workspace *w = &s->workspaces[worker];
     /* Room for a copy of the list, and after it the buckets. */
     if (2 * count > w->scratch_capacity) {

@@ -149,3 +149,18 @@ void encode_rows(const job *j, const accel_ensemble *e, const accel_matrix *X,
             encode_categories(e, X, first, end - 1, encoded);
     }
 }
+
+void encode_sparse_rows(const table *X, int64_t begin, int64_t end, encoded_value *panels)
+{
+    const table csr = *X;
+    const int64_t size = encoded_panel_size((row_encoding){.features = csr.columns});
+    for (int64_t first = begin; first < end; first += PANEL, panels += size) {
+        memset(panels, 0, PANEL * sizeof *panels);
+        for (int64_t i = PANEL; i < size; i++)
+            panels[i] = SORTABLE_ZERO;
+        for (int64_t row = first; row < min(first + PANEL, end); row++)
+            for (int64_t e = csr.row_starts[row]; e < csr.row_starts[row + 1]; e++)
+                panels[(1 + (int64_t)csr.indices[e]) * PANEL + row - first] =
+                    sortable_from_bits(float_bits((float)load_value(csr.data, csr.type, e)));
+    }
+}

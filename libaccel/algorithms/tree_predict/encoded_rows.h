@@ -34,6 +34,9 @@ accel_status row_encoding_choose(job *j, const accel_ensemble *e, const accel_ma
 void encode_rows(const job *j, const accel_ensemble *e, const accel_matrix *X,
                  row_encoding encoding, int64_t begin, int64_t end, encoded_value *panels);
 
+/* The same for the rows of a CSR table. Unused lanes hold zeros. */
+void encode_sparse_rows(const table *X, int64_t begin, int64_t end, encoded_value *panels);
+
 /* The number of values in one panel. */
 static inline int64_t encoded_panel_size(row_encoding encoding)
 {

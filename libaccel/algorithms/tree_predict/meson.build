@@ -6,6 +6,7 @@ library_sources += files(
   'predicated.c',
   'predict.c',
   'results.c',
+  'sparse_traversal.c',
   'threshold_bins.c',
   'traversal.c',
 )

@@ -150,7 +150,8 @@ static accel_status predict_and_link(job *j, arena *memory, const accel_model *m
 
 accel_status model_predict(job *j, const accel_model *m, const prediction *request)
 {
-    TRY(check_input(j, m, request->X));
+    if (!request->csr)
+        TRY(check_input(j, m, request->X));
     arena memory = {0};
     const accel_status status = predict_and_link(j, &memory, m, request);
     arena_release(&memory);

@@ -6,6 +6,7 @@
 #include "libaccel/algorithms/tree_predict/partitioned.h"
 #include "libaccel/algorithms/tree_predict/predicated.h"
 #include "libaccel/algorithms/tree_predict/results.h"
+#include "libaccel/algorithms/tree_predict/sparse_traversal.h"
 #include "libaccel/algorithms/tree_predict/traversal.h"
 #include "libaccel/model/ensemble.h"
 #include "libaccel/ops/backend.h"
@@ -20,6 +21,9 @@ enum {
     GROUP_NODES = 1 << 20,
     /* A smaller group is still in cache when it is traversed, and needs no fresh pages. */
     SMALL_GROUP_NODES = 1 << 17,
+    /* Wider CSR rows are never made dense, even a panel at a time. */
+    MAX_ENCODED_SPARSE_COLUMNS = 4096,
+    MAX_SPARSE_BLOCKS = 16, /* in a chunk */
     /* Relative times, for choosing a method and a chunk size. */
     IN_PLACE_COST = 24, /* one step through the caller's nodes */
     STEP_COST = 4,      /* one step through a packed tree */
@@ -33,6 +37,7 @@ typedef struct {
     job *job;
     const accel_ensemble *ensemble;
     const accel_matrix *X;
+    const table *csr;
 
     row_encoding encoding;
     const threshold_bins *bins; /* replaces `encoding` for float64 splits */
@@ -51,6 +56,8 @@ typedef struct {
 
     const predicated_tree *predicated; /* null unless that traversal is used */
     int8_t *blocks;                    /* for each worker, a block of rows' bin indices */
+
+    uint64_t *masks; /* for each worker, those of a chunk's sparse blocks */
 
     int64_t first_row, row_count; /* a device's batch */
     int32_t *batch_leaves;        /* [tree][row] */
@@ -103,6 +110,8 @@ static void encode_panels(const predictor *p, int64_t begin, int64_t end, encode
 {
     if (p->bins)
         p->job->kernels->forest->bin_panels(p->bins, p->X, begin, end, panels);
+    else if (p->csr)
+        encode_sparse_rows(p->csr, begin, end, panels);
     else
         encode_rows(p->job, p->ensemble, p->X, p->encoding, begin, end, panels);
 }
@@ -235,6 +244,51 @@ static void predict_chunk_unpacked(void *work, int64_t begin, int64_t end, int w
     end_chunk(p, begin, end);
 }
 
+static void predict_chunk_sparse(void *work, int64_t begin, int64_t end, int worker)
+{
+    predictor *p = work;
+    const int64_t mask_count = sparse_mask_count(p->csr);
+    uint64_t *masks = p->masks + worker * (p->chunk_rows / SPARSE_BLOCK_ROWS) * mask_count;
+    sparse_block blocks[MAX_SPARSE_BLOCKS], *blocks_end = blocks;
+    for (int64_t first = begin; first < end; first += SPARSE_BLOCK_ROWS, masks += mask_count) {
+        *blocks_end =
+            (sparse_block){p->csr, first, min(first + SPARSE_BLOCK_ROWS, end), masks, mask_count};
+        sparse_block_load(blocks_end++);
+    }
+    begin_chunk(p, begin, end);
+    for (int64_t tree = 0; tree < p->tree_count; tree++) {
+        if (p->malformed || job_should_stop(p->job, worker))
+            return;
+        for (const sparse_block *b = blocks; b < blocks_end; b++) {
+            int32_t leaves[SPARSE_BLOCK_ROWS];
+            if (!traverse_sparse(p->ensemble, tree, b, leaves)) {
+                p->malformed = true;
+                return;
+            }
+            results_add_tree(&p->out, tree, p->ensemble->trees[tree].values, b->begin,
+                             b->end - b->begin, leaves);
+        }
+    }
+    end_chunk(p, begin, end);
+}
+
+static accel_status predict_sparse(predictor *p, arena *memory, double steps)
+{
+    const int64_t rows = p->X->rows;
+    const int64_t block_bytes = sparse_mask_count(p->csr) * (int64_t)sizeof *p->masks;
+    const int64_t wanted =
+        max(divide_up(rows, 2 * p->job->threads), step_for_cost((int64_t)steps * IN_PLACE_COST));
+    const int64_t blocks = min(divide_up(min(wanted, rows), SPARSE_BLOCK_ROWS),
+                               clamp(CHUNK_BYTES / block_bytes, 1, MAX_SPARSE_BLOCKS));
+    p->chunk_rows = blocks * SPARSE_BLOCK_ROWS;
+    p->tree_count = p->ensemble->tree_count;
+    p->masks =
+        arena_alloc(memory, job_workers(p->job, rows, p->chunk_rows) * blocks, (size_t)block_bytes);
+    TRY(job_check_memory(p->job, memory));
+    TRY(job_parallel(p->job, rows, p->chunk_rows, predict_chunk_sparse, p));
+    return check_malformed(p);
+}
+
 static void predict_chunk_packed(void *work, int64_t begin, int64_t end, int worker)
 {
     const predictor *p = work;
@@ -341,7 +395,10 @@ static accel_status predict_on_host(predictor *p, arena *memory)
     job *j = p->job;
     const int64_t rows = p->X->rows;
     const double steps = ensemble_path_length(p->ensemble);
-    if (!can_pack(p) || !packing_is_faster(p, steps)) {
+    const bool packs = can_pack(p) && packing_is_faster(p, steps);
+    if (p->csr && (!packs || p->X->columns > MAX_ENCODED_SPARSE_COLUMNS))
+        return predict_sparse(p, memory, steps);
+    if (!packs) {
         p->tree_count = p->ensemble->tree_count;
         TRY(job_parallel(j, rows, chunk_length(p, rows, steps * IN_PLACE_COST),
                          predict_chunk_unpacked, p));
@@ -431,9 +488,21 @@ static accel_status predict_on_device(predictor *p, arena *memory, const travers
     return ACCEL_OK;
 }
 
+static accel_status check_sparse(const predictor *p)
+{
+    if (reads_each_node(p) || may_have_categories(p->ensemble))
+        return job_fail(p->job, ACCEL_UNSUPPORTED,
+                        "sparse input needs float32 trees in arrays, with no categories");
+    TRY(require_host(p->job, "sparse input"));
+    return table_check_float32(p->job, p->csr);
+}
+
 static accel_status predict(predictor *p, arena *memory)
 {
-    if (!p->ensemble->unrounded)
+    if (p->csr) {
+        TRY(check_sparse(p));
+        p->encoding.features = p->X->columns;
+    } else if (!p->ensemble->unrounded)
         TRY(row_encoding_choose(p->job, p->ensemble, p->X, &p->encoding));
     p->panel_size = encoded_panel_size(p->encoding);
     plan_groups(p);
@@ -450,7 +519,8 @@ accel_status ensemble_predict(job *j, const prediction *request)
     if (request->X->columns != e->features)
         return job_reject(j, "X has %" PRId64 " columns, but the trees have %" PRId64 " features",
                           request->X->columns, e->features);
-    predictor p = {{*request, values_per_row(e), request->values}, j, e, .X = request->X};
+    predictor p = {
+        {*request, values_per_row(e), request->values}, j, e, .X = request->X, .csr = request->csr};
     arena memory = {0};
     const accel_status status = predict(&p, &memory);
     arena_release(&memory);

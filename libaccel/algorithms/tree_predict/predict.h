@@ -2,7 +2,7 @@
 #ifndef ACCEL_TREE_PREDICT_PREDICT_H
 #define ACCEL_TREE_PREDICT_PREDICT_H
 
-#include "libaccel/core/job.h"
+#include "libaccel/core/table.h"
 
 /* The inputs and outputs of one call. The ensemble has passed ensemble_check(), and X's view has
  * been checked. Unwanted outputs are null; with `leaves` set, nothing is summed. */
@@ -12,6 +12,7 @@ typedef struct prediction {
     const double *starts;
     double *values;
     int64_t *classes, *leaves;
+    const table *csr; /* null for dense rows; otherwise X gives only the shape */
 } prediction;
 
 accel_status ensemble_predict(job *j, const prediction *request);

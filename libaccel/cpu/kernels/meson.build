@@ -29,6 +29,7 @@ kernel_parts = {
       'boost_rows.c',
       'boost_scan.c',
       'forest.c',
+      'overlaps.c',
       'pairs.c',
       'panels.c',
       'prefilter.c',

@@ -34,6 +34,7 @@ static const panel_kernels panels = {
     .sum_pairs = PER_ISA(sum_pairs),
     .sum_panel = PER_ISA(sum_panel),
     .list_at_most = PER_ISA(list_at_most),
+    .scan_overlaps = PER_ISA(scan_overlaps),
 };
 
 const host_kernels PER_ISA(kernels) = {

@@ -16,6 +16,7 @@ api_tests = [
   'node_layout',
   'options',
   'size_limits',
+  'sparse',
 ]
 
 foreach name : api_tests

@@ -305,11 +305,40 @@ static void check_list_at_most(check_run *t)
     EXPECT(t, seen == count);
 }
 
+static void check_scan_overlaps(check_run *t)
+{
+    const value_kind kind = draw_kind(t, SPREAD);
+    const int64_t columns = draw_size(t, 1, 9, 8), panels = draw_size(t, 1, 6, 64);
+    overlap_scan s = {.norm = one_in(t, 2) ? NORM_L1 : NORM_L2,
+                      .panel_size = columns * PANEL,
+                      .panel_count = panels};
+    s.count = (int32_t)draw_size(t, 0, columns, 3);
+    int32_t *chosen = guarded_alloc(t, s.count, sizeof *chosen);
+    for (int32_t i = 0; i < s.count; i++)
+        chosen[i] = (int32_t)draw_between(t, 0, columns - 1);
+    s.columns = chosen;
+    s.values = draw_doubles(t, s.count, kind);
+    s.panels = draw_doubles(t, panels * s.panel_size, kind);
+    s.sizes = draw_doubles(t, panels * PANEL, kind);
+    s.overlaps = draw_doubles(t, panels * PANEL, kind);
+    s.limit = t->timed ? -100 : draw_value(t, kind);
+    int32_t *positions = guarded_alloc(t, panels * PANEL, sizeof *positions), count = 0;
+    double *estimates = guarded_alloc(t, panels * PANEL, sizeof *estimates);
+    RUN(t, count = t->kernels->panels->scan_overlaps(&s, positions, estimates));
+    t->work[BYTES_LOADED] = panels * PANEL * (s.count + 2) * sizeof(double);
+    SAME_INTEGER(t, count);
+    SAME_ITEMS(t, positions, count);
+    SAME_VALUES(t, estimates, ACCEL_FLOAT64, count);
+    for (int64_t row = 0; row < panels * PANEL; row++)
+        EXPECT(t, s.overlaps[row] == 0 && signbit(s.overlaps[row]));
+}
+
 static const table_entry entries[] = {
-    KERNEL(panel_kernels, multiply),     KERNEL(panel_kernels, bound_panel),
-    KERNEL(panel_kernels, reach_box),    KERNEL(panel_kernels, radius_tile),
-    KERNEL(panel_kernels, rank_panel),   KERNEL(panel_kernels, square_panel),
-    KERNEL(panel_kernels, product_tile), KERNEL(panel_kernels, sum_pairs),
-    KERNEL(panel_kernels, sum_panel),    KERNEL(panel_kernels, list_at_most),
+    KERNEL(panel_kernels, multiply),      KERNEL(panel_kernels, bound_panel),
+    KERNEL(panel_kernels, reach_box),     KERNEL(panel_kernels, radius_tile),
+    KERNEL(panel_kernels, rank_panel),    KERNEL(panel_kernels, square_panel),
+    KERNEL(panel_kernels, product_tile),  KERNEL(panel_kernels, sum_pairs),
+    KERNEL(panel_kernels, sum_panel),     KERNEL(panel_kernels, list_at_most),
+    KERNEL(panel_kernels, scan_overlaps),
 };
 const checklist panel_checks = CHECKLIST(panel_kernels, entries);

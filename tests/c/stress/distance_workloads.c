@@ -78,10 +78,7 @@ workload *kmeans_workloads(void)
     w->kmeans.init = ACCEL_KMEANS_CENTERS;
     w->kmeans.initial_centers = scratch(4 * X.columns, sizeof(double));
 
-    w = add_kmeans(&list, "sparse", X, 4);
-    (void)sparsify(&X, &w->csr);
-    w->cpu_only = true;
-    add_uses_of_centres(&list, w);
+    add_uses_of_centres(&list, make_sparse(add_kmeans(&list, "sparse", X, 4)));
     return list;
 }
 
@@ -90,7 +87,9 @@ workload *kmeans_workloads(void)
 static accel_status run_dbscan(accel_context *c, const workload *w, void *out)
 {
     int64_t *labels = out;
-    return accel_dbscan(c, &w->X, &w->dbscan, labels, (uint8_t *)(labels + w->X.rows));
+    uint8_t *is_core = (uint8_t *)(labels + w->X.rows);
+    return w->cpu_only ? accel_dbscan_csr(c, &w->csr, &w->dbscan, labels, is_core)
+                       : accel_dbscan(c, &w->X, &w->dbscan, labels, is_core);
 }
 
 static workload *add_dbscan(workload **list, const char *name, accel_matrix X, accel_metric metric,
@@ -115,6 +114,10 @@ workload *dbscan_workloads(void)
     add_dbscan(&list, "haversine", X, ACCEL_HAVERSINE, 0.15);
     add_dbscan(&list, "by column", with_layout(&X, COLUMN_MAJOR), ACCEL_MINKOWSKI, 0.2);
     add_dbscan(&list, "weighted", X, ACCEL_MANHATTAN, 0.3)->dbscan.weights = random_weights(X.rows);
+    make_sparse(
+        add_dbscan(&list, "sparse", blobs(ACCEL_FLOAT32, 1200, 9, 4, 1), ACCEL_COSINE, 0.01));
+    make_sparse(
+        add_dbscan(&list, "graph", blobs(ACCEL_FLOAT64, 500, 500, 500, 0), ACCEL_PRECOMPUTED, 0.2));
     return list;
 }
 
@@ -293,6 +296,42 @@ static void add_far_search(workload **list, int64_t columns, accel_metric metric
     add_with_own_and_shared_index(list, w);
 }
 
+/* Indexes `other`, or the CSR rows if that is empty, and searches for the CSR rows. */
+static accel_status search_sparse(accel_context *c, const workload *w, void *out)
+{
+    accel_index *index = NULL;
+    accel_status status = w->other.data
+                              ? accel_index_create(c, &w->other, &w->index_options, &index)
+                              : accel_index_create_csr(c, &w->csr, &w->index_options, &index);
+    accel_csr queries = w->csr;
+    queries.rows = w->X.rows;
+    if (status == ACCEL_OK)
+        status = accel_index_nearest_csr(c, index, &queries, w->k, out, NULL);
+    accel_index_destroy(index);
+    return status;
+}
+
+static workload *add_sparse_search(workload **list, accel_matrix X, accel_metric metric,
+                                   int64_t queries)
+{
+    workload *w = add_workload(list, (workload){"sparse", search_sparse, .X = X, .k = 5});
+    accel_index_options_init(&w->index_options, sizeof w->index_options);
+    w->index_options.metric = metric;
+    w->index_options.lazy = true;
+    w->output_bytes = (size_t)(queries * w->k) * sizeof(int64_t);
+    w->writes_as_it_goes = true;
+    make_sparse(w)->X.rows = queries;
+    return w;
+}
+
+static void add_sparse_searches(workload **list)
+{
+    const accel_matrix X = blobs(ACCEL_FLOAT64, 400, 12, 4, 1);
+    add_sparse_search(list, X, ACCEL_MANHATTAN, 1);
+    add_sparse_search(list, X, ACCEL_COSINE, QUERIES);
+    add_sparse_search(list, X, ACCEL_EUCLIDEAN, QUERIES)->other = X;
+}
+
 workload *neighbour_workloads(void)
 {
     workload *list = NULL;
@@ -309,6 +348,7 @@ workload *neighbour_workloads(void)
     add_index(&list, "copies", blobs(ACCEL_FLOAT32, 300, 3, 2, 0), ACCEL_EUCLIDEAN, 0);
     add_index(&list, "blurred", with_far_groups(blobs(ACCEL_FLOAT64, 3000, 3, 1, 1)),
               ACCEL_EUCLIDEAN, 0.1);
+    add_sparse_searches(&list);
     return list;
 }
 
@@ -321,10 +361,7 @@ workload *large_distance_workloads(void)
     w = add_kmeans(&list, "tall, with empty clusters", X, 4);
     w->kmeans.init = ACCEL_KMEANS_CENTERS;
     w->kmeans.initial_centers = scratch(4 * X.columns, sizeof(double));
-    w = add_kmeans(&list, "tall and sparse", X, 4);
-    (void)sparsify(&X, &w->csr);
-    w->cpu_only = true;
-    add_uses_of_centres(&list, w);
+    add_uses_of_centres(&list, make_sparse(add_kmeans(&list, "tall and sparse", X, 4)));
     add_uses_of_centres(
         &list, add_kmeans(&list, "many centres", blobs(ACCEL_FLOAT32, 300, 600, 9, 3), 128));
 

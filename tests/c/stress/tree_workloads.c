@@ -33,7 +33,8 @@ static void digest_forest(accel_context *c, const workload *w, void *out)
 
 static accel_status fit_forest(accel_context *c, const workload *w, void *out)
 {
-    return accel_forest_fit(c, &w->X, &w->other, &w->forest, out);
+    return w->csr.rows ? accel_forest_fit_csr(c, &w->csr, &w->other, &w->forest, out)
+                       : accel_forest_fit(c, &w->X, &w->other, &w->forest, out);
 }
 
 static workload *add_forest(workload **list, const char *name, accel_matrix X,
@@ -118,6 +119,9 @@ workload *forest_workloads(void)
     w->forest.max_features = 3;
     const accel_matrix deep = blobs(ACCEL_FLOAT32, 400, 60, 5, 3);
     add_forest(&list, "ranked part-way", deep, ACCEL_SQUARED_ERROR, 3, 1)->forest.max_features = 4;
+    make_sparse(add_forest(&list, "sparse", deep, ACCEL_GINI, 3, 1));
+    make_sparse(add_forest(&list, "few sparse rows", wide, ACCEL_SQUARED_ERROR, 2, 1));
+    add_forest(&list, "absolute error", X, ACCEL_ABSOLUTE_ERROR, 2, 2)->cpu_only = true;
     return list;
 }
 
@@ -188,7 +192,8 @@ static accel_status predict(accel_context *c, const workload *w, void *out)
 
 static accel_status apply(accel_context *c, const workload *w, void *out)
 {
-    return accel_ensemble_apply(c, w->ensemble, &w->X, out);
+    return w->cpu_only ? accel_ensemble_apply_csr(c, w->ensemble, &w->csr, out)
+                       : accel_ensemble_apply(c, w->ensemble, &w->X, out);
 }
 
 static accel_status load(accel_context *c, const workload *w, void *out)
@@ -228,6 +233,11 @@ static void add_uses_of_model(workload **list, const workload *fit)
     add_workload(list, w);
     add_workload(list, w)->call = apply;
     add_workload(list, w)->X.rows = 2;
+    if (e->unrounded)
+        return;
+    w.call = apply;
+    make_sparse(add_workload(list, w));
+    make_sparse(add_workload(list, w))->csr.rows = 2;
 }
 
 workload *prediction_workloads(void)

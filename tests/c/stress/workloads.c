@@ -46,6 +46,13 @@ workload *add_workload(workload **list, workload w)
     return *list;
 }
 
+workload *make_sparse(workload *w)
+{
+    (void)sparsify(&w->X, &w->csr);
+    w->cpu_only = true;
+    return w;
+}
+
 const accel_index *keep_index(accel_index *index)
 {
     cr_assert_lt(index_count, MAX_KEPT);

@@ -76,6 +76,8 @@ void tear_down_workloads(void);
 
 /* Puts a copy at the head of the list. */
 workload *add_workload(workload **list, workload w);
+/* Gives a workload a CSR copy of some of X's values, which its call then uses. Returns it. */
+workload *make_sparse(workload *w);
 /* Each keeps its argument until tear_down_workloads(). */
 const accel_index *keep_index(accel_index *index);
 const accel_ensemble *keep_forest(accel_forest *forest);

@@ -123,6 +123,8 @@ static bool are_neighbors(const accel_matrix *X, const accel_dbscan_options *opt
         return within_minkowski(X, a, b, options->p, eps);
     case ACCEL_COSINE:
         return cosine_distance(X, a, b) <= eps;
+    case ACCEL_PRECOMPUTED:
+        return value_at(X, a, b) <= eps;
     case ACCEL_HAVERSINE:
         break;
     }
