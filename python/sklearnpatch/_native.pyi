@@ -25,6 +25,7 @@ _Settings: TypeAlias = tuple[
 _Run: TypeAlias = tuple[str, str, str]  # device, description, reason
 _Floats: TypeAlias = NDArray[np.floating[Any]]
 _Csr: TypeAlias = tuple[_Floats, NDArray[np.int32], NDArray[np.int64], int]
+_Csc: TypeAlias = _Csr  # that of its transpose
 
 VERSION: Final[str]
 
@@ -34,11 +35,13 @@ CHEBYSHEV: Final[int]
 MINKOWSKI: Final[int]
 COSINE: Final[int]
 HAVERSINE: Final[int]
+PRECOMPUTED: Final[int]
 
 GINI: Final[int]
 ENTROPY: Final[int]
 SQUARED_ERROR: Final[int]
 POISSON: Final[int]
+ABSOLUTE_ERROR: Final[int]
 BEST_SPLITS: Final[int]
 RANDOM_SPLITS: Final[int]
 
@@ -95,10 +98,10 @@ def kmeans_inertia(
 def kmeans_transform(
     settings: _Settings, X: _Floats | _Csr, /, centers: _Floats, distances: _Floats
 ) -> tuple[_Run, None]: ...
-def columns_create(settings: _Settings, X: _Floats, /) -> tuple[_Run, object]: ...
+def columns_create(settings: _Settings, X: _Floats | _Csc, /) -> tuple[_Run, object]: ...
 def forest_fit(
     settings: _Settings,
-    X: _Floats,
+    X: _Floats | _Csc,
     /,
     y: _Floats,
     columns: object,
@@ -126,7 +129,7 @@ def forest_fit(
 ) -> tuple[_Run, None]: ...
 def dbscan(
     settings: _Settings,
-    X: _Floats,
+    X: _Floats | _Csr,
     /,
     labels: NDArray[np.int64],
     is_core: NDArray[np.uint8],
@@ -181,7 +184,7 @@ _BinaryTree = tuple[NDArray[np.int64], NDArray[np.uint8], NDArray[np.float64], b
 
 def index_create(
     settings: _Settings,
-    X: _Floats,
+    X: _Floats | _Csr,
     /,
     metric: int,
     p: float,
@@ -189,10 +192,12 @@ def index_create(
     scrambled: bool = ...,
     tree: _BinaryTree | None = ...,
 ) -> tuple[_Run, _Index]: ...
-def index_is_current(settings: _Settings, X: _Floats, /, index: _Index) -> tuple[_Run, bool]: ...
+def index_is_current(
+    settings: _Settings, X: _Floats | _Csr, /, index: _Index
+) -> tuple[_Run, bool]: ...
 def index_nearest(
     settings: _Settings,
-    X: _Floats,
+    X: _Floats | _Csr,
     /,
     index: _Index,
     self_query: bool,
@@ -202,7 +207,7 @@ def index_nearest(
 ) -> tuple[_Run, None]: ...
 def index_classify(
     settings: _Settings,
-    X: _Floats,
+    X: _Floats | _Csr,
     /,
     index: _Index,
     self_query: bool,
@@ -215,7 +220,7 @@ def index_classify(
 ) -> tuple[_Run, None]: ...
 def index_regress(
     settings: _Settings,
-    X: _Floats,
+    X: _Floats | _Csr,
     /,
     index: _Index,
     self_query: bool,
@@ -226,7 +231,7 @@ def index_regress(
 ) -> tuple[_Run, None]: ...
 def index_within(
     settings: _Settings,
-    X: _Floats,
+    X: _Floats | _Csr,
     /,
     index: _Index,
     self_query: bool,
@@ -264,7 +269,7 @@ _Boosted: TypeAlias = tuple[
 
 def ensemble_predict(
     settings: _Settings,
-    X: _Floats,
+    X: _Floats | _Csr,
     /,
     ensemble: _Ensemble | _Boosted,
     starts: NDArray[np.float64] | None,
@@ -272,7 +277,7 @@ def ensemble_predict(
     classes: NDArray[np.int64] | None,
 ) -> tuple[_Run, None]: ...
 def ensemble_apply(
-    settings: _Settings, X: _Floats, /, ensemble: _Ensemble, leaves: NDArray[np.int64]
+    settings: _Settings, X: _Floats | _Csr, /, ensemble: _Ensemble, leaves: NDArray[np.int64]
 ) -> tuple[_Run, None]: ...
 
 # An accel_label_type, and the labels as int, float, or else bytes and None.

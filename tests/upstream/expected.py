@@ -38,13 +38,14 @@ NATIVE_CALLS = {
 # The reasons for which a call may fall back.
 FALLBACKS = re.compile(
     r"metric is a \w+"
-    r"|metric is '(?!euclidean|l[12]|manhattan|cityblock|chebyshev|minkowski|cosine|haversine)\w+'"
-    r"|criterion is ('absolute_error'|a \w+)"
+    r"|metric is '(?!euclidean|l[12]|manhattan|cityblock|chebyshev|minkowski|cosine|haversine"
+    r"|precomputed)\w+'"
+    r"|criterion is a \w+"
     r"|min_impurity_decrease is set with 'friedman_mse'"
     r"|loss is a \w+"
     r"|X has NaN, which scikit-learn splits otherwise before 1.9"
     r"|sklearn\.(ensemble\._forest\.Parallel|cluster\._kmeans\.lloyd_\w+) has been replaced"
     r"|HistGradientBoostingRegressor overrides _raw_predict"
-    r"|X is (sparse|a \w+)"
+    r"|X is a \w+"
     r"|metric_params has 'w'|p is 0.\d, not 1 or more"
 )

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sklearnpatch import _native
 from sklearnpatch._core.errors import UnsupportedError
 
@@ -18,6 +20,7 @@ _METRICS = {
     "minkowski": _native.MINKOWSKI,
     "cosine": _native.COSINE,
     "haversine": _native.HAVERSINE,
+    "precomputed": _native.PRECOMPUTED,
 }
 _NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 
@@ -25,6 +28,10 @@ _NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 class Metric(NamedTuple):
     kind: int
     power: float
+
+    @property
+    def is_precomputed(self) -> bool:
+        return self.kind == _native.PRECOMPUTED
 
 
 def native_metric(name: Any, parameters: Mapping[str, Any] | None, p: Any = None) -> Metric:
@@ -52,3 +59,12 @@ def native_metric(name: Any, parameters: Mapping[str, Any] | None, p: Any = None
     if name == "minkowski" and float(power) in _NAMED_POWERS:
         name, power = _NAMED_POWERS[float(power)], 2
     return Metric(_METRICS[name], float(power))
+
+
+def rounded_radius(radius: Any, dtype: Any) -> Any:
+    """Return a radius as NumPy compares it with precomputed distances of this type.
+
+    A Python number is first rounded to that type.
+    """
+    rounds = dtype == np.float32 and type(radius) in (int, float)
+    return float(np.float32(radius)) if rounds and 1e-37 < radius < 1e38 else radius

@@ -20,7 +20,7 @@ from sklearnpatch._core.registry import Record
 from sklearnpatch._core.text import format_duration
 from sklearnpatch._core.threads import thread_limits
 from sklearnpatch._sklearn import common as sk_common
-from sklearnpatch._sklearn.inputs import binding_view
+from sklearnpatch._sklearn.inputs import binding_view, canonical
 from sklearnpatch._sklearn.names import first_replaced, is_upstream
 
 Function = Callable[..., Any]
@@ -44,6 +44,8 @@ class Method(NamedTuple):
     call falls back while a user has replaced one."""
     limits: Limits | None = None
     """Overrides the record's limits."""
+    sorts_sparse_input: bool = False
+    """Whether a sparse X is replaced by a `canonical` one, before any other code sees it."""
 
 
 class Accelerator:
@@ -99,6 +101,10 @@ class Accelerator:
             self._require(estimator)
             data = args[estimator is not None :]
             self.limits.check(estimator, data[0] if data else kwargs.get("X"))
+            if method.sorts_sparse_input and data:
+                args = (estimator, canonical(data[0]), *data[1:])
+            elif method.sorts_sparse_input and "X" in kwargs:
+                kwargs = kwargs | {"X": canonical(kwargs["X"])}
             if adapter := method.adapter:
                 _refuse_replaced(method, upstream)
                 return (with_rollback(adapter) if method.fits else adapter)(*args, **kwargs)
@@ -123,7 +129,7 @@ def run(
     preparatory: bool = False,
     **arguments: Any,
 ) -> Result:
-    """Call a function of the binding on X, a float array or CSR matrix, and note where it ran.
+    """Call a function of the binding on X, an array or a sparse matrix, and note where it ran.
 
     If one user call makes several, the log reports the first that is not `preparatory` (a set-up
     step). In a distributed fit, preparatory calls see only the local rows.

@@ -10,10 +10,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, csr_matrix
 from sklearn.utils.validation import validate_data
 
-from sklearnpatch._sklearn.inputs import FLOAT_TYPES, is_frame, raise_upstream_error, validated
+from sklearnpatch._sklearn.inputs import (
+    FLOAT_TYPES,
+    is_float_csr,
+    is_frame,
+    raise_upstream_error,
+    validated,
+)
 
 
 def plain_rows(
@@ -68,10 +73,8 @@ def query_rows(
 
 def is_plain_csr(estimator: Any, X: Any) -> bool:
     return bool(
-        type(X) in (csr_array, csr_matrix)
-        and X.dtype in FLOAT_TYPES
+        is_float_csr(X)
         and X.indices.dtype == X.indptr.dtype == np.int32
-        and X.shape[0]
         and X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
         and not hasattr(estimator, "feature_names_in_")
     )

@@ -68,6 +68,12 @@ bool view_matrix(buffers *owner, PyObject *object, const char *name, accel_matri
 /* `object` is a two-dimensional buffer, or the tuple (values, indices, row_starts, columns). */
 bool view_dense_or_csr(buffers *owner, PyObject *object, dense_or_csr *X);
 
+/* A CSC matrix is passed as the CSR form of its transpose, which has the same arrays. */
+static inline accel_csc transpose_csr(accel_csr X)
+{
+    return (accel_csc){X.values, X.type, X.columns, X.rows, X.entries, X.row_starts, X.indices};
+}
+
 static inline bool raise_value_error(const char *message)
 {
     PyErr_SetString(PyExc_ValueError, message);

@@ -19,14 +19,13 @@ static PyObject *dbscan(buffers *owner, PyObject *args, PyObject *keywords)
                                      &options.p, &core_rows_object))
         return NULL;
 
-    accel_matrix X;
+    dense_or_csr X;
     flat_array labels, is_core, weights, core_rows;
-    if (!view_matrix(owner, data, "X", &X) ||
+    if (!view_dense_or_csr(owner, data, &X) ||
         !view_flat(owner, labels_object, "labels", WRITE, ELEMENT_INT64, X.rows, &labels) ||
         !view_flat(owner, is_core_object, "is_core", WRITE, ELEMENT_UINT8, X.rows, &is_core) ||
         !view_flat(owner, weights_object, "weights", OR_NONE, ELEMENT_FLOAT64, X.rows, &weights) ||
-        !view_flat(owner, core_rows_object, "core_rows", WRITE | OR_NONE,
-                   X.type == ACCEL_FLOAT32 ? ELEMENT_FLOAT32 : ELEMENT_FLOAT64,
+        !view_flat(owner, core_rows_object, "core_rows", WRITE | OR_NONE, X.type,
                    element_count(X.rows, X.columns), &core_rows))
         return NULL;
     options.min_samples = min_samples;
@@ -37,7 +36,9 @@ static PyObject *dbscan(buffers *owner, PyObject *args, PyObject *keywords)
     native_call call;
     if (!begin_call(&call, settings, Py_None))
         return NULL;
-    accel_status status = accel_dbscan(call.context, &X, &options, labels.data, is_core.data);
+    accel_status status =
+        X.is_csr ? accel_dbscan_csr(call.context, &X.csr, &options, labels.data, is_core.data)
+                 : accel_dbscan(call.context, &X.dense, &options, labels.data, is_core.data);
     return without_result(end_call(&call, status));
 }
 

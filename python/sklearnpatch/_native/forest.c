@@ -185,13 +185,13 @@ static PyObject *predict(buffers *owner, ensemble_view *v, PyObject *args, PyObj
 {
     static char *names[] = {"", "", "ensemble", "starts", "values", "classes", NULL};
     PyObject *settings, *data, *model, *starts_object, *values_object, *classes_object;
-    accel_matrix X;
+    dense_or_csr X;
     flat_array starts, values, classes;
     native_call call;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OO!OOO:ensemble_predict", names,
                                      &PyTuple_Type, &settings, &data, &PyTuple_Type, &model,
                                      &starts_object, &values_object, &classes_object) ||
-        !view_matrix(owner, data, "X", &X) || !view_ensemble(owner, model, v) ||
+        !view_dense_or_csr(owner, data, &X) || !view_ensemble(owner, model, v) ||
         !view_flat(owner, starts_object, "starts", READ | OR_NONE, ELEMENT_FLOAT64,
                    element_count(X.rows, v->row_width), &starts) ||
         !view_flat(owner, values_object, "values", WRITE | OR_NONE, ELEMENT_FLOAT64,
@@ -200,8 +200,11 @@ static PyObject *predict(buffers *owner, ensemble_view *v, PyObject *args, PyObj
                    element_count(X.rows, v->ensemble.outputs), &classes) ||
         !begin_call(&call, settings, Py_None))
         return NULL;
-    const accel_status status = accel_ensemble_predict(call.context, &v->ensemble, &X, starts.data,
-                                                       values.data, classes.data);
+    const accel_status status =
+        X.is_csr ? accel_ensemble_predict_csr(call.context, &v->ensemble, &X.csr, starts.data,
+                                              values.data, classes.data)
+                 : accel_ensemble_predict(call.context, &v->ensemble, &X.dense, starts.data,
+                                          values.data, classes.data);
     return without_result(end_call(&call, status));
 }
 
@@ -209,17 +212,19 @@ static PyObject *apply(buffers *owner, ensemble_view *v, PyObject *args, PyObjec
 {
     static char *names[] = {"", "", "ensemble", "leaves", NULL};
     PyObject *settings, *data, *model, *leaves_object;
-    accel_matrix X;
+    dense_or_csr X;
     flat_array leaves;
     native_call call;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OO!O:ensemble_apply", names, &PyTuple_Type,
                                      &settings, &data, &PyTuple_Type, &model, &leaves_object) ||
-        !view_matrix(owner, data, "X", &X) || !view_ensemble(owner, model, v) ||
+        !view_dense_or_csr(owner, data, &X) || !view_ensemble(owner, model, v) ||
         !view_flat(owner, leaves_object, "leaves", WRITE, ELEMENT_INT64,
                    element_count(v->ensemble.tree_count, X.rows), &leaves) ||
         !begin_call(&call, settings, Py_None))
         return NULL;
-    const accel_status status = accel_ensemble_apply(call.context, &v->ensemble, &X, leaves.data);
+    const accel_status status =
+        X.is_csr ? accel_ensemble_apply_csr(call.context, &v->ensemble, &X.csr, leaves.data)
+                 : accel_ensemble_apply(call.context, &v->ensemble, &X.dense, leaves.data);
     return without_result(end_call(&call, status));
 }
 

@@ -1,4 +1,4 @@
-/* The binding of accel_columns_create() and accel_forest_fit(). */
+/* The binding of accel_columns_create() and accel_forest_fit(). A sparse X is CSC. */
 #include "buffers.h"
 #include "call.h"
 #include "functions.h"
@@ -17,13 +17,16 @@ static void destroy_columns(PyObject *capsule)
 static PyObject *create_columns(buffers *owner, PyObject *args)
 {
     PyObject *settings, *data;
-    accel_matrix X;
+    dense_or_csr X;
     native_call call;
     if (!PyArg_ParseTuple(args, "O!O:columns_create", &PyTuple_Type, &settings, &data) ||
-        !view_matrix(owner, data, "X", &X) || !begin_call(&call, settings, Py_None))
+        !view_dense_or_csr(owner, data, &X) || !begin_call(&call, settings, Py_None))
         return NULL;
     accel_columns *columns = NULL;
-    PyObject *run = end_call(&call, accel_columns_create(call.context, &X, &columns));
+    const accel_csc csc = transpose_csr(X.csr);
+    PyObject *run =
+        end_call(&call, X.is_csr ? accel_columns_create_csc(call.context, &csc, &columns)
+                                 : accel_columns_create(call.context, &X.dense, &columns));
     PyObject *capsule = run ? PyCapsule_New(columns, COLUMNS_NAME, destroy_columns) : NULL;
     if (capsule)
         return Py_BuildValue("NN", run, capsule);
@@ -134,17 +137,19 @@ static bool pass_tree(void *user, int64_t index, const accel_tree *tree, int64_t
 }
 
 /* The result is that of end_call(). */
-static PyObject *grow(native_call *call, const accel_matrix *X, const accel_matrix *y,
+static PyObject *grow(native_call *call, const dense_or_csr *X, const accel_matrix *y,
                       accel_forest_options *options, tree_callbacks *cb)
 {
-    cb->rows = X->rows;
+    const accel_csc csc = transpose_csr(X->csr);
+    cb->rows = X->is_csr ? csc.rows : X->rows;
     cb->values_per_node = y->columns * (options->criterion <= ACCEL_ENTROPY ? options->classes : 1);
     options->sampler = sample_tree;
     options->storage = allocate_arrays;
     options->taker = pass_tree;
     options->user = cb;
     options->layout = &cb->node_layout;
-    return end_call(call, accel_forest_fit(call->context, X, y, options, NULL));
+    return end_call(call, X->is_csr ? accel_forest_fit_csc(call->context, &csc, y, options, NULL)
+                                    : accel_forest_fit(call->context, &X->dense, y, options, NULL));
 }
 
 static bool read_rules(buffers *owner, PyObject *rules, int64_t features, accel_forest_options *o)
@@ -185,14 +190,15 @@ static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
     tree_callbacks callbacks = {.interpreter = PyInterpreterState_Get()};
     PyObject *settings, *data, *y_object, *columns, *rules, *layout, *node_layout;
     long long trees, classes;
-    accel_matrix X, y;
+    dense_or_csr X;
+    accel_matrix y;
     native_call call;
     if (!PyArg_ParseTupleAndKeywords(
             args, keywords, "O!OOOO!LOOOOOL:forest_fit", names, &PyTuple_Type, &settings, &data,
             &y_object, &columns, &PyTuple_Type, &rules, &trees, &callbacks.sample, &layout,
             &node_layout, &callbacks.make_tree, &callbacks.on_tree, &classes) ||
-        !view_matrix(owner, data, "X", &X) || !view_matrix(owner, y_object, "y", &y) ||
-        !read_rules(owner, rules, X.columns, &options) ||
+        !view_dense_or_csr(owner, data, &X) || !view_matrix(owner, y_object, "y", &y) ||
+        !read_rules(owner, rules, X.is_csr ? X.rows : X.columns, &options) ||
         !read_tree_layout(layout, &callbacks.layout) ||
         !read_node_layout(node_layout, &callbacks.node_layout) ||
         (columns != Py_None && !(options.columns = PyCapsule_GetPointer(columns, COLUMNS_NAME))))

@@ -52,11 +52,11 @@ static PyObject *fill_index(held_index *held, PyObject *args, PyObject *keywords
     accel_index_options_init(&options, sizeof options);
     PyObject *settings, *data, *tree_object = Py_None;
     int metric, lazy = 0, scrambled = 0;
-    accel_matrix X;
+    dense_or_csr X;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!Oid|ppO:index_create", names, &PyTuple_Type,
                                      &settings, &data, &metric, &options.p, &lazy, &scrambled,
                                      &tree_object) ||
-        !view_matrix(&held->borrowed, data, "X", &X))
+        !view_dense_or_csr(&held->borrowed, data, &X))
         return NULL;
     held->rows = X.rows;
     held->columns = X.columns;
@@ -72,7 +72,9 @@ static PyObject *fill_index(held_index *held, PyObject *args, PyObject *keywords
     if ((options.tree && !view_tree(&held->borrowed, tree_object, use, held, &tree)) ||
         !begin_call(&call, settings, Py_None))
         return NULL;
-    return end_call(&call, accel_index_create(call.context, &X, &options, &held->index));
+    return end_call(&call,
+                    X.is_csr ? accel_index_create_csr(call.context, &X.csr, &options, &held->index)
+                             : accel_index_create(call.context, &X.dense, &options, &held->index));
 }
 
 static PyObject *py_create(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
@@ -113,8 +115,7 @@ typedef struct {
     PyObject *settings, *data, *capsule;
     int self_query;
     const held_index *held;
-    accel_matrix view;
-    const accel_matrix *queries;
+    dense_or_csr view;
     int64_t rows;
 } search;
 
@@ -122,12 +123,18 @@ typedef struct {
 #define SEARCH_FORMAT "O!OOp"
 #define SEARCH_FIELDS(s) &PyTuple_Type, &(s).settings, &(s).data, &(s).capsule, &(s).self_query
 
+/* Calls a search, or its _csr twin, with the arguments that follow the queries. */
+#define CALL_SEARCH(function, call, s, ...)                                                   \
+    ((s).view.is_csr && !(s).self_query                                                       \
+         ? function##_csr((call).context, (s).held->index, &(s).view.csr, __VA_ARGS__)        \
+         : function((call).context, (s).held->index, (s).self_query ? NULL : &(s).view.dense, \
+                    __VA_ARGS__))
+
 static bool view_search(buffers *owner, search *s)
 {
     s->held = PyCapsule_GetPointer(s->capsule, INDEX_NAME);
-    if (!s->held || !view_matrix(owner, s->data, "X", &s->view))
+    if (!s->held || !view_dense_or_csr(owner, s->data, &s->view))
         return false;
-    s->queries = s->self_query ? NULL : &s->view;
     s->rows = s->self_query ? s->held->rows : s->view.rows;
     return true;
 }
@@ -149,8 +156,8 @@ static PyObject *nearest(buffers *owner, PyObject *args, PyObject *keywords)
                    indices.length, &distances) ||
         !begin_call(&call, s.settings, Py_None))
         return NULL;
-    const accel_status status = accel_index_nearest(call.context, s.held->index, s.queries, k,
-                                                    indices.data, distances.data);
+    const accel_status status =
+        CALL_SEARCH(accel_index_nearest, call, s, k, indices.data, distances.data);
     return without_result(end_call(&call, status));
 }
 
@@ -175,10 +182,9 @@ static PyObject *classify(buffers *owner, PyObject *args, PyObject *keywords)
                    element_count(s.rows, classes), &probabilities) ||
         !begin_call(&call, s.settings, Py_None))
         return NULL;
-    const accel_status status =
-        accel_index_classify(call.context, s.held->index, s.queries, k,
-                             by_distance ? ACCEL_INVERSE_DISTANCE : ACCEL_UNIFORM, labels.data,
-                             classes, predicted.data, probabilities.data);
+    const accel_status status = CALL_SEARCH(
+        accel_index_classify, call, s, k, by_distance ? ACCEL_INVERSE_DISTANCE : ACCEL_UNIFORM,
+        labels.data, classes, predicted.data, probabilities.data);
     return without_result(end_call(&call, status));
 }
 
@@ -200,9 +206,9 @@ static PyObject *regress(buffers *owner, PyObject *args, PyObject *keywords)
                    element_count(s.rows, targets.columns), &predictions) ||
         !begin_call(&call, s.settings, Py_None))
         return NULL;
-    const accel_status status = accel_index_regress(
-        call.context, s.held->index, s.queries, k,
-        by_distance ? ACCEL_INVERSE_DISTANCE : ACCEL_UNIFORM, &targets, predictions.data);
+    const accel_status status = CALL_SEARCH(accel_index_regress, call, s, k,
+                                            by_distance ? ACCEL_INVERSE_DISTANCE : ACCEL_UNIFORM,
+                                            &targets, predictions.data);
     return without_result(end_call(&call, status));
 }
 
@@ -245,9 +251,8 @@ static PyObject *within(buffers *owner, PyObject *args, PyObject *keywords)
         !begin_call(&call, s.settings, Py_None))
         return NULL;
     accel_lists *lists = NULL;
-    const accel_status status =
-        accel_index_within(call.context, s.held->index, s.queries, radii.data, radii.length,
-                           by_distance ? ACCEL_BY_DISTANCE : ACCEL_BY_ROW, &lists);
+    const accel_status status = CALL_SEARCH(accel_index_within, call, s, radii.data, radii.length,
+                                            by_distance ? ACCEL_BY_DISTANCE : ACCEL_BY_ROW, &lists);
     PyObject *run = end_call(&call, status);
     PyObject *arrays = run ? export_lists(owner, lists, s.rows, allocate) : NULL;
     accel_lists_destroy(lists);

@@ -3,23 +3,42 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import validate_data
-
-from sklearnpatch._core.errors import UnsupportedError
 
 FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 _INT64_MAX = 2**63 - 1
 
 
-def refuse_sparse(X: Any) -> None:
-    if issparse(X):
-        raise UnsupportedError("X is sparse")
+def canonical(X: Any) -> Any:
+    """Return a sparse matrix with sorted indices and no duplicates, and anything else unchanged.
+
+    scikit-learn and SciPy would otherwise put the caller's own matrix in that form.
+    """
+    if not issparse(X) or getattr(X, "has_canonical_format", True):
+        return X
+    copy = X.tocsr() if X.format == "coo" and X.ndim == 2 else X.copy()
+    copy.sum_duplicates()
+    return copy
+
+
+class Graph(NamedTuple):
+    """A CSR matrix of distances, whose entries the binding is to get in their stored order."""
+
+    matrix: Any
+
+    @property
+    def shape(self) -> Any:
+        return self.matrix.shape
+
+    @property
+    def dtype(self) -> Any:
+        return self.matrix.dtype
 
 
 def is_frame(X: Any, library: str = "pandas") -> bool:
@@ -30,6 +49,12 @@ def is_frame(X: Any, library: str = "pandas") -> bool:
 def is_float_matrix(X: Any) -> bool:
     """Whether X is a plain array that needs no conversion, and no check but for finite values."""
     return type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype in FLOAT_TYPES
+
+
+def is_float_csr(X: Any) -> bool:
+    """The same for a CSR matrix."""
+    is_csr = type(X) in (csr_array, csr_matrix) and X.ndim == 2
+    return is_csr and X.dtype in FLOAT_TYPES and 0 not in X.shape
 
 
 @contextmanager
@@ -85,15 +110,19 @@ def as_count(value: int) -> int:
 
 
 def binding_view(X: Any) -> Any:
-    """Return a float array or CSR matrix in the form that the binding takes."""
+    """Return an array, a CSR or CSC matrix or a `Graph` in the form that the binding takes."""
     if isinstance(X, np.ndarray):
         return as_floats(X)
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
+    X = X.matrix if isinstance(X, Graph) else canonical(X)
+    entries = X.indptr[-1]
     return (
-        as_flat(X.data[: X.nnz], X.dtype),
-        as_flat(X.indices[: X.nnz], np.int32),
+        as_flat(X.data[:entries], float_type_of(X)),
+        as_flat(X.indices[:entries], np.int32),
         as_flat(X.indptr, np.int64),
-        X.shape[1],
+        X.shape[X.format == "csr"],
     )
+
+
+def float_type_of(X: Any) -> np.dtype[Any]:
+    """The type in which the kernels get X's values."""
+    return np.dtype(X.dtype if X.dtype in FLOAT_TYPES else np.float64)

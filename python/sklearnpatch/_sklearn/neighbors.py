@@ -4,12 +4,15 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 from sklearn import get_config
 
 from .names import PrivateNames, first_replaced, in_module, is_upstream
 
 private = PrivateNames(
     kneighbors="sklearn.neighbors._base:KNeighborsMixin.kneighbors",
+    check_distances="sklearn.neighbors._base:_check_precomputed",
+    graph_is_sorted="sklearn.neighbors._base:_is_sorted_by_data",
     heap_search="sklearn.neighbors._base:ArgKmin",
     classes="sklearn.neighbors:KNeighborsClassifier.predict",
     probabilities="sklearn.neighbors:KNeighborsClassifier.predict_proba",
@@ -37,6 +40,9 @@ SEARCH_HELPERS = in_module(
     "KNeighborsMixin._kneighbors_reduce_func",
     "RadiusNeighbors",
     "RadiusNeighborsMixin._radius_neighbors_reduce_func",
+    "_check_precomputed",
+    "_kneighbors_from_graph",
+    "_radius_neighbors_from_graph",
     "pairwise_distances_chunked",
 )
 SHORTCUT_HELPERS = in_module(
@@ -61,19 +67,26 @@ def votes_as_upstream(estimator: Any) -> bool:
     return searches and first_replaced(_VOTE_HELPERS) is None
 
 
-def selects_by_partition(neighbors: Any, query_type: np.dtype[Any]) -> bool:
+def selects_by_partition(neighbors: Any, queries: Any) -> bool:
     """Whether `kneighbors` would use argpartition, whose ties do not favour the first rows."""
     if fitted_tree(neighbors) is not None:
         return False
-    types = query_type, fitted_rows(neighbors).dtype
+    rows = fitted_rows(neighbors)
+    forms = (queries.dtype, issparse(queries)), (rows.dtype, issparse(rows))
     has_heaps = get_config()["enable_cython_pairwise_dist"]
-    return not (has_heaps and _selects_by_heap(*types, neighbors.effective_metric_))
+    return not (has_heaps and _selects_by_heap(*forms, neighbors.effective_metric_))
+
+
+_Form = tuple[np.dtype[Any], bool]
+"""A matrix's type, and whether it is sparse."""
 
 
 @cache
-def _selects_by_heap(query_type: np.dtype[Any], row_type: np.dtype[Any], metric: str) -> bool:
-    queries, rows = np.empty((0, 0), query_type), np.empty((0, 0), row_type)
-    return bool(private.heap_search.is_usable_for(queries, rows, metric))
+def _selects_by_heap(queries: _Form, rows: _Form, metric: str) -> bool:
+    def example(dtype: np.dtype[Any], is_sparse: bool) -> Any:
+        return csr_array(np.ones((1, 1), dtype)) if is_sparse else np.empty((0, 0), dtype)
+
+    return bool(private.heap_search.is_usable_for(example(*queries), example(*rows), metric))
 
 
 def set_fitted_rows(neighbors: Any, rows: Any, tree: Any) -> None:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from .names import PrivateNames, first_replaced, in_module, is_upstream, with_globals
 from .release import RELEASE
@@ -68,6 +69,12 @@ def boosting_generator(booster: Any) -> Any:
 def has_upstream_bootstrap() -> bool:
     """Whether the bootstrap helpers are scikit-learn's, which accept a generator as the seed."""
     return first_replaced(_BOOTSTRAP_HELPERS) is None
+
+
+def check_index_types(X: Any) -> None:
+    """Raise the error that scikit-learn's builders give for 64-bit indices."""
+    if issparse(X) and not X.indices.dtype == X.indptr.dtype == np.int32:
+        raise ValueError("No support for np.int64 index based sparse matrices")
 
 
 class FitRecorder:

@@ -123,16 +123,17 @@ def tree_arrays(structures: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     return tuple([state["nodes"] for state in states]), tuple([state["values"] for state in states])
 
 
-def tree_maker(empty: Any) -> Callable[..., Any]:
-    """Return the binding's `make_tree`, which makes a `tree_` of the same shape as this empty one.
+def tree_maker(example: Any) -> Callable[..., Any]:
+    """Return the binding's `make_tree`, which makes a `tree_` of the same shape as this one.
 
     Called with no arguments, it makes an empty one for the binding to fill in place. Where
     `tree_layout()` is None, the binding passes the bytes of the nodes and values, and the depth.
+    An empty example is itself used first, since making one takes time for every feature.
     """
-    kind, arguments, state = empty.__reduce__()
+    kind, arguments, state = example.__reduce__()
 
     def make_tree(nodes: bytes | None = None, values: bytes = b"", depth: int = 0) -> Any:
-        tree = kind(*arguments)
+        tree = kind(*arguments) if example.node_count else example
         if nodes is not None:
             array = np.frombuffer(nodes, private.node_type)
             shaped = np.frombuffer(values).reshape(len(array), *state["values"].shape[1:])

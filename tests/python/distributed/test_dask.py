@@ -223,6 +223,12 @@ def test_none_stays_a_category_apart_from_nan(client, model):
     assert model.predict(frame)[2] > model.predict(frame)[3]
 
 
+def test_a_forest_takes_the_absolute_error(client):
+    model = ExtraTreesRegressor(4, criterion="absolute_error", max_depth=4, random_state=0)
+    expected = on_one_machine(model, X, Y)
+    assert_same_forest(fit(model, chunked(X), chunked(Y), client=client), expected)
+
+
 def test_a_forest_of_two_outputs_draws_from_its_generator_and_starts_warm(client):
     targets = np.column_stack([Y, LABELS])
     model = ExtraTreesRegressor(
@@ -388,9 +394,9 @@ class OwnFit(KMeans):
         (lambda: fit(clone(REGRESSOR), chunked(X)), ValueError, "y should be"),
         (lambda: fit(clone(REGRESSOR), chunked(X), Y, y_val=Y), ValueError, "X_val and y_val"),
         (
-            lambda: fit(ExtraTreesRegressor(criterion="absolute_error"), chunked(X), Y),
+            lambda: fit(ExtraTreesRegressor(), chunked(X), Y, np.where(Y > 0, 1, -0.1)),
             ValueError,
-            "criterion is 'absolute_error'",
+            "a weight is negative",
         ),
         (lambda: predict(KMeans(), chunked(X)), NotFittedError, "KMeans"),
         (

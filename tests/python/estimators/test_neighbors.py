@@ -327,15 +327,14 @@ def test_a_subclass_that_overrides_the_search_is_obeyed():
 
 
 @pytest.mark.parametrize(
-    ("parameters", "convert", "reason"),
+    ("parameters", "reason"),
     [
-        ({}, sparse.csr_matrix, "X is sparse"),
-        ({"metric": "canberra"}, np.asarray, "metric is 'canberra'"),
-        ({"metric_params": {"w": np.ones(5)}}, np.asarray, "metric_params has 'w'"),
+        ({"metric": "canberra"}, "metric is 'canberra'"),
+        ({"metric_params": {"w": np.ones(5)}}, "metric_params has 'w'"),
     ],
 )
-def test_other_input_falls_back_with_its_reason(parameters, convert, reason):
-    rows, y = convert(X), CLASSES[:, 0]
+def test_other_input_falls_back_with_its_reason(parameters, reason):
+    rows, y = X, CLASSES[:, 0]
     with profile() as report:
         found = neighbors.KNeighborsClassifier(**parameters).fit(rows, y).predict(rows)
     assert_same(found, upstream.KNeighborsClassifier(**parameters).fit(rows, y).predict(rows))

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn._loss import HuberLoss
 from sklearn.base import is_classifier
+from sklearn.metrics import pairwise_distances
+from sklearn.neighbors import kneighbors_graph
 
 import sklearnpatch
 from fake_drivers import LEVEL_ZERO, needs_fake_drivers, worker
@@ -29,6 +31,8 @@ INPUTS = {
     "dense": X,
     "weighted": X,
     "sparse": csr_array(X),
+    "distances": pairwise_distances(X),
+    "graph": kneighbors_graph(X, 9, mode="distance"),
     "NaN": np.where(RANDOM.random(X.shape) < 0.1, np.nan, X),
 }
 

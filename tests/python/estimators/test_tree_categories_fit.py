@@ -401,7 +401,6 @@ def test_a_warm_start_gets_upstream_error():
 @pytest.mark.parametrize("name", ["RandomForestRegressor", "DecisionTreeRegressor"])
 def test_unsupported_input_is_refused_when_no_feature_is_categorical(name):
     model = both_classes(name)[0](categorical_features="from_dtype")
-    with pytest.raises(OffloadError, match="X is sparse"):
-        model.fit(sparse.csr_array(CODES), LABELS)
-    with pytest.raises(OffloadError, match="criterion is 'absolute_error'"):
-        model.set_params(criterion="absolute_error").fit(CODES, LABELS)
+    model.set_params(**{"bootstrap": False} if "Forest" in name else {})
+    with pytest.raises(OffloadError, match="a weight is negative"):
+        model.fit(CODES, LABELS, np.where(np.arange(len(CODES)) == 7, -0.1, 1))

@@ -11,18 +11,19 @@ from sklearn.datasets import make_friedman1
 
 from prediction_checks import accelerated
 from sklearnpatch import OffloadError, config_context, ensemble, profile
-from sklearnpatch.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearnpatch.tree import DecisionTreeClassifier
 from tree_cases import BEFORE_1_9, assert_same_trees, classification_data, fit_both
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 
 
 @pytest.mark.parametrize("name", ["RandomForestRegressor", "GradientBoostingRegressor"])
-@pytest.mark.parametrize("reason", ["X is sparse", "a weight is negative"])
-def test_unsupported_input_falls_back_to_upstream_model(name, reason):
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_matrix])
+def test_unsupported_input_falls_back_to_upstream_model(name, convert):
+    reason = "a weight is negative"
     X, y = make_friedman1(100, random_state=0)
-    weights = np.where(np.arange(100) == 7, -0.1 if "weight" in reason else 1, 1)
-    X = sparse.csr_matrix(X) if "sparse" in reason else X
+    weights = np.where(np.arange(100) == 7, -0.1, 1)
+    X = convert(X)
     parameters = {"n_estimators": 3} | ({"bootstrap": False} if "Forest" in name else {})
     ours, expected = (
         getattr(module, name)(random_state=np.random.RandomState(0), **parameters)
@@ -35,11 +36,6 @@ def test_unsupported_input_falls_back_to_upstream_model(name, reason):
         ours.fit(X, y, weights)
     assert [(call.device, call.reason) for call in report.calls] == [("sklearn", reason)]
     assert_same_trees(ours, expected.fit(X, y, weights))
-
-
-def test_absolute_error_falls_back():
-    with pytest.raises(OffloadError, match="criterion is 'absolute_error'"):
-        DecisionTreeRegressor(criterion="absolute_error").fit(*classification_data())
 
 
 GOOD = np.arange(12.0).reshape(6, 2), np.arange(6) % 2

@@ -16,7 +16,6 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier
 from sklearn.tree._tree import NODE_DTYPE
 
-import sklearnpatch
 from prediction_checks import (
     METHODS,
     accelerated,
@@ -222,12 +221,12 @@ def test_an_unfitted_estimator_says_so(estimator):
 
 
 @each([AVERAGING[1], ensemble.ExtraTreesClassifier(8, n_jobs=2), BOOSTERS[0]])
-def test_sparse_rows_fall_back_with_one_line(estimator, log):
+def test_sparse_rows_are_logged_with_one_line(estimator, log):
     model, X = fitted(estimator), sparse.csr_matrix(rows(20))
-    assert_falls_back(model, X, "sparse")
-    assert len(log.records) == len(results(model, X))
-    with accelerated(CPU), pytest.raises(sklearnpatch.OffloadError, match="sparse"):
+    log.clear()
+    with accelerated(CPU):
         model.predict(X)
+    assert len(log.records) == 1
 
 
 @each_target

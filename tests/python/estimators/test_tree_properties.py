@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
 
 import tree_cases as cases
 from awkward_data import SEEDS, examples
 from run_modes import CPU, each_target
-from sklearnpatch import ensemble, tree
+from sklearnpatch import ensemble
 from tree_cases import (
     assert_same_trees,
     assert_same_trees_in_every_mode,
@@ -46,58 +45,14 @@ def test_classifiers_match_upstream_node_for_node(mode, seed, name, kind, rows):
     assert_same_trees(*models)
 
 
-def check_node(structure, node, criterion, X, y, weights, min_rows):
-    """Assert that a node has the statistics of its rows, and a best split of them."""
-    total = weights.sum()
-    mean = y[0] + weights @ (y - y[0]) / total
-    assert structure.n_node_samples[node] == len(X)
-    assert_allclose(structure.weighted_n_node_samples[node], total, rtol=1e-12)
-    assert_allclose(structure.value[node].ravel(), mean, rtol=0, atol=1e-12 * np.abs(y).max())
-    if criterion == "squared_error":
-        y = y - y[0]
-        y = y - weights @ y / total
-        assert_allclose(structure.impurity[node], (weights @ y**2).mean() / total, rtol=1e-9)
-    weighted_y = y * weights[:, None]
-    best = cases.best_score(criterion, X, weighted_y, weights, min_rows)
-    if structure.feature[node] < 0:
-        assert best == -np.inf or not 1e-9 < structure.impurity[node] < np.inf
-        return
-    values = X[:, structure.feature[node]].astype(np.float64)
-    missing_left = bool(structure.missing_go_to_left[node])
-    left = np.where(np.isnan(values), missing_left, values <= structure.threshold[node])
-    found = sum(
-        cases.side_scores(criterion, weighted_y[side].sum(0), weights[side].sum())
-        for side in (left, ~left)
-    )
-    size = (weighted_y * y).sum() if criterion == "squared_error" else 20 * weighted_y.sum()
-    assert min(left.sum(), (~left).sum()) >= min_rows
-    assert found >= best - 1e-12 * size
-
-
 @each_target
 @examples(60)
 @given(SEEDS, st.sampled_from(["squared_error", "poisson", "gini", "entropy"]), KINDS, ROWS)
 def test_every_split_is_a_best_one(mode, seed, criterion, kind, rows):
     random = np.random.default_rng(seed)
     X, signal = cases.features(random, kind, rows, pick(random, 1, 3, 6))
-    weights, min_rows = awkward_weights(random, rows), pick(random, 1, 1, 4)
-    if criterion == "poisson":
-        # scikit-learn's limit on a side's sum is absolute, and the oracle's is zero.
-        weights = weights / weights[weights > 0].min()
-    if criterion in ("gini", "entropy"):
-        estimator, y = tree.DecisionTreeClassifier, cases.labels(random, signal, pick(random, 2, 9))
-        columns = (y[:, None] == np.unique(y)).astype(float)
-    else:
-        estimator, y = tree.DecisionTreeRegressor, awkward_targets(random, criterion, signal)
-        columns = y
     with mode.active():
-        model = estimator(criterion=criterion, min_samples_leaf=min_rows, random_state=seed)
-        structure = model.fit(X, y, weights).tree_
-    for node, own in cases.node_rows(structure, X, weights):
-        if len(own) > rows / 20 or node % 16 == 0:
-            check_node(
-                structure, node, criterion, X[own], columns[own], weights[own] * 1.0, min_rows
-            )
+        cases.assert_splits_are_best(random, criterion, X, signal, X)
 
 
 @examples(25)

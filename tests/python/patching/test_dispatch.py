@@ -106,13 +106,12 @@ def chebyshev(a, b):
 UNSUPPORTED_DBSCAN = [
     ({"metric": chebyshev}, np.asarray, "metric is a callable"),
     ({"metric": "canberra"}, np.asarray, "metric is 'canberra'"),
-    ({"metric": "precomputed"}, sklearn.metrics.pairwise_distances, "metric is 'precomputed'"),
     (
         {"metric": "minkowski", "p": 3, "metric_params": {"w": np.array([1.0, 2.0])}},
         np.asarray,
         "metric_params has 'w'",
     ),
-    ({}, scipy.sparse.csr_array, "X is sparse"),
+    ({"metric": lambda a, b: abs(a - b).sum()}, scipy.sparse.csr_array, "metric is a callable"),
 ]
 
 

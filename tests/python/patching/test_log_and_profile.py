@@ -105,7 +105,7 @@ def test_report_prints_as_a_table_that_adds_up_repeated_calls(six_points):
             DBSCAN().fit(six_points)
             DBSCAN().fit(six_points)
         DBSCAN(metric="canberra").fit(six_points)
-    rows = [re.split(r" {2,}", line) for line in str(report).splitlines()]
+    rows = [re.split(r" {2,}", line) for line in str(report).split("\n\n")[0].splitlines()]
     assert [row[:3] + row[4:] for row in rows] == [
         ["method", "device", "calls", "reason"],
         ["sklearn.cluster.DBSCAN.fit", "cpu", "2", "requested"],
@@ -118,7 +118,7 @@ def test_report_is_a_table_in_a_notebook(six_points):
     with profile() as report:
         for metric in ("euclidean", "euclidean", odd_metric):
             DBSCAN(metric=metric).fit(six_points)
-    table = ElementTree.fromstring(report._repr_html_())
+    table = ElementTree.fromstring(report._repr_html_())[0]
     header, native, fallback = ([cell.text for cell in row] for row in table.iter("tr"))
     assert header == ["method", "device", "calls", "time", "reason"]
     assert native[:3] == ["sklearn.cluster.DBSCAN.fit", "cpu", "2"]

@@ -13,10 +13,10 @@ from unittest import mock
 
 import cloudpickle
 import joblib
+import numpy as np
 import pytest
 from joblib import Parallel, delayed
 from numpy.testing import assert_array_equal
-from scipy.sparse import csr_array
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
@@ -90,7 +90,7 @@ def test_workers_keep_a_named_target_without_any_patch():
 @pytest.mark.usefixtures("backend", "patched")
 def test_a_fallback_is_one_call_though_upstream_spreads_it_over_workers():
     with profile() as report:
-        RandomForestClassifier(4, n_jobs=2).fit(csr_array(X), y)
+        RandomForestClassifier(4, bootstrap=False, n_jobs=2).fit(X, y, np.where(y, 1, -0.1))
     assert devices_of(report) == ["sklearn"]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import sklearn.ensemble
 import sklearn.tree
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 from sklearn.datasets import make_classification
 
@@ -184,3 +184,61 @@ def awkward_targets(random, criterion, signal, outputs=None):
         y[0] += 1
         return y
     return pick(random, noisy, np.round(noisy), noisy + 1e9, noisy**7, noisy * 1e30)
+
+
+def check_node(structure, node, criterion, X, y, weights, min_rows):
+    """Assert that a node has the statistics of its rows, and a best split of them."""
+    total = weights.sum()
+    mean = y[0] + weights @ (y - y[0]) / total
+    assert structure.n_node_samples[node] == len(X)
+    assert_allclose(structure.weighted_n_node_samples[node], total, rtol=1e-12)
+    assert_allclose(structure.value[node].ravel(), mean, rtol=0, atol=1e-12 * np.abs(y).max())
+    if criterion == "squared_error":
+        y = y - y[0]
+        y = y - weights @ y / total
+        assert_allclose(structure.impurity[node], (weights @ y**2).mean() / total, rtol=1e-9)
+    weighted_y = y * weights[:, None]
+    best = best_score(criterion, X, weighted_y, weights, min_rows)
+    if structure.feature[node] < 0:
+        assert best == -np.inf or not 1e-9 < structure.impurity[node] < np.inf
+        return
+    values = X[:, structure.feature[node]].astype(np.float64)
+    missing_left = bool(structure.missing_go_to_left[node])
+    left = np.where(np.isnan(values), missing_left, values <= structure.threshold[node])
+    found = sum(
+        side_scores(criterion, weighted_y[side].sum(0), weights[side].sum())
+        for side in (left, ~left)
+    )
+    size = (weighted_y * y).sum() if criterion == "squared_error" else 20 * weighted_y.sum()
+    assert min(left.sum(), (~left).sum()) >= min_rows
+    assert found >= best - 1e-12 * size
+
+
+def assert_splits_are_best(random, criterion, X, signal, stored):
+    """Fit a tree on `stored`, which equals X, with awkward targets and weights, and check it."""
+    rows = len(X)
+    weights, min_rows = awkward_weights(random, rows), pick(random, 1, 1, 4)
+    if criterion == "poisson":
+        # scikit-learn's limit on a side's sum is absolute, and the oracle's is zero.
+        weights = weights / weights[weights > 0].min()
+    if criterion in ("gini", "entropy"):
+        estimator, y = (
+            sklearnpatch.tree.DecisionTreeClassifier,
+            labels(random, signal, pick(random, 2, 9)),
+        )
+        columns = (y[:, None] == np.unique(y)).astype(float)
+    else:
+        estimator, y = (
+            sklearnpatch.tree.DecisionTreeRegressor,
+            awkward_targets(random, criterion, signal),
+        )
+        columns = y
+    model = estimator(
+        criterion=criterion, min_samples_leaf=min_rows, random_state=int(random.integers(2**31))
+    )
+    structure = model.fit(stored, y, weights).tree_
+    for node, own in node_rows(structure, X, weights):
+        if len(own) > rows / 20 or node % 16 == 0:
+            check_node(
+                structure, node, criterion, X[own], columns[own], weights[own] * 1.0, min_rows
+            )

@@ -1,4 +1,4 @@
-"""DBSCAN on dense input."""
+"""DBSCAN on dense rows, sparse rows and precomputed distances."""
 
 from contextlib import suppress
 from numbers import Real
@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.neighbors import VALID_METRICS, NearestNeighbors
+from scipy.sparse import issparse
+from sklearn.neighbors import VALID_METRICS, VALID_METRICS_SPARSE, NearestNeighbors
 
 from sklearnpatch import _native
 from sklearnpatch._sklearn import common as sk_common
@@ -14,13 +15,13 @@ from sklearnpatch._sklearn import dbscan as sk_dbscan
 from sklearnpatch._sklearn.inputs import (
     FLOAT_TYPES,
     as_count,
-    as_floats,
     as_weights,
-    refuse_sparse,
+    canonical,
+    raise_upstream_error,
     validated,
 )
 
-from ..metrics import Metric, native_metric
+from ..metrics import Metric, native_metric, rounded_radius
 from ..offload import Method, run
 
 # Given at least this many rows, scikit-learn's algorithm="auto" chooses as it would for all of X.
@@ -29,29 +30,38 @@ _TRIAL_ROWS = 12
 
 @sk_common.fit_context(prefer_skip_nested_validation=False)  # type: ignore[untyped-decorator]
 def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-    with validated(self, X, reset=True, accept_sparse="csr") as data:
+    with validated(self, X, reset=True, accept_sparse="csr") as checked:
+        data = canonical(checked)
         if sample_weight is not None:
             sample_weight = sk_common.check_sample_weight(sample_weight, data)
-        metric, power = _native_metric(self, data)
-        labels = np.empty(len(data), dtype=np.int64)
-        is_core = np.empty(len(data), dtype=np.bool_)
-        buffer = _core_row_buffer(data)
-        run(
-            _native.dbscan,
-            as_floats(data),
-            n_jobs=self.n_jobs,
-            labels=labels,
-            is_core=is_core.view(np.uint8),
-            weights=as_weights(sample_weight),
-            eps=self.eps,
-            min_samples=as_count(self.min_samples),
-            metric=metric,
-            p=power,
-            core_rows=buffer,
-        )
-    self.core_sample_indices_ = np.flatnonzero(is_core)
+        metric = _native_metric(self, data)
+        labels = np.empty(data.shape[0], dtype=np.int64)
+        is_core = np.empty(data.shape[0], dtype=np.bool_)
+        buffer = None if issparse(data) else _core_row_buffer(data)
+        try:
+            run(
+                _native.dbscan,
+                data,
+                n_jobs=self.n_jobs,
+                labels=labels,
+                is_core=is_core.view(np.uint8),
+                weights=as_weights(sample_weight),
+                eps=rounded_radius(self.eps, data.dtype) if metric.is_precomputed else self.eps,
+                min_samples=as_count(self.min_samples),
+                metric=metric.kind,
+                p=metric.power,
+                core_rows=buffer,
+            )
+        except ValueError:
+            if metric.is_precomputed:
+                raise_upstream_error(_upstream_search(self).fit, data)
+            raise
+    self.core_sample_indices_ = cores = np.flatnonzero(is_core)
     self.labels_ = labels
-    self.components_ = _core_rows(data, self.core_sample_indices_, buffer)
+    if metric.is_precomputed and issparse(data) and len(cores):
+        self.components_ = _core_graph(data, cores)
+    else:
+        self.components_ = _core_rows(data, cores, buffer)
     return self
 
 
@@ -63,7 +73,13 @@ def _native_metric(dbscan: Any, X: Any) -> Metric:
         if invalid_metric or (name == "minkowski" and not _upstream_accepts_power(dbscan)):
             _try_upstream_search(dbscan, X)
     metric = native_metric(name, parameters, dbscan.p)
-    refuse_sparse(X)
+    if issparse(X):
+        resolved = {_native.EUCLIDEAN: "l2", _native.MANHATTAN: "l1"}.get(metric.kind, name)
+        if resolved not in VALID_METRICS_SPARSE["brute"] or dbscan.algorithm not in (
+            "auto",
+            "brute",
+        ):
+            _try_upstream_search(dbscan, X)
     two_powers = "p" in parameters and dbscan.p is not None
     wrong_width = name == "haversine" and X.shape[1] != 2
     if two_powers or wrong_width or dbscan.p == 0 or dbscan.n_jobs == 0:
@@ -78,11 +94,28 @@ def _upstream_accepts_power(dbscan: Any) -> bool:
     return float(power) >= 1 or (float(power) > 0 and dbscan.algorithm in ("auto", "brute"))
 
 
+def _upstream_search(dbscan: Any) -> Any:
+    parameters = ("algorithm", "leaf_size", "metric", "metric_params", "p", "n_jobs")
+    return NearestNeighbors(**{name: getattr(dbscan, name) for name in parameters})
+
+
 def _try_upstream_search(dbscan: Any, X: Any) -> None:
     """Search a few rows with these parameters, so that scikit-learn raises or warns about them."""
-    parameters = ("algorithm", "leaf_size", "metric", "metric_params", "p", "n_jobs")
-    search = NearestNeighbors(**{name: getattr(dbscan, name) for name in parameters})
-    search.fit(X[:_TRIAL_ROWS]).radius_neighbors(X[:1], dbscan.eps, return_distance=False)
+    rows = np.zeros((1, 1)) if dbscan.metric == "precomputed" else X[:_TRIAL_ROWS]
+    _upstream_search(dbscan).fit(rows).radius_neighbors(rows[:1], dbscan.eps, return_distance=False)
+
+
+def _core_graph(graph: Any, rows: NDArray[np.intp]) -> Any:
+    """Return `components_` for a graph: its core rows, each with itself, sorted by distance."""
+    entries = graph[rows].tocoo()
+    lacking = np.ones(len(rows), np.bool_)
+    lacking[entries.row[entries.col == rows[entries.row]]] = False
+    added = np.flatnonzero(lacking)
+    owners, columns = np.append(entries.row, added), np.append(entries.col, rows[added])
+    distances = np.append(entries.data, np.zeros(len(added), graph.dtype))
+    order = np.lexsort((columns, distances, owners))
+    starts = np.append(0, np.bincount(owners, minlength=len(rows)).cumsum())
+    return type(graph)((distances[order], columns[order], starts), shape=entries.shape)
 
 
 def _core_row_buffer(X: NDArray[Any]) -> NDArray[Any] | None:
@@ -95,15 +128,13 @@ def _core_row_buffer(X: NDArray[Any]) -> NDArray[Any] | None:
     return None
 
 
-def _core_rows(
-    X: NDArray[Any], rows: NDArray[np.intp], buffer: NDArray[Any] | None
-) -> NDArray[Any]:
+def _core_rows(X: Any, rows: NDArray[np.intp], buffer: NDArray[Any] | None) -> NDArray[Any]:
     """Return `components_`: the filled buffer, trimmed, or else a copy of the core rows."""
     if len(rows) == 0:
         return np.empty((0, X.shape[1]))  # scikit-learn's is float64, whatever X is.
     if buffer is None:
         # take() is several times faster on short rows, but copies all of X if it is not flat.
-        is_flat = X.flags.c_contiguous and X.flags.aligned
+        is_flat = not issparse(X) and X.flags.c_contiguous and X.flags.aligned
         taken: NDArray[Any] = X.take(rows, axis=0) if is_flat else X[rows]
         return taken
     buffer.resize((len(rows), X.shape[1]), refcheck=False)

@@ -4,7 +4,8 @@ The estimator holds only scikit-learn's attributes, so it pickles as usual. Its 
 here for as long as it lives, and are made again when its fitted state changes.
 
 A model with a tree has its own copy of the training rows. A brute-force model refers to the user's
-array and follows changes to it, as scikit-learn's does.
+array and follows changes to it, as scikit-learn's does; a sparse matrix it copies. Precomputed
+distances come with each search, so their index is an empty graph.
 """
 
 import weakref
@@ -13,20 +14,27 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.metrics import DistanceMetric
 
 from sklearnpatch import _native
 from sklearnpatch._core.errors import UnsupportedError
 from sklearnpatch._sklearn import binary_tree as sk_binary_tree
 from sklearnpatch._sklearn import neighbors as sk_neighbors
-from sklearnpatch._sklearn.inputs import FLOAT_TYPES, as_flat
+from sklearnpatch._sklearn.inputs import (
+    FLOAT_TYPES,
+    as_flat,
+    binding_view,
+    float_type_of,
+    require_finite,
+)
 
 from ..metrics import Metric, native_metric
 from ..offload import run
 
 # One model may be searched with both orders of ties, or with two metrics.
 _MAX_INDICES = 2
+_ONE_SPARSE_ROW = binding_view(csr_array((1, 1)))
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -54,8 +62,8 @@ def metric_of(estimator: Any) -> Metric:
     if tree is not None and (indices := _cached(estimator)):
         return indices[0].metric
     metric = native_metric(estimator.effective_metric_, estimator.effective_metric_params_)
-    if not isinstance(rows, np.ndarray):
-        raise UnsupportedError("X is sparse" if issparse(rows) else "X is a tree")
+    if not (isinstance(rows, np.ndarray) or issparse(rows)):
+        raise UnsupportedError("X is a tree")
     if tree is not None:
         return native_metric(*sk_binary_tree.metric_of(tree))
     if has_wrong_width(estimator):
@@ -74,7 +82,10 @@ def index_of(estimator: Any, metric: Metric, *, scrambled: bool = False) -> Inde
             forget_indices(estimator)
             break
     tree = sk_neighbors.fitted_tree(estimator)
-    if tree is None:
+    if metric.is_precomputed:
+        dtype = float_type_of(sk_neighbors.fitted_rows(estimator))
+        rows, arrays = csr_array((estimator.n_samples_fit_,) * 2, dtype=dtype), None
+    elif tree is None:
         rows, arrays = _as_float_rows(sk_neighbors.fitted_rows(estimator)), None
     else:
         rows, arrays = sk_binary_tree.contents(tree)
@@ -95,23 +106,37 @@ def build_tree(estimator: Any, kind: type, /, *arguments: Any, **keywords: Any) 
 def prepare_index(estimator: Any) -> None:
     """Make the lazy index of a model for which `fit` built no tree.
 
-    Integer rows are left for the first search to convert, since scikit-learn's brute force only
-    stores them. For those, this just checks the target.
+    Unless the rows are dense floats, that would take longer than scikit-learn's whole `fit`. It is
+    then left for the first search, and this only checks the values and the target.
     """
     rows, metric = sk_neighbors.fitted_rows(estimator), metric_of(estimator)
-    if sk_neighbors.fitted_tree(estimator) is not None or rows.dtype.kind not in "iub":
-        scrambled = sk_neighbors.selects_by_partition(estimator, rows.dtype)
-        index_of(estimator, metric, scrambled=scrambled)
+    has_tree = sk_neighbors.fitted_tree(estimator) is not None
+    if has_tree or (_follows_changes(estimator, metric) and rows.dtype.kind not in "iub"):
+        index_of(estimator, metric, scrambled=sk_neighbors.selects_by_partition(estimator, rows))
         return
+    if (
+        issparse(rows)
+        and not metric.is_precomputed
+        and not np.isfinite(np.einsum("i->", rows.data))
+    ):
+        require_finite(estimator, rows)
 
     def check_target(settings: Any, _: Any) -> tuple[Any, object]:
-        return _native.index_create(settings, _as_float_rows(rows[:1]), *metric, lazy=True)
+        is_dense = _follows_changes(estimator, metric)
+        row = _as_float_rows(rows[:1]) if is_dense else _ONE_SPARSE_ROW
+        return _native.index_create(settings, row, *metric, lazy=True)
 
-    run(check_target, np.broadcast_to(0.0, rows.shape), preparatory=True)
+    run(check_target, np.broadcast_to(float_type_of(rows).type(0), rows.shape), preparatory=True)
 
 
 def _as_float_rows(rows: Any) -> Any:
-    return as_flat(rows, rows.dtype if rows.dtype in FLOAT_TYPES else np.float64)
+    return rows.tocsr() if issparse(rows) else as_flat(rows, float_type_of(rows))
+
+
+def _follows_changes(estimator: Any, metric: Metric) -> bool:
+    """Whether searches read the user's own array."""
+    is_array = isinstance(sk_neighbors.fitted_rows(estimator), np.ndarray)
+    return is_array and sk_neighbors.fitted_tree(estimator) is None and not metric.is_precomputed
 
 
 def _source(estimator: Any) -> object:
@@ -129,7 +154,7 @@ def _cached(estimator: Any) -> tuple[Index, ...]:
 
 def _is_current(estimator: Any, index: Index) -> bool:
     """Whether the training rows are unchanged since the index was built."""
-    if sk_neighbors.fitted_tree(estimator) is not None:
+    if not _follows_changes(estimator, index.metric):
         return True
     rows = sk_neighbors.fitted_rows(estimator)
     if not np.may_share_memory(rows, index.rows):

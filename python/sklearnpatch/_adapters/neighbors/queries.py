@@ -8,10 +8,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.neighbors import VALID_METRICS_SPARSE
 
-from sklearnpatch._core.errors import UnsupportedError
+from sklearnpatch._core.errors import EnvironmentVariableError, UnsupportedError
 from sklearnpatch._sklearn import neighbors as sk_neighbors
-from sklearnpatch._sklearn.inputs import FLOAT_TYPES, as_flat, validated
+from sklearnpatch._sklearn.inputs import (
+    FLOAT_TYPES,
+    Graph,
+    as_flat,
+    canonical,
+    float_type_of,
+    is_float_csr,
+    is_float_matrix,
+    raise_upstream_error,
+    validated,
+)
 
 from ..metrics import Metric
 from ..offload import run
@@ -34,9 +45,16 @@ class Search:
     n_jobs: int | None
 
     @property
+    def count(self) -> int:
+        return int(self.queries.shape[0])
+
+    @property
     def float_type(self) -> Any:
-        dtype = self.queries.dtype
-        return dtype if dtype in FLOAT_TYPES else np.dtype(np.float64)
+        return float_type_of(self.queries)
+
+    @property
+    def is_graph(self) -> bool:
+        return self.index.metric.is_precomputed and issparse(self.queries)
 
     def run(
         self,
@@ -47,9 +65,11 @@ class Search:
         """Return a result for each chunk. `by_query` has the arrays with a row for each query."""
         arguments |= {"index": self.index.handle, "self_query": self.self_query}
         queries = self.queries
-        rows_are_flat = queries.strides[1] == queries.itemsize and queries.flags.aligned
-        if self.self_query or (queries.dtype in FLOAT_TYPES and rows_are_flat):
-            return [run(function, queries, n_jobs=self.n_jobs, **by_query, **arguments)]
+        run_whole = partial(run, function, n_jobs=self.n_jobs, **by_query, **arguments)
+        if self.is_graph:
+            return [_run_on_graph(run_whole, queries)]
+        if self.self_query or issparse(queries) or _has_flat_float_rows(queries):
+            return [run_whole(queries)]
 
         def in_chunks(settings: Any, _: Any) -> tuple[Any, list[Result]]:
             step = max(_CHUNK_VALUES // queries.shape[1], _MIN_CHUNK_ROWS)
@@ -66,40 +86,80 @@ class Search:
         return run(in_chunks, placeholder, n_jobs=self.n_jobs)
 
 
+def _has_flat_float_rows(X: Any) -> bool:
+    return bool(X.dtype in FLOAT_TYPES and X.strides[1] == X.itemsize and X.flags.aligned)
+
+
+def _run_on_graph(run_whole: Callable[[Any], Result], graph: Any) -> Result:
+    """libaccel rejects duplicate entries, which are rare and slow to look for. Sum them then."""
+    try:
+        return run_whole(Graph(graph))
+    except ValueError:
+        summed = canonical(graph)
+        if summed.nnz == graph.nnz:
+            raise
+    return run_whole(summed)
+
+
 @contextmanager
-def searching(estimator: Any, X: Any) -> Iterator[Search]:
-    """Validate the queries of a fitted estimator. None stands for its training rows."""
+def searching(estimator: Any, X: Any, upstream: Callable[[], Any]) -> Iterator[Search]:
+    """Validate the queries of a fitted estimator. None stands for its training rows.
+
+    With precomputed distances, those rows are searched like any others, and so find themselves.
+    `upstream` makes the same search with scikit-learn's code, to raise its errors about distances.
+    """
     metric = checked_metric(estimator, X)
+    rows = sk_neighbors.fitted_rows(estimator)
 
     def index_for(queries: Any) -> Index:
-        scrambled = sk_neighbors.selects_by_partition(estimator, queries.dtype)
+        scrambled = sk_neighbors.selects_by_partition(estimator, queries)
         return index_of(estimator, metric, scrambled=scrambled)
 
-    if X is None:
-        index = index_for(sk_neighbors.fitted_rows(estimator))
+    if metric.is_precomputed:
+        distances = rows if X is None else _checked_distances(X)
+        try:
+            yield Search(index_for(distances), distances, False, estimator.n_jobs)
+        except EnvironmentVariableError:
+            raise
+        except ValueError as error:
+            raise_upstream_error(upstream)
+            raise UnsupportedError(str(error)) from None
+    elif X is None:
+        index = index_for(rows)
         yield Search(index, index.rows, True, estimator.n_jobs)
-        return
-    # Integers are converted a chunk at a time.
-    is_array = isinstance(X, np.ndarray)
-    checked = partial(validated, reset=False) if is_array else partial(query_rows, float_type=None)
-    with checked(estimator, X, accept_sparse="csr") as queries:
-        _refuse_sparse_queries(estimator, queries)
-        yield Search(index_for(queries), queries, False, estimator.n_jobs)
+    else:
+        # Integers are converted a chunk at a time.
+        is_array = isinstance(X, np.ndarray)
+        checked = (
+            partial(validated, reset=False) if is_array else partial(query_rows, float_type=None)
+        )
+        with checked(estimator, X, accept_sparse="csr") as queries:
+            _reject_sparse_queries(estimator, queries)
+            yield Search(index_for(queries), queries, False, estimator.n_jobs)
+
+
+def _checked_distances(X: Any) -> Any:
+    """Skip scikit-learn's check where libaccel makes the same one, and no warning is due."""
+    if is_float_matrix(X) or (is_float_csr(X) and X.nnz and sk_neighbors.graph_is_sorted(X)):
+        return X
+    return sk_neighbors.check_distances(X)
 
 
 def checked_metric(estimator: Any, X: Any) -> Metric:
     """The fitted metric, unless this search must be left to scikit-learn."""
     metric = metric_of(estimator)
-    if estimator.metric == "precomputed":  # It was set after the fit, and decides how X is read.
-        raise UnsupportedError("metric is 'precomputed'")
-    _refuse_sparse_queries(estimator, X)
+    # The current parameter decides how X is read.
+    if (estimator.metric == "precomputed") != metric.is_precomputed:
+        raise UnsupportedError("metric was set to or from 'precomputed' after the fit")
+    _reject_sparse_queries(estimator, X)
     return metric
 
 
-def _refuse_sparse_queries(estimator: Any, X: Any) -> None:
-    """Fall back for sparse queries to brute force; for a tree, raise scikit-learn's error."""
+def _reject_sparse_queries(estimator: Any, X: Any) -> None:
+    """For a tree, raise scikit-learn's error. Fall back for a metric that needs dense rows."""
     if not issparse(X):
         return
     if sk_neighbors.fitted_tree(estimator) is not None:
         sk_neighbors.kneighbors(estimator, X, 1)
-    raise UnsupportedError("X is sparse")
+    if estimator.effective_metric_ not in VALID_METRICS_SPARSE["brute"]:
+        raise UnsupportedError(f"metric is {estimator.effective_metric_!r}, and X is sparse")

@@ -1,11 +1,13 @@
 """Fitting and searching, which all the neighbours estimators share."""
 
 import itertools
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.neighbors import VALID_METRICS, BallTree, KDTree
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -15,13 +17,14 @@ from sklearnpatch._sklearn import neighbors as sk_neighbors
 from sklearnpatch._sklearn.inputs import (
     FLOAT_TYPES,
     as_flat,
+    float_type_of,
+    is_float_csr,
     raise_upstream_error,
-    refuse_sparse,
     require_finite,
 )
 from sklearnpatch._sklearn.names import with_globals
 
-from ..metrics import native_metric
+from ..metrics import native_metric, rounded_radius
 from ..plain_rows import frame_values
 from .index import build_tree, forget_indices, has_wrong_width, prepare_index
 from .queries import Search, searching
@@ -43,14 +46,17 @@ def _checked_targets(estimator: Any, y: Any, count: int) -> Any:
 def _validate(estimator: Any, X: Any, *y: Any, **checks: Any) -> Any:
     """Replace `validate_data`, with less work.
 
-    The index checks for NaN itself, and a plain array needs none of the other checks.
+    The index checks for NaN itself, and a plain array or CSR matrix needs none of the other checks.
     """
     try:
-        rows = X if isinstance(X, np.ndarray) else frame_values(X)
-        if not _is_plain(rows, 2):
+        rows: Any = X if isinstance(X, np.ndarray) else frame_values(X)
+        if _is_plain(rows, 2):
+            rows = np.ascontiguousarray(rows)
+        elif is_float_csr(X):
+            rows = X
+        else:
             return validate_data(estimator, X, *y, **checks | {"ensure_all_finite": False})
-        rows = np.ascontiguousarray(rows)
-        targets = [_checked_targets(estimator, given, len(rows)) for given in y]
+        targets = [_checked_targets(estimator, given, rows.shape[0]) for given in y]
         validate_data(estimator, X, skip_check_array=True)
         return (rows, *targets) if y else rows
     except ValueError:
@@ -77,7 +83,13 @@ class _BallTreeRequest(_TreeRequest):
 def _store(estimator: Any, X: Any, y: Any) -> None:
     """Run scikit-learn's `_fit`, with a _TreeRequest in place of any tree."""
     names = {"KDTree": _KDTreeRequest, "BallTree": _BallTreeRequest, "validate_data": _validate}
-    with_globals(sk_neighbors.neighbors_fit, **names)(estimator, X, y)
+    try:
+        with_globals(sk_neighbors.neighbors_fit, **names)(estimator, X, y)
+    except ValueError:
+        # Its check of precomputed distances also finds the NaN that `_validate` let through.
+        if estimator.metric == "precomputed":
+            raise_upstream_error(sk_neighbors.neighbors_fit, estimator, X, y)
+        raise
 
 
 def fit(self: Any, X: Any, y: Any = None) -> Any:
@@ -86,7 +98,6 @@ def fit(self: Any, X: Any, y: Any = None) -> Any:
         sk_neighbors.neighbors_check_metric(self)
     forget_indices(self)
     native_metric(self.metric, self.metric_params, self.p)
-    refuse_sparse(X)
     if isinstance(X, (KDTree, BallTree)):
         raise UnsupportedError(f"X is a {type(X).__name__}")
 
@@ -113,10 +124,20 @@ def kneighbors(
 ) -> Any:
     check_is_fitted(self)
     k = checked_count(self, X, n_neighbors)
-    with searching(self, X) as search:
-        indices = np.empty((len(search.queries), k), dtype=np.int64)
+    with searching(self, X, partial(sk_neighbors.kneighbors, self, X, k)) as search:
+        finds_itself = X is None and not search.self_query
+        indices = np.empty((search.count, k + finds_itself), dtype=np.int64)
         distances = np.empty(indices.shape) if return_distance else None
-        search.run(_native.index_nearest, {"indices": indices, "distances": distances}, k=k)
+        outputs = {"indices": indices, "distances": distances}
+        search.run(_native.index_nearest, outputs, k=indices.shape[1])
+    if finds_itself:
+        others = indices != np.arange(len(indices))[:, None]
+        # As in scikit-learn, a row that is not among its own nearest loses the first of them.
+        others[others.all(axis=1), 0] = False
+        indices = indices[others].reshape(-1, k)
+        distances = None if distances is None else distances[others].reshape(-1, k)
+    if search.is_graph:
+        indices = indices.astype(search.queries.indices.dtype)
     return indices if distances is None else (_as_upstream_type(distances, search), indices)
 
 
@@ -140,15 +161,21 @@ def radius_neighbors(
     if sort_results and not return_distance:
         sk_neighbors.radius_neighbors(self, X, radius, return_distance, sort_results)
     radius = self.radius if radius is None else radius
-    with searching(self, X) as search:
-        radii = _checked_radii(self, X, radius, len(search.queries))
+    with searching(self, X, partial(sk_neighbors.radius_neighbors, self, X, radius)) as search:
+        if search.index.metric.is_precomputed:
+            if np.ndim(radius):
+                _refuse("radius", radius)
+            radius = rounded_radius(radius, _upstream_type(search))
+        radii = _checked_radii(self, X, radius, search.count)
         finds_nothing = ~(radii >= 0)
         chunks = lists_within(
             search,
             np.where(finds_nothing, 0, radii),
             with_distances=bool(return_distance),
-            by_distance=bool(sort_results),
+            by_distance=bool(sort_results) or search.is_graph,
         )
+    if X is None and not search.self_query:
+        chunks = _without_themselves(chunks)
     indices = _split([(starts, rows) for starts, rows, _ in chunks], finds_nothing)
     if not return_distance:
         return indices
@@ -169,6 +196,20 @@ def lists_within(
     return search.run(
         _native.index_within, by_query, by_distance=by_distance, allocate=allocate, **shared
     )
+
+
+def _without_themselves(chunks: list[tuple[Any, Any, Any]]) -> list[tuple[Any, Any, Any]]:
+    """Remove each query's own number from its list."""
+    kept, first = [], 0
+    for starts, rows, distances in chunks:
+        counts = np.diff(starts)
+        others = rows != np.arange(first, first + len(counts)).repeat(counts)
+        removed = np.searchsorted(np.flatnonzero(~others), starts)
+        kept.append(
+            (starts - removed, rows[others], None if distances is None else distances[others])
+        )
+        first += len(counts)
+    return kept
 
 
 def _checked_radii(estimator: Any, X: Any, radius: Any, count: int) -> NDArray[np.float64]:
@@ -200,8 +241,16 @@ def _split(chunks: list[tuple[Any, Any]], emptied: NDArray[np.bool_]) -> NDArray
     return lists
 
 
+def _upstream_type(search: Search) -> Any:
+    """scikit-learn's distances are float64, except where it takes them from a whole matrix."""
+    kind, rows, queries = search.index.metric.kind, search.index.rows, search.queries
+    if search.is_graph:
+        return queries.dtype
+    is_sparse_product = kind == _native.EUCLIDEAN and issparse(rows) and issparse(queries)
+    if is_sparse_product or kind in (_native.COSINE, _native.PRECOMPUTED):
+        return np.result_type(float_type_of(rows), search.float_type)
+    return np.float64
+
+
 def _as_upstream_type(distances: Any, search: Search) -> Any:
-    """scikit-learn's distances are float64, but for cosine they have the data's type."""
-    if search.index.metric.kind != _native.COSINE:
-        return distances
-    return distances.astype(np.result_type(search.index.rows, search.float_type), copy=False)
+    return distances.astype(_upstream_type(search), copy=False)

@@ -43,9 +43,9 @@ def _radius_shortcut(classifier: Any, X: Any, Y: Any, **arguments: Any) -> Any:
     chunks = lists_within(search, radii, with_distances=False, by_distance=False)
     counts = np.concatenate([np.diff(starts) for starts, _, _ in chunks])
     classes = len(classifier.classes_)
-    cells = np.repeat(np.arange(len(X)) * classes, counts)
+    cells = np.repeat(np.arange(search.count) * classes, counts)
     cells += labels[np.concatenate([rows for _, rows, _ in chunks])]
-    votes = np.bincount(cells, minlength=len(X) * classes).reshape(len(X), classes)
+    votes = np.bincount(cells, minlength=search.count * classes).reshape(-1, classes)
     shares = votes / np.maximum(counts, 1)[:, None]
     if (outliers := counts == 0).any():
         # Get scikit-learn's label, warning and error for outliers from a toy problem: one training
@@ -88,18 +88,20 @@ _general_values = _with_native_search("values")
 radius_probabilities = _with_native_search("radius_probabilities")
 
 
-def _votes_natively(estimator: Any) -> bool:
+def _votes_natively(estimator: Any, X: Any) -> bool:
     check_is_fitted(estimator)
+    if X is None and estimator.metric == "precomputed":
+        return False
     plain_weights = estimator.weights in (None, "uniform", "distance")
     return plain_weights and sk_neighbors.votes_as_upstream(estimator)
 
 
-def _classifies_natively(classifier: Any) -> bool:
+def _classifies_natively(classifier: Any, X: Any) -> bool:
     """Whether the vote can run in C.
 
     scikit-learn's brute force may use the current `metric`, so that must still be the fitted one.
     """
-    if not _votes_natively(classifier) or classifier.outputs_2d_:
+    if not _votes_natively(classifier, X) or classifier.outputs_2d_:
         return False
     if sk_neighbors.fitted_tree(classifier) is not None:
         return True
@@ -110,7 +112,7 @@ def _classifies_natively(classifier: Any) -> bool:
 
 
 def _vote(classifier: Any, search: Search, k: int, *, probabilities: bool) -> Any:
-    count, classes = len(search.queries), len(classifier.classes_)
+    count, classes = search.count, len(classifier.classes_)
     output = "probabilities" if probabilities else "predicted"
     result = np.empty((count, classes)) if probabilities else np.empty(count, dtype=np.int64)
     search.run(
@@ -126,18 +128,18 @@ def _vote(classifier: Any, search: Search, k: int, *, probabilities: bool) -> An
 
 def _classify(classifier: Any, X: Any, *, probabilities: bool) -> Any:
     k = checked_count(classifier, X, None)
-    with searching(classifier, X) as search:
+    with searching(classifier, X, partial(sk_neighbors.kneighbors, classifier, X)) as search:
         return _vote(classifier, search, k, probabilities=probabilities)
 
 
 def classes(self: Any, X: Any) -> Any:
-    if not _classifies_natively(self):
+    if not _classifies_natively(self, X):
         return _general_classes(self, X)
     return self.classes_.take(_classify(self, X, probabilities=False))
 
 
 def probabilities(self: Any, X: Any) -> Any:
-    if not _classifies_natively(self):
+    if not _classifies_natively(self, X):
         return _general_probabilities(self, X)
     return _classify(self, X, probabilities=True)
 
@@ -149,12 +151,12 @@ def _worth_converting(y: Any, X: Any) -> bool:
 
 
 def values(self: Any, X: Any) -> Any:
-    y = sk_neighbors.fitted_targets(self) if _votes_natively(self) else None
+    y = sk_neighbors.fitted_targets(self) if _votes_natively(self, X) else None
     if not (isinstance(y, np.ndarray) and (y.dtype in FLOAT_TYPES or _worth_converting(y, X))):
         return _general_values(self, X)
     k, by_distance = checked_count(self, X, None), self.weights == "distance"
-    with searching(self, X) as search:
-        predictions = np.empty((len(search.queries), *y.shape[1:]))
+    with searching(self, X, partial(sk_neighbors.kneighbors, self, X)) as search:
+        predictions = np.empty((search.count, *y.shape[1:]))
         search.run(
             _native.index_regress,
             {"predictions": predictions},

@@ -36,7 +36,7 @@ _validating = sk_common.fit_context(prefer_skip_nested_validation=True)
 
 @_validating  # type: ignore[untyped-decorator]
 def fit_tree(self: Any, X: Any, y: Any, sample_weight: Any = None, check_input: Any = True) -> Any:
-    refuse_before_validation(self, X)
+    refuse_before_validation(self)
     refuse_overrides(self, sk_tree_fit.TREE_FIT_STEPS)
     with rewound_on_failure(self.random_state) as random_state:
         tree = shallow_copy(self, random_state=random_state)
@@ -63,7 +63,7 @@ def fit_forest_by(
     forest: Any, X: Any, y: Any, sample_weight: Any, build: Callable[[TreeTasks], list[Any]]
 ) -> Any:
     """Run scikit-learn's `fit`, with `build` in place of its parallel loop over the new trees."""
-    refuse_before_validation(forest, X)
+    refuse_before_validation(forest)
 
     if hasattr(forest, "estimators_"):
         # A warm start extends this list, and a failure must restore the old one.
@@ -115,6 +115,7 @@ TREE = (
         fits=True,
         passes_through=_is_isolation_tree,
         bypasses=sk_tree_fit.TREE_HELPERS,
+        sorts_sparse_input=True,
     ),
 )
 FOREST = (
@@ -124,10 +125,11 @@ FOREST = (
         fits=True,
         includes_nested_calls=True,
         bypasses=sk_tree_fit.FOREST_HELPERS,
+        sorts_sparse_input=True,
     ),
 )
 BOOSTING = (
-    Method("fit", fits=True),
+    Method("fit", fits=True, sorts_sparse_input=True),
     Method(sk_tree_fit.BOOSTING_STAGES, fit_stages, bypasses=sk_tree_fit.BOOSTING_HELPERS),
     Method(sk_tree_fit.BOOSTING_STAGE, fit_stage, bypasses=sk_tree_fit.BOOSTING_HELPERS),
 )

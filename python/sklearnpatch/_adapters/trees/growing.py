@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import RandomState
+from scipy.sparse import issparse
 
 from sklearnpatch import _native
 from sklearnpatch._core.errors import EnvironmentVariableError, UnsupportedError
 from sklearnpatch._sklearn import tree_encoder as sk_tree_encoder
 from sklearnpatch._sklearn import tree_fit as sk_tree_fit
-from sklearnpatch._sklearn.inputs import as_count, as_flat, as_floats, refuse_sparse
+from sklearnpatch._sklearn.inputs import as_count, as_flat, as_floats
 from sklearnpatch._sklearn.names import is_upstream
 from sklearnpatch._sklearn.tree_layout import node_layout, tree_layout, tree_maker
 
@@ -36,6 +37,7 @@ _CRITERIA = {
     "squared_error": _native.SQUARED_ERROR,
     "friedman_mse": _native.SQUARED_ERROR,
     "poisson": _native.POISSON,
+    "absolute_error": _native.ABSOLUTE_ERROR,
 }
 _SPLITTERS = {"best": _native.BEST_SPLITS, "random": _native.RANDOM_SPLITS}
 
@@ -68,13 +70,12 @@ class Plan(NamedTuple):
     weights: Any
     random_state: RandomState
     fitted: dict[str, Any]
-    """The attributes that `_fit` sets, with a `tree_` that is empty."""
+    """The attributes that `_fit` sets, with a `tree_` that becomes the first one grown."""
     copied: tuple[str, ...]
     """The names in `fitted` whose values each tree needs its own copy of."""
 
 
-def refuse_unsupported(estimator: Any, X: Any) -> None:
-    refuse_sparse(X)
+def refuse_unsupported(estimator: Any) -> None:
     for name, known in (("criterion", _CRITERIA), ("splitter", _SPLITTERS)):
         value = getattr(estimator, name, None)
         if value is not None and not (isinstance(value, str) and value in known):
@@ -86,13 +87,13 @@ def refuse_unsupported(estimator: Any, X: Any) -> None:
         raise UnsupportedError("min_impurity_decrease is set with 'friedman_mse'")
 
 
-def refuse_before_validation(estimator: Any, X: Any) -> None:
-    """Refuse unsupported input early, unless the estimator has `categorical_features`.
+def refuse_before_validation(estimator: Any) -> None:
+    """Refuse unsupported parameters early, unless the estimator has `categorical_features`.
 
-    scikit-learn then rejects much of the same input, and its error must come first.
+    scikit-learn then rejects some of the same ones, and its error must come first.
     """
     if getattr(estimator, "categorical_features", None) is None:
-        refuse_unsupported(estimator, X)
+        refuse_unsupported(estimator)
 
 
 def shallow_copy(estimator: Any, **changes: Any) -> Any:
@@ -129,8 +130,9 @@ def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
     before = vars(dry_run).copy()
     with quick_encoding(dry_run), overriding(dry_run, sk_tree_fit.FIND_MISSING, find_missing):
         request = sk_tree_fit.fit_without_building(dry_run, X, y, QUICK_CHECKS, **arguments)
-    refuse_unsupported(tree, request.X)
+    refuse_unsupported(tree)
     refuse_nan(request.columns_with_nan)
+    sk_tree_fit.check_index_types(request.X)
     if not request.is_upstream:
         raise UnsupportedError("the class of the criterion or the splitter has been replaced")
     depth, leaves, split, leaf = map(as_count, request.limits)
@@ -150,7 +152,8 @@ def plan_tree(tree: Any, X: Any, y: Any, **arguments: Any) -> Plan:
         sk_tree_fit.DRAWS_MISSING_SIDE_FIRST,
     )
     # scikit-learn rounds any other type to float32, and so does libaccel with float64.
-    rows = request.X if request.X.dtype == np.float64 else np.asarray(request.X, dtype=np.float32)
+    rows = request.X.tocsc() if issparse(request.X) else np.asarray(request.X)
+    rows = rows if rows.dtype == np.float64 else rows.astype(np.float32, copy=False)
     fitted = {
         name: value
         for name, value in vars(dry_run).items()
@@ -186,7 +189,7 @@ def grow(
     columns: object = None,
 ) -> None:
     """Fit each of the estimators. `sample` is called from several threads."""
-    empty = plan.fitted["tree_"]
+    example = plan.fitted["tree_"]
 
     def sample_floats(index: int) -> tuple[Any, int]:
         weights, seed = sample(index)
@@ -214,9 +217,9 @@ def grow(
             sample=sample_floats,
             layout=tree_layout(),
             node_layout=node_layout(),
-            make_tree=tree_maker(empty),
+            make_tree=tree_maker(example),
             on_tree=on_tree,
-            classes=empty.max_n_classes,
+            classes=example.max_n_classes,
         )
     except EnvironmentVariableError:
         raise
@@ -230,7 +233,8 @@ def grow_one(tree: Any, plan: Plan, columns: object = None) -> None:
     # Bagging gives most rows no weight. A tree that reads most columns is quicker without those.
     weighted = len(plan.y) if plan.weights is None else np.count_nonzero(plan.weights)
     reads_most_columns = 8 * plan.rules.max_features >= plan.X.shape[1]
-    if columns is None and reads_most_columns and 0 < 4 * weighted < len(plan.y):
+    is_dense = columns is None and not issparse(plan.X)
+    if is_dense and reads_most_columns and 0 < 4 * weighted < len(plan.y):
         kept = np.flatnonzero(plan.weights)
         plan = plan._replace(X=plan.X[kept], y=plan.y[kept], weights=plan.weights[kept])
     sample = plan.weights, draw_seed(plan.random_state)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -17,16 +18,11 @@ from sklearnpatch import _native
 from sklearnpatch._core.errors import UnsupportedError
 from sklearnpatch._sklearn import tree_encoder as sk_tree_encoder
 from sklearnpatch._sklearn import tree_predict as sk_tree_predict
-from sklearnpatch._sklearn.inputs import (
-    as_flat,
-    is_float_matrix,
-    raise_upstream_error,
-    refuse_sparse,
-)
+from sklearnpatch._sklearn.inputs import as_flat, canonical, is_float_matrix, raise_upstream_error
 from sklearnpatch._sklearn.names import is_upstream
 
 from ..offload import Method, refuse_overrides, run
-from ..plain_rows import plain_rows
+from ..plain_rows import is_plain_csr, plain_rows
 from . import models
 from .categories import Categories, as_codes, plain_categorical_rows
 from .models import Ensemble
@@ -43,11 +39,11 @@ def _checked_rows(
     The kernels reject infinity as they read, so the skipped check runs only after a failure, to
     raise scikit-learn's own error.
     """
+    X = canonical(X)
     unchecked = _rows_for_kernels(estimator, X, allow_nan)
     rows, categories = unchecked or (upstream_check(X), as_codes(estimator))
-    refuse_sparse(rows)
     try:
-        if not allow_nan and np.isnan(rows.min()):
+        if not allow_nan and not issparse(rows) and np.isnan(rows.min()):
             raise ValueError("Input X contains NaN.")
         yield rows, categories
     except ValueError:
@@ -64,8 +60,7 @@ def _rows_for_kernels(estimator: Any, X: Any, allow_nan: bool) -> _Rows | None:
             raise UnsupportedError("the encoder of categories has been replaced")
         # An unknown category becomes NaN, which only scikit-learn's check would then see.
         return plain_categorical_rows(estimator, X) if allow_nan else None
-    refuse_sparse(X)
-    rows = plain_rows(estimator, X, np.float32)
+    rows = X if is_plain_csr(estimator, X) else plain_rows(estimator, X, np.float32)
     # For a matrix of the right width, all that is left is a warning that it has no names.
     if (
         rows is None
@@ -120,31 +115,31 @@ def _predict(
 
 
 def _means(estimator: Any, X: Any, ensemble: Ensemble) -> NDArray[np.float64]:
-    values = np.empty(len(X) if ensemble.outputs == 1 else (len(X), ensemble.outputs))
+    values = np.empty(X.shape[0] if ensemble.outputs == 1 else (X.shape[0], ensemble.outputs))
     _predict(estimator, X, ensemble, values=values)
     return values
 
 
 def _probabilities(estimator: Any, X: Any, ensemble: Ensemble) -> Any:
     if ensemble.outputs == 1:
-        proba = np.empty((len(X), ensemble.classes))
+        proba = np.empty((X.shape[0], ensemble.classes))
         _predict(estimator, X, ensemble, values=proba)
         return proba
-    padded = np.empty((len(X), ensemble.outputs, ensemble.classes))
+    padded = np.empty((X.shape[0], ensemble.outputs, ensemble.classes))
     _predict(estimator, X, ensemble, values=padded)
     return [padded[:, output, :count].copy() for output, count in enumerate(estimator.n_classes_)]
 
 
 def _leaves(estimator: Any, X: Any, ensemble: Ensemble) -> NDArray[np.int64]:
     """Return the leaves' node indices, with shape (trees, rows)."""
-    leaves = np.empty((len(ensemble.nodes), len(X)), dtype=np.int64)
+    leaves = np.empty((len(ensemble.nodes), X.shape[0]), dtype=np.int64)
     n_jobs = getattr(estimator, "n_jobs", None)
     run(_native.ensemble_apply, X, n_jobs, ensemble=ensemble, leaves=leaves)
     return leaves
 
 
 def _labels(tree: Any, X: Any, ensemble: Ensemble) -> Any:
-    indices = np.empty((len(X), ensemble.outputs), dtype=np.int64)
+    indices = np.empty((X.shape[0], ensemble.outputs), dtype=np.int64)
     _predict(tree, X, ensemble, classes=indices)
     if ensemble.outputs == 1:
         return tree.classes_.take(indices[:, 0], axis=0)
@@ -183,11 +178,10 @@ def _boosted_scores(self: Any, X: Any) -> Any:
         if models.has_constant_init(self):
             ensemble = models.with_constant_init(ensemble, self)
         else:
-            starts = sk_tree_predict.boosting_starts(
-                self, np.ascontiguousarray(rows, dtype=np.float32)
-            )
-            starts = as_flat(starts, np.float64)
-        scores = np.empty((len(rows), ensemble.classes) if ensemble.classes > 2 else len(rows))
+            rounded = rows.astype(np.float32) if issparse(rows) else as_flat(rows, np.float32)
+            starts = as_flat(sk_tree_predict.boosting_starts(self, rounded), np.float64)
+        count = rows.shape[0]
+        scores = np.empty((count, ensemble.classes) if ensemble.classes > 2 else count)
         _predict(self, rows, ensemble, starts, values=scores)
     return scores
 

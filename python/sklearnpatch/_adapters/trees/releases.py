@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from sklearnpatch._core.errors import UnsupportedError
 from sklearnpatch._sklearn import tree_fit as sk_tree_fit
@@ -25,9 +26,11 @@ def scale_up_for_old_release(X: Any) -> tuple[Any, float]:
     """
     if not sk_tree_fit.splits_any_gap():
         return X, 1.0
-    rows = np.array(X, dtype=np.float32)
-    largest = max(rows.max(), -rows.min())
+    rows = X.astype(np.float32) if issparse(X) else np.array(X, dtype=np.float32)
+    values: Any = rows.data if issparse(X) else rows
+    largest = max(values.max(initial=0), -values.min(initial=0))
     if not np.isfinite(largest):
         return rows, 1.0
     exponent = max(_MAX_EXPONENT - math.frexp(largest)[1], 0)
-    return np.ldexp(rows, exponent, out=rows), 2.0**exponent
+    np.ldexp(values, exponent, out=values)
+    return rows, 2.0**exponent

@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn import get_config
 from sklearn.tree import DecisionTreeRegressor
 
 from sklearnpatch import _native
 from sklearnpatch._core.calls import thread
 from sklearnpatch._sklearn import tree_fit as sk_tree_fit
-from sklearnpatch._sklearn.inputs import as_floats, refuse_sparse
+from sklearnpatch._sklearn.inputs import as_floats
 from sklearnpatch._sklearn.names import with_globals
 from sklearnpatch._sklearn.randomness import rewound_on_failure
 
@@ -74,13 +75,12 @@ _active_fits: dict[int, _SharedFitState] = {}
 
 
 def fit_stages(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
-    refuse_sparse(X)
     trees = sum(tree is None for tree in self.estimators_.flat)
     patience = self.n_iter_no_change
     shared = _SharedFitState(
         trees, trees if patience is None else patience * self.estimators_.shape[1]
     )
-    if get_config()["assume_finite"] and np.isinf(X).any():
+    if get_config()["assume_finite"] and not issparse(X) and np.isinf(X).any():
         # scikit-learn skipped its check. Ranking raises the error, which names the value.
         _ranked(scale_up_for_old_release(X)[0])
     _active_fits[id(self)] = shared
@@ -101,7 +101,7 @@ def fit_stage(self: Any, *args: Any, **kwargs: Any) -> Any:
             del tree.fit
             # A monitor may have changed the parameters.
             if shared.plan is None or parameters != shared.parameters:
-                refuse_unsupported(tree, X)
+                refuse_unsupported(tree)
                 shared.plan = plan_tree(tree, X, y, sample_weight=sample_weight, **arguments)
                 shared.parameters = parameters
             plan = shared.plan._replace(y=as_floats(y).reshape(-1, 1), weights=sample_weight)

@@ -49,7 +49,7 @@ class ForestFit:
 
     def __init__(self, forest: Any, options: Options) -> None:
         options.refuse_boosting_options(forest)
-        refuse_unsupported(forest, None)
+        refuse_unsupported(forest)
         self.forest = forest
         numeric = NumericEncoding(type(forest).__name__, ("float32",), requires_finite=False)
         categorical_features = as_builtin(getattr(forest, "categorical_features", None))
