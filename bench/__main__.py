@@ -1,10 +1,10 @@
 """Benchmarks sklearnpatch against its peers: scikit-learn and other libraries.
 
 The ratio is the fastest peer's time over ours. The exit status is 1 if ours failed or disagreed
-with sklearn; a missed target is only shown. The commands `sweep` and `growth` vary the size of the
-data and `threads` the threads, `against` compares with another environment, `startup` times the
-import, `cluster`, `storage` and `memory` fit on Dask, `spark` on Spark, and `publish` makes tables
-and a chart from --json; each has a --help.
+with sklearn; a missed target is only shown. The command `scripts` times whole scripts, `sweep` and
+`growth` vary the size of the data and `threads` the threads, `against` compares with another
+environment, `startup` times the import, `cluster`, `storage` and `memory` fit on Dask, `spark` on
+Spark, and `publish` makes tables and a chart from --json; each has a --help.
 `scripts/bench kernels` times the CPU kernels one by one.
 """
 
@@ -20,6 +20,7 @@ from bench.options import create_shared_parser, parse, positive
 from bench.runner import Settings, compare_libraries, measure_peaks
 
 COMMANDS = {
+    "scripts": "bench.whole_scripts",
     "sweep": "bench.sweep.compare",
     "growth": "bench.sweep.growth",
     "threads": "bench.threads",

@@ -29,7 +29,10 @@ def estimator_from(package: str) -> Callable[[Workload], Any]:
 
 
 def intel_supports(workload: Workload, X: Matrix) -> bool:
-    return not (workload.estimator.startswith("tree.") or "Boosting" in workload.estimator)
+    """For the other workloads, it would run scikit-learn's code."""
+    if workload.estimator.startswith("tree.") or "Boosting" in workload.estimator:
+        return False
+    return isinstance(X, np.ndarray) or workload.estimator == "cluster.KMeans"
 
 
 class GridDbscan:
@@ -135,6 +138,30 @@ class KdTreeSearch:
         return self.tree.query(X, k=self.k)
 
 
+class TopProducts:
+    """The largest products of sparse rows of unit length. It leaves out rows that share nothing."""
+
+    def __init__(self, workload: Workload) -> None:
+        self.multiply = importlib.import_module("sparse_dot_topn").sp_matmul_topn
+        self.k = workload.parameters["n_neighbors"]
+
+    @staticmethod
+    def supports(workload: Workload, X: Matrix) -> bool:
+        return workload.method == "kneighbors" and not isinstance(X, np.ndarray)
+
+    def fit(self, X: Matrix, y: Any) -> Self:
+        self.transposed = X.T.tocsr()
+        return self
+
+    def kneighbors(self, X: Matrix) -> tuple[Any, Any]:
+        threads = len(os.sched_getaffinity(0))
+        top = self.multiply(X, self.transposed, self.k, sort=True, n_threads=threads)
+        found = np.arange(self.k) < np.diff(top.indptr)[:, None]
+        distances, indices = np.ones(found.shape), np.full(found.shape, -1)
+        distances[found], indices[found] = 1 - top.data, top.indices
+        return distances, indices
+
+
 class PeerBooster:
     """A peer's estimator with sklearn's settings: best-first trees, 255 bins, a rate of 0.1."""
 
@@ -200,6 +227,7 @@ LIBRARIES = {
         lambda workload, X: FaissKMeans.supports(workload, X) or FaissSearch.supports(workload, X),
     ),
     "pykdtree": Library("pykdtree", "pykdtree", KdTreeSearch, KdTreeSearch.supports),
+    "topn": Library("sparse_dot_topn", "sparse-dot-topn", TopProducts, TopProducts.supports),
     "lightgbm": Library("LightGBM", "lightgbm", LightGbm, PeerBooster.supports),
     "xgboost": Library("XGBoost", "xgboost-cpu", XgBoost, PeerBooster.supports),
     OURS: Library("sklearnpatch", "sklearnpatch", estimator_from("sklearnpatch")),

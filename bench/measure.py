@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bench import agreement, datasets, device_work, lower_bounds
 from bench.datasets import Matrix
@@ -25,7 +26,7 @@ MIN_SECONDS = 0.3  # a quick call is repeated for this long, since a few timings
 
 
 def prepare_search(model: Any, workload: Workload, X: Matrix) -> Callable[[], Any]:
-    split = len(X) - min(workload.query_rows or 0, len(X) // 2)
+    split = X.shape[0] - min(workload.query_rows or 0, X.shape[0] // 2)
     rows, queries = X[:split], X[split:]
     y = np.random.default_rng(0).integers(10, size=split)
     if workload.times_fit:
@@ -35,13 +36,19 @@ def prepare_search(model: Any, workload: Workload, X: Matrix) -> Callable[[], An
 
 def prepare_trees(model: Any, workload: Workload, table: Matrix) -> Callable[[], Any]:
     # The warm-up has only a part of the table.
-    held_out = workload.query_rows or 0
-    split = len(table) - held_out if len(table) > held_out else len(table) // 2
-    X, y = np.ascontiguousarray(table[:, :-1]), np.ascontiguousarray(table[:, -1])
+    rows, held_out = table.shape[0], workload.query_rows or 0
+    split = rows - held_out if rows > held_out else rows // 2
+    if sparse.issparse(table):
+        X, y = table[:, :-1], table[:, -1].toarray().ravel()
+    else:
+        X, y = np.ascontiguousarray(table[:, :-1]), np.ascontiguousarray(table[:, -1])
+    fit, queries = partial(model.fit, X[:split], y[:split]), X[split:]
     if workload.method == "fit":
-        return lambda: agreement.Fitted(model.fit(X[:split], y[:split]), X[split:], y[split:])
-    predict = getattr(model.fit(X[:split], y[:split]), workload.method)
-    return lambda: agreement.Predicted(predict(X[split:]), y[split:])
+        return lambda: agreement.Fitted(fit(), queries, y[split:])
+    if workload.method == "score":
+        return lambda: agreement.Predicted(fit().predict(queries), y[split:])
+    predict = getattr(fit(), workload.method)
+    return lambda: agreement.Predicted(predict(queries), y[split:])
 
 
 def prepare_call(model: Any, workload: Workload, X: Matrix) -> Callable[[], Any]:

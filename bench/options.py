@@ -1,4 +1,4 @@
-"""The options that the default command, `against` and `threads` share."""
+"""The options that several commands share."""
 
 import argparse
 import os
@@ -30,6 +30,12 @@ def create_shared_parser(
     add("--repeats", type=positive, default=3, help="the best time counts; default: 3")
     cores = len(os.sched_getaffinity(0))
     add("--threads", type=positive, default=threads or cores, help=f"default: {threads or 'all'}")
+    add_folder_options(parser)
+    return parser
+
+
+def add_folder_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add(
         "--cache",
         type=Path,
@@ -42,7 +48,10 @@ def create_shared_parser(
         default=DEBIAN_FASHION_FOLDER,
         help="the folder of Fashion-MNIST's .gz files; default: %(default)s",
     )
-    return parser
+
+
+def folders_of(options: argparse.Namespace) -> Folders:
+    return Folders(options.cache, options.fashion)
 
 
 def parse(
@@ -58,5 +67,5 @@ def parse(
         for _, workload in chosen:
             print(f"{workload.name:<28} {workload.data.name:<48} {workload.parameters}")
         parser.exit()
-    options.folders = Folders(options.cache, options.fashion)
+    options.folders = folders_of(options)
     return options, chosen

@@ -38,6 +38,7 @@ from bench.real_tables import (
     RealTable,
     shuffled,
 )
+from bench.sparse_tables import gloss_search, labelled_glosses, one_hot, tenfold
 
 
 @dataclass(frozen=True)
@@ -304,6 +305,15 @@ OTHER = [
         max_depth=1,
         max_features="sqrt",
     ),
+    trees(
+        "forest-absolute-error",
+        VALUED,
+        1.5,
+        2000,
+        "RandomForestRegressor.fit",
+        criterion="absolute_error",
+        n_estimators=10,
+    ),
     trees("tree-10k", LABELLED, 1.5, 2000, "DecisionTreeClassifier.fit"),
     trees("gbdt-exact-classes", LABELLED, 1.5, 2000, "GradientBoostingClassifier.fit"),
     boosted("10k", LABELLED, 1.5, 2000, "Classifier.fit"),
@@ -312,6 +322,32 @@ OTHER = [
         for call in ("Classifier.fit", "Classifier.predict")
     ),
     boosted("deep", FRIEDMAN, 1.5, 12_500, "Regressor.predict", max_leaf_nodes=None, max_iter=30),
+]
+
+
+def sparse_forest(name: str, data: Dataset, held_out: int) -> Workload:
+    call = "RandomForestClassifier.score"
+    return trees(f"sparse-forest-{name}", data, 5, held_out, call, n_estimators=50)
+
+
+SPARSE = [
+    replace(
+        knn("", gloss_search(80_000, 10_000), 3, 10_000, n_neighbors=10, metric="cosine"),
+        name="sparse-knn",
+    ),
+    sparse_forest("text", labelled_glosses(35_000), 5000),
+    sparse_forest("onehot", one_hot(55_000), 5000),
+]
+
+# For their memory; scikit-learn would take hours.
+SPARSE_TENFOLD = [
+    replace(
+        workload,
+        name=f"tenfold-{workload.name}",
+        data=tenfold(workload.data, labelled=workload.has_trees),
+        query_rows=10 * (workload.query_rows or 0),
+    )
+    for workload in SPARSE
 ]
 
 REAL_GOAL = 1.5
@@ -365,6 +401,8 @@ SUITES = {
     "main": Suite(MAIN, sklearn_only=False),
     "fits": Suite(FITS, sklearn_only=False),
     "real": Suite(REAL, sklearn_only=False),
+    "sparse": Suite(SPARSE, sklearn_only=False),
+    "tenfold": Suite(SPARSE_TENFOLD, sklearn_only=True),
     "small": Suite(SMALL, sklearn_only=True),
     "other": Suite(OTHER, sklearn_only=True),
 }

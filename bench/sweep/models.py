@@ -71,7 +71,7 @@ class Model:
     def create(self, table: Table) -> Any:
         """The estimator, with rounds and trees cut to what keeps a fit to seconds."""
         estimator = CLASSES[self.estimator]()
-        values = table.layout.rows * table.layout.columns
+        values = table.X.size  # of a sparse matrix, those that are stored
         settings: dict[str, Any] = {
             "random_state": 0,
             "n_estimators": 10 if values <= 10**6 else 2,

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 from scipy import sparse
+from scipy.spatial import KDTree
 from sklearn.metrics import pairwise_distances
+from sklearn.preprocessing import normalize
 
 from bench.datasets import Matrix, with_missing
 
@@ -76,6 +78,38 @@ def hashed_texts(random: Generator, rows: int, columns: int) -> Any:
     return sparse.csr_matrix((random.random(len(terms)), (texts, terms)), (rows, columns))
 
 
+def thinned(random: Generator, rows: int, columns: int, density: float) -> Matrix:
+    return clusters(random, rows, columns) * (random.random((rows, columns)) < density)
+
+
+def words(random: Generator, rows: int, columns: int) -> Any:
+    """Rows of unit length, with about ten Zipf-distributed words."""
+    terms = random.zipf(1.2, rows * 12) % columns
+    position = np.arange(rows).repeat(12), terms
+    return normalize(sparse.csr_matrix((np.log(terms + 2.0), position), (rows, columns)))
+
+
+def one_hot(random: Generator, rows: int, columns: int) -> Any:
+    """Up to five features, which share the columns equally."""
+    features = min(5, columns)
+    levels = columns // features
+    codes = random.zipf(1.5, (rows, features)) % levels + levels * np.arange(features)
+    position = np.arange(rows).repeat(features), codes.ravel()
+    return sparse.csr_matrix((np.ones(codes.size), position), (rows, columns))
+
+
+def distances(random: Generator, rows: int, columns: int) -> Matrix:
+    return pairwise_distances(noise(np.random.default_rng(0), rows, 3))
+
+
+def graph(random: Generator, rows: int, columns: int) -> Any:
+    """Each row's 20 nearest, itself included."""
+    points = noise(np.random.default_rng(0), rows, 3)
+    lengths, nearest = KDTree(points).query(points, 20)
+    starts = 20 * np.arange(rows + 1)
+    return sparse.csr_matrix((lengths.ravel(), nearest.ravel(), starts), (rows, rows))
+
+
 KINDS: dict[str, Callable[[Generator, int, int], Matrix]] = {
     "noise": noise,
     "clusters": clusters,
@@ -94,6 +128,12 @@ KINDS: dict[str, Callable[[Generator, int, int], Matrix]] = {
     "sentinels": partial(with_sentinels, sentinel=SENTINEL),
     "huge-sentinels": partial(with_sentinels, sentinel=-9_999_999_999),
     "hashed": hashed_texts,
+    "half-full": partial(thinned, density=0.5),
+    "tenth-full": partial(thinned, density=0.1),
+    "words": words,
+    "one-hot": one_hot,
+    "distances": distances,
+    "graph": graph,
 }
 
 
@@ -144,7 +184,7 @@ class Table:
         plain = KINDS[layout.kind](random, layout.rows, layout.columns)
         self.X = FORMS[layout.form](plain)
         self.values = random.standard_normal(layout.rows)
-        if layout.kind not in ("noise", "hashed"):
+        if layout.kind != "noise" and not sparse.issparse(plain):
             self.values += np.nan_to_num(plain[:, :5]).sum(axis=1)
         self.weights = random.uniform(0.5, 2, layout.rows)
         self._radii: dict[str, float] = {}
@@ -160,9 +200,11 @@ class Table:
 
     def radius(self, metric: str, **parameters: Any) -> float:
         """A distance within which a typical row has about NEIGHBOURS_IN_RADIUS others."""
+        if metric == "precomputed":
+            return float((20 * NEIGHBOURS_IN_RADIUS / self.layout.rows) ** (1 / 3) / 2)
         if metric not in self._radii:
-            X = np.asarray(self.X)
-            distances = pairwise_distances(X[:: len(X) // 8], X, metric, **parameters)
-            last = np.partition(distances, NEIGHBOURS_IN_RADIUS)[:, NEIGHBOURS_IN_RADIUS]
+            X = self.X if sparse.issparse(self.X) else np.asarray(self.X)
+            found = pairwise_distances(X[:: X.shape[0] // 8], X, metric, **parameters)
+            last = np.partition(found, NEIGHBOURS_IN_RADIUS)[:, NEIGHBOURS_IN_RADIUS]
             self._radii[metric] = max(float(np.median(last)), 1e-6)
         return self._radii[metric]

@@ -14,7 +14,7 @@ from paths import ROOT
 
 sys.path.append(str(ROOT))
 
-from bench import lower_bounds, publish, report, threads
+from bench import lower_bounds, publish, report, threads, whole_scripts
 from bench.datasets import Folders
 from bench.peaks import Peaks
 from bench.real_tables import RealTable
@@ -170,3 +170,18 @@ def test_a_sweep_calls_variation_does_what_it_names():
     forest = Model("RandomForestRegressor", {"warm_start": True})
     add = forest.query_call(forest.fit_call(table)(), table, Call("fit", variation="warm"))
     assert [len(add().estimators_) for _ in range(2)] == [11, 12]
+
+
+@pytest.mark.parametrize(
+    ("found", "agrees"),
+    [
+        ({"score": 0.5, "noise": 0}, True),
+        ({"score": 0.505, "noise": 0}, True),
+        ({"score": 0.52, "noise": 0}, False),
+        ({"score": 0.5, "noise": 1}, False),
+        ({"score": math.nan, "noise": 0}, False),
+        ({"score": 0.5}, False),
+    ],
+)
+def test_a_script_must_print_the_same_results_under_the_patch(found, agrees):
+    assert whole_scripts.compare_results(found, {"score": 0.5, "noise": 0})[0] == agrees
