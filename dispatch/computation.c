@@ -149,6 +149,15 @@ static accel_status copy_shape(job *j, const accel_matrix *view, table *X)
     return ACCEL_OK;
 }
 
+accel_status describe_rows(job *j, int64_t rows, int64_t least, table *description)
+{
+    if (rows < least || rows > INT32_MAX)
+        return job_reject(j, "rows is %" PRId64 "; it must be from %" PRId64 " to %d", rows, least,
+                          INT32_MAX);
+    *description = (table){.type = ACCEL_FLOAT64, .rows = rows, .columns = 1};
+    return ACCEL_OK;
+}
+
 static accel_status check_and_run(call *k, arena *memory, input rows)
 {
     job *j = &k->context->job;

@@ -33,6 +33,10 @@ typedef struct input {
     const char *name; /* the rows' name in errors, if not "X" */
 } input;
 
+/* For a call that reads results about `rows` rows, and no matrix: checks that number, and describes
+ * the results to the log as one column. */
+accel_status describe_rows(job *j, int64_t rows, int64_t least, table *description);
+
 /* Runs an algorithm on the context's target, falling back to the CPU if that is allowed, and
  * records and logs where it ran. */
 accel_status compute(accel_context *context, const algorithm *a, input rows, void *arguments);

@@ -301,10 +301,8 @@ int64_t accel_lists_entries(const accel_lists *lists)
 accel_status accel_lists_copy(const accel_lists *lists, int64_t *starts, int64_t *indices,
                               double *distances)
 {
-    if (!lists)
-        return ACCEL_INVALID_ARGUMENT;
-    lists_copy(lists, starts, indices, distances);
-    return ACCEL_OK;
+    return lists && lists_copy(lists, starts, indices, distances) ? ACCEL_OK
+                                                                  : ACCEL_INVALID_ARGUMENT;
 }
 
 void accel_lists_destroy(accel_lists *lists)

@@ -1,4 +1,4 @@
-/* Integer helpers, and a counter-based random number generator. */
+/* Helpers for numbers, and a counter-based random number generator. */
 #ifndef ACCEL_CORE_NUMBERS_H
 #define ACCEL_CORE_NUMBERS_H
 
@@ -27,6 +27,17 @@ static inline int64_t divide_up(int64_t value, int64_t step)
 static inline int64_t round_up(int64_t value, int64_t step)
 {
     return divide_up(value, step) * step;
+}
+
+/* Unlike fmin() and fmax(), these are one instruction. Neither argument may be NaN. */
+static inline double lesser_of(double a, double b)
+{
+    return a < b ? a : b;
+}
+
+static inline double greater_of(double a, double b)
+{
+    return a > b ? a : b;
 }
 
 /* Returns number `index` of the SplitMix64 stream `seed`. It has no state, so any thread or shard

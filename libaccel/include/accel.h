@@ -350,6 +350,7 @@ typedef struct accel_index_options {
      * not check X's values before then. Only for dense rows. */
     const struct accel_binary_tree *tree;
     accel_tie_order ties;
+    const double *weights; /* one for each row, or null; copied, and used only for densities */
 } accel_index_options;
 
 ACCEL_API accel_status accel_index_options_init(accel_index_options *options, size_t size);
@@ -420,7 +421,8 @@ typedef struct accel_lists accel_lists;
 
 typedef enum accel_order {
     ACCEL_BY_ROW = 0,
-    ACCEL_BY_DISTANCE = 1 /* and then by row */
+    ACCEL_BY_DISTANCE = 1, /* and then by row */
+    ACCEL_ROWS_ONLY = 2    /* by row, and without distances, which is faster for long lists */
 } accel_order;
 
 /* Finds the rows at or within a radius of each query. `radius_count` is 1 for a shared radius, or
@@ -438,10 +440,189 @@ ACCEL_API accel_status accel_index_within_csr(accel_context *context, const acce
 ACCEL_API int64_t accel_lists_entries(const accel_lists *lists);
 
 /* Copies the lists out, end to end. Query i's list has the entries starts[i] to starts[i + 1] - 1,
- * so `starts` receives queries + 1 values. Any output may be null. */
+ * so `starts` receives queries + 1 values. Any output may be null, and `distances` must be with
+ * ACCEL_ROWS_ONLY. */
 ACCEL_API accel_status accel_lists_copy(const accel_lists *lists, int64_t *starts, int64_t *indices,
                                         double *distances);
 ACCEL_API void accel_lists_destroy(accel_lists *lists);
+
+/* Counts the rows at or within a radius of each query, with `radii` as above. This and
+ * accel_index_density() need dense rows and queries, and a metric other than cosine. They always
+ * run on "cpu", and build the index if it is lazy. A failure may leave the output partly written.
+ */
+ACCEL_API accel_status accel_index_count(accel_context *context, const accel_index *index,
+                                         const accel_matrix *queries, const double *radii,
+                                         int64_t radius_count, int64_t *counts);
+
+/* ---- Kernel density ------------------------------------------------------------------------ */
+
+/* Functions of r, the distance over the bandwidth. All but the Gaussian and the exponential are 0
+ * unless r is under 1. */
+typedef enum accel_kernel {
+    ACCEL_GAUSSIAN = 0,     /* exp(-r^2 / 2) */
+    ACCEL_TOPHAT = 1,       /* 1 */
+    ACCEL_EPANECHNIKOV = 2, /* 1 - r^2 */
+    ACCEL_EXPONENTIAL = 3,  /* exp(-r) */
+    ACCEL_LINEAR = 4,       /* 1 - r */
+    ACCEL_COSINE_KERNEL = 5 /* cos(pi r / 2) */
+} accel_kernel;
+
+typedef struct accel_density_options {
+    size_t size;
+    accel_kernel kernel;
+    /* Give the weighted sum of the kernel itself. Otherwise that is divided by the total weight,
+     * and by the kernel's integral under the Euclidean metric. */
+    bool unnormalized;
+    double bandwidth; /* default 1 */
+    /* A density may be out by atol + rtol x itself. The defaults of 0 allow 1e-9 x itself. */
+    double atol, rtol;
+} accel_density_options;
+
+ACCEL_API accel_status accel_density_options_init(accel_density_options *options, size_t size);
+
+/* Estimates the density of the indexed rows at each query, and writes its logarithm. The index's
+ * weights must be finite, at least 0, and not all 0. */
+ACCEL_API accel_status accel_index_density(accel_context *context, const accel_index *index,
+                                           const accel_matrix *queries,
+                                           const accel_density_options *options,
+                                           double *log_densities);
+
+/* ---- HDBSCAN ------------------------------------------------------------------------------- */
+
+/* A single-linkage tree over some rows has one merge fewer, in order of distance. Its nodes under
+ * the number of rows are the rows, and merge i makes node rows + i. */
+typedef struct accel_merge {
+    int64_t left, right;
+    double distance;
+    int64_t size; /* in rows */
+} accel_merge;
+
+typedef enum accel_cluster_selection {
+    ACCEL_EXCESS_OF_MASS = 0,
+    ACCEL_LEAF_CLUSTERS = 1
+} accel_cluster_selection;
+
+/* The fields up to `alpha` are scikit-learn's parameters of the same names. */
+typedef struct accel_hdbscan_options {
+    size_t size;
+    int64_t min_cluster_size; /* default 5 */
+    int64_t min_samples;      /* a row counts as its own neighbour; 0 for min_cluster_size */
+    int64_t max_cluster_size; /* 0 for no limit */
+    double cluster_selection_epsilon;
+    accel_cluster_selection cluster_selection_method;
+    bool allow_single_cluster;
+    double alpha; /* default 1; it divides the distances between rows, but not the core distances */
+    accel_metric metric;
+    double p;               /* default 2; the Minkowski power: at least 1, or INFINITY */
+    double *core_distances; /* optional output, for each row */
+    accel_merge *linkage;   /* optional output: the tree of the mutual reachability distances */
+} accel_hdbscan_options;
+
+ACCEL_API accel_status accel_hdbscan_options_init(accel_hdbscan_options *options, size_t size);
+
+/* Runs HDBSCAN. `labels` receives each row's cluster, or -1 for noise. `probabilities`, which may
+ * be null, receives the strength of its membership. Both may be null if only the linkage is wanted.
+ *
+ * Precomputed distances must be symmetric, and a graph connected. A row's distance to itself counts
+ * towards `min_samples` only if it is stored. */
+ACCEL_API accel_status accel_hdbscan(accel_context *context, const accel_matrix *X,
+                                     const accel_hdbscan_options *options, int64_t *labels,
+                                     double *probabilities);
+ACCEL_API accel_status accel_hdbscan_csr(accel_context *context, const accel_csr *X,
+                                         const accel_hdbscan_options *options, int64_t *labels,
+                                         double *probabilities);
+
+/* The next three always run on "cpu". This one selects clusters from a linkage over `rows` rows, as
+ * accel_hdbscan() does. It ignores `min_samples`, and the options from `alpha` on. */
+ACCEL_API accel_status accel_hdbscan_select(accel_context *context, const accel_merge *linkage,
+                                            int64_t rows, const accel_hdbscan_options *options,
+                                            int64_t *labels, double *probabilities);
+
+/* Labels the clusters that the merges under `distance` make. Smaller ones than `min_cluster_size`
+ * are noise. */
+ACCEL_API accel_status accel_hdbscan_cut(accel_context *context, const accel_merge *linkage,
+                                         int64_t rows, double distance, int64_t min_cluster_size,
+                                         int64_t *labels);
+
+/* Finds each cluster's centres, with its rows weighted by their probabilities: their mean, and the
+ * row whose mean distance to them is least. Each output receives clusters x X->columns values, and
+ * may be null. Of the options, it reads only the metric and `p`. */
+ACCEL_API accel_status accel_hdbscan_centers(accel_context *context, const accel_matrix *X,
+                                             const accel_hdbscan_options *options,
+                                             const int64_t *labels, const double *probabilities,
+                                             int64_t clusters, double *centroids, double *medoids);
+
+/* ---- OPTICS -------------------------------------------------------------------------------- */
+
+/* These are scikit-learn's parameters of the same names. */
+typedef struct accel_optics_options {
+    size_t size;
+    int64_t min_samples; /* default 5; a row counts as its own neighbour */
+    double max_eps;      /* default INFINITY */
+    accel_metric metric;
+    double p; /* default 2; the Minkowski power: at least 1, or INFINITY */
+    /* The rest are for accel_optics_xi(), which also reads `min_samples`. */
+    double xi;                   /* default 0.05; under 1 */
+    int64_t min_cluster_size;    /* 0 for min_samples */
+    bool predecessor_correction; /* default true */
+} accel_optics_options;
+
+ACCEL_API accel_status accel_optics_options_init(accel_optics_options *options, size_t size);
+
+/* The caller's arrays, each as long as there are rows. Distances are rounded to 15 decimal places,
+ * and are INFINITY where they are not defined. */
+typedef struct accel_optics_graph {
+    int64_t *ordering; /* the rows in cluster order; the other arrays are by row */
+    double *core_distances, *reachability;
+    int64_t *predecessor; /* the row that gave the reachability, or -1 */
+} accel_optics_graph;
+
+/* Runs OPTICS, and fills in `graph`. A call that fails may leave it partly written. With
+ * precomputed distances, a row's distance to itself counts towards `min_samples` only if it is
+ * stored. */
+ACCEL_API accel_status accel_optics(accel_context *context, const accel_matrix *X,
+                                    const accel_optics_options *options,
+                                    const accel_optics_graph *graph);
+ACCEL_API accel_status accel_optics_csr(accel_context *context, const accel_csr *X,
+                                        const accel_optics_options *options,
+                                        const accel_optics_graph *graph);
+
+/* The next two label each row with its cluster, or -1 for noise, and always run on "cpu".
+ * A call that is cancelled may leave its outputs partly written.
+ *
+ * This one finds nested clusters, and labels the innermost. `hierarchy`, which may be null,
+ * receives the first and last place in the ordering of up to `*count` clusters. `*count` then
+ * receives the number that there are, which may be more. `count` may be null if `hierarchy` is. */
+ACCEL_API accel_status accel_optics_xi(accel_context *context, const accel_optics_graph *graph,
+                                       int64_t rows, const accel_optics_options *options,
+                                       int64_t *labels, int64_t *hierarchy, int64_t *count);
+
+/* This one gives DBSCAN's clusters for an `eps` of at most `max_eps`, apart from some border rows.
+ */
+ACCEL_API accel_status accel_optics_dbscan(accel_context *context, const accel_optics_graph *graph,
+                                           int64_t rows, double eps, int64_t *labels);
+
+/* ---- Silhouette ---------------------------------------------------------------------------- */
+
+typedef struct accel_silhouette_options {
+    size_t size;
+    accel_metric metric;
+    double p; /* default 2; the Minkowski power: at least 1, or INFINITY */
+} accel_silhouette_options;
+
+ACCEL_API accel_status accel_silhouette_options_init(accel_silhouette_options *options,
+                                                     size_t size);
+
+/* Writes each row's silhouette coefficient, to within 1e-9. Their mean is the silhouette score.
+ * Labels are any numbers that fit in an int32_t. There must be at least two different ones, and
+ * fewer than there are rows. A distance that a graph lacks counts as 0. Always runs on "cpu". */
+ACCEL_API accel_status accel_silhouette(accel_context *context, const accel_matrix *X,
+                                        const int64_t *labels,
+                                        const accel_silhouette_options *options, double *samples);
+ACCEL_API accel_status accel_silhouette_csr(accel_context *context, const accel_csr *X,
+                                            const int64_t *labels,
+                                            const accel_silhouette_options *options,
+                                            double *samples);
 
 /* ---- Trees --------------------------------------------------------------------------------- */
 

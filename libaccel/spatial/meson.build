@@ -1,10 +1,12 @@
 library_sources += files(
   'centres.c',
+  'distance_rows.c',
   'filter.c',
   'gaps.c',
   'local_transform.c',
   'metric.c',
   'partition.c',
+  'point_panels.c',
   'projection.c',
   'radius_predicate.c',
   'selection.c',

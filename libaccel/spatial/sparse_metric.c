@@ -46,16 +46,17 @@ static inline double value_if(bool keep, double value)
     return value * keep;
 }
 
-static double cosine(const sparse_row *a, const sparse_row *b)
+static double merged_overlap(filter_norm norm, const sparse_row *a, const sparse_row *b)
 {
-    double product = 0;
+    double sum = 0;
     for (int32_t i = 0, k = 0; i < a->count && k < b->count;) {
         const int32_t own = a->indices[i], other = b->indices[k];
-        product += value_if(own == other, (value_at(a, i) * a->unit) * (value_at(b, k) * b->unit));
+        sum += value_if(own == other,
+                        overlap_term(norm, value_at(a, i) * a->unit, value_at(b, k) * b->unit));
         i += own <= other;
         k += other <= own;
     }
-    return cosine_distance(product, a->squares * b->squares);
+    return sum;
 }
 
 static inline double add_difference(filter_norm norm, double sum, double difference)
@@ -88,9 +89,74 @@ sum_differences(filter_norm norm, const sparse_row *a, const sparse_row *b)
     return sum;
 }
 
+static bool needs_overlap(const metric *m, const sparse_row *a, const sparse_row *b)
+{
+    enum {
+        SHORT_PAIR = 32
+    };
+    return m->kind == ACCEL_COSINE || (int64_t)a->count + b->count > SHORT_PAIR;
+}
+
+static double reduced_given_overlap(const metric *m, const sparse_row *a, const sparse_row *b,
+                                    double overlap)
+{
+    if (m->kind == ACCEL_COSINE)
+        return cosine_distance(overlap, a->squares * b->squares);
+    const double sizes = a->size + b->size, reduced = sizes - 2 * overlap;
+    if (needs_overlap(m, a, b) && 16 * reduced > sizes)
+        return reduced;
+    return m->norm == NORM_L2 ? sum_differences(NORM_L2, a, b) : sum_differences(NORM_L1, a, b);
+}
+
 double sparse_reduced(const metric *m, const sparse_row *a, const sparse_row *b)
 {
-    return m->kind == ACCEL_COSINE ? cosine(a, b)
-           : m->norm == NORM_L2    ? sum_differences(NORM_L2, a, b)
-                                   : sum_differences(NORM_L1, a, b);
+    const double overlap = !needs_overlap(m, a, b) ? 0
+                           : m->norm == NORM_L2    ? merged_overlap(NORM_L2, a, b)
+                                                   : merged_overlap(NORM_L1, a, b);
+    return reduced_given_overlap(m, a, b, overlap);
+}
+
+void sparse_row_scatter(const sparse_row *row, double *dense, bool zeros)
+{
+    for (int32_t e = 0; e < row->count; e++)
+        dense[row->indices[e]] = zeros ? 0 : value_at(row, e) * row->unit;
+}
+
+/* Each sum has merged_overlap()'s terms in the same order, and zeros. The sums advance together, so
+ * that their additions overlap. `norm` and `type` are compile-time constants. */
+static inline __attribute__((always_inline)) void
+gathered_overlaps(filter_norm norm, accel_type type, const double *dense,
+                  const sparse_row *const rows[SPARSE_BATCH], double *overlaps)
+{
+    double sums[SPARSE_BATCH] = {0};
+    int32_t shortest = INT32_MAX;
+    for (int i = 0; i < SPARSE_BATCH; i++)
+        shortest = (int32_t)min(shortest, rows[i]->count);
+    for (int32_t e = 0; e < shortest; e++) {
+#pragma GCC unroll 4
+        for (int i = 0; i < SPARSE_BATCH; i++)
+            sums[i] += overlap_term(norm, dense[rows[i]->indices[e]],
+                                    load_value(rows[i]->values, type, e) * rows[i]->unit);
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < SPARSE_BATCH; i++) {
+        for (int32_t e = shortest; e < rows[i]->count; e++)
+            sums[i] += overlap_term(norm, dense[rows[i]->indices[e]],
+                                    load_value(rows[i]->values, type, e) * rows[i]->unit);
+        overlaps[i] = sums[i];
+    }
+}
+
+void sparse_reduced_batch(const metric *m, const sparse_row *a, const double *dense,
+                          const sparse_row *const others[SPARSE_BATCH], double *reduced)
+{
+    const accel_type type = others[0]->type;
+    if (m->norm == NORM_L1)
+        gathered_overlaps(NORM_L1, type, dense, others, reduced);
+    else if (type == ACCEL_FLOAT32)
+        gathered_overlaps(NORM_L2, ACCEL_FLOAT32, dense, others, reduced);
+    else
+        gathered_overlaps(NORM_L2, ACCEL_FLOAT64, dense, others, reduced);
+    for (int i = 0; i < SPARSE_BATCH; i++)
+        reduced[i] = reduced_given_overlap(m, a, others[i], reduced[i]);
 }

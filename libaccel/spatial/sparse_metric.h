@@ -9,8 +9,9 @@
  *     Manhattan   sum of |a|    the lesser of |a| and |b|, if their signs agree
  *     cosine      1/2           a b, of the rows scaled to that size
  *
- * That form cancels, so it serves only as a filter. The exact distance is that of the dense rows,
- * except that for rows with no column in common it is the sum of their sizes. */
+ * That form can cancel. The exact distance is therefore that of the dense rows, with two
+ * exceptions that take the form above: rows with no column in common, and long rows for which it
+ * loses at most four bits. */
 #ifndef ACCEL_SPATIAL_SPARSE_METRIC_H
 #define ACCEL_SPATIAL_SPARSE_METRIC_H
 
@@ -47,11 +48,20 @@ static inline double overlap_term(filter_norm norm, double a, double b)
 {
     if (norm == NORM_L2)
         return a * b;
-    const double lesser = fabs(a) < fabs(b) ? fabs(a) : fabs(b);
-    return (a < 0) == (b < 0) ? lesser : 0;
+    return lesser_of(fabs(a), greater_of(b * copysign(1, a), 0));
 }
 
 /* Returns the exact reduced distance. */
 double sparse_reduced(const metric *m, const sparse_row *a, const sparse_row *b);
+
+enum {
+    SPARSE_BATCH = 4
+};
+
+/* Writes a row's values, times its unit, to their columns of `dense`. Or it writes zeros there. */
+void sparse_row_scatter(const sparse_row *row, double *dense, bool zeros);
+/* sparse_reduced() for several rows of one type. It is quicker, since `dense` has `a` scattered. */
+void sparse_reduced_batch(const metric *m, const sparse_row *a, const double *dense,
+                          const sparse_row *const others[SPARSE_BATCH], double *reduced);
 
 #endif

@@ -7,8 +7,8 @@
 #define ACCEL_DBSCAN_PASSES_H
 
 #include "libaccel/algorithms/dbscan/core_rule.h"
-#include "libaccel/algorithms/dbscan/union_find.h"
 #include "libaccel/algorithms/neighbors/self_join.h"
+#include "libaccel/core/union_find.h"
 
 #define NO_CLUSTER INT32_MAX
 

@@ -1,8 +1,8 @@
 /* DBSCAN on sparse rows. One radius search both finds the core rows and links them, and a second
  * attaches the border rows. No neighbour list is kept. */
 #include "libaccel/algorithms/dbscan/by_rows.h"
-#include "libaccel/algorithms/dbscan/union_find.h"
 #include "libaccel/algorithms/neighbors/search.h"
+#include "libaccel/core/union_find.h"
 
 typedef struct {
     const row_clustering *clustering;
@@ -59,7 +59,8 @@ static accel_status search_twice(linking *l, const accel_index *index)
                  .self_query = true,
                  .radii = &c->options->eps,
                  .radius_count = 1,
-                 .rows_only = true};
+                 .omits_distances = true,
+                 .is_unordered = true};
     TRY(request_run(c->job, &r, link_row, l));
     /* A set's root is its lowest row, so it is numbered before the others. */
     int32_t clusters = 0;

@@ -1,6 +1,7 @@
 /* Builds and destroys a neighbour index, with what it needs to skip rows that tie. */
 #include "libaccel/algorithms/neighbors/neighbors.h"
 
+#include "libaccel/algorithms/neighbors/weighted_tree.h"
 #include "libaccel/core/sparse.h"
 
 #include <string.h>
@@ -139,6 +140,7 @@ static accel_status make_lazy(accel_index *index, job *j, const accel_index_opti
     later->borrow = true;
     later->lazy = false;
     later->tree = NULL;
+    later->weights = index->weights;
     return options->tree ? binary_tree_check(j, options->tree, options->metric) : ACCEL_OK;
 }
 
@@ -154,6 +156,20 @@ static accel_status copy_table(job *j, arena *memory, table *X)
     return ACCEL_OK;
 }
 
+/* Only densities use the weights, so only they refuse bad ones. */
+static accel_status copy_weights(accel_index *index, job *j, const double *weights)
+{
+    double *copy = arena_alloc(&index->memory, index->X.rows, sizeof *copy), total = 0;
+    TRY(job_check_memory(j, &index->memory));
+    for (int64_t row = 0; row < index->X.rows; row++) {
+        total += copy[row] = weights[row];
+        index->has_unusable_weights |= weights[row] < 0;
+    }
+    index->has_unusable_weights |= !(total > 0 && total < INFINITY);
+    index->weights = copy;
+    return ACCEL_OK;
+}
+
 static accel_status build(accel_index *index, job *j, const accel_index_options *options)
 {
     table *X = &index->X;
@@ -163,6 +179,8 @@ static accel_status build(accel_index *index, job *j, const accel_index_options 
         return job_reject(j, "a tree needs dense rows, and cannot hold precomputed distances");
     if (!options->borrow)
         TRY(copy_table(j, &index->memory, X));
+    if (options->weights)
+        TRY(copy_weights(index, j, options->weights));
     if (options->metric == ACCEL_PRECOMPUTED)
         return ACCEL_OK;
     if (X->row_starts)
@@ -178,6 +196,8 @@ static accel_status build(accel_index *index, job *j, const accel_index_options 
     TRY(tree_build(&index->tree, j, &index->memory, &index->metric, NULL));
     index->identical = arena_alloc(&index->memory, 2 * (int64_t)index->tree.leaves, sizeof(bool));
     index->float64_tree = arena_alloc_zeroed(&index->memory, 1, sizeof *index->float64_tree);
+    index->weighted_tree = arena_alloc_zeroed(&index->memory, 1, sizeof *index->weighted_tree);
+    index->list_length = arena_alloc_zeroed(&index->memory, 1, sizeof *index->list_length);
     TRY(job_check_memory(j, &index->memory));
     (void)mark_identical(index, tree_root(&index->tree));
     if (index->scramble_ties)
@@ -213,5 +233,8 @@ void index_destroy(accel_index *index)
     owned_tree *float64_tree = index->float64_tree ? *index->float64_tree : NULL;
     if (float64_tree)
         arena_release(&float64_tree->memory);
+    weighted_tree *weighted = index->weighted_tree ? *index->weighted_tree : NULL;
+    if (weighted)
+        arena_release(&weighted->memory);
     arena_release(&index->memory);
 }

@@ -1,5 +1,6 @@
 /* Searches that return the neighbours themselves. */
-#include "libaccel/algorithms/neighbors/neighbors.h"
+#include "libaccel/algorithms/neighbors/weighted_tree.h"
+#include "libaccel/ops/backend.h"
 
 #include <string.h>
 
@@ -40,50 +41,117 @@ typedef struct {
 } list_storage;
 
 typedef struct {
-    const double *distances; /* followed by as many int32 rows */
+    const int32_t *rows; /* after as many distances, if the lists have them */
     int64_t count;
 } stored_list;
 
 struct accel_lists {
     arena memory; /* it holds this struct too */
     int64_t queries;
+    bool has_distances;
     stored_list *lists;
     int storage_count;
     list_storage *storage;
 };
 
-static void store_list(void *state, int64_t query, const neighbour *list, int64_t count, int worker)
+static list_space allocate_list(void *state, int64_t query, int64_t count, int worker)
 {
     const accel_lists *all = state;
     list_storage *s = &all->storage[worker];
-    const int64_t bytes = round_up(count * (int64_t)(sizeof(double) + sizeof(int32_t)), 8);
+    const int64_t distance_bytes = all->has_distances ? count * (int64_t)sizeof(double) : 0;
+    const int64_t bytes = round_up(distance_bytes + count * (int64_t)sizeof(int32_t), 8);
     if (bytes > s->free_bytes) {
         s->block_bytes = clamp(2 * s->block_bytes, FIRST_BLOCK_BYTES, LARGEST_BLOCK_BYTES);
         s->free_bytes = max(bytes, s->block_bytes);
         s->free = arena_alloc(&s->memory, s->free_bytes, 1);
     }
-    if (count == 0 || s->memory.failed)
-        return;
-    double *distances = (void *)s->free;
-    int32_t *rows = (void *)(distances + count);
-    for (int64_t i = 0; i < count; i++) {
-        distances[i] = list[i].distance;
-        rows[i] = list[i].row;
-    }
-    all->lists[query] = (stored_list){distances, count};
+    if (count <= 0 || s->memory.failed)
+        return (list_space){NULL, NULL};
+    const list_space list = {(void *)(s->free + distance_bytes),
+                             distance_bytes ? (void *)s->free : NULL};
+    all->lists[query] = (stored_list){list.rows, count};
     s->free += bytes;
     s->free_bytes -= bytes;
+    return list;
 }
 
-static accel_status fill_lists(accel_lists *all, job *j, const request *r)
+static void store_list(void *state, int64_t query, const neighbour *list, int64_t count, int worker)
+{
+    const list_space stored = allocate_list(state, query, count, worker);
+    for (int64_t i = 0; stored.rows && i < count; i++)
+        stored.rows[i] = list[i].row;
+    for (int64_t i = 0; stored.distances && i < count; i++)
+        stored.distances[i] = list[i].distance;
+}
+
+static void add_length(void *state, int64_t query, const neighbour *list, int64_t count, int worker)
+{
+    (void)query, (void)list, (void)worker;
+    *(_Atomic int64_t *)state += count;
+}
+
+static bool can_walk(const job *j, const request *r)
+{
+    const accel_index *index = r->index;
+    if (!j->backend->on_host || !index->list_length || r->queries->row_starts ||
+        r->order != ACCEL_BY_ROW || index->metric.kind == ACCEL_COSINE)
+        return false;
+    /* Minkowski's radius test rescales extreme radii, which a walk does not. */
+    for (int64_t i = 0; index->metric.norm == NORM_LP && i < r->radius_count; i++)
+        if (!(fabs(log2(metric_reduce(&index->metric, r->radii[i]))) < 256))
+            return false;
+    return true;
+}
+
+/* Whether the lists are long enough for a walk. A large call tries a few of its queries, and a
+ * small one goes by the call before it. */
+static accel_status lists_are_long(job *j, const request *r, bool *are_long)
+{
+    enum {
+        MAX_TRIED = 4,
+        QUERIES_PER_TRIAL = 8,
+        /* Boxes skip nearly all the rows that are not listed, up to this many columns. */
+        NARROW = 4,
+        SHORTEST_NARROW = 48
+    };
+    int64_t length = *r->index->list_length;
+    const int64_t tried = min(r->queries->rows / QUERIES_PER_TRIAL, MAX_TRIED);
+    if (tried > 0) {
+        table queries = *r->queries;
+        queries.rows = tried;
+        queries.row_bytes *= r->queries->rows / tried;
+        double radii[MAX_TRIED];
+        for (int i = 0; i < tried; i++)
+            radii[i] = r->radii[r->radius_count / tried * i];
+        const request trial = {r->index, &queries, .radii = radii, .radius_count = tried};
+        _Atomic int64_t total = 0;
+        TRY(request_run(j, &trial, add_length, &total));
+        length = total / tried;
+    }
+    const int64_t share = r->index->X.rows / (r->index->metric.width <= 4 * NARROW ? 128 : 16);
+    *are_long = length >=
+                (r->index->metric.width <= NARROW ? SHORTEST_NARROW : max(share, SHORTEST_NARROW));
+    return ACCEL_OK;
+}
+
+static accel_status fill_lists(accel_lists *all, job *j, request r)
 {
     all->lists = arena_alloc_zeroed(&all->memory, all->queries, sizeof *all->lists);
     all->storage = arena_alloc_zeroed(&all->memory, j->threads, sizeof *all->storage);
     TRY(job_check_memory(j, &all->memory));
     all->storage_count = j->threads;
-    TRY(request_run(j, r, store_list, all));
+    all->has_distances = r.order != ACCEL_ROWS_ONLY;
+    r.order = all->has_distances ? r.order : ACCEL_BY_ROW;
+    r.omits_distances = !all->has_distances;
+    bool walks = false;
+    /* A walk measures its distances one at a time, which is slow for wide rows. */
+    if (can_walk(j, &r) && !(all->has_distances && metric_prefers_pairs(&r.index->metric)))
+        TRY(lists_are_long(j, &r, &walks));
+    TRY(walks ? list_by_walking(j, &r, allocate_list, all) : request_run(j, &r, store_list, all));
     for (int i = 0; i < all->storage_count; i++)
         TRY(job_check_memory(j, &all->storage[i].memory));
+    if (r.index->list_length && all->queries)
+        *r.index->list_length = lists_entries(all) / all->queries;
     return ACCEL_OK;
 }
 
@@ -96,7 +164,7 @@ accel_status find_within(job *j, const request *r, accel_lists **lists)
     accel_lists *all = arena_alloc(&memory, 1, sizeof *all);
     TRY(job_check_memory(j, &memory));
     *all = (accel_lists){.memory = memory, .queries = r->queries->rows};
-    const accel_status status = fill_lists(all, j, r);
+    const accel_status status = fill_lists(all, j, *r);
     if (status == ACCEL_OK)
         *lists = all;
     else
@@ -112,8 +180,10 @@ int64_t lists_entries(const accel_lists *lists)
     return entries;
 }
 
-void lists_copy(const accel_lists *lists, int64_t *starts, int64_t *indices, double *distances)
+bool lists_copy(const accel_lists *lists, int64_t *starts, int64_t *indices, double *distances)
 {
+    if (distances && !lists->has_distances)
+        return false;
     int64_t at = 0;
     for (int64_t query = 0; query < lists->queries; query++) {
         const stored_list list = lists->lists[query];
@@ -121,15 +191,16 @@ void lists_copy(const accel_lists *lists, int64_t *starts, int64_t *indices, dou
             starts[query] = at;
         if (list.count == 0)
             continue;
-        const int32_t *rows = (const void *)(list.distances + list.count);
         for (int64_t i = 0; indices && i < list.count; i++)
-            indices[at + i] = rows[i];
+            indices[at + i] = list.rows[i];
         if (distances)
-            memcpy(distances + at, list.distances, (size_t)list.count * sizeof *distances);
+            memcpy(distances + at, list.rows - 2 * list.count,
+                   (size_t)list.count * sizeof *distances);
         at += list.count;
     }
     if (starts)
         starts[lists->queries] = at;
+    return true;
 }
 
 void lists_destroy(accel_lists *lists)

@@ -3,6 +3,8 @@ library_sources += files(
   'binary_tree_search.c',
   'brute_force.c',
   'chunk.c',
+  'core_distances.c',
+  'density.c',
   'device_search.c',
   'index.c',
   'inverted_index.c',
@@ -13,6 +15,7 @@ library_sources += files(
   'packet_start.c',
   'precomputed.c',
   'query.c',
+  'radius_walk.c',
   'result_set.c',
   'scan.c',
   'self_join.c',
@@ -20,4 +23,5 @@ library_sources += files(
   'sparse_queries.c',
   'sparse_search.c',
   'vote.c',
+  'weighted_tree.c',
 )

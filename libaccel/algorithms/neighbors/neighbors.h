@@ -39,6 +39,10 @@ struct accel_index {
     bool *identical; /* for each node: its rows are equal bit for bit, and in order of rank */
     uint32_t *lowest_ranks; /* for each node; null unless all reduced distances are integers */
     _Atomic(owned_tree *) *float64_tree; /* made when first needed, if none was given */
+    const double *weights;               /* for densities; null if all are 1 */
+    bool has_unusable_weights;
+    _Atomic(struct weighted_tree *) *weighted_tree; /* made when first needed */
+    _Atomic int64_t *list_length; /* the last radius search's mean; null unless there is a `tree` */
 };
 
 static inline bool index_has_dense_rows(const accel_index *index)
@@ -111,9 +115,9 @@ typedef struct request {
     const double *radii;
     int64_t radius_count;
     accel_order order;
-    /* Only for a radius search of sparse rows. The lists may then be in any order, with any
-     * distances; and if `subset` is set, only those queries are searched for. */
-    bool rows_only;
+    /* Only a radius search of sparse rows reads these. Its lists may then have any distances, or be
+     * in any order; and if `subset` is set, only those queries are searched for. */
+    bool omits_distances, is_unordered;
     struct query_list *subset;
 } request;
 
@@ -131,9 +135,13 @@ accel_status classify(job *j, const request *r, accel_weighting weighting, const
                       int64_t classes, int64_t *predicted, double *probabilities);
 accel_status regress(job *j, const request *r, accel_weighting weighting,
                      const accel_matrix *targets, double *predictions);
+accel_status count_within(job *j, const request *r, int64_t *counts);
+accel_status estimate_density(job *j, const accel_index *index, const table *queries,
+                              const accel_density_options *options, double *log_densities);
 
 int64_t lists_entries(const accel_lists *lists);
-void lists_copy(const accel_lists *lists, int64_t *starts, int64_t *indices, double *distances);
+/* Returns false if it is asked for distances that the lists lack. */
+bool lists_copy(const accel_lists *lists, int64_t *starts, int64_t *indices, double *distances);
 void lists_destroy(accel_lists *lists);
 
 #endif

@@ -31,7 +31,7 @@ accel_status request_check(job *j, const request *r)
     for (int64_t i = 0; i < r->radius_count; i++)
         if (!(r->radii[i] >= 0))
             return job_reject(j, "a radius must be at least 0, not %g", r->radii[i]);
-    if (r->order != ACCEL_BY_ROW && r->order != ACCEL_BY_DISTANCE)
+    if ((unsigned)r->order > ACCEL_ROWS_ONLY)
         return job_reject(j, "order is unknown: %d", (int)r->order);
     return ACCEL_OK;
 }

@@ -246,7 +246,7 @@ void result_set_finish(result_set *rs, const search_state *s, int worker)
         return;
     }
     if (!rs->duplicate_of) {
-        if (!stays_sorted(s) && !s->request->rows_only)
+        if (!stays_sorted(s) && !s->request->is_unordered)
             sort_neighbours(rs->list, rs->count, s->k ? ACCEL_BY_DISTANCE : s->request->order, s,
                             worker);
         /* A row at exactly the radius can round to just beyond it. */

@@ -46,6 +46,7 @@ typedef struct {
     const inverted_index *index;
     const metric *metric;
     int worker;
+    double *scattered; /* zeros for each column, allocated on first use */
     sparse_query queries[BATCH];
     _Alignas(64) double overlaps[MAX_BLOCK_ROWS];
     double estimates[MAX_BLOCK_ROWS];
@@ -109,34 +110,65 @@ static double estimate_limit(const sparse_query *q)
     return fmin(q->upper_bounds.bound.distance, 1e300) - query_offset(q);
 }
 
-static void refine_candidates(const searcher *w, sparse_query *q)
+/* Measures up to SPARSE_BATCH rows, and offers them. */
+static void offer_exactly(const searcher *w, sparse_query *q, const int32_t *batch, int count,
+                          const double *scattered)
+{
+    const sparse_row *others[SPARSE_BATCH];
+    double reduced[SPARSE_BATCH];
+    for (int i = 0; i < SPARSE_BATCH; i++)
+        others[i] = &w->index->rows[batch[min(i, count - 1)]];
+    if (scattered)
+        sparse_reduced_batch(w->metric, &q->row, scattered, others, reduced);
+    for (int i = 0; i < count; i++)
+        result_set_offer_distance(
+            &q->found, w->search, batch[i],
+            scattered ? reduced[i] : sparse_reduced(w->metric, &q->row, others[i]), w->worker);
+}
+
+static void refine_candidates(searcher *w, sparse_query *q)
 {
     const sparse_row *rows = w->index->rows;
+    const int64_t columns = w->metric->X->columns;
     int64_t count = 0;
     for (int64_t i = 0; i < q->candidate_count; i++) {
         q->candidates[count] = q->candidates[i];
         count += q->candidates[i].lower_bound <= q->upper_bounds.bound.distance;
     }
+    q->candidate_count = 0;
+    if (!w->scattered && count * q->row.count * w->search->active->count > 16 * columns)
+        w->scattered = arena_alloc_zeroed(memory_of(w), columns, sizeof *w->scattered);
+    double *scattered = count > SPARSE_BATCH ? w->scattered : NULL;
+    if (scattered)
+        sparse_row_scatter(&q->row, scattered, false);
+    int32_t batch[SPARSE_BATCH];
+    int waiting = 0;
     for (int64_t i = 0; i < count; i++) {
         __builtin_prefetch(&rows[q->candidates[min(i + 8, count - 1)].row]);
         __builtin_prefetch(rows[q->candidates[min(i + 4, count - 1)].row].indices);
         __builtin_prefetch(rows[q->candidates[min(i + 4, count - 1)].row].values);
-        const int32_t row = q->candidates[i].row;
-        result_set_offer_distance(&q->found, w->search, row,
-                                  sparse_reduced(w->metric, &q->row, &rows[row]), w->worker);
+        const int32_t row = batch[waiting] = q->candidates[i].row;
+        /* Once the list is full of copies of the query, only a lower rank can get in. */
+        waiting +=
+            precedes((neighbour){0, row, tie_rank(w->search->scramble_ties, row)}, q->found.bound);
+        if (waiting == SPARSE_BATCH || (waiting > 0 && i == count - 1)) {
+            offer_exactly(w, q, batch, waiting, scattered);
+            waiting = 0;
+        }
     }
-    q->candidate_count = 0;
+    if (scattered)
+        sparse_row_scatter(&q->row, scattered, true);
 }
 
 /* Takes a row whose estimate is within the limit. */
-static void add_candidate(const searcher *w, sparse_query *q, int64_t position, double estimate)
+static void add_candidate(searcher *w, sparse_query *q, int64_t position, double estimate)
 {
     const search_state *s = w->search;
     const int32_t row = w->index->order[position];
     const double centre = estimate + q->row.size;
     const double error =
         q->relative_error * (w->index->low_sizes[position] + q->row.size) + UNDERFLOW_ERROR;
-    if (s->request->rows_only && centre + 3 * error <= q->found.bound.distance) {
+    if (s->request->omits_distances && centre + 3 * error <= q->found.bound.distance) {
         result_set_offer_distance(&q->found, s, row, 0, w->worker);
         return;
     }

@@ -32,6 +32,7 @@ kernel_parts = {
       'overlaps.c',
       'pairs.c',
       'panels.c',
+      'points.c',
       'prefilter.c',
       'products.c',
       'quantized.c',

@@ -5,11 +5,13 @@
 #include "libaccel/cpu/kernels/vector.h"
 #include "libaccel/cpu/nearest.h"
 #include "libaccel/ops/exact_trees_kernels.h"
+#include "libaccel/spatial/point_kernels.h"
 
 extern const struct tree_predict_kernels PER_ISA(forest);
 extern const table_kernels PER_ISA(table_float), PER_ISA(table_double);
 extern const typed_kernels PER_ISA(typed_float), PER_ISA(typed_double);
 extern const exact_trees_kernels PER_ISA(trees);
+extern const point_panel_kernels PER_ISA(points);
 
 void PER_ISA(transpose)(const float *const *rows, int64_t columns, float *panel);
 void PER_ISA(multiply)(const float *panel, int64_t stride, int64_t columns, const float *vectors,

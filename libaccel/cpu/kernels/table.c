@@ -43,6 +43,7 @@ const host_kernels PER_ISA(kernels) = {
     .table_f64 = &PER_ISA(table_double),
     .layout = &layout,
     .panels = &panels,
+    .points = &PER_ISA(points),
     .forest = &PER_ISA(forest),
     .f32 = &PER_ISA(typed_float),
     .f64 = &PER_ISA(typed_double),

@@ -5,6 +5,7 @@ api_tests = [
   'callbacks',
   'context',
   'dbscan',
+  'density',
   'ensemble',
   'float64_splits',
   'forest_categories',

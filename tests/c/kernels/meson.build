@@ -36,6 +36,7 @@ test_kernels = executable(
   'main.c',
   'nearest.c',
   'panels.c',
+  'points.c',
   'trees.c',
   'check.c',
   'typed.c',

@@ -168,7 +168,7 @@ static accel_status regress(accel_context *c, const workload *w, void *out)
 
 static accel_status find_within(accel_context *c, const workload *w, void *out)
 {
-    return accel_index_within(c, w->index, &w->X, &w->radius, 1, ACCEL_BY_DISTANCE, out);
+    return accel_index_within(c, w->index, &w->X, &w->radius, 1, w->order, out);
 }
 
 static void digest_lists(accel_context *c, const workload *w, void *out)
@@ -199,6 +199,7 @@ static workload add_index(workload **list, const char *name, accel_matrix X, acc
         name, find_within, 8, digest_lists, .X = X, .index = keep_index(index), .radius = radius};
     search.X.rows = QUERIES;
     add_workload(list, search);
+    add_workload(list, search)->order = ACCEL_BY_DISTANCE;
     search.call = find_nearest;
     search.digest = NULL;
     search.writes_as_it_goes = true;

@@ -1,6 +1,7 @@
 # Runs every public computation with failing allocations and thread starts, and from many threads.
 workloads = static_library(
   'workloads',
+  'density_workloads.c',
   'distance_workloads.c',
   'tree_workloads.c',
   'workloads.c',

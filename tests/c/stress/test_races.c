@@ -1,7 +1,7 @@
 /* Concurrent use of the pool, the union-find and every algorithm. Wherever the library promises an
  * ordering, these tests share non-atomic memory, so that ThreadSanitizer checks the promise. */
 #include "dispatch/context.h"
-#include "libaccel/algorithms/dbscan/union_find.h"
+#include "libaccel/core/union_find.h"
 #include "libaccel/cpu/pool.h"
 #include "workloads.h"
 

@@ -4,6 +4,7 @@
 
 #include "../support/support.h"
 
+// NOLINTBEGIN(bugprone-tagged-union-member-count): `call` says which options it has
 typedef struct workload workload;
 struct workload {
     const char *name;
@@ -20,6 +21,7 @@ struct workload {
     union {
         accel_kmeans_options kmeans;
         accel_dbscan_options dbscan;
+        accel_metric metric;
         accel_index_options index_options;
         accel_forest_options forest;
         accel_boosting_options boosting;
@@ -30,15 +32,18 @@ struct workload {
     const accel_index *index;
     int64_t k;
     double radius;
+    accel_order order;
 
     workload *next;
 };
+// NOLINTEND(bugprone-tagged-union-member-count)
 
 /* Each returns a list, which lasts until tear_down_workloads(). */
 typedef workload *(*workload_family)(void);
 workload *kmeans_workloads(void);
 workload *dbscan_workloads(void);
 workload *neighbour_workloads(void);
+workload *density_workloads(void);
 workload *forest_workloads(void);
 workload *boosting_workloads(void);
 workload *prediction_workloads(void);
@@ -51,6 +56,7 @@ workload *large_tree_workloads(void);
     TEST_FAMILY(suite, check, kmeans)    \
     TEST_FAMILY(suite, check, dbscan)    \
     TEST_FAMILY(suite, check, neighbour) \
+    TEST_FAMILY(suite, check, density)   \
     TEST_FAMILY(suite, check, forest)    \
     TEST_FAMILY(suite, check, boosting)  \
     TEST_FAMILY(suite, check, prediction)

@@ -1,7 +1,7 @@
 /* Lock-free union-find: any number of threads may join sets at once. A parent is always a lower
  * member of the same set, so a stale read only gives a longer path to the root. */
-#ifndef ACCEL_DBSCAN_UNION_FIND_H
-#define ACCEL_DBSCAN_UNION_FIND_H
+#ifndef ACCEL_CORE_UNION_FIND_H
+#define ACCEL_CORE_UNION_FIND_H
 
 #include <stdatomic.h>
 #include <stdint.h>
