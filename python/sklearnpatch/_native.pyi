@@ -37,6 +37,17 @@ COSINE: Final[int]
 HAVERSINE: Final[int]
 PRECOMPUTED: Final[int]
 
+BY_ROW: Final[int]
+BY_DISTANCE: Final[int]
+ROWS_ONLY: Final[int]
+
+GAUSSIAN: Final[int]
+TOPHAT: Final[int]
+EPANECHNIKOV: Final[int]
+EXPONENTIAL: Final[int]
+LINEAR: Final[int]
+COSINE_KERNEL: Final[int]
+
 GINI: Final[int]
 ENTROPY: Final[int]
 SQUARED_ERROR: Final[int]
@@ -191,6 +202,7 @@ def index_create(
     lazy: bool = ...,
     scrambled: bool = ...,
     tree: _BinaryTree | None = ...,
+    weights: NDArray[np.float64] | None = ...,
 ) -> tuple[_Run, _Index]: ...
 def index_is_current(
     settings: _Settings, X: _Floats | _Csr, /, index: _Index
@@ -236,10 +248,115 @@ def index_within(
     index: _Index,
     self_query: bool,
     radii: NDArray[np.float64],
-    by_distance: bool,
+    order: int,
     allocate: Callable[[int, int], _Lists],
 ) -> tuple[_Run, _Lists]:
     """Return the starts, indices and distances that `allocate` made for (queries, entries)."""
+
+def index_count(
+    settings: _Settings,
+    X: _Floats,
+    /,
+    index: _Index,
+    radii: NDArray[np.float64],
+    counts: NDArray[np.int64],
+) -> tuple[_Run, None]: ...
+def index_density(
+    settings: _Settings,
+    X: _Floats,
+    /,
+    index: _Index,
+    kernel: int,
+    bandwidth: float,
+    atol: float,
+    rtol: float,
+    log_sums: NDArray[np.float64],
+) -> tuple[_Run, None]:
+    """Write the logarithms of the unnormalized densities."""
+
+def silhouette(
+    settings: _Settings,
+    X: _Floats | _Csr,
+    /,
+    labels: NDArray[np.int64],
+    samples: NDArray[np.float64],
+    metric: int,
+    p: float,
+) -> tuple[_Run, None]: ...
+
+# The accel_merge records, as bytes. The functions that read one, or a graph, ignore their X.
+_Linkage: TypeAlias = NDArray[np.uint8]
+_OpticsGraph: TypeAlias = tuple[
+    NDArray[np.int64], NDArray[np.float64], NDArray[np.float64], NDArray[np.int64]
+]
+
+def hdbscan_link(
+    settings: _Settings,
+    X: _Floats | _Csr,
+    /,
+    linkage: _Linkage,
+    min_samples: int,
+    alpha: float,
+    metric: int,
+    p: float,
+) -> tuple[_Run, None]: ...
+def hdbscan_select(
+    settings: _Settings,
+    X: _Floats,
+    /,
+    linkage: _Linkage,
+    labels: NDArray[np.int64],
+    probabilities: NDArray[np.float64],
+    min_cluster_size: int,
+    max_cluster_size: int,
+    epsilon: float,
+    leaves: bool,
+    allow_single_cluster: bool,
+) -> tuple[_Run, None]: ...
+def hdbscan_cut(
+    settings: _Settings,
+    X: _Floats,
+    /,
+    linkage: _Linkage,
+    labels: NDArray[np.int64],
+    distance: float,
+    min_cluster_size: int,
+) -> tuple[_Run, None]: ...
+def hdbscan_centers(
+    settings: _Settings,
+    X: _Floats,
+    /,
+    labels: NDArray[np.int64],
+    probabilities: NDArray[np.float64],
+    clusters: int,
+    centroids: NDArray[np.float64] | None,
+    medoids: NDArray[np.float64] | None,
+    metric: int,
+    p: float,
+) -> tuple[_Run, None]: ...
+def optics(
+    settings: _Settings,
+    X: _Floats | _Csr,
+    /,
+    graph: _OpticsGraph,
+    min_samples: int,
+    max_eps: float,
+    metric: int,
+    p: float,
+) -> tuple[_Run, None]: ...
+def optics_xi(
+    settings: _Settings,
+    X: _Floats,
+    /,
+    graph: _OpticsGraph,
+    labels: NDArray[np.int64],
+    hierarchy: NDArray[np.int64],
+    min_samples: int,
+    min_cluster_size: int,
+    xi: float,
+    predecessor_correction: bool,
+) -> tuple[_Run, int]:
+    """Return the number of clusters, which may be more than `hierarchy` has room for."""
 
 # The fields of accel_node_layout, from `stride` on.
 _NodeLayout: TypeAlias = tuple[int | float, ...]

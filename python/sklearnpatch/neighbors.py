@@ -11,6 +11,7 @@ __all__ = [
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "KNeighborsTransformer",
+    "KernelDensity",
     "LocalOutlierFactor",
     "NearestNeighbors",
     "RadiusNeighborsClassifier",
@@ -33,6 +34,10 @@ class KNeighborsRegressor(sklearn.neighbors.KNeighborsRegressor):  # type: ignor
 
 class KNeighborsTransformer(sklearn.neighbors.KNeighborsTransformer):  # type: ignore[misc]
     """`sklearn.neighbors.KNeighborsTransformer` on libaccel's kernels."""
+
+
+class KernelDensity(sklearn.neighbors.KernelDensity):  # type: ignore[misc]
+    """`sklearn.neighbors.KernelDensity` on libaccel's kernels."""
 
 
 class LocalOutlierFactor(sklearn.neighbors.LocalOutlierFactor):  # type: ignore[misc]

@@ -8,6 +8,13 @@ FAILURES = {
     "test_neighbors.py::test_k_and_radius_neighbors_duplicates": (
         "expects scikit-learn's order of ties, not the lowest row"
     ),
+    **{
+        f"test_hdbscan.py::test_hdbscan_precomputed_copy[{container}-False]": (
+            "expects the caller's distances to be overwritten"
+        )
+        for container in ("None", "csr_array", "csr_matrix")
+    },
+    "test_kd_tree.py::test_thread_safety": "expects the counters of scikit-learn's own traversal",
     "test_tree.py::test_huge_allocations": (
         "expects room for max_leaf_nodes leaves to be allocated, and to fail"
     ),
@@ -21,6 +28,13 @@ FAILURES = {
 # The method that each module must have run natively.
 NATIVE_CALLS = {
     "test_dbscan.py": "sklearn.cluster.DBSCAN.fit",
+    "test_hdbscan.py": "sklearn.cluster.HDBSCAN.fit",
+    "test_optics.py": "sklearn.cluster.OPTICS.fit",
+    "test_mean_shift.py": "sklearn.cluster.MeanShift.fit",
+    "test_unsupervised.py": "sklearn.metrics.silhouette_score",
+    "test_kde.py": "sklearn.neighbors.KernelDensity.score_samples",
+    "test_kd_tree.py": "sklearn.neighbors.KDTree.__init__",
+    "test_ball_tree.py": "sklearn.neighbors.BallTree.query",
     "test_k_means.py": "sklearn.cluster.KMeans.fit",
     "test_neighbors.py": "sklearn.neighbors.NearestNeighbors.kneighbors",
     "test_lof.py": "sklearn.neighbors.LocalOutlierFactor.fit",
@@ -47,5 +61,5 @@ FALLBACKS = re.compile(
     r"|sklearn\.(ensemble\._forest\.Parallel|cluster\._kmeans\.lloyd_\w+) has been replaced"
     r"|HistGradientBoostingRegressor overrides _raw_predict"
     r"|X is a \w+"
-    r"|metric_params has 'w'|p is 0.\d, not 1 or more"
+    r"|metric_params has '[wV]'|p is 0.\d, not 1 or more"
 )

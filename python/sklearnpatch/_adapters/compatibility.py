@@ -171,6 +171,6 @@ def _methods_that_take_data(record: Record) -> tuple[Method, ...]:
     return tuple(
         Method(name)
         for name in public
-        if inspect.isfunction(function := getattr(upstream, name, None))
-        and "X" in inspect.signature(function).parameters
+        if hasattr(getattr(upstream, name, None), "__code__")
+        and "X" in inspect.signature(getattr(upstream, name)).parameters
     )

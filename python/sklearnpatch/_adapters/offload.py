@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+from scipy.sparse import issparse
+
 from sklearnpatch import _profile
 from sklearnpatch._core import config
 from sklearnpatch._core.calls import FALLBACK_DEVICE, Outcome, UserCall, thread
@@ -20,7 +22,7 @@ from sklearnpatch._core.registry import Record
 from sklearnpatch._core.text import format_duration
 from sklearnpatch._core.threads import thread_limits
 from sklearnpatch._sklearn import common as sk_common
-from sklearnpatch._sklearn.inputs import binding_view, canonical
+from sklearnpatch._sklearn.inputs import binding_view, canonical, with_fresh_flags
 from sklearnpatch._sklearn.names import first_replaced, is_upstream
 
 Function = Callable[..., Any]
@@ -143,7 +145,13 @@ def run(
         logger.debug if logger.isEnabledFor(logging.DEBUG) else None,
         None if preparatory else thread.shard,
     )
-    (device, description, reason), result = function(settings, binding_view(X), **arguments)
+    try:
+        ran, result = function(settings, binding_view(X), **arguments)
+    except ValueError:
+        if not issparse(X) or (fresh := with_fresh_flags(X)).has_canonical_format:
+            raise
+        ran, result = function(settings, binding_view(fresh), **arguments)
+    device, description, reason = ran
     call = thread.call
     if call is not None and (call.outcome is None or call.outcome.preparatory):
         call.outcome = Outcome(device, reason, description, X.shape, X.dtype, preparatory)

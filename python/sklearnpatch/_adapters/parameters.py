@@ -14,7 +14,7 @@ from .offload import Function, Method
 
 def unknown_defaults(record: Record) -> dict[str, Any]:
     """Return the default of each constructor parameter that the record does not list."""
-    if not isinstance(record.upstream, type):
+    if not hasattr(record.upstream, "get_params"):
         return {}
     known = record.parameters.split()
     parameters = inspect.signature(record.upstream).parameters.values()
@@ -35,8 +35,9 @@ def adapted_to(method: Method, original: Function) -> Method | None:
     # Under a user's wrapper the adapter is not called, and the signature says nothing.
     if method.adapter is None or not is_upstream(original):
         return method
+    # An extension type's constructor has no signature to read. The probe tries it.
     if not hasattr(inspect.unwrap(original), "__code__"):
-        return None
+        return method if method.name == "__init__" else None
     # A TypeError about wrong arguments shows this name.
     inspect.unwrap(method.adapter).__qualname__ = original.__qualname__
     ours, theirs = _names(method.adapter), _names(original)

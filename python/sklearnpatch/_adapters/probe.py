@@ -12,7 +12,7 @@ import sklearn
 from scipy.sparse import issparse
 
 from sklearnpatch._core import config
-from sklearnpatch._core.calls import FALLBACK_DEVICE, Outcome, UserCall, thread
+from sklearnpatch._core.calls import thread, unaccelerated
 from sklearnpatch._core.registry import Record
 
 from . import probe_cases
@@ -31,11 +31,10 @@ def first_difference(
     This runs on the CPU, logs nothing, and leaves NumPy's global generator alone.
     """
     adapters = {m.name: _wrap_like(originals[m.name], m.adapter) for m in methods if m.adapter}
-    outer, shard = thread.call, thread.shard
+    shard, thread.shard = thread.shard, None
     try:
-        # Inside a call that has fallen back, every patched method is the original.
-        thread.call, thread.shard = UserCall("", None, False, Outcome(FALLBACK_DEVICE, "")), None
         with (
+            unaccelerated(),
             warnings.catch_warnings(action="ignore"),
             np.errstate(all="ignore"),
             sklearn.config_context(transform_output="default", enable_metadata_routing=False),
@@ -54,7 +53,7 @@ def first_difference(
     except Exception as error:  # noqa: BLE001 (any failure means that the release has changed)
         return f"a small test of it failed with {type(error).__name__}: {error}"
     finally:
-        thread.call, thread.shard = outer, shard
+        thread.shard = shard
     return None
 
 
@@ -71,18 +70,25 @@ def _results(
 ) -> Iterator[tuple[str, Any]]:
     """Yield the name and value of each fitted attribute, and of each method's result."""
     if not isinstance(record.upstream, type):
-        yield "result", methods[record.name](case.X, **case.parameters)
+        yield "result", methods[record.name](case.X, **case.parameters, **case.arguments)
         return
     kind = type(record.name, (record.upstream,), {})
     for name, method in methods.items():
         setattr(kind, name, method)
-    estimator = kind(**case.parameters).fit(case.X, case.y, **case.arguments)
+    if hasattr(kind, "fit"):
+        estimator = kind(**case.parameters).fit(case.X, case.y, **case.arguments)
+    else:
+        estimator = kind(case.X, **case.parameters)
     yield from vars(estimator).items()
     for name in methods:
         if name.startswith(("_", "fit")):
             continue
-        takes_targets = "y" in inspect.signature(methods[name]).parameters
-        arguments = (case.X, case.y) if takes_targets else (case.queries,)
+        if name in case.calls:
+            arguments = case.calls[name]
+        elif "y" in inspect.signature(methods[name]).parameters:
+            arguments = case.X, case.y
+        else:
+            arguments = (case.queries,)
         result = getattr(estimator, name)(*arguments)
         yield name, list(result) if inspect.isgenerator(result) else result
 

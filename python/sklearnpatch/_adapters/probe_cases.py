@@ -24,6 +24,8 @@ class Case(NamedTuple):
     queries: Any
     arguments: Mapping[str, Any] = MappingProxyType({})
     """The arguments of `fit` besides X and y."""
+    calls: Mapping[str, tuple[Any, ...]] = MappingProxyType({})
+    """The arguments of the methods that take other ones than the queries."""
 
 
 def _case(kind: type, *, missing: bool = False, weighted: bool = False, **parameters: Any) -> Case:
@@ -48,6 +50,59 @@ def _takes(kind: type, parameter: str) -> bool:
 def dbscan(kind: type) -> Iterator[Case]:
     yield _case(kind, eps=1.0)
     yield _case(kind, eps=1.5, metric="manhattan", weighted=True)
+
+
+def _clusters(kind: type, **parameters: Any) -> Case:
+    """The rows of `_case`, moved apart into three groups. y is each row's group."""
+    case = _case(kind, **parameters)
+    groups = np.arange(_ROWS) % 3
+    return case._replace(X=case.X + 6 * np.eye(5)[groups] * (1 + groups[:, None]), y=groups)
+
+
+def hdbscan(kind: type) -> Iterator[Case]:
+    # With min_samples=1, no edge weighs a core distance, so none tie.
+    common: dict[str, Any] = {"min_cluster_size": 8, "min_samples": 1, "copy": True}
+    for parameters in (
+        {"store_centers": "both"},
+        {"cluster_selection_method": "leaf", "cluster_selection_epsilon": 1.2},
+    ):
+        yield _clusters(kind, **common, **parameters)._replace(calls={"dbscan_clustering": (1.2,)})
+
+
+def optics(kind: type) -> Iterator[Case]:
+    yield _clusters(kind, min_samples=6, xi=0.02, p=1)
+    yield _clusters(kind, cluster_method="dbscan", max_eps=3, eps=2.5, p=1)
+
+
+def mean_shift(kind: type) -> Iterator[Case]:
+    yield _clusters(kind, bin_seeding=True, min_bin_freq=3, cluster_all=False)
+
+
+def estimate_bandwidth(_: object) -> Iterator[Case]:
+    yield _case(object, quantile=0.2, n_samples=50)
+
+
+def silhouette(function: Any) -> Iterator[Case]:
+    sampling = {"sample_size": 50, "random_state": 0} if _takes(function, "sample_size") else {}
+    case = _clusters(object, **sampling)
+    yield case._replace(arguments={"labels": case.y})
+
+
+def kernel_density(kind: type) -> Iterator[Case]:
+    yield _case(kind, bandwidth="scott")
+    yield _case(kind, kernel="epanechnikov", bandwidth=4.0, weighted=True)
+
+
+def binary_tree(kind: type) -> Iterator[Case]:
+    case = _case(kind, leaf_size=10, metric="manhattan")
+    queries = case.queries
+    yield case._replace(
+        calls={
+            "query": (queries, 3),
+            "query_radius": (queries, 3.0, True, False, True),
+            "kernel_density": (queries, 1.5),
+        }
+    )
 
 
 def kmeans(kind: type) -> Iterator[Case]:

@@ -1,7 +1,8 @@
 """Thread-local state: the user's call that each thread is running, and where that call ran."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -57,3 +58,14 @@ class _ThreadState(threading.local):
 
 
 thread = _ThreadState()
+
+
+@contextmanager
+def unaccelerated() -> Iterator[None]:
+    """In the block, every patched method is the original and logs nothing, as in a fallback."""
+    outer = thread.call
+    try:
+        thread.call = UserCall("", None, False, Outcome(FALLBACK_DEVICE, ""))
+        yield
+    finally:
+        thread.call = outer

@@ -96,6 +96,26 @@ def _neighbors(name: str, methods: str, parameters: str) -> Record:
     )
 
 
+def _binary_tree(name: str) -> Record:
+    return Record(
+        f"sklearn.neighbors:{name}",
+        "neighbors.binary_trees:METHODS",
+        ("binary_tree",),
+        "",
+        "binary_tree",
+    )
+
+
+def _silhouette(name: str, methods: str) -> Record:
+    return Record(
+        f"sklearn.metrics:{name}",
+        f"silhouette.methods:{methods}",
+        ("silhouette",),
+        "",
+        "silhouette",
+    )
+
+
 def _tree(name: str, methods: str) -> Record:
     return Record(
         f"sklearn.tree:{name}",
@@ -162,6 +182,15 @@ RECORDS = [
         "dbscan",
     ),
     Record(
+        "sklearn.cluster:HDBSCAN",
+        "hdbscan.methods:METHODS",
+        ("hdbscan",),
+        "algorithm allow_single_cluster alpha cluster_selection_epsilon cluster_selection_method "
+        "copy leaf_size max_cluster_size metric metric_params min_cluster_size min_samples n_jobs "
+        "store_centers",
+        "hdbscan",
+    ),
+    Record(
         "sklearn.cluster:KMeans",
         "kmeans.methods:METHODS",
         ("kmeans",),
@@ -171,6 +200,39 @@ RECORDS = [
         query_limits=Limits(error_type=ValueError),
         distributed_fit="kmeans:KMeansFit",
         is_sharded=True,
+    ),
+    Record(
+        "sklearn.cluster:MeanShift",
+        "neighbors.mean_shift:METHODS",
+        ("mean_shift",),
+        "bandwidth bin_seeding cluster_all max_iter min_bin_freq n_jobs seeds",
+        "mean_shift",
+    ),
+    Record(
+        "sklearn.cluster:OPTICS",
+        "optics.methods:METHODS",
+        ("optics",),
+        f"{_SEARCH} cluster_method eps max_eps memory min_cluster_size min_samples "
+        "predecessor_correction xi",
+        "optics",
+    ),
+    Record(
+        "sklearn.cluster:estimate_bandwidth",
+        "neighbors.mean_shift:BANDWIDTH",
+        ("mean_shift",),
+        "",
+        "estimate_bandwidth",
+    ),
+    _silhouette("silhouette_samples", "SAMPLES"),
+    _silhouette("silhouette_score", "SCORE"),
+    _binary_tree("BallTree"),
+    _binary_tree("KDTree"),
+    Record(
+        "sklearn.neighbors:KernelDensity",
+        "neighbors.kernel_density:METHODS",
+        ("binary_tree", "kernel_density"),
+        "algorithm atol bandwidth breadth_first kernel leaf_size metric metric_params rtol",
+        "kernel_density",
     ),
     _neighbors("NearestNeighbors", "SEARCH", "n_neighbors radius"),
     _neighbors("KNeighborsClassifier", "CLASSIFIER", "n_neighbors weights"),

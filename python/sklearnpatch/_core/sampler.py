@@ -1,5 +1,7 @@
 """Samples one thread's stack, to find which scikit-learn calls its time goes to."""
 
+import _thread
+import os
 import sys
 import threading
 import time
@@ -22,22 +24,28 @@ class Sampler:
         self.times = array("d")
         self.names: list[str | None] = []
         """For each time, the call that was running. None outside scikit-learn."""
-        self._watched = threading.get_ident()
-        self._running = threading.Lock()
+        self._watched, self._process = threading.get_ident(), os.getpid()
+        self._running, self._sampling = threading.Lock(), threading.Lock()
         self._running.acquire()
-        self._thread = threading.Thread(target=self._run, name="sklearnpatch-profile", daemon=True)
-        self._thread.start()
+        self._sampling.acquire()
+        # Not a threading.Thread, since a script may join all of those.
+        _thread.start_new_thread(self._run, ())
 
     def stop(self) -> None:
         self._running.release()
-        self._thread.join()
+        # A forked child has no such thread to wait for.
+        if os.getpid() == self._process:
+            self._sampling.acquire()
 
     def _run(self) -> None:
-        while not self._running.acquire(timeout=_INTERVAL_SECONDS):
-            now = time.time()
-            name = _running_call(sys._current_frames().get(self._watched))
-            self.names.append(name and sys.intern(name))
-            self.times.append(now)
+        try:
+            while not self._running.acquire(timeout=_INTERVAL_SECONDS):
+                now = time.time()
+                name = _running_call(sys._current_frames().get(self._watched))
+                self.names.append(name and sys.intern(name))
+                self.times.append(now)
+        finally:
+            self._sampling.release()
 
 
 def _running_call(innermost: FrameType | None) -> str | None:
@@ -48,10 +56,15 @@ def _running_call(innermost: FrameType | None) -> str | None:
         innermost = innermost.f_back
     name = None
     for frame in reversed(frames):
-        if found := _public_name(frame):
-            name = found
-            if not name.startswith(_META_MODULES):
-                break
+        found = _public_name(frame)
+        # A helper counts only if the user called it, as does a call within one module or class.
+        if not found or (name and found.startswith(_HELPER_MODULES)):
+            continue
+        if name and found.rpartition(".")[0] == name.rpartition(".")[0]:
+            continue
+        name = found
+        if not name.startswith(_META_MODULES):
+            break
     return name
 
 
@@ -65,6 +78,4 @@ def _public_name(frame: FrameType) -> str | None:
         if kind.__name__.startswith("_") or not hasattr(kind, "get_params"):
             return None
         module, name = kind.__module__, f"{kind.__name__}.{name}"
-    if module.startswith(_HELPER_MODULES):
-        return None
     return f"{module.partition('._')[0]}.{name}"

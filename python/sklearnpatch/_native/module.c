@@ -20,6 +20,15 @@ static const struct {
     {"COSINE", ACCEL_COSINE},
     {"HAVERSINE", ACCEL_HAVERSINE},
     {"PRECOMPUTED", ACCEL_PRECOMPUTED},
+    {"BY_ROW", ACCEL_BY_ROW},
+    {"BY_DISTANCE", ACCEL_BY_DISTANCE},
+    {"ROWS_ONLY", ACCEL_ROWS_ONLY},
+    {"GAUSSIAN", ACCEL_GAUSSIAN},
+    {"TOPHAT", ACCEL_TOPHAT},
+    {"EPANECHNIKOV", ACCEL_EPANECHNIKOV},
+    {"EXPONENTIAL", ACCEL_EXPONENTIAL},
+    {"LINEAR", ACCEL_LINEAR},
+    {"COSINE_KERNEL", ACCEL_COSINE_KERNEL},
     {"GINI", ACCEL_GINI},
     {"ENTROPY", ACCEL_ENTROPY},
     {"SQUARED_ERROR", ACCEL_SQUARED_ERROR},
@@ -53,9 +62,10 @@ static int add_constants(PyObject *module)
 
 static int add_functions(PyObject *module)
 {
-    PyMethodDef *const tables[] = {boost_fit_functions,  dbscan_functions, device_functions,
-                                   forest_fit_functions, forest_functions, kmeans_functions,
-                                   neighbors_functions};
+    PyMethodDef *const tables[] = {boost_fit_functions,  dbscan_functions,    device_functions,
+                                   forest_fit_functions, forest_functions,    hdbscan_functions,
+                                   kmeans_functions,     neighbors_functions, optics_functions,
+                                   silhouette_functions};
     for (size_t i = 0; i < sizeof tables / sizeof(PyMethodDef *); i++)
         if (PyModule_AddFunctions(module, tables[i]) < 0)
             return -1;

@@ -47,22 +47,26 @@ static bool view_tree(buffers *owner, PyObject *object, int use, const held_inde
 
 static PyObject *fill_index(held_index *held, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"", "", "metric", "p", "lazy", "scrambled", "tree", NULL};
+    static char *names[] = {"", "", "metric", "p", "lazy", "scrambled", "tree", "weights", NULL};
     accel_index_options options;
     accel_index_options_init(&options, sizeof options);
-    PyObject *settings, *data, *tree_object = Py_None;
+    PyObject *settings, *data, *tree_object = Py_None, *weights_object = Py_None;
     int metric, lazy = 0, scrambled = 0;
     dense_or_csr X;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!Oid|ppO:index_create", names, &PyTuple_Type,
-                                     &settings, &data, &metric, &options.p, &lazy, &scrambled,
-                                     &tree_object) ||
-        !view_dense_or_csr(&held->borrowed, data, &X))
+    flat_array weights;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!Oid|ppOO:index_create", names,
+                                     &PyTuple_Type, &settings, &data, &metric, &options.p, &lazy,
+                                     &scrambled, &tree_object, &weights_object) ||
+        !view_dense_or_csr(&held->borrowed, data, &X) ||
+        !view_flat(&held->borrowed, weights_object, "weights", OR_NONE, ELEMENT_FLOAT64, X.rows,
+                   &weights))
         return NULL;
     held->rows = X.rows;
     held->columns = X.columns;
     options.metric = (accel_metric)metric;
     options.borrow = true;
     options.lazy = lazy;
+    options.weights = weights.data;
     options.ties = scrambled ? ACCEL_TIES_SCRAMBLED : ACCEL_TIES_BY_ROW;
     /* A lazy index reads the tree, and any other fills it in. */
     accel_binary_tree tree;
@@ -238,21 +242,21 @@ static PyObject *export_lists(buffers *owner, const accel_lists *lists, int64_t 
 
 static PyObject *within(buffers *owner, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {SEARCH_NAMES, "radii", "by_distance", "allocate", NULL};
+    static char *names[] = {SEARCH_NAMES, "radii", "order", "allocate", NULL};
     search s;
-    int by_distance;
+    int order;
     PyObject *radii_object, *allocate;
     flat_array radii;
     native_call call;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, SEARCH_FORMAT "OpO:index_within", names,
-                                     SEARCH_FIELDS(s), &radii_object, &by_distance, &allocate) ||
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, SEARCH_FORMAT "OiO:index_within", names,
+                                     SEARCH_FIELDS(s), &radii_object, &order, &allocate) ||
         !view_search(owner, &s) ||
         !view_flat(owner, radii_object, "radii", READ, ELEMENT_FLOAT64, ANY_LENGTH, &radii) ||
         !begin_call(&call, s.settings, Py_None))
         return NULL;
     accel_lists *lists = NULL;
     const accel_status status = CALL_SEARCH(accel_index_within, call, s, radii.data, radii.length,
-                                            by_distance ? ACCEL_BY_DISTANCE : ACCEL_BY_ROW, &lists);
+                                            (accel_order)order, &lists);
     PyObject *run = end_call(&call, status);
     PyObject *arrays = run ? export_lists(owner, lists, s.rows, allocate) : NULL;
     accel_lists_destroy(lists);
@@ -262,10 +266,68 @@ static PyObject *within(buffers *owner, PyObject *args, PyObject *keywords)
     return NULL;
 }
 
+/* For the functions that take only dense queries. */
+static const accel_index *view_dense_search(buffers *owner, PyObject *capsule, PyObject *data,
+                                            accel_matrix *queries)
+{
+    const held_index *held = PyCapsule_GetPointer(capsule, INDEX_NAME);
+    return held && view_matrix(owner, data, "queries", queries) ? held->index : NULL;
+}
+
+static PyObject *count_within(buffers *owner, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"", "", "index", "radii", "counts", NULL};
+    PyObject *settings, *data, *capsule, *radii_object, *counts_object;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOOO:index_count", names, &PyTuple_Type,
+                                     &settings, &data, &capsule, &radii_object, &counts_object))
+        return NULL;
+    accel_matrix queries;
+    const accel_index *index = view_dense_search(owner, capsule, data, &queries);
+    flat_array radii, counts;
+    native_call call;
+    if (!index ||
+        !view_flat(owner, radii_object, "radii", READ, ELEMENT_FLOAT64, ANY_LENGTH, &radii) ||
+        !view_flat(owner, counts_object, "counts", WRITE, ELEMENT_INT64, queries.rows, &counts) ||
+        !begin_call(&call, settings, Py_None))
+        return NULL;
+    const accel_status status =
+        accel_index_count(call.context, index, &queries, radii.data, radii.length, counts.data);
+    return without_result(end_call(&call, status));
+}
+
+static PyObject *density(buffers *owner, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"",     "",     "index",    "kernel", "bandwidth",
+                            "atol", "rtol", "log_sums", NULL};
+    accel_density_options options;
+    accel_density_options_init(&options, sizeof options);
+    PyObject *settings, *data, *capsule, *sums_object;
+    int kernel;
+    if (!PyArg_ParseTupleAndKeywords(
+            args, keywords, "O!OOidddO:index_density", names, &PyTuple_Type, &settings, &data,
+            &capsule, &kernel, &options.bandwidth, &options.atol, &options.rtol, &sums_object))
+        return NULL;
+    options.kernel = (accel_kernel)kernel;
+    options.unnormalized = true;
+    accel_matrix queries;
+    const accel_index *index = view_dense_search(owner, capsule, data, &queries);
+    flat_array sums;
+    native_call call;
+    if (!index ||
+        !view_flat(owner, sums_object, "log_sums", WRITE, ELEMENT_FLOAT64, queries.rows, &sums) ||
+        !begin_call(&call, settings, Py_None))
+        return NULL;
+    const accel_status status =
+        accel_index_density(call.context, index, &queries, &options, sums.data);
+    return without_result(end_call(&call, status));
+}
+
 DEFINE_ENTRY_POINT(nearest)
 DEFINE_ENTRY_POINT(classify)
 DEFINE_ENTRY_POINT(regress)
 DEFINE_ENTRY_POINT(within)
+DEFINE_ENTRY_POINT(count_within)
+DEFINE_ENTRY_POINT(density)
 
 PyMethodDef neighbors_functions[] = {
     {"index_create", WITH_KEYWORDS(py_create), NULL},
@@ -274,5 +336,7 @@ PyMethodDef neighbors_functions[] = {
     {"index_classify", WITH_KEYWORDS(py_classify), NULL},
     {"index_regress", WITH_KEYWORDS(py_regress), NULL},
     {"index_within", WITH_KEYWORDS(py_within), NULL},
+    {"index_count", WITH_KEYWORDS(py_count_within), NULL},
+    {"index_density", WITH_KEYWORDS(py_density), NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -14,7 +14,7 @@ Names = str | Iterable[str] | None
 
 
 def get_patch_names() -> list[str]:
-    """List the estimators that can be patched."""
+    """List the classes and functions that can be patched."""
     return [record.full_name for record in RECORDS]
 
 

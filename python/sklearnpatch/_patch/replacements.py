@@ -23,23 +23,26 @@ from sklearnpatch._sklearn.names import (
     is_patch,
     is_upstream,
     under_same_condition,
-    without_patch,
 )
+
+from .attributes import is_extension_type, own_attribute, set_own_attribute, validating_wrapper
 
 
 class Replacement:
-    """Replaces one method of a class, or one function of a module."""
+    """Replaces one method of a class, or the function inside one of scikit-learn's wrappers."""
 
     def __init__(self, owner: Any, name: str) -> None:
         self.owner, self.name = owner, name
-        self.original_attribute = vars(owner)[name]
+        self.original_attribute = own_attribute(owner, name)
+        """None if the class inherits the method from an extension type."""
         self.accelerators: dict[Record, Accelerator] = {}
         """One for each patched record that uses it. With none, every call goes to the original."""
         self._is_installed = False
         self.attribute = self._method() if isinstance(owner, type) else self._function()
 
     def _method(self) -> Any:
-        original, accelerators = as_function(self.original_attribute), self.accelerators
+        attribute = inspect.getattr_static(self.owner, self.name)
+        original, accelerators = as_function(attribute), self.accelerators
 
         def replacement(self: Any, *args: Any, **kwargs: Any) -> Any:
             record, class_name = _record_and_name(type(self))
@@ -47,7 +50,7 @@ class Replacement:
                 return accelerators[record].call(original, class_name, self, args, kwargs)
             return original(self, *args, **kwargs)
 
-        return _wrap_like(self.original_attribute, replacement, self.owner, self.name)
+        return _wrap_like(attribute, replacement, self.owner, self.name)
 
     def _function(self) -> Function:
         @functools.wraps(self.original_attribute)
@@ -60,13 +63,13 @@ class Replacement:
         return replacement
 
     def install(self) -> None:
-        setattr(self.owner, self.name, self.attribute)
+        set_own_attribute(self.owner, self.name, self.attribute)
         self._is_installed = True
 
     def remove(self) -> None:
         """Restore the original. If a user has since wrapped the replacement, it has to stay."""
-        if vars(self.owner).get(self.name) is self.attribute:
-            setattr(self.owner, self.name, self.original_attribute)
+        if own_attribute(self.owner, self.name) is self.attribute:
+            set_own_attribute(self.owner, self.name, self.original_attribute)
         self._is_installed = self.is_active()
 
     def is_active(self) -> bool:
@@ -74,7 +77,7 @@ class Replacement:
 
         A wrapper without `__wrapped__` is assumed to call it, if it was installed.
         """
-        current = vars(self.owner).get(self.name)
+        current = own_attribute(self.owner, self.name)
         if current is self.attribute:
             return True
         if current is None or current is self.original_attribute:
@@ -95,19 +98,22 @@ def accelerators_of(record: Record) -> dict[str, Accelerator]:
 
 
 def owners_of(record: Record, name: str) -> Iterator[Any]:
-    """Yield each class or module on which a record's method is to be replaced.
+    """Yield each class or wrapper on which a record's method is to be replaced.
 
     For a method, these are the classes in the MRO that define it, up to the one with scikit-learn's
     own definition. There are several only if a user has wrapped it on a class that inherited it.
+    A method of an extension type is replaced on the record's own class.
     """
     upstream = record.upstream
     if not isinstance(upstream, type):
-        modules = {record.package, without_patch(upstream).__module__}
-        yield from (sys.modules[module] for module in modules)
+        yield from filter(None, [validating_wrapper(upstream)])
         return
     for base in upstream.__mro__:
         if name not in vars(base):
             continue
+        if is_extension_type(base):
+            yield upstream
+            return
         function = as_function(vars(base)[name])
         innermost = inspect.unwrap(function, stop=is_patch)
         # A user may have wrapped or copied a base class's replacement.

@@ -21,7 +21,7 @@ _requested: set[Record] = set()
 _inherited: set[Record] = set()
 # An incompatible record is installed too, so that its calls log a fallback or raise OffloadError.
 _installed: dict[Record, list["Replacement"]] = {}
-# Keyed by (class or module, name), so records with a common base class share its replacements. One
+# Keyed by (class or wrapper, name), so records with a common base class share its replacements. One
 # that is removed stays here, since a user may hold it and put it back.
 _replacements: dict[tuple[Any, str], "Replacement"] = {}
 
@@ -113,12 +113,13 @@ def _apply() -> None:
 
 def _replacement_on(owner: Any, name: str) -> "Replacement":
     """Return the attribute's replacement, installed."""
+    from .attributes import own_attribute
     from .replacements import Replacement
 
     replacement = _replacements.get((owner, name))
     if replacement and replacement.is_active():
         return replacement
-    if not replacement or replacement.original_attribute is not vars(owner)[name]:
+    if not replacement or replacement.original_attribute is not own_attribute(owner, name):
         replacement = _replacements[owner, name] = Replacement(owner, name)
     replacement.install()
     return replacement

@@ -11,6 +11,8 @@ from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import validate_data
 
+from sklearnpatch._core.errors import EnvironmentVariableError, UnsupportedError
+
 FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 _INT64_MAX = 2**63 - 1
 
@@ -25,6 +27,11 @@ def canonical(X: Any) -> Any:
     copy = X.tocsr() if X.format == "coo" and X.ndim == 2 else X.copy()
     copy.sum_duplicates()
     return copy
+
+
+def with_fresh_flags(X: Any) -> Any:
+    """Return a CSR or CSC matrix on the same arrays. SciPy's flags may be out of date."""
+    return type(X)((X.data, X.indices, X.indptr), shape=X.shape)
 
 
 class Graph(NamedTuple):
@@ -80,6 +87,23 @@ def raise_upstream_error(check: Callable[..., Any], *args: Any, **kwargs: Any) -
         check(*args, **kwargs)
     except ValueError as upstream_error:
         raise upstream_error from None
+
+
+@contextmanager
+def upstream_errors(upstream: Callable[[], Any]) -> Iterator[None]:
+    """If libaccel rejects the input, raise scikit-learn's error for it, or else fall back."""
+    try:
+        yield
+    except EnvironmentVariableError:
+        raise
+    except ValueError as error:
+        raise_upstream_error(upstream)
+        raise UnsupportedError(str(error)) from None
+
+
+def placeholder(shape: tuple[int, ...], dtype: Any = np.float64) -> NDArray[Any]:
+    """For the log: an array of this shape and type, without its memory."""
+    return np.broadcast_to(np.dtype(dtype).type(0), shape)
 
 
 def require_finite(estimator: Any, X: Any) -> None:

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import pkgutil
-from types import FunctionType
+from types import CellType, FunctionType
 from typing import Any
 
 from sklearn.utils.metaestimators import available_if
@@ -74,6 +74,15 @@ def as_function(attribute: Any) -> Any:
     return bound_and_called
 
 
+def validated_function(wrapper: Any) -> CellType | None:
+    """Return the cell that holds the function which scikit-learn's `validate_params` wraps."""
+    if type(wrapper) is not FunctionType or _package_of(wrapper) != _PACKAGE:
+        return None
+    return dict(zip(wrapper.__code__.co_freevars, wrapper.__closure__ or (), strict=True)).get(
+        "func"
+    )
+
+
 def under_same_condition(attribute: Any, function: Any) -> Any:
     """Put the function under the attribute's `available_if` condition, if it has one."""
     is_conditional = type(attribute) is _ConditionalMethod
@@ -98,7 +107,9 @@ def is_upstream(code: Any) -> bool:
 def _package_of(code: Any) -> str:
     # functools.wraps copies a function's __module__, but not its globals.
     is_function = type(code) is FunctionType
-    module = code.__globals__.get("__name__") if is_function else getattr(code, "__module__", "")
+    # The slots of an extension type, such as its __init__, name only their class.
+    holder = getattr(code, "__objclass__", code)
+    module = code.__globals__.get("__name__") if is_function else getattr(holder, "__module__", "")
     # scikit-learn's own tests replace its helpers, and count as user code.
     return "" if ".tests." in str(module) else str(module).partition(".")[0]
 

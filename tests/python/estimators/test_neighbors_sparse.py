@@ -268,3 +268,22 @@ def test_a_device_refuses_sparse_input():
         for call in [*calls, lambda rows: on_sparse.kneighbors(rows.toarray())]:
             with pytest.raises(OffloadError, match="sparse input runs only on cpu"):
                 call(X)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_a_pair_of_long_rows_has_one_distance_however_many_are_asked_for(metric):
+    X = sparse.random_array((150, 400), density=0.3, format="csr", rng=0)
+    X = sparse.vstack([X, X[:20], X[:20] * (1 + 1e-9)], format="csr")
+    model = NearestNeighbors(metric=metric).fit(X)
+    distances, rows = model.kneighbors(X, X.shape[0])
+    expected = np.take_along_axis(true_distances(X.toarray(), X.toarray(), metric), rows, 1)
+    assert_allclose(distances, expected, rtol=1e-12, atol=1e-14)
+    assert_array_equal(model.kneighbors(X[[30]], 2)[0], distances[[30], :2])
+
+
+def test_indices_that_changed_after_scipy_found_them_sorted():
+    X = sparse.random_array((200, 10), density=0.5, format="csr", rng=0)
+    X.sum_duplicates()
+    expected = DBSCAN().fit_predict(X)
+    X.indices = 9 - X.indices
+    assert_array_equal(DBSCAN().fit_predict(X), expected)

@@ -140,3 +140,14 @@ def test_verbose_fits_show_progress(three_blobs, capsys, model, progress):
     with config_context(target_offload="cpu"):
         model.fit(three_blobs, three_blobs[:, 0] > 6)
     assert re.search(progress, "".join(capsys.readouterr()))
+
+
+def test_a_script_may_join_all_its_threads(run_code):
+    code = """
+        import threading
+        from sklearnpatch import profile
+
+        with profile():
+            print(len(threading.enumerate()))
+    """
+    assert run_code(code).stdout.split()[0] == "1"

@@ -181,8 +181,11 @@ def test_shap_probes_any_other_model(name, method):
     assert_same_answers(result, expected)
 
 
-# Unpatched too, skl2onnx cannot convert DBSCAN, and its radius searches do not run.
-@pytest.mark.parametrize("name", [n for n in NAMES if not n.startswith(("DBSCAN", "Radius"))])
+# Unpatched too, skl2onnx cannot convert these, except for radius searches, which then do not run.
+NOT_FOR_ONNX = ("DBSCAN", "HDBSCAN", "KernelDensity", "MeanShift", "OPTICS", "Radius")
+
+
+@pytest.mark.parametrize("name", [n for n in NAMES if not n.startswith(NOT_FOR_ONNX)])
 def test_onnx_models_answer_alike(name):
     # skl2onnx 1.20 cannot be imported beside scikit-learn 1.10. The versions stage runs this too.
     skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)

@@ -5,9 +5,18 @@ import pkgutil
 
 import pytest
 
-from every_estimator import NAMES, QUERIES, X, answers, configured, targets_for, upstream_class
+from every_estimator import (
+    FULL_NAMES,
+    NAMES,
+    QUERIES,
+    X,
+    answers,
+    configured,
+    targets_for,
+    upstream_class,
+)
 from run_modes import CPU
-from sklearnpatch import get_patch_names, profile
+from sklearnpatch import profile
 
 
 @pytest.mark.usefixtures("patched")
@@ -16,7 +25,7 @@ def test_every_estimator_loads_where_only_scikit_learn_is_installed(run_code, tm
     with CPU.active(), profile() as report:
         cases = [(model.fit(X, targets_for(model)), answers(model)) for model in models]
     fits = {call.name for call in report.calls if call.device == "cpu"}
-    assert fits >= {f"{name}.fit" for name in get_patch_names()}
+    assert fits >= {f"{name}.fit" for name in FULL_NAMES}
     path = tmp_path / "models"
     path.write_bytes(pickle.dumps((cases, QUERIES)))
     process = run_code(
@@ -47,7 +56,7 @@ def test_every_estimator_loads_where_only_scikit_learn_is_installed(run_code, tm
         "sklearnpatch._devices:Device",
         "sklearnpatch._profile:Call",
         "sklearnpatch._profile:Report",
-        *(":".join(n.replace("sklearn", "sklearnpatch").rsplit(".", 1)) for n in get_patch_names()),
+        *(":".join(n.replace("sklearn", "sklearnpatch").rsplit(".", 1)) for n in FULL_NAMES),
     ],
 )
 def test_a_class_that_stored_pickles_name_keeps_its_path(name):

@@ -243,8 +243,10 @@ def test_ctrl_c_ends_calls_of_every_kind(run_code):
         import joblib
         import numpy as np
         import sklearnpatch
+        from sklearn.cluster import HDBSCAN, OPTICS
         from sklearn.ensemble import *
-        from sklearn.neighbors import NearestNeighbors
+        from sklearn.metrics import silhouette_score
+        from sklearn.neighbors import KernelDensity, NearestNeighbors
 
         sklearnpatch.patch_sklearn(verbose=False)
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -274,6 +276,10 @@ def test_ctrl_c_ends_calls_of_every_kind(run_code):
             lambda: forest.predict(X),
             lambda: GradientBoostingRegressor(n_estimators=10**6).fit(X, y),
             lambda: HistGradientBoostingRegressor(max_iter=10**7, early_stopping=False).fit(X, y),
+            lambda: HDBSCAN(metric="minkowski", metric_params={"p": 3.5}, copy=True).fit(X),
+            lambda: OPTICS(metric="minkowski", p=3.5).fit(X[:, :2]),
+            lambda: silhouette_score(X, y > 0.2),
+            lambda: KernelDensity().fit(X).score(X),
             in_joblib_threads,
         ):
             threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
@@ -285,7 +291,7 @@ def test_ctrl_c_ends_calls_of_every_kind(run_code):
         """,
         ACCEL_TARGET="cpu",
     )
-    assert process.stdout == "ended\n" * 7 + "[[7]]\n"
+    assert process.stdout == "ended\n" * 11 + "[[7]]\n"
 
 
 @pytest.mark.slow

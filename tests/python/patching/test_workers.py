@@ -25,6 +25,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_limits
 
 import sklearnpatch.cluster
+from every_estimator import FULL_NAMES
 from sklearnpatch import OffloadError, config_context, patch_sklearn, profile, unpatch_sklearn
 from sklearnpatch._sklearn.names import is_patch
 
@@ -225,7 +226,7 @@ def test_a_worker_may_name_its_own_target():
 
 
 @pytest.mark.usefixtures("patched")
-@pytest.mark.parametrize("full_name", sklearnpatch.get_patch_names())
+@pytest.mark.parametrize("full_name", FULL_NAMES)
 def test_bound_methods_survive_cloudpickle(full_name):
     for package in ("sklearn", "sklearnpatch"):
         model = pkgutil.resolve_name(full_name.replace("sklearn", package))()

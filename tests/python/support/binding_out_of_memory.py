@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from sklearn import cluster, ensemble, neighbors
+from sklearn import cluster, ensemble, metrics, neighbors
 
 import sklearnpatch
 from sklearnpatch import _native
@@ -112,7 +112,10 @@ def use_everything(folder):
     y = X[:, 0] % 2
     kmeans = cluster.KMeans(2, random_state=0).fit(X)
     kmeans.predict(X), kmeans.score(X), kmeans.transform(X)
-    cluster.DBSCAN().fit(X)
+    cluster.DBSCAN().fit(X), cluster.OPTICS().fit(X), metrics.silhouette_score(X, y)
+    cluster.HDBSCAN(store_centers="both", copy=True).fit(X).dbscan_clustering(1)
+    tree = neighbors.KDTree(X)
+    tree.kernel_density(X, 1), tree.query_radius(X, 1, count_only=True)
     classifier = neighbors.KNeighborsClassifier().fit(X, y)
     classifier.kneighbors(X), classifier.predict(X)
     neighbors.KNeighborsRegressor().fit(X, y).predict(X)

@@ -13,8 +13,18 @@ X = _RANDOM.normal(size=(400, 4)) + 2.5 * np.eye(4)[_GROUPS]
 QUERIES = X[:60] + _RANDOM.normal(scale=0.1, size=(60, 4))
 LABELS, TARGETS = _GROUPS, X[:, 0] * X[:, 1] + _RANDOM.normal(size=400)
 
-NAMES = [name.rpartition(".")[2] for name in get_patch_names()]
-METHODS = ("predict", "predict_proba", "decision_function", "transform", "apply", "kneighbors")
+# The patched functions and trees are left out.
+FULL_NAMES = [name for name in get_patch_names() if hasattr(pkgutil.resolve_name(name), "fit")]
+NAMES = [name.rpartition(".")[2] for name in FULL_NAMES]
+METHODS = (
+    "predict",
+    "predict_proba",
+    "decision_function",
+    "score_samples",
+    "transform",
+    "apply",
+    "kneighbors",
+)
 # In small nodes several features can make the same split, and rounding picks scikit-learn's.
 _SETTINGS = {
     "random_state": 0,
@@ -27,16 +37,23 @@ _SETTINGS = {
     "radius": 1.5,
     "eps": 0.9,
 }
+# HDBSCAN's edges tie unless min_samples is 1. scikit-learn's other two are slow by default.
+_OWN_SETTINGS = {
+    "HDBSCAN": {"min_samples": 1, "min_cluster_size": 10, "copy": True},
+    "MeanShift": {"bin_seeding": True, "bandwidth": 2},
+    "OPTICS": {"max_eps": 1.2},
+}
 
 
 def upstream_class(name):
-    return pkgutil.resolve_name(get_patch_names()[NAMES.index(name)])
+    return pkgutil.resolve_name(FULL_NAMES[NAMES.index(name)])
 
 
 def configured(cls):
     model = cls()
     known = model.get_params()
-    return model.set_params(**{name: _SETTINGS[name] for name in _SETTINGS if name in known})
+    settings = {name: _SETTINGS[name] for name in _SETTINGS if name in known}
+    return model.set_params(**settings | _OWN_SETTINGS.get(cls.__name__, {}))
 
 
 def targets_for(model):

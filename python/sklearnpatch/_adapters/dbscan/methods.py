@@ -1,13 +1,12 @@
 """DBSCAN on dense rows, sparse rows and precomputed distances."""
 
 from contextlib import suppress
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
-from sklearn.neighbors import VALID_METRICS, VALID_METRICS_SPARSE, NearestNeighbors
+from sklearn.neighbors import sort_graph_by_row_values
 
 from sklearnpatch import _native
 from sklearnpatch._sklearn import common as sk_common
@@ -21,11 +20,8 @@ from sklearnpatch._sklearn.inputs import (
     validated,
 )
 
-from ..metrics import Metric, native_metric, rounded_radius
+from ..metrics import rounded_radius, search_metric, upstream_search
 from ..offload import Method, run
-
-# Given at least this many rows, scikit-learn's algorithm="auto" chooses as it would for all of X.
-_TRIAL_ROWS = 12
 
 
 @sk_common.fit_context(prefer_skip_nested_validation=False)  # type: ignore[untyped-decorator]
@@ -34,7 +30,7 @@ def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         data = canonical(checked)
         if sample_weight is not None:
             sample_weight = sk_common.check_sample_weight(sample_weight, data)
-        metric = _native_metric(self, data)
+        metric = search_metric(self, data)
         labels = np.empty(data.shape[0], dtype=np.int64)
         is_core = np.empty(data.shape[0], dtype=np.bool_)
         buffer = None if issparse(data) else _core_row_buffer(data)
@@ -54,7 +50,7 @@ def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
             )
         except ValueError:
             if metric.is_precomputed:
-                raise_upstream_error(_upstream_search(self).fit, data)
+                raise_upstream_error(upstream_search(self).fit, data)
             raise
     self.core_sample_indices_ = cores = np.flatnonzero(is_core)
     self.labels_ = labels
@@ -65,57 +61,14 @@ def fit(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
     return self
 
 
-def _native_metric(dbscan: Any, X: Any) -> Metric:
-    """Return the metric, letting scikit-learn raise its own parameter errors before ours."""
-    name, parameters = dbscan.metric, dbscan.metric_params or {}
-    if isinstance(name, str):
-        invalid_metric = dbscan.algorithm != "auto" and name not in VALID_METRICS[dbscan.algorithm]
-        if invalid_metric or (name == "minkowski" and not _upstream_accepts_power(dbscan)):
-            _try_upstream_search(dbscan, X)
-    metric = native_metric(name, parameters, dbscan.p)
-    if issparse(X):
-        resolved = {_native.EUCLIDEAN: "l2", _native.MANHATTAN: "l1"}.get(metric.kind, name)
-        if resolved not in VALID_METRICS_SPARSE["brute"] or dbscan.algorithm not in (
-            "auto",
-            "brute",
-        ):
-            _try_upstream_search(dbscan, X)
-    two_powers = "p" in parameters and dbscan.p is not None
-    wrong_width = name == "haversine" and X.shape[1] != 2
-    if two_powers or wrong_width or dbscan.p == 0 or dbscan.n_jobs == 0:
-        _try_upstream_search(dbscan, X)
-    return metric
-
-
-def _upstream_accepts_power(dbscan: Any) -> bool:
-    power = (dbscan.metric_params or {}).get("p", dbscan.p)
-    if not isinstance(power, Real):
-        return False
-    return float(power) >= 1 or (float(power) > 0 and dbscan.algorithm in ("auto", "brute"))
-
-
-def _upstream_search(dbscan: Any) -> Any:
-    parameters = ("algorithm", "leaf_size", "metric", "metric_params", "p", "n_jobs")
-    return NearestNeighbors(**{name: getattr(dbscan, name) for name in parameters})
-
-
-def _try_upstream_search(dbscan: Any, X: Any) -> None:
-    """Search a few rows with these parameters, so that scikit-learn raises or warns about them."""
-    rows = np.zeros((1, 1)) if dbscan.metric == "precomputed" else X[:_TRIAL_ROWS]
-    _upstream_search(dbscan).fit(rows).radius_neighbors(rows[:1], dbscan.eps, return_distance=False)
-
-
 def _core_graph(graph: Any, rows: NDArray[np.intp]) -> Any:
     """Return `components_` for a graph: its core rows, each with itself, sorted by distance."""
     entries = graph[rows].tocoo()
-    lacking = np.ones(len(rows), np.bool_)
-    lacking[entries.row[entries.col == rows[entries.row]]] = False
-    added = np.flatnonzero(lacking)
-    owners, columns = np.append(entries.row, added), np.append(entries.col, rows[added])
-    distances = np.append(entries.data, np.zeros(len(added), graph.dtype))
-    order = np.lexsort((columns, distances, owners))
-    starts = np.append(0, np.bincount(owners, minlength=len(rows)).cumsum())
-    return type(graph)((distances[order], columns[order], starts), shape=entries.shape)
+    owners, columns = np.append(entries.row, np.arange(len(rows))), np.append(entries.col, rows)
+    distances = np.append(entries.data, np.zeros(len(rows), graph.dtype))
+    # This adds each row's zero to any entry that it has for itself, and sorts by column.
+    cores = type(graph)((distances, (owners, columns)), shape=entries.shape)
+    return sort_graph_by_row_values(cores, warn_when_not_sorted=False)
 
 
 def _core_row_buffer(X: NDArray[Any]) -> NDArray[Any] | None:

@@ -26,6 +26,7 @@ from sklearnpatch._sklearn.inputs import (
     as_flat,
     binding_view,
     float_type_of,
+    placeholder,
     require_finite,
 )
 
@@ -65,6 +66,7 @@ def metric_of(estimator: Any) -> Metric:
     if not (isinstance(rows, np.ndarray) or issparse(rows)):
         raise UnsupportedError("X is a tree")
     if tree is not None:
+        sk_binary_tree.refuse_subclass(tree)
         return native_metric(*sk_binary_tree.metric_of(tree))
     if has_wrong_width(estimator):
         DistanceMetric.get_metric("haversine").pairwise(
@@ -93,12 +95,14 @@ def index_of(estimator: Any, metric: Metric, *, scrambled: bool = False) -> Inde
     return _create(estimator, rows, metric, scrambled, lazy=True, tree=arrays)
 
 
-def build_tree(estimator: Any, kind: type, /, *arguments: Any, **keywords: Any) -> None:
+def build_tree(estimator: Any, kind: Any, /, *arguments: Any, **keywords: Any) -> None:
     """Index a copy of the training rows, and fill a KDTree or BallTree (`kind`) from it."""
     metric = native_metric(estimator.effective_metric_, estimator.effective_metric_params_)
     rows = np.array(sk_neighbors.fitted_rows(estimator), order="C")
     doubles = rows.astype(np.float64, copy=False)
-    tree, arrays = sk_binary_tree.allocate(kind, doubles, *arguments, **keywords)
+    state, arrays = sk_binary_tree.allocate(kind, doubles, *arguments, **keywords)
+    tree = kind.__new__(kind)
+    tree.__setstate__(state)
     sk_neighbors.set_fitted_rows(estimator, rows, tree)
     _create(estimator, rows if rows.dtype in FLOAT_TYPES else doubles, metric, False, tree=arrays)
 
@@ -126,7 +130,7 @@ def prepare_index(estimator: Any) -> None:
         row = _as_float_rows(rows[:1]) if is_dense else _ONE_SPARSE_ROW
         return _native.index_create(settings, row, *metric, lazy=True)
 
-    run(check_target, np.broadcast_to(float_type_of(rows).type(0), rows.shape), preparatory=True)
+    run(check_target, placeholder(rows.shape, float_type_of(rows)), preparatory=True)
 
 
 def _as_float_rows(rows: Any) -> Any:
@@ -145,7 +149,7 @@ def _source(estimator: Any) -> object:
 
 
 def _cached(estimator: Any) -> tuple[Index, ...]:
-    indices = _indices.get(id(estimator), ())
+    indices = kept_indices(estimator)
     source, parameters = _source(estimator), estimator.effective_metric_params_
     if indices and indices[0].source is source and indices[0].fitted_parameters is parameters:
         return indices
@@ -179,13 +183,22 @@ def _create(estimator: Any, rows: Any, metric: Metric, scrambled: bool, **option
         scrambled=scrambled,
         **options,
     )
-    key = id(estimator)
-    if key not in _references:
-        _references[key] = weakref.ref(estimator, _forget_callback(key))
     parameters = estimator.effective_metric_params_
     index = Index(handle, rows, metric, scrambled, _source(estimator), parameters)
-    _indices[key] = (index, *_cached(estimator))[:_MAX_INDICES]
+    keep_indices(estimator, (index, *_cached(estimator))[:_MAX_INDICES])
     return index
+
+
+def keep_indices(owner: Any, indices: tuple[Index, ...]) -> None:
+    """Cache the indices of an estimator or a tree, for as long as it lives."""
+    key = id(owner)
+    if key not in _references:
+        _references[key] = weakref.ref(owner, _forget_callback(key))
+    _indices[key] = indices
+
+
+def kept_indices(owner: Any) -> tuple[Index, ...]:
+    return _indices.get(id(owner), ())
 
 
 def has_wrong_width(estimator: Any) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.neighbors import VALID_METRICS_SPARSE
 
-from sklearnpatch._core.errors import EnvironmentVariableError, UnsupportedError
+from sklearnpatch._core.errors import UnsupportedError
 from sklearnpatch._sklearn import neighbors as sk_neighbors
 from sklearnpatch._sklearn.inputs import (
     FLOAT_TYPES,
@@ -20,7 +20,8 @@ from sklearnpatch._sklearn.inputs import (
     float_type_of,
     is_float_csr,
     is_float_matrix,
-    raise_upstream_error,
+    placeholder,
+    upstream_errors,
     validated,
 )
 
@@ -81,9 +82,7 @@ class Search:
                 outcomes.append(function(settings, chunk, **parts, **arguments))
             return outcomes[0][0], [result for _, result in outcomes]
 
-        # For the log: the shape and type of all the queries, without their memory.
-        placeholder = np.broadcast_to(self.float_type.type(0), queries.shape)
-        return run(in_chunks, placeholder, n_jobs=self.n_jobs)
+        return run(in_chunks, placeholder(queries.shape, self.float_type), n_jobs=self.n_jobs)
 
 
 def _has_flat_float_rows(X: Any) -> bool:
@@ -117,13 +116,8 @@ def searching(estimator: Any, X: Any, upstream: Callable[[], Any]) -> Iterator[S
 
     if metric.is_precomputed:
         distances = rows if X is None else _checked_distances(X)
-        try:
+        with upstream_errors(upstream):
             yield Search(index_for(distances), distances, False, estimator.n_jobs)
-        except EnvironmentVariableError:
-            raise
-        except ValueError as error:
-            raise_upstream_error(upstream)
-            raise UnsupportedError(str(error)) from None
     elif X is None:
         index = index_for(rows)
         yield Search(index, index.rows, True, estimator.n_jobs)

@@ -176,11 +176,11 @@ def radius_neighbors(
         )
     if X is None and not search.self_query:
         chunks = _without_themselves(chunks)
-    indices = _split([(starts, rows) for starts, rows, _ in chunks], finds_nothing)
+    indices = split_lists([(starts, rows) for starts, rows, _ in chunks], finds_nothing)
     if not return_distance:
         return indices
     distances = [(starts, _as_upstream_type(values, search)) for starts, _, values in chunks]
-    return _split(distances, finds_nothing), indices
+    return split_lists(distances, finds_nothing), indices
 
 
 def lists_within(
@@ -193,9 +193,9 @@ def lists_within(
         starts, indices = (np.empty(size, dtype=np.int64) for size in (queries + 1, entries))
         return starts, indices, np.empty(entries) if with_distances else None
 
-    return search.run(
-        _native.index_within, by_query, by_distance=by_distance, allocate=allocate, **shared
-    )
+    by_row = _native.BY_ROW if with_distances else _native.ROWS_ONLY
+    order = _native.BY_DISTANCE if by_distance else by_row
+    return search.run(_native.index_within, by_query, order=order, allocate=allocate, **shared)
 
 
 def _without_themselves(chunks: list[tuple[Any, Any, Any]]) -> list[tuple[Any, Any, Any]]:
@@ -227,7 +227,7 @@ def _refuse(name: str, value: Any) -> NoReturn:
     raise UnsupportedError(f"{name} is {value if np.ndim(value) == 0 else 'an unusual array'}")
 
 
-def _split(chunks: list[tuple[Any, Any]], emptied: NDArray[np.bool_]) -> NDArray[np.object_]:
+def split_lists(chunks: list[tuple[Any, Any]], emptied: NDArray[np.bool_]) -> NDArray[np.object_]:
     """Make an array for each query from chunks of starts and values."""
     pieces = (
         values[begin:end]

@@ -164,8 +164,9 @@ def digest_rows(job: Job, spills: dict[int, Spill]) -> int:
         for block in read_blocks(job, [spill]):
             values = block.astype(np.float64)
             values[np.isnan(values)] = np.nan
-            sums = _mixed(values.view(np.uint64) ^ salts).sum(axis=1)
-            total += int(_mixed(sums + np.arange(row, row + len(block), dtype=np.uint64)).sum())
+            sums = _mixed(values.view(np.uint64) ^ salts).sum(axis=1, dtype=np.uint64)
+            sums += np.arange(row, row + len(block), dtype=np.uint64)
+            total += int(_mixed(sums).sum())
             row += len(block)
     return total
 

@@ -1,0 +1,1 @@
+"""The adapters of the silhouette's functions."""
