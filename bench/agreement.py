@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.metrics import adjusted_rand_score
 
 from bench.workloads import Workload
 
@@ -13,6 +14,8 @@ Result = Mapping[str, Any]
 INERTIA_TOLERANCE = 0.02
 # Likewise for the held-out error of trees.
 ERROR_TOLERANCE = 0.03
+# About the least adjusted Rand index between scikit-learn's own HDBSCAN fits of shuffled rows.
+LEAST_RAND_INDEX = 0.99
 OUTPUT_ROWS_KEPT = 100_000
 
 
@@ -44,6 +47,21 @@ def compare_dbscan(result: Result, reference: Result) -> Agreement:
     if same_clusters and np.array_equal(labels < 0, expected < 0):
         return Agreement(True, "same cores and noise")
     return Agreement(False, "other clusters")
+
+
+def compare_hdbscan(result: Result, reference: Result) -> Agreement:
+    index = adjusted_rand_score(reference["labels_"], result["labels_"])
+    return Agreement(index >= LEAST_RAND_INDEX, f"Rand index {index:.4f}")
+
+
+def compare_optics(result: Result, reference: Result) -> Agreement:
+    differing = sum(int(np.count_nonzero(result[name] != reference[name])) for name in reference)
+    return Agreement(not differing, f"{differing} values differ" if differing else "equal")
+
+
+def compare_silhouette(result: Result, reference: Result) -> Agreement:
+    error = float(np.abs(result["samples_"] - reference["samples_"]).max())
+    return Agreement(error <= 1e-9, f"within {error:.0e}")
 
 
 def compare_kmeans(result: Result, reference: Result) -> Agreement:
@@ -100,6 +118,9 @@ class FitCheck(NamedTuple):
 FIT_CHECKS = {
     "cluster.DBSCAN": FitCheck(("labels_", "core_sample_indices_"), compare_dbscan),
     "cluster.KMeans": FitCheck(("labels_", "inertia_", "n_iter_"), compare_kmeans),
+    "cluster.HDBSCAN": FitCheck(("labels_",), compare_hdbscan),
+    "cluster.OPTICS": FitCheck(("labels_", "ordering_", "predecessor_"), compare_optics),
+    "metrics.Silhouette": FitCheck(("samples_",), compare_silhouette),
 }
 
 

@@ -58,6 +58,15 @@ def blobs(rows: int, columns: int, centers: int, sd: float = 1, dtype: str = "fl
     return Dataset(f"blobs-{rows}x{columns}-{centers}-sd{sd:g}-{dtype}", make)
 
 
+def labelled_blobs(rows: int, columns: int, centers: int) -> Dataset:
+    """The last column is each row's blob."""
+
+    def make(_: Folders) -> Matrix:
+        return np.column_stack(make_blobs(rows, columns, centers=centers, random_state=0))
+
+    return Dataset(f"blobs-{rows}x{columns}-{centers}-labelled", make)
+
+
 def fashion(rows: int, test_rows: int = 0) -> Dataset:
     """The first training images, followed by the first test images."""
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from bench import as_estimators
 from bench.datasets import Matrix
 from bench.workloads import Workload
 
@@ -23,6 +24,10 @@ class Library:
 def estimator_from(package: str) -> Callable[[Workload], Any]:
     def create(workload: Workload) -> Any:
         module, name = f"{package}.{workload.estimator}".rsplit(".", 1)
+        if name in as_estimators.CLASSES:
+            if package == "sklearnpatch":
+                importlib.import_module(package).patch_sklearn(verbose=False)
+            return as_estimators.CLASSES[name](**workload.parameters)
         return getattr(importlib.import_module(module), name)(**workload.parameters)
 
     return create
@@ -30,7 +35,8 @@ def estimator_from(package: str) -> Callable[[Workload], Any]:
 
 def intel_supports(workload: Workload, X: Matrix) -> bool:
     """For the other workloads, it would run scikit-learn's code."""
-    if workload.estimator.startswith("tree.") or "Boosting" in workload.estimator:
+    lacks = ("tree.", "Boosting", "HDBSCAN", "OPTICS", "Silhouette", "KernelDensity", "BallTree")
+    if any(part in workload.estimator for part in lacks):
         return False
     return isinstance(X, np.ndarray) or workload.estimator == "cluster.KMeans"
 
@@ -56,6 +62,19 @@ class GridDbscan:
         self.labels_, is_core = self.run(X, eps=self.eps, min_samples=self.min_samples)
         self.core_sample_indices_ = np.flatnonzero(is_core)
         return self
+
+
+def peer_hdbscan(package: str, **settings: Any) -> Library:
+    """Both count min_samples without the row itself."""
+
+    def create(workload: Workload) -> Any:
+        size = workload.parameters["min_cluster_size"]
+        return importlib.import_module(package).HDBSCAN(
+            min_cluster_size=size, min_samples=size - 1, **settings
+        )
+
+    name = package.replace("_", "-")
+    return Library(name, name, create, lambda workload, X: workload.estimator == "cluster.HDBSCAN")
 
 
 class FaissKMeans:
@@ -220,6 +239,8 @@ LIBRARIES = {
     SKLEARN: Library("scikit-learn", "scikit-learn", estimator_from("sklearn")),
     "intel": Library("Intel", "scikit-learn-intelex", estimator_from("sklearnex"), intel_supports),
     "dbscan": Library("dbscan", "dbscan", GridDbscan, GridDbscan.supports),
+    "hdbscan": peer_hdbscan("hdbscan", core_dist_n_jobs=-1),
+    "fasthdb": peer_hdbscan("fast_hdbscan"),
     "faiss": Library(
         "FAISS",
         "faiss-cpu",

@@ -56,6 +56,8 @@ def prepare_call(model: Any, workload: Workload, X: Matrix) -> Callable[[], Any]
         return prepare_search(model, workload, X)
     if workload.has_trees:
         return prepare_trees(model, workload, X)
+    if workload.estimator == "metrics.Silhouette":
+        return partial(model.fit, np.ascontiguousarray(X[:, :-1]), X[:, -1].astype(int))
     weights = {}
     if workload.weighted:
         weights["sample_weight"] = np.random.default_rng(0).uniform(0.5, 2, X.shape[0])

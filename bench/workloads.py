@@ -14,6 +14,7 @@ from bench.datasets import (
     documents,
     fashion,
     friedman,
+    labelled_blobs,
     labelled_fashion,
     mostly_constant,
     noise,
@@ -339,8 +340,40 @@ SPARSE = [
     sparse_forest("onehot", one_hot(55_000), 5000),
 ]
 
+
+def hdbscan(name: str, data: Dataset, goal: float) -> Workload:
+    parameters = {"min_cluster_size": 25, "n_jobs": -1}
+    return Workload(f"hdbscan-{name}", "cluster.HDBSCAN", parameters, data, goal)
+
+
+SPATIAL = [
+    hdbscan("2d", blobs(100_000, 2, 30, sd=0.5), 3),
+    hdbscan("16d", blobs(30_000, 16, 20), 5),
+    # With n_jobs=-1, scikit-learn starts jobs for each row, and is many times slower.
+    Workload("optics", "cluster.OPTICS", {"min_samples": 10}, blobs(20_000, 8, 20), 30),
+    Workload("silhouette", "metrics.Silhouette", {}, labelled_blobs(40_000, 16, 20), 8),
+    Workload(
+        "density",
+        "neighbors.KernelDensity",
+        {"bandwidth": 0.3},
+        blobs(60_000, 2, 20),
+        30,
+        "score_samples",
+        10_000,
+    ),
+    Workload(
+        "balltree",
+        "neighbors.BallTree",
+        {"metric": "haversine", "n_neighbors": 5},
+        places(600_000),
+        10,
+        "kneighbors",
+        100_000,
+    ),
+]
+
 # For their memory; scikit-learn would take hours.
-SPARSE_TENFOLD = [
+TENFOLD = [
     replace(
         workload,
         name=f"tenfold-{workload.name}",
@@ -349,6 +382,7 @@ SPARSE_TENFOLD = [
     )
     for workload in SPARSE
 ]
+TENFOLD += [replace(SPATIAL[0], name="tenfold-hdbscan-2d", data=blobs(1_000_000, 2, 30, sd=0.5))]
 
 REAL_GOAL = 1.5
 
@@ -402,7 +436,8 @@ SUITES = {
     "fits": Suite(FITS, sklearn_only=False),
     "real": Suite(REAL, sklearn_only=False),
     "sparse": Suite(SPARSE, sklearn_only=False),
-    "tenfold": Suite(SPARSE_TENFOLD, sklearn_only=True),
+    "spatial": Suite(SPATIAL, sklearn_only=False),
+    "tenfold": Suite(TENFOLD, sklearn_only=True),
     "small": Suite(SMALL, sklearn_only=True),
     "other": Suite(OTHER, sklearn_only=True),
 }

@@ -18,7 +18,15 @@ PLAIN = [("noise", "float64"), ("clusters", "float32")]
 CROSSED = [("noise", "float32"), ("clusters", "float64")]
 
 FAMILIES = {
+    "HDBSCAN": "HDBSCAN",
     "DBSCAN": "DBSCAN",
+    "OPTICS": "OPTICS",
+    "Silhouette": "Silhouette",
+    "KernelDensity": "Kernel density",
+    "MeanShift": "Mean shift",
+    "Bandwidth": "Mean shift",
+    "KDTree": "Neighbours",
+    "BallTree": "Neighbours",
     "KMeans": "KMeans",
     "Neighbors": "Neighbours",
     "LocalOutlierFactor": "Neighbours",

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import BaggingClassifier
 
+from bench import as_estimators
 from bench.sweep.tables import QUERY_CHANGES, Table
 
 PACKAGES = ("cluster", "neighbors", "tree", "ensemble")
@@ -17,8 +18,8 @@ CLASSES: dict[str, Any] = {
     name: getattr(package, name)
     for package in (importlib.import_module(f"sklearn.{name}") for name in PACKAGES)
     for name in package.__all__
-}
-ROW_COUNTS = ("n_clusters", "n_neighbors", "max_samples")
+} | as_estimators.CLASSES
+ROW_COUNTS = ("n_clusters", "n_neighbors", "max_samples", "min_samples")
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Model:
 
     def for_few_rows(self) -> "Model":
         kept = {name: value for name, value in self.parameters.items() if name not in ROW_COUNTS}
-        return replace(self, parameters=kept)
+        return replace(self, parameters=kept, classes=min(self.classes, 20))
 
     def create(self, table: Table) -> Any:
         """The estimator, with rounds and trees cut to what keeps a fit to seconds."""
@@ -83,7 +84,7 @@ class Model:
         known = estimator.get_params()
         if values > 10**6 and known.get("max_depth", 0) is None:
             settings["max_depth"] = 8 if values <= 10**7 else 4
-        if self.estimator == "DBSCAN" or self.estimator.startswith(("Radius", "Nearest")):
+        if self.estimator == "DBSCAN" or "radius" in known:
             power = {"p": self.parameters["p"]} if "p" in self.parameters else {}
             radius = table.radius(self.parameters.get("metric", "euclidean"), **power)
             settings |= {"eps": radius, "radius": radius}
@@ -92,7 +93,8 @@ class Model:
         return BaggingClassifier(estimator, random_state=0) if self.bagged else estimator
 
     def targets(self, table: Table) -> Any:
-        y = table.labels(self.classes) if self.estimator.endswith("Classifier") else table.values
+        takes_labels = self.estimator.endswith(("Classifier", "Silhouette"))
+        y = table.labels(self.classes) if takes_labels else table.values
         if "poisson" in self.parameters.values():
             y = np.abs(y)
         if self.integer_targets:
