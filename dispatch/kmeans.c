@@ -13,12 +13,16 @@ accel_status accel_kmeans_options_init(accel_kmeans_options *options, size_t siz
     return options_init(options, size, &defaults);
 }
 
+/* The arguments of the calls that take options. Each sets those that it takes. */
 typedef struct {
     const accel_kmeans_options *given;
     accel_kmeans_options options;
     void *centers;
     int32_t *labels;
     accel_kmeans_summary *summary;
+    int64_t *rows;
+    accel_bisecting_strategy strategy;
+    double *inertia;
 } fit_call;
 
 static accel_status prepare_fit(job *j, void *arguments)
@@ -58,6 +62,56 @@ accel_status accel_kmeans_fit_csr(accel_context *context, const accel_csr *X,
 {
     fit_call c = {.given = options, .centers = centers, .labels = labels, .summary = summary};
     return compute(context, &fit, (input){.csr = X}, &c);
+}
+
+static accel_status run_plusplus(job *j, const table *X, void *arguments)
+{
+    const fit_call *c = arguments;
+    return kmeans_plusplus(j, X, &c->options, c->rows);
+}
+
+static const algorithm plusplus = {"accel_kmeans_plusplus", prepare_fit, run_plusplus,
+                                   .has_device_step = true};
+
+accel_status accel_kmeans_plusplus(accel_context *context, const accel_matrix *X,
+                                   const accel_kmeans_options *options, int64_t *rows)
+{
+    fit_call c = {.given = options, .rows = rows};
+    return compute(context, &plusplus, (input){.dense = X}, &c);
+}
+
+accel_status accel_kmeans_plusplus_csr(accel_context *context, const accel_csr *X,
+                                       const accel_kmeans_options *options, int64_t *rows)
+{
+    fit_call c = {.given = options, .rows = rows};
+    return compute(context, &plusplus, (input){.csr = X}, &c);
+}
+
+static accel_status run_bisecting(job *j, const table *X, void *arguments)
+{
+    const fit_call *c = arguments;
+    return bisecting_fit(j, X, &c->options, c->strategy, c->centers, c->labels, c->inertia);
+}
+
+static const algorithm bisecting = {"accel_bisecting_kmeans_fit", prepare_fit, run_bisecting,
+                                    .has_device_step = true};
+
+accel_status accel_bisecting_kmeans_fit(accel_context *context, const accel_matrix *X,
+                                        const accel_kmeans_options *options,
+                                        accel_bisecting_strategy strategy, void *centers,
+                                        int32_t *labels, double *inertia)
+{
+    fit_call c = {options, .centers = centers, labels, .strategy = strategy, inertia};
+    return compute(context, &bisecting, (input){.dense = X}, &c);
+}
+
+accel_status accel_bisecting_kmeans_fit_csr(accel_context *context, const accel_csr *X,
+                                            const accel_kmeans_options *options,
+                                            accel_bisecting_strategy strategy, void *centers,
+                                            int32_t *labels, double *inertia)
+{
+    fit_call c = {options, .centers = centers, labels, .strategy = strategy, inertia};
+    return compute(context, &bisecting, (input){.csr = X}, &c);
 }
 
 /* The arguments of predict and transform. Each sets those that it takes. */

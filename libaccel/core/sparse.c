@@ -280,3 +280,40 @@ accel_status table_check_float32(job *j, const table *X)
                ? job_reject(j, "X contains a value too large for float32")
                : ACCEL_OK;
 }
+
+accel_status table_take_rows(job *j, arena *memory, const table *X, const int32_t *rows,
+                             int64_t count, table *out)
+{
+    const size_t bytes = type_bytes(X->type);
+    *out = *X;
+    out->rows = count;
+    if (!X->row_starts) {
+        out->row_bytes = X->columns * (int64_t)bytes;
+        char *data = arena_alloc(memory, count, (size_t)out->row_bytes);
+        TRY(job_check_memory(j, memory));
+        for (int64_t i = 0; i < count; i++)
+            memcpy(data + i * out->row_bytes, table_row(X, rows[i]), (size_t)out->row_bytes);
+        out->data = data;
+        return ACCEL_OK;
+    }
+    int64_t *starts = arena_alloc(memory, count + 1, sizeof *starts);
+    TRY(job_check_memory(j, memory));
+    starts[0] = 0;
+    for (int64_t i = 0; i < count; i++)
+        starts[i + 1] = starts[i] + X->row_starts[rows[i] + 1] - X->row_starts[rows[i]];
+    char *values = arena_alloc(memory, starts[count], bytes);
+    int32_t *indices = arena_alloc(memory, starts[count], sizeof *indices);
+    TRY(job_check_memory(j, memory));
+    for (int64_t i = 0; i < count; i++) {
+        const size_t from = (size_t)X->row_starts[rows[i]], to = (size_t)starts[i];
+        const size_t length = (size_t)starts[i + 1] - to;
+        if (length > 0) {
+            memcpy(values + to * bytes, X->data + from * bytes, length * bytes);
+            memcpy(indices + to, X->indices + from, length * sizeof *indices);
+        }
+    }
+    out->data = values;
+    out->row_starts = starts;
+    out->indices = indices;
+    return ACCEL_OK;
+}

@@ -18,6 +18,10 @@ accel_status table_copy_csr(job *j, arena *memory, table *X);
 accel_status table_as_csr(job *j, arena *memory, const table *X, table *out);
 accel_status table_as_csc(job *j, arena *memory, const table *X, table *out);
 
+/* Copies these rows of a dense or CSR table, which may repeat. The copy keeps X's value range. */
+accel_status table_take_rows(job *j, arena *memory, const table *X, const int32_t *rows,
+                             int64_t count, table *out);
+
 /* Rejects a sparse table with a value that rounds to an infinite float32. */
 accel_status table_check_float32(job *j, const table *X);
 

@@ -6,6 +6,7 @@ library_sources += files(
   'gradient_histogram.c',
   'nearest.c',
   'pool.c',
+  'projected_nearest.c',
   'scalar_quantizer.c',
   'sparse_nearest.c',
   'split_histogram.c',

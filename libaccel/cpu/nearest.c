@@ -2,6 +2,7 @@
 
 #include "libaccel/cpu/backend.h"
 #include "libaccel/cpu/cells.h"
+#include "libaccel/cpu/projected_nearest.h"
 
 /* With so few rows, normalizing the centres would cost more than it saves. */
 enum {
@@ -209,6 +210,11 @@ static accel_status assign(job *j, void *state, const centres *exact, bool resum
     c->largest_norm = nearest_largest_norm(c);
     TRY(try_cells(j, n));
     if (n->skipped_bounds)
+        return ACCEL_OK;
+    bool done = false;
+    if (n->once)
+        TRY(projected_assign(j, c, &n->transform, labels, &done));
+    if (done)
         return ACCEL_OK;
     if (n->resume) {
         memset(c->group_drifts, 0, (size_t)c->bounds_size * sizeof(float));

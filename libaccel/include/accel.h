@@ -248,6 +248,10 @@ typedef struct accel_kmeans_options {
      * its first centre, and 2 + floor(ln(clusters)) for each other centre. */
     const double *draws;
     int64_t draw_count;
+    /* The candidates that k-means++ tries for each centre after the first, and so its draws for
+     * each. Default 0: 2 + floor(ln(clusters)). More than 32 is ACCEL_UNSUPPORTED. */
+    int64_t local_trials;
+    bool absolute_tol; /* `tol` is not multiplied by the variance */
 } accel_kmeans_options;
 
 typedef struct accel_kmeans_summary {
@@ -290,6 +294,75 @@ ACCEL_API accel_status accel_kmeans_transform(accel_context *context, const acce
                                               const accel_matrix *centers, void *distances);
 ACCEL_API accel_status accel_kmeans_transform_csr(accel_context *context, const accel_csr *X,
                                                   const accel_matrix *centers, void *distances);
+
+/* Writes the numbers of the `clusters` rows that k-means++ chooses as starting centres. It uses the
+ * options' `clusters`, `seed`, `weights`, `draws` and `local_trials`. */
+ACCEL_API accel_status accel_kmeans_plusplus(accel_context *context, const accel_matrix *X,
+                                             const accel_kmeans_options *options, int64_t *rows);
+ACCEL_API accel_status accel_kmeans_plusplus_csr(accel_context *context, const accel_csr *X,
+                                                 const accel_kmeans_options *options,
+                                                 int64_t *rows);
+
+/* Which cluster bisecting k-means splits next. */
+typedef enum accel_bisecting_strategy {
+    ACCEL_BIGGEST_INERTIA = 0,
+    ACCEL_LARGEST_CLUSTER = 1
+} accel_bisecting_strategy;
+
+/* Starts from one cluster, and splits one in two by k-means until there are `clusters`. Those
+ * splits use the other options; `init` must be ACCEL_KMEANS_PLUS_PLUS or ACCEL_KMEANS_RANDOM,
+ * without `draws`. The outputs are as for accel_kmeans_fit(), and `inertia` may be null. A row's
+ * label is the cluster that the splits left it in, which need not have the nearest centre. */
+ACCEL_API accel_status accel_bisecting_kmeans_fit(accel_context *context, const accel_matrix *X,
+                                                  const accel_kmeans_options *options,
+                                                  accel_bisecting_strategy strategy, void *centers,
+                                                  int32_t *labels, double *inertia);
+ACCEL_API accel_status accel_bisecting_kmeans_fit_csr(accel_context *context, const accel_csr *X,
+                                                      const accel_kmeans_options *options,
+                                                      accel_bisecting_strategy strategy,
+                                                      void *centers, int32_t *labels,
+                                                      double *inertia);
+
+/* ---- Mini-batch k-means -------------------------------------------------------------------- */
+
+typedef struct accel_minibatch_options {
+    size_t size;
+    int64_t clusters;   /* default 8; at most the number of rows */
+    int64_t batch_rows; /* default 1024; drawn by weight, with replacement */
+    int64_t max_iter;   /* default 100: the most rows to draw, as a multiple of X's */
+    /* Default 10: stop after this many steps without a lower moving average of the batches'
+     * inertia. 0 never stops early. */
+    int64_t max_no_improvement;
+    /* Default 0.01. Now and then, a centre whose count is under this share of the highest moves to
+     * a row of the batch. */
+    double reassignment_ratio;
+    uint64_t seed;
+    const double *weights; /* one for each row, none negative, or null */
+} accel_minibatch_options;
+
+ACCEL_API accel_status accel_minibatch_options_init(accel_minibatch_options *options, size_t size);
+
+/* Fits k-means by steps on random batches, starting from k-means++ on a sample. The outputs are as
+ * for accel_kmeans_fit(). If `labels` and `inertia` are both null, the last pass is skipped. */
+ACCEL_API accel_status accel_minibatch_kmeans_fit(accel_context *context, const accel_matrix *X,
+                                                  const accel_minibatch_options *options,
+                                                  void *centers, int32_t *labels, double *inertia);
+ACCEL_API accel_status accel_minibatch_kmeans_fit_csr(accel_context *context, const accel_csr *X,
+                                                      const accel_minibatch_options *options,
+                                                      void *centers, int32_t *labels,
+                                                      double *inertia);
+
+/* One step, with X as the batch: each centre becomes the weighted mean of itself and of the rows
+ * that are nearest to it. `centers` has clusters x columns values of X's type. `counts` has the
+ * weight that each centre has absorbed so far: zeros at first. The call updates both, or neither if
+ * it fails. `inertia` receives the batch's, before the update; it and `weights` may be null. */
+ACCEL_API accel_status accel_minibatch_kmeans_step(accel_context *context, const accel_matrix *X,
+                                                   const double *weights, int64_t clusters,
+                                                   void *centers, double *counts, double *inertia);
+ACCEL_API accel_status accel_minibatch_kmeans_step_csr(accel_context *context, const accel_csr *X,
+                                                       const double *weights, int64_t clusters,
+                                                       void *centers, double *counts,
+                                                       double *inertia);
 
 /* ---- DBSCAN -------------------------------------------------------------------------------- */
 
@@ -624,6 +697,27 @@ ACCEL_API accel_status accel_silhouette_csr(accel_context *context, const accel_
                                             const accel_silhouette_options *options,
                                             double *samples);
 
+/* ---- Imputation ---------------------------------------------------------------------------- */
+
+typedef struct accel_impute_options {
+    size_t size;
+    int64_t k;        /* default 5 */
+    bool by_distance; /* weigh donors by 1 / distance; any at distance 0 share all the weight */
+} accel_impute_options;
+
+ACCEL_API accel_status accel_impute_options_init(accel_impute_options *options, size_t size);
+
+/* Writes X to `imputed`, as rows x columns values of X's type, with each NaN replaced by the mean
+ * of its `k` nearest donors: the rows of `fitted` that have a value in its column. The distance is
+ * the root mean square difference over the columns that both rows have. If no donor shares a column
+ * with the row, all count equally. A column without donors keeps its NaN.
+ *
+ * Infinity is rejected, and a value beyond 1e140 is ACCEL_UNSUPPORTED. `imputed` must not overlap
+ * the inputs; a cancelled call leaves it partly written. This always runs on "cpu". */
+ACCEL_API accel_status accel_knn_impute(accel_context *context, const accel_matrix *X,
+                                        const accel_matrix *fitted,
+                                        const accel_impute_options *options, void *imputed);
+
 /* ---- Trees --------------------------------------------------------------------------------- */
 
 /* Trees round each value of X to float32, and reject infinity, unless the ensemble is `unrounded`.
@@ -791,12 +885,13 @@ ACCEL_API void accel_forest_destroy(accel_forest *forest);
 /* The link function, which turns a boosted model's raw scores into predictions. Averaged trees use
  * the identity. */
 typedef enum accel_link {
-    ACCEL_LINK_UNKNOWN = 0,    /* file formats 1 and 2: asking for boosted `values` fails */
-    ACCEL_LINK_IDENTITY = 1,   /* the score, for regression */
-    ACCEL_LINK_LOG = 2,        /* exp(score), for regression */
-    ACCEL_LINK_LOGIT = 3,      /* 1 / (1 + exp(-score)): the probability of class 1 */
-    ACCEL_LINK_HALF_LOGIT = 4, /* 1 / (1 + exp(-2 score)) */
-    ACCEL_LINK_MULTINOMIAL = 5 /* the softmax of the scores, for over two classes */
+    ACCEL_LINK_UNKNOWN = 0,     /* file formats 1 and 2: asking for boosted `values` fails */
+    ACCEL_LINK_IDENTITY = 1,    /* the score, for regression */
+    ACCEL_LINK_LOG = 2,         /* exp(score), for regression */
+    ACCEL_LINK_LOGIT = 3,       /* 1 / (1 + exp(-score)): the probability of class 1 */
+    ACCEL_LINK_HALF_LOGIT = 4,  /* 1 / (1 + exp(-2 score)) */
+    ACCEL_LINK_MULTINOMIAL = 5, /* the softmax of the scores, for over two classes */
+    ACCEL_LINK_ISOLATION = 6    /* -(2^-score), for an isolation forest: lower is more unusual */
 } accel_link;
 
 typedef enum accel_label_type {
@@ -946,6 +1041,27 @@ ACCEL_API accel_status accel_forest_fit_csc(accel_context *context, const accel_
                                             const accel_matrix *y,
                                             const accel_forest_options *options,
                                             accel_forest **forest);
+
+/* ---- Isolation forests --------------------------------------------------------------------- */
+
+typedef struct accel_isolation_options {
+    size_t size;
+    int64_t trees;       /* default 100 */
+    int64_t sample_rows; /* default 256: the distinct rows of each tree, or all if X has fewer */
+    uint64_t seed;
+} accel_isolation_options;
+
+ACCEL_API accel_status accel_isolation_options_init(accel_isolation_options *options, size_t size);
+
+/* Fits an isolation forest. Its trees are ACCEL_BOOSTED, with path lengths as values, so pass
+ * accel_forest_model()'s view to accel_model_predict() for scores from -1 to 0. Only the sampled
+ * rows are read. Random splits need no search, so this always runs on "cpu". */
+ACCEL_API accel_status accel_isolation_forest_fit(accel_context *context, const accel_matrix *X,
+                                                  const accel_isolation_options *options,
+                                                  accel_forest **forest);
+ACCEL_API accel_status accel_isolation_forest_fit_csr(accel_context *context, const accel_csr *X,
+                                                      const accel_isolation_options *options,
+                                                      accel_forest **forest);
 
 /* ---- Histogram gradient boosting ----------------------------------------------------------- */
 

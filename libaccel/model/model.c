@@ -21,6 +21,7 @@ static bool link_is_compatible(accel_link link, const accel_ensemble *e)
     case ACCEL_LINK_IDENTITY:
         return !boosted || e->classes == 0;
     case ACCEL_LINK_LOG:
+    case ACCEL_LINK_ISOLATION:
         return boosted && e->classes == 0;
     case ACCEL_LINK_LOGIT:
     case ACCEL_LINK_HALF_LOGIT:

@@ -95,7 +95,7 @@ accel_status read_model_sections(job *j, byte_reader sections[SECTION_COUNT], ar
                                  const accel_ensemble *e, accel_model *m)
 {
     uint64_t link, rules;
-    TRY(read_setting(j, &sections[LINK_SECTION], "link", ACCEL_LINK_MULTINOMIAL, &link));
+    TRY(read_setting(j, &sections[LINK_SECTION], "link", ACCEL_LINK_ISOLATION, &link));
     TRY(read_setting(j, &sections[INPUT_SECTION], "input rule",
                      REFUSES_NAN | REFUSES_INFINITE_CATEGORIES, &rules));
     m->link = (accel_link)link;

@@ -42,6 +42,12 @@ typedef struct point_panel_kernels {
     panel_mask (*sum_point)(filter_norm norm, const double *panel, int64_t columns,
                             const double *point, int64_t stride, const double *limits,
                             double *sums);
+    /* Writes the mean squared difference between a point and each lane, over the columns in which
+     * the lane is not NaN, or NaN if there are none. The point is `count` values and their columns.
+     * Returns the lanes whose means are at or under the limit. */
+    panel_mask (*mean_shared_squares)(const double *panel, const double *values,
+                                      const int32_t *columns, int64_t count, double limit,
+                                      double *means);
     /* Estimates the sums of squares for the queries in `asked`, by dot products. Each panel has one
      * more column, of squared norms. Returns the queries for which an estimate may be out by more
      * than ESTIMATE_ERROR. It fuses its multiply-adds, so the last bits depend on the

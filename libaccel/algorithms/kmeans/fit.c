@@ -177,7 +177,8 @@ static accel_status find_best(fit *f, arena *memory, accel_kmeans_summary *summa
     f->farthest = arena_alloc(memory, p->clusters, sizeof *f->farthest);
     f->per_cluster = arena_alloc(memory, 2 * p->clusters, sizeof *f->per_cluster);
     TRY(sums_create(&f->sums, memory, p));
-    if (f->options->tol > 0) {
+    f->tolerance = f->options->tol;
+    if (f->options->tol > 0 && !f->options->absolute_tol) {
         TRY(mean_variance(p, &f->tolerance));
         f->tolerance *= f->options->tol;
     }

@@ -1,6 +1,9 @@
 library_sources += files(
+  'bisecting.c',
   'few_rows.c',
   'fit.c',
+  'minibatch_fit.c',
+  'minibatch_step.c',
   'predict.c',
   'problem.c',
   'seeding.c',

@@ -80,6 +80,10 @@ static accel_status check_options(job *j, const accel_kmeans_options *o)
         return job_reject(j, "n_init must be at least 1, not %" PRId64, o->n_init);
     if (!(o->tol >= 0) || isinf(o->tol))
         return job_reject(j, "tol must be finite and not negative, but is %g", o->tol);
+    if (o->local_trials < 0)
+        return job_reject(j, "local_trials must not be negative, but is %" PRId64, o->local_trials);
+    if (o->local_trials > MAX_CANDIDATES)
+        return job_fail(j, ACCEL_UNSUPPORTED, "local_trials is over %d", MAX_CANDIDATES);
     if ((unsigned)o->init > ACCEL_KMEANS_ROWS)
         return job_reject(j, "init is unknown: %d", (int)o->init);
     if (o->init == ACCEL_KMEANS_CENTERS && !o->initial_centers)
@@ -91,7 +95,7 @@ static accel_status check_options(job *j, const accel_kmeans_options *o)
 
 static accel_status check_draws(job *j, const accel_kmeans_options *o)
 {
-    const int64_t each = seeding_draws(o->clusters);
+    const int64_t each = seeding_draws(o);
     if (o->draw_count / each < o->n_init)
         return job_reject(j, "draw_count is %" PRId64 ", but each run needs %" PRId64 " draws",
                           o->draw_count, each);

@@ -59,15 +59,15 @@ accel_status problem_fetch_rows(const kmeans_problem *p, const int64_t *rows, in
                                 const centres *out);
 
 /* How many candidates greedy k-means++ tries for each centre after the first. */
-static inline int64_t seeding_trials(int64_t clusters)
+static inline int64_t seeding_trials(const accel_kmeans_options *o)
 {
-    return 2 + (int64_t)log((double)clusters);
+    return o->local_trials ? o->local_trials : 2 + (int64_t)log((double)o->clusters);
 }
 
 /* How many random numbers one run of k-means++ uses. */
-static inline int64_t seeding_draws(int64_t clusters)
+static inline int64_t seeding_draws(const accel_kmeans_options *o)
 {
-    return 1 + (clusters - 1) * seeding_trials(clusters);
+    return 1 + (o->clusters - 1) * seeding_trials(o);
 }
 
 /* Views the caller's fitted centres as `given`. Checks their shape, but not their values. */

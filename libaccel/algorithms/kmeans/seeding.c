@@ -1,5 +1,6 @@
 #include "libaccel/algorithms/kmeans/seeding.h"
 
+#include "libaccel/algorithms/kmeans/kmeans.h"
 #include "libaccel/algorithms/kmeans/top_rows.h"
 #include "libaccel/core/shards.h"
 
@@ -11,7 +12,9 @@ typedef struct {
     const kmeans_problem *problem;
     const centres *seeds;
     int64_t chosen;
+    int64_t *seed_rows; /* null, or receives each seed's global row */
     centres candidates;
+    int64_t candidate_rows[MAX_CANDIDATES];
     int winner;
     double *closest; /* for each row: the squared distance to its nearest seed */
     int32_t *nearest_seeds;
@@ -148,7 +151,7 @@ static void find_rows(void *work, int64_t begin, int64_t end, int worker)
     }
 }
 
-static accel_status draw_candidates(const seeding *s, const double *draws, int64_t count)
+static accel_status draw_candidates(seeding *s, const double *draws, int64_t count)
 {
     const kmeans_problem *p = s->problem;
     double negated_rows[MAX_CANDIDATES];
@@ -156,10 +159,9 @@ static accel_status draw_candidates(const seeding *s, const double *draws, int64
     TRY(total_potential(s, &d.total));
     TRY(job_parallel(p->job, count, s->blocks > 1 ? 1 : count, find_rows, &d));
     TRY(shards_max(p->job, negated_rows, count));
-    int64_t rows[MAX_CANDIDATES];
     for (int64_t i = 0; i < count; i++)
-        rows[i] = (int64_t)-negated_rows[i];
-    return problem_fetch_rows(p, rows, count, &s->candidates);
+        s->candidate_rows[i] = (int64_t)-negated_rows[i];
+    return problem_fetch_rows(p, s->candidate_rows, count, &s->candidates);
 }
 
 /* Lists the rows in [begin, end) whose masks share a bit with `wanted`. */
@@ -249,14 +251,30 @@ static void copy_winner(const seeding *s)
     memcpy(centre_at(s->seeds, s->chosen), centre_at(&s->candidates, s->winner),
            (size_t)s->seeds->columns * sizeof(double));
     centres_refresh(s->seeds, s->chosen);
+    if (s->seed_rows)
+        s->seed_rows[s->chosen] = s->candidate_rows[s->winner];
 }
 
-static accel_status seed_plus_plus(const kmeans_problem *p, arena *memory, const double *draws,
-                                   const centres *c, int32_t *nearest_seeds)
+/* Returns one run's draws: the caller's, or else new ones. Null if the arena fails. */
+static const double *draws_of_run(arena *memory, const accel_kmeans_options *o, int64_t run)
+{
+    const int64_t count = seeding_draws(o);
+    if (o->draws)
+        return o->draws + run * count;
+    double *draws = arena_alloc(memory, count, sizeof *draws);
+    for (int64_t i = 0; draws && i < count; i++)
+        draws[i] = random_unit(random_bits(o->seed, (uint64_t)run), (uint64_t)i);
+    return draws;
+}
+
+static accel_status seed_plus_plus(const kmeans_problem *p, arena *memory,
+                                   const accel_kmeans_options *o, int64_t run, const centres *c,
+                                   int32_t *nearest_seeds, int64_t *seed_rows)
 {
     job *j = p->job;
-    const int64_t rows = p->X->rows, trials = seeding_trials(c->count);
-    seeding s = {.problem = p, .seeds = c, .nearest_seeds = nearest_seeds};
+    const int64_t rows = p->X->rows, trials = seeding_trials(o);
+    const double *draws = draws_of_run(memory, o, run);
+    seeding s = {.problem = p, .seeds = c, .seed_rows = seed_rows, .nearest_seeds = nearest_seeds};
     s.block = clamp(8 * step_for_cost(table_row_cost(p->X)), 256, MAX_SEEDING_BLOCK);
     s.blocks = divide_up(rows, s.block);
     s.candidates = centres_create(memory, p->X, trials);
@@ -326,18 +344,9 @@ static accel_status seed(const kmeans_problem *p, arena *memory, const accel_kme
     }
     if (o->init == ACCEL_KMEANS_ROWS)
         return problem_fetch_rows(p, o->initial_rows + run * c->count, c->count, c);
-    const uint64_t stream = random_bits(o->seed, (uint64_t)run);
     if (o->init == ACCEL_KMEANS_RANDOM)
-        return seed_randomly(p, memory, stream, c);
-
-    const int64_t count = seeding_draws(c->count);
-    if (o->draws)
-        return seed_plus_plus(p, memory, o->draws + run * count, c, scratch);
-    double *draws = arena_alloc(memory, count, sizeof *draws);
-    TRY(job_check_memory(p->job, memory));
-    for (int64_t i = 0; i < count; i++)
-        draws[i] = random_unit(stream, (uint64_t)i);
-    return seed_plus_plus(p, memory, draws, c, scratch);
+        return seed_randomly(p, memory, random_bits(o->seed, (uint64_t)run), c);
+    return seed_plus_plus(p, memory, o, run, c, scratch, NULL);
 }
 
 accel_status seed_centres(const kmeans_problem *p, const accel_kmeans_options *options, int64_t run,
@@ -345,6 +354,34 @@ accel_status seed_centres(const kmeans_problem *p, const accel_kmeans_options *o
 {
     arena memory = {0};
     const accel_status status = seed(p, &memory, options, run, c, scratch);
+    arena_release(&memory);
+    return status;
+}
+
+static accel_status choose_rows(kmeans_problem *p, arena *memory, const accel_kmeans_options *o,
+                                int64_t *rows)
+{
+    TRY(problem_open_backend(p, memory, false));
+    const centres seeds = centres_create(memory, p->X, o->clusters);
+    int32_t *nearest_seeds = arena_alloc(memory, p->X->rows, sizeof *nearest_seeds);
+    int64_t *chosen = arena_alloc(memory, o->clusters, sizeof *chosen);
+    TRY(seed_plus_plus(p, memory, o, 0, &seeds, nearest_seeds, chosen));
+    memcpy(rows, chosen, (size_t)o->clusters * sizeof *rows);
+    return ACCEL_OK;
+}
+
+accel_status kmeans_plusplus(job *j, const table *X, const accel_kmeans_options *options,
+                             int64_t *rows)
+{
+    if (!rows)
+        return job_reject(j, "rows is null");
+    accel_kmeans_options one_run = *options;
+    one_run.init = ACCEL_KMEANS_PLUS_PLUS;
+    one_run.n_init = 1;
+    kmeans_problem p;
+    TRY(problem_init_for_fit(&p, j, X, &one_run));
+    arena memory = {0};
+    const accel_status status = choose_rows(&p, &memory, &one_run, rows);
     arena_release(&memory);
     return status;
 }

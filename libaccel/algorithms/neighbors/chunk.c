@@ -36,7 +36,7 @@ static void locate(void *work, int64_t begin, int64_t end, int worker)
             rows[lane] = chunk_query(c, first + lane);
         tree_coordinates(s->tree, s->job, s->queries, rows, count,
                          c->coords + first * s->tree->columns, c->norms + first,
-                         c->scratch + worker * projection_scratch(s->queries));
+                         c->scratch + worker * projection_scratch(s->queries->width));
         for (int64_t i = first; i < first + count; i++)
             c->start_nodes[i] = find_start_node(c, i, worker);
     }
@@ -79,7 +79,7 @@ accel_status chunk_create(chunk *c, const search_state *s, arena *memory)
         arena_alloc(memory, min(2 * capacity, t->leaves) + 2, sizeof *c->bucket_starts);
     c->scratch =
         arena_alloc(memory, t->projection.count ? job_workers(j, capacity, locate_step(t)) : 0,
-                    (size_t)projection_scratch(t->metric) * sizeof(float));
+                    (size_t)projection_scratch(t->metric->width) * sizeof(float));
     const int views = t->local_transforms ? job_workers(j, capacity, 1) : 0;
     c->views = views ? arena_alloc(memory, views, sizeof *c->views) : NULL;
     TRY(job_check_memory(j, memory));

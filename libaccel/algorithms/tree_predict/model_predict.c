@@ -87,6 +87,8 @@ static double invert_link(accel_link link, double score)
 {
     if (link == ACCEL_LINK_LOG)
         return exp(score);
+    if (link == ACCEL_LINK_ISOLATION)
+        return -exp2(-score);
     return 1 / (1 + exp(link == ACCEL_LINK_HALF_LOGIT ? -2 * score : -score));
 }
 

@@ -48,6 +48,38 @@ static panel_mask sum_point_by_norm(filter_norm norm, const double *panel, int64
                              : sum_point(NORM_MAX, panel, columns, point, stride, limits, sums);
 }
 
+static panel_mask mean_shared_squares(const double *panel, const double *values,
+                                      const int32_t *columns, int64_t count, double limit,
+                                      double *means)
+{
+    enum {
+        HELD_SUMS = 4 /* in registers, each with its count */
+    };
+    panel_mask within = 0;
+    for (int first = 0; first < PANEL; first += HELD_SUMS * DOUBLES) {
+        doubles sums[HELD_SUMS] = {0};
+        longs shared[HELD_SUMS] = {0};
+        for (int64_t i = 0; i < count; i++) {
+            const double *lanes = panel + (int64_t)columns[i] * PANEL + first;
+            UNROLL
+            for (int v = 0; v < HELD_SUMS; v++) {
+                const doubles gap = values[i] - load_doubles(lanes + v * DOUBLES);
+                const longs is_shared = gap <= INFINITY;
+                sums[v] += (doubles)((longs)(gap * gap) & is_shared);
+                shared[v] -= is_shared;
+            }
+        }
+        UNROLL
+        for (int v = 0; v < HELD_SUMS; v++) {
+            const int lane = first + v * DOUBLES;
+            const doubles mean = sums[v] / longs_to_doubles(shared[v]);
+            store_doubles(means + lane, mean);
+            within |= doubles_at_most(mean, splat_double(limit)) << lane;
+        }
+    }
+    return within;
+}
+
 enum {
     GROUP_QUERIES = 4,
     GROUP_VECTORS = DOUBLES == 8 ? 4 : 2,
@@ -285,6 +317,7 @@ static double sum_exponentials(const double *values, const double *log_weights, 
 
 const point_panel_kernels PER_ISA(points) = {
     .sum_point = sum_point_by_norm,
+    .mean_shared_squares = mean_shared_squares,
     .estimate_tile = estimate_tile,
     .total_tile = total_tile,
     .reach_labelled_box = reach_labelled_box_by_norm,

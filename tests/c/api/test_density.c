@@ -252,16 +252,6 @@ Test(density, lists_of_rows_only_have_no_distances)
             cr_assert_eq(rows[starts[row] + i], groups[row] + 3 * i);
 }
 
-/* Sets a value, checks that the call refuses it with these words, and restores it. */
-#define ASSERT_REFUSES(place, value, call, words) \
-    do {                                          \
-        const __typeof__(place) kept = place;     \
-        (place) = value;                          \
-        ASSERT_INVALID(call);                     \
-        assert_error_has(words);                  \
-        (place) = kept;                           \
-    } while (0)
-
 Test(density, hdbscan_refuses_bad_input)
 {
 #define FIT accel_hdbscan(context, &X, &hdbscan, labels, NULL)

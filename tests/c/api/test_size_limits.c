@@ -35,14 +35,14 @@ TestSuite(size_limits, .init = set_up_forbidden, .fini = tear_down_forbidden);
 
 #define VIEW(rows, columns) (&(accel_matrix){forbidden, ACCEL_FLOAT32, rows, columns, 0, 0})
 
-#define ASSERT_REFUSES(call, status, words)                                                 \
+#define ASSERT_OVER_LIMIT(call, status, words)                                              \
     do {                                                                                    \
         ASSERT_STATUS(call, status);                                                        \
         const char *error = accel_context_error(context);                                   \
         cr_assert(strstr(error, words) && strstr(error, "over the limit of"), "%s", error); \
     } while (0)
-#define ASSERT_TOO_LARGE(call, words) ASSERT_REFUSES(call, ACCEL_UNSUPPORTED, words)
-#define ASSERT_OUT_OF_RANGE(call, words) ASSERT_REFUSES(call, ACCEL_INVALID_ARGUMENT, words)
+#define ASSERT_TOO_LARGE(call, words) ASSERT_OVER_LIMIT(call, ACCEL_UNSUPPORTED, words)
+#define ASSERT_OUT_OF_RANGE(call, words) ASSERT_OVER_LIMIT(call, ACCEL_INVALID_ARGUMENT, words)
 
 #define DEFAULTS(type, name) \
     type name;               \

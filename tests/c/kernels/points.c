@@ -42,6 +42,33 @@ static void check_sum_point(check_run *t)
     SAME_VALUES(t, sums, ACCEL_FLOAT64, PANEL);
 }
 
+static void check_mean_shared_squares(check_run *t)
+{
+    const int64_t count = draw_size(t, 1, 40, 16);
+    double *panel = draw_doubles(t, 2 * count * PANEL, ORDINARY);
+    const double *values = draw_doubles(t, count, ORDINARY);
+    int32_t *columns = guarded_alloc(t, count, sizeof *columns);
+    for (int32_t i = 0; i < count; i++)
+        columns[i] = 2 * i + one_in(t, 2);
+    for (int64_t i = 0; i < 2 * count * PANEL; i++)
+        panel[i] = i % PANEL == 5 || one_in(t, 4) ? NAN : panel[i];
+    double *means = guarded_alloc(t, PANEL, sizeof *means);
+    panel_mask within = 0;
+    RUN(t, within =
+               t->kernels->points->mean_shared_squares(panel, values, columns, count, 0.7, means));
+    t->work[DOUBLE_STEPS] = 6 * count * PANEL;
+    for (int lane = 0; lane < PANEL; lane++) {
+        double sum = 0, shared = 0;
+        for (int64_t i = 0; i < count; i++) {
+            const double gap = values[i] - panel[columns[i] * PANEL + lane];
+            sum += isnan(gap) ? 0 : gap * gap;
+            shared += !isnan(gap);
+        }
+        EXPECT(t, shared > 0 ? means[lane] == sum / shared : isnan(means[lane]));
+        EXPECT(t, (within >> lane & 1) == (means[lane] <= 0.7));
+    }
+}
+
 static double *draw_squared_panel(check_run *t, int64_t columns, value_kind kind, double offset)
 {
     double *panel = draw_doubles(t, (columns + 1) * PANEL, kind),
@@ -230,6 +257,7 @@ static void check_sum_exponentials(check_run *t)
 
 static const table_entry entries[] = {
     KERNEL(point_panel_kernels, sum_point),
+    KERNEL(point_panel_kernels, mean_shared_squares),
     KERNEL(point_panel_kernels, estimate_tile),
     KERNEL(point_panel_kernels, total_tile),
     KERNEL(point_panel_kernels, reach_labelled_box),

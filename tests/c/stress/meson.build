@@ -4,6 +4,7 @@ workloads = static_library(
   'density_workloads.c',
   'distance_workloads.c',
   'tree_workloads.c',
+  'variant_workloads.c',
   'workloads.c',
   link_with: test_support,
   dependencies: [accel_static_dep, criterion],

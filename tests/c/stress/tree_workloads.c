@@ -37,6 +37,14 @@ static accel_status fit_forest(accel_context *c, const workload *w, void *out)
                        : accel_forest_fit(c, &w->X, &w->other, &w->forest, out);
 }
 
+static accel_status fit_isolation_forest(accel_context *c, const workload *w, void *out)
+{
+    accel_isolation_options o;
+    accel_isolation_options_init(&o, sizeof o);
+    o.trees = 2;
+    return accel_isolation_forest_fit(c, &w->X, &o, out);
+}
+
 static workload *add_forest(workload **list, const char *name, accel_matrix X,
                             accel_criterion criterion, int64_t trees, int64_t outputs)
 {
@@ -122,6 +130,8 @@ workload *forest_workloads(void)
     make_sparse(add_forest(&list, "sparse", deep, ACCEL_GINI, 3, 1));
     make_sparse(add_forest(&list, "few sparse rows", wide, ACCEL_SQUARED_ERROR, 2, 1));
     add_forest(&list, "absolute error", X, ACCEL_ABSOLUTE_ERROR, 2, 2)->cpu_only = true;
+    add_workload(&list, (workload){"isolation", fit_isolation_forest, 8, digest_forest,
+                                   .X = blobs(ACCEL_FLOAT32, 400, 4, 3, 1)});
     return list;
 }
 

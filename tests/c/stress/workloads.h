@@ -44,6 +44,7 @@ workload *kmeans_workloads(void);
 workload *dbscan_workloads(void);
 workload *neighbour_workloads(void);
 workload *density_workloads(void);
+workload *variant_workloads(void);
 workload *forest_workloads(void);
 workload *boosting_workloads(void);
 workload *prediction_workloads(void);
@@ -57,6 +58,7 @@ workload *large_tree_workloads(void);
     TEST_FAMILY(suite, check, dbscan)    \
     TEST_FAMILY(suite, check, neighbour) \
     TEST_FAMILY(suite, check, density)   \
+    TEST_FAMILY(suite, check, variant)   \
     TEST_FAMILY(suite, check, forest)    \
     TEST_FAMILY(suite, check, boosting)  \
     TEST_FAMILY(suite, check, prediction)

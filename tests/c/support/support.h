@@ -34,6 +34,15 @@ void assert_status(accel_status status, accel_status expected, const char *file,
 #define ASSERT_INVALID(call) ASSERT_STATUS(call, ACCEL_INVALID_ARGUMENT)
 
 void assert_error_has(const char *words);
+/* Sets a value, checks that the call refuses it with these words, and restores it. */
+#define ASSERT_REFUSES(place, value, call, words) \
+    do {                                          \
+        const __typeof__(place) kept = place;     \
+        (place) = value;                          \
+        ASSERT_INVALID(call);                     \
+        assert_error_has(words);                  \
+        (place) = kept;                           \
+    } while (0)
 void assert_ran_on(const char *device);
 bool same_bytes(const void *a, const void *b, size_t size);
 

@@ -30,6 +30,8 @@ LIBRARY_LAYERS = {
     "algorithms/optics": ["spatial", "algorithms/neighbors"],
     "algorithms/silhouette": ["spatial"],
     "algorithms/exact_trees": ["ops", "model"],
+    "algorithms/impute": ["spatial"],
+    "algorithms/isolation_forest": ["model", "algorithms/exact_trees"],
     "algorithms/hist_gbdt": ["ops", "model"],
     "algorithms/tree_predict": ["ops", "model"],
     "cpu": ["ops", "spatial", "model"],
