@@ -13,6 +13,7 @@ if meson.version().version_compare('>=1.3.0')
       'sklearnpatch/_native/forest.c',
       'sklearnpatch/_native/forest_fit.c',
       'sklearnpatch/_native/hdbscan.c',
+      'sklearnpatch/_native/impute.c',
       'sklearnpatch/_native/kmeans.c',
       'sklearnpatch/_native/metadata.c',
       'sklearnpatch/_native/module.c',

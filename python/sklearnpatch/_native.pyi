@@ -94,18 +94,43 @@ def kmeans_fit(
     draws: NDArray[np.float64] | None = None,
     initial_rows: NDArray[np.int64] | None = None,
     initial_centers: NDArray[np.float64] | None = None,
+    absolute_tol: bool = False,
 ) -> tuple[_Run, tuple[float, float, int, int]]:
     """Return the inertia, the tolerance, the iterations and the number of distinct labels.
 
-    Give exactly one of the last three. `progress` takes the event, iteration, value and limit.
+    Give exactly one of `draws`, `initial_rows` and `initial_centers`. `progress` takes the event,
+    iteration, value and limit.
     """
 
 def kmeans_predict(
-    settings: _Settings, X: _Floats | _Csr, /, centers: _Floats, labels: NDArray[np.int32]
-) -> tuple[_Run, None]: ...
-def kmeans_inertia(
-    settings: _Settings, X: _Floats | _Csr, /, centers: _Floats, weights: NDArray[np.float64] | None
+    settings: _Settings,
+    X: _Floats | _Csr,
+    /,
+    centers: _Floats,
+    labels: NDArray[np.int32] | None = None,
+    weights: NDArray[np.float64] | None = None,
+    with_inertia: bool = False,
 ) -> tuple[_Run, float]: ...
+def kmeans_plusplus(
+    settings: _Settings,
+    X: _Floats | _Csr,
+    /,
+    rows: NDArray[np.int64],
+    weights: NDArray[np.float64] | None,
+    draws: NDArray[np.float64],
+    local_trials: int,
+) -> tuple[_Run, None]: ...
+def minibatch_step(
+    settings: _Settings,
+    X: _Floats | _Csr,
+    /,
+    weights: NDArray[np.float64] | None,
+    centers: _Floats,
+    counts: NDArray[np.float64],
+) -> tuple[_Run, float]: ...
+def knn_impute(
+    settings: _Settings, X: _Floats, /, fitted: _Floats, imputed: _Floats, k: int, by_distance: bool
+) -> tuple[_Run, None]: ...
 def kmeans_transform(
     settings: _Settings, X: _Floats | _Csr, /, centers: _Floats, distances: _Floats
 ) -> tuple[_Run, None]: ...

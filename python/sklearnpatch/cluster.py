@@ -4,7 +4,15 @@ import sklearn.cluster
 
 from ._patch import patching as _patching
 
-__all__ = ["DBSCAN", "HDBSCAN", "OPTICS", "KMeans", "MeanShift"]
+__all__ = [
+    "DBSCAN",
+    "HDBSCAN",
+    "OPTICS",
+    "BisectingKMeans",
+    "KMeans",
+    "MeanShift",
+    "MiniBatchKMeans",
+]
 
 
 class DBSCAN(sklearn.cluster.DBSCAN):  # type: ignore[misc]
@@ -13,6 +21,14 @@ class DBSCAN(sklearn.cluster.DBSCAN):  # type: ignore[misc]
 
 class KMeans(sklearn.cluster.KMeans):  # type: ignore[misc]
     """`sklearn.cluster.KMeans` on libaccel's kernels, with the same parameters and attributes."""
+
+
+class BisectingKMeans(sklearn.cluster.BisectingKMeans):  # type: ignore[misc]
+    """`sklearn.cluster.BisectingKMeans` on libaccel, with the same parameters and attributes."""
+
+
+class MiniBatchKMeans(sklearn.cluster.MiniBatchKMeans):  # type: ignore[misc]
+    """`sklearn.cluster.MiniBatchKMeans` on libaccel, with the same parameters and attributes."""
 
 
 class HDBSCAN(sklearn.cluster.HDBSCAN):  # type: ignore[misc]

@@ -14,6 +14,7 @@ __all__ = [
     "GradientBoostingRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
+    "IsolationForest",
     "RandomForestClassifier",
     "RandomForestRegressor",
 ]
@@ -41,6 +42,10 @@ class HistGradientBoostingClassifier(sklearn.ensemble.HistGradientBoostingClassi
 
 class HistGradientBoostingRegressor(sklearn.ensemble.HistGradientBoostingRegressor):  # type: ignore[misc]
     """`sklearn.ensemble.HistGradientBoostingRegressor` on libaccel's kernels."""
+
+
+class IsolationForest(sklearn.ensemble.IsolationForest):  # type: ignore[misc]
+    """`sklearn.ensemble.IsolationForest` on libaccel's kernels."""
 
 
 class RandomForestClassifier(sklearn.ensemble.RandomForestClassifier):  # type: ignore[misc]

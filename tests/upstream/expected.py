@@ -36,6 +36,10 @@ NATIVE_CALLS = {
     "test_kd_tree.py": "sklearn.neighbors.KDTree.__init__",
     "test_ball_tree.py": "sklearn.neighbors.BallTree.query",
     "test_k_means.py": "sklearn.cluster.KMeans.fit",
+    "test_bisect_k_means.py": "sklearn.cluster.BisectingKMeans.fit",
+    "test_iforest.py": "sklearn.ensemble.IsolationForest.fit",
+    "test_knn.py": "sklearn.impute.KNNImputer.transform",
+    "sklearn/metrics/tests/test_pairwise.py": "sklearn.metrics.pairwise_distances_argmin_min",
     "test_neighbors.py": "sklearn.neighbors.NearestNeighbors.kneighbors",
     "test_lof.py": "sklearn.neighbors.LocalOutlierFactor.fit",
     "neighbors/tests/test_graph.py": "sklearn.neighbors.KNeighborsTransformer.transform",
@@ -56,7 +60,8 @@ FALLBACKS = re.compile(
     r"|precomputed)\w+'"
     r"|criterion is a \w+"
     r"|min_impurity_decrease is set with 'friedman_mse'"
-    r"|loss is a \w+"
+    r"|loss is a \w+|weights is a callable|the fitted rows have been filled in place"
+    r"|sklearn\.ensemble\._iforest\.get_chunk_n_rows has been replaced"
     r"|X has NaN, which scikit-learn splits otherwise before 1.9"
     r"|sklearn\.(ensemble\._forest\.Parallel|cluster\._kmeans\.lloyd_\w+) has been replaced"
     r"|HistGradientBoostingRegressor overrides _raw_predict"

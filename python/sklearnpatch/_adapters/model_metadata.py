@@ -11,6 +11,7 @@ from sklearn.ensemble import (
     GradientBoostingRegressor,
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
+    IsolationForest,
 )
 
 from sklearnpatch._core.errors import UnsupportedError
@@ -26,7 +27,7 @@ Labels: TypeAlias = tuple[int, tuple[Any, ...]]
 
 # The values of accel_label_type and of accel_link.
 _NONE, _INTEGER, _BOOLEAN, _REAL, _STRING, _FLOAT32 = range(6)
-_UNKNOWN, _IDENTITY, _LOG, _LOGIT, _HALF_LOGIT, _MULTINOMIAL = range(6)
+_UNKNOWN, _IDENTITY, _LOG, _LOGIT, _HALF_LOGIT, _MULTINOMIAL, _ISOLATION = range(7)
 _LINKS = {
     "identity": _IDENTITY,
     "log": _LOG,
@@ -38,6 +39,7 @@ _PREDICT_STEPS = (
     "predict",
     "predict_proba",
     "decision_function",
+    "score_samples",
     sk_tree_predict.TREE_CHECK_ROWS,
     *sk_tree_predict.BOOSTING_SCORE_STEPS,
     *sk_hist_model.HIST_SCORE_STEPS,
@@ -65,6 +67,8 @@ def of_estimator(estimator: Any) -> Metadata:
             categories = dict(zip(columns, map(without_nan, levels), strict=True))
     elif isinstance(estimator, GradientBoostingClassifier | GradientBoostingRegressor):
         link, refuses_nan = _link(estimator) if is_classifier(estimator) else _IDENTITY, True
+    elif isinstance(estimator, IsolationForest):
+        link = _ISOLATION
     else:
         tree = getattr(estimator, "estimators_", [estimator])[0]
         refuses_nan = not sk_tree_predict.tree_takes_nan(tree, np.zeros((1, 1)))

@@ -158,6 +158,12 @@ def run(
     return result
 
 
+def report_shape(shape: tuple[int, ...]) -> None:
+    """Make the log give this shape for the user's call, whose native calls saw only samples."""
+    if (call := thread.call) is not None and call.outcome is not None:
+        call.outcome = call.outcome._replace(shape=shape)
+
+
 def refuse_overrides(estimator: Any, steps: tuple[str, ...]) -> None:
     """Fall back if the estimator overrides any of these methods, which the adapter would skip."""
     for step in steps:

@@ -79,7 +79,9 @@ def _results(
         estimator = kind(**case.parameters).fit(case.X, case.y, **case.arguments)
     else:
         estimator = kind(case.X, **case.parameters)
-    yield from vars(estimator).items()
+    for name, value in vars(estimator).items():
+        # `partial_fit` changes arrays in place.
+        yield name, value.copy() if isinstance(value, np.ndarray) else value
     for name in methods:
         if name.startswith(("_", "fit")):
             continue

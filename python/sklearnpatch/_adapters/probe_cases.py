@@ -111,6 +111,38 @@ def kmeans(kind: type) -> Iterator[Case]:
     yield _case(kind, n_clusters=4, random_state=0, init="random", n_init=2)
 
 
+def minibatch(kind: type) -> Iterator[Case]:
+    common: dict[str, Any] = {"n_clusters": 6, "batch_size": 40, "random_state": 0}
+    yield _case(kind, weighted=True, reassignment_ratio=0.5, max_iter=4, **common)
+    yield _case(kind, init="random", tol=0.01, **common)
+
+
+def bisecting(kind: type) -> Iterator[Case]:
+    yield _case(kind, n_clusters=4, random_state=0, tol=0.01, n_init=2)
+    yield _case(kind, n_clusters=3, random_state=0, init="k-means++", weighted=True)
+
+
+def plusplus(_: object) -> Iterator[Case]:
+    yield _case(object, n_clusters=6, random_state=0, weighted=True)
+
+
+def argmin(_: object) -> Iterator[Case]:
+    for metric in ("euclidean", "cosine"):
+        case = _case(object, metric=metric)
+        yield case._replace(arguments={"Y": case.queries})
+
+
+def imputer(kind: type) -> Iterator[Case]:
+    yield _case(kind, missing=True, add_indicator=True)
+    yield _case(kind, missing=True, weights="distance")
+
+
+def isolation_forest(kind: type) -> Iterator[Case]:
+    common: dict[str, Any] = {"n_estimators": 3, "max_samples": 40, "random_state": 0}
+    yield _case(kind, missing=True, contamination=0.1, **common)
+    yield _case(kind, weighted=True, bootstrap=True, max_features=3, **common)
+
+
 def neighbors(kind: type) -> Iterator[Case]:
     wanted: dict[str, Any] = {"radius": 5.0, "novelty": True, "weights": "distance"}
     parameters = {name: value for name, value in wanted.items() if _takes(kind, name)}

@@ -106,13 +106,17 @@ def _binary_tree(name: str) -> Record:
     )
 
 
-def _silhouette(name: str, methods: str) -> Record:
+def _function(path: str, adapter: str, private_names: str, probe: str) -> Record:
+    return Record(f"sklearn.{path}", adapter, (private_names,), "", probe)
+
+
+def _kmeans_variant(name: str, module: str, parameters: str) -> Record:
     return Record(
-        f"sklearn.metrics:{name}",
-        f"silhouette.methods:{methods}",
-        ("silhouette",),
-        "",
-        "silhouette",
+        f"sklearn.cluster:{name}",
+        f"kmeans.{module}:METHODS",
+        ("kmeans", "kmeans_variants"),
+        f"init max_iter n_clusters n_init random_state tol verbose {parameters}",
+        module,
     )
 
 
@@ -216,15 +220,34 @@ RECORDS = [
         "predecessor_correction xi",
         "optics",
     ),
-    Record(
-        "sklearn.cluster:estimate_bandwidth",
+    _kmeans_variant("BisectingKMeans", "bisecting", "algorithm bisecting_strategy copy_x"),
+    _kmeans_variant(
+        "MiniBatchKMeans",
+        "minibatch",
+        "batch_size compute_labels init_size max_no_improvement reassignment_ratio",
+    ),
+    _function(
+        "cluster:estimate_bandwidth",
         "neighbors.mean_shift:BANDWIDTH",
-        ("mean_shift",),
-        "",
+        "mean_shift",
         "estimate_bandwidth",
     ),
-    _silhouette("silhouette_samples", "SAMPLES"),
-    _silhouette("silhouette_score", "SCORE"),
+    _function("cluster:kmeans_plusplus", "kmeans.plusplus:METHODS", "kmeans_variants", "plusplus"),
+    _function("metrics:pairwise_distances_argmin", "neighbors.argmin:ARGMIN", "pairwise", "argmin"),
+    _function(
+        "metrics:pairwise_distances_argmin_min", "neighbors.argmin:ARGMIN_MIN", "pairwise", "argmin"
+    ),
+    _function(
+        "metrics:silhouette_samples", "silhouette.methods:SAMPLES", "silhouette", "silhouette"
+    ),
+    _function("metrics:silhouette_score", "silhouette.methods:SCORE", "silhouette", "silhouette"),
+    Record(
+        "sklearn.impute:KNNImputer",
+        "impute.methods:METHODS",
+        ("impute",),
+        "add_indicator copy keep_empty_features metric missing_values n_neighbors weights",
+        "imputer",
+    ),
     _binary_tree("BallTree"),
     _binary_tree("KDTree"),
     Record(
@@ -248,6 +271,16 @@ RECORDS = [
     _forest("ExtraTreesRegressor", "FOREST_REGRESSOR"),
     _forest("RandomForestClassifier", "FOREST_CLASSIFIER", "tree_predict:forest_classifier"),
     _forest("RandomForestRegressor", "FOREST_REGRESSOR", "tree_predict:forest_regressor"),
+    Record(
+        "sklearn.ensemble:IsolationForest",
+        "trees.methods:ISOLATION_FOREST",
+        (*_TREE_NAMES, "isolation"),
+        "bootstrap contamination max_features max_samples n_estimators n_jobs random_state "
+        "verbose warm_start",
+        "isolation_forest",
+        fit_limits=_TREE_LIMITS,
+        export="trees.isolation_scores:for_export",
+    ),
     _gradient_boosting("GradientBoostingClassifier", "BOOSTING_CLASSIFIER"),
     _gradient_boosting("GradientBoostingRegressor", "BOOSTING_REGRESSOR"),
     _hist_boosting("HistGradientBoostingClassifier", "CLASSIFIER"),

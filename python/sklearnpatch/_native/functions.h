@@ -9,7 +9,7 @@
     (PyCFunction)(void (*)(void))(function), METH_VARARGS | METH_KEYWORDS
 
 extern PyMethodDef boost_fit_functions[], dbscan_functions[], device_functions[],
-    forest_fit_functions[], forest_functions[], hdbscan_functions[], kmeans_functions[],
-    neighbors_functions[], optics_functions[], silhouette_functions[];
+    forest_fit_functions[], forest_functions[], hdbscan_functions[], impute_functions[],
+    kmeans_functions[], neighbors_functions[], optics_functions[], silhouette_functions[];
 
 #endif

@@ -64,8 +64,8 @@ static int add_functions(PyObject *module)
 {
     PyMethodDef *const tables[] = {boost_fit_functions,  dbscan_functions,    device_functions,
                                    forest_fit_functions, forest_functions,    hdbscan_functions,
-                                   kmeans_functions,     neighbors_functions, optics_functions,
-                                   silhouette_functions};
+                                   impute_functions,     kmeans_functions,    neighbors_functions,
+                                   optics_functions,     silhouette_functions};
     for (size_t i = 0; i < sizeof tables / sizeof(PyMethodDef *); i++)
         if (PyModule_AddFunctions(module, tables[i]) < 0)
             return -1;

@@ -101,6 +101,13 @@ def upstream_errors(upstream: Callable[[], Any]) -> Iterator[None]:
         raise UnsupportedError(str(error)) from None
 
 
+@contextmanager
+def falling_back_if_rejected() -> Iterator[None]:
+    """For input that scikit-learn's checks have accepted: fall back if libaccel rejects it."""
+    with upstream_errors(lambda: None):
+        yield
+
+
 def placeholder(shape: tuple[int, ...], dtype: Any = np.float64) -> NDArray[Any]:
     """For the log: an array of this shape and type, without its memory."""
     return np.broadcast_to(np.dtype(dtype).type(0), shape)

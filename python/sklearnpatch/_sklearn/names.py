@@ -142,7 +142,9 @@ def _holders(paths: tuple[str, ...]) -> list[tuple[str, Any, str]]:
 def with_globals(function: Any, **replacements: Any) -> Any:
     """Return scikit-learn's function, with some of the module-level names that it uses replaced."""
     names = function.__globals__ | replacements
-    return FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+    copy = FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
 
 
 def in_module(module: str, *names: str) -> tuple[str, ...]:

@@ -79,7 +79,7 @@ def test_outputs_of_the_other_functions_are_checked():
     with pytest.raises(ValueError, match="labels must have 4"):
         _native.kmeans_predict(SETTINGS, X, centers=X, labels=np.empty(3, np.int32))
     with pytest.raises(ValueError, match="weights must have 4"):
-        _native.kmeans_inertia(SETTINGS, X, centers=X, weights=np.ones(3))
+        _native.kmeans_predict(SETTINGS, X, centers=X, weights=np.ones(3))
     with pytest.raises(ValueError, match="distances must have 16"):
         _native.kmeans_transform(SETTINGS, X, centers=X, distances=np.empty((4, 3)))
     with pytest.raises(ValueError, match="is_core must have 4"):

@@ -225,7 +225,7 @@ MALFORMED_CONTENTS = {
     "feature 3": categorical(trees=[stump(3, 0, [0] * 3)], splits=[]),
     "1 link": named(b"LINK", bytes(3)),
     "its last link": named(b"LINK", bytes(5)),
-    "link 6, which": named(b"LINK", b"\6\0\0\0"),
+    "link 7, which": named(b"LINK", b"\7\0\0\0"),
     "link 5 is unknown, or does not suit": named(b"LINK", b"\5\0\0\0"),
     "does not suit averaged": categorical(setting(b"LINK", 2)),
     "input rule 4, which": named(b"INPT", b"\4\0\0\0"),

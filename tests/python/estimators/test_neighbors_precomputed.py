@@ -108,9 +108,10 @@ def test_dbscan_is_upstreams(seed):
     X = pick(random, X, as_graph(random, X, 1), np.round(X * 30).astype(int))
     weights = pick(random, None, random.integers(1, 6, rows) / 2)
     options = {"eps": eps, "min_samples": pick(random, 1, 2, 5), "metric": "precomputed"}
-    found, expected = (
-        kind(**options).fit(X, sample_weight=weights) for kind in (DBSCAN, sklearn.cluster.DBSCAN)
-    )
+    found = DBSCAN(**options).fit(X, sample_weight=weights)
+    # scikit-learn 1.7 warns about the order of a graph that it has itself rearranged.
+    with warnings.catch_warnings(action="ignore"):
+        expected = sklearn.cluster.DBSCAN(**options).fit(X, sample_weight=weights)
     assert_array_equal(found.labels_, expected.labels_)
     assert_array_equal(found.core_sample_indices_, expected.core_sample_indices_)
     if sparse.issparse(expected.components_):

@@ -7,24 +7,39 @@ import pytest
 from scipy.sparse import csr_array
 from sklearn._loss import HuberLoss
 from sklearn.base import is_classifier
-from sklearn.cluster import estimate_bandwidth
-from sklearn.metrics import pairwise_distances, silhouette_samples, silhouette_score
+from sklearn.cluster import estimate_bandwidth, kmeans_plusplus
+from sklearn.metrics import (
+    pairwise_distances,
+    pairwise_distances_argmin,
+    pairwise_distances_argmin_min,
+    silhouette_samples,
+    silhouette_score,
+)
 from sklearn.neighbors import BallTree, KDTree, kneighbors_graph, sort_graph_by_row_values
 
 import sklearnpatch
 from fake_drivers import LEVEL_ZERO, needs_fake_drivers, worker
 from paths import ROOT
 from run_modes import DEVICE
-from sklearnpatch import cluster, config_context, ensemble, neighbors, profile, tree
+from sklearnpatch import cluster, config_context, ensemble, impute, neighbors, profile, tree
 from sklearnpatch._sklearn.release import RELEASE
 
 pytestmark = pytest.mark.usefixtures("unpatch_afterwards")
 PAGE = ROOT / "docs" / "support.md"
 BACKENDS = ["CPU", "OpenCL", "Level Zero"]
-WITHOUT_SUBCLASS = BallTree, KDTree, estimate_bandwidth, silhouette_samples, silhouette_score
+WITHOUT_SUBCLASS = (
+    BallTree,
+    KDTree,
+    estimate_bandwidth,
+    kmeans_plusplus,
+    pairwise_distances_argmin,
+    pairwise_distances_argmin_min,
+    silhouette_samples,
+    silhouette_score,
+)
 NAMES = {
     name: getattr(module, name)
-    for module in (cluster, ensemble, neighbors, tree)
+    for module in (cluster, ensemble, impute, neighbors, tree)
     for name in module.__all__
 } | {kind.__name__: kind for kind in (HuberLoss, *WITHOUT_SUBCLASS)}
 

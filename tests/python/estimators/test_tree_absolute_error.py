@@ -11,6 +11,7 @@ import tree_cases as cases
 from awkward_data import SEEDS, examples
 from run_modes import ON_DEVICE
 from sklearnpatch import OffloadError, ensemble, tree
+from sklearnpatch._sklearn.release import RELEASE
 from tree_cases import assert_same_trees, pick
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
@@ -69,6 +70,7 @@ def test_values_are_medians_and_splits_are_best(seed, kind, rows):
         assert split_error(targets, w, left) <= best + slack
 
 
+@pytest.mark.skipif(RELEASE < (1, 8), reason="scikit-learn then misses some best weighted splits")
 @examples(60)
 @given(SEEDS, st.sampled_from(["DecisionTree", "RandomForest", "ExtraTrees"]), KINDS)
 def test_errors_of_whole_numbers_are_upstreams(seed, name, kind):

@@ -303,7 +303,6 @@ def test_the_log_says_where_trees_grew_and_the_time_on_the_host(log):
 def test_other_ensembles_work_under_the_patch(patched):
     X, y = classification_data()
     with profile() as report:
-        upstream.IsolationForest(n_estimators=3).fit(X)
         upstream.RandomTreesEmbedding(3).fit(X)
     assert not [call for call in report.calls if call.name.endswith(".fit")]
     with profile() as report:

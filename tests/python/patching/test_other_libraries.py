@@ -3,13 +3,14 @@
 `scripts/test --all` installs these libraries.
 """
 
+import copy
 import pkgutil
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
-from sklearn.cluster import KMeans
+from sklearn.cluster import BisectingKMeans, KMeans, MiniBatchKMeans
 from sklearn.datasets import make_classification
 from sklearn.ensemble import AdaBoostClassifier
 
@@ -181,8 +182,40 @@ def test_shap_probes_any_other_model(name, method):
     assert_same_answers(result, expected)
 
 
+@pytest.mark.parametrize(
+    ("detector", "arguments", "call"),
+    [
+        ("iforest.IForest", {"random_state": 0, "max_features": 3}, "IsolationForest.fit"),
+        (
+            "cblof.CBLOF",
+            {"clustering_estimator": MiniBatchKMeans(random_state=0)},
+            "MiniBatchKMeans.fit",
+        ),
+        (
+            "cblof.CBLOF",
+            {"clustering_estimator": BisectingKMeans(random_state=0), "alpha": 0.7},
+            "BisectingKMeans.fit",
+        ),
+        ("knn.KNN", {}, "NearestNeighbors.kneighbors"),
+        ("lof.LOF", {}, "LocalOutlierFactor.fit"),
+        ("kde.KDE", {}, "KernelDensity.score_samples"),
+    ],
+)
+def test_pyod_detectors_answer_alike(detector, arguments, call):
+    kind = pkgutil.resolve_name(f"pyod.models.{detector}")
+
+    def work():
+        model = kind(**copy.deepcopy(arguments)).fit(X)
+        scores = {"fitted": model.decision_scores_, "new": model.decision_function(QUERIES)}
+        return scores | {"labels": model.predict(QUERIES)}
+
+    expected, result, ran = upstream_and_patched(work)
+    assert call in ran
+    assert_same_answers(result, expected)
+
+
 # Unpatched too, skl2onnx cannot convert these, except for radius searches, which then do not run.
-NOT_FOR_ONNX = ("DBSCAN", "HDBSCAN", "KernelDensity", "MeanShift", "OPTICS", "Radius")
+NOT_FOR_ONNX = ("Bisecting", "DBSCAN", "HDBSCAN", "KernelDensity", "MeanShift", "OPTICS", "Radius")
 
 
 @pytest.mark.parametrize("name", [n for n in NAMES if not n.startswith(NOT_FOR_ONNX)])
@@ -198,7 +231,10 @@ def test_onnx_models_answer_alike(name):
         if name == "NearestNeighbors":
             model.set_params(radius=None)
         options = {"zipmap": False} if is_classifier(model) else None
-        exported = skl2onnx.to_onnx(model, queries, options=options).SerializeToString()
+        opsets = {"": 17, "ai.onnx.ml": 3} if name == "IsolationForest" else None
+        exported = skl2onnx.to_onnx(
+            model, queries, options=options, target_opset=opsets
+        ).SerializeToString()
         return onnxruntime.InferenceSession(exported).run(None, {"X": queries})
 
     expected, result, ran = upstream_and_patched(work)

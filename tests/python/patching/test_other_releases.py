@@ -119,7 +119,7 @@ def altered(tmp_path, run_code):
 
 @pytest.mark.parametrize("record", registry.RECORDS, ids=repr)
 def test_a_tested_release_passes_the_probe_and_has_no_unknown_parameter(record):
-    if RELEASE < (1, 9) and record.probe in ("tree", "forest"):
+    if RELEASE < (1, 9) and record.probe in ("tree", "forest", "isolation_forest"):
         pytest.skip("trees fitted on NaN fall back")
     checked = compatibility_of(record)
     assert checked.incompatibility is None
@@ -155,7 +155,9 @@ def test_other_random_draws_leave_only_their_estimators_unaccelerated(altered):
         "ensemble/_hist_gradient_boosting/gradient_boosting.py",
         lambda text: text.replace("(feature_subsample_seed)", "(feature_subsample_seed + 1)"),
     )
-    altered.assert_unaccelerated(["KMeans", *HIST], "1.70.0 is untested, and its ")
+    altered.assert_unaccelerated(
+        ["KMeans", "BisectingKMeans", "MiniBatchKMeans", *HIST], "1.70.0 is untested, and its "
+    )
 
 
 @on_the_newest

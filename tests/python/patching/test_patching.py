@@ -88,9 +88,9 @@ def test_accelerated_classes_need_no_patch_and_ignore_it(six_points):
     assert devices_used(pickle.loads(pickle.dumps(model)).predict, six_points) == ["cpu"]
 
 
-@pytest.mark.usefixtures("patched")
 @pytest.mark.parametrize("relative", [MiniBatchKMeans, BisectingKMeans])
-def test_other_kmeans_classes_stay_unpatched(three_blobs, relative):
+def test_patching_kmeans_leaves_its_relatives_alone(three_blobs, relative):
+    patch_sklearn("KMeans", verbose=False)
     model = relative(3, random_state=0)
     for method in (model.fit_transform, model.predict, model.transform, model.score):
         assert devices_used(method, three_blobs) == []

@@ -243,8 +243,9 @@ def test_ctrl_c_ends_calls_of_every_kind(run_code):
         import joblib
         import numpy as np
         import sklearnpatch
-        from sklearn.cluster import HDBSCAN, OPTICS
+        from sklearn.cluster import HDBSCAN, OPTICS, MiniBatchKMeans
         from sklearn.ensemble import *
+        from sklearn.impute import KNNImputer
         from sklearn.metrics import silhouette_score
         from sklearn.neighbors import KernelDensity, NearestNeighbors
 
@@ -280,6 +281,8 @@ def test_ctrl_c_ends_calls_of_every_kind(run_code):
             lambda: OPTICS(metric="minkowski", p=3.5).fit(X[:, :2]),
             lambda: silhouette_score(X, y > 0.2),
             lambda: KernelDensity().fit(X).score(X),
+            lambda: KNNImputer().fit_transform(np.where(X < 0.1, np.nan, X)),
+            lambda: MiniBatchKMeans(max_iter=10**6, max_no_improvement=None).fit(X),
             in_joblib_threads,
         ):
             threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
@@ -291,7 +294,7 @@ def test_ctrl_c_ends_calls_of_every_kind(run_code):
         """,
         ACCEL_TARGET="cpu",
     )
-    assert process.stdout == "ended\n" * 11 + "[[7]]\n"
+    assert process.stdout == "ended\n" * 13 + "[[7]]\n"
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from sklearn import cluster, ensemble, metrics, neighbors
+from sklearn import cluster, ensemble, impute, metrics, neighbors
 
 import sklearnpatch
 from sklearnpatch import _native
@@ -112,6 +112,7 @@ def use_everything(folder):
     y = X[:, 0] % 2
     kmeans = cluster.KMeans(2, random_state=0).fit(X)
     kmeans.predict(X), kmeans.score(X), kmeans.transform(X)
+    cluster.MiniBatchKMeans(2).partial_fit(X), impute.KNNImputer(missing_values=0).fit_transform(X)
     cluster.DBSCAN().fit(X), cluster.OPTICS().fit(X), metrics.silhouette_score(X, y)
     cluster.HDBSCAN(store_centers="both", copy=True).fit(X).dbscan_clustering(1)
     tree = neighbors.KDTree(X)

@@ -13,8 +13,12 @@ X = _RANDOM.normal(size=(400, 4)) + 2.5 * np.eye(4)[_GROUPS]
 QUERIES = X[:60] + _RANDOM.normal(scale=0.1, size=(60, 4))
 LABELS, TARGETS = _GROUPS, X[:, 0] * X[:, 1] + _RANDOM.normal(size=400)
 
-# The patched functions and trees are left out.
-FULL_NAMES = [name for name in get_patch_names() if hasattr(pkgutil.resolve_name(name), "fit")]
+# Left out: the patched functions and trees, and KNNImputer, whose `fit` is not patched.
+FULL_NAMES = [
+    name
+    for name in get_patch_names()
+    if hasattr(pkgutil.resolve_name(name), "fit") and not name.endswith("KNNImputer")
+]
 NAMES = [name.rpartition(".")[2] for name in FULL_NAMES]
 METHODS = (
     "predict",

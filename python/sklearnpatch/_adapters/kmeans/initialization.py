@@ -29,11 +29,21 @@ def init_arguments(
     if kmeans.init == "random":
         return {"initial_rows": _draw_rows(kmeans.n_clusters, X, weights, n_init, random_state)}
 
+    trials = default_trials(kmeans.n_clusters)
+    return {"draws": plusplus_draws(kmeans.n_clusters, trials, weights, n_init, random_state)}
+
+
+def default_trials(clusters: int) -> int:
+    return 2 + int(np.log(clusters))
+
+
+def plusplus_draws(
+    clusters: int, trials: int, weights: Any, runs: int, random_state: RandomState
+) -> NDArray[np.float64]:
+    """Draw the numbers that k-means++ uses, for this many candidates for each centre."""
     if weights is not None:
         _require_probabilities(weights, random_state)
-    candidates = 2 + int(np.log(kmeans.n_clusters))
-    draws_per_run = 1 + (int(kmeans.n_clusters) - 1) * candidates
-    return {"draws": random_state.random_sample(int(n_init) * draws_per_run)}
+    return random_state.random_sample(int(runs) * (1 + (int(clusters) - 1) * int(trials)))
 
 
 def _require_probabilities(weights: NDArray[Any], random_state: RandomState) -> None:

@@ -21,6 +21,7 @@ from sklearnpatch._sklearn.inputs import (
     as_count,
     as_floats,
     as_weights,
+    falling_back_if_rejected,
     is_float_matrix,
     validated,
 )
@@ -73,7 +74,7 @@ def fit_checked(kmeans: Any, X: Any, sample_weight: Any, solve: Callable[..., An
             max_iter=as_count(kmeans.max_iter),
             n_init=n_init,
             tol=kmeans.tol,
-            progress=functools.partial(_print_progress, algorithm) if kmeans.verbose else None,
+            progress=functools.partial(print_progress, algorithm) if kmeans.verbose else None,
             **init_arguments(kmeans, X, sample_weight, n_init, random_state),
         )
     if distinct_clusters < kmeans.n_clusters:
@@ -111,7 +112,9 @@ def score(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
     with query_rows(self, X, **_CONVERSION) as data:
         weights = as_weights(_checked_weights(sample_weight, data))
         centers = as_floats(self.cluster_centers_)
-        return -run(_native.kmeans_inertia, data, centers=centers, weights=weights)
+        return -run(
+            _native.kmeans_predict, data, centers=centers, weights=weights, with_inertia=True
+        )
 
 
 def distances_to_centers(self: Any, X: Any) -> NDArray[np.floating[Any]]:
@@ -125,13 +128,31 @@ def distances_to_centers(self: Any, X: Any) -> NDArray[np.floating[Any]]:
     return distances
 
 
+def labels_and_inertia(
+    X: Any, sample_weight: Any, centers: Any, n_threads: int = 1, return_inertia: bool = True
+) -> Any:
+    """Replace scikit-learn's helper for these, in code of its own that has checked the input."""
+    labels, inertia = np.empty(X.shape[0], dtype=np.int32), 0.0
+    if len(labels):
+        with falling_back_if_rejected():
+            inertia = run(
+                _native.kmeans_predict,
+                X,
+                centers=as_floats(centers),
+                labels=labels,
+                weights=as_weights(sample_weight) if return_inertia else None,
+                with_inertia=return_inertia,
+            )
+    return (labels, inertia) if return_inertia else labels
+
+
 def _checked_weights(sample_weight: Any, X: Any) -> Any:
     if sample_weight is None:
         return None
     return sk_common.check_sample_weight(sample_weight, X, dtype=X.dtype)
 
 
-def _print_progress(algorithm: str, event: int, iteration: int, value: float, limit: float) -> None:
+def print_progress(algorithm: str, event: int, iteration: int, value: float, limit: float) -> None:
     """Print scikit-learn's `verbose` messages."""
     if event == _native.EVENT_STARTED:
         print("Initialization complete")
@@ -143,9 +164,8 @@ def _print_progress(algorithm: str, event: int, iteration: int, value: float, li
         print(f"Converged at iteration {iteration}: center shift {value} within tolerance {limit}.")
 
 
-METHODS = (
-    Method("fit", fit, fits=True, bypasses=sk_kmeans.FIT_HELPERS),
-    Method("predict", predict, bypasses=sk_kmeans.PREDICT_HELPERS),
+PREDICT = Method("predict", predict, bypasses=sk_kmeans.PREDICT_HELPERS)
+SHARED = (
     Method("score", score, bypasses=sk_kmeans.PREDICT_HELPERS),
     # scikit-learn's distances have no limit on rows, so input beyond ours falls back.
     Method(
@@ -158,3 +178,5 @@ METHODS = (
     Method("fit_predict"),
     Method("fit_transform"),
 )
+"""The methods that KMeans and its variants all have."""
+METHODS = (Method("fit", fit, fits=True, bypasses=sk_kmeans.FIT_HELPERS), PREDICT, *SHARED)

@@ -17,15 +17,14 @@ from sklearnpatch._sklearn.names import with_globals
 from sklearnpatch._sklearn.randomness import rewound_on_failure
 
 from ..offload import Method, refuse_overrides
+from ..overrides import overriding, shallow_copy
 from .growing import (
     draw_seed,
     grow,
     grow_one,
-    overriding,
     plan_tree,
     quick_encoding,
     refuse_before_validation,
-    shallow_copy,
 )
 from .progress import TreeProgress
 from .stages import fit_stage, fit_stages

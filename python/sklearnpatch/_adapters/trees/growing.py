@@ -4,8 +4,8 @@ scikit-learn's `_fit` validates the input and resolves the parameters, but with 
 records its arguments. The result is a `Plan`, from which libaccel grows the trees.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,14 +15,14 @@ from numpy.random import RandomState
 from scipy.sparse import issparse
 
 from sklearnpatch import _native
-from sklearnpatch._core.errors import EnvironmentVariableError, UnsupportedError
+from sklearnpatch._core.errors import UnsupportedError
 from sklearnpatch._sklearn import tree_encoder as sk_tree_encoder
 from sklearnpatch._sklearn import tree_fit as sk_tree_fit
-from sklearnpatch._sklearn.inputs import as_count, as_flat, as_floats
-from sklearnpatch._sklearn.names import is_upstream
+from sklearnpatch._sklearn.inputs import as_count, as_flat, as_floats, falling_back_if_rejected
 from sklearnpatch._sklearn.tree_layout import node_layout, tree_layout, tree_maker
 
 from ..offload import run
+from ..overrides import overriding, shallow_copy
 from .checks import QUICK_CHECKS, find_missing
 from .encoding import encode_training_rows
 from .releases import refuse_nan, scale_up_for_old_release
@@ -94,25 +94,6 @@ def refuse_before_validation(estimator: Any) -> None:
     """
     if getattr(estimator, "categorical_features", None) is None:
         refuse_unsupported(estimator)
-
-
-def shallow_copy(estimator: Any, **changes: Any) -> Any:
-    duplicate = object.__new__(type(estimator))
-    vars(duplicate).update(vars(estimator), **changes)
-    return duplicate
-
-
-@contextmanager
-def overriding(estimator: Any, step: str, substitute: Callable[..., Any]) -> Iterator[None]:
-    """In the block, call `substitute(method, ...)` for a method, unless the user replaced it."""
-    if step in vars(estimator) or not is_upstream(getattr(type(estimator), step, None)):
-        yield
-        return
-    vars(estimator)[step] = partial(substitute, getattr(estimator, step))
-    try:
-        yield
-    finally:
-        del vars(estimator)[step]
 
 
 def quick_encoding(estimator: Any) -> AbstractContextManager[None]:
@@ -205,7 +186,8 @@ def grow(
         if estimator.ccp_alpha:
             sk_tree_fit.tree_prune(estimator)
 
-    try:
+    # libaccel rejects a tree whose weights are all zero, for example.
+    with falling_back_if_rejected():
         run(
             _native.forest_fit,
             plan.X,
@@ -221,12 +203,6 @@ def grow(
             on_tree=on_tree,
             classes=example.max_n_classes,
         )
-    except EnvironmentVariableError:
-        raise
-    except ValueError as error:
-        # scikit-learn accepted the data, so fall back to it for what libaccel rejects, such as a
-        # tree whose weights are all zero.
-        raise UnsupportedError(str(error)) from None
 
 
 def grow_one(tree: Any, plan: Plan, columns: object = None) -> None:

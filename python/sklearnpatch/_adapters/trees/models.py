@@ -70,9 +70,7 @@ def tree_ensemble(tree: Any, features: int, categories: Categories | None) -> En
 def forest_ensemble(forest: Any, features: int, categories: Categories | None) -> Ensemble:
     is_classification = isinstance(forest, sk_tree_predict.forest_classifier)
     kind = DecisionTreeClassifier if is_classification else DecisionTreeRegressor
-    _require_plain_trees(
-        forest.estimators_, kind, features, sk_tree_predict.category_counts(forest)
-    )
+    require_plain_trees(forest.estimators_, kind, features, sk_tree_predict.category_counts(forest))
     return _mean_ensemble(forest, forest.estimators_, is_classification, features, categories)
 
 
@@ -86,11 +84,11 @@ def boosting_ensemble(booster: Any, features: int, *, for_scores: bool = False) 
     classes = getattr(booster, "n_classes_", 0)
     if booster.estimators_.shape[1] != (classes if classes > 2 else 1):
         raise UnsupportedError("estimators_ does not have a column for each score")
-    tree_objects = _tree_objects(trees)
+    tree_objects = tree_objects_of(trees)
     if not for_scores:
-        _require_plain_trees(trees, DecisionTreeRegressor, features, None)
+        require_plain_trees(trees, DecisionTreeRegressor, features, None)
         _require_value_shape(tree_objects, (1, 1))
-    return Ensemble(*_views(tree_objects), features, 1, classes, float(booster.learning_rate))
+    return Ensemble(*views(tree_objects), features, 1, classes, float(booster.learning_rate))
 
 
 def has_constant_init(booster: Any) -> bool:
@@ -121,19 +119,19 @@ def _mean_ensemble(
     if counts is None or outputs is None:
         raise UnsupportedError("n_outputs_ or n_classes_ is missing")
     classes = int(counts if isinstance(counts, int | np.integer) else max(counts))
-    tree_objects = _tree_objects(trees)
+    tree_objects = tree_objects_of(trees)
     _require_value_shape(tree_objects, (outputs, classes or 1))
-    return Ensemble(*_views(tree_objects), features, outputs, classes, None, None, categories)
+    return Ensemble(*views(tree_objects), features, outputs, classes, None, None, categories)
 
 
-def _tree_objects(trees: Sequence[Any]) -> tuple[Any, ...]:
+def tree_objects_of(trees: Sequence[Any]) -> tuple[Any, ...]:
     tree_objects = tuple([getattr(tree, "tree_", None) for tree in trees])
     if set(map(type, tree_objects)) != {sk_tree_predict.tree_structure}:
         raise UnsupportedError("a tree_ is missing, or is not scikit-learn's")
     return tree_objects
 
 
-def _views(tree_objects: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any, NodeLayout]:
+def views(tree_objects: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any, NodeLayout]:
     """Return the first three fields of an Ensemble."""
     layout = tree_layout()
     nodes, values = (tree_objects, layout) if layout else tree_arrays(tree_objects)
@@ -145,7 +143,7 @@ def _require_value_shape(tree_objects: tuple[Any, ...], values_shape: tuple[int,
         raise UnsupportedError("a tree's outputs or classes are not the estimator's")
 
 
-def _require_plain_trees(
+def require_plain_trees(
     trees: Sequence[Any], kind: type, features: int, category_counts: NDArray[Any] | None
 ) -> None:
     """Refuse members that might predict differently: scikit-learn calls each one's own methods."""

@@ -11,8 +11,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, validate_data
 
 from sklearnpatch import _native
+from sklearnpatch._adapters.overrides import shallow_copy
 from sklearnpatch._adapters.trees.fit import build_trees, fit_forest_by
-from sklearnpatch._adapters.trees.growing import refuse_unsupported, shallow_copy
+from sklearnpatch._adapters.trees.growing import refuse_unsupported
 from sklearnpatch._adapters.trees.tasks import TreeTasks
 from sklearnpatch._core.calls import Outcome
 from sklearnpatch._sklearn import tree_encoder as sk_tree_encoder
