@@ -118,6 +118,7 @@ class FitCheck(NamedTuple):
 FIT_CHECKS = {
     "cluster.DBSCAN": FitCheck(("labels_", "core_sample_indices_"), compare_dbscan),
     "cluster.KMeans": FitCheck(("labels_", "inertia_", "n_iter_"), compare_kmeans),
+    "cluster.MiniBatchKMeans": FitCheck(("labels_", "inertia_", "n_iter_"), compare_kmeans),
     "cluster.HDBSCAN": FitCheck(("labels_",), compare_hdbscan),
     "cluster.OPTICS": FitCheck(("labels_", "ordering_", "predecessor_"), compare_optics),
     "metrics.Silhouette": FitCheck(("samples_",), compare_silhouette),

@@ -65,4 +65,25 @@ class Bandwidth(_Parameters):
         return self
 
 
-CLASSES = {kind.__name__: kind for kind in (KDTree, BallTree, Silhouette, Bandwidth)}
+class Seeding(_Parameters):
+    def fit(self, X: Matrix, y: Any = None) -> Self:
+        options = {"n_clusters": 8, "random_state": 0} | self.parameters
+        self.centers_ = cluster.kmeans_plusplus(X, **options)[0]
+        return self
+
+
+class Argmin(_Parameters):
+    """`fit` keeps the first `candidates` rows, or all of them."""
+
+    def fit(self, X: Matrix, y: Any = None) -> Self:
+        self.rows = X[: self.parameters.get("candidates")]
+        return self
+
+    def predict(self, X: Matrix) -> Any:
+        metric = self.parameters.get("metric", "euclidean")
+        return metrics.pairwise_distances_argmin_min(X, self.rows, metric=metric)
+
+
+CLASSES = {
+    kind.__name__: kind for kind in (KDTree, BallTree, Silhouette, Bandwidth, Seeding, Argmin)
+}

@@ -67,6 +67,12 @@ def labelled_blobs(rows: int, columns: int, centers: int) -> Dataset:
     return Dataset(f"blobs-{rows}x{columns}-{centers}-labelled", make)
 
 
+def gappy_blobs(rows: int, columns: int, centers: int) -> Dataset:
+    """A tenth of the values are missing."""
+    full = blobs(rows, columns, centers, dtype="float64")
+    return Dataset(f"{full.name}-gaps", lambda folders: with_missing(full.make(folders)))
+
+
 def fashion(rows: int, test_rows: int = 0) -> Dataset:
     """The first training images, followed by the first test images."""
 

@@ -36,7 +36,7 @@ def estimator_from(package: str) -> Callable[[Workload], Any]:
 def intel_supports(workload: Workload, X: Matrix) -> bool:
     """For the other workloads, it would run scikit-learn's code."""
     lacks = ("tree.", "Boosting", "HDBSCAN", "OPTICS", "Silhouette", "KernelDensity", "BallTree")
-    if any(part in workload.estimator for part in lacks):
+    if any(part in workload.estimator for part in (*lacks, "Isolation", "Imputer", "MiniBatch")):
         return False
     return isinstance(X, np.ndarray) or workload.estimator == "cluster.KMeans"
 

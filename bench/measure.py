@@ -58,6 +58,10 @@ def prepare_call(model: Any, workload: Workload, X: Matrix) -> Callable[[], Any]
         return prepare_trees(model, workload, X)
     if workload.estimator == "metrics.Silhouette":
         return partial(model.fit, np.ascontiguousarray(X[:, :-1]), X[:, -1].astype(int))
+    if workload.method == "fit_transform":
+        return partial(model.fit_transform, X)
+    if workload.method == "score_samples":
+        return lambda: model.fit(X).score_samples(X)
     weights = {}
     if workload.weighted:
         weights["sample_weight"] = np.random.default_rng(0).uniform(0.5, 2, X.shape[0])

@@ -14,6 +14,7 @@ from bench.datasets import (
     documents,
     fashion,
     friedman,
+    gappy_blobs,
     labelled_blobs,
     labelled_fashion,
     mostly_constant,
@@ -61,7 +62,10 @@ class Workload:
 
     @property
     def has_trees(self) -> bool:
-        return self.estimator.startswith(("ensemble.", "tree."))
+        """Whether it fits trees to targets."""
+        return (
+            self.estimator.startswith(("ensemble.", "tree.")) and "Isolation" not in self.estimator
+        )
 
 
 @dataclass(frozen=True)
@@ -372,6 +376,25 @@ SPATIAL = [
     ),
 ]
 
+VARIANTS = [
+    Workload(
+        "isolation",
+        "ensemble.IsolationForest",
+        {"contamination": 0.01, "n_jobs": -1, "random_state": 0},
+        blobs(1_000_000, 28, 20),
+        8,
+        "score_samples",
+    ),
+    Workload("impute", "impute.KNNImputer", {}, gappy_blobs(20_000, 20, 20), 15, "fit_transform"),
+    Workload(
+        "minibatch",
+        "cluster.MiniBatchKMeans",
+        {"n_clusters": 256, "random_state": 0},
+        fashion(60_000),
+        3,
+    ),
+]
+
 # For their memory; scikit-learn would take hours.
 TENFOLD = [
     replace(
@@ -437,6 +460,7 @@ SUITES = {
     "real": Suite(REAL, sklearn_only=False),
     "sparse": Suite(SPARSE, sklearn_only=False),
     "spatial": Suite(SPATIAL, sklearn_only=False),
+    "variants": Suite(VARIANTS, sklearn_only=True),
     "tenfold": Suite(TENFOLD, sklearn_only=True),
     "small": Suite(SMALL, sklearn_only=True),
     "other": Suite(OTHER, sklearn_only=True),

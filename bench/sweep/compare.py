@@ -17,7 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import sklearnpatch
-from bench.sweep import cliffs, grid, options, results, sparse, spatial
+from bench.sweep import cliffs, grid, options, results, sparse, spatial, variants
 from bench.sweep.grid import Case
 from bench.sweep.models import Call
 from bench.sweep.results import Result
@@ -36,7 +36,9 @@ MAX_SECONDS = 3  # after which no third round starts
 
 def all_cases() -> list[Case]:
     """Cases on one table are adjacent, and small tables come first."""
-    cases = grid.all_cases() + cliffs.all_cases() + sparse.all_cases() + spatial.all_cases()
+    cases = [
+        case for module in (grid, cliffs, sparse, spatial, variants) for case in module.all_cases()
+    ]
     return sorted(cases, key=lambda case: (case.layout.rows * case.layout.columns, case.layout))
 
 

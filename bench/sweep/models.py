@@ -13,7 +13,7 @@ from sklearn.ensemble import BaggingClassifier
 from bench import as_estimators
 from bench.sweep.tables import QUERY_CHANGES, Table
 
-PACKAGES = ("cluster", "neighbors", "tree", "ensemble")
+PACKAGES = ("cluster", "neighbors", "tree", "ensemble", "impute")
 CLASSES: dict[str, Any] = {
     name: getattr(package, name)
     for package in (importlib.import_module(f"sklearn.{name}") for name in PACKAGES)
