@@ -117,7 +117,7 @@ SPECIALISED void search_leaf(filter_norm norm, traversal *t, int64_t i, int work
         __builtin_prefetch(table_row(&X, valid ? order[at] : 0));
     }
     if (!valid) {
-        own->stopped = t->malformed = true;
+        t->malformed = own->stopped = true;
         return;
     }
     const bool has_tangents = norm == NORM_LP && !t->tree->balls;
@@ -166,7 +166,7 @@ SPECIALISED void search_tree(filter_norm norm, traversal *t, int worker)
             pending[depth++].bound = bounds[nearer];
             *visited += 4;
         } else {
-            own->stopped = t->malformed = true;
+            t->malformed = own->stopped = true;
         }
         if (*visited > own->next_poll) {
             own->next_poll = *visited + POLL_VALUES / (t->centres.width + 16);
