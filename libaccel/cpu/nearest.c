@@ -2,7 +2,7 @@
 
 #include "libaccel/cpu/backend.h"
 #include "libaccel/cpu/cells.h"
-#include "libaccel/cpu/projected_nearest.h"
+#include "libaccel/cpu/code_nearest.h"
 
 /* With so few rows, normalizing the centres would cost more than it saves. */
 enum {
@@ -213,7 +213,7 @@ static accel_status assign(job *j, void *state, const centres *exact, bool resum
         return ACCEL_OK;
     bool done = false;
     if (n->once)
-        TRY(projected_assign(j, c, &n->transform, labels, &done));
+        TRY(assign_by_codes(j, c, &n->transform, labels, &done));
     if (done)
         return ACCEL_OK;
     if (n->resume) {

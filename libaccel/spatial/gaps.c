@@ -37,7 +37,7 @@ static double filter_radius(const metric *m, float norm)
     if (m->norm != NORM_L2 || m->width < PROJECTED_WIDTH)
         return 1 + (double)filter_slack(norm);
     const projection typical = {.count = TYPICAL_DIRECTIONS, .spectral_norm = 1};
-    return sqrt((double)projection_limit(&typical, m->relative, norm, 1));
+    return sqrt((double)projection_limit(&typical, m, norm, 1));
 }
 
 /* Rows with no normalized value beyond this suffer only a harmless error. */

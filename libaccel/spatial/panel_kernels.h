@@ -96,8 +96,9 @@ typedef struct panel_kernels {
      * up to the stage's end. */
     void (*square_panel)(float *panel, int64_t columns, float relative);
     /* As radius_tile() for NORM_L2, at half the cost, by dot products. Both panels must have been
-     * through square_panel(). It leaves `near` unset, and its error grows with the norms. */
-    void (*product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
+     * through square_panel(). It leaves `near` unset, and its error grows with the norms.
+     * Returns about how many columns it read, summed over the queries. */
+    int64_t (*product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
                          radius_answer *answer);
     /* Writes each pair's float64 sum, adding the columns in order. */
     void (*sum_pairs)(pair_term term, const row_pairs *pairs, double *sums);

@@ -8,20 +8,20 @@ enum {
     MAX_DIRECTIONS = 96,
     DIRECTION_STEP = 8,
     SAMPLE_ROWS = 384,
-    QUICK_SAMPLE_ROWS = 96,
     TRIAL_ROWS = 192,
     SUBSPACE_ROUNDS = 2,
     /* No loop that needs scratch has more tasks. */
     MAX_WORKERS = SAMPLE_ROWS / PANEL
 };
 
-int64_t projection_scratch(int64_t width)
+int64_t projection_scratch(const metric *m)
 {
-    return PANEL * (2 * width + MAX_DIRECTIONS);
+    return PANEL * (2 * m->width + MAX_DIRECTIONS);
 }
 
-void project_panel(const job *j, const projection *p, int64_t width, const float *const *rows,
-                   float *panel, float *out)
+/* Multiplies PANEL rows by the directions, into out[direction][row]. */
+static void project_panel(const job *j, const projection *p, int64_t width,
+                          const float *const *rows, float *panel, float *out)
 {
     j->kernels->layout->transpose(rows, width, panel);
     j->kernels->panels->multiply(panel, PANEL, width, p->directions, p->count, out);
@@ -44,15 +44,15 @@ void projection_apply(const projection *p, const job *j, const metric *m, const 
             coords[lane * p->count + d] = out[d * PANEL + lane];
 }
 
-float projection_limit(const projection *p, float relative, float norm, double radius)
+float projection_limit(const projection *p, const metric *m, float norm, double radius)
 {
     if (norm < 0)
         return -1;
     /* Each coordinate of a normalized row y is off by at most relative x |y|, and a neighbour's
      * norm is at most |y| + radius. */
-    radius = (radius + filter_slack(norm)) * (1 + relative);
-    const double error = sqrt((double)p->count) * relative * (2 * norm + radius);
-    const double limit = (radius + error) * p->spectral_norm * (1 + relative);
+    radius = (radius + filter_slack(norm)) * (1 + m->relative);
+    const double error = sqrt((double)p->count) * m->relative * (2 * norm + radius);
+    const double limit = (radius + error) * p->spectral_norm * (1 + m->relative);
     return (float)(limit * limit);
 }
 
@@ -106,8 +106,7 @@ static void orthonormalise(const projection *p, int64_t width)
 typedef struct {
     projection *projection;
     job *job;
-    const metric *metric; /* null if the sample is given */
-    int64_t width, sample_rows;
+    const metric *metric;
     float *scratch; /* projection_scratch() for each worker */
     int64_t stride; /* between the sample's normalized rows */
     float *sample, *loadings;
@@ -121,7 +120,7 @@ typedef struct {
 
 static float *scratch_of(const choice *c, int worker)
 {
-    return c->scratch + worker * projection_scratch(c->width);
+    return c->scratch + worker * projection_scratch(c->metric);
 }
 
 static void normalize_sample(void *work, int64_t begin, int64_t end, int worker)
@@ -137,23 +136,23 @@ static void find_loadings(void *work, int64_t first, int64_t end, int worker)
 {
     (void)end;
     const choice *c = work;
-    float *panel = scratch_of(c, worker), *out = panel + PANEL * c->width;
+    float *panel = scratch_of(c, worker), *out = panel + PANEL * c->metric->width;
     const float *lanes[PANEL];
     for (int lane = 0; lane < PANEL; lane++)
         lanes[lane] = c->sample + (first + lane) * c->stride;
-    project_panel(c->job, c->projection, c->width, lanes, panel, out);
+    project_panel(c->job, c->projection, c->metric->width, lanes, panel, out);
     for (int64_t d = 0; d < c->projection->count; d++)
-        memcpy(c->loadings + d * c->sample_rows + first, out + d * PANEL, PANEL * sizeof *out);
+        memcpy(c->loadings + d * SAMPLE_ROWS + first, out + d * PANEL, PANEL * sizeof *out);
 }
 
 static void mix_sample(void *work, int64_t first, int64_t end, int worker)
 {
     const choice *c = work;
     const projection *p = c->projection;
-    const int64_t width = c->width;
+    const int64_t width = c->metric->width;
     float *out = scratch_of(c, worker);
     for (; first < end; first += PANEL) {
-        c->job->kernels->panels->multiply(c->sample + first, c->stride, c->sample_rows, c->loadings,
+        c->job->kernels->panels->multiply(c->sample + first, c->stride, SAMPLE_ROWS, c->loadings,
                                           p->count, out);
         for (int64_t d = 0; d < p->count; d++)
             memcpy(p->directions + d * width + first, out + d * PANEL,
@@ -166,7 +165,7 @@ static void sum_overlaps(void *work, int64_t begin, int64_t end, int worker)
     (void)worker;
     choice *c = work;
     const float *directions = c->projection->directions;
-    const int64_t width = c->width;
+    const int64_t width = c->metric->width;
     for (int64_t a = begin; a < end; a++)
         for (int64_t b = 0; b < c->projection->count; b++)
             c->overlaps[a] += fabs(dot(directions + a * width, directions + b * width, width));
@@ -176,7 +175,8 @@ static void sum_overlaps(void *work, int64_t begin, int64_t end, int worker)
 static accel_status bound_spectral_norm(choice *c)
 {
     projection *p = c->projection;
-    TRY(job_parallel(c->job, p->count, step_for_cost(p->count * c->width), sum_overlaps, c));
+    TRY(job_parallel(c->job, p->count, step_for_cost(p->count * c->metric->width), sum_overlaps,
+                     c));
     double largest = 1;
     for (int64_t d = 0; d < p->count; d++)
         largest = fmax(largest, c->overlaps[d]);
@@ -185,14 +185,15 @@ static accel_status bound_spectral_norm(choice *c)
 }
 
 /* Subspace iteration on a sample: directions <- (directions x sample^T) x sample. */
-static accel_status find_directions(choice *c, int rounds)
+static accel_status find_directions(choice *c)
 {
     const projection *p = c->projection;
-    const int64_t width = c->width;
+    const int64_t width = c->metric->width;
+    TRY(job_parallel(c->job, SAMPLE_ROWS, step_for_cost(width), normalize_sample, c));
     for (int64_t d = 0; d < p->count; d++)
         memcpy(p->directions + d * width, c->sample + d * c->stride, (size_t)width * sizeof(float));
-    for (int round = 0; round < rounds; round++) {
-        TRY(job_parallel(c->job, c->sample_rows, PANEL, find_loadings, c));
+    for (int round = 0; round < SUBSPACE_ROUNDS; round++) {
+        TRY(job_parallel(c->job, SAMPLE_ROWS, PANEL, find_loadings, c));
         TRY(job_parallel(c->job, width, round_up(divide_up(width, MAX_WORKERS), PANEL), mix_sample,
                          c));
         orthonormalise(p, width);
@@ -220,7 +221,7 @@ static double trial_radius(const choice *c, int64_t a)
     double nearest = INFINITY;
     for (int64_t b = 0; b < TRIAL_ROWS; b++) {
         const double squared = c->job->kernels->f32->rough_distance(
-            c->sample + a * c->stride, 1, c->sample + b * c->stride, 1, c->width, nearest);
+            c->sample + a * c->stride, 1, c->sample + b * c->stride, 1, c->metric->width, nearest);
         nearest = squared > 0 && squared < nearest ? squared : nearest;
     }
     return sqrt(nearest);
@@ -234,8 +235,8 @@ static void count_survivors(void *work, int64_t begin, int64_t end, int worker)
     const projection *p = c->projection;
     int64_t survivors[MAX_DIRECTIONS / DIRECTION_STEP] = {0};
     for (int64_t a = begin; a < end; a++) {
-        const float limit = projection_limit(p, c->metric->relative, c->norms[a],
-                                             c->fixed_radius ? 1 : trial_radius(c, a));
+        const float limit =
+            projection_limit(p, c->metric, c->norms[a], c->fixed_radius ? 1 : trial_radius(c, a));
         for (int64_t b = 0; b < a; b++) {
             float sum = 0;
             for (int64_t step = 0; step < p->count / DIRECTION_STEP && sum <= limit; step++) {
@@ -276,28 +277,6 @@ static accel_status trim_directions(choice *c)
     return ACCEL_OK;
 }
 
-static accel_status allocate(choice *c, arena *memory, arena *temporary)
-{
-    projection *p = c->projection;
-    c->stride = round_up(c->width, PANEL);
-    p->directions = arena_alloc(memory, p->count, (size_t)c->width * sizeof(float));
-    c->scratch = arena_alloc(temporary, min(c->job->threads, MAX_WORKERS),
-                             (size_t)projection_scratch(c->width) * sizeof(float));
-    c->sample = arena_alloc_zeroed(temporary, c->sample_rows, (size_t)c->stride * sizeof(float));
-    c->loadings = arena_alloc(temporary, p->count, (size_t)c->sample_rows * sizeof(float));
-    c->coords = arena_alloc(temporary, p->count, TRIAL_ROWS * sizeof(float));
-    TRY(job_check_memory(c->job, memory));
-    return job_check_memory(c->job, temporary);
-}
-
-static accel_status choose(choice *c, arena *memory, arena *temporary)
-{
-    TRY(allocate(c, memory, temporary));
-    TRY(job_parallel(c->job, SAMPLE_ROWS, step_for_cost(c->width), normalize_sample, c));
-    TRY(find_directions(c, SUBSPACE_ROUNDS));
-    return trim_directions(c);
-}
-
 accel_status projection_choose(projection *p, job *j, arena *memory, const metric *m,
                                bool fixed_radius)
 {
@@ -306,20 +285,21 @@ accel_status projection_choose(projection *p, job *j, arena *memory, const metri
         return ACCEL_OK;
     const int64_t affordable = min(m->width / 2, m->X->rows / 128);
     p->count = min(affordable, MAX_DIRECTIONS) / DIRECTION_STEP * DIRECTION_STEP;
+    p->directions = arena_alloc(memory, p->count, (size_t)m->width * sizeof(float));
+    TRY(job_check_memory(j, memory));
+
     arena temporary = {0};
-    choice c = {p, j, m, m->width, SAMPLE_ROWS, .fixed_radius = fixed_radius};
-    const accel_status status = choose(&c, memory, &temporary);
+    choice c = {p, j, m, .stride = round_up(m->width, PANEL), .fixed_radius = fixed_radius};
+    c.scratch = arena_alloc(&temporary, min(j->threads, MAX_WORKERS),
+                            (size_t)projection_scratch(m) * sizeof(float));
+    c.sample = arena_alloc_zeroed(&temporary, SAMPLE_ROWS, (size_t)c.stride * sizeof(float));
+    c.loadings = arena_alloc(&temporary, p->count, SAMPLE_ROWS * sizeof(float));
+    c.coords = arena_alloc(&temporary, p->count, TRIAL_ROWS * sizeof(float));
+    accel_status status = job_check_memory(j, &temporary);
+    if (status == ACCEL_OK)
+        status = find_directions(&c);
+    if (status == ACCEL_OK)
+        status = trim_directions(&c);
     arena_release(&temporary);
     return status;
-}
-
-accel_status projection_of_rows(projection *p, job *j, arena *memory, const float *normalized,
-                                int64_t rows, int64_t width)
-{
-    choice c = {p, j, .width = width, .sample_rows = QUICK_SAMPLE_ROWS};
-    TRY(allocate(&c, memory, memory));
-    for (int64_t s = 0; s < c.sample_rows; s++)
-        memcpy(c.sample + s * c.stride, normalized + s * rows / c.sample_rows * width,
-               (size_t)width * sizeof(float));
-    return find_directions(&c, 1);
 }

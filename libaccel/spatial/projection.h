@@ -16,24 +16,14 @@ typedef struct projection {
 accel_status projection_choose(projection *p, job *j, arena *memory, const metric *m,
                                bool fixed_radius);
 
-/* Finds `p->count` rough directions, at most 96, from some of these contiguous normalized rows. */
-accel_status projection_of_rows(projection *p, job *j, arena *memory, const float *normalized,
-                                int64_t rows, int64_t width);
-
-/* Multiplies PANEL normalized rows by the directions, into out[direction][row]. `panel` is scratch
- * for as many values as they have. */
-void project_panel(const job *j, const projection *p, int64_t width, const float *const *rows,
-                   float *panel, float *out);
-
 /* Scratch for projection_apply(), in floats. */
-int64_t projection_scratch(int64_t width);
+int64_t projection_scratch(const metric *m);
 
 /* Projects up to PANEL rows into coords[row][direction], and writes the normalized rows' norms. */
 void projection_apply(const projection *p, const job *j, const metric *m, const int32_t *rows,
                       int count, float *coords, float *norms, float *scratch);
 
-/* As metric_outer_limit(), for sums over projected coordinates. `relative` is the full rows'
- * filter_relative_error(). */
-float projection_limit(const projection *p, float relative, float norm, double radius);
+/* As metric_outer_limit(), for sums over projected coordinates. */
+float projection_limit(const projection *p, const metric *m, float norm, double radius);
 
 #endif

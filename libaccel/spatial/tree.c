@@ -175,7 +175,7 @@ static accel_status build(kd_tree *t, job *j, arena *memory, arena *coords, aren
         NARROW = 8
     };
     const int64_t step = step_for_cost(PANEL * (t->metric->width + 16));
-    builder b = {.tree = t, .job = j, .scratch_size = projection_scratch(t->metric->width)};
+    builder b = {.tree = t, .job = j, .scratch_size = projection_scratch(t->metric)};
     b.scratch = arena_alloc(scratch, job_workers(j, t->leaves, step),
                             (size_t)b.scratch_size * sizeof(float));
     b.coords = arena_alloc(coords, t->rows, (size_t)t->columns * sizeof(float));

@@ -57,7 +57,7 @@ void tree_normalized_panel(const kd_tree *t, const job *j, int64_t leaf, float *
 /* As metric_outer_limit(), for sums over the tree's coordinates. */
 static inline float tree_outer_limit(const kd_tree *t, float norm, double radius)
 {
-    return t->projection.count ? projection_limit(&t->projection, t->metric->relative, norm, radius)
+    return t->projection.count ? projection_limit(&t->projection, t->metric, norm, radius)
                                : metric_outer_limit(t->metric, norm, radius);
 }
 

@@ -36,7 +36,7 @@ static void locate(void *work, int64_t begin, int64_t end, int worker)
             rows[lane] = chunk_query(c, first + lane);
         tree_coordinates(s->tree, s->job, s->queries, rows, count,
                          c->coords + first * s->tree->columns, c->norms + first,
-                         c->scratch + worker * projection_scratch(s->queries->width));
+                         c->scratch + worker * projection_scratch(s->queries));
         for (int64_t i = first; i < first + count; i++)
             c->start_nodes[i] = find_start_node(c, i, worker);
     }
@@ -69,7 +69,7 @@ accel_status chunk_create(chunk *c, const search_state *s, arena *memory)
     job *j = s->job;
     const kd_tree *t = s->tree;
     const int64_t key_bytes = t->columns * (int64_t)sizeof(float);
-    const int64_t capacity = min(s->queries->X->rows, max(CHUNK_BYTES / (key_bytes + 24), 1024));
+    const int64_t capacity = min(s->active->count, max(CHUNK_BYTES / (key_bytes + 24), 1024));
     *c = (chunk){.search = s, .capacity = capacity};
     c->coords = arena_alloc(memory, capacity, (size_t)key_bytes);
     c->norms = arena_alloc(memory, capacity, sizeof *c->norms);
@@ -79,7 +79,7 @@ accel_status chunk_create(chunk *c, const search_state *s, arena *memory)
         arena_alloc(memory, min(2 * capacity, t->leaves) + 2, sizeof *c->bucket_starts);
     c->scratch =
         arena_alloc(memory, t->projection.count ? job_workers(j, capacity, locate_step(t)) : 0,
-                    (size_t)projection_scratch(t->metric->width) * sizeof(float));
+                    (size_t)projection_scratch(t->metric) * sizeof(float));
     const int views = t->local_transforms ? job_workers(j, capacity, 1) : 0;
     c->views = views ? arena_alloc(memory, views, sizeof *c->views) : NULL;
     TRY(job_check_memory(j, memory));
@@ -94,7 +94,7 @@ accel_status chunk_load(chunk *c, int64_t first)
 {
     const search_state *s = c->search;
     c->first = first;
-    c->count = min(c->capacity, s->queries->X->rows - first);
+    c->count = min(c->capacity, s->active->count - first);
     TRY(job_parallel(s->job, c->count, locate_step(s->tree), locate, c));
     sort_by_start_node(c);
     return ACCEL_OK;

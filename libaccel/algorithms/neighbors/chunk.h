@@ -24,13 +24,15 @@ typedef struct chunk {
 
 accel_status chunk_create(chunk *c, const search_state *s, arena *memory);
 
-/* Loads the queries from `first` on, up to the chunk's capacity. */
+/* Loads the active queries from `first` on, up to the chunk's capacity. */
 accel_status chunk_load(chunk *c, int64_t first);
 
 /* Returns the row of the search's queries that has this index in the chunk. */
 static inline int32_t chunk_query(const chunk *c, int64_t index)
 {
     const search_state *s = c->search;
+    if (s->active->queries)
+        return s->active->queries[c->first + index];
     return s->request->self_query ? s->tree->order[c->first + index] : (int32_t)(c->first + index);
 }
 

@@ -6,10 +6,7 @@
 
 enum {
     /* Wider rows are not given float64 boxes, unless brute force lacks their metric. */
-    TRAVERSED_COLUMNS = 64,
-    /* From this width on, rows that no projection suits are rows that a tree cannot skip. */
-    WIDE_COLUMNS = 256,
-    MANY_QUERIES = 128
+    TRAVERSED_COLUMNS = 64
 };
 
 /* Runs one method on the active queries, and then makes those that it postponed the active ones. */
@@ -23,6 +20,9 @@ static accel_status run_filter(search_state *s, arena *memory,
     rest->queries = queries;
     s->postponed = rest;
     s->max_misses = min(max_misses + 16 * s->k + 256, INT32_MAX / 2);
+    /* Without boxes, a postponed query is measured against every row. A few copies of one row must
+     * not cause that. */
+    s->min_far_misses = s->tree->metric->width > TRAVERSED_COLUMNS ? s->tree->rows / 64 : 0;
     arena scratch = {0};
     const accel_status status = method(s, &scratch);
     arena_release(&scratch);
@@ -71,15 +71,15 @@ static accel_status run_postponed(search_state *s, arena *memory)
     return skips_enough ? search_binary_tree(s, memory, boxes) : run_brute_force(s, memory);
 }
 
-/* Whether the tree would skip no rows. Brute force is then faster, as it keeps the processor
- * busier. */
-static bool skips_nothing(const search_state *s)
+/* Searches by 8-bit codes if that is quicker than the other methods. Where boxes or a projection
+ * skip most rows, the tree is quicker. */
+static accel_status try_codes(search_state *s, arena *memory, bool has_tree)
 {
-    const accel_index *index = s->request->index;
-    const kd_tree *t = s->tree;
-    return !index->lazy_state && t->metric->norm == NORM_L2 && t->metric->width >= WIDE_COLUMNS &&
-           !t->projection.count && !t->local_transforms && !index->lowest_ranks && s->k &&
-           s->active->count >= MANY_QUERIES;
+    const metric *m = s->tree->metric;
+    bool is_quicker = prefers_codes(m, s->active->count, s->k);
+    if (is_quicker && has_tree)
+        TRY(packets_cost_more(s, memory, code_cost(m, s->active->count, s->k), &is_quicker));
+    return is_quicker ? run_filter(s, memory, search_by_codes, s->tree->rows / 48) : ACCEL_OK;
 }
 
 accel_status search_by_best_method(search_state *s, arena *memory)
@@ -89,8 +89,15 @@ accel_status search_by_best_method(search_state *s, arena *memory)
     const bool on_device = s->job->backend->brute_force != NULL;
     if (searches_user_tree(index))
         return search_binary_tree(s, memory, &index->user_tree);
-    if (!on_device && (prefers_brute_force(m, s->active->count, s->k) || skips_nothing(s)))
-        return run_brute_force(s, memory);
+    if (!on_device) {
+        const bool skips_tree = prefers_brute_force(m, s->active->count, s->k);
+        TRY(try_codes(s, memory, !index->lazy_state && !skips_tree));
+        if (!s->active->count)
+            return ACCEL_OK;
+        const bool tried_codes = s->active->queries != NULL;
+        if (skips_tree || (tried_codes && index->lazy_state))
+            return run_brute_force(s, memory);
+    }
 
     accel_status (*method)(const search_state *, arena *) = index->lazy_state ? search_by_scan
                                                             : on_device       ? search_on_device

@@ -52,6 +52,9 @@ typedef struct packet {
     const search_state *search;
     int worker;
     int64_t credit;   /* the work that testing small nodes has lately saved */
+    /* The columns that tiles have read for all queries, and the most that they may. A row that
+     * passes the filter counts as the columns that take as long. */
+    int64_t columns_read, max_columns_read;
     int64_t unpolled; /* columns tested since the last check for cancellation */
 } packet;
 

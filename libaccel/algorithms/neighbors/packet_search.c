@@ -14,6 +14,7 @@ enum {
     /* A query that has lost this many ties looks for a way to skip such rows. */
     MANY_TIES = 64,
     SAMPLED_LEAVES = 32,
+    TRIAL_QUERIES = 12,
     PREFETCHED_FLOATS = (STAGE_COLUMNS + 1) * PANEL
 };
 
@@ -149,6 +150,7 @@ static void queue_hits(packet *p, int panel, int32_t leaf, const radius_answer *
         p->waiting[p->waiting_count++] =
             (hit){lane, leaf, answer->possible[query], p->results[lane].bound.distance};
         prefetch_leaf_rows(p->search, leaf, answer->possible[query]);
+        p->columns_read += count_lanes(answer->possible[query]) * (p->search->queries->width / 8 + 30);
     }
 }
 
@@ -164,10 +166,11 @@ static void test_leaf(packet *p, int32_t leaf, int32_t next, const panel_mask *a
         const panel_mask by_products = asked[i] & p->by_products[i];
         radius_answer answer;
         if (by_products) {
-            kernels->product_tile(&p->panels[i], by_products, tree_panel(t, leaf), &answer);
+            p->columns_read += kernels->product_tile(&p->panels[i], by_products, tree_panel(t, leaf), &answer);
             queue_hits(p, i, leaf, &answer);
         }
         if (asked[i] != by_products) {
+            p->columns_read += 2 * t->columns * count_lanes(asked[i] ^ by_products);
             kernels->radius_tile(&p->panels[i], asked[i] ^ by_products, tree_panel(t, leaf),
                                  &answer);
             queue_hits(p, i, leaf, &answer);
@@ -210,7 +213,8 @@ static int32_t first_leaf(const kd_tree *t, kd_node n, const float *representati
     return n.first;
 }
 
-/* Searches the tree depth-first for all of a packet's queries. False if the job was cancelled. */
+/* Searches the tree depth-first for all of a packet's queries. False if the job was cancelled, or the
+ * packet has read all that it may. */
 static bool walk(packet *p, visit root)
 {
     const search_state *s = p->search;
@@ -240,7 +244,7 @@ static bool walk(packet *p, visit root)
             test_leaf(p, leaf,
                       depth ? first_leaf(s->tree, pending[depth - 1].node, representative) : leaf,
                       v.asked);
-            if (!add_work(p, p->panel_count * (s->tree->metric->width + 16)))
+            if (!add_work(p, p->panel_count * (s->tree->metric->width + 16)) || p->columns_read > p->max_columns_read)
                 return false;
         }
     }
@@ -278,6 +282,7 @@ static accel_status create_packets(packet_search *w, arena *memory)
         packet *p = &w->packets[worker];
         p->search = s;
         p->worker = worker;
+        p->max_columns_read = INT64_MAX;
         p->view = t->local_transforms ? &w->chunk.views[worker] : NULL;
         p->representative = arena_alloc(memory, t->columns, sizeof(float));
         p->coords = arena_alloc(memory, divide_up(w->lanes, PANEL),
@@ -304,9 +309,28 @@ accel_status search_by_packets(const search_state *s, arena *memory)
     w.lanes = clamp(PACKET_NEIGHBOURS / max(s->k, 1), 1, min(min(widest, share), capacity));
     TRY(create_packets(&w, memory));
 
-    for (int64_t first = 0; first < s->queries->X->rows; first += capacity) {
+    for (int64_t first = 0; first < s->active->count; first += capacity) {
         TRY(chunk_load(&w.chunk, first));
         TRY(job_parallel(j, w.chunk.count, w.lanes, search_packets, &w));
     }
     return ACCEL_OK;
+}
+
+/* A walk takes about this many nanoseconds for each column that a tile reads for one query. */
+#define COLUMN_COST (0.036 * PANEL)
+
+accel_status packets_cost_more(const search_state *s, arena *memory, double cost, bool *more)
+{
+    int32_t queries[TRIAL_QUERIES];
+    for (int64_t i = 0; i < TRIAL_QUERIES; i++)
+        queries[i] = listed_query(s->active, (2 * i + 1) * s->active->count / (2 * (int64_t)TRIAL_QUERIES));
+    search_state trial = *s;
+    trial.active = &(query_list){queries, TRIAL_QUERIES};
+    packet_search w = {.lanes = TRIAL_QUERIES};
+    TRY(chunk_create(&w.chunk, &trial, memory));
+    TRY(create_packets(&w, memory));
+    TRY(chunk_load(&w.chunk, 0));
+    w.packets->max_columns_read = (int64_t)(TRIAL_QUERIES * cost / COLUMN_COST);
+    *more = !walk(w.packets, packet_start(w.packets, &w.chunk, w.chunk.sorted, TRIAL_QUERIES));
+    return job_check_cancel(s->job);
 }

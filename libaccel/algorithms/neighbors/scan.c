@@ -85,7 +85,7 @@ static void test_panel(const scan *sc, int64_t index, const int32_t *rows, panel
     const panel_mask asked = first_lanes(count) & ~own->inactive[index];
     const panel_mask by_products = own->by_products[index] & asked;
     radius_answer answer;
-    s->job->kernels->panels->product_tile(&queries, by_products, own->panel, &answer);
+    (void)s->job->kernels->panels->product_tile(&queries, by_products, own->panel, &answer);
     const panel_mask hit_by_products = answer.hit;
     s->job->kernels->panels->radius_tile(&queries, asked & ~by_products, own->panel, &answer);
     answer.hit |= hit_by_products;

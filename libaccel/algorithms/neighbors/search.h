@@ -44,10 +44,10 @@ typedef struct search_state {
     workspace *workspaces;
     query_list *active; /* the queries to search for */
     /* Queries for which the filter passes too many rows are *postponed*: listed here, for another
-     * method. That happens after `max_misses`, or sooner if the query is too far away for float32.
-     * Null if no query may be postponed. */
+     * method. That happens after `max_misses`, or after `min_far_misses` if the query is too far
+     * away for float32. Null if no query may be postponed. */
     query_list *postponed;
-    int64_t max_misses;
+    int64_t max_misses, min_far_misses;
 } search_state;
 
 static inline void prefetch_leaf_rows(const search_state *s, int64_t leaf, panel_mask lanes)
@@ -78,23 +78,30 @@ enum {
 };
 
 /* The first methods to try: on the host with no tree, on the host with the index's tree, and by a
- * backend's brute_force_ops. They search for all of `queries`, except that an unfiltered scan
- * searches for the active ones. */
+ * backend's brute_force_ops. All queries must be active, except for packets and for an
+ * unfiltered scan. */
 accel_status search_by_scan(const search_state *s, arena *memory);
 accel_status search_by_packets(const search_state *s, arena *memory);
 accel_status search_on_device(const search_state *s, arena *memory);
+/* Tries a few of the active queries in a packet, and sets `more` to whether each would take over
+ * `cost` nanoseconds. It gives no results. */
+accel_status packets_cost_more(const search_state *s, arena *memory, double cost, bool *more);
 
-/* These search for the active queries, on the host, and work at any distance from the rows. The
- * first filters by float32 products, and is for Euclidean and cosine distances. The second computes
- * every exact distance, and is also for Manhattan and Chebyshev ones. The third suits any metric of
- * its tree. */
+/* These search for the active queries, on the host. The first two are for Euclidean and cosine
+ * distances, and filter by 8-bit codes and by float32 products. All but the first work at any
+ * distance from the rows. The third computes every exact distance, and is also for Manhattan and
+ * Chebyshev ones. The fourth suits any metric of its tree. */
+accel_status search_by_codes(const search_state *s, arena *memory);
 accel_status search_by_products(const search_state *s, arena *memory);
 accel_status search_by_exact_distances(const search_state *s, arena *memory);
 accel_status search_binary_tree(const search_state *s, arena *memory, const accel_binary_tree *b);
 
-/* Whether search_by_exact_distances() is the quicker of the first two. */
+/* Whether search_by_exact_distances() is quicker than search_by_products(). */
 bool prefers_exact_distances(const metric *m, int64_t k);
 /* About the nanoseconds that the quicker takes for each query; infinite if neither applies. */
 double brute_force_cost(const metric *m, int64_t queries, int64_t k);
+/* The same for search_by_codes(), and whether that is quicker still. */
+double code_cost(const metric *m, int64_t queries, int64_t k);
+bool prefers_codes(const metric *m, int64_t queries, int64_t k);
 
 #endif

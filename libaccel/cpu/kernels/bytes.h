@@ -17,6 +17,7 @@ enum {
 
 typedef int8_t bytes __attribute__((vector_size(BYTES)));
 typedef uint8_t unsigned_bytes __attribute__((vector_size(BYTES)));
+typedef uint16_t shorts __attribute__((vector_size(BYTES)));
 typedef uint8_t sixteen_bytes __attribute__((vector_size(16)));
 
 INLINE bytes load_bytes(const void *from)
@@ -70,6 +71,34 @@ INLINE ints multiply_pairs(ints a, ints b)
 #else
     return ((ints)((unsigneds)a << 16) >> 16) * ((ints)((unsigneds)b << 16) >> 16) +
            (a >> 16) * (b >> 16);
+#endif
+}
+
+/* Adds the products of each two neighbouring bytes to their 16-bit lane, modulo 2^16. The sum of
+ * each two products must itself fit in a signed lane. */
+INLINE shorts add_byte_products(shorts sums, unsigned_bytes a, bytes b)
+{
+#if defined(AVX2) || defined(AVX512)
+    typedef __typeof__(X86(set1_epi32)(0)) whole;
+    return sums + (shorts)X86(maddubs_epi16)((whole)a, (whole)b);
+#else
+    typedef int16_t signed_shorts __attribute__((vector_size(BYTES)));
+    return sums + ((shorts)a & 0xFF) * (shorts)((signed_shorts)((shorts)b << 8) >> 8) +
+           ((shorts)a >> 8) * (shorts)((signed_shorts)b >> 8);
+#endif
+}
+
+/* Stores each lane, which must be from -128 to 127, as one byte. */
+INLINE void store_narrowed(int8_t *to, ints v)
+{
+#if defined(AVX2)
+    const __m128i narrow = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)v),
+                                           _mm256_extracti128_si256((__m256i)v, 1));
+    _mm_storel_epi64((void *)to, _mm_packs_epi16(narrow, narrow));
+#else
+    typedef int8_t narrow_lanes __attribute__((vector_size(FLOATS)));
+    const narrow_lanes narrow = __builtin_convertvector(v, narrow_lanes);
+    memcpy(to, &narrow, sizeof narrow);
 #endif
 }
 

@@ -28,6 +28,7 @@ kernel_parts = {
       'boost_losses.c',
       'boost_rows.c',
       'boost_scan.c',
+      'codes.c',
       'forest.c',
       'overlaps.c',
       'pairs.c',

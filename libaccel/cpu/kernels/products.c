@@ -22,9 +22,10 @@ enum {
     MAX_QUERIES = FLOATS == 16 ? 8 : TILE_SUMS / PANEL_VECTORS
 };
 
-/* Tests the lowest `count` queries of `asked`, a constant number, and returns the others. */
+/* Tests the lowest `count` queries of `asked`, a constant number, and returns the others. Writes how
+ * many columns it read. */
 INLINE panel_mask test_queries(int count, const radius_queries *q, panel_mask asked,
-                               const float *targets, radius_answer *answer)
+                               const float *targets, radius_answer *answer, int64_t *read)
 {
     const tile_shape shape = {TERM_PRODUCT, count, PANEL_VECTORS, PANEL, PANEL, 0};
     const float *points[MAX_QUERIES];
@@ -40,7 +41,7 @@ INLINE panel_mask test_queries(int count, const radius_queries *q, panel_mask as
     for (int64_t begin = 0;; squares += PANEL) {
         const int64_t end = min(begin + STAGE_COLUMNS, q->columns);
         tile_add(shape, targets, points, begin, end, sums);
-        begin = end;
+        *read = begin = end;
 
         float floors[MAX_QUERIES];
         floats margin = {0};
@@ -77,15 +78,21 @@ INLINE panel_mask test_queries(int count, const radius_queries *q, panel_mask as
     }
 }
 
-void PER_ISA(product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
+int64_t PER_ISA(product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
                            radius_answer *answer)
 {
     enum {
         FEW_QUERIES = (MAX_QUERIES + 1) / 2
     };
+    int64_t total = 0, read;
     answer->hit = 0;
-    for (int left = count_lanes(asked); left > FEW_QUERIES; left -= MAX_QUERIES)
-        asked = test_queries(MAX_QUERIES, queries, asked, targets, answer);
-    if (asked)
-        (void)test_queries(FEW_QUERIES, queries, asked, targets, answer);
+    int left = count_lanes(asked);
+    for (; left > FEW_QUERIES; left -= MAX_QUERIES) {
+        asked = test_queries(MAX_QUERIES, queries, asked, targets, answer, &read);
+        total += min(left, MAX_QUERIES) * read;
+    }
+    if (!asked)
+        return total;
+    (void)test_queries(FEW_QUERIES, queries, asked, targets, answer, &read);
+    return total + left * read;
 }

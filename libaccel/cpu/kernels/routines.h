@@ -5,6 +5,7 @@
 #include "libaccel/cpu/kernels/vector.h"
 #include "libaccel/cpu/nearest.h"
 #include "libaccel/ops/exact_trees_kernels.h"
+#include "libaccel/spatial/code_kernels.h"
 #include "libaccel/spatial/point_kernels.h"
 
 extern const struct tree_predict_kernels PER_ISA(forest);
@@ -12,6 +13,7 @@ extern const table_kernels PER_ISA(table_float), PER_ISA(table_double);
 extern const typed_kernels PER_ISA(typed_float), PER_ISA(typed_double);
 extern const exact_trees_kernels PER_ISA(trees);
 extern const point_panel_kernels PER_ISA(points);
+extern const code_kernels PER_ISA(codes);
 
 void PER_ISA(transpose)(const float *const *rows, int64_t columns, float *panel);
 void PER_ISA(multiply)(const float *panel, int64_t stride, int64_t columns, const float *vectors,
@@ -23,7 +25,7 @@ void PER_ISA(radius_tile)(const radius_queries *queries, panel_mask asked, const
 void PER_ISA(rank_panel)(const radius_queries *queries, int query, const float *targets,
                          ranked_lane *ranked);
 void PER_ISA(square_panel)(float *panel, int64_t columns, float relative);
-void PER_ISA(product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
+int64_t PER_ISA(product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
                            radius_answer *answer);
 void PER_ISA(sum_pairs)(pair_term term, const row_pairs *pairs, double *sums);
 void PER_ISA(sum_panel)(pair_term term, const double *row_groups, int64_t columns,

@@ -44,6 +44,7 @@ const host_kernels PER_ISA(kernels) = {
     .layout = &layout,
     .panels = &panels,
     .points = &PER_ISA(points),
+    .codes = &PER_ISA(codes),
     .forest = &PER_ISA(forest),
     .f32 = &PER_ISA(typed_float),
     .f64 = &PER_ISA(typed_double),

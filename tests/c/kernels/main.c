@@ -31,6 +31,7 @@ static const family families[] = {
     {"layout", offsetof(host_kernels, layout), &layout_checks, ACCEL_FLOAT32},
     {"panels", offsetof(host_kernels, panels), &panel_checks, ACCEL_FLOAT32},
     {"points", offsetof(host_kernels, points), &point_checks, ACCEL_FLOAT64},
+    {"codes", offsetof(host_kernels, codes), &code_checks, ACCEL_FLOAT32},
     {"f32", offsetof(host_kernels, f32), &typed_checks, ACCEL_FLOAT32},
     {"f64", offsetof(host_kernels, f64), &typed_checks, ACCEL_FLOAT64},
     {"nearest", offsetof(host_kernels, nearest), &nearest_checks, ACCEL_FLOAT32},

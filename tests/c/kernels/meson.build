@@ -31,6 +31,7 @@ endforeach
 test_kernels = executable(
   'test_kernels',
   'boost.c',
+  'codes.c',
   'core.c',
   'forest.c',
   'main.c',

@@ -234,7 +234,9 @@ static void check_product_tile(check_run *t)
     t->kernels->panels->square_panel(p.queries, columns, (float)p.relative);
     t->kernels->panels->square_panel(p.targets, columns, (float)p.relative);
     radius_answer *answer = guarded_alloc(t, 1, sizeof *answer);
-    RUN(t, t->kernels->panels->product_tile(&p.q, asked, p.targets, answer));
+    int64_t read = 0;
+    RUN(t, read = t->kernels->panels->product_tile(&p.q, asked, p.targets, answer));
+    EXPECT(t, read >= count_lanes(asked) && read <= count_lanes(asked) * columns);
     t->work[MULTIPLY_ADDS] = columns * PANEL * PANEL;
     EXPECT(t, !(answer->hit & ~asked));
     for (int query = 0; query < PANEL; query++) {
