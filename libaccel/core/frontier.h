@@ -1,4 +1,4 @@
-/* The priority queue for best-first tree growth: a binary max-heap of leaves, ordered by gain. */
+/* A priority queue, as for best-first tree growth: a binary max-heap of nodes, ordered by gain. */
 #ifndef ACCEL_CORE_FRONTIER_H
 #define ACCEL_CORE_FRONTIER_H
 
@@ -10,7 +10,7 @@ typedef struct heap_entry {
 } heap_entry;
 
 typedef struct frontier {
-    /* The caller allocates this, with space for every leaf. */
+    /* The caller allocates this, with space for every node. */
     heap_entry *heap;
     int64_t count;
 } frontier;

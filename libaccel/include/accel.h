@@ -570,6 +570,12 @@ typedef struct accel_merge {
     int64_t size; /* in rows */
 } accel_merge;
 
+/* An edge of a spanning tree, between two rows. */
+typedef struct accel_edge {
+    int64_t from, to;
+    double distance;
+} accel_edge;
+
 typedef enum accel_cluster_selection {
     ACCEL_EXCESS_OF_MASS = 0,
     ACCEL_LEAF_CLUSTERS = 1
@@ -589,6 +595,10 @@ typedef struct accel_hdbscan_options {
     double p;               /* default 2; the Minkowski power: at least 1, or INFINITY */
     double *core_distances; /* optional output, for each row */
     accel_merge *linkage;   /* optional output: the tree of the mutual reachability distances */
+    /* Optional outputs: the rows - 1 edges of the minimum spanning tree, and whether they are those
+     * that Prim's algorithm adds from row 0, in order. They are if many of X's distances tie. */
+    accel_edge *spanning_tree;
+    bool *is_prim_order;
 } accel_hdbscan_options;
 
 ACCEL_API accel_status accel_hdbscan_options_init(accel_hdbscan_options *options, size_t size);

@@ -27,12 +27,16 @@ typedef struct labelled_queries {
 /* OPTICS rounds its distances to multiples of 1 / this, as scikit-learn does. */
 #define REACHABILITY_SCALE 1e15
 
-/* What OPTICS's visit to a row offers to the others. */
+/* It covers the roundings between a sum and the reachability that it gives. */
+#define REACHABILITY_MARGIN (1 + 0x1p-49)
+
+/* What a visit to a row offers to the others; see algorithms/neighbors/reachability.h. */
 typedef struct reachability_offer {
-    double row;
-    double core;       /* its core distance */
-    double core_limit; /* no sum over this gives a distance under `core` */
-    bool takes_roots;  /* a sum is the square of a distance, and not the distance itself */
+    double step; /* of the ordering, at which it was visited */
+    double core; /* its core distance */
+    double alpha;
+    double rounding;  /* 1 / REACHABILITY_SCALE, or 0 if reachabilities are not rounded */
+    bool takes_roots; /* a sum is the square of a distance, and not the distance itself */
 } reachability_offer;
 
 typedef struct point_panel_kernels {
@@ -64,15 +68,16 @@ typedef struct point_panel_kernels {
      * returns the panel's lanes, and lowers `lowest` for all that have another label. */
     panel_mask (*reach_labelled_lanes)(labelled_queries *queries, int query, const double *sums,
                                        double factor, const double *floors, const double *labels);
-    /* For each lane whose exact sum is at or under its limit: lowers its reachability to the
-     * greater of the distance and the core distance, rounded, and if that changes it, sets its
-     * predecessor. Its limit then excludes the sums that can do no better. */
-    void (*lower_reachabilities)(const reachability_offer *offer, const double *sums,
-                                 double *reachabilities, double *predecessors, double *limits);
-    /* Writes the least reachability that is not negative, the greatest one, and the greatest limit.
-     * Returns the lanes that have the first. */
-    panel_mask (*find_extremes)(const double *reachabilities, const double *limits,
-                                double extremes[3]);
+    /* Offers each lane whose exact sum is at or under its limit the greatest of distance / alpha,
+     * the core distance and its floor. A lane takes a lower reachability, or an equal one from an
+     * earlier step. Its limit then excludes sums that give more. Returns whether any lane did. */
+    bool (*lower_reachabilities)(const reachability_offer *offer, const double *sums,
+                                 const double *floors, double *reachabilities, double *predecessors,
+                                 double *limits);
+    /* Writes the least reachability that is not negative, the greatest one that is over its floor,
+     * and the greatest limit. Returns the lanes that have the first. */
+    panel_mask (*find_extremes)(const double *reachabilities, const double *floors,
+                                const double *limits, double extremes[3]);
     /* Returns the sum of exp(log_weights - factor x values - *shift) over the lanes, after raising
      * `*shift` to the largest such exponent. */
     double (*sum_exponentials)(const double *values, const double *log_weights, double factor,

@@ -130,6 +130,8 @@ double point_distance_bound(const point_panels *p, double sum, bool greatest)
     if (m->kind == ACCEL_HAVERSINE)
         return metric_distance(m, greatest ? (sum * MARGIN + m->chord_error) / 4
                                            : greater_of(sum / MARGIN - m->chord_error, 0) / 4);
+    if (m->kind == ACCEL_COSINE)
+        return greatest ? 2 : greater_of(sum / MARGIN - m->chord_error, 0) / 2;
     const double norm = p->norm == NORM_L2 ? sqrt(sum) : sum;
     return greatest ? norm * MARGIN + m->underflow
                     : greater_of(norm / (p->stretch * MARGIN) - m->underflow, 0);

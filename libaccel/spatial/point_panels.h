@@ -78,7 +78,7 @@ static inline double point_box_sum(const point_panels *p, kd_node n, const doubl
 double point_limit(const point_panels *p, double distance);
 /* Every pair with a sum under this is within the distance. Not for cosine. */
 double point_inner_limit(const point_panels *p, double distance);
-/* The least or the greatest distance of a pair with this sum. Not for cosine. */
+/* The least or the greatest distance of a pair with this sum. */
 double point_distance_bound(const point_panels *p, double sum, bool greatest);
 
 /* The exact reduced distance between a row of `queries` and the row at a position, given their sum

@@ -320,11 +320,12 @@ def hdbscan_link(
     X: _Floats | _Csr,
     /,
     linkage: _Linkage,
+    edges: NDArray[np.uint8],
     min_samples: int,
     alpha: float,
     metric: int,
     p: float,
-) -> tuple[_Run, None]: ...
+) -> tuple[_Run, bool]: ...
 def hdbscan_select(
     settings: _Settings,
     X: _Floats,

@@ -25,6 +25,7 @@ typedef struct {
     edge_search *search;
     distance_rows distance_rows;
     edge_table table;
+    bool *has_tie; /* by position: two of its listed distances are equal, or the first is 0 */
 } spanning;
 
 static void keep_neighbours(void *state, int64_t query, const neighbour *list, int64_t count,
@@ -37,6 +38,9 @@ static void keep_neighbours(void *state, int64_t query, const neighbour *list, i
         s->neighbours[position * s->listed + i] = s->positions[list[min(i, count - 1)].row];
         s->distances[position * s->listed + i] = list[min(i, count - 1)].distance;
     }
+    const bool lists_itself = s->metric->kind == ACCEL_PRECOMPUTED;
+    for (int64_t i = lists_itself; i < min(s->listed, count); i++)
+        s->has_tie[position] |= list[i].distance == (i ? list[i - 1].distance : 0);
     s->state.unlisted[position] = list[min(s->listed, count) - 1].distance;
 }
 
@@ -51,35 +55,19 @@ static void add_edge(spanning *s, edge e)
     s->edges[s->edge_count++] = (edge){e.weight, e.distance, b->order[e.from], b->order[e.to]};
 }
 
-static bool rows_are_equal(const table *X, int64_t row, int64_t other)
-{
-    for (int64_t c = 0; c < X->columns; c++)
-        if (load_value(table_row(X, row), X->type, c) !=
-            load_value(table_row(X, other), X->type, c))
-            return false;
-    return true;
-}
-
-/* Joins each row to the lowest equal one, so that no search meets the many ties that equal rows
- * make. That one is its first neighbour, except for cosine's rows of zeros, which are 1 apart. */
-static void join_duplicates(spanning *s)
+/* Joins each row to its original, so that no search meets the many ties that equal rows make.
+ * Cosine's rows of zeros, which are 1 apart, are joined to the first of them. */
+static void join_duplicates(spanning *s, const int32_t *originals)
 {
     const boruvka *b = &s->state;
     const metric *m = s->metric;
-    int32_t first_zero = -1;
-    for (int32_t row = 0; row < b->rows; row++) {
-        const int32_t position = s->positions[row];
-        int32_t other = s->neighbours[position * s->listed];
-        double distance = s->distances[position * s->listed];
-        if (m->kind == ACCEL_COSINE && m->row_squares[row] == 0) {
-            other = first_zero = first_zero < 0 ? position : first_zero;
-            distance = 1;
-        } else if (distance != 0 || !rows_are_equal(m->X, row, b->order[other])) {
-            continue;
-        }
-        b->is_duplicate[position] = b->order[other] < row;
-        if (b->is_duplicate[position])
-            add_edge(s, edge_between(b, position, other, distance));
+    for (int32_t row = 0, first_zero = -1; row < b->rows; row++) {
+        const bool is_zero = m->kind == ACCEL_COSINE && m->row_squares[row] == 0;
+        first_zero = is_zero && first_zero < 0 ? row : first_zero;
+        const int32_t other = is_zero ? first_zero : originals[row], position = s->positions[row];
+        b->is_duplicate[position] = other < row;
+        if (other < row)
+            add_edge(s, edge_between(b, position, s->positions[other], is_zero));
     }
 }
 
@@ -201,12 +189,12 @@ static accel_status find_unlisted_edges(spanning *s)
     return edge_search_run(s->search, 1, &(int64_t){0});
 }
 
-static accel_status run_rounds(spanning *s)
+static accel_status run_rounds(spanning *s, const int32_t *originals)
 {
     boruvka *b = &s->state;
     job *j = b->job;
     if (metric_has_points(s->metric))
-        join_duplicates(s);
+        join_duplicates(s, originals);
     while (s->edge_count < b->rows - 1) {
         renumber_components(s);
         TRY(job_parallel(j, b->rows, step_for_cost(4 * s->listed), choose_listed_edges, s));
@@ -236,6 +224,7 @@ static accel_status allocate(spanning *s, arena *memory)
     b->lower_bounds = arena_alloc_zeroed(memory, rows, sizeof *b->lower_bounds);
     b->lightest = arena_alloc(memory, rows, sizeof *b->lightest);
     b->upper_bounds = arena_alloc(memory, rows, sizeof *b->upper_bounds);
+    s->has_tie = arena_alloc_zeroed(memory, rows, sizeof *s->has_tie);
     s->positions = arena_alloc(memory, rows, sizeof *s->positions);
     s->neighbours = arena_alloc(memory, rows, (size_t)s->listed * sizeof *s->neighbours);
     s->distances = arena_alloc(memory, rows, (size_t)s->listed * sizeof *s->distances);
@@ -245,9 +234,20 @@ static accel_status allocate(spanning *s, arena *memory)
     return job_check_memory(b->job, memory);
 }
 
-accel_status find_spanning_tree(job *j, arena *memory, const accel_index *index,
-                                int64_t min_samples, double alpha, double *core_distances,
-                                edge *edges)
+/* Whether so many distances tie that the choice among equal edges shapes the clusters. */
+static bool has_many_ties(const spanning *s)
+{
+    enum {
+        ROWS_PER_TIE = 16
+    };
+    int64_t ties = 0;
+    for (int64_t position = 0; position < s->state.rows; position++)
+        ties += s->has_tie[position];
+    return ties * ROWS_PER_TIE > s->state.rows;
+}
+
+accel_status span_by_boruvka(job *j, arena *memory, const accel_index *index, int64_t min_samples,
+                             double alpha, spanning_tree *tree)
 {
     enum {
         /* A search costs more in more columns, so longer lists pay there. */
@@ -255,11 +255,16 @@ accel_status find_spanning_tree(job *j, arena *memory, const accel_index *index,
         MOST_LISTED = 10
     };
     const int32_t rows = (int32_t)index->X.rows;
-    spanning s = {.state = {.job = j, .rows = rows, .alpha = alpha, .component_count = rows},
-                  .metric = &index->metric,
-                  .listed = clamp(2 * index->metric.width, FEWEST_LISTED, MOST_LISTED),
-                  .edges = edges,
-                  .memory = memory};
+    spanning s = {
+        .state = {.job = j,
+                  .rows = rows,
+                  .alpha = alpha,
+                  .component_count = rows,
+                  .is_graph = index->metric.kind == ACCEL_PRECOMPUTED && index->X.row_starts},
+        .metric = &index->metric,
+        .listed = clamp(2 * index->metric.width, FEWEST_LISTED, MOST_LISTED),
+        .edges = tree->edges,
+        .memory = memory};
     boruvka *b = &s.state;
     TRY(allocate(&s, memory));
     const bool has_tree = metric_has_points(s.metric);
@@ -271,10 +276,14 @@ accel_status find_spanning_tree(job *j, arena *memory, const accel_index *index,
         /* An edge to itself is within its component, so the first round replaces it. */
         b->choices[position] = (edge){.from = position, .to = position};
     }
-    TRY(find_core_distances(j, index, min_samples, core_distances, s.listed, keep_neighbours, &s));
+    TRY(find_core_distances(j, index, min_samples, tree->core_distances, tree->originals, s.listed,
+                            keep_neighbours, &s));
+    tree->is_by_prim = !b->is_graph && has_many_ties(&s);
+    if (tree->is_by_prim)
+        return ACCEL_OK;
     for (int32_t position = 0; position < rows; position++)
-        b->cores[position] = core_distances[b->order[position]];
-    const accel_status status = run_rounds(&s);
+        b->cores[position] = tree->core_distances[b->order[position]];
+    const accel_status status = run_rounds(&s, tree->originals);
     arena_release(&s.search_memory);
     return status;
 }

@@ -2,7 +2,8 @@
  * lightest edge. Rows are named by their positions in the k-d tree, if there is one.
  *
  * Equal weights are common, since many are one row's core distance. Edges are therefore ordered by
- * weight, then by distance, and then by their rows. The spanning tree is unique in that order, so
+ * weight, then by distance, and then by their rows. In a graph only weights and rows count, as in
+ * Kruskal's algorithm in SciPy. The spanning tree is unique in that order, so
  * it does not depend on what is searched or skipped. */
 #ifndef ACCEL_HDBSCAN_BORUVKA_H
 #define ACCEL_HDBSCAN_BORUVKA_H
@@ -20,6 +21,7 @@ typedef struct boruvka {
     job *job;
     int64_t rows;
     double alpha;
+    bool is_graph;
     const int32_t *order; /* the row at each position */
 
     /* By position. */
@@ -41,7 +43,7 @@ typedef struct boruvka {
 static inline edge edge_between(const boruvka *b, int32_t from, int32_t to, double distance)
 {
     const double core = greater_of(b->cores[from], b->cores[to]);
-    return (edge){greater_of(core, distance / b->alpha), distance, from, to};
+    return (edge){greater_of(core, distance / b->alpha), b->is_graph ? 0 : distance, from, to};
 }
 
 static inline bool edge_is_lighter(const boruvka *b, edge e, edge other)
@@ -74,7 +76,7 @@ static inline bool may_have_lightest_edge(const boruvka *b, int32_t position)
     const double weight = greater_of(b->cores[position], distance / b->alpha);
     const edge *lightest = &b->lightest[component];
     return weight <= upper_bound_of(b, position) &&
-           (weight < lightest->weight || distance <= lightest->distance);
+           (weight < lightest->weight || b->is_graph || distance <= lightest->distance);
 }
 
 /* Takes an edge that a search has found. Two threads may store their bounds in either order, and

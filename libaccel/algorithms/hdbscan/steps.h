@@ -6,15 +6,23 @@
 #include "libaccel/algorithms/neighbors/neighbors.h"
 
 typedef struct edge {
-    double weight; /* the mutual reachability distance */
-    double distance;
+    double weight;   /* the mutual reachability distance */
+    double distance; /* it orders equal weights; Prim's algorithm gives its step instead */
     int32_t from, to;
 } edge;
 
-/* Writes the rows' core distances, and the spanning tree's edges between rows. */
-accel_status find_spanning_tree(job *j, arena *memory, const accel_index *index,
-                                int64_t min_samples, double alpha, double *core_distances,
-                                edge *edges);
+typedef struct spanning_tree {
+    double *core_distances;
+    int32_t *originals; /* see find_core_distances() */
+    edge *edges;
+    bool is_by_prim;
+} spanning_tree;
+
+/* Finds the core distances and the originals, and then the edges, unless it sets `is_by_prim`. It
+ * does so where many distances tie. Which of the equal edges are taken then shapes the clusters,
+ * and only Prim's algorithm takes those that scikit-learn does. */
+accel_status span_by_boruvka(job *j, arena *memory, const accel_index *index, int64_t min_samples,
+                             double alpha, spanning_tree *tree);
 
 /* Writes the single-linkage tree of a spanning tree. */
 accel_status link_edges(job *j, arena *memory, const edge *edges, int64_t rows,

@@ -10,10 +10,11 @@
 accel_status core_index_create(job *j, const table *X, accel_metric kind, double p,
                                int64_t min_samples, accel_index **index);
 
-/* Writes each row's core distance. Unless `on_list` is null, it also gets each row's nearest
+/* Writes each row's core distance, and its *original*: itself, or for dense rows a lower one that
+ * is equal and at distance 0. Unless `on_list` is null, it also gets each row's nearest
  * `listed` or more neighbours, or as many as are sure to exist. */
 accel_status find_core_distances(job *j, const accel_index *index, int64_t min_samples,
-                                 double *distances, int64_t listed, list_callback on_list,
-                                 void *callback_state);
+                                 double *distances, int32_t *originals, int64_t listed,
+                                 list_callback on_list, void *callback_state);
 
 #endif

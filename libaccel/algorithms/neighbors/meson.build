@@ -17,6 +17,7 @@ library_sources += files(
   'precomputed.c',
   'query.c',
   'radius_walk.c',
+  'reachability.c',
   'result_set.c',
   'scan.c',
   'scorers.c',

@@ -245,41 +245,53 @@ static panel_mask reach_labelled_lanes(labelled_queries *q, int query, const dou
     return reached;
 }
 
-static void lower_reachabilities(const reachability_offer *offer, const double *sums,
-                                 double *reachabilities, double *predecessors, double *limits)
+static bool lower_reachabilities(const reachability_offer *offer, const double *sums,
+                                 const double *floors, double *reachabilities, double *predecessors,
+                                 double *limits)
 {
     const reachability_offer o = *offer;
+    longs changed = {0};
     for (int lane = 0; lane < PANEL; lane += DOUBLES) {
         const doubles sum = load_doubles(sums + lane), limit = load_doubles(limits + lane);
         const longs within = sum <= limit;
         if (!any_lane(within))
             continue;
         const doubles distance = o.takes_roots ? square_root_doubles(sum) : sum;
-        const doubles scaled = larger_doubles(distance, splat_double(o.core)) * REACHABILITY_SCALE;
-        const doubles offered =
-            choose_doubles(scaled < 0x1p52, scaled + 0x1p52 - 0x1p52, scaled) / REACHABILITY_SCALE;
-        const doubles before = load_doubles(reachabilities + lane);
-        const longs lowers = within & (offered < before);
-        store_doubles(reachabilities + lane, choose_doubles(lowers, offered, before));
-        store_doubles(predecessors + lane, choose_doubles(lowers, splat_double(o.row),
-                                                          load_doubles(predecessors + lane)));
-        /* A sum over 0 has the next lower float one under it in its bits. */
-        const doubles useful = choose_doubles(distance > o.core, (doubles)((longs)sum - 1),
-                                              splat_double(o.core_limit));
-        store_doubles(limits + lane, choose_doubles(within, smaller_doubles(useful, limit), limit));
+        doubles offered =
+            larger_doubles(o.alpha == 1 ? distance : distance / o.alpha,
+                           larger_doubles(load_doubles(floors + lane), splat_double(o.core)));
+        if (o.rounding) {
+            const doubles scaled = offered * REACHABILITY_SCALE;
+            offered = choose_doubles(scaled < 0x1p52, scaled + 0x1p52 - 0x1p52, scaled) /
+                      REACHABILITY_SCALE;
+        }
+        const doubles before = load_doubles(reachabilities + lane),
+                      step = load_doubles(predecessors + lane);
+        const longs takes = within & ((offered < before) | ((offered == before) & (step > o.step)));
+        store_doubles(reachabilities + lane, choose_doubles(takes, offered, before));
+        store_doubles(predecessors + lane, choose_doubles(takes, splat_double(o.step), step));
+        /* The constant covers underflow. */
+        const doubles farthest =
+            (offered + (o.rounding + 0x1p-1000)) * o.alpha * REACHABILITY_MARGIN;
+        const doubles useful = o.takes_roots ? farthest * farthest : farthest;
+        store_doubles(limits + lane, choose_doubles(takes, smaller_doubles(useful, limit), limit));
+        changed |= takes;
     }
+    return any_lane(changed);
 }
 
-static panel_mask find_extremes(const double *reachabilities, const double *limits,
-                                double extremes[3])
+static panel_mask find_extremes(const double *reachabilities, const double *floors,
+                                const double *limits, double extremes[3])
 {
-    doubles waiting[VECTORS], least = splat_double(INFINITY), greatest = -least, limit = -least;
+    doubles waiting[VECTORS], least = splat_double(INFINITY), greatest = splat_double(-1),
+                              limit = greatest;
     UNROLL
     for (int v = 0; v < VECTORS; v++) {
         const doubles value = load_doubles(reachabilities + v * DOUBLES);
         waiting[v] = nan_where(value < 0, value);
         least = smaller_doubles(waiting[v], least);
-        greatest = larger_doubles(value, greatest);
+        greatest =
+            larger_doubles(nan_where(value <= load_doubles(floors + v * DOUBLES), value), greatest);
         limit = larger_doubles(load_doubles(limits + v * DOUBLES), limit);
     }
     least = -broadcast_max(-least);

@@ -3,6 +3,16 @@
 #include "call.h"
 #include "functions.h"
 
+/* Views an array of structs, which is given as its bytes. */
+static bool view_records(buffers *owner, PyObject *object, const char *name, int use,
+                         int64_t length, flat_array *bytes)
+{
+    if (!view_flat(owner, object, name, use, ELEMENT_UINT8, length, bytes))
+        return false;
+    return (uintptr_t)bytes->data % _Alignof(double) == 0 ||
+           raise_value_error("an array of records is not aligned");
+}
+
 /* `object` holds the merges as bytes, and `rows` may be ANY_LENGTH. */
 static bool view_linkage(buffers *owner, PyObject *object, int use, int64_t *rows,
                          accel_merge **linkage)
@@ -10,10 +20,8 @@ static bool view_linkage(buffers *owner, PyObject *object, int use, int64_t *row
     const int64_t length =
         *rows == ANY_LENGTH ? ANY_LENGTH : element_count(*rows - 1, sizeof **linkage);
     flat_array bytes;
-    if (!view_flat(owner, object, "linkage", use, ELEMENT_UINT8, length, &bytes))
+    if (!view_records(owner, object, "linkage", use, length, &bytes))
         return false;
-    if ((uintptr_t)bytes.data % _Alignof(accel_merge))
-        return raise_value_error("linkage is not aligned");
     *rows = bytes.length / (int64_t)sizeof **linkage + 1;
     *linkage = bytes.data;
     return true;
@@ -21,27 +29,35 @@ static bool view_linkage(buffers *owner, PyObject *object, int use, int64_t *row
 
 static PyObject *link_rows(buffers *owner, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"", "", "linkage", "min_samples", "alpha", "metric", "p", NULL};
+    static char *names[] = {"",      "",       "linkage", "edges", "min_samples",
+                            "alpha", "metric", "p",       NULL};
     accel_hdbscan_options options;
     accel_hdbscan_options_init(&options, sizeof options);
-    PyObject *settings, *data, *linkage_object;
+    PyObject *settings, *data, *linkage_object, *edges_object;
+    flat_array edges;
+    bool is_prim_order = false;
     long long min_samples;
     int metric;
     dense_or_csr X;
     native_call call;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOLdid:hdbscan_link", names, &PyTuple_Type,
-                                     &settings, &data, &linkage_object, &min_samples,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!OOOLdid:hdbscan_link", names, &PyTuple_Type,
+                                     &settings, &data, &linkage_object, &edges_object, &min_samples,
                                      &options.alpha, &metric, &options.p) ||
         !view_dense_or_csr(owner, data, &X) ||
         !view_linkage(owner, linkage_object, WRITE, &X.rows, &options.linkage) ||
+        !view_records(owner, edges_object, "edges", WRITE,
+                      element_count(X.rows - 1, sizeof(accel_edge)), &edges) ||
         !begin_call(&call, settings, Py_None))
         return NULL;
+    options.spanning_tree = edges.data;
+    options.is_prim_order = &is_prim_order;
     options.min_samples = min_samples;
     options.metric = (accel_metric)metric;
     const accel_status status = X.is_csr
                                     ? accel_hdbscan_csr(call.context, &X.csr, &options, NULL, NULL)
                                     : accel_hdbscan(call.context, &X.dense, &options, NULL, NULL);
-    return without_result(end_call(&call, status));
+    PyObject *run = end_call(&call, status);
+    return run ? Py_BuildValue("NN", run, PyBool_FromLong(is_prim_order)) : NULL;
 }
 
 static PyObject *select_clusters(buffers *owner, PyObject *args, PyObject *keywords)

@@ -16,6 +16,8 @@ private = PrivateNames(
     centers=f"{_MODULE}:HDBSCAN._weighted_cluster_center",
     link_by_tree=f"{_MODULE}:_hdbscan_prims",
     link_by_matrix=f"{_MODULE}:_hdbscan_brute",
+    link_edges=f"{_MODULE}:_process_mst",
+    edge=f"{_MODULE}:MST_edge_dtype",
     select=f"{_MODULE}:tree_to_labels",
     restore_rows=f"{_MODULE}:remap_single_linkage_tree",
     merge=f"{_MODULE}:HIERARCHY_dtype",
@@ -27,6 +29,8 @@ __getattr__ = partial(getattr, private)
 MERGE = np.dtype(
     [("left_node", "i8"), ("right_node", "i8"), ("value", "f8"), ("cluster_size", "i8")]
 )
+# accel_edge, likewise.
+EDGE = np.dtype([("current_node", "i8"), ("next_node", "i8"), ("distance", "f8")])
 # The method through which `fit` sets `centroids_` and `medoids_`.
 CENTERS = "_weighted_cluster_center"
 # Helpers of scikit-learn's methods that the adapters bypass.
@@ -50,7 +54,7 @@ CUT_HELPERS = in_module(_MODULE, "labelling_at_cut")
 
 
 def changed_layouts() -> list[str]:
-    return [] if private.merge == MERGE else ["HDBSCAN's single-linkage tree"]
+    return [] if (private.merge, private.edge) == (MERGE, EDGE) else ["HDBSCAN's trees"]
 
 
 def fit_with(

@@ -190,47 +190,62 @@ static double *draw_sizes(check_run *t, value_kind kind)
     return sizes;
 }
 
+static double offered_for(const reachability_offer *o, double sum, double floor)
+{
+    const double value = fmax(fmax((o->takes_roots ? sqrt(sum) : sum) / o->alpha, o->core), floor);
+    return o->rounding ? rint(value * 1e15) / 1e15 : value;
+}
+
 static void check_lower_reachabilities(check_run *t)
 {
     const value_kind kind = draw_kind(t, EXTREME);
-    reachability_offer o = {.row = 7, .core = fabs(draw_value(t, kind))};
+    reachability_offer o = {.step = 7, .core = fabs(draw_value(t, kind))};
     o.takes_roots = !one_in(t, 2);
-    o.core_limit = o.takes_roots ? o.core * o.core : o.core;
+    o.alpha = one_in(t, 2) ? 0.7 : 1;
+    o.rounding = one_in(t, 2) ? 0 : 1e-15;
     const double *sums = draw_sizes(t, kind), *before = draw_sizes(t, kind),
-                 *old_limits = draw_sizes(t, kind);
-    double reachabilities[PANEL], predecessors[PANEL] = {0}, limits[PANEL];
+                 *old_limits = draw_sizes(t, kind), *floors = draw_sizes(t, kind);
+    double reachabilities[PANEL], predecessors[PANEL], limits[PANEL];
+    for (int lane = 0; lane < PANEL; lane++)
+        predecessors[lane] = 2 * (lane % 8);
     memcpy(reachabilities, before, sizeof reachabilities);
-    RUN(t, t->kernels->points->lower_reachabilities(&o, sums, reachabilities, predecessors,
-                                                    memcpy(limits, old_limits, sizeof limits)));
+    bool changed = false, any_takes = false;
+    RUN(t, changed = t->kernels->points->lower_reachabilities(
+               &o, sums, floors, reachabilities, predecessors,
+               memcpy(limits, old_limits, sizeof limits)));
     t->work[DOUBLE_STEPS] = 16 * PANEL;
-    for (int lane = 0; lane < PANEL; lane++) {
-        const double distance = o.takes_roots ? sqrt(sums[lane]) : sums[lane];
-        const double offered = rint(fmax(distance, o.core) * 1e15) / 1e15;
-        const bool within = sums[lane] <= old_limits[lane],
-                   lowers = within && offered < before[lane];
-        const double useful = distance > o.core ? nextafter(sums[lane], 0) : o.core_limit;
-        EXPECT(t, reachabilities[lane] == (lowers ? offered : before[lane]) &&
-                      predecessors[lane] == 7 * lowers);
-        EXPECT(t, limits[lane] == fmin(old_limits[lane], within ? useful : INFINITY));
+    for (int lane = 0; lane < PANEL && !t->timed; lane++) {
+        const double offered = offered_for(&o, sums[lane], floors[lane]), step = 2 * (lane % 8);
+        const bool takes = sums[lane] <= old_limits[lane] &&
+                           (offered < before[lane] || (offered == before[lane] && step > 7));
+        any_takes |= takes;
+        EXPECT(t, reachabilities[lane] == (takes ? offered : before[lane]) &&
+                      predecessors[lane] == (takes ? 7 : step));
+        EXPECT(t, limits[lane] == old_limits[lane] ||
+                      (takes && limits[lane] < old_limits[lane] &&
+                       offered_for(&o, nextafter(limits[lane], INFINITY), 0) > offered));
     }
+    SAME_VALUES(t, limits, ACCEL_FLOAT64, PANEL);
+    EXPECT(t, t->timed || changed == any_takes);
 }
 
 static void check_find_extremes(check_run *t)
 {
     const value_kind kind = draw_kind(t, EXTREME);
     double *reachabilities = draw_sizes(t, kind), extremes[3], expected[3] = {INFINITY, -1, -1};
-    const double *limits = draw_sizes(t, kind);
+    const double *limits = draw_sizes(t, kind), *floors = draw_sizes(t, kind);
     const panel_mask waiting = one_in(t, 4) ? 0 : (panel_mask)draw_bits(t);
     for (int lane = 0; lane < PANEL; lane++) {
         if (waiting >> lane & 1)
             expected[0] = fmin(expected[0], reachabilities[lane]);
         else
             reachabilities[lane] = -1;
-        expected[1] = fmax(expected[1], reachabilities[lane]);
+        if (reachabilities[lane] > floors[lane])
+            expected[1] = fmax(expected[1], reachabilities[lane]);
         expected[2] = fmax(expected[2], limits[lane]);
     }
     panel_mask least = 0;
-    RUN(t, least = t->kernels->points->find_extremes(reachabilities, limits, extremes));
+    RUN(t, least = t->kernels->points->find_extremes(reachabilities, floors, limits, extremes));
     t->work[DOUBLE_STEPS] = 6 * PANEL;
     EXPECT(t,
            extremes[0] == expected[0] && extremes[1] == expected[1] && extremes[2] == expected[2]);

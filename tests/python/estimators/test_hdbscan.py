@@ -113,10 +113,56 @@ def far_groups(random, rows, columns):
         (low_rank, 4200, 48),
     ],
 )
-def test_searches_break_ties_as_a_scan_of_all_the_distances_does(make, rows, columns):
+def test_searches_find_the_edges_that_a_scan_of_all_the_distances_does(make, rows, columns):
     X = make(np.random.default_rng(0), rows, columns)
     expected = fit(distances(X), metric="precomputed")._single_linkage_tree_
-    assert_array_equal(fit(X)._single_linkage_tree_, expected)
+    assert_array_equal(fit(X, algorithm="brute")._single_linkage_tree_, expected)
+
+
+TIED_TABLES = {
+    "rounded": lambda random: np.round(blobs(1200, spread=8)[0]),
+    "grid": lambda random: random.integers(20, size=(1200, 2)),
+    "line": lambda random: random.integers(3000, size=(1200, 1)),
+    "binary": lambda random: random.integers(2, size=(700, 9)),
+    "counts": lambda random: random.poisson(2, size=(900, 20)),
+    "far groups": lambda random: (
+        random.integers(9, size=(900, 2)) + random.choice([0, 90, 4000], (900, 1))
+    ),
+}
+
+
+@pytest.mark.parametrize("table", TIED_TABLES)
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {},
+        {"min_samples": 1},
+        {"min_samples": 20, "alpha": 0.7},
+        {"min_cluster_size": 25, "metric": "manhattan"},
+        {"min_samples": 9, "metric": "chebyshev", "algorithm": "ball_tree"},
+        {"min_samples": 20, "algorithm": "brute"},
+    ],
+    ids=str,
+)
+def test_tied_distances_give_scikit_learns_tree(table, parameters):
+    X = TIED_TABLES[table](np.random.default_rng(0)).astype(float)
+    ours, theirs = fit(X, **parameters), upstream(X, **parameters)
+    for name in ("_single_linkage_tree_", "labels_", "probabilities_"):
+        assert_array_equal(getattr(ours, name), getattr(theirs, name), strict=True)
+
+
+@pytest.mark.parametrize("table", ["rounded", "counts"])
+@pytest.mark.parametrize("form", ["sparse rows", "matrix", "graph"])
+def test_tied_distances_in_other_forms_give_scikit_learns_tree(table, form):
+    X = np.unique(TIED_TABLES[table](np.random.default_rng(0)), axis=0).astype(float)
+    given_rows = {
+        "sparse rows": sparse.csr_array(X),
+        "matrix": distances(X),
+        "graph": symmetric_graph(distances(X), 30),
+    }[form]
+    metric = "euclidean" if form == "sparse rows" else "precomputed"
+    ours, theirs = fit(given_rows, metric=metric), upstream(given_rows, metric=metric)
+    assert_array_equal(ours._single_linkage_tree_, theirs._single_linkage_tree_, strict=True)
 
 
 @examples(500)
@@ -246,7 +292,7 @@ def test_a_graph_gives_scikit_learns_tree(storage):
     ours = fit(graph, metric="precomputed", alpha=2)
     assert snapshot(graph) == before
     theirs = upstream(graph, metric="precomputed", alpha=2)
-    assert_array_equal(ours._single_linkage_tree_["value"], theirs._single_linkage_tree_["value"])
+    assert_array_equal(ours._single_linkage_tree_, theirs._single_linkage_tree_)
 
 
 def test_rows_with_nan_or_infinity_get_scikit_learns_labels():

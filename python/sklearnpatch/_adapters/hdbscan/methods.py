@@ -39,24 +39,41 @@ def _metric_of(hdbscan: Any, X: Any) -> Metric:
     return pairwise_metric(hdbscan.metric, hdbscan.metric_params, X, power)
 
 
-def _link(metric: Metric, X: Any, min_samples: int, alpha: float, n_jobs: int | None) -> _Linkage:
+def _link(
+    metric: Metric, X: Any, min_samples: int, alpha: float, n_jobs: int | None, *, by_matrix: bool
+) -> _Linkage:
     linkage = np.empty(X.shape[0] - 1, sk_hdbscan.MERGE)
-    run(
+    edges = np.empty(len(linkage), sk_hdbscan.EDGE)
+    is_prim_order = run(
         _native.hdbscan_link,
         X,
         n_jobs=n_jobs,
         linkage=linkage.view(np.uint8),
+        edges=edges.view(np.uint8),
         min_samples=min_samples,
         alpha=alpha,
         metric=metric.kind,
         p=metric.power,
     )
-    return linkage
+    sources, targets = edges["current_node"], edges["next_node"]
+    if metric.is_precomputed and issparse(X):
+        # SciPy lists each edge under its lower row.
+        sources[:], targets[:] = np.minimum(sources, targets), np.maximum(sources, targets)
+        edges = edges[np.lexsort((targets, sources))]
+    elif not is_prim_order:
+        return linkage
+    elif by_matrix:
+        # Here scikit-learn joins each row to the one that it added last.
+        sources[1:] = targets[:-1]
+    # These are scikit-learn's edges, in its order. NumPy's sort then decides their ties.
+    tied_linkage: _Linkage = sk_hdbscan.link_edges(edges)
+    return tied_linkage
 
 
 def _link_by_tree(metric: Metric, /, **given: Any) -> _Linkage:
     with upstream_errors(partial(sk_hdbscan.link_by_tree, **given)):
-        return _link(metric, given["X"], given["min_samples"], given["alpha"], given["n_jobs"])
+        arguments = (given[name] for name in ("X", "min_samples", "alpha", "n_jobs"))
+        return _link(metric, *arguments, by_matrix=False)
 
 
 def _link_by_matrix(metric: Metric, /, **given: Any) -> _Linkage:
@@ -73,7 +90,7 @@ def _link_by_matrix(metric: Metric, /, **given: Any) -> _Linkage:
     # libaccel takes only finite distances, so the greatest float stands for a missing one.
     with upstream_errors(upstream):
         finite = np.minimum(X, _GREATEST) if has_infinity else X
-        linkage = _link(metric, finite, given["min_samples"], 1, given["n_jobs"])
+        linkage = _link(metric, finite, given["min_samples"], 1, given["n_jobs"], by_matrix=True)
     distances = linkage["value"]
     if has_infinity and distances[-1] == _GREATEST:
         distances[distances == _GREATEST] = np.inf
