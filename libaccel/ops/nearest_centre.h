@@ -16,8 +16,8 @@ typedef struct nearest_problem {
 /* One step of k-means++: the seeds (starting centres) chosen so far, and candidates for the
  * next. */
 typedef struct seeding_step {
-    const centres *seeds;
-    int64_t chosen; /* how many of `seeds` are set */
+    const centres *seeds; /* with sparse rows, it may have no values */
+    int64_t chosen;       /* how many of `seeds` are set */
     const centres *candidates;
     const int32_t *nearest_seeds; /* each row's nearest seed */
     const double *closest;        /* and its squared distance */

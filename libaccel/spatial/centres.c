@@ -163,6 +163,41 @@ void centres_refresh(const centres *c, int64_t index)
         complete_norms(c, index);
 }
 
+/* As add_squares() on the dense row, to the bit. */
+static double add_entry_squares(const table *X, int64_t row, bool minor, double max,
+                                double *counted)
+{
+    double sums[4] = {0};
+    *counted = 0;
+    for (int64_t e = X->row_starts[row]; e < X->row_starts[row + 1]; e++) {
+        const double value = load_value(X->data, X->type, e), square = value * value;
+        sums[X->indices[e] < X->columns / 4 * 4 ? X->indices[e] % 4 : 0] +=
+            minor && square > max ? 0 : square;
+        *counted += minor ? square > max : value != 0;
+    }
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+void centres_replace_row(const centres *c, int64_t index, const table *X, int64_t old_row,
+                         int64_t row)
+{
+    double *centre = centre_at(c, index);
+    if (old_row >= 0)
+        for (int64_t e = X->row_starts[old_row]; e < X->row_starts[old_row + 1]; e++)
+            centre[X->indices[e]] = 0;
+    const int64_t begin = X->row_starts[row], end = X->row_starts[row + 1];
+    for (int64_t e = begin; e < end; e++)
+        centre[X->indices[e]] = load_value(X->data, X->type, e);
+    centre_norms *norms = &c->norms[index];
+    norms->squares = add_entry_squares(X, row, false, 0, &norms->nonzeros);
+    norms->minor_squares =
+        add_entry_squares(X, row, true, DOMINANT_FRACTION * norms->squares, &norms->dominant_count);
+    if (c->exact_squares)
+        c->exact_squares[index] =
+            sum_squares(end > begin ? X->data + begin * (int64_t)type_bytes(X->type) : NULL,
+                        X->type, end - begin);
+}
+
 /* The distance is the sum over the row's stored columns, plus the centre's squares in all other
  * columns. That second part is found by subtraction, which can cancel. So this subtracts from the
  * centre's whole squared norm, then from that of its minor columns, and then from an exact sum, and

@@ -49,6 +49,11 @@ static inline const void *centre_values(const centres *c, int64_t index)
 /* Recomputes the norms that sparse rows need. Call it after writing to a centre. */
 void centres_refresh(const centres *c, int64_t index);
 
+/* Makes a centre a copy of a sparse row, and refreshes it, in time for the entries alone. The
+ * centre must be a copy of `old_row`, or all zeros if that is negative. */
+void centres_replace_row(const centres *c, int64_t index, const table *X, int64_t old_row,
+                         int64_t row);
+
 /* The squared distance from a sparse row to a centre. The sparse_transform() kernel must follow the
  * same steps, to give the same bits. */
 double sparse_distance(const table *X, int64_t row, const centres *c, int64_t index);

@@ -99,12 +99,13 @@ typedef struct panel_kernels {
      * through square_panel(). It leaves `near` unset, and its error grows with the norms.
      * Returns about how many columns it read, summed over the queries. */
     int64_t (*product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
-                         radius_answer *answer);
+                            radius_answer *answer);
     /* Writes each pair's float64 sum, adding the columns in order. */
     void (*sum_pairs)(pair_term term, const row_pairs *pairs, double *sums);
     /* The same sums, without units, between `count` contiguous points and PANEL rows, which are
-     * laid out as [row group][column][PAIRS]. Writes sums[point][lane]. */
-    void (*sum_panel)(pair_term term, const double *row_groups, int64_t columns,
+     * laid out as [row group][column][PAIRS]. Writes sums[point][lane], for at least the first
+     * `rows` lanes. */
+    void (*sum_panel)(pair_term term, const double *row_groups, int64_t rows, int64_t columns,
                       const double *points, int64_t count, double *sums);
     /* Lists the positions, panel x PANEL + lane, of the values at or under `limit`, and returns how
      * many there are. Each panel's values start `stride` after the last one's. */

@@ -41,7 +41,7 @@ static void init_block(void *work, int64_t begin, int64_t end, int worker)
     exact_sum sum = {0};
     for (int64_t row = begin; row < end; row++) {
         /* The first seed is drawn by weight alone. */
-        s->closest[row] = s->chosen ? centres_distance(p->job, p->X, row, s->seeds, 0) : 1;
+        s->closest[row] = s->chosen ? centres_distance(p->job, p->X, row, &s->candidates, 0) : 1;
         s->nearest_seeds[row] = 0;
         exact_add(&sum, potential(s, row));
     }
@@ -159,9 +159,14 @@ static accel_status draw_candidates(seeding *s, const double *draws, int64_t cou
     TRY(total_potential(s, &d.total));
     TRY(job_parallel(p->job, count, s->blocks > 1 ? 1 : count, find_rows, &d));
     TRY(shards_max(p->job, negated_rows, count));
-    for (int64_t i = 0; i < count; i++)
-        s->candidate_rows[i] = (int64_t)-negated_rows[i];
-    return problem_fetch_rows(p, s->candidate_rows, count, &s->candidates);
+    const bool by_entries = p->X->row_starts && !p->job->shards;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t row = (int64_t)-negated_rows[i];
+        if (by_entries)
+            centres_replace_row(&s->candidates, i, p->X, s->candidate_rows[i], row);
+        s->candidate_rows[i] = row;
+    }
+    return by_entries ? ACCEL_OK : problem_fetch_rows(p, s->candidate_rows, count, &s->candidates);
 }
 
 /* Lists the rows in [begin, end) whose masks share a bit with `wanted`. */
@@ -248,11 +253,13 @@ static accel_status pick_winner(seeding *s)
 
 static void copy_winner(const seeding *s)
 {
+    if (s->seed_rows)
+        s->seed_rows[s->chosen] = s->candidate_rows[s->winner];
+    if (!s->seeds->values)
+        return;
     memcpy(centre_at(s->seeds, s->chosen), centre_at(&s->candidates, s->winner),
            (size_t)s->seeds->columns * sizeof(double));
     centres_refresh(s->seeds, s->chosen);
-    if (s->seed_rows)
-        s->seed_rows[s->chosen] = s->candidate_rows[s->winner];
 }
 
 /* Returns one run's draws: the caller's, or else new ones. Null if the arena fails. */
@@ -275,6 +282,7 @@ static accel_status seed_plus_plus(const kmeans_problem *p, arena *memory,
     const int64_t rows = p->X->rows, trials = seeding_trials(o);
     const double *draws = draws_of_run(memory, o, run);
     seeding s = {.problem = p, .seeds = c, .seed_rows = seed_rows, .nearest_seeds = nearest_seeds};
+    memset(s.candidate_rows, -1, sizeof s.candidate_rows);
     s.block = clamp(8 * step_for_cost(table_row_cost(p->X)), 256, MAX_SEEDING_BLOCK);
     s.blocks = divide_up(rows, s.block);
     s.candidates = centres_create(memory, p->X, trials);
@@ -362,7 +370,9 @@ static accel_status choose_rows(kmeans_problem *p, arena *memory, const accel_km
                                 int64_t *rows)
 {
     TRY(problem_open_backend(p, memory, false));
-    const centres seeds = centres_create(memory, p->X, o->clusters);
+    /* The prefilter of sparse rows does not read the seeds. */
+    const centres seeds = p->X->row_starts ? (centres){.count = o->clusters}
+                                           : centres_create(memory, p->X, o->clusters);
     int32_t *nearest_seeds = arena_alloc(memory, p->X->rows, sizeof *nearest_seeds);
     int64_t *chosen = arena_alloc(memory, o->clusters, sizeof *chosen);
     TRY(seed_plus_plus(p, memory, o, 0, &seeds, nearest_seeds, chosen));

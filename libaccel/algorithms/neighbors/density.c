@@ -100,7 +100,7 @@ static bool add_whole_node(estimate *e, kd_node n, double nearest)
 {
     const density *d = e->density;
     const weighted_tree *t = e->walk->tree;
-    const double farthest = point_distance_bound(&t->points, walk_box_sum(e->walk, n, true), true);
+    const double farthest = point_distance_bound(&t->points, walk_node_sum(e->walk, n, true), true);
     if (!d->is_smooth && farthest >= d->bandwidth)
         return false;
     const double log_high = log_kernel(d, point_distance_bound(&t->points, nearest, false));
@@ -173,8 +173,8 @@ static void add_node(estimate *e, kd_node n, double nearest)
     if (n.end - n.first >= e->density->bounded_leaves && add_whole_node(e, n, nearest))
         return;
     const kd_node children[] = {node_left(n), node_right(n)};
-    const double sums[] = {walk_box_sum(e->walk, children[0], false),
-                           walk_box_sum(e->walk, children[1], false)};
+    const double sums[] = {walk_node_sum(e->walk, children[0], false),
+                           walk_node_sum(e->walk, children[1], false)};
     const int first = sums[1] < sums[0];
     add_node(e, children[first], sums[first]);
     add_node(e, children[!first], sums[!first]);
@@ -188,7 +188,7 @@ static void estimate_query(const tree_walk *w, const void *state)
     d.atol = d.atol > 0 ? exp(log(d.atol) + log_divisor) : 0;
     estimate e = {.density = &d, .walk = w, .shift = -DBL_MAX};
     renew_allowance(&e);
-    add_node(&e, walk_root(w), walk_box_sum(w, walk_root(w), false));
+    add_node(&e, walk_root(w), walk_node_sum(w, walk_root(w), false));
     d.log_densities[w->query] = e.shift + log(e.sum) - log_divisor;
 }
 

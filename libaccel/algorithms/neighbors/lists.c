@@ -115,18 +115,18 @@ static accel_status lists_are_long(job *j, const request *r, bool *are_long)
         SHORTEST_NARROW = 48
     };
     int64_t length = *r->index->list_length;
-    const int64_t tried = min(r->queries->rows / QUERIES_PER_TRIAL, MAX_TRIED);
-    if (tried > 0) {
+    const int64_t trials = min(r->queries->rows / QUERIES_PER_TRIAL, MAX_TRIED);
+    if (trials > 0) {
         table queries = *r->queries;
-        queries.rows = tried;
-        queries.row_bytes *= r->queries->rows / tried;
+        queries.rows = trials;
+        queries.row_bytes *= r->queries->rows / trials;
         double radii[MAX_TRIED];
-        for (int i = 0; i < tried; i++)
-            radii[i] = r->radii[r->radius_count / tried * i];
-        const request trial = {r->index, &queries, .radii = radii, .radius_count = tried};
+        for (int i = 0; i < trials; i++)
+            radii[i] = r->radii[r->radius_count / trials * i];
+        const request trial = {r->index, &queries, .radii = radii, .radius_count = trials};
         _Atomic int64_t total = 0;
         TRY(request_run(j, &trial, add_length, &total));
-        length = total / tried;
+        length = total / trials;
     }
     const int64_t share = r->index->X.rows / (r->index->metric.width <= 4 * NARROW ? 128 : 16);
     *are_long = length >=

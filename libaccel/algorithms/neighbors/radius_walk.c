@@ -1,5 +1,5 @@
 /* Counts or lists the rows within a radius of each query, taking whole nodes at once where their
- * boxes lie inside it. */
+ * boxes or balls lie inside it. */
 #include "libaccel/algorithms/neighbors/weighted_tree.h"
 
 enum {
@@ -48,10 +48,10 @@ static panel_mask lanes_within(const radius_search *s, int64_t leaf)
 static int64_t search_node(const radius_search *s, kd_node n)
 {
     const point_panels *p = &s->walk->tree->points;
-    if (walk_box_sum(s->walk, n, false) > s->limit)
+    if (walk_node_sum(s->walk, n, false) > s->limit)
         return 0;
     const int64_t first = (int64_t)n.first * PANEL, end = min((int64_t)n.end * PANEL, p->rows);
-    if (walk_box_sum(s->walk, n, true) < s->inner) {
+    if (walk_node_sum(s->walk, n, true) < s->inner) {
         for (int64_t at = first; s->found && at < end; at++)
             add_row(s->found, (uint32_t)p->order[at]);
         return end - first;

@@ -36,7 +36,8 @@ static void write_code_query(const search_state *s, query_group *g, int64_t i)
 {
     const int64_t width = s->queries->width;
     (void)metric_normalize(s->queries, g->results[i].query, g->scratch);
-    s->job->kernels->codes->encode(g->scratch, width, (float *)g->points + i * code_row_words(width));
+    s->job->kernels->codes->encode(g->scratch, width,
+                                   (float *)g->points + i * code_row_words(width));
 }
 
 static void bound_panel(const search_state *s, query_group *g, const void *panel, int64_t first_row,
@@ -184,8 +185,8 @@ static void write_float64_panel(const search_state *s, const int32_t *rows, void
 
 static void write_float64_query(const search_state *s, query_group *g, int64_t i)
 {
-    write_float64_row(s->queries, g->results[i].query,
-                      (double *)g->points + i * s->queries->width, 1);
+    write_float64_row(s->queries, g->results[i].query, (double *)g->points + i * s->queries->width,
+                      1);
 }
 
 static double score_origin(const query_group *g, int64_t i)
@@ -200,15 +201,15 @@ static void measure_panel(const search_state *s, query_group *g, const void *pan
     const bool by_angle = m->kind == ACCEL_COSINE;
     double *sums = g->sums + offset;
     float *scores = g->scores + offset;
-    s->job->kernels->panels->sum_panel(by_angle ? PAIR_PRODUCTS : (pair_term)m->norm, panel,
-                                       m->width, (const double *)g->points, g->count, sums);
     const int64_t lanes = min(PANEL, m->X->rows - first_row);
+    s->job->kernels->panels->sum_panel(by_angle ? PAIR_PRODUCTS : (pair_term)m->norm, panel, lanes,
+                                       m->width, (const double *)g->points, g->count, sums);
     for (int64_t i = 0; i < g->count; i++, sums += PANEL, scores += PANEL) {
         const double squares = by_angle ? s->queries->row_squares[g->results[i].query] : 0;
         for (int64_t lane = 0; by_angle && lane < lanes; lane++)
             sums[lane] = cosine_distance(sums[lane], squares * m->row_squares[first_row + lane]);
         const double origin = score_origin(g, i);
-        for (int lane = 0; lane < PANEL; lane++)
+        for (int64_t lane = 0; lane < lanes; lane++)
             scores[lane] = (float)(sums[lane] - origin);
     }
 }

@@ -6,11 +6,18 @@
 #include "libaccel/algorithms/neighbors/neighbors.h"
 #include "libaccel/spatial/point_panels.h"
 
+enum {
+    BALL_LEAVES = 4 /* the fewest in a node that has a ball */
+};
+
 typedef struct weighted_tree {
     arena memory; /* it holds this struct too */
     point_panels points;
     double *weights, *log_weights; /* by position; unused lanes weigh nothing */
     double *node_weights;
+    /* A ball around each large node, by split_index(). In many columns it is far tighter than the
+     * box. Null if there are few. */
+    double *centres, *radii;
 } weighted_tree;
 
 /* One query's walk of the tree. */
@@ -44,9 +51,17 @@ static inline kd_node walk_root(const tree_walk *w)
     return (kd_node){0, w->tree->points.leaves};
 }
 
-static inline double walk_box_sum(const tree_walk *w, kd_node n, bool farthest)
+/* The same bound as walk_node_sum(), from the node's ball. */
+double walk_ball_sum(const tree_walk *w, kd_node n, bool farthest);
+
+/* A bound on the least or the greatest sum between the query and a node's rows. */
+static inline double walk_node_sum(const tree_walk *w, kd_node n, bool farthest)
 {
-    return point_box_sum(&w->tree->points, n, w->point, 1, farthest);
+    const double by_box = point_box_sum(&w->tree->points, n, w->point, 1, farthest);
+    if (!w->tree->radii || n.end - n.first < BALL_LEAVES)
+        return by_box;
+    const double by_ball = walk_ball_sum(w, n, farthest);
+    return farthest ? lesser_of(by_box, by_ball) : greater_of(by_box, by_ball);
 }
 
 static inline void walk_leaf_sums(const tree_walk *w, int64_t leaf, double *sums)

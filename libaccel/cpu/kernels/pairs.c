@@ -99,26 +99,26 @@ INLINE doubles add_term(pair_term term, doubles sum, doubles a, doubles b)
                                     : larger_doubles(absolute_doubles(a - b), sum);
 }
 
-INLINE void sum_row_groups(pair_term term, const double *row_groups, int64_t columns,
+INLINE void sum_row_groups(pair_term term, const double *row_groups, int64_t rows, int64_t columns,
                            const double *points, int64_t count, double *out)
 {
     enum {
         POINTS = 6,
         VECTORS = 2
     };
-    for (int lane = 0; lane < PANEL; lane += VECTORS * DOUBLES)
+    for (int lane = 0; lane < rows; lane += VECTORS * DOUBLES)
         for (int64_t first = 0; first < count; first += POINTS) {
-            const double *rows[POINTS];
+            const double *own[POINTS];
             const double *lanes = row_groups + lane / PAIRS * columns * PAIRS + lane % PAIRS;
             const int64_t next_vector = (int)DOUBLES < PAIRS ? DOUBLES : columns * PAIRS;
             doubles sums[POINTS * VECTORS] = {0};
             UNROLL
             for (int p = 0; p < POINTS; p++)
-                rows[p] = points + min(first + p, count - 1) * columns;
+                own[p] = points + min(first + p, count - 1) * columns;
             for (int64_t c = 0; c < columns; c++, lanes += PAIRS) {
                 UNROLL
                 for (int i = 0; i < POINTS * VECTORS; i++) {
-                    sums[i] = add_term(term, sums[i], splat_double(rows[i / VECTORS][c]),
+                    sums[i] = add_term(term, sums[i], splat_double(own[i / VECTORS][c]),
                                        load_doubles(lanes + i % VECTORS * next_vector));
                     keep_in_order(&sums[i]);
                 }
@@ -131,15 +131,15 @@ INLINE void sum_row_groups(pair_term term, const double *row_groups, int64_t col
         }
 }
 
-void PER_ISA(sum_panel)(pair_term term, const double *row_groups, int64_t columns,
+void PER_ISA(sum_panel)(pair_term term, const double *row_groups, int64_t rows, int64_t columns,
                         const double *points, int64_t count, double *sums)
 {
     if (term == PAIR_SQUARES)
-        sum_row_groups(PAIR_SQUARES, row_groups, columns, points, count, sums);
+        sum_row_groups(PAIR_SQUARES, row_groups, rows, columns, points, count, sums);
     else if (term == PAIR_ABSOLUTES)
-        sum_row_groups(PAIR_ABSOLUTES, row_groups, columns, points, count, sums);
+        sum_row_groups(PAIR_ABSOLUTES, row_groups, rows, columns, points, count, sums);
     else if (term == PAIR_MAX)
-        sum_row_groups(PAIR_MAX, row_groups, columns, points, count, sums);
+        sum_row_groups(PAIR_MAX, row_groups, rows, columns, points, count, sums);
     else
-        sum_row_groups(PAIR_PRODUCTS, row_groups, columns, points, count, sums);
+        sum_row_groups(PAIR_PRODUCTS, row_groups, rows, columns, points, count, sums);
 }

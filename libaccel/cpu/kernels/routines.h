@@ -26,9 +26,9 @@ void PER_ISA(rank_panel)(const radius_queries *queries, int query, const float *
                          ranked_lane *ranked);
 void PER_ISA(square_panel)(float *panel, int64_t columns, float relative);
 int64_t PER_ISA(product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
-                           radius_answer *answer);
+                              radius_answer *answer);
 void PER_ISA(sum_pairs)(pair_term term, const row_pairs *pairs, double *sums);
-void PER_ISA(sum_panel)(pair_term term, const double *row_groups, int64_t columns,
+void PER_ISA(sum_panel)(pair_term term, const double *row_groups, int64_t rows, int64_t columns,
                         const double *points, int64_t count, double *sums);
 int64_t PER_ISA(list_at_most)(const float *values, int64_t stride, int64_t panels, float limit,
                               int32_t *positions);

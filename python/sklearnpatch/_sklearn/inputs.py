@@ -135,6 +135,11 @@ def as_weights(sample_weight: Any) -> NDArray[np.float64] | None:
     return None if sample_weight is None else as_flat(sample_weight, np.float64)
 
 
+def uneven_weights(sample_weight: NDArray[Any]) -> NDArray[np.float64] | None:
+    """As `as_weights`, but None if all are 1."""
+    return None if (sample_weight == 1).all() else as_weights(sample_weight)
+
+
 def as_count(value: int) -> int:
     """Clamp a parameter to int64. No real count is that large, so its meaning is unchanged."""
     return min(int(value), _INT64_MAX)

@@ -284,9 +284,11 @@ static void check_sum_panel(check_run *t)
     const double *row_groups = draw_doubles(t, PANEL * columns, kind);
     const double *points = draw_doubles(t, count * columns, kind);
     double *sums = guarded_alloc(t, count * PANEL, sizeof *sums);
-    RUN(t, t->kernels->panels->sum_panel(term, row_groups, columns, points, count, sums));
+    const int64_t rows = draw_size(t, 1, PANEL, PANEL);
+    RUN(t, t->kernels->panels->sum_panel(term, row_groups, rows, columns, points, count, sums));
     t->work[DOUBLE_STEPS] = 2 * PANEL * count * columns;
-    SAME_VALUES(t, sums, ACCEL_FLOAT64, count * PANEL);
+    for (int64_t i = 0; i < count; i++)
+        SAME_VALUES(t, sums + i * PANEL, ACCEL_FLOAT64, rows);
 }
 
 static void check_list_at_most(check_run *t)

@@ -239,3 +239,15 @@ def test_bad_input_raises_scikit_learns_error(call):
     with pytest.raises(type(expected.value)) as found:
         call()
     assert str(found.value) == str(expected.value)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("scale", [1, 1e-170, 1e150])
+def test_counts_are_exact_where_balls_take_whole_nodes(metric, scale):
+    random = np.random.default_rng(0)
+    X = scale * (random.normal(size=(3000, 40)) + 9 * random.integers(3, size=(3000, 1)))
+    reduced = oracles.reduced_distances(X, metric, queries=X[:30])
+    tree = BallTree(X, metric=metric)
+    for radius in scale * np.array([8, 14, 60, 70, 130, 400, 900]):
+        expected = (reduced <= oracles.reduced_radius(radius, metric)).sum(axis=1)
+        assert_array_equal(tree.query_radius(X[:30], radius, count_only=True), expected)

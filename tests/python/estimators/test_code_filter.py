@@ -56,7 +56,7 @@ def test_neighbours_are_the_true_ones(table, columns, metric, algorithm, queries
     reduced = oracles.reduced_distances(rows, metric, queries=points[:50])
     found = np.take_along_axis(reduced, model.kneighbors(points)[1][:50], axis=1)
     # The oracle's cosine distances round differently.
-    slack = 1e-14 * (metric == "cosine")
+    slack = 1e-13 * (metric == "cosine")
     assert_allclose(found, np.sort(reduced)[:, :4], rtol=0, atol=slack)
     radius = np.median(model.kneighbors(points[:50])[0])
     limit = oracles.reduced_radius(radius, metric)

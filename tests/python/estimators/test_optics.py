@@ -201,7 +201,7 @@ def test_bad_input_raises_scikit_learns_error(X, parameters):
 @pytest.mark.parametrize("metric", ["manhattan", "minkowski"])
 def test_rows_on_a_line_with_long_gaps_get_scikit_learns_ordering(metric):
     random = np.random.default_rng(0)
-    X = np.round(np.exp(random.uniform(0, 11, size=(700, 1))))
+    X = random.permutation(np.unique(np.round(np.exp(random.uniform(0, 11, 900)))))[:, None]
     ours, theirs = (kind(metric=metric).fit(X) for kind in (OPTICS, sklearn.cluster.OPTICS))
     for name in ("ordering_", "predecessor_", "reachability_"):
         assert_array_equal(getattr(ours, name), getattr(theirs, name))

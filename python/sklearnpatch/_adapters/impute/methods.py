@@ -54,15 +54,13 @@ def transform(self: Any, X: Any) -> Any:
     donors = sk_impute.donors_of(self)
     kept = donors.column_has_values
     to_fill = is_missing & kept
+    fills = to_fill.any()
     # With nothing to fill, one donor is enough for the call that the log reports.
-    used = slice(None if to_fill.any() else 1)
+    used = slice(None if fills else 1)
     rows, fitted = X, donors.rows[used]
     # After `fit_transform` with copy=False, the filled values count in distances but are no donors.
-    if (
-        not np.array_equal(
-            sk_impute.missing_mask(fitted, self.missing_values), donors.is_missing[used]
-        )
-        and to_fill.any()
+    if fills and not np.array_equal(
+        sk_impute.missing_mask(fitted, self.missing_values), donors.is_missing
     ):
         raise UnsupportedError("the fitted rows have been filled in place")
     if not marks_by_nan:

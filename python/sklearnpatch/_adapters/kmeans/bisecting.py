@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from sklearnpatch import _native
 from sklearnpatch._sklearn import common as sk_common
 from sklearnpatch._sklearn import kmeans_variants as sk_variants
-from sklearnpatch._sklearn.inputs import as_count, as_flat, as_weights, falling_back_if_rejected
+from sklearnpatch._sklearn.inputs import as_count, as_flat, falling_back_if_rejected, uneven_weights
 from sklearnpatch._sklearn.randomness import rewound_on_failure
 
 from ..offload import Method, refuse_overrides, run
@@ -40,7 +40,7 @@ def _run_kmeans(
             X,
             centers=centers,
             labels=labels,
-            weights=None if (sample_weight == 1).all() else as_weights(sample_weight),
+            weights=uneven_weights(sample_weight),
             clusters=len(centers),
             max_iter=as_count(max_iter),
             n_init=1,

@@ -11,7 +11,7 @@ from scipy.sparse import issparse
 from sklearnpatch import _native
 from sklearnpatch._core.errors import UnsupportedError
 from sklearnpatch._sklearn import kmeans_variants as sk_variants
-from sklearnpatch._sklearn.inputs import as_weights, canonical, falling_back_if_rejected
+from sklearnpatch._sklearn.inputs import canonical, falling_back_if_rejected, uneven_weights
 from sklearnpatch._sklearn.randomness import rewound_on_failure
 
 from ..offload import Method, refuse_overrides, run
@@ -40,7 +40,7 @@ def _choose_centers(
             _native.kmeans_plusplus,
             X,
             rows=rows,
-            weights=None if (sample_weight == 1).all() else as_weights(sample_weight),
+            weights=uneven_weights(sample_weight),
             draws=draws,
             local_trials=trials,
         )

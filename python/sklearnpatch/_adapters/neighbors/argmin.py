@@ -21,7 +21,7 @@ from sklearnpatch._sklearn.inputs import (
 
 from ..metrics import Metric, pairwise_metric
 from ..offload import Method, run
-from .index import Index
+from .index import standalone_index
 from .queries import Search
 
 # Arguments of the euclidean distance that only save scikit-learn some work.
@@ -66,10 +66,7 @@ def _search(X: Any, Y: Any, metric: Metric, *, with_distances: bool) -> tuple[An
     rows = Y if issparse(Y) else as_flat(Y, Y.dtype)
     indices = np.empty(X.shape[0], np.int64)
     distances = np.empty(X.shape[0]) if with_distances else None
-    handle = run(
-        _native.index_create, rows, preparatory=True, metric=metric.kind, p=metric.power, lazy=True
-    )
-    search = Search(Index(handle, rows, metric, False, None, None), X, False, None)
+    search = Search(standalone_index(rows, metric, lazy=True), X, False, None)
     search.run(_native.index_nearest, {"indices": indices, "distances": distances}, k=1)
     return indices, distances
 

@@ -95,6 +95,20 @@ def index_of(estimator: Any, metric: Metric, *, scrambled: bool = False) -> Inde
     return _create(estimator, rows, metric, scrambled, lazy=True, tree=arrays)
 
 
+def standalone_index(rows: Any, metric: Metric, n_jobs: int | None = None, *, lazy: bool) -> Index:
+    """Index rows that belong to no fitted estimator."""
+    handle = run(
+        _native.index_create,
+        rows,
+        n_jobs,
+        preparatory=True,
+        metric=metric.kind,
+        p=metric.power,
+        lazy=lazy,
+    )
+    return Index(handle, rows, metric, False, None, None)
+
+
 def build_tree(estimator: Any, kind: Any, /, *arguments: Any, **keywords: Any) -> None:
     """Index a copy of the training rows, and fill a KDTree or BallTree (`kind`) from it."""
     metric = native_metric(estimator.effective_metric_, estimator.effective_metric_params_)

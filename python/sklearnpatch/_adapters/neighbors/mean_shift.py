@@ -18,8 +18,8 @@ from sklearnpatch._sklearn.inputs import as_flat, float_type_of
 from sklearnpatch._sklearn.randomness import rewound_on_failure
 
 from ..metrics import Metric
-from ..offload import Method, run
-from .index import Index
+from ..offload import Method
+from .index import standalone_index
 from .queries import Search
 from .search import lists_within
 
@@ -37,15 +37,7 @@ class _Neighbors:
 
     def __init__(self, rows: Any, n_jobs: int | None) -> None:
         self.rows, self._n_jobs = as_flat(rows, np.float64), n_jobs
-        handle = run(
-            _native.index_create,
-            self.rows,
-            n_jobs=n_jobs,
-            preparatory=True,
-            metric=_EUCLIDEAN.kind,
-            p=2,
-        )
-        self._index = Index(handle, self.rows, _EUCLIDEAN, False, None, None)
+        self._index = standalone_index(self.rows, _EUCLIDEAN, n_jobs, lazy=False)
 
     def within(self, queries: _Rows, radius: float) -> csr_array:
         """Return a matrix with a 1 for each query and row that are within the radius."""
