@@ -4,7 +4,8 @@ The ratio is the fastest peer's time over ours. The exit status is 1 if ours fai
 with sklearn; a missed target is only shown. The command `scripts` times whole scripts, `sweep` and
 `growth` vary the size of the data and `threads` the threads, `against` compares with another
 environment, `startup` times the import, `cluster`, `storage` and `memory` fit on Dask, `spark` on
-Spark, and `publish` makes tables and a chart from --json; each has a --help.
+Spark, `cluster-model` projects a fit to many workers, and `publish` makes tables and a chart from
+--json; each has a --help.
 `scripts/bench kernels` times the CPU kernels one by one.
 """
 
@@ -28,6 +29,7 @@ COMMANDS = {
     "publish": "bench.publish",
     "startup": "bench.startup",
     "cluster": "bench.cluster.scaling",
+    "cluster-model": "bench.cluster.model",
     "storage": "bench.cluster.storage",
     "memory": "bench.cluster.memory",
     "spark": "bench.cluster.spark",

@@ -80,5 +80,5 @@ def measure(name: str, workers: int, table: Any, rounds: int, repeats: int) -> T
 
 
 def main(arguments: list[str]) -> int:
-    targets = {"ours": 1.6, "xgboost": 1.5, "lightgbm": 1.5}
+    targets = {"ours": 1.7, "xgboost": 2.5, "lightgbm": 2.5}
     return compare(arguments, "cluster", __doc__, targets, measure)

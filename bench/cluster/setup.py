@@ -14,13 +14,15 @@ BUILD = Path(__file__).parents[2] / "build"
 
 
 @contextmanager
-def cluster_of(workers: int, memory_limit: float = 0) -> Iterator[Any]:
-    """Yield a client of that many processes, with one thread each."""
+def cluster_of(workers: int, memory_limit: float = 0, *, processes: bool = True) -> Iterator[Any]:
+    """Yield a client of that many workers, with one thread each."""
     with (
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
             memory_limit=memory_limit,
+            processes=processes,
+            protocol="tcp",
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             silence_logs=logging.ERROR,

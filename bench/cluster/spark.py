@@ -89,4 +89,4 @@ def measure(name: str, executors: int, table: Any, rounds: int, repeats: int) ->
 
 
 def main(arguments: list[str]) -> int:
-    return compare(arguments, "spark", __doc__, {"ours": 1.5, "xgboost": 1}, measure)
+    return compare(arguments, "spark", __doc__, {"ours": 1.5, "xgboost": 2.5}, measure)

@@ -14,8 +14,8 @@ try:
 except ModuleNotFoundError as missing:
     missing.add_note("sklearnpatch.dask needs: pip install 'sklearnpatch[dask]'")
     raise
+from ._core import config
 from ._distributed.common import fit as _fit
-from ._distributed.common.in_process import InProcess
 from ._distributed.common.options import Options
 from ._distributed.common.worker_pool import WorkerPool
 
@@ -85,10 +85,11 @@ def fit(
     source = DaskSource(Table(X, y, sample_weight), validation, folder, streams)
     has_validation = any(part is not None for part in validation)
     options = Options(checkpoint, progress, has_validation)
-    cluster = InProcess([OwnProcess()]) if client is None else DaskCluster(client, timeout)
+    cluster = OwnProcess() if client is None else DaskCluster(client, timeout)
     # A fit that is itself a task gives up its slot, which the partitions' tasks may need.
     with distributed.worker_client() if hasattr(thread_state, "key") else nullcontext():
-        _fit.fit(estimator, WorkerPool(cluster, timeout), source, options)
+        pool = WorkerPool(cluster, timeout, config.snapshot(), os.environ.get("ACCEL_TARGET"))
+        _fit.fit(estimator, pool, source, options).publish()
     return estimator
 
 

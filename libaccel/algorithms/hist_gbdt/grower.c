@@ -1,7 +1,6 @@
 #include "libaccel/algorithms/hist_gbdt/grower.h"
 
 #include "libaccel/algorithms/hist_gbdt/constraints.h"
-#include "libaccel/algorithms/hist_gbdt/quantizer.h"
 #include "libaccel/core/shards.h"
 
 #define MIN_LEAF_HESSIAN 1e-3
@@ -42,6 +41,7 @@ accel_status boost_grower_open(job *j, boost_grower *g, const boost_problem *p,
     *g = (boost_grower){p, rows, .ops = j->backend->gradient_histogram};
     arena *memory = &g->memory;
     size_pool(j, g);
+    g->summaries = arena_alloc_zeroed(memory, p->scores, sizeof *g->summaries);
     g->allowed = arena_alloc(memory, p->features, sizeof *g->allowed);
     g->marks = arena_alloc_zeroed(memory, p->features, sizeof *g->marks);
     g->wanted = arena_alloc(memory, rows->groups, sizeof *g->wanted);
@@ -51,7 +51,7 @@ accel_status boost_grower_open(job *j, boost_grower *g, const boost_problem *p,
         c->search = (node_search){j->kernels->boost, p, rows, .sampled = c->sampled};
     }
     if (j->shards)
-        g->exchange = exchange_create(memory, rows);
+        g->exchange = exchange_create(memory, rows, p->all_training);
     /* Feature subsampling draws in the order of the nodes, which look-ahead would change. */
     if (j->shards && !p->options.sampler && p->options.max_features == 1)
         g->lookahead.cutoffs = arena_alloc_zeroed(memory, p->scores, sizeof(double));
@@ -146,7 +146,8 @@ static accel_status build_histogram(job *j, boost_grower *g, grown_node *node)
     TRY(g->ops->build_histogram(j, g->state,
                                 &(leaf_request){node->leaf, g->wanted, .into = node->histogram}));
     if (j->shards)
-        exchange_add(&g->exchange, node->histogram, g->wanted);
+        exchange_add(&g->exchange, node->histogram,
+                     node->depth ? g->nodes[node->parent].histogram : NULL, g->wanted);
     return ACCEL_OK;
 }
 
@@ -425,23 +426,25 @@ static void set_params(boost_grower *g, const gradient_quantizer *quantizer, dou
 }
 
 accel_status boost_grower_grow(job *j, boost_grower *g, const gradient_pair *gpairs,
-                               const gradient_range *range, int64_t tree)
+                               const gradient_range *own_range, int64_t tree)
 {
     const boost_problem *p = g->problem;
+    gradient_summary *summary = &g->summaries[tree % p->scores];
+    TRY(gradients_summarize(j, gpairs, g->rows->training, own_range, summary));
+    const gradient_range *range = &summary->range;
     const double prescale = gradient_prescale(range);
-    gradient_range scaled_range = *range;
+    gradient_summary scaled = *summary;
     if (prescale != 1) {
         if (!g->prescaled)
             g->prescaled =
                 arena_alloc_zeroed(&g->memory, g->rows->padded_rows, sizeof *g->prescaled);
         TRY(job_check_memory(j, &g->memory));
-        prescale_gradients(gpairs, g->rows->training, g->prescaled, &scaled_range);
+        prescale_gradients(gpairs, g->rows->training, g->prescaled, &scaled.range);
         gpairs = g->prescaled;
     }
     gradient_quantizer quantizer = {1, 1, 0};
     if (gradient_range_is_finite(range))
-        TRY(quantizer_choose(j, gpairs, g->rows->training, p->all_training, &scaled_range,
-                             &quantizer));
+        TRY(quantizer_choose(j, gpairs, g->rows->training, p->all_training, scaled, &quantizer));
     set_params(g, &quantizer, prescale);
     g->stream = random_bits(~p->options.seed, tree);
     g->node_count = g->leaves = 1;

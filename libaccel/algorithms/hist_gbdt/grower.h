@@ -4,6 +4,7 @@
 
 #include "libaccel/algorithms/hist_gbdt/exchange.h"
 #include "libaccel/algorithms/hist_gbdt/lookahead.h"
+#include "libaccel/algorithms/hist_gbdt/quantizer.h"
 #include "libaccel/algorithms/hist_gbdt/search.h"
 #include "libaccel/core/frontier.h"
 
@@ -49,12 +50,13 @@ typedef struct boost_grower {
     lookahead lookahead;
     histogram_exchange exchange;
     histogram_pool pool;
-    gain_params params;       /* the fields that all nodes of the tree share */
-    gradient_pair *prescaled; /* null until a tree's gradients are all tiny */
-    uint64_t stream;          /* seeds this tree's feature subsampling */
-    int64_t *path;            /* the features split on above the node being searched */
-    uint8_t *allowed, *marks; /* by feature; see constraints_allow() */
-    bool *wanted;             /* by feature group: whether any of its features is allowed */
+    gradient_summary *summaries; /* by score, of the last tree */
+    gain_params params;          /* the fields that all nodes of the tree share */
+    gradient_pair *prescaled;    /* null until a tree's gradients are all tiny */
+    uint64_t stream;             /* seeds this tree's feature subsampling */
+    int64_t *path;               /* the features split on above the node being searched */
+    uint8_t *allowed, *marks;    /* by feature; see constraints_allow() */
+    bool *wanted;                /* by feature group: whether any of its features is allowed */
     child_search searches[2];
 } boost_grower;
 
@@ -65,7 +67,7 @@ accel_status boost_grower_open(job *j, boost_grower *g, const boost_problem *p,
 /* Grows a tree into `nodes`; the backend is left with each leaf's rows. If a gradient pair is not
  * finite, the tree is one leaf of value 0. */
 accel_status boost_grower_grow(job *j, boost_grower *g, const gradient_pair *gpairs,
-                               const gradient_range *range, int64_t tree);
+                               const gradient_range *own_range, int64_t tree);
 
 /* Writes each row's leaf in the last tree, by position. */
 accel_status boost_grower_leaf_indices(job *j, const boost_grower *g, int32_t *leaves);

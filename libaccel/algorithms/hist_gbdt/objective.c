@@ -283,7 +283,7 @@ accel_status objective_differentiate(job *j, objective *o)
     for (int worker = 0; worker < j->threads; worker++)
         for (int64_t s = 0; s < scores; s++)
             gradient_range_widen(&o->ranges[s], &o->per_worker[worker].ranges[s]);
-    return gradient_ranges_allreduce(j, o->ranges, scores);
+    return ACCEL_OK;
 }
 
 typedef struct {

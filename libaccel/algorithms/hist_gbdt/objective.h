@@ -20,7 +20,7 @@ typedef struct objective {
     double *y, *weights, *scores; /* `weights` is null if no row has one */
     double total_weights[2];      /* by kind */
     gradient_pair *gpairs;
-    gradient_range *ranges;               /* by score */
+    gradient_range *ranges;               /* by score, of this shard's rows */
     struct objective_scratch *per_worker; /* by worker */
 } objective;
 

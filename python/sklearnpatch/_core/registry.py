@@ -36,8 +36,6 @@ class Record:
     """In `_adapters`: the function that gives `export_forest` its model."""
     distributed_fit: str | None = None
     """In `_distributed.common`: the class that fits it on several workers."""
-    is_sharded: bool = False
-    """Whether each worker keeps only its own rows in that fit. Spark requires this."""
 
     @functools.cached_property
     def package(self) -> str:
@@ -173,7 +171,6 @@ def _hist_boosting(name: str, methods: str) -> Record:
         query_limits=Limits(error_type=ValueError),
         export="hist_boosting.models:for_export",
         distributed_fit="boosting:BoostingFit",
-        is_sharded=True,
     )
 
 
@@ -203,7 +200,6 @@ RECORDS = [
         fit_limits=Limits(error_type=ValueError, int32_parameters=("n_init",)),
         query_limits=Limits(error_type=ValueError),
         distributed_fit="kmeans:KMeansFit",
-        is_sharded=True,
     ),
     Record(
         "sklearn.cluster:MeanShift",

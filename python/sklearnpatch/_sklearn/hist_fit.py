@@ -41,6 +41,7 @@ private = PrivateNames(
     hist_column_edges=f"{HIST}.binning:_find_binning_thresholds",
     check_monotonic="sklearn.utils.validation:_check_monotonic_cst",
     check_y="sklearn.utils.validation:_check_y",
+    class_shares="sklearn.utils.extmath:_approximate_mode",
     scorers="sklearn.metrics._scorer:_SCORERS",
     squared_loss=f"{_LOSSES}:HalfSquaredError",
     absolute_loss=f"{_LOSSES}:AbsoluteError",

@@ -24,6 +24,7 @@ from cluster_cases import (
     REGRESSOR,
     STOPPING,
     assert_same_boosting,
+    assert_same_forest,
     assert_same_kmeans,
     like,
     on_one_machine,
@@ -126,6 +127,37 @@ def test_other_parameters(spark, df, changes):
     model = like(REGRESSOR, **changes)
     fitted = spark.fit(clone(model), df, NAMES, "y", "w")
     assert_same_boosting(fitted, on_one_machine(model, ROWS[NAMES], Y, ROWS.w))
+
+
+def test_a_forest(spark, df, log):
+    model = RandomForestClassifier(30, oob_score=True, random_state=0)
+    fitted, expected = (
+        spark.fit(clone(model), df, NAMES),
+        on_one_machine(model, ROWS[NAMES], ROWS.label),
+    )
+    assert len(cases.executors_in(log)) == 3
+    assert_same_forest(fitted, expected)
+    assert fitted.oob_score_ == expected.oob_score_
+
+
+def test_a_pipeline_is_fitted_saved_and_loaded(spark, df, tmp_path):
+    cases.check_pipeline(df, NAMES, ROWS, tmp_path)
+    with pytest.raises(TypeError, match="no parameter 'label'"):
+        spark.SklearnEstimator(KMEANS, label="y")
+
+
+def test_a_pipelines_estimator_can_be_tuned(spark, df):
+    from pyspark.ml.evaluation import RegressionEvaluator
+    from pyspark.ml.tuning import ParamGridBuilder, TrainValidationSplit
+
+    stage = spark.SklearnEstimator(featuresCol=NAMES, labelCol="y")
+    candidates = [like(REGRESSOR, max_iter=rounds) for rounds in (1, 30)]
+    search = TrainValidationSplit(
+        estimator=stage,
+        estimatorParamMaps=ParamGridBuilder().addGrid(stage.estimator, candidates).build(),
+        evaluator=RegressionEvaluator(labelCol="y"),
+    )
+    assert search.fit(df).bestModel.getEstimator().n_iter_ == 30
 
 
 def test_warm_start(spark, df):
@@ -262,12 +294,7 @@ def test_bad_arguments_are_refused_before_any_job(spark, session, df):
     jobs = max(tracker.getJobIdsForGroup())
     dated = df.withColumns({"day": current_date(), "town": df.label.cast("string")})
     for error, match, arguments, options in [
-        (
-            TypeError,
-            "cannot fit a RandomForestClassifier",
-            (RandomForestClassifier(), df, NAMES),
-            {},
-        ),
+        (TypeError, "cannot fit a LinearRegression", (LinearRegression(), df, NAMES), {}),
         (TypeError, "must be a pyspark.sql.DataFrame", (CLASSIFIER, ROWS, NAMES), {}),
         (ValueError, "no column so named", (CLASSIFIER, df), {}),
         (ValueError, "each once", (CLASSIFIER, df, []), {}),

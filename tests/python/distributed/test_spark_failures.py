@@ -113,7 +113,7 @@ class TestTwoExecutors:
         assert_same_boosting(model, on_one_machine(EXPECTED, ROWS[NAMES], Y))
 
     def test_a_task_that_always_dies_is_named(self, fit, df):
-        with pytest.raises(RuntimeError, match=r"gave up after 3 tries: .*exited unexpectedly"):
+        with pytest.raises(RuntimeError, match=r"gave up after 4 tries: .*exited unexpectedly"):
             fit(scoring_after(lambda: os.kill(os.getpid(), signal.SIGKILL)), df)
 
     def test_a_slow_scorer_is_waited_for(self, fit, df):

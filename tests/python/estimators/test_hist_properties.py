@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.model_selection import train_test_split
 
 import hist_cases as cases
 from awkward_data import SEEDS, examples
 from run_modes import CPU, every_mode
+from sklearnpatch._adapters.hist_boosting.splitting import split_rows
 from tree_cases import FEATURE_KINDS, pick
 
 KINDS = st.sampled_from(FEATURE_KINDS)
@@ -63,3 +65,16 @@ def test_edges_match_upstream(seed, rows):
             "Regressor", X, noise, {"sample_weight": weights}, max_bins=max_bins, max_iter=1
         )
     cases.assert_splits_match_upstream(model, upstream)
+
+
+@examples(60)
+@given(SEEDS, st.sampled_from([0.1, 0.5, 0.93, 40]))
+def test_the_validation_split_is_scikit_learns(seed, fraction):
+    random = np.random.default_rng(seed)
+    y = random.permutation(np.repeat(np.arange(7.0), random.choice([2, 3, 25, 25, 140], 7)))
+    y = np.concatenate([y, np.zeros(100)])
+    expected = train_test_split(
+        np.arange(len(y)), test_size=fraction, stratify=y, random_state=seed
+    )
+    for found, rows in zip(split_rows(y, fraction, seed, by_class=True), expected, strict=True):
+        assert_array_equal(found, rows, strict=True)

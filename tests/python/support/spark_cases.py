@@ -1,6 +1,7 @@
 """Spark sessions and frames for the tests of `sklearnpatch.spark`."""
 
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -11,18 +12,17 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from numpy.testing import assert_array_equal
 
-from cluster_cases import wait_until
+from cluster_cases import CLASSIFIER, assert_same_boosting, on_one_machine, wait_until
 
-MARKS = [
-    pytest.mark.slow,
-    pytest.mark.filterwarnings(
-        "ignore::ResourceWarning",
-        "ignore::pytest.PytestUnraisableExceptionWarning",
-        "ignore:PySpark does not yet fully support:FutureWarning",
-        "ignore:::pyspark",
-    ),
-]
+tolerates_spark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning",
+    "ignore::pytest.PytestUnraisableExceptionWarning",
+    "ignore:PySpark does not yet fully support:FutureWarning",
+    "ignore:::pyspark",
+)
+MARKS = [pytest.mark.slow, tolerates_spark]
 
 
 @contextlib.contextmanager
@@ -44,6 +44,8 @@ def session_of(executors, cores, folder, **settings):
         "spark.sql.execution.arrow.pyspark.enabled": "true",
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
         "spark.local.dir": str(folder),
+        # Or a union of frames with one partition each would have one too.
+        "spark.sql.unionOutputPartitioning": "false",
     } | settings
     with mock.patch.dict(os.environ, environment):
         session = SparkSession.builder.master(master).config(map=settings).getOrCreate()
@@ -72,9 +74,36 @@ def partitioned(session, rows, sizes):
 
     if isinstance(sizes, int):
         sizes = [len(part) for part in np.array_split(np.arange(len(rows)), sizes)]
-    numbered = rows.assign(_part=np.repeat(np.arange(len(sizes)), sizes), _row=np.arange(len(rows)))
-    df = session.createDataFrame(numbered).repartitionById(len(sizes), col("_part").cast("int"))
-    return df.sortWithinPartitions("_row").drop("_part", "_row").localCheckpoint()
+    numbered = (
+        session.createDataFrame(rows.assign(_row=np.arange(len(rows))))
+        .coalesce(1)
+        .localCheckpoint()
+    )
+    ends = np.cumsum(sizes).tolist()
+    parts = (
+        numbered.where(col("_row").between(end - size, end - 1))
+        for size, end in zip(sizes, ends, strict=True)
+    )
+    return functools.reduce(lambda a, b: a.union(b), parts).drop("_row").localCheckpoint()
+
+
+def check_pipeline(df, names, rows, folder):
+    """A saved Pipeline fits the model of one machine, and the saved result predicts alike."""
+    from pyspark.ml import Pipeline, PipelineModel
+    from pyspark.ml.feature import VectorAssembler
+
+    from sklearnpatch.spark import SklearnEstimator
+
+    stages = [VectorAssembler(inputCols=names, outputCol="features"), SklearnEstimator(CLASSIFIER)]
+    Pipeline(stages=stages).save(str(folder / "pipeline"))
+    Pipeline.load(str(folder / "pipeline")).fit(df).save(str(folder / "model"))
+    model = PipelineModel.load(str(folder / "model"))
+    X = rows[names].to_numpy()
+    expected = on_one_machine(CLASSIFIER, X, rows.label)
+    assert_same_boosting(model.stages[-1].getEstimator(), expected)
+    found = model.transform(df).select("prediction", "probability").collect()
+    assert_array_equal([row.prediction for row in found], expected.predict(X) * 1.0, strict=True)
+    assert_array_equal([row.probability.toArray() for row in found], expected.predict_proba(X))
 
 
 def executors_in(log):

@@ -5,12 +5,12 @@ X is an encoded array, or a proxy for rows on a cluster: see `bins.fit_mapper`.
 
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.model_selection import train_test_split
 from sklearn.utils.validation import check_consistent_length
 
 from sklearnpatch import _native
@@ -23,8 +23,10 @@ from sklearnpatch._sklearn.inputs import as_count, as_flat, as_weights
 from ..offload import refuse_overrides
 from . import bins
 from .bins import Binning, Split
+from .labels import CodedLabels, fit_intercept
 from .rounds import RoundCallback
 from .scoring import LabeledData, Scoring
+from .splitting import split_rows
 
 
 class Problem(NamedTuple):
@@ -87,7 +89,11 @@ def check(
 ) -> Problem:
     """Run scikit-learn's checks. `given` has the user's validation rows, not yet encoded."""
     X = data.X
-    y = sk_hist_fit.encode_targets(booster, data.y, training=True)
+    encode_targets = partial(sk_hist_fit.encode_targets, booster, training=True)
+    if isinstance(data.y, CodedLabels):
+        y = data.y.encoded(encode_targets)
+    else:
+        y = as_flat(encode_targets(data.y), np.float64)
     check_consistent_length(X, y)
     weights = sk_hist_fit.training_weights(booster, data.weights, X, y)
     validation = _check_validation(booster, given, encode)
@@ -98,7 +104,7 @@ def check(
         raise ArgumentConflictError("a categorical feature cannot have a monotonic constraint")
     if sk_hist_fit.resumes(booster) and booster.max_iter < booster.n_iter_:
         raise ArgumentConflictError(f"max_iter is below the {booster.n_iter_} rounds to be resumed")
-    checked = LabeledData(X, as_flat(y, np.float64), as_weights(weights))
+    checked = LabeledData(X, y, as_weights(weights))
     return Problem(checked, validation, known_categories, directions, groups, seed)
 
 
@@ -121,14 +127,8 @@ def _check_validation(
 def _split(booster: Any, problem: Problem) -> Split:
     if not booster.do_early_stopping_ or problem.validation or booster.validation_fraction is None:
         return Split()
-    y = problem.data.y
-    parts = train_test_split(
-        np.arange(len(y)),
-        test_size=booster.validation_fraction,
-        stratify=y if is_classifier(booster) else None,
-        random_state=problem.seed,
-    )
-    return Split(*parts)
+    y, fraction = problem.data.y, booster.validation_fraction
+    return split_rows(y, fraction, problem.seed, by_class=is_classifier(booster))
 
 
 def make_plan(booster: Any, problem: Problem) -> Plan:
@@ -159,7 +159,7 @@ def make_plan(booster: Any, problem: Problem) -> Plan:
         earlier = sk_hist_model.with_new_edges(stages, mapper)
     else:
         weights = split.of_training(data.weights)
-        baseline = loss.fit_intercept_only(split.of_training(data.y), weights).reshape(1, -1)
+        baseline = fit_intercept(loss, split.of_training(data.y), weights).reshape(1, -1)
         earlier = []
         sk_hist_fit.set_scorer(booster, uses_one=uses_scorer)
 

@@ -17,18 +17,18 @@ from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from sklearnpatch._core.calls import Outcome
-
-from .collective import Link, WorkerMetrics
+from .collective import WorkerMetrics
 from .errors import JobCancelledError
 from .scratch import ScratchFolder
+
+Result = TypeVar("Result")
 
 # `Job.send` blocks while this many bytes of events are queued. A reply carries about as many.
 _BACKLOG_BYTES = 16 << 20
 # A reply waits up to this long for events.
-REPLY_SECONDS = 0.25
+_REPLY_SECONDS = 0.25
 
 
 Address = Any
@@ -43,12 +43,11 @@ class Host(Protocol):
     """For messages."""
     threads: int | None
     scratch: Path
+    connections: Any
+    """Its `links.Connections`, or None if it is the only worker."""
 
     def free_memory(self) -> int:
         """Return how many more bytes a fit may allocate."""
-
-    def link(self, job: "Job", group_id: str, addresses: list[Address], rank: int) -> Link | None:
-        """Return this rank's connections to the other ranks of a process group."""
 
 
 JobFunction = Callable[["Job"], Any]
@@ -73,7 +72,7 @@ class Event(NamedTuple):
 
     job: int
     kind: EventKind
-    pickled: bytes
+    encoded: bytes
 
 
 class Reply(NamedTuple):
@@ -114,15 +113,12 @@ class Job:
 
 
 class Agent:
-    def __init__(self, host: Host, wake: Callable[[], None]) -> None:
-        """`wake` is called, on any thread, when an event should be sent without delay."""
-        self.host = host
+    def __init__(self, host: Host, encode: Callable[[Any], bytes] | None = None) -> None:
+        self.host, self._encode = host, encode or pickled
         self.metrics = WorkerMetrics()
-        self.outcome: Outcome | None = None
         self.busy_since: float | None = None
         self.progress_count = 0
         self.closed = threading.Event()
-        self._wake = wake
         self._jobs: dict[int, Job] = {}
         self._events: deque[Event] = deque()
         self._backlog = 0
@@ -138,7 +134,11 @@ class Agent:
             self._folder.path.mkdir(parents=True, exist_ok=True)  # A cleaner may have removed it.
             return self._folder.path
 
-    def handle(self, request: Request) -> None:
+    def answer(self, request: Request | None) -> Reply:
+        """Carry out a request, and wait briefly for events. None closes the agent."""
+        if request is None:
+            self.close()
+            return FINAL_REPLY
         with self._changed:
             for number, function in request.start.items():
                 job = self._jobs[number] = Job(self, number)
@@ -147,44 +147,40 @@ class Agent:
                 job.should_finish_early |= number in request.finish_early
                 job.cancel_flag[0] |= number in request.cancel
             self._changed.notify_all()
-
-    @property
-    def should_reply(self) -> bool:
-        with self._changed:
-            has_ending = any(event.kind is not EventKind.MESSAGE for event in self._events)
-            return not self._jobs or has_ending or self._backlog >= _BACKLOG_BYTES
-
-    def reply(self) -> Reply:
-        with self._changed:
+            self._changed.wait_for(self._should_reply, _REPLY_SECONDS)
             taken, size = [], 0
             while self._events and size < _BACKLOG_BYTES:
                 taken.append(self._events.popleft())
-                size += len(taken[-1].pickled)
+                size += len(taken[-1].encoded)
             self._backlog -= size
             self._changed.notify_all()
             metrics, since = copy.copy(self.metrics), self.busy_since
             metrics.busy += 0 if since is None else time.perf_counter() - since
             return Reply(taken, bool(self._jobs or self._events), self.progress_count, metrics)
 
+    def _should_reply(self) -> bool:
+        has_ending = any(event.kind is not EventKind.MESSAGE for event in self._events)
+        return not self._jobs or has_ending or self._backlog >= _BACKLOG_BYTES
+
     def put_event(self, job: Job, kind: EventKind, value: Any) -> None:
-        event = Event(
-            job.number, kind, pickled_error(value) if kind is EventKind.FAILED else _dumps(value)
-        )
+        event = Event(job.number, kind, self._encode(value))
         with self._changed:
             while kind is EventKind.MESSAGE and self._backlog >= _BACKLOG_BYTES:
                 job.check()
                 self._changed.wait()
             self._events.append(event)
-            self._backlog += len(event.pickled)
+            self._backlog += len(event.encoded)
             if kind is not EventKind.MESSAGE:
                 del self._jobs[job.number]
             if kind is not EventKind.MESSAGE or self._backlog >= _BACKLOG_BYTES:
-                self._wake()
+                self._changed.notify_all()
 
     def close(self) -> None:
         with self._changed:
             self.closed.set()
-            self.handle(Request({}, [], list(self._jobs)))
+            for job in self._jobs.values():
+                job.cancel_flag[0] = 1
+            self._changed.notify_all()
             self._events.clear()
             folder, self._folder = self._folder, None
         if folder:
@@ -208,30 +204,35 @@ def start_thread(name: str, *call: Any) -> None:
     threading.Thread(target=copy_context().run, args=call, name=name, daemon=True).start()
 
 
-def set_outcome(future: "Future[Any]", function: Callable[..., Any], *arguments: Any) -> None:
-    """Call the function, and give the future its result or its exception."""
-    try:
-        future.set_result(function(*arguments))
-    except BaseException as error:  # noqa: BLE001
-        future.set_exception(error)
+def in_thread(name: str, function: Callable[[], Result]) -> "Future[Result]":
+    """Call the function in a thread from `start_thread`, and return its future."""
+    future: Future[Result] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:  # noqa: BLE001
+            future.set_exception(error)
+
+    start_thread(name, run)
+    return future
 
 
-def _dumps(value: Any) -> bytes:
-    """Use cloudpickle, as values may hold classes that only the user's script defines."""
+def pickled(value: Any) -> bytes:
+    """Pickle an exception with its causes, or failing that without them, or as its text.
+
+    It uses cloudpickle, as values may hold classes that only the user's script defines.
+    """
     import cloudpickle
 
-    pickled: bytes = cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    return pickled
-
-
-def pickled_error(error: BaseException) -> bytes:
-    """Pickle an exception with its causes, or failing that without them, or as its text."""
+    if not isinstance(value, BaseException):
+        return bytes(cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL))
     for _ in range(2):
         with suppress(Exception):
-            pickled = _dumps(error)
-            pickle.loads(pickled)
-            return pickled
-        if cause := error.__cause__ or error.__context__:
-            error.add_note(f"It followed {cause!r}")
-        error.__cause__ = error.__context__ = None
-    return _dumps(RuntimeError("".join(traceback.format_exception_only(error)).rstrip()))
+            pickle.loads(data := bytes(cloudpickle.dumps(value)))
+            return data
+        if cause := value.__cause__ or value.__context__:
+            value.add_note(f"It followed {cause!r}")
+        value.__cause__ = value.__context__ = None
+    return pickle.dumps(RuntimeError("".join(traceback.format_exception_only(value)).rstrip()))

@@ -46,7 +46,9 @@ class BoostingFit:
         planning.refuse_unsupported(booster)
         self.booster = booster
         categorical_features = as_builtin(booster.categorical_features)
-        self.encoding = BoostingEncoding(categorical_features, int(booster.max_bins))
+        self.encoding = BoostingEncoding(
+            categorical_features, int(booster.max_bins), is_classifier(booster)
+        )
 
     def min_bytes(self, rows: int, columns: int, workers: int) -> int:
         return _bytes_needed(self.booster, rows // workers, columns, scores=1, is_weighted=False)
@@ -167,9 +169,7 @@ class _Coordinator:
         first, done_before = next(iter(assigned)), self._rounds_done
         received: dict[int, dict[Worker, Round]] = defaultdict(dict)
 
-        def on_message(worker: Worker, message: Any) -> None:
-            if worker is not first:
-                message = Round(message[0], [], (0, 0), None, message[1:])
+        def on_message(worker: Worker, message: Round) -> None:
             received[message.number][worker] = message
             if len(received[message.number]) < (len(assigned) if plan.scoring else 1):
                 return
@@ -185,7 +185,7 @@ class _Coordinator:
                     destination[:, positions] = values
             self._accept_round(parts[first])
 
-        dataset.progress.report(run_process_group(dataset.pool, functions, on_message)[1])
+        dataset.progress.outcomes = run_process_group(dataset.pool, functions, on_message)[1]
 
     def _accept_round(self, result: Round) -> None:
         """Add a round to the model, and check for early stopping."""
@@ -196,7 +196,7 @@ class _Coordinator:
         if self._has_stopped:
             dataset.pool.finish_early()
         if result.trees:
-            dataset.reset_retries()
+            dataset.retries.reset()
         if self._checkpoint:
             self._checkpoint.note_round(has_stopped=self._has_stopped)
         dataset.progress.show(self._rounds_done, booster.max_iter, "rounds")
@@ -233,18 +233,11 @@ class _Coordinator:
 
 
 def _locate(dataset: Dataset, partitions: list[int], rows: NDArray[np.int64]) -> tuple[Any, Any]:
-    """Find which of `rows` lie in these partitions.
-
-    Return their positions in `rows`, by ascending row number, and their row numbers within the
-    partitions joined end to end.
-    """
-    partition_of_row = np.searchsorted(dataset.starts, rows, side="right") - 1
-    positions = np.flatnonzero(np.isin(partition_of_row, partitions))
-    positions = positions[np.argsort(rows[positions])]
-    shifts = np.zeros(len(dataset.starts), np.int64)
-    sizes = np.diff(dataset.starts)[partitions]
-    shifts[partitions] = dataset.starts[partitions] - (np.cumsum(sizes) - sizes)
-    return positions, rows[positions] - shifts[partition_of_row[positions]]
+    """For those of `rows` that are in these partitions: their positions there, and in the shard."""
+    positions = np.full(dataset.starts[-1], -1)
+    positions[rows] = np.arange(len(rows))
+    own = dataset.select_rows(positions, partitions)
+    return own[own >= 0], np.flatnonzero(own >= 0)
 
 
 def _all_targets(booster: Any, plan: Plan) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
@@ -263,7 +256,7 @@ def _all_targets(booster: Any, plan: Plan) -> tuple[NDArray[Any], NDArray[np.flo
         parts = (np.ones(len(e.y)) if e.weights is None else e.weights for e in (data, validation))
         weights = np.concatenate(list(parts))
     if is_classifier(booster):
-        y = y.astype(np.min_scalar_type(len(booster.classes_)))
+        y = y.astype(np.min_scalar_type(len(booster.classes_)), copy=False)
     return y, weights
 
 

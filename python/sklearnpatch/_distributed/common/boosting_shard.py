@@ -18,6 +18,7 @@ from .agent import Job
 from .collective import Collective
 from .spill import Spill, read_blocks
 
+_ROUNDS_PER_VOTE = 4
 _MIXERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 
 
@@ -46,10 +47,9 @@ class ShardData(NamedTuple):
 
 
 class Round(NamedTuple):
-    """Rank 0's message after each round.
+    """Rank 0's message after each round. The others send one only if there is a scorer.
 
-    Other ranks send (number, *scores), and only if there is a scorer. Round 0 has no trees: it
-    reports the state before the first round.
+    Round 0 has no trees: it reports the state before the first round.
     """
 
     number: int
@@ -77,8 +77,8 @@ class _RoundCallback:
             state = self.generator.bit_generator.state
             self._job.send(Round(self._number, trees, (losses[0], losses[1]), state, self._scores))
         elif self._scores:
-            self._job.send((self._number, *self._scores))
-        if not (trees and params.may_stop_early):
+            self._job.send(Round(self._number, [], (0, 0), None, self._scores))
+        if not (trees and params.may_stop_early) or self._number % _ROUNDS_PER_VOTE:
             return True
         # The coordinator decides on early stopping some rounds late, and its request reaches the
         # workers at different times. The allreduce makes them all stop after the same round.

@@ -2,6 +2,7 @@
 
 import select
 import socket
+import ssl
 import struct
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,6 +10,8 @@ from typing import Protocol
 
 CHECK_SECONDS = 0.1
 _LENGTH = struct.Struct("<Q")
+_FIRST_BYTES = 8192
+_WOULD_BLOCK = BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError
 
 
 class Channel(Protocol):
@@ -29,7 +32,7 @@ def require_length(sent: int, incoming: memoryview) -> None:
 
 
 class SocketChannel:
-    """Uses the socket directly from the computing thread, without copying."""
+    """Uses a plain or TLS socket directly from the computing thread."""
 
     def __init__(self, connection: socket.socket) -> None:
         connection.setblocking(False)
@@ -39,17 +42,19 @@ class SocketChannel:
         self, outgoing: memoryview, incoming: memoryview, check: Callable[[], None]
     ) -> None:
         length = bytearray(_LENGTH.size)
-        unsent = [memoryview(_LENGTH.pack(len(outgoing))), outgoing]
+        # The length shares a packet with the first bytes.
+        start = _LENGTH.pack(len(outgoing)) + outgoing[:_FIRST_BYTES]
+        unsent = [memoryview(start), outgoing[_FIRST_BYTES:]]
         unfilled = [memoryview(length), incoming]
         poller = select.poll()
         while True:
-            with suppress(BlockingIOError):
+            with suppress(*_WOULD_BLOCK):
                 while unsent:
-                    _advance(unsent, self._socket.sendmsg(unsent, [], socket.MSG_NOSIGNAL))
-            with suppress(BlockingIOError):
+                    _advance(unsent, self._socket.send(unsent[0]))
+            with suppress(*_WOULD_BLOCK):
                 while unfilled:
                     lacked_length = len(unfilled) == 2
-                    if not (count := self._socket.recvmsg_into(unfilled)[0]):
+                    if not (count := self._socket.recv_into(unfilled[0])):
                         raise ConnectionResetError("the connection closed")
                     _advance(unfilled, count)
                     if lacked_length and len(unfilled) < 2:

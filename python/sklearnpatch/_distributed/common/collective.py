@@ -27,8 +27,6 @@ class Link(Protocol):
     def exchange(self, rank: int, outgoing: memoryview, incoming: memoryview) -> None:
         """Like `Channel.exchange`, but raises LinkError. The caller sets no timeout."""
 
-    def close(self) -> None: ...
-
 
 @dataclass
 class WorkerMetrics:
@@ -51,7 +49,7 @@ class Collective:
     A rank sends less than twice the buffer's size, in at most 2 log2(ranks) messages.
     """
 
-    def __init__(self, link: Link | None, rank: int, ranks: int, metrics: WorkerMetrics) -> None:
+    def __init__(self, link: Link, rank: int, ranks: int, metrics: WorkerMetrics) -> None:
         self.rank, self.ranks = rank, ranks
         self._link = link
         self._metrics = metrics
@@ -111,6 +109,5 @@ class Collective:
             operation(*((values, others) if self.rank < peer else (others, values)), out=values)
 
     def _exchange(self, peer: int, outgoing: NDArray[Any], incoming: NDArray[Any]) -> None:
-        assert self._link
         self._metrics.bytes_sent += outgoing.nbytes
         self._link.exchange(peer, outgoing.view(np.uint8).data, incoming.view(np.uint8).data)

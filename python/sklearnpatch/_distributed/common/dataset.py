@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
@@ -14,13 +14,12 @@ from numpy.typing import NDArray
 from .encoding import Encoding, SchemaSample
 from .errors import RetryableError, SpillLostError, WorkerLostError
 from .progress import Progress
+from .retries import Retries
 from .spill import Spill, find_lost, send_rows
 from .worker_pool import Worker, WorkerPool
 
 Result = TypeVar("Result")
 
-# The most retries in a row, with no progress in between.
-_MAX_RETRIES = 3
 # How long to wait for a lost worker's replacement: if others are left, and if none is.
 _REPLACEMENT_SECONDS = 5, 10
 
@@ -38,9 +37,6 @@ class LoadedPartition(NamedTuple):
     was_cached: bool = False
 
 
-OnLoaded = Callable[[Worker, int, LoadedPartition], None]
-
-
 class Source(Protocol):
     """The user's data: `training` partitions to fit on, followed by `validation` partitions."""
 
@@ -48,24 +44,16 @@ class Source(Protocol):
     validation: int
     shape: tuple[int, int] | None
     """The shape of the training rows, if it is known before they are read."""
+    retried: type[RetryableError]
+    """The failures that the fit can recover from by itself."""
 
-    def load(
-        self,
-        pool: WorkerPool,
-        encoding: Encoding,
-        wanted: list[int],
-        held: dict[Worker, int],
-        on_loaded: OnLoaded,
-    ) -> None:
-        """Spill the `wanted` partitions on workers, and call `on_loaded` for each.
-
-        `held` is the number of partitions that each worker already has.
-        """
+    def load(self, dataset: "Dataset", encoding: Encoding, wanted: list[int]) -> None:
+        """Spill the `wanted` partitions on workers, and call `dataset.add_partition` for each."""
 
     def targets(self, parts: list[LoadedPartition], *, validation: bool) -> tuple[Any, Any]:
         """Return y and the weights for all of these partitions."""
 
-    def join(self, schema_samples: list[Any]) -> Any:
+    def join(self, schema_samples: list[Any], /) -> Any:
         """Concatenate the rows of schema samples."""
 
 
@@ -77,16 +65,17 @@ class Dataset:
     ) -> None:
         self.pool, self.source, self.progress = pool, source, progress
         self._encodings = [encoding]
-        self._count = source.training
+        self._count, self._loading_since = source.training, 0.0
         self._holders: dict[int, Worker] = {}
         self._loaded: dict[int, LoadedPartition] = {}
-        self._failures = 0
+        self.retries = Retries(partial(progress.log, level=logging.WARNING), source.retried)
         self._last_loss: RetryableError | None = None
         self.spills: dict[int, Spill] = {}
         self.starts = np.zeros(1, np.int64)
 
     def await_workers(self) -> None:
-        self._retry(partial(self.pool.add_workers, 1, self.pool.timeout))
+        with self.pool.cluster.demanding(self.source.training):
+            self.retries.run(partial(self.pool.add_workers, 1, self.pool.timeout), self._recover)
         if not self.pool.workers:
             raise TimeoutError(f"the cluster had no worker for {self.pool.timeout:g} s")
 
@@ -149,7 +138,7 @@ class Dataset:
     def partitions_by_worker(self) -> dict[Worker, list[int]]:
         """Return each worker's non-empty partitions, in ascending order."""
         assigned = defaultdict(list)
-        for partition in sorted(self.spills):
+        for partition in sorted(self.spills.keys() & self._holders):
             assigned[self._holders[partition]].append(partition)
         return dict(assigned)
 
@@ -198,40 +187,22 @@ class Dataset:
             return step()
 
         try:
-            return self._retry(attempt)
+            return self.retries.run(attempt, self._recover)
         except MemoryError as error:
             if self._last_loss is None:
                 raise
             raise MemoryError(f"{self._last_loss}, and now {error}") from None
 
-    def reset_retries(self) -> None:
-        """Call this after progress that no failure can undo."""
-        self._failures = 0
-
-    def _retry(self, attempt: Callable[[], Result]) -> Result:
-        failure = None
-        while True:
-            try:
-                if failure:
-                    self._recover(failure)
-                return attempt()
-            except RetryableError as latest:
-                failure = latest
-                self._failures += 1
-                if self._failures > _MAX_RETRIES:
-                    raise RuntimeError(
-                        f"gave up after {self._failures} tries: {latest}"
-                    ) from latest
-
     def _recover(self, failure: RetryableError) -> None:
-        self.progress.log(f"{failure}; trying again", logging.WARNING)
         pool = self.pool
         pool.cancel_jobs()
         if isinstance(failure, SpillLostError):
             self._forget_lost_spills()
         if isinstance(failure, WorkerLostError):
             self._last_loss = failure
-            pool.add_workers(len(pool.workers) + 1, _REPLACEMENT_SECONDS[not pool.workers])
+            threads = sum(w.info.threads for w in pool.workers.values())
+            with pool.cluster.demanding(threads + 1):
+                pool.add_workers(len(pool.workers) + 1, _REPLACEMENT_SECONDS[not pool.workers])
         if not pool.workers:
             raise RuntimeError(f"{failure}, and no other worker is left") from failure
 
@@ -253,19 +224,11 @@ class Dataset:
         self._raise_unnoticed_loss()
         if not (wanted := missing()):
             return
-        started, before = time.perf_counter(), self.progress.loading_seconds
-
-        def on_loaded(worker: Worker, partition: int, part: LoadedPartition) -> None:
-            self._add_partition(worker, partition, part)
-            self.progress.loading_seconds = before + time.perf_counter() - started
-            self.progress.show(len(self._loaded), self._count, "partitions")
-
+        self._loading_since = time.perf_counter() - self.progress.loading_seconds
         try:
             for is_validation, encoding in enumerate(self._encodings):
                 if chosen := [i for i in wanted if (i >= self.source.training) == is_validation]:
-                    held = Counter(self._holders[i] for i in self.spills if i in self._holders)
-                    counts = {worker: held[worker] for worker in self.pool.workers.values()}
-                    self.source.load(self.pool, encoding, chosen, counts, on_loaded)
+                    self.source.load(self, encoding, chosen)
         except RetryableError:
             raise
         except Exception as error:
@@ -276,7 +239,7 @@ class Dataset:
                 f"{self._last_loss}, and its rows cannot be rebuilt: {cause}"
             ) from error
         self._raise_unnoticed_loss()
-        if any(worker.latest_info is None for worker in self.pool.workers.values()):
+        if any(not worker.info.versions for worker in self.pool.workers.values()):
             self.pool.refresh_info()
 
     def _raise_unnoticed_loss(self) -> None:
@@ -287,11 +250,11 @@ class Dataset:
                 if worker.loss is not self._last_loss:
                     raise worker.loss
 
-    def _add_partition(self, worker: Worker, partition: int, part: LoadedPartition) -> None:
+    def add_partition(self, worker: Worker, partition: int, part: LoadedPartition) -> None:
         before, spill = self.spills.get(partition), part.spill
         if partition not in self._loaded:
             self._loaded[partition] = part
-            self.reset_retries()
+            self.retries.reset()
         elif (
             not before
             or not spill
@@ -301,6 +264,8 @@ class Dataset:
         if spill:
             self._holders[partition] = worker
             self.spills[partition] = spill._replace(codes=before.codes if before else None)
+        self.progress.loading_seconds = time.perf_counter() - self._loading_since
+        self.progress.show(len(self._loaded), self._count, "partitions")
 
 
 class RemoteRows:

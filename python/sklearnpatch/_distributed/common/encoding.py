@@ -12,6 +12,7 @@ from scipy.sparse import issparse
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.utils import check_array
 
+from sklearnpatch._adapters.hist_boosting.labels import CodedLabels, PartitionLabels
 from sklearnpatch._sklearn import hist_fit as sk_hist_fit
 from sklearnpatch._sklearn import hist_model as sk_hist_model
 from sklearnpatch._sklearn import tree_encoder as sk_tree_encoder
@@ -69,11 +70,14 @@ class BoostingEncoding(NamedTuple):
 
     categorical_features: Any
     max_bins: int
+    has_classes: bool
 
     def __call__(self, X: Any) -> tuple[NDArray[Any], SchemaSample]:
         from sklearnpatch._adapters.hist_boosting.planning import holds_only_float32
 
-        booster = HistGradientBoostingRegressor(**self._asdict())
+        booster = HistGradientBoostingRegressor(
+            categorical_features=self.categorical_features, max_bins=self.max_bins
+        )
         as_float32 = holds_only_float32(booster, _dense(X))
         values, _ = sk_hist_fit.encode_training_rows(booster, X, as_float32=as_float32)
         return values, _schema_sample(X, values, booster.is_categorical_)
@@ -144,6 +148,18 @@ class ValidationEncoding(NamedTuple):
 
 
 Encoding = NumericEncoding | BoostingEncoding | ForestEncoding | ValidationEncoding
+
+
+def packed_labels(encoding: Encoding, y: Any) -> Any:
+    """Return a partition's y, as the coordinator wants it."""
+    has_classes = isinstance(encoding, BoostingEncoding) and encoding.has_classes
+    return PartitionLabels.of(y) if has_classes and y is not None and y.ndim == 1 else y
+
+
+def joined_labels(parts: list[Any], join: Callable[[list[Any]], Any]) -> Any:
+    if parts and isinstance(parts[0], PartitionLabels):
+        return CodedLabels(parts, join([part.sample for part in parts]))
+    return join(parts)
 
 
 def _dense(X: Any) -> Any:

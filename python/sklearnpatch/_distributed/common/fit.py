@@ -12,13 +12,12 @@ from sklearnpatch._adapters.offload import with_rollback
 from sklearnpatch._core import config, registry
 from sklearnpatch._core.errors import UnsupportedError
 from sklearnpatch._core.registry import Record
-from sklearnpatch._core.text import format_bytes
 from sklearnpatch._sklearn import common as sk_common
 
 from .dataset import Dataset, Source
 from .encoding import Encoding
 from .options import Options
-from .progress import Progress
+from .progress import Progress, Summary
 from .worker_pool import WorkerPool
 
 
@@ -47,13 +46,10 @@ def require_timeout(timeout: Any) -> None:
         raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
 
 
-def supported_record(estimator: Any, *, sharded: bool = False) -> Record:
-    """Return the estimator's registry record, or raise if it has no distributed fit.
-
-    `sharded` allows only estimators whose rows stay on their workers.
-    """
+def supported_record(estimator: Any) -> Record:
+    """Return the estimator's registry record, or raise if it has no distributed fit."""
     name = type(estimator).__name__
-    supported = [r for r in registry.RECORDS if r.distributed_fit and (r.is_sharded or not sharded)]
+    supported = [record for record in registry.RECORDS if record.distributed_fit]
     record = registry.record_of(type(estimator))
     if record is None or record not in supported:
         names = ", ".join(known.name for known in supported)
@@ -74,20 +70,24 @@ def encoding_for(estimator: Any) -> Encoding:
 
 
 @with_rollback
-def fit(estimator: Any, pool: WorkerPool, source: Source, options: Options) -> None:
+def fit(estimator: Any, pool: WorkerPool, source: Source, options: Options) -> Summary:
     """Fit the estimator in place, and close the pool."""
     with _checked(estimator) as record:
-        progress = Progress(f"{record.full_name}.fit", pool, show_bar=options.show_bar)
+        progress = Progress(f"{record.full_name}.fit", pool, options)
         try:
             family_fit = _make_fit(estimator, record, options)
             dataset = Dataset(pool, source, family_fit.encoding, progress)
             dataset.await_workers()
             if source.shape:
-                _require_min_memory(pool, family_fit, *source.shape)
+                # Raise before loading anything if the data cannot fit, however it is spread.
+                needed = family_fit.min_bytes(*source.shape, len(pool.workers))
+                best = max(pool.workers.values(), key=lambda worker: worker.info.free_memory)
+                best.require_memory(needed, family_fit.advice, "at least ")
             dataset.load()
             # The target applies to the workers. The coordinator computes on its CPU.
             with config.applied(config.snapshot()._replace(chosen_target="cpu")):
                 family_fit.run(dataset)
+            return progress.summary()
         finally:
             progress.end_bar()
             pool.close()
@@ -110,18 +110,3 @@ def _make_fit(estimator: Any, record: Record, options: Options) -> _DistributedF
         estimator, options
     )
     return family_fit
-
-
-def _require_min_memory(
-    pool: WorkerPool, family_fit: _DistributedFit, rows: int, columns: int
-) -> None:
-    """Raise before loading anything if the data cannot fit, however it is spread."""
-    needed = family_fit.min_bytes(rows, columns, len(pool.workers))
-    best = max(pool.workers.values(), key=lambda worker: worker.info.free_memory)
-    free = best.info.free_memory
-    if needed > free:
-        raise MemoryError(
-            f"the fit needs at least {needed} bytes ({format_bytes(needed)}) on a worker, and "
-            f"the most that a memory limit leaves is {free} ({format_bytes(free)}), on "
-            f"{best.name}: {family_fit.advice}"
-        )

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, validate_data
 
 from sklearnpatch import _native
@@ -15,7 +17,6 @@ from sklearnpatch._adapters.overrides import shallow_copy
 from sklearnpatch._adapters.trees.fit import build_trees, fit_forest_by
 from sklearnpatch._adapters.trees.growing import refuse_unsupported
 from sklearnpatch._adapters.trees.tasks import TreeTasks
-from sklearnpatch._core.calls import Outcome
 from sklearnpatch._sklearn import tree_encoder as sk_tree_encoder
 
 from .agent import Job
@@ -28,11 +29,16 @@ from .spill import BLOCK_BYTES, Spill, read_blocks
 from .worker_pool import Worker
 
 # For each value: itself, its rank in two layouts, and an entry in the column's distinct values.
-_CELL_BYTES = 16
+# The nodes that come before all of X is ranked have their own rank and entry.
+_CELL_BYTES = 4 + 12 + 8
 _THREAD_ROW_BYTES = 100
+_NODE_BYTES = 96
+_DISTINCT_IN_BOOTSTRAP = 0.64
+# A tree is encoded, put in a reply, and copied into the connection.
+_SENT_COPIES = 3
 
 
-class _Rows(NamedTuple):
+class Rows(NamedTuple):
     shape: tuple[int, int]
     spills: dict[int, Spill]
     """This worker's spills, keyed by their first rows."""
@@ -61,7 +67,6 @@ class ForestFit:
         )
         self._columns: NDArray[np.intp] | slice = slice(None)
         self._trees: dict[int, Any] = {}
-        self._outcomes: dict[Worker, Outcome] = {}
 
     def min_bytes(self, rows: int, columns: int, workers: int, threads: int = 1) -> int:
         return rows * (columns * _CELL_BYTES + threads * _THREAD_ROW_BYTES)
@@ -71,6 +76,8 @@ class ForestFit:
         y, weights = dataset.take_targets()
         if y is not None:
             check_consistent_length(range(dataset.training_rows), y)
+        if y is not None and is_classifier(forest):
+            check_classification_targets(y)
         # Each worker draws every tree's seed, from a copy of the generator.
         is_seed = isinstance(forest.random_state, Integral)
         generator = forest.random_state if is_seed else check_random_state(forest.random_state)
@@ -90,7 +97,6 @@ class ForestFit:
         vars(forest).update(encoder)
         forest.estimators_ = earlier + [self._trees[i] for i in range(count)]
         validate_data(forest, dataset.schema_rows(), reset=True, skip_check_array=True)
-        dataset.progress.report(self._outcomes)
 
     def _fit_encoder(self, dataset: Dataset, template: Any) -> dict[str, Any]:
         """Fit the category encoder, and return its attributes for the fitted forest.
@@ -114,9 +120,21 @@ class ForestFit:
         With `oob_score`, all trees must have been grown already.
         """
         assigned, shape = dataset.partitions_by_worker(), (dataset.training_rows, dataset.columns)
-        workers = list(dict.fromkeys([*assigned, *dataset.pool.workers.values()]))
-        required = {w: self.min_bytes(*shape, 1, w.info.threads) for w in workers}
-        dataset.pool.reserve_memory(required, self.advice)
+        # On Spark, rank 0 is then the coordinator's own task, to which anything can be sent.
+        workers = list(dataset.pool.workers.values())
+        tree_bytes = _max_tree_bytes(template, shape[0], y)
+        required = {
+            w: self.min_bytes(*shape, 1, w.info.threads)
+            + (w.info.threads + _SENT_COPIES) * tree_bytes
+            for w in workers
+        }
+        if template.oob_score:
+            held = sum(
+                _tree_bytes(t.tree_.node_count, t.tree_.value[0].size) for t in self._trees.values()
+            )
+            required[workers[0]] += _SENT_COPIES * held
+        optional = dict.fromkeys(workers, count * tree_bytes)
+        granted = dataset.pool.reserve_memory(required, self.advice, optional)
         remaining = [tree for tree in range(count) if tree not in self._trees]
         ends = np.cumsum([worker.info.threads for worker in workers])
         chosen = np.split(np.array(remaining, np.int64), ends[:-1] * len(remaining) // ends[-1])
@@ -124,10 +142,11 @@ class ForestFit:
         for rank, worker in enumerate(workers):
             spills = dataset.spills_by_first_row(assigned.get(worker, []))
             functions[worker] = partial(
-                _grow_trees,
-                forest=template,
-                rows=_Rows(shape, spills, self._columns, y, weights),
+                grow_trees,
+                forest=_without_fitted_state(template) if rank else template,
+                rows=Rows(shape, spills, self._columns, y, weights),
                 chosen=chosen[rank].tolist(),
+                batch=worker.info.threads + granted[worker] // tree_bytes,
                 grown=self._trees if template.oob_score and rank == 0 else {},
             )
         started = len(self._trees)
@@ -139,33 +158,64 @@ class ForestFit:
                 dataset.progress.show(started, count, "trees")
             else:
                 self._trees[message[0]] = message[1]
-                dataset.reset_retries()
+                dataset.retries.reset()
 
         results, outcomes = run_process_group(dataset.pool, functions, on_message)
-        self._outcomes |= outcomes
+        dataset.progress.outcomes |= outcomes
         return results[workers[0]]
 
 
-def _grow_trees(
+def _tree_bytes(nodes: int, values: int) -> int:
+    return nodes * (_NODE_BYTES + 8 * values)
+
+
+def _max_tree_bytes(forest: Any, rows: int, y: Any) -> int:
+    """No tree has more leaves than its parameters allow, or than it has distinct rows."""
+    in_leaf = forest.min_samples_leaf
+    leaves = min(
+        rows
+        * (_DISTINCT_IN_BOOTSTRAP if forest.bootstrap else 1)
+        / (in_leaf if in_leaf >= 1 else in_leaf * rows),
+        2.0 ** min(forest.max_depth or 64, 64),
+        forest.max_leaf_nodes or rows,
+    )
+    outputs = np.reshape(np.asarray(y), (rows, -1)).T if y is not None else np.zeros((1, 1))
+    classes = max(len(set(output.tolist())) for output in outputs) if is_classifier(forest) else 1
+    return _tree_bytes(int(2 * leaves) + 1, len(outputs) * classes)
+
+
+def _without_fitted_state(forest: Any) -> Any:
+    """A warm start needs only the number of earlier trees, to skip their seeds."""
+    bare = shallow_copy(forest, oob_score=False)
+    for name in [name for name in vars(bare) if "_" in (name[0], name[-1])]:
+        delattr(bare, name)
+    bare.estimators_ = [None] * len(getattr(forest, "estimators_", ()))
+    return bare
+
+
+def grow_trees(
     job: Job,
     collective: Collective,
     *,
     forest: Any,
-    rows: _Rows,
+    rows: Rows,
     chosen: list[int],
+    batch: int,
     grown: dict[int, Any],
 ) -> Any:
-    """Sends None as it starts each tree, and at the end (number, tree) for each."""
+    """Sends None as it starts each tree, and (number, tree) for each once its batch is grown."""
     X = _gather(job, collective, rows)
     if collective.rank > 0 and not chosen:
         return None
     update_shard(rank=0, ranks=1)
 
     def build(tasks: TreeTasks) -> list[Any]:
-        if chosen:
-            trees = build_trees(forest, [tasks[i] for i in chosen], partial(job.send, None))
-            for numbered in zip(chosen, trees, strict=True):
-                job.send(numbered)
+        for first in range(0, len(chosen), batch):
+            numbers = chosen[first : first + batch]
+            trees = build_trees(forest, [tasks[i] for i in numbers], partial(job.send, None))
+            for number, tree in zip(numbers, trees, strict=True):
+                job.send((number, tree))
+                del tree.tree_
         return [grown.get(i, task.args[0]) for i, task in enumerate(tasks)]
 
     forest = shallow_copy(forest, random_state=copy.deepcopy(forest.random_state))
@@ -173,7 +223,7 @@ def _grow_trees(
     return state | {"estimators_": None} if collective.rank == 0 else None
 
 
-def _gather(job: Job, collective: Collective, rows: _Rows) -> NDArray[np.float32]:
+def _gather(job: Job, collective: Collective, rows: Rows) -> NDArray[np.float32]:
     """Return all of X, by an OR-allreduce of each worker's rows with zeros elsewhere."""
     X = np.zeros(rows.shape, np.float32)
     for first, spill in rows.spills.items():

@@ -1,5 +1,6 @@
 """KMeans on rows that stay on their workers."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -20,9 +21,14 @@ from .process_group import run_process_group, update_shard
 from .spill import Spill, read_blocks
 from .worker_pool import Worker
 
-# A worker's memory for each row (its label, bounds and distances), and for each value of a centre.
-_ROW_BYTES = 96
-_CENTRE_VALUE_BYTES = 100
+# For each row, in libaccel: its norm and upper bound; its label, best label and returned label; its
+# place in the sums; and its distance and mask during k-means++.
+_ROW_BYTES = 8 + 12 + 8 + 12
+# A weight is in the request as it arrives, as it is decoded, and as an array.
+_WEIGHT_BYTES = 8 * 4
+# For each value of a centre: six float64 copies, and up to six partial sums in five buffers.
+_CENTRE_VALUE_BYTES = 8 * (6 + 6 * 5)
+_BLOCK_AND_EVENT_BYTES = 64 << 20
 _LABELS_PER_MESSAGE = 1 << 20
 
 
@@ -40,7 +46,16 @@ class KMeansFit:
         self.encoding = NumericEncoding("KMeans", ("float64", "float32"), requires_finite=True)
 
     def min_bytes(self, rows: int, columns: int, workers: int) -> int:
-        return rows * (4 * columns + _ROW_BYTES) // workers
+        return self._bytes_needed(rows // workers, columns, 4, is_weighted=False)
+
+    def _bytes_needed(self, rows: int, columns: int, value_bytes: int, *, is_weighted: bool) -> int:
+        """X is held as given and as float32, with the lower bounds of cpu/nearest.c."""
+        clusters: int = self.kmeans.n_clusters
+        bounds = 4 * 16 * math.ceil(min(clusters, columns // 4) / 16)
+        # During k-means++, the bounds' memory holds a byte for each value.
+        bounds = max(bounds, columns + 10) if columns >= 24 else 4
+        row = columns * (value_bytes + 4) + bounds + _ROW_BYTES + is_weighted * _WEIGHT_BYTES
+        return rows * row + clusters * columns * _CENTRE_VALUE_BYTES + _BLOCK_AND_EVENT_BYTES
 
     def run(self, dataset: Dataset) -> None:
         validate_data(self.kmeans, dataset.schema_rows(), reset=True, skip_check_array=True)
@@ -62,10 +77,11 @@ class KMeansFit:
         **params: Any,
     ) -> Any:
         assigned = dataset.partitions_by_worker()
-        row_bytes = dataset.columns * dataset.dtype.itemsize + _ROW_BYTES
-        fixed = centers.size * _CENTRE_VALUE_BYTES
+        sizes = dataset.columns, dataset.dtype.itemsize
         required = {
-            w: dataset.count_rows(partitions) * row_bytes + fixed
+            w: self._bytes_needed(
+                dataset.count_rows(partitions), *sizes, is_weighted=weights is not None
+            )
             for w, partitions in assigned.items()
         }
         dataset.pool.reserve_memory(required, self.advice)
@@ -80,7 +96,7 @@ class KMeansFit:
                 [numbers[i] for i in partitions],
             ]
             return partial(
-                _fit_shard,
+                fit_shard,
                 spills=[dataset.spills[i] for i in partitions],
                 dtype=dataset.dtype,
                 row_ranges=np.array(row_ranges, np.int64).T,
@@ -99,13 +115,12 @@ class KMeansFit:
                 dataset.progress.show(message[1] + 1, params["max_iter"], "iterations")
 
         functions = {worker: function_for(partitions) for worker, partitions in assigned.items()}
-        results, outcomes = run_process_group(dataset.pool, functions, on_message)
+        results, dataset.progress.outcomes = run_process_group(dataset.pool, functions, on_message)
         centers[:], summary = next(iter(results.values()))
-        dataset.progress.report(outcomes)
         return summary
 
 
-def _fit_shard(
+def fit_shard(
     job: Job,
     collective: Collective,
     *,

@@ -8,6 +8,8 @@ class Options(NamedTuple):
     checkpoint: str | os.PathLike[str] | None = None
     show_bar: bool = False
     has_validation: bool = False
+    loading_seconds: float = 0
+    """Spent on the rows before the fit began."""
 
     def refuse_boosting_options(self, estimator: Any) -> None:
         if self.checkpoint is not None or self.has_validation:

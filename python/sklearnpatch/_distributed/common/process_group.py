@@ -1,6 +1,5 @@
 """Runs one job on each of several workers at once, as ranks that allreduce among themselves."""
 
-import os
 import time
 import uuid
 from collections import Counter
@@ -15,17 +14,14 @@ from sklearnpatch._core.errors import OffloadError, UnsupportedError
 from .agent import Address, Job
 from .collective import Collective
 from .errors import DeviceError
+from .links import PeerLink
 from .worker_pool import Worker, WorkerPool
 
 RankFunction = Callable[[Job, Collective], Any]
-"""Runs with the worker's target and threads. By default, its native calls span all ranks.
-
-Ranks other than 0 must return None, and may send only (integer, *numeric arrays), because Spark's
-connections carry no pickles.
-"""
+"""Runs with the worker's target and threads. By default, its native calls span all ranks."""
 
 
-class _RankInfo(NamedTuple):
+class RankInfo(NamedTuple):
     group_id: str
     addresses: list[Address]
     rank: int
@@ -44,15 +40,15 @@ def run_process_group(
     jobs = {}
     for rank, (worker, function) in enumerate(functions.items()):
         visible_gpus = worker.info.visible_gpus
-        info = _RankInfo(
+        info = RankInfo(
             group_id,
             addresses,
             rank,
-            _settings_for(worker, pool.settings),
+            _settings_for(worker, pool),
             ranks_so_far[visible_gpus],
         )
         ranks_so_far[visible_gpus] += 1
-        jobs[worker] = partial(_run_rank, info=info, function=function)
+        jobs[worker] = partial(run_rank, info=info, function=function)
     try:
         results = pool.run(jobs, on_message)
     except DeviceError as failure:
@@ -68,32 +64,25 @@ def run_process_group(
     return {worker: result for worker, (result, _) in results.items()}, outcomes
 
 
-def _settings_for(worker: Worker, settings: config.Settings) -> config.Settings:
-    """Apply the coordinator's `settings` to a worker.
-
-    The target is the first that is set of the coordinator's `target_offload`, the worker's
-    ACCEL_TARGET, and the coordinator's ACCEL_TARGET.
-    """
-    target = (
-        settings.chosen_target or worker.info.target or os.environ.get("ACCEL_TARGET") or "auto"
-    )
+def _settings_for(worker: Worker, pool: WorkerPool) -> config.Settings:
+    """The target is the first that is set: the user's, the worker's ACCEL_TARGET, or the user's."""
+    settings = pool.settings
+    target = settings.chosen_target or worker.info.target or pool.environment_target or "auto"
     target = "cpu" if worker.device_failure else target
     return config.Settings(target, settings.allow_fallback_to_host, None)
 
 
-def _run_rank(job: Job, info: _RankInfo, function: RankFunction) -> tuple[Any, Outcome | None]:
+def run_rank(job: Job, info: RankInfo, function: RankFunction) -> tuple[Any, Outcome | None]:
     agent, ranks = job.agent, len(info.addresses)
     config.adopt(info.settings)
     call = thread.call = UserCall("", None, includes_nested_calls=True)
     thread.cancel_flag, thread.threads = job.cancel_flag, agent.host.threads
-    link = agent.host.link(job, info.group_id, info.addresses, info.rank)
+    link = PeerLink(job, info.group_id, info.addresses, info.rank)
     collective = Collective(link, info.rank, ranks, agent.metrics)
     thread.shard = Shard(info.rank, ranks, collective.reduce, b"", 0, info.gpu_index, False)
     started = agent.busy_since = time.perf_counter()
     try:
-        result = function(job, collective)
-        agent.outcome = call.outcome
-        return result, call.outcome
+        return function(job, collective), call.outcome
     except (OffloadError, UnsupportedError) as error:
         is_device_error = error.device is not None
         may_fall_back = (
@@ -105,8 +94,7 @@ def _run_rank(job: Job, info: _RankInfo, function: RankFunction) -> tuple[Any, O
             raise OffloadError(f"{agent.host.name}: {error}") from None
         raise
     finally:
-        if link:
-            link.close()
+        link.close()
         agent.busy_since = None
         agent.metrics.busy += time.perf_counter() - started
 

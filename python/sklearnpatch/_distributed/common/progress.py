@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from typing import NamedTuple
 
 from sklearnpatch import _profile
 from sklearnpatch._core.calls import Outcome
@@ -10,6 +11,7 @@ from sklearnpatch._core.log import logger
 from sklearnpatch._core.text import format_bytes, format_duration
 
 from .collective import WorkerMetrics
+from .options import Options
 from .worker_pool import Worker, WorkerPool
 
 _BAR_CELLS = 20
@@ -17,13 +19,29 @@ _BAR_SECONDS = 0.1
 _LOG_SECONDS = 5
 
 
+class Summary(NamedTuple):
+    """A finished fit's report. On Spark it goes from the coordinator to the driver."""
+
+    name: str
+    workers: list[tuple[Outcome, str]]
+    status: str
+    seconds: float
+
+    def publish(self) -> None:
+        """Log one line for each worker that computed, and one for the whole fit."""
+        for outcome, line in self.workers:
+            _profile.record(self.name, outcome.device, outcome.reason, self.seconds)
+            logger.info("%s: %s", self.name, line)
+        logger.info("%s: %s; %s in all", self.name, self.status, format_duration(self.seconds))
+
+
 class Progress:
-    def __init__(self, name: str, pool: WorkerPool, *, show_bar: bool) -> None:
-        self.name = name
-        self.loading_seconds = 0.0
-        self._pool = pool
-        self._show_bar = show_bar
-        self._started = self._logged = time.perf_counter()
+    def __init__(self, name: str, pool: WorkerPool, options: Options) -> None:
+        self.name, self._pool, self._show_bar = name, pool, options.show_bar
+        self.loading_seconds = options.loading_seconds
+        self.outcomes: dict[Worker, Outcome] = {}
+        self._logged = time.perf_counter()
+        self._started = self._logged - options.loading_seconds
         self._drawn = 0.0
         self._width = 0
         self._step = (0, 0, "")
@@ -48,13 +66,18 @@ class Progress:
             print(file=sys.stderr, flush=True)
         self._width = 0
 
-    def report(self, outcomes: dict[Worker, Outcome]) -> None:
-        """Log one line for each worker that computed, and one for the whole fit."""
+    def summary(self) -> Summary:
         seconds = time.perf_counter() - self._started
-        for worker, outcome in outcomes.items():
-            _profile.record(self.name, outcome.device, outcome.reason, seconds)
-            self.log(describe_worker(worker.name, outcome, worker.metrics, self.loading_seconds))
-        self.log(f"{self._status()}; {format_duration(seconds)} in all")
+        workers = [(outcome, self._describe(w, outcome)) for w, outcome in self.outcomes.items()]
+        return Summary(self.name, workers, self._status(), seconds)
+
+    def _describe(self, worker: Worker, outcome: Outcome) -> str:
+        return (
+            f"{worker.name}: running accelerated version on {outcome.description} "
+            f"({outcome.reason}) {'x'.join(map(str, outcome.shape))} {outcome.dtype}, "
+            f"{_times([worker.metrics], self.loading_seconds)}; {worker.metrics.exchanges} "
+            f"exchanges, {format_bytes(worker.metrics.bytes_sent)} sent"
+        )
 
     def _status(self) -> str:
         done, total, unit = self._step
@@ -69,17 +92,6 @@ class Progress:
         line = f"[{filled:<{_BAR_CELLS}}] {self._status()}"
         print(f"\r{line:<{self._width}}", end="", file=sys.stderr, flush=True)
         self._width, self._drawn = len(line), time.perf_counter()
-
-
-def describe_worker(
-    name: str, outcome: Outcome, metrics: WorkerMetrics, loading_seconds: float
-) -> str:
-    return (
-        f"{name}: running accelerated version on {outcome.description} "
-        f"({outcome.reason}) {'x'.join(map(str, outcome.shape))} {outcome.dtype}, "
-        f"{_times([metrics], loading_seconds)}; {metrics.exchanges} exchanges, "
-        f"{format_bytes(metrics.bytes_sent)} sent"
-    )
 
 
 def _times(all_metrics: list[WorkerMetrics], loading_seconds: float) -> str:

@@ -6,6 +6,7 @@ import tempfile
 import time
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from .errors import SpillLostError
 
 BLOCK_BYTES = 4 << 20
 MISSING_CODE = -1
+_TAG_BYTES = 16
 
 
 class Spill(NamedTuple):
@@ -31,6 +33,8 @@ class Spill(NamedTuple):
 
     The last entry, at MISSING_CODE, is for NaN.
     """
+    key: bytes | None = None
+    """If set, each block is encrypted with AES-GCM. Its first row's number is its nonce."""
 
     @property
     def nbytes(self) -> int:
@@ -43,7 +47,7 @@ class Spill(NamedTuple):
             with Path(self.path).open("rb") as file:
                 for first in range(0, rows, step):
                     block = np.empty((min(step, rows - first), columns), self.dtype)
-                    if file.readinto(block.data) != block.nbytes:
+                    if not self._read(file, first, block):
                         raise SpillLostError(self.path)
                     for column, codes in enumerate(() if self.codes is None else self.codes):
                         local_codes = np.nan_to_num(block[:, column], nan=MISSING_CODE)
@@ -52,23 +56,42 @@ class Spill(NamedTuple):
         except FileNotFoundError:
             raise SpillLostError(self.path) from None
 
+    def _read(self, file: Any, first: int, block: NDArray[Any]) -> bool:
+        if self.key is None:
+            return bool(file.readinto(block.data) == block.nbytes)
+        from cryptography.exceptions import InvalidTag
+
+        with suppress(InvalidTag):
+            sealed = file.read(block.nbytes + _TAG_BYTES)
+            block.data.cast("B")[:] = _cipher(self.key).decrypt(first.to_bytes(12), sealed, None)
+            return True
+        return False
+
+
+def _cipher(key: bytes) -> Any:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    return AESGCM(key)
+
 
 def _block_rows(columns: int, dtype: Any) -> int:
     return max(1, BLOCK_BYTES // (columns * np.dtype(dtype).itemsize))
 
 
-def write_spill(folder: Path, values: NDArray[Any]) -> Spill:
+def write_spill(folder: Path, values: NDArray[Any], *, encrypts: bool = False) -> Spill:
+    """Only the owner can read the file. An encrypted one has a key of its own, never stored."""
+    key = os.urandom(32) if encrypts else None
     checksum, step = 0, _block_rows(values.shape[1], values.dtype)
     try:
         descriptor, path = tempfile.mkstemp(".rows", dir=folder)
         with os.fdopen(descriptor, "wb") as file:
             for first in range(0, len(values), step):
-                block = np.ascontiguousarray(values[first : first + step])
-                checksum = zlib.crc32(block.data, checksum)
-                file.write(block.data)
+                block = np.ascontiguousarray(values[first : first + step]).data.cast("B")
+                checksum = zlib.crc32(block, checksum)
+                file.write(_cipher(key).encrypt(first.to_bytes(12), block, None) if key else block)
     except OSError as error:
         raise disk_error(error, folder, values.nbytes) from None
-    return Spill(path, (len(values), values.shape[1]), values.dtype.name, checksum)
+    return Spill(path, (len(values), values.shape[1]), values.dtype.name, checksum, key=key)
 
 
 def disk_error(error: OSError, folder: Path, size: int) -> OSError:

@@ -9,19 +9,20 @@ import sklearn
 
 from sklearnpatch import _native
 
-from .agent import Host, Job
+from .agent import Job
 
 # These renumber the GPUs, so workers that differ in them are assigned GPUs separately.
 _GPU_FILTER_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
 
 
 class WorkerInfo(NamedTuple):
-    versions: str
-    threads: int
-    free_memory: int
-    target: str | None
+    versions: str = ""
+    """Empty until the worker has reported."""
+    threads: int = 0
+    free_memory: int = 0
+    target: str | None = None
     """The worker's ACCEL_TARGET."""
-    visible_gpus: tuple[str | None, ...]
+    visible_gpus: tuple[str | None, ...] = ()
     """Equal for workers that see the same GPUs under the same numbers."""
 
 
@@ -35,10 +36,7 @@ def require_versions(name: str, found: str, expected: str) -> None:
 
 
 def report_info(job: Job) -> WorkerInfo:
-    return info_of(job.agent.host)
-
-
-def info_of(host: Host) -> WorkerInfo:
+    host = job.agent.host
     return WorkerInfo(
         versions(),
         host.threads or _native.usable_cores(),

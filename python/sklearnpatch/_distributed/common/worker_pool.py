@@ -6,14 +6,14 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from sklearnpatch._core import config
 from sklearnpatch._core.text import format_bytes
 
-from .agent import Address, EventKind, JobFunction, Reply, Request
+from .agent import Address, Agent, EventKind, JobFunction, Reply, Request
 from .collective import WorkerMetrics
 from .errors import LinkError, WorkerLostError, WorkerSilentError, timeout_message
 from .worker_info import WorkerInfo, report_info, require_versions, versions
@@ -30,23 +30,32 @@ MessageCallback = Callable[[int, Any], None]
 """Takes a job's number, and a message from that job."""
 
 
-class Cluster(Protocol):
-    """How the coordinator reaches its workers' agents."""
+class Cluster:
+    """How the coordinator reaches its workers' agents. This base has one, in its own process."""
+
+    agent: Agent
 
     def addresses(self) -> list[Address]:
         """Return the addresses of the workers that are up."""
+        return [self.agent.host.address]
 
     def name_of(self, address: Address) -> str:
-        """Return what messages call this worker."""
+        return self.agent.host.name
 
     def call(self, address: Address, request: Request | None) -> Reply:
-        """Send a request, and return the reply; or raise WorkerLostError.
+        """Return a worker's `Agent.answer`, or raise WorkerLostError."""
+        return self.agent.answer(request)
 
-        Must return soon even if there are no events. None closes the agent.
-        """
+    def decode(self, address: Address, encoded: bytes) -> Any:
+        """Return the value in one of a worker's events."""
+        return pickle.loads(encoded)
 
     def reserve(self, address: Address, size: int) -> None:
         """Tell the cluster how many bytes the fit holds there."""
+
+    def demanding(self, threads: int) -> AbstractContextManager[None]:
+        """Ask an adaptive cluster to have this many threads in the block, and let it grow."""
+        return nullcontext()
 
 
 class _QueuedEvent(NamedTuple):
@@ -63,7 +72,7 @@ class Worker:
 
     def __init__(self, pool: "WorkerPool", address: Address) -> None:
         self.address, self.name = address, pool.cluster.name_of(address)
-        self.latest_info: WorkerInfo | None = None
+        self.info = WorkerInfo()
         self.metrics = WorkerMetrics()
         self.device_failure: str | None = None
         self.loss: BaseException | None = None
@@ -73,10 +82,12 @@ class Worker:
         )
         self.thread.start()
 
-    @property
-    def info(self) -> WorkerInfo:
-        assert self.latest_info is not None
-        return self.latest_info
+    def require_memory(self, needed: int, advice: str, qualifier: str = "") -> None:
+        if needed > (free := self.info.free_memory):
+            raise MemoryError(
+                f"the fit needs {qualifier}{needed} bytes ({format_bytes(needed)}) on {self.name}, "
+                f"whose memory limit leaves {free} ({format_bytes(free)}): {advice}"
+            )
 
     def _poll(self, pool: "WorkerPool") -> None:
         is_busy, progress_count = False, 0
@@ -95,18 +106,25 @@ class Worker:
                     pool.last_progress = time.monotonic()
                 is_busy, progress_count = reply.is_busy, reply.progress_count
                 self.metrics = reply.metrics
-                for job, kind, pickled in reply.events:
-                    pool.put_event(job, kind, partial(pickle.loads, pickled), len(pickled))
+                for job, kind, encoded in reply.events:
+                    read = partial(pool.cluster.decode, self.address, encoded)
+                    pool.put_event(job, kind, read, len(encoded))
         except BaseException as error:  # noqa: BLE001
             self.loss = error
             pool.events.put(_QueuedEvent(None, EventKind.FAILED, lambda: None, self))
 
 
 class WorkerPool:
-    def __init__(self, cluster: Cluster, timeout: float) -> None:
-        self.cluster = cluster
-        self.timeout = timeout
-        self.settings = config.snapshot()
+    def __init__(
+        self,
+        cluster: Cluster,
+        timeout: float,
+        settings: config.Settings,
+        environment_target: str | None,
+    ) -> None:
+        """The last two are the user's: on Spark, they come from the driver."""
+        self.cluster, self.timeout = cluster, timeout
+        self.settings, self.environment_target = settings, environment_target
         self.workers: dict[Address, Worker] = {}
         self._lost: list[Worker] = []
         self.events: queue.SimpleQueue[_QueuedEvent] = queue.SimpleQueue()
@@ -146,7 +164,7 @@ class WorkerPool:
     def refresh_info(self) -> None:
         for worker, found in self.run(dict.fromkeys(self.workers.values(), report_info)).items():
             require_versions(worker.name, found.versions, versions())
-            worker.latest_info = found
+            worker.info = found
 
     def reserve_memory(
         self,
@@ -162,12 +180,7 @@ class WorkerPool:
             self.cluster.reserve(address, 0)
         self.refresh_info()
         for worker, needed in required.items():
-            if needed > worker.info.free_memory:
-                free = worker.info.free_memory
-                raise MemoryError(
-                    f"the fit needs {needed} bytes ({format_bytes(needed)}) on {worker.name}, "
-                    f"whose memory limit leaves {free} ({format_bytes(free)}): {advice}"
-                )
+            worker.require_memory(needed, advice)
         granted = {}
         for worker, needed in required.items():
             granted[worker] = (

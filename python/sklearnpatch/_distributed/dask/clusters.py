@@ -1,21 +1,25 @@
 """The two places where a fit can run: a Dask cluster's workers, or the calling process."""
 
 import asyncio
+import math
 import pickle
 import tempfile
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import wait
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import dask
+from dask.utils import parse_timedelta
 from distributed.comm import CommClosedError
 
-from ..common.agent import FINAL_REPLY, Job, Reply, Request
+from ..common.agent import FINAL_REPLY, Agent, Reply, Request
 from ..common.errors import WorkerLostError, WorkerSilentError
+from ..common.worker_pool import Cluster
 from . import host
 from .links import worker_name
 from .memory import RESERVATION, Reservation, free_memory
@@ -25,9 +29,12 @@ _SILENCE_SECONDS = 15
 _SLOWEST_BYTES_PER_SECOND = 1e6
 _POLL_SECONDS = 1
 _HIGH_PRIORITY = 1 << 20
+_DEMAND = "sklearnpatch-demand"
+_MAX_DEMAND = 1024  # in threads
+_GROWTH_SECONDS = 120
 
 
-class DaskCluster:
+class DaskCluster(Cluster):
     """Reaches the workers through the scheduler, as the client may have no route to them."""
 
     def __init__(self, client: Any, timeout: float) -> None:
@@ -80,6 +87,38 @@ class DaskCluster:
             return FINAL_REPLY
         reply: Reply = pickle.loads(answer["reply"])
         return reply
+
+    @contextmanager
+    def demanding(self, threads: int) -> Iterator[None]:
+        """Dask sizes a cluster by its waiting tasks, so submit some that no worker can run.
+
+        Afterwards, each worker's `keep_alive` task stops Dask from retiring it.
+        """
+        client, cluster = self.client, self.client.cluster
+        is_adaptive = getattr(getattr(cluster, "_adaptive", None), "periodic_callback", None)
+        if not is_adaptive and self.addresses():
+            yield
+            return
+        spans = "adaptive.target-duration", "scheduler.unknown-task-duration"
+        target, each = (parse_timedelta(dask.config.get(f"distributed.{name}")) for name in spans)
+        count = math.ceil(min(threads, _MAX_DEMAND) * target / each)
+        waiting = client.map(int, range(count), key=_DEMAND, pure=False, resources={_DEMAND: 1})
+        try:
+            if is_adaptive:
+                self._await_growth(cluster)
+            yield
+        finally:
+            for future in waiting:
+                future.release()
+
+    def _await_growth(self, cluster: Any) -> None:
+        """Wait until the cluster asks for no more workers, and has those that it asked for."""
+        deadline = time.monotonic() + min(self._timeout, _GROWTH_SECONDS)
+        planned = None
+        while time.monotonic() < deadline and planned != (planned := len(cluster.plan)):
+            time.sleep(1.5 * cluster._adaptive.interval)
+            while len(self.addresses()) < len(cluster.plan) and time.monotonic() < deadline:
+                time.sleep(0.1)
 
     def reserve(self, address: str, size: int) -> None:
         """Keep a `Reservation` of this size on the worker, in place of any earlier one."""
@@ -187,17 +226,16 @@ def _cause(error: OSError) -> str:
     return str(error)
 
 
-class OwnProcess:
-    """The `Host` of the only agent, when there is no cluster."""
+class OwnProcess(Cluster):
+    """The only agent and its `Host`, when there is no cluster."""
 
     address = name = "this process"
     threads: int | None = None
+    connections: Any = None
 
     def __init__(self) -> None:
         self.scratch = Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
+        self.agent = Agent(self)
 
     def free_memory(self) -> int:
         return free_memory(None)
-
-    def link(self, job: Job, group_id: str, addresses: list[str], rank: int) -> None:
-        """A single rank exchanges nothing."""

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
+from dask._task_spec import Task
 from dask.core import istask
-from dask.task_spec import Task
 from fsspec import AbstractFileSystem
 from fsspec.core import OpenFile
 

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from dask._task_spec import Alias, DataNode, GraphNode, Task, TaskRef
 from dask.base import tokenize
 from dask.core import get_dependencies
-from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
 
 from .cache import digest
 

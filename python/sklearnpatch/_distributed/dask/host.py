@@ -6,19 +6,19 @@ import pickle
 import threading
 import time
 from collections import deque
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import MethodType
 from typing import Any
 
+import dask
 import distributed.worker
 from distributed import get_worker, secede
 from distributed.core import Status
 
-from ..common.agent import REPLY_SECONDS, Agent, Job, Request
+from ..common.agent import Agent, Job
 from ..common.errors import JobCancelledError
-from .links import LINK, ConnectionManager, WorkerLink, worker_name
+from .links import LINK, WorkerConnections, worker_name
 from .memory import RESERVATION, free_memory
 
 CALL = "sklearnpatch-call"
@@ -37,7 +37,6 @@ class _WorkerHost:
 
     def __init__(self, worker: Any, fit_id: str) -> None:
         self.worker, self.fit_id = worker, fit_id
-        self.loop: asyncio.AbstractEventLoop = worker.loop.asyncio_loop
         self.address: str = worker.address
         self.name = worker_name(self.address)
         self.threads: int | None = worker.state.nthreads
@@ -45,14 +44,9 @@ class _WorkerHost:
         self.last_request = time.monotonic()
         self.lease_seconds: float = _LEASE_SECONDS
         self.keepalive_key: bytes | None = None
-        self.has_events = asyncio.Event()
-        self.connections = ConnectionManager(worker, fit_id)
-        self.agent = Agent(self, partial(self.call_soon, self.has_events.set))
-        self._lease = asyncio.run_coroutine_threadsafe(self._keep_lease(), self.loop)
-
-    def call_soon(self, function: Any, *arguments: Any) -> None:
-        with suppress(RuntimeError):  # The worker has closed its loop.
-            self.loop.call_soon_threadsafe(function, *arguments)
+        self.connections = WorkerConnections(worker, fit_id)
+        self.agent = Agent(self)
+        self._lease = asyncio.run_coroutine_threadsafe(self._keep_lease(), worker.loop.asyncio_loop)
 
     def free_memory(self) -> int:
         manager = self.worker.memory_manager
@@ -60,10 +54,11 @@ class _WorkerHost:
         # Dask moves its own data to disk to make room.
         weights = dict(in_memory.weights) if in_memory is not None else {}
         movable = sum(size for key, size in weights.items() if not str(key).startswith(RESERVATION))
-        return free_memory(manager.memory_limit, movable)
-
-    def link(self, job: Job, group_id: str, addresses: list[str], rank: int) -> WorkerLink:
-        return WorkerLink(self.connections, job, group_id, addresses, rank)
+        thresholds = (
+            manager.memory_pause_fraction,
+            dask.config.get("distributed.worker.memory.terminate"),
+        )
+        return free_memory(manager.memory_limit, movable, min(filter(None, (*thresholds, 1))))
 
     def close(self) -> None:
         with _install_lock:
@@ -137,12 +132,12 @@ def keep_alive(fit_id: str, key: bytes) -> None:
             host.lease_seconds = -math.inf
 
 
-def _unpickle_and_run(worker: Any, pickled: bytes, job: Job) -> Any:
+def _unpickle_and_run(worker: Any, sent: bytes, job: Job) -> Any:
     # A partition's function may call `get_worker`, as it could in a task.
     if variable := getattr(distributed.worker, "_worker_cvar", None):
         variable.set(worker)
     with _import_lock:
-        function = pickle.loads(pickled)
+        function = pickle.loads(sent)
     return function(job)
 
 
@@ -156,16 +151,12 @@ async def _handle_request(worker: Any, fit_id: str, request: bytes) -> dict[str,
         await asyncio.to_thread(host.close)
         return {"reply": None}
     host.last_request = time.monotonic()
-    host.has_events.clear()
     start: dict[int, Any] = {
         number: partial(_unpickle_and_run, worker, function)
         for number, function in received.start.items()
     }
-    host.agent.handle(Request(start, received.finish_early, received.cancel))
-    if not host.agent.should_reply:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(host.has_events.wait(), REPLY_SECONDS)
-    return {"reply": None if host.agent.closed.is_set() else pickle.dumps(host.agent.reply())}
+    reply = await asyncio.to_thread(host.agent.answer, received._replace(start=start))
+    return {"reply": None if host.agent.closed.is_set() else pickle.dumps(reply)}
 
 
 async def _handle_link(worker: Any, comm: Any, fit_id: str, **greeting: Any) -> None:

@@ -2,21 +2,17 @@
 
 import asyncio
 import socket
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from distributed.comm import connect
 from distributed.comm.tcp import TCP
 from distributed.protocol import to_serialize
 
-from ..common.agent import Job
-from ..common.channels import CHECK_SECONDS, Channel, SocketChannel, require_length
-from ..common.errors import LinkError
-
-Result = TypeVar("Result")
+from ..common.channels import Channel, SocketChannel, require_length
+from ..common.links import Connections, result_of
 
 LINK = "sklearnpatch-link"
 _CONNECT_SECONDS = 4
@@ -27,15 +23,6 @@ _closings: set[asyncio.Task[None]] = set()
 
 def worker_name(address: str) -> str:
     return f"worker {address}"
-
-
-def _result_of(future: "Future[Result]", check: Callable[[], None]) -> Result:
-    try:
-        while not wait([future], CHECK_SECONDS).done:
-            check()
-        return future.result()
-    finally:
-        future.cancel()
 
 
 def _disable_tcp_timeout(connection: socket.socket) -> None:
@@ -62,7 +49,7 @@ class _CommChannel:
 
         # Copy, because Dask may still be sending after its `write` returns.
         exchanging = exchange(memoryview(outgoing.tobytes()))
-        received = _result_of(asyncio.run_coroutine_threadsafe(exchanging, self._loop), check)
+        received = result_of(asyncio.run_coroutine_threadsafe(exchanging, self._loop), check)
         require_length(len(received), incoming)
         incoming[:] = received
 
@@ -91,22 +78,17 @@ def _take_socket(comm: Any) -> socket.socket:
     return connection
 
 
-class ConnectionManager:
-    """Opens one agent's channels. Of two ranks, the lower one connects to the higher."""
-
+class WorkerConnections(Connections):
     def __init__(self, worker: Any, fit_id: str) -> None:
+        super().__init__()
         self.worker, self.fit_id = worker, fit_id
-        self._lock = threading.Lock()
-        self._incoming: dict[tuple[str, int], Future[Channel]] = {}
-        self._is_closed = False
 
-    def incoming(self, group_id: str, rank: int) -> "Future[Channel]":
-        """Return the future of the channel that this lower rank opens."""
-        with self._lock:
-            future = self._incoming.setdefault((group_id, rank), Future())
-            if self._is_closed:
-                future.cancel()
-            return future
+    def name_of(self, address: str) -> str:
+        return worker_name(address)
+
+    def connect(self, address: str, group_id: str, rank: int) -> "Future[Channel]":
+        connecting = self._connect(address, group_id, rank)
+        return asyncio.run_coroutine_threadsafe(connecting, self.worker.loop.asyncio_loop)
 
     async def accept(self, comm: Any, group_id: str, rank: int, is_direct: bool) -> None:
         channel: Channel
@@ -116,16 +98,12 @@ class ConnectionManager:
             channel = SocketChannel(connection)
         else:
             channel = _CommChannel(comm)
-        future = self.incoming(group_id, rank)
-        if future.set_running_or_notify_cancel():
-            future.set_result(channel)
-        else:
-            channel.close()
+        self.deliver(group_id, rank, channel)
         # Once the handler returns, Dask's server would read from the connection again.
         if isinstance(channel, _CommChannel):
             await channel.closed.wait()
 
-    async def connect(self, address: str, group_id: str, rank: int) -> Channel:
+    async def _connect(self, address: str, group_id: str, rank: int) -> Channel:
         comm = await connect(address, _CONNECT_SECONDS, **self.worker.connection_args)
         is_direct = type(comm) is TCP
         greeting = {
@@ -150,59 +128,3 @@ class ConnectionManager:
             connection.close()
             raise
         return SocketChannel(connection)
-
-    def close(self) -> None:
-        """Cancel the waits, and close accepted channels that no job has claimed."""
-        with self._lock:
-            self._is_closed = True
-            futures = list(self._incoming.values())
-        for future in futures:
-            if not future.cancel() and future.done():
-                future.result().close()
-
-    def forget(self, group_id: str, rank: int) -> None:
-        with self._lock:
-            del self._incoming[group_id, rank]
-
-
-class WorkerLink:
-    """A `Link` that opens each channel on first use."""
-
-    def __init__(
-        self,
-        connections: ConnectionManager,
-        job: Job,
-        group_id: str,
-        addresses: list[str],
-        rank: int,
-    ) -> None:
-        self._connections, self._job, self._group_id = connections, job, group_id
-        self._addresses, self._rank = addresses, rank
-        self._channels: dict[int, Channel] = {}
-
-    def exchange(self, rank: int, outgoing: memoryview, incoming: memoryview) -> None:
-        check = self._job.check
-        self._job.note_progress()
-        try:
-            if rank not in self._channels:
-                self._channels[rank] = self._open(rank, check)
-            self._channels[rank].exchange(outgoing, incoming, check)
-        except OSError as error:
-            own, peer = self._job.agent.host.name, worker_name(self._addresses[rank])
-            raise LinkError(f"{own} cannot talk to {peer}: {error}") from None
-
-    def close(self) -> None:
-        for channel in self._channels.values():
-            channel.close()
-
-    def _open(self, rank: int, check: Callable[[], None]) -> Channel:
-        connections = self._connections
-        if rank < self._rank:
-            channel = _result_of(connections.incoming(self._group_id, rank), check)
-            connections.forget(self._group_id, rank)
-            return channel
-        connecting = connections.connect(self._addresses[rank], self._group_id, self._rank)
-        return _result_of(
-            asyncio.run_coroutine_threadsafe(connecting, connections.worker.loop.asyncio_loop),
-            check,
-        )

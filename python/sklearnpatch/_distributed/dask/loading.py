@@ -17,7 +17,7 @@ from distributed import get_worker
 
 from ..common.agent import Agent, Job, start_thread
 from ..common.dataset import LoadedPartition
-from ..common.encoding import Encoding
+from ..common.encoding import Encoding, packed_labels
 from ..common.spill import disk_error, write_spill
 from . import cache
 from .files import File
@@ -55,6 +55,7 @@ class PartitionSpec(NamedTuple):
 def spill(agent: Agent, options: LoadOptions, parts: tuple[Any, Any, Any]) -> LoadedPartition:
     X, *targets = parts
     y, weights = (_detached(part) for part in targets)
+    y = packed_labels(options.encoding, y)
     if not X.shape[0]:
         return LoadedPartition(None, None, y, weights)
     values, sample = options.encoding(X)

@@ -6,8 +6,6 @@ import psutil
 from distributed.system import MEMORY_LIMIT
 
 RESERVATION = "sklearnpatch-memory"
-# By default, a nanny ends its worker at 0.95 of the limit.
-_USABLE_FRACTION = 0.9
 
 
 class Reservation:
@@ -20,9 +18,9 @@ class Reservation:
         return self.size
 
 
-def free_memory(limit: int | None, movable: int = 0) -> int:
-    """Return the bytes left under `limit`. `movable` bytes can be spilled by Dask."""
+def free_memory(limit: int | None, movable: int = 0, fraction: float = 0.9) -> int:
+    """Return the bytes left under a fraction of `limit`. `movable` bytes can be spilled by Dask."""
     if pyarrow := sys.modules.get("pyarrow"):
         pyarrow.default_memory_pool().release_unused()
     taken: int = psutil.Process().memory_info().rss - movable
-    return max(0, int(_USABLE_FRACTION * (limit or MEMORY_LIMIT)) - taken)
+    return max(0, int(fraction * (limit or MEMORY_LIMIT)) - taken)

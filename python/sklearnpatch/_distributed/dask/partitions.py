@@ -10,8 +10,8 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask._task_spec import GraphNode
 from dask.core import get_dependencies
-from dask.task_spec import GraphNode
 from distributed import futures_of
 
 _UNORDERED_STEPS = ("DiskShuffle", "P2PShuffle", "HashJoinP2P")

@@ -12,21 +12,16 @@ import numpy as np
 from sklearnpatch._core.log import logger
 
 from ..common.agent import EventKind
-from ..common.dataset import LoadedPartition, OnLoaded
-from ..common.encoding import Encoding
+from ..common.dataset import Dataset, LoadedPartition
+from ..common.encoding import Encoding, joined_labels
+from ..common.errors import RetryableError
 from ..common.worker_info import versions
 from ..common.worker_pool import Worker, WorkerPool
-from . import cache, partitions
+from . import cache, loading, partitions
 from .clusters import DaskCluster
 from .files import depends_only_on_files, files_of
 from .fingerprint import Fingerprinter
-from .loading import (
-    LoadOptions,
-    PartitionSpec,
-    load_from_specs,
-    load_in_own_process,
-    spill_on_worker,
-)
+from .loading import LoadOptions, PartitionSpec
 
 _FILE_STREAMS = 4
 _TASK_RETRIES = 2
@@ -44,6 +39,8 @@ class DaskSource:
     So even a worker with one thread reads several files at once. Partitions that share tasks, or
     are persisted or shuffled, stay where the scheduler computes them.
     """
+
+    retried, join = RetryableError, staticmethod(partitions.joined)
 
     def __init__(
         self, data: Table, validation: Table, cache_dir: str | None, streams: int | None
@@ -71,22 +68,14 @@ class DaskSource:
         table = self._tables[validation]
         y, weights = table.y, table.weights
         if dask.is_dask_collection(y):
-            y = partitions.joined([part.y for part in parts])
+            y = joined_labels([part.y for part in parts], partitions.joined)
         if dask.is_dask_collection(weights):
             weights = partitions.joined([part.weights for part in parts])
         return _flattened(y), _flattened(weights)
 
-    def join(self, schema_samples: list[Any]) -> Any:
-        return partitions.joined(schema_samples)
-
-    def load(
-        self,
-        pool: WorkerPool,
-        encoding: Encoding,
-        wanted: list[int],
-        held: dict[Worker, int],
-        on_loaded: OnLoaded,
-    ) -> None:
+    def load(self, dataset: Dataset, encoding: Encoding, wanted: list[int]) -> None:
+        pool, assigned = dataset.pool, dataset.partitions_by_worker()
+        held = {worker: len(assigned.get(worker, ())) for worker in pool.workers.values()}
         options = LoadOptions(encoding, self._cache_dir)
         specs = [self._make_spec(i, graph, encoding) for i in wanted if (graph := self._graphs[i])]
         if self._cache_dir is not None and not (specs and all(spec.entry for spec in specs)):
@@ -97,7 +86,7 @@ class DaskSource:
         if specs:
             functions = {
                 worker: partial(
-                    load_from_specs,
+                    loading.load_from_specs,
                     options=options,
                     specs=own_specs,
                     streams=self._streams_for(
@@ -108,7 +97,7 @@ class DaskSource:
                 for worker, own_specs in self._assign(pool, specs, held).items()
             }
         elif isinstance(pool.cluster, DaskCluster):
-            self._load_by_scheduler(pool, pool.cluster, options, wanted, on_loaded)
+            self._load_by_scheduler(dataset, pool.cluster, options, wanted)
             return
         else:
             [worker] = held
@@ -116,10 +105,10 @@ class DaskSource:
             streams = self._streams_for(worker, reads_files=False)
             functions = {
                 worker: partial(
-                    load_in_own_process, options=options, partitions=chosen, streams=streams
+                    loading.load_in_own_process, options=options, partitions=chosen, streams=streams
                 )
             }
-        pool.run(functions, lambda worker, message: on_loaded(worker, *message))
+        pool.run(functions, lambda worker, message: dataset.add_partition(worker, *message))
 
     def _streams_for(self, worker: Worker, *, reads_files: bool) -> int:
         return self._streams or max(worker.info.threads, _FILE_STREAMS * reads_files)
@@ -172,16 +161,12 @@ class DaskSource:
         return assigned
 
     def _load_by_scheduler(
-        self,
-        pool: WorkerPool,
-        cluster: DaskCluster,
-        options: LoadOptions,
-        wanted: list[int],
-        on_loaded: OnLoaded,
+        self, dataset: Dataset, cluster: DaskCluster, options: LoadOptions, wanted: list[int]
     ) -> None:
+        pool = dataset.pool
         # Dask would look for tasks inside a tuple argument, but not inside a partial.
         task = dask.delayed(
-            partial(spill_on_worker, cluster.fit_id, options), name="sklearnpatch-spill"
+            partial(loading.spill_on_worker, cluster.fit_id, options), name="sklearnpatch-spill"
         )
         tasks = [task(self._partitions[i], pure=False) for i in wanted]
         futures = cluster.client.compute(tasks, optimize_graph=False, retries=_TASK_RETRIES)
@@ -197,7 +182,7 @@ class DaskSource:
             address, loaded = future.result(timeout=pool.timeout)
             worker = pool.add_worker(address or cluster.holder_of(future))
             future.release()
-            on_loaded(worker, jobs[job][0], loaded)
+            dataset.add_partition(worker, jobs[job][0], loaded)
 
         unfinished = math.inf
 

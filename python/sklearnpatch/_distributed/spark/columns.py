@@ -64,7 +64,7 @@ def require_strings_categorical(df: Any, features: Features, categorical: Any) -
         is_string = isinstance(df.schema[name].dataType, types.StringType)
         if is_string and name not in chosen and position not in chosen:
             raise TypeError(
-                f"the column {name!r} in features is string: cast it to numbers, or for boosting "
+                f"the column {name!r} in features is string: cast it to numbers, or "
                 "name it in categorical_features"
             )
 

@@ -1,122 +1,118 @@
-"""Direct connections between a fit's tasks, authenticated by the fit's secret."""
+"""TLS connections between a fit's tasks. Both ends must have the key of the fit's certificate."""
 
-import hmac
-import queue
+import datetime
 import secrets
 import socket
+import ssl
 import struct
-import threading
-from collections import defaultdict
-from collections.abc import Callable
+import tempfile
+from concurrent.futures import Future
 from contextlib import suppress
+from typing import NamedTuple
 
-from ..common.channels import CHECK_SECONDS, SocketChannel
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from ..common.agent import in_thread, start_thread
+from ..common.channels import Channel, SocketChannel
+from ..common.links import Connections
 
 SocketAddress = tuple[str, int]
 
 _HANDSHAKE_SECONDS = 10
-_NONCE_BYTES = _PROOF_BYTES = 32
-_GREETING = struct.Struct(f"<{_NONCE_BYTES}sII")
-"""The client's nonce, its task number, and the connection's purpose."""
+_GREETING = struct.Struct("<33pI")
+"""A process group's ID, and the rank that connects."""
 
 
-class ConnectionManager:
-    """Each end proves that it has the secret by an HMAC of both nonces, without sending it."""
+class Credentials(NamedTuple):
+    """A self-signed certificate, made for one fit. Spark delivers it with the tasks."""
 
-    def __init__(self, host: str, task: int, secret: bytes) -> None:
-        self._task, self._secret = task, secret
-        self._listener = _listen(host)
-        self.address: SocketAddress = host, self._listener.getsockname()[1]
-        self._lock = threading.Lock()
-        self._accepted: dict[tuple[int, int], queue.SimpleQueue[socket.socket]]
-        self._accepted = defaultdict(queue.SimpleQueue)
-        self._sockets = [self._listener]
-        self._is_closed = False
-        threading.Thread(target=self._accept, name="sklearnpatch-listener", daemon=True).start()
+    certificate: bytes
+    key: bytes
+    password: bytes
+    """`ssl` reads a key only from a file, so the key is encrypted with this."""
 
-    def open(
-        self, task: int, address: SocketAddress, purpose: int, check: Callable[[], None]
-    ) -> SocketChannel:
-        """Return a channel to a task. Both ends call this, and the lower task connects."""
-        if self._task < task:
-            return SocketChannel(self._connect(address, purpose))
-        while True:
-            check()
-            with suppress(queue.Empty):
-                return SocketChannel(self._accepted_from(task, purpose).get(timeout=CHECK_SECONDS))
+    @classmethod
+    def new(cls) -> "Credentials":
+        key, password = Ed25519PrivateKey.generate(), secrets.token_bytes(32)
+        name = x509.Name.from_rfc4514_string("CN=sklearnpatch")
+        # The key ends with the fit, so the dates need only allow for any clock.
+        dates = datetime.datetime(1970, 1, 1), datetime.datetime(9999, 1, 1)
+        certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, *dates).sign(
+            key, None
+        )
+        pem, locked = serialization.Encoding.PEM, serialization.BestAvailableEncryption(password)
+        private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, locked)
+        return cls(certificate.public_bytes(pem), private, password)
+
+    def context(self, *, is_server: bool) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if is_server else ssl.PROTOCOL_TLS_CLIENT)
+        context.minimum_version = ssl.TLSVersion.TLSv1_3
+        context.check_hostname, context.verify_mode = False, ssl.CERT_REQUIRED
+        context.load_verify_locations(cadata=self.certificate.decode())
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(self.certificate + self.key)
+            context.load_cert_chain(file.name, password=self.password)
+        return context
+
+
+class TaskConnections(Connections):
+    """A task's address is its number."""
+
+    def __init__(self, credentials: Credentials, listener: socket.socket, names: list[str]) -> None:
+        super().__init__()
+        self.listeners: list[SocketAddress] = []
+        """Each task's, once they are known."""
+        self._server = credentials.context(is_server=True)
+        self._client = credentials.context(is_server=False)
+        self._listener, self._names = listener, names
+        start_thread("sklearnpatch-listener", self._accept)
+
+    def name_of(self, address: int) -> str:
+        return self._names[address]
+
+    def connect(self, address: int, group_id: str, rank: int) -> "Future[Channel]":
+        def connect() -> Channel:
+            with socket.create_connection(self.listeners[address], _HANDSHAKE_SECONDS) as plain:
+                plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                connection = self._client.wrap_socket(plain)
+            connection.sendall(_GREETING.pack(group_id.encode(), rank))
+            return SocketChannel(connection)
+
+        return in_thread("sklearnpatch-connect", connect)
 
     def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
-        for connection in self._sockets:
-            with suppress(OSError):  # This wakes any thread that waits on it.
-                connection.shutdown(socket.SHUT_RDWR)
-            connection.close()
-
-    def _accepted_from(self, task: int, purpose: int) -> "queue.SimpleQueue[socket.socket]":
-        with self._lock:
-            return self._accepted[task, purpose]
-
-    def _register(self, connection: socket.socket) -> socket.socket:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with self._lock:
-            if self._is_closed:
-                raise ConnectionAbortedError("the fit has ended")
-            self._sockets.append(connection)
-        return connection
-
-    def _proof(self, role: bytes, greeting: bytes, nonce: bytes) -> bytes:
-        return hmac.digest(self._secret, role + greeting + nonce, "sha256")
-
-    def _require_proof(self, connection: socket.socket, *parts: bytes) -> None:
-        if not hmac.compare_digest(_read(connection, _PROOF_BYTES), self._proof(*parts)):
-            raise ConnectionRefusedError("it does not know the fit's secret")
-
-    def _connect(self, address: SocketAddress, purpose: int) -> socket.socket:
-        greeting = _GREETING.pack(secrets.token_bytes(_NONCE_BYTES), self._task, purpose)
-        connection = socket.create_connection(address, _HANDSHAKE_SECONDS)
-        try:
-            connection.sendall(greeting)
-            nonce = _read(connection, _NONCE_BYTES)
-            connection.sendall(self._proof(b"client", greeting, nonce))
-            self._require_proof(connection, b"server", greeting, nonce)
-            return self._register(connection)
-        except BaseException:
-            connection.close()
-            raise
+        super().close()
+        with self._listener, suppress(OSError):  # This wakes the thread that waits on it.
+            self._listener.shutdown(socket.SHUT_RDWR)
 
     def _accept(self) -> None:
         """Each handshake has its own thread, so a silent client blocks no other."""
         while not self._is_closed:
             with suppress(OSError, RuntimeError):
-                connection, _ = self._listener.accept()
-                threading.Thread(target=self._authenticate, args=(connection,), daemon=True).start()
+                start_thread("sklearnpatch-handshake", self._greet, self._listener.accept()[0])
 
-    def _authenticate(self, connection: socket.socket) -> None:
-        try:
-            connection.settimeout(_HANDSHAKE_SECONDS)
-            greeting, nonce = _read(connection, _GREETING.size), secrets.token_bytes(_NONCE_BYTES)
-            connection.sendall(nonce)
-            self._require_proof(connection, b"client", greeting, nonce)
-            connection.sendall(self._proof(b"server", greeting, nonce))
-            self._accepted_from(*_GREETING.unpack(greeting)[1:]).put(self._register(connection))
-        except OSError:
-            connection.close()
+    def _greet(self, plain: socket.socket) -> None:
+        with suppress(OSError, struct.error), plain:
+            plain.settimeout(_HANDSHAKE_SECONDS)
+            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            connection = self._server.wrap_socket(plain, server_side=True)
+            group_id, rank = _GREETING.unpack(connection.recv(_GREETING.size))
+            self.deliver(group_id.decode(), rank, SocketChannel(connection))
 
 
-def _listen(host: str) -> socket.socket:
-    """Listen on the executor's address, or on all interfaces if it is not local, as behind NAT."""
+def listen(host: str, ports: range) -> socket.socket:
+    """Listen on a free one of the ports: at `host`, or if that is not local, on all interfaces."""
     family, *_, address = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0]
     try:
-        return socket.create_server(address, family=family)
+        socket.create_server(address, family=family).close()
     except OSError:
-        return socket.create_server(("", 0), family=family)
-
-
-def _read(connection: socket.socket, size: int) -> bytes:
-    received = b""
-    while len(received) < size:
-        if not (more := connection.recv(size - len(received))):
-            raise ConnectionResetError("the connection closed")
-        received += more
-    return received
+        host = ""
+    # The block managers take theirs from the low end.
+    for port in reversed(ports):
+        with suppress(OSError):
+            return socket.create_server((host, port), family=family)
+    raise RuntimeError(
+        f"no port from {ports[0]} to {ports[-1]} is free on {address[0]}: see spark.port.maxRetries"
+    )

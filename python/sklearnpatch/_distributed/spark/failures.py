@@ -7,7 +7,7 @@ import base64
 import pickle
 import re
 
-from ..common.agent import pickled_error
+from ..common.agent import pickled
 from ..common.errors import WorkerLostError
 
 
@@ -17,8 +17,8 @@ class TaskFailedError(Exception):
 
 def encode(error: BaseException, tag: str) -> TaskFailedError:
     """`tag` must be random, so that no text in the user's data can pass for a pickle."""
-    pickled = base64.b64encode(pickled_error(error)).decode()
-    return TaskFailedError(f"{error!r} <{tag} {pickled}>")
+    text = base64.b64encode(pickled(error)).decode()
+    return TaskFailedError(f"{error!r} <{tag} {text}>")
 
 
 def decode(spark_error: Exception, tag: str) -> BaseException | None:

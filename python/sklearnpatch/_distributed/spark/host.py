@@ -5,11 +5,13 @@ import re
 import resource
 import tempfile
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-from ..common.agent import Job
-from .transport import Transport
+import psutil
+
+from .connections import Credentials, TaskConnections, listen
 
 _USABLE_FRACTION = 0.9
 # For cgroups 2 and 1: the file of the memory limit, and the field of memory.stat that counts
@@ -20,45 +22,49 @@ _CGROUP_FILES = (
 )
 
 
-class _Link(NamedTuple):
-    transport: Transport
-    job: Job
-    tasks: list[int]
-    """Each rank's task number."""
-
-    def exchange(self, rank: int, outgoing: memoryview, incoming: memoryview) -> None:
-        self.job.note_progress()
-        self.transport.exchange_for_allreduce(self.tasks[rank], outgoing, incoming, self.job)
-
-    def close(self) -> None:
-        """The transport owns the connections."""
+def executor_options() -> dict[str, str]:
+    """Return the options that the cluster manager gave this task's executor; none in local mode."""
+    for parent in psutil.Process().parents():
+        with suppress(psutil.Error):
+            if "--executor-id" in (words := parent.cmdline()):
+                return dict(pairwise(words))
+    return {}
 
 
 class TaskHost:
-    def __init__(self, transport: Transport, task: int, threads: int | None) -> None:
-        self.address, self.name = task, transport.names[task]
-        self.threads, self._transport = threads, transport
+    def __init__(self, context: Any, threads: int, credentials: Credentials, ports: range) -> None:
+        self.address: int = context.partitionId()
+        # These are as the driver sees the executors. Behind NAT, the others cannot use them.
+        executors = [info.address for info in context.getTaskInfos()]
+        self.names = [
+            f"executor {executor}" + f", task {task}" * (executors.count(executor) > 1)
+            for task, executor in enumerate(executors)
+        ]
+        self.name = self.names[self.address]
+        self.threads: int | None = threads
         folders = os.environ.get("SPARK_LOCAL_DIRS") or tempfile.gettempdir()
         self.scratch = Path(folders.split(",")[0])
-
-    def link(self, job: Job, group_id: str, addresses: list[int], rank: int) -> _Link:
-        return _Link(self._transport, job, addresses)
+        machines = [executor.rpartition(":")[0].strip("[]") for executor in executors]
+        self._tasks_on_machine = machines.count(machines[self.address])
+        self.loading: Any = None
+        """The future of `chunks.load`."""
+        self.connections: Any = None
+        if len(executors) > 1:
+            options = executor_options()
+            advertised = options.get("--hostname", machines[self.address]).strip("[]")
+            listener = listen(options.get("--bind-address", advertised).strip("[]"), ports)
+            self.listener = advertised, listener.getsockname()[1]
+            self.connections = TaskConnections(credentials, listener, self.names)
 
     def free_memory(self) -> int:
         """Use the lowest limit: the machine's, the cgroup's or `spark.executor.pyspark.memory`."""
-        available = 1024 * _read_field(Path("/proc/meminfo"), "MemAvailable:")
-        free = [available // self._transport.tasks_on_machine]
-        for limit, taken in _CGROUP_FILES:
+        free = [psutil.virtual_memory().available // self._tasks_on_machine]
+        for limit, field in _CGROUP_FILES:
             with suppress(OSError, ValueError):
-                free.append(
-                    int(limit.read_text()) - _read_field(limit.with_name("memory.stat"), taken)
+                [taken] = re.findall(
+                    rf"(?m)^{field} (\d+)", limit.with_name("memory.stat").read_text()
                 )
+                free.append(int(limit.read_text()) - int(taken))
         if (max_bytes := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            free.append(max_bytes - 1024 * _read_field(Path("/proc/self/status"), "VmSize:"))
+            free.append(max_bytes - psutil.Process().memory_info().vms)
         return max(0, int(_USABLE_FRACTION * min(free)))
-
-
-def _read_field(path: Path, name: str) -> int:
-    if not (found := re.search(rf"^{name}\s+(\d+)", path.read_text(), re.MULTILINE)):
-        raise ValueError(f"{path} has no {name}")
-    return int(found[1])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyspark import TaskContext
-from pyspark.sql.functions import ArrowUDFType, arrow_udf
+from pyspark.sql import functions
 from pyspark.sql.pandas.types import from_arrow_type
 
 from ..common.predictor import Predictor, require_method, row_of_ones
@@ -35,7 +35,17 @@ def add_column(estimator: Any, method: str, df: Any, features: Any, output: str)
             return flat
         return pa.ListArray.from_arrays(np.arange(len(values) + 1) * values.shape[1], flat)
 
-    function = arrow_udf(predict_batch, from_arrow_type(kind), ArrowUDFType.SCALAR)
+    def predict_series(*batch: Any) -> Any:
+        return predict_batch(*map(pa.Array.from_pandas, batch)).to_pandas()
+
+    if hasattr(functions, "arrow_udf"):  # From Spark 4.1 on.
+        function = functions.arrow_udf(
+            predict_batch, from_arrow_type(kind), functions.ArrowUDFType.SCALAR
+        )
+    else:
+        function = functions.pandas_udf(
+            predict_series, from_arrow_type(kind), functions.PandasUDFType.SCALAR
+        )
     return df.withColumn(output, function(*columns))
 
 

@@ -1,14 +1,14 @@
-"""The barrier stage: each task spills its chunks, then coordinates the fit or runs its commands."""
+"""The barrier stage: each task spills its chunks, and then coordinates the fit or serves it."""
 
+import json
 import pickle
 import time
 import traceback
 import warnings
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import closing
+from concurrent.futures import wait
+from contextlib import ExitStack, closing
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -17,27 +17,29 @@ import pyarrow as pa
 from pyspark import BarrierTaskContext
 
 from sklearnpatch._core import config
-from sklearnpatch._core.calls import Outcome, thread
+from sklearnpatch._core.calls import thread
 
 from ..common import fit
-from ..common.agent import Agent, EventKind, Job, set_outcome, start_thread
-from ..common.collective import WorkerMetrics
-from ..common.errors import LinkError
+from ..common.agent import Agent, Job, in_thread
+from ..common.errors import RetryableError, timeout_message
+from ..common.links import result_of
 from ..common.options import Options
-from ..common.scratch import ScratchFolder
-from ..common.spill import Spill
-from ..common.worker_info import info_of, require_versions, versions
-from . import chunks, failures, heartbeat
-from .coordinator import ChunkSource, LoadedTask, RestartStageError, TaskPool, rows_function
+from ..common.progress import Summary
+from ..common.worker_info import require_versions, versions
+from ..common.worker_pool import WorkerPool
+from . import chunks, failures
+from .cluster import COORDINATOR, TaskCluster, serve
+from .codec import Codec
+from .connections import Credentials
 from .host import TaskHost
-from .transport import StallError, Transport
 
-SCHEMA = "task int, part binary"
+SCHEMA = "part binary"
 _PART_BYTES = 16 << 20
-# Spark reports the first task to fail. One with a LinkError waits this long, so that the task with
-# the real cause fails first.
+# Spark reports the first task to fail. One that has lost another waits this long, so that the task
+# with the real cause fails first.
 _ROOT_CAUSE_SECONDS = 5
-_NO_CHUNK = 2**31 - 1, 0
+# An executor exits if its task is killed in `allGather`, which tasks leave up to a second apart.
+_GATHER_SKEW_SECONDS = 1.5
 
 
 class TaskConfig(NamedTuple):
@@ -51,161 +53,95 @@ class TaskConfig(NamedTuple):
     threads: int
     settings: config.Settings
     environment_target: str | None
-    device_failures: dict[str, str]
     timeout: float
-    secret: bytes
+    ports: range
+    credentials: Credentials
     error_tag: str
     """For `failures.encode`."""
 
 
-class FittedState(NamedTuple):
+class Fitted(NamedTuple):
+    """What the coordinator returns to the driver."""
+
     state: dict[str, Any]
     global_random_state: Any
     warnings: list[Warning]
-
-
-class Report(NamedTuple):
-    """What each task returns to the driver."""
-
-    name: str
-    outcome: Outcome | None
-    metrics: WorkerMetrics
-    loading_seconds: float
-    fitted: FittedState | None
-    """None, except from the coordinator."""
-
-
-def reports_in(rows: list[Any]) -> list[Report]:
-    tasks = sorted({row.task for row in rows})
-    return [pickle.loads(b"".join(row.part for row in rows if row.task == t)) for t in tasks]
-
-
-def require_all_rows(found: int, counted: int) -> None:
-    if found != counted:
-        raise RuntimeError(
-            f"df has {counted} rows when counted, but the fit was given {found}. If its rows "
-            "change from one run to the next, or its reader drops malformed ones, cache or "
-            "checkpoint it first"
-        )
+    summary: Summary
 
 
 def run(batches: Iterable[Any], *, task_config: TaskConfig) -> Iterator[Any]:
-    """The function of each barrier task. Yields its pickled `Report`, in parts."""
-    context = BarrierTaskContext.get()
-    with closing(Transport(context, task_config.secret, task_config.timeout)) as transport:
-        try:
-            report = cloudpickle.dumps(_supervise(batches, task_config, transport))
-        except Exception as error:  # noqa: BLE001
-            transport.prepare_to_fail()
-            cause = _cause_to_report(error, transport.names[transport.task])
-            raise failures.encode(cause, task_config.error_tag) from None
-    for first in range(0, len(report), _PART_BYTES):
-        task, part = pa.array([transport.task], pa.int32()), report[first : first + _PART_BYTES]
-        yield pa.record_batch({"task": task, "part": pa.array([part], pa.binary())})
-
-
-def _cause_to_report(error: BaseException, name: str) -> BaseException:
-    if isinstance(error, RestartStageError) and error.__cause__:
-        error = error.__cause__
-    if isinstance(error, StallError):
-        error = TimeoutError(*error.args)
-    if isinstance(error, LinkError):
-        time.sleep(_ROOT_CAUSE_SECONDS)
-    if not hasattr(error, "__notes__"):
-        error.add_note(f"On {name}:\n{''.join(traceback.format_tb(error.__traceback__))}".rstrip())
-    return error
-
-
-def _supervise(batches: Iterable[Any], task_config: TaskConfig, transport: Transport) -> Report:
-    """Run the task in another thread, so that this one can raise a timeout if it is stuck."""
-    host = TaskHost(transport, transport.task, task_config.threads)
-    report: Future[Report] = Future()
-
-    batches = transport.heartbeat.track(batches)
-    folder = ScratchFolder(host.scratch)
-    work = partial(_load_and_fit, batches, task_config, transport, host, folder.path)
+    """The function of each barrier task. The coordinator yields its pickled `Fitted`, in parts."""
     try:
-        start_thread("sklearnpatch-task", set_outcome, report, work)
-        while not wait([report], heartbeat.INTERVAL_SECONDS).done:
-            # With the grace period, a wait for another task times out first, and names that task.
-            transport.require_progress(grace=_ROOT_CAUSE_SECONDS)
-    finally:
-        folder.remove()
-    return report.result()
+        fitted = take_part(BarrierTaskContext.get(), batches, task_config)
+    except Exception as error:  # noqa: BLE001
+        time.sleep(
+            _ROOT_CAUSE_SECONDS if isinstance(error, RetryableError) else _GATHER_SKEW_SECONDS
+        )
+        raise failures.encode(error, task_config.error_tag) from None
+    data = cloudpickle.dumps(fitted) if fitted else b""
+    for first in range(0, len(data), _PART_BYTES):
+        yield pa.RecordBatch.from_pydict(
+            {"part": pa.array([data[first : first + _PART_BYTES]], pa.binary())}
+        )
 
 
-def _load_and_fit(
-    batches: Iterable[Any],
-    task_config: TaskConfig,
-    transport: Transport,
-    host: TaskHost,
-    folder: Path,
-) -> Report:
-    started = time.perf_counter()
-    require_versions(host.name, versions(), task_config.versions)
-    estimator = pickle.loads(task_config.estimator)
-    config.adopt(task_config.settings)
-    thread.threads = task_config.threads
-    held = chunks.load(batches, task_config.layout, fit.encoding_for(estimator), folder)
-    pa.default_memory_pool().release_unused()
-    info = info_of(host)
-    info = info._replace(target=info.target or task_config.environment_target)
-    spills = {chunk_id: chunk.spill for chunk_id, chunk in held.items() if chunk.spill}
-    # The task with the first rows becomes the coordinator, and so is rank 0.
-    partition, number = min(held, default=_NO_CHUNK)
-    loaded_tasks = transport.gather(partition << 32 | number, LoadedTask(info, held))
-    loading_seconds = time.perf_counter() - started
-    if loaded_tasks:
-        agent, fitted = _coordinate(estimator, task_config, transport, host, loaded_tasks)
-    else:
-        held.clear()
-        agent, fitted = _serve(transport, host, spills), None
-    return Report(host.name, agent.outcome, agent.metrics, loading_seconds, fitted)
+def take_part(context: Any, batches: Iterable[Any], task_config: TaskConfig) -> Fitted | None:
+    started, timeout = time.perf_counter(), task_config.timeout
+    host = TaskHost(context, task_config.threads, task_config.credentials, task_config.ports)
+    with ExitStack() as stack:
+        if host.connections:
+            stack.callback(host.connections.close)
+            # This takes a second, so the rows load meanwhile.
+            gathering = in_thread(
+                "sklearnpatch-gather", partial(context.allGather, json.dumps(host.listener))
+            )
+            stack.callback(wait, [gathering], timeout)
+        require_versions(host.name, versions(), task_config.versions)
+        estimator = pickle.loads(task_config.estimator)
+        codec, coordinates = Codec(estimator), host.address == COORDINATOR
+        agent = stack.enter_context(closing(Agent(host, None if coordinates else codec.encode)))
+        encoding = fit.encoding_for(estimator)
+        load = partial(chunks.load, Job(agent, -1), batches, task_config.layout, encoding)
+        host.loading = in_thread("sklearnpatch-reader", load)
+        if host.connections:
+            if not wait([gathering], timeout).done:
+                raise TimeoutError(timeout_message(timeout, "the other tasks to start"))
+            host.connections.listeners = [tuple(json.loads(text)) for text in gathering.result()]
+        if not coordinates:
+            serve(host, agent, codec, timeout)
+            return None
+        cluster = TaskCluster(host, agent, codec, timeout)
+        pool = WorkerPool(cluster, timeout, task_config.settings, task_config.environment_target)
+        stack.callback(pool.close)
+
+        def require_progress() -> None:
+            """The fit has its own thread, so that a stuck scorer times out too."""
+            if time.monotonic() > pool.last_progress + timeout + _ROOT_CAUSE_SECONDS:
+                raise TimeoutError(timeout_message(timeout, host.name))
+
+        coordinate = partial(_coordinate, estimator, pool, task_config, started)
+        return result_of(in_thread("sklearnpatch-task", coordinate), require_progress)
 
 
 def _coordinate(
-    estimator: Any,
-    task_config: TaskConfig,
-    transport: Transport,
-    host: TaskHost,
-    loaded_tasks: list[LoadedTask],
-) -> tuple[Agent, FittedState]:
-    pool = TaskPool(transport, host, loaded_tasks, task_config.device_failures)
-    transport.heartbeat.watch(lambda: pool.last_progress)
-    source = ChunkSource(loaded_tasks)
-    require_all_rows(source.rows, task_config.rows)
+    estimator: Any, pool: WorkerPool, task_config: TaskConfig, started: float
+) -> Fitted:
+    config.adopt(task_config.settings)
+    thread.threads = task_config.threads
     # Restore the random state afterwards, because Spark reuses this process for other tasks.
     own_random_state = np.random.get_state()
     np.random.set_state(task_config.global_random_state)
     try:
+        source = chunks.ChunkSource(pool, task_config.rows)
+        options = Options(loading_seconds=time.perf_counter() - started)
         with warnings.catch_warnings(record=True, action="always") as caught:
-            fit.fit(estimator, pool, source, Options())
-        random_state = np.random.get_state()
+            summary = fit.fit(estimator, pool, source, options)
+        warned = [found.message for found in caught if isinstance(found.message, Warning)]
+        return Fitted(vars(estimator), np.random.get_state(), warned, summary)
+    except Exception as error:
+        if not hasattr(error, "__notes__"):
+            where = "".join(traceback.format_tb(error.__traceback__))
+            error.add_note(f"On {pool.cluster.name_of(COORDINATOR)}:\n{where}".rstrip())
+        raise
     finally:
         np.random.set_state(own_random_state)
-    transport.send_commands({})
-    warned = [found.message for found in caught if isinstance(found.message, Warning)]
-    return pool.own_agent, FittedState(vars(estimator), random_state, warned)
-
-
-class _TaskAgent(Agent):
-    """Sends its jobs' messages straight to the coordinator, without queueing them."""
-
-    def __init__(self, host: TaskHost, transport: Transport) -> None:
-        super().__init__(host, lambda: None)
-        self._transport = transport
-
-    def put_event(self, job: Job, kind: EventKind, value: Any) -> None:
-        self._transport.send(value)
-
-
-def _serve(transport: Transport, host: TaskHost, spills: dict[chunks.ChunkId, Spill]) -> Agent:
-    """Run the coordinator's commands until it says to stop."""
-    agent = _TaskAgent(host, transport)
-    for command in transport.commands(host.free_memory()):
-        function = rows_function(command, spills) if isinstance(command, list) else command
-        # A rank's job changes thread-local settings, so each gets a new thread.
-        with ThreadPoolExecutor(1) as runner:
-            runner.submit(function, Job(agent, 0)).result()
-        transport.send(None)
-    return agent
