@@ -1,8 +1,11 @@
 """A fit on other kinds of Spark session: a locked-down one, and one over Spark Connect."""
 
+import os
 import socket
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from sklearn.cluster import KMeans
 
@@ -31,16 +34,14 @@ def free_port():
 def test_two_executors_with_encryption_and_a_range_of_ports(tmp_path, log):
     import sklearnpatch.spark
 
-    first_port, marker, folder = free_port(), np.float64(12345.678), str(tmp_path)
+    first_port, marker = free_port(), np.float64(12345.678)
 
     def inspect_the_task(model, X, y):
-        from pathlib import Path
-
-        import psutil
-
         [port] = {c.laddr.port for c in psutil.Process().net_connections() if c.status == "LISTEN"}
         assert first_port <= port <= first_port + 16
-        spills = [path.read_bytes() for path in Path(folder).rglob("*.rows")]
+        spills = [
+            path.read_bytes() for path in Path(os.environ["SPARK_LOCAL_DIRS"]).rglob("*.rows")
+        ]
         assert spills
         assert not any(marker.tobytes() in data for data in spills)
         return -abs(model.predict(X) - y).mean()

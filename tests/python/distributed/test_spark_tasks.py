@@ -8,6 +8,7 @@ import ssl
 import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -196,8 +197,6 @@ def test_no_value_can_be_read_from_the_connections_or_the_spills(scratch):
     marker, folder = np.float64(12345.678), str(scratch)
 
     def keep_the_spills(model, X, y):
-        from pathlib import Path
-
         for path in Path(folder).rglob("*.rows"):
             assert not stat.S_IMODE(path.stat().st_mode | path.parent.stat().st_mode) & 0o077
             Path(folder, f"{path.name}.kept").write_bytes(path.read_bytes())
