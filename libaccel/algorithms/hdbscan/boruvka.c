@@ -7,6 +7,12 @@
 
 #include <inttypes.h>
 
+typedef enum {
+    NO_TIE,
+    TIE,
+    ONLY_COPIES
+} tie_evidence;
+
 typedef struct {
     boruvka state;
     const metric *metric;
@@ -25,8 +31,24 @@ typedef struct {
     edge_search *search;
     distance_rows distance_rows;
     edge_table table;
-    bool *has_tie; /* by position: two of its listed distances are equal, or the first is 0 */
+    uint8_t *ties; /* by position, a tie_evidence */
 } spanning;
+
+/* Looks for two rows that differ, but are equally far, among the nearest few that differ. */
+static tie_evidence find_tie(const spanning *s, const neighbour *list, int64_t count)
+{
+    const table *X = s->metric->X;
+    if (list[count - 1].distance == 0)
+        return ONLY_COPIES;
+    for (int64_t i = 1, distinct = 1; i < count && distinct < s->listed; i++) {
+        const bool is_equally_far = list[i].distance == list[i - 1].distance;
+        if (is_equally_far && list[i].distance > 0 &&
+            (X->row_starts || !rows_are_equal(X, list[i].row, list[i - 1].row)))
+            return TIE;
+        distinct += !is_equally_far;
+    }
+    return NO_TIE;
+}
 
 static void keep_neighbours(void *state, int64_t query, const neighbour *list, int64_t count,
                             int worker)
@@ -38,9 +60,7 @@ static void keep_neighbours(void *state, int64_t query, const neighbour *list, i
         s->neighbours[position * s->listed + i] = s->positions[list[min(i, count - 1)].row];
         s->distances[position * s->listed + i] = list[min(i, count - 1)].distance;
     }
-    const bool lists_itself = s->metric->kind == ACCEL_PRECOMPUTED;
-    for (int64_t i = lists_itself; i < min(s->listed, count); i++)
-        s->has_tie[position] |= list[i].distance == (i ? list[i - 1].distance : 0);
+    s->ties[position] = (uint8_t)find_tie(s, list, count);
     s->state.unlisted[position] = list[min(s->listed, count) - 1].distance;
 }
 
@@ -224,7 +244,7 @@ static accel_status allocate(spanning *s, arena *memory)
     b->lower_bounds = arena_alloc_zeroed(memory, rows, sizeof *b->lower_bounds);
     b->lightest = arena_alloc(memory, rows, sizeof *b->lightest);
     b->upper_bounds = arena_alloc(memory, rows, sizeof *b->upper_bounds);
-    s->has_tie = arena_alloc_zeroed(memory, rows, sizeof *s->has_tie);
+    s->ties = arena_alloc(memory, rows, sizeof *s->ties);
     s->positions = arena_alloc(memory, rows, sizeof *s->positions);
     s->neighbours = arena_alloc(memory, rows, (size_t)s->listed * sizeof *s->neighbours);
     s->distances = arena_alloc(memory, rows, (size_t)s->listed * sizeof *s->distances);
@@ -234,16 +254,18 @@ static accel_status allocate(spanning *s, arena *memory)
     return job_check_memory(b->job, memory);
 }
 
-/* Whether so many distances tie that the choice among equal edges shapes the clusters. */
+/* Whether so many distances tie that the choice among equal edges shapes the clusters. A
+ * list of only copies shows nothing, but if most are such, the data is likely to be rounded. */
 static bool has_many_ties(const spanning *s)
 {
     enum {
         ROWS_PER_TIE = 16
     };
-    int64_t ties = 0;
+    int64_t counts[ONLY_COPIES + 1] = {0};
     for (int64_t position = 0; position < s->state.rows; position++)
-        ties += s->has_tie[position];
-    return ties * ROWS_PER_TIE > s->state.rows;
+        counts[s->ties[position]]++;
+    return counts[TIE] * (ROWS_PER_TIE - 1) > counts[NO_TIE] ||
+           2 * counts[ONLY_COPIES] > s->state.rows;
 }
 
 accel_status span_by_boruvka(job *j, arena *memory, const accel_index *index, int64_t min_samples,

@@ -3,8 +3,7 @@
 enum {
     BLOCK_BYTES = 16 << 20,
     /* Queries that share each panel while it is in the cache. */
-    MAX_GROUP = 48,
-    BATCH_NEIGHBOURS = 1 << 20
+    MAX_GROUP = 48
 };
 
 typedef struct {
@@ -191,9 +190,7 @@ static accel_status search_all_rows(const search_state *s, arena *memory, const 
     brute_force b = {.search = s, .rows = s->tree->metric, .scorer = by};
     const int64_t width = b.rows->width, queries = s->active->count, leaves = s->tree->leaves;
     b.panel_bytes = by->panel_bytes(width);
-    /* A radius may reach every row. */
-    const int64_t listed = s->k ? s->k : s->tree->rows / 16;
-    const int64_t batch = min(max(BATCH_NEIGHBOURS / (listed + PANEL), j->threads), queries);
+    const int64_t batch = min(max(brute_force_batch(s->tree->rows, s->k), j->threads), queries);
     const int64_t panels =
         clamp(BLOCK_BYTES / (int64_t)b.panel_bytes, 1, min(leaves, by->max_block_panels));
     const int64_t panel_step = step_for_cost(PANEL * width);
@@ -209,7 +206,8 @@ static accel_status search_all_rows(const search_state *s, arena *memory, const 
         for (b.first_panel = 0; b.first_panel < leaves; b.first_panel += panels) {
             b.panel_count = min(panels, leaves - b.first_panel);
             /* A query may have its share of the misses so far, and an eighth of them all more. */
-            b.max_misses = s->max_misses / 8 + 4 * s->k + s->max_misses * (b.first_panel + b.panel_count) / leaves;
+            b.max_misses = s->max_misses / 8 + 4 * s->k +
+                           s->max_misses * (b.first_panel + b.panel_count) / leaves;
             if (b.first_query == 0 || panels < leaves)
                 TRY(job_parallel(j, b.panel_count, panel_step, write_panels, &b));
             TRY(job_parallel(j, min(batch, queries - b.first_query), b.group, search_group, &b));

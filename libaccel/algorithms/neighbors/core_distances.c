@@ -22,7 +22,7 @@ typedef struct {
     void *callback_state;
 } core_search;
 
-static bool rows_are_equal(const table *X, int64_t row, int64_t other)
+bool rows_are_equal(const table *X, int64_t row, int64_t other)
 {
     for (int64_t c = 0; c < X->columns; c++)
         if (load_value(table_row(X, row), X->type, c) !=

@@ -10,6 +10,9 @@
 accel_status core_index_create(job *j, const table *X, accel_metric kind, double p,
                                int64_t min_samples, accel_index **index);
 
+/* Whether two dense rows have equal values; 0 equals -0. */
+bool rows_are_equal(const table *X, int64_t row, int64_t other);
+
 /* Writes each row's core distance, and its *original*: itself, or for dense rows a lower one that
  * is equal and at distance 0. Unless `on_list` is null, it also gets each row's nearest
  * `listed` or more neighbours, or as many as are sure to exist. */

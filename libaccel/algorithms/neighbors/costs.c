@@ -27,7 +27,8 @@ double code_cost(const metric *m, int64_t queries, int64_t k)
     const double width = (double)m->width;
     if (m->norm != NORM_L2 || m->width < MIN_CODE_COLUMNS || m->width > MAX_CODE_COLUMNS)
         return INFINITY;
-    return (double)m->X->rows * (0.007 * width + 0.6 + (0.7 * width + 60) / (double)queries) +
+    const double batch = (double)min(queries, brute_force_batch(m->X->rows, k));
+    return (double)m->X->rows * (0.007 * width + 0.6 + (0.7 * width + 60) / batch) +
            4 * (double)k * pair_cost(m);
 }
 

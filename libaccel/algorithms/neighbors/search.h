@@ -96,6 +96,12 @@ accel_status search_by_products(const search_state *s, arena *memory);
 accel_status search_by_exact_distances(const search_state *s, arena *memory);
 accel_status search_binary_tree(const search_state *s, arena *memory, const accel_binary_tree *b);
 
+/* The queries that share one pass of brute force over the rows. A radius may reach every row. */
+static inline int64_t brute_force_batch(int64_t rows, int64_t k)
+{
+    return max((1 << 20) / ((k ? k : rows / 16) + PANEL), 1);
+}
+
 /* Whether search_by_exact_distances() is quicker than search_by_products(). */
 bool prefers_exact_distances(const metric *m, int64_t k);
 /* About the nanoseconds that the quicker takes for each query; infinite if neither applies. */

@@ -416,3 +416,11 @@ def test_the_example(run_python):
     example = run_python(ROOT / "examples" / "dask_fit.py")
     assert example.stdout == "The same as scikit-learn's own fit: True\n"
     assert example.stderr.count("running accelerated version") == 2
+
+
+@pytest.mark.parametrize("dtype", ["i8", ">i4", "U1"])
+def test_a_column_of_labels_in_fewer_partitions(dtype):
+    rows, values = table(600)
+    labels = (values > 0).astype(int).astype(dtype)
+    model = fit(clone(CLASSIFIER), chunked(rows), chunked(labels[:, None], 1))
+    assert_same_boosting(model, on_one_machine(CLASSIFIER, rows, labels))

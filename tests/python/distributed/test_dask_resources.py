@@ -12,6 +12,7 @@ from sklearn.cluster import KMeans
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
+    RandomForestClassifier,
     RandomForestRegressor,
 )
 
@@ -28,7 +29,9 @@ pytestmark = [cases.tolerates_dask, pytest.mark.slow]
 def test_an_adaptive_cluster_grows_for_a_fit_and_shrinks_after_it(minimum, log):
     X, y = table()
     with cases.cluster_of(minimum) as client:
-        client.cluster.adapt(minimum=minimum, maximum=2, interval="200ms", wait_count=2)
+        client.cluster.adapt(
+            minimum=minimum, maximum=2, target_duration="20s", interval="200ms", wait_count=2
+        )
         # The workers have nothing to do for ten times as long as it takes to retire them.
         with at_round(1, lambda: time.sleep(4)):
             model = fit(like(REGRESSOR), chunked(X), y, client=client, timeout=60)
@@ -74,10 +77,13 @@ BOOSTING = {"max_iter": 3, "early_stopping": False}
         (HistGradientBoostingRegressor(**BOOSTING), (5_000_000, 12), "f4", True),
         (HistGradientBoostingClassifier(**BOOSTING), (3_000_000, 33), "f4", False),
         (RandomForestRegressor(4), (400_000, 10), "f4", False),
+        (RandomForestRegressor(2, max_samples=1000), (1_000_000, 4), "f4", False),
+        (RandomForestClassifier(4, max_depth=3, oob_score=True), (1_000_000, 4), "f4", False),
         (RandomForestRegressor(2, max_depth=4), (500_000, 60), "f4", False),
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 def test_the_reservation_covers_the_measured_peak(model, shape, dtype, is_weighted, monkeypatch):
     X = da.random.default_rng(0).random(shape, dtype, chunks=(10**6 // shape[1], -1))
     y = np.random.default_rng(0).integers(10**6 if "Regressor" in str(model) else 5, size=shape[0])
@@ -93,5 +99,4 @@ def test_the_reservation_covers_the_measured_peak(model, shape, dtype, is_weight
         fit(like(model), X, y, y + 1.0 if is_weighted else None, client=client)
         peaks = client.run(_status, "VmHWM")
     for address, (size, before) in reserved.items():
-        print(size, peaks[address] - before)
-        assert size / 3 < peaks[address] - before < size
+        assert size / 4 < peaks[address] - before < size

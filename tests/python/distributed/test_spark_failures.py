@@ -101,6 +101,7 @@ class TestTwoExecutors:
 
         def kill():
             processes = psutil.Process(test).children(recursive=True)
+            processes = [p for p in processes if p.as_dict(["name"])["name"] == "java"]
             executors = {p for p in processes if "CoarseGrainedExecutorBackend" in str(p.cmdline())}
             [own], [other] = (
                 executors & set(psutil.Process().parents()),

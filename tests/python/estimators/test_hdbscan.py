@@ -394,3 +394,15 @@ def test_copies_of_one_row_do_not_form_a_cluster(seed):
     parameters = {"min_samples": 25, "cluster_selection_method": "leaf", "copy": True}
     expected = sklearn.cluster.HDBSCAN(**parameters).fit_predict(X).max()
     assert cluster.HDBSCAN(**parameters).fit_predict(X).max() <= 1.3 * expected
+
+
+@pytest.mark.parametrize("copies", [30, 400, 3000])
+def test_copies_change_the_labels_no_more_than_shuffling_does(copies):
+    X = blobs(700)[0]
+    X = np.vstack([X, X[np.random.default_rng(0).integers(len(X), size=copies)]])
+    expected = upstream(X, min_samples=20).labels_
+    orders = [np.random.default_rng(seed).permutation(len(X)) for seed in range(8)]
+    shuffled = [
+        adjusted_rand_score(upstream(X[o], min_samples=20).labels_, expected[o]) for o in orders
+    ]
+    assert adjusted_rand_score(fit(X, min_samples=20).labels_, expected) >= min(shuffled)

@@ -21,7 +21,10 @@ class PartitionLabels(NamedTuple):
     def of(cls, y: Any) -> "PartitionLabels":
         import pandas as pd
 
-        codes = pd.factorize(np.asarray(y), use_na_sentinel=False)[0]
+        values = np.asarray(y)
+        codes = pd.factorize(
+            values.astype(values.dtype.newbyteorder("="), copy=False), use_na_sentinel=False
+        )[0]
         repeats = np.minimum(np.bincount(codes), _MAX_REPEATS)
         rows = np.empty(len(repeats), np.intp)
         rows[codes] = np.arange(len(codes))

@@ -153,13 +153,23 @@ Encoding = NumericEncoding | BoostingEncoding | ForestEncoding | ValidationEncod
 def packed_labels(encoding: Encoding, y: Any) -> Any:
     """Return a partition's y, as the coordinator wants it."""
     has_classes = isinstance(encoding, BoostingEncoding) and encoding.has_classes
-    return PartitionLabels.of(y) if has_classes and y is not None and y.ndim == 1 else y
+    if not has_classes or y is None or y.shape[1:] not in ((), (1,)):
+        return y
+    return PartitionLabels.of(flattened(y))
+
+
+def flattened(values: Any) -> Any:
+    """Return a single column as a vector, and anything else as it is."""
+    if getattr(values, "shape", ())[1:] != (1,):
+        return values
+    return values.iloc[:, 0] if hasattr(values, "iloc") else np.asarray(values)[:, 0]
 
 
 def joined_labels(parts: list[Any], join: Callable[[list[Any]], Any]) -> Any:
-    if parts and isinstance(parts[0], PartitionLabels):
-        return CodedLabels(parts, join([part.sample for part in parts]))
-    return join(parts)
+    """A partition may have no labels, and then any type."""
+    if others := [part for part in parts if not isinstance(part, PartitionLabels)]:
+        return join(others)
+    return CodedLabels(parts, join([part.sample for part in parts]))
 
 
 def _dense(X: Any) -> Any:

@@ -1,6 +1,7 @@
 """Distributed random forests: every worker gets all the rows, and grows some of the trees."""
 
 import copy
+import math
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -33,7 +34,6 @@ from .worker_pool import Worker
 _CELL_BYTES = 4 + 12 + 8
 _THREAD_ROW_BYTES = 100
 _NODE_BYTES = 96
-_DISTINCT_IN_BOOTSTRAP = 0.64
 # A tree is encoded, put in a reply, and copied into the connection.
 _SENT_COPIES = 3
 
@@ -51,7 +51,7 @@ class Rows(NamedTuple):
 class ForestFit:
     advice = (
         "each worker grows whole trees, and so holds all rows. Histogram boosting leaves them "
-        "divided"
+        "divided, and max_depth, max_leaf_nodes or min_samples_leaf limits a tree's size"
     )
 
     def __init__(self, forest: Any, options: Options) -> None:
@@ -122,17 +122,18 @@ class ForestFit:
         assigned, shape = dataset.partitions_by_worker(), (dataset.training_rows, dataset.columns)
         # On Spark, rank 0 is then the coordinator's own task, to which anything can be sent.
         workers = list(dataset.pool.workers.values())
-        tree_bytes = _max_tree_bytes(template, shape[0], y)
+        # For each node or row: a value for each output and class.
+        width = _width(template, np.zeros(shape[0]) if y is None else np.asarray(y))
+        node_bytes = _NODE_BYTES + 8 * width
+        tree_bytes = 2 * _max_leaves(template, shape[0], weights) * node_bytes
         required = {
             w: self.min_bytes(*shape, 1, w.info.threads)
             + (w.info.threads + _SENT_COPIES) * tree_bytes
             for w in workers
         }
         if template.oob_score:
-            held = sum(
-                _tree_bytes(t.tree_.node_count, t.tree_.value[0].size) for t in self._trees.values()
-            )
-            required[workers[0]] += _SENT_COPIES * held
+            held = node_bytes * sum(tree.tree_.node_count for tree in self._trees.values())
+            required[workers[0]] += _SENT_COPIES * held + (2 + _SENT_COPIES) * shape[0] * 8 * width
         optional = dict.fromkeys(workers, count * tree_bytes)
         granted = dataset.pool.reserve_memory(required, self.advice, optional)
         remaining = [tree for tree in range(count) if tree not in self._trees]
@@ -165,23 +166,23 @@ class ForestFit:
         return results[workers[0]]
 
 
-def _tree_bytes(nodes: int, values: int) -> int:
-    return nodes * (_NODE_BYTES + 8 * values)
-
-
-def _max_tree_bytes(forest: Any, rows: int, y: Any) -> int:
-    """No tree has more leaves than its parameters allow, or than it has distinct rows."""
-    in_leaf = forest.min_samples_leaf
-    leaves = min(
-        rows
-        * (_DISTINCT_IN_BOOTSTRAP if forest.bootstrap else 1)
-        / (in_leaf if in_leaf >= 1 else in_leaf * rows),
-        2.0 ** min(forest.max_depth or 64, 64),
-        forest.max_leaf_nodes or rows,
-    )
-    outputs = np.reshape(np.asarray(y), (rows, -1)).T if y is not None else np.zeros((1, 1))
+def _width(forest: Any, y: NDArray[Any]) -> int:
+    outputs = y.reshape(len(y), -1).T
     classes = max(len(set(output.tolist())) for output in outputs) if is_classifier(forest) else 1
-    return _tree_bytes(int(2 * leaves) + 1, len(outputs) * classes)
+    return len(outputs) * classes
+
+
+def _max_leaves(forest: Any, rows: int, weights: Any) -> int:
+    """No tree has more leaves than its parameters allow, or than it has distinct rows."""
+    drawn, in_leaf = forest.max_samples or 1.0, forest.min_samples_leaf
+    if not isinstance(drawn, Integral):
+        drawn *= rows if weights is None else max(rows, np.sum(weights))
+    distinct = -rows * math.expm1(-drawn / rows) if forest.bootstrap else rows
+    leaves = distinct / (in_leaf if in_leaf >= 1 else in_leaf * rows)
+    leaves = min(leaves, 1 / (forest.min_weight_fraction_leaf or 1 / rows))
+    return math.ceil(
+        min(leaves, 2 ** min(forest.max_depth or 64, 64), forest.max_leaf_nodes or rows)
+    )
 
 
 def _without_fitted_state(forest: Any) -> Any:

@@ -30,7 +30,7 @@ _SLOWEST_BYTES_PER_SECOND = 1e6
 _POLL_SECONDS = 1
 _HIGH_PRIORITY = 1 << 20
 _DEMAND = "sklearnpatch-demand"
-_MAX_DEMAND = 1024  # in threads
+_MAX_DEMAND = 20_000  # in tasks
 _GROWTH_SECONDS = 120
 
 
@@ -95,13 +95,15 @@ class DaskCluster(Cluster):
         Afterwards, each worker's `keep_alive` task stops Dask from retiring it.
         """
         client, cluster = self.client, self.client.cluster
-        is_adaptive = getattr(getattr(cluster, "_adaptive", None), "periodic_callback", None)
+        adaptive = getattr(cluster, "_adaptive", None)
+        is_adaptive = getattr(adaptive, "periodic_callback", None)
         if not is_adaptive and self.addresses():
             yield
             return
         spans = "adaptive.target-duration", "scheduler.unknown-task-duration"
         target, each = (parse_timedelta(dask.config.get(f"distributed.{name}")) for name in spans)
-        count = math.ceil(min(threads, _MAX_DEMAND) * target / each)
+        target = getattr(adaptive, "target_duration", target)
+        count = min(math.ceil(threads * target / each), _MAX_DEMAND)
         waiting = client.map(int, range(count), key=_DEMAND, pure=False, resources={_DEMAND: 1})
         try:
             if is_adaptive:

@@ -7,13 +7,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import dask
-import numpy as np
 
 from sklearnpatch._core.log import logger
 
 from ..common.agent import EventKind
 from ..common.dataset import Dataset, LoadedPartition
-from ..common.encoding import Encoding, joined_labels
+from ..common.encoding import Encoding, flattened, joined_labels
 from ..common.errors import RetryableError
 from ..common.worker_info import versions
 from ..common.worker_pool import Worker, WorkerPool
@@ -67,11 +66,11 @@ class DaskSource:
     def targets(self, parts: list[LoadedPartition], *, validation: bool) -> tuple[Any, Any]:
         table = self._tables[validation]
         y, weights = table.y, table.weights
-        if dask.is_dask_collection(y):
+        if dask.is_dask_collection(y) and parts:
             y = joined_labels([part.y for part in parts], partitions.joined)
         if dask.is_dask_collection(weights):
             weights = partitions.joined([part.weights for part in parts])
-        return _flattened(y), _flattened(weights)
+        return flattened(y), flattened(weights)
 
     def load(self, dataset: Dataset, encoding: Encoding, wanted: list[int]) -> None:
         pool, assigned = dataset.pool, dataset.partitions_by_worker()
@@ -199,11 +198,3 @@ class DaskSource:
         finally:
             for future in futures:
                 future.release()
-
-
-def _flattened(values: Any) -> Any:
-    """Return a single column as a vector, and anything else as it is."""
-    is_column = len(getattr(values, "shape", ())) == 2 and values.shape[1] == 1
-    if not is_column:
-        return values
-    return values.iloc[:, 0] if hasattr(values, "iloc") else np.asarray(values)[:, 0]

@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyspark
 from pyspark.resource import ResourceProfileBuilder, TaskResourceRequests
 
+from sklearnpatch import _native
+
 from ..common.agent import in_thread
 from ..common.errors import WorkerLostError, timeout_message
 from .host import executor_options
@@ -31,7 +33,7 @@ def _describe_executor(_: Iterable[Any]) -> Iterator[Any]:
     options = executor_options()
     described = {
         "id": [options.get("--executor-id", "driver")],
-        "cores": [int(options.get("--cores", 0))],
+        "cores": [int(options.get("--cores", _native.usable_cores()))],
     }
     yield pa.RecordBatch.from_pydict(described)
 
@@ -61,7 +63,9 @@ class Application:
         # This has a task for each core of the cluster, and Spark spreads them.
         probe = self._session.range(1 << 16).mapInArrow(_describe_executor, "id string, cores long")
         found = self.watch(probe.collect, 1)
-        return {row.id: row.cores or len(found) for row in found}
+        return {
+            row.id: row.cores if row.id != "driver" else min(row.cores, len(found)) for row in found
+        }
 
     def await_executors(self, wanted: int) -> dict[str, int]:
         """Wait briefly for `wanted` executors, and return `executors()`, which may be fewer."""
@@ -109,7 +113,7 @@ class Application:
 
     def _wait(self, outcome: Any, tag: str, needed: int) -> None:
         """Spark Connect says only whether tasks are running. The fit's own enforce the timeout."""
-        last_running, is_running = time.monotonic(), False
+        last_running, is_running = time.monotonic(), True
 
         def note(inflight_tasks: int, **_: Any) -> None:
             nonlocal is_running

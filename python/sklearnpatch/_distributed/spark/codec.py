@@ -65,7 +65,9 @@ def _tree(arguments: tuple[Any, ...], state: dict[str, Any]) -> Any:
 def _error_parts(error: BaseException) -> tuple[Any, ...]:
     """An exception goes as its nearest listed class."""
     kind = next((k for k in type(error).__mro__ if k in _ERRORS.values()), RuntimeError)
-    arguments = list(error.args) if issubclass(kind, errors.RetryableError) else [str(error)]
+    arguments = (
+        list(error.args) if issubclass(kind, errors.RetryableError | OSError) else [str(error)]
+    )
     return kind.__name__, arguments, getattr(error, "__notes__", [])
 
 
@@ -105,8 +107,8 @@ class Codec:
     """Every task has the estimator, so its classes are allowed, and its parameters go by number."""
 
     def __init__(self, estimator: Any) -> None:
-        parameters = estimator.get_params(deep=False).values()
-        self._constants = *_JOBS, *_RANK_JOBS, *agent.EventKind, *parameters
+        given = (value for name, value in vars(estimator).items() if not name.endswith("_"))
+        self._constants = *_JOBS, *_RANK_JOBS, *agent.EventKind, *given
         self._numbers = {id(value): number for number, value in enumerate(self._constants)}
         tree = getattr(estimator, "estimator", estimator)
         plain = collective.WorkerMetrics, sk_hist_model.hist_predictor, type(estimator), type(tree)

@@ -87,7 +87,11 @@ def run(batches: Iterable[Any], *, task_config: TaskConfig) -> Iterator[Any]:
 
 def take_part(context: Any, batches: Iterable[Any], task_config: TaskConfig) -> Fitted | None:
     started, timeout = time.perf_counter(), task_config.timeout
-    host = TaskHost(context, task_config.threads, task_config.credentials, task_config.ports)
+    try:
+        host = TaskHost(context, task_config.threads, task_config.credentials, task_config.ports)
+    except (OSError, RuntimeError):  # It cannot listen, but the others wait for its address.
+        wait([in_thread("sklearnpatch-gather", partial(context.allGather, '["", 0]'))], timeout)
+        raise
     with ExitStack() as stack:
         if host.connections:
             stack.callback(host.connections.close)
