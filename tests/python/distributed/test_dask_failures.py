@@ -320,7 +320,7 @@ def test_a_killed_client_frees_the_workers_and_a_new_one_resumes(
     client, expected, run_code, tmp_path
 ):
     def kill_a_client(path, rounds):
-        folders = os.pathsep.join(map(str, [Path(__file__).parent, SUPPORT]))
+        folders = os.pathsep.join(map(str, [Path(__file__).parent, SUPPORT, *sys.path]))
         address = client.scheduler.address
         run_code(KILLED_CLIENT, address, path, rounds, status=-signal.SIGKILL, PYTHONPATH=folders)
 

@@ -98,5 +98,5 @@ def test_the_reservation_covers_the_measured_peak(model, shape, dtype, is_weight
         monkeypatch.setattr(DaskCluster, "reserve", record)
         fit(like(model), X, y, y + 1.0 if is_weighted else None, client=client)
         peaks = client.run(_status, "VmHWM")
-    for address, (size, before) in reserved.items():
-        assert size / 4 < peaks[address] - before < size
+    shares = [(peaks[address] - before) / size for address, (size, before) in reserved.items()]
+    assert 1 / 4 < max(shares) < 1

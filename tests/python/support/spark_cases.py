@@ -21,6 +21,7 @@ tolerates_spark = pytest.mark.filterwarnings(
     "ignore::pytest.PytestUnraisableExceptionWarning",
     "ignore:PySpark does not yet fully support:FutureWarning",
     "ignore:::pyspark",
+    "ignore:distutils Version classes",
 )
 MARKS = [pytest.mark.slow, tolerates_spark]
 
@@ -58,8 +59,8 @@ def session_of(executors, cores, folder, **settings):
 
 
 def wait_for_executors(session, count):
-    tracker = session.sparkContext.statusTracker()
-    wait_until(lambda: len(tracker.getExecutorInfos()) - 1 == count, 90)
+    context = session.sparkContext._jsc.sc()
+    wait_until(lambda: context.getExecutorIds().size() == count, 90)
 
 
 def rows_of(X, **others):

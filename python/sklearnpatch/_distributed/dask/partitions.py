@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+from contextlib import suppress
 from functools import partial
 from itertools import chain, pairwise
 from typing import Any
@@ -125,11 +126,14 @@ def _split_frames(pattern: str, frames: list[Any]) -> list[Any]:
         enforce_metadata=False,
         transform_divisions=False,
     )
-    try:
-        return list(packed.to_delayed())
-    except Exception:  # noqa: BLE001
-        # Dask's optimiser fails on some pairs of frames, such as those from `categorize`.
-        return list(packed.to_delayed(optimize_graph=False))
+    # Dask's optimiser fails on some pairs of frames, or leaves out some of their tasks.
+    with suppress(Exception):
+        graph = graph_of(parts := list(packed.to_delayed()))
+        if all(
+            key in graph for task in graph.values() for key in getattr(task, "dependencies", ())
+        ):
+            return parts
+    return list(packed.to_delayed(optimize_graph=False))
 
 
 def separate_graphs(partitions: list[Any]) -> list[dict[Any, Any]] | None:

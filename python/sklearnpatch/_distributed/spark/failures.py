@@ -11,14 +11,10 @@ from ..common.agent import pickled
 from ..common.errors import WorkerLostError
 
 
-class TaskFailedError(Exception):
-    """Raised by a task in place of its real exception, which is pickled into the message."""
-
-
-def encode(error: BaseException, tag: str) -> TaskFailedError:
-    """`tag` must be random, so that no text in the user's data can pass for a pickle."""
+def encode(error: BaseException, tag: str) -> RuntimeError:
+    """Pickle the error into a message. A random `tag` tells that from any text of the user's."""
     text = base64.b64encode(pickled(error)).decode()
-    return TaskFailedError(f"{error!r} <{tag} {text}>")
+    return RuntimeError(f"{error!r} <{tag} {text}>")
 
 
 def decode(spark_error: Exception, tag: str) -> BaseException | None:
