@@ -13,7 +13,7 @@ typedef struct host_kernels {
     const struct layout_kernels *layout;               /* core/panel.h */
     const struct panel_kernels *panels;                /* spatial/panel_kernels.h */
     const struct point_panel_kernels *points;          /* spatial/point_kernels.h */
-    const struct code_kernels *codes; /* spatial/code_kernels.h */
+    const struct code_kernels *codes;                  /* spatial/code_kernels.h */
     const struct typed_kernels *f32, *f64;             /* spatial/typed_kernels.h */
     const struct exact_trees_kernels *trees;           /* ops/exact_trees_kernels.h */
     const struct hist_gbdt_kernels *boost;             /* ops/hist_gbdt_kernels.h */

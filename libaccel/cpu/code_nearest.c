@@ -70,7 +70,9 @@ static float lowest_bound(const code_search *s, const float *bounds)
     memcpy(lowest, bounds, sizeof lowest);
     for (int64_t panel = 1; panel < s->panel_count; panel++)
         for (int lane = 0; lane < PANEL; lane++)
-            lowest[lane] = bounds[panel * STRIDE + lane] < lowest[lane] ? bounds[panel * STRIDE + lane] : lowest[lane];
+            lowest[lane] = bounds[panel * STRIDE + lane] < lowest[lane]
+                               ? bounds[panel * STRIDE + lane]
+                               : lowest[lane];
     for (int half = PANEL / 2; half > 0; half /= 2)
         for (int lane = 0; lane < half; lane++)
             lowest[lane] = lowest[lane + half] < lowest[lane] ? lowest[lane + half] : lowest[lane];
@@ -89,7 +91,8 @@ static int64_t list_candidates(const code_search *s, const code_scratch *own, in
     *likeliest = (int32_t)min(own->listed[0], c->count - 1);
     const float upper = code_upper_bound(lowest, own->codes + i * s->row_words,
                                          s->centre_codes + *likeliest * s->row_words);
-    int64_t count = kernels->list_at_most(bounds, STRIDE, s->panel_count, upper * (1 + c->relative), own->listed);
+    int64_t count = kernels->list_at_most(bounds, STRIDE, s->panel_count, upper * (1 + c->relative),
+                                          own->listed);
     while (own->listed[count - 1] >= c->count)
         count--;
     return count;
@@ -102,7 +105,8 @@ static double bound_limit(const nearest_centres *c, double squared)
 }
 
 /* Returns the label of a row, which is row `i` of its group, and counts the distances computed. */
-static int32_t nearest_candidate(const code_search *s, const code_scratch *own, int64_t i, int64_t row, int64_t *measured)
+static int32_t nearest_candidate(const code_search *s, const code_scratch *own, int64_t i,
+                                 int64_t row, int64_t *measured)
 {
     const nearest_centres *c = s->centres;
     int32_t likeliest;
@@ -110,7 +114,8 @@ static int32_t nearest_candidate(const code_search *s, const code_scratch *own, 
     if (count == 1)
         return likeliest;
     int32_t label = likeliest;
-    double best = centres_distance(c->job, c->X, row, c->exact, label), limit = bound_limit(c, best);
+    double best = centres_distance(c->job, c->X, row, c->exact, label),
+           limit = bound_limit(c, best);
     for (const int32_t *centre = own->listed; centre < own->listed + count; centre++) {
         if (*centre == likeliest ||
             own->bounds[i * PANEL + *centre / PANEL * STRIDE + *centre % PANEL] > limit)
@@ -171,12 +176,15 @@ accel_status assign_by_codes(job *j, const nearest_centres *c, const row_transfo
                              int32_t *labels, bool *done)
 {
     *done = false;
-    if (c->columns < MIN_COLUMNS || c->columns > MAX_CODE_COLUMNS || c->count < MIN_CENTRES || c->count * c->columns < MIN_VALUES ||
-        c->X->rows < MIN_ROWS)
+    if (c->columns < MIN_COLUMNS || c->columns > MAX_CODE_COLUMNS || c->count < MIN_CENTRES ||
+        c->count * c->columns < MIN_VALUES || c->X->rows < MIN_ROWS)
         return ACCEL_OK;
-    code_search s = {c, transform, .panel_count = divide_up(c->count, PANEL),
+    code_search s = {c,
+                     transform,
+                     .panel_count = divide_up(c->count, PANEL),
                      .row_words = code_row_words(c->columns),
-                     .panel_words = code_panel_words(c->columns), .labels = labels};
+                     .panel_words = code_panel_words(c->columns),
+                     .labels = labels};
     arena memory = {0};
     const accel_status status = try_codes(&s, j, &memory, done);
     arena_release(&memory);

@@ -51,7 +51,7 @@ typedef struct packet {
     double *points;                 /* each lane's metric_point(), if the tree is projected */
     const search_state *search;
     int worker;
-    int64_t credit;   /* the work that testing small nodes has lately saved */
+    int64_t credit; /* the work that testing small nodes has lately saved */
     /* The columns that tiles have read for all queries, and the most that they may. A row that
      * passes the filter counts as the columns that take as long. */
     int64_t columns_read, max_columns_read;

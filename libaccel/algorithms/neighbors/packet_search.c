@@ -150,7 +150,8 @@ static void queue_hits(packet *p, int panel, int32_t leaf, const radius_answer *
         p->waiting[p->waiting_count++] =
             (hit){lane, leaf, answer->possible[query], p->results[lane].bound.distance};
         prefetch_leaf_rows(p->search, leaf, answer->possible[query]);
-        p->columns_read += count_lanes(answer->possible[query]) * (p->search->queries->width / 8 + 30);
+        p->columns_read +=
+            count_lanes(answer->possible[query]) * (p->search->queries->width / 8 + 30);
     }
 }
 
@@ -166,7 +167,8 @@ static void test_leaf(packet *p, int32_t leaf, int32_t next, const panel_mask *a
         const panel_mask by_products = asked[i] & p->by_products[i];
         radius_answer answer;
         if (by_products) {
-            p->columns_read += kernels->product_tile(&p->panels[i], by_products, tree_panel(t, leaf), &answer);
+            p->columns_read +=
+                kernels->product_tile(&p->panels[i], by_products, tree_panel(t, leaf), &answer);
             queue_hits(p, i, leaf, &answer);
         }
         if (asked[i] != by_products) {
@@ -213,8 +215,8 @@ static int32_t first_leaf(const kd_tree *t, kd_node n, const float *representati
     return n.first;
 }
 
-/* Searches the tree depth-first for all of a packet's queries. False if the job was cancelled, or the
- * packet has read all that it may. */
+/* Searches the tree depth-first for all of a packet's queries. False if the job was cancelled, or
+ * the packet has read all that it may. */
 static bool walk(packet *p, visit root)
 {
     const search_state *s = p->search;
@@ -244,7 +246,8 @@ static bool walk(packet *p, visit root)
             test_leaf(p, leaf,
                       depth ? first_leaf(s->tree, pending[depth - 1].node, representative) : leaf,
                       v.asked);
-            if (!add_work(p, p->panel_count * (s->tree->metric->width + 16)) || p->columns_read > p->max_columns_read)
+            if (!add_work(p, p->panel_count * (s->tree->metric->width + 16)) ||
+                p->columns_read > p->max_columns_read)
                 return false;
         }
     }
@@ -323,7 +326,8 @@ accel_status packets_cost_more(const search_state *s, arena *memory, double cost
 {
     int32_t queries[TRIAL_QUERIES];
     for (int64_t i = 0; i < TRIAL_QUERIES; i++)
-        queries[i] = listed_query(s->active, (2 * i + 1) * s->active->count / (2 * (int64_t)TRIAL_QUERIES));
+        queries[i] =
+            listed_query(s->active, (2 * i + 1) * s->active->count / (2 * (int64_t)TRIAL_QUERIES));
     search_state trial = *s;
     trial.active = &(query_list){queries, TRIAL_QUERIES};
     packet_search w = {.lanes = TRIAL_QUERIES};

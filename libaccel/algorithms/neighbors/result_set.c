@@ -106,7 +106,8 @@ static inline void count_miss(result_set *rs, const search_state *s)
 static void count_near_miss(result_set *rs, const search_state *s, int32_t row)
 {
     const metric *m = s->tree->metric;
-    if (++rs->near_misses % NEAR_MISSES == 0 && rs->near_misses >= s->min_far_misses) {
+    rs->near_misses++;
+    if (rs->near_misses % NEAR_MISSES == 0 && rs->near_misses >= s->min_far_misses) {
         const double apart = metric_reduced(m, row, m, rs->last_near_row, 1, INFINITY);
         rs->postponed |=
             FAR_RATIO * metric_norm_radius(m, apart) < metric_norm_radius(m, rs->bound.distance);

@@ -134,9 +134,10 @@ INLINE void bound_tile(int height, const float *lanes, int64_t columns, const fl
     UNROLL
     for (int i = 0; i < 2 * height; i++) {
         const float *row = rows[i / 2], *other = lanes + i % 2 * FLOATS;
-        const floats square = multiply_add(
-            to_floats(products[i / 2][i % 2]) * load_floats(other + CODE_STEP * PANEL),
-            splat(-2 * row[CODE_STEP]), load_floats(other + CODE_SQUARE * PANEL) + row[CODE_SQUARE]);
+        const floats square =
+            multiply_add(to_floats(products[i / 2][i % 2]) * load_floats(other + CODE_STEP * PANEL),
+                         splat(-2 * row[CODE_STEP]),
+                         load_floats(other + CODE_SQUARE * PANEL) + row[CODE_SQUARE]);
         const floats error = load_floats(other + CODE_ERROR * PANEL) + row[CODE_ERROR];
         if (i / 2 < count)
             store_floats(bounds + i / 2 * PANEL + i % 2 * FLOATS,

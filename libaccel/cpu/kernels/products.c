@@ -22,8 +22,8 @@ enum {
     MAX_QUERIES = FLOATS == 16 ? 8 : TILE_SUMS / PANEL_VECTORS
 };
 
-/* Tests the lowest `count` queries of `asked`, a constant number, and returns the others. Writes how
- * many columns it read. */
+/* Tests the lowest `count` queries of `asked`, a constant number, and returns the others. Writes
+ * how many columns it read. */
 INLINE panel_mask test_queries(int count, const radius_queries *q, panel_mask asked,
                                const float *targets, radius_answer *answer, int64_t *read)
 {
@@ -79,7 +79,7 @@ INLINE panel_mask test_queries(int count, const radius_queries *q, panel_mask as
 }
 
 int64_t PER_ISA(product_tile)(const radius_queries *queries, panel_mask asked, const float *targets,
-                           radius_answer *answer)
+                              radius_answer *answer)
 {
     enum {
         FEW_QUERIES = (MAX_QUERIES + 1) / 2

@@ -161,7 +161,7 @@ typedef struct checklist {
 
 #define CHECKLIST(table, entries) {sizeof(table), entries, COUNT(entries)}
 
-extern const checklist table_checks, layout_checks, panel_checks, point_checks, code_checks, typed_checks,
-    nearest_checks, tree_checks, boost_checks, forest_checks;
+extern const checklist table_checks, layout_checks, panel_checks, point_checks, code_checks,
+    typed_checks, nearest_checks, tree_checks, boost_checks, forest_checks;
 
 #endif

@@ -51,7 +51,7 @@ static void check_bounds(check_run *t, timed_kernel timed)
         t->work[BYTES_LOADED] = 2 * PANEL * columns;
     } else {
         RUN(t, kernels->bound_distances(panel, columns, codes, count, bounds));
-        t->work[INTEGER_STEPS] = count * PANEL * columns / 2;
+        t->work[INTEGER_STEPS] = 0.5 * count * PANEL * columns;
     }
 
     for (int64_t i = 0; i < count * PANEL; i++) {

@@ -175,7 +175,7 @@ def _width(forest: Any, y: NDArray[Any]) -> int:
 def _max_leaves(forest: Any, rows: int, weights: Any) -> int:
     """No tree has more leaves than its parameters allow, or than it has distinct rows."""
     drawn, in_leaf = forest.max_samples or 1.0, forest.min_samples_leaf
-    if not isinstance(drawn, Integral):
+    if not isinstance(forest.max_samples, Integral):
         drawn *= rows if weights is None else max(rows, np.sum(weights))
     distinct = -rows * math.expm1(-drawn / rows) if forest.bootstrap else rows
     leaves = distinct / (in_leaf if in_leaf >= 1 else in_leaf * rows)
