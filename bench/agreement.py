@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, pairwise_distances_argmin
+from sklearn.metrics.pairwise import paired_distances
 
 from bench.workloads import Workload
 
@@ -110,6 +111,12 @@ def extract_trees(workload: Workload, returned: Fitted | Predicted) -> Result:
     return {"output": output, "error": np.mean(misses != 0 if classifies else misses**2)}
 
 
+def extract_centres(X: Any, centres: Any, labels: Any) -> Result:
+    """The inertia is computed here, since not every peer reports its own."""
+    distances = paired_distances(X, centres[labels])
+    return {"labels_": labels, "inertia_": np.square(distances, dtype=np.float64).sum()}
+
+
 class FitCheck(NamedTuple):
     attributes: tuple[str, ...]
     compare: Callable[[Result, Result], Agreement]
@@ -119,15 +126,23 @@ FIT_CHECKS = {
     "cluster.DBSCAN": FitCheck(("labels_", "core_sample_indices_"), compare_dbscan),
     "cluster.KMeans": FitCheck(("labels_", "inertia_", "n_iter_"), compare_kmeans),
     "cluster.MiniBatchKMeans": FitCheck(("labels_", "inertia_", "n_iter_"), compare_kmeans),
+    "cluster.Seeding": FitCheck((), compare_kmeans),
     "cluster.HDBSCAN": FitCheck(("labels_",), compare_hdbscan),
     "cluster.OPTICS": FitCheck(("labels_", "ordering_", "predecessor_"), compare_optics),
     "metrics.Silhouette": FitCheck(("samples_",), compare_silhouette),
 }
 
 
-def extract(workload: Workload, returned: Any) -> Result:
+def extract(workload: Workload, returned: Any, X: Any) -> Result:
     if workload.has_trees:
         return extract_trees(workload, returned)
+    if workload.seeds:
+        return extract_centres(
+            X, returned.centers_, pairwise_distances_argmin(X, returned.centers_)
+        )
+    if workload.same_start:
+        found = extract_centres(X, returned.cluster_centers_, returned.labels_)
+        return {**found, "n_iter_": returned.n_iter_}
     if workload.method == "kneighbors":
         return dict(zip(("distances", "indices"), returned, strict=True))
     if workload.method == "radius_neighbors":

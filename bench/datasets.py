@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
+from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.datasets import load_sample_image, make_blobs, make_classification, make_friedman1
 
 Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR matrix
@@ -44,6 +45,17 @@ class Dataset:
             else:
                 np.save(file, X)
         return unfinished.replace(path)
+
+
+def kmeans_start(data: Path, clusters: int) -> dict[str, Any]:
+    """scikit-learn's starting centres, and how many iterations it takes from them; cached."""
+    path = data.with_name(f"{data.stem}-start-{clusters}.npz")
+    if not path.exists():
+        X = load(data)
+        init = kmeans_plusplus(X, clusters, random_state=0)[0]
+        np.savez(path, init=init, max_iter=KMeans(clusters, init=init).fit(X).n_iter_)
+    with np.load(path) as stored:
+        return {"init": stored["init"], "max_iter": int(stored["max_iter"]), "tol": 0}
 
 
 def load(path: Path) -> Matrix:

@@ -16,8 +16,6 @@ from bench.workloads import FITS, Workload
 
 LEAF_ROWS = 32
 KEY_BYTES = 4
-VALUE_BYTES = 4
-MIN_QUANTIZED_COLUMNS = 24
 STATE_BYTES = 12  # a row's label and two bounds
 
 
@@ -45,11 +43,8 @@ def dbscan(model: Any, X: Matrix, queries: Matrix) -> Work:
 
 
 def kmeans(model: Any, X: Matrix, queries: Matrix) -> Work:
-    seeding = (
-        model.n_clusters * X.size * (1 if X.shape[1] >= MIN_QUANTIZED_COLUMNS else VALUE_BYTES)
-    )
     iterating = model.n_iter_ * len(X) * STATE_BYTES
-    return Work(seeding + iterating, multiply_adds=X.size * model.n_clusters)
+    return Work(X.nbytes + iterating)
 
 
 def pruned_search(model: Any, X: Matrix, queries: Matrix) -> Work:
@@ -88,12 +83,7 @@ TREE = f"reading X, and a {KEY_BYTES}-byte key for each row read and written at 
 # A workload takes the first formula whose key starts its name.
 FORMULAS = {
     "dbscan": Formula(dbscan, f"{TREE}; core rows * min_samples * columns multiply-adds"),
-    "kmeans": Formula(
-        kmeans,
-        f"reading X for each seed, as float32 or from {MIN_QUANTIZED_COLUMNS} columns as bytes, "
-        f"and {STATE_BYTES} bytes a row for each iteration; "
-        "rows * centres * columns multiply-adds, once",
-    ),
+    "kmeans": Formula(kmeans, f"reading X, and {STATE_BYTES} bytes a row for each iteration"),
     "knn-32d": Formula(full_search, "reading X; queries * rows * columns multiply-adds"),
     "knn": Formula(pruned_search, f"{TREE}; queries * k * columns multiply-adds"),
     **dict.fromkeys(

@@ -6,10 +6,12 @@ import dataclasses
 import gc
 import importlib
 import json
+import math
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +50,9 @@ def prepare_trees(model: Any, workload: Workload, table: Matrix) -> Callable[[],
     if workload.method == "score":
         return lambda: agreement.Predicted(fit().predict(queries), y[split:])
     predict = getattr(fit(), workload.method)
+    if workload.batch_rows:
+        batch = queries[: workload.batch_rows]
+        return lambda: (predict(batch), agreement.Fitted(model, queries, y[split:]))[1]
     return lambda: agreement.Predicted(predict(queries), y[split:])
 
 
@@ -106,50 +111,60 @@ def first_call(call: Callable[[], Any]) -> tuple[float, Any, int | None]:
     return seconds, returned, extra_bytes
 
 
-def warmed_up(library: str, workload: Workload, X: Matrix) -> tuple[Any, Callable[[], Any]]:
+def warmed_up(library: str, workload: Workload, data: Path) -> tuple[Any, Callable[[], Any]]:
     """Returns the model and the call to time, with lazy imports, pools and compilation done."""
-    create = LIBRARIES[library].create
+    create, X = LIBRARIES[library].create, datasets.load(data)
     rows = WARM_UP_ROWS + 2 * workload.parameters.get("n_neighbors", 0)
-    prepare_call(create(workload), workload, X[:rows])()
+    # A prediction's own fit has warmed it up.
+    if not (workload.has_trees and workload.method == "predict"):
+        prepare_call(create(workload), workload, X[:rows])()
     model = create(workload)
+    if workload.same_start:
+        model.set_params(**datasets.kmeans_start(data, workload.parameters["n_clusters"]))
     return model, prepare_call(model, workload, X)
 
 
-def measure(job: dict[str, Any]) -> dict[str, Any]:
-    workload, X = WORKLOADS[job["workload"]], datasets.load(Path(job["data"]))
+def best_seconds(call: Callable[[], Any], *timings: float) -> float:
+    """The best of these timings, and of more until they add up to MIN_SECONDS."""
+    best, total = min(timings, default=math.inf), sum(timings)
+    while total < MIN_SECONDS:
+        seconds = timed(call)[0]
+        best, total = min(best, seconds), total + seconds
+    return best
+
+
+def serve(job: dict[str, Any], runner: Connection) -> None:
+    """Sends the first turn's figures, and then another turn's time for each request."""
+    workload, data = WORKLOADS[job["workload"]], Path(job["data"])
     recording: Any = contextlib.nullcontext()
     if job["library"] == OURS:
         sklearnpatch = importlib.import_module("sklearnpatch")
         sklearnpatch.set_config(target_offload=job["target"])
         recording = sklearnpatch.profile()
 
-    model, call = warmed_up(job["library"], workload, X)
+    model, call = warmed_up(job["library"], workload, data)
     with recording as report:
         seconds, returned, extra_bytes = first_call(call)
-    result = agreement.extract(workload, returned)
+    result = agreement.extract(workload, returned, datasets.load(data))
     np.savez(job["result"], **result)
-
-    timings, total = [seconds], seconds
-    repeats = 1 if seconds > job["repeat_limit"] else job["repeats"]
-    while len(timings) < repeats or total < MIN_SECONDS:
-        timings.append(timed(call)[0])
-        total += timings[-1]
     device = None if report is None else report.calls[-1].device
     offloaded = device not in (None, "cpu", "sklearn")
-    work = lower_bounds.count(workload, model, X) if device == "cpu" else None
-    return {
-        "seconds": min(timings),
-        "repeats_skipped": len(timings) < job["repeats"],
-        "extra_bytes": extra_bytes,
-        "iterations": int(result["n_iter_"]) if "n_iter_" in result else None,
-        "device": device,
-        "device_work": dataclasses.asdict(device_work.measure_device_work(call))
-        if offloaded
-        else None,
-        "work": dataclasses.asdict(work) if work else None,
-    }
+    work = lower_bounds.count(workload, model, datasets.load(data)) if device == "cpu" else None
+    traffic = device_work.measure_device_work(call) if offloaded else None
+    runner.send(
+        {
+            "seconds": best_seconds(call, seconds),
+            "extra_bytes": extra_bytes,
+            "iterations": int(result["n_iter_"]) if "n_iter_" in result else None,
+            "device": device,
+            "device_work": dataclasses.asdict(traffic) if traffic else None,
+            "work": dataclasses.asdict(work) if work else None,
+        }
+    )
+    while runner.recv():
+        runner.send(best_seconds(call))
 
 
 if __name__ == "__main__":
     request = json.loads(sys.argv[1])
-    Path(request["figures"]).write_text(json.dumps(measure(request)))
+    serve(request, Connection(request["connection"]))

@@ -1,15 +1,16 @@
-"""Runs each library on a workload in a process of its own, on the same cores."""
+"""Runs each library on a workload in a process of its own, on the same cores, in turns."""
 
 import json
 import math
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +30,8 @@ THREAD_LIMITS = [
     "OPENBLAS_NUM_THREADS",
     "PARLAY_NUM_THREADS",
 ]
-# A peer is not repeated if its first call takes this many times the best peer's, or this long.
-SLOW_PEER_FACTOR = 3
-SLOW_PEER_SECONDS = 20
-# One that ends within this factor of the fastest peer gets its repeats after all.
-CLOSE_FACTOR = 1.5
+# A peer gets no more turns while it takes this many times the best peer's time.
+SLOW_PEER_FACTOR = 1.5
 
 
 @dataclass(frozen=True)
@@ -124,62 +122,73 @@ def measure_peaks(threads: int) -> Peaks:
     )
 
 
-def run_process(job: dict[str, Any], settings: Settings) -> str | None:
-    """Returns why the process failed, if it did."""
+class ContenderError(Exception):
+    pass
+
+
+class Contender:
+    """The process that times one library. It is stopped between turns, so no thread can spin."""
+
+    def __init__(self, job: dict[str, Any], settings: Settings, errors: Path) -> None:
+        self.timeout, self.errors = settings.timeout, errors
+        self.connection, theirs = multiprocessing.Pipe()
+        job = job | {"connection": theirs.fileno(), "target": settings.target}
+        options = process_options("bench.measure", job, settings.threads)
+        # What a compiler leaves behind is deleted with the folder.
+        options["env"]["TMPDIR"] = str(errors.parent)
+        with theirs, errors.open("w") as log:
+            self.process = subprocess.Popen(
+                **options, pass_fds=[theirs.fileno()], stdout=log, stderr=log, process_group=0
+            )
+
+    def reply(self) -> Any:
+        if not self.connection.poll(self.timeout):
+            self.close()
+            raise ContenderError(f"still running after {self.timeout:g} s")
+        try:
+            reply = self.connection.recv()
+        except EOFError:
+            status = self.process.wait()
+            last_line = self.errors.read_text().strip().rpartition("\n")[2]
+            raise ContenderError(signal.strsignal(-status) if status < 0 else last_line) from None
+        self.process.send_signal(signal.SIGSTOP)
+        return reply
+
+    def take_turn(self) -> float:
+        self.process.send_signal(signal.SIGCONT)
+        self.connection.send(True)
+        return float(self.reply())
+
+    def close(self) -> None:
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+
+def take_turns(runs: list[Run], repeats: int, take_turn: Callable[[str], float]) -> None:
+    """After its first turn, each library gets the other repeats in rotation, unless it is slow."""
+    for _ in range(repeats - 1):
+        for run in runs:
+            if not run.seconds:
+                continue
+            if run.library != OURS and run.seconds > SLOW_PEER_FACTOR * best_peer_seconds(runs):
+                run.repeats_skipped = True
+                continue
+            try:
+                run.seconds = min(run.seconds, take_turn(run.library))
+            except ContenderError as error:
+                run.seconds, run.failure = None, str(error)
+
+
+def first_turn(name: str, contender: Contender, workload: Workload, folder: Path) -> Run:
     try:
-        process = subprocess.run(
-            **process_options("bench.measure", job, settings.threads),
-            capture_output=True,
-            timeout=settings.timeout,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        return f"still running after {settings.timeout:g} s"
-    if process.returncode < 0:
-        return str(signal.strsignal(-process.returncode))
-    if process.returncode > 0:
-        return process.stderr.strip().rpartition("\n")[2] or f"exit status {process.returncode}"
-    return None
-
-
-def measure_library(
-    workload: Workload, data: Path, settings: Settings, folder: Path, name: str, repeat_limit: float
-) -> Run:
-    """A first call that takes over `repeat_limit` seconds is not repeated."""
-    figures, output = folder / f"{name}.json", folder / f"{name}.npz"
-    job = {
-        "library": name,
-        "workload": workload.name,
-        "data": str(data.resolve()),
-        "target": settings.target,
-        "repeats": settings.repeats,
-        "repeat_limit": repeat_limit,
-        "figures": str(figures),
-        "result": str(output),
-    }
-    if failure := run_process(job, settings):
-        return Run(name, failure)
-    run = Run(name, **json.loads(figures.read_text()))
+        run = Run(name, **contender.reply())
+    except ContenderError as error:
+        return Run(name, str(error))
     if name != SKLEARN and (sklearn_output := folder / f"{SKLEARN}.npz").exists():
-        with np.load(output) as found, np.load(sklearn_output) as expected:
+        with np.load(folder / f"{name}.npz") as found, np.load(sklearn_output) as expected:
             run.agrees, run.agreement = agreement.compare(workload, found, expected)
     return run
-
-
-def measure_libraries(names: list[str], measure: Callable[[str, float], Run]) -> list[Run]:
-    """Measure each library. Skip the repeats of a slow peer, unless it could be the fastest."""
-    peers = set(names) - {OURS}
-    runs: list[Run] = []
-    for name in names:
-        repeat_limit = min(SLOW_PEER_FACTOR * best_peer_seconds(runs), SLOW_PEER_SECONDS)
-        runs.append(measure(name, repeat_limit if name in peers and len(peers) > 1 else math.inf))
-    close = CLOSE_FACTOR * best_peer_seconds(runs)
-    for run in ranked_peers(runs):
-        if run.repeats_skipped and run.seconds and run.seconds <= close:
-            again = measure(run.library, math.inf)
-            if again.seconds:
-                run.seconds, run.repeats_skipped = (min(run.seconds, again.seconds), False)
-    return runs
 
 
 def compare_libraries(
@@ -194,8 +203,18 @@ def compare_libraries(
     names = [
         name for name in LIBRARIES if name in libraries and LIBRARIES[name].supports(workload, X)
     ]
-    with tempfile.TemporaryDirectory() as folder:
-        runs = measure_libraries(
-            names, partial(measure_library, workload, data, settings, Path(folder))
-        )
+    runs, contenders = [], {}
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        for name in names:
+            job = {
+                "library": name,
+                "workload": workload.name,
+                "data": str(data.resolve()),
+                "result": str(folder / f"{name}.npz"),
+            }
+            contender = Contender(job, settings, folder / f"{name}.log")
+            contenders[name] = stack.enter_context(closing(contender))
+            runs.append(first_turn(name, contender, workload, folder))
+        take_turns(runs, settings.repeats, lambda name: contenders[name].take_turn())
     return WorkloadResult(workload.name, workload.goal, runs)

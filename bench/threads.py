@@ -16,8 +16,8 @@ from bench.report import format_megabytes, format_seconds
 from bench.worker import Timing, print_rows, start_worker, time_round
 from bench.workloads import Workload
 
-GOAL_PER_THREAD = 0.9
-SERIAL_GOAL = 0.03
+GOAL = 0.9  # of the processes' speed-up
+SERIAL_GOAL = 0.02
 MANY_THREADS = 64
 ROW = "{:<26} {:>9} {:>11}  {:<12} {:<15} {:<13} {:>12} {:>14}"
 
@@ -62,7 +62,7 @@ def measure(workload: Workload, data: Path, threads: int, repeats: int) -> Scali
 
 
 def format_heading(threads: int, repeats: int) -> str:
-    goals = f"a speed-up of {GOAL_PER_THREAD * threads:g}x, a serial share under {SERIAL_GOAL:.0%}"
+    goals = f"{GOAL:g} of the speed-up with processes, a serial share under {SERIAL_GOAL:.0%}"
     times = "1 thread", f"{threads} threads"
     gains = "speed-up", "with processes", "serial share"
     memory = "MB, 1 thread", f"MB, {MANY_THREADS} threads"
@@ -71,7 +71,7 @@ def format_heading(threads: int, repeats: int) -> str:
 
 
 def format_scaling(name: str, scaling: Scaling) -> str:
-    too_slow = scaling.speed_up < GOAL_PER_THREAD * scaling.threads
+    too_slow = scaling.speed_up < GOAL * scaling.process_speed_up
     too_serial = scaling.serial_share >= SERIAL_GOAL
     return ROW.format(
         name,

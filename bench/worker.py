@@ -102,7 +102,7 @@ def time_median(call: Callable[[], Any]) -> Timing:
 
 def serve(job: dict[str, Any]) -> None:
     importlib.import_module("sklearnpatch").set_config(target_offload="cpu")
-    _, call = warmed_up(OURS, WORKLOADS[job["workload"]], datasets.load(Path(job["data"])))
+    _, call = warmed_up(OURS, WORKLOADS[job["workload"]], Path(job["data"]))
     print(json.dumps(first_call(call)[2]), flush=True)
     for _ in sys.stdin:
         print(json.dumps(time_median(call)), flush=True)

@@ -29,6 +29,7 @@ from bench.datasets import (
     with_missing,
     with_outliers,
 )
+from bench.embeddings import gloss_embeddings
 from bench.real_tables import (
     AMES,
     CELLS,
@@ -55,6 +56,13 @@ class Workload:
     weighted: bool = False
     # Neighbours and trees are fitted on all but the last `query_rows`, within the timing or not.
     times_fit: bool = True
+    batch_rows: int | None = None  # a tree's prediction is timed on only this many of the queries
+    # Every library starts k-means from scikit-learn's centres, and runs as many iterations as it.
+    same_start: bool = False
+
+    @property
+    def seeds(self) -> bool:
+        return self.estimator == "cluster.Seeding"
 
     @property
     def searches(self) -> bool:
@@ -84,6 +92,12 @@ def dbscan(
 def kmeans(name: str, data: Dataset, goal: float, k: int, **call: Any) -> Workload:
     parameters = {"n_clusters": k, "random_state": 0}
     return Workload(f"kmeans-{name}", "cluster.KMeans", parameters, data, goal, **call)
+
+
+def seeding(fit: Workload) -> Workload:
+    """The k-means++ that a fit with `same_start` leaves out."""
+    name = fit.name.replace("kmeans", "seeding")
+    return Workload(name, "cluster.Seeding", fit.parameters, fit.data, fit.goal)
 
 
 def knn(
@@ -133,46 +147,49 @@ def boosted(
 
 
 FRIEDMAN = friedman(62_500, 20)
-FORESTS = {
-    "28d": (classes(125_000, 28, 14), 25_000, "RandomForestClassifier"),
-    "friedman": (FRIEDMAN, 12_500, "RandomForestRegressor"),
-    "fashion": (labelled_fashion(30_000, 10_000), 10_000, "RandomForestClassifier"),
-}
-BOOSTED_28D = classes(1_250_000, 28, 14)
-BOOSTED_FRIEDMAN = friedman(250_000, 100)
-BOOSTED_FASHION = labelled_fashion(20_000, 10_000)
 BLOBS_50D = blobs(500_000, 50, 100, sd=8, dtype="float32")
-
-MAIN = [
-    dbscan("2d", blobs(200_000, 2, 30, sd=0.5), 2, eps=0.1, min_samples=10),
-    dbscan("16d", blobs(50_000, 16, 20), 5, eps=3.5, min_samples=10),
-    dbscan("fashion", fashion(20_000), 4, eps=4, min_samples=5),
-    kmeans("photo", photo(), 4, k=64),
-    kmeans("50d", BLOBS_50D, 3, k=100),
-    kmeans("fashion", fashion(60_000), 3, k=100),
-    knn("3d", uniform(1_200_000, 3), 2, 200_000, n_neighbors=10),
-    knn("32d", uniform(110_000, 32), 2.5, 10_000, n_neighbors=10),
-    knn("fashion", fashion(60_000, 5000), 3, 5000, n_neighbors=5),
-    *(trees(f"forest-{n}", data, 2.5, rest, f"{e}.fit") for n, (data, rest, e) in FORESTS.items()),
-    *(
-        trees(f"predict-forest-{name}", data, 3, rest, f"{estimator}.predict")
-        for name, (data, rest, estimator) in FORESTS.items()
-    ),
-    trees("gbdt-exact", FRIEDMAN, 20, 12_500, "GradientBoostingRegressor.fit"),
-    boosted("28d", BOOSTED_28D, 2, 250_000, "Classifier.fit"),
-    boosted("friedman", BOOSTED_FRIEDMAN, 1.5, 50_000, "Regressor.fit"),
-    boosted("fashion", BOOSTED_FASHION, 1.5, 10_000, "Classifier.fit", max_iter=10),
-    boosted("classes", classes(12_500, 30, 15, 20), 1.5, 2500, "Classifier.fit"),
-    boosted("28d", BOOSTED_28D, 2, 250_000, "Classifier.predict"),
-    boosted("friedman", BOOSTED_FRIEDMAN, 2, 50_000, "Regressor.predict"),
-    boosted("fashion", BOOSTED_FASHION, 2, 10_000, "Classifier.predict", max_iter=10),
-]
 
 # Three for each algorithm: the headline figures are over these.
 FITS = [
-    workload
-    for workload in MAIN
-    if not workload.name.startswith(("predict-", "gbdt-exact", "gbdt-classes"))
+    dbscan("2d", blobs(200_000, 2, 30, sd=0.5), 7, eps=0.1, min_samples=10),
+    dbscan("16d", blobs(50_000, 16, 20), 35, eps=3.5, min_samples=10),
+    dbscan("fashion", fashion(20_000), 22, eps=4, min_samples=5),
+    kmeans("photo", photo(), 8, k=64, same_start=True),
+    kmeans("50d", BLOBS_50D, 6, k=100, same_start=True),
+    kmeans("fashion", fashion(60_000), 10, k=100, same_start=True),
+    knn("3d", uniform(1_200_000, 3), 5, 200_000, n_neighbors=10),
+    knn("32d", uniform(110_000, 32), 5, 10_000, n_neighbors=10),
+    knn("fashion", fashion(60_000, 5000), 12, 5000, n_neighbors=5),
+    trees("forest-28d", classes(125_000, 28, 14), 4, 25_000),
+    trees("forest-friedman", FRIEDMAN, 6, 12_500, "RandomForestRegressor.fit"),
+    trees("forest-fashion", labelled_fashion(30_000, 10_000), 6, 10_000),
+    boosted("28d", classes(1_250_000, 28, 14), 3.5, 250_000, "Classifier.fit"),
+    boosted("friedman", friedman(250_000, 100), 3.5, 50_000, "Regressor.fit"),
+    boosted("fashion", labelled_fashion(20_000, 10_000), 4, 10_000, "Classifier.fit", max_iter=10),
+]
+
+MAIN = [
+    *FITS,
+    *(seeding(fit) for fit in FITS if fit.same_start),
+    trees("gbdt-exact", FRIEDMAN, 60, 12_500, "GradientBoostingRegressor.fit"),
+    boosted("classes", classes(12_500, 30, 15, 20), 2, 2500, "Classifier.fit"),
+]
+
+
+def prediction(fit: Workload, rows: int | None = None) -> Workload:
+    name = f"predict-{fit.name}" + (f"-{rows}" if rows else "")
+    return replace(fit, name=name, goal=1.5, method="predict", batch_rows=rows)
+
+
+PREDICTIONS = [
+    *(prediction(fit) for fit in FITS if fit.has_trees),
+    *(prediction(fit, rows) for fit in FITS if fit.name.endswith("-28d") for rows in (100, 1)),
+]
+
+EMBEDDINGS = [
+    knn("embeddings", gloss_embeddings(80_000), 5, 10_000, n_neighbors=10),
+    kmeans("embeddings", gloss_embeddings(80_000), 5, k=256, same_start=True),
+    dbscan("embeddings", gloss_embeddings(40_000), 5, eps=0.75, min_samples=5),
 ]
 
 SMALL_SHAPES = [(rows, columns) for rows in (100, 300, 1000) for columns in (2, 16, 200)]
@@ -407,12 +424,12 @@ TENFOLD = [
 ]
 TENFOLD += [replace(SPATIAL[0], name="tenfold-hdbscan-2d", data=blobs(1_000_000, 2, 30, sd=0.5))]
 
-REAL_GOAL = 1.5
+REAL_GOAL = 2
 
 
 def real(workload: Workload) -> Workload:
     algorithm, table = workload.name.split("-")
-    return replace(workload, name=f"real-{table}-{algorithm}")
+    return replace(workload, name=f"real-{table}-{algorithm}", same_start=algorithm == "kmeans")
 
 
 def real_forest(table: RealTable, held_out: int, kind: str, rows: int | None = None) -> Workload:
@@ -457,6 +474,8 @@ REAL = [
 SUITES = {
     "main": Suite(MAIN, sklearn_only=False),
     "fits": Suite(FITS, sklearn_only=False),
+    "predictions": Suite(PREDICTIONS, sklearn_only=False),
+    "embeddings": Suite(EMBEDDINGS, sklearn_only=False),
     "real": Suite(REAL, sklearn_only=False),
     "sparse": Suite(SPARSE, sklearn_only=False),
     "spatial": Suite(SPATIAL, sklearn_only=False),

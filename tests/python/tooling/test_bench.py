@@ -18,7 +18,7 @@ from bench import lower_bounds, publish, report, threads, whole_scripts
 from bench.datasets import Folders
 from bench.peaks import Peaks
 from bench.real_tables import RealTable
-from bench.runner import Run, WorkloadResult, measure_libraries
+from bench.runner import Run, Settings, WorkloadResult, compare_libraries, take_turns
 from bench.sweep import cliffs, compare
 from bench.sweep.models import Call, Model
 from bench.sweep.tables import Layout, Table
@@ -49,28 +49,28 @@ def test_a_real_table_keeps_its_nan_for_trees_and_fills_them_for_distances(tmp_p
 
 
 @pytest.mark.parametrize(
-    ("first_seconds", "repeats_skipped", "run_again"),
+    ("first_seconds", "repeated"),
     [
-        ({"sklearn": 1, "intel": 2.9, "faiss": 3.1, "ours": 50}, ["faiss"], []),
-        ({"sklearn": 30, "intel": 5}, ["sklearn"], []),
-        ({"sklearn": 60, "intel": 25, "faiss": 37}, ["sklearn"], ["intel", "faiss"]),
-        ({"sklearn": 21, "intel": 19}, [], ["sklearn"]),
-        ({"sklearn": 60, "ours": 1}, [], []),
+        ({"sklearn": 1, "intel": 1.4, "faiss": 1.6, "ours": 50}, ["sklearn", "intel", "ours"]),
+        ({"sklearn": 30, "intel": 5, "faiss": None}, ["intel"]),
+        ({"sklearn": 60, "ours": 1}, ["sklearn", "ours"]),
     ],
 )
-def test_only_slow_peers_lose_their_repeats(first_seconds, repeats_skipped, run_again):
-    measured = []
-
-    def measure(name, repeat_limit):
-        measured.append(name)
-        skips = first_seconds[name] > repeat_limit
-        return Run(name, seconds=first_seconds[name] - 0.01 * (not skips), repeats_skipped=skips)
-
-    runs = measure_libraries(list(first_seconds), measure)
-    assert measured == [*first_seconds, *run_again]
-    for run in runs:
+def test_libraries_take_turns_and_only_slow_peers_lose_theirs(first_seconds, repeated):
+    runs, turns = [Run(name, seconds=seconds) for name, seconds in first_seconds.items()], []
+    take_turns(runs, 3, lambda name: turns.append(name) or 0.99 * first_seconds[name])
+    assert turns == 2 * repeated
+    for run in filter(lambda run: run.seconds, runs):
         was_repeated = run.seconds < first_seconds[run.library]
-        assert run.repeats_skipped == (run.library in repeats_skipped) == (not was_repeated)
+        assert was_repeated == (run.library in repeated) == (not run.repeats_skipped)
+
+
+@pytest.mark.slow
+def test_k_means_contenders_run_the_same_iterations_from_the_same_centres(tmp_path):
+    settings = Settings("cpu", 1, 2, 100, Folders(tmp_path, tmp_path))
+    theirs, ours = compare_libraries(WORKLOADS["kmeans-photo"], ["sklearn", "ours"], settings).runs
+    assert ours.iterations == theirs.iterations > 1
+    assert (ours.device, ours.agrees) == ("cpu", True)
 
 
 def test_lower_bounds_count_the_histogram_additions_of_trees():

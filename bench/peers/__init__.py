@@ -1,0 +1,1 @@
+"""Gives other libraries scikit-learn's interface, and sets them to do the same job."""
