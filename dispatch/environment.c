@@ -79,8 +79,11 @@ static const struct {
     [VARIABLE_TARGET] = {"ACCEL_TARGET", TARGET_FORMS, read_target},
     [VARIABLE_VERBOSE] = {"ACCEL_VERBOSE", "INFO or DEBUG", read_verbose},
     [VARIABLE_THREADS] = {"ACCEL_NUM_THREADS", "a positive whole number", read_threads},
-    [VARIABLE_ISA] = {"ACCEL_ISA", "one of baseline, avx2, avx512 and neon that this processor has",
-                      read_isa},
+    [VARIABLE_ISA] =
+        {"ACCEL_ISA",
+         "one of baseline, avx2, avx2-vnni, avx512, avx512-vnni, neon and neon-dotprod "
+         "that this processor has",
+         read_isa},
     [VARIABLE_MAX_BUFFER] = {"ACCEL_DEVICE_MAX_BUFFER", "a positive number of bytes",
                              read_max_buffer},
     [VARIABLE_MAX_MEMORY] = {"ACCEL_DEVICE_MAX_MEMORY", "a positive number of bytes",

@@ -9,7 +9,11 @@ extern const struct split_histogram_ops cpu_split_histogram;
 extern const struct gradient_histogram_ops cpu_gradient_histogram;
 extern const struct nearest_centre_ops cpu_dense_nearest, cpu_sparse_nearest;
 
-/* The kernels that this processor can run, widest first; null past the last. */
+enum {
+    MAX_INSTRUCTION_SETS = 5
+};
+
+/* The kernels that this processor can run, fastest first; null past the last. */
 const host_kernels *cpu_kernels(int index);
 
 #endif

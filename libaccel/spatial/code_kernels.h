@@ -7,7 +7,8 @@
  *
  * Products are summed in 16 bits, two neighbouring columns at a time, for one *segment* of columns.
  * So each sum takes half of a segment. The step keeps the codes of each half under MAX_CODE_NORM
- * in norm, and then by the Cauchy-Schwarz inequality the sum fits. */
+ * in norm, and then by the Cauchy-Schwarz inequality the sum fits. Processors with
+ * dot-product instructions sum the same codes in 32 bits. */
 #ifndef ACCEL_SPATIAL_CODE_KERNELS_H
 #define ACCEL_SPATIAL_CODE_KERNELS_H
 
@@ -19,12 +20,14 @@ enum {
     CODE_LIMIT = 90,
     MAX_CODE_NORM = 181,
     SEGMENT_COLUMNS = 64,
+    /* Narrower rows are as quick in float32. */
+    MIN_CODE_COLUMNS = 28,
     /* Up to this width, float32 holds every dot product of codes exactly. */
     MAX_CODE_COLUMNS = 1 << 14
 };
 
 /* An encoded row is an array of 4-byte words. After these come its codes, four to a word, and then
- * for each segment two 16-bit numbers, which cancel what a panel has added to its codes. */
+ * a word for each segment, which cancels what a panel has added to its codes. */
 enum {
     CODE_STEP,
     CODE_SQUARE, /* the decoded row's squared norm, times CODE_DEFLATION */
@@ -59,6 +62,12 @@ static inline float code_upper_bound(float lower, const float *row, const float 
     return lower + (2 * (row[CODE_ERROR] + other[CODE_ERROR]) + deflated) * (1 + 0x1p-10F);
 }
 
+/* About the nanoseconds that the filter takes for one pair, on one core with AVX2. */
+static inline double code_pair_cost(int64_t columns)
+{
+    return 0.007 * (double)columns + 0.4;
+}
+
 typedef struct code_kernels {
     void (*encode)(const float *normalized, int64_t columns, float *row);
     /* Makes a panel of `count` contiguous encoded rows. The unused lanes repeat the last. */
@@ -66,6 +75,9 @@ typedef struct code_kernels {
     /* Writes bounds[row][lane], for `count` contiguous encoded rows. A bound may be negative. */
     void (*bound_distances)(const float *panel, int64_t columns, const float *rows, int64_t count,
                             float *bounds);
+    /* Writes a mask for each such row, which has every lane within the row's limit. */
+    void (*find_candidates)(const float *panel, int64_t columns, const float *rows, int64_t count,
+                            const float *limits, panel_mask *masks);
 } code_kernels;
 
 #endif

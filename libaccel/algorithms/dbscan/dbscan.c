@@ -24,7 +24,7 @@ static accel_status cluster(fit *f, job *j, const table *X, const accel_dbscan_o
     TRY(radius_predicate_create(&f->predicate, j, &f->metric, o->eps));
     TRY(gaps_close(&f->metric, j, &f->memory, &f->predicate));
     TRY(tree_build(&f->tree, j, &f->memory, &f->metric, &f->predicate));
-    TRY(self_join_open(&f->search, j, &f->memory, &f->tree));
+    TRY(self_join_open(&f->search, j, &f->memory, &f->tree, o->min_samples - 1));
 
     clustering *c = &f->clustering;
     *c = (clustering){.search = &f->search, .tree = &f->tree};

@@ -3,7 +3,9 @@
 enum {
     BLOCK_BYTES = 16 << 20,
     /* Queries that share each panel while it is in the cache. */
-    MAX_GROUP = 48
+    MAX_GROUP = 48,
+    TIGHT_ROWS_PER_NEIGHBOUR = 800,
+    MASKED_ROWS_PER_PASSED = 64
 };
 
 typedef struct {
@@ -136,6 +138,55 @@ static void write_panels(void *work, int64_t begin, int64_t end, int worker)
     }
 }
 
+static void search_by_scores(const brute_force *b, query_group *g, int worker)
+{
+    for (int64_t panel = 0; panel < b->panel_count; panel++)
+        b->scorer->score_panel(b->search, g, b->panels + (size_t)panel * b->panel_bytes,
+                               (b->first_panel + panel) * PANEL, panel * b->stride);
+    for (int64_t i = 0; i < g->count; i++) {
+        const query_scores q = {g, i, &g->results[i], g->scores + i * PANEL};
+        for (int64_t panel = 0; i + 1 < g->count && panel < b->panel_count; panel++)
+            prefetch_bytes(q.scores + panel * b->stride + PANEL, PANEL * sizeof(float));
+        if (!q.result->postponed)
+            search_block(b, &q, worker);
+    }
+}
+
+/* Once the bounds are tight, few rows pass them, and storing every score would cost more than
+ * ranking saves. Returns false, and offers nothing, if too many rows pass after all. */
+static bool search_by_masks(const brute_force *b, query_group *g, int worker)
+{
+    const search_state *s = b->search;
+    float limits[MAX_GROUP];
+    for (int64_t i = 0; i < g->count; i++)
+        limits[i] = g->results[i].postponed ? 0 : b->scorer->limit(s, g, i);
+    /* The scores are not in use, and have room for these. */
+    sort_item *passed = (sort_item *)g->scores;
+    const int64_t capacity = g->count * b->panel_count * PANEL / MASKED_ROWS_PER_PASSED;
+    int64_t count = 0;
+    for (int64_t panel = 0; panel < b->panel_count; panel++) {
+        panel_mask masks[MAX_GROUP], any = 0;
+        b->scorer->mask_panel(s, g, b->panels + (size_t)panel * b->panel_bytes, limits, masks);
+        const panel_mask lanes = tree_lanes(s->tree, b->first_panel + panel);
+        for (int64_t i = 0; i < g->count; i++)
+            any |= masks[i];
+        for (int64_t i = 0; any && i < g->count; i++)
+            for (panel_mask rest = masks[i] & lanes; rest && !g->results[i].postponed;) {
+                if (count == capacity)
+                    return false;
+                passed[count++] = sort_item_make((uint32_t)i, (b->first_panel + panel) * PANEL +
+                                                                  take_lane(&rest));
+            }
+    }
+    for (int64_t i = 0; i < count; i++) {
+        table_prefetch(b->rows->X, sort_item_index(passed[min(i + PAIRS, count - 1)]));
+        result_set_offer_row(&g->results[sort_item_key(passed[i])], s, sort_item_index(passed[i]),
+                             worker);
+    }
+    flush_offers(s, worker);
+    return true;
+}
+
 static void search_group(void *work, int64_t begin, int64_t end, int worker)
 {
     const brute_force *b = work;
@@ -152,19 +203,12 @@ static void search_group(void *work, int64_t begin, int64_t end, int worker)
     }
     for (int64_t i = 0; i < g->count && !all_postponed; i++)
         b->scorer->write_query(s, g, i);
-    for (int64_t panel = 0; panel < b->panel_count && !all_postponed; panel++)
-        b->scorer->score_panel(s, g, b->panels + (size_t)panel * b->panel_bytes,
-                               (b->first_panel + panel) * PANEL, panel * b->stride);
-    const bool is_last = b->first_panel + b->panel_count == s->tree->leaves;
-    for (int64_t i = 0; i < g->count; i++) {
-        const query_scores q = {g, i, &g->results[i], g->scores + i * PANEL};
-        for (int64_t panel = 0; i + 1 < g->count && panel < b->panel_count; panel++)
-            prefetch_bytes(q.scores + panel * b->stride + PANEL, PANEL * sizeof(float));
-        if (!q.result->postponed)
-            search_block(b, &q, worker);
-        if (is_last)
-            result_set_finish(q.result, s, worker);
-    }
+    /* After n rows, about k in n of the next ones are nearer than the bound. */
+    const bool is_tight = b->first_panel * PANEL >= s->k * TIGHT_ROWS_PER_NEIGHBOUR;
+    if (!all_postponed && !(b->scorer->mask_panel && is_tight && search_by_masks(b, g, worker)))
+        search_by_scores(b, g, worker);
+    for (int64_t i = 0; i < g->count && b->first_panel + b->panel_count == s->tree->leaves; i++)
+        result_set_finish(&g->results[i], s, worker);
 }
 
 static accel_status create_groups(brute_force *b, arena *memory, int count, int64_t panels)

@@ -30,6 +30,9 @@ typedef struct scorer {
     /* Writes the group's scores for the rows from `first_row` on, at `offset` in its arrays. */
     void (*score_panel)(const search_state *s, query_group *g, const void *panel, int64_t first_row,
                         int64_t offset);
+    /* Writes a mask for each query, which has every lane that is within its limit. May be null. */
+    void (*mask_panel)(const search_state *s, const query_group *g, const void *panel,
+                       const float *limits, panel_mask *masks);
     /* No row within a query's bound scores more than this. */
     float (*limit)(const search_state *s, const query_group *g, int64_t i);
 } scorer;

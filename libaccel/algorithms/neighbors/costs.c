@@ -2,10 +2,6 @@
 #include "libaccel/algorithms/neighbors/search.h"
 #include "libaccel/spatial/code_kernels.h"
 
-enum {
-    MIN_CODE_COLUMNS = 28
-};
-
 static double pair_cost(const metric *m)
 {
     return 0.25 * (double)m->width + 20;
@@ -28,7 +24,7 @@ double code_cost(const metric *m, int64_t queries, int64_t k)
     if (m->norm != NORM_L2 || m->width < MIN_CODE_COLUMNS || m->width > MAX_CODE_COLUMNS)
         return INFINITY;
     const double batch = (double)min(queries, brute_force_batch(m->X->rows, k));
-    return (double)m->X->rows * (0.007 * width + 0.6 + (0.7 * width + 60) / batch) +
+    return (double)m->X->rows * (code_pair_cost(m->width) + (0.7 * width + 60) / batch) +
            4 * (double)k * pair_cost(m);
 }
 

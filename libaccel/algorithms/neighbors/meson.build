@@ -2,6 +2,7 @@ library_sources += files(
   'binary_tree.c',
   'binary_tree_search.c',
   'brute_force.c',
+  'candidate_pairs.c',
   'chunk.c',
   'core_distances.c',
   'costs.c',

@@ -48,6 +48,13 @@ static void bound_panel(const search_state *s, query_group *g, const void *panel
                                             g->count, g->scores + offset);
 }
 
+static void mask_code_panel(const search_state *s, const query_group *g, const void *panel,
+                            const float *limits, panel_mask *masks)
+{
+    s->job->kernels->codes->find_candidates(panel, s->queries->width, (const float *)g->points,
+                                            g->count, limits, masks);
+}
+
 static float code_limit(const search_state *s, const query_group *g, int64_t i)
 {
     const metric *m = s->queries;
@@ -61,6 +68,7 @@ const scorer code_scorer = {.max_block_panels = 128,
                             .write_panel = write_code_panel,
                             .write_query = write_code_query,
                             .score_panel = bound_panel,
+                            .mask_panel = mask_code_panel,
                             .limit = code_limit};
 
 /* ---- By float32 products ----

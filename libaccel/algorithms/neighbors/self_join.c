@@ -3,7 +3,9 @@
 enum {
     /* Pairs times columns that one task tests before the job may be cancelled. */
     TASK_COLUMNS = 1 << 17,
-    MAX_WALKS = 16384
+    MAX_WALKS = 16384,
+    TRIAL_LEAVES = 16,
+    MIN_TRIAL_LEAVES = 32
 };
 
 typedef struct {
@@ -114,6 +116,28 @@ static void walk_leaves(void *work, int64_t begin, int64_t end, int worker)
     }
 }
 
+static void visit_candidates(void *work, int64_t begin, int64_t end, int worker)
+{
+    const pass *p = work;
+    const join_visitor *v = p->visitor;
+    const candidate_pairs *candidates = &p->search->candidates;
+    for (int32_t leaf = (int32_t)begin; leaf < end; leaf++) {
+        walk w;
+        w.searching = v->start(v->state, leaf);
+        for (uint32_t next = candidates->heads[leaf];
+             next && w.searching && !job_should_stop(p->search->job, worker);) {
+            leaf_pair pair = {.queries = leaf};
+            radius_answer answer;
+            next = candidate_pairs_read(candidates, next, &pair.targets, &answer);
+            pair.asked = answer.hit & w.searching;
+            if (v->prune && pair.asked)
+                pair.asked =
+                    v->prune(v->state, leaf, (kd_node){pair.targets, pair.targets + 1}, pair.asked);
+            deliver(p, &w, pair, &answer);
+        }
+    }
+}
+
 /* Lists each walk's next pairs, for a device to test together in one round. A walk's quota doubles
  * from one pair, so one that ends early wastes little, and a long one needs few rounds. */
 static void stage_pairs(void *work, int64_t begin, int64_t end, int worker)
@@ -180,6 +204,8 @@ static accel_status run_in_rounds(pass *p, arena *memory)
 accel_status self_join_run(const self_join *s, const join_visitor *v)
 {
     pass p = {.search = s, .visitor = v};
+    if (s->candidates.heads)
+        return job_parallel(s->job, s->tree->leaves, 4, visit_candidates, &p);
     if (s->batch == 1) {
         const int64_t step = step_for_cost(PANEL * PANEL * (s->tree->metric->width + 2));
         return job_parallel(s->job, s->tree->leaves, step, walk_leaves, &p);
@@ -190,8 +216,77 @@ accel_status self_join_run(const self_join *s, const join_visitor *v)
     return status;
 }
 
-accel_status self_join_open(self_join *s, job *j, arena *memory, const kd_tree *t)
+/* ---- Choosing the method ---- */
+
+/* A walk from a sample of the leaves, which adds up what it costs, in nanoseconds with AVX2. */
+typedef struct {
+    const kd_tree *tree;
+    int64_t enough, stride;
+    struct {
+        _Alignas(64) double cost;
+        int64_t found[PANEL];
+    } samples[TRIAL_LEAVES];
+} trial;
+
+static panel_mask start_trial(void *state, int32_t leaf)
+{
+    const trial *t = state;
+    const bool sampled = leaf % t->stride == t->stride / 2 && leaf / t->stride < TRIAL_LEAVES;
+    return sampled ? tree_lanes(t->tree, leaf) : 0;
+}
+
+/* Counts the tests that follow: of a leaf, or of an inner node's two boxes. */
+static panel_mask count_tests(void *state, int32_t leaf, kd_node n, panel_mask queries)
+{
+    trial *t = state;
+    t->samples[leaf / t->stride].cost +=
+        (double)t->tree->columns * (node_is_leaf(n) ? count_lanes(queries) : 12);
+    return queries;
+}
+
+static panel_mask count_distances(void *state, const leaf_pair *pair, const radius_answer *answer)
+{
+    trial *t = state;
+    const int64_t sample = pair->queries / t->stride;
+    panel_mask done = 0;
+    for (panel_mask queries = pair->asked; queries;) {
+        const int query = take_lane(&queries);
+        int64_t *found = &t->samples[sample].found[query];
+        *found += count_lanes(answer->near[query]);
+        for (panel_mask rest = answer->possible[query] & ~answer->near[query];
+             rest && *found < t->enough;) {
+            *found += self_join_confirm(t->tree, pair, answer, query, take_lane(&rest));
+            t->samples[sample].cost += 0.25 * (double)t->tree->metric->width + 20;
+        }
+        done |= (panel_mask)(*found >= t->enough) << query;
+    }
+    return done;
+}
+
+static accel_status estimate_walks(const self_join *s, int64_t enough, double *cost)
+{
+    const int32_t leaves = s->tree->leaves;
+    const int64_t sampled = clamp(leaves / 32, 1, TRIAL_LEAVES);
+    trial t = {s->tree, enough, .stride = leaves / sampled};
+    TRY(self_join_run(s, &(join_visitor){&t, start_trial, count_tests, count_distances}));
+    *cost = 0;
+    for (int64_t i = 0; i < sampled; i++)
+        *cost += t.samples[i].cost * (double)t.stride;
+    return ACCEL_OK;
+}
+
+accel_status self_join_open(self_join *s, job *j, arena *memory, const kd_tree *t, int64_t enough)
 {
     *s = (self_join){.job = j, .tree = t};
-    return j->backend->radius->open(j, memory, t, &s->backend_state, &s->batch);
+    TRY(j->backend->radius->open(j, memory, t, &s->backend_state, &s->batch));
+    if (!j->backend->on_host || t->leaves < MIN_TRIAL_LEAVES || isinf(candidate_pairs_cost(t)))
+        return ACCEL_OK;
+    double cost;
+    TRY(estimate_walks(s, enough, &cost));
+    if (cost <= candidate_pairs_cost(t))
+        return ACCEL_OK;
+    TRY(candidate_pairs_find(&s->candidates, j, memory, t));
+    job_log(j, ACCEL_LOG_DEBUG, "the 8-bit filter %s",
+            s->candidates.heads ? "found the candidate pairs" : "passed too many pairs");
+    return ACCEL_OK;
 }

@@ -1,17 +1,17 @@
 /* Radius search of a tree's rows among themselves. Each leaf's rows walk the tree together, nearest
- * leaves first, and a visitor receives their neighbours a leaf at a time, as bit masks. No
- * neighbour list is ever stored. */
+ * leaves first, and a visitor receives their neighbours a leaf at a time, as bit masks.
+ * Memory is linear in the rows. */
 #ifndef ACCEL_NEIGHBORS_SELF_JOIN_H
 #define ACCEL_NEIGHBORS_SELF_JOIN_H
 
-#include "libaccel/ops/radius.h"
-#include "libaccel/spatial/tree.h"
+#include "libaccel/algorithms/neighbors/candidate_pairs.h"
 
 typedef struct self_join {
     job *job;
     const kd_tree *tree;
     void *backend_state;
     int64_t batch;
+    candidate_pairs candidates; /* if it has any heads, these are visited instead of the tree */
 } self_join;
 
 /* Several threads call a visitor at once, but never two for the same leaf of queries. */
@@ -26,7 +26,9 @@ typedef struct join_visitor {
     panel_mask (*on_answer)(void *state, const leaf_pair *pair, const radius_answer *answer);
 } join_visitor;
 
-accel_status self_join_open(self_join *s, job *j, arena *memory, const kd_tree *t);
+/* Chooses a method, for visitors that are mostly done with a row once it has `enough` neighbours.
+ */
+accel_status self_join_open(self_join *s, job *j, arena *memory, const kd_tree *t, int64_t enough);
 accel_status self_join_run(const self_join *s, const join_visitor *v);
 
 /* Whether a possible neighbour really is one. It may compute an exact distance, so visitors ask

@@ -88,6 +88,27 @@ INLINE shorts add_byte_products(shorts sums, unsigned_bytes a, bytes b)
 #endif
 }
 
+#if defined(DOT_PRODUCTS) && defined(NEON)
+#define MULTIPLIES_SIGNED_BYTES 1
+#else
+#define MULTIPLIES_SIGNED_BYTES 0
+#endif
+
+#ifdef DOT_PRODUCTS
+/* Adds the products of each four bytes to their lane. With MULTIPLIES_SIGNED_BYTES, `a` is read as
+ * signed. */
+INLINE ints add_dot_products(ints sums, unsigned_bytes a, bytes b)
+{
+#if defined(AVX512)
+    return (ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+#elif defined(AVX2)
+    return (ints)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)a, (__m256i)b);
+#else
+    return vdotq_s32(sums, (bytes)a, b);
+#endif
+}
+#endif
+
 /* Stores each lane, which must be from -128 to 127, as one byte. */
 INLINE void store_narrowed(int8_t *to, ints v)
 {

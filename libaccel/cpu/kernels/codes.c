@@ -1,10 +1,12 @@
-/* The kernels of the 8-bit filter. */
+/* The kernels of the 8-bit filter. They are compiled again, with DOT_PRODUCTS defined, for each
+ * extension that adds the products of four bytes to a 32-bit lane. */
 #include "libaccel/cpu/kernels/bytes.h"
 #include "libaccel/cpu/kernels/routines.h"
 
 enum {
     SEGMENT_WORDS = SEGMENT_COLUMNS / 4,
-    MAX_ROWS = 6
+    MAX_ROWS = 6,
+    PANEL_OFFSET = MULTIPLIES_SIGNED_BYTES ? 0 : CODE_LIMIT
 };
 
 /* Returns segment `first` of a row. The last one is copied to `padded`, and filled with zeros. */
@@ -45,6 +47,17 @@ INLINE float choose_steps(const float *normalized, int64_t columns, const float 
     return 1 / sqrtf(max_of(larger(larger(largest * by_code, halves * by_norm), splat(0x1p-100F))));
 }
 
+/* Writes the word from which a segment's sums start. Lanes 0 and 2 hold the terms of its halves. */
+INLINE void write_cancellation(floats halves, float *word)
+{
+#ifdef DOT_PRODUCTS
+    const int32_t cancel[] = {(int32_t)(halves[0] + halves[2])};
+#else
+    const uint16_t cancel[] = {(uint16_t)(int32_t)halves[0], (uint16_t)(int32_t)halves[2]};
+#endif
+    memcpy(word, cancel, sizeof cancel);
+}
+
 static void encode(const float *normalized, int64_t columns, float *row)
 {
     float padded[SEGMENT_COLUMNS] = {0};
@@ -67,9 +80,8 @@ static void encode(const float *normalized, int64_t columns, float *row)
         }
         squares += own_squares;
         errors += own_errors;
-        sums = total_halves(sums) * -CODE_LIMIT;
-        const uint16_t cancel[] = {(uint16_t)(int32_t)sums[0], (uint16_t)(int32_t)sums[2]};
-        memcpy(row + code_end(columns) + first / SEGMENT_COLUMNS, cancel, sizeof cancel);
+        write_cancellation(total_halves(sums) * -PANEL_OFFSET,
+                           row + code_end(columns) + first / SEGMENT_COLUMNS);
     }
     const float square = sum_of(squares);
     row[CODE_STEP] = step;
@@ -87,7 +99,7 @@ static void make_panel(const float *rows, int64_t count, int64_t columns, float 
         lanes[lane] = rows + min(lane, count - 1) * code_row_words(columns);
     PER_ISA(transpose)(lanes, words / PANEL, panel);
     for (int64_t at = (int64_t)CODE_HEADER * PANEL; at < words; at += FLOATS)
-        store_floats(panel + at, (floats)((unsigned_bytes)load_bytes(panel + at) + CODE_LIMIT));
+        store_floats(panel + at, (floats)((unsigned_bytes)load_bytes(panel + at) + PANEL_OFFSET));
 }
 
 INLINE ints splat_word(const float *from)
@@ -97,23 +109,49 @@ INLINE ints splat_word(const float *from)
     return splat_int(word);
 }
 
-/* Two vectors of lanes by `height` rows, a constant, of which the first `count` exist. */
-INLINE void bound_tile(int height, const float *lanes, int64_t columns, const float *first_row,
-                       int64_t count, float *bounds)
+INLINE ints add_products(ints sums, unsigned_bytes codes, bytes own)
 {
-    const float *rows[MAX_ROWS];
+#ifdef DOT_PRODUCTS
+    return add_dot_products(sums, codes, own);
+#else
+    return (ints)add_byte_products((shorts)sums, codes, own);
+#endif
+}
+
+INLINE ints widen_sums(ints sums)
+{
+#ifdef DOT_PRODUCTS
+    return sums;
+#else
+    return multiply_pairs(sums, splat_int(0x10001));
+#endif
+}
+
+/* Some rows against a panel. The output is `masks` if there are `limits`, and else `bounds`. */
+typedef struct {
+    const float *panel, *rows, *limits;
+    int64_t columns, count;
+    float *bounds;
+    panel_mask *masks;
+} code_problem;
+
+/* Two vectors of lanes by `height` rows, some of which may not exist. `height` and `compares` are
+ * constants. */
+INLINE void code_tile(const code_problem *p, int height, bool compares, int64_t first, int lane)
+{
+    const float *rows[MAX_ROWS], *lanes = p->panel + lane;
     UNROLL
     for (int r = 0; r < height; r++)
-        rows[r] = first_row + min(r, count - 1) * code_row_words(columns);
+        rows[r] = p->rows + min(first + r, p->count - 1) * code_row_words(p->columns);
     /* There are no registers left for these. */
-    volatile ints products[MAX_ROWS][2];
-    const int64_t end = code_panel_words(columns) / PANEL;
-    for (int64_t word = CODE_HEADER, cancel = code_end(columns); word < end; cancel++) {
+    volatile ints earlier[MAX_ROWS][2];
+    ints sums[MAX_ROWS][2];
+    const int64_t end = code_panel_words(p->columns) / PANEL;
+    for (int64_t word = CODE_HEADER, cancel = code_end(p->columns);; cancel++) {
         const bool is_first = word == CODE_HEADER;
-        shorts sums[MAX_ROWS][2];
         UNROLL
         for (int r = 0; r < height; r++)
-            sums[r][0] = sums[r][1] = (shorts)splat_word(rows[r] + cancel);
+            sums[r][0] = sums[r][1] = splat_word(rows[r] + cancel);
         for (const int64_t stop = min(word + SEGMENT_WORDS, end); word < stop; word++) {
             const unsigned_bytes codes[] = {
                 (unsigned_bytes)load_bytes(lanes + word * PANEL),
@@ -121,42 +159,75 @@ INLINE void bound_tile(int height, const float *lanes, int64_t columns, const fl
             UNROLL
             for (int r = 0; r < height; r++) {
                 const bytes own = (bytes)splat_word(rows[r] + word);
-                sums[r][0] = add_byte_products(sums[r][0], codes[0], own);
-                sums[r][1] = add_byte_products(sums[r][1], codes[1], own);
+                sums[r][0] = add_products(sums[r][0], codes[0], own);
+                sums[r][1] = add_products(sums[r][1], codes[1], own);
             }
         }
         UNROLL
-        for (int i = 0; i < 2 * height; i++) {
-            const ints sum = multiply_pairs((ints)sums[i / 2][i % 2], splat_int(0x10001));
-            products[i / 2][i % 2] = is_first ? sum : products[i / 2][i % 2] + sum;
+        for (int i = 0; i < 2 * height; i++)
+            sums[i / 2][i % 2] = widen_sums(sums[i / 2][i % 2]);
+        if (!is_first) {
+            UNROLL
+            for (int i = 0; i < 2 * height; i++)
+                sums[i / 2][i % 2] += earlier[i / 2][i % 2];
         }
+        if (word == end)
+            break;
+        UNROLL
+        for (int i = 0; i < 2 * height; i++)
+            earlier[i / 2][i % 2] = sums[i / 2][i % 2];
     }
     UNROLL
-    for (int i = 0; i < 2 * height; i++) {
-        const float *row = rows[i / 2], *other = lanes + i % 2 * FLOATS;
-        const floats square =
-            multiply_add(to_floats(products[i / 2][i % 2]) * load_floats(other + CODE_STEP * PANEL),
-                         splat(-2 * row[CODE_STEP]),
-                         load_floats(other + CODE_SQUARE * PANEL) + row[CODE_SQUARE]);
-        const floats error = load_floats(other + CODE_ERROR * PANEL) + row[CODE_ERROR];
-        if (i / 2 < count)
-            store_floats(bounds + i / 2 * PANEL + i % 2 * FLOATS,
-                         square_root(larger(square, splat(0))) - error);
+    for (int r = 0; r < height; r++) {
+        const float *row = rows[r];
+        if (first + r >= p->count)
+            return;
+        const float reach =
+            compares ? (p->limits[first + r] + row[CODE_ERROR]) * (1 + 0x1p-20F) : 0;
+        panel_mask mask = 0;
+        UNROLL
+        for (int v = 0; v < 2; v++) {
+            const float *other = lanes + v * FLOATS;
+            const floats error = load_floats(other + CODE_ERROR * PANEL);
+            const floats square =
+                multiply_add(to_floats(sums[r][v]) * load_floats(other + CODE_STEP * PANEL),
+                             splat(-2 * row[CODE_STEP]),
+                             load_floats(other + CODE_SQUARE * PANEL) + row[CODE_SQUARE]);
+            if (compares)
+                mask |= at_most(square, (error + reach) * (error + reach)) << v * FLOATS;
+            else
+                store_floats(p->bounds + (first + r) * PANEL + lane + v * FLOATS,
+                             square_root(larger(square, splat(0))) - (error + row[CODE_ERROR]));
+        }
+        if (compares)
+            p->masks[first + r] = (lane ? p->masks[first + r] : 0) | mask << lane;
     }
+}
+
+INLINE void code_tiles(const code_problem *p, bool compares)
+{
+    for (int64_t first = 0; first < p->count; first += MAX_ROWS)
+        for (int lane = 0; lane < PANEL; lane += 2 * FLOATS)
+            if (p->count - first > 2)
+                code_tile(p, MAX_ROWS, compares, first, lane);
+            else
+                code_tile(p, 2, compares, first, lane);
 }
 
 static void bound_distances(const float *panel, int64_t columns, const float *rows, int64_t count,
                             float *bounds)
 {
-    for (int64_t first = 0; first < count; first += MAX_ROWS)
-        for (int lane = 0; lane < PANEL; lane += 2 * FLOATS) {
-            const float *row = rows + first * code_row_words(columns);
-            float *out = bounds + first * PANEL + lane;
-            if (count - first > 2)
-                bound_tile(MAX_ROWS, panel + lane, columns, row, count - first, out);
-            else
-                bound_tile(2, panel + lane, columns, row, count - first, out);
-        }
+    code_tiles(&(code_problem){panel, rows, NULL, columns, count, bounds, NULL}, false);
 }
 
-const code_kernels PER_ISA(codes) = {encode, make_panel, bound_distances};
+static void find_candidates(const float *panel, int64_t columns, const float *rows, int64_t count,
+                            const float *limits, panel_mask *masks)
+{
+    code_tiles(&(code_problem){panel, rows, limits, columns, count, NULL, masks}, true);
+}
+
+#ifdef DOT_PRODUCTS
+const code_kernels PER_ISA(dot_codes) = {encode, make_panel, bound_distances, find_candidates};
+#else
+const code_kernels PER_ISA(codes) = {encode, make_panel, bound_distances, find_candidates};
+#endif

@@ -5,7 +5,9 @@ if host_machine.cpu_family() == 'x86_64'
     'avx2': avx2_flags,
     'avx512': avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl'],
   }
+  dot_product_flags = {'avx2': ['-mavxvnni'], 'avx512': ['-mavx512vnni']}
 else
+  dot_product_flags = {'neon': ['-march=armv8.2-a+dotprod']}
   instruction_sets = {'baseline': ['-DACCEL_PLAIN=4']}
   if have_neon
     instruction_sets += {'neon': []}
@@ -45,9 +47,15 @@ kernel_parts = {
   'f32': [['-DACCEL_REAL=float'], typed_sources],
   'f64': [['-DACCEL_REAL=double'], typed_sources],
 }
+# The 8-bit filter is compiled again for the extension that gives a set its dot products.
+dot_product_sources = files('codes.c')
 kernel_objects = []
 foreach isa, isa_flags : instruction_sets
-  foreach part_name, part : kernel_parts
+  parts = kernel_parts
+  if isa in dot_product_flags
+    parts += {'dot': [['-DDOT_PRODUCTS'] + dot_product_flags[isa], dot_product_sources]}
+  endif
+  foreach part_name, part : parts
     kernel_objects += static_library(
       'kernels_@0@_@1@'.format(isa, part_name),
       part[1],

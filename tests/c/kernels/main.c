@@ -15,7 +15,7 @@
 
 enum {
     SEEDS = 100,
-    MAX_VARIANTS = 8
+    MAX_VARIANTS = MAX_INSTRUCTION_SETS + 3
 };
 
 typedef struct {
@@ -49,6 +49,7 @@ typedef struct {
 } variant;
 
 extern const host_kernels kernels_plain, kernels_lowered;
+extern const struct code_kernels dot_codes_lowered;
 
 /* The plain one comes first. The lowered one's speed means nothing. */
 static variant variants[MAX_VARIANTS];
@@ -62,8 +63,14 @@ static void list_variants(bool for_timing)
         native++;
     while (native-- > 0)
         variants[variant_count++].kernels = cpu_kernels(native);
-    if (!for_timing)
-        variants[variant_count++].kernels = &kernels_lowered;
+    if (for_timing)
+        return;
+    variants[variant_count++].kernels = &kernels_lowered;
+    static host_kernels with_dot_products;
+    with_dot_products = kernels_lowered;
+    with_dot_products.isa = "lowered-vnni";
+    with_dot_products.codes = &dot_codes_lowered;
+    variants[variant_count++].kernels = &with_dot_products;
 }
 
 /* ---- Testing ---- */
@@ -130,12 +137,12 @@ peak_loop peak_plain, peak_baseline, peak_avx2, peak_avx512, peak_neon;
 static peak_loop *peak_loop_of(const char *isa)
 {
 #if ACCEL_HAVE_X86
-    if (strcmp(isa, "avx2") == 0)
+    if (strstr(isa, "avx2"))
         return peak_avx2;
-    if (strcmp(isa, "avx512") == 0)
+    if (strstr(isa, "avx512"))
         return peak_avx512;
 #elif ACCEL_HAVE_NEON
-    if (strcmp(isa, "neon") == 0)
+    if (strstr(isa, "neon"))
         return peak_neon;
 #endif
     return strcmp(isa, "plain") == 0 ? peak_plain : peak_baseline;

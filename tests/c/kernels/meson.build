@@ -18,6 +18,13 @@ foreach isa, isa_flags : test_variants
     )
   endforeach
 endforeach
+variant_libraries += static_library(
+  'kernels_lowered_dot',
+  dot_product_sources,
+  c_args: ['-DACCEL_ISA=lowered', '-DDOT_PRODUCTS', test_variants['lowered']],
+  include_directories: private_includes,
+  build_by_default: false,
+)
 foreach isa, isa_flags : instruction_sets + {'plain': test_variants['plain']}
   variant_libraries += static_library(
     'peaks_' + isa,

@@ -66,7 +66,15 @@ def is_available(mode):
 def cpu_modes():
     """Each thread count, and each instruction set that this processor has."""
     threads = [Mode("cpu", {"ACCEL_NUM_THREADS": count}) for count in ("1", "2", "5")]
-    instruction_sets = ("baseline", "avx2", "avx512", "neon")
+    instruction_sets = (
+        "baseline",
+        "avx2",
+        "avx512",
+        "neon",
+        "avx2-vnni",
+        "avx512-vnni",
+        "neon-dotprod",
+    )
     baseline, *wider = (Mode("cpu", {"ACCEL_ISA": isa}) for isa in instruction_sets)
     return (*threads, baseline, *filter(is_available, wider))
 

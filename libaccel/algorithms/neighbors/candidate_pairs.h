@@ -1,0 +1,26 @@
+/* A self-join by brute force, for wide rows on which the tree's boxes rule out little. The 8-bit
+ * filter tests each pair of rows once, and the pairs that pass are stored for all later passes. */
+#ifndef ACCEL_NEIGHBORS_CANDIDATE_PAIRS_H
+#define ACCEL_NEIGHBORS_CANDIDATE_PAIRS_H
+
+#include "libaccel/ops/radius.h"
+#include "libaccel/spatial/tree.h"
+
+/* Each leaf has a linked list, with a record for each leaf that has candidates for it. */
+typedef struct candidate_pairs {
+    _Atomic uint32_t *heads; /* for each leaf: a record's offset in `words`, or 0 */
+    uint32_t *words;
+} candidate_pairs;
+
+/* About the nanoseconds that candidate_pairs_find() takes; infinite if it does not apply. */
+double candidate_pairs_cost(const kd_tree *t);
+
+/* The tree must have a predicate. Leaves `heads` null if the records would take over half as much
+ * memory as float32 rows. */
+accel_status candidate_pairs_find(candidate_pairs *pairs, job *j, arena *memory, const kd_tree *t);
+
+/* Reads the record at an offset, and returns the next one's. */
+uint32_t candidate_pairs_read(const candidate_pairs *pairs, uint32_t offset, int32_t *targets,
+                              radius_answer *answer);
+
+#endif
