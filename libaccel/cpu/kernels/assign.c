@@ -1,20 +1,8 @@
-/* Labels one block of rows, with the bounds that cpu/nearest.h describes. A row whose bounds cross
- * is first measured against only the groups whose bounds failed. If there are too many, the tile
- * measures it against every centre. A row whose nearest two centres are too close for float32 to
- * separate is refined in float64. */
-#include "libaccel/cpu/kernels/routines.h"
+/* Labels one block of rows. A tile measures them against every centre, and sets the bounds that
+ * cpu/nearest.h describes. A row whose nearest two centres are too close for float32 to separate
+ * is refined in float64. */
+#include "libaccel/cpu/kernels/assign.h"
 #include "libaccel/cpu/kernels/tile.h"
-
-/* Each makes up for the rounding of one addition to a bound. */
-#define ROUND_UP (1 + 0x1p-22F)
-#define ROUND_DOWN (1 - 0x1p-22F)
-
-typedef uint16_t row_index;
-
-static const float *normalized_row(const nearest_centres *c, const nearest_block *b, int row)
-{
-    return b->normalized + row * c->columns;
-}
 
 static int64_t row_in_table(const nearest_block *b, int row)
 {
@@ -33,8 +21,7 @@ static void set_exact_label(const nearest_centres *c, const nearest_block *b, in
             g < c->groups ? filter_lower(second, c->relative, FILTER_FLOOR) : INFINITY;
 }
 
-/* Labels a row by its float64 distance to every centre. */
-static void refine_row(const nearest_centres *c, const nearest_block *b, int row)
+void PER_ISA(refine_row)(const nearest_centres *c, const nearest_block *b, int row)
 {
     set_exact_label(c, b, row, centres_nearest(c->job, c->X, row_in_table(b, row), c->exact));
 }
@@ -52,8 +39,6 @@ static void refine_candidates(const nearest_centres *c, const nearest_block *b, 
     found.second = found.best; /* all that is known of the others */
     set_exact_label(c, b, row, found);
 }
-
-/* ---- The tile: PANEL rows against every centre ---- */
 
 typedef struct {
     floats best[PANEL_VECTORS], second[PANEL_VECTORS];
@@ -217,7 +202,7 @@ static void run_tile(const nearest_centres *c, const nearest_block *b, const row
                 if (keeps_all_scores(c) && limit < INFINITY)
                     refine_candidates(c, b, row, scores + lane, limit);
                 else
-                    refine_row(c, b, row);
+                    PER_ISA(refine_row)(c, b, row);
                 continue;
             }
         }
@@ -234,217 +219,12 @@ static void run_tile(const nearest_centres *c, const nearest_block *b, const row
     }
 }
 
-/* ---- Single rows ---- */
-
-/* Writes the squared distances from one normalized row to `count` centres, where `count` is the
- * constant 1 or 4. With 1, it also prefetches the row `ahead`. */
-INLINE void measure(const nearest_centres *c, const float *values, const int32_t *indices,
-                    int count, const float *ahead, float *squared)
-{
-    const int64_t columns = c->columns;
-    const float *others[4];
-    floats sums[4] = {0};
-    UNROLL
-    for (int i = 0; i < count; i++)
-        others[i] = c->normalized + indices[i] * columns;
-    int64_t column = 0;
-    for (; count == 1 && column + 4 * FLOATS <= columns; column += 4 * FLOATS) {
-        UNROLL
-        for (int line = 0; line < 4 * FLOATS; line += 16)
-            __builtin_prefetch(ahead + column + line);
-        UNROLL
-        for (int i = 0; i < 4; i++) {
-            const int64_t at = column + i * FLOATS;
-            const floats gap = load_floats(values + at) - load_floats(others[0] + at);
-            sums[i] = multiply_add(gap, gap, sums[i]);
-        }
-    }
-    for (; column + FLOATS <= columns; column += FLOATS) {
-        if (count == 1)
-            __builtin_prefetch(ahead + column);
-        UNROLL
-        for (int i = 0; i < count; i++) {
-            const floats gap = load_floats(values + column) - load_floats(others[i] + column);
-            sums[i] = multiply_add(gap, gap, sums[i]);
-        }
-    }
-    if (count == 1)
-        __builtin_prefetch(ahead + columns - 1);
-    const ints inside = lane_numbers() < (int32_t)(columns - column);
-    UNROLL
-    for (int i = 0; i < count; i++) {
-        const floats whole = load_floats(values + column) - load_floats(others[i] + column);
-        const floats gap = (floats)((ints)whole & inside);
-        sums[i] = multiply_add(gap, gap, sums[i]);
-    }
-    if (count > 1)
-        transpose_quads(sums);
-    floats total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    if (count == 1) {
-        *squared = sum_of(total);
-        return;
-    }
-    UNROLL
-    for (int distance = FLOATS / 2; distance >= 4; distance /= 2)
-        total += swap_lanes(total, distance);
-    memcpy(squared, &total, 4 * sizeof *squared);
-}
-
-/* Returns the nearest of the candidates other than `own`, and writes the two least squared
- * distances. The arrays are padded to whole vectors. */
-INLINE int32_t rank_candidates(const int32_t *candidates, const float *squared, int count,
-                               int32_t own, float *best, float *second)
-{
-    floats lowest = splat(INFINITY), next = lowest;
-    ints index = {0};
-    for (int i = 0; i < count; i += FLOATS) {
-        const ints numbers = load_ints(candidates + i);
-        const ints valid = (numbers != own) & (lane_numbers() < count - i);
-        const floats score =
-            (floats)choose(valid, (ints)load_floats(squared + i), (ints)splat(INFINITY));
-        index = choose(score < lowest, numbers, index);
-        next = smaller(next, larger(lowest, score));
-        lowest = smaller(lowest, score);
-    }
-    *best = min_of(lowest);
-    const int lane = __builtin_ctz(at_most(lowest, splat(*best)) | 1U << (FLOATS - 1));
-    *second = min_of((floats)choose(lane_numbers() == lane, (ints)next, (ints)lowest));
-    return index[lane];
-}
-
-/* Measures a row against the groups whose bounds failed, and updates its label and bounds. `own` is
- * the squared distance to its own centre. Returns false if the tile would be faster. */
-static bool check_failed_groups(const nearest_centres *c, const nearest_block *b, int row,
-                                float own)
-{
-    const int64_t capacity = candidate_capacity(c);
-    const int32_t size = (int32_t)c->group_size, label = b->labels[row];
-    float *squared = b->scratch + nearest_scratch(c) - 3 * capacity;
-    int32_t *candidates = (int32_t *)(squared + capacity), *failed = candidates + capacity;
-    float *lower = b->lower + row * c->bounds_size;
-    int failures = 0, count = 0;
-    for (int32_t first = 0; first < c->groups; first += PANEL) {
-        panel_mask mask = 0;
-        for (int lane = 0; lane < min(PANEL, c->groups - first); lane += FLOATS)
-            mask |= at_most(load_floats(lower + first + lane), splat(b->upper[row])) << lane;
-        while (mask)
-            failed[failures++] = first + take_lane(&mask);
-    }
-    if (isinf(b->upper[row]) || (int64_t)failures * size > max(c->count / 2, 8))
-        return false;
-    for (int f = 0; f < failures; f++) {
-        for (int32_t i = 0; i < size; i += FLOATS)
-            store_ints(candidates + count + i, lane_numbers() + (failed[f] * size + i));
-        count += (int)min(size, c->count - failed[f] * size);
-    }
-    store_ints(candidates + count, splat_int(label));
-    for (int i = 0; i < count; i += 4)
-        measure(c, normalized_row(c, b, row), candidates + i, 4, NULL, squared + i);
-
-    float best, second;
-    int32_t winner = rank_candidates(candidates, squared, count, label, &best, &second);
-    const float runner_up = best < own ? own : best;
-    second = runner_up < second ? runner_up : second;
-    winner = best < own ? winner : label;
-    best = best < own ? best : own;
-    const float slack = filter_slack(b->norms[row]);
-    b->labels[row] = winner;
-    b->upper[row] = filter_upper(best, c->relative, slack);
-    if (!(b->upper[row] < filter_lower(second, c->relative, slack))) {
-        refine_row(c, b, row);
-        return true;
-    }
-    for (int f = 0; f < failures; f++) {
-        floats lowest = splat(INFINITY);
-        for (int i = f * size, end = (int)min(i + size, count); i < end; i += FLOATS) {
-            const ints valid = (load_ints(candidates + i) != winner) & (lane_numbers() < end - i);
-            lowest = smaller((floats)((ints)load_floats(squared + i) | ~valid), lowest);
-        }
-        lower[failed[f]] = filter_lower(size > 1 ? min_of(lowest) : lowest[0], c->relative, slack);
-    }
-    if (winner != label)
-        lower[label / size] = fminf(lower[label / size], filter_lower(own, c->relative, slack));
-    return true;
-}
-
-/* Loosens the bounds by the centres' moves. Lists the rows whose bounds now cross, and writes each
- * row's least lower bound. */
-static int loosen_bounds(const nearest_centres *c, const nearest_block *b, row_index *stale,
-                         float *lowest)
-{
-    float *restrict upper = b->upper, *restrict lower = b->lower;
-    const int rows = b->count;
-    if (c->groups == 1) {
-        const float drift = c->group_drifts[0];
-        for (int row = 0; row < rows; row++)
-            lowest[row] = lower[row] = (lower[row] - drift) * ROUND_DOWN;
-    } else {
-        for (int row = 0; row < rows; row++, lower += c->bounds_size) {
-            floats low = splat(INFINITY);
-            for (int64_t g = 0; g < c->bounds_size; g += FLOATS) {
-                const floats bounds =
-                    (load_floats(lower + g) - load_floats(c->group_drifts + g)) * ROUND_DOWN;
-                store_floats(lower + g, bounds);
-                low = smaller(low, bounds);
-            }
-            lowest[row] = min_of(low);
-        }
-    }
-    int count = 0;
-    for (int row = 0; row < rows; row++) {
-        upper[row] = (upper[row] + c->drifts[b->labels[row]]) * ROUND_UP;
-        stale[count] = (row_index)row;
-        count += !(upper[row] < lowest[row]);
-    }
-    return count;
-}
-
-/* Updates the bounds, relabels the rows that need few distances, and lists in `rows` those that
- * need the tile. Within a batch, the distances to the rows' own centres come first: no branch waits
- * on those, and the rows then stay in L1 cache for the rest. */
-static int update_stale_rows(const nearest_centres *c, const nearest_block *b, row_index *rows)
-{
-    enum {
-        MAX_BATCH = 64,
-        BATCH_FLOATS = 4096,
-        /* With so few values in all centres, the tile is cheaper than check_failed_groups(). */
-        FEW_VALUES = 1024
-    };
-    float lowest[MAX_BLOCK_ROWS];
-    const int stale = loosen_bounds(c, b, rows, lowest);
-    const int batch = (int)clamp(BATCH_FLOATS / c->columns, 4, MAX_BATCH);
-    const int lookahead = (int)clamp(512 / c->columns, 1, 8);
-    const bool checks_groups = c->groups > 1 && c->count * c->columns > FEW_VALUES;
-    int kept = 0;
-    // NOLINTBEGIN(clang-analyzer-core.*): it loses count in lists built without branches
-    for (int first = 0; first < stale; first += batch) {
-        row_index crossed[MAX_BATCH];
-        float own[MAX_BATCH];
-        int count = 0;
-        for (int i = first; i < min(first + batch, stale); i++) {
-            const int row = rows[i];
-            float squared;
-            measure(c, normalized_row(c, b, row), &b->labels[row], 1,
-                    normalized_row(c, b, rows[min(i + lookahead, stale - 1)]), &squared);
-            b->upper[row] = filter_upper(squared, c->relative, filter_slack(b->norms[row]));
-            crossed[count] = (row_index)row;
-            own[count] = squared;
-            count += !(b->upper[row] < lowest[row]);
-        }
-        for (int i = 0; i < count; i++)
-            if (!checks_groups || !check_failed_groups(c, b, crossed[i], own[i]))
-                rows[kept++] = crossed[i];
-    }
-    // NOLINTEND(clang-analyzer-core.*)
-    return kept;
-}
-
 void PER_ISA(assign)(const nearest_centres *c, const nearest_block *block, bool resume)
 {
     row_index rows[MAX_BLOCK_ROWS];
     int count = block->count;
     if (resume)
-        count = update_stale_rows(c, block, rows);
+        count = PER_ISA(update_bounds)(c, block, rows);
     else
         for (int row = 0; row < count; row++)
             rows[row] = (row_index)row;

@@ -27,6 +27,7 @@ kernel_parts = {
     [],
     files(
       'assign.c',
+      'assign_bounds.c',
       'boost_losses.c',
       'boost_rows.c',
       'boost_scan.c',
