@@ -52,8 +52,10 @@ typedef struct {
     gradient_quantizer quantizer;
     int count_bits; /* 0 if hessians need a whole word */
     workspace *workspaces;
-    merge_lock *merge_locks;
-    histogram_bin *merged; /* receives the partial histograms if the request has no `into` */
+    /* For each request of a batch that is cut into parts, once there has been one. */
+    merge_lock *merge_locks[2 * MAX_BATCH];
+    histogram_bin *merged[2 * MAX_BATCH]; /* receives the parts if the request has no `into` */
+    uint32_t bits[256][8];                /* of each byte */
     compaction_table compactions;
 } row_partitioner;
 
@@ -77,12 +79,14 @@ static int64_t rows_in(const run *runs, int64_t segments)
     return rows;
 }
 
-static void list_compactions(compaction_table *compactions)
+static void fill_tables(row_partitioner *s)
 {
+    compaction_table *compactions = &s->compactions;
     for (int mask = 0; mask < 256; mask++)
         for (int row = 0, kept = 0; row < 8; row++) {
             compactions->bytes[mask][kept] = (uint8_t)(2 * row);
             compactions->bytes[mask][kept + 1] = (uint8_t)(2 * row + 1);
+            s->bits[mask][row] = mask >> row & 1;
             kept += 2 * (mask >> row & 1);
         }
 }
@@ -104,8 +108,7 @@ static accel_status open_rows(job *j, arena *memory, const binned_rows *rows, in
     s->workspaces = arena_alloc(memory, j->threads, sizeof *s->workspaces);
     for (int worker = 0; worker < j->threads && s->workspaces; worker++)
         s->workspaces[worker].is_clean = false;
-    s->merge_locks = arena_alloc_zeroed(memory, rows->groups, sizeof *s->merge_locks);
-    list_compactions(&s->compactions);
+    fill_tables(s);
     return job_check_memory(j, memory);
 }
 
@@ -149,40 +152,79 @@ static accel_status start_tree(job *j, void *state, const gradient_pair *gpairs,
 }
 
 typedef struct {
-    const row_partitioner *state;
     run *left, *right;
     strided_bins column;
-    uint32_t goes_left[MAX_BINS];
-} partition_task;
+    const accel_category_set *left_bins;
+    int64_t first_task, step; /* segments for each task */
+} partition_plan;
 
-static void split_segments(void *work, int64_t begin, int64_t end, int worker)
+typedef struct {
+    const row_partitioner *state;
+    partition_plan plans[MAX_BATCH + 1]; /* the last one's first task ends the tasks */
+} partition_batch;
+
+static void split_segments(const row_partitioner *s, const partition_plan *p, int64_t begin,
+                           int worker)
 {
-    const partition_task *p = work;
-    const row_partitioner *s = p->state;
-    for (int64_t segment = begin; segment < end; segment++) {
+    uint32_t goes_left[MAX_BINS];
+    for (int byte = 0; byte < MAX_BINS / 8; byte++) {
+        const uint32_t members = p->left_bins->words[byte / 4] >> byte % 4 * 8;
+        memcpy(goes_left + 8 * byte, s->bits[members & 255], sizeof s->bits[0]);
+    }
+    for (int64_t segment = begin; segment < min(begin + p->step, s->segments); segment++) {
         const int64_t first = segment_begin(s, segment);
         const run whole = p->left[segment];
         const strided_bins column = {p->column.bins + first * p->column.stride, p->column.stride};
         const int64_t kept =
             s->kernels->partition(s->order + first + whole.begin, whole.end - whole.begin, column,
-                                  p->goes_left, &s->compactions, s->workspaces[worker].temp);
+                                  goes_left, &s->compactions, s->workspaces[worker].temp);
         p->left[segment].end = (uint16_t)(whole.begin + kept);
         p->right[segment] = (run){p->left[segment].end, whole.end};
     }
 }
 
-static accel_status partition_leaf(job *j, void *state, int32_t leaf, int64_t feature,
-                                   const accel_category_set *left)
+static void run_partition_tasks(void *work, int64_t begin, int64_t end, int worker)
+{
+    const partition_batch *batch = work;
+    const partition_plan *p = batch->plans;
+    for (int64_t task = begin; task < end; task++) {
+        while (task >= p[1].first_task)
+            p++;
+        split_segments(batch->state, p, (task - p->first_task) * p->step, worker);
+    }
+}
+
+static accel_status partition_together(job *j, row_partitioner *s, const leaf_split *splits,
+                                       int count)
+{
+    for (int i = 0; i < count; i++)
+        TRY(add_leaf(j, s));
+    partition_batch batch;
+    batch.state = s;
+    int64_t tasks = 0, all_rows = 0;
+    for (int i = 0; i < count; i++) {
+        partition_plan *p = &batch.plans[i];
+        *p = (partition_plan){runs_of(s, splits[i].leaf), runs_of(s, s->leaves - count + i),
+                              .left_bins = &splits[i].left, .first_task = tasks};
+        const int64_t rows = rows_in(p->left, s->segments);
+        TRY(column_cache_fetch(j, &s->columns, splits[i].column, rows, &p->column));
+        p->step = max(1, s->segments / (1 + rows / (2 * PART_ROWS)));
+        tasks += divide_up(s->segments, p->step);
+        all_rows += rows;
+    }
+    batch.plans[count].first_task = tasks;
+    return job_parallel(j, tasks, all_rows < 2 * PART_ROWS ? tasks : 1, run_partition_tasks,
+                        &batch);
+}
+
+static accel_status partition_leaves(job *j, void *state, const leaf_split *splits, int count)
 {
     row_partitioner *s = state;
-    TRY(add_leaf(j, s));
-    partition_task p = {s, runs_of(s, leaf), .right = runs_of(s, s->leaves - 1)};
-    const int64_t rows = rows_in(p.left, s->segments);
-    TRY(column_cache_fetch(j, &s->columns, feature, rows, &p.column));
-    for (int bin = 0; bin < MAX_BINS; bin++)
-        p.goes_left[bin] = set_has(left, bin);
-    const int64_t tasks = 1 + rows / (2 * PART_ROWS);
-    return job_parallel(j, s->segments, max(1, s->segments / tasks), split_segments, &p);
+    /* A cached column lasts only until the next is fetched. */
+    const int together = s->rows->max_cached_columns ? 1 : count;
+    for (int i = 0; i < count; i += together)
+        TRY(partition_together(j, s, splits + i, together));
+    return ACCEL_OK;
 }
 
 /* A request, cut into tasks. Each task has one part of the rows and a span of feature groups. */
@@ -190,7 +232,8 @@ typedef struct {
     const row_partitioner *state;
     const leaf_request *request;
     histogram_bin *into;
-    int64_t rows, parts, span_groups;
+    merge_lock *merge_locks; /* by feature group */
+    int64_t rows, parts, span_groups, first_task;
 } build_plan;
 
 /* An iterator over a leaf's training rows. */
@@ -226,7 +269,7 @@ static void merge_part(const build_plan *c, int64_t group, const histogram_bin *
     const row_partitioner *s = c->state;
     histogram_bin *hist = c->into + s->rows->group_offsets[group];
     const int64_t count = group_bin_count(s->rows, group);
-    merge_lock *m = &s->merge_locks[group];
+    merge_lock *m = &c->merge_locks[group];
     while (atomic_flag_test_and_set_explicit(&m->busy, memory_order_acquire))
         sched_yield();
     if (m->parts_done == 0)
@@ -285,10 +328,15 @@ static void build_span(group_task *t, int64_t begin, int64_t end)
         w->is_clean = true;
     }
     const int64_t feature = t->first * GROUP_FEATURES, block = feature / BLOCK_FEATURES;
+    int64_t narrow_from = 0;
+    for (int64_t group = t->first; group < t->end; group++)
+        if (group_bin_count(b, group) > MAX_BINS / 2)
+            narrow_from = 2 * (group + 1 - t->first);
     accumulate_problem sums = {
         .bins = b->feature_blocks + feature_block_offset(b, block) + feature % BLOCK_FEATURES,
         .stride = feature_block_width(b, block),
         .tuples = divide_up(min(t->end * GROUP_FEATURES, b->features) - feature, TUPLE_FEATURES),
+        .narrow_from = narrow_from,
         .gpairs = s->gpairs,
         .gradient_scale = s->quantizer.gradient_scale,
         .hessian_scale = s->quantizer.hessian_scale,
@@ -316,6 +364,9 @@ static void run_build_task(void *work, int64_t index, int64_t unused, int worker
 {
     (void)unused;
     const build_plan *c = work;
+    while (index >= c[1].first_task)
+        c++;
+    index -= c->first_task;
     const int64_t part = index % c->parts, first = index / c->parts * c->span_groups;
     group_task t = {c, first, min(first + c->span_groups, c->state->rows->groups), worker, false};
     while (t.first < t.end && !c->request->wanted[t.first])
@@ -352,20 +403,45 @@ static void plan_tasks(build_plan *c, int threads)
         c->span_groups /= 2;
 }
 
-static accel_status build_histogram(job *j, void *state, const leaf_request *request)
+static accel_status prepare_merging(job *j, row_partitioner *s, build_plan *c, int index)
+{
+    const binned_rows *b = s->rows;
+    if (!s->merge_locks[index])
+        s->merge_locks[index] = arena_alloc_zeroed(s->memory, b->groups, sizeof(merge_lock));
+    if (!c->into && !s->merged[index])
+        s->merged[index] =
+            arena_alloc(s->memory, b->group_offsets[b->groups], sizeof(histogram_bin));
+    c->merge_locks = s->merge_locks[index];
+    c->into = c->into ? c->into : s->merged[index];
+    return job_check_memory(j, s->memory);
+}
+
+/* All requests share one parallel loop, the largest first. Each is cut up for its share of the
+ * threads. */
+static accel_status build_histograms(job *j, void *state, const leaf_request *requests, int count)
 {
     row_partitioner *s = state;
     const binned_rows *b = s->rows;
-    build_plan c = {s, request, request->into,
-                    .rows = rows_in(runs_of(s, request->leaf), s->training_segments)};
-    plan_tasks(&c, j->threads);
-    if (c.parts > 1 && !c.into) {
-        if (!s->merged)
-            s->merged = arena_alloc(s->memory, b->group_offsets[b->groups], sizeof *s->merged);
-        TRY(job_check_memory(j, s->memory));
-        c.into = s->merged;
+    build_plan plans[2 * MAX_BATCH + 1];
+    int64_t total = 0, tasks = 0;
+    for (int i = 0; i < count; i++) {
+        const int64_t rows = rows_in(runs_of(s, requests[i].leaf), s->training_segments);
+        int at = i;
+        for (; at > 0 && plans[at - 1].rows < rows; at--)
+            plans[at] = plans[at - 1];
+        plans[at] = (build_plan){s, &requests[i], requests[i].into, .rows = rows};
+        total += histogram_cost(b, rows);
     }
-    return job_parallel(j, divide_up(b->groups, c.span_groups) * c.parts, 1, run_build_task, &c);
+    for (int i = 0; i < count; i++) {
+        build_plan *c = &plans[i];
+        plan_tasks(c, (int)divide_up(j->threads * histogram_cost(b, c->rows), total));
+        if (c->parts > 1)
+            TRY(prepare_merging(j, s, c, i));
+        c->first_task = tasks;
+        tasks += divide_up(b->groups, c->span_groups) * c->parts;
+    }
+    plans[count].first_task = tasks;
+    return job_parallel(j, tasks, 1, run_build_task, plans);
 }
 
 typedef struct {
@@ -395,5 +471,5 @@ static accel_status write_leaf_indices(job *j, void *state, int32_t *leaves)
     return job_parallel(j, l.state->segments, 1, write_segment_leaves, &l);
 }
 
-const gradient_histogram_ops cpu_gradient_histogram = {open_rows, start_tree, partition_leaf,
-                                                       build_histogram, write_leaf_indices};
+const gradient_histogram_ops cpu_gradient_histogram = {open_rows, start_tree, partition_leaves,
+                                                       build_histograms, write_leaf_indices};

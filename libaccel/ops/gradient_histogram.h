@@ -10,6 +10,7 @@ enum {
     /* The CPU packs a bin's hessian sum and row count into one word if hessians need at most this
      * many bits. With more, the count would overflow so often that a second pass is faster. */
     SHARED_HESSIAN_BITS = 41,
+    MAX_BATCH = 32,     /* leaves that are split together */
     MAX_BINS = 256,     /* per feature, including the bin for missing values */
     TUPLE_FEATURES = 4, /* a feature tuple's bin indices fill one 32-bit word */
     GROUP_FEATURES = 8, /* a feature group is interleaved in a histogram, and searched together */
@@ -20,9 +21,13 @@ enum {
  *
  * A row's *position* is its index in all per-row arrays. The training rows come first, and the
  * validation rows have positions [validation_begin, padded_rows). The padding between them has bin
- * index 0 and belongs to no leaf. */
+ * index 0 and belongs to no leaf.
+ *
+ * Features are stored in descending order of their numbers of bins, roughly, so that a feature
+ * group wastes few. Backends know a feature only by its index in that order, its *column*. */
 typedef struct binned_rows {
     int64_t features, groups;
+    const int64_t *column_of, *feature_at;
     int64_t training, validation_begin, padded_rows;
     /* Feature group g has entries [group_offsets[g], group_offsets[g + 1]) of a histogram: as many
      * as its feature with the most bins needs, then one for missing values. */
@@ -30,7 +35,7 @@ typedef struct binned_rows {
     const int64_t *has_missing; /* by feature: whether any shard trains on a missing value */
     /* The bin indices, in one or both of two layouts. A device reads `columns`. The CPU needs
      * `feature_blocks`, and partitions rows faster if it has `columns` too. */
-    const uint8_t *columns; /* [feature][position] */
+    const uint8_t *columns; /* [column][position] */
     /* [block][position][feature_block_width()]. Features past the last hold 0, and 32 bytes past
      * the end may be read. */
     const uint8_t *feature_blocks;
@@ -46,7 +51,13 @@ static inline int64_t group_bin_count(const binned_rows *b, int64_t group)
 
 static inline int missing_bin(const binned_rows *b, int64_t feature)
 {
-    return (int)group_bin_count(b, feature / GROUP_FEATURES) - 1;
+    return (int)group_bin_count(b, b->column_of[feature] / GROUP_FEATURES) - 1;
+}
+
+/* About what building and searching a leaf's histogram costs, in updates of one bin. */
+static inline int64_t histogram_cost(const binned_rows *b, int64_t rows)
+{
+    return rows * b->features + 4 * GROUP_FEATURES * b->group_offsets[b->groups];
 }
 
 /* Bytes per row of a feature block. A power of two, so that no row straddles a cache line. */
@@ -99,6 +110,13 @@ typedef struct leaf_request {
     void *user;
 } leaf_request;
 
+/* The rows of `leaf` whose bins are not in `left` move to a new leaf. */
+typedef struct leaf_split {
+    int32_t leaf;
+    int64_t column;
+    accel_category_set left;
+} leaf_split;
+
 /* A backend tracks which rows belong to each leaf of the tree being grown. */
 typedef struct gradient_histogram_ops {
     /* Creates the state for a fit. `max_leaves` is a sizing hint. There may be no training rows, or
@@ -109,10 +127,10 @@ typedef struct gradient_histogram_ops {
      * the tree is finished. */
     accel_status (*start_tree)(job *j, void *state, const gradient_pair *gpairs,
                                const gradient_quantizer *quantizer);
-    /* Moves the rows whose bins are not in `left` to a new leaf, which gets the next index. */
-    accel_status (*partition)(job *j, void *state, int32_t leaf, int64_t feature,
-                              const accel_category_set *left);
-    accel_status (*build_histogram)(job *j, void *state, const leaf_request *request);
+    /* Splits up to MAX_BATCH different leaves. The new leaves get the next indices, in order. */
+    accel_status (*partition)(job *j, void *state, const leaf_split *splits, int count);
+    /* Serves up to two requests for each of those. */
+    accel_status (*build_histograms)(job *j, void *state, const leaf_request *requests, int count);
     /* Writes each row's leaf index, by position. The padding is set to 0 or left as it is. */
     accel_status (*write_leaf_indices)(job *j, void *state, int32_t *leaves);
 } gradient_histogram_ops;

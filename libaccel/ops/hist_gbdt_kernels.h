@@ -57,6 +57,7 @@ typedef struct gather_scratch {
 typedef struct accumulate_problem {
     const uint8_t *bins; /* of the first feature, in the row at position 0 */
     int64_t stride, tuples;
+    int64_t narrow_from; /* a hint: the tuples from this one on use at most half of the bins */
     const gradient_pair *gpairs;
     double gradient_scale, hessian_scale;
     int count_bits;

@@ -8,7 +8,8 @@
 
 enum {
     TILE_ROWS = 256,
-    TASK_ROWS = 16 * TILE_ROWS
+    TASK_ROWS = 16 * TILE_ROWS,
+    SIMILAR_BINS = 16
 };
 
 typedef struct {
@@ -69,17 +70,17 @@ static void bin_column(const binner *b, int64_t first, int64_t count, int64_t fe
         __atomic_store_n(has_missing, 1, __ATOMIC_RELAXED);
 }
 
-static void store_bins(const binner *b, int64_t position, int64_t count, int64_t feature,
+static void store_bins(const binner *b, int64_t position, int64_t count, int64_t column,
                        const uint8_t *bins)
 {
     const binned_rows *rows = b->rows;
     if (b->columns)
-        memcpy(b->columns + feature * rows->padded_rows + position, bins, (size_t)count);
+        memcpy(b->columns + column * rows->padded_rows + position, bins, (size_t)count);
     if (position >= rows->block_rows)
         return;
-    const int64_t block = feature / BLOCK_FEATURES, width = feature_block_width(rows, block);
+    const int64_t block = column / BLOCK_FEATURES, width = feature_block_width(rows, block);
     uint8_t *to = b->feature_blocks + feature_block_offset(rows, block) + position * width +
-                  feature % BLOCK_FEATURES;
+                  column % BLOCK_FEATURES;
     for (int64_t i = 0; i < count; i++)
         to[i * width] = bins[i];
 }
@@ -92,13 +93,13 @@ static void bin_task(void *work, int64_t task, int64_t unused, int worker)
     const int64_t block = task / b->tasks_per_block;
     const int64_t begin = b->begin + task % b->tasks_per_block * TASK_ROWS;
     const int64_t end = min(begin + TASK_ROWS, b->end);
-    const int64_t features_end = min((block + 1) * BLOCK_FEATURES, b->rows->features);
+    const int64_t columns_end = min((block + 1) * BLOCK_FEATURES, b->rows->features);
     for (int64_t first = begin; first < end; first += TILE_ROWS) {
         const int64_t count = min(TILE_ROWS, end - first);
-        for (int64_t feature = block * BLOCK_FEATURES; feature < features_end; feature++) {
+        for (int64_t column = block * BLOCK_FEATURES; column < columns_end; column++) {
             uint8_t bins[TILE_ROWS];
-            bin_column(b, first, count, feature, bins);
-            store_bins(b, b->first_position + first, count, feature, bins);
+            bin_column(b, first, count, b->rows->feature_at[column], bins);
+            store_bins(b, b->first_position + first, count, column, bins);
         }
     }
 }
@@ -140,15 +141,35 @@ static accel_status bin_row_blocks(job *j, binner *b)
     return ACCEL_OK;
 }
 
-static void lay_out_groups(const boost_problem *p, int64_t groups, int64_t *starts)
+static int64_t bins_of(const boost_problem *p, int64_t feature)
 {
-    starts[0] = 0;
-    for (int64_t group = 0, feature = 0; group < groups; group++) {
+    return p->options.bins[feature].count + !is_categorical(p, feature);
+}
+
+/* Orders the features, and sizes their groups. Features with about as many bins keep their order,
+ * so that a block of them is read from few cache lines of X. */
+static accel_status lay_out_groups(job *j, arena *memory, const boost_problem *p, binned_rows *rows)
+{
+    int64_t *column_of = arena_alloc(memory, p->features, sizeof *column_of);
+    int64_t *feature_at = arena_alloc(memory, p->features, sizeof *feature_at);
+    int64_t *offsets = arena_alloc_zeroed(memory, rows->groups + 1, sizeof *offsets);
+    TRY(job_check_memory(j, memory));
+    for (int64_t size = MAX_BINS / SIMILAR_BINS, column = 0; size >= 0; size--)
+        for (int64_t feature = 0; feature < p->features; feature++)
+            if (bins_of(p, feature) / SIMILAR_BINS == size) {
+                column_of[feature] = column;
+                feature_at[column++] = feature;
+            }
+    for (int64_t group = 0, column = 0; group < rows->groups; group++) {
         int64_t bins = 1;
-        for (; feature < min((group + 1) * GROUP_FEATURES, p->features); feature++)
-            bins = max(bins, p->options.bins[feature].count + !is_categorical(p, feature));
-        starts[group + 1] = starts[group] + bins + 1;
+        for (; column < min((group + 1) * GROUP_FEATURES, p->features); column++)
+            bins = max(bins, bins_of(p, feature_at[column]));
+        offsets[group + 1] = offsets[group] + bins + 1;
     }
+    rows->column_of = column_of;
+    rows->feature_at = feature_at;
+    rows->group_offsets = offsets;
+    return ACCEL_OK;
 }
 
 static accel_status bin_all(job *j, arena *scratch, binner *b)
@@ -183,16 +204,13 @@ accel_status bin_rows(job *j, arena *memory, const boost_problem *p, binned_rows
     const int64_t block_bytes = feature_block_offset(rows, last) +
                                 rows->block_rows * feature_block_width(rows, last) +
                                 2 * BLOCK_FEATURES;
-    int64_t *group_offsets = arena_alloc(memory, rows->groups + 1, sizeof *group_offsets);
     binner b = {j->kernels->boost,
                 p,
                 rows,
                 has_columns ? arena_alloc_zeroed(memory, p->features, rows->padded_rows) : NULL,
                 arena_alloc_zeroed(memory, block_bytes, 1),
                 .has_missing = arena_alloc_zeroed(memory, p->features, sizeof *b.has_missing)};
-    TRY(job_check_memory(j, memory));
-    lay_out_groups(p, rows->groups, group_offsets);
-    rows->group_offsets = group_offsets;
+    TRY(lay_out_groups(j, memory, p, rows));
     rows->has_missing = b.has_missing;
     rows->columns = b.columns;
     rows->feature_blocks = b.feature_blocks;

@@ -2,7 +2,7 @@
 #ifndef ACCEL_HIST_GBDT_GROWER_H
 #define ACCEL_HIST_GBDT_GROWER_H
 
-#include "libaccel/algorithms/hist_gbdt/exchange.h"
+#include "libaccel/algorithms/hist_gbdt/histogram_pool.h"
 #include "libaccel/algorithms/hist_gbdt/lookahead.h"
 #include "libaccel/algorithms/hist_gbdt/quantizer.h"
 #include "libaccel/algorithms/hist_gbdt/search.h"
@@ -21,20 +21,6 @@ typedef struct grown_node {
     histogram_bin *histogram; /* cached until the node is split, or null */
 } grown_node;
 
-/* Reuses histograms' memory, and limits how many are cached for histogram subtraction. */
-typedef struct histogram_pool {
-    histogram_bin **idle;
-    int64_t bin_count, idle_count, in_use;
-    int64_t max_cached, min_cached_rows;
-} histogram_pool;
-
-/* The split search of one child of a node. */
-typedef struct child_search {
-    node_search search;
-    uint8_t *sampled;
-    struct worker_best *bests; /* by worker */
-} child_search;
-
 typedef struct boost_grower {
     const boost_problem *problem;
     const binned_rows *rows;
@@ -42,23 +28,29 @@ typedef struct boost_grower {
     void *state;
     arena memory;
     grown_node *nodes;
-    int64_t node_count, node_capacity, heap_capacity, path_capacity;
+    int64_t node_count, node_capacity, heap_capacity;
     int64_t leaves;        /* in the tree, not counting look-ahead splits */
     int32_t *final_leaves; /* by backend leaf, if some look-ahead splits went unused */
     int64_t final_leaf_capacity;
     frontier frontier;
     lookahead lookahead;
-    histogram_exchange exchange;
+    struct search_batch *batch;
     histogram_pool pool;
     gradient_summary *summaries; /* by score, of the last tree */
     gain_params params;          /* the fields that all nodes of the tree share */
     gradient_pair *prescaled;    /* null until a tree's gradients are all tiny */
     uint64_t stream;             /* seeds this tree's feature subsampling */
-    int64_t *path;               /* the features split on above the node being searched */
-    uint8_t *allowed, *marks;    /* by feature; see constraints_allow() */
-    bool *wanted;                /* by feature group: whether any of its features is allowed */
-    child_search searches[2];
 } boost_grower;
+
+static inline gain_params params_of(const boost_grower *g, const grown_node *node)
+{
+    gain_params params = g->params;
+    params.total = node->total;
+    params.loss = gradient_of(&params, node->total) * node->value;
+    params.lower_bound = node->lower_bound;
+    params.upper_bound = node->upper_bound;
+    return params;
+}
 
 /* The caller releases the grower's memory, even after a failure. */
 accel_status boost_grower_open(job *j, boost_grower *g, const boost_problem *p,

@@ -22,7 +22,7 @@ accel_status lookahead_push(job *j, arena *memory, lookahead *l, int32_t node, d
     return ACCEL_OK;
 }
 
-int32_t lookahead_next(lookahead *l, int64_t remaining, int64_t ahead)
+int32_t lookahead_peek(const lookahead *l, int64_t remaining, int64_t ahead)
 {
     if (l->waiting.count == 0 || ahead >= remaining)
         return -1;
@@ -32,7 +32,7 @@ int32_t lookahead_next(lookahead *l, int64_t remaining, int64_t ahead)
     const bool is_likely =
         path_gain >= l->cutoffs[l->score] ||
         (2 * ahead < remaining && path_gain >= NEAR_GAIN_RATIO * l->min_path_gain);
-    return is_likely ? frontier_pop(&l->waiting) : -1;
+    return is_likely ? l->waiting.heap[0].node : -1;
 }
 
 void lookahead_end_tree(lookahead *l, bool is_full)

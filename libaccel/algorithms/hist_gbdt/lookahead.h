@@ -1,4 +1,5 @@
-/* Chooses leaves to split ahead of their turn, so that one allreduce serves several splits.
+/* Chooses leaves to split ahead of their turn, so that one allreduce or one parallel loop serves
+ * several splits.
  *
  * A node's *path gain* is the lowest gain among its own split and its ancestors'. Best-first growth
  * takes exactly the splits whose path gain reaches some cutoff, and for a given score that cutoff
@@ -21,9 +22,9 @@ typedef struct lookahead {
 void lookahead_start_tree(lookahead *l, int64_t score);
 accel_status lookahead_push(job *j, arena *memory, lookahead *l, int32_t node, double path_gain);
 
-/* Removes and returns a node that is likely to be split, or -1. The tree may take `remaining` more
- * splits, and `ahead` look-ahead splits are waiting to be taken. */
-int32_t lookahead_next(lookahead *l, int64_t remaining, int64_t ahead);
+/* Returns the first waiting node if it is likely to be split, or else -1. The tree may take
+ * `remaining` more splits, and `ahead` look-ahead splits are waiting to be taken. */
+int32_t lookahead_peek(const lookahead *l, int64_t remaining, int64_t ahead);
 
 /* Updates the cutoff. `is_full` says that max_leaf_nodes ended the tree's growth. */
 void lookahead_end_tree(lookahead *l, bool is_full);

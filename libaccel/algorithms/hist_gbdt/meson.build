@@ -7,10 +7,12 @@ library_sources += files(
   'export.c',
   'fit.c',
   'grower.c',
+  'histogram_pool.c',
   'lookahead.c',
   'objective.c',
   'problem.c',
   'quantiles.c',
   'quantizer.c',
   'search.c',
+  'search_batch.c',
 )

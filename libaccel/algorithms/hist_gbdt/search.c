@@ -17,22 +17,25 @@ static split_info describe_threshold(const group_scan *scan, const group_splits 
 
 void search_group(const node_search *s, int64_t group, const histogram_bin *hist, split_info *best)
 {
-    const int64_t first = group * GROUP_FEATURES;
+    const int64_t first = group * GROUP_FEATURES, *features = s->rows->feature_at + first;
+    const int64_t lanes = min(GROUP_FEATURES, s->rows->features - first);
     group_scan scan = {&s->params, hist, .bins = group_bin_count(s->rows, group) - 1};
-    for (int lane = 0; lane < min(GROUP_FEATURES, s->rows->features - first); lane++) {
-        const int64_t feature = first + lane;
-        if (s->sampled[feature] && is_categorical(s->problem, feature))
-            search_categories(s, feature, hist, best);
-        else
-            scan.sampled[lane] = s->sampled[feature];
-        scan.monotonic[lane] = monotonic_direction(s->problem, feature);
+    for (int lane = 0; lane < lanes; lane++) {
+        scan.sampled[lane] =
+            s->sampled[features[lane]] && !is_categorical(s->problem, features[lane]);
+        scan.monotonic[lane] = monotonic_direction(s->problem, features[lane]);
     }
     scan.min_gain = best->gain;
     group_splits found;
     s->kernels->find_splits(&scan, &found);
     int winner = 0;
-    for (int lane = 1; lane < GROUP_FEATURES; lane++)
-        winner = found.gain[lane] > found.gain[winner] ? lane : winner;
-    if (split_beats(found.gain[winner], first + winner, best))
-        *best = describe_threshold(&scan, &found, winner, first + winner);
+    for (int lane = 1; lane < lanes; lane++)
+        if (found.gain[lane] > found.gain[winner] ||
+            (found.gain[lane] == found.gain[winner] && features[lane] < features[winner]))
+            winner = lane;
+    if (split_beats(found.gain[winner], features[winner], best))
+        *best = describe_threshold(&scan, &found, winner, features[winner]);
+    for (int lane = 0; lane < lanes; lane++)
+        if (s->sampled[features[lane]] && is_categorical(s->problem, features[lane]))
+            search_categories(s, features[lane], hist, best);
 }

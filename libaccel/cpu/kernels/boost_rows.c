@@ -185,13 +185,48 @@ static __attribute__((noinline)) void accumulate_tuple(const accumulate_problem 
     }
 }
 
+/* The same for two tuples with few bins. Consecutive rows often share such a bin, and each addition
+ * to it waits for the last. Eight features give the processor enough to do meanwhile. */
+static __attribute__((noinline)) void accumulate_two_tuples(const accumulate_problem *p,
+                                                            int64_t tuple, int64_t count,
+                                                            const int32_t *next, int64_t fetched)
+{
+    packed_bin(*packed)[TUPLE_FEATURES] = p->packed[tuple];
+    __asm__("" : "+r"(packed));
+    const uint8_t *bins = (const uint8_t *)p->scratch->tuples[tuple];
+    for (const packed_bin *addends = p->scratch->addends, *end = addends + count; addends < end;
+         addends += 8, bins += 8 * TUPLE_FEATURES) {
+        for (const int32_t *stop = next + fetched; next < stop; next++) {
+            __builtin_prefetch(p->bins + *next * p->stride, 0, 2);
+            __builtin_prefetch(p->gpairs + *next, 0, 2);
+        }
+        UNROLL
+        for (int row = 0; row < 8; row++) {
+            const packed_bin addend = addends[row];
+            size_t own[2 * TUPLE_FEATURES];
+            UNROLL
+            for (int i = 0; i < 2 * TUPLE_FEATURES; i++)
+                own[i] = bins[i / TUPLE_FEATURES * sizeof p->scratch->tuples[0] +
+                              row * TUPLE_FEATURES + i % TUPLE_FEATURES];
+            UNROLL
+            for (int i = 0; i < 2 * TUPLE_FEATURES; i++) {
+                packed_bin *entry = packed[own[i]];
+                __asm__ volatile("" : "+r"(entry));
+                entry[i / TUPLE_FEATURES * MAX_BINS * TUPLE_FEATURES + i % TUPLE_FEATURES] +=
+                    addend;
+            }
+        }
+    }
+}
+
 static void accumulate_chunk(const accumulate_problem *p, int64_t count, const int32_t *next,
                              int64_t coming)
 {
     const int64_t eights = divide_up(count, 8);
-    for (int64_t tuple = 0, left = coming / eights; tuple < p->tuples; tuple++) {
-        const int64_t fetched = divide_up(left, p->tuples - tuple);
-        accumulate_tuple(p, tuple, count, next, fetched);
+    for (int64_t tuple = 0, left = coming / eights, taken; tuple < p->tuples; tuple += taken) {
+        taken = tuple >= p->narrow_from && tuple + 1 < p->tuples ? 2 : 1;
+        const int64_t fetched = divide_up(taken * left, p->tuples - tuple);
+        (taken == 2 ? accumulate_two_tuples : accumulate_tuple)(p, tuple, count, next, fetched);
         next += fetched * eights;
         left -= fetched;
     }

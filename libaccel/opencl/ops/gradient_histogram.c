@@ -275,16 +275,17 @@ static accel_status partition_page(job *j, row_partitioner *s, int64_t page, int
     return save_order(j, s, page);
 }
 
-static accel_status partition_leaf(job *j, void *state, int32_t leaf, int64_t feature,
-                                   const accel_category_set *left_bins)
+static accel_status partition_leaves(job *j, void *state, const leaf_split *splits, int count)
 {
     row_partitioner *s = state;
-    TRY(add_leaf(j, s));
-    for (int64_t page = 0; page < s->bins.count; page++) {
-        run *left = run_of(s, leaf, page), *right = run_of(s, s->leaves - 1, page);
-        *right = *left;
-        if (left->begin < left->end)
-            TRY(partition_page(j, s, page, feature, left_bins, left, right));
+    for (const leaf_split *split = splits; split < splits + count; split++) {
+        TRY(add_leaf(j, s));
+        for (int64_t page = 0; page < s->bins.count; page++) {
+            run *left = run_of(s, split->leaf, page), *right = run_of(s, s->leaves - 1, page);
+            *right = *left;
+            if (left->begin < left->end)
+                TRY(partition_page(j, s, page, split->column, &split->left, left, right));
+        }
     }
     return ACCEL_OK;
 }
@@ -361,9 +362,8 @@ static accel_status build_span(job *j, const row_partitioner *s, const leaf_requ
     return device_read(j, s->hist, into, bytes);
 }
 
-static accel_status build_histogram(job *j, void *state, const leaf_request *request)
+static accel_status build_histogram(job *j, const row_partitioner *s, const leaf_request *request)
 {
-    const row_partitioner *s = state;
     const binned_rows *b = s->rows;
     if (memcmp(s->sent_wanted, request->wanted, (size_t)b->groups) != 0) {
         memcpy(s->sent_wanted, request->wanted, (size_t)b->groups);
@@ -382,6 +382,13 @@ static accel_status build_histogram(job *j, void *state, const leaf_request *req
             (group_span){first, last + 1, .bin_count = b->group_offsets[last + 1] - start}));
         first = last;
     }
+    return ACCEL_OK;
+}
+
+static accel_status build_histograms(job *j, void *state, const leaf_request *requests, int count)
+{
+    for (int i = 0; i < count; i++)
+        TRY(build_histogram(j, state, &requests[i]));
     return ACCEL_OK;
 }
 
@@ -422,5 +429,5 @@ static accel_status write_leaf_indices(job *j, void *state, int32_t *leaves)
     return ACCEL_OK;
 }
 
-const gradient_histogram_ops device_gradient_histogram = {open_rows, start_tree, partition_leaf,
-                                                          build_histogram, write_leaf_indices};
+const gradient_histogram_ops device_gradient_histogram = {open_rows, start_tree, partition_leaves,
+                                                          build_histograms, write_leaf_indices};

@@ -162,6 +162,7 @@ static void check_accumulate(check_run *t)
     const int64_t count = draw_size(t, 1, 2 * GATHER_ROWS + 40, 4 * GATHER_ROWS), rows = count + 9;
     accumulate_problem p = {.stride = TUPLE_FEATURES << draw_size(t, 0, 3, 3)};
     p.tuples = draw_size(t, 1, p.stride / TUPLE_FEATURES, p.stride / TUPLE_FEATURES);
+    p.narrow_from = draw_size(t, 0, p.tuples, p.tuples);
     p.bins = draw_bins(t, rows * p.stride + BLOCK_FEATURES);
     p.count_bits = one_in(t, 3) ? 0 : 16;
     /* The small scale gives ties to round, and the large one gives whole numbers. */

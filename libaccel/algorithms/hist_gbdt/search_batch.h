@@ -1,0 +1,23 @@
+/* Finds the best splits of several nodes at once: in one parallel loop on the CPU, and with one
+ * allreduce on a cluster. */
+#ifndef ACCEL_HIST_GBDT_SEARCH_BATCH_H
+#define ACCEL_HIST_GBDT_SEARCH_BATCH_H
+
+#include "libaccel/algorithms/hist_gbdt/grower.h"
+
+/* The caller checks the grower's memory for failure. */
+struct search_batch *search_batch_create(const job *j, boost_grower *g);
+
+/* Adds the children of a node that has just been given them. Their rows are not read yet. */
+accel_status search_batch_add_children(job *j, boost_grower *g, int32_t parent);
+
+/* Whether the batch has room for this node's children too, and would gain by having them. */
+bool search_batch_wants(const job *j, const boost_grower *g, const grown_node *parent);
+
+/* Sets each child's split, and empties the batch. The parents' rows must have been partitioned. */
+accel_status search_batch_run(job *j, boost_grower *g);
+
+/* Sets the root's totals and its split. */
+accel_status search_root(job *j, boost_grower *g);
+
+#endif
