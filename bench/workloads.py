@@ -257,6 +257,7 @@ OTHER = [
     *(kmeans(f"{method}-photo", photo(), 1.5, k=64, method=method) for method in METHODS),
     knn("repeats", repeated(TABLE, 1000), 1.5, 10_000),
     knn("integers", rounded(TABLE), 1.5, 10_000),
+    knn("tied", rounded(noise(110_000, 6)), 2, 10_000, n_neighbors=50),
     knn("outliers", with_outliers(TABLE), 1.5, 10_000),
     knn("10k", blobs(10_000, 20, 10), 1.5, 2500),
     knn("noise", noise(30_000, 128), 1.5, 5000),

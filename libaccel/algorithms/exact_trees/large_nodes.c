@@ -208,6 +208,17 @@ static void scan_group(splitter *s, int32_t members, int32_t likeliest, float gu
     }
 }
 
+static void bound_members(void *work, int64_t begin, int64_t end, int worker)
+{
+    const splitter *s = work;
+    const quantized_node *q = &s->node.quantized;
+    int32_t *carries = s->carries + worker * carries_per_worker(s->problem);
+    for (int64_t i = begin; i < end; i++)
+        s->summaries[i] = s->problem->kernels->bound_buckets(
+            q, s->group.histograms + i * histogram_cells(q), s->group.ranges[i], carries,
+            s->bounds + (i << q->bucket_bits), s->bucket_weights + (i << q->bucket_bits));
+}
+
 /* The first pass takes its cutoff from a guess: the gain of the best split between buckets. That is
  * too high if the split is not allowed, or if the formula only bounds this criterion. A second pass
  * then takes its cutoff from the best split found. */
@@ -223,13 +234,14 @@ void splitter_search_group(splitter *s)
                                            s->group.ranges[i]);
     if (numeric == 0)
         return;
+    const int64_t step = step_for_cost(8 * histogram_cells(q));
+    if (!s->node.has_threads || step >= numeric)
+        bound_members(s, 0, numeric, 0);
+    else if (job_parallel(s->problem->job, numeric, step, bound_members, s) != ACCEL_OK)
+        return;
     int32_t likeliest = 0;
-    for (int32_t i = 0; i < numeric; i++) {
-        s->summaries[i] = s->problem->kernels->bound_buckets(
-            q, s->group.histograms + i * histogram_cells(q), s->group.ranges[i], s->carries,
-            s->bounds + (i << q->bucket_bits), s->bucket_weights + (i << q->bucket_bits));
+    for (int32_t i = 0; i < numeric; i++)
         likeliest = s->summaries[i].likely > s->summaries[likeliest].likely ? i : likeliest;
-    }
     const float guess = GUESS_FACTOR * s->summaries[likeliest].likely;
     scan_group(s, numeric, likeliest, guess);
     if (s->best.cutoff < guess)

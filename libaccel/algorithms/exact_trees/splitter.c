@@ -25,7 +25,9 @@ void splitter_create(splitter *s, const tree_problem *p, sample *samples, arena 
     s->summaries = arena_alloc(memory, group, sizeof *s->summaries);
     s->bounds = arena_alloc(memory, group << MAX_BUCKET_BITS, sizeof *s->bounds);
     s->bucket_weights = arena_alloc(memory, group << MAX_BUCKET_BITS, sizeof *s->bucket_weights);
-    s->carries = arena_alloc(memory, width, sizeof *s->carries);
+    s->carries =
+        arena_alloc(memory, (p->options.trees == 1 ? p->job->threads : 1) * carries_per_worker(p),
+                    sizeof *s->carries);
     s->rank_capacity = max(CACHED_RANKS, rows + 2 * ROW_PADDING);
     s->ranks = arena_alloc(memory, s->rank_capacity, sizeof *s->ranks);
     s->left.sums = arena_alloc(memory, width, sizeof *s->left.sums);

@@ -124,6 +124,12 @@ static inline int32_t sparse_orders_start(const tree_problem *p)
 /* The most cells in a group's histograms. */
 int64_t max_group_cells(const tree_problem *p);
 
+/* Whole cache lines. Only a lone tree's splitter has several workers. */
+static inline int64_t carries_per_worker(const tree_problem *p)
+{
+    return round_up(problem_width(p), 16);
+}
+
 /* `samples` is where the builder keeps each tree's. */
 void splitter_create(splitter *s, const tree_problem *p, sample *samples, arena *memory);
 

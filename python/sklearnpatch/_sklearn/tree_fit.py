@@ -11,9 +11,12 @@ from scipy.sparse import issparse
 from .names import PrivateNames, first_replaced, in_module, is_upstream, with_globals
 from .release import RELEASE
 
+UPDATE_LEAVES = "_update_terminal_regions"
+
 private = PrivateNames(
     boosting_stage="sklearn.ensemble._gb:BaseGradientBoosting._fit_stage",
     boosting_stages="sklearn.ensemble._gb:BaseGradientBoosting._fit_stages",
+    boosting_update_leaves=f"sklearn.ensemble._gb:{UPDATE_LEAVES}",
     forest_make_tree="sklearn.ensemble:BaseEnsemble._make_estimator",
     depth_first_builder="sklearn.tree._classes:DepthFirstTreeBuilder",
     best_first_builder="sklearn.tree._classes:BestFirstTreeBuilder",

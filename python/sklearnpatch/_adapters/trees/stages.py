@@ -11,12 +11,16 @@ from sklearnpatch import _native
 from sklearnpatch._core.calls import thread
 from sklearnpatch._sklearn import tree_fit as sk_tree_fit
 from sklearnpatch._sklearn.inputs import as_floats
-from sklearnpatch._sklearn.names import with_globals
+from sklearnpatch._sklearn.names import is_upstream, with_globals
 from sklearnpatch._sklearn.randomness import rewound_on_failure
 
 from ..offload import run
+from . import models
 from .growing import Plan, grow_one, plan_tree, refuse_unsupported
 from .releases import scale_up_for_old_release
+
+# libaccel reads all of a row to check it, where scikit-learn reads one value for each level.
+_MIN_APPLIED_ROWS, _MAX_APPLIED_COLUMNS = 8192, 64
 
 
 class _SharedFitState:
@@ -48,8 +52,7 @@ class _SharedFitState:
         if self._trees_left < 1:
             return False
         # A device is sent every column, and keeps them only with `columns`.
-        outcome = thread.call and thread.call.outcome
-        if outcome and not outcome.device.startswith("cpu"):
+        if _runs_on_device():
             return True
         if self._trees_grown:
             per_tree = self._values_read / self._trees_grown
@@ -60,6 +63,11 @@ class _SharedFitState:
         return bool(per_tree * trees >= plan.X.size)
 
 
+def _runs_on_device() -> bool:
+    outcome = thread.call and thread.call.outcome
+    return bool(outcome and not outcome.device.startswith("cpu"))
+
+
 def _values_read_by_root(plan: Plan) -> int:
     targets = plan.y if plan.weights is None else plan.y[plan.weights > 0]
     is_pure = not len(targets) or targets.min() == targets.max()
@@ -68,6 +76,31 @@ def _values_read_by_root(plan: Plan) -> int:
 
 def _ranked(X: Any) -> object:
     return run(_native.columns_create, X, preparatory=True)
+
+
+class _AppliedNatively:
+    """A `tree_` whose `apply` uses our threads."""
+
+    def __init__(self, tree: Any) -> None:
+        self._tree = tree
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._tree, name)
+
+    def apply(self, X: Any) -> Any:
+        leaves = np.empty((1, len(X)), dtype=np.int64)
+        ensemble = models.Ensemble(*models.views((self._tree,)), X.shape[1], 1, 0)
+        run(_native.ensemble_apply, X, preparatory=True, ensemble=ensemble, leaves=leaves)
+        return leaves[0]
+
+
+def _update_leaves(loss: Any, tree: Any, X: Any, *args: Any, **kwargs: Any) -> None:
+    """A device would be sent X again for each tree, and a small X does not repay the call."""
+    update = sk_tree_fit.boosting_update_leaves
+    is_large = isinstance(X, np.ndarray) and len(X) >= _MIN_APPLIED_ROWS
+    if is_large and X.shape[1] <= _MAX_APPLIED_COLUMNS and is_upstream(update):
+        tree = tree if _runs_on_device() else _AppliedNatively(tree)
+    update(loss, tree, X, *args, **kwargs)
 
 
 # Keyed by the estimator's id().
@@ -111,5 +144,6 @@ def fit_stage(self: Any, *args: Any, **kwargs: Any) -> Any:
         return tree
 
     with rewound_on_failure(sk_tree_fit.boosting_generator(self)):
-        stage = with_globals(sk_tree_fit.boosting_stage, DecisionTreeRegressor=make_tree)
+        replaced = {"DecisionTreeRegressor": make_tree, sk_tree_fit.UPDATE_LEAVES: _update_leaves}
+        stage = with_globals(sk_tree_fit.boosting_stage, **replaced)
         return stage(self, *args, **kwargs)
