@@ -172,10 +172,18 @@ static accel_status draw_candidates(seeding *s, const double *draws, int64_t cou
 /* Lists the rows in [begin, end) whose masks share a bit with `wanted`. */
 static int list_rows(const seeding *s, int64_t begin, int64_t end, uint32_t wanted, int32_t *rows)
 {
+    /* A table, since the baseline instruction set cannot shift each lane by its own amount. */
+    panel_mask lane_bits[PANEL];
+    for (int lane = 0; lane < PANEL; lane++)
+        lane_bits[lane] = lane_bit(lane);
     int count = 0;
-    for (int64_t row = begin; row < end; row++) {
-        rows[count] = (int32_t)row;
-        count += (s->masks[row] & wanted) != 0;
+    for (int64_t first = begin; first < end; first += PANEL) {
+        const uint32_t *masks = s->masks + first;
+        panel_mask listed = 0;
+        for (int lane = 0, lanes = (int)min(PANEL, end - first); lane < lanes; lane++)
+            listed |= lane_bits[lane] & -(panel_mask)((masks[lane] & wanted) != 0);
+        while (listed)
+            rows[count++] = (int32_t)first + take_lane(&listed);
     }
     return count;
 }
@@ -219,7 +227,6 @@ static void apply_winner(void *work, int64_t begin, int64_t end, int worker)
     int32_t rows[MAX_SEEDING_BLOCK];
     const int count = list_rows(s, begin, end, lane_bit(s->winner), rows);
     exact_sum change = {0};
-    // NOLINTBEGIN(clang-analyzer-core.*): it loses count in a list built without branches
     for (int i = 0; i < count; i++) {
         const int64_t row = rows[i];
         table_prefetch(p->X, rows[min(i + 4, count - 1)]);
@@ -228,7 +235,6 @@ static void apply_winner(void *work, int64_t begin, int64_t end, int worker)
         s->nearest_seeds[row] = (int32_t)s->chosen;
         exact_add(&change, potential(s, row));
     }
-    // NOLINTEND(clang-analyzer-core.*)
     exact_merge(&s->block_potential[begin / s->block], &change);
 }
 

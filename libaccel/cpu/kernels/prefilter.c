@@ -31,9 +31,14 @@ static int list_unpruned(const prefilter_candidates *c, const nearest_block *blo
     int count = 0;
     if (!prefers_codes(c, closest, nearest_seeds, block->count)) {
         memset(masks, 0, (size_t)block->count * sizeof *masks);
-        for (int i = 0; i < block->count; i++) {
-            unpruned[count] = (uint16_t)i;
-            count += closest[i] > c->safe[nearest_seeds[i]];
+        const double *safe = c->safe;
+        for (int first = 0; first < block->count; first += PANEL) {
+            panel_mask listed = 0;
+            for (int lane = 0, lanes = (int)min(PANEL, block->count - first); lane < lanes; lane++)
+                listed |= (panel_mask)(closest[first + lane] > safe[nearest_seeds[first + lane]])
+                          << lane;
+            while (listed)
+                unpruned[count++] = (uint16_t)(first + take_lane(&listed));
         }
         return count;
     }
