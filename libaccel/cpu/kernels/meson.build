@@ -41,6 +41,7 @@ kernel_parts = {
       'products.c',
       'quantized.c',
       'radius.c',
+      'split_histogram.c',
       'splits.c',
       'table.c',
     ),

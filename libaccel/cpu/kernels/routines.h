@@ -33,6 +33,8 @@ void PER_ISA(sum_panel)(pair_term term, const double *row_groups, int64_t rows, 
 int64_t PER_ISA(list_at_most)(const float *values, int64_t stride, int64_t panels, float limit,
                               int32_t *positions);
 int32_t PER_ISA(scan_overlaps)(const overlap_scan *scan, int32_t *positions, double *estimates);
+void PER_ISA(fill_histogram)(const quantized_node *shared, const int32_t *ranks, rank_range range,
+                             int32_t *histogram);
 void PER_ISA(assign)(const nearest_centres *c, const nearest_block *block, bool resume);
 void PER_ISA(prefilter)(const prefilter_candidates *c, const nearest_block *block,
                         const seeding_step *step, uint32_t *masks);

@@ -7,8 +7,7 @@
 enum {
     /* Vectors of a small node's splits that are bounded together. */
     BATCH = 3,
-    COUNTED_VECTORS = 4,
-    BLOCK_ROWS = 256
+    COUNTED_VECTORS = 4
 };
 
 INLINE floats keep_if(ints condition, floats gain)
@@ -182,61 +181,6 @@ static uint32_t mask_up_to(const int32_t *ranks, int32_t count, int32_t rank)
     for (int lane = 0; lane < count; lane += FLOATS)
         mask |= under(load_ints(ranks + lane), splat_int(rank + 1)) << lane;
     return mask & first_lanes(count);
-}
-
-/* Additions to one cell wait for each other. So where a few ranks leave most buckets unused,
- * consecutive rows add to different copies of the used ones. Returns the number of copies. */
-INLINE int32_t count_copies(const quantized_node *q, int32_t span)
-{
-    enum {
-        MAX_COPIES = 4,
-        ROWS_PER_FOLDED_CELL = 8
-    };
-    const bool pays_off = span <= (1 << q->bucket_bits) / MAX_COPIES &&
-                          (int64_t)span * q->counter_count * ROWS_PER_FOLDED_CELL <= q->count;
-    return pays_off ? MAX_COPIES : 1;
-}
-
-INLINE void fold_copies(const quantized_node *q, int32_t span, int32_t copies, int32_t *histogram)
-{
-    for (int64_t counter = 0; counter < q->counter_count; counter++) {
-        int32_t *cells = histogram + (counter << q->bucket_bits);
-        for (int32_t rank = 0; rank < span; rank++)
-            for (int32_t copy = 1; copy < copies; copy++) {
-                cells[rank] += cells[copy * span + rank];
-                cells[copy * span + rank] = 0;
-            }
-    }
-}
-
-static void fill_histogram(const quantized_node *shared, const int32_t *ranks, rank_range range,
-                           int32_t *histogram)
-{
-    const quantized_node q = *shared;
-    const bucket_map map = map_buckets(range, q.bucket_bits);
-    const int32_t base = map.lowest - ((1 << map.shift) - 1);
-    const int32_t span = range.highest - range.lowest + 1, copies = count_copies(&q, span);
-    const ints copy_starts = (lane_numbers() & (copies - 1)) * span;
-    for (int64_t cell = 0; cell < histogram_cells(&q); cell += FLOATS)
-        store_ints(histogram + cell, (ints){0});
-    for (int32_t first = 0; first < q.count; first += BLOCK_ROWS)
-        for (int32_t update = 0; update < q.updates; update++) {
-            const int32_t count = (int32_t)min(BLOCK_ROWS, q.count - first);
-            const int32_t *counters = q.counters + update * q.stride + first;
-            const int32_t *increments = q.increments + update * q.stride + first;
-            _Alignas(64) int32_t cells[BLOCK_ROWS];
-            for (int32_t i = 0; i < count; i += FLOATS) {
-                const ints steps = (load_ints(ranks + first + i) - base) >> map.shift;
-                store_ints(cells + i,
-                           ((steps * map.factor + 0xFFFF) >> 16) + copy_starts +
-                               (ints)((unsigneds)load_ints(counters + i) << q.bucket_bits));
-            }
-#pragma GCC unroll 4
-            for (int32_t i = 0; i < count; i++)
-                histogram[cells[i]] += increments[i];
-        }
-    if (copies > 1)
-        fold_copies(&q, span, copies, histogram);
 }
 
 static bucket_summary bound_buckets(const quantized_node *shared, const int32_t *histogram,
@@ -421,7 +365,7 @@ const exact_trees_kernels PER_ISA(trees) = {
     .bound_rows = bound_rows,
     .mask_at_least = mask_at_least,
     .mask_up_to = mask_up_to,
-    .fill_histogram = fill_histogram,
+    .fill_histogram = PER_ISA(fill_histogram),
     .bound_buckets = bound_buckets,
     .select = select_range,
     .sum_up_to = sum_up_to,

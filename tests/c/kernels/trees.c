@@ -207,7 +207,16 @@ static void check_fill_histogram(check_run *t)
     RUN(t, t->kernels->trees->fill_histogram(&q, ranks, range, histogram));
     t->work[LOADS] = 3 * q.count * q.updates;
     t->work[STORES] = q.count * q.updates;
-    SAME_ITEMS(t, histogram, histogram_cells(&q));
+    uint32_t *expected = guarded_alloc_zeroed(t, histogram_cells(&q), sizeof *expected);
+    const bucket_map map = map_buckets(range, q.bucket_bits);
+    for (int32_t row = 0; row < q.count; row++) {
+        int32_t bucket = 0;
+        while (last_rank_of(map, bucket) < ranks[row])
+            bucket++;
+        for (int64_t at = row; at < q.updates * q.stride; at += q.stride)
+            expected[(q.counters[at] << q.bucket_bits) + bucket] += (uint32_t)q.increments[at];
+    }
+    EXPECT(t, memcmp(histogram, expected, (size_t)histogram_cells(&q) * sizeof *expected) == 0);
 }
 
 static void check_bound_buckets(check_run *t)
