@@ -77,15 +77,15 @@ static accel_status split_node(job *j, boost_grower *g, int32_t index, leaf_spli
 static int32_t next_ahead(const job *j, boost_grower *g)
 {
     const int64_t remaining = g->problem->options.max_leaf_nodes - g->leaves;
-    for (;;) {
-        const int32_t node =
-            lookahead_peek(&g->lookahead, remaining, backend_leaves(g) - g->leaves);
-        if (node < 0 || (!g->nodes[node].left && !search_batch_wants(j, g, &g->nodes[node])))
-            return -1;
-        (void)frontier_pop(&g->lookahead.waiting);
-        if (!g->nodes[node].left)
-            return node;
-    }
+    frontier *waiting = &g->lookahead.waiting;
+    while (waiting->count && g->nodes[waiting->heap[0].node].left)
+        (void)frontier_pop(waiting);
+    if (!waiting->count || search_batch_is_full(j, g))
+        return -1;
+    const bool is_cheap = search_batch_is_small(j, g, &g->nodes[waiting->heap[0].node]);
+    return lookahead_is_likely(&g->lookahead, remaining, backend_leaves(g) - g->leaves, is_cheap)
+               ? frontier_pop(waiting)
+               : -1;
 }
 
 /* Splits a node and searches its children. With look-ahead, does the same for other nodes in one

@@ -22,17 +22,16 @@ accel_status lookahead_push(job *j, arena *memory, lookahead *l, int32_t node, d
     return ACCEL_OK;
 }
 
-int32_t lookahead_peek(const lookahead *l, int64_t remaining, int64_t ahead)
+bool lookahead_is_likely(const lookahead *l, int64_t remaining, int64_t ahead, bool is_cheap)
 {
-    if (l->waiting.count == 0 || ahead >= remaining)
-        return -1;
+    const double path_gain = l->waiting.heap[0].gain, cutoff = l->cutoffs[l->score];
+    if (ahead >= remaining)
+        return false;
+    if (path_gain >= cutoff)
+        return cutoff > 0 || is_cheap;
     /* While the tree is far from full, a leaf nearly as good as the current one is likely to be
      * split too. */
-    const double path_gain = l->waiting.heap[0].gain;
-    const bool is_likely =
-        path_gain >= l->cutoffs[l->score] ||
-        (2 * ahead < remaining && path_gain >= NEAR_GAIN_RATIO * l->min_path_gain);
-    return is_likely ? l->waiting.heap[0].node : -1;
+    return is_cheap && 2 * ahead < remaining && path_gain >= NEAR_GAIN_RATIO * l->min_path_gain;
 }
 
 void lookahead_end_tree(lookahead *l, bool is_full)

@@ -12,7 +12,7 @@
 #include "libaccel/core/job.h"
 
 typedef struct lookahead {
-    double *cutoffs; /* estimates, by score; null if look-ahead is off */
+    double *cutoffs; /* estimates, by score, or 0; null if look-ahead is off */
     int64_t score;
     double min_path_gain; /* of the tree's splits so far */
     frontier waiting;     /* by path gain; some have since been split */
@@ -22,9 +22,10 @@ typedef struct lookahead {
 void lookahead_start_tree(lookahead *l, int64_t score);
 accel_status lookahead_push(job *j, arena *memory, lookahead *l, int32_t node, double path_gain);
 
-/* Returns the first waiting node if it is likely to be split, or else -1. The tree may take
- * `remaining` more splits, and `ahead` look-ahead splits are waiting to be taken. */
-int32_t lookahead_peek(const lookahead *l, int64_t remaining, int64_t ahead);
+/* Whether to split the first waiting node now. The tree may take `remaining` more splits, and
+ * `ahead` look-ahead splits are waiting to be taken. If a wrong guess `is_cheap`, it guesses more
+ * boldly. */
+bool lookahead_is_likely(const lookahead *l, int64_t remaining, int64_t ahead, bool is_cheap);
 
 /* Updates the cutoff. `is_full` says that max_leaf_nodes ended the tree's growth. */
 void lookahead_end_tree(lookahead *l, bool is_full);

@@ -4,8 +4,7 @@
 #include "libaccel/algorithms/hist_gbdt/exchange.h"
 
 enum {
-    /* A batch stops growing at this histogram_cost() for each thread. Joining the threads then
-     * takes little of the time, and a wrong guess would waste more. */
+    /* The histogram_cost() for each thread from which joining them takes little of the time. */
     THREAD_COST = 1 << 17
 };
 
@@ -219,13 +218,16 @@ accel_status search_batch_add_children(job *j, boost_grower *g, int32_t parent)
     return ACCEL_OK;
 }
 
-bool search_batch_wants(const job *j, const boost_grower *g, const grown_node *parent)
+bool search_batch_is_full(const job *j, const boost_grower *g)
 {
-    const search_batch *b = g->batch;
-    if (j->shards)
-        return b->exchange.count + 2 <= b->exchange.capacity;
+    return j->shards && g->batch->exchange.count + 2 > g->batch->exchange.capacity;
+}
+
+bool search_batch_is_small(const job *j, const boost_grower *g, const grown_node *parent)
+{
     const int64_t left = parent->split.left.rows, smaller = min(left, parent->total.rows - left);
-    return b->cost + histogram_cost(g->rows, smaller) <= (int64_t)j->threads * THREAD_COST;
+    return j->shards ||
+           g->batch->cost + histogram_cost(g->rows, smaller) <= (int64_t)j->threads * THREAD_COST;
 }
 
 static void search_groups(void *work, int64_t begin, int64_t end, int worker)

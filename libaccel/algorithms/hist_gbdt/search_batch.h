@@ -11,8 +11,12 @@ struct search_batch *search_batch_create(const job *j, boost_grower *g);
 /* Adds the children of a node that has just been given them. Their rows are not read yet. */
 accel_status search_batch_add_children(job *j, boost_grower *g, int32_t parent);
 
-/* Whether the batch has room for this node's children too, and would gain by having them. */
-bool search_batch_wants(const job *j, const boost_grower *g, const grown_node *parent);
+/* Whether an allreduce has no room for two more histograms. */
+bool search_batch_is_full(const job *j, const boost_grower *g);
+
+/* Whether the batch, even with this node's children, would take little time beside its join or its
+ * allreduce. */
+bool search_batch_is_small(const job *j, const boost_grower *g, const grown_node *parent);
 
 /* Sets each child's split, and empties the batch. The parents' rows must have been partitioned. */
 accel_status search_batch_run(job *j, boost_grower *g);
