@@ -81,7 +81,7 @@ static const struct {
     [VARIABLE_THREADS] = {"ACCEL_NUM_THREADS", "a positive whole number", read_threads},
     [VARIABLE_ISA] =
         {"ACCEL_ISA",
-         "one of baseline, avx2, avx2-vnni, avx512, avx512-vnni, neon and neon-dotprod "
+         "one of baseline, avx2, avx2_vnni, avx512, avx512_vnni, neon and neon_dotprod "
          "that this processor has",
          read_isa},
     [VARIABLE_MAX_BUFFER] = {"ACCEL_DEVICE_MAX_BUFFER", "a positive number of bytes",

@@ -37,16 +37,16 @@ static void list_usable(void)
                       __builtin_cpu_supports("bmi");
     if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
-        add_set(&kernels_avx512, "avx512-vnni",
+        add_set(&kernels_avx512, "avx512_vnni",
                 __builtin_cpu_supports("avx512vnni") ? &dot_codes_avx512 : NULL);
     /* Older releases of Clang have no name for AVX-VNNI in __builtin_cpu_supports(). */
     unsigned features = 0, unused;
     (void)__get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
     if (avx2)
-        add_set(&kernels_avx2, "avx2-vnni", features & bit_AVXVNNI ? &dot_codes_avx2 : NULL);
+        add_set(&kernels_avx2, "avx2_vnni", features & bit_AVXVNNI ? &dot_codes_avx2 : NULL);
 #elif ACCEL_HAVE_NEON
     if (getauxval(AT_HWCAP) & HWCAP_ASIMD)
-        add_set(&kernels_neon, "neon-dotprod",
+        add_set(&kernels_neon, "neon_dotprod",
                 getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? &dot_codes_neon : NULL);
 #endif
     add_set(&kernels_baseline, NULL, NULL);

@@ -381,9 +381,10 @@ static int64_t chunk_length(const predictor *p, int64_t rows, double row_cost)
 static bool packing_is_faster(const predictor *p, double steps)
 {
     /* Binning a tree's thresholds takes about as long, for each node, as the partitioned traversal
-     * of two rows. */
+     * of three rows; but threads share only the traversal. */
     if (p->ensemble->unrounded)
-        return p->X->rows > 2 * ensemble_node_count(p->ensemble) / p->ensemble->tree_count;
+        return p->X->rows > 3 * min(p->job->threads, 4) * ensemble_node_count(p->ensemble) /
+                                p->ensemble->tree_count;
     const double rows = (double)p->X->rows, columns = (double)p->panel_size / PANEL;
     return rows * steps * IN_PLACE_COST >
            (rows + PANEL) * (steps * STEP_COST + columns * ENCODE_COST) +

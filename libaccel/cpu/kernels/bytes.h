@@ -103,8 +103,12 @@ INLINE ints add_dot_products(ints sums, unsigned_bytes a, bytes b)
     return (ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
 #elif defined(AVX2)
     return (ints)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)a, (__m256i)b);
-#else
+#elif defined(NEON)
     return vdotq_s32(sums, (bytes)a, b);
+#else
+    for (int i = 0; i < BYTES; i++)
+        sums[i / 4] += a[i] * b[i];
+    return sums;
 #endif
 }
 #endif

@@ -68,7 +68,7 @@ static void list_variants(bool for_timing)
     variants[variant_count++].kernels = &kernels_lowered;
     static host_kernels with_dot_products;
     with_dot_products = kernels_lowered;
-    with_dot_products.isa = "lowered-vnni";
+    with_dot_products.isa = "lowered_vnni";
     with_dot_products.codes = &dot_codes_lowered;
     variants[variant_count++].kernels = &with_dot_products;
 }

@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 
 import hist_cases as cases
 from awkward_data import SEEDS, examples
-from run_modes import CPU, every_mode
+from run_modes import CPU, cpu_modes, every_mode
 from sklearnpatch._adapters.hist_boosting.splitting import split_rows
 from tree_cases import FEATURE_KINDS, pick
 
@@ -79,3 +79,37 @@ def test_the_validation_split_is_scikit_learns(seed, fraction):
     )
     for found, rows in zip(split_rows(y, fraction, seed, by_class=True), expected, strict=True):
         assert_array_equal(found, rows, strict=True)
+
+
+@examples(8)
+@given(SEEDS)
+def test_features_with_any_numbers_of_bins_tie_in_their_own_order(seed):
+    """Features are stored by their numbers of bins. A step and its source have equal splits."""
+    random = np.random.default_rng(seed)
+    levels = random.choice([2, 3, 20, 90, 250], 14)
+    source = np.floor(random.random((2500, 14)) * levels)
+    steps = source >= levels // 2
+    X = random.permutation(np.hstack([source, steps]), axis=1)
+    y = steps @ random.normal(size=14) * 10 + random.normal(size=len(X)) / 100
+    for mode in cpu_modes():
+        with mode.active():
+            model, upstream = cases.fit_both("Regressor", X, y, {}, max_iter=3, max_leaf_nodes=9)
+        cases.assert_splits_match_upstream(model, upstream)
+        for nodes in (tree.nodes for tree in cases.trees_of(model)):
+            for node in nodes[nodes["is_leaf"] == 0]:
+                sides = X[:, node["feature_idx"]] <= node["num_threshold"]
+                earlier = X[:, : node["feature_idx"]]
+                assert not (earlier[sides].max(axis=0) < earlier[~sides].min(axis=0)).any()
+
+
+def test_later_trees_split_leaves_ahead_and_stay_the_same():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(60_000, 12))
+    X[:, 0] = random.integers(40, size=len(X))
+    y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + random.normal(size=len(X))
+    models = []
+    for mode in cpu_modes():
+        with mode.active():
+            model = cases.both_classes("Regressor")[0](max_iter=12, categorical_features=[0])
+            models.append(model.set_params(random_state=0).fit(X, y))
+        cases.assert_same_bytes(models[-1], models[0])

@@ -158,7 +158,7 @@ def test_inertia_lies_within_upstream_spread_on_float32_data_with_ties():
 
 @each_dtype
 @pytest.mark.parametrize(
-    ("rows", "columns", "k"), [(30_000, 3, 64), (8000, 50, 100), (2000, 300, 20)]
+    ("rows", "columns", "k"), [(30_000, 3, 64), (8000, 50, 100), (3000, 150, 171), (2000, 300, 20)]
 )
 def test_one_result_everywhere(dtype, rows, columns, k):
     X, weights = overlapping_blobs(rows, columns, dtype), np.random.default_rng(0).random(rows)

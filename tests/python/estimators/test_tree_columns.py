@@ -332,3 +332,25 @@ def test_quick_checks_have_upstream_outcome(name, case, recwarn):
     named = pd.DataFrame(np.eye(3), columns=list("abc"))
     ours, upstream = (kind(random_state=0).fit(named, [0, 1, 0]) for kind in both_classes(name))
     assert outcome(ours, *INPUTS[case], recwarn) == outcome(upstream, *INPUTS[case], recwarn)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [("Regressor", {"loss": "huber"}), ("Regressor", {"subsample": 0.5}), ("Classifier", {})],
+)
+def test_boosting_finds_the_leaves_that_upstream_does(name, parameters):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(9000, 5))
+    y = np.digitize(X[:, 0] * X[:, 1] + random.normal(size=len(X)), [-1, 1])
+    create = getattr(ensemble, f"GradientBoosting{name}")
+    with (
+        CPU.active(),
+        mock.patch.object(_native, "ensemble_apply", wraps=_native.ensemble_apply) as spy,
+    ):
+        model = create(n_estimators=4, random_state=0, **parameters).fit(X, y)
+        with mock.patch.object(stages, "_MIN_APPLIED_ROWS", len(X) + 1):
+            expected = create(n_estimators=4, random_state=0, **parameters).fit(X, y)
+    assert spy.call_count == model.estimators_.size
+    for tree, other in zip(model.estimators_.flat, expected.estimators_.flat, strict=True):
+        np.testing.assert_array_equal(tree.tree_.value, other.tree_.value)
+    np.testing.assert_array_equal(model.train_score_, expected.train_score_)

@@ -71,9 +71,9 @@ def cpu_modes():
         "avx2",
         "avx512",
         "neon",
-        "avx2-vnni",
-        "avx512-vnni",
-        "neon-dotprod",
+        "avx2_vnni",
+        "avx512_vnni",
+        "neon_dotprod",
     )
     baseline, *wider = (Mode("cpu", {"ACCEL_ISA": isa}) for isa in instruction_sets)
     return (*threads, baseline, *filter(is_available, wider))
