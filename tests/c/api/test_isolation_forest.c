@@ -58,7 +58,7 @@ Test(isolation_forest, a_saved_forest_scores_by_the_mean_path_length)
             cr_assert_eq(n->rows, 256);
             for (; n->left >= 0; depth++)
                 n = t->nodes + (values[n->feature] <= n->threshold ? n->left : n->right);
-            cr_assert_leq(depth, 8);
+            cr_assert_lt(depth, 9);
             expected[row] += depth + average_path((double)n->rows);
         }
     }
