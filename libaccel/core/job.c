@@ -75,6 +75,7 @@ static void run_range(void *work, int64_t index, int worker)
 accel_status job_parallel(job *j, int64_t count, int64_t step, range_task task, void *work)
 {
     ranges r = {count, step, task, work};
-    j->run_tasks(j, divide_up(count, step), run_range, &r);
+    if (count > 0)
+        j->run_tasks(j, divide_up(count, step), run_range, &r);
     return cancel_status(j);
 }

@@ -81,7 +81,7 @@ static inline accel_status job_check_memory(job *j, const arena *memory)
 typedef void (*range_task)(void *work, int64_t begin, int64_t end, int worker);
 
 /* A parallel for loop: runs `task` on [0, count), in ranges of `step` items that start at multiples
- * of `step`. Fails only if the job is cancelled. */
+ * of `step`, which is positive unless `count` is 0. Fails only if the job is cancelled. */
 accel_status job_parallel(job *j, int64_t count, int64_t step, range_task task, void *work);
 
 /* The number of worker slots that job_parallel() may use for this loop. */

@@ -248,9 +248,12 @@ static void loosen_bounds(const nearest_centres *c, const nearest_block *b, floa
     const int64_t size = c->bounds_size;
     for (int row = 0; row < rows; row++)
         upper[row] = (upper[row] + drifts[labels[row]]) * ROUND_UP;
-    for (int row = 0; c->groups == 1 && row < rows; row++)
-        lowest[row] = lower[row] = (lower[row] - *group_drifts) * ROUND_DOWN;
-    for (int row = 0; c->groups > 1 && row < rows; row++, lower += size) {
+    if (c->groups == 1) {
+        for (int row = 0; row < rows; row++)
+            lowest[row] = lower[row] = (lower[row] - *group_drifts) * ROUND_DOWN;
+        return;
+    }
+    for (int row = 0; row < rows; row++, lower += size) {
         floats low = splat(INFINITY);
         for (int64_t g = 0; g < size; g += FLOATS) {
             const floats bounds =

@@ -55,6 +55,7 @@ INLINE void find_cells(const cell_map *m, int32_t update, int32_t first, int32_t
     store_ints(cells + i, (ints){0});
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses,clang-analyzer-core.*)
 /* Loading the next cells early keeps their addresses from waiting on these stores. */
 #define DEFINE_SCATTER(name, type)                                                         \
     INLINE void name(const int32_t *cells, const type *addends, int32_t count, type *sums) \
@@ -71,7 +72,6 @@ INLINE void find_cells(const cell_map *m, int32_t update, int32_t first, int32_t
         for (; i < count; i++)                                                             \
             sums[cells[i]] += addends[i];                                                  \
     }
-// NOLINTBEGIN(bugprone-macro-parentheses,clang-analyzer-core.*)
 DEFINE_SCATTER(scatter_add, int32_t)
 DEFINE_SCATTER(scatter_add_pairs, uint64_t)
 // NOLINTEND(bugprone-macro-parentheses,clang-analyzer-core.*)

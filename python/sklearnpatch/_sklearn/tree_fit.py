@@ -69,6 +69,11 @@ def boosting_generator(booster: Any) -> Any:
     return booster._rng
 
 
+def leaf_updater() -> Any:
+    """Return the function that a stage would call now, which a user may have replaced."""
+    return private.boosting_stage.__globals__[UPDATE_LEAVES]
+
+
 def has_upstream_bootstrap() -> bool:
     """Whether the bootstrap helpers are scikit-learn's, which accept a generator as the seed."""
     return first_replaced(_BOOTSTRAP_HELPERS) is None

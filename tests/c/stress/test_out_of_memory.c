@@ -131,6 +131,8 @@ Test(cpu, context)
 Test(device, first_use)
 {
     const workload *w = dbscan_workloads();
+    while (w->cpu_only)
+        w = w->next;
     const oom_case t = case_of(w, 0);
     use_target(1);
     accel_status status = ACCEL_OUT_OF_MEMORY;

@@ -96,7 +96,7 @@ class _AppliedNatively:
 
 def _update_leaves(loss: Any, tree: Any, X: Any, *args: Any, **kwargs: Any) -> None:
     """A device would be sent X again for each tree, and a small X does not repay the call."""
-    update = sk_tree_fit.boosting_update_leaves
+    update = sk_tree_fit.leaf_updater()
     is_large = isinstance(X, np.ndarray) and len(X) >= _MIN_APPLIED_ROWS
     if is_large and X.shape[1] <= _MAX_APPLIED_COLUMNS and is_upstream(update):
         tree = tree if _runs_on_device() else _AppliedNatively(tree)
