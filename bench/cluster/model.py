@@ -5,7 +5,8 @@ Each worker has the same number of rows. It leaves out reading them, and workers
 
 import argparse
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 from unittest import mock
 
 import dask.array as da
@@ -18,6 +19,7 @@ from bench.cluster.comparison import TEST_ROWS
 from bench.cluster.scaling import fit_ours, spread
 from bench.cluster.setup import BUILD, cluster_of
 from sklearnpatch import _native
+from sklearnpatch._distributed.common import process_group
 from sklearnpatch._distributed.common.collective import Collective, WorkerMetrics
 
 WORKERS = 8, 64, 256
@@ -36,31 +38,52 @@ class TimedLink:
         self.seconds += LATENCY + max(len(outgoing), len(incoming)) / BYTES_PER_SECOND
 
 
-def measure_worker(rows: int) -> tuple[float, list[int]]:
-    """Return the seconds that one of two workers computes, and the bytes of its allreduces."""
+class Allreduce(NamedTuple):
+    size: int
+    overlapped_seconds: float = 0
+
+
+def measure_worker(rows: int) -> tuple[float, list[Allreduce]]:
+    """Return the seconds that one of two workers computes, and its allreduces."""
     folders = datasets.Folders(BUILD / "bench-data", datasets.DEBIAN_FASHION_FOLDER)
     table = datasets.load(datasets.classes(2 * rows + TEST_ROWS, 28, 14).cached(folders))[
         TEST_ROWS:
     ]
-    reduce, sizes, metrics = Collective.reduce, [], []
+    allreduces, metrics = [], []
 
-    def note(self: Collective, reduction: int, buffer: Any) -> None:
-        if self.rank == 0:
-            sizes.append(len(buffer))
-            metrics.append(self._metrics)
-        reduce(self, reduction, buffer)
+    class Recording(Collective):
+        def note(self, allreduce: Allreduce) -> None:
+            if self.rank == 0:
+                allreduces.append(allreduce)
+                metrics.append(self._metrics)
 
-    with cluster_of(2, processes=False) as client, mock.patch.object(Collective, "reduce", note):
+        def reduce(self, reduction: int, buffer: Any) -> None:
+            self.note(Allreduce(len(buffer)))
+            super().reduce(reduction, buffer)
+
+        def start_reduce(self, reduction: int, buffer: Any) -> Callable[[], None]:
+            wait, started = super().start_reduce(reduction, buffer), time.thread_time()
+
+            def note_and_wait() -> None:
+                self.note(Allreduce(len(buffer), time.thread_time() - started))
+                wait()
+
+            return note_and_wait
+
+    with (
+        cluster_of(2, processes=False) as client,
+        mock.patch.object(process_group, "Collective", Recording),
+    ):
         fit_ours(spread(client, table[:, :-1]), spread(client, table[:, -1]), ROUNDS)
-    return metrics[0].computing, sizes
+    return metrics[0].computing, allreduces
 
 
-def exchange_seconds(sizes: list[int], workers: int) -> float:
+def waiting_seconds(allreduce: Allreduce, workers: int) -> float:
     link = TimedLink()
-    collective = Collective(link, 0, workers, WorkerMetrics())
-    for size in sizes:
-        collective.reduce(_native.OR_BYTES, bytearray(size))
-    return link.seconds
+    Collective(link, 0, workers, WorkerMetrics()).reduce(
+        _native.OR_BYTES, bytearray(allreduce.size)
+    )
+    return max(0, link.seconds - allreduce.overlapped_seconds)
 
 
 def coordinator_seconds_per_row(model: Any, label_bytes: int, *, is_lazy: bool = True) -> float:
@@ -77,8 +100,13 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench cluster-model", description=__doc__)
     parser.add_argument("--rows", type=int, default=2_000_000, help="on each worker")
     rows = parser.parse_args(arguments).rows
-    computing, sizes = measure_worker(rows)
-    print(f"each round: {len(sizes) / ROUNDS:.1f} allreduces, {sum(sizes) / ROUNDS / 1e6:.2f} MB")
+    computing, allreduces = measure_worker(rows)
+    sizes, overlapped = np.transpose(allreduces)
+    print(
+        f"each round: {len(sizes) / ROUNDS:.1f} allreduces, of which "
+        f"{np.count_nonzero(overlapped) / ROUNDS:.1f} overlap work, "
+        f"{sizes.sum() / ROUNDS / 1e6:.2f} MB"
+    )
     Classifier, Regressor = HistGradientBoostingClassifier, HistGradientBoostingRegressor
     per_row = {
         "classes": coordinator_seconds_per_row(Classifier(early_stopping=False), 2),
@@ -90,7 +118,7 @@ def main(arguments: list[str]) -> int:
     }
     lines = {
         "computing": [computing for _ in WORKERS],
-        "exchanging": [exchange_seconds(sizes, workers) for workers in WORKERS],
+        "waiting": [sum(waiting_seconds(a, workers) for a in allreduces) for workers in WORKERS],
         **{
             f"coordinator: {name}": [cost * rows * w for w in WORKERS]
             for name, cost in per_row.items()

@@ -18,11 +18,20 @@ static inline int shards_rank(const job *j)
     return j->shards ? j->shards->rank : 0;
 }
 
+static inline accel_status shards_status(job *j, bool succeeded)
+{
+    return succeeded ? ACCEL_OK
+                     : job_fail(j, ACCEL_CANCELLED, "an exchange with the other shards failed");
+}
+
 static inline accel_status shards_reduce(job *j, accel_reduction how, void *values, size_t bytes)
 {
-    if (!j->shards || j->shards->reduce(j->shards->user, how, values, bytes))
-        return ACCEL_OK;
-    return job_fail(j, ACCEL_CANCELLED, "an exchange with the other shards failed");
+    return shards_status(j, !j->shards || j->shards->reduce(j->shards->user, how, values, bytes));
+}
+
+static inline bool shards_can_overlap(const job *j)
+{
+    return j->shards && j->shards->start_reduce && j->shards->wait_reduce;
 }
 
 /* Pass only values whose sums are exact, or the result would depend on the sharding. */

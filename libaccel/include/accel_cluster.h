@@ -33,6 +33,11 @@ typedef struct accel_shard {
     int gpu_index;
     /* k-means reports its iterations without their inertia, which saves a pass over the rows. */
     bool progress_skips_inertia;
+    /* Optional, on all shards or on none: a nonblocking allreduce, during which boosting computes.
+     * After a start that succeeds, the next of the three hooks to be called is `wait_reduce`, with
+     * the same values. Until it returns, libaccel does not touch them. */
+    bool (*start_reduce)(void *user, accel_reduction how, void *values, size_t bytes);
+    bool (*wait_reduce)(void *user, void *values, size_t bytes);
 } accel_shard;
 
 /* Copies `shard`, but not the array of row ranges. With several shards, a device failure during a

@@ -12,7 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 # The fields of accel_shard, in order, with its row ranges as bytes.
-_Shard: TypeAlias = tuple[int, int, Callable[[int, memoryview], None], bytes, int, int, bool]
+_Shard: TypeAlias = tuple[
+    int,
+    int,
+    Callable[[int, memoryview], None],
+    Callable[[int, memoryview], Callable[[], None]],
+    bytes,
+    int,
+    int,
+    bool,
+]
 _Settings: TypeAlias = tuple[
     str,  # the target
     bool,  # whether the call may fall back to the CPU kernels

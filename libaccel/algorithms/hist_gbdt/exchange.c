@@ -81,11 +81,22 @@ static inline __attribute__((always_inline)) int64_t copy_batch(const histogram_
     return at.words - e->words;
 }
 
-accel_status exchange_sum(job *j, histogram_exchange *e)
+static accel_status sum_during(job *j, int64_t *words, int64_t count, const overlapped_work *work)
+{
+    const accel_shard *s = j->shards;
+    const size_t bytes = (size_t)count * sizeof *words;
+    TRY(shards_status(j, s->start_reduce(s->user, ACCEL_SUM_INT64, words, bytes)));
+    const accel_status status = work->run(j, work->user);
+    const bool summed = s->wait_reduce(s->user, words, bytes);
+    return status == ACCEL_OK ? shards_status(j, summed) : status;
+}
+
+accel_status exchange_sum(job *j, histogram_exchange *e, const overlapped_work *work)
 {
     if (e->count == 0)
         return ACCEL_OK;
-    TRY(shards_sum_integers(j, e->words, copy_batch(e, true)));
+    const int64_t count = copy_batch(e, true);
+    TRY(work ? sum_during(j, e->words, count, work) : shards_sum_integers(j, e->words, count));
     copy_batch(e, false);
     e->count = 0;
     return ACCEL_OK;

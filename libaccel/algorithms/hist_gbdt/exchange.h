@@ -18,6 +18,11 @@ typedef struct histogram_exchange {
     int64_t *words;
 } histogram_exchange;
 
+typedef struct {
+    accel_status (*run)(job *j, void *user);
+    void *user;
+} overlapped_work;
+
 /* Returns an empty batch with a capacity of at least two. The caller checks `memory` for
  * failure. */
 histogram_exchange exchange_create(arena *memory, const binned_rows *rows, int64_t all_rows);
@@ -27,7 +32,8 @@ histogram_exchange exchange_create(arena *memory, const binned_rows *rows, int64
 void exchange_add(histogram_exchange *e, histogram_bin *histogram, const histogram_bin *parent,
                   const bool *wanted);
 
-/* Replaces each histogram in the batch by its sum over all shards, and empties the batch. */
-accel_status exchange_sum(job *j, histogram_exchange *e);
+/* Replaces each histogram in the batch by its sum over all shards, and empties the batch. `work`
+ * runs during the allreduce, unless it is null; it needs shards_can_overlap(). */
+accel_status exchange_sum(job *j, histogram_exchange *e, const overlapped_work *work);
 
 #endif

@@ -73,31 +73,49 @@ static accel_status split_node(job *j, boost_grower *g, int32_t index, leaf_spli
     return search_batch_add_children(j, g, index);
 }
 
-/* Returns a node to split ahead in the current batch, or -1. */
-static int32_t next_ahead(const job *j, boost_grower *g)
+/* Whether the first waiting node should be split ahead, in the current batch. */
+static bool has_likely_split(const job *j, boost_grower *g)
 {
     const int64_t remaining = g->problem->options.max_leaf_nodes - g->leaves;
     frontier *waiting = &g->lookahead.waiting;
     while (waiting->count && g->nodes[waiting->heap[0].node].left)
         (void)frontier_pop(waiting);
     if (!waiting->count || search_batch_is_full(j, g))
-        return -1;
+        return false;
     const bool is_cheap = search_batch_is_small(j, g, &g->nodes[waiting->heap[0].node]);
-    return lookahead_is_likely(&g->lookahead, remaining, backend_leaves(g) - g->leaves, is_cheap)
-               ? frontier_pop(waiting)
-               : -1;
+    return lookahead_is_likely(&g->lookahead, remaining, backend_leaves(g) - g->leaves, is_cheap);
 }
 
-/* Splits a node and searches its children. With look-ahead, does the same for other nodes in one
- * batch. */
+static accel_status split_deferred(job *j, void *grower)
+{
+    boost_grower *g = grower;
+    leaf_split split;
+    TRY(split_node(j, g, g->deferred, &split));
+    TRY(g->ops->partition(j, g->state, &split, 1));
+    return search_batch_build(j, g);
+}
+
+/* Splits a node, unless it is the deferred one, and searches its children. With look-ahead, does
+ * the same for other nodes in one batch. On a cluster, the last and least likely of those is
+ * deferred: its histograms are built during this batch's allreduce, and summed in the next. */
 static accel_status expand(job *j, boost_grower *g, int32_t index)
 {
     leaf_split splits[MAX_BATCH];
     int count = 0;
-    for (; index >= 0; index = count < MAX_BATCH ? next_ahead(j, g) : -1)
+    if (index != g->deferred)
         TRY(split_node(j, g, index, &splits[count++]));
+    g->deferred = -1;
+    while (count < MAX_BATCH && has_likely_split(j, g)) {
+        index = frontier_pop(&g->lookahead.waiting);
+        if (search_batch_can_overlap(g) && !has_likely_split(j, g))
+            g->deferred = index;
+        else
+            TRY(split_node(j, g, index, &splits[count++]));
+    }
     TRY(g->ops->partition(j, g->state, splits, count));
-    return search_batch_run(j, g);
+    if (g->leaves == g->problem->options.max_leaf_nodes)
+        return ACCEL_OK;
+    return search_batch_run(j, g, g->deferred < 0 ? NULL : &(overlapped_work){split_deferred, g});
 }
 
 static void add_to_tree(boost_grower *g, int32_t index)
@@ -117,7 +135,7 @@ static accel_status split_best_leaf(job *j, boost_grower *g)
     const int32_t index = frontier_pop(&g->frontier);
     g->leaves++;
     g->lookahead.min_path_gain = fmin(g->lookahead.min_path_gain, g->nodes[index].path_gain);
-    if (!g->nodes[index].left)
+    if (!g->nodes[index].left || index == g->deferred)
         TRY(expand(j, g, index));
     for (int side = 0; side < 2; side++)
         add_to_tree(g, g->nodes[index].left + side);
@@ -180,6 +198,7 @@ accel_status boost_grower_grow(job *j, boost_grower *g, const gradient_pair *gpa
     g->stream = random_bits(~p->options.seed, tree);
     g->node_count = g->leaves = 1;
     g->frontier.count = 0;
+    g->deferred = -1;
     lookahead_start_tree(&g->lookahead, tree % p->scores);
     TRY(reserve_nodes(j, g));
     g->nodes[0] = (grown_node){{.rows = p->all_training},

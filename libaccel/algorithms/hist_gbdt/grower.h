@@ -35,6 +35,7 @@ typedef struct boost_grower {
     frontier frontier;
     lookahead lookahead;
     struct search_batch *batch;
+    int32_t deferred; /* a split node whose children are still in the batch, or -1 */
     histogram_pool pool;
     gradient_summary *summaries; /* by score, of the last tree */
     gain_params params;          /* the fields that all nodes of the tree share */

@@ -21,7 +21,7 @@ histogram_pool histogram_pool_create(const job *j, arena *memory, const boost_pr
     pool.max_cached = clamp(budget / bytes, 1, p->options.max_leaf_nodes);
     if (j->backend->on_host && !j->shards)
         pool.min_cached_rows = pool.bin_count / rows->groups * (bytes > CPU_CACHE_BYTES ? 6 : 1);
-    pool.idle = arena_alloc(memory, pool.max_cached + 2 * MAX_BATCH, sizeof *pool.idle);
+    pool.idle = arena_alloc(memory, pool.max_cached + 2 * (MAX_BATCH + 1), sizeof *pool.idle);
     return pool;
 }
 

@@ -1,11 +1,13 @@
 #include "libaccel/algorithms/hist_gbdt/search_batch.h"
 
 #include "libaccel/algorithms/hist_gbdt/constraints.h"
-#include "libaccel/algorithms/hist_gbdt/exchange.h"
+#include "libaccel/core/shards.h"
 
 enum {
     /* The histogram_cost() for each thread from which joining them takes little of the time. */
-    THREAD_COST = 1 << 17
+    THREAD_COST = 1 << 17,
+    /* Deferring a node from a batch with fewer other histograms would add allreduces. */
+    MIN_OVERLAPPED = 3
 };
 
 typedef struct {
@@ -36,6 +38,7 @@ typedef struct {
 
 typedef struct search_batch {
     int pair_count, pair_capacity, request_count;
+    int built_count; /* of the requests, during the previous batch's allreduce */
     int64_t cost;
     sibling_pair pairs[MAX_BATCH];
     leaf_request requests[2 * MAX_BATCH];
@@ -43,6 +46,7 @@ typedef struct search_batch {
     histogram_exchange exchange;
     int64_t *path, path_capacity; /* the features split on above the node being added */
     uint8_t *allowed, *marks;     /* by feature; see constraints_allow() */
+    struct search_batch *other;   /* is filled during this one's allreduce; or null */
 } search_batch;
 
 search_batch *search_batch_create(const job *j, boost_grower *g)
@@ -55,6 +59,15 @@ search_batch *search_batch_create(const job *j, boost_grower *g)
     b->marks = arena_alloc_zeroed(&g->memory, p->features, sizeof *b->marks);
     if (j->shards)
         b->exchange = exchange_create(&g->memory, g->rows, p->all_training);
+    /* A batch must have room for the children of the node built early, and of one more. */
+    if (shards_can_overlap(j) && b->exchange.capacity >= 4)
+        b->other = arena_alloc(&g->memory, 1, sizeof *b);
+    if (b->other) {
+        *b->other = *b;
+        b->other->other = b;
+        b->other->exchange.wanted =
+            arena_alloc(&g->memory, b->exchange.capacity * g->rows->groups, sizeof(bool));
+    }
     return b;
 }
 
@@ -220,7 +233,14 @@ accel_status search_batch_add_children(job *j, boost_grower *g, int32_t parent)
 
 bool search_batch_is_full(const job *j, const boost_grower *g)
 {
-    return j->shards && g->batch->exchange.count + 2 > g->batch->exchange.capacity;
+    const search_batch *b = g->batch;
+    return b->pair_count == MAX_BATCH ||
+           (j->shards && b->exchange.count + 2 > b->exchange.capacity);
+}
+
+bool search_batch_can_overlap(const boost_grower *g)
+{
+    return g->batch->other && g->batch->exchange.count >= MIN_OVERLAPPED;
 }
 
 bool search_batch_is_small(const job *j, const boost_grower *g, const grown_node *parent)
@@ -242,11 +262,22 @@ static void search_groups(void *work, int64_t begin, int64_t end, int worker)
     }
 }
 
-static accel_status build_histograms(job *j, boost_grower *g)
+accel_status search_batch_build(job *j, boost_grower *g)
 {
     search_batch *b = g->batch;
-    TRY(g->ops->build_histograms(j, g->state, b->requests, b->request_count));
-    return exchange_sum(j, &b->exchange);
+    const int built = b->built_count;
+    b->built_count = b->request_count;
+    return g->ops->build_histograms(j, g->state, b->requests + built, b->request_count - built);
+}
+
+static accel_status build_and_sum(job *j, boost_grower *g, const overlapped_work *work)
+{
+    search_batch *b = g->batch;
+    TRY(search_batch_build(j, g));
+    g->batch = work ? b->other : b;
+    const accel_status status = exchange_sum(j, &b->exchange, work);
+    g->batch = b;
+    return status;
 }
 
 static accel_status search_histograms(job *j, boost_grower *g)
@@ -258,14 +289,14 @@ static accel_status search_histograms(job *j, boost_grower *g)
 
 static void empty_batch(search_batch *b)
 {
-    b->pair_count = b->request_count = 0;
+    b->pair_count = b->request_count = b->built_count = b->exchange.count = 0;
     b->cost = 0;
 }
 
-accel_status search_batch_run(job *j, boost_grower *g)
+accel_status search_batch_run(job *j, boost_grower *g, const overlapped_work *work)
 {
     search_batch *b = g->batch;
-    TRY(build_histograms(j, g));
+    TRY(build_and_sum(j, g, work));
     if (!searches_while_building(j))
         TRY(search_histograms(j, g));
     for (const sibling_pair *pair = b->pairs; pair < b->pairs + b->pair_count; pair++) {
@@ -278,16 +309,18 @@ accel_status search_batch_run(job *j, boost_grower *g)
         release_unless_cached(g, &children[!small]);
     }
     empty_batch(b);
+    g->batch = work ? b->other : b;
     return ACCEL_OK;
 }
 
 accel_status search_root(job *j, boost_grower *g)
 {
     grown_node *root = g->nodes;
+    empty_batch(g->batch);
     sibling_pair *pair = next_pair(j, g);
     TRY(allow_features(j, g, root, pair));
     TRY(add_request(j, g, root, pair, (group_searches){g->rows, .own = pair->children}));
-    TRY(build_histograms(j, g));
+    TRY(build_and_sum(j, g, NULL));
     root->total = (gradient_stats){0};
     for (int64_t bin = 0; bin < group_bin_count(g->rows, 0); bin++)
         stats_add_bin(&root->total, &root->histogram[bin], 0);

@@ -41,6 +41,8 @@ class Shard(NamedTuple):
     rank: int
     ranks: int
     reduce: Callable[[int, memoryview], None]
+    start_reduce: Callable[[int, memoryview], Callable[[], None]]
+    """Returns the function that waits for it."""
     row_ranges: bytes
     total_row_ranges: int
     gpu_index: int

@@ -101,36 +101,73 @@ static char *reserve_reduce_buffer(native_call *call, size_t bytes)
     return call->reduce_buffer ? PyByteArray_AsString(call->reduce_buffer) : NULL;
 }
 
+/* Calls `reduce` on a copy of the values, and returns a new reference to its result. */
+static PyObject *reduce_copy(native_call *call, PyObject *reduce, accel_reduction how,
+                             const void *values, size_t bytes)
+{
+    char *buffer = reserve_reduce_buffer(call, bytes);
+    PyObject *whole = buffer ? PyMemoryView_FromObject(call->reduce_buffer) : NULL;
+    PyObject *part = whole ? PySequence_GetSlice(whole, 0, (Py_ssize_t)bytes) : NULL;
+    Py_XDECREF(whole);
+    if (!part)
+        return NULL;
+    memcpy(buffer, values, bytes);
+    return PyObject_CallFunction(reduce, "iN", (int)how, part);
+}
+
+/* Takes the result of Python's call, copies the reduced values back, and leaves Python. */
+static bool end_reduce(native_call *call, PyObject *result, void *values, size_t bytes)
+{
+    if (result)
+        memcpy(values, PyByteArray_AsString(call->reduce_buffer), bytes);
+    Py_XDECREF(result);
+    leave_python(call);
+    return !call->raised;
+}
+
 static bool reduce_in_python(void *user, accel_reduction how, void *values, size_t bytes)
+{
+    native_call *call = user;
+    return enter_python(call) &&
+           end_reduce(call, reduce_copy(call, call->reduce, how, values, bytes), values, bytes);
+}
+
+static bool start_reduce_in_python(void *user, accel_reduction how, void *values, size_t bytes)
 {
     native_call *call = user;
     if (!enter_python(call))
         return false;
-    char *buffer = reserve_reduce_buffer(call, bytes);
-    PyObject *whole = buffer ? PyMemoryView_FromObject(call->reduce_buffer) : NULL;
-    PyObject *part = whole ? PySequence_GetSlice(whole, 0, (Py_ssize_t)bytes) : NULL;
-    if (part) {
-        memcpy(buffer, values, bytes);
-        Py_XDECREF(PyObject_CallFunction(call->reduce, "iN", (int)how, part));
-        memcpy(values, buffer, bytes);
-    }
-    Py_XDECREF(whole);
+    call->wait_reduce = reduce_copy(call, call->start_reduce, how, values, bytes);
     leave_python(call);
     return !call->raised;
+}
+
+static bool wait_reduce_in_python(void *user, void *values, size_t bytes)
+{
+    native_call *call = user;
+    if (!enter_python(call))
+        return false;
+    PyObject *result = PyObject_CallNoArgs(call->wait_reduce);
+    Py_CLEAR(call->wait_reduce);
+    return end_reduce(call, result, values, bytes);
 }
 
 /* The row ranges are not copied: the settings tuple keeps their bytes object alive during the
  * call. */
 static bool read_shard(native_call *call, PyObject *description, accel_shard *shard)
 {
-    *shard = (accel_shard){.reduce = reduce_in_python, .user = call};
+    *shard = (accel_shard){.reduce = reduce_in_python,
+                           .user = call,
+                           .start_reduce = start_reduce_in_python,
+                           .wait_reduce = wait_reduce_in_python};
     if (description == Py_None)
         return true;
     PyObject *row_ranges;
     long long all_ranges;
     int skips_inertia;
-    if (!PyArg_ParseTuple(description, "iiOSLip", &shard->rank, &shard->count, &call->reduce,
-                          &row_ranges, &all_ranges, &shard->gpu_index, &skips_inertia))
+    if (!PyArg_ParseTuple(description, "iiOOSLip", &shard->rank, &shard->count, &call->reduce,
+                          &call->start_reduce, &row_ranges, &all_ranges, &shard->gpu_index,
+                          &skips_inertia))
         return false;
     shard->row_ranges = (const accel_row_range *)PyBytes_AsString(row_ranges);
     shard->own_ranges = PyBytes_Size(row_ranges) / (Py_ssize_t)sizeof(accel_row_range);
@@ -201,6 +238,7 @@ PyObject *end_call(native_call *call, accel_status status)
 {
     PyEval_RestoreThread(call->thread);
     Py_XDECREF(call->reduce_buffer);
+    Py_XDECREF(call->wait_reduce);
     PyObject *run = NULL;
     if (!call->raised && status == ACCEL_CANCELLED && call->cancel_flag && *call->cancel_flag) {
         PyErr_SetNone(PyExc_KeyboardInterrupt);

@@ -10,8 +10,9 @@
 typedef struct native_call {
     accel_context *context;
     PyThreadState *thread;
-    PyObject *debug, *progress, *reduce; /* borrowed from the arguments */
-    PyObject *reduce_buffer;             /* a bytearray that `reduce` works on */
+    PyObject *debug, *progress, *reduce, *start_reduce; /* borrowed from the arguments */
+    PyObject *reduce_buffer;                            /* a bytearray that `reduce` works on */
+    PyObject *wait_reduce; /* what `start_reduce` returned, until it is called */
     bool interruptible;
     const volatile char *cancel_flag; /* in the caller's bytearray; another thread sets it */
     bool raised;                      /* a callback left an exception pending */

@@ -9,9 +9,10 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+bool shards_overlap;
 static pthread_barrier_t barrier;
 static const void *offered[SHARDS];
-static _Atomic int64_t exchanges;
+static _Atomic int64_t exchanges, overlapped;
 
 static void combine(accel_reduction how, void *values, const void *other, size_t bytes)
 {
@@ -42,6 +43,38 @@ static bool reduce(void *user, accel_reduction how, void *values, size_t bytes)
     return true;
 }
 
+static _Thread_local accel_reduction started_reduction;
+static _Thread_local void *started_values;
+
+/* Spoils the values until the wait, so that reading them early changes the result. */
+static bool start_reduce(void *user, accel_reduction how, void *values, size_t bytes)
+{
+    const accel_shard *hook = user;
+    if (started_values)
+        return false;
+    started_values = malloc(bytes + 1);
+    if (!started_values)
+        return false;
+    memcpy(started_values, values, bytes);
+    memset(values, 0x55, bytes);
+    started_reduction = how;
+    overlapped += hook->rank == 0 ? 1 : 0;
+    return true;
+}
+
+static bool wait_reduce(void *user, void *values, size_t bytes)
+{
+    memcpy(values, started_values, bytes);
+    free(started_values);
+    started_values = NULL;
+    return reduce(user, started_reduction, values, bytes);
+}
+
+int64_t overlapped_exchanges(void)
+{
+    return overlapped;
+}
+
 typedef struct {
     accel_shard hook;
     job job;
@@ -61,11 +94,15 @@ int64_t run_on_shards(accel_status (*work)(job *j, int rank, void *user), void *
 {
     shard all[SHARDS];
     pthread_t threads[SHARDS];
-    exchanges = 0;
+    exchanges = overlapped = 0;
     pthread_barrier_init(&barrier, NULL, SHARDS);
     for (int rank = 0; rank < SHARDS; rank++) {
         shard *s = &all[rank];
         s->hook = (accel_shard){rank, SHARDS, reduce, .user = &s->hook};
+        if (shards_overlap) {
+            s->hook.start_reduce = start_reduce;
+            s->hook.wait_reduce = wait_reduce;
+        }
         s->user = user;
         s->job = (job){.kernels = cpu_kernels(rank) ? cpu_kernels(rank) : cpu_kernels(0),
                        .backend = &cpu_backend,

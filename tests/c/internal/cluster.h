@@ -12,4 +12,8 @@ enum {
  * and instruction sets. Returns the number of exchanges. */
 int64_t run_on_shards(accel_status (*work)(job *j, int rank, void *user), void *user);
 
+/* Whether the shards have a nonblocking allreduce, and how often the last run used it. */
+extern bool shards_overlap;
+int64_t overlapped_exchanges(void);
+
 #endif

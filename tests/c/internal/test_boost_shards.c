@@ -79,6 +79,7 @@ static int64_t check_splits(boosting_case *c)
         shard *all = scratch(SHARDS, sizeof *all);
         for (int rank = 0; rank < SHARDS; rank++)
             take_rows(c, splits[i][rank], splits[i][rank + 1], &all[rank]);
+        shards_overlap = i != 1;
         exchanges = run_on_shards(fit_shard, all);
         for (shard *s = all; s < all + SHARDS; s++) {
             assert_same_model(s->forest, expected);
@@ -138,6 +139,6 @@ Test(boost_shards, lookahead_saves_exchanges_and_changes_no_tree)
         c->options.max_leaf_nodes = leaves[i];
         const int64_t exchanges = check_splits(c);
         if (leaves[i] == 31)
-            cr_assert_lt(exchanges, 6 * 22);
+            cr_assert(exchanges < 6 * 22 && overlapped_exchanges() >= 6);
     }
 }

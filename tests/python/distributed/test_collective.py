@@ -51,6 +51,22 @@ def test_every_rank_gets_the_result_and_sends_a_bounded_number_of_bytes(ranks, c
             assert max(metrics.bytes_sent for metrics in all_metrics) < 3 * parts[0].nbytes
 
 
+def test_a_started_allreduce_runs_unattended_and_raises_in_the_wait():
+    parts, metrics = np.arange(600_000).reshape(3, -1), WorkerMetrics()
+    expected = parts.sum(axis=0)
+    with links_among(3) as links:
+        collectives = [Collective(link, rank, 3, metrics) for rank, link in enumerate(links)]
+        waits = list(map(Collective.start_reduce, collectives, [_native.SUM_INT64] * 3, parts))
+        for wait in waits:
+            wait()
+        assert_array_equal(parts, [expected] * 3)
+        assert metrics.exchanges == 3
+        links[0].channels[2].close()
+        wait = collectives[2].start_reduce(_native.SUM_INT64, parts[2])
+        with pytest.raises(ConnectionError):
+            wait()
+
+
 def test_a_message_of_another_length_or_a_closed_peer_is_an_error():
     def give_up():
         raise TimeoutError

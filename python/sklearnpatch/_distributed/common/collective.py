@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -55,12 +57,24 @@ class Collective:
         self._metrics = metrics
         # Reused, because faulting in fresh pages would cost more than the exchange.
         self._receive_buffer = np.empty(0, np.uint8)
+        self.executor = ThreadPoolExecutor(1, "sklearnpatch-allreduce")
 
     def reduce(self, reduction: int, buffer: Any) -> None:
         """Reduce the buffer in place over all ranks. Every rank gets the same bits."""
-        if self.ranks == 1:
-            return
+        if self.ranks > 1:
+            self._wait(partial(self._reduce, reduction, buffer))
+
+    def start_reduce(self, reduction: int, buffer: Any) -> Callable[[], None]:
+        """Reduce in another thread. Call the function returned before any other allreduce."""
+        return partial(self._wait, self.executor.submit(self._reduce, reduction, buffer).result)
+
+    def _wait(self, finish: Callable[[], None]) -> None:
         started = time.perf_counter()
+        finish()
+        self._metrics.exchanges += 1
+        self._metrics.exchanging += time.perf_counter() - started
+
+    def _reduce(self, reduction: int, buffer: Any) -> None:
         dtype, operation = _REDUCTIONS[reduction]
         values: NDArray[Any] = np.frombuffer(buffer, dtype)
         # A rank past the largest power of two hands its values to a partner below that, and gets
@@ -77,8 +91,6 @@ class Collective:
             self._combine(values, operation, paired // 2)
             if partner < self.ranks:
                 self._exchange(partner, values, empty)
-        self._metrics.exchanges += 1
-        self._metrics.exchanging += time.perf_counter() - started
 
     def _combine(self, values: NDArray[Any], operation: _Operation, distance: int) -> None:
         if distance == 0:

@@ -79,7 +79,8 @@ def run_rank(job: Job, info: RankInfo, function: RankFunction) -> tuple[Any, Out
     thread.cancel_flag, thread.threads = job.cancel_flag, agent.host.threads
     link = PeerLink(job, info.group_id, info.addresses, info.rank)
     collective = Collective(link, info.rank, ranks, agent.metrics)
-    thread.shard = Shard(info.rank, ranks, collective.reduce, b"", 0, info.gpu_index, False)
+    hooks = collective.reduce, collective.start_reduce
+    thread.shard = Shard(info.rank, ranks, *hooks, b"", 0, info.gpu_index, False)
     started = agent.busy_since = time.perf_counter()
     try:
         return function(job, collective), call.outcome
@@ -94,6 +95,7 @@ def run_rank(job: Job, info: RankInfo, function: RankFunction) -> tuple[Any, Out
             raise OffloadError(f"{agent.host.name}: {error}") from None
         raise
     finally:
+        collective.executor.shutdown()
         link.close()
         agent.busy_since = None
         agent.metrics.busy += time.perf_counter() - started
