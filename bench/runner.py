@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -147,22 +147,28 @@ class Contender:
             raise ContenderError(f"still running after {self.timeout:g} s")
         try:
             reply = self.connection.recv()
-        except EOFError:
+        except (EOFError, ConnectionResetError):
             status = self.process.wait()
             last_line = self.errors.read_text().strip().rpartition("\n")[2]
             raise ContenderError(signal.strsignal(-status) if status < 0 else last_line) from None
-        self.process.send_signal(signal.SIGSTOP)
+        self._signal(signal.SIGSTOP)
         return reply
 
     def take_turn(self) -> float:
-        self.process.send_signal(signal.SIGCONT)
-        self.connection.send(True)
+        self._signal(signal.SIGCONT)
+        # If the process has died, the reply says how.
+        with suppress(BrokenPipeError):
+            self.connection.send(True)
         return float(self.reply())
 
     def close(self) -> None:
-        if self.process.poll() is None:
-            os.killpg(self.process.pid, signal.SIGKILL)
+        self._signal(signal.SIGKILL)
         self.process.wait()
+
+    def _signal(self, number: signal.Signals) -> None:
+        """Signal the process and its children."""
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, number)
 
 
 def take_turns(runs: list[Run], repeats: int, take_turn: Callable[[str], float]) -> None:

@@ -12,12 +12,15 @@ typedef struct candidate_pairs {
     uint32_t *words;
 } candidate_pairs;
 
-/* About the nanoseconds that candidate_pairs_find() takes; infinite if it does not apply. */
+/* About the nanoseconds that the filter itself takes; infinite if it does not apply. */
 double candidate_pairs_cost(const kd_tree *t);
 
-/* The tree must have a predicate. Leaves `heads` null if the records would take over half as much
- * memory as float32 rows. */
-accel_status candidate_pairs_find(candidate_pairs *pairs, job *j, arena *memory, const kd_tree *t);
+/* Estimates from a sample how many pairs pass, counting both orders. Gives infinity if their
+ * records might not fit. The tree must have a predicate. */
+accel_status candidate_pairs_estimate(job *j, const kd_tree *t, double *count);
+
+/* Overwrites the tree's panels with the records. Leaves `heads` null if they do not fit. */
+accel_status candidate_pairs_find(candidate_pairs *pairs, job *j, arena *memory, kd_tree *t);
 
 /* Reads the record at an offset, and returns the next one's. */
 uint32_t candidate_pairs_read(const candidate_pairs *pairs, uint32_t offset, int32_t *targets,

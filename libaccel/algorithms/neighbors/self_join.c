@@ -228,6 +228,11 @@ typedef struct {
     } samples[TRIAL_LEAVES];
 } trial;
 
+static double confirmation_cost(const kd_tree *t)
+{
+    return 0.25 * (double)t->metric->width + 20;
+}
+
 static panel_mask start_trial(void *state, int32_t leaf)
 {
     const trial *t = state;
@@ -256,7 +261,7 @@ static panel_mask count_distances(void *state, const leaf_pair *pair, const radi
         for (panel_mask rest = answer->possible[query] & ~answer->near[query];
              rest && *found < t->enough;) {
             *found += self_join_confirm(t->tree, pair, answer, query, take_lane(&rest));
-            t->samples[sample].cost += 0.25 * (double)t->tree->metric->width + 20;
+            t->samples[sample].cost += confirmation_cost(t->tree);
         }
         done |= (panel_mask)(*found >= t->enough) << query;
     }
@@ -275,7 +280,7 @@ static accel_status estimate_walks(const self_join *s, int64_t enough, double *c
     return ACCEL_OK;
 }
 
-accel_status self_join_open(self_join *s, job *j, arena *memory, const kd_tree *t, int64_t enough)
+accel_status self_join_open(self_join *s, job *j, arena *memory, kd_tree *t, int64_t enough)
 {
     *s = (self_join){.job = j, .tree = t};
     TRY(j->backend->radius->open(j, memory, t, &s->backend_state, &s->batch));
@@ -285,8 +290,14 @@ accel_status self_join_open(self_join *s, job *j, arena *memory, const kd_tree *
     TRY(estimate_walks(s, enough, &cost));
     if (cost <= candidate_pairs_cost(t))
         return ACCEL_OK;
+    double candidates;
+    TRY(candidate_pairs_estimate(j, t, &candidates));
+    if (cost <= candidate_pairs_cost(t) + candidates * confirmation_cost(t)) {
+        job_log(j, ACCEL_LOG_DEBUG, "the 8-bit filter would pass too many pairs");
+        return ACCEL_OK;
+    }
     TRY(candidate_pairs_find(&s->candidates, j, memory, t));
     job_log(j, ACCEL_LOG_DEBUG, "the 8-bit filter %s",
             s->candidates.heads ? "found the candidate pairs" : "passed too many pairs");
-    return ACCEL_OK;
+    return s->candidates.heads ? ACCEL_OK : tree_build(t, j, memory, t->metric, t->predicate);
 }

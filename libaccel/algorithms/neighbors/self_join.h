@@ -27,8 +27,8 @@ typedef struct join_visitor {
 } join_visitor;
 
 /* Chooses a method, for visitors that are mostly done with a row once it has `enough` neighbours.
- */
-accel_status self_join_open(self_join *s, job *j, arena *memory, const kd_tree *t, int64_t enough);
+ * The search then owns the tree's panels, and may overwrite them. */
+accel_status self_join_open(self_join *s, job *j, arena *memory, kd_tree *t, int64_t enough);
 accel_status self_join_run(const self_join *s, const join_visitor *v);
 
 /* Whether a possible neighbour really is one. It may compute an exact distance, so visitors ask

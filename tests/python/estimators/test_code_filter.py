@@ -121,8 +121,16 @@ def test_dbscan_walks_the_tree_if_too_many_pairs_pass(caplog):
     X = np.random.default_rng(0).normal(size=(1500, 64))
     with caplog.at_level(logging.DEBUG, logger="sklearnpatch"):
         labels, _ = assert_clusters_as_defined(X, eps=10, min_samples=300)
-    assert "passed too many pairs" in caplog.text
+    assert "would pass too many pairs" in caplog.text
     assert set(labels) == {-1, 0}
+
+
+def test_dbscan_walks_the_tree_if_confirming_the_pairs_would_cost_more(caplog):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(5, 384)).repeat(300, axis=0) + 0.1 * random.normal(size=(1500, 384))
+    with caplog.at_level(logging.DEBUG, logger="sklearnpatch"):
+        assert_clusters_as_defined(X, eps=2.5, min_samples=5)
+    assert "would pass too many pairs" in caplog.text
 
 
 @each_table
