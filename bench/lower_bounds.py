@@ -16,6 +16,7 @@ from bench.workloads import FITS, Workload
 
 LEAF_ROWS = 32
 KEY_BYTES = 4
+BYTES_PER_FLOAT = 4  # so 8-bit products peak at this many times the rate of float32
 STATE_BYTES = 12  # a row's label and two bounds
 
 
@@ -53,7 +54,7 @@ def pruned_search(model: Any, X: Matrix, queries: Matrix) -> Work:
 
 
 def full_search(model: Any, X: Matrix, queries: Matrix) -> Work:
-    return Work(X.nbytes + queries.nbytes, multiply_adds=len(queries) * X.size)
+    return Work(X.nbytes + queries.nbytes, multiply_adds=len(queries) * X.size // BYTES_PER_FLOAT)
 
 
 def exact_trees(model: Any, X: Matrix, queries: Matrix) -> Work:
@@ -84,7 +85,7 @@ TREE = f"reading X, and a {KEY_BYTES}-byte key for each row read and written at 
 FORMULAS = {
     "dbscan": Formula(dbscan, f"{TREE}; core rows * min_samples * columns multiply-adds"),
     "kmeans": Formula(kmeans, f"reading X, and {STATE_BYTES} bytes a row for each iteration"),
-    "knn-32d": Formula(full_search, "reading X; queries * rows * columns multiply-adds"),
+    "knn-32d": Formula(full_search, "reading X; queries * rows * columns 8-bit multiply-adds"),
     "knn": Formula(pruned_search, f"{TREE}; queries * k * columns multiply-adds"),
     **dict.fromkeys(
         ["forest", "gbdt-exact"],

@@ -97,7 +97,7 @@ def kmeans(name: str, data: Dataset, goal: float, k: int, **call: Any) -> Worklo
 def seeding(fit: Workload) -> Workload:
     """The k-means++ that a fit with `same_start` leaves out."""
     name = fit.name.replace("kmeans", "seeding")
-    return Workload(name, "cluster.Seeding", fit.parameters, fit.data, fit.goal)
+    return Workload(name, "cluster.Seeding", fit.parameters, fit.data, 2)
 
 
 def knn(

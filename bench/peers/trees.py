@@ -134,7 +134,7 @@ class Ydf:
             min_examples=20,
             discretize_numerical_columns=True,
             early_stopping="NONE",
-            validation_ratio=0,
+            validation_ratio=0.0,
             **shared,
         )
 
