@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from sklearn.metrics import pairwise_distances
 from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
 
 from bench.datasets import Matrix, with_missing
 
@@ -204,7 +205,9 @@ class Table:
             return float((20 * NEIGHBOURS_IN_RADIUS / self.layout.rows) ** (1 / 3) / 2)
         if metric not in self._radii:
             X = self.X if sparse.issparse(self.X) else np.asarray(self.X)
-            found = pairwise_distances(X[:: X.shape[0] // 8], X, metric, **parameters)
+            # OpenMP hangs in the forked workers if this process has started its threads.
+            with threadpool_limits(1, "openmp"):
+                found = pairwise_distances(X[:: X.shape[0] // 8], X, metric, **parameters)
             last = np.partition(found, NEIGHBOURS_IN_RADIUS)[:, NEIGHBOURS_IN_RADIUS]
             self._radii[metric] = max(float(np.median(last)), 1e-6)
         return self._radii[metric]
