@@ -5,6 +5,8 @@
 #include <inttypes.h>
 
 enum {
+    /* For no more queries than this, a scan is quicker than encoding the rows. */
+    MAX_SCANNED_QUERIES = 4,
     /* Wider rows are not given float64 boxes, unless brute force lacks their metric. */
     TRAVERSED_COLUMNS = 64
 };
@@ -91,7 +93,8 @@ accel_status search_by_best_method(search_state *s, arena *memory)
         return search_binary_tree(s, memory, &index->user_tree);
     if (!on_device) {
         const bool skips_tree = prefers_brute_force(m, s->active->count, s->k);
-        TRY(try_codes(s, memory, !index->lazy_state && !skips_tree));
+        if (skips_tree || !index->lazy_state || s->active->count > MAX_SCANNED_QUERIES)
+            TRY(try_codes(s, memory, !index->lazy_state && !skips_tree));
         if (!s->active->count)
             return ACCEL_OK;
         const bool tried_codes = s->active->queries != NULL;
