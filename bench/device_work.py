@@ -9,25 +9,25 @@ from typing import Any
 from bench.logs import logged_sums
 
 _LINE = re.compile(
-    r"copy (?P<copy>[\d.]+) ms, kernel (?P<kernel>[\d.]+) ms, .* "
+    r"compile (?P<compile>[\d.]+) ms, waiting (?P<waiting>[\d.]+) ms, .*; (?P<waits>\d+) waits .* "
     r"sent (?P<sent>\d+) bytes, fetched (?P<fetched>\d+) bytes, (?P<launches>\d+) launches"
 )
 
 
 @dataclass(frozen=True)
 class DeviceWork:
-    kernel_seconds: float
-    copy_seconds: float
+    waits: int
+    launches: int
     bytes_sent: int
     bytes_fetched: int
-    launches: int
-    host_share: float  # of the whole call, Python included
+    waiting_seconds: float
+    host_seconds: float  # the rest of the whole call, Python included, but not compiling
 
     def __str__(self) -> str:
         return (
-            f"kernels {self.kernel_seconds * 1e3:.1f} ms in {self.launches} launches; "
-            f"copies {self.copy_seconds * 1e3:.1f} ms, {self.bytes_sent / 1e6:.1f} MB sent, "
-            f"{self.bytes_fetched / 1e6:.1f} MB fetched; host {self.host_share:.0%}"
+            f"{self.waits} waits for {self.launches} launches; "
+            f"{self.bytes_sent / 1e6:.1f} MB sent, {self.bytes_fetched / 1e6:.1f} MB fetched; "
+            f"waiting {self.waiting_seconds * 1e3:.1f} ms, host {self.host_seconds * 1e3:.1f} ms"
         )
 
 
@@ -36,6 +36,8 @@ def measure_device_work(call: Callable[[], Any]) -> DeviceWork:
         started = time.perf_counter()
         call()
         seconds = time.perf_counter() - started
-    kernel, copy = sums["kernel"] / 1e3, sums["copy"] / 1e3
-    sent, fetched, launches = (int(sums[name]) for name in ("sent", "fetched", "launches"))
-    return DeviceWork(kernel, copy, sent, fetched, launches, 1 - (kernel + copy) / seconds)
+    waiting, compiling = sums["waiting"] / 1e3, sums["compile"] / 1e3
+    waits, launches, sent, fetched = (
+        int(sums[name]) for name in ("waits", "launches", "sent", "fetched")
+    )
+    return DeviceWork(waits, launches, sent, fetched, waiting, seconds - waiting - compiling)

@@ -69,9 +69,9 @@ static accel_status time_nearest(job *j, arena *memory, int64_t rows, double *se
     TRY(device_nearest.open(j, memory, &problem, &state));
     *seconds = INFINITY;
     for (int i = 0; i < REPEATS; i++) {
-        const double before = j->session->kernel_seconds;
+        const double before = seconds_now();
         TRY(device_nearest.assign(j, state, &c, false, labels));
-        *seconds = fmin(*seconds, j->session->kernel_seconds - before);
+        *seconds = fmin(*seconds, seconds_now() - before);
     }
     return ACCEL_OK;
 }
@@ -79,15 +79,14 @@ static accel_status time_nearest(job *j, arena *memory, int64_t rows, double *se
 static accel_status time_device(job *j, arena *memory, const offload_device *device,
                                 device_speed *speed)
 {
-    TRY(device_open(j, device));
+    TRY(device_open(j, device, (session_settings){0}));
     double seconds = 0;
     for (int64_t rows = FIRST_ROWS; rows <= MAX_ROWS && seconds < LONG_ENOUGH_SECONDS;
          rows *= GROWTH) {
         TRY(time_nearest(j, memory, rows, &seconds));
         speed->terms_per_second = (double)rows * COLUMNS * CENTRES / seconds;
     }
-    const device_session *s = j->session;
-    speed->bytes_per_second = (double)(s->bytes_sent + s->bytes_fetched) / s->copy_seconds;
+    speed->bytes_per_second = reference_speed.bytes_per_second;
     return ACCEL_OK;
 }
 
@@ -101,7 +100,7 @@ static accel_status add_entry(job *j, const offload_device *device, device_speed
                  .run_tasks = j->run_tasks};
     arena memory = {0};
     const accel_status status = time_device(&quiet, &memory, device, speed);
-    device_close(&quiet, status);
+    device_close(quiet.session, status);
     arena_release(&memory);
     if (status != ACCEL_OK)
         return job_fail(j, status, "%s", quiet.error);

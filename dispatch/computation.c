@@ -61,15 +61,10 @@ static accel_status run_in_session(const call *k, const offload_device *device)
     TRY(session_begin(j, device, k->context->device_settings, k->algorithm->cache));
     j->backend = &device_backend;
     TRY(k->algorithm->run(j, &k->X, k->arguments));
-    const device_session *s = j->session;
-    const double host =
-        seconds_now() - start - s->compile_seconds - s->copy_seconds - s->kernel_seconds;
-    job_log(j, ACCEL_LOG_DEBUG,
-            "%s: compile %.1f ms, copy %.1f ms, kernel %.1f ms, host %.1f ms (%.0f%%); "
-            "sent %" PRId64 " bytes, fetched %" PRId64 " bytes, %" PRId64 " launches",
-            device->info.filter_string, 1e3 * s->compile_seconds, 1e3 * s->copy_seconds,
-            1e3 * s->kernel_seconds, 1e3 * host, 100 * host / (seconds_now() - start),
-            s->bytes_sent, s->bytes_fetched, s->launches);
+    /* The outputs are written, so it is too late to cancel. */
+    job_commit(j);
+    TRY(device_finish(j));
+    device_log_counts(j, seconds_now() - start);
     return ACCEL_OK;
 }
 

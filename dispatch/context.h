@@ -15,6 +15,8 @@ typedef enum variable {
     VARIABLE_MAX_MEMORY,
     VARIABLE_KERNELS,
     VARIABLE_PRODUCTS,
+    VARIABLE_FLOAT64,
+    VARIABLE_PROFILE,
     VARIABLE_COUNT
 } variable;
 

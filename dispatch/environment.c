@@ -72,6 +72,18 @@ static bool read_products(accel_context *c, const char *value)
     return c->device_settings.route != ROUTE_AUTO;
 }
 
+static bool read_float64(accel_context *c, const char *value)
+{
+    c->device_settings.emulates_float64 = strcmp(value, "emulated") == 0;
+    return c->device_settings.emulates_float64;
+}
+
+static bool read_profile(accel_context *c, const char *value)
+{
+    c->device_settings.profiled = strcmp(value, "1") == 0;
+    return c->device_settings.profiled;
+}
+
 static const struct {
     const char *name, *expected;
     bool (*read)(accel_context *c, const char *value);
@@ -90,6 +102,8 @@ static const struct {
                              read_max_memory},
     [VARIABLE_KERNELS] = {"ACCEL_DEVICE_KERNELS", "gpu", read_kernels},
     [VARIABLE_PRODUCTS] = {"ACCEL_DEVICE_PRODUCTS", "tile or clblast", read_products},
+    [VARIABLE_FLOAT64] = {"ACCEL_DEVICE_FLOAT64", "emulated", read_float64},
+    [VARIABLE_PROFILE] = {"ACCEL_DEVICE_PROFILE", "1", read_profile},
 };
 
 void environment_read(accel_context *c)

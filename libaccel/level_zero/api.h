@@ -34,13 +34,20 @@
     EACH(MemFree)                              \
     EACH(CommandQueueCreate)                   \
     EACH(CommandQueueExecuteCommandLists)      \
+    EACH(CommandQueueSynchronize)              \
     EACH(CommandQueueDestroy)                  \
     EACH(CommandListCreate)                    \
     EACH(CommandListAppendMemoryCopy)          \
     EACH(CommandListAppendLaunchKernel)        \
+    EACH(CommandListAppendBarrier)             \
     EACH(CommandListClose)                     \
     EACH(CommandListReset)                     \
     EACH(CommandListDestroy)                   \
+    EACH(EventPoolCreate)                      \
+    EACH(EventPoolDestroy)                     \
+    EACH(EventCreate)                          \
+    EACH(EventHostReset)                       \
+    EACH(EventDestroy)                         \
     EACH(FenceCreate)                          \
     EACH(FenceHostSynchronize)                 \
     EACH(FenceReset)                           \

@@ -8,7 +8,9 @@
 enum {
     MAX_DRIVERS = 32,
     MAX_QUEUE_GROUPS = 16,
-    INTEL = 0x8086
+    INTEL = 0x8086,
+    SPIRV_MAGIC = 0x07230203,
+    SPIRV_HEADER_BYTES = 20
 };
 
 /* Unless a module is built to do otherwise, its kernels address a buffer with 32-bit offsets. */
@@ -17,7 +19,8 @@ enum {
 static device_list list;
 static level_zero_device devices[MAX_DEVICES];
 
-static bool find_queue_group(level_zero_device *d)
+/* The copy queue uses a group that only copies, if there is one: that is a separate engine. */
+static bool find_queue_groups(level_zero_device *d)
 {
     ze_command_queue_group_properties_t groups[MAX_QUEUE_GROUPS];
     uint32_t count = MAX_QUEUE_GROUPS;
@@ -26,12 +29,19 @@ static bool find_queue_group(level_zero_device *d)
             .stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_GROUP_PROPERTIES};
     if (ze.DeviceGetCommandQueueGroupProperties(d->handle, &count, groups) != ZE_RESULT_SUCCESS)
         return false;
-    const ze_command_queue_group_property_flags_t needed =
-        ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY;
-    for (d->queue_group = 0; d->queue_group < min(count, MAX_QUEUE_GROUPS); d->queue_group++)
-        if ((groups[d->queue_group].flags & needed) == needed)
-            return true;
-    return false;
+    const ze_command_queue_group_property_flags_t copies =
+                                                      ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY,
+                                                  both =
+                                                      copies |
+                                                      ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE;
+    uint32_t computing = count, copying = count;
+    for (uint32_t i = (uint32_t)min(count, MAX_QUEUE_GROUPS); i-- > 0;) {
+        computing = (groups[i].flags & both) == both ? i : computing;
+        copying = (groups[i].flags & both) == copies ? i : copying;
+    }
+    d->queue_groups[KERNEL_QUEUE] = computing;
+    d->queue_groups[COPY_QUEUE] = copying < count ? copying : computing;
+    return computing < count;
 }
 
 /* Buffers come from the first of a device's memories. */
@@ -69,9 +79,22 @@ static const char *format_environment(device_texts *texts, const accel_device *i
 {
     unsigned long long halves[2];
     memcpy(halves, binary_format->id, sizeof halves);
-    return FORMAT_INTO(texts->environment,
+    return FORMAT_INTO(texts->environment[0],
                        "Level Zero\n%s\n%s %#x\n%s %llx %llx\n" LEVEL_ZERO_BUILD_OPTIONS,
                        info->vendor, info->name, model, info->driver, halves[0], halves[1]);
+}
+
+/* The second module starts where an instruction would be the magic number, which is no opcode. */
+static byte_span find_module(float64_kind kind)
+{
+    size_t end = SPIRV_HEADER_BYTES;
+    for (uint32_t word; end < device_spirv_bytes; end += max(word >> 16, 1) * sizeof word) {
+        memcpy(&word, device_spirv + end, sizeof word);
+        if (word == SPIRV_MAGIC)
+            break;
+    }
+    return kind == FLOAT64_EMULATED ? (byte_span){device_spirv, end}
+                                    : (byte_span){device_spirv + end, device_spirv_bytes - end};
 }
 
 /* Returns null, or why the device cannot be used. */
@@ -84,7 +107,7 @@ static const char *describe(level_zero_device *d, const ze_device_properties_t *
         return "a Level Zero GPU did not give its properties";
     if (module.spirvVersionSupported == 0)
         return "a Level Zero GPU does not take SPIR-V";
-    if (!find_queue_group(d))
+    if (!find_queue_groups(d))
         return "a Level Zero GPU has no queue that both computes and copies";
 
     const accel_device info = {
@@ -106,13 +129,15 @@ static const char *describe(level_zero_device *d, const ze_device_properties_t *
         .local_bytes = compute.maxSharedLocalMemory,
         .largest_group = min(compute.maxTotalGroupSize, compute.maxGroupSizeX),
         .ops = &level_zero_runtime,
-        .holder = &d->holder};
+        .holders = d->holders};
     d->max_groups = compute.maxGroupCountX;
-    d->holder = (program_holder){.ops = &level_zero_program,
-                                 .key = {format_environment(&d->texts, &info, general->deviceId,
-                                                            &module.nativeKernelSupported),
-                                         {device_spirv, device_spirv_bytes}},
-                                 .lock = PTHREAD_MUTEX_INITIALIZER};
+    const char *environment =
+        format_environment(&d->texts, &info, general->deviceId, &module.nativeKernelSupported);
+    for (float64_kind kind = 0; kind < FLOAT64_KINDS; kind++)
+        d->holders[kind] = (program_holder){&level_zero_program,
+                                            kind,
+                                            {environment, find_module(kind)},
+                                            .lock = PTHREAD_MUTEX_INITIALIZER};
     return NULL;
 }
 

@@ -44,11 +44,21 @@ if prebuilt_spirv != ''
   endif
   device_spirv = files(prebuilt_spirv)
 else
+  modules = []
+  foreach kind : ['emulated', 'native']
+    modules += custom_target(
+      kind + '_float64_spirv',
+      input: kernel_sources,
+      output: kind + '_float64.spv',
+      command: [compile_spirv, '@OUTPUT@', kind == 'native' ? '--float64' : [], '@INPUT@'],
+    )
+  endforeach
   device_spirv = custom_target(
     'device_spirv',
-    input: kernel_sources,
+    input: modules,
     output: 'kernels.spv',
-    command: [compile_spirv, '@OUTPUT@', '@INPUT@'],
+    command: ['cat', '@INPUT@'],
+    capture: true,
   )
 endif
 library_sources += custom_target(

@@ -38,7 +38,7 @@ static bool is_transient(ze_result_t failure)
 
 static accel_status build(job *j, const offload_device *device, byte_span binary, built_program *p)
 {
-    const byte_span input = binary.count ? binary : device->holder->key.source;
+    const byte_span input = binary.count ? binary : p->holder->key.source;
     const ze_module_desc_t description = {.stype = ZE_STRUCTURE_TYPE_MODULE_DESC,
                                           .format = binary.count ? ZE_MODULE_FORMAT_NATIVE
                                                                  : ZE_MODULE_FORMAT_IL_SPIRV,

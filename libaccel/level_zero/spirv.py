@@ -1,15 +1,20 @@
-"""Compiles OpenCL C files into one SPIR-V module: spirv.py CLANG LLVM_SPIRV OUTPUT SOURCE..."""
+"""Compiles OpenCL C files into one SPIR-V module.
+
+spirv.py CLANG LLVM_SPIRV OUTPUT [--float64] SOURCE...
+"""
 
 import subprocess
 import sys
 from pathlib import Path
 
-clang, translator, output, *sources = sys.argv[1:]
+clang, translator, output, *sources = (word for word in sys.argv[1:] if word != "--float64")
+
+# Without it, as on a GPU that lacks float64: `double` is an error, and a bare 0.5 is a float.
+FLOAT64 = ["-DHAS_FLOAT64=1"] if "--float64" in sys.argv else ["-Xclang", "-cl-ext=-cl_khr_fp64"]
 
 COMPILE = [
     *("-x", "cl", "-cl-std=CL1.2", "-target", "spir64", "-c", "-emit-llvm", "-w"),
-    # As on a GPU without float64: `double` is an error, and a bare 0.5 is a float.
-    *("-Xclang", "-cl-ext=-cl_khr_fp64"),
+    *FLOAT64,
     # LLVM's optimiser makes instructions that SPIR-V lacks, and the driver has its own. At -O0,
     # though, functions would be marked to turn the driver's off too.
     *("-O2", "-Xclang", "-disable-llvm-passes"),

@@ -32,6 +32,12 @@ static void *counted(void *object)
     return object;
 }
 
+static cl_int count_event(cl_int error, const cl_event *done)
+{
+    count_objects(done && error == CL_SUCCESS);
+    return error;
+}
+
 static cl_int answer(const void *value, size_t bytes, size_t capacity, void *out, size_t *needed)
 {
     if (needed)
@@ -255,18 +261,22 @@ EXPORTED cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem to, cl_bool 
                                      size_t offset, size_t bytes, const void *from, cl_uint count,
                                      const cl_event *awaited, cl_event *done)
 {
-    return loses_device("copy") ? CL_OUT_OF_RESOURCES
-                                : REAL(clEnqueueWriteBuffer)(queue, to, blocking, offset, bytes,
-                                                             from, count, awaited, done);
+    if (loses_device("copy"))
+        return CL_OUT_OF_RESOURCES;
+    return count_event(
+        REAL(clEnqueueWriteBuffer)(queue, to, blocking, offset, bytes, from, count, awaited, done),
+        done);
 }
 
 EXPORTED cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem from, cl_bool blocking,
                                     size_t offset, size_t bytes, void *to, cl_uint count,
                                     const cl_event *awaited, cl_event *done)
 {
-    return loses_device("copy") ? CL_OUT_OF_RESOURCES
-                                : REAL(clEnqueueReadBuffer)(queue, from, blocking, offset, bytes,
-                                                            to, count, awaited, done);
+    if (loses_device("copy"))
+        return CL_OUT_OF_RESOURCES;
+    return count_event(
+        REAL(clEnqueueReadBuffer)(queue, from, blocking, offset, bytes, to, count, awaited, done),
+        done);
 }
 
 EXPORTED cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
@@ -280,8 +290,12 @@ EXPORTED cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel,
                              ? REAL(clEnqueueMarkerWithWaitList)(queue, count, awaited, done)
                              : REAL(clEnqueueNDRangeKernel)(queue, kernel, dimensions, offset,
                                                             items, group, count, awaited, done);
-    count_objects(done && error == CL_SUCCESS);
-    return error;
+    return count_event(error, done);
+}
+
+EXPORTED cl_int clFlush(cl_command_queue queue)
+{
+    return loses_device("submit") ? CL_OUT_OF_RESOURCES : REAL(clFlush)(queue);
 }
 
 EXPORTED cl_int clWaitForEvents(cl_uint count, const cl_event *events)

@@ -3,6 +3,8 @@
 Oclgrind 21.10 loses track of what is initialised in optimised code, in a buffer that gets a freed
 one's address, and in one that is filled by several copies. So the kernels are built unoptimised,
 each case has a process of its own, and the forest has one tree.
+
+Given a word, it runs only the cases whose check has that word in its name.
 """
 
 import ctypes
@@ -87,20 +89,19 @@ def run_case(index):
     ctypes.CDLL("libclblast.so.1").CLBlastClearCache()
 
 
-def main():
+def main(word=""):
+    chosen = [(index, case) for index, case in enumerate(cases()) if word in case.func.__name__]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        launches, faults = zip(
-            *pool.map(lambda pair: simulate(*pair), enumerate(cases())), strict=True
-        )
-    declared = declared_kernels()
-    idle = declared.difference(*launches)
-    if any(faults) or idle or not declared:
+        launches, faults = zip(*pool.map(lambda pair: simulate(*pair), chosen), strict=True)
+    launched = set().union(*launches)
+    idle = set() if word else declared_kernels() - launched
+    if any(faults) or idle or not launched:
         sys.exit(f"{''.join(faults)}Never launched: {sorted(idle)}")
-    print(f"Oclgrind found nothing in {len(declared)} kernels.")
+    print(f"Oclgrind found nothing in {len(launched)} kernels: {', '.join(sorted(launched))}")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
+    if len(sys.argv) > 1 and sys.argv[1].isdigit():
         run_case(int(sys.argv[1]))
     else:
-        main()
+        main(*sys.argv[1:])

@@ -34,7 +34,11 @@ typedef struct _cl_event *cl_event;
     EACH(INVALID_OPERATION, -59)                         \
     EACH(FALSE, 0)                                       \
     EACH(TRUE, 1)                                        \
+    EACH(COMPLETE, 0)                                    \
     EACH(MEM_READ_WRITE, 1)                              \
+    EACH(MEM_ALLOC_HOST_PTR, 16)                         \
+    EACH(MAP_READ, 1)                                    \
+    EACH(MAP_WRITE, 2)                                   \
     EACH(DEVICE_TYPE_CPU, 2)                             \
     EACH(DEVICE_TYPE_GPU, 4)                             \
     EACH(DEVICE_TYPE, 0x1000)                            \
@@ -58,6 +62,7 @@ typedef struct _cl_event *cl_event;
     EACH(PROGRAM_BUILD_LOG, 0x1183)                      \
     EACH(KERNEL_WORK_GROUP_SIZE, 0x11B0)                 \
     EACH(KERNEL_LOCAL_MEM_SIZE, 0x11B2)                  \
+    EACH(EVENT_COMMAND_EXECUTION_STATUS, 0x11D3)         \
     EACH(DEVICE_PCI_BUS_INFO_KHR, 0x410F)
 
 /* Khronos's headers, if they came first, have defined these. */
@@ -108,6 +113,13 @@ enum {
     EACH(cl_int, SetKernelArg, cl_kernel, cl_uint, size_t, const void *)                           \
     EACH(cl_int, EnqueueNDRangeKernel, cl_command_queue, cl_kernel, cl_uint, const size_t *,       \
          const size_t *, const size_t *, COMMAND_TAIL)                                             \
+    EACH(void *, EnqueueMapBuffer, cl_command_queue, cl_mem, cl_bool, cl_ulong, size_t, size_t,    \
+         COMMAND_TAIL, cl_int *)                                                                   \
+    EACH(cl_int, EnqueueUnmapMemObject, cl_command_queue, cl_mem, void *, COMMAND_TAIL)            \
+    EACH(cl_int, Flush, cl_command_queue)                                                          \
+    EACH(cl_int, Finish, cl_command_queue)                                                         \
+    EACH(cl_int, EnqueueBarrierWithWaitList, cl_command_queue, COMMAND_TAIL)                       \
+    EACH(cl_int, GetEventInfo, cl_event, cl_uint, QUERY_TAIL)                                      \
     EACH(cl_int, WaitForEvents, cl_uint, const cl_event *)                                         \
     EACH(cl_int, ReleaseEvent, cl_event)
 

@@ -107,18 +107,21 @@ static void add_device(cl_platform_id platform, cl_device_id id)
     /* Simulators claim to be both. */
     *d = (opencl_device){.base = {.is_gpu = !(type & CL_DEVICE_TYPE_CPU),
                                   .ops = &opencl_runtime,
-                                  .holder = &d->holder},
+                                  .holders = d->holders},
                          .platform = platform,
-                         .id = id,
-                         .holder = {.ops = &opencl_program, .lock = PTHREAD_MUTEX_INITIALIZER}};
+                         .id = id};
     describe(&d->base, id, &d->texts);
     char version[256];
     query_text(id, CL_DEVICE_VERSION, version, sizeof version);
     const accel_device *info = &d->base.info;
-    d->holder.key =
-        (program_key){FORMAT_INTO(d->texts.environment, "%s\n%s\n%s\n%s\n" OPENCL_BUILD_OPTIONS,
-                                  version, info->vendor, info->name, info->driver),
-                      {(const uint8_t *)device_program, strlen(device_program)}};
+    for (float64_kind kind = 0; kind < FLOAT64_KINDS; kind++) {
+        const program_key key = {FORMAT_INTO(d->texts.environment[kind], "%s\n%s\n%s\n%s\n%s",
+                                             version, info->vendor, info->name, info->driver,
+                                             opencl_build_options(kind)),
+                                 {(const uint8_t *)device_program, strlen(device_program)}};
+        d->holders[kind] =
+            (program_holder){&opencl_program, kind, key, .lock = PTHREAD_MUTEX_INITIALIZER};
+    }
     list.devices[list.count++] = &d->base;
 }
 

@@ -1,15 +1,29 @@
 #include "libaccel/opencl/api/cl_session.h"
 
 #include "libaccel/opencl/api/cl_blast.h"
+#include "libaccel/opencl/runtime/queues.h"
+
+/* Every command has an event, because only its own event tells whether it ended abnormally. */
+typedef struct {
+    cl_event events[SUBMISSION_COMMANDS];
+    cl_uint count;
+} event_list;
 
 typedef struct {
-    device_session base;
-    cl_command_queue queue;
-} opencl_session;
+    device_queues base;
+    cl_command_queue queues[QUEUE_KINDS];
+    event_list submitted[QUEUE_KINDS][SUBMISSIONS];
+    cl_mem pinned;
+} opencl_queues;
 
-static opencl_session *session_of(const job *j)
+static opencl_queues *queues_of(const job *j)
 {
-    return (opencl_session *)j->session;
+    return (opencl_queues *)j->session->queues;
+}
+
+static event_list *events_of(const job *j, const submission *s)
+{
+    return &queues_of(j)->submitted[s->queue][s->index];
 }
 
 static cl_device_id device_of(const job *j)
@@ -17,12 +31,24 @@ static cl_device_id device_of(const job *j)
     return ((const opencl_device *)j->session->device)->id;
 }
 
-static accel_status start(job *j)
+/* OpenCL 1.2 has no call for pinned memory. NVIDIA's and AMD's drivers pin a mapped buffer that was
+ * created with CL_MEM_ALLOC_HOST_PTR. */
+static accel_status start(job *j, int64_t pinned_bytes)
 {
+    opencl_queues *q = queues_of(j);
+    cl_context context = j->session->program->context;
     cl_int error;
-    session_of(j)->queue =
-        opencl.CreateCommandQueue(j->session->program->context, device_of(j), 0, &error);
-    return opencl_check(j, "create a queue", error);
+    for (int kind = 0; kind < QUEUE_KINDS; kind++) {
+        q->queues[kind] = opencl.CreateCommandQueue(context, device_of(j), 0, &error);
+        TRY(opencl_check(j, "create a queue", error));
+    }
+    q->pinned = opencl.CreateBuffer(context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR,
+                                    (size_t)pinned_bytes, NULL, &error);
+    TRY(opencl_check(j, "allocate host memory for copies", error));
+    q->base.pinned = opencl.EnqueueMapBuffer(q->queues[COPY_QUEUE], q->pinned, CL_TRUE,
+                                             CL_MAP_READ | CL_MAP_WRITE, 0, (size_t)pinned_bytes, 0,
+                                             NULL, NULL, &error);
+    return opencl_check(j, "map host memory for copies", error);
 }
 
 static accel_status allocate(job *j, int64_t bytes, device_buffer *buffer)
@@ -31,22 +57,6 @@ static accel_status allocate(job *j, int64_t bytes, device_buffer *buffer)
     buffer->handle = opencl.CreateBuffer(j->session->program->context, CL_MEM_READ_WRITE,
                                          (size_t)bytes, NULL, &error);
     return opencl_check(j, "allocate a buffer", error);
-}
-
-static accel_status write_buffer(job *j, device_buffer *to, int64_t offset, const void *from,
-                                 int64_t bytes)
-{
-    return opencl_check(j, "copy to the device",
-                        opencl.EnqueueWriteBuffer(session_of(j)->queue, to->handle, CL_TRUE,
-                                                  (size_t)offset, (size_t)bytes, from, 0, NULL,
-                                                  NULL));
-}
-
-static accel_status read_buffer(job *j, device_buffer *from, void *to, int64_t bytes)
-{
-    return opencl_check(j, "copy from the device",
-                        opencl.EnqueueReadBuffer(session_of(j)->queue, from->handle, CL_TRUE, 0,
-                                                 (size_t)bytes, to, 0, NULL, NULL));
 }
 
 static accel_status query_kernel(job *j, cl_kernel kernel, cl_kernel_work_group_info what,
@@ -72,43 +82,87 @@ static accel_status create_kernel(job *j, device_kernel *kernel)
     return ACCEL_OK;
 }
 
-/* Unlike clFinish, this reports a kernel that ended abnormally. */
-static accel_status await(job *j, cl_event done)
+static accel_status enqueue_launch(job *j, cl_command_queue queue, const device_command *c,
+                                   cl_event *done)
 {
-    const cl_int error = opencl.WaitForEvents(1, &done);
-    opencl.ReleaseEvent(done);
-    return opencl_check(j, "run a kernel", error);
-}
-
-static accel_status launch_kernel(job *j, const device_kernel *kernel, const kernel_launch *launch)
-{
-    for (cl_uint i = 0; i < (cl_uint)launch->argument_count; i++) {
-        const kernel_argument *a = &launch->arguments[i];
-        TRY(opencl_check(
-            j, "set a kernel's argument",
-            a->buffer ? opencl.SetKernelArg(kernel->handle, i, sizeof(cl_mem), &a->buffer->handle)
-                      : opencl.SetKernelArg(kernel->handle, i, sizeof a->integer, &a->integer)));
+    cl_kernel kernel = c->launch.kernel->handle;
+    for (cl_uint i = 0; i < (cl_uint)c->launch.argument_count; i++) {
+        const kernel_argument *a = &c->launch.arguments[i];
+        TRY(opencl_check(j, "set a kernel's argument",
+                         opencl.SetKernelArg(kernel, i, argument_bytes(a), argument_value(a))));
     }
-    const size_t group = GROUP_SIZE, items = (size_t)launch->groups * group;
-    cl_event done;
-    TRY(opencl_check(j, "start a kernel",
-                     opencl.EnqueueNDRangeKernel(session_of(j)->queue, kernel->handle, 1, NULL,
-                                                 &items, &group, 0, NULL, &done)));
-    return await(j, done);
+    const size_t group = (size_t)c->launch.group_size, items = (size_t)c->launch.groups * group;
+    return opencl_check(
+        j, "start a kernel",
+        opencl.EnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &group, 0, NULL, done));
 }
 
-static accel_status multiply(job *j, const matrix_product *p)
+static accel_status enqueue(job *j, cl_command_queue queue, const device_command *c, cl_event *done)
 {
-    cl_event done;
-    TRY(opencl_check(j, "run CLBlast",
-                     clblast_multiply(&session_of(j)->queue, p, p->left->handle, p->right->handle,
-                                      p->out->handle, &done)));
-    return await(j, done);
+    const matrix_product *p = &c->product;
+    switch (c->kind) {
+    case COMMAND_WRITE:
+        return opencl_check(j, "copy to the device",
+                            opencl.EnqueueWriteBuffer(queue, c->copy.buffer->handle, CL_FALSE,
+                                                      (size_t)c->copy.offset, (size_t)c->copy.bytes,
+                                                      c->copy.pinned, 0, NULL, done));
+    case COMMAND_READ:
+        return opencl_check(j, "copy from the device",
+                            opencl.EnqueueReadBuffer(queue, c->copy.buffer->handle, CL_FALSE,
+                                                     (size_t)c->copy.offset, (size_t)c->copy.bytes,
+                                                     c->copy.pinned, 0, NULL, done));
+    case COMMAND_MULTIPLY:
+        return opencl_check(
+            j, "run CLBlast",
+            clblast_multiply(&queue, p, p->left->handle, p->right->handle, p->out->handle, done));
+    default:
+        return enqueue_launch(j, queue, c, done);
+    }
 }
 
-static void release_buffer(job *j, device_buffer *buffer)
+/* Another queue may wait for an event only once its own queue has been flushed. */
+static accel_status submit(job *j, const submission *s, const submission *awaited)
 {
-    (void)j;
+    cl_command_queue queue = queues_of(j)->queues[s->queue];
+    if (awaited) {
+        const cl_event *last = &events_of(j, awaited)->events[awaited->count - 1];
+        TRY(opencl_check(j, "order two queues",
+                         opencl.EnqueueBarrierWithWaitList(queue, 1, last, NULL)));
+    }
+    event_list *list = events_of(j, s);
+    for (const device_command *c = s->first; list->count < (cl_uint)s->count; c = c->next) {
+        TRY(enqueue(j, queue, c, &list->events[list->count]));
+        list->count++;
+    }
+    return opencl_check(j, "start its commands", opencl.Flush(queue));
+}
+
+static void release_events(event_list *list)
+{
+    while (list->count > 0)
+        opencl.ReleaseEvent(list->events[--list->count]);
+}
+
+static accel_status query(job *j, const submission *s, bool block, bool *complete)
+{
+    event_list *list = events_of(j, s);
+    cl_int status = CL_COMPLETE; /* positive while it runs, and negative if it failed */
+    if (!block)
+        TRY(opencl_check(j, "run its commands",
+                         opencl.GetEventInfo(list->events[list->count - 1],
+                                             CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status,
+                                             &status, NULL)));
+    *complete = status <= CL_COMPLETE;
+    if (!*complete)
+        return ACCEL_OK;
+    const cl_int error = opencl.WaitForEvents(list->count, list->events);
+    release_events(list);
+    return opencl_check(j, "run its commands", error);
+}
+
+static void release_buffer(const built_program *program, device_buffer *buffer)
+{
+    (void)program;
     opencl.ReleaseMemObject(buffer->handle);
 }
 
@@ -117,21 +171,32 @@ static void release_kernel(device_kernel *kernel)
     opencl.ReleaseKernel(kernel->handle);
 }
 
-static void stop(job *j)
+static void stop(device_queues *queues)
 {
-    if (session_of(j)->queue)
-        opencl.ReleaseCommandQueue(session_of(j)->queue);
+    opencl_queues *q = (opencl_queues *)queues;
+    for (int kind = 0; kind < QUEUE_KINDS && q->queues[kind]; kind++)
+        opencl.Finish(q->queues[kind]);
+    if (queues->pinned) {
+        opencl.EnqueueUnmapMemObject(q->queues[COPY_QUEUE], q->pinned, queues->pinned, 0, NULL,
+                                     NULL);
+        opencl.Finish(q->queues[COPY_QUEUE]);
+    }
+    if (q->pinned)
+        opencl.ReleaseMemObject(q->pinned);
+    for (int kind = 0; kind < QUEUE_KINDS && q->queues[kind]; kind++) {
+        for (int i = 0; i < SUBMISSIONS; i++)
+            release_events(&q->submitted[kind][i]);
+        opencl.ReleaseCommandQueue(q->queues[kind]);
+    }
 }
 
-const runtime_ops opencl_runtime = {.session_bytes = sizeof(opencl_session),
+const runtime_ops opencl_runtime = {.queues_bytes = sizeof(opencl_queues),
                                     .start = start,
                                     .allocate = allocate,
-                                    .write = write_buffer,
-                                    .read = read_buffer,
                                     .create_kernel = create_kernel,
-                                    .launch = launch_kernel,
+                                    .submit = submit,
+                                    .query = query,
                                     .load_multiply = clblast_load,
-                                    .multiply = multiply,
                                     .release_buffer = release_buffer,
                                     .release_kernel = release_kernel,
                                     .stop = stop};

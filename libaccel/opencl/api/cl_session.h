@@ -6,13 +6,16 @@
 #include "libaccel/opencl/runtime/runtime.h"
 
 /* Some drivers print their warnings, and the library must stay silent. */
-#define OPENCL_BUILD_OPTIONS "-w"
+static inline const char *opencl_build_options(float64_kind kind)
+{
+    return kind == FLOAT64_NATIVE ? "-w -DHAS_FLOAT64=1" : "-w";
+}
 
 typedef struct opencl_device {
     offload_device base;
     cl_platform_id platform;
     cl_device_id id;
-    program_holder holder;
+    program_holder holders[FLOAT64_KINDS];
     device_texts texts;
 } opencl_device;
 

@@ -1,5 +1,7 @@
 # Every runtime builds these as one program, in this order.
 kernel_sources = files(
+  'common.cl',
+  'float64.cl',
   'tile.cl',
   'split_histogram.cl',
   'gradient_histogram.cl',

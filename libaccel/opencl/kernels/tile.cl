@@ -1,8 +1,7 @@
 /* The distances between two panels of 32 rows, by one work-group. A panel is stored column by
  * column, so the group's reads are contiguous; each work-item keeps 4 x 4 sums in registers.
- * The constants are those of core/panel.h, spatial/filter.h and opencl/runtime/runtime.h. */
+ * The constants are those of core/panel.h and spatial/filter.h. */
 #define PANEL 32
-#define GROUP_SIZE 64
 #define FILTER_CEILING 0x1p44f
 #define NORM_L2 0
 #define NORM_L1 1
@@ -15,8 +14,6 @@
 /* How many columns of each panel are in local memory at a time. */
 #define CHUNK 16
 #define STAGE (2 * CHUNK * QUADS)
-
-#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 
 /* This work-item has rows 4 x row_quad() + i of the first panel, and likewise of the second. */
 int row_quad(void)

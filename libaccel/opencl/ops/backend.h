@@ -14,10 +14,13 @@ extern const struct brute_force_ops device_brute_force;
 extern const struct traversal_ops device_traversal;
 extern const struct gradient_histogram_ops device_gradient_histogram;
 
-/* device_launch() with every member of an array of arguments. */
-#define LAUNCH(j, name, groups, arguments) \
-    device_launch(                         \
-        j, &(kernel_launch){name, groups, arguments, sizeof(arguments) / sizeof *(arguments)})
+/* LAUNCH(j, name, groups, arguments, ...) is device_launch() with every member of an array of
+ * arguments. Designated members of kernel_launch may follow. */
+#define LAUNCH(j, name, groups, ...) LAUNCH_WITH(j, name, groups, __VA_ARGS__, )
+#define LAUNCH_WITH(j, name, groups, list, ...)        \
+    device_launch(j,                                   \
+                  &(kernel_launch){name, groups, list, \
+                                   .argument_count = sizeof(list) / sizeof *(list), __VA_ARGS__})
 
 typedef struct kernel_name {
     char text[32];

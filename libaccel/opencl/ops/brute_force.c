@@ -152,7 +152,7 @@ static accel_status launch_run(job *j, device_index *d, const char *action, int6
     if (product)
         (void)snprintf(name.text, sizeof name.text, "%s_product", action);
     const kernel_launch launch = {name.text, d->query_panels * sets, arguments,
-                                  RUN_ARGUMENTS + own_count};
+                                  .argument_count = RUN_ARGUMENTS + own_count};
     return device_launch(j, &launch);
 }
 

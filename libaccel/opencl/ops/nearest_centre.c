@@ -118,7 +118,7 @@ static accel_status run_kernel(const device_rows *d, const char *action, int64_t
     };
     const kernel_name name = kernel_for(d->job, action, NORM_L2);
     const kernel_launch launch = {name.text, paged_array_items_in(&d->rows, page), arguments,
-                                  extra ? 7 : 6};
+                                  .argument_count = extra ? 7 : 6};
     TRY(device_launch(d->job, &launch));
     return device_read(d->job, d->results, results, rows_in(d, page) * (int64_t)sizeof(int32_t));
 }

@@ -79,7 +79,9 @@ static accel_status create_batch(job *j, const histogram_problem *problem)
                         &b->tasks));
     const page_plan plan = {"the ranks of X", X->stored, X->rows * X->rank_bytes,
                             .source = X->by_column};
-    return paged_array_create(&b->ranks, j, memory, &plan);
+    TRY(paged_array_create(&b->ranks, j, memory, &plan));
+    device_keep_buffers(j);
+    return ACCEL_OK;
 }
 
 static bool same_problem(const histogram_problem *a, const histogram_problem *b)

@@ -1,8 +1,10 @@
 library_sources += files(
+  'commands.c',
   'loader.c',
   'paged_array.c',
   'program.c',
   'program_cache.c',
+  'queues.c',
   'runtime.c',
   'session_cache.c',
 )

@@ -2,11 +2,6 @@
 
 #include <inttypes.h>
 
-enum {
-    /* Items are written and copied this many bytes at a time, so the host never holds them all. */
-    STAGING_BYTES = 8 << 20
-};
-
 static void plan_pages(paged_array *array, const job *j)
 {
     const page_plan *p = &array->plan;
@@ -18,7 +13,7 @@ static void plan_pages(paged_array *array, const job *j)
      * buffers. */
     const int64_t items_that_fit =
         j->session->free_bytes / 4 * 3 / (p->item_bytes + p->extra_bytes);
-    const int streaming_buffers = 1 + p->extra_streaming_buffers;
+    const int64_t streaming_buffers = 1 + max(p->extra_streaming_buffers, p->double_buffered);
     if (p->items <= items_that_fit || array->count <= streaming_buffers)
         return;
     array->resident = max(0, items_that_fit / array->per_page - streaming_buffers);
@@ -40,11 +35,12 @@ accel_status paged_array_create(paged_array *array, job *j, arena *memory, const
     array->buffers = arena_alloc(memory, array->slots, sizeof(device_buffer *));
     array->page_in_slot = arena_alloc(memory, array->slots, sizeof *array->page_in_slot);
     if (plan->write) {
-        array->staging_items = clamp(STAGING_BYTES / plan->item_bytes, 1, array->per_page);
-        array->staging = arena_alloc(memory, array->staging_items, (size_t)plan->item_bytes);
-        array->scratch =
-            arena_alloc(memory, job_workers(j, array->staging_items, writing_step(array)),
-                        (size_t)plan->item_bytes);
+        array->staging_items =
+            clamp(device_staging_bytes(j) / plan->item_bytes, 1, array->per_page);
+        if (plan->item_bytes > device_staging_bytes(j))
+            array->large_item = arena_alloc(memory, 1, (size_t)plan->item_bytes);
+        array->scratch_workers = job_workers(j, array->staging_items, writing_step(array));
+        array->scratch = arena_alloc(memory, array->scratch_workers, (size_t)plan->item_bytes);
     }
     TRY(job_check_memory(j, memory));
     paged_array_renew(array, plan->items);
@@ -60,6 +56,7 @@ typedef struct {
     const paged_array *pages;
     const int32_t *list;
     int64_t first;
+    void *staged;
 } fill_task;
 
 static void write_items(void *work, int64_t begin, int64_t end, int worker)
@@ -68,7 +65,7 @@ static void write_items(void *work, int64_t begin, int64_t end, int worker)
     const page_plan *p = &f->pages->plan;
     for (int64_t i = begin; i < end; i++)
         p->write(p->source, f->list ? f->list[f->first + i] : f->first + i,
-                 f->pages->staging + i * p->item_bytes, f->pages->scratch + worker * p->item_bytes);
+                 (char *)f->staged + i * p->item_bytes, f->pages->scratch + worker * p->item_bytes);
 }
 
 static accel_status fill(job *j, fill_task f, int64_t count, device_buffer *buffer)
@@ -80,8 +77,17 @@ static accel_status fill(job *j, fill_task f, int64_t count, device_buffer *buff
                             count * bytes);
     for (int64_t done = 0, staged; done < count; done += staged, f.first += staged) {
         staged = min(array->staging_items, count - done);
-        TRY(job_parallel(j, staged, writing_step(array), write_items, &f));
-        TRY(device_write(j, buffer, done * bytes, array->staging, staged * bytes));
+        f.staged = array->large_item;
+        if (!array->large_item)
+            TRY(device_stage(j, staged * bytes, &f.staged));
+        /* A later call may have more threads than the array has scratch for. */
+        const int64_t step =
+            j->threads > array->scratch_workers
+                ? max(writing_step(array), divide_up(staged, array->scratch_workers))
+                : writing_step(array);
+        TRY(job_parallel(j, staged, step, write_items, &f));
+        TRY(array->large_item ? device_write(j, buffer, done * bytes, f.staged, bytes)
+                              : device_send(j, buffer, done * bytes, staged * bytes));
     }
     return ACCEL_OK;
 }
@@ -94,8 +100,8 @@ accel_status paged_array_fetch(const paged_array *array, job *j, int64_t page,
     if (array->page_in_slot[slot] == page)
         return ACCEL_OK;
     array->page_in_slot[slot] = -1;
-    TRY(fill(j, (fill_task){array, NULL, page * array->per_page}, paged_array_items_in(array, page),
-             *buffer));
+    TRY(fill(j, (fill_task){array, .first = page * array->per_page},
+             paged_array_items_in(array, page), *buffer));
     array->page_in_slot[slot] = page;
     return ACCEL_OK;
 }
@@ -105,5 +111,5 @@ accel_status paged_array_gather(const paged_array *array, job *j, int streaming_
 {
     *buffer = array->buffers[array->resident + streaming_index];
     array->page_in_slot[array->resident + streaming_index] = -1;
-    return fill(j, (fill_task){array, items, 0}, count, *buffer);
+    return fill(j, (fill_task){array, .list = items}, count, *buffer);
 }

@@ -20,6 +20,9 @@ typedef struct page_plan {
     int64_t max_per_page; /* 0 for no limit */
     int64_t extra_bytes;  /* what the caller will also allocate, for each item of each slot */
     int extra_streaming_buffers;
+    /* Streamed pages alternate between two buffers, so a page's copy overlaps the kernels on the
+     * page before. */
+    bool double_buffered;
 } page_plan;
 
 /* The array has a *buffer slot* for each resident page, followed by any streaming buffers. */
@@ -30,7 +33,9 @@ typedef struct paged_array {
     device_buffer **buffers; /* by slot */
     int64_t *page_in_slot;   /* the page that each slot holds, or -1 */
     int64_t staging_items;
-    char *staging, *scratch;
+    char *large_item; /* for an item that exceeds a staging buffer; else null */
+    char *scratch;
+    int scratch_workers;
 } paged_array;
 
 /* The size limit for a buffer whose size an operation can choose. It is small enough that a few
@@ -62,7 +67,8 @@ static inline int64_t paged_array_items_in(const paged_array *array, int64_t pag
 
 static inline int64_t paged_array_slot(const paged_array *array, int64_t page)
 {
-    return min(page, array->resident);
+    const int64_t streamed = page - array->resident;
+    return streamed < 0 ? page : array->resident + (array->plan.double_buffered ? streamed % 2 : 0);
 }
 
 /* Marks every page as stale, because the source has changed. It now has `items` items, which must

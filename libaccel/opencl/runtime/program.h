@@ -8,10 +8,21 @@
 #include <pthread.h>
 
 struct offload_device;
+struct device_queues;
+
+/* The kernels are built in one of two ways (kernels/float64.cl). */
+typedef enum float64_kind {
+    FLOAT64_EMULATED,
+    FLOAT64_NATIVE,
+    FLOAT64_KINDS
+} float64_kind;
 
 typedef struct built_program {
+    struct program_holder *holder;
     void *context, *module; /* the API's handles */
     int sessions;
+    /* The queues of the last call that succeeded, or null. Pinned memory is slow to allocate. */
+    _Atomic(struct device_queues *) spare_queues;
     bool rejected; /* the build failed, and would fail again if retried */
     arena memory;  /* this struct itself is allocated from it */
 } built_program;
@@ -31,6 +42,7 @@ typedef struct program_ops {
 /* Where a device keeps its program between sessions. */
 typedef struct program_holder {
     const program_ops *ops;
+    float64_kind kind;
     program_key key;
     pthread_mutex_t lock;
     _Atomic(built_program *) current;
@@ -39,7 +51,8 @@ typedef struct program_holder {
 
 /* Takes a reference to the device's program, building it if necessary. If the driver rejects the
  * source, later calls return the same error without building again. */
-accel_status program_acquire(job *j, const struct offload_device *device, built_program **program);
+accel_status program_acquire(job *j, const struct offload_device *device, float64_kind kind,
+                             built_program **program);
 /* Drops a reference. If the device failed, no new session gets this program, and it is destroyed
  * when its last session closes. */
 void program_release(const struct offload_device *device, built_program *program,

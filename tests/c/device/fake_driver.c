@@ -65,7 +65,9 @@ void assert_works_and_holds_nothing(void)
 {
     ASSERT_OK(cluster(context));
     assert_ran_on(driver.target);
-    cr_assert_eq(driver.live_objects(), OBJECTS_BETWEEN_CALLS);
+    /* The program and the queues stay between calls, until a failure drops them. */
+    lose_the_device();
+    cr_assert_eq(driver.live_objects(), 0);
     cr_assert_eq(driver.violations(), 0);
 }
 

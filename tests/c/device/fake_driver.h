@@ -7,7 +7,7 @@
 #include <accel.h>
 
 enum {
-    OBJECTS_BETWEEN_CALLS = 2 /* a context and a program */
+    OBJECTS_OF_A_PROGRAM = 2 /* it and its context */
 };
 
 typedef struct fake_driver {
@@ -45,6 +45,7 @@ void use_opencl_shim(void);
 accel_status cluster(accel_context *c);
 
 void assert_device_error_has(const char *words);
+/* Ends with lose_the_device(). */
 void assert_works_and_holds_nothing(void);
 /* Fails one call, so that the next one needs a new program. */
 void lose_the_device(void);

@@ -77,11 +77,11 @@ ON_BOTH(starting_the_gpu_counts_until_it_is_ready)
     const int launches = driver.steps("launch");
     ASSERT_RUNS_ON(driver.target, "enough work", short_call);
     cr_assert_eq(driver.steps("launch"), launches, "the GPU was timed again");
-    cr_assert_eq(driver.live_objects(), OBJECTS_BETWEEN_CALLS);
     cr_assert_eq(driver.violations(), 0);
 
     ASSERT_OK(accel_context_set_target(context, driver.target));
     lose_the_device();
+    cr_assert_eq(driver.live_objects(), 0);
     ASSERT_RUNS_ON("cpu", "too little work", short_call);
 }
 

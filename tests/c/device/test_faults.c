@@ -118,7 +118,7 @@ ON_BOTH(a_kernel_is_held_to_its_own_limits)
     ASSERT_STATUS(cluster(context), ACCEL_UNSUPPORTED);
     assert_device_error_has("the device allows it 16");
     cr_assert_eq(driver.steps("launch"), 0);
-    cr_assert_eq(driver.live_objects(), OBJECTS_BETWEEN_CALLS);
+    cr_assert_eq(driver.live_objects(), OBJECTS_OF_A_PROGRAM);
     cr_assert_eq(driver.violations(), 0);
 }
 

@@ -4,23 +4,25 @@
 
 #include "driver.h"
 
-typedef struct fence {
+/* A fence or an event. */
+typedef struct signal_object {
     object base;
     bool signalled;
-} fence;
+    struct sequence *queue; /* that has a submitted command which will signal it, or null */
+} signal_object;
 
 typedef struct command {
     enum {
         COPY,
         LAUNCH,
-        BARRIER, /* also signals its fence, if it has one */
+        BARRIER, /* may also wait for an event, and signal an event or a fence */
         LIST_END
     } kind;
     allocation *to, *from;
     size_t to_offset, from_offset, bytes;
     kernel snapshot; /* its arguments are those at the time of appending */
     ze_group_count_t groups;
-    fence *fence;
+    signal_object *awaited, *signalled;
     /* What must stay alive from submission until the command has run. */
     object *uses[MAX_PARAMETERS + 1];
     int use_count;

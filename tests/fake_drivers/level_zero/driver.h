@@ -3,11 +3,11 @@
  *
  * - Device memory is an address range that faults if the host touches it, and starts as garbage.
  * - The device reaches only memory that the driver allocated.
- * - Work runs only once it has been submitted and is then awaited.
+ * - Work runs only once it has been submitted and is then awaited, and no further than it must.
  * - Commands with no barrier or fence between them run last to first.
  *
- * A broken rule is an error, and is printed and counted. There are no events, images or shared
- * allocations. */
+ * A broken rule is an error, and is printed and counted. Only barriers take events. There are no
+ * images or shared allocations. */
 #ifndef TESTS_DRIVER_H
 #define TESTS_DRIVER_H
 
@@ -26,7 +26,9 @@ typedef enum object_kind {
     KERNEL,
     QUEUE,
     LIST,
-    FENCE
+    FENCE,
+    EVENT_POOL,
+    EVENT
 } object_kind;
 
 /* The start of everything that a handle points to. */

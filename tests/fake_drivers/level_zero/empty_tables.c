@@ -11,8 +11,6 @@
 EMPTY(zeGetDeviceExp)
 EMPTY(zeGetImage)
 EMPTY(zeGetImageExp)
-EMPTY(zeGetEventPool)
-EMPTY(zeGetEvent)
 EMPTY(zeGetEventExp)
 EMPTY(zeGetKernelExp)
 EMPTY(zeGetSampler)

@@ -3,11 +3,12 @@
 
 #include <stdlib.h>
 
-#define REQUIRE_OPEN(handle, event, awaited)                                                    \
-    do {                                                                                        \
-        REQUIRE_LIVE(handle, LIST);                                                             \
-        REQUIRE(!((sequence *)(handle))->closed, INVALID_ARGUMENT, "the list is closed");       \
-        REQUIRE(!(event) && !(awaited), INVALID_SYNCHRONIZATION_OBJECT, "there are no events"); \
+#define REQUIRE_OPEN(handle, event, awaited)                                              \
+    do {                                                                                  \
+        REQUIRE_LIVE(handle, LIST);                                                       \
+        REQUIRE(!((sequence *)(handle))->closed, INVALID_ARGUMENT, "the list is closed"); \
+        REQUIRE(!(event) && !(awaited), INVALID_SYNCHRONIZATION_OBJECT,                   \
+                "only barriers take events");                                             \
     } while (0)
 
 void append(sequence *s, const command *c)
@@ -100,9 +101,19 @@ static ze_result_t append_barrier(ze_command_list_handle_t list, ze_event_handle
                                   uint32_t awaited_count, ze_event_handle_t *awaited)
 {
     ENTER();
-    (void)awaited;
-    REQUIRE_OPEN(list, event, awaited_count);
-    append((sequence *)list, &(command){.kind = BARRIER});
+    REQUIRE_OPEN(list, NULL, NULL);
+    REQUIRE(awaited_count <= 1, UNSUPPORTED_FEATURE, "a barrier waits for one event at most here");
+    command c = {.kind = BARRIER,
+                 .awaited = awaited_count ? (signal_object *)*awaited : NULL,
+                 .signalled = (signal_object *)event};
+    if (c.awaited)
+        c.uses[c.use_count++] = &c.awaited->base;
+    if (c.signalled)
+        c.uses[c.use_count++] = &c.signalled->base;
+    for (int i = 0; i < c.use_count; i++)
+        REQUIRE_LIVE(c.uses[i], EVENT);
+    STEP(list, "barrier");
+    append((sequence *)list, &c);
     return ZE_RESULT_SUCCESS;
 }
 

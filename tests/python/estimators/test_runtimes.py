@@ -70,8 +70,10 @@ def on_gpu(request, tmp_path_factory):
 
 def checked(function, driver, *arguments):
     result = function(driver, *arguments)
+    # That frees what is kept between calls, so whatever is left has leaked.
+    lose_the_gpu(driver)
     assert_equal(driver.harness.harness_violations(), 0)
-    assert driver.harness.harness_live_objects() in (0, 2), "only a context and a program may stay"
+    assert_equal(driver.harness.harness_live_objects(), 0)
     return result
 
 
@@ -97,7 +99,7 @@ def test_the_gpu_gives_the_cpus_results(on_gpu, algorithm):
 
 
 def copy_more_than_is_staged_at_once(driver):
-    rows = np.random.default_rng(0).random((1_100_000, 2), dtype=np.float32)
+    rows = np.random.default_rng(0).random((2_200_000, 2), dtype=np.float32)
     model = KMeans(5, random_state=0).fit(rows[:100])
     with config_context(target_offload="cpu"):
         expected = model.predict(rows)

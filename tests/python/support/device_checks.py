@@ -1,5 +1,10 @@
 """One check of each device operation, at any size. Each runs in a mode, and asserts its result."""
 
+import contextlib
+import logging
+import re
+import types
+
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import cluster as upstream_cluster
@@ -9,6 +14,35 @@ from sklearn.metrics import pairwise_distances
 
 from run_modes import CPU
 from sklearnpatch import cluster, ensemble, neighbors
+
+COUNTS = re.compile(
+    r"(?P<waits>\d+) waits \((?P<staging_waits>\d+) for a staging buffer\), "
+    r"sent (?P<sent>\d+) bytes, fetched (?P<fetched>\d+) bytes, (?P<launches>\d+) launches"
+)
+
+
+@contextlib.contextmanager
+def device_counts():
+    """Yield the sums of the DEBUG log's counts, over the device calls in the block."""
+    counts = types.SimpleNamespace(calls=0, **dict.fromkeys(COUNTS.groupindex, 0))
+
+    class Adder(logging.Handler):
+        def emit(self, record):
+            if found := COUNTS.search(record.getMessage()):
+                counts.calls += 1
+                for name, value in found.groupdict().items():
+                    vars(counts)[name] += int(value)
+
+    logger, adder = logging.getLogger("sklearnpatch"), Adder()
+    level = logger.level
+    logger.setLevel(logging.DEBUG)
+    logger.addHandler(adder)
+    try:
+        yield counts
+    finally:
+        logger.removeHandler(adder)
+        logger.setLevel(level)
+    assert counts.calls, "nothing ran on a device"
 
 
 def table(rows, columns):

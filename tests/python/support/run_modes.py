@@ -39,6 +39,7 @@ ROUTES = [
 ]
 TARGETS = [CPU, ON_DEVICE]
 GPU_KERNELS = Mode(DEVICE, {"ACCEL_DEVICE_KERNELS": "gpu"})
+EMULATED_FLOAT64 = Mode(DEVICE, GPU_KERNELS.environment | {"ACCEL_DEVICE_FLOAT64": "emulated"})
 
 each_target = pytest.mark.parametrize("mode", TARGETS, ids=str)
 

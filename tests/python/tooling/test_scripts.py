@@ -149,8 +149,8 @@ def test_the_benchmark_shows_a_devices_work(tmp_path):
     work = finished["runs"][0]["device_work"]
     assert work["bytes_sent"] >= 100 * 2 * 4
     assert work["bytes_fetched"] > 0
-    assert f"in {work['launches']} launches" in result.stdout
-    assert 0 < work["host_share"] < 1
+    assert f"{work['waits']} waits for {work['launches']} launches" in result.stdout
+    assert work["host_seconds"] > 0
 
 
 @pytest.mark.slow
@@ -164,7 +164,7 @@ def test_the_gpu_check_builds_from_a_kit_and_reports(tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
     text = report.read_text()
     assert f"- passed: Tests on {DEVICE}" in text
-    assert "launches; copies" in text
+    assert "MB fetched; waiting" in text
     assert ("which is not a GPU" in text) == (":cpu:" in DEVICE)
 
     (kit / "kernels.sha256").write_text("of other kernels")
