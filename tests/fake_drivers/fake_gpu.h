@@ -19,6 +19,8 @@
 
 /* Every build from source fails. A failure of the step "compile" is for lack of memory instead. */
 #define FAKE_GPU_REJECTS_SOURCE setting("TEST_GPU_REJECTS_SOURCE", 0)
+/* Under Level Zero. Under OpenCL it has whatever the real device has. */
+#define FAKE_GPU_HAS_FLOAT64 setting("TEST_GPU_HAS_FLOAT64", 0)
 #define FAKE_GPU_IS_INTEGRATED setting("TEST_GPU_IS_INTEGRATED", 0)
 
 #define FAKE_GPU_BUILD_LOG "the fake driver was asked to fail this build"

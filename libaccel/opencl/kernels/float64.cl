@@ -279,3 +279,28 @@ f64 f64_sub(f64 a, f64 b)
 {
     return f64_add(a, f64_neg(b));
 }
+
+/* Applies every operation to each triple of operands, for runtime/float64_check.c. */
+KERNEL void apply_float64(__global const f64 *operands, int count, __global f64 *results)
+{
+    const size_t i = get_global_id(0);
+    if (i >= count)
+        return;
+    const f64 a = operands[3 * i], b = operands[3 * i + 1], c = operands[3 * i + 2];
+    const bool fits = f64_less(f64_abs(a), F64(0x1p63f));
+    results += 14 * i;
+    results[0] = f64_add(a, b);
+    results[1] = f64_sub(a, b);
+    results[2] = f64_mul(a, b);
+    results[3] = f64_div(a, b);
+    results[4] = f64_sqrt(a);
+    results[5] = f64_rint(a);
+    results[6] = f64_add(f64_mul(c, b), a);
+    results[7] = f64_min(a, b);
+    results[8] = f64_max(a, b);
+    results[9] = f64_from_long((long)a >> (b & 63));
+    results[10] = f64_from_long(fits ? f64_to_long(a) : 0);
+    results[11] = f64_from_float(as_float((uint)(a >> 32)));
+    results[12] = f64_from_float(f64_to_float(a));
+    results[13] = f64_less(a, b) + 2 * f64_less_equal(a, b) + 4 * f64_equal(a, b);
+}

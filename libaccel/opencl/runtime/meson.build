@@ -1,5 +1,6 @@
 library_sources += files(
   'commands.c',
+  'float64_check.c',
   'loader.c',
   'paged_array.c',
   'program.c',

@@ -46,6 +46,8 @@ typedef struct program_holder {
     program_key key;
     pthread_mutex_t lock;
     _Atomic(built_program *) current;
+    /* Whether the program's float64 arithmetic has been compared with the host's, and differed. */
+    _Atomic bool is_checked, is_inexact;
     char build_error[MESSAGE_BYTES]; /* why the driver rejected the source, or "" */
 } program_holder;
 

@@ -1,11 +1,16 @@
 /* Sessions and their buffers. */
 #include "libaccel/opencl/runtime/runtime.h"
 
+#include "libaccel/opencl/runtime/float64_check.h"
 #include "libaccel/opencl/runtime/loader.h"
 #include "libaccel/opencl/runtime/queues.h"
 #include "libaccel/opencl/runtime/session_cache.h"
 
 #include <inttypes.h>
+
+enum {
+    CHECKED_OPERANDS = 1024
+};
 
 /* About a tenth of a second on a slow device of each kind. */
 static int64_t max_terms_per_launch(const offload_device *device)
@@ -18,7 +23,8 @@ static int64_t limited(int64_t bytes, int64_t setting)
     return setting ? min(bytes, setting) : bytes;
 }
 
-accel_status device_open(job *j, const offload_device *device, session_settings settings)
+static accel_status open_session(job *j, const offload_device *device, session_settings settings,
+                                 float64_kind kind)
 {
     TRY(check_process(j));
     arena memory = {0};
@@ -35,12 +41,38 @@ accel_status device_open(job *j, const offload_device *device, session_settings 
                           .is_gpu = device->is_gpu || settings.gpu_kernels,
                           .settings = settings};
     j->session = s;
-    const double start = seconds_now();
-    const bool native = device->info.fp64 && !settings.emulates_float64;
-    TRY(program_acquire(j, device, native ? FLOAT64_NATIVE : FLOAT64_EMULATED, &s->program));
-    s->counts.compile_seconds = seconds_now() - start;
+    TRY(program_acquire(j, device, kind, &s->program));
     TRY(check_process(j));
     return queues_acquire(j);
+}
+
+/* OpenCL requires exact float64, but a compiler may still fuse a product with a sum, or a driver
+ * may be set to flush subnormals. So each process checks a GPU once, in a session of its own. */
+static accel_status check_native_float64(job *j, const offload_device *device)
+{
+    program_holder *holder = &device->holders[FLOAT64_NATIVE];
+    if (holder->is_checked || !device->is_gpu)
+        return ACCEL_OK;
+    TRY(open_session(j, device, (session_settings){0}, FLOAT64_NATIVE));
+    bool is_exact;
+    TRY(float64_check(j, CHECKED_OPERANDS, &is_exact));
+    device_close(j->session, ACCEL_OK);
+    j->session = NULL;
+    holder->is_inexact = !is_exact;
+    holder->is_checked = true;
+    return ACCEL_OK;
+}
+
+accel_status device_open(job *j, const offload_device *device, session_settings settings)
+{
+    const double start = seconds_now();
+    const bool native = device->info.fp64 && !settings.emulates_float64;
+    if (native)
+        TRY(check_native_float64(j, device));
+    const bool is_exact = native && !device->holders[FLOAT64_NATIVE].is_inexact;
+    TRY(open_session(j, device, settings, is_exact ? FLOAT64_NATIVE : FLOAT64_EMULATED));
+    j->session->counts.compile_seconds = seconds_now() - start;
+    return ACCEL_OK;
 }
 
 /* Releases the buffers that are newer than `end`. */

@@ -143,7 +143,8 @@ typedef struct runtime_ops {
 typedef struct device_counts {
     int64_t waits, staging_waits; /* the first includes the second */
     int64_t bytes_sent, bytes_fetched, launches;
-    double compile_seconds, wait_seconds;
+    double compile_seconds; /* and the rest of opening the device */
+    double wait_seconds;
 } device_counts;
 
 /* A session: one computation's buffers on a device, and during a call its queues. */

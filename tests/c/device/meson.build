@@ -39,14 +39,16 @@ foreach name : ['faults', 'program_cache', 'session_cache', 'strictness']
   test(name, program, depends: [level_zero_driver, opencl_shim, probe], timeout: 180)
 endforeach
 
-# It gives "auto" calls of any cost, so it links the library's hidden functions.
-automatic = executable(
-  'test_automatic',
-  'test_automatic.c',
-  include_directories: private_includes,
-  link_with: [fake_driver, test_support],
-  link_args: '-Wl,--wrap=has_gpu_device_file',
-  dependencies: [accel_static_dep, criterion, libraries],
-  build_by_default: false,
-)
-test('automatic', automatic, depends: [level_zero_driver, opencl_shim], timeout: 180)
+# These make calls of their own, so they link the library's hidden functions.
+foreach name : ['automatic', 'commands']
+  program = executable(
+    'test_' + name,
+    'test_' + name + '.c',
+    include_directories: private_includes,
+    link_with: [fake_driver, test_support],
+    link_args: name == 'automatic' ? '-Wl,--wrap=has_gpu_device_file' : [],
+    dependencies: [accel_static_dep, criterion, libraries],
+    build_by_default: false,
+  )
+  test(name, program, depends: [level_zero_driver, opencl_shim], timeout: 180)
+endforeach

@@ -115,9 +115,10 @@ ON_BOTH(a_kernel_is_held_to_its_own_limits)
     ASSERT_STATUS(cluster(context), ACCEL_UNSUPPORTED);
     assert_device_error_has("bytes of local memory; the device has 1024");
     setenv("TEST_GPU_KERNEL_GROUP", "16", 1);
+    const int launches = driver.steps("launch");
     ASSERT_STATUS(cluster(context), ACCEL_UNSUPPORTED);
     assert_device_error_has("the device allows it 16");
-    cr_assert_eq(driver.steps("launch"), 0);
+    cr_assert_eq(driver.steps("launch"), launches);
     cr_assert_eq(driver.live_objects(), OBJECTS_OF_A_PROGRAM);
     cr_assert_eq(driver.violations(), 0);
 }

@@ -41,7 +41,6 @@ static int compilations(void)
 {
     const int before = driver.steps("compile");
     assert_works_and_holds_nothing();
-    lose_the_device();
     return driver.steps("compile") - before;
 }
 

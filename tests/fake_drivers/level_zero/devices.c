@@ -93,7 +93,7 @@ static ze_result_t describe_modules(ze_device_handle_t device,
     (void)device;
     REQUIRE_TYPE(properties, DEVICE_MODULE_PROPERTIES);
     properties->spirvVersionSupported = ZE_MAKE_VERSION(1, 0);
-    properties->flags = 0;
+    properties->flags = FAKE_GPU_HAS_FLOAT64 ? ZE_DEVICE_MODULE_FLAG_FP64 : 0;
     return ZE_RESULT_SUCCESS;
 }
 

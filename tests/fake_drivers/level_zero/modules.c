@@ -31,7 +31,7 @@ static const char *build(module *m, const ze_module_desc_t *description, bool *l
         return FAKE_GPU_BUILD_LOG;
     if (m->binary[0] != FAKE_GPU_BINARY_FORMAT)
         return "the binary is another driver's";
-    const char *error = spirv_validate(m->code);
+    const char *error = spirv_validate(m->code, FAKE_GPU_HAS_FLOAT64);
     if (error)
         return error;
     m->program = engine_build(m->code.words, m->code.count * sizeof(uint32_t));

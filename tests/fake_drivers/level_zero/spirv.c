@@ -6,6 +6,7 @@ enum {
     MAGIC = 0x07230203,
     VERSION_1_0 = 0x10000,
     HEADER_WORDS = 5,
+    FLOAT64_CAPABILITY = 10,
     LOCAL_SIZE_MODE = 17,
     WORKGROUP_STORAGE = 4
 };
@@ -52,7 +53,7 @@ static bool is_required_capability(uint32_t capability)
            capability == INT16 || capability == INT8;
 }
 
-const char *spirv_validate(spirv_module module)
+const char *spirv_validate(spirv_module module, bool has_float64)
 {
     if (module.count < HEADER_WORDS || module.words[0] != MAGIC)
         return "this is not SPIR-V";
@@ -64,7 +65,8 @@ const char *spirv_validate(spirv_module module)
             return "an instruction is cut short";
         if (OPCODE(at) == OP_EXTENSION)
             return "the module needs an extension";
-        if (OPCODE(at) == OP_CAPABILITY && !is_required_capability(at[1]))
+        if (OPCODE(at) == OP_CAPABILITY && !is_required_capability(at[1]) &&
+            !(has_float64 && at[1] == FLOAT64_CAPABILITY))
             return "the module needs an optional capability, such as Float64";
     }
     return NULL;

@@ -25,8 +25,8 @@ typedef struct spirv_kernel {
     uint32_t local_bytes;
 } spirv_kernel;
 
-/* Null if every Level Zero device must take the module; else why not. */
-const char *spirv_validate(spirv_module module);
+/* Null if every such Level Zero device must take the module; else why not. */
+const char *spirv_validate(spirv_module module, bool has_float64);
 
 /* The module must be valid. Returns false if it has no such kernel. */
 bool spirv_find_kernel(spirv_module module, const char *name, spirv_kernel *found);
