@@ -2,10 +2,10 @@
 
 The ratio is the fastest peer's time over ours. The exit status is 1 if ours failed or disagreed
 with sklearn; a missed target is only shown. The command `scripts` times whole scripts, `sweep` and
-`growth` vary the size of the data and `threads` the threads, `against` compares with another
-environment, `startup` times the import, `cluster`, `storage` and `memory` fit on Dask, `spark` on
-Spark, `cluster-model` projects a fit to many workers, and `publish` makes tables and a chart from
---json; each has a --help.
+`growth` vary the size of the data and `threads` the threads, `offload` compares a device with the
+CPU, `against` compares with another environment, `startup` times the import, `cluster`, `storage`
+and `memory` fit on Dask, `spark` on Spark, `cluster-model` projects a fit to many workers, and
+`publish` makes tables and a chart from --json; each has a --help.
 `scripts/bench kernels` times the CPU kernels one by one.
 """
 
@@ -25,6 +25,7 @@ COMMANDS = {
     "sweep": "bench.sweep.compare",
     "growth": "bench.sweep.growth",
     "threads": "bench.threads",
+    "offload": "bench.offload",
     "against": "bench.against",
     "publish": "bench.publish",
     "startup": "bench.startup",

@@ -186,6 +186,21 @@ PREDICTIONS = [
     *(prediction(fit, rows) for fit in FITS if fit.name.endswith("-28d") for rows in (100, 1)),
 ]
 
+GPU = [
+    *(
+        replace(
+            knn(name, uniform(rows + queries, columns, np.float32), 1, queries, n_neighbors=10),
+            times_fit=False,
+        )
+        for name, rows, columns, queries in [
+            ("784d", 65_536, 784, 16_384),
+            ("million", 1_000_000, 384, 100_000),
+        ]
+    ),
+    *(fit for fit in FITS if fit.name in ("kmeans-50d", "gbdt-28d", "dbscan-16d")),
+    *(prediction(fit) for fit in FITS if fit.name.endswith("-28d")),
+]
+
 EMBEDDINGS = [
     knn("embeddings", gloss_embeddings(80_000), 5, 10_000, n_neighbors=10),
     kmeans("embeddings", gloss_embeddings(80_000), 5, k=256, same_start=True),
@@ -476,6 +491,7 @@ SUITES = {
     "main": Suite(MAIN, sklearn_only=False),
     "fits": Suite(FITS, sklearn_only=False),
     "predictions": Suite(PREDICTIONS, sklearn_only=False),
+    "gpu": Suite(GPU, sklearn_only=False),
     "embeddings": Suite(EMBEDDINGS, sklearn_only=False),
     "real": Suite(REAL, sklearn_only=False),
     "sparse": Suite(SPARSE, sklearn_only=False),

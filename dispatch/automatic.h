@@ -9,4 +9,8 @@
 accel_status choose_automatically(accel_context *c, const algorithm *a, const table *X,
                                   const void *arguments, const offload_device **gpu);
 
+/* Records the time of a call that was too short to repay a GPU's start-up. Later calls count it
+ * towards that, so a script of many such calls also gets the GPU. */
+void credit_start_up(double seconds);
+
 #endif

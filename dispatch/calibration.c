@@ -1,126 +1,219 @@
 #include "dispatch/calibration.h"
 
-#include "dispatch/device_registry.h"
-#include "libaccel/opencl/ops/backend.h"
-#include "libaccel/opencl/runtime/loader.h"
-#include "libaccel/ops/nearest_centre.h"
-
 #include <math.h>
 #include <pthread.h>
+#include <string.h>
 
 enum {
-    COLUMNS = 64,
-    CENTRES = 1024,
-    /* The test grows until it fills a large GPU, or until it runs long enough to time. */
-    FIRST_ROWS = 256,
-    MAX_ROWS = 65536,
-    GROWTH = 16,
+    /* The problem grows until it runs long enough to time, or has its kind's most rows. */
+    FIRST_ROWS = 1024,
+    GROWTH = 4,
     /* Some drivers finish compiling a kernel at its first launch. */
-    REPEATS = 3
+    REPEATS = 2,
+    MAX_RECORDS = 256
 };
 
-#define LONG_ENOUGH_SECONDS 0.01
+#define LONG_ENOUGH_SECONDS 0.025
+/* However noisy the times, an amount accounts for this much of the call in which it dominates. */
+#define MIN_SHARE 0.1
 
-/* An entry is complete before it is counted, so readers take no lock. */
-static struct {
-    const offload_device *device;
-    device_speed speed;
-} entries[API_COUNT * MAX_DEVICES];
-static _Atomic int entry_count;
-
-bool calibration_find(const offload_device *device, device_speed *speed)
+call_speed uncalibrated_cpu_speed(const call_kind *kind, int threads)
 {
-    for (int i = 0; i < entry_count; i++)
-        if (entries[i].device == device) {
-            *speed = entries[i].speed;
+    return (call_speed){{[TERMS] = kind->term_seconds / threads}};
+}
+
+/* ---- Records ---- */
+
+typedef struct {
+    const offload_device *gpu;
+    const call_kind *kind;
+    const host_kernels *kernels;
+    int threads;
+    calibration found;
+} record;
+
+/* It is held while calibrating, because threads that did so together would each find the machine
+ * slow. A record is complete before it is counted, so readers take no lock. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static record records[MAX_RECORDS];
+static _Atomic int record_count;
+
+static void add_record(const job *j, const offload_device *gpu, const call_kind *kind,
+                       const calibration *found)
+{
+    if (record_count == MAX_RECORDS)
+        return;
+    records[record_count] = (record){gpu, kind, j->kernels, j->threads, *found};
+    record_count++;
+}
+
+/* The key's environment is null if memory ran out. */
+static program_key key_for(const job *j, arena *memory, const offload_device *gpu,
+                           const call_kind *kind)
+{
+    const program_key *program = &gpu->holders[FLOAT64_EMULATED].key;
+    return (program_key){arena_format(memory, "calibration of %s\nlibaccel %s, %s, %d threads\n%s",
+                                      kind->name, accel_version(), j->kernels->isa, j->threads,
+                                      program->environment),
+                         program->source};
+}
+
+static bool load(const job *j, const offload_device *gpu, const call_kind *kind, calibration *found)
+{
+    arena memory = {0};
+    const program_key key = key_for(j, &memory, gpu, kind);
+    const byte_span stored = key.environment ? program_cache_load(&key, &memory) : (byte_span){0};
+    if (stored.count == sizeof *found)
+        memcpy(found, stored.bytes, sizeof *found);
+    arena_release(&memory);
+    return stored.count == sizeof *found;
+}
+
+static void store(const job *j, const offload_device *gpu, const call_kind *kind,
+                  const calibration *found)
+{
+    arena memory = {0};
+    const program_key key = key_for(j, &memory, gpu, kind);
+    if (key.environment)
+        (void)program_cache_store(&key, (byte_span){(const uint8_t *)found, sizeof *found});
+    arena_release(&memory);
+}
+
+bool calibration_find(const accel_context *c, const offload_device *gpu, const call_kind *kind,
+                      calibration *found)
+{
+    const job *j = &c->job;
+    for (const record *r = records, *end = r + record_count; r < end; r++)
+        if (r->gpu == gpu && r->kind == kind && r->kernels == j->kernels &&
+            r->threads == j->threads) {
+            *found = r->found;
             return true;
         }
-    return false;
-}
-
-/* Evenly spread values in [0, 1), among which few distances nearly tie. */
-static void fill(float *values, int64_t count)
-{
-    uint32_t state = 1;
-    for (int64_t i = 0; i < count; i++) {
-        state = state * 1664525 + 1013904223;
-        values[i] = (float)(state >> 8) * 0x1p-24F;
+    if (!load(j, gpu, kind, found))
+        return false;
+    if (pthread_mutex_trylock(&lock) == 0) {
+        add_record(j, gpu, kind, found);
+        pthread_mutex_unlock(&lock);
     }
+    return true;
 }
 
-/* Measures the best of several kernel times for assigning `rows` rows to their nearest centres. */
-static accel_status time_nearest(job *j, arena *memory, int64_t rows, double *seconds)
-{
-    float *values = arena_alloc(memory, CENTRES + rows, COLUMNS * sizeof *values);
-    int32_t *labels = arena_alloc(memory, rows, sizeof *labels);
-    TRY(job_check_memory(j, memory));
-    const int64_t centre_values = (int64_t)CENTRES * COLUMNS;
-    fill(values, centre_values + rows * COLUMNS);
-    const accel_matrix view = accel_matrix_f32(values + centre_values, rows, COLUMNS);
-    table X;
-    TRY(table_from_matrix(j, memory, "X", &view, &X));
-    const centres c = centres_create(memory, &X, CENTRES);
-    TRY(job_check_memory(j, memory));
-    for (int64_t i = 0; i < centre_values; i++)
-        c.values[i] = values[i];
+/* ---- Measuring ---- */
 
-    void *state = NULL;
-    const nearest_problem problem = {.X = &X, .centres = CENTRES, .magnitude = 1, .once = true};
-    TRY(device_nearest.open(j, memory, &problem, &state));
-    *seconds = INFINITY;
+/* One device's part. Each amount has the call in which it dominates: STEPS the smallest, VALUES the
+ * light one, and TERMS the largest. */
+typedef struct {
+    accel_context context;
+    int64_t rows;
+    timed_call calls[AMOUNTS];
+} measurement;
+
+/* The calls use the caller's threads and can be cancelled, but are not logged. */
+static void start_measurement(measurement *m, const accel_context *c, const char *target_name)
+{
+    *m = (measurement){.context = {.threads = c->job.threads,
+                                   .thread_budget = c->job.thread_budget,
+                                   .device_settings = c->device_settings,
+                                   .kernels = c->kernels,
+                                   .callbacks = {.cancel = c->callbacks.cancel,
+                                                 .cancel_user = c->callbacks.cancel_user}}};
+    m->context.device_settings.profiled = false;
+    target_parse(target_name, &m->context.target);
+}
+
+static accel_status time_call(job *j, measurement *m, const call_kind *kind, const float *values,
+                              amount which)
+{
+    const accel_matrix X = accel_matrix_f32(values, m->rows, kind->columns);
+    timed_call *best = &m->calls[which];
     for (int i = 0; i < REPEATS; i++) {
-        const double before = seconds_now();
-        TRY(device_nearest.assign(j, state, &c, false, labels));
-        *seconds = fmin(*seconds, seconds_now() - before);
+        timed_call call = {0};
+        arena memory = {0};
+        context_clear_error(&m->context);
+        const accel_status status = kind->run(&m->context, &memory, &X, which == VALUES, &call);
+        arena_release(&memory);
+        call.seconds = m->context.run.seconds;
+        if (status != ACCEL_OK)
+            return job_fail(j, status, "%s", m->context.error_info.cause);
+        if (i == 0 || call.seconds < best->seconds)
+            *best = call;
     }
     return ACCEL_OK;
 }
 
-static accel_status time_device(job *j, arena *memory, const offload_device *device,
-                                device_speed *speed)
+/* Solves the three calls' equations by the Gauss-Seidel method. */
+static call_speed fit_speed(const timed_call calls[AMOUNTS])
 {
-    TRY(device_open(j, device, (session_settings){0}));
-    double seconds = 0;
-    for (int64_t rows = FIRST_ROWS; rows <= MAX_ROWS && seconds < LONG_ENOUGH_SECONDS;
-         rows *= GROWTH) {
-        TRY(time_nearest(j, memory, rows, &seconds));
-        speed->terms_per_second = (double)rows * COLUMNS * CENTRES / seconds;
+    call_speed speed = {0};
+    for (int pass = 0; pass < 8; pass++)
+        for (int i = 0; i < AMOUNTS; i++) {
+            speed.seconds[i] = 0;
+            const double rest = calls[i].seconds - call_seconds(calls[i].size, speed);
+            speed.seconds[i] = fmax(rest, MIN_SHARE * calls[i].seconds) / calls[i].size.amounts[i];
+        }
+    return speed;
+}
+
+static void fill_uniformly(float *values, int64_t begin, int64_t end, uint32_t *state)
+{
+    for (int64_t i = begin; i < end; i++) {
+        *state = *state * 1664525 + 1013904223;
+        values[i] = (float)(*state >> 8) * 0x1p-24F;
     }
-    speed->bytes_per_second = reference_speed.bytes_per_second;
+}
+
+static bool needs_more_rows(const measurement *m, const call_kind *kind)
+{
+    return m->rows < kind->max_rows &&
+           (m->rows <= FIRST_ROWS || m->calls[TERMS].seconds < LONG_ENOUGH_SECONDS);
+}
+
+static accel_status measure(accel_context *c, arena *memory, const offload_device *gpu,
+                            const call_kind *kind, calibration *found)
+{
+    job *j = &c->job;
+    measurement *both = arena_alloc(memory, 2, sizeof *both), *on_gpu = both, *on_cpu = both + 1;
+    float *values = arena_alloc(memory, kind->max_rows * kind->columns, sizeof *values);
+    TRY(job_check_memory(j, memory));
+    start_measurement(on_gpu, c, gpu->info.filter_string);
+    start_measurement(on_cpu, c, "cpu");
+    *found = (calibration){.results_agree = true};
+    uint32_t state = 1;
+    for (int64_t rows = FIRST_ROWS, filled = 0;
+         needs_more_rows(on_gpu, kind) || needs_more_rows(on_cpu, kind); rows *= GROWTH) {
+        fill_uniformly(values, filled, rows * kind->columns, &state);
+        filled = rows * kind->columns;
+        for (measurement *m = both; m < both + 2; m++) {
+            if (!needs_more_rows(m, kind))
+                continue;
+            m->rows = rows;
+            TRY(time_call(j, m, kind, values, TERMS));
+            if (rows == FIRST_ROWS)
+                m->calls[STEPS] = m->calls[TERMS];
+        }
+        if (on_gpu->rows == on_cpu->rows)
+            found->results_agree &= on_gpu->calls[TERMS].digest == on_cpu->calls[TERMS].digest;
+    }
+    TRY(time_call(j, on_gpu, kind, values, VALUES));
+    TRY(time_call(j, on_cpu, kind, values, VALUES));
+    found->gpu = fit_speed(on_gpu->calls);
+    found->cpu = fit_speed(on_cpu->calls);
     return ACCEL_OK;
 }
 
-/* The job has no callbacks, so none of the caller's code runs under the lock. */
-static accel_status add_entry(job *j, const offload_device *device, device_speed *speed)
+accel_status calibrate(accel_context *c, const offload_device *gpu, const call_kind *kind,
+                       calibration *found, bool *is_done)
 {
-    job quiet = {.kernels = j->kernels,
-                 .backend = &device_backend,
-                 .threads = j->threads,
-                 .thread_budget = j->thread_budget,
-                 .run_tasks = j->run_tasks};
-    arena memory = {0};
-    const accel_status status = time_device(&quiet, &memory, device, speed);
-    device_close(quiet.session, status);
-    arena_release(&memory);
-    if (status != ACCEL_OK)
-        return job_fail(j, status, "%s", quiet.error);
-    entries[entry_count].device = device;
-    entries[entry_count].speed = *speed;
-    entry_count++;
-    return ACCEL_OK;
-}
-
-accel_status calibrate(job *j, const offload_device *device, device_speed *speed)
-{
-    /* Threads that timed one device together would each find it slow. */
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    if (drivers_are_inherited())
-        return job_fail(j, ACCEL_DEVICE_FAILURE, FORKED_PROBLEM);
-    if (calibration_find(device, speed))
+    *is_done = pthread_mutex_trylock(&lock) == 0;
+    if (!*is_done)
         return ACCEL_OK;
-    pthread_mutex_lock(&lock);
-    const accel_status status =
-        calibration_find(device, speed) ? ACCEL_OK : add_entry(j, device, speed);
+    arena memory = {0};
+    const accel_status status = measure(c, &memory, gpu, kind, found);
+    arena_release(&memory);
+    if (status == ACCEL_OK) {
+        add_record(&c->job, gpu, kind, found);
+        store(&c->job, gpu, kind, found);
+    }
     pthread_mutex_unlock(&lock);
     return status;
 }

@@ -111,6 +111,7 @@ static accel_status choose_device_and_run(const call *k)
     const offload_device *device = NULL;
     accel_status status = ACCEL_OK;
     c->run.reason = "requested";
+    c->awaits_start_up = false;
     if (c->target.kind == TARGET_AUTO)
         status = choose_automatically(c, k->algorithm, &k->X, k->arguments, &device);
     else if (c->target.kind != TARGET_CPU)
@@ -201,6 +202,8 @@ accel_status compute(accel_context *context, const algorithm *a, input rows, voi
     arena_release(&memory);
     TRY(status);
     context->run.seconds = seconds_now() - start;
+    if (context->awaits_start_up)
+        credit_start_up(context->run.seconds);
     log_run(&k);
     return ACCEL_OK;
 }

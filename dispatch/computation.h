@@ -15,8 +15,7 @@ typedef struct algorithm {
     /* Runs again on the CPU after a device fails, so a failure must not change what it reads. */
     accel_status (*run)(job *j, const table *X, void *arguments);
     bool has_device_step;
-    /* The cost model for "auto"; see costs.h. Null keeps "auto" on the CPU. Set it only if such
-     * calls have been measured to be faster on a real GPU. */
+    /* The cost model for "auto"; see costs.h. Null keeps "auto" on the CPU. */
     bool (*estimate)(job *j, const table *X, const void *arguments, bool sampled, call_cost *cost);
     session_cache *cache; /* optional: keeps the device session for the next call */
 } algorithm;

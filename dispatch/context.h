@@ -38,6 +38,7 @@ struct accel_context {
     job job; /* the current or last computation; it also holds the last error */
     accel_error_info error_info;
     accel_run run;
+    bool awaits_start_up; /* "auto" chose the CPU only because a GPU would first have to start */
     char description[256], reason[MESSAGE_BYTES + 64];
 };
 

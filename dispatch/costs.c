@@ -1,32 +1,25 @@
-/* The constants are fitted to the GPU figures in docs/dev/devices.md. */
 #include "dispatch/costs.h"
 
+#include "dispatch/calibration_problems.h"
 #include "libaccel/algorithms/kmeans/kmeans.h"
 #include "libaccel/algorithms/neighbors/neighbors.h"
 #include "libaccel/cpu/backend.h"
 
 #include <math.h>
 
-#define FIRST_USE_SECONDS 2.0
-#define LATER_USE_SECONDS 0.02
-#define MIN_GAIN 1.5
-#define TERMS_PER_THREAD_SECOND 2e10
-
 enum {
     /* A sample has one row of this many. A prime is unlikely to match a period of the data. */
-    SAMPLE_STRIDE = 37
+    SAMPLE_STRIDE = 37,
+    /* What is done with each distance, or each row's gradient, counts as this many columns. */
+    EXTRA_COLUMNS = 8
 };
 
-double gpu_seconds(const call_cost *cost, device_speed speed, bool ready)
+double call_seconds(call_size size, call_speed speed)
 {
-    return (ready ? LATER_USE_SECONDS : FIRST_USE_SECONDS) + cost->host_seconds +
-           cost->device_terms / speed.terms_per_second +
-           cost->copied_bytes / speed.bytes_per_second;
-}
-
-bool gpu_is_faster(const call_cost *cost, device_speed speed, bool ready)
-{
-    return cost->cpu_seconds > MIN_GAIN * gpu_seconds(cost, speed, ready);
+    double seconds = 0;
+    for (int i = 0; i < AMOUNTS; i++)
+        seconds += size.amounts[i] * speed.seconds[i];
+    return seconds;
 }
 
 typedef struct {
@@ -59,20 +52,27 @@ static double sample_end(const sample *s, job *j)
 }
 
 enum {
-    /* A GPU won at 50 and 784 columns, and lost at 3. */
-    KMEANS_MIN_COLUMNS = 50,
     /* A sample with fewer rows for each cluster says little about the whole. */
     KMEANS_MIN_SAMPLED_ROWS = 4,
     KMEANS_USUAL_ITERATIONS = 80
 };
 
-/* The host's time, on one thread: for each value of X, and for each row in each pass. */
-#define KMEANS_VALUE_SECONDS 30e-9
-#define KMEANS_ROW_SECONDS 8e-9
+call_size kmeans_size(int64_t rows, int64_t columns, const accel_kmeans_options *options,
+                      int64_t iterations)
+{
+    const double runs = (double)options->n_init, passes = (double)iterations + 1;
+    const double seeds = options->init == ACCEL_KMEANS_PLUS_PLUS ? (double)options->clusters : 0;
+    /* Centres and a step's candidates are measured in whole panels. */
+    const double distances = (double)round_up(options->clusters, PANEL) * passes + PANEL * seeds;
+    return (call_size){
+        {[STEPS] = runs * (passes + seeds),
+         [VALUES] = (double)rows * (double)columns,
+         [TERMS] = runs * (double)rows * distances * (double)(columns + EXTRA_COLUMNS)}};
+}
 
 /* Times one run. */
 static bool sample_kmeans(job *j, const table *X, accel_kmeans_options o, double *seconds,
-                          double *iterations)
+                          int64_t *iterations)
 {
     o.n_init = 1;
     o.weights = o.draws = NULL;
@@ -88,54 +88,45 @@ static bool sample_kmeans(job *j, const table *X, accel_kmeans_options o, double
         centers && kmeans_fit(&s.job, &s.rows, &o, centers, NULL, &summary) == ACCEL_OK;
     arena_release(&memory);
     *seconds = sample_end(&s, j);
-    *iterations = (double)summary.iterations;
+    *iterations = summary.iterations;
     return ran;
 }
 
 bool kmeans_fit_cost(job *j, const table *X, const accel_kmeans_options *options, bool sampled,
                      call_cost *cost)
 {
-    if (X->columns < KMEANS_MIN_COLUMNS || options->clusters < 1)
+    if (options->clusters < 1)
         return false;
-    *cost = (call_cost){0};
+    *cost = (call_cost){&kmeans_calls};
     if (X->rows / SAMPLE_STRIDE < KMEANS_MIN_SAMPLED_ROWS * options->clusters)
         return true;
-    const double rows = (double)X->rows, values = rows * (double)X->columns;
-    const double clusters = (double)options->clusters, runs = (double)options->n_init;
-    const bool seeds = options->init == ACCEL_KMEANS_PLUS_PLUS;
-    const double seeding_steps = seeds ? clusters : 0;
-    double iterations = (double)clamp(options->max_iter, 0, KMEANS_USUAL_ITERATIONS);
-    double run_seconds = values *
-                         (clusters * (iterations + 1) + seeding_steps * (2 + log(clusters))) /
-                         (TERMS_PER_THREAD_SECOND * j->threads);
-    if (sampled && !sample_kmeans(j, X, *options, &run_seconds, &iterations))
+    int64_t iterations = clamp(options->max_iter, 0, KMEANS_USUAL_ITERATIONS);
+    if (sampled && !sample_kmeans(j, X, *options, &cost->sampled_seconds, &iterations))
         return false;
-
-    /* A device measures whole panels of centres. Each pass fetches a word for each row, and a step
-     * of the seeding also sends one. */
-    const double passes = iterations + 1, word = sizeof(float);
-    const double lanes =
-        (double)round_up(options->clusters, PANEL) * passes + PANEL * seeding_steps;
-    cost->cpu_seconds = runs * run_seconds;
-    cost->host_seconds =
-        runs *
-        (values * KMEANS_VALUE_SECONDS + rows * (passes + seeding_steps) * KMEANS_ROW_SECONDS) /
-        j->threads;
-    cost->device_terms = runs * values * lanes;
-    cost->resident_bytes = word * values;
-    cost->copied_bytes = word * (values + runs * rows * (passes + 2 * seeding_steps));
+    cost->sampled_seconds *= (double)options->n_init;
+    cost->size = kmeans_size(X->rows, X->columns, options, iterations);
+    /* The rows are held as they are, and normalized. */
+    cost->resident_bytes =
+        cost->size.amounts[VALUES] * (double)(type_bytes(X->type) + sizeof(float));
     return true;
 }
 
 enum {
-    /* A GPU won at 32 to 4,096 columns, and lost at 3. It has been timed only for small k. */
-    SEARCH_MIN_COLUMNS = 32,
+    /* With fewer columns, the CPU's tree skips nearly all rows, and a GPU skips none. */
+    SEARCH_MIN_COLUMNS = 16,
     SEARCH_MAX_NEIGHBOURS = 32
 };
 
-/* The host's time, on one thread: for each query, and for each term of an exact distance. */
-#define SEARCH_QUERY_SECONDS 24e-6
-#define SEARCH_TERM_SECONDS 3.2e-9
+call_size search_size(int64_t rows, int64_t columns, int64_t queries, int64_t k)
+{
+    /* Each query's neighbours are read again for their exact distances. */
+    const double rows_read = (double)rows + (double)queries * (double)(1 + k);
+    return (call_size){
+        {[STEPS] = 1,
+         [VALUES] = rows_read * (double)columns,
+         [TERMS] = (double)queries * (double)rows * (double)(columns + EXTRA_COLUMNS)}};
+}
+
 /* Of the time that a sample predicts, well-clustered rows take about this much. */
 #define SEARCH_MIN_SHARE 0.4
 
@@ -167,7 +158,7 @@ bool search_cost(job *j, const table *queries, const request *r, bool sampled, c
     const accel_index *index = r->index;
     if (r->radii || r->k > SEARCH_MAX_NEIGHBOURS || queries->columns < SEARCH_MIN_COLUMNS)
         return false;
-    *cost = (call_cost){0};
+    *cost = (call_cost){&search_calls};
     /* An index stays lazy only while its queries are few. */
     if (index->lazy_state)
         return true;
@@ -175,13 +166,68 @@ bool search_cost(job *j, const table *queries, const request *r, bool sampled, c
     if (index->metric.norm != NORM_L2 || index->tree.local_transforms)
         return false;
 
-    const double count = (double)queries->rows, columns = (double)queries->columns;
-    const double values = (double)index->X.rows * columns, word = sizeof(float);
-    cost->cpu_seconds = count * values / (TERMS_PER_THREAD_SECOND * j->threads);
-    cost->host_seconds =
-        count * (SEARCH_QUERY_SECONDS + (double)r->k * columns * SEARCH_TERM_SECONDS) / j->threads;
-    cost->device_terms = 2 * count * values; /* two passes over the rows */
-    cost->resident_bytes = word * values;
-    cost->copied_bytes = word * (values + count * columns);
-    return !sampled || sample_search(j, queries, *r, &cost->cpu_seconds);
+    cost->size = search_size(index->X.rows, queries->columns, queries->rows, r->k);
+    cost->kept_values = (double)index->X.rows * (double)queries->columns;
+    cost->resident_bytes = cost->kept_values * sizeof(float);
+    if (!sampled)
+        return true;
+    cost->sampled_seconds =
+        call_seconds(cost->size, uncalibrated_cpu_speed(cost->kind, j->threads));
+    return sample_search(j, queries, *r, &cost->sampled_seconds);
+}
+
+enum {
+    /* A fit that may stop early is taken to last this many rounds at most. */
+    BOOSTING_USUAL_ROUNDS = 100
+};
+
+call_size boosting_size(int64_t rows, int64_t columns, const accel_boosting_options *options)
+{
+    const accel_boosting_options *o = options;
+    const int64_t rounds = o->patience > 0 ? min(o->rounds, BOOSTING_USUAL_ROUNDS) : o->rounds;
+    const double trees = (double)rounds * (o->classes > 2 ? (double)o->classes : 1);
+    double leaves = fmax(2, (double)rows / (double)max(o->min_samples_leaf, 1));
+    if (o->max_leaf_nodes > 1)
+        leaves = fmin(leaves, (double)o->max_leaf_nodes);
+    if (o->max_depth > 0)
+        leaves = fmin(leaves, exp2((double)o->max_depth));
+    /* Below the root, only the smaller child's histogram is built: about a third of the rows. */
+    const double passes = 1 + log2(leaves) / 3;
+    return (call_size){
+        {[STEPS] = trees * leaves,
+         [VALUES] = (double)rows * (double)columns,
+         [TERMS] = trees * passes * (double)rows * (double)(columns + EXTRA_COLUMNS)}};
+}
+
+bool boosting_cost(const table *X, const accel_boosting_options *options, call_cost *cost)
+{
+    *cost = (call_cost){&boosting_calls, boosting_size(X->rows, X->columns, options)};
+    /* A byte for each bin, and each row's label, weight, scores, gradients and place. */
+    const int64_t row_bytes = X->columns + 32 + 16 * max(options->classes, 1);
+    cost->resident_bytes = (double)X->rows * (double)row_bytes;
+    return true;
+}
+
+/* The values of a node, which are read on every call to see whether it has changed. */
+#define NODE_VALUES ((double)sizeof(accel_node) / sizeof(float))
+
+call_size prediction_size(int64_t rows, const accel_ensemble *ensemble)
+{
+    double nodes = 0;
+    for (int64_t t = 0; t < ensemble->tree_count; t++)
+        nodes += (double)ensemble->trees[t].node_count;
+    const double trees = (double)max(ensemble->tree_count, 1), outputs = (double)ensemble->outputs;
+    /* A row takes a step for each level, and then adds the leaf's values. */
+    const double leaf_values =
+        ensemble->combination == ACCEL_MEAN ? outputs * (double)max(ensemble->classes, 1) : 1;
+    return (call_size){
+        {[STEPS] = 1,
+         [VALUES] = (double)rows * ((double)ensemble->features + 2 * outputs) + nodes * NODE_VALUES,
+         [TERMS] = (double)rows * trees * (log2(1 + nodes / trees) + leaf_values)}};
+}
+
+bool prediction_cost(const table *X, const accel_ensemble *ensemble, call_cost *cost)
+{
+    *cost = (call_cost){&prediction_calls, prediction_size(X->rows, ensemble)};
+    return true;
 }

@@ -1,42 +1,56 @@
-/* What a call would cost on the CPU kernels and on a GPU, for the kinds of call that have been
- * faster on a real GPU. */
+/* The sizes of the calls that "auto" may send to a GPU, and the time that a size takes. */
 #ifndef ACCEL_DISPATCH_COSTS_H
 #define ACCEL_DISPATCH_COSTS_H
 
 #include "libaccel/core/table.h"
 
+/* The three amounts that a call's time grows with. */
+typedef enum amount {
+    STEPS,  /* that follow one another, such as iterations; each takes a GPU a few launches */
+    VALUES, /* read, converted and copied once */
+    TERMS,  /* of the algorithm's inner loop */
+    AMOUNTS
+} amount;
+
+typedef struct call_size {
+    double amounts[AMOUNTS];
+} call_size;
+
+/* The seconds that one of each amount takes, for one kind of call on one device. */
+typedef struct call_speed {
+    double seconds[AMOUNTS];
+} call_speed;
+
+double call_seconds(call_size size, call_speed speed);
+
 typedef struct call_cost {
-    double cpu_seconds; /* on the CPU kernels, with the job's threads */
-    /* On a GPU: */
-    double host_seconds;   /* the host's share of the work, with the job's threads */
-    double device_terms;   /* of float32 distances */
-    double copied_bytes;   /* in both directions */
-    double resident_bytes; /* that must stay on the device, if nothing is to be streamed */
+    const struct call_kind *kind; /* calibration.h */
+    call_size size;
+    double kept_values;     /* of its VALUES, those that a cached session already holds */
+    double resident_bytes;  /* that must stay on the device, if nothing is to be streamed */
+    double sampled_seconds; /* the CPU's time, if a sample has been timed; else 0 */
 } call_cost;
 
-typedef struct device_speed {
-    double terms_per_second, bytes_per_second;
-} device_speed;
-
-/* An H100's, under OpenCL. It stands for any GPU that has not been timed. */
-static const device_speed reference_speed = {1e13, 3e9};
-
-/* Whether a GPU of this speed would be faster, by more than the estimates' likely error. One that
- * is not ready must first be opened, and compile the kernels. */
-bool gpu_is_faster(const call_cost *cost, device_speed speed, bool ready);
-double gpu_seconds(const call_cost *cost, device_speed speed, bool ready);
+/* These are also the sizes of the calibration's problems. */
+call_size kmeans_size(int64_t rows, int64_t columns, const accel_kmeans_options *options,
+                      int64_t iterations);
+call_size search_size(int64_t rows, int64_t columns, int64_t queries, int64_t k);
+call_size boosting_size(int64_t rows, int64_t columns, const accel_boosting_options *options);
+call_size prediction_size(int64_t rows, const accel_ensemble *ensemble);
 
 struct request;
 
-/* Each estimates one kind of call. It returns false if no GPU has been faster for a call like it,
- * or if an argument is bad. X is dense.
+/* Each estimates one kind of call. It returns false if the calibration's problem is unlike the
+ * call, or if an argument is bad. X is dense.
  *
- * The shape alone gives a high `cpu_seconds`, since the CPU's bounds may skip nearly all the work.
- * With `sampled`, the CPU kernels are timed on a small share of the rows. Nothing is reported or
- * changed, but the job may be cancelled. */
+ * Bounds may spare the CPU nearly all the work of k-means or a search. With `sampled`, the CPU
+ * kernels are timed on a small share of the rows. Nothing is reported or changed, but the job may
+ * be cancelled. */
 bool kmeans_fit_cost(job *j, const table *X, const accel_kmeans_options *options, bool sampled,
                      call_cost *cost);
 bool search_cost(job *j, const table *queries, const struct request *r, bool sampled,
                  call_cost *cost);
+bool boosting_cost(const table *X, const accel_boosting_options *options, call_cost *cost);
+bool prediction_cost(const table *X, const accel_ensemble *ensemble, call_cost *cost);
 
 #endif

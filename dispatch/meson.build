@@ -5,6 +5,7 @@ accel_static = static_library(
     'automatic.c',
     'boost_fit.c',
     'calibration.c',
+    'calibration_problems.c',
     'computation.c',
     'context.c',
     'costs.c',

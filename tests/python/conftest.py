@@ -14,7 +14,7 @@ import pytest
 # The tests state their own settings. This comes first because the package reads one at import.
 for variable in ("ACCEL_TARGET", "ACCEL_VERBOSE", "ACCEL_NUM_THREADS", "SKLEARNPATCH_VERBOSE"):
     os.environ.pop(variable, None)
-os.environ["ACCEL_CACHE_DIR"] = os.devnull
+os.environ["ACCEL_CACHE_DIR"] = os.environ.get("ACCEL_TEST_CACHE_DIR", os.devnull)
 
 import sklearnpatch  # noqa: E402
 from installation import Installation  # noqa: E402

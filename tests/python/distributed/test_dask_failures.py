@@ -386,5 +386,5 @@ def test_auto_keeps_a_workers_boosting_off_its_gpu(log, tmp_path, monkeypatch):
     with cases.cluster_of(2, env=NO_LOADERS | OPENCL.variables) as client:
         fit(clone(BOOSTER).set_params(max_iter=3), chunked(X), Y, client=client)
     assert list(cases.devices_in(log).values()) == ["cpu", "cpu"]
-    reason = "(not a kind of call that has been faster on a GPU)"
+    reason = "(not a kind of call that is timed on a GPU)"
     assert sum("worker tcp" in line and reason in line for line in log.messages) == 2

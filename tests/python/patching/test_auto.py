@@ -4,7 +4,6 @@ The functions that are not tests run in the process that has the GPU.
 """
 
 import contextlib
-import os
 
 import numpy as np
 import pytest
@@ -18,13 +17,12 @@ from sklearnpatch.neighbors import NearestNeighbors
 
 pytestmark = needs_fake_drivers
 
-TIMING_LAUNCHES = 9
-UNMEASURED = "not a kind of call that has been faster on a GPU"
+UNMEASURED = "not a kind of call that is timed on a GPU"
 
 
 @contextlib.contextmanager
 def beside_a_ready_gpu(dev, **variables):
-    """The CPU kernels are made as slow as they can be, so that a GPU wins even a small call."""
+    """The CPU kernels are made as slow as they can be, so that a small call repays calibrating."""
     add_render_node(dev)
     slow_cpu = {"ACCEL_NUM_THREADS": "1", "ACCEL_ISA": "baseline"}
     with worker(**OPENCL.variables, **showing_as_dev(dev), **slow_cpu, **variables) as call:
@@ -37,46 +35,66 @@ def open_the_gpu():
         KMeans(1, init=[[0.0]]).fit([[0.0]])
 
 
-def search(queries):
-    rows = np.random.default_rng(0).random((24_000, 128), dtype=np.float32)
+def search():
+    rows = np.random.default_rng(0).random((48_000, 128), dtype=np.float32)
     model = NearestNeighbors().fit(rows)
     with profile() as report:
-        found = model.kneighbors(rows[:queries], return_distance=False)
-    assert_equal(found[:, 0], np.arange(queries))
+        found = model.kneighbors(rows[:12_000], return_distance=False)
+    assert_equal(found[:, 0], np.arange(12_000))
     return report.calls[0].device, report.calls[0].reason
+
+
+def small_calls():
+    rows = np.random.default_rng(0).random((600, 64))
+    model = NearestNeighbors().fit(rows)
+    with profile() as report:
+        KMeans(2).fit(rows)
+        model.kneighbors()
+        HistGradientBoostingRegressor(max_iter=1).fit(rows, rows[:, 0]).predict(rows)
+    return [(call.device, call.reason) for call in report.calls]
 
 
 def calls_of_other_kinds():
     rows = np.random.default_rng(0).random((600, 64))
     wide, narrow = NearestNeighbors().fit(rows), NearestNeighbors().fit(rows[:, :3])
-    by_another_metric = NearestNeighbors(p=1).fit(rows)
+    by_another_metric, clusters = NearestNeighbors(p=1).fit(rows), KMeans(2).fit(rows)
     with profile() as report:
         DBSCAN().fit(rows)
-        KMeans(2).fit(rows[:, :3]).predict(rows[:, :3])
+        clusters.predict(rows)
         narrow.kneighbors()
         by_another_metric.kneighbors()
         wide.kneighbors(n_neighbors=100)
         wide.radius_neighbors()
-        RandomForestRegressor(1, max_depth=2).fit(rows, rows[:, 0]).predict(rows)
-        HistGradientBoostingRegressor(max_iter=1).fit(rows, rows[:, 0]).predict(rows)
+        RandomForestRegressor(1, max_depth=2).fit(rows, rows[:, 0])
     return [(call.device, call.reason) for call in report.calls]
 
 
-def test_a_slow_gpu_gets_no_call(tmp_path):
-    with beside_a_ready_gpu(tmp_path, TEST_GPU_LAUNCH_MILLISECONDS="100") as call:
-        assert call(search, 1000) == ("cpu", "the GPU is too slow")
-        assert call(calls_of_other_kinds) == [("cpu", UNMEASURED)] * 11
+def steps_taken():
+    return OPENCL.steps("")
 
 
-def search_on_a_fast_gpu_that_then_fails():
-    os.environ["TEST_GPU_SKIPPED_LAUNCHES"] = str(OPENCL.steps("launch") + TIMING_LAUNCHES)
-    with OPENCL.failing("launch", TIMING_LAUNCHES):
-        return search(4000)
+def test_small_calls_and_other_kinds_leave_the_gpu_alone(tmp_path):
+    with beside_a_ready_gpu(tmp_path) as call:
+        before = call(steps_taken)
+        assert call(small_calls) == [("cpu", "too little work for a GPU")] * 4
+        assert call(calls_of_other_kinds) == [("cpu", UNMEASURED)] * 7
+        assert call(steps_taken) == before
 
 
 @pytest.mark.slow
-def test_a_fast_gpu_gets_a_large_search_and_its_failure_is_a_fallback(tmp_path):
+def test_a_slow_gpu_gets_no_call(tmp_path):
+    with beside_a_ready_gpu(tmp_path, TEST_GPU_LAUNCH_MILLISECONDS="50") as call:
+        assert call(search) == ("cpu", "the GPU is too slow")
+
+
+def search_on_a_gpu_that_fails():
+    with OPENCL.failing("launch"):
+        return search()
+
+
+@pytest.mark.slow
+def test_a_failure_while_calibrating_is_a_fallback(tmp_path):
     with beside_a_ready_gpu(tmp_path) as call:
-        device, reason = call(search_on_a_fast_gpu_that_then_fails)
+        device, reason = call(search_on_a_gpu_that_fails)
     assert device == "cpu"
     assert reason.startswith(f"fallback: {OPENCL.target}: OpenCL could not start a kernel")

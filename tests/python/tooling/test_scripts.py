@@ -154,6 +154,15 @@ def test_the_benchmark_shows_a_devices_work(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_benchmark_compares_a_device_with_the_cpu(tmp_path):
+    arguments = ["kmeans-100x2", "knn-100x2", f"--target={DEVICE}", f"--cache={tmp_path}"]
+    result = run(sys.executable, "-m", "bench", "offload", "--profile", *arguments, cwd=ROOT)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.stdout.count("the same") == 2
+    assert result.stdout.count("later: ") == 2
+
+
+@pytest.mark.slow
 def test_the_gpu_check_builds_from_a_kit_and_reports(tmp_path):
     script, kit, report = ROOT / "scripts" / "gpu-check", tmp_path / "kit", tmp_path / "report.md"
     prepared = run(script, "--prepare", kit)
