@@ -80,8 +80,10 @@ accel_status accel_index_create_csr(accel_context *context, const accel_csr *X,
 
 void accel_index_destroy(accel_index *index)
 {
-    if (index)
-        index_destroy(index);
+    if (!index)
+        return;
+    session_cache_clear(&index->session);
+    index_destroy(index);
 }
 
 typedef struct {
@@ -152,8 +154,13 @@ static accel_status run_search(accel_context *context, const char *name,
 {
     const accel_index *index = c.request.index;
     const bool has_dense_rows = index && index_has_dense_rows(index);
-    const algorithm search = {name, prepare_search, run, .has_device_step = true,
-                              .estimate = has_dense_rows ? estimate_search : NULL};
+    /* The session is atomic, so threads may share the index as if it were constant. */
+    const algorithm search = {name,
+                              prepare_search,
+                              run,
+                              .has_device_step = true,
+                              .estimate = has_dense_rows ? estimate_search : NULL,
+                              .cache = has_dense_rows ? (session_cache *)&index->session : NULL};
     c.request.self_query = !queries.dense && !queries.csr;
     queries.checked = index && c.request.self_query ? &index->X : NULL;
     queries.metric = index ? &index->metric.kind : NULL;

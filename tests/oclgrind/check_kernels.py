@@ -50,6 +50,8 @@ def cases():
         columns = 18 if metric in ({}, metrics[0]) else 3
         yield partial(checks.check_dbscan, shape, 50, columns, **metric)
         yield partial(checks.check_neighbors, shape, 70, columns, queries=33, **metric)
+    yield partial(checks.check_neighbors, ON_DEVICE, 300, 2, queries=3)  # in two rounds
+    yield partial(checks.check_radius_neighbors, GPU_KERNELS, 140, 2, queries=9)
     clblast = Mode(DEVICE, {"ACCEL_DEVICE_PRODUCTS": "clblast"})
     yield partial(checks.check_neighbors, clblast, 70, 5, queries=33)
     yield partial(checks.check_forest, ON_DEVICE, 300, 4, n_estimators=1, max_depth=3)

@@ -1,6 +1,7 @@
 /* Builds and destroys a neighbour index, with what it needs to skip rows that tie. */
 #include "libaccel/algorithms/neighbors/neighbors.h"
 
+#include "libaccel/algorithms/neighbors/shuffled_rows.h"
 #include "libaccel/algorithms/neighbors/weighted_tree.h"
 #include "libaccel/core/sparse.h"
 
@@ -197,6 +198,7 @@ static accel_status build(accel_index *index, job *j, const accel_index_options 
     index->identical = arena_alloc(&index->memory, 2 * (int64_t)index->tree.leaves, sizeof(bool));
     index->float64_tree = arena_alloc_zeroed(&index->memory, 1, sizeof *index->float64_tree);
     index->weighted_tree = arena_alloc_zeroed(&index->memory, 1, sizeof *index->weighted_tree);
+    index->shuffled_rows = arena_alloc_zeroed(&index->memory, 1, sizeof *index->shuffled_rows);
     index->list_length = arena_alloc_zeroed(&index->memory, 1, sizeof *index->list_length);
     TRY(job_check_memory(j, &index->memory));
     (void)mark_identical(index, tree_root(&index->tree));
@@ -236,5 +238,8 @@ void index_destroy(accel_index *index)
     weighted_tree *weighted = index->weighted_tree ? *index->weighted_tree : NULL;
     if (weighted)
         arena_release(&weighted->memory);
+    shuffled_rows *shuffled = index->shuffled_rows ? *index->shuffled_rows : NULL;
+    if (shuffled)
+        arena_release(&shuffled->memory);
     arena_release(&index->memory);
 }

@@ -42,6 +42,9 @@ struct accel_index {
     const double *weights;               /* for densities; null if all are 1 */
     bool has_unusable_weights;
     _Atomic(struct weighted_tree *) *weighted_tree; /* made when first needed */
+    _Atomic(struct shuffled_rows *) *shuffled_rows; /* made when a device first searches */
+    /* Holds the rows on a device between searches. It is dispatch/'s to use and to clear. */
+    _Atomic(struct device_session *) session;
     _Atomic int64_t *list_length; /* the last radius search's mean; null unless there is a `tree` */
 };
 

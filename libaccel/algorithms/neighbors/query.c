@@ -86,7 +86,8 @@ static accel_status run_spans(search_state s, const kd_tree *t, int64_t end, int
     s.tree = t;
     s.leaves_for_k = s.k ? (int32_t)divide_up(s.k + r->self_query, PANEL) : t->leaves;
     const bool extends = metric_is_angular(t->metric) && !r->self_query;
-    const int64_t span = extends ? ANGULAR_SPAN : end;
+    /* A device's buffers last for the call, so it takes all the queries in one span. */
+    const int64_t span = extends && !s.job->backend->brute_force ? ANGULAR_SPAN : end;
     for (; s.first_query < end; s.first_query += span) {
         arena memory = {0};
         const accel_status status = run_span(s, &memory, min(span, end - s.first_query), visited);

@@ -67,13 +67,6 @@ static void add_to_heap(result_set *rs, int64_t k, neighbour found)
     rs->bound = farthest;
 }
 
-void result_set_clear(result_set *rs)
-{
-    rs->count = 0;
-    rs->is_heap = false;
-    rs->bound.rank += rs->bound.rank < UINT32_MAX;
-}
-
 static bool grow(result_set *rs, const search_state *s, int worker)
 {
     const int64_t capacity = s->k ? s->k + 1 : 2 * rs->capacity + PANEL;

@@ -37,9 +37,6 @@ void flush_offers(const search_state *s, int worker);
 /* Adds what another result set has found for the same query, among other rows. */
 void result_set_merge(result_set *rs, const search_state *s, const result_set *other, int worker);
 
-/* Empties the list, so that its rows can be offered again, but keeps the bound. */
-void result_set_clear(result_set *rs);
-
 /* Sorts the list and passes it to the callback, or lists the query as postponed. */
 void result_set_finish(result_set *rs, const search_state *s, int worker);
 

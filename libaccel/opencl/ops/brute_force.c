@@ -1,200 +1,340 @@
-/* Brute-force search of an index on a device. Each launch takes a *run* of consecutive leaves. */
+/* Brute-force search of an index on a device.
+ *
+ * Shortlists are found in *rounds*. In each, the kernels append to a query's list the rows that
+ * beat its bound; then the list is cut down to a shortlist again, which lowers the bound. A round
+ * takes GROWTH times as many rows as all those before it. The rows are in random order, so it adds
+ * about GROWTH shortlists' worth, whatever the data. */
 #include "libaccel/ops/brute_force.h"
+#include "libaccel/core/sortable_bits.h"
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/ops/products.h"
 #include "libaccel/opencl/runtime/paged_array.h"
 
-#include <stdio.h>
-#include <string.h>
-
 enum {
-    /* Enough work-groups to fill a large GPU. */
-    BUSY_GROUPS = 4096,
+    /* A work-group's queries and rows, and a work-item's queries, as in brute_force.cl. */
+    TILE = 128,
+    ITEM_QUERIES = 8,
+    GROWTH = 3,
+    /* A page is copied while the one before it is searched. But even for one query, a page should
+     * have enough tiles to fill a large GPU. */
+    PAGE_BYTES = 64 << 20,
+    PAGE_TILES = 512,
+    /* With several batches, the host's work on one overlaps the device's on the next. */
+    MIN_BATCHES = 4,
+    BUSY_BATCH = 4096,
+    BATCH_BYTES = 64 << 20,
     MAX_HITS = 1 << 20,
-    /* Each work-item reports its own four lanes of a leaf. */
-    HITS_PER_LEAF = PANEL / 4,
-    BATCH_BYTES = 64 << 20
+    /* The first fetch of hits covers one in this many rows, and shows how many will fit. */
+    SAMPLED_SHARE = 32,
+    /* The terms that a pair costs beyond its columns, and that selection costs for each item. */
+    PAIR_TERMS = 16,
+    SELECTION_TERMS = 256
 };
 
+/* Rows to write as panels. */
 typedef struct {
     const job *job;
+    const metric *metric;
+    const int32_t *rows;
+    int64_t count;
+    float *norms; /* receives theirs, if not null */
+} panel_source;
+
+/* The index's rows, which the session keeps between calls. */
+typedef struct {
+    panel_source source;
+    paged_array pages;
+} resident_rows;
+
+typedef struct {
     brute_force_problem problem;
-    paged_array leaves, queries;
+    paged_array *rows;
+    bool uses_clblast;
     products products;
-    int32_t row_count;
-    int64_t candidate_sets, hit_capacity, longest_run;
-    device_buffer *candidates, *limits, *hits, *found;
-    leaf_hit *staged_hits;
 
-    int64_t first_query, query_count, query_panels; /* the batch */
+    panel_source batch;
+    paged_array queries[2]; /* batches alternate between them */
+    int turn;
     device_buffer *query_buffer;
-    float *norms;
-} device_index;
 
-static void write_leaf(const void *source, int64_t index, void *panel, void *scratch)
-{
-    const device_index *d = source;
-    tree_normalized_panel(d->problem.tree, d->job, d->problem.leaves[index], panel, scratch);
-}
+    /* `lists` holds `capacity` items for each query, or `max_hits` for all. */
+    device_buffer *bounds, *counts, *lists, *shortlists, *cutoffs;
+    int64_t capacity, max_hits;
+    sort_item *hits;
+    int64_t rows_per_fetch; /* of hits; 0 at first */
+} device_search;
 
-static void write_queries(const void *source, int64_t index, void *panel, void *scratch)
+/* Writes a panel of normalized rows, and then a column of their deflated squared norms. Rounding
+ * moves 2 q.x by under columns x 2^-24 x (|q|^2 + |x|^2). The norms come from float64 sums, so
+ * `relative` covers that and all other roundings, and a sum by products is a lower bound. */
+static void write_panel(const void *source, int64_t index, void *panel, void *scratch)
 {
-    const device_index *d = source;
+    const panel_source *s = source;
     int32_t rows[PANEL];
     for (int lane = 0; lane < PANEL; lane++)
-        rows[lane] = (int32_t)(d->first_query + min(index * PANEL + lane, d->query_count - 1));
-    metric_panel(d->problem.queries, d->job, rows, panel, d->norms + index * PANEL, scratch);
+        rows[lane] = s->rows[min(index * PANEL + lane, s->count - 1)];
+    float own_norms[PANEL], *norms = s->norms ? s->norms + index * PANEL : own_norms;
+    metric_panel(s->metric, s->job, rows, panel, norms, scratch);
+    float *squares = (float *)panel + s->metric->width * PANEL;
+    for (int lane = 0; lane < PANEL; lane++)
+        squares[lane] = norms[lane] * norms[lane] * (1 - s->metric->relative);
 }
 
-/* Returns the panels of queries in a batch. With three candidates for each neighbour, few of the
- * nearest rows share a group with a nearer one. */
-static int64_t plan_batch(device_index *d, const job *j)
+/* Finds the rows that an earlier call left on the device, or else makes room for them. */
+static accel_status open_rows(device_search *d, job *j)
+{
+    device_session *s = j->session;
+    resident_rows *kept = s->cached_state;
+    if (!kept) {
+        const metric *m = d->problem.rows;
+        kept = arena_alloc(&s->memory, 1, sizeof *kept);
+        TRY(job_check_memory(j, &s->memory));
+        kept->source = (panel_source){j, m, d->problem.order, m->X->rows, NULL};
+        const int64_t bytes = panel_bytes(m->width + 1), tile_panels = TILE / PANEL;
+        const page_plan plan = {
+            "the rows",
+            divide_up(m->X->rows, PANEL),
+            bytes,
+            write_panel,
+            .source = &kept->source,
+            .max_per_page = max(PAGE_BYTES / (tile_panels * bytes), PAGE_TILES) * tile_panels,
+            .double_buffered = true};
+        TRY(paged_array_create(&kept->pages, j, &s->memory, &plan));
+        device_keep_buffers(j);
+        s->cached_state = kept;
+    }
+    kept->source.job = j;
+    d->rows = &kept->pages;
+    return ACCEL_OK;
+}
+
+static int64_t pair_terms(const metric *m, bool by_products)
+{
+    return PAIR_TERMS + m->width * (by_products ? 1 : m->norm == NORM_LP ? POWER_COST : 2);
+}
+
+/* Rounds a count of rows down to whole tiles, or if there is none, to at least one panel. */
+static int64_t whole_tiles(int64_t count)
+{
+    return count >= TILE ? count / TILE * TILE : max(count / PANEL, 1) * PANEL;
+}
+
+/* Returns the most queries in a batch. */
+static int64_t plan_batch(const device_search *d, const job *j)
 {
     const brute_force_problem *p = &d->problem;
-    const int64_t budget = min(device_buffer_budget(j), BATCH_BYTES);
-    const int64_t set_bytes = (int64_t)sizeof(row_candidate) * PANEL * PANEL;
-    const int64_t sets = clamp(divide_up(3 * p->wanted, PANEL), 1, p->leaf_count);
-    const int64_t bytes = max(sets * set_bytes, panel_bytes(p->queries->width));
-    const int64_t panels = clamp(budget / bytes, 1, divide_up(p->max_queries, PANEL));
-    d->candidate_sets = clamp(min(BUSY_GROUPS, budget / set_bytes) / panels, sets, p->leaf_count);
-    d->hit_capacity =
-        max(panels * PANEL * HITS_PER_LEAF, min(min(MAX_HITS, budget / (int64_t)sizeof(leaf_hit)),
-                                                panels * PANEL * HITS_PER_LEAF * p->leaf_count));
-    return panels;
+    const device_session *s = j->session;
+    /* Each side of the double buffer must be one page, also after the other is allocated. */
+    const int64_t query_bytes = min(device_buffer_budget(j) / 8 * 7, BATCH_BYTES);
+    int64_t batch = whole_tiles(min(query_bytes / panel_bytes(p->rows->width + 1) * PANEL,
+                                    s->launch_terms / (TILE * pair_terms(p->rows, false))));
+    /* Streamed rows are copied again for each batch, so then the batches are as few as possible. */
+    if (d->rows->resident == d->rows->count)
+        batch = min(batch,
+                    max(BUSY_BATCH, round_up(divide_up(p->queries->X->rows, MIN_BATCHES), TILE)));
+    const int64_t list_bytes = max(d->capacity, PANEL) * (int64_t)sizeof(sort_item);
+    batch = clamp(min(s->largest_buffer, s->free_bytes / 4) / list_bytes, 1,
+                  min(batch, p->max_queries));
+    return batch > PANEL && batch < p->queries->X->rows ? whole_tiles(batch) : batch;
 }
 
-static accel_status open_index(job *j, arena *memory, const brute_force_problem *problem,
-                               void **state, brute_force_shape *shape)
+static accel_status allocate_lists(device_search *d, job *j, arena *memory, int64_t batch)
 {
-    device_index *d = *state = arena_alloc_zeroed(memory, 1, sizeof *d);
+    const brute_force_problem *p = &d->problem;
+    const int64_t word = sizeof(float), item = sizeof(sort_item);
+    d->max_hits =
+        max(batch * PANEL, min(min(MAX_HITS, device_buffer_budget(j) / item), batch * p->searched));
+    d->hits = arena_alloc(memory, d->max_hits, sizeof *d->hits);
     TRY(job_check_memory(j, memory));
-    *d = (device_index){.job = j, .problem = *problem};
-    const metric *m = problem->queries;
-    const int64_t count = problem->leaf_count, panels = plan_batch(d, j);
-    const int64_t lanes = panels * PANEL, word = sizeof(float);
-    d->row_count = (int32_t)((count - 1) * PANEL +
-                             count_lanes(tree_lanes(problem->tree, problem->leaves[count - 1])));
-    *shape = (brute_force_shape){min(lanes, problem->max_queries), d->candidate_sets * PANEL};
-
-    /* This comes first, while the device has room to make it one page. */
-    const page_plan queries = {"the queries", panels, panel_bytes(m->width), write_queries,
-                               .source = d};
-    TRY(paged_array_create(&d->queries, j, memory, &queries));
-    if (problem->wanted)
-        TRY(device_allocate(j, "the candidates",
-                            lanes * shape->candidates * (int64_t)sizeof(row_candidate),
-                            &d->candidates));
-    TRY(device_allocate(j, "the limits", lanes * word, &d->limits));
-    TRY(device_allocate(j, "the hits", d->hit_capacity * (int64_t)sizeof(leaf_hit), &d->hits));
-    TRY(device_allocate(j, "the hits", word, &d->found));
-    d->staged_hits = arena_alloc(memory, d->hit_capacity, sizeof *d->staged_hits);
-    TRY(job_check_memory(j, memory));
-
-    if (m->norm == NORM_L2)
-        TRY(products_open(&d->products, j, m->width, panels, count, divide_up(m->X->rows, lanes)));
-    /* The floor on a pair's cost also keeps the count of hits within 32 bits. */
-    const int64_t cost = max(16, m->norm == NORM_LP ? POWER_COST * m->width : m->width);
-    d->longest_run = d->products.matrices.out
-                         ? d->products.max_right
-                         : max(1, j->session->launch_terms / (lanes * PANEL * cost));
-    const page_plan leaves = {"the rows", count, panel_bytes(m->width), write_leaf, .source = d};
-    return paged_array_create(&d->leaves, j, memory, &leaves);
-}
-
-static accel_status load(job *j, void *state, int64_t first, int64_t count, float *norms)
-{
-    device_index *d = state;
-    d->first_query = first;
-    d->query_count = count;
-    d->norms = norms;
-    d->query_panels = divide_up(count, PANEL);
-    paged_array_renew(&d->queries, d->query_panels);
-    TRY(paged_array_fetch(&d->queries, j, 0, &d->query_buffer));
-    if (!d->products.matrices.out)
+    TRY(device_allocate(j, "the bounds", batch * word, &d->bounds));
+    TRY(device_allocate(j, "the candidates", batch * word, &d->counts));
+    TRY(device_allocate(j, "the candidates", max(batch * d->capacity, d->max_hits) * item,
+                        &d->lists));
+    if (!p->shortlist)
         return ACCEL_OK;
-    return products_set_left(&d->products, j, d->query_buffer, d->query_panels);
+    TRY(device_allocate(j, "the bounds", batch * word, &d->cutoffs));
+    return device_allocate(j, "the candidates", batch * p->shortlist * item, &d->shortlists);
 }
 
-/* A run ends with its page. */
-static int64_t run_length(const device_index *d, int64_t first, int64_t wanted)
+static accel_status open_search(job *j, arena *memory, const brute_force_problem *problem,
+                                void **state, brute_force_shape *shape)
 {
-    const int64_t per_page = d->leaves.per_page;
-    return min(wanted, paged_array_items_in(&d->leaves, first / per_page) - first % per_page);
+    device_search *d = *state = arena_alloc(memory, 1, sizeof *d);
+    TRY(job_check_memory(j, memory));
+    const metric *m = problem->rows;
+    *d = (device_search){.problem = *problem, .batch = {j, problem->queries}};
+    d->uses_clblast = m->norm == NORM_L2 && j->session->settings.route == ROUTE_CLBLAST;
+    /* A list has room for over six standard deviations more than a round is expected to add. */
+    if (problem->shortlist)
+        d->capacity = min((GROWTH + 2) * problem->shortlist + TILE, problem->searched);
+    TRY(open_rows(d, j));
+
+    shape->batch = plan_batch(d, j);
+    shape->has_products = d->uses_clblast || (m->norm == NORM_L2 && m->width > DIRECT_COLUMNS);
+    const int64_t panels = divide_up(shape->batch, PANEL);
+    const page_plan queries = {"the queries", panels, panel_bytes(m->width + 1), write_panel,
+                               .source = &d->batch};
+    TRY(paged_array_create(&d->queries[0], j, memory, &queries));
+    if (shape->batch < problem->queries->X->rows)
+        TRY(paged_array_create(&d->queries[1], j, memory, &queries));
+    TRY(allocate_lists(d, j, memory, shape->batch));
+    if (d->uses_clblast)
+        TRY(products_open(&d->products, j, m->width, panels, d->rows->per_page));
+    job_log(j, ACCEL_LOG_DEBUG, "distances by %s",
+            d->uses_clblast ? "CLBlast" : "libaccel's own tile");
+    return ACCEL_OK;
 }
 
-enum {
-    RUN_ARGUMENTS = 9,
-    MAX_OWN_ARGUMENTS = 4
-};
-
-static accel_status launch_run(job *j, device_index *d, const char *action, int64_t first,
-                               int64_t count, int64_t sets, const kernel_argument *own,
-                               int own_count)
+static accel_status load(job *j, void *state, const int32_t *queries, int64_t count, float *norms)
 {
-    const metric *m = d->problem.queries;
-    device_buffer *page, *product = d->products.matrices.out;
-    TRY(paged_array_fetch(&d->leaves, j, first / d->leaves.per_page, &page));
-    if (product)
-        TRY(products_compute(&d->products, j, page, first % d->leaves.per_page, count));
-    kernel_argument arguments[RUN_ARGUMENTS + MAX_OWN_ARGUMENTS] = {
+    device_search *d = state;
+    d->batch.rows = queries;
+    d->batch.count = count;
+    d->batch.norms = norms;
+    paged_array *panels = &d->queries[d->turn];
+    d->turn ^= d->queries[1].count > 0;
+    paged_array_renew(panels, divide_up(count, PANEL));
+    TRY(paged_array_fetch(panels, j, 0, &d->query_buffer));
+    if (!d->uses_clblast)
+        return ACCEL_OK;
+    return products_set_left(&d->products, j, d->query_buffer, divide_up(count, PANEL));
+}
+
+typedef struct {
+    bool by_products;
+    bool is_single_list; /* of hits, for all queries */
+} filter_mode;
+
+/* Compares the batch with `count` rows of one page, from position `first` on. */
+static accel_status filter_run(job *j, device_search *d, filter_mode mode, int64_t first,
+                               int64_t count)
+{
+    const metric *m = d->problem.rows;
+    const bool has_matrix = mode.by_products && d->uses_clblast;
+    const int64_t first_panel = first / PANEL % d->rows->per_page, queries = d->batch.count;
+    device_buffer *page;
+    TRY(paged_array_fetch(d->rows, j, first / PANEL / d->rows->per_page, &page));
+    if (has_matrix)
+        TRY(products_compute(&d->products, j, page, first_panel, divide_up(count, PANEL)));
+    const kernel_argument arguments[] = {
         {.buffer = d->query_buffer},
-        {.buffer = product ? product : page},
+        {.buffer = page},
+        {.buffer = d->bounds},
+        {.buffer = d->counts},
+        {.buffer = d->lists},
+        {.integer = (int32_t)queries},
         {.integer = (int32_t)first},
         {.integer = (int32_t)count},
-        {.integer = (int32_t)(first % d->leaves.per_page)},
-        {.integer = d->row_count},
-        {.integer = (int32_t)sets},
+        {.integer = (int32_t)first_panel},
         {.integer = (int32_t)m->width},
         {.real = (float)m->power},
+        {.integer = (int32_t)(mode.is_single_list ? d->max_hits : d->capacity)},
+        {.integer = mode.is_single_list},
+        {.buffer = d->products.matrices.out},
     };
-    memcpy(arguments + RUN_ARGUMENTS, own, (size_t)own_count * sizeof *own);
-    kernel_name name = kernel_for(j, action, m->norm);
-    if (product)
-        (void)snprintf(name.text, sizeof name.text, "%s_product", action);
-    const kernel_launch launch = {name.text, d->query_panels * sets, arguments,
-                                  .argument_count = RUN_ARGUMENTS + own_count};
+    const int64_t pairs = has_matrix ? round_up(queries, PANEL) * round_up(count, PANEL)
+                                     : round_up(queries, ITEM_QUERIES) * round_up(count, TILE);
+    *d->problem.distances += pairs;
+    const kernel_name by_differences = kernel_for(j, "filter_by", m->norm);
+    const char *by_products = has_matrix           ? "filter_by_matrix"
+                              : j->session->is_gpu ? "filter_by_products"
+                                                   : "filter_by_products_cpu";
+    const kernel_launch launch = {
+        .name = mode.by_products ? by_products : by_differences.text,
+        .groups = divide_up(queries, TILE) * divide_up(count, TILE),
+        .arguments = arguments,
+        .argument_count = (int)(sizeof arguments / sizeof *arguments) - !has_matrix,
+        .group_size = LARGE_GROUP_SIZE,
+        .terms = pairs * (has_matrix ? PAIR_TERMS : pair_terms(m, mode.by_products))};
     return device_launch(j, &launch);
 }
 
-static accel_status find_candidates(job *j, void *state, row_candidate *candidates)
+/* Compares the batch with the positions in [first, end). `first` starts a panel. */
+static accel_status filter_rows(job *j, device_search *d, filter_mode mode, int64_t first,
+                                int64_t end)
 {
-    device_index *d = state;
-    const kernel_argument own = {.buffer = d->candidates};
-    for (int64_t first = 0, count; first < d->problem.leaf_count; first += count) {
-        count = run_length(d, first, d->longest_run);
-        TRY(launch_run(j, d, "find_candidates", first, count, d->candidate_sets, &own, 1));
+    const int64_t row_terms =
+        round_up(d->batch.count, TILE) * pair_terms(d->problem.rows, mode.by_products);
+    const int64_t longest = mode.by_products && d->uses_clblast
+                                ? d->products.max_right * PANEL
+                                : whole_tiles(j->session->launch_terms / row_terms);
+    const int64_t page_rows = d->rows->per_page * PANEL;
+    for (int64_t count; first < end; first += count) {
+        count = min(min(end - first, longest), page_rows - first % page_rows);
+        TRY(filter_run(j, d, mode, first, count));
     }
-    return device_read(j, d->candidates, candidates,
-                       d->query_count * d->candidate_sets * PANEL * (int64_t)sizeof *candidates);
+    return ACCEL_OK;
 }
 
-static accel_status find_hits(job *j, void *state, const float *limits, hits_callback on_hits,
-                              void *callback_state)
+static accel_status keep_shortlists(job *j, const device_search *d)
 {
-    device_index *d = state;
-    const kernel_argument own[] = {{.buffer = d->limits},
-                                   {.buffer = d->hits},
-                                   {.integer = (int32_t)d->hit_capacity},
-                                   {.buffer = d->found}};
-    TRY(device_write(j, d->limits, 0, limits, d->query_panels * PANEL * (int64_t)sizeof *limits));
-    for (int64_t first = 0, wanted = d->longest_run; first < d->problem.leaf_count;) {
-        const int64_t count = run_length(d, first, wanted);
-        const int64_t sets = min(count, divide_up(4 * BUSY_GROUPS, d->query_panels));
-        int32_t found = 0;
-        TRY(device_write(j, d->found, 0, &found, sizeof found));
-        TRY(launch_run(j, d, "find_hits", first, count, sets, own, 4));
-        TRY(device_read(j, d->found, &found, sizeof found));
-        /* Aims to half fill the list. A run that overflowed is redone; one leaf always fits. */
-        wanted = clamp(count * d->hit_capacity / (2 * (int64_t)found + 1), 1, d->longest_run);
-        if (found > d->hit_capacity)
+    const kernel_argument arguments[] = {
+        {.buffer = d->bounds},
+        {.buffer = d->counts},
+        {.buffer = d->lists},
+        {.integer = (int32_t)d->capacity},
+        {.integer = (int32_t)d->problem.shortlist},
+        {.buffer = d->shortlists},
+        {.buffer = d->cutoffs},
+    };
+    return LAUNCH(j, "keep_shortlists", d->batch.count, arguments,
+                  .terms = d->batch.count * d->capacity * SELECTION_TERMS);
+}
+
+static accel_status find_shortlists(job *j, void *state, bool by_products, shortlists *out)
+{
+    device_search *d = state;
+    const int64_t rows = d->problem.searched, bytes = d->batch.count * (int64_t)sizeof(float);
+    TRY(device_fill(j, d->counts, 0, bytes, 0));
+    TRY(device_fill(j, d->bounds, 0, bytes, (uint32_t)float_bits(INFINITY)));
+    TRY(device_fill(j, d->cutoffs, 0, bytes, (uint32_t)float_bits(INFINITY)));
+    /* Every row of the first round is appended. */
+    int64_t end = d->capacity == rows ? rows : whole_tiles(d->capacity);
+    for (int64_t first = 0; first < rows; first = end, end = min(end + GROWTH * end, rows)) {
+        TRY(filter_rows(j, d, (filter_mode){by_products, false}, first, end));
+        TRY(keep_shortlists(j, d));
+    }
+    TRY(device_fetch(j, d->shortlists, 0, out->items,
+                     d->batch.count * d->problem.shortlist * (int64_t)sizeof *out->items));
+    TRY(device_fetch(j, d->cutoffs, 0, out->cutoffs, bytes));
+    out->event = device_last_event(j);
+    return ACCEL_OK;
+}
+
+static accel_status await_shortlists(job *j, const shortlists *out)
+{
+    return device_wait(j, out->event);
+}
+
+static accel_status find_hits(job *j, void *state, bool by_products, const float *limits,
+                              hits_callback on_hits, void *callback_state)
+{
+    device_search *d = state;
+    const int64_t rows = d->problem.searched, queries = d->batch.count;
+    if (!d->rows_per_fetch)
+        d->rows_per_fetch = max(rows / SAMPLED_SHARE, d->max_hits / queries);
+    for (int64_t first = 0; first < rows;) {
+        /* The count of hits must stay within 32 bits. */
+        const int64_t wanted = min(d->rows_per_fetch, INT32_MAX / queries);
+        const int64_t count =
+            wanted >= rows - first ? rows - first : min(whole_tiles(wanted), rows - first);
+        uint32_t found;
+        TRY(device_write(j, d->bounds, 0, limits, queries * (int64_t)sizeof *limits));
+        TRY(device_fill(j, d->counts, 0, sizeof found, 0));
+        TRY(filter_rows(j, d, (filter_mode){by_products, true}, first, first + count));
+        TRY(device_read(j, d->counts, &found, sizeof found));
+        /* Aims to half fill the list. Rows that overflowed it are redone; one panel always fits. */
+        d->rows_per_fetch = max(count * d->max_hits / (2 * (int64_t)found + 1), PANEL);
+        if (found > d->max_hits)
             continue;
         if (found > 0) {
-            TRY(device_read(j, d->hits, d->staged_hits, found * (int64_t)sizeof(leaf_hit)));
-            TRY(on_hits(callback_state, d->staged_hits, found));
+            TRY(device_read(j, d->lists, d->hits, found * (int64_t)sizeof *d->hits));
+            TRY(on_hits(callback_state, d->hits, found));
         }
         first += count;
     }
     return ACCEL_OK;
 }
 
-const brute_force_ops device_brute_force = {open_index, load, find_candidates, find_hits};
+const brute_force_ops device_brute_force = {open_search, load, find_shortlists, await_shortlists,
+                                            find_hits};

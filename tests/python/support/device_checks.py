@@ -84,6 +84,15 @@ def check_neighbors(mode, rows, columns, queries=70, **metric):
     assert_array_equal(ours[1], expected[1])
 
 
+def check_radius_neighbors(mode, rows, columns, queries=70):
+    X, Q = np.split(table(rows + queries, columns)[0], [rows])
+    distances = pairwise_distances(Q, X)
+    radius = 1.001 * np.quantile(distances, 0.1)
+    with mode.active():
+        graph = neighbors.NearestNeighbors(radius=radius).fit(X).radius_neighbors_graph(Q)
+    assert_array_equal(graph.toarray(), distances <= radius)
+
+
 def check_forest(mode, rows, columns, **parameters):
     X, y = table(rows, columns)
     parameters = {"n_estimators": 2, "random_state": 0, **parameters}
