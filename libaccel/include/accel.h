@@ -1157,6 +1157,9 @@ typedef struct accel_boosting_options {
     /* Breaks ties between a feature's splits that send missing values left: the lowest bin wins. By
      * default the highest does. */
     bool lowest_of_equal_bins;
+    /* Gives `watcher` null for the rows' scores. A device then need not send them after each
+     * round. */
+    bool watcher_skips_scores;
 } accel_boosting_options;
 
 ACCEL_API accel_status accel_boosting_options_init(accel_boosting_options *options, size_t size);

@@ -21,6 +21,7 @@ typedef struct backend {
     const struct brute_force_ops *brute_force; /* null where the host's kernels search the index */
     const struct split_histogram_ops *split_histogram;
     const struct gradient_histogram_ops *gradient_histogram;
+    const struct boosting_round_ops *boosting_round; /* null where the host grows the trees */
     const struct traversal_ops *traversal; /* null where the host's kernels traverse fitted trees */
 } backend;
 

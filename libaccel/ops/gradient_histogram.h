@@ -92,6 +92,19 @@ typedef struct histogram_bin {
     int64_t gradients[GROUP_FEATURES], hessians[GROUP_FEATURES], rows[GROUP_FEATURES];
 } histogram_bin;
 
+/* The sums of some rows' quantized gradients and hessians, and the number of rows. */
+typedef struct gradient_stats {
+    int64_t gradient, hessian, rows;
+} gradient_stats;
+
+typedef struct split_info {
+    double gain; /* 0 if there is none */
+    int64_t feature;
+    int64_t bin;                  /* for a numerical feature: the last bin that goes left */
+    accel_category_set left_bins; /* includes the bin for missing values if they go left */
+    gradient_stats left;
+} split_info;
+
 static inline void set_add(accel_category_set *set, int member)
 {
     set->words[member / 32] |= 1U << member % 32;

@@ -77,11 +77,6 @@ typedef struct compaction_table {
     uint8_t bytes[256][16];
 } compaction_table;
 
-/* The sums of some rows' quantized gradients and hessians, and the number of rows. */
-typedef struct gradient_stats {
-    int64_t gradient, hessian, rows;
-} gradient_stats;
-
 /* All that the gain of a node's splits depends on, other than its histogram. */
 typedef struct gain_params {
     gradient_stats total;

@@ -18,7 +18,7 @@ from functools import partial
 from pathlib import Path
 
 import device_checks as checks
-from run_modes import DEVICE, GPU_KERNELS, ON_DEVICE, Mode, small_memory
+from run_modes import DEVICE, GPU_KERNELS, ON_DEVICE, Mode, small_buffers, small_memory
 from sklearnpatch._sklearn.release import RELEASE
 
 KERNELS = Path(__file__).parents[2] / "libaccel/opencl/kernels"
@@ -40,10 +40,12 @@ def cases():
     for shape in (ON_DEVICE, GPU_KERNELS):
         yield partial(checks.check_kmeans, shape, 40, 18, k=3)
         yield partial(checks.check_kmeans, shape, 70, 2, k=33, init="random")
-        yield partial(boost, shape, 2400, 5)
+        yield partial(boost, shape, 4600 if shape is GPU_KERNELS else 1200, 5)
         yield partial(
             boost, Mode(DEVICE, shape.environment | small_memory(12_000).environment), 900, 3
         )
+    yield partial(checks.check_boosting_loss, GPU_KERNELS, 150, "log_loss")
+    yield partial(checks.check_boosting_loss, small_buffers(4000), 150, "absolute_error")
     metrics = [{"metric": name} for name in ("euclidean", "manhattan", "chebyshev")]
     metrics += [{"metric": "minkowski", "p": 3}]
     for shape, metric in ((ON_DEVICE, {}), *((GPU_KERNELS, metric) for metric in metrics)):

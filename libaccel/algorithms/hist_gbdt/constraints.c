@@ -34,13 +34,18 @@ void constraints_allow(const boost_problem *p, split_path path, uint8_t *marks, 
 }
 
 accel_status constraints_draw(job *j, const boost_problem *p, split_path path, uint64_t stream,
-                              uint8_t *flags)
+                              const uint8_t *allowed, uint8_t *flags)
 {
     const accel_boosting_options *o = &p->options;
-    if (o->sampler)
-        return o->sampler(o->user, path.features, path.depth, flags)
-                   ? ACCEL_OK
-                   : job_fail(j, ACCEL_CANCELLED, "cancelled by the sampler");
+    memcpy(flags, allowed, p->features);
+    if (o->sampler) {
+        if (!o->sampler(o->user, path.features, path.depth, flags))
+            return job_fail(j, ACCEL_CANCELLED, "cancelled by the sampler");
+        /* A sampler cannot add to what is allowed. */
+        for (int64_t feature = 0; feature < p->features; feature++)
+            flags[feature] = flags[feature] && allowed[feature];
+        return ACCEL_OK;
+    }
     if (o->max_features == 1)
         return ACCEL_OK;
     int64_t left = 0;

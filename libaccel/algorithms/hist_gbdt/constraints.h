@@ -14,9 +14,14 @@ typedef struct split_path {
  * scratch with a byte per feature, zero before and after. */
 void constraints_allow(const boost_problem *p, split_path path, uint8_t *marks, uint8_t *allowed);
 
-/* Applies max_features or the sampler: clears the flags of the features that are not drawn.
- * `stream` seeds this node's draws. */
+/* Returns the seed of a node's draws. Trees are numbered through the whole fit. */
+static inline uint64_t constraints_stream(const boost_problem *p, int64_t tree, int64_t node)
+{
+    return random_bits(random_bits(~p->options.seed, tree), node);
+}
+
+/* Applies max_features or the sampler: writes the flags of the allowed features that are drawn. */
 accel_status constraints_draw(job *j, const boost_problem *p, split_path path, uint64_t stream,
-                              uint8_t *flags);
+                              const uint8_t *allowed, uint8_t *flags);
 
 #endif

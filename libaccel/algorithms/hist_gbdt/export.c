@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static void export_split(const boost_grower *g, const split_info *split, accel_node *node,
+static void export_split(const grown_tree *g, const split_info *split, accel_node *node,
                          exported_tree *tree)
 {
     const accel_bins *bins = &g->problem->options.bins[split->feature];
@@ -19,7 +19,7 @@ static void export_split(const boost_grower *g, const split_info *split, accel_n
     node->threshold = (double)tree->set_count++;
 }
 
-accel_status export_tree(job *j, arena *memory, const boost_grower *g, const double *leaf_values,
+accel_status export_tree(job *j, arena *memory, const grown_tree *g, const double *leaf_values,
                          exported_tree *tree)
 {
     const grown_node *grown = g->nodes;
@@ -40,7 +40,7 @@ accel_status export_tree(job *j, arena *memory, const boost_grower *g, const dou
         accel_node *node = &tree->nodes[index];
         node->impurity = from->split.gain > 0 ? from->split.gain : -1;
         node->rows = from->total.rows;
-        node->weight = hessian_of(&g->params, from->total);
+        node->weight = (double)from->total.hessian * g->hessian_step;
         tree->values[index] = from->left ? from->value : leaf_values[from->leaf];
         if (from->left) {
             export_split(g, &from->split, node, tree);

@@ -13,9 +13,17 @@ typedef struct exported_tree {
     int64_t node_count, set_count;
 } exported_tree;
 
-/* Writes the grower's tree in depth-first order, left before right. `leaf_values` is indexed by
+typedef struct grown_tree {
+    const boost_problem *problem;
+    const binned_rows *rows;
+    const grown_node *nodes; /* may include some that the root does not reach */
+    int64_t node_count, leaves;
+    double hessian_step;
+} grown_tree;
+
+/* Writes a tree in depth-first order, left before right. `leaf_values` is indexed by
  * grown_node.leaf. */
-accel_status export_tree(job *j, arena *memory, const boost_grower *g, const double *leaf_values,
+accel_status export_tree(job *j, arena *memory, const grown_tree *g, const double *leaf_values,
                          exported_tree *tree);
 
 typedef struct boosted_model {

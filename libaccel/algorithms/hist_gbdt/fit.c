@@ -4,6 +4,7 @@
 #include "libaccel/algorithms/hist_gbdt/bin_rows.h"
 #include "libaccel/algorithms/hist_gbdt/export.h"
 #include "libaccel/algorithms/hist_gbdt/objective.h"
+#include "libaccel/algorithms/hist_gbdt/whole_rounds.h"
 
 /* Up to this many values in X, one tree is too little work to share among threads. */
 #define SMALL_TABLE_VALUES 8e6
@@ -28,6 +29,7 @@ typedef struct {
     binned_rows rows;
     objective objective;
     boosted_model model;
+    whole_rounds *whole; /* if the backend runs whole rounds; then there are no builders */
     tree_builder *builders;
     int builder_count;
     exported_tree *round_trees; /* this round's trees, by score */
@@ -93,6 +95,9 @@ static accel_status prepare(job *j, fit_state *b)
     TRY(boosted_model_open(j, p, &b->model));
     TRY(bin_rows(j, &b->memory, p, &b->rows));
     TRY(objective_open(j, &b->memory, p, &b->rows, &b->objective, b->model.start));
+    TRY(whole_rounds_open(j, &b->memory, &b->objective, &b->whole));
+    if (b->whole)
+        return ACCEL_OK;
     b->round_trees = arena_alloc(&b->memory, p->scores, sizeof *b->round_trees);
     return open_builders(j, b);
 }
@@ -113,7 +118,9 @@ static accel_status add_tree(const fit_state *b, tree_builder *c, int64_t score)
     TRY(boost_grower_leaf_indices(j, g, c->leaves));
     TRY(objective_refit_leaves(j, o, c->leaves, g->leaves, c->leaf_values));
     TRY(objective_update_scores(j, o, score, c->leaves, c->leaf_values));
-    return export_tree(j, &c->trees, g, c->leaf_values, &b->round_trees[score]);
+    const grown_tree grown = {g->problem, g->rows, g->nodes, g->node_count, g->leaves,
+                              g->params.hessian_step};
+    return export_tree(j, &c->trees, &grown, c->leaf_values, &b->round_trees[score]);
 }
 
 static void add_trees(void *work, int64_t begin, int64_t end, int worker)
@@ -126,6 +133,8 @@ static void add_trees(void *work, int64_t begin, int64_t end, int worker)
 
 static accel_status run_round(job *j, fit_state *b)
 {
+    if (b->whole)
+        return whole_rounds_run(j, b->whole, &b->model);
     const int64_t scores = b->problem.scores;
     TRY(objective_differentiate(j, &b->objective));
     if (b->builder_count > 1)
@@ -154,6 +163,16 @@ static accel_status check_early_stopping(job *j, fit_state *b, const accel_round
     return ACCEL_OK;
 }
 
+static accel_status measure_losses(job *j, const fit_state *b, accel_round *round)
+{
+    const boost_problem *p = &b->problem;
+    if (p->options.measure_losses)
+        TRY(objective_mean_loss(j, &b->objective, TRAINING, &round->training_loss));
+    if (p->options.measure_losses && p->all_validation)
+        TRY(objective_mean_loss(j, &b->objective, VALIDATION, &round->validation_loss));
+    return ACCEL_OK;
+}
+
 static accel_status finish_round(job *j, fit_state *b, int64_t number, bool *stops)
 {
     const boost_problem *p = &b->problem;
@@ -167,10 +186,9 @@ static accel_status finish_round(job *j, fit_state *b, int64_t number, bool *sto
                          .stride = o->stride,
                          .training_loss = NAN,
                          .validation_loss = NAN};
-    if (p->options.measure_losses)
-        TRY(objective_mean_loss(j, o, TRAINING, &round.training_loss));
-    if (p->options.measure_losses && p->all_validation)
-        TRY(objective_mean_loss(j, o, VALIDATION, &round.validation_loss));
+    TRY(b->whole ? whole_rounds_measure(j, b->whole, &round) : measure_losses(j, b, &round));
+    if (p->options.watcher_skips_scores)
+        round.training_scores = round.validation_scores = NULL;
     job_report(j, (accel_progress){number ? ACCEL_EVENT_ITERATION : ACCEL_EVENT_STARTED,
                                    .iteration = max(number - 1, 0), .value = round.training_loss});
     if (p->options.patience)

@@ -195,7 +195,7 @@ accel_status boost_grower_grow(job *j, boost_grower *g, const gradient_pair *gpa
     if (gradient_range_is_finite(range))
         TRY(quantizer_choose(j, gpairs, g->rows->training, p->all_training, scaled, &quantizer));
     set_params(g, &quantizer, prescale);
-    g->stream = random_bits(~p->options.seed, tree);
+    g->tree = tree;
     g->node_count = g->leaves = 1;
     g->frontier.count = 0;
     g->deferred = -1;

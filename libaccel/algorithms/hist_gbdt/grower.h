@@ -40,7 +40,7 @@ typedef struct boost_grower {
     gradient_summary *summaries; /* by score, of the last tree */
     gain_params params;          /* the fields that all nodes of the tree share */
     gradient_pair *prescaled;    /* null until a tree's gradients are all tiny */
-    uint64_t stream;             /* seeds this tree's feature subsampling */
+    int64_t tree;                /* its number in the fit */
 } boost_grower;
 
 static inline gain_params params_of(const boost_grower *g, const grown_node *node)

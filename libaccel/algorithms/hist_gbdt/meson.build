@@ -15,4 +15,5 @@ library_sources += files(
   'quantizer.c',
   'search.c',
   'search_batch.c',
+  'whole_rounds.c',
 )

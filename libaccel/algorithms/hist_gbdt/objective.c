@@ -115,12 +115,6 @@ accel_status objective_mean_loss(job *j, const objective *o, row_kind kind, doub
     return ACCEL_OK;
 }
 
-static bool is_quantile_loss(const objective *o)
-{
-    const accel_loss loss = o->problem->options.loss;
-    return loss == ACCEL_LOSS_ABSOLUTE || loss == ACCEL_LOSS_QUANTILE;
-}
-
 static accel_status find_quantiles(job *j, const objective *o, const int32_t *leaves,
                                    int64_t leaf_count, double *values)
 {

@@ -24,6 +24,12 @@ typedef struct objective {
     struct objective_scratch *per_worker; /* by worker */
 } objective;
 
+static inline bool is_quantile_loss(const objective *o)
+{
+    const accel_loss loss = o->problem->options.loss;
+    return loss == ACCEL_LOSS_ABSOLUTE || loss == ACCEL_LOSS_QUANTILE;
+}
+
 /* Copies the targets and sets the first scores. `start` must hold zeros, and receives the baseline
  * prediction. */
 accel_status objective_open(job *j, arena *memory, const boost_problem *p, const binned_rows *rows,

@@ -3,7 +3,7 @@
 static split_info describe_threshold(const group_scan *scan, const group_splits *found, int lane,
                                      int64_t feature)
 {
-    split_info split = {found->gain[lane], feature, .bin = (int)found->bin[lane]};
+    split_info split = {found->gain[lane], feature, .bin = found->bin[lane]};
     for (int bin = 0; bin <= split.bin; bin++)
         stats_add_bin(&split.left, &scan->hist[bin], lane);
     for (int word = 0; word <= split.bin / 32; word++)

@@ -7,14 +7,6 @@
 
 #include <math.h>
 
-typedef struct split_info {
-    double gain; /* 0 if there is none */
-    int64_t feature;
-    int bin;                      /* for a numerical feature: the last bin that goes left */
-    accel_category_set left_bins; /* includes the bin for missing values if they go left */
-    gradient_stats left;
-} split_info;
-
 /* Whether a split is better than `best`. Ties go to the lower feature. */
 static inline bool split_beats(double gain, int64_t feature, const split_info *best)
 {

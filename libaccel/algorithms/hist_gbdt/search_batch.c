@@ -128,13 +128,9 @@ static accel_status begin_search(job *j, boost_grower *g, const grown_node *node
     c->search.params = params_of(g, node);
     for (int worker = 0; worker < j->threads; worker++)
         c->bests[worker].split = (split_info){0};
-    memcpy(c->sampled, b->allowed, g->rows->features);
-    TRY(constraints_draw(j, g->problem, (split_path){b->path, node->depth},
-                         random_bits(g->stream, node - g->nodes), c->sampled));
-    /* A sampler cannot add to what is allowed. */
-    for (int64_t feature = 0; g->problem->options.sampler && feature < g->rows->features; feature++)
-        c->sampled[feature] = c->sampled[feature] && b->allowed[feature];
-    return ACCEL_OK;
+    return constraints_draw(j, g->problem, (split_path){b->path, node->depth},
+                            constraints_stream(g->problem, g->tree, node - g->nodes), b->allowed,
+                            c->sampled);
 }
 
 static accel_status end_search(job *j, boost_grower *g, grown_node *node, const child_search *c)

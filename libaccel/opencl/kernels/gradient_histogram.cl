@@ -1,79 +1,120 @@
-/* The kernels that opencl/ops/gradient_histogram.c launches. The constants match that file's, and
- * those of libaccel/ops/gradient_histogram.h. */
+/* Partitions rows and builds gradient histograms, for both of boosting's device operations. The
+ * constants and structs match those of opencl/ops/binned_panels.h and ops/gradient_histogram.h.
+ *
+ * Here and in the boost_*.cl files, a work-group with nothing to do still passes every barrier.
+ * PoCL 3.1 miscompiles some kernels whose barriers are conditional, even uniformly. */
 #define MAX_BINS 256
+#define BIN_SET_WORDS (MAX_BINS / 32)
 #define TUPLE_FEATURES 4
-#define GROUP_TUPLES 2
-/* A histogram_bin has gradients, hessians and row counts, each for a feature group. This is its
- * length in long4. */
-#define BIN_VECTORS (3 * GROUP_TUPLES)
+#define GROUP_FEATURES 8
+/* A histogram_bin has gradients, hessians and row counts, each for a feature group. */
+#define BIN_SUMS (3 * GROUP_FEATURES)
 #define TUPLE_ENTRIES (MAX_BINS * TUPLE_FEATURES)
 #define ITEM_ROWS 16
+#define PARTITION_ROWS (ITEM_ROWS * GROUP_SIZE)
 #define GATHERED_ROWS 256
 
 typedef struct {
     int begin, end, leaf;
 } leaf_piece;
 
+typedef struct {
+    int from, count, to, column;
+    uint left_bins[BIN_SET_WORDS];
+    int moved[2];
+} partition_task;
+
+typedef struct {
+    int begin, end, slot, score;
+    float gradient_scale, hessian_scale;
+} build_task;
+
+size_t tuple_offset(int tuples, int panel_bits, int tuple, uint row)
+{
+    const size_t column = (size_t)(row >> panel_bits) * tuples + tuple;
+    return (column << panel_bits) + (row & ((1 << panel_bits) - 1));
+}
+
 /* Returns a row's bin indices for a feature tuple, one in each byte. */
 uint read_tuple(__global const uint *bins, int tuples, int panel_bits, int tuple, uint row)
 {
-    const size_t column = (size_t)(row >> panel_bits) * tuples + tuple;
-    return bins[(column << panel_bits) + (row & ((1 << panel_bits) - 1))];
+    return bins[tuple_offset(tuples, panel_bits, tuple, row)];
 }
 
-KERNEL void init_row_order(__global int *order, int count)
+uint read_bin_index(__global const uint *bins, int tuples, int panel_bits, uint column, uint row)
+{
+    const uint tuple = read_tuple(bins, tuples, panel_bits, column / TUPLE_FEATURES, row);
+    return tuple >> column % TUPLE_FEATURES * 8 & 0xFF;
+}
+
+/* Fills `order` with copies of 0, 1, ... `rows` - 1. */
+KERNEL void init_row_order(__global int *order, int count, uint rows)
 {
     if (get_global_id(0) < count)
-        order[get_global_id(0)] = get_global_id(0);
+        order[get_global_id(0)] = (uint)get_global_id(0) % rows;
 }
 
-/* Partitions `count` rows of `order` into the range at `to`: the left ones fill it from its start,
- * and the right ones from its end. Each work-group reserves space for its rows atomically, and
- * keeps their order. */
-KERNEL void partition_leaf_rows(__global const uint *bins, int tuples, int panel_bits, int feature,
-                                __global int *order, int from, int count, int to,
-                                __global uint *moved_counts, uint lefts_before, uint rights_before,
-                                uint set0, uint set1, uint set2, uint set3, uint set4, uint set5,
-                                uint set6, uint set7)
+typedef struct {
+    int rows[PARTITION_ROWS];
+    uchar goes_left[PARTITION_ROWS];
+    uint left_bins[BIN_SET_WORDS];
+    /* For each ITEM_ROWS rows: which go left, and how many of the earlier rows do. */
+    uint masks[GROUP_SIZE];
+    int lefts_before[GROUP_SIZE];
+    int left_start, right_start;
+} partition_scratch;
+
+/* Moves one work-group's PARTITION_ROWS rows of a task. The left rows fill the task's new range
+ * from its start, and the right ones from its end. The work-group reserves space for its rows
+ * atomically, and keeps their order. */
+void partition_part(__global const uint *bins, int tuples, int panel_bits, __global int *order,
+                    __global partition_task *task, int part, __local partition_scratch *s)
 {
-    __local uint left_bins[MAX_BINS / 32];
-    __local int lefts_ahead[GROUP_SIZE], starts[2];
-    const int own = get_local_id(0), first = get_global_id(0) * ITEM_ROWS;
-    const int own_count = clamp(count - first, 0, ITEM_ROWS);
-    if (own == 0)
-        vstore8((uint8)(set0, set1, set2, set3, set4, set5, set6, set7), 0, left_bins);
+    const int own = get_local_id(0), first = part * PARTITION_ROWS;
+    const int count = clamp(task->count - first, 0, PARTITION_ROWS);
+    if (count > 0 && own < BIN_SET_WORDS)
+        s->left_bins[own] = task->left_bins[own];
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    uint goes_left = 0;
-    for (int i = 0; i < own_count; i++) {
-        const uint tuple =
-            read_tuple(bins, tuples, panel_bits, feature / TUPLE_FEATURES, order[from + first + i]);
-        const uint bin = tuple >> feature % TUPLE_FEATURES * 8 & 0xFF;
-        goes_left |= (left_bins[bin / 32] >> bin % 32 & 1) << i;
+    for (int i = own; i < count; i += GROUP_SIZE) {
+        const int row = order[task->from + first + i];
+        const uint bin = read_bin_index(bins, tuples, panel_bits, task->column, row);
+        s->rows[i] = row;
+        s->goes_left[i] = s->left_bins[bin / 32] >> bin % 32 & 1;
     }
-    lefts_ahead[own] = popcount(goes_left);
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    if (own == 0) {
+    uint mask = 0;
+    for (int i = 0; i < min(ITEM_ROWS, count - own * ITEM_ROWS); i++)
+        mask |= (uint)s->goes_left[own * ITEM_ROWS + i] << i;
+    s->masks[own] = mask;
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    if (count > 0 && own == 0) {
         int lefts = 0;
         for (int item = 0; item < GROUP_SIZE; item++) {
-            const int its = lefts_ahead[item];
-            lefts_ahead[item] = lefts;
-            lefts += its;
+            s->lefts_before[item] = lefts;
+            lefts += popcount(s->masks[item]);
         }
-        const int rights = min(count - first, GROUP_SIZE * ITEM_ROWS) - lefts;
-        starts[0] = to + (atomic_add(&moved_counts[0], lefts) - lefts_before);
-        starts[1] = to + count - rights - (atomic_add(&moved_counts[1], rights) - rights_before);
+        const int rights = count - lefts;
+        s->left_start = task->to + atomic_add(&task->moved[0], lefts);
+        s->right_start = task->to + task->count - rights - atomic_add(&task->moved[1], rights);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    int left = starts[0] + lefts_ahead[own], right = starts[1] + own * ITEM_ROWS - lefts_ahead[own];
-    for (int i = 0; i < own_count; i++) {
-        const int side = goes_left >> i & 1;
-        order[right + ((left - right) & -side)] = order[from + first + i];
-        left += side;
-        right += 1 - side;
+    for (uint i = own; i < count; i += GROUP_SIZE) {
+        const uint earlier = s->masks[i / ITEM_ROWS] & ((1U << i % ITEM_ROWS) - 1);
+        const int lefts = s->lefts_before[i / ITEM_ROWS] + popcount(earlier);
+        const int left = s->left_start + lefts, right = s->right_start + i - lefts;
+        order[s->goes_left[i] ? left : right] = s->rows[i];
     }
+}
+
+KERNEL void partition_leaf_rows(__global const uint *bins, int tuples, int panel_bits,
+                                __global int *order, __global partition_task *task)
+{
+    __local partition_scratch scratch;
+    partition_part(bins, tuples, panel_bits, order, task, get_group_id(0), &scratch);
 }
 
 /* The histogram of one feature tuple in local memory, by bin and then feature. */
@@ -85,104 +126,110 @@ typedef struct {
     uint rows[TUPLE_ENTRIES];
 } tuple_histogram;
 
-/* A 64-bit addition from 32-bit atomics. The work-item that wraps the low word adds the carry, so
- * the sum is exact in any order. */
-void add_long_atomically(__local uint *words, long addend)
-{
-    const uint low = addend;
-    const uint carry = low && atomic_add(&words[0], low) > ~low;
-    const uint high = (uint)(addend >> 32) + carry;
-    if (high)
-        atomic_add(&words[1], high);
-}
-
 uint tuple_entry(uint tuple, uint feature)
 {
     return (tuple >> feature * 8 & 0xFF) * TUPLE_FEATURES + feature;
 }
 
-void write_histogram_bin(__local const tuple_histogram *local_hist, int bin, int adds,
-                         __global long4 *to)
-{
-    const long8 gpairs = vload8(bin, (__local const long *)local_hist->gpairs.whole);
-    const long4 rows = convert_long4(vload4(bin, local_hist->rows));
-    to[0] = adds ? to[0] + gpairs.even : gpairs.even;
-    to[GROUP_TUPLES] = adds ? to[GROUP_TUPLES] + gpairs.odd : gpairs.odd;
-    to[2 * GROUP_TUPLES] = adds ? to[2 * GROUP_TUPLES] + rows : rows;
-}
-
-/* A work-group takes one feature tuple and one part of the rows. Each part has its own partial
- * histogram. */
+/* A work-group takes one feature tuple and one part of a task's rows. */
 typedef struct {
-    int tuple, bin_count;
+    int tuple, entries;
     int begin, end; /* in `order` */
-    size_t first_bin;
+    int is_only_part;
+    float2 scales; /* powers of two, so scaling is exact */
+    __global const float2 *gpairs;
+    __global ulong *sums; /* the gradient sum of the tuple's first feature, in its first bin */
 } tuple_task;
 
-tuple_task find_tuple_task(int tuples, int begin, int end, __global const int *group_offsets,
-                           __global const uchar *wanted, int first_group, int end_group)
+/* Adds each task's rows to the histogram in its slot, for `span_tuples` tuples from `first_tuple`
+ * on. A slot holds `slot_bins` bins, from bin `first_bin` on. A task has up to `parts` parts, of
+ * at least about `part_rows` rows. Rows from `training` on are skipped. */
+#define BUILD_PARAMETERS                                                                  \
+    __global const uint *bins, int tuples, int panel_bits, __global const float2 *gpairs, \
+        int training, __global const int *order, __global const build_task *tasks,        \
+        __global const int *group_offsets, __global const uchar *wanted, int first_tuple, \
+        int span_tuples, int parts, int part_rows, int first_bin, int slot_bins,          \
+        __global ulong *hist
+#define BUILD_ARGUMENTS                                                                           \
+    bins, tuples, panel_bits, gpairs, training, order, tasks, group_offsets, wanted, first_tuple, \
+        span_tuples, parts, part_rows, first_bin, slot_bins, hist
+
+/* A work-group with no rows gets no entries either. */
+void find_tuple_task(BUILD_PARAMETERS, tuple_task *t)
 {
-    const int span_tuples = (end_group - first_group) * GROUP_TUPLES;
-    const int part = get_group_id(0) / span_tuples, parts = get_num_groups(0) / span_tuples;
-    const int tuple = first_group * GROUP_TUPLES + get_group_id(0) % span_tuples,
-              group = tuple / GROUP_TUPLES;
-    const int part_rows = wanted[group] && tuple < tuples ? (end - begin + parts - 1) / parts : 0;
-    const int span_start = group_offsets[first_group],
-              span_bins = group_offsets[end_group] - span_start;
-    const tuple_task task = {tuple, group_offsets[group + 1] - group_offsets[group],
-                             begin + part * part_rows, min(end, begin + (part + 1) * part_rows),
-                             (size_t)part * span_bins + group_offsets[group] - span_start};
-    return task;
+    const uint index = get_group_id(0);
+    const int part = index / span_tuples % parts;
+    __global const build_task *task = tasks + index / span_tuples / parts;
+    const int rows = task->end - task->begin, used_parts = clamp(rows / part_rows, 1, parts);
+    t->tuple = first_tuple + index % span_tuples;
+    const int column = t->tuple * TUPLE_FEATURES, group = column / GROUP_FEATURES;
+    t->entries = t->begin = t->end = 0;
+    if (rows == 0 || part >= used_parts || !wanted[group])
+        return;
+    t->entries = (group_offsets[group + 1] - group_offsets[group]) * TUPLE_FEATURES;
+    t->begin = task->begin + (long)rows * part / used_parts;
+    t->end = task->begin + (long)rows * (part + 1) / used_parts;
+    t->is_only_part = used_parts == 1;
+    t->scales = (float2)(task->gradient_scale, task->hessian_scale);
+    t->gpairs = gpairs + (size_t)task->score * training;
+    t->sums = hist +
+              ((size_t)task->slot * slot_bins + group_offsets[group] - first_bin) * BIN_SUMS +
+              column % GROUP_FEATURES;
 }
 
 /* In these two, `workers` of the work-group's items share the work. */
-void clear_tuple_histogram(__local tuple_histogram *local_hist, int bin_count, int workers)
+void clear_tuple_histogram(__local tuple_histogram *local_hist, int entries, int workers)
 {
-    for (int entry = get_local_id(0); entry < bin_count * TUPLE_FEATURES; entry += workers) {
+    for (int entry = get_local_id(0); entry < entries; entry += workers) {
         local_hist->gpairs.whole[entry] = 0;
         local_hist->rows[entry] = 0;
     }
 }
 
-void write_tuple_histogram(__local const tuple_histogram *local_hist, tuple_task task, int workers,
-                           int adds, __global long4 *hist)
+void flush_tuple_histogram(__local const tuple_histogram *local_hist, const tuple_task *t,
+                           int workers)
 {
-    hist += task.first_bin * BIN_VECTORS + task.tuple % GROUP_TUPLES;
-    for (int bin = get_local_id(0); bin < task.bin_count; bin += workers)
-        write_histogram_bin(local_hist, bin, adds, hist + bin * BIN_VECTORS);
+    for (uint entry = get_local_id(0); entry < t->entries; entry += workers) {
+        const uint rows = local_hist->rows[entry];
+        if (rows == 0)
+            continue;
+        const long2 gpair = local_hist->gpairs.whole[entry];
+        __global ulong *to = t->sums + entry / TUPLE_FEATURES * BIN_SUMS + entry % TUPLE_FEATURES;
+        if (t->is_only_part) {
+            to[0] += gpair.x;
+            to[GROUP_FEATURES] += gpair.y;
+            to[2 * GROUP_FEATURES] += rows;
+        } else {
+            add_long_global((__global uint *)to, gpair.x);
+            add_long_global((__global uint *)(to + GROUP_FEATURES), gpair.y);
+            add_long_global((__global uint *)(to + 2 * GROUP_FEATURES), rows);
+        }
+    }
 }
 
-/* The scales are powers of two, so scaling is exact. Rows from `training` on are skipped. */
-#define BUILD_PARAMETERS                                                                     \
-    __global const uint *bins, int tuples, int panel_bits, __global const float2 *gpairs,    \
-        float gradient_scale, float hessian_scale, int training, __global const int *order,  \
-        int begin, int end, __global const int *group_offsets, __global const uchar *wanted, \
-        int first_group, int end_group, int adds, __global long4 *hist
-
-KERNEL void build_gradient_histogram_gpu(BUILD_PARAMETERS)
+LARGE_KERNEL void build_gradient_histogram_gpu(BUILD_PARAMETERS)
 {
     __local tuple_histogram local_hist;
-    const tuple_task task =
-        find_tuple_task(tuples, begin, end, group_offsets, wanted, first_group, end_group);
-    clear_tuple_histogram(&local_hist, task.bin_count, GROUP_SIZE);
+    tuple_task t;
+    find_tuple_task(BUILD_ARGUMENTS, &t);
+    clear_tuple_histogram(&local_hist, t.entries, LARGE_GROUP_SIZE);
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int i = task.begin + get_local_id(0); i < task.end; i += GROUP_SIZE) {
+    for (uint i = t.begin + get_local_id(0); i < t.end; i += LARGE_GROUP_SIZE) {
         const int row = order[i];
         if (row >= training)
             continue;
-        const uint tuple = read_tuple(bins, tuples, panel_bits, task.tuple, row);
-        const long2 addend =
-            convert_long2(rint(gpairs[row] * (float2)(gradient_scale, hessian_scale)));
+        const uint tuple = read_tuple(bins, tuples, panel_bits, t.tuple, row);
+        const long2 addend = convert_long2(rint(t.gpairs[row] * t.scales));
         for (int shift = 0; shift < TUPLE_FEATURES; shift++) {
             /* Work-items start on different features, so that fewer update one entry at once. */
             const int entry = tuple_entry(tuple, (shift + get_local_id(0)) % TUPLE_FEATURES);
-            add_long_atomically(local_hist.gpairs.words[entry], addend.x);
-            add_long_atomically(local_hist.gpairs.words[entry] + 2, addend.y);
+            add_long_local(local_hist.gpairs.words[entry], addend.x);
+            add_long_local(local_hist.gpairs.words[entry] + 2, addend.y);
             atomic_inc(&local_hist.rows[entry]);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    write_tuple_histogram(&local_hist, task, GROUP_SIZE, adds, hist);
+    flush_tuple_histogram(&local_hist, &t, LARGE_GROUP_SIZE);
 }
 
 /* As rint(), which a CPU's driver may leave as a call. Float32 has no fractions from 2^23 on. */
@@ -192,8 +239,8 @@ float2 round_to_even(float2 value)
     return value * value < 0x1p46f ? value + shift - shift : value;
 }
 
-/* For CPU devices: one work-item per work-group, which needs no atomics. It gathers rows first, so
- * that their cache misses overlap. */
+/* For CPU devices: one work-item per work-group, which needs no local atomics. It gathers rows
+ * first, so that their cache misses overlap. */
 KERNEL void build_gradient_histogram_cpu(BUILD_PARAMETERS)
 {
     __local tuple_histogram local_hist;
@@ -201,21 +248,20 @@ KERNEL void build_gradient_histogram_cpu(BUILD_PARAMETERS)
     __local float2 gathered_gpairs[GATHERED_ROWS];
     if (get_local_id(0) != 0)
         return;
-    const tuple_task task =
-        find_tuple_task(tuples, begin, end, group_offsets, wanted, first_group, end_group);
-    clear_tuple_histogram(&local_hist, task.bin_count, 1);
-    for (int first = task.begin; first < task.end; first += GATHERED_ROWS) {
+    tuple_task t;
+    find_tuple_task(BUILD_ARGUMENTS, &t);
+    clear_tuple_histogram(&local_hist, t.entries, 1);
+    for (int first = t.begin; first < t.end; first += GATHERED_ROWS) {
         int count = 0;
-        for (int i = first, last = min(first + GATHERED_ROWS, task.end); i < last; i++) {
+        for (int i = first, last = min(first + GATHERED_ROWS, t.end); i < last; i++) {
             const int row = order[i];
-            gathered_tuples[count] = read_tuple(bins, tuples, panel_bits, task.tuple, row);
-            gathered_gpairs[count] = gpairs[row < training ? row : 0];
+            gathered_tuples[count] = read_tuple(bins, tuples, panel_bits, t.tuple, row);
+            gathered_gpairs[count] = t.gpairs[row < training ? row : 0];
             count += row < training;
         }
         for (int i = 0; i < count; i++) {
             const uint tuple = gathered_tuples[i];
-            const long2 addend = convert_long2(
-                round_to_even(gathered_gpairs[i] * (float2)(gradient_scale, hessian_scale)));
+            const long2 addend = convert_long2(round_to_even(gathered_gpairs[i] * t.scales));
 #pragma unroll
             for (int feature = 0; feature < TUPLE_FEATURES; feature++) {
                 local_hist.gpairs.whole[tuple_entry(tuple, feature)] += addend;
@@ -223,19 +269,7 @@ KERNEL void build_gradient_histogram_cpu(BUILD_PARAMETERS)
             }
         }
     }
-    write_tuple_histogram(&local_hist, task, 1, adds, hist);
-}
-
-/* Adds the other partial histograms to the first. */
-KERNEL void sum_partial_histograms(__global long *sums, int count, int parts)
-{
-    const size_t own = get_global_id(0);
-    if (own >= count)
-        return;
-    long total = 0;
-    for (size_t part = 0; part < parts; part++)
-        total += sums[part * count + own];
-    sums[own] = total;
+    flush_tuple_histogram(&local_hist, &t, 1);
 }
 
 KERNEL void write_leaf_indices(__global const leaf_piece *pieces, __global const int *order,

@@ -7,6 +7,7 @@ const backend device_backend = {.dense_nearest = &device_nearest,
                                 .brute_force = &device_brute_force,
                                 .split_histogram = &device_split_histogram,
                                 .gradient_histogram = &device_gradient_histogram,
+                                .boosting_round = &device_boosting_round,
                                 .traversal = &device_traversal};
 
 kernel_name kernel_for(const job *j, const char *action, filter_norm norm)

@@ -13,6 +13,7 @@ extern const struct radius_ops device_radius;
 extern const struct brute_force_ops device_brute_force;
 extern const struct traversal_ops device_traversal;
 extern const struct gradient_histogram_ops device_gradient_histogram;
+extern const struct boosting_round_ops device_boosting_round;
 
 /* LAUNCH(j, name, groups, arguments, ...) is device_launch() with every member of an array of
  * arguments. Designated members of kernel_launch may follow. */

@@ -1,29 +1,19 @@
-/* Partitions rows and builds gradient histograms on a device. Each page of rows has its own `order`
- * array, in which a leaf's rows are one range. The array has two halves, and a split moves a range
- * from one half to the other. */
+/* Partitions rows and builds gradient histograms on a device, one node at a time, for the fits that
+ * boosting_round.c does not take. Each page of rows has its own `order` array, in which a leaf's
+ * rows are one range. The array has two halves, and a split moves a range from one half to the
+ * other. */
 #include "libaccel/ops/gradient_histogram.h"
 #include "libaccel/opencl/ops/backend.h"
+#include "libaccel/opencl/ops/binned_panels.h"
 #include "libaccel/opencl/runtime/paged_array.h"
 
 #include <string.h>
 
 enum {
     WORD = sizeof(int32_t),
-    GROUP_TUPLES = GROUP_FEATURES / TUPLE_FEATURES,
-    SPLIT_ROWS = 16 * GROUP_SIZE, /* as in gradient_histogram.cl */
     PIECE_ROWS = 4096,
     MAX_PIECES = 1 << 15,
-    /* Long columns suit a CPU's prefetching. */
-    MAX_PANEL_BITS = 12,
-    MAX_PANEL_BYTES = 1 << 20,
-    MAX_PAGE_ROWS = 1 << 26,
-    TERMS_PER_VALUE = 16,
-    /* A leaf's rows are cut into parts until there are this many work-groups, or parts are this
-     * short. */
-    GPU_WORK_GROUPS = 2048,
-    GPU_PART_ROWS = 1024,
-    CPU_WORK_GROUPS = 64,
-    CPU_PART_ROWS = 16384
+    MAX_PAGE_ROWS = 1 << 26
 };
 
 typedef struct {
@@ -43,38 +33,20 @@ typedef struct {
 typedef struct {
     const binned_rows *rows;
     arena *memory;
-    int64_t tuples, panel_bits, page_rows;
-    paged_array bins; /* panels of 2^panel_bits rows, with a column per feature tuple */
+    binned_panels panels;
+    int64_t page_rows;
+    paged_array bins;
     buffer_slot *slots;
     int32_t *streamed_orders; /* the host's copy of `order` for the pages that are streamed */
     run *runs;                /* [leaf][page] */
     int64_t leaves, leaf_capacity;
     const gradient_pair *gpairs;
     gradient_quantizer quantizer;
-    /* How many rows all splits so far have sent left and right. Only differences are used, so they
-     * are never reset. */
-    uint32_t moved[2];
     bool *sent_wanted;
     leaf_piece *staged_pieces;
     int64_t bin_capacity, piece_capacity;
-    device_buffer *group_offsets, *wanted, *hist, *moved_counts, *pieces, *leaf_indices;
+    device_buffer *wanted, *hist, *partition_task, *build_task, *pieces, *leaf_indices;
 } row_partitioner;
-
-static void write_bins(const void *source, int64_t index, void *panel, void *scratch)
-{
-    (void)scratch;
-    const row_partitioner *s = source;
-    const binned_rows *b = s->rows;
-    const int64_t first = index << s->panel_bits,
-                  count = min(1 << s->panel_bits, b->padded_rows - first);
-    uint32_t *words = memset(panel, 0, (size_t)s->bins.plan.item_bytes);
-    for (int64_t feature = 0; feature < b->features; feature++) {
-        const uint8_t *bins = b->columns + feature * b->padded_rows + first;
-        uint32_t *column = words + (feature / TUPLE_FEATURES << s->panel_bits);
-        for (int64_t lane = 0; lane < count; lane++)
-            column[lane] |= (uint32_t)bins[lane] << feature % TUPLE_FEATURES * 8;
-    }
-}
 
 static int64_t first_position(const row_partitioner *s, int64_t page)
 {
@@ -107,53 +79,36 @@ static bool is_streamed(const row_partitioner *s, int64_t page)
     return page >= s->bins.resident;
 }
 
-static int64_t max_parts(const job *j, int64_t groups, int64_t rows)
-{
-    const bool gpu = j->session->is_gpu;
-    return clamp(rows / (gpu ? GPU_PART_ROWS : CPU_PART_ROWS), 1,
-                 divide_up(gpu ? GPU_WORK_GROUPS : CPU_WORK_GROUPS, groups * GROUP_TUPLES));
-}
-
 static accel_status open_histograms(job *j, row_partitioner *s)
 {
     const binned_rows *b = s->rows;
-    const int64_t bin_bytes = sizeof(histogram_bin), bin_count = b->group_offsets[b->groups];
-    if (bin_count > INT32_MAX)
-        return job_fail(j, ACCEL_UNSUPPORTED, "a histogram has over 2^31 bins");
-    int32_t *starts = arena_alloc(s->memory, b->groups + 1, sizeof *starts);
+    const int64_t bin_bytes = sizeof(histogram_bin);
     s->sent_wanted = arena_alloc_zeroed(s->memory, b->groups, sizeof *s->sent_wanted);
     TRY(job_check_memory(j, s->memory));
-    s->bin_capacity =
-        min(device_buffer_budget(j) / bin_bytes, bin_count * max_parts(j, b->groups, b->training));
+    s->bin_capacity = min(device_buffer_budget(j) / bin_bytes, b->group_offsets[b->groups]);
     for (int64_t group = 0; group < b->groups; group++)
         s->bin_capacity = max(s->bin_capacity, group_bin_count(b, group));
-    for (int64_t group = 0; group <= b->groups; group++)
-        starts[group] = (int32_t)b->group_offsets[group];
     TRY(device_allocate(j, "the histograms", s->bin_capacity * bin_bytes, &s->hist));
-    TRY(device_allocate(j, "the feature groups", b->groups, &s->wanted));
-    TRY(device_allocate(j, "the feature groups", (b->groups + 1) * WORD, &s->group_offsets));
-    return device_write(j, s->group_offsets, 0, starts, (b->groups + 1) * WORD);
+    TRY(device_allocate(j, "the histograms", sizeof(build_task), &s->build_task));
+    return device_allocate(j, "the feature groups", b->groups, &s->wanted);
 }
 
 static accel_status open_slots(job *j, row_partitioner *s)
 {
     const int64_t max_rows =
-        min(MAX_PAGE_ROWS, j->session->launch_terms / TERMS_PER_VALUE / s->rows->features);
-    const int64_t row_bytes = s->tuples * WORD, extra_bytes = sizeof(gradient_pair) + 2 * WORD;
-    const int64_t fitting =
-        min(device_buffer_budget(j), MAX_PANEL_BYTES) / max(row_bytes, extra_bytes);
-    while (s->panel_bits < MAX_PANEL_BITS &&
-           2 << s->panel_bits <= min(fitting, s->rows->padded_rows))
-        s->panel_bits++;
+        min(MAX_PAGE_ROWS, j->session->launch_terms / TERMS_PER_BIN_INDEX / s->rows->features);
+    const int64_t extra_bytes = sizeof(gradient_pair) + 2 * WORD;
+    s->panels = binned_panels_plan(j, s->rows, extra_bytes);
+    TRY(binned_panels_open(j, s->memory, &s->panels));
     const page_plan plan = {"the binned rows",
-                            divide_up(s->rows->padded_rows, 1 << s->panel_bits),
-                            row_bytes << s->panel_bits,
-                            write_bins,
-                            s,
-                            .max_per_page = (max_rows >> s->panel_bits) + 1,
-                            .extra_bytes = extra_bytes << s->panel_bits};
+                            s->panels.count,
+                            s->panels.panel_bytes,
+                            binned_panels_write,
+                            &s->panels,
+                            .max_per_page = (max_rows >> s->panels.bits) + 1,
+                            .extra_bytes = extra_bytes << s->panels.bits};
     TRY(paged_array_create(&s->bins, j, s->memory, &plan));
-    s->page_rows = s->bins.per_page << s->panel_bits;
+    s->page_rows = s->bins.per_page << s->panels.bits;
     const int64_t streamed = s->rows->padded_rows - first_position(s, s->bins.resident);
     s->slots = arena_alloc(s->memory, s->bins.slots, sizeof *s->slots);
     s->streamed_orders = arena_alloc(s->memory, max(streamed, 0), 2 * WORD);
@@ -172,14 +127,13 @@ static accel_status open_rows(job *j, arena *memory, const binned_rows *rows, in
 {
     row_partitioner *s = *state = arena_alloc(memory, 1, sizeof *s);
     TRY(job_check_memory(j, memory));
-    *s = (row_partitioner){rows, memory, .tuples = divide_up(rows->features, TUPLE_FEATURES)};
+    *s = (row_partitioner){rows, .memory = memory};
     s->piece_capacity = clamp(device_buffer_budget(j) / (int64_t)sizeof(leaf_piece), 1,
                               min(max_leaves, MAX_PIECES) + rows->padded_rows / PIECE_ROWS);
     s->staged_pieces = arena_alloc(memory, s->piece_capacity, sizeof *s->staged_pieces);
     TRY(device_allocate(j, "the leaves", s->piece_capacity * (int64_t)sizeof(leaf_piece),
                         &s->pieces));
-    TRY(device_allocate(j, "the leaves", sizeof s->moved, &s->moved_counts));
-    TRY(device_write(j, s->moved_counts, 0, s->moved, sizeof s->moved));
+    TRY(device_allocate(j, "the leaves", sizeof(partition_task), &s->partition_task));
     TRY(open_histograms(j, s));
     return open_slots(j, s);
 }
@@ -231,8 +185,8 @@ static accel_status start_tree(job *j, void *state, const gradient_pair *gpairs,
     for (int64_t page = 0; page < s->bins.count; page++) {
         const int32_t rows = rows_in(s, page);
         *run_of(s, 0, page) = (run){0, rows};
-        const kernel_argument arguments[] = {{.buffer = slot_of(s, page)->order},
-                                             {.integer = rows}};
+        const kernel_argument arguments[] = {
+            {.buffer = slot_of(s, page)->order}, {.integer = rows}, {.integer = rows}};
         TRY(LAUNCH(j, "init_row_order", divide_up(rows, GROUP_SIZE), arguments));
         TRY(save_order(j, s, page));
         if (!is_streamed(s, page))
@@ -241,37 +195,28 @@ static accel_status start_tree(job *j, void *state, const gradient_pair *gpairs,
     return ACCEL_OK;
 }
 
-static accel_status partition_page(job *j, row_partitioner *s, int64_t page, int64_t feature,
-                                   const accel_category_set *left_bins, run *left, run *right)
+static accel_status partition_page(job *j, const row_partitioner *s, int64_t page,
+                                   const leaf_split *split, run *left, run *right)
 {
-    const int32_t count = left->end - left->begin, half = rows_in(s, page);
-    const int32_t to = left->begin < half ? left->begin + half : left->begin - half;
+    const int32_t half = rows_in(s, page);
+    partition_task task = {left->begin, left->end - left->begin,
+                           left->begin < half ? left->begin + half : left->begin - half,
+                           (int32_t)split->column, .left_bins = split->left};
     device_buffer *bins;
     TRY(paged_array_fetch(&s->bins, j, page, &bins));
     TRY(restore_order(j, s, page));
-    enum {
-        LEADING = 11
-    };
-    kernel_argument arguments[LEADING + SET_WORDS] = {
+    TRY(device_write(j, s->partition_task, 0, &task, sizeof task));
+    const kernel_argument arguments[] = {
         {.buffer = bins},
-        {.integer = (int32_t)s->tuples},
-        {.integer = (int32_t)s->panel_bits},
-        {.integer = (int32_t)feature},
+        {.integer = (int32_t)s->panels.tuples},
+        {.integer = (int32_t)s->panels.bits},
         {.buffer = slot_of(s, page)->order},
-        {.integer = left->begin},
-        {.integer = count},
-        {.integer = to},
-        {.buffer = s->moved_counts},
-        {.integer = (int32_t)s->moved[0]},
-        {.integer = (int32_t)s->moved[1]},
+        {.buffer = s->partition_task},
     };
-    for (int word = 0; word < SET_WORDS; word++)
-        arguments[LEADING + word].integer = (int32_t)left_bins->words[word];
-    TRY(LAUNCH(j, "partition_leaf_rows", divide_up(count, SPLIT_ROWS), arguments));
-    const uint32_t before = s->moved[0];
-    TRY(device_read(j, s->moved_counts, s->moved, sizeof s->moved));
-    *left = (run){to, to + (int32_t)(s->moved[0] - before)};
-    *right = (run){left->end, to + count};
+    TRY(LAUNCH(j, "partition_leaf_rows", divide_up(task.count, PARTITION_ROWS), arguments));
+    TRY(device_read(j, s->partition_task, &task, sizeof task));
+    *left = (run){task.to, task.to + task.moved[0]};
+    *right = (run){left->end, task.to + task.count};
     return save_order(j, s, page);
 }
 
@@ -284,7 +229,7 @@ static accel_status partition_leaves(job *j, void *state, const leaf_split *spli
             run *left = run_of(s, split->leaf, page), *right = run_of(s, s->leaves - 1, page);
             *right = *left;
             if (left->begin < left->end)
-                TRY(partition_page(j, s, page, split->column, &split->left, left, right));
+                TRY(partition_page(j, s, page, split, left, right));
         }
     }
     return ACCEL_OK;
@@ -297,10 +242,9 @@ static int64_t rows_to_visit(const row_partitioner *s, int32_t leaf, int64_t pag
     return rows_before(s, page, s->rows->training) ? r->end - r->begin : 0;
 }
 
-/* Feature groups whose bins fit in the device's buffer together, once for each part of the rows. */
+/* Feature groups whose bins fit in the device's buffer together. */
 typedef struct {
-    int64_t first, end, bin_count, parts;
-    bool started; /* the histogram already holds an earlier page */
+    int64_t first, end, bin_count;
 } group_span;
 
 static accel_status build_page(job *j, const row_partitioner *s, int32_t leaf, int64_t page,
@@ -311,27 +255,25 @@ static accel_status build_page(job *j, const row_partitioner *s, int32_t leaf, i
     TRY(restore_order(j, s, page));
     if (is_streamed(s, page))
         TRY(send_gpairs(j, s, page));
-    const kernel_argument arguments[] = {
-        {.buffer = bins},
-        {.integer = (int32_t)s->tuples},
-        {.integer = (int32_t)s->panel_bits},
-        {.buffer = slot_of(s, page)->gpairs},
-        {.real = (float)s->quantizer.gradient_scale},
-        {.real = (float)s->quantizer.hessian_scale},
-        {.integer = rows_before(s, page, s->rows->training)},
-        {.buffer = slot_of(s, page)->order},
-        {.integer = run_of(s, leaf, page)->begin},
-        {.integer = run_of(s, leaf, page)->end},
-        {.buffer = s->group_offsets},
-        {.buffer = s->wanted},
-        {.integer = (int32_t)span->first},
-        {.integer = (int32_t)span->end},
-        {.integer = span->started},
-        {.buffer = s->hist},
-    };
-    return LAUNCH(
-        j, j->session->is_gpu ? "build_gradient_histogram_gpu" : "build_gradient_histogram_cpu",
-        span->parts * (span->end - span->first) * GROUP_TUPLES, arguments);
+    const run rows = *run_of(s, leaf, page);
+    const build_task task = {rows.begin, rows.end,
+                             .gradient_scale = (float)s->quantizer.gradient_scale,
+                             .hessian_scale = (float)s->quantizer.hessian_scale};
+    TRY(device_write(j, s->build_task, 0, &task, sizeof task));
+    const histogram_launch launch = {.bins = bins,
+                                     .gpairs = slot_of(s, page)->gpairs,
+                                     .order = slot_of(s, page)->order,
+                                     .tasks = s->build_task,
+                                     .hist = s->hist,
+                                     .wanted = s->wanted,
+                                     .training = rows_before(s, page, s->rows->training),
+                                     .task_count = 1,
+                                     .max_task_rows = rows.end - rows.begin,
+                                     .first_group = span->first,
+                                     .end_group = span->end,
+                                     .first_bin = s->rows->group_offsets[span->first],
+                                     .slot_bins = span->bin_count};
+    return launch_histograms(j, &s->panels, &launch);
 }
 
 static accel_status build_span(job *j, const row_partitioner *s, const leaf_request *request,
@@ -339,26 +281,10 @@ static accel_status build_span(job *j, const row_partitioner *s, const leaf_requ
 {
     histogram_bin *into = request->into + s->rows->group_offsets[span.first];
     const int64_t bytes = span.bin_count * (int64_t)sizeof *into;
-    int64_t longest = 0;
+    TRY(device_fill(j, s->hist, 0, bytes, 0));
     for (int64_t page = 0; page < s->bins.count; page++)
-        longest = max(longest, rows_to_visit(s, request->leaf, page));
-    if (longest == 0) {
-        memset(into, 0, (size_t)bytes);
-        return ACCEL_OK;
-    }
-    span.parts =
-        min(max_parts(j, span.end - span.first, longest), s->bin_capacity / span.bin_count);
-    for (int64_t page = 0; page < s->bins.count; page++)
-        if (rows_to_visit(s, request->leaf, page)) {
+        if (rows_to_visit(s, request->leaf, page))
             TRY(build_page(j, s, request->leaf, page, &span));
-            span.started = true;
-        }
-    if (span.parts > 1) {
-        const int64_t sums = bytes / (int64_t)sizeof(int64_t);
-        const kernel_argument arguments[] = {
-            {.buffer = s->hist}, {.integer = (int32_t)sums}, {.integer = (int32_t)span.parts}};
-        TRY(LAUNCH(j, "sum_partial_histograms", divide_up(sums, GROUP_SIZE), arguments));
-    }
     return device_read(j, s->hist, into, bytes);
 }
 

@@ -180,6 +180,7 @@ static PyObject *fit(buffers *owner, PyObject *args, PyObject *keywords)
     hooks.scores = scores_of(&options);
     options.bins = bins;
     options.watcher = report_round;
+    options.watcher_skips_scores = scorer_buffers == Py_None;
     options.sampler = hooks.sample == Py_None ? NULL : sample_features;
     options.user = &hooks;
     if (!read_scorer_buffers(owner, scorer_buffers, X.rows, &hooks) ||

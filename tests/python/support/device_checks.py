@@ -119,6 +119,20 @@ def check_categorical_trees(mode, rows, kind):
     assert_array_equal(leaves, fitted.apply(X))
 
 
+def check_boosting_loss(mode, rows, loss):
+    """The log loss has three classes, whose trees are grown together."""
+    X, groups = table(rows, 2)
+    kind = "Classifier" if loss == "log_loss" else "Regressor"
+    scores = []
+    for each in (mode, CPU):
+        model = getattr(ensemble, f"HistGradientBoosting{kind}")(
+            loss=loss, max_iter=1, max_leaf_nodes=4, max_bins=8, early_stopping=True, random_state=0
+        )
+        with each.active():
+            scores.append(model.fit(X, groups % 3).validation_score_)
+    assert_array_equal(*scores)
+
+
 def check_boosting(mode, rows, columns, **parameters):
     """With NaN, categories, validation rows, and weights of both signs and many sizes."""
     X, groups = table(rows, columns)
