@@ -1,6 +1,9 @@
 #include "libaccel/core/checksum.h"
 
+#include "libaccel/core/numbers.h"
+
 #include <pthread.h>
+#include <string.h>
 
 #define POLYNOMIAL 0xEDB88320U
 
@@ -37,4 +40,35 @@ uint32_t checksum(uint32_t crc, const uint8_t *bytes, size_t count)
     for (; count; bytes++, count--)
         crc = crc >> 8 ^ remainders[0][(crc ^ *bytes) & 0xFF];
     return ~crc;
+}
+
+/* XORs the two halves of a 128-bit product. */
+static inline uint64_t mix(uint64_t a, uint64_t b)
+{
+    const unsigned __int128 product = (unsigned __int128)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* Four independent hash chains are enough to run at the speed of memory. */
+uint64_t hash_bytes(const void *data, size_t size, uint64_t seed)
+{
+    enum {
+        CHAINS = 4,
+        STEP_BYTES = CHAINS * 16
+    };
+    const char *bytes = data;
+    const uint64_t key = random_bits(seed, CHAINS);
+    uint64_t chains[CHAINS], words[2 * CHAINS] = {0}, hash = 0;
+    for (int i = 0; i < CHAINS; i++)
+        chains[i] = random_bits(seed, (uint64_t)i);
+    for (; size >= STEP_BYTES; bytes += STEP_BYTES, size -= STEP_BYTES)
+        for (size_t i = 0; i < CHAINS; i++) {
+            uint64_t pair[2];
+            memcpy(pair, bytes + i * sizeof pair, sizeof pair);
+            chains[i] = mix(pair[0] ^ key, pair[1] ^ chains[i]);
+        }
+    memcpy(words, bytes, size);
+    for (int i = 0; i < CHAINS; i++)
+        hash += mix(words[2 * i] ^ key, words[2 * i + 1] ^ chains[i]);
+    return hash;
 }

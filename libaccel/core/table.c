@@ -1,40 +1,12 @@
 #include "libaccel/core/table.h"
 
+#include "libaccel/core/checksum.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 static const value_range empty_range = {INFINITY, 0, true};
-
-/* XORs the two halves of a 128-bit product. */
-static inline uint64_t mix(uint64_t a, uint64_t b)
-{
-    const unsigned __int128 product = (unsigned __int128)a * b;
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
-}
-
-/* Four independent hash chains are enough to run at the speed of memory. */
-static uint64_t hash_bytes(const char *bytes, size_t size, uint64_t seed)
-{
-    enum {
-        CHAINS = 4,
-        STEP_BYTES = CHAINS * 16
-    };
-    const uint64_t key = random_bits(seed, CHAINS);
-    uint64_t chains[CHAINS], words[2 * CHAINS] = {0}, hash = 0;
-    for (int i = 0; i < CHAINS; i++)
-        chains[i] = random_bits(seed, (uint64_t)i);
-    for (; size >= STEP_BYTES; bytes += STEP_BYTES, size -= STEP_BYTES)
-        for (size_t i = 0; i < CHAINS; i++) {
-            uint64_t pair[2];
-            memcpy(pair, bytes + i * sizeof pair, sizeof pair);
-            chains[i] = mix(pair[0] ^ key, pair[1] ^ chains[i]);
-        }
-    memcpy(words, bytes, size);
-    for (int i = 0; i < CHAINS; i++)
-        hash += mix(words[2 * i] ^ key, words[2 * i + 1] ^ chains[i]);
-    return hash;
-}
 
 typedef struct {
     const table_kernels *kernels;
