@@ -58,6 +58,8 @@ static accel_status run_in_session(const call *k, const offload_device *device)
 {
     job *j = &k->context->job;
     const double start = seconds_now();
+    if (k->algorithm->choose_cache)
+        TRY(k->algorithm->choose_cache(j, device, k->arguments));
     TRY(session_begin(j, device, k->context->device_settings, k->algorithm->cache));
     j->backend = &device_backend;
     TRY(k->algorithm->run(j, &k->X, k->arguments));

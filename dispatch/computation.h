@@ -18,6 +18,8 @@ typedef struct algorithm {
     /* The cost model for "auto"; see costs.h. Null keeps "auto" on the CPU. */
     bool (*estimate)(job *j, const table *X, const void *arguments, bool sampled, call_cost *cost);
     session_cache *cache; /* optional: keeps the device session for the next call */
+    /* Optional. Runs just before a session is opened on `device`, and may set `cache`. */
+    accel_status (*choose_cache)(job *j, const offload_device *device, void *arguments);
 } algorithm;
 
 /* The call's rows. Exactly one pointer to them is set, unless the user passed null. */
