@@ -1,6 +1,7 @@
 /* The public functions that predict with, save and load fitted trees. */
 #include "dispatch/computation.h"
 #include "dispatch/options.h"
+#include "dispatch/resident_models.h"
 #include "libaccel/algorithms/tree_predict/predict.h"
 #include "libaccel/core/sparse.h"
 #include "libaccel/model/ensemble.h"
@@ -51,6 +52,7 @@ typedef struct {
     prediction request;
     const accel_model *given_model; /* in place of `given` */
     accel_model model;
+    algorithm algorithm;
 } predict_call;
 
 static accel_status check_request(job *j, const predict_call *c)
@@ -98,7 +100,8 @@ static accel_status predict_rows(job *j, arena *memory, const table *X, const pr
         request.X = &shape;
         request.csr = &csr;
     }
-    return c->given_model ? model_predict(j, &c->model, &request) : ensemble_predict(j, &request);
+    request.model = c->given_model ? &c->model : NULL;
+    return request.model ? model_predict(j, &request) : ensemble_predict(j, &request);
 }
 
 static accel_status run_prediction(job *j, const table *X, void *arguments)
@@ -109,15 +112,34 @@ static accel_status run_prediction(job *j, const table *X, void *arguments)
     return status;
 }
 
+static accel_status find_resident_model(job *j, const offload_device *device, void *arguments)
+{
+    predict_call *c = arguments;
+    /* A device refuses sparse rows. */
+    if (!c->request.X)
+        return ACCEL_OK;
+    return resident_model_claim(j, device, &c->ensemble, &c->request.fingerprint,
+                                &c->algorithm.cache);
+}
+
+static accel_status compute_prediction(accel_context *context, const char *name,
+                                       accel_status (*prepare)(job *, void *), input X,
+                                       predict_call *c)
+{
+    c->algorithm = (algorithm){name, prepare, run_prediction, .has_device_step = true,
+                               .choose_cache = find_resident_model};
+    c->request.X = X.unread;
+    const accel_status status = compute(context, &c->algorithm, X, c);
+    resident_model_release(c->algorithm.cache);
+    return status;
+}
+
 static accel_status predict(accel_context *context, const accel_ensemble *ensemble, input X,
                             const double *starts, double *values, int64_t *classes)
 {
-    static const algorithm a = {"accel_ensemble_predict", prepare_predict, run_prediction,
-                                .has_device_step = true};
-    predict_call c = {
-        ensemble,
-        .request = {.X = X.unread, .starts = starts, .values = values, .classes = classes}};
-    return compute(context, &a, X, &c);
+    predict_call c = {ensemble,
+                      .request = {.starts = starts, .values = values, .classes = classes}};
+    return compute_prediction(context, "accel_ensemble_predict", prepare_predict, X, &c);
 }
 
 accel_status accel_ensemble_predict(accel_context *context, const accel_ensemble *ensemble,
@@ -144,10 +166,8 @@ accel_status accel_ensemble_predict_csc(accel_context *context, const accel_ense
 static accel_status apply(accel_context *context, const accel_ensemble *ensemble, input X,
                           int64_t *leaves)
 {
-    static const algorithm a = {"accel_ensemble_apply", prepare_apply, run_prediction,
-                                .has_device_step = true};
-    predict_call c = {ensemble, .request = {.X = X.unread, .leaves = leaves}};
-    return compute(context, &a, X, &c);
+    predict_call c = {ensemble, .request = {.leaves = leaves}};
+    return compute_prediction(context, "accel_ensemble_apply", prepare_apply, X, &c);
 }
 
 accel_status accel_ensemble_apply(accel_context *context, const accel_ensemble *ensemble,
@@ -185,19 +205,25 @@ accel_status accel_forest_load(accel_context *context, const char *path, accel_f
 
 const accel_ensemble *accel_forest_ensemble(const accel_forest *forest)
 {
-    return forest ? &forest->ensemble : NULL;
+    if (!forest)
+        return NULL;
+    resident_models_add_forest(forest);
+    return &forest->ensemble;
 }
 
 void accel_forest_destroy(accel_forest *forest)
 {
-    if (forest)
-        arena_release(&forest->memory);
+    if (!forest)
+        return;
+    resident_models_remove_forest(forest);
+    arena_release(&forest->memory);
 }
 
 accel_status accel_forest_model(const accel_forest *forest, accel_model *model, size_t size)
 {
     if (!forest)
         return ACCEL_INVALID_ARGUMENT;
+    resident_models_add_forest(forest);
     const accel_model own = forest_model(forest);
     return options_init(model, size, &own);
 }
@@ -205,12 +231,9 @@ accel_status accel_forest_model(const accel_forest *forest, accel_model *model, 
 static accel_status predict_with_model(accel_context *context, const accel_model *model, input X,
                                        const double *starts, double *values, int64_t *classes)
 {
-    static const algorithm a = {"accel_model_predict", prepare_model_predict, run_prediction,
-                                .has_device_step = true};
-    predict_call c = {
-        .given_model = model,
-        .request = {.X = X.unread, .starts = starts, .values = values, .classes = classes}};
-    return compute(context, &a, X, &c);
+    predict_call c = {.given_model = model,
+                      .request = {.starts = starts, .values = values, .classes = classes}};
+    return compute_prediction(context, "accel_model_predict", prepare_model_predict, X, &c);
 }
 
 accel_status accel_model_predict(accel_context *context, const accel_model *model,

@@ -26,6 +26,7 @@ accel_static = static_library(
     'neighbors.c',
     'optics.c',
     'options.c',
+    'resident_models.c',
     'silhouette.c',
     'target.c',
     'topology.c',

@@ -23,6 +23,14 @@ static inline uint32_t sortable_from_bits(int32_t bits)
 
 #define SORTABLE_ZERO 0x80000000U
 
+/* Returns the sortable bits of the largest float32 that is at most `threshold`. For NaN it returns
+ * 0, which every number exceeds. */
+static inline uint32_t sortable_threshold(double threshold)
+{
+    const float nearest = (float)threshold;
+    return isnan(nearest) ? 0 : sortable_from_bits(float_bits(nearest)) - (nearest > threshold);
+}
+
 static inline float float_from_sortable(uint32_t sortable)
 {
     const uint32_t bits = sortable >> 31 ? sortable ^ 0x80000000U : 0 - sortable;

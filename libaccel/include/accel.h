@@ -839,7 +839,9 @@ typedef struct accel_ensemble {
 } accel_ensemble;
 
 /* The next two functions read the trees anew in each call, and reject any malformed node that they
- * reach. A call that fails may leave its outputs partly written. */
+ * reach. A call that fails may leave its outputs partly written. A device keeps a copy of the trees
+ * for as long as it has room, and uses it while a hash of their contents is unchanged. Each call on
+ * a device hashes all the trees, unless they are an accel_forest's. */
 
 /* Predicts without a link function. For each row, `values` receives the mean of its leaves' values,
  * or its raw scores if the trees are boosted. `classes` receives, for each output, the class with

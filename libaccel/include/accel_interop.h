@@ -32,7 +32,7 @@ ACCEL_API accel_status accel_node_layout_init(accel_node_layout *layout, size_t 
 
 /* A callback for nodes that no layout can describe. It writes node `index` of tree `tree` to
  * `node`, and returns the node's value. It runs on several threads at once, and only for the nodes
- * that a call needs. */
+ * that a call needs. A call on a device needs them all. */
 typedef double (*accel_node_reader)(const void *user, int64_t tree, int64_t index,
                                     accel_node *node);
 

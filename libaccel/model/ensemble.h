@@ -42,6 +42,13 @@ static inline int64_t values_per_row(const accel_ensemble *e)
     return e->combination == ACCEL_BOOSTED && e->classes > 2 ? e->classes : values_per_node(e);
 }
 
+/* The mean of one tree is its leaf. Several values are copied, which is faster than adding them to
+ * zero, and keeps the sign of -0.0. */
+static inline bool mean_copies_leaves(const accel_ensemble *e)
+{
+    return e->combination == ACCEL_MEAN && e->tree_count == 1 && values_per_node(e) > 2;
+}
+
 int64_t ensemble_node_count(const accel_ensemble *e);
 
 static inline const accel_node_layout *layout_of(const accel_ensemble *e)

@@ -9,6 +9,11 @@ struct accel_forest {
     arena memory; /* it holds this struct too */
     accel_ensemble ensemble;
     accel_model model; /* without its size and ensemble, which forest_model() adds */
+
+    /* For dispatch/resident_models.c, which lists the forests whose trees a caller can see. */
+    _Atomic bool is_listed;
+    struct accel_forest *next, *previous;
+    _Atomic uint64_t trees_hash; /* from ensemble_hash_trees(); 0 until a device needs it */
 };
 
 /* The `size` of a forest's ensemble. A program built before `layout` existed may copy the struct

@@ -1,6 +1,7 @@
 library_sources += files(
   'ensemble.c',
   'file_io.c',
+  'fingerprint.c',
   'model.c',
   'model_encode.c',
   'model_load.c',

@@ -57,6 +57,10 @@ def cases():
     clblast = Mode(DEVICE, {"ACCEL_DEVICE_PRODUCTS": "clblast"})
     yield partial(checks.check_neighbors, clblast, 70, 5, queries=33)
     yield partial(checks.check_forest, ON_DEVICE, 300, 4, n_estimators=1, max_depth=3)
+    yield partial(checks.check_prediction, GPU_KERNELS, 70, "tree", "predict")
+    yield partial(checks.check_prediction, GPU_KERNELS, 70, "boosting", "predict_proba")
+    for method in ("predict_proba", "apply"):
+        yield partial(checks.check_prediction, small_memory(3000), 20, "forest", method)
     for kind in ("RandomForestRegressor", "ExtraTreesRegressor") if RELEASE >= (1, 10) else ():
         yield partial(checks.check_categorical_trees, ON_DEVICE, 100, kind)
 

@@ -1,5 +1,5 @@
 /* Encoding rows for packed float32 trees. Each value becomes its sortable bits, an integer that
- * orders as the float32 does, so a numeric split is one unsigned comparison on any device.
+ * orders as the float32 does, so a numeric split is one unsigned comparison.
  *
  * A panel holds PANEL rows, column by column. Column 0 is all zeros, and column 1 + f has feature
  * f, with NaN as the largest integer. If X has a NaN, a second copy of the features follows, with
@@ -51,13 +51,6 @@ static inline int64_t encoded_column(row_encoding encoding, int64_t feature, boo
 static inline bool bits_are_nan(int32_t bits)
 {
     return (bits & INT32_MAX) > INFINITY_BITS;
-}
-
-/* Returns the largest encoded value that goes left. A NaN threshold sends every number right. */
-static inline encoded_value encode_threshold(double threshold)
-{
-    const float nearest = (float)threshold;
-    return isnan(nearest) ? 0 : sortable_from_bits(float_bits(nearest)) - (nearest > threshold);
 }
 
 #endif

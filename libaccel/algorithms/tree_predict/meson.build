@@ -1,4 +1,5 @@
 library_sources += files(
+  'device_predict.c',
   'encoded_rows.c',
   'model_predict.c',
   'pack.c',

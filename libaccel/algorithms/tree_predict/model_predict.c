@@ -1,5 +1,6 @@
 /* Predicting with an accel_model: validate X as its estimator would, run the trees, and apply the
  * inverse link. */
+#include "libaccel/algorithms/tree_predict/device_predict.h"
 #include "libaccel/algorithms/tree_predict/predict.h"
 #include "libaccel/core/table.h"
 #include "libaccel/model/model.h"
@@ -150,13 +151,18 @@ static accel_status predict_and_link(job *j, arena *memory, const accel_model *m
                         link_rows, &p);
 }
 
-accel_status model_predict(job *j, const accel_model *m, const prediction *request)
+accel_status model_predict(job *j, const prediction *request)
 {
-    if (!request->csr)
+    const accel_model *m = request->model;
+    /* A device checks X itself, so the host reads it only to explain a rejection. */
+    const bool on_device = predicts_on_device(j, request);
+    if (!request->csr && !on_device)
         TRY(check_input(j, m, request->X));
     arena memory = {0};
     const accel_status status = predict_and_link(j, &memory, m, request);
     arena_release(&memory);
+    if (on_device && status == ACCEL_INVALID_ARGUMENT)
+        TRY(check_input(j, m, request->X));
     TRY(status);
     return request->classes && m->class_labels ? check_classes(j, m, request) : ACCEL_OK;
 }

@@ -51,7 +51,7 @@ static inline packed_node numeric_split(row_encoding encoding, int64_t feature, 
                                         bool missing_left, uint32_t offset)
 {
     const int64_t column = encoded_column(encoding, feature, missing_left);
-    return (packed_node){encode_threshold(threshold), (uint32_t)column * PANEL, offset};
+    return (packed_node){sortable_threshold(threshold), (uint32_t)column * PANEL, offset};
 }
 
 /* Packs a categorical split. A bitset is appended to the tree's sets, inverted to list what goes

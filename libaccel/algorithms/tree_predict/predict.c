@@ -1,8 +1,9 @@
 /* Chooses a traversal method and drives it. Trees are processed in groups, in order, and rows in
  * chunks. One thread adds a chunk's leaves tree by tree, so each sum has the same order for any
- * thread count and backend. */
+ * thread count. device_predict.c takes the calls that run on a device. */
 #include "libaccel/algorithms/tree_predict/predict.h"
 
+#include "libaccel/algorithms/tree_predict/device_predict.h"
 #include "libaccel/algorithms/tree_predict/partitioned.h"
 #include "libaccel/algorithms/tree_predict/predicated.h"
 #include "libaccel/algorithms/tree_predict/results.h"
@@ -42,9 +43,9 @@ typedef struct {
     row_encoding encoding;
     const threshold_bins *bins; /* replaces `encoding` for float64 splits */
     int64_t panel_size, chunk_rows;
-    encoded_value *encoded; /* one chunk for each worker, or a device's batch */
+    encoded_value *encoded; /* one chunk for each worker */
 
-    int64_t max_trees, max_nodes; /* in a group */
+    int64_t max_nodes; /* in a group */
     int64_t max_tree_nodes;
     int64_t first_tree, tree_count; /* the current group */
     packed_tree *packed;
@@ -58,9 +59,6 @@ typedef struct {
     int8_t *blocks;                    /* for each worker, a block of rows' bin indices */
 
     uint64_t *masks; /* for each worker, those of a chunk's sparse blocks */
-
-    int64_t first_row, row_count; /* a device's batch */
-    int32_t *batch_leaves;        /* [tree][row] */
 
     _Atomic bool malformed;
 } predictor;
@@ -125,13 +123,10 @@ static void plan_groups(predictor *p)
         p->max_tree_nodes = max(p->max_tree_nodes, e->trees[t].node_count);
     /* Each group reads X again, which should cost less than traversing the group. */
     const int64_t trees = max(p->job->threads, e->features / 8);
-    /* On the host, it should also cost much less than packing the group. */
-    const int64_t nodes = p->job->backend->traversal
-                              ? GROUP_NODES
-                              : clamp(p->X->rows * e->features / 8, SMALL_GROUP_NODES, GROUP_NODES);
+    /* It should also cost much less than packing the group. */
+    const int64_t nodes = clamp(p->X->rows * e->features / 8, SMALL_GROUP_NODES, GROUP_NODES);
     p->max_nodes =
         min(ensemble_node_count(e), clamp(trees * p->max_tree_nodes, nodes, MAX_PACKED_NODES));
-    p->max_trees = e->tree_count;
     p->set_words = max_set_words(e);
 }
 
@@ -143,11 +138,11 @@ static bool can_pack(const predictor *p)
 
 static accel_status allocate_groups(predictor *p, arena *memory)
 {
-    p->packed = arena_alloc(memory, p->max_trees, sizeof *p->packed);
+    p->packed = arena_alloc(memory, p->ensemble->tree_count, sizeof *p->packed);
     p->words = arena_alloc(memory, p->max_nodes, PAIR_WORDS * sizeof *p->words);
     p->sets = arena_alloc(memory, p->max_nodes * p->set_words, sizeof *p->sets);
     p->values = arena_alloc(memory, reads_each_node(p) ? p->max_nodes : 0, sizeof *p->values);
-    p->scratch = arena_alloc(memory, job_workers(p->job, p->max_trees, 1),
+    p->scratch = arena_alloc(memory, job_workers(p->job, p->ensemble->tree_count, 1),
                              (size_t)p->max_tree_nodes * sizeof *p->scratch);
     return job_check_memory(p->job, memory);
 }
@@ -172,7 +167,7 @@ static accel_status pack_next_group(predictor *p)
 {
     p->first_tree += p->tree_count;
     const accel_tree *trees = p->ensemble->trees + p->first_tree;
-    const int64_t max_count = min(p->max_trees, p->ensemble->tree_count - p->first_tree);
+    const int64_t max_count = p->ensemble->tree_count - p->first_tree;
     int64_t count = 0, nodes = 0;
     for (; count < max_count && nodes + trees[count].node_count <= p->max_nodes; count++) {
         p->packed[count] = (packed_tree){.words = p->words + nodes * PAIR_WORDS,
@@ -189,7 +184,7 @@ static bool groups_remain(const predictor *p)
     return p->first_tree + p->tree_count < p->ensemble->tree_count;
 }
 
-/* ---- On the host ---- */
+/* ---- The traversals ---- */
 
 static bool add_in_place(const predictor *p, int64_t tree, int64_t trees, int64_t first,
                          int64_t rows)
@@ -391,7 +386,7 @@ static bool packing_is_faster(const predictor *p, double steps)
                (double)ensemble_node_count(p->ensemble) * PACK_COST;
 }
 
-static accel_status predict_on_host(predictor *p, arena *memory)
+static accel_status choose_and_traverse(predictor *p, arena *memory)
 {
     job *j = p->job;
     const int64_t rows = p->X->rows;
@@ -422,73 +417,6 @@ static accel_status predict_on_host(predictor *p, arena *memory)
     return ACCEL_OK;
 }
 
-/* ---- On a device ---- */
-
-static void encode_batch(void *work, int64_t begin, int64_t end, int worker)
-{
-    (void)worker;
-    const predictor *p = work;
-    encode_panels(p, p->first_row + begin * PANEL, p->first_row + min(end * PANEL, p->row_count),
-                  p->encoded + begin * p->panel_size);
-}
-
-static void add_batch_leaves(void *work, int64_t begin, int64_t end, int worker)
-{
-    (void)worker;
-    const predictor *p = work;
-    begin_chunk(p, p->first_row + begin, p->first_row + end);
-    for (int64_t t = 0; t < p->tree_count; t++)
-        for (int64_t first = begin; first < end; first += MAX_PATHS)
-            results_add_tree(&p->out, p->first_tree + t, p->packed[t].values, p->first_row + first,
-                             min(MAX_PATHS, end - first),
-                             p->batch_leaves + t * p->row_count + first);
-    end_chunk(p, p->first_row + begin, p->first_row + end);
-}
-
-static accel_status predict_on_device(predictor *p, arena *memory, const traversal_ops *ops)
-{
-    job *j = p->job;
-    if (!can_pack(p))
-        return job_fail(j, ACCEL_UNSUPPORTED, "the trees have too many nodes, features or sets");
-    if (p->ensemble->unrounded)
-        TRY(create_bins(p, memory));
-    const int64_t rows = p->X->rows, panel_size = p->panel_size;
-    traversal_shape shape = {panel_size,
-                             round_up(rows, PANEL),
-                             p->max_trees,
-                             p->max_nodes,
-                             p->max_tree_nodes,
-                             p->set_words,
-                             p->bins ? p->bins->sets : NULL,
-                             p->bins ? p->bins->set_count : 0};
-    void *state = NULL;
-    TRY(ops->open(j, memory, &shape, &state));
-    p->max_trees = shape.trees;
-    p->max_nodes = shape.pairs;
-    p->encoded = arena_alloc(memory, shape.rows / PANEL, (size_t)panel_size * sizeof *p->encoded);
-    p->batch_leaves =
-        arena_alloc(memory, shape.rows, (size_t)shape.trees * sizeof *p->batch_leaves);
-    TRY(allocate_groups(p, memory));
-    while (groups_remain(p)) {
-        TRY(pack_next_group(p));
-        TRY(ops->load_trees(j, state, p->packed, p->tree_count));
-        for (p->first_row = 0; p->first_row < rows; p->first_row += shape.rows) {
-            p->row_count = min(shape.rows, rows - p->first_row);
-            /* A single batch stays on the device for every group. */
-            if (p->first_tree == 0 || shape.rows < rows) {
-                TRY(job_parallel(j, divide_up(p->row_count, PANEL), step_for_cost(panel_size),
-                                 encode_batch, p));
-                TRY(ops->load_rows(j, state, p->encoded, p->row_count));
-            }
-            TRY(ops->traverse(j, state, p->batch_leaves));
-            TRY(job_parallel(j, p->row_count,
-                             chunk_length(p, p->row_count, (double)p->tree_count * STEP_COST),
-                             add_batch_leaves, p));
-        }
-    }
-    return ACCEL_OK;
-}
-
 static accel_status check_sparse(const predictor *p)
 {
     if (reads_each_node(p) || may_have_categories(p->ensemble))
@@ -510,8 +438,7 @@ static accel_status predict(predictor *p, arena *memory)
     if (p->out.request.classes && !p->out.sums)
         p->out.sums = arena_alloc(memory, p->X->rows, (size_t)p->out.width * sizeof(double));
     TRY(job_check_memory(p->job, memory));
-    const traversal_ops *ops = p->job->backend->traversal;
-    return ops ? predict_on_device(p, memory, ops) : predict_on_host(p, memory);
+    return choose_and_traverse(p, memory);
 }
 
 accel_status ensemble_predict(job *j, const prediction *request)
@@ -520,6 +447,8 @@ accel_status ensemble_predict(job *j, const prediction *request)
     if (request->X->columns != e->features)
         return job_reject(j, "X has %" PRId64 " columns, but the trees have %" PRId64 " features",
                           request->X->columns, e->features);
+    if (predicts_on_device(j, request))
+        return device_predict(j, request);
     predictor p = {
         {*request, values_per_row(e), request->values}, j, e, .X = request->X, .csr = request->csr};
     arena memory = {0};

@@ -12,13 +12,15 @@ typedef struct prediction {
     const double *starts;
     double *values;
     int64_t *classes, *leaves;
-    const table *csr; /* null for dense rows; otherwise X gives only the shape */
+    const table *csr;         /* null for dense rows; otherwise X gives only the shape */
+    const accel_model *model; /* for model_predict(); otherwise null */
+    uint64_t fingerprint;     /* the ensemble's (model/fingerprint.h); set only for a device */
 } prediction;
 
 accel_status ensemble_predict(job *j, const prediction *request);
 
-/* Predicts with a model that has passed model_check_outputs(). `request` holds its ensemble. */
-accel_status model_predict(job *j, const accel_model *m, const prediction *request);
+/* Predicts with `request->model`, which has passed model_check_outputs(). */
+accel_status model_predict(job *j, const prediction *request);
 
 /* Estimates how many splits one row passes through, over all the trees. */
 double ensemble_path_length(const accel_ensemble *e);

@@ -5,17 +5,9 @@
 
 #include <string.h>
 
-/* The mean of one tree is its leaf, with nothing to clear, add or divide. */
-static bool copies_leaves(const results *r)
-{
-    const accel_ensemble *e = r->request.ensemble;
-    return e->combination == ACCEL_MEAN && e->tree_count == 1 && !e->start && !r->request.starts &&
-           r->width > 2;
-}
-
 void results_start(const results *r, int64_t begin, int64_t end)
 {
-    if (!r->sums || copies_leaves(r))
+    if (!r->sums || mean_copies_leaves(r->request.ensemble))
         return;
     const double *start = r->request.ensemble->start;
     const size_t bytes = (size_t)r->width * sizeof(double);
@@ -66,7 +58,7 @@ void results_add_tree(const results *r, int64_t tree, const double *values, int6
         add_leaves(sums, values, 1, leaves, count);
     } else if (width == 2) {
         add_leaves(sums, values, 2, leaves, count);
-    } else if (copies_leaves(r)) {
+    } else if (mean_copies_leaves(r->request.ensemble)) {
         for (int64_t row = 0; row < count; row++)
             memcpy(sums + row * width, values + leaves[row] * width, (size_t)width * sizeof *sums);
     } else {

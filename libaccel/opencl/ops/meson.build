@@ -9,5 +9,7 @@ library_sources += files(
   'radius.c',
   'split_histogram.c',
   'tree_batch.c',
+  'tree_model.c',
+  'tree_rows.c',
   'tree_traversal.c',
 )

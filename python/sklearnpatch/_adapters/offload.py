@@ -123,6 +123,12 @@ def _refuse_replaced(method: Method, upstream: Function) -> None:
         raise UnsupportedError(f"{replaced} has been replaced")
 
 
+def runs_on_device() -> bool:
+    """Whether the user's call has used a device, going by its native calls so far."""
+    outcome = thread.call and thread.call.outcome
+    return bool(outcome and not outcome.device.startswith("cpu"))
+
+
 def run(
     function: Callable[..., tuple[tuple[str, str, str], Result]],
     X: Any,

@@ -19,6 +19,7 @@ api_tests = [
   'neighbors',
   'node_layout',
   'options',
+  'resident_models',
   'size_limits',
   'sparse',
 ]

@@ -149,7 +149,7 @@ Test(ensemble, a_device_with_small_buffers_takes_trees_and_rows_in_parts)
     assert_ran_on(device);
 
     const accel_ensemble wide =
-        random_ensemble((accel_ensemble){.tree_count = 1, .features = 100, .outputs = 1}, 3);
+        random_ensemble((accel_ensemble){.tree_count = 1, .features = 1000, .outputs = 1}, 3);
     const accel_matrix row = with_missing(1, wide.features);
     double value;
     ASSERT_STATUS(accel_ensemble_predict(context, &wide, &row, NULL, &value, NULL),

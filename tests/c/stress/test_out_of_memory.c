@@ -1,4 +1,5 @@
 /* Fails each allocation and each thread start, one at a time, in every workload. */
+#include "dispatch/resident_models.h"
 #include "fault_injection.h"
 #include "workloads.h"
 
@@ -40,6 +41,7 @@ static bool is_unwritten(const char *out, size_t bytes)
 static bool refuse_request(const oom_case *t, int granted)
 {
     const workload *w = t->workload;
+    resident_models_clear();
     const int64_t live = live_blocks();
     memset(t->out, UNWRITTEN, w->output_bytes);
     fail_allocation_after(granted, t->persistent);
@@ -55,6 +57,9 @@ static bool refuse_request(const oom_case *t, int granted)
         REQUIRE(w->writes_as_it_goes || is_unwritten(t->out, w->output_bytes));
         REQUIRE(w->path || !accel_context_last_run(context));
     }
+    /* A successful prediction leaves its trees on the device. */
+    if (status == ACCEL_OK)
+        resident_models_clear();
     REQUIRE(live_blocks() == live);
     return refused;
 }

@@ -14,6 +14,7 @@ from sklearn.metrics import pairwise_distances
 
 from run_modes import CPU
 from sklearnpatch import cluster, ensemble, neighbors
+from sklearnpatch.tree import DecisionTreeClassifier
 
 COUNTS = re.compile(
     r"(?P<waits>\d+) waits \((?P<staging_waits>\d+) for a staging buffer\), "
@@ -103,6 +104,25 @@ def check_forest(mode, rows, columns, **parameters):
     for tree, upstream_tree in zip(ours, expected, strict=True):
         assert_array_equal(tree.tree_.threshold, upstream_tree.tree_.threshold)
     assert_array_equal(leaves, expected.apply(X))
+
+
+def check_prediction(mode, rows, kind, method):
+    """The models are fitted on the CPU. Histogram boosting has float64 splits, and categories."""
+    X, groups = table(rows, 35)
+    X[:, 1] = 3 * groups
+    X[::9, :2] = np.nan
+    model = {
+        "tree": DecisionTreeClassifier(max_depth=3),
+        "forest": ensemble.RandomForestClassifier(3, max_depth=3),
+        "boosting": ensemble.HistGradientBoostingClassifier(
+            max_iter=2, min_samples_leaf=5, categorical_features=[1]
+        ),
+    }[kind]
+    with CPU.active():
+        model.set_params(random_state=0).fit(X, groups % 3)
+        expected = getattr(model, method)(X)
+    with mode.active():
+        assert_array_equal(getattr(model, method)(X), expected)
 
 
 def check_categorical_trees(mode, rows, kind):

@@ -54,10 +54,9 @@ def from_stages(stages: Stages, baseline: Any, features: int, columns: Columns |
     return Boosted(sk_hist_model.hist_nodes(trees), features, classes, start, encoding)
 
 
-def stage_batches(model: Boosted, stages_per_batch: int) -> Iterator[Boosted]:
-    """Cut a model into batches of stages, in which each tree has its own output, starting at 0."""
+def stage_batches(model: Boosted, stages_per_batch: int, first: int = 0) -> Iterator[Boosted]:
+    """Cut the trees from `first` on into batches, in which each has its own output, from 0."""
     nodes, features, classes, _, encoding = model
-    first = 0
     while first < len(nodes):
         count = min(stages_per_batch * (classes or 1), len(nodes) - first)
         # The binding reads two classes as one score, so a batch cannot have two trees.

@@ -14,7 +14,7 @@ from sklearnpatch._core.errors import UnsupportedError
 from sklearnpatch._sklearn import hist_model as sk_hist_model
 from sklearnpatch._sklearn.inputs import FLOAT_TYPES, is_float_matrix
 
-from ..offload import Method, refuse_overrides, run
+from ..offload import Method, refuse_overrides, run, runs_on_device
 from . import encoding, models, scoring
 from .models import Boosted, Columns, Stages
 
@@ -24,6 +24,8 @@ Finish = Callable[[Any, Scores], Any]
 
 # Staged predictions compute about this many leaf values per native call, so that they fit in cache.
 _STAGED_VALUES = 1 << 16
+# A device is sent X in each call, so its batches have this many stages, if the values are no more.
+_DEVICE_STAGES, _MAX_DEVICE_VALUES = 32, 1 << 24
 
 
 def raw_scores(stages: Stages, baseline: Any, X: Any, is_categorical: Any = None) -> Scores:
@@ -95,7 +97,12 @@ def _staged_scores(estimator: Any, X: Any) -> Iterator[Scores]:
     rows, columns = _rows(estimator, X)
     whole = models.from_stages(*sk_hist_model.hist_model(estimator), rows.shape[1], columns)
     width = whole.classes or 1
-    batches = models.stage_batches(whole, max(1, _STAGED_VALUES // (len(rows) * width)))
+    stages = max(1, _STAGED_VALUES // (len(rows) * width))
+    first_batch = next(models.stage_batches(whole, stages))
+    first_block = _add_trees(first_batch, rows)
+    if runs_on_device():
+        stages = max(stages, min(_DEVICE_STAGES, _MAX_DEVICE_VALUES // (len(rows) * width)))
+    batches = models.stage_batches(whole, stages, first=len(first_batch.nodes))
     leaf_values = map(config.bound_to_settings(lambda model: _add_trees(model, rows)), batches)
 
     def running_totals(blocks: Iterator[Scores]) -> Iterator[Scores]:
@@ -105,7 +112,7 @@ def _staged_scores(estimator: Any, X: Any) -> Iterator[Scores]:
                 totals += block[:, first : first + width]
                 yield totals.copy()
 
-    return running_totals(chain([next(leaf_values)], leaf_values))
+    return running_totals(chain([first_block], leaf_values))
 
 
 def _values(estimator: Any, scores: Scores) -> Any:

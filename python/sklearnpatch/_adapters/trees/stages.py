@@ -8,13 +8,12 @@ from sklearn import get_config
 from sklearn.tree import DecisionTreeRegressor
 
 from sklearnpatch import _native
-from sklearnpatch._core.calls import thread
 from sklearnpatch._sklearn import tree_fit as sk_tree_fit
 from sklearnpatch._sklearn.inputs import as_floats
 from sklearnpatch._sklearn.names import is_upstream, with_globals
 from sklearnpatch._sklearn.randomness import rewound_on_failure
 
-from ..offload import run
+from ..offload import run, runs_on_device
 from . import models
 from .growing import Plan, grow_one, plan_tree, refuse_unsupported
 from .releases import scale_up_for_old_release
@@ -52,7 +51,7 @@ class _SharedFitState:
         if self._trees_left < 1:
             return False
         # A device is sent every column, and keeps them only with `columns`.
-        if _runs_on_device():
+        if runs_on_device():
             return True
         if self._trees_grown:
             per_tree = self._values_read / self._trees_grown
@@ -61,11 +60,6 @@ class _SharedFitState:
         # With early stopping, expect as many trees again as have been grown.
         trees = min(self._trees_left, max(self._min_trees, self._trees_grown))
         return bool(per_tree * trees >= plan.X.size)
-
-
-def _runs_on_device() -> bool:
-    outcome = thread.call and thread.call.outcome
-    return bool(outcome and not outcome.device.startswith("cpu"))
 
 
 def _values_read_by_root(plan: Plan) -> int:
@@ -99,7 +93,7 @@ def _update_leaves(loss: Any, tree: Any, X: Any, *args: Any, **kwargs: Any) -> N
     update = sk_tree_fit.leaf_updater()
     is_large = isinstance(X, np.ndarray) and len(X) >= _MIN_APPLIED_ROWS
     if is_large and X.shape[1] <= _MAX_APPLIED_COLUMNS and is_upstream(update):
-        tree = tree if _runs_on_device() else _AppliedNatively(tree)
+        tree = tree if runs_on_device() else _AppliedNatively(tree)
     update(loss, tree, X, *args, **kwargs)
 
 
