@@ -18,7 +18,7 @@ from functools import partial
 from pathlib import Path
 
 import device_checks as checks
-from run_modes import DEVICE, GPU_KERNELS, ON_DEVICE, Mode, small_buffers, small_memory
+from run_modes import CPU, DEVICE, GPU_KERNELS, ON_DEVICE, Mode, small_buffers, small_memory
 from sklearnpatch._sklearn.release import RELEASE
 
 KERNELS = Path(__file__).parents[2] / "libaccel/opencl/kernels"
@@ -56,11 +56,11 @@ def cases():
     yield partial(checks.check_radius_neighbors, GPU_KERNELS, 140, 2, queries=9)
     clblast = Mode(DEVICE, {"ACCEL_DEVICE_PRODUCTS": "clblast"})
     yield partial(checks.check_neighbors, clblast, 70, 5, queries=33)
-    yield partial(checks.check_forest, ON_DEVICE, 300, 4, n_estimators=1, max_depth=3)
-    yield partial(checks.check_prediction, GPU_KERNELS, 70, "tree", "predict")
+    yield partial(checks.check_forest, ON_DEVICE, 300, 4, CPU, n_estimators=1, max_depth=3)
+    yield partial(checks.check_prediction, GPU_KERNELS, 140, "tree", "predict")
     yield partial(checks.check_prediction, GPU_KERNELS, 70, "boosting", "predict_proba")
     for method in ("predict_proba", "apply"):
-        yield partial(checks.check_prediction, small_memory(3000), 20, "forest", method)
+        yield partial(checks.check_prediction, small_memory(2400), 20, "forest", method)
     for kind in ("RandomForestRegressor", "ExtraTreesRegressor") if RELEASE >= (1, 10) else ():
         yield partial(checks.check_categorical_trees, ON_DEVICE, 100, kind)
 

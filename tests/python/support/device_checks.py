@@ -94,11 +94,12 @@ def check_radius_neighbors(mode, rows, columns, queries=70):
     assert_array_equal(graph.toarray(), distances <= radius)
 
 
-def check_forest(mode, rows, columns, **parameters):
+def check_forest(mode, rows, columns, apply_mode=None, **parameters):
     X, y = table(rows, columns)
     parameters = {"n_estimators": 2, "random_state": 0, **parameters}
     with mode.active():
         ours = ensemble.RandomForestClassifier(**parameters).fit(X, y)
+    with (apply_mode or mode).active():
         leaves = ours.apply(X)
     expected = upstream_ensemble.RandomForestClassifier(**parameters).fit(X, y)
     for tree, upstream_tree in zip(ours, expected, strict=True):
