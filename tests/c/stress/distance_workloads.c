@@ -141,7 +141,7 @@ static void digest_index(accel_context *c, const workload *w, void *out)
     int64_t nearest[QUERIES][2] = {0};
     (void)accel_index_nearest(c, index, &queries, 2, *nearest, NULL);
     accel_index_destroy(index);
-    *(uint64_t *)out = hash_bytes(0, nearest, sizeof nearest);
+    *(uint64_t *)out = add_to_digest(0, nearest, sizeof nearest);
 }
 
 static const accel_matrix *queries_of(const workload *w)
@@ -180,7 +180,7 @@ static void digest_lists(accel_context *c, const workload *w, void *out)
     if (!numbers || accel_lists_copy(lists, numbers, numbers + QUERIES + 1, NULL) != ACCEL_OK)
         abort();
     accel_lists_destroy(lists);
-    *(uint64_t *)out = hash_bytes(0, numbers, count * sizeof *numbers);
+    *(uint64_t *)out = add_to_digest(0, numbers, count * sizeof *numbers);
     free(numbers);
 }
 

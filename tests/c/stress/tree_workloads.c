@@ -12,11 +12,11 @@ static uint64_t hash_ensemble(const accel_ensemble *e)
                                                           : e->outputs;
     const int64_t stride = e->layout ? e->layout->stride : (int64_t)sizeof(accel_node);
     const size_t node_bytes = e->layout ? (size_t)stride : offsetof(accel_node, missing_left) + 1;
-    uint64_t hash = hash_bytes(0, e->sets, (size_t)e->set_count * sizeof *e->sets);
+    uint64_t hash = add_to_digest(0, e->sets, (size_t)e->set_count * sizeof *e->sets);
     for (const accel_tree *tree = e->trees; tree < e->trees + e->tree_count; tree++)
         for (int64_t i = 0; i < tree->node_count; i++) {
-            hash = hash_bytes(hash, (const char *)tree->nodes + i * stride, node_bytes);
-            hash = hash_bytes(hash, tree->values + i * width, (size_t)width * sizeof(double));
+            hash = add_to_digest(hash, (const char *)tree->nodes + i * stride, node_bytes);
+            hash = add_to_digest(hash, tree->values + i * width, (size_t)width * sizeof(double));
         }
     return hash;
 }

@@ -65,7 +65,7 @@ const accel_ensemble *keep_forest(accel_forest *forest)
     return accel_forest_ensemble(forests[forest_count++] = forest);
 }
 
-uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count)
+uint64_t add_to_digest(uint64_t hash, const void *bytes, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001B3U + 1;

@@ -90,7 +90,7 @@ workload *make_sparse(workload *w);
 const accel_index *keep_index(accel_index *index);
 const accel_ensemble *keep_forest(accel_forest *forest);
 
-uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count);
+uint64_t add_to_digest(uint64_t hash, const void *bytes, size_t count);
 const double *random_weights(int64_t rows);
 
 #endif
