@@ -142,6 +142,16 @@ void device_keep_buffers(job *j)
     arena_adopt(&s->memory, &s->buffer_memory);
 }
 
+accel_status device_release_buffers(job *j)
+{
+    device_session *s = j->session;
+    TRY(check_process(j));
+    TRY(device_finish(j));
+    release_buffers(s, s->kept_buffers);
+    arena_release(&s->buffer_memory);
+    return ACCEL_OK;
+}
+
 void device_log_counts(const job *j, double seconds)
 {
     const device_session *s = j->session;

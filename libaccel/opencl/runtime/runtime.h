@@ -237,6 +237,8 @@ static inline int64_t f64_cost(const job *j)
 accel_status device_allocate(job *j, const char *purpose, int64_t bytes, device_buffer **buffer);
 /* Keeps the buffers allocated so far for the session's later calls (session_cache.h). */
 void device_keep_buffers(job *j);
+/* Releases the buffers that are not kept, after waiting for any commands. */
+accel_status device_release_buffers(job *j);
 
 /* Enqueues a copy to the device. `from` may be changed as soon as this returns. */
 accel_status device_write(job *j, device_buffer *to, int64_t offset, const void *from,
