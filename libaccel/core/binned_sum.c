@@ -8,16 +8,17 @@
 void sum_bins_init(sum_bins *bins, double smallest, double largest, int precision, int64_t rows)
 {
     bins->count = 1;
+    bins->bottom = bins->width = 0;
     if (largest == 0)
         return;
     /* Every value is a multiple of 2^bottom and under 2^top. */
     const int top = ilogb(largest) + 1;
-    const int bottom = (int)max(ilogb(fmax(smallest, DBL_TRUE_MIN)) + 1 - precision, -1074);
+    bins->bottom = (int)max(ilogb(fmax(smallest, DBL_TRUE_MIN)) + 1 - precision, -1074);
     /* `rows` parts of at most 2^width units sum to at most 2^53 units. */
-    const int width = (int)min(50, 53 - (64 - __builtin_clzll((uint64_t)rows)));
-    bins->count = (int)divide_up(top - bottom, width);
+    bins->width = (int)min(50, 53 - (64 - __builtin_clzll((uint64_t)rows)));
+    bins->count = (int)divide_up(top - bins->bottom, bins->width);
     for (int i = 0; i < bins->count - 1; i++)
-        bins->cuts[i] = ldexp(1.5, 52 + bottom + width * (bins->count - 1 - i));
+        bins->cuts[i] = ldexp(1.5, 52 + sum_bin_exponent(bins, i));
 }
 
 double binned_sum_quotient(const sum_bins *bins, const double *sum, int64_t stride, double divisor)

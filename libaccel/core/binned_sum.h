@@ -14,6 +14,7 @@ enum {
 
 typedef struct sum_bins {
     int count;
+    int bottom, width; /* the last bin's unit is 2^bottom, and 2^width of a bin's make the next */
     /* (v + cuts[b]) - cuts[b] rounds v to the unit of bin b. The last bin takes the remainder. */
     double cuts[MAX_SUM_BINS];
 } sum_bins;
@@ -21,6 +22,12 @@ typedef struct sum_bins {
 /* Chooses the bins for sums of up to `rows` values. Each value has `precision` significant bits,
  * and a magnitude that is zero or in [smallest, largest]. */
 void sum_bins_init(sum_bins *bins, double smallest, double largest, int precision, int64_t rows);
+
+/* Every part in a bin is a whole multiple of 2 to this power. */
+static inline int sum_bin_exponent(const sum_bins *bins, int bin)
+{
+    return bins->bottom + bins->width * (bins->count - 1 - bin);
+}
 
 /* Adds a value to a sum, whose bins are `stride` elements apart. */
 static inline void binned_sum_add(const sum_bins *bins, double *sum, int64_t stride, double value)

@@ -296,4 +296,4 @@ static accel_status prefilter(job *j, void *state, const seeding_step *step, uin
     return job_parallel(j, c->X->rows, n->block_rows, prefilter_rows, n);
 }
 
-const nearest_centre_ops cpu_dense_nearest = {open_dense, assign, prefilter};
+const nearest_centre_ops cpu_dense_nearest = {open_dense, assign, prefilter, NULL};

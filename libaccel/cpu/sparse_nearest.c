@@ -101,4 +101,4 @@ static accel_status prefilter(job *j, void *state, const seeding_step *step, uin
     return job_parallel(j, X->rows, s->to_candidates.step, prefilter_rows, s);
 }
 
-const nearest_centre_ops cpu_sparse_nearest = {open_sparse, assign, prefilter};
+const nearest_centre_ops cpu_sparse_nearest = {open_sparse, assign, prefilter, NULL};

@@ -38,14 +38,16 @@ def cases():
     """Rows and columns leave panels, groups and chunks partly filled."""
     boost = partial(checks.check_boosting, max_iter=1, max_leaf_nodes=3, max_bins=8)
     for shape in (ON_DEVICE, GPU_KERNELS):
-        yield partial(checks.check_kmeans, shape, 40, 18, k=3)
-        yield partial(checks.check_kmeans, shape, 70, 2, k=33, init="random")
         yield partial(boost, shape, 4600 if shape is GPU_KERNELS else 1200, 5)
         yield partial(
             boost, Mode(DEVICE, shape.environment | small_memory(12_000).environment), 900, 3
         )
     yield partial(checks.check_boosting_loss, GPU_KERNELS, 150, "log_loss")
     yield partial(checks.check_boosting_loss, small_buffers(4000), 150, "absolute_error")
+    yield partial(checks.check_kmeans, GPU_KERNELS, 270, 2, k=2)
+    yield partial(checks.check_kmeans, GPU_KERNELS, 70, 17, k=65, init="random")
+    yield partial(checks.check_kmeans_ties, GPU_KERNELS, 40)
+    yield partial(checks.check_kmeans_ties, small_memory(4000), 90)  # ten whole pages
     metrics = [{"metric": name} for name in ("euclidean", "manhattan", "chebyshev")]
     metrics += [{"metric": "minkowski", "p": 3}]
     for shape, metric in ((ON_DEVICE, {}), *((GPU_KERNELS, metric) for metric in metrics)):

@@ -5,6 +5,8 @@
 #include "libaccel/algorithms/kmeans/top_rows.h"
 #include "libaccel/core/shards.h"
 
+#include <inttypes.h>
+
 typedef struct {
     centres centres;
     int32_t *labels;
@@ -17,6 +19,7 @@ typedef struct {
     const accel_kmeans_options *options;
     double tolerance;
     cluster_sums sums;
+    bool backend_has_sums; /* and the labels, until a run's last pass */
     solution current, best;
     /* Scratch, with one entry for each cluster (two in `per_cluster`). */
     int32_t *empty_clusters;
@@ -41,6 +44,12 @@ static accel_status update_centres(fit *f, double *shift)
     for (int32_t cluster = 0; cluster < p->clusters; cluster++)
         if (sums_weight(&f->sums, cluster) == 0)
             f->empty_clusters[relocations++] = cluster;
+    if (relocations > 0 && f->backend_has_sums) {
+        job_log(p->job, ACCEL_LOG_DEBUG, "the host looks for rows for %" PRId64 " empty clusters",
+                relocations);
+        TRY(p->ops->loops->read_labels(p->job, p->backend_state, f->current.labels));
+        sums_set_labels(&f->sums, f->current.labels);
+    }
     if (relocations > 0) {
         TRY(top_rows(p, distance_to_own_centre, f, relocations, f->farthest));
         if (f->farthest[0].score == 0)
@@ -64,11 +73,55 @@ static accel_status update_centres(fit *f, double *shift)
     return ACCEL_OK;
 }
 
-static accel_status measure_inertia(fit *f)
+static bool reports_inertia(const job *j)
+{
+    return j->callbacks.progress && !j->callbacks.progress_skips_inertia;
+}
+
+static void report_iteration(const fit *f, int64_t run, double inertia)
+{
+    job_report(f->problem.job,
+               (accel_progress){ACCEL_EVENT_ITERATION, run, f->current.iterations, inertia, 0});
+}
+
+/* The first half of an iteration: labels the rows, and moves them between the sums. */
+static accel_status update_sums(fit *f, int64_t run, int64_t *moved)
 {
     const kmeans_problem *p = &f->problem;
     solution *s = &f->current;
-    return centres_inertia(p->job, p->X, &p->weights, &s->centres, s->labels, &s->inertia);
+    const bool resume = s->iterations > 0;
+    double inertia = NAN;
+    if (!resume) {
+        sums_clear(&f->sums);
+        TRY(job_check_cancel(p->job));
+    }
+    TRY(reports_inertia(p->job)
+            ? problem_assign_and_score(p, &s->centres, resume, s->labels, &inertia)
+            : problem_assign(p, &s->centres, resume, s->labels));
+    report_iteration(f, run, inertia);
+    return sums_update(&f->sums, s->labels, moved);
+}
+
+/* As update_sums(), in the backend. Unless the host has a part in every iteration, the backend
+ * first runs whole iterations until one has an empty cluster. If none has, this sets `*ended`. */
+static accel_status iterate_in_backend(fit *f, int64_t run, int64_t *moved, bool *ended)
+{
+    const kmeans_problem *p = &f->problem;
+    job *j = p->job;
+    solution *s = &f->current;
+    const bool needs_host = j->shards || j->callbacks.progress || p->negative_weights;
+    double inertia = NAN;
+    const lloyd_request request = {s->iterations > 0,
+                                   needs_host ? 0 : f->options->max_iter - s->iterations,
+                                   f->tolerance, reports_inertia(j) ? &inertia : NULL};
+    lloyd_outcome outcome;
+    TRY(p->ops->loops->iterate(j, p->backend_state, &s->centres, &request, &outcome));
+    s->iterations += outcome.iterations;
+    *ended = !outcome.sums;
+    if (*ended)
+        return ACCEL_OK;
+    report_iteration(f, run, inertia);
+    return sums_load(&f->sums, &outcome, moved);
 }
 
 /* Runs Lloyd's iterations until no label changes, the shift is within tolerance, or max_iter. */
@@ -77,21 +130,15 @@ static accel_status iterate(fit *f, int64_t run)
     const kmeans_problem *p = &f->problem;
     solution *s = &f->current;
     TRY(job_check_cancel(p->job));
-    sums_clear(&f->sums);
-    TRY(job_check_cancel(p->job));
     for (s->iterations = 0; s->iterations < f->options->max_iter;) {
+        int64_t moved = 0;
+        bool ended = false;
+        TRY(f->backend_has_sums ? iterate_in_backend(f, run, &moved, &ended)
+                                : update_sums(f, run, &moved));
+        if (ended)
+            break;
         const int64_t iteration = s->iterations++;
-        TRY(problem_assign(p, &s->centres, iteration > 0, s->labels));
-        if (p->job->callbacks.progress) {
-            s->inertia = NAN;
-            if (!p->job->callbacks.progress_skips_inertia)
-                TRY(measure_inertia(f));
-            job_report(p->job,
-                       (accel_progress){ACCEL_EVENT_ITERATION, run, iteration, s->inertia, 0});
-        }
-        int64_t moved;
         double shift;
-        TRY(sums_update(&f->sums, s->labels, &moved));
         TRY(update_centres(f, &shift));
         if (moved == 0 || shift <= f->tolerance) {
             const accel_event end = moved == 0 ? ACCEL_EVENT_STABLE : ACCEL_EVENT_WITHIN_TOLERANCE;
@@ -118,8 +165,7 @@ static accel_status run_once(fit *f, int64_t run)
                 centre[c] = (float)centre[c];
             centres_refresh(&s->centres, cluster);
         }
-    TRY(problem_assign(p, &s->centres, s->iterations > 0, s->labels));
-    return measure_inertia(f);
+    return problem_assign_and_score(p, &s->centres, s->iterations > 0, s->labels, &s->inertia);
 }
 
 /* Whether some current cluster spans two of the best solution's: if none does, a lower inertia is
@@ -177,6 +223,12 @@ static accel_status find_best(fit *f, arena *memory, accel_kmeans_summary *summa
     f->farthest = arena_alloc(memory, p->clusters, sizeof *f->farthest);
     f->per_cluster = arena_alloc(memory, 2 * p->clusters, sizeof *f->per_cluster);
     TRY(sums_create(&f->sums, memory, p));
+    if (p->ops->loops) {
+        TRY(p->ops->loops->reserve_sums(p->job, p->backend_state, &f->sums.values, &f->sums.weights,
+                                        &f->backend_has_sums));
+        if (!f->backend_has_sums)
+            job_log(p->job, ACCEL_LOG_DEBUG, "the host keeps the clusters' sums, for lack of room");
+    }
     f->tolerance = f->options->tol;
     if (f->options->tol > 0 && !f->options->absolute_tol) {
         TRY(mean_variance(p, &f->tolerance));

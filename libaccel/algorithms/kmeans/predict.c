@@ -8,9 +8,8 @@ static accel_status label_rows(kmeans_problem *p, arena *memory, const centres *
     int32_t *found = arena_alloc(memory, p->X->rows, sizeof *found);
     TRY(job_check_memory(p->job, memory));
     TRY(problem_open_backend(p, memory, true));
-    TRY(problem_assign(p, c, false, found));
-    if (inertia)
-        TRY(centres_inertia(p->job, p->X, &p->weights, c, found, inertia));
+    TRY(inertia ? problem_assign_and_score(p, c, false, found, inertia)
+                : problem_assign(p, c, false, found));
     if (labels)
         memcpy(labels, found, (size_t)p->X->rows * sizeof *labels);
     return ACCEL_OK;

@@ -135,6 +135,7 @@ accel_status problem_init_for_fit(kmeans_problem *p, job *j, const table *X,
         TRY(table_from_matrix(j, NULL, "initial_centers", &view, &given));
         TRY(problem_init(p, j, X, options->weights, options->clusters, given.range.largest));
     }
+    p->candidates = options->init == ACCEL_KMEANS_PLUS_PLUS ? seeding_trials(options) : 0;
     return check_starts(p, options);
 }
 
@@ -144,8 +145,19 @@ accel_status problem_open_backend(kmeans_problem *p, arena *memory, bool once)
     p->ops = p->X->row_starts ? b->sparse_nearest : b->dense_nearest;
     if (!p->ops)
         return job_fail(p->job, ACCEL_UNSUPPORTED, "sparse input runs only on cpu");
-    const nearest_problem problem = {p->X, p->clusters, p->magnitude, once};
+    const nearest_problem problem = {p->X, p->clusters,       p->magnitude,
+                                     once, p->weights.values, p->candidates};
     return p->ops->open(p->job, memory, &problem, &p->backend_state);
+}
+
+accel_status problem_assign_and_score(const kmeans_problem *p, const centres *c, bool resume,
+                                      int32_t *labels, double *inertia)
+{
+    if (p->ops->loops)
+        return p->ops->loops->assign_and_score(p->job, p->backend_state, c, resume, labels,
+                                               inertia);
+    TRY(problem_assign(p, c, resume, labels));
+    return centres_inertia(p->job, p->X, &p->weights, c, labels, inertia);
 }
 
 accel_status problem_fetch_rows(const kmeans_problem *p, const int64_t *rows, int64_t count,

@@ -11,6 +11,7 @@ typedef struct kmeans_problem {
     const table *X;
     row_weights weights;
     int64_t clusters;
+    int64_t candidates; /* in each step of k-means++, or 0 */
     /* Over all shards. */
     int64_t total_rows;
     value_range value_range, weight_range;
@@ -37,6 +38,10 @@ static inline accel_status problem_assign(const kmeans_problem *p, const centres
 {
     return p->ops->assign(p->job, p->backend_state, c, resume, labels);
 }
+
+/* As problem_assign(), and sets the inertia over all shards. */
+accel_status problem_assign_and_score(const kmeans_problem *p, const centres *c, bool resume,
+                                      int32_t *labels, double *inertia);
 
 /* How many ranges of consecutive global rows this shard holds. Without shards there is one. */
 static inline int64_t problem_range_count(const kmeans_problem *p)

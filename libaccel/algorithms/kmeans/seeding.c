@@ -280,6 +280,25 @@ static const double *draws_of_run(arena *memory, const accel_kmeans_options *o, 
     return draws;
 }
 
+/* Lets the backend take every step, if it can. */
+static accel_status seed_in_backend(const kmeans_problem *p, arena *memory, const double *draws,
+                                    const centres *c, int64_t *seed_rows, bool *done)
+{
+    int32_t *chosen = arena_alloc(memory, c->count, sizeof *chosen);
+    int64_t *rows = seed_rows ? seed_rows : arena_alloc(memory, c->count, sizeof *rows);
+    TRY(job_check_memory(p->job, memory));
+    if (!p->job->shards)
+        TRY(p->ops->loops->seed(p->job, p->backend_state, draws, chosen, done));
+    if (!*done) {
+        job_log(p->job, ACCEL_LOG_DEBUG,
+                "the host takes the steps of k-means++, after a prefilter");
+        return ACCEL_OK;
+    }
+    for (int64_t i = 0; i < c->count; i++)
+        rows[i] = chosen[i];
+    return problem_fetch_rows(p, rows, c->count, c);
+}
+
 static accel_status seed_plus_plus(const kmeans_problem *p, arena *memory,
                                    const accel_kmeans_options *o, int64_t run, const centres *c,
                                    int32_t *nearest_seeds, int64_t *seed_rows)
@@ -287,6 +306,11 @@ static accel_status seed_plus_plus(const kmeans_problem *p, arena *memory,
     job *j = p->job;
     const int64_t rows = p->X->rows, trials = seeding_trials(o);
     const double *draws = draws_of_run(memory, o, run);
+    bool done = false;
+    if (p->ops->loops)
+        TRY(seed_in_backend(p, memory, draws, c, seed_rows, &done));
+    if (done)
+        return ACCEL_OK;
     seeding s = {.problem = p, .seeds = c, .seed_rows = seed_rows, .nearest_seeds = nearest_seeds};
     memset(s.candidate_rows, -1, sizeof s.candidate_rows);
     s.block = clamp(8 * step_for_cost(table_row_cost(p->X)), 256, MAX_SEEDING_BLOCK);

@@ -128,6 +128,14 @@ static void record_moves(void *work, int64_t begin, int64_t end, int worker)
         s->counted_in[s->moved_rows[begin + i]] = f->labels[s->moved_rows[begin + i]];
 }
 
+static accel_status combine_shards(cluster_sums *s, int64_t own_moved, int64_t *moved)
+{
+    double total = (double)own_moved;
+    TRY(shards_sum(s->problem->job, &total, 1));
+    *moved = (int64_t)total;
+    return sums_allreduce(s);
+}
+
 accel_status sums_update(cluster_sums *s, const int32_t *labels, int64_t *moved)
 {
     const kmeans_problem *p = s->problem;
@@ -139,11 +147,37 @@ accel_status sums_update(cluster_sums *s, const int32_t *labels, int64_t *moved)
     const int tasks = job_workers(p->job, count, step_for_cost(2 * table_row_cost(p->X) + 32));
     TRY(job_parallel(p->job, p->clusters, divide_up(p->clusters, tasks), move_rows, &f));
     TRY(job_parallel(p->job, p->X->rows, UPDATE_BLOCK, record_moves, &f));
+    return combine_shards(s, count, moved);
+}
 
-    double total = (double)count;
-    TRY(shards_sum(p->job, &total, 1));
-    *moved = (int64_t)total;
-    return sums_allreduce(s);
+/* Converts `count` sums for each bin from whole units. Returns the next value to read. */
+static const int64_t *load_bins(const sum_bins *bins, const int64_t *units, int64_t count,
+                                double *sums)
+{
+    for (int bin = 0; bin < bins->count; bin++) {
+        const double unit = ldexp(1, sum_bin_exponent(bins, bin));
+        for (int64_t i = 0; i < count; i++)
+            *sums++ = (double)*units++ * unit;
+    }
+    return units;
+}
+
+accel_status sums_load(cluster_sums *s, const lloyd_outcome *outcome, int64_t *moved)
+{
+    const int64_t *units = outcome->sums;
+    for (int64_t cluster = 0; cluster < s->problem->clusters; cluster++) {
+        double *record = s->local + cluster * s->record_size;
+        memset(record, 0, (size_t)s->record_size * sizeof *record);
+        units = load_bins(&s->values, units, s->problem->X->columns, record);
+        units = load_bins(&s->weights, units, 1, s->local + weight_offset(s, cluster));
+        s->local[changes_offset(s, cluster)] = 1;
+    }
+    return combine_shards(s, outcome->moved, moved);
+}
+
+void sums_set_labels(cluster_sums *s, const int32_t *labels)
+{
+    memcpy(s->counted_in, labels, (size_t)s->problem->X->rows * sizeof *labels);
 }
 
 accel_status sums_allreduce(cluster_sums *s)

@@ -25,6 +25,10 @@ void sums_clear(cluster_sums *s);
 /* Moves every row to the cluster of its label, and combines the shards' sums. Sets `*moved` to the
  * number of rows that moved, in all shards. */
 accel_status sums_update(cluster_sums *s, const int32_t *labels, int64_t *moved);
+/* As sums_update(), for sums that the backend has updated. Call sums_set_labels() before moving a
+ * row. */
+accel_status sums_load(cluster_sums *s, const lloyd_outcome *outcome, int64_t *moved);
+void sums_set_labels(cluster_sums *s, const int32_t *labels);
 /* Moves one local row. Call sums_allreduce() before reading the totals. */
 void sums_move_row(cluster_sums *s, int64_t row, int32_t cluster);
 accel_status sums_allreduce(cluster_sums *s);

@@ -11,7 +11,10 @@ kernel_sources = files(
   'boost_grower.cl',
   'tree_traversal.cl',
   'products.cl',
+  'kmeans_exact.cl',
   'nearest_centre.cl',
+  'kmeans_update.cl',
+  'kmeans_seeding.cl',
   'radius.cl',
   'brute_force.cl',
 )

@@ -1,145 +1,422 @@
-/* The k-means kernels. One work-group takes one panel of normalized rows, whose last column holds
- * each row's absolute error bound (filter_slack() in spatial/filter.h). */
+/* Labels rows with their nearest centres. A *pass* lists the rows whose distance bounds cross,
+ * measures those in float32, and refines in float64 the ones that are still undecided.
+ *
+ * A row's bounds are Hamerly's, in normalized units: x is at least its distance to its centre, and
+ * y at most its distance to any other. Both keep the margin of spatial/filter.h, which covers the
+ * rounding of the float64 distances. A kernel that ends in `begin, end` takes those rows of a page,
+ * or those entries of a list. */
 
+/* As in opencl/ops/kmeans_rows.h. */
 typedef struct {
-    float best, second;
+    uint stop, is_unfinished, has_empty_cluster;
+    uint largest_drift;
+    uint active, undecided, moved;
+    uint moved_in_pass;
+    long iterations, measured, refined;
+    long inertia[KMEANS_DIGITS];
+} kmeans_status;
+
+/* Ends a kernel whose work-groups may return before their barriers. Without it, PoCL 3.1 sends
+ * every work-item down the first one's side of the last branch. */
+#define KMEANS_FINAL_BARRIER barrier(CLK_LOCAL_MEM_FENCE)
+
+/* The constants and bounds of spatial/filter.h. */
+#define KMEANS_CLAMP 0x1p46f
+#define KMEANS_CEILING 0x1p44f
+#define KMEANS_FLOOR 0x1p-45f
+#define KMEANS_PER_NORM 0x1.1p-23f
+
+float kmeans_lower(float squared, float relative, float slack)
+{
+    return sqrt(squared) * (1 - relative) - slack;
+}
+
+float kmeans_upper(float squared, float relative, float slack)
+{
+    const float bound = sqrt(squared) * (1 + relative) + slack;
+    return bound < KMEANS_CEILING ? bound : INFINITY;
+}
+
+float kmeans_scaled_gap(f64 a, f64 b, f64 scale)
+{
+    return f64_to_float(f64_mul(f64_sub(a, b), scale));
+}
+
+float kmeans_normalized(f64 value, f64 origin, f64 scale)
+{
+    return fmin(fmax(kmeans_scaled_gap(value, origin, scale), -KMEANS_CLAMP), KMEANS_CLAMP);
+}
+
+/* Normalized rows and centres are padded with zeros to whole *quads* of four columns. */
+uint kmeans_quads(uint columns)
+{
+    return (columns + 3) / 4;
+}
+
+/* Writes normalized rows and their filter_slack(). Eight work-items share a row. */
+LARGE_KERNEL void kmeans_normalize_rows(KMEANS_ROW_PARAMETERS, __global const f64 *origin,
+                                        f64 scale, float relative, __global float *normalized,
+                                        __global float *slacks, int begin, int end)
+{
+    __local float squares[LARGE_GROUP_SIZE];
+    const kmeans_rows X = KMEANS_ROWS;
+    const int item = get_local_id(0), row = begin + (int)(get_global_id(0) / 8);
+    const uint pitch = 4 * kmeans_quads(columns);
+    float sum = 0;
+    for (uint c = item % 8; row < end && c < pitch; c += 8) {
+        const float y =
+            c < columns ? kmeans_normalized(kmeans_value(&X, row, c), origin[c], scale) : 0;
+        normalized[(size_t)row * pitch + c] = y;
+        sum += y * y;
+    }
+    squares[item] = sum;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (row < end && item % 8 == 0) {
+        for (int i = 1; i < 8; i++)
+            sum += squares[item + i];
+        slacks[row] = KMEANS_PER_NORM * sqrt(sum) * (1 + relative) + KMEANS_FLOOR;
+    }
+}
+
+/* Normalized centres are stored in panels of this many, column by column. */
+#define KMEANS_LANES 16
+#define KMEANS_LANE_NUMBERS ((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15))
+
+size_t kmeans_first_value(int centre, uint columns)
+{
+    return (size_t)(centre / KMEANS_LANES) * kmeans_quads(columns) * 4 * KMEANS_LANES +
+           centre % KMEANS_LANES;
+}
+
+/* Replaces the centres by the incoming ones, normalizes them, and bounds how far each one moved:
+ * its *drift*. A work-group takes one centre. The float64 arrays start at `first_centre`. */
+KERNEL void kmeans_load_centres(__global kmeans_status *status, __global const f64 *incoming,
+                                __global f64 *centres, int first_centre, uint columns,
+                                __global const f64 *origin, f64 scale, float relative,
+                                __global float *panels, __global float *drifts)
+{
+    __local float squares[GROUP_SIZE];
+    if (status->stop)
+        return;
+    const int item = get_local_id(0), centre = first_centre + (int)get_group_id(0);
+    const size_t first = get_group_id(0) * columns;
+    panels += kmeans_first_value(centre, columns);
+    float sum = 0;
+    for (uint c = item; c < columns; c += GROUP_SIZE) {
+        const f64 value = incoming[first + c];
+        const float gap = kmeans_scaled_gap(value, centres[first + c], scale);
+        sum += gap * gap;
+        centres[first + c] = value;
+        panels[(size_t)c * KMEANS_LANES] = kmeans_normalized(value, origin[c], scale);
+    }
+    squares[item] = sum;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (item == 0) {
+        for (int i = 1; i < GROUP_SIZE; i++)
+            sum += squares[i];
+        const float drift = kmeans_upper(sum, relative, KMEANS_FLOOR);
+        drifts[centre] = drift;
+        atomic_max(&status->largest_drift, as_uint(drift));
+    }
+    KMEANS_FINAL_BARRIER;
+}
+
+/* Loosens each row's bounds by the drifts, and lists the row as *active* if they cross. If
+ * `is_fresh`, it takes away every row's label instead. A row without a label is always active. */
+LARGE_KERNEL void kmeans_test_bounds(__global kmeans_status *status, __global const float *drifts,
+                                     int is_fresh, __global int *labels, __global float2 *bounds,
+                                     __global int *active, int begin, int end)
+{
+    __local uint count, start;
+    if (status->stop)
+        return;
+    if (get_local_id(0) == 0)
+        count = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const int row = begin + (int)get_global_id(0);
+    bool is_active = row < end;
+    if (is_active && is_fresh) {
+        labels[row] = -1;
+    } else if (is_active && labels[row] >= 0) {
+        /* The factors undo the rounding of the sums. */
+        const float2 drift = (float2)(drifts[labels[row]], -as_float(status->largest_drift));
+        const float2 loosened = (bounds[row] + drift) * (float2)(1 + 0x1p-22f, 1 - 0x1p-22f);
+        bounds[row] = loosened;
+        is_active = !(loosened.x < loosened.y);
+    }
+    const uint at = is_active ? atomic_inc(&count) : 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (get_local_id(0) == 0)
+        start = count ? atomic_add(&status->active, count) : 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (is_active)
+        active[start + at] = row;
+    KMEANS_FINAL_BARRIER;
+}
+
+/* A work-group measures a *tile* of 128 rows and four panels of centres. Work-item i keeps in
+ * registers the sums of rows i mod 64 and 64 + i mod 64 with panel i / 64. */
+#define KMEANS_PAIRS 64
+#define KMEANS_TILE_ROWS (2 * KMEANS_PAIRS)
+#define KMEANS_TILE_PANELS (LARGE_GROUP_SIZE / KMEANS_PAIRS)
+/* Local memory holds four quads of each at a time. The rows' pitch avoids bank conflicts. */
+#define KMEANS_STAGE_PITCH (KMEANS_TILE_ROWS + 2)
+#define KMEANS_ROW_STAGE (4 * KMEANS_STAGE_PITCH)
+#define KMEANS_PANEL_STAGE (16 * KMEANS_TILE_PANELS)
+
+/* Work-item i copies rows i / 4 and 64 + i / 4 of the tile. Returns their numbers, counted from
+ * `first`. Those from `end` on repeat the last row. */
+int2 kmeans_copied_rows(int first, int end)
+{
+    return min(first + (int)get_local_id(0) / 4 + (int2)(0, KMEANS_PAIRS), (int2)(end - 1));
+}
+
+/* Computes this work-item's sums with the centres from `first` on, unless its panel starts at or
+ * after `end`. */
+__attribute__((always_inline)) void kmeans_measure(__global const float4 *rows, int2 copied,
+                                                   uint quads, __global const float4 *panels,
+                                                   int first, int end, __local float4 *row_stage,
+                                                   __local float16 *panel_stage, float16 *low,
+                                                   float16 *high)
+{
+    const int item = get_local_id(0), pair = item % KMEANS_PAIRS, panel = item / KMEANS_PAIRS;
+    const bool has_panel = panel * KMEANS_LANES < end - first;
+    float16 a = 0, b = 0;
+    for (uint done = 0; done < quads; done += 4) {
+        const int count = min(quads - done, 4U), quad = item % 4;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (quad < count) {
+            __local float4 *to = row_stage + quad * KMEANS_STAGE_PITCH + item / 4;
+            to[0] = rows[(size_t)copied.x * quads + done + quad];
+            to[KMEANS_PAIRS] = rows[(size_t)copied.y * quads + done + quad];
+        }
+        if (has_panel && pair < count * KMEANS_LANES)
+            ((__local float4 *)panel_stage)[item] =
+                panels[((size_t)(first / KMEANS_LANES + panel) * quads + done) * KMEANS_LANES +
+                       pair];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int q = 0; has_panel && q < count; q++) {
+            const float4 x = row_stage[q * KMEANS_STAGE_PITCH + pair];
+            const float4 y = row_stage[q * KMEANS_STAGE_PITCH + pair + KMEANS_PAIRS];
+            __local const float16 *c = panel_stage + 16 * panel + 4 * q;
+#define KMEANS_ADD_COLUMN(i)                                        \
+    {                                                               \
+        const float16 x_gap = c[i] - x.s##i, y_gap = c[i] - y.s##i; \
+        a += x_gap * x_gap;                                         \
+        b += y_gap * y_gap;                                         \
+    }
+            KMEANS_ADD_COLUMN(0)
+            KMEANS_ADD_COLUMN(1)
+            KMEANS_ADD_COLUMN(2)
+            KMEANS_ADD_COLUMN(3)
+        }
+    }
+    *low = a;
+    *high = b;
+}
+
+/* The *nearest two* centres: x and y are the bits of their sums, which order as the sums do, and z
+ * is the nearest one's index. */
+#define KMEANS_NO_SUM 0x7F800000U
+
+uint4 kmeans_merge(uint4 a, uint4 b)
+{
+    return (uint4)(min(a.x, b.x), min(max(a.x, b.x), min(a.y, b.y)), b.x < a.x ? b.z : a.z, 0);
+}
+
+/* Oclgrind takes a vector's `.lo` and `.hi` to be uninitialised, so this names each lane. */
+#define KMEANS_REDUCE(f, v)                                                \
+    f(f(f(f(v.s0, v.s1), f(v.s2, v.s3)), f(f(v.s4, v.s5), f(v.s6, v.s7))), \
+      f(f(f(v.s8, v.s9), f(v.sa, v.sb)), f(f(v.sc, v.sd), f(v.se, v.sf))))
+
+uint kmeans_min_lane(uint16 lanes)
+{
+    return KMEANS_REDUCE(min, lanes);
+}
+
+/* The nearest two in the panel that starts at centre `first`. Only its first `count` lanes hold
+ * centres. */
+uint4 kmeans_nearest_in_panel(float16 sums, int first, int count)
+{
+    const uint16 numbers = as_uint16(KMEANS_LANE_NUMBERS), none = KMEANS_NO_SUM;
+    const uint16 bits = select(none, as_uint16(sums), KMEANS_LANE_NUMBERS < count);
+    const uint best = kmeans_min_lane(bits);
+    const uint lane = kmeans_min_lane(select(none, numbers, bits == best));
+    return (uint4)(best, kmeans_min_lane(select(bits, none, numbers == lane)), first + lane, 0);
+}
+
+/* If `lists_moves`, a row whose label changes is listed as *moved*, with its old label. */
+void kmeans_set_label(__global kmeans_status *status, __global int *labels, int lists_moves,
+                      __global int2 *moved, int row, int label)
+{
+    const int old = labels[row];
+    labels[row] = label;
+    if (lists_moves && old != label)
+        moved[atomic_inc(&status->moved)] = (int2)(row, old);
+}
+
+/* Measures the active rows against centres [first_centre, end_centre). Until the last range, a
+ * row's nearest two wait in `bounds` and `nearest`. Then the row gets its label, or is listed as
+ * *undecided* if the two centres' bounds overlap. */
+LARGE_KERNEL void kmeans_label_rows(__global kmeans_status *status, __global const float4 *rows,
+                                    __global const float *slacks, uint columns,
+                                    __global const float4 *panels, int first_centre, int end_centre,
+                                    int centre_count, float relative, __global const int *active,
+                                    __global int *nearest, __global int *undecided,
+                                    __global int *labels, __global float2 *bounds, int lists_moves,
+                                    __global int2 *moved, int begin, int end)
+{
+    __local float4 row_stage[KMEANS_ROW_STAGE];
+    __local float16 panel_stage[KMEANS_PANEL_STAGE];
+    const int item = get_local_id(0), first = begin + (int)get_group_id(0) * KMEANS_TILE_ROWS;
+    end = min(end, (int)status->active);
+    if (first >= end)
+        return;
+    const int2 entries = kmeans_copied_rows(first, end);
+    const int2 copied = (int2)(active[entries.x], active[entries.y]);
+    const int pair = item % KMEANS_PAIRS, panel = item / KMEANS_PAIRS;
+
+    uint4 found_low = (uint4)(KMEANS_NO_SUM, KMEANS_NO_SUM, 0, 0), found_high = found_low;
+    for (int left = end_centre - first_centre; left > 0;
+         left -= KMEANS_TILE_PANELS * KMEANS_LANES) {
+        float16 low, high;
+        kmeans_measure(rows, copied, kmeans_quads(columns), panels, end_centre - left, end_centre,
+                       row_stage, panel_stage, &low, &high);
+        const int count = left - panel * KMEANS_LANES;
+        if (count > 0) {
+            const int own = end_centre - count;
+            found_low = kmeans_merge(found_low, kmeans_nearest_in_panel(low, own, count));
+            found_high = kmeans_merge(found_high, kmeans_nearest_in_panel(high, own, count));
+        }
+    }
+    __local uint4 *cells = (__local uint4 *)row_stage;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    cells[panel * KMEANS_TILE_ROWS + pair] = found_low;
+    cells[panel * KMEANS_TILE_ROWS + pair + KMEANS_PAIRS] = found_high;
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    if (item < min(KMEANS_TILE_ROWS, end - first)) {
+        const int row = active[first + item];
+        uint4 found = cells[item];
+        for (int i = 1; i < KMEANS_TILE_PANELS; i++)
+            found = kmeans_merge(found, cells[i * KMEANS_TILE_ROWS + item]);
+        if (first_centre > 0)
+            found = kmeans_merge(
+                found, (uint4)(as_uint(bounds[row].x), as_uint(bounds[row].y), nearest[row], 0));
+        const float upper = kmeans_upper(as_float(found.x), relative, slacks[row]);
+        const float lower = kmeans_lower(as_float(found.y), relative, slacks[row]);
+        if (end_centre < centre_count) {
+            bounds[row] = (float2)(as_float(found.x), as_float(found.y));
+            nearest[row] = found.z;
+        } else if (upper < lower) {
+            bounds[row] = (float2)(upper, lower);
+            kmeans_set_label(status, labels, lists_moves, moved, row, found.z);
+        } else {
+            bounds[row] = (float2)(upper, 0);
+            undecided[atomic_inc(&status->undecided)] = row;
+        }
+    }
+    KMEANS_FINAL_BARRIER;
+}
+
+/* The nearest of some centres by float64 distance, and a lower bound for the rest of them. */
+typedef struct {
+    f64 distance;
     int index;
-} nearest_two;
+    float lower;
+} kmeans_nearest;
 
-nearest_two merge(nearest_two a, nearest_two b)
+float kmeans_normalized_square(f64 distance, f64 scale)
 {
-    const nearest_two both = {fmin(a.best, b.best),
-                              fmin(fmax(a.best, b.best), fmin(a.second, b.second)),
-                              b.best < a.best ? b.index : a.index};
-    return both;
+    return f64_to_float(f64_mul(distance, f64_mul(scale, scale)));
 }
 
-nearest_two offer(nearest_two found, float sum, int index)
+/* Ties go to the lower index. */
+void kmeans_offer(kmeans_nearest *found, f64 distance, int index, f64 scale, float relative)
 {
-    const nearest_two one = {sum, INFINITY, index};
-    return merge(found, one);
+    const float loser = fmin(kmeans_normalized_square(max(distance, found->distance), scale),
+                             KMEANS_CEILING * KMEANS_CEILING);
+    found->lower = fmin(found->lower, kmeans_lower(loser, relative, KMEANS_FLOOR));
+    if (distance < found->distance || (distance == found->distance && index < found->index)) {
+        found->distance = distance;
+        found->index = index;
+    }
 }
 
-/* The bounds of spatial/filter.h, as macros so that they serve both scalars and vectors. */
-#define IS_CERTAIN(best, second, relative, slack)                                           \
-    (sqrt(best) * (1 + (relative)) + (slack) < sqrt(second) * (1 - (relative)) - (slack) && \
-     sqrt(best) * (1 + (relative)) + (slack) < FILTER_CEILING)
-#define THRESHOLD(closest, relative, slack) ((sqrt(closest) + (slack)) * (1 + (relative)))
-
-/* Writes each row's nearest centre, or -1 where the bounds of the nearest two overlap. */
-KERNEL void label_rows_l2(__global const float4 *rows, __global const float4 *centres, int columns,
-                          int count, float relative, __global int *labels)
+/* Labels the undecided rows, one in each work-group. It computes a float64 distance for each centre
+ * that may lie within the row's upper bound. */
+KERNEL void kmeans_refine_rows(__global kmeans_status *status, KMEANS_ROW_PARAMETERS,
+                               __global const float *normalized, __global const float *slacks,
+                               __global const f64 *centres, __global const float *panels,
+                               int centre_count, f64 scale, float relative,
+                               __global const int *undecided, __global int *labels,
+                               __global float2 *bounds, int lists_moves, __global int2 *moved,
+                               int begin, int end)
 {
-    __local float4 stage[STAGE];
-    __local nearest_two cells[CELLS];
-    rows += get_group_id(0) * ((size_t)columns + 1) * QUADS;
+    __local kmeans_nearest cells[GROUP_SIZE];
+    const int item = get_local_id(0), entry = begin + (int)get_group_id(0);
+    if (entry >= min(end, (int)status->undecided))
+        return;
+    const kmeans_rows X = KMEANS_ROWS;
+    const int row = undecided[entry];
+    normalized += (size_t)row * 4 * kmeans_quads(columns);
 
-    const nearest_two none = {INFINITY, INFINITY, 0};
-    nearest_two found[4] = {none, none, none, none};
-    for (int left = count; left > 0; left -= PANEL, centres += (size_t)columns * QUADS) {
-        float4 sums[4];
-        measure_tile(NORM_L2, 0, rows, centres, columns, stage, sums);
-        const int4 index = count - left + own_lanes();
-        for (int i = 0; i < 4; i++) {
-            const float4 real = select((float4)INFINITY, sums[i], own_lanes() < left);
-            found[i] = offer(offer(found[i], real.x, index.x), real.y, index.y);
-            found[i] = offer(offer(found[i], real.z, index.z), real.w, index.w);
+    kmeans_nearest found = {F64_INFINITY, 0, INFINITY};
+    for (uint centre = item; centre < centre_count; centre += GROUP_SIZE) {
+        __global const float *lane = panels + kmeans_first_value(centre, columns);
+        float sum = 0;
+        for (uint c = 0; c < columns; c++) {
+            const float gap = normalized[c] - lane[(size_t)c * KMEANS_LANES];
+            sum += gap * gap;
         }
+        const float lower = kmeans_lower(sum, relative, slacks[row]);
+        if (lower > bounds[row].x)
+            found.lower = fmin(found.lower, lower);
+        else
+            kmeans_offer(&found, kmeans_distance(&X, row, centres, centre), centre, scale,
+                         relative);
     }
-    for (int i = 0; i < 4; i++)
-        cells[own_cell(i)] = found[i];
-    barrier(CLK_LOCAL_MEM_FENCE);
+    cells[item] = found;
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
-    const int row = get_local_id(0);
-    if (row < PANEL) {
-        nearest_two all = none;
-        for (int quad = 0; quad < QUADS; quad++)
-            all = merge(all, cells[row * CELL_PITCH + quad]);
-        const float slack = ((__global const float *)rows)[(size_t)columns * PANEL + row];
-        labels[get_group_id(0) * PANEL + row] =
-            IS_CERTAIN(all.best, all.second, relative, slack) ? all.index : -1;
+    if (item == 0) {
+        for (int i = 1; i < min(GROUP_SIZE, centre_count); i++) {
+            found.lower = fmin(found.lower, cells[i].lower);
+            if (cells[i].distance != F64_INFINITY)
+                kmeans_offer(&found, cells[i].distance, cells[i].index, scale, relative);
+        }
+        const float square = kmeans_normalized_square(found.distance, scale);
+        bounds[row] = (float2)(kmeans_upper(square, relative, KMEANS_FLOOR), found.lower);
+        kmeans_set_label(status, labels, lists_moves, moved, row, found.index);
     }
+    KMEANS_FINAL_BARRIER;
 }
 
-/* Sets bit i of a row's mask if candidate i may lie within its `closest` squared distance. */
-KERNEL void prefilter_rows_l2(__global const float4 *rows, __global const float4 *candidates,
-                              int columns, int count, float relative, __global uint *masks,
-                              __global const float *closest)
+/* Adds the rows' weighted squared distances from their centres to the inertia. */
+LARGE_KERNEL void kmeans_add_inertia(__global kmeans_status *status, KMEANS_ROW_PARAMETERS,
+                                     __global const f64 *centres, __global const int *labels,
+                                     int begin, int end)
 {
-    __local float4 stage[STAGE];
-    __local uint cells[CELLS];
-    rows += get_group_id(0) * ((size_t)columns + 1) * QUADS;
-    closest += get_group_id(0) * PANEL;
-
-    float4 sums[4];
-    measure_tile(NORM_L2, 0, rows, candidates, columns, stage, sums);
-    __global const float *slacks = (__global const float *)rows + (size_t)columns * PANEL;
-    for (int i = 0; i < 4; i++) {
-        const int row = 4 * row_quad() + i;
-        const float threshold = THRESHOLD(closest[row], relative, slacks[row]);
-        cells[own_cell(i)] = lanes_within(sums[i], threshold * threshold);
-    }
+    __local long digits[KMEANS_DIGITS];
+    const kmeans_rows X = KMEANS_ROWS;
+    const int row = begin + (int)get_global_id(0);
+    kmeans_clear_sums(digits, KMEANS_DIGITS);
     barrier(CLK_LOCAL_MEM_FENCE);
-
-    const int row = get_local_id(0);
-    if (row < PANEL)
-        masks[get_group_id(0) * PANEL + row] = join_cells(cells, row) & ~0U >> (PANEL - count);
+    if (row < end && labels[row] >= 0)
+        kmeans_add_exact(digits,
+                         kmeans_weighted(&X, row, kmeans_distance(&X, row, centres, labels[row])));
+    barrier(CLK_LOCAL_MEM_FENCE);
+    kmeans_flush_sums(digits, KMEANS_DIGITS, status->inertia);
 }
 
-/* The same two kernels for a CPU device: one work-item does all the work, with a row in each
- * lane. */
-KERNEL void label_rows_l2_cpu(__global const float16 *rows, __global const float *centres,
-                              int columns, int count, float relative, __global int16 *labels)
+/* Counts and empties a page's lists. Only the first `max_refined` undecided rows were refined. */
+KERNEL void kmeans_end_page(__global kmeans_status *status, uint max_refined)
 {
     if (get_local_id(0) != 0)
         return;
-    rows += get_group_id(0) * ((size_t)columns + 1) * 2;
-    float16 best[2] = {INFINITY, INFINITY}, second[2] = {INFINITY, INFINITY};
-    int16 nearest[2] = {0, 0};
-    for (int first = 0; first < count; first += BLOCK) {
-        float16 sums[BLOCK][2];
-        measure_block(centres + (size_t)(first / PANEL) * columns * PANEL + first % PANEL, rows,
-                      columns, sums);
-#pragma unroll
-        for (int i = 0; i < 2 * BLOCK; i++) {
-            const int centre = first + i / 2, side = i % 2;
-            const float16 sum = centre < count ? sums[i / 2][side] : INFINITY;
-            const int16 nearer = sum < best[side];
-            const float16 runner_up = nearer ? best[side] : sum;
-            second[side] = runner_up < second[side] ? runner_up : second[side];
-            best[side] = nearer ? sum : best[side];
-            nearest[side] = nearer ? centre : nearest[side];
-        }
-    }
-#pragma unroll
-    for (int side = 0; side < 2; side++) {
-        const float16 slacks = rows[2 * (size_t)columns + side];
-        labels[2 * get_group_id(0) + side] =
-            IS_CERTAIN(best[side], second[side], relative, slacks) ? nearest[side] : -1;
-    }
-}
-
-KERNEL void prefilter_rows_l2_cpu(__global const float16 *rows, __global const float *candidates,
-                                  int columns, int count, float relative, __global uint16 *masks,
-                                  __global const float16 *closest)
-{
-    if (get_local_id(0) != 0)
-        return;
-    rows += get_group_id(0) * ((size_t)columns + 1) * 2;
-    closest += 2 * get_group_id(0);
-    masks += 2 * get_group_id(0);
-    __global const float16 *slacks = rows + 2 * (size_t)columns;
-    const float16 threshold[2] = {THRESHOLD(closest[0], relative, slacks[0]),
-                                  THRESHOLD(closest[1], relative, slacks[1])};
-    uint16 within[2] = {0, 0};
-    for (int first = 0; first < count; first += BLOCK) {
-        float16 sums[BLOCK][2];
-        measure_block(candidates + first, rows, columns, sums);
-#pragma unroll
-        for (int i = 0; i < 2 * BLOCK; i++)
-            within[i % 2] |= as_uint16(sums[i / 2][i % 2] <= threshold[i % 2] * threshold[i % 2]) &
-                             1U << (first + i / 2);
-    }
-    masks[0] = within[0] & ~0U >> (PANEL - count);
-    masks[1] = within[1] & ~0U >> (PANEL - count);
+    status->is_unfinished |= status->undecided > max_refined;
+    status->measured += status->active;
+    status->refined += min(status->undecided, max_refined);
+    status->moved_in_pass += status->moved;
+    status->active = status->undecided = status->moved = 0;
 }

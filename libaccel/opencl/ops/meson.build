@@ -4,6 +4,8 @@ library_sources += files(
   'boosting_round.c',
   'brute_force.c',
   'gradient_histogram.c',
+  'kmeans_rows.c',
+  'kmeans_seeding.c',
   'nearest_centre.c',
   'products.c',
   'radius.c',

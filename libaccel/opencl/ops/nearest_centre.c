@@ -1,187 +1,355 @@
-/* Nearest centres on a device. The device labels each row whose float32 bounds decide its centre,
- * and the host refines the rest in float64. */
-#include "libaccel/ops/nearest_centre.h"
+/* Nearest centres and Lloyd's iterations on a device. The host enqueues several iterations at a
+ * time, and then reads the status to learn whether the loop has stopped. */
 #include "libaccel/opencl/ops/backend.h"
-#include "libaccel/opencl/runtime/paged_array.h"
+#include "libaccel/opencl/ops/kmeans_rows.h"
 
-#include <string.h>
+#include <inttypes.h>
 
 enum {
-    UNDECIDED = -1
+    /* A launch that labels rows takes fewer centres before it takes fewer rows than fill a GPU. */
+    MIN_LAUNCH_ROWS = 65536,
+    /* Until a pass has more, refinement is enqueued for one row in this many. */
+    ROWS_PER_REFINED = 64,
+    MAX_ITERATIONS_PER_WAIT = 16,
+    MAX_MOVING_GROUPS = 1024,
+    /* The terms that the atomic additions to one bin count as. */
+    BIN_TERMS = 64
 };
 
-typedef struct {
-    job *job;
-    const table *X;
-    row_transform transform;
-    paged_array rows; /* panels of normalized rows, each followed by their filter_slack() */
-    device_buffer *points, *results, *closest;
-    float *point_panels, *scratch;
-    float *staged_closest; /* for one page */
-} device_rows;
+typedef struct device_cluster_sums {
+    const sum_bins *values, *weights;
+    device_buffer *records, *shifts;
+    int64_t *fetched;
+} device_cluster_sums;
 
-/* Transposes up to PANEL normalized rows into a panel. Padding lanes repeat the last row. */
-static void fill_panel(const job *j, const float *normalized, int64_t count, int64_t columns,
-                       float *panel)
-{
-    const float *lanes[PANEL];
-    for (int lane = 0; lane < PANEL; lane++)
-        lanes[lane] = normalized + min(lane, count - 1) * columns;
-    j->kernels->layout->transpose(lanes, columns, panel);
-}
-
-static void write_row_panel(const void *source, int64_t index, void *item, void *worker_scratch)
-{
-    const device_rows *d = source;
-    float *panel = item, *scratch = worker_scratch;
-    const int64_t columns = d->X->columns, count = min(PANEL, d->X->rows - index * PANEL);
-    const typed_kernels *kernels = kernels_for(d->job, d->X->type);
-    float slacks[PANEL] = {0};
-    for (int64_t lane = 0; lane < count; lane++)
-        slacks[lane] =
-            filter_slack(kernels->normalize(table_row(d->X, index * PANEL + lane), columns, 1,
-                                            &d->transform, scratch + lane * columns));
-    fill_panel(d->job, scratch, count, columns, panel);
-    memcpy(panel + columns * PANEL, slacks, sizeof slacks);
-}
-
-/* Normalizes centres or candidates, and copies them to the device. */
-static accel_status upload_points(const device_rows *d, const centres *c)
-{
-    const int64_t columns = c->columns;
-    for (int64_t first = 0; first < c->count; first += PANEL) {
-        const int64_t count = min(PANEL, c->count - first);
-        for (int64_t lane = 0; lane < count; lane++)
-            d->job->kernels->f64->normalize(centre_at(c, first + lane), columns, 1, &d->transform,
-                                            d->scratch + lane * columns);
-        fill_panel(d->job, d->scratch, count, columns, d->point_panels + first * columns);
+/* The arguments for KMEANS_BIN_PARAMETERS. */
+#define BIN_ARGUMENTS(s)                                                   \
+    {.integer = (s)->values->count}, {.integer = (s)->values->bottom},     \
+        {.integer = (s)->values->width}, {.integer = (s)->weights->count}, \
+        {.integer = (s)->weights->bottom},                                 \
+    {                                                                      \
+        .integer = (s)->weights->width                                     \
     }
-    return device_write(d->job, d->points, 0, d->point_panels,
-                        round_up(c->count, PANEL) * columns * (int64_t)sizeof(float));
-}
 
-static accel_status open_rows(job *j, arena *memory, const nearest_problem *problem, void **state)
-{
-    const table *X = problem->X;
-    const int64_t lanes = round_up(problem->centres, PANEL);
-    device_rows *d = arena_alloc_zeroed(memory, 1, sizeof *d);
-    TRY(job_check_memory(j, memory));
-    *d = (device_rows){.job = j, .X = X};
-    *state = d;
-    TRY(row_transform_for_table(j, memory, X, problem->magnitude, &d->transform));
-    const int64_t word = sizeof(float);
-    TRY(device_allocate(j, "the centres", lanes * X->columns * word, &d->points));
-    const page_plan plan = {"the rows",
-                            divide_up(X->rows, PANEL),
-                            panel_bytes(X->columns + 1),
-                            write_row_panel,
-                            d,
-                            .max_per_page =
-                                j->session->launch_terms / PANEL / lanes / X->columns + 1};
-    TRY(paged_array_create(&d->rows, j, memory, &plan));
-
-    const int64_t page_rows = d->rows.per_page * PANEL;
-    TRY(device_allocate(j, "the labels", page_rows * word, &d->results));
-    if (!problem->once) {
-        TRY(device_allocate(j, "the distances", page_rows * word, &d->closest));
-        d->staged_closest = arena_alloc(memory, page_rows, sizeof(float));
-    }
-    d->point_panels = arena_alloc(memory, lanes, (size_t)(X->columns * word));
-    d->scratch = arena_alloc(memory, PANEL, (size_t)(X->columns * word));
-    return job_check_memory(j, memory);
-}
-
-static int64_t first_row(const device_rows *d, int64_t page)
-{
-    return page * d->rows.per_page * PANEL;
-}
-
-static int64_t rows_in(const device_rows *d, int64_t page)
-{
-    return min(d->rows.per_page * PANEL, d->X->rows - first_row(d, page));
-}
-
-/* Runs a kernel over a page and the points last sent, and reads a 32-bit result for each row. */
-static accel_status run_kernel(const device_rows *d, const char *action, int64_t page,
-                               int64_t points, device_buffer *extra, void *results)
-{
-    device_buffer *rows;
-    TRY(paged_array_fetch(&d->rows, d->job, page, &rows));
-    const kernel_argument arguments[] = {
-        {.buffer = rows},
-        {.buffer = d->points},
-        {.integer = (int32_t)d->X->columns},
-        {.integer = (int32_t)points},
-        {.real = filter_relative_error(d->X->columns)},
-        {.buffer = d->results},
-        {.buffer = extra},
-    };
-    const kernel_name name = kernel_for(d->job, action, NORM_L2);
-    const kernel_launch launch = {name.text, paged_array_items_in(&d->rows, page), arguments,
-                                  .argument_count = extra ? 7 : 6};
-    TRY(device_launch(d->job, &launch));
-    return device_read(d->job, d->results, results, rows_in(d, page) * (int64_t)sizeof(int32_t));
-}
-
+/* What a pass does besides labelling the rows. */
 typedef struct {
-    const device_rows *rows;
-    const centres *centres;
+    bool is_fresh; /* it ignores the labels and bounds so far */
+    bool updates_sums, fetches_sums;
+    double *inertia; /* these two may be null */
     int32_t *labels;
-} refine_pass;
+} pass;
 
-/* Labels in float64 the rows that the device left undecided. */
-static void refine_rows(void *work, int64_t begin, int64_t end, int worker)
+static accel_status test_bounds(job *j, const device_kmeans *d, const pass *p,
+                                const kmeans_page *page)
 {
-    const refine_pass *s = work;
-    job *j = s->rows->job;
-    for (int64_t row = begin, refined = 0; row < end; row++)
-        if (s->labels[row] == UNDECIDED) {
-            s->labels[row] = centres_nearest(j, s->rows->X, row, s->centres).index;
-            if (++refined % 256 == 0 && job_should_stop(j, worker))
-                return;
-        }
+    const kernel_argument arguments[] = {
+        {.buffer = d->status},    {.buffer = d->drifts},    {.integer = p->is_fresh},
+        {.buffer = page->labels}, {.buffer = page->bounds}, {.buffer = d->active},
+    };
+    return LAUNCH_RANGES(j, arguments, "kmeans_test_bounds", page->rows, LARGE_GROUP_SIZE,
+                         .terms_each = 64, .group_size = LARGE_GROUP_SIZE);
 }
 
-static accel_status assign(job *j, void *state, const centres *c, bool resume, int32_t *labels)
+static accel_status label_rows(job *j, const device_kmeans *d, const pass *p,
+                               const kmeans_page *page)
 {
-    (void)resume;
-    const device_rows *d = state;
-    TRY(upload_points(d, c));
-    for (int64_t page = 0; page < d->rows.count; page++)
-        TRY(run_kernel(d, "label_rows", page, c->count, NULL, labels + first_row(d, page)));
-    refine_pass s = {d, c, labels};
-    return job_parallel(j, d->X->rows, step_for_cost(0), refine_rows, &s);
-}
-
-typedef struct {
-    const double *closest;
-    double scale;
-    float *out;
-} rescale_pass;
-
-static void rescale(void *work, int64_t begin, int64_t end, int worker)
-{
-    (void)worker;
-    const rescale_pass *r = work;
-    for (int64_t i = begin; i < end; i++)
-        r->out[i] = (float)(r->closest[i] * r->scale * r->scale);
-}
-
-static accel_status prefilter(job *j, void *state, const seeding_step *step, uint32_t *masks)
-{
-    const device_rows *d = state;
-    TRY(upload_points(d, step->candidates));
-    for (int64_t page = 0; page < d->rows.count; page++) {
-        const int64_t first = first_row(d, page), count = rows_in(d, page);
-        rescale_pass r = {step->closest + first, d->transform.scale, d->staged_closest};
-        TRY(job_parallel(j, count, 8 * step_for_cost(0), rescale, &r));
-        const int64_t lanes = round_up(count, PANEL);
-        memset(r.out + count, 0, (size_t)(lanes - count) * sizeof(float));
-        TRY(device_write(j, d->closest, 0, r.out, lanes * (int64_t)sizeof(float)));
-        TRY(run_kernel(d, "prefilter_rows", page, step->candidates->count, d->closest,
-                       masks + first));
+    const int64_t count = d->problem.centres, columns = d->problem.X->columns;
+    const int64_t tiles =
+        j->session->launch_terms / min(page->rows, MIN_LAUNCH_ROWS) / columns / CENTRE_TILE_LANES;
+    for (int64_t first = 0, end; first < count; first = end) {
+        end = min(first + max(tiles, 1) * CENTRE_TILE_LANES, count);
+        const kernel_argument arguments[] = {
+            {.buffer = d->status},        {.buffer = page->normalized},
+            {.buffer = page->slacks},     {.integer = (int32_t)columns},
+            {.buffer = d->panels},        {.integer = (int32_t)first},
+            {.integer = (int32_t)end},    {.integer = (int32_t)count},
+            {.real = d->relative},        {.buffer = d->active},
+            {.buffer = d->nearest},       {.buffer = d->undecided},
+            {.buffer = page->labels},     {.buffer = page->bounds},
+            {.integer = p->updates_sums}, {.buffer = d->moved},
+        };
+        TRY(LAUNCH_RANGES(j, arguments, "kmeans_label_rows", page->rows, CENTRE_TILE_ROWS,
+                          round_up(end - first, CENTRE_LANES) * round_up(columns, 4),
+                          .group_size = LARGE_GROUP_SIZE));
     }
     return ACCEL_OK;
 }
 
-const nearest_centre_ops device_nearest = {open_rows, assign, prefilter};
+/* At worst, refining a row takes a float64 distance to every centre. */
+static int64_t refinement_terms(const job *j, const device_kmeans *d)
+{
+    return max(d->problem.centres, GROUP_SIZE) * kmeans_distance_terms(j, d);
+}
+
+/* How many of a page's undecided rows are refined. The host does not know how many there are, and
+ * launches for every row would nearly all be empty. */
+static int64_t max_refined(const job *j, const device_kmeans *d, const kmeans_page *page)
+{
+    if (d->only_filters)
+        return 0;
+    const int64_t usual = max(divide_up(page->rows, ROWS_PER_REFINED),
+                              j->session->launch_terms / 64 / refinement_terms(j, d));
+    return d->refines_all ? page->rows : min(usual, page->rows);
+}
+
+static accel_status refine_rows(job *j, const device_kmeans *d, const pass *p,
+                                const kmeans_page *page)
+{
+    const kernel_argument arguments[] = {
+        {.buffer = d->status},
+        ROW_ARGUMENTS(d, page),
+        {.buffer = page->normalized},
+        {.buffer = page->slacks},
+        {.buffer = d->centres},
+        {.buffer = d->panels},
+        {.integer = (int32_t)d->problem.centres},
+        f64_argument(d->transform.scale),
+        {.real = d->relative},
+        {.buffer = d->undecided},
+        {.buffer = page->labels},
+        {.buffer = page->bounds},
+        {.integer = p->updates_sums},
+        {.buffer = d->moved},
+    };
+    return LAUNCH_RANGES(j, arguments, "kmeans_refine_rows", max_refined(j, d, page), 1,
+                         .terms_each = refinement_terms(j, d));
+}
+
+static accel_status move_rows(job *j, const device_kmeans *d, const kmeans_page *page)
+{
+    const int64_t width = d->problem.X->columns + 1;
+    const kernel_argument arguments[] = {
+        {.buffer = d->status},        ROW_ARGUMENTS(d, page),
+        BIN_ARGUMENTS(d->sums),       {.integer = (int32_t)d->problem.centres},
+        {.buffer = page->labels},     {.buffer = d->moved},
+        {.buffer = d->sums->records},
+    };
+    return LAUNCH_RANGES(j, arguments, "kmeans_move_rows", page->rows,
+                         max(LARGE_GROUP_SIZE / width, 1),
+                         width * (BIN_TERMS * (int64_t)d->sums->values->count + f64_cost(j)),
+                         LARGE_GROUP_SIZE, MAX_MOVING_GROUPS);
+}
+
+static accel_status add_inertia(job *j, const device_kmeans *d, const kmeans_page *page)
+{
+    const kernel_argument arguments[] = {
+        {.buffer = d->status},
+        ROW_ARGUMENTS(d, page),
+        {.buffer = d->centres},
+        {.buffer = page->labels},
+    };
+    return LAUNCH_RANGES(j, arguments, "kmeans_add_inertia", page->rows, LARGE_GROUP_SIZE,
+                         kmeans_distance_terms(j, d) + BIN_TERMS, .group_size = LARGE_GROUP_SIZE);
+}
+
+static accel_status enqueue_page(job *j, const device_kmeans *d, const pass *p,
+                                 const kmeans_page *page)
+{
+    if (!p->is_fresh)
+        TRY(kmeans_page_restore(j, d, page));
+    TRY(test_bounds(j, d, p, page));
+    TRY(label_rows(j, d, p, page));
+    TRY(refine_rows(j, d, p, page));
+    if (p->updates_sums)
+        TRY(move_rows(j, d, page));
+    if (p->inertia)
+        TRY(add_inertia(j, d, page));
+    const kernel_argument arguments[] = {{.buffer = d->status},
+                                         {.integer = (int32_t)max_refined(j, d, page)}};
+    TRY(LAUNCH(j, "kmeans_end_page", 1, arguments));
+    if (p->labels)
+        TRY(device_fetch(j, page->labels, 0, p->labels + page->first_row,
+                         page->rows * (int64_t)sizeof *p->labels));
+    return kmeans_page_save(j, d, page);
+}
+
+/* Enqueues a pass for the incoming centres, and sets `p` up for the next pass. */
+static accel_status enqueue_pass(job *j, device_kmeans *d, pass *p)
+{
+    TRY(kmeans_load_centres(j, d, d->problem.centres));
+    for (int64_t index = 0; index < d->values.count; index++) {
+        const kmeans_page *page;
+        TRY(kmeans_page_fetch(j, d, index, &page));
+        TRY(enqueue_page(j, d, p, page));
+    }
+    p->is_fresh = d->problem.once;
+    return ACCEL_OK;
+}
+
+/* Waits for the status. If the last pass is unfinished, arranges for the next one to complete it:
+ * that has the same centres, and measures again the rows that were left. */
+static accel_status read_status(job *j, device_kmeans *d)
+{
+    TRY(device_read(j, d->status, &d->last_status, sizeof d->last_status));
+    if (!d->last_status.is_unfinished)
+        return ACCEL_OK;
+    d->refines_all = true;
+    d->last_status.stop = 0;
+    kmeans_status next = d->last_status;
+    next.is_unfinished = next.largest_drift = 0;
+    next.inertia = (exact_sum){0};
+    return device_write(j, d->status, 0, &next, sizeof next);
+}
+
+static void count_passes(device_kmeans *d, int64_t passes)
+{
+    d->passes += passes;
+    d->measured += d->last_status.measured;
+    d->refined += d->last_status.refined;
+}
+
+static accel_status fetch_sums(job *j, const device_kmeans *d)
+{
+    return device_fetch(j, d->sums->records, 0, d->sums->fetched, d->sums->records->bytes);
+}
+
+static accel_status run_pass(job *j, device_kmeans *d, pass p)
+{
+    do {
+        TRY(enqueue_pass(j, d, &p));
+        if (p.fetches_sums)
+            TRY(fetch_sums(j, d));
+        TRY(read_status(j, d));
+    } while (d->last_status.is_unfinished);
+    count_passes(d, 1);
+    if (!p.inertia)
+        return ACCEL_OK;
+    TRY(exact_total(j, &d->last_status.inertia, 1));
+    *p.inertia = exact_value(&d->last_status.inertia);
+    return ACCEL_OK;
+}
+
+typedef struct {
+    job *job;
+    const table *X;
+    const centres *centres;
+    int32_t *labels;
+} host_refinement;
+
+static void refine_on_host(void *work, int64_t begin, int64_t end, int worker)
+{
+    const host_refinement *r = work;
+    for (int64_t row = begin, refined = 0; row < end; row++)
+        if (r->labels[row] < 0) {
+            r->labels[row] = centres_nearest(r->job, r->X, row, r->centres).index;
+            if (++refined % 256 == 0 && job_should_stop(r->job, worker))
+                return;
+        }
+}
+
+/* A fresh pass leaves the undecided rows without labels, and the host does the float64 work. */
+static accel_status filter_and_refine(job *j, device_kmeans *d, const centres *c, int32_t *labels,
+                                      double *inertia)
+{
+    const table *X = d->problem.X;
+    TRY(enqueue_pass(j, d, &(pass){.is_fresh = true, .labels = labels}));
+    TRY(device_finish(j));
+    host_refinement r = {j, X, c, labels};
+    TRY(job_parallel(j, X->rows, step_for_cost(0), refine_on_host, &r));
+    const row_weights weights = {.values = d->problem.weights};
+    return inertia ? centres_inertia(j, X, &weights, c, labels, inertia) : ACCEL_OK;
+}
+
+static accel_status assign_and_score(job *j, void *state, const centres *c, bool resume,
+                                     int32_t *labels, double *inertia)
+{
+    device_kmeans *d = state;
+    TRY(kmeans_begin(j, d, c));
+    if (d->only_filters)
+        return filter_and_refine(j, d, c, labels, inertia);
+    TRY(run_pass(j, d, (pass){.is_fresh = !resume, .inertia = inertia, .labels = labels}));
+    if (!d->problem.once)
+        job_log(j, ACCEL_LOG_DEBUG,
+                "in %" PRId64 " passes over %" PRId64 " rows, the device measured %" PRId64
+                " and refined %" PRId64,
+                d->passes, d->problem.X->rows, d->measured, d->refined);
+    return ACCEL_OK;
+}
+
+static accel_status assign(job *j, void *state, const centres *c, bool resume, int32_t *labels)
+{
+    return assign_and_score(j, state, c, resume, labels, NULL);
+}
+
+static accel_status reserve_sums(job *j, void *state, const sum_bins *values,
+                                 const sum_bins *weights, bool *reserved)
+{
+    device_kmeans *d = state;
+    const int64_t clusters = d->problem.centres, word = sizeof(int64_t);
+    const int64_t bytes =
+        clusters * (values->count * d->problem.X->columns + weights->count) * word;
+    *reserved = !d->only_filters && bytes <= j->session->largest_buffer &&
+                bytes + clusters * word <= j->session->free_bytes;
+    if (!*reserved)
+        return ACCEL_OK;
+    d->sums = arena_alloc(d->memory, 1, sizeof *d->sums);
+    int64_t *fetched = arena_alloc(d->memory, 1, (size_t)bytes);
+    TRY(job_check_memory(j, d->memory));
+    *d->sums = (device_cluster_sums){values, weights, .fetched = fetched};
+    TRY(device_allocate(j, "the clusters' sums", bytes, &d->sums->records));
+    return device_allocate(j, "the clusters' sums", clusters * word, &d->sums->shifts);
+}
+
+/* Makes the clusters' means the incoming centres, and tests for convergence. */
+static accel_status enqueue_update(job *j, const device_kmeans *d, double tolerance)
+{
+    const device_cluster_sums *s = d->sums;
+    const kernel_argument means[] = {
+        {.buffer = d->status},  {.integer = (int32_t)d->problem.X->columns},
+        BIN_ARGUMENTS(s),       {.buffer = s->records},
+        {.buffer = d->centres}, {.buffer = d->incoming},
+        {.buffer = s->shifts},
+    };
+    TRY(LAUNCH(j, "kmeans_find_means", d->problem.centres, means));
+    const kernel_argument test[] = {{.buffer = d->status},
+                                    {.buffer = s->shifts},
+                                    {.integer = (int32_t)d->problem.centres},
+                                    f64_argument(tolerance)};
+    return LAUNCH(j, "kmeans_end_iteration", 1, test);
+}
+
+/* The batches grow with the iterations so far, so that few are enqueued in vain. Streamed pages
+ * need a wait after every pass. */
+static accel_status run_loop(job *j, device_kmeans *d, pass p, const lloyd_request *r)
+{
+    const kmeans_status *status = &d->last_status;
+    while (!status->stop && status->iterations < r->max_iterations) {
+        const int64_t batch =
+            kmeans_is_streamed(d) ? 1 : clamp(status->iterations / 2, 2, MAX_ITERATIONS_PER_WAIT);
+        for (int64_t i = min(batch, r->max_iterations - status->iterations); i > 0; i--) {
+            TRY(enqueue_pass(j, d, &p));
+            TRY(enqueue_update(j, d, r->tolerance));
+        }
+        TRY(read_status(j, d));
+    }
+    count_passes(d, status->iterations + status->has_empty_cluster);
+    return ACCEL_OK;
+}
+
+static accel_status iterate(job *j, void *state, const centres *c, const lloyd_request *r,
+                            lloyd_outcome *outcome)
+{
+    device_kmeans *d = state;
+    const kmeans_status *status = &d->last_status;
+    const bool loops = r->max_iterations > 0;
+    const pass p = {!r->resume, true, .fetches_sums = !loops, .inertia = r->inertia};
+    if (!r->resume)
+        TRY(device_fill(j, d->sums->records, 0, d->sums->records->bytes, 0));
+    TRY(kmeans_begin(j, d, c));
+    TRY(loops ? run_loop(j, d, p, r) : run_pass(j, d, p));
+    const bool needs_update = !loops || status->has_empty_cluster;
+    *outcome = (lloyd_outcome){status->iterations, needs_update ? d->sums->fetched : NULL,
+                               status->moved_in_pass};
+    if (!loops)
+        return ACCEL_OK;
+    if (needs_update)
+        TRY(fetch_sums(j, d));
+    return device_read(j, needs_update ? d->centres : d->incoming, c->values,
+                       c->count * c->columns * (int64_t)sizeof *c->values);
+}
+
+static const lloyd_ops loops = {assign_and_score, reserve_sums, iterate, kmeans_read_labels,
+                                kmeans_device_seed};
+
+const nearest_centre_ops device_nearest = {kmeans_rows_open, assign, kmeans_device_prefilter,
+                                           &loops};

@@ -18,7 +18,7 @@ static void open_problem(check_run *t, problem *p, int64_t centre_count, bool qu
     p->kind = draw_kind(t, EXTREME);
     p->X = draw_table(t, rows, columns, p->kind);
     const double magnitude = p->kind == EXTREME ? 0x1p60 : p->kind == SPREAD ? 0x1p20 : 4;
-    const nearest_problem opened = {&p->X, centre_count, magnitude, false};
+    const nearest_problem opened = {&p->X, centre_count, magnitude, .once = false};
     EXPECT(t, cpu_dense_nearest.open(&t->job, &t->memory, &opened, &p->state) == ACCEL_OK);
 }
 

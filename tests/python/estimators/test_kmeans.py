@@ -336,7 +336,7 @@ def test_input_larger_than_the_devices_largest_buffer(rows, columns, k, largest_
 
 def test_centers_larger_than_the_devices_largest_buffer_are_refused():
     X = overlapping_blobs(600, 100, np.float32)
-    with pytest.raises(OffloadError, match="the centres need a buffer of 230400 bytes"):
+    with pytest.raises(OffloadError, match="the centres need a buffer of 224000 bytes"):
         fit(small_buffers(200_000), X, n_clusters=550)
 
 

@@ -63,6 +63,18 @@ def check_kmeans(mode, rows, columns, k=35, init="k-means++"):
     assert_allclose(ours.cluster_centers_, expected.cluster_centers_, atol=1e-12)
 
 
+def check_kmeans_ties(mode, rows):
+    """Weighted float32 rows, many of which are equally near two centres."""
+    X = np.tile(np.arange(10, dtype=np.float32), (3, rows // 10)).T
+    weights = 1 + np.arange(len(X)) % 3
+    fits = []
+    for each in (mode, CPU):
+        with each.active():
+            fits.append(cluster.KMeans(3, max_iter=1, random_state=1).fit(X, sample_weight=weights))
+    assert_array_equal(fits[0].labels_, fits[1].labels_)
+    assert fits[0].inertia_ == fits[1].inertia_
+
+
 def check_dbscan(mode, rows, columns, **metric):
     X, _ = table(rows, columns)
     distances = pairwise_distances(X[:31], X, **metric)
