@@ -1,5 +1,5 @@
 /* Chooses the fixed-point scales of a tree's gradients and hessians. They depend on all rows'
- * gradient pairs, but not on their order. */
+ * gradient pairs, but not on their order. opencl/kernels/boost_quantizer.cl has the same rules. */
 #ifndef ACCEL_HIST_GBDT_QUANTIZER_H
 #define ACCEL_HIST_GBDT_QUANTIZER_H
 

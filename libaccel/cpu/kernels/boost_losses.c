@@ -1,5 +1,5 @@
 /* Losses and their derivatives. The order of operations is scikit-learn's, so that gradients and
- * hessians round to the same float32 values. */
+ * hessians round to the same float32 values. opencl/kernels/boost_objective.cl keeps it too. */
 #include "libaccel/cpu/kernels/boost_routines.h"
 #include "libaccel/cpu/kernels/wide.h"
 

@@ -92,7 +92,9 @@ KERNEL void start_boost_trees(__global const growth_params *p, int first_score, 
     tree->hessian_step = boost_power_of_two(steps.y);
     tree->gradient_scale = scales_for_steps(steps).x;
     tree->hessian_scale = scales_for_steps(steps).y;
-    const f64 min_hessian = f64_mul(MIN_LEAF_HESSIAN, boost_power_of_two(-steps.y));
+    const f64 hessian_scale = boost_power_of_two(-steps.y);
+    tree->quantized_l2 = f64_to_float(f64_mul(f64_add(p->l2, HESSIAN_GUARD), hessian_scale));
+    const f64 min_hessian = f64_mul(MIN_LEAF_HESSIAN, hessian_scale);
     tree->min_hessian = LONG_MAX;
     if (f64_less(min_hessian, boost_power_of_two(63))) {
         const long whole = f64_to_long(min_hessian);

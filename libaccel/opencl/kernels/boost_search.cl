@@ -1,143 +1,11 @@
-/* Finds each feature's best split of a node. Every threshold gets the float64 gain that
- * cpu/kernels/boost_scan.c or algorithms/hist_gbdt/categories.c gives it, and ties are broken in
- * the same order. The structs match those of ops/boosting_round.h and opencl/ops/tree_batch.h. */
+/* Finds each feature's best split of a node. A float32 estimate picks the thresholds that may be
+ * best. They get the float64 gain that cpu/kernels/boost_scan.c or
+ * algorithms/hist_gbdt/categories.c gives them, and ties are broken in the same order. */
 #define ITEM_BINS (MAX_BINS / GROUP_SIZE)
-#define HESSIAN_GUARD 0x3CD203AF9EE75616UL /* 1e-15 */
 #define MIN_CAT_SUPPORT F64(10.0f)
-
-typedef struct {
-    long gradient, hessian, rows;
-} gradient_stats;
-
-typedef struct {
-    f64 gain;
-    long feature, bin;
-    uint left_bins[BIN_SET_WORDS];
-    gradient_stats left;
-} boost_split;
-
-typedef struct {
-    gradient_stats total;
-    f64 value, lower_bound, upper_bound;
-    boost_split split;
-    int left, leaf, depth, column, begin, slot;
-} boost_node;
-
-typedef struct {
-    int column, first_bin, bins, monotonic, is_categorical, has_missing;
-} boost_feature;
-
-typedef struct {
-    f64 l2;
-    int features, training, min_rows, max_leaves, max_depth, lowest_of_equal_bins;
-    int capacity, slots, slot_bins, padding;
-} growth_params;
-
-typedef struct {
-    f64 gradient_step, hessian_step;
-    long min_hessian;
-    float gradient_scale, hessian_scale;
-    int score, node_count, is_finished;
-    int split_node, split_feature;
-    int is_searched[2];
-    int subtracted;
-    int heap_count, idle_count, used_slots, padding;
-} boost_tree;
-
-__global boost_node *nodes_of_tree(__global const growth_params *p, __global boost_node *nodes,
-                                   int tree)
-{
-    return nodes + (size_t)tree * (2 * p->max_leaves - 1);
-}
-
-/* The root, or the left child of the last split. */
-int newest_node(__global const boost_tree *tree)
-{
-    return max(tree->node_count - 2, 0);
-}
-
-gradient_stats make_stats(long gradient, long hessian, long rows)
-{
-    const gradient_stats made = {gradient, hessian, rows};
-    return made;
-}
-
-gradient_stats add_stats(gradient_stats a, gradient_stats b)
-{
-    return make_stats(a.gradient + b.gradient, a.hessian + b.hessian, a.rows + b.rows);
-}
-
-gradient_stats subtract_stats(gradient_stats a, gradient_stats b)
-{
-    return make_stats(a.gradient - b.gradient, a.hessian - b.hessian, a.rows - b.rows);
-}
-
-/* Returns a feature's gradient sum in its first bin. */
-__global long *feature_histogram(__global const growth_params *p, __global long *hist, int slot,
-                                 __global const boost_feature *f)
-{
-    return hist + ((size_t)slot * p->slot_bins + f->first_bin) * BIN_SUMS +
-           f->column % GROUP_FEATURES;
-}
-
-gradient_stats read_stats(__global const long *hist, int bin)
-{
-    hist += bin * BIN_SUMS;
-    return make_stats(hist[0], hist[GROUP_FEATURES], hist[2 * GROUP_FEATURES]);
-}
-
-void write_stats(__global long *hist, int bin, gradient_stats sums)
-{
-    hist += bin * BIN_SUMS;
-    hist[0] = sums.gradient;
-    hist[GROUP_FEATURES] = sums.hessian;
-    hist[2 * GROUP_FEATURES] = sums.rows;
-}
-
-/* All that the gain of a node's splits depends on, other than its histogram. */
-typedef struct {
-    gradient_stats total;
-    f64 gradient_step, hessian_step, l2, loss, lower_bound, upper_bound;
-    long min_rows, min_hessian;
-} boost_gain_params;
-
-f64 real_gradient(const boost_gain_params *t, gradient_stats sums)
-{
-    return f64_mul(f64_from_long(sums.gradient), t->gradient_step);
-}
-
-f64 real_hessian(const boost_gain_params *t, gradient_stats sums)
-{
-    return f64_mul(f64_from_long(sums.hessian), t->hessian_step);
-}
-
-void read_gain_params(__global const growth_params *p, __global const boost_tree *tree,
-                      __global const boost_node *node, boost_gain_params *t)
-{
-    t->total = node->total;
-    t->gradient_step = tree->gradient_step;
-    t->hessian_step = tree->hessian_step;
-    t->l2 = p->l2;
-    t->loss = f64_mul(real_gradient(t, t->total), node->value);
-    t->lower_bound = node->lower_bound;
-    t->upper_bound = node->upper_bound;
-    t->min_rows = p->min_rows;
-    t->min_hessian = tree->min_hessian;
-}
-
-f64 boost_child_value(const boost_gain_params *t, gradient_stats sums)
-{
-    const f64 value = f64_div(f64_neg(real_gradient(t, sums)),
-                              f64_add(f64_add(real_hessian(t, sums), t->l2), HESSIAN_GUARD));
-    return f64_less(value, t->lower_bound)   ? t->lower_bound
-           : f64_less(t->upper_bound, value) ? t->upper_bound
-                                             : value;
-}
-
-bool is_valid_child(const boost_gain_params *t, gradient_stats sums)
-{
-    return sums.rows >= t->min_rows && sums.hessian >= t->min_hessian;
-}
+/* Far more than the rounding of either an estimate or a gain. */
+#define ESTIMATE_SLACK (1 - 0x1p-16f)
+#define NO_ESTIMATE (-1.0f)
 
 /* Returns 0 unless the gain is positive and the split keeps the monotonic constraint. Gains can
  * then be compared as integers. */
@@ -145,20 +13,43 @@ f64 boost_split_gain(const boost_gain_params *t, gradient_stats left, int monoto
 {
     const gradient_stats right = subtract_stats(t->total, left);
     const f64 left_value = boost_child_value(t, left), right_value = boost_child_value(t, right);
-    const f64 gain = f64_sub(f64_sub(t->loss, f64_mul(real_gradient(t, left), left_value)),
+    const f64 loss = f64_mul(real_gradient(t, t->total), t->value);
+    const f64 gain = f64_sub(f64_sub(loss, f64_mul(real_gradient(t, left), left_value)),
                              f64_mul(real_gradient(t, right), right_value));
     const bool violates = monotonic > 0 ? f64_less(right_value, left_value)
                                         : monotonic < 0 && f64_less(left_value, right_value);
     return !violates && f64_less(F64_ZERO, gain) ? gain : F64_ZERO;
 }
 
+/* Whether estimate_split_score() orders the splits as their gains do. It does not if values are
+ * clipped or constrained, or if the penalty is large enough to make it underflow. */
+bool can_estimate_scores(const boost_gain_params *t, int monotonic, float quantized_l2)
+{
+    return !monotonic && t->lower_bound == f64_neg(F64_INFINITY) &&
+           t->upper_bound == F64_INFINITY && quantized_l2 < 0x1p60f;
+}
+
+/* Returns the score Gl^2 / Hl + Gr^2 / Hr in quantized units, with a relative error under 2^-20.
+ * Both sides must be valid children. In real units, the gain is the score less the node's own. A
+ * positive gain therefore has a rounding error under 2^-48 of the score. */
+float estimate_split_score(gradient_stats one, gradient_stats other, float quantized_l2)
+{
+    const float a = one.gradient, b = other.gradient;
+    return a * (a / ((float)one.hessian + quantized_l2)) +
+           b * (b / ((float)other.hessian + quantized_l2));
+}
+
 typedef struct {
-    gradient_stats bins[MAX_BINS];
-    /* The bins in the order of the scan, and their running sums. */
-    int order[MAX_BINS], count;
+    /* The bins' sums, in the order of the scan. The first `count` become running sums. */
     gradient_stats sums[MAX_BINS], item_sums[GROUP_SIZE];
-    f64 means[MAX_BINS]; /* by category: infinity if it has too little support */
-    int stops[2];        /* by pass: the step at which scikit-learn's scan ends */
+    int count;
+    uchar categories[MAX_BINS]; /* in that order */
+    union {
+        f64 means[MAX_BINS];          /* by category: infinity if it has too little support */
+        float estimates[2][MAX_BINS]; /* by pass and step */
+    } by_stage;
+    uint best_estimate; /* its bits */
+    int stops[2];       /* by pass: the step at which scikit-learn's scan ends */
     f64 gains[GROUP_SIZE];
     int choices[GROUP_SIZE]; /* pass x MAX_BINS + step */
 } search_scratch;
@@ -193,25 +84,26 @@ void find_category_means(const boost_gain_params *t, int bins, __local search_sc
 {
     const f64 rows_per_hessian = f64_div(f64_from_long(t->total.rows), real_hessian(t, t->total));
     for (int bin = get_local_id(0); bin <= bins; bin += GROUP_SIZE) {
-        const f64 hessian = real_hessian(t, s->bins[bin]);
-        s->means[bin] =
+        const f64 hessian = real_hessian(t, s->sums[bin]);
+        s->by_stage.means[bin] =
             f64_less_equal(MIN_CAT_SUPPORT, f64_mul(hessian, rows_per_hessian))
-                ? f64_div(real_gradient(t, s->bins[bin]), f64_add(hessian, MIN_CAT_SUPPORT))
+                ? f64_div(real_gradient(t, s->sums[bin]), f64_add(hessian, MIN_CAT_SUPPORT))
                 : F64_INFINITY;
     }
 }
 
 /* Orders the categories by counting those before each. Of equal means, the later bin is first. */
-void sort_category_bins(int bins, __local search_scratch *s)
+void sort_category_bins(__global const long *hist, int bins, __local search_scratch *s)
 {
     for (int bin = get_local_id(0); bin <= bins; bin += GROUP_SIZE) {
-        if (s->means[bin] == F64_INFINITY)
+        if (s->by_stage.means[bin] == F64_INFINITY)
             continue;
-        const long mean = f64_order(s->means[bin]);
+        const long mean = f64_order(s->by_stage.means[bin]);
         int rank = 0;
         for (int other = 0; other <= bins; other++)
-            rank += f64_order(s->means[other]) < mean + (other > bin);
-        s->order[rank] = bin;
+            rank += f64_order(s->by_stage.means[other]) < mean + (other > bin);
+        s->categories[rank] = bin;
+        s->sums[rank] = read_stats(hist, bin);
         atomic_inc(&s->count);
     }
 }
@@ -222,7 +114,7 @@ void sum_ordered_bins(__local search_scratch *s)
     const int own = get_local_id(0), end = min(own * ITEM_BINS + ITEM_BINS, s->count);
     gradient_stats sum = make_stats(0, 0, 0);
     for (int i = own * ITEM_BINS; i < end; i++) {
-        sum = add_stats(sum, s->bins[s->order[i]]);
+        sum = add_stats(sum, s->sums[i]);
         s->sums[i] = sum;
     }
     s->item_sums[own] = sum;
@@ -242,7 +134,7 @@ void plan_feature_scan(__global const growth_params *p, __global const boost_fea
 {
     scan->is_categorical = f->is_categorical;
     scan->is_backward = f->is_categorical || !p->lowest_of_equal_bins;
-    scan->missing = s->count ? s->bins[f->bins] : make_stats(0, 0, 0);
+    scan->missing = s->count ? s->sums[f->bins] : make_stats(0, 0, 0);
     scan->steps[0] = !f->is_categorical ? s->count : s->count < 2 ? 0 : (s->count + 1) / 2;
     scan->steps[1] = f->is_categorical || scan->missing.rows ? scan->steps[0] - 1 : 0;
 }
@@ -263,19 +155,41 @@ void find_scan_stops(const feature_scan *scan, const boost_gain_params *t,
         }
 }
 
-/* Records the best of this work-item's steps. A step over an empty bin only repeats the last. */
+/* Estimates the score of each valid step, or gives them all 0 if it cannot. A step over an empty
+ * bin only repeats the last, and is skipped. */
+void estimate_scan_steps(const feature_scan *scan, const boost_gain_params *t, bool can_estimate,
+                         float quantized_l2, __local search_scratch *s)
+{
+    float best = 0;
+    for (int pass = 0; pass < 2; pass++)
+        for (int step = get_local_id(0); step < scan->steps[pass]; step += GROUP_SIZE) {
+            const gradient_stats scanned = scanned_stats(scan, s, pass, step);
+            float estimate = NO_ESTIMATE;
+            if (step < s->stops[pass] && is_valid_child(t, scanned) &&
+                (step == 0 || scanned_stats(scan, s, pass, step - 1).rows != scanned.rows))
+                estimate = can_estimate
+                               ? estimate_split_score(scanned, subtract_stats(t->total, scanned),
+                                                      quantized_l2)
+                               : 0;
+            s->by_stage.estimates[pass][step] = estimate;
+            best = estimate > best ? estimate : best;
+        }
+    if (best > 0)
+        atomic_max(&s->best_estimate, as_uint(best));
+}
+
+/* Records the best of this work-item's steps, among those whose estimates are near the highest. */
 void evaluate_scan_steps(const feature_scan *scan, const boost_gain_params *t, int monotonic,
                          __local search_scratch *s)
 {
+    const float cutoff = as_float(s->best_estimate) * ESTIMATE_SLACK;
     f64 best = F64_ZERO;
     int choice = 0;
     for (int pass = 0; pass < 2; pass++)
-        for (int step = get_local_id(0); step < min(scan->steps[pass], s->stops[pass]);
-             step += GROUP_SIZE) {
-            const gradient_stats scanned = scanned_stats(scan, s, pass, step);
-            if (!is_valid_child(t, scanned) ||
-                (step > 0 && scanned_stats(scan, s, pass, step - 1).rows == scanned.rows))
+        for (int step = get_local_id(0); step < scan->steps[pass]; step += GROUP_SIZE) {
+            if (s->by_stage.estimates[pass][step] < cutoff)
                 continue;
+            const gradient_stats scanned = scanned_stats(scan, s, pass, step);
             const f64 gain = boost_split_gain(t, left_stats(scan, t, pass, scanned), monotonic);
             if (gain > best) {
                 best = gain;
@@ -322,7 +236,7 @@ void describe_best_split(const feature_scan *scan, const boost_gain_params *t,
     if (pass == 1 && !scan->is_categorical)
         add_to_bin_set(split->left_bins, s->count);
     for (int taken = 0; scan->is_categorical && taken <= step; taken++)
-        add_to_bin_set(split->left_bins, s->order[is_backward ? s->count - 1 - taken : taken]);
+        add_to_bin_set(split->left_bins, s->categories[is_backward ? s->count - 1 - taken : taken]);
 }
 
 /* Reads a feature's bins of one of two siblings. If the node has taken over its parent's histogram,
@@ -339,8 +253,7 @@ void load_feature_bins(__global const growth_params *p, __global const boost_fea
                 sums, read_stats(feature_histogram(p, hist, pair[1 - side].slot, f), bin));
             write_stats(own_hist, bin, sums);
         }
-        s->bins[bin] = sums;
-        s->order[bin] = bin;
+        s->sums[bin] = sums;
     }
 }
 
@@ -368,17 +281,21 @@ KERNEL void search_feature_splits(__global const growth_params *p,
     if (own == 0) {
         s.count = is_sampled && !f->is_categorical ? f->bins : 0;
         s.stops[0] = s.stops[1] = MAX_BINS;
+        s.best_estimate = 0;
     }
     if (is_sampled && f->is_categorical)
         find_category_means(&t, f->bins, &s);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (is_sampled && f->is_categorical)
-        sort_category_bins(f->bins, &s);
+        sort_category_bins(feature_histogram(p, hist, pair[side].slot, f), f->bins, &s);
     barrier(CLK_LOCAL_MEM_FENCE);
     sum_ordered_bins(&s);
     feature_scan scan;
     plan_feature_scan(p, f, &s, &scan);
     find_scan_stops(&scan, &t, &s);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const float l2 = tree->quantized_l2;
+    estimate_scan_steps(&scan, &t, is_sampled && can_estimate_scores(&t, f->monotonic, l2), l2, &s);
     barrier(CLK_LOCAL_MEM_FENCE);
     evaluate_scan_steps(&scan, &t, f->monotonic, &s);
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -76,11 +76,16 @@ void partition_part(__global const uint *bins, int tuples, int panel_bits, __glo
         s->left_bins[own] = task->left_bins[own];
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (int i = own; i < count; i += GROUP_SIZE) {
-        const int row = order[task->from + first + i];
-        const uint bin = read_bin_index(bins, tuples, panel_bits, task->column, row);
-        s->rows[i] = row;
-        s->goes_left[i] = s->left_bins[bin / 32] >> bin % 32 & 1;
+    /* Loops of a fixed length let a work-item's loads overlap. The last row pads them. */
+    if (own < count) {
+        int rows[ITEM_ROWS];
+        for (int i = 0; i < ITEM_ROWS; i++)
+            rows[i] = order[task->from + first + min(i * GROUP_SIZE + own, count - 1)];
+        for (int i = 0; i < ITEM_ROWS; i++) {
+            const uint bin = read_bin_index(bins, tuples, panel_bits, task->column, rows[i]);
+            s->rows[i * GROUP_SIZE + own] = rows[i];
+            s->goes_left[i * GROUP_SIZE + own] = s->left_bins[bin / 32] >> bin % 32 & 1;
+        }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 

@@ -7,6 +7,7 @@ kernel_sources = files(
   'gradient_histogram.cl',
   'boost_objective.cl',
   'boost_quantizer.cl',
+  'boost_tree.cl',
   'boost_search.cl',
   'boost_grower.cl',
   'tree_traversal.cl',

@@ -14,9 +14,11 @@ enum {
     MAX_ORDER_ROWS = INT32_MAX / 2 - PARTITION_ROWS,
     CLEARED_BINS = 64,    /* by one work-group */
     GAIN_OPERATIONS = 32, /* in float64, for one threshold */
-    /* The launches of a finished tree do nothing, but take time. So the first chunk of splits is
-     * sized from the last batch. Any later chunks double, from this size. */
-    MIN_LATER_SPLITS = 64
+    /* Splits are enqueued in chunks, because the launches of a finished tree do nothing but take
+     * time. The first chunk is sized from the last batch. Later ones double the total, to at least
+     * MIN_LATER_SPLITS. The upper limit bounds the memory of the runtime's queue. */
+    MIN_LATER_SPLITS = 64,
+    MAX_CHUNK_SPLITS = 2048
 };
 
 static int64_t max_nodes(const tree_batch *b)
@@ -240,44 +242,58 @@ static accel_status enqueue_splits(job *j, const tree_batch *b, int64_t begin, i
     return ACCEL_OK;
 }
 
-/* Fetches each tree's state, and as many nodes as that many splits make. */
-static accel_status fetch_trees(job *j, tree_batch *b, int64_t splits, bool *are_finished)
+/* Enqueues the fetch of as many of each tree's nodes as that many splits make. */
+static accel_status fetch_nodes(job *j, tree_batch *b, int64_t splits)
 {
     const int64_t nodes = min(2 * splits + 1, max_nodes(b)), node_bytes = sizeof(round_node);
     b->nodes = arena_reserve(b->memory, b->nodes, &b->node_capacity, b->count * nodes, node_bytes);
     TRY(job_check_memory(j, b->memory));
+    for (int64_t tree = 0; tree < b->count; tree++)
+        b->trees[tree].nodes = b->nodes + tree * nodes;
     const int64_t together = nodes == max_nodes(b) ? b->count : 1;
     for (int64_t tree = 0; tree < b->count; tree += together)
         TRY(device_fetch(j, b->device.nodes, tree * max_nodes(b) * node_bytes,
                          b->nodes + tree * nodes, together * nodes * node_bytes));
+    return ACCEL_OK;
+}
+
+static accel_status read_states(job *j, const tree_batch *b, bool *are_finished)
+{
     TRY(device_read(j, b->device.trees, b->states, b->count * (int64_t)sizeof *b->states));
     *are_finished = true;
     for (int64_t tree = 0; tree < b->count; tree++) {
-        const boost_tree *state = &b->states[tree];
-        b->trees[tree] =
-            (round_tree){b->nodes + tree * nodes, state->node_count, state->hessian_step};
-        *are_finished &= state->is_finished;
+        b->trees[tree].node_count = b->states[tree].node_count;
+        b->trees[tree].hessian_step = b->states[tree].hessian_step;
+        *are_finished &= b->states[tree].is_finished;
     }
     return ACCEL_OK;
 }
 
+/* While the trees are small, their nodes are fetched with each chunk, which saves a wait. */
 accel_status tree_batch_grow(job *j, tree_batch *b, int64_t first_score)
 {
     b->first_score = first_score;
     b->count = min(b->params.capacity, b->problem->scores_per_row - first_score);
     /* Even a tree of one leaf needs its root. */
     const int64_t max_splits = max(b->params.max_leaves - 1, 1);
-    bool are_finished = false;
-    for (int64_t done = 0, end; !are_finished; done = end) {
-        if (done == max_splits)
+    int64_t enqueued = 0;
+    for (bool are_finished = false; !are_finished;) {
+        if (enqueued == max_splits)
             return job_fail(j, ACCEL_DEVICE_FAILURE, "the device did not finish a tree");
-        end = min(done ? max(2 * done, MIN_LATER_SPLITS) : b->expected_splits, max_splits);
-        TRY(enqueue_splits(j, b, done, end));
-        TRY(fetch_trees(j, b, end, &are_finished));
+        const int64_t wanted = enqueued ? max(2 * enqueued, MIN_LATER_SPLITS) : b->expected_splits;
+        const int64_t end = min(wanted, min(enqueued + MAX_CHUNK_SPLITS, max_splits));
+        TRY(enqueue_splits(j, b, enqueued, end));
+        enqueued = end;
+        if (enqueued <= MAX_CHUNK_SPLITS)
+            TRY(fetch_nodes(j, b, enqueued));
+        TRY(read_states(j, b, &are_finished));
     }
     int64_t splits = 0;
     for (int64_t tree = 0; tree < b->count; tree++)
         splits = max(splits, b->trees[tree].node_count / 2);
     b->expected_splits = splits + splits / 4 + 4;
-    return ACCEL_OK;
+    if (enqueued <= MAX_CHUNK_SPLITS)
+        return ACCEL_OK;
+    TRY(fetch_nodes(j, b, splits));
+    return device_finish(j);
 }

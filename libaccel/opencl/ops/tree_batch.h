@@ -1,12 +1,13 @@
 /* Grows several trees at once on a device, with the kernels of boost_search.cl and boost_grower.cl.
- * The device chooses the splits, so the host can enqueue a whole tree's launches without waiting. */
+ * The device chooses the splits, so the host can enqueue a whole tree's launches without waiting.
+ */
 #ifndef ACCEL_OPENCL_OPS_TREE_BATCH_H
 #define ACCEL_OPENCL_OPS_TREE_BATCH_H
 
 #include "libaccel/opencl/ops/binned_panels.h"
 #include "libaccel/ops/boosting_round.h"
 
-/* These three are as in boost_search.cl. */
+/* These three are as in boost_tree.cl. */
 typedef struct boost_feature {
     int32_t column, first_bin;
     int32_t bins; /* in its feature group, not counting the one for missing values */
@@ -25,11 +26,12 @@ typedef struct boost_tree {
     double gradient_step, hessian_step;
     int64_t min_hessian;
     float gradient_scale, hessian_scale;
+    float quantized_l2; /* the L2 penalty and HESSIAN_GUARD, in steps of the hessian */
     int32_t score, node_count, is_finished;
     int32_t split_node, split_feature; /* of the last split; the node is -1 before the first */
     int32_t is_searched[2];            /* for its two children, or for the root */
     int32_t subtracted;                /* the side that has its parent's histogram, or -1 */
-    int32_t heap_count, idle_count, used_slots, padding;
+    int32_t heap_count, idle_count, used_slots;
 } boost_tree;
 
 /* A buffer to allocate, once all are known to fit. */

@@ -232,6 +232,38 @@ Test(boosting_fit, callbacks_end_a_fit)
     accel_forest_destroy(forest);
 }
 
+static bool copy_last_scores(void *user, const accel_round *round)
+{
+    for (int64_t i = 0; i < ROWS * 3; i++)
+        ((double *)user)[i] = round->training_scores[i % 3 * round->stride + i / 3];
+    return true;
+}
+
+static bool has_no_scores(void *user, const accel_round *round)
+{
+    (void)user;
+    return !round->training_scores && !round->validation_scores;
+}
+
+Test(boosting_fit, a_watcher_gets_the_scores_unless_it_skips_them)
+{
+    boosting_case *c = boosting_problem(ROWS, ACCEL_LOSS_LOG, 3);
+    c->options.max_features = 0.5;
+    accel_forest *expected = fit(c);
+    const double *expected_scores = scores_of(expected, &c->X, 3);
+    for (int run = 0; run < 2 * TARGET_COUNT; run++) {
+        use_target(run / 2);
+        const bool skips = c->options.watcher_skips_scores = run % 2;
+        c->options.watcher = skips ? has_no_scores : copy_last_scores;
+        c->options.user = scratch(ROWS * 3, sizeof(double));
+        accel_forest *forest = fit(c);
+        assert_same_model(forest, expected);
+        cr_assert(skips || same_bytes(c->options.user, expected_scores, sizeof(double) * ROWS * 3));
+        accel_forest_destroy(forest);
+    }
+    accel_forest_destroy(expected);
+}
+
 static bool record_start(void *user, const accel_round *round)
 {
     *(int64_t *)user = round->number;

@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from device_checks import device_counts
 from run_modes import CPU, DEVICE, GPU_KERNELS, ON_DEVICE, Mode, small_buffers, small_memory
+from sklearnpatch._sklearn import hist_fit
 from sklearnpatch.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 WHOLE_ROUNDS = "the device runs whole rounds"
@@ -66,7 +67,7 @@ def random_case(seed):
         "max_leaf_nodes": pick(2, 7, 31, None),
         "max_depth": pick(None, None, 1, 4),
         "min_samples_leaf": max(pick(1, 5, 20), rows // 200),
-        "l2_regularization": pick(0, 0, 2.5),
+        "l2_regularization": pick(0, 0, 0, 2.5, 2.5, 1e14),
         "max_features": pick(1.0, 1.0, 1.0, 0.5),
         "categorical_features": categorical,
         "monotonic_cst": None if loss in (3, 5) else pick(None, None, directions),
@@ -88,7 +89,8 @@ def random_case(seed):
 @pytest.mark.parametrize(
     "seed", [*range(48), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(48, 400))]
 )
-def test_random_fits_have_the_cpus_bits(seed, debug_log):
+def test_random_fits_have_the_cpus_bits(seed, debug_log, monkeypatch):
+    monkeypatch.setattr(hist_fit, "LOWEST_OF_EQUAL_BINS", seed % 5 < 2)
     assert_same_fit(GPU_KERNELS if seed % 3 else ON_DEVICE, *random_case(seed))
     assert WHOLE_ROUNDS in debug_log.text
 
@@ -169,9 +171,10 @@ def test_a_rounds_trees_share_their_launches_and_their_wait():
     assert counts.launches <= 2 * 40
 
 
-def test_a_tree_with_unlimited_leaves_waits_only_a_few_times():
+@pytest.mark.parametrize(("rows", "leaves", "waits"), [(1000, 256, 6), (5500, 2050, 10)])
+def test_a_tree_with_unlimited_leaves_waits_only_a_few_times(rows, leaves, waits):
     model = HistGradientBoostingRegressor(max_iter=1, max_leaf_nodes=None, min_samples_leaf=2)
     with device_counts() as counts:
-        fitted = assert_same_fit(GPU_KERNELS, model, *simple_table(1000, 2))
-    assert fitted._predictors[0][0].get_n_leaf_nodes() > 256
-    assert counts.waits <= 6
+        fitted = assert_same_fit(GPU_KERNELS, model, *simple_table(rows, 2))
+    assert fitted._predictors[0][0].get_n_leaf_nodes() > leaves
+    assert counts.waits <= waits
