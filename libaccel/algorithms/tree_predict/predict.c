@@ -63,7 +63,8 @@ typedef struct {
     _Atomic bool malformed;
 } predictor;
 
-double ensemble_path_length(const accel_ensemble *e)
+/* Estimates how many splits one row passes through, over all the trees. */
+static double ensemble_path_length(const accel_ensemble *e)
 {
     return (double)e->tree_count * log2(1 + (double)ensemble_node_count(e) / (double)e->tree_count);
 }

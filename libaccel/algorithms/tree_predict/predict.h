@@ -22,7 +22,4 @@ accel_status ensemble_predict(job *j, const prediction *request);
 /* Predicts with `request->model`, which has passed model_check_outputs(). */
 accel_status model_predict(job *j, const prediction *request);
 
-/* Estimates how many splits one row passes through, over all the trees. */
-double ensemble_path_length(const accel_ensemble *e);
-
 #endif
