@@ -396,7 +396,8 @@ ACCEL_API accel_status accel_dbscan_csr(accel_context *context, const accel_csr 
 /* ---- Nearest neighbours -------------------------------------------------------------------- */
 
 /* An index for searching the rows of a matrix. It is immutable, so threads and contexts may share
- * it, with any targets. */
+ * it, with any targets. A search on a device leaves the rows there for the next, until the index is
+ * destroyed or another call needs the memory. */
 typedef struct accel_index accel_index;
 
 /* How a search for the k nearest rows breaks ties between equal distances. */

@@ -145,9 +145,10 @@ __attribute__((always_inline)) void search_sum_tile(int norm, search_run run,
             next_queries = *queries;
             next_rows = *rows;
         }
-        /* Products are for wide rows, so their last stage is padded, and the loop is unrolled. */
+        /* Products are for wide rows, so their last stage is padded, and the loop is unrolled.
+         * Unrolled whole, it spills registers on Arc. */
         if (has_queries && norm == SEARCH_PRODUCTS) {
-#pragma unroll
+#pragma unroll 4
             for (int c = 0; c < SEARCH_DEPTH; c++)
                 search_add_column(norm, 0, stage + c * SEARCH_QUADS, sums);
         } else if (has_queries) {
