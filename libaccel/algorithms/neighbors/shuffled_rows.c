@@ -18,8 +18,8 @@ static void add_rows(const accel_index *index, kd_node n, const int64_t *starts,
         return;
     }
     for (int32_t leaf = n.first; leaf < n.end; leaf++) {
-        const int tier = tier_of(leaf - n.first),
-                  count = count_lanes(tree_lanes(&index->tree, leaf));
+        const int tier = tier_of(leaf - n.first);
+        const int64_t count = min(PANEL, index->tree.rows - (int64_t)leaf * PANEL);
         for (int lane = 0; order && lane < count; lane++) {
             const int64_t last = ends[tier] + lane;
             const int64_t at =
