@@ -1,6 +1,8 @@
 /* Fails each allocation and each thread start, one at a time, in every workload. */
 #include "dispatch/resident_models.h"
 #include "fault_injection.h"
+#include "libaccel/algorithms/neighbors/neighbors.h"
+#include "libaccel/opencl/runtime/session_cache.h"
 #include "workloads.h"
 
 #include <stdio.h>
@@ -37,11 +39,19 @@ static bool is_unwritten(const char *out, size_t bytes)
     return (uint8_t)out[0] == UNWRITTEN && same_bytes(out, out + 1, bytes - 1);
 }
 
+/* A search leaves the rows on the device, in a session that has memory of its own. */
+static void release_rows(const workload *w)
+{
+    if (w->index)
+        session_cache_clear((session_cache *)&w->index->session);
+}
+
 /* Lets `granted` allocations succeed, and fails the next. Returns whether the call got that far. */
 static bool refuse_request(const oom_case *t, int granted)
 {
     const workload *w = t->workload;
     resident_models_clear();
+    release_rows(w);
     const int64_t live = live_blocks();
     memset(t->out, UNWRITTEN, w->output_bytes);
     fail_allocation_after(granted, t->persistent);
@@ -51,6 +61,7 @@ static bool refuse_request(const oom_case *t, int granted)
         if (w->digest)
             w->digest(context, w, t->out);
         REQUIRE(same_bytes(t->out, t->expected, w->output_bytes));
+        release_rows(w);
     } else {
         REQUIRE(refused && status == ACCEL_OUT_OF_MEMORY);
         REQUIRE(strstr(accel_context_error(context), "memory"));
