@@ -62,7 +62,7 @@ LARGE_KERNEL void kmeans_move_rows(__global const kmeans_status *status, KMEANS_
  * order. A work-group takes one cluster. No weight may be negative. */
 KERNEL void kmeans_find_means(__global kmeans_status *status, uint columns, KMEANS_BIN_PARAMETERS,
                               __global const long *sums, __global const f64 *centres,
-                              __global f64 *means, __global f64 *shifts)
+                              __global f64 *means, __global f64 *shifts, int begin, int end)
 {
     __local f64 squares[GROUP_SIZE];
     if (status->stop || status->is_unfinished)
@@ -70,7 +70,7 @@ KERNEL void kmeans_find_means(__global kmeans_status *status, uint columns, KMEA
     const kmeans_bins value_bins = {value_count, value_bottom, value_width};
     const kmeans_bins weight_bins = {weight_count, weight_bottom, weight_width};
     const int item = get_local_id(0);
-    const size_t cluster = get_group_id(0), weight_offset = (size_t)value_count * columns;
+    const size_t cluster = begin + get_group_id(0), weight_offset = (size_t)value_count * columns;
     sums += cluster * (weight_offset + weight_count);
     const f64 weight = kmeans_quotient(&weight_bins, sums + weight_offset, 1, F64_ONE);
     if (weight == F64_ZERO && item == 0)

@@ -13,6 +13,7 @@ kernel_sources = files(
   'tree_traversal.cl',
   'products.cl',
   'kmeans_exact.cl',
+  'kmeans_filter.cl',
   'nearest_centre.cl',
   'kmeans_update.cl',
   'kmeans_seeding.cl',

@@ -20,86 +20,18 @@ typedef struct {
  * every work-item down the first one's side of the last branch. */
 #define KMEANS_FINAL_BARRIER barrier(CLK_LOCAL_MEM_FENCE)
 
-/* The constants and bounds of spatial/filter.h. */
-#define KMEANS_CLAMP 0x1p46f
-#define KMEANS_CEILING 0x1p44f
-#define KMEANS_FLOOR 0x1p-45f
-#define KMEANS_PER_NORM 0x1.1p-23f
-
-float kmeans_lower(float squared, float relative, float slack)
-{
-    return sqrt(squared) * (1 - relative) - slack;
-}
-
-float kmeans_upper(float squared, float relative, float slack)
-{
-    const float bound = sqrt(squared) * (1 + relative) + slack;
-    return bound < KMEANS_CEILING ? bound : INFINITY;
-}
-
-float kmeans_scaled_gap(f64 a, f64 b, f64 scale)
-{
-    return f64_to_float(f64_mul(f64_sub(a, b), scale));
-}
-
-float kmeans_normalized(f64 value, f64 origin, f64 scale)
-{
-    return fmin(fmax(kmeans_scaled_gap(value, origin, scale), -KMEANS_CLAMP), KMEANS_CLAMP);
-}
-
-/* Normalized rows and centres are padded with zeros to whole *quads* of four columns. */
-uint kmeans_quads(uint columns)
-{
-    return (columns + 3) / 4;
-}
-
-/* Writes normalized rows and their filter_slack(). Eight work-items share a row. */
-LARGE_KERNEL void kmeans_normalize_rows(KMEANS_ROW_PARAMETERS, __global const f64 *origin,
-                                        f64 scale, float relative, __global float *normalized,
-                                        __global float *slacks, int begin, int end)
-{
-    __local float squares[LARGE_GROUP_SIZE];
-    const kmeans_rows X = KMEANS_ROWS;
-    const int item = get_local_id(0), row = begin + (int)(get_global_id(0) / 8);
-    const uint pitch = 4 * kmeans_quads(columns);
-    float sum = 0;
-    for (uint c = item % 8; row < end && c < pitch; c += 8) {
-        const float y =
-            c < columns ? kmeans_normalized(kmeans_value(&X, row, c), origin[c], scale) : 0;
-        normalized[(size_t)row * pitch + c] = y;
-        sum += y * y;
-    }
-    squares[item] = sum;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (row < end && item % 8 == 0) {
-        for (int i = 1; i < 8; i++)
-            sum += squares[item + i];
-        slacks[row] = KMEANS_PER_NORM * sqrt(sum) * (1 + relative) + KMEANS_FLOOR;
-    }
-}
-
-/* Normalized centres are stored in panels of this many, column by column. */
-#define KMEANS_LANES 16
-#define KMEANS_LANE_NUMBERS ((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15))
-
-size_t kmeans_first_value(int centre, uint columns)
-{
-    return (size_t)(centre / KMEANS_LANES) * kmeans_quads(columns) * 4 * KMEANS_LANES +
-           centre % KMEANS_LANES;
-}
-
 /* Replaces the centres by the incoming ones, normalizes them, and bounds how far each one moved:
  * its *drift*. A work-group takes one centre. The float64 arrays start at `first_centre`. */
 KERNEL void kmeans_load_centres(__global kmeans_status *status, __global const f64 *incoming,
                                 __global f64 *centres, int first_centre, uint columns,
                                 __global const f64 *origin, f64 scale, float relative,
-                                __global float *panels, __global float *drifts)
+                                __global float *panels, __global float *drifts, int begin, int end)
 {
     __local float squares[GROUP_SIZE];
     if (status->stop)
         return;
-    const int item = get_local_id(0), centre = first_centre + (int)get_group_id(0);
-    const size_t first = get_group_id(0) * columns;
+    const int item = get_local_id(0), centre = first_centre + begin + (int)get_group_id(0);
+    const size_t first = (begin + get_group_id(0)) * columns;
     panels += kmeans_first_value(centre, columns);
     float sum = 0;
     for (uint c = item; c < columns; c += GROUP_SIZE) {
@@ -154,67 +86,6 @@ LARGE_KERNEL void kmeans_test_bounds(__global kmeans_status *status, __global co
     KMEANS_FINAL_BARRIER;
 }
 
-/* A work-group measures a *tile* of 128 rows and four panels of centres. Work-item i keeps in
- * registers the sums of rows i mod 64 and 64 + i mod 64 with panel i / 64. */
-#define KMEANS_PAIRS 64
-#define KMEANS_TILE_ROWS (2 * KMEANS_PAIRS)
-#define KMEANS_TILE_PANELS (LARGE_GROUP_SIZE / KMEANS_PAIRS)
-/* Local memory holds four quads of each at a time. The rows' pitch avoids bank conflicts. */
-#define KMEANS_STAGE_PITCH (KMEANS_TILE_ROWS + 2)
-#define KMEANS_ROW_STAGE (4 * KMEANS_STAGE_PITCH)
-#define KMEANS_PANEL_STAGE (16 * KMEANS_TILE_PANELS)
-
-/* Work-item i copies rows i / 4 and 64 + i / 4 of the tile. Returns their numbers, counted from
- * `first`. Those from `end` on repeat the last row. */
-int2 kmeans_copied_rows(int first, int end)
-{
-    return min(first + (int)get_local_id(0) / 4 + (int2)(0, KMEANS_PAIRS), (int2)(end - 1));
-}
-
-/* Computes this work-item's sums with the centres from `first` on, unless its panel starts at or
- * after `end`. */
-__attribute__((always_inline)) void kmeans_measure(__global const float4 *rows, int2 copied,
-                                                   uint quads, __global const float4 *panels,
-                                                   int first, int end, __local float4 *row_stage,
-                                                   __local float16 *panel_stage, float16 *low,
-                                                   float16 *high)
-{
-    const int item = get_local_id(0), pair = item % KMEANS_PAIRS, panel = item / KMEANS_PAIRS;
-    const bool has_panel = panel * KMEANS_LANES < end - first;
-    float16 a = 0, b = 0;
-    for (uint done = 0; done < quads; done += 4) {
-        const int count = min(quads - done, 4U), quad = item % 4;
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (quad < count) {
-            __local float4 *to = row_stage + quad * KMEANS_STAGE_PITCH + item / 4;
-            to[0] = rows[(size_t)copied.x * quads + done + quad];
-            to[KMEANS_PAIRS] = rows[(size_t)copied.y * quads + done + quad];
-        }
-        if (has_panel && pair < count * KMEANS_LANES)
-            ((__local float4 *)panel_stage)[item] =
-                panels[((size_t)(first / KMEANS_LANES + panel) * quads + done) * KMEANS_LANES +
-                       pair];
-        barrier(CLK_LOCAL_MEM_FENCE);
-        for (int q = 0; has_panel && q < count; q++) {
-            const float4 x = row_stage[q * KMEANS_STAGE_PITCH + pair];
-            const float4 y = row_stage[q * KMEANS_STAGE_PITCH + pair + KMEANS_PAIRS];
-            __local const float16 *c = panel_stage + 16 * panel + 4 * q;
-#define KMEANS_ADD_COLUMN(i)                                        \
-    {                                                               \
-        const float16 x_gap = c[i] - x.s##i, y_gap = c[i] - y.s##i; \
-        a += x_gap * x_gap;                                         \
-        b += y_gap * y_gap;                                         \
-    }
-            KMEANS_ADD_COLUMN(0)
-            KMEANS_ADD_COLUMN(1)
-            KMEANS_ADD_COLUMN(2)
-            KMEANS_ADD_COLUMN(3)
-        }
-    }
-    *low = a;
-    *high = b;
-}
-
 /* The *nearest two* centres: x and y are the bits of their sums, which order as the sums do, and z
  * is the nearest one's index. */
 #define KMEANS_NO_SUM 0x7F800000U
@@ -223,11 +94,6 @@ uint4 kmeans_merge(uint4 a, uint4 b)
 {
     return (uint4)(min(a.x, b.x), min(max(a.x, b.x), min(a.y, b.y)), b.x < a.x ? b.z : a.z, 0);
 }
-
-/* Oclgrind takes a vector's `.lo` and `.hi` to be uninitialised, so this names each lane. */
-#define KMEANS_REDUCE(f, v)                                                \
-    f(f(f(f(v.s0, v.s1), f(v.s2, v.s3)), f(f(v.s4, v.s5), f(v.s6, v.s7))), \
-      f(f(f(v.s8, v.s9), f(v.sa, v.sb)), f(f(v.sc, v.sd), f(v.se, v.sf))))
 
 uint kmeans_min_lane(uint16 lanes)
 {
@@ -325,11 +191,6 @@ typedef struct {
     int index;
     float lower;
 } kmeans_nearest;
-
-float kmeans_normalized_square(f64 distance, f64 scale)
-{
-    return f64_to_float(f64_mul(distance, f64_mul(scale, scale)));
-}
 
 /* Ties go to the lower index. */
 void kmeans_offer(kmeans_nearest *found, f64 distance, int index, f64 scale, float relative)

@@ -205,7 +205,8 @@ static accel_status load_range(job *j, const device_kmeans *d, int64_t first, in
         {.buffer = d->panels},
         {.buffer = d->drifts},
     };
-    return LAUNCH(j, "kmeans_load_centres", count, arguments);
+    return LAUNCH_RANGES(j, arguments, "kmeans_load_centres", count, 1,
+                         .terms_each = 2 * kmeans_distance_terms(j, d));
 }
 
 accel_status kmeans_begin(job *j, device_kmeans *d, const centres *c)

@@ -6,7 +6,7 @@
 #include "libaccel/opencl/runtime/paged_array.h"
 #include "libaccel/ops/nearest_centre.h"
 
-/* The sizes of kernels/nearest_centre.cl. */
+/* The sizes of kernels/kmeans_filter.cl. */
 enum {
     CENTRE_LANES = 16,
     CENTRE_TILE_ROWS = 128,

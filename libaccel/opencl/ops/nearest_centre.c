@@ -13,7 +13,9 @@ enum {
     MAX_ITERATIONS_PER_WAIT = 16,
     MAX_MOVING_GROUPS = 1024,
     /* The terms that the atomic additions to one bin count as. */
-    BIN_TERMS = 64
+    BIN_TERMS = 64,
+    /* The divisions that find a mean cost about as much as this many float64 distances. */
+    QUOTIENT_DISTANCES = 10
 };
 
 typedef struct device_cluster_sums {
@@ -183,6 +185,7 @@ static accel_status read_status(job *j, device_kmeans *d)
     TRY(device_read(j, d->status, &d->last_status, sizeof d->last_status));
     if (!d->last_status.is_unfinished)
         return ACCEL_OK;
+    job_log(j, ACCEL_LOG_DEBUG, "a second pass refines the rest of many near ties");
     d->refines_all = true;
     d->last_status.stop = 0;
     kmeans_status next = d->last_status;
@@ -300,7 +303,9 @@ static accel_status enqueue_update(job *j, const device_kmeans *d, double tolera
         {.buffer = d->centres}, {.buffer = d->incoming},
         {.buffer = s->shifts},
     };
-    TRY(LAUNCH(j, "kmeans_find_means", d->problem.centres, means));
+    TRY(LAUNCH_RANGES(j, means, "kmeans_find_means", d->problem.centres, 1,
+                      .terms_each = (QUOTIENT_DISTANCES + 3 * s->values->count) *
+                                    kmeans_distance_terms(j, d)));
     const kernel_argument test[] = {{.buffer = d->status},
                                     {.buffer = s->shifts},
                                     {.integer = (int32_t)d->problem.centres},

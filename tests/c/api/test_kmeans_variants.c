@@ -3,6 +3,7 @@
 #include "../support/support.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -61,6 +62,18 @@ Test(kmeans_variants, the_fits_find_the_groups)
             accel_bisecting_kmeans_fit(context, &X, &kmeans, target, centers, labels, &inertia));
         assert_groups_are_found();
     }
+}
+
+Test(kmeans_variants, each_batch_frees_the_device_memory_of_the_last)
+{
+    setenv("ACCEL_DEVICE_MAX_MEMORY", "20000", 1);
+    renew_context();
+    const char *device = require_device();
+    minibatch.max_iter = 5;
+    minibatch.max_no_improvement = 100;
+    ASSERT_OK(accel_minibatch_kmeans_fit(context, &X, &minibatch, centers, labels, &inertia));
+    assert_ran_on(device);
+    assert_groups_are_found();
 }
 
 Test(kmeans_variants, sparse_rows_give_the_centres_of_dense_ones)

@@ -258,6 +258,20 @@ def test_on_devices(client, log, model, y, assert_same):
     assert_same(fitted, on_one_machine(model, X, y))
 
 
+@pytest.mark.slow
+def test_kmeans_with_empty_clusters_on_devices_and_a_cpu(client):
+    """The third worker has no rows."""
+    model = KMeans(5, init=X[[0, 0, 0, 1, 2]], max_iter=15)
+    scattered = placed(client, X, [1, 1999, 1000], [1, 0, 1])
+    first, _, third = sorted(client.nthreads())
+    client.run(lambda: os.environ.update(ACCEL_TARGET=ON_DEVICE.target), workers=[first, third])
+    try:
+        fitted = fit(clone(model), scattered, None, WEIGHTS, client=client)
+    finally:
+        client.run(lambda: os.environ.pop("ACCEL_TARGET", None))
+    assert_same_kmeans(fitted, on_one_machine(model, X, None, WEIGHTS))
+
+
 def test_each_worker_has_its_own_target(client, log):
     first, *others = sorted(client.nthreads())
     client.run(lambda: os.environ.update(ACCEL_TARGET=ON_DEVICE.target), workers=[first])

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+import sklearn.cluster
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
@@ -130,17 +131,35 @@ def test_negative_weights():
     assert_same_bits(KMeans(4, init=X[:4]), X, np.random.default_rng(0).uniform(-0.1, 1, len(X)))
 
 
-def test_more_ties_than_the_first_launches_refine():
-    """The first pass, and a later one, must be completed by another."""
+def test_more_near_ties_than_usual_in_the_first_pass(debug_log):
     X = with_sentinel(blobs(3000, 30), np.random.default_rng(0))
     assert_same_bits(KMeans(40, max_iter=5, random_state=0), X)
-    X = np.pad(np.repeat([[0.0], [2], [3], [7]], 1000, axis=0), [(0, 0), (0, 29)])
-    assert_same_bits(KMeans(2, init=X[[0, 2000]] - X[1000] / 4), X)
+    assert "a second pass refines" in debug_log.text
+
+
+def test_more_near_ties_than_usual_in_a_later_pass(debug_log):
+    """The first means are 0 and 4."""
+    X = np.pad(np.repeat([[0.0], [2], [3], [7]], 5000, axis=0), [(0, 0), (0, 29)])
+    assert_same_bits(KMeans(2, init=X[[0, 10_000]] - X[5000] / 4), X)
+    assert "a second pass refines" in debug_log.text
 
 
 def test_centres_divided_among_launches():
     X = blobs(2100, 512, np.float32)
     assert_same_bits(KMeans(270, init=X[:270], max_iter=1), X)
+
+
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize("trials", [1, 17, 32])
+@pytest.mark.parametrize("mode", [GPU_KERNELS, small_memory(60_000)], ids=["resident", "streamed"])
+def test_seeding_with_any_number_of_candidates(mode, trials):
+    X, chosen = np.round(blobs(1300, 4)), []
+    for each in (CPU, mode):
+        with each.active():
+            chosen.append(
+                sklearn.cluster.kmeans_plusplus(X, 9, n_local_trials=trials, random_state=0)[1]
+            )
+    assert_array_equal(chosen[1], chosen[0])
 
 
 def test_progress_reports_are_the_cpus(capsys):
