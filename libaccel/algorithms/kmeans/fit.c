@@ -19,7 +19,8 @@ typedef struct {
     const accel_kmeans_options *options;
     double tolerance;
     cluster_sums sums;
-    bool backend_has_sums; /* and the labels, until a run's last pass */
+    /* Null unless the backend keeps the sums, and the labels until a run's last pass. */
+    const lloyd_ops *loops;
     solution current, best;
     /* Scratch, with one entry for each cluster (two in `per_cluster`). */
     int32_t *empty_clusters;
@@ -44,10 +45,10 @@ static accel_status update_centres(fit *f, double *shift)
     for (int32_t cluster = 0; cluster < p->clusters; cluster++)
         if (sums_weight(&f->sums, cluster) == 0)
             f->empty_clusters[relocations++] = cluster;
-    if (relocations > 0 && f->backend_has_sums) {
+    if (relocations > 0 && f->loops) {
         job_log(p->job, ACCEL_LOG_DEBUG, "the host looks for rows for %" PRId64 " empty clusters",
                 relocations);
-        TRY(p->ops->loops->read_labels(p->job, p->backend_state, f->current.labels));
+        TRY(f->loops->read_labels(p->job, p->backend_state, f->current.labels));
         sums_set_labels(&f->sums, f->current.labels);
     }
     if (relocations > 0) {
@@ -115,7 +116,7 @@ static accel_status iterate_in_backend(fit *f, int64_t run, int64_t *moved, bool
                                    needs_host ? 0 : f->options->max_iter - s->iterations,
                                    f->tolerance, reports_inertia(j) ? &inertia : NULL};
     lloyd_outcome outcome;
-    TRY(p->ops->loops->iterate(j, p->backend_state, &s->centres, &request, &outcome));
+    TRY(f->loops->iterate(j, p->backend_state, &s->centres, &request, &outcome));
     s->iterations += outcome.iterations;
     *ended = !outcome.sums;
     if (*ended)
@@ -133,8 +134,7 @@ static accel_status iterate(fit *f, int64_t run)
     for (s->iterations = 0; s->iterations < f->options->max_iter;) {
         int64_t moved = 0;
         bool ended = false;
-        TRY(f->backend_has_sums ? iterate_in_backend(f, run, &moved, &ended)
-                                : update_sums(f, run, &moved));
+        TRY(f->loops ? iterate_in_backend(f, run, &moved, &ended) : update_sums(f, run, &moved));
         if (ended)
             break;
         const int64_t iteration = s->iterations++;
@@ -212,6 +212,19 @@ static solution create_solution(arena *memory, const kmeans_problem *p)
     return s;
 }
 
+static accel_status reserve_backend_sums(fit *f)
+{
+    const kmeans_problem *p = &f->problem;
+    bool reserved;
+    TRY(p->ops->loops->reserve_sums(p->job, p->backend_state, &f->sums.values, &f->sums.weights,
+                                    &reserved));
+    if (reserved)
+        f->loops = p->ops->loops;
+    else
+        job_log(p->job, ACCEL_LOG_DEBUG, "the host keeps the clusters' sums, for lack of room");
+    return ACCEL_OK;
+}
+
 static accel_status find_best(fit *f, arena *memory, accel_kmeans_summary *summary)
 {
     kmeans_problem *p = &f->problem;
@@ -223,12 +236,8 @@ static accel_status find_best(fit *f, arena *memory, accel_kmeans_summary *summa
     f->farthest = arena_alloc(memory, p->clusters, sizeof *f->farthest);
     f->per_cluster = arena_alloc(memory, 2 * p->clusters, sizeof *f->per_cluster);
     TRY(sums_create(&f->sums, memory, p));
-    if (p->ops->loops) {
-        TRY(p->ops->loops->reserve_sums(p->job, p->backend_state, &f->sums.values, &f->sums.weights,
-                                        &f->backend_has_sums));
-        if (!f->backend_has_sums)
-            job_log(p->job, ACCEL_LOG_DEBUG, "the host keeps the clusters' sums, for lack of room");
-    }
+    if (p->ops->loops)
+        TRY(reserve_backend_sums(f));
     f->tolerance = f->options->tol;
     if (f->options->tol > 0 && !f->options->absolute_tol) {
         TRY(mean_variance(p, &f->tolerance));

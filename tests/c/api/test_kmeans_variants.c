@@ -111,6 +111,27 @@ Test(kmeans_variants, plusplus_gives_the_rows_that_a_fit_starts_from)
         cr_assert(weights[rows[i]] > 0 && same_bytes(centers[i], values[rows[i]], sizeof *centers));
 }
 
+/* The first three weights sum to a tie, which rounds down to even unless the fourth breaks it. */
+Test(kmeans_variants, a_draw_scales_the_correctly_rounded_total)
+{
+    const double draw = 0.5;
+    X.rows = 4;
+    kmeans.clusters = kmeans.draw_count = 1;
+    kmeans.draws = &draw;
+    for (int target = 0; target < TARGET_COUNT; target++) {
+        use_target(target);
+        for (int i = 0; i < 128; i++) {
+            const double scale = ldexp(1, i / 4);
+            weights[0] = weights[2] = scale / 2;
+            weights[1] = scale * 0x1p-53;
+            weights[3] = scale * (double[]){0, 0x1p-62, 0x1p-64, 0x1p-200}[i % 4];
+            int64_t row;
+            ASSERT_OK(accel_kmeans_plusplus(context, &X, &kmeans, &row));
+            cr_assert_eq(row, i % 4 ? 2 : 1);
+        }
+    }
+}
+
 Test(kmeans_variants, equal_rows_can_be_bisected)
 {
     memset(values, 0, sizeof values);
