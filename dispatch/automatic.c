@@ -58,8 +58,8 @@ static double cpu_seconds(const choice *c)
 static double gpu_seconds(const choice *c)
 {
     call_size size = c->cost.size;
-    if (c->algorithm->cache && *c->algorithm->cache)
-        size.amounts[VALUES] -= c->cost.kept_values;
+    if (!c->algorithm->cache || !*c->algorithm->cache)
+        size.amounts[VALUES] += c->cost.setup_values;
     return c->is_calibrated ? call_seconds(size, c->speeds.gpu) : 0;
 }
 

@@ -82,10 +82,18 @@ static accel_status run_fit(job *j, const table *shape, void *arguments)
     return boost_fit(j, c->examples, &c->options, c->reader, c->forest);
 }
 
+static bool estimate_fit(job *j, const table *shape, const void *arguments, bool sampled,
+                         call_cost *cost)
+{
+    (void)sampled;
+    return boosting_cost(j, shape, &((const boosting_call *)arguments)->options, cost);
+}
+
 accel_status accel_boosting_fit(accel_context *context, const accel_examples *examples,
                                 const accel_boosting_options *options, accel_forest **forest)
 {
-    const algorithm fit = {__func__, prepare_fit, run_fit, .has_device_step = true};
+    const algorithm fit = {__func__, prepare_fit, run_fit, .has_device_step = true,
+                           .estimate = estimate_fit};
     boosting_call c = {examples, options, .forest = forest};
     return compute(context, &fit, input_of(examples), &c);
 }
@@ -94,7 +102,8 @@ accel_status accel_boosting_fit_blocks(accel_context *context, const accel_examp
                                        const accel_boosting_options *options,
                                        const accel_row_reader *reader)
 {
-    const algorithm fit = {__func__, prepare_fit, run_fit, .has_device_step = true};
+    const algorithm fit = {__func__, prepare_fit, run_fit, .has_device_step = true,
+                           .estimate = estimate_fit};
     boosting_call c = {examples, options, .reader = reader};
     return compute(context, &fit, input_of(examples), &c);
 }

@@ -4,6 +4,7 @@
 #include "libaccel/algorithms/kmeans/kmeans.h"
 #include "libaccel/algorithms/neighbors/neighbors.h"
 #include "libaccel/cpu/backend.h"
+#include "libaccel/model/ensemble.h"
 
 #include <math.h>
 
@@ -167,8 +168,9 @@ bool search_cost(job *j, const table *queries, const request *r, bool sampled, c
         return false;
 
     cost->size = search_size(index->X.rows, queries->columns, queries->rows, r->k);
-    cost->kept_values = (double)index->X.rows * (double)queries->columns;
-    cost->resident_bytes = cost->kept_values * sizeof(float);
+    cost->setup_values = (double)index->X.rows * (double)queries->columns;
+    cost->size.amounts[VALUES] -= cost->setup_values;
+    cost->resident_bytes = cost->setup_values * sizeof(float);
     if (!sampled)
         return true;
     cost->sampled_seconds =
@@ -191,16 +193,22 @@ call_size boosting_size(int64_t rows, int64_t columns, const accel_boosting_opti
         leaves = fmin(leaves, (double)o->max_leaf_nodes);
     if (o->max_depth > 0)
         leaves = fmin(leaves, exp2((double)o->max_depth));
-    /* Below the root, only the smaller child's histogram is built: about a third of the rows. */
+    /* Below the root, only the smaller child's histogram is built: about a third of the rows. A
+     * round's trees share their steps. */
     const double passes = 1 + log2(leaves) / 3;
     return (call_size){
-        {[STEPS] = trees * leaves,
+        {[STEPS] = (double)rounds * leaves,
          [VALUES] = (double)rows * (double)columns,
          [TERMS] = trees * passes * (double)rows * (double)(columns + EXTRA_COLUMNS)}};
 }
 
-bool boosting_cost(const table *X, const accel_boosting_options *options, call_cost *cost)
+bool boosting_cost(const job *j, const table *X, const accel_boosting_options *options,
+                   call_cost *cost)
 {
+    /* These need the host in every split, or in every tree. */
+    if (j->shards || options->sampler || options->max_features < 1 || options->group_count > 0 ||
+        options->loss == ACCEL_LOSS_ABSOLUTE || options->loss == ACCEL_LOSS_QUANTILE)
+        return false;
     *cost = (call_cost){&boosting_calls, boosting_size(X->rows, X->columns, options)};
     /* A byte for each bin, and each row's label, weight, scores, gradients and place. */
     const int64_t row_bytes = X->columns + 32 + 16 * max(options->classes, 1);
@@ -210,12 +218,20 @@ bool boosting_cost(const table *X, const accel_boosting_options *options, call_c
 
 /* The values of a node, which are read on every call to see whether it has changed. */
 #define NODE_VALUES ((double)sizeof(accel_node) / sizeof(float))
+/* Packing a model for a device takes about as long as reading it this many times. */
+#define PACKING_PASSES 10
 
-call_size prediction_size(int64_t rows, const accel_ensemble *ensemble)
+static double count_nodes(const accel_ensemble *ensemble)
 {
     double nodes = 0;
     for (int64_t t = 0; t < ensemble->tree_count; t++)
         nodes += (double)ensemble->trees[t].node_count;
+    return nodes;
+}
+
+call_size prediction_size(int64_t rows, const accel_ensemble *ensemble)
+{
+    const double nodes = count_nodes(ensemble);
     const double trees = (double)max(ensemble->tree_count, 1), outputs = (double)ensemble->outputs;
     /* A row takes a step for each level, and then adds the leaf's values. */
     const double leaf_values =
@@ -229,5 +245,8 @@ call_size prediction_size(int64_t rows, const accel_ensemble *ensemble)
 bool prediction_cost(const table *X, const accel_ensemble *ensemble, call_cost *cost)
 {
     *cost = (call_cost){&prediction_calls, prediction_size(X->rows, ensemble)};
+    /* Only its hash tells whether a model is resident, so assume that it is not. */
+    cost->setup_values = PACKING_PASSES * NODE_VALUES * count_nodes(ensemble);
+    cost->resident_bytes = count_nodes(ensemble) * (double)(16 + 8 * values_per_node(ensemble));
     return true;
 }

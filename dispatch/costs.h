@@ -26,7 +26,7 @@ double call_seconds(call_size size, call_speed speed);
 typedef struct call_cost {
     const struct call_kind *kind; /* calibration.h */
     call_size size;
-    double kept_values;     /* of its VALUES, those that a cached session already holds */
+    double setup_values;    /* more VALUES for a GPU, unless the call has a cached session */
     double resident_bytes;  /* that must stay on the device, if nothing is to be streamed */
     double sampled_seconds; /* the CPU's time, if a sample has been timed; else 0 */
 } call_cost;
@@ -50,7 +50,8 @@ bool kmeans_fit_cost(job *j, const table *X, const accel_kmeans_options *options
                      call_cost *cost);
 bool search_cost(job *j, const table *queries, const struct request *r, bool sampled,
                  call_cost *cost);
-bool boosting_cost(const table *X, const accel_boosting_options *options, call_cost *cost);
+bool boosting_cost(const job *j, const table *X, const accel_boosting_options *options,
+                   call_cost *cost);
 bool prediction_cost(const table *X, const accel_ensemble *ensemble, call_cost *cost);
 
 #endif

@@ -122,11 +122,23 @@ static accel_status find_resident_model(job *j, const offload_device *device, vo
                                 &c->algorithm.cache);
 }
 
+static bool estimate_prediction(job *j, const table *X, const void *arguments, bool sampled,
+                                call_cost *cost)
+{
+    (void)j, (void)sampled;
+    const predict_call *c = arguments;
+    return !c->request.leaves && prediction_cost(X, &c->ensemble, cost);
+}
+
 static accel_status compute_prediction(accel_context *context, const char *name,
                                        accel_status (*prepare)(job *, void *), input X,
                                        predict_call *c)
 {
-    c->algorithm = (algorithm){name, prepare, run_prediction, .has_device_step = true,
+    c->algorithm = (algorithm){name,
+                               prepare,
+                               run_prediction,
+                               .has_device_step = true,
+                               .estimate = estimate_prediction,
                                .choose_cache = find_resident_model};
     c->request.X = X.unread;
     const accel_status status = compute(context, &c->algorithm, X, c);

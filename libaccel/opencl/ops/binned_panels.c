@@ -95,5 +95,5 @@ accel_status launch_histograms(job *j, const binned_panels *panels, const histog
     return LAUNCH(j, is_gpu ? "build_gradient_histogram_gpu" : "build_gradient_histogram_cpu",
                   h->task_count * parts * tuples, arguments,
                   .group_size = is_gpu ? LARGE_GROUP_SIZE : GROUP_SIZE,
-                  .terms = declared_terms(j, values * TERMS_PER_BIN_INDEX));
+                  .terms = values * TERMS_PER_BIN_INDEX);
 }

@@ -43,13 +43,6 @@ typedef struct histogram_launch {
     int64_t first_bin, slot_bins; /* the bins that a slot of `hist` holds */
 } histogram_launch;
 
-/* Returns the `terms` to declare for a launch. Short launches declare none, so that the runtime
- * submits them together. */
-static inline int64_t declared_terms(const job *j, int64_t terms)
-{
-    return terms > j->session->launch_terms / 50 ? terms : 0;
-}
-
 /* Chooses the panels' size. The caller keeps `extra_bytes` more for each row. */
 binned_panels binned_panels_plan(const job *j, const binned_rows *rows, int64_t extra_bytes);
 /* Makes `group_offsets`. */

@@ -118,9 +118,8 @@ static accel_status launch_over_rows(job *j, row_kernel kernel, kernel_argument 
                                    : divide_up(rows, GROUP_SIZE);
         arguments[0].integer = (int32_t)begin;
         arguments[1].integer = (int32_t)(begin + rows);
-        TRY(device_launch(j,
-                          &(kernel_launch){kernel.name, groups, arguments, count,
-                                           .terms = declared_terms(j, rows * kernel.row_terms)}));
+        TRY(device_launch(j, &(kernel_launch){kernel.name, groups, arguments, count,
+                                              .terms = rows * kernel.row_terms}));
     }
     return ACCEL_OK;
 }
@@ -158,7 +157,7 @@ static accel_status differentiate(job *j, void *state)
                                          {.integer = (int32_t)rows},
                                          {.integer = (int32_t)parts},
                                          {.buffer = summaries}};
-    const int64_t terms = declared_terms(j, scores * rows * TERMS_PER_BIN_INDEX);
+    const int64_t terms = scores * rows * TERMS_PER_BIN_INDEX;
     TRY(LAUNCH(j, "find_gradient_range", scores * parts, arguments, .terms = terms));
     return LAUNCH(j, "sum_gradient_magnitudes", scores * parts, arguments, .terms = terms);
 }

@@ -185,7 +185,7 @@ static accel_status build_children(job *j, const tree_batch *b)
         {.buffer = b->device.hist},
     };
     TRY(LAUNCH(j, "partition_split_nodes", b->count * parts, arguments,
-               .terms = declared_terms(j, b->count * p->training * TERMS_PER_BIN_INDEX)));
+               .terms = b->count * p->training * TERMS_PER_BIN_INDEX));
     /* With a slot for every leaf, only the smaller child is ever built. Otherwise a tree's second
      * task may have the other. */
     const bool caches_all = p->slots > p->max_leaves;
@@ -216,7 +216,7 @@ static accel_status search_and_split(job *j, const tree_batch *b)
         {.buffer = b->device.splits},
     };
     TRY(LAUNCH(j, "search_feature_splits", b->count * 2 * b->params.features, search_arguments,
-               .terms = declared_terms(j, b->count * search_terms(j, b))));
+               .terms = b->count * search_terms(j, b)));
     const kernel_argument split_arguments[] = {
         {.buffer = b->device.params},     {.buffer = b->device.features},
         {.buffer = b->device.trees},      {.buffer = b->device.nodes},

@@ -263,7 +263,8 @@ accel_status queues_enqueue(job *j, queue_kind kind, const device_command *comma
         queue->unsubmitted = c;
     /* Short commands are gathered, because a submission costs more than a launch. */
     const bool is_due = ++queue->unsubmitted_count % (SUBMISSION_COMMANDS / 2) == 0 ||
-                        kind == COPY_QUEUE || c->kind == COMMAND_READ || command->terms > 0;
+                        kind == COPY_QUEUE || c->kind == COMMAND_READ ||
+                        c->terms > s->launch_terms / SHORT_LAUNCHES;
     return is_due ? flush(j) : ACCEL_OK;
 }
 

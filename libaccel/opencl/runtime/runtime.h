@@ -82,7 +82,7 @@ typedef struct kernel_launch {
     int argument_count;
     int group_size; /* 0 for GROUP_SIZE */
     /* The most work that it may do, in terms; see `launch_terms`. It may be left 0 if that is under
-     * a fiftieth of `launch_terms`. The runtime limits the terms that the driver holds at once,
+     * a 64th of `launch_terms`. The runtime limits the terms that the driver holds at once,
      * because a driver cannot cancel them. */
     int64_t terms;
 } kernel_launch;

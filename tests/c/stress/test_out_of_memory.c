@@ -1,10 +1,13 @@
 /* Fails each allocation and each thread start, one at a time, in every workload. */
 #include "dispatch/resident_models.h"
+#include "dispatch/target.h"
 #include "fault_injection.h"
 #include "libaccel/algorithms/neighbors/neighbors.h"
+#include "libaccel/opencl/runtime/queues.h"
 #include "libaccel/opencl/runtime/session_cache.h"
 #include "workloads.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,19 +42,29 @@ static bool is_unwritten(const char *out, size_t bytes)
     return (uint8_t)out[0] == UNWRITTEN && same_bytes(out, out + 1, bytes - 1);
 }
 
-/* A search leaves the rows on the device, in a session that has memory of its own. */
-static void release_rows(const workload *w)
+/* Frees what a device keeps between calls, but for its program: resident trees, a search's rows,
+ * and the queues. */
+static void release_kept_memory(const oom_case *t)
 {
-    if (w->index)
-        session_cache_clear((session_cache *)&w->index->session);
+    resident_models_clear();
+    if (t->workload->index)
+        session_cache_clear((session_cache *)&t->workload->index->session);
+    target wanted;
+    const offload_device *device = NULL;
+    if (target_parse(t->target, &wanted) && wanted.kind != TARGET_CPU)
+        (void)target_find(&(job){0}, &wanted, 0, &device);
+    for (int kind = 0; device && kind < FLOAT64_KINDS; kind++) {
+        built_program *program = device->holders[kind].current;
+        if (program)
+            queues_destroy(atomic_exchange(&program->spare_queues, NULL));
+    }
 }
 
 /* Lets `granted` allocations succeed, and fails the next. Returns whether the call got that far. */
 static bool refuse_request(const oom_case *t, int granted)
 {
     const workload *w = t->workload;
-    resident_models_clear();
-    release_rows(w);
+    release_kept_memory(t);
     const int64_t live = live_blocks();
     memset(t->out, UNWRITTEN, w->output_bytes);
     fail_allocation_after(granted, t->persistent);
@@ -61,24 +74,21 @@ static bool refuse_request(const oom_case *t, int granted)
         if (w->digest)
             w->digest(context, w, t->out);
         REQUIRE(same_bytes(t->out, t->expected, w->output_bytes));
-        release_rows(w);
     } else {
         REQUIRE(refused && status == ACCEL_OUT_OF_MEMORY);
         REQUIRE(strstr(accel_context_error(context), "memory"));
         REQUIRE(w->writes_as_it_goes || is_unwritten(t->out, w->output_bytes));
         REQUIRE(w->path || !accel_context_last_run(context));
     }
-    /* A successful prediction leaves its trees on the device. */
-    if (status == ACCEL_OK)
-        resident_models_clear();
+    release_kept_memory(t);
     REQUIRE(live_blocks() == live);
     return refused;
 }
 
-static void refuse_each_request(oom_case *t, const char *target, int threads, bool persistent)
+static void refuse_each_request(oom_case *t, const char *name, int threads, bool persistent)
 {
-    *t = (oom_case){t->workload, t->number, t->expected, t->out, target, threads, persistent};
-    ASSERT_OK(accel_context_set_target(context, target));
+    *t = (oom_case){t->workload, t->number, t->expected, t->out, name, threads, persistent};
+    ASSERT_OK(accel_context_set_target(context, name));
     ASSERT_OK(accel_context_set_threads(context, threads));
     /* A device keeps its program after the first call. */
     ASSERT_OK(workload_run(context, t->workload, t->out));
