@@ -2,7 +2,6 @@
 #include "libaccel/cpu/backend.h"
 
 #include "build_config.h"
-#include "libaccel/ops/radius.h"
 
 #include <pthread.h>
 
@@ -59,33 +58,8 @@ const host_kernels *cpu_kernels(int index)
     return index < usable_count ? &usable[index] : NULL;
 }
 
-static accel_status open_radius(job *j, arena *memory, const kd_tree *t, void **state,
-                                int64_t *batch)
-{
-    (void)j;
-    (void)memory;
-    *state = (void *)t;
-    *batch = 1;
-    return ACCEL_OK;
-}
-
-static accel_status test_radius(job *j, void *state, const leaf_pair *pairs, int64_t count,
-                                radius_answer *answers)
-{
-    const kd_tree *t = state;
-    for (int64_t i = 0; i < count; i++) {
-        const radius_queries queries = tree_leaf_queries(t, pairs[i].queries);
-        j->kernels->panels->radius_tile(&queries, pairs[i].asked, tree_panel(t, pairs[i].targets),
-                                        &answers[i]);
-    }
-    return ACCEL_OK;
-}
-
-static const radius_ops cpu_radius = {open_radius, test_radius};
-
 const backend cpu_backend = {.on_host = true,
                              .split_histogram = &cpu_split_histogram,
                              .dense_nearest = &cpu_dense_nearest,
                              .sparse_nearest = &cpu_sparse_nearest,
-                             .radius = &cpu_radius,
                              .gradient_histogram = &cpu_gradient_histogram};

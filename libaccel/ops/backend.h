@@ -17,7 +17,7 @@ typedef struct backend {
     bool on_host;
     const struct nearest_centre_ops *dense_nearest;
     const struct nearest_centre_ops *sparse_nearest; /* null where sparse rows are not supported */
-    const struct radius_ops *radius;
+    const struct dbscan_ops *dbscan;           /* null where the host's kernels search the tree */
     const struct brute_force_ops *brute_force; /* null where the host's kernels search the index */
     const struct split_histogram_ops *split_histogram;
     const struct gradient_histogram_ops *gradient_histogram;

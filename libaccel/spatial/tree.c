@@ -97,8 +97,10 @@ static int64_t row_in_lane(const kd_tree *t, int64_t leaf, int lane)
     return t->order[min(leaf * PANEL + lane, t->rows - 1)];
 }
 
-void tree_normalized_panel(const kd_tree *t, const job *j, int64_t leaf, float *panel,
-                           float *scratch)
+/* Writes a leaf's normalized rows as a panel, and after them its limits if the tree has a
+ * predicate. `scratch` holds PANEL normalized rows. */
+static void normalize_panel(const kd_tree *t, const job *j, int64_t leaf, float *panel,
+                            float *scratch)
 {
     int32_t rows[PANEL];
     float norms[PANEL], *limits = panel + t->metric->width * PANEL;
@@ -139,7 +141,7 @@ static void fill_leaves(void *work, int64_t begin, int64_t end, int worker)
         if (b->coords)
             gather_panel(b, leaf, panel);
         else
-            tree_normalized_panel(t, b->job, leaf, panel, b->scratch + worker * b->scratch_size);
+            normalize_panel(t, b->job, leaf, panel, b->scratch + worker * b->scratch_size);
         if (!t->predicate && t->extra_columns)
             b->job->kernels->panels->square_panel(panel, t->columns, t->metric->relative);
         b->job->kernels->panels->bound_panel(

@@ -49,11 +49,6 @@ kd_tree tree_sizes_only(const metric *m);
 void tree_coordinates(const kd_tree *t, const job *j, const metric *m, const int32_t *rows,
                       int count, float *coords, float *norms, float *scratch);
 
-/* Writes a leaf's normalized rows as a panel, with no projection or local transform, and after them
- * its limits if the tree has a predicate. `scratch` holds PANEL normalized rows. */
-void tree_normalized_panel(const kd_tree *t, const job *j, int64_t leaf, float *panel,
-                           float *scratch);
-
 /* As metric_outer_limit(), for sums over the tree's coordinates. */
 static inline float tree_outer_limit(const kd_tree *t, float norm, double radius)
 {

@@ -56,6 +56,10 @@ def cases():
         yield partial(checks.check_neighbors, shape, 70, columns, queries=33, **metric)
     yield partial(checks.check_neighbors, ON_DEVICE, 300, 2, queries=3)  # in two rounds
     yield partial(checks.check_radius_neighbors, GPU_KERNELS, 140, 2, queries=9)
+    ties = checks.check_dbscan_ties
+    yield partial(ties, GPU_KERNELS, 70, 2, metric="minkowski", p=3)  # the host refines
+    yield partial(ties, GPU_KERNELS, 70, 2, weighted=True, metric="cosine", eps=1e-7, min_samples=2)
+    yield partial(ties, ON_DEVICE, 2050, 48)  # projected, in buckets, with two levels of boxes
     clblast = Mode(DEVICE, {"ACCEL_DEVICE_PRODUCTS": "clblast"})
     yield partial(checks.check_neighbors, clblast, 70, 5, queries=33)
     yield partial(checks.check_forest, ON_DEVICE, 300, 4, CPU, n_estimators=1, max_depth=3)

@@ -18,11 +18,16 @@ typedef struct {
     clustering clustering;
 } fit;
 
-static accel_status cluster(fit *f, job *j, const table *X, const accel_dbscan_options *o)
+static accel_status define_neighbours(fit *f, job *j, const table *X, const accel_dbscan_options *o)
 {
     TRY(metric_create(&f->metric, j, &f->memory, X, o->metric, o->p));
     TRY(radius_predicate_create(&f->predicate, j, &f->metric, o->eps));
-    TRY(gaps_close(&f->metric, j, &f->memory, &f->predicate));
+    return gaps_close(&f->metric, j, &f->memory, &f->predicate);
+}
+
+static accel_status cluster(fit *f, job *j, const table *X, const accel_dbscan_options *o)
+{
+    TRY(define_neighbours(f, j, X, o));
     TRY(tree_build(&f->tree, j, &f->memory, &f->metric, &f->predicate));
     TRY(self_join_open(&f->search, j, &f->memory, &f->tree, o->min_samples - 1));
 
@@ -36,6 +41,35 @@ static accel_status cluster(fit *f, job *j, const table *X, const accel_dbscan_o
     arena_release(&f->scratch);
     TRY(link_cores(c, &f->scratch));
     return attach_borders(c, &f->scratch);
+}
+
+/* Leaves all three passes to the backend, and numbers its clusters in the order of their lowest
+ * core rows. */
+static accel_status cluster_in_backend(fit *f, row_clustering *c)
+{
+    job *j = c->job;
+    const int64_t rows = c->X->rows;
+    TRY(define_neighbours(f, j, c->X, c->options));
+    uint32_t *clusters = arena_alloc(&f->memory, rows, sizeof *clusters);
+    double *weights = f->rule.weights ? arena_alloc(&f->memory, rows, sizeof *weights) : NULL;
+    c->labels = arena_alloc(&f->memory, rows, sizeof *c->labels);
+    c->is_core = arena_alloc(&f->memory, rows, sizeof *c->is_core);
+    TRY(job_check_memory(j, &f->memory));
+    for (int64_t row = 0; weights && row < rows; row++)
+        weights[row] = core_rule_weight(&f->rule, row);
+    const dbscan_problem problem = {&f->predicate, f->rule.min_samples, weights, &f->rule.bins,
+                                    f->rule.may_stop};
+    TRY(j->backend->dbscan->cluster(j, &f->scratch, &problem, clusters));
+
+    for (int32_t row = 0, count = 0; row < rows; row++)
+        if (clusters[row] == (uint32_t)row)
+            c->labels[row] = count++;
+    for (int64_t row = 0; row < rows; row++) {
+        const uint32_t lowest = clusters[row] & ~NOT_CORE;
+        c->labels[row] = lowest == NO_CLUSTER ? -1 : c->labels[lowest];
+        c->is_core[row] = !(clusters[row] & NOT_CORE);
+    }
+    return ACCEL_OK;
 }
 
 static accel_status cluster_by_rows(row_clustering *c, arena *memory)
@@ -121,6 +155,9 @@ static accel_status cluster_and_write(fit *f, job *j, const accel_dbscan_options
     TRY(core_rule_create(&f->rule, j, o, r.X->rows));
     if (r.X->row_starts || o->metric == ACCEL_PRECOMPUTED) {
         TRY(cluster_by_rows(&by_rows, &f->memory));
+        r.by_rows = &by_rows;
+    } else if (j->backend->dbscan) {
+        TRY(cluster_in_backend(f, &by_rows));
         r.by_rows = &by_rows;
     } else {
         TRY(cluster(f, j, r.X, o));

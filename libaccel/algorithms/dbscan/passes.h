@@ -9,8 +9,7 @@
 #include "libaccel/algorithms/dbscan/core_rule.h"
 #include "libaccel/algorithms/neighbors/self_join.h"
 #include "libaccel/core/union_find.h"
-
-#define NO_CLUSTER INT32_MAX
+#include "libaccel/ops/dbscan.h"
 
 enum {
     /* Rows per task, in loops that do little for each row. */

@@ -3,7 +3,6 @@
 #ifndef ACCEL_NEIGHBORS_CANDIDATE_PAIRS_H
 #define ACCEL_NEIGHBORS_CANDIDATE_PAIRS_H
 
-#include "libaccel/ops/radius.h"
 #include "libaccel/spatial/tree.h"
 
 /* Each leaf has a linked list, with a record for each leaf that has candidates for it. */

@@ -2,7 +2,7 @@
 #include "libaccel/algorithms/neighbors/search.h"
 #include "libaccel/spatial/code_kernels.h"
 
-static double pair_cost(const metric *m)
+double pair_cost(const metric *m)
 {
     return 0.25 * (double)m->width + 20;
 }

@@ -23,6 +23,7 @@ library_sources += files(
   'scan.c',
   'scorers.c',
   'self_join.c',
+  'self_join_method.c',
   'shuffled_rows.c',
   'sort.c',
   'sparse_queries.c',

@@ -104,6 +104,8 @@ static inline int64_t brute_force_batch(int64_t rows, int64_t k)
 
 /* Whether search_by_exact_distances() is quicker than search_by_products(). */
 bool prefers_exact_distances(const metric *m, int64_t k);
+/* About the nanoseconds that one pair's exact distance takes. */
+double pair_cost(const metric *m);
 /* About the nanoseconds that the quicker takes for each query; infinite if neither applies. */
 double brute_force_cost(const metric *m, int64_t queries, int64_t k);
 /* The same for search_by_codes(), and whether that is quicker still. */

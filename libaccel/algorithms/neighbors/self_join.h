@@ -6,11 +6,14 @@
 
 #include "libaccel/algorithms/neighbors/candidate_pairs.h"
 
+typedef struct leaf_pair {
+    int32_t queries, targets; /* leaves of the tree */
+    panel_mask asked;         /* the queries that need an answer */
+} leaf_pair;
+
 typedef struct self_join {
     job *job;
     const kd_tree *tree;
-    void *backend_state;
-    int64_t batch;
     candidate_pairs candidates; /* if it has any heads, these are visited instead of the tree */
 } self_join;
 

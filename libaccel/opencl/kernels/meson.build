@@ -17,6 +17,10 @@ kernel_sources = files(
   'nearest_centre.cl',
   'kmeans_update.cl',
   'kmeans_seeding.cl',
-  'radius.cl',
+  'dbscan_tree.cl',
+  'dbscan_state.cl',
+  'dbscan_distances.cl',
+  'dbscan_tile.cl',
+  'dbscan_search.cl',
   'brute_force.cl',
 )

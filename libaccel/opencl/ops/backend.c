@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 const backend device_backend = {.dense_nearest = &device_nearest,
-                                .radius = &device_radius,
+                                .dbscan = &device_dbscan,
                                 .brute_force = &device_brute_force,
                                 .split_histogram = &device_split_histogram,
                                 .gradient_histogram = &device_gradient_histogram,

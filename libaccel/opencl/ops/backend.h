@@ -9,7 +9,7 @@
 extern const backend device_backend;
 extern const struct split_histogram_ops device_split_histogram;
 extern const struct nearest_centre_ops device_nearest;
-extern const struct radius_ops device_radius;
+extern const struct dbscan_ops device_dbscan;
 extern const struct brute_force_ops device_brute_force;
 extern const struct traversal_ops device_traversal;
 extern const struct gradient_histogram_ops device_gradient_histogram;

@@ -87,6 +87,23 @@ def check_dbscan(mode, rows, columns, **metric):
     assert_array_equal(ours.labels_, expected.labels_)
 
 
+def check_dbscan_ties(mode, rows, columns, weighted=False, **parameters):
+    """Rows on a line, with repeats and gaps, whose neighbours lie at exactly eps."""
+    random = np.random.default_rng(0)
+    X = np.ones((rows, columns), np.float32)
+    X[:, -1] = random.integers(rows, size=rows)
+    weights = random.normal(1, 1, rows) if weighted else None
+    models = []
+    for each in (mode, CPU):
+        with each.active():
+            model = cluster.DBSCAN(**{"eps": 1, "min_samples": 4, **parameters})
+            models.append(model.fit(X, sample_weight=weights))
+    ours, expected = models
+    assert 0 < len(expected.core_sample_indices_) < rows
+    assert_array_equal(ours.core_sample_indices_, expected.core_sample_indices_)
+    assert_array_equal(ours.labels_, expected.labels_)
+
+
 def check_neighbors(mode, rows, columns, queries=70, **metric):
     X, Q = np.split(table(rows + queries, columns)[0], [rows])
     with mode.active():

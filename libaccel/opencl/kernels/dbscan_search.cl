@@ -1,0 +1,437 @@
+/* One pass of DBSCAN. A *search* is one work-group, which walks the tree for one leaf's rows. If
+ * there are few leaves, several searches share a leaf, and each visits a *slice* of the others.
+ *
+ * A search visits leaf (own ^ cursor) for each cursor in turn: its own, and then each ancestor's
+ * other half in the k-d tree. It passes over a node by adding the node's leaves to the cursor. So
+ * the cursor is all that it must save when it has used its share of a *round*, which
+ * gives every search a turn.
+ *
+ * progress[0] counts the records for the host, and progress[1 + i] the searches that round i has
+ * to continue. */
+#define DBSCAN_LEVELS 6
+#define DBSCAN_MIN_STEPS 16 /* as in opencl/ops/dbscan_passes.c */
+#define STEP_STOP 0
+#define STEP_BOXES 1
+#define STEP_LEAF 2
+/* This many work-items share the sum over one pair's normalized rows. */
+#define PAIR_ITEMS 8
+
+/* Only work-item 0 uses this. */
+typedef struct {
+    int cursor, first_cursor, end, level, top;
+    int budget; /* what the search may still cost in this round */
+} dbscan_walk;
+
+typedef struct {
+    dbscan_tile tile;
+    dbscan_walk walk;
+    /* What the work-group does next. For STEP_BOXES, `node` is the parent of the level's nodes. */
+    int step, node, level;
+    uint asked;
+    /* For each level: the parent whose children were last tested, and the queries that reach each
+     * child. */
+    int tested[DBSCAN_LEVELS];
+    uint reached[DBSCAN_LEVELS][PANEL];
+    dbscan_query queries[PANEL];
+    uint searching;
+    uint doubtful[PANEL];    /* for each query: the lanes of the leaf that it may have to refine */
+    uint in_doubt, for_host; /* the queries that have any, by who refines them */
+    float partial_sums[PANEL][PAIR_ITEMS + 1];
+    /* When linking: whether the leaf's core rows are in one set, and a set that it has joined. */
+    int is_merged, joined;
+} dbscan_search_state;
+
+/* A work-item's view of its search. It is one of `items` that share the work. */
+typedef struct {
+    const dbscan_data *data;
+    __local dbscan_search_state *state;
+    int pass, index, leaf, item, items;
+} dbscan_searcher;
+
+#define DBSCAN_STEP __attribute__((always_inline)) void
+
+/* ---- Choosing the next step, by work-item 0 ---- */
+
+/* Rises to the highest node that starts at the cursor. */
+void dbscan_ascend(__local dbscan_walk *walk)
+{
+    while (walk->level < walk->top && walk->cursor > 0 &&
+           (walk->cursor >> LEVEL_BITS * walk->level) % PANEL == 0)
+        walk->level++;
+}
+
+void dbscan_pass_node(__local dbscan_walk *walk)
+{
+    walk->cursor += 1 << LEVEL_BITS * walk->level;
+    dbscan_ascend(walk);
+}
+
+DBSCAN_STEP dbscan_start_walk(const dbscan_searcher *w, int round, int max_steps)
+{
+    __global const dbscan_settings *settings = w->data->settings;
+    __local dbscan_search_state *s = w->state;
+    __local dbscan_walk *walk = &s->walk;
+    walk->cursor = walk->first_cursor = w->data->cursors[w->index];
+    const int bits = 32 - clz(settings->leaves - 1);
+    walk->end = 1 << bits;
+    walk->top = max(bits - 1, 0) / LEVEL_BITS;
+    walk->level = 0;
+    dbscan_ascend(walk);
+    const int sharers = max(w->data->progress[1 + round], settings->min_searches);
+    const int steps = max(settings->launch_cost / sharers / settings->tile_cost, DBSCAN_MIN_STEPS);
+    walk->budget = min(steps, max_steps) * settings->tile_cost;
+    if (settings->host_refines && atomic_or(&w->data->progress[0], 0) >= settings->max_records) {
+        walk->budget = 0;
+        walk->first_cursor = -1;
+    }
+
+    for (int level = 0; level < DBSCAN_LEVELS; level++)
+        s->tested[level] = -1;
+    s->searching = s->in_doubt = s->for_host = 0;
+    s->joined = NO_CLUSTER;
+    s->is_merged =
+        w->pass == PASS_LINK && w->data->node_roots[w->leaf].x == w->data->node_roots[w->leaf].y;
+}
+
+/* Returns the queries that must visit a node, whose box has been tested. */
+__attribute__((always_inline)) uint dbscan_visitors(const dbscan_searcher *w, int level, int node)
+{
+    __global const dbscan_settings *settings = w->data->settings;
+    __local const dbscan_search_state *s = w->state;
+    const uint queries = s->reached[level][node % PANEL] & s->searching;
+    if (!queries || (level == 0 && ((s->walk.cursor ^ w->index) & (settings->slices - 1))))
+        return 0;
+    if (w->pass != PASS_LINK)
+        return queries;
+    /* Each pair of leaves is linked once, from the later leaf. */
+    if (node << LEVEL_BITS * level > w->leaf)
+        return 0;
+    const int2 roots = w->data->node_roots[dbscan_level_start(settings->leaves, level) + node];
+    return roots.x == s->joined && roots.y == s->joined ? 0 : queries;
+}
+
+DBSCAN_STEP dbscan_choose_step(const dbscan_searcher *w)
+{
+    __global const dbscan_settings *settings = w->data->settings;
+    __local dbscan_search_state *s = w->state;
+    __local dbscan_walk *walk = &s->walk;
+    s->step = STEP_STOP;
+    s->tile.live_columns = CHUNK;
+    if (!s->searching)
+        walk->cursor = walk->end;
+    /* Every round moves the cursor, whatever that costs. */
+    if (walk->budget <= 0 && walk->cursor != walk->first_cursor)
+        return;
+    while (s->step == STEP_STOP && walk->cursor < walk->end) {
+        const int level = s->level = walk->level;
+        const int node = s->node = (w->leaf ^ walk->cursor) >> LEVEL_BITS * level;
+        if (walk->cursor == 0) {
+            s->asked = w->index & (settings->slices - 1) ? 0 : s->searching;
+        } else if (s->tested[level] == node / PANEL) {
+            s->asked = dbscan_visitors(w, level, node);
+        } else {
+            s->step = STEP_BOXES;
+            s->node = s->tested[level] = node / PANEL;
+            s->asked = s->searching;
+            break;
+        }
+        if (s->asked && level > 0) {
+            walk->level--;
+        } else {
+            s->step = s->asked ? STEP_LEAF : STEP_STOP;
+            dbscan_pass_node(walk);
+        }
+    }
+    walk->budget -= settings->tile_cost;
+}
+
+/* Lists the doubtful pairs for the host. Past `max_records` there is room for one more record from
+ * each search, which then stops until the host has emptied the list. */
+DBSCAN_STEP dbscan_write_record(const dbscan_searcher *w, int targets)
+{
+    const dbscan_data *d = w->data;
+    __local dbscan_search_state *s = w->state;
+    const int index = atomic_inc(&d->progress[0]);
+    __global dbscan_record *record = &d->records[index];
+    record->queries = w->leaf;
+    record->targets = targets;
+    if (w->pass == PASS_COUNT)
+        record->enough = d->settings->bins ? PANEL : min(d->settings->min_samples, (uint)PANEL);
+    else
+        record->enough = d->node_roots[targets].x == d->node_roots[targets].y ? 1 : PANEL;
+    record->next = d->first_records[w->index];
+    d->first_records[w->index] = index;
+    /* After the count, only core neighbours matter. */
+    uint wanted = 0;
+    for (int lane = 0; lane < min(PANEL, d->settings->rows - targets * PANEL); lane++)
+        if (w->pass == PASS_COUNT || d->roots[targets * PANEL + lane] != NO_CLUSTER)
+            wanted |= 1U << lane;
+    for (int lane = 0; lane < PANEL; lane++)
+        record->masks[lane] = s->for_host >> lane & 1 ? s->doubtful[lane] & wanted : 0;
+    s->for_host = 0;
+    if (index >= d->settings->max_records)
+        s->walk.budget = 0;
+}
+
+/* ---- The steps, by the whole work-group ---- */
+
+DBSCAN_STEP dbscan_load_queries(const dbscan_searcher *w)
+{
+    const dbscan_data *d = w->data;
+    __local dbscan_search_state *s = w->state;
+    for (int lane = w->item; lane < PANEL && s->walk.cursor < s->walk.end; lane += w->items) {
+        const dbscan_query q = dbscan_start_query(d, w->pass, w->leaf * PANEL + lane);
+        s->queries[lane] = q;
+        if (!q.is_searching)
+            continue;
+        const float2 limits = dbscan_tree_limits(d->settings, d->norms[d->ids[q.position]]);
+        s->tile.inner[lane] = limits.x;
+        s->tile.outer[lane] = limits.y;
+        atomic_or(&s->searching, 1U << lane);
+    }
+}
+
+DBSCAN_STEP dbscan_describe_tile(const dbscan_searcher *w, dbscan_tile_task *t)
+{
+    const dbscan_data *d = w->data;
+    __local const dbscan_search_state *s = w->state;
+    const size_t panel_size = (size_t)d->settings->columns * PANEL;
+    t->queries = d->panels + w->leaf * panel_size;
+    t->columns = d->settings->columns;
+    t->are_boxes = s->step == STEP_BOXES;
+    t->asked = s->asked;
+    t->power = d->settings->power;
+    t->lows = t->are_boxes
+                  ? d->boxes + dbscan_level_start(d->settings->leaves, s->level) + s->node * PANEL
+                  : d->panels + s->node * panel_size;
+    t->highs = t->are_boxes ? t->lows + d->settings->nodes : t->lows;
+    t->pitch = t->are_boxes ? 2 * d->settings->nodes : PANEL;
+}
+
+/* Finds the queries that reach each of a parent's children, and need its rows. */
+DBSCAN_STEP dbscan_take_boxes(const dbscan_searcher *w, int level, int parent)
+{
+    const int leaves = w->data->settings->leaves;
+    __local dbscan_search_state *s = w->state;
+    for (int lane = w->item; lane < PANEL; lane += w->items) {
+        const int node = parent * PANEL + lane;
+        uint reached = 0;
+        if (node < dbscan_level_size(leaves, level)) {
+            for (int query = 0; query < PANEL; query++)
+                reached |= (s->tile.possible[query] >> lane & 1) << query;
+        }
+        if (reached && w->pass != PASS_COUNT) {
+            const int2 roots = w->data->node_roots[dbscan_level_start(leaves, level) + node];
+            for (uint rest = reached; rest;) {
+                const int query = dbscan_take_lane(&rest);
+                __local const dbscan_query *q = &s->queries[query];
+                if (!dbscan_needs(w->pass, q->root, q->joined, roots.x, roots.y))
+                    reached ^= 1U << query;
+            }
+        }
+        s->reached[level][lane] = reached;
+    }
+}
+
+/* Gives a query its new neighbours in a leaf, and the lanes that are still in doubt. */
+DBSCAN_STEP dbscan_update_query(const dbscan_searcher *w, int lane, int leaf, uint near,
+                                uint doubtful)
+{
+    __local dbscan_search_state *s = w->state;
+    dbscan_query q = s->queries[lane];
+    dbscan_add_neighbours(w->data, w->pass, &q, leaf, near);
+    s->doubtful[lane] = doubtful = dbscan_skip_needless(w->data, w->pass, &q, leaf, doubtful);
+    if (s->is_merged && q.joined != s->queries[lane].joined)
+        atomic_xchg(&s->joined, q.joined);
+    s->queries[lane] = q;
+    if (!q.is_searching)
+        atomic_and(&s->searching, ~(1U << lane));
+    if (doubtful)
+        atomic_or(w->data->settings->host_refines ? &s->for_host : &s->in_doubt, 1U << lane);
+    else
+        atomic_and(&s->in_doubt, ~(1U << lane));
+}
+
+/* A core row need not link to the later rows of its own leaf. Nor need it link to the earlier
+ * neighbours of a core neighbour, which links to them. */
+uint dbscan_own_links(const dbscan_searcher *w, int lane, uint *doubtful)
+{
+    __local const dbscan_search_state *s = w->state;
+    uint rest = s->tile.near[lane] & s->asked & dbscan_first_lanes(lane), links = 0;
+    *doubtful &= dbscan_first_lanes(lane);
+    while (rest) {
+        const int target = dbscan_take_lane(&rest);
+        const uint linked = s->tile.near[target] & dbscan_first_lanes(target);
+        links |= 1U << target;
+        rest &= ~linked;
+        *doubtful &= ~linked;
+    }
+    return links;
+}
+
+DBSCAN_STEP dbscan_take_leaf(const dbscan_searcher *w, int leaf, uint asked)
+{
+    __local dbscan_search_state *s = w->state;
+    const uint lanes = dbscan_first_lanes(w->data->settings->rows - leaf * PANEL);
+    for (int lane = w->item; lane < PANEL; lane += w->items) {
+        const uint self = leaf == w->leaf ? asked & 1U << lane : 0;
+        if (!(s->tile.possible[lane] | self))
+            continue;
+        uint near = (s->tile.near[lane] & lanes) | self;
+        uint doubtful = s->tile.possible[lane] & lanes & ~near;
+        if (self && w->pass == PASS_LINK)
+            near = dbscan_own_links(w, lane, &doubtful);
+        dbscan_update_query(w, lane, leaf, near, doubtful);
+    }
+}
+
+/* The id of the row that a query refines next. */
+int dbscan_doubtful_id(const dbscan_searcher *w, int lane, int leaf)
+{
+    return w->data->ids[leaf * PANEL + dbscan_top_lane(w->state->doubtful[lane])];
+}
+
+/* If the tree is projected, sums over all columns for each query's next doubtful pair. */
+DBSCAN_STEP dbscan_sum_pairs(const dbscan_searcher *w, int leaf, uint queries)
+{
+    const int parts = min(w->items, PAIR_ITEMS), part = w->item % parts;
+    if (w->data->settings->directions == 0)
+        return;
+    for (int skipped = w->item / parts;; skipped = w->items / parts - 1) {
+        for (int i = 0; i < skipped && queries; i++)
+            dbscan_take_lane(&queries);
+        if (!queries)
+            break;
+        const int lane = dbscan_take_lane(&queries);
+        w->state->partial_sums[lane][part] =
+            dbscan_partial_sum(w->data, w->data->ids[w->leaf * PANEL + lane],
+                               dbscan_doubtful_id(w, lane, leaf), part, parts);
+    }
+}
+
+/* Decides each query's next doubtful pair. A projection can only reject, so its pairs first go
+ * through the filter on all columns. */
+DBSCAN_STEP dbscan_refine_pairs(const dbscan_searcher *w, int leaf, uint queries)
+{
+    const dbscan_data *d = w->data;
+    __local dbscan_search_state *s = w->state;
+    if (w->item == 0)
+        s->walk.budget -= d->settings->refine_cost;
+    for (int lane = w->item; lane < PANEL; lane += w->items) {
+        if (!(queries >> lane & 1))
+            continue;
+        const int id = d->ids[w->leaf * PANEL + lane];
+        bool is_near = false, is_possible = true;
+        if (d->settings->directions) {
+            float sum = 0;
+            for (int part = 0; part < min(w->items, PAIR_ITEMS); part++)
+                sum += s->partial_sums[lane][part];
+            const float2 limits = dbscan_limits(d->settings, d->norms[id]);
+            is_near = sum <= limits.x;
+            is_possible = sum <= limits.y;
+        }
+        if (is_possible && !is_near)
+            is_near = dbscan_is_within(d, id, dbscan_doubtful_id(w, lane, leaf));
+        const uint target = 1U << dbscan_top_lane(s->doubtful[lane]);
+        dbscan_update_query(w, lane, leaf, is_near ? target : 0, s->doubtful[lane] ^ target);
+    }
+}
+
+/* ---- The kernels ---- */
+
+DBSCAN_STEP dbscan_begin_step(const dbscan_searcher *w)
+{
+    __local dbscan_search_state *s = w->state;
+    if (w->item == 0) {
+        if (s->for_host)
+            dbscan_write_record(w, s->node);
+        dbscan_choose_step(w);
+    }
+    for (int lane = w->item; lane < PANEL; lane += w->items)
+        s->tile.near[lane] = s->tile.possible[lane] = 0;
+}
+
+DBSCAN_STEP dbscan_take_masks(const dbscan_searcher *w)
+{
+    __local const dbscan_search_state *s = w->state;
+    if (s->step == STEP_BOXES)
+        dbscan_take_boxes(w, s->level, s->node);
+    else
+        dbscan_take_leaf(w, s->node, s->asked);
+}
+
+DBSCAN_STEP dbscan_save_cursor(const dbscan_searcher *w, int round)
+{
+    __local const dbscan_walk *walk = &w->state->walk;
+    w->data->cursors[w->index] = walk->cursor;
+    if (walk->cursor < walk->end)
+        atomic_inc(&w->data->progress[2 + round]);
+}
+
+DBSCAN_STEP dbscan_search(const int norm, const dbscan_searcher *w, int round, int max_steps,
+                          __local dbscan_search_state *s)
+{
+    if (w->item == 0)
+        dbscan_start_walk(w, round, max_steps);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    dbscan_load_queries(w);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    dbscan_begin_step(w);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    while (s->step != STEP_STOP) {
+        dbscan_tile_task task;
+        dbscan_describe_tile(w, &task);
+        dbscan_filter(norm, &task, &s->tile);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        dbscan_take_masks(w);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        while (s->in_doubt) {
+            const uint queries = s->in_doubt;
+            dbscan_sum_pairs(w, s->node, queries);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            dbscan_refine_pairs(w, s->node, queries);
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        dbscan_begin_step(w);
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    if (w->item == 0)
+        dbscan_save_cursor(w, round);
+}
+
+#define DBSCAN_SEARCH_KERNEL(name, norm)                                                        \
+    KERNEL void name(DBSCAN_PARAMETERS, int pass, int first, int round, int max_steps)          \
+    {                                                                                           \
+        __local dbscan_search_state state;                                                      \
+        const dbscan_data d = DBSCAN_DATA;                                                      \
+        const int index = first + get_group_id(0), leaf = index / settings->slices;             \
+        const dbscan_searcher w = {&d, &state, pass, index, leaf, get_local_id(0), GROUP_SIZE}; \
+        dbscan_search(norm, &w, round, max_steps, &state);                                      \
+    }
+
+DBSCAN_SEARCH_KERNEL(dbscan_search_l2, NORM_L2)
+DBSCAN_SEARCH_KERNEL(dbscan_search_any_norm, settings->norm)
+
+/* A CPU runs a group's items in turn, so here one of them does the whole search. */
+KERNEL void dbscan_search_cpu(DBSCAN_PARAMETERS, int pass, int first, int round, int max_steps)
+{
+    __local dbscan_search_state state;
+    if (get_local_id(0) > 0)
+        return;
+    const dbscan_data d = DBSCAN_DATA;
+    const int index = first + get_group_id(0), leaf = index / settings->slices;
+    const dbscan_searcher w = {&d, &state, pass, index, leaf, 0, 1};
+    dbscan_start_walk(&w, round, max_steps);
+    dbscan_load_queries(&w);
+    for (dbscan_begin_step(&w); state.step != STEP_STOP; dbscan_begin_step(&w)) {
+        dbscan_tile_task task;
+        dbscan_describe_tile(&w, &task);
+        dbscan_filter_alone(settings->norm, &task, &state.tile);
+        dbscan_take_masks(&w);
+        while (state.in_doubt) {
+            dbscan_sum_pairs(&w, state.node, state.in_doubt);
+            dbscan_refine_pairs(&w, state.node, state.in_doubt);
+        }
+    }
+    dbscan_save_cursor(&w, round);
+}
