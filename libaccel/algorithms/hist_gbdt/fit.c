@@ -186,7 +186,9 @@ static accel_status finish_round(job *j, fit_state *b, int64_t number, bool *sto
                          .stride = o->stride,
                          .training_loss = NAN,
                          .validation_loss = NAN};
-    TRY(b->whole ? whole_rounds_measure(j, b->whole, &round) : measure_losses(j, b, &round));
+    /* The host has the initial scores, so it measures those while a device receives the rows. */
+    TRY(b->whole && number > 0 ? whole_rounds_measure(j, b->whole, &round)
+                               : measure_losses(j, b, &round));
     if (p->options.watcher_skips_scores)
         round.training_scores = round.validation_scores = NULL;
     job_report(j, (accel_progress){number ? ACCEL_EVENT_ITERATION : ACCEL_EVENT_STARTED,

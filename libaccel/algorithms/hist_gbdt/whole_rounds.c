@@ -160,7 +160,7 @@ accel_status whole_rounds_measure(job *j, const whole_rounds *w, accel_round *ro
 {
     const objective *o = w->objective;
     const accel_boosting_options *options = &o->problem->options;
-    const bool fetches_scores = options->watcher && !options->watcher_skips_scores && round->number;
+    const bool fetches_scores = options->watcher && !options->watcher_skips_scores;
     loss_sum sums[2];
     TRY(w->ops->read_results(j, w->state, options->measure_losses ? sums : NULL,
                              fetches_scores ? o->scores : NULL));

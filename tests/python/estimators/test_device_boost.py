@@ -156,8 +156,8 @@ def test_waits_and_bytes_are_within_their_limits(early_stopping):
     with GPU_KERNELS.active(), device_counts() as counts:
         model.fit(X, y)
     assert [tree.get_n_leaf_nodes() for (tree,) in model._predictors] == [31] * trees
-    # A tree takes one wait, and its losses another. So do the first losses, or the call's end.
-    assert counts.waits <= (2 if early_stopping else 1) * trees + 1
+    # A tree takes one wait, and its losses another. Without losses, the call's end takes one.
+    assert counts.waits <= (2 * trees if early_stopping else trees + 1)
     assert counts.sent <= X.size + 50 * rows
     assert counts.fetched <= 20_000 * trees
     assert counts.launches <= 135 * trees
