@@ -1,5 +1,5 @@
 /* A tree being grown: its nodes, their sums and histograms, and their values. The structs match
- * those of ops/boosting_round.h and opencl/ops/tree_batch.h. */
+ * those of ops/boosting_round.h and opencl/ops/boosting_batch.h. */
 #define HESSIAN_GUARD 0x3CD203AF9EE75616UL /* 1e-15 */
 
 typedef struct {

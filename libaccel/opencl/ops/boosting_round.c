@@ -1,8 +1,8 @@
 /* Whole boosting rounds on a device that holds the binned rows, targets, scores and gradients, each
- * in one buffer. tree_batch.c grows the trees. */
+ * in one buffer. boosting_batch.c grows the trees. */
 #include "libaccel/ops/boosting_round.h"
 #include "libaccel/opencl/ops/backend.h"
-#include "libaccel/opencl/ops/tree_batch.h"
+#include "libaccel/opencl/ops/boosting_batch.h"
 
 enum {
     OWN_BUFFERS = 8,
@@ -17,7 +17,7 @@ enum {
 typedef struct {
     round_problem problem;
     binned_panels panels;
-    tree_batch batch;
+    boosting_batch batch;
     device_buffer *y, *weights, *scores, *leaf_values, *losses;
 } device_rounds;
 
@@ -68,9 +68,9 @@ static accel_status open_rounds(job *j, arena *memory, const round_problem *p, v
     TRY(job_check_memory(j, memory));
     *s = (device_rounds){*p, binned_panels_plan(j, p->rows, 0),
                          .batch = {&s->problem, &s->panels, .memory = memory}};
-    tree_batch *b = &s->batch;
+    boosting_batch *b = &s->batch;
     planned_buffer buffers[BATCH_BUFFERS + OWN_BUFFERS];
-    if (s->panels.panel_bytes > device_staging_bytes(j) || !tree_batch_plan(j, b, buffers))
+    if (s->panels.panel_bytes > device_staging_bytes(j) || !boosting_batch_plan(j, b, buffers))
         return ACCEL_OK;
     const int64_t row_bytes = p->stride * (int64_t)sizeof(double), scores = p->scores_per_row;
     const planned_buffer own[OWN_BUFFERS] = {
@@ -97,7 +97,7 @@ static accel_status open_rounds(job *j, arena *memory, const round_problem *p, v
     if (p->weights)
         TRY(device_write(j, s->weights, 0, p->weights, row_bytes));
     TRY(device_write(j, s->scores, 0, p->scores, scores * row_bytes));
-    return tree_batch_open(j, b);
+    return boosting_batch_open(j, b);
 }
 
 /* A kernel whose first two arguments are the range of rows that it takes. */
@@ -165,15 +165,15 @@ static accel_status differentiate(job *j, void *state)
 static accel_status grow_trees(job *j, void *state, int64_t first_score, const round_tree **trees,
                                int64_t *count)
 {
-    tree_batch *b = &((device_rounds *)state)->batch;
-    TRY(tree_batch_grow(j, b, first_score));
+    boosting_batch *b = &((device_rounds *)state)->batch;
+    TRY(boosting_batch_grow(j, b, first_score));
     *trees = b->trees;
     *count = b->count;
     return ACCEL_OK;
 }
 
 /* A bound on the work to take one row through the batch's trees. */
-static int64_t traversal_terms(const tree_batch *b)
+static int64_t traversal_terms(const boosting_batch *b)
 {
     int64_t levels = 0;
     for (const round_tree *tree = b->trees; tree < b->trees + b->count; tree++)
@@ -185,7 +185,7 @@ static int64_t traversal_terms(const tree_batch *b)
 static accel_status write_leaf_indices(job *j, void *state, int32_t *leaves)
 {
     const device_rounds *s = state;
-    const tree_batch *b = &s->batch;
+    const boosting_batch *b = &s->batch;
     kernel_argument arguments[] = {
         [2] = {.buffer = b->device.nodes},
         {.buffer = b->device.bins},
@@ -202,7 +202,7 @@ static accel_status write_leaf_indices(job *j, void *state, int32_t *leaves)
 static accel_status update_scores(job *j, void *state, const double *values, int64_t leaves)
 {
     const device_rounds *s = state;
-    const tree_batch *b = &s->batch;
+    const boosting_batch *b = &s->batch;
     TRY(device_write(j, s->leaf_values, 0, values, b->count * leaves * (int64_t)sizeof *values));
     kernel_argument arguments[] = {
         [2] = {.buffer = b->device.params},

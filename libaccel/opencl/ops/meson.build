@@ -1,6 +1,7 @@
 library_sources += files(
   'backend.c',
   'binned_panels.c',
+  'boosting_batch.c',
   'boosting_round.c',
   'brute_force.c',
   'dbscan.c',
@@ -14,7 +15,6 @@ library_sources += files(
   'nearest_centre.c',
   'products.c',
   'split_histogram.c',
-  'tree_batch.c',
   'tree_model.c',
   'tree_rows.c',
   'tree_traversal.c',

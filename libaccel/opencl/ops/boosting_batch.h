@@ -1,8 +1,8 @@
 /* Grows several trees at once on a device, with the kernels of boost_search.cl and boost_grower.cl.
  * The device chooses the splits, so the host can enqueue a whole tree's launches without waiting.
  */
-#ifndef ACCEL_OPENCL_OPS_TREE_BATCH_H
-#define ACCEL_OPENCL_OPS_TREE_BATCH_H
+#ifndef ACCEL_OPENCL_OPS_BOOSTING_BATCH_H
+#define ACCEL_OPENCL_OPS_BOOSTING_BATCH_H
 
 #include "libaccel/opencl/ops/binned_panels.h"
 #include "libaccel/ops/boosting_round.h"
@@ -45,7 +45,7 @@ enum {
     BATCH_BUFFERS = 13
 };
 
-typedef struct tree_batch {
+typedef struct boosting_batch {
     const round_problem *problem;
     const binned_panels *panels;
     arena *memory;
@@ -63,14 +63,14 @@ typedef struct tree_batch {
         device_buffer *params, *features, *wanted, *sampled, *order, *hist, *trees, *nodes, *splits,
             *heaps, *idle_slots, *partitions, *tasks;
     } device;
-} tree_batch;
+} boosting_batch;
 
 /* Chooses the batch's size, and lists its buffers. Returns false if even one tree has too many rows
  * or bins for the kernels. */
-bool tree_batch_plan(const job *j, tree_batch *b, planned_buffer buffers[BATCH_BUFFERS]);
+bool boosting_batch_plan(const job *j, boosting_batch *b, planned_buffer buffers[BATCH_BUFFERS]);
 /* Call this once the buffers are allocated. */
-accel_status tree_batch_open(job *j, tree_batch *b);
+accel_status boosting_batch_open(job *j, boosting_batch *b);
 /* Grows the trees of as many scores as fit, from `first_score` on, and writes them to `trees`. */
-accel_status tree_batch_grow(job *j, tree_batch *b, int64_t first_score);
+accel_status boosting_batch_grow(job *j, boosting_batch *b, int64_t first_score);
 
 #endif

@@ -1,4 +1,4 @@
-#include "libaccel/opencl/ops/tree_batch.h"
+#include "libaccel/opencl/ops/boosting_batch.h"
 
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/runtime/paged_array.h"
@@ -21,29 +21,29 @@ enum {
     MAX_CHUNK_SPLITS = 2048
 };
 
-static int64_t max_nodes(const tree_batch *b)
+static int64_t max_nodes(const boosting_batch *b)
 {
     return 2 * (int64_t)b->params.max_leaves - 1;
 }
 
-static int64_t histogram_bytes(const tree_batch *b)
+static int64_t histogram_bytes(const boosting_batch *b)
 {
     return b->params.slot_bins * (int64_t)sizeof(histogram_bin);
 }
 
 /* For one tree. */
-static int64_t search_terms(const job *j, const tree_batch *b)
+static int64_t search_terms(const job *j, const boosting_batch *b)
 {
     return 2 * (int64_t)b->params.slot_bins * GROUP_FEATURES * GAIN_OPERATIONS * f64_cost(j);
 }
 
 /* For one feature group of one tree's root. */
-static int64_t group_terms(const tree_batch *b)
+static int64_t group_terms(const boosting_batch *b)
 {
     return (int64_t)b->params.training * GROUP_FEATURES * TERMS_PER_BIN_INDEX;
 }
 
-static int64_t choose_capacity(const job *j, const tree_batch *b)
+static int64_t choose_capacity(const job *j, const boosting_batch *b)
 {
     const growth_params *p = &b->params;
     const int64_t tree_bytes = min(p->max_leaves + 1, USUAL_SLOTS) * histogram_bytes(b) +
@@ -55,7 +55,7 @@ static int64_t choose_capacity(const job *j, const tree_batch *b)
     return min(allowed, clamp(device_buffer_budget(j) / tree_bytes, 1, wanted));
 }
 
-bool tree_batch_plan(const job *j, tree_batch *b, planned_buffer buffers[BATCH_BUFFERS])
+bool boosting_batch_plan(const job *j, boosting_batch *b, planned_buffer buffers[BATCH_BUFFERS])
 {
     const accel_boosting_options *o = b->problem->options;
     const binned_rows *rows = b->problem->rows;
@@ -97,7 +97,7 @@ bool tree_batch_plan(const job *j, tree_batch *b, planned_buffer buffers[BATCH_B
     return true;
 }
 
-accel_status tree_batch_open(job *j, tree_batch *b)
+accel_status boosting_batch_open(job *j, boosting_batch *b)
 {
     const accel_boosting_options *o = b->problem->options;
     const binned_rows *rows = b->problem->rows;
@@ -124,7 +124,8 @@ accel_status tree_batch_open(job *j, tree_batch *b)
 }
 
 /* Serves the first `tasks` histogram tasks, in as many launches as their size needs. */
-static accel_status build_histograms(job *j, const tree_batch *b, int64_t tasks, int64_t max_rows)
+static accel_status build_histograms(job *j, const boosting_batch *b, int64_t tasks,
+                                     int64_t max_rows)
 {
     const int64_t groups = b->problem->rows->groups;
     const int64_t step = max(1, j->session->launch_terms / (b->count * group_terms(b)));
@@ -146,7 +147,7 @@ static accel_status build_histograms(job *j, const tree_batch *b, int64_t tasks,
     return ACCEL_OK;
 }
 
-static accel_status build_roots(job *j, const tree_batch *b)
+static accel_status build_roots(job *j, const boosting_batch *b)
 {
     const int64_t rows = b->count * b->params.training;
     const kernel_argument order_arguments[] = {
@@ -168,7 +169,7 @@ static accel_status build_roots(job *j, const tree_batch *b)
     return LAUNCH(j, "sum_root_histograms", b->count, sum_arguments);
 }
 
-static accel_status build_children(job *j, const tree_batch *b)
+static accel_status build_children(job *j, const boosting_batch *b)
 {
     const growth_params *p = &b->params;
     const int64_t parts =
@@ -194,7 +195,7 @@ static accel_status build_children(job *j, const tree_batch *b)
 
 /* Waits to learn which nodes are searched next, and sends their features. The batch has one
  * tree. */
-static accel_status choose_features(job *j, const tree_batch *b)
+static accel_status choose_features(job *j, const boosting_batch *b)
 {
     const round_problem *p = b->problem;
     const boost_tree *tree = b->states;
@@ -208,7 +209,7 @@ static accel_status choose_features(job *j, const tree_batch *b)
     return device_write(j, b->device.sampled, 0, b->flags, 2 * p->rows->features);
 }
 
-static accel_status search_and_split(job *j, const tree_batch *b)
+static accel_status search_and_split(job *j, const boosting_batch *b)
 {
     const kernel_argument search_arguments[] = {
         {.buffer = b->device.params}, {.buffer = b->device.features}, {.buffer = b->device.trees},
@@ -228,7 +229,7 @@ static accel_status search_and_split(job *j, const tree_batch *b)
 }
 
 /* Enqueues splits [begin, end) of every tree. */
-static accel_status enqueue_splits(job *j, const tree_batch *b, int64_t begin, int64_t end)
+static accel_status enqueue_splits(job *j, const boosting_batch *b, int64_t begin, int64_t end)
 {
     for (int64_t split = begin; split < end; split++) {
         TRY(split == 0 ? build_roots(j, b) : build_children(j, b));
@@ -243,7 +244,7 @@ static accel_status enqueue_splits(job *j, const tree_batch *b, int64_t begin, i
 }
 
 /* Enqueues the fetch of as many of each tree's nodes as that many splits make. */
-static accel_status fetch_nodes(job *j, tree_batch *b, int64_t splits)
+static accel_status fetch_nodes(job *j, boosting_batch *b, int64_t splits)
 {
     const int64_t nodes = min(2 * splits + 1, max_nodes(b)), node_bytes = sizeof(round_node);
     b->nodes = arena_reserve(b->memory, b->nodes, &b->node_capacity, b->count * nodes, node_bytes);
@@ -257,7 +258,7 @@ static accel_status fetch_nodes(job *j, tree_batch *b, int64_t splits)
     return ACCEL_OK;
 }
 
-static accel_status read_states(job *j, const tree_batch *b, bool *are_finished)
+static accel_status read_states(job *j, const boosting_batch *b, bool *are_finished)
 {
     TRY(device_read(j, b->device.trees, b->states, b->count * (int64_t)sizeof *b->states));
     *are_finished = true;
@@ -270,7 +271,7 @@ static accel_status read_states(job *j, const tree_batch *b, bool *are_finished)
 }
 
 /* While the trees are small, their nodes are fetched with each chunk, which saves a wait. */
-accel_status tree_batch_grow(job *j, tree_batch *b, int64_t first_score)
+accel_status boosting_batch_grow(job *j, boosting_batch *b, int64_t first_score)
 {
     b->first_score = first_score;
     b->count = min(b->params.capacity, b->problem->scores_per_row - first_score);
