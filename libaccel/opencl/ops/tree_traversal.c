@@ -7,8 +7,8 @@
 #include "libaccel/opencl/runtime/paged_array.h"
 
 enum {
-    /* A batch is this small, so that the next one's copy overlaps its kernels; but wide rows may
-     * take more, to keep a GPU full. */
+    /* A batch is this small, so that the next one's copy overlaps its kernels; but wide rows or
+     * large trees may take more, to keep a GPU full. */
     BATCH_BYTES = 8 << 20,
     MIN_BATCH_ROWS = 2048,
     BUFFER_BYTES = 64 << 20,
@@ -75,8 +75,11 @@ static void plan_batches(traversal *t)
         min(device_buffer_budget(t->job), streamed ? STREAMING_BUFFER_BYTES : BUFFER_BYTES);
     const int64_t bytes = max(row_bytes(r), max(t->width, 1) * (int64_t)sizeof(double));
     int64_t rows = max(1, budget / bytes);
+    /* A launch takes the trees of one page, so large trees need more rows to fill a GPU. */
+    const int64_t filling_rows =
+        FULL_LAUNCH_ITEMS * (t->model->page_count - 1) / r->ensemble->tree_count;
     if (!streamed)
-        rows = min(rows, max(BATCH_BYTES / bytes, MIN_BATCH_ROWS));
+        rows = min(rows, max(BATCH_BYTES / bytes, max(filling_rows, MIN_BATCH_ROWS)));
     if (rows > PANEL)
         rows = rows / PANEL * PANEL;
     t->batch_rows = clamp(r->X->rows, 1, rows);
