@@ -204,8 +204,8 @@ void kmeans_offer(kmeans_nearest *found, f64 distance, int index, f64 scale, flo
     }
 }
 
-/* Labels the undecided rows, one in each work-group. It computes a float64 distance for each centre
- * that may lie within the row's upper bound. */
+/* Labels the undecided rows. A work-group takes one at a time, and computes a float64 distance for
+ * each centre that may lie within the row's upper bound. */
 KERNEL void kmeans_refine_rows(__global kmeans_status *status, KMEANS_ROW_PARAMETERS,
                                __global const float *normalized, __global const float *slacks,
                                __global const f64 *centres, __global const float *panels,
@@ -215,42 +215,42 @@ KERNEL void kmeans_refine_rows(__global kmeans_status *status, KMEANS_ROW_PARAME
                                int begin, int end)
 {
     __local kmeans_nearest cells[GROUP_SIZE];
-    const int item = get_local_id(0), entry = begin + (int)get_group_id(0);
-    if (entry >= min(end, (int)status->undecided))
-        return;
     const kmeans_rows X = KMEANS_ROWS;
-    const int row = undecided[entry];
-    normalized += (size_t)row * 4 * kmeans_quads(columns);
-
-    kmeans_nearest found = {F64_INFINITY, 0, INFINITY};
-    for (uint centre = item; centre < centre_count; centre += GROUP_SIZE) {
-        __global const float *lane = panels + kmeans_first_value(centre, columns);
-        float sum = 0;
-        for (uint c = 0; c < columns; c++) {
-            const float gap = normalized[c] - lane[(size_t)c * KMEANS_LANES];
-            sum += gap * gap;
+    const int item = get_local_id(0);
+    end = min(end, (int)status->undecided);
+    for (int entry = begin + (int)get_group_id(0); entry < end; entry += (int)get_num_groups(0)) {
+        const int row = undecided[entry];
+        __global const float *own = normalized + (size_t)row * 4 * kmeans_quads(columns);
+        kmeans_nearest found = {F64_INFINITY, 0, INFINITY};
+        for (uint centre = item; centre < centre_count; centre += GROUP_SIZE) {
+            __global const float *lane = panels + kmeans_first_value(centre, columns);
+            float sum = 0;
+            for (uint c = 0; c < columns; c++) {
+                const float gap = own[c] - lane[(size_t)c * KMEANS_LANES];
+                sum += gap * gap;
+            }
+            const float lower = kmeans_lower(sum, relative, slacks[row]);
+            if (lower > bounds[row].x)
+                found.lower = fmin(found.lower, lower);
+            else
+                kmeans_offer(&found, kmeans_distance(&X, row, centres, centre), centre, scale,
+                             relative);
         }
-        const float lower = kmeans_lower(sum, relative, slacks[row]);
-        if (lower > bounds[row].x)
-            found.lower = fmin(found.lower, lower);
-        else
-            kmeans_offer(&found, kmeans_distance(&X, row, centres, centre), centre, scale,
-                         relative);
-    }
-    cells[item] = found;
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        cells[item] = found;
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
-    if (item == 0) {
-        for (int i = 1; i < min(GROUP_SIZE, centre_count); i++) {
-            found.lower = fmin(found.lower, cells[i].lower);
-            if (cells[i].distance != F64_INFINITY)
-                kmeans_offer(&found, cells[i].distance, cells[i].index, scale, relative);
+        if (item == 0) {
+            for (int i = 1; i < min(GROUP_SIZE, centre_count); i++) {
+                found.lower = fmin(found.lower, cells[i].lower);
+                if (cells[i].distance != F64_INFINITY)
+                    kmeans_offer(&found, cells[i].distance, cells[i].index, scale, relative);
+            }
+            const float square = kmeans_normalized_square(found.distance, scale);
+            bounds[row] = (float2)(kmeans_upper(square, relative, KMEANS_FLOOR), found.lower);
+            kmeans_set_label(status, labels, lists_moves, moved, row, found.index);
         }
-        const float square = kmeans_normalized_square(found.distance, scale);
-        bounds[row] = (float2)(kmeans_upper(square, relative, KMEANS_FLOOR), found.lower);
-        kmeans_set_label(status, labels, lists_moves, moved, row, found.index);
+        barrier(CLK_LOCAL_MEM_FENCE);
     }
-    KMEANS_FINAL_BARRIER;
 }
 
 /* Adds the rows' weighted squared distances from their centres to the inertia. */

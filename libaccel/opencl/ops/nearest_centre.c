@@ -6,11 +6,14 @@
 #include <inttypes.h>
 
 enum {
-    /* A launch that labels rows takes fewer centres before it takes fewer rows than fill a GPU. */
-    MIN_LAUNCH_ROWS = 65536,
+    /* A launch that labels rows takes few enough centres to be short with this many rows, which
+     * fill a GPU. With fewer rows it takes as long, on fewer compute units. */
+    FULL_LAUNCH_ROWS = 65536,
     /* Until a pass has more, refinement is enqueued for one row in this many. */
     ROWS_PER_REFINED = 64,
     MAX_ITERATIONS_PER_WAIT = 16,
+    /* These kernels' lists are usually short, so they get only enough work-groups to fill a GPU. */
+    MAX_REFINING_GROUPS = 4096,
     MAX_MOVING_GROUPS = 1024,
     /* The terms that the atomic additions to one bin count as. */
     BIN_TERMS = 64,
@@ -56,8 +59,7 @@ static accel_status label_rows(job *j, const device_kmeans *d, const pass *p,
                                const kmeans_page *page)
 {
     const int64_t count = d->problem.centres, columns = d->problem.X->columns;
-    const int64_t tiles =
-        j->session->launch_terms / min(page->rows, MIN_LAUNCH_ROWS) / columns / CENTRE_TILE_LANES;
+    const int64_t tiles = j->session->launch_terms / FULL_LAUNCH_ROWS / columns / CENTRE_TILE_LANES;
     for (int64_t first = 0, end; first < count; first = end) {
         end = min(first + max(tiles, 1) * CENTRE_TILE_LANES, count);
         const kernel_argument arguments[] = {
@@ -114,7 +116,7 @@ static accel_status refine_rows(job *j, const device_kmeans *d, const pass *p,
         {.buffer = d->moved},
     };
     return LAUNCH_RANGES(j, arguments, "kmeans_refine_rows", max_refined(j, d, page), 1,
-                         .terms_each = refinement_terms(j, d));
+                         .terms_each = refinement_terms(j, d), .max_groups = MAX_REFINING_GROUPS);
 }
 
 static accel_status move_rows(job *j, const device_kmeans *d, const kmeans_page *page)

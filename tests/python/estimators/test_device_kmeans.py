@@ -149,6 +149,19 @@ def test_centres_divided_among_launches():
     assert_same_bits(KMeans(270, init=X[:270], max_iter=1), X)
 
 
+def test_centres_are_divided_among_launches_for_one_row_too():
+    """One work-group measures them all, so a single launch could outlast a GPU's watchdog."""
+    X, launches = blobs(1100, 512, np.float32), []
+    for k in (2, len(X)):
+        with CPU.active():
+            model = KMeans(k, init=X[:k], max_iter=1).fit(X)
+            expected = model.predict(X[-1:])
+        with GPU_KERNELS.active(), device_counts() as counts:
+            assert model.predict(X[-1:]) == expected
+        launches.append(counts.launches)
+    assert launches[1] > launches[0]
+
+
 @pytest.mark.usefixtures("patched")
 @pytest.mark.parametrize("trials", [1, 17, 32])
 @pytest.mark.parametrize("mode", [GPU_KERNELS, small_memory(60_000)], ids=["resident", "streamed"])
