@@ -59,6 +59,7 @@ def cases():
     ties = checks.check_dbscan_ties
     yield partial(ties, GPU_KERNELS, 70, 2, metric="minkowski", p=3)  # the host refines
     yield partial(ties, GPU_KERNELS, 70, 2, weighted=True, metric="cosine", eps=1e-7, min_samples=2)
+    yield partial(ties, GPU_KERNELS, 230, 8)  # in slices
     yield partial(ties, ON_DEVICE, 2050, 48)  # projected, in buckets, with two levels of boxes
     clblast = Mode(DEVICE, {"ACCEL_DEVICE_PRODUCTS": "clblast"})
     yield partial(checks.check_neighbors, clblast, 70, 5, queries=33)
