@@ -21,6 +21,7 @@ kernel_sources = files(
   'dbscan_state.cl',
   'dbscan_distances.cl',
   'dbscan_tile.cl',
+  'dbscan_walk.cl',
   'dbscan_search.cl',
   'brute_force.cl',
 )

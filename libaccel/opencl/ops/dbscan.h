@@ -1,6 +1,6 @@
 /* What the files of DBSCAN on a device share. The device holds one *block* of rows at a time: all
  * of X if that fits, and else one or two parts of it. kernels/dbscan_state.cl has the same structs
- * and explains positions and ids; kernels/dbscan_search.cl explains searches and cursors. */
+ * and explains positions and ids; kernels/dbscan_walk.cl explains searches and cursors. */
 #ifndef ACCEL_OPENCL_OPS_DBSCAN_H
 #define ACCEL_OPENCL_OPS_DBSCAN_H
 
