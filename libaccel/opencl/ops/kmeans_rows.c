@@ -244,7 +244,7 @@ accel_status kmeans_launch_ranges(job *j, const range_kernel *kernel,
                                       all,
                                       argument_count + 2,
                                       kernel->group_size,
-                                      terms < limit / 50 ? 0 : terms};
+                                      terms};
         TRY(device_launch(j, &launch));
     }
     return ACCEL_OK;

@@ -13,7 +13,7 @@ static void plan_pages(paged_array *array, const job *j)
      * buffers. */
     const int64_t items_that_fit =
         j->session->free_bytes / 4 * 3 / (p->item_bytes + p->extra_bytes);
-    const int64_t streaming_buffers = 1 + max(p->extra_streaming_buffers, p->double_buffered);
+    const int64_t streaming_buffers = p->double_buffered ? 2 : 1;
     if (p->items <= items_that_fit || array->count <= streaming_buffers)
         return;
     array->resident = max(0, items_that_fit / array->per_page - streaming_buffers);
@@ -50,11 +50,9 @@ accel_status paged_array_create(paged_array *array, job *j, arena *memory, const
     return ACCEL_OK;
 }
 
-/* The items to write: those from index `first` on, or, if `list` is set, those from list[first]
- * on. */
+/* The items to write are those from index `first` on. */
 typedef struct {
     const paged_array *pages;
-    const int32_t *list;
     int64_t first;
     void *staged;
 } fill_task;
@@ -64,8 +62,8 @@ static void write_items(void *work, int64_t begin, int64_t end, int worker)
     const fill_task *f = work;
     const page_plan *p = &f->pages->plan;
     for (int64_t i = begin; i < end; i++)
-        p->write(p->source, f->list ? f->list[f->first + i] : f->first + i,
-                 (char *)f->staged + i * p->item_bytes, f->pages->scratch + worker * p->item_bytes);
+        p->write(p->source, f->first + i, (char *)f->staged + i * p->item_bytes,
+                 f->pages->scratch + worker * p->item_bytes);
 }
 
 static accel_status fill(job *j, fill_task f, int64_t count, device_buffer *buffer)
@@ -104,12 +102,4 @@ accel_status paged_array_fetch(const paged_array *array, job *j, int64_t page,
              paged_array_items_in(array, page), *buffer));
     array->page_in_slot[slot] = page;
     return ACCEL_OK;
-}
-
-accel_status paged_array_gather(const paged_array *array, job *j, int streaming_index,
-                                const int32_t *items, int64_t count, device_buffer **buffer)
-{
-    *buffer = array->buffers[array->resident + streaming_index];
-    array->page_in_slot[array->resident + streaming_index] = -1;
-    return fill(j, (fill_task){array, .list = items}, count, *buffer);
 }

@@ -19,7 +19,6 @@ typedef struct page_plan {
     const void *source;
     int64_t max_per_page; /* 0 for no limit */
     int64_t extra_bytes;  /* what the caller will also allocate, for each item of each slot */
-    int extra_streaming_buffers;
     /* Streamed pages alternate between two buffers, so a page's copy overlaps the kernels on the
      * page before. */
     bool double_buffered;
@@ -56,9 +55,6 @@ accel_status paged_array_create(paged_array *array, job *j, arena *memory, const
  * page stays only until its streaming buffer is next used. */
 accel_status paged_array_fetch(const paged_array *array, job *j, int64_t page,
                                device_buffer **buffer);
-/* Copies the listed items, at most a page of them, into one of the streaming buffers. */
-accel_status paged_array_gather(const paged_array *array, job *j, int streaming_index,
-                                const int32_t *items, int64_t count, device_buffer **buffer);
 
 static inline int64_t paged_array_items_in(const paged_array *array, int64_t page)
 {
