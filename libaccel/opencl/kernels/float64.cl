@@ -127,16 +127,20 @@ float f64_to_float(f64 a)
 #if HAS_FLOAT64
 
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#pragma OPENCL FP_CONTRACT OFF
 
 f64 f64_add(f64 a, f64 b)
 {
     return as_ulong(as_double(a) + as_double(b));
 }
 
+/* Limiting the high word changes only a NaN's payload, but keeps any compiler from fusing the
+ * product with a sum. FP_CONTRACT would not: a compiler may fuse after it has inlined, or may apply
+ * one setting to the whole program, float32 included. */
 f64 f64_mul(f64 a, f64 b)
 {
-    return as_ulong(as_double(a) * as_double(b));
+    const ulong product = as_ulong(as_double(a) * as_double(b));
+    const uint high = (uint)(product >> 32), limit = (uint)((F64_SIGN | F64_NAN) >> 32);
+    return (ulong)(high < limit ? high : limit) << 32 | (uint)product;
 }
 
 f64 f64_div(f64 a, f64 b)
@@ -163,8 +167,6 @@ long f64_to_long(f64 a)
 {
     return convert_long(as_double(a));
 }
-
-#pragma OPENCL FP_CONTRACT ON
 
 #else
 

@@ -46,8 +46,8 @@ static accel_status open_session(job *j, const offload_device *device, session_s
     return queues_acquire(j);
 }
 
-/* OpenCL requires exact float64, but a compiler may still fuse a product with a sum, or a driver
- * may be set to flush subnormals. So each process checks a GPU once, in a session of its own. */
+/* OpenCL requires exact float64, but a driver may be set to flush subnormals or to divide
+ * approximately. So each process checks a GPU once, in a session of its own. */
 static accel_status check_native_float64(job *j, const offload_device *device)
 {
     program_holder *holder = &device->holders[FLOAT64_NATIVE];
