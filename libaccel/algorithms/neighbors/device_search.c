@@ -15,7 +15,9 @@ enum {
     MAX_QUERIES = 16384,
     BATCH_NEIGHBOURS = 1 << 20,
     /* A shortlist has 2k rows, and this many more. */
-    SPARE_ROWS = 7
+    SPARE_ROWS = 7,
+    /* One work-group selects a query's shortlist, and a longer one could trip a watchdog. */
+    MAX_SHORTLIST = 1 << 18
 };
 
 typedef struct {
@@ -40,8 +42,8 @@ typedef struct {
     int64_t hit_count;
 
     query_list doubtful;
-    double
-        *doubtful_bounds; /* for each query, if it is doubtful; null if there are no shortlists */
+    /* For each query, if it is doubtful; null if there are no shortlists. */
+    double *doubtful_bounds;
     /* The batch's doubtful queries for which products are too imprecise. */
     _Atomic int64_t imprecise;
 } device_search;
@@ -223,7 +225,7 @@ static accel_status open_search(device_search *d, arena *memory, query_batch bat
         .searched = searched,
         .queries = s->queries,
         .max_queries = clamp(BATCH_NEIGHBOURS / (s->k + PANEL), 1, min(queries, MAX_QUERIES)),
-        .shortlist = s->k && length < searched ? length : 0,
+        .shortlist = s->k && length < min(searched, MAX_SHORTLIST) ? length : 0,
         .distances = &d->distances};
     TRY(d->ops->open(s->job, memory, &d->problem, &d->state, &d->shape));
 

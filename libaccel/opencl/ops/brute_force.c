@@ -53,7 +53,7 @@ typedef struct {
     products products;
 
     panel_source batch;
-    paged_array queries[2]; /* batches alternate between them */
+    paged_array queries[2]; /* batches alternate between them, if there is room for both */
     int turn;
     device_buffer *query_buffer;
 
@@ -175,7 +175,8 @@ static accel_status open_search(job *j, arena *memory, const brute_force_problem
     const page_plan queries = {"the queries", panels, panel_bytes(m->width + 1), write_panel,
                                .source = &d->batch};
     TRY(paged_array_create(&d->queries[0], j, memory, &queries));
-    if (shape->batch < problem->queries->X->rows)
+    if (shape->batch < problem->queries->X->rows &&
+        panels * queries.item_bytes <= j->session->free_bytes / 4)
         TRY(paged_array_create(&d->queries[1], j, memory, &queries));
     TRY(allocate_lists(d, j, memory, shape->batch));
     if (d->uses_clblast)

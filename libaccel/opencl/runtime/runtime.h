@@ -93,8 +93,8 @@ typedef struct matrix_product {
     int64_t left_count, right_count, depth;
 } matrix_product;
 
-/* How Euclidean distances between wide rows are computed: by our tile kernel, by CLBlast's matrix
- * product, or by whichever is faster. */
+/* How Euclidean distances between wide rows are computed: by our tile kernel, which is the default,
+ * or by CLBlast's matrix product. */
 typedef enum product_route {
     ROUTE_AUTO,
     ROUTE_TILE,

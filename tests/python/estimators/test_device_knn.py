@@ -164,3 +164,14 @@ def test_far_queries(columns):
     queries = uniform(40, columns, seed=1).astype(float)
     queries[::2] *= 10.0 ** np.arange(3, 63, 3)[:, None]
     assert_as_on_cpu(GPU_KERNELS, uniform(3000, columns), queries, 5)
+
+
+def test_one_work_group_never_selects_among_very_many_neighbours(debug_log):
+    profiled = Mode(DEVICE, {"ACCEL_DEVICE_PROFILE": "1"})
+    assert_as_on_cpu(profiled, uniform(270_000, 1), uniform(1, 1, seed=1), 132_000)
+    assert "kernel filter_by_l2" in debug_log.text
+    assert "kernel keep_shortlists" not in debug_log.text
+
+
+def test_batches_share_a_buffer_if_two_do_not_fit():
+    assert_as_on_cpu(small_memory(30_000), uniform(500, 33), uniform(40, 33, seed=1), 1)
