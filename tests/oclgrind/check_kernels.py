@@ -75,7 +75,9 @@ def cases():
 def declared_kernels():
     text = "".join(source.read_text() for source in KERNELS.glob("*.cl"))
     text = re.sub(r"#define KERNEL .*", "", text)
-    expanded = subprocess.check_output(["cc", "-E", "-x", "c", "-"], input=text, text=True)
+    expanded = subprocess.check_output(
+        ["cc", "-E", "-DIS_CPU_DEVICE", "-x", "c", "-"], input=text, text=True
+    )
     return set(re.findall(r"\bKERNEL\s+void\s+(\w+)", expanded))
 
 

@@ -117,7 +117,7 @@ static void add_device(cl_platform_id platform, cl_device_id id)
     for (float64_kind kind = 0; kind < FLOAT64_KINDS; kind++) {
         const program_key key = {FORMAT_INTO(d->texts.environment[kind], "%s\n%s\n%s\n%s\n%s",
                                              version, info->vendor, info->name, info->driver,
-                                             opencl_build_options(kind)),
+                                             opencl_build_options(&d->base, kind)),
                                  {(const uint8_t *)device_program, strlen(device_program)}};
         d->holders[kind] =
             (program_holder){&opencl_program, kind, key, .lock = PTHREAD_MUTEX_INITIALIZER};

@@ -34,7 +34,8 @@ static accel_status build(job *j, const offload_device *device, byte_span binary
                                                               &binary.bytes, NULL, &error)
                              : opencl.CreateProgramWithSource(p->context, 1, &source, NULL, &error);
     TRY(opencl_check(j, "load the kernels", error));
-    error = opencl.BuildProgram(program, 1, &id, opencl_build_options(p->holder->kind), NULL, NULL);
+    error = opencl.BuildProgram(program, 1, &id, opencl_build_options(device, p->holder->kind),
+                                NULL, NULL);
     if (error != CL_SUCCESS) {
         const accel_status status = report_build(j, id, program, error);
         opencl.ReleaseProgram(program);

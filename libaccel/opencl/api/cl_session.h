@@ -5,10 +5,13 @@
 #include "libaccel/opencl/api/cl_loader.h"
 #include "libaccel/opencl/runtime/runtime.h"
 
-/* Some drivers print their warnings, and the library must stay silent. */
-static inline const char *opencl_build_options(float64_kind kind)
+/* Some drivers print their warnings, and the library must stay silent. A GPU's compiler is spared
+ * the kernels that only a CPU device runs. */
+static inline const char *opencl_build_options(const offload_device *device, float64_kind kind)
 {
-    return kind == FLOAT64_NATIVE ? "-w -DHAS_FLOAT64=1" : "-w";
+    if (device->is_gpu)
+        return kind == FLOAT64_NATIVE ? "-w -DHAS_FLOAT64=1" : "-w";
+    return kind == FLOAT64_NATIVE ? "-w -DHAS_FLOAT64=1 -DIS_CPU_DEVICE=1" : "-w -DIS_CPU_DEVICE=1";
 }
 
 typedef struct opencl_device {

@@ -158,6 +158,7 @@ __attribute__((always_inline)) void search_sum_tile(int norm, search_run run,
     }
 }
 
+#if IS_CPU_DEVICE
 /* Oclgrind cannot join or split vectors by shuffles. */
 typedef union {
     float8 whole;
@@ -198,6 +199,7 @@ __attribute__((always_inline)) void search_sum_tile_cpu(bool by_products, search
         sums[i][1] = quads.halves[1];
     }
 }
+#endif
 
 /* As sortable_from_bits() and float_from_sortable(), in core/sortable_bits.h. */
 uint search_key(float sum)
@@ -289,6 +291,7 @@ SEARCH_KERNEL(l1, NORM_L1)
 SEARCH_KERNEL(max, NORM_MAX)
 SEARCH_KERNEL(lp, NORM_LP)
 
+#if IS_CPU_DEVICE
 #define SEARCH_CPU_KERNEL(suffix, by_products)                                            \
     LARGE_KERNEL void filter_by_##suffix##_cpu(SEARCH_PARAMETERS)                         \
     {                                                                                     \
@@ -301,6 +304,7 @@ SEARCH_KERNEL(lp, NORM_LP)
 
 SEARCH_CPU_KERNEL(products, true)
 SEARCH_CPU_KERNEL(l2, false)
+#endif
 
 /* The same for dot products that are given, as matrix[query][row], padded to whole panels. */
 LARGE_KERNEL void filter_by_matrix(SEARCH_PARAMETERS, __global const float4 *matrix)

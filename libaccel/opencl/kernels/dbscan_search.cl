@@ -238,6 +238,7 @@ DBSCAN_STEP dbscan_search(const int norm, const dbscan_searcher *w, int round, i
 DBSCAN_SEARCH_KERNEL(dbscan_search_l2, NORM_L2)
 DBSCAN_SEARCH_KERNEL(dbscan_search_any_norm, settings->norm)
 
+#if IS_CPU_DEVICE
 /* A CPU runs a group's items in turn, so here one of them does the whole search. */
 KERNEL void dbscan_search_cpu(DBSCAN_PARAMETERS, int pass, int first, int round, int max_steps)
 {
@@ -261,3 +262,4 @@ KERNEL void dbscan_search_cpu(DBSCAN_PARAMETERS, int pass, int first, int round,
     }
     dbscan_save_cursor(&w, round);
 }
+#endif

@@ -85,6 +85,7 @@ __attribute__((always_inline)) void dbscan_filter(int norm, const dbscan_tile_ta
     }
 }
 
+#if IS_CPU_DEVICE
 /* ---- For a CPU: the same in one work-item, with two vectors for each query ---- */
 
 __attribute__((always_inline)) float16 dbscan_add_terms(int norm, float power, float16 sum,
@@ -139,3 +140,4 @@ __attribute__((always_inline)) void dbscan_filter_alone(int norm, const dbscan_t
     else
         dbscan_filter_queries(norm, t->are_boxes, t, tile);
 }
+#endif

@@ -237,6 +237,7 @@ LARGE_KERNEL void build_gradient_histogram_gpu(BUILD_PARAMETERS)
     flush_tuple_histogram(&local_hist, &t, LARGE_GROUP_SIZE);
 }
 
+#if IS_CPU_DEVICE
 /* As rint(), which a CPU's driver may leave as a call. Float32 has no fractions from 2^23 on. */
 float2 round_to_even(float2 value)
 {
@@ -276,6 +277,7 @@ KERNEL void build_gradient_histogram_cpu(BUILD_PARAMETERS)
     }
     flush_tuple_histogram(&local_hist, &t, 1);
 }
+#endif
 
 KERNEL void write_leaf_indices(__global const leaf_piece *pieces, __global const int *order,
                                __global int *leaves)
