@@ -8,6 +8,7 @@
 #include "dispatch/device_registry.h"
 #include "libaccel/opencl/runtime/loader.h"
 
+#include <math.h>
 #include <stdatomic.h>
 
 #define NO_GPU "no GPU found"
@@ -15,9 +16,9 @@
 #define TOO_LITTLE "too little work for a GPU"
 
 /* Start-up cannot be measured without paying for it. These are its usual times. */
-#define DRIVER_SECONDS 0.3  /* listing the devices */
-#define LOAD_SECONDS 0.3    /* a context, and the kernels from the cache */
-#define COMPILE_SECONDS 4.0 /* the same from source */
+#define DRIVER_SECONDS 0.3   /* listing the devices */
+#define LOAD_SECONDS 0.3     /* a context, and the kernels from the cache */
+#define COMPILE_SECONDS 10.0 /* the same from source */
 #define CALIBRATION_SECONDS 0.5
 
 /* A GPU must look this much faster, since the estimates are rough. */
@@ -120,9 +121,9 @@ static const char *check_gpu(choice *c)
     return check_calibration(c);
 }
 
-static bool estimate(choice *c, bool sampled)
+static bool estimate(choice *c, double sample_limit)
 {
-    return c->algorithm->estimate(&c->context->job, c->X, c->arguments, sampled, &c->cost);
+    return c->algorithm->estimate(&c->context->job, c->X, c->arguments, sample_limit, &c->cost);
 }
 
 static const char *check_before_calibration(choice *c)
@@ -136,7 +137,7 @@ static const char *check_before_calibration(choice *c)
         return "no device step";
     if (table_is_sparse(c->X))
         return "sparse input";
-    if (!c->algorithm->estimate || !estimate(c, false))
+    if (!c->algorithm->estimate || !estimate(c, 0))
         return NOT_CALIBRATED;
     if (cpu_seconds(c) < MIN_CHECKED_SECONDS)
         return TOO_LITTLE;
@@ -145,7 +146,9 @@ static const char *check_before_calibration(choice *c)
     const char *reason = is_open ? check_gpu(c) : compare_times(c);
     if (reason)
         return reason;
-    if (!estimate(c, true))
+    /* Once the sample shows that the GPU is well ahead, the rest of it would only cost time. */
+    const double decisive = 2 * MIN_GAIN * (gpu_seconds(c) + start_up_seconds(c));
+    if (!estimate(c, c->is_calibrated ? decisive : INFINITY))
         return NOT_CALIBRATED;
     reason = compare_times(c);
     return reason || c->gpu ? reason : check_gpu(c);
@@ -165,13 +168,14 @@ accel_status choose_automatically(accel_context *c, const algorithm *a, const ta
     TRY(job_check_cancel(&c->job));
     if (!reason && made.gpu && !made.is_calibrated) {
         *gpu = made.gpu;
-        TRY(calibrate(c, made.gpu, made.cost.kind, &made.speeds, &made.is_calibrated));
+        TRY(calibrate(c, made.gpu, made.cost.kind, &made.speeds, &reason));
+        made.is_calibrated = !reason;
         credited_microseconds = 0;
         if (made.is_calibrated) {
             log_speed(&c->job, made.cost.kind->name, "cpu", made.speeds.cpu);
             log_speed(&c->job, made.cost.kind->name, made.gpu->info.filter_string, made.speeds.gpu);
+            reason = check_calibration(&made);
         }
-        reason = made.is_calibrated ? check_calibration(&made) : "another call is timing the GPU";
     }
     *gpu = reason ? NULL : made.gpu;
     c->run.reason = reason ? reason : "enough work for a GPU";

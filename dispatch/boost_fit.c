@@ -82,10 +82,10 @@ static accel_status run_fit(job *j, const table *shape, void *arguments)
     return boost_fit(j, c->examples, &c->options, c->reader, c->forest);
 }
 
-static bool estimate_fit(job *j, const table *shape, const void *arguments, bool sampled,
+static bool estimate_fit(job *j, const table *shape, const void *arguments, double sample_limit,
                          call_cost *cost)
 {
-    (void)sampled;
+    (void)sample_limit;
     return boosting_cost(j, shape, &((const boosting_call *)arguments)->options, cost);
 }
 

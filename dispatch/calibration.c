@@ -1,5 +1,8 @@
 #include "dispatch/calibration.h"
 
+#include "dispatch/topology.h"
+
+#include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
 #include <string.h>
@@ -29,6 +32,7 @@ typedef struct {
     const call_kind *kind;
     const host_kernels *kernels;
     int threads;
+    session_settings settings;
     calibration found;
 } record;
 
@@ -38,30 +42,37 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static record records[MAX_RECORDS];
 static _Atomic int record_count;
 
-static void add_record(const job *j, const offload_device *gpu, const call_kind *kind,
+static void add_record(const accel_context *c, const offload_device *gpu, const call_kind *kind,
                        const calibration *found)
 {
     if (record_count == MAX_RECORDS)
         return;
-    records[record_count] = (record){gpu, kind, j->kernels, j->threads, *found};
+    records[record_count] =
+        (record){gpu, kind, c->kernels, c->job.threads, c->device_settings, *found};
     record_count++;
 }
 
 /* The key's environment is null if memory ran out. */
-static program_key key_for(const job *j, arena *memory, const offload_device *gpu,
+static program_key key_for(const accel_context *c, arena *memory, const offload_device *gpu,
                            const call_kind *kind)
 {
     const program_key *program = &gpu->holders[FLOAT64_EMULATED].key;
-    return (program_key){arena_format(memory, "calibration of %s\nlibaccel %s, %s, %d threads\n%s",
-                                      kind->name, accel_version(), j->kernels->isa, j->threads,
-                                      program->environment),
-                         program->source};
+    const session_settings *s = &c->device_settings;
+    return (program_key){
+        arena_format(memory,
+                     "calibration of %s\nlibaccel %s\n%s, %s, %d threads\n%s\n%" PRId64 " %" PRId64
+                     " %d %d",
+                     kind->name, accel_version(), host_topology()->model, c->kernels->isa,
+                     c->job.threads, program->environment, s->max_buffer, s->max_memory,
+                     s->emulates_float64, s->uses_clblast),
+        program->source};
 }
 
-static bool load(const job *j, const offload_device *gpu, const call_kind *kind, calibration *found)
+static bool load(const accel_context *c, const offload_device *gpu, const call_kind *kind,
+                 calibration *found)
 {
     arena memory = {0};
-    const program_key key = key_for(j, &memory, gpu, kind);
+    const program_key key = key_for(c, &memory, gpu, kind);
     const byte_span stored = key.environment ? program_cache_load(&key, &memory) : (byte_span){0};
     if (stored.count == sizeof *found)
         memcpy(found, stored.bytes, sizeof *found);
@@ -69,11 +80,11 @@ static bool load(const job *j, const offload_device *gpu, const call_kind *kind,
     return stored.count == sizeof *found;
 }
 
-static void store(const job *j, const offload_device *gpu, const call_kind *kind,
+static void store(const accel_context *c, const offload_device *gpu, const call_kind *kind,
                   const calibration *found)
 {
     arena memory = {0};
-    const program_key key = key_for(j, &memory, gpu, kind);
+    const program_key key = key_for(c, &memory, gpu, kind);
     if (key.environment)
         (void)program_cache_store(&key, (byte_span){(const uint8_t *)found, sizeof *found});
     arena_release(&memory);
@@ -85,14 +96,14 @@ bool calibration_find(const accel_context *c, const offload_device *gpu, const c
     const job *j = &c->job;
     for (const record *r = records, *end = r + record_count; r < end; r++)
         if (r->gpu == gpu && r->kind == kind && r->kernels == j->kernels &&
-            r->threads == j->threads) {
+            r->threads == j->threads && same_session_settings(r->settings, c->device_settings)) {
             *found = r->found;
             return true;
         }
-    if (!load(j, gpu, kind, found))
+    if (!load(c, gpu, kind, found))
         return false;
     if (pthread_mutex_trylock(&lock) == 0) {
-        add_record(j, gpu, kind, found);
+        add_record(c, gpu, kind, found);
         pthread_mutex_unlock(&lock);
     }
     return true;
@@ -202,18 +213,23 @@ static accel_status measure(accel_context *c, arena *memory, const offload_devic
 }
 
 accel_status calibrate(accel_context *c, const offload_device *gpu, const call_kind *kind,
-                       calibration *found, bool *is_done)
+                       calibration *found, const char **obstacle)
 {
-    *is_done = pthread_mutex_trylock(&lock) == 0;
-    if (!*is_done)
+    *obstacle = pthread_mutex_trylock(&lock) == 0 ? NULL : "another call is timing the GPU";
+    if (*obstacle)
         return ACCEL_OK;
     arena memory = {0};
     const accel_status status = measure(c, &memory, gpu, kind, found);
     arena_release(&memory);
     if (status == ACCEL_OK) {
-        add_record(&c->job, gpu, kind, found);
-        store(&c->job, gpu, kind, found);
+        add_record(c, gpu, kind, found);
+        store(c, gpu, kind, found);
     }
     pthread_mutex_unlock(&lock);
-    return status;
+    if (status != ACCEL_OUT_OF_MEMORY)
+        return status;
+    /* The call itself may need less. */
+    context_clear_error(c);
+    *obstacle = "too little memory to time the GPU";
+    return ACCEL_OK;
 }

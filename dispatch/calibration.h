@@ -1,6 +1,6 @@
 /* Measures how fast one kind of call runs on a GPU and on the CPU, for the "auto" target. It times
  * the whole algorithm on made-up data. The result is kept for the process and in the program
- * cache's folder, for each device, driver, instruction set and number of threads. */
+ * cache's folder, for each device, driver, processor, number of threads and device settings. */
 #ifndef ACCEL_DISPATCH_CALIBRATION_H
 #define ACCEL_DISPATCH_CALIBRATION_H
 
@@ -36,9 +36,9 @@ bool calibration_find(const accel_context *c, const offload_device *gpu, const c
                       calibration *found);
 
 /* Opens the GPU, calibrates and records the result. That takes about half a second after compiling.
- * Sets `is_done` to false if another thread is calibrating. A failure is not recorded, so the next
+ * Sets `obstacle` to null, or to why it could not. A failure is not recorded, so the next
  * call tries again. */
 accel_status calibrate(accel_context *c, const offload_device *gpu, const call_kind *kind,
-                       calibration *found, bool *is_done);
+                       calibration *found, const char **obstacle);
 
 #endif

@@ -16,7 +16,8 @@ typedef struct algorithm {
     accel_status (*run)(job *j, const table *X, void *arguments);
     bool has_device_step;
     /* The cost model for "auto"; see costs.h. Null keeps "auto" on the CPU. */
-    bool (*estimate)(job *j, const table *X, const void *arguments, bool sampled, call_cost *cost);
+    bool (*estimate)(job *j, const table *X, const void *arguments, double sample_limit,
+                     call_cost *cost);
     session_cache *cache; /* optional: keeps the device session for the next call */
     /* Optional. Runs just before a session is opened on `device`, and may set `cache`. */
     accel_status (*choose_cache)(job *j, const offload_device *device, void *arguments);

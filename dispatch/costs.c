@@ -24,32 +24,42 @@ double call_seconds(call_size size, call_speed speed)
 }
 
 typedef struct {
-    job job;
+    job job, *caller;
     table rows;
-    double start;
+    double start, deadline;
 } sample;
 
-static void sample_begin(sample *s, const job *j, const table *X)
+static bool sample_should_stop(void *user)
+{
+    const sample *s = user;
+    return seconds_now() >= s->deadline || job_should_stop(s->caller, 0);
+}
+
+/* The sample stops once all the rows would have taken `limit` seconds. */
+static void sample_begin(sample *s, job *j, const table *X, double limit)
 {
     s->job = (job){.kernels = j->kernels,
                    .backend = &cpu_backend,
                    .threads = j->threads,
                    .thread_budget = j->thread_budget,
                    .run_tasks = j->run_tasks};
-    s->job.callbacks.cancel = j->callbacks.cancel;
-    s->job.callbacks.cancel_user = j->callbacks.cancel_user;
+    s->job.callbacks.cancel = sample_should_stop;
+    s->job.callbacks.cancel_user = s;
+    s->caller = j;
     s->rows = *X;
     s->rows.rows = divide_up(X->rows, SAMPLE_STRIDE);
     s->rows.row_bytes *= SAMPLE_STRIDE;
     s->start = seconds_now();
+    s->deadline = s->start + limit / SAMPLE_STRIDE;
+    if (s->deadline < s->start + POLL_SECONDS)
+        s->job.next_poll = s->deadline;
 }
 
-/* Returns the seconds that all the rows would take. */
-static double sample_end(const sample *s, job *j)
+/* Sets the seconds that all the rows would take, or take at least. Returns false after an error. */
+static bool sample_end(const sample *s, accel_status status, double *seconds)
 {
-    if (s->job.cancelled)
-        j->cancelled = true;
-    return (seconds_now() - s->start) * SAMPLE_STRIDE;
+    *seconds = (seconds_now() - s->start) * SAMPLE_STRIDE;
+    return (status == ACCEL_OK || status == ACCEL_CANCELLED) && !s->caller->cancelled;
 }
 
 enum {
@@ -72,8 +82,8 @@ call_size kmeans_size(int64_t rows, int64_t columns, const accel_kmeans_options 
 }
 
 /* Times one run. */
-static bool sample_kmeans(job *j, const table *X, accel_kmeans_options o, double *seconds,
-                          int64_t *iterations)
+static bool sample_kmeans(job *j, const table *X, accel_kmeans_options o, double limit,
+                          double *seconds, int64_t *iterations)
 {
     o.n_init = 1;
     o.weights = o.draws = NULL;
@@ -81,28 +91,29 @@ static bool sample_kmeans(job *j, const table *X, accel_kmeans_options o, double
     if (o.init == ACCEL_KMEANS_ROWS)
         o.init = ACCEL_KMEANS_RANDOM;
     sample s;
-    sample_begin(&s, j, X);
+    sample_begin(&s, j, X, limit);
     arena memory = {0};
     void *centers = arena_alloc(&memory, o.clusters, (size_t)X->columns * type_bytes(X->type));
     accel_kmeans_summary summary = {0};
-    const bool ran =
-        centers && kmeans_fit(&s.job, &s.rows, &o, centers, NULL, &summary) == ACCEL_OK;
+    const accel_status status =
+        centers ? kmeans_fit(&s.job, &s.rows, &o, centers, NULL, &summary) : ACCEL_OUT_OF_MEMORY;
     arena_release(&memory);
-    *seconds = sample_end(&s, j);
-    *iterations = summary.iterations;
-    return ran;
+    if (status == ACCEL_OK)
+        *iterations = summary.iterations;
+    return sample_end(&s, status, seconds);
 }
 
-bool kmeans_fit_cost(job *j, const table *X, const accel_kmeans_options *options, bool sampled,
-                     call_cost *cost)
+bool kmeans_fit_cost(job *j, const table *X, const accel_kmeans_options *options,
+                     double sample_limit, call_cost *cost)
 {
-    if (options->clusters < 1)
+    if (options->clusters < 1 || options->n_init < 1)
         return false;
     *cost = (call_cost){&kmeans_calls};
     if (X->rows / SAMPLE_STRIDE < KMEANS_MIN_SAMPLED_ROWS * options->clusters)
         return true;
     int64_t iterations = clamp(options->max_iter, 0, KMEANS_USUAL_ITERATIONS);
-    if (sampled && !sample_kmeans(j, X, *options, &cost->sampled_seconds, &iterations))
+    if (sample_limit > 0 && !sample_kmeans(j, X, *options, sample_limit / (double)options->n_init,
+                                           &cost->sampled_seconds, &iterations))
         return false;
     cost->sampled_seconds *= (double)options->n_init;
     cost->size = kmeans_size(X->rows, X->columns, options, iterations);
@@ -138,23 +149,26 @@ static void ignore_list(void *state, int64_t query, const neighbour *list, int64
 }
 
 /* `seconds` starts as the time of a search that skips nothing. */
-static bool sample_search(job *j, const table *queries, request r, double *seconds)
+static bool sample_search(job *j, const table *queries, request r, double limit, double *seconds)
 {
     sample s;
-    sample_begin(&s, j, queries);
+    sample_begin(&s, j, queries, limit / SEARCH_MIN_SHARE);
     r.queries = &s.rows;
     r.k += r.self_query;
     r.self_query = false;
-    const bool ran = request_check(&s.job, &r) == ACCEL_OK &&
-                     request_run(&s.job, &r, ignore_list, NULL) == ACCEL_OK;
+    accel_status status = request_check(&s.job, &r);
+    if (status == ACCEL_OK)
+        status = request_run(&s.job, &r, ignore_list, NULL);
+    double sampled;
+    const bool ran = sample_end(&s, status, &sampled);
     /* A sample's queries lie far apart, and share few leaves. So the more that the tree skips, the
      * more the sample overstates the whole. */
-    const double sampled = sample_end(&s, j);
     *seconds = sampled * fmin(fmax(sampled / *seconds, SEARCH_MIN_SHARE), 1);
     return ran;
 }
 
-bool search_cost(job *j, const table *queries, const request *r, bool sampled, call_cost *cost)
+bool search_cost(job *j, const table *queries, const request *r, double sample_limit,
+                 call_cost *cost)
 {
     const accel_index *index = r->index;
     if (r->radii || r->k > SEARCH_MAX_NEIGHBOURS || queries->columns < SEARCH_MIN_COLUMNS)
@@ -171,11 +185,11 @@ bool search_cost(job *j, const table *queries, const request *r, bool sampled, c
     cost->setup_values = (double)index->X.rows * (double)queries->columns;
     cost->size.amounts[VALUES] -= cost->setup_values;
     cost->resident_bytes = cost->setup_values * sizeof(float);
-    if (!sampled)
+    if (sample_limit == 0)
         return true;
     cost->sampled_seconds =
         call_seconds(cost->size, uncalibrated_cpu_speed(cost->kind, j->threads));
-    return sample_search(j, queries, *r, &cost->sampled_seconds);
+    return sample_search(j, queries, *r, sample_limit, &cost->sampled_seconds);
 }
 
 enum {

@@ -43,12 +43,13 @@ struct request;
 /* Each estimates one kind of call. It returns false if the calibration's problem is unlike the
  * call, or if an argument is bad. X is dense.
  *
- * Bounds may spare the CPU nearly all the work of k-means or a search. With `sampled`, the CPU
- * kernels are timed on a small share of the rows. Nothing is reported or changed, but the job may
- * be cancelled. */
-bool kmeans_fit_cost(job *j, const table *X, const accel_kmeans_options *options, bool sampled,
-                     call_cost *cost);
-bool search_cost(job *j, const table *queries, const struct request *r, bool sampled,
+ * Bounds may spare the CPU nearly all the work of k-means or a search. If `sample_limit` is above
+ * 0, the CPU kernels are timed on a small share of the rows, but only until it is clear that the
+ * whole call would take that many seconds. Nothing is reported or changed, but the job may be
+ * cancelled. */
+bool kmeans_fit_cost(job *j, const table *X, const accel_kmeans_options *options,
+                     double sample_limit, call_cost *cost);
+bool search_cost(job *j, const table *queries, const struct request *r, double sample_limit,
                  call_cost *cost);
 bool boosting_cost(const job *j, const table *X, const accel_boosting_options *options,
                    call_cost *cost);

@@ -66,10 +66,8 @@ static bool read_kernels(accel_context *c, const char *value)
 
 static bool read_products(accel_context *c, const char *value)
 {
-    c->device_settings.route = strcmp(value, "tile") == 0      ? ROUTE_TILE
-                               : strcmp(value, "clblast") == 0 ? ROUTE_CLBLAST
-                                                               : ROUTE_AUTO;
-    return c->device_settings.route != ROUTE_AUTO;
+    c->device_settings.uses_clblast = strcmp(value, "clblast") == 0;
+    return c->device_settings.uses_clblast || strcmp(value, "tile") == 0;
 }
 
 static bool read_float64(accel_context *c, const char *value)

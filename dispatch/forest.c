@@ -122,10 +122,10 @@ static accel_status find_resident_model(job *j, const offload_device *device, vo
                                 &c->algorithm.cache);
 }
 
-static bool estimate_prediction(job *j, const table *X, const void *arguments, bool sampled,
+static bool estimate_prediction(job *j, const table *X, const void *arguments, double sample_limit,
                                 call_cost *cost)
 {
-    (void)j, (void)sampled;
+    (void)j, (void)sample_limit;
     const predict_call *c = arguments;
     return !c->request.leaves && prediction_cost(X, &c->ensemble, cost);
 }

@@ -39,10 +39,10 @@ static accel_status run_fit(job *j, const table *X, void *arguments)
     return kmeans_fit(j, X, &c->options, c->centers, c->labels, c->summary);
 }
 
-static bool estimate_fit(job *j, const table *X, const void *arguments, bool sampled,
+static bool estimate_fit(job *j, const table *X, const void *arguments, double sample_limit,
                          call_cost *cost)
 {
-    return kmeans_fit_cost(j, X, &((const fit_call *)arguments)->options, sampled, cost);
+    return kmeans_fit_cost(j, X, &((const fit_call *)arguments)->options, sample_limit, cost);
 }
 
 static const algorithm fit = {"accel_kmeans_fit", prepare_fit, run_fit, .has_device_step = true,

@@ -142,10 +142,10 @@ static accel_status prepare_search(job *j, void *arguments)
     return index_choose(j, &c->request.index, q->dense ? q->dense->rows : SELF_QUERY, c->request.k);
 }
 
-static bool estimate_search(job *j, const table *queries, const void *arguments, bool sampled,
-                            call_cost *cost)
+static bool estimate_search(job *j, const table *queries, const void *arguments,
+                            double sample_limit, call_cost *cost)
 {
-    return search_cost(j, queries, &((const search_call *)arguments)->request, sampled, cost);
+    return search_cost(j, queries, &((const search_call *)arguments)->request, sample_limit, cost);
 }
 
 static accel_status run_search(accel_context *context, const char *name,

@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <time.h>
 
-#define POLL_SECONDS 0.05
-
 double seconds_now(void)
 {
     struct timespec now;

@@ -19,6 +19,9 @@ enum {
     MESSAGE_BYTES = 1024
 };
 
+/* The time between calls of the cancel callback. */
+#define POLL_SECONDS 0.05
+
 typedef struct job_callbacks {
     accel_log_callback log;
     void *log_user;

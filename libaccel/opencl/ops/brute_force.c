@@ -163,7 +163,7 @@ static accel_status open_search(job *j, arena *memory, const brute_force_problem
     TRY(job_check_memory(j, memory));
     const metric *m = problem->rows;
     *d = (device_search){.problem = *problem, .batch = {j, problem->queries}};
-    d->uses_clblast = m->norm == NORM_L2 && j->session->settings.route == ROUTE_CLBLAST;
+    d->uses_clblast = m->norm == NORM_L2 && j->session->settings.uses_clblast;
     /* A list has room for over six standard deviations more than a round is expected to add. */
     if (problem->shortlist)
         d->capacity = min((GROWTH + 2) * problem->shortlist + TILE, problem->searched);

@@ -93,22 +93,21 @@ typedef struct matrix_product {
     int64_t left_count, right_count, depth;
 } matrix_product;
 
-/* How Euclidean distances between wide rows are computed: by our tile kernel, which is the default,
- * or by CLBlast's matrix product. */
-typedef enum product_route {
-    ROUTE_AUTO,
-    ROUTE_TILE,
-    ROUTE_CLBLAST
-} product_route;
-
 /* The settings from the ACCEL_DEVICE_* environment variables. */
 typedef struct session_settings {
     int64_t max_buffer, max_memory; /* 0 where not set */
     bool gpu_kernels;               /* use the GPU versions of the kernels on a CPU device too */
     bool emulates_float64;          /* even if the device has it */
     bool profiled;                  /* wait for each launch, and log each kernel's time */
-    product_route route;
+    bool uses_clblast;              /* for a neighbour search's products */
 } session_settings;
+
+static inline bool same_session_settings(session_settings a, session_settings b)
+{
+    return a.max_buffer == b.max_buffer && a.max_memory == b.max_memory &&
+           a.gpu_kernels == b.gpu_kernels && a.emulates_float64 == b.emulates_float64 &&
+           a.profiled == b.profiled && a.uses_clblast == b.uses_clblast;
+}
 
 struct device_queues;
 struct device_command;

@@ -62,13 +62,6 @@ void session_cache_evict(const offload_device *device, int64_t max_bytes)
         device_close(s, ACCEL_OK);
 }
 
-static bool same_settings(session_settings a, session_settings b)
-{
-    return a.max_buffer == b.max_buffer && a.max_memory == b.max_memory &&
-           a.gpu_kernels == b.gpu_kernels && a.emulates_float64 == b.emulates_float64 &&
-           a.profiled == b.profiled && a.route == b.route;
-}
-
 /* A session cannot be reused after a fork, or after the device has failed in any other session. */
 static bool is_reusable(const device_session *s)
 {
@@ -85,7 +78,8 @@ accel_status session_begin(job *j, const offload_device *device, session_setting
                            session_cache *cache)
 {
     device_session *s = cache ? exchange(cache, NULL) : NULL;
-    if (s && s->device == device && same_settings(s->settings, settings) && is_reusable(s)) {
+    if (s && s->device == device && same_session_settings(s->settings, settings) &&
+        is_reusable(s)) {
         j->session = s;
         return device_resume(j);
     }

@@ -55,15 +55,16 @@ typedef struct {
     double sampled_seconds, resident_bytes;
 } costs;
 
-static bool estimate(job *j, const table *X, const void *arguments, bool sampled, call_cost *cost)
+static bool estimate(job *j, const table *X, const void *arguments, double sample_limit,
+                     call_cost *cost)
 {
     (void)j, (void)X;
     const costs *c = arguments;
     *cost = (call_cost){&made_up_calls,
                         {{10, 1000, 1e9 * c->seconds}},
                         .resident_bytes = c->resident_bytes,
-                        .sampled_seconds = sampled ? c->sampled_seconds : 0};
-    samples += sampled;
+                        .sampled_seconds = sample_limit > 0 ? c->sampled_seconds : 0};
+    samples += sample_limit > 0;
     return true;
 }
 
@@ -120,7 +121,7 @@ ON_BOTH(many_calls_together_repay_starting_the_gpu)
         credit_start_up(medium_call.seconds);
         ASSERT_RUNS_ON("cpu", "too little work", (costs){.seconds = 0.1});
     }
-    cr_assert_eq(calls, 3);
+    cr_assert_eq(calls, 7);
     assert_ran_on(driver.target);
 }
 
@@ -170,6 +171,8 @@ ON_BOTH(the_calibration_is_cached_for_each_driver)
     cr_assert_eq(problems_in_a_new_process("1", medium_call), 0);
     cr_assert_eq(problems_in_a_new_process("2", medium_call), 255);
     cr_assert_eq(problems_in_a_new_process("2", long_call), solved);
+    context->device_settings.emulates_float64 = true;
+    cr_assert_eq(problems_in_a_new_process("1", long_call), solved);
 }
 
 /* The fake GPU is a CPU device, so only the results and the signs can be checked. */
@@ -183,9 +186,9 @@ Test(opencl, each_real_kind_gives_the_cpus_results)
         call_kind small = *kinds[k];
         small.max_rows = 4096;
         calibration found;
-        bool is_done;
-        ASSERT_OK(calibrate(context, find_gpu(), &small, &found, &is_done));
-        cr_assert(is_done && found.results_agree, "%s", small.name);
+        const char *obstacle;
+        ASSERT_OK(calibrate(context, find_gpu(), &small, &found, &obstacle));
+        cr_assert(!obstacle && found.results_agree, "%s", small.name);
         for (int i = 0; i < AMOUNTS; i++)
             cr_assert(found.gpu.seconds[i] > 0 && found.cpu.seconds[i] > 0, "%s", small.name);
     }
