@@ -136,13 +136,12 @@ DBSCAN_STEP dbscan_sum_pairs(const dbscan_searcher *w, int leaf, uint queries)
 }
 
 /* Decides each query's next doubtful pair. A projection can only reject, so its pairs first go
- * through the filter on all columns. */
-DBSCAN_STEP dbscan_refine_pairs(const dbscan_searcher *w, int leaf, uint queries)
+ * through the filter on all columns. The costliest pair is charged to `budget`, which is what the
+ * search had before the last barrier. */
+DBSCAN_STEP dbscan_refine_pairs(const dbscan_searcher *w, int leaf, uint queries, int budget)
 {
     const dbscan_data *d = w->data;
     __local dbscan_search_state *s = w->state;
-    if (w->item == 0)
-        s->walk.budget -= d->settings->refine_cost;
     for (int lane = w->item; lane < PANEL; lane += w->items) {
         if (!(queries >> lane & 1))
             continue;
@@ -156,8 +155,12 @@ DBSCAN_STEP dbscan_refine_pairs(const dbscan_searcher *w, int leaf, uint queries
             is_near = sum <= limits.x;
             is_possible = sum <= limits.y;
         }
-        if (is_possible && !is_near)
+        int cost = d->settings->refine_cost;
+        if (is_possible && !is_near) {
             is_near = dbscan_is_within(d, id, dbscan_doubtful_id(w, lane, leaf));
+            cost += d->settings->exact_cost;
+        }
+        atomic_min(&s->walk.budget, budget - cost);
         const uint target = 1U << dbscan_top_lane(s->doubtful[lane]);
         dbscan_update_query(w, lane, leaf, is_near ? target : 0, s->doubtful[lane] ^ target);
     }
@@ -213,9 +216,10 @@ DBSCAN_STEP dbscan_search(const int norm, const dbscan_searcher *w, int round, i
         barrier(CLK_LOCAL_MEM_FENCE);
         while (s->in_doubt) {
             const uint queries = s->in_doubt;
+            const int budget = s->walk.budget;
             dbscan_sum_pairs(w, s->node, queries);
             barrier(CLK_LOCAL_MEM_FENCE);
-            dbscan_refine_pairs(w, s->node, queries);
+            dbscan_refine_pairs(w, s->node, queries, budget);
             barrier(CLK_LOCAL_MEM_FENCE);
         }
         dbscan_begin_step(w);
@@ -257,7 +261,7 @@ KERNEL void dbscan_search_cpu(DBSCAN_PARAMETERS, int pass, int first, int round,
         dbscan_take_masks(&w);
         while (state.in_doubt) {
             dbscan_sum_pairs(&w, state.node, state.in_doubt);
-            dbscan_refine_pairs(&w, state.node, state.in_doubt);
+            dbscan_refine_pairs(&w, state.node, state.in_doubt, state.walk.budget);
         }
     }
     dbscan_save_cursor(&w, round);

@@ -18,7 +18,7 @@ typedef struct {
     uint min_samples;
     int may_stop, bins;
     int slices, min_searches, max_records;
-    int launch_cost, tile_cost, refine_cost;
+    int launch_cost, tile_cost, refine_cost, exact_cost;
 } dbscan_settings;
 
 typedef struct {

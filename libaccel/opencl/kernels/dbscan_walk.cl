@@ -4,8 +4,8 @@
  *
  * A search visits leaf (own ^ cursor) for each cursor in turn: its own, and then each ancestor's
  * other half in the k-d tree. It passes over a node by adding the node's leaves to the cursor. So
- * the cursor is all that it must save when it has used its share of a *round*, which
- * gives every search a turn.
+ * the cursor is all that it must save when it has used its share of a *round*, which gives every
+ * search a turn.
  *
  * progress[0] counts the records for the host, and progress[1 + i] the searches that round i has
  * to continue. */
@@ -17,7 +17,7 @@
 /* This many work-items share the sum over one pair's normalized rows. */
 #define PAIR_ITEMS 8
 
-/* Only work-item 0 uses this. */
+/* Only work-item 0 uses this, except that all charge their refined pairs to `budget`. */
 typedef struct {
     int cursor, first_cursor, end, level, top;
     int budget; /* what the search may still cost in this round */

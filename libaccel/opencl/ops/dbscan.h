@@ -36,8 +36,8 @@ typedef struct dbscan_settings {
     int32_t slices, min_searches; /* for each leaf; that it takes to fill the device */
     int32_t max_records;
     /* Costs are in columns of a tile, each PANEL x PANEL terms: of a launch, of one step of a
-     * search, and of refining a pair for each of its queries. */
-    int32_t launch_cost, tile_cost, refine_cost;
+     * search, of refining a pair for each of its queries, and of testing those pairs in float64. */
+    int32_t launch_cost, tile_cost, refine_cost, exact_cost;
 } dbscan_settings;
 
 /* The pairs from two leaves that the host must decide, as a mask of targets for each query. It

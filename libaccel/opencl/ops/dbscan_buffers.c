@@ -47,7 +47,8 @@ static void share_work(dbscan_settings *s, const job *j)
     const int64_t term_cost = s->norm == NORM_LP ? POWER_COST : 1;
     s->launch_cost = (int32_t)min(session->launch_terms / (PANEL * PANEL), INT32_MAX);
     s->tile_cost = as_cost(term_cost * s->columns + STEP_COST + s->bins * f64_cost(j));
-    s->refine_cost = as_cost(s->width * (s->directions ? 2 : f64_cost(j)) / 8 + STEP_COST);
+    s->refine_cost = as_cost((s->directions ? s->width / 4 : 0) + STEP_COST);
+    s->exact_cost = as_cost(s->host_refines ? 0 : s->width * f64_cost(j) / 8);
 }
 
 /* A buffer that is not needed has size 0. */

@@ -13,6 +13,9 @@ enum {
     /* A search repeats some tests of boxes when it continues, so it gets at least this many steps.
      * A round of very many searches then takes several launches. */
     MIN_STEPS = 16,
+    /* A search cannot pause within a step. If all pairs need float64, a launch may cost this many
+     * times its budget, which is still under a second. */
+    MAX_OVERRUN = 8,
     MAX_EXTRA_ARGUMENTS = 4
 };
 
@@ -116,12 +119,18 @@ typedef struct {
     int32_t max_steps;  /* for each search in the next round */
 } batch;
 
+static int64_t searches_per_launch(const dbscan_settings *s, int32_t max_steps)
+{
+    const int64_t usual_cost = (int64_t)min(MIN_STEPS, max_steps) * s->tile_cost;
+    const int64_t worst_step = PANEL * ((int64_t)s->refine_cost + s->exact_cost);
+    return max(1, s->launch_cost / max(usual_cost, worst_step / MAX_OVERRUN));
+}
+
 static accel_status run_round(const dbscan_block *b, const batch *next, int round)
 {
     const dbscan_settings *s = &b->settings;
     const int64_t searches = count_searches(s);
-    const int64_t per_launch =
-        max(1, s->launch_cost / s->tile_cost / min(MIN_STEPS, next->max_steps));
+    const int64_t per_launch = searches_per_launch(s, next->max_steps);
     for (int64_t first = 0; first < searches; first += per_launch) {
         const int32_t integers[] = {(int32_t)next->pass, (int32_t)first, round, next->max_steps};
         TRY(launch(b, search_kernel(b), min(per_launch, searches - first),

@@ -117,6 +117,20 @@ def test_dense_regions_stop_early(metric, debug_log):
     assert refined_by_host(debug_log) < 100 * len(X)
 
 
+def test_float64_tests_count_towards_the_length_of_a_launch(debug_log):
+    """Four groups of equal rows lie just over eps apart, so their pairs pass the projection and
+    the float32 filter."""
+    X = np.random.default_rng(0).normal(size=(4100, 4)) * 30
+    X[:600] = np.eye(4).repeat(150, axis=0)
+    X = X.repeat(64, axis=1) / 8
+    mode = Mode(DEVICE, {"ACCEL_DEVICE_FLOAT64": "emulated", "ACCEL_DEVICE_PROFILE": "1"})
+    assert_as_on_cpu(mode, X, eps=np.sqrt(2) - 1e-7)
+    assert debug_log.text.count("principal directions") == 2
+    launches = int(re.search(r"dbscan_search\w+ took .* in (\d+) runs", debug_log.text)[1])
+    pairs, terms_per_column, terms_per_launch = 600 * 450 // 2, 3 * 128, 2**28
+    assert launches >= pairs * X.shape[1] * terms_per_column / terms_per_launch
+
+
 @pytest.mark.slow
 def test_a_deep_tree_with_the_gpu_kernels():
     X = make_blobs(34_000, 2, centers=30, cluster_std=0.5, random_state=0)[0]
