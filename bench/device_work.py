@@ -23,6 +23,10 @@ class DeviceWork:
     waiting_seconds: float
     host_seconds: float  # the rest of the whole call, Python included, but not compiling
 
+    @property
+    def seconds(self) -> float:
+        return self.waiting_seconds + self.host_seconds
+
     def __str__(self) -> str:
         return (
             f"{self.waits} waits for {self.launches} launches; "
@@ -31,13 +35,16 @@ class DeviceWork:
         )
 
 
-def measure_device_work(call: Callable[[], Any]) -> DeviceWork:
+def measure_device_work(call: Callable[[], Any]) -> tuple[DeviceWork, Any]:
+    """Also returns the call's result."""
     with logged_sums(_LINE) as sums:
         started = time.perf_counter()
-        call()
+        returned = call()
         seconds = time.perf_counter() - started
     waiting, compiling = sums["waiting"] / 1e3, sums["compile"] / 1e3
     waits, launches, sent, fetched = (
         int(sums[name]) for name in ("waits", "launches", "sent", "fetched")
     )
-    return DeviceWork(waits, launches, sent, fetched, waiting, seconds - waiting - compiling)
+    return DeviceWork(
+        waits, launches, sent, fetched, waiting, seconds - waiting - compiling
+    ), returned

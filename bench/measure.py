@@ -150,7 +150,7 @@ def serve(job: dict[str, Any], runner: Connection) -> None:
     device = None if report is None else report.calls[-1].device
     offloaded = device not in (None, "cpu", "sklearn")
     work = lower_bounds.count(workload, model, datasets.load(data)) if device == "cpu" else None
-    traffic = device_work.measure_device_work(call) if offloaded else None
+    traffic = device_work.measure_device_work(call)[0] if offloaded else None
     runner.send(
         {
             "seconds": best_seconds(call, seconds),

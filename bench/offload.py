@@ -44,7 +44,6 @@ class Comparison:
     cpu_seconds: float
     first: DeviceWork
     later: DeviceWork
-    first_seconds: float
     seconds: float
     agrees: bool
 
@@ -63,7 +62,9 @@ def split_search(workload: Workload, data: Path) -> tuple[Any, Any]:
     return X[:split], X[split:]
 
 
-def compare(model: Any, call: Call, search: tuple[Any, Any] | None, target: str) -> Comparison:
+def compare(
+    model: Any, call: Call, search: tuple[Any, Any] | None, target: str, repeats: int
+) -> Comparison:
     """`search` is the rows and the queries of a call of `kneighbors`."""
     rows, queries = search or (None, None)
     share = min(1, MAX_CPU_TERMS / (rows.size * len(queries))) if search else 1
@@ -72,16 +73,15 @@ def compare(model: Any, call: Call, search: tuple[Any, Any] | None, target: str)
         queries = queries[: int(share * len(queries))]
         cpu_call = partial(model.kneighbors, queries)
 
-    outcome: list[tuple[float, Any]] = []
-    first = measure_device_work(lambda: outcome.append(timed(on_target(target, call))))
-    first_seconds, found = outcome[0]
+    first, found = measure_device_work(on_target(target, call))
     found = joblib.hash(found if share == 1 else tuple(part[: len(queries)] for part in found))
-    later = measure_device_work(on_target(target, call))
-    seconds = best_seconds(on_target(target, call))
+    calls = [measure_device_work(on_target(target, call))[0] for _ in range(repeats)]
+    later = min(calls, key=lambda work: work.host_seconds)
+    seconds = best_seconds(on_target(target, call), *(work.seconds for work in calls))
     cpu_seconds, expected = timed(on_target("cpu", cpu_call))
     agrees = found == joblib.hash(expected)
     cpu_seconds = best_seconds(on_target("cpu", cpu_call), cpu_seconds) / share
-    return Comparison(cpu_seconds, first, later, first_seconds, seconds, agrees)
+    return Comparison(cpu_seconds, first, later, seconds, agrees)
 
 
 def time_torch(rows: Any, queries: Any, k: int) -> float | None:
@@ -125,7 +125,7 @@ def profile_kernels(call: Call) -> list[str]:
 def format_comparison(name: str, found: Comparison) -> str:
     return ROW.format(
         name,
-        *map(format_seconds, (found.cpu_seconds, found.first_seconds, found.seconds)),
+        *map(format_seconds, (found.cpu_seconds, found.first.seconds, found.seconds)),
         f"{found.cpu_seconds / found.seconds:.2f}x",
         f"{found.later.host_seconds / found.cpu_seconds:.3f}",
         "the same" if found.agrees else "DIFFERENT",
@@ -146,7 +146,7 @@ def main(arguments: list[str]) -> int:
         warm_up = partial(warmed_up, OURS, workload, data)
         model, call = on_target(options.target if on_device else "cpu", warm_up)()
         search = split_search(workload, data) if workload.method == "kneighbors" else None
-        found = compare(model, call, search, options.target)
+        found = compare(model, call, search, options.target, options.repeats)
         lines = [
             format_comparison(workload.name, found),
             f"first: {found.first}",

@@ -54,19 +54,22 @@ uint64_t hash_bytes(const void *data, size_t size, uint64_t seed)
 {
     enum {
         CHAINS = 4,
-        STEP_BYTES = CHAINS * 16
+        STEP_BYTES = CHAINS * 16,
+        PREFETCH_BYTES = 1024
     };
     const char *bytes = data;
     const uint64_t key = random_bits(seed, CHAINS);
     uint64_t chains[CHAINS], words[2 * CHAINS] = {0}, hash = 0;
     for (int i = 0; i < CHAINS; i++)
         chains[i] = random_bits(seed, (uint64_t)i);
-    for (; size >= STEP_BYTES; bytes += STEP_BYTES, size -= STEP_BYTES)
+    for (; size >= STEP_BYTES; bytes += STEP_BYTES, size -= STEP_BYTES) {
+        __builtin_prefetch(bytes + min((int64_t)size, PREFETCH_BYTES));
         for (size_t i = 0; i < CHAINS; i++) {
             uint64_t pair[2];
             memcpy(pair, bytes + i * sizeof pair, sizeof pair);
             chains[i] = mix(pair[0] ^ key, pair[1] ^ chains[i]);
         }
+    }
     memcpy(words, bytes, size);
     for (int i = 0; i < CHAINS; i++)
         hash += mix(words[2 * i] ^ key, words[2 * i + 1] ^ chains[i]);

@@ -30,7 +30,7 @@ static void copy_values(const void *from, accel_type from_type, int64_t stride, 
     if (stride != 1)
         convert_values(from, from_type, stride, to, to_type, count);
     else if (from_type == to_type)
-        memcpy(to, from, (size_t)count * type_bytes(to_type));
+        copy_to_staging(to, from, count * (int64_t)type_bytes(to_type));
     else /* with constant types and stride, the loop is vectorised */
         convert_values(from, ACCEL_FLOAT64, 1, to, ACCEL_FLOAT32, count);
 }
@@ -52,7 +52,8 @@ static void copy_range(void *work, int64_t begin, int64_t end, int worker)
     const row_copy *c = work;
     const traversal_request *r = c->request;
     const accel_type from_type = r->X->type, to_type = tree_rows_type(r);
-    int64_t line = (c->first + begin) / c->line_length, offset = (c->first + begin) % c->line_length;
+    int64_t line = (c->first + begin) / c->line_length,
+            offset = (c->first + begin) % c->line_length;
     for (int64_t count; begin < end; begin += count, line++, offset = 0) {
         count = min(c->line_length - offset, end - begin);
         const char *from = c->data + (line * c->line_stride + offset * c->value_stride) *

@@ -3,10 +3,14 @@
 
 #include <inttypes.h>
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 enum {
     /* A smaller copy takes less time than it does to synchronize two queues. */
     MIN_OVERLAPPED_BYTES = 256 << 10,
+    MIN_NON_TEMPORAL_BYTES = 64 << 10,
     HOST_COPY_STEP = 1 << 20,
     FILL_WORDS = 16 * GROUP_SIZE, /* for each work-group, as in kernels/common.cl */
     WORD = sizeof(uint32_t)
@@ -57,6 +61,22 @@ accel_status device_send(job *j, device_buffer *to, int64_t offset, int64_t byte
     return queues_enqueue(j, q->staged_queue, &c, &to, 1);
 }
 
+/* The host never reads these bytes again. Non-temporal stores write them without first loading
+ * their cache lines, which saves a third of the time. */
+void copy_to_staging(void *staged, const void *from, int64_t bytes)
+{
+    int64_t done = 0;
+#ifdef __SSE2__
+    if (bytes >= MIN_NON_TEMPORAL_BYTES && (uintptr_t)staged % sizeof(__m128i) == 0) {
+        for (; done + (int64_t)sizeof(__m128i) <= bytes; done += sizeof(__m128i))
+            _mm_stream_si128((__m128i *)((char *)staged + done),
+                             _mm_loadu_si128((const __m128i *)((const char *)from + done)));
+        _mm_sfence();
+    }
+#endif
+    memcpy((char *)staged + done, (const char *)from + done, (size_t)(bytes - done));
+}
+
 typedef struct {
     char *to;
     const char *from;
@@ -66,7 +86,7 @@ static void copy_range(void *work, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const host_copy *c = work;
-    memcpy(c->to + begin, c->from + begin, (size_t)(end - begin));
+    copy_to_staging(c->to + begin, c->from + begin, end - begin);
 }
 
 accel_status device_write(job *j, device_buffer *to, int64_t offset, const void *from,

@@ -247,6 +247,8 @@ accel_status device_write(job *j, device_buffer *to, int64_t offset, const void 
 int64_t device_staging_bytes(const job *j);
 accel_status device_stage(job *j, int64_t bytes, void **staged);
 accel_status device_send(job *j, device_buffer *to, int64_t offset, int64_t bytes);
+/* As memcpy(), into staged memory, from any thread. */
+void copy_to_staging(void *staged, const void *from, int64_t bytes);
 /* Enqueues a copy from the device. The bytes are in `to` once the host has waited for this command
  * or a later one. Until then any device_*() call may write them, so `to` must stay valid, unless
  * the caller returns an error and enqueues nothing more. */
