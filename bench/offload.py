@@ -66,15 +66,14 @@ def compare(
     model: Any, call: Call, search: tuple[Any, Any] | None, target: str, repeats: int
 ) -> Comparison:
     """`search` is the rows and the queries of a call of `kneighbors`."""
-    rows, queries = search or (None, None)
-    share = min(1, MAX_CPU_TERMS / (rows.size * len(queries))) if search else 1
-    cpu_call = call
-    if share < 1:
-        queries = queries[: int(share * len(queries))]
-        cpu_call = partial(model.kneighbors, queries)
+    cpu_call, share, compared = call, 1.0, None
+    if search and (terms := search[0].size * len(search[1])) > MAX_CPU_TERMS:
+        share = MAX_CPU_TERMS / terms
+        compared = int(share * len(search[1]))
+        cpu_call = partial(model.kneighbors, search[1][:compared])
 
     first, found = measure_device_work(on_target(target, call))
-    found = joblib.hash(found if share == 1 else tuple(part[: len(queries)] for part in found))
+    found = joblib.hash(tuple(part[:compared] for part in found) if compared else found)
     calls = [measure_device_work(on_target(target, call))[0] for _ in range(repeats)]
     later = min(calls, key=lambda work: work.host_seconds)
     seconds = best_seconds(on_target(target, call), *(work.seconds for work in calls))

@@ -186,19 +186,17 @@ PREDICTIONS = [
     *(prediction(fit, rows) for fit in FITS if fit.name.endswith("-28d") for rows in (100, 1)),
 ]
 
+
+def repeated_search(name: str, rows: int, columns: int, queries: int) -> Workload:
+    search = knn(name, uniform(rows + queries, columns, np.float32), 1, queries, n_neighbors=10)
+    return replace(search, times_fit=False)
+
+
 GPU = [
-    *(
-        replace(
-            knn(name, uniform(rows + queries, columns, np.float32), 1, queries, n_neighbors=10),
-            times_fit=False,
-        )
-        for name, rows, columns, queries in [
-            ("784d", 65_536, 784, 16_384),
-            ("million", 1_000_000, 384, 100_000),
-        ]
-    ),
+    repeated_search("784d", 65_536, 784, 16_384),
     *(fit for fit in FITS if fit.name in ("kmeans-50d", "gbdt-28d", "dbscan-16d")),
     *(prediction(fit) for fit in FITS if fit.name.endswith("-28d")),
+    repeated_search("million", 1_000_000, 384, 100_000),
 ]
 
 EMBEDDINGS = [

@@ -126,8 +126,9 @@ static void start_measurement(measurement *m, const accel_context *c, const char
                                    .thread_budget = c->job.thread_budget,
                                    .device_settings = c->device_settings,
                                    .kernels = c->kernels,
-                                   .callbacks = {.cancel = c->callbacks.cancel,
-                                                 .cancel_user = c->callbacks.cancel_user}}};
+                                   .callbacks = c->callbacks}};
+    m->context.callbacks.log = NULL;
+    m->context.callbacks.progress = NULL;
     m->context.device_settings.profiled = false;
     target_parse(target_name, &m->context.target);
 }

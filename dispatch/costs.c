@@ -108,7 +108,7 @@ bool kmeans_fit_cost(job *j, const table *X, const accel_kmeans_options *options
 {
     if (options->clusters < 1 || options->n_init < 1)
         return false;
-    *cost = (call_cost){&kmeans_calls};
+    *cost = (call_cost){.kind = &kmeans_calls};
     if (X->rows / SAMPLE_STRIDE < KMEANS_MIN_SAMPLED_ROWS * options->clusters)
         return true;
     int64_t iterations = clamp(options->max_iter, 0, KMEANS_USUAL_ITERATIONS);
@@ -173,7 +173,7 @@ bool search_cost(job *j, const table *queries, const request *r, double sample_l
     const accel_index *index = r->index;
     if (r->radii || r->k > SEARCH_MAX_NEIGHBOURS || queries->columns < SEARCH_MIN_COLUMNS)
         return false;
-    *cost = (call_cost){&search_calls};
+    *cost = (call_cost){.kind = &search_calls};
     /* An index stays lazy only while its queries are few. */
     if (index->lazy_state)
         return true;
@@ -223,7 +223,7 @@ bool boosting_cost(const job *j, const table *X, const accel_boosting_options *o
     if (j->shards || options->sampler || options->max_features < 1 || options->group_count > 0 ||
         options->loss == ACCEL_LOSS_ABSOLUTE || options->loss == ACCEL_LOSS_QUANTILE)
         return false;
-    *cost = (call_cost){&boosting_calls, boosting_size(X->rows, X->columns, options)};
+    *cost = (call_cost){&boosting_calls, .size = boosting_size(X->rows, X->columns, options)};
     /* A byte for each bin, and each row's label, weight, scores, gradients and place. */
     const int64_t row_bytes = X->columns + 32 + 16 * max(options->classes, 1);
     cost->resident_bytes = (double)X->rows * (double)row_bytes;
@@ -258,7 +258,7 @@ call_size prediction_size(int64_t rows, const accel_ensemble *ensemble)
 
 bool prediction_cost(const table *X, const accel_ensemble *ensemble, call_cost *cost)
 {
-    *cost = (call_cost){&prediction_calls, prediction_size(X->rows, ensemble)};
+    *cost = (call_cost){&prediction_calls, .size = prediction_size(X->rows, ensemble)};
     /* Only its hash tells whether a model is resident, so assume that it is not. */
     cost->setup_values = PACKING_PASSES * NODE_VALUES * count_nodes(ensemble);
     cost->resident_bytes = count_nodes(ensemble) * (double)(16 + 8 * values_per_node(ensemble));

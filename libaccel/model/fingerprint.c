@@ -33,7 +33,8 @@ static uint64_t hash_read_nodes(const accel_ensemble *e, int64_t tree, uint64_t 
         for (int64_t i = 0; i < count; i++) {
             accel_node n = {0};
             const double value = ensemble_read_node(e, tree, first + i, &n);
-            batch[i] = (node_fields){n.left, n.right, n.feature, n.missing_left, n.threshold, value};
+            batch[i] =
+                (node_fields){n.left, n.right, n.feature, n.missing_left, n.threshold, value};
         }
         hash = hash_items(batch, count, sizeof *batch, hash);
     }

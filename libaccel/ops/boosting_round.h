@@ -1,6 +1,6 @@
-/* Whole rounds of histogram boosting, for a backend that can keep a fit's rows, scores and gradients
- * in its own memory. Its trees, scores and losses must be those of algorithms/hist_gbdt/, to the
- * bit. */
+/* Whole rounds of histogram boosting, for a backend that can keep a fit's rows, scores and
+ * gradients in its own memory. Its trees, scores and losses must be those of algorithms/hist_gbdt/,
+ * to the bit. */
 #ifndef ACCEL_OPS_BOOSTING_ROUND_H
 #define ACCEL_OPS_BOOSTING_ROUND_H
 

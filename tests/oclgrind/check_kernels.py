@@ -111,8 +111,7 @@ def main(word=""):
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         launches, faults = zip(*pool.map(lambda pair: simulate(*pair), chosen), strict=True)
     launched = set().union(*launches)
-    # Only a GPU has its float64 checked.
-    idle = set() if word else declared_kernels() - launched - {"apply_float64"}
+    idle = set() if word else declared_kernels() - launched
     if any(faults) or idle or not launched:
         sys.exit(f"{''.join(faults)}Never launched: {sorted(idle)}")
     print(f"Oclgrind found nothing in {len(launched)} kernels: {', '.join(sorted(launched))}")

@@ -118,8 +118,8 @@ static accel_status add_tree(const fit_state *b, tree_builder *c, int64_t score)
     TRY(boost_grower_leaf_indices(j, g, c->leaves));
     TRY(objective_refit_leaves(j, o, c->leaves, g->leaves, c->leaf_values));
     TRY(objective_update_scores(j, o, score, c->leaves, c->leaf_values));
-    const grown_tree grown = {g->problem, g->rows, g->nodes, g->node_count, g->leaves,
-                              g->params.hessian_step};
+    const grown_tree grown = {g->problem,    g->rows,   g->nodes,
+                              g->node_count, g->leaves, g->params.hessian_step};
     return export_tree(j, &c->trees, &grown, c->leaf_values, &b->round_trees[score]);
 }
 

@@ -98,7 +98,7 @@ accel_status gradients_summarize(job *j, const gradient_pair *gpairs, int64_t ro
                                  const gradient_range *own, gradient_summary *summary)
 {
     const gradient_range guess = summary->range;
-    *summary = (gradient_summary){*own};
+    *summary = (gradient_summary){.range = *own};
     if (!j->shards)
         return ACCEL_OK;
     gradient_range widened = guess;

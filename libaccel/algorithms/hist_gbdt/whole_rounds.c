@@ -112,8 +112,9 @@ static accel_status add_tree(job *j, whole_rounds *w, const round_tree *tree, do
         if (!node->left)
             values[node->leaf] = node->value * o->problem->options.rate;
     }
-    const grown_tree grown = {o->problem, o->rows, w->nodes, tree->node_count,
-                              .leaves = tree->node_count / 2 + 1, tree->hessian_step};
+    const grown_tree grown = {
+        o->problem,        o->rows, w->nodes, tree->node_count, .leaves = tree->node_count / 2 + 1,
+        tree->hessian_step};
     if (w->leaves)
         TRY(refit_leaves(j, w, grown.leaves, values));
     exported_tree exported;

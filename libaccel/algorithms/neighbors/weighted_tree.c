@@ -20,7 +20,7 @@ static double weigh_node(const weighted_tree *t, const double *given, kd_node n)
 /* ---- Balls ---- */
 
 typedef struct {
-    const job *job;
+    job *job;
     const weighted_tree *tree;
     kd_node *nodes;
     int64_t count;

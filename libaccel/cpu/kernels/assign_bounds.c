@@ -33,10 +33,10 @@ INLINE floats total_quad(floats sums[QUAD])
     return total;
 }
 
-/* Sums the squared differences between rows[i] and centres[i], for a constant `count` of pairs. It
+/* Sums the squared differences between rows[i] and points[i], for a constant `count` of pairs. It
  * prefetches the rows `ahead`, if there are any. */
 INLINE void sum_squares(const nearest_centres *c, int count, const float *const *rows,
-                        const float *const *centres, const float *const *ahead, floats *sums)
+                        const float *const *points, const float *const *ahead, floats *sums)
 {
     UNROLL
     for (int i = 0; i < count; i++)
@@ -46,7 +46,7 @@ INLINE void sum_squares(const nearest_centres *c, int count, const float *const 
         for (int i = 0; i < count; i++) {
             if (ahead)
                 __builtin_prefetch(ahead[i] + column);
-            const floats gap = load_floats(rows[i] + column) - load_floats(centres[i] + column);
+            const floats gap = load_floats(rows[i] + column) - load_floats(points[i] + column);
             sums[i] = multiply_add(gap, gap, sums[i]);
         }
     }
@@ -56,7 +56,7 @@ INLINE void sum_squares(const nearest_centres *c, int count, const float *const 
     for (int i = 0; i < count; i++) {
         if (ahead)
             __builtin_prefetch(ahead[i] + c->columns - 1);
-        const floats gap = last_gaps(c, rows[i], centres[i]);
+        const floats gap = last_gaps(c, rows[i], points[i]);
         sums[i] = multiply_add(gap, gap, sums[i]);
     }
 }
@@ -65,12 +65,12 @@ INLINE void sum_squares(const nearest_centres *c, int count, const float *const 
 INLINE void measure_centres(const nearest_centres *c, const float *row, const int32_t *indices,
                             float *squared)
 {
-    const float *rows[QUAD] = {row, row, row, row}, *centres[QUAD];
+    const float *rows[QUAD] = {row, row, row, row}, *points[QUAD];
     UNROLL
     for (int i = 0; i < QUAD; i++)
-        centres[i] = c->normalized + indices[i] * c->columns;
+        points[i] = c->normalized + indices[i] * c->columns;
     floats sums[QUAD];
-    sum_squares(c, QUAD, rows, centres, NULL, sums);
+    sum_squares(c, QUAD, rows, points, NULL, sums);
     const floats total = total_quad(sums);
     memcpy(squared, &total, QUAD * sizeof *squared);
 }
@@ -172,14 +172,14 @@ INLINE uint32_t renew_bounds(const nearest_centres *c, const nearest_block *b, c
     const int32_t first = group * (int32_t)c->group_size;
     floats lowest[2] = {splat(INFINITY), splat(INFINITY)};
     for (int32_t quad = first; quad < min(first + c->group_size, c->count); quad += QUAD) {
-        const float *rows[2 * QUAD], *centres[2 * QUAD];
+        const float *rows[2 * QUAD], *points[2 * QUAD];
         UNROLL
         for (int i = 0; i < 2 * QUAD; i++) {
             rows[i] = normalized_row(c, b, pair[i / QUAD]);
-            centres[i] = c->normalized + min(quad + i % QUAD, c->count - 1) * c->columns;
+            points[i] = c->normalized + min(quad + i % QUAD, c->count - 1) * c->columns;
         }
         floats sums[2 * QUAD];
-        sum_squares(c, 2 * QUAD, rows, centres, NULL, sums);
+        sum_squares(c, 2 * QUAD, rows, points, NULL, sums);
         const ints numbers = lane_numbers() + quad;
         UNROLL
         for (int r = 0; r < 2; r++) {
@@ -290,17 +290,17 @@ static int list_crossed(const float *upper, const float *lowest, int rows, row_i
 INLINE uint32_t tighten_upper_bounds(const nearest_centres *c, const nearest_block *b,
                                      const row_index *listed, const float *lowest, float *squared)
 {
-    const float *rows[QUAD], *centres[QUAD], *ahead[QUAD];
+    const float *rows[QUAD], *points[QUAD], *ahead[QUAD];
     floats norms = {0}, lower = {0}, sums[QUAD];
     UNROLL
     for (int i = 0; i < QUAD; i++) {
         rows[i] = normalized_row(c, b, listed[i]);
         ahead[i] = normalized_row(c, b, listed[i + QUAD]);
-        centres[i] = c->normalized + b->labels[listed[i]] * c->columns;
+        points[i] = c->normalized + b->labels[listed[i]] * c->columns;
         norms[i] = b->norms[listed[i]];
         lower[i] = lowest[listed[i]];
     }
-    sum_squares(c, QUAD, rows, centres, ahead, sums);
+    sum_squares(c, QUAD, rows, points, ahead, sums);
     const floats total = total_quad(sums);
     memcpy(squared, &total, QUAD * sizeof *squared);
     const floats bound =

@@ -5,9 +5,8 @@
 #define LOSS_QUANTILE 2
 #define LOSS_POISSON 3
 #define LOSS_GAMMA 4
-#define LOSS_DIGITS 72
 /* A loss_sum: the digits, then counts of +infinity, -infinity and NaN. */
-#define LOSS_SUM_LONGS (LOSS_DIGITS + 3)
+#define LOSS_SUM_LONGS (EXACT_DIGITS + 3)
 
 #define BOOST_ROUNDER 0x4338000000000000UL      /* 1.5 x 2^52 */
 #define BOOST_LOG_TWO_HIGH 0x3FE62E42FEE00000UL /* ln 2, in two parts */
@@ -108,8 +107,8 @@ f64 loss_derivatives(int loss, f64 quantile, f64 y, f64 score, f64 *hessian)
 }
 
 /* Rows [begin, end) of the examples. Score s of a row is at [s x stride + row]. */
-#define EXAMPLE_PARAMETERS                                                             \
-    int begin, int end, int loss, f64 quantile, int classes, long stride,              \
+#define EXAMPLE_PARAMETERS                                                         \
+    int begin, int end, int loss, f64 quantile, int classes, long stride,          \
         __global const f64 *targets, int has_weights, __global const f64 *weights, \
         __global const f64 *scores
 
@@ -131,9 +130,9 @@ KERNEL void compute_gradient_pairs(EXAMPLE_PARAMETERS, int training, __global ui
     const int own_class = f64_to_long(y);
     for (int s = 0; s < classes; s++) {
         const f64 probability = f64_div(boost_exp(f64_sub(scores[s * stride + row], top)), sum);
-        gpairs[(size_t)s * training + row] = weighted_gradient_pair(
-            s == own_class ? f64_sub(probability, F64_ONE) : probability,
-            f64_mul(probability, f64_sub(F64_ONE, probability)), weight);
+        gpairs[(size_t)s * training + row] =
+            weighted_gradient_pair(s == own_class ? f64_sub(probability, F64_ONE) : probability,
+                                   f64_mul(probability, f64_sub(F64_ONE, probability)), weight);
     }
 }
 
@@ -166,35 +165,26 @@ f64 loss_of_row(int loss, f64 quantile, int classes, size_t stride, f64 y,
     return f64_sub(softplus, f64_mul(y, score));
 }
 
-/* As exact_add() in core/exact_sum.h, except that it counts the values that are not finite. */
-void add_to_loss_sum(__local ulong *sum, f64 value)
+/* Values that are not finite are only counted. */
+void add_to_loss_sum(__local long *sum, f64 value)
 {
-    const uint exponent = value >> 52 & 0x7FF, is_negative = value >> 63;
-    if (exponent == 0x7FF) {
-        add_long_local((__local uint *)(sum + LOSS_DIGITS + (value << 12 ? 2 : is_negative)), 1);
-        return;
-    }
-    const uint position = exponent - (exponent != 0), shift = position % 32;
-    const long magnitude = value << 12 >> 12 | (ulong)(exponent != 0) << 52;
-    const long mantissa = is_negative ? -magnitude : magnitude, upper = mantissa >> (32 - shift);
-    __local ulong *digit = sum + position / 32;
-    add_long_local((__local uint *)digit, (uint)((ulong)mantissa << shift));
-    add_long_local((__local uint *)(digit + 1), (uint)upper);
-    add_long_local((__local uint *)(digit + 2), upper >> 32);
+    if (f64_abs(value) < F64_INFINITY)
+        exact_add(sum, value);
+    else
+        add_long_local((__local uint *)(sum + EXACT_DIGITS + (f64_is_nan(value) ? 2 : value >> 63)),
+                       1);
 }
 
 /* Adds the rows' weighted losses to loss_sum number `kind`. */
-KERNEL void sum_losses(EXAMPLE_PARAMETERS, int kind, __global ulong *sums)
+KERNEL void sum_losses(EXAMPLE_PARAMETERS, int kind, __global long *sums)
 {
-    __local ulong sum[LOSS_SUM_LONGS];
-    for (int i = get_local_id(0); i < LOSS_SUM_LONGS; i += GROUP_SIZE)
-        sum[i] = 0;
+    __local long sum[LOSS_SUM_LONGS];
+    clear_sums(sum, LOSS_SUM_LONGS);
     barrier(CLK_LOCAL_MEM_FENCE);
     for (size_t row = begin + get_global_id(0); row < end; row += get_global_size(0)) {
         const f64 value = loss_of_row(loss, quantile, classes, stride, targets[row], scores + row);
         add_to_loss_sum(sum, has_weights ? f64_mul(value, weights[row]) : value);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int i = get_local_id(0); i < LOSS_SUM_LONGS; i += GROUP_SIZE)
-        add_long_global((__global uint *)(sums + kind * LOSS_SUM_LONGS + i), sum[i]);
+    flush_sums(sum, LOSS_SUM_LONGS, sums + kind * LOSS_SUM_LONGS);
 }

@@ -107,8 +107,7 @@ KERNEL void sum_gradient_magnitudes(SUMMARY_PARAMETERS)
 int2 choose_step_exponents(__global const gradient_summary *s, int training)
 {
     const int2 coarse = coarse_exponents(s);
-    const int2 bits =
-        64 - (int2)((int)clz(s->sums[0] + training), (int)clz(s->sums[1] + training));
+    const int2 bits = 64 - (int2)((int)clz(s->sums[0] + training), (int)clz(s->sums[1] + training));
     const int2 finest = max(coarse + bits - 62, (int2)(MIN_STEP_EXPONENT));
     if (s->reversed_min_hessian > INT_MAX)
         return finest;

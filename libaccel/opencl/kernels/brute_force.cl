@@ -78,16 +78,7 @@ float4 search_squares(search_run run, __global const float4 *panels, int first)
 __attribute__((always_inline)) float4 search_add_term(int norm, float power, float4 sum,
                                                       float query, float4 rows)
 {
-    if (norm == SEARCH_PRODUCTS)
-        return sum + query * rows;
-    const float4 diff = query - rows;
-    if (norm == NORM_L2)
-        return sum + diff * diff;
-    if (norm == NORM_L1)
-        return sum + fabs(diff);
-    if (norm == NORM_MAX)
-        return fmax(sum, fabs(diff));
-    return sum + pow(fabs(diff), (float4)power);
+    return norm == SEARCH_PRODUCTS ? sum + query * rows : add_term(norm, power, sum, query - rows);
 }
 
 /* Adds one column of a stage. sums[i][h] is for query i and quad h of the rows. */

@@ -1,15 +1,7 @@
 /* DBSCAN's distances: the normalized rows and their projections, the float32 filter's limits, and
  * the exact test. Each follows the function of spatial/ that its comment names. */
-#define DBSCAN_CLAMP 0x1p46f
-#define DBSCAN_FLOOR 0x1p-45f
-#define DBSCAN_PER_NORM 0x1.1p-23f
 /* Covers the float32 arithmetic of a limit, which the host computes in float64. */
 #define DBSCAN_MARGIN 0x1p-20f
-
-f64 dbscan_value(__global const uint *X, bool is_float64, size_t index)
-{
-    return is_float64 ? ((__global const f64 *)X)[index] : f64_from_float(as_float(X[index]));
-}
 
 /* ---- Normalized rows. Only cosine has `units` and `squares`; see spatial/metric.h. ---- */
 
@@ -28,11 +20,11 @@ KERNEL void dbscan_normalize(__global const dbscan_settings *s, __global const u
     const size_t row = index / s->width, column = index % s->width;
     if (row >= end)
         return;
-    f64 value = dbscan_value(X, s->is_float64, index);
+    f64 value = f64_load(X, s->is_float64, index);
     if (s->is_cosine && squares[row] != F64_ZERO)
         value = f64_mul(value, f64_div(units[row], f64_sqrt(squares[row])));
     value = f64_mul(f64_sub(value, origin[column]), s->scale);
-    float rounded = clamp(f64_to_float(value), -DBSCAN_CLAMP, DBSCAN_CLAMP);
+    float rounded = clamp(f64_to_float(value), -FILTER_CLAMP, FILTER_CLAMP);
     if (column == 0 && dbscan_is_isolated(s, squares, row))
         rounded += 4 * f64_to_float(s->scale);
     normalized[index] = rounded;
@@ -105,7 +97,7 @@ float2 dbscan_limits(__global const dbscan_settings *s, float norm)
 {
     if (norm < 0)
         return -1;
-    const float slack = (DBSCAN_PER_NORM * norm + DBSCAN_FLOOR) * (1 + DBSCAN_MARGIN);
+    const float slack = (FILTER_PER_NORM * norm + FILTER_FLOOR) * (1 + DBSCAN_MARGIN);
     const float low = (s->inner * (1 - DBSCAN_MARGIN) - slack) * (1 - s->relative);
     const float inner = low > 0 && s->relative < 1 ? dbscan_to_sum(s, low) : 0;
     const float outer = dbscan_to_sum(s, (1 + slack) * (1 + s->relative) * (1 + DBSCAN_MARGIN));
@@ -117,7 +109,7 @@ float2 dbscan_tree_limits(__global const dbscan_settings *s, float norm)
 {
     if (s->directions == 0 || norm < 0)
         return dbscan_limits(s, norm);
-    const float radius = (1 + DBSCAN_PER_NORM * norm + DBSCAN_FLOOR) * (1 + s->relative);
+    const float radius = (1 + FILTER_PER_NORM * norm + FILTER_FLOOR) * (1 + s->relative);
     const float error = sqrt((float)s->directions) * s->relative * (2 * norm + radius);
     const float limit = (radius + error) * s->spectral_norm * (1 + s->relative);
     return (float2)(-1, limit * limit * (1 + 4 * DBSCAN_MARGIN));
@@ -147,8 +139,8 @@ f64 dbscan_cosine_distance(const dbscan_data *d, size_t a, size_t b)
     __global const dbscan_settings *s = d->settings;
     f64 product = F64_ZERO;
     for (int c = 0; c < s->width; c++) {
-        const f64 left = dbscan_value(d->X, s->is_float64, a * s->width + c);
-        const f64 right = dbscan_value(d->X, s->is_float64, b * s->width + c);
+        const f64 left = f64_load(d->X, s->is_float64, a * s->width + c);
+        const f64 right = f64_load(d->X, s->is_float64, b * s->width + c);
         product =
             f64_add(product, f64_mul(f64_mul(left, d->units[a]), f64_mul(right, d->units[b])));
     }
@@ -165,8 +157,8 @@ bool dbscan_is_within(const dbscan_data *d, size_t a, size_t b)
         return f64_less_equal(dbscan_cosine_distance(d, a, b), s->limit);
     f64 sum = F64_ZERO;
     for (int c = 0; c < s->width; c++) {
-        f64 diff = f64_abs(f64_sub(dbscan_value(d->X, s->is_float64, a * s->width + c),
-                                   dbscan_value(d->X, s->is_float64, b * s->width + c)));
+        f64 diff = f64_abs(f64_sub(f64_load(d->X, s->is_float64, a * s->width + c),
+                                   f64_load(d->X, s->is_float64, b * s->width + c)));
         if (s->unit != F64_ONE)
             diff = f64_mul(diff, s->unit);
         if (s->norm == NORM_L2)

@@ -2,6 +2,28 @@
  * boxes of PANEL nodes. A box stands for its nearest point, which is no farther than any row in
  * it. */
 
+#define QUADS (PANEL / 4)
+/* How many columns of each panel are in local memory at a time. */
+#define CHUNK 16
+
+/* This work-item has rows 4 x row_quad() + i of the first panel, and likewise of the second. */
+int row_quad(void)
+{
+    return get_local_id(0) / QUADS;
+}
+
+int lane_quad(void)
+{
+    return get_local_id(0) % QUADS;
+}
+
+/* This work-item's part of a row's mask: its lanes whose sums are at most `limit`. */
+uint lanes_within(float4 sums, float limit)
+{
+    const int4 bits = (sums <= limit) & (int4)(1, 2, 4, 8);
+    return (uint)(bits.x | bits.y | bits.z | bits.w) << 4 * lane_quad();
+}
+
 typedef struct {
     float4 stage[3][CHUNK][QUADS];
     float inner[PANEL], outer[PANEL];

@@ -99,7 +99,8 @@ f64 f64_pack(ulong sign, ulong significand, int exponent)
     return sign | (((ulong)max(biased - 1, 0) << 52) + f64_round_bits(significand, 10));
 }
 
-/* These two use integers on every device, because hardware may flush float32 subnormals. */
+/* The conversions from and to float32 use integers on every device, because hardware may flush
+ * float32 subnormals. */
 f64 f64_from_float(float a)
 {
     const uint bits = as_uint(a), magnitude = bits & 0x7FFFFFFFU;
@@ -110,6 +111,13 @@ f64 f64_from_float(float a)
         return sign | F64_INFINITY | (ulong)magnitude << 29;
     const int shift = (int)clz(magnitude) + 21;
     return magnitude ? sign | (((ulong)magnitude << shift) + ((ulong)(925 - shift) << 52)) : sign;
+}
+
+/* Reads an element of an array of float32 or of float64. */
+f64 f64_load(__global const uint *values, bool is_float64, size_t index)
+{
+    return is_float64 ? ((__global const f64 *)values)[index]
+                      : f64_from_float(as_float(values[index]));
 }
 
 float f64_to_float(f64 a)

@@ -16,9 +16,7 @@ typedef struct {
 
 f64 kmeans_value(const kmeans_rows *X, int row, uint column)
 {
-    const size_t at = (size_t)row * X->columns + column;
-    return X->is_float64 ? ((__global const f64 *)X->values)[at]
-                         : f64_from_float(as_float(X->values[at]));
+    return f64_load(X->values, X->is_float64, (size_t)row * X->columns + column);
 }
 
 f64 kmeans_weighted(const kmeans_rows *X, int row, f64 value)
@@ -51,84 +49,6 @@ f64 kmeans_distance(const kmeans_rows *X, int row, __global const f64 *centres, 
     for (; c < X->columns; c++)
         total = f64_add(total, kmeans_squared_gap(kmeans_value(X, row, c), centre[c]));
     return total;
-}
-
-/* Returns a finite number's magnitude as significand x 2^(*exponent), where the exponent is at
- * least -1074. */
-ulong kmeans_significand(f64 value, int *exponent)
-{
-    const int biased = (int)(f64_abs(value) >> 52);
-    *exponent = max(biased, 1) - 1075;
-    return (value & (F64_LEADING_BIT - 1)) | (biased ? F64_LEADING_BIT : 0);
-}
-
-/* Rounds units x 2^exponent. */
-f64 kmeans_from_units(long units, int exponent)
-{
-    return units ? f64_pack((ulong)units & F64_SIGN, units < 0 ? -units : units, exponent)
-                 : F64_ZERO;
-}
-
-/* ---- Superaccumulators, with the digits of core/exact_sum.h ---- */
-
-#define KMEANS_DIGITS 72
-
-/* exact_add(). Any number of work-items may add to one sum at once. */
-void kmeans_add_exact(__local long *digits, f64 value)
-{
-    int exponent;
-    const ulong magnitude = kmeans_significand(value, &exponent);
-    const int position = exponent + 1074, shift = position % 32;
-    const ulong upper = magnitude >> (32 - shift);
-    const long sign = value & F64_SIGN ? -1 : 1;
-    __local uint *words = (__local uint *)(digits + position / 32);
-    add_long_local(words, sign * (long)(uint)(magnitude << shift));
-    add_long_local(words + 2, sign * (long)(uint)upper);
-    add_long_local(words + 4, sign * (long)(upper >> 32));
-}
-
-/* exact_carry(), by one work-item. */
-void kmeans_carry(__local long *digits)
-{
-    long carried = 0;
-    for (int i = 0; i < KMEANS_DIGITS - 1; i++) {
-        carried += digits[i];
-        digits[i] = (uint)carried;
-        carried >>= 32;
-    }
-    digits[KMEANS_DIGITS - 1] += carried;
-}
-
-/* exact_value(), for a carried sum that is not negative. */
-f64 kmeans_exact_value(__local const long *digits)
-{
-    int low = KMEANS_DIGITS - 1;
-    ulong leading = digits[low];
-    while (low > 0 && leading >> 31 == 0)
-        leading = leading << 32 | digits[--low];
-    int exponent = 32 * low - 1074;
-    if (low > 0) {
-        /* Fills 63 bits from the next digit, and keeps the rest as a sticky bit. */
-        const int room = (int)clz(leading) - 1;
-        leading = leading << room | f64_shift_sticky(digits[low - 1], 32 - room);
-        exponent -= room;
-        for (int i = 0; i < low - 1; i++)
-            leading |= digits[i] != 0;
-    }
-    return kmeans_from_units(leading, exponent);
-}
-
-/* These two are called by the whole work-group, and hold no barrier. */
-void kmeans_clear_sums(__local long *sums, int count)
-{
-    for (int i = get_local_id(0); i < count; i += get_local_size(0))
-        sums[i] = 0;
-}
-
-void kmeans_flush_sums(__local const long *sums, int count, __global long *totals)
-{
-    for (int i = get_local_id(0); i < count; i += get_local_size(0))
-        add_long_global((__global uint *)(totals + i), sums[i]);
 }
 
 /* ---- Binned sums (core/binned_sum.h), with each bin counted in whole units ---- */
@@ -164,21 +84,21 @@ f64 kmeans_remainder(f64 dividend, f64 divisor, f64 quotient)
         return dividend;
     int exponent, divisor_exponent, dividend_exponent;
     const ulong product =
-        kmeans_significand(quotient, &exponent) * 2 * f64_unpack(divisor, &divisor_exponent);
+        f64_significand(quotient, &exponent) * 2 * f64_unpack(divisor, &divisor_exponent);
     const ulong whole = f64_unpack(dividend, &dividend_exponent);
     exponent += divisor_exponent - 1;
     /* Both terms wrap around, but their difference is under 2^53. */
     const int shift = dividend_exponent - exponent;
     const long rest = (long)((shift < 64 ? whole << shift : 0) - product);
-    return kmeans_from_units(dividend & F64_SIGN ? -rest : rest, exponent);
+    return f64_from_units(dividend & F64_SIGN ? -rest : rest, exponent);
 }
 
 /* binned_sum_quotient(), for a positive divisor. */
 f64 kmeans_quotient(const kmeans_bins *bins, __global const long *sum, size_t stride, f64 divisor)
 {
-    f64 high = kmeans_from_units(sum[0], kmeans_bin_exponent(bins, 0)), low = F64_ZERO;
+    f64 high = f64_from_units(sum[0], kmeans_bin_exponent(bins, 0)), low = F64_ZERO;
     for (int i = 1; i < bins->count; i++) {
-        const f64 part = kmeans_from_units(sum[i * stride], kmeans_bin_exponent(bins, i));
+        const f64 part = f64_from_units(sum[i * stride], kmeans_bin_exponent(bins, i));
         const f64 total = f64_add(high, part), added = f64_sub(total, high);
         low = f64_add(low, f64_add(f64_sub(high, f64_sub(total, added)), f64_sub(part, added)));
         high = total;

@@ -1,12 +1,7 @@
 /* The float32 filter of k-means: normalized rows and centres, their squared distances, and the
  * bounds that those give. */
 
-/* The constants and bounds of spatial/filter.h. */
-#define KMEANS_CLAMP 0x1p46f
-#define KMEANS_CEILING 0x1p44f
-#define KMEANS_FLOOR 0x1p-45f
-#define KMEANS_PER_NORM 0x1.1p-23f
-
+/* The bounds of spatial/filter.h. */
 float kmeans_lower(float squared, float relative, float slack)
 {
     return sqrt(squared) * (1 - relative) - slack;
@@ -15,7 +10,7 @@ float kmeans_lower(float squared, float relative, float slack)
 float kmeans_upper(float squared, float relative, float slack)
 {
     const float bound = sqrt(squared) * (1 + relative) + slack;
-    return bound < KMEANS_CEILING ? bound : INFINITY;
+    return bound < FILTER_CEILING ? bound : INFINITY;
 }
 
 float kmeans_normalized_square(f64 distance, f64 scale)
@@ -30,7 +25,7 @@ float kmeans_scaled_gap(f64 a, f64 b, f64 scale)
 
 float kmeans_normalized(f64 value, f64 origin, f64 scale)
 {
-    return fmin(fmax(kmeans_scaled_gap(value, origin, scale), -KMEANS_CLAMP), KMEANS_CLAMP);
+    return fmin(fmax(kmeans_scaled_gap(value, origin, scale), -FILTER_CLAMP), FILTER_CLAMP);
 }
 
 /* Normalized rows and centres are padded with zeros to whole *quads* of four columns. */
@@ -60,7 +55,7 @@ LARGE_KERNEL void kmeans_normalize_rows(KMEANS_ROW_PARAMETERS, __global const f6
     if (row < end && item % 8 == 0) {
         for (int i = 1; i < 8; i++)
             sum += squares[item + i];
-        slacks[row] = KMEANS_PER_NORM * sqrt(sum) * (1 + relative) + KMEANS_FLOOR;
+        slacks[row] = FILTER_PER_NORM * sqrt(sum) * (1 + relative) + FILTER_FLOOR;
     }
 }
 

@@ -9,11 +9,11 @@
 /* Adds superaccumulators [begin, end) to `digits`. The whole work-group calls it. */
 void kmeans_add_sums(__local long *digits, __global const long *sums, int begin, int end)
 {
-    const int shares = LARGE_GROUP_SIZE / KMEANS_DIGITS;
-    const int digit = get_local_id(0) % KMEANS_DIGITS, share = get_local_id(0) / KMEANS_DIGITS;
+    const int shares = LARGE_GROUP_SIZE / EXACT_DIGITS;
+    const int digit = get_local_id(0) % EXACT_DIGITS, share = get_local_id(0) / EXACT_DIGITS;
     long sum = 0;
     for (int i = begin + share; share < shares && i < end; i += shares)
-        sum += sums[(size_t)i * KMEANS_DIGITS + digit];
+        sum += sums[(size_t)i * EXACT_DIGITS + digit];
     add_long_local((__local uint *)(digits + digit), sum);
 }
 
@@ -27,47 +27,47 @@ LARGE_KERNEL void kmeans_draw_candidates(KMEANS_ROW_PARAMETERS, __global const f
                                          int block_rows, __global const f64 *draws, long first_draw,
                                          __global f64 *candidates, __global int *candidate_rows)
 {
-    __local long digits[KMEANS_DIGITS];
+    __local long digits[EXACT_DIGITS];
     __local int is_reached;
     const kmeans_rows X = KMEANS_ROWS;
     const int item = get_local_id(0), candidate = get_group_id(0);
-    kmeans_clear_sums(digits, KMEANS_DIGITS);
+    clear_sums(digits, EXACT_DIGITS);
     barrier(CLK_LOCAL_MEM_FENCE);
     kmeans_add_sums(digits, page_sums, 0, pages);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (item == 0) {
-        kmeans_carry(digits);
-        const f64 target = f64_mul(draws[first_draw + candidate], kmeans_exact_value(digits));
-        for (int i = 0; i < KMEANS_DIGITS; i++)
+        exact_carry(digits);
+        const f64 target = f64_mul(draws[first_draw + candidate], exact_value(digits));
+        for (int i = 0; i < EXACT_DIGITS; i++)
             digits[i] = 0;
         /* The first draw must exceed its target, so that it never takes a row of zero weight. */
-        kmeans_add_exact(digits, f64_neg(f64_abs(target) + (first_draw == 0)));
+        exact_add(digits, f64_neg(f64_abs(target) + (first_draw == 0)));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     /* This work-item's digit of the potential before `low`, less the target. */
-    long balance = item < KMEANS_DIGITS ? digits[item] : 0;
-    block_sums += (size_t)first_block * KMEANS_DIGITS;
+    long balance = item < EXACT_DIGITS ? digits[item] : 0;
+    block_sums += (size_t)first_block * EXACT_DIGITS;
     int low = 0, high = pages;
     bool is_here = true;
     for (int level = 0; level < 3; level++) {
         while (high - low > 1) {
             const int middle = low + (high - low) / 2;
-            if (item < KMEANS_DIGITS)
+            if (item < EXACT_DIGITS)
                 digits[item] = balance;
             barrier(CLK_LOCAL_MEM_FENCE);
             if (level < 2)
                 kmeans_add_sums(digits, level == 0 ? page_sums : block_sums, low, middle);
             else
                 for (int row = low + item; row < middle; row += LARGE_GROUP_SIZE)
-                    kmeans_add_exact(digits, kmeans_weighted(&X, row, closest[row]));
+                    exact_add(digits, kmeans_weighted(&X, row, closest[row]));
             barrier(CLK_LOCAL_MEM_FENCE);
             if (item == 0) {
-                kmeans_carry(digits);
-                is_reached = digits[KMEANS_DIGITS - 1] >= 0;
+                exact_carry(digits);
+                is_reached = digits[EXACT_DIGITS - 1] >= 0;
             }
             barrier(CLK_LOCAL_MEM_FENCE);
-            if (!is_reached && item < KMEANS_DIGITS)
+            if (!is_reached && item < EXACT_DIGITS)
                 balance = digits[item];
             low = is_reached ? low : middle;
             high = is_reached ? middle : high;
@@ -148,12 +148,12 @@ LARGE_KERNEL void kmeans_score_candidates(KMEANS_ROW_PARAMETERS, __global const 
                                           __global uint *masks, __global long *gains,
                                           int block_rows, int begin, int end)
 {
-    __local long own_gains[KMEANS_MAX_CANDIDATES * KMEANS_DIGITS];
+    __local long own_gains[KMEANS_MAX_CANDIDATES * EXACT_DIGITS];
     __local ushort listed[KMEANS_MAX_BLOCK];
     __local uint listed_count;
     const kmeans_rows X = KMEANS_ROWS;
     const int first = begin + (int)get_group_id(0) * block_rows;
-    kmeans_clear_sums(own_gains, count * KMEANS_DIGITS);
+    clear_sums(own_gains, count * EXACT_DIGITS);
     kmeans_list_rows(masks + first, min(block_rows, end - first), ~0U, listed, &listed_count);
     for (uint i = get_local_id(0); i < listed_count; i += LARGE_GROUP_SIZE) {
         const int row = first + listed[i];
@@ -163,39 +163,38 @@ LARGE_KERNEL void kmeans_score_candidates(KMEANS_ROW_PARAMETERS, __global const 
             rest ^= 1U << candidate;
             const f64 distance = kmeans_distance(&X, row, candidates, candidate);
             if (distance < closest[row]) {
-                __local long *gain = own_gains + candidate * KMEANS_DIGITS;
-                kmeans_add_exact(gain, kmeans_weighted(&X, row, closest[row]));
-                kmeans_add_exact(gain, f64_neg(kmeans_weighted(&X, row, distance)));
+                __local long *gain = own_gains + candidate * EXACT_DIGITS;
+                exact_add(gain, kmeans_weighted(&X, row, closest[row]));
+                exact_add(gain, f64_neg(kmeans_weighted(&X, row, distance)));
                 nearer |= 1U << candidate;
             }
         }
         masks[row] = nearer;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    kmeans_flush_sums(own_gains, count * KMEANS_DIGITS, gains);
+    flush_sums(own_gains, count * EXACT_DIGITS, gains);
 }
 
 /* Makes the first candidate of highest gain the next seed, and clears the gains. */
 KERNEL void kmeans_pick_winner(__global long *gains, int count, __global const int *candidate_rows,
                                __global int *winner, __global int *seed_rows, int chosen)
 {
-    __local long digits[KMEANS_MAX_CANDIDATES * KMEANS_DIGITS];
+    __local long digits[KMEANS_MAX_CANDIDATES * EXACT_DIGITS];
     const int item = get_local_id(0);
-    for (int i = item; i < count * KMEANS_DIGITS; i += GROUP_SIZE) {
+    for (int i = item; i < count * EXACT_DIGITS; i += GROUP_SIZE) {
         digits[i] = gains[i];
         gains[i] = 0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     if (item < count)
-        kmeans_carry(digits + item * KMEANS_DIGITS);
+        exact_carry(digits + item * EXACT_DIGITS);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (item == 0) {
         int best = 0;
         for (int candidate = 1; candidate < count; candidate++) {
             long difference = 0;
-            for (int i = KMEANS_DIGITS - 1; i >= 0 && difference == 0; i--)
-                difference =
-                    digits[candidate * KMEANS_DIGITS + i] - digits[best * KMEANS_DIGITS + i];
+            for (int i = EXACT_DIGITS - 1; i >= 0 && difference == 0; i--)
+                difference = digits[candidate * EXACT_DIGITS + i] - digits[best * EXACT_DIGITS + i];
             best = difference > 0 ? candidate : best;
         }
         *winner = best;
@@ -212,26 +211,26 @@ LARGE_KERNEL void kmeans_apply_winner(KMEANS_ROW_PARAMETERS, __global const f64 
                                       __global long *page_sums, __global long *block_sums,
                                       int first_block, int block_rows, int begin, int end)
 {
-    __local long change[KMEANS_DIGITS];
+    __local long change[EXACT_DIGITS];
     __local ushort listed[KMEANS_MAX_BLOCK];
     __local uint listed_count;
     const kmeans_rows X = KMEANS_ROWS;
     const int first = begin + (int)get_group_id(0) * block_rows;
-    kmeans_clear_sums(change, KMEANS_DIGITS);
+    clear_sums(change, EXACT_DIGITS);
     kmeans_list_rows(masks + first, min(block_rows, end - first), 1U << *winner, listed,
                      &listed_count);
     for (uint i = get_local_id(0); i < listed_count; i += LARGE_GROUP_SIZE) {
         const int row = first + listed[i];
         f64 distance = F64_ONE;
         if (has_seed) {
-            kmeans_add_exact(change, f64_neg(kmeans_weighted(&X, row, closest[row])));
+            exact_add(change, f64_neg(kmeans_weighted(&X, row, closest[row])));
             distance = kmeans_distance(&X, row, candidates, *winner);
         }
         closest[row] = distance;
-        kmeans_add_exact(change, kmeans_weighted(&X, row, distance));
+        exact_add(change, kmeans_weighted(&X, row, distance));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     const size_t block = first_block + first / block_rows;
-    kmeans_flush_sums(change, KMEANS_DIGITS, block_sums + block * KMEANS_DIGITS);
-    kmeans_flush_sums(change, KMEANS_DIGITS, page_sums + (size_t)page * KMEANS_DIGITS);
+    flush_sums(change, EXACT_DIGITS, block_sums + block * EXACT_DIGITS);
+    flush_sums(change, EXACT_DIGITS, page_sums + (size_t)page * EXACT_DIGITS);
 }

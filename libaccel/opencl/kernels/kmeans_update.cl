@@ -24,7 +24,7 @@ LARGE_KERNEL void kmeans_move_rows(__global const kmeans_status *status, KMEANS_
     const size_t weight_offset = (size_t)value_count * columns;
     const size_t record = weight_offset + weight_count;
     const int own_count = clusters * record <= KMEANS_LOCAL_SUMS ? clusters * record : 0;
-    kmeans_clear_sums(own_sums, own_count);
+    clear_sums(own_sums, own_count);
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (uint i = get_global_id(0); i < count; i += get_global_size(0)) {
@@ -38,7 +38,7 @@ LARGE_KERNEL void kmeans_move_rows(__global const kmeans_status *status, KMEANS_
         const f64 value =
             kmeans_weighted(&X, row, is_weight ? F64_ONE : kmeans_value(&X, row, column));
         int exponent;
-        long rest = (value & F64_SIGN ? -1 : 1) * (long)kmeans_significand(value, &exponent);
+        long rest = (value & F64_SIGN ? -1 : 1) * (long)f64_significand(value, &exponent);
         for (int bin = 0; rest != 0 && bin < bins.count; bin++) {
             const long part = kmeans_take_part(&rest, kmeans_bin_exponent(&bins, bin) - exponent);
             const size_t at = is_weight ? weight_offset + bin : (size_t)bin * columns + column;
@@ -54,7 +54,7 @@ LARGE_KERNEL void kmeans_move_rows(__global const kmeans_status *status, KMEANS_
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    kmeans_flush_sums(own_sums, own_count, sums);
+    flush_sums(own_sums, own_count, sums);
     KMEANS_FINAL_BARRIER;
 }
 

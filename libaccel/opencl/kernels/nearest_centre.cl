@@ -13,7 +13,7 @@ typedef struct {
     uint active, undecided, moved;
     uint moved_in_pass;
     long iterations, measured, refined;
-    long inertia[KMEANS_DIGITS];
+    long inertia[EXACT_DIGITS];
 } kmeans_status;
 
 /* Ends a kernel whose work-groups may return before their barriers. Without it, PoCL 3.1 sends
@@ -46,7 +46,7 @@ KERNEL void kmeans_load_centres(__global kmeans_status *status, __global const f
     if (item == 0) {
         for (int i = 1; i < GROUP_SIZE; i++)
             sum += squares[i];
-        const float drift = kmeans_upper(sum, relative, KMEANS_FLOOR);
+        const float drift = kmeans_upper(sum, relative, FILTER_FLOOR);
         drifts[centre] = drift;
         atomic_max(&status->largest_drift, as_uint(drift));
     }
@@ -196,8 +196,8 @@ typedef struct {
 void kmeans_offer(kmeans_nearest *found, f64 distance, int index, f64 scale, float relative)
 {
     const float loser = fmin(kmeans_normalized_square(max(distance, found->distance), scale),
-                             KMEANS_CEILING * KMEANS_CEILING);
-    found->lower = fmin(found->lower, kmeans_lower(loser, relative, KMEANS_FLOOR));
+                             FILTER_CEILING * FILTER_CEILING);
+    found->lower = fmin(found->lower, kmeans_lower(loser, relative, FILTER_FLOOR));
     if (distance < found->distance || (distance == found->distance && index < found->index)) {
         found->distance = distance;
         found->index = index;
@@ -246,7 +246,7 @@ KERNEL void kmeans_refine_rows(__global kmeans_status *status, KMEANS_ROW_PARAME
                     kmeans_offer(&found, cells[i].distance, cells[i].index, scale, relative);
             }
             const float square = kmeans_normalized_square(found.distance, scale);
-            bounds[row] = (float2)(kmeans_upper(square, relative, KMEANS_FLOOR), found.lower);
+            bounds[row] = (float2)(kmeans_upper(square, relative, FILTER_FLOOR), found.lower);
             kmeans_set_label(status, labels, lists_moves, moved, row, found.index);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -258,16 +258,15 @@ LARGE_KERNEL void kmeans_add_inertia(__global kmeans_status *status, KMEANS_ROW_
                                      __global const f64 *centres, __global const int *labels,
                                      int begin, int end)
 {
-    __local long digits[KMEANS_DIGITS];
+    __local long digits[EXACT_DIGITS];
     const kmeans_rows X = KMEANS_ROWS;
     const int row = begin + (int)get_global_id(0);
-    kmeans_clear_sums(digits, KMEANS_DIGITS);
+    clear_sums(digits, EXACT_DIGITS);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (row < end && labels[row] >= 0)
-        kmeans_add_exact(digits,
-                         kmeans_weighted(&X, row, kmeans_distance(&X, row, centres, labels[row])));
+        exact_add(digits, kmeans_weighted(&X, row, kmeans_distance(&X, row, centres, labels[row])));
     barrier(CLK_LOCAL_MEM_FENCE);
-    kmeans_flush_sums(digits, KMEANS_DIGITS, status->inertia);
+    flush_sums(digits, EXACT_DIGITS, status->inertia);
 }
 
 /* Counts and empties a page's lists. Only the first `max_refined` undecided rows were refined. */

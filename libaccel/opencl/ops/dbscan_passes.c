@@ -93,7 +93,7 @@ static accel_status refine_on_host(dbscan_block *b, dbscan_pass pass, int64_t re
     job *j = b->job;
     const int64_t bytes = records * (int64_t)sizeof(dbscan_record);
     TRY(device_read(j, b->buffers[DB_RECORDS], b->records, bytes));
-    refinement r = {b};
+    refinement r = {.block = b};
     TRY(job_parallel(j, records, step_for_cost(PANEL * b->metric->width), refine_records, &r));
     b->refined_pairs += r.pairs;
     TRY(device_write(j, b->buffers[DB_RECORDS], 0, b->records, bytes));

@@ -64,9 +64,9 @@ static tree_node pack_leaf(const accel_ensemble *e, int64_t tree, int64_t index,
 static tree_node pack_split(const accel_ensemble *e, const accel_node *n, const split_rule *rule,
                             int64_t root, uint64_t *payload)
 {
-    tree_node node = {
-        .test = (uint32_t)n->feature << NODE_FEATURE_SHIFT | (n->missing_left ? 0 : NODE_MISSING_RIGHT),
-        .children = {(uint32_t)(root + n->left), (uint32_t)(root + n->right)}};
+    tree_node node = {.test = (uint32_t)n->feature << NODE_FEATURE_SHIFT |
+                              (n->missing_left ? 0 : NODE_MISSING_RIGHT),
+                      .children = {(uint32_t)(root + n->left), (uint32_t)(root + n->right)}};
     if (rule->kind == ACCEL_SPLIT_NUMERIC) {
         node.test |= NODE_NUMERIC;
         node.operand = sortable_threshold(n->threshold);
@@ -78,7 +78,8 @@ static tree_node pack_split(const accel_ensemble *e, const accel_node *n, const 
     } else {
         node.test |= NODE_BITSET;
         for (int64_t w = 0; w < bitset_words(rule->categories); w++)
-            payload[w] = rule_set_word(rule, 2 * w) | (uint64_t)rule_set_word(rule, 2 * w + 1) << 32;
+            payload[w] = rule_set_word(rule, 2 * w) | (uint64_t)rule_set_word(rule, 2 * w + 1)
+                                                          << 32;
     }
     return node;
 }
@@ -182,7 +183,7 @@ static accel_status send_categories(job *j, arena *memory, const accel_ensemble 
         count += listed_categories(category_list_of(e, f));
     m->host_finds_codes = count > min(device_buffer_budget(j) / (int64_t)sizeof(double), INT32_MAX);
     count = m->host_finds_codes ? 1 : max(count, 1);
-    int32_t(*lists)[2] = arena_alloc(memory, e->features, sizeof *lists);
+    int32_t (*lists)[2] = arena_alloc(memory, e->features, sizeof *lists);
     double *categories = arena_alloc_zeroed(memory, count, sizeof *categories);
     TRY(job_check_memory(j, memory));
     for (int64_t f = 0, used = 0; f < e->features; f++) {

@@ -65,8 +65,8 @@ int64_t tree_model_bytes(const accel_ensemble *e);
 accel_status tree_model_open(job *j, arena *memory, const accel_ensemble *e, uint64_t fingerprint,
                              tree_model **model);
 
-/* Packs a page, and enqueues its copy to its buffer. `scratch` has `page_nodes` elements. A streamed
- * page needs this before each use. */
+/* Packs a page, and enqueues its copy to its buffer. `scratch` has `page_nodes` elements. A
+ * streamed page needs this before each use. */
 accel_status tree_model_send_page(job *j, const accel_ensemble *e, const tree_model *m,
                                   tree_page *page, int32_t *scratch);
 

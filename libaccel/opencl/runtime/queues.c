@@ -25,7 +25,8 @@ static accel_status create_queues(job *j)
     arena memory = {0};
     device_queues *q = arena_alloc_zeroed(&memory, 1, s->ops->queues_bytes);
     TRY(job_check_memory(j, &memory));
-    *q = (device_queues){.device = s->device, .program = s->program, .memory = memory};
+    *q = (device_queues){
+        .device = s->device, .program = s->program, .memory = memory, .waited = s->last_event};
     s->queues = q;
     /* The copy queue's two buffers have this size, and the kernel queue's half of it. */
     const int64_t limit = min(s->device->largest_buffer / 4, (int64_t)s->device->info.memory / 256);
@@ -46,7 +47,7 @@ accel_status queues_acquire(job *j)
     device_session *s = j->session;
     s->queues = atomic_exchange(&s->program->spare_queues, NULL);
     if (!s->queues)
-        TRY(create_queues(j));
+        return create_queues(j);
     s->queues->waited = s->last_event;
     return ACCEL_OK;
 }

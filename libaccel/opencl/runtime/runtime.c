@@ -51,7 +51,7 @@ static accel_status open_session(job *j, const offload_device *device, session_s
 static accel_status check_native_float64(job *j, const offload_device *device)
 {
     program_holder *holder = &device->holders[FLOAT64_NATIVE];
-    if (holder->is_checked || !device->is_gpu)
+    if (holder->is_checked)
         return ACCEL_OK;
     TRY(open_session(j, device, (session_settings){0}, FLOAT64_NATIVE));
     bool is_exact;
@@ -67,7 +67,7 @@ accel_status device_open(job *j, const offload_device *device, session_settings 
 {
     const double start = seconds_now();
     const bool native = device->info.fp64 && !settings.emulates_float64;
-    if (native)
+    if (native && (device->is_gpu || settings.gpu_kernels))
         TRY(check_native_float64(j, device));
     const bool is_exact = native && !device->holders[FLOAT64_NATIVE].is_inexact;
     TRY(open_session(j, device, settings, is_exact ? FLOAT64_NATIVE : FLOAT64_EMULATED));
