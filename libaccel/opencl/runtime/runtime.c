@@ -157,15 +157,15 @@ void device_log_counts(const job *j, double seconds)
     const device_session *s = j->session;
     const device_counts *c = &s->counts;
     const char *name = s->device->info.filter_string;
+    const double host = seconds - c->compile_seconds - c->wait_seconds;
     for (const device_kernel *k = s->queues->kernels; k; k = k->next)
         if (k->launches)
             job_log(j, ACCEL_LOG_DEBUG, "%s: kernel %s took %.3f ms in %" PRId64 " runs", name,
                     k->name, 1e3 * k->seconds, k->launches);
     job_log(j, ACCEL_LOG_DEBUG,
-            "%s: compile %.1f ms, waiting %.1f ms, host %.1f ms; %" PRId64 " waits (%" PRId64
-            " for a staging buffer), sent %" PRId64 " bytes, fetched %" PRId64 " bytes, %" PRId64
-            " launches",
-            name, 1e3 * c->compile_seconds, 1e3 * c->wait_seconds,
-            1e3 * (seconds - c->compile_seconds - c->wait_seconds), c->waits, c->staging_waits,
-            c->bytes_sent, c->bytes_fetched, c->launches);
+            "%s: compile %.1f ms, waiting %.1f ms, host %.1f ms (%.0f%%); %" PRId64
+            " waits (%" PRId64 " for a staging buffer), sent %" PRId64 " bytes, fetched %" PRId64
+            " bytes, %" PRId64 " launches",
+            name, 1e3 * c->compile_seconds, 1e3 * c->wait_seconds, 1e3 * host, 100 * host / seconds,
+            c->waits, c->staging_waits, c->bytes_sent, c->bytes_fetched, c->launches);
 }
