@@ -29,8 +29,11 @@ SIMULATOR = {
     "OCLGRIND_DATA_RACES": "1",
     "OCLGRIND_UNIFORM_WRITES": "1",
     "OCLGRIND_UNINITIALIZED": "1",
-    "OCLGRIND_INST_COUNTS": "1",  # which names each kernel that ran
     "OCLGRIND_MAX_ERRORS": "10",
+    # These name each kernel that ran. So would Oclgrind's instruction counter, but it overruns an
+    # array when work-groups call different functions.
+    "ACCEL_DEVICE_PROFILE": "1",
+    "SKLEARNPATCH_VERBOSE": "DEBUG",
 }
 
 
@@ -92,7 +95,7 @@ def simulate(index, case):
             check=False,
         )
         findings = log.read()
-    launched = re.findall(r"executed for kernel '(\w+)'", child.stdout)
+    launched = re.findall(r"kernel (\w+) took", child.stderr)
     failed = findings or child.returncode
     return (
         launched,

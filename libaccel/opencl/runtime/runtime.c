@@ -46,16 +46,27 @@ static accel_status open_session(job *j, const offload_device *device, session_s
     return queues_acquire(j);
 }
 
+/* Only a profiled call has any. */
+static void log_kernel_times(const job *j)
+{
+    const device_session *s = j->session;
+    for (const device_kernel *k = s->queues->kernels; k; k = k->next)
+        if (k->launches)
+            job_log(j, ACCEL_LOG_DEBUG, "%s: kernel %s took %.3f ms in %" PRId64 " runs",
+                    s->device->info.filter_string, k->name, 1e3 * k->seconds, k->launches);
+}
+
 /* OpenCL requires exact float64, but a driver may be set to flush subnormals or to divide
  * approximately. So each process checks a GPU once, in a session of its own. */
-static accel_status check_native_float64(job *j, const offload_device *device)
+static accel_status check_native_float64(job *j, const offload_device *device, bool profiled)
 {
     program_holder *holder = &device->holders[FLOAT64_NATIVE];
     if (holder->is_checked)
         return ACCEL_OK;
-    TRY(open_session(j, device, (session_settings){0}, FLOAT64_NATIVE));
+    TRY(open_session(j, device, (session_settings){.profiled = profiled}, FLOAT64_NATIVE));
     bool is_exact;
     TRY(float64_check(j, CHECKED_OPERANDS, &is_exact));
+    log_kernel_times(j);
     device_close(j->session, ACCEL_OK);
     j->session = NULL;
     holder->is_inexact = !is_exact;
@@ -68,7 +79,7 @@ accel_status device_open(job *j, const offload_device *device, session_settings 
     const double start = seconds_now();
     const bool native = device->info.fp64 && !settings.emulates_float64;
     if (native && (device->is_gpu || settings.gpu_kernels))
-        TRY(check_native_float64(j, device));
+        TRY(check_native_float64(j, device, settings.profiled));
     const bool is_exact = native && !device->holders[FLOAT64_NATIVE].is_inexact;
     TRY(open_session(j, device, settings, is_exact ? FLOAT64_NATIVE : FLOAT64_EMULATED));
     j->session->counts.compile_seconds = seconds_now() - start;
@@ -158,10 +169,7 @@ void device_log_counts(const job *j, double seconds)
     const device_counts *c = &s->counts;
     const char *name = s->device->info.filter_string;
     const double host = seconds - c->compile_seconds - c->wait_seconds;
-    for (const device_kernel *k = s->queues->kernels; k; k = k->next)
-        if (k->launches)
-            job_log(j, ACCEL_LOG_DEBUG, "%s: kernel %s took %.3f ms in %" PRId64 " runs", name,
-                    k->name, 1e3 * k->seconds, k->launches);
+    log_kernel_times(j);
     job_log(j, ACCEL_LOG_DEBUG,
             "%s: compile %.1f ms, waiting %.1f ms, host %.1f ms (%.0f%%); %" PRId64
             " waits (%" PRId64 " for a staging buffer), sent %" PRId64 " bytes, fetched %" PRId64

@@ -8,7 +8,16 @@ from numpy.testing import assert_array_equal
 from sklearn.datasets import make_blobs
 
 from device_checks import device_counts
-from run_modes import CPU, DEVICE, GPU_KERNELS, ON_DEVICE, Mode, small_buffers, small_memory
+from run_modes import (
+    CPU,
+    DEVICE,
+    GPU_KERNELS,
+    ON_DEVICE,
+    Mode,
+    needs_short_launches,
+    small_buffers,
+    small_memory,
+)
 from sklearnpatch.cluster import DBSCAN
 
 SHAPES = [ON_DEVICE, GPU_KERNELS]
@@ -117,6 +126,7 @@ def test_dense_regions_stop_early(metric, debug_log):
     assert refined_by_host(debug_log) < 100 * len(X)
 
 
+@needs_short_launches
 def test_float64_tests_count_towards_the_length_of_a_launch(debug_log):
     """Four groups of equal rows lie just over eps apart, so their pairs pass the projection and
     the float32 filter."""

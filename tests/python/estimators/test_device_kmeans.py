@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.datasets import make_blobs
 
 from device_checks import device_counts
-from run_modes import CPU, GPU_KERNELS, small_buffers, small_memory
+from run_modes import CPU, GPU_KERNELS, needs_short_launches, small_buffers, small_memory
 from sklearnpatch.cluster import BisectingKMeans, KMeans, MiniBatchKMeans
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -131,6 +131,7 @@ def test_negative_weights():
     assert_same_bits(KMeans(4, init=X[:4]), X, np.random.default_rng(0).uniform(-0.1, 1, len(X)))
 
 
+@needs_short_launches
 def test_more_near_ties_than_usual_in_the_first_pass(debug_log):
     X = with_sentinel(blobs(3000, 30), np.random.default_rng(0))
     assert_same_bits(KMeans(40, max_iter=5, random_state=0), X)

@@ -12,6 +12,9 @@ from sklearnpatch import config_context
 from sklearnpatch.cluster import DBSCAN
 
 DEVICE = os.environ.get("ACCEL_TEST_DEVICE", "opencl:cpu:0")
+needs_short_launches = pytest.mark.skipif(
+    ":cpu:" not in DEVICE, reason="its input is sized for a CPU device's launches"
+)
 
 
 @dataclass(frozen=True)
