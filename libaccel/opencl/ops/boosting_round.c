@@ -3,6 +3,7 @@
 #include "libaccel/ops/boosting_round.h"
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/ops/boosting_batch.h"
+#include "libaccel/opencl/runtime/paged_array.h"
 
 enum {
     OWN_BUFFERS = 8,
@@ -23,42 +24,13 @@ typedef struct {
 
 static bool buffers_fit(const job *j, const planned_buffer *buffers, int count)
 {
-    /* A quarter of the free memory is left for the driver and the display. */
-    int64_t left = j->session->free_bytes / 4 * 3;
+    int64_t left = device_usable_bytes(j);
     for (int i = 0; i < count; i++) {
         if (buffers[i].bytes > min(left, j->session->largest_buffer))
             return false;
         left -= buffers[i].bytes;
     }
     return true;
-}
-
-typedef struct {
-    const binned_panels *panels;
-    int64_t first;
-    char *staged;
-} panel_staging;
-
-static void stage_panels(void *work, int64_t begin, int64_t end, int worker)
-{
-    (void)worker;
-    const panel_staging *w = work;
-    for (int64_t i = begin; i < end; i++)
-        binned_panels_write(w->panels, w->first + i, w->staged + i * w->panels->panel_bytes, NULL);
-}
-
-static accel_status send_bins(job *j, const device_rounds *s)
-{
-    const int64_t bytes = s->panels.panel_bytes, step = device_staging_bytes(j) / bytes;
-    for (int64_t first = 0; first < s->panels.count; first += step) {
-        const int64_t count = min(step, s->panels.count - first);
-        void *staged;
-        TRY(device_stage(j, count * bytes, &staged));
-        TRY(job_parallel(j, count, step_for_cost(bytes / 4), stage_panels,
-                         &(panel_staging){&s->panels, first, staged}));
-        TRY(device_send(j, s->batch.device.bins, first * bytes, count * bytes));
-    }
-    return ACCEL_OK;
 }
 
 static accel_status open_rounds(job *j, arena *memory, const round_problem *p, void **state)
@@ -92,7 +64,11 @@ static accel_status open_rounds(job *j, arena *memory, const round_problem *p, v
         TRY(device_allocate(j, buffers[i].purpose, buffers[i].bytes, buffers[i].buffer));
     *state = s;
     TRY(binned_panels_open(j, memory, &s->panels));
-    TRY(send_bins(j, s));
+    const page_plan bins = {.items = s->panels.count,
+                            .item_bytes = s->panels.panel_bytes,
+                            .write = binned_panels_write,
+                            .source = &s->panels};
+    TRY(device_write_items(j, memory, &bins, b->device.bins));
     TRY(device_write(j, s->y, 0, p->y, row_bytes));
     if (p->weights)
         TRY(device_write(j, s->weights, 0, p->weights, row_bytes));

@@ -128,9 +128,8 @@ bool dbscan_plan(dbscan_block *b, int64_t rows)
         total += bytes[i];
         largest = max(largest, bytes[i]);
     }
-    /* A quarter of the free memory is left for the driver and the display. */
     const device_session *session = b->job->session;
-    const int64_t spare_bytes = session->free_bytes / 4 * 3 - total;
+    const int64_t spare_bytes = device_usable_bytes(b->job) - total;
     /* So far there is one record for each search. Any that can be added save waits. */
     const int64_t spare_records = min(spare_bytes, session->largest_buffer - bytes[DB_RECORDS]) /
                                   (int64_t)sizeof(dbscan_record);

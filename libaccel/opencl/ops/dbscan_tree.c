@@ -1,53 +1,28 @@
 /* Sends X to the device, which normalizes, projects and orders the rows, and bounds the nodes. */
 #include "libaccel/opencl/ops/dbscan.h"
 
-#include <string.h>
+#include "libaccel/opencl/runtime/paged_array.h"
 
 enum {
-    KD_CHUNK = 2 * KD_SAMPLES, /* rows for each work-group that sorts into buckets */
-    /* Rows that the host must rewrite are sent this many bytes at a time. */
-    REWRITTEN_BYTES = 4 << 20
+    KD_CHUNK = 2 * KD_SAMPLES /* rows for each work-group that sorts into buckets */
 };
 
-/* Rows from `first` on, to be written one after another. */
-typedef struct {
-    const metric *metric;
-    bool normalized;
-    int64_t first, row_bytes;
-    char *out;
-} row_copy;
-
-static void write_rows(void *work, int64_t begin, int64_t end, int worker)
+static void write_normalized_row(const void *source, int64_t row, void *item, void *scratch)
 {
-    (void)worker;
-    const row_copy *c = work;
-    for (int64_t i = begin; i < end; i++) {
-        void *out = c->out + i * c->row_bytes;
-        if (c->normalized)
-            (void)metric_normalize(c->metric, c->first + i, out);
-        else
-            memcpy(out, table_row(c->metric->X, c->first + i), (size_t)c->row_bytes);
-    }
+    (void)scratch;
+    (void)metric_normalize(source, row, item);
 }
 
 /* Fills DB_X or DB_NORMALIZED. */
 static accel_status send_rows(const dbscan_block *b, arena *memory, dbscan_buffer which)
 {
-    job *j = b->job;
     const table *X = b->metric->X;
-    device_buffer *buffer = b->buffers[which];
-    row_copy c = {b->metric, which == DB_NORMALIZED, .row_bytes = buffer->bytes / X->rows};
-    if (!c.normalized && X->row_bytes == c.row_bytes)
-        return device_write(j, buffer, 0, X->data, buffer->bytes);
-    const int64_t batch = clamp(REWRITTEN_BYTES / c.row_bytes, 1, X->rows);
-    c.out = arena_alloc(memory, batch, (size_t)c.row_bytes);
-    TRY(job_check_memory(j, memory));
-    for (; c.first < X->rows; c.first += batch) {
-        const int64_t count = min(batch, X->rows - c.first);
-        TRY(job_parallel(j, count, step_for_cost(c.row_bytes), write_rows, &c));
-        TRY(device_write(j, buffer, c.first * c.row_bytes, c.out, count * c.row_bytes));
-    }
-    return ACCEL_OK;
+    const page_plan normalized = {.items = X->rows,
+                                  .item_bytes = b->metric->width * (int64_t)sizeof(float),
+                                  .write = write_normalized_row,
+                                  .source = b->metric};
+    const page_plan plan = which == DB_NORMALIZED ? normalized : plan_for_table(X);
+    return device_write_items(b->job, memory, &plan, b->buffers[which]);
 }
 
 /* The rows for one launch, if each costs this many terms. */

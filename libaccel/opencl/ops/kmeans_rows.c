@@ -15,11 +15,6 @@ static int64_t normalized_bytes(const table *X)
     return round_up(X->columns, 4) * WORD;
 }
 
-static int64_t value_bytes(const table *X)
-{
-    return X->columns * (int64_t)type_bytes(X->type);
-}
-
 static accel_status allocate_centres(job *j, device_kmeans *d)
 {
     const table *X = d->problem.X;
@@ -47,34 +42,23 @@ static accel_status allocate_centres(job *j, device_kmeans *d)
     return device_fill(j, d->centres, 0, bytes, 0);
 }
 
-static void copy_row(const void *source, int64_t row, void *item, void *scratch)
-{
-    (void)scratch;
-    memcpy(item, table_row(source, row), (size_t)value_bytes(source));
-}
-
 /* Normalized rows are kept only if every row then stays on the device: computing them again costs
  * less than copying a page does. */
 static accel_status create_pages(job *j, device_kmeans *d)
 {
     const table *X = d->problem.X;
+    page_plan plan = plan_for_table(X);
     const int64_t state_bytes = 3 * WORD + (d->problem.weights ? WIDE_WORD : 0);
     const int64_t derived_bytes = normalized_bytes(X) + WORD;
     d->keeps_normalized =
         !d->problem.once &&
-        X->rows <= j->session->free_bytes / 4 * 3 / (value_bytes(X) + state_bytes + derived_bytes);
+        X->rows <= device_usable_bytes(j) / (plan.item_bytes + state_bytes + derived_bytes);
     int64_t max_rows = min(device_buffer_budget(j) / derived_bytes, MAX_PAGE_ROWS);
     if (d->problem.once)
-        max_rows = min(max_rows, SINGLE_PASS_PAGE_BYTES / value_bytes(X));
-    const bool is_contiguous = X->row_bytes == value_bytes(X);
-    const page_plan plan = {"the rows",
-                            X->rows,
-                            value_bytes(X),
-                            is_contiguous ? NULL : copy_row,
-                            is_contiguous ? (const void *)X->data : X,
-                            .max_per_page = max(max_rows, 1),
-                            .extra_bytes = state_bytes + (d->keeps_normalized ? derived_bytes : 0),
-                            .double_buffered = true};
+        max_rows = min(max_rows, SINGLE_PASS_PAGE_BYTES / plan.item_bytes);
+    plan.max_per_page = max(max_rows, 1);
+    plan.extra_bytes = state_bytes + (d->keeps_normalized ? derived_bytes : 0);
+    plan.double_buffered = true;
     return paged_array_create(&d->values, j, d->memory, &plan);
 }
 

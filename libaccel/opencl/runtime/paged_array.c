@@ -1,6 +1,25 @@
 #include "libaccel/opencl/runtime/paged_array.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+static int64_t value_bytes(const table *X)
+{
+    return X->columns * (int64_t)type_bytes(X->type);
+}
+
+static void copy_row(const void *source, int64_t row, void *item, void *scratch)
+{
+    (void)scratch;
+    memcpy(item, table_row(source, row), (size_t)value_bytes(source));
+}
+
+page_plan plan_for_table(const table *X)
+{
+    const bool is_contiguous = X->row_bytes == value_bytes(X);
+    return (page_plan){"the rows", X->rows, value_bytes(X), is_contiguous ? NULL : copy_row,
+                       .source = is_contiguous ? (const void *)X->data : X};
+}
 
 static void plan_pages(paged_array *array, const job *j)
 {
@@ -9,10 +28,7 @@ static void plan_pages(paged_array *array, const job *j)
     const int64_t max_items = p->max_per_page ? min(p->max_per_page, p->items) : p->items;
     array->per_page = max(1, min(fitting, max_items));
     array->slots = array->resident = array->count = divide_up(p->items, array->per_page);
-    /* A quarter of the free memory is left for the driver, the display and the caller's other
-     * buffers. */
-    const int64_t items_that_fit =
-        j->session->free_bytes / 4 * 3 / (p->item_bytes + p->extra_bytes);
+    const int64_t items_that_fit = device_usable_bytes(j) / (p->item_bytes + p->extra_bytes);
     const int64_t streaming_buffers = p->double_buffered ? 2 : 1;
     if (p->items <= items_that_fit || array->count <= streaming_buffers)
         return;
@@ -28,21 +44,26 @@ static int64_t writing_step(const paged_array *array)
     return step_for_cost(array->plan.item_bytes / (int64_t)sizeof(float));
 }
 
+static accel_status prepare_writing(paged_array *array, job *j, arena *memory)
+{
+    const int64_t bytes = array->plan.item_bytes;
+    if (array->plan.write) {
+        array->staging_items = clamp(device_staging_bytes(j) / bytes, 1, array->per_page);
+        if (bytes > device_staging_bytes(j))
+            array->large_item = arena_alloc(memory, 1, (size_t)bytes);
+        array->scratch_workers = job_workers(j, array->staging_items, writing_step(array));
+        array->scratch = arena_alloc(memory, array->scratch_workers, (size_t)bytes);
+    }
+    return job_check_memory(j, memory);
+}
+
 accel_status paged_array_create(paged_array *array, job *j, arena *memory, const page_plan *plan)
 {
     *array = (paged_array){.plan = *plan};
     plan_pages(array, j);
     array->buffers = arena_alloc(memory, array->slots, sizeof(device_buffer *));
     array->page_in_slot = arena_alloc(memory, array->slots, sizeof *array->page_in_slot);
-    if (plan->write) {
-        array->staging_items =
-            clamp(device_staging_bytes(j) / plan->item_bytes, 1, array->per_page);
-        if (plan->item_bytes > device_staging_bytes(j))
-            array->large_item = arena_alloc(memory, 1, (size_t)plan->item_bytes);
-        array->scratch_workers = job_workers(j, array->staging_items, writing_step(array));
-        array->scratch = arena_alloc(memory, array->scratch_workers, (size_t)plan->item_bytes);
-    }
-    TRY(job_check_memory(j, memory));
+    TRY(prepare_writing(array, j, memory));
     paged_array_renew(array, plan->items);
     for (int64_t slot = 0; slot < array->slots; slot++)
         TRY(device_allocate(j, plan->purpose, paged_array_items_in(array, slot) * plan->item_bytes,
@@ -102,4 +123,11 @@ accel_status paged_array_fetch(const paged_array *array, job *j, int64_t page,
              paged_array_items_in(array, page), *buffer));
     array->page_in_slot[slot] = page;
     return ACCEL_OK;
+}
+
+accel_status device_write_items(job *j, arena *memory, const page_plan *plan, device_buffer *to)
+{
+    paged_array whole = {.plan = *plan, .per_page = plan->items};
+    TRY(prepare_writing(&whole, j, memory));
+    return fill(j, (fill_task){.pages = &whole}, plan->items, to);
 }

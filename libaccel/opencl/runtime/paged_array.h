@@ -5,6 +5,7 @@
 #define ACCEL_OPENCL_RUNTIME_PAGED_ARRAY_H
 
 #include "libaccel/core/panel.h"
+#include "libaccel/core/table.h"
 #include "libaccel/opencl/runtime/runtime.h"
 
 /* Writes item `index`. `scratch` has room for one item. Called from any worker. */
@@ -49,12 +50,17 @@ static inline int64_t panel_bytes(int64_t columns)
     return columns * PANEL * (int64_t)sizeof(float);
 }
 
+/* Returns a plan whose items are a dense table's rows, without any padding. */
+page_plan plan_for_table(const table *X);
+
 /* Allocates the slots, which may take up to three quarters of the free memory. */
 accel_status paged_array_create(paged_array *array, job *j, arena *memory, const page_plan *plan);
 /* Sets `buffer` to the one that holds a page, and copies the page there if necessary. A streamed
  * page stays only until its streaming buffer is next used. */
 accel_status paged_array_fetch(const paged_array *array, job *j, int64_t page,
                                device_buffer **buffer);
+/* Writes all of a plan's items to one buffer, which the caller has allocated. */
+accel_status device_write_items(job *j, arena *memory, const page_plan *plan, device_buffer *to);
 
 static inline int64_t paged_array_items_in(const paged_array *array, int64_t page)
 {

@@ -232,6 +232,13 @@ static inline int64_t f64_cost(const job *j)
                                                                  : 4;
 }
 
+/* The memory that an operation may plan to fill. A quarter of what is free is left for the driver,
+ * the display and small buffers. */
+static inline int64_t device_usable_bytes(const job *j)
+{
+    return j->session->free_bytes / 4 * 3;
+}
+
 /* `purpose` is a plural noun for error messages. */
 accel_status device_allocate(job *j, const char *purpose, int64_t bytes, device_buffer **buffer);
 /* Keeps the buffers allocated so far for the session's later calls (session_cache.h). */
