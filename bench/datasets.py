@@ -102,9 +102,17 @@ def fashion(rows: int, test_rows: int = 0) -> Dataset:
     return Dataset(f"fashion-{rows}+{test_rows}" if test_rows else f"fashion-{rows}", make)
 
 
-def uniform(rows: int, columns: int, dtype: type[np.floating[Any]] = np.float64) -> Dataset:
-    name = f"uniform-{rows}x{columns}" + ("-float32" if dtype is np.float32 else "")
-    return Dataset(name, lambda _: np.random.default_rng(0).random((rows, columns), dtype))
+def uniform(rows: int, columns: int) -> Dataset:
+    return Dataset(
+        f"uniform-{rows}x{columns}", lambda _: np.random.default_rng(0).random((rows, columns))
+    )
+
+
+def uniform_float32(rows: int, columns: int) -> Dataset:
+    return Dataset(
+        f"uniform-{rows}x{columns}-float32",
+        lambda _: np.random.default_rng(0).random((rows, columns), np.float32),
+    )
 
 
 def photo() -> Dataset:

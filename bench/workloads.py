@@ -24,6 +24,7 @@ from bench.datasets import (
     repeated,
     rounded,
     uniform,
+    uniform_float32,
     with_categories,
     with_features,
     with_missing,
@@ -188,7 +189,7 @@ PREDICTIONS = [
 
 
 def repeated_search(name: str, rows: int, columns: int, queries: int) -> Workload:
-    search = knn(name, uniform(rows + queries, columns, np.float32), 1, queries, n_neighbors=10)
+    search = knn(name, uniform_float32(rows + queries, columns), 1, queries, n_neighbors=10)
     return replace(search, times_fit=False)
 
 
