@@ -342,9 +342,8 @@ int find_boost_leaf(__global const boost_node *nodes, __global const uint *bins,
 }
 
 /* Writes the leaf of rows [begin, end) in the batch's first tree. */
-KERNEL void find_tree_leaves(int begin, int end, __global const boost_node *nodes,
-                             __global const uint *bins, int tuples, int panel_bits,
-                             __global int *leaves)
+KERNEL void find_tree_leaves(__global const boost_node *nodes, __global const uint *bins,
+                             int tuples, int panel_bits, __global int *leaves, int begin, int end)
 {
     const size_t row = begin + get_global_id(0);
     if (row < end)
@@ -353,10 +352,10 @@ KERNEL void find_tree_leaves(int begin, int end, __global const boost_node *node
 
 /* Adds `count` finished trees to the scores of rows [begin, end). Traversing the trees serves
  * validation rows too, and keeps the scores' reads and writes contiguous. */
-KERNEL void add_tree_scores(int begin, int end, __global const growth_params *p, int first_score,
-                            int count, __global boost_node *nodes, __global const uint *bins,
-                            int tuples, int panel_bits, __global const f64 *values, int leaves,
-                            long stride, __global f64 *scores)
+KERNEL void add_tree_scores(__global const growth_params *p, int first_score, int count,
+                            __global boost_node *nodes, __global const uint *bins, int tuples,
+                            int panel_bits, __global const f64 *values, int leaves, long stride,
+                            __global f64 *scores, int begin, int end)
 {
     const size_t row = begin + get_global_id(0);
     for (int index = 0; row < end && index < count; index++) {

@@ -106,14 +106,14 @@ f64 loss_derivatives(int loss, f64 quantile, f64 y, f64 score, f64 *hessian)
     return is_direct ? f64_sub(power, y) : f64_div(f64_sub(f64_sub(F64_ONE, y), scaled), all);
 }
 
-/* Rows [begin, end) of the examples. Score s of a row is at [s x stride + row]. */
+/* Score s of a row is at [s x stride + row]. */
 #define EXAMPLE_PARAMETERS                                                         \
-    int begin, int end, int loss, f64 quantile, int classes, long stride,          \
-        __global const f64 *targets, int has_weights, __global const f64 *weights, \
-        __global const f64 *scores
+    int loss, f64 quantile, int classes, long stride, __global const f64 *targets, \
+        int has_weights, __global const f64 *weights, __global const f64 *scores
 
 /* Writes `training` gradient pairs for each score. */
-KERNEL void compute_gradient_pairs(EXAMPLE_PARAMETERS, int training, __global uint2 *gpairs)
+KERNEL void compute_gradient_pairs(EXAMPLE_PARAMETERS, int training, __global uint2 *gpairs,
+                                   int begin, int end)
 {
     const size_t row = begin + get_global_id(0);
     if (row >= end)
@@ -176,7 +176,7 @@ void add_to_loss_sum(__local long *sum, f64 value)
 }
 
 /* Adds the rows' weighted losses to loss_sum number `kind`. */
-KERNEL void sum_losses(EXAMPLE_PARAMETERS, int kind, __global long *sums)
+KERNEL void sum_losses(EXAMPLE_PARAMETERS, int kind, __global long *sums, int begin, int end)
 {
     __local long sum[LOSS_SUM_LONGS];
     clear_sums(sum, LOSS_SUM_LONGS);

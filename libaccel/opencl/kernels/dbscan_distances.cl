@@ -13,8 +13,8 @@ bool dbscan_is_isolated(__global const dbscan_settings *s, __global const f64 *s
 /* As metric_normalize(), with a work-item for each value of the rows from `first` to `end`. */
 KERNEL void dbscan_normalize(__global const dbscan_settings *s, __global const uint *X,
                              __global const f64 *units, __global const f64 *squares,
-                             __global const f64 *origin, int first, int end,
-                             __global float *normalized)
+                             __global const f64 *origin, __global float *normalized, int first,
+                             int end)
 {
     const size_t index = (size_t)first * s->width + get_global_id(0);
     const size_t row = index / s->width, column = index % s->width;
@@ -48,8 +48,9 @@ KERNEL void dbscan_measure_norms(__global const dbscan_settings *s, __global con
 }
 
 /* As projection_apply(). A work-group multiplies PANEL rows by PANEL directions. */
-KERNEL void dbscan_project(__global const float *normalized, int first, int end, int width,
-                           __global const float *directions, int count, __global float *coords)
+KERNEL void dbscan_project(__global const float *normalized, int width,
+                           __global const float *directions, int count, __global float *coords,
+                           int first, int end)
 {
     /* The pitch avoids bank conflicts as the rows are transposed. */
     __local float stage[2][CHUNK][PANEL + 4];

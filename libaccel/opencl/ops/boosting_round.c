@@ -3,6 +3,7 @@
 #include "libaccel/ops/boosting_round.h"
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/ops/boosting_batch.h"
+#include "libaccel/opencl/ops/launch_ranges.h"
 #include "libaccel/opencl/runtime/paged_array.h"
 
 enum {
@@ -76,37 +77,13 @@ static accel_status open_rounds(job *j, arena *memory, const round_problem *p, v
     return boosting_batch_open(j, b);
 }
 
-/* A kernel whose first two arguments are the range of rows that it takes. */
-typedef struct {
-    const char *name;
-    int64_t begin, end, row_terms;
-    bool is_reduction; /* otherwise a work-item takes one row */
-} row_kernel;
-
-static accel_status launch_over_rows(job *j, row_kernel kernel, kernel_argument *arguments,
-                                     int count)
-{
-    const int64_t step = max(j->session->launch_terms / kernel.row_terms, GROUP_SIZE);
-    for (int64_t begin = kernel.begin; begin < kernel.end; begin += step) {
-        const int64_t rows = min(step, kernel.end - begin);
-        const int64_t groups = kernel.is_reduction
-                                   ? min(divide_up(rows, REDUCTION_ROWS), REDUCTION_GROUPS)
-                                   : divide_up(rows, GROUP_SIZE);
-        arguments[0].integer = (int32_t)begin;
-        arguments[1].integer = (int32_t)(begin + rows);
-        TRY(device_launch(j, &(kernel_launch){kernel.name, groups, arguments, count,
-                                              .terms = rows * kernel.row_terms}));
-    }
-    return ACCEL_OK;
-}
-
 /* Launches a kernel of boost_objective.cl. Each has two arguments of its own. */
-static accel_status launch_objective(job *j, const device_rounds *s, row_kernel kernel,
+static accel_status launch_objective(job *j, const device_rounds *s, range_kernel kernel,
                                      int64_t number, device_buffer *out)
 {
     const round_problem *p = &s->problem;
-    kernel_argument arguments[] = {
-        [2] = {.integer = (int32_t)p->options->loss},
+    const kernel_argument arguments[] = {
+        {.integer = (int32_t)p->options->loss},
         f64_argument(p->options->quantile),
         {.integer = (int32_t)p->scores_per_row},
         long_argument(p->stride),
@@ -117,8 +94,8 @@ static accel_status launch_objective(job *j, const device_rounds *s, row_kernel 
         {.integer = (int32_t)number},
         {.buffer = out},
     };
-    kernel.row_terms = p->scores_per_row * LOSS_OPERATIONS * f64_cost(j);
-    return launch_over_rows(j, kernel, arguments, sizeof arguments / sizeof *arguments);
+    kernel.terms_each = p->scores_per_row * LOSS_OPERATIONS * f64_cost(j);
+    return launch_ranges(j, &kernel, arguments, sizeof arguments / sizeof *arguments);
 }
 
 static accel_status differentiate(job *j, void *state)
@@ -126,7 +103,8 @@ static accel_status differentiate(job *j, void *state)
     const device_rounds *s = state;
     device_buffer *gpairs = s->batch.device.gpairs, *summaries = s->batch.device.summaries;
     const int64_t rows = s->problem.rows->training, scores = s->problem.scores_per_row;
-    TRY(launch_objective(j, s, (row_kernel){"compute_gradient_pairs", .end = rows}, rows, gpairs));
+    const range_kernel kernel = {"compute_gradient_pairs", rows, .per_group = GROUP_SIZE};
+    TRY(launch_objective(j, s, kernel, rows, gpairs));
     TRY(device_fill(j, summaries, 0, summaries->bytes, 0));
     const int64_t parts = min(divide_up(rows, REDUCTION_ROWS), divide_up(REDUCTION_GROUPS, scores));
     const kernel_argument arguments[] = {{.buffer = gpairs},
@@ -162,16 +140,15 @@ static accel_status write_leaf_indices(job *j, void *state, int32_t *leaves)
 {
     const device_rounds *s = state;
     const boosting_batch *b = &s->batch;
-    kernel_argument arguments[] = {
-        [2] = {.buffer = b->device.nodes},
+    const kernel_argument arguments[] = {
+        {.buffer = b->device.nodes},
         {.buffer = b->device.bins},
         {.integer = (int32_t)s->panels.tuples},
         {.integer = (int32_t)s->panels.bits},
         {.buffer = b->device.order},
     };
-    const row_kernel kernel = {"find_tree_leaves", .end = b->params.training,
-                               .row_terms = traversal_terms(b)};
-    TRY(launch_over_rows(j, kernel, arguments, sizeof arguments / sizeof *arguments));
+    TRY(LAUNCH_RANGES(j, arguments, "find_tree_leaves", b->params.training, GROUP_SIZE,
+                      .terms_each = traversal_terms(b)));
     return device_read(j, b->device.order, leaves, b->params.training * (int64_t)sizeof *leaves);
 }
 
@@ -180,8 +157,8 @@ static accel_status update_scores(job *j, void *state, const double *values, int
     const device_rounds *s = state;
     const boosting_batch *b = &s->batch;
     TRY(device_write(j, s->leaf_values, 0, values, b->count * leaves * (int64_t)sizeof *values));
-    kernel_argument arguments[] = {
-        [2] = {.buffer = b->device.params},
+    const kernel_argument arguments[] = {
+        {.buffer = b->device.params},
         {.integer = (int32_t)b->first_score},
         {.integer = (int32_t)b->count},
         {.buffer = b->device.nodes},
@@ -193,9 +170,8 @@ static accel_status update_scores(job *j, void *state, const double *values, int
         long_argument(s->problem.stride),
         {.buffer = s->scores},
     };
-    const row_kernel kernel = {"add_tree_scores", .end = s->problem.rows->padded_rows,
-                               .row_terms = traversal_terms(b)};
-    return launch_over_rows(j, kernel, arguments, sizeof arguments / sizeof *arguments);
+    return LAUNCH_RANGES(j, arguments, "add_tree_scores", s->problem.rows->padded_rows, GROUP_SIZE,
+                         .terms_each = traversal_terms(b));
 }
 
 static accel_status read_results(job *j, void *state, loss_sum losses[2], double *scores)
@@ -207,8 +183,9 @@ static accel_status read_results(job *j, void *state, loss_sum losses[2], double
                                       {rows->validation_begin, rows->padded_rows}};
         TRY(device_fill(j, s->losses, 0, s->losses->bytes, 0));
         for (int kind = 0; kind < 2; kind++) {
-            const row_kernel kernel = {"sum_losses", ranges[kind][0], ranges[kind][1],
-                                       .is_reduction = true};
+            const range_kernel kernel = {"sum_losses", ranges[kind][1] - ranges[kind][0],
+                                         REDUCTION_ROWS, .max_groups = REDUCTION_GROUPS,
+                                         .first = ranges[kind][0]};
             TRY(launch_objective(j, s, kernel, kind, s->losses));
         }
         TRY(device_fetch(j, s->losses, 0, losses, s->losses->bytes));

@@ -1,6 +1,7 @@
 /* Sends X to the device, which normalizes, projects and orders the rows, and bounds the nodes. */
 #include "libaccel/opencl/ops/dbscan.h"
 
+#include "libaccel/opencl/ops/launch_ranges.h"
 #include "libaccel/opencl/runtime/paged_array.h"
 
 enum {
@@ -25,29 +26,19 @@ static accel_status send_rows(const dbscan_block *b, arena *memory, dbscan_buffe
     return device_write_items(b->job, memory, &plan, b->buffers[which]);
 }
 
-/* The rows for one launch, if each costs this many terms. */
-static int64_t rows_per_launch(const job *j, int64_t terms)
-{
-    return max(1, j->session->launch_terms / terms);
-}
-
 static accel_status normalize_on_device(const dbscan_block *b)
 {
     job *j = b->job;
     const int64_t rows = b->settings.rows, width = b->settings.width;
     TRY(device_write(j, b->buffers[DB_ORIGIN], 0, b->metric->transform.origin, 8 * width));
     const int64_t terms = width * f64_cost(j) * (b->settings.is_cosine ? 32 : 4);
-    for (int64_t first = 0, end; first < rows; first = end) {
-        end = min(first + rows_per_launch(j, terms), rows);
-        const kernel_argument arguments[] = {
-            {.buffer = b->buffers[DB_SETTINGS]}, {.buffer = b->buffers[DB_X]},
-            {.buffer = b->buffers[DB_UNITS]},    {.buffer = b->buffers[DB_SQUARES]},
-            {.buffer = b->buffers[DB_ORIGIN]},   {.integer = (int32_t)first},
-            {.integer = (int32_t)end},           {.buffer = b->buffers[DB_NORMALIZED]}};
-        TRY(LAUNCH(j, "dbscan_normalize", divide_up((end - first) * width, GROUP_SIZE), arguments,
-                   .terms = (end - first) * terms));
-    }
-    return ACCEL_OK;
+    const int64_t per_group = max(GROUP_SIZE / width, 1);
+    const kernel_argument arguments[] = {
+        {.buffer = b->buffers[DB_SETTINGS]}, {.buffer = b->buffers[DB_X]},
+        {.buffer = b->buffers[DB_UNITS]},    {.buffer = b->buffers[DB_SQUARES]},
+        {.buffer = b->buffers[DB_ORIGIN]},   {.buffer = b->buffers[DB_NORMALIZED]}};
+    return LAUNCH_RANGES(j, arguments, "dbscan_normalize", rows, per_group, terms,
+                         .column_groups = divide_up(width, GROUP_SIZE));
 }
 
 static accel_status normalize(const dbscan_block *b, arena *memory)
@@ -77,19 +68,13 @@ static accel_status project(const dbscan_block *b)
     device_buffer *directions = b->buffers[DB_DIRECTIONS];
     TRY(device_write(j, directions, 0, b->projection.directions, directions->bytes));
     const int64_t blocks = divide_up(s->directions, PANEL), terms = blocks * PANEL * s->width;
-    for (int64_t first = 0, end; first < s->rows; first = end) {
-        end = min(first + rows_per_launch(j, terms), s->rows);
-        const kernel_argument arguments[] = {{.buffer = b->buffers[DB_NORMALIZED]},
-                                             {.integer = (int32_t)first},
-                                             {.integer = (int32_t)end},
-                                             {.integer = s->width},
-                                             {.buffer = directions},
-                                             {.integer = s->directions},
-                                             {.buffer = b->buffers[DB_PROJECTED]}};
-        TRY(LAUNCH(j, "dbscan_project", divide_up(end - first, PANEL) * blocks, arguments,
-                   .terms = (end - first) * terms));
-    }
-    return ACCEL_OK;
+    const kernel_argument arguments[] = {{.buffer = b->buffers[DB_NORMALIZED]},
+                                         {.integer = s->width},
+                                         {.buffer = directions},
+                                         {.integer = s->directions},
+                                         {.buffer = b->buffers[DB_PROJECTED]}};
+    return LAUNCH_RANGES(j, arguments, "dbscan_project", s->rows, PANEL, terms,
+                         .column_groups = blocks);
 }
 
 /* Splits every node of `span` rows in half. */

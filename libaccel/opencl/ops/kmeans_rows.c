@@ -1,6 +1,6 @@
 #include "libaccel/opencl/ops/kmeans_rows.h"
 
-#include "libaccel/opencl/ops/backend.h"
+#include "libaccel/opencl/ops/launch_ranges.h"
 
 enum {
     WORD = sizeof(float),
@@ -209,27 +209,4 @@ accel_status kmeans_begin(job *j, device_kmeans *d, const centres *c)
 accel_status kmeans_load_centres(job *j, const device_kmeans *d, int64_t count)
 {
     return d->only_filters ? ACCEL_OK : load_range(j, d, 0, count);
-}
-
-accel_status kmeans_launch_ranges(job *j, const range_kernel *kernel,
-                                  const kernel_argument *arguments, int argument_count)
-{
-    kernel_argument all[MAX_KERNEL_ARGUMENTS];
-    memcpy(all, arguments, (size_t)argument_count * sizeof *all);
-    const int64_t limit = j->session->launch_terms;
-    const int64_t step = max(limit / kernel->terms_each / kernel->per_group, 1) * kernel->per_group;
-    for (int64_t begin = 0; begin < kernel->count; begin += step) {
-        const int64_t count = min(step, kernel->count - begin), terms = count * kernel->terms_each;
-        const int64_t groups = divide_up(count, kernel->per_group);
-        all[argument_count] = (kernel_argument){.integer = (int32_t)begin};
-        all[argument_count + 1] = (kernel_argument){.integer = (int32_t)(begin + count)};
-        const kernel_launch launch = {kernel->name,
-                                      kernel->max_groups ? min(groups, kernel->max_groups) : groups,
-                                      all,
-                                      argument_count + 2,
-                                      kernel->group_size,
-                                      terms};
-        TRY(device_launch(j, &launch));
-    }
-    return ACCEL_OK;
 }

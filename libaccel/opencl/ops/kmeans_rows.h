@@ -97,22 +97,6 @@ accel_status kmeans_begin(job *j, device_kmeans *d, const centres *c);
 /* Makes the first `count` incoming centres the current ones. */
 accel_status kmeans_load_centres(job *j, const device_kmeans *d, int64_t count);
 
-/* A kernel over `count` rows or list entries. Its last two parameters are a range of them. */
-typedef struct range_kernel {
-    const char *name;
-    int64_t count;
-    int64_t per_group, terms_each;
-    int group_size;
-    int64_t max_groups; /* 0 for no limit; otherwise the kernel strides over its range */
-} range_kernel;
-
-/* Divides the items among launches that are short enough, at multiples of `per_group`. */
-accel_status kmeans_launch_ranges(job *j, const range_kernel *kernel,
-                                  const kernel_argument *arguments, int argument_count);
-#define LAUNCH_RANGES(j, arguments, ...)                             \
-    kmeans_launch_ranges(j, &(range_kernel){__VA_ARGS__}, arguments, \
-                         sizeof(arguments) / sizeof *(arguments))
-
 /* The operations of kmeans_seeding.c. */
 accel_status kmeans_device_prefilter(job *j, void *state, const seeding_step *step,
                                      uint32_t *masks);

@@ -2,6 +2,7 @@
  * seeds' rows at the end. Otherwise the driver takes the steps, and the device prefilters. */
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/ops/kmeans_rows.h"
+#include "libaccel/opencl/ops/launch_ranges.h"
 
 enum {
     WORD = sizeof(int32_t),

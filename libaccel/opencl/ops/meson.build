@@ -12,6 +12,7 @@ library_sources += files(
   'gradient_histogram.c',
   'kmeans_rows.c',
   'kmeans_seeding.c',
+  'launch_ranges.c',
   'nearest_centre.c',
   'products.c',
   'split_histogram.c',

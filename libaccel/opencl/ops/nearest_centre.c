@@ -2,6 +2,7 @@
  * time, and then reads the status to learn whether the loop has stopped. */
 #include "libaccel/opencl/ops/backend.h"
 #include "libaccel/opencl/ops/kmeans_rows.h"
+#include "libaccel/opencl/ops/launch_ranges.h"
 
 #include <inttypes.h>
 
