@@ -161,11 +161,6 @@ f64 f64_sqrt(f64 a)
     return as_ulong(sqrt(as_double(a)));
 }
 
-f64 f64_rint(f64 a)
-{
-    return as_ulong(rint(as_double(a)));
-}
-
 f64 f64_from_long(long a)
 {
     return as_ulong(convert_double(a));
@@ -259,15 +254,6 @@ F64_ROUTINE f64 f64_sqrt(f64 a)
     return f64_pack(0, root | (remainder != 0), (exponent >> 1) - 29);
 }
 
-/* From 2^52 up, every number is whole, so the addition does the rounding. */
-f64 f64_rint(f64 a)
-{
-    const f64 whole = (ulong)(F64_BIAS + 52) << 52;
-    if (f64_abs(a) >= whole)
-        return a;
-    return (a & F64_SIGN) | f64_add(f64_add(f64_abs(a), whole), f64_neg(whole));
-}
-
 f64 f64_from_long(long a)
 {
     const ulong magnitude = a < 0 ? -(ulong)a : (ulong)a;
@@ -298,19 +284,18 @@ KERNEL void apply_float64(__global const f64 *operands, int count, __global f64 
         return;
     const f64 a = operands[3 * i], b = operands[3 * i + 1], c = operands[3 * i + 2];
     const bool fits = f64_less(f64_abs(a), F64(0x1p63f));
-    results += 14 * i;
+    results += 13 * i;
     results[0] = f64_add(a, b);
     results[1] = f64_sub(a, b);
     results[2] = f64_mul(a, b);
     results[3] = f64_div(a, b);
     results[4] = f64_sqrt(a);
-    results[5] = f64_rint(a);
-    results[6] = f64_add(f64_mul(c, b), a);
-    results[7] = f64_min(a, b);
-    results[8] = f64_max(a, b);
-    results[9] = f64_from_long((long)a >> (b & 63));
-    results[10] = f64_from_long(fits ? f64_to_long(a) : 0);
-    results[11] = f64_from_float(as_float((uint)(a >> 32)));
-    results[12] = f64_from_float(f64_to_float(a));
-    results[13] = f64_less(a, b) + 2 * f64_less_equal(a, b) + 4 * f64_equal(a, b);
+    results[5] = f64_add(f64_mul(c, b), a);
+    results[6] = f64_min(a, b);
+    results[7] = f64_max(a, b);
+    results[8] = f64_from_long((long)a >> (b & 63));
+    results[9] = f64_from_long(fits ? f64_to_long(a) : 0);
+    results[10] = f64_from_float(as_float((uint)(a >> 32)));
+    results[11] = f64_from_float(f64_to_float(a));
+    results[12] = f64_less(a, b) + 2 * f64_less_equal(a, b) + 4 * f64_equal(a, b);
 }

@@ -6,7 +6,7 @@
 enum {
     /* As in the kernel apply_float64. */
     OPERANDS = 3,
-    RESULTS = 14
+    RESULTS = 13
 };
 
 static double from_bits(uint64_t bits)
@@ -75,7 +75,6 @@ static void apply_on_host(const double x[OPERANDS], double out[RESULTS])
         a * b,
         a / b,
         sqrt(a),
-        rint(a),
         c * b + a,
         b < a || isnan(a) ? b : a,
         a < b || isnan(a) ? b : a,
