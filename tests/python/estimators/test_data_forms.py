@@ -167,9 +167,11 @@ def test_rows_in_any_form(model, outputs, forms):
 @each_model
 def test_boolean_rows(model, outputs):
     bits = np.c_[X[:, :3] > 40, X[:, 3] > 0]
-    clean = native_results(model, outputs, bits.astype(float))
-    for rows in (bits, with_pandas(bits, "boolean"), with_polars(bits, pl.Boolean)):
-        assert_like_clean(type(rows).__name__, clean, model, outputs, rows)
+    # These rows tie often. This gives ties in floats the order that they have in booleans.
+    with sklearn.config_context(enable_cython_pairwise_dist=False):
+        clean = native_results(model, outputs, bits.astype(float))
+        for rows in (bits, with_pandas(bits, "boolean"), with_polars(bits, pl.Boolean)):
+            assert_like_clean(type(rows).__name__, clean, model, outputs, rows)
 
 
 # sklearn's radius regressor fills an array of y's type with NaN, in case a row has no neighbours.

@@ -269,7 +269,7 @@ def test_each_private_name_may_move_and_only_its_estimators_stay_unpatched(run_c
     process = run_code(
         """
         import importlib, os, pkgutil, warnings
-        import sklearn.cluster, sklearn.ensemble
+        import sklearn.cluster, sklearn.ensemble, sklearn.impute
         import sklearnpatch
         from sklearnpatch._core import registry
 
@@ -294,7 +294,12 @@ def test_each_private_name_may_move_and_only_its_estimators_stay_unpatched(run_c
                     needs.setdefault(path, set()).add(record)
         for path in [path for path in needs if ":" in path]:
             if (child := os.fork()) == 0:
-                assert unpatched_without(path) == needs[path], path
+                # A public method also goes from the other classes that inherit it.
+                name = path.rpartition(".")[2]
+                had = {r for r in registry.RECORDS if name[0] != "_" and hasattr(r.upstream, name)}
+                unpatched = unpatched_without(path)
+                lost = {r for r in had if not hasattr(r.upstream, name)}
+                assert unpatched == needs[path] | lost, path
                 os._exit(0)
             assert os.waitpid(child, 0)[1] == 0
             print(path, flush=True)

@@ -278,7 +278,7 @@ def test_ctrl_c_ends_calls_of_every_kind(run_code):
             lambda: GradientBoostingRegressor(n_estimators=10**6).fit(X, y),
             lambda: HistGradientBoostingRegressor(max_iter=10**7, early_stopping=False).fit(X, y),
             lambda: HDBSCAN(metric="minkowski", metric_params={"p": 3.5}, copy=True).fit(X),
-            lambda: OPTICS(metric="minkowski", p=3.5).fit(X[:, :2]),
+            lambda: OPTICS(metric="minkowski", p=3.5).fit(X[:, :6]),
             lambda: silhouette_score(X, y > 0.2),
             lambda: KernelDensity().fit(X).score(X),
             lambda: KNNImputer().fit_transform(np.where(X < 0.1, np.nan, X)),
