@@ -19,6 +19,9 @@ FAILURES = {
         "expects room for max_leaf_nodes leaves to be allocated, and to fail"
     ),
     "test_forest.py::test_backend_respected": "expects trees to be built by joblib's workers",
+    "test_docstring_parameters.py::test_docstring_parameters": (
+        "finds a fault in KDTree's own docstring, which it skips while __init__ is compiled code"
+    ),
     "test_t_sne.py::test_tsne_with_different_distance_metrics"
     "[barnes_hut-cosine-cosine_distances]": (
         "expects the bits of scikit-learn's float32 cosine distances, not the float64 definition"

@@ -26,6 +26,7 @@ private = PrivateNames(
     minibatch_fit=f"{_KMEANS}:MiniBatchKMeans.fit",
     minibatch_partial_fit=f"{_KMEANS}:MiniBatchKMeans.partial_fit",
     minibatch_step=f"{_KMEANS}:_mini_batch_step",
+    num_samples="sklearn.utils.validation:_num_samples",
     plusplus=f"{_KMEANS}:kmeans_plusplus",
 )
 
@@ -64,6 +65,11 @@ def _with_helpers(function: Function, **helpers: Function) -> Any:
         _get_threadpool_controller=lambda: _NO_CONTROLLER,
         **helpers,
     )
+
+
+def num_samples(X: Any) -> int:
+    """Count the rows of any input that scikit-learn accepts."""
+    return int(private.num_samples(X))
 
 
 def plusplus_with(plusplus: Function) -> Any:

@@ -218,7 +218,9 @@ def test_metadata_routing_delivers_sample_weight(six_points):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("model", [DBSCAN(), KMeans(2, n_init=2)], ids=repr)
+@pytest.mark.parametrize(
+    "model", [DBSCAN(), KMeans(2, n_init=2), MiniBatchKMeans(2, max_iter=5)], ids=repr
+)
 def test_estimator_checks_pass_wherever_upstream_passes(model):
     def failures():
         results = check_estimator(model, on_fail=None, on_skip=None)

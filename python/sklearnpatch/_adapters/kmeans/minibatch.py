@@ -73,7 +73,7 @@ def _fit(kmeans: Any, X: Any, sample_weight: Any, generator: Any, *, is_partial:
         for name in state.keys() & sk_variants.MINIBATCH_ARRAYS if is_partial else ():
             state[name] = np.array(state[name], order="C")
         method(working, X, None, sample_weight)
-    report_shape(np.shape(X))
+    report_shape((sk_variants.num_samples(X), kmeans.n_features_in_))
     return kmeans
 
 
