@@ -30,7 +30,17 @@ out_of_memory = executable(
   build_by_default: false,
 )
 test('out_of_memory', out_of_memory, args: '--filter=cpu/*', timeout: 180, suite: slow_when_instrumented)
-test('out_of_memory_slow', out_of_memory, args: '--filter=!(cpu/*)', timeout: 600, suite: 'slow')
+test('out_of_memory_slow', out_of_memory, args: '--filter=@(further|threads)/*', timeout: 600, suite: 'slow')
+# Each failed allocation reopens the device's queues. With Meson's MALLOC_PERTURB_, glibc would fill
+# PoCL's 48 MB of staging buffers every time.
+test(
+  'out_of_memory_device',
+  out_of_memory,
+  args: '--filter=device/*',
+  env: {'MALLOC_PERTURB_': '0'},
+  timeout: 600,
+  suite: 'slow',
+)
 
 races = executable(
   'test_races',
