@@ -125,3 +125,18 @@ def run_code(run_python):
     return lambda code, *arguments, **options: run_python(
         "-c", textwrap.dedent(code), *arguments, **options
     )
+
+
+@pytest.fixture
+def peak_growth(run_code):
+    """The bytes that the code `work` adds to a fresh interpreter's peak memory, after `setup`.
+
+    `ru_maxrss` would not do. It starts at the parent's peak, which hides any growth below that.
+    """
+    read_peak = "peaks.append(int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]))"
+
+    def measure(setup, work, **options):
+        parts = ["peaks = []", setup, read_peak, work, read_peak, "print(peaks[1] - peaks[0])"]
+        return 1024 * int(run_code("\n".join(map(textwrap.dedent, parts)), **options).stdout)
+
+    return measure

@@ -1,8 +1,5 @@
 """DBSCAN against scikit-learn and against the float64 oracle."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -238,27 +235,16 @@ def test_a_long_shuffled_chain_is_one_cluster(mode):
     assert not fit(mode, X, eps=1, min_samples=3).labels_.any()
 
 
-DENSE_BLOBS = """
-import resource
-import numpy as np
-from sklearnpatch import set_config
-from sklearnpatch.cluster import DBSCAN
+def test_memory_does_not_grow_with_the_number_of_neighbors(peak_growth):
+    setup = """
+        import numpy as np
+        from sklearnpatch.cluster import DBSCAN
 
-set_config(target_offload="cpu")
-X = np.random.default_rng(0).normal(0, 15, (12 * 15_000, 2))
-X += 1000 * np.arange(12).repeat(15_000)[:, None]
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-labels = DBSCAN(eps=40, min_samples=10).fit_predict(X)
-print(labels.max() + 1, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
-"""
-
-
-def test_memory_does_not_grow_with_the_number_of_neighbors():
-    # A process inherits its parent's peak at exec, but not its grandparent's.
-    command = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-c", DENSE_BLOBS]
-    clusters, extra_kib = map(int, subprocess.check_output(command).split())
-    assert clusters == 12
-    assert extra_kib * 1024 < 100e6
+        X = np.random.default_rng(0).normal(0, 15, (12 * 15_000, 2))
+        X += 1000 * np.arange(12).repeat(15_000)[:, None]
+    """
+    work = "assert DBSCAN(eps=40, min_samples=10).fit_predict(X).max() + 1 == 12"
+    assert peak_growth(setup, work, ACCEL_TARGET="cpu") < 100e6
 
 
 @pytest.mark.parametrize(

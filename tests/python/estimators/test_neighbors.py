@@ -244,9 +244,8 @@ def test_queries_that_are_converted_in_chunks(convert, log):
 
 
 @pytest.mark.parametrize("layout", ["np.float32", "np.int16", "np.float32, 'F'"])
-def test_memory_does_not_grow_with_the_queries(run_code, layout):
-    process = run_code(f"""
-        import resource
+def test_memory_does_not_grow_with_the_queries(peak_growth, layout):
+    setup = f"""
         import numpy as np
         from sklearnpatch.neighbors import NearestNeighbors
 
@@ -254,11 +253,10 @@ def test_memory_does_not_grow_with_the_queries(run_code, layout):
         for block in np.split(queries, 1000):
             block[:] = 99 * np.random.default_rng(0).random(block.shape)
         model = NearestNeighbors(n_neighbors=1).fit(queries[:100])
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        found = model.kneighbors(queries, return_distance=False)
-        print(1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) - found.nbytes)
-    """)
-    assert int(process.stdout) < 30e6
+    """
+    growth = peak_growth(setup, "model.kneighbors(queries, return_distance=False)")
+    result_bytes = 8 * 3_000_000
+    assert result_bytes / 2 < growth < result_bytes + 30e6
 
 
 def test_an_index_larger_than_the_devices_largest_buffer():

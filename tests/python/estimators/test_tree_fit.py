@@ -81,19 +81,15 @@ def test_threads_that_share_a_large_node_change_no_bit(criterion):
     assert_allclose(trees[0].value[0, :, 0], np.average(targets, axis=0, weights=weights))
 
 
-def test_a_pruned_forest_never_holds_all_its_unpruned_trees(run_code):
-    script = """
-import numpy as np
-from sklearnpatch import set_config
-from sklearnpatch.ensemble import RandomForestClassifier
-set_config(target_offload="cpu")
-X, y = np.random.default_rng(0).normal(size=(1500, 4)), np.arange(1500) % 200
-peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) // 1024
-before = peak()
-RandomForestClassifier(80, ccp_alpha=0.01, n_jobs=2, random_state=0).fit(X, y)
-print(peak() - before)
-"""
-    assert int(run_code(script).stdout) < 80  # MB; the unpruned trees take 200.
+def test_a_pruned_forest_never_holds_all_its_unpruned_trees(peak_growth):
+    setup = """
+        import numpy as np
+        from sklearnpatch.ensemble import RandomForestClassifier
+
+        X, y = np.random.default_rng(0).normal(size=(1500, 4)), np.arange(1500) % 200
+    """
+    work = "RandomForestClassifier(80, ccp_alpha=0.01, n_jobs=2, random_state=0).fit(X, y)"
+    assert peak_growth(setup, work, ACCEL_TARGET="cpu") < 80e6  # The unpruned trees take 200 MB.
 
 
 def test_a_device_with_small_buffers_gives_the_same_trees():

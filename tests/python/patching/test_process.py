@@ -154,25 +154,20 @@ def test_failed_allocation_is_a_memory_error_and_the_next_fit_works(run_code):
     assert process.stdout == "MemoryError\n[ 0  0 -1]\n"
 
 
-def test_memory_stays_flat_over_many_rounds(run_code):
-    process = run_code(
-        """
-        import resource
+def test_memory_stays_flat_over_many_rounds(peak_growth):
+    setup = """
         import numpy as np
         from sklearnpatch.cluster import DBSCAN, KMeans
 
         X = np.random.default_rng(0).normal(size=(1_000, 4))
-        def peak_kib_after(rounds):
+        def run(rounds):
             for _ in range(rounds):
                 KMeans(4, max_iter=3).fit(X).predict(X.copy())
                 DBSCAN().fit(X.copy())
-            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
-        warm = peak_kib_after(100)
-        print(peak_kib_after(1_000) - warm)
-        """
-    )
-    assert int(process.stdout) < 3_000
+        run(100)
+    """
+    assert peak_growth(setup, "run(1_000)") < 3e6
 
 
 def our_pools():
@@ -299,16 +294,15 @@ def test_ctrl_c_ends_calls_of_every_kind(run_code):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["cpu", "opencl:cpu:0"])
-def test_memory_stays_flat_for_neighbours_and_trees(run_code, target):
-    process = run_code(
-        """
-        import gc, resource
+def test_memory_stays_flat_for_neighbours_and_trees(peak_growth, target):
+    setup = """
+        import gc
         import numpy as np
         from sklearnpatch import ensemble, neighbors
 
         X = np.random.default_rng(0).normal(size=(300, 4))
         y = X[:, 0] > X[:, 1]
-        def peak_kib_after(rounds):
+        def run(rounds):
             for _ in range(rounds):
                 for model in (
                     neighbors.KNeighborsClassifier(),
@@ -319,12 +313,7 @@ def test_memory_stays_flat_for_neighbours_and_trees(run_code, target):
                 ):
                     model.fit(X.copy(), y).predict(X.copy())
                 gc.collect(1)
-            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
-        warm = peak_kib_after(100)
-        print(peak_kib_after(1_000) - warm)
-        """,
-        timeout=900,
-        ACCEL_TARGET=target,
-    )
-    assert int(process.stdout) < 5_000
+        run(100)
+    """
+    assert peak_growth(setup, "run(1_000)", timeout=900, ACCEL_TARGET=target) < 5e6
