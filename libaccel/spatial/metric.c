@@ -1,5 +1,6 @@
 #include "libaccel/spatial/metric.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -48,7 +49,7 @@ static double largest_magnitude(const metric *m, const void *values)
 double unit_for(double size)
 {
     if (!(size >= 0x1p-900 && size <= 0x1p900))
-        return ldexp(1, -ilogb(fmax(size, 0x1p-900)));
+        return size < DBL_MIN ? 0 : ldexp(1, -ilogb(fmax(size, 0x1p-900)));
     uint64_t bits;
     memcpy(&bits, &size, sizeof bits);
     bits = (2 * UINT64_C(1023) - (bits >> 52)) << 52;

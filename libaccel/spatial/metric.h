@@ -53,7 +53,8 @@ metric metric_define(const table *X, accel_metric kind, double p);
 accel_status metric_create(metric *m, job *j, arena *memory, const table *X, accel_metric kind,
                            double p);
 
-/* The power of two that brings a size to [1, 2), or a tiny one nearer to that. */
+/* The power of two that brings a row's largest magnitude to [1, 2), or a tiny one nearer to that.
+ * A subnormal size gives 0, so the row counts as zeros: the inverse of its norm could overflow. */
 double unit_for(double size);
 
 /* A power of two near 1 / spread. */
