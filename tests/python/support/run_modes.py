@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 from dataclasses import dataclass, field
-from unittest import mock
 
 import pytest
 
@@ -27,10 +26,17 @@ class Mode:
 
     @contextlib.contextmanager
     def active(self):
+        """Threads may enter a mode at once only if it has no variables.
+
+        `mock.patch.dict` would empty and refill the whole environment, which crashes a driver's
+        thread that is in getenv().
+        """
         with (
-            mock.patch.dict(os.environ, self.environment),
+            pytest.MonkeyPatch.context() as patch,
             config_context(target_offload=self.target, allow_fallback_to_host=False),
         ):
+            for name, value in self.environment.items():
+                patch.setenv(name, value)
             yield
 
 
