@@ -61,6 +61,8 @@ static byte_span export_binary(const built_program *p, arena *memory)
 
 static void destroy(built_program *p)
 {
+    if (p->last_kernels)
+        opencl.ReleaseEvent(p->last_kernels);
     if (p->module)
         opencl.ReleaseProgram(p->module);
     if (p->context)

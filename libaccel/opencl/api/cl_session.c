@@ -121,7 +121,7 @@ static accel_status enqueue(job *j, cl_command_queue queue, const device_command
 }
 
 /* Another queue may wait for an event only once its own queue has been flushed. */
-static accel_status submit(job *j, const submission *s, const submission *awaited)
+static accel_status enqueue_submission(job *j, const submission *s, const submission *awaited)
 {
     cl_command_queue queue = queues_of(j)->queues[s->queue];
     if (awaited) {
@@ -135,6 +135,39 @@ static accel_status submit(job *j, const submission *s, const submission *awaite
         list->count++;
     }
     return opencl_check(j, "start its commands", opencl.Flush(queue));
+}
+
+/* Enqueues a submission to start after the previous kernels of every call that shares the program,
+ * and records where it ends. */
+static accel_status enqueue_after_other_calls(job *j, const submission *s,
+                                              const submission *awaited)
+{
+    built_program *program = j->session->program;
+    cl_command_queue queue = queues_of(j)->queues[s->queue];
+    cl_event previous = program->last_kernels, end;
+    if (previous)
+        TRY(opencl_check(j, "order two calls",
+                         opencl.EnqueueBarrierWithWaitList(queue, 1, &previous, NULL)));
+    TRY(enqueue_submission(j, s, awaited));
+    TRY(opencl_check(j, "order two calls",
+                     opencl.EnqueueBarrierWithWaitList(queue, 0, NULL, &end)));
+    program->last_kernels = end;
+    if (previous)
+        opencl.ReleaseEvent(previous);
+    return opencl_check(j, "start its commands", opencl.Flush(queue));
+}
+
+/* A CPU device runs one kernel at a time, which already has all its cores. PoCL 3.1 can abort if
+ * two queues run the same kernel with different numbers of work-groups. */
+static accel_status submit(job *j, const submission *s, const submission *awaited)
+{
+    static pthread_mutex_t last_kernels_lock = PTHREAD_MUTEX_INITIALIZER;
+    if (j->session->device->is_gpu || s->queue != KERNEL_QUEUE)
+        return enqueue_submission(j, s, awaited);
+    pthread_mutex_lock(&last_kernels_lock);
+    const accel_status status = enqueue_after_other_calls(j, s, awaited);
+    pthread_mutex_unlock(&last_kernels_lock);
+    return status;
 }
 
 static void release_events(event_list *list)

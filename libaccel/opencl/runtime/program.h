@@ -20,6 +20,7 @@ typedef enum float64_kind {
 typedef struct built_program {
     struct program_holder *holder;
     void *context, *module; /* the API's handles */
+    void *last_kernels;     /* on an OpenCL CPU device, the event that the next kernels wait for */
     int sessions;
     /* The queues of the last call that succeeded, or null. Pinned memory is slow to allocate. */
     _Atomic(struct device_queues *) spare_queues;

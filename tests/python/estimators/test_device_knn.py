@@ -127,6 +127,25 @@ def test_threads_and_targets_share_an_index():
         assert_array_equal(found, first)
 
 
+def test_threads_launch_a_kernel_at_growing_sizes(run_code):
+    """PoCL loads a kernel again for each larger launch, and aborts if two such launches overlap."""
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np
+        from sklearnpatch.neighbors import NearestNeighbors
+
+        rows = np.random.default_rng(0).random((2000, 20))
+
+        def finds_itself(count):
+            found = NearestNeighbors().fit(rows).kneighbors(rows[:count], 1, False)
+            return np.array_equal(found.ravel(), np.arange(count))
+
+        with ThreadPoolExecutor(4) as pool:
+            print(all(pool.map(finds_itself, range(30, 2000, 30))))
+    """
+    assert run_code(code, ACCEL_TARGET=DEVICE).stdout == "True\n"
+
+
 def test_sorted_rows_need_no_second_pass(debug_log):
     rows = np.arange(20_000.0)[:, None] ** 1.5
     assert_as_on_cpu(GPU_KERNELS, rows, rows[::-400] + 0.1, 3)
