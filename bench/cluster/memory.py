@@ -1,7 +1,6 @@
 """Histogram boosting on float64 data of twice the size of two workers' memory limits together."""
 
 import argparse
-import resource
 import time
 
 import dask.array as da
@@ -9,13 +8,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 import sklearnpatch.dask
 from bench.cluster.setup import cluster_of
+from bench.measure import status_bytes
 
 WORKERS = 2
 PARTITION_BYTES = 32e6
-
-
-def peak_bytes() -> int:
-    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def main(arguments: list[str]) -> int:
@@ -31,11 +27,11 @@ def main(arguments: list[str]) -> int:
     )
     model = HistGradientBoostingClassifier(max_iter=options.rounds, early_stopping=False)
     with cluster_of(WORKERS, options.limit) as client:
-        before = client.run(peak_bytes)
+        before = client.run(status_bytes, "VmHWM")
         started = time.perf_counter()
         sklearnpatch.dask.fit(model, X, X[:, 0] * X[:, 1] > X[:, 2])
         seconds = time.perf_counter() - started
-        after = client.run(peak_bytes)
+        after = client.run(status_bytes, "VmHWM")
     peaks = " and ".join(f"{peak / 1e9:.2f}" for peak in after.values())
     print(
         f"{rows}x{options.columns} float64 ({X.nbytes / 1e9:.1f} GB), {model.n_iter_} rounds: "

@@ -1,8 +1,5 @@
 """Predictions for a few rows take their own path, and must equal those for many rows."""
 
-import os
-from unittest import mock
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -10,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 
+from run_modes import Mode
 from sklearnpatch import config_context
 from sklearnpatch.cluster import KMeans as AcceleratedKMeans
 
@@ -59,8 +57,7 @@ def test_few_rows_match_many_rows_to_the_bit(seed, dtype, kind, clusters, column
     centres, X = draw_problem(seed, dtype, kind, clusters, columns)
     model, many = with_centres(centres), np.tile(X, (25, 1))
     many = sp.csr_array(many) if sparse else many
-    environment = mock.patch.dict(os.environ, ACCEL_NUM_THREADS=str(threads))
-    with environment, config_context(target_offload="cpu"):
+    with Mode("cpu", {"ACCEL_NUM_THREADS": str(threads)}).active():
         labels, distances = model.predict(many), model.transform(many)
         for count in (1, 2, 9):
             rows = many[:count]
